@@ -1,0 +1,1 @@
+"""The configuration: its settings, and how a TOML file becomes them."""

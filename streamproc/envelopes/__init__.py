@@ -1,0 +1,1 @@
+"""From the bytes on a topic to whole records with their upstream positions."""

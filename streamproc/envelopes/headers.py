@@ -1,0 +1,156 @@
+"""streamproc's own position and chunk headers, and the slicing of a large value."""
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from streamproc.model.records import MAX_MESSAGE_BYTES, BadRecord, Headers
+
+UPSTREAM_PREFIX = "sp-upstream-"
+PARTITION = "sp-upstream-partition"
+OFFSET = "sp-upstream-offset"
+TOPIC = "sp-upstream-topic"
+CLUSTER = "sp-upstream-cluster"
+EPOCH = "sp-upstream-epoch"
+INDEX = "sp-upstream-index"
+TIME = "sp-upstream-time"
+
+CHUNK_PREFIX = "sp-chunk-"
+CHUNK_ID = "sp-chunk-id"
+CHUNK_INDEX = "sp-chunk-index"
+CHUNK_COUNT = "sp-chunk-count"
+
+_MAX_TEXT_BYTES = 255
+_MAX_DIGITS = 18
+_FRAMING_BYTES = 1024  # the chunk headers, and Kafka's own lengths and batch header
+_MIN_SLICE_BYTES = 64 * 1024
+
+HeaderMap = dict[str, bytes | None]
+
+
+class Upstream(Struct, frozen=True, order=True, array_like=True, gc=False):
+    """One RT partition: what an upstream offset counts in."""
+
+    topic: str
+    cluster: str
+    epoch: str
+    partition: int
+
+
+class Position(Struct, frozen=True, array_like=True, gc=False):
+    upstream: Upstream
+    offset: int
+    index: int = 0
+    time_ms: int | None = None
+
+
+class Slice(Struct, frozen=True, gc=False):
+    id: str
+    index: int
+    count: int
+
+
+def read_position(headers: HeaderMap) -> Position | None:
+    """A position needs both a partition and an offset. With either missing, nothing is proven."""
+    if _absent(headers, OFFSET) or _absent(headers, PARTITION):
+        return None
+    return Position(
+        read_upstream(headers, read_number(headers, PARTITION)),
+        read_number(headers, OFFSET),
+        read_number(headers, INDEX) if INDEX in headers else 0,
+        None if _absent(headers, TIME) else read_number(headers, TIME),
+    )
+
+
+def read_upstream(headers: HeaderMap, partition: int) -> Upstream:
+    return Upstream(
+        _text(headers, TOPIC, ""),
+        _text(headers, CLUSTER, "0"),
+        _text(headers, EPOCH, "0"),
+        partition,
+    )
+
+
+def read_slice(headers: HeaderMap) -> Slice | None:
+    if CHUNK_ID not in headers and CHUNK_INDEX not in headers and CHUNK_COUNT not in headers:
+        return None
+    if not (chunk_id := _text(headers, CHUNK_ID, "")):
+        raise BadRecord("invalid header", f"{CHUNK_ID} is missing")
+    index, count = read_number(headers, CHUNK_INDEX), read_number(headers, CHUNK_COUNT)
+    if index >= count:
+        raise BadRecord(
+            "invalid header", f"{CHUNK_INDEX} {index} is not below {CHUNK_COUNT} {count}"
+        )
+    return Slice(chunk_id, index, count)
+
+
+def read_number(headers: HeaderMap, name: str) -> int:
+    value = headers.get(name)
+    if value is None:
+        raise BadRecord("invalid header", f"{name} is missing")
+    if not value.isdigit() or len(value) > _MAX_DIGITS:
+        raise BadRecord("invalid header", f"{name} must be 1 to {_MAX_DIGITS} ASCII digits")
+    return int(value)
+
+
+def position_headers(position: Position) -> list[tuple[str, bytes]]:
+    """The headers that state a position, leaving out those that are at their default."""
+    upstream = position.upstream
+    stated = (
+        (PARTITION, upstream.partition, None),
+        (OFFSET, position.offset, None),
+        (TOPIC, upstream.topic, ""),
+        (CLUSTER, upstream.cluster, "0"),
+        (EPOCH, upstream.epoch, "0"),
+        (INDEX, position.index, 0),
+        (TIME, position.time_ms, None),
+    )
+    return [(name, str(value).encode()) for name, value, default in stated if value != default]
+
+
+def without_chunk_headers(headers: Headers) -> Headers:
+    return [header for header in headers if not header[0].startswith(CHUNK_PREFIX)]
+
+
+def room_for_value(key: bytes | None, headers: Headers) -> int:
+    """How many bytes of a value fit in one Kafka message beside this key and these headers."""
+    header_bytes = sum(len(name.encode()) + len(value or b"") + 10 for name, value in headers)
+    room = MAX_MESSAGE_BYTES - _FRAMING_BYTES - len(key or b"") - header_bytes
+    if room < _MIN_SLICE_BYTES:
+        raise BadRecord(
+            "too large", f"its key and headers nearly fill a message of {MAX_MESSAGE_BYTES:,} bytes"
+        )
+    return room
+
+
+def slices(
+    key: bytes | None, value: bytes | None, headers: Headers, chunk_id: str
+) -> Iterator[tuple[bytes | None, Headers]]:
+    """The values and headers of the messages that carry one record: itself, if it fits."""
+    room = room_for_value(key, headers)
+    if value is None or len(value) <= room:
+        yield value, headers
+        return
+    starts = range(0, len(value), room)
+    for index, start in enumerate(starts):
+        chunk = [
+            (CHUNK_ID, chunk_id.encode()),
+            (CHUNK_INDEX, b"%d" % index),
+            (CHUNK_COUNT, b"%d" % len(starts)),
+        ]
+        yield value[start : start + room], [*headers, *chunk]
+
+
+def _absent(headers: HeaderMap, name: str) -> bool:
+    """Kafka's clients say -1 for an offset, partition or time that they do not know."""
+    return headers.get(name) in (None, b"-1")
+
+
+def _text(headers: HeaderMap, name: str, default: str) -> str:
+    if not (value := headers.get(name)):
+        return default
+    if not value.isascii() or len(value) > _MAX_TEXT_BYTES:
+        raise BadRecord(
+            "invalid header", f"{name} must be up to {_MAX_TEXT_BYTES} ASCII characters"
+        )
+    return value.decode()

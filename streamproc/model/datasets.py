@@ -1,0 +1,45 @@
+"""Datasets, jobs and the column links between datasets."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from msgspec import Struct
+
+LinkKind = Literal["direct", "indirect"]
+
+WHOLE_TABLE = ""
+"""The target of a link that bears on no one column, such as a filter. It is null in JSON."""
+
+
+class Dataset(Struct, frozen=True, order=True, array_like=True, gc=False):
+    namespace: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.namespace} {self.name}"
+
+
+class Job(Struct, frozen=True, order=True, array_like=True, gc=False):
+    namespace: str
+    name: str
+    engine: str
+
+
+class Link(Struct, frozen=True, order=True, array_like=True, gc=False):
+    source: str
+    target: str
+    kind: LinkKind
+    masking: bool = False
+
+
+def merge_links(links: Iterable[Link]) -> tuple[Link, ...]:
+    """Sort links, one per pair of columns and kind.
+
+    A link stays masking only if every copy is: one clear path is enough to leak a value.
+    """
+    distinct = sorted(set(links))
+    return tuple(
+        link
+        for before, link in zip([None, *distinct], distinct, strict=False)
+        if not (link.masking and before == Link(link.source, link.target, link.kind))
+    )

@@ -1,0 +1,60 @@
+"""The record dump: JSON Lines with base64 keys, values and headers."""
+
+import msgspec
+from msgspec import UNSET, Struct, UnsetType
+
+from streamproc.model.records import BadRecord, DeadLetter, Incoming, Record
+
+
+class _Line(Struct, kw_only=True):
+    topic: str
+    partition: int
+    offset: int
+    timestamp: int | None = None
+    key: bytes | None = None
+    value: bytes | None
+    headers: dict[str, bytes | None] | None = None
+    error: str | UnsetType = UNSET
+    cause: str | UnsetType = UNSET
+    source: str | UnsetType = UNSET
+
+
+_decode = msgspec.json.Decoder(_Line).decode
+_INT64 = range(-(2**63), 2**63)
+
+
+def _line(record: Incoming) -> _Line:
+    return _Line(
+        topic=record.topic,
+        partition=record.partition,
+        offset=record.offset,
+        timestamp=record.timestamp,
+        key=record.key,
+        value=record.value,
+        headers=dict(record.headers),
+    )
+
+
+def dump_record(record: Incoming) -> bytes:
+    return msgspec.json.encode(_line(record))
+
+
+def dump_dead_letter(letter: DeadLetter) -> bytes:
+    line = _line(letter.record)
+    line.error, line.cause, line.source = letter.error, letter.cause, letter.source
+    return msgspec.json.encode(line)
+
+
+def load_record(text: bytes) -> Record:
+    """Read one line of a dump. A dead letter is read as the record that it holds."""
+    try:
+        line = _decode(text)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise BadRecord("invalid record dump", str(error)) from None
+    for name in ("partition", "offset", "timestamp"):
+        if (getattr(line, name) or 0) not in _INT64:
+            raise BadRecord("invalid record dump", f"`$.{name}` does not fit in 64 bits")
+    headers = tuple((line.headers or {}).items())
+    return Record(
+        line.topic, line.partition, line.offset, line.timestamp, line.key, line.value, headers
+    )

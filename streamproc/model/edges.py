@@ -1,0 +1,90 @@
+"""Edges, and their changes in the public JSON shape."""
+
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from streamproc.model.datasets import Dataset, Job, Link
+from streamproc.model.digests import digest_of
+from streamproc.model.records import MAX_MESSAGE_BYTES
+
+MAX_JOBS_IN_CHANGE = 100
+
+Op = Literal["add", "update", "remove"]
+
+_encode = msgspec.json.Encoder().encode
+
+
+class Edge(Struct, frozen=True, array_like=True):
+    """The union of the live claims between two datasets."""
+
+    source: Dataset
+    target: Dataset
+    version: int
+    columns: tuple[Link, ...] = ()
+    jobs: tuple[Job, ...] = ()
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "version": self.version,
+            "source": dataset_as_json(self.source),
+            "target": dataset_as_json(self.target),
+            "columns": [link_as_json(link) for link in self.columns],
+            "jobs": [job_as_json(job) for job in self.jobs],
+        }
+
+
+class EdgeChange(Struct, frozen=True):
+    op: Op
+    edge: Edge
+
+    def key(self) -> bytes:
+        source, target = self.edge.source, self.edge.target
+        return _encode([target.namespace, target.name, source.namespace, source.name])
+
+    def value(self) -> bytes:
+        """The change as JSON, cut so that it fits in one Kafka message beside its key."""
+        change = {"op": self.op, **self.edge.as_json()}
+        room = MAX_MESSAGE_BYTES - len(self.key())
+        if len(self.edge.jobs) <= MAX_JOBS_IN_CHANGE and len(whole := _encode(change)) <= room:
+            return whole
+
+        lists = {"jobs": change["jobs"][:MAX_JOBS_IN_CHANGE], "columns": change["columns"]}
+        digest = digest_of((self.edge.columns, self.edge.jobs)).hex()
+        change.update(columns=[], jobs=[], truncated=["columns", "jobs"], digest=digest)
+        for name, items in lists.items():
+            change[name] = _fitting(items, room - len(_encode(change)))
+        change["truncated"] = [
+            name
+            for name in change["truncated"]
+            if len(change[name]) < len(getattr(self.edge, name))
+        ]
+        return _encode(change)
+
+
+def _fitting(items: list[Any], room: int) -> list[Any]:
+    for count, item in enumerate(items):
+        room -= len(_encode(item)) + len(",")
+        if room < 0:
+            return items[:count]
+    return items
+
+
+def dataset_as_json(dataset: Dataset) -> dict[str, Any]:
+    return {"namespace": dataset.namespace, "name": dataset.name}
+
+
+def job_as_json(job: Job) -> dict[str, Any]:
+    return {"namespace": job.namespace, "name": job.name, "engine": job.engine}
+
+
+def link_as_json(link: Link) -> dict[str, Any]:
+    shape: dict[str, Any] = {
+        "source": link.source,
+        "target": link.target or None,
+        "kind": link.kind,
+    }
+    if link.masking:
+        shape["masking"] = True
+    return shape

@@ -1,0 +1,61 @@
+"""What one stage sends to the next. In a fleet these cross an internal topic."""
+
+from msgspec import Struct
+
+from streamproc.model.claims import Claim
+from streamproc.model.datasets import Dataset
+from streamproc.model.records import Origin
+from streamproc.model.reports import Report, Symlink
+
+
+class Admitted(Struct, frozen=True, array_like=True, tag=1):
+    """A report that passed ingest."""
+
+    owner: bytes
+    """Whose claims it bears on. All messages of one owner go to one jobs lane."""
+    report: Report
+    origin: Origin
+    source: str
+
+
+JobsMessage = Admitted
+
+
+class Stamp(Struct, frozen=True, array_like=True):
+    """Which run a claim comes from."""
+
+    rank: bytes
+    """Of an owner's claims on one target, the greatest rank is the one that holds."""
+    run_id: str
+    time_us: int | None
+    origin: Origin
+    source: str
+
+
+class Claimed(Struct, frozen=True, array_like=True, tag=11):
+    """A slot, which is an owner and a target as it spelled it, holds a new claim."""
+
+    owner: bytes
+    target: Dataset
+    stamp: Stamp
+    claim: Claim
+
+
+class Touched(Struct, frozen=True, array_like=True, tag=12):
+    """Another run made the claim that the slot already holds."""
+
+    owner: bytes
+    target: Dataset
+    stamp: Stamp
+
+
+class Withdrawn(Struct, frozen=True, array_like=True, tag=13):
+    owner: bytes
+    target: Dataset
+
+
+class Linked(Struct, frozen=True, array_like=True, tag=14):
+    symlink: Symlink
+
+
+GraphMessage = Claimed | Touched | Withdrawn | Linked

@@ -1,0 +1,94 @@
+"""Records as they come from Kafka or a file, and what can become of one."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from msgspec import Struct
+
+Headers = Sequence[tuple[str, bytes | None]]
+
+MAX_MESSAGE_BYTES = 900_000
+"""No Kafka message that we write is larger, so a broker's defaults serve."""
+
+FILE_PARTITION = -1
+"""The partition of an event read from a file. Its topic is the path, and its offset the line."""
+
+PROCESSED = "processed"
+NO_LINEAGE = "no lineage"
+REPLAY = "replay"
+CONTROL = "control"
+BUFFERED = "buffered"
+DEAD_LETTER = "dead letter"
+OUTCOMES = (PROCESSED, NO_LINEAGE, REPLAY, CONTROL, BUFFERED, DEAD_LETTER)
+"""Every record is counted under exactly one of these."""
+
+
+class Incoming(Protocol):
+    """What the stages need of a record. aiokafka's records fit without being copied."""
+
+    @property
+    def topic(self) -> str: ...
+    @property
+    def partition(self) -> int: ...
+    @property
+    def offset(self) -> int: ...
+    @property
+    def timestamp(self) -> int | None: ...
+    @property
+    def key(self) -> bytes | None: ...
+    @property
+    def value(self) -> bytes | None: ...
+    @property
+    def headers(self) -> Headers: ...
+
+
+class Record(Struct, frozen=True, array_like=True):
+    topic: str
+    partition: int
+    offset: int
+    timestamp: int | None
+    key: bytes | None
+    value: bytes | None
+    headers: Headers = ()
+
+
+class Origin(Struct, frozen=True, order=True, array_like=True, gc=False):
+    """Where a record was read."""
+
+    topic: str
+    partition: int
+    offset: int
+
+    @classmethod
+    def of(cls, record: Incoming) -> "Origin":
+        return cls(record.topic, record.partition, record.offset)
+
+    def __str__(self) -> str:
+        if self.partition == FILE_PARTITION:
+            return f"{self.topic}:{self.offset}"
+        return f"{self.topic}:{self.partition}:{self.offset}"
+
+
+class BadRecord(ValueError):
+    """A record that can never be processed as it is. It becomes a dead letter.
+
+    The message names the field and the cause, and never quotes a value that may be secret.
+    """
+
+    def __init__(self, cause: str, message: str) -> None:
+        super().__init__(message)
+        self.cause = cause
+        """A short fixed phrase to group dead letters by: "invalid JSON"."""
+
+
+class DeadLetter(Struct, frozen=True, array_like=True):
+    record: Record
+    """With the assembled, decompressed value where there is one."""
+    cause: str
+    message: str
+    source: str = ""
+    """The name of the source whose settings apply when it is replayed."""
+
+    @property
+    def error(self) -> str:
+        return f"{Origin.of(self.record)}: {self.cause}: {self.message}"

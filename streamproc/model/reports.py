@@ -1,0 +1,107 @@
+"""A report is one parsed event, whatever its format."""
+
+from functools import cached_property
+from typing import Literal
+
+from msgspec import Struct
+
+from streamproc.model.datasets import Dataset, Link
+from streamproc.model.digests import digest_of
+
+Phase = Literal["running", "complete", "failed", "whole"]
+"""Where an event stands in its run. A whole event is a run by itself, and cannot fail later."""
+
+
+class Feed(Struct, frozen=True, order=True, array_like=True):
+    """One source of a target, with its column links."""
+
+    source: Dataset
+    links: tuple[Link, ...] = ()
+
+
+class Lineage(Struct, frozen=True, order=True, array_like=True):
+    """Every source of one target. No feeds is a statement that it has none."""
+
+    target: Dataset
+    feeds: tuple[Feed, ...]
+
+
+class Symlink(Struct, frozen=True, order=True, array_like=True):
+    path: Dataset
+    table: Dataset
+    weak: bool = False
+    """The table is named in a filesystem's namespace, not a metastore's."""
+
+
+class Lifecycle(Struct, frozen=True, array_like=True):
+    change: str
+    """CREATE, ALTER, OVERWRITE, TRUNCATE, DROP or RENAME; empty where the facet was deleted."""
+    previous: Dataset | None = None
+
+
+class Mount(Struct, frozen=True, order=True, array_like=True):
+    point: str
+    source: str
+
+
+class Mention(Struct, frozen=True, array_like=True):
+    """What an event says about one dataset.
+
+    In the facets, None means "not said", so another event of the run may say it. An empty
+    value replaces what was said before.
+    """
+
+    dataset: Dataset
+    read: bool = False
+    written: bool = False
+    column_lineage: tuple[Feed, ...] | None = None
+    symlinks: tuple[Symlink, ...] | None = None
+    lifecycle: Lifecycle | None = None
+    schema: tuple[str, ...] | None = None
+    columns_read: tuple[str, ...] = ()
+    """The columns that a query with no output is known to have used."""
+
+
+class Facts(Struct, frozen=True, array_like=True, dict=True):
+    """The part of an event that a rerun repeats: no ids, times, counts or literals.
+
+    Keep every tuple sorted, so that equal facts have equal digests.
+    """
+
+    engine: str = ""
+    mentions: tuple[Mention, ...] = ()
+    declared: tuple[Lineage, ...] | None = None
+    """Lineage stated in full. Where a run has it, nothing is inferred from its mentions."""
+    mounts: tuple[Mount, ...] | None = None
+
+    @cached_property
+    def digest(self) -> bytes:
+        return digest_of(self)
+
+
+class Partition(Struct, frozen=True, order=True, array_like=True):
+    """One partition that an event says was written."""
+
+    dataset: Dataset
+    values: tuple[tuple[str, str], ...]
+
+
+class Report(Struct, frozen=True, array_like=True):
+    job_namespace: str
+    job_name: str
+    run_id: str
+    """Empty where the format has none."""
+    time_us: int | None
+    """Event time in epoch microseconds. A report with none ranks below all that have one."""
+    phase: Phase
+    facts: Facts
+    streaming: bool = False
+    partitions: tuple[Partition, ...] = ()
+
+
+class Parsed(Struct, frozen=True):
+    """All that one event gave. A Hive multi-insert gives a report per target."""
+
+    reports: tuple[Report, ...]
+    no_lineage: str | None = None
+    """Why the event holds no lineage, as a short fixed phrase that is counted: "select"."""

@@ -1,0 +1,1 @@
+"""Durable state: an ordered store of bytes, and typed tables over it."""

@@ -1,0 +1,167 @@
+"""One RocksDB for a process, with a key prefix for each lane."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from types import TracebackType
+from typing import Self, cast
+
+from rocksdict import (
+    AccessType,
+    BlockBasedOptions,
+    Cache,
+    DBCompressionType,
+    Options,
+    Rdict,
+    ReadOptions,
+    WriteBatch,
+    WriteOptions,
+)
+
+from streamproc.state.keys import after_prefix, text_key, text_parts
+from streamproc.state.store import FORMAT_VERSION, StateError
+
+_FORMAT_KEY = b"\0format"  # sorts before every lane
+_DATABASE_FOLDER = "rocksdb"
+
+Changes = Mapping[bytes, bytes | None]
+
+
+class LaneStore:
+    """One lane's rows. It meets the `Store` protocol."""
+
+    def __init__(self, db: Rdict, name: str) -> None:
+        self.name = name
+        self.prefix = text_key(name)
+        self._db = db
+
+    def get(self, key: bytes) -> bytes | None:
+        return cast(bytes | None, self._db.get(self.prefix + key))
+
+    def scan(
+        self, start: bytes, stop: bytes, reverse: bool = False
+    ) -> Iterator[tuple[bytes, bytes]]:
+        low, high = self.prefix + start, self.prefix + stop
+        rows = self._db.iter(_within(low, high))
+        if reverse:
+            rows.seek_for_prev(high)
+            if rows.valid() and rows.key() == high:
+                rows.prev()
+        else:
+            rows.seek(low)
+        step, skip = rows.prev if reverse else rows.next, len(self.prefix)
+        while rows.valid() and low <= (key := rows.key()) < high:
+            yield key[skip:], rows.value()
+            step()
+        rows.status()  # a read error must not pass for the end of the range
+
+
+def _within(low: bytes, high: bytes) -> ReadOptions:
+    options = ReadOptions()
+    options.set_iterate_lower_bound(low)
+    options.set_iterate_upper_bound(high)
+    return options
+
+
+class Database:
+    def __init__(self, folder: Path, *, read_only: bool = False, memory_mb: int = 256) -> None:
+        """Open the state in a folder, creating it unless `read_only`.
+
+        A reader sees the state as it was at this moment, also while another process writes.
+        """
+        self.folder = folder
+        path = folder / _DATABASE_FOLDER
+        if read_only and not path.is_dir():
+            raise StateError(f"{folder} holds no state; make it with: streamproc run --state")
+        access = AccessType.read_only(False) if read_only else AccessType.read_write()
+        try:
+            self._db = Rdict(str(path), _options(memory_mb), access_type=access)
+        except Exception as error:  # rocksdict raises nothing more specific
+            if "lock" in str(error).lower().replace("block", ""):
+                raise StateError(f"{folder} is in use by another streamproc process") from None
+            raise StateError(f"cannot open the state in {folder}: {error}") from None
+        self._read_only = read_only
+        self._check_format()
+
+    def lane(self, name: str) -> LaneStore:
+        return LaneStore(self._db, name)
+
+    def lane_names(self) -> list[str]:
+        names = []
+        rows = self._db.iter()
+        rows.seek(after_prefix(_FORMAT_KEY))
+        while rows.valid():
+            prefix = rows.key().partition(b"\0")[0] + b"\0"
+            names += text_parts(prefix)
+            rows.seek(after_prefix(prefix))
+        return names
+
+    def write(self, changes: Mapping[str, Changes], *, sync: bool = False) -> None:
+        """Apply several lanes' changes, all or none. `sync` makes them outlast a power cut."""
+        batch = WriteBatch(raw_mode=True)
+        for lane, rows in changes.items():
+            prefix = text_key(lane)
+            for key, value in rows.items():
+                if value is None:
+                    batch.delete(prefix + key)
+                else:
+                    batch.put(prefix + key, value)
+        self._write(batch, sync)
+
+    def wipe(self, lane: str) -> None:
+        batch = WriteBatch(raw_mode=True)
+        batch.delete_range(text_key(lane), after_prefix(text_key(lane)))
+        self._write(batch, sync=False)
+
+    def close(self) -> None:
+        try:
+            self._db.close()
+        except Exception as error:
+            if not self._read_only:  # closing flushes, which a reader is refused
+                raise StateError(f"cannot close the state in {self.folder}: {error}") from None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        trace: TracebackType | None,
+    ) -> None:
+        self.close()
+
+    def _write(self, batch: WriteBatch, sync: bool) -> None:
+        options = WriteOptions()
+        options.sync = sync
+        try:
+            self._db.write(batch, options)
+        except Exception as error:
+            raise StateError(f"cannot write the state in {self.folder}: {error}") from None
+
+    def _check_format(self) -> None:
+        stored = self._db.get(_FORMAT_KEY)
+        if stored is None and not self._read_only:
+            self._db.put(_FORMAT_KEY, b"%d" % FORMAT_VERSION)
+        elif stored is not None and int(stored) > FORMAT_VERSION:
+            self.close()
+            raise StateError(
+                f"{self.folder} holds state of format {int(stored)}, and this release reads up "
+                f"to format {FORMAT_VERSION}; upgrade streamproc"
+            )
+
+
+def _options(memory_mb: int) -> Options:
+    """Half of the memory caches blocks, and half takes writes."""
+    memory = memory_mb * 1024 * 1024
+    blocks = BlockBasedOptions()
+    blocks.set_block_cache(Cache(memory // 2))
+    blocks.set_cache_index_and_filter_blocks(True)
+    blocks.set_pin_l0_filter_and_index_blocks_in_cache(True)
+    blocks.set_bloom_filter(10, False)  # most reads ask for a run that is new
+    options = Options(raw_mode=True)
+    options.set_block_based_table_factory(blocks)
+    options.set_write_buffer_size(memory // 4)
+    options.set_max_write_buffer_number(2)
+    options.set_compression_type(DBCompressionType.lz4())
+    options.set_keep_log_file_num(2)
+    return options

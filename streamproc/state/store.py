@@ -1,0 +1,23 @@
+"""What the stages need of a database, and the errors that it can give."""
+
+from collections.abc import Iterator
+from typing import Protocol
+
+FORMAT_VERSION = 1
+"""Of everything that we store or send to ourselves. Raise it only together with a migration."""
+
+
+class StateError(Exception):
+    """State cannot be opened or written. The message names the folder and the remedy."""
+
+
+class Store(Protocol):
+    """One lane's committed state."""
+
+    def get(self, key: bytes) -> bytes | None: ...
+
+    def scan(
+        self, start: bytes, stop: bytes, reverse: bool = False
+    ) -> Iterator[tuple[bytes, bytes]]:
+        """The rows from start up to, but not including, stop, in key order."""
+        ...

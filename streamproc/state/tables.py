@@ -1,0 +1,152 @@
+"""Typed tables, and a batch's uncommitted changes to them."""
+
+from collections.abc import Iterator
+from heapq import merge
+from operator import itemgetter
+from typing import Any, Generic, TypeVar
+
+from msgspec import msgpack
+from sortedcontainers import SortedList
+
+from streamproc.state.keys import after_prefix, number_key, text_key
+from streamproc.state.store import Store
+
+V = TypeVar("V")
+
+PART_BYTES = 768 * 1024
+"""A larger value is kept in parts, because each row must fit in one changelog message."""
+
+_PARTS = text_key("part")
+_IN_PARTS = b"\xc1"  # MessagePack never uses this byte. The number of parts follows.
+
+_encode = msgpack.Encoder().encode
+
+
+class Table(Generic[V]):
+    """A key prefix and the type of its values, which are never None.
+
+    Set `large` unless the type bounds a value's size: it costs a read before each write.
+    """
+
+    def __init__(self, name: str, value_type: type[V], *, large: bool = False) -> None:
+        self.name = name
+        self.prefix = text_key(name)
+        self.large = large
+        self.decode = msgpack.Decoder(value_type).decode
+
+
+class Rows(Generic[V]):
+    """One table as a batch sees it: its own changes over the committed rows.
+
+    Values stay decoded until the batch ends, so a hot row is read and encoded once. A value
+    that was changed in place must be put again.
+    """
+
+    def __init__(self, table: Table[V], store: Store) -> None:
+        self._table = table
+        self._store = store
+        self._values: dict[bytes, V | None] = {}
+        self._changed: set[bytes] = set()
+        self._stored_parts: dict[bytes, int | None] = {}  # of rows that were read; None if absent
+        self._changed_in_order: SortedList[bytes] | None = None  # made by the first scan
+
+    def get(self, key: bytes) -> V | None:
+        if key not in self._values:
+            stored = self._read(key)
+            self._values[key] = None if stored is None else self._decode(key, stored)
+        return self._values[key]
+
+    def put(self, key: bytes, value: V) -> None:
+        self._set(key, value)
+
+    def delete(self, key: bytes) -> None:
+        self._set(key, None)
+
+    def scan(
+        self, prefix: bytes = b"", *, start: bytes = b"", reverse: bool = False
+    ) -> Iterator[tuple[bytes, V]]:
+        """The rows under a prefix, from `start` on, in key order.
+
+        Collect what you need before you change this table.
+        """
+        table = self._table.prefix
+        low, high = table + max(prefix, start), after_prefix(table + prefix)
+        committed = (
+            (key, self._decode(key, stored))
+            for whole_key, stored in self._store.scan(low, high, reverse)
+            if (key := whole_key[len(table) :]) not in self._changed
+        )
+        if not self._changed:
+            return committed
+        if self._changed_in_order is None:
+            self._changed_in_order = SortedList(table + key for key in self._changed)
+        changed = (
+            (key, value)
+            for whole_key in self._changed_in_order.irange(low, high, (True, False), reverse)
+            if (value := self._values[key := whole_key[len(table) :]]) is not None
+        )
+        return merge(committed, changed, key=itemgetter(0), reverse=reverse)
+
+    def encode_changes(self, changes: dict[bytes, bytes | None]) -> None:
+        table = self._table
+        for key in self._changed:
+            if table.large and key not in self._stored_parts:
+                self._read(key)
+            old_parts = self._stored_parts.get(key, 0)
+            for index in range(old_parts or 0):
+                changes[self._part_key(key, index)] = None
+            if (value := self._values[key]) is None:
+                if old_parts is not None:  # a row that came and went in one batch leaves no trace
+                    changes[table.prefix + key] = None
+                continue
+            encoded = _encode(value)
+            if len(encoded) > PART_BYTES:
+                assert table.large, f"table {table.name} holds a large value, and must say so"
+                starts = range(0, len(encoded), PART_BYTES)
+                for index, start in enumerate(starts):
+                    changes[self._part_key(key, index)] = encoded[start : start + PART_BYTES]
+                encoded = _IN_PARTS + b"%d" % len(starts)
+            changes[table.prefix + key] = encoded
+
+    def _set(self, key: bytes, value: V | None) -> None:
+        if self._changed_in_order is not None and key not in self._changed:
+            self._changed_in_order.add(self._table.prefix + key)
+        self._changed.add(key)
+        self._values[key] = value
+
+    def _read(self, key: bytes) -> bytes | None:
+        stored = self._store.get(self._table.prefix + key)
+        self._stored_parts[key] = None if stored is None else _part_count(stored)
+        return stored
+
+    def _decode(self, key: bytes, stored: bytes) -> V:
+        if count := _part_count(stored):
+            stored = b"".join(self._store.get(self._part_key(key, n)) or b"" for n in range(count))
+        return self._table.decode(stored)
+
+    def _part_key(self, key: bytes, index: int) -> bytes:
+        return _PARTS + self._table.prefix + key + number_key(index)
+
+
+def _part_count(stored: bytes) -> int:
+    return int(stored[1:]) if stored[:1] == _IN_PARTS else 0
+
+
+class State:
+    """A lane's state during one batch. Nothing is durable until a runtime commits `changes()`."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._rows: dict[str, Rows[Any]] = {}
+
+    def __getitem__(self, table: Table[V]) -> Rows[V]:
+        if (rows := self._rows.get(table.name)) is None:
+            rows = self._rows[table.name] = Rows(table, self._store)
+        return rows
+
+    def changes(self) -> dict[bytes, bytes | None]:
+        """Every changed row as bytes. None deletes."""
+        changes: dict[bytes, bytes | None] = {}
+        for rows in self._rows.values():
+            rows.encode_changes(changes)
+        return changes
