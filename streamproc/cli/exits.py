@@ -1,0 +1,19 @@
+"""Exit codes, which other people's scripts depend on."""
+
+import click
+
+from streamproc.cli.text import printable
+
+FAILED = 1
+"""Or the answer is no."""
+WRONG_USAGE = 2
+SOME_REJECTED = 3
+INTERRUPTED = 130
+
+
+class Failure(click.ClickException):
+    """Ends a command with a message and no traceback. The message may quote names from events."""
+
+    def __init__(self, message: str, exit_code: int = FAILED) -> None:
+        super().__init__("\n".join(map(printable, message.split("\n"))))
+        self.exit_code = exit_code
