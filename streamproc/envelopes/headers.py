@@ -6,7 +6,6 @@ from msgspec import Struct
 
 from streamproc.model.records import MAX_MESSAGE_BYTES, BadRecord, Headers
 
-UPSTREAM_PREFIX = "sp-upstream-"
 PARTITION = "sp-upstream-partition"
 OFFSET = "sp-upstream-offset"
 TOPIC = "sp-upstream-topic"
@@ -14,6 +13,7 @@ CLUSTER = "sp-upstream-cluster"
 EPOCH = "sp-upstream-epoch"
 INDEX = "sp-upstream-index"
 TIME = "sp-upstream-time"
+POSITION_HEADERS = frozenset({PARTITION, OFFSET, TOPIC, CLUSTER, EPOCH, INDEX, TIME})
 
 CHUNK_PREFIX = "sp-chunk-"
 CHUNK_ID = "sp-chunk-id"

@@ -51,6 +51,11 @@ class Record(Struct, frozen=True, array_like=True):
     value: bytes | None
     headers: Headers = ()
 
+    @classmethod
+    def of(cls, record: Incoming) -> "Record":
+        place = (record.topic, record.partition, record.offset, record.timestamp)
+        return cls(*place, record.key, record.value, tuple(record.headers))
+
 
 class Origin(Struct, frozen=True, order=True, array_like=True, gc=False):
     """Where a record was read."""
@@ -79,6 +84,8 @@ class BadRecord(ValueError):
         super().__init__(message)
         self.cause = cause
         """A short fixed phrase to group dead letters by: "invalid JSON"."""
+        self.record: Record | None = None
+        """What the dead letter should hold, where that is more than the message at hand."""
 
 
 class DeadLetter(Struct, frozen=True, array_like=True):

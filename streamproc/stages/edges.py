@@ -1,0 +1,114 @@
+"""Uniting the claims on one target into its edges, and finding what changed."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from streamproc.model.datasets import Dataset, Job, Link, merge_links
+from streamproc.model.digests import digest_of
+from streamproc.model.edges import Edge, EdgeChange, Op
+from streamproc.model.reports import Feed
+from streamproc.stages import history
+from streamproc.stages.graph_tables import DOWNSTREAM, EDGES, NODES
+from streamproc.state.keys import dataset_key, text_key
+from streamproc.state.tables import State, Table
+
+
+class Removal(Struct, frozen=True, array_like=True):
+    """All that stays of a removed edge: its version goes on if it comes back."""
+
+    version: int
+    time_ms: int
+
+
+REMOVED = Table("removed", Removal)
+
+_PARTS_BY_JOB = Table("target-jobs", list[tuple[Job, bytes]], large=True)
+"""By target: a digest of what each job says about it."""
+
+
+class EdgeWriter:
+    def __init__(self, state: State, now_ms: int) -> None:
+        self._state = state
+        self._now_ms = now_ms
+        self._edges = state[EDGES]
+        self._downstream = state[DOWNSTREAM]
+        self._removed = state[REMOVED]
+
+    def replace(self, target: Dataset, said: list[tuple[Job, Feed]]) -> list[EdgeChange]:
+        """Make a target's edges the union of these resolved feeds."""
+        links: dict[Dataset, list[Link]] = defaultdict(list)
+        jobs: dict[Dataset, set[Job]] = defaultdict(set)
+        for job, feed in said:
+            links[feed.source] += feed.links
+            jobs[feed.source].add(job)
+        stored = {edge.source: edge for _, edge in self._edges.scan(dataset_key(target))}
+
+        changes, deltas = [], []
+        for source in sorted(stored.keys() | links.keys()):
+            old = stored.get(source)
+            columns, makers = merge_links(links[source]), tuple(sorted(jobs[source]))
+            if old and (old.columns, old.jobs) == (columns, makers):
+                continue
+            version = old.version if old else self._take_removed_version(target, source)
+            edge = Edge(source, target, version + 1, columns, makers)
+            op: Op = "remove" if not makers else "update" if old else "add"
+            self._store(op, edge)
+            changes.append(EdgeChange(op, edge))
+            deltas.append(_delta(op, old, edge))
+
+        if (changed_jobs := self._changed_jobs(target, said)) or deltas:
+            change = history.TargetChange(self._now_ms, target, tuple(deltas), changed_jobs)
+            history.append(self._state, change)
+        return changes
+
+    def _take_removed_version(self, target: Dataset, source: Dataset) -> int:
+        key = dataset_key(target) + dataset_key(source)
+        if (removal := self._removed.get(key)) is None:
+            return 0
+        self._removed.delete(key)
+        return removal.version
+
+    def _store(self, op: Op, edge: Edge) -> None:
+        source, target = dataset_key(edge.source), dataset_key(edge.target)
+        nodes = self._state[NODES]
+        if op == "remove":
+            self._edges.delete(target + source)
+            self._downstream.delete(source + target)
+            self._removed.put(target + source, Removal(edge.version, self._now_ms))
+            for node in filter(self._is_unconnected, (edge.source, edge.target)):
+                nodes.delete(_node_key(node))
+            return
+        self._edges.put(target + source, edge)
+        if op == "add":
+            self._downstream.put(source + target, edge.target)
+            for node in (edge.source, edge.target):
+                nodes.put(_node_key(node), node)
+
+    def _is_unconnected(self, node: Dataset) -> bool:
+        key = dataset_key(node)
+        return not any(self._downstream.scan(key)) and not any(self._edges.scan(key))
+
+    def _changed_jobs(self, target: Dataset, said: Iterable[tuple[Job, Feed]]) -> tuple[Job, ...]:
+        feeds: dict[Job, set[Feed]] = defaultdict(set)
+        for job, feed in said:
+            feeds[job].add(feed)
+        parts = {(job, digest_of(sorted(own))) for job, own in feeds.items()}
+        rows, key = self._state[_PARTS_BY_JOB], dataset_key(target)
+        differing = parts.symmetric_difference(rows.get(key) or ())
+        if not parts:
+            rows.delete(key)
+        elif differing:
+            rows.put(key, sorted(parts))
+        return tuple(sorted({job for job, _ in differing}))
+
+
+def _node_key(node: Dataset) -> bytes:
+    return text_key(node.name.casefold(), node.namespace, node.name)
+
+
+def _delta(op: Op, old: Edge | None, new: Edge) -> history.EdgeDelta:
+    before, after = set(old.columns if old else ()), set(new.columns)
+    added = tuple(link for link in new.columns if link not in before)
+    return history.EdgeDelta(new.source, op, new.version, added, tuple(sorted(before - after)))

@@ -1,0 +1,102 @@
+"""The graph stage: join names, unite claims into edges, and emit only what changed."""
+
+from collections import deque
+from collections.abc import Sequence
+
+from streamproc.config.settings import Config
+from streamproc.model.datasets import Dataset
+from streamproc.model.edges import EdgeChange
+from streamproc.model.messages import Claimed, GraphMessage, Linked, Touched, Withdrawn
+from streamproc.model.reports import Feed
+from streamproc.stages import history
+from streamproc.stages.edges import EdgeWriter
+from streamproc.stages.placement import Placement
+from streamproc.stages.resolver import Resolver
+from streamproc.stages.stage import Output
+from streamproc.state.agenda import Agenda
+from streamproc.state.keys import dataset_key
+from streamproc.state.tables import State
+
+# What one batch does at most, so that a commit stays small. The rest waits in the agendas.
+MOVES_PER_BATCH = 2_000
+WORK_PER_BATCH = 100_000  # in links
+_TARGET_WORK = 10
+_FEED_WORK = 10
+_TRIMMED_PER_BATCH = 1_000
+
+_MOVED_PATHS = Agenda("moved-path", tuple[Dataset, bytes])  # with the user to go on from
+_DIRTY = Agenda("dirty", Dataset)
+_ANY_TIME = 2**62
+
+
+class Graph:
+    def __init__(self, config: Config) -> None:
+        self._history_ms = config.limits.history.ms
+
+    def process(
+        self, batch: Sequence[GraphMessage], state: State, now_ms: int
+    ) -> Output[EdgeChange]:
+        output: Output[EdgeChange] = Output()
+        resolver = Resolver(state)
+        placement = Placement(state, resolver, now_ms)
+        for message in batch:
+            match message:
+                case Touched():
+                    placement.touch(message)
+                case Claimed():
+                    placement.claim(message)
+                case Withdrawn():
+                    placement.withdraw(message)
+                case Linked(symlink) if resolver.learn(symlink):
+                    _MOVED_PATHS.add(state, 0, dataset_key(symlink.path), (symlink.path, b""))
+
+        _move_claims(state, placement)
+        dirty = deque(placement.dirty)
+        # While claims are still moving, a target's edges would change twice.
+        if not _MOVED_PATHS.is_due(state, _ANY_TIME):
+            output.messages = _drain(state, dirty, placement, resolver, now_ms)
+        for target in dirty:
+            _DIRTY.add(state, now_ms, dataset_key(target), target)
+
+        output.more = (
+            history.trim(state, now_ms - self._history_ms, _TRIMMED_PER_BATCH)
+            or _MOVED_PATHS.is_due(state, _ANY_TIME)
+            or _DIRTY.is_due(state, _ANY_TIME)
+        )
+        return output
+
+
+def _move_claims(state: State, placement: Placement) -> None:
+    budget = MOVES_PER_BATCH
+    while budget > 0 and (taken := _MOVED_PATHS.take(state, _ANY_TIME, 1)):
+        path, start = taken[0]
+        moved, resume = placement.move_users(path, start, budget)
+        budget -= max(moved, 1)
+        if resume is not None:
+            _MOVED_PATHS.add(state, 0, dataset_key(path), (path, resume))
+
+
+def _drain(
+    state: State, dirty: deque[Dataset], placement: Placement, resolver: Resolver, now_ms: int
+) -> list[EdgeChange]:
+    """Rebuild targets, those left by earlier batches first. What is not reached stays in `dirty`."""
+    writer = EdgeWriter(state, now_ms)
+    changes: list[EdgeChange] = []
+    work = 0
+    while work < WORK_PER_BATCH:
+        if left_over := _DIRTY.take(state, _ANY_TIME, 1):
+            target = left_over[0]
+        elif dirty:
+            target = dirty.popleft()
+        else:
+            break
+        said = [
+            (claim.job, Feed(resolver.node(feed.source), feed.links))
+            for claim in placement.live_claims(target)
+            for feed in claim.feeds
+        ]
+        changed = writer.replace(target, said)
+        work += _TARGET_WORK + _FEED_WORK * len(changed)
+        work += sum(_FEED_WORK + len(feed.links) for _, feed in said)
+        changes += changed
+    return changes

@@ -1,0 +1,154 @@
+"""Runs: gathering their events, deciding whether they count, and forgetting them."""
+
+from msgspec import Struct, field
+
+from streamproc.model.datasets import Dataset
+from streamproc.model.messages import Admitted, Stamp
+from streamproc.model.reports import Facts
+from streamproc.stages.inference import ClaimCache, merge_facts
+from streamproc.stages.slots import Candidate, Slots
+from streamproc.state.agenda import Agenda
+from streamproc.state.keys import number_key, text_key
+from streamproc.state.shared import Shared
+from streamproc.state.tables import State, Table
+
+MAX_DISTINCT_EVENTS = 256
+"""Past this, a run's older events are folded into one, so that an endless run stays cheap."""
+
+_NO_TIME = -(2**63)
+
+
+class Run(Struct, array_like=True):
+    owner: bytes
+    job_namespace: str
+    job_name: str
+    arrived_ms: int
+    latest: Stamp | None = None
+    """Of its latest event that did not fail."""
+    events: dict[bytes, int] = field(default_factory=dict)
+    """The digest of each distinct event's facts, with the latest time that they were said."""
+    completed: bool = False
+    failed: bool = False
+    streaming: bool = False
+    offered: list[tuple[Dataset, bytes]] = field(default_factory=list)
+    """Each target that it is a candidate for, with the digest of its claim."""
+    offered_as: Stamp | None = None
+
+    @property
+    def counts(self) -> bool:
+        # Spark sends FAIL and then COMPLETE for a write that failed.
+        return self.streaming or (self.completed and not self.failed)
+
+    @property
+    def candidates(self) -> dict[Dataset, Candidate]:
+        stamp = self.offered_as
+        return {target: Candidate(stamp, d) for target, d in self.offered} if stamp else {}
+
+    @property
+    def oldest_first(self) -> tuple[bytes, ...]:
+        return tuple(sorted(self.events, key=lambda digest: (self.events[digest], digest)))
+
+
+_RUNS = Table("run", Run, large=True)
+_FACTS = Shared("facts", Facts)
+_BY_ARRIVAL = Agenda("run-by-arrival", bytes)
+
+
+def stamp_of(message: Admitted) -> Stamp:
+    """Runs rank by event time, then by id. Whole ones may share both, or lack them."""
+    report = message.report
+    rank = number_key(_NO_TIME if report.time_us is None else report.time_us)
+    rank += text_key(report.run_id)
+    if report.phase == "whole":
+        rank += report.facts.digest
+    return Stamp(rank, report.run_id, report.time_us, message.origin, message.source)
+
+
+class Runs:
+    """A lane's remembered runs during one batch."""
+
+    def __init__(self, state: State, slots: Slots, now_ms: int) -> None:
+        self._state = state
+        self._slots = slots
+        self._now_ms = now_ms
+        self._runs = state[_RUNS]
+        self._changing: dict[bytes, Run] = {}
+
+    def add(self, message: Admitted) -> None:
+        report, run = message.report, self._run(message)
+        run.arrived_ms = self._now_ms
+        run.streaming |= report.streaming
+        if report.phase == "failed":
+            run.failed = True
+            return
+        run.completed |= report.phase == "complete"
+        stamp = stamp_of(message)
+        if run.latest is None or stamp.rank > run.latest.rank:
+            run.latest = stamp
+        self._remember(run, report.facts, _NO_TIME if report.time_us is None else report.time_us)
+        if len(run.events) > MAX_DISTINCT_EVENTS:
+            self._fold_oldest(run)
+
+    def flush(self, cache: ClaimCache) -> None:
+        """Store the runs that changed, and bring their slots up to date."""
+        for key, run in self._changing.items():
+            self._revise(run, cache)
+            self._runs.put(key, run)
+
+    def forget(self, arrived_until_ms: int, limit: int) -> bool:
+        """Forget the runs that have been silent since then. True if more may be due."""
+        due = _BY_ARRIVAL.take(self._state, arrived_until_ms, limit)
+        for key in due:
+            run = self._runs.get(key)
+            assert run is not None
+            if run.arrived_ms > arrived_until_ms:
+                _BY_ARRIVAL.add(self._state, run.arrived_ms, key, key)
+                continue
+            for target, candidate in run.candidates.items():
+                self._slots.confirm(run.owner, target, candidate)
+            for digest in run.events:
+                _FACTS.release(self._state, run.owner + digest)
+            self._runs.delete(key)
+        return len(due) == limit
+
+    def _run(self, message: Admitted) -> Run:
+        report = message.report
+        key = message.owner + text_key(report.run_id)
+        if (run := self._changing.get(key) or self._runs.get(key)) is None:
+            run = Run(message.owner, report.job_namespace, report.job_name, self._now_ms)
+            _BY_ARRIVAL.add(self._state, self._now_ms, key, key)
+        self._changing[key] = run
+        return run
+
+    def _remember(self, run: Run, facts: Facts, time_us: int) -> None:
+        if facts.digest not in run.events:
+            _FACTS.hold(self._state, run.owner + facts.digest, facts)
+        run.events[facts.digest] = max(time_us, run.events.get(facts.digest, time_us))
+
+    def _merged(self, run: Run, digests: tuple[bytes, ...]) -> Facts:
+        return merge_facts(_FACTS.get(self._state, run.owner + digest) for digest in digests)
+
+    def _fold_oldest(self, run: Run) -> None:
+        oldest = run.oldest_first[: MAX_DISTINCT_EVENTS // 2]
+        folded, time_us = self._merged(run, oldest), run.events[oldest[-1]]
+        for digest in oldest:
+            del run.events[digest]
+            _FACTS.release(self._state, run.owner + digest)
+        self._remember(run, folded, time_us)
+
+    def _revise(self, run: Run, cache: ClaimCache) -> None:
+        before = run.candidates
+        run.offered, run.offered_as = [], run.latest
+        if run.counts and (stamp := run.latest):
+            digests = run.oldest_first
+            claims = cache.claims(
+                run.job_namespace, run.job_name, digests, lambda: self._merged(run, digests)
+            )
+            for target, claim in claims.items():
+                run.offered.append((target, claim.digest))
+                if before.get(target) == Candidate(stamp, claim.digest):
+                    del before[target]
+                else:
+                    self._slots.offer(run.owner, target, stamp, claim)
+        for target, candidate in before.items():
+            self._slots.retract(run.owner, target, candidate)

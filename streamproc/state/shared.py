@@ -1,0 +1,33 @@
+"""Values that many rows refer to, stored once."""
+
+from typing import Generic
+
+from streamproc.state.tables import State, Table, V
+
+
+class Shared(Generic[V]):
+    """A value stays while something holds it. Equal keys must mean equal values."""
+
+    def __init__(self, name: str, value_type: type[V]) -> None:
+        self._values = Table(name, value_type, large=True)
+        self._holders = Table(f"{name}-holders", int)
+
+    def hold(self, state: State, key: bytes, value: V) -> None:
+        holders = state[self._holders].get(key) or 0
+        if not holders:
+            state[self._values].put(key, value)
+        state[self._holders].put(key, holders + 1)
+
+    def release(self, state: State, key: bytes) -> None:
+        holders = state[self._holders].get(key)
+        assert holders, "released more often than held"
+        if holders > 1:
+            state[self._holders].put(key, holders - 1)
+        else:
+            state[self._holders].delete(key)
+            state[self._values].delete(key)
+
+    def get(self, state: State, key: bytes) -> V:
+        value = state[self._values].get(key)
+        assert value is not None, "read after its last release"
+        return value
