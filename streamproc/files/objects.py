@@ -1,0 +1,78 @@
+"""Where a JSON object ends and what it is, at the speed of msgspec's decoder."""
+
+import re
+from collections.abc import Sequence
+from enum import Enum, auto
+
+import msgspec
+from msgspec import Raw
+
+_DUMP_KEYS = ("topic", "partition", "offset", "value")
+_ERROR_OFFSET = re.compile(r"\(byte (\d+)\)")
+_LONGEST_TOKEN = len(r"\ud83d\ude00")
+_BLANK_CONTROLS = bytes.maketrans(bytes(range(32)), b" " * 32)
+_FIRST_LOOK_BYTES = 16 * 1024
+
+
+class Kind(Enum):
+    EVENT = auto()
+    DUMP = auto()
+    OTHER = auto()
+    """Valid JSON that is neither."""
+    BROKEN = auto()
+    UNFINISHED = auto()
+
+
+class Objects:
+    """An object is an event if one of its own keys, not a nested one, is a format's marker."""
+
+    def __init__(self, markers: Sequence[bytes]) -> None:
+        keys = [marker.decode().strip('"') for marker in markers]
+        names = {f"key{i}": key for i, key in enumerate(dict.fromkeys([*keys, *_DUMP_KEYS]))}
+        shape = msgspec.defstruct("Keys", [(name, Raw, None) for name in names], rename=names)
+        self._decode = msgspec.json.Decoder(shape).decode
+        self._marker_count = len(set(keys))
+        self._marker = re.compile(rb"(?:%b)\s*:" % b"|".join(map(re.escape, markers)))
+
+    def has_marker(self, text: bytes | bytearray) -> bool:
+        """Whether text that is no valid JSON looks like a part of an event."""
+        return self._marker.search(text) is not None
+
+    def kind_of(self, text: bytes | bytearray) -> Kind:
+        try:
+            values = msgspec.structs.astuple(self._decode(text))
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            return Kind.BROKEN
+        if any(values[: self._marker_count]):
+            return Kind.EVENT
+        # A dump that lacks one key is still a dump, so that its error can name that key.
+        return Kind.DUMP if values[self._marker_count :].count(None) <= 1 else Kind.OTHER
+
+    def measure(self, data: bytearray, start: int = 0) -> tuple[Kind, int]:
+        """The kind of the object that opens at `start`, and its size if it is whole."""
+        look = _FIRST_LOOK_BYTES
+        while True:
+            # Flink leaves newlines and tabs in its strings unescaped.
+            text = data[start : start + look].translate(_BLANK_CONTROLS)
+            kind, size = self._measure(text)
+            if kind is not Kind.UNFINISHED or start + look >= len(data):
+                return kind, size
+            look *= 4
+
+    def _measure(self, text: bytearray) -> tuple[Kind, int]:
+        size = len(text)
+        try:
+            self._decode(text)
+        except (UnicodeDecodeError, RecursionError):
+            return Kind.BROKEN, 0
+        except msgspec.DecodeError as error:
+            # The decoder tells where it stopped only in its message.
+            offset = _ERROR_OFFSET.search(str(error))
+            if offset is None:
+                return Kind.UNFINISHED, 0
+            if "trailing characters" not in str(error):
+                cut_short = size - int(offset[1]) < _LONGEST_TOKEN
+                return (Kind.UNFINISHED if cut_short else Kind.BROKEN), 0
+            size = int(offset[1]) - 1
+        del text[text.rindex(b"}", 0, size) + 1 :]
+        return self.kind_of(text), len(text)

@@ -1,0 +1,62 @@
+"""From the paths that were typed to the files that they name."""
+
+import os
+from collections.abc import Iterator, Sequence
+
+from streamproc.files.items import InputError, Notice
+
+STDIN = "-"
+
+
+def find_files(paths: Sequence[str]) -> list[str | Notice]:
+    """Every file to read, in order, with a notice in place of what cannot be listed."""
+    found: list[str | Notice] = []
+    for path in paths:
+        if path != STDIN:
+            _require(path)
+        if path != STDIN and os.path.isdir(path):
+            found += list(_walk(path)) or [Notice(path, "the folder holds no files", False)]
+        else:
+            found.append(path)
+    return found
+
+
+def total_bytes(paths: Sequence[str]) -> int | None:
+    """The size on disk of all that `read_paths` would read; None if some of it is a stream."""
+    files = [path for path in find_files(paths) if isinstance(path, str)]
+    if any(path == STDIN or not os.path.isfile(path) for path in files):
+        return None
+    return sum(map(os.path.getsize, files))
+
+
+def printable(path: str) -> str:
+    """A file's name need not be UTF-8, but a record's topic must."""
+    return os.fsencode(path).decode(errors="backslashreplace")
+
+
+def _require(path: str) -> None:
+    try:
+        os.stat(path)
+    except PermissionError:
+        pass  # It may well exist. Reading it gives a notice.
+    except OSError as error:
+        raise InputError(f"{printable(path)}: {error.strerror}") from None
+
+
+def _walk(root: str) -> Iterator[str | Notice]:
+    visited: set[str] = set()
+    pending = [root]
+    while pending:
+        path = pending.pop()
+        if not os.path.isdir(path):
+            # A pipe that nobody asked for by name could make the run wait for ever.
+            if os.path.isfile(path) or not os.path.exists(path):
+                yield path
+        elif (real := os.path.realpath(path)) not in visited:
+            visited.add(real)
+            try:
+                names = sorted(os.listdir(path), reverse=True)
+            except OSError as error:
+                yield Notice(printable(path), f"cannot be read: {error.strerror}", True)
+            else:
+                pending += [os.path.join(path, name) for name in names if name[0] != "."]
