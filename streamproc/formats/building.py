@@ -1,0 +1,27 @@
+"""Parts of a report that several formats build alike."""
+
+from collections.abc import Iterable, Mapping
+
+from streamproc.model.datasets import Dataset, Link, merge_links
+from streamproc.model.digests import digest_of
+from streamproc.model.reports import Facts, Feed
+
+
+def sorted_feeds(links: Mapping[Dataset, Iterable[Link]]) -> tuple[Feed, ...]:
+    return tuple(Feed(source, merge_links(links[source])) for source in sorted(links))
+
+
+def short_digest(value: object) -> str:
+    """Tells apart the jobs that have no name of their own."""
+    return digest_of(value).hex()[:12]
+
+
+def why_no_lineage(facts: Facts, *, finished: bool) -> str | None:
+    """Until a run has finished, a later event may still name its outputs."""
+    if facts.declared:
+        return None
+    if not facts.mentions:
+        return "no datasets"
+    if finished and all(mention.read and not mention.written for mention in facts.mentions):
+        return "read only"
+    return None

@@ -1,0 +1,74 @@
+"""What a format provides, and what it is given."""
+
+from collections.abc import Callable, Set
+
+from msgspec import Struct
+
+from streamproc.config.settings import Limits
+from streamproc.model.datasets import Dataset
+from streamproc.model.records import BadRecord
+from streamproc.model.reports import Parsed
+from streamproc.naming import spell, without_credentials
+
+Reader = Callable[[bytes], Parsed]
+
+_MAX_BYTES_PER_CHARACTER = 4
+
+
+class Context(Struct, frozen=True):
+    """The settings of the source that is being read, and the checks of its limits."""
+
+    hive_namespace: str
+    limits: Limits
+
+    def dataset(self, namespace: str, name: str) -> Dataset:
+        """The dataset in its one spelling, free of credentials."""
+        # Before, so that spelling is quick; and after, since it can lengthen a name.
+        self._check_dataset(namespace, name)
+        dataset = spell(namespace, name)
+        self._check_dataset(dataset.namespace, dataset.name)
+        return dataset
+
+    def address(self, text: str, what: str) -> str:
+        """A URL that is not a dataset's, free of credentials."""
+        self.check_name(text, what)
+        return without_credentials(text)
+
+    def job_name(self, name: str) -> str:
+        return self.address(name, "the job's name") if "://" in name else name
+
+    def check_name(self, name: str, what: str) -> None:
+        limit = self.limits.name_bytes
+        if len(name) * _MAX_BYTES_PER_CHARACTER > limit and len(name.encode()) > limit:
+            raise BadRecord("name too long", f"{what} is over limits.name_bytes ({limit:,})")
+
+    def check_links(self, count: int, where: str, name_length: int = 0) -> None:
+        """Call this before building links: a small event can describe very many.
+
+        `name_length` is that of all their column names, each counted once per link.
+        """
+        if count > (limit := self.limits.column_links):
+            message = f"{where}: {count:,} links are over limits.column_links ({limit:,})"
+            raise BadRecord("too many links", message)
+        if name_length > (limit := self.limits.event_bytes):
+            message = f"{where}: the links' column names are over limits.event_bytes ({limit:,})"
+            raise BadRecord("too many links", message)
+
+    def _check_dataset(self, namespace: str, name: str) -> None:
+        self.check_name(namespace, "a dataset's namespace")
+        self.check_name(name, "a dataset's name")
+
+
+class Format(Struct, frozen=True, kw_only=True):
+    name: str
+    markers: tuple[str, ...]
+    """Top-level keys that tell its events, even broken ones, from other JSON in a log."""
+    claims: Callable[[Set[str]], bool]
+    """Whether a JSON object with these top-level keys is meant as one of its events."""
+    reader: Callable[[Context], Reader]
+    """Makes the function that parses an event. It is called once per parser."""
+
+
+def invalid(problem: str, path: str) -> BadRecord:
+    """A fault in one field, worded as msgspec words those that it finds."""
+    return BadRecord("invalid event", f"{problem} - at `{path}`")

@@ -1,0 +1,144 @@
+"""From a record's vertices and edges to tables and column links."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from streamproc.formats.building import short_digest, sorted_feeds
+from streamproc.formats.format import Context, invalid
+from streamproc.model.datasets import WHOLE_TABLE, Dataset, Link, LinkKind
+from streamproc.model.reports import Facts, Feed, Lineage, Mention
+
+_KINDS: dict[str, LinkKind] = {"PROJECTION": "direct", "PREDICATE": "indirect"}
+# A result's label, such as `alias.column` or `sum(a.x) + sum(b.y)`, does not fit this.
+_QUALIFIED_COLUMN = re.compile(r"([^.\s()]+\.[^.\s()]+)\.(.+)", re.DOTALL)
+_STAND_IN_FOR_NO_TABLE = "_dummy_database._dummy_table"
+
+
+class _Metadata(Struct, rename="camel", gc=False):
+    table_name: str | None = None
+
+
+class Vertex(Struct, rename="camel", gc=False):
+    id: int
+    vertex_id: str
+    vertex_type: str = "COLUMN"
+    metadata: _Metadata | None = None
+
+
+class Edge(Struct, rename="camel", gc=False):
+    sources: list[int]
+    targets: list[int]
+    edge_type: str
+
+
+class Graph(Struct):
+    engine: str
+    is_query: bool
+    edges: list[Edge]
+    vertices: list[Vertex]
+
+
+class Written(Struct, frozen=True, array_like=True):
+    dataset: Dataset
+    facts: Facts
+    digest: str
+    """Of its sources and links."""
+
+
+class _Column(NamedTuple):
+    table: Dataset
+    name: str
+    """WHOLE_TABLE where no one column is meant, as in count(*)."""
+
+
+class _Flow(NamedTuple):
+    """An edge between real columns: every source feeds every target."""
+
+    sources: set[_Column]
+    targets: set[_Column]
+    kind: LinkKind
+
+
+def read_graph(context: Context, graph: Graph) -> tuple[tuple[Written, ...], Facts]:
+    """The tables that were written or, where there are none, the facts of what was read."""
+    columns = {vertex.id: _column(context, vertex) for vertex in graph.vertices}
+    flows = [_flow(edge, f"$.edges[{at}]", columns) for at, edge in enumerate(graph.edges)]
+    if graph.is_query or not any(flow.targets for flow in flows):
+        return (), Facts(graph.engine, _reads(flows))
+
+    context.check_links(
+        sum(len(flow.sources) * len(flow.targets) for flow in flows),
+        "`$.edges`",
+        sum(_name_length(flow) for flow in flows),
+    )
+    links: dict[Dataset, dict[Dataset, list[Link]]] = defaultdict(lambda: defaultdict(list))
+    for flow in flows:
+        for target in flow.targets:
+            into = links[target.table]
+            for source in flow.sources:
+                between = into[source.table]
+                if source.name != WHOLE_TABLE:
+                    between.append(Link(source.name, target.name, flow.kind))
+    written = (_written(graph.engine, table, sorted_feeds(links[table])) for table in sorted(links))
+    return tuple(written), Facts(graph.engine)
+
+
+def _column(context: Context, vertex: Vertex) -> _Column | None:
+    """None for a vertex that is only a label in a result."""
+    name = vertex.vertex_id.lower()
+    if vertex.metadata and vertex.metadata.table_name:
+        table = vertex.metadata.table_name.lower()
+        name = name.removeprefix(f"{table}.")
+    elif vertex.vertex_type == "TABLE":
+        table, name = name, WHOLE_TABLE
+    elif qualified := _QUALIFIED_COLUMN.fullmatch(name):
+        table, name = qualified.groups()
+    else:
+        return None
+    if table == _STAND_IN_FOR_NO_TABLE:
+        return None
+    return _Column(context.dataset(context.hive_namespace, table), name)
+
+
+def _flow(edge: Edge, path: str, columns: Mapping[int, _Column | None]) -> _Flow:
+    def look_up(ids: list[int], side: str) -> set[_Column]:
+        try:
+            return {column for id in ids if (column := columns[id])}
+        except KeyError:
+            raise invalid("Expected the id of a vertex", f"{path}.{side}") from None
+
+    if not (kind := _KINDS.get(edge.edge_type)):
+        raise invalid("Expected PROJECTION or PREDICATE", f"{path}.edgeType")
+    targets = look_up(edge.targets, "targets")
+    if kind == "indirect":
+        # A predicate points at every column of its select, which says no more than this.
+        targets = {_Column(target.table, WHOLE_TABLE) for target in targets}
+    return _Flow(look_up(edge.sources, "sources"), targets, kind)
+
+
+def _name_length(flow: _Flow) -> int:
+    sources = sum(len(column.name) for column in flow.sources)
+    targets = sum(len(column.name) for column in flow.targets)
+    return sources * len(flow.targets) + targets * len(flow.sources)
+
+
+def _reads(flows: list[_Flow]) -> tuple[Mention, ...]:
+    used: dict[Dataset, set[str]] = defaultdict(set)
+    for flow in flows:
+        for source in flow.sources:
+            used[source.table].add(source.name)
+    return tuple(
+        Mention(table, read=True, columns_read=tuple(sorted(used[table] - {WHOLE_TABLE})))
+        for table in sorted(used)
+    )
+
+
+def _written(engine: str, table: Dataset, feeds: tuple[Feed, ...]) -> Written:
+    # Hive leaves temporary tables out, so no sources means unknown, and must erase nothing.
+    declared = (Lineage(table, feeds),) if feeds else None
+    facts = Facts(engine, (Mention(table, written=True),), declared)
+    return Written(table, facts, short_digest(feeds))

@@ -1,0 +1,87 @@
+"""One report per table that a record wrote, or one for what a query read."""
+
+from functools import partial
+
+import msgspec
+from msgspec import Struct
+
+from streamproc.formats.format import Context, invalid
+from streamproc.formats.hive.graph import Edge, Graph, Vertex, Written, read_graph
+from streamproc.formats.hive.statement import Statement, read_statement
+from streamproc.formats.reruns import RerunCache
+from streamproc.model.reports import Parsed, Partition, Report
+
+
+class _Record(Struct, rename="camel"):
+    edges: list[Edge]
+    vertices: list[Vertex]
+    query_text: str | None = None
+    user: str | None = None
+    timestamp: int | None = None
+    # Hive's own
+    engine: str | None = None
+    database: str | None = None
+    duration: int | None = None
+    # Impala's own
+    query_id: str | None = None
+    end_time: int | None = None
+    operation_type: str | None = None
+
+    @property
+    def is_impala(self) -> bool:
+        return self.engine is None and (self.query_id is not None or self.end_time is not None)
+
+    @property
+    def end_us(self) -> int | None:
+        if self.end_time:
+            time_us, path = self.end_time * 1_000_000, "$.endTime"
+        elif self.timestamp is not None:
+            time_us, path = (self.timestamp * 1_000 + (self.duration or 0)) * 1_000, "$.timestamp"
+        else:
+            return None
+        if time_us.bit_length() > 63:
+            raise invalid("Expected epoch seconds that fit in 64 bits as microseconds", path)
+        return time_us
+
+
+_decode = msgspec.json.Decoder(_Record).decode
+
+
+class HiveReader:
+    def __init__(self, context: Context) -> None:
+        self._namespace = context.address(context.hive_namespace, "hive.namespace")
+        self._graphs = RerunCache(partial(read_graph, context))
+
+    def __call__(self, value: bytes) -> Parsed:
+        record = _decode(value)
+        statement = read_statement(record.query_text or "")
+        is_query = statement.is_query or record.operation_type == "SELECT"
+        engine = "impala" if record.is_impala else "hive"
+        written, read = self._graphs.get(Graph(engine, is_query, record.edges, record.vertices))
+
+        if written:
+            return Parsed(tuple(self._write(record, statement, table) for table in written))
+        if record.operation_type == "CREATETABLE":
+            return Parsed((), "no datasets")
+        if not is_query and (statement.is_write or not record.edges):
+            return Parsed((), "empty write")
+        name, run_id = record.user or "select", record.query_id or ""
+        report = Report(self._namespace, name, run_id, record.end_us, "whole", read)
+        return Parsed((report,), "select")
+
+    def _write(self, record: _Record, statement: Statement, table: Written) -> Report:
+        clauses = statement.clauses_for(table.dataset.name, record.database)
+        time_us = record.end_us
+        # With no time, nothing can say which of two replacements is the newer.
+        replaces = time_us is not None and clauses and all(clause.replaces for clause in clauses)
+        name = table.dataset.name if replaces else f"{table.dataset.name}#{table.digest}"
+        partitions = sorted({clause.partition for clause in clauses if clause.partition})
+        return Report(
+            self._namespace,
+            name,
+            record.query_id or "",
+            time_us,
+            "whole",
+            table.facts,
+            partitions=tuple(Partition(table.dataset, values) for values in partitions),
+        )

@@ -1,0 +1,110 @@
+"""What only a statement's text says: whether it replaces a table, and in which partition.
+
+This is no SQL parser. Text that it does not recognise replaces nothing.
+"""
+
+import re
+
+from msgspec import Struct
+
+PartitionValues = tuple[tuple[str, str], ...]
+
+# Each alternative also matches when it is never closed, so the text is scanned once.
+_QUOTED_OR_COMMENT = re.compile(
+    r"""'[^'\\]*(?:\\.[^'\\]*)*(')?|"[^"\\]*(?:\\.[^"\\]*)*(")?|`[^`]*(`)?"""
+    r"|--[^\r\n]*()|/\*.*?(?:(\*/)|\Z)",
+    re.DOTALL,
+)
+_PLAIN_NAME = re.compile(r"`[\w.]+`")
+
+# These read the skeleton: lower case, single spaces, no comments, and '0', '1' for literals.
+_TABLE = r"(?P<table>[\w`]+(?: ?\. ?[\w`]+)*)"
+_DEFINITION = re.compile(
+    r"(?:create (?:or replace )?(?:(?:temporary|external|managed|transactional|materialized) )*"
+    rf"(?:table|view)|alter view) (?P<conditional>if not exists )?{_TABLE}"
+)
+_INSERT = re.compile(
+    rf"insert (?:into|(?P<overwrite>overwrite)) (?!(?:local )?directory ?')(?:table )?{_TABLE}"
+    r"(?: ?\([^()]*\))?(?P<partial> ?partition\b(?: ?\((?P<partition>[^()]*)\))?| if not exists)?"
+)
+_QUERY = re.compile(r"[( ]*(?:select|with|from|values|insert overwrite (?:local )?directory)\b")
+_WRITE = re.compile(r"(?:create|alter|insert|upsert|update|delete|merge)\b")
+_INSERT_ANYWHERE = re.compile(r"\b(?:insert|upsert) (?!overwrite (?:local )?directory ?')")
+_STATIC_VALUE = re.compile(r" ?`?(\w+)`? ?= ?(?:(?:date|timestamp)? ?'(\d+)'|(-?[\w.]+)) ?")
+
+
+class Clause(Struct, frozen=True):
+    """One place where the statement names a table that it writes."""
+
+    replaces: bool
+    partition: PartitionValues = ()
+
+
+class Statement(Struct, frozen=True):
+    """It is neither a query nor a write where the text is missing or unclear."""
+
+    is_query: bool = False
+    is_write: bool = False
+    clauses: dict[str, list[Clause]] = {}
+    """By the table's name as it was typed, with or without its database."""
+
+    def clauses_for(self, table: str, current_database: str | None) -> list[Clause]:
+        database, _, bare = table.partition(".")
+        clauses = self.clauses.get(table, [])
+        # Impala does not say which database is current, and writes one table a statement.
+        if current_database is None or current_database.lower() == database:
+            return clauses + self.clauses.get(bare, [])
+        return clauses
+
+
+class _NeverClosed(Exception):
+    pass
+
+
+def read_statement(text: str) -> Statement:
+    try:
+        skeleton, literals = _skeleton(text)
+    except _NeverClosed:
+        return Statement()
+    if definition := _DEFINITION.match(skeleton):
+        clause = Clause(replaces=not definition["conditional"])
+        return Statement(is_write=True, clauses={_table(definition): [clause]})
+
+    clauses: dict[str, list[Clause]] = {}
+    for insert in _INSERT.finditer(skeleton):
+        replaces = bool(insert["overwrite"]) and not insert["partial"]
+        partition = _static_values(insert["partition"], literals) if insert["partition"] else ()
+        clauses.setdefault(_table(insert), []).append(Clause(replaces, partition))
+    if clauses:
+        return Statement(is_write=True, clauses=clauses)
+    if _QUERY.match(skeleton):
+        inserts = "sert " in skeleton and bool(_INSERT_ANYWHERE.search(skeleton))
+        return Statement(is_query=not inserts, is_write=inserts)
+    return Statement(is_write=bool(_WRITE.match(skeleton)))
+
+
+def _skeleton(text: str) -> tuple[str, list[str]]:
+    literals: list[str] = []
+
+    def stand_in(match: re.Match[str]) -> str:
+        if match.lastindex is None:
+            raise _NeverClosed
+        found = match[0]
+        if found[0] in "-/":
+            return " "
+        if found[0] == "`":
+            return found if _PLAIN_NAME.fullmatch(found) else "`?`"
+        literals.append(found[1:-1])
+        return f"'{len(literals) - 1}'"
+
+    return " ".join(_QUOTED_OR_COMMENT.sub(stand_in, text).lower().split()), literals
+
+
+def _table(match: re.Match[str]) -> str:
+    return match["table"].replace("`", "").replace(" ", "")
+
+
+def _static_values(partition: str, literals: list[str]) -> PartitionValues:
+    """A dynamic column has no value here, and is left out."""
+    static = filter(None, map(_STATIC_VALUE.fullmatch, partition.split(",")))
+    return tuple(sorted((found[1], found[3] or literals[int(found[2])]) for found in static))

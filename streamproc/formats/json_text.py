@@ -1,0 +1,53 @@
+"""What is done to an event's JSON before its format is known."""
+
+import json
+from codecs import BOM_UTF8
+from collections.abc import Set
+from itertools import accumulate
+
+import msgspec
+
+from streamproc.model.records import BadRecord
+
+_decode_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
+_NOT_OPENING = bytes(set(range(256)) - set(b"[{"))
+_AS_SIGNED_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
+
+
+def open_object(value: bytes, max_depth: int) -> tuple[bytes, Set[str]]:
+    """The event as strict JSON, and its top-level keys."""
+    value = value.removeprefix(BOM_UTF8)
+    if _is_deeper(value, max_depth):
+        raise BadRecord("nested too deeply", f"over limits.json_depth ({max_depth:,} levels)")
+    try:
+        return value, _decode_object(value).keys()
+    except msgspec.DecodeError:
+        value = _made_strict(value)
+        return value, _decode_object(value).keys()
+
+
+def _is_deeper(value: bytes, limit: int) -> bool:
+    if len(value.translate(None, _NOT_OPENING)) <= limit:
+        return False
+    unescaped = value.replace(b"\\\\", b"").replace(b'\\"', b"")
+    structure = unescaped.translate(_AS_SIGNED_STEPS, _NOT_STRUCTURE).replace(b'""', b"")
+    outside_strings = b"".join(structure.split(b'"')[::2])
+    return any(map(limit.__lt__, accumulate(memoryview(outside_strings).cast("b"))))
+
+
+def _made_strict(value: bytes) -> bytes:
+    """Flink's agent leaves newlines and tabs raw in strings, and Python's clients write NaN."""
+    try:
+        event = json.loads(value.decode(), strict=False, parse_constant=lambda _: None)
+    except json.JSONDecodeError as error:
+        problem = error.msg.removesuffix(" at")
+        raise BadRecord("invalid JSON", f"{problem} at character {error.pos + 1}") from None
+    except UnicodeDecodeError:
+        raise
+    except ValueError:
+        raise BadRecord("invalid JSON", "a number has too many digits") from None
+    if not isinstance(event, dict):
+        raise BadRecord("invalid event", "an event is a JSON object, and this is not one")
+    return json.dumps(event, ensure_ascii=False).encode(errors="replace")

@@ -1,0 +1,76 @@
+"""Finds an event's format, and turns every way that reading it can fail into a BadRecord."""
+
+import re
+from collections.abc import Set
+
+import msgspec
+from msgspec import msgpack
+
+from streamproc.config.settings import Limits
+from streamproc.formats.format import Context, Format, Reader
+from streamproc.formats.json_text import open_object
+from streamproc.formats.registry import BUILT_IN, all_formats
+from streamproc.model.records import BadRecord
+from streamproc.model.reports import Parsed, Report
+
+_INT64 = range(-(2**63), 2**63)
+_QUOTED_VALUE = re.compile(r"\A(Invalid (?:enum )?value) .*?( - at `\$[^`]*`)?\Z", re.DOTALL)
+
+
+class Parser:
+    def __init__(self, hive_namespace: str, limits: Limits) -> None:
+        self._context = Context(hive_namespace, limits)
+        self._readers: dict[int, Reader] = {}
+
+    def parse(self, value: bytes) -> Parsed:
+        """Read one event of any format. Whatever the bytes, this raises only BadRecord."""
+        try:
+            parsed = self._read(*open_object(value, self._context.limits.json_depth))
+        except msgspec.ValidationError as error:
+            raise BadRecord("invalid event", _QUOTED_VALUE.sub(r"\1\2", str(error))) from None
+        except msgspec.DecodeError as error:
+            raise BadRecord("invalid JSON", str(error)) from None
+        except UnicodeDecodeError as error:
+            raise BadRecord("invalid UTF-8", f"the event is not UTF-8: {error.reason}") from None
+        except RecursionError:
+            raise BadRecord("nested too deeply", "over Python's recursion limit") from None
+        for report in parsed.reports:
+            self._check(report)
+        return parsed
+
+    def _read(self, value: bytes, keys: Set[str]) -> Parsed:
+        for number, format in enumerate(all_formats()):
+            try:
+                if format.claims(keys):
+                    if number not in self._readers:
+                        self._readers[number] = self._reader(format)
+                    return self._readers[number](value)
+            except (BadRecord, msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+                raise
+            except Exception as error:
+                # Only its type: its text may quote the event.
+                message = f"the {format.name} format raised {type(error).__name__}"
+                raise BadRecord("parser failed", message) from error
+        names = ", ".join(format.name for format in all_formats())
+        raise BadRecord("unknown format", f"its top-level keys fit none of: {names}")
+
+    def _reader(self, format: Format) -> Reader:
+        read = format.reader(self._context)
+        if format in BUILT_IN:
+            return read
+        return lambda value: _type_checked(read(value))
+
+    def _check(self, report: Report) -> None:
+        self._context.check_name(report.job_namespace, "the job's namespace")
+        self._context.check_name(report.job_name, "the job's name")
+        self._context.check_name(report.run_id, "the run's id")
+        if (report.time_us or 0) not in _INT64:
+            raise BadRecord("invalid event", "its time in microseconds does not fit in 64 bits")
+
+
+def _type_checked(parsed: Parsed) -> Parsed:
+    """A plug-in's mistake must show here, and not in a later stage that it would stop."""
+    try:
+        return msgpack.decode(msgpack.encode(parsed), type=Parsed)
+    except msgspec.ValidationError as error:
+        raise TypeError from error
