@@ -1,0 +1,175 @@
+"""Drives the three stages, with one commit a batch."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeVar
+
+from streamproc.config.settings import Config, Source
+from streamproc.embedded.batches import Item, batches
+from streamproc.embedded.dead_letters import DEAD_LETTER_LANE, DEAD_LETTERS, dead_letter_key
+from streamproc.embedded.results import Result, Totals
+from streamproc.files import Idle
+from streamproc.model.records import DEAD_LETTER, FILE_PARTITION, DeadLetter, Record
+from streamproc.stages.chunks import Unfinished, unfinished
+from streamproc.stages.graph import Graph
+from streamproc.stages.graph_tables import GRAPH_LANE
+from streamproc.stages.ingest import Ingest
+from streamproc.stages.jobs import Jobs
+from streamproc.stages.stage import Stage
+from streamproc.state.rocks import Database
+from streamproc.state.tables import State
+
+In = TypeVar("In")
+Out = TypeVar("Out")
+
+INGEST_LANES = "ingest/"
+JOBS_LANE = "jobs/0"
+SWEEP_EVERY_MS = 10_000
+"""How often an ingest lane with no input is called, so that its unfinished chunks expire."""
+
+
+def wall_clock_ms() -> int:
+    return time.time_ns() // 1_000_000
+
+
+class Runtime:
+    """Takes batches of records through ingest, jobs and graph. Use it from one thread at a time.
+
+    Each batch goes through three steps:
+
+    1. The stages work on it. A crash here leaves no trace.
+    2. `deliver` gets the result, and must have written it out when it returns. A crash after
+       this repeats the result when the input is read again.
+    3. Every lane's changes and the dead letters are committed together.
+
+    If `deliver` or the commit raises, the state is as before, and the batch can be given again.
+    """
+
+    def __init__(
+        self,
+        database: Database,
+        config: Config,
+        deliver: Callable[[Result], None],
+        clock_ms: Callable[[], int] = wall_clock_ms,
+    ) -> None:
+        self.totals = Totals()
+        self._database = database
+        self._config = config
+        self._deliver = deliver
+        self._clock_ms = clock_ms
+        self._start_stages()
+
+    def run(self, items: Iterable[Item | Idle]) -> None:
+        """Process a stream to its end."""
+        for batch in batches(items):
+            self.process(batch)
+
+    def process(self, batch: Sequence[Item] = ()) -> None:
+        """Commit a batch, then any work that it leaves over. An empty one does what is due."""
+        try:
+            while self._step(batch):
+                batch = ()
+        except BaseException:
+            self._start_stages()  # what they remember may be ahead of the state
+            raise
+
+    def unfinished(self) -> Iterator[Unfinished]:
+        """The chunked records that still wait for slices."""
+        for lane in sorted(self._ingests):
+            yield from unfinished(State(self._database.lane(lane)))
+
+    def _start_stages(self) -> None:
+        self._jobs = Jobs(self._config)
+        self._graph = Graph(self._config)
+        self._ingests = {
+            lane: Ingest(self._config, self._source_of_lane(lane))
+            for lane in self._database.lane_names()
+            if lane.startswith(INGEST_LANES)
+        }
+        self._lanes_with_more: set[str] = set()
+        self._next_sweep_ms = 0
+
+    def _step(self, batch: Sequence[Item]) -> bool:
+        """One commit. Says whether work is left over."""
+        step = _Step(self._database, self._clock_ms())
+        step.refuse([item for item in batch if isinstance(item, DeadLetter)])
+        by_lane = self._route(item for item in batch if isinstance(item, Record))
+        admitted = [
+            message
+            for lane in sorted({*by_lane, *self._due_lanes(step.now_ms)})
+            for message in step.call(lane, self._ingests[lane], by_lane.get(lane, ()))
+        ]
+        claims = step.call(JOBS_LANE, self._jobs, admitted)
+        step.result.changes = step.call(GRAPH_LANE, self._graph, claims)
+
+        changes = step.state_changes()
+        self._deliver(step.result)
+        if changes:
+            self._database.write(changes, sync=True)
+
+        self.totals.add(step.result)
+        self._lanes_with_more = step.lanes_with_more
+        return bool(step.lanes_with_more)
+
+    def _due_lanes(self, now_ms: int) -> Iterable[str]:
+        if now_ms < self._next_sweep_ms:
+            return self._lanes_with_more & self._ingests.keys()
+        self._next_sweep_ms = now_ms + SWEEP_EVERY_MS
+        return self._ingests
+
+    def _route(self, records: Iterable[Record]) -> dict[str, list[Record]]:
+        lanes: dict[tuple[str, int], str] = {}
+        by_lane: dict[str, list[Record]] = defaultdict(list)
+        for record in records:
+            if (place := (record.topic, record.partition)) not in lanes:
+                lanes[place] = self._open_lane(*place)
+            by_lane[lanes[place]].append(record)
+        return by_lane
+
+    def _open_lane(self, topic: str, partition: int) -> str:
+        if partition == FILE_PARTITION:
+            source, partition = self._config.intake, 0
+        else:
+            source = self._config.source_of(topic)
+        lane = f"{INGEST_LANES}{source.id}/{partition}"
+        if lane not in self._ingests:
+            self._ingests[lane] = Ingest(self._config, source)
+        return lane
+
+    def _source_of_lane(self, lane: str) -> Source:
+        source_id = lane.removeprefix(INGEST_LANES).rpartition("/")[0]
+        configured = (source for source in self._config.all_sources if source.id == source_id)
+        return next(configured, Source(topic=source_id))
+
+
+class _Step:
+    """The work of one commit, while it is not yet durable."""
+
+    def __init__(self, database: Database, now_ms: int) -> None:
+        self.now_ms = now_ms
+        self.result = Result()
+        self.lanes_with_more: set[str] = set()
+        self._database = database
+        self._states: dict[str, State] = {}
+
+    def refuse(self, letters: list[DeadLetter]) -> None:
+        self.result.dead_letters += letters
+        self.result.outcomes.update(DEAD_LETTER for _ in letters)
+
+    def call(self, lane: str, stage: Stage[In, Out], batch: Sequence[In]) -> list[Out]:
+        output = stage.process(batch, self._state(lane), self.now_ms)
+        self.result.add(output)
+        if output.more:
+            self.lanes_with_more.add(lane)
+        return output.messages
+
+    def state_changes(self) -> dict[str, dict[bytes, bytes | None]]:
+        stored = self._state(DEAD_LETTER_LANE)[DEAD_LETTERS]
+        for letter in self.result.dead_letters:
+            stored.put(dead_letter_key(letter), letter)
+        return {lane: rows for lane, state in self._states.items() if (rows := state.changes())}
+
+    def _state(self, lane: str) -> State:
+        state = self._states[lane] = State(self._database.lane(lane))
+        return state

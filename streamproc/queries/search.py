@@ -1,0 +1,123 @@
+"""From what a person typed to a dataset or a column of the graph."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from difflib import SequenceMatcher
+from heapq import nsmallest
+from itertools import islice
+from typing import TypeVar
+
+from streamproc.model.datasets import WHOLE_TABLE, Dataset
+from streamproc.naming import spell
+from streamproc.queries.graph import GraphView
+
+T = TypeVar("T")
+
+NEAR_MATCHES = 5
+_MIN_LIKENESS = 0.7
+_MAX_SPLITS = 32
+_SEPARATOR = re.compile("[/: ]")
+
+
+class UnknownDataset(LookupError):
+    def __init__(self, text: str, near: list[Dataset]) -> None:
+        super().__init__(f'no dataset "{text}" is in the graph')
+        self.near = near
+
+
+class AmbiguousDataset(LookupError):
+    def __init__(self, text: str, choices: list[Dataset]) -> None:
+        super().__init__(f'"{text}" names {len(choices):,} datasets')
+        self.choices = choices
+
+
+class UnknownColumn(LookupError):
+    def __init__(self, dataset: Dataset, column: str, near: list[str], known: list[str]) -> None:
+        super().__init__(f'no lineage names a column "{column}" of {dataset.name}')
+        self.near = near
+        self.known = known
+
+
+def find_dataset(graph: GraphView, text: str, namespace: str | None = None) -> Dataset:
+    """`text` is a name, or a namespace and a name in one, such as "s3://bucket/path".
+
+    A match in the same case wins over one in another. A table's storage path finds the table.
+    """
+    typed = {(namespace, text)} if namespace else set(_splits(text))
+    whole = {Dataset(*pair) for pair in typed} | {spell(*pair) for pair in typed}
+    named = {dataset.name for dataset in whole} | {text}
+    candidates = {dataset for name in named for dataset in graph.datasets_named(name)}
+    folded = set(map(_folded, whole))
+    tables = {table for path in whole for table in graph.tables_at(path)}
+    for found in (
+        {d for d in candidates if d in whole or (not namespace and d.name == text)},
+        {
+            d
+            for d in candidates
+            if _folded(d) in folded or (not namespace and d.name.casefold() == text.casefold())
+        },
+        {table for table in tables if table in graph.datasets_named(table.name)},
+    ):
+        if len(found) > 1:
+            raise AmbiguousDataset(text, sorted(found))
+        if found:
+            return found.pop()
+    near = _nearest(text, graph.datasets(), _whole_name if "://" in text else _short_names)
+    raise UnknownDataset(f"{namespace} {text}" if namespace else text, near)
+
+
+def find_column(graph: GraphView, dataset: Dataset, text: str) -> str:
+    """Where no link names any column of the dataset, there is nothing to check `text` against."""
+    known = {link.target for edge in graph.edges_into(dataset) for link in edge.columns}
+    known |= {link.source for edge in graph.edges_out_of(dataset) for link in edge.columns}
+    known.discard(WHOLE_TABLE)
+    if text in known or not known:
+        return text
+    columns = sorted(known)
+    for column in columns:
+        if column.casefold() == text.casefold():
+            return column
+    raise UnknownColumn(dataset, text, _nearest(text, columns, lambda name: [name]), columns)
+
+
+def _splits(text: str) -> Iterator[tuple[str, str]]:
+    """Every way to read the text as a namespace and a name. A path may keep its first slash."""
+    for separator in islice(_SEPARATOR.finditer(text, 1), _MAX_SPLITS):
+        namespace, name = text[: separator.start()], text[separator.end() :]
+        yield namespace, name
+        if separator[0] == "/":
+            yield namespace, f"/{name}"
+
+
+def _folded(dataset: Dataset) -> Dataset:
+    return Dataset(dataset.namespace.casefold(), dataset.name.casefold())
+
+
+def _whole_name(dataset: Dataset) -> list[str]:
+    return [f"{dataset.namespace}/{dataset.name.lstrip('/')}"]
+
+
+def _short_names(dataset: Dataset) -> list[str]:
+    """People often leave out the database or the folders."""
+    return [dataset.name, re.split("[./]", dataset.name)[-1]]
+
+
+def _nearest(text: str, items: Iterable[T], names_of: Callable[[T], list[str]]) -> list[T]:
+    """The items most like the text, best first. Only those few are held in memory."""
+    typed = text.casefold()
+    matcher = SequenceMatcher(b=typed, autojunk=False)
+
+    def likeness(name: str) -> float:
+        matcher.set_seq1(name := name.casefold())
+        if typed in name:
+            return max(_MIN_LIKENESS, 2 * len(typed) / (len(typed) + len(name)))
+        if matcher.real_quick_ratio() < _MIN_LIKENESS or matcher.quick_ratio() < _MIN_LIKENESS:
+            return 0
+        return matcher.ratio()
+
+    scored = (
+        (-score, order, item)
+        for order, item in enumerate(items)
+        if (score := max(map(likeness, names_of(item)))) >= _MIN_LIKENESS
+    )
+    return [item for _, _, item in nsmallest(NEAR_MATCHES, scored)]

@@ -1,0 +1,97 @@
+"""The answer to "where does this come from" and "what does this feed"."""
+
+from typing import Any, Literal
+
+from msgspec import Struct, field
+
+from streamproc.model.datasets import Dataset, Job, Link, merge_links
+from streamproc.model.edges import dataset_as_json, job_as_json, link_as_json
+
+Direction = Literal["upstream", "downstream"]
+
+
+class Node(Struct, frozen=True):
+    dataset: Dataset
+    column: str | None = None
+    """None is the table as such. WHOLE_TABLE is every column of it, as a filter reaches them."""
+
+
+class Hop(Struct, frozen=True):
+    """One step away from where the trace began."""
+
+    start: Node
+    end: Node
+    jobs: tuple[Job, ...]
+    links: tuple[Link, ...] = ()
+
+    @property
+    def indirect(self) -> bool:
+        return bool(self.links) and all(link.kind == "indirect" for link in self.links)
+
+    @property
+    def masked(self) -> bool:
+        return bool(self.links) and all(link.masking for link in self.links)
+
+    @property
+    def loses_column(self) -> bool:
+        """The edge has no column links: column lineage ends here, and table lineage goes on."""
+        return self.start.column is not None and self.end.column is None
+
+
+class Trace(Struct):
+    direction: Direction
+    root: Node
+    depths: dict[Node, int] = field(default_factory=dict)
+    """Every node that was reached, nearest first, with its least distance from the root."""
+    hops: list[Hop] = field(default_factory=list)
+    """In the order found, so the first hop to a node lies on a shortest path."""
+    truncated: bool = False
+    """The answer reached the limit on its size, and is incomplete."""
+    deeper: bool = False
+    """The lineage goes on beyond the depth that was asked for."""
+
+    def as_json(self) -> dict[str, Any]:
+        by_column = self.root.column is not None
+        answer: dict[str, Any] = {
+            "direction": self.direction,
+            "root": _node_as_json(self.root),
+            "nodes": [
+                {**_node_as_json(node), "depth": depth}
+                for node, depth in self.depths.items()
+                if node != self.root and (node.column is not None) == by_column
+            ],
+            "edges": self._edges_as_json(by_column),
+            "truncated": self.truncated,
+            "deeper": self.deeper,
+        }
+        if by_column:
+            answer["column_lineage_ends"] = [
+                {"at": _node_as_json(hop.start), "table": dataset_as_json(hop.end.dataset)}
+                for hop in self.hops
+                if hop.loses_column
+            ]
+        return answer
+
+    def _edges_as_json(self, by_column: bool) -> list[dict[str, Any]]:
+        by_edge: dict[tuple[Dataset, Dataset], list[Hop]] = {}
+        for hop in self.hops:
+            ends = hop.start.dataset, hop.end.dataset
+            by_edge.setdefault(ends if self.direction == "downstream" else ends[::-1], []).append(
+                hop
+            )
+        edges = []
+        for (source, target), hops in by_edge.items():
+            edge: dict[str, Any] = {
+                "source": dataset_as_json(source),
+                "target": dataset_as_json(target),
+            }
+            if by_column:
+                links = merge_links(link for hop in hops for link in hop.links)
+                edge["columns"] = [link_as_json(link) for link in links]
+            edges.append({**edge, "jobs": [job_as_json(job) for job in hops[0].jobs]})
+        return edges
+
+
+def _node_as_json(node: Node) -> dict[str, Any]:
+    shape = dataset_as_json(node.dataset)
+    return shape if node.column is None else {**shape, "column": node.column or None}
