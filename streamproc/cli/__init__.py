@@ -1,12 +1,16 @@
 """The `streamproc` command. Each subcommand is a module here, imported only when it is used."""
 
+import os
+import signal
+import sys
 from difflib import get_close_matches
 from importlib import import_module
+from io import TextIOWrapper
 from typing import Any, cast
 
 import click
 
-from streamproc.cli.exits import FAILED, INTERRUPTED, WRONG_USAGE, Failure
+from streamproc.cli.exits import FAILED, SIGNALLED, WRONG_USAGE, Failure
 
 COMMANDS = {
     "demo": "Run the main job on bundled examples.",
@@ -42,7 +46,7 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except KeyboardInterrupt:
             click.echo("\nInterrupted.", err=True)
-            ctx.exit(INTERRUPTED)
+            ctx.exit(SIGNALLED + signal.SIGINT)
         except (click.ClickException, click.exceptions.Exit, BrokenPipeError):
             raise  # click reports these, and ends quietly when the reader of a pipe has left
         except Exception as error:
@@ -69,3 +73,7 @@ def main() -> None:
 
     New here? Try: streamproc demo
     """
+    if os.environ.get("NO_COLOR"):
+        click.get_current_context().color = False
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")

@@ -8,7 +8,8 @@ FAILED = 1
 """Or the answer is no."""
 WRONG_USAGE = 2
 SOME_REJECTED = 3
-INTERRUPTED = 130
+SIGNALLED = 128
+"""Plus the signal's number, as a shell reports it."""
 
 
 class Failure(click.ClickException):

@@ -7,8 +7,11 @@ from typing import Any, TypeVar
 import click
 
 from streamproc.config.loading import load_config
+from streamproc.config.settings import Config
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+_CONFIG_PATH = "streamproc.config_path"
 
 
 def config_option(command: F) -> F:
@@ -19,9 +22,19 @@ def config_option(command: F) -> F:
         metavar="FILE",
         envvar="STREAMPROC_CONFIG",
         show_envvar=True,
-        callback=lambda _context, _option, path: load_config(path),
+        callback=_load_config,
         help="The TOML configuration.",
     )(command)
+
+
+def config_path() -> Path | None:
+    """The file that the running command's configuration came from."""
+    return click.get_current_context().meta.get(_CONFIG_PATH)
+
+
+def _load_config(context: click.Context, _: click.Parameter, path: Path | None) -> Config:
+    context.meta[_CONFIG_PATH] = path
+    return load_config(path)
 
 
 def state_option(required: bool) -> Callable[[F], F]:

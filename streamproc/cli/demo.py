@@ -1,0 +1,145 @@
+"""`streamproc demo`."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import click
+from click import style
+
+from streamproc.cli.exits import WRONG_USAGE, Failure
+from streamproc.cli.options import state_option
+from streamproc.cli.summary import changes_line, totals_lines
+from streamproc.cli.text import command_line, counted, faint
+from streamproc.cli.tree import tree_lines
+from streamproc.demo import CONFIG, ENGINE_FILES, FIRST_TOPIC, RERUN_FILE, TRACED_COLUMN, view_topic
+from streamproc.embedded import Result, Runtime, open_database
+from streamproc.envelopes.headers import read_position, read_slice
+from streamproc.files import read_paths
+from streamproc.model.edges import EdgeChange
+from streamproc.model.records import BUFFERED, PROCESSED, REPLAY, Record
+from streamproc.queries.graph import GraphView
+from streamproc.queries.trace import Direction, Node
+from streamproc.queries.traversal import traverse
+from streamproc.stages.graph_tables import GRAPH_LANE
+from streamproc.state.rocks import Database
+
+_OP_COLOURS = {"add": "green", "update": "yellow", "remove": "red"}
+_OUTCOME_WORDS = {
+    BUFFERED: faint("buffered"),
+    PROCESSED: style("assembled", fg="green"),
+    REPLAY: style("replay, dropped", fg="yellow"),
+}
+
+
+@click.command()
+@state_option(required=False)
+def demo(state: Path | None) -> None:
+    """Run the main job on bundled examples. With --state, keep the graph to explore."""
+    # The story needs an empty state, whatever the folder already holds.
+    with open_database() as database:
+        story = _Story(database)
+        lines = list(story.tell())
+        if state:
+            _keep(story, state)
+    click.echo("\n".join([*lines, "", *_suggestions(state)]))
+
+
+class _Story:
+    def __init__(self, database: Database) -> None:
+        self.graph = GraphView(database.lane(GRAPH_LANE))
+        self.records: list[Record] = []
+        self._results: list[Result] = []
+        self._runtime = Runtime(database, CONFIG, self._results.append)
+
+    def tell(self) -> Iterator[str]:
+        yield style("streamproc demo", bold=True) + ": the real pipeline, on a small shop's lineage"
+
+        yield from _heading("1. Flink, Spark and Hive report lineage, each in its own format")
+        for path in ENGINE_FILES:
+            yield from self._read(path)
+
+        yield from _heading("2. A view topic brings sliced events from two upstream partitions")
+        yield from self._read_view_topic()
+
+        yield from _heading("3. The next day Hive runs its jobs again. Only what changed leaves")
+        yield from self._read(RERUN_FILE)
+
+        yield from _heading("4. One graph: Spark's S3 paths have become Hive's tables")
+        yield from self._tree(Node(FIRST_TOPIC), "downstream")
+
+        yield from _heading("5. Where does the board's revenue figure come from?")
+        yield from self._tree(TRACED_COLUMN, "upstream")
+
+        yield ""
+        yield from totals_lines(self._runtime.totals)
+
+    def _read(self, path: Path) -> Iterator[str]:
+        items = read_paths([str(path)], CONFIG.limits)
+        records = [item for item in items if isinstance(item, Record)]
+        changes, _ = self._process(records)
+        total = changes_line(Counter(change.op for change in changes))
+        yield f"  {path.name} {faint(f'''({counted(len(records), 'event')}, {total})''')}"
+        yield from (f"    {_change_label(change)}" for change in changes)
+
+    def _read_view_topic(self) -> Iterator[str]:
+        yield faint("  offset  from upstream          slice   outcome")
+        for record in view_topic():
+            changes, outcome = self._process([record])
+            headers = dict(record.headers)
+            position, part = read_position(headers), read_slice(headers)
+            assert position and part
+            upstream = f"partition {position.upstream.partition}, offset {position.offset}"
+            place = f"  {record.offset:>6}  {upstream:<22} {part.index + 1} of {part.count}"
+            yield f"{place}  {_OUTCOME_WORDS.get(outcome, outcome)}"
+            yield from (f"          {_change_label(change)}" for change in changes)
+
+    def _process(self, records: list[Record]) -> tuple[list[EdgeChange], str]:
+        """Gives the changes, and the commonest outcome."""
+        self.records += records
+        self._results.clear()
+        self._runtime.process(records)
+        changes = [change for result in self._results for change in result.changes]
+        return changes, self._results[0].outcomes.most_common(1)[0][0]
+
+    def _tree(self, root: Node, direction: Direction) -> Iterator[str]:
+        trace = traverse(self.graph, root, direction, CONFIG.limits.traversal_nodes)
+        return (f"  {line}" for line in tree_lines(trace))
+
+
+def _heading(text: str) -> Iterable[str]:
+    return "", style(text, fg="blue", bold=True)
+
+
+def _change_label(change: EdgeChange) -> str:
+    edge = change.edge
+    op = style(f"{change.op:<6}", fg=_OP_COLOURS[change.op])
+    links = faint(f"  {counted(len(edge.columns), 'column link')}") if edge.columns else ""
+    return f"{op} {edge.source.name} → {edge.target.name}{links}"
+
+
+def _keep(story: _Story, state: Path) -> None:
+    with open_database(state) as database:
+        ours = set(story.graph.datasets())
+        for dataset in GraphView(database.lane(GRAPH_LANE)).datasets():
+            if dataset not in ours:
+                raise Failure(
+                    f"{state} holds other lineage, which the examples must not mix with; "
+                    "name a new folder with --state",
+                    WRONG_USAGE,
+                )
+        Runtime(database, CONFIG, deliver=lambda _: None).run(story.records)
+
+
+def _suggestions(state: Path | None) -> Iterator[str]:
+    if state:
+        yield "The graph is kept. Try:"
+        commands = [
+            ("upstream", TRACED_COLUMN.dataset.name, "--state", state),
+            ("downstream", "sales.orders", "--column", "amount", "--state", state),
+            ("edges", "--state", state),
+        ]
+    else:
+        yield "Next, keep this graph to explore it, or read your own logs and events:"
+        commands = [("demo", "--state", "demo-state"), ("run", "PATH", "--state", "state")]
+    yield from (f"  {command_line(*command)}" for command in commands)

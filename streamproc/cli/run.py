@@ -1,0 +1,133 @@
+"""`streamproc run`."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+from itertools import islice
+from pathlib import Path
+
+import click
+
+from streamproc.cli.delivery import DEAD_LETTERS_SHOWN, Delivery
+from streamproc.cli.exits import SIGNALLED, SOME_REJECTED
+from streamproc.cli.options import config_option, config_path, state_option
+from streamproc.cli.outputs import STDIN, DumpFile, check_outputs, is_read_from
+from streamproc.cli.progress import ProgressBar
+from streamproc.cli.stopping import Stopping
+from streamproc.cli.summary import breakdown, totals_lines
+from streamproc.cli.text import command_line, counted, printable
+from streamproc.config.settings import Config
+from streamproc.embedded import Runtime, open_database
+from streamproc.files import read_paths, total_bytes
+from streamproc.model.datasets import Dataset
+from streamproc.queries.graph import GraphView
+from streamproc.stages.graph_tables import GRAPH_LANE
+
+_UNFINISHED_SHOWN = 5
+_SUGGESTED_STATE = "state"
+
+_OUTPUT = click.Path(dir_okay=False, readable=False, path_type=Path)
+
+
+@click.command()
+@click.argument(
+    "paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(readable=False)
+)
+@state_option(required=False)
+@config_option
+@click.option("--records-out", type=_OUTPUT, help="Write forwarded records here, as a dump.")
+@click.option("--dead-letters-out", type=_OUTPUT, help="Write rejected records here, as a dump.")
+def run(
+    paths: tuple[str, ...],
+    state: Path | None,
+    config: Config,
+    records_out: Path | None,
+    dead_letters_out: Path | None,
+) -> None:
+    """Turn lineage events into edge changes, with no broker.
+
+    Each PATH is a file, a folder, or - for standard input, and holds events or a record dump.
+    Edge changes go to stdout as JSON Lines, and everything else to stderr.
+
+    Without --state nothing is kept. With it, a later run prints only what has changed, and the
+    output files are appended to.
+    """
+    size = total_bytes(paths)
+    dumps = {"--records-out": records_out, "--dead-letters-out": dead_letters_out}
+    inputs = [Path(path) for path in (*paths, config_path()) if path]
+    check_outputs({**dumps, "--state": state}, inputs)
+
+    with ExitStack() as stack:
+        stopping = stack.enter_context(Stopping())
+        database = stack.enter_context(open_database(state))
+        records_file, dead_letters_file = (
+            stack.enter_context(DumpFile(path, append=bool(state))) if path else None
+            for path in dumps.values()
+        )
+        with ProgressBar(size) as progress:
+            delivery = Delivery(progress, records_file, dead_letters_file, keeps_state=bool(state))
+            runtime = Runtime(database, config, delivery)
+            items = delivery.without_notices(read_paths(paths, config.limits, progress.advance))
+            runtime.run(stopping.until_stopped(items))
+
+        if stopping.signal:
+            click.echo("\nInterrupted. The counts cover what was read until then.", err=True)
+        for line in (*totals_lines(runtime.totals), *_loose_ends(runtime, delivery)):
+            click.echo(line, err=True)
+        if state:
+            graph = GraphView(database.lane(GRAPH_LANE))
+            question = _question(graph, delivery.last_target)
+            click.echo(f"Next: {command_line(*question, '--state', state)}", err=True)
+        else:
+            again = _with_state(paths, {**dumps, "--config": config_path()})
+            click.echo(f"Nothing was kept. To keep the graph and query it: {again}", err=True)
+
+    if stopping.signal:
+        raise click.exceptions.Exit(SIGNALLED + stopping.signal)
+    if delivery.dead_letters or delivery.unreadable_files:
+        raise click.exceptions.Exit(SOME_REJECTED)
+
+
+def _loose_ends(runtime: Runtime, delivery: Delivery) -> Iterator[str]:
+    if forwarded := runtime.totals.forwarded:
+        where = _where(delivery.records_out, "--records-out")
+        yield f"{counted(forwarded, 'forwarded record')}; {where}"
+    if rejected := delivery.dead_letters:
+        count = counted(rejected, "dead letter") + breakdown(runtime.totals.dead_letters)
+        if rejected > DEAD_LETTERS_SHOWN:
+            count += f", {rejected - DEAD_LETTERS_SHOWN:,} not shown"
+        yield f"{count}; {_where(delivery.dead_letters_out, '--dead-letters-out')}"
+    if delivery.unreadable_files:
+        yield f"{counted(delivery.unreadable_files, 'file')} could not be read in full"
+
+    unfinished = runtime.unfinished()
+    if shown := list(islice(unfinished, _UNFINISHED_SHOWN)):
+        count = counted(len(shown) + sum(1 for _ in unfinished), "chunked record")
+        fate = "kept for a later run" if delivery.keeps_state else "not kept"
+        yield f"{count} still waiting for slices, {fate}:"
+        for record in shown:
+            yield printable(f"  {record.origin}: {record.have:,} of {record.count:,} slices")
+
+
+def _where(dump: DumpFile | None, option: str) -> str:
+    return printable(f"written to {dump.path}") if dump else f"{option} FILE would save a dump"
+
+
+def _question(graph: GraphView, dataset: Dataset | None) -> list[str]:
+    """Something worth asking about the graph, as arguments."""
+    if dataset is None or next(graph.edges_into(dataset), None) is None:
+        return ["edges"]
+    if dataset.name.startswith("-") or not str(dataset).isprintable():
+        return ["edges"]
+    if len(list(islice(graph.datasets_named(dataset.name), 2))) > 1:
+        return ["upstream", dataset.name, "--namespace", dataset.namespace]
+    return ["upstream", dataset.name]
+
+
+def _with_state(paths: tuple[str, ...], options: dict[str, Path | None]) -> str:
+    """This run's command, with a state folder that is not part of its input."""
+    state = Path(_SUGGESTED_STATE)
+    if any(is_read_from(state, Path(path)) for path in paths):
+        state = Path(f".{state}")
+    given = [word for option, path in options.items() if path for word in (option, path)]
+    safe = [f"./{path}" if path[:1] == "-" and Path(path) != STDIN else path for path in paths]
+    return command_line("run", *safe, *given, "--state", state)

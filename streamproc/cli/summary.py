@@ -1,0 +1,35 @@
+"""The counts that end a run."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import get_args
+
+from click import style
+
+from streamproc.cli.text import counted, faint
+from streamproc.embedded import Totals
+from streamproc.model.edges import Op
+from streamproc.model.records import NO_LINEAGE, OUTCOMES
+from streamproc.stages.ingest import UNFILTERED
+
+
+def totals_lines(totals: Totals) -> Iterator[str]:
+    others = {UNFILTERED, *totals.dead_letters}
+    reasons = Counter({note: n for note, n in totals.notes.items() if note not in others})
+    records = totals.outcomes.total()
+    yield style(counted(records, "record"), bold=True)
+    for outcome in OUTCOMES:
+        if count := totals.outcomes[outcome]:
+            line = f"  {count:>{len(f'{records:,}')},} {outcome}"
+            yield line + (breakdown(reasons) if outcome == NO_LINEAGE else "")
+    yield style(changes_line(totals.changes), bold=True)
+
+
+def breakdown(counts: Counter[str]) -> str:
+    parts = ", ".join(f"{count:,} {name}" for name, count in counts.most_common())
+    return parts and faint(f" ({parts})")
+
+
+def changes_line(by_op: Counter[str]) -> str:
+    ops = ", ".join(f"{by_op[op]:,} {op}" for op in get_args(Op) if by_op[op])
+    return counted(by_op.total(), "edge change") + (f": {ops}" if ops else "")
