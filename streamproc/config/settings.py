@@ -51,6 +51,10 @@ class Kafka(Section, frozen=True):
     partitions: Positive = 8
     edges_topic: TopicName = "lineage-edges"
     dead_letter_topic: TopicName = "streamproc-dead-letters"
+    session_timeout: Duration = Duration("10s")
+    """How long a worker may be silent before its lanes go to the others."""
+    on_lost_input: Literal["stop", "continue"] = "stop"
+    """What a worker does when the next record of a lane is no longer in its topic."""
 
 
 class Hive(Section, frozen=True):
@@ -97,6 +101,38 @@ class Config(Section, frozen=True):
         ):
             if repeated := sorted({name for name in names if names.count(name) > 1}):
                 raise ValueError(f'sources: two have the {what} "{repeated[0]}"')
+        self._check_outputs()
+        self._check_cycles()
+
+    def _check_outputs(self) -> None:
+        """The edges, the dead letters and the stages each need their topics to themselves."""
+        uses = {self.intake.topic: "the intake topic"}
+        for index, source in enumerate(self.sources):
+            uses[source.topic] = f"sources[{index}].topic"
+            if source.records_topic:
+                uses[source.records_topic] = f"sources[{index}].records_topic"
+        for key, topic in (
+            ("kafka.edges_topic", self.kafka.edges_topic),
+            ("kafka.dead_letter_topic", self.kafka.dead_letter_topic),
+        ):
+            if topic in uses:
+                raise ValueError(f'{key}: "{topic}" is also {uses[topic]}; it must be used once')
+            uses[topic] = key
+        for topic, key in uses.items():
+            if re.fullmatch(rf"{re.escape(self.name)}-(jobs|graph|.+-changelog)", topic):
+                raise ValueError(f'{key}: "{topic}" is the name of an internal topic')
+
+    def _check_cycles(self) -> None:
+        forwards = {source.topic: source.records_topic for source in self.sources}
+        for index, source in enumerate(self.sources):
+            route = [source.topic]
+            while (topic := forwards.get(route[-1])) and topic not in route:
+                route.append(topic)
+            if topic == source.topic:
+                raise ValueError(
+                    f"sources[{index}].records_topic: records would go round for ever: "
+                    + " -> ".join([*route, topic])
+                )
 
     @property
     def intake(self) -> Source:

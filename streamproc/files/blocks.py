@@ -23,7 +23,7 @@ _PATIENCE_SECONDS = 0.02
 _GZIP_MAGIC = b"\x1f\x8b"
 _GZIP_FORMAT = zlib.MAX_WBITS | 16
 _HEAD_BYTES = 8
-_WIDE_TEXT = re.compile(rb"\xff\xfe|\xfe\xff|\0\0\xfe\xff|\0{0,3}(?:[\t-~]\0{1,3}){2}[\t-~]?")
+_WIDE_TEXT = re.compile(rb"\xff\xfe|\xfe\xff|\0\0\xfe\xff|\0{0,3}(?:[\t-~]\0{1,3}){2}")
 
 Blocks = Iterator[bytes | Idle]
 

@@ -11,7 +11,7 @@ _DUMP_KEYS = ("topic", "partition", "offset", "value")
 _ERROR_OFFSET = re.compile(r"\(byte (\d+)\)")
 _LONGEST_TOKEN = len(r"\ud83d\ude00")
 _BLANK_CONTROLS = bytes.maketrans(bytes(range(32)), b" " * 32)
-_FIRST_LOOK_BYTES = 16 * 1024
+_FIRST_LOOK_BYTES = 1024
 
 
 class Kind(Enum):
@@ -34,11 +34,11 @@ class Objects:
         self._marker_count = len(set(keys))
         self._marker = re.compile(rb"(?:%b)\s*:" % b"|".join(map(re.escape, markers)))
 
-    def has_marker(self, text: bytes | bytearray) -> bool:
+    def has_marker(self, text: bytes | bytearray | memoryview) -> bool:
         """Whether text that is no valid JSON looks like a part of an event."""
         return self._marker.search(text) is not None
 
-    def kind_of(self, text: bytes | bytearray) -> Kind:
+    def kind_of(self, text: bytes | bytearray | memoryview) -> Kind:
         try:
             values = msgspec.structs.astuple(self._decode(text))
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
@@ -50,16 +50,19 @@ class Objects:
 
     def measure(self, data: bytearray, start: int = 0) -> tuple[Kind, int]:
         """The kind of the object that opens at `start`, and its size if it is whole."""
+        if measured := self._measure(memoryview(data)[start:]):
+            return measured
+        # Flink leaves newlines and tabs in its strings unescaped, so try again with them blanked.
         look = _FIRST_LOOK_BYTES
         while True:
-            # Flink leaves newlines and tabs in its strings unescaped.
             text = data[start : start + look].translate(_BLANK_CONTROLS)
-            kind, size = self._measure(text)
+            kind, size = self._measure(memoryview(text), _LONGEST_TOKEN) or (Kind.BROKEN, 0)
             if kind is not Kind.UNFINISHED or start + look >= len(data):
                 return kind, size
             look *= 4
 
-    def _measure(self, text: bytearray) -> tuple[Kind, int]:
+    def _measure(self, text: memoryview, unsure_tail: int = 0) -> tuple[Kind, int] | None:
+        """None if it is malformed. A fault in the unsure tail may be a token cut in two."""
         size = len(text)
         try:
             self._decode(text)
@@ -71,8 +74,8 @@ class Objects:
             if offset is None:
                 return Kind.UNFINISHED, 0
             if "trailing characters" not in str(error):
-                cut_short = size - int(offset[1]) < _LONGEST_TOKEN
-                return (Kind.UNFINISHED if cut_short else Kind.BROKEN), 0
+                return (Kind.UNFINISHED, 0) if size - int(offset[1]) < unsure_tail else None
             size = int(offset[1]) - 1
-        del text[text.rindex(b"}", 0, size) + 1 :]
-        return self.kind_of(text), len(text)
+        while text[size - 1] != ord("}"):
+            size -= 1
+        return self.kind_of(text[:size]), size

@@ -29,7 +29,7 @@ def total_bytes(paths: Sequence[str]) -> int | None:
     return sum(map(os.path.getsize, files))
 
 
-def printable(path: str) -> str:
+def as_unicode(path: str) -> str:
     """A file's name need not be UTF-8, but a record's topic must."""
     return os.fsencode(path).decode(errors="backslashreplace")
 
@@ -40,7 +40,7 @@ def _require(path: str) -> None:
     except PermissionError:
         pass  # It may well exist. Reading it gives a notice.
     except OSError as error:
-        raise InputError(f"{printable(path)}: {error.strerror}") from None
+        raise InputError(f"{as_unicode(path)}: {error.strerror}") from None
 
 
 def _walk(root: str) -> Iterator[str | Notice]:
@@ -57,6 +57,6 @@ def _walk(root: str) -> Iterator[str | Notice]:
             try:
                 names = sorted(os.listdir(path), reverse=True)
             except OSError as error:
-                yield Notice(printable(path), f"cannot be read: {error.strerror}", True)
+                yield Notice(as_unicode(path), f"cannot be read: {error.strerror}", True)
             else:
                 pending += [os.path.join(path, name) for name in names if name[0] != "."]

@@ -6,7 +6,7 @@ from streamproc.config.settings import Limits
 from streamproc.files.blocks import Blocks, read_blocks
 from streamproc.files.items import Notice
 from streamproc.files.objects import Objects
-from streamproc.files.paths import STDIN, find_files, printable
+from streamproc.files.paths import STDIN, as_unicode, find_files
 from streamproc.files.scanner import Scanner
 from streamproc.files.sifter import Item, Sifter
 from streamproc.files.window import Window
@@ -34,14 +34,14 @@ def _read_files(
         if isinstance(file, Notice):
             yield file
         else:
-            name = "<stdin>" if file == STDIN else printable(file)
+            name = "<stdin>" if file == STDIN else as_unicode(file)
             yield from _read_file(name, read_blocks(file, on_progress), objects, limits)
 
 
 def _read_file(name: str, blocks: Blocks, objects: Objects, limits: Limits) -> Iterator[Item]:
     window = Window(blocks)
     sifter = Sifter(name, limits.event_bytes)
-    yield from sifter.sift(Scanner(window, objects, limits.event_bytes).scan())
+    yield from sifter.sift(Scanner(window, objects, limits.event_bytes).scan(sifter.in_log))
     if window.failure:
         yield Notice(name, window.failure, unreadable=True)
     elif not sifter.found_event:

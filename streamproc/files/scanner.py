@@ -5,7 +5,7 @@ its line does or an event begins, so nothing broken can swallow a good event.
 """
 
 import re
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 
 from msgspec import Struct
 
@@ -15,7 +15,8 @@ from streamproc.files.window import Window
 
 _BOM = b"\xef\xbb\xbf"
 _FILLER = re.compile(rb"(?:[\s\0\x1a\x1e,\[\]]+|\xef\xbb\xbf)*+")
-_STOP = re.compile(rb"[\n{]")
+_STOP = re.compile(rb'\n|\{(?=\s*+(?:"|\Z))')
+_NOT_PLAIN = re.compile(rb'"|\{|==> ')
 _OPENING = re.compile(rb'\{\s*("[^"\n]{0,64}"?)')
 _INDENT = re.compile(rb"[ \t]*")
 _MEMBER_BEFORE = re.compile(rb'"\s*:\s*\Z')
@@ -37,7 +38,7 @@ class Scrap(Struct):
 
     line: int
     text: bytearray
-    """Only its end, if it is too large."""
+    """Only its two ends, if it is too large."""
     starts_line: bool
     opening: int | None = None
     """Where in the text the first broken object opens."""
@@ -58,9 +59,11 @@ class Scanner:
         """The filler just before the window, on the same line."""
         self._indent = 0
 
-    def scan(self) -> Iterator[Whole | Scrap | Idle]:
+    def scan(self, in_log: Callable[[], bool]) -> Iterator[Whole | Scrap | Idle]:
         window = self._window
         while True:
+            if in_log():
+                self._skip_plain_lines()
             yield from self._skip_filler()
             if not window.data:
                 return
@@ -88,6 +91,12 @@ class Scanner:
             del data[:start]
             window.line, self._lead = line, b""
         return start > 0
+
+    def _skip_plain_lines(self) -> None:
+        """Most lines of a log cannot hold any part of an event, and need no closer look."""
+        data = self._window.data
+        found = _NOT_PLAIN.search(data)
+        self._window.drop(max(data.rfind(b"\n", 0, found.start() if found else len(data)), 0))
 
     def _skip_filler(self) -> Iterator[Idle]:
         window = self._window
@@ -154,12 +163,17 @@ class Scanner:
         return scrap
 
     def _extend(self, scrap: Scrap, size: int) -> None:
-        scrap.text += memoryview(self._window.data)[:size]
+        has_marker = self._objects.has_marker
+        with memoryview(self._window.data)[:size] as more:
+            if scrap.too_large or len(scrap.text) + size > self._event_bytes + _CONTEXT_BYTES:
+                scrap.too_large = True
+                scrap.text += more[:_CONTEXT_BYTES]
+                scrap.has_marker = scrap.has_marker or has_marker(scrap.text) or has_marker(more)
+                scrap.text += more[_CONTEXT_BYTES:][-_CONTEXT_BYTES:]
+                del scrap.text[_CONTEXT_BYTES:-_CONTEXT_BYTES]
+            else:
+                scrap.text += more
         self._window.drop(size)
-        if scrap.too_large or len(scrap.text) > self._event_bytes + _CONTEXT_BYTES:
-            scrap.too_large = True
-            scrap.has_marker = scrap.has_marker or self._objects.has_marker(scrap.text)
-            del scrap.text[:-_CONTEXT_BYTES]
 
     def _continues(self) -> Generator[Idle, None, bool]:
         """Whether the next line is laid out as more of a pretty-printed object."""

@@ -38,6 +38,7 @@ class Sifter:
         self._path = path
         self._event_bytes = event_bytes
         self.found_event = False
+        self._mentioned_log_lines = False
         self._begin_file()
 
     def _begin_file(self) -> None:
@@ -49,14 +50,17 @@ class Sifter:
         self._passed_over = 0
         self._text_lines = 0
 
+    def in_log(self) -> bool:
+        return self._is_log or self._after_log_line
+
     def sift(self, pieces: Iterable[Whole | Scrap | Idle]) -> Iterator[Item]:
         prefixed = False
         for piece in pieces:
             if isinstance(piece, Idle):
                 yield piece
             elif isinstance(piece, Scrap):
-                prefixed = _is_prefix(piece)
-                yield from self._scrap(piece, prefixed)
+                prefixed = piece.before_event and _is_prefix(piece)
+                yield from self._scrap(piece)
             else:
                 # Logs mention Kafka records too, but a dump has no prefix.
                 if piece.kind is Kind.OTHER or (piece.kind is Kind.DUMP and prefixed):
@@ -69,24 +73,28 @@ class Sifter:
                     yield self._dump(piece) if is_dump else self._record(piece.line, piece.text)
                 prefixed = False
 
-    def _scrap(self, scrap: Scrap, is_prefix: bool) -> Iterator[Item]:
+    def _scrap(self, scrap: Scrap) -> Iterator[Item]:
         if _TAIL_HEADER.match(scrap.text):
             self._begin_file()
             return
-        if is_prefix or (not scrap.too_large and _LOG_LINE.match(scrap.text)):
+        if _is_prefix(scrap) or _LOG_LINE.match(scrap.text):
             self._after_log_line = True
             self._is_log = self._is_log or self._undecided
+            if not (self._is_log or self._mentioned_log_lines):
+                self._mentioned_log_lines = True
+                message = f"log text among the events is skipped, from line {scrap.line}"
+                yield Notice(self._path, message, False)
         if scrap.has_marker and (scrap.opening is not None or self.found_event or self._is_log):
             if self._undecided:
                 yield from self._decide()
             yield self._from_scrap(scrap, scrap.text[scrap.opening :])
-        elif not (self._is_log or self._after_log_line):
+        elif not self.in_log():
             self._text_lines += scrap.opening is None
             for text in _items(scrap):
                 yield from self._stray(self._from_scrap(scrap, text))
 
     def _stray(self, stray: Record | DeadLetter) -> Iterator[Item]:
-        if self._is_log or self._after_log_line:
+        if self.in_log():
             return
         if not self._undecided:
             yield stray
@@ -135,19 +143,19 @@ class Sifter:
 
 
 def _is_prefix(scrap: Scrap) -> bool:
-    """Whether text before an event is a log's, not a broken event or an earlier array item."""
-    if not scrap.before_event or scrap.too_large:
+    """Whether it begins with a log's text before an event, good or broken."""
+    if not (scrap.before_event or (scrap.has_marker and scrap.opening)):
         return False
-    if scrap.opening is not None and not scrap.text[: scrap.opening].strip(b" \t,[]"):
-        return False
-    in_array = not scrap.starts_line or scrap.text.startswith((b"[", b" ", b"\t"))
-    return not (in_array and scrap.text.rstrip().endswith(b","))
+    text = scrap.text[: scrap.opening]
+    in_array = not scrap.starts_line or text.startswith((b"[", b" ", b"\t"))
+    is_item = in_array and text.rstrip().endswith(b",")
+    return bool(text.strip(b" \t\r,[]{")) and not is_item
 
 
 def _items(scrap: Scrap) -> list[bytes]:
     """The array items that a scrap consists of, or else the scrap itself."""
     try:
-        items = _split_items(b"[%b]" % scrap.text.strip(b" \t\r,[]"))
+        items = _split_items(b"[" + scrap.text.strip(b" \t\r,[]") + b"]")
     except (msgspec.DecodeError, RecursionError):
         items = []
     in_array = scrap.before_event or not scrap.starts_line or scrap.text[:1].isspace()
