@@ -79,7 +79,7 @@ def _move_claims(state: State, placement: Placement) -> None:
 def _drain(
     state: State, dirty: deque[Dataset], placement: Placement, resolver: Resolver, now_ms: int
 ) -> list[EdgeChange]:
-    """Rebuild targets, those left by earlier batches first. What is not reached stays in `dirty`."""
+    """Rebuild targets, those left by earlier batches first. The rest stay in `dirty`."""
     writer = EdgeWriter(state, now_ms)
     changes: list[EdgeChange] = []
     work = 0

@@ -1,0 +1,167 @@
+"""The real stages on a store in memory, with a clock that the test moves."""
+
+import json
+import random
+import zlib
+from collections import Counter, defaultdict
+
+from msgspec import msgpack
+from sortedcontainers import SortedDict
+
+from streamproc.config.settings import Config
+from streamproc.model.messages import GraphMessage, JobsMessage
+from streamproc.model.records import MAX_MESSAGE_BYTES, Record
+from streamproc.stages.graph import Graph
+from streamproc.stages.graph_tables import EDGES
+from streamproc.stages.ingest import Ingest
+from streamproc.stages.jobs import Jobs
+from streamproc.state.tables import State
+
+NOW_MS = 1_790_000_000_000
+HOUR_MS = 3_600_000
+DAY_MS = 24 * HOUR_MS
+
+
+class MemoryStore:
+    def __init__(self):
+        self.rows = SortedDict()
+
+    def get(self, key):
+        return self.rows.get(key)
+
+    def scan(self, start, stop, reverse=False):
+        return ((k, self.rows[k]) for k in self.rows.irange(start, stop, (True, False), reverse))
+
+    def commit(self, changes):
+        for key, value in changes.items():
+            assert len(key) + len(value or b"") < MAX_MESSAGE_BYTES
+            if value is None:
+                self.rows.pop(key, None)
+            else:
+                self.rows[key] = value
+
+    def tables(self):
+        """The number of rows in each table."""
+        return Counter(key.partition(b"\0")[0].decode() for key in self.rows)
+
+
+class Lane:
+    def __init__(self, stage):
+        self.stage, self.store, self.more = stage, MemoryStore(), False
+        self.changed = {}
+
+    def process(self, batch, now_ms=NOW_MS):
+        state = State(self.store)
+        output = self.stage.process(batch, state, now_ms)
+        self.changed = state.changes()
+        self.store.commit(self.changed)
+        self.more = output.more
+        return output
+
+    @property
+    def state(self):
+        return State(self.store)
+
+
+class Pipeline:
+    """All three stages. With `rng`, lanes take turns and batches at random, as in a fleet."""
+
+    def __init__(self, config=None, jobs_lanes=1, rng=None):
+        self.config = config or Config()
+        self.rng = rng
+        self.now_ms = NOW_MS
+        self.ingest = {}
+        self.jobs = [Lane(Jobs(self.config)) for _ in range(jobs_lanes)]
+        self.graph = Lane(Graph(self.config))
+        self.queues = defaultdict(list)
+        self.offsets = Counter()
+        self.changes, self.dead_letters, self.forwarded, self.alarms = [], [], [], []
+        self.outcomes, self.notes = Counter(), Counter()
+
+    def send(self, *events, topic="lineage", partition=0):
+        """Process events to the end, and return the edge changes that they caused."""
+        for event in events:
+            self.enqueue(event, topic, partition)
+        return self.drain()
+
+    def enqueue(self, event, topic="lineage", partition=0):
+        if not isinstance(event, Record):
+            value = json.dumps(event).encode()
+            event = Record(topic, partition, self.offsets[topic, partition], None, None, value)
+            self.offsets[topic, partition] += 1
+        source = self.config.source_of(event.topic)
+        if (key := (source.id, event.partition)) not in self.ingest:
+            self.ingest[key] = Lane(Ingest(self.config, source))
+        self.queues[self.ingest[key]].append(event)
+
+    def advance(self, ms):
+        self.now_ms += ms
+        return self.drain()
+
+    @property
+    def lanes(self):
+        return [*self.ingest.values(), *self.jobs, self.graph]
+
+    def drain(self):
+        seen = len(self.changes)
+        for lane in self.lanes:
+            self._step(lane)
+        while busy := [lane for lane in self.lanes if self.queues[lane] or lane.more]:
+            self._step(self.rng.choice(busy) if self.rng else busy[0])
+        return self.changes[seen:]
+
+    def edges(self):
+        return [edge.as_json() for _, edge in self.graph.state[EDGES].scan()]
+
+    def pairs(self):
+        return {(edge["source"]["name"], edge["target"]["name"]) for edge in self.edges()}
+
+    def _step(self, lane):
+        queue = self.queues[lane]
+        size = self.rng.choice([1, 1, 2, 5, 50]) if self.rng else len(queue)
+        batch, queue[:] = queue[:size], queue[size:]
+        output = lane.process(batch, self.now_ms)
+        self.dead_letters += output.dead_letters
+        self.forwarded += output.forwarded
+        self.alarms += output.alarms
+        self.outcomes += output.outcomes
+        self.notes += output.notes
+        for message in output.messages:
+            if lane is self.graph:
+                self.changes.append(json.loads(message.value()))
+            elif lane in self.jobs:
+                self.queues[self.graph].append(_over_the_wire(message, GraphMessage))
+            else:
+                destination = self.jobs[zlib.crc32(message.owner) % len(self.jobs)]
+                self.queues[destination].append(_over_the_wire(message, JobsMessage))
+
+
+def _over_the_wire(message, kind):
+    return msgpack.decode(msgpack.encode(message), type=kind)
+
+
+def shuffled_pipeline(seed, config=None):
+    rng = random.Random(seed)
+    return Pipeline(config, jobs_lanes=rng.choice([1, 2, 5]), rng=rng)
+
+
+def fold(changes):
+    """The graph that a reader of the changes ends with. Checks each edge's versions and ops."""
+    last = {}
+    for change in changes:
+        ends = (change["target"], change["source"])
+        key = tuple(end[part] for end in ends for part in ("namespace", "name"))
+        before = last.get(key, {"op": "remove", "version": 0})
+        assert change["version"] == before["version"] + 1, f"a gap in the versions of {key}"
+        assert (change["op"] == "add") == (before["op"] == "remove"), f"a wrong op for {key}"
+        assert _content(change) != _content(before), f"a change of nothing for {key}"
+        last[key] = change
+    return [
+        {name: value for name, value in change.items() if name != "op"}
+        for _, change in sorted(last.items())
+        if change["op"] != "remove"
+    ]
+
+
+def _content(change):
+    return change.get("columns", []), change.get("jobs", []), change.get("digest")

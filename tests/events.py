@@ -1,0 +1,66 @@
+"""Small events in the producers' real shapes."""
+
+from datetime import UTC, datetime
+
+METASTORE = "hive://metastore:9083"
+LAKE = "s3://lake"
+START_S = 1_789_900_000
+
+
+def dataset(name, *, symlink=None, columns=None, lifecycle=None, namespace=None):
+    """A table, or a path if the name has a slash. `columns` maps a column to (name, column)s."""
+    facets = {}
+    if symlink:
+        tables = [symlink] if isinstance(symlink, str | dict) else symlink
+        facets["symlinks"] = {"identifiers": [{**_named(t), "type": "TABLE"} for t in tables]}
+    if columns:
+        fields = {
+            column: {"inputFields": [{**_named(source), "field": f} for source, f in inputs]}
+            for column, inputs in columns.items()
+        }
+        facets["columnLineage"] = {"fields": fields}
+    if lifecycle:
+        facets["lifecycleStateChange"] = {"lifecycleStateChange": lifecycle}
+    return {"namespace": namespace or _named(name)["namespace"], "name": name, "facets": facets}
+
+
+def _named(name):
+    if isinstance(name, dict):
+        return {"namespace": name["namespace"], "name": name["name"]}
+    return {"namespace": LAKE if "/" in name else METASTORE, "name": name}
+
+
+def run_event(
+    inputs=(), outputs=(), *, job="etl", run="r1", at=0, state="COMPLETE", streaming=False
+):
+    """`at` counts seconds from a fixed moment. With `run=None` it is a JobEvent."""
+    job_type = {"processingType": "STREAMING" if streaming else "BATCH", "integration": "SPARK"}
+    event = {
+        "eventTime": datetime.fromtimestamp(START_S + at, UTC).isoformat(),
+        "producer": "https://example.com/spark",
+        "job": {"namespace": "jobs", "name": job, "facets": {"jobType": job_type}},
+        "inputs": [dataset(d) if isinstance(d, str) else d for d in inputs],
+        "outputs": [dataset(d) if isinstance(d, str) else d for d in outputs],
+    }
+    if run is not None:
+        event |= {"eventType": state, "run": {"runId": run}}
+    return event
+
+
+def hive_record(query, links, *, at=0):
+    """`links` holds pairs of (db.table.column, db.table.column)."""
+    ids = {name: n for n, name in enumerate(dict.fromkeys(c for pair in links for c in pair))}
+    return {
+        "version": "1.0",
+        "engine": "tez",
+        "database": "default",
+        "user": "etl",
+        "timestamp": START_S + at,
+        "duration": 0,
+        "queryText": query,
+        "edges": [
+            {"sources": [ids[source]], "targets": [ids[target]], "edgeType": "PROJECTION"}
+            for source, target in links
+        ],
+        "vertices": [{"id": n, "vertexType": "COLUMN", "vertexId": c} for c, n in ids.items()],
+    }
