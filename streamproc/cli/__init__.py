@@ -18,7 +18,7 @@ COMMANDS = {
     "edges": "Print the current graph, an edge a line.",
     "upstream": "Show where a dataset or a column comes from.",
     "downstream": "Show what a dataset or a column feeds.",
-    "validate": "Check a configuration, or files of events.",
+    "validate": "Check a configuration, and show what it would run.",
     "worker": "Run one worker of the fleet, on Kafka.",
     "send": "Put events or record dumps on a Kafka topic.",
 }

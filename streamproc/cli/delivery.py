@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from click import style
 
 from streamproc.cli.exits import WRONG_USAGE, Failure
-from streamproc.cli.outputs import DumpFile
+from streamproc.cli.outputs import DumpFile, print_lines
 from streamproc.cli.progress import ProgressBar
 from streamproc.cli.text import printable
 from streamproc.embedded import Result
@@ -42,8 +42,7 @@ class Delivery:
         if result.changes:
             if sys.stdout.isatty():
                 self.progress.erase()
-            sys.stdout.buffer.writelines(change.value() + b"\n" for change in result.changes)
-            sys.stdout.buffer.flush()
+            print_lines(change.value() for change in result.changes)
             self.last_target = result.changes[-1].edge.target
         self.records += result.outcomes.total()
         self.progress.draw(self.records)

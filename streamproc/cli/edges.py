@@ -1,12 +1,12 @@
 """`streamproc edges`."""
 
-import sys
 from pathlib import Path
 
 import click
 import msgspec
 
 from streamproc.cli.options import config_option, state_option
+from streamproc.cli.outputs import print_lines
 from streamproc.cli.reading import open_graph
 from streamproc.config.settings import Config
 
@@ -18,6 +18,4 @@ from streamproc.config.settings import Config
 def edges(state: Path, config: Config) -> None:
     """Print the current graph as JSON Lines, sorted by target and then source."""
     with open_graph(state) as graph:
-        for edge in graph.edges():
-            sys.stdout.buffer.write(msgspec.json.encode(edge.as_json()) + b"\n")
-    sys.stdout.buffer.flush()
+        print_lines(msgspec.json.encode(edge.as_json()) for edge in graph.edges())

@@ -1,15 +1,41 @@
-"""The dump files that `run` writes."""
+"""Where JSON Lines are written: stdout, and dump files."""
 
 import os
+import stat
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from io import UnsupportedOperation
 from pathlib import Path
-from typing import Self
+from typing import BinaryIO, Self
 
 from streamproc.cli.exits import WRONG_USAGE, Failure
 
 STDIN = Path("-")
+
+
+def print_lines(lines: Iterable[bytes]) -> None:
+    _write_lines(sys.stdout.buffer, lines, "to stdout")
+
+
+def _write_lines(file: BinaryIO, lines: Iterable[bytes], name: str) -> None:
+    """Durable on return, because a commit may follow that marks these lines as delivered."""
+    try:
+        for line in lines:
+            rest = line + b"\n"
+            while rest:  # under PYTHONUNBUFFERED, a signal can cut a write short
+                rest = rest[file.write(rest) :]
+        file.flush()
+        with suppress(UnsupportedOperation):  # a stream in memory
+            if stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+                os.fsync(file.fileno())
+    except OSError as error:
+        # What is still in the buffer would fail again when the file is closed.
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), file.fileno())
+        if isinstance(error, BrokenPipeError):
+            raise
+        raise Failure(f"cannot write {name}: {error.strerror}") from None
 
 
 class DumpFile:
@@ -20,26 +46,17 @@ class DumpFile:
             self._file = path.open("ab" if append else "wb")
         except OSError as error:
             raise Failure(f"cannot write {path}: {error.strerror}", WRONG_USAGE) from None
-        self._on_disk = path.is_file()
-        if self._on_disk and self._file.tell() and not _ends_with_newline(path):
+        if path.is_file() and self._file.tell() and not _ends_with_newline(path):
             self._file.write(b"\n")  # a crash cut the last line short; its record comes again
 
     def write(self, lines: Iterable[bytes]) -> None:
-        """Durable on return, because the commit that follows marks these records as seen."""
-        try:
-            self._file.writelines(line + b"\n" for line in lines)
-            self._file.flush()
-            if self._on_disk:
-                os.fsync(self._file.fileno())
-        except OSError as error:
-            raise Failure(f"cannot write {self.path}: {error.strerror}") from None
+        _write_lines(self._file, lines, str(self.path))
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        with suppress(OSError):  # only what `write` has already reported is left to flush
-            self._file.close()
+        self._file.close()
 
 
 def _ends_with_newline(path: Path) -> bool:
@@ -60,7 +77,7 @@ def check_outputs(outputs: Mapping[str, Path | None], inputs: Sequence[Path]) ->
             if is_read_from(path, read):
                 raise Failure(
                     f"{option} {path} is part of the input {read}; choose a path outside it, "
-                    "or a hidden name such as .state",
+                    "or a name that starts with a dot",
                     WRONG_USAGE,
                 )
         for other, other_path in named.items():

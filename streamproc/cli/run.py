@@ -78,7 +78,7 @@ def run(
             question = _question(graph, delivery.last_target)
             click.echo(f"Next: {command_line(*question, '--state', state)}", err=True)
         else:
-            again = _with_state(paths, {**dumps, "--config": config_path()})
+            again = _with_state(paths, config_path())
             click.echo(f"Nothing was kept. To keep the graph and query it: {again}", err=True)
 
     if stopping.signal:
@@ -123,11 +123,11 @@ def _question(graph: GraphView, dataset: Dataset | None) -> list[str]:
     return ["upstream", dataset.name]
 
 
-def _with_state(paths: tuple[str, ...], options: dict[str, Path | None]) -> str:
-    """This run's command, with a state folder that is not part of its input."""
+def _with_state(paths: tuple[str, ...], config: Path | None) -> str:
+    """A command for the same input, with a state folder that is no part of it."""
     state = Path(_SUGGESTED_STATE)
     if any(is_read_from(state, Path(path)) for path in paths):
         state = Path(f".{state}")
-    given = [word for option, path in options.items() if path for word in (option, path)]
+    given = ["--config", config] if config else []
     safe = [f"./{path}" if path[:1] == "-" and Path(path) != STDIN else path for path in paths]
     return command_line("run", *safe, *given, "--state", state)

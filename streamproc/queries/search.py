@@ -16,7 +16,7 @@ T = TypeVar("T")
 NEAR_MATCHES = 5
 _MIN_LIKENESS = 0.7
 _MAX_SPLITS = 32
-_SEPARATOR = re.compile("[/: ]")
+_SEPARATOR = re.compile("://|[/: ]")
 
 
 class UnknownDataset(LookupError):
@@ -81,12 +81,13 @@ def find_column(graph: GraphView, dataset: Dataset, text: str) -> str:
 
 
 def _splits(text: str) -> Iterator[tuple[str, str]]:
-    """Every way to read the text as a namespace and a name. A path may keep its first slash."""
+    """Each way to read the text as a namespace and a name. A path's outer slashes may differ."""
     for separator in islice(_SEPARATOR.finditer(text, 1), _MAX_SPLITS):
         namespace, name = text[: separator.start()], text[separator.end() :]
-        yield namespace, name
-        if separator[0] == "/":
-            yield namespace, f"/{name}"
+        for stem in (name, name.rstrip("/")):
+            yield namespace, stem
+            if separator[0] == "/":
+                yield namespace, f"/{stem}"
 
 
 def _folded(dataset: Dataset) -> Dataset:
