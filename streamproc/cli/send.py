@@ -1,0 +1,112 @@
+"""`streamproc send`"""
+
+import asyncio
+import logging
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future
+from contextlib import AsyncExitStack
+from threading import Thread
+from typing import TYPE_CHECKING
+
+import click
+
+from streamproc.cli.exits import SOME_REJECTED, Failure
+from streamproc.cli.options import config_option
+from streamproc.cli.text import counted, printable
+from streamproc.config.settings import Config
+from streamproc.files import Idle, Notice, read_paths
+from streamproc.model.records import BadRecord, DeadLetter, Record
+
+if TYPE_CHECKING:
+    from streamproc.kafka.sending import Sender
+
+Item = Record | DeadLetter | Notice | Idle
+
+
+@click.command()
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True)
+@config_option
+@click.option("--topic", metavar="TOPIC", help="Send everything to this topic, which must exist.")
+@click.pass_context
+def send(context: click.Context, paths: tuple[str, ...], config: Config, topic: str | None) -> None:
+    """Put events or record dumps on a Kafka topic.
+
+    PATH is a file, a folder or - for standard input. Without --topic, events go to the intake
+    topic, and each dumped record to the topic and partition that it names.
+    """
+    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)  # we report what goes on failing
+    if rejected := asyncio.run(_send(read_paths(paths, config.limits), config, topic)):
+        _say(f"Rejected {counted(rejected, 'input')}.")
+        context.exit(SOME_REJECTED)
+
+
+async def _send(items: Iterable[Item], config: Config, topic: str | None) -> int:
+    from streamproc.kafka.admin import TopicError, open_admin
+    from streamproc.kafka.clients import KafkaFailure
+    from streamproc.kafka.sending import Sender
+    from streamproc.kafka.writing import open_writer
+
+    brokers = config.kafka.brokers
+    async with AsyncExitStack() as clients:
+        try:
+            admin = await clients.enter_async_context(open_admin(config.kafka))
+            writer = await clients.enter_async_context(open_writer(config.kafka))
+        except KafkaFailure as failure:
+            raise Failure(
+                f"cannot reach Kafka at {brokers}; start it, or set kafka.brokers ({failure})"
+            ) from None
+        sender = Sender(config, topic, admin, writer)
+        try:
+            if topic:
+                await sender.partitions_of(topic)  # before any wait for input
+            return await _send_items(items, sender)
+        except TopicError as error:
+            raise Failure(str(error)) from None
+        except KafkaFailure as failure:
+            raise Failure(f"Kafka at {brokers} did not take every record: {failure}") from None
+        finally:
+            for name, count in sorted(sender.sent.items()):
+                _say(f"Sent {counted(count, 'record')} to {name}.")
+
+
+async def _send_items(items: Iterable[Item], sender: "Sender") -> int:
+    """Gives the number of inputs that were rejected."""
+    rejected, stream, idle = 0, iter(items), False
+    while item := (await _wait_for_next(stream) if idle else next(stream, None)):
+        idle = isinstance(item, Idle)
+        if isinstance(item, Record):
+            try:
+                await sender.send(item)
+            except BadRecord as error:
+                item = DeadLetter(item, error.cause, str(error))
+        if isinstance(item, DeadLetter):
+            _say(item.error)
+            rejected += 1
+        elif isinstance(item, Notice):
+            _say(f"{item.path}: {item.message}")
+            rejected += item.unreadable
+        elif idle:
+            await sender.flush()
+    await sender.flush()
+    if not sender.sent:
+        _say("Sent no records.")
+    return rejected
+
+
+async def _wait_for_next(stream: Iterator[Item]) -> Item | None:
+    """A stream may be quiet for days. Meanwhile the loop must serve connections and Ctrl-C."""
+    coming: Future[Item | None] = Future()
+
+    def wait() -> None:
+        coming.set_running_or_notify_cancel()
+        try:
+            coming.set_result(next(stream, None))
+        except Exception as error:
+            coming.set_exception(error)
+
+    Thread(target=wait, daemon=True).start()  # the loop's own threads are waited for at exit
+    return await asyncio.wrap_future(coming)
+
+
+def _say(message: str) -> None:
+    click.echo(printable(message), err=True)

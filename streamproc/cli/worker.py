@@ -1,0 +1,48 @@
+"""`streamproc worker`"""
+
+import logging
+from pathlib import Path
+
+import click
+
+from streamproc.cli.exits import Failure
+from streamproc.cli.options import config_option, state_option
+from streamproc.cli.text import printable
+from streamproc.config.settings import Config
+
+
+class _OneLine(logging.Formatter):
+    """Messages quote names from events, which must not forge a line or steer a terminal."""
+
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        return printable(super().formatMessage(record))
+
+
+@click.command()
+@config_option
+@state_option(required=True)
+@click.option(
+    "--port",
+    type=click.IntRange(1, 65535),
+    default=6066,
+    show_default=True,
+    help="The port of the web server, which listens on loopback only.",
+)
+def worker(config: Config, state: Path, port: int) -> None:
+    """Run one worker of the fleet, on Kafka, until SIGTERM or Ctrl-C.
+
+    Start as many as you like, each with its own --state and --port: they share the work.
+    """
+    from streamproc.fleet.worker import run_worker
+    from streamproc.kafka.admin import TopicError
+
+    handler = logging.StreamHandler()
+    handler.setFormatter(_OneLine("%(asctime)s %(levelname)s %(message)s"))
+    logging.basicConfig(level=logging.WARNING, handlers=[handler])
+    logging.getLogger("streamproc").setLevel(logging.INFO)
+    # It logs every retry of every client. What goes on failing is raised, and we report that.
+    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
+    try:
+        run_worker(config, state, port)
+    except TopicError as error:
+        raise Failure(str(error)) from None

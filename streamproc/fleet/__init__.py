@@ -1,0 +1,1 @@
+"""The fleet runtime: Faust workers on Kafka, with one transaction for each batch."""

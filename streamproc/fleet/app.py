@@ -1,0 +1,120 @@
+"""The Faust app: an agent for each stage, and a table for each changelog."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from faust.types import ChannelT, StreamT
+from msgspec import Struct
+
+from streamproc.config.settings import Config
+from streamproc.fleet.assignor import LaneAssignor
+from streamproc.fleet.changelog import Changelog, now_ms
+from streamproc.fleet.faust_internals import App, hand_over
+from streamproc.fleet.lane import Lane
+from streamproc.fleet.steps import Result, Step, graph_step, ingest_step, jobs_step
+from streamproc.fleet.tables import STORE_URL, LaneTables
+from streamproc.fleet.topics import Topics
+from streamproc.kafka.clients import new_group_member
+from streamproc.model.records import Incoming
+from streamproc.stages.graph_tables import GRAPH_LANE
+from streamproc.state.rocks import Database
+from streamproc.state.tables import State
+
+LOOPBACK = "127.0.0.1"
+
+
+class Batch(Struct):
+    """One item of an agent's stream. An item for each record would cost more than the stages do."""
+
+    step: Step
+    records: Sequence[Incoming]
+    state: State
+    result: asyncio.Future[Result]
+
+
+async def run_stage(batches: StreamT[Batch]) -> None:
+    async for batch in batches:
+        if batch.result.cancelled():
+            continue
+        try:
+            batch.result.set_result(batch.step(batch.records, batch.state, now_ms()))
+        except Exception as error:  # it ends the worker; Faust would only restart the agent
+            batch.result.set_exception(error)
+
+
+async def _ask(
+    agent: ChannelT[Any], step: Step, records: Sequence[Incoming], state: State
+) -> Result:
+    result: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
+    await hand_over(agent, Batch(step, records, state, result))
+    return await result
+
+
+def build_app(
+    config: Config,
+    topics: Topics,
+    database: Database,
+    port: int,
+    on_lane_end: Callable[[asyncio.Task[None]], None],
+) -> App:
+    app = App(
+        config.name,
+        partial(new_group_member, config.kafka, config.name, LaneAssignor()),
+        env={},  # Faust lets variables such as WEB_BIND override what is set here
+        store=STORE_URL,
+        TableManager=LaneTables,
+        topic_allow_declare=False,
+        topic_disable_leader=True,
+        stream_wait_empty=False,
+        web_bind=LOOPBACK,
+        web_host=LOOPBACK,
+        web_port=port,
+        web_router_enabled=False,
+        web_tables_enabled=False,
+    )
+
+    def agent(name: str) -> ChannelT[Any]:
+        channel = app.channel()
+        app.agent(channel, name=name)(run_stage)
+        return channel
+
+    def table(
+        channel: ChannelT[Any],
+        topic: str,
+        changelog: str,
+        lane_name: Callable[[int], str],
+        new_step: Callable[[Config, Topics, str], Step],
+    ) -> None:
+        def start_lane(partition: int) -> Lane:
+            name = lane_name(partition)
+            lane = Lane(
+                config,
+                topics,
+                database,
+                Changelog(changelog, partition, topics.tombstone_ms[changelog], name),
+                topic,
+                lambda: partial(_ask, channel, new_step(config, topics, name)),
+            )
+            lane.task.add_done_callback(on_lane_end)
+            return lane
+
+        app.Table(
+            changelog.removeprefix(f"{config.name}-").removesuffix("-changelog"),
+            changelog_topic=app.topic(changelog, acks=False),
+            options={"start_lane": start_lane},
+        )
+
+    ingest = agent("ingest")
+    for source in config.all_sources:
+        table(
+            ingest,
+            source.topic,
+            topics.ingest_changelog(source),
+            f"ingest/{source.id}/{{}}".format,
+            partial(ingest_step, source=source),
+        )
+    table(agent("jobs"), topics.jobs, topics.jobs_changelog, "jobs/{}".format, jobs_step)
+    table(agent("graph"), topics.graph, topics.graph_changelog, lambda _: GRAPH_LANE, graph_step)
+    return app

@@ -1,0 +1,126 @@
+"""Each stage as the fleet runs it: Kafka records in, and addressed Kafka messages out."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+from zlib import crc32
+
+from msgspec import Struct
+
+from streamproc.config.settings import Config, Source
+from streamproc.envelopes.headers import room_for_value, slices
+from streamproc.fleet.parcels import Unpacker, pack
+from streamproc.fleet.topics import Topics
+from streamproc.kafka.writing import Outbox, new_outbox
+from streamproc.model.digests import digest_of
+from streamproc.model.dumps import dump_dead_letter
+from streamproc.model.edges import EdgeChange
+from streamproc.model.messages import GraphMessage, JobsMessage
+from streamproc.model.records import DeadLetter, Incoming, Record
+from streamproc.stages.graph import Graph
+from streamproc.stages.ingest import Ingest
+from streamproc.stages.jobs import Jobs
+from streamproc.stages.stage import Output
+from streamproc.state.keys import dataset_key
+from streamproc.state.tables import State
+
+
+class Result(Struct):
+    outbox: Outbox
+    warnings: list[str]
+    """To log once the batch is committed."""
+    more: bool
+
+
+Step = Callable[[Sequence[Incoming], State, int], Result]
+
+
+def ingest_step(config: Config, topics: Topics, lane: str, source: Source) -> Step:
+    stage = Ingest(config, source)
+
+    def step(records: Sequence[Incoming], state: State, now_ms: int) -> Result:
+        output, post = stage.process(records, state, now_ms), Post(topics, lane)
+        post.to_jobs(output.messages)
+        for record in output.forwarded:
+            post.forward(record)
+        return post.result(output)
+
+    return step
+
+
+def jobs_step(config: Config, topics: Topics, lane: str) -> Step:
+    stage, unpacker = Jobs(config), Unpacker[JobsMessage](JobsMessage)
+
+    def step(records: Sequence[Incoming], state: State, now_ms: int) -> Result:
+        messages, strays = unpacker.unpack(records, state)
+        output, post = stage.process(messages, state, now_ms), Post(topics, lane)
+        post.to_graph(output.messages)
+        return post.result(output, strays)
+
+    return step
+
+
+def graph_step(config: Config, topics: Topics, lane: str) -> Step:
+    stage, unpacker = Graph(config), Unpacker[GraphMessage](GraphMessage)
+
+    def step(records: Sequence[Incoming], state: State, now_ms: int) -> Result:
+        messages, strays = unpacker.unpack(records, state)
+        output, post = stage.process(messages, state, now_ms), Post(topics, lane)
+        post.to_edges(output.messages)
+        return post.result(output, strays)
+
+    return step
+
+
+class Post:
+    """Addresses the output of one batch.
+
+    Every message is stamped with the present. With its input's time, retention could delete it
+    at once, or the broker refuse it for lying in the future.
+    """
+
+    def __init__(self, topics: Topics, lane: str) -> None:
+        self._topics = topics
+        self._lane = lane
+        self._outbox = new_outbox()
+
+    def to_jobs(self, messages: Iterable[JobsMessage]) -> None:
+        topic = self._topics.jobs
+        lanes, by_lane = self._topics.partitions[topic], defaultdict(list)
+        for message in messages:
+            by_lane[crc32(message.owner) % lanes].append(message)
+        for partition, group in by_lane.items():
+            self._outbox[topic, partition] += pack(group, self._chunk_id())
+
+    def to_graph(self, messages: Sequence[GraphMessage]) -> None:
+        if messages:
+            self._outbox[self._topics.graph, 0] += pack(messages, self._chunk_id())
+
+    def to_edges(self, changes: Iterable[EdgeChange]) -> None:
+        topic = self._topics.edges
+        for change in changes:
+            partition = crc32(dataset_key(change.edge.target)) % self._topics.partitions[topic]
+            self._outbox[topic, partition].append((change.key(), change.value(), (), None))
+
+    def forward(self, record: Record) -> None:
+        """One source partition goes to one partition, which keeps its keys and offsets in order."""
+        key, value, headers = record.key, record.value, record.headers
+        partition = record.partition % self._topics.partitions[record.topic]
+        if len(value or b"") <= room_for_value(key, headers):  # most need no chunk id
+            self._outbox[record.topic, partition].append((key, value, headers, None))
+            return
+        pieces = slices(key, value, headers, self._chunk_id(record.offset, value))
+        self._outbox[record.topic, partition] += [(key, *piece, None) for piece in pieces]
+
+    def result(self, output: Output[Any], strays: Sequence[DeadLetter] = ()) -> Result:
+        letters = [*strays, *output.dead_letters]
+        topic = self._topics.dead_letters
+        partition = crc32(self._lane.encode()) % self._topics.partitions[topic]
+        for line in map(dump_dead_letter, letters):
+            pieces = slices(None, line, (), self._chunk_id(line))
+            self._outbox[topic, partition] += [(None, *piece, None) for piece in pieces]
+        warnings = [*output.alarms, *(f"dead letter: {letter.error}" for letter in letters)]
+        return Result(self._outbox, warnings, output.more)
+
+    def _chunk_id(self, *content: object) -> str:
+        return digest_of((self._lane, *content)).hex()

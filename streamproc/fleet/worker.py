@@ -1,0 +1,110 @@
+"""One worker's life: wait for Kafka, run the app, and stop on a signal or an error."""
+
+import asyncio
+import gc
+import logging
+import resource
+import signal
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from pathlib import Path
+
+from streamproc.config.settings import Config
+from streamproc.fleet.app import LOOPBACK, build_app
+from streamproc.fleet.changelog import check_folder
+from streamproc.fleet.topics import Topics
+from streamproc.kafka.admin import Admin, open_admin
+from streamproc.kafka.clients import KafkaFailure
+from streamproc.state.rocks import Database
+
+log = logging.getLogger(__name__)
+
+_LOOK_SECONDS = 2  # between two looks for the broker, or at the source topics
+
+
+def run_worker(config: Config, state: Path, port: int) -> None:
+    """Returns after SIGTERM or SIGINT. Raises what a new takeover of a lane cannot cure."""
+    _raise_open_file_limit()
+    with Database(state) as database:
+        check_folder(database)
+        asyncio.run(_run_until_signal(config, database, port))
+
+
+async def _run_until_signal(config: Config, database: Database, port: int) -> None:
+    work = asyncio.create_task(_run(config, database, port))
+    for signum in (signal.SIGINT, signal.SIGTERM):
+        # Only the first signal cancels: a second would cut the shutdown short.
+        asyncio.get_running_loop().add_signal_handler(
+            signum, lambda: work.cancelling() or work.cancel()
+        )
+    with suppress(asyncio.CancelledError):
+        await work
+    log.info("Stopped.")
+
+
+async def _run(config: Config, database: Database, port: int) -> None:
+    topics = Topics(config)
+    await _with_admin(config, topics.create)  # Faust exits if it starts without a broker
+
+    errors: asyncio.Queue[BaseException] = asyncio.Queue()
+
+    def report_error(task: asyncio.Task[None]) -> None:
+        if not task.cancelled() and (error := task.exception()):
+            errors.put_nowait(error)
+
+    async def follow_sources(admin: Admin) -> None:
+        while True:
+            await asyncio.sleep(_LOOK_SECONDS)
+            await topics.follow_sources(admin)
+
+    async def run_app() -> None:
+        try:
+            await app.start()
+        except OSError as error:  # Kafka's errors are of other types
+            raise OSError(
+                f"cannot listen on {LOOPBACK}:{port}; give another --port ({error.strerror})"
+            ) from None
+        log.info('Worker of "%s" started, on http://%s:%d.', config.name, LOOPBACK, port)
+        await app.wait_until_stopped()
+        if app.crash_reason:
+            raise app.crash_reason
+
+    app = build_app(config, topics, database, port, report_error)
+    # A batch makes many objects and no cycles, so the collector's passes would find nothing.
+    gc.freeze()
+    gc.set_threshold(100_000)
+    tasks = [asyncio.create_task(job) for job in (run_app(), _with_admin(config, follow_sources))]
+    for task in tasks:
+        task.add_done_callback(report_error)
+    try:
+        raise await errors.get()
+    finally:
+        await app.tables.stop()  # the lanes finish their batches while the agents still run
+        await app.stop()
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+
+
+async def _with_admin(config: Config, work: Callable[[Admin], Awaitable[None]]) -> None:
+    """Do the work, and begin it again for as long as Kafka cannot be reached."""
+    reported = False
+    while True:
+        try:
+            async with open_admin(config.kafka) as admin:
+                if reported:
+                    log.info("Kafka answers.")
+                    reported = False
+                return await work(admin)
+        except KafkaFailure as failure:
+            if not reported:
+                log.warning("Waiting for Kafka at %s (%s).", config.kafka.brokers, failure)
+                reported = True
+            await asyncio.sleep(_LOOK_SECONDS)
+
+
+def _raise_open_file_limit() -> None:
+    """Each lane has its own connections to the brokers."""
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))

@@ -1,0 +1,1 @@
+"""Talking to Kafka, through aiokafka. Nothing here knows Faust."""

@@ -1,0 +1,27 @@
+"""Every private name of aiokafka that we rely on. Importing this module applies the patch."""
+
+from typing import Any
+
+from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.consumer.fetcher import PartitionRecords
+from aiokafka.errors import KafkaError
+from aiokafka.protocol.metadata import MetadataRequest
+
+_stock_contains_abort_marker = PartitionRecords._contains_abort_marker
+
+
+def _contains_abort_marker(self: Any, batch: Any) -> bool:
+    """Compaction can leave a control batch empty, and stock aiokafka never gets past one."""
+    try:
+        return bool(_stock_contains_abort_marker(self, batch))
+    except KafkaError:
+        return False
+
+
+PartitionRecords._contains_abort_marker = _contains_abort_marker
+
+
+async def describe_without_creating(admin: AIOKafkaAdminClient, topics: list[str]) -> Any:
+    """`describe_topics` makes some brokers create a missing topic, with the wrong settings."""
+    response = await admin._send_request(MetadataRequest(topics, allow_auto_topic_creation=False))
+    return response.to_object()

@@ -1,0 +1,89 @@
+"""Every Kafka client is made here, so that all of them connect in the same way."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
+from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.errors import IllegalOperation, KafkaError
+
+import streamproc.kafka.aiokafka_internals  # noqa: F401 (every consumer needs its patch)
+from streamproc.config.settings import KIB, Kafka
+
+REQUEST_SECONDS = 30
+TRANSACTION_SECONDS = 60
+_CLOSE_SECONDS = 2
+_BATCH_BYTES = 512 * KIB  # a larger message gets a record batch to itself
+
+
+class KafkaFailure(Exception):
+    """Kafka refused a request or did not answer. A write may or may not have happened."""
+
+
+@asynccontextmanager
+async def kafka_call(seconds: float = REQUEST_SECONDS) -> AsyncIterator[None]:
+    """Give aiokafka a deadline, since it retries for ever, and give its errors one type."""
+    try:
+        async with asyncio.timeout(seconds):
+            yield
+    except TimeoutError:
+        raise KafkaFailure(f"no answer within {seconds:g} s") from None
+    except (KafkaError, IllegalOperation, AssertionError) as error:  # a fenced producer raises all
+        raise KafkaFailure(str(error) or type(error).__name__) from error
+
+
+def _connection(kafka: Kafka) -> dict[str, Any]:
+    servers = [server.strip() for server in kafka.brokers.split(",")]
+    return {"bootstrap_servers": servers, "client_id": "streamproc"}
+
+
+def new_admin(kafka: Kafka) -> AIOKafkaAdminClient:
+    return AIOKafkaAdminClient(**_connection(kafka))
+
+
+def new_producer(kafka: Kafka, transactional_id: str | None) -> AIOKafkaProducer:
+    return AIOKafkaProducer(
+        **_connection(kafka),
+        enable_idempotence=True,
+        transactional_id=transactional_id,
+        transaction_timeout_ms=TRANSACTION_SECONDS * 1000,
+        max_batch_size=_BATCH_BYTES,
+        retry_backoff_ms=20,
+    )
+
+
+def new_consumer(kafka: Kafka) -> AIOKafkaConsumer:
+    """One that is in no group, sees only committed records, and never skips any by itself."""
+    return AIOKafkaConsumer(
+        **_connection(kafka),
+        isolation_level="read_committed",
+        auto_offset_reset="none",
+        fetch_max_wait_ms=1000,
+        consumer_timeout_ms=60_000,  # how often its fetcher wakes with nothing to do
+    )
+
+
+def new_group_member(kafka: Kafka, group: str, assignor: object) -> AIOKafkaConsumer:
+    """One that is given partitions. It has no static id, so that it leaves when it stops."""
+    return AIOKafkaConsumer(
+        **_connection(kafka),
+        group_id=group,
+        partition_assignment_strategy=[assignor],
+        enable_auto_commit=False,
+        session_timeout_ms=kafka.session_timeout.ms,
+        heartbeat_interval_ms=min(1000, kafka.session_timeout.ms // 3),
+        rebalance_timeout_ms=REQUEST_SECONDS * 1000,
+        metadata_max_age_ms=2000,  # a new topic or partition is assigned only once it is seen
+        consumer_timeout_ms=60_000,
+    )
+
+
+async def close_client(client: AIOKafkaConsumer | AIOKafkaProducer) -> None:
+    """`stop` raises a client's last error again, and a producer's waits for a dead broker."""
+    with suppress(KafkaFailure):
+        async with kafka_call(_CLOSE_SECONDS):
+            await client.stop()
+    if isinstance(client, AIOKafkaProducer):
+        await client.client.close()

@@ -1,0 +1,90 @@
+"""Writing messages in record batches, alone or in a transaction."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
+from contextlib import asynccontextmanager
+from typing import Any
+
+from aiokafka import AIOKafkaProducer, TopicPartition
+
+from streamproc.config.settings import Kafka
+from streamproc.kafka.clients import TRANSACTION_SECONDS, close_client, kafka_call, new_producer
+from streamproc.model.records import Headers
+
+Partition = tuple[str, int]
+
+Message = tuple[bytes | None, bytes | None, Headers, int | None]
+"""Key, value, headers and timestamp. One with no timestamp is given the present."""
+
+Outbox = defaultdict[Partition, list[Message]]
+
+
+def new_outbox() -> Outbox:
+    return defaultdict(list)
+
+
+class Writer:
+    """After a `KafkaFailure` it is of no further use."""
+
+    def __init__(self, producer: AIOKafkaProducer) -> None:
+        self._producer = producer
+
+    async def write(self, outbox: Mapping[Partition, Iterable[Message]]) -> dict[Partition, int]:
+        """Wait until every message is stored. Gives the offset after each partition's last."""
+        writes = [asyncio.create_task(self._write_to(*at, outbox[at])) for at in outbox]
+        try:
+            async with kafka_call(TRANSACTION_SECONDS):
+                return dict(zip(outbox, await asyncio.gather(*writes), strict=True))
+        finally:
+            for write in writes:
+                write.cancel()  # the others, when one has failed
+
+    async def commit(self, outbox: Mapping[Partition, Iterable[Message]]) -> dict[Partition, int]:
+        """Write in one transaction."""
+        async with self._transaction():
+            # aiokafka would commit a transaction of which the broker had refused a part.
+            return await self.write(outbox)
+
+    async def commit_offset(self, group: str, partition: Partition, offset: int) -> None:
+        """Unlike a consumer's commit, this works during a rebalance."""
+        async with self._transaction():
+            offsets = {TopicPartition(*partition): offset}
+            await self._producer.send_offsets_to_transaction(offsets, group)
+
+    @asynccontextmanager
+    async def _transaction(self) -> AsyncIterator[None]:
+        """One that fails is left open. The next writer with this id aborts it."""
+        async with kafka_call(TRANSACTION_SECONDS):
+            await self._producer.begin_transaction()
+            yield
+            await self._producer.commit_transaction()
+
+    async def _write_to(self, topic: str, partition: int, messages: Iterable[Message]) -> int:
+        end = 0
+        for batch in self._batches(messages):
+            # One at a time, so that no batch is stored after one that was refused.
+            stored = await (await self._producer.send_batch(batch, topic, partition=partition))
+            end = stored.offset + batch.record_count()
+        return end
+
+    def _batches(self, messages: Iterable[Message]) -> Iterator[Any]:
+        batch = self._producer.create_batch()
+        for key, value, headers, timestamp in messages:
+            while not batch.append(key=key, value=value, headers=[*headers], timestamp=timestamp):
+                yield batch
+                batch = self._producer.create_batch()
+        if batch.record_count():
+            yield batch
+
+
+@asynccontextmanager
+async def open_writer(kafka: Kafka, transactional_id: str | None = None) -> AsyncIterator[Writer]:
+    """With an id, this fences whoever had it, and returns once their transaction has ended."""
+    producer = new_producer(kafka, transactional_id)
+    try:
+        async with kafka_call():
+            await producer.start()
+        yield Writer(producer)
+    finally:
+        await close_client(producer)
