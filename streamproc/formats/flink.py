@@ -1,15 +1,17 @@
 """The events of javaagent-lineage-flink: one per job submission, with no columns."""
 
 import re
+from typing import Annotated
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from streamproc.formats.building import short_digest, why_no_lineage
 from streamproc.formats.format import Context, Format, invalid
 from streamproc.model.datasets import Dataset
 from streamproc.model.reports import Facts, Mention, Parsed, Report
 
+_MAX_MS = 2**63 // 1_000
 _DEFAULT_JOB_NAME = "Flink Streaming Job"
 _PAIMON_TABLE_FOLDER = re.compile(r"/[^/]+\.db/[^/]+\Z")
 
@@ -32,7 +34,7 @@ class _Event(Struct, rename="camel"):
     sinks: list[_Endpoint]
     job_id: str | None = None
     job_name: str | None = None
-    timestamp: int | None = None
+    timestamp: Annotated[int, Meta(ge=-_MAX_MS, le=_MAX_MS)] | None = None
 
 
 _decode = msgspec.json.Decoder(_Event).decode
@@ -63,10 +65,10 @@ class _Reader:
 
     def _dataset(self, endpoint: _Endpoint) -> Dataset:
         namespace = endpoint.namespace
-        if endpoint.connector == "kafka" and namespace:
-            namespace = f"kafka://{namespace}"
-        elif endpoint.connector == "paimon":
+        if endpoint.connector == "paimon":
             namespace = _paimon_warehouse(endpoint)
+        elif namespace and (endpoint.connector == "kafka" or "://" not in namespace):
+            namespace = f"{endpoint.connector}://{namespace}"
         return self._context.dataset(namespace or endpoint.connector, endpoint.name)
 
 

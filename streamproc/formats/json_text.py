@@ -12,7 +12,6 @@ from streamproc.model.records import BadRecord
 _decode_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
-_NOT_OPENING = bytes(set(range(256)) - set(b"[{"))
 _AS_SIGNED_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 
 
@@ -29,7 +28,8 @@ def open_object(value: bytes, max_depth: int) -> tuple[bytes, Set[str]]:
 
 
 def _is_deeper(value: bytes, limit: int) -> bool:
-    if len(value.translate(None, _NOT_OPENING)) <= limit:
+    # Most events have fewer brackets than the limit. Deleting them is the quickest count.
+    if len(value) - len(value.replace(b"{", b"").replace(b"[", b"")) <= limit:
         return False
     unescaped = value.replace(b"\\\\", b"").replace(b'\\"', b"")
     structure = unescaped.translate(_AS_SIGNED_STEPS, _NOT_STRUCTURE).replace(b'""', b"")

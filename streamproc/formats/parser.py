@@ -29,7 +29,8 @@ class Parser:
         except msgspec.ValidationError as error:
             raise BadRecord("invalid event", _QUOTED_VALUE.sub(r"\1\2", str(error))) from None
         except msgspec.DecodeError as error:
-            raise BadRecord("invalid JSON", str(error)) from None
+            cause = "invalid UTF-8" if "UTF-8" in str(error) else "invalid JSON"
+            raise BadRecord(cause, str(error)) from None
         except UnicodeDecodeError as error:
             raise BadRecord("invalid UTF-8", f"the event is not UTF-8: {error.reason}") from None
         except RecursionError:
@@ -50,7 +51,7 @@ class Parser:
             except Exception as error:
                 # Only its type: its text may quote the event.
                 message = f"the {format.name} format raised {type(error).__name__}"
-                raise BadRecord("parser failed", message) from error
+                raise BadRecord("parser failed", message) from None
         names = ", ".join(format.name for format in all_formats())
         raise BadRecord("unknown format", f"its top-level keys fit none of: {names}")
 

@@ -29,9 +29,10 @@ _IN_CONNECTION = _any_of(_IN_ANY_NAME.pattern, _parameter(":", ";"), _parameter(
 
 _USER = _any_of(
     r"""(?P<scheme>\b[a-z0-9]{1,20})://
-        (?P<user> [^/:@\[;?]* : (?!\d+[/;?,]) [^@]* @ (?:[^/;?,@]*@)*  # a password may hold a slash
+        (?P<user> [^/:\[;?]* : (?!\d+[/;?,]) [^@]* @ (?:[^/;?,@]*@)*  # a password may hold a slash
                 | (?:[^/;?,@]*@)+ )"""
 )
+_LATER_HOSTS_USER = _any_of(r"(?<=,) [^/,:@]* : [^/,@]* @")
 _ORACLE_USER = _any_of(r"(oracle:(?:thin:|oci8?:|//)) [^/:@]+ / [^@]* @")
 
 
@@ -40,7 +41,7 @@ def without_credentials(text: str) -> str:
         text = _without_secret_parameters(text)
     if "@" in text:
         head, at, host = text.rpartition("@")
-        text = _USER.sub(_without_user, _ORACLE_USER.sub(r"\1@", head + at)) + host
+        text = _without_users(head + at) + host
     return text
 
 
@@ -49,6 +50,11 @@ def _without_secret_parameters(text: str) -> str:
     connection = scheme == "jdbc" or ("://" in text and scheme not in PATH_SCHEMES)
     rest, found = (_IN_CONNECTION if connection else _IN_ANY_NAME).subn("", text)
     return rest.rstrip("?&;,:") if found else text
+
+
+def _without_users(text: str) -> str:
+    text = _USER.sub(_without_user, _ORACLE_USER.sub(r"\1@", text))
+    return _LATER_HOSTS_USER.sub("", text) if "://" in text else text
 
 
 def _without_user(match: re.Match[str]) -> str:

@@ -3,14 +3,16 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from streamproc.formats.building import short_digest, sorted_feeds
 from streamproc.formats.format import Context, invalid
 from streamproc.model.datasets import WHOLE_TABLE, Dataset, Link, LinkKind
 from streamproc.model.reports import Facts, Feed, Lineage, Mention
+
+_Id = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
 
 _KINDS: dict[str, LinkKind] = {"PROJECTION": "direct", "PREDICATE": "indirect"}
 # A result's label, such as `alias.column` or `sum(a.x) + sum(b.y)`, does not fit this.
@@ -23,15 +25,15 @@ class _Metadata(Struct, rename="camel", gc=False):
 
 
 class Vertex(Struct, rename="camel", gc=False):
-    id: int
+    id: _Id
     vertex_id: str
     vertex_type: str = "COLUMN"
     metadata: _Metadata | None = None
 
 
 class Edge(Struct, rename="camel", gc=False):
-    sources: list[int]
-    targets: list[int]
+    sources: list[_Id]
+    targets: list[_Id]
     edge_type: str
 
 
