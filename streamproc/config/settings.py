@@ -145,4 +145,7 @@ class Config(Section, frozen=True):
 
     def source_of(self, topic: str) -> Source:
         """A dump may come from a topic that is not configured. It then holds plain lineage."""
-        return next((s for s in self.all_sources if s.topic == topic), None) or Source(topic=topic)
+        if configured := next((s for s in self.all_sources if s.topic == topic), None):
+            return configured
+        is_a_name = any(source.id == topic for source in self.all_sources)
+        return Source(topic=topic, name=f"topic:{topic}" if is_a_name else None)

@@ -140,7 +140,7 @@ class Runtime:
     def _source_of_lane(self, lane: str) -> Source:
         source_id = lane.removeprefix(INGEST_LANES).rpartition("/")[0]
         configured = (source for source in self._config.all_sources if source.id == source_id)
-        return next(configured, Source(topic=source_id))
+        return next(configured, Source(topic=source_id.removeprefix("topic:"), name=source_id))
 
 
 class _Step:

@@ -1,6 +1,7 @@
 """The ingest stage: drop replays, assemble chunks, then parse or forward each record."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 from msgspec.structs import replace
 
@@ -34,12 +35,16 @@ UNFILTERED = "unfiltered"
 
 _SURELY_SMALL_KEY_BYTES = 64 * 1024
 
+_shared_parser = lru_cache(maxsize=32)(
+    Parser
+)  # each has a cache of reruns, too large for every lane
+
 
 class Ingest:
     def __init__(self, config: Config, source: Source) -> None:
         self._source = source
         self._limits = config.limits
-        self._parser = Parser((source.hive or config.hive).namespace, config.limits)
+        self._parser = _shared_parser((source.hive or config.hive).namespace, config.limits)
 
     def process(self, batch: Sequence[Incoming], state: State, now_ms: int) -> Output[JobsMessage]:
         output: Output[JobsMessage] = Output()

@@ -174,3 +174,8 @@ def test_a_source_may_have_its_own_hive_namespace():
     record = hive_record("INSERT INTO db.b SELECT x FROM db.a", [("db.a.x", "db.b.x")])
     (change,) = pipeline.send(record, topic="eu")
     assert json.dumps(change).count("hive://eu:9083") == 3
+
+
+def test_a_topic_that_is_named_like_another_source_does_not_share_its_marks():
+    config = Config(sources=(Source(topic="orders_v1", name="view"),))
+    assert config.source_of("view").id != config.source_of("orders_v1").id
