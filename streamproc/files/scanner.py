@@ -21,6 +21,8 @@ _OPENING = re.compile(rb'\{\s*("[^"\n]{0,64}"?)')
 _INDENT = re.compile(rb"[ \t]*")
 _MEMBER_BEFORE = re.compile(rb'"\s*:\s*\Z')
 _MEMBER_AFTER = re.compile(rb"\s*[,}]")
+# A line cut off after a colon, and the next one beginning as it did: that is no value of it.
+_CUT_AND_REPEATED = re.compile(rb'(\{ *"[^"\n]{1,64}")[^\n]*+(?<=:)\n\1')
 _CONTEXT_BYTES = 256
 _DUMP_OVERHEAD_BYTES = 4096
 _MAX_BROKEN_LEVELS = 64
@@ -120,7 +122,9 @@ class Scanner:
             if kind is not Kind.UNFINISHED:
                 return kind, size
             held = len(window.data)
-            if window.ended or held > self._object_bytes or (window.idle and self._overtaken()):
+            if window.ended or held > self._object_bytes or _CUT_AND_REPEATED.match(window.data):
+                return Kind.BROKEN, 0
+            if window.idle and self._overtaken():
                 return Kind.BROKEN, 0
             # Doubling keeps the repeated measuring linear.
             yield from window.fill(min(held, self._object_bytes + 1 - held))

@@ -67,9 +67,10 @@ def test_memory_follows_the_limit_not_the_event(tmp_path):
         lambda n: line("x" * 100 * n),
         lambda n: json.dumps([event("a")] * n).encode(),
         lambda n: b"\n".join(line("a")[: 20 + i % 60] for i in range(n)),
+        lambda n: b'{"eventTime":\n' * n,
         lambda n: b'{"eventTime":' * n,
     ],
-    ids=["large event", "long array", "cut lines", "deep nesting"],
+    ids=["large event", "long array", "cut lines", "lines cut after a colon", "deep nesting"],
 )
 def test_work_grows_no_faster_than_the_input(write, monkeypatch):
     measure, sizes = Objects._measure, []
