@@ -45,15 +45,15 @@ class Broker:
         self.port = free_port_pair()
         self.address = f"127.0.0.1:{self.port}"
 
-    def start(self, *, keep=False):
-        self._run("start", *(["--keep"] if keep else []))
+    def start(self):
+        self._run("start")
 
     def stop(self):
         self._run("stop")
 
-    def _run(self, action, *options):
+    def _run(self, action):
         done = subprocess.run(
-            [SCRIPT, action, str(self.port), *options],
+            [SCRIPT, action, str(self.port)],
             env={**os.environ, "STREAMPROC_KAFKA_DIR": str(self.folder)},
             capture_output=True,
             text=True,

@@ -1,7 +1,6 @@
 """`streamproc send`"""
 
 import asyncio
-import logging
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import AsyncExitStack
@@ -34,7 +33,6 @@ def send(context: click.Context, paths: tuple[str, ...], config: Config, topic: 
     PATH is a file, a folder or - for standard input. Without --topic, events go to the intake
     topic, and each dumped record to the topic and partition that it names.
     """
-    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)  # we report what goes on failing
     if rejected := asyncio.run(_send(read_paths(paths, config.limits), config, topic)):
         _say(f"Rejected {counted(rejected, 'input')}.")
         context.exit(SOME_REJECTED)
@@ -42,10 +40,11 @@ def send(context: click.Context, paths: tuple[str, ...], config: Config, topic: 
 
 async def _send(items: Iterable[Item], config: Config, topic: str | None) -> int:
     from streamproc.kafka.admin import TopicError, open_admin
-    from streamproc.kafka.clients import KafkaFailure
+    from streamproc.kafka.clients import KafkaFailure, silence_aiokafka
     from streamproc.kafka.sending import Sender
     from streamproc.kafka.writing import open_writer
 
+    silence_aiokafka()
     brokers = config.kafka.brokers
     async with AsyncExitStack() as clients:
         try:

@@ -35,14 +35,13 @@ def worker(config: Config, state: Path, port: int) -> None:
     """
     from streamproc.fleet.worker import run_worker
     from streamproc.kafka.admin import TopicError
+    from streamproc.kafka.clients import KafkaFailure
 
     handler = logging.StreamHandler()
     handler.setFormatter(_OneLine("%(asctime)s %(levelname)s %(message)s"))
     logging.basicConfig(level=logging.WARNING, handlers=[handler])
     logging.getLogger("streamproc").setLevel(logging.INFO)
-    # It logs every retry of every client. What goes on failing is raised, and we report that.
-    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
     try:
         run_worker(config, state, port)
-    except TopicError as error:
+    except (TopicError, KafkaFailure) as error:
         raise Failure(str(error)) from None

@@ -52,16 +52,26 @@ async def _ask(
     return await result
 
 
+def watch(task: asyncio.Task[None], fail: Callable[[BaseException], None]) -> None:
+    def on_done(_: object) -> None:
+        if not task.cancelled() and (error := task.exception()):
+            fail(error)
+
+    task.add_done_callback(on_done)
+
+
 def build_app(
     config: Config,
     topics: Topics,
     database: Database,
     port: int,
-    on_lane_end: Callable[[asyncio.Task[None]], None],
+    fail: Callable[[BaseException], None],
 ) -> App:
+    """`fail` is given each error that must end the worker."""
     app = App(
         config.name,
         partial(new_group_member, config.kafka, config.name, LaneAssignor()),
+        fail,
         env={},  # Faust lets variables such as WEB_BIND override what is set here
         store=STORE_URL,
         TableManager=LaneTables,
@@ -97,7 +107,7 @@ def build_app(
                 topic,
                 lambda: partial(_ask, channel, new_step(config, topics, name)),
             )
-            lane.task.add_done_callback(on_lane_end)
+            watch(lane.task, fail)
             return lane
 
         app.Table(

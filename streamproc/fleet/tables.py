@@ -1,7 +1,6 @@
 """Faust's tables, as the lanes that this worker runs. They take the place of Faust's recovery."""
 
 import asyncio
-import logging
 from collections.abc import Callable, Collection
 from typing import Any, cast
 
@@ -10,6 +9,7 @@ from faust.stores import memory
 from faust.tables import TableManager
 from faust.types import TP
 
+from streamproc.fleet.faust_internals import FAUST_LOG
 from streamproc.fleet.lane import Lane
 
 STORE_URL = "lanes://"
@@ -28,7 +28,7 @@ class LaneStore(memory.Store[int, Lane]):
 class LaneTables(TableManager):
     """Each lane is taken over by itself, and those that stay run on through a rebalance."""
 
-    logger = logging.getLogger("faust.tables")
+    logger = FAUST_LOG
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)

@@ -10,11 +10,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from streamproc.config.settings import Config
-from streamproc.fleet.app import LOOPBACK, build_app
+from streamproc.fleet.app import LOOPBACK, build_app, watch
 from streamproc.fleet.changelog import check_folder
 from streamproc.fleet.topics import Topics
 from streamproc.kafka.admin import Admin, open_admin
-from streamproc.kafka.clients import KafkaFailure
+from streamproc.kafka.clients import KafkaFailure, silence_aiokafka
 from streamproc.state.rocks import Database
 
 log = logging.getLogger(__name__)
@@ -31,6 +31,7 @@ def run_worker(config: Config, state: Path, port: int) -> None:
 
 
 async def _run_until_signal(config: Config, database: Database, port: int) -> None:
+    silence_aiokafka()
     work = asyncio.create_task(_run(config, database, port))
     for signum in (signal.SIGINT, signal.SIGTERM):
         # Only the first signal cancels: a second would cut the shutdown short.
@@ -47,10 +48,6 @@ async def _run(config: Config, database: Database, port: int) -> None:
     await _with_admin(config, topics.create)  # Faust exits if it starts without a broker
 
     errors: asyncio.Queue[BaseException] = asyncio.Queue()
-
-    def report_error(task: asyncio.Task[None]) -> None:
-        if not task.cancelled() and (error := task.exception()):
-            errors.put_nowait(error)
 
     async def follow_sources(admin: Admin) -> None:
         while True:
@@ -69,13 +66,13 @@ async def _run(config: Config, database: Database, port: int) -> None:
         if app.crash_reason:
             raise app.crash_reason
 
-    app = build_app(config, topics, database, port, report_error)
+    app = build_app(config, topics, database, port, errors.put_nowait)
     # A batch makes many objects and no cycles, so the collector's passes would find nothing.
     gc.freeze()
     gc.set_threshold(100_000)
     tasks = [asyncio.create_task(job) for job in (run_app(), _with_admin(config, follow_sources))]
     for task in tasks:
-        task.add_done_callback(report_error)
+        watch(task, errors.put_nowait)
     try:
         raise await errors.get()
     finally:

@@ -1,6 +1,7 @@
 """Every Kafka client is made here, so that all of them connect in the same way."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import Any
@@ -87,3 +88,18 @@ async def close_client(client: AIOKafkaConsumer | AIOKafkaProducer) -> None:
             await client.stop()
     if isinstance(client, AIOKafkaProducer):
         await client.client.close()
+
+
+def silence_aiokafka() -> None:
+    """Call it on the event loop. What goes on failing is raised as well, and we report that.
+
+    aiokafka logs every retry of every client, and leaves a copy of an error in futures that
+    nothing awaits.
+    """
+
+    def report(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+        if not isinstance(context.get("exception"), KafkaError):
+            loop.default_exception_handler(context)
+
+    asyncio.get_running_loop().set_exception_handler(report)
+    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)

@@ -1,0 +1,102 @@
+import json
+import os
+import signal
+import subprocess
+import time
+from base64 import b64encode
+
+from tests.broker import free_port
+from tests.fleet.events import event, position
+from tests.fleet.harness import PATIENCE_SECONDS, Deployment, command, joined
+
+EVENT = event("job", ["raw.a"], "mart.a")
+
+
+def line(topic, partition=0, value=b"v", key=None, headers=(), timestamp=None):
+    def text(data):
+        return None if data is None else b64encode(data).decode()
+
+    fields = {"topic": topic, "partition": partition, "offset": 0, "timestamp": timestamp}
+    fields |= {"key": text(key), "value": text(value)}
+    return json.dumps({**fields, "headers": {name: text(v) for name, v in headers}}).encode()
+
+
+def send(fleet, lines, *options):
+    path = fleet.folder / "input.jsonl"
+    path.write_bytes(b"\n".join(lines))
+    return fleet.streamproc("send", path, *options)
+
+
+async def test_events_go_to_the_intake_and_a_bad_line_is_named(fleet):
+    done = send(fleet, [EVENT, line("view", partition="first"), EVENT])
+    assert (done.returncode, done.stdout) == (3, "")
+    assert "input.jsonl:2: invalid record dump" in done.stderr
+    assert f"Sent 2 records to {fleet.intake}." in done.stderr
+    records = await fleet.read(fleet.intake)
+    assert [(record.partition, record.value) for record in records] == [(0, EVENT), (1, EVENT)]
+
+
+async def test_dumped_records_keep_their_place_order_key_headers_and_time(fleet):
+    view, now = await fleet.create(fleet.topic("view"), 2), int(time.time() * 1000)
+    values = [b"small", None, os.urandom(2_000_000), *(b"%d" % n for n in range(3000))]
+    headers = [[*position(4, n), ("flag", None)] for n in range(len(values))]
+    lines = [line(view, 1, v, b"k", h, now - 5) for v, h in zip(values, headers, strict=True)]
+    assert send(fleet, lines).returncode == 0
+    records = await fleet.read(view)
+    assert {(record.partition, record.timestamp) for record in records} == {(1, now - 5)}
+    assert joined(records) == [(b"k", v, dict(h)) for v, h in zip(values, headers, strict=True)]
+
+    copy = await fleet.create(fleet.topic("copy"), 2)
+    dump = [line(view, 1, r.value, r.key, r.headers) for r in records]
+    assert send(fleet, dump, "--topic", copy).returncode == 0  # slices are not sliced again
+    assert joined(await fleet.read(copy)) == joined(records)
+
+
+async def test_partitions_and_topics_are_merged_only_where_no_watermark_breaks(fleet):
+    one = await fleet.create(fleet.topic("one"))
+    done = send(fleet, [line("a", 5), line("b", 0), EVENT], "--topic", one)
+    assert done.returncode == 0
+    assert [record.value for record in await fleet.read(one)] == [b"v", b"v", EVENT]
+
+    done = send(fleet, [line("a", 5, headers=position(0, 1))], "--topic", one)
+    assert done.returncode == 1
+    assert "a:5:0 has a position or is a slice, so it must stay in partition 5" in done.stderr
+
+    done = send(fleet, [line(topic, headers=position(0, 1)) for topic in "ab"], "--topic", one)
+    assert done.returncode == 1
+    assert '"a" and "b" both have records of upstream partition 0' in done.stderr
+    assert len(await fleet.read(one)) == 3
+
+
+async def test_a_record_that_no_message_can_carry_is_rejected_alone(fleet):
+    one = await fleet.create(fleet.topic("one"))
+    done = send(fleet, [line(one, key=b"k" * 950_000), line(one, value=b"next")])
+    assert done.returncode == 3
+    assert f"{one}:0:0: too large" in done.stderr
+    assert [record.value for record in await fleet.read(one)] == [b"next"]
+
+
+async def test_a_stream_is_sent_as_it_comes_and_can_be_interrupted(fleet):
+    sending = command("send", "-", "--config", fleet.config)
+    with subprocess.Popen(sending, stdin=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        for count in (1, 2):
+            process.stdin.write(EVENT + b"\n")
+            process.stdin.flush()
+            await fleet.read_at_least(fleet.intake, count)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(PATIENCE_SECONDS) == 130
+        assert b"Traceback" not in process.stderr.read()
+
+
+def test_a_missing_topic_is_named(fleet):
+    missing = fleet.topic("missing")
+    for done in (send(fleet, [EVENT], "--topic", missing), send(fleet, [line(missing)])):
+        assert done.returncode == 1
+        assert f'the topic "{missing}" does not exist' in done.stderr
+
+
+def test_a_missing_broker_is_named(tmp_path):
+    fleet = Deployment(f"127.0.0.1:{free_port()}", tmp_path)
+    done = send(fleet, [EVENT])
+    assert done.returncode == 1
+    assert done.stderr.startswith(f"Error: cannot reach Kafka at {fleet.address}")
