@@ -6,6 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from streamproc.state.rocks import Database
+from streamproc.state.store import CHECKPOINT_KEY, StateError
 
 
 @contextmanager
@@ -13,4 +14,10 @@ def open_database(folder: Path | None = None) -> Iterator[Database]:
     """With no folder, the state is temporary. It is still on disk, as it may outgrow memory."""
     with ExitStack() as stack:
         folder = folder or Path(stack.enter_context(TemporaryDirectory(prefix="streamproc-")))
-        yield stack.enter_context(Database(folder))
+        database = stack.enter_context(Database(folder))
+        if any(database.lane(name).get(CHECKPOINT_KEY) for name in database.lane_names()):
+            raise StateError(
+                f"{folder} is a worker's folder, which must stay a copy of its changelogs; give "
+                "another --state, or use: streamproc send"
+            )
+        yield database

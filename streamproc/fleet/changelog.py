@@ -12,7 +12,7 @@ from streamproc.config.settings import Kafka
 from streamproc.kafka.reading import Reader, open_reader
 from streamproc.kafka.writing import Message, Outbox, Partition, Writer, open_writer
 from streamproc.state.rocks import Changes, Database
-from streamproc.state.store import FORMAT_VERSION, StateError
+from streamproc.state.store import CHECKPOINT_KEY, FORMAT_VERSION, StateError
 
 log = logging.getLogger(__name__)
 
@@ -20,7 +20,6 @@ log = logging.getLogger(__name__)
 _BIRTH = b"\0birth"  # random, and the changelog's first record: tells it from a recreated one
 _FORMAT = b"\0format"
 _POSITION = b"\0position"
-_CHECKPOINT = b"\0checkpoint"  # the one row that is not in the changelog
 
 
 class Position(Struct, frozen=True):
@@ -88,7 +87,7 @@ async def take_over(kafka: Kafka, changelog: Changelog, database: Database) -> A
 
 def check_folder(database: Database) -> None:
     """Restoring would overwrite state that has no changelog, and so no other copy."""
-    if any(database.lane(name).get(_CHECKPOINT) is None for name in database.lane_names()):
+    if any(database.lane(name).get(CHECKPOINT_KEY) is None for name in database.lane_names()):
         raise StateError(
             f"{database.folder} holds the state of `streamproc run`; give the worker a folder of "
             "its own"
@@ -103,7 +102,7 @@ async def _restore(reader: Reader, changelog: Changelog, database: Database) -> 
     span = await reader.span()
     store = database.lane(changelog.lane)
     checkpoint = _Checkpoint(span.start, now_ms())
-    if stored := store.get(_CHECKPOINT):
+    if stored := store.get(CHECKPOINT_KEY):
         local = msgpack.decode(stored, type=_Checkpoint)
         reader.seek(span.start)
         first = await reader.read_toward(span.stop)
@@ -142,4 +141,4 @@ def _store(
     rows: Mapping[bytes, bytes | None],
     checkpoint: _Checkpoint,
 ) -> None:
-    database.write({changelog.lane: {**rows, _CHECKPOINT: msgpack.encode(checkpoint)}})
+    database.write({changelog.lane: {**rows, CHECKPOINT_KEY: msgpack.encode(checkpoint)}})

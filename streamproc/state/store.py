@@ -6,6 +6,9 @@ from typing import Protocol
 FORMAT_VERSION = 1
 """Of everything that we store or send to ourselves. Raise it only together with a migration."""
 
+CHECKPOINT_KEY = b"\0checkpoint"
+"""Only a worker's lanes have this row. It says how much of its changelog a lane holds."""
+
 
 class StateError(Exception):
     """State cannot be opened or written. The message names the folder and the remedy."""
