@@ -17,6 +17,7 @@ from streamproc.model.dumps import dump_dead_letter, dump_record
 from streamproc.model.records import DeadLetter, Record
 
 DEAD_LETTERS_SHOWN = 20
+NOTES_SHOWN = 20
 
 
 @dataclass
@@ -30,6 +31,7 @@ class Delivery:
     records: int = 0
     dead_letters: int = 0
     unreadable_files: int = 0
+    notes: int = 0
     last_target: Dataset | None = None
 
     def __call__(self, result: Result) -> None:
@@ -51,11 +53,15 @@ class Delivery:
         self, items: Iterable[Record | DeadLetter | Notice | Idle]
     ) -> Iterator[Record | DeadLetter | Idle]:
         for item in items:
-            if isinstance(item, Notice):
-                self.unreadable_files += item.unreadable
-                self._warn("skipped" if item.unreadable else "note", f"{item.path}: {item.message}")
-            else:
+            if not isinstance(item, Notice):
                 yield item
+            elif item.unreadable:
+                self.unreadable_files += 1
+                self._warn("skipped", f"{item.path}: {item.message}")
+            else:
+                self.notes += 1
+                if self.notes <= NOTES_SHOWN:
+                    self._warn("note", f"{item.path}: {item.message}")
 
     def _forward(self, records: list[Record]) -> None:
         if self.records_out:

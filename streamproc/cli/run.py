@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from streamproc.cli.delivery import DEAD_LETTERS_SHOWN, Delivery
+from streamproc.cli.delivery import DEAD_LETTERS_SHOWN, NOTES_SHOWN, Delivery
 from streamproc.cli.exits import SIGNALLED, SOME_REJECTED
 from streamproc.cli.options import config_option, config_path, state_option
 from streamproc.cli.outputs import STDIN, DumpFile, check_outputs, is_read_from
@@ -96,6 +96,8 @@ def _loose_ends(runtime: Runtime, delivery: Delivery) -> Iterator[str]:
         if rejected > DEAD_LETTERS_SHOWN:
             count += f", {rejected - DEAD_LETTERS_SHOWN:,} not shown"
         yield f"{count}; {_where(delivery.dead_letters_out, '--dead-letters-out')}"
+    if delivery.notes > NOTES_SHOWN:
+        yield f"{counted(delivery.notes - NOTES_SHOWN, 'more note')} on files not shown"
     if delivery.unreadable_files:
         yield f"{counted(delivery.unreadable_files, 'file')} could not be read in full"
 
@@ -109,7 +111,9 @@ def _loose_ends(runtime: Runtime, delivery: Delivery) -> Iterator[str]:
 
 
 def _where(dump: DumpFile | None, option: str) -> str:
-    return printable(f"written to {dump.path}") if dump else f"{option} FILE would save a dump"
+    return (
+        printable(f"written to {dump.path}") if dump else f"next time, {option} FILE saves a dump"
+    )
 
 
 def _question(graph: GraphView, dataset: Dataset | None) -> list[str]:

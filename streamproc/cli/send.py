@@ -25,20 +25,23 @@ Item = Record | DeadLetter | Notice | Idle
 @click.command()
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True)
 @config_option
-@click.option("--topic", metavar="TOPIC", help="Send everything to this topic, which must exist.")
+@click.option("--topic", metavar="TOPIC", help="Send everything to this topic.")
+@click.option("--create", is_flag=True, help="Create missing topics, with kafka.partitions.")
 @click.pass_context
-def send(context: click.Context, paths: tuple[str, ...], config: Config, topic: str | None) -> None:
+def send(
+    context: click.Context, paths: tuple[str, ...], config: Config, topic: str | None, create: bool
+) -> None:
     """Put events or record dumps on a Kafka topic.
 
     PATH is a file, a folder or - for standard input. Without --topic, events go to the intake
     topic, and each dumped record to the topic and partition that it names.
     """
-    if rejected := asyncio.run(_send(read_paths(paths, config.limits), config, topic)):
+    if rejected := asyncio.run(_send(read_paths(paths, config.limits), config, topic, create)):
         _say(f"Rejected {counted(rejected, 'input')}.")
         context.exit(SOME_REJECTED)
 
 
-async def _send(items: Iterable[Item], config: Config, topic: str | None) -> int:
+async def _send(items: Iterable[Item], config: Config, topic: str | None, create: bool) -> int:
     from streamproc.kafka.admin import TopicError, open_admin
     from streamproc.kafka.clients import KafkaFailure, silence_aiokafka
     from streamproc.kafka.sending import Sender
@@ -54,7 +57,7 @@ async def _send(items: Iterable[Item], config: Config, topic: str | None) -> int
             raise Failure(
                 f"cannot reach Kafka at {brokers}; start it, or set kafka.brokers ({failure})"
             ) from None
-        sender = Sender(config, topic, admin, writer)
+        sender = Sender(config, topic, admin, writer, create)
         try:
             if topic:
                 await sender.partitions_of(topic)  # before any wait for input

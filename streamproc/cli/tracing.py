@@ -1,6 +1,7 @@
 """`upstream` and `downstream`, which differ only in direction."""
 
 from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path
 
 import click
@@ -72,7 +73,7 @@ def _find_root(
         raise Failure(_offer(error, "Choose one:", choices), WRONG_USAGE) from None
     except UnknownDataset as error:
         if error.near:
-            near = [_as_arguments(dataset) for dataset in error.near]
+            near = [_as_fewest_arguments(graph, dataset) for dataset in error.near]
             raise Failure(_offer(error, "Did you mean:", near)) from None
         listing = command_line("edges", "--state", state)
         raise Failure(_offer(error, "To see what is:", [listing])) from None
@@ -85,6 +86,11 @@ def _find_root(
 
 def _as_arguments(dataset: Dataset) -> str:
     return f"{quoted(dataset.name)} --namespace {quoted(dataset.namespace)}"
+
+
+def _as_fewest_arguments(graph: GraphView, dataset: Dataset) -> str:
+    namesakes = list(islice(graph.datasets_named(dataset.name), 2))
+    return _as_arguments(dataset) if len(namesakes) > 1 else quoted(dataset.name)
 
 
 def _offer(error: Exception, lead: str, choices: Sequence[str]) -> str:

@@ -84,4 +84,4 @@ def _hop_label(hop: Hop) -> str:
     if hop.masked:
         notes.append("masked")
     note = style(f"  ({', '.join(notes)})", fg="yellow") if notes else ""
-    return f"{_node_label(hop.end)}  {jobs_label(hop.jobs)}{note}"
+    return f"{_node_label(hop.end)}{note}  {jobs_label(hop.jobs)}"

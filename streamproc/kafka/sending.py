@@ -17,10 +17,13 @@ _TOPIC_NAME = re.compile(r"[A-Za-z0-9._-]{1,249}")
 
 
 class Sender:
-    def __init__(self, config: Config, topic: str | None, admin: Admin, writer: Writer) -> None:
+    def __init__(
+        self, config: Config, topic: str | None, admin: Admin, writer: Writer, create: bool
+    ) -> None:
         """Without a topic, events go to the intake topic and dumped records to their own."""
         self._config = config
         self._topic = topic
+        self._create = create
         self._admin = admin
         self._writer = writer
         self._partitions: dict[str, int] = {}
@@ -50,13 +53,13 @@ class Sender:
 
     async def partitions_of(self, topic: str) -> int:
         if topic not in self._partitions:
-            if topic == self._config.intake.topic:
-                count = await self._admin.ensure(topic, self._config.kafka.partitions, UNCOMPACTED)
-            elif not _TOPIC_NAME.fullmatch(topic):
+            if not _TOPIC_NAME.fullmatch(topic):
                 raise TopicError(f'"{topic[:300]}" cannot be the name of a topic')
+            if self._create or topic == self._config.intake.topic:
+                count = await self._admin.ensure(topic, self._config.kafka.partitions, UNCOMPACTED)
             elif not (count := (await self._admin.partition_counts([topic])).get(topic, 0)):
                 raise TopicError(
-                    f'the topic "{topic}" does not exist; create it, or name another with --topic'
+                    f'the topic "{topic}" does not exist; add --create, or give another --topic'
                 )
             self._partitions[topic] = count
         return self._partitions[topic]

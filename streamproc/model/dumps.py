@@ -3,7 +3,7 @@
 import msgspec
 from msgspec import UNSET, Struct, UnsetType
 
-from streamproc.model.records import BadRecord, DeadLetter, Incoming, Record
+from streamproc.model.records import DEAD_LETTER_HEADER, BadRecord, DeadLetter, Incoming, Record
 
 
 class _Line(Struct, kw_only=True):
@@ -54,7 +54,8 @@ def load_record(text: bytes) -> Record:
     for name in ("partition", "offset", "timestamp"):
         if (getattr(line, name) or 0) not in _INT64:
             raise BadRecord("invalid record dump", f"`$.{name}` does not fit in 64 bits")
-    headers = tuple((line.headers or {}).items())
+    marker = {} if line.error is UNSET else {DEAD_LETTER_HEADER: b"1"}
+    headers = tuple(((line.headers or {}) | marker).items())
     return Record(
         line.topic, line.partition, line.offset, line.timestamp, line.key, line.value, headers
     )

@@ -13,6 +13,12 @@ MAX_MESSAGE_BYTES = 900_000
 FILE_PARTITION = -1
 """The partition of an event read from a file. Its topic is the path, and its offset the line."""
 
+DEAD_LETTER_HEADER = "sp-dead-letter"
+"""On a dead letter that is read again. Its watermark has passed it, and must not drop it."""
+
+INCOMPLETE_HEADER = "sp-incomplete"
+"""On a dead letter that holds only some of its record's chunks, and so cannot be processed."""
+
 PROCESSED = "processed"
 NO_LINEAGE = "no lineage"
 REPLAY = "replay"

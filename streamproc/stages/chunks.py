@@ -7,8 +7,15 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from streamproc.config.settings import Limits
-from streamproc.envelopes.headers import without_chunk_headers
-from streamproc.model.records import DeadLetter, Incoming, Origin, Record
+from streamproc.envelopes.headers import HeaderMap, without_chunk_headers
+from streamproc.model.records import (
+    INCOMPLETE_HEADER,
+    BadRecord,
+    DeadLetter,
+    Incoming,
+    Origin,
+    Record,
+)
 from streamproc.state.agenda import Agenda
 from streamproc.state.keys import key_number, number_key
 from streamproc.state.tables import State, Table
@@ -118,7 +125,7 @@ class ChunkBuffer:
             pieces = self.take(oldest[0])
             freed += waiting.footprint
             if not waiting.refused:
-                record = replace(waiting.first, value=b"".join(pieces.values()))
+                record = incomplete_record(waiting.first, b"".join(pieces.values()))
                 message = f"{_missing(waiting, pieces)}; {reason}"
                 letters.append(DeadLetter(record, "unfinished chunks", message))
         return letters, True
@@ -141,6 +148,16 @@ def whole_record(piece: Incoming, value: bytes | None) -> Record:
     return Record(
         piece.topic, piece.partition, piece.offset, piece.timestamp, piece.key, value, headers
     )
+
+
+def incomplete_record(piece: Incoming, value: bytes | None) -> Record:
+    record = whole_record(piece, value)
+    return replace(record, headers=[*record.headers, (INCOMPLETE_HEADER, b"1")])
+
+
+def refuse_incomplete(headers: HeaderMap) -> None:
+    if INCOMPLETE_HEADER in headers:
+        raise BadRecord("unfinished chunks", "it is only a part of a record; send the whole again")
 
 
 def _missing(waiting: Unfinished, pieces: dict[int, bytes]) -> str:

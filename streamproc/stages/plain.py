@@ -5,8 +5,8 @@ from msgspec import Struct
 from streamproc.config.settings import Limits
 from streamproc.envelopes.headers import Position, Slice, read_position, read_slice
 from streamproc.model.digests import digest_of
-from streamproc.model.records import BUFFERED, REPLAY, BadRecord, Incoming
-from streamproc.stages.chunks import ChunkBuffer, whole_record
+from streamproc.model.records import BUFFERED, DEAD_LETTER_HEADER, REPLAY, BadRecord, Incoming
+from streamproc.stages.chunks import ChunkBuffer, incomplete_record, refuse_incomplete, whole_record
 from streamproc.stages.watermarks import Watermarks, position_key
 
 # The first byte of an attempt's key. With a position, all its attempts share a prefix.
@@ -32,6 +32,9 @@ class PlainEnvelope:
             return Whole(record, None)
         headers = dict(record.headers)
         position, piece = read_position(headers), read_slice(headers)
+        if DEAD_LETTER_HEADER in headers:
+            refuse_incomplete(headers)
+            position = None
         if position and not self._marks.admit(position, record, whole=piece is None):
             return REPLAY
         if piece:
@@ -49,13 +52,15 @@ class PlainEnvelope:
         else:
             attempt = _UNPOSITIONED + digest_of((record.key, piece.id, piece.count))
         if (waiting := self._chunks.get(attempt)) and waiting.refused:
-            raise self._too_large(f"slice {piece.index} of a value that is")
+            error = self._too_large(f"slice {piece.index} of a value that is")
+            error.record = incomplete_record(record, record.value)
+            raise error
         waiting = self._chunks.add(attempt, piece.index, piece.count, record)
         if waiting.have == piece.count:
             return b"".join(self._chunks.take(attempt).values())
         if waiting.size > self._limits.event_bytes:
             error = self._too_large(f"{waiting.have} of {piece.count} slices are already")
-            error.record = whole_record(record, self._chunks.refuse(attempt, waiting))
+            error.record = incomplete_record(record, self._chunks.refuse(attempt, waiting))
             raise error
         return None
 

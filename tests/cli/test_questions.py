@@ -53,8 +53,8 @@ def test_a_tree_unfolds_each_dataset_once(ask):
 def test_a_column_tree_shows_filters_and_where_it_ends(ask):
     assert shape(ask("downstream", "orders", "--column", "status"))[:3] == [
         "status of orders",
-        "└─ every column of revenue  orders-to-revenue  (indirect)",
-        "   └─ report  revenue-to-report  (column lineage ends)",
+        "└─ every column of revenue  (indirect)  orders-to-revenue",
+        "   └─ report  (column lineage ends)  revenue-to-report",
     ]
 
 
@@ -75,7 +75,7 @@ def test_the_configured_limit_truncates(ask, tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "exit_code", "advice"),
     [
-        (["revenu"], 1, "revenue --namespace postgres://db:5432"),
+        (["revenu"], 1, "Did you mean:\n  revenue\n"),
         (["qqq"], 1, "edges --state"),
         (["db.twin"], 2, "db.twin --namespace hive://b:9083"),
         (["revenue", "--column", "totl"], 1, "Did you mean:\n  total"),

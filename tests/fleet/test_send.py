@@ -93,6 +93,7 @@ def test_a_missing_topic_is_named(fleet):
     for done in (send(fleet, [EVENT], "--topic", missing), send(fleet, [line(missing)])):
         assert done.returncode == 1
         assert f'the topic "{missing}" does not exist' in done.stderr
+    assert send(fleet, [EVENT], "--topic", missing, "--create").returncode == 0
 
 
 def test_a_missing_broker_is_named(tmp_path):

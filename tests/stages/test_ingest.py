@@ -3,6 +3,7 @@ import json
 import pytest
 
 from streamproc.config.settings import Config, Hive, Limits, Source
+from streamproc.model.dumps import dump_dead_letter, load_record
 from streamproc.model.records import Record
 from streamproc.stages.chunks import unfinished
 from streamproc.stages.ingest import OUTCOME_COUNTS, Ingest
@@ -179,3 +180,18 @@ def test_a_source_may_have_its_own_hive_namespace():
 def test_a_topic_that_is_named_like_another_source_does_not_share_its_marks():
     config = Config(sources=(Source(topic="orders_v1", name="view"),))
     assert config.source_of("view").id != config.source_of("orders_v1").id
+
+
+def test_a_dead_letter_that_is_read_again_passes_its_watermark():
+    ingest = lane(event_bytes=3)
+    (letter,) = ingest.process([message(b"large", offset=1), message(offset=2)]).dead_letters
+    ingest.stage = lane().stage
+    assert values(ingest.process([load_record(dump_dead_letter(letter))])) == [b"large"]
+
+
+def test_a_part_of_a_record_is_never_forwarded_from_its_dead_letter():
+    ingest = lane()
+    ingest.process([message(b"half", offset=1, chunk=("x", 0, 2))])
+    (letter,) = ingest.process([], NOW_MS + DAY_MS).dead_letters
+    output = ingest.process([load_record(dump_dead_letter(letter)), message(b"whole", offset=1)])
+    assert (values(output), output.outcomes["dead letter"]) == ([b"whole"], 1)

@@ -99,3 +99,11 @@ def test_hive_overwrites_replace_and_inserts_add_up():
     pipeline.send(write("OVERWRITE", "new", 2), write("OVERWRITE", "old", 1))
     pipeline.send(write("INTO", "a", 3), write("INTO", "b", 4))
     assert pipeline.pairs() == {("db.new", "db.t"), ("db.a", "db.t"), ("db.b", "db.t")}
+
+
+def test_a_link_to_the_whole_table_is_indirect_whatever_its_producer_says():
+    output = dataset("db.t")
+    day = {**dataset("db.a"), "field": "day", "transformations": [{"type": "DIRECT"}]}
+    output["facets"]["columnLineage"] = {"fields": {}, "dataset": [day]}
+    (change,) = Pipeline().send(run_event(["db.a"], [output]))
+    assert change["columns"] == [{"source": "day", "target": None, "kind": "indirect"}]

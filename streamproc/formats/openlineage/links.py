@@ -112,8 +112,10 @@ def _links(
 ) -> Iterable[Link]:
     if not item.field:
         return ()
+    # Spark calls some partition and group columns DIRECT, but no value goes to a whole table.
+    kinds = {} if column == WHOLE_TABLE else _KINDS
     usual: LinkKind = "indirect" if column == WHOLE_TABLE else "direct"
     return {
-        Link(item.field, column, _KINDS.get(step.type, usual), bool(step.masking))
+        Link(item.field, column, kinds.get(step.type, usual), bool(step.masking))
         for step in item.transformations or [Transformation(old_type, old_type == "MASKED")]
     }
