@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
 
+from streamproc.envelopes.venice.topics import VeniceTopic, topic_suffix
+
 KIB = 1024
 MIB = 1024 * KIB
 
@@ -65,30 +67,96 @@ class Naming(Section, frozen=True):
     mounts: dict[str, str] = field(default_factory=dict)
 
 
+class Venice(Section, frozen=True):
+    namespace: str = "venice://default"
+
+
 class Source(Section, frozen=True):
-    topic: TopicName
+    topic: TopicName = ""
+    """Empty where the source follows a Venice store from version to version."""
     name: TopicName | None = None
-    envelope: Literal["plain"] = "plain"
+    envelope: Literal["plain", "venice"] = "plain"
     payload: Literal["lineage", "records"] = "lineage"
     records_topic: TopicName | None = None
     hive: Hive | None = None
+
+    # The rest are Venice's.
+    store: TopicName | None = None
+    view: TopicName | None = None
+    change_capture: bool = False
+    on_swap: Literal["continue", "resync"] = "continue"
+    upstream_partitions: Positive | None = None
+    key_schema: str | None = None
+    value_schemas: dict[Positive, str] = field(default_factory=dict)
+    router_url: Annotated[str, Meta(pattern=r"^https?://[^\s/]+\S*\Z")] | None = None
 
     def __post_init__(self) -> None:
         if self.payload == "records" and not self.records_topic:
             raise ValueError('payload = "records" needs a records_topic')
         if self.payload != "records" and self.records_topic:
             raise ValueError('records_topic needs payload = "records"')
+        if bool(self.topic) == bool(self.store):
+            raise ValueError("needs either a topic or, to follow Venice's versions, a store")
+        if self.envelope == "venice":
+            self._check_venice()
+        elif given := [key for key in _VENICE_KEYS if getattr(self, key) not in _UNSET]:
+            raise ValueError(f'{given[0]} needs envelope = "venice"')
+
+    def _check_venice(self) -> None:
+        from streamproc.envelopes.venice.avro import check_schema  # slow to import
+
+        if (self.view or self.change_capture) and not self.store:
+            raise ValueError("view and change_capture go with a store, not with a topic")
+        if self.view and self.change_capture:
+            raise ValueError("a source reads a view or change_capture, not both")
+        if self.router_url and not self.venice_store:
+            raise ValueError("router_url needs a topic that names its store, as in orders_v3")
+        if not self.router_url and not (self.key_schema and self.value_schemas):
+            raise ValueError("needs key_schema and value_schemas, or a router_url to look them up")
+        schemas = {f"value_schemas.{number}": text for number, text in self.value_schemas.items()}
+        for key, text in {"key_schema": self.key_schema, **schemas}.items():
+            try:
+                if text is not None:
+                    check_schema(text)
+            except ValueError as error:
+                raise ValueError(f"{key}: {error}") from None
 
     @property
     def id(self) -> str:
         """What its state is kept under."""
-        return self.name or self.topic
+        return self.name or self.topic_pattern.replace("_v*", "")
+
+    @property
+    def venice_store(self) -> str | None:
+        named = VeniceTopic.parse(self.topic)
+        return self.store or (named.store if named else None)
+
+    @property
+    def topic_pattern(self) -> str:
+        """Its topic, with a star for the version where it follows a store."""
+        return self.topic or f"{self.store}_v*{topic_suffix(self.view, self.change_capture)}"
+
+    def topic_of_version(self, version: int) -> str:
+        return self.topic_pattern.replace("*", str(version))
+
+    def version_of(self, topic: str) -> int | None:
+        """The version of the store that it follows, if this is one of its topics."""
+        match = re.fullmatch(re.escape(self.topic_pattern).replace(r"\*", "([0-9]{1,9})"), topic)
+        return int(match[1]) if match and self.store else None
+
+    def reads(self, topic: str) -> bool:
+        return topic == self.topic or self.version_of(topic) is not None
+
+
+_VENICE_KEYS = Source.__struct_fields__[Source.__struct_fields__.index("store") :]
+_UNSET: tuple[object, ...] = (None, False, "continue", {})
 
 
 class Config(Section, frozen=True):
     name: TopicName = "streamproc"
     kafka: Kafka = Kafka()
     hive: Hive = Hive()
+    venice: Venice = Venice()
     naming: Naming = field(default_factory=Naming)
     limits: Limits = Limits()
     sources: tuple[Source, ...] = ()
@@ -97,18 +165,26 @@ class Config(Section, frozen=True):
         sources = self.all_sources
         for what, names in (
             ("name", [source.id for source in sources]),
-            ("topic", [source.topic for source in sources]),
+            ("topic", [source.topic_pattern for source in sources]),
         ):
             if repeated := sorted({name for name in names if names.count(name) > 1}):
                 raise ValueError(f'sources: two have the {what} "{repeated[0]}"')
+        self._check_followed()
         self._check_outputs()
         self._check_cycles()
+
+    def _check_followed(self) -> None:
+        others = [self.kafka.edges_topic, self.kafka.dead_letter_topic]
+        others += [topic for s in self.sources for topic in (s.topic, s.records_topic) if topic]
+        for index, source in enumerate(self.sources):
+            if clashes := [topic for topic in others if source.version_of(topic) is not None]:
+                raise ValueError(f'sources[{index}]: its topic "{clashes[0]}" has a second use')
 
     def _check_outputs(self) -> None:
         """The edges, the dead letters and the stages each need their topics to themselves."""
         uses = {self.intake.topic: "the intake topic"}
         for index, source in enumerate(self.sources):
-            uses[source.topic] = f"sources[{index}].topic"
+            uses[source.topic_pattern] = f"sources[{index}].topic"
             if source.records_topic:
                 uses[source.records_topic] = f"sources[{index}].records_topic"
         for key, topic in (
@@ -145,7 +221,7 @@ class Config(Section, frozen=True):
 
     def source_of(self, topic: str) -> Source:
         """A dump may come from a topic that is not configured. It then holds plain lineage."""
-        if configured := next((s for s in self.all_sources if s.topic == topic), None):
+        if configured := next((s for s in self.all_sources if s.reads(topic)), None):
             return configured
         is_a_name = any(source.id == topic for source in self.all_sources)
         return Source(topic=topic, name=f"topic:{topic}" if is_a_name else None)

@@ -1,0 +1,1 @@
+"""Venice's wire format. Only `topics` is light enough to import before it is needed."""

@@ -1,0 +1,30 @@
+"""What the name of a Venice topic says."""
+
+import re
+
+from msgspec import Struct
+
+_NAME = re.compile(r"(?P<store>.+)_v(?P<version>[0-9]{1,9})(?:_(?P<view>.+)_mv|(?P<cc>_cc))?")
+
+
+class VeniceTopic(Struct, frozen=True):
+    store: str
+    version: int
+    view: str | None = None
+    """Of a materialized view."""
+    change_capture: bool = False
+
+    @classmethod
+    def parse(cls, name: str) -> "VeniceTopic | None":
+        if not (match := _NAME.fullmatch(name)):
+            return None
+        return cls(match["store"], int(match["version"]), match["view"], bool(match["cc"]))
+
+    @property
+    def partitioned_like_its_store(self) -> bool:
+        return self.view is None
+
+
+def topic_suffix(view: str | None, change_capture: bool) -> str:
+    """What follows the version in a topic's name."""
+    return f"_{view}_mv" if view else "_cc" if change_capture else ""
