@@ -9,6 +9,7 @@ from msgspec import msgpack
 from sortedcontainers import SortedDict
 
 from streamproc.config.settings import Config
+from streamproc.embedded.lookups import with_answers
 from streamproc.model.messages import GraphMessage, JobsMessage
 from streamproc.model.records import MAX_MESSAGE_BYTES, Record
 from streamproc.stages.graph import Graph
@@ -51,8 +52,14 @@ class Lane:
         self.changed = {}
 
     def process(self, batch, now_ms=NOW_MS):
-        state = State(self.store)
-        output = self.stage.process(batch, state, now_ms)
+        return self.commit(lambda state: self.stage.process(batch, state, now_ms))
+
+    def commit(self, work):
+        def attempt():
+            state = State(self.store)
+            return state, work(state)
+
+        state, output = with_answers(attempt, warn=print)
         self.changed = state.changes()
         self.store.commit(self.changed)
         self.more = output.more
@@ -94,6 +101,18 @@ class Pipeline:
             self.ingest[key] = Lane(Ingest(self.config, source))
         self.queues[self.ingest[key]].append(event)
 
+    def signal(self, source_id, partition, signal):
+        """Tell a Venice lane what a worker would, once all that is queued has been processed."""
+        seen = len(self.changes)
+        self.drain()
+        source = next(source for source in self.config.sources if source.id == source_id)
+        lane = self.ingest.setdefault((source_id, partition), Lane(Ingest(self.config, source)))
+        self._pass_on(
+            lane, lane.commit(lambda state: lane.stage.signal(signal, state, self.now_ms))
+        )
+        self.drain()
+        return self.changes[seen:]
+
     def advance(self, ms):
         self.now_ms += ms
         return self.drain()
@@ -120,7 +139,9 @@ class Pipeline:
         queue = self.queues[lane]
         size = self.rng.choice([1, 1, 2, 5, 50]) if self.rng else len(queue)
         batch, queue[:] = queue[:size], queue[size:]
-        output = lane.process(batch, self.now_ms)
+        self._pass_on(lane, lane.process(batch, self.now_ms))
+
+    def _pass_on(self, lane, output):
         self.dead_letters += output.dead_letters
         self.forwarded += output.forwarded
         self.alarms += output.alarms

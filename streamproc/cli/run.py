@@ -20,6 +20,7 @@ from streamproc.embedded import Runtime, open_database
 from streamproc.files import read_paths, total_bytes
 from streamproc.model.datasets import Dataset
 from streamproc.queries.graph import GraphView
+from streamproc.stages.chunks import UNKNOWN_COUNT, Unfinished
 from streamproc.stages.graph_tables import GRAPH_LANE
 
 _UNFINISHED_SHOWN = 5
@@ -107,7 +108,13 @@ def _loose_ends(runtime: Runtime, delivery: Delivery) -> Iterator[str]:
         fate = "kept for a later run" if delivery.keeps_state else "not kept"
         yield f"{count} still waiting for slices, {fate}:"
         for record in shown:
-            yield printable(f"  {record.origin}: {record.have:,} of {record.count:,} slices")
+            yield printable(f"  {record.origin}: {_have(record)}")
+
+
+def _have(record: Unfinished) -> str:
+    if record.count == UNKNOWN_COUNT:
+        return "a chunk with no manifest"
+    return f"{record.have:,} of {record.count:,} slices"
 
 
 def _where(dump: DumpFile | None, option: str) -> str:

@@ -10,7 +10,7 @@ from streamproc.cli.text import counted, faint
 from streamproc.embedded import Totals
 from streamproc.model.edges import Op
 from streamproc.model.records import NO_LINEAGE, OUTCOMES
-from streamproc.stages.ingest import UNFILTERED
+from streamproc.stages.payloads import UNFILTERED
 
 
 def totals_lines(totals: Totals) -> Iterator[str]:

@@ -3,20 +3,25 @@
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import TypeVar
 
 from streamproc.config.settings import Config, Source
 from streamproc.embedded.batches import Item, batches
 from streamproc.embedded.dead_letters import DEAD_LETTER_LANE, DEAD_LETTERS, dead_letter_key
+from streamproc.embedded.lookups import with_answers
 from streamproc.embedded.results import Result, Totals
 from streamproc.files import Idle
+from streamproc.model.messages import JobsMessage
 from streamproc.model.records import DEAD_LETTER, FILE_PARTITION, DeadLetter, Record
 from streamproc.stages.chunks import Unfinished, unfinished
 from streamproc.stages.graph import Graph
 from streamproc.stages.graph_tables import GRAPH_LANE
 from streamproc.stages.ingest import Ingest
 from streamproc.stages.jobs import Jobs
-from streamproc.stages.stage import Stage
+from streamproc.stages.signals import CaughtUp, Signal
+from streamproc.stages.stage import Output, Stage
+from streamproc.stages.venice.store_info import StoreInfo
 from streamproc.state.rocks import Database
 from streamproc.state.tables import State
 
@@ -58,18 +63,28 @@ class Runtime:
         self._config = config
         self._deliver = deliver
         self._clock_ms = clock_ms
+        self._store_infos: dict[str, StoreInfo] = {}
         self._start_stages()
 
     def run(self, items: Iterable[Item | Idle]) -> None:
         """Process a stream to its end."""
         for batch in batches(items):
             self.process(batch)
+        self.catch_up()
+
+    def catch_up(self) -> None:
+        """Say that the input has no more for now, which lets a Venice resync finish."""
+        if lanes := [n for n, stage in self._ingests.items() if stage.source.envelope == "venice"]:
+            self._commit((), caught_up=lanes)
 
     def process(self, batch: Sequence[Item] = ()) -> None:
         """Commit a batch, then any work that it leaves over. An empty one does what is due."""
+        self._commit(batch)
+
+    def _commit(self, batch: Sequence[Item], caught_up: Sequence[str] = ()) -> None:
         try:
-            while self._step(batch):
-                batch = ()
+            while with_answers(partial(self._step, batch, caught_up), self._warn):
+                batch = caught_up = ()
         except BaseException:
             self._start_stages()  # what they remember may be ahead of the state
             raise
@@ -83,14 +98,14 @@ class Runtime:
         self._jobs = Jobs(self._config)
         self._graph = Graph(self._config)
         self._ingests = {
-            lane: Ingest(self._config, self._source_of_lane(lane))
+            lane: self._new_ingest(self._source_of_lane(lane))
             for lane in self._database.lane_names()
             if lane.startswith(INGEST_LANES)
         }
         self._lanes_with_more: set[str] = set()
         self._next_sweep_ms = 0
 
-    def _step(self, batch: Sequence[Item]) -> bool:
+    def _step(self, batch: Sequence[Item], caught_up: Sequence[str]) -> bool:
         """One commit. Says whether work is left over."""
         step = _Step(self._database, self._clock_ms())
         step.refuse([item for item in batch if isinstance(item, DeadLetter)])
@@ -100,6 +115,8 @@ class Runtime:
             for lane in sorted({*by_lane, *self._due_lanes(step.now_ms)})
             for message in step.call(lane, self._ingests[lane], by_lane.get(lane, ()))
         ]
+        for lane in caught_up:
+            admitted += step.signal(lane, self._ingests[lane], CaughtUp())
         claims = step.call(JOBS_LANE, self._jobs, admitted)
         step.result.changes = step.call(GRAPH_LANE, self._graph, claims)
 
@@ -111,6 +128,9 @@ class Runtime:
         self.totals.add(step.result)
         self._lanes_with_more = step.lanes_with_more
         return bool(step.lanes_with_more)
+
+    def _warn(self, message: str) -> None:
+        self._deliver(Result(alarms=[message]))
 
     def _due_lanes(self, now_ms: int) -> Iterable[str]:
         if now_ms < self._next_sweep_ms:
@@ -134,8 +154,12 @@ class Runtime:
             source = self._config.source_of(topic)
         lane = f"{INGEST_LANES}{source.id}/{partition}"
         if lane not in self._ingests:
-            self._ingests[lane] = Ingest(self._config, source)
+            self._ingests[lane] = self._new_ingest(source)
         return lane
+
+    def _new_ingest(self, source: Source) -> Ingest:
+        store_info = self._store_infos.setdefault(source.id, StoreInfo(source))
+        return Ingest(self._config, source, store_info)
 
     def _source_of_lane(self, lane: str) -> Source:
         source_id = lane.removeprefix(INGEST_LANES).rpartition("/")[0]
@@ -158,7 +182,12 @@ class _Step:
         self.result.outcomes.update(DEAD_LETTER for _ in letters)
 
     def call(self, lane: str, stage: Stage[In, Out], batch: Sequence[In]) -> list[Out]:
-        output = stage.process(batch, self._state(lane), self.now_ms)
+        return self._take(lane, stage.process(batch, self._state(lane), self.now_ms))
+
+    def signal(self, lane: str, stage: Ingest, signal: Signal) -> list[JobsMessage]:
+        return self._take(lane, stage.signal(signal, self._state(lane), self.now_ms))
+
+    def _take(self, lane: str, output: Output[Out]) -> list[Out]:
         self.result.add(output)
         if output.more:
             self.lanes_with_more.add(lane)
@@ -171,5 +200,4 @@ class _Step:
         return {lane: rows for lane, state in self._states.items() if (rows := state.changes())}
 
     def _state(self, lane: str) -> State:
-        state = self._states[lane] = State(self._database.lane(lane))
-        return state
+        return self._states.setdefault(lane, State(self._database.lane(lane)))

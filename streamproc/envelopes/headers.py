@@ -52,13 +52,17 @@ class Slice(Struct, frozen=True, gc=False):
 
 def read_position(headers: HeaderMap) -> Position | None:
     """A position needs both a partition and an offset. With either missing, nothing is proven."""
-    if _absent(headers, OFFSET) or _absent(headers, PARTITION):
-        return None
+    if states(headers, OFFSET) and states(headers, PARTITION):
+        return position_in(headers, read_number(headers, PARTITION))
+    return None
+
+
+def position_in(headers: HeaderMap, partition: int) -> Position:
     return Position(
-        read_upstream(headers, read_number(headers, PARTITION)),
+        read_upstream(headers, partition),
         read_number(headers, OFFSET),
         read_number(headers, INDEX) if INDEX in headers else 0,
-        None if _absent(headers, TIME) else read_number(headers, TIME),
+        read_number(headers, TIME) if states(headers, TIME) else None,
     )
 
 
@@ -141,9 +145,9 @@ def slices(
         yield value[start : start + room], [*headers, *chunk]
 
 
-def _absent(headers: HeaderMap, name: str) -> bool:
+def states(headers: HeaderMap, name: str) -> bool:
     """Kafka's clients say -1 for an offset, partition or time that they do not know."""
-    return headers.get(name) in (None, b"-1")
+    return headers.get(name) not in (None, b"-1")
 
 
 def _text(headers: HeaderMap, name: str, default: str) -> str:

@@ -18,7 +18,17 @@ class Admitted(Struct, frozen=True, array_like=True, tag=1):
     source: str
 
 
-JobsMessage = Admitted
+class Replaced(Struct, frozen=True, array_like=True, tag=2):
+    """All that an owner says from now on, unless it has said something of a higher rank."""
+
+    owner: bytes
+    rank: bytes
+    reports: tuple[Report, ...]
+    origin: Origin
+    source: str
+
+
+JobsMessage = Admitted | Replaced
 
 
 class Stamp(Struct, frozen=True, array_like=True):

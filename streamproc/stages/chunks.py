@@ -20,6 +20,9 @@ from streamproc.state.agenda import Agenda
 from streamproc.state.keys import key_number, number_key
 from streamproc.state.tables import State, Table
 
+UNKNOWN_COUNT = 0
+"""Of a Venice chunk, which waits by itself: only its manifest will say what belongs together."""
+
 _ROW_OVERHEAD_BYTES = 256  # so that empty pieces fill the buffer too
 _GIVE_UP_BYTES_PER_BATCH = 16 * 1024 * 1024
 _GIVE_UP_RECORDS_PER_BATCH = 1_000
@@ -161,6 +164,8 @@ def refuse_incomplete(headers: HeaderMap) -> None:
 
 
 def _missing(waiting: Unfinished, pieces: dict[int, bytes]) -> str:
+    if waiting.count == UNKNOWN_COUNT:
+        return f"the manifest of this chunk of {waiting.size:,} bytes never arrived"
     absent = islice((str(n) for n in range(waiting.count) if n not in pieces), _MISSING_LISTED)
     rest = ", ..." if waiting.count - waiting.have > _MISSING_LISTED else ""
     return f"{waiting.have} of {waiting.count} slices arrived, missing {', '.join(absent)}{rest}"

@@ -7,7 +7,7 @@ from cachetools import LRUCache
 
 from streamproc.model.claims import Claim, ClaimedFeed, Ref
 from streamproc.model.datasets import Dataset, Job
-from streamproc.model.reports import Facts, Feed, Lineage, Mention, Symlink
+from streamproc.model.reports import Facts, Feed, Lineage, Mention, Report, Symlink
 
 _CACHED_LINKS = 100_000
 
@@ -63,6 +63,10 @@ class ClaimCache:
 
     def __init__(self) -> None:
         self._known: LRUCache[Hashable, dict[Dataset, Claim]] = LRUCache(_CACHED_LINKS, _weight)
+
+    def of_report(self, report: Report) -> dict[Dataset, Claim]:
+        facts = report.facts
+        return self.claims(report.job_namespace, report.job_name, (facts.digest,), lambda: facts)
 
     def claims(
         self, job_namespace: str, job_name: str, digests: Hashable, load: Callable[[], Facts]

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from streamproc.config.settings import Config
-from streamproc.model.messages import Admitted, GraphMessage, JobsMessage, Linked
+from streamproc.model.messages import Admitted, GraphMessage, JobsMessage, Linked, Replaced
 from streamproc.stages.inference import ClaimCache, lasting_symlinks
+from streamproc.stages.replacements import Replacements
 from streamproc.stages.runs import Runs, stamp_of
 from streamproc.stages.slots import Slots
 from streamproc.stages.stage import Output
@@ -24,25 +25,25 @@ class Jobs:
         output: Output[GraphMessage] = Output()
         slots = Slots(state)
         runs = Runs(state, slots, now_ms)
+        replacements = Replacements(state, slots, self._cache, now_ms)
         # The limit grows with the batch, so that forgetting keeps up with any load.
-        output.more = runs.forget(now_ms - self._run_memory_ms, _FORGOTTEN_PER_BATCH + len(batch))
-        for message in batch:
+        until_ms, limit = now_ms - self._run_memory_ms, _FORGOTTEN_PER_BATCH + len(batch)
+        output.more = runs.forget(until_ms, limit) | replacements.forget(until_ms, limit)
+
+        admitted = [message for message in batch if isinstance(message, Admitted)]
+        replaced = [message for message in batch if isinstance(message, Replaced)]
+        for message in admitted:
             if message.report.phase == "whole":
-                self._settle(message, slots)
+                stamp = stamp_of(message)
+                for target, claim in self._cache.of_report(message.report).items():
+                    slots.settle(message.owner, target, stamp, claim)
             else:
                 runs.add(message)
         runs.flush(self._cache)
+        replacements.apply(replaced)
 
-        distinct = {message.report.facts.digest: message.report.facts for message in batch}
+        reports = [m.report for m in admitted] + [r for m in replaced for r in m.reports]
+        distinct = {report.facts.digest: report.facts for report in reports}
         symlinks = {link for facts in distinct.values() for link in lasting_symlinks(facts)}
         output.messages = [*map(Linked, sorted(symlinks)), *slots.flush()]
         return output
-
-    def _settle(self, message: Admitted, slots: Slots) -> None:
-        report, facts = message.report, message.report.facts
-        claims = self._cache.claims(
-            report.job_namespace, report.job_name, (facts.digest,), lambda: facts
-        )
-        stamp = stamp_of(message)
-        for target, claim in claims.items():
-            slots.settle(message.owner, target, stamp, claim)

@@ -1,35 +1,52 @@
 """The plain envelope: watermarks and slices, driven by the `sp-*` headers."""
 
-from msgspec import Struct
-
 from streamproc.config.settings import Limits
-from streamproc.envelopes.headers import Position, Slice, read_position, read_slice
+from streamproc.envelopes.headers import (
+    POSITION_HEADERS,
+    HeaderMap,
+    Position,
+    Slice,
+    read_position,
+    read_slice,
+    room_for_value,
+)
 from streamproc.model.digests import digest_of
-from streamproc.model.records import BUFFERED, DEAD_LETTER_HEADER, REPLAY, BadRecord, Incoming
+from streamproc.model.messages import Admitted
+from streamproc.model.records import (
+    BUFFERED,
+    DEAD_LETTER_HEADER,
+    FILE_PARTITION,
+    REPLAY,
+    BadRecord,
+    Incoming,
+    Origin,
+    Record,
+)
+from streamproc.model.reports import Parsed
 from streamproc.stages.chunks import ChunkBuffer, incomplete_record, refuse_incomplete, whole_record
+from streamproc.stages.payloads import UNFILTERED, Payloads
 from streamproc.stages.watermarks import Watermarks, position_key
+from streamproc.state.keys import text_key
 
 # The first byte of an attempt's key. With a position, all its attempts share a prefix.
 _POSITIONED, _UNPOSITIONED = b"p", b"u"
 
 
-class Whole(Struct, gc=False):
-    """An assembled record that is no replay."""
-
-    record: Incoming
-    position: Position | None
-
-
 class PlainEnvelope:
-    def __init__(self, marks: Watermarks, chunks: ChunkBuffer, limits: Limits) -> None:
+    """Takes the messages of one batch."""
+
+    def __init__(
+        self, marks: Watermarks, chunks: ChunkBuffer, payloads: Payloads, limits: Limits
+    ) -> None:
         self._marks = marks
         self._chunks = chunks
+        self._payloads = payloads
         self._limits = limits
 
-    def open(self, record: Incoming) -> Whole | str:
-        """The whole record that this message completes, or else the message's outcome."""
+    def take(self, record: Incoming) -> str:
+        """Gives the message's outcome."""
         if not record.headers:
-            return Whole(record, None)
+            return self._deliver(record, {}, None)
         headers = dict(record.headers)
         position, piece = read_position(headers), read_slice(headers)
         if DEAD_LETTER_HEADER in headers:
@@ -44,7 +61,30 @@ class PlainEnvelope:
         if position and (piece or self._marks.is_open(position)):
             self._marks.close(position)
             self._chunks.discard(_POSITIONED + position_key(position))
-        return Whole(record, position)
+        try:
+            return self._deliver(record, headers, position)
+        except BadRecord as error:
+            error.record = Record.of(record)
+            raise
+
+    def _deliver(self, record: Incoming, headers: HeaderMap, position: Position | None) -> str:
+        payloads, source = self._payloads, self._payloads.source
+        if position is None and record.partition != FILE_PARTITION:
+            payloads.output.notes[UNFILTERED] += 1
+        payloads.check_size(record.value)
+        if source.records_topic:
+            kept = [item for item in headers.items() if item[0] in POSITION_HEADERS]
+            if position is None:
+                room_for_value(record.key, kept)  # nothing has bounded these headers yet
+            return payloads.forward(record, record.key, record.value, kept)
+
+        if record.value is None:
+            return payloads.outcome(Parsed((), no_lineage="tombstone"))
+        parsed = payloads.parse(record.value)
+        for report in parsed.reports:
+            owner = text_key("job", report.job_namespace, report.job_name)
+            payloads.output.messages.append(Admitted(owner, report, Origin.of(record), source.id))
+        return payloads.outcome(parsed)
 
     def _assemble(self, record: Incoming, position: Position | None, piece: Slice) -> bytes | None:
         if position:

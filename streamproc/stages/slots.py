@@ -59,6 +59,14 @@ class Slots:
         _CLAIMS.hold(self._state, owner + claim.digest, claim)
         self._keep_best(slot, Candidate(stamp, claim.digest))
 
+    def unsettle_all(self, owner: bytes) -> None:
+        """Take back every settled claim of an owner that this batch has not yet changed."""
+        for _, stored in list(self._slots.scan(owner)):
+            _, slot = self._slot(owner, stored.target)
+            if slot.settled:
+                _CLAIMS.release(self._state, owner + slot.settled.digest)
+                slot.settled = None
+
     def offer(self, owner: bytes, target: Dataset, stamp: Stamp, claim: Claim) -> None:
         """Take the claim of a remembered run. It must later be retracted or confirmed."""
         key, slot = self._slot(owner, target)

@@ -1,6 +1,6 @@
 """High watermarks, one for each upstream RT partition that feeds a lane."""
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from streamproc.envelopes.headers import EPOCH, Position, Upstream
 from streamproc.model.records import Incoming, Origin
@@ -19,6 +19,10 @@ class Mark(Struct, array_like=True):
     replays: int = 0
     kept_after_restart: int = 0
     """Records below the mark that were too new to be replays."""
+    keys_at_high: list[bytes] = field(default_factory=list)
+    """Venice has no index, so there the keys tell apart the records of one offset."""
+    version_high: int = -1
+    """The greatest offset seen in the present version of a Venice store."""
 
 
 MARKS = Table("watermark", Mark)

@@ -73,7 +73,7 @@ def test_a_bom_and_crlf_are_fine(load):
             'sources[1].topc: unknown key (did you mean "topic"?)',
         ),
         ("[hive]\nzzz = 1", "hive.zzz: unknown key (the keys here are namespace)"),
-        ('[[sources]]\nname = "a"', "sources[0].topic: missing key"),
+        ('[[sources]]\nname = "a"', "sources[0]: needs either a topic or"),
         ('[sources]\ntopic = "a"', "sources: expected an array, got a table (a table that"),
         ('kafka.partitions = "8"', "kafka.partitions: expected a whole number, got text"),
         ("kafka.partitions = 0", "kafka.partitions: expected a whole number >= 1"),

@@ -1,0 +1,56 @@
+"""Owners whose every message replaces all that they said before, as a Venice key's put does."""
+
+from collections.abc import Iterable
+
+from streamproc.model.messages import Replaced, Stamp
+from streamproc.model.reports import Report
+from streamproc.stages.inference import ClaimCache
+from streamproc.stages.slots import Slots
+from streamproc.state.agenda import Agenda
+from streamproc.state.tables import State, Table
+
+_RANKS = Table("replaced-rank", bytes)
+
+_SILENT = Agenda("replaced-with-nothing", tuple[bytes, bytes])
+"""An owner that says nothing keeps its rank for a while, against an older put that comes late."""
+
+
+class Replacements:
+    def __init__(self, state: State, slots: Slots, cache: ClaimCache, now_ms: int) -> None:
+        self._state = state
+        self._slots = slots
+        self._cache = cache
+        self._now_ms = now_ms
+        self._ranks = state[_RANKS]
+
+    def apply(self, messages: Iterable[Replaced]) -> None:
+        newest = {message.owner: message for message in sorted(messages, key=lambda m: m.rank)}
+        for owner, message in newest.items():
+            if message.rank > (self._ranks.get(owner) or b""):
+                self._ranks.put(owner, message.rank)
+                self._replace(message)
+
+    def forget(self, until_ms: int, limit: int) -> bool:
+        """True if more may be due."""
+        due = _SILENT.take(self._state, until_ms, limit)
+        for owner, rank in due:
+            if self._ranks.get(owner) == rank:
+                self._ranks.delete(owner)
+        return len(due) == limit
+
+    def _replace(self, message: Replaced) -> None:
+        owner, said = message.owner, False
+        self._slots.unsettle_all(owner)
+        for report in filter(_counts_alone, message.reports):
+            stamp = Stamp(
+                message.rank, report.run_id, report.time_us, message.origin, message.source
+            )
+            for target, claim in self._cache.of_report(report).items():
+                self._slots.settle(owner, target, stamp, claim)
+                said = True
+        if not said:
+            _SILENT.add(self._state, self._now_ms, owner, (owner, message.rank))
+
+
+def _counts_alone(report: Report) -> bool:
+    return report.phase != "failed" and (report.phase != "running" or report.streaming)
