@@ -1,0 +1,195 @@
+"""From the key and value of one Kafka message to what Venice meant by it."""
+
+from typing import Any, TypeVar
+
+from msgspec import Struct
+
+from streamproc.envelopes.venice.avro import Schema, schema_of
+from streamproc.envelopes.venice.schemas import ENVELOPE_NAME, ENVELOPES
+from streamproc.model.records import BadRecord
+
+KNOWN_VERSIONS = frozenset(ENVELOPES)
+CHUNK_SCHEMA_ID = -10
+MANIFEST_SCHEMA_ID = -20
+NOT_A_CHUNK = b"\x02\x00"
+"""Ends the key of everything but a chunk, in a version that is chunked."""
+
+_MAGIC = 23
+_INTERNAL_KEY = b"\x08"
+_METADATA_VERSION = 1
+_MAX_SCHEMA_BYTES = 256 * 1024
+_KEY_BYTE_AND_TYPE = {"Put": (0, 0), "Delete": (0, 1), "ControlMessage": (2, 2), "Update": (4, 3)}
+_CONTROLS_WE_READ = {0: "StartOfPush", 1: "EndOfPush", 7: "TopicSwitch"}
+
+_Fields = dict[str, Any]
+_Kind = TypeVar("_Kind")
+
+
+class Put(Struct, frozen=True, gc=False):
+    value: bytes
+    schema_id: int
+    metadata: bytes
+    """Replication metadata, a slice of it on a chunk, or perhaps its manifest on a manifest."""
+
+
+class Delete(Struct, frozen=True, gc=False):
+    schema_id: int
+    metadata: bytes
+
+
+class StartOfPush(Struct, frozen=True):
+    chunked: bool
+    compression: int
+    dictionary: bytes | None
+
+
+class EndOfPush(Struct, frozen=True):
+    pass
+
+
+class TopicSwitch(Struct, frozen=True):
+    topic: str
+
+
+class OtherControl(Struct, frozen=True):
+    pass
+
+
+Payload = Put | Delete | StartOfPush | EndOfPush | TopicSwitch | OtherControl
+
+
+class Footer(Struct, frozen=True, gc=False):
+    """Where the leader read the record."""
+
+    cluster: int
+    offset: int
+    time_ms: int | None
+
+
+class Message(Struct, frozen=True, gc=False):
+    key: bytes
+    """Without the header byte, and with the chunk suffix if there is one."""
+    payload: Payload
+    time_ms: int
+    footer: Footer | None
+
+
+def is_internal(key: bytes | None) -> bool:
+    """Venice's own validation state, which looks like data in all but this."""
+    return key is not None and key.startswith(_INTERNAL_KEY)
+
+
+def envelope_version(value: bytes | None) -> int:
+    if value is None:
+        raise _invalid("the value is null, but even a delete has an envelope")
+    if len(value) < 2 or value[0] != _MAGIC:
+        raise _invalid(f"the value does not start with Venice's magic byte {_MAGIC} and a version")
+    return value[1]
+
+
+def writer_schema(header: bytes) -> Schema | None:
+    """The envelope schema in a `vtp` header, if that is what it holds."""
+    if len(header) > _MAX_SCHEMA_BYTES:
+        return None
+    try:
+        schema = schema_of(header.decode())
+    except ValueError:
+        return None
+    match schema.definition:
+        case {"type": "record", "name": name, "fields": fields} if name.endswith(ENVELOPE_NAME):
+            names = {field["name"] for field in fields}
+            if names >= {"messageType", "producerMetadata", "payloadUnion"}:
+                return schema
+    return None
+
+
+def decode_message(key: bytes | None, value: bytes | None, schema: Schema | None = None) -> Message:
+    """The schema is used only for a version outside KNOWN_VERSIONS."""
+    version = envelope_version(value)
+    assert value is not None
+    if not key:
+        raise _invalid("the key is null or empty")
+    if not (schema := ENVELOPES.get(version, schema)):
+        raise BadRecord(
+            "unknown envelope version",
+            f"version {version} is not built in, and no vtp header has given its schema",
+        )
+    _, envelope = schema.decode(value[2:], "the envelope", _with_name)
+    branch, fields = _field(envelope, "payloadUnion", tuple)
+    message_type = _field(envelope, "messageType", int)
+    if _KEY_BYTE_AND_TYPE.get(branch) != (key[0], message_type):
+        raise _invalid(
+            f"key byte {key[0]}, messageType {message_type} and payload {branch!r:.40} disagree"
+        )
+    _, producer = _field(envelope, "producerMetadata", tuple)
+    time_ms = _field(producer, "messageTimestamp", int)
+    return Message(key[1:], _payload(branch, fields), time_ms, _footer(envelope))
+
+
+def _payload(branch: str, fields: _Fields) -> Payload:
+    if branch == "Put":
+        schema_id = _field(fields, "schemaId", int)
+        return Put(_field(fields, "putValue", bytes), schema_id, _metadata(fields, schema_id))
+    if branch == "Delete":
+        schema_id = _field(fields, "schemaId", int, -1)
+        return Delete(schema_id, _metadata(fields, schema_id))
+    if branch == "Update":
+        raise BadRecord(
+            "partial update",
+            "only a real-time topic holds updates: read the store's version topic or a view",
+        )
+    return _control(fields)
+
+
+def _metadata(fields: _Fields, schema_id: int) -> bytes:
+    # A chunk states no version: its manifest does.
+    version = fields.get("replicationMetadataVersionId")
+    if version == _METADATA_VERSION or schema_id == CHUNK_SCHEMA_ID:
+        return _field(fields, "replicationMetadataPayload", bytes, b"")
+    return b""
+
+
+def _control(control: _Fields) -> Payload:
+    control_type = _field(control, "controlMessageType", int)
+    branch, fields = _field(control, "controlMessageUnion", tuple)
+    if control_type not in _CONTROLS_WE_READ and branch not in _CONTROLS_WE_READ.values():
+        return OtherControl()
+    if _CONTROLS_WE_READ.get(control_type) != branch:
+        raise _invalid(f"controlMessageType {control_type} and payload {branch!r:.40} disagree")
+    if branch == "EndOfPush":
+        return EndOfPush()
+    if branch == "TopicSwitch":
+        return TopicSwitch(_field(fields, "sourceTopicName", str))
+    return StartOfPush(
+        _field(fields, "chunked", bool, False),
+        _field(fields, "compressionStrategy", int, 0),
+        _field(fields, "compressionDictionary", bytes, b"") or None,
+    )
+
+
+def _footer(envelope: _Fields) -> Footer | None:
+    _, fields = _field(envelope, "leaderMetadataFooter", tuple, ("", {}))
+    offset = _field(fields, "upstreamOffset", int, -1)
+    if offset < 0:
+        return None
+    cluster = _field(fields, "upstreamKafkaClusterId", int, -1)
+    time_ms = _field(fields, "upstreamMessageTimestamp", int, -1)
+    return Footer(cluster, offset, time_ms if time_ms >= 0 else None)
+
+
+def _with_name(name: str, fields: _Fields) -> tuple[str, _Fields]:
+    return name, fields
+
+
+def _field(fields: _Fields, name: str, kind: type[_Kind], default: _Kind | None = None) -> _Kind:
+    """A schema from a `vtp` header may lack any field, or give it any type."""
+    value = fields.get(name)
+    if type(value) is kind:
+        return value
+    if value is None and default is not None:
+        return default
+    raise _invalid(f"{name} is missing from the vtp schema, or has another type there")
+
+
+def _invalid(message: str) -> BadRecord:
+    return BadRecord("invalid envelope", message)

@@ -1,0 +1,10 @@
+"""Which partition Venice gives a key, unless its store names a partitioner of its own."""
+
+from hashlib import md5
+
+DEFAULT_PARTITIONER = "com.linkedin.venice.partitioner.DefaultVenicePartitioner"
+
+
+def default_partition(user_key: bytes, count: int) -> int:
+    """The key is Avro-encoded, with no header byte and no chunk suffix."""
+    return int.from_bytes(md5(user_key, usedforsecurity=False).digest()) % count
