@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 from fastavro import parse_schema
-from fastavro.schema import SchemaParseException, UnknownType
+from fastavro.schema import UnknownType
 
 from streamproc.envelopes.venice.cursor import MAX_DEPTH, Cursor, Shape
 from streamproc.envelopes.venice.readers import Readers
@@ -21,7 +21,7 @@ class Schema:
         try:
             self.definition: Any = parse_schema(_load(text))
             self._read = self.readers.of(self.definition)
-        except (ValueError, SchemaParseException, LookupError, TypeError, AttributeError) as error:
+        except Exception as error:  # fastavro lets many kinds escape from a malformed schema
             raise ValueError(f"not an Avro schema: {_explain(error)}") from None
 
     def decode(self, data: bytes, what: str = "the value", shape: Shape | None = None) -> Any:
