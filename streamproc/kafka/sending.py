@@ -1,18 +1,21 @@
 """Putting events and dumped records on topics, so that a worker reads them as `run` would."""
 
 import re
-import uuid
 from collections import Counter
 from contextlib import suppress
+
+from aiokafka.errors import MessageSizeTooLargeError, RecordListTooLargeError
 
 from streamproc.config.settings import MIB, Config
 from streamproc.envelopes import headers as sp
 from streamproc.kafka.admin import UNCOMPACTED, Admin, TopicError
-from streamproc.kafka.writing import Message, Partition, Writer, new_outbox
+from streamproc.kafka.clients import KafkaFailure
+from streamproc.kafka.writing import Partition, Writer, new_outbox
 from streamproc.model.records import FILE_PARTITION, MAX_MESSAGE_BYTES, BadRecord, Origin, Record
+from streamproc.relay import Message, sliced
 
 _FLUSH_BYTES = 4 * MIB
-_RECORD_OVERHEAD_BYTES = 100
+_VENICE_KEY_KINDS = (b"\x00", b"\x02", b"\x04", b"\x08")
 _TOPIC_NAME = re.compile(r"[A-Za-z0-9._-]{1,249}")
 
 
@@ -28,6 +31,8 @@ class Sender:
         self._writer = writer
         self._partitions: dict[str, int] = {}
         self._feeders: dict[tuple[Partition, sp.Upstream], str] = {}
+        self._venice_feeders: dict[str, str] = {}
+        self._envelopes: dict[tuple[str, str], set[str]] = {}
         self._events = 0
         self._outbox = new_outbox()
         self._waiting: Counter[str] = Counter()
@@ -37,11 +42,16 @@ class Sender:
 
     async def send(self, record: Record) -> None:
         """Raises BadRecord for one that no message could carry. Call `flush` after the last."""
-        messages = _messages(record)
-        topic, partition = await self._destination(record)
-        self._outbox[topic, partition] += messages
-        self._waiting[topic] += 1
-        self._waiting_bytes += _RECORD_OVERHEAD_BYTES + _size(record)
+        topic, partition = destination = await self._destination(record)
+        timestamp = None if record.timestamp is None or record.timestamp < 0 else record.timestamp
+        message = Message(topic, partition, record.key, record.value, record.headers, timestamp)
+        venice = self._is_venice(record, topic)
+        if record.partition != FILE_PARTITION:
+            self._refuse_merging(record, destination, venice)
+        if venice and message.size > MAX_MESSAGE_BYTES:
+            await self._send_whole(message, Origin.of(record))
+            return
+        self._queue(sliced(message))
         if self._waiting_bytes >= _FLUSH_BYTES:
             await self.flush()
 
@@ -70,21 +80,58 @@ class Sender:
             self._events += 1
             return topic, self._events % await self.partitions_of(topic)
         topic = self._topic or record.topic
-        count = await self.partitions_of(topic)
-        destination = (topic, record.partition % count)
-        if record.headers:
-            self._refuse_merging(record, destination)
-        return destination
+        return topic, record.partition % await self.partitions_of(topic)
 
-    def _refuse_merging(self, record: Record, destination: Partition) -> None:
+    def _queue(self, pieces: list[Message]) -> None:
+        for m in pieces:
+            self._outbox[m.topic, m.partition].append((m.key, m.value, m.headers, m.timestamp))
+            self._waiting_bytes += m.size
+        self._waiting[pieces[0].topic] += 1
+
+    async def _send_whole(self, message: Message, origin: Origin) -> None:
+        """Venice's chunks are larger than our slices. It goes alone, so a refusal can name it."""
+        await self.flush()
+        self._queue([message])
+        try:
+            await self.flush()
+        except KafkaFailure as failure:
+            if not isinstance(
+                failure.__cause__, MessageSizeTooLargeError | RecordListTooLargeError
+            ):
+                raise
+            raise TopicError(
+                f'{origin} is about {message.size:,} bytes, more than the topic "{message.topic}" '
+                "takes, and a Venice message cannot be sliced; raise the topic's "
+                "max.message.bytes. Nothing after it was sent"
+            ) from None
+
+    def _is_venice(self, record: Record, topic: str) -> bool:
+        if (declared := self._envelopes.get((record.topic, topic))) is None:
+            sources = self._config.all_sources
+            declared = {s.envelope for s in sources if s.reads(record.topic) or s.reads(topic)}
+            self._envelopes[record.topic, topic] = declared
+        return "venice" in declared if declared else _looks_like_venice(record)
+
+    def _refuse_merging(self, record: Record, destination: Partition, venice: bool) -> None:
         """One upstream's offsets ascend within a partition. Two in one would pass for replays."""
         topic, partition = destination
         headers = dict(record.headers)
-        if partition != record.partition and (sp.OFFSET in headers or sp.CHUNK_ID in headers):
+        if partition != record.partition and (
+            venice or sp.OFFSET in headers or sp.CHUNK_ID in headers
+        ):
+            what = "is a Venice message" if venice else "has a position or is a slice"
             raise TopicError(
-                f"{Origin.of(record)} has a position or is a slice, so it must stay in partition "
-                f'{record.partition}, which the topic "{topic}" lacks; send it to a topic with as '
-                "many partitions as the one that was dumped"
+                f"{Origin.of(record)} {what}, so it must stay in partition {record.partition}, "
+                f'which the topic "{topic}" lacks; send it to a topic with as many partitions as '
+                "the one that was dumped"
+            )
+        if (
+            venice
+            and (feeder := self._venice_feeders.setdefault(topic, record.topic)) != record.topic
+        ):
+            raise TopicError(
+                f'"{feeder}" and "{record.topic}" are both Venice topics, and merged in "{topic}" '
+                "some records would pass for replays; send each to a topic of its own"
             )
         position = None
         with suppress(BadRecord):  # it will be a dead letter, and move no watermark
@@ -99,18 +146,6 @@ class Sender:
                 )
 
 
-def _messages(record: Record) -> list[Message]:
-    key, value, headers = record.key, record.value, record.headers
-    timestamp = None if record.timestamp is None or record.timestamp < 0 else record.timestamp
-    if _size(record) + _RECORD_OVERHEAD_BYTES <= MAX_MESSAGE_BYTES:
-        return [(key, value, headers, timestamp)]
-    if any(name.startswith(sp.CHUNK_PREFIX) for name, _ in headers):
-        raise BadRecord(
-            "too large", f"it is a slice already, and is over {MAX_MESSAGE_BYTES:,} bytes"
-        )
-    return [(key, *piece, timestamp) for piece in sp.slices(key, value, headers, uuid.uuid4().hex)]
-
-
-def _size(record: Record) -> int:
-    headers = sum(len(name.encode()) + len(value or b"") + 10 for name, value in record.headers)
-    return len(record.key or b"") + len(record.value or b"") + headers
+def _looks_like_venice(record: Record) -> bool:
+    """By the first bytes of its key and its value, for a topic that no source describes."""
+    return (record.key or b"")[:1] in _VENICE_KEY_KINDS and (record.value or b"")[:1] == b"\x17"

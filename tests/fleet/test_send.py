@@ -76,6 +76,33 @@ async def test_a_record_that_no_message_can_carry_is_rejected_alone(fleet):
     assert [record.value for record in await fleet.read(one)] == [b"next"]
 
 
+async def test_a_venice_message_is_sent_whole_or_not_at_all(fleet):
+    store = fleet.topic("store")
+    fleet.configure({"store": store, "envelope": "venice", "router_url": "http://127.0.0.1:1"})
+    followed, unknown = [await fleet.create(topic) for topic in (f"{store}_v1", fleet.topic("x"))]
+    chunk, garbled = b"\x17\x0e" + os.urandom(973_000), bytes(973_000)
+    lines = [line(unknown, value=chunk, key=b"\0k"), line(followed, value=garbled)]
+    lines += [line(followed), line(followed, value=chunk * 2), line(followed, value=b"later")]
+    done = send(fleet, lines)
+    assert done.returncode == 1
+    assert (
+        f'{followed}:0:0 is about 1,946,104 bytes, more than the topic "{followed}"' in done.stderr
+    )
+    assert "max.message.bytes" in done.stderr and "Traceback" not in done.stderr
+    assert [record.value for record in await fleet.read(unknown)] == [chunk]
+    assert [record.value for record in await fleet.read(followed)] == [garbled, b"v"]
+
+
+async def test_venice_partitions_and_versions_are_never_merged(fleet):
+    one, venice = await fleet.create(fleet.topic("one")), {"key": b"\0k", "value": b"\x17\x0e"}
+    done = send(fleet, [line("s_v1", 1, **venice)], "--topic", one)
+    assert done.returncode == 1
+    assert "s_v1:1:0 is a Venice message, so it must stay in partition 1" in done.stderr
+    done = send(fleet, [line(topic, **venice) for topic in ("s_v1", "s_v2")], "--topic", one)
+    assert done.returncode == 1
+    assert '"s_v1" and "s_v2" are both Venice topics' in done.stderr
+
+
 async def test_a_stream_is_sent_as_it_comes_and_can_be_interrupted(fleet):
     sending = command("send", "-", "--config", fleet.config)
     with subprocess.Popen(sending, stdin=subprocess.PIPE, stderr=subprocess.PIPE) as process:

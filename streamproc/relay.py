@@ -1,0 +1,281 @@
+"""For programs around streamproc: stamp and slice what it reads, and join what it forwards.
+
+Only `send` needs a Kafka client. See docs/relay.md.
+"""
+
+import uuid
+import zlib
+from collections import deque
+from collections.abc import Iterable, Iterator
+from time import monotonic
+from typing import TYPE_CHECKING
+
+from msgspec import Struct, field, structs
+
+from streamproc.envelopes import headers as sp
+from streamproc.envelopes.headers import Position, Upstream
+from streamproc.model.digests import digest_of
+from streamproc.model.records import MAX_MESSAGE_BYTES, BadRecord, Headers, Incoming, Origin, Record
+
+if TYPE_CHECKING:
+    from aiokafka import AIOKafkaProducer
+
+__all__ = [
+    "BadRecord",
+    "Incomplete",
+    "Joiner",
+    "Message",
+    "NotStored",
+    "OutOfOrder",
+    "Position",
+    "Record",
+    "Relay",
+    "Upstream",
+    "position_of",
+    "send",
+    "sliced",
+]
+
+_FRAMING_BYTES = 100
+_SLICE_OVERHEAD_BYTES = 1000
+_MOST_UNFINISHED = 1000
+_REMEMBERED_IDS = 10_000
+
+_Partition = tuple[str, int]
+
+
+class OutOfOrder(ValueError):
+    """A watermark would take this record for a replay."""
+
+
+class NotStored(Exception):
+    """Kafka may not have stored every message. Send nothing later before sending these again."""
+
+
+class Message(Struct, frozen=True):
+    topic: str
+    partition: int
+    key: bytes | None
+    value: bytes | None
+    headers: Headers = ()
+    timestamp: int | None = None
+
+    @property
+    def size(self) -> int:
+        """In bytes, with Kafka's framing."""
+        return _size(self)
+
+
+def position_of(
+    record: Incoming, index: int = 0, *, cluster: str = "0", epoch: str = "0"
+) -> Position:
+    """Where a consumed record was read. `index` numbers several outputs made from it."""
+    _refuse_slice(record.headers)
+    time_ms = None if record.timestamp is None or record.timestamp < 0 else record.timestamp
+    upstream = Upstream(record.topic, cluster, epoch, record.partition)
+    return Position(upstream, record.offset, index, time_ms)
+
+
+def sliced(message: Message) -> list[Message]:
+    """The messages that carry this one within a broker's default limit: itself, if it fits."""
+    if message.size <= MAX_MESSAGE_BYTES:
+        return [message]
+    if _is_slice(message.headers):
+        raise BadRecord(
+            "too large", f"it is a slice already, and is over {MAX_MESSAGE_BYTES:,} bytes"
+        )
+    pieces = sp.slices(message.key, message.value, message.headers, uuid.uuid4().hex)
+    return [structs.replace(message, value=value, headers=headers) for value, headers in pieces]
+
+
+class Relay:
+    """Makes the messages for one topic, such that a watermark drops their replays and no more."""
+
+    def __init__(self, topic: str, partitions: int) -> None:
+        if partitions < 1:
+            raise ValueError(f'"{topic}" needs at least 1 partition, not {partitions}')
+        self._topic = topic
+        self._partitions = partitions
+        self._last: dict[tuple[int, Upstream], tuple[int, int]] = {}
+
+    def messages(
+        self,
+        key: bytes | None,
+        value: bytes | None,
+        position: Position,
+        *,
+        partition: int | None = None,
+        headers: Headers = (),
+        timestamp: int | None = None,
+    ) -> list[Message]:
+        """One record, stamped and sliced. Send the messages in the order that they were made."""
+        _refuse_slice(headers)
+        stamp = sp.position_headers(position)
+        if (stated := sp.read_position(dict(stamp))) is None:
+            raise BadRecord("invalid header", "a position's partition and offset cannot be -1")
+        if partition is None:
+            # Never at random: a replay must meet the watermark that its original raised.
+            partition = (stated.offset if key is None else zlib.crc32(key)) % self._partitions
+        elif not 0 <= partition < self._partitions:
+            raise ValueError(f'"{self._topic}" has no partition {partition}')
+        route, place = (partition, stated.upstream), (stated.offset, stated.index)
+        if (last := self._last.get(route)) and place <= last:
+            raise OutOfOrder(
+                f"(offset, index) {place} of upstream partition {stated.upstream.partition} is not "
+                f"above {last}, which went to {self._topic}:{partition}, so it would be dropped as "
+                "a replay; give each output of one record its own index, or call rewound() if the "
+                "upstream is being read again"
+            )
+        others = [header for header in headers if header[0] not in sp.POSITION_HEADERS]
+        made = sliced(Message(self._topic, partition, key, value, [*others, *stamp], timestamp))
+        self._last[route] = place
+        return made
+
+    def rewound(self) -> None:
+        """Say that the upstream is read again, from no later than its first unstored record."""
+        self._last.clear()
+
+
+async def send(producer: "AIOKafkaProducer", messages: Iterable[Message]) -> None:
+    """Wait until all are stored. In each partition, none is stored after one that was refused."""
+    from streamproc.kafka.clients import KafkaFailure
+    from streamproc.kafka.writing import Writer, new_outbox
+
+    outbox = new_outbox()
+    for m in messages:
+        outbox[m.topic, m.partition].append((m.key, m.value, m.headers, m.timestamp))
+    try:
+        await Writer(producer).write(outbox)
+    except KafkaFailure as failure:
+        raise NotStored(str(failure)) from failure.__cause__
+
+
+class Incomplete(Struct, frozen=True):
+    """A record that was given up, with the messages that had come."""
+
+    reason: str
+    slices: list[Record]
+
+    def __str__(self) -> str:
+        return f"{Origin.of(self.slices[0])}: {self.reason}"
+
+
+class _Attempt(Struct):
+    partition: _Partition
+    record_id: tuple[bytes | None, Position] | None
+    """Shared by all attempts at one record. Unknown without a position."""
+    count: int
+    repeats: bool
+    """Its record was given before. It is still gathered, since a rewind sends it anew."""
+    began: float
+    resume_at: int
+    """Where a new reader must start, to get all of it and no tail of another record."""
+    slices: dict[int, Record] = field(default_factory=dict)
+
+
+class Joiner:
+    """Joins the slices of any number of partitions. It does not drop replays."""
+
+    def __init__(self, max_bytes: int = 256 * 2**20, max_seconds: float = 3600) -> None:
+        self._max_bytes = max_bytes
+        self._max_seconds = max_seconds
+        self._bytes = 0
+        self._attempts: dict[bytes, _Attempt] = {}  # oldest first
+        self._finished: deque[bytes] = deque(maxlen=_REMEMBERED_IDS)
+        self._next: dict[_Partition, int] = {}
+
+    def add(self, message: Incoming) -> list[Record | Incomplete]:
+        """The record that this message completes, if any, and those that a limit now ends."""
+        record = Record.of(message)
+        partition = (record.topic, record.partition)
+        self._next[partition] = record.offset + 1
+        results: list[Record | Incomplete] = []
+        try:
+            if whole := self._join(record, partition):
+                results.append(whole)
+        except BadRecord as error:
+            results.append(Incomplete(str(error), [record]))
+        return [*results, *self._give_up()]
+
+    def safe_offsets(self) -> dict[tuple[str, int], int]:
+        """What to commit for each (topic, partition), once all that `add` gave is dealt with."""
+        safe = dict(self._next)
+        for attempt in self._attempts.values():
+            safe[attempt.partition] = min(safe[attempt.partition], attempt.resume_at)
+        return safe
+
+    def forget(self, topic: str, partition: int) -> None:
+        """For a partition that went to another consumer, which starts at its safe offset."""
+        gone = (topic, partition)
+        for name in [name for name, a in self._attempts.items() if a.partition == gone]:
+            self._remove(name)
+        self._next.pop(gone, None)
+
+    def _join(self, record: Record, partition: _Partition) -> Record | None:
+        headers = dict(record.headers)
+        piece, position = sp.read_slice(headers), sp.read_position(headers)
+        record_id = (record.key, position) if position else None
+        if piece:
+            name = digest_of((partition, record.key, position, piece.id, piece.count))
+            if (attempt := self._attempts.get(name)) is None:
+                repeats = name in self._finished
+                attempt = self._attempts[name] = _Attempt(
+                    partition, record_id, piece.count, repeats, monotonic(), record.offset
+                )
+            if piece.index not in attempt.slices:
+                attempt.slices[piece.index] = record
+                self._bytes += _size(record) + _SLICE_OVERHEAD_BYTES
+            if len(attempt.slices) < piece.count:
+                return None
+            whole = sp.without_chunk_headers(record.headers)
+            record = structs.replace(record, value=self._finish(name), headers=whole)
+        if record_id:
+            for name, other in list(self._attempts.items()):
+                if (other.partition, other.record_id) == (partition, record_id):
+                    self._remove(name)  # abandoned, and now made good
+        return record
+
+    def _finish(self, name: bytes) -> bytes:
+        attempt = self._remove(name)
+        self._finished.append(name)
+        for other in self._attempts.values():
+            if other.partition == attempt.partition:
+                other.resume_at = min(other.resume_at, attempt.resume_at)
+        return b"".join(attempt.slices[index].value or b"" for index in range(attempt.count))
+
+    def _remove(self, name: bytes) -> _Attempt:
+        attempt = self._attempts.pop(name)
+        self._bytes -= sum(
+            _size(piece) + _SLICE_OVERHEAD_BYTES for piece in attempt.slices.values()
+        )
+        return attempt
+
+    def _give_up(self) -> Iterator[Incomplete]:
+        while self._attempts:
+            name, oldest = next(iter(self._attempts.items()))
+            if expired := monotonic() - oldest.began > self._max_seconds:
+                limit = f"within max_seconds ({self._max_seconds:g})"
+            elif self._bytes > self._max_bytes:
+                limit = f"before the waiting slices passed max_bytes ({self._max_bytes:,})"
+            elif len(self._attempts) > _MOST_UNFINISHED:
+                limit = f"before more than {_MOST_UNFINISHED:,} records were unfinished"
+            else:
+                return
+            self._remove(name)
+            if not (expired and oldest.repeats):
+                reason = f"only {len(oldest.slices)} of {oldest.count} slices came {limit}"
+                yield Incomplete(reason, list(oldest.slices.values()))
+
+
+def _size(message: Message | Record) -> int:
+    headers = sum(len(name.encode()) + len(value or b"") + 10 for name, value in message.headers)
+    return _FRAMING_BYTES + len(message.key or b"") + len(message.value or b"") + headers
+
+
+def _is_slice(headers: Headers) -> bool:
+    return any(name.startswith(sp.CHUNK_PREFIX) for name, _ in headers)
+
+
+def _refuse_slice(headers: Headers) -> None:
+    if _is_slice(headers):
+        raise BadRecord("invalid header", "it is one slice of a record; use a Joiner first")
