@@ -10,11 +10,17 @@ from streamproc.cli.text import counted, faint
 from streamproc.embedded import Totals
 from streamproc.model.edges import Op
 from streamproc.model.records import NO_LINEAGE, OUTCOMES
-from streamproc.stages.payloads import UNFILTERED
+from streamproc.stages.stage import RESYNC_WITHDRAWAL, SKIPPED_BATCH, UNFILTERED
+
+_REMARKS = {
+    UNFILTERED: "unfiltered: kept, as they state no upstream position",
+    SKIPPED_BATCH: 'of the replays were a Venice batch that was skipped; see on_swap = "resync"',
+    RESYNC_WITHDRAWAL: "keys were withdrawn, as the new version lacks them",
+}
 
 
 def totals_lines(totals: Totals) -> Iterator[str]:
-    others = {UNFILTERED, *totals.dead_letters}
+    others = {*_REMARKS, *totals.dead_letters}
     reasons = Counter({note: n for note, n in totals.notes.items() if note not in others})
     records = totals.outcomes.total()
     yield style(counted(records, "record"), bold=True)
@@ -22,6 +28,9 @@ def totals_lines(totals: Totals) -> Iterator[str]:
         if count := totals.outcomes[outcome]:
             line = f"  {count:>{len(f'{records:,}')},} {outcome}"
             yield line + (breakdown(reasons) if outcome == NO_LINEAGE else "")
+    for note, remark in _REMARKS.items():
+        if count := totals.notes[note]:
+            yield f"{count:,} {remark}"
     yield style(changes_line(totals.changes), bold=True)
 
 

@@ -46,4 +46,4 @@ def _summary(config: Config) -> Iterator[tuple[str, str]]:
 def _describe(source: Source) -> str:
     named = f"{source.name}: " if source.name else ""
     forwarded = f" -> {source.records_topic}" if source.records_topic else ""
-    return f"{named}{source.topic} ({source.envelope}, {source.payload}){forwarded}"
+    return f"{named}{source.topic_pattern} ({source.envelope}, {source.payload}){forwarded}"

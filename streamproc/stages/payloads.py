@@ -10,8 +10,6 @@ from streamproc.model.records import NO_LINEAGE, PROCESSED, BadRecord, Headers, 
 from streamproc.model.reports import Parsed
 from streamproc.stages.stage import Output
 
-UNFILTERED = "unfiltered"
-
 _SURELY_SMALL_KEY_BYTES = 64 * 1024
 
 # Each parser has a cache of reruns, which is too large to keep once for every lane.

@@ -24,7 +24,8 @@ from streamproc.model.records import (
 )
 from streamproc.model.reports import Parsed
 from streamproc.stages.chunks import ChunkBuffer, incomplete_record, refuse_incomplete, whole_record
-from streamproc.stages.payloads import UNFILTERED, Payloads
+from streamproc.stages.payloads import Payloads
+from streamproc.stages.stage import UNFILTERED
 from streamproc.stages.watermarks import Watermarks, position_key
 from streamproc.state.keys import text_key
 

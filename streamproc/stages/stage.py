@@ -12,6 +12,11 @@ from streamproc.state.tables import State
 In = TypeVar("In", contravariant=True)
 Out = TypeVar("Out")
 
+# The notes that are neither a reason for "no lineage" nor the cause of a dead letter.
+UNFILTERED = "unfiltered"
+SKIPPED_BATCH = "skipped batch"
+RESYNC_WITHDRAWAL = "withdrawn by a resync"
+
 
 class Output(Struct, Generic[Out]):
     """All that a batch gives. It must become durable together with the batch's state changes."""

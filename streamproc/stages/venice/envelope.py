@@ -20,8 +20,9 @@ from streamproc.model.records import (
     Incoming,
 )
 from streamproc.stages.chunks import ChunkBuffer, refuse_incomplete, whole_record
-from streamproc.stages.payloads import UNFILTERED, Payloads
+from streamproc.stages.payloads import Payloads
 from streamproc.stages.signals import Signal, Swap
+from streamproc.stages.stage import SKIPPED_BATCH, UNFILTERED
 from streamproc.stages.venice import topology
 from streamproc.stages.venice.assembly import Assembly
 from streamproc.stages.venice.marks import VeniceMarks
@@ -31,8 +32,6 @@ from streamproc.stages.venice.values import FORM_HEADER, Values, Write
 from streamproc.stages.venice.versions import Version, Versions, version_number
 from streamproc.state.keys import number_key
 from streamproc.state.tables import State, Table
-
-SKIPPED_BATCH = "skipped batch"
 
 _SCHEMA_HEADER = "vtp"
 _ENVELOPE_SCHEMAS = Table("venice-envelope-schema", bytes, large=True)

@@ -13,6 +13,7 @@ from streamproc.model.messages import Replaced
 from streamproc.model.records import PROCESSED, BadRecord, Headers, Incoming, Origin, Record
 from streamproc.model.reports import Parsed
 from streamproc.stages.payloads import Payloads
+from streamproc.stages.stage import RESYNC_WITHDRAWAL
 from streamproc.stages.venice.keys import LineageKeys
 from streamproc.stages.venice.store_info import StoreInfo
 from streamproc.stages.venice.versions import Generation
@@ -112,7 +113,7 @@ class Values:
             self._payloads.output.messages.append(
                 Replaced(owner, rank, (), origin, self._source.id)
             )
-            self._payloads.output.notes["withdrawn by a resync"] += 1
+            self._payloads.output.notes[RESYNC_WITHDRAWAL] += 1
 
     def _forward(self, write: Write, record: Incoming, headers: Headers) -> str:
         key, value = self.key_schema().to_json(write.key), write.value
