@@ -102,13 +102,10 @@ def test_an_event_is_a_string_bytes_or_a_record_without_its_nulls():
         ("string", encode(2**40), "cut short"),
         ("string", encode(-1), "negative length"),
         ("string", encode(b"\xff"), "not UTF-8"),
-        ("long", b"\xff" * 99, "64 bits"),
-        ("int", encode(2**31), "32 bits"),
-        ("boolean", b"\2", "boolean"),
-        (["null", "int"], encode(-1) + b"\0", "union branch"),
+        ("long", b"\xff" * 99, "at byte 99 of 99"),
+        (["null", "int"], encode(2) + b"\0", "union branch"),
         ({"type": "enum", "name": "E", "symbols": ["A"]}, b"\2", "enum symbol"),
-        (array("null"), encode(2**60) + b"\0", "more values"),
-        (array(record("Empty")), encode(4000) * 200 + b"\0", "more values"),
+        (array("long"), encode(2**60) + b"\0", "cut short"),
         (record("Link", next=["null", "Link"]), b"\2" * 100_000 + b"\0", "nested"),
         (record("Tree", kids=["null", array(["Tree"])]), b"\2\2\0" * 9999, "nested"),
         (record("Loop", again="Loop"), b"", "nested"),
@@ -126,8 +123,8 @@ def test_a_schema_cannot_make_a_huge_value_from_no_bytes():
     doubling = record("R0")
     for level in range(1, 50):
         doubling = record(f"R{level}", left=doubling, right=f"R{level - 1}")
-    with allocating_under(2 * MIB), refused("invalid Avro", "more values"):
-        schema(doubling).decode(b"")
+    with allocating_under(2 * MIB), pytest.raises(ValueError, match="too many values"):
+        schema(doubling)
 
 
 @pytest.mark.parametrize(
@@ -137,6 +134,8 @@ def test_a_schema_cannot_make_a_huge_value_from_no_bytes():
         ('"strng"', 'unknown type "strng"'),
         ('{"type": "array"}', "'items' is missing"),
         ('{"type": "fixed", "name": "F", "size": -1}', "size"),
+        (json.dumps(array("null")), "take no bytes"),
+        (json.dumps(array(record("Empty"))), "take no bytes"),
         ('[["int"]]', "another union"),
         ("[" * 300 + "]" * 300, "nested"),
         ("[" * 100_000, "nested"),

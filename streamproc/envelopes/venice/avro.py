@@ -1,41 +1,42 @@
 """Bare Avro, as Venice stores keys and values. Bad bytes raise BadRecord and nothing else."""
 
-import json
 from functools import lru_cache
+from io import BytesIO
 from typing import Any
 
+import fastavro
 import msgspec
-from fastavro import parse_schema
-from fastavro.schema import UnknownType
+from fastavro import _read_py
 
-from streamproc.envelopes.venice.cursor import MAX_DEPTH, Cursor, Shape
-from streamproc.envelopes.venice.readers import Readers
+from streamproc.envelopes.venice.avro_schema import parse
 from streamproc.model.records import BadRecord
 
-_TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep"
+_PROBLEMS = {
+    EOFError: "is cut short, or has a negative length",
+    UnicodeDecodeError: "has a string that is not UTF-8",
+    IndexError: "has a union branch or an enum symbol that its schema lacks",
+    RecursionError: "is nested too deeply",
+}
 
 
 class Schema:
     def __init__(self, text: str) -> None:
-        self.readers = Readers()
-        try:
-            self.definition: Any = parse_schema(_load(text))
-            self._read = self.readers.of(self.definition)
-        except Exception as error:  # fastavro lets many kinds escape from a malformed schema
-            raise ValueError(f"not an Avro schema: {_explain(error)}") from None
+        self.text = text
+        self.definition, may_nest_deeply = parse(text)
+        # The compiled reader follows deep data until the C stack overflows. The Python one raises.
+        self._read: Any = (_read_py if may_nest_deeply else fastavro).schemaless_reader
 
-    def decode(self, data: bytes, what: str = "the value", shape: Shape | None = None) -> Any:
-        """Unions are unwrapped and decimals are strings. `what` names the data in errors."""
-        cursor = Cursor(data, what, shape)
-        value = self._read(cursor)
-        cursor.finish()
+    def decode(self, data: bytes, what: str = "the value", *, named: bool = False) -> Any:
+        """With `named`, a record in a union comes as (name, fields). `what` is for errors."""
+        value, size = self._first(data, what, named)
+        if size != len(data):
+            raise _invalid(what, "goes on after its schema ends", size, data)
         return value
 
     def split(self, data: bytes) -> tuple[bytes, bytes]:
         """The bytes of the first datum, and the rest."""
-        cursor = Cursor(data, "the key")
-        self._read(cursor)
-        return data[: cursor.at], data[cursor.at :]
+        _, size = self._first(data, "the key", named=False)
+        return data[:size], data[size:]
 
     def to_json(self, data: bytes, what: str = "the value") -> bytes:
         """Bytes and fixed become base64. NaN and the infinities, which JSON lacks, become null."""
@@ -43,14 +44,24 @@ class Schema:
 
     def to_event(self, data: bytes) -> bytes:
         """The JSON text of a lineage event that is held as a string, as bytes or as a record."""
-        match self.decode(data, shape=_without_nulls):
+        match self.decode(data):
             case str(text):
                 return text.encode()
             case bytes(raw):
                 return raw
             case dict(fields):
-                return msgspec.json.encode(fields)
+                return msgspec.json.encode(_without_nulls(fields))
         raise BadRecord("not an event", "the value is not an Avro string, bytes or record")
+
+    def _first(self, data: bytes, what: str, named: bool) -> tuple[Any, int]:
+        stream = BytesIO(data)
+        try:
+            return self._read(stream, self.definition, None, named), stream.tell()
+        except Exception as error:  # fastavro has no error type of its own for bad data
+            problem = _PROBLEMS.get(type(error), "does not fit its schema")
+            if isinstance(error, OverflowError):
+                problem = f"has {error}"
+            raise _invalid(what, problem, stream.tell(), data) from None
 
 
 @lru_cache(maxsize=256)
@@ -63,41 +74,18 @@ def check_schema(text: str) -> None:
     schema_of(text)
 
 
-def _without_nulls(_name: str, fields: dict[str, Any]) -> dict[str, Any]:
+def _invalid(what: str, problem: str, at: int, data: bytes) -> BadRecord:
+    return BadRecord("invalid Avro", f"{what} {problem}, at byte {at:,} of {len(data):,}")
+
+
+def _without_nulls(event: dict[str, Any]) -> dict[str, Any]:
     """Formats are told apart by their keys, and Avro cannot leave a field out."""
-    return {name: value for name, value in fields.items() if value is not None}
-
-
-def _load(text: str) -> Any:
-    try:
-        definition = msgspec.json.decode(text)
-    except RecursionError:
-        raise ValueError(_TOO_DEEP) from None
-    except msgspec.DecodeError as error:
-        raise ValueError(f'{error}; a type name needs its quotes, as in "string"') from None
-    level = [definition]
-    for _ in range(MAX_DEPTH):  # fastavro's parser recurses on the C stack
-        level = [child for node in level for child in _children(node)]
-    if level:
-        raise ValueError(_TOO_DEEP)
-    return definition
-
-
-def _children(node: Any) -> list[Any]:
-    if isinstance(node, dict):
-        # Reading uses no default, and Java accepts ones that fastavro refuses.
-        node.pop("default", None)
-        # With this mark, fastavro would take the schema as already checked.
-        node.pop("__fastavro_parsed", None)
-        return list(node.values())
-    return node if isinstance(node, list) else []
-
-
-def _explain(error: Exception) -> str:
-    if isinstance(error, UnknownType):
-        return f"unknown type {json.dumps(error.name):.80}"
-    if isinstance(error, KeyError):
-        return f"{error} is missing"
-    if isinstance(error, TypeError | AttributeError):
-        return "a type, a name or a list of fields has the wrong form"
-    return f"{error!s:.200}"
+    waiting: list[Any] = [event]
+    while waiting:
+        if isinstance(value := waiting.pop(), dict):
+            for name in [name for name, item in value.items() if item is None]:
+                del value[name]
+            waiting += value.values()
+        elif isinstance(value, list):
+            waiting += value
+    return event

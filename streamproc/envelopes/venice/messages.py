@@ -114,14 +114,14 @@ def decode_message(key: bytes | None, value: bytes | None, schema: Schema | None
             "unknown envelope version",
             f"version {version} is not built in, and no vtp header has given its schema",
         )
-    _, envelope = schema.decode(value[2:], "the envelope", _with_name)
-    branch, fields = _field(envelope, "payloadUnion", tuple)
+    envelope = schema.decode(value[2:], "the envelope", named=True)
+    branch, fields = _branch(envelope, "payloadUnion")
     message_type = _field(envelope, "messageType", int)
     if _KEY_BYTE_AND_TYPE.get(branch) != (key[0], message_type):
         raise _invalid(
             f"key byte {key[0]}, messageType {message_type} and payload {branch!r:.40} disagree"
         )
-    _, producer = _field(envelope, "producerMetadata", tuple)
+    producer = _field(envelope, "producerMetadata", dict)
     time_ms = _field(producer, "messageTimestamp", int)
     return Message(key[1:], _payload(branch, fields), time_ms, _footer(envelope))
 
@@ -151,7 +151,7 @@ def _metadata(fields: _Fields, schema_id: int) -> bytes:
 
 def _control(control: _Fields) -> Payload:
     control_type = _field(control, "controlMessageType", int)
-    branch, fields = _field(control, "controlMessageUnion", tuple)
+    branch, fields = _branch(control, "controlMessageUnion")
     if control_type not in _CONTROLS_WE_READ and branch not in _CONTROLS_WE_READ.values():
         return OtherControl()
     if _CONTROLS_WE_READ.get(control_type) != branch:
@@ -168,7 +168,9 @@ def _control(control: _Fields) -> Payload:
 
 
 def _footer(envelope: _Fields) -> Footer | None:
-    _, fields = _field(envelope, "leaderMetadataFooter", tuple, ("", {}))
+    if envelope.get("leaderMetadataFooter") is None:
+        return None
+    _, fields = _branch(envelope, "leaderMetadataFooter")
     offset = _field(fields, "upstreamOffset", int, -1)
     if offset < 0:
         return None
@@ -177,8 +179,12 @@ def _footer(envelope: _Fields) -> Footer | None:
     return Footer(cluster, offset, time_ms if time_ms >= 0 else None)
 
 
-def _with_name(name: str, fields: _Fields) -> tuple[str, _Fields]:
-    return name, fields
+def _branch(fields: _Fields, union: str) -> tuple[str, _Fields]:
+    """The short name and the fields of the record in a union."""
+    match fields.get(union):
+        case (str(name), dict(inner)):
+            return name.rpartition(".")[2], inner
+    raise _invalid(f"{union} is missing from the vtp schema, or has another type there")
 
 
 def _field(fields: _Fields, name: str, kind: type[_Kind], default: _Kind | None = None) -> _Kind:

@@ -1,20 +1,17 @@
 """Replication metadata: when a key was last written, and at which offset of each cluster."""
 
+import json
 from functools import lru_cache
 from typing import Any
 
 from msgspec import Struct
 
 from streamproc.envelopes.venice.avro import Schema
-from streamproc.envelopes.venice.cursor import Cursor
-from streamproc.envelopes.venice.readers import Read, Readers
-from streamproc.envelopes.venice.schemas import array
+from streamproc.envelopes.venice.schemas import array, record
 from streamproc.model.records import BadRecord
 
-_WHOLE_VALUE = b"\x00"
 _PER_FIELD = b"\x02"
-
-_read_longs = Readers().of(array("long"))
+_NULL_BRANCH = b"\x00"
 
 
 class Metadata(Struct, frozen=True):
@@ -29,38 +26,56 @@ def needs_value_schema(payload: bytes) -> bool:
 
 def read_metadata(payload: bytes, value_schema: Schema | None) -> Metadata | None:
     """None where it proves nothing: a record is never refused for its metadata."""
-    cursor = Cursor(payload[1:], "the replication metadata")
     try:
-        if payload.startswith(_WHOLE_VALUE):
-            time_ms = cursor.long()
-        elif needs_value_schema(payload) and value_schema and (fields := _fields(value_schema)):
-            time_ms = max(_field_time(cursor, read_deleted) for read_deleted in fields)
-        else:
-            return None
-        vector = _read_longs(cursor)
-        cursor.finish()
-    except BadRecord:
+        schema = _metadata_schema(value_schema if needs_value_schema(payload) else None)
+        fields = schema.decode(_NULL_BRANCH + payload)
+        return Metadata(fields["vector"], max(_times(fields["timestamp"])))
+    except (BadRecord, ValueError):
         return None
-    return Metadata(vector, time_ms)
 
 
-def _field_time(cursor: Cursor, read_deleted: Read | None) -> int:
-    times = [cursor.long()]
-    if read_deleted:
-        cursor.integer()  # the region that wrote the whole collection
-        cursor.integer()  # how many elements that write held
-        times += _read_longs(cursor)
-        read_deleted(cursor)
-        times += _read_longs(cursor)
-    return max(times)
+def _times(timestamp: Any) -> list[int]:
+    if isinstance(timestamp, int):
+        return [timestamp]
+    return [
+        time
+        for entry in timestamp.values()
+        for time in (
+            [entry] if isinstance(entry, int) else [entry["time"], *entry["live"], *entry["gone"]]
+        )
+    ]
 
 
 @lru_cache(maxsize=256)
-def _fields(schema: Schema) -> list[Read | None]:
-    """For each field of the value, the reader of its deleted elements if it is a collection."""
-    fields = schema.definition.get("fields", []) if isinstance(schema.definition, dict) else []
-    elements = [_element_type(field["type"]) for field in fields]
-    return [None if kind is None else schema.readers.of(array(kind)) for kind in elements]
+def _metadata_schema(value_schema: Schema | None) -> Schema:
+    """Venice derives it from the value's schema, with an entry for each field."""
+    definition = value_schema.definition if value_schema else None
+    types: list[object] = ["null"]
+    timestamp: list[object] = ["long"]
+    if value_schema and isinstance(definition, dict) and "fields" in definition:
+        # A field that is never there, only so that the value's named types are defined.
+        types.append(json.loads(value_schema.text))
+        entries = {
+            f"field{number}": _entry(number, field["type"])
+            for number, field in enumerate(definition["fields"])
+        }
+        timestamp.append(record("FieldTimes__", **entries))
+    whole = record("Metadata__", types=types, timestamp=timestamp, vector=array("long"))
+    return Schema(json.dumps(whole))
+
+
+def _entry(number: int, field_type: Any) -> object:
+    if (element := _element_type(field_type)) is None:
+        return "long"
+    return record(
+        f"CollectionTimes{number}__",
+        time="long",
+        region="int",
+        put_only_length="int",
+        live=array("long"),
+        deleted_elements=array(_by_name(element)),
+        gone=array("long"),
+    )
 
 
 def _element_type(definition: Any) -> Any:
@@ -72,3 +87,17 @@ def _element_type(definition: Any) -> Any:
         case {"type": "map"}:
             return "string"
     return None
+
+
+def _by_name(definition: Any) -> Any:
+    """The same type, referring to its named types where it defined them."""
+    match definition:
+        case [*branches]:
+            return [_by_name(branch) for branch in branches]
+        case {"type": "record" | "error" | "enum" | "fixed", "name": name}:
+            return name
+        case {"type": "array", "items": items}:
+            return array(_by_name(items))
+        case {"type": "map", "values": values}:
+            return {"type": "map", "values": _by_name(values)}
+    return definition
