@@ -5,8 +5,8 @@ from pathlib import Path
 
 import click
 
-from streamproc.cli.exits import Failure
-from streamproc.cli.options import config_option, state_option
+from streamproc.cli.exits import WRONG_USAGE, Failure
+from streamproc.cli.options import config_option, config_path, state_option
 from streamproc.cli.text import printable
 from streamproc.config.settings import Config
 
@@ -36,6 +36,14 @@ def worker(config: Config, state: Path, port: int) -> None:
     from streamproc.fleet.worker import run_worker
     from streamproc.kafka.admin import TopicError
     from streamproc.kafka.clients import KafkaFailure
+
+    for index, source in enumerate(config.sources):
+        if source.store and not source.router_url:
+            raise Failure(
+                f"{config_path()}: sources[{index}]: a worker needs a router_url to follow the "
+                f'store "{source.store}"; give one, or the topic of one version',
+                WRONG_USAGE,
+            )
 
     handler = logging.StreamHandler()
     handler.setFormatter(_OneLine("%(asctime)s %(levelname)s %(message)s"))

@@ -1,7 +1,7 @@
 """The Faust app: an agent for each stage, and a table for each changelog."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -12,12 +12,14 @@ from streamproc.config.settings import Config
 from streamproc.fleet.assignor import LaneAssignor
 from streamproc.fleet.changelog import Changelog, now_ms
 from streamproc.fleet.faust_internals import App, hand_over
-from streamproc.fleet.lane import Lane
-from streamproc.fleet.steps import Result, Step, graph_step, ingest_step, jobs_step
+from streamproc.fleet.following import follow
+from streamproc.fleet.lane import Feed, Lane
+from streamproc.fleet.one_topic import read_one_topic
+from streamproc.fleet.steps import Result, Step, Work, graph_step, ingest_step, jobs_step
 from streamproc.fleet.tables import STORE_URL, LaneTables
 from streamproc.fleet.topics import Topics
+from streamproc.fleet.versions import Versions
 from streamproc.kafka.clients import new_group_member
-from streamproc.model.records import Incoming
 from streamproc.stages.graph_tables import GRAPH_LANE
 from streamproc.state.rocks import Database
 from streamproc.state.tables import State
@@ -29,7 +31,7 @@ class Batch(Struct):
     """One item of an agent's stream. An item for each record would cost more than the stages do."""
 
     step: Step
-    records: Sequence[Incoming]
+    work: Work
     state: State
     result: asyncio.Future[Result]
 
@@ -39,16 +41,14 @@ async def run_stage(batches: StreamT[Batch]) -> None:
         if batch.result.cancelled():
             continue
         try:
-            batch.result.set_result(batch.step(batch.records, batch.state, now_ms()))
+            batch.result.set_result(batch.step(batch.work, batch.state, now_ms()))
         except Exception as error:  # it ends the worker; Faust would only restart the agent
             batch.result.set_exception(error)
 
 
-async def _ask(
-    agent: ChannelT[Any], step: Step, records: Sequence[Incoming], state: State
-) -> Result:
+async def _ask(agent: ChannelT[Any], step: Step, work: Work, state: State) -> Result:
     result: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
-    await hand_over(agent, Batch(step, records, state, result))
+    await hand_over(agent, Batch(step, work, state, result))
     return await result
 
 
@@ -63,11 +63,12 @@ def watch(task: asyncio.Task[None], fail: Callable[[BaseException], None]) -> No
 def build_app(
     config: Config,
     topics: Topics,
+    versions: Mapping[str, Versions],
     database: Database,
     port: int,
     fail: Callable[[BaseException], None],
 ) -> App:
-    """`fail` is given each error that must end the worker."""
+    """`versions` has each Venice source. `fail` is given each error that must end the worker."""
     app = App(
         config.name,
         partial(new_group_member, config.kafka, config.name, LaneAssignor()),
@@ -92,7 +93,7 @@ def build_app(
 
     def table(
         channel: ChannelT[Any],
-        topic: str,
+        feed: Feed,
         changelog: str,
         lane_name: Callable[[int], str],
         new_step: Callable[[Config, Topics, str], Step],
@@ -101,10 +102,9 @@ def build_app(
             name = lane_name(partition)
             lane = Lane(
                 config,
-                topics,
                 database,
                 Changelog(changelog, partition, topics.tombstone_ms[changelog], name),
-                topic,
+                feed,
                 lambda: partial(_ask, channel, new_step(config, topics, name)),
             )
             watch(lane.task, fail)
@@ -116,15 +116,21 @@ def build_app(
             options={"start_lane": start_lane},
         )
 
+    def read(topic: str) -> Feed:
+        return partial(read_one_topic, config.kafka, topics, topic)
+
     ingest = agent("ingest")
     for source in config.all_sources:
+        venice = versions.get(source.id)
         table(
             ingest,
-            source.topic,
+            partial(follow, config.kafka, venice) if venice else read(source.topic),
             topics.ingest_changelog(source),
             f"ingest/{source.id}/{{}}".format,
             partial(ingest_step, source=source),
         )
-    table(agent("jobs"), topics.jobs, topics.jobs_changelog, "jobs/{}".format, jobs_step)
-    table(agent("graph"), topics.graph, topics.graph_changelog, lambda _: GRAPH_LANE, graph_step)
+    table(agent("jobs"), read(topics.jobs), topics.jobs_changelog, "jobs/{}".format, jobs_step)
+    table(
+        agent("graph"), read(topics.graph), topics.graph_changelog, lambda _: GRAPH_LANE, graph_step
+    )
     return app

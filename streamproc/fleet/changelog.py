@@ -26,7 +26,8 @@ class Position(Struct, frozen=True):
     """The next record that a lane will read."""
 
     topic: str
-    offset: int
+    offset: int | None
+    """None while the lane has not opened the topic."""
 
 
 class _Checkpoint(Struct, frozen=True):
@@ -49,7 +50,7 @@ class Owner:
     """The one writer of a lane's state, until another takes over or a `KafkaFailure` occurs."""
 
     def __init__(self, changelog: Changelog, database: Database, writer: Writer) -> None:
-        self._changelog = changelog
+        self.changelog = changelog
         self._database = database
         self._writer = writer
         self.store = database.lane(changelog.lane)
@@ -64,16 +65,21 @@ class Owner:
         rows |= changes
         rows[_POSITION] = msgpack.encode(position)
 
-        changelog = self._changelog
+        changelog = self.changelog
         partition = (changelog.topic, changelog.partition)
         records: list[Message] = [(key, value, (), None) for key, value in rows.items()]
         ends = await self._writer.commit({**outbox, partition: records})
         _store(self._database, changelog, rows, _Checkpoint(ends[partition], now_ms()))
         self.position = position
 
-    async def publish(self, group: str, partition: Partition, offset: int) -> None:
-        """Show a position to lag tools. We never read it back."""
-        await self._writer.commit_offset(group, partition, offset)
+    async def publish(self, group: str, offsets: Mapping[Partition, int], note: str | None) -> None:
+        """Show offsets to lag tools, and a note to other lanes. We never resume from either."""
+        noted = {partition: (offset, "") for partition, offset in offsets.items()}
+        if note is not None:
+            stored = self.store.get(CHECKPOINT_KEY)
+            end = msgpack.decode(stored, type=_Checkpoint).offset if stored else 0
+            noted[self.changelog.topic, self.changelog.partition] = (end, note)
+        await self._writer.commit_offsets(group, noted)
 
 
 @asynccontextmanager

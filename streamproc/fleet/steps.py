@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 from zlib import crc32
 
+from aiokafka.partitioner import murmur2
 from msgspec import Struct
 
 from streamproc.config.settings import Config, Source
@@ -20,6 +21,7 @@ from streamproc.model.records import DeadLetter, Incoming, Record
 from streamproc.stages.graph import Graph
 from streamproc.stages.ingest import Ingest
 from streamproc.stages.jobs import Jobs
+from streamproc.stages.signals import Signal
 from streamproc.stages.stage import Output
 from streamproc.state.keys import dataset_key
 from streamproc.state.tables import State
@@ -32,17 +34,24 @@ class Result(Struct):
     more: bool
 
 
-Step = Callable[[Sequence[Incoming], State, int], Result]
+Work = Sequence[Incoming] | Signal
+"""Only a lane of a Venice source is given signals."""
+
+Step = Callable[[Work, State, int], Result]
 
 
 def ingest_step(config: Config, topics: Topics, lane: str, source: Source) -> Step:
     stage = Ingest(config, source)
 
-    def step(records: Sequence[Incoming], state: State, now_ms: int) -> Result:
-        output, post = stage.process(records, state, now_ms), Post(topics, lane)
+    def step(work: Work, state: State, now_ms: int) -> Result:
+        if isinstance(work, Signal):
+            output = stage.signal(work, state, now_ms)
+        else:
+            output = stage.process(work, state, now_ms)
+        post = Post(topics, lane)
         post.to_jobs(output.messages)
         for record in output.forwarded:
-            post.forward(record)
+            post.forward(record, by_key=source.envelope == "venice")
         return post.result(output)
 
     return step
@@ -51,7 +60,8 @@ def ingest_step(config: Config, topics: Topics, lane: str, source: Source) -> St
 def jobs_step(config: Config, topics: Topics, lane: str) -> Step:
     stage, unpacker = Jobs(config), Unpacker[JobsMessage](JobsMessage)
 
-    def step(records: Sequence[Incoming], state: State, now_ms: int) -> Result:
+    def step(records: Work, state: State, now_ms: int) -> Result:
+        assert not isinstance(records, Signal)
         messages, strays = unpacker.unpack(records, state)
         output, post = stage.process(messages, state, now_ms), Post(topics, lane)
         post.to_graph(output.messages)
@@ -63,7 +73,8 @@ def jobs_step(config: Config, topics: Topics, lane: str) -> Step:
 def graph_step(config: Config, topics: Topics, lane: str) -> Step:
     stage, unpacker = Graph(config), Unpacker[GraphMessage](GraphMessage)
 
-    def step(records: Sequence[Incoming], state: State, now_ms: int) -> Result:
+    def step(records: Work, state: State, now_ms: int) -> Result:
+        assert not isinstance(records, Signal)
         messages, strays = unpacker.unpack(records, state)
         output, post = stage.process(messages, state, now_ms), Post(topics, lane)
         post.to_edges(output.messages)
@@ -102,10 +113,14 @@ class Post:
             partition = crc32(dataset_key(change.edge.target)) % self._topics.partitions[topic]
             self._outbox[topic, partition].append((change.key(), change.value(), (), None))
 
-    def forward(self, record: Record) -> None:
-        """One source partition goes to one partition, which keeps its keys and offsets in order."""
+    def forward(self, record: Record, by_key: bool) -> None:
+        """One source partition goes to one partition, which keeps its keys and offsets in order.
+
+        Where keys move between source partitions, each goes where Kafka's own producers put it.
+        """
         key, value, headers = record.key, record.value, record.headers
-        partition = record.partition % self._topics.partitions[record.topic]
+        number = murmur2(key) & 0x7FFFFFFF if by_key and key is not None else record.partition
+        partition = number % self._topics.partitions[record.topic]
         if len(value or b"") <= room_for_value(key, headers):  # most need no chunk id
             self._outbox[record.topic, partition].append((key, value, headers, None))
             return

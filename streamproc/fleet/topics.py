@@ -50,21 +50,19 @@ class Topics:
         self._check_jobs_partitions()
         self._readable |= {topic: self.partitions[topic] for topic in (self.jobs, self.graph)}
 
-        found = await admin.partition_counts([source.topic for source in config.all_sources])
+        found = await admin.partition_counts([s.topic for s in config.all_sources if s.topic])
         for source in config.all_sources:
             lanes = found.get(source.topic, 1)
             await self._ensure(admin, self.ingest_changelog(source), lanes, _CHANGELOG)
         await self.follow_sources(admin)
 
     async def follow_sources(self, admin: Admin) -> None:
-        """Give each partition of a source a changelog partition, which makes it a lane."""
-        sources = self._config.all_sources
+        """Give each partition of a plain source a changelog partition, which makes it a lane."""
+        sources = [source for source in self._config.all_sources if source.envelope == "plain"]
         found = await admin.partition_counts([source.topic for source in sources])
         for source in sources:
-            changelog = self.ingest_changelog(source)
-            if (count := found.get(source.topic, 0)) > self.partitions[changelog]:
-                await admin.grow(changelog, count)
-                self.partitions[changelog] = count
+            count = found.get(source.topic, 0)
+            await self.grow(admin, self.ingest_changelog(source), count)
             if not count and self._readable.get(source.topic) != 0:
                 log.warning(
                     'Waiting for the source topic "%s", which does not exist. Create it, or mend '
@@ -74,6 +72,11 @@ class Topics:
         self._readable |= {source.topic: found.get(source.topic, 0) for source in sources}
         async with self._changed:
             self._changed.notify_all()
+
+    async def grow(self, admin: Admin, changelog: str, lanes: int) -> None:
+        if lanes > self.partitions[changelog]:
+            await admin.grow(changelog, lanes)
+            self.partitions[changelog] = lanes
 
     async def wait_for(self, topic: str, partition: int) -> None:
         async with self._changed:

@@ -13,7 +13,9 @@ from streamproc.config.settings import Config
 from streamproc.fleet.app import LOOPBACK, build_app, watch
 from streamproc.fleet.changelog import check_folder
 from streamproc.fleet.topics import Topics
+from streamproc.fleet.versions import Versions
 from streamproc.kafka.admin import Admin, open_admin
+from streamproc.kafka.aiokafka_internals import never_create_topics
 from streamproc.kafka.clients import KafkaFailure, silence_aiokafka
 from streamproc.state.rocks import Database
 
@@ -32,6 +34,7 @@ def run_worker(config: Config, state: Path, port: int) -> None:
 
 async def _run_until_signal(config: Config, database: Database, port: int) -> None:
     silence_aiokafka()
+    never_create_topics()
     work = asyncio.create_task(_run(config, database, port))
     for signum in (signal.SIGINT, signal.SIGTERM):
         # Only the first signal cancels: a second would cut the shutdown short.
@@ -66,11 +69,15 @@ async def _run(config: Config, database: Database, port: int) -> None:
         if app.crash_reason:
             raise app.crash_reason
 
-    app = build_app(config, topics, database, port, errors.put_nowait)
+    versions = {s.id: Versions(config, topics, s) for s in config.sources if s.envelope == "venice"}
+    app = build_app(config, topics, versions, database, port, errors.put_nowait)
     # A batch makes many objects and no cycles, so the collector's passes would find nothing.
     gc.freeze()
     gc.set_threshold(100_000)
-    tasks = [asyncio.create_task(job) for job in (run_app(), _with_admin(config, follow_sources))]
+    jobs = [run_app(), _with_admin(config, follow_sources)]
+    for watcher in versions.values():
+        jobs += [watcher.watch_router(), _with_admin(config, watcher.watch_kafka)]
+    tasks = [asyncio.create_task(job) for job in jobs]
     for task in tasks:
         watch(task, errors.put_nowait)
     try:

@@ -43,6 +43,12 @@ class Admin:
         (described,) = response.resources
         return {name: value for name, value, *_ in described[-1]}
 
+    async def offset_notes(self, group: str, topic: str) -> dict[int, str]:
+        """The metadata of a group's offsets in one topic, by partition."""
+        async with kafka_call():
+            offsets = await self._client.list_consumer_group_offsets(group)
+        return {at.partition: offsets[at].metadata for at in offsets if at.topic == topic}
+
     async def ensure(self, topic: str, partitions: int, settings: Mapping[str, str]) -> int:
         """Create a topic unless it exists, and give the number of partitions that it has."""
         if count := (await self.partition_counts([topic])).get(topic):

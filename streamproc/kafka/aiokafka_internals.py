@@ -1,7 +1,9 @@
 """Every private name of aiokafka that we rely on. Importing this module applies the patch."""
 
+from functools import partial
 from typing import Any
 
+import aiokafka.client
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.consumer.fetcher import PartitionRecords
 from aiokafka.errors import KafkaError
@@ -19,6 +21,14 @@ def _contains_abort_marker(self: Any, batch: Any) -> bool:
 
 
 PartitionRecords._contains_abort_marker = _contains_abort_marker
+
+
+def never_create_topics() -> None:
+    """A consumer's mere look for a deleted topic makes some brokers create it again.
+
+    This holds for every client in the process, so it is for a worker and not for a library.
+    """
+    aiokafka.client.MetadataRequest = partial(MetadataRequest, allow_auto_topic_creation=False)
 
 
 async def describe_without_creating(admin: AIOKafkaAdminClient, topics: list[str]) -> Any:

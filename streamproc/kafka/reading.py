@@ -20,6 +20,7 @@ class Reader:
     def __init__(self, consumer: AIOKafkaConsumer, partition: TopicPartition) -> None:
         self._consumer = consumer
         self._partition = partition
+        self.topic: str = partition.topic
         self.position = 0
         """The next offset. It also moves past transaction markers and aborted records."""
         self.behind = False

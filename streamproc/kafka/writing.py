@@ -46,10 +46,10 @@ class Writer:
             # aiokafka would commit a transaction of which the broker had refused a part.
             return await self.write(outbox)
 
-    async def commit_offset(self, group: str, partition: Partition, offset: int) -> None:
-        """Unlike a consumer's commit, this works during a rebalance."""
+    async def commit_offsets(self, group: str, noted: Mapping[Partition, tuple[int, str]]) -> None:
+        """Each with its metadata. Unlike a consumer's commit, this works during a rebalance."""
         async with self._transaction():
-            offsets = {TopicPartition(*partition): offset}
+            offsets = {TopicPartition(*partition): noted[partition] for partition in noted}
             await self._producer.send_offsets_to_transaction(offsets, group)
 
     @asynccontextmanager

@@ -1,0 +1,136 @@
+"""A lane's work from one takeover to the next: fetch, process and commit, a batch at a time."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+from time import monotonic
+
+from streamproc import router
+from streamproc.fleet.changelog import Owner, Position
+from streamproc.fleet.steps import Result, Work
+from streamproc.fleet.threads import in_daemon_thread
+from streamproc.fleet.waits import Wait
+from streamproc.kafka.reading import Reader
+from streamproc.stages.venice.store_info import MissingAnswer
+from streamproc.state.tables import State
+
+log = logging.getLogger(__name__)
+
+_TICK_SECONDS = 1  # between the empty batches that let a stage do what is due
+_PACE_SECONDS = 0.1  # a transaction right after another waits for its markers, and costs as much
+_IDLE_SECONDS = 0.2
+_PUBLISH_SECONDS = 5
+_REPUBLISH_SECONDS = 3600  # Kafka forgets a group's offset that is not committed again
+_FINISH_SECONDS = 10  # for the batch in flight, when the lane is told to stop
+_FIRST_BACKOFF_SECONDS = 0.5
+_LONGEST_BACKOFF_SECONDS = 15
+
+Process = Callable[[Work, State], Awaitable[Result]]
+
+
+class Brake:
+    """Stops a lane between transactions. An open one would hold back readers until a takeover."""
+
+    def __init__(self) -> None:
+        self._busy = asyncio.Lock()
+        self.pulled = False
+
+    async def pull(self) -> None:
+        self.pulled = True
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_FINISH_SECONDS), self._busy:
+                pass
+
+    @asynccontextmanager
+    async def held_off(self) -> AsyncIterator[None]:
+        async with self._busy:
+            if self.pulled:
+                raise asyncio.CancelledError
+            yield
+
+
+class Shift:
+    def __init__(self, owner: Owner, process: Process, brake: Brake, group: str) -> None:
+        self.lane = owner.changelog.lane
+        self.partition = owner.changelog.partition
+        self.position = owner.position or Position("", None)
+        self._owner = owner
+        self._process = process
+        self._brake = brake
+        self._group = group
+        self._more = False  # the stage has work left over
+        self._tick_at = 0.0
+        self._note: str | None = None
+        self._published: Position | None = None
+        self._published_at = float("-inf")
+
+    def start_reading(self, reader: Reader, offset: int) -> None:
+        reader.seek(offset)
+        self.position = Position(reader.topic, offset)
+        log.info("Lane %s runs, from %s:%d:%d.", self.lane, reader.topic, self.partition, offset)
+
+    async def advance(self, reader: Reader) -> None:
+        """Commit the next records, or an empty batch when one is due."""
+        records: Work = ()
+        if (until_tick := self._tick_at - monotonic()) > 0:
+            records = await reader.read(0 if self._more else until_tick)
+        started = monotonic()
+        if not records:
+            self._tick_at = started + _TICK_SECONDS
+        await self.commit(records, Position(reader.topic, reader.position))
+        await self._publish(reader)
+        if records and not (self._more or reader.behind):
+            await asyncio.sleep(started + _PACE_SECONDS - monotonic())
+
+    async def idle(self) -> None:
+        """Pass a moment with nothing to read. What is due, such as expiry, is still done."""
+        if self._more or monotonic() >= self._tick_at:
+            self._tick_at = monotonic() + _TICK_SECONDS
+            await self.commit((), self.position)
+        await asyncio.sleep(0 if self._more else _IDLE_SECONDS)
+
+    async def commit(self, work: Work, position: Position) -> None:
+        """Make durable what the stage makes of the work, and the position after it."""
+        while True:
+            try:
+                async with self._brake.held_off():
+                    return await self._commit(work, position)
+            except MissingAnswer as missing:
+                await self._look_up(missing)
+
+    async def announce(self, note: str) -> None:
+        """Leave a note for the other lanes, on the group's offset of this lane's changelog."""
+        self._note = note
+        async with self._brake.held_off():
+            await self._owner.publish(self._group, {}, note)
+
+    async def _commit(self, work: Work, position: Position) -> None:
+        state = State(self._owner.store)
+        result = await self._process(work, state)
+        changes = state.changes()
+        if changes or result.outbox or position != self.position:
+            await self._owner.commit(changes, result.outbox, position)
+        self.position, self._more = position, result.more
+        for warning in result.warnings:
+            log.warning("Lane %s: %s", self.lane, warning)
+
+    async def _publish(self, reader: Reader) -> None:
+        wait = _REPUBLISH_SECONDS if self.position == self._published else _PUBLISH_SECONDS
+        if monotonic() - self._published_at >= wait:
+            offsets = {(reader.topic, self.partition): reader.position}
+            async with self._brake.held_off():
+                await self._owner.publish(self._group, offsets, self._note)
+            self._published, self._published_at = self.position, monotonic()
+
+    async def _look_up(self, missing: MissingAnswer) -> None:
+        wait, seconds = Wait(f"Lane {self.lane}", logging.WARNING), _FIRST_BACKOFF_SECONDS
+        while True:
+            try:
+                await in_daemon_thread(partial(router.look_up, missing))
+                return wait.end()
+            except router.RouterError as error:
+                wait.report("the router", f": {error}")
+                await asyncio.sleep(seconds)
+                seconds = min(seconds * 2, _LONGEST_BACKOFF_SECONDS)

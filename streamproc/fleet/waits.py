@@ -1,0 +1,33 @@
+"""Saying what is waited for, without filling the log."""
+
+import logging
+from time import monotonic
+
+log = logging.getLogger(__name__)
+
+_REMIND_SECONDS = 60
+
+
+class Wait:
+    """Logs a wait when it begins, and then now and again. Only the first line can be a warning."""
+
+    def __init__(self, who: str, level: int = logging.INFO) -> None:
+        self._who = who
+        self._level = level
+        self._what: str | None = None
+        self._logged_at = 0.0
+
+    def report(self, what: str, detail: str = "") -> None:
+        """A change in the detail does not make it a new wait."""
+        if what != self._what:
+            log.log(self._level, "%s waits for %s%s.", self._who, what, detail)
+        elif monotonic() - self._logged_at >= _REMIND_SECONDS:
+            log.info("%s still waits for %s%s.", self._who, what, detail)
+        else:
+            return
+        self._what, self._logged_at = what, monotonic()
+
+    def end(self) -> None:
+        if self._what:
+            log.info("%s no longer waits for %s.", self._who, self._what)
+        self._what = None
