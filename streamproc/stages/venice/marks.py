@@ -182,8 +182,9 @@ def _raise(mark: Mark, position: Position, digest: bytes, record: Incoming) -> P
     index = position.index + len(mark.keys_at_high)
     if len(mark.keys_at_high) < MAX_KEYS_AT_ONE_OFFSET:
         mark.keys_at_high.append(digest)
-    if position.time_ms is not None:
-        mark.latest_time_ms = max(position.time_ms, mark.latest_time_ms or 0)
+    # Older envelopes have no time. Such a record's replay may bring one, later than any seen.
+    timed = position.time_ms
+    mark.latest_time_ms = None if timed is None else max(timed, mark.latest_time_ms or 0)
     return Position(position.upstream, position.offset, index, position.time_ms)
 
 

@@ -1,0 +1,66 @@
+"""What a reader of a world's topics owes, said with sets of writes and no watermark."""
+
+from collections import defaultdict
+
+
+def faults_in_records(world, topics, forwarded):
+    """`forwarded` lists (partition, offset, key, value) in the order of output."""
+    output = {(partition, offset): (key, value) for partition, offset, key, value in forwarded}
+    entries = {(e.partition, e.offset): (e.key, e.value) for t in topics for e in t.entries}
+    if len(output) != len(forwarded):
+        yield "replay: one message came out twice"
+    for place in output.keys() - {p for p in output if entries.get(p) == output[p]}:
+        yield f"garbled: {output[place]} at {place}"
+
+    newest = defaultdict(lambda: -1)  # by (partition, key): the time of the latest write given
+    given = set()
+    for version, topic in zip(world.versions, topics, strict=True):
+        if version.resync:
+            newest = defaultdict(lambda before=version.rewind - 1: before)
+            given.clear()
+        keys_given, given_here = set(), set()
+        for entry in topic.entries:
+            kept, write = (entry.partition, entry.offset) in output, entry.write
+            copy = (entry.partition, entry.key)
+            if write is None:
+                if kept != (version.number == 1 or version.resync):
+                    yield f"{'replay' if kept else 'lost'}: the batch record {entry}"
+                continue
+            positioned = entry.key not in world.unpositioned
+            if not kept:
+                # A write that had already lost to one that was given is not owed.
+                if not positioned or write.time > newest[copy]:
+                    yield f"lost: {entry}"
+                continue
+            # A new version may have put an older write of this key first, which must be undone.
+            excused = copy in keys_given and (copy, write) not in given_here
+            if positioned and (copy, write) in given and not excused:
+                yield f"replay: {entry}"
+            newest[copy] = max(newest[copy], write.time)
+            given.add((copy, write))
+            given_here.add((copy, write))
+            keys_given.add(copy)
+
+    truth = true_values(world)
+    last = {(partition, key): value for partition, _, key, value in forwarded}
+    last_of_any = {key: value for _, _, key, value in forwarded}
+    for key in sorted(truth.keys() | last_of_any.keys()):
+        if key not in truth and any(version.forced for version in world.versions):
+            ends = [last_of_any[key]]  # its delete may have gone to a partition that it has left
+        else:
+            ends = [last.get((n, key)) for n in world.destinations(key, world.versions[-1])]
+        if set(ends) != {truth.get(key)}:
+            yield f"stale: {key} ends at {ends}, not {truth.get(key)}"
+
+
+def faults_in_graph(world, pairs):
+    truth = {(f"raw.{value}", f"mart.{key}") for key, value in true_values(world).items()}
+    yield from (f"lost: the edge {pair}" for pair in sorted(truth - pairs))
+    yield from (f"stale: the edge {pair}" for pair in sorted(pairs - truth))
+
+
+def true_values(world):
+    """What the store serves at the end. A capture topic has no batch, so there it is the log's."""
+    if world.topic_kind != "capture":
+        return world.versions[-1].final_values()
+    return {k: v for k, v in {w.key: w.value for w in world.writes}.items() if v}
