@@ -116,7 +116,7 @@ class Values:
             self._payloads.output.notes[RESYNC_WITHDRAWAL] += 1
 
     def _forward(self, write: Write, record: Incoming, headers: Headers) -> str:
-        key, value = self.key_schema().to_json(write.key), write.value
+        key, value = self.key_schema().to_json(write.key, "the key"), write.value
         if value is not None:
             value = self.value_schema(write.schema_id).to_json(value)
         return self._payloads.forward(record, key, value, headers)
