@@ -92,7 +92,7 @@ def _partitioning(store: _Store, number: int) -> Partitioning | None:
 
 def _require(source: Source, resource: str, reply_type: type[R]) -> R:
     if (reply := _get(source, resource, reply_type)) is None:
-        raise _failure(source, resource, "it does not know the store; check router_url")
+        raise _failure(source, resource, "no such store; check its name and router_url")
     return reply
 
 

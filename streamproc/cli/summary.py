@@ -10,12 +10,13 @@ from streamproc.cli.text import counted, faint
 from streamproc.embedded import Totals
 from streamproc.model.edges import Op
 from streamproc.model.records import NO_LINEAGE, OUTCOMES
-from streamproc.stages.stage import RESYNC_WITHDRAWAL, SKIPPED_BATCH, UNFILTERED
+from streamproc.stages.stage import NO_RT_PARTITION, RESYNC_WITHDRAWAL, SKIPPED_BATCH, UNFILTERED
 
 _REMARKS = {
-    UNFILTERED: "unfiltered: kept, as they state no upstream position",
-    SKIPPED_BATCH: 'of the replays were a Venice batch that was skipped; see on_swap = "resync"',
-    RESYNC_WITHDRAWAL: "keys were withdrawn, as the new version lacks them",
+    UNFILTERED: "unfiltered: kept, for want of an upstream position",
+    NO_RT_PARTITION: "with an offset but no RT partition: set upstream_partitions or router_url",
+    SKIPPED_BATCH: 'skipped in a Venice batch: read before, or passed by on_swap = "continue"',
+    RESYNC_WITHDRAWAL: "withdrawn: no such key in the new Venice version",
 }
 
 

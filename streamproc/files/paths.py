@@ -1,6 +1,7 @@
 """From the paths that were typed to the files that they name."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 
 from streamproc.files.items import InputError, Notice
@@ -55,8 +56,13 @@ def _walk(root: str) -> Iterator[str | Notice]:
         elif (real := os.path.realpath(path)) not in visited:
             visited.add(real)
             try:
-                names = sorted(os.listdir(path), reverse=True)
+                names = sorted(os.listdir(path), key=_with_numbers_in_order, reverse=True)
             except OSError as error:
                 yield Notice(as_unicode(path), f"cannot be read: {error.strerror}", True)
             else:
                 pending += [os.path.join(path, name) for name in names if name[0] != "."]
+
+
+def _with_numbers_in_order(name: str) -> tuple[str, str]:
+    """So that the dump of version 9 is read before that of version 10."""
+    return re.sub("[0-9]+", lambda digits: digits[0].zfill(20), name), name

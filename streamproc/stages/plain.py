@@ -62,16 +62,23 @@ class PlainEnvelope:
         if position and (piece or self._marks.is_open(position)):
             self._marks.close(position)
             self._chunks.discard(_POSITIONED + position_key(position))
-        try:
-            return self._deliver(record, headers, position)
-        except BadRecord as error:
-            error.record = Record.of(record)
-            raise
+        return self._deliver(record, headers, position)
 
     def _deliver(self, record: Incoming, headers: HeaderMap, position: Position | None) -> str:
-        payloads, source = self._payloads, self._payloads.source
+        try:
+            outcome = self._use(record, headers, position)
+        except BadRecord as error:
+            if _looks_like_venice(record):
+                message = 'no source with envelope = "venice" reads this topic'
+                raise BadRecord("Venice message", message) from None
+            error.record = Record.of(record)
+            raise
         if position is None and record.partition != FILE_PARTITION:
-            payloads.output.notes[UNFILTERED] += 1
+            self._payloads.output.notes[UNFILTERED] += 1
+        return outcome
+
+    def _use(self, record: Incoming, headers: HeaderMap, position: Position | None) -> str:
+        payloads, source = self._payloads, self._payloads.source
         payloads.check_size(record.value)
         if source.records_topic:
             kept = [item for item in headers.items() if item[0] in POSITION_HEADERS]
@@ -108,3 +115,8 @@ class PlainEnvelope:
     def _too_large(self, what: str) -> BadRecord:
         limit = self._limits.event_bytes
         return BadRecord("too large", f"{what} over limits.event_bytes ({limit:,})")
+
+
+def _looks_like_venice(record: Incoming) -> bool:
+    """By its magic byte, and the header byte of its key."""
+    return (record.value or b"")[:1] == b"\x17" and (record.key or b"")[:1] in (b"\0", b"\2")

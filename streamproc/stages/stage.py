@@ -14,6 +14,7 @@ Out = TypeVar("Out")
 
 # The notes that are neither a reason for "no lineage" nor the cause of a dead letter.
 UNFILTERED = "unfiltered"
+NO_RT_PARTITION = "no RT partition"
 SKIPPED_BATCH = "skipped batch"
 RESYNC_WITHDRAWAL = "withdrawn by a resync"
 

@@ -23,6 +23,12 @@ def test_a_folder_is_read_in_order_without_hidden_entries_or_loops(tmp_path):
     assert total_bytes([str(tmp_path / "pipe")]) is total_bytes(["-"]) is None
 
 
+def test_numbers_in_names_sort_as_numbers(tmp_path):
+    for name in ("v10", "v9"):
+        (tmp_path / name).write_bytes(line(name))
+    assert [r.value for r in read_paths([str(tmp_path)], Limits())] == [line("v9"), line("v10")]
+
+
 def test_a_missing_path_is_refused_before_anything_is_read(tmp_path):
     with pytest.raises(InputError, match="absent: No such file"):
         read_paths([__file__, str(tmp_path / "absent")], Limits())

@@ -4,7 +4,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from streamproc.config.settings import Config
-from streamproc.envelopes.headers import HeaderMap, Position, position_headers
+from streamproc.envelopes.headers import OFFSET, HeaderMap, Position, position_headers, states
 from streamproc.envelopes.venice import messages as wire
 from streamproc.envelopes.venice.changes import read_change_event
 from streamproc.envelopes.venice.manifests import Manifest, read_manifest
@@ -22,7 +22,7 @@ from streamproc.model.records import (
 from streamproc.stages.chunks import ChunkBuffer, refuse_incomplete, whole_record
 from streamproc.stages.payloads import Payloads
 from streamproc.stages.signals import Signal, Swap
-from streamproc.stages.stage import SKIPPED_BATCH, UNFILTERED
+from streamproc.stages.stage import NO_RT_PARTITION, SKIPPED_BATCH, UNFILTERED
 from streamproc.stages.venice import topology
 from streamproc.stages.venice.assembly import Assembly
 from streamproc.stages.venice.marks import VeniceMarks
@@ -186,15 +186,16 @@ class VeniceEnvelope:
             if manifest:
                 self._assembly.evict(manifest)
             return REPLAY
-        if manifest:
-            try:
+        try:
+            if manifest:
                 write.value = self._assembly.value(manifest, record)
-            except BadRecord:
-                self._marks.await_repair(positions, write.key)
-                raise
+            outcome = self._deliver(write, record, topic, verdict.position)
+        except BadRecord:
+            self._marks.await_repair(positions, write.key)
+            raise
         if not positions:
             self._output.notes[UNFILTERED] += 1
-        return self._deliver(write, record, topic, verdict.position)
+        return outcome
 
     def _unwrap_change(self, write: Write, manifest: Manifest | None, record: Incoming) -> Metadata:
         """Leave the after-image in the write, and give the vector, which is inside the value."""
@@ -232,6 +233,8 @@ class VeniceEnvelope:
             headers, write.key, topic.partitioning, topic.name, record.partition
         )
         if partition is None:
+            if message.footer or metadata or states(headers, OFFSET):
+                self._output.notes[NO_RT_PARTITION] += 1
             return []
         return positions_of(partition, headers, message.footer, read_vector)
 

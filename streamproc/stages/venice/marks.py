@@ -39,7 +39,7 @@ class Epoch(Struct, array_like=True):
 _EPOCH = Table("venice-epoch", Epoch)
 
 _AWAITED = Table("venice-awaited", bytes)
-"""By key: the positions of its last record, whose chunks were incomplete. A replay repairs it."""
+"""By key: the positions of its last record, if that was a dead letter. A replay may repair it."""
 
 _FORWARDED = Table("venice-forwarded", bool)
 """By swap and key: what a new version has forwarded while its replay of the RT may go on."""

@@ -10,7 +10,7 @@ from streamproc.envelopes.venice.avro import Schema, schema_of
 from streamproc.envelopes.venice.compression import decompress
 from streamproc.model.digests import digest_of
 from streamproc.model.messages import Replaced
-from streamproc.model.records import PROCESSED, BadRecord, Headers, Incoming, Origin, Record
+from streamproc.model.records import PROCESSED, REPLAY, BadRecord, Headers, Incoming, Origin, Record
 from streamproc.model.reports import Parsed
 from streamproc.stages.payloads import Payloads
 from streamproc.stages.stage import RESYNC_WITHDRAWAL
@@ -18,7 +18,7 @@ from streamproc.stages.venice.keys import LineageKeys
 from streamproc.stages.venice.store_info import StoreInfo
 from streamproc.stages.venice.versions import Generation
 from streamproc.state.keys import key_number, number_key, text_key
-from streamproc.state.tables import State
+from streamproc.state.tables import State, Table
 
 # A dead letter holds its value as far as it was unwrapped. These let it go on from there.
 FORM_HEADER = "sp-venice-form"
@@ -26,6 +26,9 @@ _SCHEMA_HEADER = "sp-venice-schema"
 _RANK_HEADER = "sp-venice-rank"
 
 _RANK_BYTES = 32
+
+_LAST_SENT = Table("venice-last-sent", bytes)
+"""Only for keys that have had a dead letter: a rank below which reading one again is too late."""
 
 Form = Literal["stored", "avro", "event"]
 _FORMS: dict[bytes | None, Form] = {b"stored": "stored", b"avro": "avro", b"event": "event"}
@@ -39,6 +42,8 @@ class Write(Struct):
     schema_id: int
     rank: bytes
     form: Form = "stored"
+    again: bool = False
+    """It comes from a dead letter."""
 
     @classmethod
     def of_dead_letter(cls, record: Incoming, headers: HeaderMap) -> "Write":
@@ -50,7 +55,7 @@ class Write(Struct):
         if len(rank) != _RANK_BYTES:
             raise BadRecord("invalid header", f"{FORM_HEADER} or {_RANK_HEADER} was changed")
         schema_id = read_number(headers, _SCHEMA_HEADER)
-        return cls(record.key or b"", record.value, schema_id, rank, form)
+        return cls(record.key or b"", record.value, schema_id, rank, form, again=True)
 
     def as_dead_letter(self, record: Incoming) -> Record:
         headers = (
@@ -73,6 +78,7 @@ class Values:
         self._source = info.source
         self._store = self._source.venice_store or self._source.id
         self._payloads = payloads
+        self._last_sent = state[_LAST_SENT]
         self.keys = LineageKeys(state)
 
     def key_schema(self) -> Schema:
@@ -103,6 +109,8 @@ class Values:
             return self._replace_lineage(write, record)
         except BadRecord as error:
             error.record = write.as_dead_letter(record)
+            if self._source.payload == "records" and not self._last_sent.get(digest_of(write.key)):
+                self._last_sent.put(digest_of(write.key), b"\0")
             raise
 
     def withdraw_stale_keys(self) -> None:
@@ -119,7 +127,13 @@ class Values:
         key, value = self.key_schema().to_json(write.key, "the key"), write.value
         if value is not None:
             value = self.value_schema(write.schema_id).to_json(value)
-        return self._payloads.forward(record, key, value, headers)
+        last_sent = self._last_sent.get(digest := digest_of(write.key))
+        if last_sent and write.again and write.rank <= last_sent:
+            return REPLAY
+        outcome = self._payloads.forward(record, key, value, headers)
+        if last_sent:
+            self._last_sent.put(digest, max(last_sent, write.rank))
+        return outcome
 
     def _replace_lineage(self, write: Write, record: Incoming) -> str:
         owner = text_key("key", self._store, digest_of(write.key).hex())

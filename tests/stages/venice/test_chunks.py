@@ -3,6 +3,7 @@ import json
 import pytest
 
 from streamproc.model.dumps import dump_dead_letter, load_record
+from streamproc.stages.ingest import Ingest
 from tests.driver import DAY_MS
 from tests.events import run_event
 from tests.stages.venice.sources import Topic, pipeline, values
@@ -133,3 +134,31 @@ def test_a_late_dead_letter_does_not_overwrite_its_keys_newer_lineage():
     run.advance(2 * DAY_MS)
     assert run.send(load_record(dump_dead_letter(letter))) == []
     assert len(run.dead_letters) == 1
+
+
+def test_a_late_dead_letter_does_not_overwrite_its_keys_newer_record():
+    topic, run = Topic(VT), pipeline(VT)
+    topic.put("x", "old", schema_id=2, footer=(0, 1))
+    topic.put("y", "only", schema_id=2, footer=(0, 2))
+    topic.put("z", "replayed", schema_id=2, footer=(0, 3))
+    topic.put("x", "new", footer=(0, 4))
+    assert values(run, topic) == ["new"]
+
+    mended = pipeline(VT, value_schemas={1: '"string"', 2: '"string"'}).config
+    run.ingest["orders", 0].stage = Ingest(mended, mended.sources[0])
+    run.send(*topic.put("z", "replayed", schema_id=2, footer=(0, 3)))
+    run.send(*(load_record(dump_dead_letter(letter)) for letter in run.dead_letters))
+    assert [json.loads(record.value) for record in run.forwarded] == ["new", "replayed", "only"]
+
+
+def test_a_venice_topic_that_no_source_reads_is_named_as_such():
+    topic, run = Topic("ordres_v1"), pipeline(store="orders")
+    values(run, topic)
+    assert 'no source with envelope = "venice" reads this topic' in run.dead_letters[0].error
+
+
+def test_an_offset_with_no_rt_partition_is_counted():
+    topic, run = Topic("orders_v1_region_mv"), pipeline("orders_v1_region_mv")
+    topic.put("a", "value", footer=(0, 1))
+    values(run, topic)
+    assert run.notes == {"unfiltered": 1, "no RT partition": 1}
