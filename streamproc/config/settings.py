@@ -3,8 +3,10 @@
 import re
 from typing import Annotated, Literal
 
-from msgspec import Meta, Struct, field
+from msgspec import Meta, field
 
+from streamproc.config.rules import Jobs, Naming
+from streamproc.config.section import Duration, Section
 from streamproc.envelopes.venice.topics import VeniceTopic, topic_suffix
 
 KIB = 1024
@@ -12,26 +14,6 @@ MIB = 1024 * KIB
 
 Positive = Annotated[int, Meta(gt=0, lt=2**62)]
 TopicName = Annotated[str, Meta(pattern=r"^[A-Za-z0-9._-]{1,249}\Z")]
-
-_UNIT_MS = {"ms": 1, "s": 1_000, "m": 60_000, "h": 3_600_000, "d": 86_400_000, "w": 604_800_000}
-
-
-class Duration:
-    """A length of time, written as "90s", "24h" or "7d"."""
-
-    def __init__(self, text: str) -> None:
-        match = re.fullmatch(r"([0-9]{1,6}) ?(ms|s|m|h|d|w)", text)
-        if not match:
-            raise ValueError(f'expected a duration such as "90s", "24h" or "7d", got "{text}"')
-        self.text = text
-        self.ms = int(match[1]) * _UNIT_MS[match[2]]
-
-    def __str__(self) -> str:
-        return self.text
-
-
-class Section(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    pass
 
 
 class Limits(Section, frozen=True):
@@ -63,10 +45,6 @@ class Hive(Section, frozen=True):
     namespace: str = "hive://default"
 
 
-class Naming(Section, frozen=True):
-    mounts: dict[str, str] = field(default_factory=dict)
-
-
 class Venice(Section, frozen=True):
     namespace: str = "venice://default"
 
@@ -79,6 +57,7 @@ class Source(Section, frozen=True):
     payload: Literal["lineage", "records"] = "lineage"
     records_topic: TopicName | None = None
     hive: Hive | None = None
+    expire_after: Duration | None = None
 
     # The rest are Venice's.
     store: TopicName | None = None
@@ -154,10 +133,13 @@ _UNSET: tuple[object, ...] = (None, False, "continue", {})
 
 class Config(Section, frozen=True):
     name: TopicName = "streamproc"
+    expire_after: Duration | None = None
+    """For the sources that do not set it, files and the intake among them."""
     kafka: Kafka = Kafka()
     hive: Hive = Hive()
     venice: Venice = Venice()
     naming: Naming = field(default_factory=Naming)
+    jobs: Jobs = Jobs()
     limits: Limits = Limits()
     sources: tuple[Source, ...] = ()
 

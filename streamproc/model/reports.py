@@ -44,6 +44,23 @@ class Mount(Struct, frozen=True, order=True, array_like=True):
     source: str
 
 
+class TablePattern(Struct, frozen=True, array_like=True):
+    """How a Paimon CDC sink chooses upstream tables, and names the tables that it writes."""
+
+    include_databases: str = ".*"
+    include_tables: str = ".*"
+    exclude_databases: str | None = None
+    exclude_tables: str | None = None
+    case_sensitive: bool | None = None
+    """None where the catalog decides, and the event does not say."""
+    merge_shards: bool = True
+    prefix: str = ""
+    suffix: str = ""
+    prefix_by_database: tuple[tuple[str, str], ...] = ()
+    suffix_by_database: tuple[tuple[str, str], ...] = ()
+    renamed: tuple[tuple[str, str], ...] = ()
+
+
 class Mention(Struct, frozen=True, array_like=True):
     """What an event says about one dataset.
 
@@ -60,6 +77,8 @@ class Mention(Struct, frozen=True, array_like=True):
     schema: tuple[str, ...] | None = None
     columns_read: tuple[str, ...] = ()
     """The columns that a query with no output is known to have used."""
+    pattern: TablePattern | None = None
+    """Where the dataset, such as `ods.*`, is a rule for tables and not a table."""
 
 
 class Facts(Struct, frozen=True, array_like=True, dict=True):

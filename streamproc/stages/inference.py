@@ -39,6 +39,7 @@ def _merge_mentions(old: Mention, new: Mention) -> Mention:
         lifecycle=old.lifecycle if new.lifecycle is None else new.lifecycle,
         schema=old.schema if new.schema is None else new.schema,
         columns_read=tuple(sorted({*old.columns_read, *new.columns_read})),
+        pattern=new.pattern or old.pattern,
     )
 
 

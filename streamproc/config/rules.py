@@ -1,0 +1,88 @@
+"""The operator's corrections to names, edges and jobs."""
+
+import re
+from fnmatch import fnmatchcase
+from typing import Annotated
+
+from msgspec import Meta, field
+
+from streamproc.config.section import Section
+
+Text = Annotated[str, Meta(min_length=1, max_length=4096)]
+
+
+class Glob(Section, frozen=True):
+    """Datasets or jobs, with `*` for any text."""
+
+    namespace: Text = "*"
+    name: Text = "*"
+
+
+Pattern = Text | Glob
+"""As text it stands for the name, or for the namespace and the name joined by a slash."""
+
+
+def matches(pattern: Pattern, namespace: str, name: str) -> bool:
+    if isinstance(pattern, Glob):
+        return fnmatchcase(namespace, pattern.namespace) and fnmatchcase(name, pattern.name)
+    if fnmatchcase(name, pattern):
+        return True
+    # Or "*tmp*" would take every table of a server that has "tmp" in its address.
+    return ":" in pattern and fnmatchcase(f"{namespace}/{name.removeprefix('/')}", pattern)
+
+
+class Rewrite(Section, frozen=True):
+    match: Text
+    """A regular expression. Each match in a name is replaced."""
+    to: Annotated[str, Meta(max_length=1024)]
+    namespace: Text = "*"
+    to_namespace: Text | None = None
+
+    def __post_init__(self) -> None:
+        try:
+            re.sub(self.match, self.to, "")
+        except (re.error, IndexError) as error:
+            raise ValueError(f"not a regular expression and its replacement: {error}") from None
+
+    def apply(self, namespace: str, name: str) -> tuple[str, str]:
+        if not fnmatchcase(namespace, self.namespace):
+            return namespace, name
+        rewritten, count = re.subn(self.match, self.to, name)
+        return (self.to_namespace or namespace, rewritten) if count else (namespace, name)
+
+
+class Disregarded(Section, frozen=True):
+    path: Pattern = "*"
+    table: Pattern = "*"
+
+    def __post_init__(self) -> None:
+        if self.path == self.table == "*":
+            raise ValueError("needs a path or a table")
+
+
+class Suppressed(Section, frozen=True):
+    """An edge or, where a column is given, only those links of it."""
+
+    source: Pattern
+    target: Pattern
+    source_column: Text | None = None
+    target_column: Text | None = None
+
+
+class Naming(Section, frozen=True):
+    """These apply in the graph stage, so changing them needs no replay."""
+
+    mounts: dict[Text, Text] = field(default_factory=dict)
+    aliases: dict[Text, Text] = field(default_factory=dict)
+    warehouses: dict[Text, Text] = field(default_factory=dict)
+    rewrites: tuple[Rewrite, ...] = ()
+    ignore: tuple[Pattern, ...] = ()
+    disregard_symlinks: tuple[Disregarded, ...] = ()
+    suppress: tuple[Suppressed, ...] = ()
+
+
+class Jobs(Section, frozen=True):
+    """These apply to events as they arrive."""
+
+    rewrites: tuple[Rewrite, ...] = ()
+    replace_whole: tuple[Pattern, ...] = ()
