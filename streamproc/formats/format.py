@@ -8,7 +8,7 @@ from streamproc.config.settings import Limits
 from streamproc.model.datasets import Dataset
 from streamproc.model.records import BadRecord
 from streamproc.model.reports import Parsed
-from streamproc.naming import spell, without_credentials
+from streamproc.naming import spell, spell_table, without_credentials
 
 Reader = Callable[[bytes], Parsed]
 
@@ -23,11 +23,11 @@ class Context(Struct, frozen=True):
 
     def dataset(self, namespace: str, name: str) -> Dataset:
         """The dataset in its one spelling, free of credentials."""
-        # Before, so that spelling is quick; and after, since it can lengthen a name.
-        self._check_dataset(namespace, name)
-        dataset = spell(namespace, name)
-        self._check_dataset(dataset.namespace, dataset.name)
-        return dataset
+        return self._spelled(spell, namespace, name)
+
+    def table(self, namespace: str, name: str) -> Dataset:
+        """The same for a table, which stays one in a filesystem's namespace."""
+        return self._spelled(spell_table, namespace, name)
 
     def address(self, text: str, what: str) -> str:
         """A URL that is not a dataset's, free of credentials."""
@@ -53,6 +53,13 @@ class Context(Struct, frozen=True):
         if name_length > (limit := self.limits.event_bytes):
             message = f"{where}: the links' column names are over limits.event_bytes ({limit:,})"
             raise BadRecord("too many links", message)
+
+    def _spelled(self, rules: Callable[[str, str], Dataset], namespace: str, name: str) -> Dataset:
+        # Before, so that spelling is quick; and after, since it can lengthen a name.
+        self._check_dataset(namespace, name)
+        dataset = rules(namespace, name)
+        self._check_dataset(dataset.namespace, dataset.name)
+        return dataset
 
     def _check_dataset(self, namespace: str, name: str) -> None:
         self.check_name(namespace, "a dataset's namespace")

@@ -1,15 +1,141 @@
-"""What kind of store a namespace names."""
+"""The stores whose names are understood. To add one, add a row to STORES."""
 
-from streamproc.model.datasets import Dataset
+import re
+from collections.abc import Callable
+from typing import Literal
 
-CONTAINER_SCHEMES = frozenset({"abfs", "abfss", "wasb", "wasbs"})
-"""In these, what stands before the `@` is a container and not a user."""
+from msgspec import Struct
 
-PATH_SCHEMES = CONTAINER_SCHEMES | {
-    *("file", "hdfs", "webhdfs", "swebhdfs", "viewfs", "ofs", "o3fs", "alluxio", "maprfs", "dbfs"),
-    *("s3", "s3a", "s3n", "gs", "gcs", "adl", "oss", "cos", "cosn", "obs", "oci", "swift"),
-    *("ftp", "ftps", "sftp"),
+
+class Store(Struct, frozen=True):
+    """Its namespace is an address, and its names are kept as they are."""
+
+    scheme: str
+    synonyms: tuple[str, ...] = ()
+    port: int | None = None
+    """The default, which is written out."""
+    host_rewrites: tuple[tuple[str, str], ...] = ()
+    """Regexes and their replacements, for the lower-case host with its port."""
+    stand_in: str | None = None
+    """A word in the host's place that is no host."""
+    keeps_path: bool = False
+    """What follows the host belongs to the namespace."""
+    name_rewrites: tuple[tuple[str, str], ...] = ()
+
+
+class Files(Store, frozen=True):
+    """A filesystem or an object store."""
+
+    leading_slash: bool = True
+    containers: bool = False
+    """What stands before the `@` is a container and not a user."""
+    nameservices: bool = False
+    """A name with no port is a key in the client's configuration, whose case matters."""
+
+
+class Tables(Store, frozen=True):
+    """A database, whose names are dotted."""
+
+    levels: Literal[2, 3] = 3
+    """`database.table` or `database.schema.table`."""
+    default_schema: str | None = None
+    """For the level just above the table."""
+    default_catalog: str | None = None
+    """A level above all others that some engines put in, and that says nothing."""
+    fold: Callable[[str], str] | None = None
+    quotes_keep_case: bool = False
+    quotes: str = '""'
+    """For a part that needs them."""
+
+
+class Folders(Store, frozen=True):
+    """A database, whose names are `database/table`."""
+
+
+_NO_HTTPS_PORT = (r":443$", "")
+
+STORES: tuple[Store, ...] = (
+    Files("file", host_rewrites=((r"^localhost$", ""),)),
+    Files("dbfs"),
+    *(Files(scheme, nameservices=True) for scheme in ("hdfs", "webhdfs", "swebhdfs", "viewfs")),
+    *(Files(scheme, nameservices=True) for scheme in ("ofs", "o3fs", "alluxio", "maprfs")),
+    Files("s3", ("s3a", "s3n"), leading_slash=False),
+    Files("gs", ("gcs",), leading_slash=False),
+    Files("abfss", ("abfs",), containers=True, host_rewrites=((r"\.blob\.core\.", ".dfs.core."),)),
+    Files("wasbs", ("wasb",), containers=True, host_rewrites=((r"\.dfs\.core\.", ".blob.core."),)),
+    Files("adl", host_rewrites=(_NO_HTTPS_PORT,)),
+    Files("cos", ("cosn",), leading_slash=False),
+    *(Files(scheme, leading_slash=False) for scheme in ("oss", "obs", "swift")),
+    Files("oci", containers=True, leading_slash=False),
+    Files("ftp", port=21),
+    Files("ftps"),
+    Files("sftp", port=22),
+    Tables(
+        "hive",
+        ("thrift",),
+        9083,
+        stand_in="default",
+        levels=2,
+        default_schema="default",
+        default_catalog="spark_catalog",
+        fold=str.lower,
+        quotes="``",
+    ),
+    Tables("postgres", ("postgresql",), 5432, default_schema="public"),
+    Tables(
+        "mssql",
+        ("sqlserver",),
+        1433,
+        host_rewrites=((r"^tcp:(?=\D)", ""), (r"\\[^:]*:", ":")),  # a port outranks an instance
+        default_schema="dbo",
+        fold=str.lower,
+        quotes="[]",
+    ),
+    Tables("mysql", ("mariadb",), 3306, levels=2, quotes="``"),
+    Tables("oceanbase", port=2881, levels=2, quotes="``"),
+    Tables("teradata", port=1025, levels=2),
+    Tables("cassandra", port=9042, levels=2),
+    Tables("db2", port=50000),
+    Tables("crate", ("cratedb",), 4200, default_schema="doc"),
+    Tables("oracle", port=1521),
+    Tables("trino", port=8080),
+    Tables("unitycatalog", host_rewrites=(_NO_HTTPS_PORT,), quotes="``"),
+    Tables(
+        "snowflake",
+        host_rewrites=(_NO_HTTPS_PORT, (r"(\.privatelink)?\.snowflakecomputing\.com$", "")),
+        default_schema="PUBLIC",
+        fold=str.upper,
+        quotes_keep_case=True,
+    ),
+    Tables(
+        "redshift",
+        port=5439,
+        host_rewrites=((r"^([^.]+)\.[^.]+\.([^.]+)\.redshift\.amazonaws\.com\b", r"\1.\2"),),
+        default_schema="public",
+    ),
+    Tables("spanner", quotes="``"),
+    Tables("awsathena", ("athena",), host_rewrites=(_NO_HTTPS_PORT,)),
+    Folders("azurekusto", host_rewrites=(_NO_HTTPS_PORT,)),
+    Store(
+        "azurecosmos",
+        host_rewrites=(_NO_HTTPS_PORT,),
+        keeps_path=True,
+        name_rewrites=((r"^/+", ""),),
+    ),
+    Store("bigquery", name_rewrites=(("`", ""), (r"^([^.:]+):([^.:]+\.[^.:]+)$", r"\1.\2"))),
+    Store("pubsub"),
+    Store("kafka", port=9092),
+)
+
+_BY_SCHEME = {scheme: store for store in STORES for scheme in (store.scheme, *store.synonyms)}
+
+PATH_SCHEMES = {scheme for scheme, store in _BY_SCHEME.items() if isinstance(store, Files)}
+CONTAINER_SCHEMES = {
+    scheme for scheme, store in _BY_SCHEME.items() if isinstance(store, Files) and store.containers
 }
+
+# A driver may stand before the store's word or after it, as in postgresql+psycopg2.
+_SCHEME = re.compile(r"(?:jdbc:(?:jtds:)?)?(\w+)(?:\+\w+)?(?::|\Z)", re.IGNORECASE)
 
 
 def scheme_of(namespace: str) -> str:
@@ -17,6 +143,20 @@ def scheme_of(namespace: str) -> str:
     return "file" if namespace.startswith("/") else namespace.partition(":")[0].lower()
 
 
-def is_path(dataset: Dataset) -> bool:
-    """Whether the dataset is named in a filesystem or an object store."""
-    return scheme_of(dataset.namespace) in PATH_SCHEMES
+def split_scheme(namespace: str) -> tuple[Store | None, str, str]:
+    """The store, its scheme as written, and what follows the colon."""
+    if namespace.startswith("/"):
+        return _BY_SCHEME["file"], "", "/" + namespace.lstrip("/")
+    if not (found := _SCHEME.match(namespace)):
+        return None, "", namespace
+    return _BY_SCHEME.get(found[1].lower()), found[0].removesuffix(":"), namespace[found.end() :]
+
+
+def store_of(namespace: str) -> Store | None:
+    return split_scheme(namespace)[0]
+
+
+def rewritten(text: str, rewrites: tuple[tuple[str, str], ...]) -> str:
+    for pattern, replacement in rewrites:
+        text = re.sub(pattern, replacement, text)
+    return text

@@ -10,7 +10,6 @@ from streamproc.formats.format import Context
 from streamproc.formats.openlineage.details import columns_of
 from streamproc.formats.openlineage.events import (
     Identifier,
-    Input,
     InputFacets,
     JobLineageFacet,
     LifecycleFacet,
@@ -21,15 +20,16 @@ from streamproc.formats.openlineage.events import (
 from streamproc.formats.openlineage.links import LinkBuilder
 from streamproc.model.datasets import Dataset
 from streamproc.model.reports import Facts, Lifecycle, Lineage, Mention, Mount, Symlink
-from streamproc.naming import is_path
+from streamproc.naming import in_filesystem, is_local, is_path
 
 
 class JobFields(Struct, array_like=True):
     """All that the facts of a run or job event depend on."""
 
     engine: str
-    inputs: list[Input]
-    outputs: list[tuple[str, str, OutputFacets | None]]
+    inputs: list[tuple[Dataset, InputFacets | None]]
+    outputs: list[tuple[Dataset, OutputFacets | None]]
+    """Both are spelled, so that a rerun on another partition's folder has equal fields."""
     mounts: tuple[Mount, ...] | None
     lineage: tuple[JobLineageFacet, tuple[str, str]] | None
     """With the event's own job, which the facet may name."""
@@ -44,11 +44,11 @@ def job_facts(context: Context, fields: JobFields) -> Facts:
         declared = links.declared(entries, job, "$.job.facets.lineage")
 
     read: dict[Dataset, list[InputFacets]] = defaultdict(list)
-    for item in fields.inputs:
-        read[context.dataset(item.namespace, item.name)].append(item.facets or InputFacets())
+    for dataset, input_facets in fields.inputs:
+        read[dataset].append(input_facets or InputFacets())
     written: dict[Dataset, list[OutputFacets]] = defaultdict(list)
-    for namespace, name, facets in fields.outputs:
-        written[context.dataset(namespace, name)].append(facets or OutputFacets())
+    for dataset, output_facets in fields.outputs:
+        written[dataset].append(output_facets or OutputFacets())
     if not declared:
         context.check_links(len(read) * len(written), "`$.inputs` x `$.outputs`")
 
@@ -111,13 +111,16 @@ def _symlinks(
     """Spark names the path and links the table. Hive's integration does the opposite."""
     symlinks = set()
     for identifier in identifiers:
-        other = context.dataset(identifier.namespace, identifier.name)
         names_path = identifier.type == "LOCATION" or (
             identifier.type != "TABLE" and not is_path(dataset)
         )
+        spelled = context.table if identifier.type == "TABLE" else context.dataset
+        other = spelled(identifier.namespace, identifier.name)
         path, table = (other, dataset) if names_path else (dataset, other)
-        weak = is_path(table)
-        if is_path(path) and path != table and not (weak and "/" in table.name):
+        weak = in_filesystem(table)
+        if is_local(table) or (weak and "/" in table.name):
+            continue
+        if is_path(path) and path != table:
             symlinks.add(Symlink(path, table, weak))
     return tuple(sorted(symlinks))
 

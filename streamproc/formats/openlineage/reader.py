@@ -8,10 +8,19 @@ import msgspec
 from streamproc.formats.building import why_no_lineage
 from streamproc.formats.format import Context, invalid
 from streamproc.formats.openlineage import details
-from streamproc.formats.openlineage.events import ABSENT, Event, Job, JobFacets, RunFacets, Subject
+from streamproc.formats.openlineage.events import (
+    ABSENT,
+    Event,
+    Job,
+    JobFacets,
+    Output,
+    RunFacets,
+    Subject,
+)
 from streamproc.formats.openlineage.facts import JobFields, dataset_facts, job_facts
 from streamproc.formats.reruns import RerunCache
 from streamproc.model.reports import Parsed, Partition, Phase, Report
+from streamproc.naming import job_identity, spelling_of
 
 _PHASES: dict[str, Phase] = {"COMPLETE": "complete", "FAIL": "failed", "ABORT": "failed"}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -44,19 +53,19 @@ class OpenLineageReader:
         outputs = event.outputs or []
         fields = JobFields(
             details.engine_of(job_type, run_facets.processing_engine, event.producer),
-            event.inputs or [],
-            [(output.namespace, output.name, output.facets) for output in outputs],
+            [(context.dataset(one.namespace, one.name), one.facets) for one in event.inputs or ()],
+            [(context.dataset(one.namespace, one.name), one.facets) for one in outputs],
             details.mounts_of(context, run_facets.environment),
             (job_facets.lineage, (job.namespace, job.name)) if job_facets.lineage else None,
         )
-        partitions = {
-            Partition(context.dataset(output.namespace, output.name), values)
-            for output in outputs
-            for values in details.partitions_of(output.output_facets)
-        }
+        partitions = {partition for output in outputs for partition in _partitions(output)}
+        context.check_name(job.name, "the job's name")
+        namespace, name = job_identity(
+            context.address(job.namespace, "the job's namespace"), context.job_name(job.name)
+        )
         return Report(
-            context.address(job.namespace, "the job's namespace"),
-            context.job_name(job.name),
+            namespace,
+            name,
             event.run.run_id if event.run else "",
             _time_us(event.event_time),
             _phase(event, job_type),
@@ -71,6 +80,13 @@ class OpenLineageReader:
         dataset = facts.mentions[0].dataset
         name = f"{dataset.name}#declared"
         return Report(dataset.namespace, name, "", _time_us(event.event_time), "whole", facts)
+
+
+def _partitions(output: Output) -> list[Partition]:
+    """The folders at the end of its path, and within those what its `subset` facet lists."""
+    dataset, _, in_path = spelling_of(output.namespace, output.name)
+    listed = details.partitions_of(output.output_facets) or ([()] if in_path else [])
+    return [Partition(dataset, tuple(sorted(dict(in_path + values).items()))) for values in listed]
 
 
 def _phase(event: Event, job_type: details.JobType) -> Phase:

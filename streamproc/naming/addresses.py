@@ -1,0 +1,112 @@
+"""Reads a namespace of a known store: its host, and whatever follows that."""
+
+import re
+from typing import NamedTuple
+
+from streamproc.naming.stores import Files, Store, rewritten, split_scheme
+
+_URL = re.compile(r"//((?:\w+://|[^/;?])*)(.*)", re.DOTALL)
+_FILE_URL = re.compile(r"//([^/]*)(.*)", re.DOTALL)
+_DRIVER_MODE = re.compile(r"\A(?:(?:thin|oci8?):@(?://)?|[a-z]+://)", re.IGNORECASE)
+_ORACLE_SID = re.compile(r"\A(//[^/]*:\d+):(?=[^\W\d])")
+_COMMA_PORT = re.compile(r", ?(\d+)\Z")
+_PARAMETER = re.compile(r"(?<![\w])(\w+) ?= ?(\{[^{}]*\}|[^;&,]*)")
+_PATH = re.compile(r"[^;?:=]*(?=[;?:]|\Z)")
+
+
+class Address(NamedTuple):
+    store: Store
+    host: str
+    """Spelled, with its port. Empty where there is none."""
+    path: tuple[str, ...]
+    parameters: dict[str, str]
+    """By lower-case key."""
+
+    def namespace(self, path: tuple[str, ...] = ()) -> str:
+        folder = "".join(f"/{segment}" for segment in path)
+        if self.host:
+            return f"{self.store.scheme}://{self.host}{folder}"
+        return f"{self.store.scheme}:{folder}" if folder else self.store.scheme
+
+    def parameter(self, *keys: str) -> str:
+        return next((self.parameters[key] for key in keys if self.parameters.get(key)), "")
+
+
+def segments(path: str) -> tuple[str, ...]:
+    return tuple(filter(None, path.split("/")))
+
+
+def address_of(namespace: str, rules: list[str]) -> Address | None:
+    """None for an unknown store, and for a form that is not understood."""
+    store, written, rest = split_scheme(namespace)
+    if not store:
+        return None
+    if isinstance(store, Files):
+        url = _FILE_URL.match(rest)
+        hosts, path = url.groups() if url else ("", rest)
+        address = Address(store, hosts, segments(path), {})
+    elif not (found := _connection(store, written, rest)):
+        return None
+    else:
+        address = found
+    if written != store.scheme:
+        rules.append(f"The store's scheme is {store.scheme}.")
+    if address.parameters:
+        rules.append("Connection parameters are no part of a name.")
+    return address._replace(host=_host(store, address.host, rules))
+
+
+def _connection(store: Store, written: str, rest: str) -> Address | None:
+    rest = _ORACLE_SID.sub(r"\1/", _DRIVER_MODE.sub("//", rest))
+    url = _URL.match(rest or "//")
+    # Descriptors, such as (host=db,port=1), have grammars of their own.
+    if not url or "(" in url[1]:
+        return None
+    hosts, tail = url.groups()
+    before = _PATH.match(tail)
+    parameters = {key.lower(): value.strip("{} ") for key, value in _PARAMETER.findall(tail)}
+    address = Address(store, hosts, segments(before[0] if before else ""), parameters)
+
+    hosts = _COMMA_PORT.sub(r":\1", hosts or address.parameter("servername"))
+    instance = address.parameter("instancename", "instance")
+    if written.lower() == "sqlserver" and address.path and ":" not in hosts:
+        # OpenLineage's Java client writes a named instance as a path.
+        instance, address = address.path[0], address._replace(path=())
+    if ":" not in hosts:
+        if port := address.parameter("portnumber", "port", "dbs_port"):
+            hosts += f":{port}"
+        elif instance and "\\" not in hosts:
+            hosts += f"\\{instance}"
+    return address._replace(host=hosts)
+
+
+def _host(store: Store, hosts: str, rules: list[str]) -> str:
+    if hosts == store.stand_in:
+        return hosts
+    if isinstance(store, Files) and store.nameservices and ":" not in hosts:
+        return hosts
+    # Clients list a cluster's members in any order, and may put a protocol before each.
+    members = [host for member in hosts.split(",") if (host := member.rpartition("://")[2].strip())]
+    if not members:
+        return ""
+    host, given = min((_with_port(store, _usual(store, member)), member) for member in members)
+    if given != hosts:
+        rules.append("A list of hosts is named by its lowest member.")
+    if given != given.lower():
+        rules.append("A host is in lower case.")
+    if (usual := _usual(store, given)) != given.lower():
+        rules.append(f"The host takes its usual form for {store.scheme}.")
+    if host != usual:
+        rules.append(f"The default port, {store.port}, is written out.")
+    return host
+
+
+def _usual(store: Store, host: str) -> str:
+    return rewritten(host.lower(), store.host_rewrites)
+
+
+def _with_port(store: Store, host: str) -> str:
+    """A named instance of SQL Server has no fixed port."""
+    if not host or not store.port or "\\" in host or ":" in host.rpartition("]")[2]:
+        return host
+    return f"{host}:{store.port}"

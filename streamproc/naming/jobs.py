@@ -1,0 +1,33 @@
+"""A job's name, less the parts that change from run to run."""
+
+import re
+from functools import lru_cache
+
+# Spark writes an application's name in snake case, so each id comes with `-` or with `_`.
+_CLUSTER_ID = r"[01]\d[0-3]\d[-_][0-2]\d[0-5]\d[0-5]\d[-_][a-z0-9]{4,12}(?![a-z0-9])"
+_GUID = r"[0-9a-f]{8}(?:[-_][0-9a-f]{4}){3}[-_][0-9a-f]{12}(?![a-z0-9])"
+
+_AFTER_WORKSPACE = re.compile(rf"#{_CLUSTER_ID}\Z|(?P<workspace>\Aadb-[^#]*)#.*", re.DOTALL)
+_CLUSTER = re.compile(rf"(?:\A|[-_.#/ ])({_CLUSTER_ID})")
+_RANDOM_WORD = re.compile(r"[a-z]\d|\d[a-z]")
+_DATA_FACTORY = re.compile(r"(?<![a-z0-9])adf_", re.IGNORECASE)
+_RUN_ID = re.compile(rf"[-_]{_GUID}", re.IGNORECASE)
+
+
+@lru_cache(maxsize=4_096)
+def job_identity(namespace: str, name: str) -> tuple[str, str]:
+    """Without Databricks cluster ids and Data Factory run ids."""
+    return _lasting(_AFTER_WORKSPACE.sub(r"\g<workspace>", namespace)), _lasting(name)
+
+
+def _lasting(text: str) -> str:
+    if _DATA_FACTORY.search(text):
+        text = _RUN_ID.sub("", text)
+    on_databricks = "databricks" in text.lower()
+
+    def without_cluster(found: re.Match[str]) -> str:
+        # `load_0101_120000_orders` has the shape of a cluster's id, and is none.
+        return "" if on_databricks or _RANDOM_WORD.search(found[1]) else found[0]
+
+    rest = _CLUSTER.sub(without_cluster, text)
+    return text if rest == text else rest.lstrip("-_.") or text

@@ -1,0 +1,32 @@
+"""Names that mean something only within one job."""
+
+import re
+
+from streamproc.model.datasets import Dataset
+from streamproc.naming.credentials import without_credentials
+from streamproc.naming.stores import Tables, store_of
+
+_QUERY = "COMPLEX"
+_REPORT_QUERIES = ("mssql", "azurekusto")
+_SCOPE = " (job "
+_FLINK_CATALOG = re.compile(r"`?default_catalog`?\.(`?default_database`?\.)?")
+
+
+def is_local(dataset: Dataset) -> bool:
+    """Whether the name is not global, before or after it was scoped."""
+    if dataset.name.partition(_SCOPE)[0] == _QUERY:
+        store = store_of(dataset.namespace)
+        return store is not None and store.scheme in _REPORT_QUERIES
+    if not (found := _FLINK_CATALOG.match(dataset.name)):
+        return False
+    # A database may have a real catalog of that name, as StarRocks always does.
+    is_database = isinstance(store_of(dataset.namespace), Tables)
+    return bool(found[1]) or not (is_database or "starrocks" in dataset.namespace)
+
+
+def scoped(dataset: Dataset, job_namespace: str, job_name: str) -> Dataset:
+    """A name that is not global becomes the job's own. Any other is unchanged."""
+    if not is_local(dataset) or _SCOPE in dataset.name:
+        return dataset
+    name = f"{dataset.name}{_SCOPE}{job_name} in {job_namespace})"
+    return Dataset(dataset.namespace, without_credentials(name))

@@ -1,0 +1,34 @@
+"""Databricks mount points."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+
+from streamproc.model.datasets import Dataset
+from streamproc.model.reports import Mount
+from streamproc.naming.addresses import segments
+from streamproc.naming.paths import is_path
+from streamproc.naming.spelling import spell
+from streamproc.naming.stores import PATH_SCHEMES, scheme_of
+
+
+def mounted(dataset: Dataset, mounts: Iterable[Mount]) -> Dataset:
+    """The storage behind a spelled path. Of two mounts at one point, the first counts."""
+    if scheme_of(dataset.namespace) not in ("dbfs", "file") or not is_path(dataset):
+        return dataset
+    path = segments(dataset.name)
+    depth, source = 0, ""
+    for mount in mounts:
+        point = _point(mount)
+        if len(point) > depth and path[: len(point)] == point:
+            depth, source = len(point), mount.source
+    return spell(source, "/" + "/".join(path[depth:])) if depth else dataset
+
+
+@lru_cache(maxsize=4_096)
+def _point(mount: Mount) -> tuple[str, ...]:
+    """Empty for a mount that is passed over: the root, or one whose source is no storage."""
+    scheme, separator, _ = mount.source.partition(":/")
+    if not separator or scheme.lower() not in PATH_SCHEMES:
+        return ()
+    point = segments(mount.point)
+    return point[1:] if point[:1] in (("dbfs:",), ("dbfs",)) else point

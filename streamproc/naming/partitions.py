@@ -1,0 +1,63 @@
+"""Finds the dataset that a partition's folder or a part file belongs to."""
+
+import re
+from datetime import date
+from urllib.parse import unquote
+
+PartitionValues = tuple[tuple[str, str], ...]
+
+_KEY_VALUE = re.compile(r"(\w+)=([^=]*)")
+_PART_FILE = re.compile(
+    r"""  part-(?:[mr]-)?\d{5}(?:[-._].*)?                   # Spark, MapReduce
+        | part-[0-9a-f]{8}-[0-9a-f-]{27}-\d+(?:\..*)?        # Flink
+        | part[-.]\d+\.parquet                               # Arrow, Dask
+        | 0\d{5}_\d+(?:_copy_\d+)?(?:\.\w+)?                 # Hive
+        | _SUCCESS""",
+    re.VERBOSE,
+)
+_YEAR = r"(?P<year>(?:19|20)\d\d)"
+_TIME = r"(?:[T ]\d[\d:.-]*Z?)?"
+# By the number of folders. Six digits are as likely an id as a month, and are left alone.
+_DATES = (
+    (3, re.compile(rf"{_YEAR}/(?P<month>\d\d)/(?P<day>\d\d)")),
+    (2, re.compile(rf"{_YEAR}/(?P<month>\d\d)")),
+    (1, re.compile(rf"{_YEAR}(?P<dash>-?)(?P<month>\d\d)(?P=dash)(?P<day>\d\d){_TIME}")),
+    (1, re.compile(rf"{_YEAR}-(?P<month>\d\d)")),
+)
+
+
+def trimmed(path: tuple[str, ...], rules: list[str]) -> tuple[tuple[str, ...], PartitionValues]:
+    """Only the end of a path is cut: `env=prod/orders` is a dataset of its own."""
+    kept = list(path)
+    values: dict[str, str] = {}
+    if "_delta_log" in kept:
+        rules.append("A Delta log belongs to its table.")
+        del kept[kept.index("_delta_log") :]
+    while kept:
+        if _PART_FILE.fullmatch(kept[-1]):
+            rules.append("A part file belongs to its folder.")
+            kept.pop()
+        elif pair := _KEY_VALUE.fullmatch(kept[-1]):
+            rules.append("A partition folder belongs to its dataset.")
+            values.setdefault(pair[1], unquote(pair[2]))
+            kept.pop()
+        elif dated := _date_at_end(kept):
+            rules.append("A date folder belongs to its dataset.")
+            values.setdefault("date", dated[1])
+            del kept[-dated[0] :]
+        else:
+            break
+    return tuple(kept), tuple(sorted(values.items()))
+
+
+def _date_at_end(path: list[str]) -> tuple[int, str] | None:
+    """The number of its folders, and the day or month. A date is never the whole path."""
+    for count, pattern in _DATES:
+        if len(path) > count and (found := pattern.fullmatch("/".join(path[-count:]))):
+            day = found.groupdict().get("day")
+            try:
+                text = date(int(found["year"]), int(found["month"]), int(day or 1)).isoformat()
+            except ValueError:
+                continue
+            return count, text if day else text[:7]
+    return None
