@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from streamproc.naming.stores import Files, Store, rewritten, split_scheme
 
-_URL = re.compile(r"//((?:\w+://|[^/;?])*)(.*)", re.DOTALL)
+_URL = re.compile(r"//((?:://|[^/;?])*)(.*)", re.DOTALL)
 _FILE_URL = re.compile(r"//([^/]*)(.*)", re.DOTALL)
 _DRIVER_MODE = re.compile(r"\A(?:(?:thin|oci8?):@(?://)?|[a-z]+://)", re.IGNORECASE)
 _ORACLE_SID = re.compile(r"\A(//[^/]*:\d+):(?=[^\W\d])")
 _COMMA_PORT = re.compile(r", ?(\d+)\Z")
-_PARAMETER = re.compile(r"(?<![\w])(\w+) ?= ?(\{[^{}]*\}|[^;&,]*)")
+_PARAMETER = re.compile(r"(?<!\w)(\w+) ?= ?(\{[^{}]*\}|[^;&,]*)")
 _PATH = re.compile(r"[^;?:=]*(?=[;?:]|\Z)")
 
 

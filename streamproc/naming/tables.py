@@ -75,7 +75,7 @@ def _completed(
 def _written(store: Tables, part: _Part, rules: list[str]) -> str:
     text = _folded(store, part, rules)
     if _needs_quotes(store, text):
-        opening, closing = store.quotes
+        opening, closing = store.quotes[0], store.quotes[1]
         return opening + text.replace(closing, closing * 2) + closing
     return text
 

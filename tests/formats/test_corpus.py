@@ -4,6 +4,7 @@ import json
 import re
 from collections import defaultdict
 
+from streamproc.naming import spell
 from tests.formats.events import dataset, declared, parse, refusal, report, run_event
 
 # The views that the recorded queries read. Both engines report the tables under them.
@@ -69,8 +70,8 @@ def test_every_valid_event_is_accepted_with_its_own_datasets_and_one_engine_a_ru
     for text in events(corpus, *patterns, "captured/spark*.jsonl"):
         event, one = json.loads(text), report(text)
         listed = event.get("inputs", []) + event.get("outputs", []) + [event.get("dataset")]
-        assert {(m.dataset.namespace, m.dataset.name) for m in one.facts.mentions} == {
-            (item["namespace"], item["name"]) for item in listed if item
+        assert {mention.dataset for mention in one.facts.mentions} == {
+            spell(item["namespace"], item["name"]) for item in listed if item
         }
         engines[one.run_id, one.job_name, event["producer"]].add(one.facts.engine)
     assert all(len(found) == 1 for run, found in engines.items() if "v1-0-0" not in run[2])

@@ -130,7 +130,7 @@ def test_a_long_column_name_cannot_multiply_into_a_huge_report():
         lambda name: run_event(run={"runId": name}),
         lambda name: run_event(job={"namespace": name, "name": "daily"}),
         lambda name: flink(jobName=name),
-        lambda name: hive("select 1", f"*{name} -> a"),
+        lambda name: hive("select 1", f"*d.{name[1:]} -> a"),
     ],
 )
 def test_names_are_limited_in_bytes(named):

@@ -1,0 +1,58 @@
+import pytest
+
+from streamproc.naming import job_identity, scoped, spell
+
+RUN = "3d440342-e350-4eec-b4e0-6ce1f8198c1c"
+
+
+@pytest.mark.parametrize(
+    ("given", "lasting"),
+    [
+        (("adb-12.3#0326-101502-abcdefgh", "shell.save"), ("adb-12.3", "shell.save")),
+        (("adb-12.3#default", "save"), ("adb-12.3", "save")),
+        (("prod#0326-101502-tacos123", "save"), ("prod", "save")),
+        (("etl", "app_0326_101502_x7k2m9qa.save"), ("etl", "app.save")),
+        (("etl", "databricks_0326_101502_abcdefgh.save"), ("etl", "databricks.save")),
+        (("etl", f"ADF_f_load_my_step_{RUN}"), ("etl", "ADF_f_load_my_step")),
+        (("etl", f"adf_f_load_step_{RUN.replace('-', '_')}.save"), ("etl", "adf_f_load_step.save")),
+    ],
+)
+def test_cluster_and_run_ids_are_no_part_of_a_job(given, lasting):
+    assert job_identity(*given) == job_identity(*lasting) == lasting
+
+
+@pytest.mark.parametrize(
+    "job", [("team#a", "load_2024"), ("etl", f"tenant_{RUN}"), ("etl", "load_0101_120000_orders")]
+)
+def test_other_jobs_keep_their_names(job):
+    assert job_identity(*job) == job
+
+
+@pytest.mark.parametrize(
+    ("namespace", "name"),
+    [
+        ("sqlserver://w.sql.azuresynapse.net;database=Pool", "COMPLEX"),
+        ("azurekusto://k/db", "COMPLEX"),
+        ("kafka://a", "default_catalog.default_database.Input"),
+        ("hive://m", "default_catalog.default_database.input"),
+        ("s3://lake", "default_catalog.ods.input"),
+    ],
+)
+def test_a_name_that_is_not_global_becomes_its_jobs_own(namespace, name):
+    dataset = spell(namespace, name)
+    own = scoped(dataset, "airflow://Prod/", "Daily.Load")
+    assert own.name == f"{name} (job Daily.Load in airflow://Prod/)"
+    assert own != scoped(dataset, "airflow://Prod/", "other")
+    assert own == spell(own.namespace, own.name) == scoped(own, "etl", "other")
+
+
+@pytest.mark.parametrize(
+    ("namespace", "name"),
+    [
+        ("sqlserver://db;database=shop", "dbo.COMPLEX"),
+        ("kafka://a", "COMPLEX"),
+        ("starrocks://db:9030", "default_catalog.shop.orders"),
+    ],
+)
+def test_a_global_name_is_not_scoped(namespace, name):
+    assert scoped(spell(namespace, name), "etl", "daily") == spell(namespace, name)
