@@ -101,6 +101,20 @@ class Pipeline:
             self.ingest[key] = Lane(Ingest(self.config, source))
         self.queues[self.ingest[key]].append(event)
 
+    def reconfigure(self, config):
+        """Start again with another configuration, and with whatever is still queued."""
+        self.config = config
+        for lane in self.ingest.values():
+            lane.stage = Ingest(config, config.source_of(lane.stage.source.topic))
+        for lane in self.jobs:
+            lane.stage = Jobs(config)
+        self.graph.stage = Graph(config)
+
+    def step(self, count):
+        """Leave work half done: give that many turns to lanes that have some."""
+        for _ in range(count):
+            self._step(self.rng.choice(self.lanes))
+
     def signal(self, source_id, partition, signal):
         """Tell a Venice lane what a worker would, once all that is queued has been processed."""
         seen = len(self.changes)

@@ -27,11 +27,21 @@ def dataset(name, *, symlink=None, columns=None, lifecycle=None, namespace=None)
 def _named(name):
     if isinstance(name, dict):
         return {"namespace": name["namespace"], "name": name["name"]}
+    if name.startswith("/"):
+        return {"namespace": "dbfs", "name": name}
     return {"namespace": LAKE if "/" in name else METASTORE, "name": name}
 
 
 def run_event(
-    inputs=(), outputs=(), *, job="etl", run="r1", at=0, state="COMPLETE", streaming=False
+    inputs=(),
+    outputs=(),
+    *,
+    job="etl",
+    run="r1",
+    at=0,
+    state="COMPLETE",
+    streaming=False,
+    mounts=None,
 ):
     """`at` counts seconds from a fixed moment. With `run=None` it is a JobEvent."""
     job_type = {"processingType": "STREAMING" if streaming else "BATCH", "integration": "SPARK"}
@@ -44,6 +54,10 @@ def run_event(
     }
     if run is not None:
         event |= {"eventType": state, "run": {"runId": run}}
+    if mounts:
+        points = [{"mountPoint": point, "source": source} for point, source in mounts.items()]
+        properties = {"environment-properties": {"mountPoints": points}}
+        event["run"]["facets"] = {"environment-properties": properties}
     return event
 
 

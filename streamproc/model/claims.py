@@ -6,6 +6,15 @@ from msgspec import Struct
 
 from streamproc.model.datasets import Dataset, Job, Link
 from streamproc.model.digests import digest_of
+from streamproc.model.reports import TablePattern
+
+
+class Target(Struct, frozen=True, array_like=True):
+    """What a claim is about, as its run spelled it. With an owner, it makes a slot."""
+
+    dataset: Dataset
+    is_note: bool = False
+    """The claim says only that the dataset was written or dropped, and erases no lineage."""
 
 
 class Ref(Struct, frozen=True, order=True, array_like=True):
@@ -14,6 +23,8 @@ class Ref(Struct, frozen=True, order=True, array_like=True):
     dataset: Dataset
     tables: tuple[Dataset, ...] = ()
     """The tables that the same run said this path holds."""
+    renamed_to: tuple[Dataset, ...] = ()
+    """Tables that it is not, though they may have its path: it is their name before a rename."""
 
 
 class ClaimedFeed(Struct, frozen=True, order=True, array_like=True):
@@ -24,7 +35,9 @@ class ClaimedFeed(Struct, frozen=True, order=True, array_like=True):
 class Claim(Struct, frozen=True, array_like=True, dict=True):
     job: Job
     target: Ref
-    feeds: tuple[ClaimedFeed, ...]
+    feeds: tuple[ClaimedFeed, ...] = ()
+    dropped: bool = False
+    pattern: TablePattern | None = None
 
     @cached_property
     def digest(self) -> bytes:

@@ -2,8 +2,7 @@
 
 from msgspec import Struct
 
-from streamproc.model.claims import Claim
-from streamproc.model.datasets import Dataset
+from streamproc.model.claims import Claim, Target
 from streamproc.model.records import Origin
 from streamproc.model.reports import Report, Symlink
 
@@ -40,13 +39,15 @@ class Stamp(Struct, frozen=True, array_like=True):
     time_us: int | None
     origin: Origin
     source: str
+    partitions: tuple[tuple[tuple[str, str], ...], ...] = ()
+    """The values of each partition of the target that the run wrote."""
 
 
 class Claimed(Struct, frozen=True, array_like=True, tag=11):
     """A slot, which is an owner and a target as it spelled it, holds a new claim."""
 
     owner: bytes
-    target: Dataset
+    target: Target
     stamp: Stamp
     claim: Claim
 
@@ -55,13 +56,13 @@ class Touched(Struct, frozen=True, array_like=True, tag=12):
     """Another run made the claim that the slot already holds."""
 
     owner: bytes
-    target: Dataset
+    target: Target
     stamp: Stamp
 
 
 class Withdrawn(Struct, frozen=True, array_like=True, tag=13):
     owner: bytes
-    target: Dataset
+    target: Target
 
 
 class Linked(Struct, frozen=True, array_like=True, tag=14):

@@ -7,8 +7,8 @@ from streamproc.config.settings import Config
 from streamproc.model.datasets import Dataset
 from streamproc.model.edges import EdgeChange
 from streamproc.model.messages import Claimed, GraphMessage, Linked, Touched, Withdrawn
-from streamproc.model.reports import Feed
-from streamproc.stages import history
+from streamproc.naming.corrections import Corrections
+from streamproc.stages import history, rules
 from streamproc.stages.edges import EdgeWriter
 from streamproc.stages.placement import Placement
 from streamproc.stages.resolver import Resolver
@@ -32,12 +32,15 @@ _ANY_TIME = 2**62
 class Graph:
     def __init__(self, config: Config) -> None:
         self._history_ms = config.limits.history.ms
+        self._corrections = Corrections(config.naming)
 
     def process(
         self, batch: Sequence[GraphMessage], state: State, now_ms: int
     ) -> Output[EdgeChange]:
         output: Output[EdgeChange] = Output()
-        resolver = Resolver(state)
+        if rules.adopt(state, self._corrections.rules):
+            output.alarms.append("The [naming] rules have changed. Every claim is resolved again.")
+        resolver = Resolver(state, self._corrections)
         placement = Placement(state, resolver, now_ms)
         for message in batch:
             match message:
@@ -47,20 +50,23 @@ class Graph:
                     placement.claim(message)
                 case Withdrawn():
                     placement.withdraw(message)
-                case Linked(symlink) if resolver.learn(symlink):
-                    _MOVED_PATHS.add(state, 0, dataset_key(symlink.path), (symlink.path, b""))
+                case Linked(symlink) if path := resolver.learn(symlink):
+                    _MOVED_PATHS.add(state, 0, dataset_key(path), (path, b""))
 
-        _move_claims(state, placement)
+        rules.re_resolve(state, resolver, placement, MOVES_PER_BATCH)
+        if not rules.is_re_resolving(state):
+            _move_claims(state, placement)
         dirty = deque(placement.dirty)
         # While claims are still moving, a target's edges would change twice.
-        if not _MOVED_PATHS.is_due(state, _ANY_TIME):
-            output.messages = _drain(state, dirty, placement, resolver, now_ms)
+        moving = rules.is_re_resolving(state) or _MOVED_PATHS.is_due(state, _ANY_TIME)
+        if not moving:
+            output.messages = _drain(state, dirty, placement, now_ms)
         for target in dirty:
-            _DIRTY.add(state, now_ms, dataset_key(target), target)
+            _DIRTY.add(state, 0 if moving else now_ms, dataset_key(target), target)
 
         output.more = (
             history.trim(state, now_ms - self._history_ms, _TRIMMED_PER_BATCH)
-            or _MOVED_PATHS.is_due(state, _ANY_TIME)
+            or moving
             or _DIRTY.is_due(state, _ANY_TIME)
         )
         return output
@@ -77,7 +83,7 @@ def _move_claims(state: State, placement: Placement) -> None:
 
 
 def _drain(
-    state: State, dirty: deque[Dataset], placement: Placement, resolver: Resolver, now_ms: int
+    state: State, dirty: deque[Dataset], placement: Placement, now_ms: int
 ) -> list[EdgeChange]:
     """Rebuild targets, those left by earlier batches first. The rest stay in `dirty`."""
     writer = EdgeWriter(state, now_ms)
@@ -91,9 +97,9 @@ def _drain(
         else:
             break
         said = [
-            (claim.job, Feed(resolver.node(feed.source), feed.links))
+            (claim.job, feed)
             for claim in placement.live_claims(target)
-            for feed in claim.feeds
+            for feed in placement.feeds(claim)
         ]
         changed = writer.replace(target, said)
         work += _TARGET_WORK + _FEED_WORK * len(changed)

@@ -4,10 +4,14 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 
 from cachetools import LRUCache
+from msgspec.structs import replace
 
-from streamproc.model.claims import Claim, ClaimedFeed, Ref
-from streamproc.model.datasets import Dataset, Job
-from streamproc.model.reports import Facts, Feed, Lineage, Mention, Report, Symlink
+from streamproc.model.claims import Claim, ClaimedFeed, Ref, Target
+from streamproc.model.datasets import Dataset, Job, Link
+from streamproc.model.reports import Facts, Feed, Lineage, Mention, Mount, Report, Symlink
+from streamproc.naming import mounted, scoped
+
+Claims = dict[Target, Claim]
 
 _CACHED_LINKS = 100_000
 
@@ -43,35 +47,42 @@ def _merge_mentions(old: Mention, new: Mention) -> Mention:
     )
 
 
-def claims_of(job_namespace: str, job_name: str, facts: Facts) -> dict[Dataset, Claim]:
-    """A run's claims, by their target as it was spelled."""
+def claims_of(job_namespace: str, job_name: str, facts: Facts) -> Claims:
     job = Job(job_namespace, job_name, facts.engine)
-    names = _RunNames(facts)
-    return {
-        lineage.target: Claim(
-            job,
-            names.ref(lineage.target),
-            tuple(
-                sorted(ClaimedFeed(names.ref(feed.source), feed.links) for feed in lineage.feeds)
-            ),
-        )
+    names = _RunNames(job, facts)
+    mentions = {mention.dataset: mention for mention in facts.mentions}
+    feeds = {
+        lineage.target: [ClaimedFeed(names.ref(feed.source), feed.links) for feed in lineage.feeds]
         for lineage in facts.declared or _infer(facts, names)
     }
+    for mention in facts.mentions:
+        if old_name := _old_name(mention, names):
+            feeds.setdefault(mention.dataset, []).append(old_name)
+
+    claims: Claims = {}
+    for target, own in feeds.items():
+        pattern = mentions[target].pattern if target in mentions else None
+        claims[Target(target)] = Claim(job, names.ref(target), tuple(sorted(own)), pattern=pattern)
+    for dataset, mention in mentions.items():
+        dropped = _change(mention) == "DROP"
+        if dataset not in feeds and (dropped or mention.written):
+            claims[Target(dataset, is_note=True)] = Claim(job, names.ref(dataset), dropped=dropped)
+    return claims
 
 
 class ClaimCache:
     """Most runs repeat an earlier one, so their claims need not be worked out again."""
 
     def __init__(self) -> None:
-        self._known: LRUCache[Hashable, dict[Dataset, Claim]] = LRUCache(_CACHED_LINKS, _weight)
+        self._known: LRUCache[Hashable, Claims] = LRUCache(_CACHED_LINKS, _weight)
 
-    def of_report(self, report: Report) -> dict[Dataset, Claim]:
+    def of_report(self, report: Report) -> Claims:
         facts = report.facts
         return self.claims(report.job_namespace, report.job_name, (facts.digest,), lambda: facts)
 
     def claims(
         self, job_namespace: str, job_name: str, digests: Hashable, load: Callable[[], Facts]
-    ) -> dict[Dataset, Claim]:
+    ) -> Claims:
         """`digests` identifies the facts that `load` would give."""
         key = (job_namespace, job_name, digests)
         if (claims := self._known.get(key)) is None:
@@ -81,39 +92,64 @@ class ClaimCache:
         return claims
 
 
-def _weight(claims: dict[Dataset, Claim]) -> int:
+def _weight(claims: Claims) -> int:
     """Roughly their memory, counted in links."""
-    return 10 + sum(5 + len(feed.links) for claim in claims.values() for feed in claim.feeds)
+    feeds = [feed for claim in claims.values() for feed in claim.feeds]
+    return 10 + 5 * (len(claims) + len(feeds)) + sum(len(feed.links) for feed in feeds)
 
 
-def lasting_symlinks(facts: Facts) -> Iterator[Symlink]:
+def lasting_symlinks(facts: Facts, mounts: tuple[Mount, ...] | None) -> Iterator[Symlink]:
     """The symlinks that hold beyond their run. Spark gets the path of a DROP or RENAME wrong."""
     for mention in facts.mentions:
-        if not (mention.lifecycle and mention.lifecycle.change in ("DROP", "RENAME")):
-            yield from mention.symlinks or ()
+        if _change(mention) not in ("DROP", "RENAME"):
+            for symlink in mention.symlinks or ():
+                yield replace(symlink, path=mounted(symlink.path, mounts)) if mounts else symlink
 
 
 class _RunNames:
-    """What a run's own symlinks say about the names in it."""
+    """What a run's own mounts and symlinks say about the names in it."""
 
-    def __init__(self, facts: Facts) -> None:
+    def __init__(self, job: Job, facts: Facts) -> None:
+        self._job = job
+        self._mounts = facts.mounts
         self._tables: dict[Dataset, set[Dataset]] = defaultdict(set)
         for mention in facts.mentions:
             for symlink in mention.symlinks or ():
                 if not symlink.weak:
-                    self._tables[symlink.path].add(symlink.table)
+                    self._tables[self.located(symlink.path)].add(symlink.table)
+
+    def located(self, dataset: Dataset) -> Dataset:
+        dataset = mounted(dataset, self._mounts) if self._mounts else dataset
+        return scoped(dataset, self._job.namespace, self._job.name)
 
     def ref(self, dataset: Dataset) -> Ref:
-        return Ref(dataset, tuple(sorted(self._tables.get(dataset, ()))))
+        located = self.located(dataset)
+        return Ref(located, tuple(sorted(self._tables.get(located, ()))))
 
     def spellings(self, dataset: Dataset) -> set[Dataset]:
-        return {dataset, *self._tables.get(dataset, ())}
+        ref = self.ref(dataset)
+        return {ref.dataset, *ref.tables}
+
+
+def _change(mention: Mention) -> str | None:
+    return mention.lifecycle.change if mention.lifecycle else None
+
+
+def _old_name(mention: Mention, names: _RunNames) -> ClaimedFeed | None:
+    """A rename is an edge from the old name to the new, which keeps every column."""
+    if _change(mention) != "RENAME" or not (mention.lifecycle and mention.lifecycle.previous):
+        return None
+    old, new = names.located(mention.lifecycle.previous), names.ref(mention.dataset)
+    if Ref(old) == new:
+        return None
+    links = tuple(Link(column, column, "direct") for column in mention.schema or ())
+    return ClaimedFeed(Ref(old, renamed_to=new.tables), links)
 
 
 def _infer(facts: Facts, names: _RunNames) -> Iterator[Lineage]:
     """Column lineage says which input fed which output. Any other input may have fed them all."""
     inputs = [mention.dataset for mention in facts.mentions if mention.read]
-    outputs = [mention for mention in facts.mentions if mention.written]
+    outputs = [m for m in facts.mentions if m.written and _change(m) != "DROP"]
     attributed = {
         spelling
         for output in outputs

@@ -2,13 +2,17 @@
 
 from collections.abc import Sequence
 
+from streamproc.config.rules import matches
 from streamproc.config.settings import Config
 from streamproc.model.messages import Admitted, GraphMessage, JobsMessage, Linked, Replaced
+from streamproc.stages.expiry import Expiry
 from streamproc.stages.inference import ClaimCache, lasting_symlinks
 from streamproc.stages.replacements import Replacements
-from streamproc.stages.runs import Runs, stamp_of
+from streamproc.stages.runs import Runs
 from streamproc.stages.slots import Slots
 from streamproc.stages.stage import Output
+from streamproc.stages.stamps import stamp_of, with_partitions
+from streamproc.state.keys import text_parts
 from streamproc.state.tables import State
 
 _FORGOTTEN_PER_BATCH = 1_000
@@ -16,19 +20,26 @@ _FORGOTTEN_PER_BATCH = 1_000
 
 class Jobs:
     def __init__(self, config: Config) -> None:
-        self._run_memory_ms = config.limits.run_memory.ms
+        self._config = config
         self._cache = ClaimCache()
 
     def process(
         self, batch: Sequence[JobsMessage], state: State, now_ms: int
     ) -> Output[GraphMessage]:
         output: Output[GraphMessage] = Output()
-        slots = Slots(state)
+        slots = Slots(state, Expiry(self._config, state, now_ms), now_ms)
         runs = Runs(state, slots, now_ms)
         replacements = Replacements(state, slots, self._cache, now_ms)
         # The limit grows with the batch, so that forgetting keeps up with any load.
-        until_ms, limit = now_ms - self._run_memory_ms, _FORGOTTEN_PER_BATCH + len(batch)
-        output.more = runs.forget(until_ms, limit) | replacements.forget(until_ms, limit)
+        until_ms, limit = (
+            now_ms - self._config.limits.run_memory.ms,
+            _FORGOTTEN_PER_BATCH + len(batch),
+        )
+        output.more = (
+            runs.forget(until_ms, limit)
+            | replacements.forget(until_ms, limit)
+            | slots.look_at_due(limit)
+        )
 
         admitted = [message for message in batch if isinstance(message, Admitted)]
         replaced = [message for message in batch if isinstance(message, Replaced)]
@@ -36,7 +47,8 @@ class Jobs:
             if message.report.phase == "whole":
                 stamp = stamp_of(message)
                 for target, claim in self._cache.of_report(message.report).items():
-                    slots.settle(message.owner, target, stamp, claim)
+                    written = with_partitions(stamp, target, message.report.partitions)
+                    slots.settle(message.owner, target, written, claim)
             else:
                 runs.add(message)
         runs.flush(self._cache)
@@ -44,6 +56,14 @@ class Jobs:
 
         reports = [m.report for m in admitted] + [r for m in replaced for r in m.reports]
         distinct = {report.facts.digest: report.facts for report in reports}
-        symlinks = {link for facts in distinct.values() for link in lasting_symlinks(facts)}
-        output.messages = [*map(Linked, sorted(symlinks)), *slots.flush()]
+        symlinks = runs.symlinks.union(
+            *(lasting_symlinks(facts, facts.mounts) for facts in distinct.values())
+        )
+        output.messages = [*map(Linked, sorted(symlinks)), *slots.flush(self._replaces_whole)]
         return output
+
+    def _replaces_whole(self, owner: bytes) -> bool:
+        if not (patterns := self._config.jobs.replace_whole):
+            return False
+        kind, namespace, name = text_parts(owner)
+        return kind == "job" and any(matches(pattern, namespace, name) for pattern in patterns)

@@ -2,12 +2,15 @@
 
 from functools import lru_cache
 
+from msgspec.structs import replace
+
 from streamproc.config.settings import Config, Source
 from streamproc.envelopes.headers import room_for_value
 from streamproc.formats import Parser
 from streamproc.model.messages import JobsMessage
 from streamproc.model.records import NO_LINEAGE, PROCESSED, BadRecord, Headers, Incoming, Record
-from streamproc.model.reports import Parsed
+from streamproc.model.reports import Parsed, Report
+from streamproc.naming.corrections import rewritten
 from streamproc.stages.stage import Output
 
 _SURELY_SMALL_KEY_BYTES = 64 * 1024
@@ -23,6 +26,7 @@ class Payloads:
         self.output: Output[JobsMessage] = Output()
         self.source = source
         self._limits = config.limits
+        self._job_rewrites = config.jobs.rewrites
         self._now_ms = now_ms
         self._parser = _shared_parser((source.hive or config.hive).namespace, config.limits)
 
@@ -53,7 +57,13 @@ class Payloads:
                     "time in the future",
                     f"the event's time is more than limits.time_ahead ({ahead}) after the clock",
                 )
+        if self._job_rewrites:
+            return replace(parsed, reports=tuple(map(self._with_job_rewritten, parsed.reports)))
         return parsed
+
+    def _with_job_rewritten(self, report: Report) -> Report:
+        namespace, name = rewritten(self._job_rewrites, report.job_namespace, report.job_name)
+        return replace(report, job_namespace=namespace, job_name=name)
 
     def outcome(self, parsed: Parsed) -> str:
         if parsed.no_lineage:

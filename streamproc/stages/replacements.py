@@ -6,6 +6,7 @@ from streamproc.model.messages import Replaced, Stamp
 from streamproc.model.reports import Report
 from streamproc.stages.inference import ClaimCache
 from streamproc.stages.slots import Slots
+from streamproc.stages.stamps import with_partitions
 from streamproc.state.agenda import Agenda
 from streamproc.state.tables import State, Table
 
@@ -46,7 +47,9 @@ class Replacements:
                 message.rank, report.run_id, report.time_us, message.origin, message.source
             )
             for target, claim in self._cache.of_report(report).items():
-                self._slots.settle(owner, target, stamp, claim)
+                self._slots.settle(
+                    owner, target, with_partitions(stamp, target, report.partitions), claim
+                )
                 said = True
         if not said:
             _SILENT.add(self._state, self._now_ms, owner, (owner, message.rank))

@@ -2,20 +2,19 @@
 
 from msgspec import Struct, field
 
-from streamproc.model.datasets import Dataset
+from streamproc.model.claims import Target
 from streamproc.model.messages import Admitted, Stamp
-from streamproc.model.reports import Facts
-from streamproc.stages.inference import ClaimCache, merge_facts
+from streamproc.model.reports import Facts, Partition, Symlink
+from streamproc.stages.inference import ClaimCache, lasting_symlinks, merge_facts
 from streamproc.stages.slots import Candidate, Slots
+from streamproc.stages.stamps import MAX_PARTITIONS, NO_TIME, stamp_of, with_partitions
 from streamproc.state.agenda import Agenda
-from streamproc.state.keys import number_key, text_key
+from streamproc.state.keys import text_key
 from streamproc.state.shared import Shared
 from streamproc.state.tables import State, Table
 
 MAX_DISTINCT_EVENTS = 256
 """Past this, a run's older events are folded into one, so that an endless run stays cheap."""
-
-_NO_TIME = -(2**63)
 
 
 class Run(Struct, array_like=True):
@@ -30,19 +29,14 @@ class Run(Struct, array_like=True):
     completed: bool = False
     failed: bool = False
     streaming: bool = False
-    offered: list[tuple[Dataset, bytes]] = field(default_factory=list)
-    """Each target that it is a candidate for, with the digest of its claim."""
-    offered_as: Stamp | None = None
+    has_mounts: bool = False
+    partitions: list[Partition] = field(default_factory=list)
+    offered: list[tuple[Target, Candidate]] = field(default_factory=list)
 
     @property
     def counts(self) -> bool:
         # Spark sends FAIL and then COMPLETE for a write that failed.
         return self.streaming or (self.completed and not self.failed)
-
-    @property
-    def candidates(self) -> dict[Dataset, Candidate]:
-        stamp = self.offered_as
-        return {target: Candidate(stamp, d) for target, d in self.offered} if stamp else {}
 
     @property
     def oldest_first(self) -> tuple[bytes, ...]:
@@ -54,16 +48,6 @@ _FACTS = Shared("facts", Facts)
 _BY_ARRIVAL = Agenda("run-by-arrival", bytes)
 
 
-def stamp_of(message: Admitted) -> Stamp:
-    """Runs rank by event time, then by id. Whole ones may share both, or lack them."""
-    report = message.report
-    rank = number_key(_NO_TIME if report.time_us is None else report.time_us)
-    rank += text_key(report.run_id)
-    if report.phase == "whole":
-        rank += report.facts.digest
-    return Stamp(rank, report.run_id, report.time_us, message.origin, message.source)
-
-
 class Runs:
     """A lane's remembered runs during one batch."""
 
@@ -73,6 +57,7 @@ class Runs:
         self._now_ms = now_ms
         self._runs = state[_RUNS]
         self._changing: dict[bytes, Run] = {}
+        self.symlinks: set[Symlink] = set()
 
     def add(self, message: Admitted) -> None:
         report, run = message.report, self._run(message)
@@ -85,7 +70,13 @@ class Runs:
         stamp = stamp_of(message)
         if run.latest is None or stamp.rank > run.latest.rank:
             run.latest = stamp
-        self._remember(run, report.facts, _NO_TIME if report.time_us is None else report.time_us)
+        if report.partitions:
+            run.partitions = sorted({*run.partitions, *report.partitions})[-MAX_PARTITIONS:]
+        is_new = report.facts.digest not in run.events
+        self._remember(run, report.facts, NO_TIME if report.time_us is None else report.time_us)
+        run.has_mounts |= bool(report.facts.mounts)
+        if is_new and run.has_mounts and len(run.events) > 1:
+            self._link_mounted_paths(run)
         if len(run.events) > MAX_DISTINCT_EVENTS:
             self._fold_oldest(run)
 
@@ -104,7 +95,7 @@ class Runs:
             if run.arrived_ms > arrived_until_ms:
                 _BY_ARRIVAL.add(self._state, run.arrived_ms, key, key)
                 continue
-            for target, candidate in run.candidates.items():
+            for target, candidate in run.offered:
                 self._slots.confirm(run.owner, target, candidate)
             for digest in run.events:
                 _FACTS.release(self._state, run.owner + digest)
@@ -136,19 +127,30 @@ class Runs:
             _FACTS.release(self._state, run.owner + digest)
         self._remember(run, folded, time_us)
 
+    def _link_mounted_paths(self, run: Run) -> None:
+        """Any event may bring the mounts. Every pairing counts, so that order cannot matter."""
+        events = [_FACTS.get(self._state, run.owner + digest) for digest in run.events]
+        for mounts in {facts.mounts for facts in events if facts.mounts}:
+            self.symlinks.update(
+                link for facts in events for link in lasting_symlinks(facts, mounts)
+            )
+
     def _revise(self, run: Run, cache: ClaimCache) -> None:
-        before = run.candidates
-        run.offered, run.offered_as = [], run.latest
-        if run.counts and (stamp := run.latest):
+        before, run.offered = dict(run.offered), []
+        if run.counts and run.latest:
             digests = run.oldest_first
             claims = cache.claims(
                 run.job_namespace, run.job_name, digests, lambda: self._merged(run, digests)
             )
             for target, claim in claims.items():
-                run.offered.append((target, claim.digest))
-                if before.get(target) == Candidate(stamp, claim.digest):
+                stamp = with_partitions(run.latest, target, run.partitions)
+                candidate = Candidate(stamp, claim.digest)
+                run.offered.append((target, candidate))
+                if candidate == before.get(target):
                     del before[target]
-                else:
-                    self._slots.offer(run.owner, target, stamp, claim)
+                    continue
+                if candidate.is_of(before.get(target)):  # only its partitions differ
+                    self._slots.retract(run.owner, target, before.pop(target))
+                self._slots.offer(run.owner, target, stamp, claim)
         for target, candidate in before.items():
             self._slots.retract(run.owner, target, candidate)

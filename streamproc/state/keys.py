@@ -1,5 +1,6 @@
 """Keys that sort like the tuples that they are made of, so that a prefix is a range."""
 
+from streamproc.model.claims import Target
 from streamproc.model.datasets import Dataset
 
 _END = "\0"
@@ -25,6 +26,10 @@ def text_parts(key: bytes) -> list[str]:
 
 def dataset_key(dataset: Dataset) -> bytes:
     return text_key(dataset.namespace, dataset.name)
+
+
+def slot_key(owner: bytes, target: Target) -> bytes:
+    return owner + dataset_key(target.dataset) + (b"n" if target.is_note else b"l")
 
 
 def number_key(number: int) -> bytes:

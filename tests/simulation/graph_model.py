@@ -23,10 +23,24 @@ class Event:
     """For some of its paths, the table there."""
     weak_symlinks: dict = field(default_factory=dict)
     dropped: list = field(default_factory=list)
+    mount: str | None = None
+    """The folder that it says /mnt is."""
 
     @property
     def failed(self):
         return self.state in ("FAIL", "ABORT")
+
+
+@dataclass
+class Rules:
+    whole_jobs: tuple = ()
+    expired_until: int = -1
+    mount: str | None = None
+    renamed: dict = field(default_factory=dict)
+    ignored: tuple = ()
+    disregarded_tables: tuple = ()
+    suppressed_edges: tuple = ()
+    suppressed_source_columns: tuple = ()
 
 
 @dataclass
@@ -36,44 +50,83 @@ class Claim:
     target: str
     feeds: dict
     """Source, as spelled, to a set of (source column, target column)."""
+    mount: str | None
     own_tables: dict
+    """By mounted path."""
 
 
-def expected_graph(events):
+def expected_graph(events, rules=None):
     """{(source, target): (column links, jobs)}"""
-    runs = defaultdict(list)
+    rules, runs = rules or Rules(), defaultdict(list)
     for event in events:
         runs[event.job, event.run].append(event)
     claims = [claim for run in runs.values() for claim in _claims(run)]
+    live = [claim for claim in claims if _is_live(claim, claims, rules)]
+    symlinks = [link for run in runs.values() for link in _symlinks(run)]
+
+    def named(name, claim):
+        path = _mounted(name, claim.mount)
+        own = claim.own_tables.get(path, set()) - set(rules.disregarded_tables)
+        if len(own) == 1:
+            return min(own)
+        return _table_at(_mounted(path, rules.mount), symlinks, rules)
 
     def node(name, claim):
-        return claim.own_tables.get(name) or _table_at(name, events) or name
+        return rules.renamed.get(named(name, claim), named(name, claim))
+
+    def is_ignored(name, claim):
+        return named(name, claim) in rules.ignored or node(name, claim) in rules.ignored
 
     graph = defaultdict(lambda: (set(), set()))
-    for claim in claims:
-        same_job = [other for other in claims if other.job == claim.job]
-        if claim not in _newest_per_spelling(same_job):
-            continue
+    for claim in live:
         target = node(claim.target, claim)
-        rivals = [c for c in _newest_per_spelling(same_job) if node(c.target, c) == target]
-        if claim.rank == max(rival.rank for rival in rivals):
-            for source, links in claim.feeds.items():
-                columns, jobs = graph[node(source, claim), target]
-                columns |= links
+        rivals = [c.rank for c in live if c.job == claim.job and node(c.target, c) == target]
+        if claim.rank < max(rivals) or is_ignored(claim.target, claim):
+            continue
+        for name, links in claim.feeds.items():
+            source = node(name, claim)
+            if not is_ignored(name, claim) and (source, target) not in rules.suppressed_edges:
+                columns, jobs = graph[source, target]
+                columns |= {
+                    link for link in links if link[0] not in rules.suppressed_source_columns
+                }
                 jobs.add(claim.job)
     return dict(graph)
 
 
-def _newest_per_spelling(claims):
-    return [c for c in claims if c.rank == max(o.rank for o in claims if o.target == c.target)]
+def _is_live(claim, claims, rules):
+    rivals = [
+        other.rank
+        for other in claims
+        if other.job == claim.job
+        and (other.target == claim.target or claim.job in rules.whole_jobs)
+    ]
+    return claim.rank == max(rivals) and claim.rank[0] > rules.expired_until
 
 
-def _table_at(path, events):
-    telling = [event for event in events if path not in event.dropped]
-    strong = {event.symlinks[path] for event in telling if path in event.symlinks}
-    weak = {event.weak_symlinks[path] for event in telling if path in event.weak_symlinks}
-    tables = strong or weak
-    return min(tables) if len(tables) == 1 else None
+def _mounted(name, folder):
+    return name.replace("/mnt", folder) if folder else name
+
+
+def _symlinks(run):
+    """(path, table, is weak), under the event's own mount and that of each of its run's."""
+    for event in run:
+        others = {other.mount for other in run if other.mount and not other.failed}
+        for mount in {event.mount} | (set() if event.failed else others):
+            for weak, tables in ((False, event.symlinks), (True, event.weak_symlinks)):
+                for path, table in tables.items():
+                    if path not in event.dropped:
+                        yield _mounted(path, mount), table, weak
+
+
+def _table_at(path, symlinks, rules):
+    here = {
+        (table, weak)
+        for spelled, table, weak in symlinks
+        if _mounted(spelled, rules.mount) == path and table not in rules.disregarded_tables
+    }
+    tables = {table for table, weak in here if not weak} or {table for table, _ in here}
+    return min(tables) if len(tables) == 1 else path
 
 
 def _claims(run):
@@ -85,24 +138,30 @@ def _claims(run):
 
     inputs = {name for event in good for name in event.inputs}
     outputs = {name for event in good for name in event.outputs}
-    columns, own_tables = {}, {}
+    outputs -= {name for event in good for name in event.dropped}
+    columns, latest_tables, mount = {}, {}, None
     for event in good:
-        columns |= event.columns
-        own_tables |= event.symlinks | dict.fromkeys(event.weak_symlinks)
+        columns |= {name: links for name, links in event.columns.items() if name in outputs}
+        latest_tables |= event.symlinks | dict.fromkeys(event.weak_symlinks)
+        mount = event.mount or mount
+    own_tables = defaultdict(set)
+    for path, table in latest_tables.items():
+        own_tables[_mounted(path, mount)] |= {table} - {None}
 
-    def same(one, other):
-        return (own_tables.get(one) or one) == (own_tables.get(other) or other)
+    def spellings(name):
+        return {_mounted(name, mount), *own_tables.get(_mounted(name, mount), ())}
 
-    named = {source for links in columns.values() for source, _, _ in links}
+    named = {s for links in columns.values() for source, _, _ in links for s in spellings(source)}
     claims = []
     for output in outputs:
         feeds = {
             source: set()
             for source in inputs
-            if output not in columns or not any(same(source, name) for name in named)
+            if output not in columns or not spellings(source) & named
         }
         for source, *link in columns.get(output, []):
             feeds.setdefault(source, set()).add(tuple(link))
         if feeds:
-            claims.append(Claim(run[0].job, (good[-1].at, run[0].run), output, feeds, own_tables))
+            rank = (good[-1].at, run[0].run)
+            claims.append(Claim(run[0].job, rank, output, feeds, mount, own_tables))
     return claims

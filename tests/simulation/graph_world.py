@@ -1,10 +1,14 @@
 """Random runs over a small warehouse, so that names, jobs and times collide often."""
 
+from streamproc.config.rules import Disregarded, Jobs, Naming, Rewrite, Suppressed
+from streamproc.config.section import Duration
+from streamproc.config.settings import Config
 from tests.events import dataset, run_event
-from tests.simulation.graph_model import Event
+from tests.simulation.graph_model import Event, Rules
 
 TABLES = [f"db.t{n}" for n in range(5)]
-PATHS = [f"warehouse/p{n}" for n in range(5)]
+PATHS = [f"warehouse/p{n}" for n in range(5)] + ["/mnt/p0", "/mnt/p1"]
+FOLDERS = ["warehouse", "warehouse", "other"]
 COLUMNS = ["a", "b", "c"]
 
 _LIFECYCLES = [
@@ -36,6 +40,8 @@ def generate(rng):
 def _event(rng, event):
     event.inputs = rng.sample(TABLES + PATHS, rng.choice([0, 1, 1, 2, 3]))
     event.outputs = rng.sample(TABLES + PATHS, rng.choice([0, 1, 1, 2]))
+    if event.state != "WHOLE" and rng.random() < 0.25:
+        event.mount = rng.choice(FOLDERS)
     for output in event.outputs:
         if rng.random() < 0.5:
             sources = [*event.inputs, rng.choice(TABLES + PATHS)]
@@ -46,7 +52,7 @@ def _event(rng, event):
     for path in sorted(set(PATHS) & {*event.inputs, *event.outputs}):
         roll = rng.random()
         if roll < 0.15:
-            event.symlinks[path] = TABLES[PATHS.index(path)]
+            event.symlinks[path] = f"db.t{path[-1]}"
         elif roll < 0.17:
             event.symlinks[path] = rng.choice(TABLES)
         elif roll < 0.22:
@@ -74,6 +80,46 @@ def as_json(event):
         at=event.at,
         state=event.state,
         streaming=event.streaming,
+        mounts=event.mount and {"/mnt": f"s3://lake/{event.mount}"},
+    )
+
+
+def random_rules(rng, whole_jobs=()):
+    def some(items):
+        return tuple(rng.sample(items, rng.choice([0, 0, 1, 2])))
+
+    return Rules(
+        whole_jobs=whole_jobs,
+        mount=rng.choice([None, *FOLDERS]),
+        renamed=dict.fromkeys(some(TABLES), "db.merged"),
+        ignored=some([*TABLES, "db.merged", PATHS[0]]),
+        disregarded_tables=some(TABLES),
+        suppressed_edges=some([(one, other) for one in TABLES for other in TABLES]),
+        suppressed_source_columns=some(COLUMNS),
+    )
+
+
+def as_config(rules, expire_after_s=None):
+    naming = Naming(
+        mounts={"/mnt": f"s3://lake/{rules.mount}"} if rules.mount else {},
+        rewrites=tuple(Rewrite(match=f"^{old}$", to=new) for old, new in rules.renamed.items()),
+        ignore=rules.ignored,
+        disregard_symlinks=tuple(Disregarded(table=table) for table in rules.disregarded_tables),
+        suppress=(
+            *(
+                Suppressed(source=source, target=target)
+                for source, target in rules.suppressed_edges
+            ),
+            *(
+                Suppressed(source="*", target="*", source_column=column)
+                for column in rules.suppressed_source_columns
+            ),
+        ),
+    )
+    return Config(
+        naming=naming,
+        jobs=Jobs(replace_whole=rules.whole_jobs),
+        expire_after=expire_after_s and Duration(f"{expire_after_s}s"),
     )
 
 

@@ -6,8 +6,9 @@ import pytest
 
 from streamproc.stages import graph
 from tests.driver import DAY_MS, fold, shuffled_pipeline
-from tests.simulation.graph_model import expected_graph
-from tests.simulation.graph_world import as_json, generate, summarise
+from tests.events import START_S
+from tests.simulation.graph_model import Rules, expected_graph
+from tests.simulation.graph_world import as_config, as_json, generate, random_rules, summarise
 
 
 def deliver(pipeline, events, rng):
@@ -49,8 +50,54 @@ def test_forgetting_runs_between_deliveries_changes_nothing(seed):
     assert fold(pipeline.changes) == pipeline.edges()
     for lane in pipeline.jobs:
         tables = lane.store.tables()
-        assert set(tables) <= {"slot", "claim", "claim-holders"}
-        assert tables["claim"] == tables["slot"]
+        assert not {"run", "facts", "candidate"} & set(tables)
+        assert tables["claim"] <= tables["slot"] == tables["slot-by-time/lineage"]
+
+
+def some_jobs(rng):
+    return tuple(rng.sample(["job0", "job1", "job2", "job3"], rng.randrange(4)))
+
+
+@pytest.mark.parametrize("seed", range(300, 400))
+def test_rules_may_change_at_any_moment_and_undoing_them_restores_the_graph(seed, monkeypatch):
+    rng = random.Random(seed)
+    monkeypatch.setattr(graph, "MOVES_PER_BATCH", rng.choice([1, 3, 2000]))
+    events, whole_jobs = generate(rng), some_jobs(rng)
+    first = random_rules(rng, whole_jobs)
+    pipeline = shuffled_pipeline(seed, as_config(first))
+    for event in rng.sample(events, len(events)):
+        pipeline.enqueue(as_json(event), partition=rng.randrange(3))
+        pipeline.step(rng.randrange(8))
+        if rng.random() < 0.1:
+            pipeline.reconfigure(as_config(random_rules(rng, whole_jobs)))
+
+    for rules in (first, random_rules(rng, whole_jobs), Rules(whole_jobs), first):
+        pipeline.reconfigure(as_config(rules))
+        pipeline.drain()
+        assert summarise(pipeline.edges()) == expected_graph(events, rules)
+    assert fold(pipeline.changes) == pipeline.edges()
+    assert pipeline.advance(8 * DAY_MS) == []
+
+
+@pytest.mark.parametrize("seed", range(400, 500))
+def test_expiry_withdraws_exactly_what_left_its_window(seed):
+    rng = random.Random(seed)
+    events, rules, window_s = generate(rng), Rules(some_jobs(rng)), 3000
+    pipeline = shuffled_pipeline(seed, as_config(rules, rng.choice([window_s, None])))
+    seen = []
+    for rules.expired_until in (-1, *sorted(rng.sample(range(0, 3000, 50), 3)), 3100):
+        pipeline.now_ms = (START_S + rules.expired_until + window_s) * 1000
+        seen += (arriving := rng.sample(events, len(events) // 2 + 1))
+        deliver(pipeline, arriving, rng)
+        pipeline.reconfigure(as_config(rules, window_s))
+        pipeline.drain()
+        assert summarise(pipeline.edges()) == expected_graph(seen, rules)
+    assert fold(pipeline.changes) == pipeline.edges() == []
+
+    pipeline.advance(100 * DAY_MS)
+    assert {name for lane in pipeline.jobs for name in lane.store.tables()} <= {"expiring-source"}
+    left = {"symlink", "symlinks-at", "removed", "change-span"}
+    assert set(pipeline.graph.store.tables()) <= left
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,57 @@
+"""When the operator's rules change, every stored claim is resolved again, a part at a time."""
+
+from collections.abc import Callable
+from itertools import islice
+from typing import Any
+
+from msgspec import Struct
+
+from streamproc.config.rules import Naming
+from streamproc.stages.placement import PLACED, USES, Placement
+from streamproc.stages.resolver import RULES, SYMLINKS, SYMLINKS_AT, Resolver, stored_rules
+from streamproc.state.tables import State, Table
+
+__all__ = ["adopt", "is_re_resolving", "re_resolve", "stored_rules"]
+
+
+class _Cursor(Struct, array_like=True):
+    step: int = 0
+    start: bytes = b""
+
+
+_CURSOR = Table("re-resolving", _Cursor)
+
+
+def adopt(state: State, rules: Naming) -> bool:
+    """True if the rules are new to claims that exist."""
+    if rules == stored_rules(state):
+        return False
+    state[RULES].put(b"", rules)
+    state[_CURSOR].put(b"", _Cursor())
+    return any(state[PLACED].scan())
+
+
+def is_re_resolving(state: State) -> bool:
+    return state[_CURSOR].get(b"") is not None
+
+
+def re_resolve(state: State, resolver: Resolver, placement: Placement, budget: int) -> None:
+    """Claims and symlinks may go on arriving: each step is harmless to do twice."""
+    if (cursor := state[_CURSOR].get(b"")) is None:
+        return
+    steps: list[tuple[Table[Any], Callable[[bytes, Any], object]]] = [
+        (USES, lambda key, _: state[USES].delete(key)),
+        (SYMLINKS_AT, lambda key, _: state[SYMLINKS_AT].delete(key)),
+        (SYMLINKS, lambda _, symlink: resolver.index(symlink)),
+        (PLACED, lambda slot, _: placement.resolve_again(slot)),
+    ]
+    while cursor.step < len(steps):
+        table, visit = steps[cursor.step]
+        rows = list(islice(state[table].scan(start=cursor.start), budget + 1))
+        for key, value in rows[:budget]:
+            visit(key, value)
+        if len(rows) > budget:
+            state[_CURSOR].put(b"", _Cursor(cursor.step, rows[budget][0]))
+            return
+        cursor, budget = _Cursor(cursor.step + 1), budget - len(rows)
+    state[_CURSOR].delete(b"")
