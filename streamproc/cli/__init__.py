@@ -18,7 +18,9 @@ COMMANDS = {
     "edges": "Print the current graph, an edge a line.",
     "upstream": "Show where a dataset or a column comes from.",
     "downstream": "Show what a dataset or a column feeds.",
-    "validate": "Check a configuration, and show what it would run.",
+    "status": "Show what a state holds, and which names need a correction.",
+    "resolve": "Show which dataset a name stands for, and by which rules.",
+    "validate": "Check a configuration, and preview what it would change.",
     "worker": "Run one worker of the fleet, on Kafka.",
     "send": "Put events or record dumps on a Kafka topic.",
 }

@@ -121,13 +121,13 @@ def _change_label(change: EdgeChange) -> str:
 def _keep(story: _Story, state: Path) -> None:
     with open_database(state) as database:
         ours = set(story.graph.datasets())
-        for dataset in GraphView(database.lane(GRAPH_LANE)).datasets():
-            if dataset not in ours:
-                raise Failure(
-                    f"{state} holds other lineage, which the examples must not mix with; "
-                    "name a new folder with --state",
-                    WRONG_USAGE,
-                )
+        kept = GraphView(database.lane(GRAPH_LANE))
+        if kept.rules() != CONFIG.naming or not ours.issuperset(kept.datasets()):
+            raise Failure(
+                f"{state} holds other lineage or rules, which the examples must not mix with; "
+                "name a new folder with --state",
+                WRONG_USAGE,
+            )
         Runtime(database, CONFIG, deliver=lambda _: None).run(story.records)
 
 

@@ -8,20 +8,28 @@ from pathlib import Path
 import click
 
 from streamproc.cli.delivery import DEAD_LETTERS_SHOWN, NOTES_SHOWN, Delivery
-from streamproc.cli.exits import SIGNALLED, SOME_REJECTED
+from streamproc.cli.exits import SIGNALLED, SOME_REJECTED, WRONG_USAGE, Failure
 from streamproc.cli.options import config_option, config_path, state_option
 from streamproc.cli.outputs import STDIN, DumpFile, check_outputs, is_read_from
 from streamproc.cli.progress import ProgressBar
 from streamproc.cli.stopping import Stopping
 from streamproc.cli.summary import breakdown, totals_lines
 from streamproc.cli.text import command_line, counted, printable
+from streamproc.config.rules import Naming
 from streamproc.config.settings import Config
 from streamproc.embedded import Runtime, open_database
 from streamproc.files import read_paths, total_bytes
 from streamproc.model.datasets import Dataset
 from streamproc.queries.graph import GraphView
+from streamproc.queries.hints import (
+    DEFAULT_HIVE,
+    EMPTY_WRITE,
+    empty_writes_hint,
+    metastore_beside_default,
+)
 from streamproc.stages.chunks import UNKNOWN_COUNT, Unfinished
 from streamproc.stages.graph_tables import GRAPH_LANE
+from streamproc.state.rocks import Database
 
 _UNFINISHED_SHOWN = 5
 _SUGGESTED_STATE = "state"
@@ -30,9 +38,7 @@ _OUTPUT = click.Path(dir_okay=False, readable=False, path_type=Path)
 
 
 @click.command()
-@click.argument(
-    "paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(readable=False)
-)
+@click.argument("paths", metavar="[PATH]...", nargs=-1, type=click.Path(readable=False))
 @state_option(required=False)
 @config_option
 @click.option("--records-out", type=_OUTPUT, help="Write forwarded records here, as a dump.")
@@ -50,8 +56,13 @@ def run(
     Edge changes go to stdout as JSON Lines, and everything else to stderr.
 
     Without --state nothing is kept. With it, a later run prints only what has changed, and the
-    output files are appended to.
+    output files are appended to. With --state and no PATH, it applies a changed configuration
+    and expiry to the stored graph.
     """
+    if not paths:
+        if not state:
+            raise click.UsageError("Give a PATH to read, or --state to update a stored graph.")
+        Database(state, read_only=True).close()  # a mistyped folder must not become a new state
     size = total_bytes(paths)
     dumps = {"--records-out": records_out, "--dead-letters-out": dead_letters_out}
     inputs = [Path(path) for path in (*paths, config_path()) if path]
@@ -60,6 +71,14 @@ def run(
     with ExitStack() as stack:
         stopping = stack.enter_context(Stopping())
         database = stack.enter_context(open_database(state))
+        graph = GraphView(database.lane(GRAPH_LANE))
+        if not config_path() and graph.rules() != Naming():
+            raise Failure(
+                f"{state} was built with [naming] rules, and a run with no configuration would "
+                "undo them. Give --config FILE or set STREAMPROC_CONFIG. To undo them on purpose, "
+                "give a file that has no [naming] section.",
+                WRONG_USAGE,
+            )
         records_file, dead_letters_file = (
             stack.enter_context(DumpFile(path, append=bool(state))) if path else None
             for path in dumps.values()
@@ -74,8 +93,9 @@ def run(
             click.echo("\nInterrupted. The counts cover what was read until then.", err=True)
         for line in (*totals_lines(runtime.totals), *_loose_ends(runtime, delivery)):
             click.echo(line, err=True)
+        for hint in _hints(runtime, graph, state):
+            click.echo(f"{click.style('Hint:', fg='yellow')} {printable(hint)}", err=True)
         if state:
-            graph = GraphView(database.lane(GRAPH_LANE))
             question = _question(graph, delivery.last_target)
             click.echo(f"Next: {command_line(*question, '--state', state)}", err=True)
         else:
@@ -109,6 +129,21 @@ def _loose_ends(runtime: Runtime, delivery: Delivery) -> Iterator[str]:
         yield f"{count} still waiting for slices, {fate}:"
         for record in shown:
             yield printable(f"  {record.origin}: {_have(record)}")
+
+
+def _hints(runtime: Runtime, graph: GraphView, state: Path | None) -> Iterator[str]:
+    if count := runtime.totals.notes[EMPTY_WRITE]:
+        yield empty_writes_hint(count)
+    if metastore := metastore_beside_default(graph):
+        remedy = (
+            f"this shows the alias that joins them: {command_line('status', '--state', state)}"
+            if state
+            else "set hive.namespace to it."
+        )
+        yield (
+            f"Hive's records are under {DEFAULT_HIVE}, apart from the tables of {metastore}. "
+            f"If that is their metastore, {remedy}"
+        )
 
 
 def _have(record: Unfinished) -> str:

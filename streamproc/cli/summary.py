@@ -18,21 +18,27 @@ _REMARKS = {
     SKIPPED_BATCH: 'skipped in a Venice batch: read before, or passed by on_swap = "continue"',
     RESYNC_WITHDRAWAL: "withdrawn: no such key in the new Venice version",
 }
+_GIVEN_UP = "unfinished chunks"
+"""The one note that is the cause of a dead letter."""
 
 
 def totals_lines(totals: Totals) -> Iterator[str]:
-    others = {*_REMARKS, *totals.dead_letters}
-    reasons = Counter({note: n for note, n in totals.notes.items() if note not in others})
-    records = totals.outcomes.total()
+    yield from outcome_lines(totals.outcomes, totals.notes)
+    yield style(changes_line(totals.changes), bold=True)
+
+
+def outcome_lines(outcomes: Counter[str], notes: Counter[str]) -> Iterator[str]:
+    others = {*_REMARKS, _GIVEN_UP}
+    reasons = Counter({note: n for note, n in notes.items() if note not in others})
+    records = outcomes.total()
     yield style(counted(records, "record"), bold=True)
     for outcome in OUTCOMES:
-        if count := totals.outcomes[outcome]:
+        if count := outcomes[outcome]:
             line = f"  {count:>{len(f'{records:,}')},} {outcome}"
             yield line + (breakdown(reasons) if outcome == NO_LINEAGE else "")
     for note, remark in _REMARKS.items():
-        if count := totals.notes[note]:
+        if count := notes[note]:
             yield f"{count:,} {remark}"
-    yield style(changes_line(totals.changes), bold=True)
 
 
 def breakdown(counts: Counter[str]) -> str:

@@ -23,7 +23,7 @@ def tree_lines(trace: Trace) -> Iterator[str]:
     for hops in hops_from.values():
         hops.sort(key=lambda hop: hop.indirect)
 
-    yield _node_label(trace.root)
+    yield _node_label(trace.root) + _notes(trace.marks(trace.root.dataset))
     # The nodes from the root to here, each with the hops that are still to be drawn.
     path = {trace.root: hops_from[trace.root][::-1]}
     margins: list[str] = []
@@ -36,7 +36,7 @@ def tree_lines(trace: Trace) -> Iterator[str]:
         margin = "".join(margins[:_MAX_INDENT]) + ("├─ " if waiting else "└─ ")
         if len(margins) > _MAX_INDENT:
             margin += f"(depth {len(path):,}) "
-        line = faint(margin) + _hop_label(hop)
+        line = faint(margin) + _hop_label(hop, trace.marks(hop.end.dataset))
         if hop.end in path:
             line += faint("  (cycle)")
         elif unfolded_at[hop.end] is hop:
@@ -48,7 +48,7 @@ def tree_lines(trace: Trace) -> Iterator[str]:
 
 
 def summary_lines(trace: Trace) -> Iterator[str]:
-    reached = [node for node in trace.depths if node != trace.root]
+    reached = trace.reached()
     if trace.root.column is None:
         yield f"{counted(len(reached), 'dataset')} {trace.direction}."
     else:
@@ -61,6 +61,8 @@ def summary_lines(trace: Trace) -> Iterator[str]:
                 f"Table lineage goes on to {counted(lost, 'dataset')} with no column links; "
                 "leave out --column to follow it."
             )
+    if any(hop.inferred for hop in trace.hops):
+        yield "Inferred: the pattern's rule allows that its job writes the table; no event says so."
     if trace.deeper:
         yield "The lineage goes on beyond this --depth."
     if trace.truncated:
@@ -75,13 +77,18 @@ def _node_label(node: Node) -> str:
     return f"{column} of {dataset_label(node.dataset)}"
 
 
-def _hop_label(hop: Hop) -> str:
-    notes = []
+def _hop_label(hop: Hop, marks: list[str]) -> str:
+    notes = [*marks]
+    if hop.inferred:
+        notes.append("inferred")
     if hop.loses_column:
         notes.append("column lineage ends")
     if hop.indirect:
         notes.append("indirect")
     if hop.masked:
         notes.append("masked")
-    note = style(f"  ({', '.join(notes)})", fg="yellow") if notes else ""
-    return f"{_node_label(hop.end)}{note}  {jobs_label(hop.jobs)}"
+    return f"{_node_label(hop.end)}{_notes(notes)}  {jobs_label(hop.jobs)}"
+
+
+def _notes(notes: list[str]) -> str:
+    return style(f"  ({', '.join(notes)})", fg="yellow") if notes else ""

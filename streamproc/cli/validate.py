@@ -4,33 +4,61 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import click
+from click.core import ParameterSource
 
-from streamproc.cli.options import config_option
-from streamproc.cli.text import printable
+from streamproc.cli.options import config_option, state_option
+from streamproc.cli.reading import open_graph_lane
+from streamproc.cli.text import counted, dataset_label, printable
 from streamproc.config.loading import load_config
 from streamproc.config.settings import Config, Source
+from streamproc.embedded.preview import Preview, preview_rules
+from streamproc.embedded.runtime import wall_clock_ms
 
 
 @click.command()
 @click.argument("file", required=False, type=click.Path(path_type=Path))
 @config_option
+@state_option(required=False)
 @click.pass_context
-def validate(context: click.Context, file: Path | None, config: Config) -> None:
+def validate(context: click.Context, file: Path | None, config: Config, state: Path | None) -> None:
     """Check a configuration, and show what it would run. No broker is contacted.
+
+    With --state, also preview the edges that its dataset rules would add, update and remove.
+    The state is only read.
 
     Exits with 0 if it is valid, and with 2 if it is not.
     """
     option_from = context.get_parameter_source("config")
-    if file and option_from is click.core.ParameterSource.COMMANDLINE:
+    if file and option_from is ParameterSource.COMMANDLINE:
         raise click.UsageError("Give FILE or --config, not both.")
     if file:
         config = load_config(file)
-    if file or option_from is not click.core.ParameterSource.DEFAULT:
+    if file or option_from is not ParameterSource.DEFAULT:
         click.echo("The configuration is valid.")
     else:
         click.echo("No file was given. These are the defaults.")
     for label, text in _summary(config):
         click.echo(f"  {label:<14}{printable(text)}")
+    # A deployment sets the variable before its first run has made the folder.
+    if state and (
+        state.exists() or context.get_parameter_source("state") is ParameterSource.COMMANDLINE
+    ):
+        with open_graph_lane(state) as lane:
+            preview = preview_rules(lane, config, wall_clock_ms())
+        click.echo("\n".join(["", *_preview_lines(preview)]))
+
+
+def _preview_lines(preview: Preview) -> Iterator[str]:
+    changes = preview.changes
+    yield (
+        f"Its dataset rules would add {counted(changes['add'], 'edge')}, "
+        f"update {changes['update']:,} and remove {changes['remove']:,}."
+    )
+    for op, source, target in preview.examples:
+        yield f"  {op:<6} {dataset_label(source)} → {dataset_label(target)}"
+    if rest := changes.total() - len(preview.examples):
+        yield f"  and {rest:,} more"
+    yield "Nothing was changed. Expiry and the rules for jobs are not previewed."
 
 
 def _summary(config: Config) -> Iterator[tuple[str, str]]:

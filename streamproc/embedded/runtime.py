@@ -17,7 +17,7 @@ from streamproc.model.records import DEAD_LETTER, FILE_PARTITION, DeadLetter, Re
 from streamproc.stages.chunks import Unfinished, unfinished
 from streamproc.stages.graph import Graph
 from streamproc.stages.graph_tables import GRAPH_LANE
-from streamproc.stages.ingest import Ingest
+from streamproc.stages.ingest import OUTCOME_COUNTS, Ingest
 from streamproc.stages.jobs import Jobs
 from streamproc.stages.signals import CaughtUp, Signal
 from streamproc.stages.stage import Output, Stage
@@ -36,6 +36,10 @@ SWEEP_EVERY_MS = 10_000
 
 def wall_clock_ms() -> int:
     return time.time_ns() // 1_000_000
+
+
+def source_id_of(ingest_lane: str) -> str:
+    return ingest_lane.removeprefix(INGEST_LANES).rpartition("/")[0]
 
 
 class Runtime:
@@ -108,7 +112,8 @@ class Runtime:
     def _step(self, batch: Sequence[Item], caught_up: Sequence[str]) -> bool:
         """One commit. Says whether work is left over."""
         step = _Step(self._database, self._clock_ms())
-        step.refuse([item for item in batch if isinstance(item, DeadLetter)])
+        if refused := [item for item in batch if isinstance(item, DeadLetter)]:
+            step.refuse(self._open_lane("", FILE_PARTITION), refused)
         by_lane = self._route(item for item in batch if isinstance(item, Record))
         admitted = [
             message
@@ -162,7 +167,7 @@ class Runtime:
         return Ingest(self._config, source, store_info)
 
     def _source_of_lane(self, lane: str) -> Source:
-        source_id = lane.removeprefix(INGEST_LANES).rpartition("/")[0]
+        source_id = source_id_of(lane)
         configured = (source for source in self._config.all_sources if source.id == source_id)
         return next(configured, Source(topic=source_id.removeprefix("topic:"), name=source_id))
 
@@ -177,7 +182,9 @@ class _Step:
         self._database = database
         self._states: dict[str, State] = {}
 
-    def refuse(self, letters: list[DeadLetter]) -> None:
+    def refuse(self, lane: str, letters: list[DeadLetter]) -> None:
+        counts, key = self._state(lane)[OUTCOME_COUNTS], DEAD_LETTER.encode()
+        counts.put(key, (counts.get(key) or 0) + len(letters))
         self.result.dead_letters += letters
         self.result.outcomes.update(DEAD_LETTER for _ in letters)
 

@@ -1,12 +1,20 @@
 """The committed graph, read a row at a time."""
 
+import re
 from collections.abc import Iterator
+from heapq import merge
+from itertools import groupby
 
-from streamproc.model.datasets import Dataset
+from streamproc.config.rules import Naming
+from streamproc.model.claims import Ref
+from streamproc.model.datasets import Dataset, Job
 from streamproc.model.edges import Edge
+from streamproc.model.reports import TablePattern
 from streamproc.stages.graph_tables import DOWNSTREAM, EDGES, NODES
-from streamproc.stages.resolver import Resolver
-from streamproc.state.keys import dataset_key, text_key
+from streamproc.stages.placement import is_dropped, patterns_of
+from streamproc.stages.resolver import SYMLINKS_AT, Resolver
+from streamproc.stages.rules import is_re_resolving, stored_rules
+from streamproc.state.keys import after_prefix, dataset_key, text_key, text_parts
 from streamproc.state.store import Store
 from streamproc.state.tables import State
 
@@ -34,9 +42,75 @@ class GraphView:
 
     def tables_at(self, path: Dataset) -> tuple[Dataset, ...]:
         """The tables that engines have said a storage path holds."""
-        return Resolver(State(self._store)).tables_at(path)
+        return Resolver(State(self._store)).tables_at(self.located(path))
+
+    def located(self, path: Dataset) -> Dataset:
+        """After mounts and aliases."""
+        return Resolver(State(self._store)).corrections.located(path)
 
     def datasets_named(self, name: str) -> Iterator[Dataset]:
         """In any namespace and any case."""
         rows = State(self._store)[NODES].scan(text_key(name.casefold()))
         return (dataset for _, dataset in rows)
+
+    def datasets_starting(self, prefix: str) -> Iterator[Dataset]:
+        """By the start of their name, in any namespace and any case."""
+        rows = State(self._store)[NODES].scan(_start_of(prefix.casefold()))
+        return (dataset for _, dataset in rows)
+
+    def has(self, dataset: Dataset) -> bool:
+        return dataset in self.datasets_named(dataset.name)
+
+    def namespaces(self, prefix: str = "") -> Iterator[str]:
+        """Sorted. Each costs two seeks, however many datasets it has."""
+        ends = (self._namespaces(table.prefix, prefix) for table in (EDGES, DOWNSTREAM))
+        return (namespace for namespace, _ in groupby(merge(*ends)))
+
+    def _namespaces(self, table: bytes, prefix: str) -> Iterator[str]:
+        start = table + _start_of(prefix)
+        stop = after_prefix(start)
+        while row := next(self._store.scan(start, stop), None):
+            yield (namespace := text_parts(row[0].removeprefix(table))[0])
+            start = after_prefix(table + text_key(namespace))
+
+    def node_of(self, spelled: Dataset) -> Dataset:
+        return Resolver(State(self._store)).node(Ref(spelled))
+
+    def linked_paths(self, folder: Dataset) -> Iterator[Dataset]:
+        """The paths under a folder that have a symlink."""
+        prefix = text_key(folder.namespace) + _start_of(folder.name.rstrip("/"))
+        return (
+            Dataset(*text_parts(key)) for key, _ in State(self._store)[SYMLINKS_AT].scan(prefix)
+        )
+
+    def ambiguous_paths(self) -> Iterator[tuple[Dataset, tuple[Dataset, ...]]]:
+        return Resolver(State(self._store)).ambiguous_paths()
+
+    def is_dropped(self, node: Dataset) -> bool:
+        return is_dropped(State(self._store), node)
+
+    def stems(self, namespace: str) -> Iterator[str]:
+        """How its targets' names begin, up to the first dot or slash. Each costs one seek."""
+        rows = EDGES.prefix + text_key(namespace)
+        start, stop = rows, after_prefix(rows)
+        while row := next(self._store.scan(start, stop), None):
+            stem, *rest = re.split(
+                "(?<=[./])", text_parts(row[0].removeprefix(rows))[0], maxsplit=1
+            )
+            yield stem
+            start = after_prefix(rows + (_start_of(stem) if rest else text_key(stem)))
+
+    def patterns_of(self, node: Dataset) -> list[tuple[Job, TablePattern, tuple[Dataset, ...]]]:
+        return patterns_of(State(self._store), node)
+
+    def rules(self) -> Naming:
+        """Those that the graph was last resolved with."""
+        return stored_rules(State(self._store))
+
+    def is_re_resolving(self) -> bool:
+        return is_re_resolving(State(self._store))
+
+
+def _start_of(text: str) -> bytes:
+    """A key without its terminator, so that it is a prefix of longer texts' keys."""
+    return text_key(text)[:-1]

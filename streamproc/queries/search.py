@@ -8,7 +8,7 @@ from itertools import islice
 from typing import TypeVar
 
 from streamproc.model.datasets import WHOLE_TABLE, Dataset
-from streamproc.naming import spell
+from streamproc.naming import spell, without_credentials
 from streamproc.queries.graph import GraphView
 
 T = TypeVar("T")
@@ -16,6 +16,7 @@ T = TypeVar("T")
 NEAR_MATCHES = 5
 _MIN_LIKENESS = 0.7
 _MAX_SPLITS = 32
+_MAX_NAMESPACES = 1_000
 _SEPARATOR = re.compile("://|[/: ]")
 
 
@@ -41,29 +42,53 @@ class UnknownColumn(LookupError):
 def find_dataset(graph: GraphView, text: str, namespace: str | None = None) -> Dataset:
     """`text` is a name, or a namespace and a name in one, such as "s3://bucket/path".
 
-    A match in the same case wins over one in another. A table's storage path finds the table.
+    Any spelling that resolves to a dataset finds it. A match in another case comes after those.
     """
-    typed = {(namespace, text)} if namespace else set(_splits(text))
-    whole = {Dataset(*pair) for pair in typed} | {spell(*pair) for pair in typed}
-    named = {dataset.name for dataset in whole} | {text}
-    candidates = {dataset for name in named for dataset in graph.datasets_named(name)}
-    folded = set(map(_folded, whole))
-    tables = {table for path in whole for table in graph.tables_at(path)}
-    for found in (
-        {d for d in candidates if d in whole or (not namespace and d.name == text)},
-        {
-            d
-            for d in candidates
-            if _folded(d) in folded or (not namespace and d.name.casefold() == text.casefold())
-        },
-        {table for table in tables if table in graph.datasets_named(table.name)},
-    ):
+    for found in _matches(graph, text, namespace):
         if len(found) > 1:
-            raise AmbiguousDataset(text, sorted(found))
+            raise AmbiguousDataset(without_credentials(text), sorted(found))
         if found:
             return found.pop()
+    text = without_credentials(text)
     near = _nearest(text, graph.datasets(), _whole_name if "://" in text else _short_names)
-    raise UnknownDataset(f"{namespace} {text}" if namespace else text, near)
+    raise UnknownDataset(f"{without_credentials(namespace)} {text}" if namespace else text, near)
+
+
+def _matches(graph: GraphView, text: str, namespace: str | None) -> Iterator[set[Dataset]]:
+    """The datasets that the text may mean, the most literal reading first."""
+    typed = {(namespace, text)} if namespace else set(_splits(text))
+    spelled = {spell(*pair) for pair in typed}
+    whole = {Dataset(*pair) for pair in typed} | spelled
+    named = {dataset.name for dataset in whole} | {text}
+    candidates = {dataset for name in named for dataset in graph.datasets_named(name)}
+    yield {d for d in candidates if d in whole or (not namespace and d.name == text)}
+    yield _nodes_of(graph, spelled)
+    folded = set(map(_folded, whole))
+    yield {
+        d
+        for d in candidates
+        if _folded(d) in folded or (not namespace and d.name.casefold() == text.casefold())
+    }
+    if not namespace and "://" not in text:
+        yield _nodes_of(graph, {spell(each, text) for each in _likely_namespaces(graph)})
+
+
+def _nodes_of(graph: GraphView, spelled: set[Dataset]) -> set[Dataset]:
+    """An ambiguous path that is no node itself stands for each of its tables."""
+    nodes = set(filter(graph.has, map(graph.node_of, spelled)))
+    return nodes or {
+        table for path in spelled for table in graph.tables_at(path) if graph.has(table)
+    }
+
+
+def _likely_namespaces(graph: GraphView) -> Iterator[str]:
+    """Where a bare name may be from. A rule can leave a namespace with no dataset of its own."""
+    rules = graph.rules()
+    yield from islice(graph.namespaces(), _MAX_NAMESPACES)
+    yield from rules.aliases
+    yield from (rewrite.namespace for rewrite in rules.rewrites)
+    if rules.mounts:
+        yield "dbfs"
 
 
 def find_column(graph: GraphView, dataset: Dataset, text: str) -> str:

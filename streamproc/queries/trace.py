@@ -14,6 +14,8 @@ class Node(Struct, frozen=True):
     dataset: Dataset
     column: str | None = None
     """None is the table as such. WHOLE_TABLE is every column of it, as a filter reaches them."""
+    jobs: tuple[Job, ...] = ()
+    """At a pattern, the jobs that the path came by. It may go on only with those."""
 
 
 class Hop(Struct, frozen=True):
@@ -23,6 +25,8 @@ class Hop(Struct, frozen=True):
     end: Node
     jobs: tuple[Job, ...]
     links: tuple[Link, ...] = ()
+    inferred: bool = False
+    """No engine reported it: a pattern's rule allows that its jobs write the table."""
 
     @property
     def indirect(self) -> bool:
@@ -45,20 +49,34 @@ class Trace(Struct):
     """Every node that was reached, nearest first, with its least distance from the root."""
     hops: list[Hop] = field(default_factory=list)
     """In the order found, so the first hop to a node lies on a shortest path."""
+    dropped: set[Dataset] = field(default_factory=set)
+    patterns: set[Dataset] = field(default_factory=set)
     truncated: bool = False
     """The answer reached the limit on its size, and is incomplete."""
     deeper: bool = False
     """The lineage goes on beyond the depth that was asked for."""
 
+    def reached(self) -> dict[Node, int]:
+        """The nodes beyond the root. A pattern counts once, by whichever jobs it was reached."""
+        depths: dict[Node, int] = {}
+        for node, depth in self.depths.items():
+            depths.setdefault(Node(node.dataset, node.column), depth)
+        del depths[self.root]
+        return depths
+
+    def marks(self, dataset: Dataset) -> list[str]:
+        marked = {"dropped": self.dropped, "pattern": self.patterns}
+        return [mark for mark, datasets in marked.items() if dataset in datasets]
+
     def as_json(self) -> dict[str, Any]:
         by_column = self.root.column is not None
         answer: dict[str, Any] = {
             "direction": self.direction,
-            "root": _node_as_json(self.root),
+            "root": self._marked_as_json(self.root),
             "nodes": [
-                {**_node_as_json(node), "depth": depth}
-                for node, depth in self.depths.items()
-                if node != self.root and (node.column is not None) == by_column
+                {**self._marked_as_json(node), "depth": depth}
+                for node, depth in self.reached().items()
+                if (node.column is not None) == by_column
             ],
             "edges": self._edges_as_json(by_column),
             "truncated": self.truncated,
@@ -71,6 +89,9 @@ class Trace(Struct):
                 if hop.loses_column
             ]
         return answer
+
+    def _marked_as_json(self, node: Node) -> dict[str, Any]:
+        return _node_as_json(node) | dict.fromkeys(self.marks(node.dataset), True)
 
     def _edges_as_json(self, by_column: bool) -> list[dict[str, Any]]:
         by_edge: dict[tuple[Dataset, Dataset], list[Hop]] = {}
@@ -88,7 +109,10 @@ class Trace(Struct):
             if by_column:
                 links = merge_links(link for hop in hops for link in hop.links)
                 edge["columns"] = [link_as_json(link) for link in links]
-            edges.append({**edge, "jobs": [job_as_json(job) for job in hops[0].jobs]})
+            edge["jobs"] = [job_as_json(j) for j in sorted({j for hop in hops for j in hop.jobs})]
+            if all(hop.inferred for hop in hops):
+                edge["inferred"] = True
+            edges.append(edge)
         return edges
 
 

@@ -28,7 +28,8 @@ sys.exit(", ".join({"faust", "aiokafka", "aiohttp"} & sys.modules.keys()) or Non
     write_lines("events", event("a", "b"))
     write_lines("c.toml", b'name = "test"')
     commands = ["--help", "demo", "run events --state s", "edges --state s", "upstream b --state s"]
-    commands += ["downstream a --state s", "validate --help"]
+    commands += ["downstream a --state s", "validate c.toml --state s"]
+    commands += ["status --state s", "resolve s3a://lake raw"]
     done = subprocess.run([sys.executable, "-c", script, *commands], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
 

@@ -27,7 +27,7 @@ def ask(tmp_path_factory):
 
 
 def shape(result):
-    return result.stdout.replace(" postgres://db:5432", "").splitlines()
+    return result.stdout.replace(" shop://db", "").splitlines()
 
 
 def test_edges_are_sorted_by_key_and_have_no_op(ask):

@@ -1,13 +1,15 @@
 """Small events and records for tests of the runtime, the queries and the commands."""
 
 import json
+from collections import Counter
 
 from streamproc.config.settings import Config
 from streamproc.embedded import Runtime
 from streamproc.model.datasets import Dataset
 from streamproc.model.records import FILE_PARTITION, Record
 
-NAMESPACE = "postgres://db:5432"
+NAMESPACE = "shop://db"
+"""No known store, so that short names stay as they are."""
 
 
 def table(name):
@@ -65,7 +67,7 @@ def from_topic(value, offset, *, topic="view", partition=0, part=None):
     return Record(topic, partition, offset, None, b"key", value, encoded)
 
 
-def load(database, *events):
-    runtime = Runtime(database, Config(), deliver=lambda _: None)
+def load(database, *events, config=None):
+    runtime = Runtime(database, config or Config(), deliver=lambda _: None)
     runtime.run(from_file(*events))
-    assert runtime.totals.outcomes == {"processed": len(events)}
+    assert runtime.totals.outcomes == Counter(processed=len(events))

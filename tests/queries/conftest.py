@@ -1,5 +1,7 @@
 import pytest
 
+from streamproc.config.rules import Naming
+from streamproc.config.settings import Config
 from streamproc.embedded import open_database
 from streamproc.queries.graph import GraphView
 from streamproc.stages.graph_tables import GRAPH_LANE
@@ -10,8 +12,8 @@ from tests.embedded.events import load
 def graph_of():
     with open_database() as database:
 
-        def graph_of(*events):
-            load(database, *events)
+        def graph_of(*events, **naming):
+            load(database, *events, config=Config(naming=Naming(**naming)))
             return GraphView(database.lane(GRAPH_LANE))
 
         yield graph_of

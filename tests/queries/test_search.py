@@ -1,5 +1,6 @@
 import pytest
 
+from streamproc.config.rules import Rewrite
 from streamproc.model.datasets import Dataset
 from streamproc.naming import spell
 from streamproc.queries.search import (
@@ -85,3 +86,33 @@ def test_a_column_is_found_in_any_case_and_a_mistyped_one_gets_near_matches(grap
     with pytest.raises(UnknownColumn) as caught:
         find_column(graph, WEST, "totl")
     assert caught.value.near == ["total"]
+
+
+@pytest.mark.parametrize(
+    ("text", "namespace", "expected"),
+    [
+        ("s3a://lake/raw/clicks/dt=2026-01-01", None, BUCKET),
+        ("raw/clicks/dt=2026-01-01", None, BUCKET),
+        ("/mnt/raw/clicks", None, BUCKET),
+        ("dbfs:/mnt/raw/clicks", None, BUCKET),
+        ("SALES.Orders", "hive://default", EAST),
+        ("hive://default/sales.orders", None, EAST),
+        ("s3a://lake/warehouse/orders/", None, EAST),
+        ("stage.tmp_20261224", None, Dataset(EAST.namespace, "stage.tmp_{date}")),
+    ],
+)
+def test_a_dataset_is_found_under_any_of_its_spellings(graph_of, text, namespace, expected):
+    graph = graph_of(
+        event(BUCKET, Dataset("s3://lake", "warehouse/orders"), symlink=EAST),
+        event(EAST, Dataset(EAST.namespace, "stage.tmp_20260101")),
+        aliases={"hive://default": EAST.namespace},
+        mounts={"/mnt/raw": "s3://lake/raw"},
+        rewrites=(Rewrite(match=r"\d{8}", to="{date}"),),
+    )
+    assert find_dataset(graph, text, namespace) == expected
+
+
+def test_an_unknown_name_is_quoted_without_its_password(graph):
+    with pytest.raises(UnknownDataset) as caught:
+        find_dataset(graph, "postgres://ada:hunter2@db/nothing")
+    assert "postgres://db/nothing" in str(caught.value)

@@ -1,0 +1,125 @@
+"""`streamproc status`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+import msgspec
+from click import style
+
+from streamproc.cli.options import config_option, state_option
+from streamproc.cli.reading import RE_RESOLVING
+from streamproc.cli.summary import breakdown, outcome_lines
+from streamproc.cli.text import counted, dataset_label, printable
+from streamproc.config.settings import Config
+from streamproc.envelopes.headers import EPOCH
+from streamproc.queries.snippets import disregard_lines
+from streamproc.queries.status import AmbiguousPath, Some, SourceStatus, Status, read_status
+from streamproc.queries.twins import Twin
+from streamproc.state.rocks import Database
+
+
+@click.command()
+@state_option(required=True)
+@config_option
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+def status(state: Path, config: Config, as_json: bool) -> None:
+    """Show what a state holds, what became of its records, and which names need a correction."""
+    with Database(state, read_only=True) as database:
+        found = read_status(database)
+    if as_json:
+        click.echo(msgspec.json.encode(found.as_json()))
+    else:
+        sections = ("\n".join(lines) for lines in _sections(found, config))
+        click.echo("\n\n".join(filter(None, sections)))
+
+
+def _sections(found: Status, config: Config) -> Iterator[Iterator[str]]:
+    yield _graph_lines(found)
+    yield from map(_source_lines, found.sources)
+    yield _dead_letter_lines(found, config)
+    yield _ambiguous_lines(found.ambiguous_paths)
+    yield _twin_lines(found.twins)
+    yield (f"{style('Hint:', fg='yellow')} {hint}" for hint in found.hints)
+
+
+def _graph_lines(found: Status) -> Iterator[str]:
+    if lanes := found.worker_lanes:
+        names = ", ".join([*lanes.first, *_more(lanes, "")])
+        yield printable(f"This is a worker's folder, so it shows only that worker's lanes: {names}")
+    if size := found.graph:
+        counts = (
+            (size.datasets, "dataset"),
+            (size.edges, "edge"),
+            (size.column_links, "column link"),
+        )
+        yield f"{style('Graph:', bold=True)} {', '.join(counted(*count) for count in counts)}"
+    else:
+        yield "The graph is not in this folder."
+    if found.re_resolving:
+        yield style(RE_RESOLVING, fg="yellow")
+
+
+def _source_lines(source: SourceStatus) -> Iterator[str]:
+    total, *outcomes = outcome_lines(source.outcomes, source.notes)
+    yield style(f"Source {printable(source.name)}: ", bold=True) + total
+    yield from outcomes
+    if source.unfinished_chunks:
+        yield f"{counted(source.unfinished_chunks, 'chunked record')} still waiting for slices"
+    if source.alarms.count:
+        yield (
+            style(counted(source.alarms.count, "watermark alarm"), fg="yellow")
+            + ": the upstream seems to have been recreated, and its replays pass until it has a "
+            f"new {EPOCH} or, in Venice, a resync"
+        )
+    for mark in source.alarms.first:
+        yield printable(
+            f"  {mark.set_by.topic}:{mark.set_by.partition}, upstream partition "
+            f"{mark.upstream.partition}: {counted(mark.kept_after_restart, 'record')} kept at or "
+            f"below the watermark {mark.high[0]}"
+        )
+    yield from _more(source.alarms, "  ")
+
+
+def _dead_letter_lines(found: Status, config: Config) -> Iterator[str]:
+    if found.dead_letters is None:
+        yield f"Dead letters, with their causes, are on the topic {config.kafka.dead_letter_topic}."
+    elif count := found.dead_letters.total():
+        yield style(counted(count, "dead letter"), bold=True) + breakdown(found.dead_letters)
+
+
+def _ambiguous_lines(paths: Some[AmbiguousPath]) -> Iterator[str]:
+    if not paths.count:
+        return
+    heading = style(counted(paths.count, "ambiguous path"), bold=True)
+    yield f"{heading}, which several tables claim, so it joins none of them:"
+    for each in paths.first:
+        yield f"  {dataset_label(each.path)}"
+        for table in each.tables.first:
+            yield f"    {dataset_label(table)}{'  (keep?)' if table == each.kept else ''}"
+        yield from _more(each.tables, "    ")
+    yield from _more(paths, "  ")
+    yield "  The table to keep is a guess. To disregard the others, put this under [naming]:"
+    symlinks = [symlink for each in paths.first for symlink in each.symlinks_to_disregard]
+    yield from (f"    {line}" for line in disregard_lines(symlinks))
+
+
+def _twin_lines(twins: Some[Twin]) -> Iterator[str]:
+    if not twins.count:
+        return
+    heading = style("Namespaces that look like one store.", bold=True)
+    yield f"{heading} To join two, put their line under [naming]:"
+    for twin in twins.first:
+        verdict = "only a guess: they may be separate stores" if twin.guess else "likely"
+        yield printable(f"  {twin.namespace} and {twin.same_as} ({verdict})")
+        shared = counted(twin.shared.count, "dataset name") + " in common"
+        examples = f", such as {', '.join(twin.shared.examples)}" if twin.shared.count else ""
+        yield printable(f"    {twin.reason}; {shared}{examples}")
+        yield f"    {twin.fix}"
+    yield from _more(twins, "  ")
+
+
+def _more(some: Some[Any], indent: str) -> Iterator[str]:
+    if rest := some.count - len(some.first):
+        yield f"{indent}and {rest:,} more"

@@ -1,0 +1,61 @@
+"""What a configuration's dataset rules would do to a stored graph."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from msgspec import Struct, field
+
+from streamproc.config.settings import MIB, Config
+from streamproc.embedded.database import open_database
+from streamproc.model.datasets import Dataset
+from streamproc.model.edges import EdgeChange, Op
+from streamproc.stages.graph import Graph
+from streamproc.stages.graph_tables import GRAPH_LANE
+from streamproc.state.rocks import Database
+from streamproc.state.store import Store
+from streamproc.state.tables import State
+
+EXAMPLES_PER_OP = 5
+_COPY_BYTES = 4 * MIB
+
+
+class Preview(Struct):
+    changes: Counter[str] = field(default_factory=Counter)
+    """By op."""
+    examples: list[tuple[Op, Dataset, Dataset]] = field(default_factory=list)
+    """The op, source and target of the first few changes of each op."""
+
+
+def preview_rules(graph_lane: Store, config: Config, now_ms: int) -> Preview:
+    """Runs the real graph stage on a temporary copy, so the lane itself is only read."""
+    preview = Preview()
+    with open_database() as copy:
+        _copy(graph_lane, copy)
+        for change in _changes(copy, Graph(config), now_ms):
+            preview.changes[change.op] += 1
+            if preview.changes[change.op] <= EXAMPLES_PER_OP:
+                preview.examples.append((change.op, change.edge.source, change.edge.target))
+    preview.examples.sort()
+    return preview
+
+
+def _copy(graph_lane: Store, copy: Database) -> None:
+    rows: dict[bytes, bytes] = {}
+    size = 0
+    for key, value in graph_lane.scan(b"", b"\xff"):  # a key starts with UTF-8 text
+        rows[key] = value
+        size += len(key) + len(value)
+        if size >= _COPY_BYTES:
+            copy.write({GRAPH_LANE: rows})
+            rows, size = {}, 0
+    copy.write({GRAPH_LANE: rows})
+
+
+def _changes(database: Database, stage: Graph, now_ms: int) -> Iterator[EdgeChange]:
+    more = True
+    while more:
+        state = State(database.lane(GRAPH_LANE))
+        output = stage.process((), state, now_ms)
+        database.write({GRAPH_LANE: state.changes()})
+        yield from output.messages
+        more = output.more

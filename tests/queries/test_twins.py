@@ -1,0 +1,67 @@
+import tomllib
+
+import pytest
+
+from streamproc.model.datasets import Dataset
+from streamproc.queries.twins import find_twins
+from tests.embedded.events import event
+
+METASTORE = "hive://metastore:9083"
+
+
+def used(namespace, database="db"):
+    return event(*(Dataset(namespace, f"{database}.s.{name}") for name in "ab"), job=namespace)
+
+
+@pytest.mark.parametrize(
+    ("namespace", "same_as", "guess"),
+    [
+        ("hive://default", METASTORE, False),
+        (METASTORE, "hive://metastore.corp.example:9083", False),
+        ("hive://metastore:10000", METASTORE, False),
+        ("spark://metastore:10000", METASTORE, False),
+        ("spark://thrift:10000", METASTORE, True),
+        ("postgres://db:6432", "postgres://db:5432", True),
+        ("kafka://broker-2:9092", "kafka://broker-1:9092", True),
+        ("hive://staging:9083", "hive://prod:9083", True),
+    ],
+)
+def test_two_names_are_found_and_their_alias_joins_them(graph_of, namespace, same_as, guess):
+    (twin,) = find_twins(graph_of(used(namespace), used(same_as)))
+    assert (twin.namespace, twin.same_as, twin.guess) == (namespace, same_as, guess)
+    assert twin.shared.examples == ["db.s.a", "db.s.b"]
+    joined = graph_of(**tomllib.loads(twin.fix))
+    assert [len(edge.jobs) for edge in joined.edges()] == [2]
+    assert find_twins(joined) == []
+
+
+@pytest.mark.parametrize(
+    "events",
+    [
+        (used("s3://prod"), used("s3://staging")),
+        (used(METASTORE), used("postgres://metastore:5432")),
+        (used("kafka://broker-1:9092"), used("kafka://broker-2:9092", "other")),
+        (used("postgres://db:5432"), used("postgres://db:5433", "other")),
+        (used("hive://prod:9083"), used("hive://staging:9083", "other")),
+    ],
+)
+def test_separate_stores_are_left_alone(graph_of, events):
+    assert find_twins(graph_of(*events)) == []
+
+
+def test_without_shared_names_it_is_a_guess(graph_of):
+    (twin,) = find_twins(graph_of(used("hive://default"), used(METASTORE, "other")))
+    assert twin.guess
+
+
+def test_a_name_that_fits_two_stores_is_a_guess(graph_of):
+    graph = graph_of(*map(used, ("hive://default", "hive://prod:9083", "hive://staging:9083")))
+    assert [twin.guess for twin in find_twins(graph)] == [True, True]
+
+
+def test_several_lines_can_be_pasted_together(graph_of):
+    names = "hive://default", METASTORE, "hive://metastore.corp:9083", "spark://metastore:10000"
+    twins = find_twins(graph_of(*map(used, names)))
+    assert [twin.guess for twin in twins] == [False] * 3
+    joined = graph_of(**tomllib.loads("\n".join(twin.fix for twin in twins)))
+    assert list(joined.namespaces()) == ["hive://metastore.corp:9083"]
