@@ -24,6 +24,9 @@ class Removal(Struct, frozen=True, array_like=True):
 
 REMOVED = Table("removed", Removal)
 
+_DEGREES = Table("degree", int)
+"""Each node's live edges. Scanning for one would wade through all that were just removed."""
+
 _PARTS_BY_JOB = Table("target-jobs", list[tuple[Job, bytes]], large=True)
 """By target: a digest of what each job says about it."""
 
@@ -72,23 +75,28 @@ class EdgeWriter:
 
     def _store(self, op: Op, edge: Edge) -> None:
         source, target = dataset_key(edge.source), dataset_key(edge.target)
-        nodes = self._state[NODES]
         if op == "remove":
             self._edges.delete(target + source)
             self._downstream.delete(source + target)
             self._removed.put(target + source, Removal(edge.version, self._now_ms))
-            for node in filter(self._is_unconnected, (edge.source, edge.target)):
-                nodes.delete(_node_key(node))
+            self._connect(edge, -1)
             return
         self._edges.put(target + source, edge)
         if op == "add":
             self._downstream.put(source + target, edge.target)
-            for node in (edge.source, edge.target):
-                nodes.put(_node_key(node), node)
+            self._connect(edge, 1)
 
-    def _is_unconnected(self, node: Dataset) -> bool:
-        key = dataset_key(node)
-        return not any(self._downstream.scan(key)) and not any(self._edges.scan(key))
+    def _connect(self, edge: Edge, change: int) -> None:
+        nodes, degrees = self._state[NODES], self._state[_DEGREES]
+        for node in (edge.source, edge.target):
+            before = degrees.get(key := dataset_key(node)) or 0
+            if not before:
+                nodes.put(_node_key(node), node)
+            if before + change:
+                degrees.put(key, before + change)
+            else:
+                degrees.delete(key)
+                nodes.delete(_node_key(node))
 
     def _changed_jobs(self, target: Dataset, said: Iterable[tuple[Job, Feed]]) -> tuple[Job, ...]:
         feeds: dict[Job, set[Feed]] = defaultdict(set)

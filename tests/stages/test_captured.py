@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
+from streamproc.config.rules import Naming
 from streamproc.config.settings import Config, Hive, Limits
 from streamproc.files import read_paths
 from streamproc.model.datasets import Dataset
@@ -15,6 +16,12 @@ from tests.driver import shuffled_pipeline
 from tests.events import METASTORE
 
 CAPTURED = Path(__file__).parents[1] / "fixtures" / "captured"
+
+# Hive names no cluster, and Spark names only the first broker that it was given.
+CONFIG = Config(
+    hive=Hive(namespace=METASTORE),
+    naming=Naming(aliases={"kafka://kafka-2:9092": "kafka://kafka-1:9092"}),
+)
 
 # Hive names no temporary table as a source, so mart.tmp_spend does not lead to mart.top_customers.
 # It expands views, and reports no rename, drop or exported directory.
@@ -59,7 +66,7 @@ def events():
 def test_in_any_order_each_table_is_one_node(events, seed):
     rng, pipeline = (
         random.Random(seed),
-        shuffled_pipeline(seed, Config(hive=Hive(namespace=METASTORE))),
+        shuffled_pipeline(seed, CONFIG),
     )
     pipeline.now_ms = 1_800_000_000_000
     for event in rng.sample(events, len(events)):
