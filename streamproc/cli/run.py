@@ -15,21 +15,24 @@ from streamproc.cli.progress import ProgressBar
 from streamproc.cli.stopping import Stopping
 from streamproc.cli.summary import breakdown, totals_lines
 from streamproc.cli.text import command_line, counted, printable
-from streamproc.config.rules import Naming
+from streamproc.config.rules import JobRules, Naming
 from streamproc.config.settings import Config
 from streamproc.embedded import Runtime, open_database
+from streamproc.embedded.runtime import JOBS_LANE
 from streamproc.files import read_paths, total_bytes
 from streamproc.model.datasets import Dataset
+from streamproc.model.reports import EMPTY_WRITE
 from streamproc.queries.graph import GraphView
 from streamproc.queries.hints import (
     DEFAULT_HIVE,
-    EMPTY_WRITE,
     empty_writes_hint,
     metastore_beside_default,
 )
 from streamproc.stages.chunks import UNKNOWN_COUNT, Unfinished
 from streamproc.stages.graph_tables import GRAPH_LANE
+from streamproc.stages.jobs import stored_job_rules
 from streamproc.state.rocks import Database
+from streamproc.state.tables import State
 
 _UNFINISHED_SHOWN = 5
 _SUGGESTED_STATE = "state"
@@ -72,11 +75,12 @@ def run(
         stopping = stack.enter_context(Stopping())
         database = stack.enter_context(open_database(state))
         graph = GraphView(database.lane(GRAPH_LANE))
-        if not config_path() and graph.rules() != Naming():
+        job_rules = stored_job_rules(State(database.lane(JOBS_LANE)))
+        if not config_path() and (graph.rules(), job_rules) != (Naming(), JobRules()):
             raise Failure(
-                f"{state} was built with [naming] rules, and a run with no configuration would "
-                "undo them. Give --config FILE or set STREAMPROC_CONFIG. To undo them on purpose, "
-                "give a file that has no [naming] section.",
+                f"{state} was built with [naming] or [jobs] rules, and a run with no "
+                "configuration would undo them. Give --config FILE or set STREAMPROC_CONFIG. To "
+                "undo them on purpose, give a file that has no such section.",
                 WRONG_USAGE,
             )
         records_file, dead_letters_file = (

@@ -10,7 +10,13 @@ from streamproc.cli.text import counted, faint
 from streamproc.embedded import Totals
 from streamproc.model.edges import Op
 from streamproc.model.records import NO_LINEAGE, OUTCOMES
-from streamproc.stages.stage import NO_RT_PARTITION, RESYNC_WITHDRAWAL, SKIPPED_BATCH, UNFILTERED
+from streamproc.stages.stage import (
+    NO_RT_PARTITION,
+    RESYNC_WITHDRAWAL,
+    SKIPPED_BATCH,
+    UNFILTERED,
+    UNFINISHED_CHUNKS,
+)
 
 _REMARKS = {
     UNFILTERED: "unfiltered: kept, for want of an upstream position",
@@ -18,7 +24,6 @@ _REMARKS = {
     SKIPPED_BATCH: 'skipped in a Venice batch: read before, or passed by on_swap = "continue"',
     RESYNC_WITHDRAWAL: "withdrawn: no such key in the new Venice version",
 }
-_GIVEN_UP = "unfinished chunks"
 """The one note that is the cause of a dead letter."""
 
 
@@ -28,7 +33,7 @@ def totals_lines(totals: Totals) -> Iterator[str]:
 
 
 def outcome_lines(outcomes: Counter[str], notes: Counter[str]) -> Iterator[str]:
-    others = {*_REMARKS, _GIVEN_UP}
+    others = {*_REMARKS, UNFINISHED_CHUNKS}
     reasons = Counter({note: n for note, n in notes.items() if note not in others})
     records = outcomes.total()
     yield style(counted(records, "record"), bold=True)

@@ -7,6 +7,8 @@ from typing import Annotated
 from msgspec import Meta, field
 
 from streamproc.config.section import Section
+from streamproc.model.reports import Mount
+from streamproc.naming import mounted, spell, spell_namespace
 
 Text = Annotated[str, Meta(min_length=1, max_length=4096)]
 
@@ -80,8 +82,29 @@ class Naming(Section, frozen=True):
     disregard_symlinks: tuple[Disregarded, ...] = ()
     suppress: tuple[Suppressed, ...] = ()
 
+    def __post_init__(self) -> None:
+        """Refuse the rules that could never apply."""
+        for point, source in self.mounts.items():
+            if mounted(path := spell("dbfs", f"{point}/x"), [Mount(point, source)]) == path:
+                raise ValueError(f'mounts: "{point}" must be a folder, and lead to a storage URL')
+        for root in self.warehouses:
+            if ":/" not in root:
+                raise ValueError(f'warehouses: "{root}" must be a URL, as in hdfs://host:8020/dir')
+        patterns = [
+            *self.ignore,
+            *(end for rule in self.suppress for end in (rule.source, rule.target)),
+            *(end for rule in self.disregard_symlinks for end in (rule.path, rule.table)),
+            *(rule.namespace for rule in self.rewrites),
+        ]
+        for pattern in patterns:
+            text = pattern.namespace if isinstance(pattern, Glob) else pattern
+            if scheme := re.match(r"\w+(?=://)", text):
+                usual = spell_namespace(f"{scheme[0]}://host").partition(":")[0]
+                if usual != scheme[0]:
+                    raise ValueError(f"no name begins with {scheme[0]}://; write {usual}://")
 
-class Jobs(Section, frozen=True):
+
+class JobRules(Section, frozen=True):
     """These apply to events as they arrive."""
 
     rewrites: tuple[Rewrite, ...] = ()

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
-from streamproc.config.rules import Jobs, Naming
+from streamproc.config.rules import JobRules, Naming
 from streamproc.config.section import Duration, Section
 from streamproc.envelopes.venice.topics import VeniceTopic, topic_suffix
 
@@ -139,7 +139,7 @@ class Config(Section, frozen=True):
     hive: Hive = Hive()
     venice: Venice = Venice()
     naming: Naming = field(default_factory=Naming)
-    jobs: Jobs = Jobs()
+    jobs: JobRules = JobRules()
     limits: Limits = Limits()
     sources: tuple[Source, ...] = ()
 

@@ -11,6 +11,9 @@ from streamproc.model.digests import digest_of
 Phase = Literal["running", "complete", "failed", "whole"]
 """Where an event stands in its run. A whole event is a run by itself, and cannot fail later."""
 
+EMPTY_WRITE = "empty write"
+"""Why an event has no lineage: it wrote something, and its engine could not say from what."""
+
 
 class Feed(Struct, frozen=True, order=True, array_like=True):
     """One source of a target, with its column links."""

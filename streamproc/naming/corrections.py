@@ -5,7 +5,15 @@ from collections.abc import Iterable
 from streamproc.config.rules import Naming, Pattern, Rewrite, Suppressed, matches
 from streamproc.model.datasets import Dataset, Link
 from streamproc.model.reports import Mount
-from streamproc.naming import locate, mounted, spell, spell_namespace, table_in_warehouse
+from streamproc.naming import (
+    is_path,
+    locate,
+    mounted,
+    spell,
+    spell_namespace,
+    spell_table,
+    table_in_warehouse,
+)
 
 MAX_REWRITTEN_LENGTH = 16 * 1024
 """Names become keys, so a rewrite that would make a longer one is not applied."""
@@ -38,7 +46,7 @@ class Corrections:
             if len(seen) > len(self._aliases):
                 break
             seen.append(dataset)
-            dataset = spell(namespace, dataset.name)
+            dataset = (spell if is_path(dataset) else spell_table)(namespace, dataset.name)
         return min(seen[seen.index(dataset) :]) if dataset in seen else dataset
 
     def located(self, dataset: Dataset) -> Dataset:

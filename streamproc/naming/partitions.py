@@ -12,13 +12,19 @@ _PART_FILE = re.compile(
         | part-[0-9a-f]{8}-[0-9a-f-]{27}-\d+(?:\..*)?        # Flink
         | part[-.]\d+\.parquet                               # Arrow, Dask
         | 0\d{5}_\d+(?:_copy_\d+)?(?:\.\w+)?                 # Hive
+        | bucket_\d{5}(?:_\d+)? | base_\d{7}(?:_v\d+)?       # Hive's transactional tables
+        | (?:delete_)?delta_\d{7}_\d{7}(?:_v?\d+)?
+        | \*(?:\.[\w.]+)?                                    # every file of a folder
         | _SUCCESS""",
     re.VERBOSE,
 )
+# In a partition folder, `orders.parquet` may be one of several datasets. These are not.
+_NAMELESS_FILE = re.compile(r"(?:data(?:_\d+)?|[0-9a-f-]{32,})\.[\w.]+")
 _YEAR = r"(?P<year>(?:19|20)\d\d)"
 _TIME = r"(?:[T ]\d[\d:.-]*Z?)?"
 # By the number of folders. Six digits are as likely an id as a month, and are left alone.
 _DATES = (
+    (4, re.compile(rf"{_YEAR}/(?P<month>\d\d)/(?P<day>\d\d)/(?P<hour>[01]\d|2[0-3])")),
     (3, re.compile(rf"{_YEAR}/(?P<month>\d\d)/(?P<day>\d\d)")),
     (2, re.compile(rf"{_YEAR}/(?P<month>\d\d)")),
     (1, re.compile(rf"{_YEAR}(?P<dash>-?)(?P<month>\d\d)(?P=dash)(?P<day>\d\d){_TIME}")),
@@ -34,7 +40,8 @@ def trimmed(path: tuple[str, ...], rules: list[str]) -> tuple[tuple[str, ...], P
         rules.append("A Delta log belongs to its table.")
         del kept[kept.index("_delta_log") :]
     while kept:
-        if _PART_FILE.fullmatch(kept[-1]):
+        in_partition = len(kept) > 1 and _KEY_VALUE.fullmatch(kept[-2])
+        if _PART_FILE.fullmatch(kept[-1]) or (in_partition and _NAMELESS_FILE.fullmatch(kept[-1])):
             rules.append("A part file belongs to its folder.")
             kept.pop()
         elif pair := _KEY_VALUE.fullmatch(kept[-1]):
@@ -59,5 +66,7 @@ def _date_at_end(path: list[str]) -> tuple[int, str] | None:
                 text = date(int(found["year"]), int(found["month"]), int(day or 1)).isoformat()
             except ValueError:
                 continue
+            if hour := found.groupdict().get("hour"):
+                return count, f"{text}T{hour}"
             return count, text if day else text[:7]
     return None

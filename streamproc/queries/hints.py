@@ -3,7 +3,6 @@
 from streamproc.config.settings import Hive
 from streamproc.queries.graph import GraphView
 
-EMPTY_WRITE = "empty write"
 DEFAULT_HIVE = Hive().namespace
 
 

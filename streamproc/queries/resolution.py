@@ -8,7 +8,7 @@ from msgspec import Struct
 from streamproc.config.rules import Naming
 from streamproc.model.datasets import Dataset
 from streamproc.model.edges import dataset_as_json
-from streamproc.naming import spelling_of, without_credentials
+from streamproc.naming import is_local, spelling_of, without_credentials
 from streamproc.naming.corrections import Corrections
 from streamproc.stages.resolver import Resolver
 from streamproc.state.store import Store
@@ -49,4 +49,6 @@ def resolve_name(
     resolution = Resolver(State(graph_lane or _NoRows()), corrections).explain(spelling.dataset)
     # A step may quote a rule, and a rule may have been written with a password in it.
     rules = [*spelling.rules, *map(without_credentials, resolution.steps)]
+    if is_local(spelling.dataset):
+        rules.append("This name is not global: each job that uses it gets a dataset of its own.")
     return Resolved(resolution.node, spelling.partition, rules, resolution.ignored)

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from streamproc.model.datasets import WHOLE_TABLE, Dataset
 from streamproc.naming import spell, without_credentials
+from streamproc.naming.corrections import Corrections
 from streamproc.queries.graph import GraphView
 
 T = TypeVar("T")
@@ -21,8 +22,9 @@ _SEPARATOR = re.compile("://|[/: ]")
 
 
 class UnknownDataset(LookupError):
-    def __init__(self, text: str, near: list[Dataset]) -> None:
-        super().__init__(f'no dataset "{text}" is in the graph')
+    def __init__(self, text: str, near: list[Dataset], ignored: bool = False) -> None:
+        why = ", as naming.ignore keeps it out" if ignored else ""
+        super().__init__(f'no dataset "{text}" is in the graph{why}')
         self.near = near
 
 
@@ -51,7 +53,9 @@ def find_dataset(graph: GraphView, text: str, namespace: str | None = None) -> D
             return found.pop()
     text = without_credentials(text)
     near = _nearest(text, graph.datasets(), _whole_name if "://" in text else _short_names)
-    raise UnknownDataset(f"{without_credentials(namespace)} {text}" if namespace else text, near)
+    ignored = Corrections(graph.rules()).ignores(Dataset(namespace or "", text))
+    typed = f"{without_credentials(namespace)} {text}" if namespace else text
+    raise UnknownDataset(typed, near, ignored)
 
 
 def _matches(graph: GraphView, text: str, namespace: str | None) -> Iterator[set[Dataset]]:

@@ -12,8 +12,9 @@ from streamproc.embedded.runtime import INGEST_LANES, source_id_of
 from streamproc.model.datasets import Dataset
 from streamproc.model.edges import dataset_as_json
 from streamproc.model.records import OUTCOMES
+from streamproc.model.reports import EMPTY_WRITE
 from streamproc.queries.graph import GraphView
-from streamproc.queries.hints import EMPTY_WRITE, empty_writes_hint
+from streamproc.queries.hints import empty_writes_hint
 from streamproc.queries.snippets import disregard_lines
 from streamproc.queries.twins import Twin, find_twins
 from streamproc.stages.chunks import unfinished

@@ -16,6 +16,7 @@ from streamproc.model.records import (
     Origin,
     Record,
 )
+from streamproc.stages.stage import UNFINISHED_CHUNKS
 from streamproc.state.agenda import Agenda
 from streamproc.state.keys import key_number, number_key
 from streamproc.state.tables import State, Table
@@ -130,7 +131,7 @@ class ChunkBuffer:
             if not waiting.refused:
                 record = incomplete_record(waiting.first, b"".join(pieces.values()))
                 message = f"{_missing(waiting, pieces)}; {reason}"
-                letters.append(DeadLetter(record, "unfinished chunks", message))
+                letters.append(DeadLetter(record, UNFINISHED_CHUNKS, message))
         return letters, True
 
     def _keep(self, attempt: bytes, waiting: Unfinished) -> None:
@@ -160,7 +161,7 @@ def incomplete_record(piece: Incoming, value: bytes | None) -> Record:
 
 def refuse_incomplete(headers: HeaderMap) -> None:
     if INCOMPLETE_HEADER in headers:
-        raise BadRecord("unfinished chunks", "it is only a part of a record; send the whole again")
+        raise BadRecord(UNFINISHED_CHUNKS, "it is only a part of a record; send the whole again")
 
 
 def _missing(waiting: Unfinished, pieces: dict[int, bytes]) -> str:

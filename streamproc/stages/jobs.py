@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from streamproc.config.rules import matches
+from streamproc.config.rules import JobRules, matches
 from streamproc.config.settings import Config
 from streamproc.model.messages import Admitted, GraphMessage, JobsMessage, Linked, Replaced
 from streamproc.stages.expiry import Expiry
@@ -13,9 +13,16 @@ from streamproc.stages.slots import Slots
 from streamproc.stages.stage import Output
 from streamproc.stages.stamps import stamp_of, with_partitions
 from streamproc.state.keys import text_parts
-from streamproc.state.tables import State
+from streamproc.state.tables import State, Table
 
 _FORGOTTEN_PER_BATCH = 1_000
+
+_RULES = Table("job-rules", JobRules, large=True)
+
+
+def stored_job_rules(state: State) -> JobRules:
+    """Those that the lane last worked with."""
+    return state[_RULES].get(b"") or JobRules()
 
 
 class Jobs:
@@ -27,6 +34,8 @@ class Jobs:
         self, batch: Sequence[JobsMessage], state: State, now_ms: int
     ) -> Output[GraphMessage]:
         output: Output[GraphMessage] = Output()
+        if stored_job_rules(state) != self._config.jobs:
+            state[_RULES].put(b"", self._config.jobs)
         slots = Slots(state, Expiry(self._config, state, now_ms), now_ms)
         runs = Runs(state, slots, now_ms)
         replacements = Replacements(state, slots, self._cache, now_ms)

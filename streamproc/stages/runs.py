@@ -147,7 +147,7 @@ class Runs:
                 candidate = Candidate(stamp, claim.digest)
                 run.offered.append((target, candidate))
                 if candidate == before.get(target):
-                    del before[target]
+                    self._slots.remind(run.owner, target, before.pop(target))
                     continue
                 if candidate.is_of(before.get(target)):  # only its partitions differ
                     self._slots.retract(run.owner, target, before.pop(target))

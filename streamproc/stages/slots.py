@@ -90,10 +90,14 @@ class Slots:
 
     def offer(self, owner: bytes, target: Target, stamp: Stamp, claim: Claim) -> None:
         """Take the claim of a remembered run. It must later be retracted or confirmed."""
-        key, slot = self._slot(owner, target)
-        candidate = Candidate(stamp, claim.digest)
+        key, candidate = slot_key(owner, target), Candidate(stamp, claim.digest)
         _CLAIMS.hold(self._state, owner + claim.digest, claim)
         self._candidates.put(key + candidate.key, candidate)
+        self.remind(owner, target, candidate)
+
+    def remind(self, owner: bytes, target: Target, candidate: Candidate) -> None:
+        """Of a candidate that it holds, and may have set aside when expiry was on."""
+        _, slot = self._slot(owner, target)
         if not _outranks(slot.leading, candidate):
             slot.leading = candidate
 

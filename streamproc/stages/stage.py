@@ -12,7 +12,8 @@ from streamproc.state.tables import State
 In = TypeVar("In", contravariant=True)
 Out = TypeVar("Out")
 
-# The notes that are neither a reason for "no lineage" nor the cause of a dead letter.
+# The notes that are neither a reason for "no lineage" nor an outcome.
+UNFINISHED_CHUNKS = "unfinished chunks"
 UNFILTERED = "unfiltered"
 NO_RT_PARTITION = "no RT partition"
 SKIPPED_BATCH = "skipped batch"

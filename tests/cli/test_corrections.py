@@ -84,6 +84,12 @@ def test_forgetting_the_configuration_is_refused_and_an_empty_one_undoes_the_rul
     assert streamproc("run", "--state", "s").exit_code == 0
 
 
+def test_forgetting_the_job_rules_is_refused_too():
+    Path("c.toml").write_text('jobs.replace_whole = ["*"]')
+    apply("c.toml")
+    assert streamproc("run", "--state", "s").exit_code == 2
+
+
 def test_a_run_with_no_path_applies_expiry():
     Path("c.toml").write_text('expire_after = "1d"')
     assert apply("c.toml") == {"remove": 10}

@@ -1,6 +1,6 @@
 """Random runs over a small warehouse, so that names, jobs and times collide often."""
 
-from streamproc.config.rules import Disregarded, Jobs, Naming, Rewrite, Suppressed
+from streamproc.config.rules import Disregarded, JobRules, Naming, Rewrite, Suppressed
 from streamproc.config.section import Duration
 from streamproc.config.settings import Config
 from tests.events import dataset, run_event
@@ -118,7 +118,7 @@ def as_config(rules, expire_after_s=None):
     )
     return Config(
         naming=naming,
-        jobs=Jobs(replace_whole=rules.whole_jobs),
+        jobs=JobRules(replace_whole=rules.whole_jobs),
         expire_after=expire_after_s and Duration(f"{expire_after_s}s"),
     )
 

@@ -95,7 +95,8 @@ def test_expiry_withdraws_exactly_what_left_its_window(seed):
     assert fold(pipeline.changes) == pipeline.edges() == []
 
     pipeline.advance(100 * DAY_MS)
-    assert {name for lane in pipeline.jobs for name in lane.store.tables()} <= {"expiring-source"}
+    settings = {"expiring-source", "job-rules"}
+    assert {name for lane in pipeline.jobs for name in lane.store.tables()} <= settings
     left = {"symlink", "symlinks-at", "removed", "change-span"}
     assert set(pipeline.graph.store.tables()) <= left
 

@@ -152,6 +152,9 @@ def test_hives_columns_have_one_case_whichever_engine_names_them():
     [
         ("rewrites = [{ match = '(', to = '' }]", r"naming.rewrites\[0\]: not a regular"),
         (r"rewrites = [{ match = 'a', to = '\2' }]", r"naming.rewrites\[0\]: not a regular"),
+        ("mounts = { '/mnt/raw' = 'nonsense' }", "lead to a storage URL"),
+        ("warehouses = { '/user/hive/warehouse' = 'hive://m' }", "must be a URL"),
+        ("ignore = ['s3a://lake/wh/*']", "write s3://"),
         ("disregard_symlinks = [{}]", "needs a path or a table"),
         ("suppress = [{ source = 'a' }]", r"suppress\[0\].target: missing key"),
     ],

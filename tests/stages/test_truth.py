@@ -4,7 +4,7 @@ from itertools import permutations
 
 import pytest
 
-from streamproc.config.rules import Jobs, Rewrite
+from streamproc.config.rules import JobRules, Rewrite
 from streamproc.config.section import Duration
 from streamproc.config.settings import Config, Source
 from streamproc.model.datasets import Dataset
@@ -57,14 +57,14 @@ def test_a_notebook_that_swaps_an_input_loses_the_old_one():
 
 @pytest.mark.parametrize(("patterns", "targets"), [((), 3), (("other",), 3), (("e*",), 1)])
 def test_a_job_keeps_each_runs_table_unless_it_is_replaced_whole(patterns, targets):
-    pipeline = Pipeline(Config(jobs=Jobs(replace_whole=patterns)))
+    pipeline = Pipeline(Config(jobs=JobRules(replace_whole=patterns)))
     for n in range(3):
         pipeline.send(run_event(["db.a"], [f"db.t{n}"], run=str(n), at=n))
     assert len(pipeline.pairs()) == targets and ("db.a", "db.t2") in pipeline.pairs()
 
 
 def test_a_late_fail_brings_back_the_whole_job():
-    pipeline = Pipeline(Config(jobs=Jobs(replace_whole=("*",))))
+    pipeline = Pipeline(Config(jobs=JobRules(replace_whole=("*",))))
     pipeline.send(run_event(["db.a"], ["db.x", "db.y"], run="1"))
     pipeline.send(run_event(["db.b"], ["db.z"], run="2", at=2))
     pipeline.send(run_event(run="2", at=1, state="FAIL"))
@@ -72,7 +72,7 @@ def test_a_late_fail_brings_back_the_whole_job():
 
 
 def test_a_job_that_is_replaced_whole_keeps_no_old_slots():
-    pipeline = Pipeline(Config(jobs=Jobs(replace_whole=("*",))))
+    pipeline = Pipeline(Config(jobs=JobRules(replace_whole=("*",))))
     pipeline.send(*(run_event(["db.a"], [f"db.t{n}"], run=str(n), at=n) for n in range(9)))
     pipeline.advance(8 * DAY_MS)
     assert pipeline.jobs[0].store.tables()["slot"] == 1
@@ -80,7 +80,7 @@ def test_a_job_that_is_replaced_whole_keeps_no_old_slots():
 
 def test_a_job_rewrite_makes_dated_jobs_one():
     rewrite = Rewrite(match=r"_\d{8}$", to="")
-    pipeline = Pipeline(Config(jobs=Jobs(rewrites=(rewrite,))))
+    pipeline = Pipeline(Config(jobs=JobRules(rewrites=(rewrite,))))
     pipeline.send(run_event(["db.old"], ["db.t"], job="load_20260101"))
     pipeline.send(run_event(["db.new"], ["db.t"], job="load_20260102", run="2", at=1))
     (edge,) = pipeline.edges()
@@ -173,3 +173,10 @@ def test_the_query_placeholders_of_two_jobs_do_not_join():
     pipeline = Pipeline()
     pipeline.send(run_event([query], ["db.x"], job="1"), run_event([query], ["db.y"], job="2"))
     assert len({source for source, _ in pipeline.pairs()}) == 2
+
+
+def test_an_expired_run_that_is_read_again_without_expiry_comes_back():
+    pipeline, event = Pipeline(Config(expire_after=Duration("1h"))), run_event(["db.a"], ["db.t"])
+    assert pipeline.send(event) == []
+    pipeline.reconfigure(Config())
+    assert [change["op"] for change in pipeline.send(event)] == ["add"]

@@ -9,7 +9,7 @@ from streamproc.formats.format import Context, invalid
 from streamproc.formats.hive.graph import Edge, Graph, Vertex, Written, read_graph
 from streamproc.formats.hive.statement import Statement, read_statement
 from streamproc.formats.reruns import RerunCache
-from streamproc.model.reports import Parsed, Partition, Report
+from streamproc.model.reports import EMPTY_WRITE, Parsed, Partition, Report
 
 
 class _Record(Struct, rename="camel"):
@@ -64,7 +64,7 @@ class HiveReader:
         if record.operation_type == "CREATETABLE":
             return Parsed((), "no datasets")
         if not is_query and (statement.is_write or not record.edges):
-            return Parsed((), "empty write")
+            return Parsed((), EMPTY_WRITE)
         name, run_id = record.user or "select", record.query_id or ""
         report = Report(self._namespace, name, run_id, record.end_us, "whole", read)
         return Parsed((report,), "select")
