@@ -21,7 +21,9 @@ COMMANDS = {
     "status": "Show what a state holds, and which names need a correction.",
     "resolve": "Show which dataset a name stands for, and by which rules.",
     "validate": "Check a configuration, and preview what it would change.",
+    "serve": "Run in one process for as long as you like, reading Kafka by plain fetches.",
     "worker": "Run one worker of the fleet, on Kafka.",
+    "topics": "Print or create the topics, and print the ACLs, that a fleet needs.",
     "send": "Put events or record dumps on a Kafka topic.",
 }
 """The summaries stand here so that --help need not import every command, and with them Faust."""

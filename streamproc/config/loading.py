@@ -12,7 +12,8 @@ import msgspec
 from msgspec import Struct
 
 from streamproc.config.environment import Environment
-from streamproc.config.settings import Config, TopicName
+from streamproc.config.section import TopicName
+from streamproc.config.settings import Config
 
 
 class ConfigError(Exception):

@@ -5,15 +5,14 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
+from streamproc.config.kafka import Kafka
 from streamproc.config.rules import JobRules, Naming
-from streamproc.config.section import Duration, Section
+from streamproc.config.section import Duration, Positive, Section, TopicName
+from streamproc.config.worker import Worker
 from streamproc.envelopes.venice.topics import VeniceTopic, topic_suffix
 
 KIB = 1024
 MIB = 1024 * KIB
-
-Positive = Annotated[int, Meta(gt=0, lt=2**62)]
-TopicName = Annotated[str, Meta(pattern=r"^[A-Za-z0-9._-]{1,249}\Z")]
 
 
 class Limits(Section, frozen=True):
@@ -28,17 +27,6 @@ class Limits(Section, frozen=True):
     run_memory: Duration = Duration("7d")
     history: Duration = Duration("90d")
     traversal_nodes: Positive = 10_000
-
-
-class Kafka(Section, frozen=True):
-    brokers: str = "localhost:9092"
-    partitions: Positive = 8
-    edges_topic: TopicName = "lineage-edges"
-    dead_letter_topic: TopicName = "streamproc-dead-letters"
-    session_timeout: Duration = Duration("10s")
-    """How long a worker may be silent before its lanes go to the others."""
-    on_lost_input: Literal["stop", "continue"] = "stop"
-    """What a worker does when the next record of a lane is no longer in its topic."""
 
 
 class Hive(Section, frozen=True):
@@ -136,6 +124,7 @@ class Config(Section, frozen=True):
     expire_after: Duration | None = None
     """For the sources that do not set it, files and the intake among them."""
     kafka: Kafka = Kafka()
+    worker: Worker = Worker()
     hive: Hive = Hive()
     venice: Venice = Venice()
     naming: Naming = field(default_factory=Naming)

@@ -8,9 +8,10 @@ from contextlib import asynccontextmanager
 
 from msgspec import Struct, msgpack
 
-from streamproc.config.settings import Kafka
+from streamproc.config.kafka import Kafka
 from streamproc.kafka.reading import Reader, open_reader
 from streamproc.kafka.writing import Message, Outbox, Partition, Writer, open_writer
+from streamproc.state.positions import Position, position_row, stored_position
 from streamproc.state.rocks import Changes, Database
 from streamproc.state.store import CHECKPOINT_KEY, FORMAT_VERSION, StateError
 
@@ -19,15 +20,6 @@ log = logging.getLogger(__name__)
 # No table's rows begin with a zero byte.
 _BIRTH = b"\0birth"  # random, and the changelog's first record: tells it from a recreated one
 _FORMAT = b"\0format"
-_POSITION = b"\0position"
-
-
-class Position(Struct, frozen=True):
-    """The next record that a lane will read."""
-
-    topic: str
-    offset: int | None
-    """None while the lane has not opened the topic."""
 
 
 class _Checkpoint(Struct, frozen=True):
@@ -54,8 +46,7 @@ class Owner:
         self._database = database
         self._writer = writer
         self.store = database.lane(changelog.lane)
-        stored = self.store.get(_POSITION)
-        self.position = msgpack.decode(stored, type=Position) if stored else None
+        self.position = stored_position(self.store)
 
     async def commit(self, changes: Changes, outbox: Outbox, position: Position) -> None:
         """Make changes, output and position durable together, and then copy them to disk."""
@@ -63,7 +54,7 @@ class Owner:
         if self.position is None:
             rows = {_BIRTH: uuid.uuid4().bytes, _FORMAT: b"%d" % FORMAT_VERSION}
         rows |= changes
-        rows[_POSITION] = msgpack.encode(position)
+        rows |= position_row(position)
 
         changelog = self.changelog
         partition = (changelog.topic, changelog.partition)

@@ -6,15 +6,15 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from time import monotonic
 
-from streamproc.config.settings import Kafka
-from streamproc.fleet.changelog import Position
-from streamproc.fleet.one_topic import holds, starting_offset
+from streamproc.config.kafka import Kafka
 from streamproc.fleet.shift import Shift
 from streamproc.fleet.versions import Versions
 from streamproc.fleet.waits import Wait
 from streamproc.kafka.clients import KafkaFailure
 from streamproc.kafka.reading import Reader, open_reader
+from streamproc.kafka.resuming import holds, starting_offset
 from streamproc.stages.signals import CaughtUp, Swap
+from streamproc.state.positions import Position
 
 log = logging.getLogger(__name__)
 
@@ -85,7 +85,7 @@ class _Stay:
             if swap := self._leave_unread(f'"{topic}" lost records that were not read'):
                 return swap
             await shift.idle()
-        offset = starting_offset(self._kafka, shift, topic, span)
+        offset = await starting_offset(self._kafka, shift.lane, shift.position, reader)
         await shift.commit((), Position(topic, offset))  # from here on it waits for no other lane
         self._wait.end()
         shift.start_reading(reader, offset)

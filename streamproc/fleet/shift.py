@@ -8,12 +8,13 @@ from functools import partial
 from time import monotonic
 
 from streamproc import router
-from streamproc.fleet.changelog import Owner, Position
+from streamproc.fleet.changelog import Owner
 from streamproc.fleet.steps import Result, Work
 from streamproc.fleet.threads import in_daemon_thread
 from streamproc.fleet.waits import Wait
 from streamproc.kafka.reading import Reader
 from streamproc.stages.venice.store_info import MissingAnswer
+from streamproc.state.positions import Position
 from streamproc.state.tables import State
 
 log = logging.getLogger(__name__)

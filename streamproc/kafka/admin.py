@@ -8,7 +8,7 @@ from aiokafka import errors
 from aiokafka.admin import AIOKafkaAdminClient, NewPartitions, NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
-from streamproc.config.settings import Kafka
+from streamproc.config.kafka import Kafka
 from streamproc.kafka.aiokafka_internals import describe_without_creating
 from streamproc.kafka.clients import KafkaFailure, kafka_call, new_admin
 

@@ -11,7 +11,8 @@ from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.errors import IllegalOperation, KafkaError
 
 import streamproc.kafka.aiokafka_internals  # noqa: F401 (every consumer needs its patch)
-from streamproc.config.settings import KIB, Kafka
+from streamproc.config.kafka import Kafka
+from streamproc.config.settings import KIB
 
 REQUEST_SECONDS = 30
 TRANSACTION_SECONDS = 60

@@ -6,7 +6,7 @@ from typing import cast
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
 
-from streamproc.config.settings import Kafka
+from streamproc.config.kafka import Kafka
 from streamproc.kafka.clients import close_client, kafka_call, new_consumer
 from streamproc.model.records import Incoming
 
@@ -21,6 +21,7 @@ class Reader:
         self._consumer = consumer
         self._partition = partition
         self.topic: str = partition.topic
+        self.partition: int = partition.partition
         self.position = 0
         """The next offset. It also moves past transaction markers and aborted records."""
         self.behind = False

@@ -8,7 +8,7 @@ from typing import Any
 
 from aiokafka import AIOKafkaProducer, TopicPartition
 
-from streamproc.config.settings import Kafka
+from streamproc.config.kafka import Kafka
 from streamproc.kafka.clients import TRANSACTION_SECONDS, close_client, kafka_call, new_producer
 from streamproc.model.records import Headers
 

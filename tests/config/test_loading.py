@@ -6,7 +6,8 @@ import pytest
 
 from streamproc.config import loading
 from streamproc.config.loading import ConfigError, load_config
-from streamproc.config.settings import Config, Duration, Section
+from streamproc.config.section import Duration, Section
+from streamproc.config.settings import Config
 
 ROOT = Path(__file__).parents[2]
 

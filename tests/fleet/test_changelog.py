@@ -6,7 +6,7 @@ import pytest
 from aiokafka.consumer.fetcher import PartitionRecords
 from msgspec.structs import replace
 
-from streamproc.config.settings import Kafka
+from streamproc.config.kafka import Kafka
 from streamproc.fleet.changelog import Changelog, Position, take_over
 from streamproc.kafka.clients import KafkaFailure
 from streamproc.state.rocks import Database
