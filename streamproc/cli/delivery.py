@@ -8,7 +8,7 @@ from click import style
 
 from streamproc.cli.exits import WRONG_USAGE, Failure
 from streamproc.cli.outputs import DumpFile, print_lines
-from streamproc.cli.progress import ProgressBar
+from streamproc.cli.progress import LogLines, ProgressBar
 from streamproc.cli.text import printable
 from streamproc.embedded import Result
 from streamproc.files import Idle, Notice
@@ -24,10 +24,11 @@ NOTES_SHOWN = 20
 class Delivery:
     """Called with each result before it is committed, so it flushes all that it writes."""
 
-    progress: ProgressBar
+    progress: ProgressBar | LogLines
     records_out: DumpFile | None
     dead_letters_out: DumpFile | None
     keeps_state: bool
+    shows_all: bool = False
     records: int = 0
     dead_letters: int = 0
     unreadable_files: int = 0
@@ -76,7 +77,8 @@ class Delivery:
     def _reject(self, letters: list[DeadLetter]) -> None:
         if self.dead_letters_out:
             self.dead_letters_out.write(map(dump_dead_letter, letters))
-        for letter in letters[: max(0, DEAD_LETTERS_SHOWN - self.dead_letters)]:
+        room = None if self.shows_all else max(0, DEAD_LETTERS_SHOWN - self.dead_letters)
+        for letter in letters[:room]:
             self._warn("dead letter", letter.error)
         self.dead_letters += len(letters)
 

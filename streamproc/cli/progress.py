@@ -1,5 +1,6 @@
 """The progress bar of a long run."""
 
+import logging
 import sys
 import time
 from typing import TYPE_CHECKING, Self
@@ -61,3 +62,16 @@ class ProgressBar:
         )
         bar.add_task("", total=self._total_bytes)
         return bar
+
+
+class LogLines:
+    """In place of a progress bar, for a process that has no end: its warnings go to the log."""
+
+    def draw(self, records: int) -> None:
+        pass
+
+    def erase(self) -> None:
+        pass
+
+    def say(self, line: str) -> None:
+        logging.getLogger(__name__).warning("%s", click.unstyle(line))

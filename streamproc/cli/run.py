@@ -1,24 +1,24 @@
 """`streamproc run`."""
 
+import logging
 from collections.abc import Iterator
-from contextlib import ExitStack
 from itertools import islice
 from pathlib import Path
 
 import click
 
 from streamproc.cli.delivery import DEAD_LETTERS_SHOWN, NOTES_SHOWN, Delivery
-from streamproc.cli.exits import SIGNALLED, SOME_REJECTED, WRONG_USAGE, Failure
+from streamproc.cli.embedding import open_embedded, output_options
+from streamproc.cli.exits import SIGNALLED, SOME_REJECTED
 from streamproc.cli.options import config_option, config_path, state_option
-from streamproc.cli.outputs import STDIN, DumpFile, check_outputs, is_read_from
+from streamproc.cli.outputs import STDIN, DumpFile, is_read_from
 from streamproc.cli.progress import ProgressBar
+from streamproc.cli.running import require_routers, run_until_signal, start_logging
 from streamproc.cli.stopping import Stopping
 from streamproc.cli.summary import breakdown, totals_lines
 from streamproc.cli.text import command_line, counted, printable
-from streamproc.config.rules import JobRules, Naming
 from streamproc.config.settings import Config
-from streamproc.embedded import Runtime, open_database
-from streamproc.embedded.runtime import JOBS_LANE
+from streamproc.embedded import Runtime
 from streamproc.files import read_paths, total_bytes
 from streamproc.model.datasets import Dataset
 from streamproc.model.reports import EMPTY_WRITE
@@ -30,30 +30,27 @@ from streamproc.queries.hints import (
 )
 from streamproc.stages.chunks import UNKNOWN_COUNT, Unfinished
 from streamproc.stages.graph_tables import GRAPH_LANE
-from streamproc.stages.jobs import stored_job_rules
 from streamproc.state.rocks import Database
-from streamproc.state.tables import State
 
 _UNFINISHED_SHOWN = 5
 _SUGGESTED_STATE = "state"
-
-_OUTPUT = click.Path(dir_okay=False, readable=False, path_type=Path)
 
 
 @click.command()
 @click.argument("paths", metavar="[PATH]...", nargs=-1, type=click.Path(readable=False))
 @state_option(required=False)
 @config_option
-@click.option("--records-out", type=_OUTPUT, help="Write forwarded records here, as a dump.")
-@click.option("--dead-letters-out", type=_OUTPUT, help="Write rejected records here, as a dump.")
+@click.option("--kafka", is_flag=True, help="Read the configured topics, to where they end now.")
+@output_options
 def run(
     paths: tuple[str, ...],
     state: Path | None,
     config: Config,
+    kafka: bool,
     records_out: Path | None,
     dead_letters_out: Path | None,
 ) -> None:
-    """Turn lineage events into edge changes, with no broker.
+    """Turn lineage events into edge changes, in one process.
 
     Each PATH is a file, a folder, or - for standard input, and holds events or a record dump.
     Edge changes go to stdout as JSON Lines, and everything else to stderr.
@@ -62,36 +59,22 @@ def run(
     output files are appended to. With --state and no PATH, it applies a changed configuration
     and expiry to the stored graph.
     """
-    if not paths:
+    if kafka:
+        require_routers(config)
+    elif not paths:
         if not state:
-            raise click.UsageError("Give a PATH to read, or --state to update a stored graph.")
+            raise click.UsageError("Give a PATH, --kafka, or --state to update a stored graph.")
         Database(state, read_only=True).close()  # a mistyped folder must not become a new state
     size = total_bytes(paths)
-    dumps = {"--records-out": records_out, "--dead-letters-out": dead_letters_out}
-    inputs = [Path(path) for path in (*paths, config_path()) if path]
-    check_outputs({**dumps, "--state": state}, inputs)
-
-    with ExitStack() as stack:
-        stopping = stack.enter_context(Stopping())
-        database = stack.enter_context(open_database(state))
+    with open_embedded(config, state, paths, records_out, dead_letters_out) as (database, files):
         graph = GraphView(database.lane(GRAPH_LANE))
-        job_rules = stored_job_rules(State(database.lane(JOBS_LANE)))
-        if not config_path() and (graph.rules(), job_rules) != (Naming(), JobRules()):
-            raise Failure(
-                f"{state} was built with [naming] or [jobs] rules, and a run with no "
-                "configuration would undo them. Give --config FILE or set STREAMPROC_CONFIG. To "
-                "undo them on purpose, give a file that has no such section.",
-                WRONG_USAGE,
-            )
-        records_file, dead_letters_file = (
-            stack.enter_context(DumpFile(path, append=bool(state))) if path else None
-            for path in dumps.values()
-        )
-        with ProgressBar(size) as progress:
-            delivery = Delivery(progress, records_file, dead_letters_file, keeps_state=bool(state))
+        with Stopping() as stopping, ProgressBar(None if kafka else size) as progress:
+            delivery = Delivery(progress, *files, keeps_state=bool(state))
             runtime = Runtime(database, config, delivery)
             items = delivery.without_notices(read_paths(paths, config.limits, progress.advance))
             runtime.run(stopping.until_stopped(items))
+            if kafka and not stopping.signal:
+                stopping.signal = _read_kafka(config, runtime)
 
         if stopping.signal:
             click.echo("\nInterrupted. The counts cover what was read until then.", err=True)
@@ -103,13 +86,22 @@ def run(
             question = _question(graph, delivery.last_target)
             click.echo(f"Next: {command_line(*question, '--state', state)}", err=True)
         else:
-            again = _with_state(paths, config_path())
+            again = _with_state(paths, config_path(), kafka)
             click.echo(f"Nothing was kept. To keep the graph and query it: {again}", err=True)
 
     if stopping.signal:
         raise click.exceptions.Exit(SIGNALLED + stopping.signal)
     if delivery.dead_letters or delivery.unreadable_files:
         raise click.exceptions.Exit(SOME_REJECTED)
+
+
+def _read_kafka(config: Config, runtime: Runtime) -> int | None:
+    from streamproc.embedded.engine import Engine
+    from streamproc.embedded.kafka_feed import read_kafka
+
+    start_logging(logging.WARNING)
+    with Engine(runtime) as engine:
+        return run_until_signal(read_kafka(config, engine, to_end=True), config)
 
 
 def _loose_ends(runtime: Runtime, delivery: Delivery) -> Iterator[str]:
@@ -173,11 +165,11 @@ def _question(graph: GraphView, dataset: Dataset | None) -> list[str]:
     return ["upstream", dataset.name]
 
 
-def _with_state(paths: tuple[str, ...], config: Path | None) -> str:
+def _with_state(paths: tuple[str, ...], config: Path | None, kafka: bool) -> str:
     """A command for the same input, with a state folder that is no part of it."""
     state = Path(_SUGGESTED_STATE)
     if any(is_read_from(state, Path(path)) for path in paths):
         state = Path(f".{state}")
     given = ["--config", config] if config else []
     safe = [f"./{path}" if path[:1] == "-" and Path(path) != STDIN else path for path in paths]
-    return command_line("run", *safe, *given, "--state", state)
+    return command_line("run", *safe, *["--kafka"] * kafka, *given, "--state", state)

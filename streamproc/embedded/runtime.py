@@ -2,9 +2,9 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from streamproc.config.settings import Config, Source
 from streamproc.embedded.batches import Item, batches
@@ -13,7 +13,7 @@ from streamproc.embedded.lookups import with_answers
 from streamproc.embedded.results import Result, Totals
 from streamproc.files import Idle
 from streamproc.model.messages import JobsMessage
-from streamproc.model.records import DEAD_LETTER, FILE_PARTITION, DeadLetter, Record
+from streamproc.model.records import DEAD_LETTER, FILE_PARTITION, DeadLetter, Incoming
 from streamproc.stages.chunks import Unfinished, unfinished
 from streamproc.stages.graph import Graph
 from streamproc.stages.graph_tables import GRAPH_LANE
@@ -22,11 +22,16 @@ from streamproc.stages.jobs import Jobs
 from streamproc.stages.signals import CaughtUp, Signal
 from streamproc.stages.stage import Output, Stage
 from streamproc.stages.venice.store_info import StoreInfo
+from streamproc.state.positions import Position, position_row, stored_position
 from streamproc.state.rocks import Database
 from streamproc.state.tables import State
 
 In = TypeVar("In")
 Out = TypeVar("Out")
+
+Positions = Mapping[str, Position]
+"""By lane: where it is in Kafka once the work is done."""
+_NOWHERE: Positions = {}
 
 INGEST_LANES = "ingest/"
 JOBS_LANE = "jobs/0"
@@ -36,6 +41,10 @@ SWEEP_EVERY_MS = 10_000
 
 def wall_clock_ms() -> int:
     return time.time_ns() // 1_000_000
+
+
+def ingest_lane(source: Source, partition: int) -> str:
+    return f"{INGEST_LANES}{source.id}/{partition}"
 
 
 def source_id_of(ingest_lane: str) -> str:
@@ -61,7 +70,11 @@ class Runtime:
         config: Config,
         deliver: Callable[[Result], None],
         clock_ms: Callable[[], int] = wall_clock_ms,
+        *,
+        looks_up: bool = True,
     ) -> None:
+        """Unless it `looks_up` what it needs from a Venice router, it raises `MissingAnswer`."""
+        self._looks_up = looks_up
         self.totals = Totals()
         self._database = database
         self._config = config
@@ -79,19 +92,34 @@ class Runtime:
     def catch_up(self) -> None:
         """Say that the input has no more for now, which lets a Venice resync finish."""
         if lanes := [n for n, stage in self._ingests.items() if stage.source.envelope == "venice"]:
-            self._commit((), caught_up=lanes)
+            self.signal(CaughtUp(), lanes)
 
-    def process(self, batch: Sequence[Item] = ()) -> None:
+    def process(
+        self, batch: Sequence[Incoming | DeadLetter] = (), positions: Positions = _NOWHERE
+    ) -> None:
         """Commit a batch, then any work that it leaves over. An empty one does what is due."""
-        self._commit(batch)
+        self._commit(_Work(batch, {}, positions))
 
-    def _commit(self, batch: Sequence[Item], caught_up: Sequence[str] = ()) -> None:
+    def signal(self, signal: Signal, lanes: Iterable[str], positions: Positions = _NOWHERE) -> None:
+        self._commit(_Work((), dict.fromkeys(lanes, signal), positions))
+
+    def positions(self, source: Source) -> dict[int, Position]:
+        """By partition: where the source's lanes are in Kafka."""
+        lanes = [lane for lane in self._ingests if source_id_of(lane) == source.id]
+        stored = {lane: stored_position(self._database.lane(lane)) for lane in lanes}
+        return {int(lane.rpartition("/")[2]): at for lane, at in stored.items() if at}
+
+    def _commit(self, work: "_Work") -> None:
         try:
-            while with_answers(partial(self._step, batch, caught_up), self._warn):
-                batch = caught_up = ()
+            while self._step_with_answers(work):
+                work = _Work((), {}, _NOWHERE)
         except BaseException:
             self._start_stages()  # what they remember may be ahead of the state
             raise
+
+    def _step_with_answers(self, work: "_Work") -> bool:
+        step = partial(self._step, work)
+        return with_answers(step, self._warn) if self._looks_up else step()
 
     def unfinished(self) -> Iterator[Unfinished]:
         """The chunked records that still wait for slices."""
@@ -109,23 +137,27 @@ class Runtime:
         self._lanes_with_more: set[str] = set()
         self._next_sweep_ms = 0
 
-    def _step(self, batch: Sequence[Item], caught_up: Sequence[str]) -> bool:
+    def _step(self, work: "_Work") -> bool:
         """One commit. Says whether work is left over."""
-        step = _Step(self._database, self._clock_ms())
+        step, batch = _Step(self._database, self._clock_ms()), work.batch
+        for lane in {*work.signals, *work.positions} - self._ingests.keys():
+            self._ingests[lane] = self._new_ingest(self._source_of_lane(lane))
         if refused := [item for item in batch if isinstance(item, DeadLetter)]:
             step.refuse(self._open_lane("", FILE_PARTITION), refused)
-        by_lane = self._route(item for item in batch if isinstance(item, Record))
+        by_lane = self._route(item for item in batch if not isinstance(item, DeadLetter))
         admitted = [
             message
             for lane in sorted({*by_lane, *self._due_lanes(step.now_ms)})
             for message in step.call(lane, self._ingests[lane], by_lane.get(lane, ()))
         ]
-        for lane in caught_up:
-            admitted += step.signal(lane, self._ingests[lane], CaughtUp())
+        for lane, signal in work.signals.items():
+            admitted += step.signal(lane, self._ingests[lane], signal)
         claims = step.call(JOBS_LANE, self._jobs, admitted)
         step.result.changes = step.call(GRAPH_LANE, self._graph, claims)
 
         changes = step.state_changes()
+        for lane, position in work.positions.items():
+            changes.setdefault(lane, {}).update(position_row(position))
         self._deliver(step.result)
         if changes:
             self._database.write(changes, sync=True)
@@ -143,9 +175,9 @@ class Runtime:
         self._next_sweep_ms = now_ms + SWEEP_EVERY_MS
         return self._ingests
 
-    def _route(self, records: Iterable[Record]) -> dict[str, list[Record]]:
+    def _route(self, records: Iterable[Incoming]) -> dict[str, list[Incoming]]:
         lanes: dict[tuple[str, int], str] = {}
-        by_lane: dict[str, list[Record]] = defaultdict(list)
+        by_lane: dict[str, list[Incoming]] = defaultdict(list)
         for record in records:
             if (place := (record.topic, record.partition)) not in lanes:
                 lanes[place] = self._open_lane(*place)
@@ -157,7 +189,7 @@ class Runtime:
             source, partition = self._config.intake, 0
         else:
             source = self._config.source_of(topic)
-        lane = f"{INGEST_LANES}{source.id}/{partition}"
+        lane = ingest_lane(source, partition)
         if lane not in self._ingests:
             self._ingests[lane] = self._new_ingest(source)
         return lane
@@ -170,6 +202,12 @@ class Runtime:
         source_id = source_id_of(lane)
         configured = (source for source in self._config.all_sources if source.id == source_id)
         return next(configured, Source(topic=source_id.removeprefix("topic:"), name=source_id))
+
+
+class _Work(NamedTuple):
+    batch: Sequence[Incoming | DeadLetter]
+    signals: Mapping[str, Signal]
+    positions: Positions
 
 
 class _Step:

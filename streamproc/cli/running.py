@@ -1,0 +1,67 @@
+"""What the commands that talk to Kafka for a long time share: logs, signals and failures."""
+
+import asyncio
+import logging
+import signal
+from collections.abc import Coroutine
+from contextlib import suppress
+from typing import Any
+
+from streamproc.cli.exits import WRONG_USAGE, Failure
+from streamproc.cli.options import config_path
+from streamproc.cli.text import printable
+from streamproc.config.settings import Config
+
+
+class _OneLine(logging.Formatter):
+    """Messages quote names from events, which must not forge a line or steer a terminal."""
+
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        return printable(super().formatMessage(record))
+
+
+def start_logging(level: int = logging.INFO) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_OneLine("%(asctime)s %(levelname)s %(message)s"))
+    logging.basicConfig(level=logging.WARNING, handlers=[handler])
+    logging.getLogger("streamproc").setLevel(level)
+
+
+def require_routers(config: Config) -> None:
+    for index, source in enumerate(config.sources):
+        if source.store and not source.router_url:
+            raise Failure(
+                f"{config_path()}: sources[{index}]: on Kafka, a router_url is needed to follow "
+                f'the store "{source.store}"; give one, or the topic of one version',
+                WRONG_USAGE,
+            )
+
+
+def run_until_signal(work: Coroutine[Any, Any, None], config: Config) -> int | None:
+    """Gives the signal that ended it, if one did."""
+    from streamproc.kafka.admin import TopicError
+    from streamproc.kafka.clients import KafkaFailure, silence_aiokafka
+
+    received: list[int] = []
+
+    async def main() -> None:
+        silence_aiokafka()
+        task = asyncio.create_task(work)
+
+        def stop(number: int) -> None:
+            received.append(number)
+            if not task.cancelling():  # a second cancellation would cut the shutdown short
+                task.cancel()
+
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, stop, number)
+        with suppress(asyncio.CancelledError):
+            await task
+
+    try:
+        asyncio.run(main())
+    except TopicError as error:
+        raise Failure(str(error)) from None
+    except KafkaFailure as failure:
+        raise Failure(f"cannot read from Kafka at {config.kafka.brokers}: {failure}") from None
+    return received[0] if received else None

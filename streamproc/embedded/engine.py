@@ -1,0 +1,58 @@
+"""The embedded runtime for asyncio: it works on a thread of its own, one call at a time."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Self, TypeVar
+
+from streamproc.embedded.runtime import Runtime
+from streamproc.fleet.threads import in_daemon_thread
+from streamproc.fleet.waits import Wait
+from streamproc.stages.venice.store_info import MissingAnswer
+
+T = TypeVar("T")
+
+_TICK_SECONDS = 1
+_ROUTER_RETRY_SECONDS = 2
+
+
+class Engine:
+    def __init__(self, runtime: Runtime) -> None:
+        self.runtime = runtime
+        self._thread = ThreadPoolExecutor(1, thread_name_prefix="stages")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """The commit in hand is finished."""
+        self._thread.shutdown(cancel_futures=True)
+
+    async def call(self, work: Callable[[Runtime], T]) -> T:
+        """If the runtime leaves its look-ups to us, only this caller waits for the router."""
+        while True:
+            try:
+                return await asyncio.wrap_future(self._thread.submit(work, self.runtime))
+            except MissingAnswer as missing:
+                await _look_up(missing)
+
+    async def tick(self) -> None:
+        """Do what is due, such as expiry, for ever."""
+        while True:
+            await self.call(lambda runtime: runtime.process())
+            await asyncio.sleep(_TICK_SECONDS)
+
+
+async def _look_up(missing: MissingAnswer) -> None:
+    from streamproc import router  # slow to import
+
+    wait = Wait(f'The source "{missing.info.source.id}"', logging.WARNING)
+    while True:
+        try:
+            await in_daemon_thread(partial(router.look_up, missing))
+            return wait.end()
+        except router.RouterError as error:
+            wait.report("the router", f": {error}")
+            await asyncio.sleep(_ROUTER_RETRY_SECONDS)
