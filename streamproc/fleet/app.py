@@ -1,7 +1,7 @@
 """The Faust app: an agent for each stage, and a table for each changelog."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -9,12 +9,14 @@ from faust.types import ChannelT, StreamT
 from msgspec import Struct
 
 from streamproc.config.settings import Config
+from streamproc.fleet.agreement import Objection, objection
 from streamproc.fleet.assignor import LaneAssignor
-from streamproc.fleet.changelog import Changelog, now_ms
 from streamproc.fleet.faust_internals import App, hand_over
 from streamproc.fleet.following import follow
 from streamproc.fleet.lane import Feed, Lane
 from streamproc.fleet.one_topic import read_one_topic
+from streamproc.fleet.restoring import Changelog
+from streamproc.fleet.roster import Role, Roster, now_ms
 from streamproc.fleet.steps import Result, Step, Work, graph_step, ingest_step, jobs_step
 from streamproc.fleet.tables import STORE_URL, LaneTables
 from streamproc.fleet.topics import Topics
@@ -62,6 +64,8 @@ def watch(task: asyncio.Task[None], fail: Callable[[BaseException], None]) -> No
 
 def build_app(
     config: Config,
+    has_file: bool,
+    roster: Roster,
     topics: Topics,
     versions: Mapping[str, Versions],
     database: Database,
@@ -69,9 +73,17 @@ def build_app(
     fail: Callable[[BaseException], None],
 ) -> App:
     """`versions` has each Venice source. `fail` is given each error that must end the worker."""
+    lane_names: dict[str, Callable[[int], str]] = {}  # by changelog topic
+
+    def changelogs(counts: Mapping[str, int]) -> Iterator[Changelog]:
+        for topic, lane_name in lane_names.items():
+            for n in range(max(topics.partitions[topic], counts.get(topic, 0))):
+                yield Changelog(topic, n, topics.tombstone_ms[topic], lane_name(n))
+
     app = App(
         config.name,
-        partial(new_group_member, config.kafka, config.name, LaneAssignor()),
+        LaneAssignor(roster, database, config.worker.standbys, changelogs),
+        partial(new_group_member, config.kafka, config.name),
         fail,
         env={},  # Faust lets variables such as WEB_BIND override what is set here
         store=STORE_URL,
@@ -98,26 +110,28 @@ def build_app(
         lane_name: Callable[[int], str],
         new_step: Callable[[Config, Topics, str], Step],
     ) -> None:
-        def start_lane(partition: int) -> Lane:
-            name = lane_name(partition)
+        def start_lane(log: Changelog, role: Role) -> Lane:
             lane = Lane(
                 config,
                 database,
-                Changelog(changelog, partition, topics.tombstone_ms[changelog], name),
+                roster,
+                log,
+                role,
                 feed,
-                lambda: partial(_ask, channel, new_step(config, topics, name)),
+                lambda: partial(_ask, channel, new_step(config, topics, log.lane)),
             )
             watch(lane.task, fail)
             return lane
 
+        lane_names[changelog] = lane_name
         app.Table(
             changelog.removeprefix(f"{config.name}-").removesuffix("-changelog"),
             changelog_topic=app.topic(changelog, acks=False),
             options={"start_lane": start_lane},
         )
 
-    def read(topic: str) -> Feed:
-        return partial(read_one_topic, config.kafka, topics, topic)
+    def read(topic: str, unless: Callable[[], Objection | None] = lambda: None) -> Feed:
+        return partial(read_one_topic, config.kafka, topics, topic, unless)
 
     ingest = agent("ingest")
     for source in config.all_sources:
@@ -130,7 +144,8 @@ def build_app(
             partial(ingest_step, source=source),
         )
     table(agent("jobs"), read(topics.jobs), topics.jobs_changelog, "jobs/{}".format, jobs_step)
-    table(
-        agent("graph"), read(topics.graph), topics.graph_changelog, lambda _: GRAPH_LANE, graph_step
+    graph = read(
+        topics.graph, partial(objection, config, has_file, roster, database.lane(GRAPH_LANE))
     )
+    table(agent("graph"), graph, topics.graph_changelog, lambda _: GRAPH_LANE, graph_step)
     return app

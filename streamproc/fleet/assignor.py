@@ -1,78 +1,135 @@
-"""Which worker runs which lane. A lane is named by its changelog partition.
+"""What workers tell each other in a rebalance: a partition assignment strategy of aiokafka."""
 
-Faust's own assignor balances each partition count by itself, and can leave a worker idle.
-"""
-
-from collections import Counter
-from collections.abc import Collection, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping
+from time import monotonic
 from typing import Any
 
-import msgspec
 from aiokafka.coordinator.protocol import (
     ConsumerProtocolMemberAssignment,
     ConsumerProtocolMemberMetadata,
 )
-from msgspec import Struct
+from msgspec import Struct, json
 
-Lanes = dict[str, list[int]]
-"""Partitions by topic."""
+from streamproc.fleet.restoring import Changelog, copied_offset
+from streamproc.fleet.roster import Peer, Place, Role, Roster
+from streamproc.fleet.spreading import Copy, Member, Plan, Seats, spread
+from streamproc.state.rocks import Database
 
-
-class Member(Struct, frozen=True):
-    topics: Collection[str]
-    """Workers differ in these while a new configuration rolls out."""
-    lanes: Lanes
-    """Those that it runs now."""
+_CALM_SECONDS = 5  # after a rebalance, before an heir may ask for the next
 
 
-def spread(partitions: Mapping[str, int], members: Mapping[str, Member]) -> dict[str, Lanes]:
-    """Even out each topic's lanes and each member's total, and within that let lanes stay."""
-    assigned: dict[str, Lanes] = {name: {} for name in members}
-    load: Counter[str] = Counter()
-    # Small topics choose first, while loads are still level, so that the graph's lane stays put.
-    for topic, count in sorted(partitions.items(), key=lambda item: (item[1], item[0])):
-        held = {name: m.lanes.get(topic, []) for name, m in members.items() if topic in m.topics}
-        names = sorted(held, key=lambda name: (load[name], -len(held[name]), name))
-        share, extra = divmod(count, len(names))
-        quotas = {name: share + (rank < extra) for rank, name in enumerate(names)}
-        free = set(range(count))
-        for name, quota in quotas.items():
-            assigned[name][topic] = sorted(free.intersection(held[name]))[:quota]
-            free.difference_update(assigned[name][topic])
-        for name, quota in quotas.items():
-            while len(assigned[name][topic]) < quota:
-                assigned[name][topic].append(free.pop())
-            load[name] += quota
-    return assigned
+class _Offer(Struct):
+    """From each member to the group's leader. A later release may only add fields."""
+
+    peer: Peer
+    standbys: int
+    copies: dict[str, dict[int, Copy]]
+
+
+class _Outcome(Struct):
+    """From the leader to each member."""
+
+    you: str
+    peers: dict[str, Peer]
+    plan: Plan
 
 
 class LaneAssignor:
-    """`spread`, as a partition assignment strategy of aiokafka."""
+    """aiokafka calls `metadata`, `assign` and `on_assignment` on the thread of the heartbeats."""
 
     name = "streamproc"
     version = 0
 
-    def __init__(self) -> None:
-        self._lanes: Lanes = {}
+    def __init__(
+        self,
+        roster: Roster,
+        database: Database,
+        standbys: int,
+        changelogs: Callable[[Mapping[str, int]], Iterable[Changelog]],
+    ) -> None:
+        """`changelogs` gives every lane that it knows of, or that the partition counts imply."""
+        self._roster = roster
+        self._database = database
+        self._standbys = standbys
+        self._changelogs = changelogs
+        self._outcome = _Outcome("", {}, {})
+        self._seats: dict[Changelog, Seats] = {}
+        self._adopted_at = 0.0
 
     def metadata(self, topics: Collection[str]) -> ConsumerProtocolMemberMetadata:
-        user_data = msgspec.json.encode({"lanes": self._lanes})
-        return ConsumerProtocolMemberMetadata(self.version, sorted(topics), user_data)
+        self._roster.rebalancing = True
+        me = self._outcome.you
+        copies: dict[str, dict[int, Copy]] = defaultdict(dict)
+        for lane in self._known_lanes():
+            seats = self._seats.get(lane)
+            runs, awaits = (seats.owner == me, seats.heir == me) if seats else (False, False)
+            copy = Copy(copied_offset(self._database, lane), runs, awaits)
+            if copy != Copy():
+                copies[lane.topic][lane.partition] = copy
+        offer = _Offer(self._roster.me, self._standbys, copies)
+        return ConsumerProtocolMemberMetadata(self.version, sorted(topics), json.encode(offer))
 
     def assign(self, cluster: Any, members: Mapping[str, Any]) -> dict[str, Any]:
-        known = {
-            name: Member(member.subscription, msgspec.json.decode(member.user_data)["lanes"])
-            for name, member in members.items()
-        }
+        offers = {name: json.decode(m.user_data, type=_Offer) for name, m in members.items()}
         partitions = {
             topic: len(cluster.partitions_for_topic(topic) or ())
-            for member in known.values()
-            for topic in member.topics
+            for member in members.values()
+            for topic in member.subscription
         }
+        plan = spread(
+            partitions,
+            {name: Member(members[name].subscription, offers[name].copies) for name in members},
+            max(offer.standbys for offer in offers.values()),
+        )
+        peers = {name: offer.peer for name, offer in offers.items()}
         return {
-            name: ConsumerProtocolMemberAssignment(self.version, sorted(lanes.items()), b"")
-            for name, lanes in spread(partitions, known).items()
+            name: ConsumerProtocolMemberAssignment(
+                self.version,
+                [(t, [n for n, seats in enumerate(plan[t]) if seats.owner == name]) for t in plan],
+                json.encode(_Outcome(name, peers, plan)),
+            )
+            for name in members
         }
 
     def on_assignment(self, assignment: ConsumerProtocolMemberAssignment) -> None:
-        self._lanes = dict(assignment.assignment)
+        self._outcome = json.decode(assignment.user_data, type=_Outcome)
+
+    def adopt(self) -> dict[Changelog, Role]:
+        """Enter the last assignment in the roster, and give this worker's part in it."""
+        outcome, roster = self._outcome, self._roster
+        self._seats = {
+            lane: outcome.plan[lane.topic][lane.partition]
+            for lane in self._known_lanes()
+            if lane.partition < len(outcome.plan.get(lane.topic, ()))
+        }
+        self._adopted_at = monotonic()
+        urls = {name: peer.url for name, peer in outcome.peers.items()}
+        roster.members = tuple(sorted(outcome.peers.values(), key=lambda peer: peer.url))
+        roster.places = {
+            lane.lane: Place(urls[seats.owner], tuple(urls[name] for name in seats.standbys))
+            for lane, seats in self._seats.items()
+        }
+        roster.rebalancing = False
+        return {
+            lane: "owner" if seats.owner == outcome.you else "standby"
+            for lane, seats in self._seats.items()
+            if outcome.you in (seats.owner, *seats.standbys)
+        }
+
+    def drop_other_copies(self) -> None:
+        """Rows that nothing keeps current would mislead a reader of the folder, and fill it."""
+        if self._seats:  # an empty plan comes from a leader that has not seen the topics yet
+            for lane in {*self._database.lane_names()} - self._roster.lanes.keys():
+                self._database.wipe(lane)
+
+    def is_ready_to_inherit(self) -> bool:
+        """Whether this worker has caught up with the lanes that wait to move to it."""
+        roster, me = self._roster, self._outcome.you
+        if roster.rebalancing or monotonic() - self._adopted_at < _CALM_SECONDS:
+            return False
+        awaited = [roster.lanes.get(c.lane) for c, seats in self._seats.items() if seats.heir == me]
+        return bool(awaited) and all(status and status.restored for status in awaited)
+
+    def _known_lanes(self) -> Iterable[Changelog]:
+        return self._changelogs({topic: len(seats) for topic, seats in self._outcome.plan.items()})

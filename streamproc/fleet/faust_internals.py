@@ -5,20 +5,34 @@ holds the event loop. It subscribes to the changelogs, whose partitions are the 
 fetches nothing: each lane reads for itself.
 """
 
+import asyncio
 import logging
 from collections.abc import Callable
 from typing import Any, cast
 
 import faust
-from aiokafka import AIOKafkaConsumer
-from aiokafka.errors import KafkaError
+from aiokafka import AIOKafkaConsumer, errors
 from faust.app import base
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, ChannelT
 from mode import Service
 from mode.utils.queues import FlowControlEvent, ThrowableQueue
 
-from streamproc.kafka.clients import KafkaFailure
+from streamproc.fleet.assignor import LaneAssignor
+from streamproc.fleet.waits import Wait
+from streamproc.kafka.aiokafka_internals import can_rejoin, rejoin
+from streamproc.kafka.clients import KafkaFailure, close_client, kafka_call
+
+log = logging.getLogger(__name__)
+
+_POLL_SECONDS = 1
+_REFUSALS = (
+    errors.GroupAuthorizationFailedError,
+    errors.InconsistentGroupProtocolError,
+    errors.InvalidGroupIdError,
+    errors.InvalidSessionTimeoutError,
+    errors.TopicAuthorizationFailedError,
+)
 
 FAUST_LOG = logging.getLogger("faust.subclasses")
 """A subclass of a service would log its chatter under our module's name, and at our level."""
@@ -33,11 +47,13 @@ class App(faust.App):
     def __init__(
         self,
         name: str,
-        new_member: Callable[[], AIOKafkaConsumer],
+        lane_assignor: LaneAssignor,
+        new_member: Callable[[LaneAssignor], AIOKafkaConsumer],
         fail: Callable[[BaseException], None],
         **settings: Any,
     ) -> None:
         super().__init__(name, **settings)
+        self.lane_assignor = lane_assignor
         self.new_member = new_member
         self.fail = fail
         self.transport = _Transport(self.conf.broker_consumer, self)
@@ -64,7 +80,22 @@ class _Thread(driver.AIOKafkaConsumerThread):
     logger = FAUST_LOG
 
     def _create_worker_consumer(self, transport: Any) -> AIOKafkaConsumer:
-        return cast(App, self.app).new_member()
+        app = cast(App, self.app)
+        return app.new_member(app.lane_assignor)
+
+    async def on_start(self) -> None:
+        """Faust would crash if the broker went away just now."""
+        wait = Wait("This worker", logging.WARNING)
+        while not self.app.should_stop:
+            try:
+                async with kafka_call():
+                    await super().on_start()
+                wait.end()
+                return
+            except KafkaFailure as failure:
+                wait.report("Kafka, to join its group", f" ({failure})")
+                await close_client(self._ensure_consumer())
+                await asyncio.sleep(_POLL_SECONDS)
 
     async def on_partitions_assigned(self, assigned: set[TP], generation_id: int = 0) -> None:
         member = self._ensure_consumer()
@@ -73,12 +104,28 @@ class _Thread(driver.AIOKafkaConsumerThread):
             member.pause(partition)
         await super().on_partitions_assigned(assigned, generation_id)
 
-    async def poll(self) -> None:
+    async def poll(self, and_rejoin: bool) -> errors.KafkaError | None:
         if self._consumer and self._consumer.subscription():
-            await self.call_thread(self._consumer.getmany)
+            return await self.call_thread(_poll, self._consumer, and_rejoin)
+        return None
 
     def close(self) -> None:
         """Called for a rebalance during shutdown. Faust's own keeps the member from leaving."""
+
+
+async def _poll(member: AIOKafkaConsumer, and_rejoin: bool) -> errors.KafkaError | None:
+    """Gives an error that joining again cannot cure."""
+    try:
+        await member.getmany()
+    except errors.KafkaError as error:
+        if isinstance(error, _REFUSALS) or not can_rejoin(member):
+            return error
+        # aiokafka gives up at some answers of a coordinator that is starting or moving.
+        log.warning("This worker joins its group again, after: %s", error)
+        and_rejoin = True
+    if and_rejoin:
+        rejoin(member)
+    return None
 
 
 class _Consumer(driver.Consumer):
@@ -91,18 +138,20 @@ class _Consumer(driver.Consumer):
     async def _stay_in_group(self) -> None:
         """aiokafka leaves a group that it is not polled for, and reports errors only to a poll."""
         app = cast(App, self.app)
-        try:
-            while not self.should_stop:
-                await self.sleep(1)
-                if not app.should_stop:
-                    await cast(_Thread, self._thread).poll()
-        except KafkaError as error:
-            app.fail(
-                KafkaFailure(
-                    f'this worker cannot be in the group "{app.conf.id}" ({error}); check '
-                    "kafka.session_timeout against the broker's limits, and this client's rights"
+        while not self.should_stop:
+            await self.sleep(_POLL_SECONDS)
+            if app.should_stop:
+                return
+            inherits = app.lane_assignor.is_ready_to_inherit()
+            if error := await cast(_Thread, self._thread).poll(and_rejoin=inherits):
+                app.fail(
+                    KafkaFailure(
+                        f'this worker cannot be in the group "{app.conf.id}" ({error}); check '
+                        "kafka.session_timeout against the broker's limits, and this client's "
+                        "rights"
+                    )
                 )
-            )
+                return
 
     def verify_event_path(self, now: float, tp: TP) -> None:
         """Faust would report every partition as stalled, since it sees no fetch and no ack."""

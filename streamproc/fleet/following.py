@@ -23,7 +23,7 @@ _DELETION_SECONDS = 1
 
 
 async def follow(kafka: Kafka, versions: Versions, shift: Shift) -> None:
-    wait = Wait(f"Lane {shift.lane}")
+    wait = shift.new_wait()
     while True:
         topic = shift.position.topic
         await shift.announce(topic)  # a crash just before this only keeps the others waiting
@@ -86,7 +86,8 @@ class _Stay:
                 return swap
             await shift.idle()
         offset = await starting_offset(self._kafka, shift.lane, shift.position, reader)
-        await shift.commit((), Position(topic, offset))  # from here on it waits for no other lane
+        reader.seek(offset)
+        await shift.commit((), reader.here())  # from here on it waits for no other lane
         self._wait.end()
         shift.start_reading(reader, offset)
 

@@ -1,11 +1,13 @@
-"""One lane's life on a worker: take over and work, again after each failure, until told to stop."""
+"""One lane's life on a worker: own or shadow it, again after each failure, until told to stop."""
 
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 
 from streamproc.config.settings import Config
-from streamproc.fleet.changelog import Changelog, take_over
+from streamproc.fleet.changelog import take_over
+from streamproc.fleet.restoring import Changelog, shadow
+from streamproc.fleet.roster import LaneStatus, Role, Roster
 from streamproc.fleet.shift import Brake, Process, Shift
 from streamproc.kafka.clients import KafkaFailure
 from streamproc.state.rocks import Database
@@ -13,6 +15,8 @@ from streamproc.state.rocks import Database
 log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 2  # longer than a heartbeat: a worker that lost the lane hears of it first
+_LOOK_SECONDS = 0.2
+_CANCEL_SECONDS = 5
 
 Feed = Callable[[Shift], Awaitable[None]]
 """Decides what a lane reads, and keeps it working for as long as nothing fails."""
@@ -23,13 +27,17 @@ class Lane:
         self,
         config: Config,
         database: Database,
+        roster: Roster,
         changelog: Changelog,
+        role: Role,
         feed: Feed,
         new_process: Callable[[], Process],
     ) -> None:
         self.name = changelog.lane
+        self.status = roster.lanes[self.name] = LaneStatus(role)
         self._config = config
         self._database = database
+        self._roster = roster
         self._changelog = changelog
         self._feed = feed
         self._new_process = new_process
@@ -38,18 +46,33 @@ class Lane:
         """It ends by itself only with an error that must end the worker."""
 
     async def stop(self) -> None:
+        self._roster.lanes.pop(self.name, None)
         await self._brake.pull()
-        self.task.cancel()
-        await asyncio.wait([self.task])
+        while self.task.cancel():  # aiokafka can swallow a cancellation
+            await asyncio.wait([self.task], timeout=_CANCEL_SECONDS)
 
     async def _run(self) -> None:
-        config = self._config
+        status = self.status
         while not self._brake.pulled:
             try:
-                async with take_over(config.kafka, self._changelog, self._database) as owner:
-                    process = self._new_process()  # what a stage remembers may be ahead of state
-                    await self._feed(Shift(owner, process, self._brake, config.name))
+                if status.role == "owner":
+                    await self._own()
+                else:
+                    await shadow(self._config.kafka, self._changelog, self._database, status)
             except KafkaFailure as failure:
                 # Whether the last commit happened does not matter: the next restore tells.
-                log.warning("Lane %s will be taken over again, after: %s", self.name, failure)
+                again = "taken over" if status.role == "owner" else "shadowed"
+                log.warning("Lane %s will be %s again, after: %s", self.name, again, failure)
+                status.restored = False
+                status.enter("waiting", f"another try, after: {failure}")
                 await asyncio.sleep(_RETRY_SECONDS)
+                # The lane may be another's by now, and a takeover would fence that one.
+                while self._roster.rebalancing:
+                    status.enter("waiting", "the group to rebalance")
+                    await asyncio.sleep(_LOOK_SECONDS)
+
+    async def _own(self) -> None:
+        config = self._config
+        async with take_over(config.kafka, self._changelog, self._database, self.status) as owner:
+            process = self._new_process()  # what a stage remembers may be ahead of state
+            await self._feed(Shift(owner, process, self._brake, config.name))

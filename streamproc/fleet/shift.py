@@ -2,17 +2,19 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from time import monotonic
 
 from streamproc import router
 from streamproc.fleet.changelog import Owner
+from streamproc.fleet.roster import now_ms
 from streamproc.fleet.steps import Result, Work
 from streamproc.fleet.threads import in_daemon_thread
 from streamproc.fleet.waits import Wait
 from streamproc.kafka.reading import Reader
+from streamproc.model.records import Incoming
 from streamproc.stages.venice.store_info import MissingAnswer
 from streamproc.state.positions import Position
 from streamproc.state.tables import State
@@ -67,20 +69,27 @@ class Shift:
         self._published: Position | None = None
         self._published_at = float("-inf")
 
+    def new_wait(self, level: int = logging.INFO) -> Wait:
+        return Wait(f"Lane {self.lane}", level, self._owner.status)
+
     def start_reading(self, reader: Reader, offset: int) -> None:
         reader.seek(offset)
-        self.position = Position(reader.topic, offset)
+        self.position = reader.here()
+        self._show(reader)
         log.info("Lane %s runs, from %s:%d:%d.", self.lane, reader.topic, self.partition, offset)
 
     async def advance(self, reader: Reader) -> None:
         """Commit the next records, or an empty batch when one is due."""
-        records: Work = ()
+        records: Sequence[Incoming] = ()
         if (until_tick := self._tick_at - monotonic()) > 0:
             records = await reader.read(0 if self._more else until_tick)
         started = monotonic()
         if not records:
             self._tick_at = started + _TICK_SECONDS
-        await self.commit(records, Position(reader.topic, reader.position))
+        await self.commit(records, reader.here())
+        self._show(reader)
+        if records:
+            self._owner.status.record_ms = records[-1].timestamp
         await self._publish(reader)
         if records and not (self._more or reader.behind):
             await asyncio.sleep(started + _PACE_SECONDS - monotonic())
@@ -107,12 +116,19 @@ class Shift:
         async with self._brake.held_off():
             await self._owner.publish(self._group, {}, note)
 
+    def _show(self, reader: Reader) -> None:
+        status = self._owner.status
+        if status.position != reader.position:
+            status.progress_ms = now_ms()
+        status.topic, status.position, status.end = reader.topic, reader.position, reader.end
+
     async def _commit(self, work: Work, position: Position) -> None:
         state = State(self._owner.store)
         result = await self._process(work, state)
         changes = state.changes()
         if changes or result.outbox or position != self.position:
             await self._owner.commit(changes, result.outbox, position)
+            self._owner.status.progress_ms = now_ms()
         self.position, self._more = position, result.more
         for warning in result.warnings:
             log.warning("Lane %s: %s", self.lane, warning)
@@ -126,7 +142,7 @@ class Shift:
             self._published, self._published_at = self.position, monotonic()
 
     async def _look_up(self, missing: MissingAnswer) -> None:
-        wait, seconds = Wait(f"Lane {self.lane}", logging.WARNING), _FIRST_BACKOFF_SECONDS
+        wait, seconds = self.new_wait(logging.WARNING), _FIRST_BACKOFF_SECONDS
         while True:
             try:
                 await in_daemon_thread(partial(router.look_up, missing))

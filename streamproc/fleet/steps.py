@@ -12,6 +12,7 @@ from streamproc.config.settings import Config, Source
 from streamproc.envelopes.headers import room_for_value, slices
 from streamproc.fleet.parcels import Unpacker, pack
 from streamproc.fleet.topics import Topics
+from streamproc.kafka.unreadable import process_readable
 from streamproc.kafka.writing import Outbox, new_outbox
 from streamproc.model.digests import digest_of
 from streamproc.model.dumps import dump_dead_letter
@@ -47,7 +48,7 @@ def ingest_step(config: Config, topics: Topics, lane: str, source: Source) -> St
         if isinstance(work, Signal):
             output = stage.signal(work, state, now_ms)
         else:
-            output = stage.process(work, state, now_ms)
+            output = process_readable(stage, work, state, now_ms)
         post = Post(topics, lane)
         post.to_jobs(output.messages)
         for record in output.forwarded:

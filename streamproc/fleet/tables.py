@@ -1,7 +1,7 @@
-"""Faust's tables, as the lanes that this worker runs. They take the place of Faust's recovery."""
+"""Faust's tables, as the lanes that this worker has. They take the place of Faust's recovery."""
 
 import asyncio
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Mapping
 from typing import Any, cast
 
 from faust import stores
@@ -9,20 +9,29 @@ from faust.stores import memory
 from faust.tables import TableManager
 from faust.types import TP
 
-from streamproc.fleet.faust_internals import FAUST_LOG
+from streamproc.fleet.faust_internals import FAUST_LOG, App
 from streamproc.fleet.lane import Lane
+from streamproc.fleet.restoring import Changelog
+from streamproc.fleet.roster import Role
 
 STORE_URL = "lanes://"
 stores.STORES.aliases["lanes"] = f"{__name__}:LaneStore"
 
 
-class LaneStore(memory.Store[int, Lane]):
-    """One table's running lanes, by partition. Their rows are in the worker's RocksDB."""
+class LaneStore(memory.Store[Changelog, Lane]):
+    """The lanes of one table that run or have a standby here. Their rows are in RocksDB."""
 
-    async def run_only(self, partitions: Collection[int]) -> None:
-        start_lane: Callable[[int], Lane] = (self.options or {})["start_lane"]
-        await asyncio.gather(*(self.data[n].stop() for n in self.data if n not in partitions))
-        self.data = {n: self.data.get(n) or start_lane(n) for n in partitions}
+    async def keep_only(self, roles: Mapping[Changelog, Role]) -> None:
+        lanes = {*self.data, *roles}
+        await asyncio.gather(*(self._give(changelog, roles.get(changelog)) for changelog in lanes))
+
+    async def _give(self, changelog: Changelog, role: Role | None) -> None:
+        start_lane: Callable[[Changelog, Role], Lane] = (self.options or {})["start_lane"]
+        if (lane := self.data.get(changelog)) and lane.status.role != role:
+            await lane.stop()
+            del self.data[changelog]
+        if role and changelog not in self.data:
+            self.data[changelog] = start_lane(changelog, role)
 
 
 class LaneTables(TableManager):
@@ -32,7 +41,7 @@ class LaneTables(TableManager):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self._assigned: Collection[TP] = ()
+        self._roles: Mapping[Changelog, Role] = {}
         self._adjusting = asyncio.Lock()
 
     async def on_start(self) -> None:
@@ -52,24 +61,32 @@ class LaneTables(TableManager):
     async def on_rebalance(
         self, assigned: set[TP], revoked: set[TP], newly_assigned: set[TP], generation_id: int = 0
     ) -> None:
-        self._assigned = assigned
+        self._roles = cast(App, self.app).lane_assignor.adopt()
         self.add_future(self._end_rebalance())  # heartbeats wait for this callback to return
 
     async def on_stop(self) -> None:
-        await self._adjust()
+        async with self._adjusting:
+            await self._keep_only({})
 
     async def _end_rebalance(self) -> None:
-        self.app.on_rebalance_end()
-        await self._adjust()
-
-    async def _adjust(self) -> None:
+        app = cast(App, self.app)
+        app.on_rebalance_end()
         async with self._adjusting:
-            assigned = () if self.should_stop else self._assigned
-            await asyncio.gather(
-                *(
-                    cast(LaneStore, table.data).run_only(
-                        [n for topic, n in assigned if topic == table.changelog_topic_name]
-                    )
-                    for table in self.values()
+            if self.should_stop:
+                return
+            try:
+                await self._keep_only(roles := self._roles)
+                if roles is self._roles:  # or a later rebalance may have given some back
+                    app.lane_assignor.drop_other_copies()
+            except Exception as error:
+                app.fail(error)
+
+    async def _keep_only(self, roles: Mapping[Changelog, Role]) -> None:
+        await asyncio.gather(
+            *(
+                cast(LaneStore, table.data).keep_only(
+                    {c: role for c, role in roles.items() if c.topic == table.changelog_topic_name}
                 )
+                for table in self.values()
             )
+        )

@@ -3,6 +3,8 @@
 import logging
 from time import monotonic
 
+from streamproc.fleet.roster import LaneStatus
+
 log = logging.getLogger(__name__)
 
 _REMIND_SECONDS = 60
@@ -11,7 +13,10 @@ _REMIND_SECONDS = 60
 class Wait:
     """Logs a wait when it begins, and then now and again. Only the first line can be a warning."""
 
-    def __init__(self, who: str, level: int = logging.INFO) -> None:
+    def __init__(
+        self, who: str, level: int = logging.INFO, status: LaneStatus | None = None
+    ) -> None:
+        self._status = status
         self._who = who
         self._level = level
         self._what: str | None = None
@@ -19,6 +24,8 @@ class Wait:
 
     def report(self, what: str, detail: str = "") -> None:
         """A change in the detail does not make it a new wait."""
+        if self._status:
+            self._status.enter("waiting", what + detail)
         if what != self._what:
             log.log(self._level, "%s waits for %s%s.", self._who, what, detail)
         elif monotonic() - self._logged_at >= _REMIND_SECONDS:
@@ -30,4 +37,6 @@ class Wait:
     def end(self) -> None:
         if self._what:
             log.info("%s no longer waits for %s.", self._who, self._what)
+            if self._status:
+                self._status.enter("running")
         self._what = None

@@ -10,8 +10,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from streamproc.config.settings import Config
+from streamproc.fleet.agreement import rule_digests
 from streamproc.fleet.app import LOOPBACK, build_app, watch
-from streamproc.fleet.changelog import check_folder
+from streamproc.fleet.restoring import check_folder
+from streamproc.fleet.roster import Peer, Roster
 from streamproc.fleet.topics import Topics
 from streamproc.fleet.versions import Versions
 from streamproc.kafka.admin import Admin, open_admin
@@ -24,18 +26,21 @@ log = logging.getLogger(__name__)
 _LOOK_SECONDS = 2  # between two looks for the broker, or at the source topics
 
 
-def run_worker(config: Config, state: Path, port: int) -> None:
-    """Returns after SIGTERM or SIGINT. Raises what a new takeover of a lane cannot cure."""
+def run_worker(config: Config, has_file: bool, state: Path, port: int) -> None:
+    """Returns after SIGTERM or SIGINT. Raises what a new takeover of a lane cannot cure.
+
+    `has_file` is whether the configuration came from a file.
+    """
     _raise_open_file_limit()
-    with Database(state) as database:
+    with Database(state, memory_mb=config.worker.memory_mb) as database:
         check_folder(database)
-        asyncio.run(_run_until_signal(config, database, port))
+        asyncio.run(_run_until_signal(config, has_file, database, port))
 
 
-async def _run_until_signal(config: Config, database: Database, port: int) -> None:
+async def _run_until_signal(config: Config, has_file: bool, database: Database, port: int) -> None:
     silence_aiokafka()
     never_create_topics()
-    work = asyncio.create_task(_run(config, database, port))
+    work = asyncio.create_task(_run(config, has_file, database, port))
     for signum in (signal.SIGINT, signal.SIGTERM):
         # Only the first signal cancels: a second would cut the shutdown short.
         asyncio.get_running_loop().add_signal_handler(
@@ -46,7 +51,7 @@ async def _run_until_signal(config: Config, database: Database, port: int) -> No
     log.info("Stopped.")
 
 
-async def _run(config: Config, database: Database, port: int) -> None:
+async def _run(config: Config, has_file: bool, database: Database, port: int) -> None:
     topics = Topics(config)
     await _with_admin(config, topics.create)  # Faust exits if it starts without a broker
 
@@ -70,7 +75,9 @@ async def _run(config: Config, database: Database, port: int) -> None:
             raise app.crash_reason
 
     versions = {s.id: Versions(config, topics, s) for s in config.sources if s.envelope == "venice"}
-    app = build_app(config, topics, versions, database, port, errors.put_nowait)
+    url = (config.worker.advertised_url or f"http://{LOOPBACK}:{port}").rstrip("/")
+    roster = Roster(Peer(url, rule_digests(config)))
+    app = build_app(config, has_file, roster, topics, versions, database, port, errors.put_nowait)
     # A batch makes many objects and no cycles, so the collector's passes would find nothing.
     gc.freeze()
     gc.set_threshold(100_000)

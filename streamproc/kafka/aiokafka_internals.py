@@ -1,13 +1,18 @@
-"""Every private name of aiokafka that we rely on. Importing this module applies the patch."""
+"""Every private name of aiokafka that we rely on. Importing this module applies the patches."""
 
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 import aiokafka.client
+import aiokafka.consumer.fetcher
+from aiokafka import AIOKafkaConsumer
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.consumer.fetcher import PartitionRecords
 from aiokafka.errors import KafkaError
 from aiokafka.protocol.metadata import MetadataRequest
+from aiokafka.record.default_records import _DefaultRecordBatchPy
+from aiokafka.record.memory_records import MemoryRecords
 
 _stock_contains_abort_marker = PartitionRecords._contains_abort_marker
 
@@ -21,6 +26,70 @@ def _contains_abort_marker(self: Any, batch: Any) -> bool:
 
 
 PartitionRecords._contains_abort_marker = _contains_abort_marker
+
+
+class EscapedName(str):
+    """The name of a header that was not UTF-8. Stock aiokafka never gets past such a record."""
+
+
+class _Escaping(bytearray):
+    """A buffer for aiokafka's Python parser, which decodes slices of it as header names."""
+
+    def __getitem__(self, at: Any) -> Any:
+        found = super().__getitem__(at)
+        return _Escaping(found) if isinstance(at, slice) else found
+
+    def decode(self, encoding: str = "utf-8", errors: str = "strict") -> str:
+        try:
+            return super().decode(encoding, errors)
+        except UnicodeDecodeError:
+            return EscapedName(super().decode(encoding, "backslashreplace"))
+
+
+class _Batch:
+    """A record batch that is parsed again, slowly, if the compiled parser fails on a name."""
+
+    def __init__(self, stock: Any, data: memoryview) -> None:
+        self._stock = stock
+        self._data = data
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stock, name)
+
+    def __iter__(self) -> Iterator[Any]:
+        try:
+            return iter(list(self._stock))
+        except UnicodeDecodeError:
+            batch = iter(_DefaultRecordBatchPy(self._data))  # which decompresses it
+            batch._buffer = _Escaping(batch._buffer)
+            return iter(list(batch))
+
+
+class _Batches:
+    """The batches of one fetch. Each begins with an offset of 8 bytes and a length of 4."""
+
+    def __init__(self, data: bytes) -> None:
+        self._stock = MemoryRecords(data)
+        self._rest = memoryview(data)
+        self.has_next, self.size_in_bytes = self._stock.has_next, self._stock.size_in_bytes
+
+    def next_batch(self) -> Any:
+        batch, size = self._stock.next_batch(), 12 + int.from_bytes(self._rest[8:12])
+        data, self._rest = self._rest[:size], self._rest[size:]
+        return batch if batch.is_control_batch else _Batch(batch, data)
+
+
+aiokafka.consumer.fetcher.MemoryRecords = _Batches
+
+
+def rejoin(member: AIOKafkaConsumer) -> None:
+    """Call it on the member's event loop."""
+    member._coordinator.request_rejoin()
+
+
+def can_rejoin(member: AIOKafkaConsumer) -> bool:
+    """An error that aiokafka did not expect ends its part in the group for good."""
+    return not member._coordinator._coordination_task.done()
 
 
 def never_create_topics() -> None:

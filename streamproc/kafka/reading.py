@@ -2,16 +2,21 @@
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
+from time import monotonic
 from typing import cast
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka.errors import OffsetOutOfRangeError
 
 from streamproc.config.kafka import Kafka
-from streamproc.kafka.clients import close_client, kafka_call, new_consumer
+from streamproc.kafka.clients import KafkaFailure, close_client, kafka_call, new_consumer
+from streamproc.model.digests import digest_of
 from streamproc.model.records import Incoming
+from streamproc.state.positions import Landmark, Position
 
 _MOST_RECORDS = 10_000  # a fetch is 1 MB, but compressed it can hold any number
 _MARKER_SECONDS = 0.05
+_LANDMARK_SECONDS = 1  # between two checks, each of which costs a fetch
 
 
 class Reader:
@@ -26,12 +31,21 @@ class Reader:
         """The next offset. It also moves past transaction markers and aborted records."""
         self.behind = False
         """Whether the last read left records that are there to be read."""
+        self.end: int | None = None
+        """Where committed records ended, when that was last seen."""
+        self._landmark: Landmark | None = None
+        self._landmark_due = float("-inf")
+
+    def here(self) -> Position:
+        """What to store with the records that were read, and to give `starting_offset` later."""
+        return Position(self.topic, self.position, self._landmark)
 
     async def span(self) -> range:
         """From the first offset that is kept to the one where committed records end."""
         async with kafka_call():
             start = await self._consumer.beginning_offsets([self._partition])
             end = await self._consumer.end_offsets([self._partition])
+        self.end = end[self._partition]
         return range(start[self._partition], end[self._partition])
 
     def seek(self, offset: int) -> None:
@@ -39,29 +53,78 @@ class Reader:
         self.position = offset
 
     async def read(self, wait_seconds: float) -> Sequence[Incoming]:
-        """The next records, as soon as there are any."""
+        """The next records, as soon as there are any.
+
+        A recreated topic, or an offset that is gone, is a `KafkaFailure`. With a new reader,
+        `starting_offset` then tells which it was.
+        """
+        return await self._vouched_for(await self._fetch(wait_seconds, _MOST_RECORDS))
+
+    async def read_toward(self, end: int) -> Sequence[Incoming]:
+        """The next records, or none once the position has reached `end`."""
+        return await self._vouched_for(await self.fetch_toward(end))
+
+    async def fetch_toward(self, end: int, most: int = _MOST_RECORDS) -> Sequence[Incoming]:
+        """`read_toward`, without the check for a recreated topic."""
+        async with kafka_call():
+            while self.position < end:
+                # aiokafka does not return for markers alone, so it is given little time.
+                if records := await self._fetch(_MARKER_SECONDS, most):
+                    return records
+        return ()
+
+    async def recognise(self, landmark: Landmark | None) -> bool:
+        """Keep a landmark, unless another record stands in its place. It may have been deleted."""
+        if landmark is not None:
+            span = await self.span()
+            if landmark.offset >= span.stop:
+                return False
+            if landmark.offset >= span.start:
+                found = await self._peek(landmark.offset)
+                if found and found.offset == landmark.offset and _landmark(found) != landmark:
+                    return False
+        self._landmark = landmark
+        return True
+
+    async def _vouched_for(self, records: Sequence[Incoming]) -> Sequence[Incoming]:
+        if records and monotonic() >= self._landmark_due:
+            # The old landmark vouches for the new one, so no check can be of a later topic.
+            if not await self.recognise(self._landmark):
+                raise KafkaFailure(f'the topic "{self.topic}" was recreated')
+            self._landmark = _landmark(records[-1])
+            self._landmark_due = monotonic() + _LANDMARK_SECONDS
+        return records
+
+    async def _peek(self, offset: int) -> Incoming | None:
+        position, behind = self.position, self.behind
+        self.seek(offset)
+        found = await self.fetch_toward(offset + 1, most=1)
+        self._consumer.pause(self._partition)
+        self.seek(position)
+        self.behind = behind
+        return found[0] if found else None
+
+    async def _fetch(self, wait_seconds: float, most: int) -> Sequence[Incoming]:
         consumer, partition = self._consumer, self._partition
         async with kafka_call():
             consumer.resume(partition)
-            fetched = await consumer.getmany(
-                timeout_ms=wait_seconds * 1000, max_records=_MOST_RECORDS
-            )
+            try:
+                fetched = await consumer.getmany(timeout_ms=wait_seconds * 1000, max_records=most)
+            except OffsetOutOfRangeError:
+                place = f"{self.topic}:{self.partition}:{self.position}"
+                raise KafkaFailure(f"Kafka no longer has the offset {place}") from None
             self.position = await consumer.position(partition)
-        self.behind = self.position < (consumer.last_stable_offset(partition) or 0)
+        stable = consumer.last_stable_offset(partition) or 0
+        self.behind, self.end = self.position < stable, max(stable, self.end or 0)
         if fetched and not self.behind:
             # A prefetch would return with the very next record, and leave the ones after it to
             # wait for a batch of their own.
             consumer.pause(partition)
         return cast(Sequence[Incoming], fetched.get(partition, ()))
 
-    async def read_toward(self, end: int) -> Sequence[Incoming]:
-        """The next records, or none once the position has reached `end`."""
-        async with kafka_call():
-            while self.position < end:
-                # aiokafka does not return for markers alone, so it is given little time.
-                if records := await self.read(_MARKER_SECONDS):
-                    return records
-        return ()
+
+def _landmark(record: Incoming) -> Landmark:
+    return Landmark(record.offset, digest_of((record.timestamp, record.key, record.value)))
 
 
 @asynccontextmanager

@@ -18,14 +18,15 @@ async def starting_offset(kafka: Kafka, lane: str, position: Position, reader: R
     if stored != topic:
         log.warning('Lane %s leaves "%s" for "%s".', lane, stored, topic)
         return span.start
-    if holds(span, offset):
+    if offset < span.start:
+        cause = f"starts at {span.start}, so retention has deleted records that were not read"
+    elif offset > span.stop:
+        cause = f"ends at {span.stop}, so the topic was recreated or truncated"
+    elif not await reader.recognise(position.landmark):
+        cause = "holds other records than those that were read, so the topic was recreated"
+    else:
         return offset
 
-    cause = (
-        f"starts at {span.start}, so retention has deleted records that were not read"
-        if offset < span.start
-        else f"ends at {span.stop}, so the topic was recreated or truncated"
-    )
     lost = f"Lane {lane} is at {topic}:{reader.partition}:{offset}, but it {cause}."
     if kafka.on_lost_input == "stop":
         raise TopicError(

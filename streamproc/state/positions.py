@@ -7,12 +7,20 @@ from streamproc.state.store import Store
 POSITION_KEY = b"\0position"  # no table's rows begin with a zero byte
 
 
+class Landmark(Struct, frozen=True, array_like=True):
+    """A record that was read. In a recreated topic, another stands at its offset."""
+
+    offset: int
+    digest: bytes
+
+
 class Position(Struct, frozen=True):
     """The next record that a lane will read."""
 
     topic: str
     offset: int | None
     """None while the lane has not opened the topic."""
+    landmark: Landmark | None = None
 
 
 def stored_position(store: Store) -> Position | None:

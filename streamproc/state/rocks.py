@@ -1,5 +1,7 @@
 """One RocksDB for a process, with a key prefix for each lane."""
 
+import errno
+import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from types import TracebackType
@@ -78,7 +80,7 @@ class Database:
         except Exception as error:  # rocksdict raises nothing more specific
             if "lock" in str(error).lower().replace("block", ""):
                 raise StateError(f"{folder} is in use by another streamproc process") from None
-            raise StateError(f"cannot open the state in {folder}: {error}") from None
+            raise StateError(_failure("open", folder, error)) from None
         self._read_only = read_only
         self._check_format()
 
@@ -117,7 +119,7 @@ class Database:
             self._db.close()
         except Exception as error:
             if not self._read_only:  # closing flushes, which a reader is refused
-                raise StateError(f"cannot close the state in {self.folder}: {error}") from None
+                raise StateError(_failure("close", self.folder, error)) from None
 
     def __enter__(self) -> Self:
         return self
@@ -128,7 +130,11 @@ class Database:
         error: BaseException | None,
         trace: TracebackType | None,
     ) -> None:
-        self.close()
+        try:
+            self.close()
+        except StateError:
+            if error is None:  # after a failed write, closing fails too, and says less
+                raise
 
     def _write(self, batch: WriteBatch, sync: bool) -> None:
         options = WriteOptions()
@@ -136,18 +142,30 @@ class Database:
         try:
             self._db.write(batch, options)
         except Exception as error:
-            raise StateError(f"cannot write the state in {self.folder}: {error}") from None
+            raise StateError(_failure("write", self.folder, error)) from None
 
     def _check_format(self) -> None:
         stored = self._db.get(_FORMAT_KEY)
         if stored is None and not self._read_only:
-            self._db.put(_FORMAT_KEY, b"%d" % FORMAT_VERSION)
+            batch = WriteBatch(raw_mode=True)
+            batch.put(_FORMAT_KEY, b"%d" % FORMAT_VERSION)
+            self._write(batch, sync=False)
         elif stored is not None and int(stored) > FORMAT_VERSION:
             self.close()
             raise StateError(
                 f"{self.folder} holds state of format {int(stored)}, and this release reads up "
                 f"to format {FORMAT_VERSION}; upgrade streamproc"
             )
+
+
+def _failure(verb: str, folder: Path, error: Exception) -> str:
+    message = f"cannot {verb} the state in {folder}"
+    if any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)):
+        return (
+            f"{message}: there is no room on its disk ({error}). Free some space, or move the "
+            "folder to a larger disk, and start again; nothing that was committed is lost"
+        )
+    return f"{message}: {error}"
 
 
 def _options(memory_mb: int) -> Options:

@@ -7,8 +7,10 @@ from aiokafka.consumer.fetcher import PartitionRecords
 from msgspec.structs import replace
 
 from streamproc.config.kafka import Kafka
-from streamproc.fleet.changelog import Changelog, Position, take_over
+from streamproc.fleet.changelog import take_over
+from streamproc.fleet.restoring import Changelog
 from streamproc.kafka.clients import KafkaFailure
+from streamproc.state.positions import Position
 from streamproc.state.rocks import Database
 
 
