@@ -45,15 +45,15 @@ class Broker:
         self.port = free_port_pair()
         self.address = f"127.0.0.1:{self.port}"
 
-    def start(self):
-        self._run("start")
+    def start(self, *options):
+        self._run("start", *options)
 
     def stop(self):
         self._run("stop")
 
-    def _run(self, action):
+    def _run(self, action, *options):
         done = subprocess.run(
-            [SCRIPT, action, str(self.port)],
+            [SCRIPT, action, str(self.port), *options],
             env={**os.environ, "STREAMPROC_KAFKA_DIR": str(self.folder)},
             capture_output=True,
             text=True,

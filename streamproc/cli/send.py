@@ -42,8 +42,9 @@ def send(
 
 
 async def _send(items: Iterable[Item], config: Config, topic: str | None, create: bool) -> int:
-    from streamproc.kafka.admin import TopicError, open_admin
-    from streamproc.kafka.clients import KafkaFailure, silence_aiokafka
+    from streamproc.kafka.admin import open_admin
+    from streamproc.kafka.clients import silence_aiokafka
+    from streamproc.kafka.errors import KafkaFailure, TopicError
     from streamproc.kafka.sending import Sender
     from streamproc.kafka.writing import open_writer
 
@@ -53,6 +54,8 @@ async def _send(items: Iterable[Item], config: Config, topic: str | None, create
         try:
             admin = await clients.enter_async_context(open_admin(config.kafka))
             writer = await clients.enter_async_context(open_writer(config.kafka))
+        except TopicError as error:
+            raise Failure(str(error)) from None
         except KafkaFailure as failure:
             raise Failure(
                 f"cannot reach Kafka at {brokers}; start it, or set kafka.brokers ({failure})"

@@ -1,14 +1,17 @@
-"""`streamproc validate`: check a configuration offline."""
+"""`streamproc validate`: check a configuration, offline or against Kafka."""
 
+import asyncio
 from collections.abc import Iterator
 from pathlib import Path
 
 import click
 from click.core import ParameterSource
 
+from streamproc.cli.exits import Failure
 from streamproc.cli.options import config_option, state_option
 from streamproc.cli.reading import open_graph_lane
 from streamproc.cli.text import counted, dataset_label, printable
+from streamproc.config.kafka import Kafka
 from streamproc.config.loading import load_config
 from streamproc.config.settings import Config, Source
 from streamproc.embedded.preview import Preview, preview_rules
@@ -19,14 +22,19 @@ from streamproc.embedded.runtime import wall_clock_ms
 @click.argument("file", required=False, type=click.Path(path_type=Path))
 @config_option
 @state_option(required=False)
+@click.option("--kafka", is_flag=True, help="Also check the login, topics and rights on Kafka.")
 @click.pass_context
-def validate(context: click.Context, file: Path | None, config: Config, state: Path | None) -> None:
-    """Check a configuration, and show what it would run. No broker is contacted.
+def validate(
+    context: click.Context, file: Path | None, config: Config, state: Path | None, kafka: bool
+) -> None:
+    """Check a configuration, and show what it would run.
+
+    No broker is contacted without --kafka, which checks what a worker needs and changes nothing.
 
     With --state, also preview the edges that its dataset rules would add, update and remove.
     The state is only read.
 
-    Exits with 0 if it is valid, and with 2 if it is not.
+    Exits with 0 if it is valid, with 2 if it is not, and with 1 for a fault on Kafka.
     """
     option_from = context.get_parameter_source("config")
     if file and option_from is ParameterSource.COMMANDLINE:
@@ -46,6 +54,34 @@ def validate(context: click.Context, file: Path | None, config: Config, state: P
         with open_graph_lane(state) as lane:
             preview = preview_rules(lane, config, wall_clock_ms())
         click.echo("\n".join(["", *_preview_lines(preview)]))
+    if kafka:
+        asyncio.run(_check_kafka(config))
+
+
+async def _check_kafka(config: Config) -> None:
+    from streamproc.kafka.admin import open_admin
+    from streamproc.kafka.clients import silence_aiokafka
+    from streamproc.kafka.errors import KafkaFailure, TopicError
+    from streamproc.kafka.inspection import inspect_kafka
+
+    silence_aiokafka()
+    try:
+        async with open_admin(config.kafka) as admin:
+            inspection = await inspect_kafka(admin, config)
+            await inspection.require_transactions()
+            findings = await inspection.findings(create=False)
+    except TopicError as error:
+        raise Failure(str(error)) from None
+    except KafkaFailure as failure:
+        raise Failure(f"cannot use Kafka at {config.kafka.brokers}: {failure}") from None
+    for finding in findings:
+        if finding.kind == "advice":
+            click.echo(printable(f"Warning: {finding.message}."), err=True)
+    if faults := [finding.message for finding in findings if finding.kind != "advice"]:
+        if any(topic.name not in inspection.counts for topic in inspection.needs.topics):
+            faults.append("Given the right, `streamproc topics --create` makes our own topics.")
+        raise Failure("\n  ".join(["Kafka is not ready for a worker:", *faults]))
+    click.echo("Kafka has the transactions, topics and rights that a worker needs.")
 
 
 def _preview_lines(preview: Preview) -> Iterator[str]:
@@ -64,11 +100,18 @@ def _preview_lines(preview: Preview) -> Iterator[str]:
 def _summary(config: Config) -> Iterator[tuple[str, str]]:
     yield "name", config.name
     yield "brokers", config.kafka.brokers
+    if config.kafka.tls or config.kafka.sasl:
+        yield "security", _security(config.kafka)
     for source in config.all_sources:
         yield "source", _describe(source)
     yield "edges", f"{config.kafka.edges_topic} (partitions: {config.kafka.partitions})"
     yield "dead letters", config.kafka.dead_letter_topic
     yield "hive", config.hive.namespace
+
+
+def _security(kafka: Kafka) -> str:
+    tls = "no TLS" if not kafka.tls else "mutual TLS" if kafka.tls.cert_file else "TLS"
+    return f"{tls}, SASL {kafka.sasl.mechanism}" if kafka.sasl else tls
 
 
 def _describe(source: Source) -> str:

@@ -13,6 +13,7 @@ from msgspec import Struct
 
 from streamproc.config.environment import Environment
 from streamproc.config.section import TopicName
+from streamproc.config.security import FileName, FromFile, Secret
 from streamproc.config.settings import Config
 
 
@@ -51,6 +52,8 @@ class _Builder:
     def build(self, value: Any, annotation: Any, key: str) -> Any:
         choices = _choices(annotation)
         written = value
+        if isinstance(value, dict) and Secret in choices:
+            return Secret(self.build(value, FromFile, key))
         if isinstance(value, dict):
             value = self._table(value, choices, key)
         elif isinstance(value, list):
@@ -159,6 +162,8 @@ def _explain(message: str, annotation: Any, choices: list[Any]) -> str:
         return f"expected {_one_of([value for c in choices for value in get_args(c)])}"
     if "matching regex" in message and annotation in (TopicName, TopicName | None):
         return 'expected 1 to 249 letters, digits, ".", "_" or "-"'
+    if "matching regex" in message and annotation in (FileName, FileName | None):
+        return "expected the name of a file"
     if message == "Expected `array`, got `object`":
         return "expected an array, got a table (a table that repeats is written [[like.this]])"
     if not message.startswith("Expected `"):

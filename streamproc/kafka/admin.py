@@ -1,30 +1,42 @@
-"""Looking at topics, and creating them."""
+"""Looking at topics and at this client's rights, and creating topics."""
 
 import asyncio
-from collections.abc import AsyncIterator, Collection, Mapping
+from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
+from typing import Any
 
 from aiokafka import errors
 from aiokafka.admin import AIOKafkaAdminClient, NewPartitions, NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
+from msgspec import Struct
 
 from streamproc.config.kafka import Kafka
+from streamproc.kafka import aiokafka_requests as requests
 from streamproc.kafka.aiokafka_internals import describe_without_creating
-from streamproc.kafka.clients import KafkaFailure, kafka_call, new_admin
+from streamproc.kafka.clients import kafka_call, new_admin
+from streamproc.kafka.commands import create_command, grant_command
+from streamproc.kafka.connecting import connector
+from streamproc.kafka.errors import KafkaFailure, LoginFailure
+from streamproc.kafka.errors import TopicError as TopicError
+from streamproc.kafka.needs import Right, Topic
 
-_MOST_REPLICAS = 3
-
-# Each slice of a record has the record's key, so compaction would keep only the last.
-UNCOMPACTED = {"cleanup.policy": "delete"}
+_OPERATION_BITS = {"Read": 3, "Write": 4, "DescribeConfigs": 10}
 
 
-class TopicError(Exception):
-    """A topic is missing or unfit, and trying again will not help. The message says why."""
+class Found(Struct, frozen=True):
+    """What this client learns of a topic. One that is missing or hidden has no partitions."""
+
+    partitions: int
+    replicas: int
+    hidden: bool
+    denied: frozenset[str]
+    """Empty also where the broker does not tell."""
 
 
 class Admin:
-    def __init__(self, client: AIOKafkaAdminClient) -> None:
+    def __init__(self, client: AIOKafkaAdminClient, kafka: Kafka) -> None:
         self._client = client
+        self._kafka = kafka
 
     async def partition_counts(self, topics: Collection[str]) -> dict[str, int]:
         """Of those topics that exist."""
@@ -32,8 +44,21 @@ class Admin:
             described = await describe_without_creating(self._client, list(topics))
         for topic in described["topics"]:
             if topic["error_code"] == errors.TopicAuthorizationFailedError.errno:
-                raise TopicError(f'Kafka does not let this client see the topic "{topic["topic"]}"')
+                raise TopicError(lacking(self._kafka, Right("topic", topic["topic"], ("Read",))))
         return {t["topic"]: len(t["partitions"]) for t in described["topics"] if t["partitions"]}
+
+    async def describe(self, topics: Collection[str]) -> dict[str, Found]:
+        async with kafka_call():
+            described = await requests.describe_with_rights(self._client, list(topics))
+        return {topic["topic"]: _found(topic) for topic in described["topics"]}
+
+    async def visible_topics(self) -> list[str]:
+        async with kafka_call():
+            return list(await self._client.list_topics())
+
+    async def broker_count(self) -> int:
+        async with kafka_call():
+            return len((await describe_without_creating(self._client, []))["brokers"])
 
     async def settings(self, topic: str) -> dict[str, str]:
         """Empty where this client may not see them."""
@@ -41,7 +66,7 @@ class Admin:
             resource = ConfigResource(ConfigResourceType.TOPIC, topic)
             (response,) = await self._client.describe_configs([resource])
         (described,) = response.resources
-        return {name: value for name, value, *_ in described[-1]}
+        return {name: value for name, value, *_ in described[-1] if value is not None}
 
     async def offset_notes(self, group: str, topic: str) -> dict[int, str]:
         """The metadata of a group's offsets in one topic, by partition."""
@@ -49,45 +74,119 @@ class Admin:
             offsets = await self._client.list_consumer_group_offsets(group)
         return {at.partition: offsets[at].metadata for at in offsets if at.topic == topic}
 
-    async def ensure(self, topic: str, partitions: int, settings: Mapping[str, str]) -> int:
-        """Create a topic unless it exists, and give the number of partitions that it has."""
-        if count := (await self.partition_counts([topic])).get(topic):
-            return count
+    async def why_no_transactions(self, transactional_id: str) -> str | None:
+        """Event Hubs has been seen both to leave out the requests and to refuse the coordinator."""
         async with kafka_call():
-            brokers = (await describe_without_creating(self._client, []))["brokers"]
-            replicas = min(_MOST_REPLICAS, len(brokers))
+            try:
+                reply = await requests.find_transaction_coordinator(self._client, transactional_id)
+                error = errors.for_code(reply.error_code)
+                denied = error is errors.TransactionalIdAuthorizationFailed
+                if reply.error_code and not (error.retriable or denied):
+                    return str(reply.error_message or error.__name__).rstrip(".")
+                await requests.try_joining_transaction(self._client, transactional_id, "none")
+            except errors.IncompatibleBrokerVersion:
+                return "it does not offer their requests"
+        return None
+
+    async def denied_in_transaction(self, transactional_id: str, group: str) -> str | None:
+        """Which resource this client may not use. A denied id hides whether the group is."""
+        async with kafka_call():
+            code = await requests.try_joining_transaction(self._client, transactional_id, group)
+        return {
+            errors.TransactionalIdAuthorizationFailed.errno: "transactional-id",
+            errors.GroupAuthorizationFailedError.errno: "group",
+        }.get(code)
+
+    async def sees_group(self, group: str) -> bool:
+        try:
+            async with kafka_call():
+                await self._client.find_coordinator(group)
+        except KafkaFailure as failure:
+            if isinstance(failure.__cause__, errors.GroupAuthorizationFailedError):
+                return False
+            if not isinstance(failure.__cause__, errors.CoordinatorNotAvailableError):
+                raise
+        return True
+
+    async def create(self, topic: Topic) -> Found:
+        """Gives the topic as it then is, since another worker may have been first."""
+        name = topic.name
+        async with kafka_call():
             response = await self._client.create_topics(
-                [NewTopic(topic, partitions, replicas, topic_configs=dict(settings))]
+                [NewTopic(name, topic.partitions, topic.replicas, topic_configs=topic.settings)]
             )
         ((_, code, message),) = response.topic_errors
-        if code and code != errors.TopicAlreadyExistsError.errno:  # another worker was first
-            failure = KafkaFailure if errors.for_code(code).retriable else TopicError
-            raise failure(f'cannot create the topic "{topic}": {message}')
+        error = errors.for_code(code)
+        if error.retriable:
+            raise KafkaFailure(f'cannot create the topic "{name}": {message}')
+        if code and error is not errors.TopicAlreadyExistsError:
+            denied = error is errors.TopicAuthorizationFailedError
+            cause = "does not let this client create it" if denied else f"refuses it ({message})"
+            raise TopicError(
+                f'the topic "{name}" is missing, and Kafka {cause}; run: '
+                f"{create_command(self._kafka, topic)}"
+            )
         async with kafka_call():
-            while not (count := (await self.partition_counts([topic])).get(topic)):
+            while not ((found := (await self.describe([name]))[name]).partitions or found.hidden):
                 await asyncio.sleep(0.05)  # brokers learn of a topic a moment after it is made
-        return count
+        return found
 
-    async def grow(self, topic: str, partitions: int) -> None:
+    async def grow(self, topic: str, partitions: int) -> bool:
+        """False where this client may not."""
+        if (await self.partition_counts([topic])).get(topic, 0) >= partitions:
+            return True
         async with kafka_call():
             try:
                 await self._client.create_partitions({topic: NewPartitions(partitions)})
             except errors.InvalidPartitionsError:
                 pass  # another worker was first
-            except errors.TopicAuthorizationFailedError:
-                raise TopicError(
-                    f'the topic "{topic}" needs {partitions} partitions, and Kafka does not let '
-                    f"this client add them; run: kafka-topics.sh --alter --topic {topic} "
-                    f"--partitions {partitions}"
-                ) from None
+            except (errors.TopicAuthorizationFailedError, errors.PolicyViolationError):
+                return False
+        return True
+
+
+def lacking(kafka: Kafka, right: Right) -> str:
+    """Names a right that this client lacks, and the command that grants it."""
+    resource = right.resource.replace("-", " ")
+    what = f"{resource}s that begin with" if right.prefixed else resource
+    return (
+        f'this client lacks {" and ".join(right.operations)} on the {what} "{right.name}"; '
+        f"run: {grant_command(kafka, right)}"
+    )
+
+
+def _found(topic: dict[str, Any]) -> Found:
+    hidden = topic["error_code"] == errors.TopicAuthorizationFailedError.errno
+    allowed = topic.get("operations", 0)
+    told = bool(topic["partitions"]) and allowed > 0
+    return Found(
+        len(topic["partitions"]),
+        min((len(partition["replicas"]) for partition in topic["partitions"]), default=0),
+        hidden,
+        frozenset(
+            operation
+            for operation, bit in _OPERATION_BITS.items()
+            if hidden or (told and not allowed >> bit & 1)
+        ),
+    )
 
 
 @asynccontextmanager
 async def open_admin(kafka: Kafka) -> AsyncIterator[Admin]:
-    client = new_admin(kafka)
+    """Raises TopicError for credentials that have never worked, so that nobody waits on them."""
+    client, connecting = new_admin(kafka), connector(kafka.tls, kafka.sasl)
     try:
-        async with kafka_call():
-            await client.start()
-        yield Admin(client)
+        try:
+            async with kafka_call():
+                await client.start()
+        except LoginFailure as failure:
+            if connecting.has_connected:
+                raise
+            raise TopicError(str(failure)) from None
+        except KafkaFailure as failure:
+            if connecting.hint and isinstance(failure.__cause__, errors.KafkaConnectionError):
+                raise KafkaFailure(connecting.hint) from None
+            raise
+        yield Admin(client, kafka)
     finally:
         await client.close()

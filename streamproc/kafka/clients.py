@@ -6,22 +6,25 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
-from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, errors
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.errors import IllegalOperation, KafkaError
 
 import streamproc.kafka.aiokafka_internals  # noqa: F401 (every consumer needs its patch)
 from streamproc.config.kafka import Kafka
 from streamproc.config.settings import KIB
+from streamproc.kafka.connecting import connector
+from streamproc.kafka.errors import KafkaFailure as KafkaFailure
 
 REQUEST_SECONDS = 30
 TRANSACTION_SECONDS = 60
 _CLOSE_SECONDS = 2
 _BATCH_BYTES = 512 * KIB  # a larger message gets a record batch to itself
-
-
-class KafkaFailure(Exception):
-    """Kafka refused a request or did not answer. A write may or may not have happened."""
+_DENIALS = (
+    errors.TopicAuthorizationFailedError,
+    errors.GroupAuthorizationFailedError,
+    errors.TransactionalIdAuthorizationFailed,
+)
 
 
 @asynccontextmanager
@@ -32,13 +35,17 @@ async def kafka_call(seconds: float = REQUEST_SECONDS) -> AsyncIterator[None]:
             yield
     except TimeoutError:
         raise KafkaFailure(f"no answer within {seconds:g} s") from None
+    except _DENIALS as error:
+        raise KafkaFailure(
+            f"{error}; `streamproc validate --kafka` prints the command that grants the right"
+        ) from error
     except (KafkaError, IllegalOperation, AssertionError) as error:  # a fenced producer raises all
         raise KafkaFailure(str(error) or type(error).__name__) from error
 
 
 def _connection(kafka: Kafka) -> dict[str, Any]:
-    servers = [server.strip() for server in kafka.brokers.split(",")]
-    return {"bootstrap_servers": servers, "client_id": "streamproc"}
+    security = connector(kafka.tls, kafka.sasl).client_options()
+    return {"bootstrap_servers": kafka.servers, "client_id": "streamproc", **security}
 
 
 def new_admin(kafka: Kafka) -> AIOKafkaAdminClient:

@@ -8,8 +8,9 @@ from aiokafka.errors import MessageSizeTooLargeError, RecordListTooLargeError
 
 from streamproc.config.settings import MIB, Config
 from streamproc.envelopes import headers as sp
-from streamproc.kafka.admin import UNCOMPACTED, Admin, TopicError
-from streamproc.kafka.clients import KafkaFailure
+from streamproc.kafka.admin import Admin, lacking
+from streamproc.kafka.errors import KafkaFailure, TopicError
+from streamproc.kafka.needs import UNCOMPACTED, Right, new_topic
 from streamproc.kafka.writing import Partition, Writer, new_outbox
 from streamproc.model.records import FILE_PARTITION, MAX_MESSAGE_BYTES, BadRecord, Origin, Record
 from streamproc.relay import Message, sliced
@@ -65,14 +66,24 @@ class Sender:
         if topic not in self._partitions:
             if not _TOPIC_NAME.fullmatch(topic):
                 raise TopicError(f'"{topic[:300]}" cannot be the name of a topic')
-            if self._create or topic == self._config.intake.topic:
-                count = await self._admin.ensure(topic, self._config.kafka.partitions, UNCOMPACTED)
-            elif not (count := (await self._admin.partition_counts([topic])).get(topic, 0)):
+            self._partitions[topic] = await self._make_sure_of(topic)
+        return self._partitions[topic]
+
+    async def _make_sure_of(self, topic: str) -> int:
+        kafka, admin = self._config.kafka, self._admin
+        found = (await admin.describe([topic]))[topic]
+        if not (found.partitions or found.hidden):
+            if not (self._create or topic == self._config.intake.topic):
                 raise TopicError(
                     f'the topic "{topic}" does not exist; add --create, or give another --topic'
                 )
-            self._partitions[topic] = count
-        return self._partitions[topic]
+            brokers = await admin.broker_count()
+            found = await admin.create(
+                new_topic(kafka, brokers, topic, kafka.partitions, UNCOMPACTED)
+            )
+        if "Write" in found.denied:
+            raise TopicError(lacking(kafka, Right("topic", topic, ("Write",))))
+        return found.partitions
 
     async def _destination(self, record: Record) -> Partition:
         if record.partition == FILE_PARTITION:

@@ -1,0 +1,82 @@
+"""How a client proves who it is to Kafka, and how it knows the broker."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, field
+
+from streamproc.config.section import Section
+
+FileName = Annotated[str, Meta(pattern=r"^[^\x00]+\Z")]
+
+
+class FromFile(Section, frozen=True):
+    """A value that is written as `{ file = "PATH" }`, and read whenever it is needed."""
+
+    file: FileName
+
+
+class Secret:
+    """Text that no repr shows, or the file that holds it."""
+
+    def __init__(self, source: str | FromFile) -> None:
+        self.source = source
+
+    def __repr__(self) -> str:
+        return "<secret>"
+
+
+class Tls(Section, frozen=True):
+    ca_file: FileName | None = None
+    """In place of the system's authorities."""
+    cert_file: FileName | None = None
+    key_file: FileName | None = None
+    key_password: Secret | None = None
+
+    def __post_init__(self) -> None:
+        if (self.key_file or self.key_password) and not self.cert_file:
+            raise ValueError("a key needs its cert_file")
+
+
+class Sasl(Section, frozen=True, eq=False):  # compared by identity, so that it has a hash
+    mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "GSSAPI"]
+    username: str | FromFile | None = None
+    password: Secret | None = None
+    token: Secret | None = None
+    token_callable: str | None = None
+    token_url: str | None = None
+    client_id: str | None = None
+    client_secret: Secret | None = None
+    scope: str | None = None
+    extensions: dict[str, str] = field(default_factory=dict)
+    kerberos_service: str | None = None
+    kerberos_domain: str | None = None
+
+    def __post_init__(self) -> None:
+        given = [key for key in self.__struct_fields__[1:] if getattr(self, key)]
+        way, needed, optional = self._keys(given)
+        if missing := [key for key in needed if key not in given]:
+            raise ValueError(f"{way} needs {' and '.join(missing)}")
+        if stray := [key for key in given if key not in (*needed, *optional)]:
+            raise ValueError(f"{stray[0]} does not go with {way}")
+        if self.token_url and not self.token_url.startswith(("https://", "http://")):
+            raise ValueError("token_url must begin with https:// or http://")
+        if self.token_callable and not _names_a_callable(self.token_callable):
+            raise ValueError('token_callable is written as "module:function"')
+
+    def _keys(self, given: list[str]) -> tuple[str, list[str], list[str]]:
+        """The way of logging in, the keys that it needs, and those that it may have."""
+        if self.mechanism == "GSSAPI":
+            return self.mechanism, [], ["kerberos_service", "kerberos_domain"]
+        if self.mechanism != "OAUTHBEARER":
+            return self.mechanism, ["username", "password"], []
+        if "token_url" in given:
+            return "token_url", ["token_url", "client_id", "client_secret"], ["scope", "extensions"]
+        for way in ("token_callable", "token"):
+            if way in given:
+                return way, [way], ["extensions"]
+        raise ValueError("OAUTHBEARER needs token_url, token_callable or token")
+
+
+def _names_a_callable(text: str) -> bool:
+    module, _, name = text.partition(":")
+    return all(part.isidentifier() for part in f"{module}.{name}".split("."))

@@ -1,0 +1,89 @@
+"""Requests that aiokafka's admin client does not offer, and the private names that send them."""
+
+from typing import Any
+
+from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.protocol.api import Request, RequestStruct, Response
+from aiokafka.protocol.coordination import FindCoordinatorRequest
+from aiokafka.protocol.metadata import MetadataRequest_v4
+from aiokafka.protocol.transaction import AddOffsetsToTxnRequest
+from aiokafka.protocol.types import Array, Boolean, Int16, Int32, Schema, String
+
+_TEXT = String("utf-8")
+_TRANSACTION_COORDINATOR = 1
+_NO_PRODUCER = -1
+
+
+class _MetadataResponse_v8(Response):  # type: ignore[misc]
+    API_KEY = 3
+    API_VERSION = 8
+    SCHEMA = Schema(
+        ("throttle_time_ms", Int32),
+        ("brokers", Array(("node_id", Int32), ("host", _TEXT), ("port", Int32), ("rack", _TEXT))),
+        ("cluster_id", _TEXT),
+        ("controller_id", Int32),
+        (
+            "topics",
+            Array(
+                ("error_code", Int16),
+                ("topic", _TEXT),
+                ("is_internal", Boolean),
+                (
+                    "partitions",
+                    Array(
+                        ("error_code", Int16),
+                        ("partition", Int32),
+                        ("leader", Int32),
+                        ("leader_epoch", Int32),
+                        ("replicas", Array(Int32)),
+                        ("isr", Array(Int32)),
+                        ("offline_replicas", Array(Int32)),
+                    ),
+                ),
+                ("operations", Int32),
+            ),
+        ),
+        ("cluster_operations", Int32),
+    )
+
+
+class _MetadataRequest_v8(RequestStruct):  # type: ignore[misc]
+    API_KEY = 3
+    API_VERSION = 8
+    RESPONSE_TYPE = _MetadataResponse_v8
+    SCHEMA = Schema(
+        ("topics", Array(_TEXT)),
+        ("allow_auto_topic_creation", Boolean),
+        ("include_cluster_operations", Boolean),
+        ("include_topic_operations", Boolean),
+    )
+
+
+class _MetadataRequest(Request[MetadataRequest_v4 | _MetadataRequest_v8]):  # type: ignore[misc]
+    API_KEY = 3
+
+    def __init__(self, topics: list[str]) -> None:
+        self._topics = topics
+
+    def build(self, request_struct_class: Any) -> Any:
+        if request_struct_class is _MetadataRequest_v8:
+            return _MetadataRequest_v8(self._topics, False, False, True)
+        return request_struct_class(self._topics, False)
+
+
+async def describe_with_rights(admin: AIOKafkaAdminClient, topics: list[str]) -> Any:
+    """Since Kafka 2.3, each topic has `operations`: a bit for each that this client may do."""
+    return (await admin._send_request(_MetadataRequest(topics))).to_object()
+
+
+async def find_transaction_coordinator(admin: AIOKafkaAdminClient, transactional_id: str) -> Any:
+    request = FindCoordinatorRequest(transactional_id, _TRANSACTION_COORDINATOR)
+    return await admin._send_request(request)
+
+
+async def try_joining_transaction(
+    admin: AIOKafkaAdminClient, transactional_id: str, group: str
+) -> int:
+    """Gives the error code. Rights are checked first, and with no producer nothing can change."""
+    request = AddOffsetsToTxnRequest(transactional_id, _NO_PRODUCER, _NO_PRODUCER, group)
+    return int((await admin._send_request(request)).error_code)

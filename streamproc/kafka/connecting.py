@@ -1,0 +1,119 @@
+"""Opening one connection, with the credentials of the moment, and saying why that fails."""
+
+import asyncio
+import logging
+import ssl
+from functools import cache
+from importlib.util import find_spec
+from time import monotonic
+from typing import Any
+
+from aiokafka import errors
+
+from streamproc.config.security import Sasl, Tls
+from streamproc.kafka.aiokafka_connections import Bearer, Connection, Dialer
+from streamproc.kafka.credentials import Tokens, reveal, tls_context
+from streamproc.kafka.errors import KafkaFailure, LoginFailure
+
+log = logging.getLogger(__name__)
+
+_PAUSE_SECONDS = 1  # aiokafka would try a refused login again at once
+_REMIND_SECONDS = 60
+
+
+class Connector(Dialer):
+    def __init__(self, tls: Tls | None, sasl: Sasl | None) -> None:
+        self._tls = tls
+        self._sasl = sasl
+        self._tokens = Tokens(sasl) if sasl and sasl.mechanism == "OAUTHBEARER" else None
+        self._warned_at = float("-inf")
+        self.has_connected = False
+        """Once it has, a refusal may be a rotation that is half done, and is worth waiting out."""
+        self.hint = ""
+        """What the last attempt suggests, for a client that then could not start."""
+
+    async def dial(self, host: str, port: int, options: dict[str, Any], first: bool) -> Connection:
+        try:
+            return await self._connect(host, port, options)
+        except KafkaFailure as failure:
+            if first:
+                raise
+            if monotonic() - self._warned_at >= _REMIND_SECONDS:
+                self._warned_at = monotonic()
+                log.warning("Cannot open a new connection, and will keep trying: %s.", failure)
+            await asyncio.sleep(_PAUSE_SECONDS)
+            raise errors.KafkaConnectionError(str(failure)) from None
+
+    async def _connect(self, host: str, port: int, options: dict[str, Any]) -> Connection:
+        connection = Connection(host, port, **options | await self._security())
+        try:
+            await connection.connect()
+        except (OSError, errors.KafkaError) as error:
+            if refusal := self._refusal(error):
+                if self._tokens:
+                    self._tokens.forget()
+                raise LoginFailure(f"Kafka at {host}:{port} {refusal}") from None
+            cut_off = isinstance(error, errors.KafkaError | ConnectionResetError | ssl.SSLError)
+            self.hint = f"it closed the connection; {self._tls_hint()}" if cut_off else ""
+            raise
+        self.has_connected = True
+        self.hint = (
+            "" if self._sasl else "it closed the connection; if it needs SASL, add [kafka.sasl]"
+        )
+        return connection
+
+    async def _security(self) -> dict[str, Any]:
+        tls, sasl = self._tls, self._sasl
+        options: dict[str, Any] = {
+            "security_protocol": ("SASL_" if sasl else "") + ("SSL" if tls else "PLAINTEXT"),
+            "ssl_context": tls_context(tls) if tls else None,
+        }
+        if not sasl:
+            return options
+        options["sasl_mechanism"] = sasl.mechanism
+        if self._tokens:
+            options["sasl_oauth_token_provider"] = Bearer(await self._tokens.get(), sasl.extensions)
+        elif sasl.mechanism == "GSSAPI":
+            if not find_spec("gssapi"):
+                raise LoginFailure("kafka.sasl: GSSAPI needs a package; run: pip install gssapi")
+            options["sasl_kerberos_service_name"] = sasl.kerberos_service or "kafka"
+            options["sasl_kerberos_domain_name"] = sasl.kerberos_domain
+        else:
+            options["sasl_plain_username"] = reveal(sasl.username, "sasl.username")
+            options["sasl_plain_password"] = reveal(sasl.password, "sasl.password")
+        return options
+
+    def _refusal(self, error: Exception) -> str | None:
+        """The broker's own words are left out, since they may quote a token."""
+        mechanism = self._sasl.mechanism if self._sasl else ""
+        match error:
+            case ssl.SSLCertVerificationError():
+                return (
+                    f"has a certificate that is not trusted ({error.verify_message.rstrip('.')}); "
+                    "give its authority in kafka.tls.ca_file, and a name that it bears in "
+                    "kafka.brokers"
+                )
+            case errors.SaslAuthenticationFailed():
+                what = "token" if self._tokens else "credentials"
+                return f"refused the {mechanism} {what}; check [kafka.sasl]"
+            case errors.UnsupportedSaslMechanismError():
+                return f"does not offer {mechanism}; check kafka.sasl.mechanism"
+            case errors.IllegalSaslStateError():
+                return "takes no SASL on this port; remove [kafka.sasl], or give another port"
+        alert = error.__cause__ or error  # in TLS 1.3 it comes in place of the first answer
+        if isinstance(alert, ssl.SSLError) and "CERTIFICATE" in (
+            getattr(alert, "reason", "") or ""
+        ):
+            return "needs a client certificate that it trusts; check kafka.tls.cert_file"
+        return None
+
+    def _tls_hint(self) -> str:
+        if self._tls:
+            return "check that this port takes TLS, and that it trusts kafka.tls.cert_file"
+        return "if it needs TLS, add [kafka.tls]"
+
+
+@cache
+def connector(tls: Tls | None, sasl: Sasl | None) -> Connector:
+    """All the clients of one configuration share it, and with it their token."""
+    return Connector(tls, sasl)
