@@ -151,7 +151,7 @@ class _Feed:
         self, reader: Reader, lane: str, position: Position, end: int | None
     ) -> Position:
         records = await (reader.read(_FETCH_SECONDS) if end is None else reader.read_toward(end))
-        if (reached := Position(reader.topic, reader.position)) != position:
+        if (reached := reader.here()) != position:
             await self._engine.call(lambda runtime: runtime.process(records, {lane: reached}))
         return reached
 
