@@ -27,6 +27,10 @@ def event(job, sources, target, columns=("id",), second=0):
     ).encode()
 
 
+def edge_event(word):
+    return event(word, [f"raw.{word}"], f"mart.{word}")
+
+
 def reruns(count):
     """Jobs that keep changing their sources and columns, so that edges come, change and go.
 

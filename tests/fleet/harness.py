@@ -22,14 +22,15 @@ PATIENCE_SECONDS = 120
 
 
 class Worker:
-    def __init__(self, config, state, env):
+    def __init__(self, config, state, env, options=(), wrapper=()):
         self.state = state
         self.port = free_port()
         self._log = state.with_suffix(f".{self.port}.log")
         self._ending = False
+        arguments = ("--config", config, "--state", state, "--port", self.port)
         with self._log.open("wb") as log:
             self.process = subprocess.Popen(
-                command("worker", "--config", config, "--state", state, "--port", self.port),
+                [*wrapper, *command("worker", *arguments, *options)],
                 stdout=log,
                 stderr=log,
                 env=env,
@@ -90,6 +91,9 @@ class Deployment:
             )
         )
 
+    def add_settings(self, toml):
+        self.config.write_text(f"{self.config.read_text()}{toml}\n")
+
     def streamproc(self, *arguments):
         return subprocess.run(
             command(*arguments, "--config", self.config),
@@ -98,8 +102,9 @@ class Deployment:
             timeout=PATIENCE_SECONDS,
         )
 
-    def start_worker(self, state="state", env=None):
-        self.workers.append(Worker(self.config, self.folder / state, env))
+    def start_worker(self, state="state", env=None, options=(), wrapper=()):
+        """`wrapper` is a command that ends by executing its arguments."""
+        self.workers.append(Worker(self.config, self.folder / state, env, options, wrapper))
         return self.workers[-1]
 
     def close(self):
@@ -138,6 +143,15 @@ class Deployment:
             await admin.create_topics([NewTopic(topic, partitions, 1, topic_configs=settings)])
         await self.wait_for(lambda: self.partitions(topic))
         return topic
+
+    async def delete(self, topic):
+        async with self.admin() as admin:
+            await admin.delete_topics([topic])
+
+        async def gone():
+            return not await self.partitions(topic)
+
+        await self.wait_for(gone)
 
     async def produce(self, topic, messages, **options):
         """Each message is a value, or the keyword arguments of aiokafka's `send`."""

@@ -3,15 +3,21 @@
 import asyncio
 
 import pytest
+from aiokafka import AIOKafkaProducer
 from aiokafka.consumer.fetcher import PartitionRecords
+from aiokafka.errors import KafkaError
 from msgspec.structs import replace
 
 from streamproc.config.kafka import Kafka
-from streamproc.fleet.changelog import take_over
-from streamproc.fleet.restoring import Changelog
+from streamproc.fleet.changelog import Owner, take_over
+from streamproc.fleet.restoring import FORMAT_KEY, Changelog, shadow
+from streamproc.fleet.roster import LaneStatus
+from streamproc.kafka.aiokafka_internals import _stock_contains_abort_marker
 from streamproc.kafka.clients import KafkaFailure
+from streamproc.kafka.writing import Writer
 from streamproc.state.positions import Position
 from streamproc.state.rocks import Database
+from streamproc.state.store import StateError
 
 
 @pytest.fixture
@@ -91,5 +97,195 @@ async def test_a_folder_is_restored_afresh_only_if_it_may_have_missed_deletes(
         assert (rows(owner), owner.position) == ({}, Position("in", 2))
 
 
-def test_an_empty_control_batch_is_no_abort_marker():
-    assert PartitionRecords._contains_abort_marker(None, iter(())) is False
+class Crash(Exception):
+    pass
+
+
+async def count_to(owner, out, last):
+    """A stage that adds each input to a sum, and writes the sum."""
+    for number in range(owner.position.offset if owner.position else 0, last):
+        total = b"%d" % (int(owner.store.get(b"sum") or 0) + 10**number)
+        await owner.commit({b"sum": total}, output(out, total), Position("in", number + 1))
+
+
+def crash_at(step, patch):
+    begin, commit = AIOKafkaProducer.begin_transaction, AIOKafkaProducer.commit_transaction
+    write = Writer.write
+
+    def crash(*_):
+        raise Crash
+
+    def after(call):
+        async def crashing(*arguments):
+            await call(*arguments)
+            raise Crash
+
+        return crashing
+
+    def only(word):
+        return lambda self, box: write(self, {at: box[at] for at in box if at[0].endswith(word)})
+
+    patch.setattr(
+        *{
+            "begun": (AIOKafkaProducer, "begin_transaction", after(begin)),
+            "output sent": (Writer, "write", after(only("out"))),
+            "rows sent": (Writer, "write", after(only("changelog"))),
+            "all sent": (AIOKafkaProducer, "commit_transaction", crash),
+            "committed": (AIOKafkaProducer, "commit_transaction", after(commit)),
+            "not stored": (Database, "write", crash),
+            "stored": (Owner, "commit", after(Owner.commit)),
+        }[step]
+    )
+
+
+@pytest.mark.parametrize(
+    ("step", "happened"),
+    [
+        *((step, False) for step in ("begun", "output sent", "rows sent", "all sent")),
+        *((step, True) for step in ("committed", "not stored", "stored")),
+    ],
+)
+async def test_a_crash_after_any_step_of_a_commit_loses_and_repeats_nothing(
+    fleet, own, monkeypatch, step, happened
+):
+    out = await fleet.create(fleet.topic("out"))
+    async with own("a") as owner:
+        await count_to(owner, out, 1)
+        with monkeypatch.context() as patch, pytest.raises(Crash):
+            crash_at(step, patch)
+            await count_to(owner, out, 2)
+    for folder in "ba":  # a new one, and the one that was kept
+        async with own(folder) as owner:
+            assert rows(owner) == {b"sum": b"11" if happened else b"1"}
+            assert owner.position.offset == 1 + happened
+    async with own("a") as owner:
+        await count_to(owner, out, 3)
+    assert [record.value for record in await fleet.read(out)] == [b"1", b"11", b"111"]
+
+
+async def test_a_restore_shows_its_progress_and_goes_on_after_a_crash(
+    fleet, changelog, own, monkeypatch, caplog
+):
+    caplog.set_level("INFO", "streamproc")
+    state = {b"k%05d" % n: b"v" for n in range(25_000)}
+    async with own("a") as owner:
+        await owner.commit(state, {}, Position("in", 1))
+    write = Database.write
+
+    def write_and_crash(*arguments):
+        write(*arguments)
+        raise Crash
+
+    with monkeypatch.context() as patch, pytest.raises(Crash):
+        patch.setattr(Database, "write", write_and_crash)
+        async with own("b"):
+            pass
+    async with own("b") as owner:
+        assert rows(owner) == state
+        assert owner.status.restore_done == owner.status.restore_total == 15_004
+    assert "restores: 10,000 of 15,004 offsets" in caplog.text
+    assert "restored 15,003 records" in caplog.text
+
+
+async def test_an_owner_that_is_paused_in_a_transaction_wakes_to_commit_nothing(
+    fleet, own, monkeypatch
+):
+    out = await fleet.create(fleet.topic("out"))
+    commit, paused, woken = AIOKafkaProducer.commit_transaction, asyncio.Event(), asyncio.Event()
+
+    async def pause_once(producer):
+        if not paused.is_set():
+            paused.set()
+            await woken.wait()
+        await commit(producer)
+
+    monkeypatch.setattr(AIOKafkaProducer, "commit_transaction", pause_once)
+    async with own("a") as sleeper:
+        stale = asyncio.create_task(count_to(sleeper, out, 1))
+        await paused.wait()
+        async with own("b") as owner:  # its changelog holds aborted records and nothing else
+            assert (rows(owner), owner.position) == ({}, None)
+            await count_to(owner, out, 1)
+            woken.set()
+            with pytest.raises(KafkaFailure):
+                await stale
+            with pytest.raises(KafkaFailure):
+                await sleeper.publish(fleet.name, {(out, 0): 7}, None)
+            await count_to(owner, out, 2)
+        assert rows(sleeper) == {}
+    assert [record.value for record in await fleet.read(out)] == [b"1", b"11"]
+
+
+async def test_a_changelog_that_compaction_left_an_empty_control_batch_in_is_restored(
+    fleet, changelog, own, monkeypatch
+):
+    settings = {
+        "cleanup.policy": "compact",
+        "segment.ms": "1",
+        "delete.retention.ms": "1",
+        "min.cleanable.dirty.ratio": "0",
+    }
+    topic = await fleet.create(fleet.topic("compacted-changelog"), 1, settings)
+    log = replace(changelog, topic=topic, tombstone_ms=1)
+    async with own("a", log) as owner:
+        await owner.commit({b"k": b"1", b"gone": b"1"}, {}, Position("in", 1))
+    async with own("b", log) as owner:
+        await owner.commit({b"k": b"2", b"gone": None}, {}, Position("in", 2))
+        with monkeypatch.context() as patch, pytest.raises(Crash):
+            crash_at("all sent", patch)
+            await owner.commit({b"k": b"aborted"}, {}, Position("in", 3))
+    async with own("b", log):  # which fences the open transaction
+        pass
+
+    async def stock_aiokafka_is_stuck():
+        await fleet.produce(topic, [{"key": b"~", "value": b"starts a segment"}])
+        with monkeypatch.context() as stock:
+            stock.setattr(PartitionRecords, "_contains_abort_marker", _stock_contains_abort_marker)
+            try:
+                await fleet.read(topic)
+            except KafkaError as error:
+                return "Control batch did not contain any records" in str(error)
+
+    await fleet.wait_for(stock_aiokafka_is_stuck)
+    assert b"gone" not in [record.key for record in await fleet.read(topic)]
+    with Database(fleet.folder / "wiped") as wiped:
+        for taking in (
+            own("a", log),  # it has missed a delete of which no trace is left
+            own("b", log),
+            take_over(Kafka(brokers=fleet.address), log, wiped),
+        ):
+            async with taking as owner:
+                assert (rows(owner), owner.position) == ({b"k": b"2"}, Position("in", 2))
+
+
+async def test_a_standby_follows_what_is_committed_and_fences_nobody(
+    fleet, changelog, own, monkeypatch
+):
+    kafka, status = Kafka(brokers=fleet.address), LaneStatus("standby")
+    with Database(fleet.folder / "standby") as database:
+        copy = database.lane(changelog.lane)
+        async with own("a") as owner:
+            following = asyncio.create_task(shadow(kafka, changelog, database, status))
+            await fleet.wait_for(lambda: status.restored)
+            await owner.commit({b"k": b"1", b"gone": b"1"}, {}, Position("in", 1))
+            await fleet.wait_for(lambda: copy.get(b"gone"))
+            with monkeypatch.context() as patch, pytest.raises(Crash):
+                crash_at("all sent", patch)
+                await owner.commit({b"aborted": b"1"}, {}, Position("in", 2))
+        async with own("a") as owner:
+            await owner.commit({b"gone": None}, {}, Position("in", 2))
+        await fleet.wait_for(lambda: not copy.get(b"gone"))
+        following.cancel()
+        await asyncio.wait([following])
+        async with take_over(kafka, changelog, database) as owner:
+            assert (rows(owner), owner.position) == ({b"k": b"1"}, Position("in", 2))
+            assert owner.status.restore_total <= 1  # the last marker, at most
+
+
+async def test_a_changelog_of_a_newer_format_is_refused_each_time(own):
+    async with own("a") as owner:
+        await owner.commit({FORMAT_KEY: b"99"}, {}, Position("in", 1))
+    for _ in range(2):
+        with pytest.raises(StateError, match=r"format 99.*upgrade streamproc"):
+            async with own("b"):
+                pass

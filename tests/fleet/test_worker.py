@@ -14,12 +14,8 @@ from aiokafka.admin import NewPartitions, RecordsToDelete
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
 from tests.broker import free_port
-from tests.fleet.events import event, position
+from tests.fleet.events import edge_event, event, position
 from tests.fleet.harness import Deployment
-
-
-def edge_event(word):
-    return event(word, [f"raw.{word}"], f"mart.{word}")
 
 
 async def test_it_creates_its_topics_and_respects_those_that_exist(fleet):

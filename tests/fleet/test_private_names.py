@@ -1,0 +1,76 @@
+"""Each private or undocumented name of Faust and aiokafka that the fleet relies on."""
+
+import inspect
+import re
+from importlib import import_module
+from operator import attrgetter
+from types import FunctionType
+
+import pytest
+
+from streamproc.fleet import faust_internals, tables
+from streamproc.kafka import aiokafka_internals
+
+DRIVER = "faust.transport.drivers.aiokafka"
+COORDINATOR = "aiokafka.consumer.group_coordinator"
+
+# A module, something in it, and what that one's source must still say.
+RELIED_ON = [
+    (DRIVER, "AIOKafkaConsumerThread._create_consumer", "self._create_worker_consumer(transport)"),
+    (DRIVER, "AIOKafkaConsumerThread.on_start", "self._consumer = self._create_consumer("),
+    (DRIVER, "AIOKafkaConsumerThread._ensure_consumer", "return self._consumer"),
+    (DRIVER, "AIOKafkaConsumerThread.call_thread", "async def call_thread("),
+    (DRIVER, "Consumer.__init__", "self._thread = self._new_consumer_thread()"),
+    (DRIVER, "Transport", "Consumer = Consumer"),
+    ("faust.app.base", "BootStrategy", "self.enable_kafka_producer"),
+    ("faust.app.base", "App.on_first_start", "self._create_directories()"),
+    ("faust.web.base", "Web.init_server", "def init_server(self)"),
+    ("faust.app.base", "App.on_rebalance_end", "self.rebalancing = False"),
+    ("faust.app.base", "App._on_partitions_assigned", "self.tables.on_rebalance"),
+    ("faust.stores", "STORES.__class__", "self.aliases"),
+    ("aiokafka.client", "AIOKafkaClient._metadata_update", " = MetadataRequest("),
+    ("aiokafka.admin", "AIOKafkaAdminClient._send_request", "async def _send_request("),
+    ("aiokafka", "AIOKafkaConsumer.start", "self._coordinator = GroupCoordinator("),
+    (COORDINATOR, "GroupCoordinator.__init__", "self._coordination_task = "),
+    (COORDINATOR, "GroupCoordinator.request_rejoin", "def request_rejoin(self)"),
+    ("aiokafka.consumer.fetcher", "Fetcher._proc_fetch_request", "MemoryRecords(part_data[-1])"),
+    ("aiokafka.consumer.fetcher", "PartitionRecords", "self._contains_abort_marker(next_batch)"),
+    ("aiokafka.consumer.fetcher", "PartitionRecords", "records.next_batch()"),
+    ("aiokafka.record.default_records", "_DefaultRecordBatchPy", "buffer = self._buffer"),
+    ("aiokafka.record.default_records", "_DefaultRecordBatchPy", 'h_key_len].decode("utf-8")'),
+]
+
+SUBCLASSES = {
+    faust_internals.App: [],
+    faust_internals._Thread: ["poll"],
+    faust_internals._Consumer: [],
+    tables.LaneTables: ["_end_rebalance", "_keep_only"],
+}
+"""With the methods that are ours alone. Every other overrides one of Faust's."""
+
+
+@pytest.mark.parametrize(("module", "name", "text"), RELIED_ON)
+def test_a_name_is_still_used_as_we_expect(module, name, text):
+    source = inspect.getsource(attrgetter(name)(import_module(module)))
+    assert text in source, f"{module}.{name} no longer says `{text}`"
+
+
+@pytest.mark.parametrize(("ours", "added"), SUBCLASSES.items())
+def test_an_override_still_overrides(ours, added):
+    for name, method in vars(ours).items():
+        if isinstance(method, FunctionType) and name not in (*added, "__init__", "__annotate__"):
+            theirs = getattr(ours.__base__, name, None)
+            assert theirs, f"Faust's {ours.__base__.__name__} no longer has {name}"
+            assert inspect.iscoroutinefunction(theirs) == inspect.iscoroutinefunction(method), name
+            assert [*inspect.signature(theirs).parameters] == [
+                *inspect.signature(method).parameters
+            ], f"Faust's {ours.__base__.__name__}.{name} takes other arguments"
+
+
+@pytest.mark.parametrize("module", [faust_internals, aiokafka_internals])
+def test_no_private_attribute_is_missing_from_the_list(module):
+    source = inspect.getsource(module)
+    used = {*re.findall(r"\.(_[a-z]\w*)", source)} - {*re.findall(r"self\.(_\w+) = ", source)}
+    listed = {*re.findall(r"\w+", str(RELIED_ON))}
+    assert used
+    assert used <= listed
