@@ -23,6 +23,10 @@ COMMANDS = {
     "validate": "Check a configuration, and preview what it would change.",
     "serve": "Run in one process for as long as you like, reading Kafka by plain fetches.",
     "worker": "Run one worker of the fleet, on Kafka.",
+    "rewind": "Read input again, reset tables or watermarks, or rebuild everything.",
+    "state": "Back up and restore every table, with its position.",
+    "explain": "Say what became of a record, or what an event would claim.",
+    "dead-letters": "List, show, replay or purge the rejected records.",
     "topics": "Print or create the topics, and print the ACLs, that a fleet needs.",
     "send": "Put events or record dumps on a Kafka topic.",
 }

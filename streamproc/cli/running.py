@@ -31,7 +31,7 @@ def require_routers(config: Config) -> None:
     for index, source in enumerate(config.sources):
         if source.store and not source.router_url:
             raise Failure(
-                f"{config_path()}: sources[{index}]: on Kafka, a router_url is needed to follow "
+                f"{config_path()}: sources[{index}]: reading Kafka needs a router_url to follow "
                 f'the store "{source.store}"; give one, or the topic of one version',
                 WRONG_USAGE,
             )

@@ -76,7 +76,7 @@ async def _send(items: Iterable[Item], config: Config, topic: str | None, create
 
 async def _send_items(items: Iterable[Item], sender: "Sender") -> int:
     """Gives the number of inputs that were rejected."""
-    rejected, stream, idle = 0, iter(items), False
+    rejected, noticed, stream, idle = 0, 0, iter(items), False
     while item := (await _wait_for_next(stream) if idle else next(stream, None)):
         idle = isinstance(item, Idle)
         if isinstance(item, Record):
@@ -90,11 +90,13 @@ async def _send_items(items: Iterable[Item], sender: "Sender") -> int:
         elif isinstance(item, Notice):
             _say(f"{item.path}: {item.message}")
             rejected += item.unreadable
+            noticed += 1
         elif idle:
             await sender.flush()
     await sender.flush()
     if not sender.sent:
-        _say("Sent no records.")
+        _say("Sent no records. What is not a lineage event must come as a record dump.")
+        return max(rejected, noticed)
     return rejected
 
 

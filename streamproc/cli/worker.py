@@ -1,24 +1,16 @@
 """`streamproc worker`"""
 
-import logging
 from pathlib import Path
 
 import click
 from msgspec import ValidationError, convert
 from msgspec.structs import asdict, replace
 
-from streamproc.cli.exits import WRONG_USAGE, Failure
+from streamproc.cli.exits import Failure
 from streamproc.cli.options import config_option, config_path, state_option
-from streamproc.cli.text import printable
+from streamproc.cli.running import require_routers, start_logging
 from streamproc.config.settings import Config
 from streamproc.config.worker import Worker
-
-
-class _OneLine(logging.Formatter):
-    """Messages quote names from events, which must not forge a line or steer a terminal."""
-
-    def formatMessage(self, record: logging.LogRecord) -> str:
-        return printable(super().formatMessage(record))
 
 
 @click.command()
@@ -46,14 +38,7 @@ def worker(config: Config, state: Path, port: int, advertised_url: str | None) -
     from streamproc.kafka.admin import TopicError
     from streamproc.kafka.clients import KafkaFailure
 
-    for index, source in enumerate(config.sources):
-        if source.store and not source.router_url:
-            raise Failure(
-                f"{config_path()}: sources[{index}]: a worker needs a router_url to follow the "
-                f'store "{source.store}"; give one, or the topic of one version',
-                WRONG_USAGE,
-            )
-
+    require_routers(config)
     if advertised_url is not None:
         try:
             settings = convert(asdict(config.worker) | {"advertised_url": advertised_url}, Worker)
@@ -61,10 +46,7 @@ def worker(config: Config, state: Path, port: int, advertised_url: str | None) -
             raise click.BadParameter(str(error), param_hint="--advertised-url") from None
         config = replace(config, worker=settings)
 
-    handler = logging.StreamHandler()
-    handler.setFormatter(_OneLine("%(asctime)s %(levelname)s %(message)s"))
-    logging.basicConfig(level=logging.WARNING, handlers=[handler])
-    logging.getLogger("streamproc").setLevel(logging.INFO)
+    start_logging()
     try:
         run_worker(config, config_path() is not None, state, port)
     except (TopicError, KafkaFailure) as error:

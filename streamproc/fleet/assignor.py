@@ -1,5 +1,6 @@
 """What workers tell each other in a rebalance: a partition assignment strategy of aiokafka."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 from time import monotonic
@@ -15,6 +16,8 @@ from streamproc.fleet.restoring import Changelog, copied_offset
 from streamproc.fleet.roster import Peer, Place, Role, Roster
 from streamproc.fleet.spreading import Copy, Member, Plan, Seats, spread
 from streamproc.state.rocks import Database
+
+log = logging.getLogger(__name__)
 
 _CALM_SECONDS = 5  # after a rebalance, before an heir may ask for the next
 
@@ -111,6 +114,8 @@ class LaneAssignor:
             for lane, seats in self._seats.items()
         }
         roster.rebalancing = False
+        if difference := roster.disagreement():
+            log.warning("The graph waits until all workers have the same rules: %s.", difference)
         return {
             lane: "owner" if seats.owner == outcome.you else "standby"
             for lane, seats in self._seats.items()

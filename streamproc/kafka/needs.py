@@ -86,6 +86,8 @@ def needs_of(config: Config, brokers: int, counts: Mapping[str, int], guess: int
     def own(
         name: str, partitions: int, settings: dict[str, str], rights: tuple[str, ...], holds: str
     ) -> None:
+        if settings is not _CHANGELOG:  # it keeps the number that it has
+            partitions = counts.get(name, partitions)
         topics[name] = new_topic(config.kafka, brokers, name, partitions, settings, holds)
         allow(name, rights)
 

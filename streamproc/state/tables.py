@@ -17,6 +17,7 @@ PART_BYTES = 768 * 1024
 """A larger value is kept in parts, because each row must fit in one changelog message."""
 
 _PARTS = text_key("part")
+AGENDA_HEADS = text_key("agenda-head")
 _IN_PARTS = b"\xc1"  # MessagePack never uses this byte. The number of parts follows.
 
 _encode = msgpack.Encoder().encode
@@ -132,16 +133,23 @@ def _part_count(stored: bytes) -> int:
     return int(stored[1:]) if stored[:1] == _IN_PARTS else 0
 
 
+def table_of(key: bytes) -> str:
+    """The table that a stored row belongs to. Empty for a runtime's own, such as the position."""
+    for owner in (_PARTS, AGENDA_HEADS):
+        key = key.removeprefix(owner)
+    return key.partition(b"\0")[0].decode()
+
+
 class State:
     """A lane's state during one batch. Nothing is durable until a runtime commits `changes()`."""
 
     def __init__(self, store: Store) -> None:
-        self._store = store
+        self.store = store
         self._rows: dict[str, Rows[Any]] = {}
 
     def __getitem__(self, table: Table[V]) -> Rows[V]:
         if (rows := self._rows.get(table.name)) is None:
-            rows = self._rows[table.name] = Rows(table, self._store)
+            rows = self._rows[table.name] = Rows(table, self.store)
         return rows
 
     def changes(self) -> dict[bytes, bytes | None]:
