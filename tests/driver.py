@@ -10,7 +10,7 @@ from sortedcontainers import SortedDict
 
 from streamproc.config.settings import Config
 from streamproc.embedded.lookups import with_answers
-from streamproc.model.messages import GraphMessage, JobsMessage
+from streamproc.model.messages import Barrier, GraphMessage, JobsMessage
 from streamproc.model.records import MAX_MESSAGE_BYTES, Record
 from streamproc.stages.graph import Graph
 from streamproc.stages.graph_tables import EDGES
@@ -164,6 +164,9 @@ class Pipeline:
         for message in output.messages:
             if lane is self.graph:
                 self.changes.append(json.loads(message.value()))
+            elif lane not in self.jobs and isinstance(message, Barrier):
+                for destination in self.jobs:
+                    self.queues[destination].append(_over_the_wire(message, JobsMessage))
             elif lane in self.jobs:
                 self.queues[self.graph].append(_over_the_wire(message, GraphMessage))
             else:

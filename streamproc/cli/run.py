@@ -75,6 +75,8 @@ def run(
             runtime.run(stopping.until_stopped(items))
             if kafka and not stopping.signal:
                 stopping.signal = _read_kafka(config, runtime)
+            if not stopping.signal:
+                runtime.end_input(of_files=bool(paths) and not delivery.unreadable_files)
 
         if stopping.signal:
             click.echo("\nInterrupted. The counts cover what was read until then.", err=True)

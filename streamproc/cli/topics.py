@@ -105,9 +105,7 @@ def _assumed(config: Config) -> Needs:
 
 def _note_guesses(config: Config, needs: Needs, counts: dict[str, int]) -> None:
     if (lanes := counts.get(Names(config).jobs)) not in (None, config.kafka.partitions):
-        _say(
-            f"kafka.partitions is {config.kafka.partitions}, but the jobs stage keeps its {lanes}."
-        )
+        _say(f"kafka.partitions has changed, but the jobs stage keeps its {lanes} partitions.")
     known = {*counts, *(topic.name for topic in needs.topics)}
     for source in config.sources:
         if newest_topic(source, counts) not in known:

@@ -12,6 +12,7 @@ from streamproc.embedded.dead_letters import DEAD_LETTER_LANE, DEAD_LETTERS, dea
 from streamproc.embedded.lookups import with_answers
 from streamproc.embedded.results import Result, Totals
 from streamproc.files import Idle
+from streamproc.kafka.unreadable import process_readable
 from streamproc.model.messages import JobsMessage
 from streamproc.model.records import DEAD_LETTER, FILE_PARTITION, DeadLetter, Incoming
 from streamproc.stages.chunks import Unfinished, unfinished
@@ -19,6 +20,7 @@ from streamproc.stages.graph import Graph
 from streamproc.stages.graph_tables import GRAPH_LANE
 from streamproc.stages.ingest import OUTCOME_COUNTS, Ingest
 from streamproc.stages.jobs import Jobs
+from streamproc.stages.rebuilding import due_barriers
 from streamproc.stages.signals import CaughtUp, Signal
 from streamproc.stages.stage import Output, Stage
 from streamproc.stages.venice.store_info import StoreInfo
@@ -89,6 +91,11 @@ class Runtime:
             self.process(batch)
         self.catch_up()
 
+    def end_input(self, *, of_files: bool) -> None:
+        """All input has been read, so a rebuild that waited for it may publish its difference."""
+        self._next_sweep_ms = 0
+        self._commit(_Work((), {}, _NOWHERE, files_ended=of_files))
+
     def catch_up(self) -> None:
         """Say that the input has no more for now, which lets a Venice resync finish."""
         if lanes := [n for n, stage in self._ingests.items() if stage.source.envelope == "venice"]:
@@ -148,10 +155,13 @@ class Runtime:
         admitted = [
             message
             for lane in sorted({*by_lane, *self._due_lanes(step.now_ms)})
-            for message in step.call(lane, self._ingests[lane], by_lane.get(lane, ()))
+            for message in step.ingest(lane, self._ingests[lane], by_lane.get(lane, ()))
         ]
         for lane, signal in work.signals.items():
             admitted += step.signal(lane, self._ingests[lane], signal)
+        if work.files_ended:
+            intake = step.state(ingest_lane(self._config.intake, 0))
+            admitted += due_barriers(intake, files_ended=True)
         claims = step.call(JOBS_LANE, self._jobs, admitted)
         step.result.changes = step.call(GRAPH_LANE, self._graph, claims)
 
@@ -208,6 +218,7 @@ class _Work(NamedTuple):
     batch: Sequence[Incoming | DeadLetter]
     signals: Mapping[str, Signal]
     positions: Positions
+    files_ended: bool = False
 
 
 class _Step:
@@ -221,16 +232,19 @@ class _Step:
         self._states: dict[str, State] = {}
 
     def refuse(self, lane: str, letters: list[DeadLetter]) -> None:
-        counts, key = self._state(lane)[OUTCOME_COUNTS], DEAD_LETTER.encode()
+        counts, key = self.state(lane)[OUTCOME_COUNTS], DEAD_LETTER.encode()
         counts.put(key, (counts.get(key) or 0) + len(letters))
         self.result.dead_letters += letters
         self.result.outcomes.update(DEAD_LETTER for _ in letters)
 
     def call(self, lane: str, stage: Stage[In, Out], batch: Sequence[In]) -> list[Out]:
-        return self._take(lane, stage.process(batch, self._state(lane), self.now_ms))
+        return self._take(lane, stage.process(batch, self.state(lane), self.now_ms))
+
+    def ingest(self, lane: str, stage: Ingest, batch: Sequence[Incoming]) -> list[JobsMessage]:
+        return self._take(lane, process_readable(stage, batch, self.state(lane), self.now_ms))
 
     def signal(self, lane: str, stage: Ingest, signal: Signal) -> list[JobsMessage]:
-        return self._take(lane, stage.signal(signal, self._state(lane), self.now_ms))
+        return self._take(lane, stage.signal(signal, self.state(lane), self.now_ms))
 
     def _take(self, lane: str, output: Output[Out]) -> list[Out]:
         self.result.add(output)
@@ -239,10 +253,10 @@ class _Step:
         return output.messages
 
     def state_changes(self) -> dict[str, dict[bytes, bytes | None]]:
-        stored = self._state(DEAD_LETTER_LANE)[DEAD_LETTERS]
+        stored = self.state(DEAD_LETTER_LANE)[DEAD_LETTERS]
         for letter in self.result.dead_letters:
             stored.put(dead_letter_key(letter), letter)
         return {lane: rows for lane, state in self._states.items() if (rows := state.changes())}
 
-    def _state(self, lane: str) -> State:
+    def state(self, lane: str) -> State:
         return self._states.setdefault(lane, State(self._database.lane(lane)))

@@ -17,7 +17,7 @@ from streamproc.kafka.writing import Outbox, new_outbox
 from streamproc.model.digests import digest_of
 from streamproc.model.dumps import dump_dead_letter
 from streamproc.model.edges import EdgeChange
-from streamproc.model.messages import GraphMessage, JobsMessage
+from streamproc.model.messages import Barrier, GraphMessage, JobsMessage
 from streamproc.model.records import DeadLetter, Incoming, Record
 from streamproc.stages.graph import Graph
 from streamproc.stages.ingest import Ingest
@@ -100,7 +100,11 @@ class Post:
         topic = self._topics.jobs
         lanes, by_lane = self._topics.partitions[topic], defaultdict(list)
         for message in messages:
-            by_lane[crc32(message.owner) % lanes].append(message)
+            if isinstance(message, Barrier):
+                for partition in range(lanes):
+                    by_lane[partition].append(message)
+            else:
+                by_lane[crc32(message.owner) % lanes].append(message)
         for partition, group in by_lane.items():
             self._outbox[topic, partition] += pack(group, self._chunk_id())
 

@@ -27,7 +27,13 @@ class Replaced(Struct, frozen=True, array_like=True, tag=2):
     source: str
 
 
-JobsMessage = Admitted | Replaced
+class Barrier(Struct, frozen=True, array_like=True, tag=3):
+    """An ingest lane has read all that a rebuild asked of it. It goes to every jobs lane."""
+
+    rebuild_id: str
+
+
+JobsMessage = Admitted | Replaced | Barrier
 
 
 class Stamp(Struct, frozen=True, array_like=True):
@@ -69,4 +75,4 @@ class Linked(Struct, frozen=True, array_like=True, tag=14):
     symlink: Symlink
 
 
-GraphMessage = Claimed | Touched | Withdrawn | Linked
+GraphMessage = Claimed | Touched | Withdrawn | Linked | Barrier

@@ -24,10 +24,10 @@ class Removal(Struct, frozen=True, array_like=True):
 
 REMOVED = Table("removed", Removal)
 
-_DEGREES = Table("degree", int)
+DEGREES = Table("degree", int)
 """Each node's live edges. Scanning for one would wade through all that were just removed."""
 
-_PARTS_BY_JOB = Table("target-jobs", list[tuple[Job, bytes]], large=True)
+PARTS_BY_JOB = Table("target-jobs", list[tuple[Job, bytes]], large=True)
 """By target: a digest of what each job says about it."""
 
 
@@ -87,7 +87,7 @@ class EdgeWriter:
             self._connect(edge, 1)
 
     def _connect(self, edge: Edge, change: int) -> None:
-        nodes, degrees = self._state[NODES], self._state[_DEGREES]
+        nodes, degrees = self._state[NODES], self._state[DEGREES]
         for node in (edge.source, edge.target):
             before = degrees.get(key := dataset_key(node)) or 0
             if not before:
@@ -103,7 +103,7 @@ class EdgeWriter:
         for job, feed in said:
             feeds[job].add(feed)
         parts = {(job, digest_of(sorted(own))) for job, own in feeds.items()}
-        rows, key = self._state[_PARTS_BY_JOB], dataset_key(target)
+        rows, key = self._state[PARTS_BY_JOB], dataset_key(target)
         differing = parts.symmetric_difference(rows.get(key) or ())
         if not parts:
             rows.delete(key)

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from streamproc.config.settings import Config
 from streamproc.model.datasets import Dataset
 from streamproc.model.edges import EdgeChange
-from streamproc.model.messages import Claimed, GraphMessage, Linked, Touched, Withdrawn
+from streamproc.model.messages import Barrier, Claimed, GraphMessage, Linked, Touched, Withdrawn
 from streamproc.naming.corrections import Corrections
-from streamproc.stages import history, rules
+from streamproc.stages import history, rebuilding, rules
 from streamproc.stages.edges import EdgeWriter
 from streamproc.stages.placement import Placement
 from streamproc.stages.resolver import Resolver
@@ -50,6 +50,8 @@ class Graph:
                     placement.claim(message)
                 case Withdrawn():
                     placement.withdraw(message)
+                case Barrier():
+                    rebuilding.count_barrier(state, message)
                 case Linked(symlink) if path := resolver.learn(symlink):
                     _MOVED_PATHS.add(state, 0, dataset_key(path), (path, b""))
 
@@ -59,15 +61,16 @@ class Graph:
         dirty = deque(placement.dirty)
         # While claims are still moving, a target's edges would change twice.
         moving = rules.is_re_resolving(state) or _MOVED_PATHS.is_due(state, _ANY_TIME)
-        if not moving:
+        held = rebuilding.is_held(state)
+        if not (moving or held):
             output.messages = _drain(state, dirty, placement, now_ms)
         for target in dirty:
-            _DIRTY.add(state, 0 if moving else now_ms, dataset_key(target), target)
+            _DIRTY.add(state, 0 if moving or held else now_ms, dataset_key(target), target)
 
         output.more = (
             history.trim(state, now_ms - self._history_ms, _TRIMMED_PER_BATCH)
             or moving
-            or _DIRTY.is_due(state, _ANY_TIME)
+            or (not held and _DIRTY.is_due(state, _ANY_TIME))
         )
         return output
 

@@ -33,18 +33,18 @@ class Span(Struct, array_like=True):
 
 
 CHANGES = Table("change", TargetChange, large=True)
-_SPAN = Table("change-span", Span)
+SPAN = Table("change-span", Span)
 
 
 def span(state: State) -> Span:
-    return state[_SPAN].get(b"") or Span()
+    return state[SPAN].get(b"") or Span()
 
 
 def append(state: State, change: TargetChange) -> None:
     kept = span(state)
     state[CHANGES].put(number_key(kept.end), change)
     kept.end += 1
-    state[_SPAN].put(b"", kept)
+    state[SPAN].put(b"", kept)
 
 
 def trim(state: State, before_ms: int, limit: int) -> bool:
@@ -56,5 +56,5 @@ def trim(state: State, before_ms: int, limit: int) -> bool:
             return False
         state[CHANGES].delete(number_key(kept.first))
         kept.first += 1
-        state[_SPAN].put(b"", kept)
+        state[SPAN].put(b"", kept)
     return True

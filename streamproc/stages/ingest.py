@@ -11,6 +11,7 @@ from streamproc.model.records import DEAD_LETTER, BadRecord, DeadLetter, Incomin
 from streamproc.stages.chunks import ChunkBuffer
 from streamproc.stages.payloads import Payloads
 from streamproc.stages.plain import PlainEnvelope
+from streamproc.stages.rebuilding import due_barriers
 from streamproc.stages.signals import Signal
 from streamproc.stages.stage import Output
 from streamproc.stages.venice.store_info import StoreInfo
@@ -60,6 +61,7 @@ class Ingest:
         ]
         if venice:
             output.more |= venice.finish()
+        output.messages += due_barriers(state)
         _count(state, output)
         return output
 

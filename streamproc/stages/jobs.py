@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from streamproc.config.rules import JobRules, matches
 from streamproc.config.settings import Config
-from streamproc.model.messages import Admitted, GraphMessage, JobsMessage, Linked, Replaced
+from streamproc.model.messages import Admitted, Barrier, GraphMessage, JobsMessage, Linked, Replaced
 from streamproc.stages.expiry import Expiry
 from streamproc.stages.inference import ClaimCache, lasting_symlinks
 from streamproc.stages.replacements import Replacements
@@ -69,6 +69,7 @@ class Jobs:
             *(lasting_symlinks(facts, facts.mounts) for facts in distinct.values())
         )
         output.messages = [*map(Linked, sorted(symlinks)), *slots.flush(self._replaces_whole)]
+        output.messages += [message for message in batch if isinstance(message, Barrier)]
         return output
 
     def _replaces_whole(self, owner: bytes) -> bool:

@@ -7,11 +7,14 @@ from typing import Any
 from msgspec import Struct
 
 from streamproc.config.rules import Naming
+from streamproc.model.datasets import Dataset
+from streamproc.stages.edges import PARTS_BY_JOB
 from streamproc.stages.placement import PLACED, USES, Placement
 from streamproc.stages.resolver import RULES, SYMLINKS, SYMLINKS_AT, Resolver, stored_rules
+from streamproc.state.keys import text_parts
 from streamproc.state.tables import State, Table
 
-__all__ = ["adopt", "is_re_resolving", "re_resolve", "stored_rules"]
+__all__ = ["adopt", "is_re_resolving", "look_at_everything", "re_resolve", "stored_rules"]
 
 
 class _Cursor(Struct, array_like=True):
@@ -27,8 +30,12 @@ def adopt(state: State, rules: Naming) -> bool:
     if rules == stored_rules(state):
         return False
     state[RULES].put(b"", rules)
-    state[_CURSOR].put(b"", _Cursor())
+    look_at_everything(state)
     return any(state[PLACED].scan())
+
+
+def look_at_everything(state: State) -> None:
+    state[_CURSOR].put(b"", _Cursor())
 
 
 def is_re_resolving(state: State) -> bool:
@@ -44,6 +51,8 @@ def re_resolve(state: State, resolver: Resolver, placement: Placement, budget: i
         (SYMLINKS_AT, lambda key, _: state[SYMLINKS_AT].delete(key)),
         (SYMLINKS, lambda _, symlink: resolver.index(symlink)),
         (PLACED, lambda slot, _: placement.resolve_again(slot)),
+        # After a rebuild, a target may have edges and no claim.
+        (PARTS_BY_JOB, lambda key, _: placement.dirty.setdefault(Dataset(*text_parts(key)))),
     ]
     while cursor.step < len(steps):
         table, visit = steps[cursor.step]

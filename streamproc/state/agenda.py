@@ -3,11 +3,11 @@
 from typing import Generic
 
 from streamproc.state.keys import key_number, number_key
-from streamproc.state.tables import State, Table, V
+from streamproc.state.tables import AGENDA_HEADS, State, Table, V
 
 # No entry sorts before its agenda's head. Starting there skips the tombstones of finished work,
 # and a lane with nothing due needs no scan at all.
-_HEADS = Table("agenda-head", bytes)
+_HEADS = Table(AGENDA_HEADS, bytes)
 
 
 class Agenda(Generic[V]):

@@ -16,8 +16,10 @@ V = TypeVar("V")
 PART_BYTES = 768 * 1024
 """A larger value is kept in parts, because each row must fit in one changelog message."""
 
+AGENDA_HEADS = "agenda-head"
+"""A table with a row for each agenda, under that agenda's name."""
+
 _PARTS = text_key("part")
-AGENDA_HEADS = text_key("agenda-head")
 _IN_PARTS = b"\xc1"  # MessagePack never uses this byte. The number of parts follows.
 
 _encode = msgpack.Encoder().encode
@@ -135,7 +137,7 @@ def _part_count(stored: bytes) -> int:
 
 def table_of(key: bytes) -> str:
     """The table that a stored row belongs to. Empty for a runtime's own, such as the position."""
-    for owner in (_PARTS, AGENDA_HEADS):
+    for owner in (_PARTS, text_key(AGENDA_HEADS)):
         key = key.removeprefix(owner)
     return key.partition(b"\0")[0].decode()
 

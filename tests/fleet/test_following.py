@@ -197,7 +197,7 @@ def test_a_store_with_no_router_is_a_configuration_error(tmp_path):
     fleet.configure({"envelope": "venice", "store": "orders", **schemas})
     done = fleet.streamproc("worker", "--state", tmp_path / "state")
     assert done.returncode == 2
-    assert 'sources[0]: a worker needs a router_url to follow the store "orders"' in done.stderr
+    assert "sources[0]: reading Kafka needs a router_url to follow the store" in done.stderr
 
 
 def test_a_workers_clients_do_not_ask_brokers_to_create_topics(monkeypatch):
