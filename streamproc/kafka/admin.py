@@ -74,6 +74,16 @@ class Admin:
             offsets = await self._client.list_consumer_group_offsets(group)
         return {at.partition: offsets[at].metadata for at in offsets if at.topic == topic}
 
+    async def group_members(self, group: str) -> list[str]:
+        """Each as its id and its host."""
+        async with kafka_call():
+            (response,) = await self._client.describe_consumer_groups([group])
+            (described,) = response.to_object()["groups"]
+            if code := described["error_code"]:
+                raise errors.for_code(code)(group)
+        members = described["members"]
+        return sorted(f"{m['member_id']} at {m['client_host'].lstrip('/')}" for m in members)
+
     async def why_no_transactions(self, transactional_id: str) -> str | None:
         """Event Hubs has been seen both to leave out the requests and to refuse the coordinator."""
         async with kafka_call():

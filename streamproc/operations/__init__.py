@@ -1,0 +1,1 @@
+"""What an operator does to the state of either runtime."""

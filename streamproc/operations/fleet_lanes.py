@@ -1,0 +1,131 @@
+"""A fleet's lanes, restored from their changelogs into a temporary database."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Iterable, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import TypeVar
+
+from streamproc.config.settings import Config
+from streamproc.embedded.database import open_database
+from streamproc.fleet.changelog import Owner
+from streamproc.fleet.restoring import Changelog, restore
+from streamproc.fleet.roster import LaneStatus
+from streamproc.fleet.topics import Topics
+from streamproc.kafka.admin import Admin, open_admin
+from streamproc.kafka.clients import silence_aiokafka
+from streamproc.kafka.errors import KafkaFailure, TopicError
+from streamproc.kafka.needs import Names
+from streamproc.kafka.writing import Outbox, new_outbox, open_writer
+from streamproc.operations.lanes import Lanes, WorkersAreLive
+from streamproc.stages.graph_tables import GRAPH_LANE
+from streamproc.state.positions import Position
+from streamproc.state.rocks import Changes, Database
+from streamproc.state.store import StateError
+
+T = TypeVar("T")
+
+_NEVER_STALE_MS = 2**62  # the copy is new, and is restored once
+
+
+class FleetLanes(Lanes):
+    is_fleet = True
+
+    def __init__(
+        self,
+        database: Database,
+        group: str,
+        inputs: Mapping[Changelog, str],
+        owners: Mapping[str, Owner],
+    ) -> None:
+        super().__init__(database)
+        self._group = group
+        self._inputs = {log.lane: (topic, log.partition) for log, topic in inputs.items()}
+        self._owners = owners
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._inputs)
+
+    def input_of(self, name: str) -> tuple[str, int] | None:
+        configured, partition = self._inputs[name]
+        topic = position.topic if (position := self.position(name)) else configured
+        return (topic, partition) if topic else None
+
+    async def send(
+        self, name: str, changes: Changes, outbox: Outbox, position: Position | None = None
+    ) -> None:
+        """One transaction, with output, as a worker commits a batch."""
+        owner = self._owners[name]
+        await owner.commit(changes, outbox, position or owner.position or Position("", None))
+
+    async def _write(self, name: str, changes: Changes, position: Position | None) -> None:
+        await self.send(name, changes, new_outbox(), position)
+        if position and position.offset is not None:
+            offsets = {(position.topic, self._inputs[name][1]): position.offset}
+            await self._owners[name].publish(self._group, offsets, None)
+
+
+@asynccontextmanager
+async def open_fleet(config: Config, *, take_over: bool, create: bool) -> AsyncIterator[FleetLanes]:
+    silence_aiokafka()
+    kafka = config.kafka
+    try:
+        async with open_admin(kafka) as admin:
+            if create:
+                await Topics(config).create(admin)
+            inputs = await _inputs(admin, config)
+            if take_over and (members := await admin.group_members(config.name)):
+                raise WorkersAreLive(
+                    f'"{config.name}" has live workers: {", ".join(members)}; stop them first. '
+                    "One that was killed counts until its session has timed out"
+                )
+        async with AsyncExitStack() as stack:
+            database = stack.enter_context(open_database())
+            # Every lane is fenced before any is restored, so that together they are one cut.
+            fenced = list(inputs) if take_over else []
+            writers = await _all(
+                stack.enter_async_context(open_writer(kafka, f"{log.topic}-{log.partition}"))
+                for log in fenced
+            )
+            await _all(restore(kafka, log, database, LaneStatus("owner")) for log in inputs)
+            owners = {
+                log.lane: Owner(log, database, writer, LaneStatus("owner"))
+                for log, writer in zip(fenced, writers, strict=True)
+            }
+            yield FleetLanes(database, config.name, inputs, owners)
+    except TopicError as error:
+        raise StateError(str(error)) from None
+    except KafkaFailure as error:
+        raise StateError(f"Kafka at {kafka.brokers}: {error}") from None
+
+
+async def _inputs(admin: Admin, config: Config) -> dict[Changelog, str]:
+    """Each lane's changelog and configured topic, upstream first. A Venice source has no topic."""
+    names = Names(config)
+    stages = [
+        *(
+            (names.ingest_changelog(source), f"ingest/{source.id}/", source.topic)
+            for source in config.all_sources
+        ),
+        (names.jobs_changelog, "jobs/", names.jobs),
+    ]
+    counts = await admin.partition_counts([names.graph_changelog, *(log for log, _, _ in stages)])
+    for needed in (names.jobs_changelog, names.graph_changelog):
+        if needed not in counts:
+            raise StateError(
+                f'Kafka at {config.kafka.brokers} has no fleet named "{config.name}": the topic '
+                f'"{needed}" is missing. For a folder, give --state'
+            )
+    inputs = {
+        Changelog(changelog, n, _NEVER_STALE_MS, f"{lanes}{n}"): topic
+        for changelog, lanes, topic in stages
+        for n in range(counts.get(changelog, 0))
+    }
+    return inputs | {Changelog(names.graph_changelog, 0, _NEVER_STALE_MS, GRAPH_LANE): names.graph}
+
+
+async def _all(calls: Iterable[Awaitable[T]]) -> list[T]:
+    """Side by side. None is still running when a failure is raised."""
+    tasks = [asyncio.ensure_future(call) for call in calls]
+    await asyncio.gather(*tasks, return_exceptions=True)
+    return [task.result() for task in tasks]

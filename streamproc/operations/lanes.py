@@ -1,0 +1,110 @@
+"""Every lane of a deployment, to read or to change, whichever runtime it belongs to."""
+
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, asynccontextmanager
+from pathlib import Path
+
+from streamproc.config.settings import Config
+from streamproc.embedded.database import open_database
+from streamproc.state.positions import Position, position_row, stored_position
+from streamproc.state.rocks import Changes, Database
+from streamproc.state.store import CHECKPOINT_KEY, StateError, Store
+from streamproc.state.tables import table_of
+
+Row = tuple[bytes, bytes | None]
+
+_COMMIT_BYTES = 4 * 1024 * 1024
+_COMMIT_ROWS = 20_000
+
+
+class WorkersAreLive(StateError):
+    """The lanes cannot be taken over while something runs them."""
+
+
+class Lanes:
+    """Those of an embedded folder. `FleetLanes` commits to changelogs instead."""
+
+    is_fleet = False
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    @property
+    def names(self) -> list[str]:
+        return self._database.lane_names()
+
+    def store(self, name: str) -> Store:
+        return self._database.lane(name)
+
+    def rows(self, name: str) -> Iterator[tuple[bytes, bytes]]:
+        """Those of every table, without the runtime's own."""
+        return self.store(name).scan(b"\1", b"\xff")  # a table's name is UTF-8
+
+    def position(self, name: str) -> Position | None:
+        """None if the lane has never had a topic."""
+        position = stored_position(self.store(name))
+        return position if position and position.topic else None
+
+    def input_of(self, name: str) -> tuple[str, int] | None:
+        """The topic and partition that the lane reads, if it reads Kafka."""
+        position = self.position(name)
+        return (position.topic, int(name.rpartition("/")[2])) if position else None
+
+    async def commit(
+        self, name: str, changes: Changes | Iterable[Row], position: Position | None = None
+    ) -> None:
+        """Many changes take several commits, in their order. A new position goes with the last."""
+        part: dict[bytes, bytes | None] = {}
+        size = 0
+        for key, value in changes.items() if isinstance(changes, Mapping) else changes:
+            if size >= _COMMIT_BYTES or len(part) >= _COMMIT_ROWS:
+                await self._write(name, part, None)
+                part, size = {}, 0
+            part[key] = value
+            size += len(key) + len(value or b"")
+        if part or position:
+            await self._write(name, part, position)
+
+    async def clear(self, name: str, keep: Callable[[str], bool]) -> None:
+        """Delete the rows of each table that is not to be kept. The position stays."""
+        await self.commit(name, ((k, None) for k, _ in self.rows(name) if not keep(table_of(k))))
+
+    async def _write(self, name: str, changes: Changes, position: Position | None) -> None:
+        rows = {**changes, **position_row(position)} if position else changes
+        self._database.write({name: rows}, sync=True)
+
+
+@asynccontextmanager
+async def open_lanes(
+    config: Config, state: Path | None, *, take_over: bool, create: bool = False
+) -> AsyncIterator[Lanes]:
+    """The folder's lanes, or else the fleet's. Only those that were taken over can be changed.
+
+    `create` makes a folder or topics that are missing. Kafka's failures become `StateError`.
+    """
+    if state is None:
+        from streamproc.operations.fleet_lanes import open_fleet
+
+        async with open_fleet(config, take_over=take_over, create=create) as lanes:
+            yield lanes
+        return
+    with ExitStack() as stack:
+        if not create:
+            _require_embedded_state(state)
+        try:
+            opened = open_database(state) if take_over else Database(state, read_only=True)
+            database = stack.enter_context(opened)
+        except StateError as error:
+            if "is in use" in str(error):
+                raise WorkersAreLive(f"{error}; stop it first") from None
+            raise
+        yield Lanes(database)
+
+
+def _require_embedded_state(folder: Path) -> None:
+    with Database(folder, read_only=True) as database:
+        if any(database.lane(name).get(CHECKPOINT_KEY) for name in database.lane_names()):
+            raise StateError(
+                f"{folder} is a worker's folder, which is only a copy of some lanes; for the "
+                "fleet, give --config and no --state"
+            )
