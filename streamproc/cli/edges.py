@@ -1,21 +1,24 @@
 """`streamproc edges`."""
 
-from pathlib import Path
-
 import click
 import msgspec
 
-from streamproc.cli.options import config_option, state_option
+from streamproc.cli.asking import Where, where_options
 from streamproc.cli.outputs import print_lines
-from streamproc.cli.reading import open_graph
+from streamproc.cli.reading import warn_if
 from streamproc.config.settings import Config
+from streamproc.queries.graph_questions import EdgesQuestion
 
 
 @click.command()
-@state_option(required=True)
-@config_option
+@where_options
 @click.option("--json", is_flag=True, expose_value=False, help="Accepted; the output is JSON.")
-def edges(state: Path, config: Config) -> None:
+def edges(where: Where, config: Config) -> None:
     """Print the current graph as JSON Lines, sorted by target and then source."""
-    with open_graph(state) as graph:
-        print_lines(msgspec.json.encode(edge.as_json()) for edge in graph.edges())
+    page = where.ask_graph(EdgesQuestion())
+    warn_if(page.unsettled)
+    while True:
+        print_lines(msgspec.json.encode(edge.as_json()) for edge in page.edges)
+        if page.next is None:
+            return
+        page = where.ask_graph(EdgesQuestion(page.next))

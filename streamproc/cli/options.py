@@ -37,6 +37,16 @@ def _load_config(context: click.Context, _: click.Parameter, path: Path | None) 
     return load_config(path)
 
 
+def port_option(command: F) -> F:
+    return click.option(
+        "--port",
+        type=click.IntRange(1, 65535),
+        default=6066,
+        show_default=True,
+        help="The port of the web server, which listens on loopback only.",
+    )(command)
+
+
 def state_option(required: bool) -> Callable[[F], F]:
     """Passes `state: Path | None`."""
     return click.option(

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from streamproc.cli.exits import Failure
-from streamproc.queries.graph import GraphView
+from streamproc.queries.graph_questions import Unsettled, unsettled
 from streamproc.queries.status import graph_is_elsewhere
 from streamproc.stages.graph_tables import GRAPH_LANE
 from streamproc.state.rocks import Database
@@ -17,6 +17,13 @@ RE_RESOLVING = (
     "The graph is being re-resolved under changed rules, so some edges still follow the old ones. "
     "If nothing is running on this state, `run` with its --state and --config finishes that."
 )
+REBUILDING = "A rebuild has not caught up yet, so these are the edges as they were before it."
+
+
+def warn_if(why: Unsettled | None) -> None:
+    if why:
+        message = REBUILDING if why == "rebuilding" else RE_RESOLVING
+        click.echo(f"{click.style('warning:', fg='yellow')} {message}", err=True)
 
 
 @contextmanager
@@ -26,12 +33,5 @@ def open_graph_lane(state: Path) -> Iterator[Store]:
         if graph_is_elsewhere(database):
             raise Failure(f"{state} is the folder of a worker that does not hold the graph")
         lane = database.lane(GRAPH_LANE)
-        if GraphView(lane).is_re_resolving():
-            click.echo(f"{click.style('warning:', fg='yellow')} {RE_RESOLVING}", err=True)
+        warn_if(unsettled(lane))
         yield lane
-
-
-@contextmanager
-def open_graph(state: Path) -> Iterator[GraphView]:
-    with open_graph_lane(state) as lane:
-        yield GraphView(lane)

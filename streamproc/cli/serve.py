@@ -8,7 +8,7 @@ import click
 from streamproc.cli.delivery import Delivery
 from streamproc.cli.embedding import open_embedded, output_options
 from streamproc.cli.exits import WRONG_USAGE, Failure
-from streamproc.cli.options import config_option, state_option
+from streamproc.cli.options import config_option, port_option, state_option
 from streamproc.cli.progress import LogLines
 from streamproc.cli.running import require_routers, run_until_signal, start_logging
 from streamproc.config.settings import Config
@@ -21,11 +21,13 @@ log = logging.getLogger(__name__)
 @click.command()
 @state_option(required=True)
 @config_option
+@port_option
 @click.option("--kafka", is_flag=True, help="Read Kafka even with no sources: the intake topic.")
 @output_options
 def serve(
     state: Path,
     config: Config,
+    port: int,
     kafka: bool,
     records_out: Path | None,
     dead_letters_out: Path | None,
@@ -36,6 +38,7 @@ def serve(
     transactions, and keeps its positions in --state. Edge changes go to stdout as JSON Lines.
     """
     from streamproc.embedded.kafka_feed import all_of, read_kafka
+    from streamproc.web.server import serve_http
 
     require_routers(config)
     if not records_out and any(source.records_topic for source in config.sources):
@@ -44,9 +47,8 @@ def serve(
     with open_embedded(config, state, (), records_out, dead_letters_out) as (database, files):
         delivery = Delivery(LogLines(), *files, keeps_state=True, shows_all=True)
         with Engine(Runtime(database, config, delivery, looks_up=False)) as engine:
-            jobs = [engine.tick()]
+            jobs = [engine.tick(), serve_http(config, database, port)]
             if kafka or config.sources:
                 jobs.append(read_kafka(config, engine, to_end=False))
-            log.info("Serving the state in %s.", state)
             run_until_signal(all_of(jobs), config)
     log.info("Stopped.")

@@ -1,29 +1,18 @@
 """`upstream` and `downstream`, which differ only in direction."""
 
 from collections.abc import Sequence
-from itertools import islice
-from pathlib import Path
 
 import click
 import msgspec
 
+from streamproc.cli.asking import Where, where_options
 from streamproc.cli.exits import WRONG_USAGE, Failure
-from streamproc.cli.options import config_option, state_option
-from streamproc.cli.reading import open_graph
+from streamproc.cli.reading import warn_if
 from streamproc.cli.text import command_line, printable, quoted
 from streamproc.cli.tree import summary_lines, tree_lines
 from streamproc.config.settings import Config
-from streamproc.model.datasets import Dataset
-from streamproc.queries.graph import GraphView
-from streamproc.queries.search import (
-    AmbiguousDataset,
-    UnknownColumn,
-    UnknownDataset,
-    find_column,
-    find_dataset,
-)
-from streamproc.queries.trace import Direction, Node
-from streamproc.queries.traversal import traverse
+from streamproc.queries.graph_questions import Choice, NotFound, TraceQuestion
+from streamproc.queries.trace import Direction
 
 _CHOICES_SHOWN = 20
 
@@ -36,24 +25,30 @@ def trace_command(direction: Direction, purpose: str) -> click.Command:
     @click.argument("dataset")
     @click.option("--namespace", help="The dataset's namespace, where its name is ambiguous.")
     @click.option("--column", help="Follow one column. Filters and joins count.")
-    @click.option("--depth", type=click.IntRange(min=1), metavar="N", help="Stop after N steps.")
+    @click.option("--depth", type=click.IntRange(1, 2**31), metavar="N", help="Stop after N steps.")
     @click.option("--json", "as_json", is_flag=True, help="Print one JSON object, not a tree.")
-    @state_option(required=True)
-    @config_option
+    @where_options
     def command(
         dataset: str,
         namespace: str | None,
         column: str | None,
         depth: int | None,
         as_json: bool,
-        state: Path,
+        where: Where,
         config: Config,
     ) -> None:
         if "" in (dataset, column):
             raise click.UsageError("DATASET and --column cannot be empty.")
-        with open_graph(state) as graph:
-            root = _find_root(graph, dataset, namespace, column, state)
-            trace = traverse(graph, root, direction, config.limits.traversal_nodes, depth)
+        try:
+            f"{dataset}{namespace}{column}".encode()
+        except UnicodeEncodeError:
+            raise click.UsageError("DATASET, --namespace and --column must be UTF-8.") from None
+        answer = where.ask_graph(TraceQuestion(direction, dataset, namespace, column, depth))
+        warn_if(answer.unsettled)
+        if answer.not_found:
+            raise _failure(answer.not_found, where)
+        trace = answer.trace
+        assert trace is not None
         if as_json:
             click.echo(msgspec.json.encode(trace.as_json()))
         else:
@@ -62,39 +57,24 @@ def trace_command(direction: Direction, purpose: str) -> click.Command:
     return command
 
 
-def _find_root(
-    graph: GraphView, name: str, namespace: str | None, column: str | None, state: Path
-) -> Node:
-    try:
-        dataset = find_dataset(graph, name, namespace)
-        return Node(dataset, column and find_column(graph, dataset, column))
-    except AmbiguousDataset as error:
-        choices = [_as_arguments(choice) for choice in error.choices]
-        raise Failure(_offer(error, "Choose one:", choices), WRONG_USAGE) from None
-    except UnknownDataset as error:
-        if error.near:
-            near = [_as_fewest_arguments(graph, dataset) for dataset in error.near]
-            raise Failure(_offer(error, "Did you mean:", near)) from None
-        listing = command_line("edges", "--state", state)
-        raise Failure(_offer(error, "To see what is:", [listing])) from None
-    except UnknownColumn as error:
-        lead = "Did you mean:" if error.near else "These are named:"
-        raise Failure(_offer(error, lead, error.near or error.known)) from None
-    except UnicodeEncodeError:
-        raise click.UsageError("DATASET, --namespace and --column must be UTF-8.") from None
+def _failure(error: NotFound, where: Where) -> Failure:
+    datasets = [_as_arguments(choice) for choice in error.datasets]
+    if error.kind == "ambiguous":
+        return Failure(_offer(error, "Choose one:", datasets), WRONG_USAGE)
+    if near := datasets or error.near_columns:
+        return Failure(_offer(error, "Did you mean:", near))
+    if error.kind == "column":
+        return Failure(_offer(error, "These are named:", error.known_columns))
+    return Failure(_offer(error, "To see what is:", [command_line("edges", *where.arguments)]))
 
 
-def _as_arguments(dataset: Dataset) -> str:
-    return f"{quoted(dataset.name)} --namespace {quoted(dataset.namespace)}"
+def _as_arguments(choice: Choice) -> str:
+    name, namespace = quoted(choice.dataset.name), quoted(choice.dataset.namespace)
+    return f"{name} --namespace {namespace}" if choice.needs_namespace else name
 
 
-def _as_fewest_arguments(graph: GraphView, dataset: Dataset) -> str:
-    namesakes = list(islice(graph.datasets_named(dataset.name), 2))
-    return _as_arguments(dataset) if len(namesakes) > 1 else quoted(dataset.name)
-
-
-def _offer(error: Exception, lead: str, choices: Sequence[str]) -> str:
+def _offer(error: NotFound, lead: str, choices: Sequence[str]) -> str:
     shown = [printable(choice) for choice in choices[:_CHOICES_SHOWN]]
     if len(choices) > len(shown):
         shown.append(f"and {len(choices) - len(shown):,} more")
-    return "\n  ".join([f"{printable(str(error))}. {lead}", *shown])
+    return "\n  ".join([f"{printable(error.message)}. {lead}", *shown])

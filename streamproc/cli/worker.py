@@ -7,7 +7,7 @@ from msgspec import ValidationError, convert
 from msgspec.structs import asdict, replace
 
 from streamproc.cli.exits import Failure
-from streamproc.cli.options import config_option, config_path, state_option
+from streamproc.cli.options import config_option, config_path, port_option, state_option
 from streamproc.cli.running import require_routers, start_logging
 from streamproc.config.settings import Config
 from streamproc.config.worker import Worker
@@ -16,13 +16,7 @@ from streamproc.config.worker import Worker
 @click.command()
 @config_option
 @state_option(required=True)
-@click.option(
-    "--port",
-    type=click.IntRange(1, 65535),
-    default=6066,
-    show_default=True,
-    help="The port of the web server, which listens on loopback only.",
-)
+@port_option
 @click.option(
     "--advertised-url",
     metavar="URL",

@@ -25,8 +25,7 @@ from streamproc.kafka.clients import new_group_member
 from streamproc.stages.graph_tables import GRAPH_LANE
 from streamproc.state.rocks import Database
 from streamproc.state.tables import State
-
-LOOPBACK = "127.0.0.1"
+from streamproc.web.routes import LOOPBACK
 
 
 class Batch(Struct):

@@ -98,7 +98,8 @@ class Post:
 
     def to_jobs(self, messages: Iterable[JobsMessage]) -> None:
         topic = self._topics.jobs
-        lanes, by_lane = self._topics.partitions[topic], defaultdict(list)
+        lanes = self._topics.partitions[topic]
+        by_lane: dict[int, list[JobsMessage]] = defaultdict(list)
         for message in messages:
             if isinstance(message, Barrier):
                 for partition in range(lanes):

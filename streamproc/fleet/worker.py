@@ -11,15 +11,19 @@ from pathlib import Path
 
 from streamproc.config.settings import Config
 from streamproc.fleet.agreement import rule_digests
-from streamproc.fleet.app import LOOPBACK, build_app, watch
+from streamproc.fleet.app import build_app, watch
 from streamproc.fleet.restoring import check_folder
 from streamproc.fleet.roster import Peer, Roster
 from streamproc.fleet.topics import Topics
 from streamproc.fleet.versions import Versions
+from streamproc.fleet.views import FleetLanes, add_views
 from streamproc.kafka.admin import Admin, open_admin
 from streamproc.kafka.aiokafka_internals import never_create_topics
 from streamproc.kafka.clients import KafkaFailure, silence_aiokafka
+from streamproc.stages.graph_tables import GRAPH_LANE
 from streamproc.state.rocks import Database
+from streamproc.web.routes import LOOPBACK
+from streamproc.web.site import Site
 
 log = logging.getLogger(__name__)
 
@@ -78,6 +82,9 @@ async def _run(config: Config, has_file: bool, database: Database, port: int) ->
     url = (config.worker.advertised_url or f"http://{LOOPBACK}:{port}").rstrip("/")
     roster = Roster(Peer(url, rule_digests(config)))
     app = build_app(config, has_file, roster, topics, versions, database, port, errors.put_nowait)
+    first_lanes = [GRAPH_LANE, *(f"ingest/{source.id}/0" for source in config.all_sources)]
+    site = Site(config, database, FleetLanes(roster, first_lanes))
+    add_views(app, site)
     # A batch makes many objects and no cycles, so the collector's passes would find nothing.
     gc.freeze()
     gc.set_threshold(100_000)
@@ -95,6 +102,7 @@ async def _run(config: Config, has_file: bool, database: Database, port: int) ->
         for task in tasks:
             task.cancel()
         await asyncio.wait(tasks)
+        site.close()
 
 
 async def _with_admin(config: Config, work: Callable[[Admin], Awaitable[None]]) -> None:

@@ -14,6 +14,8 @@ from aiokafka.protocol.metadata import MetadataRequest
 from aiokafka.record.default_records import _DefaultRecordBatchPy
 from aiokafka.record.memory_records import MemoryRecords
 
+from streamproc.model.records import EscapedName
+
 _stock_contains_abort_marker = PartitionRecords._contains_abort_marker
 
 
@@ -26,10 +28,6 @@ def _contains_abort_marker(self: Any, batch: Any) -> bool:
 
 
 PartitionRecords._contains_abort_marker = _contains_abort_marker
-
-
-class EscapedName(str):
-    """The name of a header that was not UTF-8. Stock aiokafka never gets past such a record."""
 
 
 class _Escaping(bytearray):

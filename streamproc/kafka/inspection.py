@@ -117,7 +117,7 @@ class Inspection:
             yield Finding(
                 "advice",
                 f"kafka.partitions is {wanted}, but the jobs stage keeps the {lanes} that it "
-                "began with",
+                "began with; set it back, or move to another name with `streamproc state`",
             )
 
     def _of_sources(self) -> Iterator[Finding]:

@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 
-from streamproc.kafka.aiokafka_internals import EscapedName
 from streamproc.model.messages import JobsMessage
-from streamproc.model.records import DEAD_LETTER, DeadLetter, Incoming, Record
+from streamproc.model.records import DEAD_LETTER, DeadLetter, EscapedName, Incoming, Record
 from streamproc.stages.ingest import OUTCOME_COUNTS, Ingest
 from streamproc.stages.stage import Output
 from streamproc.state.tables import State

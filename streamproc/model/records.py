@@ -29,6 +29,10 @@ OUTCOMES = (PROCESSED, NO_LINEAGE, REPLAY, CONTROL, BUFFERED, DEAD_LETTER)
 """Every record is counted under exactly one of these."""
 
 
+class EscapedName(str):
+    """The name of a header that was not UTF-8. Stock aiokafka never gets past such a record."""
+
+
 class Incoming(Protocol):
     """What the stages need of a record. aiokafka's records fit without being copied."""
 

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 from msgspec import Struct, field
 
 from streamproc.config.settings import Config
-from streamproc.state.rocks import Database
+from streamproc.state.rocks import Database, Snapshot
 from streamproc.state.store import Store
 
 A = TypeVar("A")
@@ -32,7 +32,7 @@ class Answers(Struct, Generic[A]):
 
 
 def ask_lanes(
-    question: Question[A], lanes: Iterable[str], database: Database, config: Config
+    question: Question[A], lanes: Iterable[str], database: Database | Snapshot, config: Config
 ) -> Answers[A]:
     wanted = filter(question.wants, lanes)
     return Answers({lane: question.answer(lane, database.lane(lane), config) for lane in wanted})

@@ -14,6 +14,7 @@ from rocksdict import (
     DBCompressionType,
     Options,
     Rdict,
+    RdictIter,
     ReadOptions,
     WriteBatch,
     WriteOptions,
@@ -31,7 +32,7 @@ Changes = Mapping[bytes, bytes | None]
 class LaneStore:
     """One lane's rows. It meets the `Store` protocol."""
 
-    def __init__(self, db: Rdict, name: str) -> None:
+    def __init__(self, db: "Rdict | Snapshot", name: str) -> None:
         self.name = name
         self.prefix = text_key(name)
         self._db = db
@@ -64,6 +65,25 @@ def _within(low: bytes, high: bytes) -> ReadOptions:
     return options
 
 
+class Snapshot:
+    """Every lane as it was at one moment. Any one thread may read it."""
+
+    def __init__(self, db: Rdict) -> None:
+        self._rows = db.snapshot()
+
+    def lane(self, name: str) -> LaneStore:
+        return LaneStore(self, name)
+
+    def get(self, key: bytes) -> bytes | None:
+        try:
+            return cast(bytes, self._rows[key])
+        except KeyError:
+            return None
+
+    def iter(self, options: ReadOptions) -> RdictIter:
+        return self._rows.iter(options)
+
+
 class Database:
     def __init__(self, folder: Path, *, read_only: bool = False, memory_mb: int = 256) -> None:
         """Open the state in a folder, creating it unless `read_only`.
@@ -86,6 +106,9 @@ class Database:
 
     def lane(self, name: str) -> LaneStore:
         return LaneStore(self._db, name)
+
+    def snapshot(self) -> Snapshot:
+        return Snapshot(self._db)
 
     def lane_names(self) -> list[str]:
         names = []

@@ -6,6 +6,7 @@ import subprocess
 
 from aiokafka.admin import NewPartitions
 
+from tests.broker import free_port
 from tests.events import run_event
 from tests.fleet.harness import command, fold
 from tests.fleet.stores import Version
@@ -48,7 +49,9 @@ async def test_serve_follows_topics_partitions_and_versions_across_a_kill(fleet,
     def serve():
         arguments = ("--config", fleet.config, "--state", tmp_path / "s", "--records-out", records)
         with out.open("ab") as stdout:
-            return subprocess.Popen(command("serve", *arguments), stdout=stdout)
+            return subprocess.Popen(
+                command("serve", *arguments, "--port", free_port()), stdout=stdout
+            )
 
     def forwarded():
         lines = records.read_text().split("\n")[:-1] if records.exists() else []

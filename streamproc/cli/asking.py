@@ -1,0 +1,108 @@
+"""Where a command that reads gets its answers: from a state folder, or from a server by --url."""
+
+from collections.abc import Callable
+from functools import cached_property, wraps
+from pathlib import Path
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+import click
+import msgspec
+from click.core import ParameterSource
+
+from streamproc.cli.exits import Failure
+from streamproc.cli.options import config_option, state_option
+from streamproc.config.settings import Config
+from streamproc.naming import without_credentials
+from streamproc.queries.asking import Answers, Question, ask_lanes
+from streamproc.queries.status import graph_is_elsewhere
+from streamproc.stages.graph_tables import GRAPH_LANE
+from streamproc.state.rocks import Database
+
+A = TypeVar("A")
+
+_TIMEOUT_SECONDS = 60
+
+
+class Where:
+    def __init__(self, state: Path | None, url: str | None, config: Config) -> None:
+        self.state = state
+        self.url = url and url.rstrip("/")
+        self._config = config
+
+    @property
+    def arguments(self) -> list[object]:
+        """For a command that is suggested next."""
+        return ["--url", self.url] if self.url else ["--state", self.state]
+
+    def ask(self, question: Question[A]) -> Answers[A]:
+        if self.url:
+            return self._ask_server(question)
+        database = self._database
+        lanes = {*database.lane_names(), *([] if graph_is_elsewhere(database) else [GRAPH_LANE])}
+        return ask_lanes(question, sorted(lanes), database, self._config)
+
+    def ask_graph(self, question: Question[A]) -> A:
+        answers = self.ask(question)
+        if GRAPH_LANE in answers.by_lane:
+            return answers.by_lane[GRAPH_LANE]
+        if why := answers.unavailable.get(GRAPH_LANE):
+            raise Failure(f"the graph is unavailable: {why}")
+        raise Failure(f"{self.state} is the folder of a worker that does not hold the graph")
+
+    @cached_property
+    def _database(self) -> Database:
+        """Read-only, so that it works while another process writes."""
+        if not self.state:
+            raise click.UsageError("Give --state DIR, or --url for a running server or fleet.")
+        return click.get_current_context().with_resource(Database(self.state, read_only=True))
+
+    def _ask_server(self, question: Question[A]) -> Answers[A]:
+        from http.client import HTTPException  # these are slow to import
+        from urllib.error import HTTPError
+        from urllib.request import Request, urlopen
+
+        from streamproc.queries import questions
+
+        shown, body = without_credentials(self.url or ""), questions.encode_question(question)
+        try:
+            headers = {"Content-Type": questions.MSGPACK}
+            request = Request(f"{self.url}{questions.ASK_PATH}", body, headers)
+            with urlopen(request, timeout=_TIMEOUT_SECONDS) as response:
+                return questions.decode_answers(question, response.read())
+        except HTTPError as error:
+            with error:
+                said = error.read(300).decode(errors="replace")
+            raise Failure(f"{shown} answered {error.code}: {said}") from None
+        except (OSError, HTTPException, ValueError, msgspec.DecodeError) as error:
+            cause = getattr(error, "reason", error)
+            raise Failure(f"no streamproc worker or server answers at {shown}: {cause}") from None
+
+
+def where_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Passes `where: Where` and `config: Config`. An option wins over the other's variable."""
+
+    @state_option(required=False)
+    @click.option(
+        "--url",
+        metavar="URL",
+        envvar="STREAMPROC_URL",
+        show_envvar=True,
+        help="A running `serve`, or any worker of a fleet.",
+    )
+    @config_option
+    @wraps(command)
+    def with_where(state: Path | None, url: str | None, config: Config, **rest: Any) -> None:
+        if state and url:
+            source = click.get_current_context().get_parameter_source
+            typed = [
+                name for name in ("state", "url") if source(name) is ParameterSource.COMMANDLINE
+            ]
+            if len(typed) != 1:
+                raise click.UsageError("Give --state or --url, not both.")
+            state, url = (state, None) if typed == ["state"] else (None, url)
+        if url and urlsplit(url).scheme not in ("http", "https"):
+            raise click.BadParameter("it must begin with http:// or https://", param_hint="--url")
+        command(where=Where(state, url, config), config=config, **rest)
+
+    return with_where

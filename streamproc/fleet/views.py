@@ -1,0 +1,41 @@
+"""The routes as Faust web views, answering for the whole fleet."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from faust import App
+from faust.web import View
+
+from streamproc.fleet.roster import Roster
+from streamproc.web.routes import Route, routes
+from streamproc.web.site import Site
+
+
+class FleetLanes:
+    """`expected` are lanes that exist even before the group has said where they are."""
+
+    def __init__(self, roster: Roster, expected: list[str]) -> None:
+        self._roster = roster
+        self._expected = expected
+
+    def here(self) -> list[str]:
+        return list(filter(self._roster.serves, self._roster.lanes))
+
+    def elsewhere(self) -> Mapping[str, str | None]:
+        roster = self._roster
+        owners: dict[str, str | None] = dict.fromkeys(self._expected)
+        for lane, place in roster.places.items():
+            owners[lane] = None if place.owner == roster.me.url else place.owner
+        return {lane: owner for lane, owner in owners.items() if not roster.serves(lane)}
+
+
+def add_views(app: App, site: Site) -> None:
+    for route in routes(site):
+        app.page(route.path)(_view(route))
+
+
+def _view(route: Route) -> type[View]:
+    async def handle(self: View, request: Any, **_: str) -> Any:
+        return await route.handler(request)
+
+    return type(f"View{route.path}", (View,), {route.method.lower(): handle})

@@ -1,0 +1,120 @@
+"""The questions that the graph's lane answers alone."""
+
+from itertools import islice
+from typing import Any, ClassVar, Literal, TypeVar
+
+from msgspec import Struct, field
+
+from streamproc.config.settings import Config
+from streamproc.model.datasets import Dataset
+from streamproc.model.edges import Edge
+from streamproc.queries.asking import Question
+from streamproc.queries.graph import GraphView
+from streamproc.queries.search import (
+    AmbiguousDataset,
+    UnknownColumn,
+    UnknownDataset,
+    find_column,
+    find_dataset,
+)
+from streamproc.queries.trace import Direction, Node, Trace
+from streamproc.queries.traversal import traverse
+from streamproc.stages.graph_tables import EDGES, GRAPH_LANE
+from streamproc.stages.rebuilding import is_held
+from streamproc.state.store import Store
+from streamproc.state.tables import State
+
+A = TypeVar("A")
+
+EDGES_PER_PAGE = 1_000
+_LINKS_PER_PAGE = 100_000
+
+Unsettled = Literal["re-resolving", "rebuilding"]
+
+
+def unsettled(store: Store) -> Unsettled | None:
+    """Why the edges may not follow the claims just now."""
+    if is_held(State(store)):
+        return "rebuilding"
+    return "re-resolving" if GraphView(store).is_re_resolving() else None
+
+
+class GraphQuestion(Question[A], frozen=True):
+    def wants(self, lane: str) -> bool:
+        return lane == GRAPH_LANE
+
+
+class EdgePage(Struct):
+    edges: list[Edge]
+    next: bytes | None
+    """Where the following page starts."""
+    unsettled: Unsettled | None
+
+
+class EdgesQuestion(GraphQuestion[EdgePage], frozen=True):
+    answer_type: ClassVar[Any] = EdgePage
+    start: bytes = b""
+    limit: int = EDGES_PER_PAGE
+
+    def answer(self, lane: str, store: Store, config: Config) -> EdgePage:
+        page, links = EdgePage([], None, unsettled(store)), 0
+        for key, edge in State(store)[EDGES].scan(start=self.start):
+            if len(page.edges) >= min(self.limit, EDGES_PER_PAGE) or links >= _LINKS_PER_PAGE:
+                page.next = key
+                break
+            page.edges.append(edge)
+            links += len(edge.columns)
+        return page
+
+
+class Choice(Struct, frozen=True):
+    dataset: Dataset
+    needs_namespace: bool
+
+
+class NotFound(Struct):
+    kind: Literal["ambiguous", "dataset", "column"]
+    message: str
+    datasets: list[Choice] = field(default_factory=list)
+    near_columns: list[str] = field(default_factory=list)
+    known_columns: list[str] = field(default_factory=list)
+
+
+class Traced(Struct):
+    """One of the first two is set."""
+
+    trace: Trace | None
+    not_found: NotFound | None
+    unsettled: Unsettled | None
+
+
+class TraceQuestion(GraphQuestion[Traced], frozen=True):
+    answer_type: ClassVar[Any] = Traced
+    direction: Direction
+    dataset: str
+    namespace: str | None = None
+    column: str | None = None
+    depth: int | None = None
+
+    def answer(self, lane: str, store: Store, config: Config) -> Traced:
+        graph = GraphView(store)
+        if isinstance(root := self._root(graph), NotFound):
+            return Traced(None, root, unsettled(store))
+        trace = traverse(graph, root, self.direction, config.limits.traversal_nodes, self.depth)
+        return Traced(trace, None, unsettled(store))
+
+    def _root(self, graph: GraphView) -> Node | NotFound:
+        try:
+            dataset = find_dataset(graph, self.dataset, self.namespace)
+            return Node(dataset, self.column and find_column(graph, dataset, self.column))
+        except AmbiguousDataset as error:
+            return NotFound("ambiguous", str(error), [Choice(each, True) for each in error.choices])
+        except UnknownDataset as error:
+            near = [Choice(each, _has_namesake(graph, each)) for each in error.near]
+            return NotFound("dataset", str(error), near)
+        except UnknownColumn as error:
+            return NotFound("column", str(error), [], error.near, error.known)
+
+
+def _has_namesake(graph: GraphView, dataset: Dataset) -> bool:
+    return len(list(islice(graph.datasets_named(dataset.name), 2))) > 1

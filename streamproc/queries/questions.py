@@ -1,0 +1,35 @@
+"""Every question that can be asked over HTTP, and how it travels."""
+
+from functools import cache
+from typing import Any, TypeVar
+
+from msgspec import msgpack
+
+from streamproc.queries.asking import Answers, Question
+from streamproc.queries.graph_questions import EdgesQuestion, TraceQuestion
+
+A = TypeVar("A")
+
+ASK_PATH = "/api/v1/ask"
+MSGPACK = "application/msgpack"
+
+_decoder = msgpack.Decoder(EdgesQuestion | TraceQuestion)
+
+
+def encode_question(question: Question[Any]) -> bytes:
+    return msgpack.encode(question)
+
+
+def decode_question(data: bytes) -> Question[Any]:
+    question: Question[Any] = _decoder.decode(data)
+    return question
+
+
+def decode_answers(question: Question[A], data: bytes) -> Answers[A]:
+    answers: Answers[A] = _answers_decoder(question.answer_type).decode(data)
+    return answers
+
+
+@cache
+def _answers_decoder(answer_type: Any) -> msgpack.Decoder[Any]:
+    return msgpack.Decoder(Answers[answer_type])
