@@ -43,6 +43,9 @@ Step = Callable[[Work, State, int], Result]
 
 def ingest_step(config: Config, topics: Topics, lane: str, source: Source) -> Step:
     stage = Ingest(config, source)
+    # The intake forwards for any source whose record is sent again.
+    sources = config.sources if source == config.intake else (source,)
+    keyed = {each.records_topic for each in sources if each.envelope == "venice"}
 
     def step(work: Work, state: State, now_ms: int) -> Result:
         if isinstance(work, Signal):
@@ -52,7 +55,7 @@ def ingest_step(config: Config, topics: Topics, lane: str, source: Source) -> St
         post = Post(topics, lane)
         post.to_jobs(output.messages)
         for record in output.forwarded:
-            post.forward(record, by_key=source.envelope == "venice")
+            post.forward(record, by_key=record.topic in keyed)
         return post.result(output)
 
     return step

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from streamproc.model.messages import JobsMessage
 from streamproc.model.records import DEAD_LETTER, DeadLetter, EscapedName, Incoming, Record
 from streamproc.stages.ingest import OUTCOME_COUNTS, Ingest
+from streamproc.stages.outcome_log import rejection
 from streamproc.stages.stage import Output
 from streamproc.state.tables import State
 
@@ -23,6 +24,8 @@ def process_readable(
         headers = tuple((str(name), value) for name, value in r.headers)
         record = Record(r.topic, r.partition, r.offset, r.timestamp, r.key, r.value, headers)
         output.dead_letters.append(DeadLetter(record, "invalid header", _MESSAGE, stage.source.id))
+    fates = dict.fromkeys(range(len(broken)), (DEAD_LETTER, rejection("invalid header", _MESSAGE)))
+    stage.outcome_log(state, now_ms).add(list(broken.values()), fates)
     output.outcomes[DEAD_LETTER] += len(broken)
     counts, key = state[OUTCOME_COUNTS], DEAD_LETTER.encode()
     counts.put(key, (counts.get(key) or 0) + len(broken))

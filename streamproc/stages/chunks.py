@@ -16,6 +16,7 @@ from streamproc.model.records import (
     Origin,
     Record,
 )
+from streamproc.stages.fates import Ending
 from streamproc.stages.stage import UNFINISHED_CHUNKS
 from streamproc.state.agenda import Agenda
 from streamproc.state.keys import key_number, number_key
@@ -70,12 +71,16 @@ class ChunkBuffer:
         self._now_ms = now_ms
         self._unfinished = state[_UNFINISHED]
         self._pieces = state[_PIECES]
+        self.last_added = b""
+        self.ended: list[tuple[bytes, Ending]] = []
+        """These two name attempts, for the log of outcomes."""
 
     def get(self, attempt: bytes) -> Unfinished | None:
         return self._unfinished.get(attempt)
 
     def add(self, attempt: bytes, index: int, count: int, record: Incoming) -> Unfinished:
         """Keep a piece. One that is already here changes nothing."""
+        self.last_added = attempt
         if (waiting := self._unfinished.get(attempt)) is None:
             waiting = Unfinished(whole_record(record, None), count, self._now_ms)
             self._keep(attempt, waiting)
@@ -88,10 +93,11 @@ class ChunkBuffer:
             self._grow(len(piece) + _ROW_OVERHEAD_BYTES)
         return waiting
 
-    def take(self, attempt: bytes) -> dict[int, bytes]:
+    def take(self, attempt: bytes, how: Ending = "joined") -> dict[int, bytes]:
         """Remove an attempt, and return the pieces that it had, in order."""
         if (waiting := self._unfinished.get(attempt)) is None:
             return {}
+        self.ended.append((attempt, how))
         rows = list(self._pieces.scan(attempt))
         for key, _ in rows:
             self._pieces.delete(key)
@@ -108,7 +114,7 @@ class ChunkBuffer:
 
     def discard(self, prefix: bytes) -> None:
         for attempt in [attempt for attempt, _ in self._unfinished.scan(prefix)]:
-            self.take(attempt)
+            self.take(attempt, "superseded")
 
     def give_up(self) -> tuple[list[DeadLetter], bool]:
         """Dead letters for the oldest records that pass a limit, and whether more are due."""
@@ -126,7 +132,7 @@ class ChunkBuffer:
                 return letters, False
             waiting = self._unfinished.get(oldest[0])
             assert waiting is not None
-            pieces = self.take(oldest[0])
+            pieces = self.take(oldest[0], "given up")
             freed += waiting.footprint
             if not waiting.refused:
                 record = incomplete_record(waiting.first, b"".join(pieces.values()))

@@ -1,21 +1,42 @@
 """The ingest stage: drop replays, assemble chunks, then parse or forward each record."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from streamproc.config.settings import Config, Source
 from streamproc.model.messages import JobsMessage
-from streamproc.model.records import DEAD_LETTER, BadRecord, DeadLetter, Incoming, Record
+from streamproc.model.records import (
+    BUFFERED,
+    DEAD_LETTER,
+    PROCESSED,
+    REPLAY,
+    BadRecord,
+    DeadLetter,
+    Incoming,
+    Origin,
+    Record,
+)
 from streamproc.stages.chunks import ChunkBuffer
+from streamproc.stages.fates import UNSAID, Ending, Why
+from streamproc.stages.outcome_log import Fate, OutcomeLog, readings, rejection
 from streamproc.stages.payloads import Payloads
 from streamproc.stages.plain import PlainEnvelope
 from streamproc.stages.rebuilding import due_barriers
+from streamproc.stages.resent import (
+    RESENT_HEADER,
+    Resent,
+    forget_forwarded,
+    note_forwarded,
+    was_forwarded,
+)
 from streamproc.stages.signals import Signal
 from streamproc.stages.stage import Output
 from streamproc.stages.venice.store_info import StoreInfo
 from streamproc.stages.watermarks import Watermarks
+from streamproc.state.scratch import scratch_state
 from streamproc.state.tables import State, Table
 
 if TYPE_CHECKING:
@@ -31,6 +52,7 @@ class Ingest:
         self.source = source
         self._config = config
         self._store_info = store_info or StoreInfo(source)
+        self._stand_ins: dict[str, Ingest] = {}
 
     def process(self, batch: Sequence[Incoming], state: State, now_ms: int) -> Output[JobsMessage]:
         """For a Venice source with a router, this may raise `MissingAnswer`."""
@@ -42,23 +64,40 @@ class Ingest:
             take = venice.take
         else:
             venice = None
-            take = PlainEnvelope(Watermarks(state, output.alarms), chunks, payloads, limits).take
+            marks, is_intake = Watermarks(state, output.alarms), self.source == self._config.intake
+            take_resent = partial(self._take_resent, state, payloads, now_ms) if is_intake else None
+            take = PlainEnvelope(marks, chunks, payloads, limits, take_resent).take
 
-        for record in batch:
+        fates: dict[int, Fate] = {}
+        ends: list[tuple[bytes, Ending, int]] = []
+        for index, record in enumerate(batch):
             try:
                 outcome = take(record)
             except BadRecord as error:
                 rejected = error.record or Record.of(record)
                 output.dead_letters.append(DeadLetter(rejected, error.cause, str(error)))
-                outcome = DEAD_LETTER
+                outcome, payloads.why = DEAD_LETTER, rejection(error.cause, str(error))
             output.outcomes[outcome] += 1
+            if outcome != PROCESSED:
+                why = Why(attempt=chunks.last_added) if outcome == BUFFERED else payloads.why
+                fates[index], payloads.why = (outcome, why or UNSAID), None
+            if chunks.ended:
+                ends += [(*end, record.offset) for end in chunks.ended]
+                chunks.ended.clear()
 
         # Their pieces were counted when they were buffered, so these are no new outcome.
         given_up, output.more = chunks.give_up()
         output.notes.update(letter.cause for letter in given_up)
         output.dead_letters = [
-            replace(letter, source=self.source.id) for letter in output.dead_letters + given_up
+            replace(letter, source=letter.source or self.source.id)
+            for letter in output.dead_letters + given_up
         ]
+        log = self.outcome_log(state, now_ms)
+        log.add(batch, fates)
+        for attempt, how, offset in (*ends, *((*end, None) for end in chunks.ended)):
+            log.add_end(attempt, how, offset)
+        output.more |= log.trim()
+        forget_forwarded(state, now_ms - limits.dead_letter_age.ms)
         if venice:
             output.more |= venice.finish()
         output.messages += due_barriers(state)
@@ -74,6 +113,35 @@ class Ingest:
         payloads.output.more = venice.finish()
         _count(state, payloads.output)
         return payloads.output
+
+    def outcome_log(self, state: State, now_ms: int) -> OutcomeLog:
+        return OutcomeLog(state, self._config.limits, now_ms)
+
+    def _take_resent(self, state: State, payloads: Payloads, now_ms: int, wrapped: Incoming) -> str:
+        """Read it as its own source would, on a state that is thrown away."""
+        resent, output = Resent.unwrap(wrapped.value), payloads.output
+        source, record = resent.source_in(self._config), resent.unfiltered
+        if RESENT_HEADER in dict(record.headers) or (resent.before and source.envelope != "venice"):
+            raise BadRecord("invalid header", f"{RESENT_HEADER} holds more than one record")
+        if was_forwarded(state, resent):
+            outcome, why = REPLAY, Why("it was sent again before, and forwarded then")
+        else:
+            if (stage := self._stand_ins.get(source.id)) is None:
+                stage = self._stand_ins[source.id] = Ingest(self._config, source)
+            scratch = scratch_state()
+            stage.process(resent.before, scratch, now_ms)
+            made = stage.process([record], scratch, now_ms)
+            (outcome,), rows = made.outcomes, readings(scratch, Origin.of(record))
+            why = rows[-1].fate_of(record.offset)[1] if rows else UNSAID
+            output.dead_letters += made.dead_letters
+            output.forwarded += made.forwarded
+            if made.forwarded:
+                note_forwarded(state, resent, now_ms)
+            if not source.records_topic:  # its route is announced by its own lanes
+                output.messages += made.messages
+        self.outcome_log(state, now_ms).add([record], {0: (outcome, why)}, resent=True)
+        payloads.why = None if outcome == PROCESSED else why
+        return outcome
 
     def _venice(
         self, state: State, chunks: ChunkBuffer, payloads: Payloads, now_ms: int

@@ -1,5 +1,7 @@
 """The plain envelope: watermarks and slices, driven by the `sp-*` headers."""
 
+from collections.abc import Callable
+
 from streamproc.config.settings import Limits
 from streamproc.envelopes.headers import (
     POSITION_HEADERS,
@@ -24,7 +26,9 @@ from streamproc.model.records import (
 )
 from streamproc.model.reports import Parsed
 from streamproc.stages.chunks import ChunkBuffer, incomplete_record, refuse_incomplete, whole_record
+from streamproc.stages.fates import Why
 from streamproc.stages.payloads import Payloads
+from streamproc.stages.resent import RESENT_HEADER
 from streamproc.stages.stage import UNFILTERED
 from streamproc.stages.watermarks import Watermarks, position_key
 from streamproc.state.keys import text_key
@@ -37,8 +41,14 @@ class PlainEnvelope:
     """Takes the messages of one batch."""
 
     def __init__(
-        self, marks: Watermarks, chunks: ChunkBuffer, payloads: Payloads, limits: Limits
+        self,
+        marks: Watermarks,
+        chunks: ChunkBuffer,
+        payloads: Payloads,
+        limits: Limits,
+        take_resent: Callable[[Incoming], str] | None = None,
     ) -> None:
+        self._take_resent = take_resent
         self._marks = marks
         self._chunks = chunks
         self._payloads = payloads
@@ -54,6 +64,7 @@ class PlainEnvelope:
             refuse_incomplete(headers)
             position = None
         if position and not self._marks.admit(position, record, whole=piece is None):
+            self._payloads.why = Why(watermarks=(self._marks.standing(position),))
             return REPLAY
         if piece:
             if (value := self._assemble(record, position, piece)) is None:
@@ -62,6 +73,8 @@ class PlainEnvelope:
         if position and (piece or self._marks.is_open(position)):
             self._marks.close(position)
             self._chunks.discard(_POSITIONED + position_key(position))
+        if self._take_resent and RESENT_HEADER in headers:
+            return self._take_resent(record)
         return self._deliver(record, headers, position)
 
     def _deliver(self, record: Incoming, headers: HeaderMap, position: Position | None) -> str:

@@ -4,6 +4,7 @@ from msgspec import Struct, field
 
 from streamproc.envelopes.headers import EPOCH, Position, Upstream
 from streamproc.model.records import Incoming, Origin
+from streamproc.stages.fates import Watermark
 from streamproc.state.keys import number_key, text_key
 from streamproc.state.tables import State, Table
 
@@ -71,6 +72,11 @@ class Watermarks:
             return True
         mark.replays += 1
         return False
+
+    def standing(self, position: Position) -> Watermark:
+        """The mark that has just judged this position."""
+        mark = self._changing[position.upstream]
+        return Watermark(mark.upstream, mark.high, mark.set_by)
 
     def is_open(self, position: Position) -> bool:
         """Of a position that `admit` has just judged."""

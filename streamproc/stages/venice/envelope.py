@@ -20,6 +20,7 @@ from streamproc.model.records import (
     Incoming,
 )
 from streamproc.stages.chunks import ChunkBuffer, refuse_incomplete, whole_record
+from streamproc.stages.fates import Why
 from streamproc.stages.payloads import Payloads
 from streamproc.stages.signals import Signal, Swap
 from streamproc.stages.stage import NO_RT_PARTITION, SKIPPED_BATCH, UNFILTERED
@@ -60,6 +61,7 @@ class VeniceEnvelope:
         self._info = info
         self._state = state
         self._now_ms = now_ms
+        self._payloads = payloads
         self._output = payloads.output
         self._marks = VeniceMarks(state, self._output.alarms, now_ms)
         self._versions = Versions(info.source, state, self._marks, self._output.alarms)
@@ -75,7 +77,8 @@ class VeniceEnvelope:
         if DEAD_LETTER_HEADER in headers:
             return self._take_dead_letter(record, headers, topic)
         if record.offset <= version.high_offset and not self._versions.is_current(version):
-            return REPLAY  # a dump of a version that the lane has read and left
+            self._payloads.why = Why("the lane has read this version, and left it")
+            return REPLAY
         if record.offset <= version.last_offset:
             version.high_time_ms = 0  # a dump that is read again gives the ranks that it gave
         version.last_offset = record.offset
@@ -90,6 +93,7 @@ class VeniceEnvelope:
         version.high_time_ms = max(version.high_time_ms, message.time_ms)
         if version.skips(record.offset):
             self._output.notes[SKIPPED_BATCH] += 1
+            self._payloads.why = Why(SKIPPED_BATCH)
             return REPLAY
         rank = version.rank(version.high_time_ms, record.offset)
         judged = not version.in_batch(record.offset)  # a batch's offsets are not the RT's
@@ -128,6 +132,7 @@ class VeniceEnvelope:
         return wire.decode_message(record.key, record.value, schema)
 
     def _control(self, message: wire.Message, record: Incoming, version: Version) -> str:
+        self._payloads.why = Why(type(message.payload).__name__)
         match message.payload:
             case wire.StartOfPush() as start:
                 self._versions.start_push(version, start, record.offset)
@@ -185,6 +190,7 @@ class VeniceEnvelope:
         if not verdict.keep:
             if manifest:
                 self._assembly.evict(manifest)
+            self._payloads.why = Why(watermarks=self._marks.standing(positions))
             return REPLAY
         try:
             if manifest:

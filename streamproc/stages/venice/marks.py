@@ -7,6 +7,7 @@ from msgspec import Struct
 from streamproc.envelopes.headers import Position
 from streamproc.model.digests import digest_of
 from streamproc.model.records import Incoming, Origin
+from streamproc.stages.fates import Watermark
 from streamproc.stages.watermarks import MARKS, Mark, upstream_key
 from streamproc.state.agenda import Agenda
 from streamproc.state.keys import number_key
@@ -93,6 +94,11 @@ class VeniceMarks:
         if self._replays_may_follow(positions):
             self._note_forwarded(digest)
         return verdict
+
+    def standing(self, positions: Sequence[Position]) -> tuple[Watermark, ...]:
+        """The marks that have just judged these positions."""
+        marks = (self._every_mark()[upstream_key(position.upstream)] for position in positions)
+        return tuple(Watermark(mark.upstream, mark.high, mark.set_by) for mark in marks)
 
     def await_repair(self, positions: Sequence[Position], key: bytes) -> None:
         """Let this record pass once more, unless a later one of its key comes first."""
