@@ -7,13 +7,14 @@ from msgspec import msgpack
 
 from streamproc.queries.asking import Answers, Question
 from streamproc.queries.graph_questions import EdgesQuestion, TraceQuestion
+from streamproc.queries.records import RecordQuestion
 
 A = TypeVar("A")
 
 ASK_PATH = "/api/v1/ask"
 MSGPACK = "application/msgpack"
 
-_decoder = msgpack.Decoder(EdgesQuestion | TraceQuestion)
+_decoder = msgpack.Decoder(EdgesQuestion | TraceQuestion | RecordQuestion)
 
 
 def encode_question(question: Question[Any]) -> bytes:

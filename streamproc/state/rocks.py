@@ -21,7 +21,7 @@ from rocksdict import (
 )
 
 from streamproc.state.keys import after_prefix, text_key, text_parts
-from streamproc.state.store import FORMAT_VERSION, StateError
+from streamproc.state.store import FORMAT_VERSION, StateError, Store
 
 _FORMAT_KEY = b"\0format"  # sorts before every lane
 _DATABASE_FOLDER = "rocksdb"
@@ -32,7 +32,7 @@ Changes = Mapping[bytes, bytes | None]
 class LaneStore:
     """One lane's rows. It meets the `Store` protocol."""
 
-    def __init__(self, db: "Rdict | Snapshot", name: str) -> None:
+    def __init__(self, db: Rdict, name: str) -> None:
         self.name = name
         self.prefix = text_key(name)
         self._db = db
@@ -66,22 +66,41 @@ def _within(low: bytes, high: bytes) -> ReadOptions:
 
 
 class Snapshot:
-    """Every lane as it was at one moment. Any one thread may read it."""
+    """Every lane as it was at one moment, for one thread to read.
+
+    It is one iterator, which RocksDB holds still. Those of rocksdict's own snapshots see later
+    writes.
+    """
 
     def __init__(self, db: Rdict) -> None:
-        self._rows = db.snapshot()
+        self._rows = db.iter()
 
-    def lane(self, name: str) -> LaneStore:
-        return LaneStore(self, name)
+    def lane(self, name: str) -> Store:
+        return _SnapshotLane(self._rows, text_key(name))
+
+
+class _SnapshotLane:
+    def __init__(self, rows: RdictIter, prefix: bytes) -> None:
+        self._rows = rows
+        self._prefix = prefix
 
     def get(self, key: bytes) -> bytes | None:
-        try:
-            return cast(bytes, self._rows[key])
-        except KeyError:
-            return None
+        return next((value for _, value in self.scan(key, key + b"\0")), None)
 
-    def iter(self, options: ReadOptions) -> RdictIter:
-        return self._rows.iter(options)
+    def scan(
+        self, start: bytes, stop: bytes, reverse: bool = False
+    ) -> Iterator[tuple[bytes, bytes]]:
+        rows, low, high = self._rows, self._prefix + start, self._prefix + stop
+        seek, step = (rows.seek_for_prev, rows.prev) if reverse else (rows.seek, rows.next)
+        seek(high if reverse else low)
+        if reverse and rows.valid() and rows.key() == high:
+            step()
+        while rows.valid() and low <= (key := rows.key()) < high:
+            yield key[len(self._prefix) :], rows.value()
+            if not rows.valid() or rows.key() != key:  # another read has moved it meanwhile
+                seek(key)
+            step()
+        rows.status()
 
 
 class Database:

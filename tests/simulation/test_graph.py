@@ -4,7 +4,9 @@ import random
 
 import pytest
 
-from streamproc.stages import graph
+from streamproc.model.messages import Barrier
+from streamproc.stages import graph, rebuilding
+from streamproc.state.tables import table_of
 from tests.driver import DAY_MS, fold, shuffled_pipeline
 from tests.events import START_S
 from tests.simulation.graph_model import Rules, expected_graph
@@ -119,3 +121,28 @@ def test_the_simulation_catches_a_shortcut(name, shortcut, monkeypatch):
 
     monkeypatch.setattr(f"streamproc.stages.{name}", shortcut)
     assert any(map(goes_wrong, range(200)))
+
+
+@pytest.mark.parametrize("seed", range(500, 540))
+def test_a_rebuild_is_silent_until_its_barriers_and_then_says_only_the_difference(seed):
+    rng = random.Random(seed)
+    events, pipeline = generate(rng), shuffled_pipeline(seed)
+    deliver(pipeline, events, rng)
+    for lane in (*pipeline.jobs, pipeline.graph):
+        kept = rebuilding.PUBLISHED if lane is pipeline.graph else ()
+        lane.store.commit({key: None for key in lane.store.rows if table_of(key) not in kept})
+    state = pipeline.graph.state
+    rebuilding.hold(state, "this", len(pipeline.jobs))
+    pipeline.graph.store.commit(state.changes())
+
+    def barrier(rebuild_id):
+        for lane in pipeline.jobs:
+            pipeline.queues[lane].append(Barrier(rebuild_id))
+        return pipeline.drain()
+
+    remaining = rng.sample(events, len(events) // 2 + 1)
+    assert deliver(pipeline, remaining, rng) == barrier("an earlier one") == []
+    ends = [str((change["source"], change["target"])) for change in barrier("this")]
+    assert len(ends) == len(set(ends))
+    assert summarise(pipeline.edges()) == expected_graph(remaining)
+    assert fold(pipeline.changes) == pipeline.edges()

@@ -88,3 +88,15 @@ def test_state_of_a_newer_format_is_refused(tmp_path, monkeypatch):
         Database(tmp_path).close()
     with pytest.raises(StateError, match=r"format 99.*upgrade streamproc"):
         Database(tmp_path)
+
+
+def test_a_snapshot_does_not_see_later_writes(tmp_path):
+    with Database(tmp_path) as db:
+        db.write({"lane": {b"a": b"old", b"b": b"kept"}})
+        lane = db.snapshot().lane("lane")
+        db.write({"lane": {b"a": b"new", b"b": None, b"c": b"late"}})
+        assert [lane.get(key) for key in (b"a", b"b", b"c")] == [b"old", b"kept", None]
+        for reverse, keys in ((False, b"ab"), (True, b"ba")):
+            nested = [key for key, _ in lane.scan(b"", b"z", reverse) if not lane.get(b"zz")]
+            assert b"".join(nested) == keys
+        del lane
