@@ -77,10 +77,17 @@ class Admin:
     async def group_members(self, group: str) -> list[str]:
         """Each as its id and its host."""
         async with kafka_call():
-            (response,) = await self._client.describe_consumer_groups([group])
-            (described,) = response.to_object()["groups"]
-            if code := described["error_code"]:
-                raise errors.for_code(code)(group)
+            while True:
+                try:
+                    (response,) = await self._client.describe_consumer_groups([group])
+                    (described,) = response.to_object()["groups"]
+                    if code := described["error_code"]:
+                        raise errors.for_code(code)(group)
+                    break
+                except errors.KafkaError as error:
+                    if not error.retriable:
+                        raise
+                    await asyncio.sleep(0.1)  # a new cluster has no coordinator yet
         members = described["members"]
         return sorted(f"{m['member_id']} at {m['client_host'].lstrip('/')}" for m in members)
 

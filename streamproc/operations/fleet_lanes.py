@@ -1,8 +1,8 @@
 """A fleet's lanes, restored from their changelogs into a temporary database."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Iterable, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Iterable, Iterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from typing import TypeVar
 
 from streamproc.config.settings import Config
@@ -16,7 +16,7 @@ from streamproc.kafka.clients import silence_aiokafka
 from streamproc.kafka.errors import KafkaFailure, TopicError
 from streamproc.kafka.needs import Names
 from streamproc.kafka.writing import Outbox, new_outbox, open_writer
-from streamproc.operations.lanes import Lanes, WorkersAreLive
+from streamproc.operations.lanes import NOWHERE, Lanes, NoLanes, WorkersAreLive
 from streamproc.stages.graph_tables import GRAPH_LANE
 from streamproc.state.positions import Position
 from streamproc.state.rocks import Changes, Database
@@ -51,12 +51,16 @@ class FleetLanes(Lanes):
         topic = position.topic if (position := self.position(name)) else configured
         return (topic, partition) if topic else None
 
+    def scratch(self) -> Lanes:
+        """The temporary copy. What is committed to it reaches nobody, so commit no more here."""
+        return Lanes(self._database)
+
     async def send(
         self, name: str, changes: Changes, outbox: Outbox, position: Position | None = None
     ) -> None:
         """One transaction, with output, as a worker commits a batch."""
         owner = self._owners[name]
-        await owner.commit(changes, outbox, position or owner.position or Position("", None))
+        await owner.commit(changes, outbox, position or owner.position or NOWHERE)
 
     async def _write(self, name: str, changes: Changes, position: Position | None) -> None:
         await self.send(name, changes, new_outbox(), position)
@@ -66,19 +70,20 @@ class FleetLanes(Lanes):
 
 
 @asynccontextmanager
-async def open_fleet(config: Config, *, take_over: bool, create: bool) -> AsyncIterator[FleetLanes]:
-    silence_aiokafka()
+async def open_fleet(
+    config: Config, *, take_over: bool, create: bool = False
+) -> AsyncIterator[FleetLanes]:
     kafka = config.kafka
-    try:
+    with as_state_errors(config):
         async with open_admin(kafka) as admin:
-            if create:
-                await Topics(config).create(admin)
-            inputs = await _inputs(admin, config)
             if take_over and (members := await admin.group_members(config.name)):
                 raise WorkersAreLive(
                     f'"{config.name}" has live workers: {", ".join(members)}; stop them first. '
                     "One that was killed counts until its session has timed out"
                 )
+            if create:
+                await Topics(config).create(admin)
+            inputs = await _inputs(admin, config)
         async with AsyncExitStack() as stack:
             database = stack.enter_context(open_database())
             # Every lane is fenced before any is restored, so that together they are one cut.
@@ -93,10 +98,18 @@ async def open_fleet(config: Config, *, take_over: bool, create: bool) -> AsyncI
                 for log, writer in zip(fenced, writers, strict=True)
             }
             yield FleetLanes(database, config.name, inputs, owners)
+
+
+@contextmanager
+def as_state_errors(config: Config) -> Iterator[None]:
+    """Around a command's calls to Kafka, on its event loop."""
+    silence_aiokafka()
+    try:
+        yield
     except TopicError as error:
         raise StateError(str(error)) from None
     except KafkaFailure as error:
-        raise StateError(f"Kafka at {kafka.brokers}: {error}") from None
+        raise StateError(f"Kafka at {config.kafka.brokers}: {error}") from None
 
 
 async def _inputs(admin: Admin, config: Config) -> dict[Changelog, str]:
@@ -112,7 +125,7 @@ async def _inputs(admin: Admin, config: Config) -> dict[Changelog, str]:
     counts = await admin.partition_counts([names.graph_changelog, *(log for log, _, _ in stages)])
     for needed in (names.jobs_changelog, names.graph_changelog):
         if needed not in counts:
-            raise StateError(
+            raise NoLanes(
                 f'Kafka at {config.kafka.brokers} has no fleet named "{config.name}": the topic '
                 f'"{needed}" is missing. For a folder, give --state'
             )

@@ -1,17 +1,20 @@
 """Every lane of a deployment, to read or to change, whichever runtime it belongs to."""
 
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager, contextmanager
 from pathlib import Path
 
 from streamproc.config.settings import Config
 from streamproc.embedded.database import open_database
-from streamproc.state.positions import Position, position_row, stored_position
+from streamproc.state.positions import POSITION_KEY, Position, position_row, stored_position
 from streamproc.state.rocks import Changes, Database
 from streamproc.state.store import CHECKPOINT_KEY, StateError, Store
 from streamproc.state.tables import table_of
 
 Row = tuple[bytes, bytes | None]
+
+NOWHERE = Position("", None)
+"""Commit this, and the lane is like one that has never read."""
 
 _COMMIT_BYTES = 4 * 1024 * 1024
 _COMMIT_ROWS = 20_000
@@ -19,6 +22,10 @@ _COMMIT_ROWS = 20_000
 
 class WorkersAreLive(StateError):
     """The lanes cannot be taken over while something runs them."""
+
+
+class NoLanes(StateError):
+    """There is no such folder or fleet."""
 
 
 class Lanes:
@@ -70,7 +77,9 @@ class Lanes:
         await self.commit(name, ((k, None) for k, _ in self.rows(name) if not keep(table_of(k))))
 
     async def _write(self, name: str, changes: Changes, position: Position | None) -> None:
-        rows = {**changes, **position_row(position)} if position else changes
+        rows = dict(changes)
+        if position:
+            rows |= {POSITION_KEY: None} if position == NOWHERE else position_row(position)
         self._database.write({name: rows}, sync=True)
 
 
@@ -91,18 +100,26 @@ async def open_lanes(
     with ExitStack() as stack:
         if not create:
             _require_embedded_state(state)
-        try:
+        with _as_kinds():
             opened = open_database(state) if take_over else Database(state, read_only=True)
             database = stack.enter_context(opened)
-        except StateError as error:
-            if "is in use" in str(error):
-                raise WorkersAreLive(f"{error}; stop it first") from None
-            raise
         yield Lanes(database)
 
 
+@contextmanager
+def _as_kinds() -> Iterator[None]:
+    try:
+        yield
+    except StateError as error:
+        if " is in use " in str(error):
+            raise WorkersAreLive(f"{error}; stop it first") from None
+        if " holds no state;" in str(error):
+            raise NoLanes(str(error)) from None
+        raise
+
+
 def _require_embedded_state(folder: Path) -> None:
-    with Database(folder, read_only=True) as database:
+    with _as_kinds(), Database(folder, read_only=True) as database:
         if any(database.lane(name).get(CHECKPOINT_KEY) for name in database.lane_names()):
             raise StateError(
                 f"{folder} is a worker's folder, which is only a copy of some lanes; for the "

@@ -1,0 +1,125 @@
+"""What a backup needs of a fleet's topics: what waits between stages, and what was published."""
+
+from collections.abc import AsyncIterator, Sequence
+from typing import Any
+
+from msgspec import DecodeError, Struct, json
+from msgspec.structs import replace
+
+from streamproc.config.settings import Config
+from streamproc.embedded.runtime import INGEST_LANES, wall_clock_ms
+from streamproc.fleet.parcels import Unpacker
+from streamproc.kafka.admin import open_admin
+from streamproc.kafka.needs import Names
+from streamproc.kafka.reading import open_reader
+from streamproc.kafka.resuming import starting_offset
+from streamproc.model.datasets import Dataset
+from streamproc.model.messages import GraphMessage, JobsMessage
+from streamproc.model.records import Incoming
+from streamproc.operations.fleet_lanes import FleetLanes
+from streamproc.operations.lanes import NOWHERE, Lanes
+from streamproc.stages.graph import Graph
+from streamproc.stages.graph_tables import GRAPH_LANE
+from streamproc.stages.jobs import Jobs
+from streamproc.stages.rebuilding import hold
+from streamproc.stages.rules import stored_rules
+from streamproc.state.keys import dataset_key
+from streamproc.state.positions import Position
+from streamproc.state.store import StateError
+from streamproc.state.tables import State
+
+
+async def absorb_waiting(config: Config, fleet: FleetLanes) -> int:
+    """Work what waits on the internal topics into the temporary copy. Gives how many messages.
+
+    The graph is held meanwhile, so its edges stay those that were really published.
+    """
+    copy, count = fleet.scratch(), 0
+    graph = Graph(replace(config, naming=stored_rules(State(copy.store(GRAPH_LANE)))))
+    jobs = Jobs(config)
+    # The graph comes first: what waits for it is older than anything that jobs lanes will say.
+    for lane in [GRAPH_LANE, *(name for name in fleet.names if name.startswith("jobs/"))]:
+        unpacker = Unpacker[Any](GraphMessage if lane == GRAPH_LANE else JobsMessage)
+        async for records in _waiting(config, fleet, lane):
+            state = State(copy.store(lane))
+            messages, _ = unpacker.unpack(records, state)  # the fleet will reject the strays
+            count += len(messages)
+            if lane != GRAPH_LANE:
+                messages = jobs.process(messages, state, wall_clock_ms()).messages
+            await copy.commit(lane, state.changes())
+
+            state = State(copy.store(GRAPH_LANE))
+            hold(state, "export", 1)
+            graph.process(messages, state, wall_clock_ms())
+            hold(state, "export", 0)
+            await copy.commit(GRAPH_LANE, state.changes())
+    return count
+
+
+async def _waiting(config: Config, lanes: Lanes, lane: str) -> AsyncIterator[Sequence[Incoming]]:
+    place = lanes.input_of(lane)
+    assert place
+    async with open_reader(config.kafka, *place) as reader:
+        position = lanes.position(lane) or NOWHERE
+        reader.seek(await starting_offset(config.kafka, lane, position, reader))
+        end = (await reader.span()).stop
+        while records := await reader.fetch_toward(end):
+            yield records
+
+
+async def internal_ends(config: Config, lanes: Lanes) -> dict[str, Position]:
+    """For each jobs lane and the graph, the position that skips all that waits for it."""
+    ends = {}
+    for lane in lanes.names:
+        if not lane.startswith(INGEST_LANES) and (place := lanes.input_of(lane)):
+            async with open_reader(config.kafka, *place) as reader:
+                ends[lane] = Position(reader.topic, (await reader.span()).stop)
+    return ends
+
+
+async def jobs_lane_count(config: Config) -> int:
+    """Of the fleet as it is, or as it would be created."""
+    topic = Names(config).jobs
+    async with open_admin(config.kafka) as admin:
+        return (await admin.partition_counts([topic])).get(topic, config.kafka.partitions)
+
+
+class _Name(Struct):
+    namespace: str
+    name: str
+
+    @property
+    def key(self) -> bytes:
+        return dataset_key(Dataset(self.namespace, self.name))
+
+
+class _Told(Struct):
+    source: _Name
+    target: _Name
+    version: int
+
+
+async def published_versions(config: Config) -> dict[bytes, int]:
+    """By an edge's key, the last version on the edges topic. Reads nothing of an empty one."""
+    topic = config.kafka.edges_topic
+    versions: dict[bytes, int] = {}
+    async with open_admin(config.kafka) as admin:
+        partitions = (await admin.partition_counts([topic])).get(topic, 0)
+    for partition in range(partitions):
+        async with open_reader(config.kafka, topic, partition) as reader:
+            span = await reader.span()
+            reader.seek(span.start)
+            while records := await reader.fetch_toward(span.stop):
+                versions.update(map(_version_in, records))
+    return versions
+
+
+def _version_in(record: Incoming) -> tuple[bytes, int]:
+    try:
+        told = json.decode(record.value or b"", type=_Told)
+    except DecodeError:
+        place = f"{record.topic}:{record.partition}:{record.offset}"
+        raise StateError(
+            f"{place} is no edge change; set kafka.edges_topic to a new topic"
+        ) from None
+    return told.target.key + told.source.key, told.version

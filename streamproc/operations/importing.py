@@ -1,0 +1,105 @@
+"""Making a deployment's tables those of an export. Each step is harmless to do twice."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AsyncExitStack, suppress
+from heapq import merge
+from itertools import chain, groupby, islice
+from operator import itemgetter
+from pathlib import Path
+
+from streamproc.config.settings import Config
+from streamproc.embedded.database import open_database
+from streamproc.embedded.dead_letters import DEAD_LETTER_LANE
+from streamproc.operations.backup_file import load_backup
+from streamproc.operations.import_plan import COPYING, Edges, Plan, plan_import
+from streamproc.operations.job_rows import spread
+from streamproc.operations.lanes import NOWHERE, Lanes, NoLanes, Row, open_lanes
+from streamproc.stages.graph_tables import GRAPH_LANE
+from streamproc.stages.rebuilding import PUBLISHED, hold
+from streamproc.stages.resolver import RULES
+from streamproc.state.positions import Position
+from streamproc.state.rocks import Database
+from streamproc.state.tables import State, table_of
+
+_JOBS_LANES = "jobs/"
+_SPREAD = "spread/"  # before the name of a new jobs lane, in the scratch database
+_SPREAD_ROWS = 1_000
+_HOLD_ID = "import"
+
+
+async def import_state(
+    config: Config, state: Path | None, path: Path, show: Callable[[Plan], None], *, apply: bool
+) -> None:
+    async with AsyncExitStack() as stack:
+        scratch = stack.enter_context(open_database())
+        header, export = load_backup(path, scratch), Lanes(scratch)
+        lanes = None
+        with suppress(NoLanes):
+            opened = open_lanes(config, state, take_over=apply, create=apply)
+            lanes = await stack.enter_async_context(opened)
+        plan = await plan_import(config, header, export, lanes, is_fleet=state is None)
+        _spread_jobs(scratch, plan.jobs_lanes)
+        show(plan)
+        if apply:
+            assert lanes
+            await _apply(config, plan, export, lanes)
+
+
+def _spread_jobs(scratch: Database, lanes: int) -> None:
+    export = Lanes(scratch)
+    old = [name for name in export.names if name.startswith(_JOBS_LANES)]
+    rows = spread(chain.from_iterable(map(export.rows, old)), lanes)
+    while some := list(islice(rows, _SPREAD_ROWS)):
+        changes: dict[str, dict[bytes, bytes]] = defaultdict(dict)
+        for lane, key, value in some:
+            changes[f"{_SPREAD}{_JOBS_LANES}{lane}"][key] = value
+        scratch.write(changes)
+
+
+async def _apply(config: Config, plan: Plan, export: Lanes, lanes: Lanes) -> None:
+    async def replace(lane: str, origin: str, position: Position | None) -> None:
+        await lanes.commit(lane, _difference(lanes.rows(lane), export.rows(origin)), position)
+
+    ends: dict[str, Position] = {}
+    if lanes.is_fleet:
+        from streamproc.operations.fleet_topics import internal_ends
+
+        ends = await internal_ends(config, lanes)  # what waits there is of the state that goes
+
+    graph = State(lanes.store(GRAPH_LANE))
+    hold(graph, _HOLD_ID, 1)
+    if plan.edges is Edges.COPIED:
+        graph[COPYING].put(b"", True)
+    guards = graph.changes()
+    await lanes.commit(GRAPH_LANE, guards)
+
+    for move in plan.moves:
+        await replace(move.lane, move.lane, move.after or (NOWHERE if move.before else None))
+    if not (lanes.is_fleet or plan.header.from_fleet):
+        await replace(DEAD_LETTER_LANE, DEAD_LETTER_LANE, None)
+    for lane in (f"{_JOBS_LANES}{n}" for n in range(plan.jobs_lanes)):
+        await replace(lane, _SPREAD + lane, ends.get(lane))
+
+    kept = {*map(table_of, guards), *(PUBLISHED if plan.edges is Edges.KEPT else ())}
+    # The rules stay with a new graph: they hold back a worker that was started without them.
+    unwanted = kept | (PUBLISHED - {RULES.name} if plan.edges is Edges.ANEW else set())
+    old = (row for row in lanes.rows(GRAPH_LANE) if table_of(row[0]) not in kept)
+    new = (row for row in export.rows(GRAPH_LANE) if table_of(row[0]) not in unwanted)
+    await lanes.commit(GRAPH_LANE, _difference(old, new), ends.get(GRAPH_LANE))
+
+    graph = State(lanes.store(GRAPH_LANE))
+    if plan.edges is not Edges.COPIED:
+        hold(graph, _HOLD_ID, 0)
+    await lanes.commit(GRAPH_LANE, dict.fromkeys(guards) | graph.changes())
+
+
+def _difference(
+    old: Iterable[tuple[bytes, bytes]], new: Iterable[tuple[bytes, bytes]]
+) -> Iterator[Row]:
+    """The changes that turn one into the other. Both are in key order."""
+    tagged = merge(((k, False, v) for k, v in old), ((k, True, v) for k, v in new))
+    for key, rows in groupby(tagged, itemgetter(0)):
+        values = {is_new: value for _, is_new, value in rows}
+        if values.get(True) != values.get(False):
+            yield key, values.get(True)
