@@ -48,6 +48,12 @@ class Reader:
         self.end = end[self._partition]
         return range(start[self._partition], end[self._partition])
 
+    async def offset_at(self, time_ms: int) -> int | None:
+        """Of the first record that is stamped with this time or a later one."""
+        async with kafka_call():
+            found = await self._consumer.offsets_for_times({self._partition: time_ms})
+        return at.offset if (at := found[self._partition]) else None
+
     def seek(self, offset: int) -> None:
         self._consumer.seek(self._partition, offset)
         self.position = offset

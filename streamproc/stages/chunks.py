@@ -1,6 +1,6 @@
 """The pieces of large records, waiting in a lane's state until their record is whole."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 
 from msgspec import Struct
@@ -54,8 +54,10 @@ class Unfinished(Struct, array_like=True):
 
 _UNFINISHED = Table("unfinished", Unfinished, large=True)
 _PIECES = Table("chunk", bytes, large=True)
-_BY_ARRIVAL = Agenda("unfinished-by-arrival", bytes)
+_ARRIVALS = "unfinished-by-arrival"
+_BY_ARRIVAL = Agenda(_ARRIVALS, bytes)
 _FOOTPRINT = Table("unfinished-bytes", int)
+CHUNK_TABLES = frozenset({_UNFINISHED.name, _PIECES.name, _ARRIVALS, _FOOTPRINT.name})
 
 
 def unfinished(state: State) -> Iterator[Unfinished]:
@@ -115,6 +117,16 @@ class ChunkBuffer:
     def discard(self, prefix: bytes) -> None:
         for attempt in [attempt for attempt, _ in self._unfinished.scan(prefix)]:
             self.take(attempt, "superseded")
+
+    def discard_where(self, unwanted: Callable[[Unfinished], bool]) -> None:
+        for attempt in [key for key, waiting in self._unfinished.scan() if unwanted(waiting)]:
+            self.take(attempt)
+
+    def discard_headless(self) -> None:
+        """Those that lack their first piece, as when reading began in the middle of one."""
+        for attempt in [attempt for attempt, _ in self._unfinished.scan()]:
+            if self._pieces.get(attempt + number_key(0)) is None:
+                self.take(attempt)
 
     def give_up(self) -> tuple[list[DeadLetter], bool]:
         """Dead letters for the oldest records that pass a limit, and whether more are due."""

@@ -33,6 +33,7 @@ from streamproc.stages.resent import (
     was_forwarded,
 )
 from streamproc.stages.signals import Signal
+from streamproc.stages.skipping import skipping
 from streamproc.stages.stage import Output
 from streamproc.stages.venice.store_info import StoreInfo
 from streamproc.stages.watermarks import Watermarks
@@ -67,6 +68,7 @@ class Ingest:
             marks, is_intake = Watermarks(state, output.alarms), self.source == self._config.intake
             take_resent = partial(self._take_resent, state, payloads, now_ms) if is_intake else None
             take = PlainEnvelope(marks, chunks, payloads, limits, take_resent).take
+        take = skipping(take, state, payloads)
 
         fates: dict[int, Fate] = {}
         ends: list[tuple[bytes, Ending, int]] = []

@@ -26,6 +26,8 @@ class Mark(Struct, array_like=True):
     """The greatest offset seen in the present version of a Venice store."""
 
 
+_LAST_INDEX = 2**62
+
 MARKS = Table("watermark", Mark)
 
 _OPEN = Table("open-position", bool)
@@ -41,6 +43,22 @@ def position_key(position: Position) -> bytes:
     return (
         upstream_key(position.upstream) + number_key(position.offset) + number_key(position.index)
     )
+
+
+WATERMARK_TABLES = frozenset({MARKS.name, _OPEN.name})
+
+
+def forget_mark(state: State, upstream: Upstream) -> None:
+    key = upstream_key(upstream)
+    state[MARKS].delete(key)
+    for position in [position for position, _ in state[_OPEN].scan(key)]:
+        state[_OPEN].delete(position)
+
+
+def set_mark(state: State, upstream: Upstream, offset: int, set_by: Origin) -> None:
+    """Everything up to and including this offset is a replay, whatever its index or time."""
+    forget_mark(state, upstream)
+    state[MARKS].put(upstream_key(upstream), Mark(upstream, (offset, _LAST_INDEX), set_by))
 
 
 class Watermarks:

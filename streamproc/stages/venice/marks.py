@@ -47,6 +47,16 @@ _FORWARDED = Table("venice-forwarded", bool)
 _FORWARDED_BY_TIME = Agenda("venice-forwarded-by-time", bytes)
 
 
+EPOCH_TABLE = _EPOCH.name
+
+
+def begin_epoch(state: State) -> None:
+    """After a mark was moved by hand, forwarded positions may no longer ascend."""
+    epoch = state[_EPOCH].get(b"") or Epoch()
+    epoch.clears += 1
+    state[_EPOCH].put(b"", epoch)
+
+
 class VeniceMarks:
     """A lane's marks during one batch. A footer is one position, and a vector one per region."""
 

@@ -64,6 +64,18 @@ def version_number(topic: str) -> int:
     return named.version if named else 0
 
 
+def reopen_push(state: State, topic: str, offset: int) -> Version | None:
+    """Before reading again from an offset. Gives the version, if that is before its EndOfPush."""
+    version = state[_VERSIONS].get(text_key(topic))
+    if version is None or version.start_of_push is None:
+        return None
+    if version.end_of_push is not None and offset > version.end_of_push:
+        return None
+    version.end_of_push = None
+    state[_VERSIONS].put(text_key(topic), version)
+    return version
+
+
 class Versions:
     """A lane's versions during one batch."""
 
