@@ -77,7 +77,7 @@ def _steps(plan: Plan) -> Iterator[str]:
         yield "Create it."
     yield f"Replace its tables, with runs and claims in {counted(plan.jobs_lanes, 'jobs lane')}."
     for move in plan.moves:
-        if move.before or move.after:
+        if _place(move.before) != _place(move.after):
             yield f"Move {move.lane} from {_place(move.before)} to {_place(move.after)}."
     for lane in plan.left_out:
         if lane == DEAD_LETTER_LANE:

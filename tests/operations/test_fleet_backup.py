@@ -77,6 +77,7 @@ async def test_a_folder_moves_to_a_fleet_which_is_undone_and_grown(fleet):
     await fleet.wait_for_graph(expected := fold(run(*first, *second)))
     assert "live workers: streamproc-" in await state(fleet, "export", "no", exit_code=1)
     assert "live workers" in await state(fleet, "import", "moved", "--yes", exit_code=1)
+    assert "Nothing was changed" in await state(fleet, "import", "moved")
     worker.stop()
     await state(fleet, "export", "good")
 
@@ -92,6 +93,9 @@ async def test_a_folder_moves_to_a_fleet_which_is_undone_and_grown(fleet):
         grown = map(fleet.topic, ("jobs", "jobs-changelog"))
         await admin.create_partitions({topic: NewPartitions(3) for topic in grown})
     assert "3 jobs lanes" in await state(fleet, "import", "good", "--yes")
+    async with fleet.admin() as admin:
+        offsets = await admin.list_consumer_group_offsets(fleet.name)
+    assert (fleet.topic("jobs"), 2) in offsets
     worker = fleet.start_worker()
     await fleet.wait_for_graph(expected)
     await fleet.produce(fleet.intake, FAILS[2:])

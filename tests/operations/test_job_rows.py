@@ -19,6 +19,8 @@ from streamproc.state.store import StateError
 from streamproc.state.tables import AGENDA_HEADS, State, table_of
 from tests.fleet.events import event, reruns
 
+NOW_MS = 1_750_000_000_000
+
 LIST_TABLES = """
 import gc
 import streamproc.stages.jobs
@@ -45,7 +47,7 @@ def lanes_after(messages, count):
         for lane in range(count):
             state = State(database.lane(str(lane)))
             own = [message for message in messages if crc32(message.owner) % count == lane]
-            Jobs(config).process(own, state, 0)
+            Jobs(config).process(own, state, NOW_MS)
             database.write({str(lane): state.changes()})
         return {lane: dict(Lanes(database).rows(str(lane))) for lane in range(count)}
 
@@ -58,7 +60,7 @@ def test_rows_land_where_that_many_lanes_would_have_put_them(before, after):
     config = Config()
     with open_database() as database:
         ingest = Ingest(config, config.intake)
-        messages = ingest.process(records, State(database.lane("ingest")), 0).messages
+        messages = ingest.process(records, State(database.lane("ingest")), NOW_MS).messages
     origin = messages[0].origin
     messages += [Replaced(text_key("key", "s", str(n)), b"1", (), origin, "s") for n in range(9)]
 
