@@ -1,0 +1,41 @@
+"""Which claims a rebuild would lose, because the input that made them is gone."""
+
+import os
+from collections import Counter
+from functools import cache
+
+from streamproc.config.settings import Config
+from streamproc.embedded.runtime import source_id_of
+from streamproc.model.records import FILE_PARTITION
+from streamproc.rewind.inputs import Input
+from streamproc.stages.placement import PLACED
+from streamproc.state.tables import State
+
+
+def uncovered_claims(config: Config, graph: State, inputs: list[Input]) -> Counter[str]:
+    """How many, by cause."""
+    places = {(each.topic, each.partition): each for each in inputs}
+    whole_stores = {s.id for s in config.sources if s.envelope == "venice" and _whole(s.id, inputs)}
+    is_file = cache(os.path.isfile)
+    causes: Counter[str] = Counter()
+    for _, placed in graph[PLACED].scan():
+        origin = placed.stamp.origin
+        place = places.get((origin.topic, origin.partition))
+        if origin.partition == FILE_PARTITION:
+            if not is_file(origin.topic):
+                causes[f"{origin.topic} is not a file here"] += 1
+        elif placed.stamp.source in whole_stores:
+            continue
+        elif place is None:
+            causes[f'"{origin.topic}" came from a dump, is gone, or is no longer read'] += 1
+        elif place.recreated or origin.offset >= place.span.stop:
+            causes[f"{place} was recreated"] += 1
+        elif origin.offset < place.span.start:
+            causes[f"{place} now starts at {place.span.start}"] += 1
+    return causes
+
+
+def _whole(source_id: str, inputs: list[Input]) -> bool:
+    """A version's push holds all that the versions before it held."""
+    own = [each for each in inputs if source_id_of(each.lane) == source_id]
+    return bool(own) and all(each.span.start == 0 and not each.recreated for each in own)

@@ -1,0 +1,140 @@
+"""Moving an ingest lane, with its watermarks and chunks as they were at the new position."""
+
+import logging
+from functools import partial
+
+from streamproc.config.settings import Config, Source
+from streamproc.embedded.lookups import with_answers
+from streamproc.embedded.runtime import wall_clock_ms
+from streamproc.kafka.reading import open_reader
+from streamproc.kafka.unreadable import process_readable
+from streamproc.model.records import Incoming, Origin
+from streamproc.operations.lanes import Lanes
+from streamproc.rewind.inputs import Input, find_inputs, require_one, source_of
+from streamproc.rewind.overlay import Overlay
+from streamproc.rewind.plan import Plan
+from streamproc.rewind.request import Point, Refusal
+from streamproc.stages.chunks import CHUNK_TABLES, ChunkBuffer, unfinished
+from streamproc.stages.ingest import Ingest
+from streamproc.stages.skipping import SKIPS, stored_skips
+from streamproc.stages.venice.marks import VeniceMarks
+from streamproc.stages.venice.versions import Versions, reopen_push
+from streamproc.stages.watermarks import MARKS, WATERMARK_TABLES, forget_mark
+from streamproc.state.positions import Position
+from streamproc.state.tables import State, table_of
+
+log = logging.getLogger(__name__)
+
+LEAD_IN = 10_000
+"""The offsets before the new position that are read, silently, to learn what held there."""
+
+
+async def plan_moves(
+    plan: Plan, config: Config, lanes: Lanes, drafts: dict[str, Overlay], to: Point
+) -> dict[str, Position]:
+    inputs = await find_inputs(config, lanes, list(drafts))
+    if not inputs:
+        raise Refusal(
+            "none of the chosen lanes reads a Kafka topic that exists and is configured. Files "
+            "have no position: give them to `streamproc run` again, after --reset watermarks if "
+            "they are dumps"
+        )
+    require_one(inputs, to)
+    positions = {}
+    for each in inputs:
+        target = await each.offset_of(config.kafka, to)
+        if not each.span.start <= target <= each.span.stop:
+            raise Refusal(
+                f"{each} has no offset {target}: it starts at {each.span.start} and ends at "
+                f"{each.span.stop}"
+            )
+        at = each.span.start if each.at is None else each.at
+        lost = each.recreated or at < each.span.start
+        # Only an offset, given on purpose, may pass over records that could still be read.
+        if not lost and (target == at or (target > at and to.kind != "offset")):
+            continue
+        positions[each.lane] = Position(each.topic, target)
+        plan.say(each.lane, f"moves from {each}:{at} to {target} ({to})")
+        if each.recreated or target < at:
+            plan.say(each.lane, *await _go_back(config, each, drafts[each.lane], target))
+        else:
+            plan.say(each.lane, f"the {target - at:,} offsets between will never be read")
+    return positions
+
+
+async def _go_back(config: Config, place: Input, draft: Overlay, target: int) -> list[str]:
+    source = source_of(config, place.lane)
+    assert source is not None
+    lead_in = range(max(place.span.start, target - LEAD_IN), target)
+    with draft.changing() as state:
+        marks = [mark for _, mark in state[MARKS].scan()]
+        ahead = [m.upstream for m in marks if _is_from(place, target, m.set_by)]
+        for mark in marks:
+            if _is_from(place, lead_in.start, mark.set_by):
+                forget_mark(state, mark.upstream)
+        _chunks(config, state).discard_where(lambda c: _is_from(place, lead_in.start, c.origin))
+        said = _start_over(source, place, state) if place.recreated else []
+        said += _of_push(state, place.topic, target)
+    if lead_in:
+        await _lead_in(config, source, place, draft, lead_in)
+
+    state = State(draft)
+    if ahead:
+        lowered = len({mark.upstream for _, mark in state[MARKS].scan()}.intersection(ahead))
+        said.append(f"watermarks set later: {lowered:,} go back, {len(ahead) - lowered:,} go")
+    if begun := [c.origin for c in unfinished(state) if _is_from(place, lead_in.start, c.origin)]:
+        said.append(
+            f"that is in the middle of a chunked value, begun at {min(begun)}; its earlier pieces "
+            "are kept, so it will be whole"
+        )
+    if source.records_topic:
+        said.append(f'its records are forwarded to "{source.records_topic}" again')
+    return said
+
+
+def _is_from(place: Input, offset: int, origin: Origin) -> bool:
+    """Offsets in a topic that was recreated say nothing, so all that came from it goes."""
+    return origin.topic == place.topic and (place.recreated or origin.offset >= offset)
+
+
+def _chunks(config: Config, state: State) -> ChunkBuffer:
+    return ChunkBuffer(state, config.limits, wall_clock_ms())
+
+
+def _start_over(source: Source, place: Input, state: State) -> list[str]:
+    if skips := stored_skips(state):
+        state[SKIPS].put(b"", [skip for skip in skips if skip.topic != place.topic])
+    if source.envelope == "venice":
+        marks = VeniceMarks(state, [], wall_clock_ms())
+        Versions(source, state, marks, []).swap(place.topic, "it was recreated")
+    return ["the topic was recreated, so the old one's watermarks, chunks and skips go"]
+
+
+def _of_push(state: State, topic: str, target: int) -> list[str]:
+    if (version := reopen_push(state, topic, target)) is None:
+        return []
+    where = "before EndOfPush" if version.in_batch(target) else "at or before StartOfPush"
+    if version.skips_batch:
+        return [f"that is {where}; the batch is skipped, as it was at the swap"]
+    return [f"that is {where}; the batch is read again from there, then every later write"]
+
+
+async def _lead_in(
+    config: Config, source: Source, place: Input, draft: Overlay, offsets: range
+) -> None:
+    """Run the real stage, and keep nothing but its watermarks and chunks."""
+    stage, scratch = Ingest(config, source), Overlay(draft)
+
+    def process(batch: list[Incoming]) -> None:
+        with scratch.changing() as state:
+            process_readable(stage, batch, state, wall_clock_ms())
+
+    async with open_reader(config.kafka, place.topic, place.partition) as reader:
+        reader.seek(offsets.start)
+        while records := await reader.fetch_toward(offsets.stop):
+            batch = [record for record in records if record.offset < offsets.stop]
+            with_answers(partial(process, batch), log.warning)
+    with scratch.changing() as state:
+        _chunks(config, state).discard_headless()
+    kept = WATERMARK_TABLES | CHUNK_TABLES
+    draft.update({key: row for key, row in scratch.changes.items() if table_of(key) in kept})

@@ -1,0 +1,154 @@
+"""Planning a rebuild: hold the graph, empty every stage, and read all input again."""
+
+import uuid
+
+from streamproc.config.settings import Config
+from streamproc.embedded.runtime import INGEST_LANES, ingest_lane
+from streamproc.model.records import FILE_PARTITION
+from streamproc.operations.lanes import Lanes
+from streamproc.rewind.coverage import uncovered_claims
+from streamproc.rewind.inputs import (
+    Input,
+    chosen_lanes,
+    find_inputs,
+    ingest_lanes,
+    require_one,
+    source_of,
+)
+from streamproc.rewind.overlay import Overlay
+from streamproc.rewind.plan import Plan
+from streamproc.rewind.request import Refusal, Request
+from streamproc.rewind.resets import INGEST_TABLES, plan_resets
+from streamproc.stages import rebuilding
+from streamproc.stages.graph_tables import GRAPH_LANE
+from streamproc.stages.placement import PLACED
+from streamproc.stages.skipping import SKIPS, Skip, add_skip, stored_skips
+from streamproc.stages.venice.marks import EPOCH_TABLE
+from streamproc.state.positions import Position
+from streamproc.state.tables import State
+
+_CAUSES_LISTED = 10
+
+_KEPT_BY_GRAPH = rebuilding.PUBLISHED | {"rebuild-hold"}
+_KEPT_BY_JOBS = frozenset({"job-rules"})  # they stop a run that has forgotten its --config
+_KEPT_BY_INGEST = INGEST_TABLES["counts"] | {SKIPS.name, EPOCH_TABLE, "rebuild-goal"}
+
+
+async def plan_rebuild(plan: Plan, config: Config, lanes: Lanes, request: Request) -> None:
+    rebuild_id, graph = uuid.uuid4().hex, State(lanes.store(GRAPH_LANE))
+    inputs = {each.lane: each for each in await find_inputs(config, lanes, lanes.names)}
+    sources = [each for each in inputs.values() if each.lane.startswith(INGEST_LANES)]
+    jobs = [name for name in lanes.names if name.startswith("jobs/")]
+    files = ingest_lane(config.intake, 0) if _is_fed_from_files(config, lanes, graph) else None
+    if rebuilding.is_held(graph):
+        plan.lines.append("A rebuild has not finished. This one starts over.")
+    _check_coverage(plan, config, graph, sources, request.force)
+    drafts = await _with_skips(plan, config, lanes, sources, request)
+
+    if files:  # so that a second attempt knows of the files, when their claims have gone
+        _await_files(plan, lanes, files, "")
+    # The hold is first and the barriers are last, so that half a rebuild publishes nothing.
+    barriers = (len(sources) + bool(files)) * (len(jobs) if lanes.is_fleet else 1)
+    rebuilding.hold(graph, rebuild_id, max(barriers, 1))
+    plan.commit(GRAPH_LANE, graph.changes())
+    plan.say(GRAPH_LANE, "keeps its edges, and is silent until all input has been read again")
+
+    # Jobs lanes go first: they would send news of claims that the graph has forgotten.
+    for name in (*jobs, GRAPH_LANE):
+        if queue := inputs.get(name):
+            plan.commit(name, {}, Position(queue.topic, queue.span.stop))
+        plan.clear(name, (_KEPT_BY_GRAPH if name == GRAPH_LANE else _KEPT_BY_JOBS).__contains__)
+        moves = f", and moves to the end of {queue}" if queue else ""
+        plan.say(name, f"forgets its {'claims' if name == GRAPH_LANE else 'runs'}{moves}")
+
+    for name, draft in drafts.items():
+        plan.clear(name, _KEPT_BY_INGEST.__contains__)
+        place = inputs.get(name)
+        plan.commit(name, draft.changes, Position(place.topic, place.span.start) if place else None)
+        plan.say(name, *_of_ingest(config, name, place, State(draft)))
+    for each in sources:
+        state = State(lanes.store(each.lane))
+        rebuilding.send_barrier_at(state, rebuild_id, each.topic, each.span.stop)
+        plan.commit(each.lane, state.changes())
+    if files:
+        _await_files(plan, lanes, files, rebuild_id)
+        plan.lines.append("Afterwards, give all the files to ONE `streamproc run`.")
+    if not barriers:
+        plan.steps.append(_release)
+
+
+async def _release(lanes: Lanes) -> None:
+    graph = State(lanes.store(GRAPH_LANE))
+    rebuilding.hold(graph, "", 0)
+    await lanes.commit(GRAPH_LANE, graph.changes())
+
+
+def _await_files(plan: Plan, lanes: Lanes, lane: str, rebuild_id: str) -> None:
+    state = State(lanes.store(lane))
+    rebuilding.send_barrier_after_files(state, rebuild_id)
+    plan.commit(lane, state.changes())
+
+
+def _is_fed_from_files(config: Config, lanes: Lanes, graph: State) -> bool:
+    if lanes.is_fleet:
+        return False
+    intake = State(lanes.store(ingest_lane(config.intake, 0)))
+    return (
+        bool(rebuilding.due_barriers(intake, files_ended=True))
+        or any(lanes.position(name) is None for name in ingest_lanes(lanes))
+        or any(p.stamp.origin.partition == FILE_PARTITION for _, p in graph[PLACED].scan())
+    )
+
+
+def _check_coverage(
+    plan: Plan, config: Config, graph: State, sources: list[Input], force: bool
+) -> None:
+    if not (causes := uncovered_claims(config, graph, sources)):
+        return
+    lines = [f"Claims whose input may be gone: {causes.total():,}"]
+    lines += [f"  {n:,} because {cause}" for cause, n in causes.most_common(_CAUSES_LISTED)]
+    if not force:
+        remedy = "A rebuild would remove the edges that only they make. To accept that, add --force"
+        raise Refusal("\n".join([*lines, remedy]))
+    plan.lines += lines
+
+
+async def _with_skips(
+    plan: Plan, config: Config, lanes: Lanes, sources: list[Input], request: Request
+) -> dict[str, Overlay]:
+    """A draft of every ingest lane, with the changes to those tables that a rebuild keeps."""
+    drafts = {name: Overlay(lanes.store(name)) for name in ingest_lanes(lanes)}
+    chosen = chosen_lanes(lanes, request)
+    resets = request.resets & {"counts", "skips"}
+    plan_resets(plan, config, {name: drafts[name] for name in chosen}, resets)
+    for each in sources:
+        if each.recreated:
+            with drafts[each.lane].changing() as state:
+                state[SKIPS].delete(b"")
+    inputs = [each for each in sources if each.lane in chosen]
+    for first, last in request.skips:
+        require_one(inputs, first, last)
+        found = False
+        for each in inputs:
+            start, stop = [await each.offset_of(config.kafka, point) for point in (first, last)]
+            # Records that are yet to come must not be skipped.
+            if (skip := Skip(each.topic, start, min(stop, each.span.stop))).start < skip.stop:
+                found = True
+                with drafts[each.lane].changing() as state:
+                    add_skip(state, skip)
+        if not found:
+            raise Refusal(f"Kafka has no record of the chosen lanes from {first} up to {last}")
+    return drafts
+
+
+def _of_ingest(config: Config, name: str, place: Input | None, state: State) -> list[str]:
+    if place is None:
+        return ["forgets its watermarks and chunks"]
+    span, source = place.span, source_of(config, name)
+    said = [
+        f"forgets its watermarks and chunks, and reads {place} from {span.start} to {span.stop}"
+    ]
+    said += [f"skips {s.topic} from {s.start} up to {s.stop}" for s in stored_skips(state)]
+    if source and source.records_topic:
+        said.append(f'its records are forwarded to "{source.records_topic}" again')
+    return said

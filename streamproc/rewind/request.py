@@ -1,0 +1,85 @@
+"""What an operator asks of a rewind."""
+
+import re
+from datetime import UTC, datetime
+from typing import Literal
+
+from msgspec import Struct
+
+from streamproc.config.section import Duration
+from streamproc.envelopes.headers import Upstream
+
+_NUMBER = "[0-9]{1,18}"
+
+
+class Refusal(Exception):
+    """Nothing was changed. The message says why, and what to do."""
+
+
+class Point(Struct, frozen=True):
+    """A place in a partition."""
+
+    kind: Literal["earliest", "offset", "time"]
+    number: int = 0
+
+    @classmethod
+    def parse(cls, text: str, now_ms: int) -> "Point":
+        if text == "earliest":
+            return cls("earliest")
+        if re.fullmatch(_NUMBER, text):
+            return cls("offset", int(text))
+        try:
+            return cls("time", max(now_ms - Duration(text).ms, 0))
+        except ValueError:
+            pass
+        try:
+            time = datetime.fromisoformat(text)
+        except ValueError:
+            raise ValueError(
+                "expected earliest, an offset, a time such as 2026-03-01T14:00Z or a duration "
+                f'such as 2h, got "{text}"'
+            ) from None
+        if time.tzinfo is None:
+            raise ValueError(f'"{text}" needs a time zone, as in 2026-03-01T14:00Z or +01:00')
+        return cls("time", min(max(round(time.timestamp() * 1000), 0), now_ms))
+
+    def __str__(self) -> str:
+        if self.kind == "time":
+            time = datetime.fromtimestamp(self.number / 1000, UTC)
+            return time.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+        return "earliest" if self.kind == "earliest" else f"offset {self.number}"
+
+
+class MarkChange(Struct, frozen=True):
+    partition: int
+    offset: int | None
+    """None resets the mark."""
+    topic: str | None = None
+    """This and the next two match any when they are None."""
+    cluster: str | None = None
+    epoch: str | None = None
+
+    @classmethod
+    def parse(cls, text: str, *names: str | None) -> "MarkChange":
+        if not (match := re.fullmatch(f"({_NUMBER})=(?:reset|({_NUMBER}))", text)):
+            raise ValueError(f'expected PARTITION=reset or PARTITION=OFFSET, got "{text}"')
+        return cls(int(match[1]), int(match[2]) if match[2] else None, *names)
+
+    def matches(self, upstream: Upstream) -> bool:
+        return (
+            self.partition == upstream.partition
+            and self.topic in (None, upstream.topic)
+            and self.cluster in (None, upstream.cluster)
+            and self.epoch in (None, upstream.epoch)
+        )
+
+
+class Request(Struct, frozen=True, kw_only=True):
+    to: Point | None = None
+    resets: frozenset[str] = frozenset()
+    watermark: MarkChange | None = None
+    rebuild: bool = False
+    skips: tuple[tuple[Point, Point], ...] = ()
+    force: bool = False
+    sources: tuple[str, ...] = ()
+    partitions: tuple[int, ...] = ()

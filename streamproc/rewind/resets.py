@@ -1,0 +1,94 @@
+"""Resetting an ingest lane's tables, or one watermark."""
+
+from streamproc.config.settings import Config
+from streamproc.envelopes.headers import Upstream
+from streamproc.model.records import FILE_PARTITION, Origin
+from streamproc.operations.lanes import Lanes
+from streamproc.rewind.inputs import source_of
+from streamproc.rewind.overlay import Overlay
+from streamproc.rewind.plan import Plan
+from streamproc.rewind.request import MarkChange, Refusal
+from streamproc.stages.chunks import CHUNK_TABLES
+from streamproc.stages.ingest import NOTE_COUNTS, OUTCOME_COUNTS
+from streamproc.stages.skipping import SKIPS
+from streamproc.stages.venice.marks import begin_epoch
+from streamproc.stages.watermarks import MARKS, WATERMARK_TABLES, forget_mark, set_mark
+from streamproc.state.positions import Position
+from streamproc.state.tables import State, table_of
+
+INGEST_TABLES = {
+    "watermarks": WATERMARK_TABLES,
+    "chunks": CHUNK_TABLES,
+    "counts": frozenset({OUTCOME_COUNTS.name, NOTE_COUNTS.name}),
+    "skips": frozenset({SKIPS.name}),
+}
+"""By the name that operators use. Tables that refer to each other go together."""
+
+
+def plan_resets(
+    plan: Plan, config: Config, drafts: dict[str, Overlay], names: frozenset[str]
+) -> None:
+    for lane, draft in drafts.items():
+        for name in sorted(names):
+            rows = draft.scan(b"\1", b"\xff")
+            if keys := [key for key, _ in rows if table_of(key) in INGEST_TABLES[name]]:
+                plan.say(lane, f"its {name} are reset (rows: {len(keys):,})")
+                draft.update(dict.fromkeys(keys))
+                if name == "watermarks":
+                    _after_moving_marks(config, lane, draft)
+
+
+def plan_watermark(
+    plan: Plan,
+    config: Config,
+    lanes: Lanes,
+    drafts: dict[str, Overlay],
+    moves: dict[str, Position],
+    change: MarkChange,
+) -> None:
+    marks = [(lane, m) for lane, draft in drafts.items() for _, m in State(draft)[MARKS].scan()]
+    found = [(lane, mark) for lane, mark in marks if change.matches(mark.upstream)]
+    if len(upstreams := {mark.upstream for _, mark in found}) > 1:
+        raise Refusal(
+            "several upstreams have that partition; choose one with --upstream-topic, "
+            f"--upstream-cluster or --upstream-epoch:{_listed(upstreams)}"
+        )
+    if not found:
+        absent = f"no watermark matches upstream partition {change.partition}"
+        if change.offset is not None:
+            raise Refusal(f"{absent}{_listed({mark.upstream for _, mark in marks})}")
+        plan.lines.append(absent)  # as when a reset is run again
+    for lane, mark in found:
+        with drafts[lane].changing() as state:
+            if change.offset is None:
+                forget_mark(state, mark.upstream)
+                effect = "is reset, so its next record passes"
+            else:
+                set_mark(state, mark.upstream, change.offset, _here(lanes, lane, moves))
+                effect = f"is set to {change.offset}, so only later offsets pass"
+        plan.say(lane, f"the watermark of {_label(mark.upstream)}, at {mark.high[0]}, {effect}")
+        _after_moving_marks(config, lane, drafts[lane])
+
+
+def _here(lanes: Lanes, lane: str, moves: dict[str, Position]) -> Origin:
+    """A mark that was set by hand dates from the lane's position, so a rewind undoes it."""
+    if (position := moves.get(lane) or lanes.position(lane)) is None:
+        return Origin("streamproc rewind", FILE_PARTITION, 0)
+    return Origin(position.topic, int(lane.rpartition("/")[2]), position.offset or 0)
+
+
+def _after_moving_marks(config: Config, lane: str, draft: Overlay) -> None:
+    if (source := source_of(config, lane)) and source.envelope == "venice":
+        with draft.changing() as state:
+            begin_epoch(state)
+
+
+def _label(upstream: Upstream) -> str:
+    return (
+        f'upstream partition {upstream.partition} (topic "{upstream.topic}", cluster '
+        f'"{upstream.cluster}", epoch "{upstream.epoch}")'
+    )
+
+
+def _listed(upstreams: set[Upstream]) -> str:
+    return "".join(f"\n  there is {_label(upstream)}" for upstream in sorted(upstreams)[:20])
