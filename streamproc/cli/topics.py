@@ -36,6 +36,7 @@ _NOTES = (
     "Read and Write each imply Describe. No right on the cluster is needed.",
     "`send` also needs Write on any other topic that it is given.",
     "`run --kafka` and `serve` need only Read on the sources and the intake topic.",
+    "--operator-principal adds the ACLs of `dead-letters` and `explain --process`.",
 )
 
 
@@ -47,6 +48,11 @@ _NOTES = (
 @click.option("--offline", is_flag=True, help="Do not ask Kafka for its brokers and partitions.")
 @click.option("--principal", metavar="User:NAME", help="The workers'; by default the SASL user.")
 @click.option("--send-principal", metavar="User:NAME", help="That of `send`, if it is another.")
+@click.option(
+    "--operator-principal",
+    metavar="User:NAME",
+    help="That of `dead-letters` and `explain --process`, whose ACLs are then printed too.",
+)
 def topics(
     config: Config,
     commands: bool,
@@ -55,6 +61,7 @@ def topics(
     offline: bool,
     principal: str | None,
     send_principal: str | None,
+    operator_principal: str | None,
 ) -> None:
     """Print the topics, settings and ACLs that a fleet needs, or create the topics.
 
@@ -63,7 +70,7 @@ def topics(
     """
     if commands + as_json + create > 1 or (create and offline):
         raise click.UsageError("Give one of --commands, --json and --create, which needs Kafka.")
-    for given in (principal, send_principal):
+    for given in (principal, send_principal, operator_principal):
         if given is not None and not (":" in given and given.isprintable()):
             raise click.UsageError('A principal has a type and a name, as in "User:lineage".')
     if create:
@@ -72,6 +79,9 @@ def topics(
     needs = _assumed(config) if offline else asyncio.run(_asked(config))
     worker = principal or own_principal(config.kafka)
     principals = {"worker": worker, "send": send_principal or worker}
+    if operator_principal:  # never the workers' by default: it may read and delete dead letters
+        principals["dead-letters"] = operator_principal
+    needs = Needs(needs.topics, [right for right in needs.rights if right.command in principals])
     if as_json:
         click.echo(json.dumps(_document(needs, principals), indent=2))
     else:

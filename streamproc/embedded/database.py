@@ -9,13 +9,17 @@ from streamproc.state.rocks import Database
 from streamproc.state.store import CHECKPOINT_KEY, StateError
 
 
+def is_a_workers(database: Database) -> bool:
+    return any(database.lane(name).get(CHECKPOINT_KEY) for name in database.lane_names())
+
+
 @contextmanager
 def open_database(folder: Path | None = None, memory_mb: int = 256) -> Iterator[Database]:
     """With no folder, the state is temporary. It is still on disk, as it may outgrow memory."""
     with ExitStack() as stack:
         folder = folder or Path(stack.enter_context(TemporaryDirectory(prefix="streamproc-")))
         database = stack.enter_context(Database(folder, memory_mb=memory_mb))
-        if any(database.lane(name).get(CHECKPOINT_KEY) for name in database.lane_names()):
+        if is_a_workers(database):
             raise StateError(
                 f"{folder} is a worker's folder, which must stay a copy of its changelogs; give "
                 "another --state, or use: streamproc send"

@@ -8,7 +8,13 @@ from typing import NamedTuple, TypeVar
 
 from streamproc.config.settings import Config, Source
 from streamproc.embedded.batches import Item, batches
-from streamproc.embedded.dead_letters import DEAD_LETTER_LANE, DEAD_LETTERS, dead_letter_key
+from streamproc.embedded.dead_letters import (
+    DEAD_LETTER_LANE,
+    dead_letter_key,
+    expire_letters,
+    keep_letter,
+    remove_letter,
+)
 from streamproc.embedded.lookups import with_answers
 from streamproc.embedded.results import Result, Totals
 from streamproc.files import Idle
@@ -21,6 +27,7 @@ from streamproc.stages.graph_tables import GRAPH_LANE
 from streamproc.stages.ingest import OUTCOME_COUNTS, Ingest
 from streamproc.stages.jobs import Jobs
 from streamproc.stages.rebuilding import due_barriers
+from streamproc.stages.resent import Resent
 from streamproc.stages.signals import CaughtUp, Signal
 from streamproc.stages.stage import Output, Stage
 from streamproc.stages.venice.store_info import StoreInfo
@@ -107,6 +114,15 @@ class Runtime:
         """Commit a batch, then any work that it leaves over. An empty one does what is due."""
         self._commit(_Work(batch, {}, positions))
 
+    def replay(self, letters: Sequence[DeadLetter]) -> None:
+        """Process stored dead letters again. In the same commit, those that pass are removed."""
+        batch = []
+        for resent in (Resent(letter.source, letter.record) for letter in letters):
+            # A source that has gone on to another topic must not be led back to the old one.
+            in_its_lane = self._config.source_of(resent.record.topic).id == resent.source
+            batch.append(resent.unfiltered if in_its_lane else resent.wrapped())
+        self._commit(_Work(batch, {}, _NOWHERE, replayed=[*map(dead_letter_key, letters)]))
+
     def signal(self, signal: Signal, lanes: Iterable[str], positions: Positions = _NOWHERE) -> None:
         self._commit(_Work((), dict.fromkeys(lanes, signal), positions))
 
@@ -165,6 +181,7 @@ class Runtime:
         claims = step.call(JOBS_LANE, self._jobs, admitted)
         step.result.changes = step.call(GRAPH_LANE, self._graph, claims)
 
+        step.file_letters(work.replayed, self._config.limits.dead_letter_age.ms)
         changes = step.state_changes()
         for lane, position in work.positions.items():
             changes.setdefault(lane, {}).update(position_row(position))
@@ -219,6 +236,8 @@ class _Work(NamedTuple):
     signals: Mapping[str, Signal]
     positions: Positions
     files_ended: bool = False
+    replayed: Sequence[bytes] = ()
+    """The keys of the dead letters that the batch is made of."""
 
 
 class _Step:
@@ -252,10 +271,16 @@ class _Step:
             self.lanes_with_more.add(lane)
         return output.messages
 
-    def state_changes(self) -> dict[str, dict[bytes, bytes | None]]:
-        stored = self.state(DEAD_LETTER_LANE)[DEAD_LETTERS]
+    def file_letters(self, replayed: Sequence[bytes], age_ms: int) -> None:
+        state = self.state(DEAD_LETTER_LANE)
+        for key in replayed:
+            remove_letter(state, key)
         for letter in self.result.dead_letters:
-            stored.put(dead_letter_key(letter), letter)
+            keep_letter(state, letter, self.now_ms)
+        if expire_letters(state, self.now_ms - age_ms):
+            self.lanes_with_more.add(DEAD_LETTER_LANE)
+
+    def state_changes(self) -> dict[str, dict[bytes, bytes | None]]:
         return {lane: rows for lane, state in self._states.items() if (rows := state.changes())}
 
     def state(self, lane: str) -> State:

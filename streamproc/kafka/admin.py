@@ -5,8 +5,8 @@ from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 from typing import Any
 
-from aiokafka import errors
-from aiokafka.admin import AIOKafkaAdminClient, NewPartitions, NewTopic
+from aiokafka import TopicPartition, errors
+from aiokafka.admin import AIOKafkaAdminClient, NewPartitions, NewTopic, RecordsToDelete
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from msgspec import Struct
 
@@ -147,6 +147,16 @@ class Admin:
             while not ((found := (await self.describe([name]))[name]).partitions or found.hidden):
                 await asyncio.sleep(0.05)  # brokers learn of a topic a moment after it is made
         return found
+
+    async def delete_before(self, topic: str, offsets: dict[int, int]) -> bool:
+        """Delete each partition's records before an offset. False where this client may not."""
+        before = {TopicPartition(topic, n): RecordsToDelete(at) for n, at in offsets.items()}
+        async with kafka_call():
+            try:
+                await self._client.delete_records(before)
+            except (errors.TopicAuthorizationFailedError, errors.PolicyViolationError):
+                return False
+        return True
 
     async def grow(self, topic: str, partitions: int) -> bool:
         """False where this client may not."""

@@ -79,6 +79,9 @@ class Inspection:
         if int(actual.get("max.message.bytes", LEAST_MESSAGE_BYTES)) < LEAST_MESSAGE_BYTES:
             remedy = f"; set it to {LEAST_MESSAGE_BYTES} or more"
             yield Finding("stops", unfit("max.message.bytes", remedy, LEAST_MESSAGE_BYTES))
+        if (kept := topic.settings.get("retention.ms")) and actual["retention.ms"] != kept:
+            remedy = f", but limits.dead_letter_age is {self._config.limits.dead_letter_age}"
+            yield Finding("advice", unfit("retention.ms", remedy, kept))
         safe = int(topic.settings.get("min.insync.replicas", 1))
         if int(actual.get("min.insync.replicas", safe)) < safe <= self.found[name].replicas:
             remedy = f", so the loss of a broker could undo a commit; set it to {safe}"

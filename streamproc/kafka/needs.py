@@ -1,6 +1,7 @@
 """The topics and rights that a configuration needs on Kafka: the one list of them."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Literal
 
 from msgspec import Struct
@@ -37,7 +38,7 @@ class Right(Struct, frozen=True):
     name: str
     operations: tuple[str, ...]
     prefixed: bool = False
-    command: Literal["worker", "send"] = "worker"
+    command: Literal["worker", "send", "dead-letters"] = "worker"
 
 
 class Needs(Struct, frozen=True):
@@ -54,6 +55,8 @@ class Names:
         self.graph_changelog = f"{self.graph}-changelog"
         self.edges = config.kafka.edges_topic
         self.dead_letters = config.kafka.dead_letter_topic
+        self.dead_letter_writer = f"{config.name}-dead-letters"
+        """The transactional id of `dead-letters replay` and `purge`."""
 
     def ingest_changelog(self, source: Source) -> str:
         return f"{self._prefix}-ingest-{source.id}-changelog"
@@ -100,7 +103,8 @@ def needs_of(config: Config, brokers: int, counts: Mapping[str, int], guess: int
     own(names.jobs, spread, UNCOMPACTED, _BOTH, "reports")
     own(names.graph, 1, UNCOMPACTED, _BOTH, "claims")
     own(names.edges, spread, _COMPACTED, _WRITE, "edge changes")
-    own(names.dead_letters, spread, UNCOMPACTED, _WRITE, "dead letters")
+    kept = {**UNCOMPACTED, "retention.ms": str(config.limits.dead_letter_age.ms)}
+    own(names.dead_letters, spread, kept, _WRITE, "dead letters")
     for source in config.sources:
         if source.records_topic:
             own(source.records_topic, spread, UNCOMPACTED, _WRITE, "forwarded records")
@@ -119,8 +123,22 @@ def needs_of(config: Config, brokers: int, counts: Mapping[str, int], guess: int
         # A lane's id is its changelog's name and its partition.
         *(Right("transactional-id", f"{name}-", ("Write",), prefixed=True) for name in changelogs),
         Right("topic", config.intake.topic, ("Write",), command="send"),
+        *_rights_to_resend(config),
     ]
     return Needs(list(topics.values()), rights)
+
+
+def _rights_to_resend(config: Config) -> list[Right]:
+    """For `dead-letters`, and for `explain --process`."""
+    names, right = Names(config), partial(Right, command="dead-letters")
+    stores = dict.fromkeys(version_prefix(source) for source in config.sources if source.store)
+    return [
+        right("topic", names.dead_letters, ("Read", "Write", "Delete")),
+        right("topic", config.intake.topic, ("Read", "Write")),
+        right("transactional-id", names.dead_letter_writer, ("Write",)),
+        *(right("topic", source.topic, ("Read",)) for source in config.sources if source.topic),
+        *(right("topic", prefix, ("Read",), prefixed=True) for prefix in stores),
+    ]
 
 
 def newest_topic(source: Source, counts: Mapping[str, int]) -> str | None:

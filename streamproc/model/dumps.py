@@ -3,7 +3,14 @@
 import msgspec
 from msgspec import UNSET, Struct, UnsetType
 
-from streamproc.model.records import DEAD_LETTER_HEADER, BadRecord, DeadLetter, Incoming, Record
+from streamproc.model.records import (
+    DEAD_LETTER_HEADER,
+    BadRecord,
+    DeadLetter,
+    Incoming,
+    Origin,
+    Record,
+)
 
 
 class _Line(Struct, kw_only=True):
@@ -47,6 +54,20 @@ def dump_dead_letter(letter: DeadLetter) -> bytes:
 
 def load_record(text: bytes) -> Record:
     """Read one line of a dump. A dead letter is read as the record that it holds."""
+    line = _load(text)
+    return _record(line, {} if line.error is UNSET else {DEAD_LETTER_HEADER: b"1"})
+
+
+def load_dead_letter(text: bytes) -> DeadLetter:
+    line = _load(text)
+    if line.error is UNSET or line.cause is UNSET:
+        raise BadRecord("invalid record dump", "it is not a dead letter")
+    record = _record(line, {})
+    message = line.error.removeprefix(f"{Origin.of(record)}: {line.cause}: ")
+    return DeadLetter(record, line.cause, message, "" if line.source is UNSET else line.source)
+
+
+def _load(text: bytes) -> _Line:
     try:
         line = _decode(text)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
@@ -54,7 +75,10 @@ def load_record(text: bytes) -> Record:
     for name in ("partition", "offset", "timestamp"):
         if (getattr(line, name) or 0) not in _INT64:
             raise BadRecord("invalid record dump", f"`$.{name}` does not fit in 64 bits")
-    marker = {} if line.error is UNSET else {DEAD_LETTER_HEADER: b"1"}
+    return line
+
+
+def _record(line: _Line, marker: dict[str, bytes]) -> Record:
     headers = tuple(((line.headers or {}) | marker).items())
     return Record(
         line.topic, line.partition, line.offset, line.timestamp, line.key, line.value, headers

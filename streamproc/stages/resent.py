@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from streamproc.config.settings import Config, Source
 from streamproc.model.digests import digest_of
-from streamproc.model.records import DEAD_LETTER_HEADER, BadRecord, Record
+from streamproc.model.records import DEAD_LETTER_HEADER, FILE_PARTITION, BadRecord, Record
 from streamproc.state.agenda import Agenda
 from streamproc.state.tables import State, Table
 
@@ -24,8 +24,10 @@ class Resent(Struct, frozen=True, array_like=True):
     before: Sequence[Record] = ()
     """What must be read first: a Venice record's StartOfPush, and its chunks."""
 
-    def wrapped(self, topic: str) -> Record:
-        return Record(topic, 0, 0, None, None, msgpack.encode(self), [(RESENT_HEADER, b"1")])
+    def wrapped(self) -> Record:
+        """Like an event from a file, it has no partition yet, and belongs to the intake."""
+        headers = [(RESENT_HEADER, b"1")]
+        return Record("", FILE_PARTITION, 0, None, None, msgpack.encode(self), headers)
 
     @classmethod
     def unwrap(cls, value: bytes | None) -> "Resent":
@@ -48,8 +50,9 @@ class Resent(Struct, frozen=True, array_like=True):
 
     @property
     def identity(self) -> bytes:
+        """The same for a record and for its dead letter, which may be partly unwrapped."""
         record = self.record
-        return digest_of((record.topic, record.partition, record.offset, record.key, record.value))
+        return digest_of((record.topic, record.partition, record.offset, record.timestamp))
 
 
 def was_forwarded(state: State, resent: Resent) -> bool:

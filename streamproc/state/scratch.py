@@ -1,19 +1,32 @@
-"""State that starts empty and is never committed."""
+"""State that starts empty, lives in memory, and is thrown away."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+
+from sortedcontainers import SortedDict
 
 from streamproc.state.tables import State
 
 
-class _Empty:
-    def get(self, key: bytes) -> None:
-        return None
+class ScratchStore:
+    def __init__(self) -> None:
+        self._rows: SortedDict[bytes, bytes] = SortedDict()
+
+    def get(self, key: bytes) -> bytes | None:
+        return self._rows.get(key)
 
     def scan(
         self, start: bytes, stop: bytes, reverse: bool = False
     ) -> Iterator[tuple[bytes, bytes]]:
-        return iter(())
+        keys = self._rows.irange(start, stop, (True, False), reverse)
+        return ((key, self._rows[key]) for key in keys)
+
+    def write(self, changes: Mapping[bytes, bytes | None]) -> None:
+        for key, value in changes.items():
+            if value is None:
+                self._rows.pop(key, None)
+            else:
+                self._rows[key] = value
 
 
 def scratch_state() -> State:
-    return State(_Empty())
+    return State(ScratchStore())

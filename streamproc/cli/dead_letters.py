@@ -1,0 +1,276 @@
+"""`streamproc dead-letters`"""
+
+import json
+from collections import Counter
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from streamproc.cli.delivery import Delivery
+from streamproc.cli.embedding import open_embedded, output_options
+from streamproc.cli.exits import SOME_REJECTED, WRONG_USAGE, Failure
+from streamproc.cli.letter_text import count_lines, letter_as_json, letter_lines
+from streamproc.cli.operating import MAY_OVERWRITE, json_option, on_kafka, print_json
+from streamproc.cli.options import config_option, state_option
+from streamproc.cli.progress import ProgressBar
+from streamproc.cli.summary import totals_lines
+from streamproc.cli.text import counted, printable
+from streamproc.config.settings import Config
+from streamproc.dead_letters.folder import Folder
+from streamproc.dead_letters.letters import Choice, Listed, NoSuchLetter
+from streamproc.embedded import Runtime, open_database
+from streamproc.embedded.database import is_a_workers
+from streamproc.model.dumps import dump_dead_letter
+from streamproc.model.records import DeadLetter
+from streamproc.state.rocks import Database
+
+if TYPE_CHECKING:
+    from streamproc.dead_letters.topic import Topic
+    from streamproc.kafka.admin import Admin
+    from streamproc.kafka.writing import Writer
+
+F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
+
+
+class _ListByDefault(click.Group):
+    """Options may stand before the subcommand as well as after it."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        at = 0
+        while at < len(args) and args[at].startswith("-"):
+            at += 2 if args[at] in _TAKE_A_VALUE else 1
+        if at < len(args):
+            args = [args[at], *args[:at], *args[at + 1 :]]
+        elif not {*args} & {*ctx.help_option_names}:
+            args = ["list", *args]
+        return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except NoSuchLetter as error:
+            raise Failure(str(error)) from None
+
+
+_TAKE_A_VALUE = (
+    "--state",
+    "--config",
+    "--cause",
+    "--source",
+    "--records-out",
+    "--dead-letters-out",
+)
+
+
+def _place(command: F) -> F:
+    return state_option(required=False)(config_option(command))
+
+
+def _filters(command: F) -> F:
+    cause = click.option("--cause", metavar="CAUSE", help="Only those with this cause.")
+    return cause(click.option("--source", metavar="NAME", help="Only this source's.")(command))
+
+
+def _acts(command: F) -> F:
+    yes = click.option("--yes", is_flag=True, help="Act on all that are chosen.")
+    return click.argument("ids", metavar="[ID]...", nargs=-1)(_place(_filters(yes(command))))
+
+
+@click.group(cls=_ListByDefault)
+def dead_letters() -> None:
+    """List, show, replay or purge the rejected records. With no command, list them.
+
+    They are in the embedded state of --state, or else on the dead-letter topic of --config.
+    """
+
+
+@dead_letters.command("list")
+@_place
+@_filters
+@json_option
+def list_letters(
+    state: Path | None, config: Config, cause: str | None, source: str | None, as_json: bool
+) -> None:
+    """Count them by cause, and list them without their bytes."""
+
+    async def listed(topic: "Topic") -> list[Listed]:
+        return topic.letters
+
+    letters = _readable(state).letters if state else _on_topic(config, listed)
+    chosen = Choice((), cause, source).among(letters)
+    if as_json:
+        causes = dict(Counter(letter.cause for letter in chosen).most_common())
+        print_json({"causes": causes, "letters": [*map(letter_as_json, chosen)]})
+        return
+    for line in count_lines(chosen):
+        click.echo(line)
+    for index, letter in enumerate(chosen):
+        line = f"{letter.id}  {letter.origin}  {letter.cause}: {letter.message}"
+        click.echo("\n" * (index == 0) + printable(line))
+
+
+@dead_letters.command()
+@click.argument("letter_id", metavar="ID")
+@_place
+@click.option("--json", "as_json", is_flag=True, help="Print it as a line of a record dump.")
+def show(letter_id: str, state: Path | None, config: Config, as_json: bool) -> None:
+    """Print one with its key, headers and value, which may hold secrets."""
+    choice = Choice([letter_id])
+
+    async def read(topic: "Topic") -> list[tuple[Listed, DeadLetter]]:
+        return [found async for found in topic.contents(choice.among(topic.letters))]
+
+    if state:
+        folder = _readable(state)
+        found = [(each, c) for each in choice.among(folder.letters) if (c := folder.content(each))]
+    else:
+        found = _on_topic(config, read)
+    if not found:
+        raise Failure(f"{letter_id} has just expired")
+    if as_json:
+        print_json(json.loads(dump_dead_letter(found[0][1])))
+    else:
+        click.echo("\n".join(letter_lines(*found[0])))
+
+
+@dead_letters.command()
+@_acts
+def purge(
+    ids: Sequence[str],
+    state: Path | None,
+    config: Config,
+    cause: str | None,
+    source: str | None,
+    yes: bool,
+) -> None:
+    """Remove those with these ids, those that the filters choose, or all."""
+    choose = partial(_confirmed, Choice(ids, cause, source), "purge", yes)
+
+    async def on_topic(topic: "Topic", writer: "Writer") -> None:
+        chosen = choose(topic.letters)
+        left, may_delete = await topic.purge(chosen, writer) if chosen else (0, True)
+        _say(f"Purged {counted(len(chosen), 'dead letter')}.")
+        if left:
+            why = "Kafka deletes only from the start of a partition, and letters before them stay"
+            if not may_delete:
+                why = "this client may not delete records there"
+            _say(
+                f"The bytes of {left:,} are still in {config.kafka.dead_letter_topic}, marked as "
+                f"purged, until its retention ends: {why}."
+            )
+
+    if not state:
+        _changing_topic(config, on_topic)
+        return
+    _must_exist(state)
+    with open_database(state, config.worker.memory_mb) as database:
+        folder = Folder(database)
+        folder.purge(chosen := choose(folder.letters))
+    _say(f"Purged {counted(len(chosen), 'dead letter')}.")
+
+
+@dead_letters.command()
+@_acts
+@output_options
+def replay(
+    ids: Sequence[str],
+    state: Path | None,
+    config: Config,
+    cause: str | None,
+    source: str | None,
+    yes: bool,
+    records_out: Path | None,
+    dead_letters_out: Path | None,
+) -> None:
+    """Process them again, once their cause is mended. One that fails again stays in the list.
+
+    With --state, edge changes go to stdout, as from `run`. Otherwise the letters go through
+    the intake topic, to the fleet.
+    """
+    skipped: list[Listed] = []
+
+    def choose(letters: Sequence[Listed]) -> list[Listed]:
+        chosen = _confirmed(Choice(ids, cause, source), "replay", yes, letters)
+        skipped.extend(letter for letter in chosen if letter.not_replayable)
+        for letter in skipped:
+            _say(f"{letter.id} is not replayed: {letter.not_replayable}")
+        return [letter for letter in chosen if not letter.not_replayable]
+
+    async def on_topic(topic: "Topic", writer: "Writer") -> None:
+        chosen = choose(topic.letters)
+        forwarding = {each.id for each in config.sources if each.records_topic}
+        if any(letter.source in forwarding for letter in chosen):
+            _say(f"A replayed record {MAY_OVERWRITE}.")
+        sent = counted(await topic.replay(chosen, writer), "dead letter")
+        _say(f"Sent {sent} to {config.intake.topic}. One that fails again returns to the list.")
+
+    failed = 0
+    if state:
+        _must_exist(state)
+        with open_embedded(config, state, (), records_out, dead_letters_out) as (database, files):
+            delivery = Delivery(ProgressBar(None), *files, keeps_state=True)
+            folder, runtime = Folder(database), Runtime(database, config, delivery)
+            folder.replay(choose(folder.letters), runtime)
+        click.echo("\n".join(totals_lines(runtime.totals)), err=True)
+        failed = delivery.dead_letters
+    elif records_out or dead_letters_out:
+        raise click.UsageError("The output files go with --state. A fleet writes to its topics.")
+    else:
+        _changing_topic(config, on_topic)
+    if failed or skipped:
+        raise click.exceptions.Exit(SOME_REJECTED)
+
+
+def _confirmed(choice: Choice, verb: str, yes: bool, letters: Sequence[Listed]) -> list[Listed]:
+    chosen = choice.among(letters)
+    if len(chosen) > 1 and not yes:
+        click.echo("\n".join(count_lines(chosen)), err=True)
+        raise Failure(f"nothing was changed; add --yes to {verb} all these", WRONG_USAGE)
+    return chosen
+
+
+def _must_exist(state: Path) -> None:
+    Database(state, read_only=True).close()  # a mistyped folder must not become a new state
+
+
+def _readable(state: Path) -> Folder:
+    database = click.get_current_context().with_resource(Database(state, read_only=True))
+    if is_a_workers(database):
+        raise Failure(
+            f"{state} is a worker's folder, and a fleet's dead letters are on its topic; give "
+            "--config without --state",
+            WRONG_USAGE,
+        )
+    return Folder(database)
+
+
+def _on_topic(config: Config, work: Callable[["Topic"], Awaitable[T]]) -> T:
+    from streamproc.dead_letters.topic import Topic
+
+    async def read(admin: "Admin") -> T:
+        await (topic := Topic(config, admin)).read()
+        return await work(topic)
+
+    return on_kafka(config, read)
+
+
+def _changing_topic(config: Config, work: Callable[["Topic", "Writer"], Awaitable[None]]) -> None:
+    from streamproc.dead_letters.topic import Topic
+    from streamproc.kafka.needs import Names
+    from streamproc.kafka.writing import open_writer
+
+    async def change(admin: "Admin") -> None:
+        # The writer comes first: it fences another such command, whose markers are then read.
+        async with open_writer(config.kafka, Names(config).dead_letter_writer) as writer:
+            await (topic := Topic(config, admin)).read()
+            await work(topic, writer)
+
+    on_kafka(config, change)
+
+
+def _say(message: str) -> None:
+    click.echo(printable(message), err=True)

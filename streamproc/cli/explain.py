@@ -1,0 +1,40 @@
+"""`streamproc explain`"""
+
+import re
+from pathlib import Path
+
+import click
+
+from streamproc.cli.asking import Where, where_options
+from streamproc.cli.explain_events import explain_file
+from streamproc.cli.explain_record import explain_record
+from streamproc.cli.operating import json_option
+from streamproc.config.settings import Config
+from streamproc.queries.records import RecordQuestion
+
+_RECORD = re.compile(r"([A-Za-z0-9._-]{1,249}):([0-9]{1,9}):([0-9]{1,18})")
+
+
+@click.command()
+@click.argument("what", metavar="TOPIC:PARTITION:OFFSET | FILE")
+@where_options
+@json_option
+@click.option("--process", is_flag=True, help="Have a dropped record processed anyway.")
+def explain(what: str, where: Where, config: Config, as_json: bool, process: bool) -> None:
+    """Say what became of a record, or what the events in a file would claim.
+
+    For a record, give --state or --url. The exit code is 3 if its outcome is not known.
+
+    For a FILE, a folder or - for standard input, no state is read and nothing is changed.
+    """
+    if match := _RECORD.fullmatch(what):
+        question = RecordQuestion(match[1], int(match[2]), int(match[3]))
+        explain_record(question, where, config, as_json, process)
+    elif process or (":" in what and not Path(what).exists()):
+        raise click.UsageError(
+            "Name a record as TOPIC:PARTITION:OFFSET, as in lineage:0:42."
+            if process
+            else f"{what!r} is neither a file nor a record, which is named as in lineage:0:42."
+        )
+    else:
+        explain_file(what, config, as_json)

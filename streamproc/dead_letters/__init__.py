@@ -1,0 +1,1 @@
+"""Listing, purging and sending again the records that were rejected or dropped."""

@@ -1,0 +1,54 @@
+"""The dead letters of an embedded state."""
+
+from collections.abc import Iterator, Sequence
+
+from streamproc.dead_letters.letters import Listed
+from streamproc.embedded import Runtime
+from streamproc.embedded.dead_letters import (
+    DEAD_LETTER_LANE,
+    DEAD_LETTERS,
+    KEPT_SINCE,
+    remove_letter,
+)
+from streamproc.model.records import DeadLetter
+from streamproc.state.rocks import Database
+from streamproc.state.tables import State
+
+_BATCH_BYTES = 4 * 1024 * 1024
+_BATCH_LETTERS = 1_000
+
+
+class Folder:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._keys: dict[str, bytes] = {}
+        self.letters: list[Listed] = []
+        for key, letter in self._state()[DEAD_LETTERS].scan():
+            self.letters.append(listed := Listed.of(letter, self._state()[KEPT_SINCE].get(key)))
+            self._keys[listed.id] = key
+
+    def content(self, listed: Listed) -> DeadLetter | None:
+        """None if it has expired since it was listed."""
+        return self._state()[DEAD_LETTERS].get(self._keys[listed.id])
+
+    def purge(self, chosen: Sequence[Listed]) -> None:
+        state = self._state()
+        for listed in chosen:
+            remove_letter(state, self._keys[listed.id])
+        self._database.write({DEAD_LETTER_LANE: state.changes()}, sync=True)
+
+    def replay(self, chosen: Sequence[Listed], runtime: Runtime) -> None:
+        for batch in _batches(chosen):
+            runtime.replay([letter for listed in batch if (letter := self.content(listed))])
+
+    def _state(self) -> State:
+        return State(self._database.lane(DEAD_LETTER_LANE))
+
+
+def _batches(letters: Sequence[Listed]) -> Iterator[Sequence[Listed]]:
+    start = size = 0
+    for stop, letter in enumerate(letters, 1):
+        size += letter.size
+        if size >= _BATCH_BYTES or stop - start == _BATCH_LETTERS or stop == len(letters):
+            yield letters[start:stop]
+            start, size = stop, 0
