@@ -119,11 +119,15 @@ class PlainEnvelope:
         waiting = self._chunks.add(attempt, piece.index, piece.count, record)
         if waiting.have == piece.count:
             return b"".join(self._chunks.take(attempt).values())
-        if waiting.size > self._limits.event_bytes:
+        # A wrapped record is measured once it is unwrapped, so that its dead letter stays whole.
+        if waiting.size > self._limits.event_bytes and not self._is_wrapped(record):
             error = self._too_large(f"{waiting.have} of {piece.count} slices are already")
             error.record = incomplete_record(record, self._chunks.refuse(attempt, waiting))
             raise error
         return None
+
+    def _is_wrapped(self, record: Incoming) -> bool:
+        return self._take_resent is not None and RESENT_HEADER in dict(record.headers)
 
     def _too_large(self, what: str) -> BadRecord:
         limit = self._limits.event_bytes
