@@ -81,7 +81,8 @@ async def _go_back(config: Config, place: Input, draft: Overlay, target: int) ->
     state = State(draft)
     if ahead:
         lowered = len({mark.upstream for _, mark in state[MARKS].scan()}.intersection(ahead))
-        said.append(f"watermarks set later: {lowered:,} go back, {len(ahead) - lowered:,} go")
+        forgotten = len(ahead) - lowered
+        said.append(f"of its later watermarks, it lowers {lowered:,} and forgets {forgotten:,}")
     if begun := [c.origin for c in unfinished(state) if _is_from(place, lead_in.start, c.origin)]:
         said.append(
             f"that is in the middle of a chunked value, begun at {min(begun)}; its earlier pieces "
