@@ -113,14 +113,14 @@ class Inspection:
             yield Finding(
                 "stops",
                 f'the topic "{jobs}" has {count} partitions and "{changelog}" has {lanes}, so '
-                "jobs would be parted from their state; to change their number, start a "
-                "deployment under another name",
+                "jobs would be parted from their state; give both the same number, and "
+                "import a backup as docs/backup.md says",
             )
         elif lanes and lanes != (wanted := self._config.kafka.partitions):
             yield Finding(
                 "advice",
                 f"kafka.partitions is {wanted}, but the jobs stage keeps the {lanes} that it "
-                "began with; set it back, or move to another name with `streamproc state`",
+                "began with; set it back, or raise it as docs/backup.md says",
             )
 
     def _of_sources(self) -> Iterator[Finding]:

@@ -30,7 +30,8 @@ async def starting_offset(kafka: Kafka, lane: str, position: Position, reader: R
     lost = f"Lane {lane} is at {topic}:{reader.partition}:{offset}, but it {cause}."
     if kafka.on_lost_input == "stop":
         raise TopicError(
-            f'{lost} To go on from its first record, set kafka.on_lost_input = "continue".'
+            f'{lost} To go on from its first record, set kafka.on_lost_input = "continue", '
+            "or stop the workers and use: streamproc rewind --to earliest"
         )
     log.error("%s It goes on from offset %d.", lost, span.start)
     return span.start

@@ -21,6 +21,7 @@ from streamproc.rewind.request import Refusal, Request
 from streamproc.rewind.resets import INGEST_TABLES, plan_resets
 from streamproc.stages import rebuilding
 from streamproc.stages.graph_tables import GRAPH_LANE
+from streamproc.stages.jobs import JOB_RULES
 from streamproc.stages.placement import PLACED
 from streamproc.stages.skipping import SKIPS, Skip, add_skip, stored_skips
 from streamproc.stages.venice.marks import EPOCH_TABLE
@@ -29,9 +30,9 @@ from streamproc.state.tables import State
 
 _CAUSES_LISTED = 10
 
-_KEPT_BY_GRAPH = rebuilding.PUBLISHED | {"rebuild-hold"}
-_KEPT_BY_JOBS = frozenset({"job-rules"})  # they stop a run that has forgotten its --config
-_KEPT_BY_INGEST = INGEST_TABLES["counts"] | {SKIPS.name, EPOCH_TABLE, "rebuild-goal"}
+_KEPT_BY_GRAPH = rebuilding.PUBLISHED | {rebuilding.HOLD.name}
+_KEPT_BY_JOBS = frozenset({JOB_RULES.name})  # they stop a run that has forgotten its --config
+_KEPT_BY_INGEST = INGEST_TABLES["counts"] | {SKIPS.name, EPOCH_TABLE, rebuilding.GOALS.name}
 
 
 async def plan_rebuild(plan: Plan, config: Config, lanes: Lanes, request: Request) -> None:

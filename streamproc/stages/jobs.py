@@ -17,12 +17,12 @@ from streamproc.state.tables import State, Table
 
 _FORGOTTEN_PER_BATCH = 1_000
 
-_RULES = Table("job-rules", JobRules, large=True)
+JOB_RULES = Table("job-rules", JobRules, large=True)
 
 
 def stored_job_rules(state: State) -> JobRules:
     """Those that the lane last worked with."""
-    return state[_RULES].get(b"") or JobRules()
+    return state[JOB_RULES].get(b"") or JobRules()
 
 
 class Jobs:
@@ -35,7 +35,7 @@ class Jobs:
     ) -> Output[GraphMessage]:
         output: Output[GraphMessage] = Output()
         if stored_job_rules(state) != self._config.jobs:
-            state[_RULES].put(b"", self._config.jobs)
+            state[JOB_RULES].put(b"", self._config.jobs)
         slots = Slots(state, Expiry(self._config, state, now_ms), now_ms)
         runs = Runs(state, slots, now_ms)
         replacements = Replacements(state, slots, self._cache, now_ms)

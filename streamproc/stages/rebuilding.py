@@ -37,47 +37,47 @@ class _Goal(Struct, frozen=True, array_like=True):
     offset: int = 0
 
 
-_HOLD = Table("rebuild-hold", _Hold)
-_GOALS = Table("rebuild-goal", _Goal)
+HOLD = Table("rebuild-hold", _Hold)
+GOALS = Table("rebuild-goal", _Goal)
 _KAFKA, _FILES = b"kafka", b"files"
 
 
 def hold(state: State, rebuild_id: str, barriers: int) -> None:
     """Of the graph lane. When no barrier is left, every target is compared with its claims."""
     if barriers > 0:
-        state[_HOLD].put(b"", _Hold(rebuild_id, barriers))
+        state[HOLD].put(b"", _Hold(rebuild_id, barriers))
     else:
-        state[_HOLD].delete(b"")
+        state[HOLD].delete(b"")
         rules.look_at_everything(state)
 
 
 def is_held(state: State) -> bool:
-    return state[_HOLD].get(b"") is not None
+    return state[HOLD].get(b"") is not None
 
 
 def count_barrier(state: State, barrier: Barrier) -> None:
-    held = state[_HOLD].get(b"")
+    held = state[HOLD].get(b"")
     if held and held.rebuild_id == barrier.rebuild_id:
         hold(state, held.rebuild_id, held.barriers - 1)
 
 
 def send_barrier_at(state: State, rebuild_id: str, topic: str, offset: int) -> None:
     """Of an ingest lane: once it has come to that offset, or has left that topic."""
-    state[_GOALS].put(_KAFKA, _Goal(rebuild_id, topic, offset))
+    state[GOALS].put(_KAFKA, _Goal(rebuild_id, topic, offset))
 
 
 def send_barrier_after_files(state: State, rebuild_id: str) -> None:
-    state[_GOALS].put(_FILES, _Goal(rebuild_id, None))
+    state[GOALS].put(_FILES, _Goal(rebuild_id, None))
 
 
 def due_barriers(state: State, *, files_ended: bool = False) -> list[Barrier]:
     """It goes by the committed position, which also passes offsets that hold no record."""
     key = _FILES if files_ended else _KAFKA
-    if (goal := state[_GOALS].get(key)) is None:
+    if (goal := state[GOALS].get(key)) is None:
         return []
     if not files_ended:
         at = stored_position(state.store)
         if at is None or (at.topic == goal.topic and (at.offset or 0) < goal.offset):
             return []
-    state[_GOALS].delete(key)
+    state[GOALS].delete(key)
     return [Barrier(goal.rebuild_id)]
