@@ -102,6 +102,9 @@ def list_letters(
 
     letters = _readable(state).letters if state else _on_topic(config, listed)
     chosen = Choice((), cause, source).among(letters)
+    if letters and not chosen:
+        known = sorted({f'"{letter.cause}" from "{letter.source}"' for letter in letters})
+        _say(f"None matches that filter. There are: {', '.join(known)}.")
     if as_json:
         causes = dict(Counter(letter.cause for letter in chosen).most_common())
         print_json({"causes": causes, "letters": [*map(letter_as_json, chosen)]})

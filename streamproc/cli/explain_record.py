@@ -18,6 +18,7 @@ from streamproc.model.records import BadRecord, Origin
 from streamproc.queries.records import Reading, RecordQuestion, Story, story_of
 from streamproc.stages.fates import Watermark
 from streamproc.stages.stage import SKIPPED_BATCH
+from streamproc.state.positions import stored_position
 from streamproc.state.rocks import Database
 
 if TYPE_CHECKING:
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 _UNKNOWN = 3
 _STATUSES = {
+    "no lane": "nothing here has read that topic and partition; check both",
     "not read yet": "no lane has come to this offset",
     "no record": "its lane read past this offset and was given no record there. It is a "
     "transaction's marker, or was aborted, compacted away, deleted or skipped by a rewind",
@@ -52,17 +54,27 @@ def explain_record(
         click.echo("\n".join(map(printable, _lines(story))))
     if process:
         _refuse_needless(story)
+        if where.state and not _reads_kafka(where.state):
+            raise Failure(
+                "nothing was sent: this folder is fed from files, and --process goes through "
+                "Kafka. Give the record to `run` without its sp-upstream-* headers"
+            )
         sent = on_kafka(config, lambda admin: _send(config, admin, story.origin))
         warning = f" It {MAY_OVERWRITE}." if config.source_of(sent.topic).records_topic else ""
         again = command_line("explain", sent, *where.arguments)
         click.echo(f"Sent {sent} to {config.intake.topic}.{warning}\nNext: {again}", err=True)
-    elif story.status in ("older than the log", "unavailable"):
+    elif story.status in ("no lane", "older than the log", "unavailable"):
         raise click.exceptions.Exit(_UNKNOWN)
 
 
 def _is_a_workers(state: Path) -> bool:
     with Database(state, read_only=True) as database:
         return is_a_workers(database)
+
+
+def _reads_kafka(state: Path) -> bool:
+    with Database(state, read_only=True) as database:
+        return any(stored_position(database.lane(name)) for name in database.lane_names())
 
 
 def _refuse_needless(story: Story) -> None:

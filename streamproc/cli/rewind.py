@@ -77,7 +77,7 @@ def rewind(
         raise click.UsageError("The --upstream options go with --watermark.")
     try:
         request = Request(
-            to=None if to is None else Point.parse(to, now_ms),
+            to=None if to is None else Point.parse(to, now_ms, in_the_past=True),
             resets=frozenset(resets).difference(_REBUILT),
             watermark=None if watermark is None else MarkChange.parse(watermark, *upstream),
             rebuild=rebuild or any(name in _REBUILT for name in resets),

@@ -40,6 +40,8 @@ def whole_or_absent(path: Path) -> Iterator[IO[bytes]]:
     path = path.resolve()
     if not path.parent.is_dir() or (path.exists() and not path.is_file()):
         raise StateError(f"cannot write {path}: name a regular file in a folder that exists")
+    if path.exists() and path.stat().st_size and not _is_an_export(path):
+        raise StateError(f"{path} exists and is no export, so it is left alone; give another name")
     with NamedTemporaryFile(dir=path.parent, prefix=f".{path.name}.", delete=False) as file:
         try:
             yield file
@@ -48,6 +50,14 @@ def whole_or_absent(path: Path) -> Iterator[IO[bytes]]:
             os.replace(file.name, path)
         finally:
             Path(file.name).unlink(missing_ok=True)
+
+
+def _is_an_export(path: Path) -> bool:
+    try:
+        with gzip.open(path) as stream:
+            return stream.read(len(_SIGNATURE)) == _SIGNATURE
+    except (OSError, EOFError, zlib.error):
+        return False
 
 
 def write_backup(

@@ -15,7 +15,9 @@ from streamproc.state.positions import stored_position
 from streamproc.state.store import Store
 from streamproc.state.tables import State
 
-Status = Literal["read", "not read yet", "no record", "older than the log", "unavailable"]
+Status = Literal[
+    "read", "no lane", "not read yet", "no record", "older than the log", "unavailable"
+]
 
 
 class Reading(Struct):
@@ -91,7 +93,7 @@ def story_of(question: RecordQuestion, answers: Answers[LaneAnswer]) -> Story:
     lanes = answers.by_lane.values()
     readings = sorted((r for lane in lanes for r in lane.readings), key=lambda r: r.read_ms)
     own = next((lane.absent for lane in lanes if lane.absent), None)
-    status: Status = own or "not read yet"
+    status: Status = own or "no lane"
     if own is None and answers.unavailable:
         status = "unavailable"
     elif readings:

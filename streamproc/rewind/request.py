@@ -23,7 +23,7 @@ class Point(Struct, frozen=True):
     number: int = 0
 
     @classmethod
-    def parse(cls, text: str, now_ms: int) -> "Point":
+    def parse(cls, text: str, now_ms: int, *, in_the_past: bool = False) -> "Point":
         if text == "earliest":
             return cls("earliest")
         if re.fullmatch(_NUMBER, text):
@@ -41,6 +41,8 @@ class Point(Struct, frozen=True):
             ) from None
         if time.tzinfo is None:
             raise ValueError(f'"{text}" needs a time zone, as in 2026-03-01T14:00Z or +01:00')
+        if in_the_past and time.timestamp() * 1000 > now_ms:
+            raise ValueError(f'"{text}" is in the future')
         return cls("time", min(max(round(time.timestamp() * 1000), 0), now_ms))
 
     def __str__(self) -> str:
