@@ -21,7 +21,7 @@ COMMANDS = {
     "status": "Show what a state holds, and which names need a correction.",
     "resolve": "Show which dataset a name stands for, and by which rules.",
     "validate": "Check a configuration, and preview what it would change.",
-    "serve": "Run in one process for as long as you like, reading Kafka by plain fetches.",
+    "serve": "Run in one process: HTTP intake and views, and Kafka by plain fetches.",
     "worker": "Run one worker of the fleet, on Kafka.",
     "rewind": "Read input again, reset tables or watermarks, or rebuild everything.",
     "state": "Back up and restore every table, with its position.",

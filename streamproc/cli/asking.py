@@ -1,9 +1,10 @@
 """Where a command that reads gets its answers: from a state folder, or from a server by --url."""
 
+import os
 from collections.abc import Callable
 from functools import cached_property, wraps
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TextIO, TypeVar
 from urllib.parse import urlsplit
 
 import click
@@ -25,7 +26,10 @@ _TIMEOUT_SECONDS = 60
 
 
 class Where:
-    def __init__(self, state: Path | None, url: str | None, config: Config) -> None:
+    def __init__(
+        self, state: Path | None, url: str | None, config: Config, token: str = ""
+    ) -> None:
+        self._token = token
         self.state = state
         self.url = url and url.rstrip("/")
         self._config = config
@@ -57,26 +61,47 @@ class Where:
             raise click.UsageError("Give --state DIR, or --url for a running server or fleet.")
         return click.get_current_context().with_resource(Database(self.state, read_only=True))
 
+    def get(self, path: str) -> bytes:
+        """A route of the server."""
+        return self._request(path, None, {})
+
     def _ask_server(self, question: Question[A]) -> Answers[A]:
+        from streamproc.queries import questions
+
+        body, kind = questions.encode_question(question), {"Content-Type": questions.MSGPACK}
+        try:
+            return questions.decode_answers(question, self._request(questions.ASK_PATH, body, kind))
+        except msgspec.DecodeError:
+            raise Failure("what answers at --url is not streamproc of this release") from None
+
+    def _request(self, path: str, body: bytes | None, headers: dict[str, str]) -> bytes:
         from http.client import HTTPException  # these are slow to import
         from urllib.error import HTTPError
         from urllib.request import Request, urlopen
 
-        from streamproc.queries import questions
-
-        shown, body = without_credentials(self.url or ""), questions.encode_question(question)
+        shown = without_credentials(self.url or "")
         try:
-            headers = {"Content-Type": questions.MSGPACK}
-            request = Request(f"{self.url}{questions.ASK_PATH}", body, headers)
+            request = Request(f"{self.url}{path}", body, headers)
+            if self._token:
+                request.add_unredirected_header("Authorization", f"Bearer {self._token}")
             with urlopen(request, timeout=_TIMEOUT_SECONDS) as response:
-                return questions.decode_answers(question, response.read())
+                return bytes(response.read())
         except HTTPError as error:
             with error:
                 said = error.read(300).decode(errors="replace")
-            raise Failure(f"{shown} answered {error.code}: {said}") from None
-        except (OSError, HTTPException, ValueError, msgspec.DecodeError) as error:
+            remedy = " Give it in STREAMPROC_TOKEN, or with --token-file." * (error.code == 401)
+            raise Failure(f"{shown} answered {error.code}: {said}{remedy}") from None
+        except (OSError, HTTPException, ValueError) as error:
             cause = getattr(error, "reason", error)
             raise Failure(f"no streamproc worker or server answers at {shown}: {cause}") from None
+
+
+def _token(file: TextIO | None) -> str:
+    """There is no option for the token itself, which `ps` would show."""
+    token = (file.read() if file else os.environ.get("STREAMPROC_TOKEN", "")).strip()
+    if not (token.isascii() and token.isprintable()):
+        raise click.UsageError("The token must be one line of ASCII.")
+    return token
 
 
 def where_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -90,9 +115,16 @@ def where_options(command: Callable[..., None]) -> Callable[..., None]:
         show_envvar=True,
         help="A running `serve`, or any worker of a fleet.",
     )
+    @click.option(
+        "--token-file",
+        type=click.File(encoding="utf-8-sig", errors="replace"),
+        help="The token for --url, unless it is in STREAMPROC_TOKEN.",
+    )
     @config_option
     @wraps(command)
-    def with_where(state: Path | None, url: str | None, config: Config, **rest: Any) -> None:
+    def with_where(
+        state: Path | None, url: str | None, token_file: TextIO | None, config: Config, **rest: Any
+    ) -> None:
         if state and url:
             source = click.get_current_context().get_parameter_source
             typed = [
@@ -103,6 +135,6 @@ def where_options(command: Callable[..., None]) -> Callable[..., None]:
             state, url = (state, None) if typed == ["state"] else (None, url)
         if url and urlsplit(url).scheme not in ("http", "https"):
             raise click.BadParameter("it must begin with http:// or https://", param_hint="--url")
-        command(where=Where(state, url, config), config=config, **rest)
+        command(where=Where(state, url, config, _token(token_file)), config=config, **rest)
 
     return with_where

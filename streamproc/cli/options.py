@@ -43,7 +43,7 @@ def port_option(command: F) -> F:
         type=click.IntRange(1, 65535),
         default=6066,
         show_default=True,
-        help="The port of the web server, which listens on loopback only.",
+        help="The port of the web server. It listens on web.bind, by default loopback.",
     )(command)
 
 

@@ -34,8 +34,8 @@ def serve(
 ) -> None:
     """Run every stage in one process, until SIGTERM or Ctrl-C.
 
-    It reads the configured sources from Kafka by plain fetches, with no consumer group and no
-    transactions, and keeps its positions in --state. Edge changes go to stdout as JSON Lines.
+    It takes events over HTTP and answers queries. It also reads any configured sources from
+    Kafka by plain fetches, and keeps its positions in --state. Edge changes go to stdout as JSON Lines.
     """
     from streamproc.embedded.kafka_feed import all_of, read_kafka
     from streamproc.web.server import serve_http
@@ -46,8 +46,8 @@ def serve(
     start_logging()
     with open_embedded(config, state, (), records_out, dead_letters_out) as (database, files):
         delivery = Delivery(LogLines(), *files, keeps_state=True, shows_all=True)
-        with Engine(Runtime(database, config, delivery, looks_up=False)) as engine:
-            jobs = [engine.tick(), serve_http(config, database, port)]
+        with Engine(Runtime(database, config, delivery, serving=True)) as engine:
+            jobs = [engine.tick(), serve_http(config, database, engine, port)]
             if kafka or config.sources:
                 jobs.append(read_kafka(config, engine, to_end=False))
             run_until_signal(all_of(jobs), config)

@@ -6,7 +6,7 @@ import click
 from msgspec import ValidationError, convert
 from msgspec.structs import asdict, replace
 
-from streamproc.cli.exits import Failure
+from streamproc.cli.exits import WRONG_USAGE, Failure
 from streamproc.cli.options import config_option, config_path, port_option, state_option
 from streamproc.cli.running import require_routers, start_logging
 from streamproc.config.settings import Config
@@ -40,6 +40,9 @@ def worker(config: Config, state: Path, port: int, advertised_url: str | None) -
             raise click.BadParameter(str(error), param_hint="--advertised-url") from None
         config = replace(config, worker=settings)
 
+    web = config.web
+    if not (web.is_local or web.read_token or web.admin_token or web.allow_unauthenticated):
+        raise Failure("web.read_token is needed: workers send it to each other", WRONG_USAGE)
     start_logging()
     try:
         run_worker(config, config_path() is not None, state, port)

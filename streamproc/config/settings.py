@@ -8,6 +8,7 @@ from msgspec import Meta, field
 from streamproc.config.kafka import Kafka
 from streamproc.config.rules import JobRules, Naming
 from streamproc.config.section import Duration, Positive, Section, TopicName
+from streamproc.config.web import Web
 from streamproc.config.worker import Worker
 from streamproc.envelopes.venice.topics import VeniceTopic, topic_suffix
 
@@ -128,6 +129,7 @@ class Config(Section, frozen=True):
     """For the sources that do not set it, files and the intake among them."""
     kafka: Kafka = Kafka()
     worker: Worker = Worker()
+    web: Web = Web()
     hive: Hive = Hive()
     venice: Venice = Venice()
     naming: Naming = field(default_factory=Naming)

@@ -42,7 +42,7 @@ class Engine:
         """Do what is due, such as expiry, for ever."""
         while True:
             await self.call(lambda runtime: runtime.process())
-            await asyncio.sleep(_TICK_SECONDS)
+            await asyncio.sleep(0 if self.runtime.has_more else _TICK_SECONDS)
 
 
 async def _look_up(missing: MissingAnswer) -> None:

@@ -80,10 +80,14 @@ class Runtime:
         deliver: Callable[[Result], None],
         clock_ms: Callable[[], int] = wall_clock_ms,
         *,
-        looks_up: bool = True,
+        serving: bool = False,
     ) -> None:
-        """Unless it `looks_up` what it needs from a Venice router, it raises `MissingAnswer`."""
-        self._looks_up = looks_up
+        """When `serving`, no call takes long, so that events can come between any two.
+
+        It then raises `MissingAnswer` and does not ask a Venice router, and leaves work that is
+        left over to further calls, for as long as it `has_more`.
+        """
+        self._serving = serving
         self.totals = Totals()
         self._database = database
         self._config = config
@@ -126,6 +130,10 @@ class Runtime:
     def signal(self, signal: Signal, lanes: Iterable[str], positions: Positions = _NOWHERE) -> None:
         self._commit(_Work((), dict.fromkeys(lanes, signal), positions))
 
+    @property
+    def has_more(self) -> bool:
+        return bool(self._lanes_with_more)
+
     def positions(self, source: Source) -> dict[int, Position]:
         """By partition: where the source's lanes are in Kafka."""
         lanes = [lane for lane in self._ingests if source_id_of(lane) == source.id]
@@ -134,7 +142,7 @@ class Runtime:
 
     def _commit(self, work: "_Work") -> None:
         try:
-            while self._step_with_answers(work):
+            while self._step_with_answers(work) and not self._serving:
                 work = _Work((), {}, _NOWHERE)
         except BaseException:
             self._start_stages()  # what they remember may be ahead of the state
@@ -142,7 +150,7 @@ class Runtime:
 
     def _step_with_answers(self, work: "_Work") -> bool:
         step = partial(self._step, work)
-        return with_answers(step, self._warn) if self._looks_up else step()
+        return step() if self._serving else with_answers(step, self._warn)
 
     def unfinished(self) -> Iterator[Unfinished]:
         """The chunked records that still wait for slices."""

@@ -9,6 +9,7 @@ from faust.types import ChannelT, StreamT
 from msgspec import Struct
 
 from streamproc.config.settings import Config
+from streamproc.config.web import LOOPBACK
 from streamproc.fleet.agreement import Objection, objection
 from streamproc.fleet.assignor import LaneAssignor
 from streamproc.fleet.faust_internals import App, hand_over
@@ -25,7 +26,6 @@ from streamproc.kafka.clients import new_group_member
 from streamproc.stages.graph_tables import GRAPH_LANE
 from streamproc.state.rocks import Database
 from streamproc.state.tables import State
-from streamproc.web.routes import LOOPBACK
 
 
 class Batch(Struct):
@@ -90,7 +90,7 @@ def build_app(
         topic_allow_declare=False,
         topic_disable_leader=True,
         stream_wait_empty=False,
-        web_bind=LOOPBACK,
+        web_bind=config.web.bind,
         web_host=LOOPBACK,
         web_port=port,
         web_router_enabled=False,

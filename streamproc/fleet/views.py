@@ -7,7 +7,7 @@ from faust import App
 from faust.web import View
 
 from streamproc.fleet.roster import Roster
-from streamproc.web.routes import Route, routes
+from streamproc.web.routes import Handler, handlers
 from streamproc.web.site import Site
 
 
@@ -30,12 +30,12 @@ class FleetLanes:
 
 
 def add_views(app: App, site: Site) -> None:
-    for route in routes(site):
-        app.page(route.path)(_view(route))
+    for method, path, handler in handlers(site):
+        app.page(path)(_view(method, path, handler))
 
 
-def _view(route: Route) -> type[View]:
+def _view(method: str, path: str, handler: Handler) -> type[View]:
     async def handle(self: View, request: Any, **_: str) -> Any:
-        return await route.handler(request)
+        return await handler(request)
 
-    return type(f"View{route.path}", (View,), {route.method.lower(): handle})
+    return type(f"View{path}", (View,), {method.lower(): handle})

@@ -10,8 +10,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from streamproc.config.settings import Config
+from streamproc.config.web import LOOPBACK
 from streamproc.fleet.agreement import rule_digests
 from streamproc.fleet.app import build_app, watch
+from streamproc.fleet.intake import write_intake
 from streamproc.fleet.restoring import check_folder
 from streamproc.fleet.roster import Peer, Roster
 from streamproc.fleet.topics import Topics
@@ -22,7 +24,6 @@ from streamproc.kafka.aiokafka_internals import never_create_topics
 from streamproc.kafka.clients import KafkaFailure, silence_aiokafka
 from streamproc.stages.graph_tables import GRAPH_LANE
 from streamproc.state.rocks import Database
-from streamproc.web.routes import LOOPBACK
 from streamproc.web.site import Site
 
 log = logging.getLogger(__name__)
@@ -71,9 +72,9 @@ async def _run(config: Config, has_file: bool, database: Database, port: int) ->
             await app.start()
         except OSError as error:  # Kafka's errors are of other types
             raise OSError(
-                f"cannot listen on {LOOPBACK}:{port}; give another --port ({error.strerror})"
+                f"cannot listen on {config.web.bind}:{port}; give another --port ({error.strerror})"
             ) from None
-        log.info('Worker of "%s" started, on http://%s:%d.', config.name, LOOPBACK, port)
+        log.info('Worker of "%s" started, on http://%s:%d.', config.name, config.web.bind, port)
         await app.wait_until_stopped()
         if app.crash_reason:
             raise app.crash_reason
@@ -89,6 +90,7 @@ async def _run(config: Config, has_file: bool, database: Database, port: int) ->
     gc.freeze()
     gc.set_threshold(100_000)
     jobs = [run_app(), _with_admin(config, follow_sources)]
+    jobs.append(write_intake(config, topics.partitions[config.intake.topic], site.intake))
     for watcher in versions.values():
         jobs += [watcher.watch_router(), _with_admin(config, watcher.watch_kafka)]
     tasks = [asyncio.create_task(job) for job in jobs]

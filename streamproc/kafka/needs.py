@@ -99,7 +99,7 @@ def needs_of(config: Config, brokers: int, counts: Mapping[str, int], guess: int
         own(name, counts.get(read or "", lanes), _CHANGELOG, _BOTH, "state")
         changelogs.append(name)
 
-    own(config.intake.topic, spread, UNCOMPACTED, _READ, "events")
+    own(config.intake.topic, spread, UNCOMPACTED, _BOTH, "events")
     own(names.jobs, spread, UNCOMPACTED, _BOTH, "reports")
     own(names.graph, 1, UNCOMPACTED, _BOTH, "claims")
     own(names.edges, spread, _COMPACTED, _WRITE, "edge changes")

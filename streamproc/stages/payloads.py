@@ -4,7 +4,7 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
-from streamproc.config.settings import Config, Source
+from streamproc.config.settings import Config, Limits, Source
 from streamproc.envelopes.headers import room_for_value
 from streamproc.formats import Parser
 from streamproc.model.messages import JobsMessage
@@ -52,14 +52,7 @@ class Payloads:
 
     def parse(self, value: bytes) -> Parsed:
         parsed = self._parser.parse(value)
-        # A run from the future would outrank every real one until that time came.
-        ahead = self._limits.time_ahead
-        for report in parsed.reports:
-            if report.time_us is not None and report.time_us > (self._now_ms + ahead.ms) * 1000:
-                raise BadRecord(
-                    "time in the future",
-                    f"the event's time is more than limits.time_ahead ({ahead}) after the clock",
-                )
+        refuse_future(parsed, self._limits, self._now_ms)
         if self._job_rewrites:
             return replace(parsed, reports=tuple(map(self._with_job_rewritten, parsed.reports)))
         return parsed
@@ -74,3 +67,14 @@ class Payloads:
             self.why = Why(parsed.no_lineage)
             return NO_LINEAGE
         return PROCESSED
+
+
+def refuse_future(parsed: Parsed, limits: Limits, now_ms: int) -> None:
+    """A run from the future would outrank every real one until that time came."""
+    ahead = limits.time_ahead
+    for report in parsed.reports:
+        if report.time_us is not None and report.time_us > (now_ms + ahead.ms) * 1000:
+            raise BadRecord(
+                "time in the future",
+                f"the event's time is more than limits.time_ahead ({ahead}) after the clock",
+            )

@@ -1,67 +1,62 @@
-"""Every route, and the checks that all of them pass first."""
+"""Every route, behind the checks that all of them pass first."""
 
+import logging
 from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
-from ipaddress import ip_address
-from typing import NamedTuple
 
-from aiohttp.web import Request, Response, StreamResponse
-from msgspec import DecodeError, json, msgpack
+from aiohttp.web import HTTPException, Request, RequestPayloadError, Response, StreamResponse
+from msgspec import DecodeError, msgpack
 
 from streamproc.queries.questions import ASK_PATH, MSGPACK, decode_question
+from streamproc.web import intake
+from streamproc.web.guard import Guard
+from streamproc.web.route import Refusal, Route, json_response
 from streamproc.web.site import Site
 
-LOOPBACK = "127.0.0.1"
+log = logging.getLogger(__name__)
 
 Handler = Callable[[Request], Awaitable[StreamResponse]]
-
-
-class Route(NamedTuple):
-    method: str
-    path: str
-    handler: Handler
-
-
-class Refusal(Exception):
-    def __init__(self, status: int, message: str) -> None:
-        super().__init__(message)
-        self.status = status
-
-
-def routes(site: Site) -> Iterator[Route]:
-    yield Route("POST", ASK_PATH, partial(_guarded, partial(_ask, site)))
 
 
 async def _ask(site: Site, request: Request) -> StreamResponse:
     """How the commands and the other workers ask. Its format may change with any release."""
     try:
         question = decode_question(await request.read())
-    except (DecodeError, RecursionError, UnicodeDecodeError) as error:
+    except (DecodeError, RecursionError, UnicodeDecodeError, RequestPayloadError) as error:
         raise Refusal(400, f"this release does not know that question: {error}") from None
     answers = await (site.ask_here if "here" in request.query else site.ask)(question)
     return Response(body=msgpack.encode(answers), content_type=MSGPACK)
 
 
-async def _guarded(handler: Handler, request: Request) -> StreamResponse:
+ALL_ROUTES = [
+    Route("POST", ASK_PATH, "read", _ask),
+    *intake.ROUTES,
+]
+
+
+def handlers(site: Site) -> Iterator[tuple[str, str, Handler]]:
+    """Each route's method, path and guarded handler."""
+    # aiohttp logs a malformed request with its first line, which may hold the intake token.
+    logging.getLogger("aiohttp.server").disabled = True
+    guard = Guard(site.config, site.tokens)
+    for route in ALL_ROUTES:
+        yield route.method, route.path, partial(_answer, site, guard, route)
+
+
+async def _answer(site: Site, guard: Guard, route: Route, request: Request) -> StreamResponse:
     try:
-        _refuse_foreign_pages(request)
-        return await handler(request)
+        guard.check(request, route.scope)
+        response = await route.handler(site, request)
     except Refusal as refusal:
-        body = json.encode({"error": str(refusal)})
-        return Response(status=refusal.status, body=body, content_type="application/json")
+        response = json_response({"error": str(refusal), **refusal.details}, refusal.status)
+    except HTTPException as error:
+        response = json_response({"error": error.reason}, error.status)
+    except Exception:
+        log.exception("%s %s failed.", route.method, route.path)
+        response = json_response({"error": "this is a fault of the server; see its log"}, 500)
+    response.headers["X-Content-Type-Options"] = "nosniff"
+    response.headers.update(_HEADERS.get(response.status, {}))
+    return response
 
 
-def _refuse_foreign_pages(request: Request) -> None:
-    """A browser lets any page reach loopback, also through a name of its own that points there."""
-    host = request.headers.get("Host", LOOPBACK)
-    if not _is_loopback(host.rpartition(":")[0] if ":" in host.rpartition("]")[2] else host):
-        raise Refusal(403, "this server answers only as localhost or 127.0.0.1")
-    if request.headers.get("Origin", f"http://{host}") != f"http://{host}":
-        raise Refusal(403, "this server does not answer other sites' pages")
-
-
-def _is_loopback(name: str) -> bool:
-    try:
-        return ip_address(name.strip("[]")).is_loopback
-    except ValueError:
-        return name.lower() == "localhost"
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}

@@ -1,15 +1,17 @@
 """The routes on a plain aiohttp server, for the embedded runtime."""
 
-import asyncio
 import logging
 from collections.abc import Mapping
+from itertools import count
 
 from aiohttp.web import Application, AppRunner, TCPSite
 
 from streamproc.config.settings import Config
+from streamproc.embedded.engine import Engine
+from streamproc.model.records import FILE_PARTITION, Record
 from streamproc.stages.graph_tables import GRAPH_LANE
 from streamproc.state.rocks import Database
-from streamproc.web.routes import LOOPBACK, routes
+from streamproc.web.routes import handlers
 from streamproc.web.site import Site
 
 log = logging.getLogger(__name__)
@@ -26,21 +28,27 @@ class _AllLocal:
         return {}
 
 
-async def serve_http(config: Config, database: Database, port: int) -> None:
+async def serve_http(config: Config, database: Database, engine: Engine, port: int) -> None:
     """Until it is cancelled."""
+
+    async def store(events: list[bytes]) -> None:
+        records = [Record("http", FILE_PARTITION, next(numbers), None, None, e) for e in events]
+        await engine.call(lambda runtime: runtime.process(records))
+
+    bind, numbers = config.web.bind, count(1)
     site, application = Site(config, database, _AllLocal(database)), Application()
-    for route in routes(site):
+    for route in handlers(site):
         application.router.add_route(*route)
-    runner = AppRunner(application, access_log=None)
+    runner = AppRunner(application, access_log=None, shutdown_timeout=2)
     await runner.setup()
     try:
         try:
-            await TCPSite(runner, LOOPBACK, port).start()
+            await TCPSite(runner, bind, port).start()
         except OSError as error:
-            message = f"cannot listen on {LOOPBACK}:{port}; give another --port ({error.strerror})"
+            message = f"cannot listen on {bind}:{port}; give another --port ({error.strerror})"
             raise OSError(message) from None
-        log.info("Serving the state in %s, on http://%s:%d.", database.folder, LOOPBACK, port)
-        await asyncio.Event().wait()
+        log.info("Serving the state in %s, on http://%s:%d.", database.folder, bind, port)
+        await site.intake.deliver(store)
     finally:
         await runner.cleanup()
         site.close()

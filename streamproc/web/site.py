@@ -11,14 +11,21 @@ from aiohttp import ClientError, ClientSession, ClientTimeout
 from msgspec import DecodeError
 
 from streamproc.config.settings import Config
+from streamproc.formats import Parser
 from streamproc.queries.asking import Answers, Question, ask_lanes
 from streamproc.queries.questions import ASK_PATH, MSGPACK, decode_answers, encode_question
 from streamproc.state.rocks import Database
+from streamproc.web.inbox import Inbox
+from streamproc.web.tokens import Tokens
 
 A = TypeVar("A")
 
 _QUERY_THREADS = 2
-_PEER_TIMEOUT = ClientTimeout(total=30, connect=3)
+_PEER_TIMEOUT = ClientTimeout(total=10, connect=3)
+
+
+class PeerError(Exception):
+    """Another worker gave no answer. The message says why."""
 
 
 class Lanes(Protocol):
@@ -35,12 +42,18 @@ class Site:
     def __init__(self, config: Config, database: Database, lanes: Lanes) -> None:
         self.config = config
         self.lanes = lanes
+        self.tokens = Tokens(config.web)
+        self.intake = Inbox()
+        self.parser = Parser(config.hive.namespace, config.limits)
+        """For the checker's thread alone."""
+        self.checker = ThreadPoolExecutor(1, thread_name_prefix="intake")
         self._database = database
         # Off the event loop, so that a heavy question holds up no batch.
         self._threads = ThreadPoolExecutor(_QUERY_THREADS, thread_name_prefix="queries")
 
     def close(self) -> None:
         """Call this before the database is closed."""
+        self.checker.shutdown(cancel_futures=True)
         self._threads.shutdown(cancel_futures=True)
 
     async def ask_here(self, question: Question[A]) -> Answers[A]:
@@ -56,31 +69,43 @@ class Site:
             if question.wants(lane):
                 by_owner[owner].append(lane)
         answers = await self.ask_here(question)
-        asked = (_ask_peer(owner, question, lanes) for owner, lanes in by_owner.items())
+        asked = (self._ask_peer(owner, question, lanes) for owner, lanes in by_owner.items())
         for part in await asyncio.gather(*asked):
             answers.by_lane |= part.by_lane
             answers.unavailable |= part.unavailable
         return answers
 
-
-async def _ask_peer(url: str | None, question: Question[A], lanes: list[str]) -> Answers[A]:
-    got: dict[str, A] = {}
-    why = "it is being taken over or restored"
-    try:
-        if url:
+    async def get_from_peer(self, url: str, path: str, question: bytes | None = None) -> bytes:
+        headers = {"Content-Type": MSGPACK} if question else {}
+        if token := self.tokens.of("read") or self.tokens.of("admin"):
+            headers["Authorization"] = f"Bearer {token}"
+        method = "POST" if question else "GET"
+        try:
             async with (
-                ClientSession(timeout=_PEER_TIMEOUT, raise_for_status=True) as session,
-                session.post(
-                    f"{url}{ASK_PATH}?here",
-                    data=encode_question(question),
-                    headers={"Content-Type": MSGPACK},
-                    allow_redirects=False,
-                ) as response,
+                ClientSession(timeout=_PEER_TIMEOUT, headers=headers) as session,
+                session.request(method, url + path, data=question, allow_redirects=False) as reply,
             ):
-                got = decode_answers(question, await response.read()).by_lane
-    except (ClientError, TimeoutError, DecodeError) as error:
-        why = f"its worker at {url} does not answer ({type(error).__name__})"
-    return Answers(
-        {lane: got[lane] for lane in lanes if lane in got},
-        {lane: why for lane in lanes if lane not in got},
-    )
+                if reply.status != 200:
+                    raise PeerError(f"its worker at {url} answered {reply.status}")
+                return await reply.read()
+        except (ClientError, TimeoutError) as error:
+            cause = type(error).__name__
+            raise PeerError(f"its worker at {url} does not answer ({cause})") from None
+
+    async def _ask_peer(
+        self, url: str | None, question: Question[A], lanes: list[str]
+    ) -> Answers[A]:
+        got: dict[str, A] = {}
+        why = "it is being taken over or restored"
+        try:
+            if url:
+                reply = await self.get_from_peer(url, f"{ASK_PATH}?here", encode_question(question))
+                got = decode_answers(question, reply).by_lane
+        except PeerError as error:
+            why = str(error)
+        except DecodeError:
+            why = f"its worker at {url} is of another release"
+        return Answers(
+            {lane: got[lane] for lane in lanes if lane in got},
+            {lane: why for lane in lanes if lane not in got},
+        )
