@@ -35,7 +35,8 @@ def serve(
     """Run every stage in one process, until SIGTERM or Ctrl-C.
 
     It takes events over HTTP and answers queries. It also reads any configured sources from
-    Kafka by plain fetches, and keeps its positions in --state. Edge changes go to stdout as JSON Lines.
+    Kafka by plain fetches, and keeps its positions in --state. Edge changes go to stdout as
+    JSON Lines.
     """
     from streamproc.embedded.kafka_feed import all_of, read_kafka
     from streamproc.web.server import serve_http

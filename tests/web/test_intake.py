@@ -1,0 +1,119 @@
+import asyncio
+import gzip
+import json
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from http.client import HTTPConnection, HTTPException
+from pathlib import Path
+
+import pytest
+
+from streamproc.web.inbox import Inbox, Unavailable
+from tests.cli.commands import streamproc
+from tests.events import hive_record, run_event
+from tests.web.serving import serving
+
+ONE, BATCH = "/api/v1/lineage", "/api/v1/lineage/batch"
+FLINK = Path(__file__).parents[1] / "fixtures" / "captured" / "flink-newline-in-name.txt"
+
+
+def event(target):
+    return json.dumps(run_event(["db.a"], [target], job=target)).encode()
+
+
+def targets(server):
+    lines = streamproc("edges", "--state", str(server.state)).stdout.splitlines()
+    return {json.loads(line)["target"]["name"] for line in lines}
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    limits = '[limits]\nevent_bytes = 100_000\ntime_ahead = "5000w"'
+    with serving(tmp_path_factory.mktemp("intake"), limits) as server:
+        yield server
+
+
+def test_any_format_is_in_the_graph_once_it_is_answered(server):
+    hive = hive_record("INSERT INTO db.h SELECT x FROM db.a", [("db.a.x", "db.h.x")])
+    packed = gzip.compress(event("db.chunked"))
+    answers = [
+        server.request("POST", ONE, event("db.plain")),
+        server.request("POST", ONE, iter([packed[:9], packed[9:]]), Content_Encoding="gzip"),
+        server.request("POST", ONE, json.dumps(hive)),
+        server.request("POST", ONE, FLINK.read_bytes()),
+    ]
+    assert [status for status, _, _ in answers] == [200] * 4
+    assert targets(server) >= {"db.plain", "db.chunked", "db.h", "shop.clicks_clean"}
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "headers", "status", "named"),
+    [
+        (ONE, event("db.x").replace(b'"db.a"', b"7"), {}, 400, "$.inputs[0].name"),
+        (ONE, b"", {}, 400, "invalid JSON"),
+        (ONE, b"not gzip at all", {"Content_Encoding": "gzip"}, 400, ""),
+        (ONE, bytes(100_001), {}, 413, "limits.event_bytes (100,000)"),
+        (ONE, gzip.compress(bytes(10**7)), {"Content_Encoding": "gzip"}, 413, "limits.event_bytes"),
+        (BATCH, event("db.x"), {}, 400, "a JSON array"),
+    ],
+    ids=["field", "empty", "bad gzip", "large", "large when unpacked", "no array"],
+)
+def test_bad_input_is_refused_with_its_cause(server, path, body, headers, status, named):
+    got, _, answer = server.request("POST", path, body, **headers)
+    assert got == status and named in answer.decode()
+
+
+def test_a_batch_stores_its_good_events_and_names_the_others(server):
+    body = b"[%b, 7, %b]" % (event("db.first"), event("db.last"))
+    status, _, answer = server.request("POST", BATCH, body)
+    answer = json.loads(answer)
+    assert (status, answer["status"], answer["summary"]["successful"]) == (
+        200,
+        "partial_success",
+        2,
+    )
+    assert [failed["index"] for failed in answer["failed_events"]] == [1]
+    assert targets(server) >= {"db.first", "db.last"}
+
+
+def test_no_event_that_was_answered_is_missing_after_a_kill(tmp_path):
+    answered = set()
+
+    def send(number):
+        with suppress(OSError, HTTPException):
+            if server.request("POST", ONE, event(f"db.t{number}"))[0] == 200:
+                answered.add(f"db.t{number}")
+            if len(answered) > 100:
+                server.process.kill()
+
+    with serving(tmp_path) as server, ThreadPoolExecutor(8) as pool:
+        list(pool.map(send, range(400)))
+    assert 100 < len(answered) < 400 and targets(server) >= answered
+
+
+def test_overload_is_a_503_that_asks_for_a_retry(tmp_path):
+    with serving(tmp_path, "[limits]\nevent_bytes = 16_000_000") as server:
+        slow = [HTTPConnection("127.0.0.1", server.port) for _ in range(5)]
+        for connection in slow:
+            connection.request("POST", ONE, bytes(13_000_000), {"Content-Length": "16000000"})
+
+        def overloaded():
+            status, headers, _ = server.request("POST", ONE, bytes(3_000_000))
+            return status == 503 and headers["Retry-After"] == "1"
+
+        assert any(overloaded() for _ in range(200))
+        for connection in slow:
+            connection.close()
+        assert any(server.request("POST", ONE, event("db.x"))[0] == 200 for _ in range(200))
+
+
+async def test_a_failed_store_fails_every_request_that_waits():
+    async def store(events):
+        raise OSError("the disk is full")
+
+    inbox = Inbox()
+    delivering = asyncio.create_task(inbox.deliver(store))
+    await asyncio.sleep(0)
+    results = await asyncio.gather(inbox.put([b"1"]), inbox.put([b"2"]), return_exceptions=True)
+    assert [type(result) for result in results] == [Unavailable] * 2
+    assert isinstance(delivering.exception(), OSError) and not inbox.ready
