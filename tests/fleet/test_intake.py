@@ -29,7 +29,8 @@ async def test_what_was_answered_reaches_the_graph_across_a_rebalance_and_a_kill
     second, answered = fleet.start_worker("second"), {"db.ready", "db.large"}
     async with asyncio.timeout(120):
         while " runs, from " not in second.log:
-            assert await accepted(event(name := f"db.t{len(answered)}")), "refused in a rebalance"
+            name = f"db.t{len(answered)}"
+            assert await accepted(event(name)), "refused in a rebalance"
             answered.add(name)
             await asyncio.sleep(0.05)
     assert await accepted(event("db.last"))
