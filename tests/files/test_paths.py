@@ -60,7 +60,7 @@ def test_a_log_may_begin_with_nul_bytes():
 
 @pytest.mark.parametrize("block_bytes", [7, 4096])
 @pytest.mark.parametrize(
-    ("tail", "cause"), [(gzip.compress(b"x")[:10], "truncated"), (b"not gzip", "corrupt")]
+    ("tail", "cause"), [(gzip.compress(b"x", mtime=0)[:10], "truncated"), (b"not gzip", "corrupt")]
 )
 def test_damaged_gzip_gives_what_came_before_and_a_notice(tail, cause, block_bytes):
     record, notice = read(gzip.compress(line("a") + b"\n") + tail, block_bytes)
