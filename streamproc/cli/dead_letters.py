@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from streamproc.cli import served_letters
+from streamproc.cli.asking import Where, where_options
 from streamproc.cli.delivery import Delivery
 from streamproc.cli.embedding import open_embedded, output_options
 from streamproc.cli.exits import SOME_REJECTED, WRONG_USAGE, Failure
@@ -58,6 +60,8 @@ class _ListByDefault(click.Group):
 
 _TAKE_A_VALUE = (
     "--state",
+    "--url",
+    "--token-file",
     "--config",
     "--cause",
     "--source",
@@ -85,22 +89,27 @@ def dead_letters() -> None:
     """List, show, replay or purge the rejected records. With no command, list them.
 
     They are in the embedded state of --state, or else on the dead-letter topic of --config.
+    `list` and `show` can also ask a server, by --url.
     """
 
 
 @dead_letters.command("list")
-@_place
+@where_options
 @_filters
 @json_option
 def list_letters(
-    state: Path | None, config: Config, cause: str | None, source: str | None, as_json: bool
+    where: Where, config: Config, cause: str | None, source: str | None, as_json: bool
 ) -> None:
     """Count them by cause, and list them without their bytes."""
 
     async def listed(topic: "Topic") -> list[Listed]:
         return topic.letters
 
-    letters = _readable(state).letters if state else _on_topic(config, listed)
+    unavailable: dict[str, str] = {}
+    if where.url:
+        letters, unavailable = served_letters.all_listed(where)
+    else:
+        letters = _readable(where.state).letters if where.state else _on_topic(config, listed)
     chosen = Choice((), cause, source).among(letters)
     if letters and not chosen:
         known = sorted({f'"{letter.cause}" from "{letter.source}"' for letter in letters})
@@ -108,27 +117,31 @@ def list_letters(
     if as_json:
         causes = dict(Counter(letter.cause for letter in chosen).most_common())
         print_json({"causes": causes, "letters": [*map(letter_as_json, chosen)]})
-        return
-    for line in count_lines(chosen):
-        click.echo(line)
-    for index, letter in enumerate(chosen):
-        line = f"{letter.id}  {letter.origin}  {letter.cause}: {letter.message}"
-        click.echo("\n" * (index == 0) + printable(line))
+    else:
+        click.echo("\n".join(count_lines(chosen)))
+        for index, letter in enumerate(chosen):
+            line = f"{letter.id}  {letter.origin}  {letter.cause}: {letter.message}"
+            click.echo("\n" * (index == 0) + printable(line))
+    if unavailable:
+        gaps = "; ".join(f"{place}: {why}" for place, why in unavailable.items())
+        raise Failure(f"the list is incomplete: {gaps}")
 
 
 @dead_letters.command()
 @click.argument("letter_id", metavar="ID")
-@_place
+@where_options
 @click.option("--json", "as_json", is_flag=True, help="Print it as a line of a record dump.")
-def show(letter_id: str, state: Path | None, config: Config, as_json: bool) -> None:
+def show(letter_id: str, where: Where, config: Config, as_json: bool) -> None:
     """Print one with its key, headers and value, which may hold secrets."""
     choice = Choice([letter_id])
 
     async def read(topic: "Topic") -> list[tuple[Listed, DeadLetter]]:
         return [found async for found in topic.contents(choice.among(topic.letters))]
 
-    if state:
-        folder = _readable(state)
+    if where.url:
+        found = [served_letters.content(where, letter_id)]
+    elif where.state:
+        folder = _readable(where.state)
         found = [(each, c) for each in choice.among(folder.letters) if (c := folder.content(each))]
     else:
         found = _on_topic(config, read)

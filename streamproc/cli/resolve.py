@@ -1,16 +1,16 @@
 """`streamproc resolve`."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack
-from pathlib import Path
 
 import click
 import msgspec
 
-from streamproc.cli.options import config_option, config_path, state_option
-from streamproc.cli.reading import open_graph_lane
+from streamproc.cli.asking import Where, where_options
+from streamproc.cli.options import config_path
+from streamproc.cli.reading import open_graph_lane, warn_if
 from streamproc.cli.text import dataset_label, printable
 from streamproc.config.settings import Config
+from streamproc.queries.graph_questions import ResolveQuestion
 from streamproc.queries.resolution import Resolved, resolve_name
 
 
@@ -18,13 +18,13 @@ from streamproc.queries.resolution import Resolved, resolve_name
 @click.argument("namespace")
 @click.argument("name")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
-@config_option
-@state_option(required=False)
-def resolve(namespace: str, name: str, as_json: bool, config: Config, state: Path | None) -> None:
+@where_options
+def resolve(namespace: str, name: str, as_json: bool, config: Config, where: Where) -> None:
     """Show which dataset NAMESPACE and NAME stand for, and the rules that say so.
 
     No broker, catalog or state is needed. With --state, the symlinks that it has learned count
-    too, and so do its stored rules unless there is a --config.
+    too, and so do its stored rules unless there is a --config. With --url, the server's own
+    symlinks and rules apply.
     """
     if not namespace or not name:
         raise click.UsageError("NAMESPACE and NAME cannot be empty.")
@@ -32,9 +32,17 @@ def resolve(namespace: str, name: str, as_json: bool, config: Config, state: Pat
         (namespace + name).encode()
     except UnicodeEncodeError:
         raise click.UsageError("NAMESPACE and NAME must be UTF-8.") from None
-    with ExitStack() as stack:
-        lane = stack.enter_context(open_graph_lane(state)) if state else None
-        resolved = resolve_name(namespace, name, config.naming if config_path() else None, lane)
+    naming = config.naming if config_path() else None
+    if where.url:
+        if naming is not None:
+            click.echo("With --url, the server's rules apply, not those of --config.", err=True)
+        resolved, unsettled = where.ask_graph(ResolveQuestion(namespace, name))
+        warn_if(unsettled)
+    elif where.state:
+        with open_graph_lane(where.state) as lane:
+            resolved = resolve_name(namespace, name, naming, lane)
+    else:
+        resolved = resolve_name(namespace, name, naming)
     click.echo(msgspec.json.encode(resolved.as_json()) if as_json else "\n".join(_lines(resolved)))
 
 

@@ -104,7 +104,7 @@ def needs_of(config: Config, brokers: int, counts: Mapping[str, int], guess: int
     own(names.graph, 1, UNCOMPACTED, _BOTH, "claims")
     own(names.edges, spread, _COMPACTED, _WRITE, "edge changes")
     kept = {**UNCOMPACTED, "retention.ms": str(config.limits.dead_letter_age.ms)}
-    own(names.dead_letters, spread, kept, _WRITE, "dead letters")
+    own(names.dead_letters, spread, kept, _BOTH, "dead letters")
     for source in config.sources:
         if source.records_topic:
             own(source.records_topic, spread, UNCOMPACTED, _WRITE, "forwarded records")

@@ -10,6 +10,7 @@ from streamproc.model.datasets import Dataset
 from streamproc.model.edges import Edge
 from streamproc.queries.asking import Question
 from streamproc.queries.graph import GraphView
+from streamproc.queries.resolution import Resolved, resolve_name
 from streamproc.queries.search import (
     AmbiguousDataset,
     UnknownColumn,
@@ -19,7 +20,7 @@ from streamproc.queries.search import (
 )
 from streamproc.queries.trace import Direction, Node, Trace
 from streamproc.queries.traversal import traverse
-from streamproc.stages.graph_tables import EDGES, GRAPH_LANE
+from streamproc.stages.graph_tables import EDGES, GRAPH_LANE, NODES
 from streamproc.stages.rebuilding import is_held
 from streamproc.state.store import Store
 from streamproc.state.tables import State
@@ -28,6 +29,7 @@ A = TypeVar("A")
 
 EDGES_PER_PAGE = 1_000
 _LINKS_PER_PAGE = 100_000
+_SEARCHED_PER_PAGE = 200_000
 
 Unsettled = Literal["re-resolving", "rebuilding"]
 
@@ -65,6 +67,42 @@ class EdgesQuestion(GraphQuestion[EdgePage], frozen=True):
             page.edges.append(edge)
             links += len(edge.columns)
         return page
+
+
+class DatasetPage(Struct):
+    datasets: list[Dataset]
+    next: bytes | None
+    unsettled: Unsettled | None
+
+
+class DatasetsQuestion(GraphQuestion[DatasetPage], frozen=True):
+    """Those with each word of `text` in their namespace or name, in any case."""
+
+    answer_type: ClassVar[Any] = DatasetPage
+    text: str
+    start: bytes
+    limit: int
+
+    def answer(self, lane: str, store: Store, config: Config) -> DatasetPage:
+        page, words = DatasetPage([], None, unsettled(store)), self.text.casefold().split()
+        for searched, (key, dataset) in enumerate(State(store)[NODES].scan(start=self.start)):
+            whole = f"{dataset.namespace}/{dataset.name.lstrip('/')} {dataset.name}".casefold()
+            matches = all(word in whole for word in words)
+            if searched >= _SEARCHED_PER_PAGE or (matches and len(page.datasets) >= self.limit):
+                page.next = key
+                break
+            if matches:
+                page.datasets.append(dataset)
+        return page
+
+
+class ResolveQuestion(GraphQuestion[tuple[Resolved, Unsettled | None]], frozen=True):
+    answer_type: ClassVar[Any] = tuple[Resolved, Unsettled | None]
+    namespace: str
+    name: str
+
+    def answer(self, lane: str, store: Store, config: Config) -> tuple[Resolved, Unsettled | None]:
+        return resolve_name(self.namespace, self.name, None, store), unsettled(store)
 
 
 class Choice(Struct, frozen=True):

@@ -6,15 +6,31 @@ from typing import Any, TypeVar
 from msgspec import msgpack
 
 from streamproc.queries.asking import Answers, Question
-from streamproc.queries.graph_questions import EdgesQuestion, TraceQuestion
+from streamproc.queries.graph_questions import (
+    DatasetsQuestion,
+    EdgesQuestion,
+    ResolveQuestion,
+    TraceQuestion,
+)
+from streamproc.queries.listings import ChunksQuestion, MarksQuestion
 from streamproc.queries.records import RecordQuestion
+from streamproc.queries.status import StatusQuestion
 
 A = TypeVar("A")
 
 ASK_PATH = "/api/v1/ask"
 MSGPACK = "application/msgpack"
 
-_decoder = msgpack.Decoder(EdgesQuestion | TraceQuestion | RecordQuestion)
+_decoder = msgpack.Decoder(
+    EdgesQuestion
+    | TraceQuestion
+    | RecordQuestion
+    | DatasetsQuestion
+    | ResolveQuestion
+    | MarksQuestion
+    | ChunksQuestion
+    | StatusQuestion
+)
 
 
 def encode_question(question: Question[Any]) -> bytes:

@@ -8,7 +8,7 @@ from aiohttp.web import HTTPException, Request, RequestPayloadError, Response, S
 from msgspec import DecodeError, msgpack
 
 from streamproc.queries.questions import ASK_PATH, MSGPACK, decode_question
-from streamproc.web import intake
+from streamproc.web import intake, letter_views, monitoring, openapi, views
 from streamproc.web.guard import Guard
 from streamproc.web.route import Refusal, Route, json_response
 from streamproc.web.site import Site
@@ -31,7 +31,11 @@ async def _ask(site: Site, request: Request) -> StreamResponse:
 ALL_ROUTES = [
     Route("POST", ASK_PATH, "read", _ask),
     *intake.ROUTES,
+    *monitoring.ROUTES,
+    *views.ROUTES,
+    *letter_views.ROUTES,
 ]
+ALL_ROUTES.append(openapi.route_describing(ALL_ROUTES))
 
 
 def handlers(site: Site) -> Iterator[tuple[str, str, Handler]]:

@@ -1,0 +1,140 @@
+"""The dead letters as JSON: from the state under `serve`, and from their topic in a fleet."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from operator import itemgetter
+from typing import TYPE_CHECKING, Annotated
+
+from msgspec import Meta, Raw
+from msgspec.structs import asdict
+
+from streamproc.cli.letter_text import letter_as_json
+from streamproc.dead_letters.letters import Listed
+from streamproc.embedded.dead_letters import DEAD_LETTER_LANE
+from streamproc.kafka.errors import KafkaFailure, TopicError
+from streamproc.model.dumps import dump_dead_letter
+from streamproc.queries.letters import LettersQuestion, OfWorkerQuestion, RawLetterQuestion
+from streamproc.queries.listings import origin_key
+from streamproc.web.route import Refusal
+from streamproc.web.site import Site
+from streamproc.web.viewing import (
+    PAGING,
+    Json,
+    Paged,
+    Parameters,
+    Text,
+    coverage,
+    object_of,
+    paging,
+    view,
+)
+
+if TYPE_CHECKING:
+    from streamproc.dead_letters.recent import RecentTopic
+
+_TOPIC_SECONDS = 30
+_one_at_a_time = asyncio.Lock()
+
+
+class _Filters(Paged, kw_only=True):
+    cause: Text = ""
+    source: Text = ""
+
+
+class _Id(Parameters, kw_only=True):
+    id: Annotated[str, Meta(pattern="^[0-9a-f]{12}$")]
+
+
+async def _list(site: Site, asked: _Filters) -> Json:
+    start, unread = asked.start(bytes, b""), {}
+    question = LettersQuestion(asked.cause or None, asked.source or None, start, asked.limit)
+    if await _is_a_worker(site):
+        async with _topic(site) as topic:
+            rows = [(origin_key(each.origin) + each.id.encode(), each) for each in topic.letters]
+        page, unread = question.page(sorted(rows, key=itemgetter(0))), topic.unread
+    else:
+        page = (await site.ask_here(question)).by_lane.get(DEAD_LETTER_LANE) or question.page(())
+    letters = [*map(_as_json, page.letters)]
+    return {"causes": page.causes, "letters": letters, **paging(page.next, unread)}
+
+
+async def _show(site: Site, asked: _Id) -> Json:
+    unread = {}
+    if await _is_a_worker(site):
+        async with _topic(site) as topic:
+            chosen = [each for each in topic.letters if each.id == asked.id]
+            found = next(iter([each async for each in topic.contents(chosen)]), None)
+        unread = topic.unread
+    else:
+        found = (await site.ask_here(RawLetterQuestion(asked.id))).by_lane.get(DEAD_LETTER_LANE)
+    if found is None:
+        among = " among those that were read" if unread else ""
+        raise Refusal(404, f"no dead letter has the id {asked.id}{among}", **coverage(unread))
+    return {"letter": _as_json(found[0]), "dump": Raw(dump_dead_letter(found[1]))}
+
+
+async def _is_a_worker(site: Site) -> bool:
+    if site.lanes.elsewhere():
+        return True
+    return any((await site.ask_here(OfWorkerQuestion())).by_lane.values())
+
+
+@asynccontextmanager
+async def _topic(site: Site) -> AsyncIterator["RecentTopic"]:
+    from streamproc.dead_letters.recent import RecentTopic  # `serve` may never need Kafka's client
+    from streamproc.kafka.admin import open_admin
+
+    kafka = site.config.kafka
+    try:
+        async with asyncio.timeout(_TOPIC_SECONDS), _one_at_a_time, open_admin(kafka) as admin:
+            await (topic := RecentTopic(site.config, admin)).read()
+            yield topic
+    except (KafkaFailure, TopicError, TimeoutError) as error:
+        why = str(error) or f"it was not read within {_TOPIC_SECONDS} s"
+        details = coverage({kafka.dead_letter_topic: why})
+        raise Refusal(503, f"the dead letters are unavailable: {why}", **details) from None
+
+
+def _as_json(letter: Listed) -> Json:
+    exact = {"time_ms": letter.rejected_ms, "why_not_replayable": letter.not_replayable}
+    return {**letter_as_json(letter), **asdict(letter.origin), **exact}
+
+
+_LETTER = object_of(
+    id="string",
+    record="string",
+    topic="string",
+    partition="integer",
+    offset="integer",
+    source="string null",
+    cause="string",
+    message="string",
+    bytes="integer",
+    time="string null",
+    time_ms="integer null",
+    replayable="boolean",
+    why_not_replayable="string null",
+)
+_CAUSES = {"type": ["object", "null"], "description": "Counts of all pages, on the first alone."}
+_NO_TOPIC = {503: "The dead-letter topic could not be read."}
+
+ROUTES = [
+    view(
+        "dead-letters",
+        "The rejected records, without their bytes",
+        _Filters,
+        _list,
+        {"causes": _CAUSES, "letters": {"type": "array", "items": _LETTER}, **PAGING},
+        _NO_TOPIC,
+    ),
+    view(
+        "dead-letters/{id}",
+        "One rejected record with its key, headers and value",
+        _Id,
+        _show,
+        {"letter": _LETTER, "dump": object_of(key="string null", value="string null")},
+        {404: "It was replayed or purged, or has expired.", **_NO_TOPIC},
+        scope="admin",
+    ),
+]

@@ -1,0 +1,59 @@
+"""The OpenAPI description, made of the routes' own."""
+
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import Any
+
+from aiohttp.web import Request, StreamResponse
+
+from streamproc.web.route import Route, json_response
+from streamproc.web.site import Site
+
+_ERROR = {"type": "object", "properties": {"error": {"type": "string"}}, "required": ["error"]}
+_ERROR_BODY = {"application/json": {"schema": {"$ref": "#/components/schemas/Error"}}}
+_OWN = {
+    "operationId": "getOpenApi",
+    "summary": "This description",
+    "responses": {"200": {"description": "An OpenAPI 3.1 document."}},
+}
+
+
+def route_describing(routes: Sequence[Route]) -> Route:
+    async def handler(site: Site, request: Request) -> StreamResponse:
+        return json_response(_document(routes))
+
+    return Route("GET", "/api/v1/openapi.json", "read", handler, _OWN)
+
+
+def _document(routes: Sequence[Route]) -> dict[str, Any]:
+    paths: dict[str, dict[str, Any]] = {}
+    for route in routes:
+        if route.operation:
+            paths.setdefault(route.path, {})[route.method.lower()] = _operation(route)
+    schemes = {
+        scope: {"type": "http", "scheme": "bearer", "description": f"web.{scope}_token, if set."}
+        for scope in sorted({route.scope for route in routes} - {"open"})
+    }
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": "streamproc", "version": version("streamproc")},
+        "paths": paths,
+        "components": {"schemas": {"Error": _ERROR}, "securitySchemes": schemes},
+    }
+
+
+def _operation(route: Route) -> dict[str, Any]:
+    own = route.operation or {}
+    responses: dict[str, Any] = {
+        "403": {"description": "From another site's page, or the route is closed."}
+    }
+    if route.scope != "open":
+        responses["401"] = {"description": "The token is missing or wrong."}
+    if own.get("parameters"):
+        responses["400"] = {"description": "The error names the parameter and the cause."}
+    responses = {
+        status: {"content": _ERROR_BODY, **response} if status.startswith("4") else response
+        for status, response in sorted((responses | own["responses"]).items())
+    }
+    scopes = {"open": [], "read": ["read", "admin"]}.get(route.scope, [route.scope])
+    return {**own, "responses": responses, "security": [{scope: []} for scope in scopes]}

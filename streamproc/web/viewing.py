@@ -1,0 +1,119 @@
+"""What the JSON views share. One struct both checks a view's parameters and describes them."""
+
+import re
+from base64 import b64decode, urlsafe_b64encode
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Annotated, Any, TypeVar
+
+import msgspec
+from aiohttp.web import Request, StreamResponse
+from msgspec import Meta, Struct, msgpack
+
+from streamproc.queries.listings import MOST_PER_PAGE
+from streamproc.web.route import Refusal, Route, Scope, json_response
+from streamproc.web.site import Site
+
+C = TypeVar("C")
+
+Json = dict[str, Any]
+Text = Annotated[str, Meta(max_length=4096)]
+
+
+class Parameters(Struct, forbid_unknown_fields=True, kw_only=True):
+    pass
+
+
+P = TypeVar("P", bound=Parameters)
+
+
+class Paged(Parameters, kw_only=True):
+    limit: Annotated[int, Meta(ge=1, le=MOST_PER_PAGE)] = 100
+    cursor: Annotated[str, Meta(description="The `next` of the page before.")] = ""
+
+    def start(self, shape: type[C], first: C) -> C:
+        if not self.cursor:
+            return first
+        try:
+            return msgpack.decode(b64decode(self.cursor, b"-_", validate=True), type=shape)
+        except (ValueError, msgspec.DecodeError):
+            raise Refusal(400, "cursor: it is not a `next` that this list gave") from None
+
+
+def paging(start: object, unavailable: Mapping[str, str]) -> Json:
+    """`start` is where the following page begins, or None."""
+    cursor = None if start is None else urlsafe_b64encode(msgpack.encode(start)).decode()
+    return {"next": cursor, **coverage(unavailable)}
+
+
+def coverage(unavailable: Mapping[str, str]) -> Json:
+    return {"complete": not unavailable, "unavailable": dict(sorted(unavailable.items()))}
+
+
+def view(
+    path: str,
+    summary: str,
+    shape: type[P],
+    answer: Callable[[Site, P], Awaitable[Json]],
+    fields: Json,
+    refusals: Mapping[int, str] | None = None,
+    scope: Scope = "read",
+) -> Route:
+    """`fields` has the schema of each field that an answer always has."""
+
+    async def handler(site: Site, request: Request) -> StreamResponse:
+        return json_response(await answer(site, _read(request, shape)))
+
+    schema = {"type": "object", "properties": fields, "required": [*fields]}
+    operation = {
+        "operationId": "get" + "".join(map(str.title, re.findall("[a-z]+", path))),
+        "summary": summary,
+        "parameters": _described(shape, path),
+        "responses": {
+            "200": {"description": summary, "content": {"application/json": {"schema": schema}}},
+            **{str(status): {"description": why} for status, why in (refusals or {}).items()},
+        },
+    }
+    return Route("GET", f"/api/v1/{path}", scope, handler, operation)
+
+
+def _read(request: Request, shape: type[P]) -> P:
+    given = dict(request.match_info)
+    for name, value in request.query.items():
+        if name in given:
+            raise Refusal(400, f"{name}: it is given twice")
+        given[name] = value
+    try:
+        return msgspec.convert(given, shape, strict=False)
+    except msgspec.ValidationError as error:
+        fault, _, name = str(error).partition(" - at `$.")
+        raise Refusal(400, f"{name.rstrip('`') or 'parameters'}: {fault}") from None
+
+
+def _described(shape: type[Parameters], path: str) -> list[Json]:
+    schema = msgspec.json.schema(shape)["$defs"][shape.__name__]
+    return [
+        {
+            "name": name,
+            "in": "path" if f"{{{name}}}" in path else "query",
+            "required": name in schema["required"],
+            "schema": its,
+        }
+        for name, its in schema["properties"].items()
+    ]
+
+
+def object_of(**types: str) -> Json:
+    """A schema. "string null" is either."""
+    properties = {name: {"type": kinds.split()} for name, kinds in types.items()}
+    return {"type": "object", "properties": properties, "required": [*types]}
+
+
+def list_of(**types: str) -> Json:
+    return {"type": "array", "items": object_of(**types)}
+
+
+COVERAGE: Json = {
+    "complete": {"type": "boolean", "description": "False if a part could not be read."},
+    "unavailable": {"type": "object", "additionalProperties": {"type": "string"}},
+}
+PAGING: Json = {"next": {"type": ["string", "null"]}, **COVERAGE}

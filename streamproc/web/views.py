@@ -1,0 +1,235 @@
+"""The JSON views of the graph and of the ingest lanes."""
+
+import asyncio
+from collections.abc import Callable
+from functools import partial
+from typing import Annotated, TypeVar
+
+from msgspec import UNSET, Meta, UnsetType
+from msgspec.structs import asdict
+
+from streamproc.cli.explain_record import _as_json as story_as_json
+from streamproc.embedded.runtime import source_id_of, wall_clock_ms
+from streamproc.model.edges import dataset_as_json
+from streamproc.queries.asking import Question
+from streamproc.queries.graph_questions import (
+    DatasetsQuestion,
+    EdgesQuestion,
+    NotFound,
+    TraceQuestion,
+)
+from streamproc.queries.listings import ChunksQuestion, Listing, MarksQuestion, Waiting
+from streamproc.queries.records import RecordQuestion, story_of
+from streamproc.queries.trace import Direction
+from streamproc.stages.graph_tables import GRAPH_LANE
+from streamproc.stages.watermarks import Mark
+from streamproc.web.route import Refusal
+from streamproc.web.site import Site
+from streamproc.web.viewing import (
+    COVERAGE,
+    PAGING,
+    Json,
+    Paged,
+    Parameters,
+    Text,
+    coverage,
+    list_of,
+    object_of,
+    paging,
+    view,
+)
+
+A = TypeVar("A")
+
+
+class _Search(Paged, kw_only=True):
+    q: Annotated[Text, Meta(description="Words of the namespace or name, in any case.")] = ""
+
+
+class _Root(Paged, kw_only=True):
+    dataset: Annotated[Text, Meta(min_length=1, description="A name, in any spelling.")]
+    namespace: Text = ""
+    column: Text = ""
+    depth: Annotated[int, Meta(ge=1, lt=2**31)] | UnsetType = UNSET
+
+
+class _Record(Parameters, kw_only=True):
+    topic: Annotated[str, Meta(pattern="^[A-Za-z0-9._-]{1,249}$")]
+    partition: Annotated[int, Meta(ge=0, lt=2**31)]
+    offset: Annotated[int, Meta(ge=0, lt=10**18)]
+
+
+async def _ask_graph(site: Site, question: Question[A]) -> A:
+    answers = await site.ask(question)
+    if GRAPH_LANE not in answers.by_lane:
+        why = answers.unavailable.get(GRAPH_LANE, "it is being taken over")
+        raise Refusal(503, f"the graph is unavailable: {why}", **coverage({GRAPH_LANE: why}))
+    return answers.by_lane[GRAPH_LANE]
+
+
+async def _datasets(site: Site, asked: _Search) -> Json:
+    page = await _ask_graph(site, DatasetsQuestion(asked.q, asked.start(bytes, b""), asked.limit))
+    datasets = [*map(dataset_as_json, page.datasets)]
+    return {"datasets": datasets, "unsettled": page.unsettled, **paging(page.next, {})}
+
+
+async def _edges(site: Site, asked: Paged) -> Json:
+    page = await _ask_graph(site, EdgesQuestion(asked.start(bytes, b""), asked.limit))
+    edges = await asyncio.to_thread(lambda: [edge.as_json() for edge in page.edges])
+    return {"edges": edges, "unsettled": page.unsettled, **paging(page.next, {})}
+
+
+async def _trace(direction: Direction, site: Site, asked: _Root) -> Json:
+    start = max(0, asked.start(int, 0))
+    narrowing = asked.namespace or None, asked.column or None, asked.depth or None
+    traced = await _ask_graph(site, TraceQuestion(direction, asked.dataset, *narrowing))
+    if traced.not_found:
+        raise _refusal(traced.not_found)
+    assert traced.trace
+    answer, stop = await asyncio.to_thread(traced.trace.as_json), start + asked.limit
+    lists = {name: items for name, items in answer.items() if isinstance(items, list)}
+    more = any(len(items) > stop for items in lists.values())
+    return {
+        **answer,
+        **{name: items[start:stop] for name, items in lists.items()},
+        "unsettled": traced.unsettled,
+        **paging(stop if more else None, {}),
+        "complete": not traced.trace.truncated,
+    }
+
+
+def _refusal(miss: NotFound) -> Refusal:
+    datasets = [dataset_as_json(choice.dataset) for choice in miss.datasets]
+    if miss.kind == "ambiguous":
+        return Refusal(409, f"{miss.message}; give a namespace", choices=datasets)
+    if miss.kind == "column":
+        return Refusal(404, miss.message, near=miss.near_columns, columns=miss.known_columns)
+    return Refusal(404, miss.message, near=datasets)
+
+
+async def _listed(
+    name: str, listing: type[Listing[A]], as_json: Callable[[A], Json], site: Site, asked: Paged
+) -> Json:
+    answers = await site.ask(listing(*asked.start(tuple[str, bytes], ("", b"")), asked.limit))
+    rows = [(lane, *row) for lane in sorted(answers.by_lane) for row in answers.by_lane[lane]]
+    items = [
+        {"source": source_id_of(lane), "partition": int(lane.rpartition("/")[2]), **as_json(row)}
+        for lane, _, row in rows[: asked.limit]
+    ]
+    following = rows[asked.limit][:2] if len(rows) > asked.limit else None
+    return {name: items, **paging(following, answers.unavailable)}
+
+
+def _mark(mark: Mark) -> Json:
+    return {
+        "upstream": asdict(mark.upstream),
+        "offset": mark.high[0],
+        "index": mark.high[1],
+        "set_by": str(mark.set_by),
+        "open_positions": mark.open_count,
+        "replays": mark.replays,
+        "alarm": mark.kept_after_restart > 0,
+        "kept_after_restart": mark.kept_after_restart,
+    }
+
+
+def _chunk(waiting: Waiting) -> Json:
+    return {
+        "record": str(waiting.first),
+        "pieces": waiting.have,
+        "of": waiting.count,
+        "bytes": waiting.size,
+        "arrived_ms": waiting.arrived_ms,
+        "age_seconds": max(0, wall_clock_ms() - waiting.arrived_ms) // 1000,
+    }
+
+
+async def _record(site: Site, asked: _Record) -> Json:
+    question = RecordQuestion(asked.topic, asked.partition, asked.offset)
+    story = story_of(question, await site.ask(question))
+    return {**story_as_json(story), **coverage(story.unavailable)}
+
+
+_DATASET = {"namespace": "string", "name": "string"}
+_EDGE = {"source": "object", "target": "object", "jobs": "array"}
+_LANE = {"source": "string", "partition": "integer"}
+_OF_GRAPH = {"unsettled": {"enum": ["re-resolving", "rebuilding", None]}, **PAGING}
+_NO_GRAPH = {503: "The graph's worker does not answer, or is restoring it."}
+_NO_ROOT = {404: "No such dataset or column. See `near`.", 409: "Ambiguous. See `choices`."}
+_TRACE = {
+    "root": object_of(**_DATASET),
+    "nodes": list_of(**_DATASET, depth="integer"),
+    "edges": list_of(**_EDGE),
+    "truncated": {"type": "boolean"},
+    "deeper": {"type": "boolean"},
+    **_OF_GRAPH,
+}
+_MARKS = list_of(
+    **_LANE,
+    upstream="object",
+    offset="integer",
+    index="integer",
+    set_by="string",
+    open_positions="integer",
+    replays="integer",
+    alarm="boolean",
+    kept_after_restart="integer",
+)
+_CHUNKS = list_of(
+    **_LANE,
+    record="string",
+    pieces="integer",
+    of="integer null",
+    bytes="integer",
+    arrived_ms="integer",
+    age_seconds="integer",
+)
+_READINGS = list_of(time="string", outcome="string", reason="string null", watermarks="array")
+_TRACES: dict[Direction, str] = {
+    "upstream": "Where a table or a column comes from",
+    "downstream": "What a table or a column feeds",
+}
+
+ROUTES = [
+    view(
+        "datasets",
+        "Search the datasets",
+        _Search,
+        _datasets,
+        {"datasets": list_of(**_DATASET), **_OF_GRAPH},
+        _NO_GRAPH,
+    ),
+    view(
+        "edges",
+        "Every edge, by target and source",
+        Paged,
+        _edges,
+        {"edges": list_of(**_EDGE, version="integer", columns="array"), **_OF_GRAPH},
+        _NO_GRAPH,
+    ),
+    *(
+        view(way, summary, _Root, partial(_trace, way), _TRACE, _NO_ROOT | _NO_GRAPH)
+        for way, summary in _TRACES.items()
+    ),
+    view(
+        "watermarks",
+        "A watermark for each view partition and upstream partition",
+        Paged,
+        partial(_listed, "watermarks", MarksQuestion, _mark),
+        {"watermarks": _MARKS, **PAGING},
+    ),
+    view(
+        "chunks",
+        "The records that still wait for pieces",
+        Paged,
+        partial(_listed, "chunks", ChunksQuestion, _chunk),
+        {"chunks": _CHUNKS, **PAGING},
+    ),
+    view(
+        "records/{topic}/{partition}/{offset}",
+        "What became of a record",
+        _Record,
+        _record,
+        {"status": {"type": "string"}, "readings": _READINGS, **COVERAGE},
+    ),
+]
