@@ -1,5 +1,12 @@
 # Untested: no container was run, and this file was never applied to a cluster.
 # Set the image and KAFKA_BROKERS. docs/runbook.md has the steps.
+#
+# The probes and the other workers reach a pod by its own address, so add this to fleet.toml:
+#
+#   [web]
+#   bind = "0.0.0.0"
+#   intake_token = { file = "/run/secrets/streamproc/intake" }
+#   read_token = { file = "/run/secrets/streamproc/read" }
 
 apiVersion: v1
 kind: Service
@@ -7,6 +14,19 @@ metadata:
   name: streamproc
 spec:
   clusterIP: None # gives each pod a name of its own
+  publishNotReadyAddresses: true # workers ask each other, also one that takes no events
+  selector:
+    app: streamproc
+  ports:
+    - name: http
+      port: 6066
+---
+# For producers and readers. It leads only to pods that are ready.
+apiVersion: v1
+kind: Service
+metadata:
+  name: streamproc-http
+spec:
   selector:
     app: streamproc
   ports:
@@ -31,7 +51,7 @@ spec:
   serviceName: streamproc
   replicas: 3
   podManagementPolicy: Parallel
-  # There is no readiness probe, so this is what spaces out a rolling restart.
+  # A pod is ready before its lanes are restored, so this is what spaces out a rolling restart.
   minReadySeconds: 30
   selector:
     matchLabels:
@@ -62,6 +82,24 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: metadata.name
+          ports:
+            - name: http
+              containerPort: 6066
+          # A worker listens only once it has reached Kafka.
+          startupProbe:
+            httpGet: { path: /healthz, port: http }
+            periodSeconds: 5
+            failureThreshold: 720
+          # Stages share the event loop with the server, so a large batch delays the answer.
+          livenessProbe:
+            httpGet: { path: /healthz, port: http }
+            periodSeconds: 20
+            timeoutSeconds: 15
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: { path: /readyz, port: http }
+            periodSeconds: 5
+            timeoutSeconds: 4
           resources:
             requests:
               cpu: 500m
@@ -76,9 +114,15 @@ spec:
             - name: config
               mountPath: /etc/streamproc
               readOnly: true
+            - name: tokens
+              mountPath: /run/secrets/streamproc
+              readOnly: true
             - name: state
               mountPath: /var/lib/streamproc
       volumes:
+        - name: tokens
+          secret:
+            secretName: streamproc-tokens
         - name: config
           configMap:
             name: streamproc

@@ -101,7 +101,7 @@ def _read_kafka(config: Config, runtime: Runtime) -> int | None:
     from streamproc.embedded.engine import Engine
     from streamproc.embedded.kafka_feed import read_kafka
 
-    start_logging(logging.WARNING)
+    start_logging(config, logging.WARNING)
     with Engine(runtime) as engine:
         return run_until_signal(read_kafka(config, engine, to_end=True), config)
 

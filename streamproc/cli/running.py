@@ -1,10 +1,12 @@
 """What the commands that talk to Kafka for a long time share: logs, signals and failures."""
 
 import asyncio
+import json
 import logging
 import signal
 from collections.abc import Coroutine
 from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Any
 
 from streamproc.cli.exits import WRONG_USAGE, Failure
@@ -20,9 +22,24 @@ class _OneLine(logging.Formatter):
         return printable(super().formatMessage(record))
 
 
-def start_logging(level: int = logging.INFO) -> None:
+class _JsonLine(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        line = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname,
+            "logger": record.name,
+            "message": record.getMessage(),
+        }
+        if record.exc_info:
+            line["exception"] = self.formatException(record.exc_info)
+        return json.dumps(line)  # in ASCII, so that no character of a name breaks the line
+
+
+def start_logging(config: Config, level: int = logging.INFO) -> None:
     handler = logging.StreamHandler()
-    handler.setFormatter(_OneLine("%(asctime)s %(levelname)s %(message)s"))
+    text = _OneLine("%(asctime)s %(levelname)s %(message)s")
+    handler.setFormatter(_JsonLine() if config.web.log_format == "json" else text)
+    logging.captureWarnings(True)
     logging.basicConfig(level=logging.WARNING, handlers=[handler])
     logging.getLogger("streamproc").setLevel(level)
 

@@ -1,6 +1,7 @@
 """`streamproc serve`."""
 
 import logging
+from functools import partial
 from pathlib import Path
 
 import click
@@ -39,15 +40,18 @@ def serve(
     JSON Lines.
     """
     from streamproc.embedded.kafka_feed import all_of, read_kafka
+    from streamproc.meters import note_commit
     from streamproc.web.server import serve_http
 
     require_routers(config)
     if not records_out and any(source.records_topic for source in config.sources):
         raise Failure('a source with payload = "records" needs --records-out FILE', WRONG_USAGE)
-    start_logging()
+    start_logging(config)
     with open_embedded(config, state, (), records_out, dead_letters_out) as (database, files):
         delivery = Delivery(LogLines(), *files, keeps_state=True, shows_all=True)
-        with Engine(Runtime(database, config, delivery, serving=True)) as engine:
+        on_commit = partial(note_commit, "all")
+        runtime = Runtime(database, config, delivery, serving=True, on_commit=on_commit)
+        with Engine(runtime) as engine:
             jobs = [engine.tick(), serve_http(config, database, engine, port)]
             if kafka or config.sources:
                 jobs.append(read_kafka(config, engine, to_end=False))

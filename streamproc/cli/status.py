@@ -1,33 +1,44 @@
 """`streamproc status`."""
 
+from collections import Counter
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import click
 import msgspec
 from click import style
 
-from streamproc.cli.options import config_option, state_option
+from streamproc.cli.asking import Where, where_options
+from streamproc.cli.exits import Failure
 from streamproc.cli.reading import RE_RESOLVING
+from streamproc.cli.status_workers import silence_lines, unavailable_lines, worker_lines
 from streamproc.cli.summary import breakdown, outcome_lines
 from streamproc.cli.text import counted, dataset_label, printable
 from streamproc.config.settings import Config
 from streamproc.envelopes.headers import EPOCH
+from streamproc.fleet.roster import now_ms
 from streamproc.queries.snippets import disregard_lines
-from streamproc.queries.status import AmbiguousPath, Some, SourceStatus, Status, read_status
+from streamproc.queries.status import (
+    AmbiguousPath,
+    Some,
+    SourceStatus,
+    Status,
+    StatusQuestion,
+    join_status,
+)
 from streamproc.queries.twins import Twin
-from streamproc.state.rocks import Database
+from streamproc.queries.workers import WORKERS_PATH, Workers
 
 
 @click.command()
-@state_option(required=True)
-@config_option
+@where_options
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
-def status(state: Path, config: Config, as_json: bool) -> None:
-    """Show what a state holds, what became of its records, and which names need a correction."""
-    with Database(state, read_only=True) as database:
-        found = read_status(database)
+def status(where: Where, config: Config, as_json: bool) -> None:
+    """Show what a state holds, what became of its records, and which names need a correction.
+
+    With --url it also shows the lag of each stage, and what each worker restores or waits for.
+    """
+    found = join_status(where.ask(StatusQuestion()), _workers(where), now_ms())
     if as_json:
         click.echo(msgspec.json.encode(found.as_json()))
     else:
@@ -35,12 +46,22 @@ def status(state: Path, config: Config, as_json: bool) -> None:
         click.echo("\n\n".join(filter(None, sections)))
 
 
+def _workers(where: Where) -> Workers | None:
+    try:
+        return msgspec.json.decode(where.get(WORKERS_PATH), type=Workers) if where.url else None
+    except msgspec.DecodeError:
+        raise Failure("what answers at --url is not streamproc of this release") from None
+
+
 def _sections(found: Status, config: Config) -> Iterator[Iterator[str]]:
+    yield unavailable_lines(found)
+    yield worker_lines(found.fleet)
     yield _graph_lines(found)
     yield from map(_source_lines, found.sources)
+    yield silence_lines(found)
     yield _dead_letter_lines(found, config)
-    yield _ambiguous_lines(found.ambiguous_paths)
-    yield _twin_lines(found.twins)
+    yield _ambiguous_lines(found.graph.ambiguous_paths)
+    yield _twin_lines(found.graph.twins)
     yield (f"{style('Hint:', fg='yellow')} {hint}" for hint in found.hints)
 
 
@@ -48,7 +69,7 @@ def _graph_lines(found: Status) -> Iterator[str]:
     if lanes := found.worker_lanes:
         names = ", ".join([*lanes.first, *_more(lanes, "")])
         yield printable(f"This is a worker's folder, so it shows only that worker's lanes: {names}")
-    if size := found.graph:
+    if size := found.graph.size:
         counts = (
             (size.datasets, "dataset"),
             (size.edges, "edge"),
@@ -56,13 +77,15 @@ def _graph_lines(found: Status) -> Iterator[str]:
         )
         yield f"{style('Graph:', bold=True)} {', '.join(counted(*count) for count in counts)}"
     else:
-        yield "The graph is not in this folder."
-    if found.re_resolving:
+        yield "The graph is unavailable." if found.fleet else "The graph is not in this folder."
+    if found.graph.rebuild_held:
+        yield style("A rebuild holds edge changes back until its input is read again.", fg="yellow")
+    if found.graph.re_resolving:
         yield style(RE_RESOLVING, fg="yellow")
 
 
 def _source_lines(source: SourceStatus) -> Iterator[str]:
-    total, *outcomes = outcome_lines(source.outcomes, source.notes)
+    total, *outcomes = outcome_lines(Counter(source.outcomes), Counter(source.notes))
     yield style(f"Source {printable(source.name)}: ", bold=True) + total
     yield from outcomes
     if source.unfinished_chunks:

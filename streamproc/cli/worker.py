@@ -43,7 +43,7 @@ def worker(config: Config, state: Path, port: int, advertised_url: str | None) -
     web = config.web
     if not (web.is_local or web.read_token or web.admin_token or web.allow_unauthenticated):
         raise Failure("web.read_token is needed: workers send it to each other", WRONG_USAGE)
-    start_logging()
+    start_logging(config)
     try:
         run_worker(config, config_path() is not None, state, port)
     except (TopicError, KafkaFailure) as error:

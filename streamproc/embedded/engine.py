@@ -5,9 +5,11 @@ import logging
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from time import monotonic
 from typing import Self, TypeVar
 
 from streamproc.embedded.runtime import Runtime
+from streamproc.fleet.roster import STALL_SECONDS, LaneStatus
 from streamproc.fleet.threads import in_daemon_thread
 from streamproc.fleet.waits import Wait
 from streamproc.stages.venice.store_info import MissingAnswer
@@ -21,6 +23,9 @@ _ROUTER_RETRY_SECONDS = 2
 class Engine:
     def __init__(self, runtime: Runtime) -> None:
         self.runtime = runtime
+        self.lanes: dict[str, LaneStatus] = {}
+        """Those that read Kafka."""
+        self._busy_since: float | None = None
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="stages")
 
     def __enter__(self) -> Self:
@@ -30,13 +35,24 @@ class Engine:
         """The commit in hand is finished."""
         self._thread.shutdown(cancel_futures=True)
 
-    async def call(self, work: Callable[[Runtime], T]) -> T:
+    def is_stuck(self) -> bool:
+        since = self._busy_since
+        return since is not None and monotonic() - since > STALL_SECONDS
+
+    async def call(self, work: Callable[[Runtime], T], status: LaneStatus | None = None) -> T:
         """If the runtime leaves its look-ups to us, only this caller waits for the router."""
         while True:
             try:
-                return await asyncio.wrap_future(self._thread.submit(work, self.runtime))
+                return await asyncio.wrap_future(self._thread.submit(self._timed, work))
             except MissingAnswer as missing:
-                await _look_up(missing)
+                await _look_up(missing, status)
+
+    def _timed(self, work: Callable[[Runtime], T]) -> T:
+        self._busy_since = monotonic()
+        try:
+            return work(self.runtime)
+        finally:
+            self._busy_since = None
 
     async def tick(self) -> None:
         """Do what is due, such as expiry, for ever."""
@@ -45,10 +61,10 @@ class Engine:
             await asyncio.sleep(0 if self.runtime.has_more else _TICK_SECONDS)
 
 
-async def _look_up(missing: MissingAnswer) -> None:
+async def _look_up(missing: MissingAnswer, status: LaneStatus | None) -> None:
     from streamproc import router  # slow to import
 
-    wait = Wait(f'The source "{missing.info.source.id}"', logging.WARNING)
+    wait = Wait(f'The source "{missing.info.source.id}"', logging.WARNING, status)
     while True:
         try:
             await in_daemon_thread(partial(router.look_up, missing))

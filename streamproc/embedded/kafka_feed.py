@@ -9,7 +9,8 @@ from typing import Any
 from streamproc import router
 from streamproc.config.settings import Config, Source
 from streamproc.embedded.engine import Engine
-from streamproc.embedded.runtime import Runtime, ingest_lane
+from streamproc.embedded.runtime import Runtime, ingest_lane, source_id_of
+from streamproc.fleet.roster import LaneStatus
 from streamproc.fleet.threads import in_daemon_thread
 from streamproc.fleet.waits import Wait
 from streamproc.kafka.admin import Admin, TopicError, open_admin
@@ -66,10 +67,17 @@ class _Feed:
                 if self._to_end:
                     raise
                 self._wait.report(f"Kafka at {self._kafka.brokers}", f": {failure}")
+                for lane in self._own_lanes():
+                    self._engine.lanes[lane].enter("waiting", f"Kafka: {failure}")
                 await asyncio.sleep(_LOOK_SECONDS)
+
+    def _own_lanes(self) -> list[str]:
+        return [lane for lane in self._engine.lanes if source_id_of(lane) == self._source.id]
 
     async def _read_current(self, admin: Admin) -> None:
         topic, count = await self._current(admin)
+        for lane in self._own_lanes():
+            del self._engine.lanes[lane]  # the topic may have fewer partitions now
         if count and self._source.envelope == "venice":
             await self._leave_other_topics(admin, topic, count)
         jobs = [self._read(topic, partition, to_end=self._to_end) for partition in range(count)]
@@ -135,6 +143,7 @@ class _Feed:
         async with open_reader(self._kafka, topic, partition) as reader:
             reader.seek(await starting_offset(self._kafka, lane, position, reader))
             end = (await reader.span()).stop
+            self._engine.lanes[lane] = LaneStatus("owner", "running")
             while True:
                 position = await self._commit_next(reader, lane, position, end)
                 if reader.position >= end:
@@ -151,8 +160,11 @@ class _Feed:
         self, reader: Reader, lane: str, position: Position, end: int | None
     ) -> Position:
         records = await (reader.read(_FETCH_SECONDS) if end is None else reader.read_toward(end))
+        status = self._engine.lanes[lane]
+        status.take(records)
         if (reached := reader.here()) != position:
-            await self._engine.call(lambda runtime: runtime.process(records, {lane: reached}))
+            await self._engine.call(lambda run: run.process(records, {lane: reached}), status)
+        status.reach(reader.topic, reader.position, reader.end, records)
         return reached
 
     async def _signal(

@@ -26,6 +26,7 @@ from streamproc.stages.graph import Graph
 from streamproc.stages.graph_tables import GRAPH_LANE
 from streamproc.stages.ingest import OUTCOME_COUNTS, Ingest
 from streamproc.stages.jobs import Jobs
+from streamproc.stages.measures import Measures
 from streamproc.stages.rebuilding import due_barriers
 from streamproc.stages.resent import Resent
 from streamproc.stages.signals import CaughtUp, Signal
@@ -81,13 +82,16 @@ class Runtime:
         clock_ms: Callable[[], int] = wall_clock_ms,
         *,
         serving: bool = False,
+        on_commit: Callable[[float, Measures], None] | None = None,
     ) -> None:
         """When `serving`, no call takes long, so that events can come between any two.
 
         It then raises `MissingAnswer` and does not ask a Venice router, and leaves work that is
-        left over to further calls, for as long as it `has_more`.
+        left over to further calls, for as long as it `has_more`. `on_commit` is told how many
+        seconds each write took.
         """
         self._serving = serving
+        self._on_commit = on_commit
         self.totals = Totals()
         self._database = database
         self._config = config
@@ -195,7 +199,11 @@ class Runtime:
             changes.setdefault(lane, {}).update(position_row(position))
         self._deliver(step.result)
         if changes:
+            began = time.monotonic()
             self._database.write(changes, sync=True)
+            if self._on_commit:
+                step.measures.reach_graph(claims)
+                self._on_commit(time.monotonic() - began, step.measures)
 
         self.totals.add(step.result)
         self._lanes_with_more = step.lanes_with_more
@@ -254,6 +262,7 @@ class _Step:
     def __init__(self, database: Database, now_ms: int) -> None:
         self.now_ms = now_ms
         self.result = Result()
+        self.measures = Measures()
         self.lanes_with_more: set[str] = set()
         self._database = database
         self._states: dict[str, State] = {}
@@ -275,6 +284,7 @@ class _Step:
 
     def _take(self, lane: str, output: Output[Out]) -> list[Out]:
         self.result.add(output)
+        self.measures.count(source_id_of(lane), output.outcomes)
         if output.more:
             self.lanes_with_more.add(lane)
         return output.messages

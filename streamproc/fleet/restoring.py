@@ -166,7 +166,6 @@ class _Copier:
             )
         checkpoint = Checkpoint(self._reader.position, current_ms)
         store_rows(self._database, self._changelog, rows, checkpoint)
-        self._status.progress_ms = now_ms()
         return len(records)
 
     def _note_current(self, asked_ms: int) -> None:

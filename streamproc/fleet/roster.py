@@ -1,17 +1,26 @@
 """What a worker knows of its fleet and of its own lanes. It is plain data, for pages to read."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
+
+from streamproc.model.records import Incoming
 
 Role = Literal["owner", "standby"]
 Phase = Literal["fencing", "restoring", "running", "waiting"]
 
+STALL_SECONDS = 300
+"""Longer than any call to Kafka may take, and than the largest batch."""
+
 
 def now_ms() -> int:
     return time.time_ns() // 1_000_000
+
+
+def stage_of(lane: str) -> str:
+    return lane.partition("/")[0]
 
 
 class Peer(Struct, frozen=True):
@@ -43,13 +52,47 @@ class LaneStatus(Struct):
     position: int | None = None
     end: int | None = None
     """Where the partition's committed records ended at the last fetch."""
-    record_ms: int | None = None
-    """The timestamp of the last record that it read on this worker."""
-    progress_ms: int | None = None
-    """When it last restored or committed something. A quiet lane makes no progress."""
+    oldest_ms: int | None = None
+    """The timestamp of the oldest input that it knows of and has not committed."""
+    caught_up_ms: int = field(default_factory=now_ms)
+    """When it last found no input, or else when it came to this worker."""
+    moved_at: float = field(default_factory=time.monotonic)
+    """When it last had nothing to do, made progress, or began a phase."""
 
     def enter(self, phase: Phase, waiting_for: str | None = None) -> None:
-        self.phase, self.waiting_for = phase, waiting_for
+        self.phase, self.waiting_for, self.moved_at = phase, waiting_for, time.monotonic()
+
+    def take(self, records: Sequence[Incoming]) -> None:
+        """They were fetched, and are not yet committed."""
+        if records:
+            self.oldest_ms, self.moved_at = _stamp(records[0]), time.monotonic()
+
+    def reach(
+        self, topic: str, position: int, end: int | None, records: Sequence[Incoming] = ()
+    ) -> None:
+        """The records, and all else before the position, are committed."""
+        if position != self.position:
+            self.moved_at = time.monotonic()
+        self.topic, self.position, self.end = topic, position, end
+        if position >= (end or 0):
+            self.oldest_ms, self.caught_up_ms, self.moved_at = None, now_ms(), time.monotonic()
+        else:
+            self.oldest_ms = _stamp(records[-1]) if records else self.oldest_ms or now_ms()
+
+    def lag_seconds(self) -> float:
+        """A lane that does not read cannot see its input, so all its time away counts."""
+        if self.oldest_ms is None and self.phase == "running":
+            return 0.0
+        return max(0, now_ms() - (self.oldest_ms or self.caught_up_ms)) / 1000
+
+    def is_stalled(self) -> bool:
+        """A restore or a wait is no stall: a restart would not shorten it."""
+        has_work = self.phase == "running" and self.oldest_ms is not None
+        return has_work and time.monotonic() - self.moved_at > STALL_SECONDS
+
+
+def _stamp(record: Incoming) -> int:
+    return record.timestamp if record.timestamp and record.timestamp > 0 else now_ms()
 
 
 class Roster:

@@ -7,9 +7,9 @@ from contextlib import asynccontextmanager, suppress
 from functools import partial
 from time import monotonic
 
-from streamproc import router
+from streamproc import meters, router
 from streamproc.fleet.changelog import Owner
-from streamproc.fleet.roster import now_ms
+from streamproc.fleet.roster import stage_of
 from streamproc.fleet.steps import Result, Work
 from streamproc.fleet.threads import in_daemon_thread
 from streamproc.fleet.waits import Wait
@@ -75,7 +75,7 @@ class Shift:
     def start_reading(self, reader: Reader, offset: int) -> None:
         reader.seek(offset)
         self.position = reader.here()
-        self._show(reader)
+        self._owner.status.reach(reader.topic, reader.position, reader.end)
         log.info("Lane %s runs, from %s:%d:%d.", self.lane, reader.topic, self.partition, offset)
 
     async def advance(self, reader: Reader) -> None:
@@ -86,16 +86,18 @@ class Shift:
         started = monotonic()
         if not records:
             self._tick_at = started + _TICK_SECONDS
+        status = self._owner.status
+        status.take(records)
         await self.commit(records, reader.here())
-        self._show(reader)
-        if records:
-            self._owner.status.record_ms = records[-1].timestamp
+        status.reach(reader.topic, reader.position, reader.end, records)
         await self._publish(reader)
         if records and not (self._more or reader.behind):
             await asyncio.sleep(started + _PACE_SECONDS - monotonic())
 
     async def idle(self) -> None:
         """Pass a moment with nothing to read. What is due, such as expiry, is still done."""
+        if (status := self._owner.status).phase == "running":
+            status.oldest_ms = None  # what it had not read was of a topic that it has left
         if self._more or monotonic() >= self._tick_at:
             self._tick_at = monotonic() + _TICK_SECONDS
             await self.commit((), self.position)
@@ -116,19 +118,14 @@ class Shift:
         async with self._brake.held_off():
             await self._owner.publish(self._group, {}, note)
 
-    def _show(self, reader: Reader) -> None:
-        status = self._owner.status
-        if status.position != reader.position:
-            status.progress_ms = now_ms()
-        status.topic, status.position, status.end = reader.topic, reader.position, reader.end
-
     async def _commit(self, work: Work, position: Position) -> None:
         state = State(self._owner.store)
         result = await self._process(work, state)
         changes = state.changes()
         if changes or result.outbox or position != self.position:
+            began = monotonic()
             await self._owner.commit(changes, result.outbox, position)
-            self._owner.status.progress_ms = now_ms()
+            meters.note_commit(stage_of(self.lane), monotonic() - began, result.measures)
         self.position, self._more = position, result.more
         for warning in result.warnings:
             log.warning("Lane %s: %s", self.lane, warning)

@@ -6,7 +6,7 @@ from typing import Any
 from zlib import crc32
 
 from aiokafka.partitioner import murmur2
-from msgspec import Struct
+from msgspec import Struct, field
 
 from streamproc.config.settings import Config, Source
 from streamproc.envelopes.headers import room_for_value, slices
@@ -22,6 +22,7 @@ from streamproc.model.records import DeadLetter, Incoming, Record
 from streamproc.stages.graph import Graph
 from streamproc.stages.ingest import Ingest
 from streamproc.stages.jobs import Jobs
+from streamproc.stages.measures import Measures
 from streamproc.stages.signals import Signal
 from streamproc.stages.stage import Output
 from streamproc.state.keys import dataset_key
@@ -33,6 +34,7 @@ class Result(Struct):
     warnings: list[str]
     """To log once the batch is committed."""
     more: bool
+    measures: Measures = field(default_factory=Measures)
 
 
 Work = Sequence[Incoming] | Signal
@@ -53,6 +55,7 @@ def ingest_step(config: Config, topics: Topics, lane: str, source: Source) -> St
         else:
             output = process_readable(stage, work, state, now_ms)
         post = Post(topics, lane)
+        post.measures.count(source.id, output.outcomes)
         post.to_jobs(output.messages)
         for record in output.forwarded:
             post.forward(record, by_key=record.topic in keyed)
@@ -81,6 +84,7 @@ def graph_step(config: Config, topics: Topics, lane: str) -> Step:
         assert not isinstance(records, Signal)
         messages, strays = unpacker.unpack(records, state)
         output, post = stage.process(messages, state, now_ms), Post(topics, lane)
+        post.measures.reach_graph(messages)
         post.to_edges(output.messages)
         return post.result(output, strays)
 
@@ -98,6 +102,7 @@ class Post:
         self._topics = topics
         self._lane = lane
         self._outbox = new_outbox()
+        self.measures = Measures()
 
     def to_jobs(self, messages: Iterable[JobsMessage]) -> None:
         topic = self._topics.jobs
@@ -144,7 +149,7 @@ class Post:
             pieces = slices(None, line, (), self._chunk_id(line))
             self._outbox[topic, partition] += [(None, *piece, None) for piece in pieces]
         warnings = [*output.alarms, *(f"dead letter: {letter.error}" for letter in letters)]
-        return Result(self._outbox, warnings, output.more)
+        return Result(self._outbox, warnings, output.more, self.measures)
 
     def _chunk_id(self, *content: object) -> str:
         return digest_of((self._lane, *content)).hex()

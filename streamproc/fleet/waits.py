@@ -2,12 +2,20 @@
 
 import logging
 from time import monotonic
+from weakref import WeakKeyDictionary
 
 from streamproc.fleet.roster import LaneStatus
 
 log = logging.getLogger(__name__)
 
 _REMIND_SECONDS = 60
+
+_going_on: WeakKeyDictionary["Wait", str] = WeakKeyDictionary()
+
+
+def waits_of_no_lane() -> list[str]:
+    """What this process waits for now. A lane's waits are in its status."""
+    return sorted(set(_going_on.values()))
 
 
 class Wait:
@@ -26,6 +34,8 @@ class Wait:
         """A change in the detail does not make it a new wait."""
         if self._status:
             self._status.enter("waiting", what + detail)
+        else:
+            _going_on[self] = f"{self._who} waits for {what}{detail}"
         if what != self._what:
             log.log(self._level, "%s waits for %s%s.", self._who, what, detail)
         elif monotonic() - self._logged_at >= _REMIND_SECONDS:
@@ -40,3 +50,4 @@ class Wait:
             if self._status:
                 self._status.enter("running")
         self._what = None
+        _going_on.pop(self, None)

@@ -3,27 +3,32 @@
 from collections import Counter
 from collections.abc import Iterable
 from itertools import islice
-from typing import Any, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 from msgspec import Struct, field
 
+from streamproc.config.settings import Config
 from streamproc.embedded.dead_letters import DEAD_LETTER_LANE, DEAD_LETTERS
 from streamproc.embedded.runtime import INGEST_LANES, source_id_of
 from streamproc.model.datasets import Dataset
 from streamproc.model.edges import dataset_as_json
 from streamproc.model.records import OUTCOMES
 from streamproc.model.reports import EMPTY_WRITE
+from streamproc.queries.asking import Answers, Question
 from streamproc.queries.graph import GraphView
 from streamproc.queries.hints import empty_writes_hint
 from streamproc.queries.snippets import disregard_lines
 from streamproc.queries.twins import Twin, find_twins
+from streamproc.queries.workers import Workers
 from streamproc.stages.chunks import unfinished
 from streamproc.stages.graph_tables import GRAPH_LANE
 from streamproc.stages.ingest import NOTE_COUNTS, OUTCOME_COUNTS
+from streamproc.stages.producers import PRODUCERS, SOURCE, Heard, across_lanes
+from streamproc.stages.rebuilding import is_held
 from streamproc.stages.stage import UNFILTERED
 from streamproc.stages.watermarks import MARKS, Mark
 from streamproc.state.rocks import Database
-from streamproc.state.store import CHECKPOINT_KEY
+from streamproc.state.store import CHECKPOINT_KEY, Store
 from streamproc.state.tables import State
 
 T = TypeVar("T")
@@ -47,21 +52,24 @@ class Some(Struct, Generic[T]):
 
 class SourceStatus(Struct):
     name: str
-    outcomes: Counter[str] = field(default_factory=Counter)
-    notes: Counter[str] = field(default_factory=Counter)
+    outcomes: dict[str, int] = field(default_factory=dict)
+    notes: dict[str, int] = field(default_factory=dict)
     unfinished_chunks: int = 0
     alarms: Some[Mark] = field(default_factory=Some)
     """The watermarks whose upstream seems to have been recreated."""
+    heard: Heard | None = None
+    producers: list[Heard] = field(default_factory=list)
 
-    def as_json(self) -> dict[str, Any]:
+    def as_json(self, now_ms: int) -> dict[str, Any]:
         return {
             "name": self.name,
-            "outcomes": {outcome: self.outcomes[outcome] for outcome in OUTCOMES},
+            "outcomes": {outcome: self.outcomes.get(outcome, 0) for outcome in OUTCOMES},
             "notes": self.notes,
-            "unfiltered": self.notes[UNFILTERED],
+            "unfiltered": self.notes.get(UNFILTERED, 0),
             "unfinished_chunks": self.unfinished_chunks,
             "watermark_alarm_count": self.alarms.count,
             "watermark_alarms": [_alarm_as_json(mark) for mark in self.alarms.first],
+            "heard": self.heard and _heard_as_json(self.heard, now_ms),
         }
 
 
@@ -95,57 +103,140 @@ class GraphSize(Struct):
     column_links: int
 
 
+class GraphStatus(Struct):
+    size: GraphSize | None = None
+    """None where another worker holds the graph."""
+    re_resolving: bool = False
+    rebuild_held: bool = False
+    ambiguous_paths: Some[AmbiguousPath] = field(default_factory=Some)
+    twins: Some[Twin] = field(default_factory=Some)
+
+
+class LaneFacts(Struct):
+    of_worker: bool
+    source: SourceStatus | None = None
+    graph: GraphStatus | None = None
+    dead_letters: dict[str, int] = field(default_factory=dict)
+
+
+class SourcesQuestion(Question[SourceStatus], frozen=True):
+    answer_type: ClassVar[Any] = SourceStatus
+
+    def wants(self, lane: str) -> bool:
+        return lane.startswith(INGEST_LANES)
+
+    def answer(self, lane: str, store: Store, config: Config) -> SourceStatus:
+        state = State(store)
+        alarms = (mark for _, mark in state[MARKS].scan() if mark.kept_after_restart)
+        return SourceStatus(
+            source_id_of(lane),
+            outcomes={key.decode(): count for key, count in state[OUTCOME_COUNTS].scan()},
+            notes={key.decode(): count for key, count in state[NOTE_COUNTS].scan()},
+            unfinished_chunks=sum(1 for _ in unfinished(state)),
+            alarms=Some[Mark]().extend(alarms),
+            heard=next((heard for _, heard in state[SOURCE].scan()), None),
+            producers=[heard for _, heard in state[PRODUCERS].scan()],
+        )
+
+
+class StatusQuestion(Question[LaneFacts], frozen=True):
+    """It reads the whole graph, a row at a time."""
+
+    answer_type: ClassVar[Any] = LaneFacts
+
+    def wants(self, lane: str) -> bool:
+        return True
+
+    def answer(self, lane: str, store: Store, config: Config) -> LaneFacts:
+        facts = LaneFacts(of_worker=store.get(CHECKPOINT_KEY) is not None)
+        if SourcesQuestion().wants(lane):
+            facts.source = SourcesQuestion().answer(lane, store, config)
+        elif lane == GRAPH_LANE:
+            facts.graph = _graph_status(store)
+        elif lane == DEAD_LETTER_LANE:
+            letters = State(store)[DEAD_LETTERS].scan()
+            facts.dead_letters = dict(Counter(letter.cause for _, letter in letters))
+        return facts
+
+
 class Status(Struct):
+    now_ms: int
+    unavailable: dict[str, str]
+    fleet: Workers | None
+    """None for a folder."""
     worker_lanes: Some[str] | None
     """Set for a worker's folder, which holds only a part of its fleet's state."""
-    graph: GraphSize | None
-    """None where another worker holds the graph."""
-    re_resolving: bool
+    graph: GraphStatus
     sources: list[SourceStatus]
     dead_letters: Counter[str] | None
     """By cause. None for a worker, whose dead letters are on a topic."""
-    ambiguous_paths: Some[AmbiguousPath]
-    twins: Some[Twin]
+
+    @property
+    def silent_producers(self) -> Some[Heard]:
+        """The latest to fall silent come first."""
+        producers = across_lanes(heard for source in self.sources for heard in source.producers)
+        producers.sort(key=lambda heard: -heard.last_ms)
+        return Some[Heard]().extend(heard for heard in producers if heard.is_silent(self.now_ms))
 
     @property
     def hints(self) -> list[str]:
-        empty_writes = sum(source.notes[EMPTY_WRITE] for source in self.sources)
+        empty_writes = sum(source.notes.get(EMPTY_WRITE, 0) for source in self.sources)
         return [empty_writes_hint(empty_writes)] if empty_writes else []
 
     def as_json(self) -> dict[str, Any]:
+        graph, silent = self.graph, self.silent_producers
         return {
+            "complete": not (self.unavailable or self.worker_lanes),
+            "unavailable": self.unavailable,
+            "lag_seconds": self.fleet and self.fleet.lag_seconds,
+            "workers": self.fleet and self.fleet.workers,
             "worker_lanes": self.worker_lanes and self.worker_lanes.first,
             "worker_lane_count": self.worker_lanes and self.worker_lanes.count,
-            "graph": self.graph,
-            "re_resolving": self.re_resolving,
-            "sources": [source.as_json() for source in self.sources],
+            "graph": graph.size,
+            "re_resolving": graph.re_resolving,
+            "rebuild_held": graph.rebuild_held,
+            "sources": [source.as_json(self.now_ms) for source in self.sources],
+            "silent_producer_count": silent.count,
+            "silent_producers": [
+                {"engine": p.engine, "namespace": p.namespace, **_heard_as_json(p, self.now_ms)}
+                for p in silent.first
+            ],
             "dead_letters": self.dead_letters,
-            "ambiguous_path_count": self.ambiguous_paths.count,
-            "ambiguous_paths": [path.as_json() for path in self.ambiguous_paths.first],
-            "similar_namespace_count": self.twins.count,
-            "similar_namespaces": [twin.as_json() for twin in self.twins.first],
+            "ambiguous_path_count": graph.ambiguous_paths.count,
+            "ambiguous_paths": [path.as_json() for path in graph.ambiguous_paths.first],
+            "similar_namespace_count": graph.twins.count,
+            "similar_namespaces": [twin.as_json() for twin in graph.twins.first],
             "hints": self.hints,
         }
 
 
-def read_status(database: Database) -> Status:
-    """Reads the whole graph, a row at a time."""
-    lanes = database.lane_names()
-    graph = GraphView(database.lane(GRAPH_LANE))
-    of_worker = any(database.lane(lane).get(CHECKPOINT_KEY) for lane in lanes)
-    letters = State(database.lane(DEAD_LETTER_LANE))[DEAD_LETTERS].scan()
+def join_status(answers: Answers[LaneFacts], fleet: Workers | None, now_ms: int) -> Status:
+    lanes = dict(sorted(answers.by_lane.items()))
+    of_worker = bool(answers.unavailable) or any(facts.of_worker for facts in lanes.values())
+    letters = sum((Counter(facts.dead_letters) for facts in lanes.values()), Counter[str]())
     return Status(
-        worker_lanes=Some[str]().extend(lanes) if of_worker else None,
-        graph=None if graph_is_elsewhere(database) else _size(graph),
-        re_resolving=graph.is_re_resolving(),
-        sources=_sources(database, [lane for lane in lanes if lane.startswith(INGEST_LANES)]),
-        dead_letters=None if of_worker else Counter(letter.cause for _, letter in letters),
-        ambiguous_paths=Some[AmbiguousPath]().extend(
-            AmbiguousPath(path, Some[Dataset]().extend(tables))
-            for path, tables in graph.ambiguous_paths()
-        ),
-        twins=Some[Twin]().extend(find_twins(graph)),
+        now_ms,
+        unavailable=(fleet.unavailable if fleet else {}) | answers.unavailable,
+        fleet=fleet,
+        worker_lanes=Some[str]().extend(lanes) if of_worker and not fleet else None,
+        graph=next((facts.graph for facts in lanes.values() if facts.graph), GraphStatus()),
+        sources=join_sources(facts.source for facts in lanes.values() if facts.source),
+        dead_letters=None if of_worker else letters,
     )
+
+
+def join_sources(of_lanes: Iterable[SourceStatus]) -> list[SourceStatus]:
+    sources: dict[str, SourceStatus] = {}
+    for part in of_lanes:
+        source = sources.setdefault(part.name, SourceStatus(part.name))
+        source.outcomes = dict(Counter(source.outcomes) + Counter(part.outcomes))
+        source.notes = dict(Counter(source.notes) + Counter(part.notes))
+        source.unfinished_chunks += part.unfinished_chunks
+        source.alarms.extend(part.alarms.first)
+        source.alarms.count += part.alarms.count - len(part.alarms.first)
+        source.heard = next(iter(across_lanes(filter(None, (source.heard, part.heard)))), None)
+        source.producers += part.producers
+    return list(sources.values())
 
 
 def graph_is_elsewhere(database: Database) -> bool:
@@ -162,16 +253,26 @@ def _size(graph: GraphView) -> GraphSize:
     return size
 
 
-def _sources(database: Database, ingest_lanes: list[str]) -> list[SourceStatus]:
-    sources: dict[str, SourceStatus] = {}
-    for lane in ingest_lanes:
-        name, state = source_id_of(lane), State(database.lane(lane))
-        source = sources.setdefault(name, SourceStatus(name))
-        for counts, table in ((source.outcomes, OUTCOME_COUNTS), (source.notes, NOTE_COUNTS)):
-            counts.update({key.decode(): count for key, count in state[table].scan()})
-        source.unfinished_chunks += sum(1 for _ in unfinished(state))
-        source.alarms.extend(mark for _, mark in state[MARKS].scan() if mark.kept_after_restart)
-    return list(sources.values())
+def _graph_status(store: Store) -> GraphStatus:
+    graph = GraphView(store)
+    return GraphStatus(
+        _size(graph),
+        re_resolving=graph.is_re_resolving(),
+        rebuild_held=is_held(State(store)),
+        ambiguous_paths=Some[AmbiguousPath]().extend(
+            AmbiguousPath(path, Some[Dataset]().extend(tables))
+            for path, tables in graph.ambiguous_paths()
+        ),
+        twins=Some[Twin]().extend(find_twins(graph)),
+    )
+
+
+def _heard_as_json(heard: Heard, now_ms: int) -> dict[str, Any]:
+    return {
+        "last_heard_ms": heard.last_ms,
+        "usual_gap_seconds": heard.usual_gap_ms / 1000,
+        "silent": heard.is_silent(now_ms),
+    }
 
 
 def _alarm_as_json(mark: Mark) -> dict[str, Any]:

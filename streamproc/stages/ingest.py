@@ -24,6 +24,7 @@ from streamproc.stages.fates import UNSAID, Ending, Why
 from streamproc.stages.outcome_log import Fate, OutcomeLog, readings, rejection
 from streamproc.stages.payloads import Payloads
 from streamproc.stages.plain import PlainEnvelope
+from streamproc.stages.producers import note_heard
 from streamproc.stages.rebuilding import due_barriers
 from streamproc.stages.resent import (
     RESENT_HEADER,
@@ -102,6 +103,8 @@ class Ingest:
         forget_forwarded(state, now_ms - limits.dead_letter_age.ms)
         if venice:
             output.more |= venice.finish()
+        if batch:
+            note_heard(state, output.messages, now_ms)
         output.messages += due_barriers(state)
         _count(state, output)
         return output

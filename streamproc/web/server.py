@@ -9,6 +9,7 @@ from aiohttp.web import Application, AppRunner, TCPSite
 from streamproc.config.settings import Config
 from streamproc.embedded.engine import Engine
 from streamproc.model.records import FILE_PARTITION, Record
+from streamproc.queries.workers import LaneReport, lane_reports
 from streamproc.stages.graph_tables import GRAPH_LANE
 from streamproc.state.rocks import Database
 from streamproc.web.routes import handlers
@@ -18,7 +19,9 @@ log = logging.getLogger(__name__)
 
 
 class _AllLocal:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, engine: Engine, url: str) -> None:
+        self.url = url
+        self._engine = engine
         self._database = database
 
     def here(self) -> list[str]:
@@ -26,6 +29,18 @@ class _AllLocal:
 
     def elsewhere(self) -> Mapping[str, str | None]:
         return {}
+
+    def expected(self) -> list[str]:
+        return []
+
+    def peers(self) -> list[str]:
+        return []
+
+    def reports(self) -> list[LaneReport]:
+        return lane_reports(self._engine.lanes)
+
+    def is_stuck(self) -> bool:
+        return self._engine.is_stuck()
 
 
 async def serve_http(config: Config, database: Database, engine: Engine, port: int) -> None:
@@ -36,7 +51,10 @@ async def serve_http(config: Config, database: Database, engine: Engine, port: i
         await engine.call(lambda runtime: runtime.process(records))
 
     bind, numbers = config.web.bind, count(1)
-    site, application = Site(config, database, _AllLocal(database)), Application()
+    site, application = (
+        Site(config, database, _AllLocal(database, engine, f"http://{bind}:{port}")),
+        Application(),
+    )
     for route in handlers(site):
         application.router.add_route(*route)
     runner = AppRunner(application, access_log=None, shutdown_timeout=2)

@@ -11,9 +11,11 @@ from aiohttp import ClientError, ClientSession, ClientTimeout
 from msgspec import DecodeError
 
 from streamproc.config.settings import Config
+from streamproc.fleet.waits import waits_of_no_lane
 from streamproc.formats import Parser
 from streamproc.queries.asking import Answers, Question, ask_lanes
 from streamproc.queries.questions import ASK_PATH, MSGPACK, decode_answers, encode_question
+from streamproc.queries.workers import LaneReport, WorkerReport
 from streamproc.state.rocks import Database
 from streamproc.web.inbox import Inbox
 from streamproc.web.tokens import Tokens
@@ -29,12 +31,29 @@ class PeerError(Exception):
 
 
 class Lanes(Protocol):
+    url: str
+    """Of this process."""
+
     def here(self) -> list[str]:
         """Those whose local rows are current."""
         ...
 
     def elsewhere(self) -> Mapping[str, str | None]:
         """Every other, with its owner's URL, or None while it has no owner that can answer."""
+        ...
+
+    def expected(self) -> list[str]:
+        """Those that some worker must report on."""
+        ...
+
+    def peers(self) -> list[str]:
+        """The other workers' URLs."""
+        ...
+
+    def reports(self) -> list[LaneReport]: ...
+
+    def is_stuck(self) -> bool:
+        """Whether the stages' thread has been at one batch for too long."""
         ...
 
 
@@ -55,6 +74,11 @@ class Site:
         """Call this before the database is closed."""
         self.checker.shutdown(cancel_futures=True)
         self._threads.shutdown(cancel_futures=True)
+
+    def report(self) -> WorkerReport:
+        lanes = self.lanes.reports()
+        stalled = self.lanes.is_stuck() or any(lane.stalled for lane in lanes)
+        return WorkerReport(self.lanes.url, self.intake.ready, stalled, waits_of_no_lane(), lanes)
 
     async def ask_here(self, question: Question[A]) -> Answers[A]:
         """The snapshot is taken now, while these lanes are known to be current."""

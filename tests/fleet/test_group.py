@@ -73,8 +73,7 @@ async def test_the_roster_follows_a_join_in_which_big_lanes_wait_for_their_heir(
         status = roster.lanes["ingest/intake/1"]
         await fleet.wait_for(lambda: status.position == 100)
         assert (status.role, status.phase, status.end) == ("owner", "running", 100)
-        assert status.record_ms == (await fleet.read(fleet.intake))[-1].timestamp
-        assert status.progress_ms >= status.record_ms
+        await fleet.wait_for(lambda: status.lag_seconds() == 0)
         assert len(database.lane_names()) == 5
 
         fleet.start_worker(options=["--advertised-url", f"{THERE}/"])

@@ -1,0 +1,38 @@
+"""The metrics that add up as this process commits. The others are read when they are asked for."""
+
+import time
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
+
+from streamproc.stages.measures import Measures
+
+REGISTRY = CollectorRegistry()
+ProcessCollector(registry=REGISTRY)
+
+RECORDS = Counter(
+    "streamproc_records",
+    "Records that this process committed.",
+    ["source", "outcome"],
+    registry=REGISTRY,
+)
+_COMMIT = Histogram(
+    "streamproc_commit_seconds",
+    "How long it took to make a batch durable.",
+    ["stage"],
+    registry=REGISTRY,
+)
+_DELAY = Histogram(
+    "streamproc_end_to_end_seconds",
+    "For each commit of the graph: the age of its oldest event, by the event's own time.",
+    buckets=(0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300, 1800, 3600, 21_600, 86_400),
+    registry=REGISTRY,
+)
+
+
+def note_commit(stage: str, seconds: float, measures: Measures) -> None:
+    _COMMIT.labels(stage).observe(seconds)
+    for source, outcomes in measures.outcomes.items():
+        for outcome, count in outcomes.items():
+            RECORDS.labels(source, outcome).inc(count)
+    if measures.oldest_event_us:
+        _DELAY.observe(max(0, time.time() - measures.oldest_event_us / 1e6))

@@ -1,0 +1,43 @@
+"""Any worker says why the fleet lags, and what it could not ask."""
+
+import json
+from contextlib import suppress
+
+from tests.events import run_event
+from tests.web.serving import request
+from tests.web.test_monitoring import samples
+
+
+def get(worker, path):
+    with suppress(ConnectionError):
+        return json.loads(request(worker.port, "GET", path)[2])
+    return {}
+
+
+async def test_a_wait_is_explained_and_a_lost_worker_is_named(fleet):
+    one = fleet.start_worker("one")
+    await fleet.wait_for(lambda: get(one, "/readyz").get("status") == "ok")
+    request(one.port, "POST", "/api/v1/lineage", json.dumps(run_event(["db.a"], ["db.b"])))
+    await fleet.wait_for(lambda: (get(one, "/api/v1/status")["graph"] or {}).get("edges"))
+    found = samples(request(one.port, "GET", "/metrics")[2])
+    assert found["streamproc_records_total", "processed", "intake"] == 1
+    assert found["streamproc_end_to_end_seconds_count",] == 1
+    caught_up = {"ingest": 0, "jobs": 0, "graph": 0}
+    await fleet.wait_for(lambda: get(one, "/api/v1/workers")["lag_seconds"] == caught_up)
+
+    fleet.add_settings('[naming]\naliases."hive://a" = "hive://b"')
+    two = fleet.start_worker("two")
+
+    def sees_the_wait(worker):
+        seen = get(worker, "/api/v1/workers")
+        return seen.get("complete") and len(seen["workers"]) == 2 and "to agree" in str(seen)
+
+    await fleet.wait_for(lambda: sees_the_wait(one) and sees_the_wait(two))
+    text = fleet.streamproc("status", "--url", f"http://127.0.0.1:{two.port}").stdout
+    assert "waits for the workers to agree on their rules" in text
+    assert get(one, "/healthz") == get(two, "/healthz") == {"status": "ok"}
+
+    two.kill()
+    seen = get(one, "/api/v1/status")
+    assert not seen["complete"] and f"http://127.0.0.1:{two.port}" in seen["unavailable"]
+    one.stop()
