@@ -49,7 +49,7 @@ def explain_record(
         answers.unavailable["other workers' lanes"] = "this is one worker's folder; give --url"
     story = story_of(question, answers)
     if as_json:
-        print_json(_as_json(story))
+        print_json(story_as_json(story))
     else:
         click.echo("\n".join(map(printable, _lines(story))))
     if process:
@@ -154,7 +154,7 @@ def _of_watermark(mark: Watermark) -> str:
     )
 
 
-def _as_json(story: Story) -> dict[str, object]:
+def story_as_json(story: Story) -> dict[str, object]:
     return {
         "record": str(story.origin),
         "status": story.status,

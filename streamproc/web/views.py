@@ -8,7 +8,7 @@ from typing import Annotated, TypeVar
 from msgspec import UNSET, Meta, UnsetType
 from msgspec.structs import asdict
 
-from streamproc.cli.explain_record import _as_json as story_as_json
+from streamproc.cli.explain_record import story_as_json
 from streamproc.embedded.runtime import source_id_of, wall_clock_ms
 from streamproc.model.edges import dataset_as_json
 from streamproc.queries.asking import Question

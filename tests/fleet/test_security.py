@@ -326,9 +326,10 @@ async def test_a_fleet_runs_on_just_what_was_printed(fleet, secured):
     assert len(await fleet.read_at_least(out, 1)) == 1
     assert len(await fleet.read_at_least(fleet.dead_letters, 1)) == 1
 
-    refused = await send(fleet, events[1:2])
+    (file := fleet.folder / "event.json").write_bytes(events[1])
+    refused = await cli(fleet, "send", str(file), "--topic", source)
     assert refused.exit_code == 1
-    assert f"--topic {fleet.intake} --operation Write --allow-principal User:app" in refused.stderr
+    assert f"--topic {source} --operation Write --allow-principal User:app" in refused.stderr
     fleet.connect(secured.at("SASL"), *sources, tls=tls, sasl=login("sender"))
     assert (await send(fleet, events[1:2])).exit_code == 0
 

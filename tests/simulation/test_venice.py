@@ -86,6 +86,7 @@ def test_the_simulation_catches_the_rule_that_every_slot_must_reach_the_watermar
         return judge(self, positions, key, record, **options)
 
     monkeypatch.setattr(marks.VeniceMarks, "judge", withdrawn)
+    monkeypatch.setattr(marks.VeniceMarks, "standing", lambda *_: ())  # only `explain` uses it
     assert is_caught("lost", position_by="vector", payload="records", on_swap="resync")
 
 
