@@ -15,6 +15,9 @@ from streamproc.envelopes.venice.topics import VeniceTopic, topic_suffix
 KIB = 1024
 MIB = 1024 * KIB
 
+INTAKE = "intake"
+"""The source of events from HTTP, files and `send`, which are not expected to have a position."""
+
 
 class Limits(Section, frozen=True):
     event_bytes: Positive = 64 * MIB
@@ -189,7 +192,7 @@ class Config(Section, frozen=True):
     @property
     def intake(self) -> Source:
         """The source that every deployment has. It also stands for events read from files."""
-        return Source(topic=f"{self.name}-intake", name="intake")
+        return Source(topic=f"{self.name}-intake", name=INTAKE)
 
     @property
     def all_sources(self) -> tuple[Source, ...]:

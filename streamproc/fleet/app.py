@@ -26,6 +26,7 @@ from streamproc.kafka.clients import new_group_member
 from streamproc.stages.graph_tables import GRAPH_LANE
 from streamproc.state.rocks import Database
 from streamproc.state.tables import State
+from streamproc.web.routes import errors_as_json
 
 
 class Batch(Struct):
@@ -93,6 +94,7 @@ def build_app(
         web_bind=config.web.bind,
         web_host=LOOPBACK,
         web_port=port,
+        web_application_options={"middlewares": [errors_as_json]},
         web_router_enabled=False,
         web_tables_enabled=False,
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from streamproc.config.settings import Limits
+from streamproc.config.settings import INTAKE, Limits
 from streamproc.envelopes.headers import (
     POSITION_HEADERS,
     HeaderMap,
@@ -17,7 +17,6 @@ from streamproc.model.messages import Admitted
 from streamproc.model.records import (
     BUFFERED,
     DEAD_LETTER_HEADER,
-    FILE_PARTITION,
     REPLAY,
     BadRecord,
     Incoming,
@@ -86,7 +85,7 @@ class PlainEnvelope:
                 raise BadRecord("Venice message", message) from None
             error.record = Record.of(record)
             raise
-        if position is None and record.partition != FILE_PARTITION:
+        if position is None and self._payloads.source.id != INTAKE:
             self._payloads.output.notes[UNFILTERED] += 1
         return outcome
 

@@ -2,9 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from functools import wraps
 from typing import Any
 
 import msgspec
@@ -30,24 +29,7 @@ _LEAST_HELD_BYTES = 64 * MIB
 
 _split = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
-Handler = Callable[[Site, Request], Awaitable[StreamResponse]]
 
-
-def _counted(handler: Handler) -> Handler:
-    @wraps(handler)
-    async def counting(site: Site, request: Request) -> StreamResponse:
-        try:
-            response = await handler(site, request)
-        except Refusal as refusal:
-            site.intake.answers[refusal.status] += 1
-            raise
-        site.intake.answers[response.status] += 1
-        return response
-
-    return counting
-
-
-@_counted
 async def _take_one(site: Site, request: Request) -> StreamResponse:
     async with _body(site, request) as body:
         if faults := await _check_and_store(site, [body]):
@@ -55,7 +37,6 @@ async def _take_one(site: Site, request: Request) -> StreamResponse:
     return json_response({"status": "success"})
 
 
-@_counted
 async def _take_batch(site: Site, request: Request) -> StreamResponse:
     async with _body(site, request) as body:
         try:

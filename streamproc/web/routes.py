@@ -4,7 +4,14 @@ import logging
 from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
 
-from aiohttp.web import HTTPException, Request, RequestPayloadError, Response, StreamResponse
+from aiohttp.web import (
+    HTTPException,
+    Request,
+    RequestPayloadError,
+    Response,
+    StreamResponse,
+    middleware,
+)
 from msgspec import DecodeError, msgpack
 
 from streamproc.queries.questions import ASK_PATH, MSGPACK, decode_question
@@ -38,6 +45,19 @@ ALL_ROUTES = [
 ALL_ROUTES.append(openapi.route_describing(ALL_ROUTES))
 
 
+@middleware
+async def errors_as_json(request: Request, handler: Handler) -> StreamResponse:
+    """Those of aiohttp itself: an unknown path or method."""
+    try:
+        return await handler(request)
+    except HTTPException as error:
+        message = f"{error.reason}; /api/v1/openapi.json lists the routes"
+        allowed = {name: value for name, value in error.headers.items() if name == "Allow"}
+        response = json_response({"error": message}, error.status)
+        response.headers.update(allowed)
+        return response
+
+
 def handlers(site: Site) -> Iterator[tuple[str, str, Handler]]:
     """Each route's method, path and guarded handler."""
     # aiohttp logs a malformed request with its first line, which may hold the intake token.
@@ -58,6 +78,8 @@ async def _answer(site: Site, guard: Guard, route: Route, request: Request) -> S
     except Exception:
         log.exception("%s %s failed.", route.method, route.path)
         response = json_response({"error": "this is a fault of the server; see its log"}, 500)
+    if route.scope == "intake":
+        site.intake.answers[response.status] += 1
     response.headers["X-Content-Type-Options"] = "nosniff"
     response.headers.update(_HEADERS.get(response.status, {}))
     return response

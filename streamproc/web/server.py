@@ -12,7 +12,7 @@ from streamproc.model.records import FILE_PARTITION, Record
 from streamproc.queries.workers import LaneReport, lane_reports
 from streamproc.stages.graph_tables import GRAPH_LANE
 from streamproc.state.rocks import Database
-from streamproc.web.routes import handlers
+from streamproc.web.routes import errors_as_json, handlers
 from streamproc.web.site import Site
 
 log = logging.getLogger(__name__)
@@ -53,10 +53,11 @@ async def serve_http(config: Config, database: Database, engine: Engine, port: i
     bind, numbers = config.web.bind, count(1)
     site, application = (
         Site(config, database, _AllLocal(database, engine, f"http://{bind}:{port}")),
-        Application(),
+        Application(middlewares=[errors_as_json]),
     )
-    for route in handlers(site):
-        application.router.add_route(*route)
+    for method, path, handler in handlers(site):
+        for each in ("GET", "HEAD") if method == "GET" else (method,):
+            application.router.add_route(each, path, handler)
     runner = AppRunner(application, access_log=None, shutdown_timeout=2)
     await runner.setup()
     try:

@@ -88,6 +88,8 @@ def test_a_server_asks_for_its_tokens_and_logs_none(tmp_path):
     with serving(tmp_path, f"[web]\n{TOKENS}") as server:
         assert server.request("POST", ONE, event("db.x"))[0] == 401
         assert server.request("POST", f"{ONE}?token=in-secret", event("db.x"))[0] == 200
+        metrics = server.request("GET", "/metrics", Authorization="Bearer read-secret")[2]
+        assert b'="401"} 1.0' in metrics
         with socket.create_connection(("127.0.0.1", server.port)) as raw:
             raw.sendall(b"POST /api/v1/lineage?token=in-secret and more HTTP/1.1\r\n\r\n")
             assert b" 400 " in raw.recv(100)

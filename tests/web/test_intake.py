@@ -117,3 +117,15 @@ async def test_a_failed_store_fails_every_request_that_waits():
     results = await asyncio.gather(inbox.put([b"1"]), inbox.put([b"2"]), return_exceptions=True)
     assert [type(result) for result in results] == [Unavailable] * 2
     assert isinstance(delivering.exception(), OSError) and not inbox.ready
+
+
+def test_a_missing_key_is_named(server):
+    status, _, answer = server.request("POST", ONE, b'{"eventType": "COMPLETE", "run": {}}')
+    assert status == 400 and b"missing required field" in answer
+
+
+def test_a_wrong_path_or_method_is_told_in_json_and_head_is_allowed(server):
+    for path, expected in (("/nowhere", 404), (ONE, 405)):
+        status, _, answer = server.request("GET", path)
+        assert status == expected and "openapi.json" in json.loads(answer)["error"]
+    assert server.request("HEAD", "/healthz")[0] == 200

@@ -13,7 +13,9 @@ def _claims(keys: Set[str]) -> bool:
     """Also an event that lacks a required key, so that it is told which."""
     if "eventTime" in keys:
         return not keys.isdisjoint(_SUBJECTS) or keys <= _HEADING
-    return "job" in keys and ("run" in keys or "schemaURL" in keys)
+    if "job" in keys:
+        return "run" in keys or "schemaURL" in keys
+    return "eventType" in keys and "run" in keys
 
 
 FORMAT = Format(
