@@ -14,15 +14,15 @@ from streamproc.cli.asking import Where, where_options
 from streamproc.cli.delivery import Delivery
 from streamproc.cli.embedding import open_embedded, output_options
 from streamproc.cli.exits import SOME_REJECTED, WRONG_USAGE, Failure
-from streamproc.cli.letter_text import count_lines, letter_as_json, letter_lines
+from streamproc.cli.letter_text import count_lines, letter_lines
 from streamproc.cli.operating import MAY_OVERWRITE, json_option, on_kafka, print_json
 from streamproc.cli.options import config_option, state_option
 from streamproc.cli.progress import ProgressBar
 from streamproc.cli.summary import totals_lines
-from streamproc.cli.text import counted, printable
+from streamproc.cli.text import counted, printable, say
 from streamproc.config.settings import Config
 from streamproc.dead_letters.folder import Folder
-from streamproc.dead_letters.letters import Choice, Listed, NoSuchLetter
+from streamproc.dead_letters.letters import Choice, Listed, NoSuchLetter, letter_as_json
 from streamproc.embedded import Runtime, open_database
 from streamproc.embedded.database import is_a_workers
 from streamproc.model.dumps import dump_dead_letter
@@ -113,7 +113,7 @@ def list_letters(
     chosen = Choice((), cause, source).among(letters)
     if letters and not chosen:
         known = sorted({f'"{letter.cause}" from "{letter.source}"' for letter in letters})
-        _say(f"None matches that filter. There are: {', '.join(known)}.")
+        say(f"None matches that filter. There are: {', '.join(known)}.")
     if as_json:
         causes = dict(Counter(letter.cause for letter in chosen).most_common())
         print_json({"causes": causes, "letters": [*map(letter_as_json, chosen)]})
@@ -169,12 +169,12 @@ def purge(
     async def on_topic(topic: "Topic", writer: "Writer") -> None:
         chosen = choose(topic.letters)
         left, may_delete = await topic.purge(chosen, writer) if chosen else (0, True)
-        _say(f"Purged {counted(len(chosen), 'dead letter')}.")
+        say(f"Purged {counted(len(chosen), 'dead letter')}.")
         if left:
             why = "Kafka deletes only from the start of a partition, and letters before them stay"
             if not may_delete:
                 why = "this client may not delete records there"
-            _say(
+            say(
                 f"The bytes of {left:,} are still in {config.kafka.dead_letter_topic}, marked as "
                 f"purged, until its retention ends: {why}."
             )
@@ -186,7 +186,7 @@ def purge(
     with open_database(state, config.worker.memory_mb) as database:
         folder = Folder(database)
         folder.purge(chosen := choose(folder.letters))
-    _say(f"Purged {counted(len(chosen), 'dead letter')}.")
+    say(f"Purged {counted(len(chosen), 'dead letter')}.")
 
 
 @dead_letters.command()
@@ -213,16 +213,16 @@ def replay(
         chosen = _confirmed(Choice(ids, cause, source), "replay", yes, letters)
         skipped.extend(letter for letter in chosen if letter.not_replayable)
         for letter in skipped:
-            _say(f"{letter.id} is not replayed: {letter.not_replayable}")
+            say(f"{letter.id} is not replayed: {letter.not_replayable}")
         return [letter for letter in chosen if not letter.not_replayable]
 
     async def on_topic(topic: "Topic", writer: "Writer") -> None:
         chosen = choose(topic.letters)
         forwarding = {each.id for each in config.sources if each.records_topic}
         if any(letter.source in forwarding for letter in chosen):
-            _say(f"A replayed record {MAY_OVERWRITE}.")
+            say(f"A replayed record {MAY_OVERWRITE}.")
         sent = counted(await topic.replay(chosen, writer), "dead letter")
-        _say(f"Sent {sent} to {config.intake.topic}. One that fails again returns to the list.")
+        say(f"Sent {sent} to {config.intake.topic}. One that fails again returns to the list.")
 
     failed = 0
     if state:
@@ -286,7 +286,3 @@ def _changing_topic(config: Config, work: Callable[["Topic", "Writer"], Awaitabl
             await work(topic, writer)
 
     on_kafka(config, change)
-
-
-def _say(message: str) -> None:
-    click.echo(printable(message), err=True)

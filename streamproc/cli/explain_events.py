@@ -6,7 +6,7 @@ import click
 
 from streamproc.cli.exits import SOME_REJECTED
 from streamproc.cli.operating import print_json
-from streamproc.cli.text import dataset_label, faint, jobs_label, printable
+from streamproc.cli.text import dataset_label, faint, jobs_label, printable, say
 from streamproc.config.settings import Config
 from streamproc.embedded.runtime import wall_clock_ms
 from streamproc.files import Idle, Notice, read_paths
@@ -24,7 +24,7 @@ def explain_file(path: str, config: Config, as_json: bool) -> None:
         for item in read_paths([path], config.limits):
             if isinstance(item, Notice):
                 notices.append(item)
-                click.echo(printable(f"{item.path}: {item.message}"), err=True)
+                say(f"{item.path}: {item.message}")
             elif not isinstance(item, Idle):
                 yield item
 

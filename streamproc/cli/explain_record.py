@@ -5,17 +5,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from streamproc.cli.asking import Where
 from streamproc.cli.exits import Failure
-from streamproc.cli.operating import MAY_OVERWRITE, moment, on_kafka, print_json
+from streamproc.cli.operating import MAY_OVERWRITE, on_kafka, print_json
 from streamproc.cli.text import command_line, printable
 from streamproc.config.settings import Config
 from streamproc.embedded.database import is_a_workers
 from streamproc.model import records as outcomes
 from streamproc.model.records import BadRecord, Origin
-from streamproc.queries.records import Reading, RecordQuestion, Story, story_of
+from streamproc.model.times import moment
+from streamproc.queries.records import Reading, RecordQuestion, Story, story_as_json, story_of
 from streamproc.stages.fates import Watermark
 from streamproc.stages.stage import SKIPPED_BATCH
 from streamproc.state.positions import stored_position
@@ -152,34 +153,3 @@ def _of_watermark(mark: Watermark) -> str:
         f"{upstream.cluster}, epoch {upstream.epoch}) was at offset {offset}"
         f"{f', index {index}' if index else ''}, set by {mark.set_by}"
     )
-
-
-def story_as_json(story: Story) -> dict[str, object]:
-    return {
-        "record": str(story.origin),
-        "status": story.status,
-        "readings": [_reading_as_json(story.origin, reading) for reading in story.readings],
-        "unavailable": story.unavailable,
-    }
-
-
-def _reading_as_json(origin: Origin, reading: Reading) -> dict[str, object]:
-    ender = None if reading.ended_by is None else str(replace(origin, offset=reading.ended_by))
-    piece = {"state": reading.ending or "waiting", "record": ender, "outcome": reading.ended_as}
-    return {
-        "time": moment(reading.read_ms),
-        "outcome": reading.outcome,
-        "resent": reading.resent,
-        "reason": reading.why.reason or None,
-        "message": reading.why.message or None,
-        "watermarks": [
-            {
-                "upstream": asdict(mark.upstream),
-                "offset": mark.high[0],
-                "index": mark.high[1],
-                "set_by": str(mark.set_by),
-            }
-            for mark in reading.why.watermarks
-        ],
-        "piece": piece if reading.outcome == outcomes.BUFFERED else None,
-    }

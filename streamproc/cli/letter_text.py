@@ -1,12 +1,12 @@
-"""Dead letters in words and in JSON."""
+"""Dead letters in words."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from streamproc.cli.operating import moment
 from streamproc.cli.text import counted, printable
 from streamproc.dead_letters.letters import Listed
 from streamproc.model.records import DeadLetter
+from streamproc.model.times import moment
 
 
 def count_lines(letters: Sequence[Listed]) -> Iterator[str]:
@@ -14,19 +14,6 @@ def count_lines(letters: Sequence[Listed]) -> Iterator[str]:
     width = len(f"{len(letters):,}")
     for cause, count in Counter(letter.cause for letter in letters).most_common():
         yield f"  {count:>{width},} {printable(cause)}"
-
-
-def letter_as_json(letter: Listed) -> dict[str, object]:
-    return {
-        "id": letter.id,
-        "record": str(letter.origin),
-        "source": letter.source or None,
-        "cause": letter.cause,
-        "message": letter.message,
-        "bytes": letter.size,
-        "time": moment(letter.rejected_ms),
-        "replayable": letter.not_replayable is None,
-    }
 
 
 def letter_lines(listed: Listed, letter: DeadLetter) -> Iterator[str]:

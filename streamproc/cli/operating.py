@@ -3,7 +3,6 @@
 import asyncio
 import json
 from collections.abc import Awaitable, Callable
-from datetime import UTC, datetime
 from typing import TYPE_CHECKING, TypeVar
 
 import click
@@ -41,9 +40,3 @@ def on_kafka(config: Config, work: Callable[["Admin"], Awaitable[T]]) -> T:
 
 def print_json(document: object) -> None:
     click.echo(json.dumps(document))  # in ASCII, so that no control character gets through
-
-
-def moment(ms: int | None) -> str | None:
-    if ms is None:
-        return None
-    return datetime.fromtimestamp(ms // 1000, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

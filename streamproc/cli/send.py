@@ -2,18 +2,17 @@
 
 import asyncio
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future
 from contextlib import AsyncExitStack
-from threading import Thread
 from typing import TYPE_CHECKING
 
 import click
 
 from streamproc.cli.exits import SOME_REJECTED, Failure
 from streamproc.cli.options import config_option
-from streamproc.cli.text import counted, printable
+from streamproc.cli.text import counted, say
 from streamproc.config.settings import Config
 from streamproc.files import Idle, Notice, read_paths
+from streamproc.fleet.threads import in_daemon_thread
 from streamproc.model.records import BadRecord, DeadLetter, Record
 
 if TYPE_CHECKING:
@@ -37,7 +36,7 @@ def send(
     topic, and each dumped record to the topic and partition that it names.
     """
     if rejected := asyncio.run(_send(read_paths(paths, config.limits), config, topic, create)):
-        _say(f"Rejected {counted(rejected, 'input')}.")
+        say(f"Rejected {counted(rejected, 'input')}.")
         context.exit(SOME_REJECTED)
 
 
@@ -71,7 +70,7 @@ async def _send(items: Iterable[Item], config: Config, topic: str | None, create
             raise Failure(f"Kafka at {brokers} did not take every record: {failure}") from None
         finally:
             for name, count in sorted(sender.sent.items()):
-                _say(f"Sent {counted(count, 'record')} to {name}.")
+                say(f"Sent {counted(count, 'record')} to {name}.")
 
 
 async def _send_items(items: Iterable[Item], sender: "Sender") -> int:
@@ -85,35 +84,21 @@ async def _send_items(items: Iterable[Item], sender: "Sender") -> int:
             except BadRecord as error:
                 item = DeadLetter(item, error.cause, str(error))
         if isinstance(item, DeadLetter):
-            _say(item.error)
+            say(item.error)
             rejected += 1
         elif isinstance(item, Notice):
-            _say(f"{item.path}: {item.message}")
+            say(f"{item.path}: {item.message}")
             rejected += item.unreadable
             noticed += 1
         elif idle:
             await sender.flush()
     await sender.flush()
     if not sender.sent:
-        _say("Sent no records. What is not a lineage event must come as a record dump.")
+        say("Sent no records. What is not a lineage event must come as a record dump.")
         return max(rejected, noticed)
     return rejected
 
 
 async def _wait_for_next(stream: Iterator[Item]) -> Item | None:
     """A stream may be quiet for days. Meanwhile the loop must serve connections and Ctrl-C."""
-    coming: Future[Item | None] = Future()
-
-    def wait() -> None:
-        coming.set_running_or_notify_cancel()
-        try:
-            coming.set_result(next(stream, None))
-        except Exception as error:
-            coming.set_exception(error)
-
-    Thread(target=wait, daemon=True).start()  # the loop's own threads are waited for at exit
-    return await asyncio.wrap_future(coming)
-
-
-def _say(message: str) -> None:
-    click.echo(printable(message), err=True)
+    return await in_daemon_thread(lambda: next(stream, None))

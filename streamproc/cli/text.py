@@ -6,7 +6,7 @@ import shutil
 import sys
 from collections.abc import Iterable
 
-from click import style
+from click import echo, style
 
 from streamproc.model.datasets import Dataset, Job
 
@@ -18,6 +18,11 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def say(message: str) -> None:
+    """To stderr, since stdout is for the result."""
+    echo(printable(message), err=True)
 
 
 def counted(count: int, noun: str) -> str:

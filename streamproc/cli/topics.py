@@ -9,7 +9,7 @@ import msgspec
 
 from streamproc.cli.exits import Failure
 from streamproc.cli.options import config_option
-from streamproc.cli.text import counted, printable
+from streamproc.cli.text import counted, printable, say
 from streamproc.config.settings import Config
 from streamproc.kafka.commands import (
     UNKNOWN_PRINCIPAL,
@@ -99,7 +99,7 @@ async def _asked(config: Config) -> Needs:
         async with open_admin(config.kafka) as admin:
             inspection = await inspect_kafka(admin, config)
     except (KafkaFailure, TopicError) as failure:
-        _say(f"Cannot ask Kafka at {config.kafka.brokers}: {failure}.")
+        say(f"Cannot ask Kafka at {config.kafka.brokers}: {failure}.")
         return _assumed(config)
     _note_guesses(config, inspection.needs, inspection.counts)
     return inspection.needs
@@ -107,7 +107,7 @@ async def _asked(config: Config) -> Needs:
 
 def _assumed(config: Config) -> Needs:
     if not config.kafka.replicas:
-        _say(f"Assuming {USUAL_REPLICAS} brokers or more. With fewer, set kafka.replicas.")
+        say(f"Assuming {USUAL_REPLICAS} brokers or more. With fewer, set kafka.replicas.")
     needs = needs_of(config, USUAL_REPLICAS, {}, config.kafka.partitions)
     _note_guesses(config, needs, {})
     return needs
@@ -115,11 +115,11 @@ def _assumed(config: Config) -> Needs:
 
 def _note_guesses(config: Config, needs: Needs, counts: dict[str, int]) -> None:
     if (lanes := counts.get(Names(config).jobs)) not in (None, config.kafka.partitions):
-        _say(f"kafka.partitions has changed, but the jobs stage keeps its {lanes} partitions.")
+        say(f"kafka.partitions has changed, but the jobs stage keeps its {lanes} partitions.")
     known = {*counts, *(topic.name for topic in needs.topics)}
     for source in config.sources:
         if newest_topic(source, counts) not in known:
-            _say(
+            say(
                 f'Assuming that "{source.topic_pattern}", which was not seen, has '
                 f"{counted(config.kafka.partitions, 'partition')}. "
                 f'"{Names(config).ingest_changelog(source)}" needs at least as many as it has.'
@@ -201,7 +201,3 @@ def _aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:
     for row in rows:
         yield "  ".join(map(str.ljust, row, widths)).rstrip()
     yield ""
-
-
-def _say(message: str) -> None:
-    click.echo(printable(message), err=True)

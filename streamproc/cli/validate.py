@@ -10,7 +10,7 @@ from click.core import ParameterSource
 from streamproc.cli.exits import Failure
 from streamproc.cli.options import config_option, state_option
 from streamproc.cli.reading import open_graph_lane
-from streamproc.cli.text import counted, dataset_label, printable
+from streamproc.cli.text import counted, dataset_label, printable, say
 from streamproc.config.kafka import Kafka
 from streamproc.config.loading import load_config
 from streamproc.config.settings import Config, Source
@@ -76,7 +76,7 @@ async def _check_kafka(config: Config) -> None:
         raise Failure(f"cannot use Kafka at {config.kafka.brokers}: {failure}") from None
     for finding in findings:
         if finding.kind == "advice":
-            click.echo(printable(f"Warning: {finding.message}."), err=True)
+            say(f"Warning: {finding.message}.")
     if faults := [finding.message for finding in findings if finding.kind != "advice"]:
         if any(topic.name not in inspection.counts for topic in inspection.needs.topics):
             faults.append("Given the right, `streamproc topics --create` makes our own topics.")

@@ -7,6 +7,7 @@ from msgspec import Struct
 from streamproc.embedded.dead_letters import dead_letter_key
 from streamproc.model.digests import digest_of
 from streamproc.model.records import INCOMPLETE_HEADER, DeadLetter, Origin
+from streamproc.model.times import moment
 
 _ID_DIGITS = 12
 
@@ -34,6 +35,19 @@ class Listed(Struct, frozen=True):
             rejected_ms,
             _why_not_replayable(letter),
         )
+
+
+def letter_as_json(letter: Listed) -> dict[str, object]:
+    return {
+        "id": letter.id,
+        "record": str(letter.origin),
+        "source": letter.source or None,
+        "cause": letter.cause,
+        "message": letter.message,
+        "bytes": letter.size,
+        "time": moment(letter.rejected_ms),
+        "replayable": letter.not_replayable is None,
+    }
 
 
 def letter_id(letter: DeadLetter) -> str:

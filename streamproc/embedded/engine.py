@@ -4,13 +4,11 @@ import asyncio
 import logging
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from time import monotonic
 from typing import Self, TypeVar
 
 from streamproc.embedded.runtime import Runtime
 from streamproc.fleet.roster import STALL_SECONDS, LaneStatus
-from streamproc.fleet.threads import in_daemon_thread
 from streamproc.fleet.waits import Wait
 from streamproc.stages.venice.store_info import MissingAnswer
 
@@ -62,13 +60,7 @@ class Engine:
 
 
 async def _look_up(missing: MissingAnswer, status: LaneStatus | None) -> None:
-    from streamproc import router  # slow to import
+    from streamproc.fleet.lookups import wait_for_answer  # slow to import
 
     wait = Wait(f'The source "{missing.info.source.id}"', logging.WARNING, status)
-    while True:
-        try:
-            await in_daemon_thread(partial(router.look_up, missing))
-            return wait.end()
-        except router.RouterError as error:
-            wait.report("the router", f": {error}")
-            await asyncio.sleep(_ROUTER_RETRY_SECONDS)
+    await wait_for_answer(missing, wait, _ROUTER_RETRY_SECONDS, _ROUTER_RETRY_SECONDS)

@@ -4,14 +4,13 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
-from functools import partial
 from time import monotonic
 
-from streamproc import meters, router
+from streamproc import meters
 from streamproc.fleet.changelog import Owner
+from streamproc.fleet.lookups import wait_for_answer
 from streamproc.fleet.roster import stage_of
 from streamproc.fleet.steps import Result, Work
-from streamproc.fleet.threads import in_daemon_thread
 from streamproc.fleet.waits import Wait
 from streamproc.kafka.reading import Reader
 from streamproc.model.records import Incoming
@@ -110,7 +109,10 @@ class Shift:
                 async with self._brake.held_off():
                     return await self._commit(work, position)
             except MissingAnswer as missing:
-                await self._look_up(missing)
+                wait = self.new_wait(logging.WARNING)
+                await wait_for_answer(
+                    missing, wait, _FIRST_BACKOFF_SECONDS, _LONGEST_BACKOFF_SECONDS
+                )
 
     async def announce(self, note: str) -> None:
         """Leave a note for the other lanes, on the group's offset of this lane's changelog."""
@@ -137,14 +139,3 @@ class Shift:
             async with self._brake.held_off():
                 await self._owner.publish(self._group, offsets, self._note)
             self._published, self._published_at = self.position, monotonic()
-
-    async def _look_up(self, missing: MissingAnswer) -> None:
-        wait, seconds = self.new_wait(logging.WARNING), _FIRST_BACKOFF_SECONDS
-        while True:
-            try:
-                await in_daemon_thread(partial(router.look_up, missing))
-                return wait.end()
-            except router.RouterError as error:
-                wait.report("the router", f": {error}")
-                await asyncio.sleep(seconds)
-                seconds = min(seconds * 2, _LONGEST_BACKOFF_SECONDS)

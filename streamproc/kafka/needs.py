@@ -18,7 +18,6 @@ UNCOMPACTED = {"cleanup.policy": "delete"}
 _COMPACTED = {"cleanup.policy": "compact"}
 _CHANGELOG = {**_COMPACTED, "delete.retention.ms": str(24 * 3_600_000)}
 
-_READ = ("Read", "DescribeConfigs")
 _WRITE = ("Write", "DescribeConfigs")
 _BOTH = ("Read", "Write", "DescribeConfigs")
 

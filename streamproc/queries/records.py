@@ -4,10 +4,12 @@ from collections.abc import Iterator
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import asdict, replace
 
 from streamproc.config.settings import Config
 from streamproc.embedded.runtime import INGEST_LANES, source_id_of
-from streamproc.model.records import Origin
+from streamproc.model.records import BUFFERED, Origin
+from streamproc.model.times import moment
 from streamproc.queries.asking import Answers, Question
 from streamproc.stages import outcome_log
 from streamproc.stages.fates import Ending, Why
@@ -100,3 +102,34 @@ def story_of(question: RecordQuestion, answers: Answers[LaneAnswer]) -> Story:
         status = "read"
     origin = Origin(question.topic, question.partition, question.offset)
     return Story(origin, status, readings, answers.unavailable)
+
+
+def story_as_json(story: Story) -> dict[str, object]:
+    return {
+        "record": str(story.origin),
+        "status": story.status,
+        "readings": [_reading_as_json(story.origin, reading) for reading in story.readings],
+        "unavailable": story.unavailable,
+    }
+
+
+def _reading_as_json(origin: Origin, reading: Reading) -> dict[str, object]:
+    ender = None if reading.ended_by is None else str(replace(origin, offset=reading.ended_by))
+    piece = {"state": reading.ending or "waiting", "record": ender, "outcome": reading.ended_as}
+    return {
+        "time": moment(reading.read_ms),
+        "outcome": reading.outcome,
+        "resent": reading.resent,
+        "reason": reading.why.reason or None,
+        "message": reading.why.message or None,
+        "watermarks": [
+            {
+                "upstream": asdict(mark.upstream),
+                "offset": mark.high[0],
+                "index": mark.high[1],
+                "set_by": str(mark.set_by),
+            }
+            for mark in reading.why.watermarks
+        ],
+        "piece": piece if reading.outcome == BUFFERED else None,
+    }

@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 from msgspec import Meta, Raw
 from msgspec.structs import asdict
 
-from streamproc.cli.letter_text import letter_as_json
-from streamproc.dead_letters.letters import Listed
+from streamproc.dead_letters.letters import Listed, letter_as_json
 from streamproc.embedded.dead_letters import DEAD_LETTER_LANE
 from streamproc.kafka.errors import KafkaFailure, TopicError
 from streamproc.model.dumps import dump_dead_letter

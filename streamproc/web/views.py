@@ -8,7 +8,6 @@ from typing import Annotated, TypeVar
 from msgspec import UNSET, Meta, UnsetType
 from msgspec.structs import asdict
 
-from streamproc.cli.explain_record import story_as_json
 from streamproc.embedded.runtime import source_id_of, wall_clock_ms
 from streamproc.model.edges import dataset_as_json
 from streamproc.queries.asking import Question
@@ -19,7 +18,7 @@ from streamproc.queries.graph_questions import (
     TraceQuestion,
 )
 from streamproc.queries.listings import ChunksQuestion, Listing, MarksQuestion, Waiting
-from streamproc.queries.records import RecordQuestion, story_of
+from streamproc.queries.records import RecordQuestion, story_as_json, story_of
 from streamproc.queries.trace import Direction
 from streamproc.stages.graph_tables import GRAPH_LANE
 from streamproc.stages.watermarks import Mark
