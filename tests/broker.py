@@ -1,10 +1,11 @@
 """A real Kafka broker for tests, run by scripts/kafka."""
 
+import itertools
 import os
+import random
 import shutil
 import socket
 import subprocess
-from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -12,20 +13,30 @@ import pytest
 SCRIPT = Path(__file__).parent.parent / "scripts" / "kafka"
 
 
-def free_port():
-    with closing(socket.create_server(("127.0.0.1", 0))) as probe:
-        return probe.getsockname()[1]
+# Below the ephemeral range, where no client takes a port while its server is starting or down.
+# Each pytest process walks through a block of its own, so that two tests do not get one port.
+_BLOCK = 20_000 + int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]) % 10 * 1000
+_steps = itertools.count(random.SystemRandom().randrange(1000))
 
 
-def free_port_pair():
-    """A free port whose successor, which the controller takes, is free too."""
+def free_ports(count):
+    """Consecutive ones."""
     while True:
-        port = free_port()
-        try:
-            socket.create_server(("127.0.0.1", port + 1)).close()
-        except (OSError, OverflowError):
-            continue
-        return port
+        ports = [_BLOCK + next(_steps) % 1000 for _ in range(count)]
+        if ports[0] <= ports[-1] and all(map(is_free, ports)):
+            return ports
+
+
+def free_port():
+    return free_ports(1)[0]
+
+
+def is_free(port):
+    try:
+        socket.create_server(("127.0.0.1", port)).close()
+    except OSError:
+        return False
+    return True
 
 
 def require_java_and_maven():
@@ -42,7 +53,7 @@ def require_java_and_maven():
 class Broker:
     def __init__(self, folder):
         self.folder = folder
-        self.port = free_port_pair()
+        self.port = free_ports(2)[0]  # the controller takes the next
         self.address = f"127.0.0.1:{self.port}"
 
     def start(self, *options):

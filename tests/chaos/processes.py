@@ -1,35 +1,17 @@
 """The broker and the workers that faults happen to."""
 
 import os
-import random
 import re
 import shutil
 import signal
-import socket
 import subprocess
 import sys
 import time
 from pathlib import Path
 
-from tests.broker import SCRIPT
+from tests.broker import SCRIPT, is_free
 
 WITHOUT_TRANSACTIONS = Path(__file__).with_name("without_transactions.py")
-
-
-def free_ports(count):
-    """Below the ephemeral range, where no client takes a port while its server is down."""
-    while True:
-        first = random.SystemRandom().randrange(20_000, 30_000)
-        if all(map(_is_free, ports := range(first, first + count))):
-            return ports
-
-
-def _is_free(port):
-    try:
-        socket.create_server(("127.0.0.1", port)).close()
-    except OSError:
-        return False
-    return True
 
 
 class Broker:
@@ -51,7 +33,7 @@ class Broker:
         os.kill(int(pid_file.read_text()), signal.SIGKILL)
         pid_file.unlink()
         deadline = time.monotonic() + 30  # after which `start` names the port that is in use
-        while time.monotonic() < deadline and not all(map(_is_free, (self._port, self._port + 1))):
+        while time.monotonic() < deadline and not all(map(is_free, (self._port, self._port + 1))):
             time.sleep(0.05)
 
     def _run(self, action, *options):

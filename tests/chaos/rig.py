@@ -6,9 +6,10 @@ from time import monotonic
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
 
+from tests.broker import free_ports
 from tests.chaos.checker import Finding, check_edges, check_records
 from tests.chaos.load import EVENT_PARTITIONS, RECORD_PARTITIONS, position, send_load
-from tests.chaos.processes import Broker, Worker, free_ports
+from tests.chaos.processes import Broker, Worker
 from tests.chaos.stopwatch import Stopwatch
 from tests.fleet.harness import PATIENCE_SECONDS, Deployment
 
