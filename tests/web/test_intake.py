@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
+from select import select
 
 import pytest
 
@@ -93,11 +94,20 @@ def test_no_event_that_was_answered_is_missing_after_a_kill(tmp_path):
 
 def test_overload_is_a_503_that_asks_for_a_retry(tmp_path):
     with serving(tmp_path, "[limits]\nevent_bytes = 16_000_000") as server:
-        slow = [HTTPConnection("127.0.0.1", server.port) for _ in range(5)]
-        for connection in slow:
+
+        def unfinished():
+            connection = HTTPConnection("127.0.0.1", server.port)
             connection.request("POST", ONE, bytes(13_000_000), {"Content-Length": "16000000"})
+            return connection
+
+        slow = [unfinished() for _ in range(5)]
 
         def overloaded():
+            for at, connection in enumerate(slow):
+                # Its last bytes can arrive after the probe's, and then it is the one refused.
+                if select([connection.sock], [], [], 0)[0]:
+                    connection.close()
+                    slow[at] = unfinished()
             status, headers, _ = server.request("POST", ONE, bytes(3_000_000))
             return status == 503 and headers["Retry-After"] == "1"
 
