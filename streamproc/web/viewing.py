@@ -3,11 +3,12 @@
 import re
 from base64 import b64decode, urlsafe_b64encode
 from collections.abc import Awaitable, Callable, Mapping
+from functools import cache
 from typing import Annotated, Any, TypeVar
 
 import msgspec
 from aiohttp.web import Request, StreamResponse
-from msgspec import Meta, Struct, msgpack
+from msgspec import Meta, Struct, inspect, msgpack
 
 from streamproc.queries.listings import MOST_PER_PAGE
 from streamproc.web.route import Refusal, Route, Scope, json_response
@@ -77,16 +78,32 @@ def view(
 
 
 def _read(request: Request, shape: type[P]) -> P:
-    given = dict(request.match_info)
+    given: Json = dict(request.match_info)
+    lists = _lists_of(shape)
     for name, value in request.query.items():
-        if name in given:
+        if name in lists:
+            given.setdefault(name, []).append(value)
+        elif name in given:
             raise Refusal(400, f"{name}: it is given twice")
-        given[name] = value
+        else:
+            given[name] = value
     try:
         return msgspec.convert(given, shape, strict=False)
     except msgspec.ValidationError as error:
         fault, _, name = str(error).partition(" - at `$.")
         raise Refusal(400, f"{name.rstrip('`') or 'parameters'}: {fault}") from None
+
+
+@cache
+def _lists_of(shape: type[Parameters]) -> set[str]:
+    """The parameters that may be repeated."""
+    described = inspect.type_info(shape)
+    assert isinstance(described, inspect.StructType)
+    return {
+        field.encode_name
+        for field in described.fields
+        if isinstance(getattr(field.type, "type", field.type), inspect.ListType)
+    }
 
 
 def _described(shape: type[Parameters], path: str) -> list[Json]:

@@ -10,19 +10,16 @@ from msgspec.structs import asdict
 
 from streamproc.embedded.runtime import source_id_of, wall_clock_ms
 from streamproc.model.edges import dataset_as_json
-from streamproc.queries.asking import Question
 from streamproc.queries.graph_questions import (
     DatasetsQuestion,
     EdgesQuestion,
-    NotFound,
     TraceQuestion,
 )
 from streamproc.queries.listings import ChunksQuestion, Listing, MarksQuestion, Waiting
 from streamproc.queries.records import RecordQuestion, story_as_json, story_of
 from streamproc.queries.trace import Direction
-from streamproc.stages.graph_tables import GRAPH_LANE
 from streamproc.stages.watermarks import Mark
-from streamproc.web.route import Refusal
+from streamproc.web.graph_asking import NO_GRAPH, NO_ROOT, ask_graph, refusal_of
 from streamproc.web.site import Site
 from streamproc.web.viewing import (
     COVERAGE,
@@ -58,22 +55,14 @@ class _Record(Parameters, kw_only=True):
     offset: Annotated[int, Meta(ge=0, lt=10**18)]
 
 
-async def _ask_graph(site: Site, question: Question[A]) -> A:
-    answers = await site.ask(question)
-    if GRAPH_LANE not in answers.by_lane:
-        why = answers.unavailable.get(GRAPH_LANE, "it is being taken over")
-        raise Refusal(503, f"the graph is unavailable: {why}", **coverage({GRAPH_LANE: why}))
-    return answers.by_lane[GRAPH_LANE]
-
-
 async def _datasets(site: Site, asked: _Search) -> Json:
-    page = await _ask_graph(site, DatasetsQuestion(asked.q, asked.start(bytes, b""), asked.limit))
+    page = await ask_graph(site, DatasetsQuestion(asked.q, asked.start(bytes, b""), asked.limit))
     datasets = [*map(dataset_as_json, page.datasets)]
     return {"datasets": datasets, "unsettled": page.unsettled, **paging(page.next, {})}
 
 
 async def _edges(site: Site, asked: Paged) -> Json:
-    page = await _ask_graph(site, EdgesQuestion(asked.start(bytes, b""), asked.limit))
+    page = await ask_graph(site, EdgesQuestion(asked.start(bytes, b""), asked.limit))
     edges = await asyncio.to_thread(lambda: [edge.as_json() for edge in page.edges])
     return {"edges": edges, "unsettled": page.unsettled, **paging(page.next, {})}
 
@@ -81,9 +70,9 @@ async def _edges(site: Site, asked: Paged) -> Json:
 async def _trace(direction: Direction, site: Site, asked: _Root) -> Json:
     start = max(0, asked.start(int, 0))
     narrowing = asked.namespace or None, asked.column or None, asked.depth or None
-    traced = await _ask_graph(site, TraceQuestion(direction, asked.dataset, *narrowing))
+    traced = await ask_graph(site, TraceQuestion(direction, asked.dataset, *narrowing))
     if traced.not_found:
-        raise _refusal(traced.not_found)
+        raise refusal_of(traced.not_found)
     assert traced.trace
     answer, stop = await asyncio.to_thread(traced.trace.as_json), start + asked.limit
     lists = {name: items for name, items in answer.items() if isinstance(items, list)}
@@ -95,15 +84,6 @@ async def _trace(direction: Direction, site: Site, asked: _Root) -> Json:
         **paging(stop if more else None, {}),
         "complete": not traced.trace.truncated,
     }
-
-
-def _refusal(miss: NotFound) -> Refusal:
-    datasets = [dataset_as_json(choice.dataset) for choice in miss.datasets]
-    if miss.kind == "ambiguous":
-        return Refusal(409, f"{miss.message}; give a namespace", choices=datasets)
-    if miss.kind == "column":
-        return Refusal(404, miss.message, near=miss.near_columns, columns=miss.known_columns)
-    return Refusal(404, miss.message, near=datasets)
 
 
 async def _listed(
@@ -153,8 +133,6 @@ _DATASET = {"namespace": "string", "name": "string"}
 _EDGE = {"source": "object", "target": "object", "jobs": "array"}
 _LANE = {"source": "string", "partition": "integer"}
 _OF_GRAPH = {"unsettled": {"enum": ["re-resolving", "rebuilding", None]}, **PAGING}
-_NO_GRAPH = {503: "The graph's worker does not answer, or is restoring it."}
-_NO_ROOT = {404: "No such dataset or column. See `near`.", 409: "Ambiguous. See `choices`."}
 _TRACE = {
     "root": object_of(**_DATASET),
     "nodes": list_of(**_DATASET, depth="integer"),
@@ -196,7 +174,7 @@ ROUTES = [
         _Search,
         _datasets,
         {"datasets": list_of(**_DATASET), **_OF_GRAPH},
-        _NO_GRAPH,
+        NO_GRAPH,
     ),
     view(
         "edges",
@@ -204,10 +182,10 @@ ROUTES = [
         Paged,
         _edges,
         {"edges": list_of(**_EDGE, version="integer", columns="array"), **_OF_GRAPH},
-        _NO_GRAPH,
+        NO_GRAPH,
     ),
     *(
-        view(way, summary, _Root, partial(_trace, way), _TRACE, _NO_ROOT | _NO_GRAPH)
+        view(way, summary, _Root, partial(_trace, way), _TRACE, NO_ROOT | NO_GRAPH)
         for way, summary in _TRACES.items()
     ),
     view(

@@ -1,0 +1,1 @@
+"""The graph and its traces in formats that other tools read, one module a format."""

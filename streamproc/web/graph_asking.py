@@ -1,0 +1,33 @@
+"""Asking the graph from a view, and refusing when it cannot answer."""
+
+from typing import TypeVar
+
+from streamproc.model.edges import dataset_as_json
+from streamproc.queries.asking import Question
+from streamproc.queries.graph_questions import NotFound
+from streamproc.stages.graph_tables import GRAPH_LANE
+from streamproc.web.route import Refusal
+from streamproc.web.site import Site
+from streamproc.web.viewing import coverage
+
+A = TypeVar("A")
+
+NO_GRAPH = {503: "The graph's worker does not answer, or is restoring it."}
+NO_ROOT = {404: "No such dataset or column. See `near`.", 409: "Ambiguous. See `choices`."}
+
+
+async def ask_graph(site: Site, question: Question[A]) -> A:
+    answers = await site.ask(question)
+    if GRAPH_LANE not in answers.by_lane:
+        why = answers.unavailable.get(GRAPH_LANE, "it is being taken over")
+        raise Refusal(503, f"the graph is unavailable: {why}", **coverage({GRAPH_LANE: why}))
+    return answers.by_lane[GRAPH_LANE]
+
+
+def refusal_of(miss: NotFound) -> Refusal:
+    datasets = [dataset_as_json(choice.dataset) for choice in miss.datasets]
+    if miss.kind == "ambiguous":
+        return Refusal(409, f"{miss.message}; give a namespace", choices=datasets)
+    if miss.kind == "column":
+        return Refusal(404, miss.message, near=miss.near_columns, columns=miss.known_columns)
+    return Refusal(404, miss.message, near=datasets)
