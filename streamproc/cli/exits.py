@@ -7,7 +7,7 @@ from streamproc.cli.text import printable
 FAILED = 1
 """Or the answer is no."""
 WRONG_USAGE = 2
-SOME_REJECTED = 3
+SOME_REJECTED = UNKNOWN = 3
 SIGNALLED = 128
 """Plus the signal's number, as a shell reports it."""
 

@@ -5,29 +5,42 @@ from pathlib import Path
 
 import click
 
+from streamproc.cli.arguments import NAME
 from streamproc.cli.asking import Where, where_options
+from streamproc.cli.explain_edge import explain_edge
 from streamproc.cli.explain_events import explain_file
 from streamproc.cli.explain_record import explain_record
 from streamproc.cli.operating import json_option
 from streamproc.config.settings import Config
 from streamproc.queries.records import RecordQuestion
+from streamproc.queries.why import WhyQuestion
 
 _RECORD = re.compile(r"([A-Za-z0-9._-]{1,249}):([0-9]{1,9}):([0-9]{1,18})")
 
 
 @click.command()
-@click.argument("what", metavar="TOPIC:PARTITION:OFFSET | FILE")
+@click.argument("what", metavar="SOURCE TARGET | TOPIC:PARTITION:OFFSET | FILE")
+@click.argument("target", metavar="", type=NAME, required=False)
 @where_options
 @json_option
 @click.option("--process", is_flag=True, help="Have a dropped record processed anyway.")
-def explain(what: str, where: Where, config: Config, as_json: bool, process: bool) -> None:
-    """Say what became of a record, or what the events in a file would claim.
+def explain(
+    what: str, target: str | None, where: Where, config: Config, as_json: bool, process: bool
+) -> None:
+    """Say why an edge exists, what became of a record, or what the events in a file would claim.
+
+    SOURCE and TARGET are datasets. Where a name is ambiguous, write its namespace before it, as
+    in hive://host:9083/sales.orders. The exit code is 1 if there is no such edge now.
 
     For a record, give --state or --url. The exit code is 3 if its outcome is not known.
 
     For a FILE, a folder or - for standard input, no state is read and nothing is changed.
     """
-    if match := _RECORD.fullmatch(what):
+    if target and not process:
+        explain_edge(WhyQuestion(NAME(what), target), where, as_json)
+    elif target:
+        raise click.UsageError("--process is for a record, not for an edge.")
+    elif match := _RECORD.fullmatch(what):
         question = RecordQuestion(match[1], int(match[2]), int(match[3]))
         explain_record(question, where, config, as_json, process)
     elif process or (":" in what and not Path(what).exists()):

@@ -10,8 +10,9 @@ from streamproc.queries.graph_questions import Choice, NotFound
 _CHOICES_SHOWN = 20
 
 
-def failure_of(error: NotFound, where: Where) -> Failure:
-    datasets = [_as_arguments(choice) for choice in error.datasets]
+def failure_of(error: NotFound, where: Where, in_one_word: bool = False) -> Failure:
+    """`in_one_word` is for a command that has no --namespace."""
+    datasets = [_as_arguments(choice, in_one_word) for choice in error.datasets]
     if error.kind == "ambiguous":
         return Failure(_offer(error, "Choose one:", datasets), WRONG_USAGE)
     if near := datasets or error.near_columns:
@@ -21,7 +22,9 @@ def failure_of(error: NotFound, where: Where) -> Failure:
     return Failure(_offer(error, "To see what is:", [command_line("edges", *where.arguments)]))
 
 
-def _as_arguments(choice: Choice) -> str:
+def _as_arguments(choice: Choice, in_one_word: bool) -> str:
+    if in_one_word and choice.needs_namespace:
+        return quoted(f"{choice.dataset.namespace}/{choice.dataset.name.lstrip('/')}")
     name, namespace = quoted(choice.dataset.name), quoted(choice.dataset.namespace)
     return f"{name} --namespace {namespace}" if choice.needs_namespace else name
 

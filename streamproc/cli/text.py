@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from click import echo, style
 
-from streamproc.model.datasets import Dataset, Job
+from streamproc.model.datasets import Dataset, Job, Link
 
 _JOBS_NAMED = 3
 
@@ -42,6 +42,12 @@ def jobs_label(jobs: Iterable[Job]) -> str:
     if len(names) > _JOBS_NAMED:
         names[_JOBS_NAMED:] = [f"{len(names) - _JOBS_NAMED:,} more"]
     return style(printable(", ".join(names)), fg="cyan")
+
+
+def link_label(link: Link) -> str:
+    notes = ["indirect"] * (link.kind == "indirect") + ["masked"] * link.masking
+    text = printable(f"{link.source} → {link.target or 'every row'}")
+    return f"{text} {faint('(' + ', '.join(notes) + ')')}" if notes else text
 
 
 def command_line(*arguments: object) -> str:

@@ -30,6 +30,8 @@ class Limits(Section, frozen=True):
     chunk_age: Duration = Duration("24h")
     run_memory: Duration = Duration("7d")
     history: Duration = Duration("90d")
+    reads: Duration = Duration("400d")
+    """How long a dataset's readers and column names outlast the last run that named it."""
     outcome_log: Positive = 200_000
     """Entries in each ingest lane: one for a batch, and one for each run of other outcomes."""
     dead_letter_age: Duration = Duration("30d")

@@ -43,3 +43,9 @@ def merge_links(links: Iterable[Link]) -> tuple[Link, ...]:
         for before, link in zip([None, *distinct], distinct, strict=False)
         if not (link.masking and before == Link(link.source, link.target, link.kind))
     )
+
+
+def columns_overlap(one: str, other: str) -> bool:
+    """Whether they are one column, or a struct and a field of it. Engines differ in case."""
+    one, other = f"{one.casefold()}.", f"{other.casefold()}."
+    return one.startswith(other) or other.startswith(one)

@@ -2,7 +2,8 @@
 
 from msgspec import Struct
 
-from streamproc.model.claims import Claim, Target
+from streamproc.model.claims import Claim, Ref, Target
+from streamproc.model.datasets import Job
 from streamproc.model.records import Origin
 from streamproc.model.reports import Report, Symlink
 
@@ -47,6 +48,8 @@ class Stamp(Struct, frozen=True, array_like=True):
     source: str
     partitions: tuple[tuple[tuple[str, str], ...], ...] = ()
     """The values of each partition of the target that the run wrote."""
+    ongoing: bool = False
+    """A streaming run that has not said it ended. It may be at work long after its last event."""
 
 
 class Claimed(Struct, frozen=True, array_like=True, tag=11):
@@ -69,10 +72,28 @@ class Touched(Struct, frozen=True, array_like=True, tag=12):
 class Withdrawn(Struct, frozen=True, array_like=True, tag=13):
     owner: bytes
     target: Target
+    expired: bool = False
 
 
 class Linked(Struct, frozen=True, array_like=True, tag=14):
     symlink: Symlink
 
 
-GraphMessage = Claimed | Touched | Withdrawn | Linked | Barrier
+class Named(Struct, frozen=True, array_like=True, tag=15):
+    """A run named a dataset, and these columns of it, in its lineage or its schema."""
+
+    dataset: Ref
+    columns: tuple[str, ...]
+
+
+class Read(Struct, frozen=True, array_like=True, tag=16):
+    """A run read a dataset, and made no lineage of it: a query, or a job with no output."""
+
+    dataset: Ref
+    reader: Job
+    columns: tuple[str, ...] | None
+    """None where the engine does not say."""
+    time_ms: int
+
+
+GraphMessage = Claimed | Touched | Withdrawn | Linked | Named | Read | Barrier

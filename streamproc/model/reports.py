@@ -119,6 +119,8 @@ class Report(Struct, frozen=True, array_like=True):
     facts: Facts
     streaming: bool = False
     partitions: tuple[Partition, ...] = ()
+    lists_columns: bool = False
+    """Its `columns_read` are all that it read, so none means that it only counted rows."""
 
 
 class Parsed(Struct, frozen=True):

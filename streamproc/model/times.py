@@ -1,9 +1,27 @@
-"""How a time is written for people and in JSON."""
+"""How a time is written, for people and by them."""
 
+from contextlib import suppress
 from datetime import UTC, datetime
+
+from streamproc.config.section import Duration
 
 
 def moment(ms: int | None) -> str | None:
     if ms is None:
         return None
     return datetime.fromtimestamp(ms // 1000, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def read_time(text: str, now_ms: int) -> int:
+    """A time in ISO 8601, in UTC unless it says otherwise; a duration before now; or "now"."""
+    if text == "now":
+        return now_ms
+    with suppress(ValueError):
+        return max(now_ms - Duration(text).ms, 0)
+    try:
+        time = datetime.fromisoformat(text)
+        return max(round(time.replace(tzinfo=time.tzinfo or UTC).timestamp() * 1000), 0)
+    except (ValueError, OverflowError):
+        raise ValueError(
+            f'expected a duration such as 30d, or a time such as 2026-03-01T14:00Z, got "{text}"'
+        ) from None

@@ -5,11 +5,14 @@ from collections.abc import Iterator
 from heapq import merge
 from itertools import groupby
 
+from cachetools import LRUCache
+
 from streamproc.config.rules import Naming
 from streamproc.model.claims import Ref
-from streamproc.model.datasets import Dataset, Job
+from streamproc.model.datasets import WHOLE_TABLE, Dataset, Job
 from streamproc.model.edges import Edge
 from streamproc.model.reports import TablePattern
+from streamproc.queries.parts import Part, parts_into
 from streamproc.stages.graph_tables import DOWNSTREAM, EDGES, NODES
 from streamproc.stages.placement import is_dropped, patterns_of
 from streamproc.stages.resolver import SYMLINKS_AT, Resolver
@@ -18,12 +21,15 @@ from streamproc.state.keys import after_prefix, dataset_key, text_key, text_part
 from streamproc.state.store import Store
 from streamproc.state.tables import State
 
+_TARGETS_CACHED = 64
+
 
 class GraphView:
     """Every read takes a new `State`, because one that is kept remembers each row it gave."""
 
     def __init__(self, graph_lane: Store) -> None:
         self._store = graph_lane
+        self._parts: LRUCache[Dataset, dict[Dataset, list[Part]]] = LRUCache(_TARGETS_CACHED)
 
     def edges(self) -> Iterator[Edge]:
         """Sorted by target, then source."""
@@ -34,8 +40,23 @@ class GraphView:
 
     def edges_out_of(self, source: Dataset) -> Iterator[Edge]:
         for _, target in State(self._store)[DOWNSTREAM].scan(dataset_key(source)):
-            if edge := State(self._store)[EDGES].get(dataset_key(target) + dataset_key(source)):
+            if edge := self.edge(source, target):
                 yield edge
+
+    def edge(self, source: Dataset, target: Dataset) -> Edge | None:
+        return State(self._store)[EDGES].get(dataset_key(target) + dataset_key(source))
+
+    def parts(self, edge: Edge) -> list[Part]:
+        """What each job says of it. There may be none while the edges lag behind the claims."""
+        if edge.target not in self._parts:
+            self._parts[edge.target] = parts_into(State(self._store), edge.target)
+        return self._parts[edge.target].get(edge.source, [])
+
+    def columns(self, dataset: Dataset) -> set[str]:
+        """Those that a link names."""
+        named = {link.target for edge in self.edges_into(dataset) for link in edge.columns}
+        named |= {link.source for edge in self.edges_out_of(dataset) for link in edge.columns}
+        return named - {WHOLE_TABLE}
 
     def datasets(self) -> Iterator[Dataset]:
         return (dataset for _, dataset in State(self._store)[NODES].scan())

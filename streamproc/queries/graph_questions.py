@@ -19,7 +19,7 @@ from streamproc.queries.search import (
     find_dataset,
 )
 from streamproc.queries.trace import Direction, Node, Trace
-from streamproc.queries.traversal import traverse
+from streamproc.queries.traversal import Route, traverse
 from streamproc.stages.graph_tables import EDGES, GRAPH_LANE, NODES
 from streamproc.stages.rebuilding import is_held
 from streamproc.state.store import Store
@@ -133,25 +133,34 @@ class TraceQuestion(GraphQuestion[Traced], frozen=True):
     namespace: str | None = None
     column: str | None = None
     depth: int | None = None
+    stop_at_masking: bool = False
+    direct_only: bool = False
 
     def answer(self, lane: str, store: Store, config: Config) -> Traced:
         graph = GraphView(store)
-        if isinstance(root := self._root(graph), NotFound):
+        if isinstance(
+            root := find_node(graph, self.dataset, self.namespace, self.column), NotFound
+        ):
             return Traced(None, root, unsettled(store))
-        trace = traverse(graph, root, self.direction, config.limits.traversal_nodes, self.depth)
+        route = Route(self.stop_at_masking, self.direct_only)
+        limit = config.limits.traversal_nodes
+        trace = traverse(graph, root, self.direction, limit, self.depth, route)
         return Traced(trace, None, unsettled(store))
 
-    def _root(self, graph: GraphView) -> Node | NotFound:
-        try:
-            dataset = find_dataset(graph, self.dataset, self.namespace)
-            return Node(dataset, self.column and find_column(graph, dataset, self.column))
-        except AmbiguousDataset as error:
-            return NotFound("ambiguous", str(error), [Choice(each, True) for each in error.choices])
-        except UnknownDataset as error:
-            near = [Choice(each, _has_namesake(graph, each)) for each in error.near]
-            return NotFound("dataset", str(error), near)
-        except UnknownColumn as error:
-            return NotFound("column", str(error), [], error.near, error.known)
+
+def find_node(
+    graph: GraphView, text: str, namespace: str | None, column: str | None = None
+) -> Node | NotFound:
+    try:
+        dataset = find_dataset(graph, text, namespace)
+        return Node(dataset, column and find_column(graph, dataset, column))
+    except AmbiguousDataset as error:
+        return NotFound("ambiguous", str(error), [Choice(each, True) for each in error.choices])
+    except UnknownDataset as error:
+        near = [Choice(each, _has_namesake(graph, each)) for each in error.near]
+        return NotFound("dataset", str(error), near)
+    except UnknownColumn as error:
+        return NotFound("column", str(error), [], error.near, error.known)
 
 
 def _has_namesake(graph: GraphView, dataset: Dataset) -> bool:

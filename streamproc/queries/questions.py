@@ -6,6 +6,8 @@ from typing import Any, TypeVar
 from msgspec import msgpack
 
 from streamproc.queries.asking import Answers, Question
+from streamproc.queries.changes import DiffQuestion
+from streamproc.queries.check import CheckQuestion
 from streamproc.queries.graph_questions import (
     DatasetsQuestion,
     EdgesQuestion,
@@ -15,6 +17,8 @@ from streamproc.queries.graph_questions import (
 from streamproc.queries.listings import ChunksQuestion, MarksQuestion
 from streamproc.queries.records import RecordQuestion
 from streamproc.queries.status import StatusQuestion
+from streamproc.queries.unused import UnusedQuestion
+from streamproc.queries.why import WhyQuestion
 
 A = TypeVar("A")
 
@@ -30,6 +34,10 @@ _decoder = msgpack.Decoder(
     | MarksQuestion
     | ChunksQuestion
     | StatusQuestion
+    | CheckQuestion
+    | UnusedQuestion
+    | WhyQuestion
+    | DiffQuestion
 )
 
 

@@ -7,7 +7,7 @@ from heapq import nsmallest
 from itertools import islice
 from typing import TypeVar
 
-from streamproc.model.datasets import WHOLE_TABLE, Dataset
+from streamproc.model.datasets import Dataset
 from streamproc.naming import spell, without_credentials
 from streamproc.naming.corrections import Corrections
 from streamproc.queries.graph import GraphView
@@ -96,16 +96,16 @@ def _likely_namespaces(graph: GraphView) -> Iterator[str]:
 
 
 def find_column(graph: GraphView, dataset: Dataset, text: str) -> str:
-    """Where no link names any column of the dataset, there is nothing to check `text` against."""
-    known = {link.target for edge in graph.edges_into(dataset) for link in edge.columns}
-    known |= {link.source for edge in graph.edges_out_of(dataset) for link in edge.columns}
-    known.discard(WHOLE_TABLE)
+    """Where nothing names any column of the dataset, there is nothing to check `text` against."""
+    known = graph.columns(dataset)
     if text in known or not known:
         return text
     columns = sorted(known)
     for column in columns:
         if column.casefold() == text.casefold():
             return column
+    if any(column.casefold().startswith(f"{text.casefold()}.") for column in columns):
+        return text  # a struct, of which only fields are named
     raise UnknownColumn(dataset, text, _nearest(text, columns, lambda name: [name]), columns)
 
 

@@ -10,8 +10,9 @@ from streamproc.model.digests import digest_of
 from streamproc.model.edges import Edge, EdgeChange, Op
 from streamproc.model.reports import Feed
 from streamproc.stages import history
-from streamproc.stages.graph_tables import DOWNSTREAM, EDGES, NODES
-from streamproc.state.keys import dataset_key, text_key
+from streamproc.stages.departures import Departure, take_departures
+from streamproc.stages.graph_tables import ADDED, DOWNSTREAM, EDGES, NODES, node_key
+from streamproc.state.keys import dataset_key
 from streamproc.state.tables import State, Table
 
 
@@ -20,6 +21,8 @@ class Removal(Struct, frozen=True, array_like=True):
 
     version: int
     time_ms: int
+    departure: Departure | None = None
+    """None where no claim ended: a rule or a symlink gave its claims other ends."""
 
 
 REMOVED = Table("removed", Removal)
@@ -48,7 +51,7 @@ class EdgeWriter:
             jobs[feed.source].add(job)
         stored = {edge.source: edge for _, edge in self._edges.scan(dataset_key(target))}
 
-        changes, deltas = [], []
+        changes, deltas, departures = [], [], take_departures(self._state, target)
         for source in sorted(stored.keys() | links.keys()):
             old = stored.get(source)
             columns, makers = merge_links(links[source]), tuple(sorted(jobs[source]))
@@ -57,7 +60,7 @@ class EdgeWriter:
             version = old.version if old else self._take_removed_version(target, source)
             edge = Edge(source, target, version + 1, columns, makers)
             op: Op = "remove" if not makers else "update" if old else "add"
-            self._store(op, edge)
+            self._store(op, edge, departures.get(source))
             changes.append(EdgeChange(op, edge))
             deltas.append(_delta(op, old, edge))
 
@@ -73,17 +76,19 @@ class EdgeWriter:
         self._removed.delete(key)
         return removal.version
 
-    def _store(self, op: Op, edge: Edge) -> None:
+    def _store(self, op: Op, edge: Edge, departure: Departure | None) -> None:
         source, target = dataset_key(edge.source), dataset_key(edge.target)
         if op == "remove":
             self._edges.delete(target + source)
             self._downstream.delete(source + target)
-            self._removed.put(target + source, Removal(edge.version, self._now_ms))
+            self._removed.put(target + source, Removal(edge.version, self._now_ms, departure))
+            self._state[ADDED].delete(target + source)
             self._connect(edge, -1)
             return
         self._edges.put(target + source, edge)
         if op == "add":
             self._downstream.put(source + target, edge.target)
+            self._state[ADDED].put(target + source, self._now_ms)
             self._connect(edge, 1)
 
     def _connect(self, edge: Edge, change: int) -> None:
@@ -91,12 +96,12 @@ class EdgeWriter:
         for node in (edge.source, edge.target):
             before = degrees.get(key := dataset_key(node)) or 0
             if not before:
-                nodes.put(_node_key(node), node)
+                nodes.put(node_key(node), node)
             if before + change:
                 degrees.put(key, before + change)
             else:
                 degrees.delete(key)
-                nodes.delete(_node_key(node))
+                nodes.delete(node_key(node))
 
     def _changed_jobs(self, target: Dataset, said: Iterable[tuple[Job, Feed]]) -> tuple[Job, ...]:
         feeds: dict[Job, set[Feed]] = defaultdict(set)
@@ -110,10 +115,6 @@ class EdgeWriter:
         elif differing:
             rows.put(key, sorted(parts))
         return tuple(sorted({job for job, _ in differing}))
-
-
-def _node_key(node: Dataset) -> bytes:
-    return text_key(node.name.casefold(), node.namespace, node.name)
 
 
 def _delta(op: Op, old: Edge | None, new: Edge) -> history.EdgeDelta:

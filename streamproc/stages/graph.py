@@ -6,13 +6,24 @@ from collections.abc import Sequence
 from streamproc.config.settings import Config
 from streamproc.model.datasets import Dataset
 from streamproc.model.edges import EdgeChange
-from streamproc.model.messages import Barrier, Claimed, GraphMessage, Linked, Touched, Withdrawn
+from streamproc.model.messages import (
+    Barrier,
+    Claimed,
+    GraphMessage,
+    Linked,
+    Named,
+    Read,
+    Touched,
+    Withdrawn,
+)
 from streamproc.naming.corrections import Corrections
 from streamproc.stages import history, rebuilding, rules
 from streamproc.stages.edges import EdgeWriter
 from streamproc.stages.placement import Placement
 from streamproc.stages.resolver import Resolver
 from streamproc.stages.stage import Output
+from streamproc.stages.usage import Usage
+from streamproc.stages.watch import widen_watch
 from streamproc.state.agenda import Agenda
 from streamproc.state.keys import dataset_key
 from streamproc.state.tables import State
@@ -32,6 +43,7 @@ _ANY_TIME = 2**62
 class Graph:
     def __init__(self, config: Config) -> None:
         self._history_ms = config.limits.history.ms
+        self._reads_ms = config.limits.reads.ms
         self._corrections = Corrections(config.naming)
 
     def process(
@@ -42,18 +54,25 @@ class Graph:
             output.alarms.append("The [naming] rules have changed. Every claim is resolved again.")
         resolver = Resolver(state, self._corrections)
         placement = Placement(state, resolver, now_ms)
+        usage = Usage(state, resolver, now_ms)
+        widen_watch(state, batch, now_ms)
         for message in batch:
             match message:
                 case Touched():
                     placement.touch(message)
                 case Claimed():
                     placement.claim(message)
+                case Read():
+                    usage.read(message)
+                case Named():
+                    usage.name(message)
                 case Withdrawn():
                     placement.withdraw(message)
                 case Barrier():
                     rebuilding.count_barrier(state, message)
                 case Linked(symlink) if path := resolver.learn(symlink):
                     _MOVED_PATHS.add(state, 0, dataset_key(path), (path, b""))
+                    usage.move(path)
 
         rules.re_resolve(state, resolver, placement, MOVES_PER_BATCH)
         if not rules.is_re_resolving(state):
@@ -69,10 +88,16 @@ class Graph:
 
         output.more = (
             history.trim(state, now_ms - self._history_ms, _TRIMMED_PER_BATCH)
+            | usage.forget(now_ms - self._reads_ms, _TRIMMED_PER_BATCH + len(batch))
             or moving
             or (not held and _DIRTY.is_due(state, _ANY_TIME))
         )
         return output
+
+
+def has_work_left(state: State) -> bool:
+    """Whether some claims have still to reach their edges."""
+    return _MOVED_PATHS.is_due(state, _ANY_TIME) or _DIRTY.is_due(state, _ANY_TIME)
 
 
 def _move_claims(state: State, placement: Placement) -> None:

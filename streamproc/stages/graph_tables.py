@@ -2,6 +2,7 @@
 
 from streamproc.model.datasets import Dataset
 from streamproc.model.edges import Edge
+from streamproc.state.keys import text_key
 from streamproc.state.tables import Table
 
 GRAPH_LANE = "graph"
@@ -13,4 +14,11 @@ DOWNSTREAM = Table("downstream", Dataset)
 """Each live edge's target, by `dataset_key(source) + dataset_key(target)`."""
 
 NODES = Table("node", Dataset)
-"""Datasets that have a live edge, by `text_key(name.casefold(), namespace, name)`."""
+"""Datasets that have a live edge, by `node_key`."""
+
+ADDED = Table("edge-added", int)
+"""When each live edge last entered the graph, under the key that it has in EDGES."""
+
+
+def node_key(node: Dataset) -> bytes:
+    return text_key(node.name.casefold(), node.namespace, node.name)

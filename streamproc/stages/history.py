@@ -1,6 +1,7 @@
 """What changed in the graph, in order, for as long as `limits.history`."""
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from streamproc.model.datasets import Dataset, Job, Link
 from streamproc.model.edges import Op
@@ -30,6 +31,9 @@ class Span(Struct, array_like=True):
 
     first: int = 0
     end: int = 0
+    last_ms: int = 0
+    lost_ms: int | None = None
+    """The time of the latest change that was dropped."""
 
 
 CHANGES = Table("change", TargetChange, large=True)
@@ -42,7 +46,9 @@ def span(state: State) -> Span:
 
 def append(state: State, change: TargetChange) -> None:
     kept = span(state)
-    state[CHANGES].put(number_key(kept.end), change)
+    # The next owner's clock may be behind, and times are searched by halving.
+    kept.last_ms = max(kept.last_ms, change.time_ms)
+    state[CHANGES].put(number_key(kept.end), replace(change, time_ms=kept.last_ms))
     kept.end += 1
     state[SPAN].put(b"", kept)
 
@@ -55,6 +61,6 @@ def trim(state: State, before_ms: int, limit: int) -> bool:
         if oldest is None or oldest.time_ms >= before_ms:
             return False
         state[CHANGES].delete(number_key(kept.first))
-        kept.first += 1
+        kept.first, kept.lost_ms = kept.first + 1, oldest.time_ms
         state[SPAN].put(b"", kept)
     return True

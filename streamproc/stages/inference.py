@@ -49,7 +49,7 @@ def _merge_mentions(old: Mention, new: Mention) -> Mention:
 
 def claims_of(job_namespace: str, job_name: str, facts: Facts) -> Claims:
     job = Job(job_namespace, job_name, facts.engine)
-    names = _RunNames(job, facts)
+    names = RunNames(job, facts)
     mentions = {mention.dataset: mention for mention in facts.mentions}
     feeds = {
         lineage.target: [ClaimedFeed(names.ref(feed.source), feed.links) for feed in lineage.feeds]
@@ -106,7 +106,7 @@ def lasting_symlinks(facts: Facts, mounts: tuple[Mount, ...] | None) -> Iterator
                 yield replace(symlink, path=mounted(symlink.path, mounts)) if mounts else symlink
 
 
-class _RunNames:
+class RunNames:
     """What a run's own mounts and symlinks say about the names in it."""
 
     def __init__(self, job: Job, facts: Facts) -> None:
@@ -135,7 +135,7 @@ def _change(mention: Mention) -> str | None:
     return mention.lifecycle.change if mention.lifecycle else None
 
 
-def _old_name(mention: Mention, names: _RunNames) -> ClaimedFeed | None:
+def _old_name(mention: Mention, names: RunNames) -> ClaimedFeed | None:
     """A rename is an edge from the old name to the new, which keeps every column."""
     if _change(mention) != "RENAME" or not (mention.lifecycle and mention.lifecycle.previous):
         return None
@@ -146,7 +146,7 @@ def _old_name(mention: Mention, names: _RunNames) -> ClaimedFeed | None:
     return ClaimedFeed(Ref(old, renamed_to=new.tables), links)
 
 
-def _infer(facts: Facts, names: _RunNames) -> Iterator[Lineage]:
+def _infer(facts: Facts, names: RunNames) -> Iterator[Lineage]:
     """Column lineage says which input fed which output. Any other input may have fed them all."""
     inputs = [mention.dataset for mention in facts.mentions if mention.read]
     outputs = [m for m in facts.mentions if m.written and _change(m) != "DROP"]

@@ -9,9 +9,11 @@ from streamproc.stages.expiry import Expiry
 from streamproc.stages.inference import ClaimCache, lasting_symlinks
 from streamproc.stages.replacements import Replacements
 from streamproc.stages.runs import Runs
+from streamproc.stages.sightings import Sightings
 from streamproc.stages.slots import Slots
 from streamproc.stages.stage import Output
-from streamproc.stages.stamps import stamp_of, with_partitions
+from streamproc.stages.stamps import stamp_of
+from streamproc.stages.whole_runs import WholeRuns
 from streamproc.state.keys import text_parts
 from streamproc.state.tables import State, Table
 
@@ -29,6 +31,7 @@ class Jobs:
     def __init__(self, config: Config) -> None:
         self._config = config
         self._cache = ClaimCache()
+        self._sightings = Sightings(config.limits.reads.ms)
 
     def process(
         self, batch: Sequence[JobsMessage], state: State, now_ms: int
@@ -38,7 +41,9 @@ class Jobs:
             state[JOB_RULES].put(b"", self._config.jobs)
         slots = Slots(state, Expiry(self._config, state, now_ms), now_ms)
         runs = Runs(state, slots, now_ms)
-        replacements = Replacements(state, slots, self._cache, now_ms)
+        self._sightings.begin(now_ms)
+        whole = WholeRuns(slots, self._cache, self._sightings)
+        replacements = Replacements(state, slots, whole, now_ms)
         # The limit grows with the batch, so that forgetting keeps up with any load.
         until_ms, limit = (
             now_ms - self._config.limits.run_memory.ms,
@@ -54,13 +59,10 @@ class Jobs:
         replaced = [message for message in batch if isinstance(message, Replaced)]
         for message in admitted:
             if message.report.phase == "whole":
-                stamp = stamp_of(message)
-                for target, claim in self._cache.of_report(message.report).items():
-                    written = with_partitions(stamp, target, message.report.partitions)
-                    slots.settle(message.owner, target, written, claim)
+                whole.settle(message.owner, message.report, stamp_of(message))
             else:
                 runs.add(message)
-        runs.flush(self._cache)
+        runs.flush(self._cache, self._sightings)
         replacements.apply(replaced)
 
         reports = [m.report for m in admitted] + [r for m in replaced for r in m.reports]
@@ -69,6 +71,7 @@ class Jobs:
             *(lasting_symlinks(facts, facts.mounts) for facts in distinct.values())
         )
         output.messages = [*map(Linked, sorted(symlinks)), *slots.flush(self._replaces_whole)]
+        output.messages += self._sightings.flush()
         output.messages += [message for message in batch if isinstance(message, Barrier)]
         return output
 

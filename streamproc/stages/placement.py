@@ -6,11 +6,12 @@ from itertools import chain, groupby, islice
 from msgspec import Struct
 from msgspec.structs import replace
 
-from streamproc.model.claims import Claim
+from streamproc.model.claims import Claim, ClaimedFeed
 from streamproc.model.datasets import Dataset, Job
 from streamproc.model.messages import Claimed, Stamp, Touched, Withdrawn
 from streamproc.model.reports import Feed, TablePattern
 from streamproc.naming import folds_columns
+from streamproc.stages.departures import Cause, note_departure
 from streamproc.stages.resolver import Resolver
 from streamproc.state.keys import dataset_key, slot_key
 from streamproc.state.tables import State, Table
@@ -25,6 +26,7 @@ class Placed(Struct, array_like=True):
     first_seen_ms: int
     is_note: bool = False
     dropped: bool = False
+    last_seen_ms: int | None = None
 
 
 # These two are by slot.
@@ -52,7 +54,7 @@ class Placement:
 
     def claim(self, message: Claimed) -> None:
         slot, claim = slot_key(message.owner, message.target), message.claim
-        before = self._remove(slot)
+        before = self._remove(slot, "replaced", message)
         placed = Placed(
             message.owner,
             self._resolver.node(claim.target),
@@ -60,6 +62,7 @@ class Placement:
             before.first_seen_ms if before else self._now_ms,
             message.target.is_note,
             claim.dropped,
+            self._now_ms,
         )
         self._claims.put(slot, claim)
         self._file(slot, placed, claim)
@@ -67,7 +70,7 @@ class Placement:
     def touch(self, message: Touched) -> None:
         slot = slot_key(message.owner, message.target)
         placed = self._get(slot)
-        placed.stamp = message.stamp
+        placed.stamp, placed.last_seen_ms = message.stamp, self._now_ms
         self._placed.put(slot, placed)
         # A rank matters only among one owner's several spellings of one node.
         rivals = self._state[_INTO].scan(dataset_key(placed.node) + message.owner)
@@ -75,7 +78,8 @@ class Placement:
             self.dirty[placed.node] = None
 
     def withdraw(self, message: Withdrawn) -> None:
-        self._remove(slot_key(message.owner, message.target))
+        cause: Cause = "expired" if message.expired else "withdrawn"
+        self._remove(slot_key(message.owner, message.target), cause)
 
     def resolve_again(self, slot: bytes) -> None:
         placed, claim = self._get(slot), self._claim(slot)
@@ -91,14 +95,21 @@ class Placement:
         return len(rows), rows[limit][0] if len(rows) > limit else None
 
     def live_claims(self, node: Dataset) -> Iterator[Claim]:
+        return (claim for _, claim in self.live(node))
+
+    def live(self, node: Dataset) -> Iterator[tuple[Placed, Claim]]:
         """Each owner's top-ranked claims on a node. One run may spell it in several ways."""
         slots = [(slot, self._get(slot)) for _, slot in self._state[_INTO].scan(dataset_key(node))]
         for _, group in groupby(slots, key=lambda item: item[1].owner):
             ranks = {slot: placed.stamp.rank for slot, placed in group}
             top = max(ranks.values())
-            yield from (self._claim(slot) for slot, rank in ranks.items() if rank == top)
+            leading = (slot for slot, rank in ranks.items() if rank == top)
+            yield from ((self._get(slot), self._claim(slot)) for slot in leading)
 
     def feeds(self, claim: Claim) -> Iterator[Feed]:
+        return (feed for _, feed in self.resolved_feeds(claim))
+
+    def resolved_feeds(self, claim: Claim) -> Iterator[tuple[ClaimedFeed, Feed]]:
         """A claim's sources as nodes, less what the operator ignores or suppresses."""
         target = self._resolver.resolve(claim.target)
         for feed in () if target.ignored else claim.feeds:
@@ -109,7 +120,7 @@ class Placement:
                 links = tuple(replace(link, target=link.target.lower()) for link in links)
             kept = self._resolver.corrections.unsuppressed(source.node, target.node, links)
             if kept is not None and not source.ignored:
-                yield Feed(source.node, kept)
+                yield feed, Feed(source.node, kept)
 
     def last_word(self, node: Dataset) -> Placed | None:
         """The node's latest write or drop. At one and the same time, the write."""
@@ -130,9 +141,14 @@ class Placement:
         assert claim is not None, "a slot is claimed before it is used"
         return claim
 
-    def _remove(self, slot: bytes) -> Placed | None:
+    def _remove(self, slot: bytes, cause: Cause, by: Claimed | None = None) -> Placed | None:
         if (placed := self._placed.get(slot)) is not None:
-            for path in self._open_paths(self._claim(slot)):
+            claim = self._claim(slot)
+            staying = {feed.source for feed in by.claim.feeds} if by else set()
+            left = {self._resolver.node(f.source) for f in claim.feeds if f.source not in staying}
+            stamp = by.stamp if by else placed.stamp
+            note_departure(self._state, placed.node, left, cause, claim.job, stamp)
+            for path in self._open_paths(claim):
                 self._uses.delete(dataset_key(path) + slot)
             self._claims.delete(slot)
             self._unfile(slot, placed)

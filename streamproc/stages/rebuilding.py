@@ -9,7 +9,7 @@ from msgspec import Struct
 from streamproc.model.messages import Barrier
 from streamproc.stages import history, rules
 from streamproc.stages.edges import DEGREES, PARTS_BY_JOB, REMOVED
-from streamproc.stages.graph_tables import DOWNSTREAM, EDGES, NODES
+from streamproc.stages.graph_tables import ADDED, DOWNSTREAM, EDGES, NODES
 from streamproc.stages.resolver import RULES
 from streamproc.state.positions import stored_position
 from streamproc.state.tables import State, Table
@@ -17,7 +17,7 @@ from streamproc.state.tables import State, Table
 PUBLISHED = frozenset(
     table.name
     for table in (
-        *(EDGES, DOWNSTREAM, NODES, DEGREES, REMOVED, PARTS_BY_JOB),
+        *(EDGES, ADDED, DOWNSTREAM, NODES, DEGREES, REMOVED, PARTS_BY_JOB),
         *(history.CHANGES, history.SPAN, RULES),
     )
 )

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 from streamproc.model.messages import Replaced, Stamp
 from streamproc.model.reports import Report
-from streamproc.stages.inference import ClaimCache
 from streamproc.stages.slots import Slots
-from streamproc.stages.stamps import with_partitions
+from streamproc.stages.stamps import is_ongoing
+from streamproc.stages.whole_runs import WholeRuns
 from streamproc.state.agenda import Agenda
 from streamproc.state.tables import State, Table
 
@@ -17,10 +17,10 @@ _SILENT = Agenda("replaced-with-nothing", tuple[bytes, bytes])
 
 
 class Replacements:
-    def __init__(self, state: State, slots: Slots, cache: ClaimCache, now_ms: int) -> None:
+    def __init__(self, state: State, slots: Slots, whole: WholeRuns, now_ms: int) -> None:
         self._state = state
         self._slots = slots
-        self._cache = cache
+        self._whole = whole
         self._now_ms = now_ms
         self._ranks = state[_RANKS]
 
@@ -44,13 +44,14 @@ class Replacements:
         self._slots.unsettle_all(owner)
         for report in filter(_counts_alone, message.reports):
             stamp = Stamp(
-                message.rank, report.run_id, report.time_us, message.origin, message.source
+                message.rank,
+                report.run_id,
+                report.time_us,
+                message.origin,
+                message.source,
+                ongoing=is_ongoing(report),
             )
-            for target, claim in self._cache.of_report(report).items():
-                self._slots.settle(
-                    owner, target, with_partitions(stamp, target, report.partitions), claim
-                )
-                said = True
+            said |= self._whole.settle(owner, report, stamp)
         if not said:
             _SILENT.add(self._state, self._now_ms, owner, (owner, message.rank))
 

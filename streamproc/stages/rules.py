@@ -11,6 +11,7 @@ from streamproc.model.datasets import Dataset
 from streamproc.stages.edges import PARTS_BY_JOB
 from streamproc.stages.placement import PLACED, USES, Placement
 from streamproc.stages.resolver import RULES, SYMLINKS, SYMLINKS_AT, Resolver, stored_rules
+from streamproc.stages.usage import SPELLINGS, Usage
 from streamproc.state.keys import text_parts
 from streamproc.state.tables import State, Table
 
@@ -53,6 +54,7 @@ def re_resolve(state: State, resolver: Resolver, placement: Placement, budget: i
         (PLACED, lambda slot, _: placement.resolve_again(slot)),
         # After a rebuild, a target may have edges and no claim.
         (PARTS_BY_JOB, lambda key, _: placement.dirty.setdefault(Dataset(*text_parts(key)))),
+        (SPELLINGS, lambda key, _: Usage(state, resolver).resolve_again(key)),
     ]
     while cursor.step < len(steps):
         table, visit = steps[cursor.step]

@@ -1,11 +1,14 @@
 """Runs: gathering their events, deciding whether they count, and forgetting them."""
 
+from functools import partial
+
 from msgspec import Struct, field
 
 from streamproc.model.claims import Target
 from streamproc.model.messages import Admitted, Stamp
 from streamproc.model.reports import Facts, Partition, Symlink
 from streamproc.stages.inference import ClaimCache, lasting_symlinks, merge_facts
+from streamproc.stages.sightings import Sightings
 from streamproc.stages.slots import Candidate, Slots
 from streamproc.stages.stamps import MAX_PARTITIONS, NO_TIME, stamp_of, with_partitions
 from streamproc.state.agenda import Agenda
@@ -80,10 +83,10 @@ class Runs:
         if len(run.events) > MAX_DISTINCT_EVENTS:
             self._fold_oldest(run)
 
-    def flush(self, cache: ClaimCache) -> None:
+    def flush(self, cache: ClaimCache, sightings: Sightings) -> None:
         """Store the runs that changed, and bring their slots up to date."""
         for key, run in self._changing.items():
-            self._revise(run, cache)
+            self._revise(run, cache, sightings)
             self._runs.put(key, run)
 
     def forget(self, arrived_until_ms: int, limit: int) -> bool:
@@ -135,13 +138,16 @@ class Runs:
                 link for facts in events for link in lasting_symlinks(facts, mounts)
             )
 
-    def _revise(self, run: Run, cache: ClaimCache) -> None:
+    def _revise(self, run: Run, cache: ClaimCache, sightings: Sightings) -> None:
         before, run.offered = dict(run.offered), []
         if run.counts and run.latest:
             digests = run.oldest_first
-            claims = cache.claims(
-                run.job_namespace, run.job_name, digests, lambda: self._merged(run, digests)
+            said, load = (
+                (run.job_namespace, run.job_name, digests),
+                partial(self._merged, run, digests),
             )
+            claims = cache.claims(*said, load)
+            sightings.note(said, load, claims, run.latest.time_us)
             for target, claim in claims.items():
                 stamp = with_partitions(run.latest, target, run.partitions)
                 candidate = Candidate(stamp, claim.digest)

@@ -128,17 +128,21 @@ class Slots:
     def flush(self, replaces_whole: Callable[[bytes], bool]) -> Iterator[GraphMessage]:
         """Store the slots that changed, and tell the graph of each new winner."""
         by_owner: dict[bytes, dict[bytes, Slot]] = defaultdict(dict)
+        expired: set[bytes] = set()
         for key, slot in self._changing.items():
             by_owner[slot.owner][key] = slot
             if (age := slot.age) and self._expiry.has_expired(*age):
                 self._unsettle(slot)
                 slot.leading = None
+                expired.add(key)
         outranked: set[bytes] = set()
         for owner in filter(replaces_whole, by_owner):
             outranked |= self._behind(dict(self._slots.scan(owner)) | by_owner[owner])
 
         for key, slot in self._changing.items():
-            if message := self._news(slot, None if key in outranked else slot.winner):
+            if message := self._news(
+                slot, None if key in outranked else slot.winner, key in expired
+            ):
                 yield message
             slot.place = self._expiry.move(key, slot.place, slot.age)
             if slot.winner:
@@ -146,10 +150,10 @@ class Slots:
             else:
                 self._slots.delete(key)
 
-    def _news(self, slot: Slot, live: Candidate | None) -> GraphMessage | None:
+    def _news(self, slot: Slot, live: Candidate | None, expired: bool) -> GraphMessage | None:
         sent, slot.sent = slot.sent, live
         if live is None:
-            return Withdrawn(slot.owner, slot.target) if sent else None
+            return Withdrawn(slot.owner, slot.target, expired) if sent else None
         if sent is None or live.digest != sent.digest:
             claim = _CLAIMS.get(self._state, slot.owner + live.digest)
             return Claimed(slot.owner, slot.target, live.stamp, claim)

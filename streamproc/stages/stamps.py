@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from streamproc.model.claims import Target
 from streamproc.model.messages import Admitted, Stamp
-from streamproc.model.reports import Partition
+from streamproc.model.reports import Partition, Report
 from streamproc.state.keys import number_key, text_key
 
 NO_TIME = -(2**63)
@@ -22,7 +22,12 @@ def stamp_of(message: Admitted) -> Stamp:
     rank += text_key(report.run_id)
     if report.phase == "whole":
         rank += report.facts.digest
-    return Stamp(rank, report.run_id, report.time_us, message.origin, message.source)
+    origin, source = message.origin, message.source
+    return Stamp(rank, report.run_id, report.time_us, origin, source, ongoing=is_ongoing(report))
+
+
+def is_ongoing(report: Report) -> bool:
+    return report.streaming and report.phase != "complete"
 
 
 def with_partitions(stamp: Stamp, target: Target, written: Iterable[Partition]) -> Stamp:

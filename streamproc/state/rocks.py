@@ -188,7 +188,7 @@ class Database:
 
     def _check_format(self) -> None:
         stored = self._db.get(_FORMAT_KEY)
-        if stored is None and not self._read_only:
+        if int(stored or 0) < FORMAT_VERSION and not self._read_only:
             batch = WriteBatch(raw_mode=True)
             batch.put(_FORMAT_KEY, b"%d" % FORMAT_VERSION)
             self._write(batch, sync=False)

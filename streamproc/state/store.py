@@ -3,8 +3,11 @@
 from collections.abc import Iterator
 from typing import Protocol
 
-FORMAT_VERSION = 1
-"""Of everything that we store or send to ourselves. Raise it only together with a migration."""
+FORMAT_VERSION = 2
+"""Of everything that we store or send to ourselves. Raise it only together with a migration.
+
+Format 2 only adds tables, fields and kinds of message, so format 1 is read as it is.
+"""
 
 CHECKPOINT_KEY = b"\0checkpoint"
 """Only a worker's lanes have this row. It says how much of its changelog a lane holds."""

@@ -15,7 +15,7 @@ from aiohttp.web import (
 from msgspec import DecodeError, msgpack
 
 from streamproc.queries.questions import ASK_PATH, MSGPACK, decode_question
-from streamproc.web import intake, letter_views, monitoring, openapi, views
+from streamproc.web import answer_views, intake, letter_views, monitoring, openapi, views
 from streamproc.web.guard import Guard
 from streamproc.web.route import Refusal, Route, json_response
 from streamproc.web.site import Site
@@ -40,6 +40,7 @@ ALL_ROUTES = [
     *intake.ROUTES,
     *monitoring.ROUTES,
     *views.ROUTES,
+    *answer_views.ROUTES,
     *letter_views.ROUTES,
 ]
 ALL_ROUTES.append(openapi.route_describing(ALL_ROUTES))

@@ -66,7 +66,9 @@ class HiveReader:
         if not is_query and (statement.is_write or not record.edges):
             return Parsed((), EMPTY_WRITE)
         name, run_id = record.user or "select", record.query_id or ""
-        report = Report(self._namespace, name, run_id, record.end_us, "whole", read)
+        report = Report(
+            self._namespace, name, run_id, record.end_us, "whole", read, lists_columns=True
+        )
         return Parsed((report,), "select")
 
     def _write(self, record: _Record, statement: Statement, table: Written) -> Report:

@@ -1,0 +1,116 @@
+"""What depends on a table or a column. Whatever cannot be ruled out is a reason against "safe"."""
+
+import re
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+from streamproc.config.settings import Config
+from streamproc.model.datasets import Dataset
+from streamproc.model.times import moment
+from streamproc.naming import without_credentials
+from streamproc.naming.corrections import Corrections
+from streamproc.queries.asking import Answers, Question
+from streamproc.queries.findings import Finding, Suspect
+from streamproc.queries.graph_questions import NotFound, find_node, unsettled
+from streamproc.queries.impact import Impact
+from streamproc.queries.known import KnownView, RecentView
+from streamproc.queries.trace import Node
+from streamproc.queries.traversal import Route, traverse
+from streamproc.stages.graph import has_work_left
+from streamproc.stages.graph_tables import GRAPH_LANE
+from streamproc.state.store import Store
+from streamproc.state.tables import State
+
+MOST_SUSPECTS = 1_000
+_NAMED = 3
+_TABLE_AND_COLUMN = re.compile(r"(.+)[. ]([^. ]+)")
+
+
+class CheckQuestion(Question[Finding | None], frozen=True):
+    """Every lane is asked, since one that is away may hold lineage that the graph lacks."""
+
+    answer_type: ClassVar[Any] = Finding | None
+    suspect: Suspect
+    since_ms: int | None = None
+
+    def wants(self, lane: str) -> bool:
+        return True
+
+    def answer(self, lane: str, store: Store, config: Config) -> Finding | None:
+        return check(store, config, self.suspect, self.since_ms) if lane == GRAPH_LANE else None
+
+    def finding(self, answers: Answers[Finding | None]) -> Finding:
+        found = answers.by_lane.get(GRAPH_LANE)
+        away = answers.unavailable or ({} if found else {GRAPH_LANE: "it is not in this state"})
+        finding = found or Finding(self.suspect)
+        if away:
+            lane = min(away, key=lambda name: (name != GRAPH_LANE, name))
+            more = f", as are {len(away) - 1:,} more" if len(away) > 1 else ""
+            finding.reasons.append(f"the lane {lane} is unavailable{more}: {away[lane]}")
+        return finding
+
+
+def check(store: Store, config: Config, suspect: Suspect, since_ms: int | None = None) -> Finding:
+    known = KnownView(store)
+    watch = known.watch()
+    finding = Finding(suspect, watching_since_ms=watch.first_ms if watch else None)
+    if isinstance(root := _find(known, suspect), NotFound):
+        finding.reasons.append(_why_not_found(root))
+        return finding
+    finding.dataset, finding.column = root.dataset, root.column
+
+    graph, limit = RecentView(store, since_ms), config.limits.traversal_nodes
+    trace = traverse(graph, root, "downstream", limit, route=Route(by_table=True))
+    impact = Impact(graph, trace, since_ms)
+    finding.dependants = impact.dependants()
+    finding.readers, too_many = impact.readers(limit)
+    finding.left_out = len(graph.left_out | impact.left_out)
+    finding.truncated = trace.truncated or too_many
+    finding.reasons += impact.doubts()
+    if finding.truncated:
+        finding.reasons.append(f"the answer is truncated at limits.traversal_nodes ({limit:,})")
+    if finding.verdict != "breaks":
+        finding.reasons += _blind_spots(known, root, since_ms)
+    if why := unsettled(store) or (has_work_left(State(store)) and "catching up"):
+        finding.reasons.append(f"the graph is {why}, so its edges may lag behind the events")
+    return finding
+
+
+def _find(graph: KnownView, suspect: Suspect) -> Node | NotFound:
+    """`sales.orders.amount` is a column, unless a dataset has that name."""
+    found = find_node(graph, suspect.dataset, suspect.namespace, suspect.column)
+    if isinstance(found, NotFound) and found.kind == "dataset" and not suspect.column:
+        split = _TABLE_AND_COLUMN.fullmatch(suspect.dataset)
+        other = find_node(graph, split[1], suspect.namespace, split[2]) if split else found
+        if not (isinstance(other, NotFound) and other.kind == "dataset"):
+            return other
+    return found
+
+
+def _why_not_found(miss: NotFound) -> str:
+    if miss.kind == "ambiguous":
+        namespaces = ", ".join(choice.dataset.namespace for choice in miss.datasets[:_NAMED])
+        return f"{miss.message}; give its namespace, such as {namespaces}"
+    near = [choice.dataset.name for choice in miss.datasets] or miss.near_columns
+    message = miss.message.replace("no lineage names", "no event has named")
+    return f"{message}; did you mean {' or '.join(near[:_NAMED])}?" if near else message
+
+
+def _blind_spots(graph: KnownView, root: Node, since_ms: int | None) -> Iterator[str]:
+    dataset = root.dataset
+    if root.column and not graph.columns(dataset):
+        yield f'no event has named a column "{without_credentials(root.column)}" of {dataset.name}'
+    if (watch := graph.watch()) is None:
+        yield "this state is from a release that kept no reads, and has seen no event since"
+    elif since_ms is not None and watch.last_ms < since_ms:
+        yield f"no run of any job has been seen since {moment(watch.last_ms)}, so all look idle"
+    if Corrections(graph.rules()).ignores(dataset):
+        yield "naming.ignore keeps its lineage out of the graph"
+    for path, tables in graph.ambiguous_paths():
+        if dataset in tables and _is_read(graph, path):
+            yield f"its path {path} holds {len(tables)} tables, and is read by that path alone"
+
+
+def _is_read(graph: KnownView, path: Dataset) -> bool:
+    node = graph.node_of(path)
+    return bool(graph.readings(node)) or any(graph.edges_out_of(node))

@@ -1,0 +1,47 @@
+"""An edge taken apart again: what each job says of it, and on which evidence."""
+
+from collections import defaultdict
+
+from msgspec import Struct
+
+from streamproc.model.datasets import Dataset, Job, Link, merge_links
+from streamproc.model.messages import Stamp
+from streamproc.stages.placement import Placement
+from streamproc.stages.resolver import Resolver
+from streamproc.state.tables import State
+
+
+class Part(Struct, frozen=True):
+    job: Job
+    links: tuple[Link, ...]
+    stamp: Stamp
+    sources: tuple[Dataset, ...]
+    target: Dataset
+    """Both as the run spelled them."""
+    first_seen_ms: int
+    last_seen_ms: int | None
+
+    @property
+    def last_run_ms(self) -> int | None:
+        return None if self.stamp.time_us is None else self.stamp.time_us // 1000
+
+    def ran_since(self, since_ms: int | None) -> bool:
+        """A run with no time may have been at any."""
+        return since_ms is None or self.last_run_ms is None or self.last_run_ms >= since_ms
+
+
+def parts_into(state: State, target: Dataset) -> dict[Dataset, list[Part]]:
+    """By source: a part for each live claim that has it."""
+    placement = Placement(state, Resolver(state))
+    parts: dict[Dataset, list[Part]] = defaultdict(list)
+    for placed, claim in placement.live(target):
+        links: dict[Dataset, list[Link]] = defaultdict(list)
+        spellings: dict[Dataset, set[Dataset]] = defaultdict(set)
+        for claimed, feed in placement.resolved_feeds(claim):
+            links[feed.source] += feed.links
+            spellings[feed.source].add(claimed.source.dataset)
+        for source, own in links.items():
+            names = tuple(sorted(spellings[source])), claim.target.dataset
+            seen = placed.first_seen_ms, placed.last_seen_ms
+            parts[source].append(Part(claim.job, merge_links(own), placed.stamp, *names, *seen))
+    return parts

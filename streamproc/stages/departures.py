@@ -1,0 +1,46 @@
+"""Why a source stopped feeding a target, from the claim's end until the edge is rebuilt."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from streamproc.model.datasets import Dataset, Job
+from streamproc.model.messages import Stamp
+from streamproc.state.keys import dataset_key
+from streamproc.state.tables import State, Table
+
+Cause = Literal["replaced", "withdrawn", "expired"]
+
+
+class Departure(Struct, frozen=True, array_like=True):
+    cause: Cause
+    job: Job
+    run_id: str
+    time_us: int | None
+    """With `run_id`: the run that replaced the claim, or else the last run that made it."""
+
+
+_PENDING = Table("departure", list[tuple[Departure, list[Dataset]]], large=True)
+
+
+def note_departure(
+    state: State, target: Dataset, sources: set[Dataset], cause: Cause, job: Job, stamp: Stamp
+) -> None:
+    if sources:
+        rows, key = state[_PENDING], dataset_key(target)
+        earlier = [
+            (departure, others)
+            for departure, theirs in rows.get(key) or ()
+            if (others := [source for source in theirs if source not in sources])
+        ]
+        departure = Departure(cause, job, stamp.run_id, stamp.time_us)
+        rows.put(key, [*earlier, (departure, sorted(sources))])
+
+
+def take_departures(state: State, target: Dataset) -> dict[Dataset, Departure]:
+    """By source."""
+    rows, key = state[_PENDING], dataset_key(target)
+    if not (pending := rows.get(key)):
+        return {}
+    rows.delete(key)
+    return {source: departure for departure, sources in pending for source in sources}

@@ -1,0 +1,91 @@
+"""What runs show beside lineage: which columns exist, and who reads without writing."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator
+
+from cachetools import LRUCache
+from msgspec import Struct
+
+from streamproc.model.claims import Ref
+from streamproc.model.datasets import WHOLE_TABLE, Dataset, Job
+from streamproc.model.messages import Named, Read
+from streamproc.model.reports import Facts
+from streamproc.stages.inference import Claims, RunNames
+
+_REMEMBERED_RUNS = 50_000  # in runs and columns read
+_REFRESHES = 4
+"""How often within `limits.reads` a job names its columns again, so that they are not forgotten."""
+
+_Reads = tuple[tuple[Ref, tuple[str, ...]], ...]
+
+
+class _Seen(Struct, frozen=True):
+    job: Job
+    reads: _Reads
+    period: int
+
+
+class Sightings:
+    """Gathers one batch's. The graph takes a repeat as it took the first, so memory will do."""
+
+    def __init__(self, retention_ms: int) -> None:
+        self._period_ms = max(retention_ms // _REFRESHES, 1)
+        self._seen: LRUCache[Hashable, _Seen] = LRUCache(_REMEMBERED_RUNS, _weight)
+        self._named: dict[Ref, set[str]] = defaultdict(set)
+        self._reads: dict[tuple[Ref, Job, tuple[str, ...] | None], int] = {}
+        self._now_ms = 0
+
+    def begin(self, now_ms: int) -> None:
+        self._named.clear()
+        self._reads.clear()
+        self._now_ms = now_ms
+
+    def note(
+        self,
+        run: tuple[str, str, Hashable],
+        load: Callable[[], Facts],
+        claims: Claims,
+        time_us: int | None,
+        lists_columns: bool = False,
+    ) -> None:
+        """Of a run that counts: its job's namespace and name, and what identifies its facts."""
+        period = self._now_ms // self._period_ms
+        if (seen := self._seen.get(run)) is None or seen.period != period:
+            facts = load()
+            job = Job(run[0], run[1], facts.engine)
+            seen = _Seen(job, self._look_at(RunNames(job, facts), facts, claims), period)
+            if _weight(seen) <= _REMEMBERED_RUNS:
+                self._seen[run] = seen
+        time_ms = self._now_ms if time_us is None else time_us // 1000
+        for ref, columns in seen.reads:
+            key = (ref, seen.job, columns if lists_columns else None)
+            self._reads[key] = max(time_ms, self._reads.get(key, time_ms))
+
+    def flush(self) -> Iterator[Named | Read]:
+        for ref, columns in self._named.items():
+            yield Named(ref, tuple(sorted(columns - {WHOLE_TABLE})))
+        for (ref, reader, read), time_ms in self._reads.items():
+            yield Read(ref, reader, read, time_ms)
+
+    def _look_at(self, names: RunNames, facts: Facts, claims: Claims) -> _Reads:
+        """Notes every column, and gives the inputs that no claim accounts for."""
+        for mention in facts.mentions:
+            self._named[names.ref(mention.dataset)].update(
+                mention.schema or (), mention.columns_read
+            )
+        fed: set[Dataset] = set()
+        for claim in claims.values():
+            into = self._named[claim.target]
+            for feed in claim.feeds:
+                fed.update((feed.source.dataset, *feed.source.tables))
+                self._named[feed.source].update(link.source for link in feed.links)
+                into.update(link.target for link in feed.links)
+        return tuple(
+            (names.ref(mention.dataset), mention.columns_read)
+            for mention in facts.mentions
+            if mention.read and fed.isdisjoint(names.spellings(mention.dataset))
+        )
+
+
+def _weight(seen: _Seen) -> int:
+    return 1 + sum(1 + len(columns) for _, columns in seen.reads)

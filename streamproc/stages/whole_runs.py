@@ -1,0 +1,27 @@
+"""Events that are a run by themselves: nothing is gathered, and nothing can fail later."""
+
+from streamproc.model.messages import Stamp
+from streamproc.model.reports import Report
+from streamproc.stages.inference import ClaimCache
+from streamproc.stages.sightings import Sightings
+from streamproc.stages.slots import Slots
+from streamproc.stages.stamps import with_partitions
+
+
+class WholeRuns:
+    def __init__(self, slots: Slots, cache: ClaimCache, sightings: Sightings) -> None:
+        self._slots = slots
+        self._cache = cache
+        self._sightings = sightings
+
+    def settle(self, owner: bytes, report: Report, stamp: Stamp) -> bool:
+        """Says whether it claims anything."""
+        claims = self._cache.of_report(report)
+        for target, claim in claims.items():
+            written = with_partitions(stamp, target, report.partitions)
+            self._slots.settle(owner, target, written, claim)
+        run = (report.job_namespace, report.job_name, (report.facts.digest,))
+        self._sightings.note(
+            run, lambda: report.facts, claims, report.time_us, report.lists_columns
+        )
+        return bool(claims)
