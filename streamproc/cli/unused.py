@@ -38,9 +38,8 @@ def unused(since: int | None, as_json: bool, where: Where, config: Config) -> No
             click.echo(_line(each))
         click.echo(f"{counted(len(found), 'dataset')} written, and not read {window}.")
         if watch["watching_since"]:
-            click.echo(
-                f"Watching since {watch['watching_since']}; the latest run was at {watch['latest_run']}."
-            )
+            first, last = watch["watching_since"], watch["latest_run"]
+            click.echo(f"Watching since {first}; the latest run was at {last}.")
     if not watch["watched_throughout"]:
         say("warning: reads were not watched throughout that time, so some of these may be in use.")
         raise click.exceptions.Exit(UNKNOWN)

@@ -88,7 +88,7 @@ class Graph:
 
         output.more = (
             history.trim(state, now_ms - self._history_ms, _TRIMMED_PER_BATCH)
-            | usage.forget(now_ms - self._reads_ms, _TRIMMED_PER_BATCH + len(batch))
+            | usage.forget(self._reads_ms, _TRIMMED_PER_BATCH + len(batch))
             or moving
             or (not held and _DIRTY.is_due(state, _ANY_TIME))
         )

@@ -14,7 +14,7 @@ from streamproc.stages.inference import Claims, RunNames
 
 _REMEMBERED_RUNS = 50_000  # in runs and columns read
 _REFRESHES = 4
-"""How often within `limits.reads` a job names its columns again, so that they are not forgotten."""
+"""How often within their retention a job names its columns again, lest they be forgotten."""
 
 _Reads = tuple[tuple[Ref, tuple[str, ...]], ...]
 

@@ -22,6 +22,7 @@ MOST_COLUMNS = 20_000
 OTHER_READERS = Job("", "others", "")
 """Stands for those that did not fit. Their names are lost, and their columns are not."""
 
+_NAMES_MS = 90 * 86_400_000
 _GRAIN_MS = 3_600_000  # a busy dataset's row is written no more often
 
 
@@ -100,12 +101,15 @@ class Usage:
         for _, key in list(self._state[_AT_PATH].scan(dataset_key(path))):
             self.resolve_again(key)
 
-    def forget(self, until_ms: int, limit: int) -> bool:
-        """Forget the datasets that nothing has named since then. True if more may be due."""
+    def forget(self, reads_ms: int, limit: int) -> bool:
+        """Forget the datasets that nothing has named for long. True if more may be due."""
+        until_ms = self._now_ms - names_kept_ms(reads_ms)
+        grace_ms = reads_ms - names_kept_ms(reads_ms)
         due = _BY_AGE.take(self._state, until_ms, limit)
         for key in due:
-            if (spelling := self._get(key)).heard_ms > until_ms:
-                _BY_AGE.add(self._state, spelling.heard_ms, key, key)
+            spelling = self._get(key)
+            if (as_of_ms := spelling.heard_ms + grace_ms * bool(spelling.readers)) > until_ms:
+                _BY_AGE.add(self._state, as_of_ms, key, key)
                 continue
             self._unlist(key, spelling)
             self._state[_COLUMNS].delete(key)
@@ -159,6 +163,11 @@ class Usage:
         self._state[KNOWN].delete(node_key(spelling.node) + key)
         if spelling.path:
             self._state[_AT_PATH].delete(dataset_key(spelling.path) + key)
+
+
+def names_kept_ms(reads_ms: int) -> int:
+    """Of a dataset with no readers. To forget a name makes an answer unknown, and never safe."""
+    return min(reads_ms, _NAMES_MS)
 
 
 def _reading_key(spelling: bytes, reader: Job) -> bytes:

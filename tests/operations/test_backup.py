@@ -10,6 +10,7 @@ from streamproc.embedded.database import open_database
 from streamproc.operations import exporting
 from streamproc.operations.lanes import Lanes
 from streamproc.state.rocks import Database
+from streamproc.state.store import FORMAT_VERSION
 from tests.cli.commands import json_lines, streamproc, write_lines
 from tests.fleet.events import edge_event, reruns
 from tests.fleet.harness import fold
@@ -94,7 +95,8 @@ def test_an_import_can_be_interrupted_after_any_commit(exported, monkeypatch, ha
 
 
 def newer(data):
-    return gzip.compress(gzip.decompress(data).replace(b"\n\0\0\0\1", b"\n\0\0\0\2", 1))
+    ours, later = (b"\n" + number.to_bytes(4) for number in (FORMAT_VERSION, FORMAT_VERSION + 1))
+    return gzip.compress(gzip.decompress(data).replace(ours, later, 1))
 
 
 @pytest.mark.parametrize(

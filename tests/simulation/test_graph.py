@@ -99,7 +99,8 @@ def test_expiry_withdraws_exactly_what_left_its_window(seed):
     pipeline.advance(100 * DAY_MS)
     settings = {"expiring-source", "job-rules"}
     assert {name for lane in pipeline.jobs for name in lane.store.tables()} <= settings
-    left = {"symlink", "symlinks-at", "removed", "change-span"}
+    pipeline.advance(pipeline.config.limits.reads.ms)
+    left = {"symlink", "symlinks-at", "removed", "change-span", "watch"}
     assert set(pipeline.graph.store.tables()) <= left
 
 
