@@ -61,14 +61,20 @@ def basis(findings: list[Finding], since_ms: int | None) -> str:
         return "There is nothing to check."
     if (watched := watched_since_ms(findings)) is None:
         return "No runs are known."
-    window = f" Only those since {moment(since_ms)} count." if since_ms is not None else ""
+    window = ""
+    if since_ms is not None and watched > since_ms:
+        window = " That is less than --since covers, so a job that runs rarely may be missing."
+    elif since_ms is not None:
+        window = f" Only those since {moment(since_ms)} count."
     return f"Judged by the runs and queries seen since {moment(watched)}.{window}"
 
 
 def markdown(findings: list[Finding], since_ms: int | None) -> str:
+    if not findings:
+        return "## Lineage check: nothing to check"
     counts = Counter[str](finding.verdict for finding in findings)
-    summary = ", ".join(f"{counts[each]:,} {each}" for each in _WORST_FIRST if counts[each])
-    blocks = [f"## Lineage check: {_TITLES[worst(findings)]}", f"{summary}." * bool(summary)]
+    summary = ", ".join(f"{each}: {counts[each]:,}" for each in _WORST_FIRST if counts[each])
+    blocks = [f"## Lineage check: {_TITLES[worst(findings)]}", f"{summary.capitalize()}."]
     room = COMMENT_CHARACTERS
     for shown, finding in enumerate(sorted(findings, key=lambda f: _WORST_FIRST.index(f.verdict))):
         block = "\n".join(_section(finding))
@@ -76,7 +82,7 @@ def markdown(findings: list[Finding], since_ms: int | None) -> str:
             blocks.append(f"{len(findings) - shown:,} more do not fit in a comment.")
             break
         blocks.append(block)
-    return "\n\n".join(filter(None, [*blocks, basis(findings, since_ms)]))
+    return "\n\n".join([*blocks, basis(findings, since_ms)])
 
 
 def _section(finding: Finding) -> Iterator[str]:

@@ -38,6 +38,8 @@ class Claim(Struct, frozen=True, array_like=True, dict=True):
     feeds: tuple[ClaimedFeed, ...] = ()
     dropped: bool = False
     pattern: TablePattern | None = None
+    unexplained: tuple[str, ...] = ()
+    """The columns of the target's schema that its column lineage passes over."""
 
     @cached_property
     def digest(self) -> bytes:

@@ -46,6 +46,18 @@ def merge_links(links: Iterable[Link]) -> tuple[Link, ...]:
 
 
 def columns_overlap(one: str, other: str) -> bool:
-    """Whether they are one column, or a struct and a field of it. Engines differ in case."""
-    one, other = f"{one.casefold()}.", f"{other.casefold()}."
-    return one.startswith(other) or other.startswith(one)
+    """Whether they are one column, or a struct and a field of it."""
+    return column_holds(one, other) or column_holds(other, one)
+
+
+def column_holds(outer: str, inner: str) -> bool:
+    return f"{_plain(inner)}.".startswith(f"{_plain(outer)}.")
+
+
+def outermost(column: str) -> str:
+    return _plain(column).partition(".")[0]
+
+
+def _plain(column: str) -> str:
+    """Engines differ in case, and some keep the quotes."""
+    return column.casefold().replace('"', "").replace("`", "")

@@ -84,6 +84,8 @@ class Named(Struct, frozen=True, array_like=True, tag=15):
 
     dataset: Ref
     columns: tuple[str, ...]
+    is_view: bool = False
+    """Engines report the use of a view as that of its tables, so its own users are unknown."""
 
 
 class Read(Struct, frozen=True, array_like=True, tag=16):
@@ -94,6 +96,9 @@ class Read(Struct, frozen=True, array_like=True, tag=16):
     columns: tuple[str, ...] | None
     """None where the engine does not say."""
     time_ms: int
+    run_id: str = ""
+    """Empty where it stands for several runs."""
+    ongoing: bool = False
 
 
 GraphMessage = Claimed | Touched | Withdrawn | Linked | Named | Read | Barrier

@@ -121,6 +121,7 @@ class Report(Struct, frozen=True, array_like=True):
     partitions: tuple[Partition, ...] = ()
     lists_columns: bool = False
     """Its `columns_read` are all that it read, so none means that it only counted rows."""
+    defines_view: bool = False
 
 
 class Parsed(Struct, frozen=True):

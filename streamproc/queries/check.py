@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from typing import Any, ClassVar
 
 from streamproc.config.settings import Config
-from streamproc.model.datasets import Dataset
+from streamproc.model.datasets import Dataset, column_holds, columns_overlap
 from streamproc.model.times import moment
-from streamproc.naming import without_credentials
 from streamproc.naming.corrections import Corrections
 from streamproc.queries.asking import Answers, Question
 from streamproc.queries.findings import Finding, Suspect
@@ -70,7 +69,7 @@ def check(store: Store, config: Config, suspect: Suspect, since_ms: int | None =
     if finding.truncated:
         finding.reasons.append(f"the answer is truncated at limits.traversal_nodes ({limit:,})")
     if finding.verdict != "breaks":
-        finding.reasons += _blind_spots(known, root, since_ms)
+        finding.reasons += _blind_spots(graph, root, since_ms)
     if why := unsettled(store) or (has_work_left(State(store)) and "catching up"):
         finding.reasons.append(f"the graph is {why}, so its edges may lag behind the events")
     return finding
@@ -96,10 +95,12 @@ def _why_not_found(miss: NotFound) -> str:
     return f"{message}; did you mean {' or '.join(near[:_NAMED])}?" if near else message
 
 
-def _blind_spots(graph: KnownView, root: Node, since_ms: int | None) -> Iterator[str]:
+def _blind_spots(graph: RecentView, root: Node, since_ms: int | None) -> Iterator[str]:
     dataset = root.dataset
-    if root.column and not graph.columns(dataset):
-        yield f'no event has named a column "{without_credentials(root.column)}" of {dataset.name}'
+    if root.column:
+        yield from _column_blind_spots(graph, dataset, root.column)
+    if graph.is_view(dataset):
+        yield "it is a view, and engines report the use of a view as that of its tables"
     if (watch := graph.watch()) is None:
         yield "this state is from a release that kept no reads, and has seen no event since"
     elif since_ms is not None and watch.last_ms < since_ms:
@@ -109,6 +110,17 @@ def _blind_spots(graph: KnownView, root: Node, since_ms: int | None) -> Iterator
     for path, tables in graph.ambiguous_paths():
         if dataset in tables and _is_read(graph, path):
             yield f"its path {path} holds {len(tables)} tables, and is read by that path alone"
+
+
+def _column_blind_spots(graph: RecentView, dataset: Dataset, column: str) -> Iterator[str]:
+    if not any(column_holds(column, named) for named in graph.columns(dataset)):
+        yield f'no event has named a column "{column}" of {dataset.name}'
+    for edge in graph.edges_out_of(dataset):
+        for part in graph.parts(edge):
+            if any(columns_overlap(column, name) for name in part.unexplained):
+                job, target = part.job.name, edge.target.name
+                yield f'{job} writes a "{column}" to {target}, and does not say from where'
+                return
 
 
 def _is_read(graph: KnownView, path: Dataset) -> bool:

@@ -10,6 +10,7 @@ from streamproc.model.datasets import Dataset
 from streamproc.model.edges import Edge
 from streamproc.queries.asking import Question
 from streamproc.queries.graph import GraphView
+from streamproc.queries.known import KnownView
 from streamproc.queries.resolution import Resolved, resolve_name
 from streamproc.queries.search import (
     AmbiguousDataset,
@@ -138,9 +139,11 @@ class TraceQuestion(GraphQuestion[Traced], frozen=True):
 
     def answer(self, lane: str, store: Store, config: Config) -> Traced:
         graph = GraphView(store)
-        if isinstance(
-            root := find_node(graph, self.dataset, self.namespace, self.column), NotFound
-        ):
+        root = find_node(graph, self.dataset, self.namespace, self.column)
+        if isinstance(root, NotFound) and root.kind == "column":  # a schema or a query may name it
+            wider = find_node(KnownView(store), self.dataset, self.namespace, self.column)
+            root = root if isinstance(wider, NotFound) else wider
+        if isinstance(root, NotFound):
             return Traced(None, root, unsettled(store))
         route = Route(self.stop_at_masking, self.direct_only)
         limit = config.limits.traversal_nodes

@@ -60,11 +60,17 @@ class Impact:
     def _readers_of(self, dataset: Dataset, nodes: list[Node]) -> Iterator[Reader]:
         for reading in self._graph.readings(dataset):
             uses = [use for node in nodes for use in self._uses(reading, node)]
-            if not (recent := [use for use in uses if self._is_recent(use[1])]):
+            recent = [use for use in uses if self._is_recent(use[1])]
+            if uses and not recent and reading.ongoing:
+                self._doubt(
+                    f"{_label(reading.reader)} streams from {dataset.name}, and may still run"
+                )
+                recent = [(column, time_ms, False) for column, time_ms, _ in uses]
+            if not recent:
                 self.left_out.update([reading.reader] if uses else [])
                 continue
             certain = any(sure for _, _, sure in recent)
-            if not certain and dataset == self._trace.root.dataset:
+            if not certain and self._trace.root.column and dataset == self._trace.root.dataset:
                 self._doubt(f"{_label(reading.reader)} reads {dataset.name} and names no columns")
             columns = sorted({column for column, _, _ in recent if column})
             last_ms = max(time_ms for _, time_ms, _ in recent)
@@ -86,7 +92,7 @@ class Impact:
         """Then its run only seemed to have no output, until another of its events arrived."""
         edges = (edge for edge in self._graph.edges_out_of(dataset) if reading.reader in edge.jobs)
         return any(
-            part.job == reading.reader and (part.last_run_ms or 0) >= reading.last_ms
+            part.job == reading.reader and part.stamp.run_id == reading.only_run != ""
             for edge in edges
             for part in self._graph.parts(edge)
         )

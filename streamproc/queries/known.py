@@ -42,6 +42,11 @@ class KnownView(GraphView):
     def readings(self, dataset: Dataset) -> list[usage.Reading]:
         return usage.readings_of(State(self._store), dataset)
 
+    def is_view(self, dataset: Dataset) -> bool:
+        jobs = (job for edge in self.edges_into(dataset) for job in edge.jobs)
+        by_spark = any("create_view_command" in job.name for job in jobs)
+        return by_spark or usage.is_view(State(self._store), dataset)
+
     def last_word(self, dataset: Dataset) -> Placed | None:
         state = State(self._store)
         return Placement(state, Resolver(state)).last_word(dataset)

@@ -20,6 +20,7 @@ class Part(Struct, frozen=True):
     """Both as the run spelled them."""
     first_seen_ms: int
     last_seen_ms: int | None
+    unexplained: tuple[str, ...]
 
     @property
     def last_run_ms(self) -> int | None:
@@ -43,5 +44,7 @@ def parts_into(state: State, target: Dataset) -> dict[Dataset, list[Part]]:
         for source, own in links.items():
             names = tuple(sorted(spellings[source])), claim.target.dataset
             seen = placed.first_seen_ms, placed.last_seen_ms
-            parts[source].append(Part(claim.job, merge_links(own), placed.stamp, *names, *seen))
+            parts[source].append(
+                Part(claim.job, merge_links(own), placed.stamp, *names, *seen, claim.unexplained)
+            )
     return parts

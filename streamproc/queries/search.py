@@ -7,7 +7,7 @@ from heapq import nsmallest
 from itertools import islice
 from typing import TypeVar
 
-from streamproc.model.datasets import Dataset
+from streamproc.model.datasets import Dataset, columns_overlap
 from streamproc.naming import spell, without_credentials
 from streamproc.naming.corrections import Corrections
 from streamproc.queries.graph import GraphView
@@ -104,8 +104,8 @@ def find_column(graph: GraphView, dataset: Dataset, text: str) -> str:
     for column in columns:
         if column.casefold() == text.casefold():
             return column
-    if any(column.casefold().startswith(f"{text.casefold()}.") for column in columns):
-        return text  # a struct, of which only fields are named
+    if "*" in known or any(columns_overlap(text, column) for column in columns):
+        return text
     raise UnknownColumn(dataset, text, _nearest(text, columns, lambda name: [name]), columns)
 
 

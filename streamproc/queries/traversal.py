@@ -5,7 +5,15 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-from streamproc.model.datasets import WHOLE_TABLE, Dataset, Job, Link, columns_overlap, merge_links
+from streamproc.model.datasets import (
+    WHOLE_TABLE,
+    Dataset,
+    Job,
+    Link,
+    columns_overlap,
+    merge_links,
+    outermost,
+)
 from streamproc.model.edges import Edge
 from streamproc.queries.graph import GraphView
 from streamproc.queries.patterns import Patterns
@@ -166,7 +174,7 @@ class _Columns:
         if column == WHOLE_TABLE:
             return self._links
         near = self._by_outermost
-        own = near.get(column.casefold().partition(".")[0], ())
+        own = near.get(outermost(column), ())
         related = (link for name, link in own if columns_overlap(name, column))
         return (*related, *(link for any_ in (WHOLE_TABLE, "*") for _, link in near.get(any_, ())))
 
@@ -175,5 +183,5 @@ class _Columns:
         near = defaultdict(list)
         for link in self._links:
             name = link.target if self._upstream else link.source
-            near[name.casefold().partition(".")[0]].append((name, link))
+            near[outermost(name)].append((name, link))
         return near

@@ -55,11 +55,12 @@ class UnusedQuestion(GraphQuestion[UnusedPage], frozen=True):
 
     def _unused(self, graph: KnownView, dataset: Dataset) -> Unused | None:
         write = graph.last_word(dataset)
-        if write is None or write.dropped or graph.patterns_of(dataset):
+        if write is None or write.dropped or graph.patterns_of(dataset) or graph.is_view(dataset):
             return None
-        reads = [reading.last_ms for reading in graph.readings(dataset)]
-        if reads and (self.since_ms is None or reads[0] >= self.since_ms):
+        readings = graph.readings(dataset)
+        if any(reading.is_since(self.since_ms) for reading in readings):
             return None
+        reads = [reading.last_ms for reading in readings]
         # A job that only merges a table into itself is no reason to keep it.
         for edge in (each for each in graph.edges_out_of(dataset) if each.target != dataset):
             parts = graph.parts(edge)

@@ -117,7 +117,7 @@ def _fate(
         )
     if graph.edge(target, source):
         return "never", "there is an edge the other way"
-    return "never", "no job has made the target directly from the source"
+    return "never", "it has not been in the graph"
 
 
 def _overruled(state: State, source: Dataset, target: Dataset) -> tuple[Job, str] | None:

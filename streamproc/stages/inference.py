@@ -7,7 +7,7 @@ from cachetools import LRUCache
 from msgspec.structs import replace
 
 from streamproc.model.claims import Claim, ClaimedFeed, Ref, Target
-from streamproc.model.datasets import Dataset, Job, Link
+from streamproc.model.datasets import Dataset, Job, Link, outermost
 from streamproc.model.reports import Facts, Feed, Lineage, Mention, Mount, Report, Symlink
 from streamproc.naming import mounted, scoped
 
@@ -61,13 +61,24 @@ def claims_of(job_namespace: str, job_name: str, facts: Facts) -> Claims:
 
     claims: Claims = {}
     for target, own in feeds.items():
-        pattern = mentions[target].pattern if target in mentions else None
-        claims[Target(target)] = Claim(job, names.ref(target), tuple(sorted(own)), pattern=pattern)
+        said = mentions.get(target) or Mention(target)
+        claims[Target(target)] = Claim(
+            job,
+            names.ref(target),
+            tuple(sorted(own)),
+            pattern=said.pattern,
+            unexplained=_unexplained(said.schema or (), own),
+        )
     for dataset, mention in mentions.items():
         dropped = _change(mention) == "DROP"
         if dataset not in feeds and (dropped or mention.written):
             claims[Target(dataset, is_note=True)] = Claim(job, names.ref(dataset), dropped=dropped)
     return claims
+
+
+def _unexplained(schema: tuple[str, ...], feeds: list[ClaimedFeed]) -> tuple[str, ...]:
+    explained = {outermost(link.target) for feed in feeds for link in feed.links}
+    return tuple(name for name in schema if outermost(name) not in explained) if explained else ()
 
 
 class ClaimCache:

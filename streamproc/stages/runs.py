@@ -147,7 +147,7 @@ class Runs:
                 partial(self._merged, run, digests),
             )
             claims = cache.claims(*said, load)
-            sightings.note(said, load, claims, run.latest.time_us)
+            sightings.note(said, load, claims, run.latest)
             for target, claim in claims.items():
                 stamp = with_partitions(run.latest, target, run.partitions)
                 candidate = Candidate(stamp, claim.digest)

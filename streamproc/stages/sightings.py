@@ -5,10 +5,11 @@ from collections.abc import Callable, Hashable, Iterator
 
 from cachetools import LRUCache
 from msgspec import Struct
+from msgspec.structs import replace
 
 from streamproc.model.claims import Ref
 from streamproc.model.datasets import WHOLE_TABLE, Dataset, Job
-from streamproc.model.messages import Named, Read
+from streamproc.model.messages import Named, Read, Stamp
 from streamproc.model.reports import Facts
 from streamproc.stages.inference import Claims, RunNames
 
@@ -32,12 +33,14 @@ class Sightings:
         self._period_ms = max(retention_ms // _REFRESHES, 1)
         self._seen: LRUCache[Hashable, _Seen] = LRUCache(_REMEMBERED_RUNS, _weight)
         self._named: dict[Ref, set[str]] = defaultdict(set)
-        self._reads: dict[tuple[Ref, Job, tuple[str, ...] | None], int] = {}
+        self._reads: dict[tuple[Ref, Job, tuple[str, ...] | None], Read] = {}
+        self._views: set[Ref] = set()
         self._now_ms = 0
 
     def begin(self, now_ms: int) -> None:
         self._named.clear()
         self._reads.clear()
+        self._views.clear()
         self._now_ms = now_ms
 
     def note(
@@ -45,7 +48,7 @@ class Sightings:
         run: tuple[str, str, Hashable],
         load: Callable[[], Facts],
         claims: Claims,
-        time_us: int | None,
+        stamp: Stamp,
         lists_columns: bool = False,
     ) -> None:
         """Of a run that counts: its job's namespace and name, and what identifies its facts."""
@@ -56,16 +59,23 @@ class Sightings:
             seen = _Seen(job, self._look_at(RunNames(job, facts), facts, claims), period)
             if _weight(seen) <= _REMEMBERED_RUNS:
                 self._seen[run] = seen
-        time_ms = self._now_ms if time_us is None else time_us // 1000
+        time_ms = self._now_ms if stamp.time_us is None else stamp.time_us // 1000
         for ref, columns in seen.reads:
             key = (ref, seen.job, columns if lists_columns else None)
-            self._reads[key] = max(time_ms, self._reads.get(key, time_ms))
+            read = Read(*key, time_ms, stamp.run_id, stamp.ongoing)
+            if other := self._reads.get(key):
+                read = replace(max(other, read, key=lambda each: each.time_ms), run_id="")
+            self._reads[key] = read
+
+    def note_views(self, claims: Claims) -> None:
+        for claim in claims.values():
+            self._views.add(claim.target)
+            self._named.setdefault(claim.target, set())
 
     def flush(self) -> Iterator[Named | Read]:
         for ref, columns in self._named.items():
-            yield Named(ref, tuple(sorted(columns - {WHOLE_TABLE})))
-        for (ref, reader, read), time_ms in self._reads.items():
-            yield Read(ref, reader, read, time_ms)
+            yield Named(ref, tuple(sorted(columns - {WHOLE_TABLE})), ref in self._views)
+        yield from self._reads.values()
 
     def _look_at(self, names: RunNames, facts: Facts, claims: Claims) -> _Reads:
         """Notes every column, and gives the inputs that no claim accounts for."""

@@ -6,11 +6,13 @@ Rows are kept by the name as it was spelled, and listed under the node that it r
 from collections.abc import Iterator
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from streamproc.model.claims import Ref
 from streamproc.model.datasets import Dataset, Job
 from streamproc.model.digests import digest_of
 from streamproc.model.messages import Named, Read
+from streamproc.stages.edges import DEGREES
 from streamproc.stages.graph_tables import node_key
 from streamproc.stages.resolver import Resolver
 from streamproc.state.agenda import Agenda
@@ -33,6 +35,7 @@ class Spelling(Struct, array_like=True):
     """Where a later symlink could make it another node."""
     heard_ms: int
     readers: int = 0
+    is_view: bool = False
 
 
 class Reading(Struct, array_like=True):
@@ -43,8 +46,17 @@ class Reading(Struct, array_like=True):
     columns: dict[str, int] = field(default_factory=dict)
     unlisted_ms: int | None = None
     """The last read that did not say which columns it used."""
+    only_run: str = ""
+    """The run, while all its reads are of one."""
+    ongoing: bool = False
+
+    def is_since(self, since_ms: int | None) -> bool:
+        """A streaming job may be reading long after its last event."""
+        return since_ms is None or self.last_ms >= since_ms or self.ongoing
 
     def add(self, other: "Reading") -> None:
+        self.only_run = self.only_run if self.only_run == other.only_run else ""
+        self.ongoing = other.ongoing if other.last_ms >= self.last_ms else self.ongoing
         self.last_ms = max(self.last_ms, other.last_ms)
         unlisted = [self.unlisted_ms, other.unlisted_ms]
         for column, time_ms in other.columns.items():
@@ -75,7 +87,10 @@ class Usage:
         self._readings = state[_READINGS]
 
     def name(self, message: Named) -> None:
-        key, _ = self._hear(message.dataset)
+        key, spelling = self._hear(message.dataset)
+        if message.is_view and not spelling.is_view:
+            spelling.is_view = True
+            self._spellings.put(key, spelling)
         known = self._state[_COLUMNS].get(key) or []
         new = sorted({*message.columns}.difference(known))[: MOST_COLUMNS - len(known)]
         if new:
@@ -85,7 +100,14 @@ class Usage:
         key, spelling = self._hear(message.dataset)
         time_ms, columns = message.time_ms, message.columns
         unlisted = time_ms if columns is None else None
-        reading = Reading(message.reader, time_ms, dict.fromkeys(columns or (), time_ms), unlisted)
+        reading = Reading(
+            message.reader,
+            time_ms,
+            dict.fromkeys(columns or (), time_ms),
+            unlisted,
+            message.run_id,
+            message.ongoing,
+        )
         self._add(key, spelling, reading)
         if spelling.readers > MOST_READERS:
             self._fold_oldest(key, spelling)
@@ -108,6 +130,8 @@ class Usage:
         due = _BY_AGE.take(self._state, until_ms, limit)
         for key in due:
             spelling = self._get(key)
+            if spelling.is_view and self._state[DEGREES].get(dataset_key(spelling.node)):
+                spelling.heard_ms = self._now_ms  # a view is defined once, and then never named
             if (as_of_ms := spelling.heard_ms + grace_ms * bool(spelling.readers)) > until_ms:
                 _BY_AGE.add(self._state, as_of_ms, key, key)
                 continue
@@ -131,7 +155,7 @@ class Usage:
     def _add(self, key: bytes, spelling: Spelling, new: Reading) -> None:
         row = _reading_key(key, new.reader)
         if (reading := self._readings.get(row)) is None:
-            reading = Reading(new.reader, new.last_ms)
+            reading = Reading(new.reader, new.last_ms, only_run=new.only_run)
             spelling.readers += 1
             self._spellings.put(key, spelling)
         reading.add(new)
@@ -142,9 +166,7 @@ class Usage:
         for old in sorted(named, key=lambda each: each.last_ms)[: MOST_READERS // 4]:
             self._readings.delete(_reading_key(key, old.reader))
             spelling.readers -= 1
-            self._add(
-                key, spelling, Reading(OTHER_READERS, old.last_ms, old.columns, old.unlisted_ms)
-            )
+            self._add(key, spelling, replace(old, reader=OTHER_READERS))
         self._spellings.put(key, spelling)
 
     def _get(self, key: bytes) -> Spelling:
@@ -182,10 +204,17 @@ def columns_named(state: State, node: Dataset) -> set[str]:
     return {name for key in _spellings_of(state, node) for name in state[_COLUMNS].get(key) or ()}
 
 
+def is_view(state: State, node: Dataset) -> bool:
+    spellings = (state[SPELLINGS].get(key) for key in _spellings_of(state, node))
+    return any(spelling and spelling.is_view for spelling in spellings)
+
+
 def readings_of(state: State, node: Dataset) -> list[Reading]:
     """One for each reader, the latest first."""
     merged: dict[Job, Reading] = {}
     for key in _spellings_of(state, node):
         for _, each in state[_READINGS].scan(key):
-            merged.setdefault(each.reader, Reading(each.reader, each.last_ms)).add(each)
+            merged.setdefault(
+                each.reader, Reading(each.reader, each.last_ms, only_run=each.only_run)
+            ).add(each)
     return sorted(merged.values(), key=lambda each: (-each.last_ms, each.reader))

@@ -21,7 +21,7 @@ class WholeRuns:
             written = with_partitions(stamp, target, report.partitions)
             self._slots.settle(owner, target, written, claim)
         run = (report.job_namespace, report.job_name, (report.facts.digest,))
-        self._sightings.note(
-            run, lambda: report.facts, claims, report.time_us, report.lists_columns
-        )
+        self._sightings.note(run, lambda: report.facts, claims, stamp, report.lists_columns)
+        if report.defines_view:
+            self._sightings.note_views(claims)
         return bool(claims)

@@ -5,6 +5,7 @@ import pytest
 from tests.answers.asking import finding, settings, verdict
 from tests.answers.statements import DAY_S, hive, select, spark, table
 from tests.driver import DAY_MS, NOW_MS, Pipeline
+from tests.events import hive_record
 
 NOW_S = NOW_MS // 1000
 LAST_MONTH_MS = NOW_MS - 30 * DAY_MS
@@ -160,3 +161,24 @@ def test_a_run_whose_output_comes_in_a_later_event_is_no_reader(pipeline):
     pipeline.send(spark("copy", ["db.a"], time_s=NOW_S))
     pipeline.send(copy("x", state="RUNNING"))
     assert verdicts(pipeline) == ["breaks", "safe"]
+
+
+def test_a_view_is_never_safe_since_its_users_are_reported_as_its_tables(pipeline):
+    pipeline.send(hive_record("CREATE VIEW db.v AS SELECT x FROM db.a", [("db.a.x", "db.v.x")]))
+    pipeline.send(hive_record("CREATE TABLE db.t AS SELECT x FROM db.a", [("db.a.x", "db.t.x")]))
+    assert [verdict(pipeline, name) for name in ("db.v", "db.t")] == ["unknown", "safe"]
+    pipeline.advance(500 * DAY_MS)
+    assert verdict(pipeline, "db.v", "x") == "unknown"
+
+
+def test_a_column_that_lineage_passes_over_may_come_from_its_namesake(pipeline):
+    for hour, schema, expected in (0, ["x", "y"], "unknown"), (1, ["x", "loaded_at"], "safe"):
+        written = table("db.b", {"x": [("db.a", "x")]}, schema=schema)
+        pipeline.send(spark("copy", ["db.a"], [written], time_s=NOW_S + hour * 3600))
+        assert verdicts(pipeline) == ["breaks", expected]
+
+
+@pytest.mark.parametrize("quoted", ['"y"', "`y`"])
+def test_quotes_do_not_make_another_column(pipeline, quoted):
+    pipeline.send(copy(quoted))
+    assert verdicts(pipeline) == ["safe", "breaks"]

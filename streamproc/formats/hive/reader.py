@@ -86,4 +86,5 @@ class HiveReader:
             "whole",
             table.facts,
             partitions=tuple(Partition(table.dataset, values) for values in partitions),
+            defines_view=any(clause.is_view for clause in clauses),
         )

@@ -38,6 +38,7 @@ class Clause(Struct, frozen=True):
 
     replaces: bool
     partition: PartitionValues = ()
+    is_view: bool = False
 
 
 class Statement(Struct, frozen=True):
@@ -67,7 +68,8 @@ def read_statement(text: str) -> Statement:
     except _NeverClosed:
         return Statement()
     if definition := _DEFINITION.match(skeleton):
-        clause = Clause(replaces=not definition["conditional"])
+        is_view = "view" in skeleton[: definition.start("table")].split()
+        clause = Clause(replaces=not definition["conditional"], is_view=is_view)
         return Statement(is_write=True, clauses={_table(definition): [clause]})
 
     clauses: dict[str, list[Clause]] = {}
