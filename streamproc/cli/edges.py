@@ -1,24 +1,45 @@
 """`streamproc edges`."""
 
+from collections.abc import Iterator
+from itertools import chain
+
 import click
 import msgspec
 
 from streamproc.cli.asking import Where, where_options
+from streamproc.cli.formatting import Output, chosen_format, format_option, print_export
 from streamproc.cli.outputs import print_lines
 from streamproc.cli.reading import warn_if
+from streamproc.cli.text import dataset_label, jobs_label
 from streamproc.config.settings import Config
-from streamproc.queries.graph_questions import EdgesQuestion
+from streamproc.exports.formats import export_edges
+from streamproc.model.edges import Edge
+from streamproc.queries.graph_questions import EdgePage, EdgesQuestion
 
 
 @click.command()
 @where_options
-@click.option("--json", is_flag=True, expose_value=False, help="Accepted; the output is JSON.")
-def edges(where: Where, config: Config) -> None:
+@format_option
+@click.option("--json", "as_json", is_flag=True, help="The same as --format json, the default.")
+def edges(form: Output | None, as_json: bool, where: Where, config: Config) -> None:
     """Print the current graph as JSON Lines, sorted by target and then source."""
-    page = where.ask_graph(EdgesQuestion())
-    warn_if(page.unsettled)
-    while True:
-        print_lines(msgspec.json.encode(edge.as_json()) for edge in page.edges)
-        if page.next is None:
-            return
+    form = chosen_format(form, as_json, "json")
+    first = where.ask_graph(EdgesQuestion())
+    warn_if(first.unsettled)
+    pages = _pages_from(first, where)
+    if form == "json":
+        for page in pages:
+            print_lines(msgspec.json.encode(edge.as_json()) for edge in page)
+    elif form == "text":
+        for edge in chain.from_iterable(pages):
+            ends = f"{dataset_label(edge.source)} → {dataset_label(edge.target)}"
+            click.echo(f"{ends}  {jobs_label(edge.jobs)}")
+    else:
+        print_export(export_edges(form, chain.from_iterable(pages)))
+
+
+def _pages_from(page: EdgePage, where: Where) -> Iterator[list[Edge]]:
+    yield page.edges
+    while page.next is not None:
         page = where.ask_graph(EdgesQuestion(page.next))
+        yield page.edges

@@ -4,12 +4,15 @@ import click
 import msgspec
 
 from streamproc.cli.asking import Where, where_options
+from streamproc.cli.formatting import Output, chosen_format, format_option, print_export
 from streamproc.cli.not_found import failure_of
 from streamproc.cli.reading import warn_if
-from streamproc.cli.tree import summary_lines, tree_lines
+from streamproc.cli.tree import TOO_MANY_PATHS, TRUNCATED, path_lines, summary_lines, tree_lines
 from streamproc.config.settings import Config
+from streamproc.exports.formats import DIAGRAMS, export_paths, export_trace
 from streamproc.queries.graph_questions import TraceQuestion
-from streamproc.queries.trace import Direction
+from streamproc.queries.paths import Paths, paths_of
+from streamproc.queries.trace import Direction, Trace
 
 _NAMING_HELP = """DATASET is a name such as sales.orders. Where that is ambiguous, add --namespace,
 or write both as one: s3://bucket/path, hive://host:9083/sales.orders."""
@@ -21,6 +24,10 @@ def trace_command(direction: Direction, purpose: str) -> click.Command:
     @click.option("--namespace", help="The dataset's namespace, where its name is ambiguous.")
     @click.option("--column", help="Follow one column. Filters and joins count.")
     @click.option("--depth", type=click.IntRange(1, 2**31), metavar="N", help="Stop after N steps.")
+    @click.option("--direct", is_flag=True, help="With --column: leave out filters and joins.")
+    @click.option("--stop-at-masking", is_flag=True, help="With --column: stop where it is masked.")
+    @click.option("--paths", "by_path", is_flag=True, help="List every path, not a tree.")
+    @format_option
     @click.option("--json", "as_json", is_flag=True, help="Print one JSON object, not a tree.")
     @where_options
     def command(
@@ -28,25 +35,59 @@ def trace_command(direction: Direction, purpose: str) -> click.Command:
         namespace: str | None,
         column: str | None,
         depth: int | None,
+        direct: bool,
+        stop_at_masking: bool,
+        by_path: bool,
+        form: Output | None,
         as_json: bool,
         where: Where,
         config: Config,
     ) -> None:
+        form = chosen_format(form, as_json, "text")
+        if by_path and form in DIAGRAMS:
+            raise click.UsageError("--paths is for text, json and csv; a diagram shows them all.")
+        if (direct or stop_at_masking) and column is None:
+            raise click.UsageError("--direct and --stop-at-masking need --column.")
         if "" in (dataset, column):
             raise click.UsageError("DATASET and --column cannot be empty.")
         try:
             f"{dataset}{namespace}{column}".encode()
         except UnicodeEncodeError:
             raise click.UsageError("DATASET, --namespace and --column must be UTF-8.") from None
-        answer = where.ask_graph(TraceQuestion(direction, dataset, namespace, column, depth))
+        question = TraceQuestion(
+            direction,
+            dataset,
+            namespace,
+            column,
+            depth,
+            stop_at_masking=stop_at_masking,
+            direct_only=direct,
+        )
+        answer = where.ask_graph(question)
         warn_if(answer.unsettled)
         if answer.not_found:
             raise failure_of(answer.not_found, where)
         trace = answer.trace
         assert trace is not None
-        if as_json:
-            click.echo(msgspec.json.encode(trace.as_json()))
-        else:
-            click.echo("\n".join([*tree_lines(trace), "", *summary_lines(trace)]))
+        _print(form, trace, paths_of(trace, stop_at_masking, depth) if by_path else None)
 
     return command
+
+
+def _print(form: Output, trace: Trace, paths: Paths | None) -> None:
+    if form == "text":
+        body = path_lines(paths) if paths else [*tree_lines(trace), ""]
+        click.echo("\n".join([*body, *summary_lines(trace)]))
+        return
+    if form == "json":
+        click.echo(msgspec.json.encode((paths or trace).as_json()))
+    else:
+        print_export(export_paths(paths) if paths else export_trace(form, trace))
+    if trace.truncated:
+        _warn(TRUNCATED)
+    if paths and paths.truncated:
+        _warn(TOO_MANY_PATHS)
+
+
+def _warn(message: str) -> None:
+    click.echo(f"{click.style('warning:', fg='yellow')} {message}", err=True)

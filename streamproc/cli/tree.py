@@ -1,24 +1,32 @@
-"""A trace as a tree for people."""
+"""A trace for people: as a tree or path by path, and summed up."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 
 from click import style
 
 from streamproc.cli.text import counted, dataset_label, faint, jobs_label, printable
 from streamproc.model.datasets import WHOLE_TABLE
+from streamproc.queries.paths import Ending, Paths
 from streamproc.queries.trace import Hop, Node, Trace
 
 _MAX_INDENT = 24
 """Deeper lines state their depth instead, or a long chain would fill the screen with margins."""
+TRUNCATED = "Truncated: this is not the whole answer. Raise limits.traversal_nodes for more."
+TOO_MANY_PATHS = "Truncated: there are more paths. Narrow them with --depth, or leave out --paths."
+
+_LOSSES_NAMED = 5
+_ENDINGS: dict[Ending, str] = {
+    "cycle": "  (cycle)",
+    "depth": "  (cut at --depth)",
+    "masking": "  (stopped)",
+}
 
 
 def tree_lines(trace: Trace) -> Iterator[str]:
     """A node that several paths reach is unfolded once, on a shortest one."""
-    hops_from: dict[Node, list[Hop]] = defaultdict(list)
+    hops_from = trace.hops_by_start()
     unfolded_at: dict[Node, Hop] = {}
     for hop in trace.hops:
-        hops_from[hop.start].append(hop)
         unfolded_at.setdefault(hop.end, hop)
     for hops in hops_from.values():
         hops.sort(key=lambda hop: hop.indirect)
@@ -47,6 +55,20 @@ def tree_lines(trace: Trace) -> Iterator[str]:
         yield line
 
 
+def path_lines(paths: Paths) -> Iterator[str]:
+    trace = paths.trace
+    root = _node_label(trace.root) + _notes(trace.marks(trace.root.dataset))
+    arrow = faint("  → " if trace.direction == "downstream" else "  ← ")
+    for path in paths.found:
+        steps = [arrow + _hop_label(hop, trace.marks(hop.end.dataset)) for hop in path.hops]
+        if path.ending in _ENDINGS:
+            steps[-1] += faint(_ENDINGS[path.ending])
+        yield from (root, *steps, "")
+    yield f"{counted(len(paths.found), 'path')}."
+    if paths.truncated:
+        yield style(TOO_MANY_PATHS, fg="yellow")
+
+
 def summary_lines(trace: Trace) -> Iterator[str]:
     reached = trace.reached()
     if trace.root.column is None:
@@ -61,13 +83,31 @@ def summary_lines(trace: Trace) -> Iterator[str]:
                 f"Table lineage goes on to {counted(lost, 'dataset')} with no column links; "
                 "leave out --column to follow it."
             )
+        if trace.direction == "downstream" and trace.hops:
+            yield from _audit_lines(trace)
     if any(hop.inferred for hop in trace.hops):
         yield "Inferred: the pattern's rule allows that its job writes the table; no event says so."
     if trace.deeper:
         yield "The lineage goes on beyond this --depth."
     if trace.truncated:
-        warning = "Truncated: this is not the whole answer. Raise limits.traversal_nodes for more."
-        yield style(warning, fg="yellow")
+        yield style(TRUNCATED, fg="yellow")
+
+
+def _audit_lines(trace: Trace) -> Iterator[str]:
+    clear, masked = trace.in_the_clear(), trace.always_masked()
+    if columns := {node for node in trace.reached() if node.column}:
+        line = f"The value reaches {counted(len(columns & clear), 'column')} in the clear"
+        line += f" and {len(columns & masked):,} masked"
+        others = len(columns - clear - masked)
+        yield f"{line}; it bears on {others:,} more by a filter or join." if others else f"{line}."
+    losses = [hop for hop in trace.hops if hop.loses_column]
+    losses.sort(key=lambda hop: hop.start not in clear)
+    for hop in losses[:_LOSSES_NAMED]:
+        how = "masked" if hop.start in masked else "indirect"
+        ends = f"{_node_label(hop.start)} → {_node_label(hop.end)}"
+        yield f"Lost from sight: {ends}{_notes(['in the clear' if hop.start in clear else how])}"
+    if len(losses) > _LOSSES_NAMED:
+        yield f"Lost from sight in {len(losses) - _LOSSES_NAMED:,} more; --format csv lists all."
 
 
 def _node_label(node: Node) -> str:
@@ -78,16 +118,7 @@ def _node_label(node: Node) -> str:
 
 
 def _hop_label(hop: Hop, marks: list[str]) -> str:
-    notes = [*marks]
-    if hop.inferred:
-        notes.append("inferred")
-    if hop.loses_column:
-        notes.append("column lineage ends")
-    if hop.indirect:
-        notes.append("indirect")
-    if hop.masked:
-        notes.append("masked")
-    return f"{_node_label(hop.end)}{_notes(notes)}  {jobs_label(hop.jobs)}"
+    return f"{_node_label(hop.end)}{_notes([*marks, *hop.notes])}  {jobs_label(hop.jobs)}"
 
 
 def _notes(notes: list[str]) -> str:

@@ -11,6 +11,7 @@ from aiohttp.web import Request, StreamResponse
 from msgspec import Meta, Struct, inspect, msgpack
 
 from streamproc.queries.listings import MOST_PER_PAGE
+from streamproc.web.exporting import EXPORT_CONTENT, EXPORT_HEADERS, Export, export_response
 from streamproc.web.route import Refusal, Route, Scope, json_response
 from streamproc.web.site import Site
 
@@ -54,23 +55,31 @@ def view(
     path: str,
     summary: str,
     shape: type[P],
-    answer: Callable[[Site, P], Awaitable[Json]],
+    answer: Callable[[Site, P], Awaitable[Json | Export]],
     fields: Json,
     refusals: Mapping[int, str] | None = None,
     scope: Scope = "read",
+    exports: bool = False,
 ) -> Route:
-    """`fields` has the schema of each field that an answer always has."""
+    """`fields` has the schema of each field that a JSON answer always has."""
 
     async def handler(site: Site, request: Request) -> StreamResponse:
-        return json_response(await answer(site, _read(request, shape)))
+        body = await answer(site, _read(request, shape))
+        if isinstance(body, Export):
+            return await export_response(request, body)
+        return json_response(body)
 
     schema = {"type": "object", "properties": fields, "required": [*fields]}
+    success: Json = {"description": summary, "content": {"application/json": {"schema": schema}}}
+    if exports:
+        success["content"] |= EXPORT_CONTENT
+        success["headers"] = EXPORT_HEADERS
     operation = {
         "operationId": "get" + "".join(map(str.title, re.findall("[a-z]+", path))),
         "summary": summary,
         "parameters": _described(shape, path),
         "responses": {
-            "200": {"description": summary, "content": {"application/json": {"schema": schema}}},
+            "200": success,
             **{str(status): {"description": why} for status, why in (refusals or {}).items()},
         },
     }

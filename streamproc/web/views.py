@@ -3,12 +3,13 @@
 import asyncio
 from collections.abc import Callable
 from functools import partial
-from typing import Annotated, TypeVar
+from typing import Annotated, Literal, TypeVar
 
 from msgspec import UNSET, Meta, UnsetType
 from msgspec.structs import asdict
 
 from streamproc.embedded.runtime import source_id_of, wall_clock_ms
+from streamproc.exports.formats import DIAGRAMS, Format, export_edges, export_paths, export_trace
 from streamproc.model.edges import dataset_as_json
 from streamproc.queries.graph_questions import (
     DatasetsQuestion,
@@ -16,10 +17,13 @@ from streamproc.queries.graph_questions import (
     TraceQuestion,
 )
 from streamproc.queries.listings import ChunksQuestion, Listing, MarksQuestion, Waiting
+from streamproc.queries.paths import paths_of
 from streamproc.queries.records import RecordQuestion, story_as_json, story_of
 from streamproc.queries.trace import Direction
 from streamproc.stages.watermarks import Mark
+from streamproc.web.exporting import Export
 from streamproc.web.graph_asking import NO_GRAPH, NO_ROOT, ask_graph, refusal_of
+from streamproc.web.route import Refusal
 from streamproc.web.site import Site
 from streamproc.web.viewing import (
     COVERAGE,
@@ -42,11 +46,18 @@ class _Search(Paged, kw_only=True):
     q: Annotated[Text, Meta(description="Words of the namespace or name, in any case.")] = ""
 
 
-class _Root(Paged, kw_only=True):
+class _Exported(Paged, kw_only=True):
+    format: Literal["json", Format] = "json"
+
+
+class _Root(_Exported, kw_only=True):
     dataset: Annotated[Text, Meta(min_length=1, description="A name, in any spelling.")]
     namespace: Text = ""
     column: Text = ""
     depth: Annotated[int, Meta(ge=1, lt=2**31)] | UnsetType = UNSET
+    direct: Annotated[bool, Meta(description="With `column`: no filters or joins.")] = False
+    stop_at_masking: Annotated[bool, Meta(description="With `column`: stop where masked.")] = False
+    paths: Annotated[bool, Meta(description="List every path, in JSON or CSV.")] = False
 
 
 class _Record(Parameters, kw_only=True):
@@ -61,20 +72,40 @@ async def _datasets(site: Site, asked: _Search) -> Json:
     return {"datasets": datasets, "unsettled": page.unsettled, **paging(page.next, {})}
 
 
-async def _edges(site: Site, asked: Paged) -> Json:
+async def _edges(site: Site, asked: _Exported) -> Json | Export:
     page = await ask_graph(site, EdgesQuestion(asked.start(bytes, b""), asked.limit))
+    if asked.format != "json":
+        cursor = paging(page.next, {})["next"]
+        lines = export_edges(asked.format, page.edges, more=bool(cursor or asked.cursor))
+        return Export(asked.format, lines, page.unsettled, cursor=cursor)
     edges = await asyncio.to_thread(lambda: [edge.as_json() for edge in page.edges])
     return {"edges": edges, "unsettled": page.unsettled, **paging(page.next, {})}
 
 
-async def _trace(direction: Direction, site: Site, asked: _Root) -> Json:
-    start = max(0, asked.start(int, 0))
-    narrowing = asked.namespace or None, asked.column or None, asked.depth or None
-    traced = await ask_graph(site, TraceQuestion(direction, asked.dataset, *narrowing))
+async def _trace(direction: Direction, site: Site, asked: _Root) -> Json | Export:
+    start, depth = max(0, asked.start(int, 0)), asked.depth or None
+    _check_together(asked)
+    question = TraceQuestion(
+        direction,
+        asked.dataset,
+        asked.namespace or None,
+        asked.column or None,
+        depth,
+        stop_at_masking=asked.stop_at_masking,
+        direct_only=asked.direct,
+    )
+    traced = await ask_graph(site, question)
     if traced.not_found:
         raise refusal_of(traced.not_found)
-    assert traced.trace
-    answer, stop = await asyncio.to_thread(traced.trace.as_json), start + asked.limit
+    trace, paths = traced.trace, None
+    assert trace
+    if asked.paths:
+        paths = await asyncio.to_thread(paths_of, trace, asked.stop_at_masking, depth)
+    truncated = trace.truncated or bool(paths and paths.truncated)
+    if asked.format != "json":
+        lines = export_paths(paths) if paths else export_trace(asked.format, trace)
+        return Export(asked.format, lines, traced.unsettled, truncated)
+    answer, stop = await asyncio.to_thread((paths or trace).as_json), start + asked.limit
     lists = {name: items for name, items in answer.items() if isinstance(items, list)}
     more = any(len(items) > stop for items in lists.values())
     return {
@@ -82,8 +113,17 @@ async def _trace(direction: Direction, site: Site, asked: _Root) -> Json:
         **{name: items[start:stop] for name, items in lists.items()},
         "unsettled": traced.unsettled,
         **paging(stop if more else None, {}),
-        "complete": not traced.trace.truncated,
+        "complete": not truncated,
     }
+
+
+def _check_together(asked: _Root) -> None:
+    if (asked.direct or asked.stop_at_masking) and not asked.column:
+        raise Refusal(400, "column: direct and stop_at_masking need it")
+    if asked.paths and asked.format in DIAGRAMS:
+        raise Refusal(400, "paths: it is for json and csv; a diagram shows them all")
+    if asked.cursor and asked.format != "json":
+        raise Refusal(400, "cursor: the export of a trace comes whole")
 
 
 async def _listed(
@@ -179,13 +219,14 @@ ROUTES = [
     view(
         "edges",
         "Every edge, by target and source",
-        Paged,
+        _Exported,
         _edges,
         {"edges": list_of(**_EDGE, version="integer", columns="array"), **_OF_GRAPH},
         NO_GRAPH,
+        exports=True,
     ),
     *(
-        view(way, summary, _Root, partial(_trace, way), _TRACE, NO_ROOT | NO_GRAPH)
+        view(way, summary, _Root, partial(_trace, way), _TRACE, NO_ROOT | NO_GRAPH, exports=True)
         for way, summary in _TRACES.items()
     ),
     view(
