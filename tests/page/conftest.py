@@ -1,0 +1,100 @@
+"""Headless Chromium, and pages that fail their test on anything a browser complains about."""
+
+import os
+import re
+import shutil
+from urllib.parse import urlsplit
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+PATIENCE_MS = 30_000
+_QUIET = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-gpu",
+    "--disable-quic",
+    "--disable-sync",
+    "--no-first-run",
+]
+_REPORT_VIOLATIONS = """
+addEventListener("securitypolicyviolation", (event) =>
+  console.error(`CSP violation: ${event.violatedDirective} blocked ${event.blockedURI}`));
+"""
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser"))), None)
+    if not path:
+        give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+        give_up("the page's tests need chromium on PATH")
+    return path
+
+
+# Not for the session: Playwright keeps an event loop running, which breaks later asyncio tests.
+@pytest.fixture(scope="module")
+def browser(chromium):
+    expect.set_options(timeout=PATIENCE_MS)
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=_QUIET)
+        yield browser
+        browser.close()
+
+
+class Complaints:
+    def __init__(self):
+        self._seen, self._expected = [], []
+
+    def expect(self, failure):
+        """Allows the console's line for a failed request: a status, or a `net::ERR_` name."""
+        self._expected.append(re.compile(rf"Failed to load resource: .*(status of |::){failure}"))
+
+    def watch(self, context):
+        context.add_init_script(_REPORT_VIOLATIONS)
+        context.on("console", self._on_console)
+        context.on("weberror", lambda event: self._seen.append(f"page error: {event.error.stack}"))
+        context.route(self._is_elsewhere, self._refuse)
+
+    def unexpected(self):
+        return [line for line in self._seen if not any(p.match(line) for p in self._expected)]
+
+    def _on_console(self, message):
+        if message.type == "error":
+            self._seen.append(f"{message.text} ({message.location['url']})")
+
+    @staticmethod
+    def _is_elsewhere(url):
+        return urlsplit(url).hostname not in ("127.0.0.1", "localhost")
+
+    def _refuse(self, route):
+        self._seen.append(f"request to another host: {route.request.url}")
+        route.abort()
+
+
+@pytest.fixture
+def complaints():
+    return Complaints()
+
+
+@pytest.fixture
+def new_page(browser, complaints):
+    """Opens pages that share no storage. Its options are those of Playwright's `new_context`."""
+    contexts = []
+
+    def open_page(**options):
+        context = browser.new_context(**{"viewport": {"width": 1440, "height": 900}, **options})
+        contexts.append(context)
+        context.set_default_timeout(PATIENCE_MS)
+        complaints.watch(context)
+        return context.new_page()
+
+    yield open_page
+    for context in contexts:
+        context.close()
+    assert not complaints.unexpected()
+
+
+@pytest.fixture
+def page(new_page):
+    return new_page()
