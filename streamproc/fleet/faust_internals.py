@@ -15,6 +15,7 @@ from aiokafka import AIOKafkaConsumer, errors
 from faust.app import base
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, ChannelT
+from faust.web.base import BlueprintManager
 from mode import Service
 from mode.utils.queues import FlowControlEvent, ThrowableQueue
 
@@ -67,7 +68,8 @@ class App(faust.App):
         )
 
     async def on_first_start(self) -> None:
-        """Faust would make folders for stores of its own."""
+        """Faust would make folders for stores of its own, and put its own index at `/`."""
+        self.web.blueprints = BlueprintManager()
         self.web.init_server()
 
 

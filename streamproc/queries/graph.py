@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from heapq import merge
-from itertools import groupby
+from itertools import groupby, islice
 
 from cachetools import LRUCache
 
@@ -42,6 +42,13 @@ class GraphView:
         for _, target in State(self._store)[DOWNSTREAM].scan(dataset_key(source)):
             if edge := self.edge(source, target):
                 yield edge
+
+    def degrees(self, dataset: Dataset, most: int) -> tuple[int, int]:
+        """Its edges in and out, each counted up to `most` without being decoded."""
+        starts = (table.prefix + dataset_key(dataset) for table in (EDGES, DOWNSTREAM))
+        scans = (self._store.scan(start, after_prefix(start)) for start in starts)
+        into, out = (sum(1 for _ in islice(rows, most)) for rows in scans)
+        return into, out
 
     def edge(self, source: Dataset, target: Dataset) -> Edge | None:
         return State(self._store)[EDGES].get(dataset_key(target) + dataset_key(source))

@@ -17,6 +17,7 @@ from streamproc.queries.graph_questions import (
 from streamproc.queries.listings import ChunksQuestion, MarksQuestion
 from streamproc.queries.records import RecordQuestion
 from streamproc.queries.status import StatusQuestion
+from streamproc.queries.surroundings import SurroundingsQuestion
 from streamproc.queries.unused import UnusedQuestion
 from streamproc.queries.why import WhyQuestion
 
@@ -37,6 +38,7 @@ _decoder = msgpack.Decoder(
     | CheckQuestion
     | UnusedQuestion
     | WhyQuestion
+    | SurroundingsQuestion
     | DiffQuestion
 )
 

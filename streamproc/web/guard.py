@@ -22,6 +22,8 @@ class Guard:
         self._hosts = {host.lower() for host in (*config.web.allowed_hosts, advertised) if host}
 
     def check(self, request: Request, scope: Scope) -> None:
+        if scope == "page":
+            return
         self._refuse_foreign_pages(request)
         if scope == "open":
             return

@@ -32,7 +32,7 @@ def _document(routes: Sequence[Route]) -> dict[str, Any]:
             paths.setdefault(route.path, {})[route.method.lower()] = _operation(route)
     schemes = {
         scope: {"type": "http", "scheme": "bearer", "description": f"web.{scope}_token, if set."}
-        for scope in sorted({route.scope for route in routes} - {"open"})
+        for scope in sorted({route.scope for route in routes} - {"page", "open"})
     }
     return {
         "openapi": "3.1.0",

@@ -8,8 +8,8 @@ from msgspec import json
 
 from streamproc.web.site import Site
 
-Scope = Literal["open", "intake", "read", "admin"]
-"""Which token a route asks for."""
+Scope = Literal["page", "open", "intake", "read", "admin"]
+"""Which token a route asks for. Only the page's files may be reached from another site."""
 
 
 class Route(NamedTuple):

@@ -15,7 +15,16 @@ from aiohttp.web import (
 from msgspec import DecodeError, msgpack
 
 from streamproc.queries.questions import ASK_PATH, MSGPACK, decode_question
-from streamproc.web import answer_views, intake, letter_views, monitoring, openapi, views
+from streamproc.web import (
+    answer_views,
+    dataset_view,
+    intake,
+    letter_views,
+    monitoring,
+    openapi,
+    page_files,
+    views,
+)
 from streamproc.web.guard import Guard
 from streamproc.web.route import Refusal, Route, json_response
 from streamproc.web.site import Site
@@ -40,6 +49,8 @@ ALL_ROUTES = [
     *intake.ROUTES,
     *monitoring.ROUTES,
     *views.ROUTES,
+    *dataset_view.ROUTES,
+    *page_files.routes(),
     *answer_views.ROUTES,
     *letter_views.ROUTES,
 ]

@@ -1,0 +1,40 @@
+"""The view of one dataset and its neighbours."""
+
+import asyncio
+from typing import Annotated
+
+from msgspec import Meta
+
+from streamproc.queries.surroundings import SurroundingsQuestion
+from streamproc.web.graph_asking import NO_GRAPH, NO_ROOT, ask_graph, refusal_of
+from streamproc.web.site import Site
+from streamproc.web.viewing import Json, Parameters, Text, list_of, view
+
+
+class _Named(Parameters, kw_only=True):
+    dataset: Annotated[Text, Meta(min_length=1, description="A name, in any spelling.")]
+    namespace: Text = ""
+
+
+async def _dataset(site: Site, asked: _Named) -> Json:
+    question = SurroundingsQuestion(asked.dataset, asked.namespace or None)
+    found, miss, unsettled = await ask_graph(site, question)
+    if miss:
+        raise refusal_of(miss)
+    assert found
+    return await asyncio.to_thread(found.as_json) | {"unsettled": unsettled}
+
+
+_NEIGHBOURS = list_of(namespace="string", name="string", jobs="array")
+_FIELDS = {"columns": {"type": "array"}, "upstream": _NEIGHBOURS, "downstream": _NEIGHBOURS}
+
+ROUTES = [
+    view(
+        "dataset",
+        "A dataset's columns and neighbours",
+        _Named,
+        _dataset,
+        _FIELDS,
+        NO_ROOT | NO_GRAPH,
+    )
+]

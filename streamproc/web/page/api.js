@@ -1,0 +1,77 @@
+// The JSON views, and the token that they may need.
+
+const TOKEN = "streamproc-token";
+
+export class ApiError extends Error {
+  /** `status` is 0 where no answer came. */
+  constructor(status, body) {
+    super(body.error);
+    this.status = status;
+    this.body = body;
+  }
+}
+
+/** `get("edges", {limit: 10})`. Parameters that are null or empty are left out. */
+export async function get(path, parameters = {}, signal = undefined) {
+  const given = Object.entries(parameters).filter(([, value]) => value != null && value !== "");
+  const url = `api/v1/${path}?${new URLSearchParams(given)}`;
+  for (;;) {
+    const token = sessionStorage.getItem(TOKEN);
+    const [status, body] = await request(url, token, signal);
+    if (status === 200) return body;
+    if (status !== 401) throw new ApiError(status, body);
+    if (token === sessionStorage.getItem(TOKEN) && !(await askForToken(token !== null))) {
+      throw new ApiError(401, { error: "This server needs a token" });
+    }
+  }
+}
+
+/** Every page of a list, up to `most` items. `next` stays set if there are more. */
+export async function getAll(path, list, parameters = {}, signal = undefined, most = 20000) {
+  const whole = await get(path, { ...parameters, limit: 1000 }, signal);
+  while (whole.next && whole[list].length < most) {
+    const page = await get(path, { ...parameters, limit: 1000, cursor: whole.next }, signal);
+    whole[list].push(...page[list]);
+    whole.next = page.next;
+    whole.complete &&= page.complete;
+    Object.assign(whole.unavailable, page.unavailable);
+  }
+  return whole;
+}
+
+async function request(url, token, signal) {
+  const headers = token ? { Authorization: `Bearer ${token}` } : {};
+  let status = 0;
+  try {
+    const response = await fetch(url, { headers, signal });
+    status = response.status;
+    return [status, await response.json()];
+  } catch (error) {
+    if (signal?.aborted) throw error;
+    const cause = status ? `answered ${status}, and not in JSON` : "does not answer";
+    throw new ApiError(status, { error: `streamproc at ${location.host} ${cause}` });
+  }
+}
+
+let asking = null;
+
+/** Requests that fail together share one dialog. */
+function askForToken(wasRefused) {
+  asking ??= new Promise((resolve) => {
+    const dialog = document.getElementById("token");
+    const input = dialog.querySelector("input");
+    document.getElementById("token-hint").textContent = wasRefused
+      ? "That token was refused. Give web.read_token or web.admin_token."
+      : "Give web.read_token or web.admin_token. It is kept in this tab only.";
+    dialog.onclose = () => {
+      const given = dialog.returnValue === "given";
+      if (given) sessionStorage.setItem(TOKEN, input.value.trim());
+      input.value = "";
+      asking = null;
+      resolve(given);
+    };
+    dialog.returnValue = "";
+    dialog.showModal();
+  });
+  return asking;
+}

@@ -1,0 +1,120 @@
+// A scene as elements. Cards are links over an SVG of curves, so the keyboard reaches them.
+
+import { counted, h, number, svg } from "../dom.js";
+import { datasetLabel, engineBadge, marksOf } from "../labels.js";
+import { arrange } from "./layout.js";
+import { columnLink, datasetOf, edgeLink, selectLink, toggleLink } from "./place.js";
+import { EVERY_ROW, ROWS_SHOWN } from "./scene.js";
+
+const MOST_COUNTED = 99;
+
+export function drawScene(scene) {
+  const { width, height } = arrange(scene);
+  const { place } = scene;
+  const edges = [...scene.edges.values()];
+  const head = svg("path", { d: "M0,0 L8,4 L0,8 z" });
+  const size = { markerWidth: 8, markerHeight: 8, markerUnits: "userSpaceOnUse" };
+  const arrow = svg("marker", { id: "arrow", refX: 8, refY: 4, orient: "auto", ...size }, head);
+  const curves = edges.map((edge) => drawCurves(place, edge));
+  const items = [
+    ...[...scene.cards.values()].map((card) => [card.box, drawCard(place, card)]),
+    ...edges.filter((edge) => !edge.folded).map((edge) => [edge.pill, drawPill(place, edge)]),
+  ];
+  items.sort(([one], [other]) => one.x - other.x || one.y - other.y); // the order of tabbing
+  return h(
+    "div.scene",
+    { class: place.column && "traced", style: { width: `${width}px`, height: `${height}px` } },
+    svg("svg", { width, height, "aria-hidden": "true" }, arrow, curves),
+    items.map(([, element]) => element),
+  );
+}
+
+function isChosen(place, edge) {
+  return place.edge?.source === edge.source && place.edge.target === edge.target;
+}
+
+function drawCurves(place, edge) {
+  const lost = edge.links && !edge.links.length;
+  const kinds = [
+    isChosen(place, edge) && "chosen",
+    (edge.inferred || edge.folded || lost) && "faint",
+  ];
+  const lines = edge.curves.map(({ path, indirect }) =>
+    svg("path.line", { d: path, class: indirect && "indirect", "marker-end": "url(#arrow)" }),
+  );
+  if (edge.folded || edge.inferred) return svg("g", { class: kinds }, lines);
+  const onclick = () => location.assign(edgeLink(edge.source, edge.target));
+  return svg("g", { class: kinds, onclick }, lines, svg("path.grip", { d: edge.curves[0].path }));
+}
+
+function drawPill(place, edge) {
+  const style = { left: `${edge.pill.x}px`, top: `${edge.pill.y}px` };
+  if (edge.inferred) return h("span.pill", { style }, h("span.tag.grey", {}, "inferred"));
+  const engines = [...new Set(edge.jobs.map((job) => job.engine))];
+  const masked = edge.links?.length > 0 && edge.links.every((link) => link.masking);
+  const [source, target] = [edge.source, edge.target].map((key) => datasetOf(key).name);
+  const attributes = {
+    href: edgeLink(edge.source, edge.target),
+    title: edge.jobs.map((job) => job.name).join("\n"),
+    "aria-label": `Why ${source} feeds ${target}`,
+    "aria-current": isChosen(place, edge) && "true",
+    "data-key": `edge ${edge.source}${edge.target}`,
+  };
+  const tags = [engines.slice(0, 2).map(engineBadge), masked && h("span.tag.good", {}, "masked")];
+  return h("a.pill", { ...attributes, style }, tags);
+}
+
+function drawCard(place, card) {
+  const { key, dataset, direction, box } = card;
+  const frame = { left: box.x - box.width / 2, top: box.y - box.height / 2 };
+  Object.assign(frame, { width: box.width, height: box.height });
+  const style = Object.fromEntries(Object.entries(frame).map(([name, px]) => [name, `${px}px`]));
+  if (card.folds) {
+    const href = selectLink(place, card.of, { list: direction });
+    return h(
+      "a.card.folded",
+      { href, style, "data-key": key },
+      `${number(card.folds)} more ${direction}`,
+    );
+  }
+  const isCentre = key === (place.column ? place.traced : place.root);
+  const isSelected = key === place.selected && !place.edge;
+  const opens = card.sides[direction] && direction;
+  return h(
+    "div.card",
+    {
+      style,
+      class: [isCentre && "centre", isSelected && "selected", ...marksOf(dataset)],
+      "data-card": key,
+    },
+    h(
+      "a.row",
+      { href: selectLink(place, key, { direction: opens }), "data-key": key },
+      datasetLabel(dataset),
+    ),
+    drawColumns(place, card),
+    Object.entries(card.sides).map(([way, side]) => drawSide(place, card, way, side)),
+  );
+}
+
+function drawColumns(place, { key, columns, lineageEnds }) {
+  if (lineageEnds) return h("span.column.ends", {}, "column lineage ends here");
+  const shown = columns.length > ROWS_SHOWN + 1 ? columns.slice(0, ROWS_SHOWN) : columns;
+  const rows = shown.map((column) => {
+    if (column === EVERY_ROW) return h("span.column.muted", {}, "every row (filter or join)");
+    const href = columnLink(place, key, column);
+    return h("a.column", { href, title: column, "data-key": `${key} ${column}` }, column);
+  });
+  const more = columns.length - shown.length;
+  return [rows, more > 0 && h("span.column.muted", {}, counted(more, "more column"))];
+}
+
+function drawSide(place, { key, dataset }, direction, { open, hidden }) {
+  const attributes = {
+    class: direction,
+    href: toggleLink(place, key, direction),
+    "aria-label": `${open ? "Collapse" : "Expand"} ${direction} of ${dataset.name}`,
+    "data-key": `${direction} of ${key}`,
+  };
+  return h("a.side", attributes, open ? "−" : hidden > MOST_COUNTED ? "99+" : `+${hidden}`);
+}

@@ -1,0 +1,81 @@
+// Where cards stand, left to right, and the curves between them.
+
+import { Graph, layout } from "../vendor/dagre.js";
+import { EVERY_ROW, ROWS_SHOWN } from "./scene.js";
+
+const WIDTH = 216;
+const HEAD = 48;
+const ROW = 24;
+const PILL = { width: 52, height: 18, labelpos: "c" };
+const LOOP = 26;
+
+/** Gives each card a `box`, and each edge its `curves` and `pill`. Returns the whole size. */
+export function arrange(scene) {
+  const graph = new Graph();
+  graph.setGraph({
+    rankdir: "LR",
+    nodesep: 16,
+    edgesep: 12,
+    ranksep: 48,
+    marginx: 36,
+    marginy: 48,
+  });
+  // The library takes names as properties, so it gets numbers.
+  const ids = new Map([...scene.cards.keys()].map((key, at) => [key, `n${at}`]));
+  for (const card of scene.cards.values()) {
+    card.box = { width: WIDTH, height: HEAD + ROW * rowCount(card) };
+    graph.setNode(ids.get(card.key), card.box);
+  }
+  const edges = [...scene.edges.values()];
+  for (const edge of edges.filter((each) => each.source !== each.target)) {
+    edge.pill = { ...PILL };
+    graph.setEdge(ids.get(edge.source), ids.get(edge.target), edge.pill);
+  }
+  layout(graph);
+  for (const edge of edges) route(edge, scene.cards.get(edge.source), scene.cards.get(edge.target));
+  return graph.graph();
+}
+
+function rowCount(card) {
+  return card.lineageEnds ? 1 : Math.min(card.columns?.length ?? 0, ROWS_SHOWN + 1);
+}
+
+function route(edge, source, target) {
+  if (source === target) return loop(edge, source.box);
+  const side = source.box.x < target.box.x ? 1 : -1; // an edge of a cycle runs backwards
+  const between = edge.pill.points.slice(1, -1);
+  const curves = new Map();
+  for (const link of edge.links?.length ? edge.links : [null]) {
+    const start = anchor(source, side, link?.source);
+    const end = anchor(target, -side, link && (link.target ?? EVERY_ROW));
+    const indirect = link?.kind === "indirect";
+    const path = through([start, ...between, end]);
+    // A direct link is drawn over an indirect one between the same columns.
+    if (!curves.has(path) || !indirect) curves.set(path, { path, indirect });
+  }
+  edge.curves = [...curves.values()];
+}
+
+function loop(edge, { x, y, height }) {
+  const top = y - height / 2;
+  const right = x + WIDTH / 2 - 20;
+  const path = `M${right},${top} c0,${-LOOP} -70,${-LOOP} -70,0`;
+  edge.curves = [{ path }];
+  edge.pill = { x: right - 35, y: top - 14 };
+}
+
+function anchor({ box, columns }, side, column) {
+  const folded = column?.toLowerCase();
+  const row = columns?.findIndex((each) => each.toLowerCase() === folded) ?? -1;
+  const down = row < 0 ? HEAD / 2 : HEAD + ROW * (Math.min(row, ROWS_SHOWN) + 0.5);
+  return { x: box.x + (side * WIDTH) / 2, y: box.y - box.height / 2 + down };
+}
+
+function through([first, ...rest]) {
+  const steps = rest.map((to, at) => {
+    const from = rest[at - 1] ?? first;
+    const middle = (from.x + to.x) / 2;
+    return `C${middle},${from.y} ${middle},${to.y} ${to.x},${to.y}`;
+  });
+  return `M${first.x},${first.y} ${steps.join(" ")}`;
+}

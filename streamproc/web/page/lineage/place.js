@@ -1,0 +1,82 @@
+// The Lineage view's part of the URL. A dataset is known by its key, the JSON of both its names.
+
+import { linkWith } from "../route.js";
+
+export function keyOf({ namespace, name }) {
+  return JSON.stringify([namespace, name]);
+}
+
+export function datasetOf(key) {
+  const [namespace, name] = JSON.parse(key);
+  return { namespace, name };
+}
+
+/** As the API takes it. */
+export function asked(key) {
+  const { namespace, name } = datasetOf(key);
+  return { namespace, dataset: name };
+}
+
+export function readPlace(params, root) {
+  const keys = (name) => params.getAll(name).filter(isKey);
+  const [source, target] = keys("edge");
+  return {
+    root,
+    toggled: { upstream: new Set(keys("up")), downstream: new Set(keys("down")) },
+    pinned: new Set(keys("pin")),
+    selected: keys("on")[0] ?? root,
+    edge: target ? { source, target } : null,
+    column: params.get("column"),
+    traced: keys("of")[0] ?? root,
+    list: params.get("list"),
+  };
+}
+
+/** A link may have been cut short on its way. */
+function isKey(text) {
+  try {
+    const dataset = datasetOf(text);
+    return keyOf(dataset) === text && Object.values(dataset).every((v) => typeof v === "string");
+  } catch {
+    return false;
+  }
+}
+
+/** The root begins open, and every other dataset closed. */
+export function isOpen(place, key, direction) {
+  return (key === place.root) !== place.toggled[direction].has(key);
+}
+
+const PARAMETERS = { upstream: "up", downstream: "down" };
+
+export function toggleLink(place, key, direction) {
+  return linkWith({ [PARAMETERS[direction]]: flipped(place.toggled[direction], key) });
+}
+
+/** A click on a dataset also opens it, on the side that faces away from the root. */
+export function selectLink(place, key, { direction, list } = {}) {
+  const opens = direction && !place.column && !isOpen(place, key, direction);
+  const opened = opens ? { [PARAMETERS[direction]]: flipped(place.toggled[direction], key) } : {};
+  return linkWith({ ...opened, on: key === place.root ? null : key, edge: null, list });
+}
+
+/** Brings a neighbour of the selected dataset into the graph. */
+export function pinLink(place, key, direction) {
+  const pin = flipped(place.pinned, key);
+  if (place.column || isOpen(place, place.selected, direction)) return linkWith({ pin });
+  const opened = flipped(place.toggled[direction], place.selected);
+  return linkWith({ pin, [PARAMETERS[direction]]: opened });
+}
+
+export function edgeLink(source, target) {
+  return linkWith({ edge: [source, target] });
+}
+
+export function columnLink(place, key, column) {
+  const dataset = key === place.root ? null : key;
+  return linkWith({ column, of: column ? dataset : null, on: dataset, edge: null, list: null });
+}
+
+function flipped(keys, key) {
+  return keys.has(key) ? [...keys].filter((each) => each !== key) : [...keys, key];
+}

@@ -1,0 +1,89 @@
+// The Lineage view: a graph around one dataset, and a side panel.
+
+import { ApiError } from "../api.js";
+import { h, notice } from "../dom.js";
+import { ask } from "./answers.js";
+import { aim, canvasOf, rememberCards } from "./camera.js";
+import { datasetPanel } from "./dataset_panel.js";
+import { drawScene } from "./drawing.js";
+import { edgePanel } from "./edge_panel.js";
+import { columnLink, datasetOf, keyOf, readPlace } from "./place.js";
+import { columnScene, tableScene } from "./scene.js";
+import { missView, startView } from "./start.js";
+
+let aimCamera = null;
+
+export async function render(params, signal) {
+  aimCamera = null;
+  if (!params.get("name")) return startView(signal);
+  let root;
+  try {
+    root = await ask("dataset", { namespace: params.get("ns"), dataset: params.get("name") });
+  } catch (error) {
+    if (error.status === 404 || error.status === 409) return missView(error);
+    throw error;
+  }
+  const place = readPlace(params, keyOf(root));
+  const scene = await sceneOf(place, root);
+  const panel = await panelOf(place, scene);
+  signal.throwIfAborted();
+  document.title = `${root.name} · streamproc`;
+  if (root.unsettled)
+    scene.warnings.push(`The graph is ${root.unsettled}, so edges may be out of date.`);
+
+  const [canvas, controls] = canvasOf(drawScene(scene));
+  const subject = place.column ? `${place.traced}${place.column}` : place.root;
+  const before = rememberCards();
+  aimCamera = () => aim(canvas, subject, before);
+  const banners = h(
+    "div.banners",
+    {},
+    traceBanner(place),
+    scene.warnings.map((w) => notice("warn", w)),
+  );
+  const shows = `panel ${JSON.stringify([place.edge ?? place.selected, place.list, place.column])}`;
+  return h(
+    "div.lineage",
+    {},
+    h("div.graph", {}, banners, canvas, controls),
+    h("aside", { "aria-label": "Details", "data-key": shows }, panel),
+  );
+}
+
+export function shown() {
+  aimCamera?.();
+}
+
+async function sceneOf(place, root) {
+  try {
+    return await (place.column ? columnScene(place) : tableScene(place, root));
+  } catch (error) {
+    if (error.status !== 404) throw error;
+    place.column = null;
+    const scene = await tableScene(place, root);
+    scene.warnings.push(`The column cannot be traced: ${error.message}.`);
+    return scene;
+  }
+}
+
+async function panelOf(place, scene) {
+  try {
+    return await (place.edge ? edgePanel(place) : datasetPanel(place, scene));
+  } catch (error) {
+    if (!(error instanceof ApiError)) throw error;
+    return notice("bad", `The details are unavailable: ${error.message}.`);
+  }
+}
+
+function traceBanner(place) {
+  if (!place.column) return null;
+  const traced = h("code", {}, `${datasetOf(place.traced).name}.${place.column}`);
+  const back = h("a", { href: columnLink(place, place.traced, null) }, "Back to tables");
+  return h(
+    "p.tracing",
+    {},
+    h("span", {}, "Tracing ", traced),
+    h("span.muted", {}, "Dashed: filter or join"),
+    back,
+  );
+}

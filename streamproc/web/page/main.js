@@ -1,0 +1,108 @@
+// Shows the view that the URL names. A view is a module with `render(params, signal)`, which gives
+// a node. It may also have `live`, to be drawn again and again, and `shown(node)`.
+
+import { ApiError } from "./api.js";
+import { copy, empty, h } from "./dom.js";
+import { current, link } from "./route.js";
+import { startSearch } from "./search.js";
+import { startTheme } from "./theme.js";
+
+const VIEWS = new Map([
+  ["lineage", ["Lineage", () => import("./lineage/view.js")]],
+  ["watermarks", ["Watermarks", () => import("./watermarks.js")]],
+  ["fleet", ["Fleet", () => import("./fleet.js")]],
+]);
+const REFRESH_MS = 3000;
+
+const main = document.querySelector("main");
+const problem = document.getElementById("problem");
+const lastLinks = new Map();
+let drawing = new AbortController();
+let timer;
+let shownView = null;
+
+async function draw(isRefresh = false) {
+  drawing.abort();
+  clearTimeout(timer);
+  drawing = new AbortController();
+  const { signal } = drawing;
+  const { view, params } = current();
+  if (!VIEWS.has(view)) return location.replace(link("lineage"));
+  if (!isRefresh) begin(view);
+  let again = false;
+  try {
+    const module = await VIEWS.get(view)[1]();
+    again = module.live;
+    const node = await module.render(params, signal);
+    if (signal.aborted) return;
+    if (!(isRefresh && isReading())) {
+      replace(node, shownView === view);
+      module.shown?.(node);
+    }
+    shownView = view;
+    problem.hidden = true;
+  } catch (error) {
+    if (signal.aborted) return;
+    again = error instanceof ApiError && (error.status === 0 || error.status >= 500);
+    report(error, view, isRefresh && shownView === view, again);
+  }
+  main.removeAttribute("aria-busy");
+  if (again) timer = setTimeout(refresh, REFRESH_MS);
+}
+
+function refresh() {
+  if (document.hidden) timer = setTimeout(refresh, REFRESH_MS);
+  else draw(true);
+}
+
+function begin(view) {
+  lastLinks.set(view, location.hash);
+  document.title = `${VIEWS.get(view)[0]} · streamproc`;
+  main.setAttribute("aria-busy", "true");
+  for (const tab of document.querySelectorAll("nav a")) {
+    tab.href = lastLinks.get(tab.dataset.view) || link(tab.dataset.view);
+    tab.ariaCurrent = tab.dataset.view === view ? "page" : null;
+  }
+}
+
+/** A refresh would take away the text that someone has selected. */
+function isReading() {
+  const selection = getSelection();
+  return !selection.isCollapsed && main.contains(selection.anchorNode);
+}
+
+/** Within one view, focus and scrolling carry over between elements with the same `data-key`. */
+function replace(node, isSameView) {
+  const keyed = () => [...main.querySelectorAll("[data-key]")];
+  const hadFocus = main.contains(document.activeElement);
+  const focused = document.activeElement?.dataset.key;
+  const scrolls = new Map(keyed().map((e) => [e.dataset.key, [e.scrollLeft, e.scrollTop]]));
+  const top = isSameView ? main.scrollTop : 0;
+  main.replaceChildren(node);
+  main.scrollTop = top;
+  for (const element of isSameView ? keyed() : []) {
+    const [x, y] = scrolls.get(element.dataset.key) ?? [];
+    if (x || y) element.scrollTo(x, y);
+  }
+  if (hadFocus) {
+    (keyed().find((each) => each.dataset.key === focused) ?? main).focus({ preventScroll: true });
+  }
+}
+
+function report(error, view, keepsView, willRetry) {
+  if (!(error instanceof ApiError)) console.error(error);
+  const message = `${error.message}.${willRetry ? " Trying again." : ""}`;
+  problem.hidden = !keepsView;
+  if (keepsView) return problem.replaceChildren(`${message} What you see may be out of date.`);
+  shownView = null;
+  const retry = h("button", { type: "button", onclick: () => draw() }, "Try again");
+  main.replaceChildren(empty(`${VIEWS.get(view)[0]} is unavailable`, h("p", {}, message), retry));
+}
+
+const tabs = [...VIEWS].map(([view, [title]]) => h("a", { "data-view": view }, title));
+document.querySelector("nav").append(...tabs);
+document.getElementById("share").onclick = (event) => copy(location.href, event.currentTarget);
+addEventListener("hashchange", () => draw());
+startTheme(document.getElementById("theme"));
+startSearch(document.getElementById("search"), document.getElementById("matches"));
+draw();
