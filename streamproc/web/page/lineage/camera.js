@@ -2,7 +2,7 @@
 
 import { h } from "../dom.js";
 
-const [LEAST, READABLE, MOST] = [0.25, 0.75, 1.5];
+const [LEAST, READABLE, MOST] = [0.25, 0.7, 1.5];
 let zoom = 1;
 let last = null;
 
@@ -50,11 +50,12 @@ export function aim(canvas, subject, before) {
   const held =
     document.activeElement.closest("[data-card]") ?? canvas.querySelector(".selected, .centre");
   const old = before.get(held?.dataset.card);
-  if (subject !== last || !old) fit(canvas, READABLE);
+  const added = cards.filter((card) => !before.has(card.dataset.card));
+  const grewAndFits = added.length && wholeZoom(canvas) >= READABLE;
+  if (subject !== last || !old || grewAndFits) fit(canvas, READABLE);
   else {
     const now = held.getBoundingClientRect();
     canvas.scrollBy(now.x - old.x, now.y - old.y);
-    const added = cards.filter((card) => !before.has(card.dataset.card));
     for (const card of added.length ? [...added, held] : []) {
       card.scrollIntoView({ block: "nearest", inline: "nearest" });
     }
@@ -62,16 +63,29 @@ export function aim(canvas, subject, before) {
   last = subject;
 }
 
+function wholeZoom(canvas) {
+  const { style } = canvas.querySelector(".scene");
+  const [width, height] = [style.width, style.height].map(Number.parseFloat);
+  return Math.min(1, canvas.clientWidth / width, canvas.clientHeight / height);
+}
+
+/** Where it cannot all be seen, the centre card is, with as little empty canvas as may be. */
 function fit(canvas, least) {
-  const scene = canvas.querySelector(".scene");
-  const [width, height] = [scene.style.width, scene.style.height].map(Number.parseFloat);
-  const whole = Math.min(1, canvas.clientWidth / width, canvas.clientHeight / height);
-  zoomTo(canvas, Math.max(whole, least));
-  const middle = whole < least ? scene.querySelector(".centre") : scene;
-  const [box, frame] = [middle, canvas].map((each) => each.getBoundingClientRect());
+  zoomTo(canvas, Math.max(wholeZoom(canvas), least));
+  const [scene, centre] = [".scene", ".centre"].map((s) =>
+    canvas.querySelector(s).getBoundingClientRect(),
+  );
+  const frame = canvas.getBoundingClientRect();
+  const shift = (start, size, room) => {
+    const spare = scene[size] - room;
+    const wanted = centre[start] + centre[size] / 2 - room / 2 - scene[start];
+    return (
+      scene[start] - frame[start] + (spare < 0 ? spare / 2 : Math.min(spare, Math.max(0, wanted)))
+    );
+  };
   canvas.scrollBy(
-    box.x + box.width / 2 - frame.x - canvas.clientWidth / 2,
-    box.y + box.height / 2 - frame.y - canvas.clientHeight / 2,
+    shift("x", "width", canvas.clientWidth),
+    shift("y", "height", canvas.clientHeight),
   );
 }
 

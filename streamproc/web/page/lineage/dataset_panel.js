@@ -15,6 +15,8 @@ const TITLES = {
   impact: "Impact",
 };
 
+const NATURALLY = new Intl.Collator("en", { numeric: true }).compare;
+
 export async function datasetPanel(place, scene) {
   const key = place.selected;
   const dataset = await about(key);
@@ -74,7 +76,7 @@ function columns(place, dataset) {
   };
   return [
     h("p.muted", {}, "Choose a column to trace it, and to see what would break without it."),
-    filtered(`columns ${key}`, "columns", dataset.columns, String, row),
+    filtered(`columns ${key}`, "columns", dataset.columns.toSorted(NATURALLY), String, row),
   ];
 }
 

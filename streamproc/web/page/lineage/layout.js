@@ -3,7 +3,7 @@
 import { Graph, layout } from "../vendor/dagre.js";
 import { EVERY_ROW, ROWS_SHOWN } from "./scene.js";
 
-const WIDTH = 216;
+const [NARROWEST, WIDEST, PER_LETTER, BESIDE_NAME] = [204, 300, 7.2, 84];
 const HEAD = 48;
 const ROW = 24;
 const PILL = { width: 52, height: 18, labelpos: "c" };
@@ -11,28 +11,44 @@ const LOOP = 26;
 
 /** Gives each card a `box`, and each edge its `curves` and `pill`. Returns the whole size. */
 export function arrange(scene) {
+  const cards = [...scene.cards.values()];
+  place(scene, () => NARROWEST); // this tells which cards share a column, and so a width
+  const columns = Map.groupBy(cards, (card) => card.box.x);
+  const widths = new Map(cards.map((card) => [card, widthFor(columns.get(card.box.x))]));
+  const size = place(scene, (card) => widths.get(card));
+  for (const edge of scene.edges.values()) {
+    route(edge, scene.cards.get(edge.source), scene.cards.get(edge.target));
+  }
+  return size;
+}
+
+function widthFor(cards) {
+  const longest = Math.max(...cards.map((card) => card.dataset?.name.length ?? 0));
+  return Math.round(Math.min(WIDEST, Math.max(NARROWEST, BESIDE_NAME + PER_LETTER * longest)));
+}
+
+function place(scene, widthOf) {
   const graph = new Graph();
   graph.setGraph({
     rankdir: "LR",
     nodesep: 16,
     edgesep: 12,
-    ranksep: 48,
-    marginx: 36,
-    marginy: 48,
+    ranksep: 40,
+    marginx: 28,
+    marginy: 56,
   });
   // The library takes names as properties, so it gets numbers.
   const ids = new Map([...scene.cards.keys()].map((key, at) => [key, `n${at}`]));
   for (const card of scene.cards.values()) {
-    card.box = { width: WIDTH, height: HEAD + ROW * rowCount(card) };
+    card.box = { width: widthOf(card), height: HEAD + ROW * rowCount(card) };
     graph.setNode(ids.get(card.key), card.box);
   }
-  const edges = [...scene.edges.values()];
-  for (const edge of edges.filter((each) => each.source !== each.target)) {
+  for (const edge of scene.edges.values()) {
     edge.pill = { ...PILL };
+    if (edge.source === edge.target) continue;
     graph.setEdge(ids.get(edge.source), ids.get(edge.target), edge.pill);
   }
   layout(graph);
-  for (const edge of edges) route(edge, scene.cards.get(edge.source), scene.cards.get(edge.target));
   return graph.graph();
 }
 
@@ -43,11 +59,14 @@ function rowCount(card) {
 function route(edge, source, target) {
   if (source === target) return loop(edge, source.box);
   const side = source.box.x < target.box.x ? 1 : -1; // an edge of a cycle runs backwards
-  const between = edge.pill.points.slice(1, -1);
+  const points = edge.pill.points.slice(1, -1);
+  // Through one point, nobody could tell which column leads to which.
+  const between = edge.links && points.length === 1 ? [] : points;
   const curves = new Map();
   for (const link of edge.links?.length ? edge.links : [null]) {
     const start = anchor(source, side, link?.source);
     const end = anchor(target, -side, link && (link.target ?? EVERY_ROW));
+    if (!between.length && !curves.size) edge.pill.y = (start.y + end.y) / 2;
     const indirect = link?.kind === "indirect";
     const path = through([start, ...between, end]);
     // A direct link is drawn over an indirect one between the same columns.
@@ -56,9 +75,9 @@ function route(edge, source, target) {
   edge.curves = [...curves.values()];
 }
 
-function loop(edge, { x, y, height }) {
+function loop(edge, { x, y, width, height }) {
   const top = y - height / 2;
-  const right = x + WIDTH / 2 - 20;
+  const right = x + width / 2 - 20;
   const path = `M${right},${top} c0,${-LOOP} -70,${-LOOP} -70,0`;
   edge.curves = [{ path }];
   edge.pill = { x: right - 35, y: top - 14 };
@@ -68,7 +87,7 @@ function anchor({ box, columns }, side, column) {
   const folded = column?.toLowerCase();
   const row = columns?.findIndex((each) => each.toLowerCase() === folded) ?? -1;
   const down = row < 0 ? HEAD / 2 : HEAD + ROW * (Math.min(row, ROWS_SHOWN) + 0.5);
-  return { x: box.x + (side * WIDTH) / 2, y: box.y - box.height / 2 + down };
+  return { x: box.x + (side * box.width) / 2, y: box.y - box.height / 2 + down };
 }
 
 function through([first, ...rest]) {
