@@ -1,18 +1,34 @@
 """`streamproc demo`."""
 
+import logging
+import sys
+import webbrowser
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from threading import Thread
+from urllib.parse import urlencode
 
 import click
 from click import style
+from click.core import ParameterSource
 
 from streamproc.cli.exits import WRONG_USAGE, Failure
-from streamproc.cli.options import state_option
+from streamproc.cli.options import port_option, state_option
+from streamproc.cli.running import start_logging
+from streamproc.cli.serve import serve_state
 from streamproc.cli.summary import changes_line, totals_lines
 from streamproc.cli.text import command_line, counted, faint
 from streamproc.cli.tree import tree_lines
-from streamproc.demo import CONFIG, ENGINE_FILES, FIRST_TOPIC, RERUN_FILE, TRACED_COLUMN, view_topic
+from streamproc.demo import (
+    CONFIG,
+    ENGINE_FILES,
+    FIRST_TOPIC,
+    RERUN_FILE,
+    SHOWN_TABLE,
+    TRACED_COLUMN,
+    view_topic,
+)
 from streamproc.embedded import Result, Runtime, open_database
 from streamproc.envelopes.headers import read_position, read_slice
 from streamproc.files import read_paths
@@ -34,15 +50,24 @@ _OUTCOME_WORDS = {
 
 @click.command()
 @state_option(required=False)
-def demo(state: Path | None) -> None:
+@click.option("--serve", is_flag=True, help="Then serve the page on the examples, until Ctrl-C.")
+@port_option
+def demo(state: Path | None, serve: bool, port: int) -> None:
     """Run the main job on bundled examples. With --state, keep the graph to explore."""
+    has_port = click.get_current_context().get_parameter_source("port") != ParameterSource.DEFAULT
+    if has_port and not serve:
+        raise Failure("--port needs --serve", WRONG_USAGE)
     # The story needs an empty state, whatever the folder already holds.
     with open_database() as database:
         story = _Story(database)
         lines = list(story.tell())
         if state:
             _keep(story, state)
-    click.echo("\n".join([*lines, "", *_suggestions(state)]))
+    click.echo("\n".join([*lines, ""]))
+    if serve:
+        _serve(story, state, port)
+    else:
+        click.echo("\n".join(_suggestions(state)))
 
 
 class _Story:
@@ -131,6 +156,24 @@ def _keep(story: _Story, state: Path) -> None:
         Runtime(database, CONFIG, deliver=lambda _: None).run(story.records)
 
 
+def _serve(story: _Story, state: Path | None, port: int) -> None:
+    query = urlencode({"ns": SHOWN_TABLE.namespace, "name": SHOWN_TABLE.name})
+    url = f"http://{CONFIG.web.bind}:{port}/#/lineage?{query}"
+
+    def invite() -> None:
+        click.echo(f"Serving the page, until Ctrl-C:\n  {style(url, bold=True)}")
+        if sys.stdout.isatty():
+            # Some browsers return only when they are closed, and meanwhile need their answers.
+            Thread(target=webbrowser.open, args=(url,), daemon=True).start()
+
+    start_logging(CONFIG, logging.WARNING)
+    with open_database(state) as database:
+        if not state:
+            Runtime(database, CONFIG, deliver=lambda _: None).run(story.records)
+        # The view topic is made up, so there is no broker to read it from.
+        serve_state(CONFIG, database, lambda _: None, port, kafka=False, on_listening=invite)
+
+
 def _suggestions(state: Path | None) -> Iterator[str]:
     if state:
         yield "The graph is kept. Try:"
@@ -143,3 +186,5 @@ def _suggestions(state: Path | None) -> Iterator[str]:
         yield "Next, keep this graph to explore it, or read your own logs and events:"
         commands = [("demo", "--state", "demo-state"), ("run", "PATH", "--state", "state")]
     yield from (f"  {command_line(*command)}" for command in commands)
+    yield "Or see it in a browser:"
+    yield f"  {command_line('demo', '--serve', *(('--state', state) if state else ()))}"

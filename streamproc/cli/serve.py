@@ -1,6 +1,7 @@
 """`streamproc serve`."""
 
 import logging
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -13,8 +14,9 @@ from streamproc.cli.options import config_option, port_option, state_option
 from streamproc.cli.progress import LogLines
 from streamproc.cli.running import require_routers, run_until_signal, start_logging
 from streamproc.config.settings import Config
-from streamproc.embedded import Runtime
+from streamproc.embedded import Result, Runtime
 from streamproc.embedded.engine import Engine
+from streamproc.state.rocks import Database
 
 log = logging.getLogger(__name__)
 
@@ -39,21 +41,34 @@ def serve(
     Kafka by plain fetches, and keeps its positions in --state. Edge changes go to stdout as
     JSON Lines.
     """
-    from streamproc.embedded.kafka_feed import all_of, read_kafka
-    from streamproc.meters import note_commit
-    from streamproc.web.server import serve_http
-
     require_routers(config)
     if not records_out and any(source.records_topic for source in config.sources):
         raise Failure('a source with payload = "records" needs --records-out FILE', WRONG_USAGE)
     start_logging(config)
     with open_embedded(config, state, (), records_out, dead_letters_out) as (database, files):
         delivery = Delivery(LogLines(), *files, keeps_state=True, shows_all=True)
-        on_commit = partial(note_commit, "all")
-        runtime = Runtime(database, config, delivery, serving=True, on_commit=on_commit)
-        with Engine(runtime) as engine:
-            jobs = [engine.tick(), serve_http(config, database, engine, port)]
-            if kafka or config.sources:
-                jobs.append(read_kafka(config, engine, to_end=False))
-            run_until_signal(all_of(jobs), config)
+        serve_state(config, database, delivery, port, kafka=kafka or bool(config.sources))
     log.info("Stopped.")
+
+
+def serve_state(
+    config: Config,
+    database: Database,
+    deliver: Callable[[Result], None],
+    port: int,
+    *,
+    kafka: bool,
+    on_listening: Callable[[], None] = lambda: None,
+) -> None:
+    """Until SIGTERM or Ctrl-C."""
+    from streamproc.embedded.kafka_feed import all_of, read_kafka
+    from streamproc.meters import note_commit
+    from streamproc.web.server import serve_http
+
+    on_commit = partial(note_commit, "all")
+    runtime = Runtime(database, config, deliver, serving=True, on_commit=on_commit)
+    with Engine(runtime) as engine:
+        jobs = [engine.tick(), serve_http(config, database, engine, port, on_listening)]
+        if kafka:
+            jobs.append(read_kafka(config, engine, to_end=False))
+        run_until_signal(all_of(jobs), config)

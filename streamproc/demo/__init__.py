@@ -20,6 +20,7 @@ ENGINE_FILES = (EXAMPLES / "flink.jsonl", EXAMPLES / "spark.json", EXAMPLES / "h
 RERUN_FILE = EXAMPLES / "hiveserver2-next-day.log"
 
 FIRST_TOPIC = Dataset("kafka://kafka:9092", "orders.raw")
+SHOWN_TABLE = Dataset("hive://metastore:9083", "mart.revenue")
 TRACED_COLUMN = Node(Dataset("postgres://bi:5432", "finance.public.board_report"), "revenue")
 
 _SLICE_BYTES = 600

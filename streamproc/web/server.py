@@ -1,7 +1,7 @@
 """The routes on a plain aiohttp server, for the embedded runtime."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from itertools import count
 
 from aiohttp.web import Application, AppRunner, TCPSite
@@ -43,7 +43,13 @@ class _AllLocal:
         return self._engine.is_stuck()
 
 
-async def serve_http(config: Config, database: Database, engine: Engine, port: int) -> None:
+async def serve_http(
+    config: Config,
+    database: Database,
+    engine: Engine,
+    port: int,
+    on_listening: Callable[[], None] = lambda: None,
+) -> None:
     """Until it is cancelled."""
 
     async def store(events: list[bytes]) -> None:
@@ -67,6 +73,7 @@ async def serve_http(config: Config, database: Database, engine: Engine, port: i
             message = f"cannot listen on {bind}:{port}; give another --port ({error.strerror})"
             raise OSError(message) from None
         log.info("Serving the state in %s, on http://%s:%d.", database.folder, bind, port)
+        on_listening()
         await site.intake.deliver(store)
     finally:
         await runner.cleanup()

@@ -16,6 +16,7 @@ def test_the_story_is_told_and_nothing_is_kept():
     assert result.stdout.count("replay, dropped") == 3
     assert "remove sales.orders → mart.vips" in result.stdout
     assert "price_cents of orders.clean" in result.stdout
+    assert result.stdout.endswith(" demo --serve\n")
     assert "dead letter" not in result.stdout
     assert os.listdir() == []
 
@@ -33,7 +34,7 @@ def test_the_kept_graph_joins_the_engines_and_answers_the_suggested_commands():
         ("crm.customers", "mart.vips", "hive"),
         ("mart.revenue", "finance.public.board_report", "spark"),
     }
-    for line in first.stdout.splitlines()[-3:]:
+    for line in first.stdout.splitlines()[-5:-2]:
         words = shlex.split(line)
         assert streamproc(*words[words.index("streamproc") + 1 :]).exit_code == 0
 
