@@ -7,6 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from tests.broker import free_port
+from tests.web.serving import request
+
 CHECKOUT = Path(__file__).resolve().parents[1]
 
 
@@ -38,7 +41,9 @@ def environment(tmp_path_factory):
 
 
 @pytest.mark.parametrize("origin", ["wheel", "git"])
-def test_the_demo_runs_after_an_install(origin, repository, environment, tmp_path):
+def test_the_demo_runs_and_serves_the_page_after_an_install(
+    origin, repository, environment, tmp_path
+):
     pip = (sys.executable, "-m", "pip", "--python", environment / "bin" / "python")
     requirement = f"git+{repository.as_uri()}"
     if origin == "wheel":
@@ -49,3 +54,17 @@ def test_the_demo_runs_after_an_install(origin, repository, environment, tmp_pat
 
     story = call(environment / "bin" / "streamproc", "demo", cwd=tmp_path)
     assert "price_cents of orders.clean" in story
+
+    port, page = free_port(), repository / "streamproc" / "web" / "page"
+    serve = (environment / "bin" / "streamproc", "demo", "--serve", "--port", str(port))
+    with subprocess.Popen(serve, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as demo:
+        try:
+            assert any(f":{port}/#/lineage" in line for line in demo.stdout)
+            for file in filter(Path.is_file, page.rglob("*")):
+                path = "/" if file.name == "index.html" else f"/page/{file.relative_to(page)}"
+                status, _, body = request(port, "GET", path)
+                assert (status, body) == (200, file.read_bytes()), path
+            licence = request(port, "GET", "/page/vendor/dagre.LICENSE.txt")[2]
+            assert b"Permission is hereby granted" in licence
+        finally:
+            demo.terminate()
