@@ -14,6 +14,8 @@ from streamproc.queries.graph_questions import (
     ResolveQuestion,
     TraceQuestion,
 )
+from streamproc.queries.lanes import LanesQuestion, SourceMarksQuestion
+from streamproc.queries.latest_changes import LatestChangesQuestion
 from streamproc.queries.listings import ChunksQuestion, MarksQuestion
 from streamproc.queries.records import RecordQuestion
 from streamproc.queries.status import StatusQuestion
@@ -40,6 +42,9 @@ _decoder = msgpack.Decoder(
     | WhyQuestion
     | SurroundingsQuestion
     | DiffQuestion
+    | LanesQuestion
+    | SourceMarksQuestion
+    | LatestChangesQuestion
 )
 
 

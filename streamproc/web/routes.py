@@ -22,6 +22,7 @@ from streamproc.web import (
     letter_views,
     monitoring,
     openapi,
+    operations_views,
     page_files,
     views,
 )
@@ -53,6 +54,7 @@ ALL_ROUTES = [
     *page_files.routes(),
     *answer_views.ROUTES,
     *letter_views.ROUTES,
+    *operations_views.ROUTES,
 ]
 ALL_ROUTES.append(openapi.route_describing(ALL_ROUTES))
 
