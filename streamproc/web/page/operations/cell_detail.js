@@ -1,0 +1,89 @@
+// One cell of the heat map, and the command that resets its mark.
+
+import { command, counted, h, notice, number, shellQuoted } from "../dom.js";
+import { linkWith } from "../route.js";
+import { cellName, NO_CELL, originOf } from "./grid.js";
+import { hint } from "./parts.js";
+
+// The operator's paths are not the server's to know. `:?` stops the shell where one is not set.
+const RUNTIMES = {
+  embedded: {
+    start: `streamproc rewind --state "\${STREAMPROC_STATE:?}"`,
+    advice:
+      "Set STREAMPROC_STATE to the folder of streamproc serve, and STREAMPROC_CONFIG to its " +
+      "configuration if it has one. This prints a plan; to carry it out, stop the server and add --yes.",
+  },
+  fleet: {
+    // With that variable, it would work on one worker's folder and not on the fleet.
+    start: `env -u STREAMPROC_STATE streamproc rewind --config "\${STREAMPROC_CONFIG:?}"`,
+    advice:
+      "Set STREAMPROC_CONFIG to the fleet's configuration. This prints a plan; to carry it out, " +
+      "stop every worker and add --yes.",
+  },
+};
+
+export function cellDetail(grid, cell, runtime) {
+  const [row, upstream] = [grid.rows[cell.y], grid.upstreams[cell.x]];
+  const mark = row.marks[cell.x];
+  const close = h("a.button", { href: linkWith(NO_CELL), "data-key": "close cell" }, "Close");
+  return h(
+    "section.box.part.cell-detail",
+    { "aria-label": "Selected cell" },
+    h(
+      "header",
+      {},
+      h("h2", {}, cellName(grid, cell)),
+      h("span.muted", {}, originOf(upstream)),
+      close,
+    ),
+    mark?.kept > 0 && alarm(mark),
+    mark
+      ? h("div.halves", {}, facts(mark), rewind(grid.source, row, upstream, RUNTIMES[runtime]))
+      : hint("It has no mark: the next record of this RT partition passes, whatever its offset."),
+  );
+}
+
+function alarm({ kept }) {
+  return notice(
+    "bad",
+    h("strong", {}, "Alarm: the upstream seems to have been recreated. "),
+    `Kept ${counted(kept, "record")} at or below the mark that cannot be a replay. Replays pass too, `,
+    "until the producer sets a new sp-upstream-epoch or you reset the mark.",
+  );
+}
+
+function facts(mark) {
+  const rows = [
+    ["Mark", number(mark.offset)],
+    ["Below the highest", counted(mark.behind, "offset")],
+    ["Set by record", h("code", {}, mark.setBy)],
+    ["Replays dropped", number(mark.replays)],
+    ["Open positions", number(mark.open)],
+  ];
+  return h(
+    "dl",
+    {},
+    rows.map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]),
+  );
+}
+
+function rewind(source, { partition }, upstream, { start, advice }) {
+  const options = {
+    source,
+    partition,
+    watermark: `${upstream.partition}=reset`,
+    "upstream-topic": upstream.topic,
+    "upstream-cluster": upstream.cluster,
+    "upstream-epoch": upstream.epoch,
+  };
+  const words = Object.entries(options).map(
+    ([name, value]) => `--${name} ${shellQuoted(String(value))}`,
+  );
+  return h(
+    "div",
+    {},
+    h("h3", {}, "Reset this mark, so that its next record passes"),
+    command([start, ...words].join(" ")),
+    hint(advice, " To read dropped records again, also add --to with a time."),
+  );
+}

@@ -1,0 +1,81 @@
+// Every lane with its owner and standbys, those in trouble first.
+
+import { counted, h, number } from "../dom.js";
+import { linkWith } from "../route.js";
+import { count, hint, section, table, tag } from "./parts.js";
+import { byName, isUrl, lag, SLOW_SECONDS, withoutGaps } from "./workers.js";
+
+const HEALTHY_LANES_SHOWN = 12;
+
+export function lanesSection(part, { params }) {
+  const reports = (part.value?.workers ?? []).flatMap(({ url, lanes }) =>
+    lanes.map((lane) => ({ ...lane, url })),
+  );
+  const byLane = Map.groupBy(reports, (report) => report.lane);
+  for (const name of Object.keys(part.value?.unavailable ?? {})) {
+    if (!isUrl(name) && !byLane.has(name)) byLane.set(name, []);
+  }
+  if (!byLane.size) return null;
+  const lanes = [...byLane].map(([name, copies]) => ({
+    name,
+    owner: copies.find((copy) => copy.role === "owner"),
+    standbys: copies.filter((copy) => copy.role === "standby"),
+  }));
+  lanes.sort((one, other) => trouble(other) - trouble(one) || byName(one.name, other.name));
+  const showsAll = params.get("lanes") === "all";
+  const few = Math.max(HEALTHY_LANES_SHOWN, lanes.filter(trouble).length);
+  const toggle = { href: linkWith({ lanes: showsAll ? null : "all" }), "data-key": "all lanes" };
+  const headings = ["Lane", "Owner", "State", "#Lag", "#Offsets behind", "#Position", "Standbys"];
+  return section("Lanes", withoutGaps(part), () => [
+    table("lanes", headings, (showsAll ? lanes : lanes.slice(0, few)).map(laneRow)),
+    lanes.length > few &&
+      hint(
+        !showsAll && "The rest are running, with little lag. ",
+        h("a", toggle, showsAll ? "Show fewer" : `Show all ${counted(lanes.length, "lane")}`),
+      ),
+  ]);
+}
+
+function trouble({ owner }) {
+  if (!owner || owner.stalled) return 3;
+  if (owner.phase !== "running") return 2;
+  return Number(owner.lag_seconds >= SLOW_SECONDS);
+}
+
+function laneRow({ name, owner, standbys }) {
+  const shadows = standbys.map((each) =>
+    h("div", {}, host(each), " ", each.phase !== "running" && laneState(each)),
+  );
+  if (!owner) return [h("code", {}, name), "", tag("bad", "no owner answers"), "", "", "", shadows];
+  const { position, end, lag_seconds: seconds } = owner;
+  return [
+    h("code", {}, name),
+    host(owner),
+    laneState(owner),
+    seconds >= SLOW_SECONDS ? tag("warn", lag(seconds)) : lag(seconds),
+    position === null || end === null ? "" : count(Math.max(0, end - position)),
+    position === null ? "" : number(position),
+    shadows.length ? shadows : h("span.muted", {}, "none"),
+  ];
+}
+
+function laneState({
+  stalled,
+  phase,
+  waiting_for: cause,
+  restore_done: value,
+  restore_total: max,
+}) {
+  if (stalled) return tag("bad", "stalled");
+  const bar = h("progress", { value, max, "aria-label": "Restored" });
+  return [
+    tag(phase === "running" ? "good" : "warn", phase),
+    phase === "restoring" &&
+      max > 0 && [" ", bar, ` ${Math.floor((100 * value) / max)}% of ${number(max)}`],
+    cause && ` ${cause}`,
+  ];
+}
+
+function host({ url }) {
+  return url.replace(/^https?:\/\//, "");
+}

@@ -1,0 +1,74 @@
+// What the sections of the Watermarks and Fleet views are made of.
+
+import { duration, h, notice, number } from "../dom.js";
+
+const NAMED_LANES = 6;
+const SHORT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
+
+/** A box for an answer of `latest`. `draw` is called only with a value. */
+export function section(title, part, draw) {
+  return h("section.box.part", { "aria-label": title }, h("h2", {}, title), contents(part, draw));
+}
+
+export function contents({ value, error, ageSeconds, isStale }, draw) {
+  if (error) return notice("bad", `Could not be read: ${error.message}. Trying again.`);
+  if (!value) return hint("Waiting for an answer…");
+  const stale =
+    isStale && notice("warn", `This is ${duration(ageSeconds)} old. Waiting for a newer answer.`);
+  return [stale, gaps(value.unavailable ?? {}), draw(value)];
+}
+
+/** One worker that is away takes many lanes with it, so they are grouped by cause. */
+function gaps(unavailable) {
+  const byCause = Map.groupBy(Object.keys(unavailable), (name) => unavailable[name]);
+  return [...byCause].map(([cause, names]) => {
+    const more = names.length > NAMED_LANES ? ` and ${names.length - NAMED_LANES} more` : "";
+    return notice("warn", `Missing ${names.slice(0, NAMED_LANES).join(", ")}${more}: ${cause}.`);
+  });
+}
+
+export function hint(...text) {
+  return h("p.muted", {}, text);
+}
+
+export function tag(tone, ...text) {
+  return h("span.tag", { class: tone }, text);
+}
+
+export function tile(label, value, tone = null) {
+  return h("div.tile", { class: tone }, h("span.muted", {}, label), h("strong", {}, value));
+}
+
+/** A heading that starts with "#" is of a column of numbers. `key` keeps its scrolling. */
+export function table(key, headings, rows) {
+  const kind = (at) => ({ class: headings[at].startsWith("#") && "count" });
+  const head = headings.map((text, at) =>
+    h("th", { scope: "col", ...kind(at) }, text.replace("#", "")),
+  );
+  const body = rows.map((cells) =>
+    h(
+      "tr",
+      {},
+      cells.map((cell, at) => h("td", kind(at), cell)),
+    ),
+  );
+  const attributes = { "data-key": key, tabindex: 0, role: "group", "aria-label": key };
+  return h(
+    "div.scrolling",
+    attributes,
+    h("table", {}, h("thead", {}, h("tr", {}, head)), h("tbody", {}, body)),
+  );
+}
+
+/** Zeros recede, so that the rest stands out. */
+export function count(value) {
+  return value ? number(value) : h("span.muted", {}, "0");
+}
+
+export function short(value) {
+  return SHORT.format(value);
+}
+
+export function sum(items, of) {
+  return items.reduce((total, item) => total + of(item), 0);
+}

@@ -1,0 +1,34 @@
+// What became of each source's records.
+
+import { command, counted, h } from "../dom.js";
+import { link } from "../route.js";
+import { count, hint, section, sum, table, tag } from "./parts.js";
+
+export function sourcesSection(part) {
+  return section("Records by source", part, ({ lanes, complete }) => {
+    if (!lanes.length) return complete && nothingRead();
+    const outcomes = Object.keys(lanes[0].outcomes);
+    const rows = [...Map.groupBy(lanes, (lane) => lane.source)].map(([source, own]) => {
+      const alarms = sum(own, (lane) => lane.alarms);
+      return [
+        [
+          h("a", { href: link("watermarks", { source }), "data-key": `source ${source}` }, source),
+          alarms > 0 && [" ", tag("bad", counted(alarms, "watermark alarm"))],
+        ],
+        own.length,
+        ...outcomes.map((outcome) => count(sum(own, (lane) => lane.outcomes[outcome]))),
+      ];
+    });
+    const titles = outcomes.map((outcome) => `#${outcome[0].toUpperCase()}${outcome.slice(1)}`);
+    return table("sources", ["Source", "#Partitions", ...titles], rows);
+  });
+}
+
+function nothingRead() {
+  return [
+    hint(
+      "Nothing has been read yet. Point an OpenLineage producer at this server, or post an event:",
+    ),
+    command(`curl ${new URL("api/v1/lineage", location.href)} --json @event.json`),
+  ];
+}

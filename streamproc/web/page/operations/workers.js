@@ -1,0 +1,111 @@
+// The workers, the lanes that they own or shadow, and how far behind they are.
+
+import { duration, h, notice } from "../dom.js";
+import { hint, section, tag, tile } from "./parts.js";
+
+export const SLOW_SECONDS = 60;
+
+export function lagTiles({ value }) {
+  if (!value) return null;
+  const { workers, unavailable, lag_seconds: lags } = value;
+  const all = workers.length + silentWorkers(unavailable).length;
+  const owned = workers.flatMap((worker) => worker.lanes).filter((lane) => lane.role === "owner");
+  const expected = owned.length + Object.keys(unavailable).length - (all - workers.length);
+  const running = owned.filter((lane) => lane.phase === "running" && !lane.stalled).length;
+  const stages = Object.entries(lags).map(([stage, seconds]) =>
+    seconds === null
+      ? tile(`Lag of ${stage}`, "unknown", "bad")
+      : tile(`Lag of ${stage}`, lag(seconds), seconds >= SLOW_SECONDS && "warn"),
+  );
+  return h(
+    "div.tiles",
+    {},
+    tile("Workers answering", `${workers.length} of ${all}`, workers.length < all && "bad"),
+    expected > 0 &&
+      tile("Lanes running", `${running} of ${expected}`, running < expected && "warn"),
+    stages,
+  );
+}
+
+export function workersSection(part, { runtime }) {
+  return section(
+    runtime === "embedded" ? "Process" : "Workers",
+    withoutGaps(part),
+    ({ workers }) => {
+      const { unavailable } = part.value;
+      const silent = silentWorkers(unavailable).map((url) => {
+        const advice = hint("Look at its log. Its lanes move once the group drops it.");
+        return [
+          url,
+          tag("bad", "no answer"),
+          [notice("bad", `Unavailable: ${unavailable[url]}.`), advice],
+        ];
+      });
+      const heard = workers.map((worker) => [
+        worker.url,
+        workerState(worker),
+        holdings(worker, runtime),
+      ]);
+      const cards = [...heard, ...silent].sort(([one], [other]) => byName(one, other));
+      return h("div.workers", {}, cards.map(card));
+    },
+  );
+}
+
+/** Here what is missing has a card or a row of its own, and needs no notice. */
+export function withoutGaps(part) {
+  return { ...part, value: part.value && { ...part.value, unavailable: {} } };
+}
+
+function silentWorkers(unavailable) {
+  return Object.keys(unavailable).filter(isUrl);
+}
+
+/** What is unavailable is a worker, by its URL, or else a lane. */
+export function isUrl(name) {
+  return name.includes("://");
+}
+
+function card([url, state, body]) {
+  return h("article.worker", {}, h("header", {}, h("h3", {}, url), state), body);
+}
+
+function workerState({ stalled, ready, waits, lanes }) {
+  if (stalled) return tag("bad", "stalled");
+  const busy = lanes.find((lane) => lane.role === "owner" && lane.phase !== "running");
+  if (busy || waits.length) return tag("warn", busy?.phase ?? "waiting");
+  return ready ? tag("good", "ready") : tag("warn", "not ready");
+}
+
+function holdings({ lanes, waits, stalled }, runtime) {
+  const held = (role, title) => {
+    const names = lanes.filter((lane) => lane.role === role).map((lane) => lane.lane);
+    return [h("dt", {}, title), h("dd", {}, names.length ? grouped(names) : "none")];
+  };
+  return [
+    stalled &&
+      notice("bad", "It has work and makes no progress. Look at its log, then restart it."),
+    waits.map((wait) => notice("warn", `Waiting: ${wait}`)),
+    runtime === "embedded"
+      ? hint(
+          "This one process runs every stage. To spread the work, run streamproc worker on Kafka.",
+        )
+      : h("dl", {}, held("owner", "Owns"), held("standby", "Standby")),
+  ];
+}
+
+function grouped(names) {
+  const groups = Map.groupBy(names.toSorted(byName), (name) => name.replace(/\/\d+$/, ""));
+  return [...groups].map(([group, members]) => {
+    const partitions = members.map((name) => name.slice(group.length + 1)).join(", ");
+    return h("div", {}, `${group} `, h("span.muted", {}, partitions));
+  });
+}
+
+export function lag(seconds) {
+  return seconds > 0 && seconds < 10 ? `${seconds.toFixed(1)} s` : duration(seconds);
+}
+
+export function byName(one, other) {
+  return one.localeCompare(other, "en", { numeric: true });
+}
