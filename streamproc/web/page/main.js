@@ -3,14 +3,17 @@
 
 import { ApiError } from "./api.js";
 import { copy, empty, h } from "./dom.js";
+import * as fleet from "./fleet.js";
+import * as lineage from "./lineage/view.js";
 import { current, link } from "./route.js";
 import { startSearch } from "./search.js";
 import { startTheme } from "./theme.js";
+import * as watermarks from "./watermarks.js";
 
 const VIEWS = new Map([
-  ["lineage", ["Lineage", () => import("./lineage/view.js")]],
-  ["watermarks", ["Watermarks", () => import("./watermarks.js")]],
-  ["fleet", ["Fleet", () => import("./fleet.js")]],
+  ["lineage", ["Lineage", lineage]],
+  ["watermarks", ["Watermarks", watermarks]],
+  ["fleet", ["Fleet", fleet]],
 ]);
 const REFRESH_MS = 3000;
 
@@ -31,7 +34,7 @@ async function draw(isRefresh = false) {
   if (!isRefresh) begin(view);
   let again = false;
   try {
-    const module = await VIEWS.get(view)[1]();
+    const module = VIEWS.get(view)[1];
     again = module.live;
     const node = await module.render(params, signal);
     if (signal.aborted) return;
