@@ -26,6 +26,7 @@ COMMANDS = {
     "validate": "Check a configuration, and preview what it would change.",
     "serve": "Run in one process: HTTP intake and views, and Kafka by plain fetches.",
     "worker": "Run one worker of the fleet, on Kafka.",
+    "sinks": "Preview, compare, repair or withdraw what the catalogs are sent.",
     "rewind": "Read input again, reset tables or watermarks, or rebuild everything.",
     "state": "Back up and restore every table, with its position.",
     "explain": "Say why an edge exists, what became of a record, or what an event would claim.",

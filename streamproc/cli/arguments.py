@@ -1,11 +1,10 @@
 """Kinds of argument that several commands take."""
 
-import time
 from typing import Any
 
 import click
 
-from streamproc.model.times import read_time
+from streamproc.model.times import read_time, wall_clock_ms
 
 
 class _Name(click.ParamType):
@@ -25,7 +24,7 @@ class _Time(click.ParamType):
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
         try:
-            return read_time(value, time.time_ns() // 1_000_000)
+            return read_time(value, wall_clock_ms())
         except ValueError as error:
             self.fail(str(error), param, ctx)
 

@@ -65,6 +65,9 @@ class Where:
         """A route of the server."""
         return self._request(path, None, {})
 
+    def post(self, path: str) -> bytes:
+        return self._request(path, b"", {})
+
     def _ask_server(self, question: Question[A]) -> Answers[A]:
         from streamproc.queries import questions
 

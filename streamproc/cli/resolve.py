@@ -24,7 +24,7 @@ def resolve(namespace: str, name: str, as_json: bool, config: Config, where: Whe
 
     No broker, catalog or state is needed. With --state, the symlinks that it has learned count
     too, and so do its stored rules unless there is a --config. With --url, the server's own
-    symlinks and rules apply.
+    symlinks and rules apply. For each sink in --config, it shows the catalog's name for it.
     """
     if not namespace or not name:
         raise click.UsageError("NAMESPACE and NAME cannot be empty.")
@@ -43,13 +43,27 @@ def resolve(namespace: str, name: str, as_json: bool, config: Config, where: Whe
             resolved = resolve_name(namespace, name, naming, lane)
     else:
         resolved = resolve_name(namespace, name, naming)
-    click.echo(msgspec.json.encode(resolved.as_json()) if as_json else "\n".join(_lines(resolved)))
+    names = {
+        sink.name: sink.catalog(config.name).name_of(resolved.dataset)
+        if sink.settings.takes(resolved.dataset)
+        else None
+        for sink in config.sinks
+    }
+    if as_json:
+        click.echo(msgspec.json.encode(resolved.as_json() | ({"sinks": names} if names else {})))
+    else:
+        click.echo("\n".join(_lines(resolved, names)))
 
 
-def _lines(resolved: Resolved) -> Iterator[str]:
+def _lines(resolved: Resolved, in_sinks: dict[str, dict[str, str] | None]) -> Iterator[str]:
     yield dataset_label(resolved.dataset)
     facts = [("partition", f"{key}={value}") for key, value in resolved.partition]
     facts += [("rule", rule) for rule in resolved.rules] or [("rule", "none applies")]
     if resolved.ignored:
         facts.append(("ignored", "the graph leaves this dataset out"))
-    yield from (f"  {label:<11}{printable(text)}" for label, text in facts)
+    for sink, names in in_sinks.items():
+        facts += [
+            (sink, f"{key}: {text}")
+            for key, text in (names or {"excluded": "it is not sent"}).items()
+        ]
+    yield from (f"  {label:<10} {printable(text)}" for label, text in facts)

@@ -9,9 +9,9 @@ from streamproc.cli.exits import Failure
 from streamproc.cli.options import config_option, state_option
 from streamproc.cli.text import printable
 from streamproc.config.settings import Config
-from streamproc.embedded.runtime import wall_clock_ms
 from streamproc.kafka.clients import silence_aiokafka
 from streamproc.kafka.errors import KafkaFailure, TopicError
+from streamproc.model.times import wall_clock_ms
 from streamproc.operations.lanes import open_lanes
 from streamproc.rewind.planning import make_plan
 from streamproc.rewind.request import MarkChange, Point, Refusal, Request

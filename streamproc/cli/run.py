@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from itertools import islice
 from pathlib import Path
 
@@ -41,12 +42,14 @@ _SUGGESTED_STATE = "state"
 @state_option(required=False)
 @config_option
 @click.option("--kafka", is_flag=True, help="Read the configured topics, to where they end now.")
+@click.option("--no-sinks", is_flag=True, help="Send nothing to the catalogs this time.")
 @output_options
 def run(
     paths: tuple[str, ...],
     state: Path | None,
     config: Config,
     kafka: bool,
+    no_sinks: bool,
     records_out: Path | None,
     dead_letters_out: Path | None,
 ) -> None:
@@ -56,7 +59,7 @@ def run(
     Edge changes go to stdout as JSON Lines, and everything else to stderr.
 
     Without --state nothing is kept. With it, a later run prints only what has changed, and the
-    output files are appended to. With --state and no PATH, it applies a changed configuration
+    output files are appended to, and the sinks are brought up to date. With --state and no PATH, it applies a changed configuration
     and expiry to the stored graph.
     """
     if kafka:
@@ -68,7 +71,10 @@ def run(
     size = total_bytes(paths)
     with open_embedded(config, state, paths, records_out, dead_letters_out) as (database, files):
         graph = GraphView(database.lane(GRAPH_LANE))
-        with Stopping() as stopping, ProgressBar(None if kafka else size) as progress:
+        delivers = bool(state and config.sinks and not no_sinks)
+        is_endless = STDIN in map(Path, paths)
+        meanwhile = _delivering(config, database) if delivers and is_endless else nullcontext()
+        with meanwhile, Stopping() as stopping, ProgressBar(None if kafka else size) as progress:
             delivery = Delivery(progress, *files, keeps_state=bool(state))
             runtime = Runtime(database, config, delivery)
             items = delivery.without_notices(read_paths(paths, config.limits, progress.advance))
@@ -84,6 +90,7 @@ def run(
             click.echo(line, err=True)
         for hint in _hints(runtime, graph, state):
             click.echo(f"{click.style('Hint:', fg='yellow')} {printable(hint)}", err=True)
+        undelivered = _drain(config, database) if delivers and not stopping.signal else 0
         if state:
             question = _question(graph, delivery.last_target)
             click.echo(f"Next: {command_line(*question, '--state', state)}", err=True)
@@ -93,8 +100,24 @@ def run(
 
     if stopping.signal:
         raise click.exceptions.Exit(SIGNALLED + stopping.signal)
+    if undelivered:
+        raise click.exceptions.Exit(undelivered)
     if delivery.dead_letters or delivery.unreadable_files:
         raise click.exceptions.Exit(SOME_REJECTED)
+
+
+def _delivering(config: Config, database: Database) -> AbstractContextManager[None]:
+    from streamproc.cli.draining import delivering_meanwhile
+
+    start_logging(config, logging.WARNING)
+    return delivering_meanwhile(config, database)
+
+
+def _drain(config: Config, database: Database) -> int:
+    from streamproc.cli.draining import drain
+
+    start_logging(config, logging.WARNING)
+    return drain(config, config.sinks, database)
 
 
 def _read_kafka(config: Config, runtime: Runtime) -> int | None:

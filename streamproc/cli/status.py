@@ -11,12 +11,13 @@ from click import style
 from streamproc.cli.asking import Where, where_options
 from streamproc.cli.exits import Failure
 from streamproc.cli.reading import RE_RESOLVING
+from streamproc.cli.sink_text import sink_lines
 from streamproc.cli.status_workers import silence_lines, unavailable_lines, worker_lines
 from streamproc.cli.summary import breakdown, outcome_lines
 from streamproc.cli.text import counted, dataset_label, printable
 from streamproc.config.settings import Config
 from streamproc.envelopes.headers import EPOCH
-from streamproc.fleet.roster import now_ms
+from streamproc.model.times import wall_clock_ms
 from streamproc.queries.snippets import disregard_lines
 from streamproc.queries.status import (
     AmbiguousPath,
@@ -38,7 +39,7 @@ def status(where: Where, config: Config, as_json: bool) -> None:
 
     With --url it also shows the lag of each stage, and what each worker restores or waits for.
     """
-    found = join_status(where.ask(StatusQuestion()), _workers(where), now_ms())
+    found = join_status(where.ask(StatusQuestion()), _workers(where), wall_clock_ms())
     if as_json:
         click.echo(msgspec.json.encode(found.as_json()))
     else:
@@ -58,6 +59,7 @@ def _sections(found: Status, config: Config) -> Iterator[Iterator[str]]:
     yield worker_lines(found.fleet)
     yield _graph_lines(found)
     yield from map(_source_lines, found.sources)
+    yield from map(sink_lines, found.graph.sinks)
     yield silence_lines(found)
     yield _dead_letter_lines(found, config)
     yield _ambiguous_lines(found.graph.ambiguous_paths)

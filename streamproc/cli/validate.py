@@ -14,8 +14,10 @@ from streamproc.cli.text import counted, dataset_label, printable, say
 from streamproc.config.kafka import Kafka
 from streamproc.config.loading import load_config
 from streamproc.config.settings import Config, Source
+from streamproc.config.sinks import Sink
 from streamproc.embedded.preview import Preview, preview_rules
-from streamproc.embedded.runtime import wall_clock_ms
+from streamproc.model.times import wall_clock_ms
+from streamproc.sinks import SinkError
 
 
 @click.command()
@@ -23,18 +25,25 @@ from streamproc.embedded.runtime import wall_clock_ms
 @config_option
 @state_option(required=False)
 @click.option("--kafka", is_flag=True, help="Also check the login, topics and rights on Kafka.")
+@click.option("--offline", is_flag=True, help="Do not check that each sink can be reached.")
 @click.pass_context
 def validate(
-    context: click.Context, file: Path | None, config: Config, state: Path | None, kafka: bool
+    context: click.Context,
+    file: Path | None,
+    config: Config,
+    state: Path | None,
+    kafka: bool,
+    offline: bool,
 ) -> None:
     """Check a configuration, and show what it would run.
 
     No broker is contacted without --kafka, which checks what a worker needs and changes nothing.
+    Each sink is asked whether it is there and takes our credentials.
 
     With --state, also preview the edges that its dataset rules would add, update and remove.
     The state is only read.
 
-    Exits with 0 if it is valid, with 2 if it is not, and with 1 for a fault on Kafka.
+    Exits with 0 if it is valid, with 2 if it is not, and with 1 for a fault on Kafka or in a sink.
     """
     option_from = context.get_parameter_source("config")
     if file and option_from is ParameterSource.COMMANDLINE:
@@ -54,8 +63,28 @@ def validate(
         with open_graph_lane(state) as lane:
             preview = preview_rules(lane, config, wall_clock_ms())
         click.echo("\n".join(["", *_preview_lines(preview)]))
+    faults = [] if offline else asyncio.run(_probe_sinks(config))
+    for fault in faults:
+        say(fault)
     if kafka:
         asyncio.run(_check_kafka(config))
+    if faults:
+        raise Failure(f"{counted(len(faults), 'sink')} cannot be used")
+
+
+async def _probe_sinks(config: Config) -> list[str]:
+    async def probe(sink: Sink) -> str | None:
+        catalog = sink.catalog(config.name)
+        try:
+            await catalog.probe()
+        except SinkError as error:
+            return f"Sink {sink.name}: {error}"
+        finally:
+            await catalog.close()
+        click.echo(f"Sink {sink.name} can be reached.")
+        return None
+
+    return list(filter(None, await asyncio.gather(*map(probe, config.sinks))))
 
 
 async def _check_kafka(config: Config) -> None:
@@ -106,6 +135,8 @@ def _summary(config: Config) -> Iterator[tuple[str, str]]:
         yield "source", _describe(source)
     yield "edges", f"{config.kafka.edges_topic} (partitions: {config.kafka.partitions})"
     yield "dead letters", config.kafka.dead_letter_topic
+    for sink in config.sinks:
+        yield "sink", f"{sink.name} ({sink.settings.type}) {sink.settings.destination}"
     yield "hive", config.hive.namespace
 
 

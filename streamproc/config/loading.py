@@ -15,6 +15,8 @@ from streamproc.config.environment import Environment
 from streamproc.config.section import TopicName
 from streamproc.config.security import FileName, FromFile, Secret
 from streamproc.config.settings import Config
+from streamproc.config.sinks import Sink, Url
+from streamproc.sinks.registry import BUILT_IN, catalog_of
 
 
 class ConfigError(Exception):
@@ -54,6 +56,8 @@ class _Builder:
         written = value
         if isinstance(value, dict) and Secret in choices:
             return Secret(self.build(value, FromFile, key))
+        if Sink in choices:
+            return self._sink(value, key)
         if isinstance(value, dict):
             value = self._table(value, choices, key)
         elif isinstance(value, list):
@@ -67,6 +71,19 @@ class _Builder:
         except msgspec.ValidationError as error:
             problem = _explain(str(error), annotation, choices)
             raise _at(key, self._environment.conceal(problem)) from None
+
+    def _sink(self, table: Any, key: str) -> Sink:
+        """Its type says which keys it has."""
+        if not isinstance(table, dict):
+            raise _at(key, "expected a table, written [[sinks]]")
+        type_key = _join(key, "type")
+        if "type" not in table:
+            raise _at(type_key, f"missing key: expected {_one_of(list(BUILT_IN))}")
+        try:
+            kind = catalog_of(self.build(table["type"], str, type_key))
+        except ValueError as error:
+            raise _at(type_key, str(error)) from None
+        return Sink(kind, self.build(table, kind.settings_type, key))
 
     def _expand(self, text: str, key: str) -> str:
         try:
@@ -164,6 +181,8 @@ def _explain(message: str, annotation: Any, choices: list[Any]) -> str:
         return 'expected 1 to 249 letters, digits, ".", "_" or "-"'
     if "matching regex" in message and annotation in (FileName, FileName | None):
         return "expected the name of a file"
+    if "matching regex" in message and annotation in (Url, Url | None):
+        return "expected an http:// or https:// URL with no user, password or query"
     if message == "Expected `array`, got `object`":
         return "expected an array, got a table (a table that repeats is written [[like.this]])"
     if not message.startswith("Expected `"):

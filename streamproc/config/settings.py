@@ -8,6 +8,7 @@ from msgspec import Meta, field
 from streamproc.config.kafka import Kafka
 from streamproc.config.rules import JobRules, Naming
 from streamproc.config.section import Duration, Positive, Section, TopicName
+from streamproc.config.sinks import Sink
 from streamproc.config.web import Web
 from streamproc.config.worker import Worker
 from streamproc.envelopes.venice.topics import VeniceTopic, topic_suffix
@@ -141,6 +142,7 @@ class Config(Section, frozen=True):
     jobs: JobRules = JobRules()
     limits: Limits = Limits()
     sources: tuple[Source, ...] = ()
+    sinks: tuple[Sink, ...] = ()
 
     def __post_init__(self) -> None:
         sources = self.all_sources
@@ -150,6 +152,9 @@ class Config(Section, frozen=True):
         ):
             if repeated := sorted({name for name in names if names.count(name) > 1}):
                 raise ValueError(f'sources: two have the {what} "{repeated[0]}"')
+        names = [sink.name for sink in self.sinks]
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise ValueError(f'sinks: two have the name "{repeated[0]}"; give each a name')
         self._check_followed()
         self._check_outputs()
         self._check_cycles()

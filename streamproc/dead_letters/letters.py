@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from streamproc.embedded.dead_letters import dead_letter_key
 from streamproc.model.digests import digest_of
-from streamproc.model.records import INCOMPLETE_HEADER, DeadLetter, Origin
+from streamproc.model.records import INCOMPLETE_HEADER, SINK_HEADER, DeadLetter, Origin
 from streamproc.model.times import moment
 
 _ID_DIGITS = 12
@@ -58,6 +58,8 @@ def letter_id(letter: DeadLetter) -> str:
 def _why_not_replayable(letter: DeadLetter) -> str | None:
     if INCOMPLETE_HEADER in dict(letter.record.headers):
         return "it holds only a part of its record; have the whole sent again"
+    if SINK_HEADER in dict(letter.record.headers):
+        return "a catalog refused it; `streamproc sinks repair` sends it again"
     if not letter.source:
         return "it was never read as a record of a source; mend the input, and give it again"
     return None

@@ -2,9 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import Coroutine, Iterable
+from collections.abc import Iterable
 from functools import partial
-from typing import Any
 
 from streamproc import router
 from streamproc.config.settings import Config, Source
@@ -19,6 +18,7 @@ from streamproc.kafka.reading import Reader, open_reader
 from streamproc.kafka.resuming import holds, starting_offset
 from streamproc.stages.signals import CaughtUp, Signal, Swap
 from streamproc.state.positions import Position
+from streamproc.tasks import all_of
 
 log = logging.getLogger(__name__)
 
@@ -30,16 +30,6 @@ _PACE_SECONDS = 0.1  # each commit waits for the disk
 async def read_kafka(config: Config, engine: Engine, *, to_end: bool) -> None:
     """Read every source, to where its topic ends now or else for ever."""
     await all_of(_Feed(config, source, engine, to_end).run() for source in config.all_sources)
-
-
-async def all_of(jobs: Iterable[Coroutine[Any, Any, None]]) -> None:
-    """The first error ends them all, and is raised as it is."""
-    try:
-        async with asyncio.TaskGroup() as group:
-            for job in jobs:
-                group.create_task(job)
-    except ExceptionGroup as errors:
-        raise errors.exceptions[0] from None
 
 
 class _TopicChanged(Exception):

@@ -3,7 +3,6 @@
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import partial
 from typing import NamedTuple, TypeVar
 
 from streamproc.config.settings import Config, Source
@@ -21,6 +20,7 @@ from streamproc.files import Idle
 from streamproc.kafka.unreadable import process_readable
 from streamproc.model.messages import JobsMessage
 from streamproc.model.records import DEAD_LETTER, FILE_PARTITION, DeadLetter, Incoming
+from streamproc.model.times import wall_clock_ms
 from streamproc.stages.chunks import Unfinished, unfinished
 from streamproc.stages.graph import Graph
 from streamproc.stages.graph_tables import GRAPH_LANE
@@ -47,10 +47,6 @@ INGEST_LANES = "ingest/"
 JOBS_LANE = "jobs/0"
 SWEEP_EVERY_MS = 10_000
 """How often an ingest lane with no input is called, so that its unfinished chunks expire."""
-
-
-def wall_clock_ms() -> int:
-    return time.time_ns() // 1_000_000
 
 
 def ingest_lane(source: Source, partition: int) -> str:
@@ -153,7 +149,10 @@ class Runtime:
             raise
 
     def _step_with_answers(self, work: "_Work") -> bool:
-        step = partial(self._step, work)
+        def step() -> bool:
+            with self._database.turn:
+                return self._step(work)
+
         return step() if self._serving else with_answers(step, self._warn)
 
     def unfinished(self) -> Iterator[Unfinished]:

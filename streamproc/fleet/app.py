@@ -12,17 +12,20 @@ from streamproc.config.settings import Config
 from streamproc.config.web import LOOPBACK
 from streamproc.fleet.agreement import Objection, objection
 from streamproc.fleet.assignor import LaneAssignor
+from streamproc.fleet.delivering import with_sinks
 from streamproc.fleet.faust_internals import App, hand_over
 from streamproc.fleet.following import follow
 from streamproc.fleet.lane import Feed, Lane
 from streamproc.fleet.one_topic import read_one_topic
 from streamproc.fleet.restoring import Changelog
-from streamproc.fleet.roster import Role, Roster, now_ms
+from streamproc.fleet.roster import Role, Roster
 from streamproc.fleet.steps import Result, Step, Work, graph_step, ingest_step, jobs_step
 from streamproc.fleet.tables import STORE_URL, LaneTables
 from streamproc.fleet.topics import Topics
 from streamproc.fleet.versions import Versions
 from streamproc.kafka.clients import new_group_member
+from streamproc.model.times import wall_clock_ms
+from streamproc.sinks.courier import Couriers
 from streamproc.stages.graph_tables import GRAPH_LANE
 from streamproc.state.rocks import Database
 from streamproc.state.tables import State
@@ -43,7 +46,7 @@ async def run_stage(batches: StreamT[Batch]) -> None:
         if batch.result.cancelled():
             continue
         try:
-            batch.result.set_result(batch.step(batch.work, batch.state, now_ms()))
+            batch.result.set_result(batch.step(batch.work, batch.state, wall_clock_ms()))
         except Exception as error:  # it ends the worker; Faust would only restart the agent
             batch.result.set_exception(error)
 
@@ -71,6 +74,7 @@ def build_app(
     database: Database,
     port: int,
     fail: Callable[[BaseException], None],
+    couriers: Couriers | None = None,
 ) -> App:
     """`versions` has each Venice source. `fail` is given each error that must end the worker."""
     lane_names: dict[str, Callable[[int], str]] = {}  # by changelog topic
@@ -148,5 +152,7 @@ def build_app(
     graph = read(
         topics.graph, partial(objection, config, has_file, roster, database.lane(GRAPH_LANE))
     )
+    if config.sinks:
+        graph = partial(with_sinks, config, topics, {} if couriers is None else couriers, graph)
     table(agent("graph"), graph, topics.graph_changelog, lambda _: GRAPH_LANE, graph_step)
     return app

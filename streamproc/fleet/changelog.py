@@ -14,8 +14,9 @@ from streamproc.fleet.restoring import (
     restore,
     store_rows,
 )
-from streamproc.fleet.roster import LaneStatus, now_ms
+from streamproc.fleet.roster import LaneStatus
 from streamproc.kafka.writing import Message, Outbox, Partition, Writer, open_writer
+from streamproc.model.times import wall_clock_ms
 from streamproc.state.positions import Position, position_row, stored_position
 from streamproc.state.rocks import Changes, Database
 from streamproc.state.store import FORMAT_VERSION
@@ -45,7 +46,7 @@ class Owner:
         changelog = self.changelog
         partition = (changelog.topic, changelog.partition)
         records: list[Message] = [(key, value, (), None) for key, value in rows.items()]
-        began_ms = now_ms()  # a pause after the commit must not make the rows look newer
+        began_ms = wall_clock_ms()  # a pause after the commit must not make the rows look newer
         ends = await self._writer.commit({**outbox, partition: records})
         store_rows(self._database, changelog, rows, Checkpoint(ends[partition], began_ms))
         self.position = position

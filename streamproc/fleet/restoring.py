@@ -8,8 +8,9 @@ from time import monotonic
 from msgspec import Struct, msgpack
 
 from streamproc.config.kafka import Kafka
-from streamproc.fleet.roster import LaneStatus, now_ms
+from streamproc.fleet.roster import LaneStatus
 from streamproc.kafka.reading import Reader, open_reader
+from streamproc.model.times import wall_clock_ms
 from streamproc.state.rocks import Database
 from streamproc.state.store import CHECKPOINT_KEY, FORMAT_VERSION, StateError
 
@@ -102,7 +103,7 @@ class _Copier:
         reader, status, lane = self._reader, self._status, self._changelog.lane
         status.enter("restoring")
         status.restored = False
-        asked_ms, span = now_ms(), await reader.span()
+        asked_ms, span = wall_clock_ms(), await reader.span()
         checkpoint = await self._trusted_checkpoint(span) or Checkpoint(span.start, asked_ms)
         total = span.stop - checkpoint.offset
         status.restore_done, status.restore_total = 0, total
@@ -123,7 +124,7 @@ class _Copier:
         status.enter("running")
 
     async def keep_up(self) -> None:
-        asked_ms, end = now_ms(), (await self._reader.span()).stop
+        asked_ms, end = wall_clock_ms(), (await self._reader.span()).stop
         checkpoint = _stored_checkpoint(self._database, self._changelog)
         if end < self._reader.position or (checkpoint and self._is_stale(checkpoint, end)):
             await self.restore()
@@ -153,7 +154,7 @@ class _Copier:
     def _is_stale(self, local: Checkpoint, end: int) -> bool:
         """Whether compaction may have removed deletes that the folder has not seen."""
         behind = local.offset + 1 < end  # the one offset after a commit is its marker
-        return behind and now_ms() - local.current_ms > self._changelog.tombstone_ms // 2
+        return behind and wall_clock_ms() - local.current_ms > self._changelog.tombstone_ms // 2
 
     async def _copy_some(self, end: int, current_ms: int) -> int:
         if not (records := await self._reader.fetch_toward(end)):

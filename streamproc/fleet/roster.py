@@ -7,16 +7,13 @@ from typing import Literal
 from msgspec import Struct, field
 
 from streamproc.model.records import Incoming
+from streamproc.model.times import wall_clock_ms as now_ms
 
 Role = Literal["owner", "standby"]
 Phase = Literal["fencing", "restoring", "running", "waiting"]
 
 STALL_SECONDS = 300
 """Longer than any call to Kafka may take, and than the largest batch."""
-
-
-def now_ms() -> int:
-    return time.time_ns() // 1_000_000
 
 
 def stage_of(lane: str) -> str:
@@ -75,7 +72,11 @@ class LaneStatus(Struct):
             self.moved_at = time.monotonic()
         self.topic, self.position, self.end = topic, position, end
         if position >= (end or 0):
-            self.oldest_ms, self.caught_up_ms, self.moved_at = None, now_ms(), time.monotonic()
+            self.oldest_ms, self.caught_up_ms, self.moved_at = (
+                None,
+                now_ms(),
+                time.monotonic(),
+            )
         else:
             self.oldest_ms = _stamp(records[-1]) if records else self.oldest_ms or now_ms()
 

@@ -5,6 +5,7 @@ import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from time import monotonic
+from typing import TypeVar
 
 from streamproc import meters
 from streamproc.fleet.changelog import Owner
@@ -13,12 +14,15 @@ from streamproc.fleet.roster import stage_of
 from streamproc.fleet.steps import Result, Work
 from streamproc.fleet.waits import Wait
 from streamproc.kafka.reading import Reader
+from streamproc.kafka.writing import Outbox
 from streamproc.model.records import Incoming
 from streamproc.stages.venice.store_info import MissingAnswer
 from streamproc.state.positions import Position
 from streamproc.state.tables import State
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 _TICK_SECONDS = 1  # between the empty batches that let a stage do what is due
 _PACE_SECONDS = 0.1  # a transaction right after another waits for its markers, and costs as much
@@ -67,6 +71,7 @@ class Shift:
         self._note: str | None = None
         self._published: Position | None = None
         self._published_at = float("-inf")
+        self.has_committed = asyncio.Event()
 
     def new_wait(self, level: int = logging.INFO) -> Wait:
         return Wait(f"Lane {self.lane}", level, self._owner.status)
@@ -114,6 +119,16 @@ class Shift:
                     missing, wait, _FIRST_BACKOFF_SECONDS, _LONGEST_BACKOFF_SECONDS
                 )
 
+    def view(self) -> State:
+        return State(self._owner.store)
+
+    async def amend(self, work: Callable[[State], T], outbox: Outbox) -> T:
+        """Commit a change that no input caused."""
+        async with self._brake.held_off():
+            result = work(state := self.view())
+            await self._owner.commit(state.changes(), outbox, self.position)
+            return result
+
     async def announce(self, note: str) -> None:
         """Leave a note for the other lanes, on the group's offset of this lane's changelog."""
         self._note = note
@@ -129,6 +144,7 @@ class Shift:
             await self._owner.commit(changes, result.outbox, position)
             meters.note_commit(stage_of(self.lane), monotonic() - began, result.measures)
         self.position, self._more = position, result.more
+        self.has_committed.set()
         for warning in result.warnings:
             log.warning("Lane %s: %s", self.lane, warning)
 

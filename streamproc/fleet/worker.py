@@ -82,9 +82,11 @@ async def _run(config: Config, has_file: bool, database: Database, port: int) ->
     versions = {s.id: Versions(config, topics, s) for s in config.sources if s.envelope == "venice"}
     url = (config.worker.advertised_url or f"http://{LOOPBACK}:{port}").rstrip("/")
     roster = Roster(Peer(url, rule_digests(config)))
-    app = build_app(config, has_file, roster, topics, versions, database, port, errors.put_nowait)
     first_lanes = [GRAPH_LANE, *(f"ingest/{source.id}/0" for source in config.all_sources)]
     site = Site(config, database, FleetLanes(roster, first_lanes))
+    app = build_app(
+        config, has_file, roster, topics, versions, database, port, errors.put_nowait, site.couriers
+    )
     add_views(app, site)
     # A batch makes many objects and no cycles, so the collector's passes would find nothing.
     gc.freeze()

@@ -19,6 +19,9 @@ DEAD_LETTER_HEADER = "sp-dead-letter"
 INCOMPLETE_HEADER = "sp-incomplete"
 """On a dead letter that holds only some of its record's chunks, and so cannot be processed."""
 
+SINK_HEADER = "sp-sink"
+"""On a dead letter that holds what a catalog refused, and no input. It names the sink."""
+
 PROCESSED = "processed"
 NO_LINEAGE = "no lineage"
 REPLAY = "replay"

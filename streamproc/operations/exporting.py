@@ -4,7 +4,8 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from streamproc.config.settings import Config
-from streamproc.embedded.runtime import INGEST_LANES, wall_clock_ms
+from streamproc.embedded.runtime import INGEST_LANES
+from streamproc.model.times import wall_clock_ms
 from streamproc.operations.backup_file import Header, whole_or_absent, write_backup
 from streamproc.operations.lanes import Lanes, open_lanes
 from streamproc.stages.graph_tables import GRAPH_LANE

@@ -7,7 +7,7 @@ from msgspec import DecodeError, Struct, json
 from msgspec.structs import replace
 
 from streamproc.config.settings import Config
-from streamproc.embedded.runtime import INGEST_LANES, wall_clock_ms
+from streamproc.embedded.runtime import INGEST_LANES
 from streamproc.fleet.parcels import Unpacker
 from streamproc.kafka.admin import open_admin
 from streamproc.kafka.needs import Names
@@ -16,6 +16,7 @@ from streamproc.kafka.resuming import starting_offset
 from streamproc.model.datasets import Dataset
 from streamproc.model.messages import GraphMessage, JobsMessage
 from streamproc.model.records import Incoming
+from streamproc.model.times import wall_clock_ms
 from streamproc.operations.fleet_lanes import FleetLanes
 from streamproc.operations.lanes import NOWHERE, Lanes
 from streamproc.stages.graph import Graph

@@ -18,6 +18,7 @@ from streamproc.queries.lanes import LanesQuestion, SourceMarksQuestion
 from streamproc.queries.latest_changes import LatestChangesQuestion
 from streamproc.queries.listings import ChunksQuestion, MarksQuestion
 from streamproc.queries.records import RecordQuestion
+from streamproc.queries.sinks import OrphansQuestion, SinksQuestion, StandingsQuestion
 from streamproc.queries.status import StatusQuestion
 from streamproc.queries.surroundings import SurroundingsQuestion
 from streamproc.queries.unused import UnusedQuestion
@@ -40,6 +41,9 @@ _decoder = msgpack.Decoder(
     | CheckQuestion
     | UnusedQuestion
     | WhyQuestion
+    | SinksQuestion
+    | StandingsQuestion
+    | OrphansQuestion
     | SurroundingsQuestion
     | DiffQuestion
     | LanesQuestion

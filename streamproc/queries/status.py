@@ -20,6 +20,7 @@ from streamproc.queries.hints import empty_writes_hint
 from streamproc.queries.snippets import disregard_lines
 from streamproc.queries.twins import Twin, find_twins
 from streamproc.queries.workers import Workers
+from streamproc.sinks.status import SinkStatus, sink_statuses
 from streamproc.stages.chunks import unfinished
 from streamproc.stages.graph_tables import GRAPH_LANE
 from streamproc.stages.ingest import NOTE_COUNTS, OUTCOME_COUNTS
@@ -110,6 +111,7 @@ class GraphStatus(Struct):
     rebuild_held: bool = False
     ambiguous_paths: Some[AmbiguousPath] = field(default_factory=Some)
     twins: Some[Twin] = field(default_factory=Some)
+    sinks: list[SinkStatus] = field(default_factory=list)
 
 
 class LaneFacts(Struct):
@@ -152,7 +154,7 @@ class StatusQuestion(Question[LaneFacts], frozen=True):
         if SourcesQuestion().wants(lane):
             facts.source = SourcesQuestion().answer(lane, store, config)
         elif lane == GRAPH_LANE:
-            facts.graph = _graph_status(store)
+            facts.graph = _graph_status(store, config)
         elif lane == DEAD_LETTER_LANE:
             letters = State(store)[DEAD_LETTERS].scan()
             facts.dead_letters = dict(Counter(letter.cause for _, letter in letters))
@@ -196,6 +198,7 @@ class Status(Struct):
             "re_resolving": graph.re_resolving,
             "rebuild_held": graph.rebuild_held,
             "sources": [source.as_json(self.now_ms) for source in self.sources],
+            "sinks": [sink.as_json() for sink in graph.sinks],
             "silent_producer_count": silent.count,
             "silent_producers": [
                 {"engine": p.engine, "namespace": p.namespace, **_heard_as_json(p, self.now_ms)}
@@ -253,7 +256,7 @@ def _size(graph: GraphView) -> GraphSize:
     return size
 
 
-def _graph_status(store: Store) -> GraphStatus:
+def _graph_status(store: Store, config: Config) -> GraphStatus:
     graph = GraphView(store)
     return GraphStatus(
         _size(graph),
@@ -264,6 +267,7 @@ def _graph_status(store: Store) -> GraphStatus:
             for path, tables in graph.ambiguous_paths()
         ),
         twins=Some[Twin]().extend(find_twins(graph)),
+        sinks=sink_statuses(State(store), config),
     )
 
 

@@ -5,10 +5,10 @@ from functools import partial
 
 from streamproc.config.settings import Config, Source
 from streamproc.embedded.lookups import with_answers
-from streamproc.embedded.runtime import wall_clock_ms
 from streamproc.kafka.reading import open_reader
 from streamproc.kafka.unreadable import process_readable
 from streamproc.model.records import Incoming, Origin
+from streamproc.model.times import wall_clock_ms
 from streamproc.operations.lanes import Lanes
 from streamproc.rewind.inputs import Input, find_inputs, require_one, source_of
 from streamproc.rewind.overlay import Overlay

@@ -7,6 +7,7 @@ lane behind that lane's claims, so once the graph has them all, it has every cla
 from msgspec import Struct
 
 from streamproc.model.messages import Barrier
+from streamproc.sinks.tables import SINK_TABLES
 from streamproc.stages import history, rules
 from streamproc.stages.edges import DEGREES, PARTS_BY_JOB, REMOVED
 from streamproc.stages.graph_tables import ADDED, DOWNSTREAM, EDGES, NODES
@@ -19,9 +20,10 @@ PUBLISHED = frozenset(
     for table in (
         *(EDGES, ADDED, DOWNSTREAM, NODES, DEGREES, REMOVED, PARTS_BY_JOB),
         *(history.CHANGES, history.SPAN, RULES),
+        *SINK_TABLES,
     )
 )
-"""The graph lane's tables that say what readers were told. A rebuild keeps them."""
+"""The graph lane's tables that say what readers and catalogs were told. A rebuild keeps them."""
 
 
 class _Hold(Struct, frozen=True, array_like=True):

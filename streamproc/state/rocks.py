@@ -4,6 +4,7 @@ import errno
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from threading import Lock
 from types import TracebackType
 from typing import Self, cast
 
@@ -110,6 +111,8 @@ class Database:
         A reader sees the state as it was at this moment, also while another process writes.
         """
         self.folder = folder
+        self.turn = Lock()
+        """Where two threads write, each holds it from its first read to its commit."""
         path = folder / _DATABASE_FOLDER
         if read_only and not path.is_dir():
             raise StateError(f"{folder} holds no state; make it with: streamproc run --state")

@@ -154,6 +154,11 @@ class State:
             rows = self._rows[table.name] = Rows(table, self.store)
         return rows
 
+    def keys(self, table: Table[V], prefix: bytes = b"", start: bytes = b"") -> Iterator[bytes]:
+        """Of the committed rows, whose values are not decoded."""
+        low, high = table.prefix + max(prefix, start), after_prefix(table.prefix + prefix)
+        return (key[len(table.prefix) :] for key, _ in self.store.scan(low, high))
+
     def changes(self) -> dict[bytes, bytes | None]:
         """Every changed row as bytes. None deletes."""
         changes: dict[bytes, bytes | None] = {}

@@ -5,9 +5,8 @@ from typing import Annotated
 
 from msgspec import Meta, field
 
-from streamproc.embedded.runtime import wall_clock_ms
 from streamproc.exports.verdicts import markdown
-from streamproc.model.times import read_time
+from streamproc.model.times import read_time, wall_clock_ms
 from streamproc.queries.changes import DiffQuestion, span_as_json
 from streamproc.queries.check import CheckQuestion
 from streamproc.queries.findings import Suspect, findings_as_json

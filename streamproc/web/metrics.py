@@ -1,6 +1,6 @@
 """This process's metrics. Every label comes from the configuration or the code, never an event."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from aiohttp.web import Request, Response, StreamResponse
 from prometheus_client import CollectorRegistry, generate_latest
@@ -10,7 +10,10 @@ from prometheus_client.registry import Collector
 from streamproc import meters
 from streamproc.fleet.roster import stage_of
 from streamproc.model.records import OUTCOMES
+from streamproc.queries.sinks import SinksQuestion
 from streamproc.queries.status import SourcesQuestion, SourceStatus, join_sources
+from streamproc.sinks.status import SinkStatus
+from streamproc.stages.graph_tables import GRAPH_LANE
 from streamproc.web.site import Site
 
 _CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -23,14 +26,16 @@ async def metrics(site: Site, request: Request) -> StreamResponse:
         for outcome in OUTCOMES:
             meters.RECORDS.labels(source.id, outcome)
     sources = join_sources((await site.ask_here(SourcesQuestion())).by_lane.values())
+    sinks = (await site.ask_here(SinksQuestion())).by_lane.get(GRAPH_LANE, [])
     present = CollectorRegistry()
-    present.register(_Present(site, sources))
+    present.register(_Present(site, sources, sinks))
     body = generate_latest(meters.REGISTRY) + generate_latest(present)
     return Response(body=body, headers={"Content-Type": _CONTENT_TYPE})
 
 
 class _Present(Collector):
-    def __init__(self, site: Site, sources: list[SourceStatus]) -> None:
+    def __init__(self, site: Site, sources: list[SourceStatus], sinks: list[SinkStatus]) -> None:
+        self._sinks = sinks
         self._site = site
         self._sources = sources
 
@@ -83,6 +88,37 @@ class _Present(Collector):
             "source",
             {(source.name,): source.heard.last_ms / 1000 for source in sources if source.heard},
         )
+        yield from _of_sinks(self._sinks)
+
+
+_SINK_GAUGES: dict[str, tuple[str, Callable[[SinkStatus], float]]] = {
+    "backlog": ("Targets that wait to be sent.", lambda sink: sink.backlog),
+    "retrying": ("1 while the catalog fails.", lambda sink: sink.phase == "retrying"),
+    "paused": (
+        "1 while the credentials or settings are wrong.",
+        lambda sink: sink.phase == "paused",
+    ),
+    "held_removals": (
+        "Edges whose removal waits for `sinks confirm`.",
+        lambda sink: sink.progress.held_edges * sink.progress.braked,
+    ),
+    "refused": ("Targets whose lineage the catalog refused.", lambda sink: sink.progress.refused),
+    "last_error_timestamp_seconds": (
+        "When it last failed in a new way, or 0.",
+        lambda sink: (sink.progress.error_ms or 0) / 1000,
+    ),
+}
+
+
+def _of_sinks(sinks: list[SinkStatus]) -> Iterator[Metric]:
+    for name, (meaning, value_of) in _SINK_GAUGES.items():
+        yield _gauge(f"sink_{name}", meaning, "sink", {(s.name,): value_of(s) for s in sinks})
+    writes = CounterMetricFamily(
+        "streamproc_sink_writes", "Items that the catalog stored or removed.", labels=["sink"]
+    )
+    for sink in sinks:
+        writes.add_metric([sink.name], sink.progress.writes)
+    yield writes
 
 
 def _gauge(

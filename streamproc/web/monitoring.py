@@ -6,7 +6,7 @@ from typing import Any
 from aiohttp.web import Request, StreamResponse
 from msgspec import DecodeError, json
 
-from streamproc.fleet.roster import now_ms
+from streamproc.model.times import wall_clock_ms
 from streamproc.queries.status import StatusQuestion, join_status
 from streamproc.queries.workers import WORKERS_PATH, WorkerReport, Workers, join_reports
 from streamproc.web.metrics import metrics
@@ -37,7 +37,7 @@ async def _workers(site: Site, request: Request) -> StreamResponse:
 
 async def _status(site: Site, request: Request) -> StreamResponse:
     answers, workers = await asyncio.gather(site.ask(StatusQuestion()), _all_workers(site))
-    return json_response(join_status(answers, workers, now_ms()).as_json())
+    return json_response(join_status(answers, workers, wall_clock_ms()).as_json())
 
 
 async def _health(site: Site, request: Request) -> StreamResponse:

@@ -24,6 +24,7 @@ from streamproc.web import (
     openapi,
     operations_views,
     page_files,
+    sink_views,
     views,
 )
 from streamproc.web.guard import Guard
@@ -50,6 +51,7 @@ ALL_ROUTES = [
     *intake.ROUTES,
     *monitoring.ROUTES,
     *views.ROUTES,
+    *sink_views.ROUTES,
     *dataset_view.ROUTES,
     *page_files.routes(),
     *answer_views.ROUTES,

@@ -8,10 +8,13 @@ from aiohttp.web import Application, AppRunner, TCPSite
 
 from streamproc.config.settings import Config
 from streamproc.embedded.engine import Engine
+from streamproc.embedded.ledger import LocalLedger
 from streamproc.model.records import FILE_PARTITION, Record
 from streamproc.queries.workers import LaneReport, lane_reports
+from streamproc.sinks.courier import run_couriers
 from streamproc.stages.graph_tables import GRAPH_LANE
 from streamproc.state.rocks import Database
+from streamproc.tasks import all_of
 from streamproc.web.routes import errors_as_json, handlers
 from streamproc.web.site import Site
 
@@ -74,7 +77,8 @@ async def serve_http(
             raise OSError(message) from None
         log.info("Serving the state in %s, on http://%s:%d.", database.folder, bind, port)
         on_listening()
-        await site.intake.deliver(store)
+        sinks = run_couriers(config, LocalLedger(database), site.couriers)
+        await all_of([site.intake.deliver(store), sinks])
     finally:
         await runner.cleanup()
         site.close()

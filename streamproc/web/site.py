@@ -16,6 +16,7 @@ from streamproc.formats import Parser
 from streamproc.queries.asking import Answers, Question, ask_lanes
 from streamproc.queries.questions import ASK_PATH, MSGPACK, decode_answers, encode_question
 from streamproc.queries.workers import LaneReport, WorkerReport
+from streamproc.sinks.courier import Couriers
 from streamproc.state.rocks import Database
 from streamproc.web.inbox import Inbox
 from streamproc.web.tokens import Tokens
@@ -63,6 +64,7 @@ class Site:
         self.lanes = lanes
         self.tokens = Tokens(config.web)
         self.intake = Inbox()
+        self.couriers: Couriers = {}
         self.parser = Parser(config.hive.namespace, config.limits)
         """For the checker's thread alone."""
         self.checker = ThreadPoolExecutor(1, thread_name_prefix="intake")
@@ -100,10 +102,18 @@ class Site:
         return answers
 
     async def get_from_peer(self, url: str, path: str, question: bytes | None = None) -> bytes:
+        token = self.tokens.of("read") or self.tokens.of("admin")
+        return await self._call_peer("POST" if question else "GET", url, path, token, question)
+
+    async def order_peer(self, url: str, path: str) -> None:
+        await self._call_peer("POST", url, path, self.tokens.of("admin"), None)
+
+    async def _call_peer(
+        self, method: str, url: str, path: str, token: str | None, question: bytes | None
+    ) -> bytes:
         headers = {"Content-Type": MSGPACK} if question else {}
-        if token := self.tokens.of("read") or self.tokens.of("admin"):
+        if token:
             headers["Authorization"] = f"Bearer {token}"
-        method = "POST" if question else "GET"
         try:
             async with (
                 ClientSession(timeout=_PEER_TIMEOUT, headers=headers) as session,

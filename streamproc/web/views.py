@@ -8,9 +8,10 @@ from typing import Annotated, Literal, TypeVar
 from msgspec import UNSET, Meta, UnsetType
 from msgspec.structs import asdict
 
-from streamproc.embedded.runtime import source_id_of, wall_clock_ms
+from streamproc.embedded.runtime import source_id_of
 from streamproc.exports.formats import DIAGRAMS, Format, export_edges, export_paths, export_trace
 from streamproc.model.edges import dataset_as_json
+from streamproc.model.times import wall_clock_ms
 from streamproc.queries.graph_questions import (
     DatasetsQuestion,
     EdgesQuestion,

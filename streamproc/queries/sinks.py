@@ -1,0 +1,70 @@
+"""How the sinks are doing, and what they have been sent."""
+
+from heapq import merge
+from itertools import groupby
+from typing import Any, ClassVar
+
+from msgspec import Struct
+
+from streamproc.config.settings import Config
+from streamproc.model.datasets import Dataset
+from streamproc.queries.graph_questions import GraphQuestion
+from streamproc.sinks.book import Book
+from streamproc.sinks.lineage import LINKS_AT_ONCE, Standing, is_settled, standing_of
+from streamproc.sinks.status import SinkStatus, sink_statuses
+from streamproc.sinks.tables import SENT
+from streamproc.stages.edges import PARTS_BY_JOB
+from streamproc.state.keys import text_parts
+from streamproc.state.store import Store
+from streamproc.state.tables import State
+
+_TARGETS_PER_PAGE = 500
+
+
+class SinksQuestion(GraphQuestion[list[SinkStatus]], frozen=True):
+    answer_type: ClassVar[Any] = list[SinkStatus]
+
+    def answer(self, lane: str, store: Store, config: Config) -> list[SinkStatus]:
+        return sink_statuses(State(store), config)
+
+
+class StandingPage(Struct):
+    standings: list[Standing]
+    next: bytes | None
+    is_settled: bool
+
+
+class StandingsQuestion(GraphQuestion[StandingPage], frozen=True):
+    """Every target that has lineage, or that the sink was sent some of."""
+
+    answer_type: ClassVar[Any] = StandingPage
+    sink: str
+    with_columns: bool
+    start: bytes = b""
+
+    def answer(self, lane: str, store: Store, config: Config) -> StandingPage:
+        book = Book(state := State(store), self.sink)
+        sent = (
+            key[len(book.prefix) :]
+            for key in state.keys(SENT, book.prefix, book.prefix + self.start)
+        )
+        page, weight = StandingPage([], None, is_settled(state)), 0
+        for key, _ in groupby(merge(state.keys(PARTS_BY_JOB, start=self.start), sent)):
+            if len(page.standings) >= _TARGETS_PER_PAGE or weight > LINKS_AT_ONCE:
+                page.next = key
+                break
+            page.standings.append(standing_of(book, Dataset(*text_parts(key)), self.with_columns))
+            weight += page.standings[-1].weight
+        return page
+
+
+class OrphansQuestion(GraphQuestion[list[str]], frozen=True):
+    """Which of these items the sink does not remember sending."""
+
+    answer_type: ClassVar[Any] = list[str]
+    sink: str
+    items: list[str]
+
+    def answer(self, lane: str, store: Store, config: Config) -> list[str]:
+        book = Book(State(store), self.sink)
+        return [item for item in self.items if book.owner_of(item) is None]

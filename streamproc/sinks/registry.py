@@ -1,0 +1,34 @@
+"""The catalogs that ship here, and those that other packages add."""
+
+import json
+from pkgutil import resolve_name
+from typing import Any
+
+from streamproc.sinks.catalog import Catalog
+
+ENTRY_POINT_GROUP = "streamproc.sinks"
+
+BUILT_IN = {
+    "datahub": "streamproc.sinks.datahub:DataHub",
+    "openlineage": "streamproc.sinks.openlineage:OpenLineage",
+}
+
+
+def catalog_of(type_name: str) -> type[Catalog[Any]]:
+    """Raises ValueError. Only the one that is asked for is imported."""
+    known = BUILT_IN if type_name in BUILT_IN else _plug_ins() | BUILT_IN
+    if type_name not in known:
+        raise ValueError("expected " + " or ".join(map(json.dumps, sorted(known))))
+    try:
+        kind = resolve_name(known[type_name])
+    except Exception as error:
+        raise ValueError(f"{known[type_name]} cannot be loaded: {error!r}") from None
+    if not (isinstance(kind, type) and issubclass(kind, Catalog)):
+        raise ValueError(f"{known[type_name]} is not a streamproc.sinks.Catalog")
+    return kind
+
+
+def _plug_ins() -> dict[str, str]:
+    from importlib.metadata import entry_points  # slow to import
+
+    return {e.name: f"{e.module}:{e.attr}" for e in entry_points(group=ENTRY_POINT_GROUP)}

@@ -1,0 +1,93 @@
+"""How each sink is doing, from its committed rows."""
+
+from itertools import islice
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from streamproc.config.settings import Config
+from streamproc.model.edges import dataset_as_json
+from streamproc.model.times import moment
+from streamproc.sinks import tables
+from streamproc.sinks.book import Book
+from streamproc.sinks.lineage import is_settled
+from streamproc.sinks.tables import Progress, Refusal
+from streamproc.stages import history
+from streamproc.state.keys import text_parts
+from streamproc.state.tables import State
+
+Phase = Literal[
+    "not started",
+    "paused",
+    "retrying",
+    "braked",
+    "waiting for the graph",
+    "delivering",
+    "withdrawn",
+    "up to date",
+]
+_REFUSALS_LISTED = 20
+
+
+class SinkStatus(Struct):
+    name: str
+    type: str
+    phase: Phase
+    backlog: int
+    """Targets that wait, and changes that are not yet among them."""
+    progress: Progress
+    refusals: list[Refusal]
+
+    def as_json(self) -> dict[str, Any]:
+        progress = self.progress
+        return {
+            "name": self.name,
+            "type": self.type,
+            "state": self.phase,
+            "backlog": self.backlog,
+            "items": progress.items,
+            "writes": progress.writes,
+            "held_removals": progress.held_edges if progress.braked else 0,
+            "refused": progress.refused,
+            "refusals": [
+                {"target": dataset_as_json(r.target), "error": r.message, "time": moment(r.time_ms)}
+                for r in self.refusals
+            ],
+            "last_delivered": moment(progress.delivered_ms),
+            "last_error": progress.error,
+            "last_error_time": moment(progress.error_ms),
+        }
+
+
+def sink_statuses(state: State, config: Config) -> list[SinkStatus]:
+    """Of those that are configured or, where none is, of those that the state knows."""
+    types = {sink.name: sink.settings.type for sink in config.sinks}
+    types = types or {text_parts(key)[0]: row.type for key, row in state[tables.PROGRESS].scan()}
+    return [_status(Book(state, name), name, kind) for name, kind in types.items()]
+
+
+def _status(book: Book, name: str, kind: str) -> SinkStatus:
+    progress, span = book.progress, history.span(book.state)
+    backlog = progress.pending + max(0, span.end - (progress.cursor or 0))
+    refusals = islice(book.state[tables.REFUSED].scan(book.prefix), _REFUSALS_LISTED)
+    return SinkStatus(
+        name, kind, _phase(book, backlog), backlog, progress, [r for _, r in refusals]
+    )
+
+
+def _phase(book: Book, backlog: int) -> Phase:
+    progress = book.progress
+    if progress.cursor is None:
+        return "not started"
+    if progress.trouble:
+        return progress.trouble
+    if (
+        backlog
+        or progress.sweep
+        or progress.seek_orphans
+        or (progress.held_edges and not progress.braked)
+    ):
+        return "delivering" if is_settled(book.state) else "waiting for the graph"
+    if progress.braked:
+        return "braked"
+    return "withdrawn" if progress.withdrawn else "up to date"
