@@ -5,6 +5,7 @@ import { changesSection } from "./operations/changes.js";
 import { deadLettersSection } from "./operations/dead_letters.js";
 import { lanesSection } from "./operations/lanes.js";
 import { latest } from "./operations/polling.js";
+import { sinksSection } from "./operations/sinks.js";
 import { sourcesSection } from "./operations/sources.js";
 import { lagTiles, workersSection } from "./operations/workers.js";
 
@@ -18,12 +19,13 @@ const SECTIONS = [
     return [lagTiles(workers), workersSection(workers, context), lanesSection(workers, context)];
   },
   async () => sourcesSection(await latest("lanes")),
+  async () => sinksSection(await latest("sinks")),
   deadLettersSection,
   changesSection,
 ];
 
 export async function render(params) {
   const sections = await Promise.all(SECTIONS.map((section) => section({ params })));
-  const updated = h("span.muted", {}, `Live. Drawn at ${new Date().toLocaleTimeString("en-GB")}`);
+  const updated = h("span.muted", {}, `As of ${new Date().toLocaleTimeString("en-GB")}`);
   return h("div.sheet.operations", {}, h("header", {}, h("h1", {}, "Fleet"), updated), sections);
 }

@@ -69,6 +69,6 @@ export function datasetLabel(dataset) {
   ];
 }
 
-export function lineageLink({ namespace, name }) {
-  return link("lineage", { ns: namespace, name });
+export function lineageLink({ namespace, name }, column = null) {
+  return link("lineage", { ns: namespace, name, column });
 }

@@ -47,7 +47,7 @@ async function draw(isRefresh = false) {
   } catch (error) {
     if (signal.aborted) return;
     again = error instanceof ApiError && (error.status === 0 || error.status >= 500);
-    report(error, view, isRefresh && shownView === view, again);
+    report(error, view, again && shownView === view, again);
   }
   main.removeAttribute("aria-busy");
   if (again) timer = setTimeout(refresh, REFRESH_MS);

@@ -39,7 +39,7 @@ export function startSearch(input, list) {
     const { signal } = searching;
     const text = input.value.trim();
     try {
-      open(text ? rows(text, await matches(text, signal)) : []);
+      open(text ? rows(text, await datasetsOrColumns(text, signal)) : []);
     } catch (error) {
       if (!signal.aborted) open([h("p", {}, `Search is unavailable: ${error.message}.`)]);
     }
@@ -74,6 +74,14 @@ export function startSearch(input, list) {
   });
 }
 
+/** Where no dataset matches `shop.orders.amount`, its last part is taken for a column. */
+async function datasetsOrColumns(text, signal) {
+  const found = await matches(text, signal);
+  const [, table, column] = text.match(/^(.+\..+)\.([^.]+)$/) ?? [];
+  if (found.length || !column) return found;
+  return (await matches(table, signal)).map((dataset) => ({ ...dataset, column }));
+}
+
 /** The server lists by name. Those that the text fits best come first here. */
 async function matches(q, signal) {
   const ask = (path, more) => get(path, { q, ...more }, signal);
@@ -95,7 +103,12 @@ function rows(text, found) {
   if (!found.length) return [h("p", {}, `No dataset with lineage matches "${text}".`)];
   const option = (dataset, at) => {
     const attributes = { id: `match-${at}`, role: "option", tabindex: -1 };
-    return h("a.row", { ...attributes, href: lineageLink(dataset) }, datasetLabel(dataset));
+    return h(
+      "a.row",
+      { ...attributes, href: lineageLink(dataset, dataset.column) },
+      datasetLabel(dataset),
+      dataset.column && h("code", {}, dataset.column),
+    );
   };
   const more =
     found.length > SHOWN ? [h("p", {}, "There are more. Add a word to narrow them.")] : [];

@@ -2,7 +2,7 @@
 
 import { h } from "../dom.js";
 
-const [LEAST, READABLE, MOST] = [0.25, 0.7, 1.5];
+const [LEAST, READABLE, MOST] = [0.25, 0.8, 1.5];
 let zoom = 1;
 let last = null;
 

@@ -36,6 +36,7 @@ function isChosen(place, edge) {
 function drawCurves(place, edge) {
   const lost = edge.links && !edge.links.length;
   const kinds = [
+    edge.backwards && "backwards",
     isChosen(place, edge) && "chosen",
     (edge.inferred || edge.folded || lost) && "faint",
   ];

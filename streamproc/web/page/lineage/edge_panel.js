@@ -2,6 +2,7 @@
 
 import { ago, counted, h, notice } from "../dom.js";
 import { datasetLabel, engineBadge } from "../labels.js";
+import { linkWith } from "../route.js";
 import { ask } from "./answers.js";
 import { filtered } from "./lists.js";
 import { columnLink, datasetOf, keyOf, selectLink } from "./place.js";
@@ -25,10 +26,11 @@ export async function edgePanel(place) {
     ];
   }
   const seen = [
-    h("span", {}, "First seen ", ago(story.first_seen)),
-    h("span", {}, "Last seen ", ago(story.last_seen)),
+    h("span", {}, "First reported ", ago(story.first_seen)),
+    h("span", {}, "Last event received ", ago(story.last_seen)),
   ];
   return [
+    h("a.close", { href: linkWith({ edge: null }), "aria-keyshortcuts": "Escape" }, "Close"),
     h("h2", {}, "Why this edge exists"),
     ends,
     h("p.facts", {}, h("span", {}, counted(story.job_count, "job")), seen),
@@ -48,7 +50,7 @@ function jobBox(place, job) {
     "Last run": [
       ago(job.last_run.time),
       job.streaming && ", streaming",
-      h("div", {}, h("code", {}, job.last_run.id)),
+      h("div", {}, job.last_run.id && ["id ", h("code", {}, job.last_run.id)]),
     ],
     Event: h("code", {}, job.event),
     "Read as": job.spelled.sources.map(spelled),

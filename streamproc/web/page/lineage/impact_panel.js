@@ -1,6 +1,6 @@
 // What `streamproc check` says of a table or a column.
 
-import { ago, command, h, notice, shellQuoted } from "../dom.js";
+import { ago, command, counted, h, notice, number, shellQuoted } from "../dom.js";
 import { datasetLabel, engineBadge, lineageLink } from "../labels.js";
 import { ask } from "./answers.js";
 import { filtered } from "./lists.js";
@@ -21,6 +21,7 @@ export async function impactOf(key, column) {
   return [
     h("h3", {}, "Without ", column ? h("code", {}, column) : "this dataset"),
     notice(...VERDICTS[finding.verdict]),
+    finding.dependants.length + finding.readers.length > 0 && h("p.muted", {}, size(finding)),
     finding.reasons.map((reason) => notice("warn", reason)),
     section(`dependants ${key}`, "dependants", finding.dependants, (each) => each.name, dependant),
     finding.readers.length > 0 && h("h3", {}, "Readers"),
@@ -34,6 +35,12 @@ export async function impactOf(key, column) {
     answer.watching_since && h("p.muted", {}, `By the runs seen since ${answer.watching_since}.`),
     command(words.map(shellQuoted).join(" ")),
   ];
+}
+
+function size({ dependants, readers }) {
+  const direct = dependants.filter((each) => each.depth === 1).length;
+  const people = new Set(readers.map((each) => JSON.stringify(each.reader))).size;
+  return `${counted(dependants.length, "dataset")} (${number(direct)} directly), ${counted(people, "reader")}`;
 }
 
 function section(key, noun, items, textOf, rowOf) {
@@ -51,10 +58,11 @@ function dependant(each) {
       "p.facts",
       {},
       some(what),
+      each.depth > 1 && h("span", {}, `${each.depth} steps away`),
       engineBadge(job.engine),
       some(
         each.jobs.map(({ name }) => name),
-        "span",
+        "span.job",
       ),
       ago(job.last_run),
     ),
@@ -63,7 +71,7 @@ function dependant(each) {
 
 function reader(each) {
   const who = [engineBadge(each.reader.engine), h("b", {}, each.reader.name)];
-  const what = [h("span", {}, `read ${each.dataset.name}`), some(each.columns)];
+  const what = [h("span.job", {}, `read ${each.dataset.name}`), some(each.columns)];
   return h("div.item", {}, h("p.facts", {}, who, what, ago(each.last_read), maybe(each)));
 }
 
@@ -73,5 +81,8 @@ function maybe({ certain }) {
 
 function some(names, tag = "code") {
   const more = names.length > 3 ? ` and ${names.length - 3} more` : "";
-  return names.length > 0 && h(tag, {}, names.slice(0, 3).join(", ") + more);
+  return (
+    names.length > 0 &&
+    h(tag, { title: names.slice(0, 20).join("\n") }, names.slice(0, 3).join(", ") + more)
+  );
 }

@@ -8,6 +8,8 @@ const HEAD = 48;
 const ROW = 24;
 const PILL = { width: 52, height: 18, labelpos: "c" };
 const LOOP = 26;
+const BUTTON = 13;
+const LEAN = 12;
 
 /** Gives each card a `box`, and each edge its `curves` and `pill`. Returns the whole size. */
 export function arrange(scene) {
@@ -43,7 +45,8 @@ function place(scene, widthOf) {
     card.box = { width: widthOf(card), height: HEAD + ROW * rowCount(card) };
     graph.setNode(ids.get(card.key), card.box);
   }
-  for (const edge of scene.edges.values()) {
+  // It stacks neighbours in the reverse of the order that it is given them.
+  for (const edge of [...scene.edges.values()].reverse()) {
     edge.pill = { ...PILL };
     if (edge.source === edge.target) continue;
     graph.setEdge(ids.get(edge.source), ids.get(edge.target), edge.pill);
@@ -62,11 +65,16 @@ function route(edge, source, target) {
   const points = edge.pill.points.slice(1, -1);
   // Through one point, nobody could tell which column leads to which.
   const between = edge.links && points.length === 1 ? [] : points;
+  const isUpstream = source.direction === "upstream";
+  if (!between.length) edge.pill.x += isUpstream ? -LEAN : LEAN;
+  edge.backwards = side < 0;
   const curves = new Map();
   for (const link of edge.links?.length ? edge.links : [null]) {
     const start = anchor(source, side, link?.source);
     const end = anchor(target, -side, link && (link.target ?? EVERY_ROW));
-    if (!between.length && !curves.size) edge.pill.y = (start.y + end.y) / 2;
+    if (target.sides?.[side > 0 ? "upstream" : "downstream"]) end.x -= side * BUTTON;
+    // A label stands level with the card that the trace came to, so that those of a fan stay apart.
+    if (!between.length && !curves.size) edge.pill.y = (isUpstream ? start : end).y;
     const indirect = link?.kind === "indirect";
     const path = through([start, ...between, end]);
     // A direct link is drawn over an indirect one between the same columns.

@@ -39,6 +39,7 @@ class Scene {
   unfold(key, direction, neighbours, detailsOf) {
     const isWanted = (each) => this.cards.has(keyOf(each)) || this.place.pinned.has(keyOf(each));
     const others = neighbours.filter((each) => !isWanted(each));
+    others.sort((one, other) => Boolean(one.dropped) - Boolean(other.dropped));
     const fitting = others.length <= NEIGHBOURS_SHOWN + 1 ? others.length : NEIGHBOURS_SHOWN;
     const room = Math.max(0, Math.min(fitting, this.room - this.cards.size));
     if (others.length > room) {

@@ -42,16 +42,18 @@ export async function render(params, signal) {
     scene.warnings.map((w) => notice("warn", w)),
   );
   const shows = `panel ${JSON.stringify([place.edge ?? place.selected, place.list, place.column])}`;
-  return h(
-    "div.lineage",
-    {},
-    h("div.graph", {}, banners, canvas, controls),
-    h("aside", { "aria-label": "Details", "data-key": shows }, panel),
+  const aside = h("aside", { "aria-label": "Details", "data-key": shows, tabindex: -1 }, panel);
+  const skip = h(
+    "button.skip",
+    { type: "button", onclick: () => aside.focus() },
+    "Skip to details",
   );
+  return h("div.lineage", {}, h("div.graph", {}, skip, banners, canvas, controls), aside);
 }
 
-export function shown() {
+export function shown(node) {
   aimCamera?.();
+  node.onkeydown = ({ key }) => key === "Escape" && node.querySelector("aside .close")?.click();
 }
 
 async function sceneOf(place, root) {
@@ -70,7 +72,7 @@ async function panelOf(place, scene) {
   try {
     return await (place.edge ? edgePanel(place) : datasetPanel(place, scene));
   } catch (error) {
-    if (!(error instanceof ApiError)) throw error;
+    if (!(error instanceof ApiError) || error.status === 0) throw error;
     return notice("bad", `The details are unavailable: ${error.message}.`);
   }
 }

@@ -1,0 +1,41 @@
+// How far each catalog is behind the graph.
+
+import { ago, command, counted, h, notice, shellQuoted } from "../dom.js";
+import { count, hint, section, table, tag } from "./parts.js";
+
+const TONES = { "up to date": "good", paused: "bad", retrying: "warn", braked: "warn" };
+const HEADINGS = ["Sink", "State", "#Backlog", "#Items", "#Refused", "Last write", "Last error"];
+
+export function sinksSection(part) {
+  return section("Catalogs", part, ({ sinks }) => {
+    if (!sinks.length)
+      return hint("No catalog is fed. To feed one, add [[sinks]] to the configuration.");
+    return [
+      table("sinks", HEADINGS, sinks.map(row)),
+      sinks.filter((sink) => sink.held_removals).map(brake),
+    ];
+  });
+}
+
+function row(sink) {
+  return [
+    sink.name,
+    tag(TONES[sink.state] ?? "grey", sink.state),
+    ...[sink.backlog, sink.items, sink.refused].map(count),
+    sink.last_delivered ? ago(sink.last_delivered) : "none",
+    sink.last_error
+      ? h("div.sink-error", {}, ago(sink.last_error_time), `: ${sink.last_error}`)
+      : "none",
+  ];
+}
+
+function brake({ name, held_removals }) {
+  const words = ["streamproc", "sinks", "confirm", name, "--url", new URL(".", location).href];
+  return [
+    notice(
+      "warn",
+      `${name} holds back the removal of ${counted(held_removals, "edge")}. If that is meant:`,
+    ),
+    command(words.map(shellQuoted).join(" ")),
+  ];
+}
