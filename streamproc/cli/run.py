@@ -59,8 +59,8 @@ def run(
     Edge changes go to stdout as JSON Lines, and everything else to stderr.
 
     Without --state nothing is kept. With it, a later run prints only what has changed, and the
-    output files are appended to, and the sinks are brought up to date. With --state and no PATH, it applies a changed configuration
-    and expiry to the stored graph.
+    output files are appended to, and the sinks are brought up to date. With --state and no PATH,
+    it applies a changed configuration and expiry to the stored graph.
     """
     if kafka:
         require_routers(config)

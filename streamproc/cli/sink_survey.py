@@ -99,7 +99,8 @@ def plan_lines(name: str, catalog: Catalog[Any], survey: Survey) -> Iterator[str
     yield from survey.lines("add", "update", "remove")
     if counts["edges"]:
         over = counts["edges"] > catalog.settings.max_removals
-        yield f"That takes away {counted(counts['edges'], 'edge')}{', which is over max_removals' * over}."
+        remark = ", which is over max_removals" if over else ""
+        yield f"That takes away {counted(counts['edges'], 'edge')}{remark}."
     if (known := known_names(survey)) is None:
         yield f"The catalog cannot say which of our {counted(counts['names'], 'dataset')} it knows."
     else:

@@ -26,5 +26,6 @@ def sink_lines(sink: SinkStatus) -> Iterator[str]:
     if progress.error:
         yield printable(f"  Last error, at {moment(progress.error_ms)}: {progress.error}")
     if progress.refused:
-        yield f"  It refused the lineage of {counted(progress.refused, 'dataset')}; `sinks repair` tries again:"
+        refused = counted(progress.refused, "dataset")
+        yield f"  It refused the lineage of {refused}; `sinks repair` tries again:"
         yield from (printable(f"    {each.target}: {each.message}") for each in sink.refusals)
