@@ -55,6 +55,17 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "An upstream of {{ $labels.source }} seems to have been recreated."
+      - alert: StreamprocSinkFails
+        expr: max by (sink) (streamproc_sink_paused + streamproc_sink_retrying) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "The sink {{ $labels.sink }} cannot deliver. See `streamproc sinks status`."
+      - alert: StreamprocSinkBraked
+        expr: max by (sink) (streamproc_sink_held_removals) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "The sink {{ $labels.sink }} holds a mass removal. See `streamproc sinks plan`."
       - alert: StreamprocChunksPileUp
         expr: sum by (source) (streamproc_buffered_chunks) > 100
         for: 30m

@@ -53,7 +53,9 @@ export async function render(params, signal) {
 
 export function shown(node) {
   aimCamera?.();
-  node.onkeydown = ({ key }) => key === "Escape" && node.querySelector("aside .close")?.click();
+  node.onkeydown = ({ key }) => {
+    if (key === "Escape") node.querySelector("aside .close")?.click();
+  };
 }
 
 async function sceneOf(place, root) {
