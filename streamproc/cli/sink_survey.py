@@ -14,7 +14,7 @@ from streamproc.model.edges import dataset_as_json
 from streamproc.queries.sinks import OrphansQuestion, StandingsQuestion
 from streamproc.sinks import Catalog, SinkError
 from streamproc.sinks.lineage import Standing
-from streamproc.sinks.planning import plan_target, taken
+from streamproc.sinks.planning import plan_target
 
 LISTED = 20
 _ORPHANS_ASKED = 500
@@ -79,8 +79,7 @@ async def plan(where: Where, name: str, catalog: Catalog[Any], survey: Survey) -
                 else "add"
             )
             survey.add(Entry(what, planned.target, write.key, write.body))
-        for job in taken(catalog.settings, standing.lineage).jobs:
-            names.update((planned.target, *(feed.source for feed in job.feeds)))
+        names.update(standing.lineage.among(catalog.settings.takes).datasets())
     survey.counts["names"] = len(names)
     for dataset in sorted(names):
         if (known := await catalog.knows(dataset)) is None:

@@ -1,7 +1,7 @@
 """The contract between the delivery loop and one kind of catalog."""
 
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from typing import Any, ClassVar, Generic, TypeVar
 
 from msgspec import Struct, field
@@ -27,6 +27,18 @@ class Lineage(Struct, frozen=True):
     jobs: tuple[Making, ...]
     columns: dict[Dataset, list[str]] = field(default_factory=dict)
     """With `Catalog.wants_columns`: every column that an event has named, of each dataset."""
+
+    def datasets(self) -> list[Dataset]:
+        sources = {feed.source for making in self.jobs for feed in making.feeds}
+        return sorted({self.target, *sources}) if sources else []
+
+    def among(self, is_kept: Callable[[Dataset], bool]) -> "Lineage":
+        """The edges of which both ends are kept."""
+        jobs = (
+            Making(each.job, tuple(feed for feed in each.feeds if is_kept(feed.source)))
+            for each in (self.jobs if is_kept(self.target) else ())
+        )
+        return Lineage(self.target, tuple(each for each in jobs if each.feeds), self.columns)
 
 
 class Item(Struct, frozen=True):
@@ -113,6 +125,10 @@ class Catalog(ABC, Generic[S]):
         """The key of every live item of this deployment, where the catalog can list them."""
         for key in list[str]():
             yield key
+
+    async def retire(self) -> None:
+        """After a withdrawal: remove what our items shared, such as a folder."""
+        return
 
     async def close(self) -> None:
         return None

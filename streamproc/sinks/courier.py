@@ -124,6 +124,8 @@ class Courier:
             if len(found) >= QUEUED_PER_COMMIT:
                 await self._change(lambda book: adopt_orphans(book, found))
                 found.clear()
+        if self._book().progress.withdrawn:
+            await self._catalog.retire()
 
         def finish(book: Book) -> None:
             adopt_orphans(book, found)

@@ -4,10 +4,9 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from streamproc.config.sinks import SinkSettings
 from streamproc.model.datasets import Dataset
 from streamproc.model.digests import digest_of
-from streamproc.sinks.catalog import Catalog, Item, Lineage, Making, Rendering, Write
+from streamproc.sinks.catalog import Catalog, Item, Rendering, Write
 from streamproc.sinks.lineage import Standing
 from streamproc.sinks.tables import Sent
 
@@ -29,17 +28,8 @@ class Plan(Struct):
     provisional: bool = False
 
 
-def taken(settings: SinkSettings, lineage: Lineage) -> Lineage:
-    """An edge is sent if the sink takes both its ends."""
-    jobs = (
-        Making(each.job, tuple(feed for feed in each.feeds if settings.takes(feed.source)))
-        for each in (lineage.jobs if settings.takes(lineage.target) else ())
-    )
-    return Lineage(lineage.target, tuple(each for each in jobs if each.feeds), lineage.columns)
-
-
 async def plan_target(catalog: Catalog[Any], standing: Standing) -> Plan:
-    lineage = taken(catalog.settings, standing.lineage)
+    lineage = standing.lineage.among(catalog.settings.takes)
     rendering = await catalog.render(lineage) if lineage.jobs else Rendering(())
     plan = Plan(lineage.target, provisional=rendering.provisional)
     sent = {key: each for key, each in standing.sent.items() if key not in standing.lost}

@@ -1,0 +1,24 @@
+"""A metadata change proposal."""
+
+import json
+from typing import Any
+
+Proposal = dict[str, Any]
+
+ACTOR = "urn:li:corpuser:streamproc"
+
+
+def proposal(urn: str, aspect: str, value: Any, change: str = "UPSERT") -> Proposal:
+    kind = "application/json-patch+json" if change == "PATCH" else "application/json"
+    return {
+        "entityType": urn.split(":")[2],
+        "entityUrn": urn,
+        "changeType": change,
+        "aspectName": aspect,
+        # The server reads this string as bytes, so it must be ASCII.
+        "aspect": {"value": json.dumps(value, separators=(",", ":")), "contentType": kind},
+    }
+
+
+def status(urn: str, *, removed: bool) -> Proposal:
+    return proposal(urn, "status", {"removed": removed})

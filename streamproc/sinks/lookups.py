@@ -1,0 +1,33 @@
+"""What a catalog said of a name, kept for a while, since look-ups are charged like writes."""
+
+from collections.abc import Awaitable, Callable, Hashable
+from typing import Generic, TypeVar
+
+from cachetools import TLRUCache
+
+from streamproc.config.sinks import SinkSettings
+
+K = TypeVar("K", bound=Hashable)
+V = TypeVar("V")
+
+_NAMES = 100_000
+_FOUND_SECONDS = 86_400
+
+
+class Lookups(Generic[K, V]):
+    """A miss, which is falsy, is asked again before its target's `recheck` comes round."""
+
+    def __init__(self, settings: SinkSettings, ask: Callable[[K], Awaitable[V]]) -> None:
+        missed_seconds = settings.recheck.ms / 2000
+        self._ask = ask
+        self._known: TLRUCache[K, tuple[V]] = TLRUCache(
+            _NAMES, lambda _, kept, now: now + (_FOUND_SECONDS if kept[0] else missed_seconds)
+        )
+
+    async def get(self, key: K) -> V:
+        if (kept := self._known.get(key)) is None:
+            kept = self._known[key] = (await self._ask(key),)
+        return kept[0]
+
+    def clear(self) -> None:
+        self._known.clear()

@@ -1,0 +1,126 @@
+"""The `openlineage` sink. Any backend takes the events; only Marquez can be read back."""
+
+import re
+from collections.abc import AsyncIterator, Sequence
+from contextlib import suppress
+from itertools import count
+from typing import Annotated, Any
+from urllib.parse import quote
+
+from msgspec import Meta
+
+from streamproc.config.sinks import HttpSinkSettings
+from streamproc.model.datasets import Dataset
+from streamproc.model.edges import dataset_as_json
+from streamproc.sinks.catalog import Catalog, Drift, Lineage, Rendering, Write
+from streamproc.sinks.errors import Denied, Forbidden, Refused
+from streamproc.sinks.http import Http
+from streamproc.sinks.openlineage.events import Json, event_of, item_of, job_of
+
+_PAGE = 100
+_NAMESPACES = "/api/v1/namespaces"
+
+
+class Settings(HttpSinkSettings, frozen=True, kw_only=True):
+    endpoint: Annotated[str, Meta(pattern=r"^[\w./~-]+\Z")] = "/api/v1/lineage"
+
+    @property
+    def destination(self) -> str:
+        return f"{super().destination}/{self.endpoint.lstrip('/')}"
+
+
+class OpenLineage(Catalog[Settings]):
+    settings_type = Settings
+    wants_columns = True
+    batch_items = 1
+
+    def __init__(self, settings: Settings, deployment: str) -> None:
+        super().__init__(settings, deployment)
+        self._http = Http(settings)
+        self._endpoint = f"/{settings.endpoint.lstrip('/')}"
+        # A producer that also writes to this backend keeps its own jobs.
+        self._namespace = f"streamproc:{deployment}"
+        self._is_probed = False
+
+    def name_of(self, dataset: Dataset) -> dict[str, str]:
+        return dataset_as_json(dataset)
+
+    async def probe(self) -> None:
+        listed = None
+        with suppress(Denied, Forbidden, Refused):
+            listed = (await self._http.request("GET", _NAMESPACES, query={"limit": "1"})).json
+        self.can_read = isinstance(listed, dict) and "namespaces" in listed
+        if not self.can_read:  # the standard has no probe, but a backend must refuse this
+            await self._http.request("POST", self._endpoint, {}, allow=[400, 422])
+        self._is_probed = True
+
+    async def render(self, lineage: Lineage) -> Rendering:
+        return Rendering([item_of(self._namespace, making, lineage) for making in lineage.jobs])
+
+    async def write(self, writes: Sequence[Write]) -> None:
+        is_marquez = await self._is_marquez()
+        for write in writes:
+            event = event_of(write)
+            await self._http.request(
+                "POST", self._endpoint, _for_marquez(event) if is_marquez else event
+            )
+            if write.body is None and is_marquez:
+                await self._http.request("DELETE", _path("jobs", *job_of(write.key)), allow=[404])
+
+    async def compare(self, write: Write) -> Drift:
+        job = (await self._http.request("GET", _path("jobs", *job_of(write.key)), allow=[404])).json
+        wanted, there = _edges(_for_marquez(write.body)), _edges(job)
+        return Drift(sorted(wanted - there), sorted(there - wanted))
+
+    async def knows(self, dataset: Dataset) -> bool | None:
+        if not await self._is_marquez():
+            return None
+        path = _path("datasets", _plain(dataset.namespace), dataset.name)
+        return (await self._http.request("GET", path, allow=[404])).status != 404
+
+    async def owned(self) -> AsyncIterator[str]:
+        for offset in count(0, _PAGE) if await self._is_marquez() else ():
+            query = {"limit": str(_PAGE), "offset": str(offset)}
+            reply = await self._http.request(
+                "GET", _path("jobs", self._namespace), query=query, allow=[404]
+            )
+            for job in (jobs := reply.json["jobs"] if reply.json else []):
+                yield f"{self._namespace}/{job['name']}"
+            if len(jobs) < _PAGE:
+                return
+
+    async def close(self) -> None:
+        await self._http.close()
+
+    async def _is_marquez(self) -> bool:
+        if not self._is_probed:
+            await self.probe()
+        return self.can_read
+
+
+def _path(kind: str, namespace: str, *name: str) -> str:
+    return "/".join([_NAMESPACES, *(quote(part, safe="") for part in (namespace, kind, *name))])
+
+
+def _edges(job: Json | None) -> set[str]:
+    inputs, outputs = (
+        [f"{d['namespace']} {d['name']}" for d in (job or {}).get(side, ())]
+        for side in ("inputs", "outputs")
+    )
+    return {f"{source} → {target}" for source in inputs for target in outputs}
+
+
+def _plain(namespace: str) -> str:
+    """Marquez rewrites other characters in some of its tables and not in the rest."""
+    return re.sub(r"[^A-Za-z0-9_.:/@+-]", "_", namespace)
+
+
+def _for_marquez(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_for_marquez(each) for each in value]
+    if not isinstance(value, dict):
+        return value
+    return {
+        key: _plain(each) if key == "namespace" and isinstance(each, str) else _for_marquez(each)
+        for key, each in value.items()
+    }
