@@ -81,7 +81,6 @@ class Courier:
         except Exception as fault:  # a catalog's module must not stop the graph
             error = fault if isinstance(fault, SinkError) else _unforeseen(self.name, fault)
             self._is_reachable, self._failures = False, self._failures + 1
-            self._memory.may_write &= _trouble(error) != "paused"
             await self._report(error)
             return True, error
         self._failures = 0

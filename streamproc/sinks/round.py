@@ -38,8 +38,6 @@ class Memory(Struct):
 
     after: bytes = b""
     strikes: Counter[Dataset] = field(default_factory=Counter)
-    may_write: bool = False
-    """The catalog has taken a write since the sink last paused."""
 
 
 class _Case(Struct):
@@ -76,7 +74,6 @@ class Round:
                 await self._sending.send([replace(step.write, time_ms=time_ms) for step in steps])
             except SinkError as error:
                 failure = error
-        self._memory.may_write |= bool(self._sending.stored)
         for case in self._cases:
             self._judge(case)
         await self._ledger.commit(self._note_outcome, self.letters)
@@ -126,11 +123,12 @@ class Round:
         if any(step.write.key not in sending.failed for step in unsent):
             return
         case.errors += [(step, sending.failed[step.write.key]) for step in unsent]
-        if doubtful := [error for _, error in case.errors if not isinstance(error, Refused)]:
-            if not self._memory.may_write and any(isinstance(e, Forbidden) for e in doubtful):
-                return  # it may be that we have no rights at all
+        kinds = set() if case.standing.refusal else {type(error) for _, error in case.errors}
+        if Forbidden in kinds and not sending.stored:
+            return  # it may be that we have no rights at all
+        if Faulted in kinds:
             strikes[target] += 1
-            if strikes[target] < _STRIKES and not case.standing.refusal:
+            if strikes[target] < _STRIKES:
                 return
         del strikes[target]
         case.done = True

@@ -1,12 +1,13 @@
 """How a request proves who sent it."""
 
+from base64 import b64encode
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from time import monotonic
 from urllib.parse import quote_plus
 
 import msgspec
-from aiohttp import BasicAuth, ClientSession
+from aiohttp import ClientSession
 from msgspec import Struct
 
 from streamproc.config.security import FromFile, Secret
@@ -27,6 +28,10 @@ def reveal(secret: Secret | None, key: str) -> str:
     if not (text := text.strip()).isprintable():
         raise Denied(f"{key}: it must be one line")
     return text
+
+
+def basic(user: str, password: str) -> str:
+    return f"Basic {b64encode(f'{user}:{password}'.encode()).decode()}"
 
 
 class _Grant(Struct):
@@ -57,7 +62,7 @@ class Bearer:
             {"scope": settings.scope} if settings.scope else {}
         )
         login = (settings.client_id or "", reveal(settings.client_secret, "client_secret"))
-        headers = {"Authorization": BasicAuth(*map(quote_plus, login)).encode()}
+        headers = {"Authorization": basic(*map(quote_plus, login))}
         async with session.post(url, data=form, headers=headers, allow_redirects=False) as reply:
             if reply.status == 429 or reply.status >= 500:
                 raise Unavailable(f"token_url answers {reply.status}")

@@ -7,6 +7,7 @@ from pathlib import Path
 from threading import Lock
 from types import TracebackType
 from typing import Self, cast
+from weakref import WeakSet
 
 from rocksdict import (
     AccessType,
@@ -15,7 +16,6 @@ from rocksdict import (
     DBCompressionType,
     Options,
     Rdict,
-    RdictIter,
     ReadOptions,
     WriteBatch,
     WriteOptions,
@@ -74,15 +74,15 @@ class Snapshot:
     """
 
     def __init__(self, db: Rdict) -> None:
-        self._rows = db.iter()
+        self.rows = db.iter()
 
     def lane(self, name: str) -> Store:
-        return _SnapshotLane(self._rows, text_key(name))
+        return _SnapshotLane(self, text_key(name))
 
 
 class _SnapshotLane:
-    def __init__(self, rows: RdictIter, prefix: bytes) -> None:
-        self._rows = rows
+    def __init__(self, snapshot: Snapshot, prefix: bytes) -> None:
+        self._snapshot = snapshot
         self._prefix = prefix
 
     def get(self, key: bytes) -> bytes | None:
@@ -91,7 +91,7 @@ class _SnapshotLane:
     def scan(
         self, start: bytes, stop: bytes, reverse: bool = False
     ) -> Iterator[tuple[bytes, bytes]]:
-        rows, low, high = self._rows, self._prefix + start, self._prefix + stop
+        rows, low, high = self._snapshot.rows, self._prefix + start, self._prefix + stop
         seek, step = (rows.seek_for_prev, rows.prev) if reverse else (rows.seek, rows.next)
         seek(high if reverse else low)
         if reverse and rows.valid() and rows.key() == high:
@@ -111,6 +111,7 @@ class Database:
         A reader sees the state as it was at this moment, also while another process writes.
         """
         self.folder = folder
+        self._snapshots: WeakSet[Snapshot] = WeakSet()
         self.turn = Lock()
         """Where two threads write, each holds it from its first read to its commit."""
         path = folder / _DATABASE_FOLDER
@@ -130,7 +131,8 @@ class Database:
         return LaneStore(self._db, name)
 
     def snapshot(self) -> Snapshot:
-        return Snapshot(self._db)
+        self._snapshots.add(snapshot := Snapshot(self._db))
+        return snapshot
 
     def lane_names(self) -> list[str]:
         names = []
@@ -160,6 +162,9 @@ class Database:
         self._write(batch, sync=False)
 
     def close(self) -> None:
+        for snapshot in list(self._snapshots):  # one that a traceback holds would keep the lock
+            del snapshot.rows
+        self._snapshots.clear()
         try:
             self._db.close()
         except Exception as error:

@@ -10,7 +10,8 @@ from streamproc.config.security import FileName
 from streamproc.config.sinks import HttpSinkSettings
 
 Env = Literal[
-    "PROD", "DEV", "TEST", "QA", "UAT", "EI", "PRE", "STG", "NON_PROD", "CORP", "RVW", "PRD", "TST", "SIT", "SBX", "SANDBOX", "CERT"
+    "PROD", "DEV", "TEST", "QA", "UAT", "EI", "PRE", "STG", "NON_PROD",
+    "CORP", "RVW", "PRD", "TST", "SIT", "SBX", "SANDBOX", "CERT"
 ]  # fmt: skip
 
 

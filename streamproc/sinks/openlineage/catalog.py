@@ -58,14 +58,13 @@ class OpenLineage(Catalog[Settings]):
         return Rendering([item_of(self._namespace, making, lineage) for making in lineage.jobs])
 
     async def write(self, writes: Sequence[Write]) -> None:
+        """A removed job is emptied. Deleting hides it, and some releases never show it again."""
         is_marquez = await self._is_marquez()
         for write in writes:
             event = event_of(write)
             await self._http.request(
                 "POST", self._endpoint, _for_marquez(event) if is_marquez else event
             )
-            if write.body is None and is_marquez:
-                await self._http.request("DELETE", _path("jobs", *job_of(write.key)), allow=[404])
 
     async def compare(self, write: Write) -> Drift:
         job = (await self._http.request("GET", _path("jobs", *job_of(write.key)), allow=[404])).json
@@ -85,7 +84,8 @@ class OpenLineage(Catalog[Settings]):
                 "GET", _path("jobs", self._namespace), query=query, allow=[404]
             )
             for job in (jobs := reply.json["jobs"] if reply.json else []):
-                yield f"{self._namespace}/{job['name']}"
+                if job["inputs"] or job["outputs"]:
+                    yield f"{self._namespace}/{job['name']}"
             if len(jobs) < _PAGE:
                 return
 

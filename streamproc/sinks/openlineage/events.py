@@ -26,19 +26,19 @@ def item_of(namespace: str, making: Making, lineage: Lineage) -> Item:
     def dataset(one: Dataset, **facets: Json) -> Json:
         if columns := lineage.columns.get(one):
             fields = [{"name": column} for column in columns]
-            facets["schema"] = _facet("1-1-1", "SchemaDatasetFacet", fields=fields)
+            facets["schema"] = _facet("1-2-0", "SchemaDatasetFacet", fields=fields)
         return dataset_as_json(one) | {"facets": facets}
 
     # Marquez never lets a streaming job go back to datasets that it once had.
     kind = _facet(
-        "2-0-3",
+        "2-0-4",
         "JobTypeJobFacet",
         processingType="BATCH",
         integration=job.engine.upper() or "STREAMPROC",
         jobType="JOB",
     )
     about = _facet(
-        "1-0-1",
+        "1-1-0",
         "DocumentationJobFacet",
         description=f"What the job {job.name} in {job.namespace} makes {target.name} from.",
     )

@@ -1,0 +1,106 @@
+"""What the OpenLineage sink sends, by the specification and as a second streamproc reads it."""
+
+import json
+import random
+
+import pytest
+from jsonschema import Draft202012Validator, FormatChecker
+from referencing import Registry, Resource
+
+from tests.cli.commands import json_lines, streamproc
+from tests.driver import Pipeline
+from tests.sinks.marquez_server import Marquez
+from tests.sinks.rig import Rig, makes, makes_nothing
+from tests.sinks.test_contract import CAPTURED
+from tests.web.serving import serving
+
+
+@pytest.fixture
+def rig(tmp_path):
+    with Marquez() as stand_in:
+        yield Rig(tmp_path, stand_in)
+
+
+def shape(edges):
+    return [(edge["source"], edge["target"], edge["columns"]) for edge in edges]
+
+
+def own_graph(rig):
+    return shape(json_lines(rig.command("edges").stdout))
+
+
+def feed_corpus(rig, corpus):
+    folders = [corpus / name for name in ("captured", "flink", "hive", "openlineage/events")]
+    streamproc("run", *map(str, folders), *rig.options)
+    assert rig.status()["state"] == "up to date"
+
+
+def test_every_event_and_facet_is_valid(rig, corpus):
+    documents = [
+        json.loads(path.read_text()) for path in (corpus / "openlineage/schemas").rglob("*.json")
+    ]
+    registry = Registry().with_resources(
+        (each["$id"], Resource.from_contents(each)) for each in documents
+    )
+    feed_corpus(rig, corpus)
+    rig.run(makes("db.b", "db.a:x"))
+    rig.run(makes_nothing("db.b"))
+    judged = set()
+    for event in rig.stand_in.events:
+        owners = (event["job"], *event["inputs"], *event["outputs"])
+        for part in (event, *(facet for owner in owners for facet in owner["facets"].values())):
+            url = part.get("schemaURL") or part["_schemaURL"]
+            judged.add(url.rpartition("/")[2])
+            Draft202012Validator(
+                {"$ref": url}, registry=registry, format_checker=FormatChecker()
+            ).validate(part)
+    assert len(judged) == 6
+
+
+@pytest.mark.parametrize("source", ["captured", "corpus"])
+def test_a_second_streamproc_gets_the_same_graph_also_after_a_removal(
+    rig, tmp_path, request, source
+):
+    (folder := tmp_path / "second").mkdir()
+    corpus = source == "corpus" and request.getfixturevalue("corpus")
+    with serving(folder, f'[web]\nintake_token = "{rig.stand_in.token}"') as second:
+        rig.configure(url=second.url)
+        feed_corpus(rig, corpus) if corpus else rig.command("run", str(CAPTURED))
+        for event in (
+            makes("db.b", "db.a:x", "db.c"),
+            makes_nothing("db.b"),
+            makes("db.b", "db.b:x"),
+        ):
+            rig.run(event)
+            theirs = json_lines(streamproc("edges", "--url", second.url).stdout)
+            assert shape(theirs) == own_graph(rig)
+        assert len(theirs) > 15
+        assert not json.loads(second.request("GET", "/api/v1/dead-letters")[2])["letters"]
+        rig.command("sinks", "diff", exit_code=3)
+        rig.configure(url=second.url, token="wrong")
+        assert "401" in streamproc("validate", str(rig.config)).stderr
+
+
+def test_the_events_give_the_same_graph_in_any_order(rig):
+    rng = random.Random(3)
+    for _ in range(12):
+        target = f"db.t{rng.randrange(3)}"
+        event = makes(target, *{f"db.t{rng.randrange(5)}:{c}" for c in ("x", "y", "")})
+        for field in event["outputs"][0]["facets"]["columnLineage"]["fields"].values():
+            kind = {"type": rng.choice(["DIRECT", "INDIRECT"]), "masking": rng.random() < 0.5}
+            field["inputFields"][0]["transformations"] = [kind]
+        rig.run(event if rng.random() < 0.7 else makes_nothing(target))
+    second = Pipeline()
+    second.now_ms = 2**42
+    second.send(*rng.sample(rig.stand_in.events, len(rig.stand_in.events)))
+    assert shape(second.edges()) == own_graph(rig) != []
+
+
+def test_the_job_of_a_producer_that_also_writes_there_is_untouched(rig):
+    theirs = makes("db.b", "db.a")
+    theirs |= {"schemaURL": "/RunEvent", "run": {"runId": "0" * 32}}
+    rig.stand_in.take(theirs)
+    before = json.dumps(rig.stand_in.jobs["jobs", "db.b"], default=sorted)
+    rig.run(theirs)
+    rig.command("sinks", "withdraw", "--yes")
+    assert json.dumps(rig.stand_in.jobs["jobs", "db.b"], default=sorted) == before
