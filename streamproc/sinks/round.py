@@ -71,7 +71,8 @@ class Round:
         if steps:
             time_ms = await self._ledger.commit(self._note_intent)
             try:
-                await self._sending.send([replace(step.write, time_ms=time_ms) for step in steps])
+                writes = [replace(step.write, time_ms=time_ms) for step in steps]
+                await self._sending.send(writes, self._suspects())
             except SinkError as error:
                 failure = error
         for case in self._cases:
@@ -107,6 +108,14 @@ class Round:
         skipped = refusal.digests if refusal and not todo.retry else ()
         case.known_refused = [step.digest for step in plan.steps if step.digest in skipped]
         plan.steps = [] if case.held else [s for s in plan.steps if s.digest not in skipped]
+
+    def _suspects(self) -> set[str]:
+        return {
+            step.write.key
+            for case in self._cases
+            if case.standing.refusal or self._memory.strikes[case.todo.target]
+            for step in case.plan.steps
+        }
 
     def _note_intent(self, state: State) -> int:
         book = Book(state, self._name)

@@ -7,7 +7,7 @@ from time import monotonic
 from urllib.parse import quote_plus
 
 import msgspec
-from aiohttp import ClientSession
+from aiohttp import ClientError, ClientSession, ClientSSLError
 from msgspec import Struct
 
 from streamproc.config.security import FromFile, Secret
@@ -52,7 +52,12 @@ class Bearer:
             token = reveal(self._settings.token, "token")
             return f"Bearer {token}" if token else None
         if (asked_at := monotonic()) >= self._renew_at or was_refused:
-            grant = await self._ask(session, url)
+            try:
+                grant = await self._ask(session, url)
+            except ClientSSLError:
+                raise Denied("TLS with token_url failed; check it and ca_file") from None
+            except (ClientError, TimeoutError) as error:
+                raise Unavailable(f"token_url does not answer ({type(error).__name__})") from None
             self._granted, self._renew_at = grant.access_token, asked_at + grant.expires_in / 2
         return f"Bearer {self._granted}"
 

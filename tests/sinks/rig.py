@@ -41,7 +41,7 @@ def _toml(value):
 
 
 def sink_toml(stand_in, **settings):
-    table = stand_in.settings(stand_in.token) | QUICK | settings
+    table = QUICK | stand_in.settings(stand_in.token) | settings
     lines = (f"{key} = {_toml(value)}\n" for key, value in table.items() if value is not None)
     return "[[sinks]]\n" + "".join(lines)
 

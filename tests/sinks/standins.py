@@ -13,6 +13,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, urlsplit
 
+from tests.broker import free_port
+
 
 class Request(NamedTuple):
     method: str
@@ -50,6 +52,8 @@ class StandIn:
         """The status of every answer, or "hang up"."""
         self.poison = {}
         """A write with one of these texts gets that status."""
+        self.retry_after = "0"
+        """The header of a 429."""
         self.fault_rate = 0
         self.faults_seen = set()
         self.hold = None
@@ -58,7 +62,7 @@ class StandIn:
         self.lock = threading.RLock()
         self._closing = threading.Event()
         self._random = random.Random(1)
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self._server = ThreadingHTTPServer(("127.0.0.1", free_port()), _Handler)
         self._server.stand_in = self
         self.url = f"http://127.0.0.1:{self._server.server_port}"
 
@@ -155,7 +159,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(body)))
         if result[0] == 429:
-            self.send_header("Retry-After", getattr(self.server.stand_in, "retry_after", "0"))
+            self.send_header("Retry-After", self.server.stand_in.retry_after)
         self.end_headers()
         self.wfile.write(body)
 

@@ -169,6 +169,22 @@ def test_repair_removes_what_a_lost_state_left_behind(rig):
     assert (found["extra"], len(rig.stand_in.edges())) == expected
 
 
+def test_the_edges_of_another_deployment_are_left_alone(rig):
+    (folder := rig.folder / "other").mkdir()
+    other = Rig(folder, rig.stand_in)
+    other.configure(before='name = "other"')
+    # Where edges have no owner, an identical one cannot be told from ours.
+    identical = shop()[:1] if rig.stand_in.owns_its_items else []
+    other.run(makes("db.c", "db.theirs:x"), *identical)
+    rig.run(*shop())
+    rig.command("sinks", "diff")
+    rig.command("sinks", "repair")
+    assert len(rig.stand_in.edges()) == 5
+    rig.command("sinks", "withdraw", "--yes")
+    other.assert_equal()
+    other.command("sinks", "diff")
+
+
 def test_withdraw_removes_all_until_it_is_resumed(rig):
     rig.configure(max_removals=0)
     rig.run(*shop())

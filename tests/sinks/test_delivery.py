@@ -8,7 +8,7 @@ from base64 import b64encode
 import pytest
 
 from streamproc.config.sinks import HttpSinkSettings
-from streamproc.sinks import Unavailable, http
+from streamproc.sinks import Unavailable, http, signing
 from tests.cli.commands import spawn, streamproc
 from tests.sinks.datahub_server import Gms
 from tests.sinks.marquez_server import Marquez
@@ -287,6 +287,37 @@ async def test_a_granted_token_is_reused_and_renewed_once_it_is_refused():
         await caller.request("GET", "/x")
         assert server.granted == 2
         await caller.close()
+
+
+async def test_a_granted_token_is_renewed_at_half_its_life(monkeypatch):
+    with Echo() as server:
+        caller = client(server, token_url=f"{server.url}/token", client_id="me", client_secret="pw")
+        for now, granted in ((0, 1), (1799, 1), (1800, 2)):
+            monkeypatch.setattr(signing, "monotonic", lambda now=now: now)
+            await caller.request("GET", "/x")
+            assert server.granted == granted
+        await caller.close()
+
+
+@pytest.mark.parametrize(
+    ("outage", "state", "message"),
+    [
+        (None, "paused", "token_url answers 401"),
+        (503, "retrying", "token_url answers 503"),
+        ("hang up", "retrying", "token_url does not answer"),
+    ],
+)
+def test_a_failure_of_token_url_is_named_without_the_secret(rig, caplog, outage, state, message):
+    with Echo() as issuer:
+        issuer.outage = outage
+        login = {"token_url": f"{issuer.url}/token", "client_id": "me", "client_secret": "hunter2"}
+        rig.configure(token=None, patience="1ms", **login)
+        said = rig.run(*fan(1), exit_code=1).output + streamproc("validate", str(rig.config)).output
+    status = rig.status()
+    assert (status["state"], status["refused"]) == (state, 0)
+    assert message in status["last_error"]
+    for secret in ("hunter2", b64encode(b"me:hunter2").decode()):
+        assert secret not in said + str(status) + caplog.text
 
 
 PLUG_IN = """
