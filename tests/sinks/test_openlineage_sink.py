@@ -35,18 +35,16 @@ def feed_corpus(rig, corpus):
     assert rig.status()["state"] == "up to date"
 
 
-def test_every_event_and_facet_is_valid(rig, corpus):
+def validate(events, corpus):
+    """Gives the names of the schemas that some part was held to."""
     documents = [
         json.loads(path.read_text()) for path in (corpus / "openlineage/schemas").rglob("*.json")
     ]
     registry = Registry().with_resources(
         (each["$id"], Resource.from_contents(each)) for each in documents
     )
-    feed_corpus(rig, corpus)
-    rig.run(makes("db.b", "db.a:x"))
-    rig.run(makes_nothing("db.b"))
     judged = set()
-    for event in rig.stand_in.events:
+    for event in events:
         owners = (event["job"], *event["inputs"], *event["outputs"])
         for part in (event, *(facet for owner in owners for facet in owner["facets"].values())):
             url = part.get("schemaURL") or part["_schemaURL"]
@@ -54,7 +52,35 @@ def test_every_event_and_facet_is_valid(rig, corpus):
             Draft202012Validator(
                 {"$ref": url}, registry=registry, format_checker=FormatChecker()
             ).validate(part)
-    assert len(judged) == 6
+    return judged
+
+
+def test_every_event_and_facet_is_valid(rig, corpus):
+    feed_corpus(rig, corpus)
+    rig.run(makes("db.b", "db.a:x"))
+    rig.run(makes_nothing("db.b"))
+    assert len(validate(rig.stand_in.events, corpus)) == 6
+
+
+def test_a_column_that_no_link_uses_waits_for_the_next_change(rig):
+    def widened(*sources):
+        event = makes("db.b", *sources)
+        event["outputs"][0]["facets"]["schema"] = {"fields": [{"name": "x"}, {"name": "spare"}]}
+        return event
+
+    rig.run(makes("db.b", "db.a:x"))
+    rig.run(widened("db.a:x"))
+    rig.command("sinks", "repair")
+    assert len(rig.stand_in.events) == 1
+    rig.run(widened("db.a:x", "db.c"))
+    assert {"name": "spare"} in rig.stand_in.events[1]["outputs"][0]["facets"]["schema"]["fields"]
+
+
+def test_leftover_jobs_are_found_beyond_the_first_page(rig):
+    rig.run(*(makes(f"db.t{n}", "db.a") for n in range(105)))
+    rig.state = rig.folder / "another"
+    rig.run(makes("db.t0", "db.a"))
+    assert rig.json("sinks", "diff", exit_code=1)["extra"] == 104
 
 
 @pytest.mark.parametrize("source", ["captured", "corpus"])

@@ -16,6 +16,7 @@ from streamproc.sinks.catalog import Catalog, Drift, Lineage, Rendering, Write
 from streamproc.sinks.errors import Denied, Forbidden, Refused
 from streamproc.sinks.http import Http
 from streamproc.sinks.openlineage.events import Json, event_of, item_of, job_of
+from streamproc.sinks.openlineage.warehouses import with_tables_marked
 
 _PAGE = 100
 _NAMESPACES = "/api/v1/namespaces"
@@ -59,12 +60,9 @@ class OpenLineage(Catalog[Settings]):
 
     async def write(self, writes: Sequence[Write]) -> None:
         """A removed job is emptied. Deleting hides it, and some releases never show it again."""
-        is_marquez = await self._is_marquez()
+        adapted = _for_marquez if await self._is_marquez() else with_tables_marked
         for write in writes:
-            event = event_of(write)
-            await self._http.request(
-                "POST", self._endpoint, _for_marquez(event) if is_marquez else event
-            )
+            await self._http.request("POST", self._endpoint, adapted(event_of(write)))
 
     async def compare(self, write: Write) -> Drift:
         job = (await self._http.request("GET", _path("jobs", *job_of(write.key)), allow=[404])).json
