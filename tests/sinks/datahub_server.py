@@ -2,12 +2,13 @@
 
 import json
 import re
-from urllib.parse import quote, unquote
+from urllib.parse import unquote
 
 from tests.sinks.standins import Reject, StandIn, require
 
 _PART = r"[^,()\u241f]+"
-_DATASET = rf"urn:li:dataset:\(urn:li:dataPlatform:{_PART},{_PART},(?:PROD|DEV|QA|TEST)\)"
+_ENV = "PROD|DEV|TEST|QA|UAT|EI|PRE|STG|NON_PROD|CORP|RVW|PRD|TST|SIT|SBX|SANDBOX|CERT"
+_DATASET = rf"urn:li:dataset:\(urn:li:dataPlatform:{_PART},{_PART},(?:{_ENV})\)"
 _FLOW = rf"urn:li:dataFlow:\({_PART},{_PART},{_PART}\)"
 _URNS = {"dataset": _DATASET, "dataFlow": _FLOW, "dataJob": rf"urn:li:dataJob:\({_FLOW},{_PART}\)"}
 _FIELD = re.compile(rf"urn:li:schemaField:\(({_DATASET}),({_PART})\)")
@@ -21,9 +22,21 @@ _REQUIRED = {
 _OURS = "urn:li:dataJob:(urn:li:dataFlow:(streamproc,"
 
 
+def encoded_bytes(urn):
+    """Java's URLEncoder keeps only these characters at one byte."""
+    return sum(1 if re.fullmatch(rb"[\w.* -]", bytes([byte])) else 3 for byte in urn.encode())
+
+
 def _check_urn(urn, kind):
-    is_valid = re.fullmatch(_URNS[kind], urn) and len(quote(urn, safe="")) <= 512
+    is_valid = re.fullmatch(_URNS[kind], urn) and encoded_bytes(urn) <= 512
     require(is_valid, 422, f"invalid urn: {urn}")
+
+
+def _check_edge(edge, end):
+    require(end in edge, 422, f"an edge lacks {end}")
+    _check_urn(edge[end], "dataset")
+    values = edge.get("properties", {}).values()
+    require(all(isinstance(value, str) for value in values), 422, "a property is no string")
 
 
 def _field_edges(aspect):
@@ -41,6 +54,8 @@ def _field_edges(aspect):
 
 
 def _patched(aspect, operations):
+    entries = aspect.get("fineGrainedLineages", ())
+    require(all(len(each["downstreams"]) == 1 for each in entries), 500, "not one downstream")
     tables = {each["dataset"]: each for each in aspect["upstreams"]}
     columns = dict.fromkeys(_field_edges(aspect))
     for operation in operations:
@@ -49,6 +64,7 @@ def _patched(aspect, operations):
         )
         require((root, len(key)) in (("upstreams", 1), ("fineGrainedLineages", 4)), 400, "path")
         rows, key = (tables, key[0]) if root == "upstreams" else (columns, tuple(key))
+        require(operation["op"] in ("add", "remove"), 400, "op")
         if operation["op"] == "add":
             rows[key] = operation["value"]
         else:
@@ -61,7 +77,8 @@ def _patched(aspect, operations):
             "downstreams": [down],
             "transformOperation": how,
         }
-        for how, down, _, up in columns
+        | ({} if query == "NONE" else {"query": query})
+        for how, down, query, up in columns
     ]
     return {"upstreams": list(tables.values()), "fineGrainedLineages": entries}
 
@@ -88,12 +105,18 @@ class Gms(StandIn):
                 return 200, {"version": 0, "aspect": {"com.linkedin.metadata.key.DatasetKey": {}}}
             require((urn, name) in self.aspects, 404, "no such aspect")
             return 200, {"version": 0, "aspect": {f"com.linkedin.{name}": self.aspects[urn, name]}}
-        if request.path == "/relationships":
-            prefix, start = f"urn:li:dataJob:({request.query['urn']},", int(request.query["start"])
-            jobs = sorted({urn for urn, _ in self.aspects if urn.startswith(prefix)})
-            page = jobs[start : start + int(request.query["count"])]
-            return 200, {"relationships": [{"type": "IsPartOf", "entity": urn} for urn in page]}
+        if request.path == "/openapi/relationships/v1/":
+            return 200, self._related(request.query)
         raise Reject(404)
+
+    def _related(self, query):
+        start, count = int(query.get("start", 0)), int(query.get("count", 200))
+        require(start + count <= 10_000, 500, "beyond the index's window")
+        is_part = (query["direction"], query["relationshipTypes"]) == ("INCOMING", "IsPartOf")
+        prefix = f"urn:li:dataJob:({query['urn']},"
+        jobs = sorted({urn for urn, _ in self.aspects if is_part and urn.startswith(prefix)})
+        page = [{"relationshipType": "IsPartOf", "urn": urn} for urn in jobs[start : start + count]]
+        return {"start": start, "count": len(page), "total": len(jobs), "entities": page}
 
     def _ingest(self, request):
         body, staged = request.json, dict(self.aspects)
@@ -115,6 +138,7 @@ class Gms(StandIn):
         require(proposal["aspect"]["value"].isascii(), 400, "the value is not bytes")
         value, change = json.loads(proposal["aspect"]["value"]), proposal["changeType"]
         require((change == "PATCH") == ("patch" in proposal["aspect"]["contentType"]), 400, "type")
+        require(change in ("UPSERT", "CREATE", "PATCH"), 400, "change type")
         if change == "PATCH":
             if (urn, name) not in aspects:  # the stricter of two documented behaviours
                 return
@@ -124,9 +148,10 @@ class Gms(StandIn):
             return
         require(_REQUIRED[kind, name] <= value.keys(), 422, f"{name} lacks a field")
         for edge in (*value.get("inputDatasetEdges", ()), *value.get("outputDatasetEdges", ())):
-            _check_urn(edge["destinationUrn"], "dataset")
+            _check_edge(edge, "destinationUrn")
         for upstream in value.get("upstreams", ()):
-            _check_urn(upstream["dataset"], "dataset")
+            _check_edge(upstream, "dataset")
+            require(upstream.get("type") in ("TRANSFORMED", "VIEW", "COPY"), 422, "upstream type")
         list(_field_edges(value))
         aspects[urn, name] = value
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 
 import pytest
 
@@ -10,14 +11,25 @@ os.environ["DATAHUB_TELEMETRY_ENABLED"] = "false"
 from datahub.emitter import mce_builder as builder
 from datahub.emitter.mcp import MetadataChangeProposalWrapper
 from datahub.emitter.rest_emitter import DataHubRestEmitter
+from datahub.ingestion.graph.client import DataHubGraph
+from datahub.ingestion.graph.config import DatahubClientConfig
 from datahub.ingestion.source.file import read_metadata_file
 from datahub.metadata import schema_classes as schema
 from datahub.metadata.urns import Urn
 from datahub.specific.dataset import DatasetPatchBuilder
 
-from streamproc.sinks.datahub import columns
-from tests.sinks.datahub_server import Gms, PatchedGms
+from streamproc.config.security import Secret
+from streamproc.model.datasets import Dataset
+from streamproc.sinks.datahub import DataHub, columns, file
+from streamproc.sinks.datahub import gms as rest
+from streamproc.sinks.datahub.proposals import proposal, status
+from streamproc.sinks.datahub.settings import Naming, Settings
+from streamproc.sinks.datahub.urns import Urns, flow_urn
+from streamproc.sinks.errors import Denied
+from tests.cli.commands import streamproc
+from tests.sinks.datahub_server import Gms, PatchedGms, encoded_bytes
 from tests.sinks.rig import Rig, makes, makes_nothing, wait_for
+from tests.sinks.standins import Reject
 from tests.sinks.test_contract import CAPTURED
 
 A, B, C = (builder.make_dataset_urn("hive", f"db.{name}") for name in "abc")
@@ -159,8 +171,214 @@ def test_the_file_is_one_that_datahub_reads_also_after_a_crash(tmp_path, kind):
         assert not gms.requests
 
 
-def test_a_file_of_someone_elses_is_left_alone(rig, tmp_path):
-    (path := tmp_path / "notes.txt").write_text("mine\n")
+@pytest.mark.parametrize("text", ["mine\n", '[\n{"mine": 1}]'])
+def test_a_file_of_someone_elses_is_left_alone(rig, tmp_path, text):
+    (path := tmp_path / "notes.txt").write_text(text)
     rig.configure(url=None, file=str(path))
+    assert streamproc("validate", str(rig.config)).exit_code == 1
     assert "holds something else" in rig.run(makes("db.b", "db.a"), exit_code=1).stderr
-    assert path.read_text() == "mine\n"
+    assert path.read_text() == text
+
+
+def test_a_file_cut_at_any_byte_is_mended_by_the_next_write(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "fsync", lambda _: None)
+    path, (first, second, last) = tmp_path / "p.json", (status(u, removed=True) for u in (A, B, C))
+    file.append(path, [first])
+    file.append(path, [second])
+    whole = path.read_bytes()
+    for length in range(len(whole) + 1):
+        path.write_bytes(whole[:length])
+        file.append(path, [last])
+        complete = whole[:length].count(b"}\n")
+        assert json.loads(path.read_bytes()) == [*[first, second][:complete], last]
+
+
+def test_a_write_that_finds_no_room_leaves_the_file_as_it_was(tmp_path):
+    file.append(path := tmp_path / "p.json", [status(A, removed=True)])
+    before, limits = path.read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (len(before) + 50, limits[1]))
+    try:
+        with pytest.raises(Denied, match="cannot write"):
+            file.append(path, [status(B, removed=True)])
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize("kind", [Gms, PatchedGms])
+def test_the_file_gives_the_graph_through_datahubs_reader_and_emitter(tmp_path, kind):
+    path = tmp_path / "proposals.json"
+    with kind() as gms:
+        rig = Rig(tmp_path, gms)
+        rig.configure(url=None, file=str(path))
+        rig.run(makes("db.b", "db.a:x", "db.c:y"), makes("db.d", "db.a:é"))
+        rig.run(makes("db.b", "db.a:x"), makes_nothing("db.d"))
+        # Not its Pipeline, which asks PyPI and GitHub for a newer release.
+        emitter = DataHubRestEmitter(gms.url, token=gms.token, openapi_ingestion=False)
+        for each in read_metadata_file(path):
+            emitter.emit(each)
+        emitter.close()
+        assert gms.edges() == {(A, B)}
+        rig.assert_equal()
+
+
+@pytest.mark.parametrize("character", "a~ 表😀,")
+def test_a_urn_is_shortened_only_if_it_is_too_long_and_stays_unique(character):
+    urns = Urns(Settings(type="datahub", file="p.json"))
+    names = [character * length + "z" for length in range(600)]
+    made = [urns.dataset(Dataset("kafka://b:9092", name)) for name in names]
+    assert len(set(made)) == len(names)
+    for name, urn in zip(names, made, strict=True):
+        theirs = builder.make_dataset_urn("kafka", name)
+        assert encoded_bytes(urn) <= 512
+        assert (urn == theirs) == (encoded_bytes(theirs) <= 512)
+    assert encoded_bytes(urns.dataset(Dataset(character * 600, "t"))) <= 512
+
+
+def test_the_longest_names_arrive_and_deployments_stay_apart(rig):
+    assert flow_urn("d" * 248 + "1") != flow_urn("d" * 248 + "2")
+    rig.configure(before=f'name = "{"d" * 249}"')
+    rig.run(makes("lake/" + "t" * 600, *(f"lake/{'表' * 200}{n}:x" for n in "ab"), job="j" * 600))
+    assert len(rig.stand_in.edges()) == 2
+    rig.assert_equal()
+
+
+def test_columns_are_cased_as_the_crawler_does():
+    rules = (Naming("mysql://*", case="lower"), Naming("oracle://*", column_case="upper"))
+    urns = Urns(Settings(type="datahub", file="p.json", namespaces=rules))
+    for scheme, column in {"snowflake": "id(1)", "mysql": "Id(1)", "oracle": "ID(1)"}.items():
+        spelling = urns.spelling(Dataset(f"{scheme}://host", "A.B.C"))
+        assert spelling.field("Id(1)") == builder.make_schema_field_urn(spelling.urn, column)
+
+
+@pytest.mark.parametrize(
+    "wrong", [{"env": "LIVE"}, {"platform": "a,b"}, {"instance": "one "}, {"case": "title"}]
+)
+def test_a_wrong_naming_rule_is_refused_at_load(rig, wrong):
+    rig.configure(namespaces=[{"namespace": "*"} | wrong])
+    result = streamproc("validate", str(rig.config))
+    assert result.exit_code != 0
+    assert f"].{next(iter(wrong))}" in result.output
+    assert not rig.stand_in.requests
+
+
+def with_every_kind_of_link():
+    def field(name, kind, **more):
+        how = [{"type": kind, **more}]
+        return {"namespace": namespace, "name": "db.a", "field": name, "transformations": how}
+
+    (output,) = (event := makes("db.b", "db.a:x"))["outputs"]
+    namespace = output["namespace"]
+    inputs = [field("x", "DIRECT"), field("m", "DIRECT", masking=True), field("i", "INDIRECT")]
+    output["facets"]["columnLineage"] = {
+        "fields": {"x": {"inputFields": inputs}},
+        "dataset": [field("day", "INDIRECT", subtype="FILTER")],
+    }
+    return event
+
+
+@pytest.mark.parametrize("kind", [Gms, PatchedGms])
+def test_only_a_direct_link_looks_like_one(tmp_path, kind):
+    def stored():
+        ((name, value),) = (
+            (name, value)
+            for (_, name), value in gms.aspects.items()
+            if "fineGrainedLineages" in value
+        )
+        parsed = schema.ASPECT_NAME_MAP[name].from_obj(value)
+        (edge,) = parsed.upstreams if kind is PatchedGms else parsed.inputDatasetEdges
+        return edge.properties, {
+            Urn.from_string(up).field_path: entry.transformOperation or "NONE"
+            for entry in parsed.fineGrainedLineages
+            for up in entry.upstreams
+        }
+
+    with kind() as gms:
+        rig = Rig(tmp_path, gms)
+        rig.run(with_every_kind_of_link())
+        links = {"x": "NONE", "m": "MASKED", "i": "INDIRECT"}
+        assert stored() == ({"whole_table_columns": '["day"]'}, links)
+        rig.command("sinks", "diff")
+        rig.run(makes("db.b", "db.a:x"))
+        assert stored() == (None, {"x": "NONE"})
+
+
+def test_diff_notices_an_indirect_link_that_was_made_direct(rig):
+    rig.run(with_every_kind_of_link())
+    (lineage,) = (v for (_, name), v in rig.stand_in.aspects.items() if "InputOutput" in name)
+    del lineage["fineGrainedLineages"][-1]["transformOperation"]
+    found = rig.json("sinks", "diff", exit_code=1)
+    assert (found["missing"], found["extra"]) == (1, 1)
+
+
+def test_a_link_of_another_writers_query_is_not_taken_for_ours(tmp_path):
+    with PatchedGms() as gms:
+        rig = Rig(tmp_path, gms)
+        rig.run(makes("db.b", "db.a:x"))
+        gms.aspects[B, "upstreamLineage"]["fineGrainedLineages"][0]["query"] = "urn:li:query:q"
+        assert rig.json("sinks", "diff", exit_code=1)["missing"] == 1
+        rig.run(makes_nothing("db.b"))
+        assert len(gms.links()) == 1
+
+
+def test_a_patched_dataset_says_how_many_links_do_not_fit(tmp_path, monkeypatch):
+    monkeypatch.setattr(columns, "ROOM", 1000)
+    with PatchedGms() as gms:
+        Rig(tmp_path, gms).run(makes("db.b", *(f"db.a:c{n}" for n in range(50))))
+        (edge,) = gms.aspects[B, "upstreamLineage"]["upstreams"]
+        assert 0 < len(gms.links()) == 50 - int(edge["properties"]["column_links_left_out"])
+
+
+async def test_a_look_up_is_kept_for_less_than_recheck_and_a_removed_dataset_is_unknown():
+    with Gms() as gms:
+        settings = Settings(type="datahub", url=gms.url, token=Secret(gms.token))
+        catalog, dataset = DataHub(settings, "one"), Dataset("hive://m:9083", "db.a")
+        gms.apply(status(A, removed=False), gms.aspects)
+        assert await catalog.knows(dataset)
+        gms.apply(status(A, removed=True), gms.aspects)
+        assert await catalog.knows(dataset)
+        known = catalog._known
+        known.expire(known.timer() + settings.recheck.ms / 1000)
+        assert await catalog.knows(dataset) is False
+        await catalog.close()
+
+
+@pytest.mark.parametrize("answer", [(200, {"status": "ok"}), (200, None), (404, {})])
+def test_a_server_that_is_not_gms_is_noticed(rig, answer):
+    rig.stand_in.answer = lambda _: answer
+    result = streamproc("validate", str(rig.config))
+    assert result.exit_code == 1
+    assert "is not DataHub's GMS" in result.output
+
+
+async def test_our_jobs_are_listed_page_by_page_as_the_client_lists_them(monkeypatch, caplog):
+    monkeypatch.setattr(rest, "PAGE", 2)
+    with Gms() as gms:
+        jobs = [builder.make_data_job_urn("streamproc", "one", f"j{n}") for n in range(5)]
+        for urn in (*jobs, builder.make_data_job_urn("streamproc", "other", "j")):
+            gms.apply(status(urn, removed=urn == jobs[0]), gms.aspects)
+        with DataHubGraph(DatahubClientConfig(server=gms.url, token=gms.token)) as client:
+            incoming = client.RelationshipDirection.INCOMING
+            theirs = client.get_related_entities(flow_urn("one"), ["IsPartOf"], incoming)
+            assert [each.urn for each in theirs] == jobs
+        catalog = DataHub(Settings(type="datahub", url=gms.url, token=Secret(gms.token)), "one")
+        assert [urn async for urn in catalog.owned()] == jobs[1:]
+        monkeypatch.setattr(rest, "MOST_LISTED", 4)
+        assert [urn async for urn in catalog.owned()] == jobs[1:4]
+        assert "only the first 4 jobs" in caplog.text
+        await catalog.close()
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        status(A.replace("PROD", "LIVE"), removed=False),
+        status(A.replace("db.a", "~" * 150), removed=False),
+        proposal(A, "upstreamLineage", {"upstreams": [{"dataset": B}]}),
+        proposal(A, "dataJobInfo", {"name": "j", "type": {"string": "COMMAND"}}),
+        proposal(A, "status", {"removed": True}, "DELETE"),
+    ],
+)
+def test_the_stand_in_refuses_what_gms_would(rig, wrong):
+    with pytest.raises(Reject):
+        rig.stand_in.apply(wrong, {})

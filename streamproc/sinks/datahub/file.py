@@ -11,35 +11,63 @@ from streamproc.sinks.datahub.proposals import Proposal
 from streamproc.sinks.errors import Denied
 
 _START, _END = b"[\n", b"]\n"
+_OPENING = _START + b'{"entityType": "'
 
 
 def check(path: Path) -> None:
+    """It changes nothing."""
     if not os.access(path if path.exists() else path.parent, os.W_OK) or path.is_dir():
         raise Denied(f"cannot write {path}")
+    try:
+        if path.exists():
+            with path.open("rb") as file:
+                _end_of_items(file, path)
+    except OSError as error:
+        raise Denied(f"cannot read {path}: {error.strerror}") from None
 
 
 def append(path: Path, proposals: Sequence[Proposal]) -> None:
+    """A kill can leave the last line cut. That write is then repeated, which mends the file."""
+    lines = b",".join(json.dumps(each).encode() + b"\n" for each in proposals)
     try:
         path.touch()
-        with path.open("r+b") as file:
+        with path.open("r+b", buffering=0) as file:
             end = _end_of_items(file, path)
-            lines = b",".join(json.dumps(each).encode() + b"\n" for each in proposals)
-            lead = _START if not end else b"," if end > len(_START) else b""
-            file.truncate(end)
-            file.seek(end)
-            file.write(lead + lines + _END)
-            file.flush()
-            os.fsync(file.fileno())
+            start = b"" if end else _START
+            try:
+                _replace_tail(file, end, start + b"," * (end > len(_START)) + lines + _END)
+            except OSError:  # such as a full disk: what was there must stay readable
+                _replace_tail(file, end, start + _END)
+                raise
+        if not end:
+            _sync_folder(path.parent)
     except OSError as error:
         raise Denied(f"cannot write {path}: {error.strerror}") from None
 
 
+def _replace_tail(file: BinaryIO, at: int, tail: bytes) -> None:
+    file.truncate(at)
+    file.seek(at)
+    rest = memoryview(tail)
+    while rest:
+        rest = rest[file.write(rest) :]
+    os.fsync(file.fileno())
+
+
+def _sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
 def _end_of_items(file: BinaryIO, path: Path) -> int:
     """Before the closing bracket, or before a line that a crash cut short."""
-    head = file.read(len(_START) + 1)
-    if len(head) < len(_START) and _START.startswith(head):
-        return 0
-    if head not in (_START, _START + b"{", _START + b"]"):
+    head = file.read(len(_OPENING))
+    if head != _OPENING:
+        if _OPENING.startswith(head) or (_START + _END).startswith(head):
+            return 0
         raise Denied(f"{path} holds something else; name another file")
     with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text:
         end = text.rfind(b"\n") + 1

@@ -3,29 +3,32 @@
 A data job joins all its inputs to all its outputs, so it has one output.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 from streamproc.model.datasets import Dataset
 from streamproc.sinks.catalog import Item, Making, Write
-from streamproc.sinks.datahub.columns import edges_in, field_edges, fine_grained
+from streamproc.sinks.datahub.columns import (
+    WHOLE_TABLE_PROPERTY,
+    columns_of,
+    edges_in,
+    fine_grained,
+)
 from streamproc.sinks.datahub.proposals import Proposal, proposal, status
+from streamproc.sinks.datahub.urns import Urns
 from streamproc.sinks.item_names import item_name
 
 ASPECT = "dataJobInputOutput"
 _NOTHING: dict[str, Any] = {"inputDatasets": [], "outputDatasets": []}
 
 
-def job_item(flow: str, making: Making, target: Dataset, urn_of: Callable[[Dataset], str]) -> Item:
-    job, feeds = making.job, [(urn_of(feed.source), feed) for feed in making.feeds]
-    edges, left_out = field_edges(urn_of(target), feeds)
-    properties = {"engine": job.engine, "namespace": job.namespace}
-    if left_out:
-        properties["column_links_left_out"] = str(left_out)
+def job_item(flow: str, making: Making, target: Dataset, urns: Urns) -> Item:
+    job, columns = making.job, columns_of(urns, target, making.feeds)
+    sources = sorted({urns.dataset(feed.source) for feed in making.feeds})
+    properties = {"engine": job.engine, "namespace": job.namespace} | columns.notice()
     lineage = {
-        "inputDatasetEdges": [{"destinationUrn": urn} for urn in sorted({urn for urn, _ in feeds})],
-        "outputDatasetEdges": [{"destinationUrn": urn_of(target)}],
-        "fineGrainedLineages": fine_grained(edges),
+        "inputDatasetEdges": [_edge(urn, columns.properties_of(urn)) for urn in sources],
+        "outputDatasetEdges": [_edge(urns.dataset(target), {})],
+        "fineGrainedLineages": fine_grained(columns.edges),
     }
     info = {
         "name": job.name,
@@ -47,13 +50,22 @@ def job_proposals(write: Write) -> list[Proposal]:
     return [*changes, status(write.key, removed=write.body is None)]
 
 
-def job_edges(aspect: dict[str, Any] | None) -> set[str]:
-    def ends(side: str) -> list[str]:
-        edges = (aspect or {}).get(f"{side}DatasetEdges") or ()
-        return [
-            *(aspect or {}).get(f"{side}Datasets", ()),
-            *(edge["destinationUrn"] for edge in edges),
-        ]
+def job_edges(aspect: dict[str, Any]) -> set[str]:
+    """A line for each edge, with all that gives it its meaning."""
 
-    tables = {f"{source} → {target}" for source in ends("input") for target in ends("output")}
-    return tables | {f"{edge.upstream} → {edge.downstream}" for edge in edges_in(aspect or {})}
+    def ends(side: str) -> list[str]:
+        edges = aspect.get(f"{side}DatasetEdges") or ()
+        return [*aspect.get(f"{side}Datasets", ()), *(edge["destinationUrn"] for edge in edges)]
+
+    lines = {f"{source} → {target}" for source in ends("input") for target in ends("output")}
+    for edge in aspect.get("inputDatasetEdges") or ():
+        if names := (edge.get("properties") or {}).get(WHOLE_TABLE_PROPERTY):
+            lines.add(f"{edge['destinationUrn']} {names} → the whole table")
+    for link in edges_in(aspect):
+        how = "" if link.operation == "NONE" else f" ({link.operation})"
+        lines.add(f"{link.upstream} → {link.downstream}{how}")
+    return lines
+
+
+def _edge(urn: str, properties: dict[str, str]) -> dict[str, Any]:
+    return {"destinationUrn": urn} | ({"properties": properties} if properties else {})

@@ -1,32 +1,33 @@
 """Lineage patched onto the datasets, in an aspect that other writers share."""
 
 import logging
-from collections.abc import Callable
 from typing import Any
 
-from streamproc.model.datasets import Dataset
 from streamproc.model.digests import digest_of
 from streamproc.sinks.catalog import Item, Lineage, Write
-from streamproc.sinks.datahub.columns import FieldEdge, edges_in, field_edges
+from streamproc.sinks.datahub.columns import FieldEdge, columns_of, edges_in
 from streamproc.sinks.datahub.proposals import ACTOR, Proposal, proposal
+from streamproc.sinks.datahub.urns import Urns
 
 log = logging.getLogger(__name__)
 
 ASPECT = "upstreamLineage"
 
 
-def patch_item(lineage: Lineage, urn_of: Callable[[Dataset], str]) -> Item:
-    """Its body gives the value at each path, and is the source's URN for a table's edge."""
-    target = urn_of(lineage.target)
-    feeds = [(urn_of(feed.source), feed) for making in lineage.jobs for feed in making.feeds]
-    edges, left_out = field_edges(target, feeds)
-    if left_out:
-        log.warning("%d column links of %s do not fit in DataHub's aspect.", left_out, target)
-    body: dict[str, str | None] = {
-        _table_path(urn): urn for urn in sorted({urn for urn, _ in feeds})
-    }
-    body |= dict.fromkeys(map(_column_path, edges))
-    sources = tuple(sorted({feed.source for _, feed in feeds}))
+def patch_item(lineage: Lineage, urns: Urns) -> Item:
+    """Its body gives the value at each path: a table's edge less its time, or None for a link."""
+    target = urns.dataset(lineage.target)
+    feeds = [feed for making in lineage.jobs for feed in making.feeds]
+    columns = columns_of(urns, lineage.target, feeds)
+    if columns.left_out:
+        log.warning("%d column links of %s do not fit in its aspect.", columns.left_out, target)
+    sources = tuple(sorted({feed.source for feed in feeds}))
+    body: dict[str, dict[str, Any] | None] = {}
+    for urn in sorted(map(urns.dataset, sources)):
+        properties = columns.properties_of(urn) | columns.notice()
+        edge = {"dataset": urn, "type": "TRANSFORMED"}
+        body[_table_path(urn)] = edge | ({"properties": properties} if properties else {})
+    body |= dict.fromkeys(map(_column_path, columns.edges))
     return Item(f"{target}#{digest_of(lineage.target).hex()[:16]}", body, sources, tuple(body))
 
 
@@ -39,11 +40,9 @@ def patch_proposals(write: Write) -> list[Proposal]:
     operations: list[dict[str, Any]] = [
         {"op": "remove", "path": path, "value": {}} for path in write.stale
     ]
-    for path, source in (write.body or {}).items():
-        upstream = {"dataset": source, "type": "TRANSFORMED", "auditStamp": stamp}
-        operations.append(
-            {"op": "add", "path": path, "value": upstream if source else {"confidenceScore": 1.0}}
-        )
+    for path, edge in (write.body or {}).items():
+        value = edge | {"auditStamp": stamp} if edge else {"confidenceScore": 1.0}
+        operations.append({"op": "add", "path": path, "value": value})
     patch = proposal(urn, ASPECT, operations, "PATCH")
     if write.body is None:
         return [patch]
@@ -64,7 +63,7 @@ def _table_path(source: str) -> str:
 
 
 def _column_path(edge: FieldEdge) -> str:
-    return _path("fineGrainedLineages", edge.operation, edge.downstream, "NONE", edge.upstream)
+    return _path("fineGrainedLineages", *edge)
 
 
 def _path(*segments: str) -> str:

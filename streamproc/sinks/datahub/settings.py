@@ -13,16 +13,18 @@ Env = Literal[
     "PROD", "DEV", "TEST", "QA", "UAT", "EI", "PRE", "STG", "NON_PROD",
     "CORP", "RVW", "PRD", "TST", "SIT", "SBX", "SANDBOX", "CERT"
 ]  # fmt: skip
+Case = Literal["keep", "lower", "upper"]
 
 
 class Naming(Section, frozen=True):
     """How the crawler of some namespaces spells their datasets."""
 
     namespace: Text
-    platform: Annotated[str, Meta(pattern=r"^[\w.-]+\Z")] | None = None
-    instance: Text | None = None
+    platform: Annotated[str, Meta(pattern=r"^[A-Za-z0-9_.-]{1,64}\Z")] | None = None
+    instance: Annotated[str, Meta(pattern=r"^\S(.*\S)?\Z", max_length=200)] | None = None
     env: Env | None = None
-    case: Literal["keep", "lower", "upper"] | None = None
+    case: Case | None = None
+    column_case: Case | None = None
 
 
 class Settings(HttpSinkSettings, frozen=True, kw_only=True):

@@ -1,10 +1,14 @@
 """DataHub's names. They are compared as exact strings, so they must be its crawlers' own."""
 
+from bisect import bisect_right
 from fnmatch import fnmatchcase
+from typing import NamedTuple
+from urllib.parse import quote_plus
 
 from streamproc.model.datasets import Dataset
+from streamproc.model.digests import digest_of
 from streamproc.naming import in_filesystem
-from streamproc.sinks.datahub.settings import Naming, Settings
+from streamproc.sinks.datahub.settings import Case, Naming, Settings
 
 _ESCAPES = str.maketrans({",": "%2C", "(": "%28", ")": "%29", "\u241f": "%E2%90%9F"})
 _PLATFORMS = {
@@ -18,23 +22,79 @@ _PLATFORMS = {
 }
 _LOWERED_BY_CRAWLER = {"snowflake"}
 _GLUE = "arn:aws:glue:"
+_URN_BYTES = 512
+_FLOW_CHARACTERS = 100  # leaves room for a job's id, since its URN holds the flow's
 
 
-def dataset_urn(settings: Settings, dataset: Dataset) -> str:
-    rule = next(
-        (r for r in settings.namespaces if fnmatchcase(dataset.namespace, r.namespace)), Naming("*")
+class Spelling(NamedTuple):
+    """Of one dataset and its columns."""
+
+    urn: str
+    column_case: Case
+
+    def column(self, name: str) -> str:
+        return _cased(name, self.column_case)
+
+    def field(self, name: str) -> str:
+        return f"urn:li:schemaField:({self.urn},{self.column(name).translate(_ESCAPES)})"
+
+
+class Urns:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+
+    def dataset(self, dataset: Dataset) -> str:
+        return self.spelling(dataset).urn
+
+    def spelling(self, dataset: Dataset) -> Spelling:
+        rules = self._settings.namespaces
+        rule = next((r for r in rules if fnmatchcase(dataset.namespace, r.namespace)), Naming("*"))
+        platform, name = _platform_and_name(dataset)
+        platform = rule.platform or platform
+        usual: Case = "lower" if platform in _LOWERED_BY_CRAWLER else "keep"
+        name = _cased(name, rule.case or usual)
+        name = f"{rule.instance}.{name}" if rule.instance else name
+        urn = _dataset_urn(platform, name, rule.env or self._settings.env)
+        return Spelling(urn, rule.column_case or usual)
+
+
+def flow_urn(deployment: str) -> str:
+    if len(deployment) > _FLOW_CHARACTERS:
+        deployment = deployment[:_FLOW_CHARACTERS] + _suffix(deployment)
+    return f"urn:li:dataFlow:(streamproc,{deployment},prod)"
+
+
+def _dataset_urn(platform: str, name: str, env: str) -> str:
+    """No crawler can have stored a URN that is too long, so a shorter one misses no node."""
+
+    def urn(platform: str, name: str) -> str:
+        parts = platform.translate(_ESCAPES), name.translate(_ESCAPES), env
+        return f"urn:li:dataset:(urn:li:dataPlatform:{','.join(parts)})"
+
+    if _encoded_bytes(whole := urn(platform, name)) <= _URN_BYTES:
+        return whole
+    suffix = _suffix(whole)
+    # A bare namespace stands in for the platform, and can be of any length too.
+    platform = platform if _encoded_bytes(platform) <= 64 else platform[:20]
+    too_long = bisect_right(
+        range(_URN_BYTES),
+        _URN_BYTES,
+        key=lambda length: _encoded_bytes(urn(platform, name[:length] + suffix)),
     )
-    platform, name = _platform_and_name(dataset)
-    platform = rule.platform or platform
-    case = rule.case or ("lower" if platform in _LOWERED_BY_CRAWLER else "keep")
-    name = {"keep": name, "lower": name.lower(), "upper": name.upper()}[case]
-    name = f"{rule.instance}.{name}" if rule.instance else name
-    parts = (
-        f"urn:li:dataPlatform:{platform.translate(_ESCAPES)}",
-        name.translate(_ESCAPES),
-        rule.env or settings.env,
-    )
-    return f"urn:li:dataset:({','.join(parts)})"
+    return urn(platform, name[: too_long - 1] + suffix)
+
+
+def _encoded_bytes(text: str) -> int:
+    """As Java's URLEncoder counts them."""
+    return len(quote_plus(text, safe="*")) + 2 * text.count("~")
+
+
+def _suffix(text: str) -> str:
+    return f"--{digest_of(text).hex()[:16]}"
+
+
+def _cased(text: str, case: Case) -> str:
+    return text.lower() if case == "lower" else text.upper() if case == "upper" else text
 
 
 def _platform_and_name(dataset: Dataset) -> tuple[str, str]:
@@ -47,11 +107,3 @@ def _platform_and_name(dataset: Dataset) -> tuple[str, str]:
     # The blob crawler names a container without its account.
     root = authority.partition("@")[0] if platform == "abs" else authority
     return platform, f"{root}/{dataset.name.strip('/')}".rstrip("/")
-
-
-def field_urn(dataset: str, column: str) -> str:
-    return f"urn:li:schemaField:({dataset},{column.translate(_ESCAPES)})"
-
-
-def flow_urn(deployment: str) -> str:
-    return f"urn:li:dataFlow:(streamproc,{deployment[:100]},prod)"
