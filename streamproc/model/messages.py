@@ -5,7 +5,7 @@ from msgspec import Struct
 from streamproc.model.claims import Claim, Ref, Target
 from streamproc.model.datasets import Job
 from streamproc.model.records import Origin
-from streamproc.model.reports import Report, Symlink
+from streamproc.model.reports import Report, Symlink, Workplace
 
 
 class Admitted(Struct, frozen=True, array_like=True, tag=1):
@@ -50,6 +50,7 @@ class Stamp(Struct, frozen=True, array_like=True):
     """The values of each partition of the target that the run wrote."""
     ongoing: bool = False
     """A streaming run that has not said it ended. It may be at work long after its last event."""
+    workplace: Workplace | None = None
 
 
 class Claimed(Struct, frozen=True, array_like=True, tag=11):

@@ -108,6 +108,14 @@ class Partition(Struct, frozen=True, order=True, array_like=True):
     values: tuple[tuple[str, str], ...]
 
 
+class Workplace(Struct, frozen=True, order=True, array_like=True):
+    """Where on Databricks a run took place. A part that its event does not tell is empty."""
+
+    notebook: str = ""
+    job_id: str = ""
+    task: str = ""
+
+
 class Report(Struct, frozen=True, array_like=True):
     job_namespace: str
     job_name: str
@@ -122,6 +130,7 @@ class Report(Struct, frozen=True, array_like=True):
     lists_columns: bool = False
     """Its `columns_read` are all that it read, so none means that it only counted rows."""
     defines_view: bool = False
+    workplace: Workplace | None = None
 
 
 class Parsed(Struct, frozen=True):

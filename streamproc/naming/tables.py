@@ -29,6 +29,11 @@ def table_name(store: Tables, address: Address, name: str, rules: list[str]) -> 
     return ".".join(written)
 
 
+def dotted_parts(name: str) -> list[str]:
+    """Without their quotes."""
+    return [part.text for part in _split(name) or [_Part(name)]]
+
+
 def database_of(address: Address) -> str:
     named = address.parameter("databasename", "database", "dbname", "db", "catalog", "keyspace")
     return named or (address.path[0] if address.path else "")

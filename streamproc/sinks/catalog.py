@@ -5,10 +5,11 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from typing import Any, ClassVar, Generic, TypeVar
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from streamproc.config.sinks import SinkSettings
 from streamproc.model.datasets import Dataset, Job
-from streamproc.model.reports import Feed
+from streamproc.model.reports import Feed, Workplace
 
 S = TypeVar("S", bound=SinkSettings)
 
@@ -18,6 +19,10 @@ class Making(Struct, frozen=True):
 
     job: Job
     feeds: tuple[Feed, ...]
+    workplace: Workplace | None = None
+    """Of its latest run. A change in this alone queues nothing."""
+    paths: dict[Dataset, Dataset] = field(default_factory=dict)
+    """The storage path of each table that the job named by its path."""
 
 
 class Lineage(Struct, frozen=True):
@@ -35,7 +40,7 @@ class Lineage(Struct, frozen=True):
     def among(self, is_kept: Callable[[Dataset], bool]) -> "Lineage":
         """The edges of which both ends are kept."""
         jobs = (
-            Making(each.job, tuple(feed for feed in each.feeds if is_kept(feed.source)))
+            replace(each, feeds=tuple(feed for feed in each.feeds if is_kept(feed.source)))
             for each in (self.jobs if is_kept(self.target) else ())
         )
         return Lineage(self.target, tuple(each for each in jobs if each.feeds), self.columns)
@@ -90,7 +95,7 @@ class Catalog(ABC, Generic[S]):
     batch_bytes = 4 * 1024 * 1024
     """The most that one `write` is given. A larger item comes alone."""
     can_read = True
-    """Whether `compare` works."""
+    """Whether `compare` works. `probe` may set it."""
 
     def __init__(self, settings: S, deployment: str) -> None:
         """`deployment` sets our items apart from those of another streamproc."""

@@ -4,13 +4,15 @@ from collections import defaultdict
 
 from msgspec import Struct
 
+from streamproc.model.claims import Claim
 from streamproc.model.datasets import WHOLE_TABLE, Dataset, Job, Link, merge_links
 from streamproc.model.reports import Feed
+from streamproc.naming import is_path
 from streamproc.sinks.book import Book
 from streamproc.sinks.catalog import Lineage, Making
 from streamproc.sinks.tables import Refusal, Sent
 from streamproc.stages.graph import has_work_left
-from streamproc.stages.placement import Placement
+from streamproc.stages.placement import Placed, Placement
 from streamproc.stages.rebuilding import is_held
 from streamproc.stages.resolver import Resolver
 from streamproc.stages.rules import is_re_resolving
@@ -51,15 +53,26 @@ def standing_of(book: Book, target: Dataset, with_columns: bool) -> Standing:
 
 def _lineage(state: State, target: Dataset, with_columns: bool) -> Lineage:
     placement = Placement(state, Resolver(state))
-    links: dict[Job, dict[Dataset, list[Link]]] = defaultdict(lambda: defaultdict(list))
-    for claim in placement.live_claims(target):
-        for feed in placement.feeds(claim):
-            links[claim.job][feed.source] += feed.links
-    jobs = tuple(
-        Making(job, tuple(Feed(source, merge_links(own[source])) for source in sorted(own)))
-        for job, own in sorted(links.items())
-    )
+    by_job: dict[Job, list[tuple[Placed, Claim]]] = defaultdict(list)
+    for placed, claim in placement.live(target):
+        by_job[claim.job].append((placed, claim))
+    makings = (_making(placement, job, by_job[job]) for job in sorted(by_job))
+    jobs = tuple(making for making in makings if making.feeds)
     return Lineage(target, jobs, _columns(state, target, jobs) if with_columns else {})
+
+
+def _making(placement: Placement, job: Job, claims: list[tuple[Placed, Claim]]) -> Making:
+    links: dict[Dataset, list[Link]] = defaultdict(list)
+    spelled = {}
+    for placed, claim in claims:
+        spelled[placed.node] = claim.target.dataset
+        for claimed, feed in placement.resolved_feeds(claim):
+            links[feed.source] += feed.links
+            spelled[feed.source] = claimed.source.dataset
+    feeds = tuple(Feed(source, merge_links(links[source])) for source in sorted(links))
+    paths = {node: name for node, name in spelled.items() if is_path(name) and not is_path(node)}
+    latest = max((placed.stamp for placed, _ in claims), key=lambda stamp: stamp.rank)
+    return Making(job, feeds, latest.workplace, paths)
 
 
 def _columns(state: State, target: Dataset, jobs: tuple[Making, ...]) -> dict[Dataset, list[str]]:

@@ -15,19 +15,28 @@ _FOUND_SECONDS = 86_400
 
 
 class Lookups(Generic[K, V]):
-    """A miss, which is falsy, is asked again before its target's `recheck` comes round."""
+    """An answer that is not final is asked again before its target's `recheck` comes round."""
 
-    def __init__(self, settings: SinkSettings, ask: Callable[[K], Awaitable[V]]) -> None:
+    def __init__(
+        self,
+        settings: SinkSettings,
+        ask: Callable[[K], Awaitable[V]],
+        is_final: Callable[[V], bool] = bool,
+    ) -> None:
         missed_seconds = settings.recheck.ms / 2000
         self._ask = ask
         self._known: TLRUCache[K, tuple[V]] = TLRUCache(
-            _NAMES, lambda _, kept, now: now + (_FOUND_SECONDS if kept[0] else missed_seconds)
+            _NAMES,
+            lambda _, kept, now: now + (_FOUND_SECONDS if is_final(kept[0]) else missed_seconds),
         )
 
     async def get(self, key: K) -> V:
         if (kept := self._known.get(key)) is None:
             kept = self._known[key] = (await self._ask(key),)
         return kept[0]
+
+    def put(self, key: K, value: V) -> None:
+        self._known[key] = (value,)
 
     def clear(self) -> None:
         self._known.clear()

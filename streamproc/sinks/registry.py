@@ -9,6 +9,8 @@ from streamproc.sinks.catalog import Catalog
 ENTRY_POINT_GROUP = "streamproc.sinks"
 
 BUILT_IN = {
+    "atlas": "streamproc.sinks.atlas:Atlas",
+    "purview": "streamproc.sinks.atlas:Purview",
     "datahub": "streamproc.sinks.datahub:DataHub",
     "openlineage": "streamproc.sinks.openlineage:OpenLineage",
 }

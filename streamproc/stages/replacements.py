@@ -50,6 +50,7 @@ class Replacements:
                 message.origin,
                 message.source,
                 ongoing=is_ongoing(report),
+                workplace=report.workplace,
             )
             said |= self._whole.settle(owner, report, stamp)
         if not said:

@@ -3,6 +3,7 @@
 from functools import partial
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from streamproc.model.claims import Target
 from streamproc.model.messages import Admitted, Stamp
@@ -71,8 +72,11 @@ class Runs:
             return
         run.completed |= report.phase == "complete"
         stamp = stamp_of(message)
+        places = [each.workplace for each in (stamp, run.latest) if each and each.workplace]
         if run.latest is None or stamp.rank > run.latest.rank:
             run.latest = stamp
+        if places:  # often only the first event has it
+            run.latest = replace(run.latest, workplace=max(places))
         if report.partitions:
             run.partitions = sorted({*run.partitions, *report.partitions})[-MAX_PARTITIONS:]
         is_new = report.facts.digest not in run.events

@@ -23,7 +23,15 @@ def stamp_of(message: Admitted) -> Stamp:
     if report.phase == "whole":
         rank += report.facts.digest
     origin, source = message.origin, message.source
-    return Stamp(rank, report.run_id, report.time_us, origin, source, ongoing=is_ongoing(report))
+    return Stamp(
+        rank,
+        report.run_id,
+        report.time_us,
+        origin,
+        source,
+        ongoing=is_ongoing(report),
+        workplace=report.workplace,
+    )
 
 
 def is_ongoing(report: Report) -> bool:

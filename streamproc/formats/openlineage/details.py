@@ -8,12 +8,14 @@ from msgspec import Raw, field
 
 from streamproc.formats.format import Context
 from streamproc.formats.openlineage.events import Facet, Shape, lenient
-from streamproc.model.reports import Mount
+from streamproc.model.reports import Mount, Workplace
 
 _ENGINE_IN_PRODUCER = re.compile(
     r"/integration/(\w+)|\b(airflow|dagster|dbt|flink|hive|spark|trino)\b", re.IGNORECASE
 )
 _SHORT_NAME = re.compile(r"(?:apache )?(\w[\w .-]{0,39})")
+_JOB_CLUSTER = re.compile(r"job-(\d+)-run-\d+(?:-(.+))?")
+_WORKPLACE_CHARACTERS = 1_000
 _PARTITION_FOLDER = re.compile(r"/(\w+)=([^/]*)")
 
 
@@ -53,6 +55,16 @@ class _Environment(Shape):
     properties: _Properties = field(name="environment-properties")
 
 
+class _Databricks(Shape):
+    notebook: str | None = field(default=None, name="spark.databricks.notebook.path")
+    job_id: str | int | None = field(default=None, name="spark.databricks.job.id")
+    cluster: str | None = field(default=None, name="spark.databricks.clusterUsageTags.clusterName")
+
+
+class _OnDatabricks(Shape):
+    properties: _Databricks = field(name="environment-properties")
+
+
 class _Field(Shape):
     name: str
     fields: "list[_Field] | None" = None
@@ -83,6 +95,7 @@ _job_type = lenient(JobType)
 _engine = lenient(_Engine)
 _text = lenient(str)
 _environment = lenient(_Environment)
+_on_databricks = lenient(_OnDatabricks)
 _schema = lenient(_Schema)
 _output_facets = lenient(_OutputFacets)
 
@@ -116,6 +129,17 @@ def mounts_of(context: Context, facet: Raw) -> tuple[Mount, ...] | None:
         if mount.mount_point and mount.source
     }
     return tuple(sorted(mounts))
+
+
+def workplace_of(facet: Raw) -> Workplace | None:
+    """A job's own cluster is named job-ID-run-ID, and then by a key that the job chose."""
+    if not (found := _on_databricks(facet)) or (said := found.properties) == _Databricks():
+        return None
+    job_id, task = (
+        job.groups("") if (job := _JOB_CLUSTER.fullmatch(said.cluster or "")) else ("", "")
+    )
+    parts = (said.notebook or "").strip("/"), str(said.job_id or job_id), task
+    return Workplace(*(part[:_WORKPLACE_CHARACTERS] for part in parts))
 
 
 def columns_of(context: Context, facet: Raw) -> tuple[str, ...] | None:

@@ -72,6 +72,7 @@ class OpenLineageReader:
             self._facts.get(fields),
             job_type.streaming,
             tuple(sorted(partitions)),
+            workplace=details.workplace_of(run_facets.environment),
         )
 
     def _dataset_report(self, event: Event, subject: Subject) -> Report:

@@ -51,7 +51,13 @@ def item_of(namespace: str, making: Making, lineage: Lineage) -> Item:
         tuple(feed.source for feed in making.feeds),
         (json.dumps(dataset_as_json(target)),),
     )
-    return Item(f"{namespace}/{item_name(job, target)}", body, sources, footprint, (making, target))
+    return Item(
+        f"{namespace}/{item_name(job, target)}",
+        body,
+        sources,
+        footprint,
+        (job, making.feeds, target),
+    )
 
 
 def job_of(key: str) -> tuple[str, str]:
