@@ -9,6 +9,7 @@ import click
 
 from streamproc.cli.exits import FAILED, SOME_REJECTED
 from streamproc.cli.sink_text import sink_lines
+from streamproc.cli.text import counted
 from streamproc.config.settings import Config
 from streamproc.config.sinks import Sink
 from streamproc.embedded.ledger import LocalLedger
@@ -31,13 +32,16 @@ def drain(
             await courier.order(order)
         await courier.drain()
 
+    before = {each.name: each.progress.writes for each in sink_statuses(ledger.view(), config)}
     asyncio.run(all_of(map(work, couriers)))
     names = {sink.name for sink in sinks}
     statuses = [each for each in sink_statuses(ledger.view(), config) if each.name in names]
     for status in statuses:
-        click.echo("\n".join(sink_lines(status)), err=True)
+        click.echo("\n".join(sink_lines(status, past_errors=False)), err=True)
+        written = status.progress.writes - before[status.name]
+        click.echo(f"  {counted(written, 'item')} written or removed just now.", err=True)
     if any(each.phase not in ("up to date", "withdrawn") for each in statuses):
-        click.echo("What was not delivered is kept, and the next run sends it.", err=True)
+        click.echo("What was not delivered is kept.", err=True)
         return FAILED
     return SOME_REJECTED if any(each.progress.refused for each in statuses) else 0
 

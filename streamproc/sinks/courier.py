@@ -91,7 +91,7 @@ class Courier:
         until = history.span(self._ledger.view()).end  # or a busy graph would keep us here
 
         def gather_some(book: Book) -> bool:
-            return gather(book, self._settings, wall_clock_ms(), until)
+            return gather(book, self._settings, self._catalog.deployment, wall_clock_ms(), until)
 
         while gather_some(self._book()):  # a trial on the view, which commits nothing
             await self._change(gather_some)
@@ -136,7 +136,7 @@ class Courier:
         progress, trouble = self._book().progress, _trouble(error) if error else None
         if progress.braked and not self._said_braked:
             log.warning(
-                "Sink %s holds back the removal of %d edges, which is over max_removals. See "
+                "Sink %s holds back the removal of %d edges until it is confirmed. See "
                 "`streamproc sinks plan`, then `streamproc sinks confirm %s`.",
                 *(self.name, progress.held_edges, self.name),
             )

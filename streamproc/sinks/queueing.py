@@ -23,13 +23,14 @@ _ORPHAN = "(catalog)"
 """The namespace of the target under which an item of ours is kept that we did not remember."""
 
 
-def gather(book: Book, settings: SinkSettings, now_ms: int, until: int) -> bool:
+def gather(book: Book, settings: SinkSettings, deployment: str, now_ms: int, until: int) -> bool:
     """Does a bounded part of what is due, up to a place in the history. False if nothing was."""
     progress, span = book.progress, history.span(book.state)
     if progress.cursor is None or not span.first <= progress.cursor <= span.end:
         progress.cursor, progress.repaired_ms = span.end, progress.repaired_ms or now_ms
         _sweep_all(book)
-    elif progress.settings != settings.digest():
+    elif (progress.settings, progress.deployment) != (settings.digest(), deployment):
+        progress.deployment = deployment
         progress.settings, progress.type = settings.digest(), settings.type
         _sweep_all(book)
     elif progress.sweep:
@@ -54,23 +55,25 @@ def gather(book: Book, settings: SinkSettings, now_ms: int, until: int) -> bool:
 def obey(book: Book, order: Order, now_ms: int) -> None:
     progress = book.progress
     if order == "confirm":
-        progress.removals = []
+        progress.removals, progress.holds_orphans = [], False
         _release(book)
     elif order == "repair":
         progress.repaired_ms, progress.seek_orphans = now_ms, True
         _sweep_all(book, verify=True)
     else:
         progress.withdrawn = progress.seek_orphans = order == "withdraw"
+        progress.holds_orphans = False
         _sweep_all(book)
 
 
 def adopt_orphans(book: Book, items: list[str]) -> None:
-    """Those that no target has are removed like any other, and under the brake."""
+    """Those that no target has are removed like any other, once that is confirmed."""
     for item in items:
         if book.owner_of(item) is None:
             target = Dataset(_ORPHAN, item)
             book.note_sent(target, {item: Sent(None, (target,))})
             book.queue(Todo(target))
+            book.progress.holds_orphans = not book.progress.withdrawn
 
 
 def _is_repair_due(book: Book, settings: SinkSettings, now_ms: int) -> bool:
@@ -116,7 +119,7 @@ def _judge_removals(book: Book, settings: SinkSettings, now_ms: int) -> bool:
     if progress.pending and now_ms - progress.held_since_ms < _MINUTE_MS:
         return False
     recent = {minute: count for minute, count in progress.removals if minute > now_ms - _HOUR_MS}
-    if sum(recent.values()) + progress.held_edges > settings.max_removals:
+    if progress.holds_orphans or sum(recent.values()) + progress.held_edges > settings.max_removals:
         progress.braked = True
     else:
         minute = now_ms - now_ms % _MINUTE_MS

@@ -97,6 +97,8 @@ class Round:
         todo, refusal = case.todo, case.standing.refusal
         try:
             plan = await plan_target(self._catalog, case.standing)
+            if todo.verify and not self._catalog.can_read:
+                plan.steps += plan.unchanged
             for step in plan.unchanged if todo.verify and self._catalog.can_read else ():
                 drift = await self._catalog.compare(step.write)
                 plan.steps += [step] if drift.missing or drift.extra else []

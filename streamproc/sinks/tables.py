@@ -67,6 +67,9 @@ class Progress(Struct, array_like=True):
     error: str | None = None
     """The last one. It stays after the trouble has passed."""
     error_ms: int | None = None
+    holds_orphans: bool = False
+    """They may be another state's of the same name, so even one waits for `sinks confirm`."""
+    deployment: str = ""
 
 
 PROGRESS = Table("sink", Progress)

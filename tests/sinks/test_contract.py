@@ -164,7 +164,9 @@ def test_repair_removes_what_a_lost_state_left_behind(rig):
     rig.state = rig.folder / "another"
     rig.run(*shop()[:1])
     found = rig.json("sinks", "diff", exit_code=int(rig.stand_in.owns_its_items))
-    rig.command("sinks", "repair")
+    rig.command("sinks", "repair", exit_code=int(rig.stand_in.owns_its_items))
+    assert len(rig.stand_in.edges()) == 4
+    rig.command("sinks", "confirm")
     expected = (2, 1) if rig.stand_in.owns_its_items else (0, 4)
     assert (found["extra"], len(rig.stand_in.edges())) == expected
 

@@ -379,3 +379,15 @@ def test_a_wrong_setting_is_named(tmp_path, keys, message):
     assert refused.exit_code == 2
     assert message in refused.stderr
     assert "pw@" not in refused.output
+
+
+def test_another_deployment_name_moves_the_items(rig):
+    rig.run(*fan(2))
+    rig.configure(before='name = "other"')
+    rig.run()
+    live = [
+        urn
+        for (urn, name), value in rig.stand_in.aspects.items()
+        if name == "status" and not value["removed"]
+    ]
+    assert ["streamproc,other," in urn for urn in live if "dataJob" in urn] == [True, True]
