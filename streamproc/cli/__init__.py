@@ -21,6 +21,7 @@ COMMANDS = {
     "check": "Say what would break if a table or a column were dropped.",
     "unused": "List the datasets that are written and never read.",
     "diff": "List the edges and column links that changed between two times.",
+    "goals": "Say whether a partition is ready and why not, and build what is missing.",
     "status": "Show what a state holds, and which names need a correction.",
     "resolve": "Show which dataset a name stands for, and by which rules.",
     "validate": "Check a configuration, and preview what it would change.",

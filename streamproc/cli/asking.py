@@ -42,7 +42,16 @@ class Where:
     def ask(self, question: Question[A]) -> Answers[A]:
         if self.url:
             return self._ask_server(question)
-        database = self._database
+        return self._ask_folder(question, self._database)
+
+    def ask_afresh(self, question: Question[A]) -> Answers[A]:
+        """`ask` sees a folder as it was at the first question. This may be called on any thread."""
+        if not self.state:
+            return self._ask_server(question)
+        with Database(self.state, read_only=True) as database:
+            return self._ask_folder(question, database)
+
+    def _ask_folder(self, question: Question[A], database: Database) -> Answers[A]:
         lanes = {*database.lane_names(), *([] if graph_is_elsewhere(database) else [GRAPH_LANE])}
         return ask_lanes(question, sorted(lanes), database, self._config)
 

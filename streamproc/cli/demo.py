@@ -1,5 +1,6 @@
 """`streamproc demo`."""
 
+import asyncio
 import logging
 import sys
 import webbrowser
@@ -7,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from threading import Thread
+from typing import Any
 from urllib.parse import urlencode
 
 import click
@@ -14,6 +16,7 @@ from click import style
 from click.core import ParameterSource
 
 from streamproc.cli.exits import WRONG_USAGE, Failure
+from streamproc.cli.goals import status_lines
 from streamproc.cli.options import port_option, state_option
 from streamproc.cli.running import start_logging
 from streamproc.cli.serve import serve_state
@@ -27,13 +30,20 @@ from streamproc.demo import (
     RERUN_FILE,
     SHOWN_TABLE,
     TRACED_COLUMN,
+    TRACKS,
+    click_writes,
     view_topic,
 )
 from streamproc.embedded import Result, Runtime, open_database
 from streamproc.envelopes.headers import read_position, read_slice
 from streamproc.files import read_paths
+from streamproc.goals import load_track
+from streamproc.goals.observing import Observer
+from streamproc.goals.readiness import answer_of
 from streamproc.model.edges import EdgeChange
 from streamproc.model.records import BUFFERED, PROCESSED, REPLAY, Record
+from streamproc.model.times import wall_clock_ms
+from streamproc.queries.asking import Answers, Question, ask_lanes
 from streamproc.queries.graph import GraphView
 from streamproc.queries.trace import Direction, Node
 from streamproc.queries.traversal import traverse
@@ -73,6 +83,7 @@ def demo(state: Path | None, serve: bool, port: int) -> None:
 class _Story:
     def __init__(self, database: Database) -> None:
         self.graph = GraphView(database.lane(GRAPH_LANE))
+        self._database = database
         self.records: list[Record] = []
         self._results: list[Result] = []
         self._runtime = Runtime(database, CONFIG, self._results.append)
@@ -98,6 +109,20 @@ class _Story:
 
         yield ""
         yield from totals_lines(self._runtime.totals)
+
+        yield from _heading("6. An hourly job writes clicks. Is 3 March complete?")
+        self._process(list(click_writes()))
+        yield from status_lines(asyncio.run(self._readiness("day_complete", "dt=20250303")), "  ")
+
+    async def _readiness(self, goal: str, witness: str) -> dict[str, Any]:
+        async def ask(question: Question[Any]) -> Answers[Any]:
+            return ask_lanes(question, [GRAPH_LANE], self._database, CONFIG)
+
+        observer = Observer(track := load_track(TRACKS / "clicks.toml"), ask, None)
+        model = await observer.model()
+        (root,) = model.spaces[goal].read(witness)
+        statuses = await observer.statuses(model, [root], wall_clock_ms() // 1000)
+        return answer_of(track, [statuses[root]])
 
     def _read(self, path: Path) -> Iterator[str]:
         items = read_paths([str(path)], CONFIG.limits)

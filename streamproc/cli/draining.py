@@ -13,7 +13,7 @@ from streamproc.cli.text import counted
 from streamproc.config.settings import Config
 from streamproc.config.sinks import Sink
 from streamproc.embedded.ledger import LocalLedger
-from streamproc.sinks.courier import Courier, run_couriers
+from streamproc.sinks.courier import Courier, Desk, run_couriers
 from streamproc.sinks.queueing import Order
 from streamproc.sinks.status import sink_statuses
 from streamproc.state.rocks import Database
@@ -50,7 +50,7 @@ def drain(
 def delivering_meanwhile(config: Config, database: Database) -> Iterator[None]:
     """For input that may never end. What fails here fails again, and is reported, in `drain`."""
     loop = asyncio.new_event_loop()
-    task = loop.create_task(run_couriers(config, LocalLedger(database), {}))
+    task = loop.create_task(run_couriers(config, LocalLedger(database), Desk()))
 
     def run() -> None:
         loop.run_until_complete(asyncio.gather(task, return_exceptions=True))

@@ -6,7 +6,7 @@ import tomllib
 from difflib import get_close_matches
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 
 import msgspec
 from msgspec import Struct
@@ -18,6 +18,8 @@ from streamproc.config.settings import Config
 from streamproc.config.sinks import Sink, Url
 from streamproc.sinks.registry import BUILT_IN, catalog_of
 
+T = TypeVar("T")
+
 
 class ConfigError(Exception):
     """The configuration cannot be used. The message names the file, the key and the cause."""
@@ -25,11 +27,13 @@ class ConfigError(Exception):
 
 def load_config(path: Path | None) -> Config:
     """Read and check a file. With no file, every setting has its default."""
-    if path is None:
-        return Config()
+    return Config() if path is None else read_toml(path, Config)
+
+
+def read_toml(path: Path, kind: type[T], *, expand: bool = True) -> T:
     try:
         document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        config: Config = _Builder().build(document, Config, "")
+        config: T = _Builder(expand).build(document, kind, "")
     except OSError as error:
         problem = f"cannot be read: {error.strerror}"
     except UnicodeDecodeError:
@@ -48,7 +52,8 @@ def load_config(path: Path | None) -> Config:
 class _Builder:
     """Converts from the leaves up, so that each error belongs to exactly one key."""
 
-    def __init__(self) -> None:
+    def __init__(self, expand: bool) -> None:
+        self._expands = expand
         self._environment = Environment()
 
     def build(self, value: Any, annotation: Any, key: str) -> Any:
@@ -56,13 +61,15 @@ class _Builder:
         written = value
         if isinstance(value, dict) and Secret in choices:
             return Secret(self.build(value, FromFile, key))
+        if annotation is Any:
+            return value
         if Sink in choices:
             return self._sink(value, key)
         if isinstance(value, dict):
             value = self._table(value, choices, key)
         elif isinstance(value, list):
             value = self._array(value, choices, key)
-        elif isinstance(value, str):
+        elif isinstance(value, str) and self._expands:
             value = self._expand(value, key)
         # The environment holds only text, so text from there may stand for a number.
         strict = not (isinstance(value, str) and value != written)

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
+from streamproc.config.goals import Goals
 from streamproc.config.kafka import Kafka
 from streamproc.config.rules import JobRules, Naming
 from streamproc.config.section import Duration, Positive, Section, TopicName
@@ -33,6 +34,8 @@ class Limits(Section, frozen=True):
     history: Duration = Duration("90d")
     reads: Duration = Duration("400d")
     """How long a dataset's readers and column names outlast the last run that named it."""
+    writes: Duration = Duration("400d")
+    """How long a partition's last write is evidence, from its arrival."""
     outcome_log: Positive = 200_000
     """Entries in each ingest lane: one for a batch, and one for each run of other outcomes."""
     dead_letter_age: Duration = Duration("30d")
@@ -143,6 +146,7 @@ class Config(Section, frozen=True):
     limits: Limits = Limits()
     sources: tuple[Source, ...] = ()
     sinks: tuple[Sink, ...] = ()
+    goals: Goals = Goals()
 
     def __post_init__(self) -> None:
         sources = self.all_sources

@@ -1,20 +1,29 @@
 """The bundled examples: a small shop's lineage, in each engine's own format."""
 
+import json
 from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
 from itertools import zip_longest
 from pathlib import Path
 
+from streamproc.config.goals import Goals
 from streamproc.config.settings import Config, Hive, Source
 from streamproc.envelopes import headers
 from streamproc.envelopes.headers import Position, Upstream
 from streamproc.model.datasets import Dataset
-from streamproc.model.records import Headers, Record
+from streamproc.model.records import FILE_PARTITION, Headers, Record
 from streamproc.queries.trace import Node
 
 EXAMPLES = Path(__file__).parent / "examples"
 VIEW_TOPIC = "lineage-view"
 
-CONFIG = Config(hive=Hive(namespace="hive://metastore:9083"), sources=(Source(topic=VIEW_TOPIC),))
+TRACKS = Path(__file__).parent / "tracks"
+
+CONFIG = Config(
+    goals=Goals(tracks=str(TRACKS)),
+    hive=Hive(namespace="hive://metastore:9083"),
+    sources=(Source(topic=VIEW_TOPIC),),
+)
 
 ENGINE_FILES = (EXAMPLES / "flink.jsonl", EXAMPLES / "spark.json", EXAMPLES / "hiveserver2.log")
 RERUN_FILE = EXAMPLES / "hiveserver2-next-day.log"
@@ -44,6 +53,25 @@ def view_topic() -> list[Record]:
         Record(VIEW_TOPIC, 0, offset, None, None, value, record_headers)
         for offset, (value, record_headers) in enumerate(messages)
     ]
+
+
+def click_writes() -> Iterator[Record]:
+    """Two days of an hourly job. One run failed."""
+    for number in range(48):
+        day, hour = f"2025030{2 + number // 24}", f"{number % 24:02}"
+        event = {
+            "eventType": "FAIL" if (day, hour) == ("20250303", "07") else "COMPLETE",
+            "eventTime": (
+                datetime(2025, 3, 2, 1, 5, tzinfo=UTC) + timedelta(hours=number)
+            ).isoformat(),
+            "producer": "https://example.com/integration/spark",
+            "run": {"runId": f"clicks-{day}-{hour}"},
+            "job": {"namespace": "etl", "name": "load_clicks"},
+            "outputs": [{"namespace": "s3://lake", "name": f"clicks/dt={day}/hour={hour}"}],
+        }
+        yield Record(
+            "clicks.jsonl", FILE_PARTITION, number + 1, None, None, json.dumps(event).encode()
+        )
 
 
 def _sliced(event: bytes, rt_partition: int, rt_offset: int, chunk_id: str) -> Iterator[_Message]:

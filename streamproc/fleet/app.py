@@ -25,7 +25,7 @@ from streamproc.fleet.topics import Topics
 from streamproc.fleet.versions import Versions
 from streamproc.kafka.clients import new_group_member
 from streamproc.model.times import wall_clock_ms
-from streamproc.sinks.courier import Couriers
+from streamproc.sinks.courier import Desk
 from streamproc.stages.graph_tables import GRAPH_LANE
 from streamproc.state.rocks import Database
 from streamproc.state.tables import State
@@ -74,7 +74,7 @@ def build_app(
     database: Database,
     port: int,
     fail: Callable[[BaseException], None],
-    couriers: Couriers | None = None,
+    desk: Desk | None = None,
 ) -> App:
     """`versions` has each Venice source. `fail` is given each error that must end the worker."""
     lane_names: dict[str, Callable[[int], str]] = {}  # by changelog topic
@@ -152,7 +152,6 @@ def build_app(
     graph = read(
         topics.graph, partial(objection, config, has_file, roster, database.lane(GRAPH_LANE))
     )
-    if config.sinks:
-        graph = partial(with_sinks, config, topics, {} if couriers is None else couriers, graph)
+    graph = partial(with_sinks, config, topics, desk or Desk(), graph)
     table(agent("graph"), graph, topics.graph_changelog, lambda _: GRAPH_LANE, graph_step)
     return app

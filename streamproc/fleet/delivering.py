@@ -9,7 +9,7 @@ from streamproc.fleet.shift import Shift
 from streamproc.fleet.steps import Post
 from streamproc.fleet.topics import Topics
 from streamproc.model.records import DeadLetter
-from streamproc.sinks.courier import Couriers, run_couriers
+from streamproc.sinks.courier import Desk, run_couriers
 from streamproc.stages.stage import Output
 from streamproc.state.tables import State
 from streamproc.tasks import all_of
@@ -30,14 +30,12 @@ class _ShiftLedger:
         return await self._shift.amend(work, outbox)
 
 
-async def with_sinks(
-    config: Config, topics: Topics, couriers: Couriers, feed: Feed, shift: Shift
-) -> None:
+async def with_sinks(config: Config, topics: Topics, desk: Desk, feed: Feed, shift: Shift) -> None:
     async def read() -> None:
         await feed(shift)
 
     async def deliver() -> None:
         await shift.has_committed.wait()  # so there is no objection, and the lane has a position
-        await run_couriers(config, _ShiftLedger(shift, topics), couriers)
+        await run_couriers(config, _ShiftLedger(shift, topics), desk)
 
     await all_of([read(), deliver()])

@@ -85,7 +85,7 @@ async def _run(config: Config, has_file: bool, database: Database, port: int) ->
     first_lanes = [GRAPH_LANE, *(f"ingest/{source.id}/0" for source in config.all_sources)]
     site = Site(config, database, FleetLanes(roster, first_lanes))
     app = build_app(
-        config, has_file, roster, topics, versions, database, port, errors.put_nowait, site.couriers
+        config, has_file, roster, topics, versions, database, port, errors.put_nowait, site.desk
     )
     add_views(app, site)
     # A batch makes many objects and no cycles, so the collector's passes would find nothing.

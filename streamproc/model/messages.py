@@ -102,4 +102,14 @@ class Read(Struct, frozen=True, array_like=True, tag=16):
     ongoing: bool = False
 
 
-GraphMessage = Claimed | Touched | Withdrawn | Linked | Named | Read | Barrier
+class Wrote(Struct, frozen=True, array_like=True, tag=17):
+    """A run that completed wrote these partitions or, if `undone`, turned out to have failed."""
+
+    dataset: Ref
+    partitions: tuple[tuple[tuple[str, str], ...], ...]
+    run: bytes
+    time_us: int | None
+    undone: bool = False
+
+
+GraphMessage = Claimed | Touched | Withdrawn | Linked | Named | Read | Wrote | Barrier

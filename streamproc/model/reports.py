@@ -108,6 +108,10 @@ class Partition(Struct, frozen=True, order=True, array_like=True):
     values: tuple[tuple[str, str], ...]
 
 
+Slot = tuple[int, int | None]
+"""The start and end of the schedule slot that a run is for, in epoch seconds."""
+
+
 class Workplace(Struct, frozen=True, order=True, array_like=True):
     """Where on Databricks a run took place. A part that its event does not tell is empty."""
 
@@ -131,6 +135,7 @@ class Report(Struct, frozen=True, array_like=True):
     """Its `columns_read` are all that it read, so none means that it only counted rows."""
     defines_view: bool = False
     workplace: Workplace | None = None
+    slot: Slot | None = None
 
 
 class Parsed(Struct, frozen=True):

@@ -5,6 +5,8 @@ from typing import Any, TypeVar
 
 from msgspec import msgpack
 
+from streamproc.goals.questions import GoalMarksQuestion, UpstreamQuestion, WritesQuestion
+from streamproc.goals.watermarks import ProgressQuestion
 from streamproc.queries.asking import Answers, Question
 from streamproc.queries.changes import DiffQuestion
 from streamproc.queries.check import CheckQuestion
@@ -41,6 +43,10 @@ _decoder = msgpack.Decoder(
     | CheckQuestion
     | UnusedQuestion
     | WhyQuestion
+    | UpstreamQuestion
+    | WritesQuestion
+    | GoalMarksQuestion
+    | ProgressQuestion
     | SinksQuestion
     | StandingsQuestion
     | OrphansQuestion

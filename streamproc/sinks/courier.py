@@ -171,17 +171,23 @@ class Courier:
         return await self._ledger.commit(change)
 
 
-Couriers = dict[str, Courier]
-"""Those that run in this process now, by name."""
+class Desk:
+    """Where orders are taken. It is empty while this process does not own the graph."""
+
+    def __init__(self) -> None:
+        self.ledger: Ledger | None = None
+        self.couriers: dict[str, Courier] = {}
 
 
-async def run_couriers(config: Config, ledger: Ledger, running: Couriers) -> None:
-    own = {sink.name: Courier(sink, config.name, ledger) for sink in config.sinks}
-    running.update(own)
+async def run_couriers(config: Config, ledger: Ledger, desk: Desk) -> None:
+    """For ever, also with no sinks."""
+    desk.couriers = {sink.name: Courier(sink, config.name, ledger) for sink in config.sinks}
+    desk.ledger = ledger
     try:
-        await all_of(courier.run() for courier in own.values())
+        await all_of(courier.run() for courier in desk.couriers.values())
+        await asyncio.Future()
     finally:
-        running.clear()
+        desk.ledger, desk.couriers = None, {}
 
 
 def _trouble(error: SinkError) -> Literal["retrying", "paused"]:

@@ -15,6 +15,7 @@ from streamproc.model.messages import (
     Read,
     Touched,
     Withdrawn,
+    Wrote,
 )
 from streamproc.naming.corrections import Corrections
 from streamproc.stages import history, rebuilding, rules
@@ -24,6 +25,7 @@ from streamproc.stages.resolver import Resolver
 from streamproc.stages.stage import Output
 from streamproc.stages.usage import Usage
 from streamproc.stages.watch import widen_watch
+from streamproc.stages.writes import forget_writes, note_write
 from streamproc.state.agenda import Agenda
 from streamproc.state.keys import dataset_key
 from streamproc.state.tables import State
@@ -44,6 +46,7 @@ class Graph:
     def __init__(self, config: Config) -> None:
         self._history_ms = config.limits.history.ms
         self._reads_ms = config.limits.reads.ms
+        self._writes_ms = config.limits.writes.ms
         self._corrections = Corrections(config.naming)
 
     def process(
@@ -64,6 +67,8 @@ class Graph:
                     placement.claim(message)
                 case Read():
                     usage.read(message)
+                case Wrote():
+                    note_write(state, usage, message, now_ms, self._writes_ms)
                 case Named():
                     usage.name(message)
                 case Withdrawn():
@@ -88,6 +93,7 @@ class Graph:
 
         output.more = (
             history.trim(state, now_ms - self._history_ms, _TRIMMED_PER_BATCH)
+            | forget_writes(state, now_ms - self._writes_ms, _TRIMMED_PER_BATCH + len(batch))
             | usage.forget(self._reads_ms, _TRIMMED_PER_BATCH + len(batch))
             or moving
             or (not held and _DIRTY.is_due(state, _ANY_TIME))

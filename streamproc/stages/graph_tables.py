@@ -19,6 +19,9 @@ NODES = Table("node", Dataset)
 ADDED = Table("edge-added", int)
 """When each live edge last entered the graph, under the key that it has in EDGES."""
 
+GOAL_MARKS = Table("goal-mark", tuple[bool, int])
+"""An operator's word on a witness, by track, goal and witness. No event can bring it back."""
+
 
 def node_key(node: Dataset) -> bytes:
     return text_key(node.name.casefold(), node.namespace, node.name)

@@ -122,11 +122,15 @@ class Placement:
             if kept is not None and not source.ignored:
                 yield feed, Feed(source.node, kept)
 
+    def words(self, node: Dataset) -> Iterator[Placed]:
+        """Each job's latest write or drop of the node."""
+        rows = chain(*(self._state[index].scan(dataset_key(node)) for index in (_INTO, _NOTED)))
+        return (self._get(slot) for _, slot in rows)
+
     def last_word(self, node: Dataset) -> Placed | None:
         """The node's latest write or drop. At one and the same time, the write."""
-        rows = chain(*(self._state[index].scan(dataset_key(node)) for index in (_INTO, _NOTED)))
         return max(
-            (self._get(slot) for _, slot in rows),
+            self.words(node),
             key=lambda placed: (placed.stamp.time_us or 0, not placed.dropped),
             default=None,
         )

@@ -10,7 +10,7 @@ from streamproc.model.messages import Barrier
 from streamproc.sinks.tables import SINK_TABLES
 from streamproc.stages import history, rules
 from streamproc.stages.edges import DEGREES, PARTS_BY_JOB, REMOVED
-from streamproc.stages.graph_tables import ADDED, DOWNSTREAM, EDGES, NODES
+from streamproc.stages.graph_tables import ADDED, DOWNSTREAM, EDGES, GOAL_MARKS, NODES
 from streamproc.stages.resolver import RULES
 from streamproc.state.positions import stored_position
 from streamproc.state.tables import State, Table
@@ -21,6 +21,7 @@ PUBLISHED = frozenset(
         *(EDGES, ADDED, DOWNSTREAM, NODES, DEGREES, REMOVED, PARTS_BY_JOB),
         *(history.CHANGES, history.SPAN, RULES),
         *SINK_TABLES,
+        GOAL_MARKS,
     )
 )
 """The graph lane's tables that say what readers and catalogs were told. A rebuild keeps them."""

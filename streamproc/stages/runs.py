@@ -7,11 +7,12 @@ from msgspec.structs import replace
 
 from streamproc.model.claims import Target
 from streamproc.model.messages import Admitted, Stamp
-from streamproc.model.reports import Facts, Partition, Symlink
-from streamproc.stages.inference import ClaimCache, lasting_symlinks, merge_facts
+from streamproc.model.reports import Facts, Partition, Slot, Symlink
+from streamproc.stages.inference import ClaimCache, Claims, lasting_symlinks, merge_facts
 from streamproc.stages.sightings import Sightings
 from streamproc.stages.slots import Candidate, Slots
 from streamproc.stages.stamps import MAX_PARTITIONS, NO_TIME, stamp_of, with_partitions
+from streamproc.stages.writes import Written, written_by
 from streamproc.state.agenda import Agenda
 from streamproc.state.keys import text_key
 from streamproc.state.shared import Shared
@@ -36,6 +37,8 @@ class Run(Struct, array_like=True):
     has_mounts: bool = False
     partitions: list[Partition] = field(default_factory=list)
     offered: list[tuple[Target, Candidate]] = field(default_factory=list)
+    slot: Slot | None = None
+    wrote: Written = field(default_factory=list)
 
     @property
     def counts(self) -> bool:
@@ -70,6 +73,7 @@ class Runs:
         if report.phase == "failed":
             run.failed = True
             return
+        run.slot = run.slot or report.slot
         run.completed |= report.phase == "complete"
         stamp = stamp_of(message)
         places = [each.workplace for each in (stamp, run.latest) if each and each.workplace]
@@ -90,7 +94,7 @@ class Runs:
     def flush(self, cache: ClaimCache, sightings: Sightings) -> None:
         """Store the runs that changed, and bring their slots up to date."""
         for key, run in self._changing.items():
-            self._revise(run, cache, sightings)
+            self._tell_writes(key, run, self._revise(run, cache, sightings), sightings)
             self._runs.put(key, run)
 
     def forget(self, arrived_until_ms: int, limit: int) -> bool:
@@ -142,8 +146,8 @@ class Runs:
                 link for facts in events for link in lasting_symlinks(facts, mounts)
             )
 
-    def _revise(self, run: Run, cache: ClaimCache, sightings: Sightings) -> None:
-        before, run.offered = dict(run.offered), []
+    def _revise(self, run: Run, cache: ClaimCache, sightings: Sightings) -> Claims:
+        before, run.offered, claims = dict(run.offered), [], Claims()
         if run.counts and run.latest:
             digests = run.oldest_first
             said, load = (
@@ -164,3 +168,14 @@ class Runs:
                 self._slots.offer(run.owner, target, stamp, claim)
         for target, candidate in before.items():
             self._slots.retract(run.owner, target, candidate)
+        return claims
+
+    def _tell_writes(self, key: bytes, run: Run, claims: Claims, sightings: Sightings) -> None:
+        """A streaming run counts before it has completed, and its writes do not."""
+        before, run.wrote = run.wrote, []
+        if run.latest and run.completed and not run.failed:
+            run.wrote = written_by(claims, run.latest, run.partitions, run.slot)
+        if run.latest and (before or run.wrote):
+            undone = [each for each in before if each not in run.wrote]
+            sightings.note_writes(undone, key, None, undone=True)
+            sightings.note_writes(run.wrote, key, run.latest.time_us)

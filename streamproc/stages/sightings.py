@@ -1,4 +1,4 @@
-"""What runs show beside lineage: which columns exist, and who reads without writing."""
+"""What runs show beside lineage: columns, readers that write nothing, and partitions written."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
@@ -9,9 +9,11 @@ from msgspec.structs import replace
 
 from streamproc.model.claims import Ref
 from streamproc.model.datasets import WHOLE_TABLE, Dataset, Job
-from streamproc.model.messages import Named, Read, Stamp
+from streamproc.model.digests import digest_of
+from streamproc.model.messages import Named, Read, Stamp, Wrote
 from streamproc.model.reports import Facts
 from streamproc.stages.inference import Claims, RunNames
+from streamproc.stages.writes import Written
 
 _REMEMBERED_RUNS = 50_000  # in runs and columns read
 _REFRESHES = 4
@@ -35,12 +37,14 @@ class Sightings:
         self._named: dict[Ref, set[str]] = defaultdict(set)
         self._reads: dict[tuple[Ref, Job, tuple[str, ...] | None], Read] = {}
         self._views: set[Ref] = set()
+        self._wrote: list[Wrote] = []
         self._now_ms = 0
 
     def begin(self, now_ms: int) -> None:
         self._named.clear()
         self._reads.clear()
         self._views.clear()
+        self._wrote.clear()
         self._now_ms = now_ms
 
     def note(
@@ -72,10 +76,16 @@ class Sightings:
             self._views.add(claim.target)
             self._named.setdefault(claim.target, set())
 
-    def flush(self) -> Iterator[Named | Read]:
+    def note_writes(
+        self, written: Written, run: bytes, time_us: int | None, undone: bool = False
+    ) -> None:
+        self._wrote += (Wrote(*each, digest_of(run), time_us, undone) for each in written)
+
+    def flush(self) -> Iterator[Named | Read | Wrote]:
         for ref, columns in self._named.items():
             yield Named(ref, tuple(sorted(columns - {WHOLE_TABLE})), ref in self._views)
         yield from self._reads.values()
+        yield from self._wrote
 
     def _look_at(self, names: RunNames, facts: Facts, claims: Claims) -> _Reads:
         """Notes every column, and gives the inputs that no claim accounts for."""

@@ -36,6 +36,8 @@ class Spelling(Struct, array_like=True):
     heard_ms: int
     readers: int = 0
     is_view: bool = False
+    kept_until_ms: int = 0
+    """Its partitions' writes are found through it until then."""
 
 
 class Reading(Struct, array_like=True):
@@ -112,6 +114,14 @@ class Usage:
         if spelling.readers > MOST_READERS:
             self._fold_oldest(key, spelling)
 
+    def keep(self, ref: Ref, until_ms: int) -> bytes:
+        """Gives its key."""
+        key, spelling = self._hear(ref)
+        if spelling.kept_until_ms < until_ms:
+            spelling.kept_until_ms = until_ms + _GRAIN_MS
+            self._spellings.put(key, spelling)
+        return key
+
     def resolve_again(self, key: bytes) -> None:
         spelling = self._get(key)
         self._unlist(key, spelling)
@@ -132,7 +142,10 @@ class Usage:
             spelling = self._get(key)
             if spelling.is_view and self._state[DEGREES].get(dataset_key(spelling.node)):
                 spelling.heard_ms = self._now_ms  # a view is defined once, and then never named
-            if (as_of_ms := spelling.heard_ms + grace_ms * bool(spelling.readers)) > until_ms:
+            as_of_ms = spelling.heard_ms + grace_ms * bool(spelling.readers)
+            if (
+                as_of_ms := max(as_of_ms, spelling.kept_until_ms - names_kept_ms(reads_ms))
+            ) > until_ms:
                 _BY_AGE.add(self._state, as_of_ms, key, key)
                 continue
             self._unlist(key, spelling)
@@ -196,23 +209,23 @@ def _reading_key(spelling: bytes, reader: Job) -> bytes:
     return spelling + text_key(reader.namespace, reader.name, reader.engine)
 
 
-def _spellings_of(state: State, node: Dataset) -> Iterator[bytes]:
+def spellings_of(state: State, node: Dataset) -> Iterator[bytes]:
     return (key for _, (_, key) in state[KNOWN].scan(node_key(node)))
 
 
 def columns_named(state: State, node: Dataset) -> set[str]:
-    return {name for key in _spellings_of(state, node) for name in state[_COLUMNS].get(key) or ()}
+    return {name for key in spellings_of(state, node) for name in state[_COLUMNS].get(key) or ()}
 
 
 def is_view(state: State, node: Dataset) -> bool:
-    spellings = (state[SPELLINGS].get(key) for key in _spellings_of(state, node))
+    spellings = (state[SPELLINGS].get(key) for key in spellings_of(state, node))
     return any(spelling and spelling.is_view for spelling in spellings)
 
 
 def readings_of(state: State, node: Dataset) -> list[Reading]:
     """One for each reader, the latest first."""
     merged: dict[Job, Reading] = {}
-    for key in _spellings_of(state, node):
+    for key in spellings_of(state, node):
         for _, each in state[_READINGS].scan(key):
             merged.setdefault(
                 each.reader, Reading(each.reader, each.last_ms, only_run=each.only_run)

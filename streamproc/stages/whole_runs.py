@@ -6,6 +6,7 @@ from streamproc.stages.inference import ClaimCache
 from streamproc.stages.sightings import Sightings
 from streamproc.stages.slots import Slots
 from streamproc.stages.stamps import with_partitions
+from streamproc.stages.writes import written_by
 
 
 class WholeRuns:
@@ -18,10 +19,14 @@ class WholeRuns:
         """Says whether it claims anything."""
         claims = self._cache.of_report(report)
         for target, claim in claims.items():
-            written = with_partitions(stamp, target, report.partitions)
-            self._slots.settle(owner, target, written, claim)
+            own = with_partitions(stamp, target, report.partitions)
+            self._slots.settle(owner, target, own, claim)
         run = (report.job_namespace, report.job_name, (report.facts.digest,))
         self._sightings.note(run, lambda: report.facts, claims, stamp, report.lists_columns)
+        if not stamp.ongoing and (
+            written := written_by(claims, stamp, report.partitions, report.slot)
+        ):
+            self._sightings.note_writes(written, owner + stamp.rank, stamp.time_us)
         if report.defines_view:
             self._sightings.note_views(claims)
         return bool(claims)

@@ -2,12 +2,15 @@
 
 from typing import TypeVar
 
+from aiohttp.web import Request
+
 from streamproc.model.edges import dataset_as_json
 from streamproc.queries.asking import Question
 from streamproc.queries.graph_questions import NotFound
+from streamproc.sinks.ledger import Ledger
 from streamproc.stages.graph_tables import GRAPH_LANE
 from streamproc.web.route import Refusal
-from streamproc.web.site import Site
+from streamproc.web.site import PASSED_ON, PeerError, Site
 from streamproc.web.viewing import coverage
 
 A = TypeVar("A")
@@ -31,3 +34,16 @@ def refusal_of(miss: NotFound) -> Refusal:
     if miss.kind == "column":
         return Refusal(404, miss.message, near=miss.near_columns, columns=miss.known_columns)
     return Refusal(404, miss.message, near=datasets)
+
+
+async def at_the_graphs_owner(site: Site, request: Request) -> Ledger | None:
+    """The graph's ledger if it is here. Otherwise the request is passed on, and has been done."""
+    if site.desk.ledger:
+        return site.desk.ledger
+    if not (owner := site.lanes.elsewhere().get(GRAPH_LANE)) or PASSED_ON in request.headers:
+        raise Refusal(503, "the graph is being taken over or restored")
+    try:
+        await site.order_peer(owner, request.raw_path)
+    except PeerError as error:
+        raise Refusal(503, f"the graph is unavailable: {error}") from None
+    return None

@@ -18,6 +18,7 @@ from streamproc.queries.questions import ASK_PATH, MSGPACK, decode_question
 from streamproc.web import (
     answer_views,
     dataset_view,
+    goal_views,
     intake,
     letter_views,
     monitoring,
@@ -51,6 +52,7 @@ ALL_ROUTES = [
     *intake.ROUTES,
     *monitoring.ROUTES,
     *views.ROUTES,
+    *goal_views.ROUTES,
     *sink_views.ROUTES,
     *dataset_view.ROUTES,
     *page_files.routes(),

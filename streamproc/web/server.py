@@ -77,7 +77,7 @@ async def serve_http(
             raise OSError(message) from None
         log.info("Serving the state in %s, on http://%s:%d.", database.folder, bind, port)
         on_listening()
-        sinks = run_couriers(config, LocalLedger(database), site.couriers)
+        sinks = run_couriers(config, LocalLedger(database), site.desk)
         await all_of([site.intake.deliver(store), sinks])
     finally:
         await runner.cleanup()

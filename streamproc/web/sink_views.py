@@ -6,10 +6,9 @@ from aiohttp.web import Request, StreamResponse
 
 from streamproc.queries.sinks import SinksQuestion
 from streamproc.sinks.queueing import Order
-from streamproc.stages.graph_tables import GRAPH_LANE
-from streamproc.web.graph_asking import NO_GRAPH, ask_graph
+from streamproc.web.graph_asking import NO_GRAPH, ask_graph, at_the_graphs_owner
 from streamproc.web.route import Refusal, Route, json_response
-from streamproc.web.site import PeerError, Site
+from streamproc.web.site import Site
 from streamproc.web.viewing import Json, Parameters, list_of, view
 
 
@@ -21,16 +20,8 @@ async def _order(site: Site, request: Request) -> StreamResponse:
     name, order = request.match_info["name"], request.match_info["order"]
     if order not in get_args(Order) or all(sink.name != name for sink in site.config.sinks):
         raise Refusal(404, "this server has no such sink, or there is no such order")
-    owner = site.lanes.elsewhere().get(GRAPH_LANE)
-    if courier := site.couriers.get(name):
-        await courier.order(cast(Order, order))
-    elif owner and "here" not in request.query:
-        try:
-            await site.order_peer(owner, f"/api/v1/sinks/{name}/{order}?here")
-        except PeerError as error:
-            raise Refusal(503, f"the graph is unavailable: {error}") from None
-    else:
-        raise Refusal(503, "the graph is being taken over or restored")
+    if await at_the_graphs_owner(site, request):
+        await site.desk.couriers[name].order(cast(Order, order))
     return json_response({"sink": name, "order": order})
 
 

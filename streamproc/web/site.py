@@ -16,12 +16,15 @@ from streamproc.formats import Parser
 from streamproc.queries.asking import Answers, Question, ask_lanes
 from streamproc.queries.questions import ASK_PATH, MSGPACK, decode_answers, encode_question
 from streamproc.queries.workers import LaneReport, WorkerReport
-from streamproc.sinks.courier import Couriers
+from streamproc.sinks.courier import Desk
 from streamproc.state.rocks import Database
 from streamproc.web.inbox import Inbox
 from streamproc.web.tokens import Tokens
 
 A = TypeVar("A")
+
+PASSED_ON = "Streamproc-Passed-On"
+"""On a request from another worker, so that two cannot send one back and forth."""
 
 _QUERY_THREADS = 2
 _PEER_TIMEOUT = ClientTimeout(total=10, connect=3)
@@ -64,7 +67,8 @@ class Site:
         self.lanes = lanes
         self.tokens = Tokens(config.web)
         self.intake = Inbox()
-        self.couriers: Couriers = {}
+        self.desk = Desk()
+        self.folder = database.folder
         self.parser = Parser(config.hive.namespace, config.limits)
         """For the checker's thread alone."""
         self.checker = ThreadPoolExecutor(1, thread_name_prefix="intake")
@@ -111,7 +115,7 @@ class Site:
     async def _call_peer(
         self, method: str, url: str, path: str, token: str | None, question: bytes | None
     ) -> bytes:
-        headers = {"Content-Type": MSGPACK} if question else {}
+        headers = {PASSED_ON: "1"} | ({"Content-Type": MSGPACK} if question else {})
         if token:
             headers["Authorization"] = f"Bearer {token}"
         try:

@@ -64,7 +64,7 @@ def view(
     """`fields` has the schema of each field that a JSON answer always has."""
 
     async def handler(site: Site, request: Request) -> StreamResponse:
-        body = await answer(site, _read(request, shape))
+        body = await answer(site, read_parameters(request, shape))
         if isinstance(body, Export):
             return await export_response(request, body)
         return json_response(body)
@@ -77,7 +77,7 @@ def view(
     operation = {
         "operationId": "get" + "".join(map(str.title, re.findall("[a-z]+", path))),
         "summary": summary,
-        "parameters": _described(shape, path),
+        "parameters": described(shape, path),
         "responses": {
             "200": success,
             **{str(status): {"description": why} for status, why in (refusals or {}).items()},
@@ -86,7 +86,7 @@ def view(
     return Route("GET", f"/api/v1/{path}", scope, handler, operation)
 
 
-def _read(request: Request, shape: type[P]) -> P:
+def read_parameters(request: Request, shape: type[P]) -> P:
     given: Json = dict(request.match_info)
     lists = _lists_of(shape)
     for name, value in request.query.items():
@@ -115,7 +115,7 @@ def _lists_of(shape: type[Parameters]) -> set[str]:
     }
 
 
-def _described(shape: type[Parameters], path: str) -> list[Json]:
+def described(shape: type[Parameters], path: str) -> list[Json]:
     schema = msgspec.json.schema(shape)["$defs"][shape.__name__]
     return [
         {

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from urllib.parse import unquote
 
 from msgspec import Raw, field
 
 from streamproc.formats.format import Context
 from streamproc.formats.openlineage.events import Facet, Shape, lenient
-from streamproc.model.reports import Mount, Workplace
+from streamproc.model.reports import Mount, Slot, Workplace
 
 _ENGINE_IN_PRODUCER = re.compile(
     r"/integration/(\w+)|\b(airflow|dagster|dbt|flink|hive|spark|trino)\b", re.IGNORECASE
@@ -65,6 +66,11 @@ class _OnDatabricks(Shape):
     properties: _Databricks = field(name="environment-properties")
 
 
+class _NominalTime(Facet):
+    nominal_start_time: datetime
+    nominal_end_time: datetime | None = None
+
+
 class _Field(Shape):
     name: str
     fields: "list[_Field] | None" = None
@@ -96,6 +102,7 @@ _engine = lenient(_Engine)
 _text = lenient(str)
 _environment = lenient(_Environment)
 _on_databricks = lenient(_OnDatabricks)
+_nominal_time = lenient(_NominalTime)
 _schema = lenient(_Schema)
 _output_facets = lenient(_OutputFacets)
 
@@ -140,6 +147,15 @@ def workplace_of(facet: Raw) -> Workplace | None:
     )
     parts = (said.notebook or "").strip("/"), str(said.job_id or job_id), task
     return Workplace(*(part[:_WORKPLACE_CHARACTERS] for part in parts))
+
+
+def slot_of(facet: Raw) -> Slot | None:
+    """A slot of no length, as of a run that was triggered by hand, has only its start."""
+    if not (said := _nominal_time(facet)) or said.deleted:
+        return None
+    times = said.nominal_start_time, said.nominal_end_time or said.nominal_start_time
+    start, end = (int(time.replace(tzinfo=time.tzinfo or UTC).timestamp()) for time in times)
+    return start, end if end > start else None
 
 
 def columns_of(context: Context, facet: Raw) -> tuple[str, ...] | None:

@@ -152,6 +152,7 @@ class Job(Shape):
 class RunFacets(Shape):
     processing_engine: Raw = field(default=ABSENT, name="processing_engine")
     environment: Raw = field(default=ABSENT, name="environment-properties")
+    nominal_time: Raw = ABSENT
 
 
 class Run(Shape):

@@ -72,6 +72,7 @@ class OpenLineageReader:
             self._facts.get(fields),
             job_type.streaming,
             tuple(sorted(partitions)),
+            slot=details.slot_of(run_facets.nominal_time),
             workplace=details.workplace_of(run_facets.environment),
         )
 

@@ -1,11 +1,13 @@
 """The `atlas` sink, and all that the `purview` sink shares with it."""
 
+import logging
 from abc import abstractmethod
 from collections.abc import AsyncIterator, Iterator, Sequence
 from itertools import count
 from typing import ClassVar, TypeVar
 
 from aiohttp import ClientSession
+from cachetools import LRUCache
 
 from streamproc.model.datasets import Dataset
 from streamproc.model.digests import digest_of
@@ -20,6 +22,8 @@ from streamproc.sinks.http import Http
 from streamproc.sinks.item_names import item_name
 from streamproc.sinks.lookups import Lookups
 from streamproc.sinks.signing import basic, reveal
+
+log = logging.getLogger(__name__)
 
 S = TypeVar("S", bound=SharedSettings)
 
@@ -40,6 +44,7 @@ class AtlasLike(Catalog[S]):
         self.prefix = f"streamproc://{deployment}/"
         self.bulk_query: dict[str, str] = {}
         self._found = Lookups(settings, self.find, lambda end: bool(end and end.is_final))
+        self._linked: LRUCache[Dataset, bool] = LRUCache(100_000)
         self._has_types = self._has_databricks_types = False
         self._surroundings = Lookups(settings, self._exists)
 
@@ -58,6 +63,8 @@ class AtlasLike(Catalog[S]):
         await self.api.call("GET", "/atlas/v2/types/typedef/name/Process")
 
     async def knows(self, dataset: Dataset) -> bool:
+        if dataset in self._linked:  # by what its job told of its workspace or its path
+            return True
         return await self._look_up(self._assets(dataset, self.settings.workspace_host)) is not None
 
     async def render(self, lineage: Lineage) -> Rendering:
@@ -67,6 +74,7 @@ class AtlasLike(Catalog[S]):
             host = databricks.workspace_host(making) or self.settings.workspace_host
             datasets = {lineage.target, *(feed.source for feed in making.feeds)}
             ends = {each: await self._end(each, making, host) for each in sorted(datasets)}
+            self._linked.update((each, True) for each, end in ends.items() if not end.placeholder)
             provisional |= not all(end.is_final for end in ends.values())
             key = self.prefix + item_name(making.job, lineage.target)
             items += process_items(
@@ -222,7 +230,13 @@ class Atlas(AtlasLike[AtlasSettings]):
                 "limit": str(_PAGE),
                 "offset": str(offset),
             }
-            reply = await self.api.call("GET", "/atlas/v2/search/basic", query=query, allow=[400])
+            try:
+                reply = await self.api.call(
+                    "GET", "/atlas/v2/search/basic", query=query, allow=[400]
+                )
+            except Faulted as error:  # an Atlas with no search index works in every other way
+                log.warning("Atlas cannot list our items, so forgotten ones stay: %s", error)
+                return
             for found in (page := (reply.json or {}).get("entities") or []):
                 if (name := found["attributes"]["qualifiedName"]).startswith(self.prefix):
                     yield name

@@ -38,6 +38,8 @@ class Mapping(Section, frozen=True):
             }
         except re.error as error:
             raise ValueError(f"not a regular expression: {error}") from None
+        if re.search(r"\{\w*[:!]", self.qualified_name):
+            raise ValueError("qualified_name: a slot is only a name, as in {table}")
         if unknown := self.slots() - groups - _GIVEN - {*self.parts}:
             raise ValueError(f"qualified_name: nothing fills {{{min(unknown)}}}")
 

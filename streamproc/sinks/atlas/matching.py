@@ -8,9 +8,10 @@ from streamproc.sinks.atlas import types
 
 _TOKEN = re.compile(r"\{[^{}/]*\}")
 _FILE = re.compile(
-    r"(\w+://[^/]+/[^/]+/.+)/[^/]+\.(?:csv|tsv|txt|json|xml|avro|orc|parquet)(?:\.\w+)?",
+    r"(\w+://[^/]+/[^/]+/.+)/[^/]+\.(?:csv|tsv|txt|jsonl?|xml|xlsx?|avro|orc|parquet)(?:\.\w+)?",
     re.IGNORECASE,
 )
+_NUMBERS = ("{n}", "{year}", "{month}", "{day}", "{hour}")
 _NEVER = (types.PROCESS, types.PLACEHOLDER, "purview_custom_connector_generic_entity_with_columns")
 
 
@@ -26,7 +27,7 @@ class Hit(NamedTuple):
 def search_terms(qualified_name: str) -> list[str]:
     """Each is in the name of the asset, however Purview spells its host or its resource set."""
     pieces = re.split(
-        r"[/@]|%7[BD]|\.(?:dfs|blob)\.", qualified_name.partition("://")[2] or qualified_name
+        r"[/@ ]|%7[BD]|\.(?:dfs|blob)\.", qualified_name.partition("://")[2] or qualified_name
     )
     return list(dict.fromkeys(filter(None, pieces)))
 
@@ -42,6 +43,8 @@ def best_match(wanted: str, hits: Iterable[Hit]) -> Hit | None:
     usable = [
         hit for hit in set(hits) if hit.type not in _NEVER and not hit.type.endswith("process")
     ]
+    if any(_folder_of_set(hit) == wanted.rstrip("/") for hit in usable):  # storage heeds case
+        usable = [hit for hit in usable if hit.qualified_name.startswith(wanted.rstrip("/"))]
     sets = [
         hit
         for hit in usable
@@ -49,13 +52,21 @@ def best_match(wanted: str, hits: Iterable[Hit]) -> Hit | None:
     ]
     sparks = [hit for hit in sets if "{sparkpartitions}" in _folded(hit.qualified_name)]
     same = [hit for hit in usable if _folded(hit.qualified_name) == _folded(wanted)]
-    # Several sets in one folder are several datasets, and then the folder stands for them.
+    # A folder with several sets, or with other files too, stands for them all.
+    if same and any(
+        not hit.is_resource_set and folder_of_file(hit.qualified_name) == wanted for hit in usable
+    ):
+        sets = []
     return _only(wanted, sparks) or _only(wanted, sets) or _only(wanted, same)
 
 
 def set_holding(file: str, hits: Iterable[Hit]) -> Hit | None:
     def holds(hit: Hit) -> bool:
-        pattern = "[^/]+".join(map(re.escape, _TOKEN.split(_folded(hit.qualified_name))))
+        pieces = re.split(f"({_TOKEN.pattern})", _folded(hit.qualified_name))
+        pattern = "".join(
+            (r"\d+" if piece in _NUMBERS else "[^/]+") if at % 2 else re.escape(piece)
+            for at, piece in enumerate(pieces)
+        )
         return hit.is_resource_set and re.fullmatch(pattern, _folded(file)) is not None
 
     return _only(file, list(filter(holds, set(hits))))

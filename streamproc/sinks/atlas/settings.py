@@ -15,7 +15,7 @@ _ApiPath = Annotated[str, Meta(pattern=r"^(/[\w.~-]+)*\Z")]
 class SharedSettings(HttpSinkSettings, frozen=True, kw_only=True):
     api_path: _ApiPath = "/api"
     mappings: tuple[Mapping, ...] = ()
-    workspace_host: Text | None = None
+    workspace_host: Annotated[str, Meta(pattern=r"^[\w.-]+\Z")] | None = None
     """For Databricks' own tables, where a job's namespace does not name its workspace."""
     metastore_id: Text | None = None
     cluster: Text = "primary"
@@ -43,6 +43,10 @@ class PurviewSettings(SharedSettings, frozen=True, kw_only=True):
     certificate_password: Secret | None = None
     managed_identity: bool = False
     authority: Url | None = None
+
+    @property
+    def destination(self) -> str:
+        return f"{super().destination} {self.collection or ''}".rstrip()
 
     def __post_init__(self) -> None:
         """With no credentials it is still valid, for `resolve`."""

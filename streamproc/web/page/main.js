@@ -4,6 +4,7 @@
 import { ApiError } from "./api.js";
 import { copy, empty, h } from "./dom.js";
 import * as fleet from "./fleet.js";
+import * as goals from "./goals.js";
 import * as lineage from "./lineage/view.js";
 import { current, link } from "./route.js";
 import { startSearch } from "./search.js";
@@ -12,6 +13,7 @@ import * as watermarks from "./watermarks.js";
 
 const VIEWS = new Map([
   ["lineage", ["Lineage", lineage]],
+  ["goals", ["Goals", goals]],
   ["watermarks", ["Watermarks", watermarks]],
   ["fleet", ["Fleet", fleet]],
 ]);

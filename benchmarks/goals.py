@@ -1,0 +1,71 @@
+"""How long a year of hourly witnesses takes to answer: python -m benchmarks.goals [DAYS]."""
+
+import asyncio
+import json
+import statistics
+import sys
+import time
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from streamproc.config.settings import Config
+from streamproc.embedded import Runtime, open_database
+from streamproc.goals import Goal, Need, Track
+from streamproc.goals.observing import Observer
+from streamproc.model.records import FILE_PARTITION, Record
+from streamproc.queries.asking import Answers, Question, ask_lanes
+from streamproc.stages.graph_tables import GRAPH_LANE
+from streamproc.state.rocks import Database
+
+START = datetime(2025, 1, 1, tzinfo=UTC)
+TRACK = Track(
+    "clicks",
+    (
+        Goal("hourly", dataset="s3://lake/clicks", variables=("dt", "hour")),
+        Goal("daily", variables=("dt",), needs=(Need("hourly"),)),
+    ),
+)
+
+
+def write_of(number: int) -> Record:
+    hour = START + timedelta(hours=number)
+    event = {
+        "eventType": "COMPLETE",
+        "eventTime": (hour + timedelta(minutes=65)).isoformat(),
+        "run": {"runId": str(number)},
+        "job": {"namespace": "etl", "name": "load"},
+        "outputs": [{"namespace": "s3://lake", "name": f"clicks/dt={hour:%Y%m%d}/hour={hour:%H}"}],
+    }
+    return Record("writes", FILE_PARTITION, number, None, None, json.dumps(event).encode())
+
+
+async def days_not_ready(database: Database, days: int) -> int:
+    async def ask(question: Question[Any]) -> Answers[Any]:
+        return ask_lanes(question, [GRAPH_LANE], database.snapshot(), Config())
+
+    observer = Observer(TRACK, ask, None)
+    model = await observer.model()
+    roots = model.spaces["daily"].read(f"dt={START:%Y%m%d}..{START + timedelta(days - 1):%Y%m%d}")
+    statuses = await observer.statuses(model, roots, int(time.time()))
+    return sum(statuses[root].state != "ready" for root in roots)
+
+
+def main(days: int) -> None:
+    with open_database() as database:
+        writes = (write_of(number) for number in range(days * 24) if number != 7)
+        Runtime(database, Config(), lambda _: None).run(writes)
+        seconds = []
+        for _ in range(5):
+            began = time.perf_counter()
+            missing = asyncio.run(days_not_ready(database, days))
+            seconds.append(time.perf_counter() - began)
+            assert missing == 1
+    print(
+        json.dumps(
+            {"witnesses": days * 24, "goals_status_ms": round(statistics.median(seconds) * 1000)}
+        )
+    )
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]) if sys.argv[1:] else 365)

@@ -1,0 +1,14 @@
+"""Where tracks and executions are."""
+
+from pathlib import Path
+
+from streamproc.config.section import Section
+from streamproc.config.security import FileName
+
+
+class Goals(Section, frozen=True):
+    tracks: FileName | None = None
+    runs: FileName | None = None
+
+    def runs_folder(self, state: Path | None) -> Path:
+        return Path(self.runs) if self.runs else (state or Path()) / "goal-runs"

@@ -1,0 +1,50 @@
+"""Evidence that a source has been read past a position."""
+
+from collections.abc import Iterable
+from typing import Any, ClassVar
+
+from streamproc.config.settings import Config
+from streamproc.embedded.runtime import INGEST_LANES, source_id_of
+from streamproc.goals.definitions import Evidence
+from streamproc.goals.readiness import Found
+from streamproc.goals.witnesses import Node, Space, WitnessError
+from streamproc.queries.asking import Question
+from streamproc.stages.watermarks import MARKS, Mark
+from streamproc.state.store import Store
+from streamproc.state.tables import State
+
+
+class ProgressQuestion(Question[list[Mark]], frozen=True):
+    answer_type: ClassVar[Any] = list[Mark]
+    source: str
+
+    def wants(self, lane: str) -> bool:
+        return lane.startswith(INGEST_LANES) and source_id_of(lane) == self.source
+
+    def answer(self, lane: str, store: Store, config: Config) -> list[Mark]:
+        marks = [mark for _, mark in State(store)[MARKS].scan()]
+        for mark in marks:
+            mark.keys_at_high = []  # records' keys are not for every reader
+        return marks
+
+
+def passed(evidence: Evidence, space: Space, node: Node, lanes: Iterable[list[Mark]]) -> Found:
+    """Every lane that hears from that upstream partition must have passed it."""
+    marks = [
+        m for lane in lanes for m in lane if evidence.partition in (None, m.upstream.partition)
+    ]
+    if not marks:
+        return Found(f"the source {evidence.watermark} has no such watermark")
+    if evidence.offset is None:
+        assert node.window
+        behind = [m for m in marks if (m.latest_time_ms or 0) < node.window.end * 1000]
+        aim = "the end of the window"
+    else:
+        if not (aim := space.fill(str(evidence.offset), node)).isdecimal():
+            raise WitnessError(f'"{aim}" is not an offset')
+        # A record that still waits for slices has been begun, and not passed.
+        behind = [m for m in marks if m.high[0] - bool(m.open_count) < int(aim)]
+    if behind:
+        share = f"{len(behind):,} of {len(marks):,} watermarks"
+        return Found(f"{share} of {evidence.watermark} have not reached {aim}")
+    return Found()

@@ -1,0 +1,207 @@
+"""The goals of the server's own tracks. Nothing here can define a satisfier or start one."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from datetime import date, datetime
+from typing import Annotated, Literal
+
+from aiohttp.web import Request, StreamResponse
+from msgspec import Meta
+
+from streamproc.config.loading import ConfigError
+from streamproc.goals.definitions import Track
+from streamproc.goals.executions import Executions
+from streamproc.goals.observing import EvidenceError, Observer
+from streamproc.goals.periods import DAY, HOUR, Calendar, Window
+from streamproc.goals.questions import set_marks
+from streamproc.goals.readiness import Status, answer_of
+from streamproc.goals.tracks import choose, latest, load_folder
+from streamproc.goals.witnesses import Node, Space, WitnessError, witness_text
+from streamproc.web.graph_asking import NO_GRAPH, at_the_graphs_owner
+from streamproc.web.route import Refusal, Route, json_response
+from streamproc.web.site import Site
+from streamproc.web.viewing import Json, Parameters, Text, described, list_of, read_parameters, view
+
+_Day = Annotated[str, Meta(pattern=r"^(2[0-9]{3}-[0-9]{2}-[0-9]{2})?$")]
+
+
+class _Asked(Parameters, kw_only=True):
+    goal: Text
+    track: Text = ""
+    witness: Text = ""
+
+
+class _Page(_Asked, kw_only=True):
+    until: Annotated[_Day, Meta(description="The last day to show; by default today.")] = ""
+
+
+class _Mark(_Asked, kw_only=True):
+    mark: Literal["ready", "not-ready", "none"]
+
+
+@asynccontextmanager
+async def _tracks(site: Site) -> AsyncIterator[list[Track]]:
+    """They are read for each request, so a new version needs no restart."""
+    try:
+        yield await asyncio.to_thread(load_folder, site.config.goals.tracks)
+    except (LookupError, WitnessError) as error:
+        raise Refusal(400, str(error)) from None
+    except (ConfigError, EvidenceError) as error:
+        raise Refusal(503, str(error)) from None
+
+
+async def _statuses(site: Site, track: Track, roots: list[Node]) -> list[Status]:
+    observer = Observer(
+        track, site.ask, Executions(site.config.goals.runs_folder(site.folder), track)
+    )
+    statuses = await observer.statuses(await observer.model(), roots, int(time.time()))
+    return [statuses[root] for root in roots]
+
+
+async def _goals(site: Site, asked: Parameters) -> Json:
+    async with _tracks(site) as tracks:
+        return {
+            "goals": [
+                {
+                    "track": track.id,
+                    "version": track.version,
+                    "goal": goal.name,
+                    "dataset": goal.dataset,
+                    "zone": goal.zone or track.zone,
+                    "choices": Space(track, goal).choices,
+                }
+                for track in latest(tracks)
+                for goal in track.goals
+            ]
+        }
+
+
+async def _status(site: Site, asked: _Asked) -> Json:
+    async with _tracks(site) as tracks:
+        track = choose(tracks, asked.track, asked.goal)
+        roots = await asyncio.to_thread(Space(track, track.goal(asked.goal)).read, asked.witness)
+        return answer_of(track, await _statuses(site, track, roots))
+
+
+async def _calendar(site: Site, asked: _Page) -> Json:
+    async with _tracks(site) as tracks:
+        track = choose(tracks, asked.track, asked.goal)
+        space = Space(track, track.goal(asked.goal))
+        rows, earlier = _rows(space, asked)
+        roots = [node for nodes in rows.values() for node in nodes]
+        statuses = dict(zip(roots, await _statuses(site, track, roots), strict=True))
+
+    def cell(node: Node) -> Json:
+        own = statuses[node]
+        return {
+            "witness": witness_text(node.witness),
+            "label": _label(space, node),
+            "status": own.state,
+            "open": own.is_open,
+            "cause": own.cause,
+        }
+
+    return {
+        "earlier": earlier,
+        "rows": [
+            {"label": label, "cells": [*map(cell, nodes)]} for label, nodes in rows.items() if nodes
+        ],
+    }
+
+
+def _rows(space: Space, asked: _Page) -> tuple[dict[str, list[Node]], str | None]:
+    """A row is the next larger unit: a day of hours, a month of days, a year of months."""
+    if not space.calendar:
+        return {"": space.read(asked.witness)}, None
+    seconds = space.calendar.seconds
+    _, size, count, label = next(grid for grid in _GRIDS if seconds >= grid[0])
+    try:
+        until = (
+            datetime.combine(
+                date.fromisoformat(asked.until), datetime.max.time(), space.zone
+            ).timestamp()
+            if asked.until
+            else time.time()
+        )
+    except ValueError:
+        raise WitnessError("until: there is no such day") from None
+    units = Calendar(size, space.zone)
+    last = units.at(min(int(until), space.life.end - 1))
+    first = units.shifted(last, 1 - count)
+    rows = {
+        datetime.fromtimestamp(row.start, space.zone).strftime(label): [
+            node
+            for node in space.within(row, asked.witness)
+            if node.window and node.window.start >= row.start
+        ]
+        for row in units.over(Window(first.start, last.end))
+    }
+    before = datetime.fromtimestamp(first.start - 1, space.zone).date().isoformat()
+    return rows, before if first.start > space.life.start else None
+
+
+_GRIDS = (
+    (7 * DAY, 360 * DAY, 2, "%Y"),
+    (DAY, 30 * DAY, 3, "%b %Y"),
+    (HOUR, DAY, 14, "%a %Y-%m-%d"),
+    (60, HOUR, 24, "%Y-%m-%d %H:00 %z"),
+    (1, 60, 10, "%Y-%m-%d %H:%M"),
+)
+
+
+def _label(space: Space, node: Node) -> str:
+    if not (node.window and space.calendar):
+        return witness_text(node.witness) or node.goal
+    formats = ((30 * DAY, "%b"), (7 * DAY, "%V"), (DAY, "%d"), (HOUR, "%H"), (60, "%M"), (1, "%S"))
+    text = next(text for least, text in formats if space.calendar.seconds >= least)
+    return datetime.fromtimestamp(node.window.start, space.zone).strftime(text)
+
+
+async def _mark(site: Site, request: Request) -> StreamResponse:
+    asked, now_us = read_parameters(request, _Mark), time.time_ns() // 1000
+    if ledger := await at_the_graphs_owner(site, request):
+        await ledger.commit(
+            lambda state: set_marks(
+                state, asked.track, asked.goal, [asked.witness], asked.mark, now_us
+            )
+        )
+    return json_response({"mark": asked.mark})
+
+
+_WRONG = {400: "No such track, goal or witness.", 503: "A track or its evidence cannot be read."}
+_MARKING = {
+    "operationId": "markGoal",
+    "summary": "Overrule the evidence of one witness, which is written with its variables sorted",
+    "parameters": described(_Mark, ""),
+    "responses": {"200": {"description": "It is stored."}, "503": {"description": NO_GRAPH[503]}},
+}
+
+ROUTES = [
+    view(
+        "goals",
+        "The goals of the latest tracks",
+        Parameters,
+        _goals,
+        {"goals": list_of(track="string", goal="string")},
+        {503: _WRONG[503]},
+    ),
+    view(
+        "goal-status",
+        "Whether a witness is ready, and what blocks it",
+        _Asked,
+        _status,
+        {"status": {"type": "string"}, "cause": {"type": "string"}},
+        _WRONG,
+    ),
+    view(
+        "goal-calendar",
+        "A goal's recent witnesses, in rows",
+        _Page,
+        _calendar,
+        {"rows": list_of(label="string", cells="array")},
+        _WRONG,
+    ),
+    Route("POST", "/api/v1/goal-marks", "admin", _mark, _MARKING),
+]
