@@ -1,5 +1,6 @@
 """What counts as evidence, through the command line."""
 
+import asyncio
 import json
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from tests.cli.commands import spawn, streamproc
 from tests.driver import DAY_MS, Pipeline
 from tests.events import dataset, hive_record, run_event
 from tests.fleet.harness import Deployment
+from tests.sinks.rig import wait_for
 from tests.web.serving import serving
 
 TRACK = """
@@ -157,7 +159,8 @@ def test_a_mark_overrules_until_it_is_taken_away():
 
 def test_a_path_may_need_a_success_file_and_a_size():
     Path("tracks/t.toml").write_text(
-        'name = "t"\n[[goals]]\nname = "g"\nvariables = ["dt"]\nevidence = [{ path = "out/${dt:%Y/%m/%d}", success_file = true, min_bytes = 3 }]'
+        'name = "t"\n[[goals]]\nname = "g"\nvariables = ["dt"]\n'
+        'evidence = [{ path = "out/${dt:%Y/%m/%d}", success_file = true, min_bytes = 3 }]'
     )
     out, alone = Path("out/2026/03/01"), ("--track", "tracks/t.toml")
     for step, said in (
@@ -173,7 +176,8 @@ def test_a_path_may_need_a_success_file_and_a_size():
 def test_a_watermark_must_have_passed_in_every_lane():
     Path("tracks/t.toml").write_text(
         'name = "t"\n[variables]\nn = {}\n'
-        '[[goals]]\nname = "offset"\nvariables = ["n"]\nevidence = [{ watermark = "view", partition = 3, offset = "${n}" }]\n'
+        '[[goals]]\nname = "offset"\nvariables = ["n"]\n'
+        'evidence = [{ watermark = "view", partition = 3, offset = "${n}" }]\n'
         '[[goals]]\nname = "time"\nvariables = ["dt"]\nevidence = [{ watermark = "view" }]\n'
     )
 
@@ -241,33 +245,30 @@ def test_wait_is_a_sensor_on_a_folder_that_a_server_writes(tmp_path):
             assert sensor.wait() == 0
 
 
-async def test_a_fleet_gives_the_same_answer(broker, tmp_path):
+def test_a_fleet_gives_the_same_answer(broker, tmp_path):
     events = [*(hour(n) for n in range(24) if n != 7), report(10), hour(3, "rewrite", at=20)]
     feed(*events)
-    fleet = Deployment(broker.address, tmp_path)
+    fleet, own = Deployment(broker.address, tmp_path), ("--track", "tracks/t.toml")
     fleet.add_settings(f'[goals]\ntracks = "{tmp_path / "tracks"}"')
+
+    def until(exit_code, stdout, *words):
+        def is_so():
+            result = goals(*words, where=())
+            return result.exit_code == exit_code and result.stdout.startswith(stdout)
+
+        wait_for(is_so)
+
     try:
         urls = [("--url", f"http://127.0.0.1:{fleet.start_worker(name).port}") for name in "ab"]
-        await fleet.wait_for(lambda: fleet.partitions(fleet.intake))
-        await fleet.produce(fleet.intake, [json.dumps(event).encode() for event in events])
+        asyncio.run(fleet.wait_for(lambda: fleet.partitions(fleet.intake)))
+        asyncio.run(fleet.produce(fleet.intake, [json.dumps(event).encode() for event in events]))
         for goal in "day", "report":
             expected = goals("status", goal, DAY, "--json").stdout
-            for where in urls[0], (*urls[1], "--track", "tracks/t.toml"):
-                await fleet.wait_for(
-                    lambda g=goal, w=where, e=expected: (
-                        goals("status", g, DAY, "--json", where=w).stdout == e
-                    )
-                )
-        for url, mark, code in zip(urls, ("ready", "none"), (0, 1), strict=True):
-            where = (*url, "--track", "tracks/t.toml")
-            await fleet.wait_for(
-                lambda w=where, m=mark: (
-                    goals("mark", "hourly", f"{DAY},hour=07", "--as", m, where=w).exit_code == 0
-                )
-            )
-            await fleet.wait_for(
-                lambda w=where, c=code: goals("status", "day", DAY, where=w).exit_code == c
-            )
+            for where in urls[0], (*urls[1], *own):
+                until(1, expected, "status", goal, DAY, "--json", *where)
+        for url, mark, exit_code in zip(urls, ("ready", "none"), (0, 1), strict=True):
+            until(0, "Marked", "mark", "hourly", f"{DAY},hour=07", "--as", mark, *url, *own)
+            until(exit_code, "day", "status", "day", DAY, *url)
     finally:
         fleet.close()
 

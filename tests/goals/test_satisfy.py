@@ -42,7 +42,8 @@ def folder(tmp_path, monkeypatch):
 def one_goal(satisfier, evidence='{ path = "out-${n}" }', more=""):
     Path("t.toml").write_text(
         f'name = "t"\n[variables]\nn = {{}}\nm = {{ values = ["1", "2", "3", "4", "5", "6"] }}\n'
-        f'[[goals]]\nname = "g"\nvariables = ["n"]\nevidence = [{evidence}]\nsatisfier = {{ {satisfier} }}\n{more}'
+        f'[[goals]]\nname = "g"\nvariables = ["n"]\nevidence = [{evidence}]\n'
+        f"satisfier = {{ {satisfier} }}\n{more}"
     )
 
 
@@ -78,7 +79,8 @@ def test_three_levels_are_built_once_and_a_rewrite_rebuilds_only_its_descendants
 
 
 def test_a_failure_is_retried_logged_and_stops_only_what_depends_on_it():
-    failing = '["sh", "-c", \'echo trouble; touch "$0"; [ "$0" != raw-20260301-07 ]\', "raw-${dt}-${hour}"], retries = 2, backoff = "1ms" }'
+    failing = '["sh", "-c", \'echo trouble; touch "$0"; [ "$0" != raw-20260301-07 ]\', '
+    failing += '"raw-${dt}-${hour}"], retries = 2, backoff = "1ms" }'
     first = THREE_LEVELS.splitlines()[6]
     Path("t.toml").write_text(THREE_LEVELS.replace(first, f"satisfier = {{ command = {failing}"))
     assert len(satisfy("daily", DAY, exit_code=1)) == 23 * 2 + 3
@@ -140,7 +142,7 @@ def test_sigterm_aborts():
 
 def test_two_commands_build_a_witness_once():
     one_goal(
-        'command = ["sh", "-c", "echo x >> runs; until [ -e go ]; do sleep 0.02; done; touch out-1"]'
+        'command = ["sh", "-c", "echo x >>runs; until [ -e go ]; do sleep .02; done; touch out-1"]'
     )
     both = [spawn("goals", "satisfy", "g", "n=1", "--track", "t.toml") for _ in range(2)]
     wait_for(Path("runs").exists)
@@ -167,7 +169,8 @@ def test_a_class_is_made_afresh_and_runs_in_parallel_under_the_cap(monkeypatch):
     monkeypatch.setitem(sys.modules, "makers", sys.modules[__name__])
     one_goal(
         'command = ["true"]',
-        more='[[goals]]\nname = "many"\nvariables = ["m"]\nevidence = [{ path = "out-${m}" }]\nsatisfier = { callable = "makers:Maker" }',
+        more='[[goals]]\nname = "many"\nvariables = ["m"]\n'
+        'evidence = [{ path = "out-${m}" }]\nsatisfier = { callable = "makers:Maker" }',
     )
     satisfy("many", "--parallel", "3")
     assert (len(set(Maker.made)), Maker.most) == (6, 3)

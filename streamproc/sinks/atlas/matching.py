@@ -43,7 +43,7 @@ def best_match(wanted: str, hits: Iterable[Hit]) -> Hit | None:
     usable = [
         hit for hit in set(hits) if hit.type not in _NEVER and not hit.type.endswith("process")
     ]
-    if any(_folder_of_set(hit) == wanted.rstrip("/") for hit in usable):  # storage heeds case
+    if any(hit.qualified_name.rstrip("/") == wanted for hit in usable):  # storage heeds case
         usable = [hit for hit in usable if hit.qualified_name.startswith(wanted.rstrip("/"))]
     sets = [
         hit
