@@ -36,7 +36,8 @@ class Access:
         else:
             self.track = choose(load_folder(config.goals.tracks), track, goal)
         self.roots = Space(self.track, self.track.goal(goal)).read(witness)
-        self.executions = Executions(config.goals.runs_folder(where.state), self.track)
+        beside = Path(track or "").parent if is_a_file(track) else Path(config.goals.tracks or "")
+        self.executions = Executions(config.goals.runs_folder(where.state or beside), self.track)
         self.observer = Observer(
             self.track, self._ask if where.state or where.url else None, self.executions
         )

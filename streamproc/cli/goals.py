@@ -119,6 +119,8 @@ def status(
     The exit code is 0 if it is ready, 1 if it is not, and 3 if the evidence cannot be had. With
     --url and no track of your own, the server's tracks are used.
     """
+    if timeout and not wait:
+        raise click.UsageError("--timeout goes with --wait.")
     ask = _asker(where, config, track, goal, witness)
     deadline, said = time.monotonic() + (timeout.ms / 1000 if timeout else float("inf")), ""
     while True:
@@ -175,7 +177,7 @@ def satisfy(
         assert task
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
         builder = Builder(access.observer, access.executions, parallel, access.mark, tell)
-        return answer_of(access.track, await builder.satisfy(access.roots))
+        return answer_of(access.track, await builder.satisfy(access.roots), witness)
 
     try:
         answer = asyncio.run(build())
@@ -241,7 +243,7 @@ def _asker(
         statuses = await access.observer.statuses(
             await access.observer.model(), access.roots, int(time.time())
         )
-        return answer_of(access.track, [statuses[root] for root in access.roots])
+        return answer_of(access.track, [statuses[root] for root in access.roots], witness)
 
     return lambda: asyncio.run(of_track())
 
@@ -258,6 +260,8 @@ async def _preview(access: Access, as_json: bool) -> None:
             blocked.add(node)
         if goal.all_evidence:
             action = "blocked" if node in blocked else "build"
+            if is_outside:
+                own.cause += "; it has no satisfier"
             step = {"step": next(numbers), "action": action} | own.as_json([0])
             click.echo(
                 msgspec.json.encode(step)

@@ -10,5 +10,5 @@ class Goals(Section, frozen=True):
     tracks: FileName | None = None
     runs: FileName | None = None
 
-    def runs_folder(self, state: Path | None) -> Path:
-        return Path(self.runs) if self.runs else (state or Path()) / "goal-runs"
+    def runs_folder(self, home: Path) -> Path:
+        return Path(self.runs) if self.runs else home / "goal-runs"

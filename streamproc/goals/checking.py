@@ -76,6 +76,11 @@ def _why_wrong(space: Space) -> str | None:
     ]
     if unknown := {slot for text in templates for slot in slots_of(text)} - {*goal.variables}:
         return f'unknown variable "{min(unknown)}" in a template'
+    if evidence and all(each.path for each in evidence):
+        paths = " ".join(each.path or "" for each in evidence)
+        formatted = space.formats if re.search(r"\$\{[^}:]*:", paths) else ()
+        if unused := {*goal.variables} - slots_of(paths) - {*formatted}:
+            return f"no path has ${{{min(unused)}}}, so one witness would stand for another"
     if goal.satisfier and not evidence:
         return "a satisfier needs a dataset or evidence, to tell that it is done"
     if not (evidence or goal.needs):

@@ -59,9 +59,10 @@ class Observer:
             space = model.spaces[goal]
             each = [await self._look(one, space, own) for one in space.goal.all_evidence]
             found.update(zip(own, map(_together, zip(*each, strict=True)), strict=False))
+            is_evidence = any(one.mark for one in space.goal.all_evidence)
             for node in own if goal in marks else ():
                 if mark := marks[goal].get(witness_text(node.witness)):
-                    found[node] = _marked(found.get(node), *mark)
+                    found[node] = _marked(found.get(node), *mark, is_evidence)
         return found
 
     async def _look(self, evidence: Evidence, space: Space, nodes: list[Node]) -> list[Found]:
@@ -71,6 +72,8 @@ class Observer:
             lanes = await self._answers(ProgressQuestion(evidence.watermark))
             return [passed(evidence, space, node, lanes.values()) for node in nodes]
         if evidence.mark:
+            if not self._ask:
+                raise LookupError("marks are kept in the state; give --state or --url")
             return [Found("it is not marked")] * len(nodes)
         unfinished = self._executions.unfinished(space.goal.name) if self._executions else {}
         try:
@@ -110,6 +113,8 @@ class Observer:
             lack += (
                 f", which is written by {' or '.join(writes.shapes)} and not by {','.join(keys)}"
             )
+        elif keys and writes.latest_us and not (writes.shapes or writes.slots):
+            lack += " that names its partition"
         times = dict(sorted(writes.partitions, key=lambda row: row[1]))
         slots = sorted((int(start), int(end or 2**40), time) for (start, end), time in writes.slots)
 
@@ -169,11 +174,11 @@ def _together(each: tuple[Found, ...]) -> Found:
     return Found("; ".join(one.lack for one in each if one.lack) or None, max(times, default=None))
 
 
-def _marked(found: Found | None, is_ready: bool, time_us: int) -> Found:
+def _marked(found: Found | None, is_ready: bool, time_us: int, is_evidence: bool) -> Found:
     """A later write ends a mark of not ready."""
     written_us = found.time_us or 0 if found else 0
     if is_ready:
-        return Found(None, max(time_us, written_us), is_marked=True)
+        return Found(None, max(time_us * is_evidence, written_us) or None, time_us)
     return found if found and written_us > time_us else Found("it is marked not ready")
 
 

@@ -25,7 +25,8 @@ class Found(NamedTuple):
     lack: str | None = None
     time_us: int | None = None
     """When its data was last written, where the evidence tells."""
-    is_marked: bool = False
+    marked_us: int | None = None
+    """When it was marked ready. That vouches for it, and is no rewrite for what needs it."""
 
 
 class Status(Struct, eq=False):
@@ -100,7 +101,7 @@ class Model:
         version_us = found.time_us if found else newest.version_us if newest else None
         lacking = [self._tally(node, needs, "not ready", "missing"), found and found.lack]
         closes = node.window.end if node.window and not self.spaces[node.goal].goal.early else now
-        if is_open := closes > now and not (found and found.is_marked):
+        if is_open := closes > now and not (found and found.marked_us):
             lacking.append(f"its window is open until {moment(closes * 1000)}")
         if is_open or (found.lack if found else lacking[0]):
             return Status(
@@ -108,14 +109,15 @@ class Model:
             )
         if stale := self._tally(node, needs, "stale", "stale"):
             return Status(node, "stale", stale, version_us, needs)
-        if newest and version_us is not None and (newest.version_us or 0) > version_us:
+        good_until_us = max(version_us or 0, found.marked_us or 0) if found else 0
+        if newest and good_until_us and (newest.version_us or 0) > good_until_us:
             when = moment((newest.version_us or 0) // 1000)
             cause = f"{_writer(newest).node} was rewritten after it, at {when}"
             return Status(node, "stale", cause, version_us, needs)
         return Status(
             node,
             "ready",
-            "it is marked ready" if found and found.is_marked else "",
+            "it is marked ready" if found and found.marked_us else "",
             version_us,
             needs,
         )
@@ -167,7 +169,7 @@ def _writer(status: Status) -> Status:
     return status
 
 
-def answer_of(track: Track, statuses: Sequence[Status]) -> dict[str, Any]:
+def answer_of(track: Track, statuses: Sequence[Status], asked: str = "") -> dict[str, Any]:
     """For one witness or for a range."""
     about = {"track": track.id, "version": track.version}
     if len(statuses) == 1:
@@ -176,7 +178,7 @@ def answer_of(track: Track, statuses: Sequence[Status]) -> dict[str, Any]:
     state: State = (
         "not ready" if "not ready" in states else "stale" if "stale" in states else "ready"
     )
-    first, last = statuses[0].node, statuses[-1].node
+    first = statuses[0].node
     whole = Status(
         first._replace(window=None),
         state,
@@ -184,8 +186,4 @@ def answer_of(track: Track, statuses: Sequence[Status]) -> dict[str, Any]:
         None,
         statuses,
     )
-    return (
-        about
-        | whole.as_json()
-        | {"witness": f"{witness_text(first.witness)} to {witness_text(last.witness)}"}
-    )
+    return about | whole.as_json() | {"witness": asked}

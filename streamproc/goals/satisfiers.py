@@ -65,6 +65,7 @@ async def _call(target: Any, node: Node, log: Path) -> None:
                     made.append(function())  # afresh, so that witnesses share nothing
                     function = made[0].satisfy
                 result = function(dict(node.witness))
+                result = asyncio.run(result) if asyncio.iscoroutine(result) else result
                 print(f"It returned {result!r}.", file=file)
             except BaseException as error:  # sys.exit too
                 traceback.print_exc(file=file)

@@ -53,7 +53,9 @@ class Builder:
                         tasks[node] = group.create_task(self._ensure(model, statuses[node], tasks))
             except ExceptionGroup as errors:
                 raise errors.exceptions[0] from None
-            if len(self._tried) == tried:
+            # Another process may have built some of it, while this one waited for the lock.
+            moved = any(task.result().state != statuses[n].state for n, task in tasks.items())
+            if len(self._tried) == tried and not moved:
                 return [statuses[root] for root in roots]
 
     async def _ensure(

@@ -164,6 +164,8 @@ class Space:
         first, last = (
             self.time_of({n: pair[side] for n, pair in ends.items()}, coarse) for side in (0, 1)
         )
+        if first > last:
+            raise WitnessError("the range ends before it begins")
         within = {
             n: pair
             for n, pair in ends.items()

@@ -82,7 +82,7 @@ async def _status(site: Site, asked: _Asked) -> Json:
     async with _tracks(site) as tracks:
         track = choose(tracks, asked.track, asked.goal)
         roots = await asyncio.to_thread(Space(track, track.goal(asked.goal)).read, asked.witness)
-        return answer_of(track, await _statuses(site, track, roots))
+        return answer_of(track, await _statuses(site, track, roots), asked.witness)
 
 
 async def _calendar(site: Site, asked: _Page) -> Json:

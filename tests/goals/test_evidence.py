@@ -281,3 +281,13 @@ def test_the_benchmark_runs():
         check=True,
     )
     assert json.loads(done.stdout)["witnesses"] == 48
+
+
+def test_waving_an_hour_through_makes_nothing_stale():
+    feed(*map(hour, range(23)), report(10))
+    goals("mark", "hourly", f"{DAY},hour=23")
+    assert state("report") == "ready"
+    feed(hour(3, "rewrite", at=20))
+    assert state("report") == "stale"
+    goals("mark", "report", DAY)
+    assert state("report") == "ready"

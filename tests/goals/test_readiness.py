@@ -217,6 +217,7 @@ def test_a_cycle_in_lineage_is_cut():
         ([over(Need("nope"))], "no goal of this track"),
         ([Goal("a", dataset="a", variables=("dtt",))], 'unknown variable "dtt"'),
         ([Goal("a", evidence=(Evidence(path="/${dt}"),))], 'unknown variable "dt"'),
+        ([Goal("a", variables=("dt", "hour"), evidence=(Evidence(path="/${dt}"),))], "no path has"),
         ([Goal("a", dataset="a", zone="Mars/Base")], "unknown time zone"),
         ([Goal("a", dataset="a", variables=("hour",))], "one window each"),
         ([Goal("a", dataset="a", variables=("dt", "minute"))], "one window each"),

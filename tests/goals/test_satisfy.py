@@ -180,3 +180,29 @@ def test_a_callable_that_raises_has_its_traceback_kept():
     one_goal('callable = "json:loads"')
     (run,) = satisfy("g", "n=1", exit_code=1)
     assert "TypeError" in Path(run["log"]).read_text()
+
+
+def test_nothing_runs_if_its_mark_could_not_be_kept():
+    one_goal('command = ["touch", "ran"]', "{ mark = true }")
+    assert goals("satisfy", "g", "n=1").exit_code == 2
+    assert not Path("ran").exists()
+
+
+def test_a_failed_runs_files_are_no_evidence_from_another_folder(tmp_path, monkeypatch):
+    one_goal(
+        'command = ["sh", "-c", "touch out-1; false"]', f'{{ path = "{tmp_path}/out-${{n}}" }}'
+    )
+    satisfy("g", "n=1", exit_code=1)
+    monkeypatch.chdir(tmp_path.parent)
+    said = streamproc("goals", "status", "g", "n=1", "--track", str(tmp_path / "t.toml")).stdout
+    assert "did not succeed" in said
+
+
+async def touch(witness):
+    Path(f"out-{witness['n']}").touch()
+
+
+def test_a_coroutine_is_awaited(monkeypatch):
+    monkeypatch.setitem(sys.modules, "makers", sys.modules[__name__])
+    one_goal('callable = "makers:touch"')
+    assert satisfy("g", "n=1")[0]["result"] == "succeeded"
