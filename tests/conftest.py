@@ -1,3 +1,4 @@
+import logging
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,13 @@ def pytest_itemcollected(item):
     """Lets `-m "not broker"` leave out every test that needs Kafka."""
     if "broker" in getattr(item, "fixturenames", ()):
         item.add_marker("broker")
+
+
+@pytest.fixture(autouse=True)
+def own_log_level():
+    """A command that runs in this process sets it, and must not silence a later test."""
+    yield
+    logging.getLogger("streamproc").setLevel(logging.NOTSET)
 
 
 @pytest.fixture(scope="session")

@@ -184,6 +184,6 @@ def _give(order: Order, name: str | None, where: Where, config: Config) -> None:
             where.post(f"/api/v1/sinks/{each}/{order}")
             click.echo(f"Sink {each} has the order to {order}. `sinks status` shows how it goes.")
         return
-    start_logging(config, logging.ERROR)
+    start_logging(config, logging.WARNING)
     with open_database(where.state, config.worker.memory_mb) as database:
         raise click.exceptions.Exit(drain(config, _configured(name, config), database, order))

@@ -41,6 +41,11 @@ class Limits(Section, frozen=True):
     dead_letter_age: Duration = Duration("30d")
     traversal_nodes: Positive = 10_000
 
+    @property
+    def names_ms(self) -> int:
+        """As `reads`, for a dataset with no readers. A forgotten name is unknown, never safe."""
+        return min(self.reads.ms, Duration("90d").ms)
+
 
 class Hive(Section, frozen=True):
     namespace: str = "hive://default"

@@ -45,7 +45,7 @@ _ANY_TIME = 2**62
 class Graph:
     def __init__(self, config: Config) -> None:
         self._history_ms = config.limits.history.ms
-        self._reads_ms = config.limits.reads.ms
+        self._limits = config.limits
         self._writes_ms = config.limits.writes.ms
         self._corrections = Corrections(config.naming)
 
@@ -94,7 +94,7 @@ class Graph:
         output.more = (
             history.trim(state, now_ms - self._history_ms, _TRIMMED_PER_BATCH)
             | forget_writes(state, now_ms - self._writes_ms, _TRIMMED_PER_BATCH + len(batch))
-            | usage.forget(self._reads_ms, _TRIMMED_PER_BATCH + len(batch))
+            | usage.forget(self._limits, _TRIMMED_PER_BATCH + len(batch))
             or moving
             or (not held and _DIRTY.is_due(state, _ANY_TIME))
         )

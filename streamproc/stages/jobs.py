@@ -13,7 +13,6 @@ from streamproc.stages.sightings import Sightings
 from streamproc.stages.slots import Slots
 from streamproc.stages.stage import Output
 from streamproc.stages.stamps import stamp_of
-from streamproc.stages.usage import names_kept_ms
 from streamproc.stages.whole_runs import WholeRuns
 from streamproc.state.keys import text_parts
 from streamproc.state.tables import State, Table
@@ -32,7 +31,7 @@ class Jobs:
     def __init__(self, config: Config) -> None:
         self._config = config
         self._cache = ClaimCache()
-        self._sightings = Sightings(names_kept_ms(config.limits.reads.ms))
+        self._sightings = Sightings(config.limits.names_ms)
 
     def process(
         self, batch: Sequence[JobsMessage], state: State, now_ms: int

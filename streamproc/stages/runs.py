@@ -11,8 +11,14 @@ from streamproc.model.reports import Facts, Partition, Slot, Symlink
 from streamproc.stages.inference import ClaimCache, Claims, lasting_symlinks, merge_facts
 from streamproc.stages.sightings import Sightings
 from streamproc.stages.slots import Candidate, Slots
-from streamproc.stages.stamps import MAX_PARTITIONS, NO_TIME, stamp_of, with_partitions
-from streamproc.stages.writes import Written, written_by
+from streamproc.stages.stamps import (
+    MAX_PARTITIONS,
+    NO_TIME,
+    Written,
+    stamp_of,
+    with_partitions,
+    written_by,
+)
 from streamproc.state.agenda import Agenda
 from streamproc.state.keys import text_key
 from streamproc.state.shared import Shared

@@ -13,7 +13,7 @@ from streamproc.model.digests import digest_of
 from streamproc.model.messages import Named, Read, Stamp, Wrote
 from streamproc.model.reports import Facts
 from streamproc.stages.inference import Claims, RunNames
-from streamproc.stages.writes import Written
+from streamproc.stages.stamps import Written
 
 _REMEMBERED_RUNS = 50_000  # in runs and columns read
 _REFRESHES = 4

@@ -1,13 +1,17 @@
 """How runs rank, and which partitions their claims say were written."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from streamproc.model.claims import Target
+from streamproc.model.claims import Ref, Target
 from streamproc.model.messages import Admitted, Stamp
-from streamproc.model.reports import Partition, Report
+from streamproc.model.partitions import Values, canonical, nominal
+from streamproc.model.reports import Partition, Report, Slot
+from streamproc.stages.inference import Claims
 from streamproc.state.keys import number_key, text_key
+
+Written = list[tuple[Ref, tuple[Values, ...]]]
 
 NO_TIME = -(2**63)
 
@@ -47,3 +51,18 @@ def with_partitions(stamp: Stamp, target: Target, written: Iterable[Partition]) 
             break
         kept.append(values)
     return replace(stamp, partitions=tuple(reversed(kept))) if kept else stamp
+
+
+def written_by(
+    claims: Claims,
+    stamp: Stamp,
+    partitions: Sequence[Partition],
+    slot: Slot | None,
+) -> Written:
+    """A write with neither partition nor slot is told by its claim's stamp."""
+    written: Written = []
+    for target, claim in claims.items() if partitions or slot else ():
+        own = tuple(map(canonical, with_partitions(stamp, target, partitions).partitions))
+        if not claim.dropped and (values := own or (slot and (nominal(*slot),))):
+            written.append((claim.target, values))
+    return written

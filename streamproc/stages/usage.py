@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from streamproc.config.settings import Limits
 from streamproc.model.claims import Ref
 from streamproc.model.datasets import Dataset, Job
 from streamproc.model.digests import digest_of
@@ -24,7 +25,6 @@ MOST_COLUMNS = 20_000
 OTHER_READERS = Job("", "others", "")
 """Stands for those that did not fit. Their names are lost, and their columns are not."""
 
-_NAMES_MS = 90 * 86_400_000
 _GRAIN_MS = 3_600_000  # a busy dataset's row is written no more often
 
 
@@ -133,19 +133,17 @@ class Usage:
         for _, key in list(self._state[_AT_PATH].scan(dataset_key(path))):
             self.resolve_again(key)
 
-    def forget(self, reads_ms: int, limit: int) -> bool:
+    def forget(self, limits: Limits, limit: int) -> bool:
         """Forget the datasets that nothing has named for long. True if more may be due."""
-        until_ms = self._now_ms - names_kept_ms(reads_ms)
-        grace_ms = reads_ms - names_kept_ms(reads_ms)
+        until_ms = self._now_ms - limits.names_ms
+        grace_ms = limits.reads.ms - limits.names_ms
         due = _BY_AGE.take(self._state, until_ms, limit)
         for key in due:
             spelling = self._get(key)
             if spelling.is_view and self._state[DEGREES].get(dataset_key(spelling.node)):
                 spelling.heard_ms = self._now_ms  # a view is defined once, and then never named
             as_of_ms = spelling.heard_ms + grace_ms * bool(spelling.readers)
-            if (
-                as_of_ms := max(as_of_ms, spelling.kept_until_ms - names_kept_ms(reads_ms))
-            ) > until_ms:
+            if (as_of_ms := max(as_of_ms, spelling.kept_until_ms - limits.names_ms)) > until_ms:
                 _BY_AGE.add(self._state, as_of_ms, key, key)
                 continue
             self._unlist(key, spelling)
@@ -198,11 +196,6 @@ class Usage:
         self._state[KNOWN].delete(node_key(spelling.node) + key)
         if spelling.path:
             self._state[_AT_PATH].delete(dataset_key(spelling.path) + key)
-
-
-def names_kept_ms(reads_ms: int) -> int:
-    """Of a dataset with no readers. To forget a name makes an answer unknown, and never safe."""
-    return min(reads_ms, _NAMES_MS)
 
 
 def _reading_key(spelling: bytes, reader: Job) -> bytes:

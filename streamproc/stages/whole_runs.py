@@ -5,8 +5,7 @@ from streamproc.model.reports import Report
 from streamproc.stages.inference import ClaimCache
 from streamproc.stages.sightings import Sightings
 from streamproc.stages.slots import Slots
-from streamproc.stages.stamps import with_partitions
-from streamproc.stages.writes import written_by
+from streamproc.stages.stamps import with_partitions, written_by
 
 
 class WholeRuns:

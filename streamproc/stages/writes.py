@@ -4,19 +4,12 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from streamproc.model.claims import Ref
 from streamproc.model.datasets import Dataset
-from streamproc.model.messages import Stamp, Wrote
-from streamproc.model.partitions import Values, canonical, nominal
-from streamproc.model.reports import Partition, Slot
-from streamproc.stages.inference import Claims
-from streamproc.stages.stamps import with_partitions
+from streamproc.model.messages import Wrote
 from streamproc.stages.usage import Usage, spellings_of
 from streamproc.state.agenda import Agenda
 from streamproc.state.keys import after_prefix, text_key, text_parts
 from streamproc.state.tables import State, Table
-
-Written = list[tuple[Ref, tuple[Values, ...]]]
 
 _RUNS_KEPT = 4  # a late FAIL brings back the write before
 
@@ -30,21 +23,6 @@ class _Writes(Struct, array_like=True):
 _WRITES = Table("partition-write", _Writes)
 """By spelling, the partition's keys, and its values."""
 _BY_ARRIVAL = Agenda("partition-write-by-arrival", bytes)
-
-
-def written_by(
-    claims: Claims,
-    stamp: Stamp,
-    partitions: list[Partition] | tuple[Partition, ...],
-    slot: Slot | None,
-) -> Written:
-    """In the jobs stage. A write with neither partition nor slot is told by its claim's stamp."""
-    written: Written = []
-    for target, claim in claims.items() if partitions or slot else ():
-        own = tuple(map(canonical, with_partitions(stamp, target, partitions).partitions))
-        if not claim.dropped and (values := own or (slot and (nominal(*slot),))):
-            written.append((claim.target, values))
-    return written
 
 
 def note_write(state: State, usage: Usage, message: Wrote, now_ms: int, kept_ms: int) -> None:
