@@ -12,30 +12,42 @@ import click
 
 from streamproc.cli.exits import FAILED, SIGNALLED, WRONG_USAGE, Failure
 
-COMMANDS = {
-    "demo": "Run the main job on bundled examples.",
-    "run": "Turn files of lineage events into edge changes, with no broker.",
-    "edges": "Print the current graph, an edge a line.",
-    "upstream": "Show where a dataset or a column comes from.",
-    "downstream": "Show what a dataset or a column feeds.",
-    "check": "Say what would break if a table or a column were dropped.",
-    "unused": "List the datasets that are written and never read.",
-    "diff": "List the edges and column links that changed between two times.",
-    "goals": "Say whether a partition is ready and why not, and build what is missing.",
-    "status": "Show what a state holds, and which names need a correction.",
-    "resolve": "Show which dataset a name stands for, and by which rules.",
-    "validate": "Check a configuration, and preview what it would change.",
-    "serve": "Run in one process: HTTP intake and views, and Kafka by plain fetches.",
-    "worker": "Run one worker of the fleet, on Kafka.",
-    "sinks": "Preview, compare, repair or withdraw what the catalogs are sent.",
-    "rewind": "Read input again, reset tables or watermarks, or rebuild everything.",
-    "state": "Back up and restore every table, with its position.",
-    "explain": "Say why an edge exists, what became of a record, or what an event would claim.",
-    "dead-letters": "List, show, replay or purge the rejected records.",
-    "topics": "Print or create the topics, and print the ACLs, that a fleet needs.",
-    "send": "Put events or record dumps on a Kafka topic.",
+_SECTIONS = {
+    "Build the graph": {
+        "demo": "Run the pipeline on bundled examples.",
+        "run": "Turn files of lineage events into edge changes.",
+        "serve": "Take events over HTTP, and serve the page and the API.",
+    },
+    "Ask about it": {
+        "upstream": "Show where a dataset or a column comes from.",
+        "downstream": "Show what a dataset or a column feeds.",
+        "check": "Say what would break if a table or a column were dropped.",
+        "edges": "Print the current graph, an edge a line.",
+        "unused": "List the datasets that are written and never read.",
+        "diff": "List what changed in the graph between two times.",
+        "goals": "Say whether a partition is ready, and build what is missing.",
+    },
+    "Find what is wrong": {
+        "status": "Show what a state holds, and which names need a correction.",
+        "explain": "Explain an edge, a record, or the events in a file.",
+        "resolve": "Show which dataset a name stands for, and by which rules.",
+        "dead-letters": "List, show, replay or purge the rejected records.",
+    },
+    "Run on Kafka": {
+        "topics": "Print the topics and ACLs that a fleet needs.",
+        "worker": "Run one worker of the fleet.",
+        "send": "Put events or record dumps on a Kafka topic.",
+    },
+    "Operate": {
+        "validate": "Check a configuration, and preview what it would change.",
+        "sinks": "Preview, compare, repair or withdraw what catalogs are sent.",
+        "rewind": "Read input again, reset tables or watermarks, or rebuild.",
+        "state": "Back up or restore every table, with its position.",
+    },
 }
 """The summaries stand here so that --help need not import every command, and with them Faust."""
+
+COMMANDS = {name: summary for section in _SECTIONS.values() for name, summary in section.items()}
 
 
 class _Commands(click.Group):
@@ -51,8 +63,10 @@ class _Commands(click.Group):
         return None
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        with formatter.section("Commands"):
-            formatter.write_dl(list(COMMANDS.items()))
+        width = max(map(len, COMMANDS))
+        for title, section in _SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl([(name.ljust(width), text) for name, text in section.items()])
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -84,7 +98,7 @@ def _exit_code(error: Exception) -> int | None:
 def main() -> None:
     """Merge Hive, Spark and Flink lineage into one graph, and forward only its changes.
 
-    New here? Try: streamproc demo
+    New here? Try `streamproc demo`. Options follow the command, and COMMAND --help lists them.
     """
     if os.environ.get("NO_COLOR"):
         click.get_current_context().color = False

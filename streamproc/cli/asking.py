@@ -130,6 +130,7 @@ def where_options(command: Callable[..., None]) -> Callable[..., None]:
     @click.option(
         "--token-file",
         type=click.File(encoding="utf-8-sig", errors="replace"),
+        metavar="FILE",
         help="The token for --url, unless it is in STREAMPROC_TOKEN.",
     )
     @config_option

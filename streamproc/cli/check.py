@@ -10,7 +10,7 @@ from click import style
 from streamproc.cli.arguments import NAME, TIME
 from streamproc.cli.asking import Where, where_options
 from streamproc.cli.exits import FAILED, UNKNOWN, Failure
-from streamproc.cli.operating import json_option
+from streamproc.cli.options import json_option
 from streamproc.cli.suspects import read_suspects
 from streamproc.cli.text import dataset_label, faint, printable
 from streamproc.config.settings import Config
@@ -35,16 +35,24 @@ _ROWS_SHOWN = 50
 @click.option(
     "--namespace", type=NAME, help="The dataset's namespace, where its name is ambiguous."
 )
-@click.option("--column", "columns", type=NAME, multiple=True, help="A column to drop. Repeatable.")
+@click.option(
+    "--column",
+    "columns",
+    type=NAME,
+    multiple=True,
+    metavar="NAME",
+    help="Check this column. Repeatable.",
+)
 @click.option(
     "--from-file",
     type=click.File("rb"),
     metavar="FILE",
-    help="Rows of dataset,column[,namespace]; with DATASET, a column a line. - is standard input.",
+    help="Check each row of dataset,column[,namespace], or with DATASET a column a line. "
+    "- is standard input.",
 )
-@click.option("--since", type=TIME, help="Leave out what has not run since, such as 30d.")
-@json_option
+@click.option("--since", type=TIME, help="Count only runs and reads since then, such as 30d.")
 @click.option("--markdown", "as_markdown", is_flag=True, help="Print a pull-request comment.")
+@json_option
 @where_options
 def check(
     dataset: str | None,
@@ -57,7 +65,7 @@ def check(
     where: Where,
     config: Config,
 ) -> None:
-    """Say what would break if a table, or some of its columns, were dropped.
+    """Say what would break if a table or a column were dropped.
 
     The exit code is 0 if that is safe, 1 if something breaks, and 3 if it cannot be known.
     """

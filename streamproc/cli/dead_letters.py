@@ -14,9 +14,10 @@ from streamproc.cli.asking import Where, where_options
 from streamproc.cli.delivery import Delivery
 from streamproc.cli.embedding import open_embedded, output_options
 from streamproc.cli.exits import SOME_REJECTED, WRONG_USAGE, Failure
+from streamproc.cli.groups import Group
 from streamproc.cli.letter_text import count_lines, letter_lines
-from streamproc.cli.operating import MAY_OVERWRITE, json_option, on_kafka, print_json
-from streamproc.cli.options import config_option, state_option
+from streamproc.cli.operating import MAY_OVERWRITE, on_kafka, print_json
+from streamproc.cli.options import F, config_option, json_option, state_option, yes_option
 from streamproc.cli.progress import ProgressBar
 from streamproc.cli.summary import totals_lines
 from streamproc.cli.text import counted, printable, say
@@ -34,11 +35,10 @@ if TYPE_CHECKING:
     from streamproc.kafka.admin import Admin
     from streamproc.kafka.writing import Writer
 
-F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
 
 
-class _ListByDefault(click.Group):
+class _ListByDefault(Group):
     """Options may stand before the subcommand as well as after it."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
@@ -70,37 +70,32 @@ _TAKE_A_VALUE = (
 )
 
 
-def _place(command: F) -> F:
-    return state_option(required=False)(config_option(command))
-
-
 def _filters(command: F) -> F:
-    cause = click.option("--cause", metavar="CAUSE", help="Only those with this cause.")
-    return cause(click.option("--source", metavar="NAME", help="Only this source's.")(command))
+    cause = click.option("--cause", metavar="CAUSE", help="Take only the letters with this cause.")
+    return cause(click.option("--source", metavar="NAME", help="Take only this source.")(command))
 
 
 def _acts(command: F) -> F:
-    yes = click.option("--yes", is_flag=True, help="Act on all that are chosen.")
-    return click.argument("ids", metavar="[ID]...", nargs=-1)(_place(_filters(yes(command))))
+    return click.argument("ids", metavar="[ID]...", nargs=-1)(_filters(yes_option(command)))
 
 
 @click.group(cls=_ListByDefault)
 def dead_letters() -> None:
-    """List, show, replay or purge the rejected records. With no command, list them.
+    """List, show, replay or purge the rejected records.
 
-    They are in the embedded state of --state, or else on the dead-letter topic of --config.
-    `list` and `show` can also ask a server, by --url.
+    They are in the folder of --state, or else on the dead-letter topic of --config. `list`,
+    which is the default, and `show` can also ask a server, by --url.
     """
 
 
 @dead_letters.command("list")
-@where_options
 @_filters
 @json_option
+@where_options
 def list_letters(
     where: Where, config: Config, cause: str | None, source: str | None, as_json: bool
 ) -> None:
-    """Count them by cause, and list them without their bytes."""
+    """Count the dead letters by cause, and list them."""
 
     async def listed(topic: "Topic") -> list[Listed]:
         return topic.letters
@@ -129,10 +124,13 @@ def list_letters(
 
 @dead_letters.command()
 @click.argument("letter_id", metavar="ID")
+@json_option
 @where_options
-@click.option("--json", "as_json", is_flag=True, help="Print it as a line of a record dump.")
 def show(letter_id: str, where: Where, config: Config, as_json: bool) -> None:
-    """Print one with its key, headers and value, which may hold secrets."""
+    """Print a dead letter's key, headers and value.
+
+    They may hold secrets. With --json, it is a line of a record dump.
+    """
     choice = Choice([letter_id])
 
     async def read(topic: "Topic") -> list[tuple[Listed, DeadLetter]]:
@@ -155,6 +153,8 @@ def show(letter_id: str, where: Where, config: Config, as_json: bool) -> None:
 
 @dead_letters.command()
 @_acts
+@state_option(required=False)
+@config_option
 def purge(
     ids: Sequence[str],
     state: Path | None,
@@ -163,7 +163,11 @@ def purge(
     source: str | None,
     yes: bool,
 ) -> None:
-    """Remove those with these ids, those that the filters choose, or all."""
+    """Remove dead letters.
+
+    It takes the given IDs, those that --cause and --source choose, or else all. More than one
+    needs --yes.
+    """
     choose = partial(_confirmed, Choice(ids, cause, source), "purge", yes)
 
     async def on_topic(topic: "Topic", writer: "Writer") -> None:
@@ -192,6 +196,8 @@ def purge(
 @dead_letters.command()
 @_acts
 @output_options
+@state_option(required=False)
+@config_option
 def replay(
     ids: Sequence[str],
     state: Path | None,
@@ -202,7 +208,10 @@ def replay(
     records_out: Path | None,
     dead_letters_out: Path | None,
 ) -> None:
-    """Process them again, once their cause is mended. One that fails again stays in the list.
+    """Process dead letters again, once their cause is mended.
+
+    It takes the given IDs, those that --cause and --source choose, or else all. More than one
+    needs --yes. One that fails again stays in the list.
 
     With --state, edge changes go to stdout, as from `run`. Otherwise the letters go through
     the intake topic, to the fleet.

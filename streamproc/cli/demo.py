@@ -59,11 +59,14 @@ _OUTCOME_WORDS = {
 
 
 @click.command()
-@state_option(required=False)
 @click.option("--serve", is_flag=True, help="Then serve the page on the examples, until Ctrl-C.")
 @port_option
+@state_option(required=False)
 def demo(state: Path | None, serve: bool, port: int) -> None:
-    """Run the main job on bundled examples. With --state, keep the graph to explore."""
+    """Run the pipeline on bundled examples.
+
+    With --state, the graph is kept for the other commands to explore.
+    """
     has_port = click.get_current_context().get_parameter_source("port") != ParameterSource.DEFAULT
     if has_port and not serve:
         raise Failure("--port needs --serve", WRONG_USAGE)

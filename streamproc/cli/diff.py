@@ -10,7 +10,7 @@ from click import style
 from streamproc.cli.arguments import TIME
 from streamproc.cli.asking import Where, where_options
 from streamproc.cli.exits import UNKNOWN
-from streamproc.cli.operating import json_option
+from streamproc.cli.options import json_option
 from streamproc.cli.text import dataset_label, faint, link_label, say
 from streamproc.config.settings import Config
 from streamproc.model.times import moment
@@ -25,7 +25,9 @@ _SIGNS = {"add": ("+", "green"), "remove": ("-", "red"), "update": ("~", "yellow
 @json_option
 @where_options
 def diff(start: int, stop: int | None, as_json: bool, where: Where, config: Config) -> None:
-    """List the edges and column links that were added or removed between two times.
+    """List what changed in the graph between two times.
+
+    That is the edges and column links that were added or removed. TO is by default now.
 
     A time is a duration ago, such as 7d, or a date or time in ISO 8601, by default in UTC. It is
     when streamproc changed the graph, not when the job ran. The exit code is 3 if FROM is

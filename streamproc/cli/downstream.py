@@ -2,4 +2,4 @@
 
 from streamproc.cli.tracing import trace_command
 
-downstream = trace_command("downstream", "Show what DATASET, or one of its columns, feeds.")
+downstream = trace_command("downstream", "Show what a dataset or a column feeds.")

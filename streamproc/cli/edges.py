@@ -8,6 +8,7 @@ import msgspec
 
 from streamproc.cli.asking import Where, where_options
 from streamproc.cli.formatting import Output, chosen_format, format_option, print_export
+from streamproc.cli.options import json_option
 from streamproc.cli.outputs import print_lines
 from streamproc.cli.reading import warn_if
 from streamproc.cli.text import dataset_label, jobs_label
@@ -18,11 +19,14 @@ from streamproc.queries.graph_questions import EdgePage, EdgesQuestion
 
 
 @click.command()
-@where_options
 @format_option
-@click.option("--json", "as_json", is_flag=True, help="The same as --format json, the default.")
+@json_option
+@where_options
 def edges(form: Output | None, as_json: bool, where: Where, config: Config) -> None:
-    """Print the current graph as JSON Lines, sorted by target and then source."""
+    """Print the current graph, an edge a line.
+
+    The edges are sorted by target and then source. The default format is JSON Lines.
+    """
     form = chosen_format(form, as_json, "json")
     first = where.ask_graph(EdgesQuestion())
     warn_if(first.unsettled)

@@ -1,14 +1,13 @@
 """What `run` and `serve` share: opening the state and the output files."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
 
 import click
 
 from streamproc.cli.exits import WRONG_USAGE, Failure
-from streamproc.cli.options import config_path
+from streamproc.cli.options import F, config_path
 from streamproc.cli.outputs import DumpFile, check_outputs
 from streamproc.config.rules import JobRules, Naming
 from streamproc.config.settings import Config
@@ -19,8 +18,6 @@ from streamproc.stages.jobs import stored_job_rules
 from streamproc.stages.resolver import stored_rules
 from streamproc.state.rocks import Database
 from streamproc.state.tables import State
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 _OUTPUT = click.Path(dir_okay=False, readable=False, path_type=Path)
 

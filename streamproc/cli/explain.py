@@ -10,7 +10,7 @@ from streamproc.cli.asking import Where, where_options
 from streamproc.cli.explain_edge import explain_edge
 from streamproc.cli.explain_events import explain_file
 from streamproc.cli.explain_record import explain_record
-from streamproc.cli.operating import json_option
+from streamproc.cli.options import json_option
 from streamproc.config.settings import Config
 from streamproc.queries.records import RecordQuestion
 from streamproc.queries.why import WhyQuestion
@@ -21,13 +21,15 @@ _RECORD = re.compile(r"([A-Za-z0-9._-]{1,249}):([0-9]{1,9}):([0-9]{1,18})")
 @click.command()
 @click.argument("what", metavar="SOURCE TARGET | TOPIC:PARTITION:OFFSET | FILE")
 @click.argument("target", metavar="", type=NAME, required=False)
-@where_options
-@json_option
 @click.option("--process", is_flag=True, help="Have a dropped record processed anyway.")
+@json_option
+@where_options
 def explain(
     what: str, target: str | None, where: Where, config: Config, as_json: bool, process: bool
 ) -> None:
-    """Say why an edge exists, what became of a record, or what the events in a file would claim.
+    """Explain an edge, a record, or the events in a file.
+
+    It says why the edge exists, what became of the record, or what the events would claim.
 
     SOURCE and TARGET are datasets. Where a name is ambiguous, write its namespace before it, as
     in hive://host:9083/sales.orders. The exit code is 1 if there is no such edge now.

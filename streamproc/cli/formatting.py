@@ -14,7 +14,10 @@ Output = Format | Literal["text", "json"]
 _LINES_PER_WRITE = 10_000
 
 format_option = click.option(
-    "--format", "form", type=click.Choice(["text", "json", *MEDIA_TYPES]), help="What to print."
+    "--format",
+    "form",
+    type=click.Choice(["text", "json", *MEDIA_TYPES]),
+    help="Print this format. --json is short for --format json.",
 )
 
 

@@ -16,7 +16,8 @@ import msgspec
 from streamproc.cli.asking import Where, where_options
 from streamproc.cli.exits import FAILED, SIGNALLED, UNKNOWN, WRONG_USAGE, Failure
 from streamproc.cli.goal_access import Access, is_a_file
-from streamproc.cli.operating import json_option
+from streamproc.cli.groups import Group
+from streamproc.cli.options import json_option
 from streamproc.cli.text import counted, faint, printable, say
 from streamproc.config.section import Duration
 from streamproc.config.settings import Config
@@ -36,7 +37,7 @@ _BLOCKERS_SHOWN = 5
 _track_option = click.option(
     "--track",
     metavar="FILE|NAME",
-    help="A file, or NAME[~USER[~VARIANT]][@VERSION] in goals.tracks.",
+    help="The track: a file, or NAME[~USER[~VARIANT]][@VERSION] in goals.tracks.",
 )
 
 
@@ -59,11 +60,12 @@ def _about_a_witness(command: Callable[..., None]) -> Callable[..., None]:
     return with_errors
 
 
-@click.group()
+@click.group(cls=Group)
 def goals() -> None:
     """Say whether a partition is ready, and build what is missing.
 
-    A WITNESS is such as dt=20260301,hour=07. dt=20260301..20260307 is a range.
+    A GOAL names a data output, and a track is a file of goals. A WITNESS is one partition of a
+    goal, such as dt=20260301,hour=07, or a range, such as dt=20260301..20260307.
     """
 
 
@@ -90,8 +92,6 @@ def list_goals(track: str | None, where: Where, config: Config) -> None:
 
 
 @goals.command()
-@_about_a_witness
-@json_option
 @click.option("--wait", is_flag=True, help="Ask again until it is ready.")
 @click.option(
     "--timeout", type=Duration, metavar="DURATION", help="With --wait: give up after this."
@@ -101,8 +101,11 @@ def list_goals(track: str | None, where: Where, config: Config) -> None:
     type=Duration,
     default="5s",
     metavar="DURATION",
-    help="With --wait: how often to ask.",
+    show_default=True,
+    help="With --wait: ask this often.",
 )
+@json_option
+@_about_a_witness
 def status(
     goal: str,
     witness: str,
@@ -139,16 +142,17 @@ def status(
 
 
 @goals.command()
-@_about_a_witness
-@json_option
 @click.option(
     "--parallel",
     type=click.IntRange(1, 256),
     default=4,
     show_default=True,
-    help="Satisfiers at once.",
+    metavar="N",
+    help="Run this many satisfiers at once.",
 )
 @click.option("--dry-run", is_flag=True, help="List what would be built, in order.")
+@json_option
+@_about_a_witness
 def satisfy(
     goal: str,
     witness: str,
@@ -188,14 +192,15 @@ def satisfy(
 
 
 @goals.command()
-@_about_a_witness
 @click.option(
     "--as",
     "mark",
     type=click.Choice(["ready", "not-ready", "none"]),
     default="ready",
     show_default=True,
+    help="Set this mark; none takes it away.",
 )
+@_about_a_witness
 def mark(
     goal: str, witness: str, track: str | None, mark: str, where: Where, config: Config
 ) -> None:
@@ -211,12 +216,12 @@ def mark(
 
 
 @goals.command()
-@_about_a_witness
 @json_option
+@_about_a_witness
 def history(
     goal: str, witness: str, track: str | None, as_json: bool, where: Where, config: Config
 ) -> None:
-    """List each execution of a witness's satisfier, with its result and its log."""
+    """List a satisfier's executions, with their results and logs."""
     access = Access(where, config, track, goal, witness)
     for each in (run for node in access.roots for run in access.executions.of(node)):
         line = f"{moment(each.started_us // 1000)}  {_execution_line(each, with_log=True)}"

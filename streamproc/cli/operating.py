@@ -1,4 +1,4 @@
-"""What `explain` and `dead-letters` share."""
+"""What the operator's short commands share: one call to Kafka, and JSON on stdout."""
 
 import asyncio
 import json
@@ -14,8 +14,6 @@ if TYPE_CHECKING:
     from streamproc.kafka.admin import Admin
 
 T = TypeVar("T")
-
-json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 MAY_OVERWRITE = "may be forwarded after a later value of its key"
 

@@ -13,6 +13,9 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 _CONFIG_PATH = "streamproc.config_path"
 
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+yes_option = click.option("--yes", is_flag=True, help="Go ahead, and make the changes.")
+
 
 def config_option(command: F) -> F:
     """Passes `config: Config`, which has the defaults where no file is named."""
@@ -41,6 +44,7 @@ def port_option(command: F) -> F:
     return click.option(
         "--port",
         type=click.IntRange(1, 65535),
+        metavar="PORT",
         default=6066,
         show_default=True,
         help="The port of the web server. It listens on web.bind, by default loopback.",

@@ -6,7 +6,7 @@ import click
 import msgspec
 
 from streamproc.cli.asking import Where, where_options
-from streamproc.cli.options import config_path
+from streamproc.cli.options import config_path, json_option
 from streamproc.cli.reading import open_graph_lane, warn_if
 from streamproc.cli.text import dataset_label, printable
 from streamproc.config.settings import Config
@@ -17,10 +17,10 @@ from streamproc.queries.resolution import Resolved, resolve_name
 @click.command()
 @click.argument("namespace")
 @click.argument("name")
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+@json_option
 @where_options
 def resolve(namespace: str, name: str, as_json: bool, config: Config, where: Where) -> None:
-    """Show which dataset NAMESPACE and NAME stand for, and the rules that say so.
+    """Show which dataset a name stands for, and by which rules.
 
     No broker, catalog or state is needed. With --state, the symlinks that it has learned count
     too, and so do its stored rules unless there is a --config. With --url, the server's own

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from streamproc.cli.exits import Failure
-from streamproc.cli.options import config_option, state_option
+from streamproc.cli.options import config_option, state_option, yes_option
 from streamproc.cli.text import printable
 from streamproc.config.settings import Config
 from streamproc.kafka.clients import silence_aiokafka
@@ -22,22 +22,37 @@ _REBUILT = ("runs", "claims")
 
 
 @click.command()
-@click.option("--to", metavar="WHERE", help="earliest, an offset, a time, or a duration ago (2h).")
-@click.option("--source", "sources", multiple=True, metavar="NAME", help="Only this source.")
 @click.option(
-    "--partition", "partitions", multiple=True, type=int, metavar="N", help="Only this partition."
+    "--to",
+    metavar="WHERE",
+    help="Go to earliest, an offset, a time, or a duration ago, such as 2h.",
+)
+@click.option(
+    "--source", "sources", multiple=True, metavar="NAME", help="Take only this source. Repeatable."
+)
+@click.option(
+    "--partition",
+    "partitions",
+    multiple=True,
+    type=int,
+    metavar="N",
+    help="Take only this partition. Repeatable.",
 )
 @click.option(
     "--reset",
     "resets",
     multiple=True,
     type=click.Choice([*INGEST_TABLES, *_REBUILT]),
-    help="Empty this table. For runs or claims, that is a rebuild.",
+    help="Empty this table. For runs or claims, that is a rebuild. Repeatable.",
 )
-@click.option("--watermark", metavar="N=reset|N=OFFSET", help="Of upstream RT partition N.")
-@click.option("--upstream-topic", metavar="TEXT", help="Narrows --watermark.")
-@click.option("--upstream-cluster", metavar="TEXT", help="Narrows --watermark.")
-@click.option("--upstream-epoch", metavar="TEXT", help="Narrows --watermark.")
+@click.option(
+    "--watermark",
+    metavar="N=reset|N=OFFSET",
+    help="Reset or set the watermark of upstream RT partition N.",
+)
+@click.option("--upstream-topic", metavar="TEXT", help="With --watermark: only this topic.")
+@click.option("--upstream-cluster", metavar="TEXT", help="With --watermark: only this cluster.")
+@click.option("--upstream-epoch", metavar="TEXT", help="With --watermark: only this epoch.")
 @click.option("--rebuild", is_flag=True, help="Read all input again; publish only the difference.")
 @click.option(
     "--skip",
@@ -45,10 +60,10 @@ _REBUILT = ("runs", "claims")
     multiple=True,
     nargs=2,
     metavar="FROM UNTIL",
-    help="With --rebuild: leave out these offsets or times, for good.",
+    help="With --rebuild: leave out these offsets or times, for good. Repeatable.",
 )
 @click.option("--force", is_flag=True, help="Rebuild even if some claims' input is gone.")
-@click.option("--yes", is_flag=True, help="Carry out the plan.")
+@yes_option
 @state_option(required=False)
 @config_option
 def rewind(
@@ -67,7 +82,7 @@ def rewind(
     state: Path | None,
     config: Config,
 ) -> None:
-    """Read input again, reset tables or a watermark, or rebuild everything.
+    """Read input again, reset tables or watermarks, or rebuild.
 
     It works on the folder in --state, or else on the fleet in --config. It prints its plan, and
     changes nothing without --yes. Stop every worker first. If it is interrupted, run it again.

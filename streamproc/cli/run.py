@@ -39,11 +39,13 @@ _SUGGESTED_STATE = "state"
 
 @click.command()
 @click.argument("paths", metavar="[PATH]...", nargs=-1, type=click.Path(readable=False))
-@state_option(required=False)
-@config_option
-@click.option("--kafka", is_flag=True, help="Read the configured topics, to where they end now.")
+@click.option(
+    "--kafka", is_flag=True, help="Also read the configured topics, to where they end now."
+)
 @click.option("--no-sinks", is_flag=True, help="Send nothing to the catalogs this time.")
 @output_options
+@state_option(required=False)
+@config_option
 def run(
     paths: tuple[str, ...],
     state: Path | None,
@@ -53,14 +55,14 @@ def run(
     records_out: Path | None,
     dead_letters_out: Path | None,
 ) -> None:
-    """Turn lineage events into edge changes, in one process.
+    """Turn files of lineage events into edge changes.
 
     Each PATH is a file, a folder, or - for standard input, and holds events or a record dump.
     Edge changes go to stdout as JSON Lines, and everything else to stderr.
 
-    Without --state nothing is kept. With it, a later run prints only what has changed, and the
-    output files are appended to, and the sinks are brought up to date. With --state and no PATH,
-    it applies a changed configuration and expiry to the stored graph.
+    Without --state nothing is kept. With it, a later run prints only what has changed, appends
+    to the output files, and brings the sinks up to date. With --state and no PATH, it applies a
+    changed configuration and expiry to the stored graph.
     """
     if kafka:
         require_routers(config)

@@ -23,9 +23,9 @@ Item = Record | DeadLetter | Notice | Idle
 
 @click.command()
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True)
-@config_option
 @click.option("--topic", metavar="TOPIC", help="Send everything to this topic.")
-@click.option("--create", is_flag=True, help="Create missing topics, with kafka.partitions.")
+@click.option("--create", is_flag=True, help="Create the topics that are missing.")
+@config_option
 @click.pass_context
 def send(
     context: click.Context, paths: tuple[str, ...], config: Config, topic: str | None, create: bool
@@ -33,7 +33,8 @@ def send(
     """Put events or record dumps on a Kafka topic.
 
     PATH is a file, a folder or - for standard input. Without --topic, events go to the intake
-    topic, and each dumped record to the topic and partition that it names.
+    topic, and each dumped record to the topic and partition that it names. A topic that
+    --create makes has kafka.partitions partitions.
     """
     if rejected := asyncio.run(_send(read_paths(paths, config.limits), config, topic, create)):
         say(f"Rejected {counted(rejected, 'input')}.")

@@ -22,11 +22,11 @@ log = logging.getLogger(__name__)
 
 
 @click.command()
+@port_option
+@click.option("--kafka", is_flag=True, help="Read the intake topic even if there are no sources.")
+@output_options
 @state_option(required=True)
 @config_option
-@port_option
-@click.option("--kafka", is_flag=True, help="Read Kafka even with no sources: the intake topic.")
-@output_options
 def serve(
     state: Path,
     config: Config,
@@ -35,11 +35,11 @@ def serve(
     records_out: Path | None,
     dead_letters_out: Path | None,
 ) -> None:
-    """Run every stage in one process, until SIGTERM or Ctrl-C.
+    """Take events over HTTP, and serve the page and the API.
 
-    It takes events over HTTP and answers queries. It also reads any configured sources from
-    Kafka by plain fetches, and keeps its positions in --state. Edge changes go to stdout as
-    JSON Lines.
+    It runs every stage in one process, until SIGTERM or Ctrl-C. It also reads any configured
+    sources from Kafka by plain fetches, and keeps its positions in --state. Edge changes go to
+    stdout as JSON Lines.
     """
     require_routers(config)
     if not records_out and any(source.records_topic for source in config.sources):

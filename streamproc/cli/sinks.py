@@ -12,7 +12,8 @@ from streamproc.cli import sink_survey
 from streamproc.cli.asking import Where, where_options
 from streamproc.cli.draining import drain
 from streamproc.cli.exits import FAILED, UNKNOWN, WRONG_USAGE, Failure
-from streamproc.cli.operating import json_option
+from streamproc.cli.groups import Group
+from streamproc.cli.options import json_option, yes_option
 from streamproc.cli.running import start_logging
 from streamproc.cli.sink_survey import LISTED, Survey
 from streamproc.cli.sink_text import sink_lines
@@ -29,9 +30,9 @@ _Look = Callable[[Where, str, Catalog[Any], Survey], Awaitable[None]]
 _name_argument = click.argument("name", required=False)
 
 
-@click.group()
+@click.group(cls=Group)
 def sinks() -> None:
-    """Preview, compare, repair or withdraw what the catalogs are sent.
+    """Preview, compare, repair or withdraw what catalogs are sent.
 
     NAME is a sink's name, or else its type. With none, a command takes every sink.
     """
@@ -57,7 +58,7 @@ def status(name: str | None, as_json: bool, where: Where, config: Config) -> Non
 @json_option
 @where_options
 def plan(name: str | None, as_json: bool, where: Where, config: Config) -> None:
-    """Show what would be sent, and how many of our names the catalog knows.
+    """Show what would be sent, and how many names the catalog knows.
 
     It changes nothing. With --json, each sink is a line, which has every item's body.
     """
@@ -115,7 +116,7 @@ def diff(name: str | None, as_json: bool, where: Where, config: Config) -> None:
 @_name_argument
 @where_options
 def repair(name: str | None, where: Where, config: Config) -> None:
-    """Read the catalog back, mend what differs, and send again what it refused."""
+    """Mend what differs in the catalog, and send again what it refused."""
     _give("repair", name, where, config)
 
 
@@ -123,16 +124,19 @@ def repair(name: str | None, where: Where, config: Config) -> None:
 @_name_argument
 @where_options
 def confirm(name: str | None, where: Where, config: Config) -> None:
-    """Let go the removals that the brake holds."""
+    """Send the removals that the brake holds."""
     _give("confirm", name, where, config)
 
 
 @sinks.command()
 @_name_argument
-@click.option("--yes", is_flag=True, help="Do it. Without this, it only says how much would go.")
+@yes_option
 @where_options
 def withdraw(name: str | None, yes: bool, where: Where, config: Config) -> None:
-    """Remove all that we wrote, and send nothing more until `sinks resume`."""
+    """Remove all that streamproc wrote to the catalog, and stop sending.
+
+    It says how much would go, and changes nothing without --yes. `sinks resume` undoes it.
+    """
     if yes:
         return _give("withdraw", name, where, config)
     every = {each.name: each.progress.items for each in where.ask_graph(SinksQuestion())}
@@ -145,7 +149,7 @@ def withdraw(name: str | None, yes: bool, where: Where, config: Config) -> None:
 @_name_argument
 @where_options
 def resume(name: str | None, where: Where, config: Config) -> None:
-    """After a withdrawal, send the whole graph again."""
+    """Send the whole graph again, after a withdrawal."""
     _give("resume", name, where, config)
 
 

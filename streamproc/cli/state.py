@@ -7,7 +7,8 @@ from pathlib import Path
 
 import click
 
-from streamproc.cli.options import config_option, state_option
+from streamproc.cli.groups import Group
+from streamproc.cli.options import config_option, state_option, yes_option
 from streamproc.cli.text import counted, printable
 from streamproc.config.settings import Config
 from streamproc.embedded.dead_letters import DEAD_LETTER_LANE
@@ -25,9 +26,9 @@ _EDGES = {
 }
 
 
-@click.group()
+@click.group(cls=Group)
 def state() -> None:
-    """Back up and restore every table, with its position.
+    """Back up or restore every table, with its position.
 
     Both commands work on the folder of --state, or else on the fleet of --config.
     """
@@ -35,12 +36,13 @@ def state() -> None:
 
 @state.command()
 @click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
-@config_option
 @state_option(required=False)
+@config_option
 def export(file: Path, config: Config, state: Path | None) -> None:
-    """Write all tables and positions to FILE. A fleet's workers must be stopped.
+    """Write all tables and positions to FILE.
 
-    FILE may hold secrets: dead letters and unfinished chunks are in it as they arrived.
+    A fleet's workers must be stopped. FILE may hold secrets: dead letters and unfinished chunks
+    are in it as they arrived.
     """
     done = asyncio.run(export_state(config, state, file))
     _say(f"Exported {counted(done.rows, 'row')} of {counted(done.lanes, 'lane')} to {file}.")
@@ -51,12 +53,13 @@ def export(file: Path, config: Config, state: Path | None) -> None:
 
 @state.command("import")
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
-@config_option
+@yes_option
 @state_option(required=False)
-@click.option("--yes", is_flag=True, help="Carry out the plan. Without it, nothing changes.")
+@config_option
 def import_(file: Path, config: Config, state: Path | None, yes: bool) -> None:
-    """Replace all tables and positions with those in FILE. Workers must be stopped.
+    """Replace all tables and positions with those in FILE.
 
+    It prints its plan, and changes nothing without --yes. Stop every worker first.
     If it is interrupted, run it again.
     """
 

@@ -10,6 +10,7 @@ from click import style
 
 from streamproc.cli.asking import Where, where_options
 from streamproc.cli.exits import Failure
+from streamproc.cli.options import json_option
 from streamproc.cli.reading import RE_RESOLVING
 from streamproc.cli.sink_text import sink_lines
 from streamproc.cli.status_workers import silence_lines, unavailable_lines, worker_lines
@@ -32,12 +33,13 @@ from streamproc.queries.workers import WORKERS_PATH, Workers
 
 
 @click.command()
+@json_option
 @where_options
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 def status(where: Where, config: Config, as_json: bool) -> None:
-    """Show what a state holds, what became of its records, and which names need a correction.
+    """Show what a state holds, and which names need a correction.
 
-    With --url it also shows the lag of each stage, and what each worker restores or waits for.
+    It counts each source's records by outcome. With --url it also shows the lag of each stage,
+    and what each worker restores or waits for.
     """
     found = join_status(where.ask(StatusQuestion()), _workers(where), wall_clock_ms())
     if as_json:

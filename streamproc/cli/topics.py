@@ -8,7 +8,7 @@ import click
 import msgspec
 
 from streamproc.cli.exits import Failure
-from streamproc.cli.options import config_option
+from streamproc.cli.options import config_option, json_option
 from streamproc.cli.text import counted, printable, say
 from streamproc.config.settings import Config
 from streamproc.kafka.commands import (
@@ -41,18 +41,22 @@ _NOTES = (
 
 
 @click.command()
-@config_option
 @click.option("--commands", is_flag=True, help="Print kafka-topics.sh and kafka-acls.sh commands.")
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 @click.option("--create", is_flag=True, help="Create the topics that are missing.")
 @click.option("--offline", is_flag=True, help="Do not ask Kafka for its brokers and partitions.")
-@click.option("--principal", metavar="User:NAME", help="The workers'; by default the SASL user.")
-@click.option("--send-principal", metavar="User:NAME", help="That of `send`, if it is another.")
+@click.option(
+    "--principal", metavar="User:NAME", help="The workers' principal; by default the SASL user."
+)
+@click.option(
+    "--send-principal", metavar="User:NAME", help="The principal of `send`, if it is another."
+)
 @click.option(
     "--operator-principal",
     metavar="User:NAME",
-    help="That of `dead-letters` and `explain --process`, whose ACLs are then printed too.",
+    help="The principal of `dead-letters` and `explain --process`, whose ACLs are then added.",
 )
+@json_option
+@config_option
 def topics(
     config: Config,
     commands: bool,
@@ -63,10 +67,10 @@ def topics(
     send_principal: str | None,
     operator_principal: str | None,
 ) -> None:
-    """Print the topics, settings and ACLs that a fleet needs, or create the topics.
+    """Print the topics and ACLs that a fleet needs.
 
     Kafka is asked how many brokers it has, and how many partitions each source has. What it
-    does not tell is assumed, with a note on standard error.
+    does not tell is assumed, with a note on stderr. --create makes the topics.
     """
     if commands + as_json + create > 1 or (create and offline):
         raise click.UsageError("Give one of --commands, --json and --create, which needs Kafka.")

@@ -6,6 +6,7 @@ import msgspec
 from streamproc.cli.asking import Where, where_options
 from streamproc.cli.formatting import Output, chosen_format, format_option, print_export
 from streamproc.cli.not_found import failure_of
+from streamproc.cli.options import json_option
 from streamproc.cli.reading import warn_if
 from streamproc.cli.tree import TOO_MANY_PATHS, TRUNCATED, path_lines, summary_lines, tree_lines
 from streamproc.config.settings import Config
@@ -22,13 +23,13 @@ def trace_command(direction: Direction, purpose: str) -> click.Command:
     @click.command(direction, help=f"{purpose}\n\n{_NAMING_HELP}")
     @click.argument("dataset")
     @click.option("--namespace", help="The dataset's namespace, where its name is ambiguous.")
-    @click.option("--column", help="Follow one column. Filters and joins count.")
+    @click.option("--column", metavar="NAME", help="Follow one column. Filters and joins count.")
     @click.option("--depth", type=click.IntRange(1, 2**31), metavar="N", help="Stop after N steps.")
     @click.option("--direct", is_flag=True, help="With --column: leave out filters and joins.")
     @click.option("--stop-at-masking", is_flag=True, help="With --column: stop where it is masked.")
     @click.option("--paths", "by_path", is_flag=True, help="List every path, not a tree.")
     @format_option
-    @click.option("--json", "as_json", is_flag=True, help="Print one JSON object, not a tree.")
+    @json_option
     @where_options
     def command(
         dataset: str,

@@ -6,7 +6,7 @@ import msgspec
 from streamproc.cli.arguments import TIME
 from streamproc.cli.asking import Where, where_options
 from streamproc.cli.exits import UNKNOWN
-from streamproc.cli.operating import json_option
+from streamproc.cli.options import json_option
 from streamproc.cli.reading import warn_if
 from streamproc.cli.text import counted, dataset_label, faint, say
 from streamproc.config.settings import Config
@@ -15,11 +15,11 @@ from streamproc.queries.unused import Unused, UnusedQuestion, watch_as_json
 
 
 @click.command()
-@click.option("--since", type=TIME, help="Only reads since then count, such as 90d.")
+@click.option("--since", type=TIME, help="Count only runs and reads since then, such as 30d.")
 @json_option
 @where_options
 def unused(since: int | None, as_json: bool, where: Where, config: Config) -> None:
-    """List the datasets that are written, and that no job or query reads.
+    """List the datasets that are written and never read.
 
     The exit code is 3 if reads were not watched throughout --since.
     """

@@ -2,4 +2,4 @@
 
 from streamproc.cli.tracing import trace_command
 
-upstream = trace_command("upstream", "Show where DATASET, or one of its columns, comes from.")
+upstream = trace_command("upstream", "Show where a dataset or a column comes from.")

@@ -22,10 +22,10 @@ from streamproc.sinks import SinkError
 
 @click.command()
 @click.argument("file", required=False, type=click.Path(path_type=Path))
-@config_option
-@state_option(required=False)
 @click.option("--kafka", is_flag=True, help="Also check the login, topics and rights on Kafka.")
 @click.option("--offline", is_flag=True, help="Do not check that each sink can be reached.")
+@state_option(required=False)
+@config_option
 @click.pass_context
 def validate(
     context: click.Context,
@@ -35,7 +35,7 @@ def validate(
     kafka: bool,
     offline: bool,
 ) -> None:
-    """Check a configuration, and show what it would run.
+    """Check a configuration, and preview what it would change.
 
     No broker is contacted without --kafka, which checks what a worker needs and changes nothing.
     Each sink is asked whether it is there and takes our credentials.
@@ -43,7 +43,7 @@ def validate(
     With --state, also preview the edges that its dataset rules would add, update and remove.
     The state is only read.
 
-    Exits with 0 if it is valid, with 2 if it is not, and with 1 for a fault on Kafka or in a sink.
+    The exit code is 0 if it is valid, 2 if it is not, and 1 for a fault on Kafka or in a sink.
     """
     option_from = context.get_parameter_source("config")
     if file and option_from is ParameterSource.COMMANDLINE:

@@ -14,8 +14,6 @@ from streamproc.config.worker import Worker
 
 
 @click.command()
-@config_option
-@state_option(required=True)
 @port_option
 @click.option(
     "--advertised-url",
@@ -23,10 +21,13 @@ from streamproc.config.worker import Worker
     help="Where the other workers reach this one. It overrides worker.advertised_url.  "
     "[default: http://127.0.0.1:PORT]",
 )
+@state_option(required=True)
+@config_option
 def worker(config: Config, state: Path, port: int, advertised_url: str | None) -> None:
-    """Run one worker of the fleet, on Kafka, until SIGTERM or Ctrl-C.
+    """Run one worker of the fleet.
 
-    Start as many as you like, each with its own --state and --port: they share the work.
+    It runs on Kafka, until SIGTERM or Ctrl-C. Start as many as you like, each with its own
+    --state and --port: they share the work.
     """
     from streamproc.fleet.worker import run_worker
     from streamproc.kafka.admin import TopicError

@@ -2,9 +2,10 @@ import os
 import subprocess
 import sys
 
+import click
 import pytest
 
-from streamproc.cli import COMMANDS
+from streamproc.cli import COMMANDS, main
 from tests.cli.commands import streamproc, write_lines
 from tests.embedded.events import event
 
@@ -15,6 +16,31 @@ pytestmark = pytest.mark.usefixtures("in_empty_folder")
 def test_every_listed_command_exists(command):
     assert command in streamproc("--help").stdout
     assert streamproc(command, "--help").exit_code == 0
+
+
+def every_command(group=main, path=()):
+    context = click.Context(group)
+    for name in group.list_commands(context):
+        command = group.get_command(context, name)
+        yield (*path, name), command
+        if isinstance(command, click.Group):
+            yield from every_command(command, (*path, name))
+
+
+def test_a_commands_help_begins_with_the_whole_summary_that_its_group_shows():
+    for path, command in every_command():
+        listed = " ".join(streamproc(*path[:-1], "--help").stdout.split())
+        assert f"{path[-1]} {command.help.splitlines()[0]}" in listed
+
+
+def test_every_option_has_help_and_a_shared_one_has_the_same_everywhere():
+    helps = {}
+    for path, command in every_command():
+        for option in (each for each in command.params if isinstance(each, click.Option)):
+            assert option.help, (path, option.name)
+            helps.setdefault(option.opts[0], set()).add(option.help)
+    differing = {name for name, texts in helps.items() if len(texts) > 1}
+    assert differing == {"--column", "--kafka", "--offline", "--source"}  # as their effects do
 
 
 def test_commands_that_need_no_broker_import_no_kafka_client():
