@@ -3,9 +3,7 @@
 import asyncio
 import json
 import logging
-import signal
 from collections.abc import Coroutine
-from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
@@ -13,6 +11,7 @@ from streamproc.cli.exits import WRONG_USAGE, Failure
 from streamproc.cli.options import config_path
 from streamproc.cli.text import printable
 from streamproc.config.settings import Config
+from streamproc.tasks import until_signal
 
 
 class _OneLine(logging.Formatter):
@@ -59,26 +58,13 @@ def run_until_signal(work: Coroutine[Any, Any, None], config: Config) -> int | N
     from streamproc.kafka.admin import TopicError
     from streamproc.kafka.clients import KafkaFailure, silence_aiokafka
 
-    received: list[int] = []
-
-    async def main() -> None:
+    async def main() -> int | None:
         silence_aiokafka()
-        task = asyncio.create_task(work)
-
-        def stop(number: int) -> None:
-            received.append(number)
-            if not task.cancelling():  # a second cancellation would cut the shutdown short
-                task.cancel()
-
-        for number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, stop, number)
-        with suppress(asyncio.CancelledError):
-            await task
+        return await until_signal(work)
 
     try:
-        asyncio.run(main())
+        return asyncio.run(main())
     except TopicError as error:
         raise Failure(str(error)) from None
     except KafkaFailure as failure:
         raise Failure(f"cannot read from Kafka at {config.kafka.brokers}: {failure}") from None
-    return received[0] if received else None

@@ -12,13 +12,12 @@ from streamproc.cli.options import config_option
 from streamproc.cli.text import counted, say
 from streamproc.config.settings import Config
 from streamproc.files import Idle, Notice, read_paths
+from streamproc.files.sifter import Item
 from streamproc.fleet.threads import in_daemon_thread
 from streamproc.model.records import BadRecord, DeadLetter, Record
 
 if TYPE_CHECKING:
     from streamproc.kafka.sending import Sender
-
-Item = Record | DeadLetter | Notice | Idle
 
 
 @click.command()

@@ -3,11 +3,14 @@
 import asyncio
 import json
 from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
 
 import click
 import msgspec
 
 from streamproc.cli.exits import Failure
+from streamproc.cli.operating import on_kafka
 from streamproc.cli.options import config_option, json_option
 from streamproc.cli.text import counted, printable, say
 from streamproc.config.settings import Config
@@ -26,6 +29,9 @@ from streamproc.kafka.needs import (
     needs_of,
     newest_topic,
 )
+
+if TYPE_CHECKING:
+    from streamproc.kafka.admin import Admin
 
 Principals = dict[str, str | None]
 """Who runs each command, where that is known."""
@@ -78,7 +84,7 @@ def topics(
         if given is not None and not (":" in given and given.isprintable()):
             raise click.UsageError('A principal has a type and a name, as in "User:lineage".')
     if create:
-        asyncio.run(_create(config))
+        on_kafka(config, partial(_create, config))
         return
     needs = _assumed(config) if offline else asyncio.run(_asked(config))
     worker = principal or own_principal(config.kafka)
@@ -130,30 +136,21 @@ def _note_guesses(config: Config, needs: Needs, counts: dict[str, int]) -> None:
             )
 
 
-async def _create(config: Config) -> None:
-    from streamproc.kafka.admin import open_admin
-    from streamproc.kafka.clients import silence_aiokafka
+async def _create(config: Config, admin: "Admin") -> None:
     from streamproc.kafka.inspection import inspect_kafka
 
-    silence_aiokafka()
+    inspection = await inspect_kafka(admin, config)
+    _note_guesses(config, inspection.needs, inspection.counts)
     refusals = []
-    try:
-        async with open_admin(config.kafka) as admin:
-            inspection = await inspect_kafka(admin, config)
-            _note_guesses(config, inspection.needs, inspection.counts)
-            for topic in inspection.needs.topics:
-                if topic.name in inspection.counts:
-                    click.echo(f"{topic.name} exists, and is left as it is.")
-                    continue
-                try:
-                    await admin.create(topic)
-                    click.echo(f"Created {topic.name}.")
-                except TopicError as error:
-                    refusals.append(str(error))
-    except TopicError as error:
-        raise Failure(str(error)) from None
-    except KafkaFailure as failure:
-        raise Failure(f"cannot use Kafka at {config.kafka.brokers}: {failure}") from None
+    for topic in inspection.needs.topics:
+        if topic.name in inspection.counts:
+            click.echo(f"{topic.name} exists, and is left as it is.")
+            continue
+        try:
+            await admin.create(topic)
+            click.echo(f"Created {topic.name}.")
+        except TopicError as error:
+            refusals.append(str(error))
     if refusals:
         raise Failure("\n".join(refusals))
 

@@ -2,12 +2,15 @@
 
 import asyncio
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 from click.core import ParameterSource
 
 from streamproc.cli.exits import Failure
+from streamproc.cli.operating import on_kafka
 from streamproc.cli.options import config_option, state_option
 from streamproc.cli.reading import open_graph_lane
 from streamproc.cli.text import counted, dataset_label, printable, say
@@ -18,6 +21,9 @@ from streamproc.config.sinks import Sink
 from streamproc.embedded.preview import Preview, preview_rules
 from streamproc.model.times import wall_clock_ms
 from streamproc.sinks import SinkError
+
+if TYPE_CHECKING:
+    from streamproc.kafka.admin import Admin
 
 
 @click.command()
@@ -67,7 +73,7 @@ def validate(
     for fault in faults:
         say(fault)
     if kafka:
-        asyncio.run(_check_kafka(config))
+        on_kafka(config, partial(_check_kafka, config))
     if faults:
         raise Failure(f"{counted(len(faults), 'sink')} cannot be used")
 
@@ -87,22 +93,12 @@ async def _probe_sinks(config: Config) -> list[str]:
     return list(filter(None, await asyncio.gather(*map(probe, config.sinks))))
 
 
-async def _check_kafka(config: Config) -> None:
-    from streamproc.kafka.admin import open_admin
-    from streamproc.kafka.clients import silence_aiokafka
-    from streamproc.kafka.errors import KafkaFailure, TopicError
+async def _check_kafka(config: Config, admin: "Admin") -> None:
     from streamproc.kafka.inspection import inspect_kafka
 
-    silence_aiokafka()
-    try:
-        async with open_admin(config.kafka) as admin:
-            inspection = await inspect_kafka(admin, config)
-            await inspection.require_transactions()
-            findings = await inspection.findings(create=False)
-    except TopicError as error:
-        raise Failure(str(error)) from None
-    except KafkaFailure as failure:
-        raise Failure(f"cannot use Kafka at {config.kafka.brokers}: {failure}") from None
+    inspection = await inspect_kafka(admin, config)
+    await inspection.require_transactions()
+    findings = await inspection.findings(create=False)
     for finding in findings:
         if finding.kind == "advice":
             say(f"Warning: {finding.message}.")

@@ -4,7 +4,6 @@ import asyncio
 import gc
 import logging
 import resource
-import signal
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
@@ -24,6 +23,7 @@ from streamproc.kafka.aiokafka_internals import never_create_topics
 from streamproc.kafka.clients import KafkaFailure, silence_aiokafka
 from streamproc.stages.graph_tables import GRAPH_LANE
 from streamproc.state.rocks import Database
+from streamproc.tasks import until_signal
 from streamproc.web.site import Site
 
 log = logging.getLogger(__name__)
@@ -39,24 +39,13 @@ def run_worker(config: Config, has_file: bool, state: Path, port: int) -> None:
     _raise_open_file_limit()
     with Database(state, memory_mb=config.worker.memory_mb) as database:
         check_folder(database)
-        asyncio.run(_run_until_signal(config, has_file, database, port))
-
-
-async def _run_until_signal(config: Config, has_file: bool, database: Database, port: int) -> None:
-    silence_aiokafka()
-    never_create_topics()
-    work = asyncio.create_task(_run(config, has_file, database, port))
-    for signum in (signal.SIGINT, signal.SIGTERM):
-        # Only the first signal cancels: a second would cut the shutdown short.
-        asyncio.get_running_loop().add_signal_handler(
-            signum, lambda: work.cancelling() or work.cancel()
-        )
-    with suppress(asyncio.CancelledError):
-        await work
-    log.info("Stopped.")
+        asyncio.run(until_signal(_run(config, has_file, database, port)))
+        log.info("Stopped.")
 
 
 async def _run(config: Config, has_file: bool, database: Database, port: int) -> None:
+    silence_aiokafka()
+    never_create_topics()
     topics = Topics(config)
     await _with_admin(config, topics.create)  # Faust exits if it starts without a broker
 
