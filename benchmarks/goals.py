@@ -1,13 +1,12 @@
-"""How long a year of hourly witnesses takes to answer: python -m benchmarks.goals [DAYS]."""
+"""How long a year of hourly witnesses takes to answer."""
 
-import asyncio
 import json
 import statistics
-import sys
 import time
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+from benchmarks.bench import Bench, Figures
 from streamproc.config.settings import Config
 from streamproc.embedded import Runtime, open_database
 from streamproc.goals import Goal, Need, Track
@@ -50,22 +49,14 @@ async def days_not_ready(database: Database, days: int) -> int:
     return sum(statuses[root].state != "ready" for root in roots)
 
 
-def main(days: int) -> None:
+async def measure(bench: Bench) -> Figures:
+    days, seconds = bench.sized(365), []
     with open_database() as database:
         writes = (write_of(number) for number in range(days * 24) if number != 7)
         Runtime(database, Config(), lambda _: None).run(writes)
-        seconds = []
-        for _ in range(5):
+        for _ in range(bench.rounds):
             began = time.perf_counter()
-            missing = asyncio.run(days_not_ready(database, days))
+            missing = await days_not_ready(database, days)
             seconds.append(time.perf_counter() - began)
             assert missing == 1
-    print(
-        json.dumps(
-            {"witnesses": days * 24, "goals_status_ms": round(statistics.median(seconds) * 1000)}
-        )
-    )
-
-
-if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 365)
+    return {"goals_status_ms": statistics.median(seconds) * 1000}

@@ -2,8 +2,6 @@
 
 import asyncio
 import json
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -271,16 +269,6 @@ def test_a_fleet_gives_the_same_answer(broker, tmp_path):
             until(exit_code, "day", "status", "day", DAY, *url)
     finally:
         fleet.close()
-
-
-def test_the_benchmark_runs():
-    done = subprocess.run(
-        [sys.executable, "-m", "benchmarks.goals", "2"],
-        cwd=Path(__file__).parents[2],
-        capture_output=True,
-        check=True,
-    )
-    assert json.loads(done.stdout)["witnesses"] == 48
 
 
 def test_waving_an_hour_through_makes_nothing_stale():

@@ -1,0 +1,125 @@
+"""What every suite is given, and how it starts a contender."""
+
+import json
+import statistics
+import subprocess
+import sys
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import aiohttp
+
+from benchmarks.cluster import Cluster
+from benchmarks.processes import STREAMPROC, Command, Process, running
+from tests.broker import free_port
+
+OURS = "streamproc"
+_PEERS = Path(__file__).parent / "peers"
+
+Figures = dict[str, float]
+
+
+class Rates(NamedTuple):
+    per_cpu_second: float
+    per_second: float
+    peak_mb: float
+
+
+class Worker(NamedTuple):
+    process: Process
+    url: str
+
+    async def lanes(self) -> list[dict[str, Any]]:
+        try:
+            async with aiohttp.request("GET", f"{self.url}/api/v1/workers?here") as answer:
+                return (await answer.json())["lanes"]
+        except aiohttp.ClientConnectionError:
+            return []
+
+
+@dataclass
+class Bench:
+    """A deployment called NAME writes to NAME-out, and keeps its files in a folder of that name."""
+
+    cluster: Cluster
+    folder: Path
+    scale: float
+    rounds: int
+    peers: Sequence[str]
+
+    def sized(self, count: float) -> int:
+        return max(round(count * self.scale), 1)
+
+    def contenders(self, *peers: str) -> list[str]:
+        return [OURS, *(peer for peer in peers if peer in self.peers)]
+
+    async def in_turn(
+        self, title: str, contenders: Sequence[str], run: Callable[[str], Awaitable[Rates]]
+    ) -> dict[str, Rates]:
+        """Each round runs every contender, so that a slow minute falls on them all."""
+        runs: dict[str, list[Rates]] = {name: [] for name in contenders}
+        for _ in range(self.rounds):
+            for name in contenders:
+                runs[name].append(await run(name))
+        medians = {}
+        for name, own in runs.items():
+            each = medians[name] = Rates(*map(statistics.median, zip(*own, strict=True)))
+            print(
+                f"{title}, {name}: {each.per_cpu_second:,.0f} a CPU-second "
+                f"({min(own).per_cpu_second:,.0f} to {max(own).per_cpu_second:,.0f}), "
+                f"{each.per_second:,.0f} a second, {each.peak_mb:,.0f} MB"
+            )
+        return medians
+
+    def configure(self, name: str, source: dict[str, object], more: str = "") -> Path:
+        edges = "edges" if "records_topic" in source else "out"
+        (self.folder / name).mkdir(exist_ok=True)
+        (path := self.folder / name / "streamproc.toml").write_text(
+            f'name = "{name}"\n{more}\n[kafka]\nbrokers = "{self.cluster.brokers}"\n'
+            f'edges_topic = "{name}-{edges}"\ndead_letter_topic = "{name}-dead"\n[[sources]]\n'
+            + "".join(f"{key} = {json.dumps(value)}\n" for key, value in source.items())
+        )
+        return path
+
+    @contextmanager
+    def worker(self, config: Path, number: int = 0) -> Iterator[Worker]:
+        port = free_port()
+        command = [
+            *STREAMPROC,
+            "worker",
+            "--config",
+            config,
+            "--state",
+            "state",
+            "--port",
+            str(port),
+        ]
+        with running(command, config.parent / str(number)) as process:
+            yield Worker(process, f"http://127.0.0.1:{port}")
+
+    def peer(self, program: str, name: str, source: str) -> AbstractContextManager[Process]:
+        installed = _PEERS.parent.parent / ".peers" / program
+        if program in ("quix", "kafka_streams"):
+            subprocess.run([_PEERS / "install", program], check=True)
+        if program == "kafka_streams":
+            command: Command = ["java", "-cp", f"{installed}:{installed}/*", "View"]
+        else:
+            python = installed / "bin" / "python" if program == "quix" else sys.executable
+            command = [python, _PEERS / f"with_{program}.py"]
+        arguments = [self.cluster.brokers, name, source, f"{name}-out"]
+        return running([*command, *arguments], self.folder / name)
+
+
+async def until_running(workers: Sequence[Worker], owners: int, standbys: int = 0) -> None:
+    """Until so many lanes run, and every worker has some."""
+
+    async def are_running() -> bool:
+        each = [await worker.lanes() for worker in workers]
+        roles = [lane["role"] for lanes in each for lane in lanes if lane["phase"] == "running"]
+        is_spread = all(any(lane["role"] == "owner" for lane in lanes) for lanes in each)
+        return is_spread and roles.count("owner") >= owners and roles.count("standby") >= standbys
+
+    await workers[-1].process.until(are_running)

@@ -1,0 +1,46 @@
+"""A graph of 100,000 tables, each made of ten others, with ten column links an edge."""
+
+import random
+from collections.abc import Iterator
+
+from msgspec.json import encode
+
+from benchmarks.lineage_workload import COLUMNS, START_S, Job, hive
+
+SOURCES = 10
+_LAYERS = 5
+_BLOCK = 2_000  # of the tables of a layer, which read only the same block of the layer before
+
+
+class LargeGraph:
+    """Tables stand in layers, and each reads the layer before. It may grow a table at a time."""
+
+    def __init__(self) -> None:
+        self.tables = 0
+        self._rng = random.Random(1)
+        self._time_s = START_S
+
+    def grow(self, tables: int) -> Iterator[bytes]:
+        while self.tables < tables:
+            self.tables += 1
+            yield self._event(self.tables - 1)
+
+    def reruns(self, count: int, share: float = 1) -> Iterator[bytes]:
+        """Of any table. What is not a rerun is a new table."""
+        for _ in range(count):
+            if self._rng.random() < share:
+                yield self._event(self._rng.randrange(self.tables))
+            else:
+                yield from self.grow(self.tables + 1)
+
+    def _event(self, number: int) -> bytes:
+        place, layer = divmod(number, _LAYERS)
+        block = range(place - place % _BLOCK, place - place % _BLOCK + _BLOCK)
+        sources = [table_name(layer, n) for n in random.Random(number).sample(block, SOURCES)]
+        self._time_s += 1
+        job = Job("", sources, table_name(layer + 1, place), COLUMNS[:10])
+        return encode(hive(self._rng, job, self._time_s)[0])
+
+
+def table_name(layer: int, place: int) -> str:
+    return f"layer_{layer}.table_{place}"

@@ -1,0 +1,70 @@
+"""Each contender of the view starts with an empty folder, and a long changelog."""
+
+import json
+import random
+import time
+from collections.abc import Iterator
+
+from benchmarks.bench import OURS, Bench, Figures, Rates
+from benchmarks.cluster import PARTITIONS, Message, new_name
+from benchmarks.view import check_output, forwarding
+from benchmarks.view_workload import Tally, position
+from streamproc.envelopes.headers import Upstream
+from streamproc.model.records import Origin
+from streamproc.stages.watermarks import set_mark
+from streamproc.state.scratch import scratch_state
+
+_ROWS = {OURS: 3_000_000, "faust": 200_000}
+_CHANGELOGS = {OURS: "ingest-view-changelog", "faust": "marks-changelog"}
+
+
+async def measure(bench: Bench) -> Figures:
+    async def run(contender: str) -> Rates:
+        """Less a start with no rows."""
+        rows = bench.sized(_ROWS[contender])
+        bare, full = await _start(bench, contender, 0), await _start(bench, contender, rows)
+        return Rates(rows / (full[0] - bare[0]), rows / (full[1] - bare[1]), full[2])
+
+    rates = await bench.in_turn("restore", bench.contenders("faust"), run)
+    figures = {"restore_per_cpu_second": rates[OURS].per_cpu_second}
+    if "faust" in rates:
+        figures["restore_vs_faust"] = rates[OURS].per_cpu_second / rates["faust"].per_cpu_second
+    return figures
+
+
+async def _start(bench: Bench, contender: str, rows: int) -> tuple[float, float, float]:
+    """CPU-seconds, seconds and memory, until it has dropped a replay by its last row."""
+    cluster, name, expected = bench.cluster, new_name(), Tally()
+    changelog = f"{name}-{_CHANGELOGS[contender]}"
+    await cluster.create(changelog, cleanup_policy="compact")
+    await cluster.fill(changelog, _changelog(contender, rows))
+    await cluster.create(f"{name}-out")
+    source = await cluster.create(f"{name}-in")
+    records = [
+        Message(partition, b"rt-0", value, position(0, offset))
+        for partition in range(PARTITIONS)
+        for offset, value in [(1, b"replay"), (2, b"new")]
+    ]
+    for _ in range(PARTITIONS):
+        expected.add(b"new")
+    await cluster.fill(source, records)
+    began = time.monotonic()
+    with forwarding(bench, contender, name, source) as process:
+        await check_output(bench, process, name, expected)
+        used = process.cpu_seconds(), time.monotonic() - began, process.peak_mb()
+    await cluster.delete(name)
+    return used
+
+
+def _changelog(contender: str, rows: int) -> Iterator[Message]:
+    """Rows of about 100 bytes, with keys in no order. Faust's are JSON."""
+    rng = random.Random(1)
+    for number in range(rows):
+        key, value = rng.randbytes(12).hex(), rng.randbytes(36).hex()
+        yield Message(number % PARTITIONS, f'"{key}"'.encode(), f'"{value}"'.encode())
+    set_mark(state := scratch_state(), Upstream("", "0", "0", 0), 1, Origin("", 0, 0))
+    for partition in range(PARTITIONS):
+        if contender == OURS:
+            yield from (Message(partition, *row) for row in state.changes().items())
+        else:
+            yield Message(partition, json.dumps(f"{partition}/rt-0/mark").encode(), b"1")

@@ -1,0 +1,115 @@
+"""Each contender filters, assembles and forwards the view workload."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from statistics import linear_regression
+from typing import NamedTuple
+
+from benchmarks.bench import OURS, Bench, Figures, Rates
+from benchmarks.cluster import Message, new_name
+from benchmarks.processes import Process
+from benchmarks.view_workload import RT_PARTITIONS, Tally, plain_messages, venice_messages
+
+_VENICE = "streamproc_venice"
+# A slower contender reads less, so that no run takes minutes. The JVM needs the most to warm up.
+_RECORDS = {OURS: 3_000_000, "floor": 3_000_000, "kafka_streams": 3_000_000}
+_RECORDS |= {"quix": 500_000, "faust": 50_000, _VENICE: 600_000}
+_WARM_UP = 0.4
+_IN_VENICE = {
+    "envelope": "venice",
+    "upstream_partitions": RT_PARTITIONS,
+    "key_schema": '"string"',
+    "value_schemas.1": '"string"',
+}
+
+
+class _Input(NamedTuple):
+    topic: str
+    expected: Tally
+    everything: Tally
+
+
+async def measure(bench: Bench) -> Figures:
+    contenders = [*bench.contenders("floor", "faust", "quix", "kafka_streams"), _VENICE]
+    inputs: dict[int, _Input] = {}
+    for name in contenders:
+        if _RECORDS[name] not in inputs:
+            workload = venice_messages if name == _VENICE else plain_messages
+            inputs[_RECORDS[name]] = await _fill(bench, workload, bench.sized(_RECORDS[name]))
+    rates = await bench.in_turn("view", contenders, lambda n: _run(bench, n, inputs[_RECORDS[n]]))
+    for given in inputs.values():
+        await bench.cluster.delete(given.topic)
+
+    ours = rates.pop(OURS)
+    figures = {"view_per_cpu_second": ours.per_cpu_second}
+    figures["view_venice_per_cpu_second"] = rates.pop(_VENICE).per_cpu_second
+    for name, theirs in rates.items():
+        figures[f"view_vs_{name}"] = ours.per_cpu_second / theirs.per_cpu_second
+    if "kafka_streams" in rates:
+        figures["view_memory_vs_kafka_streams"] = ours.peak_mb / rates["kafka_streams"].peak_mb
+    return figures
+
+
+@contextmanager
+def forwarding(bench: Bench, contender: str, name: str, topic: str) -> Iterator[Process]:
+    if contender in (OURS, _VENICE):
+        source = {"name": "view", "topic": topic, "payload": "records"}
+        source |= {"records_topic": f"{name}-out"} | (_IN_VENICE if contender == _VENICE else {})
+        with bench.worker(bench.configure(name, source)) as worker:
+            yield worker.process
+    else:
+        with bench.peer(contender, name, topic) as process:
+            yield process
+
+
+async def check_output(bench: Bench, process: Process, name: str, expected: Tally) -> None:
+    found = Tally()
+    async with bench.cluster.following(f"{name}-out", lambda r: found.add(r.value)) as read:
+
+        async def has_all() -> bool:
+            while (before := found.count) < expected.count:
+                await read()
+                if found.count == before:
+                    return False
+            return True
+
+        await process.until(has_all)
+        await read()
+    assert vars(found) == vars(expected), f"{process.popen.args} gave another output"
+
+
+async def _fill(
+    bench: Bench, workload: Callable[[int, Tally], Iterator[Message]], count: int
+) -> _Input:
+    given = _Input(await bench.cluster.create(f"{new_name()}_v1"), Tally(), Tally())
+
+    def tallied() -> Iterator[Message]:
+        for message in workload(count, given.expected):
+            given.everything.add(message.value)
+            yield message
+
+    await bench.cluster.fill(given.topic, tallied())
+    return given
+
+
+async def _run(bench: Bench, contender: str, given: _Input) -> Rates:
+    expected = given.everything if contender == "floor" else given.expected
+    out = await bench.cluster.create(f"{(name := new_name())}-out")
+    samples: list[tuple[int, float, float]] = []
+    with forwarding(bench, contender, name, given.topic) as process:
+
+        async def is_done() -> bool:
+            written = await bench.cluster.written(out)
+            samples.append((written, process.cpu_seconds(), time.monotonic()))
+            return written >= expected.count
+
+        await process.until(is_done)
+        peak_mb = process.peak_mb()
+        await check_output(bench, process, name, expected)
+    await bench.cluster.delete(name)
+    # Output comes a batch at a time, so a line through all the samples says more than its ends.
+    warm = sum(written < _WARM_UP * expected.count for written, _, _ in samples)
+    written, cpu, wall = zip(*samples[warm - 1 :], strict=True)
+    read = [count * given.everything.count / expected.count for count in written]
+    return Rates(linear_regression(cpu, read).slope, linear_regression(wall, read).slope, peak_mb)
