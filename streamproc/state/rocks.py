@@ -11,6 +11,7 @@ from weakref import WeakSet
 
 from rocksdict import (
     AccessType,
+    BlockBasedIndexType,
     BlockBasedOptions,
     Cache,
     DBCompressionType,
@@ -118,8 +119,10 @@ class Database:
         if read_only and not path.is_dir():
             raise StateError(f"{folder} holds no state; make it with: streamproc run --state")
         access = AccessType.read_only(False) if read_only else AccessType.read_write()
+        options = _options(memory_mb)
         try:
-            self._db = Rdict(str(path), _options(memory_mb), access_type=access)
+            # Unless its column family is named, a database that exists gets a cache of 8 MB.
+            self._db = Rdict(str(path), options, {"default": options}, access)
         except Exception as error:  # rocksdict raises nothing more specific
             if "lock" in str(error).lower().replace("block", ""):
                 raise StateError(f"{folder} is in use by another streamproc process") from None
@@ -226,7 +229,12 @@ def _options(memory_mb: int) -> Options:
     blocks.set_cache_index_and_filter_blocks(True)
     blocks.set_pin_l0_filter_and_index_blocks_in_cache(True)
     blocks.set_bloom_filter(10, False)  # most reads ask for a run that is new
+    # In parts, since a whole index or filter that does not fit the cache is read for each key.
+    blocks.set_index_type(BlockBasedIndexType.two_level_index_search())
+    blocks.set_partition_filters(True)
     options = Options(raw_mode=True)
+    options.set_memtable_prefix_bloom_ratio(0.02)
+    options.set_memtable_whole_key_filtering(True)
     options.set_block_based_table_factory(blocks)
     options.set_write_buffer_size(memory // 4)
     options.set_max_write_buffer_number(2)

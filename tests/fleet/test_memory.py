@@ -36,3 +36,10 @@ async def test_a_worker_opens_its_state_with_the_setting(tmp_path):
         fleet.close()
     options = max((worker.state / "rocksdb").glob("OPTIONS-*")).read_text()
     assert f" write_buffer_size={5 * MIB}\n" in options
+
+
+def test_a_folder_that_is_opened_again_gets_its_cache_too(tmp_path):
+    Database(tmp_path).close()
+    for read_only in (False, True):
+        with Database(tmp_path, read_only=read_only, memory_mb=100) as database:
+            assert database._db.property_int_value("rocksdb.block-cache-capacity") == 50 * MIB
