@@ -1,7 +1,6 @@
 """One worker's life: wait for Kafka, run the app, and stop on a signal or an error."""
 
 import asyncio
-import gc
 import logging
 import resource
 from collections.abc import Awaitable, Callable
@@ -18,6 +17,7 @@ from streamproc.fleet.roster import Peer, Roster
 from streamproc.fleet.topics import Topics
 from streamproc.fleet.versions import Versions
 from streamproc.fleet.views import FleetLanes, add_views
+from streamproc.garbage import collect_by_the_clock
 from streamproc.kafka.admin import Admin, open_admin
 from streamproc.kafka.aiokafka_internals import never_create_topics
 from streamproc.kafka.clients import KafkaFailure, silence_aiokafka
@@ -77,10 +77,7 @@ async def _run(config: Config, has_file: bool, database: Database, port: int) ->
         config, has_file, roster, topics, versions, database, port, errors.put_nowait, site.desk
     )
     add_views(app, site)
-    # A batch makes many objects and no cycles, so the collector's passes would find nothing.
-    gc.freeze()
-    gc.set_threshold(100_000)
-    jobs = [run_app(), _with_admin(config, follow_sources)]
+    jobs = [run_app(), collect_by_the_clock(), _with_admin(config, follow_sources)]
     jobs.append(write_intake(config, topics.partitions[config.intake.topic], site.intake))
     for watcher in versions.values():
         jobs += [watcher.watch_router(), _with_admin(config, watcher.watch_kafka)]
