@@ -1,6 +1,7 @@
 """streamproc's own position and chunk headers, and the slicing of a large value."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 from msgspec import Struct
 
@@ -19,16 +20,20 @@ CHUNK_PREFIX = "sp-chunk-"
 CHUNK_ID = "sp-chunk-id"
 CHUNK_INDEX = "sp-chunk-index"
 CHUNK_COUNT = "sp-chunk-count"
+CHUNK_HEADERS = frozenset({CHUNK_ID, CHUNK_INDEX, CHUNK_COUNT})
 
 _MAX_TEXT_BYTES = 255
 _MAX_DIGITS = 18
 _FRAMING_BYTES = 1024  # the chunk headers, and Kafka's own lengths and batch header
-_MIN_SLICE_BYTES = 64 * 1024
+_UNKNOWN = frozenset({None, b"-1"})  # what Kafka's clients say of an offset, partition or time
+
+MIN_SLICE_BYTES = 64 * 1024
+"""There is always room for so much of a value, or else the record is refused."""
 
 HeaderMap = dict[str, bytes | None]
 
 
-class Upstream(Struct, frozen=True, order=True, array_like=True, gc=False):
+class Upstream(Struct, frozen=True, order=True, array_like=True, gc=False, cache_hash=True):
     """One RT partition: what an upstream offset counts in."""
 
     topic: str
@@ -52,17 +57,24 @@ class Slice(Struct, frozen=True, gc=False):
 
 def read_position(headers: HeaderMap) -> Position | None:
     """A position needs both a partition and an offset. With either missing, nothing is proven."""
-    if states(headers, OFFSET) and states(headers, PARTITION):
-        return position_in(headers, read_number(headers, PARTITION))
-    return None
+    get = headers.get
+    if get(OFFSET) in _UNKNOWN or (partition := get(PARTITION)) in _UNKNOWN:
+        return None
+    return position_in(headers, _stated_upstream(partition, get(TOPIC), get(CLUSTER), get(EPOCH)))
 
 
-def position_in(headers: HeaderMap, partition: int) -> Position:
+@lru_cache(maxsize=4096)
+def _stated_upstream(*values: bytes | None) -> Upstream:
+    headers = dict(zip((PARTITION, TOPIC, CLUSTER, EPOCH), values, strict=True))
+    return read_upstream(headers, read_number(headers, PARTITION))
+
+
+def position_in(headers: HeaderMap, upstream: Upstream) -> Position:
     return Position(
-        read_upstream(headers, partition),
+        upstream,
         read_number(headers, OFFSET),
         read_number(headers, INDEX) if INDEX in headers else 0,
-        read_number(headers, TIME) if states(headers, TIME) else None,
+        None if headers.get(TIME) in _UNKNOWN else read_number(headers, TIME),
     )
 
 
@@ -120,7 +132,7 @@ def room_for_value(key: bytes | None, headers: Headers) -> int:
     """How many bytes of a value fit in one Kafka message beside this key and these headers."""
     header_bytes = sum(len(name.encode()) + len(value or b"") + 10 for name, value in headers)
     room = MAX_MESSAGE_BYTES - _FRAMING_BYTES - len(key or b"") - header_bytes
-    if room < _MIN_SLICE_BYTES:
+    if room < MIN_SLICE_BYTES:
         raise BadRecord(
             "too large", f"its key and headers nearly fill a message of {MAX_MESSAGE_BYTES:,} bytes"
         )
@@ -146,8 +158,7 @@ def slices(
 
 
 def states(headers: HeaderMap, name: str) -> bool:
-    """Kafka's clients say -1 for an offset, partition or time that they do not know."""
-    return headers.get(name) not in (None, b"-1")
+    return headers.get(name) not in _UNKNOWN
 
 
 def _text(headers: HeaderMap, name: str, default: str) -> str:

@@ -1,7 +1,7 @@
 """Each stage as the fleet runs it: Kafka records in, and addressed Kafka messages out."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from typing import Any
 from zlib import crc32
 
@@ -9,7 +9,7 @@ from aiokafka.partitioner import murmur2
 from msgspec import Struct, field
 
 from streamproc.config.settings import Config, Source
-from streamproc.envelopes.headers import room_for_value, slices
+from streamproc.envelopes.headers import MIN_SLICE_BYTES, slices
 from streamproc.fleet.parcels import Unpacker, pack
 from streamproc.fleet.topics import Topics
 from streamproc.kafka.unreadable import process_readable
@@ -57,8 +57,7 @@ def ingest_step(config: Config, topics: Topics, lane: str, source: Source) -> St
         post = Post(topics, lane)
         post.measures.count(source.id, output.outcomes)
         post.to_jobs(output.messages)
-        for record in output.forwarded:
-            post.forward(record, by_key=record.topic in keyed)
+        post.forward(output.forwarded, keyed)
         return post.result(output)
 
     return step
@@ -127,19 +126,23 @@ class Post:
             partition = crc32(dataset_key(change.edge.target)) % self._topics.partitions[topic]
             self._outbox[topic, partition].append((change.key(), change.value(), (), None))
 
-    def forward(self, record: Record, by_key: bool) -> None:
+    def forward(self, records: Iterable[Record], keyed: Container[str | None]) -> None:
         """One source partition goes to one partition, which keeps its keys and offsets in order.
 
-        Where keys move between source partitions, each goes where Kafka's own producers put it.
+        In the `keyed` topics keys move between source partitions, so each goes where Kafka's own
+        producers put it.
         """
-        key, value, headers = record.key, record.value, record.headers
-        number = murmur2(key) & 0x7FFFFFFF if by_key and key is not None else record.partition
-        partition = number % self._topics.partitions[record.topic]
-        if len(value or b"") <= room_for_value(key, headers):  # most need no chunk id
-            self._outbox[record.topic, partition].append((key, value, headers, None))
-            return
-        pieces = slices(key, value, headers, self._chunk_id(record.offset, value))
-        self._outbox[record.topic, partition] += [(key, *piece, None) for piece in pieces]
+        outbox, partitions = self._outbox, self._topics.partitions
+        for record in records:
+            topic, key, value, headers = record.topic, record.key, record.value, record.headers
+            by_key = topic in keyed and key is not None
+            number = murmur2(key) & 0x7FFFFFFF if by_key else record.partition
+            messages = outbox[topic, number % partitions[topic]]
+            if value is None or len(value) <= MIN_SLICE_BYTES:
+                messages.append((key, value, headers, None))
+            else:
+                pieces = slices(key, value, headers, self._chunk_id(record.offset, value))
+                messages += [(key, *piece, None) for piece in pieces]
 
     def result(self, output: Output[Any], strays: Sequence[DeadLetter] = ()) -> Result:
         letters = [*strays, *output.dead_letters]

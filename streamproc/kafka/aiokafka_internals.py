@@ -1,12 +1,13 @@
 """Every private name of aiokafka that we rely on. Importing this module applies the patches."""
 
-from collections.abc import Iterator
+import weakref
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any
 
 import aiokafka.client
 import aiokafka.consumer.fetcher
-from aiokafka import AIOKafkaConsumer
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.consumer.fetcher import PartitionRecords
 from aiokafka.errors import KafkaError
@@ -14,7 +15,11 @@ from aiokafka.protocol.metadata import MetadataRequest
 from aiokafka.record.default_records import _DefaultRecordBatchPy
 from aiokafka.record.memory_records import MemoryRecords
 
-from streamproc.model.records import EscapedName
+from streamproc.model.records import EscapedName, Headers, Record
+from streamproc.model.times import wall_clock_ms
+
+Message = tuple[bytes | None, bytes | None, Headers, int | None]
+"""Key, value, headers and timestamp. One with no timestamp is given the present."""
 
 _stock_contains_abort_marker = PartitionRecords._contains_abort_marker
 
@@ -28,6 +33,45 @@ def _contains_abort_marker(self: Any, batch: Any) -> bool:
 
 
 PartitionRecords._contains_abort_marker = _contains_abort_marker
+
+
+def as_own_records(value: bytes) -> bytes:
+    """A consumer with this for its `value_deserializer` gives our `Record`s, which cost less."""
+    return value
+
+
+_stock_consumer_record = PartitionRecords._consumer_record
+
+
+def _consumer_record(self: Any, at: TopicPartition, record: Any) -> Any:
+    if self._value_deserializer is not as_own_records:
+        return _stock_consumer_record(self, at, record)
+    key, value = record.key, record.value
+    return Record(at[0], at[1], record.offset, record.timestamp, key, value, record.headers)
+
+
+PartitionRecords._consumer_record = _consumer_record
+PartitionRecords.__iter__ = lambda self: self._records_iterator or iter(())
+
+# A fetch that is not read to its end is otherwise a cycle, and a megabyte waits for the collector.
+_stock_unpack_records = PartitionRecords._unpack_records
+PartitionRecords._unpack_records = lambda self: _stock_unpack_records(weakref.proxy(self))
+
+
+def record_batches(producer: AIOKafkaProducer, messages: Iterable[Message]) -> Iterator[Any]:
+    """What `BatchBuilder.append` would make of them, at half its cost."""
+    batch, now_ms, count = producer.create_batch(), wall_clock_ms(), 0
+    append = batch._builder.append
+    for key, value, headers, time_ms in messages:
+        while append(count, now_ms if time_ms is None else time_ms, key, value, [*headers]) is None:
+            batch._relative_offset = count
+            yield batch
+            batch, count = producer.create_batch(), 0
+            append = batch._builder.append
+        count += 1
+    if count:
+        batch._relative_offset = count
+        yield batch
 
 
 class _Escaping(bytearray):

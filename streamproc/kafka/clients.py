@@ -10,9 +10,9 @@ from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, errors
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.errors import IllegalOperation, KafkaError
 
-import streamproc.kafka.aiokafka_internals  # noqa: F401 (every consumer needs its patch)
 from streamproc.config.kafka import Kafka
 from streamproc.config.settings import KIB
+from streamproc.kafka.aiokafka_internals import as_own_records
 from streamproc.kafka.connecting import connector
 from streamproc.kafka.errors import KafkaFailure as KafkaFailure
 
@@ -63,13 +63,17 @@ def new_producer(kafka: Kafka, transactional_id: str | None) -> AIOKafkaProducer
     )
 
 
-def new_consumer(kafka: Kafka) -> AIOKafkaConsumer:
-    """One that is in no group, sees only committed records, and never skips any by itself."""
+def new_consumer(kafka: Kafka, poll_seconds: int = 1) -> AIOKafkaConsumer:
+    """One that is in no group, sees only committed records, and never skips any by itself.
+
+    The broker holds a fetch that finds nothing for `poll_seconds`. A seek waits behind it.
+    """
     return AIOKafkaConsumer(
         **_connection(kafka),
         isolation_level="read_committed",
         auto_offset_reset="none",
-        fetch_max_wait_ms=1000,
+        value_deserializer=as_own_records,
+        fetch_max_wait_ms=poll_seconds * 1000,
         consumer_timeout_ms=60_000,  # how often its fetcher wakes with nothing to do
     )
 

@@ -82,6 +82,7 @@ class Reader:
     async def recognise(self, landmark: Landmark | None) -> bool:
         """Keep a landmark, unless another record stands in its place. It may have been deleted."""
         if landmark is not None:
+            self._consumer.pause(self._partition)  # the peek would throw a prefetch away
             span = await self.span()
             if landmark.offset >= span.stop:
                 return False
@@ -134,9 +135,11 @@ def _landmark(record: Incoming) -> Landmark:
 
 
 @asynccontextmanager
-async def open_reader(kafka: Kafka, topic: str, partition: int) -> AsyncIterator[Reader]:
+async def open_reader(
+    kafka: Kafka, topic: str, partition: int, poll_seconds: int = 1
+) -> AsyncIterator[Reader]:
     """Call `seek` before the first read."""
-    consumer, assigned = new_consumer(kafka), TopicPartition(topic, partition)
+    consumer, assigned = new_consumer(kafka, poll_seconds), TopicPartition(topic, partition)
     try:
         async with kafka_call():
             consumer.assign([assigned])

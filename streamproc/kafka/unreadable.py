@@ -16,7 +16,8 @@ def process_readable(
     stage: Ingest, batch: Sequence[Incoming], state: State, now_ms: int
 ) -> Output[JobsMessage]:
     """`stage.process`, except that a record with a broken header name is a dead letter."""
-    broken = {r.offset: r for r in batch for name, _ in r.headers if type(name) is EscapedName}
+    suspects = batch if EscapedName.seen else ()
+    broken = {r.offset: r for r in suspects for name, _ in r.headers if type(name) is EscapedName}
     if not broken:
         return stage.process(batch, state, now_ms)
     output = stage.process([r for r in batch if r.offset not in broken], state, now_ms)

@@ -2,20 +2,17 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager
-from typing import Any
 
 from aiokafka import AIOKafkaProducer, TopicPartition
 
 from streamproc.config.kafka import Kafka
+from streamproc.kafka.aiokafka_internals import Message as Message
+from streamproc.kafka.aiokafka_internals import record_batches
 from streamproc.kafka.clients import TRANSACTION_SECONDS, close_client, kafka_call, new_producer
-from streamproc.model.records import Headers
 
 Partition = tuple[str, int]
-
-Message = tuple[bytes | None, bytes | None, Headers, int | None]
-"""Key, value, headers and timestamp. One with no timestamp is given the present."""
 
 Outbox = defaultdict[Partition, list[Message]]
 
@@ -62,20 +59,11 @@ class Writer:
 
     async def _write_to(self, topic: str, partition: int, messages: Iterable[Message]) -> int:
         end = 0
-        for batch in self._batches(messages):
+        for batch in record_batches(self._producer, messages):
             # One at a time, so that no batch is stored after one that was refused.
             stored = await (await self._producer.send_batch(batch, topic, partition=partition))
             end = stored.offset + batch.record_count()
         return end
-
-    def _batches(self, messages: Iterable[Message]) -> Iterator[Any]:
-        batch = self._producer.create_batch()
-        for key, value, headers, timestamp in messages:
-            while not batch.append(key=key, value=value, headers=[*headers], timestamp=timestamp):
-                yield batch
-                batch = self._producer.create_batch()
-        if batch.record_count():
-            yield batch
 
 
 @asynccontextmanager

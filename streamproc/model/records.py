@@ -35,6 +35,12 @@ OUTCOMES = (PROCESSED, NO_LINEAGE, REPLAY, CONTROL, BUFFERED, DEAD_LETTER)
 class EscapedName(str):
     """The name of a header that was not UTF-8. Stock aiokafka never gets past such a record."""
 
+    seen = False
+    """Whether this process has met one. Until it has, no batch needs searching for them."""
+
+    def __init__(self, name: str) -> None:
+        EscapedName.seen = True
+
 
 class Incoming(Protocol):
     """What the stages need of a record. aiokafka's records fit without being copied."""
@@ -55,7 +61,7 @@ class Incoming(Protocol):
     def headers(self) -> Headers: ...
 
 
-class Record(Struct, frozen=True, array_like=True):
+class Record(Struct, frozen=True, array_like=True, gc=False):
     topic: str
     partition: int
     offset: int

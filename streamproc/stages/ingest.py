@@ -1,5 +1,6 @@
 """The ingest stage: drop replays, assemble chunks, then parse or forward each record."""
 
+from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING
@@ -80,13 +81,14 @@ class Ingest:
                 rejected = error.record or Record.of(record)
                 output.dead_letters.append(DeadLetter(rejected, error.cause, str(error)))
                 outcome, payloads.why = DEAD_LETTER, rejection(error.cause, str(error))
-            output.outcomes[outcome] += 1
             if outcome != PROCESSED:
                 why = Why(attempt=chunks.last_added) if outcome == BUFFERED else payloads.why
                 fates[index], payloads.why = (outcome, why or UNSAID), None
             if chunks.ended:
                 ends += [(*end, record.offset) for end in chunks.ended]
                 chunks.ended.clear()
+        output.outcomes += Counter({PROCESSED: len(batch) - len(fates)})
+        output.outcomes.update(outcome for outcome, _ in fates.values())
 
         # Their pieces were counted when they were buffered, so these are no new outcome.
         given_up, output.more = chunks.give_up()

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from streamproc.config.settings import INTAKE, Limits
 from streamproc.envelopes.headers import (
+    CHUNK_HEADERS,
     POSITION_HEADERS,
     HeaderMap,
     Position,
@@ -34,6 +35,7 @@ from streamproc.state.keys import text_key
 
 # The first byte of an attempt's key. With a position, all its attempts share a prefix.
 _POSITIONED, _UNPOSITIONED = b"p", b"u"
+_UNUSUAL = CHUNK_HEADERS | {DEAD_LETTER_HEADER}
 
 
 class PlainEnvelope:
@@ -58,10 +60,12 @@ class PlainEnvelope:
         if not record.headers:
             return self._deliver(record, {}, None)
         headers = dict(record.headers)
-        position, piece = read_position(headers), read_slice(headers)
-        if DEAD_LETTER_HEADER in headers:
-            refuse_incomplete(headers)
-            position = None
+        position, piece = read_position(headers), None
+        if not _UNUSUAL.isdisjoint(headers):
+            piece = read_slice(headers)
+            if DEAD_LETTER_HEADER in headers:
+                refuse_incomplete(headers)
+                position = None
         if position and not self._marks.admit(position, record, whole=piece is None):
             self._payloads.why = Why(watermarks=(self._marks.standing(position),))
             return REPLAY
@@ -93,7 +97,9 @@ class PlainEnvelope:
         payloads, source = self._payloads, self._payloads.source
         payloads.check_size(record.value)
         if source.records_topic:
-            kept = [item for item in headers.items() if item[0] in POSITION_HEADERS]
+            kept = [*record.headers]
+            if len(kept) != len(headers) or not POSITION_HEADERS.issuperset(headers):
+                kept = [item for item in headers.items() if item[0] in POSITION_HEADERS]
             if position is None:
                 room_for_value(record.key, kept)  # nothing has bounded these headers yet
             return payloads.forward(record, record.key, record.value, kept)

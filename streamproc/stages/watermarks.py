@@ -74,9 +74,9 @@ class Watermarks:
     def admit(self, position: Position, record: Incoming, *, whole: bool) -> bool:
         """Judge a message; false means a replay. Unless `whole`, its position stays open."""
         place = (position.offset, position.index)
-        mark = self._mark(position.upstream, record)
+        mark = self._changing.get(position.upstream) or self._open_mark(position.upstream, record)
         if place > mark.high:
-            mark.high, mark.set_by = place, Origin.of(record)
+            mark.high, mark.set_by = place, Origin(record.topic, record.partition, record.offset)
             if position.time_ms is not None:
                 mark.latest_time_ms = max(position.time_ms, mark.latest_time_ms or 0)
             if not whole:
@@ -99,7 +99,7 @@ class Watermarks:
     def is_open(self, position: Position) -> bool:
         """Of a position that `admit` has just judged."""
         mark = self._changing[position.upstream]
-        return bool(mark.open_count and self._open.get(position_key(position)))
+        return mark.open_count > 0 and bool(self._open.get(position_key(position)))
 
     def close(self, position: Position) -> None:
         """The record at an admitted position is whole: from now on it can only be replayed."""
@@ -107,13 +107,12 @@ class Watermarks:
             self._open.delete(position_key(position))
             self._changing[position.upstream].open_count -= 1
 
-    def _mark(self, upstream: Upstream, record: Incoming) -> Mark:
+    def _open_mark(self, upstream: Upstream, record: Incoming) -> Mark:
         """Every judgement changes its mark, so it is put once and then changed in place."""
-        if (mark := self._changing.get(upstream)) is None:
-            key = upstream_key(upstream)
-            mark = self._marks.get(key) or Mark(upstream, (-1, 0), Origin.of(record))
-            self._marks.put(key, mark)
-            self._changing[upstream] = mark
+        key = upstream_key(upstream)
+        mark = self._marks.get(key) or Mark(upstream, (-1, 0), Origin.of(record))
+        self._marks.put(key, mark)
+        self._changing[upstream] = mark
         return mark
 
     def _note_restart(self, position: Position, mark: Mark, record: Incoming) -> None:

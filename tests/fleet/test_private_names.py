@@ -36,6 +36,12 @@ RELIED_ON = [
     ("aiokafka.consumer.fetcher", "Fetcher._proc_fetch_request", "MemoryRecords(part_data[-1])"),
     ("aiokafka.consumer.fetcher", "PartitionRecords", "self._contains_abort_marker(next_batch)"),
     ("aiokafka.consumer.fetcher", "PartitionRecords", "records.next_batch()"),
+    ("aiokafka.consumer.fetcher", "PartitionRecords", "self._consumer_record(tp, record)"),
+    ("aiokafka.consumer.fetcher", "PartitionRecords", "if self._value_deserializer:"),
+    ("aiokafka.consumer.fetcher", "PartitionRecords", "_iterator = self._unpack_records()"),
+    ("aiokafka.consumer.fetcher", "PartitionRecords", "return next(self._records_iterator)"),
+    ("aiokafka.producer.message_accumulator", "BatchBuilder.append", "self._builder.append("),
+    ("aiokafka.producer.message_accumulator", "BatchBuilder", "return self._relative_offset"),
     ("aiokafka.record.default_records", "_DefaultRecordBatchPy", "buffer = self._buffer"),
     ("aiokafka.record.default_records", "_DefaultRecordBatchPy", 'h_key_len].decode("utf-8")'),
 ]

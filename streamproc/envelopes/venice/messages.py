@@ -181,9 +181,8 @@ def _footer(envelope: _Fields) -> Footer | None:
 
 def _branch(fields: _Fields, union: str) -> tuple[str, _Fields]:
     """The short name and the fields of the record in a union."""
-    match fields.get(union):
-        case (str(name), dict(inner)):
-            return name.rpartition(".")[2], inner
+    if type(found := fields.get(union)) is tuple and type(found[1]) is dict:
+        return found[0].rpartition(".")[2], found[1]
     raise _invalid(f"{union} is missing from the vtp schema, or has another type there")
 
 

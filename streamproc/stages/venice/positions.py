@@ -34,7 +34,7 @@ def positions_of(
     read_vector: Callable[[], Metadata | None],
 ) -> list[Position]:
     if sp.states(headers, sp.OFFSET):
-        return [sp.position_in(headers, partition)]
+        return [sp.position_in(headers, sp.read_upstream(headers, partition))]
     if footer:
         upstream = Upstream("", str(footer.cluster), "0", partition)
         return [Position(upstream, footer.offset, 0, footer.time_ms)]
