@@ -135,7 +135,7 @@ def build_app(
             options={"start_lane": start_lane},
         )
 
-    def read(topic: str, unless: Callable[[], Objection | None] = lambda: None) -> Feed:
+    def read(topic: str, unless: Callable[[], Objection | None] | None = None) -> Feed:
         return partial(read_one_topic, config.kafka, topics, topic, unless)
 
     ingest = agent("ingest")

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from streamproc.config.kafka import Kafka
 from streamproc.fleet.agreement import Objection
-from streamproc.fleet.shift import Shift
+from streamproc.fleet.shift import REST_SECONDS, Shift
 from streamproc.fleet.topics import Topics
 from streamproc.kafka.reading import open_reader
 from streamproc.kafka.resuming import starting_offset
@@ -19,23 +19,23 @@ async def read_one_topic(
     kafka: Kafka,
     topics: Topics,
     topic: str,
-    objection: Callable[[], Objection | None],
+    objection: Callable[[], Objection | None] | None,
     shift: Shift,
 ) -> None:
     """The lane commits nothing while there is an objection."""
     await _until_it_exists(topics, topic, shift)
-    async with open_reader(kafka, topic, shift.partition) as reader:
+    async with open_reader(kafka, topic, shift.partition, REST_SECONDS) as reader:
         shift.start_reading(
             reader, await starting_offset(kafka, shift.lane, shift.position, reader)
         )
         held = shift.new_wait(logging.WARNING)
         while True:
             await _until_it_exists(topics, topic, shift)
-            while reason := objection():
+            while objection and (reason := objection()):
                 held.report(*reason)
                 await asyncio.sleep(_LOOK_SECONDS)
             held.end()
-            await shift.advance(reader)
+            await shift.advance(reader, may_rest=objection is None)
 
 
 async def _until_it_exists(topics: Topics, topic: str, shift: Shift) -> None:

@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _TICK_SECONDS = 1  # between the empty batches that let a stage do what is due
+REST_SECONDS = 5  # the same, for a lane that has had nothing to commit for so long
 _PACE_SECONDS = 0.1  # a transaction right after another waits for its markers, and costs as much
 _IDLE_SECONDS = 0.2
 _PUBLISH_SECONDS = 5
@@ -68,6 +69,7 @@ class Shift:
         self._group = group
         self._more = False  # the stage has work left over
         self._tick_at = 0.0
+        self._committed_at = monotonic()
         self._note: str | None = None
         self._published: Position | None = None
         self._published_at = float("-inf")
@@ -82,14 +84,18 @@ class Shift:
         self._owner.status.reach(reader.topic, reader.position, reader.end)
         log.info("Lane %s runs, from %s:%d:%d.", self.lane, reader.topic, self.partition, offset)
 
-    async def advance(self, reader: Reader) -> None:
-        """Commit the next records, or an empty batch when one is due."""
+    async def advance(self, reader: Reader, *, may_rest: bool = False) -> None:
+        """Commit the next records, or an empty batch when one is due.
+
+        `may_rest` is for a caller that has nothing to look out for between two calls.
+        """
         records: Sequence[Incoming] = ()
         if (until_tick := self._tick_at - monotonic()) > 0:
             records = await reader.read(0 if self._more else until_tick)
         started = monotonic()
         if not records:
-            self._tick_at = started + _TICK_SECONDS
+            rests = may_rest and started - self._committed_at > REST_SECONDS
+            self._tick_at = started + (REST_SECONDS if rests else _TICK_SECONDS)
         status = self._owner.status
         status.take(records)
         await self.commit(records, reader.here())
@@ -142,7 +148,8 @@ class Shift:
         if changes or result.outbox or position != self.position:
             began = monotonic()
             await self._owner.commit(changes, result.outbox, position)
-            meters.note_commit(stage_of(self.lane), monotonic() - began, result.measures)
+            self._committed_at = ended = monotonic()
+            meters.note_commit(stage_of(self.lane), ended - began, result.measures)
         self.position, self._more = position, result.more
         self.has_committed.set()
         for warning in result.warnings:
