@@ -6,10 +6,13 @@ so it would walk every batch and find nothing, at a quarter of a worker's time.
 
 import asyncio
 import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import count
 
 _PASS_SECONDS = 5
 _PASSES_BETWEEN_FULL_ONES = 60
+_MORE_OBJECTS_THAN_A_BATCH = 500_000
 
 
 async def collect_by_the_clock() -> None:
@@ -21,3 +24,14 @@ async def collect_by_the_clock() -> None:
             gc.collect(1 if number % _PASSES_BETWEEN_FULL_ONES else 2)
     finally:
         gc.enable()
+
+
+@contextmanager
+def collecting_seldom() -> Iterator[None]:
+    """For work that has no event loop."""
+    before = gc.get_threshold()
+    gc.set_threshold(_MORE_OBJECTS_THAN_A_BATCH)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)

@@ -21,6 +21,7 @@ from streamproc.cli.text import command_line, counted, printable
 from streamproc.config.settings import Config
 from streamproc.embedded import Runtime
 from streamproc.files import read_paths, total_bytes
+from streamproc.garbage import collecting_seldom
 from streamproc.model.datasets import Dataset
 from streamproc.model.reports import EMPTY_WRITE
 from streamproc.queries.graph import GraphView
@@ -80,7 +81,8 @@ def run(
             delivery = Delivery(progress, *files, keeps_state=bool(state))
             runtime = Runtime(database, config, delivery)
             items = delivery.without_notices(read_paths(paths, config.limits, progress.advance))
-            runtime.run(stopping.until_stopped(items))
+            with collecting_seldom():
+                runtime.run(stopping.until_stopped(items))
             if kafka and not stopping.signal:
                 stopping.signal = _read_kafka(config, runtime)
             if not stopping.signal:

@@ -1,12 +1,11 @@
 """Most events are reruns, whose facts need not be built and digested again."""
 
 from collections.abc import Callable
+from hashlib import sha256
 from typing import Generic, TypeVar
 
 from cachetools import LRUCache
 from msgspec import msgpack
-
-from streamproc.model.digests import digest_of
 
 Fields = TypeVar("Fields")
 Built = TypeVar("Built")
@@ -22,7 +21,7 @@ class RerunCache(Generic[Fields, Built]):
         self._known: LRUCache[bytes, Built] = LRUCache(max_bytes, _size)
 
     def get(self, fields: Fields) -> Built:
-        key = digest_of(fields)
+        key = sha256(msgpack.encode(fields)).digest()  # processors do this one in hardware
         try:
             return self._known[key]
         except KeyError:

@@ -1,6 +1,7 @@
 """Reads a namespace of a known store: its host, and whatever follows that."""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 from streamproc.naming.stores import Files, Store, rewritten, split_scheme
@@ -38,6 +39,18 @@ def segments(path: str) -> tuple[str, ...]:
 
 def address_of(namespace: str, rules: list[str]) -> Address | None:
     """None for an unknown store, and for a form that is not understood."""
+    address, applied = _remembered(namespace)
+    rules += applied
+    return address
+
+
+@lru_cache(maxsize=1024)  # many names share few namespaces
+def _remembered(namespace: str) -> tuple[Address | None, list[str]]:
+    rules: list[str] = []
+    return _read(namespace, rules), rules
+
+
+def _read(namespace: str, rules: list[str]) -> Address | None:
     store, written, rest = split_scheme(namespace)
     if not store:
         return None
