@@ -223,7 +223,9 @@ def history(
 ) -> None:
     """List a satisfier's executions, with their results and logs."""
     access = Access(where, config, track, goal, witness)
-    for each in (run for node in access.roots for run in access.executions.of(node)):
+    if not (runs := [run for node in access.roots for run in access.executions.of(node)]):
+        click.echo("No satisfier has run for it with this state.", err=True)
+    for each in runs:
         line = f"{moment(each.started_us // 1000)}  {_execution_line(each, with_log=True)}"
         click.echo(msgspec.json.encode(each) if as_json else printable(line))
 
