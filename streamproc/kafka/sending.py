@@ -8,6 +8,7 @@ from aiokafka.errors import MessageSizeTooLargeError, RecordListTooLargeError
 
 from streamproc.config.settings import MIB, Config
 from streamproc.envelopes import headers as sp
+from streamproc.envelopes.venice.magic import looks_like_venice
 from streamproc.kafka.admin import Admin, lacking
 from streamproc.kafka.errors import KafkaFailure, TopicError
 from streamproc.kafka.needs import UNCOMPACTED, Right, new_topic
@@ -16,7 +17,6 @@ from streamproc.model.records import FILE_PARTITION, MAX_MESSAGE_BYTES, BadRecor
 from streamproc.relay import Message, sliced
 
 _FLUSH_BYTES = 4 * MIB
-_VENICE_KEY_KINDS = (b"\x00", b"\x02", b"\x04", b"\x08")
 _TOPIC_NAME = re.compile(r"[A-Za-z0-9._-]{1,249}")
 
 
@@ -121,7 +121,7 @@ class Sender:
             sources = self._config.all_sources
             declared = {s.envelope for s in sources if s.reads(record.topic) or s.reads(topic)}
             self._envelopes[record.topic, topic] = declared
-        return "venice" in declared if declared else _looks_like_venice(record)
+        return "venice" in declared if declared else looks_like_venice(record)
 
     def _refuse_merging(self, record: Record, destination: Partition, venice: bool) -> None:
         """One upstream's offsets ascend within a partition. Two in one would pass for replays."""
@@ -155,8 +155,3 @@ class Sender:
                     f'{position.upstream.partition}, and merged in "{topic}" some would pass for '
                     "replays; send each to a topic of its own"
                 )
-
-
-def _looks_like_venice(record: Record) -> bool:
-    """By the first bytes of its key and its value, for a topic that no source describes."""
-    return (record.key or b"")[:1] in _VENICE_KEY_KINDS and (record.value or b"")[:1] == b"\x17"

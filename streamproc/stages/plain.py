@@ -13,6 +13,7 @@ from streamproc.envelopes.headers import (
     read_slice,
     room_for_value,
 )
+from streamproc.envelopes.venice.magic import looks_like_venice
 from streamproc.model.digests import digest_of
 from streamproc.model.messages import Admitted
 from streamproc.model.records import (
@@ -84,7 +85,7 @@ class PlainEnvelope:
         try:
             outcome = self._use(record, headers, position)
         except BadRecord as error:
-            if _looks_like_venice(record):
+            if looks_like_venice(record):
                 message = 'no source with envelope = "venice" reads this topic'
                 raise BadRecord("Venice message", message) from None
             error.record = Record.of(record)
@@ -137,8 +138,3 @@ class PlainEnvelope:
     def _too_large(self, what: str) -> BadRecord:
         limit = self._limits.event_bytes
         return BadRecord("too large", f"{what} over limits.event_bytes ({limit:,})")
-
-
-def _looks_like_venice(record: Incoming) -> bool:
-    """By its magic byte, and the header byte of its key."""
-    return (record.value or b"")[:1] == b"\x17" and (record.key or b"")[:1] in (b"\0", b"\2")

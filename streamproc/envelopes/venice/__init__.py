@@ -1,1 +1,1 @@
-"""Venice's wire format. Only `topics` is light enough to import before it is needed."""
+"""Venice's wire format. Only `magic` and `topics` are light enough to import unneeded."""

@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 from msgspec import Struct
 
 from streamproc.envelopes.venice.avro import Schema, schema_of
+from streamproc.envelopes.venice.magic import MAGIC
 from streamproc.envelopes.venice.schemas import ENVELOPE_NAME, ENVELOPES
 from streamproc.model.records import BadRecord
 
@@ -14,7 +15,6 @@ MANIFEST_SCHEMA_ID = -20
 NOT_A_CHUNK = b"\x02\x00"
 """Ends the key of everything but a chunk, in a version that is chunked."""
 
-_MAGIC = 23
 _INTERNAL_KEY = b"\x08"
 _METADATA_VERSION = 1
 _MAX_SCHEMA_BYTES = 256 * 1024
@@ -82,8 +82,8 @@ def is_internal(key: bytes | None) -> bool:
 def envelope_version(value: bytes | None) -> int:
     if value is None:
         raise _invalid("the value is null, but even a delete has an envelope")
-    if len(value) < 2 or value[0] != _MAGIC:
-        raise _invalid(f"the value does not start with Venice's magic byte {_MAGIC} and a version")
+    if len(value) < 2 or value[0] != MAGIC:
+        raise _invalid(f"the value does not start with Venice's magic byte {MAGIC} and a version")
     return value[1]
 
 
