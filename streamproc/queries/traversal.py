@@ -92,7 +92,7 @@ def _walk(steps: "_Steps", trace: Trace, max_nodes: int, depth: int | None, rout
 
 
 def _folded(node: Node) -> Node:
-    return Node(node.dataset, node.column and node.column.casefold(), node.jobs)
+    return Node(node.dataset, node.column.casefold(), node.jobs) if node.column else node
 
 
 class _Steps:
@@ -146,6 +146,9 @@ def _hops_over(
     shares: list[_Share], nodes: list[Node], far: Dataset, direction: Direction
 ) -> Iterator[Hop]:
     """A hop has only the jobs that make it. One with no links may use any column."""
+    if len(shares) == len(nodes) == 1 and nodes[0].column is None:  # as all through a table's trace
+        yield Hop(nodes[0], Node(far), shares[0].jobs)
+        return
     upstream = direction == "upstream"
     jobs: dict[tuple[Node, Node], set[Job]] = defaultdict(set)
     followed: dict[tuple[Node, Node], list[Link]] = defaultdict(list)

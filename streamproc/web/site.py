@@ -2,12 +2,13 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from aiohttp import ClientError, ClientSession, ClientTimeout
+from cachetools import TTLCache
 from msgspec import DecodeError
 
 from streamproc.config.settings import Config
@@ -27,6 +28,8 @@ PASSED_ON = "Streamproc-Passed-On"
 """On a request from another worker, so that two cannot send one back and forth."""
 
 _QUERY_THREADS = 2
+_TRACES_KEPT = 4
+_TRACE_KEPT_SECONDS = 10
 _PEER_TIMEOUT = ClientTimeout(total=10, connect=3)
 
 
@@ -72,6 +75,8 @@ class Site:
         self.parser = Parser(config.hive.namespace, config.limits)
         """For the checker's thread alone."""
         self.checker = ThreadPoolExecutor(1, thread_name_prefix="intake")
+        self.traces: TTLCache[Hashable, Any] = TTLCache(_TRACES_KEPT, _TRACE_KEPT_SECONDS)
+        """Those that are being paged, so that each page does not cost a whole walk."""
         self._database = database
         # Off the event loop, so that a heavy question holds up no batch.
         self._threads = ThreadPoolExecutor(_QUERY_THREADS, thread_name_prefix="queries")

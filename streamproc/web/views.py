@@ -6,7 +6,7 @@ from functools import partial
 from typing import Annotated, Literal, TypeVar
 
 from msgspec import UNSET, Meta, UnsetType
-from msgspec.structs import asdict
+from msgspec.structs import asdict, astuple, replace
 
 from streamproc.embedded.runtime import source_id_of
 from streamproc.exports.formats import DIAGRAMS, Format, export_edges, export_paths, export_trace
@@ -84,8 +84,26 @@ async def _edges(site: Site, asked: _Exported) -> Json | Export:
 
 
 async def _trace(direction: Direction, site: Site, asked: _Root) -> Json | Export:
-    start, depth = max(0, asked.start(int, 0)), asked.depth or None
+    start = max(0, asked.start(int, 0))
     _check_together(asked)
+    key, stop = (direction, *astuple(replace(asked, cursor=""))), start + asked.limit
+    if not asked.cursor:
+        site.traces.pop(key, None)
+    kept = site.traces.get(key)
+    answer = kept or await _whole_trace(direction, site, asked)
+    if isinstance(answer, Export):
+        return answer
+    lists = {name: items for name, items in answer.items() if isinstance(items, list)}
+    more = any(len(items) > stop for items in lists.values())
+    if more and not kept:
+        site.traces[key] = answer
+        asyncio.get_running_loop().call_later(site.traces.ttl, site.traces.expire)
+    page = {name: items[start:stop] for name, items in lists.items()}
+    return {**answer, **page, **paging(stop if more else None, {}), "complete": answer["complete"]}
+
+
+async def _whole_trace(direction: Direction, site: Site, asked: _Root) -> Json | Export:
+    depth = asked.depth or None
     question = TraceQuestion(
         direction,
         asked.dataset,
@@ -106,16 +124,8 @@ async def _trace(direction: Direction, site: Site, asked: _Root) -> Json | Expor
     if asked.format != "json":
         lines = export_paths(paths) if paths else export_trace(asked.format, trace)
         return Export(asked.format, lines, traced.unsettled, truncated)
-    answer, stop = await asyncio.to_thread((paths or trace).as_json), start + asked.limit
-    lists = {name: items for name, items in answer.items() if isinstance(items, list)}
-    more = any(len(items) > stop for items in lists.values())
-    return {
-        **answer,
-        **{name: items[start:stop] for name, items in lists.items()},
-        "unsettled": traced.unsettled,
-        **paging(stop if more else None, {}),
-        "complete": not truncated,
-    }
+    answer = await asyncio.to_thread((paths or trace).as_json)
+    return {**answer, "unsettled": traced.unsettled, "complete": not truncated}
 
 
 def _check_together(asked: _Root) -> None:
