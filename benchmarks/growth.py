@@ -56,11 +56,20 @@ async def _impact_ms(bench: Bench, state: Path) -> float:
 
             await process.until(listens)
             for place in range(_ROOTS):
-                question = {"dataset": table_name(0, place), "depth": 3}
                 began = time.monotonic()
-                async with session.get("/api/v1/downstream", params=question) as answer:
-                    await answer.read()
-                    elapsed = time.monotonic() - began
-                    if answer.ok and len((await answer.json())["nodes"]) >= _REACH * bench.scale:
-                        times.append(1000 * elapsed)
+                if await _nodes_downstream(session, table_name(0, place)) >= _REACH * bench.scale:
+                    times.append(1000 * (time.monotonic() - began))
     return statistics.median(times)
+
+
+async def _nodes_downstream(session: aiohttp.ClientSession, table: str) -> int:
+    """Reads every page of the answer."""
+    nodes, cursor = 0, ""
+    while cursor is not None:
+        question = {"dataset": table, "depth": "3", "limit": "1000", "cursor": cursor}
+        async with session.get("/api/v1/downstream", params=question) as answer:
+            if answer.status == 404:  # a small graph may not have it
+                return 0
+            page = await answer.json()
+        nodes, cursor = nodes + len(page["nodes"]), page["next"]
+    return nodes
