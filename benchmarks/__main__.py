@@ -2,9 +2,12 @@
 
 import asyncio
 import json
+import math
+import signal
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NoReturn
 
 import click
 
@@ -27,6 +30,7 @@ SUITES = {
     "goals": goals.measure,
 }
 PEERS = ("floor", "faust", "quix", "kafka_streams")
+_STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 AT_LEAST = {
     "view_vs_faust": 50,
@@ -44,6 +48,7 @@ AT_MOST = {
     "idle_cpu_percent": 2,
     "growth_at_10x": 1.5,
     "growth_peak_mb": 1000,
+    "growth_worker_peak_mb": 1000,
     "impact_query_ms": 100,
 }
 
@@ -56,31 +61,50 @@ def verdict(name: str, value: float) -> str:
     return ""
 
 
-@click.command()
-@click.argument("suites", nargs=-1, type=click.Choice([*SUITES]))
+def _stop(*_: object) -> NoReturn:
+    """Raises at once: asyncio's own handler would wait for a suite that does not yield."""
+    for number in _STOPS:
+        signal.signal(number, lambda *_: None)  # a second one must not leave processes behind
+    raise KeyboardInterrupt
+
+
+@click.command(
+    context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
+    epilog=f"Suites: {', '.join(SUITES)}. With none named, all run, which takes over an hour.",
+)
+@click.argument("suites", nargs=-1, type=click.Choice([*SUITES]), metavar="[SUITE]...")
 @click.option("--scale", type=click.FloatRange(0.001), default=1, help="Of each workload's size.")
 @click.option("--rounds", type=click.IntRange(1), default=3, help="To take each median of.")
 @click.option("--without", type=click.Choice(PEERS), multiple=True, help="Leave out this peer.")
 def main(suites: tuple[str, ...], scale: float, rounds: int, without: tuple[str, ...]) -> None:
     """Measure streamproc beside its peers, on a broker of its own. The last line is JSON."""
+    if not math.isfinite(scale):
+        raise click.BadParameter(f"{scale} is not a size.", param_hint="'--scale'")
     peers = [peer for peer in PEERS if peer not in without]
+    if is_rough := scale < 1:
+        print("Below --scale 1, figures can be far off, so none is held against its target.")
 
     async def measure(brokers: str, folder: Path) -> Figures:
         figures: Figures = {}
         silence_aiokafka()
         async with open_cluster(brokers) as cluster:
             for suite in dict.fromkeys(suites or SUITES):
+                print(f"Running {suite} ...", flush=True)
                 (folder / suite).mkdir()
                 found = await SUITES[suite](Bench(cluster, folder / suite, scale, rounds, peers))
                 for name, value in found.items():
-                    print(f"  {name:<32} {value:>12,.2f}  {verdict(name, value)}", flush=True)
+                    judged = "" if is_rough else verdict(name, value)
+                    print(f"  {name:<32} {value:>12,.2f}  {judged}", flush=True)
                 figures |= found
         return figures
 
+    for number in _STOPS:
+        signal.signal(number, _stop)
     with ExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory(prefix="streamproc-bench-")))
-        (broker := Broker(folder)).start()
-        stack.callback(broker.stop)
+        print("Starting Kafka ...", flush=True)
+        stack.callback((broker := Broker(folder)).stop)
+        broker.start()
         figures = asyncio.run(measure(broker.address, folder))
     print(json.dumps({name: round(value, 3) for name, value in figures.items()}))
 

@@ -18,6 +18,8 @@ from tests.broker import free_port
 
 OURS = "streamproc"
 _PEERS = Path(__file__).parent / "peers"
+# Left alone, the JVM sizes its heap by the machine and not by its need.
+_JAVA = ("java", "-Xmx128m")
 
 Figures = dict[str, float]
 
@@ -105,7 +107,7 @@ class Bench:
         if program in ("quix", "kafka_streams"):
             subprocess.run([_PEERS / "install", program], check=True)
         if program == "kafka_streams":
-            command: Command = ["java", "-cp", f"{installed}:{installed}/*", "View"]
+            command: Command = [*_JAVA, "-cp", f"{installed}:{installed}/*", "View"]
         else:
             python = installed / "bin" / "python" if program == "quix" else sys.executable
             command = [python, _PEERS / f"with_{program}.py"]

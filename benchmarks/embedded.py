@@ -6,7 +6,7 @@ import time
 
 from benchmarks.bench import OURS, Bench, Figures, Rates
 from benchmarks.lineage_workload import Workload
-from benchmarks.processes import STREAMPROC, run_to_end
+from benchmarks.processes import STREAMPROC, folder_mb, run_to_end
 
 _LOADS = "import json, sys\nfor line in open(sys.argv[1], 'rb'): json.loads(line)"
 
@@ -25,6 +25,8 @@ async def _ratio(bench: Bench, title: str, count: int, rerun_share: float) -> fl
     with file.open("wb") as lines:
         lines.writelines(event + b"\n" for _, event in workload.events(count))
 
+    disk_mb = []
+
     async def run(contender: str) -> Rates:
         began = time.monotonic()
         if contender == OURS:
@@ -33,8 +35,10 @@ async def _ratio(bench: Bench, title: str, count: int, rerun_share: float) -> fl
             used = run_to_end([sys.executable, "-c", _LOADS, file])
         rates = Rates(count / used.cpu_seconds, count / (time.monotonic() - began), used.peak_mb)
         assert out.read_bytes().count(b'"op":"add"') == workload.jobs
+        disk_mb.append(folder_mb(state))
         shutil.rmtree(state, ignore_errors=True)
         return rates
 
     rates = await bench.in_turn(title, [OURS, "json"], run)
+    print(f"{title}, state on disk: {max(disk_mb) * 1024 / count:.2f} KB an event")
     return rates[OURS].per_cpu_second / rates["json"].per_cpu_second

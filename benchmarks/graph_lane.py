@@ -36,6 +36,7 @@ async def measure_graph_lane(bench: Bench, graph: LargeGraph, state: Path) -> Fi
         await until_running([first], LANES)
         await first.process.until(fleet.has_published_all)
         figures = await fleet.ceilings(first)
+        figures["growth_worker_peak_mb"] = first.process.peak_mb()
         with bench.worker(config, 1) as second:
             await until_running([first, second], LANES, LANES)
             figures["takeover_with_standby_s"] = await fleet.takeover_seconds(first, second)

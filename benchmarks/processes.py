@@ -30,9 +30,8 @@ class Process:
         self._log = log
 
     def cpu_seconds(self) -> float:
-        """Of all its threads, in user and system mode."""
-        fields = Path(f"/proc/{self.popen.pid}/stat").read_text().rpartition(")")[2].split()
-        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+        """Of all its threads. /proc counts in ticks, by which a short span often takes no time."""
+        return time.clock_gettime(~self.popen.pid << 3 | 2)  # as clock_getcpuclockid(3) numbers it
 
     def peak_mb(self) -> float:
         return memory_mb(self.popen.pid, "VmHWM")
@@ -76,17 +75,26 @@ def run_to_end(command: Command, lines: Iterable[bytes] = (), out: Path | None =
     """The lines are its standard input."""
     with open(out or os.devnull, "wb") as stdout, TemporaryFile() as stderr:
         popen = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=stdout, stderr=stderr)
-        assert popen.stdin
-        with suppress(BrokenPipeError), popen.stdin:
-            popen.stdin.writelines(line + b"\n" for line in lines)
-        # The kernel's own figure for the peak begins at that of the parent.
-        peak_mb = 0.0
-        while not (ended := os.wait4(popen.pid, os.WNOHANG))[0]:
-            with suppress(IndexError):  # a process that is ending has no memory
-                peak_mb = memory_mb(popen.pid, "VmHWM")
-            time.sleep(0.02)
-        popen.returncode = os.waitstatus_to_exitcode(ended[1])
+        try:
+            used = _feed_and_wait(popen, lines)
+        finally:
+            popen.kill()
+            popen.wait()
         if popen.returncode:
             stderr.seek(0)
             raise RuntimeError(f"{command} failed: {stderr.read().decode()[-_LOG_CHARACTERS:]}")
+    return used
+
+
+def _feed_and_wait(popen: subprocess.Popen[bytes], lines: Iterable[bytes]) -> Usage:
+    assert popen.stdin
+    with suppress(BrokenPipeError), popen.stdin:
+        popen.stdin.writelines(line + b"\n" for line in lines)
+    # The kernel's own figure for the peak begins at that of the parent.
+    peak_mb = 0.0
+    while not (ended := os.wait4(popen.pid, os.WNOHANG))[0]:
+        with suppress(IndexError):  # a process that is ending has no memory
+            peak_mb = memory_mb(popen.pid, "VmHWM")
+        time.sleep(0.02)
+    popen.returncode = os.waitstatus_to_exitcode(ended[1])
     return Usage(ended[2].ru_utime + ended[2].ru_stime, peak_mb)

@@ -13,7 +13,7 @@ from benchmarks.view_workload import RT_PARTITIONS, Tally, plain_messages, venic
 
 _VENICE = "streamproc_venice"
 # A slower contender reads less, so that no run takes minutes. The JVM needs the most to warm up.
-_RECORDS = {OURS: 3_000_000, "floor": 3_000_000, "kafka_streams": 3_000_000}
+_RECORDS = {OURS: 3_000_000, "floor": 3_000_000, "kafka_streams": 9_000_000}
 _RECORDS |= {"quix": 500_000, "faust": 50_000, _VENICE: 600_000}
 _WARM_UP = 0.4
 _IN_VENICE = {

@@ -102,7 +102,7 @@ spec:
             timeoutSeconds: 4
           resources:
             requests:
-              cpu: 500m
+              cpu: "1"
               memory: 1Gi
             limits:
               memory: 1Gi # worker.memory_mb, and room for Python and the batches in flight

@@ -6,8 +6,9 @@ import sys
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
-from benchmarks.__main__ import AT_LEAST, AT_MOST, PEERS
+from benchmarks.__main__ import AT_LEAST, AT_MOST, PEERS, main
 from tests.broker import require_java_and_maven
 
 
@@ -26,3 +27,11 @@ def test_it_gives_every_figure_that_needs_no_peer():
     ours = {name for name in AT_LEAST | AT_MOST if not name.endswith(PEERS)}
     assert ours | {"view_per_cpu_second", "takeover_with_standby_s"} <= figures.keys()
     assert "goals_status_ms" in figures
+    assert "meets" not in done.stdout and "MISSES" not in done.stdout
+
+
+@pytest.mark.parametrize("scale", ["nan", "inf", "0"])
+def test_a_scale_that_is_no_size_is_refused(scale):
+    done = CliRunner().invoke(main, ["--scale", scale])
+    assert done.exit_code == 2
+    assert "--scale" in done.stderr
