@@ -1,5 +1,6 @@
 """The broker, as the benchmark fills it and watches it."""
 
+import asyncio
 import uuid
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
@@ -105,6 +106,7 @@ async def open_cluster(brokers: str) -> AsyncIterator[Cluster]:
     await admin.start()
     try:
         async with AIOKafkaConsumer(bootstrap_servers=brokers) as watcher:
+            await asyncio.sleep(0)  # aiokafka cannot stop a consumer whose tasks have not begun
             yield Cluster(brokers, admin, watcher)
     finally:
         await admin.close()
