@@ -1,5 +1,6 @@
 """Reading one partition's committed records."""
 
+import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from time import monotonic
@@ -146,6 +147,7 @@ async def open_reader(
             await consumer.start()
         consumer.seek(assigned, 0)
         consumer.pause(assigned)
+        await asyncio.sleep(0)  # aiokafka cannot stop a consumer whose tasks have not begun
         yield Reader(consumer, assigned)
     finally:
         await close_client(consumer)

@@ -46,6 +46,13 @@ async def reader(fleet, monkeypatch):
         yield reader
 
 
+async def test_a_reader_that_has_nothing_to_read_closes_cleanly(fleet):
+    topic = await fleet.create(fleet.topic("source"))
+    async with open_reader(Kafka(brokers=fleet.address), topic, 0) as reader:
+        reader.seek(0)
+        assert not await reader.fetch_toward(0)
+
+
 @pytest.mark.parametrize(
     ("count", "cause"), [(1, "ends at 1"), (2, "holds other records"), (5, "holds other records")]
 )
