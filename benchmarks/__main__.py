@@ -94,7 +94,7 @@ def main(suites: tuple[str, ...], scale: float, rounds: int, without: tuple[str,
                 found = await SUITES[suite](Bench(cluster, folder / suite, scale, rounds, peers))
                 for name, value in found.items():
                     judged = "" if is_rough else verdict(name, value)
-                    print(f"  {name:<32} {value:>12,.2f}  {judged}", flush=True)
+                    print(f"  {name:<40} {value:>12,.2f}  {judged}", flush=True)
                 figures |= found
         return figures
 

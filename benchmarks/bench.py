@@ -18,8 +18,6 @@ from tests.broker import free_port
 
 OURS = "streamproc"
 _PEERS = Path(__file__).parent / "peers"
-# Left alone, the JVM sizes its heap by the machine and not by its need.
-_JAVA = ("java", "-Xmx128m")
 
 Figures = dict[str, float]
 
@@ -102,12 +100,14 @@ class Bench:
         with running(command, config.parent / str(number)) as process:
             yield Worker(process, f"http://127.0.0.1:{port}")
 
-    def peer(self, program: str, name: str, source: str) -> AbstractContextManager[Process]:
+    def peer(
+        self, program: str, name: str, source: str, *java_options: str
+    ) -> AbstractContextManager[Process]:
         installed = _PEERS.parent.parent / ".peers" / program
         if program in ("quix", "kafka_streams"):
             subprocess.run([_PEERS / "install", program], check=True)
         if program == "kafka_streams":
-            command: Command = [*_JAVA, "-cp", f"{installed}:{installed}/*", "View"]
+            command: Command = ["java", *java_options, "-cp", f"{installed}:{installed}/*", "View"]
         else:
             python = installed / "bin" / "python" if program == "quix" else sys.executable
             command = [python, _PEERS / f"with_{program}.py"]

@@ -12,9 +12,11 @@ from benchmarks.processes import Process
 from benchmarks.view_workload import RT_PARTITIONS, Tally, plain_messages, venice_messages
 
 _VENICE = "streamproc_venice"
+# The JVM is fastest with the heap that it picks, which is far more than it needs. So both are run.
+_SMALL_HEAP = "kafka_streams_small_heap"
 # A slower contender reads less, so that no run takes minutes. The JVM needs the most to warm up.
 _RECORDS = {OURS: 3_000_000, "floor": 3_000_000, "kafka_streams": 9_000_000}
-_RECORDS |= {"quix": 500_000, "faust": 50_000, _VENICE: 600_000}
+_RECORDS |= {"quix": 500_000, "faust": 50_000, _VENICE: 600_000, _SMALL_HEAP: 9_000_000}
 _WARM_UP = 0.4
 _IN_VENICE = {
     "envelope": "venice",
@@ -32,6 +34,8 @@ class _Input(NamedTuple):
 
 async def measure(bench: Bench) -> Figures:
     contenders = [*bench.contenders("floor", "faust", "quix", "kafka_streams"), _VENICE]
+    if "kafka_streams" in contenders:
+        contenders.append(_SMALL_HEAP)
     inputs: dict[int, _Input] = {}
     for name in contenders:
         if _RECORDS[name] not in inputs:
@@ -46,8 +50,8 @@ async def measure(bench: Bench) -> Figures:
     figures["view_venice_per_cpu_second"] = rates.pop(_VENICE).per_cpu_second
     for name, theirs in rates.items():
         figures[f"view_vs_{name}"] = ours.per_cpu_second / theirs.per_cpu_second
-    if "kafka_streams" in rates:
-        figures["view_memory_vs_kafka_streams"] = ours.peak_mb / rates["kafka_streams"].peak_mb
+        if name in ("kafka_streams", _SMALL_HEAP):
+            figures[f"view_memory_vs_{name}"] = ours.peak_mb / theirs.peak_mb
     return figures
 
 
@@ -58,6 +62,9 @@ def forwarding(bench: Bench, contender: str, name: str, topic: str) -> Iterator[
         source |= {"records_topic": f"{name}-out"} | (_IN_VENICE if contender == _VENICE else {})
         with bench.worker(bench.configure(name, source)) as worker:
             yield worker.process
+    elif contender == _SMALL_HEAP:
+        with bench.peer("kafka_streams", name, topic, "-Xmx128m") as process:
+            yield process
     else:
         with bench.peer(contender, name, topic) as process:
             yield process
