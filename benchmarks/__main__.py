@@ -15,7 +15,7 @@ from benchmarks import embedded, goals, growth, latency, levelling, lineage, res
 from benchmarks.bench import Bench, Figures
 from benchmarks.cluster import open_cluster
 from streamproc.kafka.clients import silence_aiokafka
-from tests.broker import Broker
+from tests.support.broker import Broker
 
 SUITES = {
     "view": view.measure,

@@ -14,7 +14,7 @@ import aiohttp
 
 from benchmarks.cluster import Cluster
 from benchmarks.processes import STREAMPROC, Command, Process, running
-from tests.broker import free_port
+from tests.support.broker import free_port
 
 OURS = "streamproc"
 _PEERS = Path(__file__).parent / "peers"

@@ -10,7 +10,7 @@ from benchmarks.bench import Bench, Figures
 from benchmarks.graph_lane import measure_graph_lane
 from benchmarks.large_graph import SOURCES, LargeGraph, table_name
 from benchmarks.processes import STREAMPROC, folder_mb, run_to_end, running
-from tests.broker import free_port, is_free
+from tests.support.broker import free_port, is_free
 
 _TABLES = 100_000
 _EVENTS = 10_000

@@ -7,7 +7,7 @@ from zlib import crc32
 
 from benchmarks.cluster import PARTITIONS, Message
 from streamproc.envelopes.venice.partitioner import default_partition
-from tests.venice.wire import Partition, avro_string
+from tests.support.venice.wire import Partition, avro_string
 
 RT_PARTITIONS = 16
 _SLICES = 3

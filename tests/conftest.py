@@ -1,11 +1,21 @@
 import logging
+import os
 import signal
-from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
-from tests.broker import Broker, require_java_and_maven
+from streamproc.config.rules import Naming
+from streamproc.config.settings import Config
+from streamproc.embedded import open_database
+from streamproc.queries.graph import GraphView
+from streamproc.stages.graph_tables import GRAPH_LANE
+from tests.support.answers import Folder
+from tests.support.broker import Broker, require_java_and_maven
+from tests.support.deployment import Deployment
+from tests.support.paths import CORPUS
+from tests.support.runtime_events import load
+from tests.support.warehouse import EVENTS
 
 settings.register_profile("repeatable", derandomize=True, deadline=None)
 settings.load_profile("repeatable")
@@ -18,6 +28,17 @@ def pytest_itemcollected(item):
     """Lets `-m "not broker"` leave out every test that needs Kafka."""
     if "broker" in getattr(item, "fixturenames", ()):
         item.add_marker("broker")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """In CI, a test of the corpus that skips although the corpus is there counts as failed."""
+    report = yield
+    must_run = os.environ.get("CI") == "true" and "corpus" in item.fixturenames and CORPUS.is_dir()
+    if must_run and report.skipped and not hasattr(report, "wasxfail"):
+        report.outcome = "failed"
+        report.longrepr = f"The corpus is present, and this test skipped: {report.longrepr}"
+    return report
 
 
 @pytest.fixture(autouse=True)
@@ -40,7 +61,43 @@ def broker(tmp_path_factory):
 @pytest.fixture(scope="session")
 def corpus():
     """Real events that are kept beside the checkout, not in it."""
-    folder = Path(__file__).resolve().parents[2] / "shared" / "corpus"
-    if not folder.is_dir():
+    if not CORPUS.is_dir():
         pytest.skip("there is no corpus at ../shared/corpus")
-    return folder
+    return CORPUS
+
+
+@pytest.fixture
+def fleet(broker, tmp_path):
+    deployment = Deployment(broker.address, tmp_path)
+    yield deployment
+    deployment.close()
+
+
+@pytest.fixture
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("STREAMPROC_STATE", "STREAMPROC_CONFIG", "STREAMPROC_COMMAND"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return Folder(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def warehouse(tmp_path_factory):
+    filled = Folder(tmp_path_factory.mktemp("warehouse"))
+    filled.run(*EVENTS)
+    return filled
+
+
+@pytest.fixture
+def graph_of():
+    with open_database() as database:
+
+        def graph_of(*events, **naming):
+            load(database, *events, config=Config(naming=Naming(**naming)))
+            return GraphView(database.lane(GRAPH_LANE))
+
+        yield graph_of

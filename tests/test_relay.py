@@ -17,7 +17,7 @@ from streamproc.relay import (
     Upstream,
     position_of,
 )
-from tests.driver import Pipeline
+from tests.support.driver import Pipeline
 
 LARGE = random.Random(0).randbytes(2_000_000)
 

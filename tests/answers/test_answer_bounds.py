@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.answers.asking import finding, settings, verdict
-from tests.answers.statements import select, spark, table
-from tests.driver import DAY_MS, NOW_MS, Pipeline
+from tests.support.answers import finding, settings, verdict
+from tests.support.driver import DAY_MS, NOW_MS, Pipeline
+from tests.support.statements import select, spark, table
 
 NOW_S = NOW_MS // 1000
 NEIGHBOURS = 10_000

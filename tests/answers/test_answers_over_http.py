@@ -10,11 +10,11 @@ from msgspec import msgpack
 
 from streamproc.queries.listings import MarksQuestion
 from streamproc.queries.questions import decode_answers
-from tests.answers.asking import EXIT_CODES, Folder
-from tests.answers.statements import HIVE_SETTINGS
-from tests.answers.warehouse import EVENTS, days_ago
-from tests.cli.commands import streamproc
-from tests.web.serving import request, serving
+from tests.support.answers import EXIT_CODES, Folder
+from tests.support.commands import streamproc
+from tests.support.serving import request, serving
+from tests.support.statements import HIVE_SETTINGS
+from tests.support.warehouse import EVENTS, days_ago
 
 PARTITIONS = 4
 SINCE = datetime.fromtimestamp(days_ago(30), UTC).isoformat()

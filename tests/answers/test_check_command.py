@@ -6,11 +6,11 @@ from datetime import UTC, datetime
 
 import pytest
 
-from tests.answers.asking import seconds
-from tests.answers.statements import select, spark, table
-from tests.answers.warehouse import NOW_S, days_ago
-from tests.broker import free_port
-from tests.cli.commands import streamproc
+from tests.support.answers import seconds
+from tests.support.broker import free_port
+from tests.support.commands import streamproc
+from tests.support.statements import select, spark, table
+from tests.support.warehouse import NOW_S, days_ago
 
 
 def users(finding):

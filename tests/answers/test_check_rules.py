@@ -2,10 +2,10 @@
 
 import pytest
 
-from tests.answers.asking import finding, settings, verdict
-from tests.answers.statements import DAY_S, hive, select, spark, table
-from tests.driver import DAY_MS, NOW_MS, Pipeline
-from tests.events import hive_record
+from tests.support.answers import finding, settings, verdict
+from tests.support.driver import DAY_MS, NOW_MS, Pipeline
+from tests.support.events import hive_record
+from tests.support.statements import DAY_S, hive, select, spark, table
 
 NOW_S = NOW_MS // 1000
 LAST_MONTH_MS = NOW_MS - 30 * DAY_MS

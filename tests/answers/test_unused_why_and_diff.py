@@ -5,9 +5,9 @@ from datetime import UTC, datetime
 
 import pytest
 
-from tests.answers.asking import seconds
-from tests.answers.statements import select, spark, table
-from tests.answers.warehouse import NOW_S, days_ago
+from tests.support.answers import seconds
+from tests.support.statements import select, spark, table
+from tests.support.warehouse import NOW_S, days_ago
 
 
 @pytest.fixture

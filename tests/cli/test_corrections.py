@@ -12,9 +12,9 @@ from streamproc.stages import graph
 from streamproc.stages.graph_tables import GRAPH_LANE
 from streamproc.state.rocks import Database
 from streamproc.state.tables import State
-from tests.cli.commands import json_lines, streamproc, write_lines
-from tests.embedded.events import event
-from tests.events import METASTORE
+from tests.support.commands import json_lines, streamproc, write_lines
+from tests.support.events import METASTORE
+from tests.support.runtime_events import event
 
 RULES = r"""
 [naming]

@@ -3,8 +3,8 @@ import shlex
 
 import pytest
 
-from tests.cli.commands import json_lines, streamproc, write_lines
-from tests.embedded.events import event
+from tests.support.commands import json_lines, streamproc, write_lines
+from tests.support.runtime_events import event
 
 pytestmark = pytest.mark.usefixtures("in_empty_folder")
 

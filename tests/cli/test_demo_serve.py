@@ -9,9 +9,9 @@ from contextlib import contextmanager
 
 import pytest
 
-from tests.broker import free_port
-from tests.cli.commands import json_lines, streamproc
-from tests.web.serving import request
+from tests.support.broker import free_port
+from tests.support.commands import json_lines, streamproc
+from tests.support.serving import request
 
 pytestmark = pytest.mark.usefixtures("in_empty_folder")
 

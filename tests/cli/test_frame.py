@@ -6,8 +6,8 @@ import click
 import pytest
 
 from streamproc.cli import COMMANDS, main
-from tests.cli.commands import streamproc, write_lines
-from tests.embedded.events import event
+from tests.support.commands import streamproc, write_lines
+from tests.support.runtime_events import event
 
 pytestmark = pytest.mark.usefixtures("in_empty_folder")
 

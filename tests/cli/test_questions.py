@@ -4,8 +4,8 @@ import pytest
 
 from streamproc.model.datasets import Dataset
 from streamproc.state.rocks import Database
-from tests.cli.commands import json_lines, streamproc, write_lines
-from tests.embedded.events import event, load, named
+from tests.support.commands import json_lines, streamproc, write_lines
+from tests.support.runtime_events import event, load, named
 
 HOSTILE = Dataset("kafka://k:9092", "[red]x\x1b[2J\ny")
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from streamproc.model.dumps import dump_record, load_record
-from tests.cli.commands import json_lines, spawn, streamproc, write_lines
-from tests.embedded.events import event, from_topic
+from tests.support.commands import json_lines, spawn, streamproc, write_lines
+from tests.support.runtime_events import event, from_topic
 
 pytestmark = pytest.mark.usefixtures("in_empty_folder")
 

@@ -8,9 +8,9 @@ from streamproc.model.dumps import dump_record
 from streamproc.model.records import Record
 from streamproc.state.rocks import Database
 from streamproc.state.store import CHECKPOINT_KEY
-from tests.cli.commands import json_lines, streamproc, write_lines
-from tests.embedded.events import event, from_topic
-from tests.events import METASTORE, hive_record
+from tests.support.commands import json_lines, streamproc, write_lines
+from tests.support.events import METASTORE, hive_record
+from tests.support.runtime_events import event, from_topic
 
 pytestmark = pytest.mark.usefixtures("in_empty_folder")
 

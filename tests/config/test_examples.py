@@ -1,13 +1,13 @@
 """The example configurations load."""
 
 import re
-from pathlib import Path
 
 import pytest
 
 from streamproc.config.loading import load_config
+from tests.support.paths import CHECKOUT
 
-EXAMPLES = Path(__file__).parents[2] / "config"
+EXAMPLES = CHECKOUT / "config"
 
 
 @pytest.fixture(autouse=True)

@@ -1,5 +1,4 @@
 import re
-from pathlib import Path
 
 import msgspec
 import pytest
@@ -8,8 +7,7 @@ from streamproc.config import loading
 from streamproc.config.loading import ConfigError, load_config
 from streamproc.config.section import Duration, Section
 from streamproc.config.settings import Config
-
-ROOT = Path(__file__).parents[2]
+from tests.support.paths import CHECKOUT
 
 
 @pytest.fixture
@@ -42,7 +40,7 @@ def test_no_file_and_an_empty_file_give_the_defaults(load):
 
 
 def test_the_example_loads():
-    config = load_config(ROOT / "config" / "streamproc.toml")
+    config = load_config(CHECKOUT / "config" / "streamproc.toml")
     assert config.source_of("lineage-eu").hive.namespace == "hive://metastore-eu:9083"
     assert config.limits.run_memory.ms == 7 * 86_400_000
 
@@ -57,7 +55,7 @@ def test_the_manual_names_every_key():
         for member in getattr(node, "types", ()):
             yield from keys(member)
 
-    manual = (ROOT / "docs" / "configuration.md").read_text()
+    manual = (CHECKOUT / "docs" / "configuration.md").read_text()
     named = set(re.findall(r"`\[*(\w+)\]*`", manual))
     assert set(keys(msgspec.inspect.type_info(Config))) - named == set()
 

@@ -1,11 +1,10 @@
-from pathlib import Path
-
 import pytest
 from click.testing import CliRunner
 
 from streamproc.cli import main
+from tests.support.paths import CHECKOUT
 
-EXAMPLE = str(Path(__file__).parents[2] / "config" / "streamproc.toml")
+EXAMPLE = str(CHECKOUT / "config" / "streamproc.toml")
 
 
 def validate(*arguments):

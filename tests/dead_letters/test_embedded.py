@@ -13,9 +13,9 @@ from streamproc.model.dumps import dump_record, load_record
 from streamproc.model.records import Record
 from streamproc.relay import Message, sliced
 from streamproc.stages.resent import Resent
-from tests.cli.commands import json_lines, streamproc, write_lines
-from tests.driver import DAY_MS, NOW_MS, Pipeline
-from tests.events import hive_record
+from tests.support.commands import json_lines, streamproc, write_lines
+from tests.support.driver import DAY_MS, NOW_MS, Pipeline
+from tests.support.events import hive_record
 
 HIVE = json.dumps(hive_record("insert into b select x from a", [("db.a.x", "db.b.x")])).encode()
 SOURCES = """

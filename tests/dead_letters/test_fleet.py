@@ -6,10 +6,10 @@ import json
 from aiokafka import AIOKafkaProducer
 
 from streamproc.relay import Message, sliced
-from tests.cli.commands import streamproc
-from tests.fleet.harness import joined
-from tests.stages.venice.sources import Topic
-from tests.venice.wire import ZSTD
+from tests.support.commands import streamproc
+from tests.support.deployment import joined
+from tests.support.venice.sources import Topic
+from tests.support.venice.wire import ZSTD
 
 BIG = b"0123456789" * 150_000
 

@@ -5,8 +5,8 @@ import random
 import subprocess
 
 from streamproc.embedded.batches import BATCH_RECORDS
-from tests.events import run_event
-from tests.fleet.harness import command
+from tests.support.deployment import command
+from tests.support.events import run_event
 
 
 def last_of_each(lines):

@@ -8,7 +8,7 @@ from streamproc.files import Idle
 from streamproc.model.records import DeadLetter
 from streamproc.state.store import StateError
 from streamproc.state.tables import State
-from tests.embedded.events import event, from_file, from_topic
+from tests.support.runtime_events import event, from_file, from_topic
 
 NOW_MS = 1_750_000_000_000
 DAY_MS = 86_400_000

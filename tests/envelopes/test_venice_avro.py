@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streamproc.envelopes.venice.avro import check_schema
-from tests.envelopes.samples import K1, MIB, allocating_under, array, record, refused, schema
-from tests.venice.encoding import encode
+from tests.support.venice.encoding import encode
+from tests.support.venice.samples import K1, MIB, allocating_under, array, record, refused, schema
 
 EVERYTHING = record(
     "a.Everything",

@@ -5,7 +5,7 @@ import pytest
 import zstandard
 
 from streamproc.envelopes.venice.compression import decompress
-from tests.envelopes.samples import MIB, allocating_under, refused
+from tests.support.venice.samples import MIB, allocating_under, refused
 
 VALUE = b'{"job": "load-17", "table": "sales.orders"}' * 20
 

@@ -19,9 +19,9 @@ from streamproc.envelopes.venice.messages import (
 )
 from streamproc.envelopes.venice.metadata import Metadata, read_metadata
 from streamproc.envelopes.venice.partitioner import default_partition
-from tests.envelopes.samples import K1, K2, V1, one_of_each
-from tests.venice.encoding import Named, encode, load_schema
-from tests.venice.wire import GUID, HEARTBEAT_GUID, TIME_MS, Partition, avro_string
+from tests.support.venice.encoding import Named, encode, load_schema
+from tests.support.venice.samples import K1, K2, V1, one_of_each
+from tests.support.venice.wire import GUID, HEARTBEAT_GUID, TIME_MS, Partition, avro_string
 
 
 @pytest.fixture

@@ -13,7 +13,9 @@ from streamproc.envelopes.venice.manifests import metadata_manifest, read_manife
 from streamproc.envelopes.venice.messages import Put, decode_message, writer_schema
 from streamproc.envelopes.venice.metadata import read_metadata
 from streamproc.model.records import BadRecord
-from tests.envelopes.samples import (
+from tests.support.venice.encoding import encode
+from tests.support.venice.future import FUTURE_SCHEMA, FUTURE_VERSION
+from tests.support.venice.samples import (
     K2,
     MIB,
     allocating_under,
@@ -23,8 +25,6 @@ from tests.envelopes.samples import (
     refused,
     schema,
 )
-from tests.venice.encoding import encode
-from tests.venice.future import FUTURE_SCHEMA, FUTURE_VERSION
 
 VALUE_SCHEMA = schema(record("Value", name="string", parts=array(["null", "Value"])))
 EXTREMES = [encode(number) for number in (-1, 2**31, 2**40, 2**63 - 1, -(2**63))]

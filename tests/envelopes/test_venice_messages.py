@@ -21,10 +21,10 @@ from streamproc.envelopes.venice.messages import (
     writer_schema,
 )
 from streamproc.envelopes.venice.metadata import Metadata, needs_value_schema, read_metadata
-from tests.envelopes.samples import K1, V1, array, one_of_each, record, refused, schema
-from tests.venice.encoding import Named, encode
-from tests.venice.future import FUTURE_SCHEMA, FUTURE_VERSION
-from tests.venice.wire import TIME_MS, Partition, replication_metadata
+from tests.support.venice.encoding import Named, encode
+from tests.support.venice.future import FUTURE_SCHEMA, FUTURE_VERSION
+from tests.support.venice.samples import K1, V1, array, one_of_each, record, refused, schema
+from tests.support.venice.wire import TIME_MS, Partition, replication_metadata
 
 
 def decoded(records, vtp=None):

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from tests.cli.commands import json_lines, streamproc, write_lines
-from tests.events import dataset, run_event
+from tests.support.commands import json_lines, streamproc, write_lines
+from tests.support.events import dataset, run_event
 
 
 @pytest.fixture

@@ -12,10 +12,10 @@ from streamproc.model.records import Record
 from streamproc.queries.asking import Answers
 from streamproc.queries.records import RecordQuestion, story_of
 from streamproc.stages.ingest import Ingest
-from tests.cli.commands import streamproc, write_lines
-from tests.driver import DAY_MS, NOW_MS, Lane
-from tests.events import run_event
-from tests.stages.venice.sources import Topic, source
+from tests.support.commands import streamproc, write_lines
+from tests.support.driver import DAY_MS, NOW_MS, Lane
+from tests.support.events import run_event
+from tests.support.venice.sources import Topic, source
 
 EVENT = json.dumps(run_event(["db.a"], ["db.b"])).encode()
 

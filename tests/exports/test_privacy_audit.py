@@ -6,9 +6,9 @@ import json
 import pytest
 
 from streamproc.state.rocks import Database
-from tests.cli.commands import streamproc
-from tests.embedded.events import event, load
-from tests.web.serving import serving
+from tests.support.commands import streamproc
+from tests.support.runtime_events import event, load
+from tests.support.serving import serving
 
 AUDIT = ("downstream", "users", "--column", "email")
 VIEW = "/api/v1/downstream?dataset=users&column=email"

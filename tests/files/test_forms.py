@@ -1,6 +1,5 @@
 import gzip
 import json
-from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -10,9 +9,9 @@ from streamproc.config.settings import Limits
 from streamproc.files import Notice, read_paths
 from streamproc.model.dumps import dump_record
 from streamproc.model.records import Record
-from tests.files.samples import event, line, placed, pretty, read
+from tests.support.files import event, line, placed, pretty, read
+from tests.support.paths import CAPTURED
 
-CAPTURED = Path(__file__).parents[1] / "fixtures" / "captured"
 BOM = b"\xef\xbb\xbf"
 NOISE = (
     b'2025-01-01T10:00:00,000  INFO [main] ql.Driver: select "a", \'{"b\' from t where c = "{"\n'

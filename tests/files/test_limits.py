@@ -8,7 +8,7 @@ from streamproc.files import read_paths
 from streamproc.files.objects import Objects
 from streamproc.model.dumps import dump_record
 from streamproc.model.records import Record
-from tests.files.samples import event, line, pretty, read
+from tests.support.files import event, line, pretty, read
 
 
 def test_the_limit_is_exact():

@@ -7,7 +7,7 @@ import pytest
 
 from streamproc.config.settings import Limits
 from streamproc.files import Idle, InputError, blocks, read_paths, total_bytes
-from tests.files.samples import line, placed, read
+from tests.support.files import line, placed, read
 
 
 def test_a_folder_is_read_in_order_without_hidden_entries_or_loops(tmp_path):

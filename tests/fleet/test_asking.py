@@ -9,8 +9,8 @@ from msgspec import msgpack
 
 from streamproc.queries.listings import MarksQuestion
 from streamproc.queries.questions import decode_answers
-from tests.events import run_event
-from tests.web.serving import request
+from tests.support.events import run_event
+from tests.support.serving import request
 
 PARTITIONS = 6
 VIEWS = ("watermarks", "edges", "datasets?q=db", "upstream?dataset=db.b", "dead-letters")

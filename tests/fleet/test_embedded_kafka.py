@@ -6,11 +6,11 @@ import subprocess
 
 from aiokafka.admin import NewPartitions
 
-from tests.broker import free_port
-from tests.events import run_event
-from tests.fleet.harness import command, fold
-from tests.fleet.stores import Version
-from tests.venice.router import StandInRouter
+from tests.support.broker import free_port
+from tests.support.deployment import command, fold
+from tests.support.events import run_event
+from tests.support.venice.router import StandInRouter
+from tests.support.venice.stores import Version
 
 
 def feeds(target, partition=0):

@@ -7,7 +7,7 @@ from collections import defaultdict
 
 import pytest
 
-from tests.fleet.events import position, reruns
+from tests.support.fleet_events import position, reruns
 
 RECORDS = 6000
 

@@ -6,8 +6,8 @@ import subprocess
 import pytest
 
 from streamproc.model.records import MAX_MESSAGE_BYTES
-from tests.events import dataset, run_event
-from tests.fleet.harness import command, fold
+from tests.support.deployment import command, fold
+from tests.support.events import dataset, run_event
 
 
 def extremes():

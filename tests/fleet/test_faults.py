@@ -19,7 +19,7 @@ from streamproc.kafka.clients import KafkaFailure
 from streamproc.kafka.reading import open_reader
 from streamproc.kafka.resuming import starting_offset
 from streamproc.state.positions import Position
-from tests.fleet.events import edge_event, event, position
+from tests.support.fleet_events import edge_event, event, position
 
 
 async def resume(fleet, at, **settings):

@@ -10,10 +10,17 @@ from aiokafka.partitioner import DefaultPartitioner
 from aiokafka.protocol.metadata import MetadataRequest_v4
 
 from streamproc.kafka.aiokafka_internals import never_create_topics
-from tests.broker import free_port
-from tests.fleet.harness import Deployment
-from tests.fleet.stores import Version, delete, forwarded, lineage, wait_for_log, wait_for_targets
-from tests.venice.router import StandInRouter
+from tests.support.broker import free_port
+from tests.support.deployment import Deployment
+from tests.support.venice.router import StandInRouter
+from tests.support.venice.stores import (
+    Version,
+    delete,
+    forwarded,
+    lineage,
+    wait_for_log,
+    wait_for_targets,
+)
 
 
 class SlowRouter(StandInRouter):

@@ -22,9 +22,9 @@ from streamproc.kafka.admin import open_admin
 from streamproc.stages.graph import Graph
 from streamproc.state.rocks import Database
 from streamproc.state.tables import State
-from tests.broker import free_port
-from tests.fleet.events import edge_event, reruns
-from tests.fleet.harness import Deployment
+from tests.support.broker import free_port
+from tests.support.deployment import Deployment
+from tests.support.fleet_events import edge_event, reruns
 
 HERE, THERE = "http://127.0.0.1:1", "http://127.0.0.1:2"  # only ever compared
 

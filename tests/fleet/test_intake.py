@@ -5,9 +5,8 @@ import json
 from contextlib import suppress
 from http.client import HTTPException
 
-from tests.events import run_event
-from tests.web.serving import request
-from tests.web.test_intake import ONE, event
+from tests.support.events import run_event
+from tests.support.serving import ONE, event_into, request
 
 
 async def post(worker, body):
@@ -22,7 +21,7 @@ async def test_what_was_answered_reaches_the_graph_across_a_rebalance_and_a_kill
     first = fleet.start_worker("first")
     large = run_event(["db.a"], ["db.large"], job="large")
     large["run"]["facets"] = {"spark.logicalPlan": {"plan": "x" * 23_000_000}}
-    await fleet.wait_for(lambda: accepted(event("db.ready")))
+    await fleet.wait_for(lambda: accepted(event_into("db.ready")))
     assert await accepted(json.dumps(large).encode())
     assert await post(first, b"{}") == 400
 
@@ -30,10 +29,10 @@ async def test_what_was_answered_reaches_the_graph_across_a_rebalance_and_a_kill
     async with asyncio.timeout(120):
         while " runs, from " not in second.log:
             name = f"db.t{len(answered)}"
-            assert await accepted(event(name)), "refused in a rebalance"
+            assert await accepted(event_into(name)), "refused in a rebalance"
             answered.add(name)
             await asyncio.sleep(0.05)
-    assert await accepted(event("db.last"))
+    assert await accepted(event_into("db.last"))
     first.kill()
 
     async def all_there():

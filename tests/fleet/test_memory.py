@@ -3,8 +3,8 @@
 import random
 
 from streamproc.state.rocks import Database
-from tests.broker import free_port
-from tests.fleet.harness import Deployment
+from tests.support.broker import free_port
+from tests.support.deployment import Deployment
 
 MIB = 1024 * 1024
 

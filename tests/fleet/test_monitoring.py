@@ -3,9 +3,8 @@
 import json
 from contextlib import suppress
 
-from tests.events import run_event
-from tests.web.serving import request
-from tests.web.test_monitoring import samples
+from tests.support.events import run_event
+from tests.support.serving import request, samples
 
 
 def get(worker, path):

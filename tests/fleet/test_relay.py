@@ -5,15 +5,15 @@ import os
 import re
 from collections import Counter
 from contextlib import asynccontextmanager, suppress
-from pathlib import Path
 
 import pytest
 from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError
 
 from streamproc.relay import Message, NotStored, send
+from tests.support.paths import CHECKOUT
 
-PAGE = Path(__file__).parents[2] / "docs" / "relay.md"
+PAGE = CHECKOUT / "docs" / "relay.md"
 
 
 def example(name):

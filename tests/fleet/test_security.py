@@ -20,9 +20,9 @@ from streamproc.kafka.connecting import connector
 from streamproc.kafka.errors import KafkaFailure, LoginFailure, TopicError
 from streamproc.kafka.reading import open_reader
 from streamproc.kafka.writing import open_writer
-from tests.broker import free_port, require_java_and_maven
-from tests.fleet.events import event, reruns
-from tests.fleet.secured import (
+from tests.support.broker import free_port, require_java_and_maven
+from tests.support.fleet_events import event, reruns
+from tests.support.secured_broker import (
     PASSWORD,
     SESSION_SECONDS,
     SecuredBroker,
@@ -33,8 +33,8 @@ from tests.fleet.secured import (
     token,
     write_identity,
 )
-from tests.fleet.stores import Version, lineage, wait_for_targets
-from tests.venice.router import StandInRouter
+from tests.support.venice.router import StandInRouter
+from tests.support.venice.stores import Version, lineage, wait_for_targets
 
 pytestmark = pytest.mark.broker
 
@@ -92,7 +92,7 @@ def oidc(endpoint, secret):
 
 
 def by_callable(name):
-    return {"mechanism": "OAUTHBEARER", "token_callable": f"tests.fleet.secured:{name}"}
+    return {"mechanism": "OAUTHBEARER", "token_callable": f"tests.support.secured_broker:{name}"}
 
 
 async def commit_and_read(fleet):

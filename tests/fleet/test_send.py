@@ -5,9 +5,9 @@ import subprocess
 import time
 from base64 import b64encode
 
-from tests.broker import free_port
-from tests.fleet.events import event, position
-from tests.fleet.harness import PATIENCE_SECONDS, Deployment, command, joined
+from tests.support.broker import free_port
+from tests.support.deployment import PATIENCE_SECONDS, Deployment, command, joined
+from tests.support.fleet_events import event, position
 
 EVENT = event("job", ["raw.a"], "mart.a")
 

@@ -10,7 +10,7 @@ from streamproc.cli import main
 from streamproc.config.kafka import Kafka
 from streamproc.config.settings import Config, Source
 from streamproc.kafka.needs import needs_of
-from tests.broker import free_port
+from tests.support.broker import free_port
 
 VENICE = """
 name = "lin"

@@ -6,9 +6,9 @@ import shutil
 import pytest
 
 from streamproc.model.dumps import dump_record, load_record
-from tests.fleet.harness import fold
-from tests.fleet.stores import Version, forwarded, lineage, wait_for_targets
-from tests.venice.wire import avro_string
+from tests.support.deployment import fold
+from tests.support.venice.stores import Version, forwarded, lineage, wait_for_targets
+from tests.support.venice.wire import avro_string
 
 SCHEMAS = {"envelope": "venice", "key_schema": '"string"', "value_schemas.1": '"string"'}
 

@@ -13,9 +13,9 @@ from aiokafka import TopicPartition
 from aiokafka.admin import NewPartitions, RecordsToDelete
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
-from tests.broker import free_port
-from tests.fleet.events import edge_event, event, position
-from tests.fleet.harness import Deployment
+from tests.support.broker import free_port
+from tests.support.deployment import Deployment
+from tests.support.fleet_events import edge_event, event, position
 
 
 async def test_it_creates_its_topics_and_respects_those_that_exist(fleet):

@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 
 from streamproc.naming import spell
-from tests.formats.events import dataset, declared, parse, refusal, report, run_event
+from tests.support.parsing import dataset, declared, parse, refusal, report, run_event
 
 # The views that the recorded queries read. Both engines report the tables under them.
 BASE_TABLES = {

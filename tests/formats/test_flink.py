@@ -2,7 +2,8 @@ import pytest
 
 from streamproc.model.datasets import Dataset
 from streamproc.model.reports import Facts, Mention, Report
-from tests.formats.events import CAPTURED, captured, encode, endpoint, flink, parse, refusal, report
+from tests.support.parsing import captured, encode, endpoint, flink, parse, refusal, report
+from tests.support.paths import CAPTURED
 
 
 def test_a_submission_is_a_whole_streaming_run():

@@ -6,7 +6,7 @@ from streamproc.config.settings import Limits
 from streamproc.formats import Parser
 from streamproc.model.datasets import Dataset
 from streamproc.model.reports import Mention, Parsed, Partition
-from tests.formats.events import (
+from tests.support.parsing import (
     HIVE,
     captured,
     declared,

@@ -11,7 +11,7 @@ from streamproc.config.settings import Limits
 from streamproc.formats import Parser
 from streamproc.model.records import BadRecord
 from streamproc.model.reports import Parsed
-from tests.formats.events import (
+from tests.support.parsing import (
     HIVE,
     captured,
     column,

@@ -6,7 +6,7 @@ from streamproc.config.settings import Limits
 from streamproc.formats import Parser
 from streamproc.model.datasets import Dataset
 from streamproc.model.reports import Partition, Symlink, TablePattern
-from tests.formats.events import HIVE, dataset, encode, endpoint, flink, refusal, report, run_event
+from tests.support.parsing import HIVE, dataset, encode, endpoint, flink, refusal, report, run_event
 
 SALES = Dataset("s3://lake", "sales")
 

@@ -4,7 +4,7 @@ from streamproc.config.settings import Limits
 from streamproc.formats import Parser
 from streamproc.model.datasets import Dataset, Link
 from streamproc.model.reports import Lifecycle, Mention, Mount, Partition, Symlink
-from tests.formats.events import (
+from tests.support.parsing import (
     HIVE,
     captured,
     column,

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from streamproc.formats import event_markers
 from streamproc.formats.reruns import RerunCache
-from tests.formats.events import (
+from tests.support.parsing import (
     column,
     dataset,
     encode,

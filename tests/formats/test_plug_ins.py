@@ -1,14 +1,14 @@
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from streamproc.formats import event_markers, registry
-from tests.formats.events import encode, flink, refusal, report
+from tests.support.parsing import encode, flink, refusal, report
+from tests.support.paths import CHECKOUT
 
-MANUAL = Path(__file__).parents[2] / "docs" / "formats.md"
+MANUAL = CHECKOUT / "docs" / "formats.md"
 EVENT = {"copyJob": "nightly", "origin": "pg://ada:s3cret@db", "table": "a", "copy": "b"}
 
 

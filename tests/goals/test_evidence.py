@@ -8,12 +8,12 @@ import pytest
 
 from streamproc.model.dumps import dump_record
 from streamproc.model.records import Record
-from tests.cli.commands import spawn, streamproc
-from tests.driver import DAY_MS, Pipeline
-from tests.events import dataset, hive_record, run_event
-from tests.fleet.harness import Deployment
-from tests.sinks.rig import wait_for
-from tests.web.serving import serving
+from tests.support.catalogs.rig import wait_for
+from tests.support.commands import spawn, streamproc
+from tests.support.deployment import Deployment
+from tests.support.driver import DAY_MS, Pipeline
+from tests.support.events import dataset, hive_record, run_event
+from tests.support.serving import serving
 
 TRACK = """
 name = "clicks"

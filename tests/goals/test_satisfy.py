@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.cli.commands import json_lines, spawn, streamproc
-from tests.sinks.rig import wait_for
+from tests.support.catalogs.rig import wait_for
+from tests.support.commands import json_lines, spawn, streamproc
 
 DAY = "dt=20260301"
 THREE_LEVELS = """

@@ -1,6 +1,5 @@
 import json
 from itertools import combinations
-from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -10,8 +9,6 @@ from streamproc.model.datasets import Dataset
 from streamproc.model.reports import Mount
 from streamproc.naming import folds_columns, mounted, spell, spell_namespace, spelling_of
 from streamproc.naming.stores import STORES
-
-PURVIEW_NAMES = Path(__file__).parents[3] / "shared" / "corpus" / "purview" / "names.json"
 
 
 def cases(text):
@@ -212,10 +209,9 @@ def test_spelling_twice_changes_nothing(scheme, start, rest, name):
     assert spelling_of(once.namespace, once.name) == (once, (), ())
 
 
-@pytest.mark.skipif(not PURVIEW_NAMES.exists(), reason="needs the corpus")
-def test_two_names_agree_exactly_when_purview_has_one_asset_for_them():
+def test_two_names_agree_exactly_when_purview_has_one_asset_for_them(corpus):
     assets = []
-    for case in json.loads(PURVIEW_NAMES.read_text()):
+    for case in json.loads((corpus / "purview" / "names.json").read_text()):
         mounts = [Mount(one["mountPoint"], one["source"]) for one in case.get("mounts", ())]
         dataset = mounted(spell(case["namespace"], case["name"]), mounts)
         assets.append((dataset, case["expected_qualified_name"]))

@@ -11,9 +11,9 @@ from streamproc.operations import exporting
 from streamproc.operations.lanes import Lanes
 from streamproc.state.rocks import Database
 from streamproc.state.store import FORMAT_VERSION
-from tests.cli.commands import json_lines, streamproc, write_lines
-from tests.fleet.events import edge_event, reruns
-from tests.fleet.harness import fold
+from tests.support.commands import json_lines, streamproc, write_lines
+from tests.support.deployment import fold
+from tests.support.fleet_events import edge_event, reruns
 
 EVENTS = reruns(60)
 

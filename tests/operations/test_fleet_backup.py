@@ -11,9 +11,9 @@ from streamproc.kafka.admin import open_admin
 from streamproc.kafka.reading import open_reader
 from streamproc.operations.fleet_lanes import open_fleet
 from streamproc.state.tables import State
-from tests.cli.commands import json_lines, streamproc, write_lines
-from tests.fleet.events import edge_event, event, reruns
-from tests.fleet.harness import Deployment, fold
+from tests.support.commands import json_lines, streamproc, write_lines
+from tests.support.deployment import Deployment, fold
+from tests.support.fleet_events import edge_event, event, reruns
 
 EVENTS = reruns(40)
 DOOMED = [event(f"doomed{n}", ["raw.new"], f"mart.d{n}", second=9) for n in range(4)]

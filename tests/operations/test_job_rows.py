@@ -17,7 +17,7 @@ from streamproc.stages.jobs import Jobs
 from streamproc.state.keys import text_key
 from streamproc.state.store import StateError
 from streamproc.state.tables import AGENDA_HEADS, State, table_of
-from tests.fleet.events import event, reruns
+from tests.support.fleet_events import event, reruns
 
 NOW_MS = 1_750_000_000_000
 

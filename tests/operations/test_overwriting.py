@@ -1,4 +1,4 @@
-from tests.cli.commands import streamproc
+from tests.support.commands import streamproc
 
 
 def test_an_export_replaces_only_an_export(tmp_path):

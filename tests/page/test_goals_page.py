@@ -1,7 +1,7 @@
 from playwright.sync_api import expect
 
 from streamproc.demo import TRACKS, click_writes
-from tests.web.serving import serving
+from tests.support.serving import serving
 
 
 def test_a_click_on_the_calendar_shows_the_blocking_chain(page, tmp_path):

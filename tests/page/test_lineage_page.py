@@ -13,9 +13,9 @@ from urllib.parse import urlencode
 import pytest
 from playwright.sync_api import expect
 
-from tests.cli.commands import streamproc
-from tests.events import METASTORE, dataset, run_event
-from tests.web.serving import serving
+from tests.support.commands import streamproc
+from tests.support.events import METASTORE, dataset, run_event
+from tests.support.serving import serving
 
 SCRIPT, COLUMN, JOB = (f"<script>alert({n})</script><img src=x onerror=alert({n})>" for n in "123")
 WAREHOUSE = "s3://lake/wh"

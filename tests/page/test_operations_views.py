@@ -17,9 +17,9 @@ from streamproc.fleet.roster import LaneStatus
 from streamproc.model.dumps import dump_record
 from streamproc.model.records import Record
 from streamproc.queries.workers import WorkerReport, join_reports, lane_reports
-from tests.fleet.events import edge_event, position
-from tests.fleet.harness import PATIENCE_SECONDS, Deployment, command
-from tests.web.serving import request, serving
+from tests.support.deployment import PATIENCE_SECONDS, Deployment, command
+from tests.support.fleet_events import edge_event, position
+from tests.support.serving import request, serving
 
 AWKWARD = "-it's $(exit 1) <b>"
 FIRST_CELL = "View partition 0, RT partition 3"

@@ -7,8 +7,8 @@ from streamproc.cli.tree import summary_lines, tree_lines
 from streamproc.model.datasets import Dataset
 from streamproc.queries.trace import Node
 from streamproc.queries.traversal import traverse
-from tests.embedded.events import event, table
-from tests.events import METASTORE, dataset, run_event
+from tests.support.events import METASTORE, dataset, run_event
+from tests.support.runtime_events import event, table
 
 WAREHOUSE = "s3://lake/wh"
 ODS = Dataset(WAREHOUSE, "ods.*")

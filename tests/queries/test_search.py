@@ -10,7 +10,7 @@ from streamproc.queries.search import (
     find_column,
     find_dataset,
 )
-from tests.embedded.events import event, table
+from tests.support.runtime_events import event, table
 
 EAST = Dataset("hive://east:9083", "sales.orders")
 WEST = Dataset("hive://west:9083", "sales.orders")

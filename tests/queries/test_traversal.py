@@ -6,7 +6,7 @@ import pytest
 from streamproc.cli.tree import tree_lines
 from streamproc.queries.trace import Node
 from streamproc.queries.traversal import traverse
-from tests.embedded.events import event, named, table
+from tests.support.runtime_events import event, named, table
 
 
 def trace(graph, start, direction, max_nodes=10_000, depth=None):

@@ -4,7 +4,7 @@ import pytest
 
 from streamproc.model.datasets import Dataset
 from streamproc.queries.twins import find_twins
-from tests.embedded.events import event
+from tests.support.runtime_events import event
 
 METASTORE = "hive://metastore:9083"
 

@@ -9,9 +9,9 @@ import pytest
 from streamproc.model.dumps import dump_record, load_record
 from streamproc.rewind.request import Point
 from streamproc.state.rocks import Database
-from tests.cli.commands import json_lines, streamproc, write_lines
-from tests.embedded.events import event, from_topic
-from tests.rewind.interrupting import interrupted_after
+from tests.support.commands import json_lines, streamproc, write_lines
+from tests.support.interrupted_rewind import interrupted_after
+from tests.support.runtime_events import event, from_topic
 
 GOOD, BAD, OTHER = event("a", "b"), event("wrong", "c"), event("x", "y")
 

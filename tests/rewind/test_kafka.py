@@ -12,11 +12,11 @@ from aiokafka.admin import RecordsToDelete
 
 from streamproc.model.dumps import load_record
 from streamproc.stages.placement import PLACED
-from tests.cli.commands import json_lines, streamproc
-from tests.fleet.events import edge_event, event, position
-from tests.fleet.harness import Deployment
-from tests.rewind.interrupting import interrupted_after
-from tests.stages.venice.sources import Topic
+from tests.support.commands import json_lines, streamproc
+from tests.support.deployment import Deployment
+from tests.support.fleet_events import edge_event, event, position
+from tests.support.interrupted_rewind import interrupted_after
+from tests.support.venice.sources import Topic
 
 FOREVER = {"retention.ms": "-1"}
 ALL_BARRIERS_BUT_ONE = ["ingest/intake/0", "ingest/rows/0", "ingest/events/0"]

@@ -1,16 +1,15 @@
 """What every catalog must do."""
 
 import random
-from pathlib import Path
 
 import pytest
 
-from tests.cli.commands import spawn, streamproc
-from tests.events import dataset, run_event
-from tests.sinks.rig import Rig, makes, makes_nothing, wait_for
-from tests.sinks.standins import all_stand_ins
+from tests.support.catalogs.rig import Rig, makes, makes_nothing, wait_for
+from tests.support.catalogs.standins import all_stand_ins
+from tests.support.commands import spawn, streamproc
+from tests.support.events import dataset, run_event
+from tests.support.paths import CAPTURED
 
-CAPTURED = Path(__file__).parents[1] / "fixtures" / "captured"
 SHOP = (("db.b", "db.a:x", "db.a:y"), ("db.c", "db.b:x", "db.d"), ("lake/out", "db.c"))
 
 

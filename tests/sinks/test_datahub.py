@@ -26,11 +26,11 @@ from streamproc.sinks.datahub.proposals import proposal, status
 from streamproc.sinks.datahub.settings import Naming, Settings
 from streamproc.sinks.datahub.urns import Urns, flow_urn
 from streamproc.sinks.errors import Denied
-from tests.cli.commands import streamproc
-from tests.sinks.datahub_server import Gms, PatchedGms, encoded_bytes
-from tests.sinks.rig import Rig, makes, makes_nothing, wait_for
-from tests.sinks.standins import Reject
-from tests.sinks.test_contract import CAPTURED
+from tests.support.catalogs.datahub_server import Gms, PatchedGms, encoded_bytes
+from tests.support.catalogs.rig import Rig, makes, makes_nothing, wait_for
+from tests.support.catalogs.standins import Reject
+from tests.support.commands import streamproc
+from tests.support.paths import CAPTURED
 
 A, B, C = (builder.make_dataset_urn("hive", f"db.{name}") for name in "abc")
 

@@ -9,12 +9,12 @@ import pytest
 
 from streamproc.config.sinks import HttpSinkSettings
 from streamproc.sinks import Unavailable, http, signing
-from tests.cli.commands import spawn, streamproc
-from tests.sinks.datahub_server import Gms
-from tests.sinks.marquez_server import Marquez
-from tests.sinks.rig import Rig, makes, makes_nothing, sink_toml, wait_for
-from tests.sinks.standins import StandIn, require
-from tests.web.serving import serving
+from tests.support.catalogs.datahub_server import Gms
+from tests.support.catalogs.marquez_server import Marquez
+from tests.support.catalogs.rig import Rig, makes, makes_nothing, sink_toml, wait_for
+from tests.support.catalogs.standins import StandIn, require
+from tests.support.commands import spawn, streamproc
+from tests.support.serving import serving
 
 
 @pytest.fixture
@@ -162,7 +162,7 @@ def test_serve_delivers_repairs_on_schedule_and_takes_orders(rig, tmp_path):
 
 
 async def test_a_fleet_delivers_through_the_loss_of_the_graphs_owner(rig, broker, tmp_path):
-    from tests.fleet.harness import Deployment
+    from tests.support.deployment import Deployment
 
     fleet, gms = Deployment(broker.address, tmp_path), rig.stand_in
     fleet.add_settings(sink_toml(gms, max_removals=1))

@@ -6,15 +6,17 @@ from types import SimpleNamespace
 import pytest
 
 from streamproc.sinks import Faulted, Forbidden, Unavailable, courier
-from tests.sinks.rig import Rig, makes, makes_nothing
-from tests.sinks.tiny import Shelf, Tiny
+from tests.support.catalogs.rig import Rig, makes, makes_nothing
+from tests.support.catalogs.tiny import Shelf, Tiny
 
 
 @pytest.fixture
 def shelf(tmp_path, monkeypatch):
     (info := tmp_path / "tiny_sink-1.dist-info").mkdir()
     (info / "METADATA").write_text("Name: tiny-sink\nVersion: 1\n")
-    (info / "entry_points.txt").write_text("[streamproc.sinks]\ntiny = tests.sinks.tiny:Tiny\n")
+    (info / "entry_points.txt").write_text(
+        "[streamproc.sinks]\ntiny = tests.support.catalogs.tiny:Tiny\n"
+    )
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(Tiny, "shelf", Shelf())
     return Tiny.shelf

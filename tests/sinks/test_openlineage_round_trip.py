@@ -5,13 +5,13 @@ import random
 
 import pytest
 
-from tests.cli.commands import json_lines, streamproc
-from tests.events import START_S, dataset, run_event
-from tests.formats.events import endpoint, flink
-from tests.sinks.rig import Rig
-from tests.sinks.standins import StandIn, require
-from tests.sinks.test_contract import CAPTURED
-from tests.sinks.test_openlineage_sink import feed_corpus, own_graph, shape, validate
+from tests.support.catalogs.openlineage_checks import feed_corpus, own_graph, shape, validate
+from tests.support.catalogs.rig import Rig
+from tests.support.catalogs.standins import StandIn, require
+from tests.support.commands import json_lines, streamproc
+from tests.support.events import START_S, dataset, run_event
+from tests.support.parsing import endpoint, flink
+from tests.support.paths import CAPTURED
 
 NAMES = (
     ("hive://metastore", "db.a"),

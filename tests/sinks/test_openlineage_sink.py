@@ -4,55 +4,20 @@ import json
 import random
 
 import pytest
-from jsonschema import Draft202012Validator, FormatChecker
-from referencing import Registry, Resource
 
-from tests.cli.commands import json_lines, streamproc
-from tests.driver import Pipeline
-from tests.sinks.marquez_server import Marquez
-from tests.sinks.rig import Rig, makes, makes_nothing
-from tests.sinks.test_contract import CAPTURED
-from tests.web.serving import serving
+from tests.support.catalogs.marquez_server import Marquez
+from tests.support.catalogs.openlineage_checks import feed_corpus, own_graph, shape, validate
+from tests.support.catalogs.rig import Rig, makes, makes_nothing
+from tests.support.commands import json_lines, streamproc
+from tests.support.driver import Pipeline
+from tests.support.paths import CAPTURED
+from tests.support.serving import serving
 
 
 @pytest.fixture
 def rig(tmp_path):
     with Marquez() as stand_in:
         yield Rig(tmp_path, stand_in)
-
-
-def shape(edges):
-    return [(edge["source"], edge["target"], edge["columns"]) for edge in edges]
-
-
-def own_graph(rig):
-    return shape(json_lines(rig.command("edges").stdout))
-
-
-def feed_corpus(rig, corpus):
-    folders = [corpus / name for name in ("captured", "flink", "hive", "openlineage/events")]
-    streamproc("run", *map(str, folders), *rig.options)
-    assert rig.status()["state"] == "up to date"
-
-
-def validate(events, corpus):
-    """Gives the names of the schemas that some part was held to."""
-    documents = [
-        json.loads(path.read_text()) for path in (corpus / "openlineage/schemas").rglob("*.json")
-    ]
-    registry = Registry().with_resources(
-        (each["$id"], Resource.from_contents(each)) for each in documents
-    )
-    judged = set()
-    for event in events:
-        owners = (event["job"], *event["inputs"], *event["outputs"])
-        for part in (event, *(facet for owner in owners for facet in owner["facets"].values())):
-            url = part.get("schemaURL") or part["_schemaURL"]
-            judged.add(url.rpartition("/")[2])
-            Draft202012Validator(
-                {"$ref": url}, registry=registry, format_checker=FormatChecker()
-            ).validate(part)
-    return judged
 
 
 def test_every_event_and_facet_is_valid(rig, corpus):

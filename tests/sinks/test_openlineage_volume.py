@@ -6,9 +6,9 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from tests.formats.events import captured
-from tests.sinks.marquez_server import Marquez
-from tests.sinks.rig import Rig
+from tests.support.catalogs.marquez_server import Marquez
+from tests.support.catalogs.rig import Rig
+from tests.support.parsing import captured
 
 PASSES = 20  # so 95% of the stream is reruns
 

@@ -8,11 +8,11 @@ import pytest
 import trustme
 
 from streamproc.sinks.atlas import processes
-from tests.cli.commands import streamproc
-from tests.events import dataset, run_event
-from tests.sinks.atlas_server import PLACEHOLDER, PROCESS, AtlasServer, PurviewServer
-from tests.sinks.rig import Rig, makes, makes_nothing, wait_for
-from tests.sinks.standins import StandIn, require
+from tests.support.catalogs.atlas_server import PLACEHOLDER, PROCESS, AtlasServer, PurviewServer
+from tests.support.catalogs.rig import Rig, makes, makes_nothing, wait_for
+from tests.support.catalogs.standins import StandIn, require
+from tests.support.commands import streamproc
+from tests.support.events import dataset, run_event
 
 LAKE = "abfss://raw@acct.dfs.core.windows.net"
 URL = "https://acct.dfs.core.windows.net/raw"

@@ -1,7 +1,6 @@
 """What real Hive, Spark and Flink emitted gives the graph that their scripts imply."""
 
 import random
-from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
@@ -12,10 +11,9 @@ from streamproc.files import read_paths
 from streamproc.model.datasets import Dataset
 from streamproc.model.records import Record
 from streamproc.stages.placement import is_dropped
-from tests.driver import shuffled_pipeline
-from tests.events import METASTORE
-
-CAPTURED = Path(__file__).parents[1] / "fixtures" / "captured"
+from tests.support.driver import shuffled_pipeline
+from tests.support.events import METASTORE
+from tests.support.paths import CAPTURED
 
 # Hive names no cluster, and Spark names only the first broker that it was given.
 CONFIG = Config(

@@ -4,8 +4,8 @@ import pytest
 
 from streamproc.config.loading import ConfigError, load_config
 from streamproc.config.settings import Config
-from tests.driver import Pipeline, fold
-from tests.events import dataset, run_event
+from tests.support.driver import Pipeline, fold
+from tests.support.events import dataset, run_event
 
 
 @pytest.fixture

@@ -1,8 +1,8 @@
 from streamproc.model.datasets import Dataset, Link
 from streamproc.stages import history
 from streamproc.stages.graph_tables import DOWNSTREAM, NODES
-from tests.driver import DAY_MS, Pipeline, fold
-from tests.events import METASTORE, dataset, run_event
+from tests.support.driver import DAY_MS, Pipeline, fold
+from tests.support.events import METASTORE, dataset, run_event
 
 
 def names_a_path(path, table, **facets):

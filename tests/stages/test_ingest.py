@@ -7,8 +7,8 @@ from streamproc.model.dumps import dump_dead_letter, load_record
 from streamproc.model.records import Record
 from streamproc.stages.chunks import unfinished
 from streamproc.stages.ingest import OUTCOME_COUNTS, Ingest
-from tests.driver import DAY_MS, NOW_MS, Lane, Pipeline
-from tests.events import hive_record, run_event
+from tests.support.driver import DAY_MS, NOW_MS, Lane, Pipeline
+from tests.support.events import hive_record, run_event
 
 RECORDS = Source(topic="view", payload="records", records_topic="out")
 

@@ -6,8 +6,8 @@ from streamproc.config.settings import Config, Source
 from streamproc.model.records import Record
 from streamproc.stages.ingest import Ingest
 from streamproc.stages.producers import MOST_PRODUCERS, PRODUCERS, Heard, across_lanes
-from tests.driver import DAY_MS, NOW_MS, Lane
-from tests.events import run_event
+from tests.support.driver import DAY_MS, NOW_MS, Lane
+from tests.support.events import run_event
 
 MINUTE_MS = 60_000
 

@@ -1,6 +1,6 @@
 from streamproc.stages.runs import MAX_DISTINCT_EVENTS
-from tests.driver import DAY_MS, Pipeline
-from tests.events import dataset, hive_record, run_event
+from tests.support.driver import DAY_MS, Pipeline
+from tests.support.events import dataset, hive_record, run_event
 
 
 def test_a_runs_events_add_up_and_count_once_it_completes():

@@ -10,8 +10,8 @@ from streamproc.config.settings import Config, Source
 from streamproc.model.datasets import Dataset
 from streamproc.stages.placement import Placement, is_dropped
 from streamproc.stages.resolver import Resolver
-from tests.driver import DAY_MS, Pipeline
-from tests.events import METASTORE, START_S, dataset, hive_record, run_event
+from tests.support.driver import DAY_MS, Pipeline
+from tests.support.events import METASTORE, START_S, dataset, hive_record, run_event
 
 
 def at_the_start(config):

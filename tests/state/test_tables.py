@@ -10,7 +10,7 @@ from streamproc.state.keys import text_key, text_parts
 from streamproc.state.rocks import Database
 from streamproc.state.store import StateError
 from streamproc.state.tables import State, Table
-from tests.driver import MemoryStore
+from tests.support.driver import MemoryStore
 
 BLOBS = Table("blob", bytes, large=True)
 NEIGHBOUR = Table("blob2", bytes)

@@ -8,9 +8,9 @@ from urllib.request import Request, urlopen
 
 import pytest
 
-from tests.broker import free_port
-from tests.events import dataset, run_event
-from tests.fleet.harness import PATIENCE_SECONDS, command
+from tests.support.broker import free_port
+from tests.support.deployment import PATIENCE_SECONDS, command
+from tests.support.events import dataset, run_event
 
 EVENTS = [
     run_event(["db.a"], [dataset("db.b", columns={"y": [("db.a", "x")]})]),

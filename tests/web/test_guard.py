@@ -7,9 +7,8 @@ from streamproc.config.loading import ConfigError, load_config
 from streamproc.web.guard import Guard
 from streamproc.web.route import Refusal
 from streamproc.web.tokens import Tokens
-from tests.cli.commands import streamproc
-from tests.web.serving import serving
-from tests.web.test_intake import ONE, event
+from tests.support.commands import streamproc
+from tests.support.serving import ONE, event_into, serving
 
 TOKENS = 'intake_token = "in-secret"\nread_token = "read-secret"\nadmin_token = "admin-secret"\n'
 PUBLIC = 'bind = "0.0.0.0"\n'  # only ever given to the guard: no server here binds it
@@ -86,8 +85,8 @@ def test_other_sites_pages_can_neither_post_nor_read(status, headers, expected):
 
 def test_a_server_asks_for_its_tokens_and_logs_none(tmp_path):
     with serving(tmp_path, f"[web]\n{TOKENS}") as server:
-        assert server.request("POST", ONE, event("db.x"))[0] == 401
-        assert server.request("POST", f"{ONE}?token=in-secret", event("db.x"))[0] == 200
+        assert server.request("POST", ONE, event_into("db.x"))[0] == 401
+        assert server.request("POST", f"{ONE}?token=in-secret", event_into("db.x"))[0] == 200
         metrics = server.request("GET", "/metrics", Authorization="Bearer read-secret")[2]
         assert b'="401"} 1.0' in metrics
         with socket.create_connection(("127.0.0.1", server.port)) as raw:

@@ -13,7 +13,7 @@ from streamproc.fleet.roster import STALL_SECONDS, LaneStatus, now_ms
 from streamproc.model.records import Record
 from streamproc.state.rocks import Database
 from streamproc.web.server import serve_http
-from tests.broker import free_port
+from tests.support.broker import free_port
 
 
 def records(*ages):

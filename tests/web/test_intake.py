@@ -4,22 +4,17 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from http.client import HTTPConnection, HTTPException
-from pathlib import Path
 from select import select
 
 import pytest
 
 from streamproc.web.inbox import Inbox, Unavailable
-from tests.cli.commands import streamproc
-from tests.events import hive_record, run_event
-from tests.web.serving import serving
+from tests.support.commands import streamproc
+from tests.support.events import hive_record
+from tests.support.paths import CAPTURED
+from tests.support.serving import BATCH, ONE, event_into, serving
 
-ONE, BATCH = "/api/v1/lineage", "/api/v1/lineage/batch"
-FLINK = Path(__file__).parents[1] / "fixtures" / "captured" / "flink-newline-in-name.txt"
-
-
-def event(target):
-    return json.dumps(run_event(["db.a"], [target], job=target)).encode()
+FLINK = CAPTURED / "flink-newline-in-name.txt"
 
 
 def targets(server):
@@ -36,9 +31,9 @@ def server(tmp_path_factory):
 
 def test_any_format_is_in_the_graph_once_it_is_answered(server):
     hive = hive_record("INSERT INTO db.h SELECT x FROM db.a", [("db.a.x", "db.h.x")])
-    packed = gzip.compress(event("db.chunked"))
+    packed = gzip.compress(event_into("db.chunked"))
     answers = [
-        server.request("POST", ONE, event("db.plain")),
+        server.request("POST", ONE, event_into("db.plain")),
         server.request("POST", ONE, iter([packed[:9], packed[9:]]), Content_Encoding="gzip"),
         server.request("POST", ONE, json.dumps(hive)),
         server.request("POST", ONE, FLINK.read_bytes()),
@@ -50,12 +45,12 @@ def test_any_format_is_in_the_graph_once_it_is_answered(server):
 @pytest.mark.parametrize(
     ("path", "body", "headers", "status", "named"),
     [
-        (ONE, event("db.x").replace(b'"db.a"', b"7"), {}, 400, "$.inputs[0].name"),
+        (ONE, event_into("db.x").replace(b'"db.a"', b"7"), {}, 400, "$.inputs[0].name"),
         (ONE, b"", {}, 400, "invalid JSON"),
         (ONE, b"not gzip at all", {"Content_Encoding": "gzip"}, 400, ""),
         (ONE, bytes(100_001), {}, 413, "limits.event_bytes (100,000)"),
         (ONE, gzip.compress(bytes(10**7)), {"Content_Encoding": "gzip"}, 413, "limits.event_bytes"),
-        (BATCH, event("db.x"), {}, 400, "a JSON array"),
+        (BATCH, event_into("db.x"), {}, 400, "a JSON array"),
     ],
     ids=["field", "empty", "bad gzip", "large", "large when unpacked", "no array"],
 )
@@ -65,7 +60,7 @@ def test_bad_input_is_refused_with_its_cause(server, path, body, headers, status
 
 
 def test_a_batch_stores_its_good_events_and_names_the_others(server):
-    body = b"[%b, 7, %b]" % (event("db.first"), event("db.last"))
+    body = b"[%b, 7, %b]" % (event_into("db.first"), event_into("db.last"))
     status, _, answer = server.request("POST", BATCH, body)
     answer = json.loads(answer)
     assert (status, answer["status"], answer["summary"]["successful"]) == (
@@ -82,7 +77,7 @@ def test_no_event_that_was_answered_is_missing_after_a_kill(tmp_path):
 
     def send(number):
         with suppress(OSError, HTTPException):
-            if server.request("POST", ONE, event(f"db.t{number}"))[0] == 200:
+            if server.request("POST", ONE, event_into(f"db.t{number}"))[0] == 200:
                 answered.add(f"db.t{number}")
             if len(answered) > 100:
                 server.process.kill()
@@ -114,7 +109,7 @@ def test_overload_is_a_503_that_asks_for_a_retry(tmp_path):
         assert any(overloaded() for _ in range(200))
         for connection in slow:
             connection.close()
-        assert any(server.request("POST", ONE, event("db.x"))[0] == 200 for _ in range(200))
+        assert any(server.request("POST", ONE, event_into("db.x"))[0] == 200 for _ in range(200))
 
 
 async def test_a_failed_store_fails_every_request_that_waits():

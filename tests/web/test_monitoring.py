@@ -4,27 +4,21 @@ import json
 import re
 import subprocess
 import time
-from pathlib import Path
 
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
 from streamproc.config.settings import Config
 from streamproc.embedded import Runtime
 from streamproc.model.records import FILE_PARTITION, Record
 from streamproc.state.rocks import Database
-from tests.events import run_event
-from tests.fleet.harness import command
-from tests.web.serving import serving
+from tests.support.deployment import command
+from tests.support.events import run_event
+from tests.support.paths import CHECKOUT
+from tests.support.serving import samples, serving
 
-ALERTS = Path(__file__).parents[2] / "config" / "alerts.yml"
+ALERTS = CHECKOUT / "config" / "alerts.yml"
 ODD_NAME = "gone\n\x1b[31m"
 TOKEN = {"Authorization": "Bearer r"}
-
-
-def samples(text):
-    families = text_string_to_metric_families(text.decode())
-    return {(s.name, *s.labels.values()): s.value for f in families for s in f.samples}
 
 
 @pytest.fixture(scope="module")

@@ -7,8 +7,8 @@ import sys
 import schemathesis
 
 from streamproc.web.routes import ALL_ROUTES
-from tests.web.serving import serving
-from tests.web.test_views import fill
+from tests.support.serving import serving
+from tests.support.view_topic import fill
 
 CHECKS = "not_a_server_error,response_schema_conformance"
 

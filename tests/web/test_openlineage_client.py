@@ -9,9 +9,9 @@ from openlineage.client import OpenLineageClient
 from openlineage.client.event_v2 import InputDataset, Job, OutputDataset, Run, RunEvent, RunState
 from openlineage.client.facet_v2 import column_lineage_dataset as lineage
 
-from tests.fleet.harness import Deployment
-from tests.producers.settings import WEB, expect_graph, graph, reading_kafka, shipped
-from tests.web.serving import serving
+from tests.support.deployment import Deployment
+from tests.support.serving import serving
+from tests.system.real.settings import WEB, expect_graph, graph, reading_kafka, shipped
 
 STORE = "postgres://db:5432"
 EXPECTED = {

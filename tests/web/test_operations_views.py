@@ -10,9 +10,9 @@ from streamproc.model.dumps import dump_record
 from streamproc.model.records import Record
 from streamproc.queries.lanes import MOST_MARKS_PER_LANE
 from streamproc.queries.latest_changes import LatestChangesQuestion
-from tests.fleet.events import edge_event, event, position
-from tests.fleet.harness import command
-from tests.web.serving import serving
+from tests.support.deployment import command
+from tests.support.fleet_events import edge_event, event, position
+from tests.support.serving import serving
 
 SOURCES = '[[sources]]\ntopic = "view"\n[[sources]]\ntopic = "wide"\n'
 

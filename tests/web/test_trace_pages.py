@@ -14,7 +14,7 @@ from streamproc.model.records import FILE_PARTITION, Record
 from streamproc.stages.graph_tables import GRAPH_LANE
 from streamproc.web.site import Site
 from streamproc.web.views import ROUTES
-from tests.events import run_event
+from tests.support.events import run_event
 
 
 class Graph:

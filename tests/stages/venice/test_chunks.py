@@ -4,11 +4,11 @@ import pytest
 
 from streamproc.model.dumps import dump_dead_letter, load_record
 from streamproc.stages.ingest import Ingest
-from tests.driver import DAY_MS
-from tests.events import run_event
-from tests.stages.venice.sources import Topic, pipeline, values
-from tests.venice.future import FUTURE_VERSION
-from tests.venice.wire import GZIP, ZSTD, avro_string
+from tests.support.driver import DAY_MS
+from tests.support.events import run_event
+from tests.support.venice.future import FUTURE_VERSION
+from tests.support.venice.sources import Topic, pipeline, values
+from tests.support.venice.wire import GZIP, ZSTD, avro_string
 
 VT = "orders_v1"
 

@@ -3,10 +3,10 @@ import random
 import pytest
 from msgspec.structs import replace
 
-from tests.driver import DAY_MS
-from tests.events import run_event
-from tests.stages.venice.sources import Topic, from_rt, pipeline
-from tests.venice.wire import GZIP, ZSTD, avro_string
+from tests.support.driver import DAY_MS
+from tests.support.events import run_event
+from tests.support.venice.sources import Topic, from_rt, pipeline
+from tests.support.venice.wire import GZIP, ZSTD, avro_string
 
 
 def garbled(rng, data):

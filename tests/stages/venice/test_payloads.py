@@ -4,10 +4,10 @@ import pytest
 
 from streamproc.config.settings import Config, Source
 from streamproc.stages.signals import CaughtUp, Swap
-from tests.driver import DAY_MS, Pipeline
-from tests.events import run_event
-from tests.stages.venice.sources import Topic, from_rt, pipeline, values
-from tests.venice.wire import TIME_MS, avro_string
+from tests.support.driver import DAY_MS, Pipeline
+from tests.support.events import run_event
+from tests.support.venice.sources import Topic, from_rt, pipeline, values
+from tests.support.venice.wire import TIME_MS, avro_string
 
 MV = "orders_v1_region_mv"
 

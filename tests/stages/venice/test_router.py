@@ -2,8 +2,8 @@ import pytest
 
 from streamproc.config.settings import Config
 from streamproc.embedded import Runtime, lookups, open_database
-from tests.stages.venice.sources import Topic, pipeline, source, values
-from tests.venice.router import StandInRouter
+from tests.support.venice.router import StandInRouter
+from tests.support.venice.sources import Topic, pipeline, source, values
 
 MV = "orders_v1_region_mv"
 

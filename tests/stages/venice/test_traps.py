@@ -5,9 +5,9 @@ import pytest
 from streamproc.stages.chunks import unfinished
 from streamproc.stages.ingest import Ingest
 from streamproc.state.tables import State
-from tests.driver import NOW_MS, Lane
-from tests.stages.venice.sources import Topic, from_rt, pipeline, values
-from tests.venice.wire import TIME_MS, avro_string
+from tests.support.driver import NOW_MS, Lane
+from tests.support.venice.sources import Topic, from_rt, pipeline, values
+from tests.support.venice.wire import TIME_MS, avro_string
 
 VT, MV = "orders_v1", "orders_v1_region_mv"
 

@@ -1,3 +1,0 @@
-from tests.fleet.conftest import fleet
-
-__all__ = ["fleet"]

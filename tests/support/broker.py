@@ -1,0 +1,73 @@
+"""A real Kafka broker for tests, run by scripts/kafka."""
+
+import itertools
+import os
+import random
+import shutil
+import socket
+import subprocess
+
+import pytest
+
+from tests.support.paths import CHECKOUT
+
+SCRIPT = CHECKOUT / "scripts" / "kafka"
+
+
+# Below the ephemeral range, where no client takes a port while its server is starting or down.
+# Each pytest process walks through a block of its own, so that two tests do not get one port.
+_BLOCK = 20_000 + int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]) % 10 * 1000
+_steps = itertools.count(random.SystemRandom().randrange(1000))
+
+
+def free_ports(count):
+    """Consecutive ones."""
+    while True:
+        ports = [_BLOCK + next(_steps) % 1000 for _ in range(count)]
+        if ports[0] <= ports[-1] and all(map(is_free, ports)):
+            return ports
+
+
+def free_port():
+    return free_ports(1)[0]
+
+
+def is_free(port):
+    try:
+        socket.create_server(("127.0.0.1", port)).close()
+    except OSError:
+        return False
+    return True
+
+
+def require_java_and_maven():
+    if missing := [tool for tool in ("java", "mvn") if not shutil.which(tool)]:
+        reason = (
+            f"Kafka needs Java 17 or later and Maven, and there is no {' and no '.join(missing)}; "
+            "on Debian: apt install default-jre-headless maven"
+        )
+        if os.environ.get("CI") == "true":
+            pytest.fail(reason, pytrace=False)
+        pytest.skip(reason)
+
+
+class Broker:
+    def __init__(self, folder):
+        self.folder = folder
+        self.port = free_ports(2)[0]  # the controller takes the next
+        self.address = f"127.0.0.1:{self.port}"
+
+    def start(self, *options):
+        self._run("start", *options)
+
+    def stop(self):
+        self._run("stop")
+
+    def _run(self, action, *options):
+        done = subprocess.run(
+            [SCRIPT, action, str(self.port), *options],
+            env={**os.environ, "STREAMPROC_KAFKA_DIR": str(self.folder)},
+            capture_output=True,
+            text=True,
+        )
+        assert done.returncode == 0, done.stderr

@@ -1,0 +1,100 @@
+"""A worker restores from the changelogs of an earlier release, and goes on."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from streamproc.model.records import Record
+from tests.support.deployment import fold
+from tests.system.compatibility.kept import ANY_TIME, Fleet, keep_everything, positions
+from tests.system.compatibility.rows import NEEDED, read_every_row
+
+_EMPTY_PARCEL = b"\x90"
+
+
+@pytest.fixture
+def fleet(broker, kept):
+    keep_everything()  # a worker's clock is the real one
+    fleet = Fleet(broker.address, kept.name)
+    yield fleet
+    fleet.close()
+
+
+async def put_back(fleet, kept):
+    dump = kept.dump()
+    for topic, partitions in kept.about["topics"].items():
+        records = [record for record in dump if record.topic == topic]
+        compacted = topic.endswith(("-changelog", "-edges"))
+        policy = {"cleanup.policy": "compact" if compacted else "delete"}
+        await fleet.create(topic, partitions, ANY_TIME | policy)
+        if topic.endswith(("-jobs", "-graph")):
+            records = [*at_their_offsets(records)]
+        await fleet.send(records)
+
+
+def at_their_offsets(records):
+    """Positions count the markers of transactions too. Empty parcels stand in for those."""
+    for partition in {record.partition for record in records}:
+        by_offset = {record.offset: record for record in records if record.partition == partition}
+        like = by_offset[max(by_offset)]
+        for offset in range(like.offset + 2):
+            place = (like.topic, partition, offset, like.timestamp)
+            yield by_offset.get(offset) or Record(*place, None, _EMPTY_PARCEL, like.headers)
+
+
+def but_the_route(edges):
+    """The edge that forwarding makes names the broker, whose port differs from run to run."""
+    return [edge for edge in edges if not edge["target"]["name"].endswith("-forwarded")]
+
+
+def by_names(edges):
+    return {(edge["target"]["name"], edge["source"]["name"]): edge for edge in edges}
+
+
+def test_the_dump_has_unread_internal_messages(kept):
+    dump = kept.dump()
+    for topic in (f"{kept.name}-jobs", f"{kept.name}-graph"):
+        at = positions([record for record in dump if record.topic == f"{topic}-changelog"])
+        assert any(r.topic == topic and r.offset >= at[r.partition] for r in dump)
+
+
+async def test_a_worker_restores_and_goes_on(fleet, kept):
+    await put_back(fleet, kept)
+
+    async def changes():
+        return but_the_route(json.loads(record.value) for record in await fleet.read(fleet.edges))
+
+    async def news():
+        """`fold` fails on a version that is skipped or repeated."""
+        await fleet.settle()
+        every = await changes()
+        return len(every) - published, by_names(fold(every).values())
+
+    published = len(await changes())
+    worker = fleet.start_worker()
+
+    # The unread messages bring it to where the folder is, which read the same events.
+    (then,) = [each["answer"] for each in kept.answers() if each["question"] == ["edges"]]
+    expected = by_names(but_the_route(then))
+    count, graph = await news()
+    assert graph.keys() == expected.keys()
+    for key, edge in expected.items():
+        assert (graph[key]["columns"], graph[key]["jobs"]) == (edge["columns"], edge["jobs"])
+    assert count == 4  # two edges of each later act
+
+    for name in ("replays", "last-slice", "manifest", "run-end", "edge-returns", "key-deleted"):
+        await fleet.send(kept.follow_up(name))
+    count, graph = await news()
+    added = {(f"mart.{word}", f"raw.{word}") for word in ("sliced", "chunked", "waiting")}
+    assert graph.keys() - expected.keys() == {*added, ("mart.vips", "sales.orders")}
+    assert expected.keys() - graph.keys() == {("mart.live", "raw.live")}
+    assert count == 4 + 5
+
+    sink = Path("datahub.json")
+    await fleet.wait_for(lambda: sink.exists() and "mart.waiting" in sink.read_text())
+    assert "mart.revenue" not in sink.read_text()
+    worker.stop()
+    assert await fleet.read(fleet.topic("forwarded")) == []
+    assert await fleet.read(fleet.dead_letters) == []
+    assert read_every_row(worker.state) >= NEEDED - {"unfinished", "chunk", "part"}

@@ -1,0 +1,111 @@
+"""`check` against a model, over random histories that arrive in any order."""
+
+from collections import Counter
+from dataclasses import replace
+
+import pytest
+
+from tests.support.answers import finding, settings
+from tests.support.driver import DAY_MS, NOW_MS, shuffled_pipeline
+from tests.system.simulation.dependants_model import COLUMNS, EVERY_ROW, TABLES, random_history
+
+SEEDS = range(60)
+ALWAYS = -1000
+
+
+@pytest.fixture(scope="module")
+def config(tmp_path_factory):
+    return settings(tmp_path_factory.mktemp("model"))
+
+
+def compare(seed, config, told=lambda history: history):
+    """Each question, with the model's verdict and the finding. The stages hear what is `told`."""
+    history, pipeline = random_history(seed), shuffled_pipeline(seed, config)
+    rng = pipeline.rng
+    events = list(told(history).events(NOW_MS // 1000))
+    events += rng.sample(events, 3)
+    rng.shuffle(events)
+    for event in events:
+        pipeline.enqueue(event, partition=rng.randrange(3))
+        pipeline.step(rng.randrange(4))
+    pipeline.drain()
+    # Half a day keeps clear of every event's own time.
+    for since_day in (ALWAYS, rng.randrange(-80, -10) + 0.5):
+        since_ms = None if since_day == ALWAYS else NOW_MS + int(since_day * DAY_MS)
+        for name in TABLES:
+            for column in (None, *COLUMNS):
+                uses = list(history.uses(name, column, since_day))
+                truth = "breaks" if any(uses) else "unknown" if uses else "safe"
+                found = finding(pipeline, name, column, since_ms)
+                fed = history.certainly_fed(name, column, since_day)
+                yield (seed, name, column, since_day), truth, fed, found
+
+
+@pytest.fixture(scope="module")
+def answers(config):
+    return [answer for seed in SEEDS for answer in compare(seed, config)]
+
+
+def falsely_safe(answers):
+    return [asked for asked, truth, _, found in answers if found.verdict == "safe" != truth]
+
+
+def test_it_never_says_safe_where_the_model_has_a_dependant(answers):
+    assert falsely_safe(answers) == []
+
+
+def test_it_says_breaks_exactly_where_the_model_is_certain(answers):
+    wrong = [
+        (asked, truth, found.verdict)
+        for asked, truth, _, found in answers
+        if (truth == "breaks") != (found.verdict == "breaks")
+    ]
+    assert wrong == []
+
+
+def test_it_lists_every_table_that_a_chain_of_links_leads_to(answers):
+    missed = [
+        (asked, unlisted)
+        for asked, _, fed, found in answers
+        if (unlisted := fed - {each.dataset.name for each in found.dependants if each.certain})
+    ]
+    assert missed == []
+    assert sum(len(fed) > 2 for _, _, fed, _ in answers) > 50
+
+
+def test_it_says_safe_where_the_model_does_and_the_histories_give_every_verdict(answers):
+    pairs = Counter((truth, found.verdict) for _, truth, _, found in answers)
+    assert pairs["safe", "safe"] > len(answers) / 4
+    assert pairs["safe", "unknown"] == 0
+    assert pairs["breaks", "breaks"] > len(answers) / 10
+    assert pairs["unknown", "unknown"] > len(answers) / 20
+
+
+def without_reads(history):
+    return replace(history, reads=[])
+
+
+def without_symlinks(history):
+    return replace(history, linked=[])
+
+
+def without_table_level_jobs(history):
+    return replace(history, writes=[w for w in history.writes if all(w.sources.values())])
+
+
+def without_filters(history):
+    def values(links):
+        return [("other", end) if end == EVERY_ROW else (start, end) for start, end in links]
+
+    writes = [
+        replace(write, sources={name: values(links) for name, links in write.sources.items()})
+        for write in history.writes
+    ]
+    return replace(history, writes=writes)
+
+
+@pytest.mark.parametrize(
+    "shortcut", [without_reads, without_symlinks, without_table_level_jobs, without_filters]
+)
+def test_the_comparison_catches_a_check_that_overlooks_something(config, shortcut):
+    assert any(falsely_safe(compare(seed, config, shortcut)) for seed in SEEDS)
