@@ -138,7 +138,7 @@ class Relay:
 
 async def send(producer: "AIOKafkaProducer", messages: Iterable[Message]) -> None:
     """Wait until all are stored. In each partition, none is stored after one that was refused."""
-    from streamproc.kafka.clients import KafkaFailure
+    from streamproc.kafka.errors import KafkaFailure
     from streamproc.kafka.writing import Writer, new_outbox
 
     outbox = new_outbox()

@@ -10,7 +10,7 @@ from msgspec import msgpack
 from sortedcontainers import SortedSet
 
 from streamproc.config.settings import Config
-from streamproc.formats import Parser
+from streamproc.formats.parser import Parser
 from streamproc.model.messages import Admitted, GraphMessage, JobsMessage
 from streamproc.model.records import Origin
 from streamproc.model.times import wall_clock_ms

@@ -85,7 +85,7 @@ class _Commands(click.Group):
 def _exit_code(error: Exception) -> int | None:
     """Of an error that the user can mend. Any other is our fault, and keeps its traceback."""
     from streamproc.config.loading import ConfigError
-    from streamproc.files import InputError
+    from streamproc.files.items import InputError
     from streamproc.state.store import StateError
 
     if isinstance(error, ConfigError | InputError):

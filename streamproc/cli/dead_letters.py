@@ -24,8 +24,8 @@ from streamproc.cli.text import counted, printable, say
 from streamproc.config.settings import Config
 from streamproc.dead_letters.folder import Folder
 from streamproc.dead_letters.letters import Choice, Listed, NoSuchLetter, letter_as_json
-from streamproc.embedded import Runtime, open_database
-from streamproc.embedded.database import is_a_workers
+from streamproc.embedded.database import is_a_workers, open_database
+from streamproc.embedded.runtime import Runtime
 from streamproc.model.dumps import dump_dead_letter
 from streamproc.model.records import DeadLetter
 from streamproc.state.rocks import Database

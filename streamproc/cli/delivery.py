@@ -10,8 +10,8 @@ from streamproc.cli.exits import WRONG_USAGE, Failure
 from streamproc.cli.outputs import DumpFile, print_lines
 from streamproc.cli.progress import LogLines, ProgressBar
 from streamproc.cli.text import printable
-from streamproc.embedded import Result
-from streamproc.files import Idle, Notice
+from streamproc.embedded.results import Result
+from streamproc.files.items import Idle, Notice
 from streamproc.model.datasets import Dataset
 from streamproc.model.dumps import dump_dead_letter, dump_record
 from streamproc.model.records import DeadLetter, Record

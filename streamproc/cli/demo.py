@@ -34,12 +34,14 @@ from streamproc.demo import (
     click_writes,
     view_topic,
 )
-from streamproc.embedded import Result, Runtime, open_database
+from streamproc.embedded.database import open_database
+from streamproc.embedded.results import Result
+from streamproc.embedded.runtime import Runtime
 from streamproc.envelopes.headers import read_position, read_slice
-from streamproc.files import read_paths
-from streamproc.goals import load_track
+from streamproc.files.reading import read_paths
 from streamproc.goals.observing import Observer
 from streamproc.goals.readiness import answer_of
+from streamproc.goals.tracks import load_track
 from streamproc.model.edges import EdgeChange
 from streamproc.model.records import BUFFERED, PROCESSED, REPLAY, Record
 from streamproc.model.times import wall_clock_ms

@@ -11,7 +11,7 @@ from streamproc.cli.options import F, config_path
 from streamproc.cli.outputs import DumpFile, check_outputs
 from streamproc.config.rules import JobRules, Naming
 from streamproc.config.settings import Config
-from streamproc.embedded import open_database
+from streamproc.embedded.database import open_database
 from streamproc.embedded.runtime import JOBS_LANE
 from streamproc.stages.graph_tables import GRAPH_LANE
 from streamproc.stages.jobs import stored_job_rules

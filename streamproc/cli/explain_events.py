@@ -8,7 +8,8 @@ from streamproc.cli.exits import SOME_REJECTED
 from streamproc.cli.operating import print_json
 from streamproc.cli.text import dataset_label, faint, jobs_label, printable, say
 from streamproc.config.settings import Config
-from streamproc.files import Idle, Notice, read_paths
+from streamproc.files.items import Idle, Notice
+from streamproc.files.reading import read_paths
 from streamproc.model.edges import dataset_as_json, job_as_json, link_as_json
 from streamproc.model.records import DeadLetter, Record
 from streamproc.model.times import wall_clock_ms

@@ -9,7 +9,7 @@ from urllib.parse import urlencode
 from streamproc.cli.asking import Where
 from streamproc.cli.exits import WRONG_USAGE, Failure
 from streamproc.config.settings import Config
-from streamproc.embedded import open_database
+from streamproc.embedded.database import open_database
 from streamproc.embedded.ledger import LocalLedger
 from streamproc.goals.definitions import Track
 from streamproc.goals.executions import Executions

@@ -19,8 +19,9 @@ from streamproc.cli.stopping import Stopping
 from streamproc.cli.summary import breakdown, totals_lines
 from streamproc.cli.text import command_line, counted, printable
 from streamproc.config.settings import Config
-from streamproc.embedded import Runtime
-from streamproc.files import read_paths, total_bytes
+from streamproc.embedded.runtime import Runtime
+from streamproc.files.paths import total_bytes
+from streamproc.files.reading import read_paths
 from streamproc.garbage import collecting_seldom
 from streamproc.model.datasets import Dataset
 from streamproc.model.reports import EMPTY_WRITE

@@ -55,8 +55,8 @@ def require_routers(config: Config) -> None:
 
 def run_until_signal(work: Coroutine[Any, Any, None], config: Config) -> int | None:
     """Gives the signal that ended it, if one did."""
-    from streamproc.kafka.admin import TopicError
-    from streamproc.kafka.clients import KafkaFailure, silence_aiokafka
+    from streamproc.kafka.clients import silence_aiokafka
+    from streamproc.kafka.errors import KafkaFailure, TopicError
 
     async def main() -> int | None:
         silence_aiokafka()

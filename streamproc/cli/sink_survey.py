@@ -12,7 +12,8 @@ from streamproc.cli.text import counted, dataset_label, printable
 from streamproc.model.datasets import Dataset
 from streamproc.model.edges import dataset_as_json
 from streamproc.queries.sinks import OrphansQuestion, StandingsQuestion
-from streamproc.sinks import Catalog, SinkError
+from streamproc.sinks.catalog import Catalog
+from streamproc.sinks.errors import SinkError
 from streamproc.sinks.lineage import Standing
 from streamproc.sinks.planning import plan_target
 

@@ -7,7 +7,7 @@ from typing import get_args
 from click import style
 
 from streamproc.cli.text import counted, faint
-from streamproc.embedded import Totals
+from streamproc.embedded.results import Totals
 from streamproc.model.edges import Op
 from streamproc.model.records import NO_LINEAGE, OUTCOMES
 from streamproc.stages.stage import (

@@ -20,7 +20,7 @@ from streamproc.config.settings import Config, Source
 from streamproc.config.sinks import Sink
 from streamproc.embedded.preview import Preview, preview_rules
 from streamproc.model.times import wall_clock_ms
-from streamproc.sinks import SinkError
+from streamproc.sinks.errors import SinkError
 
 if TYPE_CHECKING:
     from streamproc.kafka.admin import Admin

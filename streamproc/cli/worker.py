@@ -30,8 +30,7 @@ def worker(config: Config, state: Path, port: int, advertised_url: str | None) -
     --state and --port: they share the work.
     """
     from streamproc.fleet.worker import run_worker
-    from streamproc.kafka.admin import TopicError
-    from streamproc.kafka.clients import KafkaFailure
+    from streamproc.kafka.errors import KafkaFailure, TopicError
 
     require_routers(config)
     if advertised_url is not None:

@@ -8,7 +8,8 @@ from msgspec import Meta, field
 
 from streamproc.config.section import Section
 from streamproc.model.reports import Mount
-from streamproc.naming import mounted, spell, spell_namespace
+from streamproc.naming.mounts import mounted
+from streamproc.naming.spelling import spell, spell_namespace
 
 Text = Annotated[str, Meta(min_length=1, max_length=4096)]
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from streamproc.config.settings import MIB
-from streamproc.files import Idle
+from streamproc.files.items import Idle
 from streamproc.model.records import DeadLetter, Record
 
 BATCH_RECORDS = 2_000

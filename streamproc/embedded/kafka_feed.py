@@ -12,8 +12,8 @@ from streamproc.embedded.runtime import Runtime, ingest_lane, source_id_of
 from streamproc.fleet.roster import LaneStatus
 from streamproc.fleet.threads import in_daemon_thread
 from streamproc.fleet.waits import Wait
-from streamproc.kafka.admin import Admin, TopicError, open_admin
-from streamproc.kafka.clients import KafkaFailure
+from streamproc.kafka.admin import Admin, open_admin
+from streamproc.kafka.errors import KafkaFailure, TopicError
 from streamproc.kafka.reading import Reader, open_reader
 from streamproc.kafka.resuming import holds, starting_offset
 from streamproc.stages.signals import CaughtUp, Signal, Swap

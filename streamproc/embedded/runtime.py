@@ -16,7 +16,7 @@ from streamproc.embedded.dead_letters import (
 )
 from streamproc.embedded.lookups import with_answers
 from streamproc.embedded.results import Result, Totals
-from streamproc.files import Idle
+from streamproc.files.items import Idle
 from streamproc.kafka.unreadable import process_readable
 from streamproc.model.messages import JobsMessage
 from streamproc.model.records import DEAD_LETTER, FILE_PARTITION, DeadLetter, Incoming

@@ -1,7 +1,6 @@
 """Files as people have them, as records."""
 
-from streamproc.files.items import Idle, InputError, Notice
-from streamproc.files.paths import total_bytes
+from streamproc.files.items import Notice
 from streamproc.files.reading import read_paths
 
-__all__ = ["Idle", "InputError", "Notice", "read_paths", "total_bytes"]
+__all__ = ["Notice", "read_paths"]

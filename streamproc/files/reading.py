@@ -10,7 +10,7 @@ from streamproc.files.paths import STDIN, as_unicode, find_files
 from streamproc.files.scanner import Scanner
 from streamproc.files.sifter import Item, Sifter
 from streamproc.files.window import Window
-from streamproc.formats import event_markers
+from streamproc.formats.registry import event_markers
 
 _NO_LINEAGE = "no lineage found: it holds no event in a known format, and no record dump"
 

@@ -15,7 +15,8 @@ from streamproc.fleet.restoring import (
     store_rows,
 )
 from streamproc.fleet.roster import LaneStatus
-from streamproc.kafka.writing import Message, Outbox, Partition, Writer, open_writer
+from streamproc.kafka.aiokafka_internals import Message
+from streamproc.kafka.writing import Outbox, Partition, Writer, open_writer
 from streamproc.model.times import wall_clock_ms
 from streamproc.state.positions import Position, position_row, stored_position
 from streamproc.state.rocks import Changes, Database

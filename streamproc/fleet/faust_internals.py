@@ -22,7 +22,8 @@ from mode.utils.queues import FlowControlEvent, ThrowableQueue
 from streamproc.fleet.assignor import LaneAssignor
 from streamproc.fleet.waits import Wait
 from streamproc.kafka.aiokafka_internals import can_rejoin, rejoin
-from streamproc.kafka.clients import KafkaFailure, close_client, kafka_call
+from streamproc.kafka.clients import close_client, kafka_call
+from streamproc.kafka.errors import KafkaFailure
 
 log = logging.getLogger(__name__)
 

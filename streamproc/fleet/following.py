@@ -10,7 +10,7 @@ from streamproc.config.kafka import Kafka
 from streamproc.fleet.shift import Shift
 from streamproc.fleet.versions import Versions
 from streamproc.fleet.waits import Wait
-from streamproc.kafka.clients import KafkaFailure
+from streamproc.kafka.errors import KafkaFailure
 from streamproc.kafka.reading import Reader, open_reader
 from streamproc.kafka.resuming import holds, starting_offset
 from streamproc.stages.signals import CaughtUp, Swap

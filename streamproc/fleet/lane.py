@@ -9,7 +9,7 @@ from streamproc.fleet.changelog import take_over
 from streamproc.fleet.restoring import Changelog, shadow
 from streamproc.fleet.roster import LaneStatus, Role, Roster
 from streamproc.fleet.shift import Brake, Process, Shift
-from streamproc.kafka.clients import KafkaFailure
+from streamproc.kafka.errors import KafkaFailure
 from streamproc.state.rocks import Database
 
 log = logging.getLogger(__name__)

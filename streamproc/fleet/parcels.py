@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeVar
 from msgspec import DecodeError, Raw, msgpack
 
 from streamproc.envelopes.headers import HeaderMap, read_number, read_slice, room_for_value, slices
-from streamproc.kafka.writing import Message
+from streamproc.kafka.aiokafka_internals import Message
 from streamproc.model.records import BadRecord, DeadLetter, Incoming, Record
 from streamproc.state.keys import number_key, text_key
 from streamproc.state.store import FORMAT_VERSION, StateError

@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec import Struct, field
 
 from streamproc.model.records import Incoming
-from streamproc.model.times import wall_clock_ms as now_ms
+from streamproc.model.times import wall_clock_ms
 
 Role = Literal["owner", "standby"]
 Phase = Literal["fencing", "restoring", "running", "waiting"]
@@ -51,7 +51,7 @@ class LaneStatus(Struct):
     """Where the partition's committed records ended at the last fetch."""
     oldest_ms: int | None = None
     """The timestamp of the oldest input that it knows of and has not committed."""
-    caught_up_ms: int = field(default_factory=now_ms)
+    caught_up_ms: int = field(default_factory=wall_clock_ms)
     """When it last found no input, or else when it came to this worker."""
     moved_at: float = field(default_factory=time.monotonic)
     """When it last had nothing to do, made progress, or began a phase."""
@@ -74,17 +74,17 @@ class LaneStatus(Struct):
         if position >= (end or 0):
             self.oldest_ms, self.caught_up_ms, self.moved_at = (
                 None,
-                now_ms(),
+                wall_clock_ms(),
                 time.monotonic(),
             )
         else:
-            self.oldest_ms = _stamp(records[-1]) if records else self.oldest_ms or now_ms()
+            self.oldest_ms = _stamp(records[-1]) if records else self.oldest_ms or wall_clock_ms()
 
     def lag_seconds(self) -> float:
         """A lane that does not read cannot see its input, so all its time away counts."""
         if self.oldest_ms is None and self.phase == "running":
             return 0.0
-        return max(0, now_ms() - (self.oldest_ms or self.caught_up_ms)) / 1000
+        return max(0, wall_clock_ms() - (self.oldest_ms or self.caught_up_ms)) / 1000
 
     def is_stalled(self) -> bool:
         """A restore or a wait is no stall: a restart would not shorten it."""
@@ -93,7 +93,7 @@ class LaneStatus(Struct):
 
 
 def _stamp(record: Incoming) -> int:
-    return record.timestamp if record.timestamp and record.timestamp > 0 else now_ms()
+    return record.timestamp if record.timestamp and record.timestamp > 0 else wall_clock_ms()
 
 
 class Roster:

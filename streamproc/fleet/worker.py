@@ -20,7 +20,8 @@ from streamproc.fleet.views import FleetLanes, add_views
 from streamproc.garbage import collect_by_the_clock
 from streamproc.kafka.admin import Admin, open_admin
 from streamproc.kafka.aiokafka_internals import never_create_topics
-from streamproc.kafka.clients import KafkaFailure, silence_aiokafka
+from streamproc.kafka.clients import silence_aiokafka
+from streamproc.kafka.errors import KafkaFailure
 from streamproc.stages.graph_tables import GRAPH_LANE
 from streamproc.state.rocks import Database
 from streamproc.tasks import until_signal

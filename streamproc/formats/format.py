@@ -8,7 +8,8 @@ from streamproc.config.settings import Limits
 from streamproc.model.datasets import Dataset
 from streamproc.model.records import BadRecord
 from streamproc.model.reports import Parsed
-from streamproc.naming import spell, spell_table, without_credentials
+from streamproc.naming.credentials import without_credentials
+from streamproc.naming.spelling import spell, spell_table
 
 Reader = Callable[[bytes], Parsed]
 

@@ -8,7 +8,8 @@ from msgspec import Struct
 from streamproc.formats.format import Context, invalid
 from streamproc.model.datasets import Dataset
 from streamproc.model.reports import Mention, Symlink, TablePattern
-from streamproc.naming import in_filesystem, is_local, is_path
+from streamproc.naming.local_names import is_local
+from streamproc.naming.paths import in_filesystem, is_path
 
 _TABLE_FOLDER = re.compile(r"/[^/]+\.db/[^/]+\Z")
 _BOOLEANS: dict[str | None, bool] = {"true": True, "false": False}

@@ -1,6 +1,5 @@
 """Whether a dataset's partition is ready, and building what is not. No stage depends on this."""
 
 from streamproc.goals.definitions import Evidence, Goal, Need, Satisfier, Track, Variable
-from streamproc.goals.tracks import load_track
 
-__all__ = ["Evidence", "Goal", "Need", "Satisfier", "Track", "Variable", "load_track"]
+__all__ = ["Evidence", "Goal", "Need", "Satisfier", "Track", "Variable"]

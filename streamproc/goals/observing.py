@@ -15,7 +15,7 @@ from streamproc.goals.readiness import Found, Model, Status
 from streamproc.goals.watermarks import ProgressQuestion, passed
 from streamproc.goals.witnesses import Node, Space, witness_text
 from streamproc.model.partitions import Values, canonical, slot_text
-from streamproc.naming import without_credentials
+from streamproc.naming.credentials import without_credentials
 from streamproc.queries.asking import Answers, Question
 
 A = TypeVar("A")

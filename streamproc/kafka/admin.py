@@ -16,8 +16,7 @@ from streamproc.kafka.aiokafka_internals import describe_without_creating
 from streamproc.kafka.clients import kafka_call, new_admin
 from streamproc.kafka.commands import create_command, grant_command
 from streamproc.kafka.connecting import connector
-from streamproc.kafka.errors import KafkaFailure, LoginFailure
-from streamproc.kafka.errors import TopicError as TopicError
+from streamproc.kafka.errors import KafkaFailure, LoginFailure, TopicError
 from streamproc.kafka.needs import Right, Topic
 
 _OPERATION_BITS = {"Read": 3, "Write": 4, "DescribeConfigs": 10}

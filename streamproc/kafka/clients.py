@@ -14,7 +14,7 @@ from streamproc.config.kafka import Kafka
 from streamproc.config.settings import KIB
 from streamproc.kafka.aiokafka_internals import as_own_records
 from streamproc.kafka.connecting import connector
-from streamproc.kafka.errors import KafkaFailure as KafkaFailure
+from streamproc.kafka.errors import KafkaFailure
 
 REQUEST_SECONDS = 30
 TRANSACTION_SECONDS = 60

@@ -10,7 +10,8 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import OffsetOutOfRangeError
 
 from streamproc.config.kafka import Kafka
-from streamproc.kafka.clients import KafkaFailure, close_client, kafka_call, new_consumer
+from streamproc.kafka.clients import close_client, kafka_call, new_consumer
+from streamproc.kafka.errors import KafkaFailure
 from streamproc.model.digests import digest_of
 from streamproc.model.records import Incoming
 from streamproc.state.positions import Landmark, Position

@@ -3,7 +3,7 @@
 import logging
 
 from streamproc.config.kafka import Kafka
-from streamproc.kafka.admin import TopicError
+from streamproc.kafka.errors import TopicError
 from streamproc.kafka.reading import Reader
 from streamproc.state.positions import Position
 

@@ -8,8 +8,7 @@ from contextlib import asynccontextmanager
 from aiokafka import AIOKafkaProducer, TopicPartition
 
 from streamproc.config.kafka import Kafka
-from streamproc.kafka.aiokafka_internals import Message as Message
-from streamproc.kafka.aiokafka_internals import record_batches
+from streamproc.kafka.aiokafka_internals import Message, record_batches
 from streamproc.kafka.clients import TRANSACTION_SECONDS, close_client, kafka_call, new_producer
 
 Partition = tuple[str, int]

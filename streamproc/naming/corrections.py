@@ -5,15 +5,9 @@ from collections.abc import Iterable
 from streamproc.config.rules import Naming, Pattern, Rewrite, Suppressed, matches
 from streamproc.model.datasets import Dataset, Link
 from streamproc.model.reports import Mount
-from streamproc.naming import (
-    is_path,
-    locate,
-    mounted,
-    spell,
-    spell_namespace,
-    spell_table,
-    table_in_warehouse,
-)
+from streamproc.naming.mounts import mounted
+from streamproc.naming.paths import is_path, table_in_warehouse
+from streamproc.naming.spelling import locate, spell, spell_namespace, spell_table
 
 MAX_REWRITTEN_LENGTH = 16 * 1024
 """Names become keys, so a rewrite that would make a longer one is not applied."""

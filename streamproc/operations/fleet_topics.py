@@ -23,7 +23,7 @@ from streamproc.stages.graph import Graph
 from streamproc.stages.graph_tables import GRAPH_LANE
 from streamproc.stages.jobs import Jobs
 from streamproc.stages.rebuilding import hold
-from streamproc.stages.rules import stored_rules
+from streamproc.stages.resolver import stored_rules
 from streamproc.state.keys import dataset_key
 from streamproc.state.positions import Position
 from streamproc.state.store import StateError

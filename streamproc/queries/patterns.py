@@ -7,7 +7,9 @@ from itertools import chain
 
 from streamproc.model.datasets import Dataset, Job
 from streamproc.model.reports import TablePattern
-from streamproc.naming import in_filesystem, locate, may_write, spell, table_in_warehouse
+from streamproc.naming.paimon import may_write
+from streamproc.naming.paths import in_filesystem, table_in_warehouse
+from streamproc.naming.spelling import locate, spell
 from streamproc.queries.graph import GraphView
 
 

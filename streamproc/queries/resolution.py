@@ -8,8 +8,10 @@ from msgspec import Struct
 from streamproc.config.rules import Naming
 from streamproc.model.datasets import Dataset
 from streamproc.model.edges import dataset_as_json
-from streamproc.naming import is_local, spelling_of, without_credentials
 from streamproc.naming.corrections import Corrections
+from streamproc.naming.credentials import without_credentials
+from streamproc.naming.local_names import is_local
+from streamproc.naming.spelling import spelling_of
 from streamproc.stages.resolver import Resolver
 from streamproc.state.store import Store
 from streamproc.state.tables import State

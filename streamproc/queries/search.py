@@ -8,8 +8,9 @@ from itertools import islice
 from typing import TypeVar
 
 from streamproc.model.datasets import Dataset, columns_overlap
-from streamproc.naming import spell, without_credentials
 from streamproc.naming.corrections import Corrections
+from streamproc.naming.credentials import without_credentials
+from streamproc.naming.spelling import spell
 from streamproc.queries.graph import GraphView
 
 T = TypeVar("T")

@@ -9,7 +9,7 @@ from typing import Any, Self
 from msgspec import Struct, field
 
 from streamproc.model.datasets import Dataset
-from streamproc.naming import in_filesystem
+from streamproc.naming.paths import in_filesystem
 from streamproc.queries.graph import GraphView
 from streamproc.queries.hints import DEFAULT_HIVE
 from streamproc.queries.snippets import alias_line

@@ -7,7 +7,7 @@ from msgspec import Struct
 from streamproc.model.claims import Claim
 from streamproc.model.datasets import WHOLE_TABLE, Dataset, Job, Link, merge_links
 from streamproc.model.reports import Feed
-from streamproc.naming import is_path
+from streamproc.naming.paths import is_path
 from streamproc.sinks.book import Book
 from streamproc.sinks.catalog import Lineage, Making
 from streamproc.sinks.tables import Refusal, Sent

@@ -9,10 +9,10 @@ from streamproc.sinks.catalog import Catalog
 ENTRY_POINT_GROUP = "streamproc.sinks"
 
 BUILT_IN = {
-    "atlas": "streamproc.sinks.atlas:Atlas",
-    "purview": "streamproc.sinks.atlas:Purview",
-    "datahub": "streamproc.sinks.datahub:DataHub",
-    "openlineage": "streamproc.sinks.openlineage:OpenLineage",
+    "atlas": "streamproc.sinks.atlas.catalog:Atlas",
+    "purview": "streamproc.sinks.atlas.purview:Purview",
+    "datahub": "streamproc.sinks.datahub.catalog:DataHub",
+    "openlineage": "streamproc.sinks.openlineage.catalog:OpenLineage",
 }
 
 

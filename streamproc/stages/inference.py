@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from streamproc.model.claims import Claim, ClaimedFeed, Ref, Target
 from streamproc.model.datasets import Dataset, Job, Link, outermost
 from streamproc.model.reports import Facts, Feed, Lineage, Mention, Mount, Report, Symlink
-from streamproc.naming import mounted, scoped
+from streamproc.naming.local_names import scoped
+from streamproc.naming.mounts import mounted
 
 Claims = dict[Target, Claim]
 

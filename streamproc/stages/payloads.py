@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from streamproc.config.settings import Config, Limits, Source
 from streamproc.envelopes.headers import room_for_value
-from streamproc.formats import Parser
+from streamproc.formats.parser import Parser
 from streamproc.model.messages import JobsMessage
 from streamproc.model.records import NO_LINEAGE, PROCESSED, BadRecord, Headers, Incoming, Record
 from streamproc.model.reports import Parsed, Report

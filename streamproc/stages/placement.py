@@ -10,7 +10,7 @@ from streamproc.model.claims import Claim, ClaimedFeed
 from streamproc.model.datasets import Dataset, Job
 from streamproc.model.messages import Claimed, Stamp, Touched, Withdrawn
 from streamproc.model.reports import Feed, TablePattern
-from streamproc.naming import folds_columns
+from streamproc.naming.spelling import folds_columns
 from streamproc.stages.departures import Cause, note_departure
 from streamproc.stages.resolver import Resolver
 from streamproc.state.keys import dataset_key, slot_key

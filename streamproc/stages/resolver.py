@@ -8,8 +8,8 @@ from streamproc.config.rules import Naming
 from streamproc.model.claims import Ref
 from streamproc.model.datasets import Dataset
 from streamproc.model.reports import Symlink
-from streamproc.naming import is_path
 from streamproc.naming.corrections import Corrections
+from streamproc.naming.paths import is_path
 from streamproc.state.keys import dataset_key
 from streamproc.state.tables import State, Table
 

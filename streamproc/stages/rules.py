@@ -15,8 +15,6 @@ from streamproc.stages.usage import SPELLINGS, Usage
 from streamproc.state.keys import text_parts
 from streamproc.state.tables import State, Table
 
-__all__ = ["adopt", "is_re_resolving", "look_at_everything", "re_resolve", "stored_rules"]
-
 
 class _Cursor(Struct, array_like=True):
     step: int = 0

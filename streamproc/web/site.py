@@ -13,7 +13,7 @@ from msgspec import DecodeError
 
 from streamproc.config.settings import Config
 from streamproc.fleet.waits import waits_of_no_lane
-from streamproc.formats import Parser
+from streamproc.formats.parser import Parser
 from streamproc.queries.asking import Answers, Question, ask_lanes
 from streamproc.queries.questions import ASK_PATH, MSGPACK, decode_answers, encode_question
 from streamproc.queries.workers import LaneReport, WorkerReport

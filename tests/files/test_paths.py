@@ -6,7 +6,9 @@ import zlib
 import pytest
 
 from streamproc.config.settings import Limits
-from streamproc.files import Idle, InputError, blocks, read_paths, total_bytes
+from streamproc.files import blocks, read_paths
+from streamproc.files.items import Idle, InputError
+from streamproc.files.paths import total_bytes
 from tests.support.files import line, placed, read
 
 

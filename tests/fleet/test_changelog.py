@@ -13,7 +13,7 @@ from streamproc.fleet.changelog import Owner, take_over
 from streamproc.fleet.restoring import FORMAT_KEY, Changelog, shadow
 from streamproc.fleet.roster import LaneStatus
 from streamproc.kafka.aiokafka_internals import _stock_contains_abort_marker
-from streamproc.kafka.clients import KafkaFailure
+from streamproc.kafka.errors import KafkaFailure
 from streamproc.kafka.writing import Writer
 from streamproc.state.positions import Position
 from streamproc.state.rocks import Database

@@ -14,8 +14,7 @@ from aiokafka.record.default_records import _DefaultRecordBatchBuilderPy
 
 from streamproc.config.kafka import Kafka
 from streamproc.kafka import reading
-from streamproc.kafka.admin import TopicError
-from streamproc.kafka.clients import KafkaFailure
+from streamproc.kafka.errors import KafkaFailure, TopicError
 from streamproc.kafka.reading import open_reader
 from streamproc.kafka.resuming import starting_offset
 from streamproc.state.positions import Position

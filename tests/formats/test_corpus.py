@@ -4,7 +4,7 @@ import json
 import re
 from collections import defaultdict
 
-from streamproc.naming import spell
+from streamproc.naming.spelling import spell
 from tests.support.parsing import dataset, declared, parse, refusal, report, run_event
 
 # The views that the recorded queries read. Both engines report the tables under them.

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from streamproc.config.settings import Limits
-from streamproc.formats import Parser
+from streamproc.formats.parser import Parser
 from streamproc.model.datasets import Dataset
 from streamproc.model.reports import Mention, Parsed, Partition
 from tests.support.parsing import (

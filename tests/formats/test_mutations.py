@@ -8,7 +8,7 @@ import msgspec
 import pytest
 
 from streamproc.config.settings import Limits
-from streamproc.formats import Parser
+from streamproc.formats.parser import Parser
 from streamproc.model.records import BadRecord
 from streamproc.model.reports import Parsed
 from tests.support.parsing import (

@@ -3,7 +3,7 @@
 import pytest
 
 from streamproc.config.settings import Limits
-from streamproc.formats import Parser
+from streamproc.formats.parser import Parser
 from streamproc.model.datasets import Dataset
 from streamproc.model.reports import Partition, Symlink, TablePattern
 from tests.support.parsing import HIVE, dataset, encode, endpoint, flink, refusal, report, run_event

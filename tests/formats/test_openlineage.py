@@ -1,7 +1,7 @@
 import pytest
 
 from streamproc.config.settings import Limits
-from streamproc.formats import Parser
+from streamproc.formats.parser import Parser
 from streamproc.model.datasets import Dataset, Link
 from streamproc.model.reports import Lifecycle, Mention, Mount, Partition, Symlink
 from tests.support.parsing import (

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streamproc.formats import event_markers
+from streamproc.formats.registry import event_markers
 from streamproc.formats.reruns import RerunCache
 from tests.support.parsing import (
     column,

@@ -4,7 +4,8 @@ import sys
 
 import pytest
 
-from streamproc.formats import event_markers, registry
+from streamproc.formats import registry
+from streamproc.formats.registry import event_markers
 from tests.support.parsing import encode, flink, refusal, report
 from tests.support.paths import CHECKOUT
 

@@ -1,6 +1,7 @@
 import pytest
 
-from streamproc.naming import spell, spelling_of, without_credentials
+from streamproc.naming.credentials import without_credentials
+from streamproc.naming.spelling import spell, spelling_of
 
 
 @pytest.mark.parametrize(

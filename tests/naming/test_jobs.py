@@ -1,6 +1,8 @@
 import pytest
 
-from streamproc.naming import job_identity, scoped, spell
+from streamproc.naming.jobs import job_identity
+from streamproc.naming.local_names import scoped
+from streamproc.naming.spelling import spell
 
 RUN = "3d440342-e350-4eec-b4e0-6ce1f8198c1c"
 

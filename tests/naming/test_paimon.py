@@ -1,7 +1,7 @@
 import pytest
 
 from streamproc.model.reports import TablePattern
-from streamproc.naming import may_write
+from streamproc.naming.paimon import may_write
 
 
 def allowed(tables, **rules):

@@ -1,6 +1,6 @@
 import pytest
 
-from streamproc.naming import spell
+from streamproc.naming.spelling import spell
 
 
 @pytest.mark.parametrize(

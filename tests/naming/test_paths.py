@@ -2,15 +2,9 @@ import pytest
 
 from streamproc.model.datasets import Dataset
 from streamproc.model.reports import Mount
-from streamproc.naming import (
-    is_path,
-    locate,
-    mounted,
-    spell,
-    spell_table,
-    spelling_of,
-    table_in_warehouse,
-)
+from streamproc.naming.mounts import mounted
+from streamproc.naming.paths import is_path, table_in_warehouse
+from streamproc.naming.spelling import locate, spell, spell_table, spelling_of
 
 MOUNTS = [
     Mount("/", "wasbs://root@dbstorage.blob.core.windows.net/346"),

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from streamproc.model.datasets import Dataset
 from streamproc.model.reports import Mount
-from streamproc.naming import folds_columns, mounted, spell, spell_namespace, spelling_of
+from streamproc.naming.mounts import mounted
+from streamproc.naming.spelling import folds_columns, spell, spell_namespace, spelling_of
 from streamproc.naming.stores import STORES
 
 

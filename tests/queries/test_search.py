@@ -2,7 +2,7 @@ import pytest
 
 from streamproc.config.rules import Rewrite
 from streamproc.model.datasets import Dataset
-from streamproc.naming import spell
+from streamproc.naming.spelling import spell
 from streamproc.queries.search import (
     AmbiguousDataset,
     UnknownColumn,

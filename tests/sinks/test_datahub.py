@@ -20,8 +20,9 @@ from datahub.specific.dataset import DatasetPatchBuilder
 
 from streamproc.config.security import Secret
 from streamproc.model.datasets import Dataset
-from streamproc.sinks.datahub import DataHub, columns, file
+from streamproc.sinks.datahub import columns, file
 from streamproc.sinks.datahub import gms as rest
+from streamproc.sinks.datahub.catalog import DataHub
 from streamproc.sinks.datahub.proposals import proposal, status
 from streamproc.sinks.datahub.settings import Naming, Settings
 from streamproc.sinks.datahub.urns import Urns, flow_urn

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from streamproc.config.settings import Limits
-from streamproc.formats import Parser
+from streamproc.formats.parser import Parser
 from streamproc.model.records import BadRecord
 from tests.support.paths import CAPTURED
 

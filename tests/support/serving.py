@@ -11,7 +11,6 @@ from prometheus_client.parser import text_string_to_metric_families
 from tests.support.broker import free_port
 from tests.support.deployment import PATIENCE_SECONDS, command
 from tests.support.events import run_event
-from tests.support.serving import serving
 
 
 def request(port, method, path, body=None, **headers):

@@ -9,15 +9,16 @@ from aiohttp import ClientConnectionError, ClientSession
 from streamproc.config.settings import Config
 from streamproc.embedded import Runtime
 from streamproc.embedded.engine import Engine
-from streamproc.fleet.roster import STALL_SECONDS, LaneStatus, now_ms
+from streamproc.fleet.roster import STALL_SECONDS, LaneStatus
 from streamproc.model.records import Record
+from streamproc.model.times import wall_clock_ms
 from streamproc.state.rocks import Database
 from streamproc.web.server import serve_http
 from tests.support.broker import free_port
 
 
 def records(*ages):
-    return [Record("t", 0, 0, now_ms() - age * 1000, None, None) for age in ages]
+    return [Record("t", 0, 0, wall_clock_ms() - age * 1000, None, None) for age in ages]
 
 
 @pytest.fixture

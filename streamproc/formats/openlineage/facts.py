@@ -20,7 +20,8 @@ from streamproc.formats.openlineage.events import (
 from streamproc.formats.openlineage.links import LinkBuilder
 from streamproc.model.datasets import Dataset
 from streamproc.model.reports import Facts, Lifecycle, Lineage, Mention, Mount, Symlink
-from streamproc.naming import in_filesystem, is_local, is_path
+from streamproc.naming.local_names import is_local
+from streamproc.naming.paths import in_filesystem, is_path
 
 
 class JobFields(Struct, array_like=True):

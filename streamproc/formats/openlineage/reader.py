@@ -20,7 +20,8 @@ from streamproc.formats.openlineage.events import (
 from streamproc.formats.openlineage.facts import JobFields, dataset_facts, job_facts
 from streamproc.formats.reruns import RerunCache
 from streamproc.model.reports import Parsed, Partition, Phase, Report
-from streamproc.naming import job_identity, spelling_of
+from streamproc.naming.jobs import job_identity
+from streamproc.naming.spelling import spelling_of
 
 _PHASES: dict[str, Phase] = {"COMPLETE": "complete", "FAIL": "failed", "ABORT": "failed"}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)

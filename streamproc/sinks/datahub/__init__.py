@@ -1,5 +1,1 @@
 """DataHub, by metadata change proposals."""
-
-from streamproc.sinks.datahub.catalog import DataHub
-
-__all__ = ["DataHub"]

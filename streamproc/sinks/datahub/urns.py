@@ -7,7 +7,7 @@ from urllib.parse import quote_plus
 
 from streamproc.model.datasets import Dataset
 from streamproc.model.digests import digest_of
-from streamproc.naming import in_filesystem
+from streamproc.naming.paths import in_filesystem
 from streamproc.sinks.datahub.settings import Case, Naming, Settings
 
 _ESCAPES = str.maketrans({",": "%2C", "(": "%28", ")": "%29", "\u241f": "%E2%90%9F"})

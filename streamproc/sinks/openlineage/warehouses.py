@@ -2,7 +2,7 @@
 
 from streamproc.model.datasets import Dataset
 from streamproc.model.edges import dataset_as_json
-from streamproc.naming import spell, spell_table
+from streamproc.naming.spelling import spell, spell_table
 from streamproc.sinks.openlineage.events import Json
 
 _SCHEMA = "https://openlineage.io/spec/facets/1-0-1/SymlinksDatasetFacet.json"

@@ -6,7 +6,7 @@ from streamproc.model.digests import digest_of
 from streamproc.model.messages import Replaced
 from streamproc.model.records import Incoming, Origin
 from streamproc.model.reports import Facts, Feed, Lineage, Report
-from streamproc.naming import spell
+from streamproc.naming.spelling import spell
 from streamproc.state.keys import number_key, text_key
 from streamproc.state.tables import State, Table
 
