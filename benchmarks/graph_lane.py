@@ -13,10 +13,10 @@ from benchmarks.processes import STREAMPROC, run_to_end
 from streamproc.config.settings import Config
 from streamproc.embedded.batches import batches
 from streamproc.fleet.parcels import pack
+from streamproc.model.lanes import GRAPH_LANE
 from streamproc.model.messages import Claimed, GraphMessage, Touched
 from streamproc.model.records import FILE_PARTITION, Record
 from streamproc.model.times import wall_clock_ms
-from streamproc.stages.graph_tables import GRAPH_LANE
 from streamproc.stages.ingest import Ingest
 from streamproc.stages.jobs import Jobs
 from streamproc.state.scratch import scratch_state

@@ -8,8 +8,8 @@ from hypothesis import settings
 from streamproc.config.rules import Naming
 from streamproc.config.settings import Config
 from streamproc.embedded import open_database
+from streamproc.model.lanes import GRAPH_LANE
 from streamproc.queries.graph import GraphView
-from streamproc.stages.graph_tables import GRAPH_LANE
 from tests.support.answers import Folder
 from tests.support.broker import Broker, require_java_and_maven
 from tests.support.deployment import Deployment

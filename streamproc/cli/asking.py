@@ -14,10 +14,10 @@ from click.core import ParameterSource
 from streamproc.cli.exits import Failure
 from streamproc.cli.options import config_option, state_option
 from streamproc.config.settings import Config
+from streamproc.model.lanes import GRAPH_LANE
 from streamproc.naming.credentials import without_credentials
 from streamproc.queries.asking import Answers, Question, ask_lanes
 from streamproc.queries.status import graph_is_elsewhere
-from streamproc.stages.graph_tables import GRAPH_LANE
 from streamproc.state.rocks import Database
 
 A = TypeVar("A")

@@ -24,7 +24,7 @@ from streamproc.cli.text import counted, printable, say
 from streamproc.config.settings import Config
 from streamproc.dead_letters.folder import Folder
 from streamproc.dead_letters.letters import Choice, Listed, NoSuchLetter, letter_as_json
-from streamproc.embedded.database import is_a_workers, open_database
+from streamproc.embedded.database import open_database
 from streamproc.embedded.runtime import Runtime
 from streamproc.model.dumps import dump_dead_letter
 from streamproc.model.records import DeadLetter
@@ -264,7 +264,7 @@ def _must_exist(state: Path) -> None:
 
 def _readable(state: Path) -> Folder:
     database = click.get_current_context().with_resource(Database(state, read_only=True))
-    if is_a_workers(database):
+    if database.is_replica():
         raise Failure(
             f"{state} is a worker's folder, and a fleet's dead letters are on its topic; give "
             "--config without --state",

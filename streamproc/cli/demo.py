@@ -43,13 +43,13 @@ from streamproc.goals.observing import Observer
 from streamproc.goals.readiness import answer_of
 from streamproc.goals.tracks import load_track
 from streamproc.model.edges import EdgeChange
+from streamproc.model.lanes import GRAPH_LANE
 from streamproc.model.records import BUFFERED, PROCESSED, REPLAY, Record
 from streamproc.model.times import wall_clock_ms
 from streamproc.queries.asking import Answers, Question, ask_lanes
 from streamproc.queries.graph import GraphView
 from streamproc.queries.trace import Direction, Node
 from streamproc.queries.traversal import traverse
-from streamproc.stages.graph_tables import GRAPH_LANE
 from streamproc.state.rocks import Database
 
 _OP_COLOURS = {"add": "green", "update": "yellow", "remove": "red"}

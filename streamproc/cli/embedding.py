@@ -12,8 +12,7 @@ from streamproc.cli.outputs import DumpFile, check_outputs
 from streamproc.config.rules import JobRules, Naming
 from streamproc.config.settings import Config
 from streamproc.embedded.database import open_database
-from streamproc.embedded.runtime import JOBS_LANE
-from streamproc.stages.graph_tables import GRAPH_LANE
+from streamproc.model.lanes import EMBEDDED_JOBS_LANE, GRAPH_LANE
 from streamproc.stages.jobs import stored_job_rules
 from streamproc.stages.resolver import stored_rules
 from streamproc.state.rocks import Database
@@ -58,4 +57,7 @@ def open_embedded(
 
 def _has_rules(database: Database) -> bool:
     naming = stored_rules(State(database.lane(GRAPH_LANE)))
-    return naming != Naming() or stored_job_rules(State(database.lane(JOBS_LANE))) != JobRules()
+    return (
+        naming != Naming()
+        or stored_job_rules(State(database.lane(EMBEDDED_JOBS_LANE))) != JobRules()
+    )

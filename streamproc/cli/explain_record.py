@@ -12,7 +12,6 @@ from streamproc.cli.exits import Failure
 from streamproc.cli.operating import MAY_OVERWRITE, on_kafka, print_json
 from streamproc.cli.text import command_line, printable
 from streamproc.config.settings import Config
-from streamproc.embedded.database import is_a_workers
 from streamproc.model import records as outcomes
 from streamproc.model.records import BadRecord, Origin
 from streamproc.model.times import moment
@@ -70,7 +69,7 @@ def explain_record(
 
 def _is_a_workers(state: Path) -> bool:
     with Database(state, read_only=True) as database:
-        return is_a_workers(database)
+        return database.is_replica()
 
 
 def _reads_kafka(state: Path) -> bool:

@@ -7,9 +7,9 @@ from pathlib import Path
 import click
 
 from streamproc.cli.exits import Failure
+from streamproc.model.lanes import GRAPH_LANE
 from streamproc.queries.graph_questions import Unsettled, unsettled
 from streamproc.queries.status import graph_is_elsewhere
-from streamproc.stages.graph_tables import GRAPH_LANE
 from streamproc.state.rocks import Database
 from streamproc.state.store import Store
 

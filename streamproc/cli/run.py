@@ -24,6 +24,7 @@ from streamproc.files.paths import total_bytes
 from streamproc.files.reading import read_paths
 from streamproc.garbage import collecting_seldom
 from streamproc.model.datasets import Dataset
+from streamproc.model.lanes import GRAPH_LANE
 from streamproc.model.reports import EMPTY_WRITE
 from streamproc.queries.graph import GraphView
 from streamproc.queries.hints import (
@@ -32,7 +33,6 @@ from streamproc.queries.hints import (
     metastore_beside_default,
 )
 from streamproc.stages.chunks import UNKNOWN_COUNT, Unfinished
-from streamproc.stages.graph_tables import GRAPH_LANE
 from streamproc.state.rocks import Database
 
 _UNFINISHED_SHOWN = 5

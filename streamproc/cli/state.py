@@ -11,7 +11,7 @@ from streamproc.cli.groups import Group
 from streamproc.cli.options import config_option, state_option, yes_option
 from streamproc.cli.text import counted, printable
 from streamproc.config.settings import Config
-from streamproc.embedded.dead_letters import DEAD_LETTER_LANE
+from streamproc.model.lanes import DEAD_LETTER_LANE
 from streamproc.operations.exporting import export_state
 from streamproc.operations.import_plan import Edges, Plan
 from streamproc.operations.importing import import_state

@@ -3,13 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from streamproc.dead_letters.letters import Listed
-from streamproc.embedded.dead_letters import (
-    DEAD_LETTER_LANE,
-    DEAD_LETTERS,
-    KEPT_SINCE,
-    remove_letter,
-)
+from streamproc.embedded.dead_letters import DEAD_LETTERS, KEPT_SINCE, remove_letter
 from streamproc.embedded.runtime import Runtime
+from streamproc.model.lanes import DEAD_LETTER_LANE
 from streamproc.model.records import DeadLetter
 from streamproc.state.rocks import Database
 from streamproc.state.tables import State

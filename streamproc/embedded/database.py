@@ -6,11 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from streamproc.state.rocks import Database
-from streamproc.state.store import CHECKPOINT_KEY, StateError
-
-
-def is_a_workers(database: Database) -> bool:
-    return any(database.lane(name).get(CHECKPOINT_KEY) for name in database.lane_names())
+from streamproc.state.store import StateError
 
 
 @contextmanager
@@ -19,7 +15,7 @@ def open_database(folder: Path | None = None, memory_mb: int = 256) -> Iterator[
     with ExitStack() as stack:
         folder = folder or Path(stack.enter_context(TemporaryDirectory(prefix="streamproc-")))
         database = stack.enter_context(Database(folder, memory_mb=memory_mb))
-        if is_a_workers(database):
+        if database.is_replica():
             raise StateError(
                 f"{folder} is a worker's folder, which must stay a copy of its changelogs; give "
                 "another --state, or use: streamproc send"

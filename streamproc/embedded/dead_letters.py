@@ -6,8 +6,6 @@ from streamproc.state.agenda import Agenda
 from streamproc.state.keys import number_key, text_key
 from streamproc.state.tables import State, Table
 
-DEAD_LETTER_LANE = "dead-letters"
-
 DEAD_LETTERS = Table("dead-letter", DeadLetter, large=True)
 KEPT_SINCE = Table("dead-letter-time", int)
 _BY_TIME = Agenda("dead-letter-by-time", bytes)

@@ -8,7 +8,7 @@ from functools import partial
 from streamproc import router
 from streamproc.config.settings import Config, Source
 from streamproc.embedded.engine import Engine
-from streamproc.embedded.runtime import Runtime, ingest_lane, source_id_of
+from streamproc.embedded.runtime import Runtime
 from streamproc.fleet.roster import LaneStatus
 from streamproc.fleet.threads import in_daemon_thread
 from streamproc.fleet.waits import Wait
@@ -16,6 +16,10 @@ from streamproc.kafka.admin import Admin, open_admin
 from streamproc.kafka.errors import KafkaFailure, TopicError
 from streamproc.kafka.reading import Reader, open_reader
 from streamproc.kafka.resuming import holds, starting_offset
+from streamproc.model.lanes import (
+    ingest_lane,
+    source_id_of,
+)
 from streamproc.stages.signals import CaughtUp, Signal, Swap
 from streamproc.state.positions import Position
 from streamproc.tasks import all_of
@@ -128,7 +132,7 @@ class _Feed:
         return True
 
     async def _read(self, topic: str, partition: int, *, to_end: bool) -> None:
-        lane = ingest_lane(self._source, partition)
+        lane = ingest_lane(self._source.id, partition)
         position = (await self._positions()).get(partition) or Position("", None)
         async with open_reader(self._kafka, topic, partition) as reader:
             reader.seek(await starting_offset(self._kafka, lane, position, reader))
@@ -160,7 +164,7 @@ class _Feed:
     async def _signal(
         self, signal: Signal, partitions: Iterable[int], position: Position | None = None
     ) -> None:
-        lanes = [ingest_lane(self._source, partition) for partition in partitions]
+        lanes = [ingest_lane(self._source.id, partition) for partition in partitions]
         if lanes and self._source.envelope == "venice":
             positions = dict.fromkeys(lanes, position) if position else {}
             await self._engine.call(lambda runtime: runtime.signal(signal, lanes, positions))

@@ -8,7 +8,6 @@ from typing import NamedTuple, TypeVar
 from streamproc.config.settings import Config, Source
 from streamproc.embedded.batches import Item, batches
 from streamproc.embedded.dead_letters import (
-    DEAD_LETTER_LANE,
     dead_letter_key,
     expire_letters,
     keep_letter,
@@ -18,12 +17,20 @@ from streamproc.embedded.lookups import with_answers
 from streamproc.embedded.results import Result, Totals
 from streamproc.files.items import Idle
 from streamproc.kafka.unreadable import process_readable
+from streamproc.model.lanes import (
+    DEAD_LETTER_LANE,
+    EMBEDDED_JOBS_LANE,
+    GRAPH_LANE,
+    ingest_lane,
+    is_ingest,
+    partition_of,
+    source_id_of,
+)
 from streamproc.model.messages import JobsMessage
 from streamproc.model.records import DEAD_LETTER, FILE_PARTITION, DeadLetter, Incoming
 from streamproc.model.times import wall_clock_ms
 from streamproc.stages.chunks import Unfinished, unfinished
 from streamproc.stages.graph import Graph
-from streamproc.stages.graph_tables import GRAPH_LANE
 from streamproc.stages.ingest import OUTCOME_COUNTS, Ingest
 from streamproc.stages.jobs import Jobs
 from streamproc.stages.measures import Measures
@@ -42,19 +49,8 @@ Out = TypeVar("Out")
 Positions = Mapping[str, Position]
 """By lane: where it is in Kafka once the work is done."""
 _NOWHERE: Positions = {}
-
-INGEST_LANES = "ingest/"
-JOBS_LANE = "jobs/0"
 SWEEP_EVERY_MS = 10_000
 """How often an ingest lane with no input is called, so that its unfinished chunks expire."""
-
-
-def ingest_lane(source: Source, partition: int) -> str:
-    return f"{INGEST_LANES}{source.id}/{partition}"
-
-
-def source_id_of(ingest_lane: str) -> str:
-    return ingest_lane.removeprefix(INGEST_LANES).rpartition("/")[0]
 
 
 class Runtime:
@@ -138,7 +134,7 @@ class Runtime:
         """By partition: where the source's lanes are in Kafka."""
         lanes = [lane for lane in self._ingests if source_id_of(lane) == source.id]
         stored = {lane: stored_position(self._database.lane(lane)) for lane in lanes}
-        return {int(lane.rpartition("/")[2]): at for lane, at in stored.items() if at}
+        return {partition_of(lane): at for lane, at in stored.items() if at}
 
     def _commit(self, work: "_Work") -> None:
         try:
@@ -166,7 +162,7 @@ class Runtime:
         self._ingests = {
             lane: self._new_ingest(self._source_of_lane(lane))
             for lane in self._database.lane_names()
-            if lane.startswith(INGEST_LANES)
+            if is_ingest(lane)
         }
         self._lanes_with_more: set[str] = set()
         self._next_sweep_ms = 0
@@ -187,9 +183,9 @@ class Runtime:
         for lane, signal in work.signals.items():
             admitted += step.signal(lane, self._ingests[lane], signal)
         if work.files_ended:
-            intake = step.state(ingest_lane(self._config.intake, 0))
+            intake = step.state(ingest_lane(self._config.intake.id, 0))
             admitted += due_barriers(intake, files_ended=True)
-        claims = step.call(JOBS_LANE, self._jobs, admitted)
+        claims = step.call(EMBEDDED_JOBS_LANE, self._jobs, admitted)
         step.result.changes = step.call(GRAPH_LANE, self._graph, claims)
 
         step.file_letters(work.replayed, self._config.limits.dead_letter_age.ms)
@@ -231,7 +227,7 @@ class Runtime:
             source, partition = self._config.intake, 0
         else:
             source = self._config.source_of(topic)
-        lane = ingest_lane(source, partition)
+        lane = ingest_lane(source.id, partition)
         if lane not in self._ingests:
             self._ingests[lane] = self._new_ingest(source)
         return lane

@@ -24,9 +24,13 @@ from streamproc.fleet.tables import STORE_URL, LaneTables
 from streamproc.fleet.topics import Topics
 from streamproc.fleet.versions import Versions
 from streamproc.kafka.clients import new_group_member
+from streamproc.model.lanes import (
+    GRAPH_LANE,
+    ingest_lane,
+    jobs_lane,
+)
 from streamproc.model.times import wall_clock_ms
 from streamproc.sinks.courier import Desk
-from streamproc.stages.graph_tables import GRAPH_LANE
 from streamproc.state.rocks import Database
 from streamproc.state.tables import State
 from streamproc.web.routes import errors_as_json
@@ -145,10 +149,10 @@ def build_app(
             ingest,
             partial(follow, config.kafka, venice) if venice else read(source.topic),
             topics.ingest_changelog(source),
-            f"ingest/{source.id}/{{}}".format,
+            partial(ingest_lane, source.id),
             partial(ingest_step, source=source),
         )
-    table(agent("jobs"), read(topics.jobs), topics.jobs_changelog, "jobs/{}".format, jobs_step)
+    table(agent("jobs"), read(topics.jobs), topics.jobs_changelog, jobs_lane, jobs_step)
     graph = read(
         topics.graph, partial(objection, config, has_file, roster, database.lane(GRAPH_LANE))
     )

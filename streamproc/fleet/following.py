@@ -13,6 +13,9 @@ from streamproc.fleet.waits import Wait
 from streamproc.kafka.errors import KafkaFailure
 from streamproc.kafka.reading import Reader, open_reader
 from streamproc.kafka.resuming import holds, starting_offset
+from streamproc.model.lanes import (
+    ingest_lane,
+)
 from streamproc.stages.signals import CaughtUp, Swap
 from streamproc.state.positions import Position
 
@@ -60,7 +63,7 @@ class _Stay:
         if shift.position.offset is None and (before := standings.lanes_before(topic)):
             if standings.was_called_off(topic):
                 return self._swap()
-            lanes = ", ".join(f"ingest/{self._versions.source.id}/{n}" for n in before)
+            lanes = ", ".join(ingest_lane(self._versions.source.id, n) for n in before)
             self._wait.report(f'other lanes to come to "{topic}"', f": {lanes}")
             return None
 

@@ -16,10 +16,6 @@ STALL_SECONDS = 300
 """Longer than any call to Kafka may take, and than the largest batch."""
 
 
-def stage_of(lane: str) -> str:
-    return lane.partition("/")[0]
-
-
 class Peer(Struct, frozen=True):
     """A worker in the group."""
 

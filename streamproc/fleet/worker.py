@@ -22,7 +22,10 @@ from streamproc.kafka.admin import Admin, open_admin
 from streamproc.kafka.aiokafka_internals import never_create_topics
 from streamproc.kafka.clients import silence_aiokafka
 from streamproc.kafka.errors import KafkaFailure
-from streamproc.stages.graph_tables import GRAPH_LANE
+from streamproc.model.lanes import (
+    GRAPH_LANE,
+    ingest_lane,
+)
 from streamproc.state.rocks import Database
 from streamproc.tasks import until_signal
 from streamproc.web.site import Site
@@ -72,7 +75,7 @@ async def _run(config: Config, has_file: bool, database: Database, port: int) ->
     versions = {s.id: Versions(config, topics, s) for s in config.sources if s.envelope == "venice"}
     url = (config.worker.advertised_url or f"http://{LOOPBACK}:{port}").rstrip("/")
     roster = Roster(Peer(url, rule_digests(config)))
-    first_lanes = [GRAPH_LANE, *(f"ingest/{source.id}/0" for source in config.all_sources)]
+    first_lanes = [GRAPH_LANE, *(ingest_lane(source.id, 0) for source in config.all_sources)]
     site = Site(config, database, FleetLanes(roster, first_lanes))
     app = build_app(
         config, has_file, roster, topics, versions, database, port, errors.put_nowait, site.desk

@@ -4,10 +4,13 @@ from collections.abc import Iterable
 from typing import Any, ClassVar
 
 from streamproc.config.settings import Config
-from streamproc.embedded.runtime import INGEST_LANES, source_id_of
 from streamproc.goals.definitions import Evidence
 from streamproc.goals.readiness import Found
 from streamproc.goals.witnesses import Node, Space, WitnessError
+from streamproc.model.lanes import (
+    is_ingest,
+    source_id_of,
+)
 from streamproc.queries.asking import Question
 from streamproc.stages.watermarks import MARKS, Mark
 from streamproc.state.store import Store
@@ -19,7 +22,7 @@ class ProgressQuestion(Question[list[Mark]], frozen=True):
     source: str
 
     def wants(self, lane: str) -> bool:
-        return lane.startswith(INGEST_LANES) and source_id_of(lane) == self.source
+        return is_ingest(lane) and source_id_of(lane) == self.source
 
     def answer(self, lane: str, store: Store, config: Config) -> list[Mark]:
         marks = [mark for _, mark in State(store)[MARKS].scan()]

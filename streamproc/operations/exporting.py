@@ -4,11 +4,13 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from streamproc.config.settings import Config
-from streamproc.embedded.runtime import INGEST_LANES
+from streamproc.model.lanes import (
+    GRAPH_LANE,
+    is_ingest,
+)
 from streamproc.model.times import wall_clock_ms
 from streamproc.operations.backup_file import Header, whole_or_absent, write_backup
 from streamproc.operations.lanes import Lanes, open_lanes
-from streamproc.stages.graph_tables import GRAPH_LANE
 from streamproc.stages.rebuilding import is_held
 from streamproc.state.store import StateError
 from streamproc.state.tables import State
@@ -50,7 +52,7 @@ def _write(
     file: IO[bytes], config: Config, lanes: Lanes, from_fleet: bool, waiting: int
 ) -> Exported:
     names = lanes.names
-    positions = {n: lanes.position(n) if n.startswith(INGEST_LANES) else None for n in names}
+    positions = {n: lanes.position(n) if is_ingest(n) else None for n in names}
     header = Header(config.name, from_fleet, wall_clock_ms(), positions)
     rows = write_backup(file, header, ((name, lanes.rows(name)) for name in names))
     return Exported(len(names), rows, waiting)

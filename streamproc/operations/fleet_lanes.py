@@ -1,8 +1,9 @@
 """A fleet's lanes, restored from their changelogs into a temporary database."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Iterable, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from functools import partial
 from typing import TypeVar
 
 from streamproc.config.settings import Config
@@ -16,11 +17,15 @@ from streamproc.kafka.clients import silence_aiokafka
 from streamproc.kafka.errors import KafkaFailure, TopicError
 from streamproc.kafka.needs import Names
 from streamproc.kafka.writing import Outbox, new_outbox, open_writer
-from streamproc.operations.lanes import NOWHERE, Lanes, NoLanes, WorkersAreLive
-from streamproc.stages.graph_tables import GRAPH_LANE
+from streamproc.model.lanes import (
+    GRAPH_LANE,
+    ingest_lane,
+    jobs_lane,
+)
+from streamproc.operations.lanes import NOWHERE, Lanes
 from streamproc.state.positions import Position
 from streamproc.state.rocks import Changes, Database
-from streamproc.state.store import StateError
+from streamproc.state.store import NoState, StateError, StateInUse
 
 T = TypeVar("T")
 
@@ -77,7 +82,7 @@ async def open_fleet(
     with as_state_errors(config):
         async with open_admin(kafka) as admin:
             if take_over and (members := await admin.group_members(config.name)):
-                raise WorkersAreLive(
+                raise StateInUse(
                     f'"{config.name}" has live workers: {", ".join(members)}; stop them first. '
                     "One that was killed counts until its session has timed out"
                 )
@@ -115,23 +120,23 @@ def as_state_errors(config: Config) -> Iterator[None]:
 async def _inputs(admin: Admin, config: Config) -> dict[Changelog, str]:
     """Each lane's changelog and configured topic, upstream first. A Venice source has no topic."""
     names = Names(config)
-    stages = [
+    stages: list[tuple[str, Callable[[int], str], str]] = [
         *(
-            (names.ingest_changelog(source), f"ingest/{source.id}/", source.topic)
+            (names.ingest_changelog(source), partial(ingest_lane, source.id), source.topic)
             for source in config.all_sources
         ),
-        (names.jobs_changelog, "jobs/", names.jobs),
+        (names.jobs_changelog, jobs_lane, names.jobs),
     ]
     counts = await admin.partition_counts([names.graph_changelog, *(log for log, _, _ in stages)])
     for needed in (names.jobs_changelog, names.graph_changelog):
         if needed not in counts:
-            raise NoLanes(
+            raise NoState(
                 f'Kafka at {config.kafka.brokers} has no fleet named "{config.name}": the topic '
                 f'"{needed}" is missing. For a folder, give --state'
             )
     inputs = {
-        Changelog(changelog, n, _NEVER_STALE_MS, f"{lanes}{n}"): topic
-        for changelog, lanes, topic in stages
+        Changelog(changelog, n, _NEVER_STALE_MS, lane_name(n)): topic
+        for changelog, lane_name, topic in stages
         for n in range(counts.get(changelog, 0))
     }
     return inputs | {Changelog(names.graph_changelog, 0, _NEVER_STALE_MS, GRAPH_LANE): names.graph}

@@ -7,20 +7,23 @@ from msgspec import DecodeError, Struct, json
 from msgspec.structs import replace
 
 from streamproc.config.settings import Config
-from streamproc.embedded.runtime import INGEST_LANES
 from streamproc.fleet.parcels import Unpacker
 from streamproc.kafka.admin import open_admin
 from streamproc.kafka.needs import Names
 from streamproc.kafka.reading import open_reader
 from streamproc.kafka.resuming import starting_offset
 from streamproc.model.datasets import Dataset
+from streamproc.model.lanes import (
+    GRAPH_LANE,
+    is_ingest,
+    is_jobs,
+)
 from streamproc.model.messages import GraphMessage, JobsMessage
 from streamproc.model.records import Incoming
 from streamproc.model.times import wall_clock_ms
 from streamproc.operations.fleet_lanes import FleetLanes
 from streamproc.operations.lanes import NOWHERE, Lanes
 from streamproc.stages.graph import Graph
-from streamproc.stages.graph_tables import GRAPH_LANE
 from streamproc.stages.jobs import Jobs
 from streamproc.stages.rebuilding import hold
 from streamproc.stages.resolver import stored_rules
@@ -39,7 +42,7 @@ async def absorb_waiting(config: Config, fleet: FleetLanes) -> int:
     graph = Graph(replace(config, naming=stored_rules(State(copy.store(GRAPH_LANE)))))
     jobs = Jobs(config)
     # The graph comes first: what waits for it is older than anything that jobs lanes will say.
-    for lane in [GRAPH_LANE, *(name for name in fleet.names if name.startswith("jobs/"))]:
+    for lane in [GRAPH_LANE, *(name for name in fleet.names if is_jobs(name))]:
         unpacker = Unpacker[Any](GraphMessage if lane == GRAPH_LANE else JobsMessage)
         async for records in _waiting(config, fleet, lane):
             state = State(copy.store(lane))
@@ -72,7 +75,7 @@ async def internal_ends(config: Config, lanes: Lanes) -> dict[str, Position]:
     """For each jobs lane and the graph, the position that skips all that waits for it."""
     ends = {}
     for lane in lanes.names:
-        if not lane.startswith(INGEST_LANES) and (place := lanes.input_of(lane)):
+        if not is_ingest(lane) and (place := lanes.input_of(lane)):
             async with open_reader(config.kafka, *place) as reader:
                 ends[lane] = Position(reader.topic, (await reader.span()).stop)
     return ends

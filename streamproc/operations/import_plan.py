@@ -6,15 +6,20 @@ from enum import Enum, auto
 from msgspec import Struct
 
 from streamproc.config.settings import Config
-from streamproc.embedded.dead_letters import DEAD_LETTER_LANE
-from streamproc.embedded.runtime import INGEST_LANES, source_id_of
 from streamproc.kafka.commands import grow_command
 from streamproc.kafka.needs import Names
+from streamproc.model.lanes import (
+    DEAD_LETTER_LANE,
+    GRAPH_LANE,
+    is_ingest,
+    partition_of,
+    source_id_of,
+)
 from streamproc.operations.backup_file import Header
 from streamproc.operations.lanes import Lanes
 from streamproc.stages import history
 from streamproc.stages.edges import REMOVED
-from streamproc.stages.graph_tables import EDGES, GRAPH_LANE
+from streamproc.stages.graph_tables import EDGES
 from streamproc.state.positions import Position
 from streamproc.state.store import StateError
 from streamproc.state.tables import State, Table
@@ -68,12 +73,12 @@ async def plan_import(
             name
             for name in header.lanes
             if name == DEAD_LETTER_LANE
-            or (name.startswith(INGEST_LANES) and _is_left_out(config, header, name, lanes))
+            or (is_ingest(name) and _is_left_out(config, header, name, lanes))
         ]
     moves = [
         Move(name, ours.get(name), header.lanes.get(name))
         for name in sorted({*ours, *header.lanes} - {*left_out}, key=lambda n: (len(n), n))
-        if name.startswith(INGEST_LANES)
+        if is_ingest(name)
     ]
     topics = {position.topic for position in header.lanes.values() if position}
     unread = sorted(t for t in topics if not any(s.reads(t) for s in config.all_sources))
@@ -106,7 +111,7 @@ def _is_left_out(config: Config, header: Header, lane: str, lanes: Lanes | None)
     if source is None or lanes is None or lane in lanes.names:
         return source is None
     if (position := header.lanes[lane]) and source.reads(position.topic):
-        changelog, needed = Names(config).ingest_changelog(source), int(lane.rpartition("/")[2]) + 1
+        changelog, needed = Names(config).ingest_changelog(source), partition_of(lane) + 1
         raise StateError(
             f'the export has the lane {lane}, and "{changelog}" has no partition for it; run: '
             f"{grow_command(config.kafka, changelog, needed)}"

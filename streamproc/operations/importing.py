@@ -10,16 +10,16 @@ from pathlib import Path
 
 from streamproc.config.settings import Config
 from streamproc.embedded.database import open_database
-from streamproc.embedded.dead_letters import DEAD_LETTER_LANE
+from streamproc.model.lanes import DEAD_LETTER_LANE, GRAPH_LANE
 from streamproc.operations.backup_file import load_backup
 from streamproc.operations.import_plan import COPYING, Edges, Plan, plan_import
 from streamproc.operations.job_rows import spread
-from streamproc.operations.lanes import NOWHERE, Lanes, NoLanes, Row, open_lanes
-from streamproc.stages.graph_tables import GRAPH_LANE
+from streamproc.operations.lanes import NOWHERE, Lanes, Row, open_lanes
 from streamproc.stages.rebuilding import PUBLISHED, hold
 from streamproc.stages.resolver import RULES
 from streamproc.state.positions import Position
 from streamproc.state.rocks import Database
+from streamproc.state.store import NoState
 from streamproc.state.tables import State, table_of
 
 _JOBS_LANES = "jobs/"
@@ -35,7 +35,7 @@ async def import_state(
         scratch = stack.enter_context(open_database())
         header, export = load_backup(path, scratch), Lanes(scratch)
         lanes = None
-        with suppress(NoLanes):
+        with suppress(NoState):
             opened = open_lanes(config, state, take_over=apply, create=apply)
             lanes = await stack.enter_async_context(opened)
         plan = await plan_import(config, header, export, lanes, is_fleet=state is None)

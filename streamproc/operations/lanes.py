@@ -1,14 +1,17 @@
 """Every lane of a deployment, to read or to change, whichever runtime it belongs to."""
 
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, asynccontextmanager, contextmanager
+from contextlib import ExitStack, asynccontextmanager
 from pathlib import Path
 
 from streamproc.config.settings import Config
 from streamproc.embedded.database import open_database
+from streamproc.model.lanes import (
+    partition_of,
+)
 from streamproc.state.positions import POSITION_KEY, Position, position_row, stored_position
 from streamproc.state.rocks import Changes, Database
-from streamproc.state.store import CHECKPOINT_KEY, StateError, Store
+from streamproc.state.store import StateError, StateInUse, Store
 from streamproc.state.tables import table_of
 
 Row = tuple[bytes, bytes | None]
@@ -18,14 +21,6 @@ NOWHERE = Position("", None)
 
 _COMMIT_BYTES = 4 * 1024 * 1024
 _COMMIT_ROWS = 20_000
-
-
-class WorkersAreLive(StateError):
-    """The lanes cannot be taken over while something runs them."""
-
-
-class NoLanes(StateError):
-    """There is no such folder or fleet."""
 
 
 class Lanes:
@@ -55,7 +50,7 @@ class Lanes:
     def input_of(self, name: str) -> tuple[str, int] | None:
         """The topic and partition that the lane reads, if it reads Kafka."""
         position = self.position(name)
-        return (position.topic, int(name.rpartition("/")[2])) if position else None
+        return (position.topic, partition_of(name)) if position else None
 
     async def commit(
         self, name: str, changes: Changes | Iterable[Row], position: Position | None = None
@@ -100,27 +95,17 @@ async def open_lanes(
     with ExitStack() as stack:
         if not create:
             _require_embedded_state(state)
-        with _as_kinds():
+        try:
             opened = open_database(state) if take_over else Database(state, read_only=True)
             database = stack.enter_context(opened)
+        except StateInUse as error:
+            raise StateInUse(f"{error}; stop it first") from None
         yield Lanes(database)
 
 
-@contextmanager
-def _as_kinds() -> Iterator[None]:
-    try:
-        yield
-    except StateError as error:
-        if " is in use " in str(error):
-            raise WorkersAreLive(f"{error}; stop it first") from None
-        if " holds no state;" in str(error):
-            raise NoLanes(str(error)) from None
-        raise
-
-
 def _require_embedded_state(folder: Path) -> None:
-    with _as_kinds(), Database(folder, read_only=True) as database:
-        if any(database.lane(name).get(CHECKPOINT_KEY) for name in database.lane_names()):
+    with Database(folder, read_only=True) as database:
+        if database.is_replica():
             raise StateError(
                 f"{folder} is a worker's folder, which is only a copy of some lanes; for the "
                 "fleet, give --config and no --state"

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 from streamproc.config.settings import Config
 from streamproc.model.datasets import Dataset, column_holds, columns_overlap
+from streamproc.model.lanes import GRAPH_LANE
 from streamproc.model.times import moment
 from streamproc.naming.corrections import Corrections
 from streamproc.queries.asking import Answers, Question
@@ -16,7 +17,6 @@ from streamproc.queries.known import KnownView, RecentView
 from streamproc.queries.trace import Node
 from streamproc.queries.traversal import Route, traverse
 from streamproc.stages.graph import has_work_left
-from streamproc.stages.graph_tables import GRAPH_LANE
 from streamproc.state.store import Store
 from streamproc.state.tables import State
 

@@ -8,6 +8,7 @@ from msgspec import Struct, field
 from streamproc.config.settings import Config
 from streamproc.model.datasets import Dataset
 from streamproc.model.edges import Edge
+from streamproc.model.lanes import GRAPH_LANE
 from streamproc.queries.asking import Question
 from streamproc.queries.graph import GraphView
 from streamproc.queries.known import KnownView
@@ -21,7 +22,7 @@ from streamproc.queries.search import (
 )
 from streamproc.queries.trace import Direction, Node, Trace
 from streamproc.queries.traversal import Route, traverse
-from streamproc.stages.graph_tables import EDGES, GRAPH_LANE, NODES
+from streamproc.stages.graph_tables import EDGES, NODES
 from streamproc.stages.rebuilding import is_held
 from streamproc.state.store import Store
 from streamproc.state.tables import State

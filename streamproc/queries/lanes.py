@@ -7,7 +7,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from streamproc.config.settings import Config
-from streamproc.embedded.runtime import INGEST_LANES, source_id_of
+from streamproc.model.lanes import (
+    is_ingest,
+    source_id_of,
+)
 from streamproc.queries.asking import Question
 from streamproc.stages.ingest import NOTE_COUNTS, OUTCOME_COUNTS
 from streamproc.stages.stage import UNFILTERED
@@ -29,7 +32,7 @@ class LanesQuestion(Question[LaneCounts], frozen=True):
     answer_type: ClassVar[Any] = LaneCounts
 
     def wants(self, lane: str) -> bool:
-        return lane.startswith(INGEST_LANES)
+        return is_ingest(lane)
 
     def answer(self, lane: str, store: Store, config: Config) -> LaneCounts:
         state = State(store)
@@ -48,7 +51,7 @@ class SourceMarksQuestion(Question[list[Mark]], frozen=True):
     source: str
 
     def wants(self, lane: str) -> bool:
-        return lane.startswith(INGEST_LANES) and source_id_of(lane) == self.source
+        return is_ingest(lane) and source_id_of(lane) == self.source
 
     def answer(self, lane: str, store: Store, config: Config) -> list[Mark]:
         rows = islice(State(store)[MARKS].scan(), MOST_MARKS_PER_LANE + 1)

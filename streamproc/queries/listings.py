@@ -9,8 +9,10 @@ from typing import Any, ClassVar, TypeVar
 from msgspec import Struct
 
 from streamproc.config.settings import Config
-from streamproc.embedded.runtime import INGEST_LANES
 from streamproc.model.digests import digest_of
+from streamproc.model.lanes import (
+    is_ingest,
+)
 from streamproc.model.records import Origin
 from streamproc.queries.asking import Question
 from streamproc.stages.chunks import UNKNOWN_COUNT, unfinished
@@ -32,7 +34,7 @@ class Listing(Question[list[tuple[bytes, R]]], frozen=True):
     limit: int = MOST_PER_PAGE
 
     def wants(self, lane: str) -> bool:
-        return lane.startswith(INGEST_LANES) and lane >= self.lane
+        return is_ingest(lane) and lane >= self.lane
 
     def answer(self, lane: str, store: Store, config: Config) -> list[tuple[bytes, R]]:
         rows = self.rows(State(store), self.start if lane == self.lane else b"")

@@ -7,7 +7,11 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from streamproc.config.settings import Config
-from streamproc.embedded.runtime import INGEST_LANES, source_id_of
+from streamproc.model.lanes import (
+    is_ingest,
+    partition_of,
+    source_id_of,
+)
 from streamproc.model.records import BUFFERED, Origin
 from streamproc.model.times import moment
 from streamproc.queries.asking import Answers, Question
@@ -50,8 +54,8 @@ class RecordQuestion(Question[LaneAnswer], frozen=True):
 
     def wants(self, lane: str) -> bool:
         """Any intake lane may have been sent the record again."""
-        return lane.startswith(INGEST_LANES) and (
-            lane.endswith(f"/{self.partition}") or source_id_of(lane) == Config().intake.id
+        return is_ingest(lane) and (
+            partition_of(lane) == self.partition or source_id_of(lane) == Config().intake.id
         )
 
     def answer(self, lane: str, store: Store, config: Config) -> LaneAnswer:
@@ -75,7 +79,7 @@ class RecordQuestion(Question[LaneAnswer], frozen=True):
         at = position.offset if position and position.topic == self.topic else None
         is_its_source = source_id_of(lane) == config.source_of(self.topic).id
         has_read_it = at is not None or (covered and source_id_of(lane) != config.intake.id)
-        if not (lane.endswith(f"/{self.partition}") and (is_its_source or has_read_it)):
+        if not (partition_of(lane) == self.partition and (is_its_source or has_read_it)):
             return None
         if self.offset >= (at if at is not None else covered.highest + 1 if covered else 0):
             return "not read yet"

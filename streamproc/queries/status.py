@@ -8,10 +8,15 @@ from typing import Any, ClassVar, Generic, TypeVar
 from msgspec import Struct, field
 
 from streamproc.config.settings import Config
-from streamproc.embedded.dead_letters import DEAD_LETTER_LANE, DEAD_LETTERS
-from streamproc.embedded.runtime import INGEST_LANES, source_id_of
+from streamproc.embedded.dead_letters import DEAD_LETTERS
 from streamproc.model.datasets import Dataset
 from streamproc.model.edges import dataset_as_json
+from streamproc.model.lanes import (
+    DEAD_LETTER_LANE,
+    GRAPH_LANE,
+    is_ingest,
+    source_id_of,
+)
 from streamproc.model.records import OUTCOMES
 from streamproc.model.reports import EMPTY_WRITE
 from streamproc.queries.asking import Answers, Question
@@ -22,7 +27,6 @@ from streamproc.queries.twins import Twin, find_twins
 from streamproc.queries.workers import Workers
 from streamproc.sinks.status import SinkStatus, sink_statuses
 from streamproc.stages.chunks import unfinished
-from streamproc.stages.graph_tables import GRAPH_LANE
 from streamproc.stages.ingest import NOTE_COUNTS, OUTCOME_COUNTS
 from streamproc.stages.producers import PRODUCERS, SOURCE, Heard, across_lanes
 from streamproc.stages.rebuilding import is_held
@@ -125,7 +129,7 @@ class SourcesQuestion(Question[SourceStatus], frozen=True):
     answer_type: ClassVar[Any] = SourceStatus
 
     def wants(self, lane: str) -> bool:
-        return lane.startswith(INGEST_LANES)
+        return is_ingest(lane)
 
     def answer(self, lane: str, store: Store, config: Config) -> SourceStatus:
         state = State(store)
@@ -245,7 +249,7 @@ def join_sources(of_lanes: Iterable[SourceStatus]) -> list[SourceStatus]:
 def graph_is_elsewhere(database: Database) -> bool:
     """True for the folder of a worker that does not hold the graph."""
     lanes = database.lane_names()
-    return GRAPH_LANE not in lanes and any(database.lane(n).get(CHECKPOINT_KEY) for n in lanes)
+    return GRAPH_LANE not in lanes and database.is_replica()
 
 
 def _size(graph: GraphView) -> GraphSize:

@@ -5,7 +5,7 @@ from collections import Counter
 from functools import cache
 
 from streamproc.config.settings import Config
-from streamproc.embedded.runtime import source_id_of
+from streamproc.model.lanes import source_id_of
 from streamproc.model.records import FILE_PARTITION
 from streamproc.rewind.inputs import Input
 from streamproc.stages.placement import PLACED

@@ -6,9 +6,13 @@ from msgspec import Struct
 
 from streamproc.config.kafka import Kafka
 from streamproc.config.settings import Config, Source
-from streamproc.embedded.runtime import INGEST_LANES, source_id_of
 from streamproc.kafka.admin import open_admin
 from streamproc.kafka.reading import open_reader
+from streamproc.model.lanes import (
+    is_ingest,
+    partition_of,
+    source_id_of,
+)
 from streamproc.operations.lanes import Lanes
 from streamproc.rewind.request import Point, Refusal, Request
 
@@ -38,7 +42,7 @@ class Input(Struct, frozen=True):
 
 
 def ingest_lanes(lanes: Lanes) -> list[str]:
-    return [name for name in lanes.names if name.startswith(INGEST_LANES)]
+    return [name for name in lanes.names if is_ingest(name)]
 
 
 def source_of(config: Config, lane: str) -> Source | None:
@@ -52,7 +56,7 @@ def chosen_lanes(lanes: Lanes, request: Request) -> list[str]:
     if unknown := [source for source in request.sources if source not in known]:
         raise Refusal(f'no lane has the source "{unknown[0]}"; there are: {", ".join(known)}')
     names = [name for name in names if source_id_of(name) in (request.sources or known)]
-    numbers = {name: int(name.rpartition("/")[2]) for name in names}
+    numbers = {name: partition_of(name) for name in names}
     if absent := set(request.partitions) - {*numbers.values()}:
         raise Refusal(f"none of the chosen sources has a partition {min(absent)}")
     return [name for name in names if not request.partitions or numbers[name] in request.partitions]
@@ -84,7 +88,7 @@ async def find_inputs(config: Config, lanes: Lanes, names: list[str]) -> list[In
 
 def _place(config: Config, lanes: Lanes, name: str) -> tuple[str, int] | None:
     place = lanes.input_of(name)
-    if place is None or not name.startswith(INGEST_LANES):
+    if place is None or not is_ingest(name):
         return place
     if (source := source_of(config, name)) is None:
         return None

@@ -3,7 +3,12 @@
 import uuid
 
 from streamproc.config.settings import Config
-from streamproc.embedded.runtime import INGEST_LANES, ingest_lane
+from streamproc.model.lanes import (
+    GRAPH_LANE,
+    ingest_lane,
+    is_ingest,
+    is_jobs,
+)
 from streamproc.model.records import FILE_PARTITION
 from streamproc.operations.lanes import Lanes
 from streamproc.rewind.coverage import uncovered_claims
@@ -20,7 +25,6 @@ from streamproc.rewind.plan import Plan
 from streamproc.rewind.request import Refusal, Request
 from streamproc.rewind.resets import INGEST_TABLES, plan_resets
 from streamproc.stages import rebuilding
-from streamproc.stages.graph_tables import GRAPH_LANE
 from streamproc.stages.jobs import JOB_RULES
 from streamproc.stages.placement import PLACED
 from streamproc.stages.skipping import SKIPS, Skip, add_skip, stored_skips
@@ -38,9 +42,9 @@ _KEPT_BY_INGEST = INGEST_TABLES["counts"] | {SKIPS.name, EPOCH_TABLE, rebuilding
 async def plan_rebuild(plan: Plan, config: Config, lanes: Lanes, request: Request) -> None:
     rebuild_id, graph = uuid.uuid4().hex, State(lanes.store(GRAPH_LANE))
     inputs = {each.lane: each for each in await find_inputs(config, lanes, lanes.names)}
-    sources = [each for each in inputs.values() if each.lane.startswith(INGEST_LANES)]
-    jobs = [name for name in lanes.names if name.startswith("jobs/")]
-    files = ingest_lane(config.intake, 0) if _is_fed_from_files(config, lanes, graph) else None
+    sources = [each for each in inputs.values() if is_ingest(each.lane)]
+    jobs = [name for name in lanes.names if is_jobs(name)]
+    files = ingest_lane(config.intake.id, 0) if _is_fed_from_files(config, lanes, graph) else None
     if rebuilding.is_held(graph):
         plan.lines.append("A rebuild has not finished. This one starts over.")
     _check_coverage(plan, config, graph, sources, request.force)
@@ -93,7 +97,7 @@ def _await_files(plan: Plan, lanes: Lanes, lane: str, rebuild_id: str) -> None:
 def _is_fed_from_files(config: Config, lanes: Lanes, graph: State) -> bool:
     if lanes.is_fleet:
         return False
-    intake = State(lanes.store(ingest_lane(config.intake, 0)))
+    intake = State(lanes.store(ingest_lane(config.intake.id, 0)))
     return (
         bool(rebuilding.due_barriers(intake, files_ended=True))
         or any(lanes.position(name) is None for name in ingest_lanes(lanes))

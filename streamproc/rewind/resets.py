@@ -2,6 +2,9 @@
 
 from streamproc.config.settings import Config
 from streamproc.envelopes.headers import Upstream
+from streamproc.model.lanes import (
+    partition_of,
+)
 from streamproc.model.records import FILE_PARTITION, Origin
 from streamproc.operations.lanes import Lanes
 from streamproc.rewind.inputs import source_of
@@ -74,7 +77,7 @@ def _here(lanes: Lanes, lane: str, moves: dict[str, Position]) -> Origin:
     """A mark that was set by hand dates from the lane's position, so a rewind undoes it."""
     if (position := moves.get(lane) or lanes.position(lane)) is None:
         return Origin("streamproc rewind", FILE_PARTITION, 0)
-    return Origin(position.topic, int(lane.rpartition("/")[2]), position.offset or 0)
+    return Origin(position.topic, partition_of(lane), position.offset or 0)
 
 
 def _after_moving_marks(config: Config, lane: str, draft: Overlay) -> None:

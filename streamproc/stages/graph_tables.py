@@ -5,8 +5,6 @@ from streamproc.model.edges import Edge
 from streamproc.state.keys import text_key
 from streamproc.state.tables import Table
 
-GRAPH_LANE = "graph"
-
 EDGES = Table("edge", Edge, large=True)
 """Live edges, by `dataset_key(target) + dataset_key(source)`."""
 

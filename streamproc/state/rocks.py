@@ -23,7 +23,14 @@ from rocksdict import (
 )
 
 from streamproc.state.keys import after_prefix, text_key, text_parts
-from streamproc.state.store import FORMAT_VERSION, StateError, Store
+from streamproc.state.store import (
+    CHECKPOINT_KEY,
+    FORMAT_VERSION,
+    NoState,
+    StateError,
+    StateInUse,
+    Store,
+)
 
 _FORMAT_KEY = b"\0format"  # sorts before every lane
 _DATABASE_FOLDER = "rocksdb"
@@ -117,7 +124,7 @@ class Database:
         """Where two threads write, each holds it from its first read to its commit."""
         path = folder / _DATABASE_FOLDER
         if read_only and not path.is_dir():
-            raise StateError(f"{folder} holds no state; make it with: streamproc run --state")
+            raise NoState(f"{folder} holds no state; make it with: streamproc run --state")
         access = AccessType.read_only(False) if read_only else AccessType.read_write()
         options = _options(memory_mb)
         try:
@@ -125,7 +132,7 @@ class Database:
             self._db = Rdict(str(path), options, {"default": options}, access)
         except Exception as error:  # rocksdict raises nothing more specific
             if "lock" in str(error).lower().replace("block", ""):
-                raise StateError(f"{folder} is in use by another streamproc process") from None
+                raise StateInUse(f"{folder} is in use by another streamproc process") from None
             raise StateError(_failure("open", folder, error)) from None
         self._read_only = read_only
         self._check_format()
@@ -146,6 +153,10 @@ class Database:
             names += text_parts(prefix)
             rows.seek(after_prefix(prefix))
         return names
+
+    def is_replica(self) -> bool:
+        """Whether this is a worker's directory, which is only a copy of its lanes' changelogs."""
+        return any(self.lane(name).get(CHECKPOINT_KEY) for name in self.lane_names())
 
     def write(self, changes: Mapping[str, Changes], *, sync: bool = False) -> None:
         """Apply several lanes' changes, all or none. `sync` makes them outlast a power cut."""

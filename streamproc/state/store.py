@@ -17,6 +17,14 @@ class StateError(Exception):
     """State cannot be opened or written. The message names the folder and the remedy."""
 
 
+class NoState(StateError):
+    """There is no such state directory or fleet."""
+
+
+class StateInUse(StateError):
+    """Another process is writing the state."""
+
+
 class Store(Protocol):
     """One lane's committed state."""
 

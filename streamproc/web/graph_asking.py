@@ -5,10 +5,10 @@ from typing import TypeVar
 from aiohttp.web import Request
 
 from streamproc.model.edges import dataset_as_json
+from streamproc.model.lanes import GRAPH_LANE
 from streamproc.queries.asking import Question
 from streamproc.queries.graph_questions import NotFound
 from streamproc.sinks.ledger import Ledger
-from streamproc.stages.graph_tables import GRAPH_LANE
 from streamproc.web.route import Refusal
 from streamproc.web.site import PASSED_ON, PeerError, Site
 from streamproc.web.viewing import coverage

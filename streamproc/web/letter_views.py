@@ -10,9 +10,9 @@ from msgspec import Meta, Raw
 from msgspec.structs import asdict
 
 from streamproc.dead_letters.letters import Listed, letter_as_json
-from streamproc.embedded.dead_letters import DEAD_LETTER_LANE
 from streamproc.kafka.errors import KafkaFailure, TopicError
 from streamproc.model.dumps import dump_dead_letter
+from streamproc.model.lanes import DEAD_LETTER_LANE
 from streamproc.queries.letters import LettersQuestion, OfWorkerQuestion, RawLetterQuestion
 from streamproc.queries.listings import origin_key
 from streamproc.web.route import Refusal

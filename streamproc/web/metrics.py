@@ -8,12 +8,11 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from streamproc import meters
-from streamproc.fleet.roster import stage_of
+from streamproc.model.lanes import GRAPH_LANE, stage_of
 from streamproc.model.records import OUTCOMES
 from streamproc.queries.sinks import SinksQuestion
 from streamproc.queries.status import SourcesQuestion, SourceStatus, join_sources
 from streamproc.sinks.status import SinkStatus
-from streamproc.stages.graph_tables import GRAPH_LANE
 from streamproc.web.site import Site
 
 _CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"

@@ -6,8 +6,11 @@ from typing import Annotated
 from msgspec import Meta
 from msgspec.structs import asdict
 
-from streamproc.embedded.runtime import source_id_of
 from streamproc.model.edges import dataset_as_json, job_as_json
+from streamproc.model.lanes import (
+    partition_of,
+    source_id_of,
+)
 from streamproc.model.records import OUTCOMES
 from streamproc.model.times import moment
 from streamproc.queries.asking import Answers
@@ -31,7 +34,7 @@ class _Latest(Parameters, kw_only=True):
 
 
 def _place(lane: str) -> tuple[str, int]:
-    return source_id_of(lane), int(lane.rpartition("/")[2])
+    return source_id_of(lane), partition_of(lane)
 
 
 async def _lanes(site: Site, asked: Parameters) -> Json:

@@ -9,10 +9,10 @@ from aiohttp.web import Application, AppRunner, TCPSite
 from streamproc.config.settings import Config
 from streamproc.embedded.engine import Engine
 from streamproc.embedded.ledger import LocalLedger
+from streamproc.model.lanes import GRAPH_LANE
 from streamproc.model.records import FILE_PARTITION, Record
 from streamproc.queries.workers import LaneReport, lane_reports
 from streamproc.sinks.courier import run_couriers
-from streamproc.stages.graph_tables import GRAPH_LANE
 from streamproc.state.rocks import Database
 from streamproc.tasks import all_of
 from streamproc.web.routes import errors_as_json, handlers

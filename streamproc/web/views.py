@@ -8,9 +8,12 @@ from typing import Annotated, Literal, TypeVar
 from msgspec import UNSET, Meta, UnsetType
 from msgspec.structs import asdict, astuple, replace
 
-from streamproc.embedded.runtime import source_id_of
 from streamproc.exports.formats import DIAGRAMS, Format, export_edges, export_paths, export_trace
 from streamproc.model.edges import dataset_as_json
+from streamproc.model.lanes import (
+    partition_of,
+    source_id_of,
+)
 from streamproc.model.times import wall_clock_ms
 from streamproc.queries.graph_questions import (
     DatasetsQuestion,
@@ -143,7 +146,7 @@ async def _listed(
     answers = await site.ask(listing(*asked.start(tuple[str, bytes], ("", b"")), asked.limit))
     rows = [(lane, *row) for lane in sorted(answers.by_lane) for row in answers.by_lane[lane]]
     items = [
-        {"source": source_id_of(lane), "partition": int(lane.rpartition("/")[2]), **as_json(row)}
+        {"source": source_id_of(lane), "partition": partition_of(lane), **as_json(row)}
         for lane, _, row in rows[: asked.limit]
     ]
     following = rows[asked.limit][:2] if len(rows) > asked.limit else None

@@ -8,8 +8,8 @@ import pytest
 
 from streamproc.config.loading import load_config
 from streamproc.model.datasets import Dataset
+from streamproc.model.lanes import GRAPH_LANE
 from streamproc.stages import graph
-from streamproc.stages.graph_tables import GRAPH_LANE
 from streamproc.state.rocks import Database
 from streamproc.state.tables import State
 from tests.support.commands import json_lines, streamproc, write_lines

@@ -3,8 +3,9 @@ import pytest
 from streamproc.config.settings import Config, Source
 from streamproc.embedded import Runtime, open_database
 from streamproc.embedded.batches import batches
-from streamproc.embedded.dead_letters import DEAD_LETTER_LANE, DEAD_LETTERS
+from streamproc.embedded.dead_letters import DEAD_LETTERS
 from streamproc.files.items import Idle
+from streamproc.model.lanes import DEAD_LETTER_LANE
 from streamproc.model.records import DeadLetter
 from streamproc.state.store import StateError
 from streamproc.state.tables import State

@@ -4,9 +4,10 @@ import sys
 import pytest
 
 from streamproc.config.settings import Config
-from streamproc.operations.lanes import NOWHERE, NoLanes, WorkersAreLive, open_lanes
+from streamproc.operations.lanes import NOWHERE, open_lanes
 from streamproc.state.keys import text_key
 from streamproc.state.positions import Position
+from streamproc.state.store import NoState, StateInUse
 
 LANE = "ingest/events/3"
 
@@ -23,11 +24,11 @@ async def test_clearing_spares_the_kept_tables_and_the_position(tmp_path):
 
 
 async def test_a_folder_that_is_missing_or_in_use_is_not_taken_over(tmp_path):
-    with pytest.raises(NoLanes):
+    with pytest.raises(NoState):
         async with open_lanes(Config(), tmp_path, take_over=True):
             pass
     async with open_lanes(Config(), tmp_path, take_over=True, create=True):
-        with pytest.raises(WorkersAreLive):
+        with pytest.raises(StateInUse):
             async with open_lanes(Config(), tmp_path, take_over=True):
                 pass
 

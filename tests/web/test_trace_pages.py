@@ -10,8 +10,8 @@ from cachetools import TTLCache
 
 from streamproc.config.settings import Config
 from streamproc.embedded import Runtime, open_database
+from streamproc.model.lanes import GRAPH_LANE
 from streamproc.model.records import FILE_PARTITION, Record
-from streamproc.stages.graph_tables import GRAPH_LANE
 from streamproc.web.site import Site
 from streamproc.web.views import ROUTES
 from tests.support.events import run_event
