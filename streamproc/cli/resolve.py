@@ -12,6 +12,7 @@ from streamproc.cli.text import dataset_label, printable
 from streamproc.config.settings import Config
 from streamproc.queries.graph_questions import ResolveQuestion
 from streamproc.queries.resolution import Resolved, resolve_name
+from streamproc.sinks.catalog import open_catalog
 
 
 @click.command()
@@ -44,7 +45,7 @@ def resolve(namespace: str, name: str, as_json: bool, config: Config, where: Whe
     else:
         resolved = resolve_name(namespace, name, naming)
     names = {
-        sink.name: sink.catalog(config.name).name_of(resolved.dataset)
+        sink.name: open_catalog(sink, config.name).name_of(resolved.dataset)
         if sink.settings.takes(resolved.dataset)
         else None
         for sink in config.sinks

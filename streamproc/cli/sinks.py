@@ -22,7 +22,7 @@ from streamproc.config.settings import Config
 from streamproc.config.sinks import Sink
 from streamproc.embedded.database import open_database
 from streamproc.queries.sinks import SinksQuestion
-from streamproc.sinks.catalog import Catalog
+from streamproc.sinks.catalog import Catalog, open_catalog
 from streamproc.sinks.errors import SinkError
 from streamproc.sinks.queueing import Order
 
@@ -65,7 +65,7 @@ def plan(name: str | None, as_json: bool, where: Where, config: Config) -> None:
     """
     failed = False
     for sink in _configured(name, config):
-        catalog, survey = sink.catalog(config.name), Survey(None if as_json else LISTED)
+        catalog, survey = open_catalog(sink, config.name), Survey(None if as_json else LISTED)
         if not _look(sink_survey.plan, where, sink, catalog, survey):
             failed = True
             if not survey.counts["names"]:  # or only the count of known names is lacking
@@ -97,7 +97,7 @@ def diff(name: str | None, as_json: bool, where: Where, config: Config) -> None:
     """
     differs = failed = False
     for sink in _configured(name, config):
-        catalog, survey = sink.catalog(config.name), Survey(None if as_json else LISTED)
+        catalog, survey = open_catalog(sink, config.name), Survey(None if as_json else LISTED)
         if not _look(sink_survey.diff, where, sink, catalog, survey):
             failed = True
             continue

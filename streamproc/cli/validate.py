@@ -24,6 +24,7 @@ from streamproc.sinks.errors import SinkError
 
 if TYPE_CHECKING:
     from streamproc.kafka.admin import Admin
+from streamproc.sinks.catalog import open_catalog
 
 
 @click.command()
@@ -80,7 +81,7 @@ def validate(
 
 async def _probe_sinks(config: Config) -> list[str]:
     async def probe(sink: Sink) -> str | None:
-        catalog = sink.catalog(config.name)
+        catalog = open_catalog(sink, config.name)
         try:
             await catalog.probe()
         except SinkError as error:

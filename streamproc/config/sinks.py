@@ -1,6 +1,6 @@
 """What every sink can be told. Each catalog's module adds its own keys in a subclass."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from msgspec import Meta, msgpack
 
@@ -9,9 +9,6 @@ from streamproc.config.section import Duration, Section, TopicName
 from streamproc.config.security import FileName, Secret
 from streamproc.model.datasets import Dataset
 from streamproc.model.digests import digest_of
-
-if TYPE_CHECKING:
-    from streamproc.sinks.catalog import Catalog
 
 Url = Annotated[str, Meta(pattern=r"^https?://[^\s/@?#]+(/[^\s?#]*)?\Z")]
 
@@ -77,12 +74,12 @@ class HttpSinkSettings(SinkSettings, frozen=True, kw_only=True):
 
 
 class Sink:
-    """One `[[sinks]]` entry: a kind of catalog, with settings of that kind's own type."""
+    """One `[[sinks]]` entry: a kind of catalog, with settings of that kind's own type.
 
-    def __init__(self, kind: "type[Catalog[Any]]", settings: SinkSettings) -> None:
+    `kind` is a subclass of `streamproc.sinks.Catalog`, which `open_catalog` there instantiates.
+    """
+
+    def __init__(self, kind: type[Any], settings: SinkSettings) -> None:
         self.kind = kind
         self.settings = settings
         self.name = settings.name or settings.type
-
-    def catalog(self, deployment: str) -> "Catalog[Any]":
-        return self.kind(self.settings, deployment)

@@ -1,10 +1,11 @@
 """The Faust app: an agent for each stage, and a table for each changelog."""
 
 import asyncio
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
+from aiohttp.typedefs import Middleware
 from faust.types import ChannelT, StreamT
 from msgspec import Struct
 
@@ -33,7 +34,6 @@ from streamproc.model.times import wall_clock_ms
 from streamproc.sinks.courier import Desk
 from streamproc.state.rocks import Database
 from streamproc.state.tables import State
-from streamproc.web.routes import errors_as_json
 
 
 class Batch(Struct):
@@ -79,6 +79,7 @@ def build_app(
     port: int,
     fail: Callable[[BaseException], None],
     desk: Desk | None = None,
+    middlewares: Sequence[Middleware] = (),
 ) -> App:
     """`versions` has each Venice source. `fail` is given each error that must end the worker."""
     lane_names: dict[str, Callable[[int], str]] = {}  # by changelog topic
@@ -102,7 +103,7 @@ def build_app(
         web_bind=config.web.bind,
         web_host=LOOPBACK,
         web_port=port,
-        web_application_options={"middlewares": [errors_as_json]},
+        web_application_options={"middlewares": list(middlewares)},
         web_router_enabled=False,
         web_tables_enabled=False,
     )

@@ -1,15 +1,16 @@
 """The routes as Faust web views, answering for the whole fleet."""
 
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import Any
 
+from aiohttp.web import Request, StreamResponse
 from faust import App
 from faust.web import View
 
 from streamproc.fleet.roster import Roster
 from streamproc.queries.workers import LaneReport, lane_reports
-from streamproc.web.routes import Handler, handlers
-from streamproc.web.site import Site
+
+Handler = Callable[[Request], Awaitable[StreamResponse]]
 
 
 class FleetLanes:
@@ -43,8 +44,9 @@ class FleetLanes:
         return False  # a worker's stages run on the event loop, so a stuck one answers no probe
 
 
-def add_views(app: App, site: Site) -> None:
-    for method, path, handler in handlers(site):
+def add_views(app: App, handlers: Iterable[tuple[str, str, Handler]]) -> None:
+    """Serve each handler under its method and path."""
+    for method, path, handler in handlers:
         app.page(path)(_view(method, path, handler))
 
 

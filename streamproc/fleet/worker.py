@@ -28,6 +28,7 @@ from streamproc.model.lanes import (
 )
 from streamproc.state.rocks import Database
 from streamproc.tasks import until_signal
+from streamproc.web.routes import errors_as_json, handlers
 from streamproc.web.site import Site
 
 log = logging.getLogger(__name__)
@@ -78,9 +79,18 @@ async def _run(config: Config, has_file: bool, database: Database, port: int) ->
     first_lanes = [GRAPH_LANE, *(ingest_lane(source.id, 0) for source in config.all_sources)]
     site = Site(config, database, FleetLanes(roster, first_lanes))
     app = build_app(
-        config, has_file, roster, topics, versions, database, port, errors.put_nowait, site.desk
+        config,
+        has_file,
+        roster,
+        topics,
+        versions,
+        database,
+        port,
+        errors.put_nowait,
+        site.desk,
+        [errors_as_json],
     )
-    add_views(app, site)
+    add_views(app, handlers(site))
     jobs = [run_app(), collect_by_the_clock(), _with_admin(config, follow_sources)]
     jobs.append(write_intake(config, topics.partitions[config.intake.topic], site.intake))
     for watcher in versions.values():

@@ -4,13 +4,13 @@ import re
 from graphlib import CycleError, TopologicalSorter
 from zoneinfo import ZoneInfoNotFoundError
 
-from streamproc.goals.definitions import BUILT_IN, Goal, Need, Track
+from streamproc.goals.definitions import BUILT_IN, Goal, Need, TrackFields
 from streamproc.goals.witnesses import Space, slots_of
 
 _SOME_TIME = 1773660600  # 11:30 on a Monday in UTC
 
 
-def check_track(track: Track) -> None:
+def check_track(track: TrackFields) -> None:
     spaces = {}
     for goal in track.goals:
         if goal.name in spaces:
@@ -53,7 +53,7 @@ def why_unfit(parent: Space, need: Need, child: Space) -> str | None:
     return None
 
 
-def _space(track: Track, goal: Goal) -> Space:
+def _space(track: TrackFields, goal: Goal) -> Space:
     if unknown := {*goal.variables} - BUILT_IN.keys() - track.variables.keys():
         raise ValueError(
             f'{goal.name}: unknown variable "{min(unknown)}"; declare it under [variables], '

@@ -129,7 +129,9 @@ class Goal(Section, frozen=True):
         return self.evidence or ((Evidence(written=True),) if self.dataset else ())
 
 
-class Track(Section, frozen=True):
+class TrackFields(Section, frozen=True):
+    """A track before it is validated. `tracks.Track` is the validated one."""
+
     name: Name
     goals: tuple[Goal, ...]
     version: Annotated[str, Meta(pattern=r"^\d{1,9}(\.\d{1,9}){0,2}\Z")] = "0.0.0"
@@ -137,11 +139,6 @@ class Track(Section, frozen=True):
     user: Name | None = None
     zone: Text = "UTC"
     variables: dict[str, Variable] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        from streamproc.goals.checking import check_track
-
-        check_track(self)
 
     @property
     def id(self) -> str:

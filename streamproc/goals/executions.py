@@ -9,7 +9,7 @@ from urllib.parse import quote
 import msgspec
 from msgspec import Struct
 
-from streamproc.goals.definitions import Track
+from streamproc.goals.tracks import Track
 from streamproc.goals.witnesses import Node, witness_text
 from streamproc.model.digests import digest_of
 

@@ -7,7 +7,8 @@ from typing import Any, Literal, NamedTuple
 from msgspec import Struct
 
 from streamproc.goals.checking import why_unfit
-from streamproc.goals.definitions import Need, Track
+from streamproc.goals.definitions import Need
+from streamproc.goals.tracks import Track
 from streamproc.goals.witnesses import MOST_WITNESSES, Node, Space, WitnessError, witness_text
 from streamproc.model.times import moment
 

@@ -3,7 +3,15 @@
 from pathlib import Path
 
 from streamproc.config.loading import ConfigError, read_toml
-from streamproc.goals.definitions import Track
+from streamproc.goals.checking import check_track
+from streamproc.goals.definitions import TrackFields
+
+
+class Track(TrackFields, frozen=True):
+    """A set of goals, validated when it is made. Raises ValueError."""
+
+    def __post_init__(self) -> None:
+        check_track(self)
 
 
 def load_track(path: Path) -> Track:

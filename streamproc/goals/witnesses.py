@@ -7,7 +7,7 @@ from itertools import islice, product
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from streamproc.goals.definitions import BUILT_IN, Goal, Need, Track
+from streamproc.goals.definitions import BUILT_IN, Goal, Need, TrackFields
 from streamproc.goals.periods import DAY, HOUR, Calendar, Window, period_seconds
 
 MOST_WITNESSES = 500_000
@@ -57,7 +57,7 @@ def checked_value(value: str) -> str:
 class Space:
     """All the witnesses of one goal."""
 
-    def __init__(self, track: Track, goal: Goal) -> None:
+    def __init__(self, track: TrackFields, goal: Goal) -> None:
         variables = {name: (BUILT_IN | track.variables)[name] for name in goal.variables}
         self.goal = goal
         self.zone = ZoneInfo(goal.zone or track.zone)

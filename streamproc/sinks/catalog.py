@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from streamproc.config.sinks import SinkSettings
+from streamproc.config.sinks import Sink, SinkSettings
 from streamproc.model.datasets import Dataset, Job
 from streamproc.model.reports import Feed, Workplace
 
@@ -137,3 +137,9 @@ class Catalog(ABC, Generic[S]):
 
     async def close(self) -> None:
         return None
+
+
+def open_catalog(sink: Sink, deployment: str) -> Catalog[Any]:
+    """The catalog of one `[[sinks]]` entry. It makes no request until it is used."""
+    catalog: Catalog[Any] = sink.kind(sink.settings, deployment)
+    return catalog

@@ -11,6 +11,7 @@ from streamproc.config.sinks import Sink
 from streamproc.kafka.errors import KafkaFailure
 from streamproc.model.times import wall_clock_ms
 from streamproc.sinks.book import Book
+from streamproc.sinks.catalog import open_catalog
 from streamproc.sinks.errors import Denied, Forbidden, SinkError, Unavailable
 from streamproc.sinks.ledger import Ledger
 from streamproc.sinks.lineage import is_settled
@@ -34,7 +35,7 @@ class Courier:
         self.name = sink.name
         self.dead_letters = 0
         self._settings = sink.settings
-        self._catalog = sink.catalog(deployment)
+        self._catalog = open_catalog(sink, deployment)
         self._ledger = ledger
         self._memory = Memory()
         self._is_reachable = False

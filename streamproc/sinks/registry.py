@@ -4,10 +4,10 @@ import json
 from pkgutil import resolve_name
 from typing import Any
 
-from streamproc.sinks.catalog import Catalog
-
 ENTRY_POINT_GROUP = "streamproc.sinks"
 
+# Catalogs live in a layer above the configuration, so they are found by name.
+_BASE_CLASS = "streamproc.sinks.catalog:Catalog"
 BUILT_IN = {
     "atlas": "streamproc.sinks.atlas.catalog:Atlas",
     "purview": "streamproc.sinks.atlas.purview:Purview",
@@ -16,7 +16,7 @@ BUILT_IN = {
 }
 
 
-def catalog_of(type_name: str) -> type[Catalog[Any]]:
+def catalog_of(type_name: str) -> type[Any]:
     """Raises ValueError. Only the one that is asked for is imported."""
     known = BUILT_IN if type_name in BUILT_IN else _plug_ins() | BUILT_IN
     if type_name not in known:
@@ -25,7 +25,7 @@ def catalog_of(type_name: str) -> type[Catalog[Any]]:
         kind = resolve_name(known[type_name])
     except Exception as error:
         raise ValueError(f"{known[type_name]} cannot be loaded: {error!r}") from None
-    if not (isinstance(kind, type) and issubclass(kind, Catalog)):
+    if not (isinstance(kind, type) and issubclass(kind, resolve_name(_BASE_CLASS))):
         raise ValueError(f"{known[type_name]} is not a streamproc.sinks.Catalog")
     return kind
 

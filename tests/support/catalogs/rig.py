@@ -6,6 +6,7 @@ from itertools import count
 
 from streamproc.config.loading import load_config
 from streamproc.model.datasets import Dataset
+from streamproc.sinks.catalog import open_catalog
 from tests.support.commands import json_lines, streamproc
 from tests.support.deployment import PATIENCE_SECONDS
 from tests.support.events import dataset, run_event
@@ -89,7 +90,7 @@ class Rig:
     def graph(self, where=None):
         """Its edges and column links, in the catalog's names."""
         config = load_config(self.config)
-        catalog = config.sinks[0].catalog(config.name)
+        catalog = open_catalog(config.sinks[0], config.name)
         edges, links = set(), set()
         for edge in json_lines(streamproc("edges", *(where or self.options)).stdout):
             source, target = (
