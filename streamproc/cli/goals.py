@@ -19,7 +19,6 @@ from streamproc.cli.goal_access import Access, is_a_file
 from streamproc.cli.groups import Group
 from streamproc.cli.options import json_option
 from streamproc.cli.text import counted, faint, printable, say
-from streamproc.config.section import Duration
 from streamproc.config.settings import Config
 from streamproc.goals.executions import Execution
 from streamproc.goals.observing import EvidenceError
@@ -27,7 +26,7 @@ from streamproc.goals.readiness import answer_of
 from streamproc.goals.satisfying import Builder, to_do
 from streamproc.goals.tracks import latest, load_folder, load_track
 from streamproc.goals.witnesses import WitnessError
-from streamproc.model.times import moment
+from streamproc.model.times import Duration, moment
 
 Json = dict[str, Any]
 

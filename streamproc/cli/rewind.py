@@ -12,7 +12,7 @@ from streamproc.config.settings import Config
 from streamproc.kafka.clients import silence_aiokafka
 from streamproc.kafka.errors import KafkaFailure, TopicError
 from streamproc.model.times import wall_clock_ms
-from streamproc.operations.lanes import open_lanes
+from streamproc.operations.open_lanes import open_lanes
 from streamproc.rewind.planning import make_plan
 from streamproc.rewind.request import MarkChange, Point, Refusal, Request
 from streamproc.rewind.resets import INGEST_TABLES

@@ -4,8 +4,9 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from streamproc.config.section import Duration, Positive, Section, TopicName
+from streamproc.config.section import Positive, Section, TopicName
 from streamproc.config.security import Sasl, Tls
+from streamproc.model.times import Duration
 
 
 class Kafka(Section, frozen=True):

@@ -1,11 +1,13 @@
 """The operator's corrections to names, edges and jobs."""
 
 import re
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from typing import Annotated
 
 from msgspec import Meta, field
 
+from streamproc.config.rules import Naming, Pattern, Rewrite, Suppressed, matches
 from streamproc.config.section import Section
 from streamproc.model.reports import Mount
 from streamproc.naming.mounts import mounted
@@ -110,3 +112,16 @@ class JobRules(Section, frozen=True):
 
     rewrites: tuple[Rewrite, ...] = ()
     replace_whole: tuple[Pattern, ...] = ()
+
+
+MAX_REWRITTEN_LENGTH = 16 * 1024
+"""Names become keys, so a rewrite that would make a longer one is not applied."""
+
+
+def rewritten(rewrites: Iterable[Rewrite], namespace: str, name: str) -> tuple[str, str]:
+    """Each rewrite takes the result of the one before."""
+    for rewrite in rewrites:
+        result = rewrite.apply(namespace, name)
+        if 0 < len(result[1]) <= MAX_REWRITTEN_LENGTH:
+            namespace, name = result
+    return namespace, name

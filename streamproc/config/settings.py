@@ -8,11 +8,12 @@ from msgspec import Meta, field
 from streamproc.config.goals import Goals
 from streamproc.config.kafka import Kafka
 from streamproc.config.rules import JobRules, Naming
-from streamproc.config.section import Duration, Positive, Section, TopicName
+from streamproc.config.section import Positive, Section, TopicName
 from streamproc.config.sinks import Sink
 from streamproc.config.web import Web
 from streamproc.config.worker import Worker
 from streamproc.envelopes.venice.topics import VeniceTopic, topic_suffix
+from streamproc.model.times import Duration
 
 KIB = 1024
 MIB = 1024 * KIB

@@ -5,10 +5,11 @@ from typing import Annotated, Any
 from msgspec import Meta, msgpack
 
 from streamproc.config.rules import Pattern, matches
-from streamproc.config.section import Duration, Section, TopicName
+from streamproc.config.section import Section, TopicName
 from streamproc.config.security import FileName, Secret
 from streamproc.model.datasets import Dataset
 from streamproc.model.digests import digest_of
+from streamproc.model.times import Duration
 
 Url = Annotated[str, Meta(pattern=r"^https?://[^\s/@?#]+(/[^\s?#]*)?\Z")]
 

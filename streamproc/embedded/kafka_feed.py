@@ -9,7 +9,6 @@ from streamproc import router
 from streamproc.config.settings import Config, Source
 from streamproc.embedded.engine import Engine
 from streamproc.embedded.runtime import Runtime
-from streamproc.fleet.roster import LaneStatus
 from streamproc.fleet.threads import in_daemon_thread
 from streamproc.fleet.waits import Wait
 from streamproc.kafka.admin import Admin, open_admin
@@ -20,6 +19,7 @@ from streamproc.model.lanes import (
     ingest_lane,
     source_id_of,
 )
+from streamproc.runtime.lane_status import LaneStatus
 from streamproc.stages.signals import CaughtUp, Signal, Swap
 from streamproc.state.positions import Position
 from streamproc.tasks import all_of

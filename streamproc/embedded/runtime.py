@@ -29,12 +29,12 @@ from streamproc.model.lanes import (
 from streamproc.model.messages import JobsMessage
 from streamproc.model.records import DEAD_LETTER, FILE_PARTITION, DeadLetter, Incoming
 from streamproc.model.times import wall_clock_ms
+from streamproc.stages.barriers import due_barriers
 from streamproc.stages.chunks import Unfinished, unfinished
 from streamproc.stages.graph import Graph
 from streamproc.stages.ingest import OUTCOME_COUNTS, Ingest
 from streamproc.stages.jobs import Jobs
 from streamproc.stages.measures import Measures
-from streamproc.stages.rebuilding import due_barriers
 from streamproc.stages.resent import Resent
 from streamproc.stages.signals import CaughtUp, Signal
 from streamproc.stages.stage import Output, Stage

@@ -19,7 +19,7 @@ from streamproc.fleet.following import follow
 from streamproc.fleet.lane import Feed, Lane
 from streamproc.fleet.one_topic import read_one_topic
 from streamproc.fleet.restoring import Changelog
-from streamproc.fleet.roster import Role, Roster
+from streamproc.fleet.roster import Roster
 from streamproc.fleet.steps import Result, Step, Work, graph_step, ingest_step, jobs_step
 from streamproc.fleet.tables import STORE_URL, LaneTables
 from streamproc.fleet.topics import Topics
@@ -31,6 +31,7 @@ from streamproc.model.lanes import (
     jobs_lane,
 )
 from streamproc.model.times import wall_clock_ms
+from streamproc.runtime.lane_status import Role
 from streamproc.sinks.courier import Desk
 from streamproc.state.rocks import Database
 from streamproc.state.tables import State

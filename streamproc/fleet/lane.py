@@ -7,9 +7,10 @@ from collections.abc import Awaitable, Callable
 from streamproc.config.settings import Config
 from streamproc.fleet.changelog import take_over
 from streamproc.fleet.restoring import Changelog, shadow
-from streamproc.fleet.roster import LaneStatus, Role, Roster
+from streamproc.fleet.roster import Roster
 from streamproc.fleet.shift import Brake, Process, Shift
 from streamproc.kafka.errors import KafkaFailure
+from streamproc.runtime.lane_status import LaneStatus, Role
 from streamproc.state.rocks import Database
 
 log = logging.getLogger(__name__)

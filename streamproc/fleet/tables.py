@@ -12,7 +12,7 @@ from faust.types import TP
 from streamproc.fleet.faust_internals import FAUST_LOG, App
 from streamproc.fleet.lane import Lane
 from streamproc.fleet.restoring import Changelog
-from streamproc.fleet.roster import Role
+from streamproc.runtime.lane_status import Role
 
 STORE_URL = "lanes://"
 stores.STORES.aliases["lanes"] = f"{__name__}:LaneStore"

@@ -4,7 +4,7 @@ import logging
 from time import monotonic
 from weakref import WeakKeyDictionary
 
-from streamproc.fleet.roster import LaneStatus
+from streamproc.runtime.lane_status import LaneStatus
 
 log = logging.getLogger(__name__)
 

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import resource
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from streamproc.fleet.restoring import check_folder
 from streamproc.fleet.roster import Peer, Roster
 from streamproc.fleet.topics import Topics
 from streamproc.fleet.versions import Versions
-from streamproc.fleet.views import FleetLanes, add_views
+from streamproc.fleet.views import add_views
 from streamproc.garbage import collect_by_the_clock
 from streamproc.kafka.admin import Admin, open_admin
 from streamproc.kafka.aiokafka_internals import never_create_topics
@@ -26,6 +26,7 @@ from streamproc.model.lanes import (
     GRAPH_LANE,
     ingest_lane,
 )
+from streamproc.queries.workers import LaneReport, lane_reports
 from streamproc.state.rocks import Database
 from streamproc.tasks import until_signal
 from streamproc.web.routes import errors_as_json, handlers
@@ -131,3 +132,34 @@ def _raise_open_file_limit() -> None:
     _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+
+
+class FleetLanes:
+    """`expected` are lanes that exist even before the group has said where they are."""
+
+    def __init__(self, roster: Roster, expected: list[str]) -> None:
+        self._roster = roster
+        self._expected = expected
+        self.url = roster.me.url
+
+    def here(self) -> list[str]:
+        return list(filter(self._roster.serves, self._roster.lanes))
+
+    def elsewhere(self) -> Mapping[str, str | None]:
+        roster = self._roster
+        owners: dict[str, str | None] = dict.fromkeys(self._expected)
+        for lane, place in roster.places.items():
+            owners[lane] = None if place.owner == roster.me.url else place.owner
+        return {lane: owner for lane, owner in owners.items() if not roster.serves(lane)}
+
+    def expected(self) -> list[str]:
+        return [*self._expected, *self._roster.places]
+
+    def peers(self) -> list[str]:
+        return sorted({peer.url for peer in self._roster.members} - {self.url})
+
+    def reports(self) -> list[LaneReport]:
+        return lane_reports(self._roster.lanes)
+
+    def is_stuck(self) -> bool:
+        return False  # a worker's stages run on the event loop, so a stuck one answers no probe

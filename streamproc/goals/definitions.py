@@ -7,8 +7,9 @@ from typing import Annotated, Any
 from msgspec import Meta, field
 
 from streamproc.config.rules import Text
-from streamproc.config.section import Duration, Section
+from streamproc.config.section import Section
 from streamproc.goals.periods import period_seconds
+from streamproc.model.times import Duration
 
 Name = Annotated[str, Meta(pattern=r"^\w[\w-]{0,99}\Z")]
 _Steps = Annotated[int, Meta(ge=-10_000, le=10_000)]

@@ -1,10 +1,9 @@
 """How a time is written, for people and by them."""
 
+import re
 import time
 from contextlib import suppress
 from datetime import UTC, datetime
-
-from streamproc.config.section import Duration
 
 
 def wall_clock_ms() -> int:
@@ -30,3 +29,20 @@ def read_time(text: str, now_ms: int) -> int:
         raise ValueError(
             f'expected a duration such as 30d, or a time such as 2026-03-01T14:00Z, got "{text}"'
         ) from None
+
+
+_UNIT_MS = {"ms": 1, "s": 1_000, "m": 60_000, "h": 3_600_000, "d": 86_400_000, "w": 604_800_000}
+
+
+class Duration:
+    """A length of time, written as "90s", "24h" or "7d"."""
+
+    def __init__(self, text: str) -> None:
+        match = re.fullmatch(r"([0-9]{1,6}) ?(ms|s|m|h|d|w)", text)
+        if not match:
+            raise ValueError(f'expected a duration such as "90s", "24h" or "7d", got "{text}"')
+        self.text = text
+        self.ms = int(match[1]) * _UNIT_MS[match[2]]
+
+    def __str__(self) -> str:
+        return self.text

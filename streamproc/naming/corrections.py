@@ -1,25 +1,11 @@
 """The operator's rules for datasets and edges, as functions of names."""
 
-from collections.abc import Iterable
-
-from streamproc.config.rules import Naming, Pattern, Rewrite, Suppressed, matches
+from streamproc.config.rules import Naming, Pattern, Suppressed, matches, rewritten
 from streamproc.model.datasets import Dataset, Link
 from streamproc.model.reports import Mount
 from streamproc.naming.mounts import mounted
 from streamproc.naming.paths import is_path, table_in_warehouse
 from streamproc.naming.spelling import locate, spell, spell_namespace, spell_table
-
-MAX_REWRITTEN_LENGTH = 16 * 1024
-"""Names become keys, so a rewrite that would make a longer one is not applied."""
-
-
-def rewritten(rewrites: Iterable[Rewrite], namespace: str, name: str) -> tuple[str, str]:
-    """Each rewrite takes the result of the one before."""
-    for rewrite in rewrites:
-        result = rewrite.apply(namespace, name)
-        if 0 < len(result[1]) <= MAX_REWRITTEN_LENGTH:
-            namespace, name = result
-    return namespace, name
 
 
 class Corrections:

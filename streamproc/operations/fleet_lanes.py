@@ -10,7 +10,6 @@ from streamproc.config.settings import Config
 from streamproc.embedded.database import open_database
 from streamproc.fleet.changelog import Owner
 from streamproc.fleet.restoring import Changelog, restore
-from streamproc.fleet.roster import LaneStatus
 from streamproc.fleet.topics import Topics
 from streamproc.kafka.admin import Admin, open_admin
 from streamproc.kafka.clients import silence_aiokafka
@@ -23,6 +22,7 @@ from streamproc.model.lanes import (
     jobs_lane,
 )
 from streamproc.operations.lanes import NOWHERE, Lanes
+from streamproc.runtime.lane_status import LaneStatus
 from streamproc.state.positions import Position
 from streamproc.state.rocks import Changes, Database
 from streamproc.state.store import NoState, StateError, StateInUse

@@ -14,8 +14,10 @@ from streamproc.model.lanes import DEAD_LETTER_LANE, GRAPH_LANE
 from streamproc.operations.backup_file import load_backup
 from streamproc.operations.import_plan import COPYING, Edges, Plan, plan_import
 from streamproc.operations.job_rows import spread
-from streamproc.operations.lanes import NOWHERE, Lanes, Row, open_lanes
-from streamproc.stages.rebuilding import PUBLISHED, hold
+from streamproc.operations.kept_tables import PUBLISHED
+from streamproc.operations.lanes import NOWHERE, Lanes, Row
+from streamproc.operations.open_lanes import open_lanes
+from streamproc.stages.rebuilding import hold
 from streamproc.stages.resolver import RULES
 from streamproc.state.positions import Position
 from streamproc.state.rocks import Database

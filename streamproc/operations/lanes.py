@@ -1,17 +1,13 @@
 """Every lane of a deployment, to read or to change, whichever runtime it belongs to."""
 
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, asynccontextmanager
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
-from streamproc.config.settings import Config
-from streamproc.embedded.database import open_database
 from streamproc.model.lanes import (
     partition_of,
 )
 from streamproc.state.positions import POSITION_KEY, Position, position_row, stored_position
 from streamproc.state.rocks import Changes, Database
-from streamproc.state.store import StateError, StateInUse, Store
+from streamproc.state.store import Store
 from streamproc.state.tables import table_of
 
 Row = tuple[bytes, bytes | None]
@@ -76,37 +72,3 @@ class Lanes:
         if position:
             rows |= {POSITION_KEY: None} if position == NOWHERE else position_row(position)
         self._database.write({name: rows}, sync=True)
-
-
-@asynccontextmanager
-async def open_lanes(
-    config: Config, state: Path | None, *, take_over: bool, create: bool = False
-) -> AsyncIterator[Lanes]:
-    """The folder's lanes, or else the fleet's. Only those that were taken over can be changed.
-
-    `create` makes a folder or topics that are missing. Kafka's failures become `StateError`.
-    """
-    if state is None:
-        from streamproc.operations.fleet_lanes import open_fleet
-
-        async with open_fleet(config, take_over=take_over, create=create) as lanes:
-            yield lanes
-        return
-    with ExitStack() as stack:
-        if not create:
-            _require_embedded_state(state)
-        try:
-            opened = open_database(state) if take_over else Database(state, read_only=True)
-            database = stack.enter_context(opened)
-        except StateInUse as error:
-            raise StateInUse(f"{error}; stop it first") from None
-        yield Lanes(database)
-
-
-def _require_embedded_state(folder: Path) -> None:
-    with Database(folder, read_only=True) as database:
-        if database.is_replica():
-            raise StateError(
-                f"{folder} is a worker's folder, which is only a copy of some lanes; for the "
-                "fleet, give --config and no --state"
-            )

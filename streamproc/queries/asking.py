@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 from msgspec import Struct, field
 
 from streamproc.config.settings import Config
+from streamproc.queries.asking import Question
 from streamproc.state.rocks import Database, Snapshot
 from streamproc.state.store import Store
 
@@ -36,3 +37,6 @@ def ask_lanes(
 ) -> Answers[A]:
     wanted = filter(question.wants, lanes)
     return Answers({lane: question.answer(lane, database.lane(lane), config) for lane in wanted})
+
+
+MOST_PER_PAGE = 1_000

@@ -9,8 +9,8 @@ from msgspec import Struct
 from streamproc.config.settings import Config
 from streamproc.model.datasets import Dataset, Job
 from streamproc.model.edges import Op
+from streamproc.queries.asking import MOST_PER_PAGE
 from streamproc.queries.graph_questions import GraphQuestion
-from streamproc.queries.listings import MOST_PER_PAGE
 from streamproc.stages import history
 from streamproc.state.keys import number_key
 from streamproc.state.store import Store

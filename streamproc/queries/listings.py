@@ -14,7 +14,7 @@ from streamproc.model.lanes import (
     is_ingest,
 )
 from streamproc.model.records import Origin
-from streamproc.queries.asking import Question
+from streamproc.queries.asking import MOST_PER_PAGE, Question
 from streamproc.stages.chunks import UNKNOWN_COUNT, unfinished
 from streamproc.stages.watermarks import MARKS, Mark
 from streamproc.state.keys import number_key, text_key
@@ -22,8 +22,6 @@ from streamproc.state.store import Store
 from streamproc.state.tables import State
 
 R = TypeVar("R")
-
-MOST_PER_PAGE = 1_000
 
 
 class Listing(Question[list[tuple[bytes, R]]], frozen=True):

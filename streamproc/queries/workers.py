@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping
 
 from msgspec import Struct
 
-from streamproc.fleet.roster import LaneStatus, Phase, Role
 from streamproc.model.lanes import stage_of
+from streamproc.runtime.lane_status import LaneStatus, Phase, Role
 
 WORKERS_PATH = "/api/v1/workers"
 

@@ -6,8 +6,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from streamproc.config.section import Duration
 from streamproc.envelopes.headers import Upstream
+from streamproc.model.times import Duration
 
 _NUMBER = "[0-9]{1,18}"
 

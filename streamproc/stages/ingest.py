@@ -20,13 +20,13 @@ from streamproc.model.records import (
     Origin,
     Record,
 )
+from streamproc.stages.barriers import due_barriers
 from streamproc.stages.chunks import ChunkBuffer
 from streamproc.stages.fates import UNSAID, Ending, Why
 from streamproc.stages.outcome_log import Fate, OutcomeLog, readings, rejection
 from streamproc.stages.payloads import Payloads
 from streamproc.stages.plain import PlainEnvelope
 from streamproc.stages.producers import note_heard
-from streamproc.stages.rebuilding import due_barriers
 from streamproc.stages.resent import (
     RESENT_HEADER,
     Resent,

@@ -4,13 +4,13 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
+from streamproc.config.rules import rewritten
 from streamproc.config.settings import Config, Limits, Source
 from streamproc.envelopes.headers import room_for_value
 from streamproc.formats.parser import Parser
 from streamproc.model.messages import JobsMessage
 from streamproc.model.records import NO_LINEAGE, PROCESSED, BadRecord, Headers, Incoming, Record
 from streamproc.model.reports import Parsed, Report
-from streamproc.naming.corrections import rewritten
 from streamproc.stages.fates import Why
 from streamproc.stages.stage import Output
 

@@ -13,10 +13,9 @@ from streamproc.model.lanes import (
 )
 from streamproc.model.records import OUTCOMES
 from streamproc.model.times import moment
-from streamproc.queries.asking import Answers
+from streamproc.queries.asking import MOST_PER_PAGE, Answers
 from streamproc.queries.lanes import MOST_MARKS_PER_LANE, LanesQuestion, SourceMarksQuestion
 from streamproc.queries.latest_changes import Change, LatestChangesQuestion
-from streamproc.queries.listings import MOST_PER_PAGE
 from streamproc.stages.watermarks import Mark
 from streamproc.web.graph_asking import NO_GRAPH, ask_graph
 from streamproc.web.site import Site

@@ -5,8 +5,9 @@ import pytest
 
 from streamproc.config import loading
 from streamproc.config.loading import ConfigError, load_config
-from streamproc.config.section import Duration, Section
+from streamproc.config.section import Section
 from streamproc.config.settings import Config
+from streamproc.model.times import Duration
 from tests.support.paths import CHECKOUT
 
 

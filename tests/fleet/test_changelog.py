@@ -11,10 +11,10 @@ from msgspec.structs import replace
 from streamproc.config.kafka import Kafka
 from streamproc.fleet.changelog import Owner, take_over
 from streamproc.fleet.restoring import FORMAT_KEY, Changelog, shadow
-from streamproc.fleet.roster import LaneStatus
 from streamproc.kafka.aiokafka_internals import _stock_contains_abort_marker
 from streamproc.kafka.errors import KafkaFailure
 from streamproc.kafka.writing import Writer
+from streamproc.runtime.lane_status import LaneStatus
 from streamproc.state.positions import Position
 from streamproc.state.rocks import Database
 from streamproc.state.store import StateError

@@ -5,9 +5,9 @@ from itertools import permutations
 import pytest
 
 from streamproc.config.rules import JobRules, Rewrite
-from streamproc.config.section import Duration
 from streamproc.config.settings import Config, Source
 from streamproc.model.datasets import Dataset
+from streamproc.model.times import Duration
 from streamproc.stages.placement import Placement, is_dropped
 from streamproc.stages.resolver import Resolver
 from tests.support.driver import DAY_MS, Pipeline

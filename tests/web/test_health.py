@@ -9,9 +9,9 @@ from aiohttp import ClientConnectionError, ClientSession
 from streamproc.config.settings import Config
 from streamproc.embedded import Runtime
 from streamproc.embedded.engine import Engine
-from streamproc.fleet.roster import STALL_SECONDS, LaneStatus
 from streamproc.model.records import Record
 from streamproc.model.times import wall_clock_ms
+from streamproc.runtime.lane_status import STALL_SECONDS, LaneStatus
 from streamproc.state.rocks import Database
 from streamproc.web.server import serve_http
 from tests.support.broker import free_port

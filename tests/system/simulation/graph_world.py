@@ -1,8 +1,8 @@
 """Random runs over a small warehouse, so that names, jobs and times collide often."""
 
 from streamproc.config.rules import Disregarded, JobRules, Naming, Rewrite, Suppressed
-from streamproc.config.section import Duration
 from streamproc.config.settings import Config
+from streamproc.model.times import Duration
 from tests.support.events import dataset, run_event
 from tests.system.simulation.graph_model import Event, Rules
 

@@ -4,8 +4,8 @@ import random
 from datetime import UTC, datetime
 
 from streamproc.config.rules import Naming, Rewrite
-from streamproc.config.section import Duration
 from streamproc.config.settings import Config
+from streamproc.model.times import Duration
 from tests.support.driver import DAY_MS, Pipeline
 from tests.support.events import START_S, dataset, hive_record, run_event
 

@@ -1,0 +1,18 @@
+"""The tables that a rebuild keeps."""
+
+from streamproc.sinks.tables import SINK_TABLES
+from streamproc.stages import history
+from streamproc.stages.edges import DEGREES, PARTS_BY_JOB, REMOVED
+from streamproc.stages.graph_tables import ADDED, DOWNSTREAM, EDGES, GOAL_MARKS, NODES
+from streamproc.stages.resolver import RULES
+
+PUBLISHED = frozenset(
+    table.name
+    for table in (
+        *(EDGES, ADDED, DOWNSTREAM, NODES, DEGREES, REMOVED, PARTS_BY_JOB),
+        *(history.CHANGES, history.SPAN, RULES),
+        *SINK_TABLES,
+        GOAL_MARKS,
+    )
+)
+"""The graph lane's tables that say what readers and catalogs were told. A rebuild keeps them."""
