@@ -7,6 +7,7 @@ from threading import Thread
 
 import click
 
+from streamproc.aio import all_of
 from streamproc.cli.exits import FAILED, SOME_REJECTED
 from streamproc.cli.sink_text import sink_lines
 from streamproc.cli.text import counted
@@ -17,7 +18,6 @@ from streamproc.sinks.courier import Courier, Desk, run_couriers
 from streamproc.sinks.queueing import Order
 from streamproc.sinks.status import sink_statuses
 from streamproc.state.rocks import Database
-from streamproc.tasks import all_of
 
 
 def drain(

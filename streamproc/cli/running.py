@@ -7,11 +7,11 @@ from collections.abc import Coroutine
 from datetime import UTC, datetime
 from typing import Any
 
+from streamproc.aio import until_signal
 from streamproc.cli.exits import WRONG_USAGE, Failure
 from streamproc.cli.options import config_path
 from streamproc.cli.text import printable
 from streamproc.config.settings import Config
-from streamproc.tasks import until_signal
 
 
 class _OneLine(logging.Formatter):

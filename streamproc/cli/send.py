@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from streamproc.aio import in_daemon_thread
 from streamproc.cli.exits import SOME_REJECTED, Failure
 from streamproc.cli.options import config_option
 from streamproc.cli.text import counted, say
@@ -14,7 +15,6 @@ from streamproc.config.settings import Config
 from streamproc.files.items import Idle, Notice
 from streamproc.files.reading import read_paths
 from streamproc.files.sifter import Item
-from streamproc.fleet.threads import in_daemon_thread
 from streamproc.model.records import BadRecord, DeadLetter, Record
 
 if TYPE_CHECKING:

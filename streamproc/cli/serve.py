@@ -62,9 +62,9 @@ def serve_state(
     on_listening: Callable[[], None] = lambda: None,
 ) -> None:
     """Until SIGTERM or Ctrl-C."""
+    from streamproc.aio import all_of
     from streamproc.embedded.kafka_feed import read_kafka
     from streamproc.meters import note_commit
-    from streamproc.tasks import all_of
     from streamproc.web.server import serve_http
 
     on_commit = partial(note_commit, "all")

@@ -7,7 +7,6 @@ from typing import Annotated
 
 from msgspec import Meta, field
 
-from streamproc.config.rules import Naming, Pattern, Rewrite, Suppressed, matches
 from streamproc.config.section import Section
 from streamproc.model.reports import Mount
 from streamproc.naming.mounts import mounted

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from functools import partial
 
 from streamproc import router
+from streamproc.aio import all_of, in_daemon_thread
 from streamproc.config.settings import Config, Source
 from streamproc.embedded.engine import Engine
 from streamproc.embedded.runtime import Runtime
-from streamproc.fleet.threads import in_daemon_thread
 from streamproc.fleet.waits import Wait
 from streamproc.kafka.admin import Admin, open_admin
 from streamproc.kafka.errors import KafkaFailure, TopicError
@@ -22,7 +22,6 @@ from streamproc.model.lanes import (
 from streamproc.runtime.lane_status import LaneStatus
 from streamproc.stages.signals import CaughtUp, Signal, Swap
 from streamproc.state.positions import Position
-from streamproc.tasks import all_of
 
 log = logging.getLogger(__name__)
 

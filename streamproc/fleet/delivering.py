@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
+from streamproc.aio import all_of
 from streamproc.config.settings import Config
 from streamproc.fleet.lane import Feed
 from streamproc.fleet.shift import Shift
@@ -12,7 +13,6 @@ from streamproc.model.records import DeadLetter
 from streamproc.sinks.courier import Desk, run_couriers
 from streamproc.stages.stage import Output
 from streamproc.state.tables import State
-from streamproc.tasks import all_of
 
 T = TypeVar("T")
 

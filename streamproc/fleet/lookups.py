@@ -4,7 +4,7 @@ import asyncio
 from functools import partial
 
 from streamproc import router
-from streamproc.fleet.threads import in_daemon_thread
+from streamproc.aio import in_daemon_thread
 from streamproc.fleet.waits import Wait
 from streamproc.stages.venice.store_info import MissingAnswer
 

@@ -5,9 +5,9 @@ import logging
 from functools import partial
 
 from streamproc import router
+from streamproc.aio import in_daemon_thread
 from streamproc.config.settings import Config, Source
 from streamproc.fleet.standings import Standings
-from streamproc.fleet.threads import in_daemon_thread
 from streamproc.fleet.topics import Topics
 from streamproc.fleet.waits import Wait
 from streamproc.kafka.admin import Admin

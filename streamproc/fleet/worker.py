@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from streamproc.aio import until_signal
 from streamproc.config.settings import Config
 from streamproc.config.web import LOOPBACK
 from streamproc.fleet.agreement import rule_digests
@@ -28,7 +29,6 @@ from streamproc.model.lanes import (
 )
 from streamproc.queries.workers import LaneReport, lane_reports
 from streamproc.state.rocks import Database
-from streamproc.tasks import until_signal
 from streamproc.web.routes import errors_as_json, handlers
 from streamproc.web.site import Site
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-from streamproc.fleet.threads import in_daemon_thread
+from streamproc.aio import in_daemon_thread
 from streamproc.goals.definitions import Satisfier
 from streamproc.goals.witnesses import Node, Space, witness_text
 

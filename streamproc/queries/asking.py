@@ -6,7 +6,6 @@ from typing import Any, ClassVar, Generic, TypeVar
 from msgspec import Struct, field
 
 from streamproc.config.settings import Config
-from streamproc.queries.asking import Question
 from streamproc.state.rocks import Database, Snapshot
 from streamproc.state.store import Store
 

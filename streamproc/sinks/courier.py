@@ -6,6 +6,7 @@ from collections.abc import Callable
 from time import monotonic
 from typing import Literal, TypeVar
 
+from streamproc.aio import all_of
 from streamproc.config.settings import Config
 from streamproc.config.sinks import Sink
 from streamproc.kafka.errors import KafkaFailure
@@ -20,7 +21,6 @@ from streamproc.sinks.round import Memory, Round
 from streamproc.stages import history
 from streamproc.state.store import StateError
 from streamproc.state.tables import State
-from streamproc.tasks import all_of
 
 log = logging.getLogger(__name__)
 

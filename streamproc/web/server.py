@@ -6,6 +6,7 @@ from itertools import count
 
 from aiohttp.web import Application, AppRunner, TCPSite
 
+from streamproc.aio import all_of
 from streamproc.config.settings import Config
 from streamproc.embedded.engine import Engine
 from streamproc.embedded.ledger import LocalLedger
@@ -14,7 +15,6 @@ from streamproc.model.records import FILE_PARTITION, Record
 from streamproc.queries.workers import LaneReport, lane_reports
 from streamproc.sinks.courier import run_couriers
 from streamproc.state.rocks import Database
-from streamproc.tasks import all_of
 from streamproc.web.routes import errors_as_json, handlers
 from streamproc.web.site import Site
 

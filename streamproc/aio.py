@@ -2,9 +2,11 @@
 
 import asyncio
 import signal
-from collections.abc import Coroutine, Iterable
+from collections.abc import Callable, Coroutine, Iterable
+from concurrent.futures import Future
 from contextlib import suppress
-from typing import Any
+from threading import Thread
+from typing import Any, TypeVar
 
 
 async def all_of(jobs: Iterable[Coroutine[Any, Any, None]]) -> None:
@@ -32,3 +34,21 @@ async def until_signal(work: Coroutine[Any, Any, None]) -> int | None:
     with suppress(asyncio.CancelledError):
         await task
     return received[0] if received else None
+
+
+T = TypeVar("T")
+
+
+async def in_daemon_thread(call: Callable[[], T]) -> T:
+    """With `asyncio.to_thread`, SIGTERM would have to wait for a server that does not answer."""
+    result: Future[T] = Future()
+    result.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            result.set_result(call())
+        except Exception as error:
+            result.set_exception(error)
+
+    Thread(target=run, daemon=True).start()
+    return await asyncio.wrap_future(result)
