@@ -15,8 +15,8 @@ from streamproc.config.environment import Environment
 from streamproc.config.section import TopicName
 from streamproc.config.security import FileName, FromFile, Secret
 from streamproc.config.settings import Config
+from streamproc.config.sink_types import BUILT_IN, catalog_of
 from streamproc.config.sinks import Sink, Url
-from streamproc.sinks.registry import BUILT_IN, catalog_of
 
 T = TypeVar("T")
 
