@@ -19,7 +19,7 @@ from streamproc.model.records import FILE_PARTITION, Record
 from streamproc.model.times import wall_clock_ms
 from streamproc.stages.ingest import Ingest
 from streamproc.stages.jobs import Jobs
-from streamproc.state.scratch import scratch_state
+from streamproc.state.memory import scratch_state
 
 _RERUNS = 50_000
 _NEW_TABLES = 3_000

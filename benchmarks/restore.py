@@ -12,7 +12,7 @@ from benchmarks.view_workload import Tally, position
 from streamproc.envelopes.headers import Upstream
 from streamproc.model.records import Origin
 from streamproc.stages.watermarks import set_mark
-from streamproc.state.scratch import scratch_state
+from streamproc.state.memory import scratch_state
 
 _ROWS = {OURS: 3_000_000, "faust": 200_000}
 _CHANGELOGS = {OURS: "ingest-view-changelog", "faust": "marks-changelog"}

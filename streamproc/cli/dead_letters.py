@@ -24,10 +24,10 @@ from streamproc.cli.text import counted, printable, say
 from streamproc.config.settings import Config
 from streamproc.dead_letters.folder import Folder
 from streamproc.dead_letters.letters import Choice, Listed, NoSuchLetter, letter_as_json
-from streamproc.embedded.database import open_database
 from streamproc.embedded.runtime import Runtime
 from streamproc.model.dumps import dump_dead_letter
 from streamproc.model.records import DeadLetter
+from streamproc.state.folder import open_database
 from streamproc.state.rocks import Database
 
 if TYPE_CHECKING:

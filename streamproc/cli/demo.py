@@ -34,7 +34,6 @@ from streamproc.demo import (
     click_writes,
     view_topic,
 )
-from streamproc.embedded.database import open_database
 from streamproc.embedded.results import Result
 from streamproc.embedded.runtime import Runtime
 from streamproc.envelopes.headers import read_position, read_slice
@@ -50,6 +49,7 @@ from streamproc.queries.asking import Answers, Question, ask_lanes
 from streamproc.queries.graph import GraphView
 from streamproc.queries.trace import Direction, Node
 from streamproc.queries.traversal import traverse
+from streamproc.state.folder import open_database
 from streamproc.state.rocks import Database
 
 _OP_COLOURS = {"add": "green", "update": "yellow", "remove": "red"}

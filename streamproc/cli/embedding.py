@@ -11,10 +11,10 @@ from streamproc.cli.options import F, config_path
 from streamproc.cli.outputs import DumpFile, check_outputs
 from streamproc.config.rules import JobRules, Naming
 from streamproc.config.settings import Config
-from streamproc.embedded.database import open_database
 from streamproc.model.lanes import EMBEDDED_JOBS_LANE, GRAPH_LANE
 from streamproc.stages.jobs import stored_job_rules
 from streamproc.stages.resolver import stored_rules
+from streamproc.state.folder import open_database
 from streamproc.state.rocks import Database
 from streamproc.state.tables import State
 

@@ -18,7 +18,7 @@ from streamproc.model.times import moment
 from streamproc.queries.records import Reading, RecordQuestion, Story, story_as_json, story_of
 from streamproc.stages.fates import Watermark
 from streamproc.stages.stage import SKIPPED_BATCH
-from streamproc.state.positions import stored_position
+from streamproc.state.offsets import stored_position
 from streamproc.state.rocks import Database
 
 if TYPE_CHECKING:

@@ -9,7 +9,6 @@ from urllib.parse import urlencode
 from streamproc.cli.asking import Where
 from streamproc.cli.exits import WRONG_USAGE, Failure
 from streamproc.config.settings import Config
-from streamproc.embedded.database import open_database
 from streamproc.embedded.ledger import LocalLedger
 from streamproc.goals.executions import Executions
 from streamproc.goals.observing import EvidenceError, Observer
@@ -17,6 +16,7 @@ from streamproc.goals.questions import set_marks
 from streamproc.goals.tracks import Track, choose, load_folder, load_track
 from streamproc.goals.witnesses import Node, Space, witness_text
 from streamproc.queries.asking import Answers, Question
+from streamproc.state.folder import open_database
 from streamproc.state.store import StateError
 
 

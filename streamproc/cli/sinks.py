@@ -20,11 +20,11 @@ from streamproc.cli.sink_text import sink_lines
 from streamproc.cli.text import counted, say
 from streamproc.config.settings import Config
 from streamproc.config.sinks import Sink
-from streamproc.embedded.database import open_database
 from streamproc.queries.sinks import SinksQuestion
 from streamproc.sinks.catalog import Catalog, open_catalog
 from streamproc.sinks.errors import SinkError
 from streamproc.sinks.queueing import Order
+from streamproc.state.folder import open_database
 
 _Look = Callable[[Where, str, Catalog[Any], Survey], Awaitable[None]]
 

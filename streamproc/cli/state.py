@@ -15,7 +15,7 @@ from streamproc.model.lanes import DEAD_LETTER_LANE
 from streamproc.operations.exporting import export_state
 from streamproc.operations.import_plan import Edges, Plan
 from streamproc.operations.importing import import_state
-from streamproc.state.positions import Position
+from streamproc.state.offsets import Position
 
 _EDGES = {
     Edges.KEPT: "Keep the published edges and their versions. The next start publishes the "

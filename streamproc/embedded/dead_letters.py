@@ -2,9 +2,9 @@
 
 from streamproc.model.digests import digest_of
 from streamproc.model.records import DeadLetter
-from streamproc.state.agenda import Agenda
 from streamproc.state.keys import number_key, text_key
 from streamproc.state.tables import State, Table
+from streamproc.state.timers import Agenda
 
 DEAD_LETTERS = Table("dead-letter", DeadLetter, large=True)
 KEPT_SINCE = Table("dead-letter-time", int)

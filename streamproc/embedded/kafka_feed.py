@@ -21,7 +21,7 @@ from streamproc.model.lanes import (
 )
 from streamproc.runtime.lane_status import LaneStatus
 from streamproc.stages.signals import CaughtUp, Signal, Swap
-from streamproc.state.positions import Position
+from streamproc.state.offsets import Position
 
 log = logging.getLogger(__name__)
 

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from msgspec import Struct, field
 
 from streamproc.config.settings import MIB, Config
-from streamproc.embedded.database import open_database
 from streamproc.model.datasets import Dataset
 from streamproc.model.edges import EdgeChange, Op
 from streamproc.model.lanes import GRAPH_LANE
 from streamproc.stages.graph import Graph
+from streamproc.state.folder import open_database
 from streamproc.state.rocks import Database
 from streamproc.state.store import Store
 from streamproc.state.tables import State

@@ -39,7 +39,7 @@ from streamproc.stages.resent import Resent
 from streamproc.stages.signals import CaughtUp, Signal
 from streamproc.stages.stage import Output, Stage
 from streamproc.stages.venice.store_info import StoreInfo
-from streamproc.state.positions import Position, position_row, stored_position
+from streamproc.state.offsets import Position, position_row, stored_position
 from streamproc.state.rocks import Database
 from streamproc.state.tables import State
 

@@ -18,7 +18,7 @@ from streamproc.kafka.aiokafka_internals import Message
 from streamproc.kafka.writing import Outbox, Partition, Writer, open_writer
 from streamproc.model.times import wall_clock_ms
 from streamproc.runtime.lane_status import LaneStatus
-from streamproc.state.positions import Position, position_row, stored_position
+from streamproc.state.offsets import Position, position_row, stored_position
 from streamproc.state.rocks import Changes, Database
 from streamproc.state.store import FORMAT_VERSION
 

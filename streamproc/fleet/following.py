@@ -17,7 +17,7 @@ from streamproc.model.lanes import (
     ingest_lane,
 )
 from streamproc.stages.signals import CaughtUp, Swap
-from streamproc.state.positions import Position
+from streamproc.state.offsets import Position
 
 log = logging.getLogger(__name__)
 

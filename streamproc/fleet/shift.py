@@ -17,7 +17,7 @@ from streamproc.kafka.writing import Outbox
 from streamproc.model.lanes import stage_of
 from streamproc.model.records import Incoming
 from streamproc.stages.venice.store_info import MissingAnswer
-from streamproc.state.positions import Position
+from streamproc.state.offsets import Position
 from streamproc.state.tables import State
 
 log = logging.getLogger(__name__)

@@ -14,7 +14,7 @@ from streamproc.kafka.clients import close_client, kafka_call, new_consumer
 from streamproc.kafka.errors import KafkaFailure
 from streamproc.model.digests import digest_of
 from streamproc.model.records import Incoming
-from streamproc.state.positions import Landmark, Position
+from streamproc.state.offsets import Landmark, Position
 
 _MOST_RECORDS = 10_000  # a fetch is 1 MB, but compressed it can hold any number
 _MARKER_SECONDS = 0.05

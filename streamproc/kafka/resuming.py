@@ -5,7 +5,7 @@ import logging
 from streamproc.config.kafka import Kafka
 from streamproc.kafka.errors import TopicError
 from streamproc.kafka.reading import Reader
-from streamproc.state.positions import Position
+from streamproc.state.offsets import Position
 
 log = logging.getLogger(__name__)
 

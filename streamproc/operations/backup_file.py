@@ -11,7 +11,7 @@ from typing import IO
 
 from msgspec import DecodeError, Struct, msgpack
 
-from streamproc.state.positions import Position
+from streamproc.state.offsets import Position
 from streamproc.state.rocks import Database
 from streamproc.state.store import FORMAT_VERSION, StateError
 

@@ -7,7 +7,6 @@ from functools import partial
 from typing import TypeVar
 
 from streamproc.config.settings import Config
-from streamproc.embedded.database import open_database
 from streamproc.fleet.changelog import Owner
 from streamproc.fleet.restoring import Changelog, restore
 from streamproc.fleet.topics import Topics
@@ -23,7 +22,8 @@ from streamproc.model.lanes import (
 )
 from streamproc.operations.lanes import NOWHERE, Lanes
 from streamproc.runtime.lane_status import LaneStatus
-from streamproc.state.positions import Position
+from streamproc.state.folder import open_database
+from streamproc.state.offsets import Position
 from streamproc.state.rocks import Changes, Database
 from streamproc.state.store import NoState, StateError, StateInUse
 

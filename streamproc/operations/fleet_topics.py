@@ -28,7 +28,7 @@ from streamproc.stages.jobs import Jobs
 from streamproc.stages.rebuilding import hold
 from streamproc.stages.resolver import stored_rules
 from streamproc.state.keys import dataset_key
-from streamproc.state.positions import Position
+from streamproc.state.offsets import Position
 from streamproc.state.store import StateError
 from streamproc.state.tables import State
 

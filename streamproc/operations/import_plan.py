@@ -20,7 +20,7 @@ from streamproc.operations.lanes import Lanes
 from streamproc.stages import history
 from streamproc.stages.edges import REMOVED
 from streamproc.stages.graph_tables import EDGES
-from streamproc.state.positions import Position
+from streamproc.state.offsets import Position
 from streamproc.state.store import StateError
 from streamproc.state.tables import State, Table
 

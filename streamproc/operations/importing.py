@@ -9,7 +9,6 @@ from operator import itemgetter
 from pathlib import Path
 
 from streamproc.config.settings import Config
-from streamproc.embedded.database import open_database
 from streamproc.model.lanes import DEAD_LETTER_LANE, GRAPH_LANE
 from streamproc.operations.backup_file import load_backup
 from streamproc.operations.import_plan import COPYING, Edges, Plan, plan_import
@@ -19,7 +18,8 @@ from streamproc.operations.lanes import NOWHERE, Lanes, Row
 from streamproc.operations.open_lanes import open_lanes
 from streamproc.stages.rebuilding import hold
 from streamproc.stages.resolver import RULES
-from streamproc.state.positions import Position
+from streamproc.state.folder import open_database
+from streamproc.state.offsets import Position
 from streamproc.state.rocks import Database
 from streamproc.state.store import NoState
 from streamproc.state.tables import State, table_of

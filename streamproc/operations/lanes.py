@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from streamproc.model.lanes import (
     partition_of,
 )
-from streamproc.state.positions import POSITION_KEY, Position, position_row, stored_position
+from streamproc.state.offsets import POSITION_KEY, Position, position_row, stored_position
 from streamproc.state.rocks import Changes, Database
 from streamproc.state.store import Store
 from streamproc.state.tables import table_of

@@ -5,8 +5,8 @@ from contextlib import ExitStack, asynccontextmanager
 from pathlib import Path
 
 from streamproc.config.settings import Config
-from streamproc.embedded.database import open_database
 from streamproc.operations.lanes import Lanes
+from streamproc.state.folder import open_database
 from streamproc.state.rocks import Database
 from streamproc.state.store import StateError, StateInUse
 

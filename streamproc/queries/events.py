@@ -26,7 +26,7 @@ from streamproc.stages.graph import Graph
 from streamproc.stages.ingest import Ingest
 from streamproc.stages.jobs import Jobs
 from streamproc.stages.stage import UNFILTERED, Output
-from streamproc.state.scratch import ScratchStore, scratch_state
+from streamproc.state.memory import ScratchStore, scratch_state
 from streamproc.state.tables import State
 
 

@@ -17,7 +17,7 @@ from streamproc.model.times import moment
 from streamproc.queries.asking import Answers, Question
 from streamproc.stages import outcome_log
 from streamproc.stages.fates import Ending, Why
-from streamproc.state.positions import stored_position
+from streamproc.state.offsets import stored_position
 from streamproc.state.store import Store
 from streamproc.state.tables import State
 

@@ -20,7 +20,7 @@ from streamproc.stages.skipping import SKIPS, stored_skips
 from streamproc.stages.venice.marks import VeniceMarks
 from streamproc.stages.venice.versions import Versions, reopen_push
 from streamproc.stages.watermarks import MARKS, WATERMARK_TABLES, forget_mark
-from streamproc.state.positions import Position
+from streamproc.state.offsets import Position
 from streamproc.state.tables import State, table_of
 
 log = logging.getLogger(__name__)

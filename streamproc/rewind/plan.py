@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from msgspec import Struct, field
 
 from streamproc.operations.lanes import Lanes
-from streamproc.state.positions import Position
+from streamproc.state.offsets import Position
 from streamproc.state.rocks import Changes
 
 Step = Callable[[Lanes], Awaitable[None]]

@@ -29,7 +29,7 @@ from streamproc.stages.jobs import JOB_RULES
 from streamproc.stages.placement import PLACED
 from streamproc.stages.skipping import SKIPS, Skip, add_skip, stored_skips
 from streamproc.stages.venice.marks import EPOCH_TABLE
-from streamproc.state.positions import Position
+from streamproc.state.offsets import Position
 from streamproc.state.tables import State
 
 _CAUSES_LISTED = 10

@@ -16,7 +16,7 @@ from streamproc.stages.ingest import NOTE_COUNTS, OUTCOME_COUNTS
 from streamproc.stages.skipping import SKIPS
 from streamproc.stages.venice.marks import begin_epoch
 from streamproc.stages.watermarks import MARKS, WATERMARK_TABLES, forget_mark, set_mark
-from streamproc.state.positions import Position
+from streamproc.state.offsets import Position
 from streamproc.state.tables import State, table_of
 
 INGEST_TABLES = {

@@ -14,13 +14,13 @@ from streamproc.model.times import wall_clock_ms
 from streamproc.sinks.book import Book
 from streamproc.sinks.catalog import open_catalog
 from streamproc.sinks.errors import Denied, Forbidden, SinkError, Unavailable
-from streamproc.sinks.ledger import Ledger
 from streamproc.sinks.lineage import is_settled
 from streamproc.sinks.queueing import QUEUED_PER_COMMIT, Order, adopt_orphans, gather, obey
 from streamproc.sinks.round import Memory, Round
 from streamproc.stages import history
 from streamproc.state.store import StateError
 from streamproc.state.tables import State
+from streamproc.state.writer import Ledger
 
 log = logging.getLogger(__name__)
 

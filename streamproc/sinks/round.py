@@ -18,12 +18,12 @@ from streamproc.model.times import wall_clock_ms
 from streamproc.sinks.book import Book
 from streamproc.sinks.catalog import Catalog
 from streamproc.sinks.errors import Faulted, Forbidden, Refused, SinkError
-from streamproc.sinks.ledger import Ledger
 from streamproc.sinks.lineage import LINKS_AT_ONCE, Standing, standing_of
 from streamproc.sinks.planning import Plan, Step, plan_target
 from streamproc.sinks.sending import Sending
 from streamproc.sinks.tables import Refusal, Todo
 from streamproc.state.tables import State
+from streamproc.state.writer import Ledger
 
 REFUSED_BY_CATALOG = "refused by a catalog"
 

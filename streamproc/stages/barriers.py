@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from streamproc.model.messages import Barrier
-from streamproc.state.positions import stored_position
+from streamproc.state.offsets import stored_position
 from streamproc.state.tables import State, Table
 
 

@@ -18,9 +18,9 @@ from streamproc.model.records import (
 )
 from streamproc.stages.fates import Ending
 from streamproc.stages.stage import UNFINISHED_CHUNKS
-from streamproc.state.agenda import Agenda
 from streamproc.state.keys import key_number, number_key
 from streamproc.state.tables import State, Table
+from streamproc.state.timers import Agenda
 
 UNKNOWN_COUNT = 0
 """Of a Venice chunk, which waits by itself: only its manifest will say what belongs together."""

@@ -3,9 +3,9 @@
 from functools import lru_cache
 
 from streamproc.config.settings import Config
-from streamproc.state.agenda import Agenda
 from streamproc.state.keys import text_key
 from streamproc.state.tables import State, Table
+from streamproc.state.timers import Agenda
 
 Place = tuple[str, int]
 """Where a slot waits to be looked at: its source, and a time that is no later than its own."""

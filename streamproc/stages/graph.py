@@ -26,9 +26,9 @@ from streamproc.stages.stage import Output
 from streamproc.stages.usage import Usage
 from streamproc.stages.watch import widen_watch
 from streamproc.stages.writes import forget_writes, note_write
-from streamproc.state.agenda import Agenda
 from streamproc.state.keys import dataset_key
 from streamproc.state.tables import State
+from streamproc.state.timers import Agenda
 
 # What one batch does at most, so that a commit stays small. The rest waits in the agendas.
 MOVES_PER_BATCH = 2_000

@@ -39,7 +39,7 @@ from streamproc.stages.skipping import skipping
 from streamproc.stages.stage import Output
 from streamproc.stages.venice.store_info import StoreInfo
 from streamproc.stages.watermarks import Watermarks
-from streamproc.state.scratch import scratch_state
+from streamproc.state.memory import scratch_state
 from streamproc.state.tables import State, Table
 
 if TYPE_CHECKING:

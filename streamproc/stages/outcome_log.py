@@ -10,9 +10,9 @@ from msgspec import Struct, field
 from streamproc.config.settings import Limits
 from streamproc.model.records import FILE_PARTITION, PROCESSED, Incoming, Origin
 from streamproc.stages.fates import UNSAID, Ending, Why
-from streamproc.state.agenda import Agenda
 from streamproc.state.keys import number_key, text_key
 from streamproc.state.tables import State, Table
+from streamproc.state.timers import Agenda
 
 Fate = tuple[str, Why]
 

@@ -7,8 +7,8 @@ from streamproc.model.reports import Report
 from streamproc.stages.slots import Slots
 from streamproc.stages.stamps import is_ongoing
 from streamproc.stages.whole_runs import WholeRuns
-from streamproc.state.agenda import Agenda
 from streamproc.state.tables import State, Table
+from streamproc.state.timers import Agenda
 
 _RANKS = Table("replaced-rank", bytes)
 

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from streamproc.config.settings import Config, Source
 from streamproc.model.digests import digest_of
 from streamproc.model.records import DEAD_LETTER_HEADER, FILE_PARTITION, BadRecord, Record
-from streamproc.state.agenda import Agenda
 from streamproc.state.tables import State, Table
+from streamproc.state.timers import Agenda
 
 RESENT_HEADER = "sp-resent"
 

@@ -19,10 +19,10 @@ from streamproc.stages.stamps import (
     with_partitions,
     written_by,
 )
-from streamproc.state.agenda import Agenda
 from streamproc.state.keys import text_key
-from streamproc.state.shared import Shared
+from streamproc.state.refcounted import Shared
 from streamproc.state.tables import State, Table
+from streamproc.state.timers import Agenda
 
 MAX_DISTINCT_EVENTS = 256
 """Past this, a run's older events are folded into one, so that an endless run stays cheap."""

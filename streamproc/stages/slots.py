@@ -9,7 +9,7 @@ from streamproc.model.claims import Claim, Target
 from streamproc.model.messages import Claimed, GraphMessage, Stamp, Touched, Withdrawn
 from streamproc.stages.expiry import Expiry, Place
 from streamproc.state.keys import slot_key
-from streamproc.state.shared import Shared
+from streamproc.state.refcounted import Shared
 from streamproc.state.tables import State, Table
 
 

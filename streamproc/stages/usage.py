@@ -16,9 +16,9 @@ from streamproc.model.messages import Named, Read
 from streamproc.stages.edges import DEGREES
 from streamproc.stages.graph_tables import node_key
 from streamproc.stages.resolver import Resolver
-from streamproc.state.agenda import Agenda
 from streamproc.state.keys import dataset_key, text_key
 from streamproc.state.tables import State, Table
+from streamproc.state.timers import Agenda
 
 MOST_READERS = 200
 MOST_COLUMNS = 20_000

@@ -7,9 +7,9 @@ from msgspec import Struct
 from streamproc.model.datasets import Dataset
 from streamproc.model.messages import Wrote
 from streamproc.stages.usage import Usage, spellings_of
-from streamproc.state.agenda import Agenda
 from streamproc.state.keys import after_prefix, text_key, text_parts
 from streamproc.state.tables import State, Table
+from streamproc.state.timers import Agenda
 
 _RUNS_KEPT = 4  # a late FAIL brings back the write before
 

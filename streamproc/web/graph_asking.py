@@ -8,7 +8,7 @@ from streamproc.model.edges import dataset_as_json
 from streamproc.model.lanes import GRAPH_LANE
 from streamproc.queries.asking import Question
 from streamproc.queries.graph_questions import NotFound
-from streamproc.sinks.ledger import Ledger
+from streamproc.state.writer import Ledger
 from streamproc.web.route import Refusal
 from streamproc.web.site import PASSED_ON, PeerError, Site
 from streamproc.web.viewing import coverage

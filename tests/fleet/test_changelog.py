@@ -15,7 +15,7 @@ from streamproc.kafka.aiokafka_internals import _stock_contains_abort_marker
 from streamproc.kafka.errors import KafkaFailure
 from streamproc.kafka.writing import Writer
 from streamproc.runtime.lane_status import LaneStatus
-from streamproc.state.positions import Position
+from streamproc.state.offsets import Position
 from streamproc.state.rocks import Database
 from streamproc.state.store import StateError
 

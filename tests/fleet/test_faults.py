@@ -17,7 +17,7 @@ from streamproc.kafka import reading
 from streamproc.kafka.errors import KafkaFailure, TopicError
 from streamproc.kafka.reading import open_reader
 from streamproc.kafka.resuming import starting_offset
-from streamproc.state.positions import Position
+from streamproc.state.offsets import Position
 from tests.support.fleet_events import edge_event, event, position
 
 

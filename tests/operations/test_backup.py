@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from streamproc.embedded.database import open_database
 from streamproc.operations import exporting
 from streamproc.operations.lanes import Lanes
+from streamproc.state.folder import open_database
 from streamproc.state.rocks import Database
 from streamproc.state.store import FORMAT_VERSION
 from tests.support.commands import json_lines, streamproc, write_lines

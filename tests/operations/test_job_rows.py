@@ -7,13 +7,13 @@ import pytest
 from msgspec import msgpack
 
 from streamproc.config.settings import Config
-from streamproc.embedded.database import open_database
 from streamproc.model.messages import Replaced
 from streamproc.model.records import Record
 from streamproc.operations.job_rows import KNOWN_TABLES, spread
 from streamproc.operations.lanes import Lanes
 from streamproc.stages.ingest import Ingest
 from streamproc.stages.jobs import Jobs
+from streamproc.state.folder import open_database
 from streamproc.state.keys import text_key
 from streamproc.state.store import StateError
 from streamproc.state.tables import AGENDA_HEADS, State, table_of

@@ -7,7 +7,7 @@ from streamproc.config.settings import Config
 from streamproc.operations.lanes import NOWHERE
 from streamproc.operations.open_lanes import open_lanes
 from streamproc.state.keys import text_key
-from streamproc.state.positions import Position
+from streamproc.state.offsets import Position
 from streamproc.state.store import NoState, StateInUse
 
 LANE = "ingest/events/3"

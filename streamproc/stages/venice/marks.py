@@ -9,9 +9,9 @@ from streamproc.model.digests import digest_of
 from streamproc.model.records import Incoming, Origin
 from streamproc.stages.fates import Watermark
 from streamproc.stages.watermarks import MARKS, Mark, upstream_key
-from streamproc.state.agenda import Agenda
 from streamproc.state.keys import number_key
 from streamproc.state.tables import State, Table
+from streamproc.state.timers import Agenda
 
 MAX_KEYS_AT_ONE_OFFSET = 10_000
 """Past this, further keys at that offset are not remembered, and so never dropped there."""

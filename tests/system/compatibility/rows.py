@@ -7,7 +7,7 @@ from importlib import import_module
 from msgspec import msgpack
 
 import streamproc
-from streamproc.state.positions import POSITION_KEY, stored_position
+from streamproc.state.offsets import POSITION_KEY, stored_position
 from streamproc.state.rocks import Database
 from streamproc.state.tables import State, Table
 
