@@ -139,7 +139,7 @@ class Relay:
 async def send(producer: "AIOKafkaProducer", messages: Iterable[Message]) -> None:
     """Wait until all are stored. In each partition, none is stored after one that was refused."""
     from streamproc.kafka.errors import KafkaFailure
-    from streamproc.kafka.writing import Writer, new_outbox
+    from streamproc.kafka.writer import Writer, new_outbox
 
     outbox = new_outbox()
     for m in messages:

@@ -33,7 +33,7 @@ from streamproc.state.rocks import Database
 if TYPE_CHECKING:
     from streamproc.dead_letters.topic import Topic
     from streamproc.kafka.admin import Admin
-    from streamproc.kafka.writing import Writer
+    from streamproc.kafka.writer import Writer
 
 T = TypeVar("T")
 
@@ -285,8 +285,8 @@ def _on_topic(config: Config, work: Callable[["Topic"], Awaitable[T]]) -> T:
 
 def _changing_topic(config: Config, work: Callable[["Topic", "Writer"], Awaitable[None]]) -> None:
     from streamproc.dead_letters.topic import Topic
-    from streamproc.kafka.needs import Names
-    from streamproc.kafka.writing import open_writer
+    from streamproc.kafka.topic_specs import Names
+    from streamproc.kafka.writer import open_writer
 
     async def change(admin: "Admin") -> None:
         # The writer comes first: it fences another such command, whose markers are then read.

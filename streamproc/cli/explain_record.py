@@ -92,7 +92,7 @@ def _refuse_needless(story: Story) -> None:
 async def _send(config: Config, admin: "Admin", origin: Origin) -> Origin:
     from streamproc.dead_letters.gathering import gather
     from streamproc.dead_letters.resending import Resender
-    from streamproc.kafka.writing import new_outbox, open_writer
+    from streamproc.kafka.writer import new_outbox, open_writer
 
     outbox = new_outbox()
     try:

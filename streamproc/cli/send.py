@@ -46,7 +46,7 @@ async def _send(items: Iterable[Item], config: Config, topic: str | None, create
     from streamproc.kafka.clients import silence_aiokafka
     from streamproc.kafka.errors import KafkaFailure, TopicError
     from streamproc.kafka.sending import Sender
-    from streamproc.kafka.writing import open_writer
+    from streamproc.kafka.writer import open_writer
 
     silence_aiokafka()
     brokers = config.kafka.brokers

@@ -14,14 +14,14 @@ from streamproc.cli.operating import on_kafka
 from streamproc.cli.options import config_option, json_option
 from streamproc.cli.text import counted, printable, say
 from streamproc.config.settings import Config
-from streamproc.kafka.commands import (
+from streamproc.kafka.errors import KafkaFailure, TopicError
+from streamproc.kafka.shell_commands import (
     UNKNOWN_PRINCIPAL,
     create_command,
     grant_command,
     own_principal,
 )
-from streamproc.kafka.errors import KafkaFailure, TopicError
-from streamproc.kafka.needs import (
+from streamproc.kafka.topic_specs import (
     LEAST_MESSAGE_BYTES,
     USUAL_REPLICAS,
     Names,

@@ -10,7 +10,7 @@ from streamproc.envelopes.venice import messages as wire
 from streamproc.envelopes.venice.manifests import read_manifest
 from streamproc.kafka.admin import Admin
 from streamproc.kafka.errors import TopicError
-from streamproc.kafka.reading import Reader, open_reader
+from streamproc.kafka.reader import Reader, open_reader
 from streamproc.model.records import BadRecord, Incoming, Origin, Record
 from streamproc.stages.chunks import whole_record
 from streamproc.stages.resent import Resent

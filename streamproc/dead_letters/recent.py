@@ -6,7 +6,7 @@ from contextlib import aclosing
 from streamproc.config.settings import MIB, Config
 from streamproc.dead_letters.topic import Topic
 from streamproc.kafka.admin import Admin
-from streamproc.kafka.reading import open_reader
+from streamproc.kafka.reader import open_reader
 from streamproc.model.records import Record
 
 _OFFSETS_PER_PARTITION = 10_000

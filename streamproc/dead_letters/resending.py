@@ -9,8 +9,8 @@ from streamproc.config.settings import Config
 from streamproc.envelopes.venice import messages as wire
 from streamproc.kafka.admin import Admin
 from streamproc.kafka.errors import TopicError
-from streamproc.kafka.reading import Reader, open_reader
-from streamproc.kafka.writing import Outbox
+from streamproc.kafka.reader import Reader, open_reader
+from streamproc.kafka.writer import Outbox
 from streamproc.model.records import BadRecord, Incoming, Record
 from streamproc.relay import Message, sliced
 from streamproc.stages.resent import Resent

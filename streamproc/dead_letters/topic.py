@@ -15,8 +15,8 @@ from streamproc.dead_letters.resending import Resender, records_between
 from streamproc.envelopes.headers import read_number
 from streamproc.kafka.admin import Admin
 from streamproc.kafka.errors import TopicError
-from streamproc.kafka.reading import open_reader
-from streamproc.kafka.writing import Outbox, Writer, new_outbox
+from streamproc.kafka.reader import open_reader
+from streamproc.kafka.writer import Outbox, Writer, new_outbox
 from streamproc.model.dumps import load_dead_letter
 from streamproc.model.records import BadRecord, DeadLetter, Record
 from streamproc.relay import Joiner

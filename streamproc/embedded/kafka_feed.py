@@ -13,8 +13,7 @@ from streamproc.embedded.runtime import Runtime
 from streamproc.fleet.waits import Wait
 from streamproc.kafka.admin import Admin, open_admin
 from streamproc.kafka.errors import KafkaFailure, TopicError
-from streamproc.kafka.reading import Reader, open_reader
-from streamproc.kafka.resuming import holds, starting_offset
+from streamproc.kafka.reader import Reader, holds, open_reader, starting_offset
 from streamproc.model.lanes import (
     ingest_lane,
     source_id_of,

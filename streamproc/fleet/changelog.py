@@ -15,7 +15,7 @@ from streamproc.fleet.restoring import (
     store_rows,
 )
 from streamproc.kafka.aiokafka_internals import Message
-from streamproc.kafka.writing import Outbox, Partition, Writer, open_writer
+from streamproc.kafka.writer import Outbox, Partition, Writer, open_writer
 from streamproc.model.times import wall_clock_ms
 from streamproc.runtime.lane_status import LaneStatus
 from streamproc.state.offsets import Position, position_row, stored_position

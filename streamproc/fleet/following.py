@@ -11,8 +11,7 @@ from streamproc.fleet.shift import Shift
 from streamproc.fleet.versions import Versions
 from streamproc.fleet.waits import Wait
 from streamproc.kafka.errors import KafkaFailure
-from streamproc.kafka.reading import Reader, open_reader
-from streamproc.kafka.resuming import holds, starting_offset
+from streamproc.kafka.reader import Reader, holds, open_reader, starting_offset
 from streamproc.model.lanes import (
     ingest_lane,
 )

@@ -10,7 +10,7 @@ from streamproc.envelopes.headers import slices
 from streamproc.fleet.waits import Wait
 from streamproc.kafka.admin import Admin, open_admin
 from streamproc.kafka.errors import KafkaFailure
-from streamproc.kafka.writing import new_outbox, open_writer
+from streamproc.kafka.writer import new_outbox, open_writer
 from streamproc.web.inbox import Inbox
 
 _LOOK_SECONDS = 2

@@ -9,8 +9,7 @@ from streamproc.config.kafka import Kafka
 from streamproc.fleet.agreement import Objection
 from streamproc.fleet.shift import REST_SECONDS, Shift
 from streamproc.fleet.topics import Topics
-from streamproc.kafka.reading import open_reader
-from streamproc.kafka.resuming import starting_offset
+from streamproc.kafka.reader import open_reader, starting_offset
 
 _LOOK_SECONDS = 0.5
 

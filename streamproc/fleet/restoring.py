@@ -8,7 +8,7 @@ from time import monotonic
 from msgspec import Struct, msgpack
 
 from streamproc.config.kafka import Kafka
-from streamproc.kafka.reading import Reader, open_reader
+from streamproc.kafka.reader import Reader, open_reader
 from streamproc.model.times import wall_clock_ms
 from streamproc.runtime.lane_status import LaneStatus
 from streamproc.state.rocks import Database

@@ -12,8 +12,8 @@ from streamproc.fleet.changelog import Owner
 from streamproc.fleet.lookups import wait_for_answer
 from streamproc.fleet.steps import Result, Work
 from streamproc.fleet.waits import Wait
-from streamproc.kafka.reading import Reader
-from streamproc.kafka.writing import Outbox
+from streamproc.kafka.reader import Reader
+from streamproc.kafka.writer import Outbox
 from streamproc.model.lanes import stage_of
 from streamproc.model.records import Incoming
 from streamproc.stages.venice.store_info import MissingAnswer

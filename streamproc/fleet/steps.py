@@ -13,7 +13,7 @@ from streamproc.envelopes.headers import MIN_SLICE_BYTES, slices
 from streamproc.fleet.parcels import Unpacker, pack
 from streamproc.fleet.topics import Topics
 from streamproc.kafka.unreadable import process_readable
-from streamproc.kafka.writing import Outbox, new_outbox
+from streamproc.kafka.writer import Outbox, new_outbox
 from streamproc.model.digests import digest_of
 from streamproc.model.dumps import dump_dead_letter
 from streamproc.model.edges import EdgeChange

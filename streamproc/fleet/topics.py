@@ -6,10 +6,10 @@ import logging
 from streamproc.config.settings import Config
 from streamproc.fleet.waits import Wait
 from streamproc.kafka.admin import Admin
-from streamproc.kafka.commands import grow_command
 from streamproc.kafka.errors import TopicError
 from streamproc.kafka.inspection import inspect_kafka
-from streamproc.kafka.needs import Names
+from streamproc.kafka.shell_commands import grow_command
+from streamproc.kafka.topic_specs import Names
 
 log = logging.getLogger(__name__)
 

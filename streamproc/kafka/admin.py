@@ -14,10 +14,10 @@ from streamproc.config.kafka import Kafka
 from streamproc.kafka import aiokafka_requests as requests
 from streamproc.kafka.aiokafka_internals import describe_without_creating
 from streamproc.kafka.clients import kafka_call, new_admin
-from streamproc.kafka.commands import create_command, grant_command
-from streamproc.kafka.connecting import connector
+from streamproc.kafka.connection import connector
 from streamproc.kafka.errors import KafkaFailure, LoginFailure, TopicError
-from streamproc.kafka.needs import Right, Topic
+from streamproc.kafka.shell_commands import create_command, grant_command
+from streamproc.kafka.topic_specs import Right, Topic
 
 _OPERATION_BITS = {"Read": 3, "Write": 4, "DescribeConfigs": 10}
 

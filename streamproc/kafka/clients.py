@@ -13,7 +13,7 @@ from aiokafka.errors import IllegalOperation, KafkaError
 from streamproc.config.kafka import Kafka
 from streamproc.config.settings import KIB
 from streamproc.kafka.aiokafka_internals import as_own_records
-from streamproc.kafka.connecting import connector
+from streamproc.kafka.connection import connector
 from streamproc.kafka.errors import KafkaFailure
 
 REQUEST_SECONDS = 30

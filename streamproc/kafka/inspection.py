@@ -7,9 +7,9 @@ from msgspec import Struct, structs
 
 from streamproc.config.settings import Config
 from streamproc.kafka.admin import Admin, Found, lacking
-from streamproc.kafka.commands import create_command, grow_command, set_command
 from streamproc.kafka.errors import TopicError
-from streamproc.kafka.needs import LEAST_MESSAGE_BYTES, Names, Needs, Right, Topic, needs_of
+from streamproc.kafka.shell_commands import create_command, grow_command, set_command
+from streamproc.kafka.topic_specs import LEAST_MESSAGE_BYTES, Names, Needs, Right, Topic, needs_of
 
 
 class Finding(Struct, frozen=True):

@@ -11,8 +11,8 @@ from streamproc.envelopes import headers as sp
 from streamproc.envelopes.venice.magic import looks_like_venice
 from streamproc.kafka.admin import Admin, lacking
 from streamproc.kafka.errors import KafkaFailure, TopicError
-from streamproc.kafka.needs import UNCOMPACTED, Right, new_topic
-from streamproc.kafka.writing import Partition, Writer, new_outbox
+from streamproc.kafka.topic_specs import UNCOMPACTED, Right, new_topic
+from streamproc.kafka.writer import Partition, Writer, new_outbox
 from streamproc.model.records import FILE_PARTITION, MAX_MESSAGE_BYTES, BadRecord, Origin, Record
 from streamproc.relay import Message, sliced
 

@@ -13,8 +13,8 @@ from streamproc.fleet.topics import Topics
 from streamproc.kafka.admin import Admin, open_admin
 from streamproc.kafka.clients import silence_aiokafka
 from streamproc.kafka.errors import KafkaFailure, TopicError
-from streamproc.kafka.needs import Names
-from streamproc.kafka.writing import Outbox, new_outbox, open_writer
+from streamproc.kafka.topic_specs import Names
+from streamproc.kafka.writer import Outbox, new_outbox, open_writer
 from streamproc.model.lanes import (
     GRAPH_LANE,
     ingest_lane,

@@ -9,9 +9,8 @@ from msgspec.structs import replace
 from streamproc.config.settings import Config
 from streamproc.fleet.parcels import Unpacker
 from streamproc.kafka.admin import open_admin
-from streamproc.kafka.needs import Names
-from streamproc.kafka.reading import open_reader
-from streamproc.kafka.resuming import starting_offset
+from streamproc.kafka.reader import open_reader, starting_offset
+from streamproc.kafka.topic_specs import Names
 from streamproc.model.datasets import Dataset
 from streamproc.model.lanes import (
     GRAPH_LANE,

@@ -6,8 +6,8 @@ from enum import Enum, auto
 from msgspec import Struct
 
 from streamproc.config.settings import Config
-from streamproc.kafka.commands import grow_command
-from streamproc.kafka.needs import Names
+from streamproc.kafka.shell_commands import grow_command
+from streamproc.kafka.topic_specs import Names
 from streamproc.model.lanes import (
     DEAD_LETTER_LANE,
     GRAPH_LANE,

@@ -7,7 +7,7 @@ from msgspec import Struct
 from streamproc.config.kafka import Kafka
 from streamproc.config.settings import Config, Source
 from streamproc.kafka.admin import open_admin
-from streamproc.kafka.reading import open_reader
+from streamproc.kafka.reader import open_reader
 from streamproc.model.lanes import (
     is_ingest,
     partition_of,

@@ -5,7 +5,7 @@ from functools import partial
 
 from streamproc.config.settings import Config, Source
 from streamproc.embedded.lookups import with_answers
-from streamproc.kafka.reading import open_reader
+from streamproc.kafka.reader import open_reader
 from streamproc.kafka.unreadable import process_readable
 from streamproc.model.records import Incoming, Origin
 from streamproc.model.times import wall_clock_ms

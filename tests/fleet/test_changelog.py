@@ -13,7 +13,7 @@ from streamproc.fleet.changelog import Owner, take_over
 from streamproc.fleet.restoring import FORMAT_KEY, Changelog, shadow
 from streamproc.kafka.aiokafka_internals import _stock_contains_abort_marker
 from streamproc.kafka.errors import KafkaFailure
-from streamproc.kafka.writing import Writer
+from streamproc.kafka.writer import Writer
 from streamproc.runtime.lane_status import LaneStatus
 from streamproc.state.offsets import Position
 from streamproc.state.rocks import Database

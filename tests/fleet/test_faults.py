@@ -13,10 +13,9 @@ from aiokafka.producer import message_accumulator, producer
 from aiokafka.record.default_records import _DefaultRecordBatchBuilderPy
 
 from streamproc.config.kafka import Kafka
-from streamproc.kafka import reading
+from streamproc.kafka import reader as reading
 from streamproc.kafka.errors import KafkaFailure, TopicError
-from streamproc.kafka.reading import open_reader
-from streamproc.kafka.resuming import starting_offset
+from streamproc.kafka.reader import open_reader, starting_offset
 from streamproc.state.offsets import Position
 from tests.support.fleet_events import edge_event, event, position
 

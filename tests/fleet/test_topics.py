@@ -9,7 +9,7 @@ from click.testing import CliRunner
 from streamproc.cli import main
 from streamproc.config.kafka import Kafka
 from streamproc.config.settings import Config, Source
-from streamproc.kafka.needs import needs_of
+from streamproc.kafka.topic_specs import needs_of
 from tests.support.broker import free_port
 
 VENICE = """

@@ -8,7 +8,7 @@ from streamproc.config.loading import load_config
 from streamproc.fleet.steps import ingest_step, jobs_step
 from streamproc.fleet.topics import Topics
 from streamproc.kafka.admin import open_admin
-from streamproc.kafka.reading import open_reader
+from streamproc.kafka.reader import open_reader
 from streamproc.operations.fleet_lanes import open_fleet
 from streamproc.state.tables import State
 from tests.support.commands import json_lines, streamproc, write_lines

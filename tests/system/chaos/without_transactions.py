@@ -11,7 +11,7 @@ import threading
 from aiokafka import AIOKafkaProducer
 
 from streamproc.cli import main
-from streamproc.kafka.writing import Writer
+from streamproc.kafka.writer import Writer
 
 _stock_init = AIOKafkaProducer.__init__
 _doomed = threading.Event()

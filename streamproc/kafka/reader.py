@@ -1,6 +1,7 @@
 """Reading one partition's committed records."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from time import monotonic
@@ -11,13 +12,15 @@ from aiokafka.errors import OffsetOutOfRangeError
 
 from streamproc.config.kafka import Kafka
 from streamproc.kafka.clients import close_client, kafka_call, new_consumer
-from streamproc.kafka.errors import KafkaFailure
+from streamproc.kafka.errors import KafkaFailure, TopicError
 from streamproc.model.digests import digest_of
 from streamproc.model.records import Incoming
 from streamproc.state.offsets import Landmark, Position
 
 _MOST_RECORDS = 10_000  # a fetch is 1 MB, but compressed it can hold any number
+
 _MARKER_SECONDS = 0.05
+
 _LANDMARK_SECONDS = 1  # between two checks, each of which costs a fetch
 
 
@@ -152,3 +155,37 @@ async def open_reader(
         yield Reader(consumer, assigned)
     finally:
         await close_client(consumer)
+
+
+log = logging.getLogger(__name__)
+
+
+async def starting_offset(kafka: Kafka, lane: str, position: Position, reader: Reader) -> int:
+    topic, span = reader.topic, await reader.span()
+    stored, offset = position.topic, position.offset
+    if offset is None:
+        return span.start
+    if stored != topic:
+        log.warning('Lane %s leaves "%s" for "%s".', lane, stored, topic)
+        return span.start
+    if offset < span.start:
+        cause = f"starts at {span.start}, so retention has deleted records that were not read"
+    elif offset > span.stop:
+        cause = f"ends at {span.stop}, so the topic was recreated or truncated"
+    elif not await reader.recognise(position.landmark):
+        cause = "holds other records than those that were read, so the topic was recreated"
+    else:
+        return offset
+
+    lost = f"Lane {lane} is at {topic}:{reader.partition}:{offset}, but it {cause}."
+    if kafka.on_lost_input == "stop":
+        raise TopicError(
+            f'{lost} To go on from its first record, set kafka.on_lost_input = "continue", '
+            "or stop the workers and use: streamproc rewind --to earliest"
+        )
+    log.error("%s It goes on from offset %d.", lost, span.start)
+    return span.start
+
+
+def holds(span: range, offset: int) -> bool:
+    return span.start <= offset <= span.stop

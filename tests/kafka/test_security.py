@@ -16,10 +16,10 @@ from streamproc.cli import main
 from streamproc.config.loading import load_config
 from streamproc.kafka import aiokafka_connections
 from streamproc.kafka.admin import open_admin
-from streamproc.kafka.connecting import connector
+from streamproc.kafka.connection import connector
 from streamproc.kafka.errors import KafkaFailure, LoginFailure, TopicError
-from streamproc.kafka.reading import open_reader
-from streamproc.kafka.writing import open_writer
+from streamproc.kafka.reader import open_reader
+from streamproc.kafka.writer import open_writer
 from tests.support.broker import free_port, require_java_and_maven
 from tests.support.fleet_events import event, reruns
 from tests.support.secured_broker import (

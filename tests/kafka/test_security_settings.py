@@ -8,7 +8,7 @@ from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.conn import AIOKafkaConnection
 
 from streamproc.config.loading import ConfigError, load_config
-from streamproc.kafka import connecting
+from streamproc.kafka import connection
 from streamproc.kafka.credentials import reveal
 from streamproc.kafka.errors import LoginFailure
 
@@ -78,12 +78,12 @@ async def test_kerberos_settings_are_passed_to_aiokafka(load, monkeypatch):
         async def connect(self):
             pass
 
-    monkeypatch.setattr(connecting, "Connection", Unopened)
-    monkeypatch.setattr(connecting, "find_spec", lambda name: None)
+    monkeypatch.setattr(connection, "Connection", Unopened)
+    monkeypatch.setattr(connection, "find_spec", lambda name: None)
     with pytest.raises(LoginFailure, match="pip install gssapi"):
-        await connecting.Connector(None, sasl).dial("", 0, {}, first=True)
-    monkeypatch.setattr(connecting, "find_spec", lambda name: True)
-    await connecting.Connector(None, sasl).dial("", 0, {}, first=True)
+        await connection.Connector(None, sasl).dial("", 0, {}, first=True)
+    monkeypatch.setattr(connection, "find_spec", lambda name: True)
+    await connection.Connector(None, sasl).dial("", 0, {}, first=True)
     inspect.signature(AIOKafkaConnection).bind("", 0, **passed)
     assert passed["security_protocol"] == "SASL_PLAINTEXT"
     assert passed["sasl_kerberos_service_name"] == "kafka"

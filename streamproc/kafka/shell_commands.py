@@ -3,7 +3,7 @@
 import shlex
 
 from streamproc.config.kafka import Kafka
-from streamproc.kafka.needs import Right, Topic
+from streamproc.kafka.topic_specs import Right, Topic
 
 UNKNOWN_PRINCIPAL = '"${PRINCIPAL:?}"'
 
