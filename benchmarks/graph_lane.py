@@ -17,8 +17,8 @@ from streamproc.model.lanes import GRAPH_LANE
 from streamproc.model.messages import Claimed, GraphMessage, Touched
 from streamproc.model.records import FILE_PARTITION, Record
 from streamproc.model.times import wall_clock_ms
-from streamproc.stages.ingest import Ingest
-from streamproc.stages.jobs import Jobs
+from streamproc.stages.ingest.stage import Ingest
+from streamproc.stages.jobs.stage import Jobs
 from streamproc.state.memory import scratch_state
 
 _RERUNS = 50_000

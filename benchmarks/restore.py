@@ -11,7 +11,7 @@ from benchmarks.view import check_output, forwarding
 from benchmarks.view_workload import Tally, position
 from streamproc.envelopes.headers import Upstream
 from streamproc.model.records import Origin
-from streamproc.stages.watermarks import set_mark
+from streamproc.stages.ingest.watermarks import set_mark
 from streamproc.state.memory import scratch_state
 
 _ROWS = {OURS: 3_000_000, "faust": 200_000}

@@ -13,7 +13,7 @@ from streamproc.config.settings import MIB, Source
 from streamproc.envelopes.venice.avro import check_schema
 from streamproc.envelopes.venice.partitioner import DEFAULT_PARTITIONER
 from streamproc.naming.credentials import without_credentials
-from streamproc.stages.venice.store_info import Answer, MissingAnswer, Partitioning, Question
+from streamproc.stages.ingest.venice.store_info import Answer, MissingAnswer, Partitioning, Question
 
 R = TypeVar("R")
 

@@ -14,8 +14,8 @@ from streamproc.formats.parser import Parser
 from streamproc.model.messages import Admitted, GraphMessage, JobsMessage
 from streamproc.model.records import Origin
 from streamproc.model.times import wall_clock_ms
-from streamproc.stages.graph import Graph
-from streamproc.stages.jobs import Jobs
+from streamproc.stages.graph.stage import Graph
+from streamproc.stages.jobs.stage import Jobs
 from streamproc.state.keys import text_key
 from streamproc.state.tables import State
 

@@ -12,8 +12,8 @@ from streamproc.cli.outputs import DumpFile, check_outputs
 from streamproc.config.rules import JobRules, Naming
 from streamproc.config.settings import Config
 from streamproc.model.lanes import EMBEDDED_JOBS_LANE, GRAPH_LANE
-from streamproc.stages.jobs import stored_job_rules
-from streamproc.stages.resolver import stored_rules
+from streamproc.stages.graph.resolver import stored_rules
+from streamproc.stages.jobs.stage import stored_job_rules
 from streamproc.state.folder import open_database
 from streamproc.state.rocks import Database
 from streamproc.state.tables import State

@@ -16,8 +16,8 @@ from streamproc.model import records as outcomes
 from streamproc.model.records import BadRecord, Origin
 from streamproc.model.times import moment
 from streamproc.queries.records import Reading, RecordQuestion, Story, story_as_json, story_of
-from streamproc.stages.fates import Watermark
-from streamproc.stages.stage import SKIPPED_BATCH
+from streamproc.stages.contract import SKIPPED_BATCH
+from streamproc.stages.ingest.outcomes import Watermark
 from streamproc.state.offsets import stored_position
 from streamproc.state.rocks import Database
 

@@ -32,7 +32,7 @@ from streamproc.queries.hints import (
     empty_writes_hint,
     metastore_beside_default,
 )
-from streamproc.stages.chunks import UNKNOWN_COUNT, Unfinished
+from streamproc.stages.ingest.chunks import UNKNOWN_COUNT, Unfinished
 from streamproc.state.rocks import Database
 
 _UNFINISHED_SHOWN = 5

@@ -10,7 +10,7 @@ from streamproc.cli.text import counted, faint
 from streamproc.embedded.results import Totals
 from streamproc.model.edges import Op
 from streamproc.model.records import NO_LINEAGE, OUTCOMES
-from streamproc.stages.stage import (
+from streamproc.stages.contract import (
     NO_RT_PARTITION,
     RESYNC_WITHDRAWAL,
     SKIPPED_BATCH,

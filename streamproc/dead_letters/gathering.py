@@ -12,8 +12,8 @@ from streamproc.kafka.admin import Admin
 from streamproc.kafka.errors import TopicError
 from streamproc.kafka.reader import Reader, open_reader
 from streamproc.model.records import BadRecord, Incoming, Origin, Record
-from streamproc.stages.chunks import whole_record
-from streamproc.stages.resent import Resent
+from streamproc.stages.ingest.chunks import whole_record
+from streamproc.stages.ingest.redrive import Resent
 
 _REACHES = (100, 3_000, 100_000)
 """How many offsets to either side are searched for pieces, in turn."""

@@ -13,7 +13,7 @@ from streamproc.kafka.reader import Reader, open_reader
 from streamproc.kafka.writer import Outbox
 from streamproc.model.records import BadRecord, Incoming, Record
 from streamproc.relay import Message, sliced
-from streamproc.stages.resent import Resent
+from streamproc.stages.ingest.redrive import Resent
 
 _START_OF_PUSH_WITHIN = 1_000  # offsets from the start of a partition
 

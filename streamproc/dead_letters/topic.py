@@ -20,7 +20,7 @@ from streamproc.kafka.writer import Outbox, Writer, new_outbox
 from streamproc.model.dumps import load_dead_letter
 from streamproc.model.records import BadRecord, DeadLetter, Record
 from streamproc.relay import Joiner
-from streamproc.stages.resent import Resent
+from streamproc.stages.ingest.redrive import Resent
 
 SETTLED_HEADER = "sp-settled-offset"
 _TRANSACTION_BYTES = 4 * MIB

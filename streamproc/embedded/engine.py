@@ -10,7 +10,7 @@ from typing import Self, TypeVar
 from streamproc.embedded.runtime import Runtime
 from streamproc.fleet.waits import Wait
 from streamproc.runtime.lane_status import STALL_SECONDS, LaneStatus
-from streamproc.stages.venice.store_info import MissingAnswer
+from streamproc.stages.ingest.venice.store_info import MissingAnswer
 
 T = TypeVar("T")
 

@@ -19,7 +19,7 @@ from streamproc.model.lanes import (
     source_id_of,
 )
 from streamproc.runtime.lane_status import LaneStatus
-from streamproc.stages.signals import CaughtUp, Signal, Swap
+from streamproc.stages.ingest.venice.signals import CaughtUp, Signal, Swap
 from streamproc.state.offsets import Position
 
 log = logging.getLogger(__name__)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from itertools import count
 from typing import TypeVar
 
-from streamproc.stages.venice.store_info import MissingAnswer
+from streamproc.stages.ingest.venice.store_info import MissingAnswer
 
 T = TypeVar("T")
 

@@ -9,7 +9,7 @@ from streamproc.config.settings import MIB, Config
 from streamproc.model.datasets import Dataset
 from streamproc.model.edges import EdgeChange, Op
 from streamproc.model.lanes import GRAPH_LANE
-from streamproc.stages.graph import Graph
+from streamproc.stages.graph.stage import Graph
 from streamproc.state.folder import open_database
 from streamproc.state.rocks import Database
 from streamproc.state.store import Store

@@ -7,7 +7,7 @@ from msgspec import Struct, field
 
 from streamproc.model.edges import EdgeChange
 from streamproc.model.records import DeadLetter, Record
-from streamproc.stages.stage import Output
+from streamproc.stages.contract import Output
 
 
 class Result(Struct):

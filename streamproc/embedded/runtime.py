@@ -16,7 +16,6 @@ from streamproc.embedded.dead_letters import (
 from streamproc.embedded.lookups import with_answers
 from streamproc.embedded.results import Result, Totals
 from streamproc.files.items import Idle
-from streamproc.kafka.unreadable import process_readable
 from streamproc.model.lanes import (
     DEAD_LETTER_LANE,
     EMBEDDED_JOBS_LANE,
@@ -29,16 +28,16 @@ from streamproc.model.lanes import (
 from streamproc.model.messages import JobsMessage
 from streamproc.model.records import DEAD_LETTER, FILE_PARTITION, DeadLetter, Incoming
 from streamproc.model.times import wall_clock_ms
-from streamproc.stages.barriers import due_barriers
-from streamproc.stages.chunks import Unfinished, unfinished
-from streamproc.stages.graph import Graph
-from streamproc.stages.ingest import OUTCOME_COUNTS, Ingest
-from streamproc.stages.jobs import Jobs
+from streamproc.stages.contract import Output, Stage
+from streamproc.stages.graph.stage import Graph
+from streamproc.stages.ingest.barriers import due_barriers
+from streamproc.stages.ingest.chunks import Unfinished, unfinished
+from streamproc.stages.ingest.redrive import Resent
+from streamproc.stages.ingest.stage import OUTCOME_COUNTS, Ingest, process_readable
+from streamproc.stages.ingest.venice.signals import CaughtUp, Signal
+from streamproc.stages.ingest.venice.store_info import StoreInfo
+from streamproc.stages.jobs.stage import Jobs
 from streamproc.stages.measures import Measures
-from streamproc.stages.resent import Resent
-from streamproc.stages.signals import CaughtUp, Signal
-from streamproc.stages.stage import Output, Stage
-from streamproc.stages.venice.store_info import StoreInfo
 from streamproc.state.offsets import Position, position_row, stored_position
 from streamproc.state.rocks import Database
 from streamproc.state.tables import State

@@ -5,7 +5,7 @@ from msgspec import to_builtins
 from streamproc.config.settings import Config
 from streamproc.fleet.roster import Roster
 from streamproc.model.digests import digest_of
-from streamproc.stages.resolver import stored_rules
+from streamproc.stages.graph.resolver import stored_rules
 from streamproc.state.store import Store
 from streamproc.state.tables import State
 

@@ -11,7 +11,7 @@ from streamproc.fleet.steps import Post
 from streamproc.fleet.topics import Topics
 from streamproc.model.records import DeadLetter
 from streamproc.sinks.courier import Desk, run_couriers
-from streamproc.stages.stage import Output
+from streamproc.stages.contract import Output
 from streamproc.state.tables import State
 
 T = TypeVar("T")

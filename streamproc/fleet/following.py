@@ -15,7 +15,7 @@ from streamproc.kafka.reader import Reader, holds, open_reader, starting_offset
 from streamproc.model.lanes import (
     ingest_lane,
 )
-from streamproc.stages.signals import CaughtUp, Swap
+from streamproc.stages.ingest.venice.signals import CaughtUp, Swap
 from streamproc.state.offsets import Position
 
 log = logging.getLogger(__name__)

@@ -6,7 +6,7 @@ from functools import partial
 from streamproc import router
 from streamproc.aio import in_daemon_thread
 from streamproc.fleet.waits import Wait
-from streamproc.stages.venice.store_info import MissingAnswer
+from streamproc.stages.ingest.venice.store_info import MissingAnswer
 
 
 async def wait_for_answer(

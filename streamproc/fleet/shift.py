@@ -16,7 +16,7 @@ from streamproc.kafka.reader import Reader
 from streamproc.kafka.writer import Outbox
 from streamproc.model.lanes import stage_of
 from streamproc.model.records import Incoming
-from streamproc.stages.venice.store_info import MissingAnswer
+from streamproc.stages.ingest.venice.store_info import MissingAnswer
 from streamproc.state.offsets import Position
 from streamproc.state.tables import State
 

@@ -12,19 +12,18 @@ from streamproc.config.settings import Config, Source
 from streamproc.envelopes.headers import MIN_SLICE_BYTES, slices
 from streamproc.fleet.parcels import Unpacker, pack
 from streamproc.fleet.topics import Topics
-from streamproc.kafka.unreadable import process_readable
 from streamproc.kafka.writer import Outbox, new_outbox
 from streamproc.model.digests import digest_of
 from streamproc.model.dumps import dump_dead_letter
 from streamproc.model.edges import EdgeChange
 from streamproc.model.messages import Barrier, GraphMessage, JobsMessage
 from streamproc.model.records import DeadLetter, Incoming, Record
-from streamproc.stages.graph import Graph
-from streamproc.stages.ingest import Ingest
-from streamproc.stages.jobs import Jobs
+from streamproc.stages.contract import Output
+from streamproc.stages.graph.stage import Graph
+from streamproc.stages.ingest.stage import Ingest, process_readable
+from streamproc.stages.ingest.venice.signals import Signal
+from streamproc.stages.jobs.stage import Jobs
 from streamproc.stages.measures import Measures
-from streamproc.stages.signals import Signal
-from streamproc.stages.stage import Output
 from streamproc.state.keys import dataset_key
 from streamproc.state.tables import State
 

@@ -10,10 +10,10 @@ from streamproc.model.datasets import Dataset
 from streamproc.model.partitions import NOMINAL
 from streamproc.queries.graph_questions import GraphQuestion, NotFound, find_node
 from streamproc.queries.known import KnownView
-from streamproc.stages.graph_tables import GOAL_MARKS
-from streamproc.stages.placement import Placement
-from streamproc.stages.resolver import Resolver
-from streamproc.stages.writes import shapes_of, writes_between
+from streamproc.stages.graph.claim_index import Placement
+from streamproc.stages.graph.partition_writes import shapes_of, writes_between
+from streamproc.stages.graph.resolver import Resolver
+from streamproc.stages.graph.tables import GOAL_MARKS
 from streamproc.state.keys import text_key, text_parts
 from streamproc.state.store import Store
 from streamproc.state.tables import State

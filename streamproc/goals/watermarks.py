@@ -12,7 +12,7 @@ from streamproc.model.lanes import (
     source_id_of,
 )
 from streamproc.queries.asking import Question
-from streamproc.stages.watermarks import MARKS, Mark
+from streamproc.stages.ingest.watermarks import MARKS, Mark
 from streamproc.state.store import Store
 from streamproc.state.tables import State
 

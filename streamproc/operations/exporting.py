@@ -12,7 +12,7 @@ from streamproc.model.times import wall_clock_ms
 from streamproc.operations.backup_file import Header, whole_or_absent, write_backup
 from streamproc.operations.lanes import Lanes
 from streamproc.operations.open_lanes import open_lanes
-from streamproc.stages.rebuilding import is_held
+from streamproc.stages.graph.rebuild import is_held
 from streamproc.state.store import StateError
 from streamproc.state.tables import State
 

@@ -22,10 +22,10 @@ from streamproc.model.records import Incoming
 from streamproc.model.times import wall_clock_ms
 from streamproc.operations.fleet_lanes import FleetLanes
 from streamproc.operations.lanes import NOWHERE, Lanes
-from streamproc.stages.graph import Graph
-from streamproc.stages.jobs import Jobs
-from streamproc.stages.rebuilding import hold
-from streamproc.stages.resolver import stored_rules
+from streamproc.stages.graph.rebuild import hold
+from streamproc.stages.graph.resolver import stored_rules
+from streamproc.stages.graph.stage import Graph
+from streamproc.stages.jobs.stage import Jobs
 from streamproc.state.keys import dataset_key
 from streamproc.state.offsets import Position
 from streamproc.state.store import StateError

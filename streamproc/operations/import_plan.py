@@ -17,9 +17,9 @@ from streamproc.model.lanes import (
 )
 from streamproc.operations.backup_file import Header
 from streamproc.operations.lanes import Lanes
-from streamproc.stages import history
-from streamproc.stages.edges import REMOVED
-from streamproc.stages.graph_tables import EDGES
+from streamproc.stages.graph import history
+from streamproc.stages.graph.edges import REMOVED
+from streamproc.stages.graph.tables import EDGES
 from streamproc.state.offsets import Position
 from streamproc.state.store import StateError
 from streamproc.state.tables import State, Table

@@ -12,12 +12,12 @@ from streamproc.config.settings import Config
 from streamproc.model.lanes import DEAD_LETTER_LANE, GRAPH_LANE
 from streamproc.operations.backup_file import load_backup
 from streamproc.operations.import_plan import COPYING, Edges, Plan, plan_import
-from streamproc.operations.job_rows import spread
 from streamproc.operations.kept_tables import PUBLISHED
 from streamproc.operations.lanes import NOWHERE, Lanes, Row
 from streamproc.operations.open_lanes import open_lanes
-from streamproc.stages.rebuilding import hold
-from streamproc.stages.resolver import RULES
+from streamproc.stages.graph.rebuild import hold
+from streamproc.stages.graph.resolver import RULES
+from streamproc.stages.jobs.repartition import spread
 from streamproc.state.folder import open_database
 from streamproc.state.offsets import Position
 from streamproc.state.rocks import Database

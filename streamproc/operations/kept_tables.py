@@ -1,10 +1,10 @@
 """The tables that a rebuild keeps."""
 
 from streamproc.sinks.tables import SINK_TABLES
-from streamproc.stages import history
-from streamproc.stages.edges import DEGREES, PARTS_BY_JOB, REMOVED
-from streamproc.stages.graph_tables import ADDED, DOWNSTREAM, EDGES, GOAL_MARKS, NODES
-from streamproc.stages.resolver import RULES
+from streamproc.stages.graph import history
+from streamproc.stages.graph.edges import DEGREES, PARTS_BY_JOB, REMOVED
+from streamproc.stages.graph.resolver import RULES
+from streamproc.stages.graph.tables import ADDED, DOWNSTREAM, EDGES, GOAL_MARKS, NODES
 
 PUBLISHED = frozenset(
     table.name

@@ -12,7 +12,7 @@ from streamproc.model.datasets import Dataset, Link
 from streamproc.model.edges import Op, dataset_as_json, link_as_json
 from streamproc.model.times import moment
 from streamproc.queries.graph_questions import GraphQuestion
-from streamproc.stages import history
+from streamproc.stages.graph import history
 from streamproc.state.keys import dataset_key, number_key
 from streamproc.state.store import Store
 from streamproc.state.tables import State

@@ -8,7 +8,6 @@ from streamproc.config.settings import Config
 from streamproc.model.datasets import Dataset, column_holds, columns_overlap
 from streamproc.model.lanes import GRAPH_LANE
 from streamproc.model.times import moment
-from streamproc.naming.corrections import Corrections
 from streamproc.queries.asking import Answers, Question
 from streamproc.queries.findings import Finding, Suspect
 from streamproc.queries.graph_questions import NotFound, find_node, unsettled
@@ -16,7 +15,8 @@ from streamproc.queries.impact import Impact
 from streamproc.queries.known import KnownView, RecentView
 from streamproc.queries.trace import Node
 from streamproc.queries.traversal import Route, traverse
-from streamproc.stages.graph import has_work_left
+from streamproc.stages.graph.corrections import Corrections
+from streamproc.stages.graph.stage import has_work_left
 from streamproc.state.store import Store
 from streamproc.state.tables import State
 

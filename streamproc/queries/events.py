@@ -21,11 +21,11 @@ from streamproc.model.messages import (
 )
 from streamproc.model.records import DEAD_LETTER, FILE_PARTITION, DeadLetter, Origin, Record
 from streamproc.model.reports import Report
-from streamproc.stages.expiry import Expiry
-from streamproc.stages.graph import Graph
-from streamproc.stages.ingest import Ingest
-from streamproc.stages.jobs import Jobs
-from streamproc.stages.stage import UNFILTERED, Output
+from streamproc.stages.contract import UNFILTERED, Output
+from streamproc.stages.graph.stage import Graph
+from streamproc.stages.ingest.stage import Ingest
+from streamproc.stages.jobs.expiry import Expiry
+from streamproc.stages.jobs.stage import Jobs
 from streamproc.state.memory import ScratchStore, scratch_state
 from streamproc.state.tables import State
 

@@ -13,10 +13,10 @@ from streamproc.model.datasets import WHOLE_TABLE, Dataset, Job
 from streamproc.model.edges import Edge
 from streamproc.model.reports import TablePattern
 from streamproc.queries.parts import Part, parts_into
-from streamproc.stages.graph_tables import DOWNSTREAM, EDGES, NODES
-from streamproc.stages.placement import is_dropped, patterns_of
-from streamproc.stages.resolver import SYMLINKS_AT, Resolver, stored_rules
-from streamproc.stages.rules import is_re_resolving
+from streamproc.stages.graph.claim_index import is_dropped, patterns_of
+from streamproc.stages.graph.reresolve import is_re_resolving
+from streamproc.stages.graph.resolver import SYMLINKS_AT, Resolver, stored_rules
+from streamproc.stages.graph.tables import DOWNSTREAM, EDGES, NODES
 from streamproc.state.keys import after_prefix, dataset_key, text_key, text_parts
 from streamproc.state.store import Store
 from streamproc.state.tables import State

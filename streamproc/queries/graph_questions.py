@@ -22,8 +22,8 @@ from streamproc.queries.search import (
 )
 from streamproc.queries.trace import Direction, Node, Trace
 from streamproc.queries.traversal import Route, traverse
-from streamproc.stages.graph_tables import EDGES, NODES
-from streamproc.stages.rebuilding import is_held
+from streamproc.stages.graph.rebuild import is_held
+from streamproc.stages.graph.tables import EDGES, NODES
 from streamproc.state.store import Store
 from streamproc.state.tables import State
 

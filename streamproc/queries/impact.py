@@ -11,7 +11,7 @@ from streamproc.queries.findings import Dependant, Reader
 from streamproc.queries.known import RecentView
 from streamproc.queries.parts import Part
 from streamproc.queries.trace import Hop, Node, Trace
-from streamproc.stages.usage import Reading
+from streamproc.stages.graph.usage import Reading
 
 _DOUBTS_LISTED = 10
 

@@ -10,11 +10,11 @@ from streamproc.model.datasets import Dataset, Job, merge_links
 from streamproc.model.edges import Edge
 from streamproc.queries.graph import GraphView
 from streamproc.queries.parts import Part
-from streamproc.stages import usage
-from streamproc.stages.graph_tables import NODES
-from streamproc.stages.placement import Placed, Placement
-from streamproc.stages.resolver import Resolver
-from streamproc.stages.watch import Watch, watch_of
+from streamproc.stages.graph import usage
+from streamproc.stages.graph.claim_index import Placed, Placement
+from streamproc.stages.graph.observed_span import Watch, watch_of
+from streamproc.stages.graph.resolver import Resolver
+from streamproc.stages.graph.tables import NODES
 from streamproc.state.keys import text_key
 from streamproc.state.store import Store
 from streamproc.state.tables import State

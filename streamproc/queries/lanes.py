@@ -12,9 +12,9 @@ from streamproc.model.lanes import (
     source_id_of,
 )
 from streamproc.queries.asking import Question
-from streamproc.stages.ingest import NOTE_COUNTS, OUTCOME_COUNTS
-from streamproc.stages.stage import UNFILTERED
-from streamproc.stages.watermarks import MARKS, Mark
+from streamproc.stages.contract import UNFILTERED
+from streamproc.stages.ingest.stage import NOTE_COUNTS, OUTCOME_COUNTS
+from streamproc.stages.ingest.watermarks import MARKS, Mark
 from streamproc.state.store import Store
 from streamproc.state.tables import State
 

@@ -11,7 +11,7 @@ from streamproc.model.datasets import Dataset, Job
 from streamproc.model.edges import Op
 from streamproc.queries.asking import MOST_PER_PAGE
 from streamproc.queries.graph_questions import GraphQuestion
-from streamproc.stages import history
+from streamproc.stages.graph import history
 from streamproc.state.keys import number_key
 from streamproc.state.store import Store
 from streamproc.state.tables import State

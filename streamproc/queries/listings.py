@@ -15,8 +15,8 @@ from streamproc.model.lanes import (
 )
 from streamproc.model.records import Origin
 from streamproc.queries.asking import MOST_PER_PAGE, Question
-from streamproc.stages.chunks import UNKNOWN_COUNT, unfinished
-from streamproc.stages.watermarks import MARKS, Mark
+from streamproc.stages.ingest.chunks import UNKNOWN_COUNT, unfinished
+from streamproc.stages.ingest.watermarks import MARKS, Mark
 from streamproc.state.keys import number_key, text_key
 from streamproc.state.store import Store
 from streamproc.state.tables import State

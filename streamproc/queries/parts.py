@@ -6,8 +6,8 @@ from msgspec import Struct
 
 from streamproc.model.datasets import Dataset, Job, Link, merge_links
 from streamproc.model.messages import Stamp
-from streamproc.stages.placement import Placement
-from streamproc.stages.resolver import Resolver
+from streamproc.stages.graph.claim_index import Placement
+from streamproc.stages.graph.resolver import Resolver
 from streamproc.state.tables import State
 
 

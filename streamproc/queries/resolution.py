@@ -8,11 +8,11 @@ from msgspec import Struct
 from streamproc.config.rules import Naming
 from streamproc.model.datasets import Dataset
 from streamproc.model.edges import dataset_as_json
-from streamproc.naming.corrections import Corrections
 from streamproc.naming.credentials import without_credentials
 from streamproc.naming.local_names import is_local
 from streamproc.naming.spelling import spelling_of
-from streamproc.stages.resolver import Resolver
+from streamproc.stages.graph.corrections import Corrections
+from streamproc.stages.graph.resolver import Resolver
 from streamproc.state.store import Store
 from streamproc.state.tables import State
 

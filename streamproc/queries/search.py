@@ -8,10 +8,10 @@ from itertools import islice
 from typing import TypeVar
 
 from streamproc.model.datasets import Dataset, columns_overlap
-from streamproc.naming.corrections import Corrections
 from streamproc.naming.credentials import without_credentials
 from streamproc.naming.spelling import spell
 from streamproc.queries.graph import GraphView
+from streamproc.stages.graph.corrections import Corrections
 
 T = TypeVar("T")
 

@@ -13,7 +13,7 @@ from streamproc.sinks.book import Book
 from streamproc.sinks.lineage import LINKS_AT_ONCE, Standing, is_settled, standing_of
 from streamproc.sinks.status import SinkStatus, sink_statuses
 from streamproc.sinks.tables import SENT
-from streamproc.stages.edges import PARTS_BY_JOB
+from streamproc.stages.graph.edges import PARTS_BY_JOB
 from streamproc.state.keys import text_parts
 from streamproc.state.store import Store
 from streamproc.state.tables import State

@@ -26,12 +26,12 @@ from streamproc.queries.snippets import disregard_lines
 from streamproc.queries.twins import Twin, find_twins
 from streamproc.queries.workers import Workers
 from streamproc.sinks.status import SinkStatus, sink_statuses
-from streamproc.stages.chunks import unfinished
-from streamproc.stages.ingest import NOTE_COUNTS, OUTCOME_COUNTS
-from streamproc.stages.producers import PRODUCERS, SOURCE, Heard, across_lanes
-from streamproc.stages.rebuilding import is_held
-from streamproc.stages.stage import UNFILTERED
-from streamproc.stages.watermarks import MARKS, Mark
+from streamproc.stages.contract import UNFILTERED
+from streamproc.stages.graph.rebuild import is_held
+from streamproc.stages.ingest.chunks import unfinished
+from streamproc.stages.ingest.last_seen import PRODUCERS, SOURCE, Heard, across_lanes
+from streamproc.stages.ingest.stage import NOTE_COUNTS, OUTCOME_COUNTS
+from streamproc.stages.ingest.watermarks import MARKS, Mark
 from streamproc.state.rocks import Database
 from streamproc.state.store import CHECKPOINT_KEY, Store
 from streamproc.state.tables import State

@@ -17,11 +17,11 @@ from streamproc.queries.graph_questions import (
 )
 from streamproc.queries.known import KnownView
 from streamproc.queries.parts import Part
-from streamproc.stages.departures import Departure
-from streamproc.stages.edges import REMOVED, Removal
-from streamproc.stages.graph_tables import ADDED
-from streamproc.stages.placement import Placement
-from streamproc.stages.resolver import Resolver
+from streamproc.stages.graph.claim_index import Placement
+from streamproc.stages.graph.edges import REMOVED, Removal
+from streamproc.stages.graph.removal_reasons import Departure
+from streamproc.stages.graph.resolver import Resolver
+from streamproc.stages.graph.tables import ADDED
 from streamproc.state.keys import dataset_key
 from streamproc.state.store import Store
 from streamproc.state.tables import State

@@ -8,7 +8,7 @@ from streamproc.config.settings import Config
 from streamproc.model.lanes import source_id_of
 from streamproc.model.records import FILE_PARTITION
 from streamproc.rewind.inputs import Input
-from streamproc.stages.placement import PLACED
+from streamproc.stages.graph.claim_index import PLACED
 from streamproc.state.tables import State
 
 

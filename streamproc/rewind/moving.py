@@ -6,7 +6,6 @@ from functools import partial
 from streamproc.config.settings import Config, Source
 from streamproc.embedded.lookups import with_answers
 from streamproc.kafka.reader import open_reader
-from streamproc.kafka.unreadable import process_readable
 from streamproc.model.records import Incoming, Origin
 from streamproc.model.times import wall_clock_ms
 from streamproc.operations.lanes import Lanes
@@ -14,12 +13,12 @@ from streamproc.rewind.inputs import Input, find_inputs, require_one, source_of
 from streamproc.rewind.overlay import Overlay
 from streamproc.rewind.plan import Plan
 from streamproc.rewind.request import Point, Refusal
-from streamproc.stages.chunks import CHUNK_TABLES, ChunkBuffer, unfinished
-from streamproc.stages.ingest import Ingest
-from streamproc.stages.skipping import SKIPS, stored_skips
-from streamproc.stages.venice.marks import VeniceMarks
-from streamproc.stages.venice.versions import Versions, reopen_push
-from streamproc.stages.watermarks import MARKS, WATERMARK_TABLES, forget_mark
+from streamproc.stages.ingest.chunks import CHUNK_TABLES, ChunkBuffer, unfinished
+from streamproc.stages.ingest.skips import SKIPS, stored_skips
+from streamproc.stages.ingest.stage import Ingest, process_readable
+from streamproc.stages.ingest.venice.versions import Versions, reopen_push
+from streamproc.stages.ingest.venice.watermarks import VeniceMarks
+from streamproc.stages.ingest.watermarks import MARKS, WATERMARK_TABLES, forget_mark
 from streamproc.state.offsets import Position
 from streamproc.state.tables import State, table_of
 

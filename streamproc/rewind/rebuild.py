@@ -24,19 +24,19 @@ from streamproc.rewind.overlay import Overlay
 from streamproc.rewind.plan import Plan
 from streamproc.rewind.request import Refusal, Request
 from streamproc.rewind.resets import INGEST_TABLES, plan_resets
-from streamproc.stages import rebuilding
-from streamproc.stages.jobs import JOB_RULES
-from streamproc.stages.placement import PLACED
-from streamproc.stages.skipping import SKIPS, Skip, add_skip, stored_skips
-from streamproc.stages.venice.marks import EPOCH_TABLE
+from streamproc.stages.graph import rebuild
+from streamproc.stages.graph.claim_index import PLACED
+from streamproc.stages.ingest.skips import SKIPS, Skip, add_skip, stored_skips
+from streamproc.stages.ingest.venice.watermarks import EPOCH_TABLE
+from streamproc.stages.jobs.stage import JOB_RULES
 from streamproc.state.offsets import Position
 from streamproc.state.tables import State
 
 _CAUSES_LISTED = 10
 
-_KEPT_BY_GRAPH = rebuilding.PUBLISHED | {rebuilding.HOLD.name}
+_KEPT_BY_GRAPH = rebuild.PUBLISHED | {rebuild.HOLD.name}
 _KEPT_BY_JOBS = frozenset({JOB_RULES.name})  # they stop a run that has forgotten its --config
-_KEPT_BY_INGEST = INGEST_TABLES["counts"] | {SKIPS.name, EPOCH_TABLE, rebuilding.GOALS.name}
+_KEPT_BY_INGEST = INGEST_TABLES["counts"] | {SKIPS.name, EPOCH_TABLE, rebuild.GOALS.name}
 
 
 async def plan_rebuild(plan: Plan, config: Config, lanes: Lanes, request: Request) -> None:
@@ -45,7 +45,7 @@ async def plan_rebuild(plan: Plan, config: Config, lanes: Lanes, request: Reques
     sources = [each for each in inputs.values() if is_ingest(each.lane)]
     jobs = [name for name in lanes.names if is_jobs(name)]
     files = ingest_lane(config.intake.id, 0) if _is_fed_from_files(config, lanes, graph) else None
-    if rebuilding.is_held(graph):
+    if rebuild.is_held(graph):
         plan.lines.append("A rebuild has not finished. This one starts over.")
     _check_coverage(plan, config, graph, sources, request.force)
     drafts = await _with_skips(plan, config, lanes, sources, request)
@@ -54,7 +54,7 @@ async def plan_rebuild(plan: Plan, config: Config, lanes: Lanes, request: Reques
         _await_files(plan, lanes, files, "")
     # The hold is first and the barriers are last, so that half a rebuild publishes nothing.
     barriers = (len(sources) + bool(files)) * (len(jobs) if lanes.is_fleet else 1)
-    rebuilding.hold(graph, rebuild_id, max(barriers, 1))
+    rebuild.hold(graph, rebuild_id, max(barriers, 1))
     plan.commit(GRAPH_LANE, graph.changes())
     plan.say(GRAPH_LANE, "keeps its edges, and is silent until all input has been read again")
 
@@ -73,7 +73,7 @@ async def plan_rebuild(plan: Plan, config: Config, lanes: Lanes, request: Reques
         plan.say(name, *_of_ingest(config, name, place, State(draft)))
     for each in sources:
         state = State(lanes.store(each.lane))
-        rebuilding.send_barrier_at(state, rebuild_id, each.topic, each.span.stop)
+        rebuild.send_barrier_at(state, rebuild_id, each.topic, each.span.stop)
         plan.commit(each.lane, state.changes())
     if files:
         _await_files(plan, lanes, files, rebuild_id)
@@ -84,13 +84,13 @@ async def plan_rebuild(plan: Plan, config: Config, lanes: Lanes, request: Reques
 
 async def _release(lanes: Lanes) -> None:
     graph = State(lanes.store(GRAPH_LANE))
-    rebuilding.hold(graph, "", 0)
+    rebuild.hold(graph, "", 0)
     await lanes.commit(GRAPH_LANE, graph.changes())
 
 
 def _await_files(plan: Plan, lanes: Lanes, lane: str, rebuild_id: str) -> None:
     state = State(lanes.store(lane))
-    rebuilding.send_barrier_after_files(state, rebuild_id)
+    rebuild.send_barrier_after_files(state, rebuild_id)
     plan.commit(lane, state.changes())
 
 
@@ -99,7 +99,7 @@ def _is_fed_from_files(config: Config, lanes: Lanes, graph: State) -> bool:
         return False
     intake = State(lanes.store(ingest_lane(config.intake.id, 0)))
     return (
-        bool(rebuilding.due_barriers(intake, files_ended=True))
+        bool(rebuild.due_barriers(intake, files_ended=True))
         or any(lanes.position(name) is None for name in ingest_lanes(lanes))
         or any(p.stamp.origin.partition == FILE_PARTITION for _, p in graph[PLACED].scan())
     )

@@ -11,11 +11,11 @@ from streamproc.rewind.inputs import source_of
 from streamproc.rewind.overlay import Overlay
 from streamproc.rewind.plan import Plan
 from streamproc.rewind.request import MarkChange, Refusal
-from streamproc.stages.chunks import CHUNK_TABLES
-from streamproc.stages.ingest import NOTE_COUNTS, OUTCOME_COUNTS
-from streamproc.stages.skipping import SKIPS
-from streamproc.stages.venice.marks import begin_epoch
-from streamproc.stages.watermarks import MARKS, WATERMARK_TABLES, forget_mark, set_mark
+from streamproc.stages.ingest.chunks import CHUNK_TABLES
+from streamproc.stages.ingest.skips import SKIPS
+from streamproc.stages.ingest.stage import NOTE_COUNTS, OUTCOME_COUNTS
+from streamproc.stages.ingest.venice.watermarks import begin_epoch
+from streamproc.stages.ingest.watermarks import MARKS, WATERMARK_TABLES, forget_mark, set_mark
 from streamproc.state.offsets import Position
 from streamproc.state.tables import State, table_of
 

@@ -17,7 +17,7 @@ from streamproc.sinks.errors import Denied, Forbidden, SinkError, Unavailable
 from streamproc.sinks.lineage import is_settled
 from streamproc.sinks.queueing import QUEUED_PER_COMMIT, Order, adopt_orphans, gather, obey
 from streamproc.sinks.round import Memory, Round
-from streamproc.stages import history
+from streamproc.stages.graph import history
 from streamproc.state.store import StateError
 from streamproc.state.tables import State
 from streamproc.state.writer import Ledger

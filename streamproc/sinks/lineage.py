@@ -11,12 +11,12 @@ from streamproc.naming.paths import is_path
 from streamproc.sinks.book import Book
 from streamproc.sinks.catalog import Lineage, Making
 from streamproc.sinks.tables import Refusal, Sent
-from streamproc.stages.graph import has_work_left
-from streamproc.stages.placement import Placed, Placement
-from streamproc.stages.rebuilding import is_held
-from streamproc.stages.resolver import Resolver
-from streamproc.stages.rules import is_re_resolving
-from streamproc.stages.usage import columns_named
+from streamproc.stages.graph.claim_index import Placed, Placement
+from streamproc.stages.graph.rebuild import is_held
+from streamproc.stages.graph.reresolve import is_re_resolving
+from streamproc.stages.graph.resolver import Resolver
+from streamproc.stages.graph.stage import has_work_left
+from streamproc.stages.graph.usage import columns_named
 from streamproc.state.tables import State
 
 LINKS_AT_ONCE = 200_000

@@ -8,8 +8,8 @@ from streamproc.model.datasets import Dataset
 from streamproc.sinks import tables
 from streamproc.sinks.book import Book
 from streamproc.sinks.tables import Sent, Sweep, Todo
-from streamproc.stages import history
-from streamproc.stages.edges import PARTS_BY_JOB
+from streamproc.stages.graph import history
+from streamproc.stages.graph.edges import PARTS_BY_JOB
 from streamproc.state.keys import number_key, text_parts
 from streamproc.state.tables import Table
 

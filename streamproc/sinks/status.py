@@ -12,7 +12,7 @@ from streamproc.sinks import tables
 from streamproc.sinks.book import Book
 from streamproc.sinks.lineage import is_settled
 from streamproc.sinks.tables import Progress, Refusal
-from streamproc.stages import history
+from streamproc.stages.graph import history
 from streamproc.state.keys import text_parts
 from streamproc.state.tables import State
 

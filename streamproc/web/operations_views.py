@@ -16,7 +16,7 @@ from streamproc.model.times import moment
 from streamproc.queries.asking import MOST_PER_PAGE, Answers
 from streamproc.queries.lanes import MOST_MARKS_PER_LANE, LanesQuestion, SourceMarksQuestion
 from streamproc.queries.latest_changes import Change, LatestChangesQuestion
-from streamproc.stages.watermarks import Mark
+from streamproc.stages.ingest.watermarks import Mark
 from streamproc.web.graph_asking import NO_GRAPH, ask_graph
 from streamproc.web.site import Site
 from streamproc.web.viewing import COVERAGE, Json, Parameters, Text, coverage, list_of, view

@@ -24,7 +24,7 @@ from streamproc.queries.listings import ChunksQuestion, Listing, MarksQuestion, 
 from streamproc.queries.paths import paths_of
 from streamproc.queries.records import RecordQuestion, story_as_json, story_of
 from streamproc.queries.trace import Direction
-from streamproc.stages.watermarks import Mark
+from streamproc.stages.ingest.watermarks import Mark
 from streamproc.web.exporting import Export
 from streamproc.web.graph_asking import NO_GRAPH, NO_ROOT, ask_graph, refusal_of
 from streamproc.web.route import Refusal

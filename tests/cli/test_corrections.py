@@ -9,7 +9,7 @@ import pytest
 from streamproc.config.loading import load_config
 from streamproc.model.datasets import Dataset
 from streamproc.model.lanes import GRAPH_LANE
-from streamproc.stages import graph
+from streamproc.stages.graph import stage
 from streamproc.state.rocks import Database
 from streamproc.state.tables import State
 from tests.support.commands import json_lines, streamproc, write_lines
@@ -52,7 +52,7 @@ def resolve(*arguments):
 
 @pytest.mark.parametrize("moves_per_batch", [3, 2_000])
 def test_the_preview_changes_nothing_and_equals_what_then_happens(monkeypatch, moves_per_batch):
-    monkeypatch.setattr(graph, "MOVES_PER_BATCH", moves_per_batch)
+    monkeypatch.setattr(stage, "MOVES_PER_BATCH", moves_per_batch)
     before = edges()
     preview = streamproc("validate", "c.toml", "--state", "s").stdout
     assert "would add 1 edge, update 1 and remove 8." in preview
@@ -102,10 +102,10 @@ def test_a_run_with_no_path_needs_a_state_that_exists():
 
 
 def test_queries_warn_until_a_re_resolution_is_finished(monkeypatch):
-    monkeypatch.setattr(graph, "MOVES_PER_BATCH", 1)
+    monkeypatch.setattr(stage, "MOVES_PER_BATCH", 1)
     with Database(Path("s")) as database:
         lane = State(database.lane(GRAPH_LANE))
-        graph.Graph(load_config(Path("c.toml"))).process((), lane, 0)
+        stage.Graph(load_config(Path("c.toml"))).process((), lane, 0)
         database.write({GRAPH_LANE: lane.changes()})
     assert "re-resolved" in streamproc("upstream", "b", "--state", "s").stderr
     assert "re-resolved" in streamproc("status", "--state", "s").stdout

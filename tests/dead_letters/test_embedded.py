@@ -12,7 +12,7 @@ from streamproc.embedded import Runtime, open_database
 from streamproc.model.dumps import dump_record, load_record
 from streamproc.model.records import Record
 from streamproc.relay import Message, sliced
-from streamproc.stages.resent import Resent
+from streamproc.stages.ingest.redrive import Resent
 from tests.support.commands import json_lines, streamproc, write_lines
 from tests.support.driver import DAY_MS, NOW_MS, Pipeline
 from tests.support.events import hive_record

@@ -11,7 +11,7 @@ from streamproc.model.dumps import dump_record
 from streamproc.model.records import Record
 from streamproc.queries.asking import Answers
 from streamproc.queries.records import RecordQuestion, story_of
-from streamproc.stages.ingest import Ingest
+from streamproc.stages.ingest.stage import Ingest
 from tests.support.commands import streamproc, write_lines
 from tests.support.driver import DAY_MS, NOW_MS, Lane
 from tests.support.events import run_event

@@ -19,7 +19,7 @@ from streamproc.fleet.app import build_app
 from streamproc.fleet.roster import Peer, Place, Roster
 from streamproc.fleet.topics import Topics
 from streamproc.kafka.admin import open_admin
-from streamproc.stages.graph import Graph
+from streamproc.stages.graph.stage import Graph
 from streamproc.state.rocks import Database
 from streamproc.state.tables import State
 from tests.support.broker import free_port

@@ -11,7 +11,7 @@ from aiokafka import TopicPartition
 from aiokafka.admin import RecordsToDelete
 
 from streamproc.model.dumps import load_record
-from streamproc.stages.placement import PLACED
+from streamproc.stages.graph.claim_index import PLACED
 from tests.support.commands import json_lines, streamproc
 from tests.support.deployment import Deployment
 from tests.support.fleet_events import edge_event, event, position

@@ -8,8 +8,8 @@ from streamproc.config.rules import JobRules, Rewrite
 from streamproc.config.settings import Config, Source
 from streamproc.model.datasets import Dataset
 from streamproc.model.times import Duration
-from streamproc.stages.placement import Placement, is_dropped
-from streamproc.stages.resolver import Resolver
+from streamproc.stages.graph.claim_index import Placement, is_dropped
+from streamproc.stages.graph.resolver import Resolver
 from tests.support.driver import DAY_MS, Pipeline
 from tests.support.events import METASTORE, START_S, dataset, hive_record, run_event
 

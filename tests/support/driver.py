@@ -12,10 +12,10 @@ from streamproc.config.settings import Config
 from streamproc.embedded.lookups import with_answers
 from streamproc.model.messages import Barrier, GraphMessage, JobsMessage
 from streamproc.model.records import MAX_MESSAGE_BYTES, Record
-from streamproc.stages.graph import Graph
-from streamproc.stages.graph_tables import EDGES
-from streamproc.stages.ingest import Ingest
-from streamproc.stages.jobs import Jobs
+from streamproc.stages.graph.stage import Graph
+from streamproc.stages.graph.tables import EDGES
+from streamproc.stages.ingest.stage import Ingest
+from streamproc.stages.jobs.stage import Jobs
 from streamproc.state.tables import State
 
 NOW_MS = 1_790_000_000_000

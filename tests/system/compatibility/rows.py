@@ -23,7 +23,7 @@ def declared_tables():
     for module in pkgutil.walk_packages(streamproc.__path__, "streamproc."):
         if not module.name.endswith("__main__"):
             import_module(module.name)
-    import_module("streamproc.stages.expiry")._agenda("")  # these are made as they are needed
+    import_module("streamproc.stages.jobs.expiry")._agenda("")  # these are made as they are needed
     return [each for each in gc.get_objects() if type(each) is Table]
 
 

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from streamproc.model.messages import Barrier
-from streamproc.stages import graph, rebuilding
+from streamproc.stages.graph import rebuild, stage
 from streamproc.state.tables import table_of
 from tests.support.driver import DAY_MS, fold, shuffled_pipeline
 from tests.support.events import START_S
@@ -32,8 +32,8 @@ def deliver(pipeline, events, rng):
 def test_the_graph_depends_only_on_the_events(seed, monkeypatch):
     rng = random.Random(seed)
     if seed % 2:  # so that work is left over from nearly every batch
-        monkeypatch.setattr(graph, "MOVES_PER_BATCH", 1)
-        monkeypatch.setattr(graph, "WORK_PER_BATCH", 1)
+        monkeypatch.setattr(stage, "MOVES_PER_BATCH", 1)
+        monkeypatch.setattr(stage, "WORK_PER_BATCH", 1)
     events, pipeline = generate(rng), shuffled_pipeline(seed)
 
     deliver(pipeline, events, rng)
@@ -69,7 +69,7 @@ def some_jobs(rng):
 @pytest.mark.parametrize("seed", range(300, 400))
 def test_rules_may_change_at_any_moment_and_undoing_them_restores_the_graph(seed, monkeypatch):
     rng = random.Random(seed)
-    monkeypatch.setattr(graph, "MOVES_PER_BATCH", rng.choice([1, 3, 2000]))
+    monkeypatch.setattr(stage, "MOVES_PER_BATCH", rng.choice([1, 3, 2000]))
     events, whole_jobs = generate(rng), some_jobs(rng)
     first = random_rules(rng, whole_jobs)
     pipeline = shuffled_pipeline(seed, as_config(first))
@@ -136,10 +136,10 @@ def test_a_rebuild_is_silent_until_its_barriers_and_then_says_only_the_differenc
     events, pipeline = generate(rng), shuffled_pipeline(seed)
     deliver(pipeline, events, rng)
     for lane in (*pipeline.jobs, pipeline.graph):
-        kept = rebuilding.PUBLISHED if lane is pipeline.graph else ()
+        kept = rebuild.PUBLISHED if lane is pipeline.graph else ()
         lane.store.commit({key: None for key in lane.store.rows if table_of(key) not in kept})
     state = pipeline.graph.state
-    rebuilding.hold(state, "this", len(pipeline.jobs))
+    rebuild.hold(state, "this", len(pipeline.jobs))
     pipeline.graph.store.commit(state.changes())
 
     def barrier(rebuild_id):

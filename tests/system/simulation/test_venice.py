@@ -6,8 +6,8 @@ import random
 import pytest
 
 from streamproc.config.settings import Config, Source
-from streamproc.stages.signals import CaughtUp, Swap
-from streamproc.stages.venice import envelope, marks
+from streamproc.stages.ingest.venice import envelope, watermarks
+from streamproc.stages.ingest.venice.signals import CaughtUp, Swap
 from tests.support.driver import shuffled_pipeline
 from tests.system.simulation.venice_model import faults_in_graph, faults_in_records
 from tests.system.simulation.venice_topics import STORE, VIEW, Topic
@@ -75,23 +75,23 @@ def test_the_simulation_catches_one_watermark_for_a_whole_view_partition(monkeyp
 
 
 def test_the_simulation_catches_the_rule_that_every_slot_must_reach_the_watermark(monkeypatch):
-    judge = marks.VeniceMarks.judge
+    judge = watermarks.VeniceMarks.judge
 
     def withdrawn(self, positions, key, record, **options):
         vector = {position.upstream: position.offset for position in positions}
         partitions = {upstream.partition for upstream in vector}
         watermark = [m for m in self._every_mark().values() if m.upstream.partition in partitions]
         if any(vector.get(slot.upstream, 0) < slot.high[0] for slot in watermark):
-            return marks.Verdict(keep=False)
+            return watermarks.Verdict(keep=False)
         return judge(self, positions, key, record, **options)
 
-    monkeypatch.setattr(marks.VeniceMarks, "judge", withdrawn)
-    monkeypatch.setattr(marks.VeniceMarks, "standing", lambda *_: ())  # only `explain` uses it
+    monkeypatch.setattr(watermarks.VeniceMarks, "judge", withdrawn)
+    monkeypatch.setattr(watermarks.VeniceMarks, "standing", lambda *_: ())  # only `explain` uses it
     assert is_caught("lost", position_by="vector", payload="records", on_swap="resync")
 
 
 def test_the_simulation_catches_dropping_every_replay_after_a_swap(monkeypatch):
-    monkeypatch.setattr(marks.VeniceMarks, "_note_forwarded", lambda *_: None)
+    monkeypatch.setattr(watermarks.VeniceMarks, "_note_forwarded", lambda *_: None)
     assert is_caught("stale", on_swap="continue")
 
 

@@ -8,8 +8,8 @@ import pytest
 
 from streamproc.config.settings import Config, Source
 from streamproc.model.records import Record
-from streamproc.stages import plain, watermarks
-from streamproc.stages.chunks import unfinished
+from streamproc.stages.ingest import plain, watermarks
+from streamproc.stages.ingest.chunks import unfinished
 from tests.support.driver import shuffled_pipeline
 
 CONFIG = Config(sources=(Source(topic="view", payload="records", records_topic="out"),))
@@ -123,7 +123,7 @@ def test_the_simulation_catches_a_watermark_with_no_open_positions(monkeypatch):
         def is_open(self, position):
             return False
 
-    monkeypatch.setattr("streamproc.stages.ingest.Watermarks", NeverOpen)
+    monkeypatch.setattr("streamproc.stages.ingest.stage.Watermarks", NeverOpen)
     assert any(truth != forwarded for _, truth, forwarded in map(simulate, range(10)))
 
 

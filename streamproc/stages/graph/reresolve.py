@@ -1,0 +1,66 @@
+"""When the operator's rules change, every stored claim is resolved again, a part at a time."""
+
+from collections.abc import Callable
+from itertools import islice
+from typing import Any
+
+from msgspec import Struct
+
+from streamproc.config.rules import Naming
+from streamproc.model.datasets import Dataset
+from streamproc.stages.graph.claim_index import PLACED, USES, Placement
+from streamproc.stages.graph.edges import PARTS_BY_JOB
+from streamproc.stages.graph.resolver import RULES, SYMLINKS, SYMLINKS_AT, Resolver, stored_rules
+from streamproc.stages.graph.usage import SPELLINGS, Usage
+from streamproc.state.keys import text_parts
+from streamproc.state.tables import State, Table
+
+
+class _Cursor(Struct, array_like=True):
+    step: int = 0
+    start: bytes = b""
+
+
+_CURSOR = Table("re-resolving", _Cursor)
+
+
+def adopt(state: State, rules: Naming) -> bool:
+    """True if the rules are new to claims that exist."""
+    if rules == stored_rules(state):
+        return False
+    state[RULES].put(b"", rules)
+    look_at_everything(state)
+    return any(state[PLACED].scan())
+
+
+def look_at_everything(state: State) -> None:
+    state[_CURSOR].put(b"", _Cursor())
+
+
+def is_re_resolving(state: State) -> bool:
+    return state[_CURSOR].get(b"") is not None
+
+
+def re_resolve(state: State, resolver: Resolver, placement: Placement, budget: int) -> None:
+    """Claims and symlinks may go on arriving: each step is harmless to do twice."""
+    if (cursor := state[_CURSOR].get(b"")) is None:
+        return
+    steps: list[tuple[Table[Any], Callable[[bytes, Any], object]]] = [
+        (USES, lambda key, _: state[USES].delete(key)),
+        (SYMLINKS_AT, lambda key, _: state[SYMLINKS_AT].delete(key)),
+        (SYMLINKS, lambda _, symlink: resolver.index(symlink)),
+        (PLACED, lambda slot, _: placement.resolve_again(slot)),
+        # After a rebuild, a target may have edges and no claim.
+        (PARTS_BY_JOB, lambda key, _: placement.dirty.setdefault(Dataset(*text_parts(key)))),
+        (SPELLINGS, lambda key, _: Usage(state, resolver).resolve_again(key)),
+    ]
+    while cursor.step < len(steps):
+        table, visit = steps[cursor.step]
+        rows = list(islice(state[table].scan(start=cursor.start), budget + 1))
+        for key, value in rows[:budget]:
+            visit(key, value)
+        if len(rows) > budget:
+            state[_CURSOR].put(b"", _Cursor(cursor.step, rows[budget][0]))
+            return
+        cursor, budget = _Cursor(cursor.step + 1), budget - len(rows)
+    state[_CURSOR].delete(b"")

@@ -1,0 +1,80 @@
+"""What is done with a whole value, whichever envelope it came in."""
+
+from functools import lru_cache
+
+from msgspec.structs import replace
+
+from streamproc.config.rules import rewritten
+from streamproc.config.settings import Config, Limits, Source
+from streamproc.envelopes.headers import room_for_value
+from streamproc.formats.parser import Parser
+from streamproc.model.messages import JobsMessage
+from streamproc.model.records import NO_LINEAGE, PROCESSED, BadRecord, Headers, Incoming, Record
+from streamproc.model.reports import Parsed, Report
+from streamproc.stages.contract import Output
+from streamproc.stages.ingest.outcomes import Why
+
+_SURELY_SMALL_KEY_BYTES = 64 * 1024
+
+# Each parser has a cache of reruns, which is too large to keep once for every lane.
+_shared_parser = lru_cache(maxsize=32)(Parser)
+
+
+class Payloads:
+    """Parses or forwards the values of one batch."""
+
+    def __init__(self, config: Config, source: Source, now_ms: int) -> None:
+        self.output: Output[JobsMessage] = Output()
+        self.source = source
+        self.why: Why | None = None
+        """Of the record at hand, for the log of outcomes."""
+        self._limits = config.limits
+        self._job_rewrites = config.jobs.rewrites
+        self._now_ms = now_ms
+        self._parser = _shared_parser((source.hive or config.hive).namespace, config.limits)
+
+    def check_size(self, value: bytes | None) -> None:
+        if value and len(value) > (limit := self._limits.event_bytes):
+            raise BadRecord(
+                "too large", f"{len(value):,} bytes is over limits.event_bytes ({limit:,})"
+            )
+
+    def forward(
+        self, record: Incoming, key: bytes | None, value: bytes | None, headers: Headers
+    ) -> str:
+        if len(key or b"") > _SURELY_SMALL_KEY_BYTES:
+            room_for_value(key, headers)  # refuses what no message could carry
+        topic = self.source.records_topic or ""
+        self.output.forwarded.append(
+            Record(topic, record.partition, record.offset, record.timestamp, key, value, headers)
+        )
+        return PROCESSED
+
+    def parse(self, value: bytes) -> Parsed:
+        parsed = self._parser.parse(value)
+        refuse_future(parsed, self._limits, self._now_ms)
+        if self._job_rewrites:
+            return replace(parsed, reports=tuple(map(self._with_job_rewritten, parsed.reports)))
+        return parsed
+
+    def _with_job_rewritten(self, report: Report) -> Report:
+        namespace, name = rewritten(self._job_rewrites, report.job_namespace, report.job_name)
+        return replace(report, job_namespace=namespace, job_name=name)
+
+    def outcome(self, parsed: Parsed) -> str:
+        if parsed.no_lineage:
+            self.output.notes[parsed.no_lineage] += 1
+            self.why = Why(parsed.no_lineage)
+            return NO_LINEAGE
+        return PROCESSED
+
+
+def refuse_future(parsed: Parsed, limits: Limits, now_ms: int) -> None:
+    """A run from the future would outrank every real one until that time came."""
+    ahead = limits.time_ahead
+    for report in parsed.reports:
+        if report.time_us is not None and report.time_us > (now_ms + ahead.ms) * 1000:
+            raise BadRecord(
+                "time in the future",
+                f"the event's time is more than limits.time_ahead ({ahead}) after the clock",
+            )

@@ -1,0 +1,152 @@
+"""A whole Venice value, from its stored bytes to a forwarded record or a key's lineage."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from streamproc.config.settings import Config
+from streamproc.envelopes.headers import HeaderMap, read_number
+from streamproc.envelopes.venice.avro import Schema, schema_of
+from streamproc.envelopes.venice.compression import decompress
+from streamproc.model.digests import digest_of
+from streamproc.model.messages import Replaced
+from streamproc.model.records import PROCESSED, REPLAY, BadRecord, Headers, Incoming, Origin, Record
+from streamproc.model.reports import Parsed
+from streamproc.stages.contract import RESYNC_WITHDRAWAL
+from streamproc.stages.ingest.payloads import Payloads
+from streamproc.stages.ingest.venice.keys import LineageKeys
+from streamproc.stages.ingest.venice.store_info import StoreInfo
+from streamproc.stages.ingest.venice.versions import Generation
+from streamproc.state.keys import key_number, number_key, text_key
+from streamproc.state.tables import State, Table
+
+# A dead letter holds its value as far as it was unwrapped. These let it go on from there.
+FORM_HEADER = "sp-venice-form"
+_SCHEMA_HEADER = "sp-venice-schema"
+_RANK_HEADER = "sp-venice-rank"
+
+_RANK_BYTES = 32
+
+_LAST_SENT = Table("venice-last-sent", bytes)
+"""Only for keys that have had a dead letter: a rank below which reading one again is too late."""
+
+Form = Literal["stored", "avro", "event"]
+_FORMS: dict[bytes | None, Form] = {b"stored": "stored", b"avro": "avro", b"event": "event"}
+
+
+class Write(Struct):
+    """A put, or with no value a delete."""
+
+    key: bytes
+    value: bytes | None
+    schema_id: int
+    rank: bytes
+    form: Form = "stored"
+    again: bool = False
+    """It comes from a dead letter."""
+
+    @classmethod
+    def of_dead_letter(cls, record: Incoming, headers: HeaderMap) -> "Write":
+        try:
+            form = _FORMS[headers[FORM_HEADER]]
+            rank = bytes.fromhex((headers[_RANK_HEADER] or b"").decode())
+        except (KeyError, ValueError):
+            rank = b""
+        if len(rank) != _RANK_BYTES:
+            raise BadRecord("invalid header", f"{FORM_HEADER} or {_RANK_HEADER} was changed")
+        schema_id = read_number(headers, _SCHEMA_HEADER)
+        return cls(record.key or b"", record.value, schema_id, rank, form, again=True)
+
+    def as_dead_letter(self, record: Incoming) -> Record:
+        headers = (
+            (FORM_HEADER, self.form.encode()),
+            (_SCHEMA_HEADER, b"%d" % max(self.schema_id, 0)),
+            (_RANK_HEADER, self.rank.hex().encode()),
+        )
+        place = (record.topic, record.partition, record.offset, record.timestamp)
+        return Record(*place, self.key, self.value, headers)
+
+    @property
+    def generation(self) -> Generation:
+        return key_number(self.rank), key_number(self.rank[8:])
+
+
+class Values:
+    def __init__(self, config: Config, info: StoreInfo, state: State, payloads: Payloads) -> None:
+        self._limit = config.limits.event_bytes
+        self._info = info
+        self._source = info.source
+        self._store = self._source.venice_store or self._source.id
+        self._payloads = payloads
+        self._last_sent = state[_LAST_SENT]
+        self.keys = LineageKeys(state)
+
+    def key_schema(self) -> Schema:
+        return schema_of(self._info.key_schema())
+
+    def value_schema(self, schema_id: int) -> Schema:
+        text = self._info.value_schema(schema_id)
+        try:
+            return schema_of(text)
+        except ValueError as error:
+            raise BadRecord("unknown schema", f"value schema {schema_id}: {error}") from None
+
+    def deliver(
+        self,
+        write: Write,
+        record: Incoming,
+        headers: Headers,
+        compression: int | None,
+        dictionary: bytes | None,
+    ) -> str:
+        try:
+            if write.form == "stored" and write.value is not None:
+                write.value = decompress(write.value, compression, dictionary, self._limit)
+                write.form = "avro"
+            self._payloads.check_size(write.value)
+            if self._source.payload == "records":
+                return self._forward(write, record, headers)
+            return self._replace_lineage(write, record)
+        except BadRecord as error:
+            error.record = write.as_dead_letter(record)
+            if self._source.payload == "records" and not self._last_sent.get(digest_of(write.key)):
+                self._last_sent.put(digest_of(write.key), b"\0")
+            raise
+
+    def withdraw_stale_keys(self) -> None:
+        for owner, generation in self.keys.sweep():
+            # Below every put of that generation, since the key may be in another partition now.
+            rank = b"".join(map(number_key, generation))
+            origin = Origin(self._source.topic_pattern, 0, 0)
+            self._payloads.output.messages.append(
+                Replaced(owner, rank, (), origin, self._source.id)
+            )
+            self._payloads.output.notes[RESYNC_WITHDRAWAL] += 1
+
+    def _forward(self, write: Write, record: Incoming, headers: Headers) -> str:
+        key, value = self.key_schema().to_json(write.key, "the key"), write.value
+        if value is not None:
+            value = self.value_schema(write.schema_id).to_json(value)
+        last_sent = self._last_sent.get(digest := digest_of(write.key))
+        if last_sent and write.again and write.rank <= last_sent:
+            return REPLAY
+        outcome = self._payloads.forward(record, key, value, headers)
+        if last_sent:
+            self._last_sent.put(digest, max(last_sent, write.rank))
+        return outcome
+
+    def _replace_lineage(self, write: Write, record: Incoming) -> str:
+        owner = text_key("key", self._store, digest_of(write.key).hex())
+        if write.value is None:
+            parsed = Parsed(())
+            self.keys.delete(owner, write.generation)
+        else:
+            if write.form == "avro":
+                write.value = self.value_schema(write.schema_id).to_event(write.value)
+                write.form = "event"
+            parsed = self._payloads.parse(write.value)
+            self.keys.put(owner, write.generation)
+        self._payloads.output.messages.append(
+            Replaced(owner, write.rank, parsed.reports, Origin.of(record), self._source.id)
+        )
+        return PROCESSED if write.value is None else self._payloads.outcome(parsed)

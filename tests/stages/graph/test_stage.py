@@ -1,0 +1,66 @@
+from streamproc.model.datasets import Dataset, Link
+from streamproc.stages.graph import history
+from streamproc.stages.graph.tables import DOWNSTREAM, NODES
+from tests.support.driver import DAY_MS, Pipeline, fold
+from tests.support.events import METASTORE, dataset, run_event
+
+
+def names_a_path(path, table, **facets):
+    return run_event([], [dataset(path, symlink=table, **facets)], job="ddl", run=str(table))
+
+
+def test_a_late_symlink_moves_the_edge_and_a_second_table_moves_it_back():
+    pipeline = Pipeline()
+    pipeline.send(run_event(["data/orders"], ["db.t"]))
+    pipeline.send(names_a_path("data/orders", "db.orders"))
+    assert pipeline.pairs() == {("db.orders", "db.t")}
+    pipeline.send(names_a_path("data/orders", "db.other"))
+    assert pipeline.pairs() == {("data/orders", "db.t")}
+    assert fold(pipeline.changes) == pipeline.edges()
+
+
+def test_a_metastores_symlink_wins_over_a_weak_one():
+    pipeline = Pipeline()
+    weak = {"namespace": "s3://lake", "name": "weak.orders"}
+    pipeline.send(run_event(["data/orders"], ["db.t"]), names_a_path("data/orders", weak))
+    assert pipeline.pairs() == {("weak.orders", "db.t")}
+    pipeline.send(names_a_path("data/orders", "db.orders"))
+    assert pipeline.pairs() == {("db.orders", "db.t")}
+
+
+def test_the_symlink_of_a_drop_names_no_other_events_path():
+    pipeline = Pipeline()
+    pipeline.send(run_event(["data/orders"], ["db.t"]))
+    assert pipeline.send(names_a_path("data/orders", "db.gone", lifecycle="DROP")) == []
+
+
+def test_the_indexes_hold_only_live_edges():
+    pipeline = Pipeline()
+    pipeline.send(run_event(["db.a", "db.b"], ["db.t"]), run_event(["db.b"], ["db.u"], job="2"))
+    pipeline.send(run_event(["db.c"], ["db.t"], run="r2", at=1))
+    state = pipeline.graph.state
+    assert [node.name for _, node in state[NODES].scan()] == ["db.b", "db.c", "db.t", "db.u"]
+    assert [target.name for _, target in state[DOWNSTREAM].scan()] == ["db.u", "db.t"]
+
+
+def test_history_holds_each_change_until_its_retention_ends():
+    def copies(column, at):
+        output = dataset("db.t", columns={"x": [("db.a", column)]})
+        return run_event(["db.a"], [output], run=column, at=at)
+
+    pipeline = Pipeline()
+    pipeline.send(copies("old", 0))
+    pipeline.advance(50 * DAY_MS)
+    pipeline.send(copies("new", 1))
+    pipeline.advance(50 * DAY_MS)
+    ((_, change),) = pipeline.graph.state[history.CHANGES].scan()
+    links = [(Link(column, "x", "direct"),) for column in ("new", "old")]
+    assert change.edges == (history.EdgeDelta(Dataset(METASTORE, "db.a"), "update", 2, *links),)
+    assert [job.name for job in change.jobs] == ["etl"]
+
+
+def test_idle_lanes_write_nothing():
+    pipeline = Pipeline()
+    pipeline.send(run_event([dataset("data/a", symlink="db.a")], ["db.b"]))
+    pipeline.advance(1000)
+    assert [lane.changed for lane in pipeline.lanes] == [{}, {}, {}]

@@ -1,0 +1,74 @@
+import subprocess
+import sys
+from collections import defaultdict
+from zlib import crc32
+
+import pytest
+from msgspec import msgpack
+
+from streamproc.config.settings import Config
+from streamproc.model.messages import Replaced
+from streamproc.model.records import Record
+from streamproc.operations.lanes import Lanes
+from streamproc.stages.ingest.stage import Ingest
+from streamproc.stages.jobs.repartition import KNOWN_TABLES, spread
+from streamproc.stages.jobs.stage import Jobs
+from streamproc.state.folder import open_database
+from streamproc.state.keys import text_key
+from streamproc.state.store import StateError
+from streamproc.state.tables import AGENDA_HEADS, State, table_of
+from tests.support.fleet_events import event, reruns
+
+NOW_MS = 1_750_000_000_000
+
+LIST_TABLES = """
+import gc
+import streamproc.stages.jobs.stage
+from streamproc.state.tables import Table
+print(*(each.name for each in gc.get_objects() if isinstance(each, Table)), sep="\\n")
+"""
+
+
+def test_every_table_that_the_jobs_stage_declares_has_a_way_to_move():
+    listed = subprocess.check_output([sys.executable, "-c", LIST_TABLES], text=True)
+    made_for_each_source = {"slot-by-time"}
+    assert set(listed.splitlines()) - {AGENDA_HEADS} == KNOWN_TABLES - made_for_each_source
+
+
+def test_an_unknown_table_is_refused():
+    with pytest.raises(StateError, match='"novel"'):
+        list(spread([(text_key("novel", "job", "a", "b"), msgpack.encode(1))], 2))
+
+
+def lanes_after(messages, count):
+    """What that many jobs lanes come to hold by themselves."""
+    config = Config()
+    with open_database() as database:
+        for lane in range(count):
+            state = State(database.lane(str(lane)))
+            own = [message for message in messages if crc32(message.owner) % count == lane]
+            Jobs(config).process(own, state, NOW_MS)
+            database.write({str(lane): state.changes()})
+        return {lane: dict(Lanes(database).rows(str(lane))) for lane in range(count)}
+
+
+@pytest.mark.parametrize(("before", "after"), [(1, 3), (3, 1), (2, 3)])
+def test_rows_land_where_that_many_lanes_would_have_put_them(before, after):
+    wide = event("wide", ["raw.w"], "mart.w", [f"{n:0200}" for n in range(2500)])
+    values = [*reruns(80), event("a\0b\1", ["raw.x"], "mart.x"), wide]
+    records = [Record("t", 0, n, timestamp=0, key=None, value=v) for n, v in enumerate(values)]
+    config = Config()
+    with open_database() as database:
+        ingest = Ingest(config, config.intake)
+        messages = ingest.process(records, State(database.lane("ingest")), NOW_MS).messages
+    origin = messages[0].origin
+    messages += [Replaced(text_key("key", "s", str(n)), b"1", (), origin, "s") for n in range(9)]
+
+    rows = [row for lane in lanes_after(messages, before).values() for row in lane.items()]
+    moved = defaultdict(dict)
+    for lane, key, value in spread(rows, after):
+        moved[lane][key] = value
+
+    assert moved == lanes_after(messages, after)
+    assert any(key.startswith(text_key("part")) for key, _ in rows)
+    assert {table_of(key).partition("/")[0] for key, _ in rows} == KNOWN_TABLES - {"job-rules"}
