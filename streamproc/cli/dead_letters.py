@@ -23,10 +23,10 @@ from streamproc.cli.summary import totals_lines
 from streamproc.cli.text import counted, printable, say
 from streamproc.config.settings import Config
 from streamproc.dead_letters.folder import Folder
-from streamproc.dead_letters.letters import Choice, Listed, NoSuchLetter, letter_as_json
 from streamproc.embedded.runtime import Runtime
 from streamproc.model.dumps import dump_dead_letter
 from streamproc.model.records import DeadLetter
+from streamproc.runtime.dead_letters import Choice, Listed, NoSuchLetter, letter_as_json
 from streamproc.state.folder import open_database
 from streamproc.state.rocks import Database
 

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from streamproc.cli.text import counted, printable
-from streamproc.dead_letters.letters import Listed
 from streamproc.model.records import DeadLetter
 from streamproc.model.times import moment
+from streamproc.runtime.dead_letters import Listed
 
 
 def count_lines(letters: Sequence[Listed]) -> Iterator[str]:

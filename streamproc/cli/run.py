@@ -22,7 +22,6 @@ from streamproc.config.settings import Config
 from streamproc.embedded.runtime import Runtime
 from streamproc.files.paths import total_bytes
 from streamproc.files.reading import read_paths
-from streamproc.garbage import collecting_seldom
 from streamproc.model.datasets import Dataset
 from streamproc.model.lanes import GRAPH_LANE
 from streamproc.model.reports import EMPTY_WRITE
@@ -32,6 +31,7 @@ from streamproc.queries.hints import (
     empty_writes_hint,
     metastore_beside_default,
 )
+from streamproc.runtime.gc_tuning import collecting_seldom
 from streamproc.stages.ingest.chunks import UNKNOWN_COUNT, Unfinished
 from streamproc.state.rocks import Database
 

@@ -64,7 +64,7 @@ def serve_state(
     """Until SIGTERM or Ctrl-C."""
     from streamproc.aio import all_of
     from streamproc.embedded.kafka_feed import read_kafka
-    from streamproc.meters import note_commit
+    from streamproc.runtime.metrics import note_commit
     from streamproc.web.server import serve_http
 
     on_commit = partial(note_commit, "all")

@@ -8,9 +8,9 @@ from msgspec import Struct
 
 from streamproc.cli.asking import Where
 from streamproc.cli.exits import Failure
-from streamproc.dead_letters.letters import Listed
 from streamproc.model.dumps import load_dead_letter
 from streamproc.model.records import DeadLetter, Origin
+from streamproc.runtime.dead_letters import Listed
 
 T = TypeVar("T")
 

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from streamproc.dead_letters.letters import Listed
-from streamproc.embedded.dead_letters import DEAD_LETTERS, KEPT_SINCE, remove_letter
 from streamproc.embedded.runtime import Runtime
 from streamproc.model.lanes import DEAD_LETTER_LANE
 from streamproc.model.records import DeadLetter
+from streamproc.runtime.dead_letters import DEAD_LETTERS, KEPT_SINCE, Listed, remove_letter
 from streamproc.state.rocks import Database
 from streamproc.state.tables import State
 

@@ -10,7 +10,6 @@ from contextlib import aclosing, suppress
 from typing import NamedTuple
 
 from streamproc.config.settings import MIB, Config
-from streamproc.dead_letters.letters import Listed
 from streamproc.dead_letters.resending import Resender, records_between
 from streamproc.envelopes.headers import read_number
 from streamproc.kafka.admin import Admin
@@ -20,6 +19,7 @@ from streamproc.kafka.writer import Outbox, Writer, new_outbox
 from streamproc.model.dumps import load_dead_letter
 from streamproc.model.records import BadRecord, DeadLetter, Record
 from streamproc.relay import Joiner
+from streamproc.runtime.dead_letters import Listed
 from streamproc.stages.ingest.redrive import Resent
 
 SETTLED_HEADER = "sp-settled-offset"

@@ -8,8 +8,8 @@ from time import monotonic
 from typing import Self, TypeVar
 
 from streamproc.embedded.runtime import Runtime
-from streamproc.fleet.waits import Wait
 from streamproc.runtime.lane_status import STALL_SECONDS, LaneStatus
+from streamproc.runtime.waits import Wait
 from streamproc.stages.ingest.venice.store_info import MissingAnswer
 
 T = TypeVar("T")
@@ -60,7 +60,7 @@ class Engine:
 
 
 async def _look_up(missing: MissingAnswer, status: LaneStatus | None) -> None:
-    from streamproc.fleet.lookups import wait_for_answer  # slow to import
+    from streamproc.runtime.venice_router import wait_for_answer  # slow to import
 
     wait = Wait(f'The source "{missing.info.source.id}"', logging.WARNING, status)
     await wait_for_answer(missing, wait, _ROUTER_RETRY_SECONDS, _ROUTER_RETRY_SECONDS)

@@ -5,12 +5,10 @@ import logging
 from collections.abc import Iterable
 from functools import partial
 
-from streamproc import router
 from streamproc.aio import all_of, in_daemon_thread
 from streamproc.config.settings import Config, Source
 from streamproc.embedded.engine import Engine
 from streamproc.embedded.runtime import Runtime
-from streamproc.fleet.waits import Wait
 from streamproc.kafka.admin import Admin, open_admin
 from streamproc.kafka.errors import KafkaFailure, TopicError
 from streamproc.kafka.reader import Reader, holds, open_reader, starting_offset
@@ -18,7 +16,9 @@ from streamproc.model.lanes import (
     ingest_lane,
     source_id_of,
 )
+from streamproc.runtime import venice_router
 from streamproc.runtime.lane_status import LaneStatus
+from streamproc.runtime.waits import Wait
 from streamproc.stages.ingest.venice.signals import CaughtUp, Signal, Swap
 from streamproc.state.offsets import Position
 
@@ -86,9 +86,9 @@ class _Feed:
         source, lacking = self._source, None
         if source.store:
             try:
-                version = await in_daemon_thread(partial(router.current_version, source))
+                version = await in_daemon_thread(partial(venice_router.current_version, source))
                 self._topic = source.topic_of_version(version) if version else self._topic
-            except router.RouterError as error:
+            except venice_router.RouterError as error:
                 lacking = f"the router ({error})"
                 positions = await self._positions()
                 self._topic = self._topic or next((p.topic for p in positions.values()), "")

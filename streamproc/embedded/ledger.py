@@ -4,10 +4,10 @@ import asyncio
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from streamproc.embedded.dead_letters import keep_letter
 from streamproc.model.lanes import DEAD_LETTER_LANE, GRAPH_LANE
 from streamproc.model.records import DeadLetter
 from streamproc.model.times import wall_clock_ms
+from streamproc.runtime.dead_letters import keep_letter
 from streamproc.state.rocks import Database
 from streamproc.state.tables import State
 

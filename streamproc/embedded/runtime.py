@@ -7,13 +7,6 @@ from typing import NamedTuple, TypeVar
 
 from streamproc.config.settings import Config, Source
 from streamproc.embedded.batches import Item, batches
-from streamproc.embedded.dead_letters import (
-    dead_letter_key,
-    expire_letters,
-    keep_letter,
-    remove_letter,
-)
-from streamproc.embedded.lookups import with_answers
 from streamproc.embedded.results import Result, Totals
 from streamproc.files.items import Idle
 from streamproc.model.lanes import (
@@ -28,6 +21,14 @@ from streamproc.model.lanes import (
 from streamproc.model.messages import JobsMessage
 from streamproc.model.records import DEAD_LETTER, FILE_PARTITION, DeadLetter, Incoming
 from streamproc.model.times import wall_clock_ms
+from streamproc.runtime.batch_stats import Measures
+from streamproc.runtime.dead_letters import (
+    dead_letter_key,
+    expire_letters,
+    keep_letter,
+    remove_letter,
+)
+from streamproc.runtime.venice_retry import with_answers
 from streamproc.stages.contract import Output, Stage
 from streamproc.stages.graph.stage import Graph
 from streamproc.stages.ingest.barriers import due_barriers
@@ -37,7 +38,6 @@ from streamproc.stages.ingest.stage import OUTCOME_COUNTS, Ingest, process_reada
 from streamproc.stages.ingest.venice.signals import CaughtUp, Signal
 from streamproc.stages.ingest.venice.store_info import StoreInfo
 from streamproc.stages.jobs.stage import Jobs
-from streamproc.stages.measures import Measures
 from streamproc.state.offsets import Position, position_row, stored_position
 from streamproc.state.rocks import Database
 from streamproc.state.tables import State

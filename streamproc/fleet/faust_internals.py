@@ -20,10 +20,10 @@ from mode import Service
 from mode.utils.queues import FlowControlEvent, ThrowableQueue
 
 from streamproc.fleet.assignor import LaneAssignor
-from streamproc.fleet.waits import Wait
 from streamproc.kafka.aiokafka_internals import can_rejoin, rejoin
 from streamproc.kafka.clients import close_client, kafka_call
 from streamproc.kafka.errors import KafkaFailure
+from streamproc.runtime.waits import Wait
 
 log = logging.getLogger(__name__)
 

@@ -9,12 +9,12 @@ from time import monotonic
 from streamproc.config.kafka import Kafka
 from streamproc.fleet.shift import Shift
 from streamproc.fleet.versions import Versions
-from streamproc.fleet.waits import Wait
 from streamproc.kafka.errors import KafkaFailure
 from streamproc.kafka.reader import Reader, holds, open_reader, starting_offset
 from streamproc.model.lanes import (
     ingest_lane,
 )
+from streamproc.runtime.waits import Wait
 from streamproc.stages.ingest.venice.signals import CaughtUp, Swap
 from streamproc.state.offsets import Position
 

@@ -7,11 +7,11 @@ from itertools import count
 
 from streamproc.config.settings import Config
 from streamproc.envelopes.headers import slices
-from streamproc.fleet.waits import Wait
 from streamproc.kafka.admin import Admin, open_admin
 from streamproc.kafka.errors import KafkaFailure
 from streamproc.kafka.writer import new_outbox, open_writer
-from streamproc.web.inbox import Inbox
+from streamproc.runtime.intake_queue import Inbox
+from streamproc.runtime.waits import Wait
 
 _LOOK_SECONDS = 2
 _SILENT_SECONDS = 5

@@ -7,15 +7,15 @@ from contextlib import asynccontextmanager, suppress
 from time import monotonic
 from typing import TypeVar
 
-from streamproc import meters
 from streamproc.fleet.changelog import Owner
-from streamproc.fleet.lookups import wait_for_answer
 from streamproc.fleet.steps import Result, Work
-from streamproc.fleet.waits import Wait
 from streamproc.kafka.reader import Reader
 from streamproc.kafka.writer import Outbox
 from streamproc.model.lanes import stage_of
 from streamproc.model.records import Incoming
+from streamproc.runtime import metrics
+from streamproc.runtime.venice_router import wait_for_answer
+from streamproc.runtime.waits import Wait
 from streamproc.stages.ingest.venice.store_info import MissingAnswer
 from streamproc.state.offsets import Position
 from streamproc.state.tables import State
@@ -149,7 +149,7 @@ class Shift:
             began = monotonic()
             await self._owner.commit(changes, result.outbox, position)
             self._committed_at = ended = monotonic()
-            meters.note_commit(stage_of(self.lane), ended - began, result.measures)
+            metrics.note_commit(stage_of(self.lane), ended - began, result.measures)
         self.position, self._more = position, result.more
         self.has_committed.set()
         for warning in result.warnings:

@@ -18,12 +18,12 @@ from streamproc.model.dumps import dump_dead_letter
 from streamproc.model.edges import EdgeChange
 from streamproc.model.messages import Barrier, GraphMessage, JobsMessage
 from streamproc.model.records import DeadLetter, Incoming, Record
+from streamproc.runtime.batch_stats import Measures
 from streamproc.stages.contract import Output
 from streamproc.stages.graph.stage import Graph
 from streamproc.stages.ingest.stage import Ingest, process_readable
 from streamproc.stages.ingest.venice.signals import Signal
 from streamproc.stages.jobs.stage import Jobs
-from streamproc.stages.measures import Measures
 from streamproc.state.keys import dataset_key
 from streamproc.state.tables import State
 

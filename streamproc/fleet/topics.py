@@ -4,12 +4,12 @@ import asyncio
 import logging
 
 from streamproc.config.settings import Config
-from streamproc.fleet.waits import Wait
 from streamproc.kafka.admin import Admin
 from streamproc.kafka.errors import TopicError
 from streamproc.kafka.inspection import inspect_kafka
 from streamproc.kafka.shell_commands import grow_command
 from streamproc.kafka.topic_specs import Names
+from streamproc.runtime.waits import Wait
 
 log = logging.getLogger(__name__)
 

@@ -4,13 +4,13 @@ import asyncio
 import logging
 from functools import partial
 
-from streamproc import router
 from streamproc.aio import in_daemon_thread
 from streamproc.config.settings import Config, Source
 from streamproc.fleet.standings import Standings
 from streamproc.fleet.topics import Topics
-from streamproc.fleet.waits import Wait
 from streamproc.kafka.admin import Admin
+from streamproc.runtime import venice_router
+from streamproc.runtime.waits import Wait
 
 _CALM_SECONDS = 2
 _SWAPPING_SECONDS = 0.5
@@ -37,8 +37,8 @@ class Versions:
             return self._current
         version = None
         try:
-            version = await in_daemon_thread(partial(router.current_version, self.source))
-        except router.RouterError as error:
+            version = await in_daemon_thread(partial(venice_router.current_version, self.source))
+        except venice_router.RouterError as error:
             self._router_wait.report("the router", f", and its lanes keep their topics: {error}")
         else:
             if version is None:

@@ -18,7 +18,6 @@ from streamproc.fleet.roster import Peer, Roster
 from streamproc.fleet.topics import Topics
 from streamproc.fleet.versions import Versions
 from streamproc.fleet.views import add_views
-from streamproc.garbage import collect_by_the_clock
 from streamproc.kafka.admin import Admin, open_admin
 from streamproc.kafka.aiokafka_internals import never_create_topics
 from streamproc.kafka.clients import silence_aiokafka
@@ -28,6 +27,7 @@ from streamproc.model.lanes import (
     ingest_lane,
 )
 from streamproc.queries.workers import LaneReport, lane_reports
+from streamproc.runtime.gc_tuning import collect_by_the_clock
 from streamproc.state.rocks import Database
 from streamproc.web.routes import errors_as_json, handlers
 from streamproc.web.site import Site

@@ -7,7 +7,6 @@ from functools import partial
 from msgspec import Struct, field
 
 from streamproc.config.settings import Config
-from streamproc.embedded.lookups import with_answers
 from streamproc.model.datasets import Dataset, Job
 from streamproc.model.edges import Edge
 from streamproc.model.messages import (
@@ -21,6 +20,7 @@ from streamproc.model.messages import (
 )
 from streamproc.model.records import DEAD_LETTER, FILE_PARTITION, DeadLetter, Origin, Record
 from streamproc.model.reports import Report
+from streamproc.runtime.venice_retry import with_answers
 from streamproc.stages.contract import UNFILTERED, Output
 from streamproc.stages.graph.stage import Graph
 from streamproc.stages.ingest.stage import Ingest

@@ -10,11 +10,10 @@ from collections.abc import Iterable, Iterator
 from msgspec import Struct
 
 from streamproc.config.settings import Config
-from streamproc.dead_letters.letters import Listed
-from streamproc.embedded.dead_letters import DEAD_LETTERS, KEPT_SINCE
 from streamproc.model.lanes import DEAD_LETTER_LANE
 from streamproc.model.records import DeadLetter
 from streamproc.queries.asking import Question
+from streamproc.runtime.dead_letters import DEAD_LETTERS, KEPT_SINCE, Listed
 from streamproc.state.store import CHECKPOINT_KEY, Store
 from streamproc.state.tables import State
 

@@ -8,7 +8,6 @@ from typing import Any, ClassVar, Generic, TypeVar
 from msgspec import Struct, field
 
 from streamproc.config.settings import Config
-from streamproc.embedded.dead_letters import DEAD_LETTERS
 from streamproc.model.datasets import Dataset
 from streamproc.model.edges import dataset_as_json
 from streamproc.model.lanes import (
@@ -25,6 +24,7 @@ from streamproc.queries.hints import empty_writes_hint
 from streamproc.queries.snippets import disregard_lines
 from streamproc.queries.twins import Twin, find_twins
 from streamproc.queries.workers import Workers
+from streamproc.runtime.dead_letters import DEAD_LETTERS
 from streamproc.sinks.status import SinkStatus, sink_statuses
 from streamproc.stages.contract import UNFILTERED
 from streamproc.stages.graph.rebuild import is_held

@@ -4,7 +4,6 @@ import logging
 from functools import partial
 
 from streamproc.config.settings import Config, Source
-from streamproc.embedded.lookups import with_answers
 from streamproc.kafka.reader import open_reader
 from streamproc.model.records import Incoming, Origin
 from streamproc.model.times import wall_clock_ms
@@ -13,6 +12,7 @@ from streamproc.rewind.inputs import Input, find_inputs, require_one, source_of
 from streamproc.rewind.overlay import Overlay
 from streamproc.rewind.plan import Plan
 from streamproc.rewind.request import Point, Refusal
+from streamproc.runtime.venice_retry import with_answers
 from streamproc.stages.ingest.chunks import CHUNK_TABLES, ChunkBuffer, unfinished
 from streamproc.stages.ingest.skips import SKIPS, stored_skips
 from streamproc.stages.ingest.stage import Ingest, process_readable

@@ -12,8 +12,8 @@ from aiohttp.web import Request, RequestPayloadError, StreamResponse
 
 from streamproc.config.settings import MIB
 from streamproc.model.records import BadRecord
+from streamproc.runtime.intake_queue import Unavailable
 from streamproc.stages.ingest.payloads import refuse_future
-from streamproc.web.inbox import Unavailable
 from streamproc.web.route import Refusal, Route, json_response
 from streamproc.web.site import Site
 

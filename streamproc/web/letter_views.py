@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Annotated
 from msgspec import Meta, Raw
 from msgspec.structs import asdict
 
-from streamproc.dead_letters.letters import Listed, letter_as_json
 from streamproc.kafka.errors import KafkaFailure, TopicError
 from streamproc.model.dumps import dump_dead_letter
 from streamproc.model.lanes import DEAD_LETTER_LANE
 from streamproc.queries.letters import LettersQuestion, OfWorkerQuestion, RawLetterQuestion
 from streamproc.queries.listings import origin_key
+from streamproc.runtime.dead_letters import Listed, letter_as_json
 from streamproc.web.route import Refusal
 from streamproc.web.site import Site
 from streamproc.web.viewing import (

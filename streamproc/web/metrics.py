@@ -7,11 +7,11 @@ from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from streamproc import meters
 from streamproc.model.lanes import GRAPH_LANE, stage_of
 from streamproc.model.records import OUTCOMES
 from streamproc.queries.sinks import SinksQuestion
 from streamproc.queries.status import SourcesQuestion, SourceStatus, join_sources
+from streamproc.runtime import metrics as meters
 from streamproc.sinks.status import SinkStatus
 from streamproc.web.site import Site
 

@@ -12,14 +12,14 @@ from cachetools import TTLCache
 from msgspec import DecodeError
 
 from streamproc.config.settings import Config
-from streamproc.fleet.waits import waits_of_no_lane
 from streamproc.formats.parser import Parser
 from streamproc.queries.asking import Answers, Question, ask_lanes
 from streamproc.queries.questions import ASK_PATH, MSGPACK, decode_answers, encode_question
 from streamproc.queries.workers import LaneReport, WorkerReport
+from streamproc.runtime.intake_queue import Inbox
+from streamproc.runtime.waits import waits_of_no_lane
 from streamproc.sinks.courier import Desk
 from streamproc.state.rocks import Database
-from streamproc.web.inbox import Inbox
 from streamproc.web.tokens import Tokens
 
 A = TypeVar("A")

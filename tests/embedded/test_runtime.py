@@ -3,10 +3,10 @@ import pytest
 from streamproc.config.settings import Config, Source
 from streamproc.embedded import Runtime, open_database
 from streamproc.embedded.batches import batches
-from streamproc.embedded.dead_letters import DEAD_LETTERS
 from streamproc.files.items import Idle
 from streamproc.model.lanes import DEAD_LETTER_LANE
 from streamproc.model.records import DeadLetter
+from streamproc.runtime.dead_letters import DEAD_LETTERS
 from streamproc.state.store import StateError
 from streamproc.state.tables import State
 from tests.support.runtime_events import event, from_file, from_topic

@@ -9,9 +9,9 @@ from msgspec import msgpack
 from sortedcontainers import SortedDict
 
 from streamproc.config.settings import Config
-from streamproc.embedded.lookups import with_answers
 from streamproc.model.messages import Barrier, GraphMessage, JobsMessage
 from streamproc.model.records import MAX_MESSAGE_BYTES, Record
+from streamproc.runtime.venice_retry import with_answers
 from streamproc.stages.graph.stage import Graph
 from streamproc.stages.graph.tables import EDGES
 from streamproc.stages.ingest.stage import Ingest

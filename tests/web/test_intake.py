@@ -8,7 +8,7 @@ from select import select
 
 import pytest
 
-from streamproc.web.inbox import Inbox, Unavailable
+from streamproc.runtime.intake_queue import Inbox, Unavailable
 from tests.support.commands import streamproc
 from tests.support.events import hive_record
 from tests.support.paths import CAPTURED

@@ -1,7 +1,8 @@
 import pytest
 
 from streamproc.config.settings import Config
-from streamproc.embedded import Runtime, lookups, open_database
+from streamproc.embedded import Runtime, open_database
+from streamproc.runtime import venice_retry
 from tests.support.venice.router import StandInRouter
 from tests.support.venice.sources import Topic, pipeline, source, values
 
@@ -50,7 +51,7 @@ def test_a_changed_partition_count_forces_a_resync(router):
 
 @pytest.mark.parametrize("fault", [{"down": True}, {"store": "another"}], ids=["503", "404"])
 def test_an_outage_makes_no_dead_letter_and_commits_nothing(router, fault, monkeypatch):
-    monkeypatch.setattr(lookups, "RETRY_SECONDS", (0, 0))
+    monkeypatch.setattr(venice_retry, "RETRY_SECONDS", (0, 0))
     topic, results = Topic(MV), []
     topic.put("a", "value", footer=(0, 5))
     config = Config(sources=(source(MV, router_url=router.url),))

@@ -22,7 +22,10 @@ def with_answers(attempt: Callable[[], T], warn: Callable[[str], None]) -> T:
 
 
 def _look_up(missing: MissingAnswer, warn: Callable[[str], None]) -> None:
-    from streamproc.router import RouterError, look_up  # slow to import
+    from streamproc.runtime.venice_router import (
+        RouterError,  # slow to import
+        look_up,
+    )
 
     for tries in count():
         try:

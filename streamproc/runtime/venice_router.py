@@ -1,5 +1,7 @@
 """Asking a Venice router about a store. Every call blocks."""
 
+import asyncio
+from functools import partial
 from http import HTTPStatus
 from http.client import HTTPException
 from typing import TypeVar
@@ -9,15 +11,19 @@ from urllib.request import urlopen
 import msgspec
 from msgspec import Struct
 
+from streamproc.aio import in_daemon_thread
 from streamproc.config.settings import MIB, Source
 from streamproc.envelopes.venice.avro import check_schema
 from streamproc.envelopes.venice.partitioner import DEFAULT_PARTITIONER
 from streamproc.naming.credentials import without_credentials
+from streamproc.runtime import venice_router
+from streamproc.runtime.waits import Wait
 from streamproc.stages.ingest.venice.store_info import Answer, MissingAnswer, Partitioning, Question
 
 R = TypeVar("R")
 
 _TIMEOUT_SECONDS = 5
+
 _MAX_REPLY_BYTES = 16 * MIB
 
 
@@ -111,7 +117,21 @@ def _get(source: Source, resource: str, reply_type: type[R], rest: str = "") -> 
 
 
 def _failure(source: Source, resource: str, cause: str) -> RouterError:
-    router = without_credentials(source.router_url or "")
+    venice_router = without_credentials(source.router_url or "")
     return RouterError(
-        f"cannot get /{resource}/{source.venice_store} from the router at {router}: {cause}"
+        f"cannot get /{resource}/{source.venice_store} from the router at {venice_router}: {cause}"
     )
+
+
+async def wait_for_answer(
+    missing: MissingAnswer, wait: Wait, first_pause: float, longest_pause: float
+) -> None:
+    pause = first_pause
+    while True:
+        try:
+            await in_daemon_thread(partial(venice_router.look_up, missing))
+            return wait.end()
+        except venice_router.RouterError as error:
+            wait.report("the router", f": {error}")
+            await asyncio.sleep(pause)
+            pause = min(pause * 2, longest_pause)

@@ -4,7 +4,7 @@ import time
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
 
-from streamproc.stages.measures import Measures
+from streamproc.runtime.batch_stats import Measures
 
 REGISTRY = CollectorRegistry()
 ProcessCollector(registry=REGISTRY)

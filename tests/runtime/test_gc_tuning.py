@@ -2,7 +2,7 @@ import asyncio
 import gc
 import weakref
 
-from streamproc import garbage
+from streamproc.runtime import gc_tuning
 
 
 class Ring:
@@ -11,9 +11,9 @@ class Ring:
 
 
 async def test_a_cycle_is_collected_by_the_clock_and_the_collector_is_given_back(monkeypatch):
-    monkeypatch.setattr(garbage, "_PASS_SECONDS", 0.001)
+    monkeypatch.setattr(gc_tuning, "_PASS_SECONDS", 0.001)
     monkeypatch.setattr(gc, "freeze", lambda: None)  # the other tests' objects are not ours
-    task = asyncio.create_task(garbage.collect_by_the_clock())
+    task = asyncio.create_task(gc_tuning.collect_by_the_clock())
     await asyncio.sleep(0)
     assert not gc.isenabled()
     ring = weakref.ref(Ring())
