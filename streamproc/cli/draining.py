@@ -14,9 +14,9 @@ from streamproc.cli.text import counted
 from streamproc.config.settings import Config
 from streamproc.config.sinks import Sink
 from streamproc.embedded.ledger import LocalLedger
-from streamproc.sinks.courier import Courier, Desk, run_couriers
-from streamproc.sinks.queueing import Order
-from streamproc.sinks.status import sink_statuses
+from streamproc.sinks.delivery.loop import Courier, Desk, run_couriers
+from streamproc.sinks.delivery.queue import Order
+from streamproc.sinks.delivery.status import sink_statuses
 from streamproc.state.rocks import Database
 
 

@@ -13,9 +13,9 @@ from streamproc.model.datasets import Dataset
 from streamproc.model.edges import dataset_as_json
 from streamproc.queries.sinks import OrphansQuestion, StandingsQuestion
 from streamproc.sinks.catalog import Catalog
+from streamproc.sinks.delivery.plan import plan_target
+from streamproc.sinks.delivery.target import Standing
 from streamproc.sinks.errors import SinkError
-from streamproc.sinks.lineage import Standing
-from streamproc.sinks.planning import plan_target
 
 LISTED = 20
 _ORPHANS_ASKED = 500

@@ -6,7 +6,7 @@ from click import style
 
 from streamproc.cli.text import counted, printable
 from streamproc.model.times import moment
-from streamproc.sinks.status import SinkStatus
+from streamproc.sinks.delivery.status import SinkStatus
 
 _COLOURS = {"up to date": "green", "paused": "red", "retrying": "yellow", "braked": "yellow"}
 

@@ -22,8 +22,8 @@ from streamproc.config.settings import Config
 from streamproc.config.sinks import Sink
 from streamproc.queries.sinks import SinksQuestion
 from streamproc.sinks.catalog import Catalog, open_catalog
+from streamproc.sinks.delivery.queue import Order
 from streamproc.sinks.errors import SinkError
-from streamproc.sinks.queueing import Order
 from streamproc.state.folder import open_database
 
 _Look = Callable[[Where, str, Catalog[Any], Survey], Awaitable[None]]

@@ -32,7 +32,7 @@ from streamproc.model.lanes import (
 )
 from streamproc.model.times import wall_clock_ms
 from streamproc.runtime.lane_status import Role
-from streamproc.sinks.courier import Desk
+from streamproc.sinks.delivery.loop import Desk
 from streamproc.state.rocks import Database
 from streamproc.state.tables import State
 

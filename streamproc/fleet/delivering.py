@@ -10,7 +10,7 @@ from streamproc.fleet.shift import Shift
 from streamproc.fleet.steps import Post
 from streamproc.fleet.topics import Topics
 from streamproc.model.records import DeadLetter
-from streamproc.sinks.courier import Desk, run_couriers
+from streamproc.sinks.delivery.loop import Desk, run_couriers
 from streamproc.stages.contract import Output
 from streamproc.state.tables import State
 

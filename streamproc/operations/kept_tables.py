@@ -1,6 +1,6 @@
 """The tables that a rebuild keeps."""
 
-from streamproc.sinks.tables import SINK_TABLES
+from streamproc.sinks.delivery.tables import SINK_TABLES
 from streamproc.stages.graph import history
 from streamproc.stages.graph.edges import DEGREES, PARTS_BY_JOB, REMOVED
 from streamproc.stages.graph.resolver import RULES

@@ -9,10 +9,10 @@ from msgspec import Struct
 from streamproc.config.settings import Config
 from streamproc.model.datasets import Dataset
 from streamproc.queries.graph_questions import GraphQuestion
-from streamproc.sinks.book import Book
-from streamproc.sinks.lineage import LINKS_AT_ONCE, Standing, is_settled, standing_of
-from streamproc.sinks.status import SinkStatus, sink_statuses
-from streamproc.sinks.tables import SENT
+from streamproc.sinks.delivery.state import Book
+from streamproc.sinks.delivery.status import SinkStatus, sink_statuses
+from streamproc.sinks.delivery.tables import SENT
+from streamproc.sinks.delivery.target import LINKS_AT_ONCE, Standing, is_settled, standing_of
 from streamproc.stages.graph.edges import PARTS_BY_JOB
 from streamproc.state.keys import text_parts
 from streamproc.state.store import Store

@@ -25,7 +25,7 @@ from streamproc.queries.snippets import disregard_lines
 from streamproc.queries.twins import Twin, find_twins
 from streamproc.queries.workers import Workers
 from streamproc.runtime.dead_letters import DEAD_LETTERS
-from streamproc.sinks.status import SinkStatus, sink_statuses
+from streamproc.sinks.delivery.status import SinkStatus, sink_statuses
 from streamproc.stages.contract import UNFILTERED
 from streamproc.stages.graph.rebuild import is_held
 from streamproc.stages.ingest.chunks import unfinished

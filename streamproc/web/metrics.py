@@ -12,7 +12,7 @@ from streamproc.model.records import OUTCOMES
 from streamproc.queries.sinks import SinksQuestion
 from streamproc.queries.status import SourcesQuestion, SourceStatus, join_sources
 from streamproc.runtime import metrics as meters
-from streamproc.sinks.status import SinkStatus
+from streamproc.sinks.delivery.status import SinkStatus
 from streamproc.web.site import Site
 
 _CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"

@@ -18,7 +18,7 @@ from streamproc.queries.questions import ASK_PATH, MSGPACK, decode_answers, enco
 from streamproc.queries.workers import LaneReport, WorkerReport
 from streamproc.runtime.intake_queue import Inbox
 from streamproc.runtime.waits import waits_of_no_lane
-from streamproc.sinks.courier import Desk
+from streamproc.sinks.delivery.loop import Desk
 from streamproc.state.rocks import Database
 from streamproc.web.tokens import Tokens
 

@@ -6,7 +6,7 @@ from base64 import b64encode
 from urllib.parse import urlencode
 from urllib.request import Request, urlopen
 
-from tests.sinks.test_purview import on_databricks
+from tests.sinks.atlas.test_purview import on_databricks
 from tests.support.catalogs.rig import Rig, makes, makes_nothing, wait_for
 from tests.support.paths import CAPTURED
 

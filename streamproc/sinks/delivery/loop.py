@@ -11,12 +11,12 @@ from streamproc.config.settings import Config
 from streamproc.config.sinks import Sink
 from streamproc.kafka.errors import KafkaFailure
 from streamproc.model.times import wall_clock_ms
-from streamproc.sinks.book import Book
 from streamproc.sinks.catalog import open_catalog
+from streamproc.sinks.delivery.batch import Memory, Round
+from streamproc.sinks.delivery.queue import QUEUED_PER_COMMIT, Order, adopt_orphans, gather, obey
+from streamproc.sinks.delivery.state import Book
+from streamproc.sinks.delivery.target import is_settled
 from streamproc.sinks.errors import Denied, Forbidden, SinkError, Unavailable
-from streamproc.sinks.lineage import is_settled
-from streamproc.sinks.queueing import QUEUED_PER_COMMIT, Order, adopt_orphans, gather, obey
-from streamproc.sinks.round import Memory, Round
 from streamproc.stages.graph import history
 from streamproc.state.store import StateError
 from streamproc.state.tables import State

@@ -5,9 +5,9 @@ from typing import Any, Literal
 
 from streamproc.config.sinks import SinkSettings
 from streamproc.model.datasets import Dataset
-from streamproc.sinks import tables
-from streamproc.sinks.book import Book
-from streamproc.sinks.tables import Sent, Sweep, Todo
+from streamproc.sinks.delivery import tables
+from streamproc.sinks.delivery.state import Book
+from streamproc.sinks.delivery.tables import Sent, Sweep, Todo
 from streamproc.stages.graph import history
 from streamproc.stages.graph.edges import PARTS_BY_JOB
 from streamproc.state.keys import number_key, text_parts

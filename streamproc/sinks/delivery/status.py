@@ -8,10 +8,10 @@ from msgspec import Struct
 from streamproc.config.settings import Config
 from streamproc.model.edges import dataset_as_json
 from streamproc.model.times import moment
-from streamproc.sinks import tables
-from streamproc.sinks.book import Book
-from streamproc.sinks.lineage import is_settled
-from streamproc.sinks.tables import Progress, Refusal
+from streamproc.sinks.delivery import tables
+from streamproc.sinks.delivery.state import Book
+from streamproc.sinks.delivery.tables import Progress, Refusal
+from streamproc.sinks.delivery.target import is_settled
 from streamproc.stages.graph import history
 from streamproc.state.keys import text_parts
 from streamproc.state.tables import State

@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from streamproc.model.datasets import Dataset
 from streamproc.model.digests import digest_of
-from streamproc.sinks import tables
-from streamproc.sinks.tables import Progress, Refusal, Sent, Todo
+from streamproc.sinks.delivery import tables
+from streamproc.sinks.delivery.tables import Progress, Refusal, Sent, Todo
 from streamproc.state.keys import dataset_key, key_number, number_key, text_key
 from streamproc.state.tables import State
 

@@ -15,13 +15,13 @@ from streamproc.model.datasets import Dataset
 from streamproc.model.digests import digest_of
 from streamproc.model.records import SINK_HEADER, DeadLetter, Record
 from streamproc.model.times import wall_clock_ms
-from streamproc.sinks.book import Book
 from streamproc.sinks.catalog import Catalog
+from streamproc.sinks.delivery.plan import Plan, Step, plan_target
+from streamproc.sinks.delivery.sender import Sending
+from streamproc.sinks.delivery.state import Book
+from streamproc.sinks.delivery.tables import Refusal, Todo
+from streamproc.sinks.delivery.target import LINKS_AT_ONCE, Standing, standing_of
 from streamproc.sinks.errors import Faulted, Forbidden, Refused, SinkError
-from streamproc.sinks.lineage import LINKS_AT_ONCE, Standing, standing_of
-from streamproc.sinks.planning import Plan, Step, plan_target
-from streamproc.sinks.sending import Sending
-from streamproc.sinks.tables import Refusal, Todo
 from streamproc.state.tables import State
 from streamproc.state.writer import Ledger
 

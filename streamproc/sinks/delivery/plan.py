@@ -7,8 +7,8 @@ from msgspec import Struct, field
 from streamproc.model.datasets import Dataset
 from streamproc.model.digests import digest_of
 from streamproc.sinks.catalog import Catalog, Item, Rendering, Write
-from streamproc.sinks.lineage import Standing
-from streamproc.sinks.tables import Sent
+from streamproc.sinks.delivery.tables import Sent
+from streamproc.sinks.delivery.target import Standing
 
 
 class Step(Struct):

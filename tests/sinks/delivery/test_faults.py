@@ -5,7 +5,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from streamproc.sinks import Faulted, Forbidden, Unavailable, courier
+from streamproc.sinks import Faulted, Forbidden, Unavailable
+from streamproc.sinks.delivery import loop
 from tests.support.catalogs.rig import Rig, makes, makes_nothing
 from tests.support.catalogs.tiny import Shelf, Tiny
 
@@ -41,8 +42,8 @@ def pauses(monkeypatch):
         slept.append(seconds)
         await asyncio.sleep(0)
 
-    monkeypatch.setattr(courier, "asyncio", SimpleNamespace(sleep=sleep))
-    monkeypatch.setattr(courier, "monotonic", lambda: 1 + sum(slept))
+    monkeypatch.setattr(loop, "asyncio", SimpleNamespace(sleep=sleep))
+    monkeypatch.setattr(loop, "monotonic", lambda: 1 + sum(slept))
     return slept
 
 
@@ -109,7 +110,7 @@ def test_a_long_retry_after_is_waited_whole_or_not_at_all(rig, shelf, pauses, pa
 
 
 def test_a_failed_write_never_follows_a_newer_one(rig, shelf, monkeypatch):
-    monkeypatch.setattr("streamproc.sinks.round.wall_clock_ms", lambda: 5)
+    monkeypatch.setattr("streamproc.sinks.delivery.batch.wall_clock_ms", lambda: 5)
     rig.configure(patience="0ms")
     shelf.check = failing(Unavailable("503"), lambda write: write.body == ["db.s2"])
     for n, exit_code in ((1, 0), (2, 1), (3, 0)):

@@ -8,9 +8,9 @@ from streamproc.model.claims import Claim
 from streamproc.model.datasets import WHOLE_TABLE, Dataset, Job, Link, merge_links
 from streamproc.model.reports import Feed
 from streamproc.naming.paths import is_path
-from streamproc.sinks.book import Book
 from streamproc.sinks.catalog import Lineage, Making
-from streamproc.sinks.tables import Refusal, Sent
+from streamproc.sinks.delivery.state import Book
+from streamproc.sinks.delivery.tables import Refusal, Sent
 from streamproc.stages.graph.claim_index import Placed, Placement
 from streamproc.stages.graph.rebuild import is_held
 from streamproc.stages.graph.reresolve import is_re_resolving
