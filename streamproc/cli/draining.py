@@ -13,7 +13,7 @@ from streamproc.cli.sink_text import sink_lines
 from streamproc.cli.text import counted
 from streamproc.config.settings import Config
 from streamproc.config.sinks import Sink
-from streamproc.embedded.ledger import LocalLedger
+from streamproc.embedded.graph_writer import LocalLedger
 from streamproc.sinks.delivery.loop import Courier, Desk, run_couriers
 from streamproc.sinks.delivery.queue import Order
 from streamproc.sinks.delivery.status import sink_statuses

@@ -9,7 +9,7 @@ from urllib.parse import urlencode
 from streamproc.cli.asking import Where
 from streamproc.cli.exits import WRONG_USAGE, Failure
 from streamproc.config.settings import Config
-from streamproc.embedded.ledger import LocalLedger
+from streamproc.embedded.graph_writer import LocalLedger
 from streamproc.goals.executions import Executions
 from streamproc.goals.observing import EvidenceError, Observer
 from streamproc.goals.questions import set_marks

@@ -126,7 +126,7 @@ def _drain(config: Config, database: Database) -> int:
 
 
 def _read_kafka(config: Config, runtime: Runtime) -> int | None:
-    from streamproc.embedded.engine import Engine
+    from streamproc.embedded.async_runtime import Engine
     from streamproc.embedded.kafka_feed import read_kafka
 
     start_logging(config, logging.WARNING)

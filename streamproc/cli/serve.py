@@ -14,7 +14,7 @@ from streamproc.cli.options import config_option, port_option, state_option
 from streamproc.cli.progress import LogLines
 from streamproc.cli.running import require_routers, run_until_signal, start_logging
 from streamproc.config.settings import Config
-from streamproc.embedded.engine import Engine
+from streamproc.embedded.async_runtime import Engine
 from streamproc.embedded.results import Result
 from streamproc.embedded.runtime import Runtime
 from streamproc.state.rocks import Database

@@ -7,7 +7,7 @@ from functools import partial
 
 from streamproc.aio import all_of, in_daemon_thread
 from streamproc.config.settings import Config, Source
-from streamproc.embedded.engine import Engine
+from streamproc.embedded.async_runtime import Engine
 from streamproc.embedded.runtime import Runtime
 from streamproc.kafka.admin import Admin, open_admin
 from streamproc.kafka.errors import KafkaFailure, TopicError

@@ -8,8 +8,8 @@ from aiohttp.web import Application, AppRunner, TCPSite
 
 from streamproc.aio import all_of
 from streamproc.config.settings import Config
-from streamproc.embedded.engine import Engine
-from streamproc.embedded.ledger import LocalLedger
+from streamproc.embedded.async_runtime import Engine
+from streamproc.embedded.graph_writer import LocalLedger
 from streamproc.model.lanes import GRAPH_LANE
 from streamproc.model.records import FILE_PARTITION, Record
 from streamproc.queries.workers import LaneReport, lane_reports

@@ -8,7 +8,7 @@ from aiohttp import ClientConnectionError, ClientSession
 
 from streamproc.config.settings import Config
 from streamproc.embedded import Runtime
-from streamproc.embedded.engine import Engine
+from streamproc.embedded.async_runtime import Engine
 from streamproc.model.records import Record
 from streamproc.model.times import wall_clock_ms
 from streamproc.runtime.lane_status import STALL_SECONDS, LaneStatus
@@ -57,7 +57,7 @@ async def test_only_a_running_lane_with_input_can_stall(served, phase, ages, exp
 
 async def test_a_stuck_stage_thread_is_a_stall(served, monkeypatch):
     (engine, health), began, freed = served, threading.Event(), threading.Event()
-    monkeypatch.setattr("streamproc.embedded.engine.STALL_SECONDS", 0)
+    monkeypatch.setattr("streamproc.embedded.async_runtime.STALL_SECONDS", 0)
     call = asyncio.create_task(engine.call(lambda _: began.set() or freed.wait()))
     await asyncio.to_thread(began.wait)
     during = await health()
