@@ -12,7 +12,7 @@ from benchmarks.lineage import LANES
 from benchmarks.processes import STREAMPROC, run_to_end
 from streamproc.config.settings import Config
 from streamproc.embedded.batches import batches
-from streamproc.fleet.parcels import pack
+from streamproc.fleet.serde import pack
 from streamproc.model.lanes import GRAPH_LANE
 from streamproc.model.messages import Claimed, GraphMessage, Touched
 from streamproc.model.records import FILE_PARTITION, Record

@@ -10,14 +10,14 @@ from pathlib import Path
 from streamproc.aio import until_signal
 from streamproc.config.settings import Config
 from streamproc.config.web import LOOPBACK
-from streamproc.fleet.agreement import rule_digests
-from streamproc.fleet.app import build_app, watch
+from streamproc.fleet.changelog.restore import check_folder
+from streamproc.fleet.faust_app.app import build_app, watch
+from streamproc.fleet.faust_app.views import add_views
+from streamproc.fleet.group.config_mismatch import rule_digests
+from streamproc.fleet.group.members import Peer, Roster
 from streamproc.fleet.intake import write_intake
-from streamproc.fleet.restoring import check_folder
-from streamproc.fleet.roster import Peer, Roster
 from streamproc.fleet.topics import Topics
-from streamproc.fleet.versions import Versions
-from streamproc.fleet.views import add_views
+from streamproc.fleet.venice.version_watcher import Versions
 from streamproc.kafka.admin import Admin, open_admin
 from streamproc.kafka.aiokafka_internals import never_create_topics
 from streamproc.kafka.clients import silence_aiokafka

@@ -7,8 +7,8 @@ from functools import partial
 from typing import TypeVar
 
 from streamproc.config.settings import Config
-from streamproc.fleet.changelog import Owner
-from streamproc.fleet.restoring import Changelog, restore
+from streamproc.fleet.changelog.commit import Owner
+from streamproc.fleet.changelog.restore import Changelog, restore
 from streamproc.fleet.topics import Topics
 from streamproc.kafka.admin import Admin, open_admin
 from streamproc.kafka.clients import silence_aiokafka

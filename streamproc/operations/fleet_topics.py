@@ -7,7 +7,7 @@ from msgspec import DecodeError, Struct, json
 from msgspec.structs import replace
 
 from streamproc.config.settings import Config
-from streamproc.fleet.parcels import Unpacker
+from streamproc.fleet.serde import Unpacker
 from streamproc.kafka.admin import open_admin
 from streamproc.kafka.reader import open_reader, starting_offset
 from streamproc.kafka.topic_specs import Names

@@ -5,7 +5,7 @@ import pytest
 from aiokafka.admin import NewPartitions
 
 from streamproc.config.loading import load_config
-from streamproc.fleet.steps import ingest_step, jobs_step
+from streamproc.fleet.lane.steps import ingest_step, jobs_step
 from streamproc.fleet.topics import Topics
 from streamproc.kafka.admin import open_admin
 from streamproc.kafka.reader import open_reader

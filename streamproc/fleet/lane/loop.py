@@ -7,8 +7,8 @@ from contextlib import asynccontextmanager, suppress
 from time import monotonic
 from typing import TypeVar
 
-from streamproc.fleet.changelog import Owner
-from streamproc.fleet.steps import Result, Work
+from streamproc.fleet.changelog.commit import Owner
+from streamproc.fleet.lane.steps import Result, Work
 from streamproc.kafka.reader import Reader
 from streamproc.kafka.writer import Outbox
 from streamproc.model.lanes import stage_of

@@ -19,7 +19,7 @@ from faust.web.base import BlueprintManager
 from mode import Service
 from mode.utils.queues import FlowControlEvent, ThrowableQueue
 
-from streamproc.fleet.assignor import LaneAssignor
+from streamproc.fleet.group.assignor import LaneAssignor
 from streamproc.kafka.aiokafka_internals import can_rejoin, rejoin
 from streamproc.kafka.clients import close_client, kafka_call
 from streamproc.kafka.errors import KafkaFailure

@@ -4,7 +4,7 @@ from itertools import product
 
 import pytest
 
-from streamproc.fleet.standings import Standings
+from streamproc.fleet.venice.swap_order import Standings
 
 TOPICS = V9, V10, V11 = "s_v9", "s_v10", "s_v11"
 

@@ -9,9 +9,9 @@ from faust.stores import memory
 from faust.tables import TableManager
 from faust.types import TP
 
-from streamproc.fleet.faust_internals import FAUST_LOG, App
-from streamproc.fleet.lane import Lane
-from streamproc.fleet.restoring import Changelog
+from streamproc.fleet.changelog.restore import Changelog
+from streamproc.fleet.faust_app.internals import FAUST_LOG, App
+from streamproc.fleet.lane.supervisor import Lane
 from streamproc.runtime.lane_status import Role
 
 STORE_URL = "lanes://"

@@ -5,9 +5,9 @@ from typing import TypeVar
 
 from streamproc.aio import all_of
 from streamproc.config.settings import Config
-from streamproc.fleet.lane import Feed
-from streamproc.fleet.shift import Shift
-from streamproc.fleet.steps import Post
+from streamproc.fleet.lane.loop import Shift
+from streamproc.fleet.lane.steps import Post
+from streamproc.fleet.lane.supervisor import Feed
 from streamproc.fleet.topics import Topics
 from streamproc.model.records import DeadLetter
 from streamproc.sinks.delivery.loop import Desk, run_couriers

@@ -5,10 +5,10 @@ import logging
 from collections.abc import Awaitable, Callable
 
 from streamproc.config.settings import Config
-from streamproc.fleet.changelog import take_over
-from streamproc.fleet.restoring import Changelog, shadow
-from streamproc.fleet.roster import Roster
-from streamproc.fleet.shift import Brake, Process, Shift
+from streamproc.fleet.changelog.commit import take_over
+from streamproc.fleet.changelog.restore import Changelog, shadow
+from streamproc.fleet.group.members import Roster
+from streamproc.fleet.lane.loop import Brake, Process, Shift
 from streamproc.kafka.errors import KafkaFailure
 from streamproc.runtime.lane_status import LaneStatus, Role
 from streamproc.state.rocks import Database

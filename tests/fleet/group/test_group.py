@@ -13,10 +13,10 @@ from aiokafka.errors import KafkaConnectionError, KafkaError
 from streamproc.config.loading import load_config
 from streamproc.config.rules import JobRules, Naming
 from streamproc.config.settings import Config, Hive
-from streamproc.fleet import assignor, spreading
-from streamproc.fleet.agreement import objection, rule_digests
-from streamproc.fleet.app import build_app
-from streamproc.fleet.roster import Peer, Place, Roster
+from streamproc.fleet.faust_app.app import build_app
+from streamproc.fleet.group import assignor, balance
+from streamproc.fleet.group.config_mismatch import objection, rule_digests
+from streamproc.fleet.group.members import Peer, Place, Roster
 from streamproc.fleet.topics import Topics
 from streamproc.kafka.admin import open_admin
 from streamproc.stages.graph.stage import Graph
@@ -62,7 +62,7 @@ def fail_once(monkeypatch, owner, name, error):
 
 
 async def test_the_roster_follows_a_join_in_which_big_lanes_wait_for_their_heir(fleet, monkeypatch):
-    monkeypatch.setattr(spreading, "WARM_OFFSETS", 2)  # this worker leads the group
+    monkeypatch.setattr(balance, "WARM_OFFSETS", 2)  # this worker leads the group
     monkeypatch.setattr(assignor, "_CALM_SECONDS", 1)
     fleet.add_settings("[worker]\nstandbys = 0")
     events = reruns(200)

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 
 from streamproc.config.kafka import Kafka
-from streamproc.fleet.restoring import (
+from streamproc.fleet.changelog.restore import (
     BIRTH_KEY,
     FORMAT_KEY,
     Changelog,

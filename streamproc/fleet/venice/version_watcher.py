@@ -6,8 +6,8 @@ from functools import partial
 
 from streamproc.aio import in_daemon_thread
 from streamproc.config.settings import Config, Source
-from streamproc.fleet.standings import Standings
 from streamproc.fleet.topics import Topics
+from streamproc.fleet.venice.swap_order import Standings
 from streamproc.kafka.admin import Admin
 from streamproc.runtime import venice_router
 from streamproc.runtime.waits import Wait

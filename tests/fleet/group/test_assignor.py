@@ -3,7 +3,7 @@ from collections import Counter
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streamproc.fleet.spreading import WARM_OFFSETS, Copy, Member, spread
+from streamproc.fleet.group.balance import WARM_OFFSETS, Copy, Member, spread
 
 layouts = st.dictionaries(st.sampled_from("abcde"), st.integers(1, 12), min_size=1)
 memberships = st.lists(st.sets(st.sampled_from("uvwxyz"), min_size=1), min_size=1, max_size=4)

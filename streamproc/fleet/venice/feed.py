@@ -7,8 +7,8 @@ from contextlib import asynccontextmanager
 from time import monotonic
 
 from streamproc.config.kafka import Kafka
-from streamproc.fleet.shift import Shift
-from streamproc.fleet.versions import Versions
+from streamproc.fleet.lane.loop import Shift
+from streamproc.fleet.venice.version_watcher import Versions
 from streamproc.kafka.errors import KafkaFailure
 from streamproc.kafka.reader import Reader, holds, open_reader, starting_offset
 from streamproc.model.lanes import (

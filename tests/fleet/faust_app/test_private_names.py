@@ -8,7 +8,7 @@ from types import FunctionType
 
 import pytest
 
-from streamproc.fleet import faust_internals, tables
+from streamproc.fleet.faust_app import internals, tables
 from streamproc.kafka import aiokafka_internals
 
 DRIVER = "faust.transport.drivers.aiokafka"
@@ -47,9 +47,9 @@ RELIED_ON = [
 ]
 
 SUBCLASSES = {
-    faust_internals.App: [],
-    faust_internals._Thread: ["poll"],
-    faust_internals._Consumer: [],
+    internals.App: [],
+    internals._Thread: ["poll"],
+    internals._Consumer: [],
     tables.LaneTables: ["_end_rebalance", "_keep_only"],
 }
 """With the methods that are ours alone. Every other overrides one of Faust's."""
@@ -73,7 +73,7 @@ def test_an_override_still_overrides(ours, added):
             ], f"Faust's {ours.__base__.__name__}.{name} takes other arguments"
 
 
-@pytest.mark.parametrize("module", [faust_internals, aiokafka_internals])
+@pytest.mark.parametrize("module", [internals, aiokafka_internals])
 def test_no_private_attribute_is_missing_from_the_list(module):
     source = inspect.getsource(module)
     used = {*re.findall(r"\.(_[a-z]\w*)", source)} - {*re.findall(r"self\.(_\w+) = ", source)}

@@ -9,8 +9,8 @@ from aiokafka.errors import KafkaError
 from msgspec.structs import replace
 
 from streamproc.config.kafka import Kafka
-from streamproc.fleet.changelog import Owner, take_over
-from streamproc.fleet.restoring import FORMAT_KEY, Changelog, shadow
+from streamproc.fleet.changelog.commit import Owner, take_over
+from streamproc.fleet.changelog.restore import FORMAT_KEY, Changelog, shadow
 from streamproc.kafka.aiokafka_internals import _stock_contains_abort_marker
 from streamproc.kafka.errors import KafkaFailure
 from streamproc.kafka.writer import Writer

@@ -10,7 +10,7 @@ from msgspec import Struct, field
 
 from streamproc.config.settings import Config, Source
 from streamproc.envelopes.headers import MIN_SLICE_BYTES, slices
-from streamproc.fleet.parcels import Unpacker, pack
+from streamproc.fleet.serde import Unpacker, pack
 from streamproc.fleet.topics import Topics
 from streamproc.kafka.writer import Outbox, new_outbox
 from streamproc.model.digests import digest_of

@@ -3,7 +3,7 @@
 from msgspec import to_builtins
 
 from streamproc.config.settings import Config
-from streamproc.fleet.roster import Roster
+from streamproc.fleet.group.members import Roster
 from streamproc.model.digests import digest_of
 from streamproc.stages.graph.resolver import stored_rules
 from streamproc.state.store import Store

@@ -2,7 +2,7 @@ from itertools import chain, zip_longest
 
 import pytest
 
-from streamproc.fleet.parcels import Unpacker, pack
+from streamproc.fleet.serde import Unpacker, pack
 from streamproc.model.records import Record
 from streamproc.state.rocks import Database
 from streamproc.state.store import StateError

@@ -12,9 +12,9 @@ from aiokafka.coordinator.protocol import (
 )
 from msgspec import Struct, json
 
-from streamproc.fleet.restoring import Changelog, copied_offset
-from streamproc.fleet.roster import Peer, Place, Roster
-from streamproc.fleet.spreading import Copy, Member, Plan, Seats, spread
+from streamproc.fleet.changelog.restore import Changelog, copied_offset
+from streamproc.fleet.group.balance import Copy, Member, Plan, Seats, spread
+from streamproc.fleet.group.members import Peer, Place, Roster
 from streamproc.runtime.lane_status import Role
 from streamproc.state.rocks import Database
 

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from streamproc.config.kafka import Kafka
-from streamproc.fleet.agreement import Objection
-from streamproc.fleet.shift import REST_SECONDS, Shift
+from streamproc.fleet.group.config_mismatch import Objection
+from streamproc.fleet.lane.loop import REST_SECONDS, Shift
 from streamproc.fleet.topics import Topics
 from streamproc.kafka.reader import open_reader, starting_offset
 

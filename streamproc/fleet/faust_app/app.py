@@ -11,19 +11,19 @@ from msgspec import Struct
 
 from streamproc.config.settings import Config
 from streamproc.config.web import LOOPBACK
-from streamproc.fleet.agreement import Objection, objection
-from streamproc.fleet.assignor import LaneAssignor
-from streamproc.fleet.delivering import with_sinks
-from streamproc.fleet.faust_internals import App, hand_over
-from streamproc.fleet.following import follow
-from streamproc.fleet.lane import Feed, Lane
-from streamproc.fleet.one_topic import read_one_topic
-from streamproc.fleet.restoring import Changelog
-from streamproc.fleet.roster import Roster
-from streamproc.fleet.steps import Result, Step, Work, graph_step, ingest_step, jobs_step
-from streamproc.fleet.tables import STORE_URL, LaneTables
+from streamproc.fleet.changelog.restore import Changelog
+from streamproc.fleet.faust_app.internals import App, hand_over
+from streamproc.fleet.faust_app.tables import STORE_URL, LaneTables
+from streamproc.fleet.group.assignor import LaneAssignor
+from streamproc.fleet.group.config_mismatch import Objection, objection
+from streamproc.fleet.group.members import Roster
+from streamproc.fleet.lane.graph_writer import with_sinks
+from streamproc.fleet.lane.steps import Result, Step, Work, graph_step, ingest_step, jobs_step
+from streamproc.fleet.lane.supervisor import Feed, Lane
+from streamproc.fleet.lane.topic_feed import read_one_topic
 from streamproc.fleet.topics import Topics
-from streamproc.fleet.versions import Versions
+from streamproc.fleet.venice.feed import follow
+from streamproc.fleet.venice.version_watcher import Versions
 from streamproc.kafka.clients import new_group_member
 from streamproc.model.lanes import (
     GRAPH_LANE,
