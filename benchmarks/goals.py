@@ -13,7 +13,7 @@ from streamproc.goals import Goal, Need, Track
 from streamproc.goals.observing import Observer
 from streamproc.model.lanes import GRAPH_LANE
 from streamproc.model.records import FILE_PARTITION, Record
-from streamproc.queries.asking import Answers, Question, ask_lanes
+from streamproc.queries.base import Answers, Question, ask_lanes
 from streamproc.state.rocks import Database
 
 START = datetime(2025, 1, 1, tzinfo=UTC)

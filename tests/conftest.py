@@ -9,7 +9,7 @@ from streamproc.config.rules import Naming
 from streamproc.config.settings import Config
 from streamproc.embedded import open_database
 from streamproc.model.lanes import GRAPH_LANE
-from streamproc.queries.graph import GraphView
+from streamproc.queries.graph.view import GraphView
 from tests.support.answers import Folder
 from tests.support.broker import Broker, require_java_and_maven
 from tests.support.deployment import Deployment

@@ -16,8 +16,8 @@ from streamproc.cli.options import config_option, state_option
 from streamproc.config.settings import Config
 from streamproc.model.lanes import GRAPH_LANE
 from streamproc.naming.credentials import without_credentials
-from streamproc.queries.asking import Answers, Question, ask_lanes
-from streamproc.queries.status import graph_is_elsewhere
+from streamproc.queries.base import Answers, Question, ask_lanes
+from streamproc.queries.status.summary import graph_is_elsewhere
 from streamproc.state.rocks import Database
 
 A = TypeVar("A")

@@ -45,10 +45,10 @@ from streamproc.model.edges import EdgeChange
 from streamproc.model.lanes import GRAPH_LANE
 from streamproc.model.records import BUFFERED, PROCESSED, REPLAY, Record
 from streamproc.model.times import wall_clock_ms
-from streamproc.queries.asking import Answers, Question, ask_lanes
-from streamproc.queries.graph import GraphView
-from streamproc.queries.trace import Direction, Node
-from streamproc.queries.traversal import traverse
+from streamproc.queries.base import Answers, Question, ask_lanes
+from streamproc.queries.graph.trace import Direction, Node
+from streamproc.queries.graph.traversal import traverse
+from streamproc.queries.graph.view import GraphView
 from streamproc.state.folder import open_database
 from streamproc.state.rocks import Database
 

@@ -14,7 +14,7 @@ from streamproc.cli.options import json_option
 from streamproc.cli.text import dataset_label, faint, link_label, say
 from streamproc.config.settings import Config
 from streamproc.model.times import moment
-from streamproc.queries.changes import Difference, DiffQuestion, span_as_json
+from streamproc.queries.graph.changes import Difference, DiffQuestion, span_as_json
 
 _SIGNS = {"add": ("+", "green"), "remove": ("-", "red"), "update": ("~", "yellow")}
 

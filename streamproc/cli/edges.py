@@ -15,7 +15,7 @@ from streamproc.cli.text import dataset_label, jobs_label
 from streamproc.config.settings import Config
 from streamproc.exports.formats import export_edges
 from streamproc.model.edges import Edge
-from streamproc.queries.graph_questions import EdgePage, EdgesQuestion
+from streamproc.queries.graph.questions import EdgePage, EdgesQuestion
 
 
 @click.command()

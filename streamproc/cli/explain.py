@@ -12,8 +12,8 @@ from streamproc.cli.explain_events import explain_file
 from streamproc.cli.explain_record import explain_record
 from streamproc.cli.options import json_option
 from streamproc.config.settings import Config
-from streamproc.queries.records import RecordQuestion
-from streamproc.queries.why import WhyQuestion
+from streamproc.queries.graph.explain_edge import WhyQuestion
+from streamproc.queries.ingest.explain_record import RecordQuestion
 
 _RECORD = re.compile(r"([A-Za-z0-9._-]{1,249}):([0-9]{1,9}):([0-9]{1,18})")
 

@@ -11,8 +11,8 @@ from streamproc.cli.not_found import failure_of
 from streamproc.cli.reading import warn_if
 from streamproc.cli.text import counted, dataset_label, faint, jobs_label, link_label, printable
 from streamproc.model.times import moment
-from streamproc.queries.parts import Part
-from streamproc.queries.why import EdgeStory, WhyQuestion
+from streamproc.queries.graph.edge_jobs import Part
+from streamproc.queries.graph.explain_edge import EdgeStory, WhyQuestion
 
 _LINKS_SHOWN = 100
 _ABSENT = {

@@ -15,7 +15,13 @@ from streamproc.config.settings import Config
 from streamproc.model import records as outcomes
 from streamproc.model.records import BadRecord, Origin
 from streamproc.model.times import moment
-from streamproc.queries.records import Reading, RecordQuestion, Story, story_as_json, story_of
+from streamproc.queries.ingest.explain_record import (
+    Reading,
+    RecordQuestion,
+    Story,
+    story_as_json,
+    story_of,
+)
 from streamproc.stages.contract import SKIPPED_BATCH
 from streamproc.stages.ingest.outcomes import Watermark
 from streamproc.state.offsets import stored_position

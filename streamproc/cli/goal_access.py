@@ -15,7 +15,7 @@ from streamproc.goals.observing import EvidenceError, Observer
 from streamproc.goals.questions import set_marks
 from streamproc.goals.tracks import Track, choose, load_folder, load_track
 from streamproc.goals.witnesses import Node, Space, witness_text
-from streamproc.queries.asking import Answers, Question
+from streamproc.queries.base import Answers, Question
 from streamproc.state.folder import open_database
 from streamproc.state.store import StateError
 

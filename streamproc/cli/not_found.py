@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from streamproc.cli.asking import Where
 from streamproc.cli.exits import WRONG_USAGE, Failure
 from streamproc.cli.text import command_line, printable, quoted
-from streamproc.queries.graph_questions import Choice, NotFound
+from streamproc.queries.graph.questions import Choice, NotFound
 
 _CHOICES_SHOWN = 20
 

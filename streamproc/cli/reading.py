@@ -8,8 +8,8 @@ import click
 
 from streamproc.cli.exits import Failure
 from streamproc.model.lanes import GRAPH_LANE
-from streamproc.queries.graph_questions import Unsettled, unsettled
-from streamproc.queries.status import graph_is_elsewhere
+from streamproc.queries.graph.questions import Unsettled, unsettled
+from streamproc.queries.status.summary import graph_is_elsewhere
 from streamproc.state.rocks import Database
 from streamproc.state.store import Store
 

@@ -10,8 +10,8 @@ from streamproc.cli.options import config_path, json_option
 from streamproc.cli.reading import open_graph_lane, warn_if
 from streamproc.cli.text import dataset_label, printable
 from streamproc.config.settings import Config
-from streamproc.queries.graph_questions import ResolveQuestion
-from streamproc.queries.resolution import Resolved, resolve_name
+from streamproc.queries.graph.questions import ResolveQuestion
+from streamproc.queries.graph.resolution import Resolved, resolve_name
 from streamproc.sinks.catalog import open_catalog
 
 

@@ -25,8 +25,8 @@ from streamproc.files.reading import read_paths
 from streamproc.model.datasets import Dataset
 from streamproc.model.lanes import GRAPH_LANE
 from streamproc.model.reports import EMPTY_WRITE
-from streamproc.queries.graph import GraphView
-from streamproc.queries.hints import (
+from streamproc.queries.graph.view import GraphView
+from streamproc.queries.status.hints import (
     DEFAULT_HIVE,
     empty_writes_hint,
     metastore_beside_default,

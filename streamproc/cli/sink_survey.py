@@ -11,7 +11,7 @@ from streamproc.cli.exits import UNKNOWN, Failure
 from streamproc.cli.text import counted, dataset_label, printable
 from streamproc.model.datasets import Dataset
 from streamproc.model.edges import dataset_as_json
-from streamproc.queries.sinks import OrphansQuestion, StandingsQuestion
+from streamproc.queries.status.sinks import OrphansQuestion, StandingsQuestion
 from streamproc.sinks.catalog import Catalog
 from streamproc.sinks.delivery.plan import plan_target
 from streamproc.sinks.delivery.target import Standing

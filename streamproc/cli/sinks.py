@@ -20,7 +20,7 @@ from streamproc.cli.sink_text import sink_lines
 from streamproc.cli.text import counted, say
 from streamproc.config.settings import Config
 from streamproc.config.sinks import Sink
-from streamproc.queries.sinks import SinksQuestion
+from streamproc.queries.status.sinks import SinksQuestion
 from streamproc.sinks.catalog import Catalog, open_catalog
 from streamproc.sinks.delivery.queue import Order
 from streamproc.sinks.errors import SinkError

@@ -19,8 +19,9 @@ from streamproc.cli.text import counted, dataset_label, printable
 from streamproc.config.settings import Config
 from streamproc.envelopes.headers import EPOCH
 from streamproc.model.times import wall_clock_ms
-from streamproc.queries.snippets import disregard_lines
-from streamproc.queries.status import (
+from streamproc.queries.status.hints import disregard_lines
+from streamproc.queries.status.similar_namespaces import Twin
+from streamproc.queries.status.summary import (
     AmbiguousPath,
     Some,
     SourceStatus,
@@ -28,8 +29,7 @@ from streamproc.queries.status import (
     StatusQuestion,
     join_status,
 )
-from streamproc.queries.twins import Twin
-from streamproc.queries.workers import WORKERS_PATH, Workers
+from streamproc.queries.status.workers import WORKERS_PATH, Workers
 
 
 @click.command()

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from click import style
 
 from streamproc.cli.text import counted, printable
-from streamproc.queries.status import Status
-from streamproc.queries.workers import LaneReport, Workers
+from streamproc.queries.status.summary import Status
+from streamproc.queries.status.workers import LaneReport, Workers
 from streamproc.stages.ingest.last_seen import Heard
 
 _LAG_WORTH_A_LINE_SECONDS = 5

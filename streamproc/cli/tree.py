@@ -6,8 +6,8 @@ from click import style
 
 from streamproc.cli.text import counted, dataset_label, faint, jobs_label, printable
 from streamproc.model.datasets import WHOLE_TABLE
-from streamproc.queries.paths import Ending, Paths
-from streamproc.queries.trace import Hop, Node, Trace
+from streamproc.queries.graph.paths import Ending, Paths
+from streamproc.queries.graph.trace import Hop, Node, Trace
 
 _MAX_INDENT = 24
 """Deeper lines state their depth instead, or a long chain would fill the screen with margins."""

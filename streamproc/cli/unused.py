@@ -11,7 +11,7 @@ from streamproc.cli.reading import warn_if
 from streamproc.cli.text import counted, dataset_label, faint, say
 from streamproc.config.settings import Config
 from streamproc.model.times import moment
-from streamproc.queries.unused import Unused, UnusedQuestion, watch_as_json
+from streamproc.queries.datasets.unused import Unused, UnusedQuestion, watch_as_json
 
 
 @click.command()

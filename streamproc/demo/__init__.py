@@ -12,7 +12,7 @@ from streamproc.envelopes import headers
 from streamproc.envelopes.headers import Position, Upstream
 from streamproc.model.datasets import Dataset
 from streamproc.model.records import FILE_PARTITION, Headers, Record
-from streamproc.queries.trace import Node
+from streamproc.queries.graph.trace import Node
 
 EXAMPLES = Path(__file__).parent / "examples"
 VIEW_TOPIC = "lineage-view"

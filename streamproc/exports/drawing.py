@@ -7,7 +7,7 @@ from streamproc.exports.labels import EVERY_COLUMN, job_names
 from streamproc.model.datasets import Job
 from streamproc.model.digests import digest_of
 from streamproc.model.edges import Edge
-from streamproc.queries.trace import Node, Trace
+from streamproc.queries.graph.trace import Node, Trace
 
 _BOXES_REMEMBERED = 10_000
 _JOBS_NAMED = 3

@@ -9,8 +9,8 @@ from streamproc.exports.mermaid import mermaid_lines
 from streamproc.exports.rows import edge_rows, path_rows, trace_rows
 from streamproc.exports.spreadsheet import csv_lines
 from streamproc.model.edges import Edge
-from streamproc.queries.paths import Paths
-from streamproc.queries.trace import Trace
+from streamproc.queries.graph.paths import Paths
+from streamproc.queries.graph.trace import Trace
 
 Format = Literal["csv", "mermaid", "dot"]
 

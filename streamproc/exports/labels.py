@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from streamproc.model.datasets import Job
-from streamproc.queries.trace import Node
+from streamproc.queries.graph.trace import Node
 
 EVERY_COLUMN = "every column"
 

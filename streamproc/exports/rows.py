@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from streamproc.exports.labels import job_names, node_name
 from streamproc.model.datasets import Dataset, Job, Link
 from streamproc.model.edges import Edge
-from streamproc.queries.paths import Paths
-from streamproc.queries.trace import Hop, Node, Trace
+from streamproc.queries.graph.paths import Paths
+from streamproc.queries.graph.trace import Hop, Node, Trace
 
 Row = Sequence[object]
 

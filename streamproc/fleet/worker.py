@@ -26,7 +26,7 @@ from streamproc.model.lanes import (
     GRAPH_LANE,
     ingest_lane,
 )
-from streamproc.queries.workers import LaneReport, lane_reports
+from streamproc.queries.status.workers import LaneReport, lane_reports
 from streamproc.runtime.gc_tuning import collect_by_the_clock
 from streamproc.state.rocks import Database
 from streamproc.web.routes import errors_as_json, handlers

@@ -17,7 +17,7 @@ from streamproc.goals.watermarks import ProgressQuestion, passed
 from streamproc.goals.witnesses import Node, Space, witness_text
 from streamproc.model.partitions import Values, canonical, slot_text
 from streamproc.naming.credentials import without_credentials
-from streamproc.queries.asking import Answers, Question
+from streamproc.queries.base import Answers, Question
 
 A = TypeVar("A")
 

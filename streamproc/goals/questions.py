@@ -8,8 +8,8 @@ from msgspec import Struct, field
 from streamproc.config.settings import Config
 from streamproc.model.datasets import Dataset
 from streamproc.model.partitions import NOMINAL
-from streamproc.queries.graph_questions import GraphQuestion, NotFound, find_node
-from streamproc.queries.known import KnownView
+from streamproc.queries.graph.questions import GraphQuestion, NotFound, find_node
+from streamproc.queries.graph.view import KnownView
 from streamproc.stages.graph.claim_index import Placement
 from streamproc.stages.graph.partition_writes import shapes_of, writes_between
 from streamproc.stages.graph.resolver import Resolver

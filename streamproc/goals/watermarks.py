@@ -11,7 +11,7 @@ from streamproc.model.lanes import (
     is_ingest,
     source_id_of,
 )
-from streamproc.queries.asking import Question
+from streamproc.queries.base import Question
 from streamproc.stages.ingest.watermarks import MARKS, Mark
 from streamproc.state.store import Store
 from streamproc.state.tables import State

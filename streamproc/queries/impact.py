@@ -8,9 +8,9 @@ from streamproc.model.datasets import WHOLE_TABLE, Dataset, Job, columns_overlap
 from streamproc.model.edges import Edge
 from streamproc.model.times import moment
 from streamproc.queries.findings import Dependant, Reader
-from streamproc.queries.known import RecentView
-from streamproc.queries.parts import Part
-from streamproc.queries.trace import Hop, Node, Trace
+from streamproc.queries.graph.edge_jobs import Part
+from streamproc.queries.graph.trace import Hop, Node, Trace
+from streamproc.queries.graph.view import RecentView
 from streamproc.stages.graph.usage import Reading
 
 _DOUBTS_LISTED = 10

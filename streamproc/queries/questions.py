@@ -7,24 +7,23 @@ from msgspec import msgpack
 
 from streamproc.goals.questions import GoalMarksQuestion, UpstreamQuestion, WritesQuestion
 from streamproc.goals.watermarks import ProgressQuestion
-from streamproc.queries.asking import Answers, Question
-from streamproc.queries.changes import DiffQuestion
+from streamproc.queries.base import Answers, Question
 from streamproc.queries.check import CheckQuestion
-from streamproc.queries.graph_questions import (
+from streamproc.queries.datasets.unused import UnusedQuestion
+from streamproc.queries.graph.changes import DiffQuestion, LatestChangesQuestion
+from streamproc.queries.graph.explain_edge import WhyQuestion
+from streamproc.queries.graph.neighbours import SurroundingsQuestion
+from streamproc.queries.graph.questions import (
     DatasetsQuestion,
     EdgesQuestion,
     ResolveQuestion,
     TraceQuestion,
 )
-from streamproc.queries.lanes import LanesQuestion, SourceMarksQuestion
-from streamproc.queries.latest_changes import LatestChangesQuestion
-from streamproc.queries.listings import ChunksQuestion, MarksQuestion
-from streamproc.queries.records import RecordQuestion
-from streamproc.queries.sinks import OrphansQuestion, SinksQuestion, StandingsQuestion
-from streamproc.queries.status import StatusQuestion
-from streamproc.queries.surroundings import SurroundingsQuestion
-from streamproc.queries.unused import UnusedQuestion
-from streamproc.queries.why import WhyQuestion
+from streamproc.queries.ingest.explain_record import RecordQuestion
+from streamproc.queries.ingest.lanes import LanesQuestion, SourceMarksQuestion
+from streamproc.queries.ingest.listings import ChunksQuestion, MarksQuestion
+from streamproc.queries.status.sinks import OrphansQuestion, SinksQuestion, StandingsQuestion
+from streamproc.queries.status.summary import StatusQuestion
 
 A = TypeVar("A")
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from streamproc.queries.surroundings import SurroundingsQuestion
+from streamproc.queries.graph.neighbours import SurroundingsQuestion
 from streamproc.web.graph_asking import NO_GRAPH, NO_ROOT, ask_graph, refusal_of
 from streamproc.web.site import Site
 from streamproc.web.viewing import Json, Parameters, Text, list_of, view

@@ -6,8 +6,8 @@ from aiohttp.web import Request
 
 from streamproc.model.edges import dataset_as_json
 from streamproc.model.lanes import GRAPH_LANE
-from streamproc.queries.asking import Question
-from streamproc.queries.graph_questions import NotFound
+from streamproc.queries.base import Question
+from streamproc.queries.graph.questions import NotFound
 from streamproc.state.writer import Ledger
 from streamproc.web.route import Refusal
 from streamproc.web.site import PASSED_ON, PeerError, Site

@@ -12,8 +12,12 @@ from msgspec.structs import asdict
 from streamproc.kafka.errors import KafkaFailure, TopicError
 from streamproc.model.dumps import dump_dead_letter
 from streamproc.model.lanes import DEAD_LETTER_LANE
-from streamproc.queries.letters import LettersQuestion, OfWorkerQuestion, RawLetterQuestion
-from streamproc.queries.listings import origin_key
+from streamproc.queries.ingest.dead_letters import (
+    LettersQuestion,
+    OfWorkerQuestion,
+    RawLetterQuestion,
+)
+from streamproc.queries.ingest.listings import origin_key
 from streamproc.runtime.dead_letters import Listed, letter_as_json
 from streamproc.web.route import Refusal
 from streamproc.web.site import Site

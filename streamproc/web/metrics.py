@@ -9,8 +9,8 @@ from prometheus_client.registry import Collector
 
 from streamproc.model.lanes import GRAPH_LANE, stage_of
 from streamproc.model.records import OUTCOMES
-from streamproc.queries.sinks import SinksQuestion
-from streamproc.queries.status import SourcesQuestion, SourceStatus, join_sources
+from streamproc.queries.status.sinks import SinksQuestion
+from streamproc.queries.status.summary import SourcesQuestion, SourceStatus, join_sources
 from streamproc.runtime import metrics as meters
 from streamproc.sinks.delivery.status import SinkStatus
 from streamproc.web.site import Site

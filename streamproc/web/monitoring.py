@@ -7,8 +7,8 @@ from aiohttp.web import Request, StreamResponse
 from msgspec import DecodeError, json
 
 from streamproc.model.times import wall_clock_ms
-from streamproc.queries.status import StatusQuestion, join_status
-from streamproc.queries.workers import WORKERS_PATH, WorkerReport, Workers, join_reports
+from streamproc.queries.status.summary import StatusQuestion, join_status
+from streamproc.queries.status.workers import WORKERS_PATH, WorkerReport, Workers, join_reports
 from streamproc.web.metrics import metrics
 from streamproc.web.route import Route, json_response
 from streamproc.web.site import PeerError, Site

@@ -12,7 +12,7 @@ from streamproc.embedded.async_runtime import Engine
 from streamproc.embedded.graph_writer import LocalLedger
 from streamproc.model.lanes import GRAPH_LANE
 from streamproc.model.records import FILE_PARTITION, Record
-from streamproc.queries.workers import LaneReport, lane_reports
+from streamproc.queries.status.workers import LaneReport, lane_reports
 from streamproc.sinks.delivery.loop import run_couriers
 from streamproc.state.rocks import Database
 from streamproc.web.routes import errors_as_json, handlers

@@ -4,7 +4,7 @@ from typing import cast, get_args
 
 from aiohttp.web import Request, StreamResponse
 
-from streamproc.queries.sinks import SinksQuestion
+from streamproc.queries.status.sinks import SinksQuestion
 from streamproc.sinks.delivery.queue import Order
 from streamproc.web.graph_asking import NO_GRAPH, ask_graph, at_the_graphs_owner
 from streamproc.web.route import Refusal, Route, json_response

@@ -15,15 +15,11 @@ from streamproc.model.lanes import (
     source_id_of,
 )
 from streamproc.model.times import wall_clock_ms
-from streamproc.queries.graph_questions import (
-    DatasetsQuestion,
-    EdgesQuestion,
-    TraceQuestion,
-)
-from streamproc.queries.listings import ChunksQuestion, Listing, MarksQuestion, Waiting
-from streamproc.queries.paths import paths_of
-from streamproc.queries.records import RecordQuestion, story_as_json, story_of
-from streamproc.queries.trace import Direction
+from streamproc.queries.graph.paths import paths_of
+from streamproc.queries.graph.questions import DatasetsQuestion, EdgesQuestion, TraceQuestion
+from streamproc.queries.graph.trace import Direction
+from streamproc.queries.ingest.explain_record import RecordQuestion, story_as_json, story_of
+from streamproc.queries.ingest.listings import ChunksQuestion, Listing, MarksQuestion, Waiting
 from streamproc.stages.ingest.watermarks import Mark
 from streamproc.web.exporting import Export
 from streamproc.web.graph_asking import NO_GRAPH, NO_ROOT, ask_graph, refusal_of

@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 import pytest
 from msgspec import msgpack
 
-from streamproc.queries.listings import MarksQuestion
+from streamproc.queries.ingest.listings import MarksQuestion
 from streamproc.queries.questions import decode_answers
 from tests.support.answers import EXIT_CODES, Folder
 from tests.support.commands import streamproc

@@ -3,8 +3,8 @@ import random
 import pytest
 
 from streamproc.model.datasets import Dataset
-from streamproc.queries.paths import MAX_PATHS, paths_of
-from streamproc.queries.trace import Hop, Node, Trace
+from streamproc.queries.graph.paths import MAX_PATHS, paths_of
+from streamproc.queries.graph.trace import Hop, Node, Trace
 
 
 def listed(pairs, **options):

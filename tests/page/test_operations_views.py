@@ -15,7 +15,7 @@ from playwright.sync_api import expect
 
 from streamproc.model.dumps import dump_record
 from streamproc.model.records import Record
-from streamproc.queries.workers import WorkerReport, join_reports, lane_reports
+from streamproc.queries.status.workers import WorkerReport, join_reports, lane_reports
 from streamproc.runtime.lane_status import LaneStatus
 from tests.support.deployment import PATIENCE_SECONDS, Deployment, command
 from tests.support.fleet_events import edge_event, position

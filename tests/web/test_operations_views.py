@@ -8,8 +8,8 @@ from msgspec import msgpack
 
 from streamproc.model.dumps import dump_record
 from streamproc.model.records import Record
-from streamproc.queries.lanes import MOST_MARKS_PER_LANE
-from streamproc.queries.latest_changes import LatestChangesQuestion
+from streamproc.queries.graph.changes import LatestChangesQuestion
+from streamproc.queries.ingest.lanes import MOST_MARKS_PER_LANE
 from tests.support.deployment import command
 from tests.support.fleet_events import edge_event, event, position
 from tests.support.serving import serving

@@ -7,7 +7,7 @@ from base64 import b64decode
 import pytest
 from msgspec import msgpack
 
-from streamproc.queries.letters import RawLetterQuestion
+from streamproc.queries.ingest.dead_letters import RawLetterQuestion
 from tests.support.deployment import command
 from tests.support.serving import serving
 from tests.support.view_topic import SECRET, fill

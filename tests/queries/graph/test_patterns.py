@@ -5,8 +5,8 @@ from click import unstyle
 
 from streamproc.cli.tree import summary_lines, tree_lines
 from streamproc.model.datasets import Dataset
-from streamproc.queries.trace import Node
-from streamproc.queries.traversal import traverse
+from streamproc.queries.graph.trace import Node
+from streamproc.queries.graph.traversal import traverse
 from tests.support.events import METASTORE, dataset, run_event
 from tests.support.runtime_events import event, table
 

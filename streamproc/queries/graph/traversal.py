@@ -15,9 +15,9 @@ from streamproc.model.datasets import (
     outermost,
 )
 from streamproc.model.edges import Edge
-from streamproc.queries.graph import GraphView
-from streamproc.queries.patterns import Patterns
-from streamproc.queries.trace import Direction, Hop, Node, Trace
+from streamproc.queries.graph.patterns import Patterns
+from streamproc.queries.graph.trace import Direction, Hop, Node, Trace
+from streamproc.queries.graph.view import GraphView
 
 HOPS_PER_NODE = 20
 """A dense graph has far more hops than nodes, so they need a bound of their own."""

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from streamproc.config.settings import Config, Limits, Source
 from streamproc.model.dumps import dump_record
 from streamproc.model.records import Record
-from streamproc.queries.asking import Answers
-from streamproc.queries.records import RecordQuestion, story_of
+from streamproc.queries.base import Answers
+from streamproc.queries.ingest.explain_record import RecordQuestion, story_of
 from streamproc.stages.ingest.stage import Ingest
 from tests.support.commands import streamproc, write_lines
 from tests.support.driver import DAY_MS, NOW_MS, Lane

@@ -12,7 +12,7 @@ from msgspec import Struct
 from streamproc.config.settings import Config
 from streamproc.model.lanes import DEAD_LETTER_LANE
 from streamproc.model.records import DeadLetter
-from streamproc.queries.asking import Question
+from streamproc.queries.base import Question
 from streamproc.runtime.dead_letters import DEAD_LETTERS, KEPT_SINCE, Listed
 from streamproc.state.store import CHECKPOINT_KEY, Store
 from streamproc.state.tables import State

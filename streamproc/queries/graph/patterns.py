@@ -10,7 +10,7 @@ from streamproc.model.reports import TablePattern
 from streamproc.naming.paimon import may_write
 from streamproc.naming.paths import in_filesystem, table_in_warehouse
 from streamproc.naming.spelling import locate, spell
-from streamproc.queries.graph import GraphView
+from streamproc.queries.graph.view import GraphView
 
 
 class Patterns:

@@ -3,7 +3,7 @@ import pytest
 from streamproc.config.rules import Rewrite
 from streamproc.model.datasets import Dataset
 from streamproc.naming.spelling import spell
-from streamproc.queries.search import (
+from streamproc.queries.graph.search import (
     AmbiguousDataset,
     UnknownColumn,
     UnknownDataset,

@@ -18,12 +18,11 @@ from streamproc.model.lanes import (
 )
 from streamproc.model.records import OUTCOMES
 from streamproc.model.reports import EMPTY_WRITE
-from streamproc.queries.asking import Answers, Question
-from streamproc.queries.graph import GraphView
-from streamproc.queries.hints import empty_writes_hint
-from streamproc.queries.snippets import disregard_lines
-from streamproc.queries.twins import Twin, find_twins
-from streamproc.queries.workers import Workers
+from streamproc.queries.base import Answers, Question
+from streamproc.queries.graph.view import GraphView
+from streamproc.queries.status.hints import disregard_lines, empty_writes_hint
+from streamproc.queries.status.similar_namespaces import Twin, find_twins
+from streamproc.queries.status.workers import Workers
 from streamproc.runtime.dead_letters import DEAD_LETTERS
 from streamproc.sinks.delivery.status import SinkStatus, sink_statuses
 from streamproc.stages.contract import UNFILTERED

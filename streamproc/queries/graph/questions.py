@@ -9,19 +9,18 @@ from streamproc.config.settings import Config
 from streamproc.model.datasets import Dataset
 from streamproc.model.edges import Edge
 from streamproc.model.lanes import GRAPH_LANE
-from streamproc.queries.asking import Question
-from streamproc.queries.graph import GraphView
-from streamproc.queries.known import KnownView
-from streamproc.queries.resolution import Resolved, resolve_name
-from streamproc.queries.search import (
+from streamproc.queries.base import Question
+from streamproc.queries.graph.resolution import Resolved, resolve_name
+from streamproc.queries.graph.search import (
     AmbiguousDataset,
     UnknownColumn,
     UnknownDataset,
     find_column,
     find_dataset,
 )
-from streamproc.queries.trace import Direction, Node, Trace
-from streamproc.queries.traversal import Route, traverse
+from streamproc.queries.graph.trace import Direction, Node, Trace
+from streamproc.queries.graph.traversal import Route, traverse
+from streamproc.queries.graph.view import GraphView, KnownView
 from streamproc.stages.graph.rebuild import is_held
 from streamproc.stages.graph.tables import EDGES, NODES
 from streamproc.state.store import Store

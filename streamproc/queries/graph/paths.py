@@ -6,7 +6,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from streamproc.model.edges import job_as_json
-from streamproc.queries.trace import Hop, Node, Trace, node_as_json
+from streamproc.queries.graph.trace import Hop, Node, Trace, node_as_json
 
 MAX_PATHS = 20_000
 MAX_STEPS = 200_000

@@ -2,22 +2,25 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any, ClassVar
 
 from msgspec import Struct, field
 from sortedcontainers import SortedDict
 
 from streamproc.config.settings import Config
-from streamproc.model.datasets import Dataset, Link
+from streamproc.model.datasets import Dataset, Job, Link
 from streamproc.model.edges import Op, dataset_as_json, link_as_json
 from streamproc.model.times import moment
-from streamproc.queries.graph_questions import GraphQuestion
+from streamproc.queries.base import MOST_PER_PAGE
+from streamproc.queries.graph.questions import GraphQuestion
 from streamproc.stages.graph import history
 from streamproc.state.keys import dataset_key, number_key
 from streamproc.state.store import Store
 from streamproc.state.tables import State
 
 EDGES_PER_PAGE = 10_000
+
 _LINKS_PER_PAGE = 200_000
 
 
@@ -131,3 +134,46 @@ def _lost_until_ms(store: Store) -> int | None:
         return span.lost_ms
     # Format 1 did not note what it dropped, which was older than all that it kept.
     return _time_at(store, span.first) - 1 if span.first < span.end else None
+
+
+_MOST_ENTRIES = 10_000
+"""An entry may change no edge, so the limit alone would not bound the search."""
+
+_MOST_JOBS = 5
+
+
+class Change(Struct):
+    time_ms: int
+    op: Op
+    version: int
+    source: Dataset
+    target: Dataset
+    links_added: int
+    links_removed: int
+    jobs: tuple[Job, ...]
+
+
+class LatestChangesQuestion(GraphQuestion[list[Change]], frozen=True):
+    answer_type: ClassVar[Any] = list[Change]
+    limit: int
+
+    def answer(self, lane: str, store: Store, config: Config) -> list[Change]:
+        return list(islice(_newest_first(State(store)), max(0, min(self.limit, MOST_PER_PAGE))))
+
+
+def _newest_first(state: State) -> Iterator[Change]:
+    span = history.span(state)
+    for number in reversed(range(max(span.first, span.end - _MOST_ENTRIES), span.end)):
+        entry = state[history.CHANGES].get(number_key(number))
+        assert entry is not None, "the history has no gaps"
+        for edge in entry.edges:
+            yield Change(
+                entry.time_ms,
+                edge.op,
+                edge.version,
+                edge.source,
+                entry.target,
+                len(edge.links_added),
+                len(edge.links_removed),
+                entry.jobs[:_MOST_JOBS],
+            )

@@ -10,9 +10,8 @@ from msgspec import Struct, field
 
 from streamproc.model.datasets import Dataset
 from streamproc.naming.paths import in_filesystem
-from streamproc.queries.graph import GraphView
-from streamproc.queries.hints import DEFAULT_HIVE
-from streamproc.queries.snippets import alias_line
+from streamproc.queries.graph.view import GraphView
+from streamproc.queries.status.hints import DEFAULT_HIVE, alias_line
 
 _MAX_NAMESPACES = 300
 _EXAMPLES = 3

@@ -14,7 +14,7 @@ from streamproc.model.lanes import (
 )
 from streamproc.model.records import BUFFERED, Origin
 from streamproc.model.times import moment
-from streamproc.queries.asking import Answers, Question
+from streamproc.queries.base import Answers, Question
 from streamproc.stages.ingest import outcome_log
 from streamproc.stages.ingest.outcomes import Ending, Why
 from streamproc.state.offsets import stored_position

@@ -6,14 +6,17 @@ from heapq import merge
 from itertools import groupby, islice
 
 from cachetools import LRUCache
+from msgspec.structs import replace
 
 from streamproc.config.rules import Naming
 from streamproc.model.claims import Ref
-from streamproc.model.datasets import WHOLE_TABLE, Dataset, Job
+from streamproc.model.datasets import WHOLE_TABLE, Dataset, Job, merge_links
 from streamproc.model.edges import Edge
 from streamproc.model.reports import TablePattern
-from streamproc.queries.parts import Part, parts_into
-from streamproc.stages.graph.claim_index import is_dropped, patterns_of
+from streamproc.queries.graph.edge_jobs import Part, parts_into
+from streamproc.stages.graph import usage
+from streamproc.stages.graph.claim_index import Placed, Placement, is_dropped, patterns_of
+from streamproc.stages.graph.observed_span import Watch, watch_of
 from streamproc.stages.graph.reresolve import is_re_resolving
 from streamproc.stages.graph.resolver import SYMLINKS_AT, Resolver, stored_rules
 from streamproc.stages.graph.tables import DOWNSTREAM, EDGES, NODES
@@ -142,3 +145,64 @@ class GraphView:
 def _start_of(text: str) -> bytes:
     """A key without its terminator, so that it is a prefix of longer texts' keys."""
     return text_key(text)[:-1]
+
+
+class KnownView(GraphView):
+    """Every dataset and column that a run has named, also one that is only read or written."""
+
+    def datasets(self, start: bytes = b"") -> Iterator[Dataset]:
+        """In the order of `node_key`."""
+        return self._datasets(b"", start)
+
+    def datasets_named(self, name: str) -> Iterator[Dataset]:
+        return self._datasets(text_key(name.casefold()), b"")
+
+    def _datasets(self, prefix: bytes, start: bytes) -> Iterator[Dataset]:
+        state = State(self._store)
+        named = ((key, node) for key, (node, _) in state[usage.KNOWN].scan(prefix, start=start))
+        rows = merge(state[NODES].scan(prefix, start=start), named)
+        return (node for node, _ in groupby(node for _, node in rows))
+
+    def columns(self, dataset: Dataset) -> set[str]:
+        return super().columns(dataset) | usage.columns_named(State(self._store), dataset)
+
+    def readings(self, dataset: Dataset) -> list[usage.Reading]:
+        return usage.readings_of(State(self._store), dataset)
+
+    def is_view(self, dataset: Dataset) -> bool:
+        jobs = (job for edge in self.edges_into(dataset) for job in edge.jobs)
+        by_spark = any("create_view_command" in job.name for job in jobs)
+        return by_spark or usage.is_view(State(self._store), dataset)
+
+    def last_word(self, dataset: Dataset) -> Placed | None:
+        state = State(self._store)
+        return Placement(state, Resolver(state)).last_word(dataset)
+
+    def watch(self) -> Watch | None:
+        return watch_of(State(self._store))
+
+
+class RecentView(KnownView):
+    """Downstream, only the jobs that have run since a time, or that may still be running."""
+
+    def __init__(self, graph_lane: Store, since_ms: int | None) -> None:
+        super().__init__(graph_lane)
+        self._since_ms = since_ms
+        self.left_out: set[Job] = set()
+
+    def edges_out_of(self, source: Dataset) -> Iterator[Edge]:
+        for edge in super().edges_out_of(source):
+            every = super().parts(edge) if self._since_ms is not None else []
+            if all(map(self._is_recent, every)):
+                yield edge
+                continue
+            self.left_out.update(part.job for part in every if not self._is_recent(part))
+            if parts := self.parts(edge):
+                links = merge_links(link for part in parts for link in part.links)
+                yield replace(edge, columns=links, jobs=tuple(sorted({p.job for p in parts})))
+
+    def parts(self, edge: Edge) -> list[Part]:
+        return list(filter(self._is_recent, super().parts(edge)))
+
+    def _is_recent(self, part: Part) -> bool:
+        return part.ran_since(self._since_ms) or part.stamp.ongoing

@@ -4,8 +4,8 @@ import sys
 import pytest
 
 from streamproc.cli.tree import tree_lines
-from streamproc.queries.trace import Node
-from streamproc.queries.traversal import traverse
+from streamproc.queries.graph.trace import Node
+from streamproc.queries.graph.traversal import traverse
 from tests.support.runtime_events import event, named, table
 
 

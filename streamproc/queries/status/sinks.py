@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from streamproc.config.settings import Config
 from streamproc.model.datasets import Dataset
-from streamproc.queries.graph_questions import GraphQuestion
+from streamproc.queries.graph.questions import GraphQuestion
 from streamproc.sinks.delivery.state import Book
 from streamproc.sinks.delivery.status import SinkStatus, sink_statuses
 from streamproc.sinks.delivery.tables import SENT

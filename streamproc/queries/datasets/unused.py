@@ -8,8 +8,8 @@ from streamproc.config.settings import Config
 from streamproc.model.datasets import Dataset
 from streamproc.model.edges import dataset_as_json
 from streamproc.model.times import moment
-from streamproc.queries.graph_questions import GraphQuestion, Unsettled, unsettled
-from streamproc.queries.known import KnownView
+from streamproc.queries.graph.questions import GraphQuestion, Unsettled, unsettled
+from streamproc.queries.graph.view import KnownView
 from streamproc.stages.graph.corrections import Corrections
 from streamproc.stages.graph.observed_span import Watch
 from streamproc.stages.graph.tables import node_key

@@ -14,7 +14,7 @@ from streamproc.model.lanes import (
     is_ingest,
 )
 from streamproc.model.records import Origin
-from streamproc.queries.asking import MOST_PER_PAGE, Question
+from streamproc.queries.base import MOST_PER_PAGE, Question
 from streamproc.stages.ingest.chunks import UNKNOWN_COUNT, unfinished
 from streamproc.stages.ingest.watermarks import MARKS, Mark
 from streamproc.state.keys import number_key, text_key

@@ -9,17 +9,17 @@ from streamproc.config.settings import Config
 from streamproc.model.datasets import Dataset, Job
 from streamproc.model.edges import dataset_as_json, job_as_json
 from streamproc.model.times import moment
-from streamproc.queries.graph_questions import (
+from streamproc.queries.graph.patterns import Patterns
+from streamproc.queries.graph.questions import (
     GraphQuestion,
     NotFound,
     Unsettled,
     find_node,
     unsettled,
 )
-from streamproc.queries.known import KnownView
-from streamproc.queries.patterns import Patterns
-from streamproc.queries.trace import Direction, Node
-from streamproc.queries.traversal import traverse
+from streamproc.queries.graph.trace import Direction, Node
+from streamproc.queries.graph.traversal import traverse
+from streamproc.queries.graph.view import KnownView
 from streamproc.state.store import Store
 
 _COUNTED = 100

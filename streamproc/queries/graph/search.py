@@ -10,7 +10,7 @@ from typing import TypeVar
 from streamproc.model.datasets import Dataset, columns_overlap
 from streamproc.naming.credentials import without_credentials
 from streamproc.naming.spelling import spell
-from streamproc.queries.graph import GraphView
+from streamproc.queries.graph.view import GraphView
 from streamproc.stages.graph.corrections import Corrections
 
 T = TypeVar("T")

@@ -8,15 +8,15 @@ from streamproc.config.settings import Config
 from streamproc.model.datasets import Dataset, Job
 from streamproc.model.edges import dataset_as_json, job_as_json, link_as_json
 from streamproc.model.times import moment
-from streamproc.queries.graph_questions import (
+from streamproc.queries.graph.edge_jobs import Part
+from streamproc.queries.graph.questions import (
     GraphQuestion,
     NotFound,
     Unsettled,
     find_node,
     unsettled,
 )
-from streamproc.queries.known import KnownView
-from streamproc.queries.parts import Part
+from streamproc.queries.graph.view import KnownView
 from streamproc.stages.graph.claim_index import Placement
 from streamproc.stages.graph.edges import REMOVED, Removal
 from streamproc.stages.graph.removal_reasons import Departure

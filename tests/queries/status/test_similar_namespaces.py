@@ -3,7 +3,7 @@ import tomllib
 import pytest
 
 from streamproc.model.datasets import Dataset
-from streamproc.queries.twins import find_twins
+from streamproc.queries.status.similar_namespaces import find_twins
 from tests.support.runtime_events import event
 
 METASTORE = "hive://metastore:9083"
