@@ -7,6 +7,8 @@ import click
 import msgspec
 from click import style
 
+from streamproc.checks.drop import MOST_SUSPECTS, CheckQuestion
+from streamproc.checks.findings import Finding, Suspect, findings_as_json, worst
 from streamproc.cli.arguments import NAME, TIME
 from streamproc.cli.asking import Where, where_options
 from streamproc.cli.exits import FAILED, UNKNOWN, Failure
@@ -21,8 +23,6 @@ from streamproc.exports.verdicts import (
     markdown,
     reader_cells,
 )
-from streamproc.queries.check import MOST_SUSPECTS, CheckQuestion
-from streamproc.queries.findings import Finding, Suspect, findings_as_json, worst
 from streamproc.state.store import StateError
 
 _EXIT_CODES = {"safe": 0, "breaks": FAILED, "unknown": UNKNOWN}

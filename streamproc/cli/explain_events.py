@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import click
 
+from streamproc.checks.dry_run import Explained, explain_events
 from streamproc.cli.exits import SOME_REJECTED
 from streamproc.cli.operating import print_json
 from streamproc.cli.text import dataset_label, faint, jobs_label, printable, say
@@ -13,7 +14,6 @@ from streamproc.files.reading import read_paths
 from streamproc.model.edges import dataset_as_json, job_as_json, link_as_json
 from streamproc.model.records import DeadLetter, Record
 from streamproc.model.times import wall_clock_ms
-from streamproc.queries.events import Explained, explain_events
 
 _EVENTS_NAMED = 5
 

@@ -4,8 +4,8 @@ import csv
 import io
 from typing import BinaryIO
 
+from streamproc.checks.findings import Suspect
 from streamproc.cli.exits import WRONG_USAGE, Failure
-from streamproc.queries.findings import Suspect
 
 _MOST_BYTES = 4 * 1024 * 1024
 _FIELDS = ["dataset", "column", "namespace"]

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import click
 from click.core import ParameterSource
 
+from streamproc.checks.rules_preview import Preview, preview_rules
 from streamproc.cli.exits import Failure
 from streamproc.cli.operating import on_kafka
 from streamproc.cli.options import config_option, state_option
@@ -18,7 +19,6 @@ from streamproc.config.kafka import Kafka
 from streamproc.config.loading import load_config
 from streamproc.config.settings import Config, Source
 from streamproc.config.sinks import Sink
-from streamproc.embedded.preview import Preview, preview_rules
 from streamproc.model.times import wall_clock_ms
 from streamproc.sinks.errors import SinkError
 

@@ -4,9 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
+from streamproc.checks.findings import Dependant, Finding, Reader, watched_since_ms, worst
 from streamproc.model.datasets import Job
 from streamproc.model.times import moment
-from streamproc.queries.findings import Dependant, Finding, Reader, watched_since_ms, worst
 
 COMMENT_CHARACTERS = 60_000
 """GitHub refuses a comment of over 65,536."""

@@ -5,10 +5,10 @@ from typing import Any, TypeVar
 
 from msgspec import msgpack
 
+from streamproc.checks.drop import CheckQuestion
 from streamproc.goals.questions import GoalMarksQuestion, UpstreamQuestion, WritesQuestion
 from streamproc.goals.watermarks import ProgressQuestion
 from streamproc.queries.base import Answers, Question
-from streamproc.queries.check import CheckQuestion
 from streamproc.queries.datasets.unused import UnusedQuestion
 from streamproc.queries.graph.changes import DiffQuestion, LatestChangesQuestion
 from streamproc.queries.graph.explain_edge import WhyQuestion

@@ -3,8 +3,8 @@
 import json
 from datetime import datetime
 
+from streamproc.checks.drop import Suspect, check
 from streamproc.config.loading import load_config
-from streamproc.queries.check import Suspect, check
 from tests.support.commands import streamproc
 from tests.support.statements import HIVE_SETTINGS, as_lines
 

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import islice
 
+from streamproc.checks.findings import Dependant, Reader
 from streamproc.model.datasets import WHOLE_TABLE, Dataset, Job, columns_overlap
 from streamproc.model.edges import Edge
 from streamproc.model.times import moment
-from streamproc.queries.findings import Dependant, Reader
 from streamproc.queries.graph.edge_jobs import Part
 from streamproc.queries.graph.trace import Hop, Node, Trace
 from streamproc.queries.graph.view import RecentView

@@ -4,17 +4,17 @@ import re
 from collections.abc import Iterator
 from typing import Any, ClassVar
 
+from streamproc.checks.findings import Finding, Suspect
+from streamproc.checks.impact import Impact
 from streamproc.config.settings import Config
 from streamproc.model.datasets import Dataset, column_holds, columns_overlap
 from streamproc.model.lanes import GRAPH_LANE
 from streamproc.model.times import moment
 from streamproc.queries.base import Answers, Question
-from streamproc.queries.findings import Finding, Suspect
 from streamproc.queries.graph.questions import NotFound, find_node, unsettled
 from streamproc.queries.graph.trace import Node
 from streamproc.queries.graph.traversal import Route, traverse
 from streamproc.queries.graph.view import KnownView, RecentView
-from streamproc.queries.impact import Impact
 from streamproc.stages.graph.corrections import Corrections
 from streamproc.stages.graph.stage import has_work_left
 from streamproc.state.store import Store
