@@ -10,7 +10,7 @@ from benchmarks.bench import Bench, Figures
 from streamproc.config.settings import Config
 from streamproc.embedded import Runtime, open_database
 from streamproc.goals import Goal, Need, Track
-from streamproc.goals.observing import Observer
+from streamproc.goals.evidence.collect import Observer
 from streamproc.model.lanes import GRAPH_LANE
 from streamproc.model.records import FILE_PARTITION, Record
 from streamproc.queries.base import Answers, Question, ask_lanes

@@ -38,7 +38,7 @@ from streamproc.embedded.results import Result
 from streamproc.embedded.runtime import Runtime
 from streamproc.envelopes.headers import read_position, read_slice
 from streamproc.files.reading import read_paths
-from streamproc.goals.observing import Observer
+from streamproc.goals.evidence.collect import Observer
 from streamproc.goals.readiness import answer_of
 from streamproc.goals.tracks import load_track
 from streamproc.model.edges import EdgeChange

@@ -10,11 +10,11 @@ from streamproc.cli.asking import Where
 from streamproc.cli.exits import WRONG_USAGE, Failure
 from streamproc.config.settings import Config
 from streamproc.embedded.graph_writer import LocalLedger
+from streamproc.goals.evidence.collect import EvidenceError, Observer
+from streamproc.goals.evidence.writes import set_marks
 from streamproc.goals.executions import Executions
-from streamproc.goals.observing import EvidenceError, Observer
-from streamproc.goals.questions import set_marks
+from streamproc.goals.partitions import Node, Space, witness_text
 from streamproc.goals.tracks import Track, choose, load_folder, load_track
-from streamproc.goals.witnesses import Node, Space, witness_text
 from streamproc.queries.base import Answers, Question
 from streamproc.state.folder import open_database
 from streamproc.state.store import StateError

@@ -20,12 +20,12 @@ from streamproc.cli.groups import Group
 from streamproc.cli.options import json_option
 from streamproc.cli.text import counted, faint, printable, say
 from streamproc.config.settings import Config
+from streamproc.goals.builder import Builder, to_do
+from streamproc.goals.evidence.collect import EvidenceError
 from streamproc.goals.executions import Execution
-from streamproc.goals.observing import EvidenceError
+from streamproc.goals.partitions import WitnessError
 from streamproc.goals.readiness import answer_of
-from streamproc.goals.satisfying import Builder, to_do
 from streamproc.goals.tracks import latest, load_folder, load_track
-from streamproc.goals.witnesses import WitnessError
 from streamproc.model.times import Duration, moment
 
 Json = dict[str, Any]

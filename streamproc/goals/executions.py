@@ -9,8 +9,8 @@ from urllib.parse import quote
 import msgspec
 from msgspec import Struct
 
+from streamproc.goals.partitions import Node, witness_text
 from streamproc.goals.tracks import Track
-from streamproc.goals.witnesses import Node, witness_text
 from streamproc.model.digests import digest_of
 
 Result = Literal["running", "succeeded", "failed", "timed out", "aborted"]

@@ -6,10 +6,10 @@ from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
 
-from streamproc.goals.checking import why_unfit
 from streamproc.goals.definitions import Need
+from streamproc.goals.partitions import MOST_WITNESSES, Node, Space, WitnessError, witness_text
 from streamproc.goals.tracks import Track
-from streamproc.goals.witnesses import MOST_WITNESSES, Node, Space, WitnessError, witness_text
+from streamproc.goals.validation import why_unfit
 from streamproc.model.times import moment
 
 State = Literal["ready", "stale", "not ready"]

@@ -11,7 +11,7 @@ from typing import Any
 
 from streamproc.aio import in_daemon_thread
 from streamproc.goals.definitions import Satisfier
-from streamproc.goals.witnesses import Node, Space, witness_text
+from streamproc.goals.partitions import Node, Space, witness_text
 
 _GRACE_SECONDS = 5
 

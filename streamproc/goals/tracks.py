@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from streamproc.config.loading import ConfigError, read_toml
-from streamproc.goals.checking import check_track
 from streamproc.goals.definitions import TrackFields
+from streamproc.goals.validation import check_track
 
 
 class Track(TrackFields, frozen=True):

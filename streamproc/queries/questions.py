@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 from msgspec import msgpack
 
 from streamproc.checks.drop import CheckQuestion
-from streamproc.goals.questions import GoalMarksQuestion, UpstreamQuestion, WritesQuestion
-from streamproc.goals.watermarks import ProgressQuestion
+from streamproc.goals.evidence.watermarks import ProgressQuestion
+from streamproc.goals.evidence.writes import GoalMarksQuestion, UpstreamQuestion, WritesQuestion
 from streamproc.queries.base import Answers, Question
 from streamproc.queries.datasets.unused import UnusedQuestion
 from streamproc.queries.graph.changes import DiffQuestion, LatestChangesQuestion

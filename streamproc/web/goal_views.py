@@ -11,13 +11,13 @@ from aiohttp.web import Request, StreamResponse
 from msgspec import Meta
 
 from streamproc.config.loading import ConfigError
+from streamproc.goals.evidence.collect import EvidenceError, Observer
+from streamproc.goals.evidence.writes import set_marks
 from streamproc.goals.executions import Executions
-from streamproc.goals.observing import EvidenceError, Observer
+from streamproc.goals.partitions import Node, Space, WitnessError, witness_text
 from streamproc.goals.periods import DAY, HOUR, Calendar, Window
-from streamproc.goals.questions import set_marks
 from streamproc.goals.readiness import Status, answer_of
 from streamproc.goals.tracks import Track, choose, latest, load_folder
-from streamproc.goals.witnesses import Node, Space, WitnessError, witness_text
 from streamproc.web.graph_asking import NO_GRAPH, at_the_graphs_owner
 from streamproc.web.route import Refusal, Route, json_response
 from streamproc.web.site import Site

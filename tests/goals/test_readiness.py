@@ -8,9 +8,9 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from streamproc.goals import Evidence, Goal, Need, Satisfier, Track, Variable
+from streamproc.goals.partitions import WitnessError, witness_text
 from streamproc.goals.periods import Calendar, Window, period_seconds
 from streamproc.goals.readiness import Found, Model
-from streamproc.goals.witnesses import WitnessError, witness_text
 
 LATER = 2**32
 HOURLY = Goal("hourly", dataset="a", variables=("dt", "hour"))

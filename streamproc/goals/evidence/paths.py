@@ -4,8 +4,8 @@ from datetime import datetime
 from typing import Any
 
 from streamproc.goals.definitions import Evidence
+from streamproc.goals.partitions import Node, Space
 from streamproc.goals.readiness import Found
-from streamproc.goals.witnesses import Node, Space
 
 _TIME_KEYS = ("mtime", "LastModified", "last_modified", "updated")
 

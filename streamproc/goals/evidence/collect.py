@@ -7,14 +7,14 @@ from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, TypeVar
 
 from streamproc.goals.definitions import Evidence
+from streamproc.goals.evidence.paths import look_at_paths
+from streamproc.goals.evidence.watermarks import ProgressQuestion, passed
+from streamproc.goals.evidence.writes import GoalMarksQuestion, UpstreamQuestion, WritesQuestion
 from streamproc.goals.executions import Execution, Executions
-from streamproc.goals.paths import look_at_paths
+from streamproc.goals.partitions import Node, Space, witness_text
 from streamproc.goals.periods import HOUR, Window
-from streamproc.goals.questions import GoalMarksQuestion, UpstreamQuestion, WritesQuestion
 from streamproc.goals.readiness import Found, Model, Status
 from streamproc.goals.tracks import Track
-from streamproc.goals.watermarks import ProgressQuestion, passed
-from streamproc.goals.witnesses import Node, Space, witness_text
 from streamproc.model.partitions import Values, canonical, slot_text
 from streamproc.naming.credentials import without_credentials
 from streamproc.queries.base import Answers, Question

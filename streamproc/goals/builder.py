@@ -5,11 +5,11 @@ import time
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
+from streamproc.goals.evidence.collect import EvidenceError, Observer
 from streamproc.goals.executions import Execution, Executions, Result
-from streamproc.goals.observing import EvidenceError, Observer
+from streamproc.goals.partitions import Node
 from streamproc.goals.readiness import Model, Status
 from streamproc.goals.satisfiers import RunFailed, run_satisfier
-from streamproc.goals.witnesses import Node
 
 _LOOK_SECONDS = 0.5
 _STREAM_SETTLES_MS = 60_000

@@ -5,7 +5,7 @@ from graphlib import CycleError, TopologicalSorter
 from zoneinfo import ZoneInfoNotFoundError
 
 from streamproc.goals.definitions import BUILT_IN, Goal, Need, TrackFields
-from streamproc.goals.witnesses import Space, slots_of
+from streamproc.goals.partitions import Space, slots_of
 
 _SOME_TIME = 1773660600  # 11:30 on a Monday in UTC
 

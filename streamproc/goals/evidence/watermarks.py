@@ -5,8 +5,8 @@ from typing import Any, ClassVar
 
 from streamproc.config.settings import Config
 from streamproc.goals.definitions import Evidence
+from streamproc.goals.partitions import Node, Space, WitnessError
 from streamproc.goals.readiness import Found
-from streamproc.goals.witnesses import Node, Space, WitnessError
 from streamproc.model.lanes import (
     is_ingest,
     source_id_of,
