@@ -16,13 +16,7 @@ from streamproc.cli.options import json_option
 from streamproc.cli.suspects import read_suspects
 from streamproc.cli.text import dataset_label, faint, printable
 from streamproc.config.settings import Config
-from streamproc.exports.verdicts import (
-    basis,
-    dependant_cells,
-    headline,
-    markdown,
-    reader_cells,
-)
+from streamproc.render.findings import basis, dependant_cells, headline, markdown, reader_cells
 from streamproc.state.store import StateError
 
 _EXIT_CODES = {"safe": 0, "breaks": FAILED, "unknown": UNKNOWN}

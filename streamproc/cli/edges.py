@@ -13,9 +13,9 @@ from streamproc.cli.outputs import print_lines
 from streamproc.cli.reading import warn_if
 from streamproc.cli.text import dataset_label, jobs_label
 from streamproc.config.settings import Config
-from streamproc.exports.formats import export_edges
 from streamproc.model.edges import Edge
 from streamproc.queries.graph.questions import EdgePage, EdgesQuestion
+from streamproc.render.formats import export_edges
 
 
 @click.command()

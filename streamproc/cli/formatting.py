@@ -7,7 +7,7 @@ from typing import Literal
 import click
 
 from streamproc.cli.outputs import print_lines
-from streamproc.exports.formats import MEDIA_TYPES, Format
+from streamproc.render.formats import MEDIA_TYPES, Format
 
 Output = Format | Literal["text", "json"]
 

@@ -10,10 +10,10 @@ from streamproc.cli.options import json_option
 from streamproc.cli.reading import warn_if
 from streamproc.cli.tree import TOO_MANY_PATHS, TRUNCATED, path_lines, summary_lines, tree_lines
 from streamproc.config.settings import Config
-from streamproc.exports.formats import DIAGRAMS, export_paths, export_trace
 from streamproc.queries.graph.paths import Paths, paths_of
 from streamproc.queries.graph.questions import TraceQuestion
 from streamproc.queries.graph.trace import Direction, Trace
+from streamproc.render.formats import DIAGRAMS, export_paths, export_trace
 
 _NAMING_HELP = """DATASET is a name such as sales.orders. Where that is ambiguous, add --namespace,
 or write both as one: s3://bucket/path, hive://host:9083/sales.orders."""

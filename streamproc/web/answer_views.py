@@ -7,11 +7,11 @@ from msgspec import Meta, field
 
 from streamproc.checks.drop import CheckQuestion
 from streamproc.checks.findings import Suspect, findings_as_json
-from streamproc.exports.verdicts import markdown
 from streamproc.model.times import read_time, wall_clock_ms
 from streamproc.queries.datasets.unused import UnusedQuestion, watch_as_json
 from streamproc.queries.graph.changes import DiffQuestion, span_as_json
 from streamproc.queries.graph.explain_edge import WhyQuestion
+from streamproc.render.findings import markdown
 from streamproc.web.graph_asking import NO_GRAPH, NO_ROOT, ask_graph, refusal_of
 from streamproc.web.route import Refusal
 from streamproc.web.site import Site

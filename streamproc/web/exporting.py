@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from aiohttp.web import Request, Response
 
-from streamproc.exports.formats import MEDIA_TYPES, Format
+from streamproc.render.formats import MEDIA_TYPES, Format
 
 _TEXT = {"schema": {"type": "string"}}
 EXPORT_CONTENT: dict[str, Any] = dict.fromkeys(MEDIA_TYPES.values(), _TEXT)

@@ -8,7 +8,6 @@ from typing import Annotated, Literal, TypeVar
 from msgspec import UNSET, Meta, UnsetType
 from msgspec.structs import asdict, astuple, replace
 
-from streamproc.exports.formats import DIAGRAMS, Format, export_edges, export_paths, export_trace
 from streamproc.model.edges import dataset_as_json
 from streamproc.model.lanes import (
     partition_of,
@@ -20,6 +19,7 @@ from streamproc.queries.graph.questions import DatasetsQuestion, EdgesQuestion, 
 from streamproc.queries.graph.trace import Direction
 from streamproc.queries.ingest.explain_record import RecordQuestion, story_as_json, story_of
 from streamproc.queries.ingest.listings import ChunksQuestion, Listing, MarksQuestion, Waiting
+from streamproc.render.formats import DIAGRAMS, Format, export_edges, export_paths, export_trace
 from streamproc.stages.ingest.watermarks import Mark
 from streamproc.web.exporting import Export
 from streamproc.web.graph_asking import NO_GRAPH, NO_ROOT, ask_graph, refusal_of

@@ -3,14 +3,13 @@
 from collections.abc import Iterable, Iterator
 from typing import Literal
 
-from streamproc.exports.dot import dot_lines
-from streamproc.exports.drawing import draw_edges, draw_trace
-from streamproc.exports.mermaid import mermaid_lines
-from streamproc.exports.rows import edge_rows, path_rows, trace_rows
-from streamproc.exports.spreadsheet import csv_lines
 from streamproc.model.edges import Edge
 from streamproc.queries.graph.paths import Paths
 from streamproc.queries.graph.trace import Trace
+from streamproc.render.csv_rows import csv_lines, edge_rows, path_rows, trace_rows
+from streamproc.render.dot import dot_lines
+from streamproc.render.drawing import draw_edges, draw_trace
+from streamproc.render.mermaid import mermaid_lines
 
 Format = Literal["csv", "mermaid", "dot"]
 

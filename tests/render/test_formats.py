@@ -9,10 +9,10 @@ from itertools import count, islice
 
 import pytest
 
-from streamproc.exports.formats import MEDIA_TYPES, export_edges
-from streamproc.exports.spreadsheet import csv_lines
 from streamproc.model.datasets import Dataset, Job
 from streamproc.model.edges import Edge
+from streamproc.render.csv_rows import csv_lines
+from streamproc.render.formats import MEDIA_TYPES, export_edges
 
 NAMES = [
     *('a"] --> b["c', "`x`", "%%{init: {}}%%", "#35;", "<b>x</b>", "end", "a|b", "ünï", "&amp;"),

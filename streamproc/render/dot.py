@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from streamproc.exports.drawing import Box, Shape
+from streamproc.render.drawing import Box, Shape
 
 # In a label, Graphviz expands both \N and HTML entities.
 _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from streamproc.exports.labels import EVERY_COLUMN, job_names
 from streamproc.model.datasets import Job
 from streamproc.model.digests import digest_of
 from streamproc.model.edges import Edge
 from streamproc.queries.graph.trace import Node, Trace
+from streamproc.render.labels import EVERY_COLUMN, job_names
 
 _BOXES_REMEMBERED = 10_000
 _JOBS_NAMED = 3

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from streamproc.exports.drawing import Box, Shape
+from streamproc.render.drawing import Box, Shape
 
 # Even in quotes, Mermaid reads directives, HTML, Markdown, icons and formulas.
 _UNSAFE = re.compile(
