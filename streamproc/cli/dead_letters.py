@@ -22,18 +22,18 @@ from streamproc.cli.progress import ProgressBar
 from streamproc.cli.summary import totals_lines
 from streamproc.cli.text import counted, printable, say
 from streamproc.config.settings import Config
-from streamproc.dead_letters.folder import Folder
 from streamproc.embedded.runtime import Runtime
 from streamproc.model.dumps import dump_dead_letter
 from streamproc.model.records import DeadLetter
+from streamproc.operations.dead_letters.folder import Folder
 from streamproc.runtime.dead_letters import Choice, Listed, NoSuchLetter, letter_as_json
 from streamproc.state.folder import open_database
 from streamproc.state.rocks import Database
 
 if TYPE_CHECKING:
-    from streamproc.dead_letters.topic import Topic
     from streamproc.kafka.admin import Admin
     from streamproc.kafka.writer import Writer
+    from streamproc.operations.dead_letters.topic import Topic
 
 T = TypeVar("T")
 
@@ -274,7 +274,7 @@ def _readable(state: Path) -> Folder:
 
 
 def _on_topic(config: Config, work: Callable[["Topic"], Awaitable[T]]) -> T:
-    from streamproc.dead_letters.topic import Topic
+    from streamproc.operations.dead_letters.topic import Topic
 
     async def read(admin: "Admin") -> T:
         await (topic := Topic(config, admin)).read()
@@ -284,9 +284,9 @@ def _on_topic(config: Config, work: Callable[["Topic"], Awaitable[T]]) -> T:
 
 
 def _changing_topic(config: Config, work: Callable[["Topic", "Writer"], Awaitable[None]]) -> None:
-    from streamproc.dead_letters.topic import Topic
     from streamproc.kafka.topic_specs import Names
     from streamproc.kafka.writer import open_writer
+    from streamproc.operations.dead_letters.topic import Topic
 
     async def change(admin: "Admin") -> None:
         # The writer comes first: it fences another such command, whose markers are then read.

@@ -96,9 +96,9 @@ def _refuse_needless(story: Story) -> None:
 
 
 async def _send(config: Config, admin: "Admin", origin: Origin) -> Origin:
-    from streamproc.dead_letters.gathering import gather
-    from streamproc.dead_letters.resending import Resender
     from streamproc.kafka.writer import new_outbox, open_writer
+    from streamproc.operations.dead_letters.fetch import gather
+    from streamproc.operations.dead_letters.redrive import Resender
 
     outbox = new_outbox()
     try:

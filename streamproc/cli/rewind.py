@@ -12,10 +12,10 @@ from streamproc.config.settings import Config
 from streamproc.kafka.clients import silence_aiokafka
 from streamproc.kafka.errors import KafkaFailure, TopicError
 from streamproc.model.times import wall_clock_ms
-from streamproc.operations.open_lanes import open_lanes
-from streamproc.rewind.planning import make_plan
-from streamproc.rewind.request import MarkChange, Point, Refusal, Request
-from streamproc.rewind.resets import INGEST_TABLES
+from streamproc.operations.lanes.open import open_lanes
+from streamproc.operations.rewind.planner import make_plan
+from streamproc.operations.rewind.request import MarkChange, Point, Refusal, Request
+from streamproc.operations.rewind.resets import INGEST_TABLES
 
 _REBUILT = ("runs", "claims")
 """The edges are made of these, so neither can be emptied alone."""

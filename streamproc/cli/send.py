@@ -18,7 +18,7 @@ from streamproc.files.sifter import Item
 from streamproc.model.records import BadRecord, DeadLetter, Record
 
 if TYPE_CHECKING:
-    from streamproc.kafka.sending import Sender
+    from streamproc.operations.send import Sender
 
 
 @click.command()
@@ -45,8 +45,8 @@ async def _send(items: Iterable[Item], config: Config, topic: str | None, create
     from streamproc.kafka.admin import open_admin
     from streamproc.kafka.clients import silence_aiokafka
     from streamproc.kafka.errors import KafkaFailure, TopicError
-    from streamproc.kafka.sending import Sender
     from streamproc.kafka.writer import open_writer
+    from streamproc.operations.send import Sender
 
     silence_aiokafka()
     brokers = config.kafka.brokers

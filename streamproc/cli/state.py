@@ -12,9 +12,9 @@ from streamproc.cli.options import config_option, state_option, yes_option
 from streamproc.cli.text import counted, printable
 from streamproc.config.settings import Config
 from streamproc.model.lanes import DEAD_LETTER_LANE
-from streamproc.operations.exporting import export_state
-from streamproc.operations.import_plan import Edges, Plan
-from streamproc.operations.importing import import_state
+from streamproc.operations.backup.export import export_state
+from streamproc.operations.backup.import_ import import_state
+from streamproc.operations.backup.import_plan import Edges, Plan
 from streamproc.state.offsets import Position
 
 _EDGES = {

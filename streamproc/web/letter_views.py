@@ -34,7 +34,7 @@ from streamproc.web.viewing import (
 )
 
 if TYPE_CHECKING:
-    from streamproc.dead_letters.recent import RecentTopic
+    from streamproc.operations.dead_letters.topic import RecentTopic
 
 _TOPIC_SECONDS = 30
 _one_at_a_time = asyncio.Lock()
@@ -85,8 +85,10 @@ async def _is_a_worker(site: Site) -> bool:
 
 @asynccontextmanager
 async def _topic(site: Site) -> AsyncIterator["RecentTopic"]:
-    from streamproc.dead_letters.recent import RecentTopic  # `serve` may never need Kafka's client
     from streamproc.kafka.admin import open_admin
+    from streamproc.operations.dead_letters.topic import (
+        RecentTopic,  # `serve` may never need Kafka's client
+    )
 
     kafka = site.config.kafka
     try:

@@ -4,8 +4,8 @@ import sys
 import pytest
 
 from streamproc.config.settings import Config
-from streamproc.operations.lanes import NOWHERE
-from streamproc.operations.open_lanes import open_lanes
+from streamproc.operations.lanes.folder import NOWHERE
+from streamproc.operations.lanes.open import open_lanes
 from streamproc.state.keys import text_key
 from streamproc.state.offsets import Position
 from streamproc.state.store import NoState, StateInUse

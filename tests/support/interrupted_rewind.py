@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import pytest
 
-from streamproc.operations.fleet_lanes import FleetLanes
-from streamproc.operations.lanes import Lanes
+from streamproc.operations.lanes.fleet import FleetLanes
+from streamproc.operations.lanes.folder import Lanes
 
 
 class Write(NamedTuple):

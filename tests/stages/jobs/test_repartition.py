@@ -9,7 +9,7 @@ from msgspec import msgpack
 from streamproc.config.settings import Config
 from streamproc.model.messages import Replaced
 from streamproc.model.records import Record
-from streamproc.operations.lanes import Lanes
+from streamproc.operations.lanes.folder import Lanes
 from streamproc.stages.ingest.stage import Ingest
 from streamproc.stages.jobs.repartition import KNOWN_TABLES, spread
 from streamproc.stages.jobs.stage import Jobs

@@ -7,10 +7,10 @@ import pytest
 
 from streamproc.config.loading import load_config
 from streamproc.config.settings import Config, Limits
-from streamproc.dead_letters.folder import Folder
 from streamproc.embedded import Runtime, open_database
 from streamproc.model.dumps import dump_record, load_record
 from streamproc.model.records import Record
+from streamproc.operations.dead_letters.folder import Folder
 from streamproc.relay import Message, sliced
 from streamproc.stages.ingest.redrive import Resent
 from tests.support.commands import json_lines, streamproc, write_lines

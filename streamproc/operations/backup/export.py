@@ -9,9 +9,9 @@ from streamproc.model.lanes import (
     is_ingest,
 )
 from streamproc.model.times import wall_clock_ms
-from streamproc.operations.backup_file import Header, whole_or_absent, write_backup
-from streamproc.operations.lanes import Lanes
-from streamproc.operations.open_lanes import open_lanes
+from streamproc.operations.backup.file import Header, whole_or_absent, write_backup
+from streamproc.operations.lanes.folder import Lanes
+from streamproc.operations.lanes.open import open_lanes
 from streamproc.stages.graph.rebuild import is_held
 from streamproc.state.store import StateError
 from streamproc.state.tables import State
@@ -32,8 +32,8 @@ async def export_state(config: Config, state: Path | None, path: Path) -> Export
                 _require_settled(lanes)
                 return _write(file, config, lanes, from_fleet=False, waiting=0)
 
-        from streamproc.operations.fleet_lanes import open_fleet
-        from streamproc.operations.fleet_topics import absorb_waiting
+        from streamproc.operations.backup.fleet_topics import absorb_waiting
+        from streamproc.operations.lanes.fleet import open_fleet
 
         async with open_fleet(config, take_over=True) as fleet:
             _require_settled(fleet)

@@ -10,7 +10,6 @@ from contextlib import aclosing, suppress
 from typing import NamedTuple
 
 from streamproc.config.settings import MIB, Config
-from streamproc.dead_letters.resending import Resender, records_between
 from streamproc.envelopes.headers import read_number
 from streamproc.kafka.admin import Admin
 from streamproc.kafka.errors import TopicError
@@ -18,12 +17,15 @@ from streamproc.kafka.reader import open_reader
 from streamproc.kafka.writer import Outbox, Writer, new_outbox
 from streamproc.model.dumps import load_dead_letter
 from streamproc.model.records import BadRecord, DeadLetter, Record
+from streamproc.operations.dead_letters.redrive import Resender, records_between
 from streamproc.relay import Joiner
 from streamproc.runtime.dead_letters import Listed
 from streamproc.stages.ingest.redrive import Resent
 
 SETTLED_HEADER = "sp-settled-offset"
+
 _TRANSACTION_BYTES = 4 * MIB
+
 _LETTER_OVERHEAD_BYTES = 1024
 
 
@@ -134,3 +136,36 @@ class Topic:
                 for joined in joiner.add(message):
                     if isinstance(joined, Record):
                         yield first, joined
+
+
+_OFFSETS_PER_PARTITION = 10_000
+
+_BYTES_PER_PARTITION = 128 * MIB
+
+_REMEDY = "`streamproc dead-letters --config` reads it all"
+
+
+class RecentTopic(Topic):
+    def __init__(self, config: Config, admin: Admin) -> None:
+        super().__init__(config, admin)
+        self.unread: dict[str, str] = {}
+        """The partitions that were read only in part, and why."""
+
+    async def _whole_records(
+        self, partition: int, start: int
+    ) -> AsyncGenerator[tuple[int, Record], None]:
+        place, size = f"{self._name}:{partition}", 0
+        async with open_reader(self._config.kafka, self._name, partition) as reader:
+            span = await reader.span()
+        if len(span) > _OFFSETS_PER_PARTITION:
+            start = start or span.stop - _OFFSETS_PER_PARTITION
+            why = f"only its last {_OFFSETS_PER_PARTITION:,} offsets were read"
+            self.unread[place] = f"{why}; {_REMEDY}"
+        async with aclosing(super()._whole_records(partition, start)) as records:
+            async for first, record in records:
+                if size > _BYTES_PER_PARTITION:
+                    why = f"only {_BYTES_PER_PARTITION // MIB} MiB of it were read"
+                    self.unread[place] = f"{why}; {_REMEDY}"
+                    return
+                size += len(record.value or b"")
+                yield first, record

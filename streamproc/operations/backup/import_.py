@@ -10,11 +10,11 @@ from pathlib import Path
 
 from streamproc.config.settings import Config
 from streamproc.model.lanes import DEAD_LETTER_LANE, GRAPH_LANE
-from streamproc.operations.backup_file import load_backup
-from streamproc.operations.import_plan import COPYING, Edges, Plan, plan_import
+from streamproc.operations.backup.file import load_backup
+from streamproc.operations.backup.import_plan import COPYING, Edges, Plan, plan_import
 from streamproc.operations.kept_tables import PUBLISHED
-from streamproc.operations.lanes import NOWHERE, Lanes, Row
-from streamproc.operations.open_lanes import open_lanes
+from streamproc.operations.lanes.folder import NOWHERE, Lanes, Row
+from streamproc.operations.lanes.open import open_lanes
 from streamproc.stages.graph.rebuild import hold
 from streamproc.stages.graph.resolver import RULES
 from streamproc.stages.jobs.repartition import spread
@@ -65,7 +65,7 @@ async def _apply(config: Config, plan: Plan, export: Lanes, lanes: Lanes) -> Non
 
     ends: dict[str, Position] = {}
     if lanes.is_fleet:
-        from streamproc.operations.fleet_topics import internal_ends
+        from streamproc.operations.backup.fleet_topics import internal_ends
 
         ends = await internal_ends(config, lanes)  # what waits there is of the state that goes
 

@@ -5,7 +5,7 @@ from contextlib import ExitStack, asynccontextmanager
 from pathlib import Path
 
 from streamproc.config.settings import Config
-from streamproc.operations.lanes import Lanes
+from streamproc.operations.lanes.folder import Lanes
 from streamproc.state.folder import open_database
 from streamproc.state.rocks import Database
 from streamproc.state.store import StateError, StateInUse
@@ -20,7 +20,7 @@ async def open_lanes(
     `create` makes a folder or topics that are missing. Kafka's failures become `StateError`.
     """
     if state is None:
-        from streamproc.operations.fleet_lanes import open_fleet
+        from streamproc.operations.lanes.fleet import open_fleet
 
         async with open_fleet(config, take_over=take_over, create=create) as lanes:
             yield lanes

@@ -7,11 +7,11 @@ from streamproc.config.settings import Config, Source
 from streamproc.kafka.reader import open_reader
 from streamproc.model.records import Incoming, Origin
 from streamproc.model.times import wall_clock_ms
-from streamproc.operations.lanes import Lanes
-from streamproc.rewind.inputs import Input, find_inputs, require_one, source_of
-from streamproc.rewind.overlay import Overlay
-from streamproc.rewind.plan import Plan
-from streamproc.rewind.request import Point, Refusal
+from streamproc.operations.lanes.folder import Lanes
+from streamproc.operations.rewind.inputs import Input, find_inputs, require_one, source_of
+from streamproc.operations.rewind.overlay import Overlay
+from streamproc.operations.rewind.plan import Plan
+from streamproc.operations.rewind.request import Point, Refusal
 from streamproc.runtime.venice_retry import with_answers
 from streamproc.stages.ingest.chunks import CHUNK_TABLES, ChunkBuffer, unfinished
 from streamproc.stages.ingest.skips import SKIPS, stored_skips

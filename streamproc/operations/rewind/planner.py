@@ -1,14 +1,14 @@
 """From a request to its plan."""
 
 from streamproc.config.settings import Config
-from streamproc.operations.lanes import Lanes
-from streamproc.rewind.inputs import chosen_lanes
-from streamproc.rewind.moving import plan_moves
-from streamproc.rewind.overlay import Overlay
-from streamproc.rewind.plan import Plan
-from streamproc.rewind.rebuild import plan_rebuild
-from streamproc.rewind.request import Request
-from streamproc.rewind.resets import plan_resets, plan_watermark
+from streamproc.operations.lanes.folder import Lanes
+from streamproc.operations.rewind.inputs import chosen_lanes
+from streamproc.operations.rewind.overlay import Overlay
+from streamproc.operations.rewind.plan import Plan
+from streamproc.operations.rewind.rebuild import plan_rebuild
+from streamproc.operations.rewind.request import Request
+from streamproc.operations.rewind.resets import plan_resets, plan_watermark
+from streamproc.operations.rewind.seek import plan_moves
 
 
 async def make_plan(config: Config, lanes: Lanes, request: Request) -> Plan:

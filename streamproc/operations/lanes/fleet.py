@@ -20,7 +20,7 @@ from streamproc.model.lanes import (
     ingest_lane,
     jobs_lane,
 )
-from streamproc.operations.lanes import NOWHERE, Lanes
+from streamproc.operations.lanes.folder import NOWHERE, Lanes
 from streamproc.runtime.lane_status import LaneStatus
 from streamproc.state.folder import open_database
 from streamproc.state.offsets import Position

@@ -4,7 +4,6 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 
 from streamproc.config.settings import Config
-from streamproc.dead_letters.resending import records_between, venice_message
 from streamproc.envelopes.headers import read_position, read_slice
 from streamproc.envelopes.venice import messages as wire
 from streamproc.envelopes.venice.manifests import read_manifest
@@ -12,6 +11,7 @@ from streamproc.kafka.admin import Admin
 from streamproc.kafka.errors import TopicError
 from streamproc.kafka.reader import Reader, open_reader
 from streamproc.model.records import BadRecord, Incoming, Origin, Record
+from streamproc.operations.dead_letters.redrive import records_between, venice_message
 from streamproc.stages.ingest.chunks import whole_record
 from streamproc.stages.ingest.redrive import Resent
 

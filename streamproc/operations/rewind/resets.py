@@ -6,11 +6,11 @@ from streamproc.model.lanes import (
     partition_of,
 )
 from streamproc.model.records import FILE_PARTITION, Origin
-from streamproc.operations.lanes import Lanes
-from streamproc.rewind.inputs import source_of
-from streamproc.rewind.overlay import Overlay
-from streamproc.rewind.plan import Plan
-from streamproc.rewind.request import MarkChange, Refusal
+from streamproc.operations.lanes.folder import Lanes
+from streamproc.operations.rewind.inputs import source_of
+from streamproc.operations.rewind.overlay import Overlay
+from streamproc.operations.rewind.plan import Plan
+from streamproc.operations.rewind.request import MarkChange, Refusal
 from streamproc.stages.ingest.chunks import CHUNK_TABLES
 from streamproc.stages.ingest.skips import SKIPS
 from streamproc.stages.ingest.stage import NOTE_COUNTS, OUTCOME_COUNTS

@@ -7,7 +7,7 @@ from functools import cache
 from streamproc.config.settings import Config
 from streamproc.model.lanes import source_id_of
 from streamproc.model.records import FILE_PARTITION
-from streamproc.rewind.inputs import Input
+from streamproc.operations.rewind.inputs import Input
 from streamproc.stages.graph.claim_index import PLACED
 from streamproc.state.tables import State
 

@@ -9,7 +9,7 @@ from streamproc.fleet.lane.steps import ingest_step, jobs_step
 from streamproc.fleet.topics import Topics
 from streamproc.kafka.admin import open_admin
 from streamproc.kafka.reader import open_reader
-from streamproc.operations.fleet_lanes import open_fleet
+from streamproc.operations.lanes.fleet import open_fleet
 from streamproc.state.tables import State
 from tests.support.commands import json_lines, streamproc, write_lines
 from tests.support.deployment import Deployment, fold

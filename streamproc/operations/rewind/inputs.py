@@ -13,8 +13,8 @@ from streamproc.model.lanes import (
     partition_of,
     source_id_of,
 )
-from streamproc.operations.lanes import Lanes
-from streamproc.rewind.request import Point, Refusal, Request
+from streamproc.operations.lanes.folder import Lanes
+from streamproc.operations.rewind.request import Point, Refusal, Request
 
 
 class Input(Struct, frozen=True):

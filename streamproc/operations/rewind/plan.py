@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 
 from msgspec import Struct, field
 
-from streamproc.operations.lanes import Lanes
+from streamproc.operations.lanes.folder import Lanes
 from streamproc.state.offsets import Position
 from streamproc.state.rocks import Changes
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from streamproc.operations import exporting
-from streamproc.operations.lanes import Lanes
+from streamproc.operations.backup import export
+from streamproc.operations.lanes.folder import Lanes
 from streamproc.state.folder import open_database
 from streamproc.state.rocks import Database
 from streamproc.state.store import FORMAT_VERSION
@@ -71,7 +71,7 @@ def test_undoing_publishes_only_the_difference(exported):
 @pytest.mark.parametrize("has_published", [False, True])
 def test_an_import_can_be_interrupted_after_any_commit(exported, monkeypatch, has_published):
     write = Lanes._write
-    monkeypatch.setattr("streamproc.operations.lanes._COMMIT_ROWS", 100)
+    monkeypatch.setattr("streamproc.operations.lanes.folder._COMMIT_ROWS", 100)
     for allowed in itertools.count(1):
         folder, commits = f"b{allowed}", itertools.count()
         told = run(folder, *EVENTS[20:]) if has_published else exported
@@ -127,7 +127,7 @@ def test_a_failed_export_leaves_the_last_one(monkeypatch):
         raise OSError("No space left on device")
 
     before = Path("backup").read_bytes(), sorted(Path().iterdir())
-    monkeypatch.setattr(exporting, "write_backup", fail)
+    monkeypatch.setattr(export, "write_backup", fail)
     assert streamproc("state", "export", "backup", "--state", "a").exit_code == 1
     assert (Path("backup").read_bytes(), sorted(Path().iterdir())) == before
 

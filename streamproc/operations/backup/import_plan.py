@@ -15,8 +15,8 @@ from streamproc.model.lanes import (
     partition_of,
     source_id_of,
 )
-from streamproc.operations.backup_file import Header
-from streamproc.operations.lanes import Lanes
+from streamproc.operations.backup.file import Header
+from streamproc.operations.lanes.folder import Lanes
 from streamproc.stages.graph import history
 from streamproc.stages.graph.edges import REMOVED
 from streamproc.stages.graph.tables import EDGES
@@ -63,9 +63,10 @@ async def plan_import(
     edges = Edges.KEPT if lanes and _has_published(lanes) else Edges.COPIED
     jobs_lanes, left_out = 1, []
     if is_fleet:
-        from streamproc.operations import fleet_lanes, fleet_topics
+        from streamproc.operations.backup import fleet_topics
+        from streamproc.operations.lanes import fleet
 
-        with fleet_lanes.as_state_errors(config):
+        with fleet.as_state_errors(config):
             jobs_lanes = await fleet_topics.jobs_lane_count(config)
             if edges is not Edges.KEPT:
                 edges = _edges_for(config, export, await fleet_topics.published_versions(config))

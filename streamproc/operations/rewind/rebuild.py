@@ -10,9 +10,9 @@ from streamproc.model.lanes import (
     is_jobs,
 )
 from streamproc.model.records import FILE_PARTITION
-from streamproc.operations.lanes import Lanes
-from streamproc.rewind.coverage import uncovered_claims
-from streamproc.rewind.inputs import (
+from streamproc.operations.lanes.folder import Lanes
+from streamproc.operations.rewind.coverage import uncovered_claims
+from streamproc.operations.rewind.inputs import (
     Input,
     chosen_lanes,
     find_inputs,
@@ -20,10 +20,10 @@ from streamproc.rewind.inputs import (
     require_one,
     source_of,
 )
-from streamproc.rewind.overlay import Overlay
-from streamproc.rewind.plan import Plan
-from streamproc.rewind.request import Refusal, Request
-from streamproc.rewind.resets import INGEST_TABLES, plan_resets
+from streamproc.operations.rewind.overlay import Overlay
+from streamproc.operations.rewind.plan import Plan
+from streamproc.operations.rewind.request import Refusal, Request
+from streamproc.operations.rewind.resets import INGEST_TABLES, plan_resets
 from streamproc.stages.graph import rebuild
 from streamproc.stages.graph.claim_index import PLACED
 from streamproc.stages.ingest.skips import SKIPS, Skip, add_skip, stored_skips

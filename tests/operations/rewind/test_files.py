@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from streamproc.model.dumps import dump_record, load_record
-from streamproc.rewind.request import Point
+from streamproc.operations.rewind.request import Point
 from streamproc.state.rocks import Database
 from tests.support.commands import json_lines, streamproc, write_lines
 from tests.support.interrupted_rewind import interrupted_after

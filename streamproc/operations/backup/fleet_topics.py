@@ -20,8 +20,8 @@ from streamproc.model.lanes import (
 from streamproc.model.messages import GraphMessage, JobsMessage
 from streamproc.model.records import Incoming
 from streamproc.model.times import wall_clock_ms
-from streamproc.operations.fleet_lanes import FleetLanes
-from streamproc.operations.lanes import NOWHERE, Lanes
+from streamproc.operations.lanes.fleet import FleetLanes
+from streamproc.operations.lanes.folder import NOWHERE, Lanes
 from streamproc.stages.graph.rebuild import hold
 from streamproc.stages.graph.resolver import stored_rules
 from streamproc.stages.graph.stage import Graph
