@@ -78,11 +78,11 @@ class Where:
         return self._request(path, b"", {})
 
     def _ask_server(self, question: Question[A]) -> Answers[A]:
-        from streamproc.queries import questions
+        from streamproc.web import rpc
 
-        body, kind = questions.encode_question(question), {"Content-Type": questions.MSGPACK}
+        body, kind = rpc.encode_question(question), {"Content-Type": rpc.MSGPACK}
         try:
-            return questions.decode_answers(question, self._request(questions.ASK_PATH, body, kind))
+            return rpc.decode_answers(question, self._request(rpc.ASK_PATH, body, kind))
         except msgspec.DecodeError:
             raise Failure("what answers at --url is not streamproc of this release") from None
 

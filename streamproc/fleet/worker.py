@@ -29,8 +29,8 @@ from streamproc.model.lanes import (
 from streamproc.queries.status.workers import LaneReport, lane_reports
 from streamproc.runtime.gc_tuning import collect_by_the_clock
 from streamproc.state.rocks import Database
+from streamproc.web.context import Site
 from streamproc.web.routes import errors_as_json, handlers
-from streamproc.web.site import Site
 
 log = logging.getLogger(__name__)
 

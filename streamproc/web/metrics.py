@@ -13,7 +13,7 @@ from streamproc.queries.status.sinks import SinksQuestion
 from streamproc.queries.status.summary import SourcesQuestion, SourceStatus, join_sources
 from streamproc.runtime import metrics as meters
 from streamproc.sinks.delivery.status import SinkStatus
-from streamproc.web.site import Site
+from streamproc.web.context import Site
 
 _CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _ALERTED_ANSWERS = (200, 400, 413, 503)

@@ -6,8 +6,8 @@ from typing import Any
 
 from aiohttp.web import Request, StreamResponse
 
+from streamproc.web.context import Site
 from streamproc.web.route import Route, json_response
-from streamproc.web.site import Site
 
 _ERROR = {"type": "object", "properties": {"error": {"type": "string"}}, "required": ["error"]}
 _ERROR_BODY = {"application/json": {"schema": {"$ref": "#/components/schemas/Error"}}}

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from aiohttp.web import Request, Response, StreamResponse
 
+from streamproc.web.context import Site
 from streamproc.web.route import Route
-from streamproc.web.site import Site
 
 FOLDER = Path(__file__).parent / "page"
 

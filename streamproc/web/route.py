@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 from aiohttp.web import Request, Response, StreamResponse
 from msgspec import json
 
-from streamproc.web.site import Site
+from streamproc.web.context import Site
 
 Scope = Literal["page", "open", "intake", "read", "admin"]
 """Which token a route asks for. Only the page's files may be reached from another site."""

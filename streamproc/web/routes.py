@@ -14,23 +14,22 @@ from aiohttp.web import (
 )
 from msgspec import DecodeError, msgpack
 
-from streamproc.queries.questions import ASK_PATH, MSGPACK, decode_question
-from streamproc.web import (
-    answer_views,
-    dataset_view,
-    goal_views,
+from streamproc.web import openapi, page_files
+from streamproc.web.api import (
+    checks,
+    datasets,
+    dead_letters,
+    goals,
     intake,
-    letter_views,
+    lanes,
+    lineage,
     monitoring,
-    openapi,
-    operations_views,
-    page_files,
-    sink_views,
-    views,
+    sinks,
 )
-from streamproc.web.guard import Guard
+from streamproc.web.auth import Guard
+from streamproc.web.context import Site
 from streamproc.web.route import Refusal, Route, json_response
-from streamproc.web.site import Site
+from streamproc.web.rpc import ASK_PATH, MSGPACK, decode_question
 
 log = logging.getLogger(__name__)
 
@@ -51,14 +50,14 @@ ALL_ROUTES = [
     Route("POST", ASK_PATH, "read", _ask),
     *intake.ROUTES,
     *monitoring.ROUTES,
-    *views.ROUTES,
-    *goal_views.ROUTES,
-    *sink_views.ROUTES,
-    *dataset_view.ROUTES,
+    *lineage.ROUTES,
+    *goals.ROUTES,
+    *sinks.ROUTES,
+    *datasets.ROUTES,
     *page_files.routes(),
-    *answer_views.ROUTES,
-    *letter_views.ROUTES,
-    *operations_views.ROUTES,
+    *checks.ROUTES,
+    *dead_letters.ROUTES,
+    *lanes.ROUTES,
 ]
 ALL_ROUTES.append(openapi.route_describing(ALL_ROUTES))
 

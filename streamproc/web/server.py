@@ -15,8 +15,8 @@ from streamproc.model.records import FILE_PARTITION, Record
 from streamproc.queries.status.workers import LaneReport, lane_reports
 from streamproc.sinks.delivery.loop import run_couriers
 from streamproc.state.rocks import Database
+from streamproc.web.context import Site
 from streamproc.web.routes import errors_as_json, handlers
-from streamproc.web.site import Site
 
 log = logging.getLogger(__name__)
 

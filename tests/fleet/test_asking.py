@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from msgspec import msgpack
 
 from streamproc.queries.ingest.listings import MarksQuestion
-from streamproc.queries.questions import decode_answers
+from streamproc.web.rpc import decode_answers
 from tests.support.events import run_event
 from tests.support.serving import request
 

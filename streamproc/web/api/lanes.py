@@ -17,9 +17,9 @@ from streamproc.queries.base import MOST_PER_PAGE, Answers
 from streamproc.queries.graph.changes import Change, LatestChangesQuestion
 from streamproc.queries.ingest.lanes import MOST_MARKS_PER_LANE, LanesQuestion, SourceMarksQuestion
 from streamproc.stages.ingest.watermarks import Mark
-from streamproc.web.graph_asking import NO_GRAPH, ask_graph
-from streamproc.web.site import Site
-from streamproc.web.viewing import COVERAGE, Json, Parameters, Text, coverage, list_of, view
+from streamproc.web.context import Site
+from streamproc.web.endpoint import COVERAGE, Json, Parameters, Text, coverage, list_of, view
+from streamproc.web.graph_lane import NO_GRAPH, ask_graph
 
 _CELL = ["upstream", "offset", "replays", "open_positions", "kept_after_restart", "set_by"]
 

@@ -9,9 +9,9 @@ from streamproc.model.lanes import GRAPH_LANE
 from streamproc.queries.base import Question
 from streamproc.queries.graph.questions import NotFound
 from streamproc.state.writer import Ledger
+from streamproc.web.context import PASSED_ON, PeerError, Site
+from streamproc.web.endpoint import coverage
 from streamproc.web.route import Refusal
-from streamproc.web.site import PASSED_ON, PeerError, Site
-from streamproc.web.viewing import coverage
 
 A = TypeVar("A")
 

@@ -9,7 +9,7 @@ import pytest
 from msgspec import msgpack
 
 from streamproc.queries.ingest.listings import MarksQuestion
-from streamproc.queries.questions import decode_answers
+from streamproc.web.rpc import decode_answers
 from tests.support.answers import EXIT_CODES, Folder
 from tests.support.commands import streamproc
 from tests.support.serving import request, serving

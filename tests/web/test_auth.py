@@ -4,7 +4,7 @@ import pytest
 from aiohttp.test_utils import make_mocked_request
 
 from streamproc.config.loading import ConfigError, load_config
-from streamproc.web.guard import Guard
+from streamproc.web.auth import Guard
 from streamproc.web.route import Refusal
 from streamproc.web.tokens import Tokens
 from tests.support.commands import streamproc

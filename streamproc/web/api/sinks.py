@@ -6,10 +6,10 @@ from aiohttp.web import Request, StreamResponse
 
 from streamproc.queries.status.sinks import SinksQuestion
 from streamproc.sinks.delivery.queue import Order
-from streamproc.web.graph_asking import NO_GRAPH, ask_graph, at_the_graphs_owner
+from streamproc.web.context import Site
+from streamproc.web.endpoint import Json, Parameters, list_of, view
+from streamproc.web.graph_lane import NO_GRAPH, ask_graph, at_the_graphs_owner
 from streamproc.web.route import Refusal, Route, json_response
-from streamproc.web.site import Site
-from streamproc.web.viewing import Json, Parameters, list_of, view
 
 
 async def _sinks(site: Site, asked: Parameters) -> Json:

@@ -14,8 +14,8 @@ from streamproc.config.settings import MIB
 from streamproc.model.records import BadRecord
 from streamproc.runtime.intake_queue import Unavailable
 from streamproc.stages.ingest.payloads import refuse_future
+from streamproc.web.context import Site
 from streamproc.web.route import Refusal, Route, json_response
-from streamproc.web.site import Site
 
 MAX_BATCH_EVENTS = 10_000
 HELD_EVENTS = 4

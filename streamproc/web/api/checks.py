@@ -12,19 +12,10 @@ from streamproc.queries.datasets.unused import UnusedQuestion, watch_as_json
 from streamproc.queries.graph.changes import DiffQuestion, span_as_json
 from streamproc.queries.graph.explain_edge import WhyQuestion
 from streamproc.render.findings import markdown
-from streamproc.web.graph_asking import NO_GRAPH, NO_ROOT, ask_graph, refusal_of
+from streamproc.web.context import Site
+from streamproc.web.endpoint import PAGING, Json, Paged, Parameters, Text, list_of, paging, view
+from streamproc.web.graph_lane import NO_GRAPH, NO_ROOT, ask_graph, refusal_of
 from streamproc.web.route import Refusal
-from streamproc.web.site import Site
-from streamproc.web.viewing import (
-    PAGING,
-    Json,
-    Paged,
-    Parameters,
-    Text,
-    list_of,
-    paging,
-    view,
-)
 
 _Name = Annotated[Text, Meta(min_length=1)]
 _Time = Annotated[Text, Meta(description="A duration ago, such as 30d, or a time in ISO 8601.")]

@@ -11,9 +11,9 @@ from aiohttp.web import Request, StreamResponse
 from msgspec import Meta, Struct, inspect, msgpack
 
 from streamproc.queries.base import MOST_PER_PAGE
-from streamproc.web.exporting import EXPORT_CONTENT, EXPORT_HEADERS, Export, export_response
+from streamproc.web.context import Site
+from streamproc.web.downloads import EXPORT_CONTENT, EXPORT_HEADERS, Export, export_response
 from streamproc.web.route import Refusal, Route, Scope, json_response
-from streamproc.web.site import Site
 
 C = TypeVar("C")
 

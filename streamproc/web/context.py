@@ -14,12 +14,12 @@ from msgspec import DecodeError
 from streamproc.config.settings import Config
 from streamproc.formats.parser import Parser
 from streamproc.queries.base import Answers, Question, ask_lanes
-from streamproc.queries.questions import ASK_PATH, MSGPACK, decode_answers, encode_question
 from streamproc.queries.status.workers import LaneReport, WorkerReport
 from streamproc.runtime.intake_queue import Inbox
 from streamproc.runtime.waits import waits_of_no_lane
 from streamproc.sinks.delivery.loop import Desk
 from streamproc.state.rocks import Database
+from streamproc.web.rpc import ASK_PATH, MSGPACK, decode_answers, encode_question
 from streamproc.web.tokens import Tokens
 
 A = TypeVar("A")

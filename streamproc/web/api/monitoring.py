@@ -9,9 +9,9 @@ from msgspec import DecodeError, json
 from streamproc.model.times import wall_clock_ms
 from streamproc.queries.status.summary import StatusQuestion, join_status
 from streamproc.queries.status.workers import WORKERS_PATH, WorkerReport, Workers, join_reports
+from streamproc.web.context import PeerError, Site
 from streamproc.web.metrics import metrics
 from streamproc.web.route import Route, json_response
-from streamproc.web.site import PeerError, Site
 
 
 async def _all_workers(site: Site) -> Workers:

@@ -12,8 +12,8 @@ from streamproc.config.settings import Config
 from streamproc.embedded import Runtime, open_database
 from streamproc.model.lanes import GRAPH_LANE
 from streamproc.model.records import FILE_PARTITION, Record
-from streamproc.web.site import Site
-from streamproc.web.views import ROUTES
+from streamproc.web.api.lineage import ROUTES
+from streamproc.web.context import Site
 from tests.support.events import run_event
 
 

@@ -19,9 +19,8 @@ from streamproc.queries.ingest.dead_letters import (
 )
 from streamproc.queries.ingest.listings import origin_key
 from streamproc.runtime.dead_letters import Listed, letter_as_json
-from streamproc.web.route import Refusal
-from streamproc.web.site import Site
-from streamproc.web.viewing import (
+from streamproc.web.context import Site
+from streamproc.web.endpoint import (
     PAGING,
     Json,
     Paged,
@@ -32,6 +31,7 @@ from streamproc.web.viewing import (
     paging,
     view,
 )
+from streamproc.web.route import Refusal
 
 if TYPE_CHECKING:
     from streamproc.operations.dead_letters.topic import RecentTopic

@@ -18,10 +18,18 @@ from streamproc.goals.partitions import Node, Space, WitnessError, witness_text
 from streamproc.goals.periods import DAY, HOUR, Calendar, Window
 from streamproc.goals.readiness import Status, answer_of
 from streamproc.goals.tracks import Track, choose, latest, load_folder
-from streamproc.web.graph_asking import NO_GRAPH, at_the_graphs_owner
+from streamproc.web.context import Site
+from streamproc.web.endpoint import (
+    Json,
+    Parameters,
+    Text,
+    described,
+    list_of,
+    read_parameters,
+    view,
+)
+from streamproc.web.graph_lane import NO_GRAPH, at_the_graphs_owner
 from streamproc.web.route import Refusal, Route, json_response
-from streamproc.web.site import Site
-from streamproc.web.viewing import Json, Parameters, Text, described, list_of, read_parameters, view
 
 _Day = Annotated[str, Meta(pattern=r"^(2[0-9]{3}-[0-9]{2}-[0-9]{2})?$")]
 

@@ -6,9 +6,9 @@ from typing import Annotated
 from msgspec import Meta
 
 from streamproc.queries.graph.neighbours import SurroundingsQuestion
-from streamproc.web.graph_asking import NO_GRAPH, NO_ROOT, ask_graph, refusal_of
-from streamproc.web.site import Site
-from streamproc.web.viewing import Json, Parameters, Text, list_of, view
+from streamproc.web.context import Site
+from streamproc.web.endpoint import Json, Parameters, Text, list_of, view
+from streamproc.web.graph_lane import NO_GRAPH, NO_ROOT, ask_graph, refusal_of
 
 
 class _Named(Parameters, kw_only=True):

@@ -21,11 +21,9 @@ from streamproc.queries.ingest.explain_record import RecordQuestion, story_as_js
 from streamproc.queries.ingest.listings import ChunksQuestion, Listing, MarksQuestion, Waiting
 from streamproc.render.formats import DIAGRAMS, Format, export_edges, export_paths, export_trace
 from streamproc.stages.ingest.watermarks import Mark
-from streamproc.web.exporting import Export
-from streamproc.web.graph_asking import NO_GRAPH, NO_ROOT, ask_graph, refusal_of
-from streamproc.web.route import Refusal
-from streamproc.web.site import Site
-from streamproc.web.viewing import (
+from streamproc.web.context import Site
+from streamproc.web.downloads import Export
+from streamproc.web.endpoint import (
     COVERAGE,
     PAGING,
     Json,
@@ -38,6 +36,8 @@ from streamproc.web.viewing import (
     paging,
     view,
 )
+from streamproc.web.graph_lane import NO_GRAPH, NO_ROOT, ask_graph, refusal_of
+from streamproc.web.route import Refusal
 
 A = TypeVar("A")
 
