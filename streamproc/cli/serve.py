@@ -65,7 +65,7 @@ def serve_state(
     from streamproc.aio import all_of
     from streamproc.embedded.kafka_feed import read_kafka
     from streamproc.runtime.metrics import note_commit
-    from streamproc.web.server import serve_http
+    from streamproc.server.single import serve_http
 
     on_commit = partial(note_commit, "all")
     runtime = Runtime(database, config, deliver, serving=True, on_commit=on_commit)

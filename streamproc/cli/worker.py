@@ -29,8 +29,8 @@ def worker(config: Config, state: Path, port: int, advertised_url: str | None) -
     It runs on Kafka, until SIGTERM or Ctrl-C. Start as many as you like, each with its own
     --state and --port: they share the work.
     """
-    from streamproc.fleet.worker import run_worker
     from streamproc.kafka.errors import KafkaFailure, TopicError
+    from streamproc.server.worker import run_worker
 
     require_routers(config)
     if advertised_url is not None:

@@ -12,8 +12,8 @@ from streamproc.embedded.async_runtime import Engine
 from streamproc.model.records import Record
 from streamproc.model.times import wall_clock_ms
 from streamproc.runtime.lane_status import STALL_SECONDS, LaneStatus
+from streamproc.server.single import serve_http
 from streamproc.state.rocks import Database
-from streamproc.web.server import serve_http
 from tests.support.broker import free_port
 
 
