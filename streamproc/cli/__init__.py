@@ -10,7 +10,7 @@ from typing import Any, cast
 
 import click
 
-from streamproc.cli.exits import FAILED, SIGNALLED, WRONG_USAGE, Failure
+from streamproc.cli.output.exits import FAILED, SIGNALLED, WRONG_USAGE, Failure
 
 _SECTIONS = {
     "Build the graph": {
@@ -48,6 +48,8 @@ _SECTIONS = {
 """The summaries stand here so that --help need not import every command, and with them Faust."""
 
 COMMANDS = {name: summary for section in _SECTIONS.values() for name, summary in section.items()}
+_MODULES = {"upstream": "trace", "downstream": "trace"}
+"""The commands whose module in `commands` has another name."""
 
 
 class _Commands(click.Group):
@@ -57,7 +59,8 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name in COMMANDS:
             name = cmd_name.replace("-", "_")
-            return cast(click.Command, getattr(import_module(f"{__name__}.{name}"), name))
+            module = import_module(f"{__name__}.commands.{_MODULES.get(name, name)}")
+            return cast(click.Command, getattr(module, name))
         if not ctx.resilient_parsing and (near := get_close_matches(cmd_name, COMMANDS, n=1)):
             ctx.fail(f"No such command {cmd_name!r}. Did you mean {near[0]!r}?")
         return None

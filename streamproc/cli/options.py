@@ -8,12 +8,14 @@ import click
 
 from streamproc.config.loading import load_config
 from streamproc.config.settings import Config
+from streamproc.model.times import read_time, wall_clock_ms
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 _CONFIG_PATH = "streamproc.config_path"
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
 yes_option = click.option("--yes", is_flag=True, help="Go ahead, and make the changes.")
 
 
@@ -62,3 +64,43 @@ def state_option(required: bool) -> Callable[[F], F]:
         required=required,
         help="The folder of the local state.",
     )
+
+
+class _Name(click.ParamType):
+    name = "text"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        if not value:
+            self.fail("it cannot be empty", param, ctx)
+        try:
+            return str(value.encode().decode())
+        except UnicodeEncodeError:
+            self.fail("it must be UTF-8", param, ctx)
+
+
+class _Time(click.ParamType):
+    name = "time"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        try:
+            return read_time(value, wall_clock_ms())
+        except ValueError as error:
+            self.fail(str(error), param, ctx)
+
+
+NAME = _Name()
+
+TIME = _Time()
+"""Gives epoch milliseconds."""
+
+
+class Group(click.Group):
+    """Lists its subcommands in the order of their definition, with their whole summaries."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        rows = [(name, (each.help or "").split("\n")[0]) for name, each in self.commands.items()]
+        with formatter.section("Commands"):
+            formatter.write_dl(rows)

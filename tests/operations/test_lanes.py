@@ -35,5 +35,5 @@ async def test_a_folder_that_is_missing_or_in_use_is_not_taken_over(tmp_path):
 
 
 def test_the_commands_need_no_kafka_client_for_a_folder():
-    check = "import sys, streamproc.cli.state; sys.exit('aiokafka' in sys.modules)"
+    check = "import sys, streamproc.cli.commands.state; sys.exit('aiokafka' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check]).returncode == 0

@@ -3,7 +3,7 @@ import json
 import pytest
 from click import unstyle
 
-from streamproc.cli.tree import summary_lines, tree_lines
+from streamproc.cli.output.tree import summary_lines, tree_lines
 from streamproc.model.datasets import Dataset
 from streamproc.queries.graph.trace import Node
 from streamproc.queries.graph.traversal import traverse

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from streamproc.cli.tree import tree_lines
+from streamproc.cli.output.tree import tree_lines
 from streamproc.queries.graph.trace import Node
 from streamproc.queries.graph.traversal import traverse
 from tests.support.runtime_events import event, named, table

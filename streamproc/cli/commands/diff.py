@@ -1,0 +1,70 @@
+"""`streamproc diff`."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import click
+import msgspec
+from click import style
+
+from streamproc.cli.client import Where, where_options
+from streamproc.cli.options import TIME, json_option
+from streamproc.cli.output.exits import UNKNOWN
+from streamproc.cli.output.text import dataset_label, faint, link_label, say
+from streamproc.config.settings import Config
+from streamproc.model.times import moment
+from streamproc.queries.graph.changes import Difference, DiffQuestion, span_as_json
+
+_SIGNS = {"add": ("+", "green"), "remove": ("-", "red"), "update": ("~", "yellow")}
+
+
+@click.command()
+@click.argument("start", metavar="FROM", type=TIME)
+@click.argument("stop", metavar="[TO]", type=TIME, required=False)
+@json_option
+@where_options
+def diff(start: int, stop: int | None, as_json: bool, where: Where, config: Config) -> None:
+    """List what changed in the graph between two times.
+
+    That is the edges and column links that were added or removed. TO is by default now.
+
+    A time is a duration ago, such as 7d, or a date or time in ISO 8601, by default in UTC. It is
+    when streamproc changed the graph, not when the job ran. The exit code is 3 if FROM is
+    earlier than limits.history keeps.
+    """
+    if stop is not None and stop < start:
+        raise click.UsageError("FROM must not be later than TO.")
+    counts, listed = Counter[str | None](), []
+    cursor: bytes | None = b""
+    while cursor is not None:
+        page = where.ask_graph(DiffQuestion(start, stop, cursor))
+        cursor = page.next
+        counts.update(each.op for each in page.differences)
+        if as_json:
+            listed += [each.as_json() for each in page.differences]
+        elif page.differences:
+            click.echo("\n".join(line for each in page.differences for line in _lines(each)))
+    if as_json:
+        answer = span_as_json(start, stop, page.lost_until_ms) | {"changes": listed}
+        click.echo(msgspec.json.encode(answer))
+    else:
+        click.echo(
+            f"Edges: {counts['add']:,} added, {counts['remove']:,} removed, {counts['update']:,} "
+            f"with other columns, from {moment(start)} to {moment(stop) or 'now'} by the time "
+            "that streamproc made each change."
+        )
+    if page.lost_until_ms is not None:
+        say(f"warning: changes up to {moment(page.lost_until_ms)} are gone; see limits.history.")
+        raise click.exceptions.Exit(UNKNOWN)
+
+
+def _lines(net: Difference) -> Iterator[str]:
+    ends = f"{dataset_label(net.source)} → {dataset_label(net.target)}"
+    yield f"{_sign(net.op or '')} {ends}  {faint(moment(net.time_ms) or '')}"
+    for op, links in ("add", net.added), ("remove", net.removed):
+        yield from (f"    {_sign(op)} {link_label(link)}" for link in sorted(links))
+
+
+def _sign(op: str) -> str:
+    sign, colour = _SIGNS[op]
+    return style(sign, fg=colour, bold=True)

@@ -1,0 +1,69 @@
+"""`streamproc resolve`."""
+
+from collections.abc import Iterator
+
+import click
+import msgspec
+
+from streamproc.cli.client import Where, open_graph_lane, warn_if, where_options
+from streamproc.cli.options import config_path, json_option
+from streamproc.cli.output.text import dataset_label, printable
+from streamproc.config.settings import Config
+from streamproc.queries.graph.questions import ResolveQuestion
+from streamproc.queries.graph.resolution import Resolved, resolve_name
+from streamproc.sinks.catalog import open_catalog
+
+
+@click.command()
+@click.argument("namespace")
+@click.argument("name")
+@json_option
+@where_options
+def resolve(namespace: str, name: str, as_json: bool, config: Config, where: Where) -> None:
+    """Show which dataset a name stands for, and by which rules.
+
+    No broker, catalog or state is needed. With --state, the symlinks that it has learned count
+    too, and so do its stored rules unless there is a --config. With --url, the server's own
+    symlinks and rules apply. For each sink in --config, it shows the catalog's name for it.
+    """
+    if not namespace or not name:
+        raise click.UsageError("NAMESPACE and NAME cannot be empty.")
+    try:
+        (namespace + name).encode()
+    except UnicodeEncodeError:
+        raise click.UsageError("NAMESPACE and NAME must be UTF-8.") from None
+    naming = config.naming if config_path() else None
+    if where.url:
+        if naming is not None:
+            click.echo("With --url, the server's rules apply, not those of --config.", err=True)
+        resolved, unsettled = where.ask_graph(ResolveQuestion(namespace, name))
+        warn_if(unsettled)
+    elif where.state:
+        with open_graph_lane(where.state) as lane:
+            resolved = resolve_name(namespace, name, naming, lane)
+    else:
+        resolved = resolve_name(namespace, name, naming)
+    names = {
+        sink.name: open_catalog(sink, config.name).name_of(resolved.dataset)
+        if sink.settings.takes(resolved.dataset)
+        else None
+        for sink in config.sinks
+    }
+    if as_json:
+        click.echo(msgspec.json.encode(resolved.as_json() | ({"sinks": names} if names else {})))
+    else:
+        click.echo("\n".join(_lines(resolved, names)))
+
+
+def _lines(resolved: Resolved, in_sinks: dict[str, dict[str, str] | None]) -> Iterator[str]:
+    yield dataset_label(resolved.dataset)
+    facts = [("partition", f"{key}={value}") for key, value in resolved.partition]
+    facts += [("rule", rule) for rule in resolved.rules] or [("rule", "none applies")]
+    if resolved.ignored:
+        facts.append(("ignored", "the graph leaves this dataset out"))
+    for sink, names in in_sinks.items():
+        facts += [
+            (sink, f"{key}: {text}")
+            for key, text in (names or {"excluded": "it is not sent"}).items()
+        ]
+    yield from (f"  {label:<10} {printable(text)}" for label, text in facts)

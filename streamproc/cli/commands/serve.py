@@ -1,0 +1,75 @@
+"""`streamproc serve`."""
+
+import logging
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import click
+
+from streamproc.cli.local_run import Delivery, open_embedded, output_options
+from streamproc.cli.options import config_option, port_option, state_option
+from streamproc.cli.output.exits import WRONG_USAGE, Failure
+from streamproc.cli.output.progress import LogLines
+from streamproc.cli.process import require_routers, run_until_signal, start_logging
+from streamproc.config.settings import Config
+from streamproc.embedded.async_runtime import Engine
+from streamproc.embedded.results import Result
+from streamproc.embedded.runtime import Runtime
+from streamproc.state.rocks import Database
+
+log = logging.getLogger(__name__)
+
+
+@click.command()
+@port_option
+@click.option("--kafka", is_flag=True, help="Read the intake topic even if there are no sources.")
+@output_options
+@state_option(required=True)
+@config_option
+def serve(
+    state: Path,
+    config: Config,
+    port: int,
+    kafka: bool,
+    records_out: Path | None,
+    dead_letters_out: Path | None,
+) -> None:
+    """Take events over HTTP, and serve the page and the API.
+
+    It runs every stage in one process, until SIGTERM or Ctrl-C. It also reads any configured
+    sources from Kafka by plain fetches, and keeps its positions in --state. Edge changes go to
+    stdout as JSON Lines.
+    """
+    require_routers(config)
+    if not records_out and any(source.records_topic for source in config.sources):
+        raise Failure('a source with payload = "records" needs --records-out FILE', WRONG_USAGE)
+    start_logging(config)
+    with open_embedded(config, state, (), records_out, dead_letters_out) as (database, files):
+        delivery = Delivery(LogLines(), *files, keeps_state=True, shows_all=True)
+        serve_state(config, database, delivery, port, kafka=kafka or bool(config.sources))
+    log.info("Stopped.")
+
+
+def serve_state(
+    config: Config,
+    database: Database,
+    deliver: Callable[[Result], None],
+    port: int,
+    *,
+    kafka: bool,
+    on_listening: Callable[[], None] = lambda: None,
+) -> None:
+    """Until SIGTERM or Ctrl-C."""
+    from streamproc.aio import all_of
+    from streamproc.embedded.kafka_feed import read_kafka
+    from streamproc.runtime.metrics import note_commit
+    from streamproc.server.single import serve_http
+
+    on_commit = partial(note_commit, "all")
+    runtime = Runtime(database, config, deliver, serving=True, on_commit=on_commit)
+    with Engine(runtime) as engine:
+        jobs = [engine.tick(), serve_http(config, database, engine, port, on_listening)]
+        if kafka:
+            jobs.append(read_kafka(config, engine, to_end=False))
+        run_until_signal(all_of(jobs), config)

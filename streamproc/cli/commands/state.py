@@ -1,0 +1,101 @@
+"""`streamproc state`"""
+
+import asyncio
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+
+import click
+
+from streamproc.cli.options import Group, config_option, state_option, yes_option
+from streamproc.cli.output.text import counted, printable
+from streamproc.config.settings import Config
+from streamproc.model.lanes import DEAD_LETTER_LANE
+from streamproc.operations.backup.export import export_state
+from streamproc.operations.backup.import_ import import_state
+from streamproc.operations.backup.import_plan import Edges, Plan
+from streamproc.state.offsets import Position
+
+_EDGES = {
+    Edges.KEPT: "Keep the published edges and their versions. The next start publishes the "
+    "difference.",
+    Edges.COPIED: "Copy the edges with their versions and history. None is published again.",
+    Edges.ANEW: "The edges topic is empty, so the next start publishes the whole graph, from "
+    "version 1.",
+}
+
+
+@click.group(cls=Group)
+def state() -> None:
+    """Back up or restore every table, with its position.
+
+    Both commands work on the folder of --state, or else on the fleet of --config.
+    """
+
+
+@state.command()
+@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+@state_option(required=False)
+@config_option
+def export(file: Path, config: Config, state: Path | None) -> None:
+    """Write all tables and positions to FILE.
+
+    A fleet's workers must be stopped. FILE may hold secrets: dead letters and unfinished chunks
+    are in it as they arrived.
+    """
+    done = asyncio.run(export_state(config, state, file))
+    _say(f"Exported {counted(done.rows, 'row')} of {counted(done.lanes, 'lane')} to {file}.")
+    if done.waiting:
+        _say(f"That includes {counted(done.waiting, 'message')} that waited between stages.")
+    _say("It may hold secrets: dead letters and unfinished chunks are in it as they arrived.")
+
+
+@state.command("import")
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@yes_option
+@state_option(required=False)
+@config_option
+def import_(file: Path, config: Config, state: Path | None, yes: bool) -> None:
+    """Replace all tables and positions with those in FILE.
+
+    It prints its plan, and changes nothing without --yes. Stop every worker first.
+    If it is interrupted, run it again.
+    """
+
+    def show(plan: Plan) -> None:
+        target = f"the folder {state}" if state else f'the fleet "{config.name}"'
+        made = datetime.fromtimestamp(plan.header.time_ms // 1000, UTC)
+        origin = f'the fleet "{plan.header.name}"' if plan.header.from_fleet else "a folder"
+        _say(f"Import {file}, made of {origin} at {made:%Y-%m-%d %H:%M:%S} UTC, into {target}:")
+        for step in _steps(plan):
+            _say(f"  {step}")
+
+    asyncio.run(import_state(config, state, file, show, apply=yes))
+    _say("Imported." if yes else "Nothing was changed. To do this, add --yes.")
+
+
+def _steps(plan: Plan) -> Iterator[str]:
+    if not plan.exists:
+        yield "Create it."
+    yield f"Replace its tables, with runs and claims in {counted(plan.jobs_lanes, 'jobs lane')}."
+    for move in plan.moves:
+        if _place(move.before) != _place(move.after):
+            yield f"Move {move.lane} from {_place(move.before)} to {_place(move.after)}."
+    for lane in plan.left_out:
+        if lane == DEAD_LETTER_LANE:
+            yield "Leave out the folder's dead letters: a fleet keeps its own in a topic."
+        else:
+            yield f"Leave out {lane}, which the fleet does not read. Its claims are imported."
+    for topic in plan.unread:
+        yield f'No source here is "{topic}", so whatever still waits in it will not be read.'
+    yield _EDGES[plan.edges]
+
+
+def _place(position: Position | None) -> str:
+    if position is None or position.offset is None:
+        return "the start"
+    return f'offset {position.offset} of "{position.topic}"'
+
+
+def _say(line: str) -> None:
+    click.echo(printable(line))

@@ -1,0 +1,204 @@
+"""`streamproc topics`"""
+
+import asyncio
+import json
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+import click
+import msgspec
+
+from streamproc.cli.options import config_option, json_option
+from streamproc.cli.output.exits import Failure
+from streamproc.cli.output.text import counted, printable, say
+from streamproc.cli.process import on_kafka
+from streamproc.config.settings import Config
+from streamproc.kafka.errors import KafkaFailure, TopicError
+from streamproc.kafka.shell_commands import (
+    UNKNOWN_PRINCIPAL,
+    create_command,
+    grant_command,
+    own_principal,
+)
+from streamproc.kafka.topic_specs import (
+    LEAST_MESSAGE_BYTES,
+    USUAL_REPLICAS,
+    Names,
+    Needs,
+    needs_of,
+    newest_topic,
+)
+
+if TYPE_CHECKING:
+    from streamproc.kafka.admin import Admin
+
+Principals = dict[str, str | None]
+"""Who runs each command, where that is known."""
+
+_NOTES = (
+    f"Each topic needs max.message.bytes of {LEAST_MESSAGE_BYTES} or more, as Kafka's default is.",
+    "Faust needs no topic of its own here: no leader, reply or repartition topic.",
+    "Read and Write each imply Describe. No right on the cluster is needed.",
+    "`send` also needs Write on any other topic that it is given.",
+    "`run --kafka` and `serve` need only Read on the sources and the intake topic.",
+    "--operator-principal adds the ACLs of `dead-letters` and `explain --process`.",
+)
+
+
+@click.command()
+@click.option("--commands", is_flag=True, help="Print kafka-topics.sh and kafka-acls.sh commands.")
+@click.option("--create", is_flag=True, help="Create the topics that are missing.")
+@click.option("--offline", is_flag=True, help="Do not ask Kafka for its brokers and partitions.")
+@click.option(
+    "--principal", metavar="User:NAME", help="The workers' principal; by default the SASL user."
+)
+@click.option(
+    "--send-principal", metavar="User:NAME", help="The principal of `send`, if it is another."
+)
+@click.option(
+    "--operator-principal",
+    metavar="User:NAME",
+    help="The principal of `dead-letters` and `explain --process`, whose ACLs are then added.",
+)
+@json_option
+@config_option
+def topics(
+    config: Config,
+    commands: bool,
+    as_json: bool,
+    create: bool,
+    offline: bool,
+    principal: str | None,
+    send_principal: str | None,
+    operator_principal: str | None,
+) -> None:
+    """Print the topics and ACLs that a fleet needs.
+
+    Kafka is asked how many brokers it has, and how many partitions each source has. What it
+    does not tell is assumed, with a note on stderr. --create makes the topics.
+    """
+    if commands + as_json + create > 1 or (create and offline):
+        raise click.UsageError("Give one of --commands, --json and --create, which needs Kafka.")
+    for given in (principal, send_principal, operator_principal):
+        if given is not None and not (":" in given and given.isprintable()):
+            raise click.UsageError('A principal has a type and a name, as in "User:lineage".')
+    if create:
+        on_kafka(config, partial(_create, config))
+        return
+    needs = _assumed(config) if offline else asyncio.run(_asked(config))
+    worker = principal or own_principal(config.kafka)
+    principals = {"worker": worker, "send": send_principal or worker}
+    if operator_principal:  # never the workers' by default: it may read and delete dead letters
+        principals["dead-letters"] = operator_principal
+    needs = Needs(needs.topics, [right for right in needs.rights if right.command in principals])
+    if as_json:
+        click.echo(json.dumps(_document(needs, principals), indent=2))
+    else:
+        lines = _script(config, needs, principals) if commands else _tables(needs, principals)
+        click.echo("\n".join(map(printable, lines)))
+
+
+async def _asked(config: Config) -> Needs:
+    from streamproc.kafka.admin import open_admin
+    from streamproc.kafka.clients import silence_aiokafka
+    from streamproc.kafka.inspection import inspect_kafka
+
+    silence_aiokafka()
+    try:
+        async with open_admin(config.kafka) as admin:
+            inspection = await inspect_kafka(admin, config)
+    except (KafkaFailure, TopicError) as failure:
+        say(f"Cannot ask Kafka at {config.kafka.brokers}: {failure}.")
+        return _assumed(config)
+    _note_guesses(config, inspection.needs, inspection.counts)
+    return inspection.needs
+
+
+def _assumed(config: Config) -> Needs:
+    if not config.kafka.replicas:
+        say(f"Assuming {USUAL_REPLICAS} brokers or more. With fewer, set kafka.replicas.")
+    needs = needs_of(config, USUAL_REPLICAS, {}, config.kafka.partitions)
+    _note_guesses(config, needs, {})
+    return needs
+
+
+def _note_guesses(config: Config, needs: Needs, counts: dict[str, int]) -> None:
+    if (lanes := counts.get(Names(config).jobs)) not in (None, config.kafka.partitions):
+        say(f"kafka.partitions has changed, but the jobs stage keeps its {lanes} partitions.")
+    known = {*counts, *(topic.name for topic in needs.topics)}
+    for source in config.sources:
+        if newest_topic(source, counts) not in known:
+            say(
+                f'Assuming that "{source.topic_pattern}", which was not seen, has '
+                f"{counted(config.kafka.partitions, 'partition')}. "
+                f'"{Names(config).ingest_changelog(source)}" needs at least as many as it has.'
+            )
+
+
+async def _create(config: Config, admin: "Admin") -> None:
+    from streamproc.kafka.inspection import inspect_kafka
+
+    inspection = await inspect_kafka(admin, config)
+    _note_guesses(config, inspection.needs, inspection.counts)
+    refusals = []
+    for topic in inspection.needs.topics:
+        if topic.name in inspection.counts:
+            click.echo(f"{topic.name} exists, and is left as it is.")
+            continue
+        try:
+            await admin.create(topic)
+            click.echo(f"Created {topic.name}.")
+        except TopicError as error:
+            refusals.append(str(error))
+    if refusals:
+        raise Failure("\n".join(refusals))
+
+
+def _document(needs: Needs, principals: Principals) -> dict[str, object]:
+    return {
+        "topics": msgspec.to_builtins(needs.topics),
+        "acls": [
+            msgspec.to_builtins(right) | {"principal": principals[right.command]}
+            for right in needs.rights
+        ],
+        "notes": _NOTES,
+    }
+
+
+def _script(config: Config, needs: Needs, principals: Principals) -> Iterator[str]:
+    kafka = config.kafka
+    yield from (f"# {note}" for note in _NOTES)
+    if not principals["worker"]:
+        yield f"# Set PRINCIPAL, as in User:lineage, for {UNKNOWN_PRINCIPAL}; or give --principal."
+    if kafka.tls or kafka.sasl:
+        yield "# admin.properties holds the client settings of someone who may run these."
+    yield from (create_command(kafka, topic) for topic in needs.topics)
+    yield from (grant_command(kafka, right, principals[right.command]) for right in needs.rights)
+
+
+def _tables(needs: Needs, principals: Principals) -> Iterator[str]:
+    rows = [("TOPIC", "PARTITIONS", "REPLICAS", "HOLDS", "SETTINGS")]
+    for topic in needs.topics:
+        settings = " ".join(f"{key}={value}" for key, value in topic.settings.items())
+        rows.append((topic.name, str(topic.partitions), str(topic.replicas), topic.holds, settings))
+    yield from _aligned(rows)
+    for command, principal in principals.items():
+        yield f"ACLs for `{command}`" + (f", as {principal}:" if principal else ":")
+        yield from _aligned(
+            [
+                (f"  {r.resource}", r.name + "*" * r.prefixed, ", ".join(r.operations))
+                for r in needs.rights
+                if r.command == command
+            ]
+        )
+    yield "A * marks a prefixed ACL."
+    yield from _NOTES
+    yield "--commands prints all this for Kafka's tools, and --create makes the topics."
+
+
+def _aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        yield "  ".join(map(str.ljust, row, widths)).rstrip()
+    yield ""

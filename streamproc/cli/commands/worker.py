@@ -1,0 +1,50 @@
+"""`streamproc worker`"""
+
+from pathlib import Path
+
+import click
+from msgspec import ValidationError, convert
+from msgspec.structs import asdict, replace
+
+from streamproc.cli.options import config_option, config_path, port_option, state_option
+from streamproc.cli.output.exits import WRONG_USAGE, Failure
+from streamproc.cli.process import require_routers, start_logging
+from streamproc.config.settings import Config
+from streamproc.config.worker import Worker
+
+
+@click.command()
+@port_option
+@click.option(
+    "--advertised-url",
+    metavar="URL",
+    help="Where the other workers reach this one. It overrides worker.advertised_url.  "
+    "[default: http://127.0.0.1:PORT]",
+)
+@state_option(required=True)
+@config_option
+def worker(config: Config, state: Path, port: int, advertised_url: str | None) -> None:
+    """Run one worker of the fleet.
+
+    It runs on Kafka, until SIGTERM or Ctrl-C. Start as many as you like, each with its own
+    --state and --port: they share the work.
+    """
+    from streamproc.kafka.errors import KafkaFailure, TopicError
+    from streamproc.server.worker import run_worker
+
+    require_routers(config)
+    if advertised_url is not None:
+        try:
+            settings = convert(asdict(config.worker) | {"advertised_url": advertised_url}, Worker)
+        except ValidationError as error:
+            raise click.BadParameter(str(error), param_hint="--advertised-url") from None
+        config = replace(config, worker=settings)
+
+    web = config.web
+    if not (web.is_local or web.read_token or web.admin_token or web.allow_unauthenticated):
+        raise Failure("web.read_token is needed: workers send it to each other", WRONG_USAGE)
+    start_logging(config)
+    try:
+        run_worker(config, config_path() is not None, state, port)
+    except (TopicError, KafkaFailure) as error:
+        raise Failure(str(error)) from None

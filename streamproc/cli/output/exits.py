@@ -1,0 +1,20 @@
+"""Exit codes, which other people's scripts depend on."""
+
+import click
+
+from streamproc.cli.output.text import printable
+
+FAILED = 1
+"""Or the answer is no."""
+WRONG_USAGE = 2
+SOME_REJECTED = UNKNOWN = 3
+SIGNALLED = 128
+"""Plus the signal's number, as a shell reports it."""
+
+
+class Failure(click.ClickException):
+    """Ends a command with a message and no traceback. The message may quote names from events."""
+
+    def __init__(self, message: str, exit_code: int = FAILED) -> None:
+        super().__init__("\n".join(map(printable, message.split("\n"))))
+        self.exit_code = exit_code

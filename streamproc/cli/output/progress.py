@@ -1,0 +1,77 @@
+"""The progress bar of a long run."""
+
+import logging
+import sys
+import time
+from typing import TYPE_CHECKING, Self
+
+import click
+
+from streamproc.cli.output.text import counted
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+_SHOW_AFTER_SECONDS = 0.5
+
+
+class ProgressBar:
+    """Drawn on a terminal, for input of a known size. A short run never even imports rich."""
+
+    def __init__(self, total_bytes: int | None) -> None:
+        self._total_bytes = total_bytes
+        self._show_at = time.monotonic() + _SHOW_AFTER_SECONDS
+        self._wanted = bool(total_bytes) and sys.stderr.isatty()
+        self._bytes_read = 0
+        self._bar: Progress | None = None
+
+    def advance(self, byte_count: int) -> None:
+        self._bytes_read += byte_count
+
+    def draw(self, records: int) -> None:
+        if not self._wanted or time.monotonic() < self._show_at:
+            return
+        bar = self._bar = self._bar or self._make_bar()
+        bar.update(
+            bar.task_ids[0], completed=self._bytes_read, description=counted(records, "record")
+        )
+        bar.start()
+        bar.refresh()
+
+    def erase(self) -> None:
+        """Call this before anything else is written to the terminal."""
+        if self._bar and self._bar.live.is_started:
+            self._bar.stop()
+
+    def say(self, line: str) -> None:
+        self.erase()
+        click.echo(line, err=True)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.erase()
+
+    def _make_bar(self) -> "Progress":
+        from rich.console import Console
+        from rich.progress import Progress
+
+        bar = Progress(
+            console=Console(stderr=True), transient=True, auto_refresh=False, redirect_stdout=False
+        )
+        bar.add_task("", total=self._total_bytes)
+        return bar
+
+
+class LogLines:
+    """In place of a progress bar, for a process that has no end: its warnings go to the log."""
+
+    def draw(self, records: int) -> None:
+        pass
+
+    def erase(self) -> None:
+        pass
+
+    def say(self, line: str) -> None:
+        logging.getLogger(__name__).warning("%s", click.unstyle(line))

@@ -1,0 +1,86 @@
+"""The counts that end a run."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import get_args
+
+from click import style
+
+from streamproc.cli.output.text import counted, faint, printable
+from streamproc.embedded.results import Totals
+from streamproc.model.edges import Op
+from streamproc.model.records import NO_LINEAGE, OUTCOMES
+from streamproc.model.times import moment
+from streamproc.sinks.delivery.status import SinkStatus
+from streamproc.stages.contract import (
+    NO_RT_PARTITION,
+    RESYNC_WITHDRAWAL,
+    SKIPPED_BATCH,
+    UNFILTERED,
+    UNFINISHED_CHUNKS,
+)
+
+_REMARKS = {
+    UNFILTERED: "unfiltered: kept, for want of an upstream position",
+    NO_RT_PARTITION: "with an offset but no RT partition: set upstream_partitions or router_url",
+    SKIPPED_BATCH: 'skipped in a Venice batch: read before, or passed by on_swap = "continue"',
+    RESYNC_WITHDRAWAL: "withdrawn: no such key in the new Venice version",
+}
+"""The one note that is the cause of a dead letter."""
+
+
+def totals_lines(totals: Totals) -> Iterator[str]:
+    yield from outcome_lines(totals.outcomes, totals.notes)
+    yield style(changes_line(totals.changes), bold=True)
+
+
+def outcome_lines(outcomes: Counter[str], notes: Counter[str]) -> Iterator[str]:
+    others = {*_REMARKS, UNFINISHED_CHUNKS}
+    reasons = Counter({note: n for note, n in notes.items() if note not in others})
+    records = outcomes.total()
+    yield style(counted(records, "record"), bold=True)
+    for outcome in OUTCOMES:
+        if count := outcomes[outcome]:
+            line = f"  {count:>{len(f'{records:,}')},} {outcome}"
+            yield line + (breakdown(reasons) if outcome == NO_LINEAGE else "")
+    for note, remark in _REMARKS.items():
+        if count := notes[note]:
+            yield f"{count:,} {remark}"
+
+
+def breakdown(counts: Counter[str]) -> str:
+    parts = ", ".join(f"{count:,} {name}" for name, count in counts.most_common())
+    return parts and faint(f" ({parts})")
+
+
+def changes_line(by_op: Counter[str]) -> str:
+    ops = ", ".join(f"{by_op[op]:,} {op}" for op in get_args(Op) if by_op[op])
+    return counted(by_op.total(), "edge change") + (f": {ops}" if ops else "")
+
+
+_COLOURS = {"up to date": "green", "paused": "red", "retrying": "yellow", "braked": "yellow"}
+
+
+def sink_lines(sink: SinkStatus, past_errors: bool = True) -> Iterator[str]:
+    progress = sink.progress
+    facts = [style(sink.phase, fg=_COLOURS.get(sink.phase)), f"backlog {sink.backlog:,}"]
+    facts.append(f"{counted(progress.items, 'item')}")
+    yield style(f"Sink {sink.name}: ", bold=True) + ", ".join(facts)
+    if progress.braked:
+        why = (
+            "this state did not write them all"
+            if progress.holds_orphans
+            else "it is over max_removals"
+        )
+        yield (
+            f"  The removal of {counted(progress.held_edges, 'edge')} is held, as {why}. "
+            f"`sinks plan` lists them, and `sinks confirm {sink.name}` lets them go."
+        )
+    if progress.withdrawn:
+        yield f"  It sends nothing new until `sinks resume {sink.name}`."
+    if progress.error and (past_errors or progress.trouble):
+        yield printable(f"  Last error, at {moment(progress.error_ms)}: {progress.error}")
+    if progress.refused:
+        refused = counted(progress.refused, "dataset")
+        yield f"  It refused the lineage of {refused}; `sinks repair` tries again:"
+        yield from (printable(f"    {each.target}: {each.message}") for each in sink.refusals)

@@ -1,0 +1,125 @@
+"""A trace for people: as a tree or path by path, and summed up."""
+
+from collections.abc import Iterator
+
+from click import style
+
+from streamproc.cli.output.text import counted, dataset_label, faint, jobs_label, printable
+from streamproc.model.datasets import WHOLE_TABLE
+from streamproc.queries.graph.paths import Ending, Paths
+from streamproc.queries.graph.trace import Hop, Node, Trace
+
+_MAX_INDENT = 24
+"""Deeper lines state their depth instead, or a long chain would fill the screen with margins."""
+TRUNCATED = "Truncated: this is not the whole answer. Raise limits.traversal_nodes for more."
+TOO_MANY_PATHS = "Truncated: there are more paths. Narrow them with --depth, or leave out --paths."
+
+_LOSSES_NAMED = 5
+_ENDINGS: dict[Ending, str] = {
+    "cycle": "  (cycle)",
+    "depth": "  (cut at --depth)",
+    "masking": "  (stopped)",
+}
+
+
+def tree_lines(trace: Trace) -> Iterator[str]:
+    """A node that several paths reach is unfolded once, on a shortest one."""
+    hops_from = trace.hops_by_start()
+    unfolded_at: dict[Node, Hop] = {}
+    for hop in trace.hops:
+        unfolded_at.setdefault(hop.end, hop)
+    for hops in hops_from.values():
+        hops.sort(key=lambda hop: hop.indirect)
+
+    yield _node_label(trace.root) + _notes(trace.marks(trace.root.dataset))
+    # The nodes from the root to here, each with the hops that are still to be drawn.
+    path = {trace.root: hops_from[trace.root][::-1]}
+    margins: list[str] = []
+    while path:
+        if not (waiting := path[next(reversed(path))]):
+            path.popitem()
+            del margins[-1:]
+            continue
+        hop = waiting.pop()
+        margin = "".join(margins[:_MAX_INDENT]) + ("├─ " if waiting else "└─ ")
+        if len(margins) > _MAX_INDENT:
+            margin += f"(depth {len(path):,}) "
+        line = faint(margin) + _hop_label(hop, trace.marks(hop.end.dataset))
+        if hop.end in path:
+            line += faint("  (cycle)")
+        elif unfolded_at[hop.end] is hop:
+            path[hop.end] = hops_from[hop.end][::-1]
+            margins.append("│  " if waiting else "   ")
+        elif hops_from[hop.end]:
+            line += faint("  (continued elsewhere)")
+        yield line
+
+
+def path_lines(paths: Paths) -> Iterator[str]:
+    trace = paths.trace
+    root = _node_label(trace.root) + _notes(trace.marks(trace.root.dataset))
+    arrow = faint("  → " if trace.direction == "downstream" else "  ← ")
+    for path in paths.found:
+        steps = [arrow + _hop_label(hop, trace.marks(hop.end.dataset)) for hop in path.hops]
+        if path.ending in _ENDINGS:
+            steps[-1] += faint(_ENDINGS[path.ending])
+        yield from (root, *steps, "")
+    yield f"{counted(len(paths.found), 'path')}."
+    if paths.truncated:
+        yield style(TOO_MANY_PATHS, fg="yellow")
+
+
+def summary_lines(trace: Trace) -> Iterator[str]:
+    reached = trace.reached()
+    if trace.root.column is None:
+        yield f"{counted(len(reached), 'dataset')} {trace.direction}."
+    else:
+        columns = sum(bool(node.column) for node in reached)
+        tables = sum(node.column == WHOLE_TABLE for node in reached)
+        whole = f" and {counted(tables, 'whole table')}" if tables else ""
+        yield f"{counted(columns, 'column')}{whole} {trace.direction}."
+        if lost := sum(node.column is None for node in reached):
+            yield (
+                f"Table lineage goes on to {counted(lost, 'dataset')} with no column links; "
+                "leave out --column to follow it."
+            )
+        if trace.direction == "downstream" and trace.hops:
+            yield from _audit_lines(trace)
+    if any(hop.inferred for hop in trace.hops):
+        yield "Inferred: the pattern's rule allows that its job writes the table; no event says so."
+    if trace.deeper:
+        yield "The lineage goes on beyond this --depth."
+    if trace.truncated:
+        yield style(TRUNCATED, fg="yellow")
+
+
+def _audit_lines(trace: Trace) -> Iterator[str]:
+    clear, masked = trace.in_the_clear(), trace.always_masked()
+    if columns := {node for node in trace.reached() if node.column}:
+        line = f"The value reaches {counted(len(columns & clear), 'column')} in the clear"
+        line += f" and {len(columns & masked):,} masked"
+        others = len(columns - clear - masked)
+        yield f"{line}; it bears on {others:,} more by a filter or join." if others else f"{line}."
+    losses = [hop for hop in trace.hops if hop.loses_column]
+    losses.sort(key=lambda hop: hop.start not in clear)
+    for hop in losses[:_LOSSES_NAMED]:
+        how = "masked" if hop.start in masked else "indirect"
+        ends = f"{_node_label(hop.start)} → {_node_label(hop.end)}"
+        yield f"Lost from sight: {ends}{_notes(['in the clear' if hop.start in clear else how])}"
+    if len(losses) > _LOSSES_NAMED:
+        yield f"Lost from sight in {len(losses) - _LOSSES_NAMED:,} more; --format csv lists all."
+
+
+def _node_label(node: Node) -> str:
+    if node.column is None:
+        return dataset_label(node.dataset)
+    column = style(printable(node.column or "every column"), fg="green", bold=True)
+    return f"{column} of {dataset_label(node.dataset)}"
+
+
+def _hop_label(hop: Hop, marks: list[str]) -> str:
+    return f"{_node_label(hop.end)}{_notes([*marks, *hop.notes])}  {jobs_label(hop.jobs)}"
+
+
+def _notes(notes: list[str]) -> str:
+    return style(f"  ({', '.join(notes)})", fg="yellow") if notes else ""
