@@ -16,7 +16,6 @@ from streamproc.config.settings import MIB, Source
 from streamproc.envelopes.venice.avro import check_schema
 from streamproc.envelopes.venice.partitioner import DEFAULT_PARTITIONER
 from streamproc.naming.credentials import without_credentials
-from streamproc.runtime import venice_router
 from streamproc.runtime.waits import Wait
 from streamproc.stages.ingest.venice.store_info import Answer, MissingAnswer, Partitioning, Question
 
@@ -117,9 +116,9 @@ def _get(source: Source, resource: str, reply_type: type[R], rest: str = "") -> 
 
 
 def _failure(source: Source, resource: str, cause: str) -> RouterError:
-    venice_router = without_credentials(source.router_url or "")
+    router = without_credentials(source.router_url or "")
     return RouterError(
-        f"cannot get /{resource}/{source.venice_store} from the router at {venice_router}: {cause}"
+        f"cannot get /{resource}/{source.venice_store} from the router at {router}: {cause}"
     )
 
 
@@ -129,9 +128,9 @@ async def wait_for_answer(
     pause = first_pause
     while True:
         try:
-            await in_daemon_thread(partial(venice_router.look_up, missing))
+            await in_daemon_thread(partial(look_up, missing))
             return wait.end()
-        except venice_router.RouterError as error:
+        except RouterError as error:
             wait.report("the router", f": {error}")
             await asyncio.sleep(pause)
             pause = min(pause * 2, longest_pause)

@@ -10,6 +10,7 @@ from streamproc.model.lanes import (
     is_jobs,
 )
 from streamproc.model.records import FILE_PARTITION
+from streamproc.operations.kept_tables import PUBLISHED
 from streamproc.operations.lanes.folder import Lanes
 from streamproc.operations.rewind.coverage import uncovered_claims
 from streamproc.operations.rewind.inputs import (
@@ -26,6 +27,12 @@ from streamproc.operations.rewind.request import Refusal, Request
 from streamproc.operations.rewind.resets import INGEST_TABLES, plan_resets
 from streamproc.stages.graph import rebuild
 from streamproc.stages.graph.claim_index import PLACED
+from streamproc.stages.ingest.barriers import (
+    GOALS,
+    due_barriers,
+    send_barrier_after_files,
+    send_barrier_at,
+)
 from streamproc.stages.ingest.skips import SKIPS, Skip, add_skip, stored_skips
 from streamproc.stages.ingest.venice.watermarks import EPOCH_TABLE
 from streamproc.stages.jobs.stage import JOB_RULES
@@ -34,9 +41,9 @@ from streamproc.state.tables import State
 
 _CAUSES_LISTED = 10
 
-_KEPT_BY_GRAPH = rebuild.PUBLISHED | {rebuild.HOLD.name}
+_KEPT_BY_GRAPH = PUBLISHED | {rebuild.HOLD.name}
 _KEPT_BY_JOBS = frozenset({JOB_RULES.name})  # they stop a run that has forgotten its --config
-_KEPT_BY_INGEST = INGEST_TABLES["counts"] | {SKIPS.name, EPOCH_TABLE, rebuild.GOALS.name}
+_KEPT_BY_INGEST = INGEST_TABLES["counts"] | {SKIPS.name, EPOCH_TABLE, GOALS.name}
 
 
 async def plan_rebuild(plan: Plan, config: Config, lanes: Lanes, request: Request) -> None:
@@ -73,7 +80,7 @@ async def plan_rebuild(plan: Plan, config: Config, lanes: Lanes, request: Reques
         plan.say(name, *_of_ingest(config, name, place, State(draft)))
     for each in sources:
         state = State(lanes.store(each.lane))
-        rebuild.send_barrier_at(state, rebuild_id, each.topic, each.span.stop)
+        send_barrier_at(state, rebuild_id, each.topic, each.span.stop)
         plan.commit(each.lane, state.changes())
     if files:
         _await_files(plan, lanes, files, rebuild_id)
@@ -90,7 +97,7 @@ async def _release(lanes: Lanes) -> None:
 
 def _await_files(plan: Plan, lanes: Lanes, lane: str, rebuild_id: str) -> None:
     state = State(lanes.store(lane))
-    rebuild.send_barrier_after_files(state, rebuild_id)
+    send_barrier_after_files(state, rebuild_id)
     plan.commit(lane, state.changes())
 
 
@@ -99,7 +106,7 @@ def _is_fed_from_files(config: Config, lanes: Lanes, graph: State) -> bool:
         return False
     intake = State(lanes.store(ingest_lane(config.intake.id, 0)))
     return (
-        bool(rebuild.due_barriers(intake, files_ended=True))
+        bool(due_barriers(intake, files_ended=True))
         or any(lanes.position(name) is None for name in ingest_lanes(lanes))
         or any(p.stamp.origin.partition == FILE_PARTITION for _, p in graph[PLACED].scan())
     )

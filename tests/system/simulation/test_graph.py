@@ -5,6 +5,7 @@ import random
 import pytest
 
 from streamproc.model.messages import Barrier
+from streamproc.operations.kept_tables import PUBLISHED
 from streamproc.stages.graph import rebuild, stage
 from streamproc.state.tables import table_of
 from tests.support.driver import DAY_MS, fold, shuffled_pipeline
@@ -113,9 +114,9 @@ def test_expiry_withdraws_exactly_what_left_its_window(seed):
 @pytest.mark.parametrize(
     ("name", "shortcut"),
     [
-        ("placement.Placement.touch", lambda *_: None),
-        ("placement.Placement.move_users", lambda *_: (0, None)),
-        ("runs.Run.counts", property(lambda run: run.streaming or run.completed)),
+        ("graph.claim_index.Placement.touch", lambda *_: None),
+        ("graph.claim_index.Placement.move_users", lambda *_: (0, None)),
+        ("jobs.runs.Run.counts", property(lambda run: run.streaming or run.completed)),
     ],
     ids=["no touches", "no late symlinks", "COMPLETE beats FAIL"],
 )
@@ -136,7 +137,7 @@ def test_a_rebuild_is_silent_until_its_barriers_and_then_says_only_the_differenc
     events, pipeline = generate(rng), shuffled_pipeline(seed)
     deliver(pipeline, events, rng)
     for lane in (*pipeline.jobs, pipeline.graph):
-        kept = rebuild.PUBLISHED if lane is pipeline.graph else ()
+        kept = PUBLISHED if lane is pipeline.graph else ()
         lane.store.commit({key: None for key in lane.store.rows if table_of(key) not in kept})
     state = pipeline.graph.state
     rebuild.hold(state, "this", len(pipeline.jobs))
