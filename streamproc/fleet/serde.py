@@ -18,7 +18,7 @@ _FORMAT = "sp-format"
 _HEADERS = [(_FORMAT, b"%d" % FORMAT_VERSION)]
 _ROOM = room_for_value(None, _HEADERS) - len(b"\xdd1234")  # less an array's header
 
-_SLICES = Table("parcel slice", bytes, large=True)
+_SLICES = Table("parcel slice", bytes, large=True, on_rebuild="clear")
 """By chunk id and index. Several lanes send at once, and a fetch may end between two slices."""
 
 _encode = msgpack.Encoder().encode

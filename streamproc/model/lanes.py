@@ -5,6 +5,8 @@ prefixes and shown in routes and metrics, so they stay strings, and only this mo
 takes them apart. A source's id may itself contain a slash.
 """
 
+from zlib import crc32
+
 GRAPH_LANE = "graph"
 """The graph stage has one lane in a deployment."""
 
@@ -25,6 +27,11 @@ def jobs_lane(partition: int) -> str:
 
 EMBEDDED_JOBS_LANE = jobs_lane(0)
 """The embedded runtime has only this jobs lane."""
+
+
+def jobs_partition(claimant: bytes, partitions: int) -> int:
+    """Which jobs lane gets a claimant's messages and holds its rows. Stored state depends on it."""
+    return crc32(claimant) % partitions
 
 
 def is_ingest(lane: str) -> bool:

@@ -11,11 +11,11 @@ from streamproc.state.keys import number_key, text_key
 from streamproc.state.tables import State, Table
 from streamproc.state.timers import Agenda
 
-DEAD_LETTERS = Table("dead-letter", DeadLetter, large=True)
+DEAD_LETTERS = Table("dead-letter", DeadLetter, large=True, on_rebuild="keep")
 
-KEPT_SINCE = Table("dead-letter-time", int)
+KEPT_SINCE = Table("dead-letter-time", int, on_rebuild="keep")
 
-_BY_TIME = Agenda("dead-letter-by-time", bytes)
+_BY_TIME = Agenda("dead-letter-by-time", bytes, on_rebuild="keep")
 
 _EXPIRED_PER_BATCH = 1_000
 

@@ -2,15 +2,21 @@
 
 from typing import Generic
 
-from streamproc.state.tables import State, Table, V
+from streamproc.state.tables import OnRebuild, PartitionBy, State, Table, V
 
 
 class Shared(Generic[V]):
     """A value stays while something holds it. Equal keys must mean equal values."""
 
-    def __init__(self, name: str, value_type: type[V]) -> None:
-        self._values = Table(name, value_type, large=True)
-        self._holders = Table(f"{name}-holders", int)
+    def __init__(
+        self, name: str, value_type: type[V], *, on_rebuild: OnRebuild, partition_by: PartitionBy
+    ) -> None:
+        self._values = Table(
+            name, value_type, large=True, on_rebuild=on_rebuild, partition_by=partition_by
+        )
+        self._holders = Table(
+            f"{name}-holders", int, on_rebuild=on_rebuild, partition_by=partition_by
+        )
 
     def hold(self, state: State, key: bytes, value: V) -> None:
         holders = state[self._holders].get(key) or 0

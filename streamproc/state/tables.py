@@ -1,9 +1,10 @@
 """Typed tables, and a batch's uncommitted changes to them."""
 
 from collections.abc import Iterator
+from copy import copy
 from heapq import merge
 from operator import itemgetter
-from typing import Any, Generic, TypeVar
+from typing import Any, ClassVar, Generic, Literal, TypeVar
 
 from msgspec import msgpack
 from sortedcontainers import SortedList
@@ -25,17 +26,60 @@ _IN_PARTS = b"\xc1"  # MessagePack never uses this byte. The number of parts fol
 _encode = msgpack.Encoder().encode
 
 
-class Table(Generic[V]):
-    """A key prefix and the type of its values, which are never None.
+OnRebuild = Literal["keep", "clear"]
+"""What `rewind --rebuild` does to a table.
 
-    Set `large` unless the type bounds a value's size: it costs a read before each write.
+Clear what reading the input again brings back. Keep what it does not: what consumers and catalogs
+were already told, and what an operator entered.
+"""
+
+PartitionBy = Literal["claimant", "time and claimant", "copy"]
+"""How a jobs table's rows move when the number of jobs lanes changes.
+
+Either a row's key begins with the claimant that it belongs to, or with a time and then the
+claimant, or every lane gets a copy of the row.
+"""
+
+
+class Table(Generic[V]):
+    """Declares a table: its stored name, the type of its values, and how operations treat it.
+
+    Declare it at the top level of the module that writes it. Values are never None. Set `large`
+    unless the type bounds a value's size: it costs a read before each write. Only the tables of
+    the jobs stage need `partition_by`.
     """
 
-    def __init__(self, name: str, value_type: type[V], *, large: bool = False) -> None:
+    declared: ClassVar[list["Table[Any]"]] = []
+    """Those of the modules imported so far. `operations.tables` imports them all."""
+
+    def __init__(
+        self,
+        name: str,
+        value_type: type[V],
+        *,
+        on_rebuild: OnRebuild,
+        partition_by: PartitionBy | None = None,
+        large: bool = False,
+    ) -> None:
         self.name = name
         self.prefix = text_key(name)
+        self.on_rebuild = on_rebuild
+        self.partition_by = partition_by
         self.large = large
         self.decode = msgpack.Decoder(value_type).decode
+        Table.declared.append(self)
+
+    def scoped(self, scope: str) -> "Table[V]":
+        """A separate table of the same declaration, stored as `NAME/SCOPE`."""
+        table = copy(self)
+        table.name = f"{self.name}/{scope}"
+        table.prefix = text_key(table.name)
+        return table
+
+
+def declared_name(stored_name: str) -> str:
+    """A table's name without its scope."""
+    return stored_name.partition("/")[0]
 
 
 class Rows(Generic[V]):

@@ -12,8 +12,8 @@ from streamproc.state.store import StateError
 from streamproc.state.tables import State, Table
 from tests.support.driver import MemoryStore
 
-BLOBS = Table("blob", bytes, large=True)
-NEIGHBOUR = Table("blob2", bytes)
+BLOBS = Table("blob", bytes, large=True, on_rebuild="clear")
+NEIGHBOUR = Table("blob2", bytes, on_rebuild="clear")
 
 
 @pytest.fixture(params=["memory", "rocksdb"])

@@ -16,6 +16,7 @@ from streamproc.kafka.writer import Outbox, new_outbox
 from streamproc.model.digests import digest_of
 from streamproc.model.dumps import dump_dead_letter
 from streamproc.model.edges import EdgeChange
+from streamproc.model.lanes import jobs_partition
 from streamproc.model.messages import Barrier, GraphMessage, JobsMessage
 from streamproc.model.records import DeadLetter, Incoming, Record
 from streamproc.runtime.batch_stats import Measures
@@ -111,7 +112,7 @@ class Post:
                 for partition in range(lanes):
                     by_lane[partition].append(message)
             else:
-                by_lane[crc32(message.owner) % lanes].append(message)
+                by_lane[jobs_partition(message.owner, lanes)].append(message)
         for partition, group in by_lane.items():
             self._outbox[topic, partition] += pack(group, self._chunk_id())
 

@@ -9,22 +9,21 @@ from operator import itemgetter
 from pathlib import Path
 
 from streamproc.config.settings import Config
-from streamproc.model.lanes import DEAD_LETTER_LANE, GRAPH_LANE
+from streamproc.model.lanes import DEAD_LETTER_LANE, GRAPH_LANE, is_jobs, jobs_lane
 from streamproc.operations.backup.file import load_backup
 from streamproc.operations.backup.import_plan import COPYING, Edges, Plan, plan_import
-from streamproc.operations.kept_tables import PUBLISHED
+from streamproc.operations.backup.repartition import spread
 from streamproc.operations.lanes.folder import NOWHERE, Lanes, Row
 from streamproc.operations.lanes.open import open_lanes
+from streamproc.operations.tables import declared_tables
 from streamproc.stages.graph.rebuild import hold
 from streamproc.stages.graph.resolver import RULES
-from streamproc.stages.jobs.repartition import spread
 from streamproc.state.folder import open_database
 from streamproc.state.offsets import Position
 from streamproc.state.rocks import Database
 from streamproc.state.store import NoState
 from streamproc.state.tables import State, table_of
 
-_JOBS_LANES = "jobs/"
 _SPREAD = "spread/"  # before the name of a new jobs lane, in the scratch database
 _SPREAD_ROWS = 1_000
 _HOLD_ID = "import"
@@ -50,12 +49,12 @@ async def import_state(
 
 def _spread_jobs(scratch: Database, lanes: int) -> None:
     export = Lanes(scratch)
-    old = [name for name in export.names if name.startswith(_JOBS_LANES)]
+    old = [name for name in export.names if is_jobs(name)]
     rows = spread(chain.from_iterable(map(export.rows, old)), lanes)
     while some := list(islice(rows, _SPREAD_ROWS)):
         changes: dict[str, dict[bytes, bytes]] = defaultdict(dict)
         for lane, key, value in some:
-            changes[f"{_SPREAD}{_JOBS_LANES}{lane}"][key] = value
+            changes[_SPREAD + jobs_lane(lane)][key] = value
         scratch.write(changes)
 
 
@@ -80,12 +79,13 @@ async def _apply(config: Config, plan: Plan, export: Lanes, lanes: Lanes) -> Non
         await replace(move.lane, move.lane, move.after or (NOWHERE if move.before else None))
     if not (lanes.is_fleet or plan.header.from_fleet):
         await replace(DEAD_LETTER_LANE, DEAD_LETTER_LANE, None)
-    for lane in (f"{_JOBS_LANES}{n}" for n in range(plan.jobs_lanes)):
+    for lane in map(jobs_lane, range(plan.jobs_lanes)):
         await replace(lane, _SPREAD + lane, ends.get(lane))
 
-    kept = {*map(table_of, guards), *(PUBLISHED if plan.edges is Edges.KEPT else ())}
+    published = {table.name for table in declared_tables() if table.on_rebuild == "keep"}
+    kept = {*map(table_of, guards), *(published if plan.edges is Edges.KEPT else ())}
     # The rules stay with a new graph: they hold back a worker that was started without them.
-    unwanted = kept | (PUBLISHED - {RULES.name} if plan.edges is Edges.ANEW else set())
+    unwanted = kept | (published - {RULES.name} if plan.edges is Edges.ANEW else set())
     old = (row for row in lanes.rows(GRAPH_LANE) if table_of(row[0]) not in kept)
     new = (row for row in export.rows(GRAPH_LANE) if table_of(row[0]) not in unwanted)
     await lanes.commit(GRAPH_LANE, _difference(old, new), ends.get(GRAPH_LANE))

@@ -24,7 +24,7 @@ from streamproc.state.offsets import Position
 from streamproc.state.store import StateError
 from streamproc.state.tables import State, Table
 
-COPYING = Table("import-copying", bool)
+COPYING = Table("import-copying", bool, on_rebuild="clear")
 """While it has a row, the graph's edges are an unfinished copy, and were never published."""
 
 

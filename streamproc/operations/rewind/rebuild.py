@@ -10,7 +10,6 @@ from streamproc.model.lanes import (
     is_jobs,
 )
 from streamproc.model.records import FILE_PARTITION
-from streamproc.operations.kept_tables import PUBLISHED
 from streamproc.operations.lanes.folder import Lanes
 from streamproc.operations.rewind.coverage import uncovered_claims
 from streamproc.operations.rewind.inputs import (
@@ -24,26 +23,20 @@ from streamproc.operations.rewind.inputs import (
 from streamproc.operations.rewind.overlay import Overlay
 from streamproc.operations.rewind.plan import Plan
 from streamproc.operations.rewind.request import Refusal, Request
-from streamproc.operations.rewind.resets import INGEST_TABLES, plan_resets
+from streamproc.operations.rewind.resets import plan_resets
+from streamproc.operations.tables import is_kept_by_rebuild
 from streamproc.stages.graph import rebuild
 from streamproc.stages.graph.claim_index import PLACED
 from streamproc.stages.ingest.barriers import (
-    GOALS,
     due_barriers,
     send_barrier_after_files,
     send_barrier_at,
 )
 from streamproc.stages.ingest.skips import SKIPS, Skip, add_skip, stored_skips
-from streamproc.stages.ingest.venice.watermarks import EPOCH_TABLE
-from streamproc.stages.jobs.stage import JOB_RULES
 from streamproc.state.offsets import Position
 from streamproc.state.tables import State
 
 _CAUSES_LISTED = 10
-
-_KEPT_BY_GRAPH = PUBLISHED | {rebuild.HOLD.name}
-_KEPT_BY_JOBS = frozenset({JOB_RULES.name})  # they stop a run that has forgotten its --config
-_KEPT_BY_INGEST = INGEST_TABLES["counts"] | {SKIPS.name, EPOCH_TABLE, GOALS.name}
 
 
 async def plan_rebuild(plan: Plan, config: Config, lanes: Lanes, request: Request) -> None:
@@ -69,12 +62,12 @@ async def plan_rebuild(plan: Plan, config: Config, lanes: Lanes, request: Reques
     for name in (*jobs, GRAPH_LANE):
         if queue := inputs.get(name):
             plan.commit(name, {}, Position(queue.topic, queue.span.stop))
-        plan.clear(name, (_KEPT_BY_GRAPH if name == GRAPH_LANE else _KEPT_BY_JOBS).__contains__)
+        plan.clear(name, is_kept_by_rebuild)
         moves = f", and moves to the end of {queue}" if queue else ""
         plan.say(name, f"forgets its {'claims' if name == GRAPH_LANE else 'runs'}{moves}")
 
     for name, draft in drafts.items():
-        plan.clear(name, _KEPT_BY_INGEST.__contains__)
+        plan.clear(name, is_kept_by_rebuild)
         place = inputs.get(name)
         plan.commit(name, draft.changes, Position(place.topic, place.span.start) if place else None)
         plan.say(name, *_of_ingest(config, name, place, State(draft)))

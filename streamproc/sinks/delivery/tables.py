@@ -72,19 +72,17 @@ class Progress(Struct, array_like=True):
     deployment: str = ""
 
 
-PROGRESS = Table("sink", Progress)
+PROGRESS = Table("sink", Progress, on_rebuild="keep")
 
 # These are by target.
-PENDING = Table("sink-pending", Todo)
-HELD = Table("sink-held", Todo)
+PENDING = Table("sink-pending", Todo, on_rebuild="keep")
+HELD = Table("sink-held", Todo, on_rebuild="keep")
 """With `cleared` set to the edges that it would lose."""
-SENT = Table("sink-sent", tuple[Dataset, dict[str, Sent]], large=True)
-REFUSED = Table("sink-refused", Refusal, large=True)
-REVISIT_AT = Table("sink-revisit-at", int)
+SENT = Table("sink-sent", tuple[Dataset, dict[str, Sent]], large=True, on_rebuild="keep")
+REFUSED = Table("sink-refused", Refusal, large=True, on_rebuild="keep")
+REVISIT_AT = Table("sink-revisit-at", int, on_rebuild="keep")
 
-REVISITS = Table("sink-revisit", Dataset)
+REVISITS = Table("sink-revisit", Dataset, on_rebuild="keep")
 """By time and target."""
-OWNERS = Table("sink-item", Dataset)
+OWNERS = Table("sink-item", Dataset, on_rebuild="keep")
 """The target of each item that was sent, by the digest of its key."""
-
-SINK_TABLES = (PROGRESS, PENDING, HELD, SENT, REFUSED, REVISIT_AT, REVISITS, OWNERS)

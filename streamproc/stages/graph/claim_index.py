@@ -30,14 +30,14 @@ class Placed(Struct, array_like=True):
 
 
 # These two are by slot.
-PLACED = Table("placed", Placed)
-_CLAIMS = Table("claim", Claim, large=True)
+PLACED = Table("placed", Placed, on_rebuild="clear")
+_CLAIMS = Table("claim", Claim, large=True, on_rebuild="clear")
 
 # These list slots: by the node of their lineage, by the node of their note, and by each path
 # that a later symlink could resolve.
-_INTO = Table("into", bytes)
-_NOTED = Table("noted", bytes)
-USES = Table("uses", bytes)
+_INTO = Table("into", bytes, on_rebuild="clear")
+_NOTED = Table("noted", bytes, on_rebuild="clear")
+USES = Table("uses", bytes, on_rebuild="clear")
 
 
 class Placement:

@@ -25,12 +25,12 @@ class Removal(Struct, frozen=True, array_like=True):
     """None where no claim ended: a rule or a symlink gave its claims other ends."""
 
 
-REMOVED = Table("removed", Removal)
+REMOVED = Table("removed", Removal, on_rebuild="keep")
 
-DEGREES = Table("degree", int)
+DEGREES = Table("degree", int, on_rebuild="keep")
 """Each node's live edges. Scanning for one would wade through all that were just removed."""
 
-PARTS_BY_JOB = Table("target-jobs", list[tuple[Job, bytes]], large=True)
+PARTS_BY_JOB = Table("target-jobs", list[tuple[Job, bytes]], large=True, on_rebuild="keep")
 """By target: a digest of what each job says about it."""
 
 

@@ -36,8 +36,8 @@ class Span(Struct, array_like=True):
     """The time of the latest change that was dropped."""
 
 
-CHANGES = Table("change", TargetChange, large=True)
-SPAN = Table("change-span", Span)
+CHANGES = Table("change", TargetChange, large=True, on_rebuild="keep")
+SPAN = Table("change-span", Span, on_rebuild="keep")
 
 
 def span(state: State) -> Span:

@@ -13,7 +13,7 @@ class Watch(Struct, frozen=True, array_like=True):
     last_ms: int
 
 
-_WATCH = Table("watch", Watch)
+_WATCH = Table("watch", Watch, on_rebuild="clear")
 
 
 def watch_of(state: State) -> Watch | None:

@@ -20,9 +20,9 @@ class _Writes(Struct, array_like=True):
     arrived_ms: int
 
 
-_WRITES = Table("partition-write", _Writes)
+_WRITES = Table("partition-write", _Writes, on_rebuild="clear")
 """By spelling, the partition's keys, and its values."""
-_BY_ARRIVAL = Agenda("partition-write-by-arrival", bytes)
+_BY_ARRIVAL = Agenda("partition-write-by-arrival", bytes, on_rebuild="clear")
 
 
 def note_write(state: State, usage: Usage, message: Wrote, now_ms: int, kept_ms: int) -> None:

@@ -17,7 +17,7 @@ class _Hold(Struct, frozen=True, array_like=True):
     """Still to come."""
 
 
-HOLD = Table("rebuild-hold", _Hold)
+HOLD = Table("rebuild-hold", _Hold, on_rebuild="keep")
 
 
 def hold(state: State, rebuild_id: str, barriers: int) -> None:

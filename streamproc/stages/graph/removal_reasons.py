@@ -20,7 +20,7 @@ class Departure(Struct, frozen=True, array_like=True):
     """With `run_id`: the run that replaced the claim, or else the last run that made it."""
 
 
-_PENDING = Table("departure", list[tuple[Departure, list[Dataset]]], large=True)
+_PENDING = Table("departure", list[tuple[Departure, list[Dataset]]], large=True, on_rebuild="clear")
 
 
 def note_departure(

@@ -21,7 +21,7 @@ class _Cursor(Struct, array_like=True):
     start: bytes = b""
 
 
-_CURSOR = Table("re-resolving", _Cursor)
+_CURSOR = Table("re-resolving", _Cursor, on_rebuild="clear")
 
 
 def adopt(state: State, rules: Naming) -> bool:

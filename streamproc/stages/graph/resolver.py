@@ -13,13 +13,13 @@ from streamproc.stages.graph.corrections import Corrections
 from streamproc.state.keys import dataset_key
 from streamproc.state.tables import State, Table
 
-RULES = Table("naming-rules", Naming, large=True)
+RULES = Table("naming-rules", Naming, large=True, on_rebuild="keep")
 """Those that the stored claims were last resolved with."""
 
-SYMLINKS = Table("symlink", Symlink)
+SYMLINKS = Table("symlink", Symlink, on_rebuild="clear")
 """As engines spelled them. The set only grows, so the order of events cannot matter."""
 
-SYMLINKS_AT = Table("symlinks-at", tuple[Symlink, ...], large=True)
+SYMLINKS_AT = Table("symlinks-at", tuple[Symlink, ...], large=True, on_rebuild="clear")
 """The same after mounts and aliases, by path."""
 
 

@@ -37,8 +37,10 @@ _TARGET_WORK = 10
 _FEED_WORK = 10
 _TRIMMED_PER_BATCH = 1_000
 
-_MOVED_PATHS = Agenda("moved-path", tuple[Dataset, bytes])  # with the user to go on from
-_DIRTY = Agenda("dirty", Dataset)
+_MOVED_PATHS = Agenda(
+    "moved-path", tuple[Dataset, bytes], on_rebuild="clear"
+)  # with the user to go on from
+_DIRTY = Agenda("dirty", Dataset, on_rebuild="clear")
 _ANY_TIME = 2**62
 
 

@@ -70,14 +70,14 @@ class Reading(Struct, array_like=True):
 
 
 # These three are by the digest of a `Ref`, and a reading by its reader too.
-SPELLINGS = Table("spelling", Spelling, large=True)
-_COLUMNS = Table("named-columns", list[str], large=True)
-_READINGS = Table("reading", Reading, large=True)
+SPELLINGS = Table("spelling", Spelling, large=True, on_rebuild="clear")
+_COLUMNS = Table("named-columns", list[str], large=True, on_rebuild="clear")
+_READINGS = Table("reading", Reading, large=True, on_rebuild="clear")
 
-KNOWN = Table("known", tuple[Dataset, bytes])
+KNOWN = Table("known", tuple[Dataset, bytes], on_rebuild="clear")
 """Each spelling's node and digest, by `node_key(node) + digest`."""
-_AT_PATH = Table("spelling-at", bytes)
-_BY_AGE = Agenda("spelling-by-age", bytes)
+_AT_PATH = Table("spelling-at", bytes, on_rebuild="clear")
+_BY_AGE = Agenda("spelling-by-age", bytes, on_rebuild="clear")
 
 
 class Usage:

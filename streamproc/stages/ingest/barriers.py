@@ -14,7 +14,7 @@ class _Goal(Struct, frozen=True, array_like=True):
     offset: int = 0
 
 
-GOALS = Table("rebuild-goal", _Goal)
+GOALS = Table("rebuild-goal", _Goal, on_rebuild="keep")
 
 _KAFKA, _FILES = b"kafka", b"files"
 

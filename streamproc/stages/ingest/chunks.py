@@ -52,11 +52,11 @@ class Unfinished(Struct, array_like=True):
         return self.size + rows + headers + len(self.first.key or b"")
 
 
-_UNFINISHED = Table("unfinished", Unfinished, large=True)
-_PIECES = Table("chunk", bytes, large=True)
+_UNFINISHED = Table("unfinished", Unfinished, large=True, on_rebuild="clear")
+_PIECES = Table("chunk", bytes, large=True, on_rebuild="clear")
 _ARRIVALS = "unfinished-by-arrival"
-_BY_ARRIVAL = Agenda(_ARRIVALS, bytes)
-_FOOTPRINT = Table("unfinished-bytes", int)
+_BY_ARRIVAL = Agenda(_ARRIVALS, bytes, on_rebuild="clear")
+_FOOTPRINT = Table("unfinished-bytes", int, on_rebuild="clear")
 CHUNK_TABLES = frozenset({_UNFINISHED.name, _PIECES.name, _ARRIVALS, _FOOTPRINT.name})
 
 

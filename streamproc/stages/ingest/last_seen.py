@@ -38,8 +38,8 @@ class Heard(Struct, frozen=True, array_like=True):
         return self.times >= _TIMES_TO_KNOW and now_ms - self.last_ms > allowed
 
 
-PRODUCERS = Table("heard-producer", Heard)
-SOURCE = Table("heard-source", Heard)
+PRODUCERS = Table("heard-producer", Heard, on_rebuild="clear")
+SOURCE = Table("heard-source", Heard, on_rebuild="clear")
 """One row, with no names, for any record at all."""
 
 

@@ -61,12 +61,12 @@ class _Entry(Struct, array_like=True):
     last: int = 0
 
 
-_ROWS = Table("outcome-log", Row, large=True)
+_ROWS = Table("outcome-log", Row, large=True, on_rebuild="clear")
 """By partition, last offset and number."""
-_ENDS = Table("outcome-log-end", End)
-_COVERAGE = Table("outcome-log-coverage", Coverage)
-_TOTALS = Table("outcome-log-total", int)
-_BY_TIME = Agenda("outcome-log-by-time", _Entry)
+_ENDS = Table("outcome-log-end", End, on_rebuild="clear")
+_COVERAGE = Table("outcome-log-coverage", Coverage, on_rebuild="clear")
+_TOTALS = Table("outcome-log-total", int, on_rebuild="clear")
+_BY_TIME = Agenda("outcome-log-by-time", _Entry, on_rebuild="clear")
 _NUMBER, _WEIGHT = b"number", b"weight"
 
 

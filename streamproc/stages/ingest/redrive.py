@@ -13,8 +13,8 @@ from streamproc.state.timers import Agenda
 
 RESENT_HEADER = "sp-resent"
 
-_FORWARDED = Table("resent-forwarded", bool)
-_BY_TIME = Agenda("resent-forwarded-by-time", bytes)
+_FORWARDED = Table("resent-forwarded", bool, on_rebuild="clear")
+_BY_TIME = Agenda("resent-forwarded-by-time", bytes, on_rebuild="clear")
 _FORGOTTEN_PER_BATCH = 1_000
 
 

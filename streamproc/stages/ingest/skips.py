@@ -23,7 +23,7 @@ class Skip(Struct, frozen=True, order=True, array_like=True):
     stop: int
 
 
-SKIPS = Table("skip", list[Skip], large=True)
+SKIPS = Table("skip", list[Skip], large=True, on_rebuild="keep")
 
 
 def stored_skips(state: State) -> list[Skip]:

@@ -48,9 +48,9 @@ if TYPE_CHECKING:
 
 from streamproc.model.records import EscapedName
 
-OUTCOME_COUNTS = Table("outcome-count", int)
+OUTCOME_COUNTS = Table("outcome-count", int, on_rebuild="keep")
 
-NOTE_COUNTS = Table("note-count", int)
+NOTE_COUNTS = Table("note-count", int, on_rebuild="keep")
 
 
 class Ingest:

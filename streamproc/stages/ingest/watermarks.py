@@ -28,9 +28,9 @@ class Mark(Struct, array_like=True):
 
 _LAST_INDEX = 2**62
 
-MARKS = Table("watermark", Mark)
+MARKS = Table("watermark", Mark, on_rebuild="clear")
 
-_OPEN = Table("open-position", bool)
+_OPEN = Table("open-position", bool, on_rebuild="clear")
 """Positions whose record has begun and is not yet whole."""
 
 

@@ -10,12 +10,13 @@ from streamproc.state.timers import Agenda
 Place = tuple[str, int]
 """Where a slot waits to be looked at: its source, and a time that is no later than its own."""
 
-_SOURCES = Table("expiring-source", str)
+_SOURCES = Table("expiring-source", str, on_rebuild="clear", partition_by="copy")
+_SLOTS_BY_TIME = Agenda("slot-by-time", bytes, on_rebuild="clear", partition_by="claimant")
 
 
 @lru_cache(maxsize=1024)
-def _agenda(source: str) -> Agenda[bytes]:
-    return Agenda(f"slot-by-time/{source}", bytes)
+def _timers_of(source: str) -> Agenda[bytes]:
+    return _SLOTS_BY_TIME.scoped(source)
 
 
 class Expiry:
@@ -40,9 +41,9 @@ class Expiry:
         if old and new and old[0] == new[0] and old[1] <= new[1]:
             return old
         if old:
-            _agenda(old[0]).remove(self._state, old[1], slot_key)
+            _timers_of(old[0]).remove(self._state, old[1], slot_key)
         if new:
-            _agenda(new[0]).add(self._state, new[1], slot_key, slot_key)
+            _timers_of(new[0]).add(self._state, new[1], slot_key, slot_key)
             if not self._state[_SOURCES].get(text_key(new[0])):
                 self._state[_SOURCES].put(text_key(new[0]), new[0])
         return new
@@ -53,5 +54,5 @@ class Expiry:
         for _, source in self._state[_SOURCES].scan():
             if window := self._windows.get(source, self._default):
                 until = self._now_ms - window.ms
-                due += _agenda(source).take(self._state, until, limit - len(due))
+                due += _timers_of(source).take(self._state, until, limit - len(due))
         return due

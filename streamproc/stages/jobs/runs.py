@@ -56,9 +56,9 @@ class Run(Struct, array_like=True):
         return tuple(sorted(self.events, key=lambda digest: (self.events[digest], digest)))
 
 
-_RUNS = Table("run", Run, large=True)
-_FACTS = Shared("facts", Facts)
-_BY_ARRIVAL = Agenda("run-by-arrival", bytes)
+_RUNS = Table("run", Run, large=True, on_rebuild="clear", partition_by="claimant")
+_FACTS = Shared("facts", Facts, on_rebuild="clear", partition_by="claimant")
+_BY_ARRIVAL = Agenda("run-by-arrival", bytes, on_rebuild="clear", partition_by="claimant")
 
 
 class Runs:

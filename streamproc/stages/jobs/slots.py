@@ -51,12 +51,12 @@ class Slot(Struct, array_like=True):
         return winner.stamp.source, self.untimed_ms if time_us is None else time_us // 1000
 
 
-_SLOTS = Table("slot", Slot)
+_SLOTS = Table("slot", Slot, on_rebuild="clear", partition_by="claimant")
 
-_CANDIDATES = Table("candidate", Candidate)
+_CANDIDATES = Table("candidate", Candidate, on_rebuild="clear", partition_by="claimant")
 """The claims of remembered runs, by slot and rank: a late FAIL brings back the one before."""
 
-_CLAIMS = Shared("claim", Claim)
+_CLAIMS = Shared("claim", Claim, on_rebuild="clear", partition_by="claimant")
 """By owner and digest, so that a thousand reruns keep one copy."""
 
 

@@ -19,7 +19,8 @@ from streamproc.state.tables import State, Table
 
 _FORGOTTEN_PER_BATCH = 1_000
 
-JOB_RULES = Table("job-rules", JobRules, large=True)
+JOB_RULES = Table("job-rules", JobRules, large=True, on_rebuild="keep", partition_by="copy")
+"""A rebuild keeps the rules, since they stop a run that has forgotten its --config."""
 
 
 def stored_job_rules(state: State) -> JobRules:

@@ -10,9 +10,11 @@ from streamproc.stages.jobs.slots import Slots
 from streamproc.state.tables import State, Table
 from streamproc.state.timers import Agenda
 
-_RANKS = Table("replaced-rank", bytes)
+_RANKS = Table("replaced-rank", bytes, on_rebuild="clear", partition_by="claimant")
 
-_SILENT = Agenda("replaced-with-nothing", tuple[bytes, bytes])
+_SILENT = Agenda(
+    "replaced-with-nothing", tuple[bytes, bytes], on_rebuild="clear", partition_by="claimant"
+)
 """An owner that says nothing keeps its rank for a while, against an older put that comes late."""
 
 

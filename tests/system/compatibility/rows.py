@@ -1,15 +1,11 @@
 """Whether today's types read stored rows, and lose nothing of them."""
 
-import gc
-import pkgutil
-from importlib import import_module
-
 from msgspec import msgpack
 
-import streamproc
+from streamproc.operations.tables import declared_tables
 from streamproc.state.offsets import POSITION_KEY, stored_position
 from streamproc.state.rocks import Database
-from streamproc.state.tables import State, Table
+from streamproc.state.tables import State, declared_name
 
 # Without these a set proves too little. A table that is renamed needs a migration.
 NEEDED = {
@@ -17,14 +13,6 @@ NEEDED = {
     *("run", "facts", "slot", "claim", "watermark", "unfinished", "chunk", "part", "outcome-log"),
     *("venice-version", "venice-key", "venice-dictionary"),
 }
-
-
-def declared_tables():
-    for module in pkgutil.walk_packages(streamproc.__path__, "streamproc."):
-        if not module.name.endswith("__main__"):
-            import_module(module.name)
-    import_module("streamproc.stages.jobs.expiry")._agenda("")  # these are made as they are needed
-    return [each for each in gc.get_objects() if type(each) is Table]
 
 
 def read_every_row(folder):
@@ -39,7 +27,7 @@ def read_every_row(folder):
                 found.add(name := name.decode())
                 if name == "part":  # read with the row that it is a part of
                     continue
-                declared = [t for t in tables if _kind(t.name) == _kind(name)]
+                declared = [t for t in tables if t.name == declared_name(name)]
                 assert declared, f"{lane} has rows of {name}, which no table reads"
                 for table in declared:
                     if stored[:1] == b"\xc1":
@@ -48,10 +36,6 @@ def read_every_row(folder):
                         again = msgpack.decode(msgpack.encode(table.decode(stored)))
                         assert extends(again, msgpack.decode(stored)), (lane, key)
     return found
-
-
-def _kind(name):
-    return name.partition("/")[0]
 
 
 def extends(new, old):

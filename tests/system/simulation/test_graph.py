@@ -5,7 +5,7 @@ import random
 import pytest
 
 from streamproc.model.messages import Barrier
-from streamproc.operations.kept_tables import PUBLISHED
+from streamproc.operations.tables import is_kept_by_rebuild
 from streamproc.stages.graph import rebuild, stage
 from streamproc.state.tables import table_of
 from tests.support.driver import DAY_MS, fold, shuffled_pipeline
@@ -137,8 +137,8 @@ def test_a_rebuild_is_silent_until_its_barriers_and_then_says_only_the_differenc
     events, pipeline = generate(rng), shuffled_pipeline(seed)
     deliver(pipeline, events, rng)
     for lane in (*pipeline.jobs, pipeline.graph):
-        kept = PUBLISHED if lane is pipeline.graph else ()
-        lane.store.commit({key: None for key in lane.store.rows if table_of(key) not in kept})
+        cleared = [key for key in lane.store.rows if not is_kept_by_rebuild(table_of(key))]
+        lane.store.commit(dict.fromkeys(cleared))
     state = pipeline.graph.state
     rebuild.hold(state, "this", len(pipeline.jobs))
     pipeline.graph.store.commit(state.changes())

@@ -35,7 +35,7 @@ from streamproc.state.keys import number_key
 from streamproc.state.tables import State, Table
 
 _SCHEMA_HEADER = "vtp"
-_ENVELOPE_SCHEMAS = Table("venice-envelope-schema", bytes, large=True)
+_ENVELOPE_SCHEMAS = Table("venice-envelope-schema", bytes, large=True, on_rebuild="clear")
 """Of envelope versions newer than ours. Only the first message of a producer brings one."""
 
 

@@ -15,10 +15,10 @@ class Sweep(Struct, array_like=True):
     start: bytes = b""
 
 
-_KEYS = Table("venice-key", tuple[int, int])
+_KEYS = Table("venice-key", tuple[int, int], on_rebuild="clear")
 """By owner: the generation of its last put."""
 
-_SWEEP = Table("venice-sweep", Sweep)
+_SWEEP = Table("venice-sweep", Sweep, on_rebuild="clear")
 
 
 class LineageKeys:

@@ -10,7 +10,7 @@ from streamproc.naming.spelling import spell
 from streamproc.state.keys import number_key, text_key
 from streamproc.state.tables import State, Table
 
-_ANNOUNCED = Table("venice-topology", bytes)
+_ANNOUNCED = Table("venice-topology", bytes, on_rebuild="clear")
 
 
 def announce(

@@ -27,7 +27,7 @@ _RANK_HEADER = "sp-venice-rank"
 
 _RANK_BYTES = 32
 
-_LAST_SENT = Table("venice-last-sent", bytes)
+_LAST_SENT = Table("venice-last-sent", bytes, on_rebuild="clear")
 """Only for keys that have had a dead letter: a rank below which reading one again is too late."""
 
 Form = Literal["stored", "avro", "event"]

@@ -54,9 +54,9 @@ class Progress(Struct, array_like=True):
     """After a resync: keys that no later generation has put are gone from the store."""
 
 
-_PROGRESS = Table("venice-progress", Progress)
-_VERSIONS = Table("venice-version", Version)
-_DICTIONARIES = Table("venice-dictionary", bytes, large=True)
+_PROGRESS = Table("venice-progress", Progress, on_rebuild="clear")
+_VERSIONS = Table("venice-version", Version, on_rebuild="clear")
+_DICTIONARIES = Table("venice-dictionary", bytes, large=True, on_rebuild="clear")
 
 
 def version_number(topic: str) -> int:

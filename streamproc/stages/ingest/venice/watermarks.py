@@ -37,17 +37,14 @@ class Epoch(Struct, array_like=True):
     swapped_ms: int | None = None
 
 
-_EPOCH = Table("venice-epoch", Epoch)
+_EPOCH = Table("venice-epoch", Epoch, on_rebuild="keep")
 
-_AWAITED = Table("venice-awaited", bytes)
+_AWAITED = Table("venice-awaited", bytes, on_rebuild="clear")
 """By key: the positions of its last record, if that was a dead letter. A replay may repair it."""
 
-_FORWARDED = Table("venice-forwarded", bool)
+_FORWARDED = Table("venice-forwarded", bool, on_rebuild="clear")
 """By swap and key: what a new version has forwarded while its replay of the RT may go on."""
-_FORWARDED_BY_TIME = Agenda("venice-forwarded-by-time", bytes)
-
-
-EPOCH_TABLE = _EPOCH.name
+_FORWARDED_BY_TIME = Agenda("venice-forwarded-by-time", bytes, on_rebuild="clear")
 
 
 def begin_epoch(state: State) -> None:

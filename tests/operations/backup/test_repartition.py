@@ -1,5 +1,3 @@
-import subprocess
-import sys
 from collections import defaultdict
 from zlib import crc32
 
@@ -9,30 +7,18 @@ from msgspec import msgpack
 from streamproc.config.settings import Config
 from streamproc.model.messages import Replaced
 from streamproc.model.records import Record
+from streamproc.operations.backup.repartition import spread
 from streamproc.operations.lanes.folder import Lanes
+from streamproc.operations.tables import jobs_partitioning
 from streamproc.stages.ingest.stage import Ingest
-from streamproc.stages.jobs.repartition import KNOWN_TABLES, spread
 from streamproc.stages.jobs.stage import Jobs
 from streamproc.state.folder import open_database
 from streamproc.state.keys import text_key
 from streamproc.state.store import StateError
-from streamproc.state.tables import AGENDA_HEADS, State, table_of
+from streamproc.state.tables import State, table_of
 from tests.support.fleet_events import event, reruns
 
 NOW_MS = 1_750_000_000_000
-
-LIST_TABLES = """
-import gc
-import streamproc.stages.jobs.stage
-from streamproc.state.tables import Table
-print(*(each.name for each in gc.get_objects() if isinstance(each, Table)), sep="\\n")
-"""
-
-
-def test_every_table_that_the_jobs_stage_declares_has_a_way_to_move():
-    listed = subprocess.check_output([sys.executable, "-c", LIST_TABLES], text=True)
-    made_for_each_source = {"slot-by-time"}
-    assert set(listed.splitlines()) - {AGENDA_HEADS} == KNOWN_TABLES - made_for_each_source
 
 
 def test_an_unknown_table_is_refused():
@@ -71,4 +57,6 @@ def test_rows_land_where_that_many_lanes_would_have_put_them(before, after):
 
     assert moved == lanes_after(messages, after)
     assert any(key.startswith(text_key("part")) for key, _ in rows)
-    assert {table_of(key).partition("/")[0] for key, _ in rows} == KNOWN_TABLES - {"job-rules"}
+    assert {table_of(key).partition("/")[0] for key, _ in rows} == jobs_partitioning().keys() - {
+        "job-rules"
+    }
