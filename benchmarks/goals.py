@@ -13,7 +13,7 @@ from streamproc.goals import Goal, Need, Track
 from streamproc.goals.evidence.collect import Observer
 from streamproc.model.lanes import GRAPH_LANE
 from streamproc.model.records import FILE_PARTITION, Record
-from streamproc.queries.base import Answers, Question, ask_lanes
+from streamproc.queries.base import Answers, Query, ask_lanes
 from streamproc.state.rocks import Database
 
 START = datetime(2025, 1, 1, tzinfo=UTC)
@@ -39,7 +39,7 @@ def write_of(number: int) -> Record:
 
 
 async def days_not_ready(database: Database, days: int) -> int:
-    async def ask(question: Question[Any]) -> Answers[Any]:
+    async def ask(question: Query[Any]) -> Answers[Any]:
         return ask_lanes(question, [GRAPH_LANE], database.snapshot(), Config())
 
     observer = Observer(TRACK, ask, None)

@@ -17,9 +17,9 @@ from streamproc.model.lanes import GRAPH_LANE
 from streamproc.model.messages import Claimed, GraphMessage, Touched
 from streamproc.model.records import FILE_PARTITION, Record
 from streamproc.model.times import wall_clock_ms
-from streamproc.stages.ingest.stage import Ingest
-from streamproc.stages.jobs.stage import Jobs
-from streamproc.state.memory import scratch_state
+from streamproc.stages.ingest.stage import IngestStage
+from streamproc.stages.jobs.stage import JobsStage
+from streamproc.state.memory import memory_state
 
 _RERUNS = 50_000
 _NEW_TABLES = 3_000
@@ -65,7 +65,7 @@ class _Fleet:
         graph, sized = self._graph, self._bench.sized
         await self._send(worker, self._new_tables(1))
         claims = (m for m in _to_graph(graph.reruns(sized(_RERUNS))) if isinstance(m, Claimed))
-        touches = [Touched(claim.owner, claim.target, claim.stamp) for claim in claims]
+        touches = [Touched(claim.claimant, claim.target, claim.run_info) for claim in claims]
         touching = await self._send(worker, [*touches, *self._new_tables(1)])
         adding = await self._send(worker, self._new_tables(sized(_NEW_TABLES)))
         return {
@@ -106,9 +106,9 @@ class _Fleet:
 def _to_graph(events: Iterable[bytes]) -> list[GraphMessage]:
     """What stages that knew nothing would make of them."""
     config, now_ms, messages = Config(), wall_clock_ms(), []
-    ingest, jobs = Ingest(config, config.intake), Jobs(config)
+    ingest, jobs = IngestStage(config, config.intake), JobsStage(config)
     records = (Record("", FILE_PARTITION, n, None, None, event) for n, event in enumerate(events))
     for batch in batches(records):
-        admitted = ingest.process(batch, scratch_state(), now_ms).messages
-        messages += jobs.process(admitted, scratch_state(), now_ms).messages
+        admitted = ingest.process(batch, memory_state(), now_ms).messages
+        messages += jobs.process(admitted, memory_state(), now_ms).messages
     return messages

@@ -11,8 +11,8 @@ from benchmarks.view import check_output, forwarding
 from benchmarks.view_workload import Tally, position
 from streamproc.envelopes.headers import Upstream
 from streamproc.model.records import Origin
-from streamproc.stages.ingest.watermarks import set_mark
-from streamproc.state.memory import scratch_state
+from streamproc.stages.ingest.watermarks import set_watermark
+from streamproc.state.memory import memory_state
 
 _ROWS = {OURS: 3_000_000, "faust": 200_000}
 _CHANGELOGS = {OURS: "ingest-view-changelog", "faust": "marks-changelog"}
@@ -62,7 +62,7 @@ def _changelog(contender: str, rows: int) -> Iterator[Message]:
     for number in range(rows):
         key, value = rng.randbytes(12).hex(), rng.randbytes(36).hex()
         yield Message(number % PARTITIONS, f'"{key}"'.encode(), f'"{value}"'.encode())
-    set_mark(state := scratch_state(), Upstream("", "0", "0", 0), 1, Origin("", 0, 0))
+    set_watermark(state := memory_state(), Upstream("", "0", "0", 0), 1, Origin("", 0, 0))
     for partition in range(PARTITIONS):
         if contender == OURS:
             yield from (Message(partition, *row) for row in state.changes().items())

@@ -84,7 +84,7 @@ def sliced(message: Message) -> list[Message]:
         raise BadRecord(
             "too large", f"it is a slice already, and is over {MAX_MESSAGE_BYTES:,} bytes"
         )
-    pieces = sp.slices(message.key, message.value, message.headers, uuid.uuid4().hex)
+    pieces = sp.split_into_chunks(message.key, message.value, message.headers, uuid.uuid4().hex)
     return [structs.replace(message, value=value, headers=headers) for value, headers in pieces]
 
 
@@ -139,9 +139,9 @@ class Relay:
 async def send(producer: "AIOKafkaProducer", messages: Iterable[Message]) -> None:
     """Wait until all are stored. In each partition, none is stored after one that was refused."""
     from streamproc.kafka.errors import KafkaFailure
-    from streamproc.kafka.writer import Writer, new_outbox
+    from streamproc.kafka.writer import Writer, new_output_batch
 
-    outbox = new_outbox()
+    outbox = new_output_batch()
     for m in messages:
         outbox[m.topic, m.partition].append((m.key, m.value, m.headers, m.timestamp))
     try:
@@ -213,7 +213,7 @@ class Joiner:
 
     def _join(self, record: Record, partition: _Partition) -> Record | None:
         headers = dict(record.headers)
-        piece, position = sp.read_slice(headers), sp.read_position(headers)
+        piece, position = sp.read_chunk_header(headers), sp.read_position(headers)
         record_id = (record.key, position) if position else None
         if piece:
             name = digest_of((partition, record.key, position, piece.id, piece.count))

@@ -14,8 +14,8 @@ from streamproc.formats.parser import Parser
 from streamproc.model.messages import Admitted, GraphMessage, JobsMessage
 from streamproc.model.records import Origin
 from streamproc.model.times import wall_clock_ms
-from streamproc.stages.graph.stage import Graph
-from streamproc.stages.jobs.stage import Jobs
+from streamproc.stages.graph.stage import GraphStage
+from streamproc.stages.jobs.stage import JobsStage
 from streamproc.state.keys import text_key
 from streamproc.state.tables import State
 
@@ -41,7 +41,7 @@ class TableStore:
         keys = self._keys.irange(start, stop, (True, False), reverse)
         return ((key, self._table[key]) for key in keys)
 
-    def process(self, stage: Jobs | Graph, message: Any) -> list[Any]:
+    def process(self, stage: JobsStage | GraphStage, message: Any) -> list[Any]:
         output = stage.process([message], state := State(self), wall_clock_ms())
         for key, value in state.changes().items():
             if value is not None:
@@ -73,7 +73,7 @@ async def ingest(stream: Any) -> None:
 
 @app.agent(to_jobs)
 async def jobs(stream: Any) -> None:
-    stage, decode = Jobs(config), msgpack.Decoder(JobsMessage).decode
+    stage, decode = JobsStage(config), msgpack.Decoder(JobsMessage).decode
     async for event in stream.events():
         for message in jobs_stores[event.message.partition].process(stage, decode(event.value)):
             await to_graph.send(value=msgpack.encode(message))
@@ -81,7 +81,7 @@ async def jobs(stream: Any) -> None:
 
 @app.agent(to_graph)
 async def graph(stream: Any) -> None:
-    stage, decode = Graph(config), msgpack.Decoder(GraphMessage).decode
+    stage, decode = GraphStage(config), msgpack.Decoder(GraphMessage).decode
     async for value in stream:
         for change in graph_store.process(stage, decode(value)):
             await edges.send(key=change.key(), value=change.value())

@@ -4,14 +4,14 @@ import re
 from collections.abc import Iterator
 from typing import Any, ClassVar
 
-from streamproc.checks.findings import Finding, Suspect
+from streamproc.checks.findings import CheckTarget, Finding
 from streamproc.checks.impact import Impact
 from streamproc.config.settings import Config
 from streamproc.model.datasets import Dataset, column_holds, columns_overlap
 from streamproc.model.lanes import GRAPH_LANE
-from streamproc.model.times import moment
-from streamproc.queries.base import Answers, Question
-from streamproc.queries.graph.questions import NotFound, find_node, unsettled
+from streamproc.model.times import format_time
+from streamproc.queries.base import Answers, Query
+from streamproc.queries.graph.queries import NotFound, find_node, unsettled
 from streamproc.queries.graph.trace import Node
 from streamproc.queries.graph.traversal import Route, traverse
 from streamproc.queries.graph.view import KnownView, RecentView
@@ -20,16 +20,16 @@ from streamproc.stages.graph.stage import has_work_left
 from streamproc.state.store import Store
 from streamproc.state.tables import State
 
-MOST_SUSPECTS = 1_000
+MAX_CHECK_TARGETS = 1_000
 _NAMED = 3
 _TABLE_AND_COLUMN = re.compile(r"(.+)[. ]([^. ]+)")
 
 
-class CheckQuestion(Question[Finding | None], frozen=True):
+class CheckQuery(Query[Finding | None], frozen=True):
     """Every lane is asked, since one that is away may hold lineage that the graph lacks."""
 
     answer_type: ClassVar[Any] = Finding | None
-    suspect: Suspect
+    suspect: CheckTarget
     since_ms: int | None = None
 
     def wants(self, lane: str) -> bool:
@@ -49,7 +49,9 @@ class CheckQuestion(Question[Finding | None], frozen=True):
         return finding
 
 
-def check(store: Store, config: Config, suspect: Suspect, since_ms: int | None = None) -> Finding:
+def check(
+    store: Store, config: Config, suspect: CheckTarget, since_ms: int | None = None
+) -> Finding:
     known = KnownView(store)
     watch = known.watch()
     finding = Finding(suspect, watching_since_ms=watch.first_ms if watch else None)
@@ -75,7 +77,7 @@ def check(store: Store, config: Config, suspect: Suspect, since_ms: int | None =
     return finding
 
 
-def _find(graph: KnownView, suspect: Suspect) -> Node | NotFound:
+def _find(graph: KnownView, suspect: CheckTarget) -> Node | NotFound:
     """`sales.orders.amount` is a column, unless a dataset has that name."""
     found = find_node(graph, suspect.dataset, suspect.namespace, suspect.column)
     if isinstance(found, NotFound) and found.kind == "dataset" and not suspect.column:
@@ -104,7 +106,8 @@ def _blind_spots(graph: RecentView, root: Node, since_ms: int | None) -> Iterato
     if (watch := graph.watch()) is None:
         yield "this state is from a release that kept no reads, and has seen no event since"
     elif since_ms is not None and watch.last_ms < since_ms:
-        yield f"no run of any job has been seen since {moment(watch.last_ms)}, so all look idle"
+        last_run = format_time(watch.last_ms)
+        yield f"no run of any job has been seen since {last_run}, so all look idle"
     if Corrections(graph.rules()).ignores(dataset):
         yield "naming.ignore keeps its lineage out of the graph"
     for path, tables in graph.ambiguous_paths():

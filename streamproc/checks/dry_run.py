@@ -22,11 +22,11 @@ from streamproc.model.records import DEAD_LETTER, FILE_PARTITION, DeadLetter, Or
 from streamproc.model.reports import Report
 from streamproc.runtime.venice_retry import with_answers
 from streamproc.stages.contract import UNFILTERED, Output
-from streamproc.stages.graph.stage import Graph
-from streamproc.stages.ingest.stage import Ingest
+from streamproc.stages.graph.stage import GraphStage
+from streamproc.stages.ingest.stage import IngestStage
 from streamproc.stages.jobs.expiry import Expiry
-from streamproc.stages.jobs.stage import Jobs
-from streamproc.state.memory import ScratchStore, scratch_state
+from streamproc.stages.jobs.stage import JobsStage
+from streamproc.state.memory import MemoryStore, memory_state
 from streamproc.state.tables import State
 
 
@@ -57,8 +57,8 @@ def explain_events(
     items: Iterable[Record | DeadLetter], config: Config, now_ms: int
 ) -> list[Explained]:
     groups = _grouped(items, config, now_ms)
-    jobs, graph, state = Jobs(config), Graph(config), scratch_state()
-    said = [jobs.process(group.messages, scratch_state(), now_ms).messages for group in groups]
+    jobs, graph, state = JobsStage(config), GraphStage(config), memory_state()
+    said = [jobs.process(group.messages, memory_state(), now_ms).messages for group in groups]
 
     def edges(messages: Sequence[GraphMessage]) -> list[Edge]:
         output = graph.process(messages, state, now_ms)
@@ -74,7 +74,7 @@ def explain_events(
             by_target = defaultdict(list)
             for edge in edges([message]):
                 by_target[edge.target].append(edge)
-            edges([Withdrawn(message.owner, message.target)])
+            edges([Withdrawn(message.claimant, message.target)])
             job = message.claim.job
             group.explained.claims += [WouldClaim(job, *item) for item in by_target.items()]
         if group.messages and not group.explained.claims:
@@ -100,7 +100,7 @@ def _grouped(items: Iterable[Record | DeadLetter], config: Config, now_ms: int) 
         for message in () if number in groups else messages:
             run = None
             if isinstance(message, Admitted) and message.report.phase != "whole":
-                run = (message.owner, message.report.run_id)
+                run = (message.claimant, message.report.run_id)
             group = groups.setdefault(
                 run or (number,), _Group(Explained([], run[1] if run else ""))
             )
@@ -114,7 +114,7 @@ def _grouped(items: Iterable[Record | DeadLetter], config: Config, now_ms: int) 
 def _ingested(
     items: Iterable[Record | DeadLetter], config: Config, now_ms: int
 ) -> Iterator[tuple[Origin, Output[JobsMessage]]]:
-    lanes: dict[tuple[str, int], tuple[Ingest, ScratchStore]] = {}
+    lanes: dict[tuple[str, int], tuple[IngestStage, MemoryStore]] = {}
     for item in items:
         if isinstance(item, DeadLetter):
             refused = Output[JobsMessage](dead_letters=[item])
@@ -123,12 +123,14 @@ def _ingested(
             continue
         source = config.intake if item.partition == FILE_PARTITION else config.source_of(item.topic)
         if (lane := (source.id, item.partition)) not in lanes:
-            lanes[lane] = Ingest(config, source), ScratchStore()
+            lanes[lane] = IngestStage(config, source), MemoryStore()
         attempt = partial(_ingest, *lanes[lane], item, now_ms)
         yield Origin.of(item), with_answers(attempt, lambda _: None)
 
 
-def _ingest(stage: Ingest, store: ScratchStore, record: Record, now_ms: int) -> Output[JobsMessage]:
+def _ingest(
+    stage: IngestStage, store: MemoryStore, record: Record, now_ms: int
+) -> Output[JobsMessage]:
     output = stage.process([record], state := State(store), now_ms)
     store.write(state.changes())
     return output
@@ -148,7 +150,7 @@ def _why_none(group: _Group, claimed: Sequence[Claimed], expiry: Expiry) -> str:
         return "the run has not completed"
     if times and expiry.has_expired(group.messages[0].source, max(times) // 1000):
         return "it has already expired: it is older than expire_after"
-    if any(message.claim.feeds for message in claimed):
+    if any(message.claim.inputs for message in claimed):
         return "no edge is left once names are resolved: it is a loop, or [naming] leaves it out"
     if any(message.claim.dropped for message in claimed):
         return "it drops its target, which removes the edges into it"

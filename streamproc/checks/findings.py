@@ -7,12 +7,12 @@ from msgspec import Struct, field
 
 from streamproc.model.datasets import Dataset, Job
 from streamproc.model.edges import dataset_as_json, job_as_json
-from streamproc.model.times import moment
+from streamproc.model.times import format_time
 
 Verdict = Literal["safe", "breaks", "unknown"]
 
 
-class Suspect(Struct, frozen=True):
+class CheckTarget(Struct, frozen=True):
     """What someone wants to drop, as they typed it."""
 
     dataset: str
@@ -42,7 +42,7 @@ class Dependant(Struct):
             "whole": self.whole,
             "via": [dataset_as_json(source) for source in sorted(self.via)],
             "jobs": [
-                job_as_json(j) | {"last_run": moment(self.jobs[j])} for j in sorted(self.jobs)
+                job_as_json(j) | {"last_run": format_time(self.jobs[j])} for j in sorted(self.jobs)
             ],
             **dict.fromkeys(self.marks, True),
         }
@@ -60,13 +60,13 @@ class Reader(Struct):
             "reader": job_as_json(self.reader),
             "dataset": dataset_as_json(self.dataset),
             "columns": self.columns,
-            "last_read": moment(self.last_ms),
+            "last_read": format_time(self.last_ms),
             "certain": self.certain,
         }
 
 
 class Finding(Struct):
-    suspect: Suspect
+    suspect: CheckTarget
     dataset: Dataset | None = None
     column: str | None = None
     reasons: list[str] = field(default_factory=list)
@@ -117,7 +117,7 @@ def watched_since_ms(findings: Iterable[Finding]) -> int | None:
 def findings_as_json(findings: list[Finding], since_ms: int | None) -> dict[str, Any]:
     return {
         "verdict": worst(findings),
-        "since": moment(since_ms),
-        "watching_since": moment(watched_since_ms(findings)),
+        "since": format_time(since_ms),
+        "watching_since": format_time(watched_since_ms(findings)),
         "findings": [finding.as_json() for finding in findings],
     }

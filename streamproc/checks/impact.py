@@ -7,11 +7,11 @@ from itertools import islice
 from streamproc.checks.findings import Dependant, Reader
 from streamproc.model.datasets import WHOLE_TABLE, Dataset, Job, columns_overlap
 from streamproc.model.edges import Edge
-from streamproc.model.times import moment
-from streamproc.queries.graph.edge_jobs import Part
+from streamproc.model.times import format_time
+from streamproc.queries.graph.edge_jobs import EdgeJob
 from streamproc.queries.graph.trace import Hop, Node, Trace
 from streamproc.queries.graph.view import RecentView
-from streamproc.stages.graph.usage import Reading
+from streamproc.stages.graph.usage import ReadRecord
 
 _DOUBTS_LISTED = 10
 
@@ -76,7 +76,7 @@ class Impact:
             last_ms = max(time_ms for _, time_ms, _ in recent)
             yield Reader(reading.reader, dataset, columns, last_ms, certain)
 
-    def _uses(self, reading: Reading, node: Node) -> Iterator[tuple[str | None, int, bool]]:
+    def _uses(self, reading: ReadRecord, node: Node) -> Iterator[tuple[str | None, int, bool]]:
         """Each with its column, its time, and whether it is certain."""
         sure = node in self._certain
         if not node.column:
@@ -88,11 +88,11 @@ class Impact:
         if reading.unlisted_ms is not None and not self._has_lineage(reading, node.dataset):
             yield None, reading.unlisted_ms, False
 
-    def _has_lineage(self, reading: Reading, dataset: Dataset) -> bool:
+    def _has_lineage(self, reading: ReadRecord, dataset: Dataset) -> bool:
         """Then its run only seemed to have no output, until another of its events arrived."""
         edges = (edge for edge in self._graph.edges_out_of(dataset) if reading.reader in edge.jobs)
         return any(
-            part.job == reading.reader and part.stamp.run_id == reading.only_run != ""
+            part.job == reading.reader and part.run_info.run_id == reading.only_run != ""
             for edge in edges
             for part in self._graph.parts(edge)
         )
@@ -120,13 +120,13 @@ class Impact:
         if hop.loses_column:
             return f"{_label(job)} makes {target} from {source}, with table-level lineage only"
         if not is_recent:
-            heard = moment(times[job])
+            heard = format_time(times[job])
             return f"{_label(job)} streams into {target} and may still run; last heard at {heard}"
         return None
 
     def _runs_of(self, hop: Hop) -> tuple[dict[Job, int | None], bool]:
         """Each job's last run, and whether any is recent."""
-        parts: list[Part] = self._graph.parts(Edge(hop.start.dataset, hop.end.dataset, 0))
+        parts: list[EdgeJob] = self._graph.parts(Edge(hop.start.dataset, hop.end.dataset, 0))
         times: dict[Job, int | None] = dict.fromkeys(hop.jobs)
         own = [part for part in parts if part.job in times]
         for part in own:

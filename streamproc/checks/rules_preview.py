@@ -9,7 +9,7 @@ from streamproc.config.settings import MIB, Config
 from streamproc.model.datasets import Dataset
 from streamproc.model.edges import EdgeChange, Op
 from streamproc.model.lanes import GRAPH_LANE
-from streamproc.stages.graph.stage import Graph
+from streamproc.stages.graph.stage import GraphStage
 from streamproc.state.folder import open_database
 from streamproc.state.rocks import Database
 from streamproc.state.store import Store
@@ -31,7 +31,7 @@ def preview_rules(graph_lane: Store, config: Config, now_ms: int) -> Preview:
     preview = Preview()
     with open_database() as copy:
         _copy(graph_lane, copy)
-        for change in _changes(copy, Graph(config), now_ms):
+        for change in _changes(copy, GraphStage(config), now_ms):
             preview.changes[change.op] += 1
             if preview.changes[change.op] <= EXAMPLES_PER_OP:
                 preview.examples.append((change.op, change.edge.source, change.edge.target))
@@ -51,7 +51,7 @@ def _copy(graph_lane: Store, copy: Database) -> None:
     copy.write({GRAPH_LANE: rows})
 
 
-def _changes(database: Database, stage: Graph, now_ms: int) -> Iterator[EdgeChange]:
+def _changes(database: Database, stage: GraphStage, now_ms: int) -> Iterator[EdgeChange]:
     more = True
     while more:
         state = State(database.lane(GRAPH_LANE))

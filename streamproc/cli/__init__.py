@@ -10,7 +10,7 @@ from typing import Any, cast
 
 import click
 
-from streamproc.cli.output.exits import FAILED, SIGNALLED, WRONG_USAGE, Failure
+from streamproc.cli.output.exits import FAILED, SIGNALLED, WRONG_USAGE, CommandError
 
 _SECTIONS = {
     "Build the graph": {
@@ -82,7 +82,7 @@ class _Commands(click.Group):
         except Exception as error:
             if (exit_code := _exit_code(error)) is None:
                 raise
-            raise Failure(str(error), exit_code) from None
+            raise CommandError(str(error), exit_code) from None
 
 
 def _exit_code(error: Exception) -> int | None:

@@ -13,13 +13,13 @@ import msgspec
 from click.core import ParameterSource
 
 from streamproc.cli.options import config_option, state_option
-from streamproc.cli.output.exits import WRONG_USAGE, Failure
+from streamproc.cli.output.exits import WRONG_USAGE, CommandError
 from streamproc.cli.output.text import command_line, printable, quoted
 from streamproc.config.settings import Config
 from streamproc.model.lanes import GRAPH_LANE
 from streamproc.naming.credentials import without_credentials
-from streamproc.queries.base import Answers, Question, ask_lanes
-from streamproc.queries.graph.questions import Choice, NotFound, Unsettled, unsettled
+from streamproc.queries.base import Answers, Query, ask_lanes
+from streamproc.queries.graph.queries import Choice, NotFound, Unsettled, unsettled
 from streamproc.queries.status.summary import graph_is_elsewhere
 from streamproc.state.rocks import Database
 from streamproc.state.store import Store
@@ -29,7 +29,7 @@ A = TypeVar("A")
 _TIMEOUT_SECONDS = 60
 
 
-class Where:
+class QueryClient:
     def __init__(
         self, state: Path | None, url: str | None, config: Config, token: str = ""
     ) -> None:
@@ -43,29 +43,29 @@ class Where:
         """For a command that is suggested next."""
         return ["--url", self.url] if self.url else ["--state", self.state]
 
-    def ask(self, question: Question[A]) -> Answers[A]:
+    def ask(self, query: Query[A]) -> Answers[A]:
         if self.url:
-            return self._ask_server(question)
-        return self._ask_folder(question, self._database)
+            return self._ask_server(query)
+        return self._ask_folder(query, self._database)
 
-    def ask_afresh(self, question: Question[A]) -> Answers[A]:
+    def ask_afresh(self, query: Query[A]) -> Answers[A]:
         """`ask` sees a folder as it was at the first question. This may be called on any thread."""
         if not self.state:
-            return self._ask_server(question)
+            return self._ask_server(query)
         with Database(self.state, read_only=True) as database:
-            return self._ask_folder(question, database)
+            return self._ask_folder(query, database)
 
-    def _ask_folder(self, question: Question[A], database: Database) -> Answers[A]:
+    def _ask_folder(self, query: Query[A], database: Database) -> Answers[A]:
         lanes = {*database.lane_names(), *([] if graph_is_elsewhere(database) else [GRAPH_LANE])}
-        return ask_lanes(question, sorted(lanes), database, self._config)
+        return ask_lanes(query, sorted(lanes), database, self._config)
 
-    def ask_graph(self, question: Question[A]) -> A:
-        answers = self.ask(question)
+    def ask_graph(self, query: Query[A]) -> A:
+        answers = self.ask(query)
         if GRAPH_LANE in answers.by_lane:
             return answers.by_lane[GRAPH_LANE]
         if why := answers.unavailable.get(GRAPH_LANE):
-            raise Failure(f"the graph is unavailable: {why}")
-        raise Failure(f"{self.state} is the folder of a worker that does not hold the graph")
+            raise CommandError(f"the graph is unavailable: {why}")
+        raise CommandError(f"{self.state} is the folder of a worker that does not hold the graph")
 
     @cached_property
     def _database(self) -> Database:
@@ -81,14 +81,14 @@ class Where:
     def post(self, path: str) -> bytes:
         return self._request(path, b"", {})
 
-    def _ask_server(self, question: Question[A]) -> Answers[A]:
+    def _ask_server(self, query: Query[A]) -> Answers[A]:
         from streamproc.web import rpc
 
-        body, kind = rpc.encode_question(question), {"Content-Type": rpc.MSGPACK}
+        body, kind = rpc.encode_query(query), {"Content-Type": rpc.MSGPACK}
         try:
-            return rpc.decode_answers(question, self._request(rpc.ASK_PATH, body, kind))
+            return rpc.decode_answers(query, self._request(rpc.ASK_PATH, body, kind))
         except msgspec.DecodeError:
-            raise Failure("what answers at --url is not streamproc of this release") from None
+            raise CommandError("what answers at --url is not streamproc of this release") from None
 
     def _request(self, path: str, body: bytes | None, headers: dict[str, str]) -> bytes:
         from http.client import HTTPException  # these are slow to import
@@ -106,10 +106,12 @@ class Where:
             with error:
                 said = error.read(300).decode(errors="replace")
             remedy = " Give it in STREAMPROC_TOKEN, or with --token-file." * (error.code == 401)
-            raise Failure(f"{shown} answered {error.code}: {said}{remedy}") from None
+            raise CommandError(f"{shown} answered {error.code}: {said}{remedy}") from None
         except (OSError, HTTPException, ValueError) as error:
             cause = getattr(error, "reason", error)
-            raise Failure(f"no streamproc worker or server answers at {shown}: {cause}") from None
+            raise CommandError(
+                f"no streamproc worker or server answers at {shown}: {cause}"
+            ) from None
 
 
 def _token(file: TextIO | None) -> str:
@@ -120,7 +122,7 @@ def _token(file: TextIO | None) -> str:
     return token
 
 
-def where_options(command: Callable[..., None]) -> Callable[..., None]:
+def client_options(command: Callable[..., None]) -> Callable[..., None]:
     """Passes `where: Where` and `config: Config`. An option wins over the other's variable."""
 
     @state_option(required=False)
@@ -152,7 +154,7 @@ def where_options(command: Callable[..., None]) -> Callable[..., None]:
             state, url = (state, None) if typed == ["state"] else (None, url)
         if url and urlsplit(url).scheme not in ("http", "https"):
             raise click.BadParameter("it must begin with http:// or https://", param_hint="--url")
-        command(where=Where(state, url, config, _token(token_file)), config=config, **rest)
+        command(client=QueryClient(state, url, config, _token(token_file)), config=config, **rest)
 
     return with_where
 
@@ -176,7 +178,7 @@ def open_graph_lane(state: Path) -> Iterator[Store]:
     """Read-only, so that it works while another process writes."""
     with Database(state, read_only=True) as database:
         if graph_is_elsewhere(database):
-            raise Failure(f"{state} is the folder of a worker that does not hold the graph")
+            raise CommandError(f"{state} is the folder of a worker that does not hold the graph")
         lane = database.lane(GRAPH_LANE)
         warn_if(unsettled(lane))
         yield lane
@@ -185,16 +187,18 @@ def open_graph_lane(state: Path) -> Iterator[Store]:
 _CHOICES_SHOWN = 20
 
 
-def failure_of(error: NotFound, where: Where, in_one_word: bool = False) -> Failure:
+def failure_of(error: NotFound, client: QueryClient, in_one_word: bool = False) -> CommandError:
     """`in_one_word` is for a command that has no --namespace."""
     datasets = [_as_arguments(choice, in_one_word) for choice in error.datasets]
     if error.kind == "ambiguous":
-        return Failure(_offer(error, "Choose one:", datasets), WRONG_USAGE)
+        return CommandError(_offer(error, "Choose one:", datasets), WRONG_USAGE)
     if near := datasets or error.near_columns:
-        return Failure(_offer(error, "Did you mean:", near))
+        return CommandError(_offer(error, "Did you mean:", near))
     if error.kind == "column":
-        return Failure(_offer(error, "These are named:", error.known_columns))
-    return Failure(_offer(error, "To see what is:", [command_line("edges", *where.arguments)]))
+        return CommandError(_offer(error, "These are named:", error.known_columns))
+    return CommandError(
+        _offer(error, "To see what is:", [command_line("edges", *client.arguments)])
+    )
 
 
 def _as_arguments(choice: Choice, in_one_word: bool) -> str:

@@ -10,7 +10,7 @@ import click
 from click import style
 
 from streamproc.cli.options import F, config_path
-from streamproc.cli.output.exits import WRONG_USAGE, Failure
+from streamproc.cli.output.exits import WRONG_USAGE, CommandError
 from streamproc.cli.output.files import DumpFile, check_outputs, print_lines
 from streamproc.cli.output.progress import LogLines, ProgressBar
 from streamproc.cli.output.text import printable
@@ -52,7 +52,7 @@ def open_embedded(
     with ExitStack() as stack:
         database = stack.enter_context(open_database(state, config.worker.memory_mb))
         if not config_path() and _has_rules(database):
-            raise Failure(
+            raise CommandError(
                 f"{state} was built with [naming] or [jobs] rules, and a run with no "
                 "configuration would undo them. Give --config FILE or set STREAMPROC_CONFIG. To "
                 "undo them on purpose, give a file that has no such section.",
@@ -126,7 +126,7 @@ class Delivery:
         if self.records_out:
             self.records_out.write(map(dump_record, records))
         elif self.keeps_state:
-            raise Failure(
+            raise CommandError(
                 f'the records for "{records[0].topic}" need --records-out FILE: with --state, '
                 "a later run would drop them as replays",
                 WRONG_USAGE,

@@ -8,7 +8,7 @@ import click
 
 from streamproc.config.loading import load_config
 from streamproc.config.settings import Config
-from streamproc.model.times import read_time, wall_clock_ms
+from streamproc.model.times import parse_time, wall_clock_ms
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -83,7 +83,7 @@ class _Time(click.ParamType):
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
         try:
-            return read_time(value, wall_clock_ms())
+            return parse_time(value, wall_clock_ms())
         except ValueError as error:
             self.fail(str(error), param, ctx)
 

@@ -11,7 +11,7 @@ import click
 
 from streamproc.aio import until_signal
 from streamproc.cli.options import config_path
-from streamproc.cli.output.exits import WRONG_USAGE, Failure
+from streamproc.cli.output.exits import WRONG_USAGE, CommandError
 from streamproc.cli.output.text import printable
 from streamproc.config.settings import Config
 
@@ -56,7 +56,7 @@ def start_logging(config: Config, level: int = logging.INFO) -> None:
 def require_routers(config: Config) -> None:
     for index, source in enumerate(config.sources):
         if source.store and not source.router_url:
-            raise Failure(
+            raise CommandError(
                 f"{config_path()}: sources[{index}]: reading Kafka needs a router_url to follow "
                 f'the store "{source.store}"; give one, or the topic of one version',
                 WRONG_USAGE,
@@ -75,9 +75,9 @@ def run_until_signal(work: Coroutine[Any, Any, None], config: Config) -> int | N
     try:
         return asyncio.run(main())
     except TopicError as error:
-        raise Failure(str(error)) from None
+        raise CommandError(str(error)) from None
     except KafkaFailure as failure:
-        raise Failure(f"cannot read from Kafka at {config.kafka.brokers}: {failure}") from None
+        raise CommandError(f"cannot read from Kafka at {config.kafka.brokers}: {failure}") from None
 
 
 T = TypeVar("T")
@@ -98,9 +98,9 @@ def on_kafka(config: Config, work: Callable[["Admin"], Awaitable[T]]) -> T:
     try:
         return asyncio.run(main())
     except TopicError as error:
-        raise Failure(str(error)) from None
+        raise CommandError(str(error)) from None
     except KafkaFailure as failure:
-        raise Failure(f"cannot use Kafka at {config.kafka.brokers}: {failure}") from None
+        raise CommandError(f"cannot use Kafka at {config.kafka.brokers}: {failure}") from None
 
 
 def print_json(document: object) -> None:

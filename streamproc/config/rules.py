@@ -9,8 +9,8 @@ from msgspec import Meta, field
 
 from streamproc.config.section import Section
 from streamproc.model.reports import Mount
+from streamproc.naming.canonical import normalize, normalize_namespace
 from streamproc.naming.mounts import mounted
-from streamproc.naming.spelling import spell, spell_namespace
 
 Text = Annotated[str, Meta(min_length=1, max_length=4096)]
 
@@ -87,7 +87,7 @@ class Naming(Section, frozen=True):
     def __post_init__(self) -> None:
         """Refuse the rules that could never apply."""
         for point, source in self.mounts.items():
-            if mounted(path := spell("dbfs", f"{point}/x"), [Mount(point, source)]) == path:
+            if mounted(path := normalize("dbfs", f"{point}/x"), [Mount(point, source)]) == path:
                 raise ValueError(f'mounts: "{point}" must be a folder, and lead to a storage URL')
         for root in self.warehouses:
             if ":/" not in root:
@@ -101,7 +101,7 @@ class Naming(Section, frozen=True):
         for pattern in patterns:
             text = pattern.namespace if isinstance(pattern, Glob) else pattern
             if scheme := re.match(r"\w+(?=://)", text):
-                usual = spell_namespace(f"{scheme[0]}://host").partition(":")[0]
+                usual = normalize_namespace(f"{scheme[0]}://host").partition(":")[0]
                 if usual != scheme[0]:
                     raise ValueError(f"no name begins with {scheme[0]}://; write {usual}://")
 

@@ -18,7 +18,7 @@ _TICK_SECONDS = 1
 _ROUTER_RETRY_SECONDS = 2
 
 
-class Engine:
+class AsyncRuntime:
     def __init__(self, runtime: Runtime) -> None:
         self.runtime = runtime
         self.lanes: dict[str, LaneStatus] = {}

@@ -7,14 +7,14 @@ from typing import TypeVar
 from streamproc.model.lanes import DEAD_LETTER_LANE, GRAPH_LANE
 from streamproc.model.records import DeadLetter
 from streamproc.model.times import wall_clock_ms
-from streamproc.runtime.dead_letters import keep_letter
+from streamproc.runtime.dead_letters import store_dead_letter
 from streamproc.state.rocks import Database
 from streamproc.state.tables import State
 
 T = TypeVar("T")
 
 
-class LocalLedger:
+class EmbeddedGraphWriter:
     def __init__(self, database: Database) -> None:
         self._database = database
 
@@ -30,7 +30,7 @@ class LocalLedger:
             graph, kept = (State(database.lane(lane)) for lane in (GRAPH_LANE, DEAD_LETTER_LANE))
             result = work(graph)
             for letter in letters:
-                keep_letter(kept, letter, wall_clock_ms())
+                store_dead_letter(kept, letter, wall_clock_ms())
             database.write(
                 {GRAPH_LANE: graph.changes(), DEAD_LETTER_LANE: kept.changes()}, sync=True
             )

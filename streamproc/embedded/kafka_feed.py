@@ -7,11 +7,11 @@ from functools import partial
 
 from streamproc.aio import all_of, in_daemon_thread
 from streamproc.config.settings import Config, Source
-from streamproc.embedded.async_runtime import Engine
+from streamproc.embedded.async_runtime import AsyncRuntime
 from streamproc.embedded.runtime import Runtime
 from streamproc.kafka.admin import Admin, open_admin
 from streamproc.kafka.errors import KafkaFailure, TopicError
-from streamproc.kafka.reader import Reader, holds, open_reader, starting_offset
+from streamproc.kafka.reader import Reader, has_fingerprint, open_reader, starting_offset
 from streamproc.model.lanes import (
     ingest_lane,
     source_id_of,
@@ -20,7 +20,7 @@ from streamproc.runtime import venice_router
 from streamproc.runtime.lane_status import LaneStatus
 from streamproc.runtime.waits import Wait
 from streamproc.stages.ingest.venice.signals import CaughtUp, Signal, Swap
-from streamproc.state.offsets import Position
+from streamproc.state.offsets import LanePosition
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ _FETCH_SECONDS = 1
 _PACE_SECONDS = 0.1  # each commit waits for the disk
 
 
-async def read_kafka(config: Config, engine: Engine, *, to_end: bool) -> None:
+async def read_kafka(config: Config, engine: AsyncRuntime, *, to_end: bool) -> None:
     """Read every source, to where its topic ends now or else for ever."""
     await all_of(_Feed(config, source, engine, to_end).run() for source in config.all_sources)
 
@@ -39,7 +39,7 @@ class _TopicChanged(Exception):
 
 
 class _Feed:
-    def __init__(self, config: Config, source: Source, engine: Engine, to_end: bool) -> None:
+    def __init__(self, config: Config, source: Source, engine: AsyncRuntime, to_end: bool) -> None:
         self._kafka = config.kafka
         self._source = source
         self._is_intake = source == config.intake
@@ -118,20 +118,20 @@ class _Feed:
             elif before != count:
                 because = because or f"the partition count changed from {before} to {count}"
         if leaving:
-            await self._signal(Swap(topic, because), leaving, Position(topic, None))
+            await self._signal(Swap(topic, because), leaving, LanePosition(topic, None))
             log.info('The source "%s" swapped to "%s".', self._source.id, topic)
         await self._signal(CaughtUp(has_partition=False), [n for n in positions if n >= count])
 
-    async def _drain(self, partition: int, position: Position) -> bool:
+    async def _drain(self, partition: int, position: LanePosition) -> bool:
         async with open_reader(self._kafka, position.topic, partition) as reader:
-            if not holds(await reader.span(), position.offset or 0):
+            if not has_fingerprint(await reader.span(), position.offset or 0):
                 return False
         await self._read(position.topic, partition, to_end=True)
         return True
 
     async def _read(self, topic: str, partition: int, *, to_end: bool) -> None:
         lane = ingest_lane(self._source.id, partition)
-        position = (await self._positions()).get(partition) or Position("", None)
+        position = (await self._positions()).get(partition) or LanePosition("", None)
         async with open_reader(self._kafka, topic, partition) as reader:
             reader.seek(await starting_offset(self._kafka, lane, position, reader))
             end = (await reader.span()).stop
@@ -149,8 +149,8 @@ class _Feed:
                     await asyncio.sleep(_PACE_SECONDS)
 
     async def _commit_next(
-        self, reader: Reader, lane: str, position: Position, end: int | None
-    ) -> Position:
+        self, reader: Reader, lane: str, position: LanePosition, end: int | None
+    ) -> LanePosition:
         records = await (reader.read(_FETCH_SECONDS) if end is None else reader.read_toward(end))
         status = self._engine.lanes[lane]
         status.take(records)
@@ -160,13 +160,13 @@ class _Feed:
         return reached
 
     async def _signal(
-        self, signal: Signal, partitions: Iterable[int], position: Position | None = None
+        self, signal: Signal, partitions: Iterable[int], position: LanePosition | None = None
     ) -> None:
         lanes = [ingest_lane(self._source.id, partition) for partition in partitions]
         if lanes and self._source.envelope == "venice":
             positions = dict.fromkeys(lanes, position) if position else {}
             await self._engine.call(lambda runtime: runtime.signal(signal, lanes, positions))
 
-    async def _positions(self) -> dict[int, Position]:
+    async def _positions(self) -> dict[int, LanePosition]:
         """Read on the engine's thread, and so after any commit that is still in hand."""
         return await self._engine.call(partial(Runtime.positions, source=self._source))

@@ -21,31 +21,31 @@ from streamproc.model.lanes import (
 from streamproc.model.messages import JobsMessage
 from streamproc.model.records import DEAD_LETTER, FILE_PARTITION, DeadLetter, Incoming
 from streamproc.model.times import wall_clock_ms
-from streamproc.runtime.batch_stats import Measures
+from streamproc.runtime.batch_stats import BatchStats
 from streamproc.runtime.dead_letters import (
     dead_letter_key,
-    expire_letters,
-    keep_letter,
-    remove_letter,
+    expire_dead_letters,
+    remove_dead_letter,
+    store_dead_letter,
 )
 from streamproc.runtime.venice_retry import with_answers
 from streamproc.stages.contract import Output, Stage
-from streamproc.stages.graph.stage import Graph
+from streamproc.stages.graph.stage import GraphStage
 from streamproc.stages.ingest.barriers import due_barriers
 from streamproc.stages.ingest.chunks import Unfinished, unfinished
-from streamproc.stages.ingest.redrive import Resent
-from streamproc.stages.ingest.stage import OUTCOME_COUNTS, Ingest, process_readable
+from streamproc.stages.ingest.redrive import Redrive
+from streamproc.stages.ingest.stage import OUTCOME_COUNTS, IngestStage, process_readable
 from streamproc.stages.ingest.venice.signals import CaughtUp, Signal
 from streamproc.stages.ingest.venice.store_info import StoreInfo
-from streamproc.stages.jobs.stage import Jobs
-from streamproc.state.offsets import Position, position_row, stored_position
+from streamproc.stages.jobs.stage import JobsStage
+from streamproc.state.offsets import LanePosition, position_row, stored_position
 from streamproc.state.rocks import Database
 from streamproc.state.tables import State
 
 In = TypeVar("In")
 Out = TypeVar("Out")
 
-Positions = Mapping[str, Position]
+Positions = Mapping[str, LanePosition]
 """By lane: where it is in Kafka once the work is done."""
 _NOWHERE: Positions = {}
 SWEEP_EVERY_MS = 10_000
@@ -73,7 +73,7 @@ class Runtime:
         clock_ms: Callable[[], int] = wall_clock_ms,
         *,
         serving: bool = False,
-        on_commit: Callable[[float, Measures], None] | None = None,
+        on_commit: Callable[[float, BatchStats], None] | None = None,
     ) -> None:
         """When `serving`, no call takes long, so that events can come between any two.
 
@@ -116,7 +116,7 @@ class Runtime:
     def replay(self, letters: Sequence[DeadLetter]) -> None:
         """Process stored dead letters again. In the same commit, those that pass are removed."""
         batch = []
-        for resent in (Resent(letter.source, letter.record) for letter in letters):
+        for resent in (Redrive(letter.source, letter.record) for letter in letters):
             # A source that has gone on to another topic must not be led back to the old one.
             in_its_lane = self._config.source_of(resent.record.topic).id == resent.source
             batch.append(resent.unfiltered if in_its_lane else resent.wrapped())
@@ -129,7 +129,7 @@ class Runtime:
     def has_more(self) -> bool:
         return bool(self._lanes_with_more)
 
-    def positions(self, source: Source) -> dict[int, Position]:
+    def positions(self, source: Source) -> dict[int, LanePosition]:
         """By partition: where the source's lanes are in Kafka."""
         lanes = [lane for lane in self._ingests if source_id_of(lane) == source.id]
         stored = {lane: stored_position(self._database.lane(lane)) for lane in lanes}
@@ -156,8 +156,8 @@ class Runtime:
             yield from unfinished(State(self._database.lane(lane)))
 
     def _start_stages(self) -> None:
-        self._jobs = Jobs(self._config)
-        self._graph = Graph(self._config)
+        self._jobs = JobsStage(self._config)
+        self._graph = GraphStage(self._config)
         self._ingests = {
             lane: self._new_ingest(self._source_of_lane(lane))
             for lane in self._database.lane_names()
@@ -196,8 +196,8 @@ class Runtime:
             began = time.monotonic()
             self._database.write(changes, sync=True)
             if self._on_commit:
-                step.measures.reach_graph(claims)
-                self._on_commit(time.monotonic() - began, step.measures)
+                step.stats.reach_graph(claims)
+                self._on_commit(time.monotonic() - began, step.stats)
 
         self.totals.add(step.result)
         self._lanes_with_more = step.lanes_with_more
@@ -231,9 +231,9 @@ class Runtime:
             self._ingests[lane] = self._new_ingest(source)
         return lane
 
-    def _new_ingest(self, source: Source) -> Ingest:
+    def _new_ingest(self, source: Source) -> IngestStage:
         store_info = self._store_infos.setdefault(source.id, StoreInfo(source))
-        return Ingest(self._config, source, store_info)
+        return IngestStage(self._config, source, store_info)
 
     def _source_of_lane(self, lane: str) -> Source:
         source_id = source_id_of(lane)
@@ -256,7 +256,7 @@ class _Step:
     def __init__(self, database: Database, now_ms: int) -> None:
         self.now_ms = now_ms
         self.result = Result()
-        self.measures = Measures()
+        self.stats = BatchStats()
         self.lanes_with_more: set[str] = set()
         self._database = database
         self._states: dict[str, State] = {}
@@ -270,15 +270,15 @@ class _Step:
     def call(self, lane: str, stage: Stage[In, Out], batch: Sequence[In]) -> list[Out]:
         return self._take(lane, stage.process(batch, self.state(lane), self.now_ms))
 
-    def ingest(self, lane: str, stage: Ingest, batch: Sequence[Incoming]) -> list[JobsMessage]:
+    def ingest(self, lane: str, stage: IngestStage, batch: Sequence[Incoming]) -> list[JobsMessage]:
         return self._take(lane, process_readable(stage, batch, self.state(lane), self.now_ms))
 
-    def signal(self, lane: str, stage: Ingest, signal: Signal) -> list[JobsMessage]:
+    def signal(self, lane: str, stage: IngestStage, signal: Signal) -> list[JobsMessage]:
         return self._take(lane, stage.signal(signal, self.state(lane), self.now_ms))
 
     def _take(self, lane: str, output: Output[Out]) -> list[Out]:
         self.result.add(output)
-        self.measures.count(source_id_of(lane), output.outcomes)
+        self.stats.count(source_id_of(lane), output.outcomes)
         if output.more:
             self.lanes_with_more.add(lane)
         return output.messages
@@ -286,10 +286,10 @@ class _Step:
     def file_letters(self, replayed: Sequence[bytes], age_ms: int) -> None:
         state = self.state(DEAD_LETTER_LANE)
         for key in replayed:
-            remove_letter(state, key)
+            remove_dead_letter(state, key)
         for letter in self.result.dead_letters:
-            keep_letter(state, letter, self.now_ms)
-        if expire_letters(state, self.now_ms - age_ms):
+            store_dead_letter(state, letter, self.now_ms)
+        if expire_dead_letters(state, self.now_ms - age_ms):
             self.lanes_with_more.add(DEAD_LETTER_LANE)
 
     def state_changes(self) -> dict[str, dict[bytes, bytes | None]]:

@@ -27,7 +27,7 @@ _MAX_DIGITS = 18
 _FRAMING_BYTES = 1024  # the chunk headers, and Kafka's own lengths and batch header
 _UNKNOWN = frozenset({None, b"-1"})  # what Kafka's clients say of an offset, partition or time
 
-MIN_SLICE_BYTES = 64 * 1024
+MIN_CHUNK_BYTES = 64 * 1024
 """There is always room for so much of a value, or else the record is refused."""
 
 HeaderMap = dict[str, bytes | None]
@@ -49,7 +49,7 @@ class Position(Struct, frozen=True, array_like=True, gc=False):
     time_ms: int | None = None
 
 
-class Slice(Struct, frozen=True, gc=False):
+class ChunkHeader(Struct, frozen=True, gc=False):
     id: str
     index: int
     count: int
@@ -87,7 +87,7 @@ def read_upstream(headers: HeaderMap, partition: int) -> Upstream:
     )
 
 
-def read_slice(headers: HeaderMap) -> Slice | None:
+def read_chunk_header(headers: HeaderMap) -> ChunkHeader | None:
     if CHUNK_ID not in headers and CHUNK_INDEX not in headers and CHUNK_COUNT not in headers:
         return None
     if not (chunk_id := _text(headers, CHUNK_ID, "")):
@@ -97,7 +97,7 @@ def read_slice(headers: HeaderMap) -> Slice | None:
         raise BadRecord(
             "invalid header", f"{CHUNK_INDEX} {index} is not below {CHUNK_COUNT} {count}"
         )
-    return Slice(chunk_id, index, count)
+    return ChunkHeader(chunk_id, index, count)
 
 
 def read_number(headers: HeaderMap, name: str) -> int:
@@ -132,14 +132,14 @@ def room_for_value(key: bytes | None, headers: Headers) -> int:
     """How many bytes of a value fit in one Kafka message beside this key and these headers."""
     header_bytes = sum(len(name.encode()) + len(value or b"") + 10 for name, value in headers)
     room = MAX_MESSAGE_BYTES - _FRAMING_BYTES - len(key or b"") - header_bytes
-    if room < MIN_SLICE_BYTES:
+    if room < MIN_CHUNK_BYTES:
         raise BadRecord(
             "too large", f"its key and headers nearly fill a message of {MAX_MESSAGE_BYTES:,} bytes"
         )
     return room
 
 
-def slices(
+def split_into_chunks(
     key: bytes | None, value: bytes | None, headers: Headers, chunk_id: str
 ) -> Iterator[tuple[bytes | None, Headers]]:
     """The values and headers of the messages that carry one record: itself, if it fits."""
@@ -157,7 +157,7 @@ def slices(
         yield value[start : start + room], [*headers, *chunk]
 
 
-def states(headers: HeaderMap, name: str) -> bool:
+def has_any(headers: HeaderMap, name: str) -> bool:
     return headers.get(name) not in _UNKNOWN
 
 

@@ -6,25 +6,25 @@ import uuid
 from itertools import count
 
 from streamproc.config.settings import Config
-from streamproc.envelopes.headers import slices
+from streamproc.envelopes.headers import split_into_chunks
 from streamproc.kafka.admin import Admin, open_admin
 from streamproc.kafka.errors import KafkaFailure
-from streamproc.kafka.writer import new_outbox, open_writer
-from streamproc.runtime.intake_queue import Inbox
+from streamproc.kafka.writer import new_output_batch, open_writer
+from streamproc.runtime.intake_queue import IntakeQueue
 from streamproc.runtime.waits import Wait
 
 _LOOK_SECONDS = 2
 _SILENT_SECONDS = 5
 
 
-async def write_intake(config: Config, partitions: int, inbox: Inbox) -> None:
+async def write_intake(config: Config, partitions: int, inbox: IntakeQueue) -> None:
     topic, turns = config.intake.topic, count()
     wait = Wait("The intake", logging.WARNING)
 
     async def store(events: list[bytes]) -> None:
-        outbox = new_outbox()
+        outbox = new_output_batch()
         for event in events:
-            pieces = slices(None, event, (), uuid.uuid4().hex)
+            pieces = split_into_chunks(None, event, (), uuid.uuid4().hex)
             outbox[topic, next(turns) % partitions] += [(None, *piece, None) for piece in pieces]
         await writer.write(outbox)
 

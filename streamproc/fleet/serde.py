@@ -5,7 +5,13 @@ from typing import Any, Generic, TypeVar
 
 from msgspec import DecodeError, Raw, msgpack
 
-from streamproc.envelopes.headers import HeaderMap, read_number, read_slice, room_for_value, slices
+from streamproc.envelopes.headers import (
+    HeaderMap,
+    read_chunk_header,
+    read_number,
+    room_for_value,
+    split_into_chunks,
+)
 from streamproc.kafka.aiokafka_internals import Message
 from streamproc.model.records import BadRecord, DeadLetter, Incoming, Record
 from streamproc.state.keys import number_key, text_key
@@ -27,7 +33,7 @@ _encode = msgpack.Encoder().encode
 def pack(messages: Iterable[object], chunk_id: str) -> Iterator[Message]:
     """The id need only differ between senders: each finishes a parcel before its next."""
     for group in _groups(messages):
-        for value, headers in slices(None, _encode(group), _HEADERS, chunk_id):
+        for value, headers in split_into_chunks(None, _encode(group), _HEADERS, chunk_id):
             yield None, value, headers, None
 
 
@@ -44,7 +50,7 @@ def _groups(messages: Iterable[object]) -> Iterator[list[Raw]]:
         yield group
 
 
-class Unpacker(Generic[M]):
+class BatchDeserializer(Generic[M]):
     def __init__(self, message_type: Any) -> None:
         self._decode = msgpack.Decoder(list[message_type]).decode
 
@@ -69,7 +75,7 @@ def _whole(record: Incoming, state: State) -> bytes | None:
             f"reads up to format {FORMAT_VERSION}; upgrade streamproc"
         )
     value = record.value or b""
-    if (piece := read_slice(headers)) is None:
+    if (piece := read_chunk_header(headers)) is None:
         return value
     rows, parcel = state[_SLICES], text_key(piece.id)
     if piece.index + 1 < piece.count:

@@ -8,7 +8,7 @@ from streamproc.kafka.admin import Admin
 from streamproc.kafka.errors import TopicError
 from streamproc.kafka.inspection import inspect_kafka
 from streamproc.kafka.shell_commands import grow_command
-from streamproc.kafka.topic_specs import Names
+from streamproc.kafka.topic_specs import TopicNames
 from streamproc.runtime.waits import Wait
 
 log = logging.getLogger(__name__)
@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 _LOOK_SECONDS = 2
 
 
-class Topics(Names):
+class Topics(TopicNames):
     def __init__(self, config: Config) -> None:
         super().__init__(config)
         self._config = config

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Mapping
 
 from streamproc.model.datasets import Dataset, Link, merge_links
 from streamproc.model.digests import digest_of
-from streamproc.model.reports import Facts, Feed
+from streamproc.model.reports import Facts, Input
 
 
-def sorted_feeds(links: Mapping[Dataset, Iterable[Link]]) -> tuple[Feed, ...]:
-    return tuple(Feed(source, merge_links(links[source])) for source in sorted(links))
+def sorted_feeds(links: Mapping[Dataset, Iterable[Link]]) -> tuple[Input, ...]:
+    return tuple(Input(source, merge_links(links[source])) for source in sorted(links))
 
 
 def short_digest(value: object) -> str:

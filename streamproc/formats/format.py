@@ -8,8 +8,8 @@ from streamproc.config.settings import Limits
 from streamproc.model.datasets import Dataset
 from streamproc.model.records import BadRecord
 from streamproc.model.reports import Parsed
+from streamproc.naming.canonical import normalize, normalize_table
 from streamproc.naming.credentials import without_credentials
-from streamproc.naming.spelling import spell, spell_table
 
 Reader = Callable[[bytes], Parsed]
 
@@ -24,11 +24,11 @@ class Context(Struct, frozen=True):
 
     def dataset(self, namespace: str, name: str) -> Dataset:
         """The dataset in its one spelling, free of credentials."""
-        return self._spelled(spell, namespace, name)
+        return self._spelled(normalize, namespace, name)
 
     def table(self, namespace: str, name: str) -> Dataset:
         """The same for a table, which stays one in a filesystem's namespace."""
-        return self._spelled(spell_table, namespace, name)
+        return self._spelled(normalize_table, namespace, name)
 
     def address(self, text: str, what: str) -> str:
         """A URL that is not a dataset's, free of credentials."""

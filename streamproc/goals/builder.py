@@ -8,7 +8,7 @@ from pathlib import Path
 from streamproc.goals.evidence.collect import EvidenceError, Observer
 from streamproc.goals.executions import Execution, Executions, Result
 from streamproc.goals.partitions import Node
-from streamproc.goals.readiness import Model, Status
+from streamproc.goals.readiness import GoalGraph, Status
 from streamproc.goals.satisfiers import RunFailed, run_satisfier
 
 _LOOK_SECONDS = 0.5
@@ -59,7 +59,7 @@ class Builder:
                 return [statuses[root] for root in roots]
 
     async def _ensure(
-        self, model: Model, old: Status, tasks: dict[Node, asyncio.Task[Status]]
+        self, model: GoalGraph, old: Status, tasks: dict[Node, asyncio.Task[Status]]
     ) -> Status:
         node = old.node
         needs = [await tasks[each.node] if each.node in tasks else each for each in old.needs]
@@ -81,7 +81,7 @@ class Builder:
                 return status if status.state == "ready" else await self._build(model, status, look)
 
     async def _build(
-        self, model: Model, status: Status, look: Callable[[], Awaitable[Status]]
+        self, model: GoalGraph, status: Status, look: Callable[[], Awaitable[Status]]
     ) -> Status:
         node, space = status.node, model.spaces[status.node.goal]
         satisfier = space.goal.satisfier
@@ -117,7 +117,7 @@ class Builder:
         return status
 
     async def _settled(
-        self, model: Model, node: Node, look: Callable[[], Awaitable[Status]]
+        self, model: GoalGraph, node: Node, look: Callable[[], Awaitable[Status]]
     ) -> Status:
         """The stream hears of a write a little after the job that made it has ended."""
         goal = model.spaces[node.goal].goal

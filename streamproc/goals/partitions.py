@@ -54,7 +54,7 @@ def checked_value(value: str) -> str:
     return value
 
 
-class Space:
+class GoalPartitions:
     """All the witnesses of one goal."""
 
     def __init__(self, track: TrackFields, goal: Goal) -> None:
@@ -92,7 +92,7 @@ class Space:
         assert self.calendar
         return self._nodes(self.calendar.over(span), self._pairs(text))
 
-    def needed_by(self, parent: "Space", node: Node, need: Need) -> Iterator[Node]:
+    def needed_by(self, parent: "GoalPartitions", node: Node, need: Need) -> Iterator[Node]:
         given = dict(node.witness) | {
             name: parent.fill(text, node) for name, text in need.set.items()
         }

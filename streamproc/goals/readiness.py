@@ -7,10 +7,16 @@ from typing import Any, Literal, NamedTuple
 from msgspec import Struct
 
 from streamproc.goals.definitions import Need
-from streamproc.goals.partitions import MOST_WITNESSES, Node, Space, WitnessError, witness_text
+from streamproc.goals.partitions import (
+    MOST_WITNESSES,
+    GoalPartitions,
+    Node,
+    WitnessError,
+    witness_text,
+)
 from streamproc.goals.tracks import Track
 from streamproc.goals.validation import why_unfit
-from streamproc.model.times import moment
+from streamproc.model.times import format_time
 
 State = Literal["ready", "stale", "not ready"]
 
@@ -50,19 +56,19 @@ class Status(Struct, eq=False):
             "witness": witness_text(self.node.witness),
             "status": self.state,
             "cause": self.cause,
-            "window": window and [moment(time * 1000) for time in window],
-            "written": moment(self.version_us and self.version_us // 1000),
+            "window": window and [format_time(time * 1000) for time in window],
+            "written": format_time(self.version_us and self.version_us // 1000),
             "blocked_by_count": len(blocking),
             "blocked_by": [each.as_json(room, depth + 1) for each in shown],
         }
 
 
-class Model:
+class GoalGraph:
     """A track, with the needs that its lineage adds."""
 
     def __init__(self, track: Track, upstream: Mapping[str, Sequence[str]] | None = None) -> None:
         self.track = track
-        self.spaces = {goal.name: Space(track, goal) for goal in track.goals}
+        self.spaces = {goal.name: GoalPartitions(track, goal) for goal in track.goals}
         self.needs = {goal.name: list(goal.needs or ()) for goal in track.goals}
         for name, others in (upstream or {}).items():
             for other in others:
@@ -103,7 +109,7 @@ class Model:
         lacking = [self._tally(node, needs, "not ready", "missing"), found and found.lack]
         closes = node.window.end if node.window and not self.spaces[node.goal].goal.early else now
         if is_open := closes > now and not (found and found.marked_us):
-            lacking.append(f"its window is open until {moment(closes * 1000)}")
+            lacking.append(f"its window is open until {format_time(closes * 1000)}")
         if is_open or (found.lack if found else lacking[0]):
             return Status(
                 node, "not ready", "; ".join(filter(None, lacking)), version_us, needs, is_open
@@ -112,7 +118,7 @@ class Model:
             return Status(node, "stale", stale, version_us, needs)
         good_until_us = max(version_us or 0, found.marked_us or 0) if found else 0
         if newest and good_until_us and (newest.version_us or 0) > good_until_us:
-            when = moment((newest.version_us or 0) // 1000)
+            when = format_time((newest.version_us or 0) // 1000)
             cause = f"{_writer(newest).node} was rewritten after it, at {when}"
             return Status(node, "stale", cause, version_us, needs)
         return Status(

@@ -11,7 +11,7 @@ from typing import Any
 
 from streamproc.aio import in_daemon_thread
 from streamproc.goals.definitions import Satisfier
-from streamproc.goals.partitions import Node, Space, witness_text
+from streamproc.goals.partitions import GoalPartitions, Node, witness_text
 
 _GRACE_SECONDS = 5
 
@@ -20,7 +20,7 @@ class RunFailed(Exception):
     pass
 
 
-async def run_satisfier(satisfier: Satisfier, space: Space, node: Node, log: Path) -> None:
+async def run_satisfier(satisfier: Satisfier, space: GoalPartitions, node: Node, log: Path) -> None:
     """Cancelling it stops a command, and calls the `abort` of an object that has one."""
     if satisfier.command:
         await _run_command([space.fill(word, node) for word in satisfier.command], node, log)

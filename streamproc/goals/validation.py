@@ -5,7 +5,7 @@ from graphlib import CycleError, TopologicalSorter
 from zoneinfo import ZoneInfoNotFoundError
 
 from streamproc.goals.definitions import BUILT_IN, Goal, Need, TrackFields
-from streamproc.goals.partitions import Space, slots_of
+from streamproc.goals.partitions import GoalPartitions, slots_of
 
 _SOME_TIME = 1773660600  # 11:30 on a Monday in UTC
 
@@ -32,7 +32,7 @@ def check_track(track: TrackFields) -> None:
         ) from None
 
 
-def why_unfit(parent: Space, need: Need, child: Space) -> str | None:
+def why_unfit(parent: GoalPartitions, need: Need, child: GoalPartitions) -> str | None:
     if (need.unit or need.steps != (0, 0)) and not (parent.calendar and child.calendar):
         return "and a shift needs a time variable in both"
     if child.calendar and not parent.calendar:
@@ -53,14 +53,14 @@ def why_unfit(parent: Space, need: Need, child: Space) -> str | None:
     return None
 
 
-def _space(track: TrackFields, goal: Goal) -> Space:
+def _space(track: TrackFields, goal: Goal) -> GoalPartitions:
     if unknown := {*goal.variables} - BUILT_IN.keys() - track.variables.keys():
         raise ValueError(
             f'{goal.name}: unknown variable "{min(unknown)}"; declare it under [variables], '
             f"or use {', '.join(BUILT_IN)}"
         )
     try:
-        space = Space(track, goal)
+        space = GoalPartitions(track, goal)
     except (ZoneInfoNotFoundError, ValueError, OSError):
         raise ValueError(f'{goal.name}: unknown time zone "{goal.zone or track.zone}"') from None
     if fault := _why_wrong(space):
@@ -68,7 +68,7 @@ def _space(track: TrackFields, goal: Goal) -> Space:
     return space
 
 
-def _why_wrong(space: Space) -> str | None:
+def _why_wrong(space: GoalPartitions) -> str | None:
     goal, evidence = space.goal, space.goal.all_evidence
     templates = [*goal.partition.values(), *(goal.satisfier.command if goal.satisfier else ())]
     templates += [
@@ -96,7 +96,7 @@ def _why_wrong(space: Space) -> str | None:
     )
 
 
-def _names_its_windows(space: Space) -> bool:
+def _names_its_windows(space: GoalPartitions) -> bool:
     if not space.calendar:
         return True
     window = space.calendar.at(_SOME_TIME)

@@ -17,7 +17,7 @@ from streamproc.kafka.clients import kafka_call, new_admin
 from streamproc.kafka.connection import connector
 from streamproc.kafka.errors import KafkaFailure, LoginFailure, TopicError
 from streamproc.kafka.shell_commands import create_command, grant_command
-from streamproc.kafka.topic_specs import Right, Topic
+from streamproc.kafka.topic_specs import Acl, TopicSpec
 
 _OPERATION_BITS = {"Read": 3, "Write": 4, "DescribeConfigs": 10}
 
@@ -43,7 +43,7 @@ class Admin:
             described = await describe_without_creating(self._client, list(topics))
         for topic in described["topics"]:
             if topic["error_code"] == errors.TopicAuthorizationFailedError.errno:
-                raise TopicError(lacking(self._kafka, Right("topic", topic["topic"], ("Read",))))
+                raise TopicError(lacking(self._kafka, Acl("topic", topic["topic"], ("Read",))))
         return {t["topic"]: len(t["partitions"]) for t in described["topics"] if t["partitions"]}
 
     async def describe(self, topics: Collection[str]) -> dict[str, Found]:
@@ -124,7 +124,7 @@ class Admin:
                 raise
         return True
 
-    async def create(self, topic: Topic) -> Found:
+    async def create(self, topic: TopicSpec) -> Found:
         """Gives the topic as it then is, since another worker may have been first."""
         name = topic.name
         async with kafka_call():
@@ -171,7 +171,7 @@ class Admin:
         return True
 
 
-def lacking(kafka: Kafka, right: Right) -> str:
+def lacking(kafka: Kafka, right: Acl) -> str:
     """Names a right that this client lacks, and the command that grants it."""
     resource = right.resource.replace("-", " ")
     what = f"{resource}s that begin with" if right.prefixed else resource

@@ -9,7 +9,14 @@ from streamproc.config.settings import Config
 from streamproc.kafka.admin import Admin, Found, lacking
 from streamproc.kafka.errors import TopicError
 from streamproc.kafka.shell_commands import create_command, grow_command, set_command
-from streamproc.kafka.topic_specs import LEAST_MESSAGE_BYTES, Names, Needs, Right, Topic, needs_of
+from streamproc.kafka.topic_specs import (
+    LEAST_MESSAGE_BYTES,
+    Acl,
+    KafkaRequirements,
+    TopicNames,
+    TopicSpec,
+    requirements_of,
+)
 
 
 class Finding(Struct, frozen=True):
@@ -19,10 +26,12 @@ class Finding(Struct, frozen=True):
 
 
 class Inspection:
-    def __init__(self, admin: Admin, config: Config, needs: Needs, found: dict[str, Found]) -> None:
+    def __init__(
+        self, admin: Admin, config: Config, needs: KafkaRequirements, found: dict[str, Found]
+    ) -> None:
         self._admin = admin
         self._config = config
-        self._names = Names(config)
+        self._names = TopicNames(config)
         self.needs = needs
         self.found = found
         self.settings: dict[str, dict[str, str]] = {}
@@ -50,7 +59,7 @@ class Inspection:
         rights = [right async for right in self._lacking_rights()]
         return findings + [Finding("stops", lacking(self._config.kafka, r)) for r in rights]
 
-    async def _of_topic(self, topic: Topic, create: bool) -> list[Finding]:
+    async def _of_topic(self, topic: TopicSpec, create: bool) -> list[Finding]:
         kafka, name = self._config.kafka, topic.name
         if self.found[name].hidden:
             return []  # the missing right is reported
@@ -65,7 +74,7 @@ class Inspection:
         self.settings[name] = topic.settings | await self._admin.settings(name)
         return [*self._of_settings(topic), *self._of_shape(topic)]
 
-    def _of_settings(self, topic: Topic) -> Iterator[Finding]:
+    def _of_settings(self, topic: TopicSpec) -> Iterator[Finding]:
         name, actual = topic.name, self.settings[topic.name]
 
         def unfit(key: str, remedy: str, value: object) -> str:
@@ -87,7 +96,7 @@ class Inspection:
             remedy = f", so the loss of a broker could undo a commit; set it to {safe}"
             yield Finding("advice", unfit("min.insync.replicas", remedy, safe))
 
-    def _of_shape(self, topic: Topic) -> Iterator[Finding]:
+    def _of_shape(self, topic: TopicSpec) -> Iterator[Finding]:
         name, found = topic.name, self.found[topic.name]
         if found.replicas < topic.replicas:
             yield Finding(
@@ -133,7 +142,7 @@ class Inspection:
                     "the configuration",
                 )
 
-    async def _lacking_rights(self) -> AsyncIterator[Right]:
+    async def _lacking_rights(self) -> AsyncIterator[Acl]:
         group = self._config.name
         rights = [right for right in self.needs.rights if right.command == "worker"]
         refusals = {
@@ -155,18 +164,18 @@ class Inspection:
 
 async def inspect_kafka(admin: Admin, config: Config, for_worker: bool = False) -> Inspection:
     """A worker sizes a changelog by what it comes to read. Others must plan ahead for it."""
-    planned = needs_of(config, 1, {}, 1).rights
+    planned = requirements_of(config, 1, {}, 1).rights
     names = {_sample(right) for right in planned if right.resource == "topic"}
     if not for_worker and any(source.store for source in config.sources):
         visible = await admin.visible_topics()
         names |= {name for name in visible if any(s.reads(name) for s in config.sources)}
     found = await admin.describe(names)
     guess = 1 if for_worker else config.kafka.partitions
-    needs = needs_of(config, await admin.broker_count(), _counts(found), guess)
+    needs = requirements_of(config, await admin.broker_count(), _counts(found), guess)
     return Inspection(admin, config, needs, found)
 
 
-def _sample(right: Right) -> str:
+def _sample(right: Acl) -> str:
     """A name that the right covers: lane 0, or version 0, which Venice never makes."""
     return f"{right.name}0" if right.prefixed else right.name
 

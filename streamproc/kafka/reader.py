@@ -15,7 +15,7 @@ from streamproc.kafka.clients import close_client, kafka_call, new_consumer
 from streamproc.kafka.errors import KafkaFailure, TopicError
 from streamproc.model.digests import digest_of
 from streamproc.model.records import Incoming
-from streamproc.state.offsets import Landmark, Position
+from streamproc.state.offsets import Fingerprint, LanePosition
 
 _MOST_RECORDS = 10_000  # a fetch is 1 MB, but compressed it can hold any number
 
@@ -38,12 +38,12 @@ class Reader:
         """Whether the last read left records that are there to be read."""
         self.end: int | None = None
         """Where committed records ended, when that was last seen."""
-        self._landmark: Landmark | None = None
+        self._landmark: Fingerprint | None = None
         self._landmark_due = float("-inf")
 
-    def here(self) -> Position:
+    def here(self) -> LanePosition:
         """What to store with the records that were read, and to give `starting_offset` later."""
-        return Position(self.topic, self.position, self._landmark)
+        return LanePosition(self.topic, self.position, self._landmark)
 
     async def span(self) -> range:
         """From the first offset that is kept to the one where committed records end."""
@@ -84,18 +84,18 @@ class Reader:
                     return records
         return ()
 
-    async def recognise(self, landmark: Landmark | None) -> bool:
+    async def recognise(self, fingerprint: Fingerprint | None) -> bool:
         """Keep a landmark, unless another record stands in its place. It may have been deleted."""
-        if landmark is not None:
+        if fingerprint is not None:
             self._consumer.pause(self._partition)  # the peek would throw a prefetch away
             span = await self.span()
-            if landmark.offset >= span.stop:
+            if fingerprint.offset >= span.stop:
                 return False
-            if landmark.offset >= span.start:
-                found = await self._peek(landmark.offset)
-                if found and found.offset == landmark.offset and _landmark(found) != landmark:
+            if fingerprint.offset >= span.start:
+                found = await self._peek(fingerprint.offset)
+                if found and found.offset == fingerprint.offset and _landmark(found) != fingerprint:
                     return False
-        self._landmark = landmark
+        self._landmark = fingerprint
         return True
 
     async def _vouched_for(self, records: Sequence[Incoming]) -> Sequence[Incoming]:
@@ -135,8 +135,8 @@ class Reader:
         return cast(Sequence[Incoming], fetched.get(partition, ()))
 
 
-def _landmark(record: Incoming) -> Landmark:
-    return Landmark(record.offset, digest_of((record.timestamp, record.key, record.value)))
+def _landmark(record: Incoming) -> Fingerprint:
+    return Fingerprint(record.offset, digest_of((record.timestamp, record.key, record.value)))
 
 
 @asynccontextmanager
@@ -160,7 +160,7 @@ async def open_reader(
 log = logging.getLogger(__name__)
 
 
-async def starting_offset(kafka: Kafka, lane: str, position: Position, reader: Reader) -> int:
+async def starting_offset(kafka: Kafka, lane: str, position: LanePosition, reader: Reader) -> int:
     topic, span = reader.topic, await reader.span()
     stored, offset = position.topic, position.offset
     if offset is None:
@@ -172,7 +172,7 @@ async def starting_offset(kafka: Kafka, lane: str, position: Position, reader: R
         cause = f"starts at {span.start}, so retention has deleted records that were not read"
     elif offset > span.stop:
         cause = f"ends at {span.stop}, so the topic was recreated or truncated"
-    elif not await reader.recognise(position.landmark):
+    elif not await reader.recognise(position.fingerprint):
         cause = "holds other records than those that were read, so the topic was recreated"
     else:
         return offset
@@ -187,5 +187,5 @@ async def starting_offset(kafka: Kafka, lane: str, position: Position, reader: R
     return span.start
 
 
-def holds(span: range, offset: int) -> bool:
+def has_fingerprint(span: range, offset: int) -> bool:
     return span.start <= offset <= span.stop

@@ -3,12 +3,12 @@
 import shlex
 
 from streamproc.config.kafka import Kafka
-from streamproc.kafka.topic_specs import Right, Topic
+from streamproc.kafka.topic_specs import Acl, TopicSpec
 
 UNKNOWN_PRINCIPAL = '"${PRINCIPAL:?}"'
 
 
-def create_command(kafka: Kafka, topic: Topic) -> str:
+def create_command(kafka: Kafka, topic: TopicSpec) -> str:
     words = ["--create", "--if-not-exists", "--topic", topic.name]
     words += ["--partitions", str(topic.partitions), "--replication-factor", str(topic.replicas)]
     for key, value in topic.settings.items():
@@ -26,7 +26,7 @@ def set_command(kafka: Kafka, topic: str, key: str, value: object) -> str:
     return _line("kafka-configs.sh", kafka, *words, "--add-config", f"{key}={value}")
 
 
-def grant_command(kafka: Kafka, right: Right, principal: str | None = None) -> str:
+def grant_command(kafka: Kafka, right: Acl, principal: str | None = None) -> str:
     words = ["--add", f"--{right.resource}", right.name]
     if right.prefixed:
         words += ["--resource-pattern-type", "prefixed"]

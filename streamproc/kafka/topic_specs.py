@@ -22,7 +22,7 @@ _WRITE = ("Write", "DescribeConfigs")
 _BOTH = ("Read", "Write", "DescribeConfigs")
 
 
-class Topic(Struct, frozen=True):
+class TopicSpec(Struct, frozen=True):
     """One that we create, or that is created for us."""
 
     name: str
@@ -32,7 +32,7 @@ class Topic(Struct, frozen=True):
     holds: str = ""
 
 
-class Right(Struct, frozen=True):
+class Acl(Struct, frozen=True):
     resource: Literal["topic", "group", "transactional-id"]
     name: str
     operations: tuple[str, ...]
@@ -40,12 +40,12 @@ class Right(Struct, frozen=True):
     command: Literal["worker", "send", "dead-letters"] = "worker"
 
 
-class Needs(Struct, frozen=True):
-    topics: list[Topic]
-    rights: list[Right]
+class KafkaRequirements(Struct, frozen=True):
+    topics: list[TopicSpec]
+    rights: list[Acl]
 
 
-class Names:
+class TopicNames:
     def __init__(self, config: Config) -> None:
         self._prefix = config.name
         self.jobs = f"{config.name}-jobs"
@@ -68,17 +68,19 @@ def new_topic(
     partitions: int,
     settings: dict[str, str],
     holds: str = "",
-) -> Topic:
+) -> TopicSpec:
     replicas = kafka.replicas or min(USUAL_REPLICAS, brokers)
     # With one copy in sync, the loss of one broker could undo a commit.
     safe = {"min.insync.replicas": "2"} if replicas > 1 else {}
-    return Topic(name, partitions, replicas, settings | safe, holds)
+    return TopicSpec(name, partitions, replicas, settings | safe, holds)
 
 
-def needs_of(config: Config, brokers: int, counts: Mapping[str, int], guess: int) -> Needs:
+def requirements_of(
+    config: Config, brokers: int, counts: Mapping[str, int], guess: int
+) -> KafkaRequirements:
     """`counts` has the partitions of the topics that exist, and `guess` stands for any other's."""
-    names, spread = Names(config), config.kafka.partitions
-    topics: dict[str, Topic] = {}
+    names, spread = TopicNames(config), config.kafka.partitions
+    topics: dict[str, TopicSpec] = {}
     operations: dict[str, tuple[str, ...]] = {}
     changelogs = []
 
@@ -116,20 +118,20 @@ def needs_of(config: Config, brokers: int, counts: Mapping[str, int], guess: int
 
     stores = dict.fromkeys(version_prefix(source) for source in config.sources if source.store)
     rights = [
-        *(Right("topic", name, allowed) for name, allowed in operations.items()),
-        *(Right("topic", prefix, ("Read",), prefixed=True) for prefix in stores),
-        Right("group", config.name, ("Read",)),
+        *(Acl("topic", name, allowed) for name, allowed in operations.items()),
+        *(Acl("topic", prefix, ("Read",), prefixed=True) for prefix in stores),
+        Acl("group", config.name, ("Read",)),
         # A lane's id is its changelog's name and its partition.
-        *(Right("transactional-id", f"{name}-", ("Write",), prefixed=True) for name in changelogs),
-        Right("topic", config.intake.topic, ("Write",), command="send"),
+        *(Acl("transactional-id", f"{name}-", ("Write",), prefixed=True) for name in changelogs),
+        Acl("topic", config.intake.topic, ("Write",), command="send"),
         *_rights_to_resend(config),
     ]
-    return Needs(list(topics.values()), rights)
+    return KafkaRequirements(list(topics.values()), rights)
 
 
-def _rights_to_resend(config: Config) -> list[Right]:
+def _rights_to_resend(config: Config) -> list[Acl]:
     """For `dead-letters`, and for `explain --process`."""
-    names, right = Names(config), partial(Right, command="dead-letters")
+    names, right = TopicNames(config), partial(Acl, command="dead-letters")
     stores = dict.fromkeys(version_prefix(source) for source in config.sources if source.store)
     return [
         right("topic", names.dead_letters, ("Read", "Write", "Delete")),

@@ -13,10 +13,10 @@ from streamproc.kafka.clients import TRANSACTION_SECONDS, close_client, kafka_ca
 
 Partition = tuple[str, int]
 
-Outbox = defaultdict[Partition, list[Message]]
+OutputBatch = defaultdict[Partition, list[Message]]
 
 
-def new_outbox() -> Outbox:
+def new_output_batch() -> OutputBatch:
     return defaultdict(list)
 
 

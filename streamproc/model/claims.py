@@ -27,7 +27,7 @@ class Ref(Struct, frozen=True, order=True, array_like=True):
     """Tables that it is not, though they may have its path: it is their name before a rename."""
 
 
-class ClaimedFeed(Struct, frozen=True, order=True, array_like=True):
+class ClaimedInput(Struct, frozen=True, order=True, array_like=True):
     source: Ref
     links: tuple[Link, ...] = ()
 
@@ -35,7 +35,7 @@ class ClaimedFeed(Struct, frozen=True, order=True, array_like=True):
 class Claim(Struct, frozen=True, array_like=True, dict=True):
     job: Job
     target: Ref
-    feeds: tuple[ClaimedFeed, ...] = ()
+    inputs: tuple[ClaimedInput, ...] = ()
     dropped: bool = False
     pattern: TablePattern | None = None
     unexplained: tuple[str, ...] = ()

@@ -5,13 +5,13 @@ from msgspec import Struct
 from streamproc.model.claims import Claim, Ref, Target
 from streamproc.model.datasets import Job
 from streamproc.model.records import Origin
-from streamproc.model.reports import Report, Symlink, Workplace
+from streamproc.model.reports import Report, RunContext, Symlink
 
 
 class Admitted(Struct, frozen=True, array_like=True, tag=1):
     """A report that passed ingest."""
 
-    owner: bytes
+    claimant: bytes
     """Whose claims it bears on. All messages of one owner go to one jobs lane."""
     report: Report
     origin: Origin
@@ -21,7 +21,7 @@ class Admitted(Struct, frozen=True, array_like=True, tag=1):
 class Replaced(Struct, frozen=True, array_like=True, tag=2):
     """All that an owner says from now on, unless it has said something of a higher rank."""
 
-    owner: bytes
+    claimant: bytes
     rank: bytes
     reports: tuple[Report, ...]
     origin: Origin
@@ -37,7 +37,7 @@ class Barrier(Struct, frozen=True, array_like=True, tag=3):
 JobsMessage = Admitted | Replaced | Barrier
 
 
-class Stamp(Struct, frozen=True, array_like=True):
+class RunInfo(Struct, frozen=True, array_like=True):
     """Which run a claim comes from."""
 
     rank: bytes
@@ -50,28 +50,28 @@ class Stamp(Struct, frozen=True, array_like=True):
     """The values of each partition of the target that the run wrote."""
     ongoing: bool = False
     """A streaming run that has not said it ended. It may be at work long after its last event."""
-    workplace: Workplace | None = None
+    run_context: RunContext | None = None
 
 
 class Claimed(Struct, frozen=True, array_like=True, tag=11):
     """A slot, which is an owner and a target as it spelled it, holds a new claim."""
 
-    owner: bytes
+    claimant: bytes
     target: Target
-    stamp: Stamp
+    run_info: RunInfo
     claim: Claim
 
 
 class Touched(Struct, frozen=True, array_like=True, tag=12):
     """Another run made the claim that the slot already holds."""
 
-    owner: bytes
+    claimant: bytes
     target: Target
-    stamp: Stamp
+    run_info: RunInfo
 
 
 class Withdrawn(Struct, frozen=True, array_like=True, tag=13):
-    owner: bytes
+    claimant: bytes
     target: Target
     expired: bool = False
 
@@ -80,7 +80,7 @@ class Linked(Struct, frozen=True, array_like=True, tag=14):
     symlink: Symlink
 
 
-class Named(Struct, frozen=True, array_like=True, tag=15):
+class ColumnsSeen(Struct, frozen=True, array_like=True, tag=15):
     """A run named a dataset, and these columns of it, in its lineage or its schema."""
 
     dataset: Ref
@@ -112,4 +112,4 @@ class Wrote(Struct, frozen=True, array_like=True, tag=17):
     undone: bool = False
 
 
-GraphMessage = Claimed | Touched | Withdrawn | Linked | Named | Read | Wrote | Barrier
+GraphMessage = Claimed | Touched | Withdrawn | Linked | ColumnsSeen | Read | Wrote | Barrier

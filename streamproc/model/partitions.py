@@ -28,10 +28,13 @@ def canonical(values: Iterable[tuple[str, str]]) -> Values:
     return tuple(sorted(spelled.items()))
 
 
-def slot_text(seconds: int) -> str:
+def window_text(seconds: int) -> str:
     """It sorts like the time."""
     return f"{max(seconds, 0):012d}"
 
 
 def nominal(start: int, end: int | None) -> Values:
-    return (NOMINAL, slot_text(start)), (f"{NOMINAL}-end", "" if end is None else slot_text(end))
+    return (NOMINAL, window_text(start)), (
+        f"{NOMINAL}-end",
+        "" if end is None else window_text(end),
+    )

@@ -15,7 +15,7 @@ EMPTY_WRITE = "empty write"
 """Why an event has no lineage: it wrote something, and its engine could not say from what."""
 
 
-class Feed(Struct, frozen=True, order=True, array_like=True):
+class Input(Struct, frozen=True, order=True, array_like=True):
     """One source of a target, with its column links."""
 
     source: Dataset
@@ -26,7 +26,7 @@ class Lineage(Struct, frozen=True, order=True, array_like=True):
     """Every source of one target. No feeds is a statement that it has none."""
 
     target: Dataset
-    feeds: tuple[Feed, ...]
+    inputs: tuple[Input, ...]
 
 
 class Symlink(Struct, frozen=True, order=True, array_like=True):
@@ -74,7 +74,7 @@ class Mention(Struct, frozen=True, array_like=True):
     dataset: Dataset
     read: bool = False
     written: bool = False
-    column_lineage: tuple[Feed, ...] | None = None
+    column_lineage: tuple[Input, ...] | None = None
     symlinks: tuple[Symlink, ...] | None = None
     lifecycle: Lifecycle | None = None
     schema: tuple[str, ...] | None = None
@@ -108,11 +108,11 @@ class Partition(Struct, frozen=True, order=True, array_like=True):
     values: tuple[tuple[str, str], ...]
 
 
-Slot = tuple[int, int | None]
+ScheduleWindow = tuple[int, int | None]
 """The start and end of the schedule slot that a run is for, in epoch seconds."""
 
 
-class Workplace(Struct, frozen=True, order=True, array_like=True):
+class RunContext(Struct, frozen=True, order=True, array_like=True):
     """Where on Databricks a run took place. A part that its event does not tell is empty."""
 
     notebook: str = ""
@@ -134,8 +134,8 @@ class Report(Struct, frozen=True, array_like=True):
     lists_columns: bool = False
     """Its `columns_read` are all that it read, so none means that it only counted rows."""
     defines_view: bool = False
-    workplace: Workplace | None = None
-    slot: Slot | None = None
+    run_context: RunContext | None = None
+    slot: ScheduleWindow | None = None
 
 
 class Parsed(Struct, frozen=True):

@@ -10,13 +10,13 @@ def wall_clock_ms() -> int:
     return time.time_ns() // 1_000_000
 
 
-def moment(ms: int | None) -> str | None:
+def format_time(ms: int | None) -> str | None:
     if ms is None:
         return None
     return datetime.fromtimestamp(ms // 1000, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
-def read_time(text: str, now_ms: int) -> int:
+def parse_time(text: str, now_ms: int) -> int:
     """A time in ISO 8601, in UTC unless it says otherwise; a duration before now; or "now"."""
     if text == "now":
         return now_ms

@@ -6,8 +6,8 @@ from functools import lru_cache
 from streamproc.model.datasets import Dataset
 from streamproc.model.reports import Mount
 from streamproc.naming.addresses import segments
+from streamproc.naming.canonical import normalize
 from streamproc.naming.paths import is_path
-from streamproc.naming.spelling import spell
 from streamproc.naming.stores import PATH_SCHEMES, scheme_of
 
 
@@ -21,7 +21,7 @@ def mounted(dataset: Dataset, mounts: Iterable[Mount]) -> Dataset:
         point = _point(mount)
         if len(point) > depth and path[: len(point)] == point:
             depth, source = len(point), mount.source
-    return spell(source, "/" + "/".join(path[depth:])) if depth else dataset
+    return normalize(source, "/" + "/".join(path[depth:])) if depth else dataset
 
 
 @lru_cache(maxsize=4_096)

@@ -11,8 +11,8 @@ from streamproc.envelopes import headers as sp
 from streamproc.envelopes.venice.magic import looks_like_venice
 from streamproc.kafka.admin import Admin, lacking
 from streamproc.kafka.errors import KafkaFailure, TopicError
-from streamproc.kafka.topic_specs import UNCOMPACTED, Right, new_topic
-from streamproc.kafka.writer import Partition, Writer, new_outbox
+from streamproc.kafka.topic_specs import UNCOMPACTED, Acl, new_topic
+from streamproc.kafka.writer import Partition, Writer, new_output_batch
 from streamproc.model.records import FILE_PARTITION, MAX_MESSAGE_BYTES, BadRecord, Origin, Record
 from streamproc.relay import Message, sliced
 
@@ -35,7 +35,7 @@ class Sender:
         self._venice_feeders: dict[str, str] = {}
         self._envelopes: dict[tuple[str, str], set[str]] = {}
         self._events = 0
-        self._outbox = new_outbox()
+        self._outbox = new_output_batch()
         self._waiting: Counter[str] = Counter()
         self._waiting_bytes = 0
         self.sent: Counter[str] = Counter()
@@ -57,7 +57,7 @@ class Sender:
             await self.flush()
 
     async def flush(self) -> None:
-        outbox, self._outbox = self._outbox, new_outbox()
+        outbox, self._outbox = self._outbox, new_output_batch()
         waiting, self._waiting, self._waiting_bytes = self._waiting, Counter(), 0
         await self._writer.write(outbox)
         self.sent += waiting
@@ -82,7 +82,7 @@ class Sender:
                 new_topic(kafka, brokers, topic, kafka.partitions, UNCOMPACTED)
             )
         if "Write" in found.denied:
-            raise TopicError(lacking(kafka, Right("topic", topic, ("Write",))))
+            raise TopicError(lacking(kafka, Acl("topic", topic, ("Write",))))
         return found.partitions
 
     async def _destination(self, record: Record) -> Partition:

@@ -12,7 +12,7 @@ from streamproc.state.store import Store
 A = TypeVar("A")
 
 
-class Question(Struct, Generic[A], frozen=True, tag=True):
+class Query(Struct, Generic[A], frozen=True, tag=True):
     """Subclasses are listed in `questions.py`. They and their answers must fit MessagePack."""
 
     answer_type: ClassVar[Any]
@@ -32,10 +32,10 @@ class Answers(Struct, Generic[A]):
 
 
 def ask_lanes(
-    question: Question[A], lanes: Iterable[str], database: Database | Snapshot, config: Config
+    query: Query[A], lanes: Iterable[str], database: Database | Snapshot, config: Config
 ) -> Answers[A]:
-    wanted = filter(question.wants, lanes)
-    return Answers({lane: question.answer(lane, database.lane(lane), config) for lane in wanted})
+    wanted = filter(query.wants, lanes)
+    return Answers({lane: query.answer(lane, database.lane(lane), config) for lane in wanted})
 
 
 MOST_PER_PAGE = 1_000

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from streamproc.checks.findings import Dependant, Finding, Reader, watched_since_ms, worst
 from streamproc.model.datasets import Job
-from streamproc.model.times import moment
+from streamproc.model.times import format_time
 
 COMMENT_CHARACTERS = 60_000
 """GitHub refuses a comment of over 65,536."""
@@ -48,12 +48,12 @@ def dependant_cells(dependant: Dependant) -> tuple[str, str, str]:
     notes = [*via, *dependant.marks, *([] if dependant.certain else ["maybe"])]
     last = max((ms for ms in dependant.jobs.values() if ms is not None), default=None)
     jobs = _some(map(_job, sorted(dependant.jobs)))
-    return _noted(_some(what) or "the table", notes), jobs, moment(last) or "no time given"
+    return _noted(_some(what) or "the table", notes), jobs, format_time(last) or "no time given"
 
 
 def reader_cells(reader: Reader) -> tuple[str, str, str]:
     what = _noted(_some(reader.columns) or "the table", [] if reader.certain else ["maybe"])
-    return what, _job(reader.reader), moment(reader.last_ms) or ""
+    return what, _job(reader.reader), format_time(reader.last_ms) or ""
 
 
 def basis(findings: list[Finding], since_ms: int | None) -> str:
@@ -65,8 +65,8 @@ def basis(findings: list[Finding], since_ms: int | None) -> str:
     if since_ms is not None and watched > since_ms:
         window = " That is less than --since covers, so a job that runs rarely may be missing."
     elif since_ms is not None:
-        window = f" Only those since {moment(since_ms)} count."
-    return f"Judged by the runs and queries seen since {moment(watched)}.{window}"
+        window = f" Only those since {format_time(since_ms)} count."
+    return f"Judged by the runs and queries seen since {format_time(watched)}.{window}"
 
 
 def markdown(findings: list[Finding], since_ms: int | None) -> str:

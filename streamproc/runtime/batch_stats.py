@@ -8,7 +8,7 @@ from msgspec import Struct, field
 from streamproc.model.messages import Claimed, GraphMessage, Touched
 
 
-class Measures(Struct):
+class BatchStats(Struct):
     outcomes: dict[str, Counter[str]] = field(default_factory=dict)
     """By source."""
     oldest_event_us: int | None = None
@@ -19,5 +19,5 @@ class Measures(Struct):
             self.outcomes.setdefault(source, Counter()).update(outcomes)
 
     def reach_graph(self, messages: Iterable[GraphMessage]) -> None:
-        times = (m.stamp.time_us for m in messages if isinstance(m, Claimed | Touched))
+        times = (m.run_info.time_us for m in messages if isinstance(m, Claimed | Touched))
         self.oldest_event_us = min(filter(None, times), default=None)

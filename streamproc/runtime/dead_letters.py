@@ -6,16 +6,16 @@ from msgspec import Struct
 
 from streamproc.model.digests import digest_of
 from streamproc.model.records import INCOMPLETE_HEADER, SINK_HEADER, DeadLetter, Origin
-from streamproc.model.times import moment
+from streamproc.model.times import format_time
 from streamproc.state.keys import number_key, text_key
 from streamproc.state.tables import State, Table
-from streamproc.state.timers import Agenda
+from streamproc.state.timers import TimerQueue
 
 DEAD_LETTERS = Table("dead-letter", DeadLetter, large=True, on_rebuild="keep")
 
 KEPT_SINCE = Table("dead-letter-time", int, on_rebuild="keep")
 
-_BY_TIME = Agenda("dead-letter-by-time", bytes, on_rebuild="keep")
+_BY_TIME = TimerQueue("dead-letter-by-time", bytes, on_rebuild="keep")
 
 _EXPIRED_PER_BATCH = 1_000
 
@@ -27,32 +27,32 @@ def dead_letter_key(letter: DeadLetter) -> bytes:
     return place + digest_of((record.key, record.value))
 
 
-def keep_letter(state: State, letter: DeadLetter, now_ms: int) -> None:
-    remove_letter(state, key := dead_letter_key(letter))
+def store_dead_letter(state: State, letter: DeadLetter, now_ms: int) -> None:
+    remove_dead_letter(state, key := dead_letter_key(letter))
     state[DEAD_LETTERS].put(key, letter)
     state[KEPT_SINCE].put(key, now_ms)
     _BY_TIME.add(state, now_ms, key, key)
 
 
-def remove_letter(state: State, key: bytes) -> None:
+def remove_dead_letter(state: State, key: bytes) -> None:
     if (since := state[KEPT_SINCE].get(key)) is not None:
         _BY_TIME.remove(state, since, key)
         state[KEPT_SINCE].delete(key)
     state[DEAD_LETTERS].delete(key)
 
 
-def expire_letters(state: State, until_ms: int) -> bool:
+def expire_dead_letters(state: State, until_ms: int) -> bool:
     """True if more may be due."""
     due = _BY_TIME.take(state, until_ms, _EXPIRED_PER_BATCH)
     for key in due:
-        remove_letter(state, key)
+        remove_dead_letter(state, key)
     return len(due) == _EXPIRED_PER_BATCH
 
 
 _ID_DIGITS = 12
 
 
-class Listed(Struct, frozen=True):
+class DeadLetterSummary(Struct, frozen=True):
     id: str
     origin: Origin
     source: str
@@ -63,7 +63,7 @@ class Listed(Struct, frozen=True):
     not_replayable: str | None
 
     @classmethod
-    def of(cls, letter: DeadLetter, rejected_ms: int | None) -> "Listed":
+    def of(cls, letter: DeadLetter, rejected_ms: int | None) -> "DeadLetterSummary":
         record = letter.record
         return cls(
             letter_id(letter),
@@ -77,7 +77,7 @@ class Listed(Struct, frozen=True):
         )
 
 
-def letter_as_json(letter: Listed) -> dict[str, object]:
+def letter_as_json(letter: DeadLetterSummary) -> dict[str, object]:
     return {
         "id": letter.id,
         "record": str(letter.origin),
@@ -85,7 +85,7 @@ def letter_as_json(letter: Listed) -> dict[str, object]:
         "cause": letter.cause,
         "message": letter.message,
         "bytes": letter.size,
-        "time": moment(letter.rejected_ms),
+        "time": format_time(letter.rejected_ms),
         "replayable": letter.not_replayable is None,
     }
 
@@ -105,19 +105,19 @@ def _why_not_replayable(letter: DeadLetter) -> str | None:
     return None
 
 
-class NoSuchLetter(Exception):
+class NoSuchDeadLetter(Exception):
     pass
 
 
-class Choice(Struct, frozen=True):
+class DeadLetterFilter(Struct, frozen=True):
     ids: Sequence[str] = ()
     cause: str | None = None
     source: str | None = None
 
-    def among(self, letters: Iterable[Listed]) -> list[Listed]:
+    def among(self, letters: Iterable[DeadLetterSummary]) -> list[DeadLetterSummary]:
         by_id = {letter.id: letter for letter in letters}
         if missing := [each for each in self.ids if each not in by_id]:
-            raise NoSuchLetter(
+            raise NoSuchDeadLetter(
                 f'no dead letter has the id "{missing[0]}"; it may have been replayed, purged or '
                 "have expired"
             )

@@ -9,11 +9,11 @@ from streamproc.config.settings import MIB
 _BATCH_BYTES = 8 * MIB
 
 
-class Unavailable(Exception):
+class IntakeUnavailable(Exception):
     """The events may not be durable. Their producer should send them again."""
 
 
-class Inbox:
+class IntakeQueue:
     """The handlers `put`, and a runtime calls `deliver` for as long as it can store events."""
 
     def __init__(self) -> None:
@@ -27,7 +27,7 @@ class Inbox:
     async def put(self, events: Sequence[bytes]) -> None:
         """Returns once they are durable."""
         if not self.ready:
-            raise Unavailable("events cannot be stored just now")
+            raise IntakeUnavailable("events cannot be stored just now")
         stored: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._waiting.put_nowait((events, stored))
         await stored
@@ -53,4 +53,4 @@ class Inbox:
             taken += [self._waiting.get_nowait() for _ in range(self._waiting.qsize())]
             for _, stored in taken:
                 if not stored.done():
-                    stored.set_exception(Unavailable("events cannot be stored just now"))
+                    stored.set_exception(IntakeUnavailable("events cannot be stored just now"))

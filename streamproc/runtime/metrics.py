@@ -4,7 +4,7 @@ import time
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
 
-from streamproc.runtime.batch_stats import Measures
+from streamproc.runtime.batch_stats import BatchStats
 
 REGISTRY = CollectorRegistry()
 ProcessCollector(registry=REGISTRY)
@@ -29,10 +29,10 @@ _DELAY = Histogram(
 )
 
 
-def note_commit(stage: str, seconds: float, measures: Measures) -> None:
+def note_commit(stage: str, seconds: float, stats: BatchStats) -> None:
     _COMMIT.labels(stage).observe(seconds)
-    for source, outcomes in measures.outcomes.items():
+    for source, outcomes in stats.outcomes.items():
         for outcome, count in outcomes.items():
             RECORDS.labels(source, outcome).inc(count)
-    if measures.oldest_event_us:
-        _DELAY.observe(max(0, time.time() - measures.oldest_event_us / 1e6))
+    if stats.oldest_event_us:
+        _DELAY.observe(max(0, time.time() - stats.oldest_event_us / 1e6))

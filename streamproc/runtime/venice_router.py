@@ -17,7 +17,12 @@ from streamproc.envelopes.venice.avro import check_schema
 from streamproc.envelopes.venice.partitioner import DEFAULT_PARTITIONER
 from streamproc.naming.credentials import without_credentials
 from streamproc.runtime.waits import Wait
-from streamproc.stages.ingest.venice.store_info import Answer, MissingAnswer, Partitioning, Question
+from streamproc.stages.ingest.venice.store_info import (
+    MissingAnswer,
+    Partitioning,
+    RouterRequest,
+    RouterResponse,
+)
 
 R = TypeVar("R")
 
@@ -63,7 +68,7 @@ def current_version(source: Source) -> int | None:
     return version if version > 0 else None
 
 
-def _answer(source: Source, question: Question) -> Answer:
+def _answer(source: Source, question: RouterRequest) -> RouterResponse:
     if question.about == "key_schema":
         text = _require(source, "key_schema", _Schema).schema_str
         try:
@@ -73,7 +78,7 @@ def _answer(source: Source, question: Question) -> Answer:
         return text
     if question.about == "value_schema":
         schema = _get(source, "value_schema", _Schema, f"/{question.number}")
-        answer: Answer = schema.schema_str if schema else None
+        answer: RouterResponse = schema.schema_str if schema else None
     else:
         store = _get(source, "store_state", _Store)
         answer = _partitioning(store, question.number) if store else None

@@ -8,21 +8,21 @@ from aiohttp.web import Application, AppRunner, TCPSite
 
 from streamproc.aio import all_of
 from streamproc.config.settings import Config
-from streamproc.embedded.async_runtime import Engine
-from streamproc.embedded.graph_writer import LocalLedger
+from streamproc.embedded.async_runtime import AsyncRuntime
+from streamproc.embedded.graph_writer import EmbeddedGraphWriter
 from streamproc.model.lanes import GRAPH_LANE
 from streamproc.model.records import FILE_PARTITION, Record
 from streamproc.queries.status.workers import LaneReport, lane_reports
-from streamproc.sinks.delivery.loop import run_couriers
+from streamproc.sinks.delivery.loop import run_sinks
 from streamproc.state.rocks import Database
-from streamproc.web.context import Site
+from streamproc.web.context import AppContext
 from streamproc.web.routes import errors_as_json, handlers
 
 log = logging.getLogger(__name__)
 
 
 class _AllLocal:
-    def __init__(self, database: Database, engine: Engine, url: str) -> None:
+    def __init__(self, database: Database, engine: AsyncRuntime, url: str) -> None:
         self.url = url
         self._engine = engine
         self._database = database
@@ -49,7 +49,7 @@ class _AllLocal:
 async def serve_http(
     config: Config,
     database: Database,
-    engine: Engine,
+    engine: AsyncRuntime,
     port: int,
     on_listening: Callable[[], None] = lambda: None,
 ) -> None:
@@ -60,11 +60,11 @@ async def serve_http(
         await engine.call(lambda runtime: runtime.process(records))
 
     bind, numbers = config.web.bind, count(1)
-    site, application = (
-        Site(config, database, _AllLocal(database, engine, f"http://{bind}:{port}")),
+    context, application = (
+        AppContext(config, database, _AllLocal(database, engine, f"http://{bind}:{port}")),
         Application(middlewares=[errors_as_json]),
     )
-    for method, path, handler in handlers(site):
+    for method, path, handler in handlers(context):
         for each in ("GET", "HEAD") if method == "GET" else (method,):
             application.router.add_route(each, path, handler)
     runner = AppRunner(application, access_log=None, shutdown_timeout=2)
@@ -77,8 +77,8 @@ async def serve_http(
             raise OSError(message) from None
         log.info("Serving the state in %s, on http://%s:%d.", database.folder, bind, port)
         on_listening()
-        sinks = run_couriers(config, LocalLedger(database), site.desk)
-        await all_of([site.intake.deliver(store), sinks])
+        sinks = run_sinks(config, EmbeddedGraphWriter(database), context.sink_manager)
+        await all_of([context.intake.deliver(store), sinks])
     finally:
         await runner.cleanup()
-        site.close()
+        context.close()

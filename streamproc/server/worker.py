@@ -14,10 +14,10 @@ from streamproc.fleet.changelog.restore import check_folder
 from streamproc.fleet.faust_app.app import build_app, watch
 from streamproc.fleet.faust_app.views import add_views
 from streamproc.fleet.group.config_mismatch import rule_digests
-from streamproc.fleet.group.members import Peer, Roster
+from streamproc.fleet.group.members import GroupMetadata, Member
 from streamproc.fleet.intake import write_intake
 from streamproc.fleet.topics import Topics
-from streamproc.fleet.venice.version_watcher import Versions
+from streamproc.fleet.venice.version_watcher import VersionWatcher
 from streamproc.kafka.admin import Admin, open_admin
 from streamproc.kafka.aiokafka_internals import never_create_topics
 from streamproc.kafka.clients import silence_aiokafka
@@ -29,7 +29,7 @@ from streamproc.model.lanes import (
 from streamproc.queries.status.workers import LaneReport, lane_reports
 from streamproc.runtime.gc_tuning import collect_by_the_clock
 from streamproc.state.rocks import Database
-from streamproc.web.context import Site
+from streamproc.web.context import AppContext
 from streamproc.web.routes import errors_as_json, handlers
 
 log = logging.getLogger(__name__)
@@ -74,26 +74,28 @@ async def _run(config: Config, has_file: bool, database: Database, port: int) ->
         if app.crash_reason:
             raise app.crash_reason
 
-    versions = {s.id: Versions(config, topics, s) for s in config.sources if s.envelope == "venice"}
+    versions = {
+        s.id: VersionWatcher(config, topics, s) for s in config.sources if s.envelope == "venice"
+    }
     url = (config.worker.advertised_url or f"http://{LOOPBACK}:{port}").rstrip("/")
-    roster = Roster(Peer(url, rule_digests(config)))
+    group_metadata = GroupMetadata(Member(url, rule_digests(config)))
     first_lanes = [GRAPH_LANE, *(ingest_lane(source.id, 0) for source in config.all_sources)]
-    site = Site(config, database, FleetLanes(roster, first_lanes))
+    context = AppContext(config, database, FleetLaneDirectory(group_metadata, first_lanes))
     app = build_app(
         config,
         has_file,
-        roster,
+        group_metadata,
         topics,
         versions,
         database,
         port,
         errors.put_nowait,
-        site.desk,
+        context.sink_manager,
         [errors_as_json],
     )
-    add_views(app, handlers(site))
+    add_views(app, handlers(context))
     jobs = [run_app(), collect_by_the_clock(), _with_admin(config, follow_sources)]
-    jobs.append(write_intake(config, topics.partitions[config.intake.topic], site.intake))
+    jobs.append(write_intake(config, topics.partitions[config.intake.topic], context.intake))
     for watcher in versions.values():
         jobs += [watcher.watch_router(), _with_admin(config, watcher.watch_kafka)]
     tasks = [asyncio.create_task(job) for job in jobs]
@@ -107,7 +109,7 @@ async def _run(config: Config, has_file: bool, database: Database, port: int) ->
         for task in tasks:
             task.cancel()
         await asyncio.wait(tasks)
-        site.close()
+        context.close()
 
 
 async def _with_admin(config: Config, work: Callable[[Admin], Awaitable[None]]) -> None:
@@ -134,23 +136,23 @@ def _raise_open_file_limit() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
 
 
-class FleetLanes:
+class FleetLaneDirectory:
     """`expected` are lanes that exist even before the group has said where they are."""
 
-    def __init__(self, roster: Roster, expected: list[str]) -> None:
-        self._roster = roster
+    def __init__(self, group_metadata: GroupMetadata, expected: list[str]) -> None:
+        self._roster = group_metadata
         self._expected = expected
-        self.url = roster.me.url
+        self.url = group_metadata.me.url
 
     def here(self) -> list[str]:
         return list(filter(self._roster.serves, self._roster.lanes))
 
     def elsewhere(self) -> Mapping[str, str | None]:
-        roster = self._roster
+        group_metadata = self._roster
         owners: dict[str, str | None] = dict.fromkeys(self._expected)
-        for lane, place in roster.places.items():
-            owners[lane] = None if place.owner == roster.me.url else place.owner
-        return {lane: owner for lane, owner in owners.items() if not roster.serves(lane)}
+        for lane, place in group_metadata.places.items():
+            owners[lane] = None if place.owner == group_metadata.me.url else place.owner
+        return {lane: owner for lane, owner in owners.items() if not group_metadata.serves(lane)}
 
     def expected(self) -> list[str]:
         return [*self._expected, *self._roster.places]

@@ -1,7 +1,15 @@
 """Delivery to catalogs. A new catalog subclasses `Catalog`, and needs only these names."""
 
 from streamproc.config.sinks import HttpSinkSettings, SinkSettings
-from streamproc.sinks.catalog import Catalog, Drift, Item, Lineage, Making, Rendering, Write
+from streamproc.sinks.catalog import (
+    Catalog,
+    Drift,
+    Item,
+    JobLineage,
+    Rendering,
+    TargetLineage,
+    Write,
+)
 from streamproc.sinks.errors import Denied, Faulted, Forbidden, Refused, SinkError, Unavailable
 
 __all__ = [
@@ -12,12 +20,12 @@ __all__ = [
     "Forbidden",
     "HttpSinkSettings",
     "Item",
-    "Lineage",
-    "Making",
+    "JobLineage",
     "Refused",
     "Rendering",
     "SinkError",
     "SinkSettings",
+    "TargetLineage",
     "Unavailable",
     "Write",
 ]

@@ -9,41 +9,41 @@ from msgspec.structs import replace
 
 from streamproc.config.sinks import Sink, SinkSettings
 from streamproc.model.datasets import Dataset, Job
-from streamproc.model.reports import Feed, Workplace
+from streamproc.model.reports import Input, RunContext
 
 S = TypeVar("S", bound=SinkSettings)
 
 
-class Making(Struct, frozen=True):
+class JobLineage(Struct, frozen=True):
     """What one job makes a target from. The feeds are sorted, one a source, and never none."""
 
     job: Job
-    feeds: tuple[Feed, ...]
-    workplace: Workplace | None = None
+    inputs: tuple[Input, ...]
+    run_context: RunContext | None = None
     """Of its latest run. A change in this alone queues nothing."""
     paths: dict[Dataset, Dataset] = field(default_factory=dict)
     """The storage path of each table that the job named by its path."""
 
 
-class Lineage(Struct, frozen=True):
+class TargetLineage(Struct, frozen=True):
     """All that the graph now says of one target, less what the sink excludes."""
 
     target: Dataset
-    jobs: tuple[Making, ...]
+    jobs: tuple[JobLineage, ...]
     columns: dict[Dataset, list[str]] = field(default_factory=dict)
     """With `Catalog.wants_columns`: every column that an event has named, of each dataset."""
 
     def datasets(self) -> list[Dataset]:
-        sources = {feed.source for making in self.jobs for feed in making.feeds}
+        sources = {feed.source for making in self.jobs for feed in making.inputs}
         return sorted({self.target, *sources}) if sources else []
 
-    def among(self, is_kept: Callable[[Dataset], bool]) -> "Lineage":
+    def among(self, is_kept: Callable[[Dataset], bool]) -> "TargetLineage":
         """The edges of which both ends are kept."""
         jobs = (
-            replace(each, feeds=tuple(feed for feed in each.feeds if is_kept(feed.source)))
+            replace(each, inputs=tuple(feed for feed in each.inputs if is_kept(feed.source)))
             for each in (self.jobs if is_kept(self.target) else ())
         )
-        return Lineage(self.target, tuple(each for each in jobs if each.feeds), self.columns)
+        return TargetLineage(self.target, tuple(each for each in jobs if each.inputs), self.columns)
 
 
 class Item(Struct, frozen=True):
@@ -111,7 +111,7 @@ class Catalog(ABC, Generic[S]):
         """Returns if the catalog is up and takes our credentials. It changes nothing."""
 
     @abstractmethod
-    async def render(self, lineage: Lineage) -> Rendering:
+    async def render(self, lineage: TargetLineage) -> Rendering:
         """It may look names up, and changes nothing."""
 
     @abstractmethod

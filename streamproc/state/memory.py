@@ -7,7 +7,7 @@ from sortedcontainers import SortedDict
 from streamproc.state.tables import State
 
 
-class ScratchStore:
+class MemoryStore:
     def __init__(self) -> None:
         self._rows: SortedDict[bytes, bytes] = SortedDict()
 
@@ -28,5 +28,5 @@ class ScratchStore:
                 self._rows[key] = value
 
 
-def scratch_state() -> State:
-    return State(ScratchStore())
+def memory_state() -> State:
+    return State(MemoryStore())

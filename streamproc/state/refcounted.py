@@ -5,7 +5,7 @@ from typing import Generic
 from streamproc.state.tables import OnRebuild, PartitionBy, State, Table, V
 
 
-class Shared(Generic[V]):
+class RefCounted(Generic[V]):
     """A value stays while something holds it. Equal keys must mean equal values."""
 
     def __init__(

@@ -17,7 +17,7 @@ V = TypeVar("V")
 PART_BYTES = 768 * 1024
 """A larger value is kept in parts, because each row must fit in one changelog message."""
 
-AGENDA_HEADS = "agenda-head"
+TIMER_HEADS = "agenda-head"
 """A table with a row for each agenda, under that agenda's name."""
 
 _PARTS = text_key("part")
@@ -181,7 +181,7 @@ def _part_count(stored: bytes) -> int:
 
 def table_of(key: bytes) -> str:
     """The table that a stored row belongs to. Empty for a runtime's own, such as the position."""
-    for owner in (_PARTS, text_key(AGENDA_HEADS)):
+    for owner in (_PARTS, text_key(TIMER_HEADS)):
         key = key.removeprefix(owner)
     return key.partition(b"\0")[0].decode()
 

@@ -4,15 +4,15 @@ from copy import copy
 from typing import Generic, Literal, Self
 
 from streamproc.state.keys import key_number, number_key
-from streamproc.state.tables import AGENDA_HEADS, OnRebuild, State, Table, V
+from streamproc.state.tables import TIMER_HEADS, OnRebuild, State, Table, V
 
 # No entry sorts before its agenda's head. Starting there skips the tombstones of finished work,
 # and a lane with nothing due needs no scan at all. `table_of` counts a head as a row of its
 # queue, so a rebuild treats it as the queue says.
-_HEADS = Table(AGENDA_HEADS, bytes, on_rebuild="clear")
+_HEADS = Table(TIMER_HEADS, bytes, on_rebuild="clear")
 
 
-class Agenda(Generic[V]):
+class TimerQueue(Generic[V]):
     """Entries in order of time. One key may stand at several times."""
 
     def __init__(

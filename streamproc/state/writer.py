@@ -9,7 +9,7 @@ from streamproc.state.tables import State
 T = TypeVar("T")
 
 
-class Ledger(Protocol):
+class LaneWriter(Protocol):
     def view(self) -> State:
         """The committed rows. Use it up before the next `await`."""
         ...

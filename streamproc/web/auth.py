@@ -7,7 +7,7 @@ from aiohttp.web import Request
 
 from streamproc.config.settings import Config
 from streamproc.config.web import is_loopback
-from streamproc.web.route import Refusal, Scope
+from streamproc.web.route import ApiError, Scope
 from streamproc.web.tokens import Tokens
 
 # Databricks clusters send their key in the URL, under the second name.
@@ -33,21 +33,21 @@ class Guard:
         if any(token and _same(token, each) for token in accepted for each in offered):
             return
         if own:
-            raise Refusal(401, f"this needs web.{scope}_token, as: Authorization: Bearer TOKEN")
+            raise ApiError(401, f"this needs web.{scope}_token, as: Authorization: Bearer TOKEN")
         # Raw records hold secrets, so they are never open where mere reading is not.
         guarded = scope == "admin" and self._tokens.of("read")
         if guarded or not (self._web.is_local or self._web.allow_unauthenticated):
-            raise Refusal(403, f"this route is closed until web.{scope}_token is set")
+            raise ApiError(403, f"this route is closed until web.{scope}_token is set")
 
     def _refuse_foreign_pages(self, request: Request) -> None:
         """A browser lets any page reach loopback, also by a name of its own that points there."""
         host = request.headers.get("Host", "localhost").lower()
         name = host.rpartition(":")[0] if ":" in host.rpartition("]")[2] else host
         if self._web.is_local and not (is_loopback(name) or name in self._hosts):
-            raise Refusal(403, "this server answers only as localhost, or web.allowed_hosts")
+            raise ApiError(403, "this server answers only as localhost, or web.allowed_hosts")
         origin = request.headers.get("Origin", f"http://{host}").lower().partition("://")[2]
         if origin != host or request.headers.get("Sec-Fetch-Site") in ("cross-site", "same-site"):
-            raise Refusal(403, "this server does not answer other sites' pages")
+            raise ApiError(403, "this server does not answer other sites' pages")
 
 
 def _offered(request: Request, scope: Scope) -> list[str]:

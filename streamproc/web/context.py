@@ -13,13 +13,13 @@ from msgspec import DecodeError
 
 from streamproc.config.settings import Config
 from streamproc.formats.parser import Parser
-from streamproc.queries.base import Answers, Question, ask_lanes
+from streamproc.queries.base import Answers, Query, ask_lanes
 from streamproc.queries.status.workers import LaneReport, WorkerReport
-from streamproc.runtime.intake_queue import Inbox
+from streamproc.runtime.intake_queue import IntakeQueue
 from streamproc.runtime.waits import waits_of_no_lane
-from streamproc.sinks.delivery.loop import Desk
+from streamproc.sinks.delivery.loop import SinkManager
 from streamproc.state.rocks import Database
-from streamproc.web.rpc import ASK_PATH, MSGPACK, decode_answers, encode_question
+from streamproc.web.rpc import ASK_PATH, MSGPACK, decode_answers, encode_query
 from streamproc.web.tokens import Tokens
 
 A = TypeVar("A")
@@ -37,7 +37,7 @@ class PeerError(Exception):
     """Another worker gave no answer. The message says why."""
 
 
-class Lanes(Protocol):
+class LaneDirectory(Protocol):
     url: str
     """Of this process."""
 
@@ -64,13 +64,13 @@ class Lanes(Protocol):
         ...
 
 
-class Site:
-    def __init__(self, config: Config, database: Database, lanes: Lanes) -> None:
+class AppContext:
+    def __init__(self, config: Config, database: Database, lanes: LaneDirectory) -> None:
         self.config = config
         self.lanes = lanes
         self.tokens = Tokens(config.web)
-        self.intake = Inbox()
-        self.desk = Desk()
+        self.intake = IntakeQueue()
+        self.sink_manager = SinkManager()
         self.folder = database.folder
         self.parser = Parser(config.hive.namespace, config.limits)
         """For the checker's thread alone."""
@@ -91,42 +91,40 @@ class Site:
         stalled = self.lanes.is_stuck() or any(lane.stalled for lane in lanes)
         return WorkerReport(self.lanes.url, self.intake.ready, stalled, waits_of_no_lane(), lanes)
 
-    async def ask_here(self, question: Question[A]) -> Answers[A]:
+    async def ask_here(self, query: Query[A]) -> Answers[A]:
         """The snapshot is taken now, while these lanes are known to be current."""
-        work = partial(
-            ask_lanes, question, self.lanes.here(), self._database.snapshot(), self.config
-        )
+        work = partial(ask_lanes, query, self.lanes.here(), self._database.snapshot(), self.config)
         return await asyncio.wrap_future(self._threads.submit(work))
 
-    async def ask(self, question: Question[A]) -> Answers[A]:
+    async def ask(self, query: Query[A]) -> Answers[A]:
         by_owner: dict[str | None, list[str]] = defaultdict(list)
         for lane, owner in self.lanes.elsewhere().items():
-            if question.wants(lane):
+            if query.wants(lane):
                 by_owner[owner].append(lane)
-        answers = await self.ask_here(question)
-        asked = (self._ask_peer(owner, question, lanes) for owner, lanes in by_owner.items())
+        answers = await self.ask_here(query)
+        asked = (self._ask_peer(owner, query, lanes) for owner, lanes in by_owner.items())
         for part in await asyncio.gather(*asked):
             answers.by_lane |= part.by_lane
             answers.unavailable |= part.unavailable
         return answers
 
-    async def get_from_peer(self, url: str, path: str, question: bytes | None = None) -> bytes:
+    async def get_from_peer(self, url: str, path: str, query: bytes | None = None) -> bytes:
         token = self.tokens.of("read") or self.tokens.of("admin")
-        return await self._call_peer("POST" if question else "GET", url, path, token, question)
+        return await self._call_peer("POST" if query else "GET", url, path, token, query)
 
     async def order_peer(self, url: str, path: str) -> None:
         await self._call_peer("POST", url, path, self.tokens.of("admin"), None)
 
     async def _call_peer(
-        self, method: str, url: str, path: str, token: str | None, question: bytes | None
+        self, method: str, url: str, path: str, token: str | None, query: bytes | None
     ) -> bytes:
-        headers = {PASSED_ON: "1"} | ({"Content-Type": MSGPACK} if question else {})
+        headers = {PASSED_ON: "1"} | ({"Content-Type": MSGPACK} if query else {})
         if token:
             headers["Authorization"] = f"Bearer {token}"
         try:
             async with (
                 ClientSession(timeout=_PEER_TIMEOUT, headers=headers) as session,
-                session.request(method, url + path, data=question, allow_redirects=False) as reply,
+                session.request(method, url + path, data=query, allow_redirects=False) as reply,
             ):
                 if reply.status != 200:
                     raise PeerError(f"its worker at {url} answered {reply.status}")
@@ -135,15 +133,13 @@ class Site:
             cause = type(error).__name__
             raise PeerError(f"its worker at {url} does not answer ({cause})") from None
 
-    async def _ask_peer(
-        self, url: str | None, question: Question[A], lanes: list[str]
-    ) -> Answers[A]:
+    async def _ask_peer(self, url: str | None, query: Query[A], lanes: list[str]) -> Answers[A]:
         got: dict[str, A] = {}
         why = "it is being taken over or restored"
         try:
             if url:
-                reply = await self.get_from_peer(url, f"{ASK_PATH}?here", encode_question(question))
-                got = decode_answers(question, reply).by_lane
+                reply = await self.get_from_peer(url, f"{ASK_PATH}?here", encode_query(query))
+                got = decode_answers(query, reply).by_lane
         except PeerError as error:
             why = str(error)
         except DecodeError:

@@ -11,9 +11,9 @@ from aiohttp.web import Request, StreamResponse
 from msgspec import Meta, Struct, inspect, msgpack
 
 from streamproc.queries.base import MOST_PER_PAGE
-from streamproc.web.context import Site
+from streamproc.web.context import AppContext
 from streamproc.web.downloads import EXPORT_CONTENT, EXPORT_HEADERS, Export, export_response
-from streamproc.web.route import Refusal, Route, Scope, json_response
+from streamproc.web.route import ApiError, Route, Scope, json_response
 
 C = TypeVar("C")
 
@@ -38,7 +38,7 @@ class Paged(Parameters, kw_only=True):
         try:
             return msgpack.decode(b64decode(self.cursor, b"-_", validate=True), type=shape)
         except (ValueError, msgspec.DecodeError):
-            raise Refusal(400, "cursor: it is not a `next` that this list gave") from None
+            raise ApiError(400, "cursor: it is not a `next` that this list gave") from None
 
 
 def paging(start: object, unavailable: Mapping[str, str]) -> Json:
@@ -51,11 +51,11 @@ def coverage(unavailable: Mapping[str, str]) -> Json:
     return {"complete": not unavailable, "unavailable": dict(sorted(unavailable.items()))}
 
 
-def view(
+def endpoint(
     path: str,
     summary: str,
     shape: type[P],
-    answer: Callable[[Site, P], Awaitable[Json | Export]],
+    answer: Callable[[AppContext, P], Awaitable[Json | Export]],
     fields: Json,
     refusals: Mapping[int, str] | None = None,
     scope: Scope = "read",
@@ -63,8 +63,8 @@ def view(
 ) -> Route:
     """`fields` has the schema of each field that a JSON answer always has."""
 
-    async def handler(site: Site, request: Request) -> StreamResponse:
-        body = await answer(site, read_parameters(request, shape))
+    async def handler(context: AppContext, request: Request) -> StreamResponse:
+        body = await answer(context, read_parameters(request, shape))
         if isinstance(body, Export):
             return await export_response(request, body)
         return json_response(body)
@@ -93,14 +93,14 @@ def read_parameters(request: Request, shape: type[P]) -> P:
         if name in lists:
             given.setdefault(name, []).append(value)
         elif name in given:
-            raise Refusal(400, f"{name}: it is given twice")
+            raise ApiError(400, f"{name}: it is given twice")
         else:
             given[name] = value
     try:
         return msgspec.convert(given, shape, strict=False)
     except msgspec.ValidationError as error:
         fault, _, name = str(error).partition(" - at `$.")
-        raise Refusal(400, f"{name.rstrip('`') or 'parameters'}: {fault}") from None
+        raise ApiError(400, f"{name.rstrip('`') or 'parameters'}: {fault}") from None
 
 
 @cache

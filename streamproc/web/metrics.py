@@ -9,33 +9,35 @@ from prometheus_client.registry import Collector
 
 from streamproc.model.lanes import GRAPH_LANE, stage_of
 from streamproc.model.records import OUTCOMES
-from streamproc.queries.status.sinks import SinksQuestion
-from streamproc.queries.status.summary import SourcesQuestion, SourceStatus, join_sources
+from streamproc.queries.status.sinks import SinksQuery
+from streamproc.queries.status.summary import SourcesQuery, SourceStatus, join_sources
 from streamproc.runtime import metrics as meters
 from streamproc.sinks.delivery.status import SinkStatus
-from streamproc.web.context import Site
+from streamproc.web.context import AppContext
 
 _CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _ALERTED_ANSWERS = (200, 400, 413, 503)
 
 
-async def metrics(site: Site, request: Request) -> StreamResponse:
+async def metrics(context: AppContext, request: Request) -> StreamResponse:
     # A counter that is born above zero shows no increase, so each begins at zero.
-    for source in site.config.all_sources:
+    for source in context.config.all_sources:
         for outcome in OUTCOMES:
             meters.RECORDS.labels(source.id, outcome)
-    sources = join_sources((await site.ask_here(SourcesQuestion())).by_lane.values())
-    sinks = (await site.ask_here(SinksQuestion())).by_lane.get(GRAPH_LANE, [])
+    sources = join_sources((await context.ask_here(SourcesQuery())).by_lane.values())
+    sinks = (await context.ask_here(SinksQuery())).by_lane.get(GRAPH_LANE, [])
     present = CollectorRegistry()
-    present.register(_Present(site, sources, sinks))
+    present.register(_Present(context, sources, sinks))
     body = generate_latest(meters.REGISTRY) + generate_latest(present)
     return Response(body=body, headers={"Content-Type": _CONTENT_TYPE})
 
 
 class _Present(Collector):
-    def __init__(self, site: Site, sources: list[SourceStatus], sinks: list[SinkStatus]) -> None:
+    def __init__(
+        self, context: AppContext, sources: list[SourceStatus], sinks: list[SinkStatus]
+    ) -> None:
         self._sinks = sinks
-        self._site = site
+        self._site = context
         self._sources = sources
 
     def collect(self) -> Iterator[Metric]:

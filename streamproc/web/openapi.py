@@ -6,7 +6,7 @@ from typing import Any
 
 from aiohttp.web import Request, StreamResponse
 
-from streamproc.web.context import Site
+from streamproc.web.context import AppContext
 from streamproc.web.route import Route, json_response
 
 _ERROR = {"type": "object", "properties": {"error": {"type": "string"}}, "required": ["error"]}
@@ -19,7 +19,7 @@ _OWN = {
 
 
 def route_describing(routes: Sequence[Route]) -> Route:
-    async def handler(site: Site, request: Request) -> StreamResponse:
+    async def handler(context: AppContext, request: Request) -> StreamResponse:
         return json_response(_document(routes))
 
     return Route("GET", "/api/v1/openapi.json", "read", handler, _OWN)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from aiohttp.web import Request, Response, StreamResponse
 
-from streamproc.web.context import Site
+from streamproc.web.context import AppContext
 from streamproc.web.route import Route
 
 FOLDER = Path(__file__).parent / "page"
@@ -26,7 +26,7 @@ _POLICY = (
 
 
 def _route(path: str, file: Path) -> Route:
-    async def handler(site: Site, request: Request) -> StreamResponse:
+    async def handler(context: AppContext, request: Request) -> StreamResponse:
         body = file.read_bytes()
         headers = {
             "Content-Security-Policy": _POLICY,

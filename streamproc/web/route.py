@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 from aiohttp.web import Request, Response, StreamResponse
 from msgspec import json
 
-from streamproc.web.context import Site
+from streamproc.web.context import AppContext
 
 Scope = Literal["page", "open", "intake", "read", "admin"]
 """Which token a route asks for. Only the page's files may be reached from another site."""
@@ -16,12 +16,12 @@ class Route(NamedTuple):
     method: str
     path: str
     scope: Scope
-    handler: Callable[[Site, Request], Awaitable[StreamResponse]]
+    handler: Callable[[AppContext, Request], Awaitable[StreamResponse]]
     operation: Mapping[str, Any] | None = None
     """Its OpenAPI operation object. None for a route that is no part of the public API."""
 
 
-class Refusal(Exception):
+class ApiError(Exception):
     """Answered as {"error": message}, with any details beside it."""
 
     def __init__(self, status: int, message: str, **details: object) -> None:

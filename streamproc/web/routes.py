@@ -27,22 +27,22 @@ from streamproc.web.api import (
     sinks,
 )
 from streamproc.web.auth import Guard
-from streamproc.web.context import Site
-from streamproc.web.route import Refusal, Route, json_response
-from streamproc.web.rpc import ASK_PATH, MSGPACK, decode_question
+from streamproc.web.context import AppContext
+from streamproc.web.route import ApiError, Route, json_response
+from streamproc.web.rpc import ASK_PATH, MSGPACK, decode_query
 
 log = logging.getLogger(__name__)
 
 Handler = Callable[[Request], Awaitable[StreamResponse]]
 
 
-async def _ask(site: Site, request: Request) -> StreamResponse:
+async def _ask(context: AppContext, request: Request) -> StreamResponse:
     """How the commands and the other workers ask. Its format may change with any release."""
     try:
-        question = decode_question(await request.read())
+        query = decode_query(await request.read())
     except (DecodeError, RecursionError, UnicodeDecodeError, RequestPayloadError) as error:
-        raise Refusal(400, f"this release does not know that question: {error}") from None
-    answers = await (site.ask_here if "here" in request.query else site.ask)(question)
+        raise ApiError(400, f"this release does not know that question: {error}") from None
+    answers = await (context.ask_here if "here" in request.query else context.ask)(query)
     return Response(body=msgpack.encode(answers), content_type=MSGPACK)
 
 
@@ -75,20 +75,22 @@ async def errors_as_json(request: Request, handler: Handler) -> StreamResponse:
         return response
 
 
-def handlers(site: Site) -> Iterator[tuple[str, str, Handler]]:
+def handlers(context: AppContext) -> Iterator[tuple[str, str, Handler]]:
     """Each route's method, path and guarded handler."""
     # aiohttp logs a malformed request with its first line, which may hold the intake token.
     logging.getLogger("aiohttp.server").disabled = True
-    guard = Guard(site.config, site.tokens)
+    guard = Guard(context.config, context.tokens)
     for route in ALL_ROUTES:
-        yield route.method, route.path, partial(_answer, site, guard, route)
+        yield route.method, route.path, partial(_answer, context, guard, route)
 
 
-async def _answer(site: Site, guard: Guard, route: Route, request: Request) -> StreamResponse:
+async def _answer(
+    context: AppContext, guard: Guard, route: Route, request: Request
+) -> StreamResponse:
     try:
         guard.check(request, route.scope)
-        response = await route.handler(site, request)
-    except Refusal as refusal:
+        response = await route.handler(context, request)
+    except ApiError as refusal:
         response = json_response({"error": str(refusal), **refusal.details}, refusal.status)
     except HTTPException as error:
         response = json_response({"error": error.reason}, error.status)
@@ -96,7 +98,7 @@ async def _answer(site: Site, guard: Guard, route: Route, request: Request) -> S
         log.exception("%s %s failed.", route.method, route.path)
         response = json_response({"error": "this is a fault of the server; see its log"}, 500)
     if route.scope == "intake":
-        site.intake.answers[response.status] += 1
+        context.intake.answers[response.status] += 1
     response.headers["X-Content-Type-Options"] = "nosniff"
     response.headers.update(_HEADERS.get(response.status, {}))
     return response

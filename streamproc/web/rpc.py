@@ -5,25 +5,20 @@ from typing import Any, TypeVar
 
 from msgspec import msgpack
 
-from streamproc.checks.drop import CheckQuestion
-from streamproc.goals.evidence.watermarks import ProgressQuestion
-from streamproc.goals.evidence.writes import GoalMarksQuestion, UpstreamQuestion, WritesQuestion
-from streamproc.queries.base import Answers, Question
-from streamproc.queries.datasets.unused import UnusedQuestion
-from streamproc.queries.graph.changes import DiffQuestion, LatestChangesQuestion
-from streamproc.queries.graph.explain_edge import WhyQuestion
-from streamproc.queries.graph.neighbours import SurroundingsQuestion
-from streamproc.queries.graph.questions import (
-    DatasetsQuestion,
-    EdgesQuestion,
-    ResolveQuestion,
-    TraceQuestion,
-)
-from streamproc.queries.ingest.explain_record import RecordQuestion
-from streamproc.queries.ingest.lanes import LanesQuestion, SourceMarksQuestion
-from streamproc.queries.ingest.listings import ChunksQuestion, MarksQuestion
-from streamproc.queries.status.sinks import OrphansQuestion, SinksQuestion, StandingsQuestion
-from streamproc.queries.status.summary import StatusQuestion
+from streamproc.checks.drop import CheckQuery
+from streamproc.goals.evidence.watermarks import ProgressQuery
+from streamproc.goals.evidence.writes import GoalMarksQuery, UpstreamQuery, WritesQuery
+from streamproc.queries.base import Answers, Query
+from streamproc.queries.datasets.unused import UnusedQuery
+from streamproc.queries.graph.changes import DiffQuery, LatestChangesQuery
+from streamproc.queries.graph.explain_edge import ExplainEdgeQuery
+from streamproc.queries.graph.neighbours import NeighboursQuery
+from streamproc.queries.graph.queries import DatasetsQuery, EdgesQuery, ResolveQuery, TraceQuery
+from streamproc.queries.ingest.explain_record import RecordQuery
+from streamproc.queries.ingest.lanes import LanesQuery, SourceWatermarksQuery
+from streamproc.queries.ingest.listings import ChunksQuery, WatermarksQuery
+from streamproc.queries.status.sinks import OrphansQuery, SinksQuery, TargetStatesQuery
+from streamproc.queries.status.summary import StatusQuery
 
 A = TypeVar("A")
 
@@ -31,43 +26,43 @@ ASK_PATH = "/api/v1/ask"
 MSGPACK = "application/msgpack"
 
 _decoder = msgpack.Decoder(
-    EdgesQuestion
-    | TraceQuestion
-    | RecordQuestion
-    | DatasetsQuestion
-    | ResolveQuestion
-    | MarksQuestion
-    | ChunksQuestion
-    | StatusQuestion
-    | CheckQuestion
-    | UnusedQuestion
-    | WhyQuestion
-    | UpstreamQuestion
-    | WritesQuestion
-    | GoalMarksQuestion
-    | ProgressQuestion
-    | SinksQuestion
-    | StandingsQuestion
-    | OrphansQuestion
-    | SurroundingsQuestion
-    | DiffQuestion
-    | LanesQuestion
-    | SourceMarksQuestion
-    | LatestChangesQuestion
+    EdgesQuery
+    | TraceQuery
+    | RecordQuery
+    | DatasetsQuery
+    | ResolveQuery
+    | WatermarksQuery
+    | ChunksQuery
+    | StatusQuery
+    | CheckQuery
+    | UnusedQuery
+    | ExplainEdgeQuery
+    | UpstreamQuery
+    | WritesQuery
+    | GoalMarksQuery
+    | ProgressQuery
+    | SinksQuery
+    | TargetStatesQuery
+    | OrphansQuery
+    | NeighboursQuery
+    | DiffQuery
+    | LanesQuery
+    | SourceWatermarksQuery
+    | LatestChangesQuery
 )
 
 
-def encode_question(question: Question[Any]) -> bytes:
-    return msgpack.encode(question)
+def encode_query(query: Query[Any]) -> bytes:
+    return msgpack.encode(query)
 
 
-def decode_question(data: bytes) -> Question[Any]:
-    question: Question[Any] = _decoder.decode(data)
-    return question
+def decode_query(data: bytes) -> Query[Any]:
+    query: Query[Any] = _decoder.decode(data)
+    return query
 
 
-def decode_answers(question: Question[A], data: bytes) -> Answers[A]:
-    answers: Answers[A] = _answers_decoder(question.answer_type).decode(data)
+def decode_answers(query: Query[A], data: bytes) -> Answers[A]:
+    answers: Answers[A] = _answers_decoder(query.answer_type).decode(data)
     return answers
 
 

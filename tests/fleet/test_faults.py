@@ -16,7 +16,7 @@ from streamproc.config.kafka import Kafka
 from streamproc.kafka import reader as reading
 from streamproc.kafka.errors import KafkaFailure, TopicError
 from streamproc.kafka.reader import open_reader, starting_offset
-from streamproc.state.offsets import Position
+from streamproc.state.offsets import LanePosition
 from tests.support.fleet_events import edge_event, event, position
 
 
@@ -65,7 +65,7 @@ async def test_a_recreated_topic_is_noticed_at_any_length(fleet, reader, count, 
             await reader.read_toward(3)
     with pytest.raises(TopicError, match=f"{cause}.* was recreated.*on_lost_input"):
         await resume(fleet, at)
-    assert await resume(fleet, at, on_lost_input="continue") == Position(at.topic, 0)
+    assert await resume(fleet, at, on_lost_input="continue") == LanePosition(at.topic, 0)
 
 
 async def test_retention_matters_only_once_it_overtakes_a_reader(fleet, reader):

@@ -2,7 +2,7 @@ from itertools import chain, zip_longest
 
 import pytest
 
-from streamproc.fleet.serde import Unpacker, pack
+from streamproc.fleet.serde import BatchDeserializer, pack
 from streamproc.model.records import Record
 from streamproc.state.rocks import Database
 from streamproc.state.store import StateError
@@ -19,7 +19,7 @@ def receive(database, messages):
     """One batch, with a new unpacker: what must outlast a batch is in the state."""
     records = [Record("jobs", 0, 0, None, key, value, h) for key, value, h, _ in messages]
     state = State(database.lane("lane"))
-    result = Unpacker(bytes).unpack(records, state)
+    result = BatchDeserializer(bytes).unpack(records, state)
     database.write({"lane": state.changes()})
     return result
 

@@ -4,7 +4,7 @@ import json
 import re
 from collections import defaultdict
 
-from streamproc.naming.spelling import spell
+from streamproc.naming.canonical import normalize
 from tests.support.parsing import dataset, declared, parse, refusal, report, run_event
 
 # The views that the recorded queries read. Both engines report the tables under them.
@@ -28,7 +28,7 @@ def events(corpus, *patterns):
 def datasets(parsed):
     for one in parsed.reports:
         yield from (mention.dataset for mention in one.facts.mentions)
-        yield from (feed.source for lineage in one.facts.declared or () for feed in lineage.feeds)
+        yield from (feed.source for lineage in one.facts.declared or () for feed in lineage.inputs)
 
 
 def test_hive_and_impala_name_only_the_tables_in_their_queries(corpus):
@@ -71,7 +71,7 @@ def test_every_valid_event_is_accepted_with_its_own_datasets_and_one_engine_a_ru
         event, one = json.loads(text), report(text)
         listed = event.get("inputs", []) + event.get("outputs", []) + [event.get("dataset")]
         assert {mention.dataset for mention in one.facts.mentions} == {
-            spell(item["namespace"], item["name"]) for item in listed if item
+            normalize(item["namespace"], item["name"]) for item in listed if item
         }
         engines[one.run_id, one.job_name, event["producer"]].add(one.facts.engine)
     assert all(len(found) == 1 for run, found in engines.items() if "v1-0-0" not in run[2])

@@ -10,7 +10,7 @@ import pytest
 from streamproc.goals import Evidence, Goal, Need, Satisfier, Track, Variable
 from streamproc.goals.partitions import WitnessError, witness_text
 from streamproc.goals.periods import Calendar, Window, period_seconds
-from streamproc.goals.readiness import Found, Model
+from streamproc.goals.readiness import Found, GoalGraph
 
 LATER = 2**32
 HOURLY = Goal("hourly", dataset="a", variables=("dt", "hour"))
@@ -19,7 +19,7 @@ VARIABLES = {"region": Variable(values=("eu", "us")), "customer": Variable()}
 
 
 def model(*goals, zone="UTC", upstream=None):
-    return Model(Track("t", goals, zone=zone, variables=VARIABLES), upstream)
+    return GoalGraph(Track("t", goals, zone=zone, variables=VARIABLES), upstream)
 
 
 def over(*needs, variables=("dt",), **more):

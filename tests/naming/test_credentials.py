@@ -1,7 +1,7 @@
 import pytest
 
+from streamproc.naming.canonical import normalization_of, normalize
 from streamproc.naming.credentials import without_credentials
-from streamproc.naming.spelling import spell, spelling_of
 
 
 @pytest.mark.parametrize(
@@ -33,9 +33,9 @@ from streamproc.naming.spelling import spell, spelling_of
 )
 def test_credentials_are_removed(given, clean):
     assert without_credentials(given) == clean
-    assert spell(given, "t") == spell(clean, "t")
-    assert spell("other", given).name == clean
-    assert spelling_of(given, "t").rules[0] == "Credentials are removed."
+    assert normalize(given, "t") == normalize(clean, "t")
+    assert normalize("other", given).name == clean
+    assert normalization_of(given, "t").rules[0] == "Credentials are removed."
 
 
 @pytest.mark.parametrize(

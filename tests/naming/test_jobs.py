@@ -1,8 +1,8 @@
 import pytest
 
+from streamproc.naming.canonical import normalize
 from streamproc.naming.jobs import job_identity
 from streamproc.naming.local_names import scoped
-from streamproc.naming.spelling import spell
 
 RUN = "3d440342-e350-4eec-b4e0-6ce1f8198c1c"
 
@@ -41,11 +41,11 @@ def test_other_jobs_keep_their_names(job):
     ],
 )
 def test_a_name_that_is_not_global_becomes_its_jobs_own(namespace, name):
-    dataset = spell(namespace, name)
+    dataset = normalize(namespace, name)
     own = scoped(dataset, "airflow://Prod/", "Daily.Load")
     assert own.name == f"{name} (job Daily.Load in airflow://Prod/)"
     assert own != scoped(dataset, "airflow://Prod/", "other")
-    assert own == spell(own.namespace, own.name) == scoped(own, "etl", "other")
+    assert own == normalize(own.namespace, own.name) == scoped(own, "etl", "other")
 
 
 @pytest.mark.parametrize(
@@ -57,4 +57,4 @@ def test_a_name_that_is_not_global_becomes_its_jobs_own(namespace, name):
     ],
 )
 def test_a_global_name_is_not_scoped(namespace, name):
-    assert scoped(spell(namespace, name), "etl", "daily") == spell(namespace, name)
+    assert scoped(normalize(namespace, name), "etl", "daily") == normalize(namespace, name)

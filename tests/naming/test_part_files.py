@@ -1,6 +1,6 @@
 import pytest
 
-from streamproc.naming.spelling import spell
+from streamproc.naming.canonical import normalize
 
 
 @pytest.mark.parametrize(
@@ -14,9 +14,9 @@ from streamproc.naming.spelling import spell
     ],
 )
 def test_what_lies_inside_a_dataset_is_that_dataset(rest):
-    assert spell("s3://lake", f"a/{rest}").name == "a"
+    assert normalize("s3://lake", f"a/{rest}").name == "a"
 
 
 @pytest.mark.parametrize("name", ["a/env=prod/orders.parquet", "a/data.parquet"])
 def test_a_file_that_may_be_a_dataset_stays(name):
-    assert spell("s3://lake", name).name == name
+    assert normalize("s3://lake", name).name == name

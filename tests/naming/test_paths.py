@@ -2,9 +2,9 @@ import pytest
 
 from streamproc.model.datasets import Dataset
 from streamproc.model.reports import Mount
+from streamproc.naming.canonical import locate, normalization_of, normalize, normalize_table
 from streamproc.naming.mounts import mounted
 from streamproc.naming.paths import is_path, table_in_warehouse
-from streamproc.naming.spelling import locate, spell, spell_table, spelling_of
 
 MOUNTS = [
     Mount("/", "wasbs://root@dbstorage.blob.core.windows.net/346"),
@@ -32,7 +32,7 @@ MOUNTS = [
     ],
 )
 def test_partition_folders_and_part_files_resolve_to_their_dataset(below, values):
-    dataset, _, partition = spelling_of("s3://lake", f"sales/{below}")
+    dataset, _, partition = normalization_of("s3://lake", f"sales/{below}")
     assert (dataset, partition) == (Dataset("s3://lake", "sales"), tuple(values.items()))
 
 
@@ -45,17 +45,17 @@ def test_partition_folders_and_part_files_resolve_to_their_dataset(below, values
     ],
 )
 def test_other_folders_and_ordinary_files_stay(name):
-    assert spell("s3://lake", name).name == name
+    assert normalize("s3://lake", name).name == name
 
 
 def test_a_topic_or_a_table_has_no_partition_folders():
-    assert spell("kafka://a:9092", "a/dt=1").name == "a/dt=1"
+    assert normalize("kafka://a:9092", "a/dt=1").name == "a/dt=1"
 
 
 def test_paths_are_in_filesystems_and_object_stores():
     paths = ["file", "file:/tmp", "/tmp", "dbfs", "hdfs://n:1", "S3A://b", "gs://b", "abfss://c@a"]
     others = ["hive://m", "kafka://k:1", "bigquery", "postgres://db/x", "arn:aws:glue:r:1", ""]
-    assert [space for space in paths + others if is_path(spell(space, "x"))] == paths
+    assert [space for space in paths + others if is_path(normalize(space, "x"))] == paths
 
 
 @pytest.mark.parametrize(
@@ -68,13 +68,13 @@ def test_paths_are_in_filesystems_and_object_stores():
     ],
 )
 def test_a_table_in_a_warehouse_folder_stays_a_table(namespace, name, expected):
-    assert spell(namespace, name) == spell_table(namespace, name) == Dataset(expected, name)
+    assert normalize(namespace, name) == normalize_table(namespace, name) == Dataset(expected, name)
     assert not is_path(Dataset(expected, name))
 
 
 @pytest.mark.parametrize("name", ["orders", "default.parquet"])
 def test_a_known_table_stays_one_even_if_it_looks_like_a_file(name):
-    assert spell_table("file:///wh", name) == Dataset("file:/wh", name)
+    assert normalize_table("file:///wh", name) == Dataset("file:/wh", name)
     assert not is_path(Dataset("file:/wh", name))
 
 

@@ -7,7 +7,7 @@ from streamproc.config.settings import Config
 from streamproc.operations.lanes.folder import NOWHERE
 from streamproc.operations.lanes.open import open_lanes
 from streamproc.state.keys import text_key
-from streamproc.state.offsets import Position
+from streamproc.state.offsets import LanePosition
 from streamproc.state.store import NoState, StateInUse
 
 LANE = "ingest/events/3"
@@ -16,7 +16,7 @@ LANE = "ingest/events/3"
 async def test_clearing_spares_the_kept_tables_and_the_position(tmp_path):
     kept = {text_key("kept") + b"\xff": b"1", text_key("part", "kept") + b"0": b"2"}
     async with open_lanes(Config(), tmp_path, take_over=True, create=True) as lanes:
-        await lanes.commit(LANE, {**kept, text_key("gone"): b"3"}, Position("events", 7))
+        await lanes.commit(LANE, {**kept, text_key("gone"): b"3"}, LanePosition("events", 7))
         await lanes.clear(LANE, lambda table: table == "kept")
         assert dict(lanes.rows(LANE)) == kept
         assert lanes.input_of(LANE) == ("events", 3)

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from msgspec import msgpack
 
-from streamproc.queries.ingest.listings import MarksQuestion
+from streamproc.queries.ingest.listings import WatermarksQuery
 from streamproc.web.rpc import decode_answers
 from tests.support.events import run_event
 from tests.support.serving import request
@@ -38,9 +38,9 @@ async def test_three_workers_agree_and_say_what_a_paused_one_leaves_out(fleet):
     await fleet.read_at_least(fleet.dead_letters, 1)
 
     def holds_a_mark(worker):
-        body = msgpack.encode(MarksQuestion())
+        body = msgpack.encode(WatermarksQuery())
         reply = request(worker.port, "POST", "/api/v1/ask?here", body)[2]
-        return any(decode_answers(MarksQuestion(), reply).by_lane.values())
+        return any(decode_answers(WatermarksQuery(), reply).by_lane.values())
 
     def settled():
         answers = [[get(worker, path) for path in VIEWS] for worker in workers]

@@ -3,7 +3,8 @@
 import json
 from datetime import datetime
 
-from streamproc.checks.drop import Suspect, check
+from streamproc.checks.drop import check
+from streamproc.checks.findings import CheckTarget
 from streamproc.config.loading import load_config
 from tests.support.commands import streamproc
 from tests.support.statements import HIVE_SETTINGS, as_lines
@@ -17,7 +18,9 @@ def settings(folder, text=""):
 
 
 def finding(pipeline, dataset, column=None, since_ms=None):
-    return check(pipeline.graph.store, pipeline.config, Suspect(dataset, column, None), since_ms)
+    return check(
+        pipeline.graph.store, pipeline.config, CheckTarget(dataset, column, None), since_ms
+    )
 
 
 def verdict(pipeline, dataset, column=None, since_ms=None):

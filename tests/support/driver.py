@@ -12,10 +12,10 @@ from streamproc.config.settings import Config
 from streamproc.model.messages import Barrier, GraphMessage, JobsMessage
 from streamproc.model.records import MAX_MESSAGE_BYTES, Record
 from streamproc.runtime.venice_retry import with_answers
-from streamproc.stages.graph.stage import Graph
+from streamproc.stages.graph.stage import GraphStage
 from streamproc.stages.graph.tables import EDGES
-from streamproc.stages.ingest.stage import Ingest
-from streamproc.stages.jobs.stage import Jobs
+from streamproc.stages.ingest.stage import IngestStage
+from streamproc.stages.jobs.stage import JobsStage
 from streamproc.state.tables import State
 
 NOW_MS = 1_790_000_000_000
@@ -78,8 +78,8 @@ class Pipeline:
         self.rng = rng
         self.now_ms = NOW_MS
         self.ingest = {}
-        self.jobs = [Lane(Jobs(self.config)) for _ in range(jobs_lanes)]
-        self.graph = Lane(Graph(self.config))
+        self.jobs = [Lane(JobsStage(self.config)) for _ in range(jobs_lanes)]
+        self.graph = Lane(GraphStage(self.config))
         self.queues = defaultdict(list)
         self.offsets = Counter()
         self.changes, self.dead_letters, self.forwarded, self.alarms = [], [], [], []
@@ -98,17 +98,17 @@ class Pipeline:
             self.offsets[topic, partition] += 1
         source = self.config.source_of(event.topic)
         if (key := (source.id, event.partition)) not in self.ingest:
-            self.ingest[key] = Lane(Ingest(self.config, source))
+            self.ingest[key] = Lane(IngestStage(self.config, source))
         self.queues[self.ingest[key]].append(event)
 
     def reconfigure(self, config):
         """Start again with another configuration, and with whatever is still queued."""
         self.config = config
         for lane in self.ingest.values():
-            lane.stage = Ingest(config, config.source_of(lane.stage.source.topic))
+            lane.stage = IngestStage(config, config.source_of(lane.stage.source.topic))
         for lane in self.jobs:
-            lane.stage = Jobs(config)
-        self.graph.stage = Graph(config)
+            lane.stage = JobsStage(config)
+        self.graph.stage = GraphStage(config)
 
     def step(self, count):
         """Leave work half done: give that many turns to lanes that have some."""
@@ -120,7 +120,9 @@ class Pipeline:
         seen = len(self.changes)
         self.drain()
         source = next(source for source in self.config.sources if source.id == source_id)
-        lane = self.ingest.setdefault((source_id, partition), Lane(Ingest(self.config, source)))
+        lane = self.ingest.setdefault(
+            (source_id, partition), Lane(IngestStage(self.config, source))
+        )
         self._pass_on(
             lane, lane.commit(lambda state: lane.stage.signal(signal, state, self.now_ms))
         )
@@ -170,7 +172,7 @@ class Pipeline:
             elif lane in self.jobs:
                 self.queues[self.graph].append(_over_the_wire(message, GraphMessage))
             else:
-                destination = self.jobs[zlib.crc32(message.owner) % len(self.jobs)]
+                destination = self.jobs[zlib.crc32(message.claimant) % len(self.jobs)]
                 self.queues[destination].append(_over_the_wire(message, JobsMessage))
 
 

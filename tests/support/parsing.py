@@ -41,7 +41,7 @@ def links_of(feeds):
 
 def declared(*reports):
     return {
-        lineage.target.name: links_of(lineage.feeds)
+        lineage.target.name: links_of(lineage.inputs)
         for one in reports
         for lineage in one.facts.declared or ()
     }

@@ -5,7 +5,7 @@ from aiohttp.test_utils import make_mocked_request
 
 from streamproc.config.loading import ConfigError, load_config
 from streamproc.web.auth import Guard
-from streamproc.web.route import Refusal
+from streamproc.web.route import ApiError
 from streamproc.web.tokens import Tokens
 from tests.support.commands import streamproc
 from tests.support.serving import ONE, event_into, serving
@@ -24,7 +24,7 @@ def status(tmp_path):
         request = make_mocked_request("GET", path, {"Host": "localhost:6066", **headers})
         try:
             Guard(config, Tokens(config.web)).check(request, scope)
-        except Refusal as refusal:
+        except ApiError as refusal:
             return refusal.status
         return 200
 

@@ -8,7 +8,7 @@ from aiohttp import ClientConnectionError, ClientSession
 
 from streamproc.config.settings import Config
 from streamproc.embedded import Runtime
-from streamproc.embedded.async_runtime import Engine
+from streamproc.embedded.async_runtime import AsyncRuntime
 from streamproc.model.records import Record
 from streamproc.model.times import wall_clock_ms
 from streamproc.runtime.lane_status import STALL_SECONDS, LaneStatus
@@ -34,7 +34,7 @@ async def served(tmp_path):
                 await asyncio.sleep(0.01)
         return task.result()
 
-    with Database(tmp_path) as database, Engine(Runtime(database, Config(), print)) as engine:
+    with Database(tmp_path) as database, AsyncRuntime(Runtime(database, Config(), print)) as engine:
         task = asyncio.create_task(serve_http(Config(), database, engine, port))
         async with ClientSession() as session:
             yield engine, health

@@ -7,12 +7,12 @@ import click
 import msgspec
 from click import style
 
-from streamproc.checks.drop import MOST_SUSPECTS, CheckQuestion
-from streamproc.checks.findings import Finding, Suspect, findings_as_json, worst
-from streamproc.cli.client import Where, where_options
+from streamproc.checks.drop import MAX_CHECK_TARGETS, CheckQuery
+from streamproc.checks.findings import CheckTarget, Finding, findings_as_json, worst
+from streamproc.cli.client import QueryClient, client_options
 from streamproc.cli.commands.check_targets import read_suspects
 from streamproc.cli.options import NAME, TIME, json_option
-from streamproc.cli.output.exits import FAILED, UNKNOWN, Failure
+from streamproc.cli.output.exits import FAILED, UNKNOWN, CommandError
 from streamproc.cli.output.text import dataset_label, faint, printable
 from streamproc.config.settings import Config
 from streamproc.render.findings import basis, dependant_cells, headline, markdown, reader_cells
@@ -46,7 +46,7 @@ _ROWS_SHOWN = 50
 @click.option("--since", type=TIME, help="Count only runs and reads since then, such as 30d.")
 @click.option("--markdown", "as_markdown", is_flag=True, help="Print a pull-request comment.")
 @json_option
-@where_options
+@client_options
 def check(
     dataset: str | None,
     namespace: str | None,
@@ -55,7 +55,7 @@ def check(
     since: int | None,
     as_json: bool,
     as_markdown: bool,
-    where: Where,
+    client: QueryClient,
     config: Config,
 ) -> None:
     """Say what would break if a table or a column were dropped.
@@ -69,11 +69,11 @@ def check(
     suspects = read_suspects(from_file, dataset, namespace) if from_file else []
     if dataset:
         named = columns or ([] if from_file else [None])
-        suspects[:0] = [Suspect(dataset, column, namespace) for column in named]
-    if len(suspects := list(dict.fromkeys(suspects))) > MOST_SUSPECTS:
-        raise click.UsageError(f"One check takes at most {MOST_SUSPECTS:,} tables and columns.")
+        suspects[:0] = [CheckTarget(dataset, column, namespace) for column in named]
+    if len(suspects := list(dict.fromkeys(suspects))) > MAX_CHECK_TARGETS:
+        raise click.UsageError(f"One check takes at most {MAX_CHECK_TARGETS:,} tables and columns.")
 
-    findings = list(_ask(where, suspects, since))
+    findings = list(_ask(client, suspects, since))
     if as_json:
         click.echo(msgspec.json.encode(findings_as_json(findings, since)))
     else:
@@ -81,16 +81,18 @@ def check(
     raise click.exceptions.Exit(_EXIT_CODES[worst(findings)])
 
 
-def _ask(where: Where, suspects: list[Suspect], since_ms: int | None) -> Iterator[Finding]:
+def _ask(
+    client: QueryClient, suspects: list[CheckTarget], since_ms: int | None
+) -> Iterator[Finding]:
     """No answer is not a "no": exit code 1 would tell a gate that something breaks."""
     failure = None
     for suspect in suspects:
-        question = CheckQuestion(suspect, since_ms)
+        query = CheckQuery(suspect, since_ms)
         if failure is None:
             try:
-                yield question.finding(where.ask(question))
+                yield query.finding(client.ask(query))
                 continue
-            except (Failure, StateError) as error:
+            except (CommandError, StateError) as error:
                 failure = str(error)
         yield Finding(suspect, reasons=[failure])
 

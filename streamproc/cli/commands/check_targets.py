@@ -4,20 +4,20 @@ import csv
 import io
 from typing import BinaryIO
 
-from streamproc.checks.findings import Suspect
-from streamproc.cli.output.exits import WRONG_USAGE, Failure
+from streamproc.checks.findings import CheckTarget
+from streamproc.cli.output.exits import WRONG_USAGE, CommandError
 
 _MOST_BYTES = 4 * 1024 * 1024
 _FIELDS = ["dataset", "column", "namespace"]
 _HEADINGS = {name: name for name in _FIELDS} | {"table": "dataset"}
 
 
-def read_suspects(file: BinaryIO, dataset: str | None, namespace: str | None) -> list[Suspect]:
+def read_suspects(file: BinaryIO, dataset: str | None, namespace: str | None) -> list[CheckTarget]:
     """Rows of dataset, column and namespace. Where the dataset is given, a column each."""
     lines = list(io.StringIO(_text_of(file), newline=None))
     first = next((line for line in lines if _says_something(line)), "")
     delimiter = next((mark for mark in "\t;," if mark in first), ",")
-    fields, suspects = _FIELDS[1:2] if dataset else _FIELDS, list[Suspect]()
+    fields, suspects = _FIELDS[1:2] if dataset else _FIELDS, list[CheckTarget]()
     for number, line in enumerate(lines, 1):
         if not _says_something(line):
             continue
@@ -25,18 +25,20 @@ def read_suspects(file: BinaryIO, dataset: str | None, namespace: str | None) ->
         try:
             (row,) = csv.reader([line], delimiter=delimiter, skipinitialspace=True)
         except csv.Error as error:
-            raise Failure(f"{place}: {error}", WRONG_USAGE) from None
+            raise CommandError(f"{place}: {error}", WRONG_USAGE) from None
         cells = [cell.strip() for cell in row]
         headings = [_HEADINGS.get(cell.lower(), "") for cell in cells]
         if line is first and _is_header(headings, dataset):
             fields = headings
         elif any(cells):
             if any(cells[len(fields) :]):
-                raise Failure(f"{place}: expected only {', '.join(fields)}", WRONG_USAGE)
+                raise CommandError(f"{place}: expected only {', '.join(fields)}", WRONG_USAGE)
             given = {name: cell for name, cell in zip(fields, cells, strict=False) if cell}
             if not (name := given.get("dataset", dataset)):
-                raise Failure(f"{place}: the row names no dataset", WRONG_USAGE)
-            suspects.append(Suspect(name, given.get("column"), given.get("namespace", namespace)))
+                raise CommandError(f"{place}: the row names no dataset", WRONG_USAGE)
+            suspects.append(
+                CheckTarget(name, given.get("column"), given.get("namespace", namespace))
+            )
     return suspects
 
 
@@ -54,9 +56,11 @@ def _says_something(line: str) -> bool:
 def _text_of(file: BinaryIO) -> str:
     name, data = getattr(file, "name", "-"), file.read(_MOST_BYTES + 1)
     if len(data) > _MOST_BYTES:
-        raise Failure(f"{name}: it is over {_MOST_BYTES:,} bytes", WRONG_USAGE)
+        raise CommandError(f"{name}: it is over {_MOST_BYTES:,} bytes", WRONG_USAGE)
     try:
         return data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        raise Failure(f"{name}:{line}: not UTF-8 text; save it as UTF-8", WRONG_USAGE) from None
+        raise CommandError(
+            f"{name}:{line}: not UTF-8 text; save it as UTF-8", WRONG_USAGE
+        ) from None

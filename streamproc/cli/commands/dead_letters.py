@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from streamproc.cli.client import Where, where_options
+from streamproc.cli.client import QueryClient, client_options
 from streamproc.cli.commands import dead_letters_remote
 from streamproc.cli.local_run import Delivery, open_embedded, output_options
 from streamproc.cli.options import F, Group, config_option, json_option, state_option, yes_option
 from streamproc.cli.output.dead_letters import count_lines, letter_lines
-from streamproc.cli.output.exits import SOME_REJECTED, WRONG_USAGE, Failure
+from streamproc.cli.output.exits import SOME_REJECTED, WRONG_USAGE, CommandError
 from streamproc.cli.output.progress import ProgressBar
 from streamproc.cli.output.summary import totals_lines
 from streamproc.cli.output.text import counted, printable, say
@@ -24,7 +24,12 @@ from streamproc.embedded.runtime import Runtime
 from streamproc.model.dumps import dump_dead_letter
 from streamproc.model.records import DeadLetter
 from streamproc.operations.dead_letters.folder import Folder
-from streamproc.runtime.dead_letters import Choice, Listed, NoSuchLetter, letter_as_json
+from streamproc.runtime.dead_letters import (
+    DeadLetterFilter,
+    DeadLetterSummary,
+    NoSuchDeadLetter,
+    letter_as_json,
+)
 from streamproc.state.folder import open_database
 from streamproc.state.rocks import Database
 
@@ -52,8 +57,8 @@ class _ListByDefault(Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except NoSuchLetter as error:
-            raise Failure(str(error)) from None
+        except NoSuchDeadLetter as error:
+            raise CommandError(str(error)) from None
 
 
 _TAKE_A_VALUE = (
@@ -89,21 +94,21 @@ def dead_letters() -> None:
 @dead_letters.command("list")
 @_filters
 @json_option
-@where_options
+@client_options
 def list_letters(
-    where: Where, config: Config, cause: str | None, source: str | None, as_json: bool
+    client: QueryClient, config: Config, cause: str | None, source: str | None, as_json: bool
 ) -> None:
     """Count the dead letters by cause, and list them."""
 
-    async def listed(topic: "Topic") -> list[Listed]:
+    async def listed(topic: "Topic") -> list[DeadLetterSummary]:
         return topic.letters
 
     unavailable: dict[str, str] = {}
-    if where.url:
-        letters, unavailable = dead_letters_remote.all_listed(where)
+    if client.url:
+        letters, unavailable = dead_letters_remote.all_listed(client)
     else:
-        letters = _readable(where.state).letters if where.state else _on_topic(config, listed)
-    chosen = Choice((), cause, source).among(letters)
+        letters = _readable(client.state).letters if client.state else _on_topic(config, listed)
+    chosen = DeadLetterFilter((), cause, source).among(letters)
     if letters and not chosen:
         known = sorted({f'"{letter.cause}" from "{letter.source}"' for letter in letters})
         say(f"None matches that filter. There are: {', '.join(known)}.")
@@ -117,32 +122,32 @@ def list_letters(
             click.echo("\n" * (index == 0) + printable(line))
     if unavailable:
         gaps = "; ".join(f"{place}: {why}" for place, why in unavailable.items())
-        raise Failure(f"the list is incomplete: {gaps}")
+        raise CommandError(f"the list is incomplete: {gaps}")
 
 
 @dead_letters.command()
 @click.argument("letter_id", metavar="ID")
 @json_option
-@where_options
-def show(letter_id: str, where: Where, config: Config, as_json: bool) -> None:
+@client_options
+def show(letter_id: str, client: QueryClient, config: Config, as_json: bool) -> None:
     """Print a dead letter's key, headers and value.
 
     They may hold secrets. With --json, it is a line of a record dump.
     """
-    choice = Choice([letter_id])
+    choice = DeadLetterFilter([letter_id])
 
-    async def read(topic: "Topic") -> list[tuple[Listed, DeadLetter]]:
+    async def read(topic: "Topic") -> list[tuple[DeadLetterSummary, DeadLetter]]:
         return [found async for found in topic.contents(choice.among(topic.letters))]
 
-    if where.url:
-        found = [dead_letters_remote.content(where, letter_id)]
-    elif where.state:
-        folder = _readable(where.state)
+    if client.url:
+        found = [dead_letters_remote.content(client, letter_id)]
+    elif client.state:
+        folder = _readable(client.state)
         found = [(each, c) for each in choice.among(folder.letters) if (c := folder.content(each))]
     else:
         found = _on_topic(config, read)
     if not found:
-        raise Failure(f"{letter_id} has just expired")
+        raise CommandError(f"{letter_id} has just expired")
     if as_json:
         print_json(json.loads(dump_dead_letter(found[0][1])))
     else:
@@ -166,7 +171,7 @@ def purge(
     It takes the given IDs, those that --cause and --source choose, or else all. More than one
     needs --yes.
     """
-    choose = partial(_confirmed, Choice(ids, cause, source), "purge", yes)
+    choose = partial(_confirmed, DeadLetterFilter(ids, cause, source), "purge", yes)
 
     async def on_topic(topic: "Topic", writer: "Writer") -> None:
         chosen = choose(topic.letters)
@@ -214,10 +219,10 @@ def replay(
     With --state, edge changes go to stdout, as from `run`. Otherwise the letters go through
     the intake topic, to the fleet.
     """
-    skipped: list[Listed] = []
+    skipped: list[DeadLetterSummary] = []
 
-    def choose(letters: Sequence[Listed]) -> list[Listed]:
-        chosen = _confirmed(Choice(ids, cause, source), "replay", yes, letters)
+    def choose(letters: Sequence[DeadLetterSummary]) -> list[DeadLetterSummary]:
+        chosen = _confirmed(DeadLetterFilter(ids, cause, source), "replay", yes, letters)
         skipped.extend(letter for letter in chosen if letter.not_replayable)
         for letter in skipped:
             say(f"{letter.id} is not replayed: {letter.not_replayable}")
@@ -248,11 +253,13 @@ def replay(
         raise click.exceptions.Exit(SOME_REJECTED)
 
 
-def _confirmed(choice: Choice, verb: str, yes: bool, letters: Sequence[Listed]) -> list[Listed]:
+def _confirmed(
+    choice: DeadLetterFilter, verb: str, yes: bool, letters: Sequence[DeadLetterSummary]
+) -> list[DeadLetterSummary]:
     chosen = choice.among(letters)
     if len(chosen) > 1 and not yes:
         click.echo("\n".join(count_lines(chosen)), err=True)
-        raise Failure(f"nothing was changed; add --yes to {verb} all these", WRONG_USAGE)
+        raise CommandError(f"nothing was changed; add --yes to {verb} all these", WRONG_USAGE)
     return chosen
 
 
@@ -263,7 +270,7 @@ def _must_exist(state: Path) -> None:
 def _readable(state: Path) -> Folder:
     database = click.get_current_context().with_resource(Database(state, read_only=True))
     if database.is_replica():
-        raise Failure(
+        raise CommandError(
             f"{state} is a worker's folder, and a fleet's dead letters are on its topic; give "
             "--config without --state",
             WRONG_USAGE,
@@ -282,13 +289,13 @@ def _on_topic(config: Config, work: Callable[["Topic"], Awaitable[T]]) -> T:
 
 
 def _changing_topic(config: Config, work: Callable[["Topic", "Writer"], Awaitable[None]]) -> None:
-    from streamproc.kafka.topic_specs import Names
+    from streamproc.kafka.topic_specs import TopicNames
     from streamproc.kafka.writer import open_writer
     from streamproc.operations.dead_letters.topic import Topic
 
     async def change(admin: "Admin") -> None:
         # The writer comes first: it fences another such command, whose markers are then read.
-        async with open_writer(config.kafka, Names(config).dead_letter_writer) as writer:
+        async with open_writer(config.kafka, TopicNames(config).dead_letter_writer) as writer:
             await (topic := Topic(config, admin)).read()
             await work(topic, writer)
 

@@ -6,11 +6,11 @@ from urllib.parse import quote
 import msgspec
 from msgspec import Struct
 
-from streamproc.cli.client import Where
-from streamproc.cli.output.exits import Failure
+from streamproc.cli.client import QueryClient
+from streamproc.cli.output.exits import CommandError
 from streamproc.model.dumps import load_dead_letter
 from streamproc.model.records import DeadLetter, Origin
-from streamproc.runtime.dead_letters import Listed
+from streamproc.runtime.dead_letters import DeadLetterSummary
 
 T = TypeVar("T")
 
@@ -29,10 +29,10 @@ class _Letter(Struct):
     time_ms: int | None
     why_not_replayable: str | None
 
-    def listed(self) -> Listed:
+    def listed(self) -> DeadLetterSummary:
         origin = Origin(self.topic, self.partition, self.offset)
         about = self.source or "", self.cause, self.message, self.bytes
-        return Listed(self.id, origin, *about, self.time_ms, self.why_not_replayable)
+        return DeadLetterSummary(self.id, origin, *about, self.time_ms, self.why_not_replayable)
 
 
 class _Page(Struct):
@@ -46,22 +46,22 @@ class _Raw(Struct):
     dump: msgspec.Raw
 
 
-def all_listed(where: Where) -> tuple[list[Listed], dict[str, str]]:
+def all_listed(client: QueryClient) -> tuple[list[DeadLetterSummary], dict[str, str]]:
     """And what the server could not read."""
-    pages = [_get(where, f"{_PATH}?limit=1000", _Page)]
+    pages = [_get(client, f"{_PATH}?limit=1000", _Page)]
     while cursor := pages[-1].next:
-        pages.append(_get(where, f"{_PATH}?limit=1000&cursor={quote(cursor)}", _Page))
+        pages.append(_get(client, f"{_PATH}?limit=1000&cursor={quote(cursor)}", _Page))
     letters = [letter.listed() for page in pages for letter in page.letters]
     return letters, {place: why for page in pages for place, why in page.unavailable.items()}
 
 
-def content(where: Where, letter_id: str) -> tuple[Listed, DeadLetter]:
-    raw = _get(where, f"{_PATH}/{quote(letter_id, safe='', errors='replace')}", _Raw)
+def content(client: QueryClient, letter_id: str) -> tuple[DeadLetterSummary, DeadLetter]:
+    raw = _get(client, f"{_PATH}/{quote(letter_id, safe='', errors='replace')}", _Raw)
     return raw.letter.listed(), load_dead_letter(bytes(raw.dump))
 
 
-def _get(where: Where, path: str, shape: type[T]) -> T:
+def _get(client: QueryClient, path: str, shape: type[T]) -> T:
     try:
-        return msgspec.json.decode(where.get(path), type=shape)
+        return msgspec.json.decode(client.get(path), type=shape)
     except msgspec.DecodeError:
-        raise Failure("what answers at --url is not streamproc of this release") from None
+        raise CommandError("what answers at --url is not streamproc of this release") from None

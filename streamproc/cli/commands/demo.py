@@ -18,7 +18,7 @@ from click.core import ParameterSource
 from streamproc.cli.commands.goals import status_lines
 from streamproc.cli.commands.serve import serve_state
 from streamproc.cli.options import port_option, state_option
-from streamproc.cli.output.exits import WRONG_USAGE, Failure
+from streamproc.cli.output.exits import WRONG_USAGE, CommandError
 from streamproc.cli.output.summary import changes_line, totals_lines
 from streamproc.cli.output.text import command_line, counted, faint
 from streamproc.cli.output.tree import tree_lines
@@ -36,7 +36,7 @@ from streamproc.demo import (
 )
 from streamproc.embedded.results import Result
 from streamproc.embedded.runtime import Runtime
-from streamproc.envelopes.headers import read_position, read_slice
+from streamproc.envelopes.headers import read_chunk_header, read_position
 from streamproc.files.reading import read_paths
 from streamproc.goals.evidence.collect import Observer
 from streamproc.goals.readiness import answer_of
@@ -45,7 +45,7 @@ from streamproc.model.edges import EdgeChange
 from streamproc.model.lanes import GRAPH_LANE
 from streamproc.model.records import BUFFERED, PROCESSED, REPLAY, Record
 from streamproc.model.times import wall_clock_ms
-from streamproc.queries.base import Answers, Question, ask_lanes
+from streamproc.queries.base import Answers, Query, ask_lanes
 from streamproc.queries.graph.trace import Direction, Node
 from streamproc.queries.graph.traversal import traverse
 from streamproc.queries.graph.view import GraphView
@@ -71,7 +71,7 @@ def demo(state: Path | None, serve: bool, port: int) -> None:
     """
     has_port = click.get_current_context().get_parameter_source("port") != ParameterSource.DEFAULT
     if has_port and not serve:
-        raise Failure("--port needs --serve", WRONG_USAGE)
+        raise CommandError("--port needs --serve", WRONG_USAGE)
     # The story needs an empty state, whatever the folder already holds.
     with open_database() as database:
         story = _Story(database)
@@ -120,8 +120,8 @@ class _Story:
         yield from status_lines(asyncio.run(self._readiness("day_complete", "dt=20250303")), "  ")
 
     async def _readiness(self, goal: str, witness: str) -> dict[str, Any]:
-        async def ask(question: Question[Any]) -> Answers[Any]:
-            return ask_lanes(question, [GRAPH_LANE], self._database, CONFIG)
+        async def ask(query: Query[Any]) -> Answers[Any]:
+            return ask_lanes(query, [GRAPH_LANE], self._database, CONFIG)
 
         observer = Observer(track := load_track(TRACKS / "clicks.toml"), ask, None)
         model = await observer.model()
@@ -142,7 +142,7 @@ class _Story:
         for record in view_topic():
             changes, outcome = self._process([record])
             headers = dict(record.headers)
-            position, part = read_position(headers), read_slice(headers)
+            position, part = read_position(headers), read_chunk_header(headers)
             assert position and part
             upstream = f"partition {position.upstream.partition}, offset {position.offset}"
             place = f"  {record.offset:>6}  {upstream:<22} {part.index + 1} of {part.count}"
@@ -178,7 +178,7 @@ def _keep(story: _Story, state: Path) -> None:
         ours = set(story.graph.datasets())
         kept = GraphView(database.lane(GRAPH_LANE))
         if kept.rules() != CONFIG.naming or not ours.issuperset(kept.datasets()):
-            raise Failure(
+            raise CommandError(
                 f"{state} holds other lineage or rules, which the examples must not mix with; "
                 "name a new folder with --state",
                 WRONG_USAGE,

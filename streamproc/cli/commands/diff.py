@@ -7,13 +7,13 @@ import click
 import msgspec
 from click import style
 
-from streamproc.cli.client import Where, where_options
+from streamproc.cli.client import QueryClient, client_options
 from streamproc.cli.options import TIME, json_option
 from streamproc.cli.output.exits import UNKNOWN
 from streamproc.cli.output.text import dataset_label, faint, link_label, say
 from streamproc.config.settings import Config
-from streamproc.model.times import moment
-from streamproc.queries.graph.changes import Difference, DiffQuestion, span_as_json
+from streamproc.model.times import format_time
+from streamproc.queries.graph.changes import Difference, DiffQuery, span_as_json
 
 _SIGNS = {"add": ("+", "green"), "remove": ("-", "red"), "update": ("~", "yellow")}
 
@@ -22,8 +22,8 @@ _SIGNS = {"add": ("+", "green"), "remove": ("-", "red"), "update": ("~", "yellow
 @click.argument("start", metavar="FROM", type=TIME)
 @click.argument("stop", metavar="[TO]", type=TIME, required=False)
 @json_option
-@where_options
-def diff(start: int, stop: int | None, as_json: bool, where: Where, config: Config) -> None:
+@client_options
+def diff(start: int, stop: int | None, as_json: bool, client: QueryClient, config: Config) -> None:
     """List what changed in the graph between two times.
 
     That is the edges and column links that were added or removed. TO is by default now.
@@ -37,7 +37,7 @@ def diff(start: int, stop: int | None, as_json: bool, where: Where, config: Conf
     counts, listed = Counter[str | None](), []
     cursor: bytes | None = b""
     while cursor is not None:
-        page = where.ask_graph(DiffQuestion(start, stop, cursor))
+        page = client.ask_graph(DiffQuery(start, stop, cursor))
         cursor = page.next
         counts.update(each.op for each in page.differences)
         if as_json:
@@ -50,17 +50,21 @@ def diff(start: int, stop: int | None, as_json: bool, where: Where, config: Conf
     else:
         click.echo(
             f"Edges: {counts['add']:,} added, {counts['remove']:,} removed, {counts['update']:,} "
-            f"with other columns, from {moment(start)} to {moment(stop) or 'now'} by the time "
+            f"with other columns, from {format_time(start)} "
+            f"to {format_time(stop) or 'now'} by the time "
             "that streamproc made each change."
         )
     if page.lost_until_ms is not None:
-        say(f"warning: changes up to {moment(page.lost_until_ms)} are gone; see limits.history.")
+        say(
+            f"warning: changes up to {format_time(page.lost_until_ms)} are gone; "
+            "see limits.history."
+        )
         raise click.exceptions.Exit(UNKNOWN)
 
 
 def _lines(net: Difference) -> Iterator[str]:
     ends = f"{dataset_label(net.source)} → {dataset_label(net.target)}"
-    yield f"{_sign(net.op or '')} {ends}  {faint(moment(net.time_ms) or '')}"
+    yield f"{_sign(net.op or '')} {ends}  {faint(format_time(net.time_ms) or '')}"
     for op, links in ("add", net.added), ("remove", net.removed):
         yield from (f"    {_sign(op)} {link_label(link)}" for link in sorted(links))
 

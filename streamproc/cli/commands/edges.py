@@ -6,30 +6,30 @@ from itertools import chain
 import click
 import msgspec
 
-from streamproc.cli.client import Where, warn_if, where_options
+from streamproc.cli.client import QueryClient, client_options, warn_if
 from streamproc.cli.options import json_option
 from streamproc.cli.output.files import print_lines
 from streamproc.cli.output.formats import Output, chosen_format, format_option, print_export
 from streamproc.cli.output.text import dataset_label, jobs_label
 from streamproc.config.settings import Config
 from streamproc.model.edges import Edge
-from streamproc.queries.graph.questions import EdgePage, EdgesQuestion
+from streamproc.queries.graph.queries import EdgePage, EdgesQuery
 from streamproc.render.formats import export_edges
 
 
 @click.command()
 @format_option
 @json_option
-@where_options
-def edges(form: Output | None, as_json: bool, where: Where, config: Config) -> None:
+@client_options
+def edges(form: Output | None, as_json: bool, client: QueryClient, config: Config) -> None:
     """Print the current graph, an edge a line.
 
     The edges are sorted by target and then source. The default format is JSON Lines.
     """
     form = chosen_format(form, as_json, "json")
-    first = where.ask_graph(EdgesQuestion())
+    first = client.ask_graph(EdgesQuery())
     warn_if(first.unsettled)
-    pages = _pages_from(first, where)
+    pages = _pages_from(first, client)
     if form == "json":
         for page in pages:
             print_lines(msgspec.json.encode(edge.as_json()) for edge in page)
@@ -41,8 +41,8 @@ def edges(form: Output | None, as_json: bool, where: Where, config: Config) -> N
         print_export(export_edges(form, chain.from_iterable(pages)))
 
 
-def _pages_from(page: EdgePage, where: Where) -> Iterator[list[Edge]]:
+def _pages_from(page: EdgePage, client: QueryClient) -> Iterator[list[Edge]]:
     yield page.edges
     while page.next is not None:
-        page = where.ask_graph(EdgesQuestion(page.next))
+        page = client.ask_graph(EdgesQuery(page.next))
         yield page.edges

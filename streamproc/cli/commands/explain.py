@@ -5,14 +5,14 @@ from pathlib import Path
 
 import click
 
-from streamproc.cli.client import Where, where_options
+from streamproc.cli.client import QueryClient, client_options
 from streamproc.cli.commands.explain_edge import explain_edge
 from streamproc.cli.commands.explain_events import explain_file
 from streamproc.cli.commands.explain_record import explain_record
 from streamproc.cli.options import NAME, json_option
 from streamproc.config.settings import Config
-from streamproc.queries.graph.explain_edge import WhyQuestion
-from streamproc.queries.ingest.explain_record import RecordQuestion
+from streamproc.queries.graph.explain_edge import ExplainEdgeQuery
+from streamproc.queries.ingest.explain_record import RecordQuery
 
 _RECORD = re.compile(r"([A-Za-z0-9._-]{1,249}):([0-9]{1,9}):([0-9]{1,18})")
 
@@ -22,9 +22,9 @@ _RECORD = re.compile(r"([A-Za-z0-9._-]{1,249}):([0-9]{1,9}):([0-9]{1,18})")
 @click.argument("target", metavar="", type=NAME, required=False)
 @click.option("--process", is_flag=True, help="Have a dropped record processed anyway.")
 @json_option
-@where_options
+@client_options
 def explain(
-    what: str, target: str | None, where: Where, config: Config, as_json: bool, process: bool
+    what: str, target: str | None, client: QueryClient, config: Config, as_json: bool, process: bool
 ) -> None:
     """Explain an edge, a record, or the events in a file.
 
@@ -38,12 +38,12 @@ def explain(
     For a FILE, a folder or - for standard input, no state is read and nothing is changed.
     """
     if target and not process:
-        explain_edge(WhyQuestion(NAME(what), target), where, as_json)
+        explain_edge(ExplainEdgeQuery(NAME(what), target), client, as_json)
     elif target:
         raise click.UsageError("--process is for a record, not for an edge.")
     elif match := _RECORD.fullmatch(what):
-        question = RecordQuestion(match[1], int(match[2]), int(match[3]))
-        explain_record(question, where, config, as_json, process)
+        query = RecordQuery(match[1], int(match[2]), int(match[3]))
+        explain_record(query, client, config, as_json, process)
     elif process or (":" in what and not Path(what).exists()):
         raise click.UsageError(
             "Name a record as TOPIC:PARTITION:OFFSET, as in lineage:0:42."

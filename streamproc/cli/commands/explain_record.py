@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING
 import click
 from msgspec.structs import replace
 
-from streamproc.cli.client import Where
-from streamproc.cli.output.exits import Failure
+from streamproc.cli.client import QueryClient
+from streamproc.cli.output.exits import CommandError
 from streamproc.cli.output.text import command_line, printable
 from streamproc.cli.process import MAY_OVERWRITE, on_kafka, print_json
 from streamproc.config.settings import Config
 from streamproc.model import records as outcomes
 from streamproc.model.records import BadRecord, Origin
-from streamproc.model.times import moment
+from streamproc.model.times import format_time
 from streamproc.queries.ingest.explain_record import (
     Reading,
-    RecordQuestion,
+    RecordQuery,
     Story,
     story_as_json,
     story_of,
@@ -48,26 +48,26 @@ _MEANINGS = {
 
 
 def explain_record(
-    question: RecordQuestion, where: Where, config: Config, as_json: bool, process: bool
+    query: RecordQuery, client: QueryClient, config: Config, as_json: bool, process: bool
 ) -> None:
-    answers = where.ask(question)
-    if where.state and _is_a_workers(where.state):
+    answers = client.ask(query)
+    if client.state and _is_a_workers(client.state):
         answers.unavailable["other workers' lanes"] = "this is one worker's folder; give --url"
-    story = story_of(question, answers)
+    story = story_of(query, answers)
     if as_json:
         print_json(story_as_json(story))
     else:
         click.echo("\n".join(map(printable, _lines(story))))
     if process:
         _refuse_needless(story)
-        if where.state and not _reads_kafka(where.state):
-            raise Failure(
+        if client.state and not _reads_kafka(client.state):
+            raise CommandError(
                 "nothing was sent: this folder is fed from files, and --process goes through "
                 "Kafka. Give the record to `run` without its sp-upstream-* headers"
             )
         sent = on_kafka(config, lambda admin: _send(config, admin, story.origin))
         warning = f" It {MAY_OVERWRITE}." if config.source_of(sent.topic).records_topic else ""
-        again = command_line("explain", sent, *where.arguments)
+        again = command_line("explain", sent, *client.arguments)
         click.echo(f"Sent {sent} to {config.intake.topic}.{warning}\nNext: {again}", err=True)
     elif story.status in ("no lane", "older than the log", "unavailable"):
         raise click.exceptions.Exit(_UNKNOWN)
@@ -88,24 +88,24 @@ def _refuse_needless(story: Story) -> None:
         each for r in story.readings for each in (r.outcome, r.ending == "joined" and r.ended_as)
     }
     if outcomes.PROCESSED in done:
-        raise Failure("nothing was sent: it has been processed")
+        raise CommandError("nothing was sent: it has been processed")
     if outcomes.CONTROL in done:
-        raise Failure("nothing was sent: a control message holds no data")
+        raise CommandError("nothing was sent: a control message holds no data")
     if story.status not in ("read", "older than the log"):
-        raise Failure(f"nothing was sent: {story.status}")
+        raise CommandError(f"nothing was sent: {story.status}")
 
 
 async def _send(config: Config, admin: "Admin", origin: Origin) -> Origin:
-    from streamproc.kafka.writer import new_outbox, open_writer
+    from streamproc.kafka.writer import new_output_batch, open_writer
     from streamproc.operations.dead_letters.fetch import gather
-    from streamproc.operations.dead_letters.redrive import Resender
+    from streamproc.operations.dead_letters.redrive import RedriveSender
 
-    outbox = new_outbox()
+    outbox = new_output_batch()
     try:
         resent = await gather(config, admin, origin)
     except BadRecord as error:
-        raise Failure(f"nothing was sent: {origin}: {error.cause}: {error}") from None
-    await Resender(config, admin).add(outbox, resent)
+        raise CommandError(f"nothing was sent: {origin}: {error.cause}: {error}") from None
+    await RedriveSender(config, admin).add(outbox, resent)
     async with open_writer(config.kafka) as writer:
         await writer.write(outbox)
     return Origin.of(resent.record)
@@ -116,7 +116,7 @@ def _lines(story: Story) -> Iterator[str]:
         yield f"{story.origin}: {story.status}: {_STATUSES[story.status]}"
     for reading in story.readings:
         verb = "sent again and read" if reading.resent else "read"
-        yield f"{story.origin}: {reading.outcome} ({verb} at {moment(reading.read_ms)})"
+        yield f"{story.origin}: {reading.outcome} ({verb} at {format_time(reading.read_ms)})"
         yield from (f"  {line}" for line in _reasons(story.origin, reading))
     for lane, why in story.unavailable.items():
         yield f"Not asked: {lane}: {why}"

@@ -13,10 +13,10 @@ from urllib.parse import urlencode
 import click
 import msgspec
 
-from streamproc.cli.client import Where, where_options
+from streamproc.cli.client import QueryClient, client_options
 from streamproc.cli.commands.goal_access import Access, is_a_file
 from streamproc.cli.options import Group, json_option
-from streamproc.cli.output.exits import FAILED, SIGNALLED, UNKNOWN, WRONG_USAGE, Failure
+from streamproc.cli.output.exits import FAILED, SIGNALLED, UNKNOWN, WRONG_USAGE, CommandError
 from streamproc.cli.output.text import counted, faint, printable, say
 from streamproc.config.settings import Config
 from streamproc.goals.builder import Builder, to_do
@@ -25,7 +25,7 @@ from streamproc.goals.executions import Execution
 from streamproc.goals.partitions import WitnessError
 from streamproc.goals.readiness import answer_of
 from streamproc.goals.tracks import latest, load_folder, load_track
-from streamproc.model.times import Duration, moment
+from streamproc.model.times import Duration, format_time
 
 Json = dict[str, Any]
 
@@ -43,7 +43,7 @@ def _about_a_witness(command: Callable[..., None]) -> Callable[..., None]:
     @click.argument("goal")
     @click.argument("witness", default="")
     @_track_option
-    @where_options
+    @client_options
     @wraps(command)
     def with_errors(**arguments: Any) -> None:
         try:
@@ -51,9 +51,9 @@ def _about_a_witness(command: Callable[..., None]) -> Callable[..., None]:
         except (KeyError, IndexError):
             raise
         except (LookupError, WitnessError) as error:
-            raise Failure(str(error), WRONG_USAGE) from None
+            raise CommandError(str(error), WRONG_USAGE) from None
         except EvidenceError as error:
-            raise Failure(f"the answer is unknown: {error}", UNKNOWN) from None
+            raise CommandError(f"the answer is unknown: {error}", UNKNOWN) from None
 
     return with_errors
 
@@ -69,8 +69,8 @@ def goals() -> None:
 
 @goals.command("list")
 @_track_option
-@where_options
-def list_goals(track: str | None, where: Where, config: Config) -> None:
+@client_options
+def list_goals(track: str | None, client: QueryClient, config: Config) -> None:
     """Check the tracks, and list their goals."""
     tracks = (
         [load_track(Path(track or ""))]
@@ -78,7 +78,7 @@ def list_goals(track: str | None, where: Where, config: Config) -> None:
         else latest(load_folder(config.goals.tracks))
     )
     if not tracks:
-        raise Failure("there is no track; give --track FILE, or set goals.tracks", WRONG_USAGE)
+        raise CommandError("there is no track; give --track FILE, or set goals.tracks", WRONG_USAGE)
     for each in tracks:
         click.echo(f"{click.style(each.id, bold=True)} {each.version}")
         for goal in each.goals:
@@ -112,7 +112,7 @@ def status(
     wait: bool,
     timeout: Duration | None,
     every: Duration,
-    where: Where,
+    client: QueryClient,
     config: Config,
 ) -> None:
     """Say whether a witness is ready, stale or not ready, and why.
@@ -122,7 +122,7 @@ def status(
     """
     if timeout and not wait:
         raise click.UsageError("--timeout goes with --wait.")
-    ask = _asker(where, config, track, goal, witness)
+    ask = _asker(client, config, track, goal, witness)
     deadline, said = time.monotonic() + (timeout.ms / 1000 if timeout else float("inf")), ""
     while True:
         is_last = not wait or time.monotonic() >= deadline
@@ -158,14 +158,14 @@ def satisfy(
     as_json: bool,
     parallel: int,
     dry_run: bool,
-    where: Where,
+    client: QueryClient,
     config: Config,
 ) -> None:
     """Build what is missing or stale, beginning with what it needs.
 
     Satisfiers run under this command, and Ctrl-C aborts them. The exit code is that of `status`.
     """
-    access = Access(where, config, track, goal, witness)
+    access = Access(client, config, track, goal, witness)
     if dry_run:
         return asyncio.run(_preview(access, as_json))
     ended: list[Execution] = []
@@ -200,10 +200,10 @@ def satisfy(
 )
 @_about_a_witness
 def mark(
-    goal: str, witness: str, track: str | None, mark: str, where: Where, config: Config
+    goal: str, witness: str, track: str | None, mark: str, client: QueryClient, config: Config
 ) -> None:
     """Overrule the evidence of a witness, or take such a mark away."""
-    access = Access(where, config, track, goal, witness)
+    access = Access(client, config, track, goal, witness)
 
     async def mark_all() -> None:
         for node in access.roots:
@@ -217,32 +217,32 @@ def mark(
 @json_option
 @_about_a_witness
 def history(
-    goal: str, witness: str, track: str | None, as_json: bool, where: Where, config: Config
+    goal: str, witness: str, track: str | None, as_json: bool, client: QueryClient, config: Config
 ) -> None:
     """List a satisfier's executions, with their results and logs."""
-    access = Access(where, config, track, goal, witness)
+    access = Access(client, config, track, goal, witness)
     if not (runs := [run for node in access.roots for run in access.executions.of(node)]):
         click.echo("No satisfier has run for it with this state.", err=True)
     for each in runs:
-        line = f"{moment(each.started_us // 1000)}  {_execution_line(each, with_log=True)}"
+        line = f"{format_time(each.started_us // 1000)}  {_execution_line(each, with_log=True)}"
         click.echo(msgspec.json.encode(each) if as_json else printable(line))
 
 
 def _asker(
-    where: Where, config: Config, track: str | None, goal: str, witness: str
+    client: QueryClient, config: Config, track: str | None, goal: str, witness: str
 ) -> Callable[[], Json]:
     def of_server() -> Json:
         query = urlencode({"track": track or "", "goal": goal, "witness": witness})
         try:
-            return msgspec.json.decode(where.get(f"/api/v1/goal-status?{query}"), type=Json)
-        except Failure as error:
+            return msgspec.json.decode(client.get(f"/api/v1/goal-status?{query}"), type=Json)
+        except CommandError as error:
             raise (WitnessError if " answered 400: " in str(error) else EvidenceError)(
                 str(error)
             ) from None
 
-    if where.url and not (is_a_file(track) or config.goals.tracks):
+    if client.url and not (is_a_file(track) or config.goals.tracks):
         return of_server
-    access = Access(where, config, track, goal, witness)
+    access = Access(client, config, track, goal, witness)
 
     async def of_track() -> Json:
         statuses = await access.observer.statuses(

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import click
 import msgspec
 
-from streamproc.cli.client import Where, open_graph_lane, warn_if, where_options
+from streamproc.cli.client import QueryClient, client_options, open_graph_lane, warn_if
 from streamproc.cli.options import config_path, json_option
 from streamproc.cli.output.text import dataset_label, printable
 from streamproc.config.settings import Config
-from streamproc.queries.graph.questions import ResolveQuestion
+from streamproc.queries.graph.queries import ResolveQuery
 from streamproc.queries.graph.resolution import Resolved, resolve_name
 from streamproc.sinks.catalog import open_catalog
 
@@ -18,8 +18,8 @@ from streamproc.sinks.catalog import open_catalog
 @click.argument("namespace")
 @click.argument("name")
 @json_option
-@where_options
-def resolve(namespace: str, name: str, as_json: bool, config: Config, where: Where) -> None:
+@client_options
+def resolve(namespace: str, name: str, as_json: bool, config: Config, client: QueryClient) -> None:
     """Show which dataset a name stands for, and by which rules.
 
     No broker, catalog or state is needed. With --state, the symlinks that it has learned count
@@ -33,13 +33,13 @@ def resolve(namespace: str, name: str, as_json: bool, config: Config, where: Whe
     except UnicodeEncodeError:
         raise click.UsageError("NAMESPACE and NAME must be UTF-8.") from None
     naming = config.naming if config_path() else None
-    if where.url:
+    if client.url:
         if naming is not None:
             click.echo("With --url, the server's rules apply, not those of --config.", err=True)
-        resolved, unsettled = where.ask_graph(ResolveQuestion(namespace, name))
+        resolved, unsettled = client.ask_graph(ResolveQuery(namespace, name))
         warn_if(unsettled)
-    elif where.state:
-        with open_graph_lane(where.state) as lane:
+    elif client.state:
+        with open_graph_lane(client.state) as lane:
             resolved = resolve_name(namespace, name, naming, lane)
     else:
         resolved = resolve_name(namespace, name, naming)

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from streamproc.cli.options import config_option, state_option, yes_option
-from streamproc.cli.output.exits import Failure
+from streamproc.cli.output.exits import CommandError
 from streamproc.cli.output.text import printable
 from streamproc.config.settings import Config
 from streamproc.kafka.clients import silence_aiokafka
@@ -14,7 +14,7 @@ from streamproc.kafka.errors import KafkaFailure, TopicError
 from streamproc.model.times import wall_clock_ms
 from streamproc.operations.lanes.open import open_lanes
 from streamproc.operations.rewind.planner import make_plan
-from streamproc.operations.rewind.request import MarkChange, Point, Refusal, Request
+from streamproc.operations.rewind.request import Point, Request, RewindRefused, WatermarkChange
 from streamproc.operations.rewind.resets import INGEST_TABLES
 
 _REBUILT = ("runs", "claims")
@@ -94,7 +94,7 @@ def rewind(
         request = Request(
             to=None if to is None else Point.parse(to, now_ms, in_the_past=True),
             resets=frozenset(resets).difference(_REBUILT),
-            watermark=None if watermark is None else MarkChange.parse(watermark, *upstream),
+            watermark=None if watermark is None else WatermarkChange.parse(watermark, *upstream),
             rebuild=rebuild or any(name in _REBUILT for name in resets),
             skips=tuple((Point.parse(a, now_ms), Point.parse(b, now_ms)) for a, b in skips),
             force=force,
@@ -106,10 +106,10 @@ def rewind(
     _check(request)
     try:
         asyncio.run(_rewind(config, state, request, yes))
-    except (Refusal, TopicError) as error:
-        raise Failure(str(error)) from None
+    except (RewindRefused, TopicError) as error:
+        raise CommandError(str(error)) from None
     except KafkaFailure as failure:
-        raise Failure(f"Kafka at {config.kafka.brokers}: {failure}") from None
+        raise CommandError(f"Kafka at {config.kafka.brokers}: {failure}") from None
 
 
 def _check(request: Request) -> None:

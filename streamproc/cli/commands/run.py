@@ -101,8 +101,8 @@ def run(
             click.echo(f"{click.style('Hint:', fg='yellow')} {printable(hint)}", err=True)
         undelivered = _drain(config, database) if delivers and not stopping.signal else 0
         if state:
-            question = _question(graph, delivery.last_target)
-            click.echo(f"Next: {command_line(*question, '--state', state)}", err=True)
+            query = _question(graph, delivery.last_target)
+            click.echo(f"Next: {command_line(*query, '--state', state)}", err=True)
         else:
             again = _with_state(paths, config_path(), kafka)
             click.echo(f"Nothing was kept. To keep the graph and query it: {again}", err=True)
@@ -130,11 +130,11 @@ def _drain(config: Config, database: Database) -> int:
 
 
 def _read_kafka(config: Config, runtime: Runtime) -> int | None:
-    from streamproc.embedded.async_runtime import Engine
+    from streamproc.embedded.async_runtime import AsyncRuntime
     from streamproc.embedded.kafka_feed import read_kafka
 
     start_logging(config, logging.WARNING)
-    with Engine(runtime) as engine:
+    with AsyncRuntime(runtime) as engine:
         return run_until_signal(read_kafka(config, engine, to_end=True), config)
 
 

@@ -9,7 +9,7 @@ import click
 
 from streamproc.aio import in_daemon_thread
 from streamproc.cli.options import config_option
-from streamproc.cli.output.exits import SOME_REJECTED, Failure
+from streamproc.cli.output.exits import SOME_REJECTED, CommandError
 from streamproc.cli.output.text import counted, say
 from streamproc.config.settings import Config
 from streamproc.files.items import Idle, Notice
@@ -55,9 +55,9 @@ async def _send(items: Iterable[Item], config: Config, topic: str | None, create
             admin = await clients.enter_async_context(open_admin(config.kafka))
             writer = await clients.enter_async_context(open_writer(config.kafka))
         except TopicError as error:
-            raise Failure(str(error)) from None
+            raise CommandError(str(error)) from None
         except KafkaFailure as failure:
-            raise Failure(
+            raise CommandError(
                 f"cannot reach Kafka at {brokers}; start it, or set kafka.brokers ({failure})"
             ) from None
         sender = Sender(config, topic, admin, writer, create)
@@ -66,9 +66,9 @@ async def _send(items: Iterable[Item], config: Config, topic: str | None, create
                 await sender.partitions_of(topic)  # before any wait for input
             return await _send_items(items, sender)
         except TopicError as error:
-            raise Failure(str(error)) from None
+            raise CommandError(str(error)) from None
         except KafkaFailure as failure:
-            raise Failure(f"Kafka at {brokers} did not take every record: {failure}") from None
+            raise CommandError(f"Kafka at {brokers} did not take every record: {failure}") from None
         finally:
             for name, count in sorted(sender.sent.items()):
                 say(f"Sent {counted(count, 'record')} to {name}.")

@@ -9,11 +9,11 @@ import click
 
 from streamproc.cli.local_run import Delivery, open_embedded, output_options
 from streamproc.cli.options import config_option, port_option, state_option
-from streamproc.cli.output.exits import WRONG_USAGE, Failure
+from streamproc.cli.output.exits import WRONG_USAGE, CommandError
 from streamproc.cli.output.progress import LogLines
 from streamproc.cli.process import require_routers, run_until_signal, start_logging
 from streamproc.config.settings import Config
-from streamproc.embedded.async_runtime import Engine
+from streamproc.embedded.async_runtime import AsyncRuntime
 from streamproc.embedded.results import Result
 from streamproc.embedded.runtime import Runtime
 from streamproc.state.rocks import Database
@@ -43,7 +43,9 @@ def serve(
     """
     require_routers(config)
     if not records_out and any(source.records_topic for source in config.sources):
-        raise Failure('a source with payload = "records" needs --records-out FILE', WRONG_USAGE)
+        raise CommandError(
+            'a source with payload = "records" needs --records-out FILE', WRONG_USAGE
+        )
     start_logging(config)
     with open_embedded(config, state, (), records_out, dead_letters_out) as (database, files):
         delivery = Delivery(LogLines(), *files, keeps_state=True, shows_all=True)
@@ -68,7 +70,7 @@ def serve_state(
 
     on_commit = partial(note_commit, "all")
     runtime = Runtime(database, config, deliver, serving=True, on_commit=on_commit)
-    with Engine(runtime) as engine:
+    with AsyncRuntime(runtime) as engine:
         jobs = [engine.tick(), serve_http(config, database, engine, port, on_listening)]
         if kafka:
             jobs.append(read_kafka(config, engine, to_end=False))

@@ -6,15 +6,15 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from streamproc.cli.client import Where
-from streamproc.cli.output.exits import UNKNOWN, Failure
+from streamproc.cli.client import QueryClient
+from streamproc.cli.output.exits import UNKNOWN, CommandError
 from streamproc.cli.output.text import counted, dataset_label, printable
 from streamproc.model.datasets import Dataset
 from streamproc.model.edges import dataset_as_json
-from streamproc.queries.status.sinks import OrphansQuestion, StandingsQuestion
+from streamproc.queries.status.sinks import OrphansQuery, TargetStatesQuery
 from streamproc.sinks.catalog import Catalog
 from streamproc.sinks.delivery.plan import plan_target
-from streamproc.sinks.delivery.target import Standing
+from streamproc.sinks.delivery.target import TargetState
 from streamproc.sinks.errors import SinkError
 
 LISTED = 20
@@ -56,19 +56,21 @@ class Survey(Struct):
                 yield f"  {kind:<8}{more:,} more; --json lists them all"
 
 
-def _standings(where: Where, name: str, catalog: Catalog[Any]) -> Iterator[Standing]:
+def _standings(client: QueryClient, name: str, catalog: Catalog[Any]) -> Iterator[TargetState]:
     start: bytes | None = b""
     while start is not None:
-        page = where.ask_graph(StandingsQuestion(name, catalog.wants_columns, start))
+        page = client.ask_graph(TargetStatesQuery(name, catalog.wants_columns, start))
         if not page.is_settled:
-            raise Failure("the graph is being rebuilt or is catching up; ask again later", UNKNOWN)
+            raise CommandError(
+                "the graph is being rebuilt or is catching up; ask again later", UNKNOWN
+            )
         yield from page.standings
         start = page.next
 
 
-async def plan(where: Where, name: str, catalog: Catalog[Any], survey: Survey) -> None:
+async def plan(client: QueryClient, name: str, catalog: Catalog[Any], survey: Survey) -> None:
     names: set[Dataset] = set()
-    for standing in _standings(where, name, catalog):
+    for standing in _standings(client, name, catalog):
         planned = await plan_target(catalog, standing)
         survey.counts.update(unchanged=len(planned.unchanged), edges=planned.removed_edges)
         for write in (step.write for step in planned.steps):
@@ -113,12 +115,12 @@ def known_names(survey: Survey) -> int | None:
     return counts["known"] if counts["known"] + counts["unknown"] == counts["names"] else None
 
 
-async def diff(where: Where, name: str, catalog: Catalog[Any], survey: Survey) -> None:
+async def diff(client: QueryClient, name: str, catalog: Catalog[Any], survey: Survey) -> None:
     await catalog.probe()
     if not catalog.can_read:
         raise SinkError("this kind of destination only takes writes")
     unsent: set[str] = set()
-    for standing in _standings(where, name, catalog):
+    for standing in _standings(client, name, catalog):
         planned = await plan_target(catalog, standing)
         unsent.update(step.write.key for step in planned.steps)
         for write in (step.write for step in (*planned.steps, *planned.unchanged)):
@@ -128,7 +130,7 @@ async def diff(where: Where, name: str, catalog: Catalog[Any], survey: Survey) -
                 for line in lines:
                     survey.add(Entry(what, planned.target, write.key, line))
     async for items in _in_groups(catalog.owned()):
-        for item in where.ask_graph(OrphansQuestion(name, items)):
+        for item in client.ask_graph(OrphansQuery(name, items)):
             if item not in unsent:
                 survey.add(Entry("extra", None, item, f"{item}, which no lineage stands for"))
 

@@ -8,24 +8,24 @@ from typing import Any
 import click
 import msgspec
 
-from streamproc.cli.client import Where, where_options
+from streamproc.cli.client import QueryClient, client_options
 from streamproc.cli.commands import sink_survey
 from streamproc.cli.commands.sink_survey import LISTED, Survey
 from streamproc.cli.options import Group, json_option, yes_option
-from streamproc.cli.output.exits import FAILED, UNKNOWN, WRONG_USAGE, Failure
+from streamproc.cli.output.exits import FAILED, UNKNOWN, WRONG_USAGE, CommandError
 from streamproc.cli.output.summary import sink_lines
 from streamproc.cli.output.text import counted, say
 from streamproc.cli.process import start_logging
 from streamproc.cli.sink_delivery import drain
 from streamproc.config.settings import Config
 from streamproc.config.sinks import Sink
-from streamproc.queries.status.sinks import SinksQuestion
+from streamproc.queries.status.sinks import SinksQuery
 from streamproc.sinks.catalog import Catalog, open_catalog
-from streamproc.sinks.delivery.queue import Order
+from streamproc.sinks.delivery.queue import SinkCommand
 from streamproc.sinks.errors import SinkError
 from streamproc.state.folder import open_database
 
-_Look = Callable[[Where, str, Catalog[Any], Survey], Awaitable[None]]
+_Look = Callable[[QueryClient, str, Catalog[Any], Survey], Awaitable[None]]
 
 _name_argument = click.argument("name", required=False)
 
@@ -41,10 +41,10 @@ def sinks() -> None:
 @sinks.command()
 @_name_argument
 @json_option
-@where_options
-def status(name: str | None, as_json: bool, where: Where, config: Config) -> None:
+@client_options
+def status(name: str | None, as_json: bool, client: QueryClient, config: Config) -> None:
     """Show each sink's backlog and last error."""
-    every = where.ask_graph(SinksQuestion())
+    every = client.ask_graph(SinksQuery())
     names = _chosen(name, [each.name for each in every])
     chosen = [each for each in every if each.name in names]
     if as_json:
@@ -56,8 +56,8 @@ def status(name: str | None, as_json: bool, where: Where, config: Config) -> Non
 @sinks.command()
 @_name_argument
 @json_option
-@where_options
-def plan(name: str | None, as_json: bool, where: Where, config: Config) -> None:
+@client_options
+def plan(name: str | None, as_json: bool, client: QueryClient, config: Config) -> None:
     """Show what would be sent, and how many names the catalog knows.
 
     It changes nothing. With --json, each sink is a line, which has every item's body.
@@ -65,7 +65,7 @@ def plan(name: str | None, as_json: bool, where: Where, config: Config) -> None:
     failed = False
     for sink in _configured(name, config):
         catalog, survey = open_catalog(sink, config.name), Survey(None if as_json else LISTED)
-        if not _look(sink_survey.plan, where, sink, catalog, survey):
+        if not _look(sink_survey.plan, client, sink, catalog, survey):
             failed = True
             if not survey.counts["names"]:  # or only the count of known names is lacking
                 continue
@@ -88,8 +88,8 @@ def plan(name: str | None, as_json: bool, where: Where, config: Config) -> None:
 @sinks.command()
 @_name_argument
 @json_option
-@where_options
-def diff(name: str | None, as_json: bool, where: Where, config: Config) -> None:
+@client_options
+def diff(name: str | None, as_json: bool, client: QueryClient, config: Config) -> None:
     """Read the catalog back, and list what is missing there or extra.
 
     The exit code is 0 if it equals the graph, 1 if it does not, and 3 if it cannot be read.
@@ -97,7 +97,7 @@ def diff(name: str | None, as_json: bool, where: Where, config: Config) -> None:
     differs = failed = False
     for sink in _configured(name, config):
         catalog, survey = open_catalog(sink, config.name), Survey(None if as_json else LISTED)
-        if not _look(sink_survey.diff, where, sink, catalog, survey):
+        if not _look(sink_survey.diff, client, sink, catalog, survey):
             failed = True
             continue
         counts = {kind: survey.counts[kind] for kind in ("items", "missing", "extra")}
@@ -114,32 +114,32 @@ def diff(name: str | None, as_json: bool, where: Where, config: Config) -> None:
 
 @sinks.command()
 @_name_argument
-@where_options
-def repair(name: str | None, where: Where, config: Config) -> None:
+@client_options
+def repair(name: str | None, client: QueryClient, config: Config) -> None:
     """Mend what differs in the catalog, and send again what it refused."""
-    _give("repair", name, where, config)
+    _give("repair", name, client, config)
 
 
 @sinks.command()
 @_name_argument
-@where_options
-def confirm(name: str | None, where: Where, config: Config) -> None:
+@client_options
+def confirm(name: str | None, client: QueryClient, config: Config) -> None:
     """Send the removals that the brake holds."""
-    _give("confirm", name, where, config)
+    _give("confirm", name, client, config)
 
 
 @sinks.command()
 @_name_argument
 @yes_option
-@where_options
-def withdraw(name: str | None, yes: bool, where: Where, config: Config) -> None:
+@client_options
+def withdraw(name: str | None, yes: bool, client: QueryClient, config: Config) -> None:
     """Remove all that streamproc wrote to the catalog, and stop sending.
 
     It says how much would go, and changes nothing without --yes. `sinks resume` undoes it.
     """
     if yes:
-        return _give("withdraw", name, where, config)
-    every = {each.name: each.progress.items for each in where.ask_graph(SinksQuestion())}
+        return _give("withdraw", name, client, config)
+    every = {each.name: each.progress.items for each in client.ask_graph(SinksQuery())}
     for each in _chosen(name, list(every)):
         click.echo(f"Sink {each} would remove {counted(every[each], 'item')} from its catalog.")
     return click.echo("Nothing was changed. To do it, add --yes.")
@@ -147,17 +147,17 @@ def withdraw(name: str | None, yes: bool, where: Where, config: Config) -> None:
 
 @sinks.command()
 @_name_argument
-@where_options
-def resume(name: str | None, where: Where, config: Config) -> None:
+@client_options
+def resume(name: str | None, client: QueryClient, config: Config) -> None:
     """Send the whole graph again, after a withdrawal."""
-    _give("resume", name, where, config)
+    _give("resume", name, client, config)
 
 
 def _chosen(name: str | None, names: list[str]) -> list[str]:
     if not names:
-        raise Failure("there is no sink; give a --config that has [[sinks]]", WRONG_USAGE)
+        raise CommandError("there is no sink; give a --config that has [[sinks]]", WRONG_USAGE)
     if name is not None and name not in names:
-        raise Failure(f'there is no sink "{name}", only {", ".join(names)}', WRONG_USAGE)
+        raise CommandError(f'there is no sink "{name}", only {", ".join(names)}', WRONG_USAGE)
     return [name] if name else names
 
 
@@ -166,10 +166,12 @@ def _configured(name: str | None, config: Config) -> list[Sink]:
     return [sink for sink in config.sinks if sink.name in names]
 
 
-def _look(look: _Look, where: Where, sink: Sink, catalog: Catalog[Any], survey: Survey) -> bool:
+def _look(
+    look: _Look, client: QueryClient, sink: Sink, catalog: Catalog[Any], survey: Survey
+) -> bool:
     async def main() -> None:
         try:
-            await look(where, sink.name, catalog, survey)
+            await look(client, sink.name, catalog, survey)
         finally:
             await catalog.close()
 
@@ -181,13 +183,13 @@ def _look(look: _Look, where: Where, sink: Sink, catalog: Catalog[Any], survey: 
     return True
 
 
-def _give(order: Order, name: str | None, where: Where, config: Config) -> None:
-    known = [each.name for each in where.ask_graph(SinksQuestion())]
-    if where.url:
+def _give(order: SinkCommand, name: str | None, client: QueryClient, config: Config) -> None:
+    known = [each.name for each in client.ask_graph(SinksQuery())]
+    if client.url:
         for each in _chosen(name, known):
-            where.post(f"/api/v1/sinks/{each}/{order}")
+            client.post(f"/api/v1/sinks/{each}/{order}")
             click.echo(f"Sink {each} has the order to {order}. `sinks status` shows how it goes.")
         return
     start_logging(config, logging.WARNING)
-    with open_database(where.state, config.worker.memory_mb) as database:
+    with open_database(client.state, config.worker.memory_mb) as database:
         raise click.exceptions.Exit(drain(config, _configured(name, config), database, order))

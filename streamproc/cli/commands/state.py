@@ -13,8 +13,8 @@ from streamproc.config.settings import Config
 from streamproc.model.lanes import DEAD_LETTER_LANE
 from streamproc.operations.backup.export import export_state
 from streamproc.operations.backup.import_ import import_state
-from streamproc.operations.backup.import_plan import Edges, Plan
-from streamproc.state.offsets import Position
+from streamproc.operations.backup.import_plan import Edges, ImportPlan
+from streamproc.state.offsets import LanePosition
 
 _EDGES = {
     Edges.KEPT: "Keep the published edges and their versions. The next start publishes the "
@@ -62,7 +62,7 @@ def import_(file: Path, config: Config, state: Path | None, yes: bool) -> None:
     If it is interrupted, run it again.
     """
 
-    def show(plan: Plan) -> None:
+    def show(plan: ImportPlan) -> None:
         target = f"the folder {state}" if state else f'the fleet "{config.name}"'
         made = datetime.fromtimestamp(plan.header.time_ms // 1000, UTC)
         origin = f'the fleet "{plan.header.name}"' if plan.header.from_fleet else "a folder"
@@ -74,7 +74,7 @@ def import_(file: Path, config: Config, state: Path | None, yes: bool) -> None:
     _say("Imported." if yes else "Nothing was changed. To do this, add --yes.")
 
 
-def _steps(plan: Plan) -> Iterator[str]:
+def _steps(plan: ImportPlan) -> Iterator[str]:
     if not plan.exists:
         yield "Create it."
     yield f"Replace its tables, with runs and claims in {counted(plan.jobs_lanes, 'jobs lane')}."
@@ -91,7 +91,7 @@ def _steps(plan: Plan) -> Iterator[str]:
     yield _EDGES[plan.edges]
 
 
-def _place(position: Position | None) -> str:
+def _place(position: LanePosition | None) -> str:
     if position is None or position.offset is None:
         return "the start"
     return f'offset {position.offset} of "{position.topic}"'

@@ -8,9 +8,9 @@ import click
 import msgspec
 from click import style
 
-from streamproc.cli.client import RE_RESOLVING, Where, where_options
+from streamproc.cli.client import RE_RESOLVING, QueryClient, client_options
 from streamproc.cli.options import json_option
-from streamproc.cli.output.exits import Failure
+from streamproc.cli.output.exits import CommandError
 from streamproc.cli.output.summary import breakdown, outcome_lines, sink_lines
 from streamproc.cli.output.text import counted, dataset_label, printable
 from streamproc.cli.output.workers import silence_lines, unavailable_lines, worker_lines
@@ -18,13 +18,13 @@ from streamproc.config.settings import Config
 from streamproc.envelopes.headers import EPOCH
 from streamproc.model.times import wall_clock_ms
 from streamproc.queries.status.hints import disregard_lines
-from streamproc.queries.status.similar_namespaces import Twin
+from streamproc.queries.status.similar_namespaces import SimilarNamespace
 from streamproc.queries.status.summary import (
     AmbiguousPath,
-    Some,
     SourceStatus,
     Status,
-    StatusQuestion,
+    StatusQuery,
+    Truncated,
     join_status,
 )
 from streamproc.queries.status.workers import WORKERS_PATH, Workers
@@ -32,14 +32,14 @@ from streamproc.queries.status.workers import WORKERS_PATH, Workers
 
 @click.command()
 @json_option
-@where_options
-def status(where: Where, config: Config, as_json: bool) -> None:
+@client_options
+def status(client: QueryClient, config: Config, as_json: bool) -> None:
     """Show what a state holds, and which names need a correction.
 
     It counts each source's records by outcome. With --url it also shows the lag of each stage,
     and what each worker restores or waits for.
     """
-    found = join_status(where.ask(StatusQuestion()), _workers(where), wall_clock_ms())
+    found = join_status(client.ask(StatusQuery()), _workers(client), wall_clock_ms())
     if as_json:
         click.echo(msgspec.json.encode(found.as_json()))
     else:
@@ -47,11 +47,11 @@ def status(where: Where, config: Config, as_json: bool) -> None:
         click.echo("\n\n".join(filter(None, sections)))
 
 
-def _workers(where: Where) -> Workers | None:
+def _workers(client: QueryClient) -> Workers | None:
     try:
-        return msgspec.json.decode(where.get(WORKERS_PATH), type=Workers) if where.url else None
+        return msgspec.json.decode(client.get(WORKERS_PATH), type=Workers) if client.url else None
     except msgspec.DecodeError:
-        raise Failure("what answers at --url is not streamproc of this release") from None
+        raise CommandError("what answers at --url is not streamproc of this release") from None
 
 
 def _sections(found: Status, config: Config) -> Iterator[Iterator[str]]:
@@ -114,7 +114,7 @@ def _dead_letter_lines(found: Status, config: Config) -> Iterator[str]:
         yield style(counted(count, "dead letter"), bold=True) + breakdown(found.dead_letters)
 
 
-def _ambiguous_lines(paths: Some[AmbiguousPath]) -> Iterator[str]:
+def _ambiguous_lines(paths: Truncated[AmbiguousPath]) -> Iterator[str]:
     if not paths.count:
         return
     heading = style(counted(paths.count, "ambiguous path"), bold=True)
@@ -130,7 +130,7 @@ def _ambiguous_lines(paths: Some[AmbiguousPath]) -> Iterator[str]:
     yield from (f"    {line}" for line in disregard_lines(symlinks))
 
 
-def _twin_lines(twins: Some[Twin]) -> Iterator[str]:
+def _twin_lines(twins: Truncated[SimilarNamespace]) -> Iterator[str]:
     if not twins.count:
         return
     heading = style("Namespaces that look like one store.", bold=True)
@@ -145,6 +145,6 @@ def _twin_lines(twins: Some[Twin]) -> Iterator[str]:
     yield from _more(twins, "  ")
 
 
-def _more(some: Some[Any], indent: str) -> Iterator[str]:
+def _more(some: Truncated[Any], indent: str) -> Iterator[str]:
     if rest := some.count - len(some.first):
         yield f"{indent}and {rest:,} more"

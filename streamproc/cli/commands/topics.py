@@ -10,7 +10,7 @@ import click
 import msgspec
 
 from streamproc.cli.options import config_option, json_option
-from streamproc.cli.output.exits import Failure
+from streamproc.cli.output.exits import CommandError
 from streamproc.cli.output.text import counted, printable, say
 from streamproc.cli.process import on_kafka
 from streamproc.config.settings import Config
@@ -24,10 +24,10 @@ from streamproc.kafka.shell_commands import (
 from streamproc.kafka.topic_specs import (
     LEAST_MESSAGE_BYTES,
     USUAL_REPLICAS,
-    Names,
-    Needs,
-    needs_of,
+    KafkaRequirements,
+    TopicNames,
     newest_topic,
+    requirements_of,
 )
 
 if TYPE_CHECKING:
@@ -91,7 +91,9 @@ def topics(
     principals = {"worker": worker, "send": send_principal or worker}
     if operator_principal:  # never the workers' by default: it may read and delete dead letters
         principals["dead-letters"] = operator_principal
-    needs = Needs(needs.topics, [right for right in needs.rights if right.command in principals])
+    needs = KafkaRequirements(
+        needs.topics, [right for right in needs.rights if right.command in principals]
+    )
     if as_json:
         click.echo(json.dumps(_document(needs, principals), indent=2))
     else:
@@ -99,7 +101,7 @@ def topics(
         click.echo("\n".join(map(printable, lines)))
 
 
-async def _asked(config: Config) -> Needs:
+async def _asked(config: Config) -> KafkaRequirements:
     from streamproc.kafka.admin import open_admin
     from streamproc.kafka.clients import silence_aiokafka
     from streamproc.kafka.inspection import inspect_kafka
@@ -115,16 +117,16 @@ async def _asked(config: Config) -> Needs:
     return inspection.needs
 
 
-def _assumed(config: Config) -> Needs:
+def _assumed(config: Config) -> KafkaRequirements:
     if not config.kafka.replicas:
         say(f"Assuming {USUAL_REPLICAS} brokers or more. With fewer, set kafka.replicas.")
-    needs = needs_of(config, USUAL_REPLICAS, {}, config.kafka.partitions)
+    needs = requirements_of(config, USUAL_REPLICAS, {}, config.kafka.partitions)
     _note_guesses(config, needs, {})
     return needs
 
 
-def _note_guesses(config: Config, needs: Needs, counts: dict[str, int]) -> None:
-    if (lanes := counts.get(Names(config).jobs)) not in (None, config.kafka.partitions):
+def _note_guesses(config: Config, needs: KafkaRequirements, counts: dict[str, int]) -> None:
+    if (lanes := counts.get(TopicNames(config).jobs)) not in (None, config.kafka.partitions):
         say(f"kafka.partitions has changed, but the jobs stage keeps its {lanes} partitions.")
     known = {*counts, *(topic.name for topic in needs.topics)}
     for source in config.sources:
@@ -132,7 +134,7 @@ def _note_guesses(config: Config, needs: Needs, counts: dict[str, int]) -> None:
             say(
                 f'Assuming that "{source.topic_pattern}", which was not seen, has '
                 f"{counted(config.kafka.partitions, 'partition')}. "
-                f'"{Names(config).ingest_changelog(source)}" needs at least as many as it has.'
+                f'"{TopicNames(config).ingest_changelog(source)}" needs at least as many as it has.'
             )
 
 
@@ -152,10 +154,10 @@ async def _create(config: Config, admin: "Admin") -> None:
         except TopicError as error:
             refusals.append(str(error))
     if refusals:
-        raise Failure("\n".join(refusals))
+        raise CommandError("\n".join(refusals))
 
 
-def _document(needs: Needs, principals: Principals) -> dict[str, object]:
+def _document(needs: KafkaRequirements, principals: Principals) -> dict[str, object]:
     return {
         "topics": msgspec.to_builtins(needs.topics),
         "acls": [
@@ -166,7 +168,7 @@ def _document(needs: Needs, principals: Principals) -> dict[str, object]:
     }
 
 
-def _script(config: Config, needs: Needs, principals: Principals) -> Iterator[str]:
+def _script(config: Config, needs: KafkaRequirements, principals: Principals) -> Iterator[str]:
     kafka = config.kafka
     yield from (f"# {note}" for note in _NOTES)
     if not principals["worker"]:
@@ -177,7 +179,7 @@ def _script(config: Config, needs: Needs, principals: Principals) -> Iterator[st
     yield from (grant_command(kafka, right, principals[right.command]) for right in needs.rights)
 
 
-def _tables(needs: Needs, principals: Principals) -> Iterator[str]:
+def _tables(needs: KafkaRequirements, principals: Principals) -> Iterator[str]:
     rows = [("TOPIC", "PARTITIONS", "REPLICAS", "HOLDS", "SETTINGS")]
     for topic in needs.topics:
         settings = " ".join(f"{key}={value}" for key, value in topic.settings.items())

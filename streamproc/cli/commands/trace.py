@@ -3,7 +3,7 @@
 import click
 import msgspec
 
-from streamproc.cli.client import Where, failure_of, warn_if, where_options
+from streamproc.cli.client import QueryClient, client_options, failure_of, warn_if
 from streamproc.cli.options import json_option
 from streamproc.cli.output.formats import Output, chosen_format, format_option, print_export
 from streamproc.cli.output.tree import (
@@ -15,7 +15,7 @@ from streamproc.cli.output.tree import (
 )
 from streamproc.config.settings import Config
 from streamproc.queries.graph.paths import Paths, paths_of
-from streamproc.queries.graph.questions import TraceQuestion
+from streamproc.queries.graph.queries import TraceQuery
 from streamproc.queries.graph.trace import Direction, Trace
 from streamproc.render.formats import DIAGRAMS, export_paths, export_trace
 
@@ -34,7 +34,7 @@ def trace_command(direction: Direction, purpose: str) -> click.Command:
     @click.option("--paths", "by_path", is_flag=True, help="List every path, not a tree.")
     @format_option
     @json_option
-    @where_options
+    @client_options
     def command(
         dataset: str,
         namespace: str | None,
@@ -45,7 +45,7 @@ def trace_command(direction: Direction, purpose: str) -> click.Command:
         by_path: bool,
         form: Output | None,
         as_json: bool,
-        where: Where,
+        client: QueryClient,
         config: Config,
     ) -> None:
         form = chosen_format(form, as_json, "text")
@@ -59,7 +59,7 @@ def trace_command(direction: Direction, purpose: str) -> click.Command:
             f"{dataset}{namespace}{column}".encode()
         except UnicodeEncodeError:
             raise click.UsageError("DATASET, --namespace and --column must be UTF-8.") from None
-        question = TraceQuestion(
+        query = TraceQuery(
             direction,
             dataset,
             namespace,
@@ -68,10 +68,10 @@ def trace_command(direction: Direction, purpose: str) -> click.Command:
             stop_at_masking=stop_at_masking,
             direct_only=direct,
         )
-        answer = where.ask_graph(question)
+        answer = client.ask_graph(query)
         warn_if(answer.unsettled)
         if answer.not_found:
-            raise failure_of(answer.not_found, where)
+            raise failure_of(answer.not_found, client)
         trace = answer.trace
         assert trace is not None
         _print(form, trace, paths_of(trace, stop_at_masking, depth) if by_path else None)

@@ -12,7 +12,7 @@ from click.core import ParameterSource
 from streamproc.checks.rules_preview import Preview, preview_rules
 from streamproc.cli.client import open_graph_lane
 from streamproc.cli.options import config_option, state_option
-from streamproc.cli.output.exits import Failure
+from streamproc.cli.output.exits import CommandError
 from streamproc.cli.output.text import counted, dataset_label, printable, say
 from streamproc.cli.process import on_kafka
 from streamproc.config.kafka import Kafka
@@ -76,7 +76,7 @@ def validate(
     if kafka:
         on_kafka(config, partial(_check_kafka, config))
     if faults:
-        raise Failure(f"{counted(len(faults), 'sink')} cannot be used")
+        raise CommandError(f"{counted(len(faults), 'sink')} cannot be used")
 
 
 async def _probe_sinks(config: Config) -> list[str]:
@@ -106,7 +106,7 @@ async def _check_kafka(config: Config, admin: "Admin") -> None:
     if faults := [finding.message for finding in findings if finding.kind != "advice"]:
         if any(topic.name not in inspection.counts for topic in inspection.needs.topics):
             faults.append("Given the right, `streamproc topics --create` makes our own topics.")
-        raise Failure("\n  ".join(["Kafka is not ready for a worker:", *faults]))
+        raise CommandError("\n  ".join(["Kafka is not ready for a worker:", *faults]))
     click.echo("Kafka has the transactions, topics and rights that a worker needs.")
 
 

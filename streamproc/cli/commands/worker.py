@@ -7,7 +7,7 @@ from msgspec import ValidationError, convert
 from msgspec.structs import asdict, replace
 
 from streamproc.cli.options import config_option, config_path, port_option, state_option
-from streamproc.cli.output.exits import WRONG_USAGE, Failure
+from streamproc.cli.output.exits import WRONG_USAGE, CommandError
 from streamproc.cli.process import require_routers, start_logging
 from streamproc.config.settings import Config
 from streamproc.config.worker import Worker
@@ -42,9 +42,9 @@ def worker(config: Config, state: Path, port: int, advertised_url: str | None) -
 
     web = config.web
     if not (web.is_local or web.read_token or web.admin_token or web.allow_unauthenticated):
-        raise Failure("web.read_token is needed: workers send it to each other", WRONG_USAGE)
+        raise CommandError("web.read_token is needed: workers send it to each other", WRONG_USAGE)
     start_logging(config)
     try:
         run_worker(config, config_path() is not None, state, port)
     except (TopicError, KafkaFailure) as error:
-        raise Failure(str(error)) from None
+        raise CommandError(str(error)) from None

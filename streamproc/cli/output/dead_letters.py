@@ -5,25 +5,25 @@ from collections.abc import Iterator, Sequence
 
 from streamproc.cli.output.text import counted, printable
 from streamproc.model.records import DeadLetter
-from streamproc.model.times import moment
-from streamproc.runtime.dead_letters import Listed
+from streamproc.model.times import format_time
+from streamproc.runtime.dead_letters import DeadLetterSummary
 
 
-def count_lines(letters: Sequence[Listed]) -> Iterator[str]:
+def count_lines(letters: Sequence[DeadLetterSummary]) -> Iterator[str]:
     yield counted(len(letters), "dead letter")
     width = len(f"{len(letters):,}")
     for cause, count in Counter(letter.cause for letter in letters).most_common():
         yield f"  {count:>{width},} {printable(cause)}"
 
 
-def letter_lines(listed: Listed, letter: DeadLetter) -> Iterator[str]:
+def letter_lines(listed: DeadLetterSummary, letter: DeadLetter) -> Iterator[str]:
     """The value is indented, so that it cannot pass for a line of ours."""
     record = letter.record
     fields = [
         ("id", listed.id),
         ("record", str(listed.origin)),
         ("source", listed.source or "(none)"),
-        ("rejected", moment(listed.rejected_ms) or "(unknown)"),
+        ("rejected", format_time(listed.rejected_ms) or "(unknown)"),
         ("cause", f"{listed.cause}: {listed.message}"),
         ("key", _text(record.key)),
         *(("header", f"{name}: {_text(value)}") for name, value in record.headers),

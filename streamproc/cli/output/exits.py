@@ -12,7 +12,7 @@ SIGNALLED = 128
 """Plus the signal's number, as a shell reports it."""
 
 
-class Failure(click.ClickException):
+class CommandError(click.ClickException):
     """Ends a command with a message and no traceback. The message may quote names from events."""
 
     def __init__(self, message: str, exit_code: int = FAILED) -> None:

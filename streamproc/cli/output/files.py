@@ -9,7 +9,7 @@ from io import UnsupportedOperation
 from pathlib import Path
 from typing import BinaryIO, Self
 
-from streamproc.cli.output.exits import WRONG_USAGE, Failure
+from streamproc.cli.output.exits import WRONG_USAGE, CommandError
 
 STDIN = Path("-")
 
@@ -35,7 +35,7 @@ def _write_lines(file: BinaryIO, lines: Iterable[bytes], name: str) -> None:
             os.dup2(nowhere.fileno(), file.fileno())
         if isinstance(error, BrokenPipeError):
             raise
-        raise Failure(f"cannot write {name}: {error.strerror}") from None
+        raise CommandError(f"cannot write {name}: {error.strerror}") from None
 
 
 class DumpFile:
@@ -45,7 +45,7 @@ class DumpFile:
             path.parent.mkdir(parents=True, exist_ok=True)
             self._file = path.open("ab" if append else "wb")
         except OSError as error:
-            raise Failure(f"cannot write {path}: {error.strerror}", WRONG_USAGE) from None
+            raise CommandError(f"cannot write {path}: {error.strerror}", WRONG_USAGE) from None
         if path.is_file() and self._file.tell() and not _ends_with_newline(path):
             self._file.write(b"\n")  # a crash cut the last line short; its record comes again
 
@@ -70,19 +70,19 @@ def check_outputs(outputs: Mapping[str, Path | None], inputs: Sequence[Path]) ->
     named = {option: path for option, path in outputs.items() if path}
     for option, path in named.items():
         if path == STDIN:
-            raise Failure(f"{option} needs a path: stdout holds the edge changes", WRONG_USAGE)
+            raise CommandError(f"{option} needs a path: stdout holds the edge changes", WRONG_USAGE)
         if path.exists() and not (path.is_file() or path.is_dir()):
             continue  # /dev/null, or a pipe
         for read in inputs:
             if is_read_from(path, read):
-                raise Failure(
+                raise CommandError(
                     f"{option} {path} is part of the input {read}; choose a path outside it, "
                     "or a name that starts with a dot",
                     WRONG_USAGE,
                 )
         for other, other_path in named.items():
             if other != option and is_read_from(path, other_path):
-                raise Failure(f"{option} and {other} need separate paths", WRONG_USAGE)
+                raise CommandError(f"{option} and {other} need separate paths", WRONG_USAGE)
 
 
 def is_read_from(path: Path, read: Path) -> bool:

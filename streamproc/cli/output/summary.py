@@ -10,7 +10,7 @@ from streamproc.cli.output.text import counted, faint, printable
 from streamproc.embedded.results import Totals
 from streamproc.model.edges import Op
 from streamproc.model.records import NO_LINEAGE, OUTCOMES
-from streamproc.model.times import moment
+from streamproc.model.times import format_time
 from streamproc.sinks.delivery.status import SinkStatus
 from streamproc.stages.contract import (
     NO_RT_PARTITION,
@@ -79,7 +79,7 @@ def sink_lines(sink: SinkStatus, past_errors: bool = True) -> Iterator[str]:
     if progress.withdrawn:
         yield f"  It sends nothing new until `sinks resume {sink.name}`."
     if progress.error and (past_errors or progress.trouble):
-        yield printable(f"  Last error, at {moment(progress.error_ms)}: {progress.error}")
+        yield printable(f"  Last error, at {format_time(progress.error_ms)}: {progress.error}")
     if progress.refused:
         refused = counted(progress.refused, "dataset")
         yield f"  It refused the lineage of {refused}; `sinks repair` tries again:"

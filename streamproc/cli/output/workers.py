@@ -7,7 +7,7 @@ from click import style
 from streamproc.cli.output.text import counted, printable
 from streamproc.queries.status.summary import Status
 from streamproc.queries.status.workers import LaneReport, Workers
-from streamproc.stages.ingest.last_seen import Heard
+from streamproc.stages.ingest.last_seen import LastSeen
 
 _LAG_WORTH_A_LINE_SECONDS = 5
 
@@ -55,7 +55,7 @@ def _trouble(lane: LaneReport) -> str | None:
 
 
 def silence_lines(found: Status) -> Iterator[str]:
-    def line(who: str, heard: Heard) -> str:
+    def line(who: str, heard: LastSeen) -> str:
         quiet, usual = _span(found.now_ms - heard.last_ms), _span(heard.usual_gap_ms)
         return printable(f"  {who}: last heard {quiet} ago, and usually at least every {usual}")
 

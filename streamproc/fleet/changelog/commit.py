@@ -15,15 +15,15 @@ from streamproc.fleet.changelog.restore import (
     store_rows,
 )
 from streamproc.kafka.aiokafka_internals import Message
-from streamproc.kafka.writer import Outbox, Partition, Writer, open_writer
+from streamproc.kafka.writer import OutputBatch, Partition, Writer, open_writer
 from streamproc.model.times import wall_clock_ms
 from streamproc.runtime.lane_status import LaneStatus
-from streamproc.state.offsets import Position, position_row, stored_position
+from streamproc.state.offsets import LanePosition, position_row, stored_position
 from streamproc.state.rocks import Changes, Database
 from streamproc.state.store import FORMAT_VERSION
 
 
-class Owner:
+class ChangelogWriter:
     """The one writer of a lane's state, until another takes over or a `KafkaFailure` occurs."""
 
     def __init__(
@@ -36,7 +36,7 @@ class Owner:
         self.store = database.lane(changelog.lane)
         self.position = stored_position(self.store)
 
-    async def commit(self, changes: Changes, outbox: Outbox, position: Position) -> None:
+    async def commit(self, changes: Changes, outbox: OutputBatch, position: LanePosition) -> None:
         """Make changes, output and position durable together, and then copy them to disk."""
         rows: dict[bytes, bytes | None] = {}
         if self.position is None:
@@ -64,13 +64,13 @@ class Owner:
 @asynccontextmanager
 async def take_over(
     kafka: Kafka, changelog: Changelog, database: Database, status: LaneStatus | None = None
-) -> AsyncIterator[Owner]:
+) -> AsyncIterator[ChangelogWriter]:
     status = status or LaneStatus("owner")
     status.enter("fencing")
     # Fencing comes first: after it, the changelog's end can no longer move.
     async with open_writer(kafka, f"{changelog.topic}-{changelog.partition}") as writer:
         await restore(kafka, changelog, database, status)
         try:
-            yield Owner(changelog, database, writer, status)
+            yield ChangelogWriter(changelog, database, writer, status)
         finally:
             status.restored = False

@@ -16,14 +16,14 @@ from streamproc.fleet.faust_app.internals import App, hand_over
 from streamproc.fleet.faust_app.tables import STORE_URL, LaneTables
 from streamproc.fleet.group.assignor import LaneAssignor
 from streamproc.fleet.group.config_mismatch import Objection, objection
-from streamproc.fleet.group.members import Roster
+from streamproc.fleet.group.members import GroupMetadata
 from streamproc.fleet.lane.graph_writer import with_sinks
 from streamproc.fleet.lane.steps import Result, Step, Work, graph_step, ingest_step, jobs_step
 from streamproc.fleet.lane.supervisor import Feed, Lane
 from streamproc.fleet.lane.topic_feed import read_one_topic
 from streamproc.fleet.topics import Topics
 from streamproc.fleet.venice.feed import follow
-from streamproc.fleet.venice.version_watcher import Versions
+from streamproc.fleet.venice.version_watcher import VersionWatcher
 from streamproc.kafka.clients import new_group_member
 from streamproc.model.lanes import (
     GRAPH_LANE,
@@ -32,7 +32,7 @@ from streamproc.model.lanes import (
 )
 from streamproc.model.times import wall_clock_ms
 from streamproc.runtime.lane_status import Role
-from streamproc.sinks.delivery.loop import Desk
+from streamproc.sinks.delivery.loop import SinkManager
 from streamproc.state.rocks import Database
 from streamproc.state.tables import State
 
@@ -73,13 +73,13 @@ def watch(task: asyncio.Task[None], fail: Callable[[BaseException], None]) -> No
 def build_app(
     config: Config,
     has_file: bool,
-    roster: Roster,
+    group_metadata: GroupMetadata,
     topics: Topics,
-    versions: Mapping[str, Versions],
+    versions: Mapping[str, VersionWatcher],
     database: Database,
     port: int,
     fail: Callable[[BaseException], None],
-    desk: Desk | None = None,
+    sink_manager: SinkManager | None = None,
     middlewares: Sequence[Middleware] = (),
 ) -> App:
     """`versions` has each Venice source. `fail` is given each error that must end the worker."""
@@ -92,7 +92,7 @@ def build_app(
 
     app = App(
         config.name,
-        LaneAssignor(roster, database, config.worker.standbys, changelogs),
+        LaneAssignor(group_metadata, database, config.worker.standbys, changelogs),
         partial(new_group_member, config.kafka, config.name),
         fail,
         env={},  # Faust lets variables such as WEB_BIND override what is set here
@@ -125,7 +125,7 @@ def build_app(
             lane = Lane(
                 config,
                 database,
-                roster,
+                group_metadata,
                 log,
                 role,
                 feed,
@@ -156,8 +156,9 @@ def build_app(
         )
     table(agent("jobs"), read(topics.jobs), topics.jobs_changelog, jobs_lane, jobs_step)
     graph = read(
-        topics.graph, partial(objection, config, has_file, roster, database.lane(GRAPH_LANE))
+        topics.graph,
+        partial(objection, config, has_file, group_metadata, database.lane(GRAPH_LANE)),
     )
-    graph = partial(with_sinks, config, topics, desk or Desk(), graph)
+    graph = partial(with_sinks, config, topics, sink_manager or SinkManager(), graph)
     table(agent("graph"), graph, topics.graph_changelog, lambda _: GRAPH_LANE, graph_step)
     return app

@@ -13,8 +13,8 @@ from aiokafka.coordinator.protocol import (
 from msgspec import Struct, json
 
 from streamproc.fleet.changelog.restore import Changelog, copied_offset
-from streamproc.fleet.group.balance import Copy, Member, Plan, Seats, spread
-from streamproc.fleet.group.members import Peer, Place, Roster
+from streamproc.fleet.group.balance import Candidate, Copy, Plan, Seats, spread
+from streamproc.fleet.group.members import GroupMetadata, LaneLocation, Member
 from streamproc.runtime.lane_status import Role
 from streamproc.state.rocks import Database
 
@@ -26,7 +26,7 @@ _CALM_SECONDS = 5  # after a rebalance, before an heir may ask for the next
 class _Offer(Struct):
     """From each member to the group's leader. A later release may only add fields."""
 
-    peer: Peer
+    peer: Member
     standbys: int
     copies: dict[str, dict[int, Copy]]
 
@@ -35,7 +35,7 @@ class _Outcome(Struct):
     """From the leader to each member."""
 
     you: str
-    peers: dict[str, Peer]
+    peers: dict[str, Member]
     plan: Plan
 
 
@@ -47,13 +47,13 @@ class LaneAssignor:
 
     def __init__(
         self,
-        roster: Roster,
+        group_metadata: GroupMetadata,
         database: Database,
         standbys: int,
         changelogs: Callable[[Mapping[str, int]], Iterable[Changelog]],
     ) -> None:
         """`changelogs` gives every lane that it knows of, or that the partition counts imply."""
-        self._roster = roster
+        self._roster = group_metadata
         self._database = database
         self._standbys = standbys
         self._changelogs = changelogs
@@ -83,7 +83,7 @@ class LaneAssignor:
         }
         plan = spread(
             partitions,
-            {name: Member(members[name].subscription, offers[name].copies) for name in members},
+            {name: Candidate(members[name].subscription, offers[name].copies) for name in members},
             max(offer.standbys for offer in offers.values()),
         )
         peers = {name: offer.peer for name, offer in offers.items()}
@@ -101,7 +101,7 @@ class LaneAssignor:
 
     def adopt(self) -> dict[Changelog, Role]:
         """Enter the last assignment in the roster, and give this worker's part in it."""
-        outcome, roster = self._outcome, self._roster
+        outcome, group_metadata = self._outcome, self._roster
         self._seats = {
             lane: outcome.plan[lane.topic][lane.partition]
             for lane in self._known_lanes()
@@ -109,13 +109,13 @@ class LaneAssignor:
         }
         self._adopted_at = monotonic()
         urls = {name: peer.url for name, peer in outcome.peers.items()}
-        roster.members = tuple(sorted(outcome.peers.values(), key=lambda peer: peer.url))
-        roster.places = {
-            lane.lane: Place(urls[seats.owner], tuple(urls[name] for name in seats.standbys))
+        group_metadata.members = tuple(sorted(outcome.peers.values(), key=lambda peer: peer.url))
+        group_metadata.places = {
+            lane.lane: LaneLocation(urls[seats.owner], tuple(urls[name] for name in seats.standbys))
             for lane, seats in self._seats.items()
         }
-        roster.rebalancing = False
-        if difference := roster.disagreement():
+        group_metadata.rebalancing = False
+        if difference := group_metadata.disagreement():
             log.warning("The graph waits until all workers have the same rules: %s.", difference)
         return {
             lane: "owner" if seats.owner == outcome.you else "standby"
@@ -131,10 +131,12 @@ class LaneAssignor:
 
     def is_ready_to_inherit(self) -> bool:
         """Whether this worker has caught up with the lanes that wait to move to it."""
-        roster, me = self._roster, self._outcome.you
-        if roster.rebalancing or monotonic() - self._adopted_at < _CALM_SECONDS:
+        group_metadata, me = self._roster, self._outcome.you
+        if group_metadata.rebalancing or monotonic() - self._adopted_at < _CALM_SECONDS:
             return False
-        awaited = [roster.lanes.get(c.lane) for c, seats in self._seats.items() if seats.heir == me]
+        awaited = [
+            group_metadata.lanes.get(c.lane) for c, seats in self._seats.items() if seats.heir == me
+        ]
         return bool(awaited) and all(status and status.restored for status in awaited)
 
     def _known_lanes(self) -> Iterable[Changelog]:

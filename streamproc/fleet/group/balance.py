@@ -23,7 +23,7 @@ class Copy(Struct, frozen=True, array_like=True):
     """It was named the lane's heir."""
 
 
-class Member(Struct, frozen=True):
+class Candidate(Struct, frozen=True):
     topics: Collection[str]
     """Workers differ in these while a new configuration rolls out."""
     copies: Mapping[str, Mapping[int, Copy]]
@@ -42,7 +42,7 @@ Plan = dict[str, list[Seats]]
 _Copies = dict[str, Copy]  # of one lane, for each member that knows its topic
 
 
-def spread(partitions: Mapping[str, int], members: Mapping[str, Member], standbys: int) -> Plan:
+def spread(partitions: Mapping[str, int], members: Mapping[str, Candidate], standbys: int) -> Plan:
     """Even out each topic's lanes and each member's total, and within that restore little."""
     plan: Plan = {}
     load: Counter[str] = Counter()

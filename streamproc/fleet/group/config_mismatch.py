@@ -3,7 +3,7 @@
 from msgspec import to_builtins
 
 from streamproc.config.settings import Config
-from streamproc.fleet.group.members import Roster
+from streamproc.fleet.group.members import GroupMetadata
 from streamproc.model.digests import digest_of
 from streamproc.stages.graph.resolver import stored_rules
 from streamproc.state.store import Store
@@ -21,8 +21,10 @@ def rule_digests(config: Config) -> dict[str, str]:
     }
 
 
-def objection(config: Config, has_file: bool, roster: Roster, graph: Store) -> Objection | None:
-    if difference := roster.disagreement():
+def objection(
+    config: Config, has_file: bool, group_metadata: GroupMetadata, graph: Store
+) -> Objection | None:
+    if difference := group_metadata.disagreement():
         return (
             "the workers to agree on their rules",
             f": {difference}. Give every worker the same configuration. No event is lost meanwhile",

@@ -7,7 +7,7 @@ from msgspec import Struct
 from streamproc.runtime.lane_status import LaneStatus
 
 
-class Peer(Struct, frozen=True):
+class Member(Struct, frozen=True):
     """A worker in the group."""
 
     url: str
@@ -15,21 +15,21 @@ class Peer(Struct, frozen=True):
     """A digest of each section of its configuration that shapes the graph."""
 
 
-class Place(Struct, frozen=True):
+class LaneLocation(Struct, frozen=True):
     """Where a lane is, by the workers' URLs."""
 
     owner: str
     standbys: tuple[str, ...]
 
 
-class Roster:
+class GroupMetadata:
     """Read it on the worker's event loop."""
 
-    def __init__(self, me: Peer) -> None:
+    def __init__(self, me: Member) -> None:
         self.me = me
-        self.members: tuple[Peer, ...] = ()
+        self.members: tuple[Member, ...] = ()
         """As of the last rebalance, this worker among them."""
-        self.places: Mapping[str, Place] = {}
+        self.places: Mapping[str, LaneLocation] = {}
         """By lane, for the sources that this worker knows."""
         self.rebalancing = True
         """While it is, `members` and `places` may be out of date."""

@@ -10,7 +10,7 @@ from streamproc.fleet.lane.steps import Post
 from streamproc.fleet.lane.supervisor import Feed
 from streamproc.fleet.topics import Topics
 from streamproc.model.records import DeadLetter
-from streamproc.sinks.delivery.loop import Desk, run_couriers
+from streamproc.sinks.delivery.loop import SinkManager, run_sinks
 from streamproc.stages.contract import Output
 from streamproc.state.tables import State
 
@@ -30,12 +30,14 @@ class _ShiftLedger:
         return await self._shift.amend(work, outbox)
 
 
-async def with_sinks(config: Config, topics: Topics, desk: Desk, feed: Feed, shift: Shift) -> None:
+async def with_sinks(
+    config: Config, topics: Topics, sink_manager: SinkManager, feed: Feed, shift: Shift
+) -> None:
     async def read() -> None:
         await feed(shift)
 
     async def deliver() -> None:
         await shift.has_committed.wait()  # so there is no objection, and the lane has a position
-        await run_couriers(config, _ShiftLedger(shift, topics), desk)
+        await run_sinks(config, _ShiftLedger(shift, topics), sink_manager)
 
     await all_of([read(), deliver()])

@@ -7,17 +7,17 @@ from contextlib import asynccontextmanager, suppress
 from time import monotonic
 from typing import TypeVar
 
-from streamproc.fleet.changelog.commit import Owner
+from streamproc.fleet.changelog.commit import ChangelogWriter
 from streamproc.fleet.lane.steps import Result, Work
 from streamproc.kafka.reader import Reader
-from streamproc.kafka.writer import Outbox
+from streamproc.kafka.writer import OutputBatch
 from streamproc.model.lanes import stage_of
 from streamproc.model.records import Incoming
 from streamproc.runtime import metrics
 from streamproc.runtime.venice_router import wait_for_answer
 from streamproc.runtime.waits import Wait
 from streamproc.stages.ingest.venice.store_info import MissingAnswer
-from streamproc.state.offsets import Position
+from streamproc.state.offsets import LanePosition
 from streamproc.state.tables import State
 
 log = logging.getLogger(__name__)
@@ -59,10 +59,10 @@ class Brake:
 
 
 class Shift:
-    def __init__(self, owner: Owner, process: Process, brake: Brake, group: str) -> None:
+    def __init__(self, owner: ChangelogWriter, process: Process, brake: Brake, group: str) -> None:
         self.lane = owner.changelog.lane
         self.partition = owner.changelog.partition
-        self.position = owner.position or Position("", None)
+        self.position = owner.position or LanePosition("", None)
         self._owner = owner
         self._process = process
         self._brake = brake
@@ -71,7 +71,7 @@ class Shift:
         self._tick_at = 0.0
         self._committed_at = monotonic()
         self._note: str | None = None
-        self._published: Position | None = None
+        self._published: LanePosition | None = None
         self._published_at = float("-inf")
         self.has_committed = asyncio.Event()
 
@@ -113,7 +113,7 @@ class Shift:
             await self.commit((), self.position)
         await asyncio.sleep(0 if self._more else _IDLE_SECONDS)
 
-    async def commit(self, work: Work, position: Position) -> None:
+    async def commit(self, work: Work, position: LanePosition) -> None:
         """Make durable what the stage makes of the work, and the position after it."""
         while True:
             try:
@@ -128,7 +128,7 @@ class Shift:
     def view(self) -> State:
         return State(self._owner.store)
 
-    async def amend(self, work: Callable[[State], T], outbox: Outbox) -> T:
+    async def amend(self, work: Callable[[State], T], outbox: OutputBatch) -> T:
         """Commit a change that no input caused."""
         async with self._brake.held_off():
             result = work(state := self.view())
@@ -141,7 +141,7 @@ class Shift:
         async with self._brake.held_off():
             await self._owner.publish(self._group, {}, note)
 
-    async def _commit(self, work: Work, position: Position) -> None:
+    async def _commit(self, work: Work, position: LanePosition) -> None:
         state = State(self._owner.store)
         result = await self._process(work, state)
         changes = state.changes()
@@ -149,7 +149,7 @@ class Shift:
             began = monotonic()
             await self._owner.commit(changes, result.outbox, position)
             self._committed_at = ended = monotonic()
-            metrics.note_commit(stage_of(self.lane), ended - began, result.measures)
+            metrics.note_commit(stage_of(self.lane), ended - began, result.stats)
         self.position, self._more = position, result.more
         self.has_committed.set()
         for warning in result.warnings:

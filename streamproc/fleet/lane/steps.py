@@ -9,32 +9,32 @@ from aiokafka.partitioner import murmur2
 from msgspec import Struct, field
 
 from streamproc.config.settings import Config, Source
-from streamproc.envelopes.headers import MIN_SLICE_BYTES, slices
-from streamproc.fleet.serde import Unpacker, pack
+from streamproc.envelopes.headers import MIN_CHUNK_BYTES, split_into_chunks
+from streamproc.fleet.serde import BatchDeserializer, pack
 from streamproc.fleet.topics import Topics
-from streamproc.kafka.writer import Outbox, new_outbox
+from streamproc.kafka.writer import OutputBatch, new_output_batch
 from streamproc.model.digests import digest_of
 from streamproc.model.dumps import dump_dead_letter
 from streamproc.model.edges import EdgeChange
 from streamproc.model.lanes import jobs_partition
 from streamproc.model.messages import Barrier, GraphMessage, JobsMessage
 from streamproc.model.records import DeadLetter, Incoming, Record
-from streamproc.runtime.batch_stats import Measures
+from streamproc.runtime.batch_stats import BatchStats
 from streamproc.stages.contract import Output
-from streamproc.stages.graph.stage import Graph
-from streamproc.stages.ingest.stage import Ingest, process_readable
+from streamproc.stages.graph.stage import GraphStage
+from streamproc.stages.ingest.stage import IngestStage, process_readable
 from streamproc.stages.ingest.venice.signals import Signal
-from streamproc.stages.jobs.stage import Jobs
+from streamproc.stages.jobs.stage import JobsStage
 from streamproc.state.keys import dataset_key
 from streamproc.state.tables import State
 
 
 class Result(Struct):
-    outbox: Outbox
+    outbox: OutputBatch
     warnings: list[str]
     """To log once the batch is committed."""
     more: bool
-    measures: Measures = field(default_factory=Measures)
+    stats: BatchStats = field(default_factory=BatchStats)
 
 
 Work = Sequence[Incoming] | Signal
@@ -44,7 +44,7 @@ Step = Callable[[Work, State, int], Result]
 
 
 def ingest_step(config: Config, topics: Topics, lane: str, source: Source) -> Step:
-    stage = Ingest(config, source)
+    stage = IngestStage(config, source)
     # The intake forwards for any source whose record is sent again.
     sources = config.sources if source == config.intake else (source,)
     keyed = {each.records_topic for each in sources if each.envelope == "venice"}
@@ -55,7 +55,7 @@ def ingest_step(config: Config, topics: Topics, lane: str, source: Source) -> St
         else:
             output = process_readable(stage, work, state, now_ms)
         post = Post(topics, lane)
-        post.measures.count(source.id, output.outcomes)
+        post.stats.count(source.id, output.outcomes)
         post.to_jobs(output.messages)
         post.forward(output.forwarded, keyed)
         return post.result(output)
@@ -64,7 +64,7 @@ def ingest_step(config: Config, topics: Topics, lane: str, source: Source) -> St
 
 
 def jobs_step(config: Config, topics: Topics, lane: str) -> Step:
-    stage, unpacker = Jobs(config), Unpacker[JobsMessage](JobsMessage)
+    stage, unpacker = JobsStage(config), BatchDeserializer[JobsMessage](JobsMessage)
 
     def step(records: Work, state: State, now_ms: int) -> Result:
         assert not isinstance(records, Signal)
@@ -77,13 +77,13 @@ def jobs_step(config: Config, topics: Topics, lane: str) -> Step:
 
 
 def graph_step(config: Config, topics: Topics, lane: str) -> Step:
-    stage, unpacker = Graph(config), Unpacker[GraphMessage](GraphMessage)
+    stage, unpacker = GraphStage(config), BatchDeserializer[GraphMessage](GraphMessage)
 
     def step(records: Work, state: State, now_ms: int) -> Result:
         assert not isinstance(records, Signal)
         messages, strays = unpacker.unpack(records, state)
         output, post = stage.process(messages, state, now_ms), Post(topics, lane)
-        post.measures.reach_graph(messages)
+        post.stats.reach_graph(messages)
         post.to_edges(output.messages)
         return post.result(output, strays)
 
@@ -100,8 +100,8 @@ class Post:
     def __init__(self, topics: Topics, lane: str) -> None:
         self._topics = topics
         self._lane = lane
-        self._outbox = new_outbox()
-        self.measures = Measures()
+        self._outbox = new_output_batch()
+        self.stats = BatchStats()
 
     def to_jobs(self, messages: Iterable[JobsMessage]) -> None:
         topic = self._topics.jobs
@@ -112,7 +112,7 @@ class Post:
                 for partition in range(lanes):
                     by_lane[partition].append(message)
             else:
-                by_lane[jobs_partition(message.owner, lanes)].append(message)
+                by_lane[jobs_partition(message.claimant, lanes)].append(message)
         for partition, group in by_lane.items():
             self._outbox[topic, partition] += pack(group, self._chunk_id())
 
@@ -138,10 +138,12 @@ class Post:
             by_key = topic in keyed and key is not None
             number = murmur2(key) & 0x7FFFFFFF if by_key else record.partition
             messages = outbox[topic, number % partitions[topic]]
-            if value is None or len(value) <= MIN_SLICE_BYTES:
+            if value is None or len(value) <= MIN_CHUNK_BYTES:
                 messages.append((key, value, headers, None))
             else:
-                pieces = slices(key, value, headers, self._chunk_id(record.offset, value))
+                pieces = split_into_chunks(
+                    key, value, headers, self._chunk_id(record.offset, value)
+                )
                 messages += [(key, *piece, None) for piece in pieces]
 
     def result(self, output: Output[Any], strays: Sequence[DeadLetter] = ()) -> Result:
@@ -149,10 +151,10 @@ class Post:
         topic = self._topics.dead_letters
         partition = crc32(self._lane.encode()) % self._topics.partitions[topic]
         for line in map(dump_dead_letter, letters):
-            pieces = slices(None, line, (), self._chunk_id(line))
+            pieces = split_into_chunks(None, line, (), self._chunk_id(line))
             self._outbox[topic, partition] += [(None, *piece, None) for piece in pieces]
         warnings = [*output.alarms, *(f"dead letter: {letter.error}" for letter in letters)]
-        return Result(self._outbox, warnings, output.more, self.measures)
+        return Result(self._outbox, warnings, output.more, self.stats)
 
     def _chunk_id(self, *content: object) -> str:
         return digest_of((self._lane, *content)).hex()

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from streamproc.config.settings import Config
 from streamproc.fleet.changelog.commit import take_over
 from streamproc.fleet.changelog.restore import Changelog, shadow
-from streamproc.fleet.group.members import Roster
+from streamproc.fleet.group.members import GroupMetadata
 from streamproc.fleet.lane.loop import Brake, Process, Shift
 from streamproc.kafka.errors import KafkaFailure
 from streamproc.runtime.lane_status import LaneStatus, Role
@@ -28,17 +28,17 @@ class Lane:
         self,
         config: Config,
         database: Database,
-        roster: Roster,
+        group_metadata: GroupMetadata,
         changelog: Changelog,
         role: Role,
         feed: Feed,
         new_process: Callable[[], Process],
     ) -> None:
         self.name = changelog.lane
-        self.status = roster.lanes[self.name] = LaneStatus(role)
+        self.status = group_metadata.lanes[self.name] = LaneStatus(role)
         self._config = config
         self._database = database
-        self._roster = roster
+        self._roster = group_metadata
         self._changelog = changelog
         self._feed = feed
         self._new_process = new_process

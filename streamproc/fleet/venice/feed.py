@@ -8,15 +8,15 @@ from time import monotonic
 
 from streamproc.config.kafka import Kafka
 from streamproc.fleet.lane.loop import Shift
-from streamproc.fleet.venice.version_watcher import Versions
+from streamproc.fleet.venice.version_watcher import VersionWatcher
 from streamproc.kafka.errors import KafkaFailure
-from streamproc.kafka.reader import Reader, holds, open_reader, starting_offset
+from streamproc.kafka.reader import Reader, has_fingerprint, open_reader, starting_offset
 from streamproc.model.lanes import (
     ingest_lane,
 )
 from streamproc.runtime.waits import Wait
 from streamproc.stages.ingest.venice.signals import CaughtUp, Swap
-from streamproc.state.offsets import Position
+from streamproc.state.offsets import LanePosition
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +24,7 @@ _END_SECONDS = 2  # between two looks at where a growing topic ends
 _DELETION_SECONDS = 1
 
 
-async def follow(kafka: Kafka, versions: Versions, shift: Shift) -> None:
+async def follow(kafka: Kafka, versions: VersionWatcher, shift: Shift) -> None:
     wait = shift.new_wait()
     while True:
         topic = shift.position.topic
@@ -33,7 +33,7 @@ async def follow(kafka: Kafka, versions: Versions, shift: Shift) -> None:
             await shift.idle()
         swap = await _Stay(kafka, versions, shift, wait).until_swap()
         wait.end()
-        await shift.commit(swap if topic else (), Position(swap.topic, None))
+        await shift.commit(swap if topic else (), LanePosition(swap.topic, None))
         if topic:
             why = f", and resyncs because {swap.resync_because}" if swap.resync_because else ""
             log.info('Lane %s swapped from "%s" to "%s"%s.', shift.lane, topic, swap.topic, why)
@@ -42,7 +42,7 @@ async def follow(kafka: Kafka, versions: Versions, shift: Shift) -> None:
 class _Stay:
     """A lane's time at one topic. Each step gives a swap once the lane is done there."""
 
-    def __init__(self, kafka: Kafka, versions: Versions, shift: Shift, wait: Wait) -> None:
+    def __init__(self, kafka: Kafka, versions: VersionWatcher, shift: Shift, wait: Wait) -> None:
         self._kafka = kafka
         self._versions = versions
         self._shift = shift
@@ -74,7 +74,7 @@ class _Stay:
                 return await self._read(reader)
         if not self._told_of_no_partition:
             self._wait.end()
-            await shift.commit(CaughtUp(has_partition=False), Position(topic, 0))
+            await shift.commit(CaughtUp(has_partition=False), LanePosition(topic, 0))
             log.info('Lane %s idles: "%s" has no such partition.', shift.lane, topic)
             self._told_of_no_partition = True
         return self._swap()
@@ -83,7 +83,9 @@ class _Stay:
         shift, topic = self._shift, self._topic
         span = await reader.span()
         # Venice empties a retired topic, so the router has the last word before a loss stops us.
-        while not holds(span, shift.position.offset or 0) and not await self._is_current():
+        while (
+            not has_fingerprint(span, shift.position.offset or 0) and not await self._is_current()
+        ):
             if swap := self._leave_unread(f'"{topic}" lost records that were not read'):
                 return swap
             await shift.idle()

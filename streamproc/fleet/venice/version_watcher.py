@@ -16,7 +16,7 @@ _CALM_SECONDS = 2
 _SWAPPING_SECONDS = 0.5
 
 
-class Versions:
+class VersionWatcher:
     def __init__(self, config: Config, topics: Topics, source: Source) -> None:
         self.source = source
         self.standings = Standings(None, {}, {})

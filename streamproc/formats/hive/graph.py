@@ -10,7 +10,7 @@ from msgspec import Meta, Struct
 from streamproc.formats.building import short_digest, sorted_feeds
 from streamproc.formats.format import Context, invalid
 from streamproc.model.datasets import WHOLE_TABLE, Dataset, Link, LinkKind
-from streamproc.model.reports import Facts, Feed, Lineage, Mention
+from streamproc.model.reports import Facts, Input, Lineage, Mention
 
 _Id = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
 
@@ -139,7 +139,7 @@ def _reads(flows: list[_Flow]) -> tuple[Mention, ...]:
     )
 
 
-def _written(engine: str, table: Dataset, feeds: tuple[Feed, ...]) -> Written:
+def _written(engine: str, table: Dataset, feeds: tuple[Input, ...]) -> Written:
     # Hive leaves temporary tables out, so no sources means unknown, and must erase nothing.
     declared = (Lineage(table, feeds),) if feeds else None
     facts = Facts(engine, (Mention(table, written=True),), declared)

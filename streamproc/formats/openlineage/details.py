@@ -9,7 +9,7 @@ from msgspec import Raw, field
 
 from streamproc.formats.format import Context
 from streamproc.formats.openlineage.events import Facet, Shape, lenient
-from streamproc.model.reports import Mount, Slot, Workplace
+from streamproc.model.reports import Mount, RunContext, ScheduleWindow
 
 _ENGINE_IN_PRODUCER = re.compile(
     r"/integration/(\w+)|\b(airflow|dagster|dbt|flink|hive|spark|trino)\b", re.IGNORECASE
@@ -138,7 +138,7 @@ def mounts_of(context: Context, facet: Raw) -> tuple[Mount, ...] | None:
     return tuple(sorted(mounts))
 
 
-def workplace_of(facet: Raw) -> Workplace | None:
+def run_context_of(facet: Raw) -> RunContext | None:
     """A job's own cluster is named job-ID-run-ID, and then by a key that the job chose."""
     if not (found := _on_databricks(facet)) or (said := found.properties) == _Databricks():
         return None
@@ -146,10 +146,10 @@ def workplace_of(facet: Raw) -> Workplace | None:
         job.groups("") if (job := _JOB_CLUSTER.fullmatch(said.cluster or "")) else ("", "")
     )
     parts = (said.notebook or "").strip("/"), str(said.job_id or job_id), task
-    return Workplace(*(part[:_WORKPLACE_CHARACTERS] for part in parts))
+    return RunContext(*(part[:_WORKPLACE_CHARACTERS] for part in parts))
 
 
-def slot_of(facet: Raw) -> Slot | None:
+def slot_of(facet: Raw) -> ScheduleWindow | None:
     """A slot of no length, as of a run that was triggered by hand, has only its start."""
     if not (said := _nominal_time(facet)) or said.deleted:
         return None

@@ -14,7 +14,7 @@ from streamproc.formats.openlineage.events import (
     Transformation,
 )
 from streamproc.model.datasets import WHOLE_TABLE, Dataset, Link, LinkKind
-from streamproc.model.reports import Feed, Lineage
+from streamproc.model.reports import Input, Lineage
 
 _Links = defaultdict[Dataset, list[Link]]
 _JobName = tuple[str | None, str | None]
@@ -30,7 +30,7 @@ class LinkBuilder:
         self._count = 0
         self._name_length = 0
 
-    def column_lineage(self, facets: list[ColumnLineageFacet]) -> tuple[Feed, ...]:
+    def column_lineage(self, facets: list[ColumnLineageFacet]) -> tuple[Input, ...]:
         columns = [
             column for facet in facets if not facet.deleted for column in _output_columns(facet)
         ]

@@ -20,8 +20,8 @@ from streamproc.formats.openlineage.events import (
 from streamproc.formats.openlineage.facts import JobFields, dataset_facts, job_facts
 from streamproc.formats.reruns import RerunCache
 from streamproc.model.reports import Parsed, Partition, Phase, Report
+from streamproc.naming.canonical import normalization_of
 from streamproc.naming.jobs import job_identity
-from streamproc.naming.spelling import spelling_of
 
 _PHASES: dict[str, Phase] = {"COMPLETE": "complete", "FAIL": "failed", "ABORT": "failed"}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -74,7 +74,7 @@ class OpenLineageReader:
             job_type.streaming,
             tuple(sorted(partitions)),
             slot=details.slot_of(run_facets.nominal_time),
-            workplace=details.workplace_of(run_facets.environment),
+            run_context=details.run_context_of(run_facets.environment),
         )
 
     def _dataset_report(self, event: Event, subject: Subject) -> Report:
@@ -87,7 +87,7 @@ class OpenLineageReader:
 
 def _partitions(output: Output) -> list[Partition]:
     """The folders at the end of its path, and within those what its `subset` facet lists."""
-    dataset, _, in_path = spelling_of(output.namespace, output.name)
+    dataset, _, in_path = normalization_of(output.namespace, output.name)
     listed = details.partitions_of(output.output_facets) or ([()] if in_path else [])
     return [Partition(dataset, tuple(sorted(dict(in_path + values).items()))) for values in listed]
 

@@ -8,20 +8,20 @@ from typing import Any, TypeVar
 
 from streamproc.goals.definitions import Evidence
 from streamproc.goals.evidence.paths import look_at_paths
-from streamproc.goals.evidence.watermarks import ProgressQuestion, passed
-from streamproc.goals.evidence.writes import GoalMarksQuestion, UpstreamQuestion, WritesQuestion
+from streamproc.goals.evidence.watermarks import ProgressQuery, passed
+from streamproc.goals.evidence.writes import GoalMarksQuery, UpstreamQuery, WritesQuery
 from streamproc.goals.executions import Execution, Executions
-from streamproc.goals.partitions import Node, Space, witness_text
+from streamproc.goals.partitions import GoalPartitions, Node, witness_text
 from streamproc.goals.periods import HOUR, Window
-from streamproc.goals.readiness import Found, Model, Status
+from streamproc.goals.readiness import Found, GoalGraph, Status
 from streamproc.goals.tracks import Track
-from streamproc.model.partitions import Values, canonical, slot_text
+from streamproc.model.partitions import Values, canonical, window_text
 from streamproc.naming.credentials import without_credentials
-from streamproc.queries.base import Answers, Question
+from streamproc.queries.base import Answers, Query
 
 A = TypeVar("A")
 
-Ask = Callable[[Question[Any]], Awaitable[Answers[Any]]]
+Ask = Callable[[Query[Any]], Awaitable[Answers[Any]]]
 
 _FILE_CLOCK_US = 20_000  # a kernel stamps files by a coarser clock than ours
 
@@ -37,24 +37,24 @@ class Observer:
         self._ask = ask
         self._executions = executions
 
-    async def model(self) -> Model:
+    async def model(self) -> GoalGraph:
         goals = [goal for goal in self.track.goals if goal.dataset]
         asking = [goal.name for goal in goals if goal.needs is None]
         if not (asking and len(goals) > 1):
-            return Model(self.track)
+            return GoalGraph(self.track)
         datasets = {goal.name: (goal.dataset or "", goal.namespace) for goal in goals}
-        return Model(self.track, await self._of_graph(UpstreamQuestion(datasets, asking)))
+        return GoalGraph(self.track, await self._of_graph(UpstreamQuery(datasets, asking)))
 
-    async def statuses(self, model: Model, roots: list[Node], now: int) -> dict[Node, Status]:
+    async def statuses(self, model: GoalGraph, roots: list[Node], now: int) -> dict[Node, Status]:
         """Of the roots and all under them, each after what it needs."""
         needs = await asyncio.to_thread(model.expand, roots)
         return await asyncio.to_thread(model.assess, needs, await self.observe(model, needs), now)
 
-    async def observe(self, model: Model, nodes: Iterable[Node]) -> dict[Node, Found]:
+    async def observe(self, model: GoalGraph, nodes: Iterable[Node]) -> dict[Node, Found]:
         by_goal: dict[str, list[Node]] = defaultdict(list)
         for node in nodes:
             by_goal[node.goal].append(node)
-        marks = await self._of_graph(GoalMarksQuestion(self.track.id)) if self._ask else {}
+        marks = await self._of_graph(GoalMarksQuery(self.track.id)) if self._ask else {}
         found: dict[Node, Found] = {}
         for goal, own in by_goal.items():
             space = model.spaces[goal]
@@ -66,11 +66,13 @@ class Observer:
                     found[node] = _marked(found.get(node), *mark, is_evidence)
         return found
 
-    async def _look(self, evidence: Evidence, space: Space, nodes: list[Node]) -> list[Found]:
+    async def _look(
+        self, evidence: Evidence, space: GoalPartitions, nodes: list[Node]
+    ) -> list[Found]:
         if evidence.written:
             return await self._writes(space, nodes)
         if evidence.watermark:
-            lanes = await self._answers(ProgressQuestion(evidence.watermark))
+            lanes = await self._answers(ProgressQuery(evidence.watermark))
             return [passed(evidence, space, node, lanes.values()) for node in nodes]
         if evidence.mark:
             if not self._ask:
@@ -88,7 +90,7 @@ class Observer:
             for n, f in zip(nodes, found, strict=True)
         ]
 
-    async def _writes(self, space: Space, nodes: list[Node]) -> list[Found]:
+    async def _writes(self, space: GoalPartitions, nodes: list[Node]) -> list[Found]:
         goal, windows = space.goal, [node.window for node in nodes if node.window]
         own = [_partition(space, node) for node in nodes]
         plain = [
@@ -97,13 +99,13 @@ class Observer:
         ]
         keys = [key for key, _ in plain[0]]
         span = (
-            (slot_text(min(windows).start), slot_text(max(windows).end))
+            (window_text(min(windows).start), window_text(max(windows).end))
             if windows and not space.choices
             else None
         )
         wanted = frozenset(map(_values, (*own, *plain)))
         writes = await self._of_graph(
-            WritesQuestion((goal.dataset or "", goal.namespace), keys, wanted, span)
+            WritesQuery((goal.dataset or "", goal.namespace), keys, wanted, span)
         )
         if (miss := writes.not_found) and miss.kind == "ambiguous":
             raise EvidenceError(f"{goal.name}: {miss.message}; give the goal a namespace")
@@ -131,21 +133,21 @@ class Observer:
 
         return list(map(found, nodes, own, plain))
 
-    async def _of_graph(self, question: Question[A]) -> A:
-        for answer in (await self._answers(question)).values():
+    async def _of_graph(self, query: Query[A]) -> A:
+        for answer in (await self._answers(query)).values():
             return answer
         raise EvidenceError("the graph is not in this state")
 
-    async def _answers(self, question: Question[A]) -> dict[str, A]:
+    async def _answers(self, query: Query[A]) -> dict[str, A]:
         if not self._ask:
             raise LookupError("this track needs what the stream has seen; give --state or --url")
-        answers = await self._ask(question)
+        answers = await self._ask(query)
         for lane, why in answers.unavailable.items():
             raise EvidenceError(f"the lane {lane} is unavailable: {why}")
         return answers.by_lane
 
 
-def _partition(space: Space, node: Node) -> Values:
+def _partition(space: GoalPartitions, node: Node) -> Values:
     own = space.goal.partition
     return canonical(
         ((key, space.fill(text, node)) for key, text in own.items()) if own else node.witness

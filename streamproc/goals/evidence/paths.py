@@ -4,13 +4,13 @@ from datetime import datetime
 from typing import Any
 
 from streamproc.goals.definitions import Evidence
-from streamproc.goals.partitions import Node, Space
+from streamproc.goals.partitions import GoalPartitions, Node
 from streamproc.goals.readiness import Found
 
 _TIME_KEYS = ("mtime", "LastModified", "last_modified", "updated")
 
 
-def look_at_paths(evidence: Evidence, space: Space, nodes: list[Node]) -> list[Found]:
+def look_at_paths(evidence: Evidence, space: GoalPartitions, nodes: list[Node]) -> list[Found]:
     from fsspec.core import url_to_fs  # slow to import
 
     # The store is chosen before any value is filled in, so that none can name another.

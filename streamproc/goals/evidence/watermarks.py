@@ -5,33 +5,35 @@ from typing import Any, ClassVar
 
 from streamproc.config.settings import Config
 from streamproc.goals.definitions import Evidence
-from streamproc.goals.partitions import Node, Space, WitnessError
+from streamproc.goals.partitions import GoalPartitions, Node, WitnessError
 from streamproc.goals.readiness import Found
 from streamproc.model.lanes import (
     is_ingest,
     source_id_of,
 )
-from streamproc.queries.base import Question
-from streamproc.stages.ingest.watermarks import MARKS, Mark
+from streamproc.queries.base import Query
+from streamproc.stages.ingest.watermarks import WATERMARKS, StoredWatermark
 from streamproc.state.store import Store
 from streamproc.state.tables import State
 
 
-class ProgressQuestion(Question[list[Mark]], frozen=True):
-    answer_type: ClassVar[Any] = list[Mark]
+class ProgressQuery(Query[list[StoredWatermark]], frozen=True):
+    answer_type: ClassVar[Any] = list[StoredWatermark]
     source: str
 
     def wants(self, lane: str) -> bool:
         return is_ingest(lane) and source_id_of(lane) == self.source
 
-    def answer(self, lane: str, store: Store, config: Config) -> list[Mark]:
-        marks = [mark for _, mark in State(store)[MARKS].scan()]
+    def answer(self, lane: str, store: Store, config: Config) -> list[StoredWatermark]:
+        marks = [mark for _, mark in State(store)[WATERMARKS].scan()]
         for mark in marks:
             mark.keys_at_high = []  # records' keys are not for every reader
         return marks
 
 
-def passed(evidence: Evidence, space: Space, node: Node, lanes: Iterable[list[Mark]]) -> Found:
+def passed(
+    evidence: Evidence, space: GoalPartitions, node: Node, lanes: Iterable[list[StoredWatermark]]
+) -> Found:
     """Every lane that hears from that upstream partition must have passed it."""
     marks = [
         m for lane in lanes for m in lane if evidence.partition in (None, m.upstream.partition)

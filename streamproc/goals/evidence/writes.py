@@ -8,9 +8,9 @@ from msgspec import Struct, field
 from streamproc.config.settings import Config
 from streamproc.model.datasets import Dataset
 from streamproc.model.partitions import NOMINAL
-from streamproc.queries.graph.questions import GraphQuestion, NotFound, find_node
+from streamproc.queries.graph.queries import GraphQuery, NotFound, find_node
 from streamproc.queries.graph.view import KnownView
-from streamproc.stages.graph.claim_index import Placement
+from streamproc.stages.graph.claim_index import ClaimIndex
 from streamproc.stages.graph.partition_writes import shapes_of, writes_between
 from streamproc.stages.graph.resolver import Resolver
 from streamproc.stages.graph.tables import GOAL_MARKS
@@ -22,7 +22,7 @@ Typed = tuple[str, str | None]
 """A dataset's name and namespace, as a track has them."""
 
 
-class UpstreamQuestion(GraphQuestion[dict[str, list[str]]], frozen=True):
+class UpstreamQuery(GraphQuery[dict[str, list[str]]], frozen=True):
     """For each goal in `asking`, the goals of the nearest upstream datasets that are goals."""
 
     answer_type: ClassVar[Any] = dict[str, list[str]]
@@ -59,7 +59,7 @@ class Writes(Struct):
     shapes: list[str] = field(default_factory=list)
 
 
-class WritesQuestion(GraphQuestion[Writes], frozen=True):
+class WritesQuery(GraphQuery[Writes], frozen=True):
     """The completed writes of a dataset, since it was last dropped."""
 
     answer_type: ClassVar[Any] = Writes
@@ -74,9 +74,9 @@ class WritesQuestion(GraphQuestion[Writes], frozen=True):
             return Writes(found)
         node, writes = found.dataset, Writes()
         words = [
-            (p.dropped, p.stamp.time_us or p.first_seen_ms * 1000)
-            for p in Placement(state, Resolver(state)).words(node)
-            if not p.stamp.ongoing
+            (p.dropped, p.run_info.time_us or p.first_seen_ms * 1000)
+            for p in ClaimIndex(state, Resolver(state)).words(node)
+            if not p.run_info.ongoing
         ]
         dropped_us = max((time for dropped, time in words if dropped), default=-1)
         writes.latest_us = max(
@@ -98,7 +98,7 @@ Marks = dict[str, dict[str, tuple[bool, int]]]
 """By goal and witness: whether it is marked as ready, and when."""
 
 
-class GoalMarksQuestion(GraphQuestion[Marks], frozen=True):
+class GoalMarksQuery(GraphQuery[Marks], frozen=True):
     answer_type: ClassVar[Any] = Marks
     track: str
 

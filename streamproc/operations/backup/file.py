@@ -11,7 +11,7 @@ from typing import IO
 
 from msgspec import DecodeError, Struct, msgpack
 
-from streamproc.state.offsets import Position
+from streamproc.state.offsets import LanePosition
 from streamproc.state.rocks import Database
 from streamproc.state.store import FORMAT_VERSION, StateError
 
@@ -25,7 +25,7 @@ class Header(Struct, frozen=True):
     name: str
     from_fleet: bool
     time_ms: int
-    lanes: dict[str, Position | None]
+    lanes: dict[str, LanePosition | None]
     """Jobs and graph lanes have no position: nothing waits for them."""
 
 

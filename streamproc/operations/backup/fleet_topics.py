@@ -7,10 +7,10 @@ from msgspec import DecodeError, Struct, json
 from msgspec.structs import replace
 
 from streamproc.config.settings import Config
-from streamproc.fleet.serde import Unpacker
+from streamproc.fleet.serde import BatchDeserializer
 from streamproc.kafka.admin import open_admin
 from streamproc.kafka.reader import open_reader, starting_offset
-from streamproc.kafka.topic_specs import Names
+from streamproc.kafka.topic_specs import TopicNames
 from streamproc.model.datasets import Dataset
 from streamproc.model.lanes import (
     GRAPH_LANE,
@@ -24,10 +24,10 @@ from streamproc.operations.lanes.fleet import FleetLanes
 from streamproc.operations.lanes.folder import NOWHERE, Lanes
 from streamproc.stages.graph.rebuild import hold
 from streamproc.stages.graph.resolver import stored_rules
-from streamproc.stages.graph.stage import Graph
-from streamproc.stages.jobs.stage import Jobs
+from streamproc.stages.graph.stage import GraphStage
+from streamproc.stages.jobs.stage import JobsStage
 from streamproc.state.keys import dataset_key
-from streamproc.state.offsets import Position
+from streamproc.state.offsets import LanePosition
 from streamproc.state.store import StateError
 from streamproc.state.tables import State
 
@@ -38,11 +38,11 @@ async def absorb_waiting(config: Config, fleet: FleetLanes) -> int:
     The graph is held meanwhile, so its edges stay those that were really published.
     """
     copy, count = fleet.scratch(), 0
-    graph = Graph(replace(config, naming=stored_rules(State(copy.store(GRAPH_LANE)))))
-    jobs = Jobs(config)
+    graph = GraphStage(replace(config, naming=stored_rules(State(copy.store(GRAPH_LANE)))))
+    jobs = JobsStage(config)
     # The graph comes first: what waits for it is older than anything that jobs lanes will say.
     for lane in [GRAPH_LANE, *(name for name in fleet.names if is_jobs(name))]:
-        unpacker = Unpacker[Any](GraphMessage if lane == GRAPH_LANE else JobsMessage)
+        unpacker = BatchDeserializer[Any](GraphMessage if lane == GRAPH_LANE else JobsMessage)
         async for records in _waiting(config, fleet, lane):
             state = State(copy.store(lane))
             messages, _ = unpacker.unpack(records, state)  # the fleet will reject the strays
@@ -70,19 +70,19 @@ async def _waiting(config: Config, lanes: Lanes, lane: str) -> AsyncIterator[Seq
             yield records
 
 
-async def internal_ends(config: Config, lanes: Lanes) -> dict[str, Position]:
+async def internal_ends(config: Config, lanes: Lanes) -> dict[str, LanePosition]:
     """For each jobs lane and the graph, the position that skips all that waits for it."""
     ends = {}
     for lane in lanes.names:
         if not is_ingest(lane) and (place := lanes.input_of(lane)):
             async with open_reader(config.kafka, *place) as reader:
-                ends[lane] = Position(reader.topic, (await reader.span()).stop)
+                ends[lane] = LanePosition(reader.topic, (await reader.span()).stop)
     return ends
 
 
 async def jobs_lane_count(config: Config) -> int:
     """Of the fleet as it is, or as it would be created."""
-    topic = Names(config).jobs
+    topic = TopicNames(config).jobs
     async with open_admin(config.kafka) as admin:
         return (await admin.partition_counts([topic])).get(topic, config.kafka.partitions)
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from streamproc.config.settings import Config
 from streamproc.model.lanes import DEAD_LETTER_LANE, GRAPH_LANE, is_jobs, jobs_lane
 from streamproc.operations.backup.file import load_backup
-from streamproc.operations.backup.import_plan import COPYING, Edges, Plan, plan_import
+from streamproc.operations.backup.import_plan import COPYING, Edges, ImportPlan, plan_import
 from streamproc.operations.backup.repartition import spread
 from streamproc.operations.lanes.folder import NOWHERE, Lanes, Row
 from streamproc.operations.lanes.open import open_lanes
@@ -19,7 +19,7 @@ from streamproc.operations.tables import declared_tables
 from streamproc.stages.graph.rebuild import hold
 from streamproc.stages.graph.resolver import RULES
 from streamproc.state.folder import open_database
-from streamproc.state.offsets import Position
+from streamproc.state.offsets import LanePosition
 from streamproc.state.rocks import Database
 from streamproc.state.store import NoState
 from streamproc.state.tables import State, table_of
@@ -30,7 +30,12 @@ _HOLD_ID = "import"
 
 
 async def import_state(
-    config: Config, state: Path | None, path: Path, show: Callable[[Plan], None], *, apply: bool
+    config: Config,
+    state: Path | None,
+    path: Path,
+    show: Callable[[ImportPlan], None],
+    *,
+    apply: bool,
 ) -> None:
     async with AsyncExitStack() as stack:
         scratch = stack.enter_context(open_database())
@@ -58,11 +63,11 @@ def _spread_jobs(scratch: Database, lanes: int) -> None:
         scratch.write(changes)
 
 
-async def _apply(config: Config, plan: Plan, export: Lanes, lanes: Lanes) -> None:
-    async def replace(lane: str, origin: str, position: Position | None) -> None:
+async def _apply(config: Config, plan: ImportPlan, export: Lanes, lanes: Lanes) -> None:
+    async def replace(lane: str, origin: str, position: LanePosition | None) -> None:
         await lanes.commit(lane, _difference(lanes.rows(lane), export.rows(origin)), position)
 
-    ends: dict[str, Position] = {}
+    ends: dict[str, LanePosition] = {}
     if lanes.is_fleet:
         from streamproc.operations.backup.fleet_topics import internal_ends
 

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from streamproc.config.settings import Config
 from streamproc.kafka.shell_commands import grow_command
-from streamproc.kafka.topic_specs import Names
+from streamproc.kafka.topic_specs import TopicNames
 from streamproc.model.lanes import (
     DEAD_LETTER_LANE,
     GRAPH_LANE,
@@ -20,7 +20,7 @@ from streamproc.operations.lanes.folder import Lanes
 from streamproc.stages.graph import history
 from streamproc.stages.graph.edges import REMOVED
 from streamproc.stages.graph.tables import EDGES
-from streamproc.state.offsets import Position
+from streamproc.state.offsets import LanePosition
 from streamproc.state.store import StateError
 from streamproc.state.tables import State, Table
 
@@ -38,11 +38,11 @@ class Edges(Enum):
 
 class Move(Struct, frozen=True):
     lane: str
-    before: Position | None
-    after: Position | None
+    before: LanePosition | None
+    after: LanePosition | None
 
 
-class Plan(Struct, frozen=True):
+class ImportPlan(Struct, frozen=True):
     header: Header
     exists: bool
     jobs_lanes: int
@@ -57,7 +57,7 @@ class Plan(Struct, frozen=True):
 
 async def plan_import(
     config: Config, header: Header, export: Lanes, lanes: Lanes | None, is_fleet: bool
-) -> Plan:
+) -> ImportPlan:
     """`lanes` is None where the folder or the fleet is still to be created."""
     ours = {name: lanes.position(name) for name in lanes.names} if lanes else {}
     edges = Edges.KEPT if lanes and _has_published(lanes) else Edges.COPIED
@@ -83,7 +83,7 @@ async def plan_import(
     ]
     topics = {position.topic for position in header.lanes.values() if position}
     unread = sorted(t for t in topics if not any(s.reads(t) for s in config.all_sources))
-    return Plan(header, lanes is not None, jobs_lanes, edges, moves, left_out, unread)
+    return ImportPlan(header, lanes is not None, jobs_lanes, edges, moves, left_out, unread)
 
 
 def _has_published(lanes: Lanes) -> bool:
@@ -112,7 +112,7 @@ def _is_left_out(config: Config, header: Header, lane: str, lanes: Lanes | None)
     if source is None or lanes is None or lane in lanes.names:
         return source is None
     if (position := header.lanes[lane]) and source.reads(position.topic):
-        changelog, needed = Names(config).ingest_changelog(source), partition_of(lane) + 1
+        changelog, needed = TopicNames(config).ingest_changelog(source), partition_of(lane) + 1
         raise StateError(
             f'the export has the lane {lane}, and "{changelog}" has no partition for it; run: '
             f"{grow_command(config.kafka, changelog, needed)}"

@@ -8,9 +8,9 @@ from streamproc.model.lanes import jobs_partition
 from streamproc.operations.tables import jobs_partitioning
 from streamproc.state.keys import number_key, text_key
 from streamproc.state.store import StateError
-from streamproc.state.tables import AGENDA_HEADS, declared_name, table_of
+from streamproc.state.tables import TIMER_HEADS, declared_name, table_of
 
-_HEADS = text_key(AGENDA_HEADS)
+_HEADS = text_key(TIMER_HEADS)
 _TIME_BYTES = len(number_key(0))
 _OWNER_PARTS = 3
 

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 
 from streamproc.config.settings import Config
-from streamproc.envelopes.headers import read_position, read_slice
+from streamproc.envelopes.headers import read_chunk_header, read_position
 from streamproc.envelopes.venice import messages as wire
 from streamproc.envelopes.venice.manifests import read_manifest
 from streamproc.kafka.admin import Admin
@@ -13,13 +13,13 @@ from streamproc.kafka.reader import Reader, open_reader
 from streamproc.model.records import BadRecord, Incoming, Origin, Record
 from streamproc.operations.dead_letters.redrive import records_between, venice_message
 from streamproc.stages.ingest.chunks import whole_record
-from streamproc.stages.ingest.redrive import Resent
+from streamproc.stages.ingest.redrive import Redrive
 
 _REACHES = (100, 3_000, 100_000)
 """How many offsets to either side are searched for pieces, in turn."""
 
 
-async def gather(config: Config, admin: Admin, origin: Origin) -> Resent:
+async def gather(config: Config, admin: Admin, origin: Origin) -> Redrive:
     """Raises TopicError where Kafka does not have all of it, and BadRecord where it is broken."""
     topic, source = origin.topic, config.source_of(origin.topic)
     if origin.partition >= (await admin.partition_counts([topic])).get(topic, 0):
@@ -31,8 +31,8 @@ async def gather(config: Config, admin: Admin, origin: Origin) -> Resent:
             raise TopicError(f"Kafka has no committed record at {origin}")
         if source.envelope == "venice":
             *chunks, last = await search.with_chunks(found[0])
-            return Resent(source.id, last, chunks)
-        return Resent(source.id, await search.joined(found[0]))
+            return Redrive(source.id, last, chunks)
+        return Redrive(source.id, await search.joined(found[0]))
 
 
 class _Search:
@@ -48,13 +48,15 @@ class _Search:
             yield record
 
     async def joined(self, record: Incoming) -> Record:
-        if (piece := read_slice(dict(record.headers))) is None:
+        if (piece := read_chunk_header(dict(record.headers))) is None:
             return Record.of(record)
         attempt = _attempt_of(record)
         for reach in _REACHES:
             slices: dict[int, Incoming] = {}
             async for other in self.around(record.offset, reach, reach):
-                if _attempt_of(other) == attempt and (its := read_slice(dict(other.headers))):
+                if _attempt_of(other) == attempt and (
+                    its := read_chunk_header(dict(other.headers))
+                ):
                     slices[its.index] = other
                     if len(slices) == piece.count and other.offset >= record.offset:
                         value = b"".join(slices[n].value or b"" for n in range(piece.count))
@@ -92,7 +94,7 @@ class _Search:
 def _attempt_of(record: Incoming) -> object:
     headers = dict(record.headers)
     with suppress(BadRecord):
-        if piece := read_slice(headers):
+        if piece := read_chunk_header(headers):
             return read_position(headers) or record.key, piece.id, piece.count
     return None
 

@@ -10,10 +10,10 @@ from streamproc.envelopes.venice import messages as wire
 from streamproc.kafka.admin import Admin
 from streamproc.kafka.errors import TopicError
 from streamproc.kafka.reader import Reader, open_reader
-from streamproc.kafka.writer import Outbox
+from streamproc.kafka.writer import OutputBatch
 from streamproc.model.records import BadRecord, Incoming, Record
 from streamproc.relay import Message, sliced
-from streamproc.stages.ingest.redrive import Resent
+from streamproc.stages.ingest.redrive import Redrive
 
 _START_OF_PUSH_WITHIN = 1_000  # offsets from the start of a partition
 
@@ -34,14 +34,14 @@ def venice_message(record: Incoming) -> wire.Message | None:
         return None
 
 
-class Resender:
+class RedriveSender:
     def __init__(self, config: Config, admin: Admin) -> None:
         self._config = config
         self._admin = admin
         self._lanes = 0
         self._starts: dict[tuple[str, int], Sequence[Record]] = {}
 
-    async def add(self, outbox: Outbox, resent: Resent) -> None:
+    async def add(self, outbox: OutputBatch, resent: Redrive) -> None:
         """One partition's records keep their order, and a repeat meets the lane that had it."""
         intake, record = self._config.intake.topic, resent.record
         if not self._lanes:

@@ -14,13 +14,13 @@ from streamproc.envelopes.headers import read_number
 from streamproc.kafka.admin import Admin
 from streamproc.kafka.errors import TopicError
 from streamproc.kafka.reader import open_reader
-from streamproc.kafka.writer import Outbox, Writer, new_outbox
+from streamproc.kafka.writer import OutputBatch, Writer, new_output_batch
 from streamproc.model.dumps import load_dead_letter
 from streamproc.model.records import BadRecord, DeadLetter, Record
-from streamproc.operations.dead_letters.redrive import Resender, records_between
+from streamproc.operations.dead_letters.redrive import RedriveSender, records_between
 from streamproc.relay import Joiner
-from streamproc.runtime.dead_letters import Listed
-from streamproc.stages.ingest.redrive import Resent
+from streamproc.runtime.dead_letters import DeadLetterSummary
+from streamproc.stages.ingest.redrive import Redrive
 
 SETTLED_HEADER = "sp-settled-offset"
 
@@ -36,7 +36,7 @@ class _Copy(NamedTuple):
     start: int
     """Reading from here gives all its slices."""
     offset: int
-    listed: Listed
+    listed: DeadLetterSummary
 
 
 class Topic:
@@ -48,7 +48,7 @@ class Topic:
         self._ends: dict[int, int] = {}
 
     @property
-    def letters(self) -> list[Listed]:
+    def letters(self) -> list[DeadLetterSummary]:
         return [copies[-1].listed for copies in self._copies.values()]
 
     async def read(self) -> None:
@@ -65,12 +65,16 @@ class Topic:
                     if record.value is None:
                         live.pop(read_number(dict(record.headers), SETTLED_HEADER), None)
                     else:
-                        listed = Listed.of(load_dead_letter(record.value), record.timestamp)
+                        listed = DeadLetterSummary.of(
+                            load_dead_letter(record.value), record.timestamp
+                        )
                         live[record.offset] = _Copy(partition, start, record.offset, listed)
             for copy in live.values():
                 self._copies[copy.listed.id].append(copy)
 
-    async def contents(self, chosen: Sequence[Listed]) -> AsyncIterator[tuple[Listed, DeadLetter]]:
+    async def contents(
+        self, chosen: Sequence[DeadLetterSummary]
+    ) -> AsyncIterator[tuple[DeadLetterSummary, DeadLetter]]:
         wanted: dict[int, dict[int, _Copy]] = defaultdict(dict)
         for listed in chosen:
             copy = self._copies[listed.id][-1]
@@ -84,24 +88,24 @@ class Topic:
                     if not copies:
                         break
 
-    async def replay(self, chosen: Sequence[Listed], writer: Writer) -> int:
+    async def replay(self, chosen: Sequence[DeadLetterSummary], writer: Writer) -> int:
         """A letter is sent and marked in one transaction. Gives how many were."""
-        resender = Resender(self._config, self._admin)
-        outbox, size, count = new_outbox(), 0, 0
+        resender = RedriveSender(self._config, self._admin)
+        outbox, size, count = new_output_batch(), 0, 0
         async for listed, letter in self.contents(chosen):
-            await resender.add(outbox, Resent(letter.source, letter.record))
+            await resender.add(outbox, Redrive(letter.source, letter.record))
             self._mark(outbox, listed)
             count += 1
             if (size := size + listed.size + _LETTER_OVERHEAD_BYTES) >= _TRANSACTION_BYTES:
                 await writer.commit(outbox)
-                outbox, size = new_outbox(), 0
+                outbox, size = new_output_batch(), 0
         if outbox:
             await writer.commit(outbox)
         return count
 
-    async def purge(self, chosen: Sequence[Listed], writer: Writer) -> tuple[int, bool]:
+    async def purge(self, chosen: Sequence[DeadLetterSummary], writer: Writer) -> tuple[int, bool]:
         """Gives how many have their bytes left in the topic, and whether deleting was allowed."""
-        outbox, ids = new_outbox(), {listed.id for listed in chosen}
+        outbox, ids = new_output_batch(), {listed.id for listed in chosen}
         for listed in chosen:
             self._mark(outbox, listed)
         await writer.commit(outbox)
@@ -118,7 +122,7 @@ class Topic:
                 first[copy.partition] = min(first[copy.partition], copy.start)
         return first
 
-    def _mark(self, outbox: Outbox, listed: Listed) -> None:
+    def _mark(self, outbox: OutputBatch, listed: DeadLetterSummary) -> None:
         for copy in self._copies[listed.id]:
             headers = [(SETTLED_HEADER, b"%d" % copy.offset)]
             outbox[self._name, copy.partition].append((listed.id.encode(), None, headers, None))

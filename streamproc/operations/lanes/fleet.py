@@ -7,14 +7,14 @@ from functools import partial
 from typing import TypeVar
 
 from streamproc.config.settings import Config
-from streamproc.fleet.changelog.commit import Owner
+from streamproc.fleet.changelog.commit import ChangelogWriter
 from streamproc.fleet.changelog.restore import Changelog, restore
 from streamproc.fleet.topics import Topics
 from streamproc.kafka.admin import Admin, open_admin
 from streamproc.kafka.clients import silence_aiokafka
 from streamproc.kafka.errors import KafkaFailure, TopicError
-from streamproc.kafka.topic_specs import Names
-from streamproc.kafka.writer import Outbox, new_outbox, open_writer
+from streamproc.kafka.topic_specs import TopicNames
+from streamproc.kafka.writer import OutputBatch, new_output_batch, open_writer
 from streamproc.model.lanes import (
     GRAPH_LANE,
     ingest_lane,
@@ -23,7 +23,7 @@ from streamproc.model.lanes import (
 from streamproc.operations.lanes.folder import NOWHERE, Lanes
 from streamproc.runtime.lane_status import LaneStatus
 from streamproc.state.folder import open_database
-from streamproc.state.offsets import Position
+from streamproc.state.offsets import LanePosition
 from streamproc.state.rocks import Changes, Database
 from streamproc.state.store import NoState, StateError, StateInUse
 
@@ -40,7 +40,7 @@ class FleetLanes(Lanes):
         database: Database,
         group: str,
         inputs: Mapping[Changelog, str],
-        owners: Mapping[str, Owner],
+        owners: Mapping[str, ChangelogWriter],
     ) -> None:
         super().__init__(database)
         self._group = group
@@ -61,14 +61,14 @@ class FleetLanes(Lanes):
         return Lanes(self._database)
 
     async def send(
-        self, name: str, changes: Changes, outbox: Outbox, position: Position | None = None
+        self, name: str, changes: Changes, outbox: OutputBatch, position: LanePosition | None = None
     ) -> None:
         """One transaction, with output, as a worker commits a batch."""
         owner = self._owners[name]
         await owner.commit(changes, outbox, position or owner.position or NOWHERE)
 
-    async def _write(self, name: str, changes: Changes, position: Position | None) -> None:
-        await self.send(name, changes, new_outbox(), position)
+    async def _write(self, name: str, changes: Changes, position: LanePosition | None) -> None:
+        await self.send(name, changes, new_output_batch(), position)
         if position and position.offset is not None:
             offsets = {(position.topic, self._inputs[name][1]): position.offset}
             await self._owners[name].publish(self._group, offsets, None)
@@ -99,7 +99,7 @@ async def open_fleet(
             )
             await _all(restore(kafka, log, database, LaneStatus("owner")) for log in inputs)
             owners = {
-                log.lane: Owner(log, database, writer, LaneStatus("owner"))
+                log.lane: ChangelogWriter(log, database, writer, LaneStatus("owner"))
                 for log, writer in zip(fenced, writers, strict=True)
             }
             yield FleetLanes(database, config.name, inputs, owners)
@@ -119,7 +119,7 @@ def as_state_errors(config: Config) -> Iterator[None]:
 
 async def _inputs(admin: Admin, config: Config) -> dict[Changelog, str]:
     """Each lane's changelog and configured topic, upstream first. A Venice source has no topic."""
-    names = Names(config)
+    names = TopicNames(config)
     stages: list[tuple[str, Callable[[int], str], str]] = [
         *(
             (names.ingest_changelog(source), partial(ingest_lane, source.id), source.topic)

@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from streamproc.model.lanes import (
     partition_of,
 )
-from streamproc.state.offsets import POSITION_KEY, Position, position_row, stored_position
+from streamproc.state.offsets import POSITION_KEY, LanePosition, position_row, stored_position
 from streamproc.state.rocks import Changes, Database
 from streamproc.state.store import Store
 from streamproc.state.tables import table_of
 
 Row = tuple[bytes, bytes | None]
 
-NOWHERE = Position("", None)
+NOWHERE = LanePosition("", None)
 """Commit this, and the lane is like one that has never read."""
 
 _COMMIT_BYTES = 4 * 1024 * 1024
@@ -38,7 +38,7 @@ class Lanes:
         """Those of every table, without the runtime's own."""
         return self.store(name).scan(b"\1", b"\xff")  # a table's name is UTF-8
 
-    def position(self, name: str) -> Position | None:
+    def position(self, name: str) -> LanePosition | None:
         """None if the lane has never had a topic."""
         position = stored_position(self.store(name))
         return position if position and position.topic else None
@@ -49,7 +49,7 @@ class Lanes:
         return (position.topic, partition_of(name)) if position else None
 
     async def commit(
-        self, name: str, changes: Changes | Iterable[Row], position: Position | None = None
+        self, name: str, changes: Changes | Iterable[Row], position: LanePosition | None = None
     ) -> None:
         """Many changes take several commits, in their order. A new position goes with the last."""
         part: dict[bytes, bytes | None] = {}
@@ -67,7 +67,7 @@ class Lanes:
         """Delete the rows of each table that is not to be kept. The position stays."""
         await self.commit(name, ((k, None) for k, _ in self.rows(name) if not keep(table_of(k))))
 
-    async def _write(self, name: str, changes: Changes, position: Position | None) -> None:
+    async def _write(self, name: str, changes: Changes, position: LanePosition | None) -> None:
         rows = dict(changes)
         if position:
             rows |= {POSITION_KEY: None} if position == NOWHERE else position_row(position)

@@ -8,7 +8,7 @@ from streamproc.config.settings import Config
 from streamproc.model.lanes import source_id_of
 from streamproc.model.records import FILE_PARTITION
 from streamproc.operations.rewind.inputs import Input
-from streamproc.stages.graph.claim_index import PLACED
+from streamproc.stages.graph.claim_index import INDEXED_CLAIMS
 from streamproc.state.tables import State
 
 
@@ -18,13 +18,13 @@ def uncovered_claims(config: Config, graph: State, inputs: list[Input]) -> Count
     whole_stores = {s.id for s in config.sources if s.envelope == "venice" and _whole(s.id, inputs)}
     is_file = cache(os.path.isfile)
     causes: Counter[str] = Counter()
-    for _, placed in graph[PLACED].scan():
-        origin = placed.stamp.origin
+    for _, placed in graph[INDEXED_CLAIMS].scan():
+        origin = placed.run_info.origin
         place = places.get((origin.topic, origin.partition))
         if origin.partition == FILE_PARTITION:
             if not is_file(origin.topic):
                 causes[f"{origin.topic} is not a file here"] += 1
-        elif placed.stamp.source in whole_stores:
+        elif placed.run_info.source in whole_stores:
             continue
         elif place is None:
             causes[f'"{origin.topic}" came from a dump, is gone, or is no longer read'] += 1

@@ -14,7 +14,7 @@ from streamproc.model.lanes import (
     source_id_of,
 )
 from streamproc.operations.lanes.folder import Lanes
-from streamproc.operations.rewind.request import Point, Refusal, Request
+from streamproc.operations.rewind.request import Point, Request, RewindRefused
 
 
 class Input(Struct, frozen=True):
@@ -54,17 +54,17 @@ def chosen_lanes(lanes: Lanes, request: Request) -> list[str]:
     names = ingest_lanes(lanes)
     known = sorted({*map(source_id_of, names)})
     if unknown := [source for source in request.sources if source not in known]:
-        raise Refusal(f'no lane has the source "{unknown[0]}"; there are: {", ".join(known)}')
+        raise RewindRefused(f'no lane has the source "{unknown[0]}"; there are: {", ".join(known)}')
     names = [name for name in names if source_id_of(name) in (request.sources or known)]
     numbers = {name: partition_of(name) for name in names}
     if absent := set(request.partitions) - {*numbers.values()}:
-        raise Refusal(f"none of the chosen sources has a partition {min(absent)}")
+        raise RewindRefused(f"none of the chosen sources has a partition {min(absent)}")
     return [name for name in names if not request.partitions or numbers[name] in request.partitions]
 
 
 def require_one(inputs: list[Input], *points: Point) -> None:
     if len(inputs) > 1 and any(point.kind == "offset" for point in points):
-        raise Refusal(
+        raise RewindRefused(
             "an offset belongs to one partition; choose it with --source and --partition, of: "
             + ", ".join(each.lane for each in inputs)
         )
@@ -102,5 +102,5 @@ async def _look(kafka: Kafka, lanes: Lanes, name: str, topic: str, partition: in
         span = await reader.span()
         if position is None or position.topic != topic or position.offset is None:
             return Input(name, topic, partition, span, None, recreated=False)
-        same = position.offset <= span.stop and await reader.recognise(position.landmark)
+        same = position.offset <= span.stop and await reader.recognise(position.fingerprint)
     return Input(name, topic, partition, span, position.offset, recreated=not same)

@@ -4,15 +4,15 @@ from streamproc.config.settings import Config
 from streamproc.operations.lanes.folder import Lanes
 from streamproc.operations.rewind.inputs import chosen_lanes
 from streamproc.operations.rewind.overlay import Overlay
-from streamproc.operations.rewind.plan import Plan
+from streamproc.operations.rewind.plan import RewindPlan
 from streamproc.operations.rewind.rebuild import plan_rebuild
 from streamproc.operations.rewind.request import Request
 from streamproc.operations.rewind.resets import plan_resets, plan_watermark
 from streamproc.operations.rewind.seek import plan_moves
 
 
-async def make_plan(config: Config, lanes: Lanes, request: Request) -> Plan:
-    plan = Plan()
+async def make_plan(config: Config, lanes: Lanes, request: Request) -> RewindPlan:
+    plan = RewindPlan()
     if request.rebuild:
         await plan_rebuild(plan, config, lanes, request)
         return plan

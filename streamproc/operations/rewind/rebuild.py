@@ -21,25 +21,25 @@ from streamproc.operations.rewind.inputs import (
     source_of,
 )
 from streamproc.operations.rewind.overlay import Overlay
-from streamproc.operations.rewind.plan import Plan
-from streamproc.operations.rewind.request import Refusal, Request
+from streamproc.operations.rewind.plan import RewindPlan
+from streamproc.operations.rewind.request import Request, RewindRefused
 from streamproc.operations.rewind.resets import plan_resets
 from streamproc.operations.tables import is_kept_by_rebuild
 from streamproc.stages.graph import rebuild
-from streamproc.stages.graph.claim_index import PLACED
+from streamproc.stages.graph.claim_index import INDEXED_CLAIMS
 from streamproc.stages.ingest.barriers import (
     due_barriers,
     send_barrier_after_files,
     send_barrier_at,
 )
 from streamproc.stages.ingest.skips import SKIPS, Skip, add_skip, stored_skips
-from streamproc.state.offsets import Position
+from streamproc.state.offsets import LanePosition
 from streamproc.state.tables import State
 
 _CAUSES_LISTED = 10
 
 
-async def plan_rebuild(plan: Plan, config: Config, lanes: Lanes, request: Request) -> None:
+async def plan_rebuild(plan: RewindPlan, config: Config, lanes: Lanes, request: Request) -> None:
     rebuild_id, graph = uuid.uuid4().hex, State(lanes.store(GRAPH_LANE))
     inputs = {each.lane: each for each in await find_inputs(config, lanes, lanes.names)}
     sources = [each for each in inputs.values() if is_ingest(each.lane)]
@@ -61,7 +61,7 @@ async def plan_rebuild(plan: Plan, config: Config, lanes: Lanes, request: Reques
     # Jobs lanes go first: they would send news of claims that the graph has forgotten.
     for name in (*jobs, GRAPH_LANE):
         if queue := inputs.get(name):
-            plan.commit(name, {}, Position(queue.topic, queue.span.stop))
+            plan.commit(name, {}, LanePosition(queue.topic, queue.span.stop))
         plan.clear(name, is_kept_by_rebuild)
         moves = f", and moves to the end of {queue}" if queue else ""
         plan.say(name, f"forgets its {'claims' if name == GRAPH_LANE else 'runs'}{moves}")
@@ -69,7 +69,9 @@ async def plan_rebuild(plan: Plan, config: Config, lanes: Lanes, request: Reques
     for name, draft in drafts.items():
         plan.clear(name, is_kept_by_rebuild)
         place = inputs.get(name)
-        plan.commit(name, draft.changes, Position(place.topic, place.span.start) if place else None)
+        plan.commit(
+            name, draft.changes, LanePosition(place.topic, place.span.start) if place else None
+        )
         plan.say(name, *_of_ingest(config, name, place, State(draft)))
     for each in sources:
         state = State(lanes.store(each.lane))
@@ -88,7 +90,7 @@ async def _release(lanes: Lanes) -> None:
     await lanes.commit(GRAPH_LANE, graph.changes())
 
 
-def _await_files(plan: Plan, lanes: Lanes, lane: str, rebuild_id: str) -> None:
+def _await_files(plan: RewindPlan, lanes: Lanes, lane: str, rebuild_id: str) -> None:
     state = State(lanes.store(lane))
     send_barrier_after_files(state, rebuild_id)
     plan.commit(lane, state.changes())
@@ -101,12 +103,14 @@ def _is_fed_from_files(config: Config, lanes: Lanes, graph: State) -> bool:
     return (
         bool(due_barriers(intake, files_ended=True))
         or any(lanes.position(name) is None for name in ingest_lanes(lanes))
-        or any(p.stamp.origin.partition == FILE_PARTITION for _, p in graph[PLACED].scan())
+        or any(
+            p.run_info.origin.partition == FILE_PARTITION for _, p in graph[INDEXED_CLAIMS].scan()
+        )
     )
 
 
 def _check_coverage(
-    plan: Plan, config: Config, graph: State, sources: list[Input], force: bool
+    plan: RewindPlan, config: Config, graph: State, sources: list[Input], force: bool
 ) -> None:
     if not (causes := uncovered_claims(config, graph, sources)):
         return
@@ -114,12 +118,12 @@ def _check_coverage(
     lines += [f"  {n:,} because {cause}" for cause, n in causes.most_common(_CAUSES_LISTED)]
     if not force:
         remedy = "A rebuild would remove the edges that only they make. To accept that, add --force"
-        raise Refusal("\n".join([*lines, remedy]))
+        raise RewindRefused("\n".join([*lines, remedy]))
     plan.lines += lines
 
 
 async def _with_skips(
-    plan: Plan, config: Config, lanes: Lanes, sources: list[Input], request: Request
+    plan: RewindPlan, config: Config, lanes: Lanes, sources: list[Input], request: Request
 ) -> dict[str, Overlay]:
     """A draft of every ingest lane, with the changes to those tables that a rebuild keeps."""
     drafts = {name: Overlay(lanes.store(name)) for name in ingest_lanes(lanes)}
@@ -142,7 +146,9 @@ async def _with_skips(
                 with drafts[each.lane].changing() as state:
                     add_skip(state, skip)
         if not found:
-            raise Refusal(f"Kafka has no record of the chosen lanes from {first} up to {last}")
+            raise RewindRefused(
+                f"Kafka has no record of the chosen lanes from {first} up to {last}"
+            )
     return drafts
 
 

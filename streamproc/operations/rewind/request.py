@@ -12,7 +12,7 @@ from streamproc.model.times import Duration
 _NUMBER = "[0-9]{1,18}"
 
 
-class Refusal(Exception):
+class RewindRefused(Exception):
     """Nothing was changed. The message says why, and what to do."""
 
 
@@ -52,7 +52,7 @@ class Point(Struct, frozen=True):
         return "earliest" if self.kind == "earliest" else f"offset {self.number}"
 
 
-class MarkChange(Struct, frozen=True):
+class WatermarkChange(Struct, frozen=True):
     partition: int
     offset: int | None
     """None resets the mark."""
@@ -62,7 +62,7 @@ class MarkChange(Struct, frozen=True):
     epoch: str | None = None
 
     @classmethod
-    def parse(cls, text: str, *names: str | None) -> "MarkChange":
+    def parse(cls, text: str, *names: str | None) -> "WatermarkChange":
         if not (match := re.fullmatch(f"({_NUMBER})=(?:reset|({_NUMBER}))", text)):
             raise ValueError(f'expected PARTITION=reset or PARTITION=OFFSET, got "{text}"')
         return cls(int(match[1]), int(match[2]) if match[2] else None, *names)
@@ -79,7 +79,7 @@ class MarkChange(Struct, frozen=True):
 class Request(Struct, frozen=True, kw_only=True):
     to: Point | None = None
     resets: frozenset[str] = frozenset()
-    watermark: MarkChange | None = None
+    watermark: WatermarkChange | None = None
     rebuild: bool = False
     skips: tuple[tuple[Point, Point], ...] = ()
     force: bool = False

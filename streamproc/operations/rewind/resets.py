@@ -9,14 +9,19 @@ from streamproc.model.records import FILE_PARTITION, Origin
 from streamproc.operations.lanes.folder import Lanes
 from streamproc.operations.rewind.inputs import source_of
 from streamproc.operations.rewind.overlay import Overlay
-from streamproc.operations.rewind.plan import Plan
-from streamproc.operations.rewind.request import MarkChange, Refusal
+from streamproc.operations.rewind.plan import RewindPlan
+from streamproc.operations.rewind.request import RewindRefused, WatermarkChange
 from streamproc.stages.ingest.chunks import CHUNK_TABLES
 from streamproc.stages.ingest.skips import SKIPS
 from streamproc.stages.ingest.stage import NOTE_COUNTS, OUTCOME_COUNTS
 from streamproc.stages.ingest.venice.watermarks import begin_epoch
-from streamproc.stages.ingest.watermarks import MARKS, WATERMARK_TABLES, forget_mark, set_mark
-from streamproc.state.offsets import Position
+from streamproc.stages.ingest.watermarks import (
+    WATERMARK_TABLES,
+    WATERMARKS,
+    forget_watermark,
+    set_watermark,
+)
+from streamproc.state.offsets import LanePosition
 from streamproc.state.tables import State, table_of
 
 INGEST_TABLES = {
@@ -29,7 +34,7 @@ INGEST_TABLES = {
 
 
 def plan_resets(
-    plan: Plan, config: Config, drafts: dict[str, Overlay], names: frozenset[str]
+    plan: RewindPlan, config: Config, drafts: dict[str, Overlay], names: frozenset[str]
 ) -> None:
     for lane, draft in drafts.items():
         for name in sorted(names):
@@ -42,38 +47,40 @@ def plan_resets(
 
 
 def plan_watermark(
-    plan: Plan,
+    plan: RewindPlan,
     config: Config,
     lanes: Lanes,
     drafts: dict[str, Overlay],
-    moves: dict[str, Position],
-    change: MarkChange,
+    moves: dict[str, LanePosition],
+    change: WatermarkChange,
 ) -> None:
-    marks = [(lane, m) for lane, draft in drafts.items() for _, m in State(draft)[MARKS].scan()]
+    marks = [
+        (lane, m) for lane, draft in drafts.items() for _, m in State(draft)[WATERMARKS].scan()
+    ]
     found = [(lane, mark) for lane, mark in marks if change.matches(mark.upstream)]
     if len(upstreams := {mark.upstream for _, mark in found}) > 1:
-        raise Refusal(
+        raise RewindRefused(
             "several upstreams have that partition; choose one with --upstream-topic, "
             f"--upstream-cluster or --upstream-epoch:{_listed(upstreams)}"
         )
     if not found:
         absent = f"no watermark matches upstream partition {change.partition}"
         if change.offset is not None:
-            raise Refusal(f"{absent}{_listed({mark.upstream for _, mark in marks})}")
+            raise RewindRefused(f"{absent}{_listed({mark.upstream for _, mark in marks})}")
         plan.lines.append(absent)  # as when a reset is run again
     for lane, mark in found:
         with drafts[lane].changing() as state:
             if change.offset is None:
-                forget_mark(state, mark.upstream)
+                forget_watermark(state, mark.upstream)
                 effect = "is reset, so its next record passes"
             else:
-                set_mark(state, mark.upstream, change.offset, _here(lanes, lane, moves))
+                set_watermark(state, mark.upstream, change.offset, _here(lanes, lane, moves))
                 effect = f"is set to {change.offset}, so only later offsets pass"
         plan.say(lane, f"the watermark of {_label(mark.upstream)}, at {mark.high[0]}, {effect}")
         _after_moving_marks(config, lane, drafts[lane])
 
 
-def _here(lanes: Lanes, lane: str, moves: dict[str, Position]) -> Origin:
+def _here(lanes: Lanes, lane: str, moves: dict[str, LanePosition]) -> Origin:
     """A mark that was set by hand dates from the lane's position, so a rewind undoes it."""
     if (position := moves.get(lane) or lanes.position(lane)) is None:
         return Origin("streamproc rewind", FILE_PARTITION, 0)

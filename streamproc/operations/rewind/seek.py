@@ -10,16 +10,16 @@ from streamproc.model.times import wall_clock_ms
 from streamproc.operations.lanes.folder import Lanes
 from streamproc.operations.rewind.inputs import Input, find_inputs, require_one, source_of
 from streamproc.operations.rewind.overlay import Overlay
-from streamproc.operations.rewind.plan import Plan
-from streamproc.operations.rewind.request import Point, Refusal
+from streamproc.operations.rewind.plan import RewindPlan
+from streamproc.operations.rewind.request import Point, RewindRefused
 from streamproc.runtime.venice_retry import with_answers
 from streamproc.stages.ingest.chunks import CHUNK_TABLES, ChunkBuffer, unfinished
 from streamproc.stages.ingest.skips import SKIPS, stored_skips
-from streamproc.stages.ingest.stage import Ingest, process_readable
+from streamproc.stages.ingest.stage import IngestStage, process_readable
 from streamproc.stages.ingest.venice.versions import Versions, reopen_push
-from streamproc.stages.ingest.venice.watermarks import VeniceMarks
-from streamproc.stages.ingest.watermarks import MARKS, WATERMARK_TABLES, forget_mark
-from streamproc.state.offsets import Position
+from streamproc.stages.ingest.venice.watermarks import VeniceWatermarks
+from streamproc.stages.ingest.watermarks import WATERMARK_TABLES, WATERMARKS, forget_watermark
+from streamproc.state.offsets import LanePosition
 from streamproc.state.tables import State, table_of
 
 log = logging.getLogger(__name__)
@@ -29,11 +29,11 @@ LEAD_IN = 10_000
 
 
 async def plan_moves(
-    plan: Plan, config: Config, lanes: Lanes, drafts: dict[str, Overlay], to: Point
-) -> dict[str, Position]:
+    plan: RewindPlan, config: Config, lanes: Lanes, drafts: dict[str, Overlay], to: Point
+) -> dict[str, LanePosition]:
     inputs = await find_inputs(config, lanes, list(drafts))
     if not inputs:
-        raise Refusal(
+        raise RewindRefused(
             "none of the chosen lanes reads a Kafka topic that exists and is configured. Files "
             "have no position: give them to `streamproc run` again, after --reset watermarks if "
             "they are dumps"
@@ -43,7 +43,7 @@ async def plan_moves(
     for each in inputs:
         target = await each.offset_of(config.kafka, to)
         if not each.span.start <= target <= each.span.stop:
-            raise Refusal(
+            raise RewindRefused(
                 f"{each} has no offset {target}: it starts at {each.span.start} and ends at "
                 f"{each.span.stop}"
             )
@@ -52,7 +52,7 @@ async def plan_moves(
         # Only an offset, given on purpose, may pass over records that could still be read.
         if not lost and (target == at or (target > at and to.kind != "offset")):
             continue
-        positions[each.lane] = Position(each.topic, target)
+        positions[each.lane] = LanePosition(each.topic, target)
         plan.say(each.lane, f"moves from {each}:{at} to {target} ({to})")
         if each.recreated or target < at:
             plan.say(each.lane, *await _go_back(config, each, drafts[each.lane], target))
@@ -66,11 +66,11 @@ async def _go_back(config: Config, place: Input, draft: Overlay, target: int) ->
     assert source is not None
     lead_in = range(max(place.span.start, target - LEAD_IN), target)
     with draft.changing() as state:
-        marks = [mark for _, mark in state[MARKS].scan()]
+        marks = [mark for _, mark in state[WATERMARKS].scan()]
         ahead = [m.upstream for m in marks if _is_from(place, target, m.set_by)]
         for mark in marks:
             if _is_from(place, lead_in.start, mark.set_by):
-                forget_mark(state, mark.upstream)
+                forget_watermark(state, mark.upstream)
         _chunks(config, state).discard_where(lambda c: _is_from(place, lead_in.start, c.origin))
         said = _start_over(source, place, state) if place.recreated else []
         said += _of_push(state, place.topic, target)
@@ -79,7 +79,7 @@ async def _go_back(config: Config, place: Input, draft: Overlay, target: int) ->
 
     state = State(draft)
     if ahead:
-        lowered = len({mark.upstream for _, mark in state[MARKS].scan()}.intersection(ahead))
+        lowered = len({mark.upstream for _, mark in state[WATERMARKS].scan()}.intersection(ahead))
         forgotten = len(ahead) - lowered
         said.append(f"of its later watermarks, it lowers {lowered:,} and forgets {forgotten:,}")
     if begun := [c.origin for c in unfinished(state) if _is_from(place, lead_in.start, c.origin)]:
@@ -105,7 +105,7 @@ def _start_over(source: Source, place: Input, state: State) -> list[str]:
     if skips := stored_skips(state):
         state[SKIPS].put(b"", [skip for skip in skips if skip.topic != place.topic])
     if source.envelope == "venice":
-        marks = VeniceMarks(state, [], wall_clock_ms())
+        marks = VeniceWatermarks(state, [], wall_clock_ms())
         Versions(source, state, marks, []).swap(place.topic, "it was recreated")
     return ["the topic was recreated, so the old one's watermarks, chunks and skips go"]
 
@@ -123,7 +123,7 @@ async def _lead_in(
     config: Config, source: Source, place: Input, draft: Overlay, offsets: range
 ) -> None:
     """Run the real stage, and keep nothing but its watermarks and chunks."""
-    stage, scratch = Ingest(config, source), Overlay(draft)
+    stage, scratch = IngestStage(config, source), Overlay(draft)
 
     def process(batch: list[Incoming]) -> None:
         with scratch.changing() as state:

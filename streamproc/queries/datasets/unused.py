@@ -7,11 +7,11 @@ from msgspec import Struct
 from streamproc.config.settings import Config
 from streamproc.model.datasets import Dataset
 from streamproc.model.edges import dataset_as_json
-from streamproc.model.times import moment
-from streamproc.queries.graph.questions import GraphQuestion, Unsettled, unsettled
+from streamproc.model.times import format_time
+from streamproc.queries.graph.queries import GraphQuery, Unsettled, unsettled
 from streamproc.queries.graph.view import KnownView
 from streamproc.stages.graph.corrections import Corrections
-from streamproc.stages.graph.observed_span import Watch
+from streamproc.stages.graph.observed_span import ObservedSpan
 from streamproc.stages.graph.tables import node_key
 from streamproc.state.store import Store
 
@@ -24,18 +24,21 @@ class Unused(Struct):
     read_ms: int | None
 
     def as_json(self) -> dict[str, Any]:
-        times = {"last_written": moment(self.written_ms), "last_read": moment(self.read_ms)}
+        times = {
+            "last_written": format_time(self.written_ms),
+            "last_read": format_time(self.read_ms),
+        }
         return dataset_as_json(self.dataset) | times
 
 
 class UnusedPage(Struct):
     datasets: list[Unused]
     next: bytes | None
-    watch: Watch | None
+    watch: ObservedSpan | None
     unsettled: Unsettled | None
 
 
-class UnusedQuestion(GraphQuestion[UnusedPage], frozen=True):
+class UnusedQuery(GraphQuery[UnusedPage], frozen=True):
     answer_type: ClassVar[Any] = UnusedPage
     since_ms: int | None = None
     start: bytes = b""
@@ -64,22 +67,22 @@ class UnusedQuestion(GraphQuestion[UnusedPage], frozen=True):
         # A job that only merges a table into itself is no reason to keep it.
         for edge in (each for each in graph.edges_out_of(dataset) if each.target != dataset):
             parts = graph.parts(edge)
-            if not parts or any(p.ran_since(self.since_ms) or p.stamp.ongoing for p in parts):
+            if not parts or any(p.ran_since(self.since_ms) or p.run_info.ongoing for p in parts):
                 return None
             reads += [part.last_run_ms or 0 for part in parts]
-        time_us = write.stamp.time_us
+        time_us = write.run_info.time_us
         return Unused(
             dataset, None if time_us is None else time_us // 1000, max(reads, default=None)
         )
 
 
-def watch_as_json(since_ms: int | None, watch: Watch | None) -> dict[str, Any]:
+def watch_as_json(since_ms: int | None, watch: ObservedSpan | None) -> dict[str, Any]:
     covered = watch is not None and (
         since_ms is None or watch.first_ms <= since_ms <= watch.last_ms
     )
     return {
-        "since": moment(since_ms),
-        "watching_since": moment(watch.first_ms if watch else None),
-        "latest_run": moment(watch.last_ms if watch else None),
+        "since": format_time(since_ms),
+        "watching_since": format_time(watch.first_ms if watch else None),
+        "latest_run": format_time(watch.last_ms if watch else None),
         "watched_throughout": covered,
     }

@@ -11,9 +11,9 @@ from sortedcontainers import SortedDict
 from streamproc.config.settings import Config
 from streamproc.model.datasets import Dataset, Job, Link
 from streamproc.model.edges import Op, dataset_as_json, link_as_json
-from streamproc.model.times import moment
+from streamproc.model.times import format_time
 from streamproc.queries.base import MOST_PER_PAGE
-from streamproc.queries.graph.questions import GraphQuestion
+from streamproc.queries.graph.queries import GraphQuery
 from streamproc.stages.graph import history
 from streamproc.state.keys import dataset_key, number_key
 from streamproc.state.store import Store
@@ -52,7 +52,7 @@ class Difference(Struct):
     def as_json(self) -> dict[str, Any]:
         return {
             "op": self.op,
-            "time": moment(self.time_ms),
+            "time": format_time(self.time_ms),
             "source": dataset_as_json(self.source),
             "target": dataset_as_json(self.target),
             "columns_added": [link_as_json(link) for link in sorted(self.added)],
@@ -67,7 +67,7 @@ class DiffPage(Struct):
     """Set where changes of the span were dropped, as they outlived `limits.history`."""
 
 
-class DiffQuestion(GraphQuestion[DiffPage], frozen=True):
+class DiffQuery(GraphQuery[DiffPage], frozen=True):
     """From one time up to, but not including, the other. Each page reads the whole span."""
 
     answer_type: ClassVar[Any] = DiffPage
@@ -101,10 +101,10 @@ class DiffQuestion(GraphQuestion[DiffPage], frozen=True):
 
 def span_as_json(from_ms: int, to_ms: int | None, lost_until_ms: int | None) -> dict[str, Any]:
     return {
-        "from": moment(from_ms),
-        "to": moment(to_ms),
+        "from": format_time(from_ms),
+        "to": format_time(to_ms),
         "clock": "processing",
-        "lost_until": moment(lost_until_ms),
+        "lost_until": format_time(lost_until_ms),
         "complete": lost_until_ms is None,
     }
 
@@ -153,7 +153,7 @@ class Change(Struct):
     jobs: tuple[Job, ...]
 
 
-class LatestChangesQuestion(GraphQuestion[list[Change]], frozen=True):
+class LatestChangesQuery(GraphQuery[list[Change]], frozen=True):
     answer_type: ClassVar[Any] = list[Change]
     limit: int
 

@@ -5,16 +5,16 @@ from collections import defaultdict
 from msgspec import Struct
 
 from streamproc.model.datasets import Dataset, Job, Link, merge_links
-from streamproc.model.messages import Stamp
-from streamproc.stages.graph.claim_index import Placement
+from streamproc.model.messages import RunInfo
+from streamproc.stages.graph.claim_index import ClaimIndex
 from streamproc.stages.graph.resolver import Resolver
 from streamproc.state.tables import State
 
 
-class Part(Struct, frozen=True):
+class EdgeJob(Struct, frozen=True):
     job: Job
     links: tuple[Link, ...]
-    stamp: Stamp
+    run_info: RunInfo
     sources: tuple[Dataset, ...]
     target: Dataset
     """Both as the run spelled them."""
@@ -24,17 +24,17 @@ class Part(Struct, frozen=True):
 
     @property
     def last_run_ms(self) -> int | None:
-        return None if self.stamp.time_us is None else self.stamp.time_us // 1000
+        return None if self.run_info.time_us is None else self.run_info.time_us // 1000
 
     def ran_since(self, since_ms: int | None) -> bool:
         """A run with no time may have been at any."""
         return since_ms is None or self.last_run_ms is None or self.last_run_ms >= since_ms
 
 
-def parts_into(state: State, target: Dataset) -> dict[Dataset, list[Part]]:
+def parts_into(state: State, target: Dataset) -> dict[Dataset, list[EdgeJob]]:
     """By source: a part for each live claim that has it."""
-    placement = Placement(state, Resolver(state))
-    parts: dict[Dataset, list[Part]] = defaultdict(list)
+    placement = ClaimIndex(state, Resolver(state))
+    parts: dict[Dataset, list[EdgeJob]] = defaultdict(list)
     for placed, claim in placement.live(target):
         links: dict[Dataset, list[Link]] = defaultdict(list)
         spellings: dict[Dataset, set[Dataset]] = defaultdict(set)
@@ -45,6 +45,8 @@ def parts_into(state: State, target: Dataset) -> dict[Dataset, list[Part]]:
             names = tuple(sorted(spellings[source])), claim.target.dataset
             seen = placed.first_seen_ms, placed.last_seen_ms
             parts[source].append(
-                Part(claim.job, merge_links(own), placed.stamp, *names, *seen, claim.unexplained)
+                EdgeJob(
+                    claim.job, merge_links(own), placed.run_info, *names, *seen, claim.unexplained
+                )
             )
     return parts

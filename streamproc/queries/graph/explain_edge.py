@@ -7,19 +7,13 @@ from msgspec import Struct, field
 from streamproc.config.settings import Config
 from streamproc.model.datasets import Dataset, Job
 from streamproc.model.edges import dataset_as_json, job_as_json, link_as_json
-from streamproc.model.times import moment
-from streamproc.queries.graph.edge_jobs import Part
-from streamproc.queries.graph.questions import (
-    GraphQuestion,
-    NotFound,
-    Unsettled,
-    find_node,
-    unsettled,
-)
+from streamproc.model.times import format_time
+from streamproc.queries.graph.edge_jobs import EdgeJob
+from streamproc.queries.graph.queries import GraphQuery, NotFound, Unsettled, find_node, unsettled
 from streamproc.queries.graph.view import KnownView
-from streamproc.stages.graph.claim_index import Placement
+from streamproc.stages.graph.claim_index import ClaimIndex
 from streamproc.stages.graph.edges import REMOVED, Removal
-from streamproc.stages.graph.removal_reasons import Departure
+from streamproc.stages.graph.removal_reasons import RemovalReason
 from streamproc.stages.graph.resolver import Resolver
 from streamproc.stages.graph.tables import ADDED
 from streamproc.state.keys import dataset_key
@@ -31,7 +25,7 @@ MOST_PARTS = 1_000
 Standing = Literal["present", "removed", "suppressed", "expired", "never"]
 
 
-class EdgeStory(Struct):
+class EdgeExplanation(Struct):
     source: Dataset
     target: Dataset
     status: Standing
@@ -39,7 +33,7 @@ class EdgeStory(Struct):
     version: int | None = None
     added_ms: int | None = None
     removed_ms: int | None = None
-    parts: list[Part] = field(default_factory=list)
+    parts: list[EdgeJob] = field(default_factory=list)
     """The latest run first."""
     part_count: int = 0
 
@@ -54,9 +48,9 @@ class EdgeStory(Struct):
             "status": self.status,
             "reason": self.reason,
             "version": self.version,
-            "first_seen": moment(self.added_ms),
-            "last_seen": moment(self.last_seen_ms),
-            "removed": moment(self.removed_ms),
+            "first_seen": format_time(self.added_ms),
+            "last_seen": format_time(self.last_seen_ms),
+            "removed": format_time(self.removed_ms),
             "job_count": self.part_count,
             "jobs": [_part_as_json(part) for part in self.parts],
         }
@@ -65,12 +59,12 @@ class EdgeStory(Struct):
 class Why(Struct):
     """One of the first two is set."""
 
-    story: EdgeStory | None
+    story: EdgeExplanation | None
     not_found: NotFound | None
     unsettled: Unsettled | None
 
 
-class WhyQuestion(GraphQuestion[Why], frozen=True):
+class ExplainEdgeQuery(GraphQuery[Why], frozen=True):
     answer_type: ClassVar[Any] = Why
     source: str
     target: str
@@ -86,18 +80,18 @@ class WhyQuestion(GraphQuestion[Why], frozen=True):
         return Why(_story(graph, State(store), *ends), None, unsettled(store))
 
 
-def _story(graph: KnownView, state: State, source: Dataset, target: Dataset) -> EdgeStory:
+def _story(graph: KnownView, state: State, source: Dataset, target: Dataset) -> EdgeExplanation:
     key = dataset_key(target) + dataset_key(source)
     if edge := graph.edge(source, target):
-        parts = sorted(graph.parts(edge), key=lambda part: part.stamp.rank, reverse=True)
+        parts = sorted(graph.parts(edge), key=lambda part: part.run_info.rank, reverse=True)
         added = state[ADDED].get(key) or min((p.first_seen_ms for p in parts), default=None)
         shown = parts[:MOST_PARTS]
-        return EdgeStory(
+        return EdgeExplanation(
             source, target, "present", None, edge.version, added, None, shown, len(parts)
         )
 
     removal = state[REMOVED].get(key)
-    story = EdgeStory(source, target, *_fate(graph, state, source, target, removal))
+    story = EdgeExplanation(source, target, *_fate(graph, state, source, target, removal))
     if removal:
         story.version, story.removed_ms = removal.version, removal.time_ms
     return story
@@ -123,9 +117,9 @@ def _fate(
 def _overruled(state: State, source: Dataset, target: Dataset) -> tuple[Job, str] | None:
     """A job that claims the edge, and the setting that keeps it out."""
     resolver = Resolver(state)
-    placement = Placement(state, resolver)
+    placement = ClaimIndex(state, resolver)
     for claim in placement.live_claims(target):
-        for feed in claim.feeds:
+        for feed in claim.inputs:
             if (resolved := resolver.resolve(feed.source)).node != source:
                 continue
             if resolved.ignored or resolver.resolve(claim.target).ignored:
@@ -135,9 +129,9 @@ def _overruled(state: State, source: Dataset, target: Dataset) -> tuple[Job, str
     return None
 
 
-def _departed(departure: Departure) -> tuple[Standing, str]:
+def _departed(departure: RemovalReason) -> tuple[Standing, str]:
     job, time_us = departure.job.name, departure.time_us
-    when = "" if time_us is None else f"of {moment(time_us // 1000)}"
+    when = "" if time_us is None else f"of {format_time(time_us // 1000)}"
     run = " ".join(filter(None, ["run", departure.run_id, when]))
     if departure.cause == "expired":
         return "expired", f"{job} did not run again within expire_after, after its {run}"
@@ -146,18 +140,18 @@ def _departed(departure: Departure) -> tuple[Standing, str]:
     return "removed", f"{job} took back its {run}: it failed, was deleted or was replaced whole"
 
 
-def _part_as_json(part: Part) -> dict[str, Any]:
-    stamp = part.stamp
+def _part_as_json(part: EdgeJob) -> dict[str, Any]:
+    run_info = part.run_info
     return {
         **job_as_json(part.job),
         "columns": [link_as_json(link) for link in part.links],
-        "last_run": {"id": stamp.run_id or None, "time": moment(part.last_run_ms)},
-        "streaming": stamp.ongoing,
-        "first_seen": moment(part.first_seen_ms),
-        "last_seen": moment(part.last_seen_ms),
+        "last_run": {"id": run_info.run_id or None, "time": format_time(part.last_run_ms)},
+        "streaming": run_info.ongoing,
+        "first_seen": format_time(part.first_seen_ms),
+        "last_seen": format_time(part.last_seen_ms),
         "spelled": {
             "sources": [dataset_as_json(source) for source in part.sources],
             "target": dataset_as_json(part.target),
         },
-        "event": str(stamp.origin),
+        "event": str(run_info.origin),
     }

@@ -8,15 +8,9 @@ from msgspec import Struct
 from streamproc.config.settings import Config
 from streamproc.model.datasets import Dataset, Job
 from streamproc.model.edges import dataset_as_json, job_as_json
-from streamproc.model.times import moment
+from streamproc.model.times import format_time
 from streamproc.queries.graph.patterns import Patterns
-from streamproc.queries.graph.questions import (
-    GraphQuestion,
-    NotFound,
-    Unsettled,
-    find_node,
-    unsettled,
-)
+from streamproc.queries.graph.queries import GraphQuery, NotFound, Unsettled, find_node, unsettled
 from streamproc.queries.graph.trace import Direction, Node
 from streamproc.queries.graph.traversal import traverse
 from streamproc.queries.graph.view import KnownView
@@ -60,8 +54,8 @@ class Surroundings(Struct):
             **dataset_as_json(self.dataset),
             **dict.fromkeys(self.marks, True),
             "columns": self.columns,
-            "last_written": moment(self.written_ms),
-            "last_read": moment(self.read_ms),
+            "last_written": format_time(self.written_ms),
+            "last_read": format_time(self.read_ms),
             "upstream": [each.as_json() for each in self.upstream],
             "downstream": [each.as_json() for each in self.downstream],
             "upstream_count": len(self.upstream),
@@ -73,7 +67,7 @@ class Surroundings(Struct):
 _Answer = tuple[Surroundings | None, NotFound | None, Unsettled | None]
 
 
-class SurroundingsQuestion(GraphQuestion[_Answer], frozen=True):
+class NeighboursQuery(GraphQuery[_Answer], frozen=True):
     answer_type: ClassVar[Any] = _Answer
     dataset: str
     namespace: str | None = None
@@ -103,7 +97,7 @@ def _surroundings(graph: KnownView, root: Node, limit: int) -> Surroundings:
         for trace in traces
     )
     write, readings = graph.last_word(root.dataset), graph.readings(root.dataset)
-    written_us = write.stamp.time_us if write and not write.dropped else None
+    written_us = write.run_info.time_us if write and not write.dropped else None
     return Surroundings(
         root.dataset,
         traces[0].marks(root.dataset),

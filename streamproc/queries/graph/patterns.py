@@ -7,9 +7,9 @@ from itertools import chain
 
 from streamproc.model.datasets import Dataset, Job
 from streamproc.model.reports import TablePattern
+from streamproc.naming.canonical import locate, normalize
 from streamproc.naming.paimon import may_write
 from streamproc.naming.paths import in_filesystem, table_in_warehouse
-from streamproc.naming.spelling import locate, spell
 from streamproc.queries.graph.view import GraphView
 
 
@@ -100,7 +100,7 @@ class Pattern:
         return self._graph.located(locate(self.node.namespace))
 
     def _under_root(self, folders: str) -> Dataset:
-        return spell(self._root.namespace, f"{self._root.name}/{folders}")
+        return normalize(self._root.namespace, f"{self._root.name}/{folders}")
 
     @cached_property
     def _folder(self) -> Dataset | None:

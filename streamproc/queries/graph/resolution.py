@@ -8,9 +8,9 @@ from msgspec import Struct
 from streamproc.config.rules import Naming
 from streamproc.model.datasets import Dataset
 from streamproc.model.edges import dataset_as_json
+from streamproc.naming.canonical import normalization_of
 from streamproc.naming.credentials import without_credentials
 from streamproc.naming.local_names import is_local
-from streamproc.naming.spelling import spelling_of
 from streamproc.stages.graph.corrections import Corrections
 from streamproc.stages.graph.resolver import Resolver
 from streamproc.state.store import Store
@@ -46,7 +46,7 @@ def resolve_name(
     namespace: str, name: str, naming: Naming | None = None, graph_lane: Store | None = None
 ) -> Resolved:
     """With no `naming`, the lane's stored rules apply."""
-    spelling = spelling_of(namespace, name)
+    spelling = normalization_of(namespace, name)
     corrections = None if naming is None else Corrections(naming)
     resolution = Resolver(State(graph_lane or _NoRows()), corrections).explain(spelling.dataset)
     # A step may quote a rule, and a rule may have been written with a password in it.

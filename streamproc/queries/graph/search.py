@@ -8,8 +8,8 @@ from itertools import islice
 from typing import TypeVar
 
 from streamproc.model.datasets import Dataset, columns_overlap
+from streamproc.naming.canonical import normalize
 from streamproc.naming.credentials import without_credentials
-from streamproc.naming.spelling import spell
 from streamproc.queries.graph.view import GraphView
 from streamproc.stages.graph.corrections import Corrections
 
@@ -62,7 +62,7 @@ def find_dataset(graph: GraphView, text: str, namespace: str | None = None) -> D
 def _matches(graph: GraphView, text: str, namespace: str | None) -> Iterator[set[Dataset]]:
     """The datasets that the text may mean, the most literal reading first."""
     typed = {(namespace, text)} if namespace else set(_splits(text))
-    spelled = {spell(*pair) for pair in typed}
+    spelled = {normalize(*pair) for pair in typed}
     whole = {Dataset(*pair) for pair in typed} | spelled
     named = {dataset.name for dataset in whole} | {text}
     candidates = {dataset for name in named for dataset in graph.datasets_named(name)}
@@ -75,7 +75,7 @@ def _matches(graph: GraphView, text: str, namespace: str | None) -> Iterator[set
         if _folded(d) in folded or (not namespace and d.name.casefold() == text.casefold())
     }
     if not namespace and "://" not in text:
-        yield _nodes_of(graph, {spell(each, text) for each in _likely_namespaces(graph)})
+        yield _nodes_of(graph, {normalize(each, text) for each in _likely_namespaces(graph)})
 
 
 def _nodes_of(graph: GraphView, spelled: set[Dataset]) -> set[Dataset]:

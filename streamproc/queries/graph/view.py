@@ -13,10 +13,10 @@ from streamproc.model.claims import Ref
 from streamproc.model.datasets import WHOLE_TABLE, Dataset, Job, merge_links
 from streamproc.model.edges import Edge
 from streamproc.model.reports import TablePattern
-from streamproc.queries.graph.edge_jobs import Part, parts_into
+from streamproc.queries.graph.edge_jobs import EdgeJob, parts_into
 from streamproc.stages.graph import usage
-from streamproc.stages.graph.claim_index import Placed, Placement, is_dropped, patterns_of
-from streamproc.stages.graph.observed_span import Watch, watch_of
+from streamproc.stages.graph.claim_index import ClaimIndex, IndexedClaim, is_dropped, patterns_of
+from streamproc.stages.graph.observed_span import ObservedSpan, observed_span_of
 from streamproc.stages.graph.reresolve import is_re_resolving
 from streamproc.stages.graph.resolver import SYMLINKS_AT, Resolver, stored_rules
 from streamproc.stages.graph.tables import DOWNSTREAM, EDGES, NODES
@@ -32,7 +32,7 @@ class GraphView:
 
     def __init__(self, graph_lane: Store) -> None:
         self._store = graph_lane
-        self._parts: LRUCache[Dataset, dict[Dataset, list[Part]]] = LRUCache(_TARGETS_CACHED)
+        self._parts: LRUCache[Dataset, dict[Dataset, list[EdgeJob]]] = LRUCache(_TARGETS_CACHED)
 
     def edges(self) -> Iterator[Edge]:
         """Sorted by target, then source."""
@@ -56,7 +56,7 @@ class GraphView:
     def edge(self, source: Dataset, target: Dataset) -> Edge | None:
         return State(self._store)[EDGES].get(dataset_key(target) + dataset_key(source))
 
-    def parts(self, edge: Edge) -> list[Part]:
+    def parts(self, edge: Edge) -> list[EdgeJob]:
         """What each job says of it. There may be none while the edges lag behind the claims."""
         if edge.target not in self._parts:
             self._parts[edge.target] = parts_into(State(self._store), edge.target)
@@ -166,7 +166,7 @@ class KnownView(GraphView):
     def columns(self, dataset: Dataset) -> set[str]:
         return super().columns(dataset) | usage.columns_named(State(self._store), dataset)
 
-    def readings(self, dataset: Dataset) -> list[usage.Reading]:
+    def readings(self, dataset: Dataset) -> list[usage.ReadRecord]:
         return usage.readings_of(State(self._store), dataset)
 
     def is_view(self, dataset: Dataset) -> bool:
@@ -174,12 +174,12 @@ class KnownView(GraphView):
         by_spark = any("create_view_command" in job.name for job in jobs)
         return by_spark or usage.is_view(State(self._store), dataset)
 
-    def last_word(self, dataset: Dataset) -> Placed | None:
+    def last_word(self, dataset: Dataset) -> IndexedClaim | None:
         state = State(self._store)
-        return Placement(state, Resolver(state)).last_word(dataset)
+        return ClaimIndex(state, Resolver(state)).last_word(dataset)
 
-    def watch(self) -> Watch | None:
-        return watch_of(State(self._store))
+    def watch(self) -> ObservedSpan | None:
+        return observed_span_of(State(self._store))
 
 
 class RecentView(KnownView):
@@ -201,8 +201,8 @@ class RecentView(KnownView):
                 links = merge_links(link for part in parts for link in part.links)
                 yield replace(edge, columns=links, jobs=tuple(sorted({p.job for p in parts})))
 
-    def parts(self, edge: Edge) -> list[Part]:
+    def parts(self, edge: Edge) -> list[EdgeJob]:
         return list(filter(self._is_recent, super().parts(edge)))
 
-    def _is_recent(self, part: Part) -> bool:
-        return part.ran_since(self._since_ms) or part.stamp.ongoing
+    def _is_recent(self, part: EdgeJob) -> bool:
+        return part.ran_since(self._since_ms) or part.run_info.ongoing

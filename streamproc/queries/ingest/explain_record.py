@@ -13,10 +13,10 @@ from streamproc.model.lanes import (
     source_id_of,
 )
 from streamproc.model.records import BUFFERED, Origin
-from streamproc.model.times import moment
-from streamproc.queries.base import Answers, Question
+from streamproc.model.times import format_time
+from streamproc.queries.base import Answers, Query
 from streamproc.stages.ingest import outcome_log
-from streamproc.stages.ingest.outcomes import Ending, Why
+from streamproc.stages.ingest.outcomes import ChunkEnd, Reason
 from streamproc.state.offsets import stored_position
 from streamproc.state.store import Store
 from streamproc.state.tables import State
@@ -29,10 +29,10 @@ Status = Literal[
 class Reading(Struct):
     read_ms: int
     outcome: str
-    why: Why
+    why: Reason
     resent: bool
     """An operator sent it again, through the intake topic."""
-    ending: Ending | None = None
+    ending: ChunkEnd | None = None
     """Of a piece that no longer waits."""
     ended_by: int | None = None
     ended_as: str | None = None
@@ -45,7 +45,7 @@ class LaneAnswer(Struct):
     """What it means if there are no readings. None unless this is the record's own lane."""
 
 
-class RecordQuestion(Question[LaneAnswer], frozen=True):
+class RecordQuery(Query[LaneAnswer], frozen=True):
     answer_type = LaneAnswer
 
     topic: str
@@ -95,7 +95,7 @@ class Story(Struct):
     unavailable: dict[str, str]
 
 
-def story_of(question: RecordQuestion, answers: Answers[LaneAnswer]) -> Story:
+def story_of(query: RecordQuery, answers: Answers[LaneAnswer]) -> Story:
     lanes = answers.by_lane.values()
     readings = sorted((r for lane in lanes for r in lane.readings), key=lambda r: r.read_ms)
     own = next((lane.absent for lane in lanes if lane.absent), None)
@@ -104,7 +104,7 @@ def story_of(question: RecordQuestion, answers: Answers[LaneAnswer]) -> Story:
         status = "unavailable"
     elif readings:
         status = "read"
-    origin = Origin(question.topic, question.partition, question.offset)
+    origin = Origin(query.topic, query.partition, query.offset)
     return Story(origin, status, readings, answers.unavailable)
 
 
@@ -121,7 +121,7 @@ def _reading_as_json(origin: Origin, reading: Reading) -> dict[str, object]:
     ender = None if reading.ended_by is None else str(replace(origin, offset=reading.ended_by))
     piece = {"state": reading.ending or "waiting", "record": ender, "outcome": reading.ended_as}
     return {
-        "time": moment(reading.read_ms),
+        "time": format_time(reading.read_ms),
         "outcome": reading.outcome,
         "resent": reading.resent,
         "reason": reading.why.reason or None,

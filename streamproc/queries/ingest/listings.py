@@ -14,9 +14,9 @@ from streamproc.model.lanes import (
     is_ingest,
 )
 from streamproc.model.records import Origin
-from streamproc.queries.base import MOST_PER_PAGE, Question
+from streamproc.queries.base import MOST_PER_PAGE, Query
 from streamproc.stages.ingest.chunks import UNKNOWN_COUNT, unfinished
-from streamproc.stages.ingest.watermarks import MARKS, Mark
+from streamproc.stages.ingest.watermarks import WATERMARKS, StoredWatermark
 from streamproc.state.keys import number_key, text_key
 from streamproc.state.store import Store
 from streamproc.state.tables import State
@@ -24,7 +24,7 @@ from streamproc.state.tables import State
 R = TypeVar("R")
 
 
-class Listing(Question[list[tuple[bytes, R]]], frozen=True):
+class Listing(Query[list[tuple[bytes, R]]], frozen=True):
     """Rows in the order of lane and key. Each lane gives one more than a page, if it has it."""
 
     lane: str = ""
@@ -42,11 +42,11 @@ class Listing(Question[list[tuple[bytes, R]]], frozen=True):
         raise NotImplementedError
 
 
-class MarksQuestion(Listing[Mark], frozen=True):
-    answer_type: ClassVar[Any] = list[tuple[bytes, Mark]]
+class WatermarksQuery(Listing[StoredWatermark], frozen=True):
+    answer_type: ClassVar[Any] = list[tuple[bytes, StoredWatermark]]
 
-    def rows(self, state: State, start: bytes) -> Iterator[tuple[bytes, Mark]]:
-        for key, mark in state[MARKS].scan(start=start):
+    def rows(self, state: State, start: bytes) -> Iterator[tuple[bytes, StoredWatermark]]:
+        for key, mark in state[WATERMARKS].scan(start=start):
             mark.keys_at_high = []  # records' keys are not for every reader
             yield key, mark
 
@@ -61,7 +61,7 @@ class Waiting(Struct):
     size: int
 
 
-class ChunksQuestion(Listing[Waiting], frozen=True):
+class ChunksQuery(Listing[Waiting], frozen=True):
     """An attempt's key may hold its record's key, so these go by where they were read."""
 
     answer_type: ClassVar[Any] = list[tuple[bytes, Waiting]]

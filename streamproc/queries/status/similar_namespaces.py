@@ -28,7 +28,7 @@ class Shared(Struct):
     examples: list[str] = field(default_factory=list)
 
 
-class Twin(Struct):
+class SimilarNamespace(Struct):
     namespace: str
     same_as: str
     reason: str
@@ -84,12 +84,12 @@ class _Address(Struct, frozen=True):
         )
 
 
-def find_twins(graph: GraphView) -> list[Twin]:
+def find_twins(graph: GraphView) -> list[SimilarNamespace]:
     """At most one for each namespace, the likely ones first."""
     found = filter(None, map(_Address.of, graph.namespaces()))
     addresses = sorted(islice(found, _MAX_NAMESPACES), key=lambda address: address.rank)
     sizes, shared = _count_names(graph, addresses)
-    twins: list[Twin] = []
+    twins: list[SimilarNamespace] = []
     for index, address in enumerate(addresses):
         candidates = [
             twin
@@ -122,10 +122,12 @@ def _count_names(
 
 def _compare(
     one: _Address, better: _Address, shared: Shared, sizes: Counter[_Address]
-) -> Twin | None:
+) -> SimilarNamespace | None:
     mostly_shared = shared.count >= max(_MIN_SHARED, min(sizes[one], sizes[better]) / 2)
     for reason, likely in _reasons(one, better, bool(shared.count), mostly_shared):
-        return Twin(one.namespace, better.namespace, reason, not (likely and shared.count), shared)
+        return SimilarNamespace(
+            one.namespace, better.namespace, reason, not (likely and shared.count), shared
+        )
     return None
 
 
@@ -150,7 +152,7 @@ def _reasons(
         yield "similar contents, which production and staging would have too", False
 
 
-def _best(candidates: list[Twin], earlier: list[Twin]) -> Twin:
+def _best(candidates: list[SimilarNamespace], earlier: list[SimilarNamespace]) -> SimilarNamespace:
     """Where several stores fit that are not themselves one, the choice is a guess."""
     best = min(candidates, key=lambda twin: (twin.guess, -twin.shared.count))
     joined = {twin.namespace: twin.same_as for twin in earlier if not twin.guess}

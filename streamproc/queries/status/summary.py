@@ -18,19 +18,19 @@ from streamproc.model.lanes import (
 )
 from streamproc.model.records import OUTCOMES
 from streamproc.model.reports import EMPTY_WRITE
-from streamproc.queries.base import Answers, Question
+from streamproc.queries.base import Answers, Query
 from streamproc.queries.graph.view import GraphView
 from streamproc.queries.status.hints import disregard_lines, empty_writes_hint
-from streamproc.queries.status.similar_namespaces import Twin, find_twins
+from streamproc.queries.status.similar_namespaces import SimilarNamespace, find_twins
 from streamproc.queries.status.workers import Workers
 from streamproc.runtime.dead_letters import DEAD_LETTERS
 from streamproc.sinks.delivery.status import SinkStatus, sink_statuses
 from streamproc.stages.contract import UNFILTERED
 from streamproc.stages.graph.rebuild import is_held
 from streamproc.stages.ingest.chunks import unfinished
-from streamproc.stages.ingest.last_seen import PRODUCERS, SOURCE, Heard, across_lanes
+from streamproc.stages.ingest.last_seen import PRODUCERS, SOURCE, LastSeen, across_lanes
 from streamproc.stages.ingest.stage import NOTE_COUNTS, OUTCOME_COUNTS
-from streamproc.stages.ingest.watermarks import MARKS, Mark
+from streamproc.stages.ingest.watermarks import WATERMARKS, StoredWatermark
 from streamproc.state.rocks import Database
 from streamproc.state.store import CHECKPOINT_KEY, Store
 from streamproc.state.tables import State
@@ -40,13 +40,13 @@ T = TypeVar("T")
 LISTED = 20
 
 
-class Some(Struct, Generic[T]):
+class Truncated(Struct, Generic[T]):
     """The first few of a list, and its length."""
 
     first: list[T] = field(default_factory=list)
     count: int = 0
 
-    def extend(self, items: Iterable[T]) -> "Some[T]":
+    def extend(self, items: Iterable[T]) -> "Truncated[T]":
         rest = iter(items)
         taken = list(islice(rest, LISTED - len(self.first)))
         self.first += taken
@@ -59,10 +59,10 @@ class SourceStatus(Struct):
     outcomes: dict[str, int] = field(default_factory=dict)
     notes: dict[str, int] = field(default_factory=dict)
     unfinished_chunks: int = 0
-    alarms: Some[Mark] = field(default_factory=Some)
+    alarms: Truncated[StoredWatermark] = field(default_factory=Truncated)
     """The watermarks whose upstream seems to have been recreated."""
-    heard: Heard | None = None
-    producers: list[Heard] = field(default_factory=list)
+    heard: LastSeen | None = None
+    producers: list[LastSeen] = field(default_factory=list)
 
     def as_json(self, now_ms: int) -> dict[str, Any]:
         return {
@@ -79,7 +79,7 @@ class SourceStatus(Struct):
 
 class AmbiguousPath(Struct):
     path: Dataset
-    tables: Some[Dataset]
+    tables: Truncated[Dataset]
 
     @property
     def kept(self) -> Dataset:
@@ -112,8 +112,8 @@ class GraphStatus(Struct):
     """None where another worker holds the graph."""
     re_resolving: bool = False
     rebuild_held: bool = False
-    ambiguous_paths: Some[AmbiguousPath] = field(default_factory=Some)
-    twins: Some[Twin] = field(default_factory=Some)
+    ambiguous_paths: Truncated[AmbiguousPath] = field(default_factory=Truncated)
+    twins: Truncated[SimilarNamespace] = field(default_factory=Truncated)
     sinks: list[SinkStatus] = field(default_factory=list)
 
 
@@ -124,7 +124,7 @@ class LaneFacts(Struct):
     dead_letters: dict[str, int] = field(default_factory=dict)
 
 
-class SourcesQuestion(Question[SourceStatus], frozen=True):
+class SourcesQuery(Query[SourceStatus], frozen=True):
     answer_type: ClassVar[Any] = SourceStatus
 
     def wants(self, lane: str) -> bool:
@@ -132,19 +132,19 @@ class SourcesQuestion(Question[SourceStatus], frozen=True):
 
     def answer(self, lane: str, store: Store, config: Config) -> SourceStatus:
         state = State(store)
-        alarms = (mark for _, mark in state[MARKS].scan() if mark.kept_after_restart)
+        alarms = (mark for _, mark in state[WATERMARKS].scan() if mark.kept_after_restart)
         return SourceStatus(
             source_id_of(lane),
             outcomes={key.decode(): count for key, count in state[OUTCOME_COUNTS].scan()},
             notes={key.decode(): count for key, count in state[NOTE_COUNTS].scan()},
             unfinished_chunks=sum(1 for _ in unfinished(state)),
-            alarms=Some[Mark]().extend(alarms),
+            alarms=Truncated[StoredWatermark]().extend(alarms),
             heard=next((heard for _, heard in state[SOURCE].scan()), None),
             producers=[heard for _, heard in state[PRODUCERS].scan()],
         )
 
 
-class StatusQuestion(Question[LaneFacts], frozen=True):
+class StatusQuery(Query[LaneFacts], frozen=True):
     """It reads the whole graph, a row at a time."""
 
     answer_type: ClassVar[Any] = LaneFacts
@@ -154,8 +154,8 @@ class StatusQuestion(Question[LaneFacts], frozen=True):
 
     def answer(self, lane: str, store: Store, config: Config) -> LaneFacts:
         facts = LaneFacts(of_worker=store.get(CHECKPOINT_KEY) is not None)
-        if SourcesQuestion().wants(lane):
-            facts.source = SourcesQuestion().answer(lane, store, config)
+        if SourcesQuery().wants(lane):
+            facts.source = SourcesQuery().answer(lane, store, config)
         elif lane == GRAPH_LANE:
             facts.graph = _graph_status(store, config)
         elif lane == DEAD_LETTER_LANE:
@@ -169,7 +169,7 @@ class Status(Struct):
     unavailable: dict[str, str]
     fleet: Workers | None
     """None for a folder."""
-    worker_lanes: Some[str] | None
+    worker_lanes: Truncated[str] | None
     """Set for a worker's folder, which holds only a part of its fleet's state."""
     graph: GraphStatus
     sources: list[SourceStatus]
@@ -177,11 +177,13 @@ class Status(Struct):
     """By cause. None for a worker, whose dead letters are on a topic."""
 
     @property
-    def silent_producers(self) -> Some[Heard]:
+    def silent_producers(self) -> Truncated[LastSeen]:
         """The latest to fall silent come first."""
         producers = across_lanes(heard for source in self.sources for heard in source.producers)
         producers.sort(key=lambda heard: -heard.last_ms)
-        return Some[Heard]().extend(heard for heard in producers if heard.is_silent(self.now_ms))
+        return Truncated[LastSeen]().extend(
+            heard for heard in producers if heard.is_silent(self.now_ms)
+        )
 
     @property
     def hints(self) -> list[str]:
@@ -224,7 +226,7 @@ def join_status(answers: Answers[LaneFacts], fleet: Workers | None, now_ms: int)
         now_ms,
         unavailable=(fleet.unavailable if fleet else {}) | answers.unavailable,
         fleet=fleet,
-        worker_lanes=Some[str]().extend(lanes) if of_worker and not fleet else None,
+        worker_lanes=Truncated[str]().extend(lanes) if of_worker and not fleet else None,
         graph=next((facts.graph for facts in lanes.values() if facts.graph), GraphStatus()),
         sources=join_sources(facts.source for facts in lanes.values() if facts.source),
         dead_letters=None if of_worker else letters,
@@ -265,16 +267,16 @@ def _graph_status(store: Store, config: Config) -> GraphStatus:
         _size(graph),
         re_resolving=graph.is_re_resolving(),
         rebuild_held=is_held(State(store)),
-        ambiguous_paths=Some[AmbiguousPath]().extend(
-            AmbiguousPath(path, Some[Dataset]().extend(tables))
+        ambiguous_paths=Truncated[AmbiguousPath]().extend(
+            AmbiguousPath(path, Truncated[Dataset]().extend(tables))
             for path, tables in graph.ambiguous_paths()
         ),
-        twins=Some[Twin]().extend(find_twins(graph)),
+        twins=Truncated[SimilarNamespace]().extend(find_twins(graph)),
         sinks=sink_statuses(State(store), config),
     )
 
 
-def _heard_as_json(heard: Heard, now_ms: int) -> dict[str, Any]:
+def _heard_as_json(heard: LastSeen, now_ms: int) -> dict[str, Any]:
     return {
         "last_heard_ms": heard.last_ms,
         "usual_gap_seconds": heard.usual_gap_ms / 1000,
@@ -282,7 +284,7 @@ def _heard_as_json(heard: Heard, now_ms: int) -> dict[str, Any]:
     }
 
 
-def _alarm_as_json(mark: Mark) -> dict[str, Any]:
+def _alarm_as_json(mark: StoredWatermark) -> dict[str, Any]:
     return {
         "topic": mark.set_by.topic,
         "partition": mark.set_by.partition,

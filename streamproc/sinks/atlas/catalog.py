@@ -16,7 +16,15 @@ from streamproc.sinks.atlas.api import Api, Json, entity, live, with_guids
 from streamproc.sinks.atlas.mappings import Asset, assets_of, built_in
 from streamproc.sinks.atlas.processes import End, lineage_lines, process_items
 from streamproc.sinks.atlas.settings import AtlasSettings, SharedSettings
-from streamproc.sinks.catalog import Catalog, Drift, Item, Lineage, Making, Rendering, Write
+from streamproc.sinks.catalog import (
+    Catalog,
+    Drift,
+    Item,
+    JobLineage,
+    Rendering,
+    TargetLineage,
+    Write,
+)
 from streamproc.sinks.errors import Faulted
 from streamproc.sinks.http import Http
 from streamproc.sinks.item_names import item_name
@@ -67,12 +75,12 @@ class AtlasLike(Catalog[S]):
             return True
         return await self._look_up(self._assets(dataset, self.settings.workspace_host)) is not None
 
-    async def render(self, lineage: Lineage) -> Rendering:
+    async def render(self, lineage: TargetLineage) -> Rendering:
         items: list[Item] = []
         provisional = False
         for making in lineage.jobs:
             host = databricks.workspace_host(making) or self.settings.workspace_host
-            datasets = {lineage.target, *(feed.source for feed in making.feeds)}
+            datasets = {lineage.target, *(feed.source for feed in making.inputs)}
             ends = {each: await self._end(each, making, host) for each in sorted(datasets)}
             self._linked.update((each, True) for each, end in ends.items() if not end.placeholder)
             provisional |= not all(end.is_final for end in ends.values())
@@ -129,7 +137,7 @@ class AtlasLike(Catalog[S]):
     async def _look_up(self, assets: tuple[Asset, ...]) -> End | None:
         return None if assets[0].staging else await self._found.get(assets)
 
-    async def _end(self, dataset: Dataset, making: Making, host: str | None) -> End:
+    async def _end(self, dataset: Dataset, making: JobLineage, host: str | None) -> End:
         assets = self._assets(dataset, host)
         if found := await self._look_up(assets):
             return found

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from streamproc.sinks.atlas import types
 from streamproc.sinks.atlas.api import Json, entity, reference
-from streamproc.sinks.catalog import Making
+from streamproc.sinks.catalog import JobLineage
 
 _DOMAIN = ".azuredatabricks.net"
 # Each part may hold `_` itself, so only the activity, taken as the last, is cut from the job.
@@ -18,17 +18,17 @@ class Surroundings(NamedTuple):
     of_process: dict[str, Json]
 
 
-def workspace_host(making: Making) -> str | None:
+def workspace_host(making: JobLineage) -> str | None:
     namespace = making.job.namespace.partition("#")[0]
-    is_named = making.workplace and namespace != "default" and re.fullmatch(r"[\w.-]+", namespace)
+    is_named = making.run_context and namespace != "default" and re.fullmatch(r"[\w.-]+", namespace)
     if namespace.startswith("adb-") or is_named:
         return namespace.removesuffix(_DOMAIN) + _DOMAIN
     return None
 
 
-def surroundings(making: Making, host: str | None) -> Surroundings:
+def surroundings(making: JobLineage, host: str | None) -> Surroundings:
     found = Surroundings([], {})
-    if not (host and (making.workplace or workspace_host(making))):
+    if not (host and (making.run_context or workspace_host(making))):
         return found
 
     def add(type_name: str, qualified_name: str, name: str, **parents: Json) -> Json:
@@ -54,9 +54,9 @@ def surroundings(making: Making, host: str | None) -> Surroundings:
     return found
 
 
-def _parts(making: Making) -> tuple[str, str, str]:
+def _parts(making: JobLineage) -> tuple[str, str, str]:
     """Data Factory submits a new job for each run, so there the name stands for the id."""
-    place = making.workplace
+    place = making.run_context
     notebook, job_id, task = (place.notebook, place.job_id, place.task) if place else ("", "", "")
     if named := _DATA_FACTORY.match(making.job.name):
         return notebook, named["job"], named[0]

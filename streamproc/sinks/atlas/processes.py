@@ -9,7 +9,7 @@ from streamproc.model.datasets import WHOLE_TABLE, Dataset
 from streamproc.sinks.atlas import types
 from streamproc.sinks.atlas.api import Json, entity, reference
 from streamproc.sinks.atlas.databricks import Surroundings
-from streamproc.sinks.catalog import Item, Making
+from streamproc.sinks.catalog import Item, JobLineage
 
 MAPPING_BYTES = 32_000
 """Purview's limit on a property's value."""
@@ -31,7 +31,7 @@ _Part = dict[Dataset, list[tuple[str, str]]]
 
 
 def process_items(
-    key: str, making: Making, target: Dataset, ends: Mapping[Dataset, End], around: Surroundings
+    key: str, making: JobLineage, target: Dataset, ends: Mapping[Dataset, End], around: Surroundings
 ) -> Iterator[Item]:
     parts, left_out = _split(making, target, ends)
     for number, part in enumerate(parts, 1):
@@ -65,11 +65,13 @@ def process_items(
         yield Item(own, body, tuple(part), footprint, fingerprint)
 
 
-def _split(making: Making, target: Dataset, ends: Mapping[Dataset, End]) -> tuple[list[_Part], int]:
+def _split(
+    making: JobLineage, target: Dataset, ends: Mapping[Dataset, End]
+) -> tuple[list[_Part], int]:
     """Every source is in some part. Links past the last mapped part are counted instead."""
     parts: list[_Part] = [{}]
     size = left_out = 0
-    for feed in making.feeds:
+    for feed in making.inputs:
         if len(parts[-1]) >= _INPUTS:
             parts.append({})
             size = 0

@@ -7,7 +7,7 @@ from pathlib import Path
 from cachetools import TTLCache
 
 from streamproc.model.datasets import Dataset
-from streamproc.sinks.catalog import Catalog, Drift, Lineage, Rendering, Write
+from streamproc.sinks.catalog import Catalog, Drift, Rendering, TargetLineage, Write
 from streamproc.sinks.datahub import file, jobs, patches
 from streamproc.sinks.datahub.gms import Gms
 from streamproc.sinks.datahub.proposals import Proposal, proposal, status
@@ -48,7 +48,7 @@ class DataHub(Catalog[Settings]):
             is_known = self._known[urn] = await self._gms.has_dataset(urn)
         return is_known
 
-    async def render(self, lineage: Lineage) -> Rendering:
+    async def render(self, lineage: TargetLineage) -> Rendering:
         ends = lineage.datasets() if self.settings.hold_unknown else ()
         unknown = {dataset for dataset in ends if not await self.knows(dataset)}
         lineage = lineage.among(lambda dataset: dataset not in unknown)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from streamproc.model.datasets import WHOLE_TABLE, Dataset
-from streamproc.model.reports import Feed
+from streamproc.model.reports import Input
 from streamproc.sinks.datahub.urns import Urns
 
 ROOM = 4_000_000
@@ -39,7 +39,7 @@ class Columns(NamedTuple):
         return {_LEFT_OUT_PROPERTY: str(self.left_out)} if self.left_out else {}
 
 
-def columns_of(urns: Urns, target: Dataset, feeds: Iterable[Feed]) -> Columns:
+def columns_of(urns: Urns, target: Dataset, feeds: Iterable[Input]) -> Columns:
     every: set[FieldEdge] = set()
     whole: set[tuple[str, str]] = set()
     into = urns.spelling(target)

@@ -6,7 +6,7 @@ A data job joins all its inputs to all its outputs, so it has one output.
 from typing import Any
 
 from streamproc.model.datasets import Dataset
-from streamproc.sinks.catalog import Item, Making, Write
+from streamproc.sinks.catalog import Item, JobLineage, Write
 from streamproc.sinks.datahub.columns import (
     WHOLE_TABLE_PROPERTY,
     columns_of,
@@ -21,9 +21,9 @@ ASPECT = "dataJobInputOutput"
 _NOTHING: dict[str, Any] = {"inputDatasets": [], "outputDatasets": []}
 
 
-def job_item(flow: str, making: Making, target: Dataset, urns: Urns) -> Item:
-    job, columns = making.job, columns_of(urns, target, making.feeds)
-    sources = sorted({urns.dataset(feed.source) for feed in making.feeds})
+def job_item(flow: str, making: JobLineage, target: Dataset, urns: Urns) -> Item:
+    job, columns = making.job, columns_of(urns, target, making.inputs)
+    sources = sorted({urns.dataset(feed.source) for feed in making.inputs})
     properties = {"engine": job.engine, "namespace": job.namespace} | columns.notice()
     lineage = {
         "inputDatasetEdges": [_edge(urn, columns.properties_of(urn)) for urn in sources],
@@ -39,7 +39,7 @@ def job_item(flow: str, making: Making, target: Dataset, urns: Urns) -> Item:
     return Item(
         f"urn:li:dataJob:({flow},{item_name(job, target)})",
         {"dataJobInfo": info, ASPECT: _NOTHING | lineage},
-        tuple(feed.source for feed in making.feeds),
+        tuple(feed.source for feed in making.inputs),
     )
 
 

@@ -4,7 +4,7 @@ import logging
 from typing import Any
 
 from streamproc.model.digests import digest_of
-from streamproc.sinks.catalog import Item, Lineage, Write
+from streamproc.sinks.catalog import Item, TargetLineage, Write
 from streamproc.sinks.datahub.columns import FieldEdge, columns_of, edges_in
 from streamproc.sinks.datahub.proposals import ACTOR, Proposal, proposal
 from streamproc.sinks.datahub.urns import Urns
@@ -14,10 +14,10 @@ log = logging.getLogger(__name__)
 ASPECT = "upstreamLineage"
 
 
-def patch_item(lineage: Lineage, urns: Urns) -> Item:
+def patch_item(lineage: TargetLineage, urns: Urns) -> Item:
     """Its body gives the value at each path: a table's edge less its time, or None for a link."""
     target = urns.dataset(lineage.target)
-    feeds = [feed for making in lineage.jobs for feed in making.feeds]
+    feeds = [feed for making in lineage.jobs for feed in making.inputs]
     columns = columns_of(urns, lineage.target, feeds)
     if columns.left_out:
         log.warning("%d column links of %s do not fit in its aspect.", columns.left_out, target)

@@ -18,12 +18,12 @@ from streamproc.model.times import wall_clock_ms
 from streamproc.sinks.catalog import Catalog
 from streamproc.sinks.delivery.plan import Plan, Step, plan_target
 from streamproc.sinks.delivery.sender import Sending
-from streamproc.sinks.delivery.state import Book
+from streamproc.sinks.delivery.state import SinkState
 from streamproc.sinks.delivery.tables import Refusal, Todo
-from streamproc.sinks.delivery.target import LINKS_AT_ONCE, Standing, standing_of
+from streamproc.sinks.delivery.target import LINKS_AT_ONCE, TargetState, target_state_of
 from streamproc.sinks.errors import Faulted, Forbidden, Refused, SinkError
 from streamproc.state.tables import State
-from streamproc.state.writer import Ledger
+from streamproc.state.writer import LaneWriter
 
 REFUSED_BY_CATALOG = "refused by a catalog"
 
@@ -42,7 +42,7 @@ class Memory(Struct):
 
 class _Case(Struct):
     todo: Todo
-    standing: Standing
+    standing: TargetState
     plan: Plan
     held: bool = False
     known_refused: list[bytes] = field(default_factory=list)
@@ -51,10 +51,12 @@ class _Case(Struct):
 
 
 class Round:
-    def __init__(self, name: str, catalog: Catalog[Any], ledger: Ledger, memory: Memory) -> None:
+    def __init__(
+        self, name: str, catalog: Catalog[Any], graph_writer: LaneWriter, memory: Memory
+    ) -> None:
         self._name = name
         self._catalog = catalog
-        self._ledger = ledger
+        self._ledger = graph_writer
         self._memory = memory
         self._sending = Sending(catalog)
         self._cases: list[_Case] = []
@@ -63,7 +65,7 @@ class Round:
 
     async def run(self, view: State) -> None:
         """Raises if it got nowhere."""
-        self._take(Book(view, self._name))
+        self._take(SinkState(view, self._name))
         for case in self._cases:
             await self._plan(case)
         steps = [step for case in self._cases for step in case.plan.steps]
@@ -83,11 +85,11 @@ class Round:
         if failure:
             raise failure
 
-    def _take(self, book: Book) -> None:
+    def _take(self, book: SinkState) -> None:
         weight = 0
         self._withdrawn = book.progress.withdrawn
         for todo in islice(book.pending(self._memory.after), _TARGETS):
-            standing = standing_of(book, todo.target, self._catalog.wants_columns)
+            standing = target_state_of(book, todo.target, self._catalog.wants_columns)
             self._cases.append(_Case(todo, standing, Plan(todo.target)))
             self._memory.after = book.key(todo.target)
             if (weight := weight + standing.weight) > LINKS_AT_ONCE:
@@ -120,7 +122,7 @@ class Round:
         }
 
     def _note_intent(self, state: State) -> int:
-        book = Book(state, self._name)
+        book = SinkState(state, self._name)
         for case in self._cases:
             if steps := case.plan.steps:
                 book.note_sent(case.todo.target, {step.write.key: step.during for step in steps})
@@ -149,7 +151,7 @@ class Round:
                 self.letters.append(self._letter(target, step, error))
 
     def _note_outcome(self, state: State) -> None:
-        book, now_ms = Book(state, self._name), wall_clock_ms()
+        book, now_ms = SinkState(state, self._name), wall_clock_ms()
         for case in self._cases:
             stored = [step for step in case.plan.steps if step.write.key in self._sending.stored]
             changes = {step.write.key: step.after for step in stored}
@@ -164,7 +166,7 @@ class Round:
             book.progress.error, book.progress.error_ms = self.letters[-1].message, now_ms
         book.save()
 
-    def _close(self, book: Book, case: _Case, now_ms: int) -> None:
+    def _close(self, book: SinkState, case: _Case, now_ms: int) -> None:
         todo, recheck_ms = case.todo, self._catalog.settings.recheck.ms
         book.finish(todo)
         book.hold(todo, case.plan.removed_edges if case.held else 0, now_ms)

@@ -13,14 +13,20 @@ from streamproc.kafka.errors import KafkaFailure
 from streamproc.model.times import wall_clock_ms
 from streamproc.sinks.catalog import open_catalog
 from streamproc.sinks.delivery.batch import Memory, Round
-from streamproc.sinks.delivery.queue import QUEUED_PER_COMMIT, Order, adopt_orphans, gather, obey
-from streamproc.sinks.delivery.state import Book
+from streamproc.sinks.delivery.queue import (
+    QUEUED_PER_COMMIT,
+    SinkCommand,
+    adopt_orphans,
+    gather,
+    obey,
+)
+from streamproc.sinks.delivery.state import SinkState
 from streamproc.sinks.delivery.target import is_settled
 from streamproc.sinks.errors import Denied, Forbidden, SinkError, Unavailable
 from streamproc.stages.graph import history
 from streamproc.state.store import StateError
 from streamproc.state.tables import State
-from streamproc.state.writer import Ledger
+from streamproc.state.writer import LaneWriter
 
 log = logging.getLogger(__name__)
 
@@ -30,13 +36,13 @@ _LONGEST_PAUSE_SECONDS = 60
 _LEAST_LINGER_SECONDS = 0.02
 
 
-class Courier:
-    def __init__(self, sink: Sink, deployment: str, ledger: Ledger) -> None:
+class SinkRunner:
+    def __init__(self, sink: Sink, deployment: str, graph_writer: LaneWriter) -> None:
         self.name = sink.name
         self.dead_letters = 0
         self._settings = sink.settings
         self._catalog = open_catalog(sink, deployment)
-        self._ledger = ledger
+        self._ledger = graph_writer
         self._memory = Memory()
         self._is_reachable = False
         self._failures = 0
@@ -69,7 +75,7 @@ class Courier:
         finally:
             await self._catalog.close()
 
-    async def order(self, order: Order) -> None:
+    async def order(self, order: SinkCommand) -> None:
         """A round in flight does not know of it, but the sweep that it starts comes after."""
         await self._change(lambda book: obey(book, order, wall_clock_ms()))
 
@@ -91,7 +97,7 @@ class Courier:
     async def _step(self) -> bool:
         until = history.span(self._ledger.view()).end  # or a busy graph would keep us here
 
-        def gather_some(book: Book) -> bool:
+        def gather_some(book: SinkState) -> bool:
             return gather(book, self._settings, self._catalog.deployment, wall_clock_ms(), until)
 
         while gather_some(self._book()):  # a trial on the view, which commits nothing
@@ -127,7 +133,7 @@ class Courier:
         if self._book().progress.withdrawn:
             await self._catalog.retire()
 
-        def finish(book: Book) -> None:
+        def finish(book: SinkState) -> None:
             adopt_orphans(book, found)
             book.progress.seek_orphans = False
 
@@ -149,7 +155,7 @@ class Courier:
         else:
             log.warning("Sink %s is %s, and loses nothing: %s", self.name, trouble, error)
 
-        def note(book: Book) -> None:
+        def note(book: SinkState) -> None:
             book.progress.trouble = trouble
             if error:
                 book.progress.error, book.progress.error_ms = str(error), wall_clock_ms()
@@ -160,35 +166,37 @@ class Courier:
         doubled = self._settings.backoff.ms / 1000 * 2.0 ** min(self._failures - 1, 30)
         return max(min(doubled, _LONGEST_PAUSE_SECONDS), _retry_after(error), _LEAST_LINGER_SECONDS)
 
-    def _book(self) -> Book:
-        return Book(self._ledger.view(), self.name)
+    def _book(self) -> SinkState:
+        return SinkState(self._ledger.view(), self.name)
 
-    async def _change(self, work: Callable[[Book], T]) -> T:
+    async def _change(self, work: Callable[[SinkState], T]) -> T:
         def change(state: State) -> T:
-            result = work(book := Book(state, self.name))
+            result = work(book := SinkState(state, self.name))
             book.save()
             return result
 
         return await self._ledger.commit(change)
 
 
-class Desk:
+class SinkManager:
     """Where orders are taken. It is empty while this process does not own the graph."""
 
     def __init__(self) -> None:
-        self.ledger: Ledger | None = None
-        self.couriers: dict[str, Courier] = {}
+        self.graph_writer: LaneWriter | None = None
+        self.couriers: dict[str, SinkRunner] = {}
 
 
-async def run_couriers(config: Config, ledger: Ledger, desk: Desk) -> None:
+async def run_sinks(config: Config, graph_writer: LaneWriter, sink_manager: SinkManager) -> None:
     """For ever, also with no sinks."""
-    desk.couriers = {sink.name: Courier(sink, config.name, ledger) for sink in config.sinks}
-    desk.ledger = ledger
+    sink_manager.couriers = {
+        sink.name: SinkRunner(sink, config.name, graph_writer) for sink in config.sinks
+    }
+    sink_manager.graph_writer = graph_writer
     try:
-        await all_of(courier.run() for courier in desk.couriers.values())
+        await all_of(courier.run() for courier in sink_manager.couriers.values())
         await asyncio.Future()
     finally:
-        desk.ledger, desk.couriers = None, {}
+        sink_manager.graph_writer, sink_manager.couriers = None, {}
 
 
 def _trouble(error: SinkError) -> Literal["retrying", "paused"]:

@@ -8,7 +8,7 @@ from streamproc.model.datasets import Dataset
 from streamproc.model.digests import digest_of
 from streamproc.sinks.catalog import Catalog, Item, Rendering, Write
 from streamproc.sinks.delivery.tables import Sent
-from streamproc.sinks.delivery.target import Standing
+from streamproc.sinks.delivery.target import TargetState
 
 
 class Step(Struct):
@@ -28,7 +28,7 @@ class Plan(Struct):
     provisional: bool = False
 
 
-async def plan_target(catalog: Catalog[Any], standing: Standing) -> Plan:
+async def plan_target(catalog: Catalog[Any], standing: TargetState) -> Plan:
     lineage = standing.lineage.among(catalog.settings.takes)
     rendering = await catalog.render(lineage) if lineage.jobs else Rendering(())
     plan = Plan(lineage.target, provisional=rendering.provisional)

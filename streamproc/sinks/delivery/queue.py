@@ -6,24 +6,26 @@ from typing import Any, Literal
 from streamproc.config.sinks import SinkSettings
 from streamproc.model.datasets import Dataset
 from streamproc.sinks.delivery import tables
-from streamproc.sinks.delivery.state import Book
+from streamproc.sinks.delivery.state import SinkState
 from streamproc.sinks.delivery.tables import Sent, Sweep, Todo
 from streamproc.stages.graph import history
-from streamproc.stages.graph.edges import PARTS_BY_JOB
+from streamproc.stages.graph.edges import TARGET_JOBS
 from streamproc.state.keys import number_key, text_parts
 from streamproc.state.tables import Table
 
-Order = Literal["confirm", "repair", "withdraw", "resume"]
+SinkCommand = Literal["confirm", "repair", "withdraw", "resume"]
 
 QUEUED_PER_COMMIT = 2_000
 _MINUTE_MS = 60_000
 _HOUR_MS = 3_600_000
-_SWEPT: dict[str, Table[Any]] = {"graph": PARTS_BY_JOB, "sent": tables.SENT, "held": tables.HELD}
+_SWEPT: dict[str, Table[Any]] = {"graph": TARGET_JOBS, "sent": tables.SENT, "held": tables.HELD}
 _ORPHAN = "(catalog)"
 """The namespace of the target under which an item of ours is kept that we did not remember."""
 
 
-def gather(book: Book, settings: SinkSettings, deployment: str, now_ms: int, until: int) -> bool:
+def gather(
+    book: SinkState, settings: SinkSettings, deployment: str, now_ms: int, until: int
+) -> bool:
     """Does a bounded part of what is due, up to a place in the history. False if nothing was."""
     progress, span = book.progress, history.span(book.state)
     if progress.cursor is None or not span.first <= progress.cursor <= span.end:
@@ -52,7 +54,7 @@ def gather(book: Book, settings: SinkSettings, deployment: str, now_ms: int, unt
     return True
 
 
-def obey(book: Book, order: Order, now_ms: int) -> None:
+def obey(book: SinkState, order: SinkCommand, now_ms: int) -> None:
     progress = book.progress
     if order == "confirm":
         progress.removals, progress.holds_orphans = [], False
@@ -66,7 +68,7 @@ def obey(book: Book, order: Order, now_ms: int) -> None:
         _sweep_all(book)
 
 
-def adopt_orphans(book: Book, items: list[str]) -> None:
+def adopt_orphans(book: SinkState, items: list[str]) -> None:
     """Those that no target has are removed like any other, once that is confirmed."""
     for item in items:
         if book.owner_of(item) is None:
@@ -76,27 +78,27 @@ def adopt_orphans(book: Book, items: list[str]) -> None:
             book.progress.holds_orphans = not book.progress.withdrawn
 
 
-def _is_repair_due(book: Book, settings: SinkSettings, now_ms: int) -> bool:
+def _is_repair_due(book: SinkState, settings: SinkSettings, now_ms: int) -> bool:
     every, progress = settings.repair_every, book.progress
     is_idle = not (progress.pending or progress.withdrawn or progress.seek_orphans)
     is_idle &= progress.braked or not progress.held_edges
     return bool(every and is_idle and now_ms - progress.repaired_ms >= every.ms)
 
 
-def _sweep_all(book: Book, verify: bool = False) -> None:
+def _sweep_all(book: SinkState, verify: bool = False) -> None:
     sweep = book.progress.sweep or Sweep([])
     releasing: list[Literal["held"]] = ["held"] if "held" in sweep.tables else []
     book.progress.sweep = Sweep([*releasing, "graph", "sent"], verify or sweep.verify)
 
 
-def _release(book: Book) -> None:
+def _release(book: SinkState) -> None:
     sweep = book.progress.sweep or Sweep([])
     book.progress.sweep, book.progress.braked = Sweep(["held", *sweep.tables], sweep.verify), False
 
 
-def _go_on(book: Book, sweep: Sweep, now_ms: int) -> None:
+def _go_on(book: SinkState, sweep: Sweep, now_ms: int) -> None:
     table = _SWEPT[sweep.tables[0]]
-    prefix = b"" if table is PARTS_BY_JOB else book.prefix
+    prefix = b"" if table is TARGET_JOBS else book.prefix
     keys = list(islice(book.state.keys(table, prefix, sweep.start), QUEUED_PER_COMMIT + 1))
     for key in keys[:QUEUED_PER_COMMIT]:
         if table is not tables.HELD:
@@ -111,7 +113,7 @@ def _go_on(book: Book, sweep: Sweep, now_ms: int) -> None:
         book.progress.sweep = Sweep(sweep.tables[1:], sweep.verify) if sweep.tables[1:] else None
 
 
-def _judge_removals(book: Book, settings: SinkSettings, now_ms: int) -> bool:
+def _judge_removals(book: SinkState, settings: SinkSettings, now_ms: int) -> bool:
     """Removals wait until the queue is empty, so that a mass of them is seen whole."""
     progress = book.progress
     if not progress.held_edges or progress.braked:

@@ -13,7 +13,7 @@ from streamproc.state.keys import dataset_key, key_number, number_key, text_key
 from streamproc.state.tables import State
 
 
-class Book:
+class SinkState:
     def __init__(self, state: State, sink: str) -> None:
         self.state = state
         self.prefix = text_key(sink)

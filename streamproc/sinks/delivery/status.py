@@ -7,9 +7,9 @@ from msgspec import Struct
 
 from streamproc.config.settings import Config
 from streamproc.model.edges import dataset_as_json
-from streamproc.model.times import moment
+from streamproc.model.times import format_time
 from streamproc.sinks.delivery import tables
-from streamproc.sinks.delivery.state import Book
+from streamproc.sinks.delivery.state import SinkState
 from streamproc.sinks.delivery.tables import Progress, Refusal
 from streamproc.sinks.delivery.target import is_settled
 from streamproc.stages.graph import history
@@ -50,12 +50,16 @@ class SinkStatus(Struct):
             "held_removals": progress.held_edges if progress.braked else 0,
             "refused": progress.refused,
             "refusals": [
-                {"target": dataset_as_json(r.target), "error": r.message, "time": moment(r.time_ms)}
+                {
+                    "target": dataset_as_json(r.target),
+                    "error": r.message,
+                    "time": format_time(r.time_ms),
+                }
                 for r in self.refusals
             ],
-            "last_delivered": moment(progress.delivered_ms),
+            "last_delivered": format_time(progress.delivered_ms),
             "last_error": progress.error,
-            "last_error_time": moment(progress.error_ms),
+            "last_error_time": format_time(progress.error_ms),
         }
 
 
@@ -63,10 +67,10 @@ def sink_statuses(state: State, config: Config) -> list[SinkStatus]:
     """Of those that are configured or, where none is, of those that the state knows."""
     types = {sink.name: sink.settings.type for sink in config.sinks}
     types = types or {text_parts(key)[0]: row.type for key, row in state[tables.PROGRESS].scan()}
-    return [_status(Book(state, name), name, kind) for name, kind in types.items()]
+    return [_status(SinkState(state, name), name, kind) for name, kind in types.items()]
 
 
-def _status(book: Book, name: str, kind: str) -> SinkStatus:
+def _status(book: SinkState, name: str, kind: str) -> SinkStatus:
     progress, span = book.progress, history.span(book.state)
     backlog = progress.pending + max(0, span.end - (progress.cursor or 0))
     refusals = islice(book.state[tables.REFUSED].scan(book.prefix), _REFUSALS_LISTED)
@@ -75,7 +79,7 @@ def _status(book: Book, name: str, kind: str) -> SinkStatus:
     )
 
 
-def _phase(book: Book, backlog: int) -> Phase:
+def _phase(book: SinkState, backlog: int) -> Phase:
     progress = book.progress
     if progress.cursor is None:
         return "not started"

@@ -12,7 +12,7 @@ from msgspec import Meta
 from streamproc.config.sinks import HttpSinkSettings
 from streamproc.model.datasets import Dataset
 from streamproc.model.edges import dataset_as_json
-from streamproc.sinks.catalog import Catalog, Drift, Lineage, Rendering, Write
+from streamproc.sinks.catalog import Catalog, Drift, Rendering, TargetLineage, Write
 from streamproc.sinks.errors import Denied, Forbidden, Refused
 from streamproc.sinks.http import Http
 from streamproc.sinks.openlineage.events import Json, event_of, item_of, job_of
@@ -55,7 +55,7 @@ class OpenLineage(Catalog[Settings]):
             await self._http.request("POST", self._endpoint, {}, allow=[400, 422])
         self._is_probed = True
 
-    async def render(self, lineage: Lineage) -> Rendering:
+    async def render(self, lineage: TargetLineage) -> Rendering:
         return Rendering([item_of(self._namespace, making, lineage) for making in lineage.jobs])
 
     async def write(self, writes: Sequence[Write]) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 from streamproc.model.datasets import WHOLE_TABLE, Dataset, Link
 from streamproc.model.digests import digest_of
 from streamproc.model.edges import dataset_as_json
-from streamproc.sinks.catalog import Item, Lineage, Making, Write
+from streamproc.sinks.catalog import Item, JobLineage, TargetLineage, Write
 from streamproc.sinks.item_names import item_name
 
 Json = dict[str, Any]
@@ -19,7 +19,7 @@ _SPEC = "https://openlineage.io/spec"
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
-def item_of(namespace: str, making: Making, lineage: Lineage) -> Item:
+def item_of(namespace: str, making: JobLineage, lineage: TargetLineage) -> Item:
     """A column that is merely named for the first time is no reason to send it again."""
     job, target = making.job, lineage.target
 
@@ -44,11 +44,11 @@ def item_of(namespace: str, making: Making, lineage: Lineage) -> Item:
     )
     body = {
         "job": {"facets": {"jobType": kind, "documentation": about}},
-        "inputs": [dataset(feed.source) for feed in making.feeds],
+        "inputs": [dataset(feed.source) for feed in making.inputs],
         "outputs": [dataset(target, **_column_lineage(making))],
     }
     sources, footprint = (
-        tuple(feed.source for feed in making.feeds),
+        tuple(feed.source for feed in making.inputs),
         (json.dumps(dataset_as_json(target)),),
     )
     return Item(
@@ -56,7 +56,7 @@ def item_of(namespace: str, making: Making, lineage: Lineage) -> Item:
         body,
         sources,
         footprint,
-        (job, making.feeds, target),
+        (job, making.inputs, target),
     )
 
 
@@ -88,11 +88,11 @@ def _retraction(write: Write) -> Json:
     return {"job": {"facets": {"lineage": facet} if entries else {}}, "inputs": [], "outputs": []}
 
 
-def _column_lineage(making: Making) -> dict[str, Json]:
+def _column_lineage(making: JobLineage) -> dict[str, Json]:
     inputs: dict[str, dict[tuple[Dataset, str], list[Link]]] = defaultdict(
         lambda: defaultdict(list)
     )
-    for feed in making.feeds:
+    for feed in making.inputs:
         for link in feed.links:
             inputs[link.target][feed.source, link.source].append(link)
     if not inputs:

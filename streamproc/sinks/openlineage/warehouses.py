@@ -2,7 +2,7 @@
 
 from streamproc.model.datasets import Dataset
 from streamproc.model.edges import dataset_as_json
-from streamproc.naming.spelling import spell, spell_table
+from streamproc.naming.canonical import normalize, normalize_table
 from streamproc.sinks.openlineage.events import Json
 
 _SCHEMA = "https://openlineage.io/spec/facets/1-0-1/SymlinksDatasetFacet.json"
@@ -19,7 +19,7 @@ def _marked(listed: Json, producer: str) -> Json:
     """A symlink to its own name is how an event says that this is a table."""
     dataset = Dataset(listed["namespace"], listed["name"])
     names = dataset.namespace, dataset.name
-    if spell(*names) == dataset or spell_table(*names) != dataset:
+    if normalize(*names) == dataset or normalize_table(*names) != dataset:
         return listed
     symlinks = {
         "_producer": producer,

@@ -3,16 +3,16 @@
 from streamproc.config.rules import Naming, Pattern, Suppressed, matches, rewritten
 from streamproc.model.datasets import Dataset, Link
 from streamproc.model.reports import Mount
+from streamproc.naming.canonical import locate, normalize, normalize_namespace, normalize_table
 from streamproc.naming.mounts import mounted
 from streamproc.naming.paths import is_path, table_in_warehouse
-from streamproc.naming.spelling import locate, spell, spell_namespace, spell_table
 
 
 class Corrections:
     def __init__(self, rules: Naming) -> None:
         self.rules = rules
         self._mounts = [Mount(point, source) for point, source in rules.mounts.items()]
-        self._aliases = {spell_namespace(old): new for old, new in rules.aliases.items()}
+        self._aliases = {normalize_namespace(old): new for old, new in rules.aliases.items()}
         warehouses = [(self.aliased(locate(root)), to) for root, to in rules.warehouses.items()]
         self._warehouses = sorted(warehouses, key=lambda item: -len(item[0].name))
 
@@ -26,7 +26,7 @@ class Corrections:
             if len(seen) > len(self._aliases):
                 break
             seen.append(dataset)
-            dataset = (spell if is_path(dataset) else spell_table)(namespace, dataset.name)
+            dataset = (normalize if is_path(dataset) else normalize_table)(namespace, dataset.name)
         return min(seen[seen.index(dataset) :]) if dataset in seen else dataset
 
     def located(self, dataset: Dataset) -> Dataset:
@@ -35,13 +35,13 @@ class Corrections:
     def table_in_a_warehouse(self, path: Dataset) -> Dataset | None:
         for root, namespace in self._warehouses:
             if table := table_in_warehouse(path, root):
-                return self.aliased(spell(namespace, table))
+                return self.aliased(normalize(namespace, table))
         return None
 
     def rewritten(self, dataset: Dataset) -> Dataset:
         namespace, name = rewritten(self.rules.rewrites, dataset.namespace, dataset.name)
         if namespace != dataset.namespace:
-            return self.aliased(spell(namespace, name))
+            return self.aliased(normalize(namespace, name))
         return Dataset(namespace, name)
 
     def ignores(self, dataset: Dataset) -> bool:

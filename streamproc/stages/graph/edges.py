@@ -8,9 +8,9 @@ from msgspec import Struct
 from streamproc.model.datasets import Dataset, Job, Link, merge_links
 from streamproc.model.digests import digest_of
 from streamproc.model.edges import Edge, EdgeChange, Op
-from streamproc.model.reports import Feed
+from streamproc.model.reports import Input
 from streamproc.stages.graph import history
-from streamproc.stages.graph.removal_reasons import Departure, take_departures
+from streamproc.stages.graph.removal_reasons import RemovalReason, take_departures
 from streamproc.stages.graph.tables import ADDED, DOWNSTREAM, EDGES, NODES, node_key
 from streamproc.state.keys import dataset_key
 from streamproc.state.tables import State, Table
@@ -21,7 +21,7 @@ class Removal(Struct, frozen=True, array_like=True):
 
     version: int
     time_ms: int
-    departure: Departure | None = None
+    departure: RemovalReason | None = None
     """None where no claim ended: a rule or a symlink gave its claims other ends."""
 
 
@@ -30,7 +30,7 @@ REMOVED = Table("removed", Removal, on_rebuild="keep")
 DEGREES = Table("degree", int, on_rebuild="keep")
 """Each node's live edges. Scanning for one would wade through all that were just removed."""
 
-PARTS_BY_JOB = Table("target-jobs", list[tuple[Job, bytes]], large=True, on_rebuild="keep")
+TARGET_JOBS = Table("target-jobs", list[tuple[Job, bytes]], large=True, on_rebuild="keep")
 """By target: a digest of what each job says about it."""
 
 
@@ -42,7 +42,7 @@ class EdgeWriter:
         self._downstream = state[DOWNSTREAM]
         self._removed = state[REMOVED]
 
-    def replace(self, target: Dataset, said: list[tuple[Job, Feed]]) -> list[EdgeChange]:
+    def replace(self, target: Dataset, said: list[tuple[Job, Input]]) -> list[EdgeChange]:
         """Make a target's edges the union of these resolved feeds."""
         links: dict[Dataset, list[Link]] = defaultdict(list)
         jobs: dict[Dataset, set[Job]] = defaultdict(set)
@@ -76,7 +76,7 @@ class EdgeWriter:
         self._removed.delete(key)
         return removal.version
 
-    def _store(self, op: Op, edge: Edge, departure: Departure | None) -> None:
+    def _store(self, op: Op, edge: Edge, departure: RemovalReason | None) -> None:
         source, target = dataset_key(edge.source), dataset_key(edge.target)
         if op == "remove":
             self._edges.delete(target + source)
@@ -103,12 +103,12 @@ class EdgeWriter:
                 degrees.delete(key)
                 nodes.delete(node_key(node))
 
-    def _changed_jobs(self, target: Dataset, said: Iterable[tuple[Job, Feed]]) -> tuple[Job, ...]:
-        feeds: dict[Job, set[Feed]] = defaultdict(set)
+    def _changed_jobs(self, target: Dataset, said: Iterable[tuple[Job, Input]]) -> tuple[Job, ...]:
+        feeds: dict[Job, set[Input]] = defaultdict(set)
         for job, feed in said:
             feeds[job].add(feed)
         parts = {(job, digest_of(sorted(own))) for job, own in feeds.items()}
-        rows, key = self._state[PARTS_BY_JOB], dataset_key(target)
+        rows, key = self._state[TARGET_JOBS], dataset_key(target)
         differing = parts.symmetric_difference(rows.get(key) or ())
         if not parts:
             rows.delete(key)

@@ -9,7 +9,7 @@ from streamproc.model.messages import Wrote
 from streamproc.stages.graph.usage import Usage, spellings_of
 from streamproc.state.keys import after_prefix, text_key, text_parts
 from streamproc.state.tables import State, Table
-from streamproc.state.timers import Agenda
+from streamproc.state.timers import TimerQueue
 
 _RUNS_KEPT = 4  # a late FAIL brings back the write before
 
@@ -22,7 +22,7 @@ class _Writes(Struct, array_like=True):
 
 _WRITES = Table("partition-write", _Writes, on_rebuild="clear")
 """By spelling, the partition's keys, and its values."""
-_BY_ARRIVAL = Agenda("partition-write-by-arrival", bytes, on_rebuild="clear")
+_BY_ARRIVAL = TimerQueue("partition-write-by-arrival", bytes, on_rebuild="clear")
 
 
 def note_write(state: State, usage: Usage, message: Wrote, now_ms: int, kept_ms: int) -> None:

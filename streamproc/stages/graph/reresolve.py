@@ -8,8 +8,8 @@ from msgspec import Struct
 
 from streamproc.config.rules import Naming
 from streamproc.model.datasets import Dataset
-from streamproc.stages.graph.claim_index import PLACED, USES, Placement
-from streamproc.stages.graph.edges import PARTS_BY_JOB
+from streamproc.stages.graph.claim_index import INDEXED_CLAIMS, USES, ClaimIndex
+from streamproc.stages.graph.edges import TARGET_JOBS
 from streamproc.stages.graph.resolver import RULES, SYMLINKS, SYMLINKS_AT, Resolver, stored_rules
 from streamproc.stages.graph.usage import SPELLINGS, Usage
 from streamproc.state.keys import text_parts
@@ -30,7 +30,7 @@ def adopt(state: State, rules: Naming) -> bool:
         return False
     state[RULES].put(b"", rules)
     look_at_everything(state)
-    return any(state[PLACED].scan())
+    return any(state[INDEXED_CLAIMS].scan())
 
 
 def look_at_everything(state: State) -> None:
@@ -41,7 +41,7 @@ def is_re_resolving(state: State) -> bool:
     return state[_CURSOR].get(b"") is not None
 
 
-def re_resolve(state: State, resolver: Resolver, placement: Placement, budget: int) -> None:
+def re_resolve(state: State, resolver: Resolver, placement: ClaimIndex, budget: int) -> None:
     """Claims and symlinks may go on arriving: each step is harmless to do twice."""
     if (cursor := state[_CURSOR].get(b"")) is None:
         return
@@ -49,9 +49,9 @@ def re_resolve(state: State, resolver: Resolver, placement: Placement, budget: i
         (USES, lambda key, _: state[USES].delete(key)),
         (SYMLINKS_AT, lambda key, _: state[SYMLINKS_AT].delete(key)),
         (SYMLINKS, lambda _, symlink: resolver.index(symlink)),
-        (PLACED, lambda slot, _: placement.resolve_again(slot)),
+        (INDEXED_CLAIMS, lambda slot, _: placement.resolve_again(slot)),
         # After a rebuild, a target may have edges and no claim.
-        (PARTS_BY_JOB, lambda key, _: placement.dirty.setdefault(Dataset(*text_parts(key)))),
+        (TARGET_JOBS, lambda key, _: placement.dirty.setdefault(Dataset(*text_parts(key)))),
         (SPELLINGS, lambda key, _: Usage(state, resolver).resolve_again(key)),
     ]
     while cursor.step < len(steps):

@@ -9,9 +9,9 @@ from streamproc.model.edges import EdgeChange
 from streamproc.model.messages import (
     Barrier,
     Claimed,
+    ColumnsSeen,
     GraphMessage,
     Linked,
-    Named,
     Read,
     Touched,
     Withdrawn,
@@ -19,16 +19,16 @@ from streamproc.model.messages import (
 )
 from streamproc.stages.contract import Output
 from streamproc.stages.graph import history, rebuild, reresolve
-from streamproc.stages.graph.claim_index import Placement
+from streamproc.stages.graph.claim_index import ClaimIndex
 from streamproc.stages.graph.corrections import Corrections
 from streamproc.stages.graph.edges import EdgeWriter
-from streamproc.stages.graph.observed_span import widen_watch
+from streamproc.stages.graph.observed_span import widen_observed_span
 from streamproc.stages.graph.partition_writes import forget_writes, note_write
 from streamproc.stages.graph.resolver import Resolver
 from streamproc.stages.graph.usage import Usage
 from streamproc.state.keys import dataset_key
 from streamproc.state.tables import State
-from streamproc.state.timers import Agenda
+from streamproc.state.timers import TimerQueue
 
 # What one batch does at most, so that a commit stays small. The rest waits in the agendas.
 MOVES_PER_BATCH = 2_000
@@ -37,14 +37,14 @@ _TARGET_WORK = 10
 _FEED_WORK = 10
 _TRIMMED_PER_BATCH = 1_000
 
-_MOVED_PATHS = Agenda(
+_MOVED_PATHS = TimerQueue(
     "moved-path", tuple[Dataset, bytes], on_rebuild="clear"
 )  # with the user to go on from
-_DIRTY = Agenda("dirty", Dataset, on_rebuild="clear")
+_DIRTY = TimerQueue("dirty", Dataset, on_rebuild="clear")
 _ANY_TIME = 2**62
 
 
-class Graph:
+class GraphStage:
     def __init__(self, config: Config) -> None:
         self._history_ms = config.limits.history.ms
         self._limits = config.limits
@@ -58,9 +58,9 @@ class Graph:
         if reresolve.adopt(state, self._corrections.rules):
             output.alarms.append("The [naming] rules have changed. Every claim is resolved again.")
         resolver = Resolver(state, self._corrections)
-        placement = Placement(state, resolver, now_ms)
+        placement = ClaimIndex(state, resolver, now_ms)
         usage = Usage(state, resolver, now_ms)
-        widen_watch(state, batch, now_ms)
+        widen_observed_span(state, batch, now_ms)
         for message in batch:
             match message:
                 case Touched():
@@ -71,7 +71,7 @@ class Graph:
                     usage.read(message)
                 case Wrote():
                     note_write(state, usage, message, now_ms, self._writes_ms)
-                case Named():
+                case ColumnsSeen():
                     usage.name(message)
                 case Withdrawn():
                     placement.withdraw(message)
@@ -108,7 +108,7 @@ def has_work_left(state: State) -> bool:
     return _MOVED_PATHS.is_due(state, _ANY_TIME) or _DIRTY.is_due(state, _ANY_TIME)
 
 
-def _move_claims(state: State, placement: Placement) -> None:
+def _move_claims(state: State, placement: ClaimIndex) -> None:
     budget = MOVES_PER_BATCH
     while budget > 0 and (taken := _MOVED_PATHS.take(state, _ANY_TIME, 1)):
         path, start = taken[0]
@@ -119,7 +119,7 @@ def _move_claims(state: State, placement: Placement) -> None:
 
 
 def _drain(
-    state: State, dirty: deque[Dataset], placement: Placement, now_ms: int
+    state: State, dirty: deque[Dataset], placement: ClaimIndex, now_ms: int
 ) -> list[EdgeChange]:
     """Rebuild targets, those left by earlier batches first. The rest stay in `dirty`."""
     writer = EdgeWriter(state, now_ms)
@@ -135,7 +135,7 @@ def _drain(
         said = [
             (claim.job, feed)
             for claim in placement.live_claims(target)
-            for feed in placement.feeds(claim)
+            for feed in placement.inputs(claim)
         ]
         changed = writer.replace(target, said)
         work += _TARGET_WORK + _FEED_WORK * len(changed)

@@ -12,13 +12,13 @@ from streamproc.config.settings import Limits
 from streamproc.model.claims import Ref
 from streamproc.model.datasets import Dataset, Job
 from streamproc.model.digests import digest_of
-from streamproc.model.messages import Named, Read
+from streamproc.model.messages import ColumnsSeen, Read
 from streamproc.stages.graph.edges import DEGREES
 from streamproc.stages.graph.resolver import Resolver
 from streamproc.stages.graph.tables import node_key
 from streamproc.state.keys import dataset_key, text_key
 from streamproc.state.tables import State, Table
-from streamproc.state.timers import Agenda
+from streamproc.state.timers import TimerQueue
 
 MOST_READERS = 200
 MOST_COLUMNS = 20_000
@@ -40,7 +40,7 @@ class Spelling(Struct, array_like=True):
     """Its partitions' writes are found through it until then."""
 
 
-class Reading(Struct, array_like=True):
+class ReadRecord(Struct, array_like=True):
     """When one reader last read one dataset, in event time."""
 
     reader: Job
@@ -56,7 +56,7 @@ class Reading(Struct, array_like=True):
         """A streaming job may be reading long after its last event."""
         return since_ms is None or self.last_ms >= since_ms or self.ongoing
 
-    def add(self, other: "Reading") -> None:
+    def add(self, other: "ReadRecord") -> None:
         self.only_run = self.only_run if self.only_run == other.only_run else ""
         self.ongoing = other.ongoing if other.last_ms >= self.last_ms else self.ongoing
         self.last_ms = max(self.last_ms, other.last_ms)
@@ -72,12 +72,12 @@ class Reading(Struct, array_like=True):
 # These three are by the digest of a `Ref`, and a reading by its reader too.
 SPELLINGS = Table("spelling", Spelling, large=True, on_rebuild="clear")
 _COLUMNS = Table("named-columns", list[str], large=True, on_rebuild="clear")
-_READINGS = Table("reading", Reading, large=True, on_rebuild="clear")
+_READINGS = Table("reading", ReadRecord, large=True, on_rebuild="clear")
 
 KNOWN = Table("known", tuple[Dataset, bytes], on_rebuild="clear")
 """Each spelling's node and digest, by `node_key(node) + digest`."""
 _AT_PATH = Table("spelling-at", bytes, on_rebuild="clear")
-_BY_AGE = Agenda("spelling-by-age", bytes, on_rebuild="clear")
+_BY_AGE = TimerQueue("spelling-by-age", bytes, on_rebuild="clear")
 
 
 class Usage:
@@ -88,7 +88,7 @@ class Usage:
         self._spellings = state[SPELLINGS]
         self._readings = state[_READINGS]
 
-    def name(self, message: Named) -> None:
+    def name(self, message: ColumnsSeen) -> None:
         key, spelling = self._hear(message.dataset)
         if message.is_view and not spelling.is_view:
             spelling.is_view = True
@@ -102,7 +102,7 @@ class Usage:
         key, spelling = self._hear(message.dataset)
         time_ms, columns = message.time_ms, message.columns
         unlisted = time_ms if columns is None else None
-        reading = Reading(
+        reading = ReadRecord(
             message.reader,
             time_ms,
             dict.fromkeys(columns or (), time_ms),
@@ -163,10 +163,10 @@ class Usage:
             self._spellings.put(key, spelling)
         return key, spelling
 
-    def _add(self, key: bytes, spelling: Spelling, new: Reading) -> None:
+    def _add(self, key: bytes, spelling: Spelling, new: ReadRecord) -> None:
         row = _reading_key(key, new.reader)
         if (reading := self._readings.get(row)) is None:
-            reading = Reading(new.reader, new.last_ms, only_run=new.only_run)
+            reading = ReadRecord(new.reader, new.last_ms, only_run=new.only_run)
             spelling.readers += 1
             self._spellings.put(key, spelling)
         reading.add(new)
@@ -215,12 +215,12 @@ def is_view(state: State, node: Dataset) -> bool:
     return any(spelling and spelling.is_view for spelling in spellings)
 
 
-def readings_of(state: State, node: Dataset) -> list[Reading]:
+def readings_of(state: State, node: Dataset) -> list[ReadRecord]:
     """One for each reader, the latest first."""
-    merged: dict[Job, Reading] = {}
+    merged: dict[Job, ReadRecord] = {}
     for key in spellings_of(state, node):
         for _, each in state[_READINGS].scan(key):
             merged.setdefault(
-                each.reader, Reading(each.reader, each.last_ms, only_run=each.only_run)
+                each.reader, ReadRecord(each.reader, each.last_ms, only_run=each.only_run)
             ).add(each)
     return sorted(merged.values(), key=lambda each: (-each.last_ms, each.reader))

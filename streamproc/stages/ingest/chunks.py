@@ -17,10 +17,10 @@ from streamproc.model.records import (
     Record,
 )
 from streamproc.stages.contract import UNFINISHED_CHUNKS
-from streamproc.stages.ingest.outcomes import Ending
+from streamproc.stages.ingest.outcomes import ChunkEnd
 from streamproc.state.keys import key_number, number_key
 from streamproc.state.tables import State, Table
-from streamproc.state.timers import Agenda
+from streamproc.state.timers import TimerQueue
 
 UNKNOWN_COUNT = 0
 """Of a Venice chunk, which waits by itself: only its manifest will say what belongs together."""
@@ -55,7 +55,7 @@ class Unfinished(Struct, array_like=True):
 _UNFINISHED = Table("unfinished", Unfinished, large=True, on_rebuild="clear")
 _PIECES = Table("chunk", bytes, large=True, on_rebuild="clear")
 _ARRIVALS = "unfinished-by-arrival"
-_BY_ARRIVAL = Agenda(_ARRIVALS, bytes, on_rebuild="clear")
+_BY_ARRIVAL = TimerQueue(_ARRIVALS, bytes, on_rebuild="clear")
 _FOOTPRINT = Table("unfinished-bytes", int, on_rebuild="clear")
 CHUNK_TABLES = frozenset({_UNFINISHED.name, _PIECES.name, _ARRIVALS, _FOOTPRINT.name})
 
@@ -74,7 +74,7 @@ class ChunkBuffer:
         self._unfinished = state[_UNFINISHED]
         self._pieces = state[_PIECES]
         self.last_added = b""
-        self.ended: list[tuple[bytes, Ending]] = []
+        self.ended: list[tuple[bytes, ChunkEnd]] = []
         """These two name attempts, for the log of outcomes."""
 
     def get(self, attempt: bytes) -> Unfinished | None:
@@ -95,7 +95,7 @@ class ChunkBuffer:
             self._grow(len(piece) + _ROW_OVERHEAD_BYTES)
         return waiting
 
-    def take(self, attempt: bytes, how: Ending = "joined") -> dict[int, bytes]:
+    def take(self, attempt: bytes, how: ChunkEnd = "joined") -> dict[int, bytes]:
         """Remove an attempt, and return the pieces that it had, in order."""
         if (waiting := self._unfinished.get(attempt)) is None:
             return {}

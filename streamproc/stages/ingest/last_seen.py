@@ -20,7 +20,7 @@ _LEAST_SILENCE_MS = 600_000
 _USUAL_GAPS_TO_SILENCE = 3
 
 
-class Heard(Struct, frozen=True, array_like=True):
+class LastSeen(Struct, frozen=True, array_like=True):
     engine: str
     namespace: str
     last_ms: int
@@ -28,18 +28,18 @@ class Heard(Struct, frozen=True, array_like=True):
     """The longest gap, fading with time. A mean would take a nightly burst for a steady stream."""
     times: int = 1
 
-    def again(self, now_ms: int) -> "Heard":
+    def again(self, now_ms: int) -> "LastSeen":
         gap = now_ms - self.last_ms
         usual = max(gap, round(self.usual_gap_ms * 0.5 ** (gap / _HALF_LIFE_MS)))
-        return Heard(self.engine, self.namespace, now_ms, usual, self.times + 1)
+        return LastSeen(self.engine, self.namespace, now_ms, usual, self.times + 1)
 
     def is_silent(self, now_ms: int) -> bool:
         allowed = max(_LEAST_SILENCE_MS, _USUAL_GAPS_TO_SILENCE * self.usual_gap_ms)
         return self.times >= _TIMES_TO_KNOW and now_ms - self.last_ms > allowed
 
 
-PRODUCERS = Table("heard-producer", Heard, on_rebuild="clear")
-SOURCE = Table("heard-source", Heard, on_rebuild="clear")
+PRODUCERS = Table("heard-producer", LastSeen, on_rebuild="clear")
+SOURCE = Table("heard-source", LastSeen, on_rebuild="clear")
 """One row, with no names, for any record at all."""
 
 
@@ -62,9 +62,9 @@ def note_heard(state: State, messages: Iterable[JobsMessage], now_ms: int) -> No
             state[PRODUCERS].delete(key)
 
 
-def across_lanes(rows: Iterable[Heard]) -> list[Heard]:
+def across_lanes(rows: Iterable[LastSeen]) -> list[LastSeen]:
     """One for each producer. The lane that hears it most steadily gives its usual gap."""
-    by_name: dict[tuple[str, str], list[Heard]] = {}
+    by_name: dict[tuple[str, str], list[LastSeen]] = {}
     for heard in rows:
         by_name.setdefault((heard.engine, heard.namespace), []).append(heard)
     merged = []
@@ -72,15 +72,17 @@ def across_lanes(rows: Iterable[Heard]) -> list[Heard]:
         best_known = max(each, key=lambda heard: heard.times)
         known = [heard for heard in each if heard.times >= _TIMES_TO_KNOW] or [best_known]
         usual = min(heard.usual_gap_ms for heard in known)
-        merged.append(Heard(*name, max(heard.last_ms for heard in each), usual, best_known.times))
+        merged.append(
+            LastSeen(*name, max(heard.last_ms for heard in each), usual, best_known.times)
+        )
     return merged
 
 
-def _note(state: State, table: Table[Heard], engine: str, namespace: str, now_ms: int) -> bool:
+def _note(state: State, table: Table[LastSeen], engine: str, namespace: str, now_ms: int) -> bool:
     """Says whether it is new."""
     rows, key = state[table], text_key(engine, namespace)
     if (before := rows.get(key)) is None:
-        rows.put(key, Heard(engine, namespace, now_ms))
+        rows.put(key, LastSeen(engine, namespace, now_ms))
     elif now_ms - before.last_ms >= _GRAIN_MS:
         rows.put(key, before.again(now_ms))
     return before is None

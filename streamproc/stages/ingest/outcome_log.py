@@ -9,12 +9,12 @@ from msgspec import Struct, field
 
 from streamproc.config.settings import Limits
 from streamproc.model.records import FILE_PARTITION, PROCESSED, Incoming, Origin
-from streamproc.stages.ingest.outcomes import UNSAID, Ending, Why
+from streamproc.stages.ingest.outcomes import UNSAID, ChunkEnd, Reason
 from streamproc.state.keys import number_key, text_key
 from streamproc.state.tables import State, Table
-from streamproc.state.timers import Agenda
+from streamproc.state.timers import TimerQueue
 
-Fate = tuple[str, Why]
+Fate = tuple[str, Reason]
 
 NO_RECORD = "no record"
 _GAP: Fate = (NO_RECORD, UNSAID)
@@ -39,7 +39,7 @@ class Row(Struct, array_like=True):
 
 
 class End(Struct, array_like=True):
-    how: Ending
+    how: ChunkEnd
     offset: int | None
     """Of the record that ended the wait, if one did."""
     number: int = 0
@@ -66,7 +66,7 @@ _ROWS = Table("outcome-log", Row, large=True, on_rebuild="clear")
 _ENDS = Table("outcome-log-end", End, on_rebuild="clear")
 _COVERAGE = Table("outcome-log-coverage", Coverage, on_rebuild="clear")
 _TOTALS = Table("outcome-log-total", int, on_rebuild="clear")
-_BY_TIME = Agenda("outcome-log-by-time", _Entry, on_rebuild="clear")
+_BY_TIME = TimerQueue("outcome-log-by-time", _Entry, on_rebuild="clear")
 _NUMBER, _WEIGHT = b"number", b"weight"
 
 
@@ -74,8 +74,8 @@ def _partition_key(topic: str, partition: int) -> bytes:
     return text_key(topic) + number_key(partition)
 
 
-def rejection(cause: str, message: str) -> Why:
-    return Why(cause, message[:_MESSAGE_CHARACTERS])
+def rejection(cause: str, message: str) -> Reason:
+    return Reason(cause, message[:_MESSAGE_CHARACTERS])
 
 
 class OutcomeLog:
@@ -92,7 +92,7 @@ class OutcomeLog:
         while start < len(batch):
             start = self._add_row(batch, start, fates, resent)
 
-    def add_end(self, attempt: bytes, how: Ending, offset: int | None) -> None:
+    def add_end(self, attempt: bytes, how: ChunkEnd, offset: int | None) -> None:
         number = self._count(_NUMBER, 1)
         key = attempt + number_key(number)
         self._state[_ENDS].put(key, End(how, offset, number))

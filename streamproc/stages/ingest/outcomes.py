@@ -16,7 +16,7 @@ class Watermark(Struct, frozen=True, array_like=True, gc=False):
     set_by: Origin
 
 
-class Why(Struct, frozen=True, array_like=True, gc=False):
+class Reason(Struct, frozen=True, array_like=True, gc=False):
     reason: str = ""
     """A short fixed phrase: a dead letter's cause, or why an event has no lineage."""
     message: str = ""
@@ -25,7 +25,7 @@ class Why(Struct, frozen=True, array_like=True, gc=False):
     """Of a piece: what it waits under in the chunk buffer."""
 
 
-UNSAID = Why()
+UNSAID = Reason()
 
-Ending = Literal["joined", "superseded", "given up"]
+ChunkEnd = Literal["joined", "superseded", "given up"]
 """How pieces left the chunk buffer."""

@@ -12,7 +12,7 @@ from streamproc.model.messages import JobsMessage
 from streamproc.model.records import NO_LINEAGE, PROCESSED, BadRecord, Headers, Incoming, Record
 from streamproc.model.reports import Parsed, Report
 from streamproc.stages.contract import Output
-from streamproc.stages.ingest.outcomes import Why
+from streamproc.stages.ingest.outcomes import Reason
 
 _SURELY_SMALL_KEY_BYTES = 64 * 1024
 
@@ -26,7 +26,7 @@ class Payloads:
     def __init__(self, config: Config, source: Source, now_ms: int) -> None:
         self.output: Output[JobsMessage] = Output()
         self.source = source
-        self.why: Why | None = None
+        self.why: Reason | None = None
         """Of the record at hand, for the log of outcomes."""
         self._limits = config.limits
         self._job_rewrites = config.jobs.rewrites
@@ -64,7 +64,7 @@ class Payloads:
     def outcome(self, parsed: Parsed) -> str:
         if parsed.no_lineage:
             self.output.notes[parsed.no_lineage] += 1
-            self.why = Why(parsed.no_lineage)
+            self.why = Reason(parsed.no_lineage)
             return NO_LINEAGE
         return PROCESSED
 

@@ -6,11 +6,11 @@ from streamproc.config.settings import INTAKE, Limits
 from streamproc.envelopes.headers import (
     CHUNK_HEADERS,
     POSITION_HEADERS,
+    ChunkHeader,
     HeaderMap,
     Position,
-    Slice,
+    read_chunk_header,
     read_position,
-    read_slice,
     room_for_value,
 )
 from streamproc.envelopes.venice.magic import looks_like_venice
@@ -33,7 +33,7 @@ from streamproc.stages.ingest.chunks import (
     refuse_incomplete,
     whole_record,
 )
-from streamproc.stages.ingest.outcomes import Why
+from streamproc.stages.ingest.outcomes import Reason
 from streamproc.stages.ingest.payloads import Payloads
 from streamproc.stages.ingest.redrive import RESENT_HEADER
 from streamproc.stages.ingest.watermarks import Watermarks, position_key
@@ -68,12 +68,12 @@ class PlainEnvelope:
         headers = dict(record.headers)
         position, piece = read_position(headers), None
         if not _UNUSUAL.isdisjoint(headers):
-            piece = read_slice(headers)
+            piece = read_chunk_header(headers)
             if DEAD_LETTER_HEADER in headers:
                 refuse_incomplete(headers)
                 position = None
         if position and not self._marks.admit(position, record, whole=piece is None):
-            self._payloads.why = Why(watermarks=(self._marks.standing(position),))
+            self._payloads.why = Reason(watermarks=(self._marks.standing(position),))
             return REPLAY
         if piece:
             if (value := self._assemble(record, position, piece)) is None:
@@ -114,11 +114,15 @@ class PlainEnvelope:
             return payloads.outcome(Parsed((), no_lineage="tombstone"))
         parsed = payloads.parse(record.value)
         for report in parsed.reports:
-            owner = text_key("job", report.job_namespace, report.job_name)
-            payloads.output.messages.append(Admitted(owner, report, Origin.of(record), source.id))
+            claimant = text_key("job", report.job_namespace, report.job_name)
+            payloads.output.messages.append(
+                Admitted(claimant, report, Origin.of(record), source.id)
+            )
         return payloads.outcome(parsed)
 
-    def _assemble(self, record: Incoming, position: Position | None, piece: Slice) -> bytes | None:
+    def _assemble(
+        self, record: Incoming, position: Position | None, piece: ChunkHeader
+    ) -> bytes | None:
         if position:
             attempt = _POSITIONED + position_key(position) + digest_of((piece.id, piece.count))
         else:

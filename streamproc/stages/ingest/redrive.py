@@ -9,16 +9,16 @@ from streamproc.config.settings import Config, Source
 from streamproc.model.digests import digest_of
 from streamproc.model.records import DEAD_LETTER_HEADER, FILE_PARTITION, BadRecord, Record
 from streamproc.state.tables import State, Table
-from streamproc.state.timers import Agenda
+from streamproc.state.timers import TimerQueue
 
 RESENT_HEADER = "sp-resent"
 
 _FORWARDED = Table("resent-forwarded", bool, on_rebuild="clear")
-_BY_TIME = Agenda("resent-forwarded-by-time", bytes, on_rebuild="clear")
+_BY_TIME = TimerQueue("resent-forwarded-by-time", bytes, on_rebuild="clear")
 _FORGOTTEN_PER_BATCH = 1_000
 
 
-class Resent(Struct, frozen=True, array_like=True):
+class Redrive(Struct, frozen=True, array_like=True):
     source: str
     record: Record
     before: Sequence[Record] = ()
@@ -30,7 +30,7 @@ class Resent(Struct, frozen=True, array_like=True):
         return Record("", FILE_PARTITION, 0, None, None, msgpack.encode(self), headers)
 
     @classmethod
-    def unwrap(cls, value: bytes | None) -> "Resent":
+    def unwrap(cls, value: bytes | None) -> "Redrive":
         try:
             return msgpack.decode(value or b"", type=cls)
         except (DecodeError, UnicodeDecodeError, RecursionError):
@@ -55,11 +55,11 @@ class Resent(Struct, frozen=True, array_like=True):
         return digest_of((record.topic, record.partition, record.offset, record.timestamp))
 
 
-def was_forwarded(state: State, resent: Resent) -> bool:
+def was_forwarded(state: State, resent: Redrive) -> bool:
     return bool(state[_FORWARDED].get(resent.identity))
 
 
-def note_forwarded(state: State, resent: Resent, now_ms: int) -> None:
+def note_forwarded(state: State, resent: Redrive, now_ms: int) -> None:
     state[_FORWARDED].put(identity := resent.identity, True)
     _BY_TIME.add(state, now_ms, identity, identity)
 

@@ -6,7 +6,7 @@ from typing import Protocol
 from msgspec import Struct
 
 from streamproc.model.records import NO_LINEAGE, PROCESSED, BadRecord, Incoming
-from streamproc.stages.ingest.outcomes import Why
+from streamproc.stages.ingest.outcomes import Reason
 from streamproc.stages.ingest.payloads import Payloads
 from streamproc.state.tables import State, Table
 
@@ -50,7 +50,7 @@ def skipping(take: Take, state: State, payloads: Payloads) -> Take:
             return outcome
         del output.messages[messages:], output.forwarded[forwarded:]
         output.notes[SKIPPED] += 1
-        payloads.why = Why(SKIPPED)
+        payloads.why = Reason(SKIPPED)
         return NO_LINEAGE
 
     return take_unless_skipped

@@ -25,12 +25,12 @@ from streamproc.stages.ingest.barriers import due_barriers
 from streamproc.stages.ingest.chunks import ChunkBuffer
 from streamproc.stages.ingest.last_seen import note_heard
 from streamproc.stages.ingest.outcome_log import Fate, OutcomeLog, readings, rejection
-from streamproc.stages.ingest.outcomes import UNSAID, Ending, Why
+from streamproc.stages.ingest.outcomes import UNSAID, ChunkEnd, Reason
 from streamproc.stages.ingest.payloads import Payloads
 from streamproc.stages.ingest.plain import PlainEnvelope
 from streamproc.stages.ingest.redrive import (
     RESENT_HEADER,
-    Resent,
+    Redrive,
     forget_forwarded,
     note_forwarded,
     was_forwarded,
@@ -39,7 +39,7 @@ from streamproc.stages.ingest.skips import skipping
 from streamproc.stages.ingest.venice.signals import Signal
 from streamproc.stages.ingest.venice.store_info import StoreInfo
 from streamproc.stages.ingest.watermarks import Watermarks
-from streamproc.state.memory import scratch_state
+from streamproc.state.memory import memory_state
 from streamproc.state.tables import State, Table
 
 if TYPE_CHECKING:
@@ -53,13 +53,13 @@ OUTCOME_COUNTS = Table("outcome-count", int, on_rebuild="keep")
 NOTE_COUNTS = Table("note-count", int, on_rebuild="keep")
 
 
-class Ingest:
+class IngestStage:
     def __init__(self, config: Config, source: Source, store_info: StoreInfo | None = None) -> None:
         """The lanes of one source may share what they learn of its Venice store."""
         self.source = source
         self._config = config
         self._store_info = store_info or StoreInfo(source)
-        self._stand_ins: dict[str, Ingest] = {}
+        self._stand_ins: dict[str, IngestStage] = {}
 
     def process(self, batch: Sequence[Incoming], state: State, now_ms: int) -> Output[JobsMessage]:
         """For a Venice source with a router, this may raise `MissingAnswer`."""
@@ -77,7 +77,7 @@ class Ingest:
         take = skipping(take, state, payloads)
 
         fates: dict[int, Fate] = {}
-        ends: list[tuple[bytes, Ending, int]] = []
+        ends: list[tuple[bytes, ChunkEnd, int]] = []
         for index, record in enumerate(batch):
             try:
                 outcome = take(record)
@@ -86,7 +86,7 @@ class Ingest:
                 output.dead_letters.append(DeadLetter(rejected, error.cause, str(error)))
                 outcome, payloads.why = DEAD_LETTER, rejection(error.cause, str(error))
             if outcome != PROCESSED:
-                why = Why(attempt=chunks.last_added) if outcome == BUFFERED else payloads.why
+                why = Reason(attempt=chunks.last_added) if outcome == BUFFERED else payloads.why
                 fates[index], payloads.why = (outcome, why or UNSAID), None
             if chunks.ended:
                 ends += [(*end, record.offset) for end in chunks.ended]
@@ -130,16 +130,16 @@ class Ingest:
 
     def _take_resent(self, state: State, payloads: Payloads, now_ms: int, wrapped: Incoming) -> str:
         """Read it as its own source would, on a state that is thrown away."""
-        resent, output = Resent.unwrap(wrapped.value), payloads.output
+        resent, output = Redrive.unwrap(wrapped.value), payloads.output
         source, record = resent.source_in(self._config), resent.unfiltered
         if RESENT_HEADER in dict(record.headers) or (resent.before and source.envelope != "venice"):
             raise BadRecord("invalid header", f"{RESENT_HEADER} holds more than one record")
         if was_forwarded(state, resent):
-            outcome, why = REPLAY, Why("it was sent again before, and forwarded then")
+            outcome, why = REPLAY, Reason("it was sent again before, and forwarded then")
         else:
             if (stage := self._stand_ins.get(source.id)) is None:
-                stage = self._stand_ins[source.id] = Ingest(self._config, source)
-            scratch = scratch_state()
+                stage = self._stand_ins[source.id] = IngestStage(self._config, source)
+            scratch = memory_state()
             stage.process(resent.before, scratch, now_ms)
             made = stage.process([record], scratch, now_ms)
             (outcome,), rows = made.outcomes, readings(scratch, Origin.of(record))
@@ -172,7 +172,7 @@ _MESSAGE = "a header's name is not UTF-8; here its bad bytes are escaped, as in 
 
 
 def process_readable(
-    stage: Ingest, batch: Sequence[Incoming], state: State, now_ms: int
+    stage: IngestStage, batch: Sequence[Incoming], state: State, now_ms: int
 ) -> Output[JobsMessage]:
     """`stage.process`, except that a record with a broken header name is a dead letter."""
     suspects = batch if EscapedName.seen else ()

@@ -9,7 +9,7 @@ from streamproc.state.keys import number_key, text_key
 from streamproc.state.tables import State, Table
 
 
-class Mark(Struct, array_like=True):
+class StoredWatermark(Struct, array_like=True):
     upstream: Upstream
     high: tuple[int, int]
     """The greatest (offset, index) seen."""
@@ -28,7 +28,7 @@ class Mark(Struct, array_like=True):
 
 _LAST_INDEX = 2**62
 
-MARKS = Table("watermark", Mark, on_rebuild="clear")
+WATERMARKS = Table("watermark", StoredWatermark, on_rebuild="clear")
 
 _OPEN = Table("open-position", bool, on_rebuild="clear")
 """Positions whose record has begun and is not yet whole."""
@@ -45,30 +45,32 @@ def position_key(position: Position) -> bytes:
     )
 
 
-WATERMARK_TABLES = frozenset({MARKS.name, _OPEN.name})
+WATERMARK_TABLES = frozenset({WATERMARKS.name, _OPEN.name})
 
 
-def forget_mark(state: State, upstream: Upstream) -> None:
+def forget_watermark(state: State, upstream: Upstream) -> None:
     key = upstream_key(upstream)
-    state[MARKS].delete(key)
+    state[WATERMARKS].delete(key)
     for position in [position for position, _ in state[_OPEN].scan(key)]:
         state[_OPEN].delete(position)
 
 
-def set_mark(state: State, upstream: Upstream, offset: int, set_by: Origin) -> None:
+def set_watermark(state: State, upstream: Upstream, offset: int, set_by: Origin) -> None:
     """Everything up to and including this offset is a replay, whatever its index or time."""
-    forget_mark(state, upstream)
-    state[MARKS].put(upstream_key(upstream), Mark(upstream, (offset, _LAST_INDEX), set_by))
+    forget_watermark(state, upstream)
+    state[WATERMARKS].put(
+        upstream_key(upstream), StoredWatermark(upstream, (offset, _LAST_INDEX), set_by)
+    )
 
 
 class Watermarks:
     """A lane's marks during one batch."""
 
     def __init__(self, state: State, alarms: list[str]) -> None:
-        self._marks = state[MARKS]
+        self._marks = state[WATERMARKS]
         self._open = state[_OPEN]
         self._alarms = alarms
-        self._changing: dict[Upstream, Mark] = {}
+        self._changing: dict[Upstream, StoredWatermark] = {}
         self._alarmed: set[Upstream] = set()
 
     def admit(self, position: Position, record: Incoming, *, whole: bool) -> bool:
@@ -107,15 +109,15 @@ class Watermarks:
             self._open.delete(position_key(position))
             self._changing[position.upstream].open_count -= 1
 
-    def _open_mark(self, upstream: Upstream, record: Incoming) -> Mark:
+    def _open_mark(self, upstream: Upstream, record: Incoming) -> StoredWatermark:
         """Every judgement changes its mark, so it is put once and then changed in place."""
         key = upstream_key(upstream)
-        mark = self._marks.get(key) or Mark(upstream, (-1, 0), Origin.of(record))
+        mark = self._marks.get(key) or StoredWatermark(upstream, (-1, 0), Origin.of(record))
         self._marks.put(key, mark)
         self._changing[upstream] = mark
         return mark
 
-    def _note_restart(self, position: Position, mark: Mark, record: Incoming) -> None:
+    def _note_restart(self, position: Position, mark: StoredWatermark, record: Incoming) -> None:
         mark.kept_after_restart += 1
         if position.upstream not in self._alarmed:
             self._alarmed.add(position.upstream)
@@ -127,7 +129,7 @@ class Watermarks:
             )
 
 
-def _too_new_for_a_replay(position: Position, mark: Mark) -> bool:
+def _too_new_for_a_replay(position: Position, mark: StoredWatermark) -> bool:
     if position.time_ms is None or mark.latest_time_ms is None:
         return False
     return position.time_ms > mark.latest_time_ms

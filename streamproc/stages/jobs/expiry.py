@@ -5,17 +5,17 @@ from functools import lru_cache
 from streamproc.config.settings import Config
 from streamproc.state.keys import text_key
 from streamproc.state.tables import State, Table
-from streamproc.state.timers import Agenda
+from streamproc.state.timers import TimerQueue
 
 Place = tuple[str, int]
 """Where a slot waits to be looked at: its source, and a time that is no later than its own."""
 
 _SOURCES = Table("expiring-source", str, on_rebuild="clear", partition_by="copy")
-_SLOTS_BY_TIME = Agenda("slot-by-time", bytes, on_rebuild="clear", partition_by="claimant")
+_SLOTS_BY_TIME = TimerQueue("slot-by-time", bytes, on_rebuild="clear", partition_by="claimant")
 
 
 @lru_cache(maxsize=1024)
-def _timers_of(source: str) -> Agenda[bytes]:
+def _timers_of(source: str) -> TimerQueue[bytes]:
     return _SLOTS_BY_TIME.scoped(source)
 
 

@@ -6,9 +6,9 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from cachetools import LRUCache
 from msgspec.structs import replace
 
-from streamproc.model.claims import Claim, ClaimedFeed, Ref, Target
+from streamproc.model.claims import Claim, ClaimedInput, Ref, Target
 from streamproc.model.datasets import Dataset, Job, Link, outermost
-from streamproc.model.reports import Facts, Feed, Lineage, Mention, Mount, Report, Symlink
+from streamproc.model.reports import Facts, Input, Lineage, Mention, Mount, Report, Symlink
 from streamproc.naming.local_names import scoped
 from streamproc.naming.mounts import mounted
 
@@ -53,7 +53,9 @@ def claims_of(job_namespace: str, job_name: str, facts: Facts) -> Claims:
     names = RunNames(job, facts)
     mentions = {mention.dataset: mention for mention in facts.mentions}
     feeds = {
-        lineage.target: [ClaimedFeed(names.ref(feed.source), feed.links) for feed in lineage.feeds]
+        lineage.target: [
+            ClaimedInput(names.ref(feed.source), feed.links) for feed in lineage.inputs
+        ]
         for lineage in facts.declared or _infer(facts, names)
     }
     for mention in facts.mentions:
@@ -77,7 +79,7 @@ def claims_of(job_namespace: str, job_name: str, facts: Facts) -> Claims:
     return claims
 
 
-def _unexplained(schema: tuple[str, ...], feeds: list[ClaimedFeed]) -> tuple[str, ...]:
+def _unexplained(schema: tuple[str, ...], feeds: list[ClaimedInput]) -> tuple[str, ...]:
     explained = {outermost(link.target) for feed in feeds for link in feed.links}
     return tuple(name for name in schema if outermost(name) not in explained) if explained else ()
 
@@ -106,7 +108,7 @@ class ClaimCache:
 
 def _weight(claims: Claims) -> int:
     """Roughly their memory, counted in links."""
-    feeds = [feed for claim in claims.values() for feed in claim.feeds]
+    feeds = [feed for claim in claims.values() for feed in claim.inputs]
     return 10 + 5 * (len(claims) + len(feeds)) + sum(len(feed.links) for feed in feeds)
 
 
@@ -147,7 +149,7 @@ def _change(mention: Mention) -> str | None:
     return mention.lifecycle.change if mention.lifecycle else None
 
 
-def _old_name(mention: Mention, names: RunNames) -> ClaimedFeed | None:
+def _old_name(mention: Mention, names: RunNames) -> ClaimedInput | None:
     """A rename is an edge from the old name to the new, which keeps every column."""
     if _change(mention) != "RENAME" or not (mention.lifecycle and mention.lifecycle.previous):
         return None
@@ -155,7 +157,7 @@ def _old_name(mention: Mention, names: RunNames) -> ClaimedFeed | None:
     if Ref(old) == new:
         return None
     links = tuple(Link(column, column, "direct") for column in mention.schema or ())
-    return ClaimedFeed(Ref(old, renamed_to=new.tables), links)
+    return ClaimedInput(Ref(old, renamed_to=new.tables), links)
 
 
 def _infer(facts: Facts, names: RunNames) -> Iterator[Lineage]:
@@ -171,8 +173,8 @@ def _infer(facts: Facts, names: RunNames) -> Iterator[Lineage]:
     unattributed = [source for source in inputs if not names.spellings(source) & attributed]
     for output in outputs:
         if output.column_lineage:
-            feeds = (*output.column_lineage, *map(Feed, unattributed))
+            feeds = (*output.column_lineage, *map(Input, unattributed))
         else:
-            feeds = tuple(map(Feed, inputs))
+            feeds = tuple(map(Input, inputs))
         if feeds:
             yield Lineage(output.dataset, feeds)

@@ -6,34 +6,34 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from streamproc.model.claims import Target
-from streamproc.model.messages import Admitted, Stamp
-from streamproc.model.reports import Facts, Partition, Slot, Symlink
+from streamproc.model.messages import Admitted, RunInfo
+from streamproc.model.reports import Facts, Partition, ScheduleWindow, Symlink
 from streamproc.stages.jobs.inference import ClaimCache, Claims, lasting_symlinks, merge_facts
 from streamproc.stages.jobs.ranking import (
     MAX_PARTITIONS,
     NO_TIME,
     Written,
-    stamp_of,
+    run_info_of,
     with_partitions,
     written_by,
 )
 from streamproc.stages.jobs.slots import Candidate, Slots
 from streamproc.stages.jobs.usage import Sightings
 from streamproc.state.keys import text_key
-from streamproc.state.refcounted import Shared
+from streamproc.state.refcounted import RefCounted
 from streamproc.state.tables import State, Table
-from streamproc.state.timers import Agenda
+from streamproc.state.timers import TimerQueue
 
 MAX_DISTINCT_EVENTS = 256
 """Past this, a run's older events are folded into one, so that an endless run stays cheap."""
 
 
 class Run(Struct, array_like=True):
-    owner: bytes
+    claimant: bytes
     job_namespace: str
     job_name: str
     arrived_ms: int
-    latest: Stamp | None = None
+    latest: RunInfo | None = None
     """Of its latest event that did not fail."""
     events: dict[bytes, int] = field(default_factory=dict)
     """The digest of each distinct event's facts, with the latest time that they were said."""
@@ -43,7 +43,7 @@ class Run(Struct, array_like=True):
     has_mounts: bool = False
     partitions: list[Partition] = field(default_factory=list)
     offered: list[tuple[Target, Candidate]] = field(default_factory=list)
-    slot: Slot | None = None
+    slot: ScheduleWindow | None = None
     wrote: Written = field(default_factory=list)
 
     @property
@@ -57,8 +57,8 @@ class Run(Struct, array_like=True):
 
 
 _RUNS = Table("run", Run, large=True, on_rebuild="clear", partition_by="claimant")
-_FACTS = Shared("facts", Facts, on_rebuild="clear", partition_by="claimant")
-_BY_ARRIVAL = Agenda("run-by-arrival", bytes, on_rebuild="clear", partition_by="claimant")
+_FACTS = RefCounted("facts", Facts, on_rebuild="clear", partition_by="claimant")
+_BY_ARRIVAL = TimerQueue("run-by-arrival", bytes, on_rebuild="clear", partition_by="claimant")
 
 
 class Runs:
@@ -81,12 +81,12 @@ class Runs:
             return
         run.slot = run.slot or report.slot
         run.completed |= report.phase == "complete"
-        stamp = stamp_of(message)
-        places = [each.workplace for each in (stamp, run.latest) if each and each.workplace]
-        if run.latest is None or stamp.rank > run.latest.rank:
-            run.latest = stamp
+        run_info = run_info_of(message)
+        places = [each.run_context for each in (run_info, run.latest) if each and each.run_context]
+        if run.latest is None or run_info.rank > run.latest.rank:
+            run.latest = run_info
         if places:  # often only the first event has it
-            run.latest = replace(run.latest, workplace=max(places))
+            run.latest = replace(run.latest, run_context=max(places))
         if report.partitions:
             run.partitions = sorted({*run.partitions, *report.partitions})[-MAX_PARTITIONS:]
         is_new = report.facts.digest not in run.events
@@ -113,40 +113,40 @@ class Runs:
                 _BY_ARRIVAL.add(self._state, run.arrived_ms, key, key)
                 continue
             for target, candidate in run.offered:
-                self._slots.confirm(run.owner, target, candidate)
+                self._slots.confirm(run.claimant, target, candidate)
             for digest in run.events:
-                _FACTS.release(self._state, run.owner + digest)
+                _FACTS.release(self._state, run.claimant + digest)
             self._runs.delete(key)
         return len(due) == limit
 
     def _run(self, message: Admitted) -> Run:
         report = message.report
-        key = message.owner + text_key(report.run_id)
+        key = message.claimant + text_key(report.run_id)
         if (run := self._changing.get(key) or self._runs.get(key)) is None:
-            run = Run(message.owner, report.job_namespace, report.job_name, self._now_ms)
+            run = Run(message.claimant, report.job_namespace, report.job_name, self._now_ms)
             _BY_ARRIVAL.add(self._state, self._now_ms, key, key)
         self._changing[key] = run
         return run
 
     def _remember(self, run: Run, facts: Facts, time_us: int) -> None:
         if facts.digest not in run.events:
-            _FACTS.hold(self._state, run.owner + facts.digest, facts)
+            _FACTS.hold(self._state, run.claimant + facts.digest, facts)
         run.events[facts.digest] = max(time_us, run.events.get(facts.digest, time_us))
 
     def _merged(self, run: Run, digests: tuple[bytes, ...]) -> Facts:
-        return merge_facts(_FACTS.get(self._state, run.owner + digest) for digest in digests)
+        return merge_facts(_FACTS.get(self._state, run.claimant + digest) for digest in digests)
 
     def _fold_oldest(self, run: Run) -> None:
         oldest = run.oldest_first[: MAX_DISTINCT_EVENTS // 2]
         folded, time_us = self._merged(run, oldest), run.events[oldest[-1]]
         for digest in oldest:
             del run.events[digest]
-            _FACTS.release(self._state, run.owner + digest)
+            _FACTS.release(self._state, run.claimant + digest)
         self._remember(run, folded, time_us)
 
     def _link_mounted_paths(self, run: Run) -> None:
         """Any event may bring the mounts. Every pairing counts, so that order cannot matter."""
-        events = [_FACTS.get(self._state, run.owner + digest) for digest in run.events]
+        events = [_FACTS.get(self._state, run.claimant + digest) for digest in run.events]
         for mounts in {facts.mounts for facts in events if facts.mounts}:
             self.symlinks.update(
                 link for facts in events for link in lasting_symlinks(facts, mounts)
@@ -163,17 +163,17 @@ class Runs:
             claims = cache.claims(*said, load)
             sightings.note(said, load, claims, run.latest)
             for target, claim in claims.items():
-                stamp = with_partitions(run.latest, target, run.partitions)
-                candidate = Candidate(stamp, claim.digest)
+                run_info = with_partitions(run.latest, target, run.partitions)
+                candidate = Candidate(run_info, claim.digest)
                 run.offered.append((target, candidate))
                 if candidate == before.get(target):
-                    self._slots.remind(run.owner, target, before.pop(target))
+                    self._slots.remind(run.claimant, target, before.pop(target))
                     continue
                 if candidate.is_of(before.get(target)):  # only its partitions differ
-                    self._slots.retract(run.owner, target, before.pop(target))
-                self._slots.offer(run.owner, target, stamp, claim)
+                    self._slots.retract(run.claimant, target, before.pop(target))
+                self._slots.offer(run.claimant, target, run_info, claim)
         for target, candidate in before.items():
-            self._slots.retract(run.owner, target, candidate)
+            self._slots.retract(run.claimant, target, candidate)
         return claims
 
     def _tell_writes(self, key: bytes, run: Run, claims: Claims, sightings: Sightings) -> None:

@@ -8,7 +8,7 @@ from streamproc.model.messages import Admitted, Barrier, GraphMessage, JobsMessa
 from streamproc.stages.contract import Output
 from streamproc.stages.jobs.expiry import Expiry
 from streamproc.stages.jobs.inference import ClaimCache, lasting_symlinks
-from streamproc.stages.jobs.ranking import stamp_of
+from streamproc.stages.jobs.ranking import run_info_of
 from streamproc.stages.jobs.runs import Runs
 from streamproc.stages.jobs.single_event_runs import WholeRuns
 from streamproc.stages.jobs.slots import Slots
@@ -28,7 +28,7 @@ def stored_job_rules(state: State) -> JobRules:
     return state[JOB_RULES].get(b"") or JobRules()
 
 
-class Jobs:
+class JobsStage:
     def __init__(self, config: Config) -> None:
         self._config = config
         self._cache = ClaimCache()
@@ -60,7 +60,7 @@ class Jobs:
         replaced = [message for message in batch if isinstance(message, Replaced)]
         for message in admitted:
             if message.report.phase == "whole":
-                whole.settle(message.owner, message.report, stamp_of(message))
+                whole.settle(message.claimant, message.report, run_info_of(message))
             else:
                 runs.add(message)
         runs.flush(self._cache, self._sightings)
@@ -76,8 +76,8 @@ class Jobs:
         output.messages += [message for message in batch if isinstance(message, Barrier)]
         return output
 
-    def _replaces_whole(self, owner: bytes) -> bool:
+    def _replaces_whole(self, claimant: bytes) -> bool:
         if not (patterns := self._config.jobs.replace_whole):
             return False
-        kind, namespace, name = text_parts(owner)
+        kind, namespace, name = text_parts(claimant)
         return kind == "job" and any(matches(pattern, namespace, name) for pattern in patterns)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from streamproc.model.claims import Ref
 from streamproc.model.datasets import WHOLE_TABLE, Dataset, Job
 from streamproc.model.digests import digest_of
-from streamproc.model.messages import Named, Read, Stamp, Wrote
+from streamproc.model.messages import ColumnsSeen, Read, RunInfo, Wrote
 from streamproc.model.reports import Facts
 from streamproc.stages.jobs.inference import Claims, RunNames
 from streamproc.stages.jobs.ranking import Written
@@ -52,7 +52,7 @@ class Sightings:
         run: tuple[str, str, Hashable],
         load: Callable[[], Facts],
         claims: Claims,
-        stamp: Stamp,
+        run_info: RunInfo,
         lists_columns: bool = False,
     ) -> None:
         """Of a run that counts: its job's namespace and name, and what identifies its facts."""
@@ -63,10 +63,10 @@ class Sightings:
             seen = _Seen(job, self._look_at(RunNames(job, facts), facts, claims), period)
             if _weight(seen) <= _REMEMBERED_RUNS:
                 self._seen[run] = seen
-        time_ms = self._now_ms if stamp.time_us is None else stamp.time_us // 1000
+        time_ms = self._now_ms if run_info.time_us is None else run_info.time_us // 1000
         for ref, columns in seen.reads:
             key = (ref, seen.job, columns if lists_columns else None)
-            read = Read(*key, time_ms, stamp.run_id, stamp.ongoing)
+            read = Read(*key, time_ms, run_info.run_id, run_info.ongoing)
             if other := self._reads.get(key):
                 read = replace(max(other, read, key=lambda each: each.time_ms), run_id="")
             self._reads[key] = read
@@ -81,9 +81,9 @@ class Sightings:
     ) -> None:
         self._wrote += (Wrote(*each, digest_of(run), time_us, undone) for each in written)
 
-    def flush(self) -> Iterator[Named | Read | Wrote]:
+    def flush(self) -> Iterator[ColumnsSeen | Read | Wrote]:
         for ref, columns in self._named.items():
-            yield Named(ref, tuple(sorted(columns - {WHOLE_TABLE})), ref in self._views)
+            yield ColumnsSeen(ref, tuple(sorted(columns - {WHOLE_TABLE})), ref in self._views)
         yield from self._reads.values()
         yield from self._wrote
 
@@ -96,7 +96,7 @@ class Sightings:
         fed: set[Dataset] = set()
         for claim in claims.values():
             into = self._named[claim.target]
-            for feed in claim.feeds:
+            for feed in claim.inputs:
                 fed.update((feed.source.dataset, *feed.source.tables))
                 self._named[feed.source].update(link.source for link in feed.links)
                 into.update(link.target for link in feed.links)

@@ -5,17 +5,17 @@ from typing import Annotated
 
 from msgspec import Meta, field
 
-from streamproc.checks.drop import CheckQuestion
-from streamproc.checks.findings import Suspect, findings_as_json
-from streamproc.model.times import read_time, wall_clock_ms
-from streamproc.queries.datasets.unused import UnusedQuestion, watch_as_json
-from streamproc.queries.graph.changes import DiffQuestion, span_as_json
-from streamproc.queries.graph.explain_edge import WhyQuestion
+from streamproc.checks.drop import CheckQuery
+from streamproc.checks.findings import CheckTarget, findings_as_json
+from streamproc.model.times import parse_time, wall_clock_ms
+from streamproc.queries.datasets.unused import UnusedQuery, watch_as_json
+from streamproc.queries.graph.changes import DiffQuery, span_as_json
+from streamproc.queries.graph.explain_edge import ExplainEdgeQuery
 from streamproc.render.findings import markdown
-from streamproc.web.context import Site
-from streamproc.web.endpoint import PAGING, Json, Paged, Parameters, Text, list_of, paging, view
+from streamproc.web.context import AppContext
+from streamproc.web.endpoint import PAGING, Json, Paged, Parameters, Text, endpoint, list_of, paging
 from streamproc.web.graph_lane import NO_GRAPH, NO_ROOT, ask_graph, refusal_of
-from streamproc.web.route import Refusal
+from streamproc.web.route import ApiError
 
 _Name = Annotated[Text, Meta(min_length=1)]
 _Time = Annotated[Text, Meta(description="A duration ago, such as 30d, or a time in ISO 8601.")]
@@ -47,24 +47,24 @@ class _Span(Paged, kw_only=True):
 
 def _time(name: str, text: str) -> int | None:
     try:
-        return read_time(text, wall_clock_ms()) if text else None
+        return parse_time(text, wall_clock_ms()) if text else None
     except ValueError as error:
-        raise Refusal(400, f"{name}: {error}") from None
+        raise ApiError(400, f"{name}: {error}") from None
 
 
-async def _check(site: Site, asked: _Check) -> Json:
+async def _check(context: AppContext, asked: _Check) -> Json:
     since_ms, findings = _time("since", asked.since), []
     for column in dict.fromkeys(asked.column or [""]):
-        suspect = Suspect(asked.dataset, column or None, asked.namespace or None)
-        question = CheckQuestion(suspect, since_ms)
-        findings.append(question.finding(await site.ask(question)))
+        suspect = CheckTarget(asked.dataset, column or None, asked.namespace or None)
+        query = CheckQuery(suspect, since_ms)
+        findings.append(query.finding(await context.ask(query)))
     answer = await asyncio.to_thread(findings_as_json, findings, since_ms)
     return answer | ({"markdown": markdown(findings, since_ms)} if asked.markdown else {})
 
 
-async def _unused(site: Site, asked: _Unused) -> Json:
+async def _unused(context: AppContext, asked: _Unused) -> Json:
     since_ms = _time("since", asked.since)
-    page = await ask_graph(site, UnusedQuestion(since_ms, asked.start(bytes, b""), asked.limit))
+    page = await ask_graph(context, UnusedQuery(since_ms, asked.start(bytes, b""), asked.limit))
     return {
         **watch_as_json(since_ms, page.watch),
         "datasets": [each.as_json() for each in page.datasets],
@@ -73,20 +73,20 @@ async def _unused(site: Site, asked: _Unused) -> Json:
     }
 
 
-async def _edge(site: Site, asked: _Ends) -> Json:
+async def _edge(context: AppContext, asked: _Ends) -> Json:
     namespaces = asked.source_namespace or None, asked.target_namespace or None
-    why = await ask_graph(site, WhyQuestion(asked.source, asked.target, *namespaces))
+    why = await ask_graph(context, ExplainEdgeQuery(asked.source, asked.target, *namespaces))
     if why.not_found:
         raise refusal_of(why.not_found)
     assert why.story
     return {**why.story.as_json(), "unsettled": why.unsettled}
 
 
-async def _diff(site: Site, asked: _Span) -> Json:
+async def _diff(context: AppContext, asked: _Span) -> Json:
     start, stop = _time("from", asked.since) or 0, _time("to", asked.to)
     if stop is not None and stop < start:
-        raise Refusal(400, "from: it must not be later than `to`")
-    page = await ask_graph(site, DiffQuestion(start, stop, asked.start(bytes, b""), asked.limit))
+        raise ApiError(400, "from: it must not be later than `to`")
+    page = await ask_graph(context, DiffQuery(start, stop, asked.start(bytes, b""), asked.limit))
     return {
         "changes": [each.as_json() for each in page.differences],
         **paging(page.next, {}),
@@ -117,7 +117,7 @@ _CHANGES = list_of(
 _JOBS = list_of(name="string", columns="array", last_run="object", spelled="object", event="string")
 
 ROUTES = [
-    view(
+    endpoint(
         "check",
         "What would break if a table or its columns were dropped",
         _Check,
@@ -128,7 +128,7 @@ ROUTES = [
             "findings": _FINDINGS,
         },
     ),
-    view(
+    endpoint(
         "unused",
         "The datasets that are written and not read",
         _Unused,
@@ -136,7 +136,7 @@ ROUTES = [
         {"datasets": _UNUSED, "watching_since": _TIME, **PAGING},
         NO_GRAPH,
     ),
-    view(
+    endpoint(
         "edge",
         "Why an edge exists, or what became of it",
         _Ends,
@@ -144,7 +144,7 @@ ROUTES = [
         {"status": {"type": "string"}, "first_seen": _TIME, "removed": _TIME, "jobs": _JOBS},
         NO_ROOT | NO_GRAPH,
     ),
-    view(
+    endpoint(
         "diff",
         "The edges and column links added or removed between two times",
         _Span,

@@ -5,9 +5,9 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from streamproc.queries.graph.neighbours import SurroundingsQuestion
-from streamproc.web.context import Site
-from streamproc.web.endpoint import Json, Parameters, Text, list_of, view
+from streamproc.queries.graph.neighbours import NeighboursQuery
+from streamproc.web.context import AppContext
+from streamproc.web.endpoint import Json, Parameters, Text, endpoint, list_of
 from streamproc.web.graph_lane import NO_GRAPH, NO_ROOT, ask_graph, refusal_of
 
 
@@ -16,9 +16,9 @@ class _Named(Parameters, kw_only=True):
     namespace: Text = ""
 
 
-async def _dataset(site: Site, asked: _Named) -> Json:
-    question = SurroundingsQuestion(asked.dataset, asked.namespace or None)
-    found, miss, unsettled = await ask_graph(site, question)
+async def _dataset(context: AppContext, asked: _Named) -> Json:
+    query = NeighboursQuery(asked.dataset, asked.namespace or None)
+    found, miss, unsettled = await ask_graph(context, query)
     if miss:
         raise refusal_of(miss)
     assert found
@@ -29,7 +29,7 @@ _NEIGHBOURS = list_of(namespace="string", name="string", jobs="array")
 _FIELDS = {"columns": {"type": "array"}, "upstream": _NEIGHBOURS, "downstream": _NEIGHBOURS}
 
 ROUTES = [
-    view(
+    endpoint(
         "dataset",
         "A dataset's columns and neighbours",
         _Named,

@@ -14,22 +14,22 @@ from streamproc.config.loading import ConfigError
 from streamproc.goals.evidence.collect import EvidenceError, Observer
 from streamproc.goals.evidence.writes import set_marks
 from streamproc.goals.executions import Executions
-from streamproc.goals.partitions import Node, Space, WitnessError, witness_text
+from streamproc.goals.partitions import GoalPartitions, Node, WitnessError, witness_text
 from streamproc.goals.periods import DAY, HOUR, Calendar, Window
 from streamproc.goals.readiness import Status, answer_of
 from streamproc.goals.tracks import Track, choose, latest, load_folder
-from streamproc.web.context import Site
+from streamproc.web.context import AppContext
 from streamproc.web.endpoint import (
     Json,
     Parameters,
     Text,
     described,
+    endpoint,
     list_of,
     read_parameters,
-    view,
 )
 from streamproc.web.graph_lane import NO_GRAPH, at_the_graphs_owner
-from streamproc.web.route import Refusal, Route, json_response
+from streamproc.web.route import ApiError, Route, json_response
 
 _Day = Annotated[str, Meta(pattern=r"^(2[0-9]{3}-[0-9]{2}-[0-9]{2})?$")]
 
@@ -49,26 +49,26 @@ class _Mark(_Asked, kw_only=True):
 
 
 @asynccontextmanager
-async def _tracks(site: Site) -> AsyncIterator[list[Track]]:
+async def _tracks(context: AppContext) -> AsyncIterator[list[Track]]:
     """They are read for each request, so a new version needs no restart."""
     try:
-        yield await asyncio.to_thread(load_folder, site.config.goals.tracks)
+        yield await asyncio.to_thread(load_folder, context.config.goals.tracks)
     except (LookupError, WitnessError) as error:
-        raise Refusal(400, str(error)) from None
+        raise ApiError(400, str(error)) from None
     except (ConfigError, EvidenceError) as error:
-        raise Refusal(503, str(error)) from None
+        raise ApiError(503, str(error)) from None
 
 
-async def _statuses(site: Site, track: Track, roots: list[Node]) -> list[Status]:
+async def _statuses(context: AppContext, track: Track, roots: list[Node]) -> list[Status]:
     observer = Observer(
-        track, site.ask, Executions(site.config.goals.runs_folder(site.folder), track)
+        track, context.ask, Executions(context.config.goals.runs_folder(context.folder), track)
     )
     statuses = await observer.statuses(await observer.model(), roots, int(time.time()))
     return [statuses[root] for root in roots]
 
 
-async def _goals(site: Site, asked: Parameters) -> Json:
-    async with _tracks(site) as tracks:
+async def _goals(context: AppContext, asked: Parameters) -> Json:
+    async with _tracks(context) as tracks:
         return {
             "goals": [
                 {
@@ -77,7 +77,7 @@ async def _goals(site: Site, asked: Parameters) -> Json:
                     "goal": goal.name,
                     "dataset": goal.dataset,
                     "zone": goal.zone or track.zone,
-                    "choices": Space(track, goal).choices,
+                    "choices": GoalPartitions(track, goal).choices,
                 }
                 for track in latest(tracks)
                 for goal in track.goals
@@ -85,20 +85,22 @@ async def _goals(site: Site, asked: Parameters) -> Json:
         }
 
 
-async def _status(site: Site, asked: _Asked) -> Json:
-    async with _tracks(site) as tracks:
+async def _status(context: AppContext, asked: _Asked) -> Json:
+    async with _tracks(context) as tracks:
         track = choose(tracks, asked.track, asked.goal)
-        roots = await asyncio.to_thread(Space(track, track.goal(asked.goal)).read, asked.witness)
-        return answer_of(track, await _statuses(site, track, roots), asked.witness)
+        roots = await asyncio.to_thread(
+            GoalPartitions(track, track.goal(asked.goal)).read, asked.witness
+        )
+        return answer_of(track, await _statuses(context, track, roots), asked.witness)
 
 
-async def _calendar(site: Site, asked: _Page) -> Json:
-    async with _tracks(site) as tracks:
+async def _calendar(context: AppContext, asked: _Page) -> Json:
+    async with _tracks(context) as tracks:
         track = choose(tracks, asked.track, asked.goal)
-        space = Space(track, track.goal(asked.goal))
+        space = GoalPartitions(track, track.goal(asked.goal))
         rows, earlier = _rows(space, asked)
         roots = [node for nodes in rows.values() for node in nodes]
-        statuses = dict(zip(roots, await _statuses(site, track, roots), strict=True))
+        statuses = dict(zip(roots, await _statuses(context, track, roots), strict=True))
 
     def cell(node: Node) -> Json:
         own = statuses[node]
@@ -118,7 +120,7 @@ async def _calendar(site: Site, asked: _Page) -> Json:
     }
 
 
-def _rows(space: Space, asked: _Page) -> tuple[dict[str, list[Node]], str | None]:
+def _rows(space: GoalPartitions, asked: _Page) -> tuple[dict[str, list[Node]], str | None]:
     """A row is the next larger unit: a day of hours, a month of days, a year of months."""
     if not space.calendar:
         return {"": space.read(asked.witness)}, None
@@ -158,7 +160,7 @@ _GRIDS = (
 )
 
 
-def _label(space: Space, node: Node) -> str:
+def _label(space: GoalPartitions, node: Node) -> str:
     if not (node.window and space.calendar):
         return witness_text(node.witness) or node.goal
     formats = ((30 * DAY, "%b"), (7 * DAY, "%V"), (DAY, "%d"), (HOUR, "%H"), (60, "%M"), (1, "%S"))
@@ -166,10 +168,10 @@ def _label(space: Space, node: Node) -> str:
     return datetime.fromtimestamp(node.window.start, space.zone).strftime(text)
 
 
-async def _mark(site: Site, request: Request) -> StreamResponse:
+async def _mark(context: AppContext, request: Request) -> StreamResponse:
     asked, now_us = read_parameters(request, _Mark), time.time_ns() // 1000
-    if ledger := await at_the_graphs_owner(site, request):
-        await ledger.commit(
+    if graph_writer := await at_the_graphs_owner(context, request):
+        await graph_writer.commit(
             lambda state: set_marks(
                 state, asked.track, asked.goal, [asked.witness], asked.mark, now_us
             )
@@ -186,7 +188,7 @@ _MARKING = {
 }
 
 ROUTES = [
-    view(
+    endpoint(
         "goals",
         "The goals of the latest tracks",
         Parameters,
@@ -194,7 +196,7 @@ ROUTES = [
         {"goals": list_of(track="string", goal="string")},
         {503: _WRONG[503]},
     ),
-    view(
+    endpoint(
         "goal-status",
         "Whether a witness is ready, and what blocks it",
         _Asked,
@@ -202,7 +204,7 @@ ROUTES = [
         {"status": {"type": "string"}, "cause": {"type": "string"}},
         _WRONG,
     ),
-    view(
+    endpoint(
         "goal-calendar",
         "A goal's recent witnesses, in rows",
         _Page,

@@ -12,10 +12,10 @@ from aiohttp.web import Request, RequestPayloadError, StreamResponse
 
 from streamproc.config.settings import MIB
 from streamproc.model.records import BadRecord
-from streamproc.runtime.intake_queue import Unavailable
+from streamproc.runtime.intake_queue import IntakeUnavailable
 from streamproc.stages.ingest.payloads import refuse_future
-from streamproc.web.context import Site
-from streamproc.web.route import Refusal, Route, json_response
+from streamproc.web.context import AppContext
+from streamproc.web.route import ApiError, Route, json_response
 
 MAX_BATCH_EVENTS = 10_000
 HELD_EVENTS = 4
@@ -30,22 +30,22 @@ _LEAST_HELD_BYTES = 64 * MIB
 _split = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
 
-async def _take_one(site: Site, request: Request) -> StreamResponse:
-    async with _body(site, request) as body:
-        if faults := await _check_and_store(site, [body]):
-            raise Refusal(400, f"{faults[0].cause}: {faults[0]}")
+async def _take_one(context: AppContext, request: Request) -> StreamResponse:
+    async with _body(context, request) as body:
+        if faults := await _check_and_store(context, [body]):
+            raise ApiError(400, f"{faults[0].cause}: {faults[0]}")
     return json_response({"status": "success"})
 
 
-async def _take_batch(site: Site, request: Request) -> StreamResponse:
-    async with _body(site, request) as body:
+async def _take_batch(context: AppContext, request: Request) -> StreamResponse:
+    async with _body(context, request) as body:
         try:
             items = _split(body.removeprefix(b"\xef\xbb\xbf"))
         except (msgspec.DecodeError, RecursionError, UnicodeDecodeError) as error:
-            raise Refusal(400, f"a batch is a JSON array of events: {error}") from None
+            raise ApiError(400, f"a batch is a JSON array of events: {error}") from None
         if len(items) > MAX_BATCH_EVENTS:
-            raise Refusal(413, f"a batch has at most {MAX_BATCH_EVENTS:,} events")
-        faults = await _check_and_store(site, [bytes(item) for item in items])
+            raise ApiError(413, f"a batch has at most {MAX_BATCH_EVENTS:,} events")
+        faults = await _check_and_store(context, [bytes(item) for item in items])
     count, failed = len(items), len(faults)
     summary = {"received": count, "successful": count - failed, "failed": failed}
     return json_response(
@@ -61,10 +61,10 @@ async def _take_batch(site: Site, request: Request) -> StreamResponse:
 
 
 @asynccontextmanager
-async def _body(site: Site, request: Request) -> AsyncIterator[bytes]:
+async def _body(context: AppContext, request: Request) -> AsyncIterator[bytes]:
     """aiohttp undoes chunking and compression as it is read, so the limit holds after both."""
-    inbox, limit = site.intake, site.config.limits.event_bytes
-    too_large = Refusal(413, f"the body is over limits.event_bytes ({limit:,})")
+    inbox, limit = context.intake, context.config.limits.event_bytes
+    too_large = ApiError(413, f"the body is over limits.event_bytes ({limit:,})")
     if (request.content_length or 0) > limit:
         raise too_large
     pieces, held = [], _REQUEST_OVERHEAD_BYTES
@@ -79,11 +79,11 @@ async def _body(site: Site, request: Request) -> AsyncIterator[bytes]:
                     if held - _REQUEST_OVERHEAD_BYTES > limit:
                         raise too_large
                     if inbox.held_bytes > max(HELD_EVENTS * limit, _LEAST_HELD_BYTES):
-                        raise Refusal(503, "too many events are in hand; send it again")
+                        raise ApiError(503, "too many events are in hand; send it again")
         except (RequestPayloadError, HttpProcessingError, ConnectionError):
-            raise Refusal(400, "the body is cut short, or not as Content-Encoding says") from None
+            raise ApiError(400, "the body is cut short, or not as Content-Encoding says") from None
         except TimeoutError:
-            raise Refusal(408, "the body did not arrive in time") from None
+            raise ApiError(408, "the body did not arrive in time") from None
         body = b"".join(pieces)
         pieces.clear()
         yield body
@@ -91,25 +91,27 @@ async def _body(site: Site, request: Request) -> AsyncIterator[bytes]:
         inbox.held_bytes -= held
 
 
-async def _check_and_store(site: Site, events: Sequence[bytes]) -> dict[int, BadRecord]:
+async def _check_and_store(context: AppContext, events: Sequence[bytes]) -> dict[int, BadRecord]:
     """Stores the good ones. Gives what is wrong with the others, by index."""
     try:
         async with asyncio.timeout(ANSWER_SECONDS + sum(map(len, events)) / _BYTES_PER_SECOND):
-            faults = await asyncio.wrap_future(site.checker.submit(_faults, site, events))
+            faults = await asyncio.wrap_future(context.checker.submit(_faults, context, events))
             if good := [event for index, event in enumerate(events) if index not in faults]:
-                await site.intake.put(good)
+                await context.intake.put(good)
     except TimeoutError:
-        raise Refusal(503, "the events were not stored in time; send them again") from None
-    except Unavailable as error:
-        raise Refusal(503, f"{error}; send them again") from None
+        raise ApiError(503, "the events were not stored in time; send them again") from None
+    except IntakeUnavailable as error:
+        raise ApiError(503, f"{error}; send them again") from None
     return faults
 
 
-def _faults(site: Site, events: Sequence[bytes]) -> dict[int, BadRecord]:
+def _faults(context: AppContext, events: Sequence[bytes]) -> dict[int, BadRecord]:
     faults = {}
     for index, event in enumerate(events):
         try:
-            refuse_future(site.parser.parse(event), site.config.limits, time.time_ns() // 10**6)
+            refuse_future(
+                context.parser.parse(event), context.config.limits, time.time_ns() // 10**6
+            )
         except BadRecord as error:
             faults[index] = error
     return faults

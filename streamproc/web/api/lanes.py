@@ -12,13 +12,13 @@ from streamproc.model.lanes import (
     source_id_of,
 )
 from streamproc.model.records import OUTCOMES
-from streamproc.model.times import moment
+from streamproc.model.times import format_time
 from streamproc.queries.base import MOST_PER_PAGE, Answers
-from streamproc.queries.graph.changes import Change, LatestChangesQuestion
-from streamproc.queries.ingest.lanes import MOST_MARKS_PER_LANE, LanesQuestion, SourceMarksQuestion
-from streamproc.stages.ingest.watermarks import Mark
-from streamproc.web.context import Site
-from streamproc.web.endpoint import COVERAGE, Json, Parameters, Text, coverage, list_of, view
+from streamproc.queries.graph.changes import Change, LatestChangesQuery
+from streamproc.queries.ingest.lanes import MOST_MARKS_PER_LANE, LanesQuery, SourceWatermarksQuery
+from streamproc.stages.ingest.watermarks import StoredWatermark
+from streamproc.web.context import AppContext
+from streamproc.web.endpoint import COVERAGE, Json, Parameters, Text, coverage, endpoint, list_of
 from streamproc.web.graph_lane import NO_GRAPH, ask_graph
 
 _CELL = ["upstream", "offset", "replays", "open_positions", "kept_after_restart", "set_by"]
@@ -36,8 +36,8 @@ def _place(lane: str) -> tuple[str, int]:
     return source_id_of(lane), partition_of(lane)
 
 
-async def _lanes(site: Site, asked: Parameters) -> Json:
-    answers = await site.ask(LanesQuestion())
+async def _lanes(context: AppContext, asked: Parameters) -> Json:
+    answers = await context.ask(LanesQuery())
     lanes = []
     for lane in sorted(answers.by_lane, key=_place):
         (source, partition), counts = _place(lane), answers.by_lane[lane]
@@ -45,21 +45,21 @@ async def _lanes(site: Site, asked: Parameters) -> Json:
         lanes.append(
             {"source": source, "partition": partition, **asdict(counts), "outcomes": outcomes}
         )
-    runtime = "fleet" if site.lanes.expected() else "embedded"
+    runtime = "fleet" if context.lanes.expected() else "embedded"
     return {"runtime": runtime, "lanes": lanes, **coverage(answers.unavailable)}
 
 
-async def _grid(site: Site, asked: _Source) -> Json:
-    return await asyncio.to_thread(_as_grid, await site.ask(SourceMarksQuestion(asked.source)))
+async def _grid(context: AppContext, asked: _Source) -> Json:
+    return await asyncio.to_thread(_as_grid, await context.ask(SourceWatermarksQuery(asked.source)))
 
 
-def _as_grid(answers: Answers[list[Mark]]) -> Json:
+def _as_grid(answers: Answers[list[StoredWatermark]]) -> Json:
     """Cells are arrays, as a large source has tens of thousands."""
     lanes = {lane: marks[:MOST_MARKS_PER_LANE] for lane, marks in answers.by_lane.items()}
     upstreams = sorted({mark.upstream for marks in lanes.values() for mark in marks})
     columns = {upstream: number for number, upstream in enumerate(upstreams)}
 
-    def cell(mark: Mark) -> list[int | str]:
+    def cell(mark: StoredWatermark) -> list[int | str]:
         counts = mark.replays, mark.open_count, mark.kept_after_restart
         return [columns[mark.upstream], mark.high[0], *counts, str(mark.set_by)]
 
@@ -79,13 +79,13 @@ def _as_grid(answers: Answers[list[Mark]]) -> Json:
     }
 
 
-async def _changes(site: Site, asked: _Latest) -> Json:
-    return {"changes": [*map(_change, await ask_graph(site, LatestChangesQuestion(asked.limit)))]}
+async def _changes(context: AppContext, asked: _Latest) -> Json:
+    return {"changes": [*map(_change, await ask_graph(context, LatestChangesQuery(asked.limit)))]}
 
 
 def _change(change: Change) -> Json:
     return {
-        "time": moment(change.time_ms),
+        "time": format_time(change.time_ms),
         "op": change.op,
         "version": change.version,
         "source": dataset_as_json(change.source),
@@ -122,15 +122,15 @@ _CHANGES = list_of(
 )
 
 ROUTES = [
-    view(
+    endpoint(
         "lanes",
         "What each partition of each source has counted",
         Parameters,
         _lanes,
         {"runtime": {"enum": ["embedded", "fleet"]}, "lanes": _LANES, **COVERAGE},
     ),
-    view("watermark-grid", "All the watermarks of one source", _Source, _grid, _GRID),
-    view(
+    endpoint("watermark-grid", "All the watermarks of one source", _Source, _grid, _GRID),
+    endpoint(
         "changes",
         "The latest edge changes, newest first",
         _Latest,

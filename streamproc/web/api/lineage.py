@@ -15,13 +15,13 @@ from streamproc.model.lanes import (
 )
 from streamproc.model.times import wall_clock_ms
 from streamproc.queries.graph.paths import paths_of
-from streamproc.queries.graph.questions import DatasetsQuestion, EdgesQuestion, TraceQuestion
+from streamproc.queries.graph.queries import DatasetsQuery, EdgesQuery, TraceQuery
 from streamproc.queries.graph.trace import Direction
-from streamproc.queries.ingest.explain_record import RecordQuestion, story_as_json, story_of
-from streamproc.queries.ingest.listings import ChunksQuestion, Listing, MarksQuestion, Waiting
+from streamproc.queries.ingest.explain_record import RecordQuery, story_as_json, story_of
+from streamproc.queries.ingest.listings import ChunksQuery, Listing, Waiting, WatermarksQuery
 from streamproc.render.formats import DIAGRAMS, Format, export_edges, export_paths, export_trace
-from streamproc.stages.ingest.watermarks import Mark
-from streamproc.web.context import Site
+from streamproc.stages.ingest.watermarks import StoredWatermark
+from streamproc.web.context import AppContext
 from streamproc.web.downloads import Export
 from streamproc.web.endpoint import (
     COVERAGE,
@@ -31,13 +31,13 @@ from streamproc.web.endpoint import (
     Parameters,
     Text,
     coverage,
+    endpoint,
     list_of,
     object_of,
     paging,
-    view,
 )
 from streamproc.web.graph_lane import NO_GRAPH, NO_ROOT, ask_graph, refusal_of
-from streamproc.web.route import Refusal
+from streamproc.web.route import ApiError
 
 A = TypeVar("A")
 
@@ -66,14 +66,14 @@ class _Record(Parameters, kw_only=True):
     offset: Annotated[int, Meta(ge=0, lt=10**18)]
 
 
-async def _datasets(site: Site, asked: _Search) -> Json:
-    page = await ask_graph(site, DatasetsQuestion(asked.q, asked.start(bytes, b""), asked.limit))
+async def _datasets(context: AppContext, asked: _Search) -> Json:
+    page = await ask_graph(context, DatasetsQuery(asked.q, asked.start(bytes, b""), asked.limit))
     datasets = [*map(dataset_as_json, page.datasets)]
     return {"datasets": datasets, "unsettled": page.unsettled, **paging(page.next, {})}
 
 
-async def _edges(site: Site, asked: _Exported) -> Json | Export:
-    page = await ask_graph(site, EdgesQuestion(asked.start(bytes, b""), asked.limit))
+async def _edges(context: AppContext, asked: _Exported) -> Json | Export:
+    page = await ask_graph(context, EdgesQuery(asked.start(bytes, b""), asked.limit))
     if asked.format != "json":
         cursor = paging(page.next, {})["next"]
         lines = export_edges(asked.format, page.edges, more=bool(cursor or asked.cursor))
@@ -82,28 +82,28 @@ async def _edges(site: Site, asked: _Exported) -> Json | Export:
     return {"edges": edges, "unsettled": page.unsettled, **paging(page.next, {})}
 
 
-async def _trace(direction: Direction, site: Site, asked: _Root) -> Json | Export:
+async def _trace(direction: Direction, context: AppContext, asked: _Root) -> Json | Export:
     start = max(0, asked.start(int, 0))
     _check_together(asked)
     key, stop = (direction, *astuple(replace(asked, cursor=""))), start + asked.limit
     if not asked.cursor:
-        site.traces.pop(key, None)
-    kept = site.traces.get(key)
-    answer = kept or await _whole_trace(direction, site, asked)
+        context.traces.pop(key, None)
+    kept = context.traces.get(key)
+    answer = kept or await _whole_trace(direction, context, asked)
     if isinstance(answer, Export):
         return answer
     lists = {name: items for name, items in answer.items() if isinstance(items, list)}
     more = any(len(items) > stop for items in lists.values())
     if more and not kept:
-        site.traces[key] = answer
-        asyncio.get_running_loop().call_later(site.traces.ttl, site.traces.expire)
+        context.traces[key] = answer
+        asyncio.get_running_loop().call_later(context.traces.ttl, context.traces.expire)
     page = {name: items[start:stop] for name, items in lists.items()}
     return {**answer, **page, **paging(stop if more else None, {}), "complete": answer["complete"]}
 
 
-async def _whole_trace(direction: Direction, site: Site, asked: _Root) -> Json | Export:
+async def _whole_trace(direction: Direction, context: AppContext, asked: _Root) -> Json | Export:
     depth = asked.depth or None
-    question = TraceQuestion(
+    query = TraceQuery(
         direction,
         asked.dataset,
         asked.namespace or None,
@@ -112,7 +112,7 @@ async def _whole_trace(direction: Direction, site: Site, asked: _Root) -> Json |
         stop_at_masking=asked.stop_at_masking,
         direct_only=asked.direct,
     )
-    traced = await ask_graph(site, question)
+    traced = await ask_graph(context, query)
     if traced.not_found:
         raise refusal_of(traced.not_found)
     trace, paths = traced.trace, None
@@ -129,17 +129,21 @@ async def _whole_trace(direction: Direction, site: Site, asked: _Root) -> Json |
 
 def _check_together(asked: _Root) -> None:
     if (asked.direct or asked.stop_at_masking) and not asked.column:
-        raise Refusal(400, "column: direct and stop_at_masking need it")
+        raise ApiError(400, "column: direct and stop_at_masking need it")
     if asked.paths and asked.format in DIAGRAMS:
-        raise Refusal(400, "paths: it is for json and csv; a diagram shows them all")
+        raise ApiError(400, "paths: it is for json and csv; a diagram shows them all")
     if asked.cursor and asked.format != "json":
-        raise Refusal(400, "cursor: the export of a trace comes whole")
+        raise ApiError(400, "cursor: the export of a trace comes whole")
 
 
 async def _listed(
-    name: str, listing: type[Listing[A]], as_json: Callable[[A], Json], site: Site, asked: Paged
+    name: str,
+    listing: type[Listing[A]],
+    as_json: Callable[[A], Json],
+    context: AppContext,
+    asked: Paged,
 ) -> Json:
-    answers = await site.ask(listing(*asked.start(tuple[str, bytes], ("", b"")), asked.limit))
+    answers = await context.ask(listing(*asked.start(tuple[str, bytes], ("", b"")), asked.limit))
     rows = [(lane, *row) for lane in sorted(answers.by_lane) for row in answers.by_lane[lane]]
     items = [
         {"source": source_id_of(lane), "partition": partition_of(lane), **as_json(row)}
@@ -149,7 +153,7 @@ async def _listed(
     return {name: items, **paging(following, answers.unavailable)}
 
 
-def _mark(mark: Mark) -> Json:
+def _mark(mark: StoredWatermark) -> Json:
     return {
         "upstream": asdict(mark.upstream),
         "offset": mark.high[0],
@@ -173,9 +177,9 @@ def _chunk(waiting: Waiting) -> Json:
     }
 
 
-async def _record(site: Site, asked: _Record) -> Json:
-    question = RecordQuestion(asked.topic, asked.partition, asked.offset)
-    story = story_of(question, await site.ask(question))
+async def _record(context: AppContext, asked: _Record) -> Json:
+    query = RecordQuery(asked.topic, asked.partition, asked.offset)
+    story = story_of(query, await context.ask(query))
     return {**story_as_json(story), **coverage(story.unavailable)}
 
 
@@ -218,7 +222,7 @@ _TRACES: dict[Direction, str] = {
 }
 
 ROUTES = [
-    view(
+    endpoint(
         "datasets",
         "Search the datasets",
         _Search,
@@ -226,7 +230,7 @@ ROUTES = [
         {"datasets": list_of(**_DATASET), **_OF_GRAPH},
         NO_GRAPH,
     ),
-    view(
+    endpoint(
         "edges",
         "Every edge, by target and source",
         _Exported,
@@ -236,24 +240,26 @@ ROUTES = [
         exports=True,
     ),
     *(
-        view(way, summary, _Root, partial(_trace, way), _TRACE, NO_ROOT | NO_GRAPH, exports=True)
+        endpoint(
+            way, summary, _Root, partial(_trace, way), _TRACE, NO_ROOT | NO_GRAPH, exports=True
+        )
         for way, summary in _TRACES.items()
     ),
-    view(
+    endpoint(
         "watermarks",
         "A watermark for each view partition and upstream partition",
         Paged,
-        partial(_listed, "watermarks", MarksQuestion, _mark),
+        partial(_listed, "watermarks", WatermarksQuery, _mark),
         {"watermarks": _MARKS, **PAGING},
     ),
-    view(
+    endpoint(
         "chunks",
         "The records that still wait for pieces",
         Paged,
-        partial(_listed, "chunks", ChunksQuestion, _chunk),
+        partial(_listed, "chunks", ChunksQuery, _chunk),
         {"chunks": _CHUNKS, **PAGING},
     ),
-    view(
+    endpoint(
         "records/{topic}/{partition}/{offset}",
         "What became of a record",
         _Record,

@@ -7,47 +7,49 @@ from aiohttp.web import Request, StreamResponse
 from msgspec import DecodeError, json
 
 from streamproc.model.times import wall_clock_ms
-from streamproc.queries.status.summary import StatusQuestion, join_status
+from streamproc.queries.status.summary import StatusQuery, join_status
 from streamproc.queries.status.workers import WORKERS_PATH, WorkerReport, Workers, join_reports
-from streamproc.web.context import PeerError, Site
+from streamproc.web.context import AppContext, PeerError
 from streamproc.web.metrics import metrics
 from streamproc.web.route import Route, json_response
 
 
-async def _all_workers(site: Site) -> Workers:
-    reports, silent = [site.report()], {}
-    expected = site.lanes.expected()
+async def _all_workers(context: AppContext) -> Workers:
+    reports, silent = [context.report()], {}
+    expected = context.lanes.expected()
 
     async def ask(url: str) -> None:
         try:
-            reply = await site.get_from_peer(url, f"{WORKERS_PATH}?here")
+            reply = await context.get_from_peer(url, f"{WORKERS_PATH}?here")
             reports.append(json.decode(reply, type=WorkerReport))
         except PeerError as error:
             silent[url] = str(error)
         except DecodeError:
             silent[url] = "it is of another release"
 
-    await asyncio.gather(*map(ask, site.lanes.peers()))
+    await asyncio.gather(*map(ask, context.lanes.peers()))
     return join_reports(reports, silent, expected)
 
 
-async def _workers(site: Site, request: Request) -> StreamResponse:
-    return json_response(site.report() if "here" in request.query else await _all_workers(site))
+async def _workers(context: AppContext, request: Request) -> StreamResponse:
+    return json_response(
+        context.report() if "here" in request.query else await _all_workers(context)
+    )
 
 
-async def _status(site: Site, request: Request) -> StreamResponse:
-    answers, workers = await asyncio.gather(site.ask(StatusQuestion()), _all_workers(site))
+async def _status(context: AppContext, request: Request) -> StreamResponse:
+    answers, workers = await asyncio.gather(context.ask(StatusQuery()), _all_workers(context))
     return json_response(join_status(answers, workers, wall_clock_ms()).as_json())
 
 
-async def _health(site: Site, request: Request) -> StreamResponse:
-    if site.report().stalled:
+async def _health(context: AppContext, request: Request) -> StreamResponse:
+    if context.report().stalled:
         return json_response({"status": "stalled"}, 503)
     return json_response({"status": "ok"})
 
 
-async def _readiness(site: Site, request: Request) -> StreamResponse:
-    if site.intake.ready:
+async def _readiness(context: AppContext, request: Request) -> StreamResponse:
+    if context.intake.ready:
         return json_response({"status": "ok"})
     return json_response({"status": "not ready"}, 503)
 

@@ -4,24 +4,26 @@ from typing import cast, get_args
 
 from aiohttp.web import Request, StreamResponse
 
-from streamproc.queries.status.sinks import SinksQuestion
-from streamproc.sinks.delivery.queue import Order
-from streamproc.web.context import Site
-from streamproc.web.endpoint import Json, Parameters, list_of, view
+from streamproc.queries.status.sinks import SinksQuery
+from streamproc.sinks.delivery.queue import SinkCommand
+from streamproc.web.context import AppContext
+from streamproc.web.endpoint import Json, Parameters, endpoint, list_of
 from streamproc.web.graph_lane import NO_GRAPH, ask_graph, at_the_graphs_owner
-from streamproc.web.route import Refusal, Route, json_response
+from streamproc.web.route import ApiError, Route, json_response
 
 
-async def _sinks(site: Site, asked: Parameters) -> Json:
-    return {"sinks": [sink.as_json() for sink in await ask_graph(site, SinksQuestion())]}
+async def _sinks(context: AppContext, asked: Parameters) -> Json:
+    return {"sinks": [sink.as_json() for sink in await ask_graph(context, SinksQuery())]}
 
 
-async def _order(site: Site, request: Request) -> StreamResponse:
+async def _order(context: AppContext, request: Request) -> StreamResponse:
     name, order = request.match_info["name"], request.match_info["order"]
-    if order not in get_args(Order) or all(sink.name != name for sink in site.config.sinks):
-        raise Refusal(404, "this server has no such sink, or there is no such order")
-    if await at_the_graphs_owner(site, request):
-        await site.desk.couriers[name].order(cast(Order, order))
+    if order not in get_args(SinkCommand) or all(
+        sink.name != name for sink in context.config.sinks
+    ):
+        raise ApiError(404, "this server has no such sink, or there is no such order")
+    if await at_the_graphs_owner(context, request):
+        await context.sink_manager.couriers[name].order(cast(SinkCommand, order))
     return json_response({"sink": name, "order": order})
 
 
@@ -30,7 +32,12 @@ _ORDER = {
     "summary": "Confirm held removals, or repair, withdraw or resume a sink",
     "parameters": [
         {"name": "name", "in": "path", "required": True, "schema": {"type": "string"}},
-        {"name": "order", "in": "path", "required": True, "schema": {"enum": get_args(Order)}},
+        {
+            "name": "order",
+            "in": "path",
+            "required": True,
+            "schema": {"enum": get_args(SinkCommand)},
+        },
     ],
     "responses": {
         "200": {"description": "The order is stored, and will be carried out."},
@@ -43,7 +50,7 @@ _SINKS = list_of(
 )
 
 ROUTES = [
-    view(
+    endpoint(
         "sinks",
         "Each sink's backlog and last error",
         Parameters,

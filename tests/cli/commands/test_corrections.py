@@ -105,7 +105,7 @@ def test_queries_warn_until_a_re_resolution_is_finished(monkeypatch):
     monkeypatch.setattr(stage, "MOVES_PER_BATCH", 1)
     with Database(Path("s")) as database:
         lane = State(database.lane(GRAPH_LANE))
-        stage.Graph(load_config(Path("c.toml"))).process((), lane, 0)
+        stage.GraphStage(load_config(Path("c.toml"))).process((), lane, 0)
         database.write({GRAPH_LANE: lane.changes()})
     assert "re-resolved" in streamproc("upstream", "b", "--state", "s").stderr
     assert "re-resolved" in streamproc("status", "--state", "s").stdout

@@ -9,7 +9,7 @@ from click.testing import CliRunner
 from streamproc.cli import main
 from streamproc.config.kafka import Kafka
 from streamproc.config.settings import Config, Source
-from streamproc.kafka.topic_specs import needs_of
+from streamproc.kafka.topic_specs import requirements_of
 from tests.support.broker import free_port
 
 VENICE = """
@@ -82,7 +82,7 @@ def test_wrong_usage(topics, arguments):
     [(1, None, 1, None), (2, None, 2, "2"), (3, None, 3, "2"), (9, None, 3, "2"), (9, 5, 5, "2")],
 )
 def test_replication(brokers, setting, replicas, in_sync):
-    needs = needs_of(Config(kafka=Kafka(replicas=setting)), brokers, {}, 1)
+    needs = requirements_of(Config(kafka=Kafka(replicas=setting)), brokers, {}, 1)
     found = {(topic.replicas, topic.settings.get("min.insync.replicas")) for topic in needs.topics}
     assert found == {(replicas, in_sync)}
 
@@ -91,6 +91,7 @@ def test_a_stores_changelog_is_as_wide_as_its_last_version():
     source = Source(envelope="venice", store="orders", router_url="http://router.example")
     counts = {"orders_v9": 2, "orders_v10": 5, "orders_v11_other_mv": 7}
     widths = {
-        t.name: t.partitions for t in needs_of(Config(sources=(source,)), 1, counts, 1).topics
+        t.name: t.partitions
+        for t in requirements_of(Config(sources=(source,)), 1, counts, 1).topics
     }
     assert widths["streamproc-ingest-orders-changelog"] == 5

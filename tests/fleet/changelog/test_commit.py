@@ -9,13 +9,13 @@ from aiokafka.errors import KafkaError
 from msgspec.structs import replace
 
 from streamproc.config.kafka import Kafka
-from streamproc.fleet.changelog.commit import Owner, take_over
+from streamproc.fleet.changelog.commit import ChangelogWriter, take_over
 from streamproc.fleet.changelog.restore import FORMAT_KEY, Changelog, shadow
 from streamproc.kafka.aiokafka_internals import _stock_contains_abort_marker
 from streamproc.kafka.errors import KafkaFailure
 from streamproc.kafka.writer import Writer
 from streamproc.runtime.lane_status import LaneStatus
-from streamproc.state.offsets import Position
+from streamproc.state.offsets import LanePosition
 from streamproc.state.rocks import Database
 from streamproc.state.store import StateError
 
@@ -44,16 +44,16 @@ def output(topic, value):
 async def test_the_next_owner_has_the_state_and_the_last_can_commit_nothing(fleet, own):
     out = await fleet.create(fleet.topic("out"))
     async with own("a") as first:
-        await first.commit({b"k": b"1", b"gone": b"1"}, output(out, b"1"), Position("in", 1))
-        await first.commit({b"gone": None}, {}, Position("in", 2))
+        await first.commit({b"k": b"1", b"gone": b"1"}, output(out, b"1"), LanePosition("in", 1))
+        await first.commit({b"gone": None}, {}, LanePosition("in", 2))
         async with own("b") as second:
-            assert (rows(second), second.position) == ({b"k": b"1"}, Position("in", 2))
+            assert (rows(second), second.position) == ({b"k": b"1"}, LanePosition("in", 2))
             with pytest.raises(KafkaFailure):
-                await first.commit({b"k": b"stale"}, output(out, b"stale"), Position("in", 9))
+                await first.commit({b"k": b"stale"}, output(out, b"stale"), LanePosition("in", 9))
             assert rows(first) == {b"k": b"1"}
-            await second.commit({b"k": b"2"}, output(out, b"2"), Position("in", 3))
+            await second.commit({b"k": b"2"}, output(out, b"2"), LanePosition("in", 3))
     async with own("a") as third:
-        assert (rows(third), third.position) == ({b"k": b"2"}, Position("in", 3))
+        assert (rows(third), third.position) == ({b"k": b"2"}, LanePosition("in", 3))
     assert [record.value for record in await fleet.read(out)] == [b"1", b"2"]
 
 
@@ -63,20 +63,20 @@ async def test_nothing_is_committed_when_the_broker_refuses_a_part(fleet, own):
     async with own("a") as owner:
         with pytest.raises(KafkaFailure, match="MessageSizeTooLarge"):
             outbox = output(out, b"lost") | output(small, b"x" * 2000)
-            await owner.commit({b"k": b"1"}, outbox, Position("in", 1))
+            await owner.commit({b"k": b"1"}, outbox, LanePosition("in", 1))
     async with own("a") as owner:
         assert (rows(owner), owner.position) == ({}, None)
-        await owner.commit({}, output(out, b"kept"), Position("in", 1))
+        await owner.commit({}, output(out, b"kept"), LanePosition("in", 1))
     assert [record.value for record in await fleet.read(out)] == [b"kept"]
 
 
 async def test_a_folder_from_another_changelog_is_not_trusted(fleet, changelog, own):
     other = replace(changelog, topic=await fleet.create(fleet.topic("other")))
     async with own("a") as owner:
-        await owner.commit({b"old": b"1"}, {}, Position("in", 1))
+        await owner.commit({b"old": b"1"}, {}, LanePosition("in", 1))
     async with own("b", other) as owner:  # longer, so that the folder's offset is plausible
         for offset in (1, 2):
-            await owner.commit({b"new%d" % offset: b"1"}, {}, Position("in", offset))
+            await owner.commit({b"new%d" % offset: b"1"}, {}, LanePosition("in", offset))
     async with own("a", other) as owner:
         assert rows(owner) == {b"new1": b"1", b"new2": b"1"}
 
@@ -86,15 +86,15 @@ async def test_a_folder_is_restored_afresh_only_if_it_may_have_missed_deletes(
 ):
     forgetful = replace(changelog, tombstone_ms=0)
     async with own("a") as owner:
-        await owner.commit({b"k": b"1"}, {}, Position("in", 1))
+        await owner.commit({b"k": b"1"}, {}, LanePosition("in", 1))
     await asyncio.sleep(0.002)  # past the millisecond of the commit
     async with own("a", forgetful):
         assert "restored afresh" not in caplog.text  # old, but not behind
     async with own("b") as owner:
-        await owner.commit({b"k": None}, {}, Position("in", 2))
+        await owner.commit({b"k": None}, {}, LanePosition("in", 2))
     async with own("a", forgetful) as owner:
         assert "older than the deletes" in caplog.text
-        assert (rows(owner), owner.position) == ({}, Position("in", 2))
+        assert (rows(owner), owner.position) == ({}, LanePosition("in", 2))
 
 
 class Crash(Exception):
@@ -105,7 +105,7 @@ async def count_to(owner, out, last):
     """A stage that adds each input to a sum, and writes the sum."""
     for number in range(owner.position.offset if owner.position else 0, last):
         total = b"%d" % (int(owner.store.get(b"sum") or 0) + 10**number)
-        await owner.commit({b"sum": total}, output(out, total), Position("in", number + 1))
+        await owner.commit({b"sum": total}, output(out, total), LanePosition("in", number + 1))
 
 
 def crash_at(step, patch):
@@ -133,7 +133,7 @@ def crash_at(step, patch):
             "all sent": (AIOKafkaProducer, "commit_transaction", crash),
             "committed": (AIOKafkaProducer, "commit_transaction", after(commit)),
             "not stored": (Database, "write", crash),
-            "stored": (Owner, "commit", after(Owner.commit)),
+            "stored": (ChangelogWriter, "commit", after(ChangelogWriter.commit)),
         }[step]
     )
 
@@ -169,7 +169,7 @@ async def test_a_restore_shows_its_progress_and_goes_on_after_a_crash(
     caplog.set_level("INFO", "streamproc")
     state = {b"k%05d" % n: b"v" for n in range(25_000)}
     async with own("a") as owner:
-        await owner.commit(state, {}, Position("in", 1))
+        await owner.commit(state, {}, LanePosition("in", 1))
     write = Database.write
 
     def write_and_crash(*arguments):
@@ -228,12 +228,12 @@ async def test_a_changelog_that_compaction_left_an_empty_control_batch_in_is_res
     topic = await fleet.create(fleet.topic("compacted-changelog"), 1, settings)
     log = replace(changelog, topic=topic, tombstone_ms=1)
     async with own("a", log) as owner:
-        await owner.commit({b"k": b"1", b"gone": b"1"}, {}, Position("in", 1))
+        await owner.commit({b"k": b"1", b"gone": b"1"}, {}, LanePosition("in", 1))
     async with own("b", log) as owner:
-        await owner.commit({b"k": b"2", b"gone": None}, {}, Position("in", 2))
+        await owner.commit({b"k": b"2", b"gone": None}, {}, LanePosition("in", 2))
         with monkeypatch.context() as patch, pytest.raises(Crash):
             crash_at("all sent", patch)
-            await owner.commit({b"k": b"aborted"}, {}, Position("in", 3))
+            await owner.commit({b"k": b"aborted"}, {}, LanePosition("in", 3))
     async with own("b", log):  # which fences the open transaction
         pass
 
@@ -255,7 +255,7 @@ async def test_a_changelog_that_compaction_left_an_empty_control_batch_in_is_res
             take_over(Kafka(brokers=fleet.address), log, wiped),
         ):
             async with taking as owner:
-                assert (rows(owner), owner.position) == ({b"k": b"2"}, Position("in", 2))
+                assert (rows(owner), owner.position) == ({b"k": b"2"}, LanePosition("in", 2))
 
 
 async def test_a_standby_follows_what_is_committed_and_fences_nobody(
@@ -267,24 +267,24 @@ async def test_a_standby_follows_what_is_committed_and_fences_nobody(
         async with own("a") as owner:
             following = asyncio.create_task(shadow(kafka, changelog, database, status))
             await fleet.wait_for(lambda: status.restored)
-            await owner.commit({b"k": b"1", b"gone": b"1"}, {}, Position("in", 1))
+            await owner.commit({b"k": b"1", b"gone": b"1"}, {}, LanePosition("in", 1))
             await fleet.wait_for(lambda: copy.get(b"gone"))
             with monkeypatch.context() as patch, pytest.raises(Crash):
                 crash_at("all sent", patch)
-                await owner.commit({b"aborted": b"1"}, {}, Position("in", 2))
+                await owner.commit({b"aborted": b"1"}, {}, LanePosition("in", 2))
         async with own("a") as owner:
-            await owner.commit({b"gone": None}, {}, Position("in", 2))
+            await owner.commit({b"gone": None}, {}, LanePosition("in", 2))
         await fleet.wait_for(lambda: not copy.get(b"gone"))
         following.cancel()
         await asyncio.wait([following])
         async with take_over(kafka, changelog, database) as owner:
-            assert (rows(owner), owner.position) == ({b"k": b"1"}, Position("in", 2))
+            assert (rows(owner), owner.position) == ({b"k": b"1"}, LanePosition("in", 2))
             assert owner.status.restore_total <= 1  # the last marker, at most
 
 
 async def test_a_changelog_of_a_newer_format_is_refused_each_time(own):
     async with own("a") as owner:
-        await owner.commit({FORMAT_KEY: b"99"}, {}, Position("in", 1))
+        await owner.commit({FORMAT_KEY: b"99"}, {}, LanePosition("in", 1))
     for _ in range(2):
         with pytest.raises(StateError, match=r"format 99.*upgrade streamproc"):
             async with own("b"):

@@ -3,7 +3,7 @@ from collections import Counter
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streamproc.fleet.group.balance import WARM_OFFSETS, Copy, Member, spread
+from streamproc.fleet.group.balance import WARM_OFFSETS, Candidate, Copy, spread
 
 layouts = st.dictionaries(st.sampled_from("abcde"), st.integers(1, 12), min_size=1)
 memberships = st.lists(st.sets(st.sampled_from("uvwxyz"), min_size=1), min_size=1, max_size=4)
@@ -21,7 +21,7 @@ def owners(plan):
 
 def rebalance(partitions, names, before=None, size=lambda lane: 10, standbys=1):
     """Every standby of the plan before has caught up."""
-    members = {name: Member(partitions, {topic: {} for topic in partitions}) for name in names}
+    members = {name: Candidate(partitions, {topic: {} for topic in partitions}) for name in names}
     for (topic, n), seats in lanes(before or {}).items():
         for name in {seats.owner, *seats.standbys}.intersection(names):
             copy = Copy(size((topic, n)), name == seats.owner, name == seats.heir)
@@ -102,14 +102,14 @@ def test_a_cold_worker_takes_the_small_lanes():
 
 def test_of_two_that_claim_a_lane_the_one_that_fell_behind_loses_it():
     members = {
-        "paused": Member(["t"], {"t": {0: Copy(5, runs=True)}}),
-        "rightful": Member(["t"], {"t": {0: Copy(9, runs=True)}}),
+        "paused": Candidate(["t"], {"t": {0: Copy(5, runs=True)}}),
+        "rightful": Candidate(["t"], {"t": {0: Copy(9, runs=True)}}),
     }
     assert spread({"t": 1}, members, 1)["t"][0].owner == "rightful"
 
 
 def test_a_lane_goes_only_to_a_worker_that_knows_its_source():
-    members = {"a": Member(["old"], {}), "b": Member(["old", "new"], {})}
+    members = {"a": Candidate(["old"], {}), "b": Candidate(["old", "new"], {})}
     plan = spread({"old": 2, "new": 2}, members, 1)
     assert {seats.owner for seats in plan["old"]} == {"a", "b"}
     assert [(seats.owner, seats.standbys) for seats in plan["new"]] == [("b", ())] * 2

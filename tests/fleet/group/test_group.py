@@ -16,10 +16,10 @@ from streamproc.config.settings import Config, Hive
 from streamproc.fleet.faust_app.app import build_app
 from streamproc.fleet.group import assignor, balance
 from streamproc.fleet.group.config_mismatch import objection, rule_digests
-from streamproc.fleet.group.members import Peer, Place, Roster
+from streamproc.fleet.group.members import GroupMetadata, LaneLocation, Member
 from streamproc.fleet.topics import Topics
 from streamproc.kafka.admin import open_admin
-from streamproc.stages.graph.stage import Graph
+from streamproc.stages.graph.stage import GraphStage
 from streamproc.state.rocks import Database
 from streamproc.state.tables import State
 from tests.support.broker import free_port
@@ -30,20 +30,22 @@ HERE, THERE = "http://127.0.0.1:1", "http://127.0.0.1:2"  # only ever compared
 
 
 def roster_of(config, url=HERE):
-    return Roster(Peer(url, rule_digests(config)))
+    return GroupMetadata(Member(url, rule_digests(config)))
 
 
 @asynccontextmanager
 async def worker_in_process(fleet):
     config, errors = load_config(fleet.config), []
-    roster, topics = roster_of(config), Topics(config)
+    group_metadata, topics = roster_of(config), Topics(config)
     async with open_admin(config.kafka) as admin:
         await topics.create(admin)
     with Database(fleet.folder / "in-process") as database:
-        app = build_app(config, True, roster, topics, {}, database, free_port(), errors.append)
+        app = build_app(
+            config, True, group_metadata, topics, {}, database, free_port(), errors.append
+        )
         await app.start()
         try:
-            yield roster, database
+            yield group_metadata, database
         finally:
             await app.tables.stop()
             await app.stop()
@@ -66,26 +68,32 @@ async def test_the_roster_follows_a_join_in_which_big_lanes_wait_for_their_heir(
     monkeypatch.setattr(assignor, "_CALM_SECONDS", 1)
     fleet.add_settings("[worker]\nstandbys = 0")
     events = reruns(200)
-    async with worker_in_process(fleet) as (roster, database):
+    async with worker_in_process(fleet) as (group_metadata, database):
         await fleet.produce(fleet.intake, [{"value": e, "partition": 0} for e in events[:100]])
         await fleet.produce(fleet.intake, [{"value": e, "partition": 1} for e in events[100:]])
         await fleet.wait_for_graph(fleet.embedded_graph(events))
-        status = roster.lanes["ingest/intake/1"]
+        status = group_metadata.lanes["ingest/intake/1"]
         await fleet.wait_for(lambda: status.position == 100)
         assert (status.role, status.phase, status.end) == ("owner", "running", 100)
         await fleet.wait_for(lambda: status.lag_seconds() == 0)
         assert len(database.lane_names()) == 5
 
         fleet.start_worker(options=["--advertised-url", f"{THERE}/"])
-        await fleet.wait_for(lambda: Place(HERE, (THERE,)) in roster.places.values())
-        assert [member.url for member in roster.members] == [HERE, THERE]
-        assert all(map(roster.serves, roster.places))
+        await fleet.wait_for(lambda: LaneLocation(HERE, (THERE,)) in group_metadata.places.values())
+        assert [member.url for member in group_metadata.members] == [HERE, THERE]
+        assert all(map(group_metadata.serves, group_metadata.places))
 
         await fleet.wait_for(lambda: len(database.lane_names()) == 3)
-        here = {lane for lane, place in roster.places.items() if place == Place(HERE, ())}
+        here = {
+            lane for lane, place in group_metadata.places.items() if place == LaneLocation(HERE, ())
+        }
         assert "graph" in here
-        assert here == {*database.lane_names()} == {*filter(roster.serves, roster.places)}
-        assert list(roster.places.values()).count(Place(THERE, ())) == 2
+        assert (
+            here
+            == {*database.lane_names()}
+            == {*filter(group_metadata.serves, group_metadata.places)}
+        )
+        assert list(group_metadata.places.values()).count(LaneLocation(THERE, ())) == 2
 
 
 async def test_it_carries_on_when_the_broker_fails_it_at_the_start_or_in_the_group(
@@ -93,11 +101,11 @@ async def test_it_carries_on_when_the_broker_fails_it_at_the_start_or_in_the_gro
 ):
     fail_once(monkeypatch, AIOKafkaConsumer, "start", KafkaConnectionError("refused"))
     fail_once(monkeypatch, GroupCoordinator, "_do_heartbeat", KafkaError("still loading"))
-    async with worker_in_process(fleet) as (roster, _):
+    async with worker_in_process(fleet) as (group_metadata, _):
         assert "waits for Kafka, to join its group" in caplog.text
         await fleet.wait_for(lambda: "joins its group again" in caplog.text)
         fleet.start_worker()  # only a heartbeat can tell it of this one
-        await fleet.wait_for(lambda: len(roster.members) == 2)
+        await fleet.wait_for(lambda: len(group_metadata.members) == 2)
 
 
 async def test_a_standby_takes_over_from_a_paused_worker_while_a_third_joins(fleet):
@@ -147,9 +155,9 @@ async def test_the_graph_waits_while_rules_differ_and_then_changes_once(fleet):
 
 def test_only_the_sections_that_shape_the_graph_must_agree():
     def disagreement(one, other):
-        roster = roster_of(one)
-        roster.members = (roster.me, roster_of(other, THERE).me)
-        return roster.disagreement()
+        group_metadata = roster_of(one)
+        group_metadata.members = (group_metadata.me, roster_of(other, THERE).me)
+        return group_metadata.disagreement()
 
     aliases = {"hive://a": "hive://b", "hive://c": "hive://d"}
     reordered = Naming(aliases=dict(reversed(aliases.items())))
@@ -160,13 +168,13 @@ def test_only_the_sections_that_shape_the_graph_must_agree():
 
 def test_a_lone_worker_with_no_configuration_file_does_not_drop_the_rules(tmp_path):
     with Database(tmp_path) as database:
-        graph, roster = database.lane("graph"), roster_of(Config())
-        assert objection(Config(), False, roster, graph) is None
+        graph, group_metadata = database.lane("graph"), roster_of(Config())
+        assert objection(Config(), False, group_metadata, graph) is None
         state = State(graph)
-        Graph(Config(naming=Naming(ignore=("tmp.*",)))).process([], state, 0)
+        GraphStage(Config(naming=Naming(ignore=("tmp.*",)))).process([], state, 0)
         database.write({"graph": state.changes()})
-        assert "started without --config" in objection(Config(), False, roster, graph)[1]
-        assert objection(Config(), True, roster, graph) is None
+        assert "started without --config" in objection(Config(), False, group_metadata, graph)[1]
+        assert objection(Config(), True, group_metadata, graph) is None
 
 
 @pytest.mark.parametrize("url", ["localhost:6066", "http://me:secret@localhost", "http://[::1"])

@@ -10,8 +10,8 @@ from streamproc.model.records import Record
 from streamproc.operations.backup.repartition import spread
 from streamproc.operations.lanes.folder import Lanes
 from streamproc.operations.tables import jobs_partitioning
-from streamproc.stages.ingest.stage import Ingest
-from streamproc.stages.jobs.stage import Jobs
+from streamproc.stages.ingest.stage import IngestStage
+from streamproc.stages.jobs.stage import JobsStage
 from streamproc.state.folder import open_database
 from streamproc.state.keys import text_key
 from streamproc.state.store import StateError
@@ -32,8 +32,8 @@ def lanes_after(messages, count):
     with open_database() as database:
         for lane in range(count):
             state = State(database.lane(str(lane)))
-            own = [message for message in messages if crc32(message.owner) % count == lane]
-            Jobs(config).process(own, state, NOW_MS)
+            own = [message for message in messages if crc32(message.claimant) % count == lane]
+            JobsStage(config).process(own, state, NOW_MS)
             database.write({str(lane): state.changes()})
         return {lane: dict(Lanes(database).rows(str(lane))) for lane in range(count)}
 
@@ -45,7 +45,7 @@ def test_rows_land_where_that_many_lanes_would_have_put_them(before, after):
     records = [Record("t", 0, n, timestamp=0, key=None, value=v) for n, v in enumerate(values)]
     config = Config()
     with open_database() as database:
-        ingest = Ingest(config, config.intake)
+        ingest = IngestStage(config, config.intake)
         messages = ingest.process(records, State(database.lane("ingest")), NOW_MS).messages
     origin = messages[0].origin
     messages += [Replaced(text_key("key", "s", str(n)), b"1", (), origin, "s") for n in range(9)]

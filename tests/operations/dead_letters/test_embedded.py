@@ -12,7 +12,7 @@ from streamproc.model.dumps import dump_record, load_record
 from streamproc.model.records import Record
 from streamproc.operations.dead_letters.folder import Folder
 from streamproc.relay import Message, sliced
-from streamproc.stages.ingest.redrive import Resent
+from streamproc.stages.ingest.redrive import Redrive
 from tests.support.commands import json_lines, streamproc, write_lines
 from tests.support.driver import DAY_MS, NOW_MS, Pipeline
 from tests.support.events import hive_record
@@ -120,7 +120,7 @@ def test_a_forged_wrapper_is_a_dead_letter(value):
 
 def test_a_letter_that_is_still_too_large_comes_back_whole_from_the_intake():
     original = Record("t", 0, 7, 1, None, b"x" * 3_000_000)
-    wrapped = Resent("t", original).wrapped()
+    wrapped = Redrive("t", original).wrapped()
     pieces = sliced(Message("streamproc-intake", 0, None, wrapped.value, wrapped.headers))
     run = Pipeline(Config(limits=Limits(event_bytes=100)))
     run.send(*(Record(m.topic, 0, n, 1, None, m.value, m.headers) for n, m in enumerate(pieces)))

@@ -11,7 +11,7 @@ from aiokafka import TopicPartition
 from aiokafka.admin import RecordsToDelete
 
 from streamproc.model.dumps import load_record
-from streamproc.stages.graph.claim_index import PLACED
+from streamproc.stages.graph.claim_index import INDEXED_CLAIMS
 from tests.support.commands import json_lines, streamproc
 from tests.support.deployment import Deployment
 from tests.support.fleet_events import edge_event, event, position
@@ -198,7 +198,7 @@ async def test_a_fleet_with_old_folders_interruptions_and_a_paused_worker(fleet)
 
     async def claims_written():
         records = await fleet.read(fleet.topic("graph-changelog"))
-        return sum(r.key.startswith(PLACED.prefix) and r.value is not None for r in records)
+        return sum(r.key.startswith(INDEXED_CLAIMS.prefix) and r.value is not None for r in records)
 
     async def run_on_half_a_rebuild():
         before, half = await claims_written(), fleet.start_worker()

@@ -2,7 +2,7 @@ import pytest
 
 from streamproc.config.rules import Rewrite
 from streamproc.model.datasets import Dataset
-from streamproc.naming.spelling import spell
+from streamproc.naming.canonical import normalize
 from streamproc.queries.graph.search import (
     AmbiguousDataset,
     UnknownColumn,
@@ -14,9 +14,9 @@ from tests.support.runtime_events import event, table
 
 EAST = Dataset("hive://east:9083", "sales.orders")
 WEST = Dataset("hive://west:9083", "sales.orders")
-BUCKET = spell("s3://lake", "raw/clicks")
-FOLDER = spell("hdfs://nn:8020", "/raw/clicks")
-LOCAL = spell("file", "/data/out")
+BUCKET = normalize("s3://lake", "raw/clicks")
+FOLDER = normalize("hdfs://nn:8020", "/raw/clicks")
+LOCAL = normalize("file", "/data/out")
 UPPER, LOWER = (Dataset("kafka://k:9092", name) for name in ("Events", "events"))
 
 

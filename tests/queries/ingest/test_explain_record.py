@@ -10,8 +10,8 @@ from streamproc.config.settings import Config, Limits, Source
 from streamproc.model.dumps import dump_record
 from streamproc.model.records import Record
 from streamproc.queries.base import Answers
-from streamproc.queries.ingest.explain_record import RecordQuestion, story_of
-from streamproc.stages.ingest.stage import Ingest
+from streamproc.queries.ingest.explain_record import RecordQuery, story_of
+from streamproc.stages.ingest.stage import IngestStage
 from tests.support.commands import streamproc, write_lines
 from tests.support.driver import DAY_MS, NOW_MS, Lane
 from tests.support.events import run_event
@@ -37,10 +37,10 @@ class Logged:
     def __init__(self, source=None, **limits):
         self.source = source or Source(topic="t")
         self.config = Config(sources=(self.source,), limits=Limits(**limits))
-        self.lane = Lane(Ingest(self.config, self.source))
+        self.lane = Lane(IngestStage(self.config, self.source))
 
     def story(self, offset, topic="t"):
-        question, name = RecordQuestion(topic, 0, offset), f"ingest/{self.source.id}/0"
+        question, name = RecordQuery(topic, 0, offset), f"ingest/{self.source.id}/0"
         answer = question.answer(name, self.lane.store, self.config)
         return story_of(question, Answers({name: answer}))
 
@@ -148,4 +148,4 @@ def test_venice_control_chunks_replays_and_a_skipped_batch():
 
 def test_a_lane_that_cannot_be_asked_is_not_taken_for_one_that_has_not_read():
     answers = Answers({}, {"ingest/t/0": "it is being restored"})
-    assert story_of(RecordQuestion("t", 0, 1), answers).status == "unavailable"
+    assert story_of(RecordQuery("t", 0, 1), answers).status == "unavailable"

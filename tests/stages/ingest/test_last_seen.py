@@ -4,8 +4,8 @@ from msgspec import json
 
 from streamproc.config.settings import Config, Source
 from streamproc.model.records import Record
-from streamproc.stages.ingest.last_seen import MOST_PRODUCERS, PRODUCERS, Heard, across_lanes
-from streamproc.stages.ingest.stage import Ingest
+from streamproc.stages.ingest.last_seen import MOST_PRODUCERS, PRODUCERS, LastSeen, across_lanes
+from streamproc.stages.ingest.stage import IngestStage
 from tests.support.driver import DAY_MS, NOW_MS, Lane
 from tests.support.events import run_event
 
@@ -22,7 +22,7 @@ def hear(lane, at_ms, *namespaces):
 
 
 def new_lane():
-    return Lane(Ingest(Config(), Source(topic="t")))
+    return Lane(IngestStage(Config(), Source(topic="t")))
 
 
 def test_a_steady_producer_falls_silent_and_a_rare_one_does_not():
@@ -52,5 +52,5 @@ def test_those_that_were_quiet_longest_are_forgotten():
 
 
 def test_a_producer_that_any_lane_hears_is_not_silent():
-    rows = [Heard("spark", "a", 0, MINUTE_MS, 9), Heard("spark", "a", DAY_MS)]
-    assert across_lanes(rows) == [Heard("spark", "a", DAY_MS, MINUTE_MS, 9)]
+    rows = [LastSeen("spark", "a", 0, MINUTE_MS, 9), LastSeen("spark", "a", DAY_MS)]
+    assert across_lanes(rows) == [LastSeen("spark", "a", DAY_MS, MINUTE_MS, 9)]

@@ -6,7 +6,7 @@ from streamproc.config.settings import Config, Hive, Limits, Source
 from streamproc.model.dumps import dump_dead_letter, load_record
 from streamproc.model.records import Record
 from streamproc.stages.ingest.chunks import unfinished
-from streamproc.stages.ingest.stage import OUTCOME_COUNTS, Ingest
+from streamproc.stages.ingest.stage import OUTCOME_COUNTS, IngestStage
 from tests.support.driver import DAY_MS, NOW_MS, Lane, Pipeline
 from tests.support.events import hive_record, run_event
 
@@ -14,7 +14,7 @@ RECORDS = Source(topic="view", payload="records", records_topic="out")
 
 
 def lane(**limits):
-    return Lane(Ingest(Config(limits=Limits(**limits)), RECORDS))
+    return Lane(IngestStage(Config(limits=Limits(**limits)), RECORDS))
 
 
 def message(value=b"v", *, key=b"k", chunk=None, at=0, **upstream):

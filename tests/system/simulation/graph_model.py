@@ -48,7 +48,7 @@ class Claim:
     job: str
     rank: tuple
     target: str
-    feeds: dict
+    inputs: dict
     """Source, as spelled, to a set of (source column, target column)."""
     mount: str | None
     own_tables: dict
@@ -83,7 +83,7 @@ def expected_graph(events, rules=None):
         rivals = [c.rank for c in live if c.job == claim.job and node(c.target, c) == target]
         if claim.rank < max(rivals) or is_ignored(claim.target, claim):
             continue
-        for name, links in claim.feeds.items():
+        for name, links in claim.inputs.items():
             source = node(name, claim)
             if not is_ignored(name, claim) and (source, target) not in rules.suppressed_edges:
                 columns, jobs = graph[source, target]

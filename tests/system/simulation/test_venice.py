@@ -75,7 +75,7 @@ def test_the_simulation_catches_one_watermark_for_a_whole_view_partition(monkeyp
 
 
 def test_the_simulation_catches_the_rule_that_every_slot_must_reach_the_watermark(monkeypatch):
-    judge = watermarks.VeniceMarks.judge
+    judge = watermarks.VeniceWatermarks.judge
 
     def withdrawn(self, positions, key, record, **options):
         vector = {position.upstream: position.offset for position in positions}
@@ -85,13 +85,15 @@ def test_the_simulation_catches_the_rule_that_every_slot_must_reach_the_watermar
             return watermarks.Verdict(keep=False)
         return judge(self, positions, key, record, **options)
 
-    monkeypatch.setattr(watermarks.VeniceMarks, "judge", withdrawn)
-    monkeypatch.setattr(watermarks.VeniceMarks, "standing", lambda *_: ())  # only `explain` uses it
+    monkeypatch.setattr(watermarks.VeniceWatermarks, "judge", withdrawn)
+    monkeypatch.setattr(
+        watermarks.VeniceWatermarks, "standing", lambda *_: ()
+    )  # only `explain` uses it
     assert is_caught("lost", position_by="vector", payload="records", on_swap="resync")
 
 
 def test_the_simulation_catches_dropping_every_replay_after_a_swap(monkeypatch):
-    monkeypatch.setattr(watermarks.VeniceMarks, "_note_forwarded", lambda *_: None)
+    monkeypatch.setattr(watermarks.VeniceWatermarks, "_note_forwarded", lambda *_: None)
     assert is_caught("stale", on_swap="continue")
 
 

@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 import pytest
 from msgspec import msgpack
 
-from streamproc.queries.ingest.listings import MarksQuestion
+from streamproc.queries.ingest.listings import WatermarksQuery
 from streamproc.web.rpc import decode_answers
 from tests.support.answers import EXIT_CODES, Folder
 from tests.support.commands import streamproc
@@ -135,8 +135,8 @@ async def test_a_fleet_answers_alike_and_is_unsure_while_a_worker_is_paused(flee
     await fleet.read_at_least(fleet.edges, 5)
 
     def holds_a_lane(worker):
-        reply = request(worker.port, "POST", "/api/v1/ask?here", msgpack.encode(MarksQuestion()))
-        return any(decode_answers(MarksQuestion(), reply[2]).by_lane.values())
+        reply = request(worker.port, "POST", "/api/v1/ask?here", msgpack.encode(WatermarksQuery()))
+        return any(decode_answers(WatermarksQuery(), reply[2]).by_lane.values())
 
     def agrees():
         try:

@@ -8,7 +8,7 @@ from select import select
 
 import pytest
 
-from streamproc.runtime.intake_queue import Inbox, Unavailable
+from streamproc.runtime.intake_queue import IntakeQueue, IntakeUnavailable
 from tests.support.commands import streamproc
 from tests.support.events import hive_record
 from tests.support.paths import CAPTURED
@@ -116,11 +116,11 @@ async def test_a_failed_store_fails_every_request_that_waits():
     async def store(events):
         raise OSError("the disk is full")
 
-    inbox = Inbox()
+    inbox = IntakeQueue()
     delivering = asyncio.create_task(inbox.deliver(store))
     await asyncio.sleep(0)
     results = await asyncio.gather(inbox.put([b"1"]), inbox.put([b"2"]), return_exceptions=True)
-    assert [type(result) for result in results] == [Unavailable] * 2
+    assert [type(result) for result in results] == [IntakeUnavailable] * 2
     assert isinstance(delivering.exception(), OSError) and not inbox.ready
 
 

@@ -8,7 +8,7 @@ from msgspec import msgpack
 
 from streamproc.model.dumps import dump_record
 from streamproc.model.records import Record
-from streamproc.queries.graph.changes import LatestChangesQuestion
+from streamproc.queries.graph.changes import LatestChangesQuery
 from streamproc.queries.ingest.lanes import MOST_MARKS_PER_LANE
 from tests.support.deployment import command
 from tests.support.fleet_events import edge_event, event, position
@@ -86,7 +86,7 @@ def test_changes_come_newest_first_and_up_to_the_limit(tmp_path):
         assert (newest["source"]["name"], newest["target"]["name"]) == ("raw.t", "mart.t")
         assert [job["name"] for job in newest["jobs"]] == ["load"]
 
-        question = msgpack.encode(LatestChangesQuestion(-1))
+        question = msgpack.encode(LatestChangesQuery(-1))
         headers = {"Content_Type": "application/msgpack"}
         _, _, body = server.request("POST", "/api/v1/ask", question, **headers)
         assert [*msgpack.decode(body)["by_lane"].values()] == [[]]

@@ -7,7 +7,7 @@ from base64 import b64decode
 import pytest
 from msgspec import msgpack
 
-from streamproc.queries.ingest.dead_letters import RawLetterQuestion
+from streamproc.queries.ingest.dead_letters import RawDeadLetterQuery
 from tests.support.deployment import command
 from tests.support.serving import serving
 from tests.support.view_topic import SECRET, fill
@@ -104,7 +104,7 @@ def test_only_the_admin_gets_a_letters_bytes(server):
         body = msgpack.encode(question)
         return server.request("POST", "/api/v1/ask", body, Authorization="Bearer reader")
 
-    assert ask(RawLetterQuestion(letter_id))[0] == 400
+    assert ask(RawDeadLetterQuery(letter_id))[0] == 400
     for kind in ("ChunksQuestion", "MarksQuestion"):
         status, _, body = ask({"type": kind})
         assert status == 200 and b"view" in body and SECRET not in body

@@ -13,7 +13,7 @@ from streamproc.embedded import Runtime, open_database
 from streamproc.model.lanes import GRAPH_LANE
 from streamproc.model.records import FILE_PARTITION, Record
 from streamproc.web.api.lineage import ROUTES
-from streamproc.web.context import Site
+from streamproc.web.context import AppContext
 from tests.support.events import run_event
 
 
@@ -23,7 +23,7 @@ class Graph:
     def __init__(self, database):
         self.seconds = 0
         self._runtime = Runtime(database, Config(), lambda _: None)
-        self.site = Site(
+        self.site = AppContext(
             Config(), database, SimpleNamespace(here=lambda: [GRAPH_LANE], elsewhere=dict)
         )
         kept = self.site.traces

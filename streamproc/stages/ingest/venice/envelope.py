@@ -4,7 +4,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from streamproc.config.settings import Config
-from streamproc.envelopes.headers import OFFSET, HeaderMap, Position, position_headers, states
+from streamproc.envelopes.headers import OFFSET, HeaderMap, Position, has_any, position_headers
 from streamproc.envelopes.venice import messages as wire
 from streamproc.envelopes.venice.changes import read_change_event
 from streamproc.envelopes.venice.manifests import Manifest, read_manifest
@@ -21,7 +21,7 @@ from streamproc.model.records import (
 )
 from streamproc.stages.contract import NO_RT_PARTITION, SKIPPED_BATCH, UNFILTERED
 from streamproc.stages.ingest.chunks import ChunkBuffer, refuse_incomplete, whole_record
-from streamproc.stages.ingest.outcomes import Why
+from streamproc.stages.ingest.outcomes import Reason
 from streamproc.stages.ingest.payloads import Payloads
 from streamproc.stages.ingest.venice import topology
 from streamproc.stages.ingest.venice.assembly import Assembly
@@ -30,7 +30,7 @@ from streamproc.stages.ingest.venice.signals import Signal, Swap
 from streamproc.stages.ingest.venice.store_info import Partitioning, StoreInfo
 from streamproc.stages.ingest.venice.values import FORM_HEADER, Values, Write
 from streamproc.stages.ingest.venice.versions import Version, Versions, version_number
-from streamproc.stages.ingest.venice.watermarks import VeniceMarks
+from streamproc.stages.ingest.venice.watermarks import VeniceWatermarks
 from streamproc.state.keys import number_key
 from streamproc.state.tables import State, Table
 
@@ -63,7 +63,7 @@ class VeniceEnvelope:
         self._now_ms = now_ms
         self._payloads = payloads
         self._output = payloads.output
-        self._marks = VeniceMarks(state, self._output.alarms, now_ms)
+        self._marks = VeniceWatermarks(state, self._output.alarms, now_ms)
         self._versions = Versions(info.source, state, self._marks, self._output.alarms)
         self._assembly = Assembly(chunks, config.limits)
         self._values = Values(config, info, state, payloads)
@@ -77,7 +77,7 @@ class VeniceEnvelope:
         if DEAD_LETTER_HEADER in headers:
             return self._take_dead_letter(record, headers, topic)
         if record.offset <= version.high_offset and not self._versions.is_current(version):
-            self._payloads.why = Why("the lane has read this version, and left it")
+            self._payloads.why = Reason("the lane has read this version, and left it")
             return REPLAY
         if record.offset <= version.last_offset:
             version.high_time_ms = 0  # a dump that is read again gives the ranks that it gave
@@ -93,7 +93,7 @@ class VeniceEnvelope:
         version.high_time_ms = max(version.high_time_ms, message.time_ms)
         if version.skips(record.offset):
             self._output.notes[SKIPPED_BATCH] += 1
-            self._payloads.why = Why(SKIPPED_BATCH)
+            self._payloads.why = Reason(SKIPPED_BATCH)
             return REPLAY
         rank = version.rank(version.high_time_ms, record.offset)
         judged = not version.in_batch(record.offset)  # a batch's offsets are not the RT's
@@ -132,7 +132,7 @@ class VeniceEnvelope:
         return wire.decode_message(record.key, record.value, schema)
 
     def _control(self, message: wire.Message, record: Incoming, version: Version) -> str:
-        self._payloads.why = Why(type(message.payload).__name__)
+        self._payloads.why = Reason(type(message.payload).__name__)
         match message.payload:
             case wire.StartOfPush() as start:
                 self._versions.start_push(version, start, record.offset)
@@ -190,7 +190,7 @@ class VeniceEnvelope:
         if not verdict.keep:
             if manifest:
                 self._assembly.evict(manifest)
-            self._payloads.why = Why(watermarks=self._marks.standing(positions))
+            self._payloads.why = Reason(watermarks=self._marks.standing(positions))
             return REPLAY
         try:
             if manifest:
@@ -239,7 +239,7 @@ class VeniceEnvelope:
             headers, write.key, topic.partitioning, topic.name, record.partition
         )
         if partition is None:
-            if message.footer or metadata or states(headers, OFFSET):
+            if message.footer or metadata or has_any(headers, OFFSET):
                 self._output.notes[NO_RT_PARTITION] += 1
             return []
         return positions_of(partition, headers, message.footer, read_vector)

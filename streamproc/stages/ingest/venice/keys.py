@@ -26,15 +26,15 @@ class LineageKeys:
         self._keys = state[_KEYS]
         self._sweep = state[_SWEEP]
 
-    def put(self, owner: bytes, generation: Generation) -> None:
-        known = self._keys.get(owner)
+    def put(self, claimant: bytes, generation: Generation) -> None:
+        known = self._keys.get(claimant)
         if known is None or known < generation:
-            self._keys.put(owner, generation)
+            self._keys.put(claimant, generation)
 
-    def delete(self, owner: bytes, generation: Generation) -> None:
-        known = self._keys.get(owner)
+    def delete(self, claimant: bytes, generation: Generation) -> None:
+        known = self._keys.get(claimant)
         if known is not None and known <= generation:
-            self._keys.delete(owner)
+            self._keys.delete(claimant)
 
     def begin_sweep(self, before: Generation) -> None:
         self._sweep.put(b"", Sweep(before))
@@ -52,7 +52,7 @@ class LineageKeys:
             self._sweep.put(b"", Sweep(sweep.before, rows.pop()[0]))
         else:
             self._sweep.delete(b"")
-        stale = [owner for owner, generation in rows if generation < sweep.before]
-        for owner in stale:
-            self._keys.delete(owner)
-        return [(owner, sweep.before) for owner in stale]
+        stale = [claimant for claimant, generation in rows if generation < sweep.before]
+        for claimant in stale:
+            self._keys.delete(claimant)
+        return [(claimant, sweep.before) for claimant in stale]

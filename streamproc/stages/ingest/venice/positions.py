@@ -20,7 +20,7 @@ def upstream_partition(
     topic: VeniceTopic | None,
     own: int,
 ) -> int | None:
-    if sp.states(headers, sp.PARTITION):
+    if sp.has_any(headers, sp.PARTITION):
         return sp.read_number(headers, sp.PARTITION)
     if partitioning and partitioning.by_default_partitioner:
         return default_partition(key, partitioning.count)
@@ -33,7 +33,7 @@ def positions_of(
     footer: Footer | None,
     read_vector: Callable[[], Metadata | None],
 ) -> list[Position]:
-    if sp.states(headers, sp.OFFSET):
+    if sp.has_any(headers, sp.OFFSET):
         return [sp.position_in(headers, sp.read_upstream(headers, partition))]
     if footer:
         upstream = Upstream("", str(footer.cluster), "0", partition)

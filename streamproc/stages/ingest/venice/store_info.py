@@ -10,7 +10,7 @@ from streamproc.model.records import BadRecord
 _UNKNOWN_FOR_MS = 10_000
 
 
-class Question(Struct, frozen=True):
+class RouterRequest(Struct, frozen=True):
     about: Literal["key_schema", "value_schema", "partitioning"]
     number: int = 0
     """The schema's id, or the store's version."""
@@ -23,14 +23,14 @@ class Partitioning(Struct, frozen=True):
     by_default_partitioner: bool
 
 
-Answer = str | Partitioning | None
+RouterResponse = str | Partitioning | None
 """None where the router knows of no such thing."""
 
 
 class MissingAnswer(Exception):
     """Throw the batch's state away, have `router.look_up` answer this, and give the batch again."""
 
-    def __init__(self, info: "StoreInfo", question: Question) -> None:
+    def __init__(self, info: "StoreInfo", question: RouterRequest) -> None:
         super().__init__(question)
         self.info = info
         self.question = question
@@ -41,16 +41,16 @@ class StoreInfo:
 
     def __init__(self, source: Source) -> None:
         self.source = source
-        self.answers: dict[Question, Answer] = {}
+        self.answers: dict[RouterRequest, RouterResponse] = {}
         self._forgotten_ms = 0
 
     def key_schema(self) -> str:
-        return self.source.key_schema or str(self._answer(Question("key_schema")))
+        return self.source.key_schema or str(self._answer(RouterRequest("key_schema")))
 
     def value_schema(self, number: int) -> str:
         if text := self.source.value_schemas.get(number):
             return text
-        if number > 0 and (answer := self._answer(Question("value_schema", number))):
+        if number > 0 and (answer := self._answer(RouterRequest("value_schema", number))):
             return str(answer)
         where = "known to the router" if self.source.router_url else "in value_schemas"
         raise BadRecord("unknown schema", f"value schema {number} is not {where}")
@@ -58,7 +58,7 @@ class StoreInfo:
     def partitioning(self, version: int) -> Partitioning | None:
         if count := self.source.upstream_partitions:
             return Partitioning(count, by_default_partitioner=True)
-        answer = self._answer(Question("partitioning", version))
+        answer = self._answer(RouterRequest("partitioning", version))
         return answer if isinstance(answer, Partitioning) else None
 
     def forget_unknown_schemas(self, now_ms: int) -> None:
@@ -72,7 +72,7 @@ class StoreInfo:
             if answer is not None or question.about == "partitioning"
         }
 
-    def _answer(self, question: Question) -> Answer:
+    def _answer(self, question: RouterRequest) -> RouterResponse:
         if self.source.router_url and question not in self.answers:
             raise MissingAnswer(self, question)
         return self.answers.get(question)

@@ -5,8 +5,8 @@ from streamproc.envelopes.venice.topics import VeniceTopic
 from streamproc.model.digests import digest_of
 from streamproc.model.messages import Replaced
 from streamproc.model.records import Incoming, Origin
-from streamproc.model.reports import Facts, Feed, Lineage, Report
-from streamproc.naming.spelling import spell
+from streamproc.model.reports import Facts, Input, Lineage, Report
+from streamproc.naming.canonical import normalize
 from streamproc.state.keys import number_key, text_key
 from streamproc.state.tables import State, Table
 
@@ -21,21 +21,21 @@ def announce(
     if state[_ANNOUNCED].get(b"") == (digest := digest_of(reports)):
         return []
     state[_ANNOUNCED].put(b"", digest)
-    owner = text_key("source", config.name, source.id)
-    return [Replaced(owner, number_key(now_ms), reports, Origin.of(record), source.id)]
+    claimant = text_key("source", config.name, source.id)
+    return [Replaced(claimant, number_key(now_ms), reports, Origin.of(record), source.id)]
 
 
 def _reports(config: Config, source: Source, topic: str) -> tuple[Report, ...]:
     """No name holds a version, so that a swap changes no edge."""
     namespace = config.venice.namespace
     named = VeniceTopic.parse(topic) or VeniceTopic(topic, 0)
-    store = read = spell(namespace, named.store)
+    store = read = normalize(namespace, named.store)
     steps = []
     if view := named.view or (named.change_capture and "cc"):
-        read = spell(namespace, f"{named.store}.{view}")
-        steps.append((store.namespace, read.name, "venice", Lineage(read, (Feed(store),))))
-    records = spell(f"kafka://{config.kafka.brokers}", source.records_topic or "")
-    steps.append((config.name, source.id, "streamproc", Lineage(records, (Feed(read),))))
+        read = normalize(namespace, f"{named.store}.{view}")
+        steps.append((store.namespace, read.name, "venice", Lineage(read, (Input(store),))))
+    records = normalize(f"kafka://{config.kafka.brokers}", source.records_topic or "")
+    steps.append((config.name, source.id, "streamproc", Lineage(records, (Input(read),))))
     return tuple(
         Report(job_namespace, job, "", None, "whole", Facts(engine, declared=(lineage,)))
         for job_namespace, job, engine, lineage in steps

@@ -114,12 +114,12 @@ class Values:
             raise
 
     def withdraw_stale_keys(self) -> None:
-        for owner, generation in self.keys.sweep():
+        for claimant, generation in self.keys.sweep():
             # Below every put of that generation, since the key may be in another partition now.
             rank = b"".join(map(number_key, generation))
             origin = Origin(self._source.topic_pattern, 0, 0)
             self._payloads.output.messages.append(
-                Replaced(owner, rank, (), origin, self._source.id)
+                Replaced(claimant, rank, (), origin, self._source.id)
             )
             self._payloads.output.notes[RESYNC_WITHDRAWAL] += 1
 
@@ -136,17 +136,17 @@ class Values:
         return outcome
 
     def _replace_lineage(self, write: Write, record: Incoming) -> str:
-        owner = text_key("key", self._store, digest_of(write.key).hex())
+        claimant = text_key("key", self._store, digest_of(write.key).hex())
         if write.value is None:
             parsed = Parsed(())
-            self.keys.delete(owner, write.generation)
+            self.keys.delete(claimant, write.generation)
         else:
             if write.form == "avro":
                 write.value = self.value_schema(write.schema_id).to_event(write.value)
                 write.form = "event"
             parsed = self._payloads.parse(write.value)
-            self.keys.put(owner, write.generation)
+            self.keys.put(claimant, write.generation)
         self._payloads.output.messages.append(
-            Replaced(owner, write.rank, parsed.reports, Origin.of(record), self._source.id)
+            Replaced(claimant, write.rank, parsed.reports, Origin.of(record), self._source.id)
         )
         return PROCESSED if write.value is None else self._payloads.outcome(parsed)

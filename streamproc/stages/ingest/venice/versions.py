@@ -5,7 +5,7 @@ from msgspec import Struct
 from streamproc.config.settings import Source
 from streamproc.envelopes.venice.messages import StartOfPush
 from streamproc.envelopes.venice.topics import VeniceTopic
-from streamproc.stages.ingest.venice.watermarks import VeniceMarks
+from streamproc.stages.ingest.venice.watermarks import VeniceWatermarks
 from streamproc.state.keys import number_key, text_key
 from streamproc.state.tables import State, Table
 
@@ -79,7 +79,9 @@ def reopen_push(state: State, topic: str, offset: int) -> Version | None:
 class Versions:
     """A lane's versions during one batch."""
 
-    def __init__(self, source: Source, state: State, marks: VeniceMarks, alarms: list[str]) -> None:
+    def __init__(
+        self, source: Source, state: State, marks: VeniceWatermarks, alarms: list[str]
+    ) -> None:
         self._source = source
         self._marks = marks
         self._alarms = alarms

@@ -8,10 +8,10 @@ from streamproc.envelopes.headers import Position
 from streamproc.model.digests import digest_of
 from streamproc.model.records import Incoming, Origin
 from streamproc.stages.ingest.outcomes import Watermark
-from streamproc.stages.ingest.watermarks import MARKS, Mark, upstream_key
+from streamproc.stages.ingest.watermarks import WATERMARKS, StoredWatermark, upstream_key
 from streamproc.state.keys import number_key
 from streamproc.state.tables import State, Table
-from streamproc.state.timers import Agenda
+from streamproc.state.timers import TimerQueue
 
 MAX_KEYS_AT_ONE_OFFSET = 10_000
 """Past this, further keys at that offset are not remembered, and so never dropped there."""
@@ -44,7 +44,7 @@ _AWAITED = Table("venice-awaited", bytes, on_rebuild="clear")
 
 _FORWARDED = Table("venice-forwarded", bool, on_rebuild="clear")
 """By swap and key: what a new version has forwarded while its replay of the RT may go on."""
-_FORWARDED_BY_TIME = Agenda("venice-forwarded-by-time", bytes, on_rebuild="clear")
+_FORWARDED_BY_TIME = TimerQueue("venice-forwarded-by-time", bytes, on_rebuild="clear")
 
 
 def begin_epoch(state: State) -> None:
@@ -54,15 +54,15 @@ def begin_epoch(state: State) -> None:
     state[_EPOCH].put(b"", epoch)
 
 
-class VeniceMarks:
+class VeniceWatermarks:
     """A lane's marks during one batch. A footer is one position, and a vector one per region."""
 
     def __init__(self, state: State, alarms: list[str], now_ms: int) -> None:
         self._state = state
         self._alarms = alarms
         self._now_ms = now_ms
-        self._marks = state[MARKS]
-        self._all: dict[bytes, Mark] | None = None
+        self._marks = state[WATERMARKS]
+        self._all: dict[bytes, StoredWatermark] | None = None
         self._alarmed = False
         self.epoch = state[_EPOCH].get(b"") or Epoch()
 
@@ -135,20 +135,22 @@ class VeniceMarks:
             self._state[_FORWARDED].delete(key)
         return len(due) == _FORGOTTEN_PER_BATCH
 
-    def _every_mark(self) -> dict[bytes, Mark]:
+    def _every_mark(self) -> dict[bytes, StoredWatermark]:
         """There is one for each RT partition and region, so they fit in memory."""
         if self._all is None:
             self._all = dict(self._marks.scan())
         return self._all
 
-    def _mark(self, position: Position, record: Incoming) -> Mark:
+    def _mark(self, position: Position, record: Incoming) -> StoredWatermark:
         marks, key = self._every_mark(), upstream_key(position.upstream)
         if (mark := marks.get(key)) is None:
-            mark = marks[key] = Mark(position.upstream, (-1, 0), Origin.of(record))
+            mark = marks[key] = StoredWatermark(position.upstream, (-1, 0), Origin.of(record))
         self._marks.put(key, mark)
         return mark
 
-    def _too_new(self, positions: Sequence[Position], marks: list[Mark], record: Incoming) -> bool:
+    def _too_new(
+        self, positions: Sequence[Position], marks: list[StoredWatermark], record: Incoming
+    ) -> bool:
         time_ms = positions[0].time_ms
         seen = [mark.latest_time_ms for mark in marks if mark.latest_time_ms is not None]
         if time_ms is None or not seen or time_ms <= max(seen):
@@ -185,7 +187,9 @@ class VeniceMarks:
         return number_key(self.epoch.swaps) + digest
 
 
-def _raise(mark: Mark, position: Position, digest: bytes, record: Incoming) -> Position | None:
+def _raise(
+    mark: StoredWatermark, position: Position, digest: bytes, record: Incoming
+) -> Position | None:
     """Raise a mark if the position is new to it, and give the position with an index of its own."""
     place = (position.offset, position.index)
     if place > mark.high:

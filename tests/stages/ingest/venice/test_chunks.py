@@ -3,7 +3,7 @@ import json
 import pytest
 
 from streamproc.model.dumps import dump_dead_letter, load_record
-from streamproc.stages.ingest.stage import Ingest
+from streamproc.stages.ingest.stage import IngestStage
 from tests.support.driver import DAY_MS
 from tests.support.events import run_event
 from tests.support.venice.future import FUTURE_VERSION
@@ -145,7 +145,7 @@ def test_a_late_dead_letter_does_not_overwrite_its_keys_newer_record():
     assert values(run, topic) == ["new"]
 
     mended = pipeline(VT, value_schemas={1: '"string"', 2: '"string"'}).config
-    run.ingest["orders", 0].stage = Ingest(mended, mended.sources[0])
+    run.ingest["orders", 0].stage = IngestStage(mended, mended.sources[0])
     run.send(*topic.put("z", "replayed", schema_id=2, footer=(0, 3)))
     run.send(*(load_record(dump_dead_letter(letter)) for letter in run.dead_letters))
     assert [json.loads(record.value) for record in run.forwarded] == ["new", "replayed", "only"]

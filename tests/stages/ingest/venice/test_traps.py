@@ -3,7 +3,7 @@
 import pytest
 
 from streamproc.stages.ingest.chunks import unfinished
-from streamproc.stages.ingest.stage import Ingest
+from streamproc.stages.ingest.stage import IngestStage
 from streamproc.state.tables import State
 from tests.support.driver import NOW_MS, Lane
 from tests.support.venice.sources import Topic, from_rt, pipeline, values
@@ -115,7 +115,7 @@ def test_another_rt_topic_resets_the_marks():
 def test_a_batch_that_was_not_committed_leaves_no_mark():
     topic, config = Topic(VT), pipeline(VT).config
     topic.put("a", "value", footer=(0, 7))
-    lane = Lane(Ingest(config, config.sources[0]))
+    lane = Lane(IngestStage(config, config.sources[0]))
     lane.stage.process(topic.records, State(lane.store), NOW_MS)
     assert len(lane.process(topic.records).forwarded) == 1
 

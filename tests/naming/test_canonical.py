@@ -7,8 +7,13 @@ from hypothesis import strategies as st
 
 from streamproc.model.datasets import Dataset
 from streamproc.model.reports import Mount
+from streamproc.naming.canonical import (
+    folds_columns,
+    normalization_of,
+    normalize,
+    normalize_namespace,
+)
 from streamproc.naming.mounts import mounted
-from streamproc.naming.spelling import folds_columns, spell, spell_namespace, spelling_of
 from streamproc.naming.stores import STORES
 
 
@@ -19,10 +24,10 @@ def cases(text):
 
 
 def check(written, expected):
-    spelling = spelling_of(*written.rsplit(" ", 1))
+    spelling = normalization_of(*written.rsplit(" ", 1))
     assert str(spelling.dataset) == expected
     assert bool(spelling.rules) == (written != expected)
-    assert spelling_of(*expected.rsplit(" ", 1)) == (spelling.dataset, (), ())
+    assert normalization_of(*expected.rsplit(" ", 1)) == (spelling.dataset, (), ())
 
 
 @cases("""
@@ -162,11 +167,13 @@ def test_a_path_has_one_form(written, expected):
     ["Foo://Host/Db/", "jdbc:foo://H;a=b", "food_delivery", "arn:aws:glue:r:1", "inmemory://", ""],
 )
 def test_an_unknown_store_passes_through(namespace):
-    assert spelling_of(namespace, "//A/dt=1/") == (Dataset(namespace, "//A/dt=1/"), (), ())
+    assert normalization_of(namespace, "//A/dt=1/") == (Dataset(namespace, "//A/dt=1/"), (), ())
 
 
 def test_each_rule_that_changed_something_has_a_sentence():
-    assert spelling_of("jdbc:sqlserver://DB;database=Shop;password=s3cret", "[Orders]").rules == (
+    assert normalization_of(
+        "jdbc:sqlserver://DB;database=Shop;password=s3cret", "[Orders]"
+    ).rules == (
         "Credentials are removed.",
         "The store's scheme is mssql.",
         "Connection parameters are no part of a name.",
@@ -180,14 +187,14 @@ def test_each_rule_that_changed_something_has_a_sentence():
 
 
 def test_a_namespace_alone_loses_its_database_and_keeps_its_folder():
-    assert spell_namespace("postgresql://DB/shop") == "postgres://db:5432"
-    assert spell_namespace("s3a://lake/wh/") == "s3://lake/wh"
-    assert spell_namespace("S3A://lake/") == "s3://lake"
+    assert normalize_namespace("postgresql://DB/shop") == "postgres://db:5432"
+    assert normalize_namespace("s3a://lake/wh/") == "s3://lake/wh"
+    assert normalize_namespace("S3A://lake/") == "s3://lake"
 
 
 def test_only_hive_folds_columns():
     namespaces = ["hive://default", "hive2://h", "postgres://db", "s3://hive"]
-    assert [n for n in namespaces if folds_columns(spell(n, "d.t"))] == ["hive://default"]
+    assert [n for n in namespaces if folds_columns(normalize(n, "d.t"))] == ["hive://default"]
 
 
 PIECES = st.lists(
@@ -206,15 +213,15 @@ SCHEMES = st.sampled_from([s for store in STORES for s in (store.scheme, *store.
 @settings(derandomize=True, deadline=None, max_examples=500)
 @given(SCHEMES, st.sampled_from(["", ":", "://", "://Host"]), PIECES, PIECES)
 def test_spelling_twice_changes_nothing(scheme, start, rest, name):
-    once = spell(scheme + start + rest, name)
-    assert spelling_of(once.namespace, once.name) == (once, (), ())
+    once = normalize(scheme + start + rest, name)
+    assert normalization_of(once.namespace, once.name) == (once, (), ())
 
 
 def test_two_names_agree_exactly_when_purview_has_one_asset_for_them(corpus):
     assets = []
     for case in json.loads((corpus / "purview" / "names.json").read_text()):
         mounts = [Mount(one["mountPoint"], one["source"]) for one in case.get("mounts", ())]
-        dataset = mounted(spell(case["namespace"], case["name"]), mounts)
+        dataset = mounted(normalize(case["namespace"], case["name"]), mounts)
         assets.append((dataset, case["expected_qualified_name"]))
     assert len(set(assets)) < len(assets)
     for (one, its_asset), (other, other_asset) in combinations(assets, 2):

@@ -15,7 +15,7 @@ from streamproc.naming.tables import database_of, table_name
 _MAX_PASSES = 8
 
 
-class Spelling(NamedTuple):
+class Normalization(NamedTuple):
     dataset: Dataset
     rules: tuple[str, ...]
     """A sentence for each rule that changed something. None quotes the name."""
@@ -23,12 +23,12 @@ class Spelling(NamedTuple):
     """The values in the folders that were cut off, sorted by key."""
 
 
-def spell(namespace: str, name: str) -> Dataset:
-    return spelling_of(namespace, name).dataset
+def normalize(namespace: str, name: str) -> Dataset:
+    return normalization_of(namespace, name).dataset
 
 
 @lru_cache(maxsize=16_384)
-def spelling_of(namespace: str, name: str) -> Spelling:
+def normalization_of(namespace: str, name: str) -> Normalization:
     given = dataset = Dataset(namespace, name)
     rules: list[str] = []
     values: dict[str, str] = {}
@@ -40,30 +40,30 @@ def spelling_of(namespace: str, name: str) -> Spelling:
             break
     if dataset != given and not rules:
         rules.append("Stray slashes and separators are removed.")
-    return Spelling(dataset, tuple(dict.fromkeys(rules)), tuple(sorted(values.items())))
+    return Normalization(dataset, tuple(dict.fromkeys(rules)), tuple(sorted(values.items())))
 
 
-def spell_namespace(namespace: str) -> str:
+def normalize_namespace(namespace: str) -> str:
     """A database is left out, since it belongs to a name. A warehouse's folder is kept."""
-    return spell(namespace, "*").namespace
+    return normalize(namespace, "*").namespace
 
 
-def spell_table(namespace: str, name: str) -> Dataset:
+def normalize_table(namespace: str, name: str) -> Dataset:
     """For a name that is known to be a table's, even where it looks like a file's."""
     if "/" in name or not in_filesystem(Dataset(namespace, name)):
-        return spell(namespace, name)
-    return Dataset(spell_namespace(namespace), without_credentials(name))
+        return normalize(namespace, name)
+    return Dataset(normalize_namespace(namespace), without_credentials(name))
 
 
 def locate(url: str) -> Dataset:
     """The dataset at a whole URL or an absolute path."""
     if in_filesystem(Dataset(url, "")):
-        return spell(url, "")
+        return normalize(url, "")
     scheme, separator, rest = without_credentials(url).partition("://")
     if not separator:
-        return spell("file", url)
+        return normalize("file", url)
     host, _, name = rest.partition("/")
-    return spell(f"{scheme}://{host}", name)
+    return normalize(f"{scheme}://{host}", name)
 
 
 def folds_columns(dataset: Dataset) -> bool:

@@ -9,7 +9,7 @@ from streamproc.config.settings import Config
 from streamproc.model.datasets import Dataset
 from streamproc.model.edges import Edge
 from streamproc.model.lanes import GRAPH_LANE
-from streamproc.queries.base import Question
+from streamproc.queries.base import Query
 from streamproc.queries.graph.resolution import Resolved, resolve_name
 from streamproc.queries.graph.search import (
     AmbiguousDataset,
@@ -42,7 +42,7 @@ def unsettled(store: Store) -> Unsettled | None:
     return "re-resolving" if GraphView(store).is_re_resolving() else None
 
 
-class GraphQuestion(Question[A], frozen=True):
+class GraphQuery(Query[A], frozen=True):
     def wants(self, lane: str) -> bool:
         return lane == GRAPH_LANE
 
@@ -54,7 +54,7 @@ class EdgePage(Struct):
     unsettled: Unsettled | None
 
 
-class EdgesQuestion(GraphQuestion[EdgePage], frozen=True):
+class EdgesQuery(GraphQuery[EdgePage], frozen=True):
     answer_type: ClassVar[Any] = EdgePage
     start: bytes = b""
     limit: int = EDGES_PER_PAGE
@@ -76,7 +76,7 @@ class DatasetPage(Struct):
     unsettled: Unsettled | None
 
 
-class DatasetsQuestion(GraphQuestion[DatasetPage], frozen=True):
+class DatasetsQuery(GraphQuery[DatasetPage], frozen=True):
     """Those with each word of `text` in their namespace or name, in any case."""
 
     answer_type: ClassVar[Any] = DatasetPage
@@ -97,7 +97,7 @@ class DatasetsQuestion(GraphQuestion[DatasetPage], frozen=True):
         return page
 
 
-class ResolveQuestion(GraphQuestion[tuple[Resolved, Unsettled | None]], frozen=True):
+class ResolveQuery(GraphQuery[tuple[Resolved, Unsettled | None]], frozen=True):
     answer_type: ClassVar[Any] = tuple[Resolved, Unsettled | None]
     namespace: str
     name: str
@@ -127,7 +127,7 @@ class Traced(Struct):
     unsettled: Unsettled | None
 
 
-class TraceQuestion(GraphQuestion[Traced], frozen=True):
+class TraceQuery(GraphQuery[Traced], frozen=True):
     answer_type: ClassVar[Any] = Traced
     direction: Direction
     dataset: str
