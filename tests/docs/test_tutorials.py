@@ -20,7 +20,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.broker import free_port, free_ports, require_java_and_maven
+from tests.support.broker import free_port, free_ports, require_java_and_maven
 
 ROOT = Path(__file__).resolve().parents[2]
 PATIENCE_SECONDS = 120
