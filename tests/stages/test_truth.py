@@ -8,8 +8,7 @@ from streamproc.config.rules import JobRules, Rewrite
 from streamproc.config.settings import Config, Source
 from streamproc.model.datasets import Dataset
 from streamproc.model.times import Duration
-from streamproc.stages.graph.claim_index import ClaimIndex, is_dropped
-from streamproc.stages.graph.resolver import Resolver
+from streamproc.stages.graph.claim_index import ClaimReader, is_dropped
 from tests.support.driver import DAY_MS, Pipeline
 from tests.support.events import METASTORE, START_S, dataset, hive_record, run_event
 
@@ -163,7 +162,7 @@ def test_a_partition_folder_is_its_dataset_and_its_values_stay_with_the_write():
     pipeline.send(run_event(["db.a"], ["sales/dt=2026-01-01/hour=08"], at=1, state="RUNNING"))
     assert pipeline.pairs() == {("db.a", "sales")} and len(pipeline.changes) == 1
     state = pipeline.graph.state
-    write = ClaimIndex(state, Resolver(state)).last_word(Dataset("s3://lake", "sales"))
+    write = ClaimReader(state).latest_claim(Dataset("s3://lake", "sales"))
     assert [dict(values)["hour"] for values in write.run_info.partitions] == ["07", "08"]
 
 

@@ -1,4 +1,11 @@
-"""The graph lane's claims, each filed under the node that its target resolves to."""
+"""The graph lane's copy of every current claim, indexed by the node that its target resolves to.
+
+A claim is stored under its slot, which uses the target's name as the run gave it. Only the index
+entries use the resolved node. So when a symlink or a naming rule gives the name another node, the
+index entry moves, and no event has to be read again.
+
+`ClaimReader` is for queries and sinks. `ClaimIndex` adds the writes, for the graph stage.
+"""
 
 from collections.abc import Iterator
 from itertools import chain, groupby, islice
@@ -11,187 +18,244 @@ from streamproc.model.datasets import Dataset, Job
 from streamproc.model.messages import Claimed, RunInfo, Touched, Withdrawn
 from streamproc.model.reports import Input, TablePattern
 from streamproc.naming.canonical import folds_columns
-from streamproc.stages.graph.removal_reasons import Cause, note_departure
+from streamproc.stages.graph.removal_reasons import Cause, RemovalReason, save_removal_reason
 from streamproc.stages.graph.resolver import Resolver
 from streamproc.state.keys import dataset_key, slot_key
-from streamproc.state.tables import State, Table
+from streamproc.state.tables import Rows, State, Table
 
 
 class IndexedClaim(Struct, array_like=True):
-    """The small part of a claim, which every rerun rewrites."""
+    """The small part of a claim. Every rerun rewrites it, and leaves the large `Claim` alone."""
 
     claimant: bytes
     node: Dataset
+    """The node that the claim's target resolves to."""
     run_info: RunInfo
     first_seen_ms: int
+    """When the slot got its first claim, by the graph lane's clock."""
     is_note: bool = False
+    """Copied from the slot's `Target`: the claim is a write or a drop with no lineage."""
     dropped: bool = False
     last_seen_ms: int | None = None
+    """When the slot was last claimed or touched, by the same clock."""
 
 
-# These two are by slot.
 INDEXED_CLAIMS = Table("placed", IndexedClaim, on_rebuild="clear")
+"""By `slot_key`: the node and the run of the slot's claim."""
+
 _CLAIMS = Table("claim", Claim, large=True, on_rebuild="clear")
+"""By `slot_key`: the claim itself, with its names unresolved."""
 
-# These list slots: by the node of their lineage, by the node of their note, and by each path
-# that a later symlink could resolve.
-_INTO = Table("into", bytes, on_rebuild="clear")
-_NOTED = Table("noted", bytes, on_rebuild="clear")
-USES = Table("uses", bytes, on_rebuild="clear")
+_LINEAGE_SLOTS = Table("into", bytes, on_rebuild="clear")
+"""By `dataset_key(node)` and slot key: the key of each slot with lineage into the node."""
+
+_NOTE_SLOTS = Table("noted", bytes, on_rebuild="clear")
+"""The same for the slots that only say that the node was written or dropped."""
+
+SLOTS_BY_PATH = Table("uses", bytes, on_rebuild="clear")
+"""By `dataset_key(path)` and slot key: the key of each slot that a new symlink there may move."""
 
 
-class ClaimIndex:
-    """The claims during one batch. `dirty` gathers the nodes whose edges may have changed."""
+class ClaimReader:
+    """Reads the claims on a node, and resolves their inputs. It changes nothing."""
+
+    def __init__(self, state: State, resolver: Resolver | None = None) -> None:
+        """With no `resolver`, names are resolved by the rules that the state stores."""
+        self._state = state
+        self.resolver = resolver or Resolver(state)
+        self._indexed = state[INDEXED_CLAIMS]
+        self._claims = state[_CLAIMS]
+
+    def live(self, node: Dataset) -> Iterator[tuple[IndexedClaim, Claim]]:
+        """The claims that make a node's edges: for each claimant, those of the highest rank.
+
+        A job that named the node in several ways, say by path and by table, has a slot for each
+        name. The jobs stage cannot tell that they are one target, so they are ranked here. Slots
+        that tie come from one run, and all count.
+        """
+        rows = self._state[_LINEAGE_SLOTS].scan(dataset_key(node))
+        slots = [(slot, self._indexed_at(slot)) for _, slot in rows]
+        # A slot's key begins with its claimant, so the slots of one claimant are adjacent.
+        for _, group in groupby(slots, key=lambda item: item[1].claimant):
+            ranks = {slot: indexed.run_info.rank for slot, indexed in group}
+            top = max(ranks.values())
+            for slot, rank in ranks.items():
+                if rank == top:
+                    yield self._indexed_at(slot), self._claim_at(slot)
+
+    def live_claims(self, node: Dataset) -> Iterator[Claim]:
+        return (claim for _, claim in self.live(node))
+
+    def inputs(self, claim: Claim) -> Iterator[Input]:
+        """A claim's inputs as nodes, less what the naming rules ignore or suppress."""
+        return (resolved for _, resolved in self.resolved_inputs(claim))
+
+    def resolved_inputs(self, claim: Claim) -> Iterator[tuple[ClaimedInput, Input]]:
+        """Each of `inputs`, after the input as the run named it."""
+        target = self.resolver.resolve(claim.target)
+        if target.ignored:
+            return
+        for claimed in claim.inputs:
+            source = self.resolver.resolve(claimed.source)
+            links = claimed.links
+            if folds_columns(source.node):
+                links = tuple(replace(link, source=link.source.lower()) for link in links)
+            if folds_columns(target.node):
+                links = tuple(replace(link, target=link.target.lower()) for link in links)
+            kept = self.resolver.corrections.unsuppressed(source.node, target.node, links)
+            if kept is not None and not source.ignored:
+                yield claimed, Input(source.node, kept)
+
+    def writes_and_drops(self, node: Dataset) -> Iterator[IndexedClaim]:
+        """The claim of every slot on the node, with lineage or without."""
+        key = dataset_key(node)
+        rows = chain(self._state[_LINEAGE_SLOTS].scan(key), self._state[_NOTE_SLOTS].scan(key))
+        return (self._indexed_at(slot) for _, slot in rows)
+
+    def latest_claim(self, node: Dataset) -> IndexedClaim | None:
+        """The node's latest write or drop, by event time. If they tie, the write."""
+        return max(
+            self.writes_and_drops(node),
+            key=lambda indexed: (indexed.run_info.time_us or 0, not indexed.dropped),
+            default=None,
+        )
+
+    def _indexed_at(self, slot: bytes) -> IndexedClaim:
+        indexed = self._indexed.get(slot)
+        assert indexed is not None, "a slot is claimed before it is used"
+        return indexed
+
+    def _claim_at(self, slot: bytes) -> Claim:
+        claim = self._claims.get(slot)
+        assert claim is not None, "a slot is claimed before it is used"
+        return claim
+
+
+class ClaimIndex(ClaimReader):
+    """Applies one batch's changes to the claims, and collects the targets that they affect."""
 
     def __init__(self, state: State, resolver: Resolver, now_ms: int = 0) -> None:
-        self._state = state
-        self._resolver = resolver
+        super().__init__(state, resolver)
         self._now_ms = now_ms
-        self._placed = state[INDEXED_CLAIMS]
-        self._claims = state[_CLAIMS]
-        self._uses = state[USES]
+        self._slots_by_path = state[SLOTS_BY_PATH]
         self.dirty: dict[Dataset, None] = {}
+        """The nodes whose edges may have changed. A dict serves as an ordered set."""
+
+    words = ClaimReader.writes_and_drops
+    last_word = ClaimReader.latest_claim
+    resolved_feeds = ClaimReader.resolved_inputs
 
     def claim(self, message: Claimed) -> None:
-        slot, claim = slot_key(message.claimant, message.target), message.claim
+        """Put a claim in its slot, in place of any that was there."""
+        slot = slot_key(message.claimant, message.target)
+        claim = message.claim
         before = self._remove(slot, "replaced", message)
-        placed = IndexedClaim(
-            message.claimant,
-            self._resolver.node(claim.target),
-            message.run_info,
-            before.first_seen_ms if before else self._now_ms,
-            message.target.is_note,
-            claim.dropped,
-            self._now_ms,
+        indexed = IndexedClaim(
+            claimant=message.claimant,
+            node=self.resolver.node(claim.target),
+            run_info=message.run_info,
+            first_seen_ms=before.first_seen_ms if before else self._now_ms,
+            is_note=message.target.is_note,
+            dropped=claim.dropped,
+            last_seen_ms=self._now_ms,
         )
         self._claims.put(slot, claim)
-        self._file(slot, placed, claim)
+        self._index(slot, indexed, claim)
 
     def touch(self, message: Touched) -> None:
+        """Record that another run made the same claim, which changes the slot's rank."""
         slot = slot_key(message.claimant, message.target)
-        placed = self._get(slot)
-        placed.run_info, placed.last_seen_ms = message.run_info, self._now_ms
-        self._placed.put(slot, placed)
-        # A rank matters only among one owner's several spellings of one node.
-        rivals = self._state[_INTO].scan(dataset_key(placed.node) + message.claimant)
-        if len(list(islice(rivals, 2))) > 1:
-            self.dirty[placed.node] = None
+        indexed = self._indexed_at(slot)
+        indexed.run_info = message.run_info
+        indexed.last_seen_ms = self._now_ms
+        self._indexed.put(slot, indexed)
+        # The rank can change an edge only if the claimant has another slot on this node.
+        own_slots = self._state[_LINEAGE_SLOTS].scan(dataset_key(indexed.node) + message.claimant)
+        if len(list(islice(own_slots, 2))) > 1:
+            self.dirty[indexed.node] = None
 
     def withdraw(self, message: Withdrawn) -> None:
         cause: Cause = "expired" if message.expired else "withdrawn"
         self._remove(slot_key(message.claimant, message.target), cause)
 
     def resolve_again(self, slot: bytes) -> None:
-        placed, claim = self._get(slot), self._claim(slot)
-        self._unfile(slot, placed)
-        placed.node = self._resolver.node(claim.target)
-        self._file(slot, placed, claim)
+        """Index a claim under the node that its target resolves to with today's rules."""
+        indexed = self._indexed_at(slot)
+        claim = self._claim_at(slot)
+        self._unindex(slot, indexed)
+        indexed.node = self.resolver.node(claim.target)
+        self._index(slot, indexed, claim)
 
-    def move_users(self, path: Dataset, start: bytes, limit: int) -> tuple[int, bytes | None]:
-        """Resolve again the claims that name a path. Returns how many, and where to go on."""
-        rows = list(islice(self._uses.scan(dataset_key(path), start=start), limit + 1))
+    def resolve_again_at(self, path: Dataset, start: bytes, limit: int) -> tuple[int, bytes | None]:
+        """Resolve again up to `limit` claims that name a path.
+
+        Returns the number of rows read, and the `start` for the next call if some are left.
+        """
+        rows = list(islice(self._slots_by_path.scan(dataset_key(path), start=start), limit + 1))
         for _, slot in rows[:limit]:
             self.resolve_again(slot)
-        return len(rows), rows[limit][0] if len(rows) > limit else None
+        next_start = rows[limit][0] if len(rows) > limit else None
+        return len(rows), next_start
 
-    def live_claims(self, node: Dataset) -> Iterator[Claim]:
-        return (claim for _, claim in self.live(node))
-
-    def live(self, node: Dataset) -> Iterator[tuple[IndexedClaim, Claim]]:
-        """Each owner's top-ranked claims on a node. One run may spell it in several ways."""
-        slots = [(slot, self._get(slot)) for _, slot in self._state[_INTO].scan(dataset_key(node))]
-        for _, group in groupby(slots, key=lambda item: item[1].claimant):
-            ranks = {slot: placed.run_info.rank for slot, placed in group}
-            top = max(ranks.values())
-            leading = (slot for slot, rank in ranks.items() if rank == top)
-            yield from ((self._get(slot), self._claim(slot)) for slot in leading)
-
-    def inputs(self, claim: Claim) -> Iterator[Input]:
-        return (feed for _, feed in self.resolved_feeds(claim))
-
-    def resolved_feeds(self, claim: Claim) -> Iterator[tuple[ClaimedInput, Input]]:
-        """A claim's sources as nodes, less what the operator ignores or suppresses."""
-        target = self._resolver.resolve(claim.target)
-        for feed in () if target.ignored else claim.inputs:
-            source, links = self._resolver.resolve(feed.source), feed.links
-            if folds_columns(source.node):
-                links = tuple(replace(link, source=link.source.lower()) for link in links)
-            if folds_columns(target.node):
-                links = tuple(replace(link, target=link.target.lower()) for link in links)
-            kept = self._resolver.corrections.unsuppressed(source.node, target.node, links)
-            if kept is not None and not source.ignored:
-                yield feed, Input(source.node, kept)
-
-    def words(self, node: Dataset) -> Iterator[IndexedClaim]:
-        """Each job's latest write or drop of the node."""
-        rows = chain(*(self._state[index].scan(dataset_key(node)) for index in (_INTO, _NOTED)))
-        return (self._get(slot) for _, slot in rows)
-
-    def last_word(self, node: Dataset) -> IndexedClaim | None:
-        """The node's latest write or drop. At one and the same time, the write."""
-        return max(
-            self.words(node),
-            key=lambda placed: (placed.run_info.time_us or 0, not placed.dropped),
-            default=None,
-        )
-
-    def _get(self, slot: bytes) -> IndexedClaim:
-        placed = self._placed.get(slot)
-        assert placed is not None, "a slot is claimed before it is used"
-        return placed
-
-    def _claim(self, slot: bytes) -> Claim:
-        claim = self._claims.get(slot)
-        assert claim is not None, "a slot is claimed before it is used"
-        return claim
-
-    def _remove(self, slot: bytes, cause: Cause, by: Claimed | None = None) -> IndexedClaim | None:
-        if (placed := self._placed.get(slot)) is not None:
-            claim = self._claim(slot)
-            staying = {feed.source for feed in by.claim.inputs} if by else set()
-            left = {self._resolver.node(f.source) for f in claim.inputs if f.source not in staying}
-            run_info = by.run_info if by else placed.run_info
-            note_departure(self._state, placed.node, left, cause, claim.job, run_info)
-            for path in self._open_paths(claim):
-                self._uses.delete(dataset_key(path) + slot)
-            self._claims.delete(slot)
-            self._unfile(slot, placed)
-        return placed
-
-    def _file(self, slot: bytes, placed: IndexedClaim, claim: Claim) -> None:
-        self._placed.put(slot, placed)
-        self._state[_NOTED if placed.is_note else _INTO].put(dataset_key(placed.node) + slot, slot)
+    def _remove(
+        self, slot: bytes, cause: Cause, replacement: Claimed | None = None
+    ) -> IndexedClaim | None:
+        """Empty a slot, save why its inputs are gone, and return what it contained."""
+        indexed = self._indexed.get(slot)
+        if indexed is None:
+            return None
+        claim = self._claim_at(slot)
+        kept = {each.source for each in replacement.claim.inputs} if replacement else set()
+        gone = {self.resolver.node(each.source) for each in claim.inputs if each.source not in kept}
+        run_info = replacement.run_info if replacement else indexed.run_info
+        reason = RemovalReason(cause, claim.job, run_info.run_id, run_info.time_us)
+        save_removal_reason(self._state, indexed.node, gone, reason)
         for path in self._open_paths(claim):
-            self._uses.put(dataset_key(path) + slot, slot)
-        if not placed.is_note:
-            self.dirty[placed.node] = None
+            self._slots_by_path.delete(dataset_key(path) + slot)
+        self._claims.delete(slot)
+        self._unindex(slot, indexed)
+        return indexed
 
-    def _unfile(self, slot: bytes, placed: IndexedClaim) -> None:
-        self._placed.delete(slot)
-        self._state[_NOTED if placed.is_note else _INTO].delete(dataset_key(placed.node) + slot)
-        if not placed.is_note:
-            self.dirty[placed.node] = None
+    def _index(self, slot: bytes, indexed: IndexedClaim, claim: Claim) -> None:
+        self._indexed.put(slot, indexed)
+        self._slots_by_node(indexed).put(dataset_key(indexed.node) + slot, slot)
+        for path in self._open_paths(claim):
+            self._slots_by_path.put(dataset_key(path) + slot, slot)
+        if not indexed.is_note:
+            self.dirty[indexed.node] = None
+
+    def _unindex(self, slot: bytes, indexed: IndexedClaim) -> None:
+        self._indexed.delete(slot)
+        self._slots_by_node(indexed).delete(dataset_key(indexed.node) + slot)
+        if not indexed.is_note:
+            self.dirty[indexed.node] = None
+
+    def _slots_by_node(self, indexed: IndexedClaim) -> Rows[bytes]:
+        return self._state[_NOTE_SLOTS if indexed.is_note else _LINEAGE_SLOTS]
 
     def _open_paths(self, claim: Claim) -> set[Dataset]:
-        refs = (claim.target, *(feed.source for feed in claim.inputs))
-        return {path for ref in refs if (path := self._resolver.open_path(ref))}
+        refs = (claim.target, *(each.source for each in claim.inputs))
+        return {path for ref in refs if (path := self.resolver.open_path(ref))}
 
 
 def is_dropped(state: State, node: Dataset) -> bool:
-    """A dropped dataset keeps its edges, so that paths through a staging table survive."""
-    if not any(state[_NOTED].scan(dataset_key(node))):
+    """Whether the latest claim on a node is a drop.
+
+    A dropped dataset keeps its edges, so that paths through a staging table survive.
+    """
+    if not any(state[_NOTE_SLOTS].scan(dataset_key(node))):
         return False
-    last = ClaimIndex(state, Resolver(state)).last_word(node)
-    return last is not None and last.dropped
+    latest = ClaimReader(state).latest_claim(node)
+    return latest is not None and latest.dropped
 
 
 def patterns_of(state: State, node: Dataset) -> list[tuple[Job, TablePattern, tuple[Dataset, ...]]]:
-    """Each job that writes tables by a rule under this name, with the rule and its sources."""
+    """For a node such as `ods.*`: each job that writes tables by a pattern, with its sources."""
     if not node.name.endswith("*"):
         return []
-    placement = ClaimIndex(state, Resolver(state))
+    claims = ClaimReader(state)
     return [
-        (claim.job, claim.pattern, tuple(feed.source for feed in placement.inputs(claim)))
-        for claim in placement.live_claims(node)
+        (claim.job, claim.pattern, tuple(each.source for each in claims.inputs(claim)))
+        for claim in claims.live_claims(node)
         if claim.pattern
     ]

@@ -10,7 +10,7 @@ from streamproc.model.digests import digest_of
 from streamproc.model.edges import Edge, EdgeChange, Op
 from streamproc.model.reports import Input
 from streamproc.stages.graph import history
-from streamproc.stages.graph.removal_reasons import RemovalReason, take_departures
+from streamproc.stages.graph.removal_reasons import RemovalReason, take_removal_reasons
 from streamproc.stages.graph.tables import ADDED, DOWNSTREAM, EDGES, NODES, node_key
 from streamproc.state.keys import dataset_key
 from streamproc.state.tables import State, Table
@@ -51,7 +51,7 @@ class EdgeWriter:
             jobs[feed.source].add(job)
         stored = {edge.source: edge for _, edge in self._edges.scan(dataset_key(target))}
 
-        changes, deltas, departures = [], [], take_departures(self._state, target)
+        changes, deltas, departures = [], [], take_removal_reasons(self._state, target)
         for source in sorted(stored.keys() | links.keys()):
             old = stored.get(source)
             columns, makers = merge_links(links[source]), tuple(sorted(jobs[source]))

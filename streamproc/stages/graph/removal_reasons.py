@@ -1,11 +1,13 @@
-"""Why a source stopped feeding a target, from the claim's end until the edge is rebuilt."""
+"""Why a claim stopped naming a source, kept until the target's edges are recomputed.
+
+The two can be several batches apart. If the edge then goes, the reason moves to `edges.REMOVED`.
+"""
 
 from typing import Literal
 
 from msgspec import Struct
 
 from streamproc.model.datasets import Dataset, Job
-from streamproc.model.messages import RunInfo
 from streamproc.state.keys import dataset_key
 from streamproc.state.tables import State, Table
 
@@ -13,36 +15,44 @@ Cause = Literal["replaced", "withdrawn", "expired"]
 
 
 class RemovalReason(Struct, frozen=True, array_like=True):
+    """How a job's claim on an edge ended."""
+
     cause: Cause
     job: Job
     run_id: str
+    """The run that replaced the claim, or else the last run that made it."""
     time_us: int | None
-    """With `run_id`: the run that replaced the claim, or else the last run that made it."""
+    """That run's event time."""
 
 
 _PENDING = Table(
     "departure", list[tuple[RemovalReason, list[Dataset]]], large=True, on_rebuild="clear"
 )
+"""By `dataset_key(target)`: each reason, with the sources that it applies to."""
 
 
-def note_departure(
-    state: State, target: Dataset, sources: set[Dataset], cause: Cause, job: Job, run_info: RunInfo
+def save_removal_reason(
+    state: State, target: Dataset, sources: set[Dataset], reason: RemovalReason
 ) -> None:
-    if sources:
-        rows, key = state[_PENDING], dataset_key(target)
-        earlier = [
-            (departure, others)
-            for departure, theirs in rows.get(key) or ()
-            if (others := [source for source in theirs if source not in sources])
-        ]
-        departure = RemovalReason(cause, job, run_info.run_id, run_info.time_us)
-        rows.put(key, [*earlier, (departure, sorted(sources))])
+    """Give these sources of a target a reason, in place of any earlier one."""
+    if not sources:
+        return
+    rows = state[_PENDING]
+    key = dataset_key(target)
+    pending = []
+    for earlier_reason, earlier_sources in rows.get(key) or ():
+        if others := [source for source in earlier_sources if source not in sources]:
+            pending.append((earlier_reason, others))
+    pending.append((reason, sorted(sources)))
+    rows.put(key, pending)
 
 
-def take_departures(state: State, target: Dataset) -> dict[Dataset, RemovalReason]:
-    """By source."""
-    rows, key = state[_PENDING], dataset_key(target)
-    if not (pending := rows.get(key)):
+def take_removal_reasons(state: State, target: Dataset) -> dict[Dataset, RemovalReason]:
+    """Remove and return a target's pending reasons, by source."""
+    rows = state[_PENDING]
+    key = dataset_key(target)
+    pending = rows.get(key)
+    if not pending:
         return {}
     rows.delete(key)
-    return {source: departure for departure, sources in pending for source in sources}
+    return {source: reason for reason, sources in pending for source in sources}

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from streamproc.config.rules import Naming
 from streamproc.model.datasets import Dataset
-from streamproc.stages.graph.claim_index import INDEXED_CLAIMS, USES, ClaimIndex
+from streamproc.stages.graph.claim_index import INDEXED_CLAIMS, SLOTS_BY_PATH, ClaimIndex
 from streamproc.stages.graph.edges import TARGET_JOBS
 from streamproc.stages.graph.resolver import RULES, SYMLINKS, SYMLINKS_AT, Resolver, stored_rules
 from streamproc.stages.graph.usage import SPELLINGS, Usage
@@ -46,7 +46,7 @@ def re_resolve(state: State, resolver: Resolver, placement: ClaimIndex, budget: 
     if (cursor := state[_CURSOR].get(b"")) is None:
         return
     steps: list[tuple[Table[Any], Callable[[bytes, Any], object]]] = [
-        (USES, lambda key, _: state[USES].delete(key)),
+        (SLOTS_BY_PATH, lambda key, _: state[SLOTS_BY_PATH].delete(key)),
         (SYMLINKS_AT, lambda key, _: state[SYMLINKS_AT].delete(key)),
         (SYMLINKS, lambda _, symlink: resolver.index(symlink)),
         (INDEXED_CLAIMS, lambda slot, _: placement.resolve_again(slot)),

@@ -112,7 +112,7 @@ def _move_claims(state: State, placement: ClaimIndex) -> None:
     budget = MOVES_PER_BATCH
     while budget > 0 and (taken := _MOVED_PATHS.take(state, _ANY_TIME, 1)):
         path, start = taken[0]
-        moved, resume = placement.move_users(path, start, budget)
+        moved, resume = placement.resolve_again_at(path, start, budget)
         budget -= max(moved, 1)
         if resume is not None:
             _MOVED_PATHS.add(state, 0, dataset_key(path), (path, resume))

@@ -115,7 +115,7 @@ def test_expiry_withdraws_exactly_what_left_its_window(seed):
     ("name", "shortcut"),
     [
         ("graph.claim_index.ClaimIndex.touch", lambda *_: None),
-        ("graph.claim_index.ClaimIndex.move_users", lambda *_: (0, None)),
+        ("graph.claim_index.ClaimIndex.resolve_again_at", lambda *_: (0, None)),
         ("jobs.runs.Run.counts", property(lambda run: run.streaming or run.completed)),
     ],
     ids=["no touches", "no late symlinks", "COMPLETE beats FAIL"],
