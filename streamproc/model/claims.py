@@ -5,6 +5,7 @@ from functools import cached_property
 from msgspec import Struct
 
 from streamproc.model.datasets import Dataset, Job, Link
+from streamproc.model.datasets import Ref as Ref
 from streamproc.model.digests import digest_of
 from streamproc.model.reports import TablePattern
 
@@ -15,16 +16,6 @@ class Target(Struct, frozen=True, array_like=True):
     dataset: Dataset
     is_note: bool = False
     """The claim says only that the dataset was written or dropped, and erases no lineage."""
-
-
-class Ref(Struct, frozen=True, order=True, array_like=True):
-    """A dataset as a run named it. The graph stage decides which node that is."""
-
-    dataset: Dataset
-    tables: tuple[Dataset, ...] = ()
-    """The tables that the same run said this path holds."""
-    renamed_to: tuple[Dataset, ...] = ()
-    """Tables that it is not, though they may have its path: it is their name before a rename."""
 
 
 class ClaimedInput(Struct, frozen=True, order=True, array_like=True):

@@ -19,6 +19,16 @@ class Dataset(Struct, frozen=True, order=True, array_like=True, gc=False):
         return f"{self.namespace} {self.name}"
 
 
+class Ref(Struct, frozen=True, order=True, array_like=True):
+    """A dataset as a run named it. The graph stage decides which node that is."""
+
+    dataset: Dataset
+    tables: tuple[Dataset, ...] = ()
+    """The tables that the same run said this path holds."""
+    renamed_to: tuple[Dataset, ...] = ()
+    """Tables that it is not, though they may have its path: it is their name before a rename."""
+
+
 class Job(Struct, frozen=True, order=True, array_like=True, gc=False):
     namespace: str
     name: str

@@ -2,8 +2,8 @@
 
 from msgspec import Struct
 
-from streamproc.model.claims import Claim, Ref, Target
-from streamproc.model.datasets import Job
+from streamproc.model.claims import Claim, Target
+from streamproc.model.datasets import Job, Ref
 from streamproc.model.records import Origin
 from streamproc.model.reports import Report, RunContext, Symlink
 

@@ -4,6 +4,7 @@ from functools import cached_property
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from streamproc.model.datasets import Dataset, Link
 from streamproc.model.digests import digest_of
@@ -136,6 +137,14 @@ class Report(Struct, frozen=True, array_like=True):
     defines_view: bool = False
     run_context: RunContext | None = None
     slot: ScheduleWindow | None = None
+
+
+_DIGESTED_FIELDS = 12
+
+
+def digest_of_reports(reports: tuple[Report, ...]) -> bytes:
+    """A digest that may be stored: it leaves out every field after a report's first twelve."""
+    return digest_of([astuple(report)[:_DIGESTED_FIELDS] for report in reports])
 
 
 class Parsed(Struct, frozen=True):

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from streamproc.config.rules import Naming
-from streamproc.model.claims import Ref
-from streamproc.model.datasets import Dataset
+from streamproc.model.datasets import Dataset, Ref
 from streamproc.model.reports import Symlink
 from streamproc.naming.paths import is_path
 from streamproc.stages.graph.corrections import Corrections

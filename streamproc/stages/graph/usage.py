@@ -9,8 +9,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from streamproc.config.settings import Limits
-from streamproc.model.claims import Ref
-from streamproc.model.datasets import Dataset, Job
+from streamproc.model.datasets import Dataset, Job, Ref
 from streamproc.model.digests import digest_of
 from streamproc.model.messages import ColumnsSeen, Read
 from streamproc.stages.graph.edges import DEGREES

@@ -6,8 +6,8 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from cachetools import LRUCache
 from msgspec.structs import replace
 
-from streamproc.model.claims import Claim, ClaimedInput, Ref, Target
-from streamproc.model.datasets import Dataset, Job, Link, outermost
+from streamproc.model.claims import Claim, ClaimedInput, Target
+from streamproc.model.datasets import Dataset, Job, Link, Ref, outermost
 from streamproc.model.reports import Facts, Input, Lineage, Mention, Mount, Report, Symlink
 from streamproc.naming.local_names import scoped
 from streamproc.naming.mounts import mounted

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from streamproc.model.claims import Ref, Target
+from streamproc.model.claims import Target
+from streamproc.model.datasets import Ref
 from streamproc.model.messages import Admitted, RunInfo
 from streamproc.model.partitions import Values, canonical, nominal
 from streamproc.model.reports import Partition, Report, ScheduleWindow

@@ -7,8 +7,7 @@ from cachetools import LRUCache
 from msgspec import Struct
 from msgspec.structs import replace
 
-from streamproc.model.claims import Ref
-from streamproc.model.datasets import WHOLE_TABLE, Dataset, Job
+from streamproc.model.datasets import WHOLE_TABLE, Dataset, Job, Ref
 from streamproc.model.digests import digest_of
 from streamproc.model.messages import ColumnsSeen, Read, RunInfo, Wrote
 from streamproc.model.reports import Facts
