@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any, ClassVar
 
 from streamproc.checks.findings import CheckTarget, Finding
 from streamproc.checks.impact import Impact
@@ -28,7 +27,6 @@ _TABLE_AND_COLUMN = re.compile(r"(.+)[. ]([^. ]+)")
 class CheckQuery(Query[Finding | None], frozen=True):
     """Every lane is asked, since one that is away may hold lineage that the graph lacks."""
 
-    answer_type: ClassVar[Any] = Finding | None
     suspect: CheckTarget
     since_ms: int | None = None
 

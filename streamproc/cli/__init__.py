@@ -1,75 +1,60 @@
-"""The `streamproc` command. Each subcommand is a module here, imported only when it is used."""
+"""The `streamproc` command.
+
+`commands` has a module for each subcommand, which is imported only when that one is run. `client`
+runs queries for them, `options` has their shared options, and `output` prints.
+"""
 
 import os
 import signal
 import sys
 from difflib import get_close_matches
-from importlib import import_module
 from io import TextIOWrapper
-from typing import Any, cast
+from typing import Any
 
 import click
 
+from streamproc.cli.discovery import find_commands
 from streamproc.cli.output.exits import FAILED, SIGNALLED, WRONG_USAGE, CommandError
 
 _SECTIONS = {
-    "Build the graph": {
-        "demo": "Run the pipeline on bundled examples.",
-        "run": "Turn files of lineage events into edge changes.",
-        "serve": "Take events over HTTP, and serve the page and the API.",
-    },
-    "Ask about it": {
-        "upstream": "Show where a dataset or a column comes from.",
-        "downstream": "Show what a dataset or a column feeds.",
-        "check": "Say what would break if a table or a column were dropped.",
-        "edges": "Print the current graph, an edge a line.",
-        "unused": "List the datasets that are written and never read.",
-        "diff": "List what changed in the graph between two times.",
-        "goals": "Say whether a partition is ready, and build what is missing.",
-    },
-    "Find what is wrong": {
-        "status": "Show what a state holds, and which names need a correction.",
-        "explain": "Explain an edge, a record, or the events in a file.",
-        "resolve": "Show which dataset a name stands for, and by which rules.",
-        "dead-letters": "List, show, replay or purge the rejected records.",
-    },
-    "Run on Kafka": {
-        "topics": "Print the topics and ACLs that a fleet needs.",
-        "worker": "Run one worker of the fleet.",
-        "send": "Put events or record dumps on a Kafka topic.",
-    },
-    "Operate": {
-        "validate": "Check a configuration, and preview what it would change.",
-        "sinks": "Preview, compare, repair or withdraw what catalogs are sent.",
-        "rewind": "Read input again, reset tables or watermarks, or rebuild.",
-        "state": "Back up or restore every table, with its position.",
-    },
+    "Build the graph": ["demo", "run", "serve"],
+    "Ask about it": ["upstream", "downstream", "check", "edges", "unused", "diff", "goals"],
+    "Find what is wrong": ["status", "explain", "resolve", "dead-letters"],
+    "Run on Kafka": ["topics", "worker", "send"],
+    "Operate": ["validate", "sinks", "rewind", "state"],
 }
-"""The summaries stand here so that --help need not import every command, and with them Faust."""
+"""The layout of --help. A command that is not named here comes last in the default section."""
 
-COMMANDS = {name: summary for section in _SECTIONS.values() for name, summary in section.items()}
-_MODULES = {"upstream": "trace", "downstream": "trace"}
-"""The commands whose module in `commands` has another name."""
+_DEFAULT_SECTION = "Ask about it"
 
 
-class _Commands(click.Group):
+def _help_sections() -> dict[str, list[str]]:
+    placed = {name for names in _SECTIONS.values() for name in names}
+    unplaced = sorted(find_commands().keys() - placed)
+    return _SECTIONS | {_DEFAULT_SECTION: _SECTIONS[_DEFAULT_SECTION] + unplaced}
+
+
+class _MainGroup(click.Group):
+    """Loads a subcommand when it is needed, and reports the errors that a user can fix."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(COMMANDS)
+        return [name for names in _help_sections().values() for name in names]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name in COMMANDS:
-            name = cmd_name.replace("-", "_")
-            module = import_module(f"{__name__}.commands.{_MODULES.get(name, name)}")
-            return cast(click.Command, getattr(module, name))
-        if not ctx.resilient_parsing and (near := get_close_matches(cmd_name, COMMANDS, n=1)):
+        commands = find_commands()
+        if cmd_name in commands:
+            return commands[cmd_name].load()
+        near = get_close_matches(cmd_name, commands, n=1)
+        if near and not ctx.resilient_parsing:
             ctx.fail(f"No such command {cmd_name!r}. Did you mean {near[0]!r}?")
         return None
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        width = max(map(len, COMMANDS))
-        for title, section in _SECTIONS.items():
+        commands = find_commands()
+        width = max(map(len, commands))
+        for title, names in _help_sections().items():
             with formatter.section(title):
-                formatter.write_dl([(name.ljust(width), text) for name, text in section.items()])
+                formatter.write_dl([(name.ljust(width), commands[name].summary) for name in names])
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -80,13 +65,14 @@ class _Commands(click.Group):
         except (click.ClickException, click.exceptions.Exit, BrokenPipeError):
             raise  # click reports these, and ends quietly when the reader of a pipe has left
         except Exception as error:
-            if (exit_code := _exit_code(error)) is None:
+            exit_code = _exit_code(error)
+            if exit_code is None:
                 raise
             raise CommandError(str(error), exit_code) from None
 
 
 def _exit_code(error: Exception) -> int | None:
-    """Of an error that the user can mend. Any other is our fault, and keeps its traceback."""
+    """Return the exit code of an error that the user can fix. Any other keeps its traceback."""
     from streamproc.config.loading import ConfigError
     from streamproc.files.items import InputError
     from streamproc.state.store import StateError
@@ -96,7 +82,7 @@ def _exit_code(error: Exception) -> int | None:
     return FAILED if isinstance(error, StateError | OSError) else None
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=_MainGroup, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="streamproc", prog_name="streamproc")
 def main() -> None:
     """Merge Hive, Spark and Flink lineage into one graph, and forward only its changes.

@@ -29,6 +29,14 @@ A = TypeVar("A")
 _TIMEOUT_SECONDS = 60
 
 
+class HttpStatusError(CommandError):
+    """The server at --url answered with an error status."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
 class QueryClient:
     def __init__(
         self, state: Path | None, url: str | None, config: Config, token: str = ""
@@ -105,8 +113,10 @@ class QueryClient:
         except HTTPError as error:
             with error:
                 said = error.read(300).decode(errors="replace")
-            remedy = " Give it in STREAMPROC_TOKEN, or with --token-file." * (error.code == 401)
-            raise CommandError(f"{shown} answered {error.code}: {said}{remedy}") from None
+            message = f"{shown} answered {error.code}: {said}"
+            if error.code == 401:
+                message += " Give it in STREAMPROC_TOKEN, or with --token-file."
+            raise HttpStatusError(error.code, message) from None
         except (OSError, HTTPException, ValueError) as error:
             cause = getattr(error, "reason", error)
             raise CommandError(

@@ -1,7 +1,7 @@
-"""A question to some of a deployment's lanes. The same one is put to a folder or over HTTP."""
+"""What a query is. The same query runs on a state directory, in a server, or across a fleet."""
 
 from collections.abc import Iterable
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar, get_args, get_origin
 
 from msgspec import Struct, field
 
@@ -11,31 +11,48 @@ from streamproc.state.store import Store
 
 A = TypeVar("A")
 
+MOST_PER_PAGE = 1_000
+
 
 class Query(Struct, Generic[A], frozen=True, tag=True):
-    """Subclasses are listed in `questions.py`. They and their answers must fit MessagePack."""
+    """A read of some lanes' committed state, like an interactive query in Kafka Streams.
 
-    answer_type: ClassVar[Any]
+    A subclass has its arguments as fields, and names the type of one lane's answer as the type
+    parameter. Both travel between processes as MessagePack, tagged with the class's name, so that
+    name must be unique. A server finds the subclass by itself: see `web.discovery`.
+    """
+
+    local_only: ClassVar[bool] = False
+    """Set this to keep the query off /api/v1/ask, where the read token may run any other."""
 
     def wants(self, lane: str) -> bool:
+        """Whether this lane is to be asked."""
         raise NotImplementedError
 
     def answer(self, lane: str, store: Store, config: Config) -> A:
-        """From one lane's committed rows."""
+        """Answer from one lane's committed rows. A server calls this off its event loop."""
         raise NotImplementedError
 
 
 class Answers(Struct, Generic[A]):
+    """The answer of each lane that a query wants."""
+
     by_lane: dict[str, A] = field(default_factory=dict)
     unavailable: dict[str, str] = field(default_factory=dict)
     """The lanes that could not be asked, and why. While there is one, the rest is incomplete."""
 
 
+def answers_type(query_type: Any) -> Any:
+    """Return `Answers[X]` for a class that derives from `Query[X]`, at any remove."""
+    origin = get_origin(query_type) or query_type
+    inherited: Any = Answers if origin is Query else answers_type(origin.__orig_bases__[0])
+    arguments = get_args(query_type)
+    return inherited[arguments] if arguments else inherited
+
+
 def ask_lanes(
     query: Query[A], lanes: Iterable[str], database: Database | Snapshot, config: Config
 ) -> Answers[A]:
+    """Run a query on those of a database's lanes that it wants."""
     wanted = filter(query.wants, lanes)
     return Answers({lane: query.answer(lane, database.lane(lane), config) for lane in wanted})
-
-
-MOST_PER_PAGE = 1_000

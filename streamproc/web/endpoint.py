@@ -1,54 +1,60 @@
-"""What the JSON views share. One struct both checks a view's parameters and describes them."""
+"""Turns a declared endpoint into a route: reads its parameters, and describes it for OpenAPI."""
 
 import re
-from base64 import b64decode, urlsafe_b64encode
 from collections.abc import Awaitable, Callable, Mapping
 from functools import cache
-from typing import Annotated, Any, TypeVar
+from typing import Any, TypeVar, get_args, get_type_hints
 
 import msgspec
 from aiohttp.web import Request, StreamResponse
-from msgspec import Meta, Struct, inspect, msgpack
+from msgspec import inspect
 
-from streamproc.queries.base import MOST_PER_PAGE
+from streamproc.queries import responses
+from streamproc.queries.endpoint import ApiError, Endpoint
+from streamproc.queries.endpoint import Paged as Paged
+from streamproc.queries.endpoint import Parameters as Parameters
+from streamproc.queries.endpoint import Text as Text
 from streamproc.web.context import AppContext
 from streamproc.web.downloads import EXPORT_CONTENT, EXPORT_HEADERS, Export, export_response
-from streamproc.web.route import ApiError, Route, Scope, json_response
-
-C = TypeVar("C")
-
-Json = dict[str, Any]
-Text = Annotated[str, Meta(max_length=4096)]
-
-
-class Parameters(Struct, forbid_unknown_fields=True, kw_only=True):
-    pass
-
+from streamproc.web.route import Route, Scope, json_response
 
 P = TypeVar("P", bound=Parameters)
 
+Json = dict[str, Any]
 
-class Paged(Parameters, kw_only=True):
-    limit: Annotated[int, Meta(ge=1, le=MOST_PER_PAGE)] = 100
-    cursor: Annotated[str, Meta(description="The `next` of the page before.")] = ""
 
-    def start(self, shape: type[C], first: C) -> C:
-        if not self.cursor:
-            return first
-        try:
-            return msgpack.decode(b64decode(self.cursor, b"-_", validate=True), type=shape)
-        except (ValueError, msgspec.DecodeError):
-            raise ApiError(400, "cursor: it is not a `next` that this list gave") from None
+def route_of(endpoint: Endpoint) -> Route:
+    """Make an endpoint's route, from its declaration and its function's annotations."""
+    _, parameters_type, result_type = get_type_hints(endpoint.function).values()
+    result_types = get_args(result_type) or (result_type,)
+
+    async def handler(context: AppContext, request: Request) -> StreamResponse:
+        result = await endpoint.function(context, read_parameters(request, parameters_type))
+        if isinstance(result, Export):
+            return await export_response(request, result)
+        return json_response(result)
+
+    success: Json = {"description": endpoint.summary}
+    if Export in result_types:
+        success |= {"content": EXPORT_CONTENT, "headers": EXPORT_HEADERS}
+    errors = {str(status): {"description": text} for status, text in endpoint.errors.items()}
+    operation = {
+        "operationId": "get" + "".join(map(str.title, re.findall("[a-z]+", endpoint.path))),
+        "summary": endpoint.summary,
+        "parameters": described(parameters_type, endpoint.path),
+        "responses": {"200": success, **errors},
+    }
+    json_types = tuple(each for each in result_types if each is not Export)
+    return Route("GET", f"/api/v1/{endpoint.path}", endpoint.scope, handler, operation, json_types)
 
 
 def paging(start: object, unavailable: Mapping[str, str]) -> Json:
     """`start` is where the following page begins, or None."""
-    cursor = None if start is None else urlsafe_b64encode(msgpack.encode(start)).decode()
-    return {"next": cursor, **coverage(unavailable)}
+    return dict(responses.paging(start, unavailable))
 
 
 def coverage(unavailable: Mapping[str, str]) -> Json:
-    return {"complete": not unavailable, "unavailable": dict(sorted(unavailable.items()))}
+    return dict(responses.coverage(unavailable))
 
 
 def endpoint(

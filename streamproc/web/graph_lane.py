@@ -1,30 +1,17 @@
 """Asking the graph from a view, and refusing when it cannot answer."""
 
-from typing import TypeVar
-
 from aiohttp.web import Request
 
 from streamproc.model.edges import dataset_as_json
 from streamproc.model.lanes import GRAPH_LANE
-from streamproc.queries.base import Query
+from streamproc.queries.endpoint import NO_GRAPH as NO_GRAPH
+from streamproc.queries.endpoint import ApiError
+from streamproc.queries.endpoint import ask_graph as ask_graph
 from streamproc.queries.graph.queries import NotFound
 from streamproc.state.writer import LaneWriter
 from streamproc.web.context import PASSED_ON, AppContext, PeerError
-from streamproc.web.endpoint import coverage
-from streamproc.web.route import ApiError
 
-A = TypeVar("A")
-
-NO_GRAPH = {503: "The graph's worker does not answer, or is restoring it."}
 NO_ROOT = {404: "No such dataset or column. See `near`.", 409: "Ambiguous. See `choices`."}
-
-
-async def ask_graph(context: AppContext, query: Query[A]) -> A:
-    answers = await context.ask(query)
-    if GRAPH_LANE not in answers.by_lane:
-        why = answers.unavailable.get(GRAPH_LANE, "it is being taken over")
-        raise ApiError(503, f"the graph is unavailable: {why}", **coverage({GRAPH_LANE: why}))
-    return answers.by_lane[GRAPH_LANE]
 
 
 def refusal_of(miss: NotFound) -> ApiError:

@@ -1,10 +1,11 @@
 """The OpenAPI description, made of the routes' own."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 from typing import Any
 
 from aiohttp.web import Request, StreamResponse
+from msgspec.json import schema_components
 
 from streamproc.web.context import AppContext
 from streamproc.web.route import Route, json_response
@@ -26,10 +27,13 @@ def route_describing(routes: Sequence[Route]) -> Route:
 
 
 def _document(routes: Sequence[Route]) -> dict[str, Any]:
+    types = [each for route in routes for each in route.response_types]
+    references, components = schema_components(types, ref_template="#/components/schemas/{name}")
+    schemas = dict(zip(types, references, strict=True))
     paths: dict[str, dict[str, Any]] = {}
     for route in routes:
         if route.operation:
-            paths.setdefault(route.path, {})[route.method.lower()] = _operation(route)
+            paths.setdefault(route.path, {})[route.method.lower()] = _operation(route, schemas)
     schemes = {
         scope: {"type": "http", "scheme": "bearer", "description": f"web.{scope}_token, if set."}
         for scope in sorted({route.scope for route in routes} - {"page", "open"})
@@ -38,11 +42,11 @@ def _document(routes: Sequence[Route]) -> dict[str, Any]:
         "openapi": "3.1.0",
         "info": {"title": "streamproc", "version": version("streamproc")},
         "paths": paths,
-        "components": {"schemas": {"Error": _ERROR}, "securitySchemes": schemes},
+        "components": {"schemas": {"Error": _ERROR, **components}, "securitySchemes": schemes},
     }
 
 
-def _operation(route: Route) -> dict[str, Any]:
+def _operation(route: Route, schemas: Mapping[type, Any]) -> dict[str, Any]:
     own = route.operation or {}
     responses: dict[str, Any] = {
         "403": {"description": "From another site's page, or the route is closed."}
@@ -55,5 +59,10 @@ def _operation(route: Route) -> dict[str, Any]:
         status: {"content": _ERROR_BODY, **response} if status.startswith("4") else response
         for status, response in sorted((responses | own["responses"]).items())
     }
+    if route.response_types:
+        choices = [schemas[each] for each in route.response_types]
+        schema = choices[0] if len(choices) == 1 else {"anyOf": choices}
+        content = {"application/json": {"schema": schema}, **responses["200"].get("content", {})}
+        responses["200"] = {**responses["200"], "content": content}
     scopes = {"open": [], "read": ["read", "admin"]}.get(route.scope, [route.scope])
     return {**own, "responses": responses, "security": [{scope: []} for scope in scopes]}

@@ -1,4 +1,4 @@
-"""What a route is made of."""
+"""What a route is made of. Only a route that is more than a JSON GET is declared this way."""
 
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, Literal, NamedTuple
@@ -6,28 +6,42 @@ from typing import Any, Literal, NamedTuple
 from aiohttp.web import Request, Response, StreamResponse
 from msgspec import json
 
+from streamproc.queries.endpoint import ApiError as ApiError
 from streamproc.web.context import AppContext
 
 Scope = Literal["page", "open", "intake", "read", "admin"]
 """Which token a route asks for. Only the page's files may be reached from another site."""
 
+RouteHandler = Callable[[AppContext, Request], Awaitable[StreamResponse]]
+
 
 class Route(NamedTuple):
+    """One method and path that a server answers."""
+
     method: str
     path: str
     scope: Scope
-    handler: Callable[[AppContext, Request], Awaitable[StreamResponse]]
+    handler: RouteHandler
     operation: Mapping[str, Any] | None = None
     """Its OpenAPI operation object. None for a route that is no part of the public API."""
+    response_types: tuple[type, ...] = ()
+    """The structs that a 200 response may hold, from which its schema is generated."""
 
 
-class ApiError(Exception):
-    """Answered as {"error": message}, with any details beside it."""
+def route(
+    method: str,
+    path: str,
+    scope: Scope,
+    operation: Mapping[str, Any] | None = None,
+    response_type: type | None = None,
+) -> Callable[[RouteHandler], Route]:
+    """Serve `async def f(context, request)`, which stands in a module of `web.api`."""
 
-    def __init__(self, status: int, message: str, **details: object) -> None:
-        super().__init__(message)
-        self.status = status
-        self.details = details
+    def declare(handler: RouteHandler) -> Route:
+        response_types = (response_type,) if response_type else ()
+        return Route(method, path, scope, handler, operation, response_types)
+
+    return declare
 
 
 def json_response(body: object, status: int = 200) -> Response:

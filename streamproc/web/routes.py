@@ -14,21 +14,13 @@ from aiohttp.web import (
 )
 from msgspec import DecodeError, msgpack
 
+from streamproc.queries.endpoint import ApiError, Endpoint
 from streamproc.web import openapi, page_files
-from streamproc.web.api import (
-    checks,
-    datasets,
-    dead_letters,
-    goals,
-    intake,
-    lanes,
-    lineage,
-    monitoring,
-    sinks,
-)
 from streamproc.web.auth import Guard
 from streamproc.web.context import AppContext
-from streamproc.web.route import ApiError, Route, json_response
+from streamproc.web.discovery import declarations
+from streamproc.web.endpoint import route_of
+from streamproc.web.route import Route, json_response
 from streamproc.web.rpc import ASK_PATH, MSGPACK, decode_query
 
 log = logging.getLogger(__name__)
@@ -46,19 +38,19 @@ async def _ask(context: AppContext, request: Request) -> StreamResponse:
     return Response(body=msgpack.encode(answers), content_type=MSGPACK)
 
 
-ALL_ROUTES = [
-    Route("POST", ASK_PATH, "read", _ask),
-    *intake.ROUTES,
-    *monitoring.ROUTES,
-    *lineage.ROUTES,
-    *goals.ROUTES,
-    *sinks.ROUTES,
-    *datasets.ROUTES,
-    *page_files.routes(),
-    *checks.ROUTES,
-    *dead_letters.ROUTES,
-    *lanes.ROUTES,
-]
+def _declared_routes() -> list[Route]:
+    routes = []
+    for value in declarations():
+        if isinstance(value, Endpoint):
+            routes.append(route_of(value))
+        elif isinstance(value, Route):
+            routes.append(value)
+        elif isinstance(value, list):
+            routes += [each for each in value if isinstance(each, Route)]
+    return sorted(routes, key=lambda route: route.path)
+
+
+ALL_ROUTES = [Route("POST", ASK_PATH, "read", _ask), *_declared_routes(), *page_files.routes()]
 ALL_ROUTES.append(openapi.route_describing(ALL_ROUTES))
 
 

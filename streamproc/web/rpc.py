@@ -1,55 +1,38 @@
-"""Every question that can be asked over HTTP, and how it travels."""
+"""How queries and their answers travel to a server, from a command or from another worker."""
 
-from functools import cache
+from functools import cache, reduce
+from operator import or_
 from typing import Any, TypeVar
 
 from msgspec import msgpack
 
-from streamproc.checks.drop import CheckQuery
-from streamproc.goals.evidence.watermarks import ProgressQuery
-from streamproc.goals.evidence.writes import GoalMarksQuery, UpstreamQuery, WritesQuery
-from streamproc.queries.base import Answers, Query
-from streamproc.queries.datasets.unused import UnusedQuery
-from streamproc.queries.graph.changes import DiffQuery, LatestChangesQuery
-from streamproc.queries.graph.explain_edge import ExplainEdgeQuery
-from streamproc.queries.graph.neighbours import NeighboursQuery
-from streamproc.queries.graph.queries import DatasetsQuery, EdgesQuery, ResolveQuery, TraceQuery
-from streamproc.queries.ingest.explain_record import RecordQuery
-from streamproc.queries.ingest.lanes import LanesQuery, SourceWatermarksQuery
-from streamproc.queries.ingest.listings import ChunksQuery, WatermarksQuery
-from streamproc.queries.status.sinks import OrphansQuery, SinksQuery, TargetStatesQuery
-from streamproc.queries.status.summary import StatusQuery
+from streamproc.queries.base import Answers, Query, answers_type
+from streamproc.web.discovery import declarations
 
 A = TypeVar("A")
 
 ASK_PATH = "/api/v1/ask"
 MSGPACK = "application/msgpack"
 
-_decoder = msgpack.Decoder(
-    EdgesQuery
-    | TraceQuery
-    | RecordQuery
-    | DatasetsQuery
-    | ResolveQuery
-    | WatermarksQuery
-    | ChunksQuery
-    | StatusQuery
-    | CheckQuery
-    | UnusedQuery
-    | ExplainEdgeQuery
-    | UpstreamQuery
-    | WritesQuery
-    | GoalMarksQuery
-    | ProgressQuery
-    | SinksQuery
-    | TargetStatesQuery
-    | OrphansQuery
-    | NeighboursQuery
-    | DiffQuery
-    | LanesQuery
-    | SourceWatermarksQuery
-    | LatestChangesQuery
-)
+_LOCAL_ONLY = {"DeadLettersQuery", "RawDeadLetterQuery", "IsReplicaQuery", "SourcesQuery"}
+
+
+def served_queries() -> list[type[Query[Any]]]:
+    """Return the queries that a server runs for whoever has the read token."""
+    return [
+        value
+        for value in declarations()
+        if isinstance(value, type)
+        and issubclass(value, Query)
+        and not _is_generic_base(value)
+        and not value.local_only
+        and value.__name__ not in _LOCAL_ONLY
+    ]
+
+
+def _is_generic_base(query_type: Any) -> bool:
+    """Whether a class, such as `GraphQuery`, leaves its answer's type to its subclasses."""
+    return bool(query_type.__parameters__)
 
 
 def encode_query(query: Query[Any]) -> bytes:
@@ -57,15 +40,22 @@ def encode_query(query: Query[Any]) -> bytes:
 
 
 def decode_query(data: bytes) -> Query[Any]:
-    query: Query[Any] = _decoder.decode(data)
+    """Decode one of `served_queries`. Any other raises `msgspec.DecodeError`."""
+    query: Query[Any] = _query_decoder().decode(data)
     return query
 
 
 def decode_answers(query: Query[A], data: bytes) -> Answers[A]:
-    answers: Answers[A] = _answers_decoder(query.answer_type).decode(data)
+    answers: Answers[A] = _answers_decoder(answers_type(type(query))).decode(data)
     return answers
 
 
 @cache
-def _answers_decoder(answer_type: Any) -> msgpack.Decoder[Any]:
-    return msgpack.Decoder(Answers[answer_type])
+def _query_decoder() -> msgpack.Decoder[Any]:
+    union: Any = reduce(or_, served_queries())
+    return msgpack.Decoder(union)
+
+
+@cache
+def _answers_decoder(answers: Any) -> msgpack.Decoder[Any]:
+    return msgpack.Decoder(answers)

@@ -1,21 +1,52 @@
 import os
+import re
 import subprocess
 import sys
 
 import click
 import pytest
 
-from streamproc.cli import COMMANDS, main
+from streamproc.cli import commands, main
+from streamproc.cli.discovery import find_commands
 from tests.support.commands import streamproc, write_lines
 from tests.support.runtime_events import event
 
 pytestmark = pytest.mark.usefixtures("in_empty_folder")
 
 
-@pytest.mark.parametrize("command", COMMANDS)
-def test_every_listed_command_exists(command):
-    assert command in streamproc("--help").stdout
+def listed_commands():
+    """The names in the command sections of --help, which follow the options."""
+    sections = streamproc("--help").stdout.partition("Build the graph:")[2]
+    return re.findall(r"^  ([a-z-]+)  ", sections, re.MULTILINE)
+
+
+@pytest.mark.parametrize("command", find_commands())
+def test_every_command_is_listed_once_and_loads(command):
+    assert listed_commands().count(command) == 1
     assert streamproc(command, "--help").exit_code == 0
+
+
+def test_a_new_module_is_a_command_without_being_named_anywhere(tmp_path, monkeypatch, request):
+    (tmp_path / "two_words.py").write_text(
+        'import click\n@click.command()\ndef two_words():\n    """Say hi."""\n    print("hi")\n'
+    )
+    monkeypatch.setattr(commands, "__path__", [*commands.__path__, str(tmp_path)])
+    find_commands.cache_clear()
+    request.addfinalizer(find_commands.cache_clear)
+    listed = listed_commands()
+    assert listed[listed.index("goals") + 1] == "two-words"
+    assert streamproc("two-words").stdout == "hi\n"
+
+
+def test_the_main_help_imports_no_command():
+    script = """
+import sys
+from streamproc.cli import main
+main(["--help"], standalone_mode=False)
+sys.exit(", ".join(name for name in sys.modules if ".cli.commands." in name) or None)
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
 
 
 def every_command(group=main, path=()):
@@ -53,10 +84,10 @@ sys.exit(", ".join({"faust", "aiokafka", "aiohttp"} & sys.modules.keys()) or Non
 """
     write_lines("events", event("a", "b"))
     write_lines("c.toml", b'name = "test"')
-    commands = ["--help", "demo", "run events --state s", "edges --state s", "upstream b --state s"]
-    commands += ["downstream a --state s", "validate c.toml --state s"]
-    commands += ["status --state s", "resolve s3a://lake raw"]
-    done = subprocess.run([sys.executable, "-c", script, *commands], capture_output=True, text=True)
+    lines = ["--help", "demo", "run events --state s", "edges --state s", "upstream b --state s"]
+    lines += ["downstream a --state s", "validate c.toml --state s"]
+    lines += ["status --state s", "resolve s3a://lake raw"]
+    done = subprocess.run([sys.executable, "-c", script, *lines], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
 
 

@@ -1,4 +1,4 @@
-"""`streamproc unused`."""
+"""`streamproc unused`: the datasets that are written and never read."""
 
 import click
 import msgspec
@@ -9,7 +9,7 @@ from streamproc.cli.output.exits import UNKNOWN
 from streamproc.cli.output.text import counted, dataset_label, faint, say
 from streamproc.config.settings import Config
 from streamproc.model.times import format_time
-from streamproc.queries.datasets.unused import Unused, UnusedQuery, watch_as_json
+from streamproc.queries.datasets.unused import UnusedDataset, UnusedQuery, unused_report
 
 
 @click.command()
@@ -23,27 +23,29 @@ def unused(since: int | None, as_json: bool, client: QueryClient, config: Config
     """
     page = client.ask_graph(UnusedQuery(since))
     warn_if(page.unsettled)
-    watch = watch_as_json(since, page.watch)
-    found = page.datasets
     while page.next is not None:
-        page = client.ask_graph(UnusedQuery(since, page.next))
-        found += page.datasets
+        following = client.ask_graph(UnusedQuery(since, page.next))
+        page.datasets += following.datasets
+        page.next = following.next
+    report = unused_report(page, since)
     if as_json:
-        click.echo(msgspec.json.encode(watch | {"datasets": [each.as_json() for each in found]}))
+        click.echo(msgspec.json.encode(report))
     else:
-        window = "ever" if since is None else f"since {format_time(since)}"
-        for each in found:
+        window = "ever" if since is None else f"since {report.since}"
+        for each in page.datasets:
             click.echo(_line(each))
-        click.echo(f"{counted(len(found), 'dataset')} written, and not read {window}.")
-        if watch["watching_since"]:
-            first, last = watch["watching_since"], watch["latest_run"]
-            click.echo(f"Watching since {first}; the latest run was at {last}.")
-    if not watch["watched_throughout"]:
+        click.echo(f"{counted(len(page.datasets), 'dataset')} written, and not read {window}.")
+        if report.watching_since:
+            click.echo(
+                f"Watching since {report.watching_since}; "
+                f"the latest run was at {report.latest_run}."
+            )
+    if not report.watched_throughout:
         say("warning: reads were not watched throughout that time, so some of these may be in use.")
         raise click.exceptions.Exit(UNKNOWN)
 
 
-def _line(each: Unused) -> str:
+def _line(each: UnusedDataset) -> str:
     written = f"written {format_time(each.written_ms) or 'at no stated time'}"
     read = "never read" if each.read_ms is None else f"last read {format_time(each.read_ms)}"
     return f"{dataset_label(each.dataset)}  {faint(f'{written}, {read}')}"

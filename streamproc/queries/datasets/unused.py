@@ -1,45 +1,50 @@
-"""The tables that are written, and that nothing reads."""
-
-from typing import Any, ClassVar
+"""The tables that are written and that nothing reads: the query, its JSON and its endpoint."""
 
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from streamproc.config.settings import Config
 from streamproc.model.datasets import Dataset
-from streamproc.model.edges import dataset_as_json
 from streamproc.model.times import format_time
+from streamproc.queries.endpoint import (
+    NO_GRAPH,
+    Deployment,
+    Paged,
+    TimeText,
+    ask_graph,
+    endpoint,
+    time_parameter,
+)
 from streamproc.queries.graph.queries import GraphQuery, Unsettled, unsettled
 from streamproc.queries.graph.view import KnownView
+from streamproc.queries.responses import Complete, DatasetJson, NextCursor, Unavailable, paging
 from streamproc.stages.graph.corrections import Corrections
 from streamproc.stages.graph.observed_span import ObservedSpan
 from streamproc.stages.graph.tables import node_key
 from streamproc.state.store import Store
 
-_SEARCHED_PER_PAGE = 5_000
+_MAX_SEARCHED_PER_PAGE = 5_000
 
 
-class Unused(Struct):
+class UnusedDataset(Struct):
+    """A dataset that nothing has read lately, with the times of its last write and read."""
+
     dataset: Dataset
     written_ms: int | None
     read_ms: int | None
 
-    def as_json(self) -> dict[str, Any]:
-        times = {
-            "last_written": format_time(self.written_ms),
-            "last_read": format_time(self.read_ms),
-        }
-        return dataset_as_json(self.dataset) | times
-
 
 class UnusedPage(Struct):
-    datasets: list[Unused]
+    datasets: list[UnusedDataset]
     next: bytes | None
-    watch: ObservedSpan | None
+    """Where the following page starts, or None if this is the last."""
+    observed: ObservedSpan | None
     unsettled: Unsettled | None
 
 
 class UnusedQuery(GraphQuery[UnusedPage], frozen=True):
-    answer_type: ClassVar[Any] = UnusedPage
+    """Lists a page of the datasets that no job or query has read since a time, or ever."""
+
     since_ms: int | None = None
     start: bytes = b""
     limit: int = 1_000
@@ -49,40 +54,94 @@ class UnusedQuery(GraphQuery[UnusedPage], frozen=True):
         page = UnusedPage([], None, graph.watch(), unsettled(store))
         rules = Corrections(graph.rules())
         for searched, dataset in enumerate(graph.datasets(self.start)):
-            if searched >= _SEARCHED_PER_PAGE or len(page.datasets) >= self.limit:
+            if searched >= _MAX_SEARCHED_PER_PAGE or len(page.datasets) >= self.limit:
                 page.next = node_key(dataset)
                 break
-            if not rules.ignores(dataset) and (unused := self._unused(graph, dataset)):
+            if rules.ignores(dataset):
+                continue
+            if unused := self._if_unused(graph, dataset):
                 page.datasets.append(unused)
         return page
 
-    def _unused(self, graph: KnownView, dataset: Dataset) -> Unused | None:
+    def _if_unused(self, graph: KnownView, dataset: Dataset) -> UnusedDataset | None:
         write = graph.last_word(dataset)
         if write is None or write.dropped or graph.patterns_of(dataset) or graph.is_view(dataset):
             return None
-        readings = graph.readings(dataset)
-        if any(reading.is_since(self.since_ms) for reading in readings):
+        reads = graph.readings(dataset)
+        if any(read.is_since(self.since_ms) for read in reads):
             return None
-        reads = [reading.last_ms for reading in readings]
-        # A job that only merges a table into itself is no reason to keep it.
-        for edge in (each for each in graph.edges_out_of(dataset) if each.target != dataset):
-            parts = graph.parts(edge)
-            if not parts or any(p.ran_since(self.since_ms) or p.run_info.ongoing for p in parts):
+        read_times = [read.last_ms for read in reads]
+        for edge in graph.edges_out_of(dataset):
+            if edge.target == dataset:
+                continue  # a job that only merges a table into itself is no reason to keep it
+            jobs = graph.parts(edge)
+            if not jobs or any(
+                job.ran_since(self.since_ms) or job.run_info.ongoing for job in jobs
+            ):
                 return None
-            reads += [part.last_run_ms or 0 for part in parts]
-        time_us = write.run_info.time_us
-        return Unused(
-            dataset, None if time_us is None else time_us // 1000, max(reads, default=None)
+            read_times += [job.last_run_ms or 0 for job in jobs]
+        written_us = write.run_info.time_us
+        return UnusedDataset(
+            dataset,
+            written_ms=None if written_us is None else written_us // 1000,
+            read_ms=max(read_times, default=None),
         )
 
 
-def watch_as_json(since_ms: int | None, watch: ObservedSpan | None) -> dict[str, Any]:
-    covered = watch is not None and (
-        since_ms is None or watch.first_ms <= since_ms <= watch.last_ms
+class UnusedDatasetJson(DatasetJson):
+    """A dataset that is written and not read."""
+
+    last_written: str | None
+    last_read: str | None
+
+
+class UnusedReport(Struct):
+    """The unused datasets, and whether reads were watched for long enough to be sure."""
+
+    since: str | None
+    watching_since: str | None
+    latest_run: str | None
+    watched_throughout: bool
+    datasets: list[UnusedDatasetJson]
+
+
+def unused_report(page: UnusedPage, since_ms: int | None) -> UnusedReport:
+    span = page.observed
+    covered = span is not None and (since_ms is None or span.first_ms <= since_ms <= span.last_ms)
+    return UnusedReport(
+        since=format_time(since_ms),
+        watching_since=format_time(span.first_ms if span else None),
+        latest_run=format_time(span.last_ms if span else None),
+        watched_throughout=covered,
+        datasets=[
+            UnusedDatasetJson(
+                namespace=each.dataset.namespace,
+                name=each.dataset.name,
+                last_written=format_time(each.written_ms),
+                last_read=format_time(each.read_ms),
+            )
+            for each in page.datasets
+        ],
     )
-    return {
-        "since": format_time(since_ms),
-        "watching_since": format_time(watch.first_ms if watch else None),
-        "latest_run": format_time(watch.last_ms if watch else None),
-        "watched_throughout": covered,
-    }
+
+
+class UnusedParameters(Paged, kw_only=True):
+    since: TimeText = ""
+
+
+class UnusedResponse(UnusedReport):
+    """One page of the unused datasets."""
+
+    unsettled: Unsettled | None
+    next: NextCursor
+    complete: Complete
+    unavailable: Unavailable
+
+
+@endpoint("unused", "The datasets that are written and not read", NO_GRAPH)
+async def get_unused(deployment: Deployment, parameters: UnusedParameters) -> UnusedResponse:
+    since_ms = time_parameter("since", parameters.since)
+    query = UnusedQuery(since_ms, parameters.start(bytes, b""), parameters.limit)
+    page = await ask_graph(deployment, query)
+    report = unused_report(page, since_ms)
+    return UnusedResponse(**asdict(report), unsettled=page.unsettled, **paging(page.next))

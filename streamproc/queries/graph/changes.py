@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Iterator
 from itertools import islice
-from typing import Any, ClassVar
+from typing import Any
 
 from msgspec import Struct, field
 from sortedcontainers import SortedDict
@@ -70,7 +70,6 @@ class DiffPage(Struct):
 class DiffQuery(GraphQuery[DiffPage], frozen=True):
     """From one time up to, but not including, the other. Each page reads the whole span."""
 
-    answer_type: ClassVar[Any] = DiffPage
     from_ms: int
     to_ms: int | None
     start: bytes = b""
@@ -154,7 +153,6 @@ class Change(Struct):
 
 
 class LatestChangesQuery(GraphQuery[list[Change]], frozen=True):
-    answer_type: ClassVar[Any] = list[Change]
     limit: int
 
     def answer(self, lane: str, store: Store, config: Config) -> list[Change]:

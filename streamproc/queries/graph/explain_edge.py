@@ -1,6 +1,6 @@
 """Why an edge exists, or what became of it."""
 
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 from msgspec import Struct, field
 
@@ -65,7 +65,6 @@ class Why(Struct):
 
 
 class ExplainEdgeQuery(GraphQuery[Why], frozen=True):
-    answer_type: ClassVar[Any] = Why
     source: str
     target: str
     source_namespace: str | None = None

@@ -1,7 +1,7 @@
 """One dataset with its columns and its neighbours: what the page draws a step from."""
 
 from itertools import islice
-from typing import Any, ClassVar
+from typing import Any
 
 from msgspec import Struct
 
@@ -68,7 +68,6 @@ _Answer = tuple[Surroundings | None, NotFound | None, Unsettled | None]
 
 
 class NeighboursQuery(GraphQuery[_Answer], frozen=True):
-    answer_type: ClassVar[Any] = _Answer
     dataset: str
     namespace: str | None = None
 

@@ -1,7 +1,7 @@
 """The questions that the graph's lane answers alone."""
 
 from itertools import islice
-from typing import Any, ClassVar, Literal, TypeVar
+from typing import Literal, TypeVar
 
 from msgspec import Struct, field
 
@@ -55,7 +55,6 @@ class EdgePage(Struct):
 
 
 class EdgesQuery(GraphQuery[EdgePage], frozen=True):
-    answer_type: ClassVar[Any] = EdgePage
     start: bytes = b""
     limit: int = EDGES_PER_PAGE
 
@@ -79,7 +78,6 @@ class DatasetPage(Struct):
 class DatasetsQuery(GraphQuery[DatasetPage], frozen=True):
     """Those with each word of `text` in their namespace or name, in any case."""
 
-    answer_type: ClassVar[Any] = DatasetPage
     text: str
     start: bytes
     limit: int
@@ -98,7 +96,6 @@ class DatasetsQuery(GraphQuery[DatasetPage], frozen=True):
 
 
 class ResolveQuery(GraphQuery[tuple[Resolved, Unsettled | None]], frozen=True):
-    answer_type: ClassVar[Any] = tuple[Resolved, Unsettled | None]
     namespace: str
     name: str
 
@@ -128,7 +125,6 @@ class Traced(Struct):
 
 
 class TraceQuery(GraphQuery[Traced], frozen=True):
-    answer_type: ClassVar[Any] = Traced
     direction: Direction
     dataset: str
     namespace: str | None = None

@@ -8,7 +8,6 @@ from msgspec import Meta, field
 from streamproc.checks.drop import CheckQuery
 from streamproc.checks.findings import CheckTarget, findings_as_json
 from streamproc.model.times import parse_time, wall_clock_ms
-from streamproc.queries.datasets.unused import UnusedQuery, watch_as_json
 from streamproc.queries.graph.changes import DiffQuery, span_as_json
 from streamproc.queries.graph.explain_edge import ExplainEdgeQuery
 from streamproc.render.findings import markdown
@@ -27,10 +26,6 @@ class _Check(Parameters, kw_only=True):
     column: Annotated[list[_Name], Meta(max_length=100)] = field(default_factory=list)
     since: _Time = ""
     markdown: Annotated[bool, Meta(description="Add a pull-request comment.")] = False
-
-
-class _Unused(Paged, kw_only=True):
-    since: _Time = ""
 
 
 class _Ends(Parameters, kw_only=True):
@@ -60,17 +55,6 @@ async def _check(context: AppContext, asked: _Check) -> Json:
         findings.append(query.finding(await context.ask(query)))
     answer = await asyncio.to_thread(findings_as_json, findings, since_ms)
     return answer | ({"markdown": markdown(findings, since_ms)} if asked.markdown else {})
-
-
-async def _unused(context: AppContext, asked: _Unused) -> Json:
-    since_ms = _time("since", asked.since)
-    page = await ask_graph(context, UnusedQuery(since_ms, asked.start(bytes, b""), asked.limit))
-    return {
-        **watch_as_json(since_ms, page.watch),
-        "datasets": [each.as_json() for each in page.datasets],
-        "unsettled": page.unsettled,
-        **paging(page.next, {}),
-    }
 
 
 async def _edge(context: AppContext, asked: _Ends) -> Json:
@@ -103,9 +87,6 @@ _FINDINGS = list_of(
     dependants="array",
     readers="array",
 )
-_UNUSED = list_of(
-    namespace="string", name="string", last_written="string null", last_read="string null"
-)
 _CHANGES = list_of(
     op="string",
     time="string",
@@ -127,14 +108,6 @@ ROUTES = [
             "watching_since": _TIME,
             "findings": _FINDINGS,
         },
-    ),
-    endpoint(
-        "unused",
-        "The datasets that are written and not read",
-        _Unused,
-        _unused,
-        {"datasets": _UNUSED, "watching_since": _TIME, **PAGING},
-        NO_GRAPH,
     ),
     endpoint(
         "edge",

@@ -105,7 +105,7 @@ def test_only_the_admin_gets_a_letters_bytes(server):
         return server.request("POST", "/api/v1/ask", body, Authorization="Bearer reader")
 
     assert ask(RawDeadLetterQuery(letter_id))[0] == 400
-    for kind in ("ChunksQuestion", "MarksQuestion"):
+    for kind in ("ChunksQuery", "WatermarksQuery"):
         status, _, body = ask({"type": kind})
         assert status == 200 and b"view" in body and SECRET not in body
 

@@ -1,0 +1,112 @@
+"""Declares JSON endpoints without an HTTP library, so that one can stand beside its query.
+
+`web.endpoint` turns each into a route, and into its part of the OpenAPI document.
+"""
+
+from base64 import b64decode
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Annotated, Any, Literal, NamedTuple, Protocol, TypeVar
+
+from msgspec import DecodeError, Meta, Struct, msgpack
+
+from streamproc.config.settings import Config
+from streamproc.model.lanes import GRAPH_LANE
+from streamproc.model.times import parse_time, wall_clock_ms
+from streamproc.queries.base import MOST_PER_PAGE, Answers, Query
+from streamproc.queries.responses import coverage
+
+A = TypeVar("A")
+S = TypeVar("S")
+
+Text = Annotated[str, Meta(max_length=4096)]
+Name = Annotated[Text, Meta(min_length=1)]
+TimeText = Annotated[Text, Meta(description="A duration ago, such as 30d, or a time in ISO 8601.")]
+
+NO_GRAPH = {503: "The graph's worker does not answer, or is restoring it."}
+"""The `errors` of an endpoint that calls `ask_graph`."""
+
+
+class Deployment(Protocol):
+    """What an endpoint can reach: every lane of a server or a fleet, wherever it runs."""
+
+    config: Config
+
+    async def ask(self, query: Query[A]) -> Answers[A]: ...
+
+
+class ApiError(Exception):
+    """Ends a request with this status and {"error": message}, with any details beside it."""
+
+    def __init__(self, status: int, message: str, **details: object) -> None:
+        super().__init__(message)
+        self.status = status
+        self.details = details
+
+
+class Parameters(Struct, forbid_unknown_fields=True, kw_only=True):
+    """The base of an endpoint's path and query parameters. A list field may be repeated."""
+
+
+class Paged(Parameters, kw_only=True):
+    """The parameters of an endpoint that gives a list a page at a time."""
+
+    limit: Annotated[int, Meta(ge=1, le=MOST_PER_PAGE)] = 100
+    cursor: Annotated[str, Meta(description="The `next` of the page before.")] = ""
+
+    def start(self, start_type: type[S], first: S) -> S:
+        """Return where this page starts: what the cursor encodes, or `first` without a cursor."""
+        if not self.cursor:
+            return first
+        try:
+            return msgpack.decode(b64decode(self.cursor, b"-_", validate=True), type=start_type)
+        except (ValueError, DecodeError):
+            raise ApiError(400, "cursor: it is not a `next` that this list gave") from None
+
+
+EndpointFunction = Callable[[Any, Any], Awaitable[object]]
+
+
+class Endpoint(NamedTuple):
+    """A GET route under /api/v1, as the `endpoint` decorator declares it."""
+
+    path: str
+    summary: str
+    function: EndpointFunction
+    errors: Mapping[int, str]
+    scope: Literal["read", "admin"]
+
+
+def endpoint(
+    path: str,
+    summary: str,
+    errors: Mapping[int, str] | None = None,
+    scope: Literal["read", "admin"] = "read",
+) -> Callable[[EndpointFunction], Endpoint]:
+    """Serve `async def f(deployment, parameters) -> Response` as GET /api/v1/`path`.
+
+    The annotation of the second argument is a `Parameters` class, which checks the request. That
+    of the result is a response struct, or a union of them. The OpenAPI document describes both,
+    and `errors`, which says what each error status means. `scope` is the token that is needed.
+    """
+
+    def declare(function: EndpointFunction) -> Endpoint:
+        return Endpoint(path, summary, function, errors or {}, scope)
+
+    return declare
+
+
+async def ask_graph(deployment: Deployment, query: Query[A]) -> A:
+    """Return the graph lane's answer, or end the request with 503 if it gives none."""
+    answers = await deployment.ask(query)
+    if GRAPH_LANE not in answers.by_lane:
+        reason = answers.unavailable.get(GRAPH_LANE, "it is being taken over")
+        raise ApiError(503, f"the graph is unavailable: {reason}", **coverage({GRAPH_LANE: reason}))
+    return answers.by_lane[GRAPH_LANE]
+
+
+def time_parameter(name: str, text: str) -> int | None:
+    """Return a `TimeText` parameter as epoch milliseconds, or None if it was not given."""
+    try:
+        return parse_time(text, wall_clock_ms()) if text else None
+    except ValueError as error:
+        raise ApiError(400, f"{name}: {error}") from None

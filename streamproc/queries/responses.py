@@ -1,0 +1,119 @@
+"""The JSON shapes that many answers share.
+
+A response struct is the only statement of its shape: `--json` and HTTP encode it, and the OpenAPI
+document is generated from it, docstring included. Keys appear in the order of the fields. The
+model's own structs cannot serve, because they are stored, and encode as arrays.
+"""
+
+from base64 import urlsafe_b64encode
+from collections.abc import Mapping
+from typing import Annotated, TypedDict
+
+from msgspec import Meta, Struct, msgpack
+
+from streamproc.model.datasets import Dataset, Job, Link, LinkKind
+from streamproc.model.edges import Edge
+
+Complete = Annotated[bool, Meta(description="False if a part could not be read.")]
+Unavailable = Annotated[dict[str, str], Meta(description="What could not be read, and why.")]
+NextCursor = Annotated[str | None, Meta(description="The `cursor` of the following page.")]
+
+
+class DatasetJson(Struct, gc=False):
+    """A dataset, by its namespace and name."""
+
+    namespace: str
+    name: str
+
+    @staticmethod
+    def of(dataset: Dataset) -> "DatasetJson":
+        return DatasetJson(dataset.namespace, dataset.name)
+
+
+class JobJson(Struct, gc=False):
+    """A job, and the engine that runs it."""
+
+    namespace: str
+    name: str
+    engine: str
+
+    @staticmethod
+    def of(job: Job) -> "JobJson":
+        return JobJson(job.namespace, job.name, job.engine)
+
+
+class LinkJson(Struct, omit_defaults=True, gc=False):
+    """A link between two columns. A null target is the whole table, as with a filter or a join."""
+
+    source: str
+    target: str | None
+    kind: LinkKind
+    masking: bool = False
+
+    @staticmethod
+    def of(link: Link) -> "LinkJson":
+        return LinkJson(link.source, link.target or None, link.kind, link.masking)
+
+
+class EdgeJson(Struct):
+    """An edge between two datasets, with its column links and the jobs that claim it."""
+
+    version: int
+    source: DatasetJson
+    target: DatasetJson
+    columns: list[LinkJson]
+    jobs: list[JobJson]
+
+    @staticmethod
+    def of(edge: Edge) -> "EdgeJson":
+        return EdgeJson(
+            version=edge.version,
+            source=DatasetJson.of(edge.source),
+            target=DatasetJson.of(edge.target),
+            columns=[LinkJson.of(link) for link in edge.columns],
+            jobs=[JobJson.of(job) for job in edge.jobs],
+        )
+
+
+# msgspec puts keyword-only fields last, so the fields of these two follow those of a subclass.
+
+
+class PartialResponse(Struct, kw_only=True):
+    """The base of a response that ends by saying what it leaves out. Fill it with `coverage`."""
+
+    complete: Complete
+    unavailable: Unavailable
+
+
+class PagedResponse(Struct, kw_only=True):
+    """The base of a response that is one page of a list. Fill it with `paging`."""
+
+    next: NextCursor
+    complete: Complete
+    unavailable: Unavailable
+
+
+class CoverageFields(TypedDict):
+    complete: bool
+    unavailable: dict[str, str]
+
+
+class PagingFields(CoverageFields):
+    next: str | None
+
+
+def coverage(unavailable: Mapping[str, str]) -> CoverageFields:
+    """Return the fields of a `PartialResponse`, given the lanes that could not be asked."""
+    return {"complete": not unavailable, "unavailable": dict(sorted(unavailable.items()))}
+
+
+def paging(next_start: object, unavailable: Mapping[str, str] | None = None) -> PagingFields:
+    """Return the fields of a `PagedResponse`. `next_start` is None on the last page."""
+    return {"next": encode_cursor(next_start), **coverage(unavailable or {})}
+
+
+def encode_cursor(start: object) -> str | None:
+    """Turn where a page starts into an opaque cursor, which `Paged.start` reads back."""
+    if start is None:
+        return None
+    return urlsafe_b64encode(msgpack.encode(start)).decode()
