@@ -1,4 +1,4 @@
-"""The contract between a stage and a runtime."""
+"""The contract between a stage and the runtime that calls it."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from streamproc.state.tables import State
 In = TypeVar("In", contravariant=True)
 Out = TypeVar("Out")
 
-# The notes that are neither a reason for "no lineage" nor an outcome.
+# Keys of `Output.notes`. Its other keys are the reasons why events had no lineage.
 UNFINISHED_CHUNKS = "unfinished chunks"
 UNFILTERED = "unfiltered"
 NO_RT_PARTITION = "no RT partition"
@@ -21,24 +21,29 @@ RESYNC_WITHDRAWAL = "withdrawn by a resync"
 
 
 class Output(Struct, Generic[Out]):
-    """All that a batch gives. It must become durable together with the batch's state changes."""
+    """All that a stage produced from one batch.
+
+    It must become durable together with the batch's state changes, or not at all.
+    """
 
     messages: list[Out] = field(default_factory=list)
-    """For the next stage, in order. The graph stage's are edge changes."""
+    """The input of the next stage, in order. The graph stage's messages are edge changes."""
     forwarded: list[Record] = field(default_factory=list)
-    """Each names its records topic, and the partition and offset that it was read at."""
+    """Records to publish. Each has its destination topic, and its input partition and offset."""
     dead_letters: list[DeadLetter] = field(default_factory=list)
     outcomes: Counter[str] = field(default_factory=Counter)
-    """Records by outcome. They add up to the records that came in."""
+    """The number of records with each outcome. They add up to the records that came in."""
     notes: Counter[str] = field(default_factory=Counter)
-    """Counts that are no outcome: "unfiltered", and each reason for "no lineage"."""
+    """Further counters, such as "unfiltered" and each reason for "no lineage"."""
     alarms: list[str] = field(default_factory=list)
-    """What an operator must hear of, with its remedy."""
+    """Warnings for an operator."""
     more: bool = False
-    """Work is left over: call again soon, with or without input."""
+    """Work is left over, so the runtime should call again soon, with or without input."""
 
 
 class Stage(Protocol[In, Out]):
+    """One step of the pipeline, which keeps all that must last in the state that it is given."""
+
     def process(self, batch: Sequence[In], state: State, now_ms: int) -> Output[Out]:
-        """Take one batch of a lane. With an empty batch it does what is due, and often nothing."""
+        """Process one batch of a lane. An empty batch runs only the timed work that is due."""
         ...

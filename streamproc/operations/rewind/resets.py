@@ -11,9 +11,9 @@ from streamproc.operations.rewind.inputs import source_of
 from streamproc.operations.rewind.overlay import Overlay
 from streamproc.operations.rewind.plan import RewindPlan
 from streamproc.operations.rewind.request import RewindRefused, WatermarkChange
+from streamproc.stages.ingest.batch_log import NOTE_COUNTS, OUTCOME_COUNTS
 from streamproc.stages.ingest.chunks import CHUNK_TABLES
 from streamproc.stages.ingest.skips import SKIPS
-from streamproc.stages.ingest.stage import NOTE_COUNTS, OUTCOME_COUNTS
 from streamproc.stages.ingest.venice.watermarks import begin_epoch
 from streamproc.stages.ingest.watermarks import (
     WATERMARK_TABLES,

@@ -15,8 +15,8 @@ from streamproc.operations.rewind.request import Point, RewindRefused
 from streamproc.runtime.venice_retry import with_answers
 from streamproc.stages.ingest.chunks import CHUNK_TABLES, ChunkBuffer, unfinished
 from streamproc.stages.ingest.skips import SKIPS, stored_skips
-from streamproc.stages.ingest.stage import IngestStage, process_readable
-from streamproc.stages.ingest.venice.versions import Versions, reopen_push
+from streamproc.stages.ingest.stage import IngestStage
+from streamproc.stages.ingest.venice.versions import VersionTracker, reopen_push
 from streamproc.stages.ingest.venice.watermarks import VeniceWatermarks
 from streamproc.stages.ingest.watermarks import WATERMARK_TABLES, WATERMARKS, forget_watermark
 from streamproc.state.offsets import LanePosition
@@ -106,7 +106,7 @@ def _start_over(source: Source, place: Input, state: State) -> list[str]:
         state[SKIPS].put(b"", [skip for skip in skips if skip.topic != place.topic])
     if source.envelope == "venice":
         marks = VeniceWatermarks(state, [], wall_clock_ms())
-        Versions(source, state, marks, []).swap(place.topic, "it was recreated")
+        VersionTracker(source, state, marks, []).swap(place.topic, "it was recreated")
     return ["the topic was recreated, so the old one's watermarks, chunks and skips go"]
 
 
@@ -127,7 +127,7 @@ async def _lead_in(
 
     def process(batch: list[Incoming]) -> None:
         with scratch.changing() as state:
-            process_readable(stage, batch, state, wall_clock_ms())
+            stage.process(batch, state, wall_clock_ms())
 
     async with open_reader(config.kafka, place.topic, place.partition) as reader:
         reader.seek(offsets.start)

@@ -1,4 +1,4 @@
-"""When an ingest lane tells the graph that a rebuild has read its input again."""
+"""Barriers, by which an ingest lane tells the graph that it has reread its input for a rebuild."""
 
 from msgspec import Struct
 
@@ -7,35 +7,43 @@ from streamproc.state.offsets import stored_position
 from streamproc.state.tables import State, Table
 
 
-class _Goal(Struct, frozen=True, array_like=True):
+class _PendingBarrier(Struct, frozen=True, array_like=True):
     rebuild_id: str
     topic: str | None
     """None where the input is files."""
     offset: int = 0
 
 
-GOALS = Table("rebuild-goal", _Goal, on_rebuild="keep")
+PENDING_BARRIERS = Table("rebuild-goal", _PendingBarrier, on_rebuild="keep")
 
-_KAFKA, _FILES = b"kafka", b"files"
+# Its keys.
+_KAFKA = b"kafka"
+_FILES = b"files"
 
 
 def send_barrier_at(state: State, rebuild_id: str, topic: str, offset: int) -> None:
-    """Of an ingest lane: once it has come to that offset, or has left that topic."""
-    state[GOALS].put(_KAFKA, _Goal(rebuild_id, topic, offset))
+    """Have an ingest lane send a barrier once it reaches that offset, or leaves that topic."""
+    state[PENDING_BARRIERS].put(_KAFKA, _PendingBarrier(rebuild_id, topic, offset))
 
 
 def send_barrier_after_files(state: State, rebuild_id: str) -> None:
-    state[GOALS].put(_FILES, _Goal(rebuild_id, None))
+    """Have the intake lane send a barrier once a run has read its files to the end."""
+    state[PENDING_BARRIERS].put(_FILES, _PendingBarrier(rebuild_id, None))
 
 
 def due_barriers(state: State, *, files_ended: bool = False) -> list[Barrier]:
-    """It goes by the committed position, which also passes offsets that hold no record."""
+    """Take the lane's pending barrier, if it is due.
+
+    This goes by the committed input offset and not by the last record, because the last offsets of
+    a topic may have no record.
+    """
     key = _FILES if files_ended else _KAFKA
-    if (goal := state[GOALS].get(key)) is None:
+    pending = state[PENDING_BARRIERS].get(key)
+    if pending is None:
         return []
     if not files_ended:
         at = stored_position(state.store)
-        if at is None or (at.topic == goal.topic and (at.offset or 0) < goal.offset):
+        if at is None or (at.topic == pending.topic and (at.offset or 0) < pending.offset):
             return []
-    state[GOALS].delete(key)
-    return [Barrier(goal.rebuild_id)]
+    state[PENDING_BARRIERS].delete(key)
+    return [Barrier(pending.rebuild_id)]

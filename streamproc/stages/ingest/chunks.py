@@ -1,4 +1,4 @@
-"""The pieces of large records, waiting in a lane's state until their record is whole."""
+"""The chunks of large records, which wait in a lane's state until their record is whole."""
 
 from collections.abc import Callable, Iterator
 from itertools import islice
@@ -23,23 +23,33 @@ from streamproc.state.tables import State, Table
 from streamproc.state.timers import TimerQueue
 
 UNKNOWN_COUNT = 0
-"""Of a Venice chunk, which waits by itself: only its manifest will say what belongs together."""
+"""The count of a Venice chunk, which waits alone until a manifest says what belongs together."""
 
-_ROW_OVERHEAD_BYTES = 256  # so that empty pieces fill the buffer too
-_GIVE_UP_BYTES_PER_BATCH = 16 * 1024 * 1024
-_GIVE_UP_RECORDS_PER_BATCH = 1_000
-_MISSING_LISTED = 10
+_ROW_OVERHEAD_BYTES = 256  # so that empty chunks fill the buffer too
+_MAX_EXPIRED_BYTES_PER_BATCH = 16 * 1024 * 1024
+_MAX_EXPIRED_RECORDS_PER_BATCH = 1_000
+_ANY_TIME = 2**62
+
+MAX_MISSING_LISTED = 10
+"""A dead letter's message names at most so many missing chunks."""
+
+OnChunkEnd = Callable[[bytes, ChunkEnd, int | None], None]
+"""Is told an attempt, how it left the buffer, and the offset of the message that caused that."""
 
 
 class Unfinished(Struct, array_like=True):
+    """One attempt to send a chunked record, of which not all chunks have arrived."""
+
     first: Record
-    """The first piece to arrive, without its value."""
+    """The first chunk to arrive, without its value."""
     count: int
+    """How many chunks the whole record has."""
     arrived_ms: int
     have: int = 0
     size: int = 0
+    """The bytes of the `have` chunks that have arrived."""
     refused: bool = False
-    """It passed the event limit. It holds no pieces, and stays only to refuse the rest."""
+    """It exceeded `limits.event_bytes`. It has no chunks, and stays only to reject the rest."""
 
     @property
     def origin(self) -> Origin:
@@ -47,115 +57,142 @@ class Unfinished(Struct, array_like=True):
 
     @property
     def footprint(self) -> int:
+        """The bytes that it counts toward `limits.chunk_buffer_bytes`."""
         headers = sum(len(name) + len(value or b"") for name, value in self.first.headers)
         rows = (1 + self.have) * _ROW_OVERHEAD_BYTES
         return self.size + rows + headers + len(self.first.key or b"")
 
 
 _UNFINISHED = Table("unfinished", Unfinished, large=True, on_rebuild="clear")
-_PIECES = Table("chunk", bytes, large=True, on_rebuild="clear")
+"""By attempt."""
+_CHUNKS = Table("chunk", bytes, large=True, on_rebuild="clear")
+"""By attempt and index."""
 _ARRIVALS = "unfinished-by-arrival"
 _BY_ARRIVAL = TimerQueue(_ARRIVALS, bytes, on_rebuild="clear")
 _FOOTPRINT = Table("unfinished-bytes", int, on_rebuild="clear")
-CHUNK_TABLES = frozenset({_UNFINISHED.name, _PIECES.name, _ARRIVALS, _FOOTPRINT.name})
+"""One row: the sum of every `Unfinished.footprint`."""
+
+CHUNK_TABLES = frozenset({_UNFINISHED.name, _CHUNKS.name, _ARRIVALS, _FOOTPRINT.name})
 
 
 def unfinished(state: State) -> Iterator[Unfinished]:
-    return (waiting for _, waiting in state[_UNFINISHED].scan() if not waiting.refused)
+    """List the records of a lane that still wait for chunks."""
+    return (record for _, record in state[_UNFINISHED].scan() if not record.refused)
 
 
 class ChunkBuffer:
-    """Pieces are grouped by an attempt: a key that is no prefix of another attempt's."""
+    """Keeps chunks in the lane's state until their record is whole, or is given up.
 
-    def __init__(self, state: State, limits: Limits, now_ms: int) -> None:
+    Chunks are grouped by attempt, which is one sending of one record. The envelope chooses an
+    attempt's key, and no key may be a prefix of another. Chunks may come in any order, and more
+    than once. They are committed with the input offset, so a restart loses none.
+    """
+
+    def __init__(
+        self, state: State, limits: Limits, now_ms: int, on_end: OnChunkEnd | None = None
+    ) -> None:
         self._state = state
         self._limits = limits
         self._now_ms = now_ms
+        self._on_end = on_end
         self._unfinished = state[_UNFINISHED]
-        self._pieces = state[_PIECES]
-        self.last_added = b""
-        self.ended: list[tuple[bytes, ChunkEnd]] = []
-        """These two name attempts, for the log of outcomes."""
+        self._chunks = state[_CHUNKS]
 
     def get(self, attempt: bytes) -> Unfinished | None:
         return self._unfinished.get(attempt)
 
-    def add(self, attempt: bytes, index: int, count: int, record: Incoming) -> Unfinished:
-        """Keep a piece. One that is already here changes nothing."""
-        self.last_added = attempt
-        if (waiting := self._unfinished.get(attempt)) is None:
-            waiting = Unfinished(whole_record(record, None), count, self._now_ms)
-            self._keep(attempt, waiting)
-        if self._pieces.get(attempt + number_key(index)) is None:
-            piece = record.value or b""
-            self._pieces.put(attempt + number_key(index), piece)
-            waiting.have += 1
-            waiting.size += len(piece)
-            self._unfinished.put(attempt, waiting)
-            self._grow(len(piece) + _ROW_OVERHEAD_BYTES)
-        return waiting
+    def add(self, attempt: bytes, index: int, count: int, chunk: Incoming) -> Unfinished:
+        """Store chunk `index` of `count`. One that is already here changes nothing."""
+        record = self._unfinished.get(attempt)
+        if record is None:
+            record = Unfinished(whole_record(chunk, None), count, self._now_ms)
+            self._begin(attempt, record)
+        key = attempt + number_key(index)
+        if self._chunks.get(key) is None:
+            value = chunk.value or b""
+            self._chunks.put(key, value)
+            record.have += 1
+            record.size += len(value)
+            self._unfinished.put(attempt, record)
+            self._grow(len(value) + _ROW_OVERHEAD_BYTES)
+        return record
 
-    def take(self, attempt: bytes, how: ChunkEnd = "joined") -> dict[int, bytes]:
-        """Remove an attempt, and return the pieces that it had, in order."""
-        if (waiting := self._unfinished.get(attempt)) is None:
-            return {}
-        self.ended.append((attempt, how))
-        rows = list(self._pieces.scan(attempt))
-        for key, _ in rows:
-            self._pieces.delete(key)
-        self._unfinished.delete(attempt)
-        _BY_ARRIVAL.remove(self._state, waiting.arrived_ms, attempt)
-        self._grow(-waiting.footprint)
-        return {key_number(key[len(attempt) :]): piece for key, piece in rows}
+    def take(self, attempt: bytes, *, by: Incoming) -> dict[int, bytes]:
+        """Remove an attempt for the message `by`, and return its chunks by ascending index."""
+        return self._remove(attempt, "joined", by.offset)
 
-    def refuse(self, attempt: bytes, waiting: Unfinished) -> bytes:
-        """Stop gathering an attempt, and return what it had."""
-        pieces = self.take(attempt)
-        self._keep(attempt, replace(waiting, have=0, size=0, refused=True))
-        return b"".join(pieces.values())
+    def refuse(self, attempt: bytes, record: Unfinished, *, by: Incoming) -> bytes:
+        """Stop buffering an attempt that has grown too large, and return the bytes it had."""
+        chunks = self.take(attempt, by=by)
+        self._begin(attempt, replace(record, have=0, size=0, refused=True))
+        return b"".join(chunks.values())
 
-    def discard(self, prefix: bytes) -> None:
+    def supersede(self, prefix: bytes, *, by: Incoming) -> None:
+        """Discard the attempts under a prefix, because the record `by` has arrived whole."""
         for attempt in [attempt for attempt, _ in self._unfinished.scan(prefix)]:
-            self.take(attempt, "superseded")
+            self._remove(attempt, "superseded", by.offset)
 
     def discard_where(self, unwanted: Callable[[Unfinished], bool]) -> None:
-        for attempt in [key for key, waiting in self._unfinished.scan() if unwanted(waiting)]:
-            self.take(attempt)
+        for attempt in [key for key, record in self._unfinished.scan() if unwanted(record)]:
+            self._remove(attempt, "given up")
 
     def discard_headless(self) -> None:
-        """Those that lack their first piece, as when reading began in the middle of one."""
+        """Discard the attempts that lack chunk 0, as when reading began in the middle of one."""
         for attempt in [attempt for attempt, _ in self._unfinished.scan()]:
-            if self._pieces.get(attempt + number_key(0)) is None:
-                self.take(attempt)
+            if self._chunks.get(attempt + number_key(0)) is None:
+                self._remove(attempt, "given up")
 
-    def give_up(self) -> tuple[list[DeadLetter], bool]:
-        """Dead letters for the oldest records that pass a limit, and whether more are due."""
+    def expire(self, source_id: str) -> tuple[list[DeadLetter], bool]:
+        """Give up the oldest attempts while they are too old, or the buffer is too full.
+
+        Returns their dead letters, and whether more may be due. Their positions stay open, so a
+        producer can still send those records again.
+        """
         limits = self._limits
-        letters: list[DeadLetter] = []
+        dead_letters: list[DeadLetter] = []
         freed = 0
-        while freed < _GIVE_UP_BYTES_PER_BATCH and len(letters) < _GIVE_UP_RECORDS_PER_BATCH:
+        while (
+            freed < _MAX_EXPIRED_BYTES_PER_BATCH
+            and len(dead_letters) < _MAX_EXPIRED_RECORDS_PER_BATCH
+        ):
             if self._footprint() > limits.chunk_buffer_bytes:
-                until = 2**62
+                until = _ANY_TIME
                 reason = f"over limits.chunk_buffer_bytes ({limits.chunk_buffer_bytes:,})"
             else:
                 until = self._now_ms - limits.chunk_age.ms
                 reason = f"older than limits.chunk_age ({limits.chunk_age})"
-            if not (oldest := _BY_ARRIVAL.take(self._state, until, 1)):
-                return letters, False
-            waiting = self._unfinished.get(oldest[0])
-            assert waiting is not None
-            pieces = self.take(oldest[0], "given up")
-            freed += waiting.footprint
-            if not waiting.refused:
-                record = incomplete_record(waiting.first, b"".join(pieces.values()))
-                message = f"{_missing(waiting, pieces)}; {reason}"
-                letters.append(DeadLetter(record, UNFINISHED_CHUNKS, message))
-        return letters, True
+            due = _BY_ARRIVAL.take(self._state, until, 1)
+            if not due:
+                return dead_letters, False
+            attempt = due[0]
+            record = self._unfinished.get(attempt)
+            assert record is not None
+            chunks = self._remove(attempt, "given up")
+            freed += record.footprint
+            if not record.refused:  # the chunks of a refused one are dead letters already
+                received = incomplete_record(record.first, b"".join(chunks.values()))
+                message = f"{_describe_missing(record, chunks)}; {reason}"
+                dead_letters.append(DeadLetter(received, UNFINISHED_CHUNKS, message, source_id))
+        return dead_letters, True
 
-    def _keep(self, attempt: bytes, waiting: Unfinished) -> None:
-        self._unfinished.put(attempt, waiting)
-        _BY_ARRIVAL.add(self._state, waiting.arrived_ms, attempt, attempt)
-        self._grow(waiting.footprint)
+    def _begin(self, attempt: bytes, record: Unfinished) -> None:
+        self._unfinished.put(attempt, record)
+        _BY_ARRIVAL.add(self._state, record.arrived_ms, attempt, attempt)
+        self._grow(record.footprint)
+
+    def _remove(self, attempt: bytes, how: ChunkEnd, offset: int | None = None) -> dict[int, bytes]:
+        record = self._unfinished.get(attempt)
+        if record is None:
+            return {}
+        if self._on_end:
+            self._on_end(attempt, how, offset)
+        rows = list(self._chunks.scan(attempt))
+        for key, _ in rows:
+            self._chunks.delete(key)
+        self._unfinished.delete(attempt)
+        _BY_ARRIVAL.remove(self._state, record.arrived_ms, attempt)
+        self._grow(-record.footprint)
+        return {key_number(key[len(attempt) :]): chunk for key, chunk in rows}
 
     def _footprint(self) -> int:
         return self._state[_FOOTPRINT].get(b"") or 0
@@ -164,27 +201,29 @@ class ChunkBuffer:
         self._state[_FOOTPRINT].put(b"", self._footprint() + size)
 
 
-def whole_record(piece: Incoming, value: bytes | None) -> Record:
-    """The record that a piece belongs to, at the piece's offset."""
-    headers = without_chunk_headers(piece.headers)
+def whole_record(chunk: Incoming, value: bytes | None) -> Record:
+    """Make the record that a chunk belongs to, at the chunk's offset."""
+    headers = without_chunk_headers(chunk.headers)
     return Record(
-        piece.topic, piece.partition, piece.offset, piece.timestamp, piece.key, value, headers
+        chunk.topic, chunk.partition, chunk.offset, chunk.timestamp, chunk.key, value, headers
     )
 
 
-def incomplete_record(piece: Incoming, value: bytes | None) -> Record:
-    record = whole_record(piece, value)
+def incomplete_record(chunk: Incoming, value: bytes | None) -> Record:
+    """Make a dead letter's record from some chunks, flagged so that it is never processed."""
+    record = whole_record(chunk, value)
     return replace(record, headers=[*record.headers, (INCOMPLETE_HEADER, b"1")])
 
 
 def refuse_incomplete(headers: HeaderMap) -> None:
+    """Reject a dead letter that is read again, if it is an `incomplete_record`."""
     if INCOMPLETE_HEADER in headers:
         raise BadRecord(UNFINISHED_CHUNKS, "it is only a part of a record; send the whole again")
 
 
-def _missing(waiting: Unfinished, pieces: dict[int, bytes]) -> str:
-    if waiting.count == UNKNOWN_COUNT:
-        return f"the manifest of this chunk of {waiting.size:,} bytes never arrived"
-    absent = islice((str(n) for n in range(waiting.count) if n not in pieces), _MISSING_LISTED)
-    rest = ", ..." if waiting.count - waiting.have > _MISSING_LISTED else ""
-    return f"{waiting.have} of {waiting.count} slices arrived, missing {', '.join(absent)}{rest}"
+def _describe_missing(record: Unfinished, chunks: dict[int, bytes]) -> str:
+    if record.count == UNKNOWN_COUNT:
+        return f"the manifest of this chunk of {record.size:,} bytes never arrived"
+    absent = islice((str(n) for n in range(record.count) if n not in chunks), MAX_MISSING_LISTED)
+    rest = ", ..." if record.count - record.have > MAX_MISSING_LISTED else ""
+    return f"{record.have} of {record.count} slices arrived, missing {', '.join(absent)}{rest}"

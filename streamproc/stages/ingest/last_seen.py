@@ -1,4 +1,4 @@
-"""When an ingest lane last heard from each producer, and how long that one is usually quiet."""
+"""When an ingest lane last saw each producer, and how long that producer is usually quiet."""
 
 from collections.abc import Iterable
 from heapq import nsmallest
@@ -9,18 +9,20 @@ from streamproc.model.messages import Admitted, JobsMessage, Replaced
 from streamproc.state.keys import text_key
 from streamproc.state.tables import State, Table
 
-MOST_PRODUCERS = 200
-"""For each lane. Beyond it, those that were quiet longest are forgotten."""
+MAX_PRODUCERS = 200
+"""The most that a lane remembers. Beyond it, those that were quiet longest are forgotten."""
 
-_NAME_CHARACTERS = 200
-_GRAIN_MS = 10_000  # a busy producer's row is written no more often
+_MAX_NAME_CHARACTERS = 200
+_MIN_UPDATE_INTERVAL_MS = 10_000  # a busy producer's row is written no more often
 _HALF_LIFE_MS = 7 * 86_400_000
-_TIMES_TO_KNOW = 5
-_LEAST_SILENCE_MS = 600_000
+_MIN_TIMES_SEEN = 5  # with fewer, a producer's usual gap is not yet known
+_MIN_SILENCE_MS = 600_000
 _USUAL_GAPS_TO_SILENCE = 3
 
 
 class LastSeen(Struct, frozen=True, array_like=True):
+    """The activity of one producer, which is an engine and a job namespace."""
+
     engine: str
     namespace: str
     last_ms: int
@@ -28,24 +30,25 @@ class LastSeen(Struct, frozen=True, array_like=True):
     """The longest gap, fading with time. A mean would take a nightly burst for a steady stream."""
     times: int = 1
 
-    def again(self, now_ms: int) -> "LastSeen":
+    def seen_again(self, now_ms: int) -> "LastSeen":
         gap = now_ms - self.last_ms
         usual = max(gap, round(self.usual_gap_ms * 0.5 ** (gap / _HALF_LIFE_MS)))
         return LastSeen(self.engine, self.namespace, now_ms, usual, self.times + 1)
 
     def is_silent(self, now_ms: int) -> bool:
-        allowed = max(_LEAST_SILENCE_MS, _USUAL_GAPS_TO_SILENCE * self.usual_gap_ms)
-        return self.times >= _TIMES_TO_KNOW and now_ms - self.last_ms > allowed
+        """Say whether it has been quiet for much longer than it usually is."""
+        allowed = max(_MIN_SILENCE_MS, _USUAL_GAPS_TO_SILENCE * self.usual_gap_ms)
+        return self.times >= _MIN_TIMES_SEEN and now_ms - self.last_ms > allowed
 
 
 PRODUCERS = Table("heard-producer", LastSeen, on_rebuild="clear")
 SOURCE = Table("heard-source", LastSeen, on_rebuild="clear")
-"""One row, with no names, for any record at all."""
+"""One row, without names: when the lane last read any record at all."""
 
 
-def note_heard(state: State, messages: Iterable[JobsMessage], now_ms: int) -> None:
-    """For a batch that had records."""
-    _note(state, SOURCE, "", "", now_ms)
+def update_last_seen(state: State, messages: Iterable[JobsMessage], now_ms: int) -> None:
+    """Record a batch that had records, and the producers of the reports in its `messages`."""
+    _update(state, SOURCE, "", "", now_ms)
     names = set()
     for message in messages:
         if isinstance(message, Admitted):
@@ -53,36 +56,41 @@ def note_heard(state: State, messages: Iterable[JobsMessage], now_ms: int) -> No
         elif isinstance(message, Replaced):
             names.update((report.facts.engine, report.job_namespace) for report in message.reports)
     are_new = [
-        _note(state, PRODUCERS, engine[:_NAME_CHARACTERS], namespace[:_NAME_CHARACTERS], now_ms)
+        _update(
+            state,
+            PRODUCERS,
+            engine[:_MAX_NAME_CHARACTERS],
+            namespace[:_MAX_NAME_CHARACTERS],
+            now_ms,
+        )
         for engine, namespace in names
     ]
     if any(are_new):
-        ages = [(heard.last_ms, key) for key, heard in state[PRODUCERS].scan()]
-        for _, key in nsmallest(len(ages) - MOST_PRODUCERS, ages):
+        ages = [(row.last_ms, key) for key, row in state[PRODUCERS].scan()]
+        for _, key in nsmallest(len(ages) - MAX_PRODUCERS, ages):
             state[PRODUCERS].delete(key)
 
 
 def across_lanes(rows: Iterable[LastSeen]) -> list[LastSeen]:
-    """One for each producer. The lane that hears it most steadily gives its usual gap."""
+    """Merge the lanes' rows into one for each producer, with the shortest known usual gap."""
     by_name: dict[tuple[str, str], list[LastSeen]] = {}
-    for heard in rows:
-        by_name.setdefault((heard.engine, heard.namespace), []).append(heard)
+    for row in rows:
+        by_name.setdefault((row.engine, row.namespace), []).append(row)
     merged = []
-    for name, each in sorted(by_name.items()):
-        best_known = max(each, key=lambda heard: heard.times)
-        known = [heard for heard in each if heard.times >= _TIMES_TO_KNOW] or [best_known]
-        usual = min(heard.usual_gap_ms for heard in known)
-        merged.append(
-            LastSeen(*name, max(heard.last_ms for heard in each), usual, best_known.times)
-        )
+    for name, lanes in sorted(by_name.items()):
+        best_known = max(lanes, key=lambda row: row.times)
+        known = [row for row in lanes if row.times >= _MIN_TIMES_SEEN] or [best_known]
+        usual = min(row.usual_gap_ms for row in known)
+        last_ms = max(row.last_ms for row in lanes)
+        merged.append(LastSeen(*name, last_ms, usual_gap_ms=usual, times=best_known.times))
     return merged
 
 
-def _note(state: State, table: Table[LastSeen], engine: str, namespace: str, now_ms: int) -> bool:
-    """Says whether it is new."""
+def _update(state: State, table: Table[LastSeen], engine: str, namespace: str, now_ms: int) -> bool:
+    """Record that a producer was seen, and say whether that was the first time."""
     rows, key = state[table], text_key(engine, namespace)
     if (before := rows.get(key)) is None:
         rows.put(key, LastSeen(engine, namespace, now_ms))
-    elif now_ms - before.last_ms >= _GRAIN_MS:
-        rows.put(key, before.again(now_ms))
+    elif now_ms - before.last_ms >= _MIN_UPDATE_INTERVAL_MS:
+        rows.put(key, before.seen_again(now_ms))
     return before is None

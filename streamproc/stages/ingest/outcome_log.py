@@ -1,6 +1,7 @@
-"""An ingest lane's bounded log of what became of its records.
+"""An ingest lane's bounded log of what became of its records, which `explain` reads.
 
-A row covers the ascending offsets of one batch, and lists only those not plainly processed.
+A row covers the ascending offsets of one batch, and lists only the records that were not simply
+processed. So a usual batch costs one small row.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,106 +9,122 @@ from collections.abc import Iterator, Mapping, Sequence
 from msgspec import Struct, field
 
 from streamproc.config.settings import Limits
-from streamproc.model.records import FILE_PARTITION, PROCESSED, Incoming, Origin
-from streamproc.stages.ingest.outcomes import UNSAID, ChunkEnd, Reason
+from streamproc.model.records import FILE_PARTITION, Incoming, Origin
+from streamproc.stages.ingest.outcomes import PROCESSED_OUTCOME, ChunkEnd, Outcome, Reason
 from streamproc.state.keys import number_key, text_key
 from streamproc.state.tables import State, Table
 from streamproc.state.timers import TimerQueue
 
-Fate = tuple[str, Reason]
-
-NO_RECORD = "no record"
-_GAP: Fate = (NO_RECORD, UNSAID)
-_MESSAGE_CHARACTERS = 300
-_TRIMMED_PER_BATCH = 1_000
+_GAP = Outcome("no record")
+"""Stands for offsets that had no record, such as a transaction marker's."""
+_MAX_TRIMMED_PER_BATCH = 1_000
 _ANY_TIME = 2**62
 
 
 class Row(Struct, array_like=True):
+    """The outcomes of the offsets `first` to `last` of one partition, as one batch read them."""
+
     first: int
     last: int
     read_ms: int
     resent: bool
+    """The record was redriven, and this row is in an intake lane."""
     number: int = 0
-    fates: list[Fate] = field(default_factory=list)
+    """Orders rows and ends by when they were written."""
+    outcomes: list[Outcome] = field(default_factory=list)
+    """The distinct outcomes that `runs` refers to."""
     runs: list[list[int]] = field(default_factory=list)
-    """Each is a first offset, a last one, and an index in `fates`."""
+    """Each is a first offset, a last one, and an index in `outcomes`. The rest were processed."""
 
-    def fate_of(self, offset: int) -> Fate:
-        found = (self.fates[index] for first, last, index in self.runs if first <= offset <= last)
-        return next(found, (PROCESSED, UNSAID))
+    def outcome_of(self, offset: int) -> Outcome:
+        for first, last, index in self.runs:
+            if first <= offset <= last:
+                return self.outcomes[index]
+        return PROCESSED_OUTCOME
+
+    def fate_of(self, offset: int) -> tuple[str, Reason]:
+        outcome = self.outcome_of(offset)
+        return outcome.name, outcome.reason
 
 
-class End(Struct, array_like=True):
+class AttemptEnd(Struct, array_like=True):
+    """How the chunks of one attempt left the chunk buffer."""
+
     how: ChunkEnd
     offset: int | None
-    """Of the record that ended the wait, if one did."""
+    """The offset of the message that ended the wait, if one did."""
     number: int = 0
 
 
 class Coverage(Struct, array_like=True):
-    """Of one partition. Below `known_from`, the log may lack a reading."""
+    """Which offsets of one partition the log can answer for."""
 
     known_from: int
+    """Below this offset, a record may have been read though the log has no row for it."""
     highest: int
     widest: int = 0
+    """The largest `last - first` of any row, which bounds the search for an offset."""
 
 
 class _Entry(Struct, array_like=True):
+    """A `Row` or an `AttemptEnd` in the queue by which the log is trimmed."""
+
     key: bytes
     weight: int
+    """What it counts toward `limits.outcome_log`."""
     partition: bytes | None = None
-    """None for an `End`."""
+    """None for an `AttemptEnd`."""
     last: int = 0
 
 
 _ROWS = Table("outcome-log", Row, large=True, on_rebuild="clear")
 """By partition, last offset and number."""
-_ENDS = Table("outcome-log-end", End, on_rebuild="clear")
+_ENDS = Table("outcome-log-end", AttemptEnd, on_rebuild="clear")
+"""By attempt and number."""
 _COVERAGE = Table("outcome-log-coverage", Coverage, on_rebuild="clear")
 _TOTALS = Table("outcome-log-total", int, on_rebuild="clear")
 _BY_TIME = TimerQueue("outcome-log-by-time", _Entry, on_rebuild="clear")
-_NUMBER, _WEIGHT = b"number", b"weight"
+# The keys of `_TOTALS`: the last number given out, and the sum of all weights.
+_NUMBER = b"number"
+_WEIGHT = b"weight"
 
 
 def _partition_key(topic: str, partition: int) -> bytes:
     return text_key(topic) + number_key(partition)
 
 
-def rejection(cause: str, message: str) -> Reason:
-    return Reason(cause, message[:_MESSAGE_CHARACTERS])
-
-
 class OutcomeLog:
+    """Writes the log, and trims it to `limits.outcome_log` and `limits.history`."""
+
     def __init__(self, state: State, limits: Limits, now_ms: int) -> None:
         self._state = state
         self._limits = limits
         self._now_ms = now_ms
 
     def add(
-        self, batch: Sequence[Incoming], fates: Mapping[int, Fate], resent: bool = False
+        self, batch: Sequence[Incoming], outcomes: Mapping[int, Outcome], *, resent: bool = False
     ) -> None:
-        """`fates` is by index in the batch. A record that has none was plainly processed."""
+        """Log a batch. `outcomes` is by index in it, and a record with none was processed."""
         start = 0
         while start < len(batch):
-            start = self._add_row(batch, start, fates, resent)
+            start = self._add_row(batch, start, outcomes, resent)
 
     def add_end(self, attempt: bytes, how: ChunkEnd, offset: int | None) -> None:
-        number = self._count(_NUMBER, 1)
+        number = self._increase(_NUMBER, 1)
         key = attempt + number_key(number)
-        self._state[_ENDS].put(key, End(how, offset, number))
+        self._state[_ENDS].put(key, AttemptEnd(how, offset, number))
         self._schedule(number, _Entry(key, 1))
 
     def trim(self) -> bool:
-        """Forget the oldest entries, past the limits. True if more may be due."""
+        """Delete the oldest entries while they exceed a limit. True if more may be due."""
         state = self._state
-        for _ in range(_TRIMMED_PER_BATCH):
+        for _ in range(_MAX_TRIMMED_PER_BATCH):
             full = (state[_TOTALS].get(_WEIGHT) or 0) > self._limits.outcome_log
             until = _ANY_TIME if full else self._now_ms - self._limits.history.ms
             if not (taken := _BY_TIME.take(state, until, 1)):
                 return False
             entry = taken[0]
-            self._count(_WEIGHT, -entry.weight)
+            self._increase(_WEIGHT, -entry.weight)
             if entry.partition is None:
                 state[_ENDS].delete(entry.key)
                 continue
@@ -118,16 +135,19 @@ class OutcomeLog:
         return True
 
     def _add_row(
-        self, batch: Sequence[Incoming], start: int, fates: Mapping[int, Fate], resent: bool
+        self, batch: Sequence[Incoming], start: int, outcomes: Mapping[int, Outcome], resent: bool
     ) -> int:
-        """Gives the index of the first record that belongs in another row."""
+        """Log the records from `start` on that fit in one row, and return the next one's index."""
         topic, partition, first = batch[start].topic, batch[start].partition, batch[start].offset
-        row, last, stop = Row(first, first, self._now_ms, resent), first - 1, len(batch)
-        indexes: dict[Fate, int] = {}
+        row = Row(first=first, last=first, read_ms=self._now_ms, resent=resent)
+        last = first - 1
+        stop = len(batch)
+        indexes: dict[Outcome, int] = {}
 
-        def note(low: int, high: int, fate: Fate) -> None:
-            index = indexes.setdefault(fate, len(indexes))
-            if row.runs and (run := row.runs[-1])[2] == index and run[1] == low - 1:
+        def add_run(low: int, high: int, outcome: Outcome) -> None:
+            index = indexes.setdefault(outcome, len(indexes))
+            run = row.runs[-1] if row.runs else None
+            if run and run[2] == index and run[1] == low - 1:
                 run[1] = high
             else:
                 row.runs.append([low, high, index])
@@ -139,17 +159,18 @@ class OutcomeLog:
                 stop = at
                 break
             if offset != last + 1:
-                note(last + 1, offset - 1, _GAP)
-            if at in fates:
-                note(offset, offset, fates[at])
+                add_run(last + 1, offset - 1, _GAP)
+            if at in outcomes:
+                add_run(offset, offset, outcomes[at])
             last = offset
         if partition != FILE_PARTITION:
-            row.last, row.fates = last, list(indexes)
-            self._keep(_partition_key(topic, partition), row)
+            row.last = last
+            row.outcomes = list(indexes)
+            self._store(_partition_key(topic, partition), row)
         return stop
 
-    def _keep(self, partition: bytes, row: Row) -> None:
-        row.number = self._count(_NUMBER, 1)
+    def _store(self, partition: bytes, row: Row) -> None:
+        row.number = self._increase(_NUMBER, 1)
         key = partition + number_key(row.last) + number_key(row.number)
         self._state[_ROWS].put(key, row)
         self._schedule(row.number, _Entry(key, 1 + len(row.runs), partition, row.last))
@@ -160,11 +181,12 @@ class OutcomeLog:
 
     def _schedule(self, number: int, entry: _Entry) -> None:
         _BY_TIME.add(self._state, self._now_ms, number_key(number), entry)
-        self._count(_WEIGHT, entry.weight)
+        self._increase(_WEIGHT, entry.weight)
 
-    def _count(self, name: bytes, more: int) -> int:
+    def _increase(self, name: bytes, more: int) -> int:
         totals = self._state[_TOTALS]
-        totals.put(name, total := (totals.get(name) or 0) + more)
+        total = (totals.get(name) or 0) + more
+        totals.put(name, total)
         return total
 
 
@@ -173,22 +195,24 @@ def coverage(state: State, topic: str, partition: int) -> Coverage | None:
 
 
 def readings(state: State, origin: Origin) -> list[Row]:
-    """The rows that hold this record, oldest first."""
-    return sorted(_rows_holding(state, origin), key=lambda row: row.number)
+    """Return a row for each time that the lane read this record, oldest first."""
+    return sorted(_rows_covering(state, origin), key=lambda row: row.number)
 
 
-def _rows_holding(state: State, origin: Origin) -> Iterator[Row]:
-    prefix, offset = _partition_key(origin.topic, origin.partition), origin.offset
+def _rows_covering(state: State, origin: Origin) -> Iterator[Row]:
+    prefix = _partition_key(origin.topic, origin.partition)
+    offset = origin.offset
     if covered := state[_COVERAGE].get(prefix):
         for _, row in state[_ROWS].scan(prefix, start=prefix + number_key(offset)):
             if row.last > offset + covered.widest:
                 return
-            if row.first <= offset and row.fate_of(offset) != _GAP:
+            if row.first <= offset and row.outcome_of(offset) != _GAP:
                 yield row
 
 
-def end_of(state: State, attempt: bytes, row: Row, offset: int) -> End | None:
-    """How the wait of a piece ended. Ends are written after the row of their batch."""
+def end_of(state: State, attempt: bytes, row: Row, offset: int) -> AttemptEnd | None:
+    """Find how the wait of the chunk at `offset` in `row` ended. None if no end is logged."""
     ends = (end for _, end in state[_ENDS].scan(attempt, start=attempt + number_key(row.number)))
+    # An end that an earlier message of the same batch caused belongs to an earlier wait.
     earlier = range(row.first, offset)
     return next((end for end in ends if end.offset is None or end.offset not in earlier), None)

@@ -9,10 +9,10 @@ from streamproc.config.settings import Config, Limits, Source
 from streamproc.envelopes.headers import room_for_value
 from streamproc.formats.parser import Parser
 from streamproc.model.messages import JobsMessage
-from streamproc.model.records import NO_LINEAGE, PROCESSED, BadRecord, Headers, Incoming, Record
+from streamproc.model.records import NO_LINEAGE, BadRecord, Headers, Incoming, Record
 from streamproc.model.reports import Parsed, Report
 from streamproc.stages.contract import Output
-from streamproc.stages.ingest.outcomes import Reason
+from streamproc.stages.ingest.outcomes import PROCESSED_OUTCOME, Outcome, Reason
 
 _SURELY_SMALL_KEY_BYTES = 64 * 1024
 
@@ -21,36 +21,39 @@ _shared_parser = lru_cache(maxsize=32)(Parser)
 
 
 class Payloads:
-    """Parses or forwards the values of one batch."""
+    """Parses or forwards the whole values of one batch, by the settings of their source."""
 
-    def __init__(self, config: Config, source: Source, now_ms: int) -> None:
-        self.output: Output[JobsMessage] = Output()
+    def __init__(
+        self, config: Config, source: Source, output: Output[JobsMessage], now_ms: int
+    ) -> None:
         self.source = source
-        self.why: Reason | None = None
-        """Of the record at hand, for the log of outcomes."""
+        self.output = output
         self._limits = config.limits
         self._job_rewrites = config.jobs.rewrites
         self._now_ms = now_ms
         self._parser = _shared_parser((source.hive or config.hive).namespace, config.limits)
 
     def check_size(self, value: bytes | None) -> None:
-        if value and len(value) > (limit := self._limits.event_bytes):
+        if value and len(value) > self._limits.event_bytes:
+            limit = self._limits.event_bytes
             raise BadRecord(
                 "too large", f"{len(value):,} bytes is over limits.event_bytes ({limit:,})"
             )
 
     def forward(
         self, record: Incoming, key: bytes | None, value: bytes | None, headers: Headers
-    ) -> str:
+    ) -> Outcome:
+        """Queue a record for the source's records topic."""
         if len(key or b"") > _SURELY_SMALL_KEY_BYTES:
-            room_for_value(key, headers)  # refuses what no message could carry
+            room_for_value(key, headers)  # raises if the key leaves no room for a value
         topic = self.source.records_topic or ""
         self.output.forwarded.append(
             Record(topic, record.partition, record.offset, record.timestamp, key, value, headers)
         )
-        return PROCESSED
+        return PROCESSED_OUTCOME
 
     def parse(self, value: bytes) -> Parsed:
+        """Parse a lineage event, check its time, and apply the rewrites of job names."""
         parsed = self._parser.parse(value)
         refuse_future(parsed, self._limits, self._now_ms)
         if self._job_rewrites:
@@ -61,16 +64,16 @@ class Payloads:
         namespace, name = rewritten(self._job_rewrites, report.job_namespace, report.job_name)
         return replace(report, job_namespace=namespace, job_name=name)
 
-    def outcome(self, parsed: Parsed) -> str:
+    def outcome(self, parsed: Parsed) -> Outcome:
+        """Return the outcome of a parsed event, and count the reason if it has no lineage."""
         if parsed.no_lineage:
             self.output.notes[parsed.no_lineage] += 1
-            self.why = Reason(parsed.no_lineage)
-            return NO_LINEAGE
-        return PROCESSED
+            return Outcome(NO_LINEAGE, Reason(parsed.no_lineage))
+        return PROCESSED_OUTCOME
 
 
 def refuse_future(parsed: Parsed, limits: Limits, now_ms: int) -> None:
-    """A run from the future would outrank every real one until that time came."""
+    """Reject an event from the future, which would outrank every real run until that time came."""
     ahead = limits.time_ahead
     for report in parsed.reports:
         if report.time_us is not None and report.time_us > (now_ms + ahead.ms) * 1000:

@@ -1,4 +1,4 @@
-"""The plain envelope: watermarks and slices, driven by the `sp-*` headers."""
+"""The plain envelope, whose positions and chunks are stated in `sp-*` headers."""
 
 from collections.abc import Callable
 
@@ -17,7 +17,6 @@ from streamproc.envelopes.venice.magic import looks_like_venice
 from streamproc.model.digests import digest_of
 from streamproc.model.messages import Admitted
 from streamproc.model.records import (
-    BUFFERED,
     DEAD_LETTER_HEADER,
     REPLAY,
     BadRecord,
@@ -33,62 +32,75 @@ from streamproc.stages.ingest.chunks import (
     refuse_incomplete,
     whole_record,
 )
-from streamproc.stages.ingest.outcomes import Reason
+from streamproc.stages.ingest.outcomes import Outcome, Reason, buffered
 from streamproc.stages.ingest.payloads import Payloads
-from streamproc.stages.ingest.redrive import RESENT_HEADER
+from streamproc.stages.ingest.redrive import REDRIVE_HEADER
 from streamproc.stages.ingest.watermarks import Watermarks, position_key
 from streamproc.state.keys import text_key
 
-# The first byte of an attempt's key. With a position, all its attempts share a prefix.
-_POSITIONED, _UNPOSITIONED = b"p", b"u"
-_UNUSUAL = CHUNK_HEADERS | {DEAD_LETTER_HEADER}
+# The first byte of an attempt's key. All attempts at one position share a prefix, so that the one
+# that completes can discard the others.
+_POSITIONED = b"p"
+_UNPOSITIONED = b"u"
+
+# One test for these keeps the usual record fast.
+_RARE_HEADERS = CHUNK_HEADERS | {DEAD_LETTER_HEADER}
 
 
 class PlainEnvelope:
-    """Takes the messages of one batch."""
+    """The `Envelope` of every source but Venice's.
+
+    A message is first checked against its watermark, then joined with its other chunks, and then
+    parsed or forwarded. One without a position is always kept.
+    """
 
     def __init__(
         self,
-        marks: Watermarks,
+        watermarks: Watermarks,
         chunks: ChunkBuffer,
         payloads: Payloads,
         limits: Limits,
-        take_resent: Callable[[Incoming], str] | None = None,
+        redrive: Callable[[Incoming], Outcome] | None = None,
     ) -> None:
-        self._take_resent = take_resent
-        self._marks = marks
+        self._redrive = redrive
+        self._watermarks = watermarks
         self._chunks = chunks
         self._payloads = payloads
         self._limits = limits
 
-    def take(self, record: Incoming) -> str:
-        """Gives the message's outcome."""
+    def take(self, record: Incoming) -> Outcome:
         if not record.headers:
             return self._deliver(record, {}, None)
         headers = dict(record.headers)
-        position, piece = read_position(headers), None
-        if not _UNUSUAL.isdisjoint(headers):
-            piece = read_chunk_header(headers)
+        position = read_position(headers)
+        chunk = None
+        if not _RARE_HEADERS.isdisjoint(headers):
+            chunk = read_chunk_header(headers)
             if DEAD_LETTER_HEADER in headers:
                 refuse_incomplete(headers)
-                position = None
-        if position and not self._marks.admit(position, record, whole=piece is None):
-            self._payloads.why = Reason(watermarks=(self._marks.standing(position),))
-            return REPLAY
-        if piece:
-            if (value := self._assemble(record, position, piece)) is None:
-                return BUFFERED
+                position = None  # its watermark has passed it, and would drop it
+        if position and not self._watermarks.admit(position, record, whole=chunk is None):
+            return Outcome(REPLAY, Reason(watermarks=(self._watermarks.snapshot(position),)))
+        if chunk:
+            attempt = _attempt_key(record, position, chunk)
+            value = self._assemble(attempt, record, chunk)
+            if value is None:
+                return buffered(attempt)
             record = whole_record(record, value)
-        if position and (piece or self._marks.is_open(position)):
-            self._marks.close(position)
-            self._chunks.discard(_POSITIONED + position_key(position))
-        if self._take_resent and RESENT_HEADER in headers:
-            return self._take_resent(record)
+        # The record is whole. An unchunked retry can also complete a position that chunks opened.
+        if position and (chunk or self._watermarks.is_open(position)):
+            self._watermarks.close(position)
+            self._chunks.supersede(_POSITIONED + position_key(position), by=record)
+        if self._redrive and REDRIVE_HEADER in headers:
+            return self._redrive(record)
         return self._deliver(record, headers, position)
 
-    def _deliver(self, record: Incoming, headers: HeaderMap, position: Position | None) -> str:
+    def finish(self) -> bool:
+        return False
+
+    def _deliver(self, record: Incoming, headers: HeaderMap, position: Position | None) -> Outcome:
         try:
-            outcome = self._use(record, headers, position)
+            outcome = self._parse_or_forward(record, headers, position)
         except BadRecord as error:
             if looks_like_venice(record):
                 message = 'no source with envelope = "venice" reads this topic'
@@ -99,11 +111,14 @@ class PlainEnvelope:
             self._payloads.output.notes[UNFILTERED] += 1
         return outcome
 
-    def _use(self, record: Incoming, headers: HeaderMap, position: Position | None) -> str:
+    def _parse_or_forward(
+        self, record: Incoming, headers: HeaderMap, position: Position | None
+    ) -> Outcome:
         payloads, source = self._payloads, self._payloads.source
         payloads.check_size(record.value)
         if source.records_topic:
-            kept = [*record.headers]
+            # Only the position headers are forwarded, once each. Others may hold secrets.
+            kept = list(record.headers)
             if len(kept) != len(headers) or not POSITION_HEADERS.issuperset(headers):
                 kept = [item for item in headers.items() if item[0] in POSITION_HEADERS]
             if position is None:
@@ -120,30 +135,34 @@ class PlainEnvelope:
             )
         return payloads.outcome(parsed)
 
-    def _assemble(
-        self, record: Incoming, position: Position | None, piece: ChunkHeader
-    ) -> bytes | None:
-        if position:
-            attempt = _POSITIONED + position_key(position) + digest_of((piece.id, piece.count))
-        else:
-            attempt = _UNPOSITIONED + digest_of((record.key, piece.id, piece.count))
-        if (waiting := self._chunks.get(attempt)) and waiting.refused:
-            error = self._too_large(f"slice {piece.index} of a value that is")
+    def _assemble(self, attempt: bytes, record: Incoming, chunk: ChunkHeader) -> bytes | None:
+        """Buffer a chunk, and return the whole value if no other is missing."""
+        unfinished = self._chunks.get(attempt)
+        if unfinished and unfinished.refused:
+            error = self._too_large(f"slice {chunk.index} of a value that is")
             error.record = incomplete_record(record, record.value)
             raise error
-        waiting = self._chunks.add(attempt, piece.index, piece.count, record)
-        if waiting.have == piece.count:
-            return b"".join(self._chunks.take(attempt).values())
-        # A wrapped record is measured once it is unwrapped, so that its dead letter stays whole.
-        if waiting.size > self._limits.event_bytes and not self._is_wrapped(record):
-            error = self._too_large(f"{waiting.have} of {piece.count} slices are already")
-            error.record = incomplete_record(record, self._chunks.refuse(attempt, waiting))
+        unfinished = self._chunks.add(attempt, chunk.index, chunk.count, record)
+        if unfinished.have == chunk.count:
+            return b"".join(self._chunks.take(attempt, by=record).values())
+        # A redriven record is measured once it is unwrapped, so that its dead letter stays whole.
+        if unfinished.size > self._limits.event_bytes and not self._is_redrive(record):
+            error = self._too_large(f"{unfinished.have} of {chunk.count} slices are already")
+            received = self._chunks.refuse(attempt, unfinished, by=record)
+            error.record = incomplete_record(record, received)
             raise error
         return None
 
-    def _is_wrapped(self, record: Incoming) -> bool:
-        return self._take_resent is not None and RESENT_HEADER in dict(record.headers)
+    def _is_redrive(self, record: Incoming) -> bool:
+        return self._redrive is not None and REDRIVE_HEADER in dict(record.headers)
 
     def _too_large(self, what: str) -> BadRecord:
         limit = self._limits.event_bytes
         return BadRecord("too large", f"{what} over limits.event_bytes ({limit:,})")
+
+
+def _attempt_key(record: Incoming, position: Position | None, chunk: ChunkHeader) -> bytes:
+    """Identify one sending of a record. A retry may be cut differently, so it is kept apart."""
+    if position:
+        return _POSITIONED + position_key(position) + digest_of((chunk.id, chunk.count))
+    return _UNPOSITIONED + digest_of((record.key, chunk.id, chunk.count))

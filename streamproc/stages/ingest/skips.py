@@ -1,26 +1,30 @@
 """Ranges of input that an operator has ruled out, such as an hour of bad lineage."""
 
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import Protocol
 
 from msgspec import Struct
 
-from streamproc.model.records import NO_LINEAGE, PROCESSED, BadRecord, Incoming
-from streamproc.stages.ingest.outcomes import Reason
-from streamproc.stages.ingest.payloads import Payloads
+from streamproc.model.messages import JobsMessage
+from streamproc.model.records import NO_LINEAGE, BadRecord, Incoming
+from streamproc.stages.contract import Output
+from streamproc.stages.ingest.envelope import Envelope
+from streamproc.stages.ingest.outcomes import PROCESSED_OUTCOME, Outcome, Reason
 from streamproc.state.tables import State, Table
 
 SKIPPED = "skipped by an operator"
-
-
-class Take(Protocol):
-    def __call__(self, record: Incoming) -> str: ...
+_SKIPPED_OUTCOME = Outcome(NO_LINEAGE, Reason(SKIPPED))
 
 
 class Skip(Struct, frozen=True, order=True, array_like=True):
+    """The offsets from `start` up to but not including `stop`, in the lane's partition."""
+
     topic: str
     start: int
     stop: int
+
+    def covers(self, record: Incoming) -> bool:
+        return self.topic == record.topic and self.start <= record.offset < self.stop
 
 
 SKIPS = Table("skip", list[Skip], large=True, on_rebuild="keep")
@@ -34,23 +38,35 @@ def add_skip(state: State, skip: Skip) -> None:
     state[SKIPS].put(b"", sorted({*stored_skips(state), skip}))
 
 
-def skipping(take: Take, state: State, payloads: Payloads) -> Take:
-    """A skipped record says nothing. It still raises its watermark, so its replays are dropped."""
-    if not (skips := stored_skips(state)):
-        return take
-    output = payloads.output
+class SkippingEnvelope:
+    """Wraps an envelope, so that skipped records give no reports, forwards or dead letters.
 
-    def take_unless_skipped(record: Incoming) -> str:
-        if not any(s.topic == record.topic and s.start <= record.offset < s.stop for s in skips):
-            return take(record)
-        messages, forwarded, outcome = len(output.messages), len(output.forwarded), PROCESSED
+    The envelope must still read them. They raise watermarks, so that their replays are dropped
+    too, and they may be control messages or chunks that later records need. Only the outcome shows
+    which kind a record was, so the output of one that was processed is taken back afterwards.
+    """
+
+    def __init__(
+        self, envelope: Envelope, skips: Sequence[Skip], output: Output[JobsMessage]
+    ) -> None:
+        self._envelope = envelope
+        self._skips = skips
+        self._output = output
+
+    def take(self, record: Incoming) -> Outcome:
+        if not any(skip.covers(record) for skip in self._skips):
+            return self._envelope.take(record)
+        output = self._output
+        messages_before = len(output.messages)
+        forwarded_before = len(output.forwarded)
         with suppress(BadRecord):
-            outcome = take(record)
-        if outcome != PROCESSED:
-            return outcome
-        del output.messages[messages:], output.forwarded[forwarded:]
+            outcome = self._envelope.take(record)
+            if outcome is not PROCESSED_OUTCOME:
+                return outcome
+        del output.messages[messages_before:]
+        del output.forwarded[forwarded_before:]
         output.notes[SKIPPED] += 1
-        payloads.why = Reason(SKIPPED)
-        return NO_LINEAGE
+        return _SKIPPED_OUTCOME
 
-    return take_unless_skipped
+    def finish(self) -> bool:
+        return self._envelope.finish()

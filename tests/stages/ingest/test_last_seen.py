@@ -4,7 +4,7 @@ from msgspec import json
 
 from streamproc.config.settings import Config, Source
 from streamproc.model.records import Record
-from streamproc.stages.ingest.last_seen import MOST_PRODUCERS, PRODUCERS, LastSeen, across_lanes
+from streamproc.stages.ingest.last_seen import MAX_PRODUCERS, PRODUCERS, LastSeen, across_lanes
 from streamproc.stages.ingest.stage import IngestStage
 from tests.support.driver import DAY_MS, NOW_MS, Lane
 from tests.support.events import run_event
@@ -47,7 +47,7 @@ def test_a_nightly_burst_is_not_silent_by_day():
 def test_those_that_were_quiet_longest_are_forgotten():
     lane = new_lane()
     hear(lane, 0, "old")
-    names = [f"n{n}" for n in range(MOST_PRODUCERS)]
+    names = [f"n{n}" for n in range(MAX_PRODUCERS)]
     assert hear(lane, 1, *names).keys() == set(names)
 
 

@@ -80,20 +80,21 @@ def test_the_simulation_catches_the_rule_that_every_slot_must_reach_the_watermar
     def withdrawn(self, positions, key, record, **options):
         vector = {position.upstream: position.offset for position in positions}
         partitions = {upstream.partition for upstream in vector}
-        watermark = [m for m in self._every_mark().values() if m.upstream.partition in partitions]
+        watermark = [
+            m for m in self._all_watermarks().values() if m.upstream.partition in partitions
+        ]
         if any(vector.get(slot.upstream, 0) < slot.high[0] for slot in watermark):
             return watermarks.Verdict(keep=False)
         return judge(self, positions, key, record, **options)
 
     monkeypatch.setattr(watermarks.VeniceWatermarks, "judge", withdrawn)
-    monkeypatch.setattr(
-        watermarks.VeniceWatermarks, "standing", lambda *_: ()
-    )  # only `explain` uses it
+    # Only `explain` uses the snapshots.
+    monkeypatch.setattr(watermarks.VeniceWatermarks, "snapshots", lambda *_: ())
     assert is_caught("lost", position_by="vector", payload="records", on_swap="resync")
 
 
 def test_the_simulation_catches_dropping_every_replay_after_a_swap(monkeypatch):
-    monkeypatch.setattr(watermarks.VeniceWatermarks, "_note_forwarded", lambda *_: None)
+    monkeypatch.setattr(watermarks.VeniceWatermarks, "_remember_forwarded", lambda *_: None)
     assert is_caught("stale", on_swap="continue")
 
 

@@ -123,7 +123,7 @@ def test_the_simulation_catches_a_watermark_with_no_open_positions(monkeypatch):
         def is_open(self, position):
             return False
 
-    monkeypatch.setattr("streamproc.stages.ingest.stage.Watermarks", NeverOpen)
+    monkeypatch.setattr("streamproc.stages.ingest.reader.Watermarks", NeverOpen)
     assert any(truth != forwarded for _, truth, forwarded in map(simulate, range(10)))
 
 

@@ -6,52 +6,66 @@ from streamproc.config.settings import Limits
 from streamproc.envelopes.venice.manifests import Manifest, metadata_manifest
 from streamproc.model.digests import digest_of
 from streamproc.model.records import BadRecord, Incoming, Record
-from streamproc.stages.ingest.chunks import UNKNOWN_COUNT, ChunkBuffer, incomplete_record
-
-_MISSING_LISTED = 10
+from streamproc.stages.ingest.chunks import (
+    MAX_MISSING_LISTED,
+    UNKNOWN_COUNT,
+    ChunkBuffer,
+    incomplete_record,
+)
 
 
 def _attempt(chunk_key: bytes) -> bytes:
     return b"v" + digest_of(chunk_key)
 
 
-class Assembly:
+class ChunkAssembler:
+    """Joins Venice's chunks into values.
+
+    Each chunk waits in the chunk buffer as an attempt of its own. The manifest comes last, and
+    lists the keys of its chunks in order. In every method, `record` is the message being read.
+    """
+
     def __init__(self, chunks: ChunkBuffer, limits: Limits) -> None:
         self._chunks = chunks
         self._limits = limits
 
-    def add(self, chunk_key: bytes, piece: bytes, record: Incoming) -> None:
-        chunk = replace(Record.of(record), value=piece)
-        self._chunks.add(_attempt(chunk_key), 0, UNKNOWN_COUNT, chunk)
+    def add(self, chunk_key: bytes, value: bytes, record: Incoming) -> bytes:
+        """Buffer a chunk, and return the attempt that it waits under."""
+        attempt = _attempt(chunk_key)
+        self._chunks.add(attempt, 0, UNKNOWN_COUNT, replace(Record.of(record), value=value))
+        return attempt
 
-    def metadata(self, payload: bytes, key: bytes) -> bytes:
-        """A manifest's replication metadata, which may be chunked too. Empty if incomplete."""
-        if (manifest := metadata_manifest(payload, key)) is None:
+    def metadata(self, payload: bytes, key: bytes, record: Incoming) -> bytes:
+        """Return a manifest's replication metadata, joined if chunked, or empty if incomplete."""
+        manifest = metadata_manifest(payload, key)
+        if manifest is None:
             return payload
         if manifest.size > self._limits.event_bytes:
             return b""
-        joined = b"".join(self._take(manifest))
+        joined = b"".join(self._take(manifest, record))
         return joined if len(joined) == manifest.size else b""
 
-    def evict(self, manifest: Manifest) -> None:
-        for key in manifest.keys:
-            self._chunks.take(_attempt(key))
+    def evict(self, manifest: Manifest, record: Incoming) -> None:
+        """Discard the chunks of a manifest that is a replay."""
+        self._take(manifest, record)
 
     def value(self, manifest: Manifest, record: Incoming) -> bytes:
-        """Join and evict the listed chunks, and no others."""
+        """Join and remove the listed chunks. Raises `BadRecord` if the value is not whole."""
         limit = self._limits.event_bytes
         waiting = [self._chunks.get(_attempt(key)) for key in manifest.keys]
-        if (size := max(manifest.size, sum(chunk.size for chunk in waiting if chunk))) > limit:
+        size = max(manifest.size, sum(chunk.size for chunk in waiting if chunk))
+        if size > limit:
             raise BadRecord("too large", f"{size:,} bytes is over limits.event_bytes ({limit:,})")
-        value = b"".join(self._take(manifest))
+        value = b"".join(self._take(manifest, record))
         if len(value) == manifest.size:  # an empty chunk is never kept, and is not missed
             return value
 
         sizes = f"{len(value):,} bytes, where the manifest says {manifest.size:,}"
-        if missing := [str(index) for index, chunk in enumerate(waiting) if chunk is None]:
-            listed = ", ".join(missing[:_MISSING_LISTED]) + ", ..." * (
-                len(missing) > _MISSING_LISTED
-            )
+        missing = [str(index) for index, chunk in enumerate(waiting) if chunk is None]
+        if missing:
+            listed = ", ".join(missing[:MAX_MISSING_LISTED])
+            if len(missing) > MAX_MISSING_LISTED:
+                listed += ", ..."
             error = BadRecord(
                 "missing chunk", f"of {len(waiting)} chunks, missing {listed}; the rest are {sizes}"
             )
@@ -60,5 +74,5 @@ class Assembly:
         error.record = incomplete_record(record, value)
         raise error
 
-    def _take(self, manifest: Manifest) -> list[bytes]:
-        return [self._chunks.take(_attempt(key)).get(0, b"") for key in manifest.keys]
+    def _take(self, manifest: Manifest, record: Incoming) -> list[bytes]:
+        return [self._chunks.take(_attempt(key), by=record).get(0, b"") for key in manifest.keys]

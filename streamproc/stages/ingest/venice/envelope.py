@@ -1,4 +1,4 @@
-"""One Venice message at a time: control messages, chunks, and the writes that they add up to."""
+"""The Venice envelope: control messages, chunks, and the writes that they add up to."""
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -11,7 +11,6 @@ from streamproc.envelopes.venice.manifests import Manifest, read_manifest
 from streamproc.envelopes.venice.metadata import Metadata, needs_value_schema, read_metadata
 from streamproc.envelopes.venice.topics import VeniceTopic
 from streamproc.model.records import (
-    BUFFERED,
     CONTROL,
     DEAD_LETTER_HEADER,
     REPLAY,
@@ -21,32 +20,42 @@ from streamproc.model.records import (
 )
 from streamproc.stages.contract import NO_RT_PARTITION, SKIPPED_BATCH, UNFILTERED
 from streamproc.stages.ingest.chunks import ChunkBuffer, refuse_incomplete, whole_record
-from streamproc.stages.ingest.outcomes import Reason
+from streamproc.stages.ingest.outcomes import CONTROL_OUTCOME, Outcome, Reason, buffered
 from streamproc.stages.ingest.payloads import Payloads
 from streamproc.stages.ingest.venice import topology
-from streamproc.stages.ingest.venice.assembly import Assembly
+from streamproc.stages.ingest.venice.assembly import ChunkAssembler
 from streamproc.stages.ingest.venice.positions import positions_of, upstream_partition
 from streamproc.stages.ingest.venice.signals import Signal, Swap
 from streamproc.stages.ingest.venice.store_info import Partitioning, StoreInfo
-from streamproc.stages.ingest.venice.values import FORM_HEADER, Values, Write
-from streamproc.stages.ingest.venice.versions import Version, Versions, version_number
+from streamproc.stages.ingest.venice.values import FORM_HEADER, KeyWrite, ValueHandler
+from streamproc.stages.ingest.venice.versions import Version, VersionTracker, version_number
 from streamproc.stages.ingest.venice.watermarks import VeniceWatermarks
 from streamproc.state.keys import number_key
 from streamproc.state.tables import State, Table
 
 _SCHEMA_HEADER = "vtp"
 _ENVELOPE_SCHEMAS = Table("venice-envelope-schema", bytes, large=True, on_rebuild="clear")
-"""Of envelope versions newer than ours. Only the first message of a producer brings one."""
+"""The schemas of envelope versions newer than ours. Only a producer's first message brings one."""
+
+_OLD_VERSION = Outcome(REPLAY, Reason("the lane has read this version, and left it"))
+_SKIPPED_PUSH = Outcome(REPLAY, Reason(SKIPPED_BATCH))
 
 
 class _Topic(Struct):
+    """What a batch looks up once for each topic in it."""
+
     version: Version
     name: VeniceTopic | None
     partitioning: Partitioning | None
 
 
 class VeniceEnvelope:
-    """Takes the messages of one batch."""
+    """The `Envelope` of a Venice source.
+
+    A control message updates what is known of its version, and a chunk waits for its manifest. A
+    put or a delete is checked against the watermarks, unless it is part of a batch push, and is
+    then handed to `ValueHandler`.
+    """
 
     def __init__(
         self,
@@ -61,59 +70,57 @@ class VeniceEnvelope:
         self._info = info
         self._state = state
         self._now_ms = now_ms
-        self._payloads = payloads
         self._output = payloads.output
-        self._marks = VeniceWatermarks(state, self._output.alarms, now_ms)
-        self._versions = Versions(info.source, state, self._marks, self._output.alarms)
-        self._assembly = Assembly(chunks, config.limits)
-        self._values = Values(config, info, state, payloads)
+        self._watermarks = VeniceWatermarks(state, self._output.alarms, now_ms)
+        self._versions = VersionTracker(info.source, state, self._watermarks, self._output.alarms)
+        self._assembler = ChunkAssembler(chunks, config.limits)
+        self._values = ValueHandler(config, info, state, payloads)
         self._topics: dict[str, _Topic] = {}
         info.forget_unknown_schemas(now_ms)
 
-    def take(self, record: Incoming) -> str:
-        """Gives the message's outcome."""
-        topic = self._topics.get(record.topic) or self._enter(record)
-        version, headers = topic.version, dict(record.headers)
+    def take(self, record: Incoming) -> Outcome:
+        topic = self._topics.get(record.topic) or self._open_topic(record)
+        version = topic.version
+        headers = dict(record.headers)
         if DEAD_LETTER_HEADER in headers:
             return self._take_dead_letter(record, headers, topic)
         if record.offset <= version.high_offset and not self._versions.is_current(version):
-            self._payloads.why = Reason("the lane has read this version, and left it")
-            return REPLAY
+            return _OLD_VERSION
         if record.offset <= version.last_offset:
             version.high_time_ms = 0  # a dump that is read again gives the ranks that it gave
         version.last_offset = record.offset
         version.high_offset = max(version.high_offset, record.offset)
 
         if wire.is_internal(record.key):
-            return CONTROL
+            return CONTROL_OUTCOME
         message = self._decode(record, headers)
         if not isinstance(message.payload, wire.Put | wire.Delete):
-            return self._control(message, record, version)
+            return self._take_control(message, record, version)
         version.has_data = True
         version.high_time_ms = max(version.high_time_ms, message.time_ms)
         if version.skips(record.offset):
             self._output.notes[SKIPPED_BATCH] += 1
-            self._payloads.why = Reason(SKIPPED_BATCH)
-            return REPLAY
+            return _SKIPPED_PUSH
         rank = version.rank(version.high_time_ms, record.offset)
-        judged = not version.in_batch(record.offset)  # a batch's offsets are not the RT's
-        return self._data(message, message.payload, record, topic, rank, judged=judged)
+        filtered = not version.in_batch(record.offset)  # a push's offsets are not the RT's
+        return self._take_data(message, message.payload, record, topic, rank, filtered=filtered)
 
-    def hear(self, signal: Signal) -> None:
+    def signal(self, signal: Signal) -> None:
+        """Apply a swap, or start withdrawing stale keys once a resync has caught up."""
         if isinstance(signal, Swap):
             self._versions.swap(signal.topic, signal.resync_because)
         elif generation := self._versions.take_stale_generation(signal.has_partition):
             self._values.keys.begin_sweep(generation)
 
     def finish(self) -> bool:
-        """Do what is due. True if work is left over."""
         self._values.withdraw_stale_keys()
-        return self._marks.forget() or self._values.keys.sweeping
+        return self._watermarks.forget() or self._values.keys.sweeping
 
-    def _enter(self, record: Incoming) -> _Topic:
-        version, source = self._versions.enter(record.topic), self._info.source
+    def _open_topic(self, record: Incoming) -> _Topic:
+        version = self._versions.enter(record.topic)
+        source = self._info.source
         if partitioning := self._info.partitioning(version_number(record.topic)):
-            self._versions.note_partitions(version, partitioning.count)
+            self._versions.set_partition_count(version, partitioning.count)
         if source.payload == "records":
             edges = topology.announce(self._config, source, record, self._state, self._now_ms)
             self._output.messages += edges
@@ -125,35 +132,36 @@ class VeniceEnvelope:
         if number in wire.KNOWN_VERSIONS:
             return wire.decode_message(record.key, record.value)
         schemas = self._state[_ENVELOPE_SCHEMAS]
-        known, offered = schemas.get(number_key(number)), headers.get(_SCHEMA_HEADER)
+        known = schemas.get(number_key(number))
+        offered = headers.get(_SCHEMA_HEADER)
         if offered and offered != known and wire.writer_schema(offered):
-            schemas.put(number_key(number), known := offered)
+            schemas.put(number_key(number), offered)
+            known = offered
         schema = wire.writer_schema(known) if known else None
         return wire.decode_message(record.key, record.value, schema)
 
-    def _control(self, message: wire.Message, record: Incoming, version: Version) -> str:
-        self._payloads.why = Reason(type(message.payload).__name__)
+    def _take_control(self, message: wire.Message, record: Incoming, version: Version) -> Outcome:
         match message.payload:
             case wire.StartOfPush() as start:
                 self._versions.start_push(version, start, record.offset)
             case wire.EndOfPush():
                 self._versions.end_push(version, record.offset)
             case wire.TopicSwitch(topic=rt_topic):
-                self._versions.note_rt_topic(version, rt_topic)
-        return CONTROL
+                self._versions.set_rt_topic(version, rt_topic)
+        return Outcome(CONTROL, Reason(type(message.payload).__name__))
 
-    def _take_dead_letter(self, record: Incoming, headers: HeaderMap, topic: _Topic) -> str:
-        """It keeps its rank, so that it cannot overwrite what its key has said since."""
+    def _take_dead_letter(self, record: Incoming, headers: HeaderMap, topic: _Topic) -> Outcome:
+        """Read a dead letter again. It keeps its rank, so it cannot overwrite a newer write."""
         refuse_incomplete(headers)
         if FORM_HEADER in headers:
-            return self._deliver(Write.of_dead_letter(record, headers), record, topic, None)
+            return self._deliver(KeyWrite.of_dead_letter(record, headers), record, topic, None)
         message = self._decode(record, headers)
         if not isinstance(message.payload, wire.Put | wire.Delete):
-            return self._control(message, record, topic.version)
+            return self._take_control(message, record, topic.version)
         rank = topic.version.rank(message.time_ms, record.offset)
-        return self._data(message, message.payload, record, topic, rank, judged=False)
+        return self._take_data(message, message.payload, record, topic, rank, filtered=False)
 
-    def _data(
+    def _take_data(
         self,
         message: wire.Message,
         payload: wire.Put | wire.Delete,
@@ -161,21 +169,23 @@ class VeniceEnvelope:
         topic: _Topic,
         rank: bytes,
         *,
-        judged: bool,
-    ) -> str:
+        filtered: bool,
+    ) -> Outcome:
+        """Handle a put, a delete or a chunk. Unless `filtered`, no watermark can drop it."""
         value = payload.value if isinstance(payload, wire.Put) else None
         if payload.schema_id == wire.CHUNK_SCHEMA_ID:
+            chunk = value or payload.metadata
             # A clean-up delete, or an empty copy of a metadata chunk that no manifest will list.
-            if value is None or not (piece := value or payload.metadata):
-                return CONTROL
-            self._assembly.add(message.key, piece, record)
-            return BUFFERED
+            if value is None or not chunk:
+                return CONTROL_OUTCOME
+            return buffered(self._assembler.add(message.key, chunk, record))
 
-        write = Write(self._user_key(message.key, topic.version), value, payload.schema_id, rank)
-        manifest, metadata = None, payload.metadata
+        write = KeyWrite(self._user_key(message.key, topic.version), value, payload.schema_id, rank)
+        manifest = None
+        metadata = payload.metadata
         if value is not None and payload.schema_id == wire.MANIFEST_SCHEMA_ID:
             manifest = read_manifest(value)
-            metadata = self._assembly.metadata(metadata, write.key)
+            metadata = self._assembler.metadata(metadata, write.key, record)
             write.schema_id = manifest.schema_id
         vector = None
         if value is not None and topic.name and topic.name.change_capture:
@@ -183,29 +193,32 @@ class VeniceEnvelope:
             manifest = None
 
         positions = (
-            self._positions(message, record, topic, write, metadata, vector) if judged else []
+            self._positions(message, record, topic, write, metadata, vector) if filtered else []
         )
+        # A chunked record is judged here, at its manifest, because chunks have no position.
         current = self._versions.is_current(topic.version)
-        verdict = self._marks.judge(positions, write.key, record, current=current)
+        verdict = self._watermarks.judge(positions, write.key, record, current=current)
         if not verdict.keep:
             if manifest:
-                self._assembly.evict(manifest)
-            self._payloads.why = Reason(watermarks=self._marks.standing(positions))
-            return REPLAY
+                self._assembler.evict(manifest, record)
+            return Outcome(REPLAY, Reason(watermarks=self._watermarks.snapshots(positions)))
         try:
             if manifest:
-                write.value = self._assembly.value(manifest, record)
+                write.value = self._assembler.value(manifest, record)
             outcome = self._deliver(write, record, topic, verdict.position)
         except BadRecord:
-            self._marks.await_repair(positions, write.key)
+            # The watermark has passed it now, so without this no replay could repair it.
+            self._watermarks.await_repair(positions, write.key)
             raise
         if not positions:
             self._output.notes[UNFILTERED] += 1
         return outcome
 
-    def _unwrap_change(self, write: Write, manifest: Manifest | None, record: Incoming) -> Metadata:
-        """Leave the after-image in the write, and give the vector, which is inside the value."""
-        stored = self._assembly.value(manifest, record) if manifest else write.value or b""
+    def _unwrap_change(
+        self, write: KeyWrite, manifest: Manifest | None, record: Incoming
+    ) -> Metadata:
+        """Put a change event's new value in `write`, and return the checkpoint vector in it."""
+        stored = self._assembler.value(manifest, record) if manifest else write.value or b""
         try:
             change = read_change_event(stored)
         except BadRecord as error:
@@ -219,10 +232,12 @@ class VeniceEnvelope:
         message: wire.Message,
         record: Incoming,
         topic: _Topic,
-        write: Write,
+        write: KeyWrite,
         metadata: bytes,
         vector: Metadata | None,
     ) -> list[Position]:
+        """Find a write's RT positions. With none, it cannot be recognized as a replay."""
+
         def read_vector() -> Metadata | None:
             # With no EndOfPush seen this may be a repush, whose vectors are in no order.
             if vector or not metadata or topic.version.end_of_push is None:
@@ -245,6 +260,7 @@ class VeniceEnvelope:
         return positions_of(partition, headers, message.footer, read_vector)
 
     def _user_key(self, body: bytes, version: Version) -> bytes:
+        """Strip the suffix that a chunked version adds to every key."""
         if version.chunked is False:
             return body
         if version.chunked is None:  # never announced, so only the key's schema can tell
@@ -255,22 +271,27 @@ class VeniceEnvelope:
             return body.removesuffix(wire.NOT_A_CHUNK)
         raise BadRecord("invalid key", "it does not end as the key of a chunked version does")
 
-    def _deliver(self, write: Write, record: Incoming, topic: _Topic, at: Position | None) -> str:
+    def _deliver(
+        self, write: KeyWrite, record: Incoming, topic: _Topic, position: Position | None
+    ) -> Outcome:
         version = topic.version
         captured = topic.name is not None and topic.name.change_capture
         compression = None if captured else version.compression
         dictionary = self._versions.dictionary(version)
         return self._values.deliver(
-            write, record, self._headers(at, record), compression, dictionary
+            write, record, self._headers(position, record), compression, dictionary
         )
 
     def _headers(self, position: Position | None, record: Incoming) -> Headers:
-        """Positions ascend only within one lane and between two resyncs, so the epoch names both.
+        """State a forwarded record's position, so that consumers can drop replays too.
 
-        A reader of the records topic can then filter by them too.
+        Positions ascend only within one lane, and only until its watermarks are cleared. So the
+        epoch names the lane's partition and the number of clears.
         """
         if position is None or self._info.source.payload != "records":
             return ()
-        epoch = f"{position.upstream.epoch[:200]}.{record.partition}.{self._marks.epoch.clears}"
+        epoch = (
+            f"{position.upstream.epoch[:200]}.{record.partition}.{self._watermarks.epoch.clears}"
+        )
         upstream = replace(position.upstream, epoch=epoch)
         return position_headers(replace(position, upstream=upstream))

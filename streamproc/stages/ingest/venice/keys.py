@@ -1,4 +1,4 @@
-"""Which keys of a lineage store say something, so that a resync can withdraw those that left."""
+"""Which keys of a lineage store have a value, so that a resync can withdraw those that are gone."""
 
 from itertools import islice
 
@@ -7,21 +7,29 @@ from msgspec import Struct
 from streamproc.stages.ingest.venice.versions import Generation
 from streamproc.state.tables import State, Table
 
-_SWEPT_PER_BATCH = 2_000
+_MAX_SWEPT_PER_BATCH = 2_000
 
 
-class Sweep(Struct, array_like=True):
+class KeySweep(Struct, array_like=True):
+    """A scan for keys last put in a generation below `before`. Each batch resumes at `start`."""
+
     before: Generation
     start: bytes = b""
 
 
 _KEYS = Table("venice-key", tuple[int, int], on_rebuild="clear")
-"""By owner: the generation of its last put."""
+"""By claimant: the generation of its last put."""
 
-_SWEEP = Table("venice-sweep", Sweep, on_rebuild="clear")
+_SWEEP = Table("venice-sweep", KeySweep, on_rebuild="clear")
 
 
 class LineageKeys:
+    """Tracks the generation in which each key was last put.
+
+    A new version has no delete for a key that it lacks. But a resync puts every live key again, so
+    afterwards a key of an older generation is known to be gone.
+    """
+
     def __init__(self, state: State) -> None:
         self._keys = state[_KEYS]
         self._sweep = state[_SWEEP]
@@ -37,19 +45,20 @@ class LineageKeys:
             self._keys.delete(claimant)
 
     def begin_sweep(self, before: Generation) -> None:
-        self._sweep.put(b"", Sweep(before))
+        self._sweep.put(b"", KeySweep(before))
 
     @property
     def sweeping(self) -> bool:
         return self._sweep.get(b"") is not None
 
     def sweep(self) -> list[tuple[bytes, Generation]]:
-        """Some of the owners that a resync did not meet, each with the generation that lacks it."""
-        if (sweep := self._sweep.get(b"")) is None:
+        """Remove the next stale keys. Returns each claimant with the generation that lacks it."""
+        sweep = self._sweep.get(b"")
+        if sweep is None:
             return []
-        rows = list(islice(self._keys.scan(start=sweep.start), _SWEPT_PER_BATCH + 1))
-        if len(rows) > _SWEPT_PER_BATCH:
-            self._sweep.put(b"", Sweep(sweep.before, rows.pop()[0]))
+        rows = list(islice(self._keys.scan(start=sweep.start), _MAX_SWEPT_PER_BATCH + 1))
+        if len(rows) > _MAX_SWEPT_PER_BATCH:
+            self._sweep.put(b"", KeySweep(sweep.before, rows.pop()[0]))
         else:
             self._sweep.delete(b"")
         stale = [claimant for claimant, generation in rows if generation < sweep.before]

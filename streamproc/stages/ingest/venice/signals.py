@@ -8,7 +8,7 @@ class Swap(Struct, frozen=True):
 
     topic: str
     resync_because: str | None = None
-    """Forces a resync, whatever `on_swap` says: "the partition count changed"."""
+    """A reason that forces a resync whatever `on_swap` says, like "the partition count changed"."""
 
 
 class CaughtUp(Struct, frozen=True):

@@ -11,13 +11,15 @@ _UNKNOWN_FOR_MS = 10_000
 
 
 class RouterRequest(Struct, frozen=True):
+    """One thing to look up at the Venice router."""
+
     about: Literal["key_schema", "value_schema", "partitioning"]
     number: int = 0
     """The schema's id, or the store's version."""
 
 
 class Partitioning(Struct, frozen=True):
-    """Of the store itself, and so of its RT topic."""
+    """How the store itself is partitioned, and so its RT topic. A view may differ."""
 
     count: int
     by_default_partitioner: bool
@@ -28,16 +30,24 @@ RouterResponse = str | Partitioning | None
 
 
 class MissingAnswer(Exception):
-    """Throw the batch's state away, have `router.look_up` answer this, and give the batch again."""
+    """Asks the runtime to look something up at the router, since a stage does no I/O.
 
-    def __init__(self, info: "StoreInfo", question: RouterRequest) -> None:
-        super().__init__(question)
+    The runtime must discard the batch's state, put the answer in `info.answers`, and process the
+    same batch again.
+    """
+
+    def __init__(self, info: "StoreInfo", request: RouterRequest) -> None:
+        super().__init__(request)
         self.info = info
-        self.question = question
+        self.request = request
+        self.question = request
 
 
 class StoreInfo:
-    """The configuration's word comes first, and then the router's."""
+    """A store's schemas and partitioning, from the configuration or else from the router.
+
+    It caches the router's answers in memory, and raises `MissingAnswer` for one that it lacks.
+    """
 
     def __init__(self, source: Source) -> None:
         self.source = source
@@ -50,7 +60,8 @@ class StoreInfo:
     def value_schema(self, number: int) -> str:
         if text := self.source.value_schemas.get(number):
             return text
-        if number > 0 and (answer := self._answer(RouterRequest("value_schema", number))):
+        answer = self._answer(RouterRequest("value_schema", number)) if number > 0 else None
+        if answer:
             return str(answer)
         where = "known to the router" if self.source.router_url else "in value_schemas"
         raise BadRecord("unknown schema", f"value schema {number} is not {where}")
@@ -62,17 +73,17 @@ class StoreInfo:
         return answer if isinstance(answer, Partitioning) else None
 
     def forget_unknown_schemas(self, now_ms: int) -> None:
-        """So that the router is asked again: a schema may be registered at any time."""
+        """Now and then, forget which schemas the router lacked: they may be registered later."""
         if now_ms - self._forgotten_ms < _UNKNOWN_FOR_MS:
             return
         self._forgotten_ms = now_ms
         self.answers = {
-            question: answer
-            for question, answer in self.answers.items()
-            if answer is not None or question.about == "partitioning"
+            request: answer
+            for request, answer in self.answers.items()
+            if answer is not None or request.about == "partitioning"
         }
 
-    def _answer(self, question: RouterRequest) -> RouterResponse:
-        if self.source.router_url and question not in self.answers:
-            raise MissingAnswer(self, question)
-        return self.answers.get(question)
+    def _answer(self, request: RouterRequest) -> RouterResponse:
+        if self.source.router_url and request not in self.answers:
+            raise MissingAnswer(self, request)
+        return self.answers.get(request)

@@ -16,9 +16,10 @@ _ANNOUNCED = Table("venice-topology", bytes, on_rebuild="clear")
 def announce(
     config: Config, source: Source, record: Incoming, state: State, now_ms: int
 ) -> list[Replaced]:
-    """Nothing, unless the edges differ from those that this lane last announced."""
+    """Report the source's own edges, if they differ from those that this lane last reported."""
     reports = _reports(config, source, record.topic)
-    if state[_ANNOUNCED].get(b"") == (digest := digest_of(reports)):
+    digest = digest_of(reports)
+    if state[_ANNOUNCED].get(b"") == digest:
         return []
     state[_ANNOUNCED].put(b"", digest)
     claimant = text_key("source", config.name, source.id)
@@ -26,17 +27,21 @@ def announce(
 
 
 def _reports(config: Config, source: Source, topic: str) -> tuple[Report, ...]:
-    """No name holds a version, so that a swap changes no edge."""
+    """Describe the edges. No name includes a version, so that a swap changes no edge."""
     namespace = config.venice.namespace
     named = VeniceTopic.parse(topic) or VeniceTopic(topic, 0)
-    store = read = normalize(namespace, named.store)
-    steps = []
-    if view := named.view or (named.change_capture and "cc"):
-        read = normalize(namespace, f"{named.store}.{view}")
-        steps.append((store.namespace, read.name, "venice", Lineage(read, (Input(store),))))
+    store = normalize(namespace, named.store)
+    read = store
+    reports = []
+    if named.view or named.change_capture:
+        read = normalize(namespace, f"{named.store}.{named.view or 'cc'}")
+        reports.append(
+            _report(store.namespace, read.name, "venice", Lineage(read, (Input(store),)))
+        )
     records = normalize(f"kafka://{config.kafka.brokers}", source.records_topic or "")
-    steps.append((config.name, source.id, "streamproc", Lineage(records, (Input(read),))))
-    return tuple(
-        Report(job_namespace, job, "", None, "whole", Facts(engine, declared=(lineage,)))
-        for job_namespace, job, engine, lineage in steps
-    )
+    reports.append(_report(config.name, source.id, "streamproc", Lineage(records, (Input(read),))))
+    return tuple(reports)
+
+
+def _report(job_namespace: str, job_name: str, engine: str, lineage: Lineage) -> Report:
+    return Report(job_namespace, job_name, "", None, "whole", Facts(engine, declared=(lineage,)))

@@ -10,9 +10,10 @@ from streamproc.envelopes.venice.avro import Schema, schema_of
 from streamproc.envelopes.venice.compression import decompress
 from streamproc.model.digests import digest_of
 from streamproc.model.messages import Replaced
-from streamproc.model.records import PROCESSED, REPLAY, BadRecord, Headers, Incoming, Origin, Record
+from streamproc.model.records import BadRecord, Headers, Incoming, Origin, Record
 from streamproc.model.reports import Parsed
 from streamproc.stages.contract import RESYNC_WITHDRAWAL
+from streamproc.stages.ingest.outcomes import PROCESSED_OUTCOME, REPLAY_OUTCOME, Outcome
 from streamproc.stages.ingest.payloads import Payloads
 from streamproc.stages.ingest.venice.keys import LineageKeys
 from streamproc.stages.ingest.venice.store_info import StoreInfo
@@ -20,7 +21,7 @@ from streamproc.stages.ingest.venice.versions import Generation
 from streamproc.state.keys import key_number, number_key, text_key
 from streamproc.state.tables import State, Table
 
-# A dead letter holds its value as far as it was unwrapped. These let it go on from there.
+# A dead letter has its value as far as it was decoded. These headers let a redrive resume there.
 FORM_HEADER = "sp-venice-form"
 _SCHEMA_HEADER = "sp-venice-schema"
 _RANK_HEADER = "sp-venice-rank"
@@ -28,25 +29,30 @@ _RANK_HEADER = "sp-venice-rank"
 _RANK_BYTES = 32
 
 _LAST_SENT = Table("venice-last-sent", bytes, on_rebuild="clear")
-"""Only for keys that have had a dead letter: a rank below which reading one again is too late."""
+"""The rank of the last forwarded write, kept only for keys that have had a dead letter.
+
+A redriven dead letter that does not outrank it is dropped, since it would overwrite a newer value.
+"""
 
 Form = Literal["stored", "avro", "event"]
+"""How far a value is decoded: as Venice stored it, decompressed, or as a lineage event."""
 _FORMS: dict[bytes | None, Form] = {b"stored": "stored", b"avro": "avro", b"event": "event"}
 
 
-class Write(Struct):
-    """A put, or with no value a delete."""
+class KeyWrite(Struct):
+    """A put of one key, or a delete if it has no value. Its value is decoded in place."""
 
     key: bytes
     value: bytes | None
     schema_id: int
     rank: bytes
+    """Orders the writes of one key. See `Version.rank`."""
     form: Form = "stored"
-    again: bool = False
-    """It comes from a dead letter."""
+    from_dead_letter: bool = False
 
     @classmethod
-    def of_dead_letter(cls, record: Incoming, headers: HeaderMap) -> "Write":
+    def of_dead_letter(cls, record: Incoming, headers: HeaderMap) -> "KeyWrite":
+        """Restore the write that `as_dead_letter` saved."""
         try:
             form = _FORMS[headers[FORM_HEADER]]
             rank = bytes.fromhex((headers[_RANK_HEADER] or b"").decode())
@@ -55,7 +61,7 @@ class Write(Struct):
         if len(rank) != _RANK_BYTES:
             raise BadRecord("invalid header", f"{FORM_HEADER} or {_RANK_HEADER} was changed")
         schema_id = read_number(headers, _SCHEMA_HEADER)
-        return cls(record.key or b"", record.value, schema_id, rank, form, again=True)
+        return cls(record.key or b"", record.value, schema_id, rank, form, from_dead_letter=True)
 
     def as_dead_letter(self, record: Incoming) -> Record:
         headers = (
@@ -71,7 +77,9 @@ class Write(Struct):
         return key_number(self.rank), key_number(self.rank[8:])
 
 
-class Values:
+class ValueHandler:
+    """Decodes whole Venice values, and forwards them or turns them into their key's lineage."""
+
     def __init__(self, config: Config, info: StoreInfo, state: State, payloads: Payloads) -> None:
         self._limit = config.limits.event_bytes
         self._info = info
@@ -93,12 +101,13 @@ class Values:
 
     def deliver(
         self,
-        write: Write,
+        write: KeyWrite,
         record: Incoming,
         headers: Headers,
         compression: int | None,
         dictionary: bytes | None,
-    ) -> str:
+    ) -> Outcome:
+        """Decompress a write, and forward or parse it. `headers` go on a forwarded record."""
         try:
             if write.form == "stored" and write.value is not None:
                 write.value = decompress(write.value, compression, dictionary, self._limit)
@@ -110,10 +119,11 @@ class Values:
         except BadRecord as error:
             error.record = write.as_dead_letter(record)
             if self._source.payload == "records" and not self._last_sent.get(digest_of(write.key)):
-                self._last_sent.put(digest_of(write.key), b"\0")
+                self._last_sent.put(digest_of(write.key), b"\0")  # below every rank
             raise
 
     def withdraw_stale_keys(self) -> None:
+        """Remove the lineage of some of the keys that a resync did not find in the store."""
         for claimant, generation in self.keys.sweep():
             # Below every put of that generation, since the key may be in another partition now.
             rank = b"".join(map(number_key, generation))
@@ -123,19 +133,21 @@ class Values:
             )
             self._payloads.output.notes[RESYNC_WITHDRAWAL] += 1
 
-    def _forward(self, write: Write, record: Incoming, headers: Headers) -> str:
-        key, value = self.key_schema().to_json(write.key, "the key"), write.value
+    def _forward(self, write: KeyWrite, record: Incoming, headers: Headers) -> Outcome:
+        key = self.key_schema().to_json(write.key, "the key")
+        value = write.value
         if value is not None:
             value = self.value_schema(write.schema_id).to_json(value)
-        last_sent = self._last_sent.get(digest := digest_of(write.key))
-        if last_sent and write.again and write.rank <= last_sent:
-            return REPLAY
+        digest = digest_of(write.key)
+        last_sent = self._last_sent.get(digest)
+        if last_sent and write.from_dead_letter and write.rank <= last_sent:
+            return REPLAY_OUTCOME
         outcome = self._payloads.forward(record, key, value, headers)
         if last_sent:
             self._last_sent.put(digest, max(last_sent, write.rank))
         return outcome
 
-    def _replace_lineage(self, write: Write, record: Incoming) -> str:
+    def _replace_lineage(self, write: KeyWrite, record: Incoming) -> Outcome:
         claimant = text_key("key", self._store, digest_of(write.key).hex())
         if write.value is None:
             parsed = Parsed(())
@@ -149,4 +161,4 @@ class Values:
         self._payloads.output.messages.append(
             Replaced(claimant, write.rank, parsed.reports, Origin.of(record), self._source.id)
         )
-        return PROCESSED if write.value is None else self._payloads.outcome(parsed)
+        return PROCESSED_OUTCOME if write.value is None else self._payloads.outcome(parsed)

@@ -1,4 +1,15 @@
-"""A lane's way through a store's versions, and what each version's topic has announced."""
+"""A lane's way through the versions of a Venice store.
+
+Each version's topic starts with a batch push, and goes on with writes from the real-time (RT)
+topic, of which the first repeat what the last version had. At a swap, a lane does one of two
+things:
+
+- It continues: it keeps its watermarks, which drop the repeated writes, and skips the push.
+- It resyncs: it clears its watermarks, and reads everything.
+
+It must never keep the watermarks and also read the push. The push's old values would pass, and the
+repeated writes that correct them would be dropped.
+"""
 
 from msgspec import Struct
 
@@ -10,42 +21,58 @@ from streamproc.state.keys import number_key, text_key
 from streamproc.state.tables import State, Table
 
 Generation = tuple[int, int]
-"""Orders the topics that a lane has read: the highest version so far, and rollbacks since."""
+"""Orders the topics that a lane has read: the highest version so far, and the rollbacks since.
+
+It rises with every swap, so the writes of a version that is rolled back to outrank all before.
+"""
 
 
 class Version(Struct, array_like=True):
-    """One topic, as far as this lane has read it."""
+    """What a lane knows of one version's topic, as far as it has read it."""
 
     topic: str
     generation: Generation
     skips_batch: bool = False
+    """Its batch push is not processed, because the lane came here by a swap without a resync."""
     chunked: bool | None = None
     """This and the compression are None unless StartOfPush was seen."""
     compression: int | None = None
     start_of_push: int | None = None
     end_of_push: int | None = None
+    """The offsets of those two control messages, between which lies the batch push."""
     last_offset: int = -1
     high_offset: int = -1
     high_time_ms: int = 0
+    """The latest message time so far. Ranks use it, so that they never fall along the log."""
     has_data: bool = False
 
     def in_batch(self, offset: int) -> bool:
+        """Say whether an offset is known to be part of the batch push."""
         after_start = self.start_of_push is None or offset > self.start_of_push
         if self.end_of_push is None:
             return after_start and self.start_of_push is not None
         return after_start and offset < self.end_of_push
 
     def skips(self, offset: int) -> bool:
-        """A batch that was read to its end must not overwrite the writes that followed it."""
+        """Say whether an offset is in a push that is not to be processed.
+
+        That includes a push that was once read to its end: it must not overwrite the writes that
+        followed it.
+        """
         read_before = self.start_of_push is not None and self.end_of_push is not None
         return self.in_batch(offset) and (self.skips_batch or read_before)
 
     def rank(self, time_ms: int, offset: int) -> bytes:
-        """Follows the log within a partition, and time across them, since a key can move."""
+        """Order a key's writes: by generation, then by time, then by offset.
+
+        Time comes before the offset because a key can move between partitions.
+        """
         return b"".join(map(number_key, (*self.generation, time_ms, offset)))
 
 
-class Progress(Struct, array_like=True):
+class LaneProgress(Struct, array_like=True):
+    """The topic that a lane is on, and the RT topic that its watermarks refer to."""
+
     topic: str
     generation: Generation
     upstream_partitions: int | None = None
@@ -54,7 +81,7 @@ class Progress(Struct, array_like=True):
     """After a resync: keys that no later generation has put are gone from the store."""
 
 
-_PROGRESS = Table("venice-progress", Progress, on_rebuild="clear")
+_PROGRESS = Table("venice-progress", LaneProgress, on_rebuild="clear")
 _VERSIONS = Table("venice-version", Version, on_rebuild="clear")
 _DICTIONARIES = Table("venice-dictionary", bytes, large=True, on_rebuild="clear")
 
@@ -65,7 +92,7 @@ def version_number(topic: str) -> int:
 
 
 def reopen_push(state: State, topic: str, offset: int) -> Version | None:
-    """Before reading again from an offset. Gives the version, if that is before its EndOfPush."""
+    """Let a rewind to `offset` read the push again. Returns the version, if there is push left."""
     version = state[_VERSIONS].get(text_key(topic))
     if version is None or version.start_of_push is None:
         return None
@@ -76,29 +103,34 @@ def reopen_push(state: State, topic: str, offset: int) -> Version | None:
     return version
 
 
-class Versions:
-    """A lane's versions during one batch."""
+class VersionTracker:
+    """Keeps a lane's versions up to date during one batch, and decides when it resyncs."""
 
     def __init__(
-        self, source: Source, state: State, marks: VeniceWatermarks, alarms: list[str]
+        self, source: Source, state: State, watermarks: VeniceWatermarks, alarms: list[str]
     ) -> None:
         self._source = source
-        self._marks = marks
+        self._watermarks = watermarks
         self._alarms = alarms
         self._progress = state[_PROGRESS]
         self._versions = state[_VERSIONS]
         self._dictionaries = state[_DICTIONARIES]
 
     @property
-    def progress(self) -> Progress | None:
+    def progress(self) -> LaneProgress | None:
         return self._progress.get(b"")
 
     def is_current(self, version: Version) -> bool:
         return self.progress is not None and self.progress.topic == version.topic
 
     def enter(self, topic: str) -> Version:
-        """The version of a record's topic, to be changed in place. In a dump, a new one swaps."""
-        version, progress = self._versions.get(text_key(topic)), self.progress
+        """Return the version of a record's topic, to be changed in place.
+
+        A dump has no signals, so a topic that was not seen before is a swap, unless it is an
+        earlier version of the store.
+        """
+        version = self._versions.get(text_key(topic))
+        progress = self.progress
         if version is None:
             number = version_number(topic)
             if progress and self._source.store and number < version_number(progress.topic):
@@ -108,52 +140,64 @@ class Versions:
                     "writes may be out of order. Give a store's dumps in the order of its versions."
                 )
             else:
-                version = self.swap(topic, None)
+                version = self.swap(topic, resync_because=None)
         self._versions.put(text_key(topic), version)
         return version
 
     def swap(self, topic: str, resync_because: str | None) -> Version:
-        number, progress = version_number(topic), self.progress
+        """Move the lane to another topic.
+
+        It resyncs if given a reason, if the last push was not read to its end, or if the source's
+        `on_swap` says so. A lane's first topic is simply read in full.
+        """
+        number = version_number(topic)
+        progress = self.progress
         version = Version(topic, (number, 0))
         if progress is None:
-            progress = Progress(topic, version.generation)
+            progress = LaneProgress(topic, version.generation)
         else:
             highest, rollbacks = progress.generation
             if number <= highest:
                 version.generation = (highest, rollbacks + 1)
-            resync_because = resync_because or self._unfinished(progress.topic)
+            resync_because = resync_because or self._unfinished_push(progress.topic)
             self._forget_all_but(progress.topic)
-            progress.topic, progress.generation = topic, version.generation
+            progress.topic = topic
+            progress.generation = version.generation
             version.skips_batch = True
-            self._marks.begin_version()
+            self._watermarks.begin_version()
             if resync_because or self._source.on_swap == "resync":
                 self._resync(progress, version, resync_because)
         self._progress.put(b"", progress)
         self._versions.put(text_key(topic), version)
         return version
 
-    def note_partitions(self, version: Version, count: int) -> None:
-        """Marks are kept by upstream partition, so under another count they mean nothing."""
+    def set_partition_count(self, version: Version, count: int) -> None:
+        """Record the store's partition count, and clear the watermarks if it has changed.
+
+        They are kept by RT partition, so under another count they mean nothing. Right after a swap,
+        this is a full resync.
+        """
         progress = self.progress
         if progress and self.is_current(version) and progress.upstream_partitions != count:
             if progress.upstream_partitions and version.skips_batch and not version.has_data:
                 self._resync(progress, version, "the store's partition count changed")
             elif progress.upstream_partitions:
-                self._marks.clear()
+                self._watermarks.clear()
             progress.upstream_partitions = count
             self._progress.put(b"", progress)
 
-    def note_rt_topic(self, version: Version, topic: str) -> None:
-        """Offsets of one RT topic say nothing about another's."""
+    def set_rt_topic(self, version: Version, topic: str) -> None:
+        """Record the RT topic, and clear the watermarks if they have another one's offsets."""
         progress = self.progress
         if progress and self.is_current(version) and progress.rt_topic != topic:
             if progress.rt_topic:
-                self._marks.clear()
+                self._watermarks.clear()
             progress.rt_topic = topic
             self._progress.put(b"", progress)
 
     def start_push(self, version: Version, start: StartOfPush, offset: int) -> None:
-        version.chunked, version.compression = start.chunked, start.compression
+        version.chunked = start.chunked
+        version.compression = start.compression
         if start.dictionary:
             self._dictionaries.put(text_key(version.topic), start.dictionary)
         if version.start_of_push is None and version.end_of_push is None:
@@ -162,32 +206,39 @@ class Versions:
     def end_push(self, version: Version, offset: int) -> None:
         if version.end_of_push is None:
             if version.start_of_push is None and version.has_data:
-                self._marks.clear()  # reading began inside the batch, whose offsets are not RT's
+                # Reading began inside the push, whose offsets were taken for the RT's.
+                self._watermarks.clear()
             version.end_of_push = offset
 
     def dictionary(self, version: Version) -> bytes | None:
+        """Return the zstd dictionary that the version's StartOfPush brought, if any."""
         return self._dictionaries.get(text_key(version.topic))
 
     def take_stale_generation(self, has_partition: bool) -> Generation | None:
-        """Once a resync has read its whole push: the generation that every live key now has."""
+        """Return, once, the generation that every live key has after a resync.
+
+        None until the whole push has been read, since a key that has not come yet may still come.
+        """
         progress = self.progress
         if progress is None or progress.stale_before is None:
             return None
         version = self._versions.get(text_key(progress.topic))
         if has_partition and (version is None or version.end_of_push is None):
             return None
-        generation, progress.stale_before = progress.stale_before, None
+        generation = progress.stale_before
+        progress.stale_before = None
         self._progress.put(b"", progress)
         return generation
 
-    def _resync(self, progress: Progress, version: Version, because: str | None) -> None:
-        self._marks.clear()
+    def _resync(self, progress: LaneProgress, version: Version, because: str | None) -> None:
+        self._watermarks.clear()
         version.skips_batch = False
         progress.stale_before = version.generation
         if because and self._source.on_swap != "resync":
             self._alarms.append(f'"{version.topic}" is read in full, because {because}.')
 
-    def _unfinished(self, topic: str) -> str | None:
+    def _unfinished_push(self, topic: str) -> str | None:
+        """Give the reason for a resync, if the lane leaves this topic before its push has ended."""
         version = self._versions.get(text_key(topic))
         if version is None or version.skips_batch or version.end_of_push is not None:
             return None

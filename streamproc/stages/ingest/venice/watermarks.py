@@ -19,21 +19,32 @@ MAX_KEYS_AT_ONE_OFFSET = 10_000
 CATCH_UP_MS = 24 * 3_600_000
 """How long after a swap its replays are expected, and the keys forwarded meanwhile are kept."""
 
-_FORGOTTEN_PER_BATCH = 20_000
+_MAX_FORGOTTEN_PER_BATCH = 20_000
 
 
 class Verdict(Struct, frozen=True):
+    """Whether to keep a record, or to drop it as a replay."""
+
     keep: bool
     position: Position | None = None
-    """Where a kept record stands, if that is new. These ascend within one `Epoch.clears`."""
+    """The position to forward, if the record raised a watermark. See `Epoch.clears`."""
 
 
-_REPLAY, _KEEP = Verdict(keep=False), Verdict(keep=True)
+_REPLAY = Verdict(keep=False)
+_KEEP = Verdict(keep=True)
 
 
 class Epoch(Struct, array_like=True):
+    """Counts the events after which a lane's positions may start again from lower offsets."""
+
     clears: int = 0
+    """How often the watermarks were cleared or moved by hand.
+
+    Forwarded positions ascend only while this stays the same, so it is part of their epoch header.
+    A rebuild keeps it: if an epoch were used again, consumers would drop the records as replays.
+    """
     swaps: int = 0
+    """Counts the swaps, to keep each one's rows of `_FORWARDED` apart."""
     swapped_ms: int | None = None
 
 
@@ -48,20 +59,24 @@ _FORWARDED_BY_TIME = TimerQueue("venice-forwarded-by-time", bytes, on_rebuild="c
 
 
 def begin_epoch(state: State) -> None:
-    """After a mark was moved by hand, forwarded positions may no longer ascend."""
+    """Start a new epoch, because a watermark was moved by hand and positions may go back."""
     epoch = state[_EPOCH].get(b"") or Epoch()
     epoch.clears += 1
     state[_EPOCH].put(b"", epoch)
 
 
 class VeniceWatermarks:
-    """A lane's marks during one batch. A footer is one position, and a vector one per region."""
+    """Decides, during one batch, which Venice records are replays.
+
+    There is a watermark for each RT partition and region. A record has one position if it comes
+    from a header or a footer, and one for each region if it comes from a checkpoint vector.
+    """
 
     def __init__(self, state: State, alarms: list[str], now_ms: int) -> None:
         self._state = state
         self._alarms = alarms
         self._now_ms = now_ms
-        self._marks = state[WATERMARKS]
+        self._watermarks = state[WATERMARKS]
         self._all: dict[bytes, StoredWatermark] | None = None
         self._alarmed = False
         self.epoch = state[_EPOCH].get(b"") or Epoch()
@@ -69,93 +84,118 @@ class VeniceWatermarks:
     def judge(
         self, positions: Sequence[Position], key: bytes, record: Incoming, *, current: bool
     ) -> Verdict:
-        """A record is a replay only if it is old in every region that it names.
+        """Raise the watermarks, and say whether to keep a record.
 
-        `current` says that it is from the lane's present version.
+        A record is new if it has no position, or is new in any one region: a vector describes one
+        key, so its other entries may well be old. A record that is old in every region is a replay,
+        unless:
+
+        - after a swap, it may have to overwrite a write that the new version has forwarded;
+        - it was its key's last record, and became a dead letter (see `await_repair`);
+        - its time is later than any that raised its watermarks, as when the RT topic was recreated.
+
+        `current` says that the record is from the version that the lane is on.
         """
         digest = digest_of(key)
         awaited = self._state[_AWAITED].get(digest)
-        marks = [self._mark(position, record) for position in positions]
+        watermarks = [self._watermark_of(position, record) for position in positions]
         first_in_version = current and any(
-            position.offset > mark.version_high
-            for position, mark in zip(positions, marks, strict=True)
+            position.offset > watermark.version_high
+            for position, watermark in zip(positions, watermarks, strict=True)
         )
         verdict = _REPLAY if positions else _KEEP
-        for position, mark in zip(positions, marks, strict=True):
+        for position, watermark in zip(positions, watermarks, strict=True):
             if current:
-                mark.version_high = max(mark.version_high, position.offset)
-            if risen := _raise(mark, position, digest, record):
+                watermark.version_high = max(watermark.version_high, position.offset)
+            if risen := _raise(watermark, position, digest, record):
                 verdict = Verdict(keep=True, position=risen)
 
         if not verdict.keep:
             # Regions interleave afresh in a new version. There, a write that had lost to this
             # one can come first and pass as new, and then this one must follow it.
-            supersedes = first_in_version and self._state[_FORWARDED].get(self._of_swap(digest))
+            supersedes = first_in_version and self._state[_FORWARDED].get(
+                self._forwarded_key(digest)
+            )
             repairs = awaited == _identity(positions)
-            if not (supersedes or repairs or self._too_new(positions, marks, record)):
-                marks[-1].replays += 1
+            if not (supersedes or repairs or self._too_new(positions, watermarks, record)):
+                watermarks[-1].replays += 1
                 return _REPLAY
             verdict = _KEEP
         if awaited:
             self._state[_AWAITED].delete(digest)
         if self._replays_may_follow(positions):
-            self._note_forwarded(digest)
+            self._remember_forwarded(digest)
         return verdict
 
-    def standing(self, positions: Sequence[Position]) -> tuple[Watermark, ...]:
-        """The marks that have just judged these positions."""
-        marks = (self._every_mark()[upstream_key(position.upstream)] for position in positions)
-        return tuple(Watermark(mark.upstream, mark.high, mark.set_by) for mark in marks)
+    def snapshots(self, positions: Sequence[Position]) -> tuple[Watermark, ...]:
+        """Copy the watermarks of positions that were just given to `judge`."""
+        watermarks = (
+            self._all_watermarks()[upstream_key(position.upstream)] for position in positions
+        )
+        return tuple(
+            Watermark(watermark.upstream, watermark.high, watermark.set_by)
+            for watermark in watermarks
+        )
 
     def await_repair(self, positions: Sequence[Position], key: bytes) -> None:
-        """Let this record pass once more, unless a later one of its key comes first."""
+        """Let a rejected record pass once more, unless a later record of its key comes first."""
         if positions:
             self._state[_AWAITED].put(digest_of(key), _identity(positions))
 
     def begin_version(self) -> None:
-        for key, mark in self._every_mark().items():
-            mark.version_high = -1
-            self._marks.put(key, mark)
+        """Record a swap. The watermarks stay, since the new version repeats the same RT offsets."""
+        for key, watermark in self._all_watermarks().items():
+            watermark.version_high = -1
+            self._watermarks.put(key, watermark)
         self.epoch.swaps += 1
         self.epoch.swapped_ms = self._now_ms
         self._state[_EPOCH].put(b"", self.epoch)
 
     def clear(self) -> None:
-        for key in self._every_mark():
-            self._marks.delete(key)
+        """Delete every watermark, and start a new epoch."""
+        for key in self._all_watermarks():
+            self._watermarks.delete(key)
         self._all = {}
         self.epoch.clears += 1
         self._state[_EPOCH].put(b"", self.epoch)
 
     def forget(self) -> bool:
-        """Drop what is no longer needed after a swap. True if more may be due."""
+        """Forget the keys forwarded over `CATCH_UP_MS` ago. True if more may be due."""
         until = self._now_ms - CATCH_UP_MS
-        due = _FORWARDED_BY_TIME.take(self._state, until, _FORGOTTEN_PER_BATCH)
+        due = _FORWARDED_BY_TIME.take(self._state, until, _MAX_FORGOTTEN_PER_BATCH)
         for key in due:
             self._state[_FORWARDED].delete(key)
-        return len(due) == _FORGOTTEN_PER_BATCH
+        return len(due) == _MAX_FORGOTTEN_PER_BATCH
 
-    def _every_mark(self) -> dict[bytes, StoredWatermark]:
-        """There is one for each RT partition and region, so they fit in memory."""
+    def _all_watermarks(self) -> dict[bytes, StoredWatermark]:
+        """Load them once a batch. With one for each RT partition and region, they are few."""
         if self._all is None:
-            self._all = dict(self._marks.scan())
+            self._all = dict(self._watermarks.scan())
         return self._all
 
-    def _mark(self, position: Position, record: Incoming) -> StoredWatermark:
-        marks, key = self._every_mark(), upstream_key(position.upstream)
-        if (mark := marks.get(key)) is None:
-            mark = marks[key] = StoredWatermark(position.upstream, (-1, 0), Origin.of(record))
-        self._marks.put(key, mark)
-        return mark
+    def _watermark_of(self, position: Position, record: Incoming) -> StoredWatermark:
+        watermarks = self._all_watermarks()
+        key = upstream_key(position.upstream)
+        watermark = watermarks.get(key)
+        if watermark is None:
+            watermark = watermarks[key] = StoredWatermark(
+                position.upstream, (-1, 0), Origin.of(record)
+            )
+        self._watermarks.put(key, watermark)
+        return watermark
 
     def _too_new(
-        self, positions: Sequence[Position], marks: list[StoredWatermark], record: Incoming
+        self, positions: Sequence[Position], watermarks: list[StoredWatermark], record: Incoming
     ) -> bool:
         time_ms = positions[0].time_ms
-        seen = [mark.latest_time_ms for mark in marks if mark.latest_time_ms is not None]
+        seen = [
+            watermark.latest_time_ms
+            for watermark in watermarks
+            if watermark.latest_time_ms is not None
+        ]
         if time_ms is None or not seen or time_ms <= max(seen):
             return False
-        marks[-1].kept_after_restart += 1
+        watermarks[-1].kept_after_restart += 1
         if not self._alarmed:
             self._alarmed = True
             self._alarms.append(
@@ -167,41 +207,51 @@ class VeniceWatermarks:
         return True
 
     def _replays_may_follow(self, positions: Sequence[Position]) -> bool:
-        """Whether the present version has yet to reach a mark that bears on this record's key."""
+        """Say whether the current version has yet to reach a watermark that bears on this key."""
         swapped_ms = self.epoch.swapped_ms
         if swapped_ms is None or self._now_ms - swapped_ms >= CATCH_UP_MS:
             return False
         partition = positions[0].upstream.partition if positions else None
         return any(
-            mark.version_high < mark.high[0] and partition in (None, mark.upstream.partition)
-            for mark in self._every_mark().values()
+            watermark.version_high < watermark.high[0]
+            and partition in (None, watermark.upstream.partition)
+            for watermark in self._all_watermarks().values()
         )
 
-    def _note_forwarded(self, digest: bytes) -> None:
-        key = self._of_swap(digest)
+    def _remember_forwarded(self, digest: bytes) -> None:
+        key = self._forwarded_key(digest)
         if not self._state[_FORWARDED].get(key):
             self._state[_FORWARDED].put(key, True)
             _FORWARDED_BY_TIME.add(self._state, self._now_ms, key, key)
 
-    def _of_swap(self, digest: bytes) -> bytes:
+    def _forwarded_key(self, digest: bytes) -> bytes:
         return number_key(self.epoch.swaps) + digest
 
 
 def _raise(
-    mark: StoredWatermark, position: Position, digest: bytes, record: Incoming
+    watermark: StoredWatermark, position: Position, digest: bytes, record: Incoming
 ) -> Position | None:
-    """Raise a mark if the position is new to it, and give the position with an index of its own."""
+    """Raise a watermark if the position is new to it, and return that position. Else None.
+
+    One RT write can become several keys of a view. So at the highest offset a key not yet seen
+    there is new too, and gets the next index.
+    """
     place = (position.offset, position.index)
-    if place > mark.high:
-        mark.high, mark.set_by, mark.keys_at_high = place, Origin.of(record), []
-    elif place < mark.high or digest in mark.keys_at_high:
+    if place > watermark.high:
+        watermark.high = place
+        watermark.set_by = Origin.of(record)
+        watermark.keys_at_high = []
+    elif place < watermark.high or digest in watermark.keys_at_high:
         return None
-    index = position.index + len(mark.keys_at_high)
-    if len(mark.keys_at_high) < MAX_KEYS_AT_ONE_OFFSET:
-        mark.keys_at_high.append(digest)
-    # Older envelopes have no time. Such a record's replay may bring one, later than any seen.
-    timed = position.time_ms
-    mark.latest_time_ms = None if timed is None else max(timed, mark.latest_time_ms or 0)
+    index = position.index + len(watermark.keys_at_high)
+    if len(watermark.keys_at_high) < MAX_KEYS_AT_ONE_OFFSET:
+        watermark.keys_at_high.append(digest)
+    # Older envelopes have no time. The replay of such a record may have one, later than any seen,
+    # so the latest time becomes unknown.
+    time_ms = position.time_ms
+    watermark.latest_time_ms = (
+        None if time_ms is None else max(time_ms, watermark.latest_time_ms or 0)
+    )
     return Position(position.upstream, position.offset, index, position.time_ms)
 
 
