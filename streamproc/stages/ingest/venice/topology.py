@@ -2,10 +2,9 @@
 
 from streamproc.config.settings import Config, Source
 from streamproc.envelopes.venice.topics import VeniceTopic
-from streamproc.model.digests import digest_of
 from streamproc.model.messages import Replaced
 from streamproc.model.records import Incoming, Origin
-from streamproc.model.reports import Facts, Input, Lineage, Report
+from streamproc.model.reports import Facts, Input, Lineage, Report, digest_of_reports
 from streamproc.naming.canonical import normalize
 from streamproc.state.keys import number_key, text_key
 from streamproc.state.tables import State, Table
@@ -18,7 +17,7 @@ def announce(
 ) -> list[Replaced]:
     """Report the source's own edges, if they differ from those that this lane last reported."""
     reports = _reports(config, source, record.topic)
-    digest = digest_of(reports)
+    digest = digest_of_reports(reports)
     if state[_ANNOUNCED].get(b"") == digest:
         return []
     state[_ANNOUNCED].put(b"", digest)
