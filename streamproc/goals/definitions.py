@@ -1,4 +1,4 @@
-"""Tracks and goals, as immutable objects. A TOML file has the same keys."""
+"""Tracks and goals, as immutable objects. A track's TOML file has the same keys."""
 
 from collections.abc import Callable
 from datetime import date
@@ -17,12 +17,12 @@ _Count = Annotated[int, Meta(ge=0, lt=2**62)]
 
 
 class Variable(Section, frozen=True):
-    """With a format and a period it is temporal."""
+    """One key of a goal's partitions. With a format and a period, it is a time variable."""
 
     format: Text | None = None
     period: Text | None = None
     values: tuple[Text, ...] = ()
-    """If given, it has no others, and a goal that lacks the variable needs them all."""
+    """If given, the only values allowed. A goal that lacks the variable needs them all."""
 
     def __post_init__(self) -> None:
         if bool(self.format) != bool(self.period) or (self.period and self.values):
@@ -31,7 +31,7 @@ class Variable(Section, frozen=True):
             period_seconds(self.period)
 
 
-BUILT_IN = {
+BUILT_IN_VARIABLES = {
     "year": Variable("%Y", "P1Y"),
     "month": Variable("%Y%m", "P1M"),
     "dt": Variable("%Y%m%d", "P1D"),
@@ -43,7 +43,7 @@ BUILT_IN = {
 
 
 class Evidence(Section, frozen=True):
-    """One of `written`, `path`, `watermark` and `mark`."""
+    """What shows that a witness exists: one of `written`, `path`, `watermark` and `mark`."""
 
     written: bool = False
     path: Text | None = None
@@ -68,15 +68,16 @@ class Evidence(Section, frozen=True):
 
 
 class Need(Section, frozen=True):
-    """By default, every window of that goal that overlaps ours."""
+    """A dependency on another goal: by default, on each of its windows that overlaps ours."""
 
     goal: Name
     shift: _Steps = 0
     range: tuple[_Steps, _Steps] | None = None
-    """From one shift to another, with both ends."""
+    """Every shift from the first to the second, inclusive."""
     unit: Text | None = None
     """The period that is shifted by. By default, this goal's own."""
     set: dict[str, Text] = field(default_factory=dict)
+    """Values, or templates, for the other goal's variables that are not times."""
 
     def __post_init__(self) -> None:
         if self.range and (self.shift or self.range[0] > self.range[1]):
@@ -86,10 +87,18 @@ class Need(Section, frozen=True):
 
     @property
     def steps(self) -> tuple[int, int]:
+        """The first and the last shift."""
         return self.range or (self.shift, self.shift)
+
+    @property
+    def is_shifted(self) -> bool:
+        """Whether it needs another time than the window that it is for."""
+        return bool(self.unit) or self.steps != (0, 0)
 
 
 class Satisfier(Section, frozen=True):
+    """How to build a witness: a command, or a Python callable."""
+
     command: tuple[str, ...] = ()
     callable: Any = None
     """A function or a class, or its name as "module:name"."""
@@ -108,6 +117,8 @@ class Satisfier(Section, frozen=True):
 
 
 class Goal(Section, frozen=True):
+    """A data output, with its partitions, its evidence, its needs and how to build it."""
+
     name: Name
     dataset: Text | None = None
     namespace: Text | None = None
@@ -115,7 +126,7 @@ class Goal(Section, frozen=True):
     partition: dict[str, Text] = field(default_factory=dict)
     """The dataset's own partition keys, where they are not the variables."""
     evidence: tuple[Evidence, ...] = ()
-    """All must hold. With a dataset, the default is a completed write."""
+    """All must be true. With a dataset, the default is a completed write."""
     needs: tuple[Need, ...] | None = None
     """With none given, they are taken from the lineage graph."""
     satisfier: Satisfier | None = None
@@ -127,6 +138,7 @@ class Goal(Section, frozen=True):
 
     @property
     def all_evidence(self) -> tuple[Evidence, ...]:
+        """`evidence`, or its default."""
         return self.evidence or ((Evidence(written=True),) if self.dataset else ())
 
 
@@ -143,7 +155,7 @@ class TrackFields(Section, frozen=True):
 
     @property
     def id(self) -> str:
-        """Without its version, since marks and executions outlast one."""
+        """NAME[~USER[~VARIANT]]. It has no version, since marks and executions outlast one."""
         return "~".join([self.name, self.user or "", self.variant or ""]).rstrip("~")
 
     def goal(self, name: str) -> Goal:

@@ -1,4 +1,8 @@
-"""The result and log of each run of a satisfier, as files."""
+"""The result and log of each run of a satisfier, kept as files.
+
+Under the track's directory, `GOAL/WITNESS/` has a lock, and a `.log` and a `.json` for each run.
+`GOAL/unfinished/` has one file for each witness whose latest run has not succeeded.
+"""
 
 import fcntl
 import time
@@ -9,36 +13,44 @@ from urllib.parse import quote
 import msgspec
 from msgspec import Struct
 
-from streamproc.goals.partitions import Node, witness_text
+from streamproc.goals.partitions import GoalNode, witness_text
 from streamproc.goals.tracks import Track
 from streamproc.model.digests import digest_of
 
-Result = Literal["running", "succeeded", "failed", "timed out", "aborted"]
+ExecutionResult = Literal["running", "succeeded", "failed", "timed out", "aborted"]
 
 _UNFINISHED = "unfinished"
+_MAX_DIRECTORY_NAME = 200
 
 
 class Execution(Struct):
+    """One attempt of a satisfier at one witness. It is stored as JSON, by field name."""
+
     goal: str
     witness: str
     version: str
+    """Of the track."""
     attempt: int
     log: str
+    """The path of its log."""
     started_us: int
     ended_us: int | None = None
-    result: Result = "running"
+    result: ExecutionResult = "running"
     error: str | None = None
 
 
-class Executions:
-    def __init__(self, folder: Path, track: Track) -> None:
-        self._folder = folder / track.id
+class ExecutionStore:
+    """Records a track's executions, and keeps two processes from building the same witness."""
+
+    def __init__(self, directory: Path, track: Track) -> None:
+        self._directory = directory / track.id
         self._version = track.version
 
-    def lock(self, node: Node) -> BinaryIO | None:
-        """None while another process builds it. Closing the file lets go."""
-        (folder := self._folder_of(node)).mkdir(parents=True, exist_ok=True)
-        file = (folder / "lock").open("wb")
+    def try_lock(self, node: GoalNode) -> BinaryIO | None:
+        """None while another process builds the witness. Closing the file releases the lock."""
+        directory = self._directory_of(node)
+        directory.mkdir(parents=True, exist_ok=True)
+        file = (directory / "lock").open("wb")
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -46,44 +58,54 @@ class Executions:
             return None
         return file
 
-    def begin(self, node: Node, attempt: int) -> Execution:
-        log = self._folder_of(node) / f"{(now_us := time.time_ns() // 1000)}.log"
+    def begin(self, node: GoalNode, attempt: int) -> Execution:
+        now_us = time.time_ns() // 1000
         execution = Execution(
-            node.goal, witness_text(node.witness), self._version, attempt, str(log), now_us
+            goal=node.goal,
+            witness=witness_text(node.witness),
+            version=self._version,
+            attempt=attempt,
+            log=str(self._directory_of(node) / f"{now_us}.log"),
+            started_us=now_us,
         )
         self._save(node, execution)
         return execution
 
-    def end(self, node: Node, execution: Execution, result: Result, error: str | None) -> None:
-        execution.result, execution.error, execution.ended_us = (
-            result,
-            error,
-            time.time_ns() // 1000,
-        )
+    def end(
+        self, node: GoalNode, execution: Execution, result: ExecutionResult, error: str | None
+    ) -> None:
+        execution.result = result
+        execution.error = error
+        execution.ended_us = time.time_ns() // 1000
         self._save(node, execution)
 
-    def of(self, node: Node) -> list[Execution]:
-        return [_read(path) for path in sorted(self._folder_of(node).glob("*.json"))]
+    def history(self, node: GoalNode) -> list[Execution]:
+        """The oldest first."""
+        return [_read(path) for path in sorted(self._directory_of(node).glob("*.json"))]
 
     def unfinished(self, goal: str) -> dict[str, Execution]:
-        """By witness: each that has not succeeded since its first run that did not."""
-        return {
-            (each := _read(path)).witness: each
-            for path in (self._folder / goal / _UNFINISHED).glob("*.json")
-        }
+        """By witness, the latest execution where that has not succeeded.
 
-    def _save(self, node: Node, execution: Execution) -> None:
+        Its `started_us` is that of the first execution since the last success, so that it spans
+        every file that the failed runs may have left.
+        """
+        executions = map(_read, (self._directory / goal / _UNFINISHED).glob("*.json"))
+        return {execution.witness: execution for execution in executions}
+
+    def _save(self, node: GoalNode, execution: Execution) -> None:
         _write(Path(execution.log).with_suffix(".json"), execution)
-        marker = self._folder / node.goal / _UNFINISHED / f"{self._folder_of(node).name}.json"
+        marker = self._directory / node.goal / _UNFINISHED / f"{self._directory_of(node).name}.json"
         if execution.result == "succeeded":
             marker.unlink(missing_ok=True)
         else:
-            since = _read(marker).started_us if marker.exists() else execution.started_us
-            _write(marker, msgspec.structs.replace(execution, started_us=since))
+            since_us = _read(marker).started_us if marker.exists() else execution.started_us
+            _write(marker, msgspec.structs.replace(execution, started_us=since_us))
 
-    def _folder_of(self, node: Node) -> Path:
+    def _directory_of(self, node: GoalNode) -> Path:
         name = quote(witness_text(node.witness), safe="=,") or "all"
-        return self._folder / node.goal / (name if len(name) <= 200 else digest_of(name).hex())
+        if len(name) > _MAX_DIRECTORY_NAME:
+            name = digest_of(name).hex()
+        return self._directory / node.goal / name
 
 
 def _read(path: Path) -> Execution:
@@ -91,6 +113,8 @@ def _read(path: Path) -> Execution:
 
 
 def _write(path: Path, execution: Execution) -> None:
+    """By a rename, so that another process never reads half a file."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.with_suffix(".new").write_bytes(msgspec.json.encode(execution))
-    path.with_suffix(".new").replace(path)
+    temporary = path.with_suffix(".new")
+    temporary.write_bytes(msgspec.json.encode(execution))
+    temporary.replace(path)

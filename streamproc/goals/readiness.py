@@ -1,196 +1,197 @@
-"""Whether witnesses are ready: a pure function of definitions, evidence and a given time."""
+"""Whether witnesses are ready: a pure function of a track, its observed evidence and the time."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from streamproc.goals.definitions import Need
-from streamproc.goals.partitions import (
-    MOST_WITNESSES,
-    GoalPartitions,
-    Node,
-    WitnessError,
-    witness_text,
+from streamproc.goals.causes import (
+    Cause,
+    MarkedReady,
+    NeedRewritten,
+    NeedsBehind,
+    NoEvidence,
+    WindowOpen,
+    describe,
 )
+from streamproc.goals.definitions import Need
+from streamproc.goals.partitions import MAX_WITNESSES, GoalNode, GoalPartitions, WitnessError
 from streamproc.goals.tracks import Track
-from streamproc.goals.validation import why_unfit
-from streamproc.model.times import format_time
+from streamproc.goals.validation import problem_with_need
 
-State = Literal["ready", "stale", "not ready"]
-
-_NAMED = 5
-_BLOCKERS = 30
-_CHAIN = 300
-_DEPTH = 30
+ReadyState = Literal["ready", "stale", "not ready"]
 
 
-class Found(NamedTuple):
+class Observation(NamedTuple):
     """What the evidence says of one witness."""
 
-    lack: str | None = None
-    time_us: int | None = None
+    missing: str | None = None
+    """What is missing, or None if the witness exists."""
+    written_us: int | None = None
     """When its data was last written, where the evidence tells."""
     marked_us: int | None = None
-    """When it was marked ready. That vouches for it, and is no rewrite for what needs it."""
+    """When it was marked ready. That is not a write, so it makes nothing downstream stale."""
 
 
-class Status(Struct, eq=False):
-    node: Node
-    state: State
-    cause: str
-    version_us: int | None
-    needs: Sequence["Status"]
-    is_open: bool = False
+class Readiness(Struct, eq=False):
+    """The verdict on one witness, with the verdicts on those that it needs."""
 
-    def as_json(self, room: list[int] | None = None, depth: int = 0) -> dict[str, Any]:
-        """With the chain of what blocks it, as far as there is room."""
-        room = [_CHAIN] if room is None else room
-        blocking = [each for each in self.needs if each.state != "ready" and self.state != "ready"]
-        shown = blocking[: min(_BLOCKERS, room[0]) if depth < _DEPTH else 0]
-        room[0] -= len(shown)
-        window = self.node.window
-        return {
-            "goal": self.node.goal,
-            "witness": witness_text(self.node.witness),
-            "status": self.state,
-            "cause": self.cause,
-            "window": window and [format_time(time * 1000) for time in window],
-            "written": format_time(self.version_us and self.version_us // 1000),
-            "blocked_by_count": len(blocking),
-            "blocked_by": [each.as_json(room, depth + 1) for each in shown],
-        }
+    node: GoalNode
+    state: ReadyState
+    causes: Sequence[Cause]
+    written_us: int | None
+    """For a goal without evidence, the latest write among its needs."""
+    needs: Sequence["Readiness"]
+
+    @property
+    def cause(self) -> str:
+        """All the causes as one line of text."""
+        return "; ".join(describe(cause, self.node) for cause in self.causes)
+
+    @property
+    def is_open(self) -> bool:
+        return any(isinstance(cause, WindowOpen) for cause in self.causes)
 
 
 class GoalGraph:
-    """A track, with the needs that its lineage adds."""
+    """A track's goals and the needs between them. It expands witnesses, and judges them."""
 
     def __init__(self, track: Track, upstream: Mapping[str, Sequence[str]] | None = None) -> None:
+        """`upstream` gives, by goal, the goals that the lineage graph puts before it.
+
+        Each becomes a need, unless its variables do not fit or it would close a cycle.
+        """
         self.track = track
-        self.spaces = {goal.name: GoalPartitions(track, goal) for goal in track.goals}
+        self.partitions = {goal.name: GoalPartitions(track, goal) for goal in track.goals}
         self.needs = {goal.name: list(goal.needs or ()) for goal in track.goals}
         for name, others in (upstream or {}).items():
             for other in others:
-                fits = not why_unfit(self.spaces[name], Need(other), self.spaces[other])
-                if fits and not self._reaches(other, name):  # a cycle in lineage is cut
-                    self.needs[name].append(Need(other))
+                need = Need(other)
+                fits = not problem_with_need(self.partitions[name], need, self.partitions[other])
+                if fits and not self._depends_on(other, name):
+                    self.needs[name].append(need)
 
-    def expand(self, roots: Iterable[Node]) -> dict[Node, list[Node]]:
-        """Every witness under these, with what it needs, and each after those."""
-        seen: dict[Node, list[Node]] = {}
-        ordered: dict[Node, list[Node]] = {}
+    def expand(self, roots: Iterable[GoalNode]) -> dict[GoalNode, list[GoalNode]]:
+        """The roots and every witness below them, each with its needs and after them in order."""
+        visited: dict[GoalNode, list[GoalNode]] = {}
+        ordered: dict[GoalNode, list[GoalNode]] = {}
+        # A goal may need its own past, thousands of windows deep, so this cannot be recursive.
         stack = list(roots)[::-1]
         while stack:
-            if (node := stack[-1]) in seen:
-                ordered.setdefault(stack.pop(), seen[node])
+            node = stack[-1]
+            if node in visited:
+                ordered.setdefault(stack.pop(), visited[node])
                 continue
-            seen[node] = self._needed_by(node)
-            stack += (each for each in reversed(seen[node]) if each not in seen)
-            if len(seen) + len(stack) > MOST_WITNESSES:
-                raise WitnessError(f"that needs over {MOST_WITNESSES:,} witnesses")
+            visited[node] = self._needs_of(node)
+            stack += (need for need in reversed(visited[node]) if need not in visited)
+            _check_count(len(visited) + len(stack))
         return ordered
 
     def assess(
-        self, needs: dict[Node, list[Node]], found: Mapping[Node, Found], now: int
-    ) -> dict[Node, Status]:
-        statuses: dict[Node, Status] = {}
-        for node, own in needs.items():
-            statuses[node] = self.judge(
-                node, found.get(node), [statuses[each] for each in own], now
-            )
-        return statuses
+        self,
+        expanded: Mapping[GoalNode, list[GoalNode]],
+        observations: Mapping[GoalNode, Observation],
+        now: int,
+    ) -> dict[GoalNode, Readiness]:
+        """Judge every witness that `expand` gave. `now` is in epoch seconds."""
+        verdicts: dict[GoalNode, Readiness] = {}
+        for node, needs in expanded.items():
+            below = [verdicts[need] for need in needs]
+            verdicts[node] = self.judge(node, observations.get(node), below, now)
+        return verdicts
 
-    def judge(self, node: Node, found: Found | None, needs: list[Status], now: int) -> Status:
-        """With no evidence, a goal stands for what it needs. With some, it outlasts them."""
-        versions = [each for each in needs if each.version_us is not None]
-        newest = max(versions, key=lambda each: each.version_us or 0, default=None)
-        version_us = found.time_us if found else newest.version_us if newest else None
-        lacking = [self._tally(node, needs, "not ready", "missing"), found and found.lack]
-        closes = node.window.end if node.window and not self.spaces[node.goal].goal.early else now
-        if is_open := closes > now and not (found and found.marked_us):
-            lacking.append(f"its window is open until {format_time(closes * 1000)}")
-        if is_open or (found.lack if found else lacking[0]):
-            return Status(
-                node, "not ready", "; ".join(filter(None, lacking)), version_us, needs, is_open
-            )
-        if stale := self._tally(node, needs, "stale", "stale"):
-            return Status(node, "stale", stale, version_us, needs)
-        good_until_us = max(version_us or 0, found.marked_us or 0) if found else 0
-        if newest and good_until_us and (newest.version_us or 0) > good_until_us:
-            when = format_time((newest.version_us or 0) // 1000)
-            cause = f"{_writer(newest).node} was rewritten after it, at {when}"
-            return Status(node, "stale", cause, version_us, needs)
-        return Status(
-            node,
-            "ready",
-            "it is marked ready" if found and found.marked_us else "",
-            version_us,
-            needs,
-        )
+    def judge(
+        self, node: GoalNode, observed: Observation | None, needs: list[Readiness], now: int
+    ) -> Readiness:
+        """Judge one witness. `observed` is None if its goal has no evidence and it has no mark.
 
-    def _needed_by(self, node: Node) -> list[Node]:
-        own, needed = self.spaces[node.goal], dict[Node, None]()
+        A witness with evidence exists if the evidence says so, even when its needs have since
+        disappeared. One without evidence exists when all its needs do.
+        """
+        written = (need for need in needs if need.written_us is not None)
+        newest_need = max(written, key=lambda need: need.written_us or 0, default=None)
+        if observed:
+            written_us = observed.written_us
+        else:
+            written_us = newest_need.written_us if newest_need else None
+
+        if causes := self._why_not_ready(node, observed, needs, now):
+            return Readiness(node, "not ready", causes, written_us, needs)
+        if causes := self._needs_behind(needs, "stale") or _rewritten_since(observed, newest_need):
+            return Readiness(node, "stale", causes, written_us, needs)
+        causes = [MarkedReady()] if observed and observed.marked_us else []
+        return Readiness(node, "ready", causes, written_us, needs)
+
+    def _why_not_ready(
+        self, node: GoalNode, observed: Observation | None, needs: list[Readiness], now: int
+    ) -> list[Cause]:
+        """Empty if the witness exists and its window has closed."""
+        own: list[Cause] = []
+        if observed and observed.missing:
+            own.append(NoEvidence(observed.missing))
+        is_marked = observed is not None and bool(observed.marked_us)
+        may_be_early = is_marked or self.partitions[node.goal].goal.early
+        if node.window and node.window.end > now and not may_be_early:
+            own.append(WindowOpen(node.window.end))
+        if observed and not own:
+            return []
+        return self._needs_behind(needs, "not ready") + own
+
+    def _needs_behind(self, needs: list[Readiness], state: ReadyState) -> list[Cause]:
+        """One cause for each goal that has a needed witness in that state."""
+        by_goal: dict[str, list[Readiness]] = defaultdict(list)
+        for need in needs:
+            by_goal[need.node.goal].append(need)
+        causes: list[Cause] = []
+        for goal, needed in by_goal.items():
+            if behind := [need.node for need in needed if need.state == state]:
+                cause = NeedsBehind(
+                    goal,
+                    are_stale=state == "stale",
+                    behind=behind,
+                    needed=len(needed),
+                    unit=self.partitions[goal].unit,
+                    is_only_goal=len(by_goal) == 1,
+                )
+                causes.append(cause)
+        return causes
+
+    def _needs_of(self, node: GoalNode) -> list[GoalNode]:
+        own = self.partitions[node.goal]
+        needed: dict[GoalNode, None] = {}  # an ordered set
         for need in self.needs[node.goal]:
-            for each in self.spaces[need.goal].needed_by(own, node, need):
+            for each in self.partitions[need.goal].needed_by(own, node, need):
                 needed[each] = None
-                if len(needed) > MOST_WITNESSES:
-                    raise WitnessError(f"that needs over {MOST_WITNESSES:,} witnesses")
+                _check_count(len(needed))
         return list(needed)
 
-    def _reaches(self, start: str, goal: str) -> bool:
-        reached = [start]
+    def _depends_on(self, goal: str, other: str) -> bool:
+        """Whether `other` is that goal, or among its needs at any depth."""
+        reached = [goal]
         for name in reached:
             reached += {need.goal for need in self.needs[name]}.difference(reached)
-        return goal in reached
-
-    def _tally(self, node: Node, needs: list[Status], state: State, word: str) -> str:
-        """Such as "23 of 24 hours; missing hour=07"."""
-        by_goal: dict[str, list[Status]] = defaultdict(list)
-        for each in needs:
-            by_goal[each.node.goal].append(each)
-        parts = []
-        for goal, own in by_goal.items():
-            if not (bad := [each.node for each in own if each.state == state]):
-                continue
-            if len(own) == 1:
-                parts.append(f"{word} {bad[0]}")
-                continue
-            names = [
-                witness_text(tuple(p for p in each.witness if p not in node.witness))
-                or witness_text(each.witness)
-                for each in bad[:_NAMED]
-            ]
-            more = f" and {len(bad) - _NAMED:,} more" if len(bad) > _NAMED else ""
-            count = f"{len(own) - len(bad):,} of {len(own):,} {self.spaces[goal].noun}"
-            parts.append(
-                f"{f'{goal}: ' * (len(by_goal) > 1)}{count}; {word} {', '.join(names)}{more}"
-            )
-        return "; ".join(parts)
+        return other in reached
 
 
-def _writer(status: Status) -> Status:
-    """A goal that only stands for others was not itself rewritten."""
-    while same := [each for each in status.needs if each.version_us == status.version_us]:
-        status = same[0]
-    return status
+def _check_count(witnesses: int) -> None:
+    if witnesses > MAX_WITNESSES:
+        raise WitnessError(f"that needs over {MAX_WITNESSES:,} witnesses")
 
 
-def answer_of(track: Track, statuses: Sequence[Status], asked: str = "") -> dict[str, Any]:
-    """For one witness or for a range."""
-    about = {"track": track.id, "version": track.version}
-    if len(statuses) == 1:
-        return about | statuses[0].as_json()
-    states = [each.state for each in statuses]
-    state: State = (
-        "not ready" if "not ready" in states else "stale" if "stale" in states else "ready"
-    )
-    first = statuses[0].node
-    whole = Status(
-        first._replace(window=None),
-        state,
-        f"{states.count('ready'):,} of {len(states):,} are ready",
-        None,
-        statuses,
-    )
-    return about | whole.as_json() | {"witness": asked}
+def _rewritten_since(observed: Observation | None, newest_need: Readiness | None) -> list[Cause]:
+    """A cause if a need was written after the witness was last written or marked."""
+    if not (observed and newest_need):
+        return []
+    current_as_of_us = max(observed.written_us or 0, observed.marked_us or 0)
+    need_written_us = newest_need.written_us or 0
+    if 0 < current_as_of_us < need_written_us:
+        return [NeedRewritten(_origin_of_write(newest_need), need_written_us)]
+    return []
+
+
+def _origin_of_write(readiness: Readiness) -> GoalNode:
+    """A goal without evidence takes its time from a need, so go down to the one that was written."""
+    while same := [need for need in readiness.needs if need.written_us == readiness.written_us]:
+        readiness = same[0]
+    return readiness.node

@@ -11,72 +11,80 @@ from typing import Any
 
 from streamproc.aio import in_daemon_thread
 from streamproc.goals.definitions import Satisfier
-from streamproc.goals.partitions import GoalPartitions, Node, witness_text
+from streamproc.goals.partitions import GoalNode, GoalPartitions, witness_text
 
 _GRACE_SECONDS = 5
 
 
-class RunFailed(Exception):
-    pass
+class SatisfierFailed(Exception):
+    """A satisfier did not succeed. The message is stored with its execution."""
 
 
-async def run_satisfier(satisfier: Satisfier, space: GoalPartitions, node: Node, log: Path) -> None:
-    """Cancelling it stops a command, and calls the `abort` of an object that has one."""
+async def run_satisfier(
+    satisfier: Satisfier, partitions: GoalPartitions, node: GoalNode, log: Path
+) -> None:
+    """Run a satisfier for one witness, with its output in `log`. Raises SatisfierFailed.
+
+    Cancelling this stops a command, and calls the `abort` of an object that has one.
+    """
     if satisfier.command:
-        await _run_command([space.fill(word, node) for word in satisfier.command], node, log)
+        await _run_command(
+            [partitions.fill(argument, node) for argument in satisfier.command], node, log
+        )
     else:
         await _call(satisfier.callable, node, log)
 
 
-async def _run_command(words: list[str], node: Node, log: Path) -> None:
-    values = {f"STREAMPROC_VAR_{name.upper()}": value for name, value in node.witness}
-    values |= {"STREAMPROC_GOAL": node.goal, "STREAMPROC_WITNESS": witness_text(node.witness)}
+async def _run_command(arguments: list[str], node: GoalNode, log: Path) -> None:
+    variables = {f"STREAMPROC_VAR_{name.upper()}": value for name, value in node.witness}
+    variables |= {"STREAMPROC_GOAL": node.goal, "STREAMPROC_WITNESS": witness_text(node.witness)}
     with log.open("wb") as file:
         try:
             process = await asyncio.create_subprocess_exec(
-                *words,
+                *arguments,
                 stdin=asyncio.subprocess.DEVNULL,
                 stdout=file,
                 stderr=file,
-                env=os.environ | values,
+                env=os.environ | variables,
                 start_new_session=True,
             )
         except OSError as error:
-            raise RunFailed(f"cannot run {words[0]}: {error.strerror}") from None
+            raise SatisfierFailed(f"cannot run {arguments[0]}: {error.strerror}") from None
     try:
         if code := await process.wait():
-            raise RunFailed(f"it exited with {code}")
+            raise SatisfierFailed(f"it exited with {code}")
     except asyncio.CancelledError:
-        for number in signal.SIGTERM, signal.SIGKILL:  # to its whole group, which is ours
+        for number in signal.SIGTERM, signal.SIGKILL:  # it leads a process group of its own
             with suppress(ProcessLookupError, TimeoutError):
                 os.killpg(process.pid, number)
                 await asyncio.wait_for(process.wait(), _GRACE_SECONDS)
         raise
 
 
-async def _call(target: Any, node: Node, log: Path) -> None:
-    made: list[Any] = []
+async def _call(target: Any, node: GoalNode, log: Path) -> None:
+    instances: list[Any] = []
 
     def call() -> None:
         with log.open("w") as file:
             try:
                 function = resolve_name(target) if isinstance(target, str) else target
                 if isinstance(function, type):
-                    made.append(function())  # afresh, so that witnesses share nothing
-                    function = made[0].satisfy
+                    instances.append(function())  # a new one, so that attempts share nothing
+                    function = instances[0].satisfy
                 result = function(dict(node.witness))
-                result = asyncio.run(result) if asyncio.iscoroutine(result) else result
+                if asyncio.iscoroutine(result):
+                    result = asyncio.run(result)
                 print(f"It returned {result!r}.", file=file)
             except BaseException as error:  # sys.exit too
                 traceback.print_exc(file=file)
-                raise RunFailed(f"it raised {error!r}") from None
+                raise SatisfierFailed(f"it raised {error!r}") from None
         if result is False:
-            raise RunFailed("it returned False")
+            raise SatisfierFailed("it returned False")
 
     try:
         await in_daemon_thread(call)
     except asyncio.CancelledError:
-        for each in made:
-            with suppress(Exception):
-                each.abort()
+        for instance in instances:
+            with suppress(Exception):  # `abort` is optional
+                instance.abort()
         raise

@@ -1,4 +1,4 @@
-"""Finding a track: a file, or the latest version in the configured folder."""
+"""Tracks: loading them from files, and choosing the one that a user means."""
 
 from pathlib import Path
 
@@ -15,48 +15,62 @@ class Track(TrackFields, frozen=True):
 
 
 def load_track(path: Path) -> Track:
-    """Raises ConfigError. `${NAME}` is a variable here, and not the environment."""
+    """Raises ConfigError. In a track, `${NAME}` is a goal's variable and not the environment's."""
     return read_toml(path, Track, expand=False)
 
 
-def load_folder(folder: str | None) -> list[Track]:
-    """The latest version of each comes first."""
-    if folder and not Path(folder).is_dir():
-        raise ConfigError(f"goals.tracks: {folder} is not a folder")
-    found: dict[tuple[tuple[int, ...], str], tuple[Path, Track]] = {}
-    for path in sorted(Path(folder).rglob("[!.]*.toml")) if folder else ():
+def load_tracks(directory: str | None) -> list[Track]:
+    """Every track under a directory, the highest version first. Raises ConfigError."""
+    if not directory:
+        return []
+    if not Path(directory).is_dir():
+        raise ConfigError(f"goals.tracks: {directory} is not a folder")
+    loaded: dict[tuple[tuple[int, ...], str], tuple[Path, Track]] = {}
+    for path in sorted(Path(directory).rglob("[!.]*.toml")):
         track = load_track(path)
-        version = (*map(int, track.version.split(".")), 0, 0)[:3]
-        if (other := found.setdefault((version, track.id), (path, track))[0]) != path:
-            raise ConfigError(f"{path}: {other} is also {track.name} {track.version}")
-    return [found[key][1] for key in sorted(found, reverse=True)]
+        key = (_version_numbers(track), track.id)
+        if key in loaded:
+            raise ConfigError(f"{path}: {loaded[key][0]} is also {track.name} {track.version}")
+        loaded[key] = (path, track)
+    return [loaded[key][1] for key in sorted(loaded, reverse=True)]
 
 
-def latest(tracks: list[Track]) -> list[Track]:
-    return sorted({track.id: track for track in reversed(tracks)}.values(), key=lambda t: t.id)
+def latest_versions(tracks: list[Track]) -> list[Track]:
+    """The highest version of each track that `load_tracks` gave, by id."""
+    latest = {track.id: track for track in reversed(tracks)}
+    return [latest[track_id] for track_id in sorted(latest)]
 
 
-def choose(tracks: list[Track], wanted: str | None, goal: str) -> Track:
-    """`wanted` is NAME[~USER[~VARIANT]][@VERSION]. With none, the goal tells the track."""
-    name, _, version = (wanted or "").partition("@")
+def choose_track(tracks: list[Track], wanted: str | None, goal: str) -> Track:
+    """The one track with that goal. Raises LookupError, which lists the choices.
+
+    `wanted` is NAME[~USER[~VARIANT]][@VERSION]. Without it, the latest version of every track
+    that has no user or variant is considered.
+    """
     if wanted:
-        found = [t for t in tracks if t.id == name and version in ("", t.version)][:1]
+        track_id, _, version = wanted.partition("@")
+        named = [track for track in tracks if track.id == track_id]
+        candidates = [track for track in named if version in ("", track.version)][:1]
+    elif len(tracks) == 1:
+        candidates = tracks
     else:
-        found = [t for t in latest(tracks) if t.id == t.name or len(tracks) == 1]
-    if not found:
+        candidates = [track for track in latest_versions(tracks) if track.id == track.name]
+    if not tracks:
+        raise LookupError("there is no track; give --track FILE, or set goals.tracks")
+    if not candidates:
         known = ", ".join(f"{track.id}@{track.version}" for track in tracks)
-        raise LookupError(
-            f'there is no track "{wanted or ""}", only {known}'
-            if known
-            else "there is no track; give --track FILE, or set goals.tracks"
-        )
-    having = [track for track in found if any(each.name == goal for each in track.goals)]
-    if len(having) > 1:
-        raise LookupError(
-            f'"{goal}" is a goal of {" and ".join(t.id for t in having)}; name the track'
-        )
-    if not having:
-        raise LookupError(
-            f'there is no goal "{goal}", only {", ".join(g.name for t in found for g in t.goals)}'
-        )
-    return having[0]
+        raise LookupError(f'there is no track "{wanted or ""}", only {known}')
+
+    with_goal = [track for track in candidates if any(each.name == goal for each in track.goals)]
+    if len(with_goal) > 1:
+        ids = " and ".join(track.id for track in with_goal)
+        raise LookupError(f'"{goal}" is a goal of {ids}; name the track')
+    if not with_goal:
+        known = ", ".join(each.name for track in candidates for each in track.goals)
+        raise LookupError(f'there is no goal "{goal}", only {known}')
+    return with_goal[0]
+
+
+def _version_numbers(track: Track) -> tuple[int, ...]:
+    """Always three, so that 1.2 and 1.2.0 are the same version."""
+    return (*map(int, track.version.split(".")), 0, 0)[:3]

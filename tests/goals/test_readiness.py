@@ -9,8 +9,9 @@ import pytest
 
 from streamproc.goals import Evidence, Goal, Need, Satisfier, Track, Variable
 from streamproc.goals.partitions import WitnessError, witness_text
-from streamproc.goals.periods import Calendar, Window, period_seconds
-from streamproc.goals.readiness import Found, GoalGraph
+from streamproc.goals.periods import Calendar, TimeWindow, period_seconds
+from streamproc.goals.readiness import GoalGraph, Observation
+from streamproc.goals.responses import witness_status
 
 LATER = 2**32
 HOURLY = Goal("hourly", dataset="a", variables=("dt", "hour"))
@@ -27,17 +28,17 @@ def over(*needs, variables=("dt",), **more):
 
 
 def needed(made, witness):
-    (root,) = made.spaces["top"].read(witness)
+    (root,) = made.partitions["top"].parse(witness)
     return [witness_text(node.witness) for node in made.expand([root])[root]]
 
 
 def status(made, witness, times=None, missing=(), now=LATER):
-    (root,) = made.spaces["top"].read(witness)
+    (root,) = made.partitions["top"].parse(witness)
     needs = made.expand([root])
     found = {
-        node: Found("lacking")
+        node: Observation("lacking")
         if str(node) in missing
-        else Found(None, (times or {}).get(str(node), 1))
+        else Observation(None, (times or {}).get(str(node), 1))
         for node in needs
         if made.track.goal(node.goal).all_evidence
     }
@@ -53,11 +54,11 @@ def test_a_day_has_23_24_or_25_hours():
     assert (len(spring), len(usual), len(autumn)) == (23, 24, 25)
     assert (spring[:3], autumn[:4]) == (["00", "01", "03"], ["00", "01", "01-0800", "02"])
     first, second = (
-        made.spaces["hourly"].read(f"dt=20151101,hour={hour}")[0] for hour in autumn[1:3]
+        made.partitions["hourly"].parse(f"dt=20151101,hour={hour}")[0] for hour in autumn[1:3]
     )
     assert first.window.end == second.window.start
     with pytest.raises(WitnessError, match="no window begins"):
-        made.spaces["hourly"].read("dt=20150308,hour=02")
+        made.partitions["hourly"].parse("dt=20150308,hour=02")
 
 
 @pytest.mark.parametrize(
@@ -66,7 +67,7 @@ def test_a_day_has_23_24_or_25_hours():
 @pytest.mark.parametrize("period", ["PT1H", "PT6H", "P1D", "P1W", "P1M", "P3M", "P1Y"])
 def test_windows_cover_all_time_once(zone, period):
     calendar, start = Calendar(period_seconds(period), ZoneInfo(zone)), 1_420_070_400
-    windows = list(calendar.over(Window(start, start + 366 * 86_400)))
+    windows = list(calendar.over(TimeWindow(start, start + 366 * 86_400)))
     assert all(one.start < one.end == other.start for one, other in pairwise(windows))
     assert abs(len(windows) - 366 * 86_400 / calendar.seconds) < 2
     for window in random.Random(1).sample(windows, min(len(windows), 200)):
@@ -79,7 +80,7 @@ def test_the_hosts_zone_plays_no_part(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setenv("TZ", "Asia/Tokyo")
         time.tzset()
-        (node,) = model(DAILY).spaces["daily"].read("dt=20150831")
+        (node,) = model(DAILY).partitions["daily"].parse("dt=20150831")
     time.tzset()
     assert node.window.start == datetime(2015, 8, 31, tzinfo=UTC).timestamp()
 
@@ -115,9 +116,9 @@ def test_a_need_maps_witnesses(variables, need, witness, expected):
 
 
 def test_ranges_have_both_ends_and_a_partial_witness_means_all_of_it():
-    hourly = model(HOURLY).spaces["hourly"]
+    hourly = model(HOURLY).partitions["hourly"]
     counts = [
-        len(hourly.read(text))
+        len(hourly.parse(text))
         for text in (
             "dt=20150830..20150901",
             "dt=20150830..20150831,hour=05..06",
@@ -141,13 +142,13 @@ def test_ranges_have_both_ends_and_a_partial_witness_means_all_of_it():
 )
 def test_a_wrong_witness_is_refused(text):
     with pytest.raises(WitnessError):
-        model(HOURLY).spaces["hourly"].read(text)
+        model(HOURLY).partitions["hourly"].parse(text)
 
 
 @pytest.mark.parametrize("value", ["..", "a/b", "-rf", "a\nb", ""])
 def test_a_value_cannot_leave_its_folder_or_be_an_option(value):
     with pytest.raises(WitnessError, match="is no value"):
-        model(Goal("top", dataset="a", variables=("customer",))).spaces["top"].read(
+        model(Goal("top", dataset="a", variables=("customer",))).partitions["top"].parse(
             f"customer={value}"
         )
 
@@ -179,8 +180,10 @@ def test_a_rewrite_makes_its_descendants_stale_however_many_windows_they_span():
     assert status(made, "year=2015").state == "ready"
     found = status(made, "year=2015", {"hourly dt=20150831,hour=07": 2_000_000})
     assert (found.state, found.cause) == ("stale", "364 of 365 days; stale dt=20150831")
-    assert found.as_json()["blocked_by"][0]["cause"].startswith(
-        "hourly dt=20150831,hour=07 was rewritten"
+    assert (
+        witness_status(found)
+        .blocked_by[0]
+        .cause.startswith("hourly dt=20150831,hour=07 was rewritten")
     )
 
 
@@ -202,7 +205,7 @@ def test_a_cycle_in_lineage_is_cut():
         Goal("top", dataset="c", variables=("dt",)),
         upstream={"top": ["daily"], "daily": ["top"]},
     )
-    assert len(made.expand(made.spaces["top"].read("dt=20150831"))) == 2
+    assert len(made.expand(made.partitions["top"].parse("dt=20150831"))) == 2
 
 
 @pytest.mark.parametrize(

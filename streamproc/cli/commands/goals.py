@@ -1,36 +1,39 @@
 """`streamproc goals`."""
 
 import asyncio
+import math
 import signal
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import wraps
-from itertools import count
-from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 from urllib.parse import urlencode
 
 import click
 import msgspec
+from msgspec.structs import asdict
 
-from streamproc.cli.client import QueryClient, client_options
-from streamproc.cli.commands.goal_access import Access, is_a_file
+from streamproc.cli.client import HttpStatusError, QueryClient, client_options
+from streamproc.cli.goal_selection import GoalSelection, track_file
 from streamproc.cli.options import Group, json_option
 from streamproc.cli.output.exits import FAILED, SIGNALLED, UNKNOWN, WRONG_USAGE, CommandError
-from streamproc.cli.output.text import counted, faint, printable, say
+from streamproc.cli.output.goals import execution_line, status_lines, witness_label
+from streamproc.cli.output.text import counted, printable, say
 from streamproc.config.settings import Config
-from streamproc.goals.builder import Builder, to_do
-from streamproc.goals.evidence.collect import EvidenceError
+from streamproc.goals.build_plan import preview_build
+from streamproc.goals.builder import Builder
+from streamproc.goals.evidence.marks import MarkChoice
+from streamproc.goals.evidence.state_reader import EvidenceError
 from streamproc.goals.executions import Execution
 from streamproc.goals.partitions import WitnessError
-from streamproc.goals.readiness import answer_of
-from streamproc.goals.tracks import latest, load_folder, load_track
+from streamproc.goals.responses import GoalStatus, goal_status
+from streamproc.goals.tracks import latest_versions, load_track, load_tracks
 from streamproc.model.times import Duration, format_time
 
-Json = dict[str, Any]
 
-_COLOURS = {"ready": "green", "stale": "yellow", "not ready": "red"}
-_BLOCKERS_SHOWN = 5
+class _BuildResult(GoalStatus, kw_only=True):
+    executions: list[Execution]
+
 
 _track_option = click.option(
     "--track",
@@ -39,7 +42,9 @@ _track_option = click.option(
 )
 
 
-def _about_a_witness(command: Callable[..., None]) -> Callable[..., None]:
+def _witness_arguments(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds GOAL, WITNESS and their options, and turns errors about them into exit codes."""
+
     @click.argument("goal")
     @click.argument("witness", default="")
     @_track_option
@@ -49,7 +54,7 @@ def _about_a_witness(command: Callable[..., None]) -> Callable[..., None]:
         try:
             command(**arguments)
         except (KeyError, IndexError):
-            raise
+            raise  # these are LookupErrors too, but they are bugs
         except (LookupError, WitnessError) as error:
             raise CommandError(str(error), WRONG_USAGE) from None
         except EvidenceError as error:
@@ -72,21 +77,15 @@ def goals() -> None:
 @client_options
 def list_goals(track: str | None, client: QueryClient, config: Config) -> None:
     """Check the tracks, and list their goals."""
-    tracks = (
-        [load_track(Path(track or ""))]
-        if is_a_file(track)
-        else latest(load_folder(config.goals.tracks))
-    )
+    file = track_file(track)
+    tracks = [load_track(file)] if file else latest_versions(load_tracks(config.goals.tracks))
     if not tracks:
         raise CommandError("there is no track; give --track FILE, or set goals.tracks", WRONG_USAGE)
     for each in tracks:
         click.echo(f"{click.style(each.id, bold=True)} {each.version}")
         for goal in each.goals:
-            click.echo(
-                printable(
-                    f"  {goal.name}  {','.join(goal.variables)}  {goal.dataset or ''}".rstrip()
-                )
-            )
+            line = f"  {goal.name}  {','.join(goal.variables)}  {goal.dataset or ''}"
+            click.echo(printable(line.rstrip()))
 
 
 @goals.command()
@@ -103,7 +102,7 @@ def list_goals(track: str | None, client: QueryClient, config: Config) -> None:
     help="With --wait: ask this often.",
 )
 @json_option
-@_about_a_witness
+@_witness_arguments
 def status(
     goal: str,
     witness: str,
@@ -122,21 +121,9 @@ def status(
     """
     if timeout and not wait:
         raise click.UsageError("--timeout goes with --wait.")
-    ask = _asker(client, config, track, goal, witness)
-    deadline, said = time.monotonic() + (timeout.ms / 1000 if timeout else float("inf")), ""
-    while True:
-        is_last = not wait or time.monotonic() >= deadline
-        try:
-            if (answer := ask())["status"] == "ready" or is_last:
-                return _finish(answer, as_json)
-            cause = answer["cause"]
-        except EvidenceError as error:
-            if is_last:
-                raise
-            cause = str(error)
-        if said != (said := cause):
-            say(f"Waiting: {cause}")
-        time.sleep(max(0, min(every.ms / 1000, deadline - time.monotonic())))
+    get_status = _status_source(client, config, track, goal, witness)
+    result = _wait_until_ready(get_status, timeout, every) if wait else get_status()
+    _print_and_exit(result, as_json)
 
 
 @goals.command()
@@ -150,7 +137,7 @@ def status(
 )
 @click.option("--dry-run", is_flag=True, help="List what would be built, in order.")
 @json_option
-@_about_a_witness
+@_witness_arguments
 def satisfy(
     goal: str,
     witness: str,
@@ -165,28 +152,16 @@ def satisfy(
 
     Satisfiers run under this command, and Ctrl-C aborts them. The exit code is that of `status`.
     """
-    access = Access(client, config, track, goal, witness)
+    selection = GoalSelection(client, config, track, goal, witness)
     if dry_run:
-        return asyncio.run(_preview(access, as_json))
-    ended: list[Execution] = []
-
-    def tell(execution: Execution) -> None:
-        ended.extend([execution] * (execution.result != "running"))
-        say(_execution_line(execution))
-
-    async def build() -> Json:
-        task = asyncio.current_task()
-        assert task
-        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
-        builder = Builder(access.observer, access.executions, parallel, access.mark, tell)
-        return answer_of(access.track, await builder.satisfy(access.roots), witness)
-
+        asyncio.run(_print_preview(selection, as_json))
+        return
     try:
-        answer = asyncio.run(build())
+        result = asyncio.run(_build(selection, parallel, witness))
     except asyncio.CancelledError:
         raise click.exceptions.Exit(SIGNALLED + signal.SIGTERM) from None
-    say(f"{counted(len(ended), 'execution')}.")
-    return _finish(answer | {"executions": ended}, as_json)
+    say(f"{counted(len(result.executions), 'execution')}.")
+    _print_and_exit(result, as_json)
 
 
 @goals.command()
@@ -198,106 +173,117 @@ def satisfy(
     show_default=True,
     help="Set this mark; none takes it away.",
 )
-@_about_a_witness
+@_witness_arguments
 def mark(
-    goal: str, witness: str, track: str | None, mark: str, client: QueryClient, config: Config
+    goal: str,
+    witness: str,
+    track: str | None,
+    mark: MarkChoice,
+    client: QueryClient,
+    config: Config,
 ) -> None:
     """Overrule the evidence of a witness, or take such a mark away."""
-    access = Access(client, config, track, goal, witness)
+    selection = GoalSelection(client, config, track, goal, witness)
 
     async def mark_all() -> None:
-        for node in access.roots:
-            await access.mark(node, mark)
+        for node in selection.roots:
+            await selection.mark(node, mark)
 
     asyncio.run(mark_all())
-    click.echo(f"Marked {len(access.roots):,} as {mark}.")
+    click.echo(f"Marked {len(selection.roots):,} as {mark}.")
 
 
 @goals.command()
 @json_option
-@_about_a_witness
+@_witness_arguments
 def history(
     goal: str, witness: str, track: str | None, as_json: bool, client: QueryClient, config: Config
 ) -> None:
     """List a satisfier's executions, with their results and logs."""
-    access = Access(client, config, track, goal, witness)
-    if not (runs := [run for node in access.roots for run in access.executions.of(node)]):
+    selection = GoalSelection(client, config, track, goal, witness)
+    executions = [each for node in selection.roots for each in selection.executions.history(node)]
+    if not executions:
         click.echo("No satisfier has run for it with this state.", err=True)
-    for each in runs:
-        line = f"{format_time(each.started_us // 1000)}  {_execution_line(each, with_log=True)}"
+    for each in executions:
+        line = f"{format_time(each.started_us // 1000)}  {execution_line(each, with_log=True)}"
         click.echo(msgspec.json.encode(each) if as_json else printable(line))
 
 
-def _asker(
+def _status_source(
     client: QueryClient, config: Config, track: str | None, goal: str, witness: str
-) -> Callable[[], Json]:
-    def of_server() -> Json:
-        query = urlencode({"track": track or "", "goal": goal, "witness": witness})
+) -> Callable[[], GoalStatus]:
+    """A function that gives the current status: by our own track, or else by the server's."""
+    if client.url and not (track_file(track) or config.goals.tracks):
+        parameters = urlencode({"track": track or "", "goal": goal, "witness": witness})
+        return lambda: _status_from_server(client, parameters)
+    selection = GoalSelection(client, config, track, goal, witness)
+
+    def from_own_track() -> GoalStatus:
+        roots = asyncio.run(selection.collector.assess(selection.roots))
+        return goal_status(selection.track, roots, witness)
+
+    return from_own_track
+
+
+def _status_from_server(client: QueryClient, parameters: str) -> GoalStatus:
+    try:
+        return msgspec.json.decode(client.get(f"/api/v1/goal-status?{parameters}"), type=GoalStatus)
+    except CommandError as error:
+        if isinstance(error, HttpStatusError) and error.status == 400:
+            raise WitnessError(str(error)) from None
+        raise EvidenceError(str(error)) from None
+
+
+def _wait_until_ready(
+    get_status: Callable[[], GoalStatus], timeout: Duration | None, every: Duration
+) -> GoalStatus:
+    """Poll until it is ready, or give the status at the timeout. Each new cause is printed."""
+    deadline = time.monotonic() + (timeout.ms / 1000 if timeout else math.inf)
+    last_cause = ""
+    while time.monotonic() < deadline:
         try:
-            return msgspec.json.decode(client.get(f"/api/v1/goal-status?{query}"), type=Json)
-        except CommandError as error:
-            raise (WitnessError if " answered 400: " in str(error) else EvidenceError)(
-                str(error)
-            ) from None
-
-    if client.url and not (is_a_file(track) or config.goals.tracks):
-        return of_server
-    access = Access(client, config, track, goal, witness)
-
-    async def of_track() -> Json:
-        statuses = await access.observer.statuses(
-            await access.observer.model(), access.roots, int(time.time())
-        )
-        return answer_of(access.track, [statuses[root] for root in access.roots], witness)
-
-    return lambda: asyncio.run(of_track())
+            current = get_status()
+        except EvidenceError as error:
+            cause = str(error)
+        else:
+            if current.status == "ready":
+                return current
+            cause = current.cause
+        if cause != last_cause:
+            say(f"Waiting: {cause}")
+            last_cause = cause
+        time.sleep(max(0, min(every.ms / 1000, deadline - time.monotonic())))
+    return get_status()
 
 
-async def _preview(access: Access, as_json: bool) -> None:
-    statuses = await access.observer.statuses(
-        await access.observer.model(), access.roots, int(time.time())
-    )
-    numbers, blocked = count(1), set()
-    for node in to_do(statuses, access.roots):
-        goal, own = access.track.goal(node.goal), statuses[node]
-        is_outside = goal.all_evidence and not goal.satisfier
-        if is_outside or own.is_open or any(each.node in blocked for each in own.needs):
-            blocked.add(node)
-        if goal.all_evidence:
-            action = "blocked" if node in blocked else "build"
-            if is_outside:
-                own.cause += "; it has no satisfier"
-            step = {"step": next(numbers), "action": action} | own.as_json([0])
-            click.echo(
-                msgspec.json.encode(step)
-                if as_json
-                else printable(f"{action:<8}{node}: {own.cause}")
-            )
-    if next(numbers) == 1:
+async def _build(selection: GoalSelection, parallel: int, witness: str) -> _BuildResult:
+    """SIGTERM cancels it."""
+    task = asyncio.current_task()
+    assert task
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
+    ended: list[Execution] = []
+
+    def report(execution: Execution) -> None:
+        if execution.result != "running":
+            ended.append(execution)
+        say(execution_line(execution))
+
+    builder = Builder(selection.collector, selection.executions, parallel, selection.mark, report)
+    final = goal_status(selection.track, await builder.satisfy(selection.roots), witness)
+    return _BuildResult(**asdict(final), executions=ended)
+
+
+async def _print_preview(selection: GoalSelection, as_json: bool) -> None:
+    collector = selection.collector
+    verdicts = await collector.assess_all(await collector.goal_graph(), selection.roots)
+    steps = list(preview_build(selection.track, verdicts, selection.roots))
+    for step in steps:
+        line = f"{step.action:<8}{witness_label(step)}: {step.cause}"
+        click.echo(msgspec.json.encode(step) if as_json else printable(line))
+    if not steps:
         say("There is nothing to build.")
 
 
-def _finish(answer: Json, as_json: bool) -> None:
-    click.echo(msgspec.json.encode(answer) if as_json else "\n".join(status_lines(answer)))
-    raise click.exceptions.Exit(0 if answer["status"] == "ready" else FAILED)
-
-
-def status_lines(answer: Json, indent: str = "") -> Iterator[str]:
-    state = click.style(answer["status"], fg=_COLOURS[answer["status"]], bold=True)
-    name = printable(f"{answer['goal']} {answer['witness']}".rstrip())
-    yield f"{indent}{name} is {state}" + printable(f": {answer['cause']}") * bool(answer["cause"])
-    for each in (shown := answer["blocked_by"][:_BLOCKERS_SHOWN]):
-        yield from status_lines(each, f"{indent}  ")
-    if more := answer["blocked_by_count"] - len(shown):
-        yield faint(f"{indent}  and {more:,} more")
-
-
-def _execution_line(execution: Execution, with_log: bool = False) -> str:
-    name = f"{execution.goal} {execution.witness}".rstrip()
-    again = f" (try {execution.attempt})" * (execution.attempt > 1)
-    log = f"; see {execution.log}" * (with_log or bool(execution.error))
-    return (
-        f"{execution.result:<10}{name}{again}"
-        + f": {execution.error}" * bool(execution.error)
-        + log
-    )
+def _print_and_exit(result: GoalStatus, as_json: bool) -> NoReturn:
+    click.echo(msgspec.json.encode(result) if as_json else "\n".join(status_lines(result)))
+    raise click.exceptions.Exit(0 if result.status == "ready" else FAILED)

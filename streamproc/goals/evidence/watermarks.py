@@ -1,55 +1,72 @@
-"""Evidence that a source has been read past a position."""
-
-from collections.abc import Iterable
-from typing import Any, ClassVar
+"""Evidence that a source has been read past an upstream offset or time."""
 
 from streamproc.config.settings import Config
 from streamproc.goals.definitions import Evidence
-from streamproc.goals.partitions import GoalPartitions, Node, WitnessError
-from streamproc.goals.readiness import Found
-from streamproc.model.lanes import (
-    is_ingest,
-    source_id_of,
-)
+from streamproc.goals.evidence.state_reader import StateReader
+from streamproc.goals.partitions import GoalNode, GoalPartitions, WitnessError
+from streamproc.goals.readiness import Observation
+from streamproc.model.lanes import is_ingest, source_id_of
 from streamproc.queries.base import Query
 from streamproc.stages.ingest.watermarks import WATERMARKS, StoredWatermark
 from streamproc.state.store import Store
 from streamproc.state.tables import State
 
 
-class ProgressQuery(Query[list[StoredWatermark]], frozen=True):
-    answer_type: ClassVar[Any] = list[StoredWatermark]
+class SourceProgressQuery(Query[list[StoredWatermark]], frozen=True):
+    """Every watermark of one source."""
+
     source: str
 
     def wants(self, lane: str) -> bool:
         return is_ingest(lane) and source_id_of(lane) == self.source
 
     def answer(self, lane: str, store: Store, config: Config) -> list[StoredWatermark]:
-        marks = [mark for _, mark in State(store)[WATERMARKS].scan()]
-        for mark in marks:
-            mark.keys_at_high = []  # records' keys are not for every reader
-        return marks
+        watermarks = [watermark for _, watermark in State(store)[WATERMARKS].scan()]
+        for watermark in watermarks:
+            watermark.keys_at_high = []  # a read token must not reveal records' keys
+        return watermarks
 
 
-def passed(
-    evidence: Evidence, space: GoalPartitions, node: Node, lanes: Iterable[list[StoredWatermark]]
-) -> Found:
-    """Every lane that hears from that upstream partition must have passed it."""
-    marks = [
-        m for lane in lanes for m in lane if evidence.partition in (None, m.upstream.partition)
-    ]
-    if not marks:
-        return Found(f"the source {evidence.watermark} has no such watermark")
-    if evidence.offset is None:
-        assert node.window
-        behind = [m for m in marks if (m.latest_time_ms or 0) < node.window.end * 1000]
-        aim = "the end of the window"
-    else:
-        if not (aim := space.fill(str(evidence.offset), node)).isdecimal():
-            raise WitnessError(f'"{aim}" is not an offset')
-        # A record that still waits for slices has been begun, and not passed.
-        behind = [m for m in marks if m.high[0] - bool(m.open_count) < int(aim)]
-    if behind:
-        share = f"{len(behind):,} of {len(marks):,} watermarks"
-        return Found(f"{share} of {evidence.watermark} have not reached {aim}")
-    return Found()
+class WatermarkEvidence:
+    """`{ watermark = ... }`: every lane that reads the upstream partition has passed the point."""
+
+    def __init__(self, evidence: Evidence, state: StateReader) -> None:
+        self._evidence = evidence
+        self._source = evidence.watermark or ""
+        self._state = state
+
+    async def observe(self, partitions: GoalPartitions, nodes: list[GoalNode]) -> list[Observation]:
+        by_lane = await self._state.ask_lanes(SourceProgressQuery(self._source))
+        watermarks = [
+            watermark
+            for of_lane in by_lane.values()
+            for watermark in of_lane
+            if self._evidence.partition in (None, watermark.upstream.partition)
+        ]
+        if not watermarks:
+            return [Observation(f"the source {self._source} has no such watermark")] * len(nodes)
+        return [self._observe_node(partitions, node, watermarks) for node in nodes]
+
+    def _observe_node(
+        self, partitions: GoalPartitions, node: GoalNode, watermarks: list[StoredWatermark]
+    ) -> Observation:
+        if self._evidence.offset is None:
+            assert node.window, "validation requires an offset or a time variable"
+            point = "the end of the window"
+            end_ms = node.window.end * 1000
+            behind = [each for each in watermarks if (each.latest_time_ms or 0) < end_ms]
+        else:
+            point = partitions.fill(str(self._evidence.offset), node)
+            if not point.isdecimal():
+                raise WitnessError(f'"{point}" is not an offset')
+            behind = [each for each in watermarks if _last_offset_passed(each) < int(point)]
+        if not behind:
+            return Observation()
+        share = f"{len(behind):,} of {len(watermarks):,} watermarks"
+        return Observation(f"{share} of {self._source} have not reached {point}")
+
+
+def _last_offset_passed(watermark: StoredWatermark) -> int:
+    """A record that still waits for chunks has raised the watermark, but has not been passed."""
+    highest = watermark.high[0]
+    return highest - 1 if watermark.open_count else highest

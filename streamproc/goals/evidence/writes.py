@@ -1,121 +1,190 @@
-"""What goals ask of the graph's lane."""
+"""Evidence from lineage events: a run that wrote the partition has completed."""
 
-from collections import deque
-from typing import Any, ClassVar
+from bisect import bisect_left
 
 from msgspec import Struct, field
 
 from streamproc.config.settings import Config
-from streamproc.model.datasets import Dataset
-from streamproc.model.partitions import NOMINAL
+from streamproc.goals.definitions import Goal
+from streamproc.goals.evidence.state_reader import EvidenceError, StateReader
+from streamproc.goals.partitions import GoalNode, GoalPartitions
+from streamproc.goals.periods import FAR_FUTURE, HOUR, TimeWindow
+from streamproc.goals.readiness import Observation
+from streamproc.model.partitions import NOMINAL, Values, canonical, window_text
 from streamproc.queries.graph.queries import GraphQuery, NotFound, find_node
 from streamproc.queries.graph.view import KnownView
-from streamproc.stages.graph.claim_index import ClaimIndex
+from streamproc.stages.graph.claim_index import ClaimReader
 from streamproc.stages.graph.partition_writes import shapes_of, writes_between
-from streamproc.stages.graph.resolver import Resolver
-from streamproc.stages.graph.tables import GOAL_MARKS
-from streamproc.state.keys import text_key, text_parts
 from streamproc.state.store import Store
 from streamproc.state.tables import State
 
-Typed = tuple[str, str | None]
-"""A dataset's name and namespace, as a track has them."""
+_Write = tuple[tuple[str, ...], int]
+"""The values of a partition's keys, and when it was written, in epoch microseconds."""
+
+_ScheduledWrite = tuple[int, int, int]
+"""The start and end of a run's schedule window, and when that run wrote."""
 
 
-class UpstreamQuery(GraphQuery[dict[str, list[str]]], frozen=True):
-    """For each goal in `asking`, the goals of the nearest upstream datasets that are goals."""
+class CompletedWrites(Struct):
+    """What is known of the writes to one dataset since it was last dropped."""
 
-    answer_type: ClassVar[Any] = dict[str, list[str]]
-    datasets: dict[str, Typed]
-    asking: list[str]
-
-    def answer(self, lane: str, store: Store, config: Config) -> dict[str, list[str]]:
-        graph = KnownView(store)
-        found = {goal: find_node(graph, *typed) for goal, typed in self.datasets.items()}
-        nodes = {
-            goal: each.dataset for goal, each in found.items() if not isinstance(each, NotFound)
-        }
-        ends, limit = set(nodes.values()), config.limits.traversal_nodes
-        nearest = {
-            goal: _nearest(graph, nodes[goal], ends, limit) for goal in self.asking if goal in nodes
-        }
-        return {goal: [g for g in nodes if nodes[g] in own] for goal, own in nearest.items()}
-
-
-def _nearest(graph: KnownView, start: Dataset, ends: set[Dataset], limit: int) -> set[Dataset]:
-    seen, waiting = {start}, deque([start])
-    while waiting and len(seen) <= limit:
-        sources = {edge.source for edge in graph.edges_into(waiting.popleft())} - seen
-        seen |= sources
-        waiting += sorted(sources - ends)
-    return (seen & ends) - {start}
-
-
-class Writes(Struct):
     not_found: NotFound | None = None
-    partitions: list[tuple[tuple[str, ...], int]] = field(default_factory=list)
-    slots: list[tuple[tuple[str, ...], int]] = field(default_factory=list)
+    partitions: list[_Write] = field(default_factory=list)
+    """The writes of the requested partitions."""
+    scheduled: list[_Write] = field(default_factory=list)
+    """Writes that name no partition, by the start and end of their schedule window."""
     latest_us: int | None = None
-    shapes: list[str] = field(default_factory=list)
+    """The latest write of any kind."""
+    partitioned_by: list[str] = field(default_factory=list)
+    """Each set of partition keys that it has been written by, such as "dt,hour"."""
 
 
-class WritesQuery(GraphQuery[Writes], frozen=True):
-    """The completed writes of a dataset, since it was last dropped."""
+class CompletedWritesQuery(GraphQuery[CompletedWrites], frozen=True):
+    """The completed writes of some partitions of a dataset."""
 
-    answer_type: ClassVar[Any] = Writes
-    dataset: Typed
+    dataset: str
+    namespace: str | None
     keys: list[str]
-    wanted: frozenset[tuple[str, ...]]
-    slots: tuple[str, str] | None
+    partitions: frozenset[tuple[str, ...]]
+    """Each has one value for each of `keys`."""
+    scheduled_between: tuple[str, str] | None
 
-    def answer(self, lane: str, store: Store, config: Config) -> Writes:
+    def answer(self, lane: str, store: Store, config: Config) -> CompletedWrites:
+        found = find_node(KnownView(store), self.dataset, self.namespace)
+        if isinstance(found, NotFound):
+            return CompletedWrites(not_found=found)
         state = State(store)
-        if isinstance(found := find_node(KnownView(store), *self.dataset), NotFound):
-            return Writes(found)
-        node, writes = found.dataset, Writes()
-        words = [
-            (p.dropped, p.run_info.time_us or p.first_seen_ms * 1000)
-            for p in ClaimIndex(state, Resolver(state)).words(node)
-            if not p.run_info.ongoing
-        ]
-        dropped_us = max((time for dropped, time in words if dropped), default=-1)
-        writes.latest_us = max(
-            (t for dropped, t in words if not dropped and t >= dropped_us), default=None
+        dataset = found.dataset
+        drop_times, write_times = [], []
+        for claim in ClaimReader(state).writes_and_drops(dataset):
+            if not claim.run_info.ongoing:
+                time_us = claim.run_info.time_us or claim.first_seen_ms * 1000
+                (drop_times if claim.dropped else write_times).append(time_us)
+        dropped_us = max(drop_times, default=-1)
+
+        writes = CompletedWrites(
+            latest_us=max((time for time in write_times if time >= dropped_us), default=None),
+            partitioned_by=sorted({k for k in shapes_of(state, dataset) if NOMINAL not in k}),
         )
-        writes.shapes = sorted({each for each in shapes_of(state, node) if NOMINAL not in each})
-        if self.keys and self.wanted:
-            rows = writes_between(state, node, self.keys, min(self.wanted), max(self.wanted))
-            writes.partitions = [r for r in rows if r[0] in self.wanted and r[1] >= dropped_us]
-        if self.slots:
-            rows = writes_between(
-                state, node, [NOMINAL, f"{NOMINAL}-end"], self.slots[:1], self.slots[1:]
-            )
-            writes.slots = [row for row in rows if row[1] >= dropped_us]
+        if self.keys and self.partitions:
+            low, high = min(self.partitions), max(self.partitions)
+            writes.partitions = [
+                (values, time_us)
+                for values, time_us in writes_between(state, dataset, self.keys, low, high)
+                if values in self.partitions and time_us >= dropped_us
+            ]
+        if self.scheduled_between:
+            start, end = self.scheduled_between
+            rows = writes_between(state, dataset, [NOMINAL, f"{NOMINAL}-end"], (start,), (end,))
+            writes.scheduled = [(window, time) for window, time in rows if time >= dropped_us]
         return writes
 
 
-Marks = dict[str, dict[str, tuple[bool, int]]]
-"""By goal and witness: whether it is marked as ready, and when."""
+class WriteEvidence:
+    """`{ written = true }`: a completed run wrote the partition, or ran for its time window."""
+
+    def __init__(self, state: StateReader) -> None:
+        self._state = state
+
+    async def observe(self, partitions: GoalPartitions, nodes: list[GoalNode]) -> list[Observation]:
+        exact = [_partition_of(partitions, node) for node in nodes]
+        # A job that knows only the wall clock writes both of a repeated hour into one partition.
+        by_wall_clock = [
+            _partition_of(partitions, partitions.without_utc_offset(node))
+            if _has_utc_offset(partition)
+            else partition
+            for node, partition in zip(nodes, exact, strict=True)
+        ]
+        keys = [key for key, _ in by_wall_clock[0]]
+        writes = await self._fetch(partitions, nodes, keys, [*exact, *by_wall_clock])
+        index = _WriteIndex(writes)
+        missing = Observation(_describe_missing(partitions.goal, keys, writes))
+        times = map(index.written_us, nodes, exact, by_wall_clock)
+        return [missing if time_us is None else Observation(None, time_us) for time_us in times]
+
+    async def _fetch(
+        self,
+        partitions: GoalPartitions,
+        nodes: list[GoalNode],
+        keys: list[str],
+        wanted: list[Values],
+    ) -> CompletedWrites:
+        goal = partitions.goal
+        windows = [node.window for node in nodes if node.window]
+        scheduled_between = None
+        if windows and not partitions.choices:  # a schedule window says nothing of a region, say
+            scheduled_between = (window_text(min(windows).start), window_text(max(windows).end))
+        query = CompletedWritesQuery(
+            goal.dataset or "",
+            goal.namespace,
+            keys,
+            frozenset(map(_without_keys, wanted)),
+            scheduled_between,
+        )
+        writes = await self._state.ask_graph(query)
+        if writes.not_found and writes.not_found.kind == "ambiguous":
+            raise EvidenceError(
+                f"{goal.name}: {writes.not_found.message}; give the goal a namespace"
+            )
+        return writes
 
 
-class GoalMarksQuery(GraphQuery[Marks], frozen=True):
-    answer_type: ClassVar[Any] = Marks
-    track: str
+class _WriteIndex:
+    """Finds the latest write that counts for a witness."""
 
-    def answer(self, lane: str, store: Store, config: Config) -> Marks:
-        marks: Marks = {}
-        for key, mark in State(store)[GOAL_MARKS].scan(text_key(self.track)):
-            _, goal, witness = text_parts(key)
-            marks.setdefault(goal, {})[witness] = mark
-        return marks
+    def __init__(self, writes: CompletedWrites) -> None:
+        self._latest_us = writes.latest_us
+        # Sorted by time, so that the latest write of a partition is the one that stays.
+        self._by_partition = dict(sorted(writes.partitions, key=lambda write: write[1]))
+        self._scheduled: list[_ScheduledWrite] = sorted(
+            (int(start), int(end or FAR_FUTURE), time) for (start, end), time in writes.scheduled
+        )
+
+    def written_us(self, node: GoalNode, exact: Values, by_wall_clock: Values) -> int | None:
+        times = [self._by_partition.get(_without_keys(exact)) if exact else self._latest_us]
+        if node.window:
+            times += self._scheduled_for(node.window)
+            # A partition that two equal hours share must have been written after both.
+            shared_us = self._by_partition.get(_without_keys(by_wall_clock), 0)
+            if shared_us >= node.window.end * 1_000_000:
+                times.append(shared_us)
+        return max((time for time in times if time is not None), default=None)
+
+    def _scheduled_for(self, window: TimeWindow) -> list[int]:
+        """A run counts for the window that its schedule window begins in, unless that is shorter."""
+        length = window.end - window.start
+        # On the day that clocks go back, a schedule window of 24 hours is still the whole day.
+        shortest = length - HOUR if length > 2 * HOUR else length
+        first = bisect_left(self._scheduled, (window.start,))
+        last = bisect_left(self._scheduled, (window.end,))
+        return [time for start, end, time in self._scheduled[first:last] if end - start >= shortest]
 
 
-def set_marks(
-    state: State, track: str, goal: str, witnesses: list[str], mark: str, now_us: int
-) -> None:
-    """`mark` is "ready", "not-ready" or "none"."""
-    for witness in witnesses:
-        if mark == "none":
-            state[GOAL_MARKS].delete(text_key(track, goal, witness))
-        else:
-            state[GOAL_MARKS].put(text_key(track, goal, witness), (mark == "ready", now_us))
+def _describe_missing(goal: Goal, keys: list[str], writes: CompletedWrites) -> str:
+    """What to say of a witness with no write, with the likely mistake if there is one."""
+    if writes.not_found:
+        return f"no run has named the dataset {goal.dataset}"
+    missing = f"no completed write of {goal.dataset}"
+    wanted = ",".join(keys)
+    if keys and writes.partitioned_by and wanted not in writes.partitioned_by:
+        actual = " or ".join(writes.partitioned_by)
+        return f"{missing}, which is written by {actual} and not by {wanted}"
+    if keys and writes.latest_us and not (writes.partitioned_by or writes.scheduled):
+        return f"{missing} that names its partition"
+    return missing
+
+
+def _partition_of(partitions: GoalPartitions, node: GoalNode) -> Values:
+    """The dataset's own partition keys and values for a witness."""
+    templates = partitions.goal.partition
+    if not templates:
+        return canonical(node.witness)
+    return canonical((key, partitions.fill(text, node)) for key, text in templates.items())
+
+
+def _without_keys(partition: Values) -> tuple[str, ...]:
+    return tuple(value for _, value in partition)
+
+
+def _has_utc_offset(partition: Values) -> bool:
+    return any(value[-5:-4] in ("+", "-") for _, value in partition)

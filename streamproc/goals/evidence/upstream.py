@@ -1,0 +1,44 @@
+"""The needs that a goal takes from the lineage graph when it states none."""
+
+from collections import deque
+
+from streamproc.config.settings import Config
+from streamproc.model.datasets import Dataset
+from streamproc.queries.graph.queries import GraphQuery, NotFound, find_node
+from streamproc.queries.graph.view import KnownView
+from streamproc.state.store import Store
+
+
+class UpstreamGoalsQuery(GraphQuery[dict[str, list[str]]], frozen=True):
+    """For some goals, the goals whose datasets are the nearest upstream of theirs."""
+
+    datasets: dict[str, tuple[str, str | None]]
+    """By goal, its dataset's name and namespace as the track gives them."""
+    goals: list[str]
+    """Those to answer for."""
+
+    def answer(self, lane: str, store: Store, config: Config) -> dict[str, list[str]]:
+        graph = KnownView(store)
+        datasets: dict[str, Dataset] = {}
+        for goal, (name, namespace) in self.datasets.items():
+            found = find_node(graph, name, namespace)
+            if not isinstance(found, NotFound):
+                datasets[goal] = found.dataset
+        of_goals = set(datasets.values())
+        upstream = {}
+        for goal in self.goals:
+            if goal in datasets:
+                nearest = _nearest(graph, datasets[goal], of_goals, config.limits.traversal_nodes)
+                upstream[goal] = [other for other in datasets if datasets[other] in nearest]
+        return upstream
+
+
+def _nearest(graph: KnownView, start: Dataset, ends: set[Dataset], limit: int) -> set[Dataset]:
+    """The ends that a walk upstream reaches without passing another end."""
+    seen = {start}
+    queue = deque([start])
+    while queue and len(seen) <= limit:
+        sources = {edge.source for edge in graph.edges_into(queue.popleft())} - seen
+        seen |= sources
+        queue += sorted(sources - ends)
+    return (seen & ends) - {start}
