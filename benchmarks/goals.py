@@ -10,7 +10,8 @@ from benchmarks.bench import Bench, Figures
 from streamproc.config.settings import Config
 from streamproc.embedded import Runtime, open_database
 from streamproc.goals import Goal, Need, Track
-from streamproc.goals.evidence.collect import Observer
+from streamproc.goals.evidence.collect import EvidenceCollector
+from streamproc.goals.partitions import GoalPartitions
 from streamproc.model.lanes import GRAPH_LANE
 from streamproc.model.records import FILE_PARTITION, Record
 from streamproc.queries.base import Answers, Query, ask_lanes
@@ -42,11 +43,10 @@ async def days_not_ready(database: Database, days: int) -> int:
     async def ask(question: Query[Any]) -> Answers[Any]:
         return ask_lanes(question, [GRAPH_LANE], database.snapshot(), Config())
 
-    observer = Observer(TRACK, ask, None)
-    model = await observer.model()
-    roots = model.spaces["daily"].read(f"dt={START:%Y%m%d}..{START + timedelta(days - 1):%Y%m%d}")
-    statuses = await observer.statuses(model, roots, int(time.time()))
-    return sum(statuses[root].state != "ready" for root in roots)
+    daily = GoalPartitions(TRACK, TRACK.goal("daily"))
+    roots = daily.parse(f"dt={START:%Y%m%d}..{START + timedelta(days - 1):%Y%m%d}")
+    verdicts = await EvidenceCollector(TRACK, ask, None).assess(roots)
+    return sum(verdict.state != "ready" for verdict in verdicts)
 
 
 async def measure(bench: Bench) -> Figures:

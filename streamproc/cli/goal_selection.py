@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
@@ -49,17 +48,21 @@ class GoalSelection:
 
     async def mark(self, node: GoalNode, mark: MarkChoice = "ready") -> None:
         client = self._client
-        named = {"track": self.track.id, "goal": node.goal, "witness": witness_text(node.witness)}
+        witness = witness_text(node.witness)
         if client.url:
-            parameters = urlencode(named | {"mark": mark})
+            parameters = urlencode(
+                {"track": self.track.id, "goal": node.goal, "witness": witness, "mark": mark}
+            )
             await asyncio.to_thread(client.post, f"/api/v1/goal-marks?{parameters}")
             return
         if not client.state:
             raise CommandError("a mark is kept in the state; give --state or --url", WRONG_USAGE)
         async with self._one_writer:
             with open_database(client.state) as database:
-                work = partial(set_mark, **named, mark=mark, now_us=time.time_ns() // 1000)
-                await EmbeddedGraphWriter(database).commit(work)
+                now_us = time.time_ns() // 1000
+                await EmbeddedGraphWriter(database).commit(
+                    lambda state: set_mark(state, self.track.id, node.goal, witness, mark, now_us)
+                )
 
     async def _ask(self, query: Query[Any]) -> Answers[Any]:
         try:

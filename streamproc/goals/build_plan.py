@@ -1,6 +1,6 @@
 """Which witnesses a build would work on, and in which order."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Literal
 
 from msgspec.structs import asdict
@@ -18,7 +18,9 @@ class BuildStep(WitnessStatus):
     action: Literal["build", "blocked"]
 
 
-def witnesses_to_build(verdicts: dict[GoalNode, Readiness], roots: list[GoalNode]) -> list[GoalNode]:
+def witnesses_to_build(
+    verdicts: dict[GoalNode, Readiness], roots: list[GoalNode]
+) -> list[GoalNode]:
     """Those that are not ready, each after its needs. Nothing below a ready witness is built."""
     wanted = set(roots)
     for node, readiness in reversed(verdicts.items()):

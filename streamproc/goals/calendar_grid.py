@@ -35,7 +35,7 @@ class Grid(NamedTuple):
 
 
 def grid_of(partitions: GoalPartitions, witness: str, until: str) -> Grid:
-    """The rows up to the day `until`, or up to now. `witness` gives the variables that are not times."""
+    """The rows up to the day `until`, or up to now. `witness` gives the other variables."""
     if not partitions.calendar:
         return Grid({"": partitions.parse(witness)}, None)
     period, zone = partitions.calendar.seconds, partitions.zone

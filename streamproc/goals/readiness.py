@@ -191,7 +191,7 @@ def _rewritten_since(observed: Observation | None, newest_need: Readiness | None
 
 
 def _origin_of_write(readiness: Readiness) -> GoalNode:
-    """A goal without evidence takes its time from a need, so go down to the one that was written."""
+    """A goal without evidence takes its time from a need, so find the one that was written."""
     while same := [need for need in readiness.needs if need.written_us == readiness.written_us]:
         readiness = same[0]
     return readiness.node

@@ -15,10 +15,10 @@ import click
 from click import style
 from click.core import ParameterSource
 
-from streamproc.cli.commands.goals import status_lines
 from streamproc.cli.commands.serve import serve_state
 from streamproc.cli.options import port_option, state_option
 from streamproc.cli.output.exits import WRONG_USAGE, CommandError
+from streamproc.cli.output.goals import status_lines
 from streamproc.cli.output.summary import changes_line, totals_lines
 from streamproc.cli.output.text import command_line, counted, faint
 from streamproc.cli.output.tree import tree_lines
@@ -38,13 +38,13 @@ from streamproc.embedded.results import Result
 from streamproc.embedded.runtime import Runtime
 from streamproc.envelopes.headers import read_chunk_header, read_position
 from streamproc.files.reading import read_paths
-from streamproc.goals.evidence.collect import Observer
-from streamproc.goals.readiness import answer_of
+from streamproc.goals.evidence.collect import EvidenceCollector
+from streamproc.goals.partitions import GoalPartitions
+from streamproc.goals.responses import GoalStatus, goal_status
 from streamproc.goals.tracks import load_track
 from streamproc.model.edges import EdgeChange
 from streamproc.model.lanes import GRAPH_LANE
 from streamproc.model.records import BUFFERED, PROCESSED, REPLAY, Record
-from streamproc.model.times import wall_clock_ms
 from streamproc.queries.base import Answers, Query, ask_lanes
 from streamproc.queries.graph.trace import Direction, Node
 from streamproc.queries.graph.traversal import traverse
@@ -119,15 +119,13 @@ class _Story:
         self._process(list(click_writes()))
         yield from status_lines(asyncio.run(self._readiness("day_complete", "dt=20250303")), "  ")
 
-    async def _readiness(self, goal: str, witness: str) -> dict[str, Any]:
+    async def _readiness(self, goal: str, witness: str) -> GoalStatus:
         async def ask(query: Query[Any]) -> Answers[Any]:
             return ask_lanes(query, [GRAPH_LANE], self._database, CONFIG)
 
-        observer = Observer(track := load_track(TRACKS / "clicks.toml"), ask, None)
-        model = await observer.model()
-        (root,) = model.spaces[goal].read(witness)
-        statuses = await observer.statuses(model, [root], wall_clock_ms() // 1000)
-        return answer_of(track, [statuses[root]])
+        track = load_track(TRACKS / "clicks.toml")
+        roots = GoalPartitions(track, track.goal(goal)).parse(witness)
+        return goal_status(track, await EvidenceCollector(track, ask, None).assess(roots))
 
     def _read(self, path: Path) -> Iterator[str]:
         items = read_paths([str(path)], CONFIG.limits)

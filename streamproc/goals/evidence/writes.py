@@ -55,11 +55,13 @@ class CompletedWritesQuery(GraphQuery[CompletedWrites], frozen=True):
             return CompletedWrites(not_found=found)
         state = State(store)
         dataset = found.dataset
-        drop_times, write_times = [], []
+        drop_times: list[int] = []
+        write_times: list[int] = []
         for claim in ClaimReader(state).writes_and_drops(dataset):
             if not claim.run_info.ongoing:
                 time_us = claim.run_info.time_us or claim.first_seen_ms * 1000
-                (drop_times if claim.dropped else write_times).append(time_us)
+                times = drop_times if claim.dropped else write_times
+                times.append(time_us)
         dropped_us = max(drop_times, default=-1)
 
         writes = CompletedWrites(
@@ -151,7 +153,7 @@ class _WriteIndex:
         return max((time for time in times if time is not None), default=None)
 
     def _scheduled_for(self, window: TimeWindow) -> list[int]:
-        """A run counts for the window that its schedule window begins in, unless that is shorter."""
+        """A run counts for the window in which its schedule window begins, if that is as long."""
         length = window.end - window.start
         # On the day that clocks go back, a schedule window of 24 hours is still the whole day.
         shortest = length - HOUR if length > 2 * HOUR else length

@@ -150,7 +150,9 @@ async def post_goal_mark(context: AppContext, request: Request) -> StreamRespons
     now_us = time.time_ns() // 1000
     if graph_writer := await at_the_graphs_owner(context, request):
         await graph_writer.commit(
-            lambda state: set_mark(state, given.track, given.goal, given.witness, given.mark, now_us)
+            lambda state: set_mark(
+                state, given.track, given.goal, given.witness, given.mark, now_us
+            )
         )
     return json_response({"mark": given.mark})
 
