@@ -1,5 +1,6 @@
 """How a client proves who it is to Kafka, and how it knows the broker."""
 
+from pathlib import Path
 from typing import Annotated, Literal
 
 from msgspec import Meta, field
@@ -15,14 +16,38 @@ class FromFile(Section, frozen=True):
     file: FileName
 
 
+class UnreadableSecret(Exception):
+    """A secret's file cannot be read. The message quotes neither its name nor its contents."""
+
+    def __init__(self, os_message: str | None) -> None:
+        super().__init__(f"cannot read its file: {os_message or 'it is not UTF-8'}")
+        self.os_message = os_message
+        """None if the file was read, but is not UTF-8."""
+
+
 class Secret:
-    """Text that no repr shows, or the file that holds it."""
+    """A setting that no repr or message shows. It is given as text, or as a file to read."""
 
     def __init__(self, source: str | FromFile) -> None:
-        self.source = source
+        self._source = source
 
     def __repr__(self) -> str:
         return "<secret>"
+
+    @property
+    def file(self) -> str | None:
+        return self._source.file if isinstance(self._source, FromFile) else None
+
+    def read(self) -> str:
+        """Its text, with any whitespace. A file is read on each call, so that it can be rotated."""
+        if isinstance(self._source, str):
+            return self._source
+        try:
+            return Path(self._source.file).read_text("utf-8-sig")
+        except OSError as error:
+            raise UnreadableSecret(error.strerror) from None
+        except UnicodeDecodeError:
+            raise UnreadableSecret(None) from None
 
 
 class Tls(Section, frozen=True):

@@ -12,7 +12,7 @@ from aiokafka import errors
 
 from streamproc.config.security import Sasl, Tls
 from streamproc.kafka.aiokafka_connections import Bearer, Connection, Dialer
-from streamproc.kafka.credentials import Tokens, reveal, tls_context
+from streamproc.kafka.credentials import TokenProvider, read_credential, tls_context
 from streamproc.kafka.errors import KafkaFailure, LoginFailure
 
 log = logging.getLogger(__name__)
@@ -25,7 +25,7 @@ class Connector(Dialer):
     def __init__(self, tls: Tls | None, sasl: Sasl | None) -> None:
         self._tls = tls
         self._sasl = sasl
-        self._tokens = Tokens(sasl) if sasl and sasl.mechanism == "OAUTHBEARER" else None
+        self._tokens = TokenProvider(sasl) if sasl and sasl.mechanism == "OAUTHBEARER" else None
         self._warned_at = float("-inf")
         self.has_connected = False
         """Once it has, a refusal may be a rotation that is half done, and is worth waiting out."""
@@ -51,7 +51,7 @@ class Connector(Dialer):
         except (OSError, errors.KafkaError) as error:
             if refusal := self._refusal(error):
                 if self._tokens:
-                    self._tokens.forget()
+                    self._tokens.expire()
                 raise LoginFailure(f"Kafka at {host}:{port} {refusal}") from None
             cut_off = isinstance(error, errors.KafkaError | ConnectionResetError | ssl.SSLError)
             self.hint = f"it closed the connection; {self._tls_hint()}" if cut_off else ""
@@ -79,8 +79,8 @@ class Connector(Dialer):
             options["sasl_kerberos_service_name"] = sasl.kerberos_service or "kafka"
             options["sasl_kerberos_domain_name"] = sasl.kerberos_domain
         else:
-            options["sasl_plain_username"] = reveal(sasl.username, "sasl.username")
-            options["sasl_plain_password"] = reveal(sasl.password, "sasl.password")
+            options["sasl_plain_username"] = read_credential(sasl.username, "sasl.username")
+            options["sasl_plain_password"] = read_credential(sasl.password, "sasl.password")
         return options
 
     def _refusal(self, error: Exception) -> str | None:

@@ -1,79 +1,70 @@
-"""How a request proves who sent it."""
+"""The Authorization header of a request to a catalog."""
 
-from base64 import b64encode
 from collections.abc import Awaitable, Callable
-from pathlib import Path
-from time import monotonic
-from urllib.parse import quote_plus
+from http import HTTPStatus
 
 import msgspec
 from aiohttp import ClientError, ClientSession, ClientSSLError
-from msgspec import Struct
 
-from streamproc.config.security import FromFile, Secret
+from streamproc.config.oauth import ClientCredentialsGrant, is_temporary_failure
+from streamproc.config.security import Secret, UnreadableSecret
 from streamproc.config.sinks import HttpSinkSettings
+from streamproc.sinks.clock import Clock
 from streamproc.sinks.errors import Denied, Unavailable
 
 Signer = Callable[[ClientSession, bool], Awaitable[str | None]]
-"""Gives the Authorization header. It is told when the one before was refused."""
+"""Returns the Authorization header, if any. The flag says that the last one got a 401."""
+
+_DEFAULT_TOKEN_SECONDS = 3600
 
 
-def reveal(secret: Secret | None, key: str) -> str:
-    source = secret.source if secret else ""
+def read_secret(secret: Secret | None, key: str) -> str:
+    """The one line of a sink's secret, or "" if it is not set. `key` names it in a `Denied`."""
     try:
-        text = Path(source.file).read_text("utf-8-sig") if isinstance(source, FromFile) else source
-    except (OSError, UnicodeDecodeError) as error:
-        cause = getattr(error, "strerror", "it is not UTF-8")
-        raise Denied(f"{key}: cannot read its file: {cause}") from None
-    if not (text := text.strip()).isprintable():
+        text = secret.read().strip() if secret else ""
+    except UnreadableSecret as error:
+        raise Denied(f"{key}: {error}") from None
+    if not text.isprintable():
         raise Denied(f"{key}: it must be one line")
     return text
 
 
-def basic(user: str, password: str) -> str:
-    return f"Basic {b64encode(f'{user}:{password}'.encode()).decode()}"
+class BearerSigner:
+    """The default `Signer`. It sends the configured `token`, or one granted by `token_url`."""
 
-
-class _Grant(Struct):
-    access_token: str
-    expires_in: float = 3600
-
-
-class Bearer:
-    """A given token, or one by the client credentials grant of RFC 6749."""
-
-    def __init__(self, settings: HttpSinkSettings) -> None:
+    def __init__(self, settings: HttpSinkSettings, clock: Clock) -> None:
         self._settings = settings
-        self._granted = ""
-        self._renew_at = float("-inf")
+        self._clock = clock
+        self._grant = ClientCredentialsGrant(
+            settings.client_id or "", settings.scope, default_lifetime=_DEFAULT_TOKEN_SECONDS
+        )
 
     async def __call__(self, session: ClientSession, was_refused: bool) -> str | None:
-        if not (url := self._settings.token_url):
-            token = reveal(self._settings.token, "token")
+        token_url = self._settings.token_url
+        if not token_url:
+            token = read_secret(self._settings.token, "token")
             return f"Bearer {token}" if token else None
-        if (asked_at := monotonic()) >= self._renew_at or was_refused:
-            try:
-                grant = await self._ask(session, url)
-            except ClientSSLError:
-                raise Denied("TLS with token_url failed; check it and ca_file") from None
-            except (ClientError, TimeoutError) as error:
-                raise Unavailable(f"token_url does not answer ({type(error).__name__})") from None
-            self._granted, self._renew_at = grant.access_token, asked_at + grant.expires_in / 2
-        return f"Bearer {self._granted}"
+        if was_refused or self._grant.needs_renewal(self._clock.monotonic()):
+            await self._renew(session, token_url)
+        return f"Bearer {self._grant.token}"
 
-    async def _ask(self, session: ClientSession, url: str) -> _Grant:
-        settings = self._settings
-        form = {"grant_type": "client_credentials"} | (
-            {"scope": settings.scope} if settings.scope else {}
-        )
-        login = (settings.client_id or "", reveal(settings.client_secret, "client_secret"))
-        headers = {"Authorization": basic(*map(quote_plus, login))}
-        async with session.post(url, data=form, headers=headers, allow_redirects=False) as reply:
-            if reply.status == 429 or reply.status >= 500:
-                raise Unavailable(f"token_url answers {reply.status}")
-            if reply.status != 200:
-                raise Denied(f"token_url answers {reply.status}; check client_id and client_secret")
-            try:
-                return msgspec.json.decode(await reply.read(), type=_Grant, strict=False)
-            except msgspec.DecodeError:
-                raise Denied("token_url did not answer with an access_token in JSON") from None
+    async def _renew(self, session: ClientSession, url: str) -> None:
+        requested_at = self._clock.monotonic()
+        secret = read_secret(self._settings.client_secret, "client_secret")
+        headers = {"Authorization": self._grant.authorization(secret)}
+        try:
+            async with session.post(
+                url, data=self._grant.form, headers=headers, allow_redirects=False
+            ) as response:
+                status = response.status
+                if is_temporary_failure(status):
+                    raise Unavailable(f"token_url answers {status}")
+                if status != HTTPStatus.OK:
+                    raise Denied(f"token_url answers {status}; check client_id and client_secret")
+                self._grant.accept(await response.read(), requested_at)
+        except msgspec.DecodeError:
+            raise Denied("token_url did not answer with an access_token in JSON") from None
+        except ClientSSLError:
+            raise Denied("TLS with token_url failed; check it and ca_file") from None
+        except (ClientError, TimeoutError) as error:
+            raise Unavailable(f"token_url does not answer ({type(error).__name__})") from None

@@ -9,7 +9,7 @@ from aiokafka.conn import AIOKafkaConnection
 
 from streamproc.config.loading import ConfigError, load_config
 from streamproc.kafka import connection
-from streamproc.kafka.credentials import reveal
+from streamproc.kafka.credentials import read_credential
 from streamproc.kafka.errors import LoginFailure
 
 SECRET = "hush-7f3a9c"
@@ -30,7 +30,7 @@ def test_no_repr_shows_a_secret(load):
     kafka = load(
         f'{PLAIN}password = "{SECRET}"\n[kafka.tls]\ncert_file = "c"\nkey_password = "{SECRET}"'
     )
-    assert reveal(kafka.sasl.password, "") == SECRET
+    assert read_credential(kafka.sasl.password, "") == SECRET
     assert SECRET not in f"{kafka!r} {kafka.sasl.password} {kafka.sasl.__rich_repr__()}"
 
 
@@ -39,11 +39,11 @@ def test_a_file_is_read_each_time_as_editors_save_it(load, tmp_path, monkeypatch
     password = load(PLAIN + 'password = { file = "${SECRETS}/p" }').sasl.password
     for saved, meant in [(b"one\n", "one"), (b"\xef\xbb\xbf t wo \r\n", " t wo ")]:
         (tmp_path / "p").write_bytes(saved)
-        assert reveal(password, "sasl.password") == meant
+        assert read_credential(password, "sasl.password") == meant
     for saved, fault in [(b"\n", "is empty"), (b"\xff", "is not UTF-8")]:
         (tmp_path / "p").write_bytes(saved)
         with pytest.raises(LoginFailure, match=f"kafka.sasl.password: .* {fault}"):
-            reveal(password, "sasl.password")
+            read_credential(password, "sasl.password")
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from aiohttp import ClientSession
 
 from streamproc.sinks.atlas.settings import PurviewSettings
 from streamproc.sinks.errors import Denied, Unavailable
-from streamproc.sinks.signing import reveal
+from streamproc.sinks.signing import read_secret
 
 if TYPE_CHECKING:
     from azure.core.credentials_async import AsyncTokenCredential
@@ -26,7 +26,7 @@ class AzureSigner:
     async def __call__(self, session: ClientSession, was_refused: bool) -> str:
         settings = self._settings
         if settings.token:
-            return f"Bearer {reveal(settings.token, 'token')}"
+            return f"Bearer {read_secret(settings.token, 'token')}"
         if time() < self._renew_at and not was_refused:
             return self._header
         if not (settings.client_secret or settings.certificate_file or settings.managed_identity):
@@ -73,15 +73,15 @@ class AzureSigner:
             options["authority"] = settings.authority
         if settings.ca_file:
             options["connection_verify"] = settings.ca_file
-        if proxy := reveal(settings.proxy, "proxy"):
+        if proxy := read_secret(settings.proxy, "proxy"):
             options["proxies"] = {"https": proxy}
         login = settings.tenant_id or "", settings.client_id or ""
         try:
             if settings.client_secret:
                 return aio.ClientSecretCredential(
-                    *login, reveal(settings.client_secret, "client_secret"), **options
+                    *login, read_secret(settings.client_secret, "client_secret"), **options
                 )
-            password = reveal(settings.certificate_password, "certificate_password") or None
+            password = read_secret(settings.certificate_password, "certificate_password") or None
             return aio.CertificateCredential(
                 *login, settings.certificate_file, password=password, **options
             )

@@ -9,6 +9,7 @@ from typing import ClassVar, TypeVar
 from aiohttp import ClientSession
 from cachetools import LRUCache
 
+from streamproc.config.oauth import basic_authorization
 from streamproc.model.datasets import Dataset
 from streamproc.model.digests import digest_of
 from streamproc.sinks.atlas import databricks, types
@@ -29,7 +30,7 @@ from streamproc.sinks.errors import Faulted
 from streamproc.sinks.http import Http
 from streamproc.sinks.item_names import item_name
 from streamproc.sinks.lookups import Lookups
-from streamproc.sinks.signing import basic, reveal
+from streamproc.sinks.signing import read_secret
 
 log = logging.getLogger(__name__)
 
@@ -215,7 +216,8 @@ class Atlas(AtlasLike[AtlasSettings]):
 
     def __init__(self, settings: AtlasSettings, deployment: str) -> None:
         async def sign(session: ClientSession, was_refused: bool) -> str:
-            return basic(settings.username or "", reveal(settings.password, "password"))
+            password = read_secret(settings.password, "password")
+            return basic_authorization(settings.username or "", password)
 
         http = Http(settings, sign if settings.username else None)
         super().__init__(settings, deployment, Api(http, settings.api_path, {}))
