@@ -1,4 +1,4 @@
-"""Delivery by a command that has the state to itself."""
+"""Running the sinks from a command that has the state directory to itself."""
 
 import asyncio
 from collections.abc import Iterator, Sequence
@@ -14,35 +14,40 @@ from streamproc.cli.output.text import counted
 from streamproc.config.settings import Config
 from streamproc.config.sinks import Sink
 from streamproc.embedded.graph_writer import EmbeddedGraphWriter
+from streamproc.sinks.clock import SYSTEM_CLOCK, Clock
+from streamproc.sinks.delivery.lifecycle import SinkCommand, SinkPhase
 from streamproc.sinks.delivery.loop import SinkManager, SinkRunner, run_sinks
-from streamproc.sinks.delivery.queue import SinkCommand
 from streamproc.sinks.delivery.status import sink_statuses
 from streamproc.state.rocks import Database
 
 
 def drain(
-    config: Config, sinks: Sequence[Sink], database: Database, order: SinkCommand | None = None
+    config: Config,
+    sinks: Sequence[Sink],
+    database: Database,
+    command: SinkCommand | None = None,
+    clock: Clock = SYSTEM_CLOCK,
 ) -> int:
-    """Sends all that waits, says how that went, and gives the exit code."""
+    """Apply the command, send all that is due, and print each status. Returns the exit code."""
     graph_writer = EmbeddedGraphWriter(database)
-    couriers = [SinkRunner(sink, config.name, graph_writer) for sink in sinks]
+    runners = [SinkRunner(sink, config.name, graph_writer, clock) for sink in sinks]
 
-    async def work(courier: SinkRunner) -> None:
-        if order:
-            await courier.order(order)
-        await courier.drain()
+    async def deliver(runner: SinkRunner) -> None:
+        if command:
+            await runner.apply(command)
+        await runner.drain()
 
-    before = {
+    writes_before = {
         each.name: each.progress.writes for each in sink_statuses(graph_writer.view(), config)
     }
-    asyncio.run(all_of(map(work, couriers)))
+    asyncio.run(all_of(deliver(runner) for runner in runners))
     names = {sink.name for sink in sinks}
     statuses = [each for each in sink_statuses(graph_writer.view(), config) if each.name in names]
     for status in statuses:
         click.echo("\n".join(sink_lines(status, past_errors=False)), err=True)
-        written = status.progress.writes - before[status.name]
+        written = status.progress.writes - writes_before[status.name]
         click.echo(f"  {counted(written, 'item')} written or removed just now.", err=True)
-    if any(each.phase not in ("up to date", "withdrawn") for each in statuses):
+    if any(each.phase not in (SinkPhase.UP_TO_DATE, SinkPhase.WITHDRAWN) for each in statuses):
         click.echo("What was not delivered is kept.", err=True)
         return FAILED
     return SOME_REJECTED if any(each.progress.refused for each in statuses) else 0
@@ -50,7 +55,10 @@ def drain(
 
 @contextmanager
 def delivering_meanwhile(config: Config, database: Database) -> Iterator[None]:
-    """For input that may never end. What fails here fails again, and is reported, in `drain`."""
+    """Deliver on a thread while the caller reads an input that may never end.
+
+    A failure here is not raised. The caller's final `drain` fails in the same way, and reports it.
+    """
     loop = asyncio.new_event_loop()
     task = loop.create_task(run_sinks(config, EmbeddedGraphWriter(database), SinkManager()))
 
@@ -58,7 +66,8 @@ def delivering_meanwhile(config: Config, database: Database) -> Iterator[None]:
         loop.run_until_complete(asyncio.gather(task, return_exceptions=True))
         loop.run_until_complete(loop.shutdown_default_executor())
 
-    (thread := Thread(target=run, name="sinks")).start()
+    thread = Thread(target=run, name="sinks")
+    thread.start()
     try:
         yield
     finally:

@@ -1,17 +1,16 @@
-"""`streamproc sinks`."""
+"""`streamproc sinks`: inspect the sinks, and give them commands."""
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
-from typing import Any
+from collections.abc import Awaitable, Iterator
+from typing import Any, TypeVar
 
 import click
 import msgspec
 
 from streamproc.cli.client import QueryClient, client_options
-from streamproc.cli.commands import sink_survey
-from streamproc.cli.commands.sink_survey import LISTED, Survey
 from streamproc.cli.options import Group, json_option, yes_option
+from streamproc.cli.output import sink_survey
 from streamproc.cli.output.exits import FAILED, UNKNOWN, WRONG_USAGE, CommandError
 from streamproc.cli.output.summary import sink_lines
 from streamproc.cli.output.text import counted, say
@@ -19,13 +18,15 @@ from streamproc.cli.process import start_logging
 from streamproc.cli.sink_delivery import drain
 from streamproc.config.settings import Config
 from streamproc.config.sinks import Sink
-from streamproc.queries.status.sinks import SinksQuery
+from streamproc.queries.status.sinks import OrphansQuery, SinksQuery, TargetStatesQuery
 from streamproc.sinks.catalog import Catalog, open_catalog
-from streamproc.sinks.delivery.queue import SinkCommand
+from streamproc.sinks.delivery.lifecycle import SinkCommand
+from streamproc.sinks.delivery.target import TargetState
 from streamproc.sinks.errors import SinkError
+from streamproc.sinks.survey import CatalogDiff, diff_catalog, preview_delivery
 from streamproc.state.folder import open_database
 
-_Look = Callable[[QueryClient, str, Catalog[Any], Survey], Awaitable[None]]
+T = TypeVar("T")
 
 _name_argument = click.argument("name", required=False)
 
@@ -44,9 +45,9 @@ def sinks() -> None:
 @client_options
 def status(name: str | None, as_json: bool, client: QueryClient, config: Config) -> None:
     """Show each sink's backlog and last error."""
-    every = client.ask_graph(SinksQuery())
-    names = _chosen(name, [each.name for each in every])
-    chosen = [each for each in every if each.name in names]
+    statuses = client.ask_graph(SinksQuery())
+    names = _chosen(name, [each.name for each in statuses])
+    chosen = [each for each in statuses if each.name in names]
     if as_json:
         click.echo(msgspec.json.encode({"sinks": [each.as_json() for each in chosen]}))
     else:
@@ -62,26 +63,22 @@ def plan(name: str | None, as_json: bool, client: QueryClient, config: Config) -
 
     It changes nothing. With --json, each sink is a line, which has every item's body.
     """
+    max_listed = None if as_json else sink_survey.MAX_LISTED
     failed = False
     for sink in _configured(name, config):
-        catalog, survey = open_catalog(sink, config.name), Survey(None if as_json else LISTED)
-        if not _look(sink_survey.plan, client, sink, catalog, survey):
+        catalog = open_catalog(sink, config.name)
+        targets = _target_states(client, sink, catalog)
+        preview = _read_catalog(sink, catalog, preview_delivery(catalog, targets, max_listed))
+        if preview is None:
             failed = True
-            if not survey.counts["names"]:  # or only the count of known names is lacking
-                continue
-        if not as_json:
-            click.echo("\n".join(sink_survey.plan_lines(sink.name, catalog, survey)))
             continue
-        counts = survey.counts
-        answer = {
-            "sink": sink.name,
-            **{kind: counts[kind] for kind in ("add", "update", "remove", "unchanged", "names")},
-            "removed_edges": counts["edges"],
-            "known_names": sink_survey.known_names(survey),
-            "unknown": [entry.item for entry in survey.of_kind("unknown")],
-            "writes": [e.as_json("body") for e in survey.of_kind("add", "update", "remove")],
-        }
-        click.echo(msgspec.json.encode(answer))
+        if preview.lookup_error is not None:
+            failed = True
+            _report_unreadable(sink, preview.lookup_error)
+        if as_json:
+            click.echo(msgspec.json.encode(sink_survey.preview_document(sink, preview)))
+        else:
+            click.echo("\n".join(sink_survey.preview_lines(sink, preview)))
     raise click.exceptions.Exit(UNKNOWN if failed else 0)
 
 
@@ -94,22 +91,22 @@ def diff(name: str | None, as_json: bool, client: QueryClient, config: Config) -
 
     The exit code is 0 if it equals the graph, 1 if it does not, and 3 if it cannot be read.
     """
+    max_listed = None if as_json else sink_survey.MAX_LISTED
     differs = failed = False
     for sink in _configured(name, config):
-        catalog, survey = open_catalog(sink, config.name), Survey(None if as_json else LISTED)
-        if not _look(sink_survey.diff, client, sink, catalog, survey):
+        found = _diff(client, sink, open_catalog(sink, config.name), max_listed)
+        if found is None:
             failed = True
             continue
-        counts = {kind: survey.counts[kind] for kind in ("items", "missing", "extra")}
-        differs |= bool(survey.entries)
+        if found.survey.entries:
+            differs = True
         if as_json:
-            entries = [entry.as_json("edge") for entry in survey.entries]
-            click.echo(msgspec.json.encode({"sink": sink.name, **counts, "differences": entries}))
+            click.echo(msgspec.json.encode(sink_survey.diff_document(sink, found)))
         else:
-            found = f"{counts['missing']:,} missing, {counts['extra']:,} extra"
-            heading = f"Sink {sink.name}: {found}, in {counted(counts['items'], 'item')}."
-            click.echo("\n".join([heading, *survey.lines("missing", "extra")]))
-    raise click.exceptions.Exit(FAILED if differs else UNKNOWN if failed else 0)
+            click.echo("\n".join(sink_survey.diff_lines(sink, found)))
+    if differs:
+        raise click.exceptions.Exit(FAILED)
+    raise click.exceptions.Exit(UNKNOWN if failed else 0)
 
 
 @sinks.command()
@@ -117,7 +114,7 @@ def diff(name: str | None, as_json: bool, client: QueryClient, config: Config) -
 @client_options
 def repair(name: str | None, client: QueryClient, config: Config) -> None:
     """Mend what differs in the catalog, and send again what it refused."""
-    _give("repair", name, client, config)
+    _apply_command("repair", name, client, config)
 
 
 @sinks.command()
@@ -125,7 +122,7 @@ def repair(name: str | None, client: QueryClient, config: Config) -> None:
 @client_options
 def confirm(name: str | None, client: QueryClient, config: Config) -> None:
     """Send the removals that the brake holds."""
-    _give("confirm", name, client, config)
+    _apply_command("confirm", name, client, config)
 
 
 @sinks.command()
@@ -138,11 +135,12 @@ def withdraw(name: str | None, yes: bool, client: QueryClient, config: Config) -
     It says how much would go, and changes nothing without --yes. `sinks resume` undoes it.
     """
     if yes:
-        return _give("withdraw", name, client, config)
-    every = {each.name: each.progress.items for each in client.ask_graph(SinksQuery())}
-    for each in _chosen(name, list(every)):
-        click.echo(f"Sink {each} would remove {counted(every[each], 'item')} from its catalog.")
-    return click.echo("Nothing was changed. To do it, add --yes.")
+        _apply_command("withdraw", name, client, config)
+        return
+    items = {each.name: each.progress.items for each in client.ask_graph(SinksQuery())}
+    for each in _chosen(name, list(items)):
+        click.echo(f"Sink {each} would remove {counted(items[each], 'item')} from its catalog.")
+    click.echo("Nothing was changed. To do it, add --yes.")
 
 
 @sinks.command()
@@ -150,10 +148,11 @@ def withdraw(name: str | None, yes: bool, client: QueryClient, config: Config) -
 @client_options
 def resume(name: str | None, client: QueryClient, config: Config) -> None:
     """Send the whole graph again, after a withdrawal."""
-    _give("resume", name, client, config)
+    _apply_command("resume", name, client, config)
 
 
 def _chosen(name: str | None, names: list[str]) -> list[str]:
+    """The named sink, or all of them if none is named."""
     if not names:
         raise CommandError("there is no sink; give a --config that has [[sinks]]", WRONG_USAGE)
     if name is not None and name not in names:
@@ -166,30 +165,58 @@ def _configured(name: str | None, config: Config) -> list[Sink]:
     return [sink for sink in config.sinks if sink.name in names]
 
 
-def _look(
-    look: _Look, client: QueryClient, sink: Sink, catalog: Catalog[Any], survey: Survey
-) -> bool:
-    async def main() -> None:
+def _target_states(client: QueryClient, sink: Sink, catalog: Catalog[Any]) -> Iterator[TargetState]:
+    start: bytes | None = b""
+    while start is not None:
+        page = client.ask_graph(TargetStatesQuery(sink.name, catalog.wants_columns, start))
+        if not page.is_settled:
+            raise CommandError(
+                "the graph is being rebuilt or is catching up; ask again later", UNKNOWN
+            )
+        yield from page.targets
+        start = page.next
+
+
+def _diff(
+    client: QueryClient, sink: Sink, catalog: Catalog[Any], max_listed: int | None
+) -> CatalogDiff | None:
+    def orphans_among(item_keys: list[str]) -> list[str]:
+        return client.ask_graph(OrphansQuery(sink.name, item_keys))
+
+    targets = _target_states(client, sink, catalog)
+    return _read_catalog(sink, catalog, diff_catalog(catalog, targets, orphans_among, max_listed))
+
+
+def _read_catalog(sink: Sink, catalog: Catalog[Any], survey: Awaitable[T]) -> T | None:
+    """Run a survey and close the catalog. If the catalog fails, say so and return None."""
+
+    async def main() -> T:
         try:
-            await look(client, sink.name, catalog, survey)
+            return await survey
         finally:
             await catalog.close()
 
     try:
-        asyncio.run(main())
+        return asyncio.run(main())
     except SinkError as error:
-        say(f"Sink {sink.name} cannot be read: {error}")
-        return False
-    return True
+        _report_unreadable(sink, error)
+        return None
 
 
-def _give(order: SinkCommand, name: str | None, client: QueryClient, config: Config) -> None:
+def _report_unreadable(sink: Sink, error: SinkError) -> None:
+    say(f"Sink {sink.name} cannot be read: {error}")
+
+
+def _apply_command(
+    command: SinkCommand, name: str | None, client: QueryClient, config: Config
+) -> None:
+    """Queue the command on a server, or carry it out now on a state directory."""
     known = [each.name for each in client.ask_graph(SinksQuery())]
     if client.url:
         for each in _chosen(name, known):
-            client.post(f"/api/v1/sinks/{each}/{order}")
-            click.echo(f"Sink {each} has the order to {order}. `sinks status` shows how it goes.")
+            client.post(f"/api/v1/sinks/{each}/{command}")
+            click.echo(f"Sink {each} has the order to {command}. `sinks status` shows how it goes.")
         return
     start_logging(config, logging.WARNING)
     with open_database(client.state, config.worker.memory_mb) as database:
-        raise click.exceptions.Exit(drain(config, _configured(name, config), database, order))
+        raise click.exceptions.Exit(drain(config, _configured(name, config), database, command))

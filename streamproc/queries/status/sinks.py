@@ -1,4 +1,4 @@
-"""How the sinks are doing, and what they have been sent."""
+"""The queries about sinks: their status, and what they have sent."""
 
 from heapq import merge
 from itertools import groupby
@@ -12,7 +12,12 @@ from streamproc.queries.graph.queries import GraphQuery
 from streamproc.sinks.delivery.state import SinkState
 from streamproc.sinks.delivery.status import SinkStatus, sink_statuses
 from streamproc.sinks.delivery.tables import SENT
-from streamproc.sinks.delivery.target import LINKS_AT_ONCE, TargetState, is_settled, target_state_of
+from streamproc.sinks.delivery.target import (
+    MAX_LOADED_LINKS,
+    TargetState,
+    is_settled,
+    target_state_of,
+)
 from streamproc.stages.graph.edges import TARGET_JOBS
 from streamproc.state.keys import text_parts
 from streamproc.state.store import Store
@@ -22,6 +27,8 @@ _TARGETS_PER_PAGE = 500
 
 
 class SinksQuery(GraphQuery[list[SinkStatus]], frozen=True):
+    """Asks for the status of every sink."""
+
     answer_type: ClassVar[Any] = list[SinkStatus]
 
     def answer(self, lane: str, store: Store, config: Config) -> list[SinkStatus]:
@@ -29,13 +36,15 @@ class SinksQuery(GraphQuery[list[SinkStatus]], frozen=True):
 
 
 class TargetStatePage(Struct):
-    standings: list[TargetState]
+    targets: list[TargetState]
     next: bytes | None
+    """The `start` of the next page, or None on the last."""
     is_settled: bool
+    """False while the graph is incomplete, as in a rebuild."""
 
 
 class TargetStatesQuery(GraphQuery[TargetStatePage], frozen=True):
-    """Every target that has lineage, or that the sink was sent some of."""
+    """Asks for a page of the targets that have lineage, or that the sink has sent items for."""
 
     answer_type: ClassVar[Any] = TargetStatePage
     sink: str
@@ -43,30 +52,32 @@ class TargetStatesQuery(GraphQuery[TargetStatePage], frozen=True):
     start: bytes = b""
 
     def answer(self, lane: str, store: Store, config: Config) -> TargetStatePage:
-        book = SinkState(state := State(store), self.sink)
-        sent = (
-            key[len(book.prefix) :]
-            for key in state.keys(SENT, book.prefix, book.prefix + self.start)
+        state = State(store)
+        sink = SinkState(state, self.sink)
+        with_lineage = state.keys(TARGET_JOBS, start=self.start)
+        with_items = (
+            key.removeprefix(sink.prefix)
+            for key in state.keys(SENT, sink.prefix, sink.prefix + self.start)
         )
-        page, weight = TargetStatePage([], None, is_settled(state)), 0
-        for key, _ in groupby(merge(state.keys(TARGET_JOBS, start=self.start), sent)):
-            if len(page.standings) >= _TARGETS_PER_PAGE or weight > LINKS_AT_ONCE:
+        page = TargetStatePage(targets=[], next=None, is_settled=is_settled(state))
+        links = 0
+        for key, _ in groupby(merge(with_lineage, with_items)):  # each key once, in order
+            if len(page.targets) >= _TARGETS_PER_PAGE or links > MAX_LOADED_LINKS:
                 page.next = key
                 break
-            page.standings.append(
-                target_state_of(book, Dataset(*text_parts(key)), self.with_columns)
-            )
-            weight += page.standings[-1].weight
+            target = Dataset(*text_parts(key))
+            page.targets.append(target_state_of(sink, target, with_columns=self.with_columns))
+            links += page.targets[-1].size
         return page
 
 
 class OrphansQuery(GraphQuery[list[str]], frozen=True):
-    """Which of these items the sink does not remember sending."""
+    """Asks which of these item keys the sink does not remember sending."""
 
     answer_type: ClassVar[Any] = list[str]
     sink: str
     items: list[str]
 
     def answer(self, lane: str, store: Store, config: Config) -> list[str]:
-        book = SinkState(State(store), self.sink)
-        return [item for item in self.items if book.owner_of(item) is None]
+        sink = SinkState(State(store), self.sink)
+        return [item for item in self.items if sink.target_of(item) is None]

@@ -1,0 +1,11 @@
+"""The loop that keeps a catalog equal to the graph. It is the same for every kind of catalog.
+
+Start at `loop`, which repeats two steps for each sink:
+
+1. `queue` finds the target datasets that may differ from what was sent.
+2. `round` takes some of them. It reads each one's lineage (`target`), works out the writes
+   (`plan`), sends them (`sender`), and decides how each target fared (`verdict`).
+
+`lifecycle` has a sink's states and their transitions, and `deletion_limit` stops a mass removal.
+A sink's rows are declared in `tables`, changed through `state`, and summarized by `status`.
+"""

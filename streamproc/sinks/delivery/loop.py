@@ -1,28 +1,23 @@
-"""The delivery loop of one sink. Both runtimes and the commands run it, wherever the graph is."""
+"""The delivery loop of a sink. Whichever process has the graph lane runs it."""
 
 import asyncio
 import logging
 from collections.abc import Callable
-from time import monotonic
-from typing import Literal, TypeVar
+from typing import NamedTuple, TypeVar
 
 from streamproc.aio import all_of
 from streamproc.config.settings import Config
 from streamproc.config.sinks import Sink
 from streamproc.kafka.errors import KafkaFailure
-from streamproc.model.times import wall_clock_ms
 from streamproc.sinks.catalog import open_catalog
-from streamproc.sinks.delivery.batch import Memory, Round
-from streamproc.sinks.delivery.queue import (
-    QUEUED_PER_COMMIT,
-    SinkCommand,
-    adopt_orphans,
-    gather,
-    obey,
-)
+from streamproc.sinks.clock import SYSTEM_CLOCK, Clock
+from streamproc.sinks.delivery import lifecycle
+from streamproc.sinks.delivery.lifecycle import SinkCommand
+from streamproc.sinks.delivery.queue import MAX_QUEUED_PER_COMMIT, fill_queue, queue_orphans
+from streamproc.sinks.delivery.round import Rounds
 from streamproc.sinks.delivery.state import SinkState
 from streamproc.sinks.delivery.target import is_settled
-from streamproc.sinks.errors import Denied, Forbidden, SinkError, Unavailable
+from streamproc.sinks.errors import Denied, SinkError, Unavailable
 from streamproc.stages.graph import history
 from streamproc.state.store import StateError
 from streamproc.state.tables import State
@@ -32,181 +27,223 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-_LONGEST_PAUSE_SECONDS = 60
-_LEAST_LINGER_SECONDS = 0.02
+_MAX_BACKOFF_SECONDS = 60
+_MIN_PAUSE_SECONDS = 0.02
+
+
+class _StepResult(NamedTuple):
+    had_work: bool
+    error: SinkError | None = None
 
 
 class SinkRunner:
-    def __init__(self, sink: Sink, deployment: str, graph_writer: LaneWriter) -> None:
+    """Keeps one catalog up to date: it fills the queue, runs rounds, and waits after a failure.
+
+    A catalog's failures become the sink's error state. Only a failure to read or commit the graph
+    lane is raised.
+    """
+
+    def __init__(
+        self, sink: Sink, deployment: str, graph_writer: LaneWriter, clock: Clock = SYSTEM_CLOCK
+    ) -> None:
         self.name = sink.name
-        self.dead_letters = 0
         self._settings = sink.settings
         self._catalog = open_catalog(sink, deployment)
-        self._ledger = graph_writer
-        self._memory = Memory()
-        self._is_reachable = False
-        self._failures = 0
-        self._said_braked = False
+        self._graph_writer = graph_writer
+        self._clock = clock
+        self._rounds = Rounds(sink.name, self._catalog, graph_writer, clock)
+        self._needs_probe = True
+        self._failures_in_a_row = 0
+        self._has_logged_braked = False
 
     async def run(self) -> None:
-        """For ever. Only a failure of our own state ends it."""
+        """Deliver until cancelled."""
         try:
             while True:
-                busy, error = await self._try()
-                linger = max(self._settings.linger.ms / 1000, _LEAST_LINGER_SECONDS)
-                goes_on = busy and self._book().progress.pending
-                await asyncio.sleep(self._pause(error) if error else 0 if goes_on else linger)
+                had_work, error = await self._guarded_step()
+                if error is not None:
+                    seconds = self._backoff_seconds(error)
+                elif had_work and self._view().progress.pending:
+                    seconds = 0
+                else:
+                    seconds = max(self._settings.linger.ms / 1000, _MIN_PAUSE_SECONDS)
+                await self._clock.sleep(seconds)
         finally:
             await self._catalog.close()
 
     async def drain(self) -> None:
-        """Until nothing is left to do, or the catalog has taken nothing for `patience`."""
-        failing_since, writes = None, self._book().progress.writes
+        """Deliver until nothing is left, the sink is paused, or `patience` runs out.
+
+        Patience counts from the first failure since the catalog last accepted a write.
+        """
+        give_up_at: float | None = None
+        writes = self._view().progress.writes
         try:
-            while (outcome := await self._try())[0]:
-                if (error := outcome[1]) is None or writes != self._book().progress.writes:
-                    failing_since, writes = None, self._book().progress.writes
-                if error:
-                    failing_since = failing_since or monotonic()
-                    left = failing_since + self._settings.patience.ms / 1000 - monotonic()
-                    if _trouble(error) == "paused" or left <= _retry_after(error):
-                        return
-                    await asyncio.sleep(min(self._pause(error), left))
+            while True:
+                had_work, error = await self._guarded_step()
+                if not had_work:
+                    return
+                writes_before, writes = writes, self._view().progress.writes
+                if error is None or writes != writes_before:
+                    give_up_at = None
+                if error is None:
+                    continue
+                if give_up_at is None:
+                    give_up_at = self._clock.monotonic() + self._settings.patience.ms / 1000
+                seconds_left = give_up_at - self._clock.monotonic()
+                is_paused = lifecycle.error_state_after(error) == "paused"
+                if is_paused or seconds_left <= _retry_after_seconds(error):
+                    return
+                await self._clock.sleep(min(self._backoff_seconds(error), seconds_left))
         finally:
             await self._catalog.close()
 
-    async def order(self, order: SinkCommand) -> None:
-        """A round in flight does not know of it, but the sweep that it starts comes after."""
-        await self._change(lambda book: obey(book, order, wall_clock_ms()))
+    async def apply(self, command: SinkCommand) -> None:
+        """Store an operator's command.
 
-    async def _try(self) -> tuple[bool, SinkError | None]:
-        """Whether there was work, and how it failed."""
+        A round that is in flight does not see it, but the command's sweep comes after that round.
+        """
+        await self._commit(
+            lambda sink: lifecycle.apply_command(sink, command, self._clock.now_ms())
+        )
+
+    async def _guarded_step(self) -> _StepResult:
+        """Take one step, and store how it ended."""
         try:
-            busy = await self._step()
+            result = _StepResult(await self._step())
         except (KafkaFailure, StateError):
             raise
-        except Exception as fault:  # a catalog's module must not stop the graph
-            error = fault if isinstance(fault, SinkError) else _unforeseen(self.name, fault)
-            self._is_reachable, self._failures = False, self._failures + 1
-            await self._report(error)
-            return True, error
-        self._failures = 0
-        await self._report(None)
-        return busy, None
+        except SinkError as error:
+            result = _StepResult(had_work=True, error=error)
+        except Exception as bug:  # a bug in a catalog's code must not stop the graph
+            log.error("Sink %s failed.", self.name, exc_info=bug)
+            message = f"its code failed with {type(bug).__name__}; see the log"
+            result = _StepResult(had_work=True, error=Denied(message))
+        if result.error is None:
+            self._failures_in_a_row = 0
+        else:
+            self._failures_in_a_row += 1
+            self._needs_probe = True
+        await self._report(result.error)
+        return result
 
     async def _step(self) -> bool:
-        until = history.span(self._ledger.view()).end  # or a busy graph would keep us here
-
-        def gather_some(book: SinkState) -> bool:
-            return gather(book, self._settings, self._catalog.deployment, wall_clock_ms(), until)
-
-        while gather_some(self._book()):  # a trial on the view, which commits nothing
-            await self._change(gather_some)
-        progress = self._book().progress
+        """Fill the queue, then run a round or search for orphans. False if neither could be run."""
+        await self._fill_queue()
+        progress = self._view().progress
         if not (progress.pending or progress.seek_orphans):
             return False
-        if not self._is_reachable:
+        if self._needs_probe:
             await self._catalog.probe()
-            self._is_reachable = True
-        if not is_settled(view := self._ledger.view()):
+            self._needs_probe = False
+        view = self._graph_writer.view()
+        if not is_settled(view):
             return False
-        if not progress.pending:
-            await self._seek_orphans()
-            return True
-        round_ = Round(self.name, self._catalog, self._ledger, self._memory)
-        try:
-            await round_.run(view)
-        finally:
-            self.dead_letters += len(round_.letters)
-            for letter in round_.letters:
-                log.warning("Sink %s: dead letter: %s", self.name, letter.message)
+        if progress.pending:
+            await self._rounds.run_next(view)
+        else:
+            await self._search_for_orphans()
         return True
 
-    async def _seek_orphans(self) -> None:
-        found: list[str] = []
-        async for item in self._catalog.owned():
-            if self._book().owner_of(item) is None:
-                found.append(item)
-            if len(found) >= QUEUED_PER_COMMIT:
-                await self._change(lambda book: adopt_orphans(book, found))
-                found.clear()
-        if self._book().progress.withdrawn:
+    async def _fill_queue(self) -> None:
+        # The end is fixed first, or a busy graph would keep the sink from ever sending.
+        history_end = history.span(self._graph_writer.view()).end
+
+        def fill(sink: SinkState) -> bool:
+            return fill_queue(
+                sink,
+                self._settings,
+                self._catalog.deployment,
+                now_ms=self._clock.now_ms(),
+                history_end=history_end,
+            )
+
+        # Changes to a view are discarded, so this is a dry run that spares an idle sink a commit.
+        while fill(self._view()):
+            await self._commit(fill)
+
+    async def _search_for_orphans(self) -> None:
+        orphans: list[str] = []
+        async for item_key in self._catalog.owned():
+            if self._view().target_of(item_key) is None:
+                orphans.append(item_key)
+            if len(orphans) >= MAX_QUEUED_PER_COMMIT:
+                await self._commit(lambda sink: queue_orphans(sink, orphans))
+                orphans.clear()
+        if self._view().progress.withdrawn:
             await self._catalog.retire()
 
-        def finish(book: SinkState) -> None:
-            adopt_orphans(book, found)
-            book.progress.seek_orphans = False
+        def finish(sink: SinkState) -> None:
+            queue_orphans(sink, orphans)
+            lifecycle.transition(sink.progress, "orphans searched")
 
-        await self._change(finish)
+        await self._commit(finish)
 
     async def _report(self, error: SinkError | None) -> None:
-        progress, trouble = self._book().progress, _trouble(error) if error else None
-        if progress.braked and not self._said_braked:
+        """Log and store the sink's state, if it differs from the last step's."""
+        progress = self._view().progress
+        if progress.braked and not self._has_logged_braked:
             log.warning(
                 "Sink %s holds back the removal of %d edges until it is confirmed. See "
                 "`streamproc sinks plan`, then `streamproc sinks confirm %s`.",
-                *(self.name, progress.held_edges, self.name),
+                self.name,
+                progress.held_edges,
+                self.name,
             )
-        self._said_braked = progress.braked
-        if trouble == progress.trouble and (error is None or str(error) == progress.error):
+        self._has_logged_braked = progress.braked
+        error_state = lifecycle.error_state_after(error)
+        if error_state == progress.trouble and (error is None or str(error) == progress.error):
             return
         if error is None:
             log.info("Sink %s delivers again.", self.name)
         else:
-            log.warning("Sink %s is %s, and loses nothing: %s", self.name, trouble, error)
+            log.warning("Sink %s is %s, and loses nothing: %s", self.name, error_state, error)
+        await self._commit(
+            lambda sink: lifecycle.record_step(sink.progress, error, self._clock.now_ms())
+        )
 
-        def note(book: SinkState) -> None:
-            book.progress.trouble = trouble
-            if error:
-                book.progress.error, book.progress.error_ms = str(error), wall_clock_ms()
+    def _backoff_seconds(self, error: SinkError) -> float:
+        doublings = min(self._failures_in_a_row - 1, 30)  # the power must not overflow
+        backoff = min(self._settings.backoff.ms / 1000 * 2.0**doublings, _MAX_BACKOFF_SECONDS)
+        return max(backoff, _retry_after_seconds(error), _MIN_PAUSE_SECONDS)
 
-        await self._change(note)
+    def _view(self) -> SinkState:
+        return SinkState(self._graph_writer.view(), self.name)
 
-    def _pause(self, error: SinkError) -> float:
-        doubled = self._settings.backoff.ms / 1000 * 2.0 ** min(self._failures - 1, 30)
-        return max(min(doubled, _LONGEST_PAUSE_SECONDS), _retry_after(error), _LEAST_LINGER_SECONDS)
-
-    def _book(self) -> SinkState:
-        return SinkState(self._ledger.view(), self.name)
-
-    async def _change(self, work: Callable[[SinkState], T]) -> T:
-        def change(state: State) -> T:
-            result = work(book := SinkState(state, self.name))
-            book.save()
+    async def _commit(self, change: Callable[[SinkState], T]) -> T:
+        def change_and_save(lane: State) -> T:
+            sink = SinkState(lane, self.name)
+            result = change(sink)
+            sink.save()
             return result
 
-        return await self._ledger.commit(change)
+        return await self._graph_writer.commit(change_and_save)
 
 
 class SinkManager:
-    """Where orders are taken. It is empty while this process does not own the graph."""
+    """Lets the web server reach the running sinks and the graph lane's writer.
+
+    It is empty while this process does not own the graph lane.
+    """
 
     def __init__(self) -> None:
         self.graph_writer: LaneWriter | None = None
-        self.couriers: dict[str, SinkRunner] = {}
+        self.runners: dict[str, SinkRunner] = {}
 
 
 async def run_sinks(config: Config, graph_writer: LaneWriter, sink_manager: SinkManager) -> None:
-    """For ever, also with no sinks."""
-    sink_manager.couriers = {
+    """Run every configured sink until cancelled, and list them in the manager meanwhile."""
+    sink_manager.runners = {
         sink.name: SinkRunner(sink, config.name, graph_writer) for sink in config.sinks
     }
     sink_manager.graph_writer = graph_writer
     try:
-        await all_of(courier.run() for courier in sink_manager.couriers.values())
-        await asyncio.Future()
+        await all_of(runner.run() for runner in sink_manager.runners.values())
+        await asyncio.Future()  # with no sinks, the web server still needs the writer
     finally:
-        sink_manager.graph_writer, sink_manager.couriers = None, {}
+        sink_manager.graph_writer = None
+        sink_manager.runners = {}
 
 
-def _trouble(error: SinkError) -> Literal["retrying", "paused"]:
-    return "paused" if isinstance(error, Denied | Forbidden) else "retrying"
-
-
-def _retry_after(error: SinkError) -> float:
+def _retry_after_seconds(error: SinkError) -> float:
     return error.retry_after_seconds if isinstance(error, Unavailable) else 0
-
-
-def _unforeseen(name: str, fault: Exception) -> SinkError:
-    log.error("Sink %s failed.", name, exc_info=fault)
-    return Denied(f"its code failed with {type(fault).__name__}; see the log")

@@ -1,4 +1,4 @@
-"""The writes that make a catalog equal to the graph for one target. Nothing is changed here."""
+"""Working out the writes that make a catalog equal to the graph, for one target."""
 
 from typing import Any
 
@@ -7,48 +7,73 @@ from msgspec import Struct, field
 from streamproc.model.datasets import Dataset
 from streamproc.model.digests import digest_of
 from streamproc.sinks.catalog import Catalog, Item, Rendering, Write
-from streamproc.sinks.delivery.tables import Sent
+from streamproc.sinks.delivery.tables import SentItem
 from streamproc.sinks.delivery.target import TargetState
 
 
-class Step(Struct):
+class PlannedWrite(Struct):
+    """A write, and what the sink must remember of its item before and after sending it."""
+
     write: Write
     digest: bytes
-    during: Sent
-    """What is remembered from before the write is sent, in case we never learn how it went."""
-    after: Sent | None
+    in_flight: SentItem
+    """Stored before sending. It covers both versions, in case the outcome is never known."""
+    delivered: SentItem | None
+    """Stored once the catalog has accepted the write. None for a removal."""
 
 
-class Plan(Struct):
+class TargetPlan(Struct):
+    """How one target's items differ from what was sent."""
+
     target: Dataset
-    steps: list[Step] = field(default_factory=list)
-    unchanged: list[Step] = field(default_factory=list)
-    """Of the items that the catalog should already have."""
+    changed: list[PlannedWrite] = field(default_factory=list)
+    unchanged: list[PlannedWrite] = field(default_factory=list)
+    """Writes of the items that the catalog should already have. Only a repair needs them."""
     removed_edges: int = 0
     provisional: bool = False
+    """As `Rendering.provisional`."""
 
 
-async def plan_target(catalog: Catalog[Any], standing: TargetState) -> Plan:
-    lineage = standing.lineage.among(catalog.settings.takes)
+async def plan_target(catalog: Catalog[Any], state: TargetState) -> TargetPlan:
+    """Render a target's lineage, and compare the items with those sent. It changes nothing."""
+    lineage = state.lineage.among(catalog.settings.takes)
     rendering = await catalog.render(lineage) if lineage.jobs else Rendering(())
-    plan = Plan(lineage.target, provisional=rendering.provisional)
-    sent = {key: each for key, each in standing.sent.items() if key not in standing.lost}
-    had = {source for each in sent.values() for source in each.sources}
-    plan.removed_edges = len(had.difference(*(item.sources for item in rendering.items)))
+    sent = {key: item for key, item in state.sent.items() if key not in state.reassigned}
+    old_sources = {source for item in sent.values() for source in item.sources}
+    new_sources = {source for item in rendering.items for source in item.sources}
+    plan = TargetPlan(
+        lineage.target,
+        removed_edges=len(old_sources - new_sources),
+        provisional=rendering.provisional,
+    )
     for item in rendering.items:
-        before = sent.pop(item.key, Sent(None))
-        step = _put(catalog.settings.destination, item, before)
-        (plan.unchanged if step.digest == before.digest else plan.steps).append(step)
-    for key, gone in sent.items():
-        unsure = Sent(None, gone.sources, gone.footprint)
-        plan.steps.append(Step(Write(key, None, gone.footprint), digest_of(key), unsure, None))
+        old = sent.pop(item.key, SentItem(None))
+        planned = _upsert(catalog.settings.destination, item, old)
+        if planned.digest == old.digest:
+            plan.unchanged.append(planned)
+        else:
+            plan.changed.append(planned)
+    plan.changed += [_removal(key, old) for key, old in sent.items()]
     return plan
 
 
-def _put(destination: str, item: Item, before: Sent) -> Step:
+def _upsert(destination: str, item: Item, old: SentItem) -> PlannedWrite:
     content = item.body if item.fingerprint is None else item.fingerprint
     digest = digest_of((destination, item.key, content))
-    stale = tuple(sorted({*before.footprint}.difference(item.footprint)))
-    during = Sent(None, tuple(sorted({*before.sources, *item.sources})), (*stale, *item.footprint))
-    after = Sent(digest, item.sources, item.footprint)
-    return Step(Write(item.key, item.body, stale), digest, during, after)
+    stale = tuple(sorted(set(old.footprint) - set(item.footprint)))
+    either_sources = tuple(sorted({*old.sources, *item.sources}))
+    return PlannedWrite(
+        Write(item.key, item.body, stale),
+        digest,
+        in_flight=SentItem(None, either_sources, (*stale, *item.footprint)),
+        delivered=SentItem(digest, item.sources, item.footprint),
+    )
+
+
+def _removal(key: str, old: SentItem) -> PlannedWrite:
+    return PlannedWrite(
+        Write(key, body=None, stale=old.footprint),
+        digest_of(key),
+        in_flight=SentItem(None, old.sources, old.footprint),
+        delivered=None,
+    )

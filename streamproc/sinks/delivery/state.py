@@ -1,109 +1,142 @@
-"""One sink's rows during one commit, with the counts that go with them."""
+"""Reading and changing one sink's rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import chain, islice
-
-from msgspec.structs import replace
 
 from streamproc.model.datasets import Dataset
 from streamproc.model.digests import digest_of
 from streamproc.sinks.delivery import tables
-from streamproc.sinks.delivery.tables import Progress, Refusal, Sent, Todo
+from streamproc.sinks.delivery.tables import (
+    PendingTarget,
+    RefusedTarget,
+    SentItem,
+    SinkProgress,
+    Sweep,
+    SweptTable,
+)
 from streamproc.state.keys import dataset_key, key_number, number_key, text_key
 from streamproc.state.tables import State
 
 
 class SinkState:
-    def __init__(self, state: State, sink: str) -> None:
-        self.state = state
-        self.prefix = text_key(sink)
-        self.progress = state[tables.PROGRESS].get(self.prefix) or Progress()
+    """One sink's rows in the graph lane, for the length of one view or one commit.
+
+    Its methods keep the counters in `progress` equal to the rows. Call `save` before committing.
+    """
+
+    def __init__(self, lane: State, sink_name: str) -> None:
+        self.lane = lane
+        self.prefix = text_key(sink_name)
+        self.progress = lane[tables.PROGRESS].get(self.prefix) or SinkProgress()
 
     def save(self) -> None:
-        self.state[tables.PROGRESS].put(self.prefix, self.progress)
+        self.lane[tables.PROGRESS].put(self.prefix, self.progress)
 
     def key(self, target: Dataset) -> bytes:
         return self.prefix + dataset_key(target)
 
-    def queue(self, todo: Todo) -> None:
-        rows, key = self.state[tables.PENDING], self.key(todo.target)
+    def enqueue(self, entry: PendingTarget) -> None:
+        """Queue a target. If it is already queued, the two entries are merged."""
+        rows = self.lane[tables.PENDING]
+        key = self.key(entry.target)
         if old := rows.get(key):
-            cleared = max(old.cleared, todo.cleared)
-            todo = Todo(todo.target, old.verify or todo.verify, old.retry or todo.retry, cleared)
+            entry = PendingTarget(
+                entry.target,
+                verify=old.verify or entry.verify,
+                retry=old.retry or entry.retry,
+                allowed_removals=max(old.allowed_removals, entry.allowed_removals),
+            )
         else:
             self.progress.pending += 1
-        if todo != old:
-            rows.put(key, todo)
+        if entry != old:
+            rows.put(key, entry)
 
-    def pending(self, after: bytes) -> Iterator[Todo]:
-        """They go round, so that targets which keep failing cannot hold back the rest."""
-        rows = self.state[tables.PENDING]
-        later = rows.scan(self.prefix, start=after + b"\0")
-        both = chain(later, rows.scan(self.prefix))
-        return (todo for _, todo in islice(both, self.progress.pending))
-
-    def finish(self, todo: Todo) -> None:
-        self.state[tables.PENDING].delete(self.key(todo.target))
+    def dequeue(self, target: Dataset) -> None:
+        self.lane[tables.PENDING].delete(self.key(target))
         self.progress.pending -= 1
 
-    def hold(self, todo: Todo, edges: int, now_ms: int) -> None:
-        """With no edges, it is no longer held."""
-        rows, key, progress = self.state[tables.HELD], self.key(todo.target), self.progress
-        if not progress.held_edges:
-            progress.held_since_ms = now_ms
-        if old := rows.get(key):
-            progress.held_edges -= old.cleared
-            rows.delete(key)
-        if edges:
-            progress.held_edges += edges
-            rows.put(key, replace(todo, cleared=edges))
-        progress.braked &= progress.held_edges > 0
+    def pending(self, after: bytes) -> Iterator[PendingTarget]:
+        """Yield the whole queue in key order, starting after a key and wrapping around.
 
-    def sent(self, target: Dataset) -> dict[str, Sent]:
-        row = self.state[tables.SENT].get(self.key(target))
+        So targets that keep failing cannot block the rest.
+        """
+        rows = self.lane[tables.PENDING]
+        wrapped = chain(rows.scan(self.prefix, start=after + b"\0"), rows.scan(self.prefix))
+        return (entry for _, entry in islice(wrapped, self.progress.pending))
+
+    def start_full_sweep(self, *, verify: bool = False) -> None:
+        """Have every target queued that has lineage or was sent some.
+
+        This restarts a sweep that is under way, but keeps its `verify` and its release.
+        """
+        current = self.progress.sweep or Sweep([])
+        release: list[SweptTable] = ["held"] if "held" in current.tables else []
+        self.progress.sweep = Sweep([*release, "graph", "sent"], verify or current.verify)
+
+    def start_release_sweep(self) -> None:
+        """Have every held target queued, ahead of a sweep that is under way."""
+        current = self.progress.sweep or Sweep([])
+        self.progress.sweep = Sweep(["held", *current.tables], current.verify)
+
+    def sent(self, target: Dataset) -> dict[str, SentItem]:
+        """A copy of what is remembered of the target's items, by item key."""
+        row = self.lane[tables.SENT].get(self.key(target))
         return dict(row[1]) if row else {}
 
-    def note_sent(self, target: Dataset, changes: dict[str, Sent | None]) -> None:
-        sent, owners = self.sent(target), self.state[tables.OWNERS]
+    def update_sent(self, target: Dataset, changes: Mapping[str, SentItem | None]) -> None:
+        """Remember each item as given, or forget it if it is given as None."""
+        sent = self.sent(target)
+        item_targets = self.lane[tables.ITEM_TARGETS]
         self.progress.items -= len(sent)
-        for item, now in changes.items():
-            if now is not None:
-                if item not in sent:
-                    owners.put(self.prefix + digest_of(item), target)
-                sent[item] = now
-            elif sent.pop(item, None) and self.owner_of(item) == target:
-                owners.delete(self.prefix + digest_of(item))
+        for item_key, item in changes.items():
+            if item is not None:
+                if item_key not in sent:
+                    item_targets.put(self.prefix + digest_of(item_key), target)
+                sent[item_key] = item
+            elif item_key in sent:
+                del sent[item_key]
+                if self.target_of(item_key) == target:  # another target may have taken it over
+                    item_targets.delete(self.prefix + digest_of(item_key))
         self.progress.items += len(sent)
         if sent:
-            self.state[tables.SENT].put(self.key(target), (target, sent))
+            self.lane[tables.SENT].put(self.key(target), (target, sent))
         else:
-            self.state[tables.SENT].delete(self.key(target))
+            self.lane[tables.SENT].delete(self.key(target))
 
-    def owner_of(self, item: str) -> Dataset | None:
-        return self.state[tables.OWNERS].get(self.prefix + digest_of(item))
+    def target_of(self, item_key: str) -> Dataset | None:
+        """The target that an item was sent for, or None if the sink does not remember it."""
+        return self.lane[tables.ITEM_TARGETS].get(self.prefix + digest_of(item_key))
 
-    def refusal(self, target: Dataset) -> Refusal | None:
-        return self.state[tables.REFUSED].get(self.key(target))
+    def refusal(self, target: Dataset) -> RefusedTarget | None:
+        return self.lane[tables.REFUSED].get(self.key(target))
 
-    def note_refusal(self, target: Dataset, refusal: Refusal | None) -> None:
-        old = self.refusal(target)
-        self.progress.refused += bool(refusal) - bool(old)
-        if refusal:
-            self.state[tables.REFUSED].put(self.key(target), refusal)
-        elif old:
-            self.state[tables.REFUSED].delete(self.key(target))
+    def put_refusal(self, refusal: RefusedTarget) -> None:
+        if self.refusal(refusal.target) is None:
+            self.progress.refused += 1
+        self.lane[tables.REFUSED].put(self.key(refusal.target), refusal)
 
-    def revisit(self, target: Dataset, time_ms: int | None) -> None:
-        times, revisits = self.state[tables.REVISIT_AT], self.state[tables.REVISITS]
-        if (old := times.get(self.key(target))) is not None:
-            revisits.delete(self.prefix + number_key(old) + dataset_key(target))
-            times.delete(self.key(target))
+    def clear_refusal(self, target: Dataset) -> None:
+        if self.refusal(target) is not None:
+            self.progress.refused -= 1
+            self.lane[tables.REFUSED].delete(self.key(target))
+
+    def schedule_revisit(self, target: Dataset, time_ms: int) -> None:
+        """Have the target queued again at this time, in place of any earlier schedule."""
+        self.cancel_revisit(target)
+        self.lane[tables.REVISITS].put(self._revisit_key(target, time_ms), target)
+        self.lane[tables.REVISIT_AT].put(self.key(target), time_ms)
+
+    def cancel_revisit(self, target: Dataset) -> None:
+        time_ms = self.lane[tables.REVISIT_AT].get(self.key(target))
         if time_ms is not None:
-            revisits.put(self.prefix + number_key(time_ms) + dataset_key(target), target)
-            times.put(self.key(target), time_ms)
+            self.lane[tables.REVISITS].delete(self._revisit_key(target, time_ms))
+            self.lane[tables.REVISIT_AT].delete(self.key(target))
 
     def due_revisits(self, now_ms: int) -> Iterator[Dataset]:
-        for key, target in self.state[tables.REVISITS].scan(self.prefix):
+        for key, target in self.lane[tables.REVISITS].scan(self.prefix):
             if key_number(key[len(self.prefix) :]) > now_ms:
                 return
             yield target
+
+    def _revisit_key(self, target: Dataset, time_ms: int) -> bytes:
+        return self.prefix + number_key(time_ms) + dataset_key(target)

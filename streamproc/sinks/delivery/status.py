@@ -1,7 +1,7 @@
-"""How each sink is doing, from its committed rows."""
+"""Summarizing how each sink is doing, from its committed rows."""
 
 from itertools import islice
-from typing import Any, Literal
+from typing import Any
 
 from msgspec import Struct
 
@@ -9,34 +9,27 @@ from streamproc.config.settings import Config
 from streamproc.model.edges import dataset_as_json
 from streamproc.model.times import format_time
 from streamproc.sinks.delivery import tables
+from streamproc.sinks.delivery.lifecycle import SinkPhase, phase_of
 from streamproc.sinks.delivery.state import SinkState
-from streamproc.sinks.delivery.tables import Progress, Refusal
-from streamproc.sinks.delivery.target import is_settled
+from streamproc.sinks.delivery.tables import RefusedTarget, SinkProgress
 from streamproc.stages.graph import history
 from streamproc.state.keys import text_parts
 from streamproc.state.tables import State
 
-Phase = Literal[
-    "not started",
-    "paused",
-    "retrying",
-    "braked",
-    "waiting for the graph",
-    "delivering",
-    "withdrawn",
-    "up to date",
-]
-_REFUSALS_LISTED = 20
+_MAX_LISTED_REFUSALS = 20
 
 
 class SinkStatus(Struct):
+    """One sink's state, as the status commands and the metrics read it."""
+
     name: str
     type: str
-    phase: Phase
+    phase: SinkPhase
     backlog: int
-    """Targets that wait, and changes that are not yet among them."""
-    progress: Progress
-    refusals: list[Refusal]
+    """The queued targets, plus the changes of the graph that the sink has not yet read."""
+    progress: SinkProgress
+    refusals: list[RefusedTarget]
+    """The first few refused targets. `progress.refused` counts them all."""
 
     def as_json(self) -> dict[str, Any]:
         progress = self.progress
@@ -63,35 +56,24 @@ class SinkStatus(Struct):
         }
 
 
-def sink_statuses(state: State, config: Config) -> list[SinkStatus]:
-    """Of those that are configured or, where none is, of those that the state knows."""
+def sink_statuses(lane: State, config: Config) -> list[SinkStatus]:
+    """The status of each configured sink or, if there are none, of each that the state has."""
     types = {sink.name: sink.settings.type for sink in config.sinks}
-    types = types or {text_parts(key)[0]: row.type for key, row in state[tables.PROGRESS].scan()}
-    return [_status(SinkState(state, name), name, kind) for name, kind in types.items()]
+    if not types:
+        types = {text_parts(key)[0]: row.type for key, row in lane[tables.PROGRESS].scan()}
+    return [_status(lane, name, sink_type) for name, sink_type in types.items()]
 
 
-def _status(book: SinkState, name: str, kind: str) -> SinkStatus:
-    progress, span = book.progress, history.span(book.state)
-    backlog = progress.pending + max(0, span.end - (progress.cursor or 0))
-    refusals = islice(book.state[tables.REFUSED].scan(book.prefix), _REFUSALS_LISTED)
+def _status(lane: State, name: str, sink_type: str) -> SinkStatus:
+    sink = SinkState(lane, name)
+    unread_changes = max(0, history.span(lane).end - (sink.progress.cursor or 0))
+    backlog = sink.progress.pending + unread_changes
+    refusals = islice(lane[tables.REFUSED].scan(sink.prefix), _MAX_LISTED_REFUSALS)
     return SinkStatus(
-        name, kind, _phase(book, backlog), backlog, progress, [r for _, r in refusals]
+        name=name,
+        type=sink_type,
+        phase=phase_of(sink, backlog),
+        backlog=backlog,
+        progress=sink.progress,
+        refusals=[refusal for _, refusal in refusals],
     )
-
-
-def _phase(book: SinkState, backlog: int) -> Phase:
-    progress = book.progress
-    if progress.cursor is None:
-        return "not started"
-    if progress.trouble:
-        return progress.trouble
-    if (
-        backlog
-        or progress.sweep
-        or progress.seek_orphans
-        or (progress.held_edges and not progress.braked)
-    ):
-        return "delivering" if is_settled(book.state) else "waiting for the graph"
-    if progress.braked:
-        return "braked"
-    return "withdrawn" if progress.withdrawn else "up to date"

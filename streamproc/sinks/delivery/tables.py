@@ -1,4 +1,7 @@
-"""What is kept of each sink. It lives in the graph's lane, under the sink's name."""
+"""The rows that each sink stores. They are in the graph lane, and keys begin with the sink's name.
+
+A rebuild keeps them all, because they describe the catalog and not the graph.
+"""
 
 from typing import Literal
 
@@ -7,82 +10,111 @@ from msgspec import Struct, field
 from streamproc.model.datasets import Dataset
 from streamproc.state.tables import Table
 
+ErrorState = Literal["retrying", "paused"]
+SweptTable = Literal["graph", "sent", "held"]
 
-class Todo(Struct, frozen=True, array_like=True):
-    """A target that may differ from what was sent. However often it changed, it has one."""
+
+class PendingTarget(Struct, frozen=True, array_like=True):
+    """A queued target, which may differ from what was sent. Many changes share one entry."""
 
     target: Dataset
     verify: bool = False
-    """Read its items back, and do not trust what we remember."""
+    """Read its items back from the catalog, instead of trusting the stored digests."""
     retry: bool = False
-    """Send even what was refused."""
-    cleared: int = 0
-    """How many of its edges the brake has let go."""
+    """Send even the writes that the catalog has refused."""
+    allowed_removals: int = 0
+    """How many of its edges the deletion limit lets it remove."""
 
 
-class Sent(Struct, frozen=True, array_like=True):
+class SentItem(Struct, frozen=True, array_like=True):
+    """What a sink remembers of an item in the catalog. The last two fields are the `Item`'s."""
+
     digest: bytes | None
-    """None from before a write until it is known to be stored: any version may be there."""
+    """None while a write is in flight, when the catalog may have any version of the item."""
     sources: tuple[Dataset, ...] = ()
     footprint: tuple[str, ...] = ()
 
 
-class Refusal(Struct, frozen=True, array_like=True):
+class RefusedTarget(Struct, frozen=True, array_like=True):
+    """A target of which the catalog refused at least one item."""
+
     target: Dataset
     message: str
     time_ms: int
     digests: tuple[bytes, ...]
-    """Of the writes that are not tried again until they change."""
+    """The digests of the refused writes, which are skipped until they change or are retried."""
 
 
 class Sweep(Struct, array_like=True):
-    """A pass over whole tables, which queues every target in them."""
+    """A pass over whole tables that queues every target in them. It can take many commits."""
 
-    tables: list[Literal["graph", "sent", "held"]]
+    tables: list[SweptTable]
+    """The tables that remain. The first is being swept."""
     verify: bool = False
     start: bytes = b""
+    """The key of the first table at which to continue."""
 
 
-class Progress(Struct, array_like=True):
+class SinkProgress(Struct, array_like=True):
+    """A sink's position, counters and flags.
+
+    `lifecycle` changes `withdrawn`, `seek_orphans` and `trouble`. `DeletionLimit` changes
+    `held_edges`, `held_since_ms`, `braked`, `removals` and `holds_orphans`.
+    """
+
     type: str = ""
-    settings: bytes = b""
+    """The kind of catalog, so that `status` can name it without a configuration."""
+    settings_digest: bytes = b""
     cursor: int | None = None
-    """The next change of the graph's history to look at."""
+    """The number of the next change in the graph's history. None until the sink first runs."""
     sweep: Sweep | None = None
     pending: int = 0
+    """The number of queued targets."""
     items: int = 0
+    """The number of items that are in the catalog, or in flight."""
     refused: int = 0
+    """The number of refused targets."""
     held_edges: int = 0
+    """The number of edges whose removal waits for the deletion limit."""
     held_since_ms: int = 0
     braked: bool = False
+    """The held removals wait for `sinks confirm`."""
     removals: list[tuple[int, int]] = field(default_factory=list)
-    """The edges that the brake let go within the last hour, by minute."""
+    """The removals allowed in the last hour, as pairs of a minute (in ms) and a count of edges."""
     withdrawn: bool = False
     seek_orphans: bool = False
+    """The catalog is still to be searched for items of this deployment that no target has."""
     repaired_ms: int = 0
-    clock_ms: int = 0
+    """When the last repair began. `repair_every` counts from here."""
+    write_time_ms: int = 0
+    """The `Write.time_ms` of the last round. It rises even if the wall clock goes back."""
     delivered_ms: int | None = None
+    """When the catalog last accepted a write."""
     writes: int = 0
-    trouble: Literal["retrying", "paused"] | None = None
+    """The number of writes that the catalog has accepted."""
+    trouble: ErrorState | None = None
+    """Set while the loop's last step failed."""
     error: str | None = None
-    """The last one. It stays after the trouble has passed."""
+    """The last error's message, which stays after the sink has recovered."""
     error_ms: int | None = None
     holds_orphans: bool = False
-    """They may be another state's of the same name, so even one waits for `sinks confirm`."""
+    """Orphans were found, so even one removal waits for `sinks confirm`."""
     deployment: str = ""
+    """The configuration's `name` when the sink last ran. Item keys can depend on it."""
 
 
-PROGRESS = Table("sink", Progress, on_rebuild="keep")
+PROGRESS = Table("sink", SinkProgress, on_rebuild="keep")
 
-# These are by target.
-PENDING = Table("sink-pending", Todo, on_rebuild="keep")
-HELD = Table("sink-held", Todo, on_rebuild="keep")
-"""With `cleared` set to the edges that it would lose."""
-SENT = Table("sink-sent", tuple[Dataset, dict[str, Sent]], large=True, on_rebuild="keep")
-REFUSED = Table("sink-refused", Refusal, large=True, on_rebuild="keep")
+# These five are keyed by sink and target.
+PENDING = Table("sink-pending", PendingTarget, on_rebuild="keep")
+HELD = Table("sink-held", PendingTarget, on_rebuild="keep")
+"""The entry to queue on release. Its `allowed_removals` counts the edges that it would remove."""
+SENT = Table("sink-sent", tuple[Dataset, dict[str, SentItem]], large=True, on_rebuild="keep")
+REFUSED = Table("sink-refused", RefusedTarget, large=True, on_rebuild="keep")
 REVISIT_AT = Table("sink-revisit-at", int, on_rebuild="keep")
+"""When a target is to be queued again, so that its row in `REVISITS` can be found."""
 
 REVISITS = Table("sink-revisit", Dataset, on_rebuild="keep")
-"""By time and target."""
-OWNERS = Table("sink-item", Dataset, on_rebuild="keep")
-"""The target of each item that was sent, by the digest of its key."""
+"""The targets to queue again, keyed by sink, time and target."""
+ITEM_TARGETS = Table("sink-item", Dataset, on_rebuild="keep")
+"""The target of each sent item, keyed by sink and the digest of the item's key."""

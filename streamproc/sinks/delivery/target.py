@@ -1,4 +1,4 @@
-"""What the graph says of a target, and what a sink remembers of it."""
+"""Reading a target: its lineage in the graph, and what a sink remembers sending for it."""
 
 from collections import defaultdict
 
@@ -10,85 +10,94 @@ from streamproc.model.reports import Input
 from streamproc.naming.paths import is_path
 from streamproc.sinks.catalog import JobLineage, TargetLineage
 from streamproc.sinks.delivery.state import SinkState
-from streamproc.sinks.delivery.tables import Refusal, Sent
-from streamproc.stages.graph.claim_index import ClaimIndex, IndexedClaim
+from streamproc.sinks.delivery.tables import RefusedTarget, SentItem
+from streamproc.stages.graph.claim_index import ClaimReader, IndexedClaim
 from streamproc.stages.graph.rebuild import is_held
 from streamproc.stages.graph.reresolve import is_re_resolving
-from streamproc.stages.graph.resolver import Resolver
 from streamproc.stages.graph.stage import has_work_left
 from streamproc.stages.graph.usage import columns_named
 from streamproc.state.tables import State
 
-LINKS_AT_ONCE = 200_000
+MAX_LOADED_LINKS = 200_000
+"""A round or a page takes no more targets once their `size` adds up to more than this."""
 
 
 class TargetState(Struct):
+    """All that is needed to plan one target's writes, read from one view of the graph lane."""
+
     lineage: TargetLineage
-    sent: dict[str, Sent]
-    refusal: Refusal | None
-    lost: list[str]
-    """Items that are now another target's."""
+    sent: dict[str, SentItem]
+    refusal: RefusedTarget | None
+    reassigned: list[str]
+    """The keys in `sent` that another target has since taken. They are forgotten, not removed."""
 
     @property
-    def weight(self) -> int:
-        links = sum(1 + len(feed.links) for job in self.lineage.jobs for feed in job.inputs)
-        return links + sum(1 + len(sent.footprint) for sent in self.sent.values())
+    def size(self) -> int:
+        """A measure of its memory: the count of its inputs, links, items and footprint parts."""
+        links = sum(1 + len(each.links) for job in self.lineage.jobs for each in job.inputs)
+        return links + sum(1 + len(item.footprint) for item in self.sent.values())
 
 
-def is_settled(state: State) -> bool:
-    """While it is not, claims are missing or moving, and a catalog would hear what is not so."""
-    return not (is_held(state) or is_re_resolving(state) or has_work_left(state))
+def is_settled(lane: State) -> bool:
+    """Whether the graph may be sent. Otherwise claims are missing or moving, as in a rebuild."""
+    return not (is_held(lane) or is_re_resolving(lane) or has_work_left(lane))
 
 
-def target_state_of(book: SinkState, target: Dataset, with_columns: bool) -> TargetState:
-    sent = book.sent(target)
-    lost = [item for item in sent if book.owner_of(item) != target]
-    lineage = (
-        TargetLineage(target, ())
-        if book.progress.withdrawn
-        else _lineage(book.state, target, with_columns)
-    )
-    return TargetState(lineage, sent, book.refusal(target), lost)
+def target_state_of(sink: SinkState, target: Dataset, *, with_columns: bool) -> TargetState:
+    """Read a target. For a withdrawn sink it has no lineage, so that its items are removed."""
+    sent = sink.sent(target)
+    reassigned = [item_key for item_key in sent if sink.target_of(item_key) != target]
+    if sink.progress.withdrawn:
+        lineage = TargetLineage(target, jobs=())
+    else:
+        jobs = _jobs_of(sink.lane, target)
+        columns = _columns_of(sink.lane, target, jobs) if with_columns else {}
+        lineage = TargetLineage(target, jobs, columns)
+    return TargetState(lineage, sent, sink.refusal(target), reassigned)
 
 
-def _lineage(state: State, target: Dataset, with_columns: bool) -> TargetLineage:
-    placement = ClaimIndex(state, Resolver(state))
+def _jobs_of(lane: State, target: Dataset) -> tuple[JobLineage, ...]:
+    reader = ClaimReader(lane)
     by_job: dict[Job, list[tuple[IndexedClaim, Claim]]] = defaultdict(list)
-    for placed, claim in placement.live(target):
-        by_job[claim.job].append((placed, claim))
-    makings = (_making(placement, job, by_job[job]) for job in sorted(by_job))
-    jobs = tuple(making for making in makings if making.inputs)
-    return TargetLineage(target, jobs, _columns(state, target, jobs) if with_columns else {})
+    for indexed, claim in reader.live(target):
+        by_job[claim.job].append((indexed, claim))
+    jobs = (_job_lineage(reader, job, by_job[job]) for job in sorted(by_job))
+    return tuple(job for job in jobs if job.inputs)
 
 
-def _making(
-    placement: ClaimIndex, job: Job, claims: list[tuple[IndexedClaim, Claim]]
+def _job_lineage(
+    reader: ClaimReader, job: Job, claims: list[tuple[IndexedClaim, Claim]]
 ) -> JobLineage:
+    """Merge a job's claims on one target. It has several if it used several names for it."""
     links: dict[Dataset, list[Link]] = defaultdict(list)
-    spelled = {}
-    for placed, claim in claims:
-        spelled[placed.node] = claim.target.dataset
-        for claimed, feed in placement.resolved_feeds(claim):
-            links[feed.source] += feed.links
-            spelled[feed.source] = claimed.source.dataset
-    feeds = tuple(Input(source, merge_links(links[source])) for source in sorted(links))
-    paths = {node: name for node, name in spelled.items() if is_path(name) and not is_path(node)}
-    latest = max((placed.run_info for placed, _ in claims), key=lambda run_info: run_info.rank)
-    return JobLineage(job, feeds, latest.run_context, paths)
+    name_in_event = {}
+    for indexed, claim in claims:
+        name_in_event[indexed.node] = claim.target.dataset
+        for claimed, resolved in reader.resolved_inputs(claim):
+            links[resolved.source] += resolved.links
+            name_in_event[resolved.source] = claimed.source.dataset
+    inputs = tuple(Input(source, merge_links(links[source])) for source in sorted(links))
+    paths = {
+        node: name for node, name in name_in_event.items() if is_path(name) and not is_path(node)
+    }
+    latest = max((indexed.run_info for indexed, _ in claims), key=lambda run_info: run_info.rank)
+    return JobLineage(job, inputs, latest.run_context, paths)
 
 
-def _columns(
-    state: State, target: Dataset, jobs: tuple[JobLineage, ...]
+def _columns_of(
+    lane: State, target: Dataset, jobs: tuple[JobLineage, ...]
 ) -> dict[Dataset, list[str]]:
+    """The columns of each dataset: those that are linked, and any others that events named."""
     linked: dict[Dataset, set[str]] = defaultdict(set)
-    for feed in (feed for job in jobs for feed in job.inputs):
-        linked[feed.source].update(link.source for link in feed.links)
-        linked[target].update(link.target for link in feed.links)
+    for job in jobs:
+        for each in job.inputs:
+            linked[each.source].update(link.source for link in each.links)
+            linked[target].update(link.target for link in each.links)
     columns = {}
     for dataset, names in linked.items():
-        # A link's spelling wins, since a catalog matches the two exactly.
+        # Where the two differ in case, the link's name wins, since a catalog compares exactly.
         folded = {name.casefold() for name in names}
-        others = {name.casefold(): name for name in sorted(columns_named(state, dataset))}
+        others = {name.casefold(): name for name in sorted(columns_named(lane, dataset))}
         names.update(name for key, name in others.items() if key not in folded)
         columns[dataset] = sorted(names - {WHOLE_TABLE})
     return columns

@@ -5,7 +5,7 @@ from typing import cast, get_args
 from aiohttp.web import Request, StreamResponse
 
 from streamproc.queries.status.sinks import SinksQuery
-from streamproc.sinks.delivery.queue import SinkCommand
+from streamproc.sinks.delivery.lifecycle import SinkCommand
 from streamproc.web.context import AppContext
 from streamproc.web.endpoint import Json, Parameters, endpoint, list_of
 from streamproc.web.graph_lane import NO_GRAPH, ask_graph, at_the_graphs_owner
@@ -23,7 +23,7 @@ async def _order(context: AppContext, request: Request) -> StreamResponse:
     ):
         raise ApiError(404, "this server has no such sink, or there is no such order")
     if await at_the_graphs_owner(context, request):
-        await context.sink_manager.couriers[name].order(cast(SinkCommand, order))
+        await context.sink_manager.runners[name].apply(cast(SinkCommand, order))
     return json_response({"sink": name, "order": order})
 
 

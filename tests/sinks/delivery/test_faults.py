@@ -1,12 +1,9 @@
-"""Whom the loop blames for a failure, and what it does meanwhile."""
-
-import asyncio
-from types import SimpleNamespace
+"""Whether the loop puts a failure down to an item or to the catalog, and what it does then."""
 
 import pytest
 
 from streamproc.sinks import Faulted, Forbidden, Unavailable
-from streamproc.sinks.delivery import loop
+from tests.support.catalogs.clock import FakeClock
 from tests.support.catalogs.rig import Rig, makes, makes_nothing
 from tests.support.catalogs.tiny import Shelf, Tiny
 
@@ -34,17 +31,8 @@ def any_batch_size(request, monkeypatch):
 
 
 @pytest.fixture
-def pauses(monkeypatch):
-    """The loop's time stands still, but for what it asks to sleep."""
-    slept = []
-
-    async def sleep(seconds):
-        slept.append(seconds)
-        await asyncio.sleep(0)
-
-    monkeypatch.setattr(loop, "asyncio", SimpleNamespace(sleep=sleep))
-    monkeypatch.setattr(loop, "monotonic", lambda: 1 + sum(slept))
-    return slept
+def clock():
+    return FakeClock()
 
 
 def tables(database, count):
@@ -59,17 +47,17 @@ def failing(error, when=lambda write: True):
     return check
 
 
-def standing(rig):
+def summary(rig):
     status = rig.status()
     return status["state"], status["backlog"], status["refused"]
 
 
 @pytest.mark.usefixtures("any_batch_size")
-def test_a_long_outage_of_writes_alone_makes_no_dead_letter(rig, shelf, pauses):
+def test_a_long_outage_of_writes_alone_makes_no_dead_letter(rig, shelf, clock):
     shelf.check = failing(Faulted("500"))
-    rig.run(*tables("db", 40), exit_code=1)
-    assert len(pauses) > 5
-    assert standing(rig) == ("retrying", 40, 0)
+    rig.deliver(clock, *tables("db", 40), exit_code=1)
+    assert len(clock.pauses) > 5
+    assert summary(rig) == ("retrying", 40, 0)
     shelf.check = lambda write: None
     rig.run()
     assert len(shelf.items) == 40
@@ -79,43 +67,43 @@ def test_rights_that_are_lost_within_a_round_make_no_dead_letter(rig, shelf, mon
     monkeypatch.setattr(Tiny, "batch_items", 10)
     shelf.check = failing(Forbidden("403"), lambda _: shelf.items)
     rig.run(*tables("db", 40), exit_code=1)
-    assert standing(rig) == ("paused", 30, 0)
+    assert summary(rig) == ("paused", 30, 0)
 
 
-@pytest.mark.usefixtures("any_batch_size", "pauses")
+@pytest.mark.usefixtures("any_batch_size")
 @pytest.mark.parametrize("error", [Forbidden("403"), Faulted("500")], ids=str)
 @pytest.mark.parametrize("closed", ["first", "last"])
-def test_a_whole_database_that_fails_holds_back_no_other(rig, shelf, error, closed):
+def test_a_whole_database_that_fails_holds_back_no_other(rig, shelf, clock, error, closed):
     shelf.check = failing(error, lambda write: write.key.startswith(closed))
-    rig.run(*tables(closed, 30), *tables("good", 5), exit_code=3)
+    rig.deliver(clock, *tables(closed, 30), *tables("good", 5), exit_code=3)
     assert sorted(shelf.items) == [f"good.t{n}" for n in range(5)]
-    assert standing(rig) == ("up to date", 0, 30)
-    rig.command("sinks", "repair", exit_code=3)
-    assert standing(rig) == ("up to date", 0, 30)
+    assert summary(rig) == ("up to date", 0, 30)
+    rig.deliver(clock, command="repair", exit_code=3)
+    assert summary(rig) == ("up to date", 0, 30)
 
 
-def test_pauses_double_up_to_a_minute_until_patience_ends(rig, shelf, pauses):
+def test_pauses_double_up_to_a_minute_until_patience_ends(rig, shelf, clock):
     rig.configure(backoff="10s", patience="200s")
     shelf.check = failing(Unavailable("503"))
-    rig.run(*tables("db", 1), exit_code=1)
-    assert pauses == [10, 20, 40, 60, 60, 10]
+    rig.deliver(clock, *tables("db", 1), exit_code=1)
+    assert clock.pauses == [10, 20, 40, 60, 60, 10]
 
 
 @pytest.mark.parametrize(("patience", "expected"), [("1h", [600]), ("5m", [])])
-def test_a_long_retry_after_is_waited_whole_or_not_at_all(rig, shelf, pauses, patience, expected):
+def test_a_long_retry_after_is_waited_whole_or_not_at_all(rig, shelf, clock, patience, expected):
     rig.configure(patience=patience)
     shelf.check = failing(Unavailable("429", 600), lambda _: len(shelf.calls) == 1)
-    rig.run(*tables("db", 1), exit_code=0 if expected else 1)
-    assert (pauses, len(shelf.calls)) == (expected, 1 + len(expected))
+    rig.deliver(clock, *tables("db", 1), exit_code=0 if expected else 1)
+    assert (clock.pauses, len(shelf.calls)) == (expected, 1 + len(expected))
 
 
-def test_a_failed_write_never_follows_a_newer_one(rig, shelf, monkeypatch):
-    monkeypatch.setattr("streamproc.sinks.delivery.batch.wall_clock_ms", lambda: 5)
+def test_a_failed_write_never_follows_a_newer_one(rig, shelf):
+    stopped = FakeClock(seconds=0.005)
     rig.configure(patience="0ms")
     shelf.check = failing(Unavailable("503"), lambda write: write.body == ["db.s2"])
     for n, exit_code in ((1, 0), (2, 1), (3, 0)):
-        rig.run(makes("db.b", f"db.s{n}"), exit_code=exit_code)
-    rig.run(makes_nothing("db.b"))
+        rig.deliver(stopped, makes("db.b", f"db.s{n}"), exit_code=exit_code)
+    rig.deliver(stopped, makes_nothing("db.b"))
     assert [(write.body, write.time_ms) for (write,) in shelf.calls] == [
         (["db.s1"], 5),
         (["db.s2"], 6),
@@ -141,7 +129,7 @@ def test_widening_the_patterns_sends_only_what_is_new(rig, shelf):
     assert [[write.key for write in call] for call in shelf.calls] == [["db.t0"], ["hr.t0"]]
 
 
-def test_many_orphans_wait_for_the_brake(rig, shelf):
+def test_many_orphans_wait_for_confirmation(rig, shelf):
     rig.configure(max_removals=2)
     shelf.items = {f"old.t{n}": ["db.a"] for n in range(3)}
     rig.run(*tables("db", 1))
@@ -151,7 +139,7 @@ def test_many_orphans_wait_for_the_brake(rig, shelf):
     assert list(shelf.items) == ["db.t0"]
 
 
-def test_a_withdrawal_takes_what_the_brake_holds(rig, shelf):
+def test_a_withdrawal_takes_what_the_deletion_limit_holds(rig, shelf):
     rig.configure(max_removals=0)
     rig.run(*tables("db", 2))
     rig.run(makes_nothing("db.t0"), exit_code=1)

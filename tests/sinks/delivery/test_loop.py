@@ -1,18 +1,13 @@
 """The loop that all catalogs share."""
 
-import asyncio
 import json
 import sys
-from base64 import b64encode
 
 import pytest
 
-from streamproc.config.sinks import HttpSinkSettings
-from streamproc.sinks import Unavailable, http, signing
 from tests.support.catalogs.datahub_server import Gms
 from tests.support.catalogs.marquez_server import Marquez
 from tests.support.catalogs.rig import Rig, makes, makes_nothing, sink_toml, wait_for
-from tests.support.catalogs.standins import StandIn, require
 from tests.support.commands import spawn, streamproc
 from tests.support.serving import serving
 
@@ -85,7 +80,7 @@ def test_narrowing_the_patterns_removes_what_was_sent(rig):
     assert rig.json("resolve", "hive://metastore:9083", "db.c")["sinks"] == {"datahub": None}
 
 
-def test_the_brake_holds_all_of_a_mass_removal_until_it_is_confirmed(rig):
+def test_the_deletion_limit_holds_all_of_a_mass_removal_until_it_is_confirmed(rig):
     rig.configure(max_removals=120)
     rig.run(*fan(250))
     rig.run(*(makes_nothing(f"db.t{n}") for n in range(240)), makes("db.new", "db.a"), exit_code=1)
@@ -98,7 +93,7 @@ def test_the_brake_holds_all_of_a_mass_removal_until_it_is_confirmed(rig):
     rig.assert_equal()
 
 
-def test_small_removals_add_up_and_the_brake_lifts_when_the_edges_return(rig):
+def test_small_removals_add_up_and_the_sink_continues_when_the_edges_return(rig):
     rig.configure(max_removals=2)
     rig.run(*fan(5))
     for n, exit_code in enumerate([0, 0, 1]):
@@ -133,7 +128,7 @@ def test_run_delivers_while_its_input_is_open(rig):
         assert process.wait() == 0, process.stderr.read()
 
 
-def test_serve_delivers_repairs_on_schedule_and_takes_orders(rig, tmp_path):
+def test_serve_delivers_repairs_on_schedule_and_takes_commands(rig, tmp_path):
     gms, token_file = rig.stand_in, tmp_path / "token"
     token_file.write_text("stale\n")
     sink = sink_toml(gms, token={"file": str(token_file)}, repair_every="200ms")
@@ -154,9 +149,9 @@ def test_serve_delivers_repairs_on_schedule_and_takes_orders(rig, tmp_path):
             assert not gms.edges()
         wait_for(gms.edges)
 
-        order = ("sinks", "withdraw", "--yes", "--url", server.url)
-        assert "admin_token" in streamproc(*order).stderr
-        assert streamproc(*order, env={"STREAMPROC_TOKEN": "boss"}).exit_code == 0
+        command = ("sinks", "withdraw", "--yes", "--url", server.url)
+        assert "admin_token" in streamproc(*command).stderr
+        assert streamproc(*command, env={"STREAMPROC_TOKEN": "boss"}).exit_code == 0
         wait_for(lambda: b'"withdrawn"' in server.request("GET", "/api/v1/sinks")[2])
         assert not gms.edges()
 
@@ -185,8 +180,8 @@ async def test_a_fleet_delivers_through_the_loss_of_the_graphs_owner(rig, broker
         gms.poison = {"db.t5": 400}
         await send(*fan(6))
         await fleet.wait_for(lambda: len(gms.edges()) == 5)
-        (letter,) = await fleet.read_at_least(fleet.dead_letters, 1)
-        assert "refused by a catalog" in str(letter)
+        (dead_letter,) = await fleet.read_at_least(fleet.dead_letters, 1)
+        assert "refused by a catalog" in str(dead_letter)
 
         await send(*(makes_nothing(f"db.t{n}") for n in range(4)))
         first = await fleet.wait_for(owner)
@@ -214,112 +209,6 @@ async def test_a_fleet_delivers_through_the_loss_of_the_graphs_owner(rig, broker
         fleet.close()
 
 
-class Echo(StandIn):
-    """It also grants tokens, each of which replaces the one before."""
-
-    granted = 0
-
-    def is_signed(self, request):
-        return request.path == "/token" or super().is_signed(request)
-
-    def answer(self, request):
-        if request.path != "/token":
-            return 200, {}
-        require(
-            request.headers["Authorization"] == f"Basic {b64encode(b'me:pw').decode()}", 401, ""
-        )
-        self.granted += 1
-        self.token = f"granted-{self.granted}"
-        return 200, {"access_token": self.token, "expires_in": "3600"}
-
-
-@pytest.fixture
-def pauses(monkeypatch):
-    """Time stands still, but for what the client asks to sleep."""
-    slept = []
-
-    class Clock:
-        monotonic = time = staticmethod(lambda: sum(slept))
-
-        @staticmethod
-        async def sleep(seconds):
-            slept.append(seconds)
-            await asyncio.sleep(0)
-
-    monkeypatch.setattr(http, "time", Clock)
-    monkeypatch.setattr(http, "asyncio", Clock)
-    return slept
-
-
-def client(server, **settings):
-    from streamproc.config.security import Secret
-
-    secrets = {
-        key: Secret(settings.pop(key)) for key in ("token", "client_secret") if key in settings
-    }
-    return http.Http(HttpSinkSettings(type="echo", url=server.url, **secrets, **settings))
-
-
-async def test_requests_keep_to_the_rate_and_to_retry_after(pauses):
-    with Echo() as server:
-        caller = client(server, token=server.token, rate=10)
-        for _ in range(3):
-            await caller.request("POST", "/x", {}, operations=20)
-        assert sum(pauses) == pytest.approx(4)
-        server.outage, server.retry_after = 429, "20"
-        with pytest.raises(Unavailable):
-            await caller.request("GET", "/x")
-        assert sum(pauses) == pytest.approx(6 + 20 * (http.ATTEMPTS - 1))
-        server.retry_after = "600"
-        with pytest.raises(Unavailable) as refused:
-            await caller.request("GET", "/x")
-        assert refused.value.retry_after_seconds == 600
-        await caller.close()
-
-
-async def test_a_granted_token_is_reused_and_renewed_once_it_is_refused():
-    with Echo() as server:
-        caller = client(server, token_url=f"{server.url}/token", client_id="me", client_secret="pw")
-        for _ in range(2):
-            await caller.request("GET", "/x")
-        assert server.granted == 1
-        server.token = "revoked"
-        await caller.request("GET", "/x")
-        assert server.granted == 2
-        await caller.close()
-
-
-async def test_a_granted_token_is_renewed_at_half_its_life(monkeypatch):
-    with Echo() as server:
-        caller = client(server, token_url=f"{server.url}/token", client_id="me", client_secret="pw")
-        for now, granted in ((0, 1), (1799, 1), (1800, 2)):
-            monkeypatch.setattr(signing, "monotonic", lambda now=now: now)
-            await caller.request("GET", "/x")
-            assert server.granted == granted
-        await caller.close()
-
-
-@pytest.mark.parametrize(
-    ("outage", "state", "message"),
-    [
-        (None, "paused", "token_url answers 401"),
-        (503, "retrying", "token_url answers 503"),
-        ("hang up", "retrying", "token_url does not answer"),
-    ],
-)
-def test_a_failure_of_token_url_is_named_without_the_secret(rig, caplog, outage, state, message):
-    with Echo() as issuer:
-        issuer.outage = outage
-        login = {"token_url": f"{issuer.url}/token", "client_id": "me", "client_secret": "hunter2"}
-        rig.configure(token=None, patience="1ms", **login)
-        said = rig.run(*fan(1), exit_code=1).output + streamproc("validate", str(rig.config)).output
-    status = rig.status()
-    assert (status["state"], status["refused"]) == (state, 0)
-    assert message in status["last_error"]
-    for secret in ("hunter2", b64encode(b"me:hunter2").decode()):
-        assert secret not in said + str(status) + caplog.text
-
-
 PLUG_IN = """
 from pathlib import Path
 from streamproc.sinks import Catalog, Drift, Item, Rendering, SinkSettings
@@ -333,7 +222,7 @@ class Files(Catalog):
     async def probe(self): pass
     async def compare(self, write): return Drift()
     async def render(self, lineage):
-        sources = tuple(feed.source for job in lineage.jobs for feed in job.feeds)
+        sources = tuple(each.source for job in lineage.jobs for each in job.inputs)
         return Rendering([Item(lineage.target.name, [each.name for each in sources], sources)])
     async def write(self, writes):
         for write in writes:

@@ -1,12 +1,14 @@
-"""A state folder that feeds stand-ins, driven through the command line."""
+"""A state directory whose sink writes to a stand-in, driven through the command line."""
 
 import json
 import time
 from itertools import count
 
+from streamproc.cli.sink_delivery import drain
 from streamproc.config.loading import load_config
 from streamproc.model.datasets import Dataset
 from streamproc.sinks.catalog import open_catalog
+from streamproc.state.folder import open_database
 from tests.support.commands import json_lines, streamproc
 from tests.support.deployment import PATIENCE_SECONDS
 from tests.support.events import dataset, run_event
@@ -56,6 +58,8 @@ def wait_for(condition):
 
 
 class Rig:
+    """Runs commands on one state directory, with a configuration that has one sink."""
+
     def __init__(self, folder, stand_in):
         self.folder, self.stand_in = folder, stand_in
         self.state, self.config = folder / "state", folder / "sinks.toml"
@@ -80,6 +84,13 @@ class Rig:
 
     def run(self, *events, options=(), exit_code=0):
         return self.command("run", self.file(events), *options, exit_code=exit_code)
+
+    def deliver(self, clock, *events, command=None, exit_code=0):
+        """Do as `run` or a `sinks` command does, with the delivery loop on the given clock."""
+        self.run(*events, options=["--no-sinks"])
+        config = load_config(self.config)
+        with open_database(self.state, config.worker.memory_mb) as database:
+            assert drain(config, config.sinks, database, command, clock) == exit_code
 
     def json(self, *words, exit_code=0):
         return json.loads(self.command(*words, "--json", exit_code=exit_code).stdout)
