@@ -1,4 +1,4 @@
-"""The figures in docs/openlineage.md. `pytest -s` prints them."""
+"""How much the openlineage sink sends. `pytest -s` prints the figures in docs/performance.md."""
 
 import json
 import uuid
@@ -25,9 +25,9 @@ def rerun(event, hours):
 
 
 @pytest.mark.parametrize(
-    ("name", "most"), [("spark.jsonl.gz", 0.01), ("hive.log.gz", 0.15), ("flink.jsonl", 0.15)]
+    ("name", "max_share"), [("spark.jsonl.gz", 0.01), ("hive.log.gz", 0.15), ("flink.jsonl", 0.15)]
 )
-def test_a_stream_of_mostly_reruns_shrinks_to_a_fraction(tmp_path, name, most):
+def test_a_stream_of_mostly_reruns_shrinks_to_a_fraction(tmp_path, name, max_share):
     events = [json.loads(line) for line in captured(name)]
     passes = [[rerun(event, n - PASSES) for event in events] for n in range(PASSES)]
     with Marquez() as marquez:
@@ -40,4 +40,4 @@ def test_a_stream_of_mostly_reruns_shrinks_to_a_fraction(tmp_path, name, most):
     sent = sum(len(write.text.encode()) for write in marquez.writes)
     print(f"\n{name}: {len(events) * PASSES} events, {read} B -> {max(counts)} events, {sent} B")
     assert len(counts) == 1
-    assert 0 < sent / read < most
+    assert 0 < sent / read < max_share
