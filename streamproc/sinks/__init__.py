@@ -1,4 +1,11 @@
-"""Delivery to catalogs. A new catalog subclasses `Catalog`, and needs only these names."""
+"""Sinks, which keep data catalogs equal to the graph.
+
+Start at `catalog`, the contract that each kind of catalog fulfils. `atlas`, `datahub` and
+`openlineage` implement it, with the client in `http`. `delivery` has the loop that drives them,
+and `survey` compares a catalog with the graph.
+
+The names exported here are those that docs/adding-a-catalog.md shows.
+"""
 
 from streamproc.config.sinks import HttpSinkSettings, SinkSettings
 from streamproc.sinks.catalog import (
