@@ -1,7 +1,6 @@
-"""A file or a stream as blocks of uncompressed bytes."""
+"""Reading a file or a stream as blocks of uncompressed UTF-8."""
 
 import io
-import re
 import select
 import sys
 import time
@@ -12,49 +11,49 @@ from itertools import chain
 from pathlib import Path
 from typing import cast
 
-from streamproc.files.items import Idle
+from streamproc.files.encoding import SAMPLE_BYTES, as_utf8, may_be_wide
+from streamproc.files.items import Idle, Unreadable
 from streamproc.files.paths import STDIN
 
 BLOCK_BYTES = 256 * 1024
 
-_PATIENCE_SECONDS = 0.02
+_IDLE_AFTER_SECONDS = 0.02
 """How long to wait for a stream, in all, before calling it idle. A busy pipe has short gaps too."""
 
 _GZIP_MAGIC = b"\x1f\x8b"
 _GZIP_FORMAT = zlib.MAX_WBITS | 16
 _HEAD_BYTES = 8
-_WIDE_TEXT = re.compile(rb"\xff\xfe|\xfe\xff|\0\0\xfe\xff|\0{0,3}(?:[\t-~]\0{1,3}){2}")
 
 Blocks = Iterator[bytes | Idle]
 
 
-class Unreadable(Exception):
-    """The rest of a file cannot be read."""
-
-
 def read_blocks(path: str, on_progress: Callable[[int], None] | None) -> Blocks:
+    """Yield a file's content, without gzip and in UTF-8, and `Idle` whenever a stream pauses."""
     with closing(_read(path, on_progress)) as stored:
-        head = yield from _head(stored)
         blocks: Blocks = stored
+        head = yield from _read_head(blocks, _HEAD_BYTES)
         if head.startswith(_GZIP_MAGIC):
             blocks = _gunzip(chain([head], stored))
-            head = yield from _head(blocks)
-        if _WIDE_TEXT.match(head):
-            raise Unreadable(
-                "is UTF-16 or UTF-32, not UTF-8: save it as UTF-8, or convert it with "
-                "`iconv -f UTF-16 -t UTF-8`"
-            )
-        yield head
-        yield from blocks
+            head = yield from _read_head(blocks, _HEAD_BYTES)
+        if may_be_wide(head):
+            head += yield from _read_head(blocks, SAMPLE_BYTES - len(head))
+            yield from as_utf8(head, chain([head], blocks))
+        else:
+            yield head
+            yield from blocks
 
 
-def _head(blocks: Blocks) -> Generator[Idle, None, bytes]:
+def _read_head(blocks: Blocks, size: int) -> Generator[Idle, None, bytes]:
+    """Join blocks until they make at least `size` bytes, or the input ends."""
     head = b""
-    for block in blocks:
+    while len(head) < size:
+        block = next(blocks, None)
+        if block is None:
+            break
         if isinstance(block, Idle):
             yield block
-        elif len(head := head + block) >= _HEAD_BYTES:
-            break
+        else:
+            head += block
     return head
 
 
@@ -63,29 +62,29 @@ def _read(
 ) -> Generator[bytes | Idle, None, None]:
     try:
         if path == STDIN:
-            yield from _drain(cast(io.BufferedIOBase, sys.stdin.buffer), on_progress)
+            yield from _read_open_file(cast(io.BufferedIOBase, sys.stdin.buffer), on_progress)
             return
         if Path(path).is_fifo():
             yield Idle()  # Opening it waits for a writer.
         with open(path, "rb") as file:
-            yield from _drain(file, on_progress)
+            yield from _read_open_file(file, on_progress)
     except OSError as error:
         raise Unreadable(f"cannot be read: {error.strerror}") from None
 
 
-def _drain(file: io.BufferedIOBase, on_progress: Callable[[int], None] | None) -> Blocks:
+def _read_open_file(file: io.BufferedIOBase, on_progress: Callable[[int], None] | None) -> Blocks:
     can_pause = not file.seekable()
-    patience = _PATIENCE_SECONDS
+    seconds_left = _IDLE_AFTER_SECONDS
     while True:
         if can_pause:
             began = time.monotonic()
-            ready, _, _ = select.select([file], [], [], max(patience, 0))
-            patience -= time.monotonic() - began
+            ready, _, _ = select.select([file], [], [], max(seconds_left, 0))
+            seconds_left -= time.monotonic() - began
             if not ready:
                 yield Idle()
                 # A descriptor left non-blocking by its parent would read as ended.
                 select.select([file], [], [])
-                patience = _PATIENCE_SECONDS
+                seconds_left = _IDLE_AFTER_SECONDS
         block = file.read1(BLOCK_BYTES)
         if not block:
             return
@@ -95,16 +94,18 @@ def _drain(file: io.BufferedIOBase, on_progress: Callable[[int], None] | None) -
 
 
 def _gunzip(blocks: Blocks) -> Blocks:
-    """The gzip module would wait on a stream without saying that it is idle."""
+    """Decompress by hand, because the gzip module would block on a stream without an `Idle`."""
     member = zlib.decompressobj(_GZIP_FORMAT)
     for block in blocks:
         if isinstance(block, Idle):
             yield block
             continue
-        rest, full = block, False
+        rest = block
+        full = False  # the output was cut at BLOCK_BYTES, so more may be left in the decompressor
         while rest or full:
             if member.eof:
-                if not (rest := rest.lstrip(b"\0")):
+                rest = rest.lstrip(b"\0")  # padding may follow a member
+                if not rest:
                     break
                 member = zlib.decompressobj(_GZIP_FORMAT)
             try:

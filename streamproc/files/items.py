@@ -1,10 +1,14 @@
-"""What reading gives besides records and dead letters."""
+"""What reading files yields besides records and dead letters, and what it raises."""
 
 from msgspec import Struct
 
 
 class InputError(Exception):
     """A path names nothing that can be read."""
+
+
+class Unreadable(Exception):
+    """The rest of a file cannot be read. It becomes a `Notice`."""
 
 
 class Notice(Struct, frozen=True):
@@ -17,4 +21,4 @@ class Notice(Struct, frozen=True):
 
 
 class Idle(Struct, frozen=True):
-    """A stream has nothing more for now. Asking for the next item may wait for long."""
+    """A stream has nothing more for now. Asking for the next item may block for a long time."""

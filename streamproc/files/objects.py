@@ -1,4 +1,4 @@
-"""Where a JSON object ends and what it is, at the speed of msgspec's decoder."""
+"""Finding where a JSON object ends and what it is, at the speed of msgspec's decoder."""
 
 import re
 from collections.abc import Sequence
@@ -11,20 +11,26 @@ _DUMP_KEYS = ("topic", "partition", "offset", "value")
 _ERROR_OFFSET = re.compile(r"\(byte (\d+)\)")
 _LONGEST_TOKEN = len(r"\ud83d\ude00")
 _BLANK_CONTROLS = bytes.maketrans(bytes(range(32)), b" " * 32)
-_FIRST_LOOK_BYTES = 1024
+_FIRST_TRY_BYTES = 1024
 
 
-class Kind(Enum):
+class ObjectKind(Enum):
+    """What the text at an opening brace turned out to be."""
+
     EVENT = auto()
     DUMP = auto()
     OTHER = auto()
     """Valid JSON that is neither."""
     BROKEN = auto()
     UNFINISHED = auto()
+    """Valid so far, but the data ends before the object does."""
 
 
-class Objects:
-    """An object is an event if one of its own keys, not a nested one, is a format's marker."""
+class ObjectProbe:
+    """Measures and classifies JSON objects without building them.
+
+    An object is an event if one of its own keys, not a nested one, is a format's marker.
+    """
 
     def __init__(self, markers: Sequence[bytes]) -> None:
         keys = [marker.decode().strip('"') for marker in markers]
@@ -38,43 +44,46 @@ class Objects:
         """Whether text that is no valid JSON looks like a part of an event."""
         return self._marker.search(text) is not None
 
-    def kind_of(self, text: bytes | bytearray | memoryview) -> Kind:
+    def kind_of(self, text: bytes | bytearray | memoryview) -> ObjectKind:
+        """Classify text that should be exactly one object."""
         try:
             values = msgspec.structs.astuple(self._decode(text))
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-            return Kind.BROKEN
+            return ObjectKind.BROKEN
         if any(values[: self._marker_count]):
-            return Kind.EVENT
+            return ObjectKind.EVENT
         # A dump that lacks one key is still a dump, so that its error can name that key.
-        return Kind.DUMP if values[self._marker_count :].count(None) <= 1 else Kind.OTHER
+        return (
+            ObjectKind.DUMP if values[self._marker_count :].count(None) <= 1 else ObjectKind.OTHER
+        )
 
-    def measure(self, data: bytearray, start: int = 0) -> tuple[Kind, int]:
+    def measure(self, data: bytearray, start: int = 0) -> tuple[ObjectKind, int]:
         """The kind of the object that opens at `start`, and its size if it is whole."""
         if measured := self._measure(memoryview(data)[start:]):
             return measured
         # Flink leaves newlines and tabs in its strings unescaped, so try again with them blanked.
-        look = _FIRST_LOOK_BYTES
+        size_to_try = _FIRST_TRY_BYTES
         while True:
-            text = data[start : start + look].translate(_BLANK_CONTROLS)
-            kind, size = self._measure(memoryview(text), _LONGEST_TOKEN) or (Kind.BROKEN, 0)
-            if kind is not Kind.UNFINISHED or start + look >= len(data):
+            text = data[start : start + size_to_try].translate(_BLANK_CONTROLS)
+            kind, size = self._measure(memoryview(text), _LONGEST_TOKEN) or (ObjectKind.BROKEN, 0)
+            if kind is not ObjectKind.UNFINISHED or start + size_to_try >= len(data):
                 return kind, size
-            look *= 4
+            size_to_try *= 4
 
-    def _measure(self, text: memoryview, unsure_tail: int = 0) -> tuple[Kind, int] | None:
+    def _measure(self, text: memoryview, unsure_tail: int = 0) -> tuple[ObjectKind, int] | None:
         """None if it is malformed. A fault in the unsure tail may be a token cut in two."""
         size = len(text)
         try:
             self._decode(text)
         except (UnicodeDecodeError, RecursionError):
-            return Kind.BROKEN, 0
+            return ObjectKind.BROKEN, 0
         except msgspec.DecodeError as error:
             # The decoder tells where it stopped only in its message.
             offset = _ERROR_OFFSET.search(str(error))
             if offset is None:
-                return Kind.UNFINISHED, 0
+                return ObjectKind.UNFINISHED, 0
             if "trailing characters" not in str(error):
-                return (Kind.UNFINISHED, 0) if size - int(offset[1]) < unsure_tail else None
+                return (ObjectKind.UNFINISHED, 0) if size - int(offset[1]) < unsure_tail else None
             size = int(offset[1]) - 1
         while text[size - 1] != ord("}"):
             size -= 1

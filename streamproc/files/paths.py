@@ -1,4 +1,4 @@
-"""From the paths that were typed to the files that they name."""
+"""Expanding the paths that a user gave into the files to read."""
 
 import os
 import re
@@ -16,7 +16,9 @@ def find_files(paths: Sequence[str]) -> list[str | Notice]:
         if path != STDIN:
             _require(path)
         if path != STDIN and os.path.isdir(path):
-            found += list(_walk(path)) or [Notice(path, "the folder holds no files", False)]
+            found += list(_walk(path)) or [
+                Notice(path, "the folder holds no files", unreadable=False)
+            ]
         else:
             found.append(path)
     return found
@@ -31,7 +33,7 @@ def total_bytes(paths: Sequence[str]) -> int | None:
 
 
 def as_unicode(path: str) -> str:
-    """A file's name need not be UTF-8, but a record's topic must."""
+    """Escape the bytes of a file's name that are not UTF-8, since it becomes a record's topic."""
     return os.fsencode(path).decode(errors="backslashreplace")
 
 
@@ -58,11 +60,11 @@ def _walk(root: str) -> Iterator[str | Notice]:
             try:
                 names = sorted(os.listdir(path), key=_with_numbers_in_order, reverse=True)
             except OSError as error:
-                yield Notice(as_unicode(path), f"cannot be read: {error.strerror}", True)
+                yield Notice(as_unicode(path), f"cannot be read: {error.strerror}", unreadable=True)
             else:
                 pending += [os.path.join(path, name) for name in names if name[0] != "."]
 
 
 def _with_numbers_in_order(name: str) -> tuple[str, str]:
-    """So that the dump of version 9 is read before that of version 10."""
+    """A sort key by which the dump of version 9 comes before that of version 10."""
     return re.sub("[0-9]+", lambda digits: digits[0].zfill(20), name), name

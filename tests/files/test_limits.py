@@ -5,7 +5,7 @@ import pytest
 
 from streamproc.config.settings import MIB, Limits
 from streamproc.files import read_paths
-from streamproc.files.objects import Objects
+from streamproc.files.objects import ObjectProbe
 from streamproc.model.dumps import dump_record
 from streamproc.model.records import Record
 from tests.support.files import event, line, pretty, read
@@ -73,13 +73,13 @@ def test_memory_follows_the_limit_not_the_event(tmp_path):
     ids=["large event", "long array", "cut lines", "lines cut after a colon", "deep nesting"],
 )
 def test_work_grows_no_faster_than_the_input(write, monkeypatch):
-    measure, sizes = Objects._measure, []
+    measure, sizes = ObjectProbe._measure, []
 
     def counting(objects, text, *rest):
         sizes.append(len(text))
         return measure(objects, text, *rest)
 
-    monkeypatch.setattr(Objects, "_measure", counting)
+    monkeypatch.setattr(ObjectProbe, "_measure", counting)
     work = []
     for count in (1000, 8000):
         read(write(count), 1024)

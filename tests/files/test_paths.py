@@ -1,5 +1,6 @@
 import gzip
 import os
+import subprocess
 import sys
 import zlib
 
@@ -48,12 +49,48 @@ def test_an_empty_folder_says_so(tmp_path):
     assert (notice.message, notice.unreadable) == ("the folder holds no files", False)
 
 
-@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-be"])
+WIDE = ["utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"]
+NOT_ASCII = line("NAME").replace(b"NAME", "é表😀".encode())
+
+
+@pytest.mark.parametrize("encoding", WIDE)
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
-def test_another_encoding_is_named_with_its_remedy(encoding, pack):
-    (notice,) = read(pack(line("a").decode().encode(encoding)), 3)
-    assert notice.unreadable
-    assert "save it as UTF-8" in notice.message
+@pytest.mark.parametrize("block_bytes", [3, 4096])
+@pytest.mark.parametrize("start", [b"", b"    ", b"2025-01-01 12:00:00 INFO "])
+def test_utf16_and_utf32_are_read_like_utf8(encoding, pack, block_bytes, start):
+    text = (start + line("a") + b"\r\n" + NOT_ASCII + b"\r\n").decode()
+    records = read(pack(text.encode(encoding)), block_bytes)
+    assert placed(records) == [(1, line("a")), (2, NOT_ASCII)]
+
+
+def test_utf16_that_ends_inside_a_character_gives_what_came_before_and_a_notice():
+    record, notice = read((line("a") + b"\n\n").decode().encode("utf-16")[:-1])
+    assert (record.value, notice.unreadable) == (line("a"), True)
+    assert "truncated" in notice.message
+
+
+def test_a_lone_surrogate_does_not_stop_a_utf16_file():
+    text = "\n".join(
+        [line("a").decode(), line("X").decode().replace("X", "\ud83d"), line("b").decode()]
+    )
+    first, spoilt, last = read(text.encode("utf-16", "surrogatepass"))
+    assert placed([first, last]) == [(1, line("a")), (3, line("b"))]
+    assert b"\xed\xa0\xbd" in spoilt.value
+
+
+@pytest.mark.parametrize("start", [b"", b"\0", b"\0" * 4, b"\0" * 100, b"\xff"])
+def test_a_bad_byte_does_not_change_how_a_utf8_log_is_read(start):
+    assert placed(read(start + b"INFO \xe9\n" + NOT_ASCII)) == [(2, NOT_ASCII)]
+
+
+def test_reading_utf8_loads_no_encoding_detector(tmp_path):
+    (tmp_path / "a").write_bytes(NOT_ASCII)
+    check = (
+        "import sys; from streamproc.config.settings import Limits; "
+        "from streamproc.files import read_paths; list(read_paths(sys.argv[1:], Limits())); "
+        "sys.exit('charset_normalizer' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", check, tmp_path]).returncode == 0
 
 
 def test_a_log_may_begin_with_nul_bytes():
@@ -97,7 +134,7 @@ def test_a_streamed_log_gives_each_event_at_once(stream):
 
 
 def test_a_cut_line_does_not_hold_back_a_stream(stream, monkeypatch):
-    monkeypatch.setattr(blocks, "_PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(blocks, "_IDLE_AFTER_SECONDS", 0)
     stream(line("a") + b"\n")
     for size in range(1, len(line("cut"))):
         cut = line("cut")[:size]
@@ -109,6 +146,13 @@ def test_a_gzip_stream_is_not_held_back(stream):
     packer = zlib.compressobj(wbits=31)
     packed = packer.compress(line("a") + b"\n") + packer.flush(zlib.Z_SYNC_FLUSH)
     assert stream(packed) == [(1, line("a"))]
+
+
+def test_a_utf16_stream_is_not_held_back(stream):
+    content = (line("a") + b"\n" + line("b") + b"\n").decode().encode("utf-16")
+    assert stream(content[:11]) == []
+    assert stream(content[11:-21]) == [(1, line("a"))]
+    assert stream(content[-21:]) == [(2, line("b"))]
 
 
 def test_a_named_pipe_is_idle_until_it_has_a_writer(tmp_path):

@@ -1,4 +1,4 @@
-"""`streamproc send`"""
+"""`streamproc send`, which puts events and record dumps on Kafka topics."""
 
 import asyncio
 from collections.abc import Iterable, Iterator
@@ -12,9 +12,9 @@ from streamproc.cli.options import config_option
 from streamproc.cli.output.exits import SOME_REJECTED, CommandError
 from streamproc.cli.output.text import counted, say
 from streamproc.config.settings import Config
+from streamproc.files.classifier import FileItem
 from streamproc.files.items import Idle, Notice
 from streamproc.files.reading import read_paths
-from streamproc.files.sifter import Item
 from streamproc.model.records import BadRecord, DeadLetter, Record
 
 if TYPE_CHECKING:
@@ -36,12 +36,16 @@ def send(
     topic, and each dumped record to the topic and partition that it names. A topic that
     --create makes has kafka.partitions partitions.
     """
-    if rejected := asyncio.run(_send(read_paths(paths, config.limits), config, topic, create)):
+    items = read_paths(paths, config.limits)
+    rejected = asyncio.run(_send(items, config, topic, create=create))
+    if rejected:
         say(f"Rejected {counted(rejected, 'input')}.")
         context.exit(SOME_REJECTED)
 
 
-async def _send(items: Iterable[Item], config: Config, topic: str | None, create: bool) -> int:
+async def _send(
+    items: Iterable[FileItem], config: Config, topic: str | None, *, create: bool
+) -> int:
     from streamproc.kafka.admin import open_admin
     from streamproc.kafka.clients import silence_aiokafka
     from streamproc.kafka.errors import KafkaFailure, TopicError
@@ -60,7 +64,7 @@ async def _send(items: Iterable[Item], config: Config, topic: str | None, create
             raise CommandError(
                 f"cannot reach Kafka at {brokers}; start it, or set kafka.brokers ({failure})"
             ) from None
-        sender = Sender(config, topic, admin, writer, create)
+        sender = Sender(config, topic, admin, writer, create=create)
         try:
             if topic:
                 await sender.partitions_of(topic)  # before any wait for input
@@ -74,10 +78,16 @@ async def _send(items: Iterable[Item], config: Config, topic: str | None, create
                 say(f"Sent {counted(count, 'record')} to {name}.")
 
 
-async def _send_items(items: Iterable[Item], sender: "Sender") -> int:
-    """Gives the number of inputs that were rejected."""
-    rejected, noticed, stream, idle = 0, 0, iter(items), False
-    while item := (await _wait_for_next(stream) if idle else next(stream, None)):
+async def _send_items(items: Iterable[FileItem], sender: "Sender") -> int:
+    """Send every record, and return the number of inputs that were rejected."""
+    stream = iter(items)
+    rejected = 0
+    noticed = 0
+    idle = False
+    while True:
+        item = await _wait_for_next(stream) if idle else next(stream, None)
+        if item is None:
+            break
         idle = isinstance(item, Idle)
         if isinstance(item, Record):
             try:
@@ -89,8 +99,9 @@ async def _send_items(items: Iterable[Item], sender: "Sender") -> int:
             rejected += 1
         elif isinstance(item, Notice):
             say(f"{item.path}: {item.message}")
-            rejected += item.unreadable
             noticed += 1
+            if item.unreadable:
+                rejected += 1
         elif idle:
             await sender.flush()
     await sender.flush()
@@ -100,6 +111,6 @@ async def _send_items(items: Iterable[Item], sender: "Sender") -> int:
     return rejected
 
 
-async def _wait_for_next(stream: Iterator[Item]) -> Item | None:
-    """A stream may be quiet for days. Meanwhile the loop must serve connections and Ctrl-C."""
+async def _wait_for_next(stream: Iterator[FileItem]) -> FileItem | None:
+    """Read on a thread, so that a quiet stream blocks neither Kafka's connections nor Ctrl-C."""
     return await in_daemon_thread(lambda: next(stream, None))

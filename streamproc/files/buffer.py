@@ -1,18 +1,21 @@
-"""The bytes that have been read but not yet understood."""
+"""The bytes of a file that have been read but not yet scanned."""
 
 from collections.abc import Iterator
 
-from streamproc.files.blocks import Blocks, Unreadable
-from streamproc.files.items import Idle
+from streamproc.files.blocks import Blocks
+from streamproc.files.items import Idle, Unreadable
 
 
-class Window:
+class ReadBuffer:
+    """The unscanned bytes of one file, which the scanner takes from the front."""
+
     def __init__(self, blocks: Blocks) -> None:
         self._blocks = blocks
         self.data = bytearray()
         self.line = 1
         """The line on which `data` begins."""
         self.idle = False
+        """The stream has paused, so the next `fill` may block."""
         self.ended = False
         self.failure: str | None = None
         """Why the input ended early, if it did."""
