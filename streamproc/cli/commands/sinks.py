@@ -18,7 +18,13 @@ from streamproc.cli.process import start_logging
 from streamproc.cli.sink_delivery import drain
 from streamproc.config.settings import Config
 from streamproc.config.sinks import Sink
-from streamproc.queries.status.sinks import OrphansQuery, SinksQuery, TargetStatesQuery
+from streamproc.queries.status.sinks import (
+    OrphansQuery,
+    SinkJson,
+    SinksQuery,
+    SinksResponse,
+    TargetStatesQuery,
+)
 from streamproc.sinks.catalog import Catalog, open_catalog
 from streamproc.sinks.delivery.lifecycle import SinkCommand
 from streamproc.sinks.delivery.target import TargetState
@@ -49,7 +55,7 @@ def status(name: str | None, as_json: bool, client: QueryClient, config: Config)
     names = _chosen(name, [each.name for each in statuses])
     chosen = [each for each in statuses if each.name in names]
     if as_json:
-        click.echo(msgspec.json.encode({"sinks": [each.as_json() for each in chosen]}))
+        click.echo(msgspec.json.encode(SinksResponse([SinkJson.of(each) for each in chosen])))
     else:
         click.echo("\n".join(line for each in chosen for line in sink_lines(each)))
 

@@ -2,13 +2,16 @@
 
 from heapq import merge
 from itertools import groupby
-from typing import Any, ClassVar
 
 from msgspec import Struct
 
 from streamproc.config.settings import Config
 from streamproc.model.datasets import Dataset
+from streamproc.model.times import format_time
+from streamproc.queries.endpoint import NO_GRAPH, Deployment, Parameters, ask_graph, endpoint
 from streamproc.queries.graph.queries import GraphQuery
+from streamproc.queries.responses import DatasetJson
+from streamproc.sinks.delivery.lifecycle import SinkPhase
 from streamproc.sinks.delivery.state import SinkState
 from streamproc.sinks.delivery.status import SinkStatus, sink_statuses
 from streamproc.sinks.delivery.tables import SENT
@@ -29,10 +32,68 @@ _TARGETS_PER_PAGE = 500
 class SinksQuery(GraphQuery[list[SinkStatus]], frozen=True):
     """Asks for the status of every sink."""
 
-    answer_type: ClassVar[Any] = list[SinkStatus]
-
     def answer(self, lane: str, store: Store, config: Config) -> list[SinkStatus]:
         return sink_statuses(State(store), config)
+
+
+class SinkRefusalJson(Struct):
+    """A target dataset whose lineage the catalog refused, with the catalog's error."""
+
+    target: DatasetJson
+    error: str
+    time: str | None
+
+
+class SinkJson(Struct):
+    """One sink's state and counters. `refusals` lists the first few of the `refused` targets."""
+
+    name: str
+    type: str
+    state: SinkPhase
+    backlog: int
+    items: int
+    writes: int
+    held_removals: int
+    refused: int
+    refusals: list[SinkRefusalJson]
+    last_delivered: str | None
+    last_error: str | None
+    last_error_time: str | None
+
+    @staticmethod
+    def of(status: SinkStatus) -> "SinkJson":
+        progress = status.progress
+        return SinkJson(
+            name=status.name,
+            type=status.type,
+            state=status.phase,
+            backlog=status.backlog,
+            items=progress.items,
+            writes=progress.writes,
+            held_removals=progress.held_edges if progress.braked else 0,
+            refused=progress.refused,
+            refusals=[
+                SinkRefusalJson(
+                    DatasetJson.of(refusal.target), refusal.message, format_time(refusal.time_ms)
+                )
+                for refusal in status.refusals
+            ],
+            last_delivered=format_time(progress.delivered_ms),
+            last_error=progress.error,
+            last_error_time=format_time(progress.error_ms),
+        )
+
+
+class SinksResponse(Struct):
+    """The status of each sink."""
+
+    sinks: list[SinkJson]
+
+
+@endpoint("sinks", "Each sink's backlog and last error", NO_GRAPH)
+async def get_sinks(deployment: Deployment, parameters: Parameters) -> SinksResponse:
+    statuses = await ask_graph(deployment, SinksQuery())
+    return SinksResponse([SinkJson.of(status) for status in statuses])
 
 
 class TargetStatePage(Struct):
@@ -46,7 +107,6 @@ class TargetStatePage(Struct):
 class TargetStatesQuery(GraphQuery[TargetStatePage], frozen=True):
     """Asks for a page of the targets that have lineage, or that the sink has sent items for."""
 
-    answer_type: ClassVar[Any] = TargetStatePage
     sink: str
     with_columns: bool
     start: bytes = b""
@@ -74,7 +134,6 @@ class TargetStatesQuery(GraphQuery[TargetStatePage], frozen=True):
 class OrphansQuery(GraphQuery[list[str]], frozen=True):
     """Asks which of these item keys the sink does not remember sending."""
 
-    answer_type: ClassVar[Any] = list[str]
     sink: str
     items: list[str]
 
