@@ -4,13 +4,16 @@ from streamproc.model.claims import Target
 from streamproc.model.datasets import Dataset
 
 _END = "\0"
-# A name may hold any character, so the terminator and the escape itself are escaped.
-_ESCAPE, _ESCAPED_END, _ESCAPED_ESCAPE = "\1", "\1\1", "\1\2"
+# A name may contain any character, so the terminator and the escape itself are escaped.
+_ESCAPE = "\1"
+_ESCAPED_END = "\1\1"
+_ESCAPED_ESCAPE = "\1\2"
 
 
 def text_key(*parts: str) -> bytes:
+    """Each part is terminated, so the key of some parts is a prefix of the key of more."""
     joined = _END.join(parts)
-    if _ESCAPE in joined or joined.count(_END) >= len(parts):
+    if _ESCAPE in joined or joined.count(_END) >= len(parts):  # rare, so the usual case is one join
         joined = _END.join(
             part.replace(_ESCAPE, _ESCAPED_ESCAPE).replace(_END, _ESCAPED_END) for part in parts
         )
@@ -18,8 +21,9 @@ def text_key(*parts: str) -> bytes:
 
 
 def text_parts(key: bytes) -> list[str]:
+    """The inverse of `text_key`."""
     return [
-        _END.join(piece.replace(_ESCAPED_ESCAPE, _ESCAPE) for piece in part.split(_ESCAPED_END))
+        _END.join(text.replace(_ESCAPED_ESCAPE, _ESCAPE) for text in part.split(_ESCAPED_END))
         for part in key.decode().split(_END)[:-1]
     ]
 
@@ -28,8 +32,9 @@ def dataset_key(dataset: Dataset) -> bytes:
     return text_key(dataset.namespace, dataset.name)
 
 
-def slot_key(owner: bytes, target: Target) -> bytes:
-    return owner + dataset_key(target.dataset) + (b"n" if target.is_note else b"l")
+def slot_key(claimant: bytes, target: Target) -> bytes:
+    """The key of a slot in both stages. Its last byte tells a note from lineage."""
+    return claimant + dataset_key(target.dataset) + (b"n" if target.is_note else b"l")
 
 
 def number_key(number: int) -> bytes:
@@ -38,6 +43,7 @@ def number_key(number: int) -> bytes:
 
 
 def key_number(key: bytes) -> int:
+    """The number whose `number_key` a key begins with."""
     return int.from_bytes(key[:8]) - 2**63
 
 

@@ -8,7 +8,7 @@ POSITION_KEY = b"\0position"  # no table's rows begin with a zero byte
 
 
 class Fingerprint(Struct, frozen=True, array_like=True):
-    """A record that was read. In a recreated topic, another stands at its offset."""
+    """Identifies a record that was read. A recreated topic has another record at that offset."""
 
     offset: int
     digest: bytes
@@ -29,4 +29,5 @@ def stored_position(store: Store) -> LanePosition | None:
 
 
 def position_row(position: LanePosition) -> dict[bytes, bytes]:
+    """The change that stores a position, to commit together with the batch that reached it."""
     return {POSITION_KEY: msgpack.encode(position)}

@@ -6,7 +6,11 @@ from streamproc.state.tables import OnRebuild, PartitionBy, State, Table, V
 
 
 class RefCounted(Generic[V]):
-    """A value stays while something holds it. Equal keys must mean equal values."""
+    """Declares a table whose values are kept while something refers to them.
+
+    Equal keys must mean equal values, so a key usually ends in its value's digest. The counts are
+    in a second table, `NAME-holders`. See `Table` for the arguments.
+    """
 
     def __init__(
         self, name: str, value_type: type[V], *, on_rebuild: OnRebuild, partition_by: PartitionBy
@@ -14,23 +18,25 @@ class RefCounted(Generic[V]):
         self._values = Table(
             name, value_type, large=True, on_rebuild=on_rebuild, partition_by=partition_by
         )
-        self._holders = Table(
+        self._counts = Table(
             f"{name}-holders", int, on_rebuild=on_rebuild, partition_by=partition_by
         )
 
-    def hold(self, state: State, key: bytes, value: V) -> None:
-        holders = state[self._holders].get(key) or 0
-        if not holders:
+    def retain(self, state: State, key: bytes, value: V) -> None:
+        """Add a reference. The first one stores the value."""
+        count = state[self._counts].get(key) or 0
+        if not count:
             state[self._values].put(key, value)
-        state[self._holders].put(key, holders + 1)
+        state[self._counts].put(key, count + 1)
 
     def release(self, state: State, key: bytes) -> None:
-        holders = state[self._holders].get(key)
-        assert holders, "released more often than held"
-        if holders > 1:
-            state[self._holders].put(key, holders - 1)
+        """Remove a reference. The last one deletes the value."""
+        count = state[self._counts].get(key)
+        assert count, "released more often than retained"
+        if count > 1:
+            state[self._counts].put(key, count - 1)
         else:
-            state[self._holders].delete(key)
+            state[self._counts].delete(key)
             state[self._values].delete(key)
 
     def get(self, state: State, key: bytes) -> V:

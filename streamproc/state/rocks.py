@@ -36,10 +36,11 @@ _FORMAT_KEY = b"\0format"  # sorts before every lane
 _DATABASE_FOLDER = "rocksdb"
 
 Changes = Mapping[bytes, bytes | None]
+"""Changed rows of one lane, by key. None deletes the row."""
 
 
 class LaneStore:
-    """One lane's rows. It meets the `Store` protocol."""
+    """One lane's committed rows in the database, as a `Store`."""
 
     def __init__(self, db: Rdict, name: str) -> None:
         self.name = name
@@ -52,7 +53,8 @@ class LaneStore:
     def scan(
         self, start: bytes, stop: bytes, reverse: bool = False
     ) -> Iterator[tuple[bytes, bytes]]:
-        low, high = self.prefix + start, self.prefix + stop
+        low = self.prefix + start
+        high = self.prefix + stop
         rows = self._db.iter(_within(low, high))
         if reverse:
             rows.seek_for_prev(high)
@@ -60,11 +62,12 @@ class LaneStore:
                 rows.prev()
         else:
             rows.seek(low)
-        step, skip = rows.prev if reverse else rows.next, len(self.prefix)
+        step = rows.prev if reverse else rows.next
+        prefix_length = len(self.prefix)
         while rows.valid() and low <= (key := rows.key()) < high:
-            yield key[skip:], rows.value()
+            yield key[prefix_length:], rows.value()
             step()
-        rows.status()  # a read error must not pass for the end of the range
+        rows.status()  # a read error must not look like the end of the range
 
 
 def _within(low: bytes, high: bytes) -> ReadOptions:
@@ -77,8 +80,8 @@ def _within(low: bytes, high: bytes) -> ReadOptions:
 class Snapshot:
     """Every lane as it was at one moment, for one thread to read.
 
-    It is one iterator, which RocksDB holds still. Those of rocksdict's own snapshots see later
-    writes.
+    It is one RocksDB iterator, which sees no later writes. The iterators of rocksdict's own
+    snapshots do see them.
     """
 
     def __init__(self, db: Rdict) -> None:
@@ -89,6 +92,8 @@ class Snapshot:
 
 
 class _SnapshotLane:
+    """One lane of a snapshot. All its reads share the snapshot's iterator."""
+
     def __init__(self, snapshot: Snapshot, prefix: bytes) -> None:
         self._snapshot = snapshot
         self._prefix = prefix
@@ -99,8 +104,11 @@ class _SnapshotLane:
     def scan(
         self, start: bytes, stop: bytes, reverse: bool = False
     ) -> Iterator[tuple[bytes, bytes]]:
-        rows, low, high = self._snapshot.rows, self._prefix + start, self._prefix + stop
-        seek, step = (rows.seek_for_prev, rows.prev) if reverse else (rows.seek, rows.next)
+        rows = self._snapshot.rows
+        low = self._prefix + start
+        high = self._prefix + stop
+        seek = rows.seek_for_prev if reverse else rows.seek
+        step = rows.prev if reverse else rows.next
         seek(high if reverse else low)
         if reverse and rows.valid() and rows.key() == high:
             step()
@@ -113,15 +121,17 @@ class _SnapshotLane:
 
 
 class Database:
+    """The RocksDB in a state directory. It has the rows of every lane that the process runs."""
+
     def __init__(self, folder: Path, *, read_only: bool = False, memory_mb: int = 256) -> None:
-        """Open the state in a folder, creating it unless `read_only`.
+        """Open the state in a directory, creating it unless `read_only`.
 
         A reader sees the state as it was at this moment, also while another process writes.
         """
         self.folder = folder
         self._snapshots: WeakSet[Snapshot] = WeakSet()
         self.turn = Lock()
-        """Where two threads write, each holds it from its first read to its commit."""
+        """The write lock. Where two threads write, each takes it from first read to commit."""
         path = folder / _DATABASE_FOLDER
         if read_only and not path.is_dir():
             raise NoState(f"{folder} holds no state; make it with: streamproc run --state")
@@ -141,10 +151,12 @@ class Database:
         return LaneStore(self._db, name)
 
     def snapshot(self) -> Snapshot:
-        self._snapshots.add(snapshot := Snapshot(self._db))
+        snapshot = Snapshot(self._db)
+        self._snapshots.add(snapshot)
         return snapshot
 
     def lane_names(self) -> list[str]:
+        """The lanes that have rows, found with one seek each."""
         names = []
         rows = self._db.iter()
         rows.seek(after_prefix(_FORMAT_KEY))
@@ -168,15 +180,16 @@ class Database:
                     batch.delete(prefix + key)
                 else:
                     batch.put(prefix + key, value)
-        self._write(batch, sync)
+        self._write(batch, sync=sync)
 
     def wipe(self, lane: str) -> None:
+        """Delete every row of a lane."""
         batch = WriteBatch(raw_mode=True)
         batch.delete_range(text_key(lane), after_prefix(text_key(lane)))
         self._write(batch, sync=False)
 
     def close(self) -> None:
-        for snapshot in list(self._snapshots):  # one that a traceback holds would keep the lock
+        for snapshot in list(self._snapshots):  # one that a traceback refers to would keep the lock
             del snapshot.rows
         self._snapshots.clear()
         try:
@@ -200,7 +213,7 @@ class Database:
             if error is None:  # after a failed write, closing fails too, and says less
                 raise
 
-    def _write(self, batch: WriteBatch, sync: bool) -> None:
+    def _write(self, batch: WriteBatch, *, sync: bool) -> None:
         options = WriteOptions()
         options.sync = sync
         try:
@@ -209,6 +222,7 @@ class Database:
             raise StateError(_failure("write", self.folder, error)) from None
 
     def _check_format(self) -> None:
+        """Refuse state of a newer format, and mark older state with this one before writing."""
         stored = self._db.get(_FORMAT_KEY)
         if int(stored or 0) < FORMAT_VERSION and not self._read_only:
             batch = WriteBatch(raw_mode=True)
@@ -239,7 +253,7 @@ def _options(memory_mb: int) -> Options:
     blocks.set_block_cache(Cache(memory // 2))
     blocks.set_cache_index_and_filter_blocks(True)
     blocks.set_pin_l0_filter_and_index_blocks_in_cache(True)
-    blocks.set_bloom_filter(10, False)  # most reads ask for a run that is new
+    blocks.set_bloom_filter(10, block_based=False)  # most reads ask for a run that is new
     # In parts, since a whole index or filter that does not fit the cache is read for each key.
     blocks.set_index_type(BlockBasedIndexType.two_level_index_search())
     blocks.set_partition_filters(True)

@@ -10,11 +10,11 @@ Format 2 only adds tables, fields and kinds of message, so format 1 is read as i
 """
 
 CHECKPOINT_KEY = b"\0checkpoint"
-"""Only a worker's lanes have this row. It says how much of its changelog a lane holds."""
+"""Only a worker's lanes have this row. It says how much of its changelog a lane has applied."""
 
 
 class StateError(Exception):
-    """State cannot be opened or written. The message names the folder and the remedy."""
+    """State cannot be opened or written. The message names the directory and the remedy."""
 
 
 class NoState(StateError):

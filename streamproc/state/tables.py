@@ -1,6 +1,6 @@
 """Typed tables, and a batch's uncommitted changes to them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from copy import copy
 from heapq import merge
 from operator import itemgetter
@@ -18,7 +18,7 @@ PART_BYTES = 768 * 1024
 """A larger value is kept in parts, because each row must fit in one changelog message."""
 
 TIMER_HEADS = "agenda-head"
-"""A table with a row for each agenda, under that agenda's name."""
+"""The name of the table that has a row for each `TimerQueue`, under that queue's name."""
 
 _PARTS = text_key("part")
 _IN_PARTS = b"\xc1"  # MessagePack never uses this byte. The number of parts follows.
@@ -92,7 +92,7 @@ class Rows(Generic[V]):
     def __init__(self, table: Table[V], store: Store) -> None:
         self._table = table
         self._store = store
-        self._values: dict[bytes, V | None] = {}
+        self._values: dict[bytes, V | None] = {}  # all that was read or changed; None if absent
         self._changed: set[bytes] = set()
         self._stored_parts: dict[bytes, int | None] = {}  # of rows that were read; None if absent
         self._changed_in_order: SortedList[bytes] | None = None  # made by the first scan
@@ -117,24 +117,18 @@ class Rows(Generic[V]):
         Collect what you need before you change this table.
         """
         table = self._table.prefix
-        low, high = table + max(prefix, start), after_prefix(table + prefix)
-        committed = (
-            (key, self._decode(key, stored))
-            for whole_key, stored in self._store.scan(low, high, reverse)
-            if (key := whole_key[len(table) :]) not in self._changed
-        )
+        low = table + max(prefix, start)
+        high = after_prefix(table + prefix)
+        committed = self._unchanged(self._store.scan(low, high, reverse))
         if not self._changed:
             return committed
         if self._changed_in_order is None:
             self._changed_in_order = SortedList(table + key for key in self._changed)
-        changed = (
-            (key, value)
-            for whole_key in self._changed_in_order.irange(low, high, (True, False), reverse)
-            if (value := self._values[key := whole_key[len(table) :]]) is not None
-        )
-        return merge(committed, changed, key=itemgetter(0), reverse=reverse)
+        keys = self._changed_in_order.irange(low, high, inclusive=(True, False), reverse=reverse)
+        return merge(committed, self._not_deleted(keys), key=itemgetter(0), reverse=reverse)
 
     def encode_changes(self, changes: dict[bytes, bytes | None]) -> None:
+        """Add this table's changed rows to `changes`, and delete the parts of their old values."""
         table = self._table
         for key in self._changed:
             if table.large and key not in self._stored_parts:
@@ -142,7 +136,8 @@ class Rows(Generic[V]):
             old_parts = self._stored_parts.get(key, 0)
             for index in range(old_parts or 0):
                 changes[self._part_key(key, index)] = None
-            if (value := self._values[key]) is None:
+            value = self._values[key]
+            if value is None:
                 if old_parts is not None:  # a row that came and went in one batch leaves no trace
                     changes[table.prefix + key] = None
                 continue
@@ -154,6 +149,21 @@ class Rows(Generic[V]):
                     changes[self._part_key(key, index)] = encoded[start : start + PART_BYTES]
                 encoded = _IN_PARTS + b"%d" % len(starts)
             changes[table.prefix + key] = encoded
+
+    def _unchanged(self, rows: Iterable[tuple[bytes, bytes]]) -> Iterator[tuple[bytes, V]]:
+        prefix_length = len(self._table.prefix)
+        for stored_key, stored in rows:
+            key = stored_key[prefix_length:]
+            if key not in self._changed:
+                yield key, self._decode(key, stored)
+
+    def _not_deleted(self, changed_keys: Iterable[bytes]) -> Iterator[tuple[bytes, V]]:
+        prefix_length = len(self._table.prefix)
+        for stored_key in changed_keys:
+            key = stored_key[prefix_length:]
+            value = self._values[key]
+            if value is not None:
+                yield key, value
 
     def _set(self, key: bytes, value: V | None) -> None:
         if self._changed_in_order is not None and key not in self._changed:
@@ -176,13 +186,14 @@ class Rows(Generic[V]):
 
 
 def _part_count(stored: bytes) -> int:
+    """Zero for a value that is stored whole."""
     return int(stored[1:]) if stored[:1] == _IN_PARTS else 0
 
 
 def table_of(key: bytes) -> str:
     """The table that a stored row belongs to. Empty for a runtime's own, such as the position."""
-    for owner in (_PARTS, text_key(TIMER_HEADS)):
-        key = key.removeprefix(owner)
+    # A part of a value, and the head of a queue, belong to the table that is named next.
+    key = key.removeprefix(_PARTS).removeprefix(text_key(TIMER_HEADS))
     return key.partition(b"\0")[0].decode()
 
 
@@ -194,13 +205,15 @@ class State:
         self._rows: dict[str, Rows[Any]] = {}
 
     def __getitem__(self, table: Table[V]) -> Rows[V]:
-        if (rows := self._rows.get(table.name)) is None:
+        rows = self._rows.get(table.name)
+        if rows is None:
             rows = self._rows[table.name] = Rows(table, self.store)
         return rows
 
     def keys(self, table: Table[V], prefix: bytes = b"", start: bytes = b"") -> Iterator[bytes]:
-        """Of the committed rows, whose values are not decoded."""
-        low, high = table.prefix + max(prefix, start), after_prefix(table.prefix + prefix)
+        """The keys of the committed rows, as `Rows.scan` takes its range. No value is decoded."""
+        low = table.prefix + max(prefix, start)
+        high = after_prefix(table.prefix + prefix)
         return (key[len(table.prefix) :] for key, _ in self.store.scan(low, high))
 
     def changes(self) -> dict[bytes, bytes | None]:

@@ -6,14 +6,18 @@ from typing import Generic, Literal, Self
 from streamproc.state.keys import key_number, number_key
 from streamproc.state.tables import TIMER_HEADS, OnRebuild, State, Table, V
 
-# No entry sorts before its agenda's head. Starting there skips the tombstones of finished work,
+# No entry sorts before its queue's head. Starting there skips the tombstones of finished work,
 # and a lane with nothing due needs no scan at all. `table_of` counts a head as a row of its
 # queue, so a rebuild treats it as the queue says.
 _HEADS = Table(TIMER_HEADS, bytes, on_rebuild="clear")
+"""By the prefix of a queue's table: the key from which to look for its first entry."""
 
 
 class TimerQueue(Generic[V]):
-    """Entries in order of time. One key may stand at several times."""
+    """Declares a table of entries in order of time, like Flink's timers.
+
+    An entry is identified by its time and its key together, so one key may have several.
+    """
 
     def __init__(
         self,
@@ -48,13 +52,14 @@ class TimerQueue(Generic[V]):
         state[self._table].delete(number_key(time) + key)
 
     def is_due(self, state: State, until: int) -> bool:
-        """False is certain. True may turn out to be an entry that was removed."""
+        """Whether an entry may be due by then. It can be True for one that was removed."""
         head = state[_HEADS].get(self._table.prefix)
         return head is not None and key_number(head) <= until
 
     def take(self, state: State, until: int, limit: int) -> list[V]:
         """Remove and return the earliest entries, up to and including a time."""
-        heads, rows = state[_HEADS], state[self._table]
+        heads = state[_HEADS]
+        rows = state[self._table]
         head = heads.get(self._table.prefix)
         if head is None or key_number(head) > until:
             return []

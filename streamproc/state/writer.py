@@ -1,4 +1,4 @@
-"""How delivery reaches the graph's lane, in either runtime."""
+"""How code outside the stages, such as a sink, writes to the graph lane in either runtime."""
 
 from collections.abc import Callable, Sequence
 from typing import Protocol, TypeVar
@@ -10,8 +10,10 @@ T = TypeVar("T")
 
 
 class LaneWriter(Protocol):
+    """Reads and commits a lane's state, in turn with the lane's own stage."""
+
     def view(self) -> State:
-        """The committed rows. Use it up before the next `await`."""
+        """The committed rows. Finish reading them before the next `await`."""
         ...
 
     async def commit(self, work: Callable[[State], T], letters: Sequence[DeadLetter] = ()) -> T:
