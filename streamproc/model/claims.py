@@ -1,4 +1,4 @@
-"""A claim is what one job says about one target."""
+"""A claim is one job's lineage of one target: the inputs that a run wrote the target from."""
 
 from functools import cached_property
 
@@ -11,26 +11,34 @@ from streamproc.model.reports import TablePattern
 
 
 class Target(Struct, frozen=True, array_like=True):
-    """What a claim is about, as its run spelled it. With an owner, it makes a slot."""
+    """What a claim is about, as its run named it. With a claimant, it identifies a slot."""
 
     dataset: Dataset
     is_note: bool = False
-    """The claim says only that the dataset was written or dropped, and erases no lineage."""
+    """The claim is a note: it says only that the dataset was written or dropped.
+
+    A note has a slot of its own, so that it never replaces the same job's lineage.
+    """
 
 
 class ClaimedInput(Struct, frozen=True, order=True, array_like=True):
+    """One source of a claim's target, as the run named it, with its column links."""
+
     source: Ref
     links: tuple[Link, ...] = ()
 
 
 class Claim(Struct, frozen=True, array_like=True, dict=True):
+    """One job's lineage of one target. It has no run id or time, so a rerun makes an equal one."""
+
     job: Job
     target: Ref
     inputs: tuple[ClaimedInput, ...] = ()
     dropped: bool = False
     pattern: TablePattern | None = None
+    """Set where the target, such as `ods.*`, is a pattern for tables."""
     unexplained: tuple[str, ...] = ()
-    """The columns of the target's schema that its column lineage passes over."""
+    """The columns of the target's schema that its column lineage leaves out."""
 
     @cached_property
     def digest(self) -> bytes:

@@ -6,12 +6,15 @@ from typing import Literal
 from msgspec import Struct
 
 LinkKind = Literal["direct", "indirect"]
+"""Whether the source's values go into the target, or only influence it, as in a filter or join."""
 
 WHOLE_TABLE = ""
-"""The target of a link that bears on no one column, such as a filter. It is null in JSON."""
+"""The target of a link that affects no one column, such as a filter's. It is null in JSON."""
 
 
 class Dataset(Struct, frozen=True, order=True, array_like=True, gc=False):
+    """A table, path or topic, named as in OpenLineage. `naming` makes the name canonical."""
+
     namespace: str
     name: str
 
@@ -24,22 +27,28 @@ class Ref(Struct, frozen=True, order=True, array_like=True):
 
     dataset: Dataset
     tables: tuple[Dataset, ...] = ()
-    """The tables that the same run said this path holds."""
+    """The tables that the same run's symlinks put at this path."""
     renamed_to: tuple[Dataset, ...] = ()
-    """Tables that it is not, though they may have its path: it is their name before a rename."""
+    """The tables that it was renamed to. It never resolves to them, even if they keep its path."""
 
 
 class Job(Struct, frozen=True, order=True, array_like=True, gc=False):
+    """What runs and makes lineage."""
+
     namespace: str
     name: str
     engine: str
+    """Such as "spark". Empty where the event does not say."""
 
 
 class Link(Struct, frozen=True, order=True, array_like=True, gc=False):
+    """Column lineage: from a column of an edge's source to a column of its target."""
+
     source: str
     target: str
     kind: LinkKind
     masking: bool = False
+    """The value is hidden on the way, as by a hash."""
 
 
 def merge_links(links: Iterable[Link]) -> tuple[Link, ...]:
@@ -48,6 +57,7 @@ def merge_links(links: Iterable[Link]) -> tuple[Link, ...]:
     A link stays masking only if every copy is: one clear path is enough to leak a value.
     """
     distinct = sorted(set(links))
+    # A clear link sorts just before its masking copy.
     return tuple(
         link
         for before, link in zip([None, *distinct], distinct, strict=False)
@@ -61,13 +71,15 @@ def columns_overlap(one: str, other: str) -> bool:
 
 
 def column_holds(outer: str, inner: str) -> bool:
-    return f"{_plain(inner)}.".startswith(f"{_plain(outer)}.")
+    """Whether `inner` is the column `outer`, or a field nested in it."""
+    return f"{_comparable(inner)}.".startswith(f"{_comparable(outer)}.")
 
 
 def outermost(column: str) -> str:
-    return _plain(column).partition(".")[0]
+    """The top-level column of a nested field, in lower case and without quotes."""
+    return _comparable(column).partition(".")[0]
 
 
-def _plain(column: str) -> str:
+def _comparable(column: str) -> str:
     """Engines differ in case, and some keep the quotes."""
     return column.casefold().replace('"', "").replace("`", "")

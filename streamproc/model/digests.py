@@ -8,4 +8,5 @@ _encode = msgpack.Encoder().encode
 
 
 def digest_of(value: object) -> bytes:
+    """Sixteen bytes of hash over the value as MessagePack. Digests are stored: never change it."""
     return blake2b(_encode(value), digest_size=16).digest()

@@ -14,6 +14,8 @@ from streamproc.model.records import (
 
 
 class _Line(Struct, kw_only=True):
+    """One line of a dump. Only a dead letter has the last three fields."""
+
     topic: str
     partition: int
     offset: int
@@ -46,16 +48,20 @@ def dump_record(record: Incoming) -> bytes:
     return msgspec.json.encode(_line(record))
 
 
-def dump_dead_letter(letter: DeadLetter) -> bytes:
-    line = _line(letter.record)
-    line.error, line.cause, line.source = letter.error, letter.cause, letter.source
+def dump_dead_letter(dead_letter: DeadLetter) -> bytes:
+    line = _line(dead_letter.record)
+    line.error = dead_letter.error
+    line.cause = dead_letter.cause
+    line.source = dead_letter.source
     return msgspec.json.encode(line)
 
 
 def load_record(text: bytes) -> Record:
-    """Read one line of a dump. A dead letter is read as the record that it holds."""
+    """Read one line of a dump. A dead letter is read as its record, with a header that says so."""
     line = _load(text)
-    return _record(line, {} if line.error is UNSET else {DEAD_LETTER_HEADER: b"1"})
+    if line.error is UNSET:
+        return _record(line, {})
+    return _record(line, {DEAD_LETTER_HEADER: b"1"})
 
 
 def load_dead_letter(text: bytes) -> DeadLetter:
@@ -64,7 +70,8 @@ def load_dead_letter(text: bytes) -> DeadLetter:
         raise BadRecord("invalid record dump", "it is not a dead letter")
     record = _record(line, {})
     message = line.error.removeprefix(f"{Origin.of(record)}: {line.cause}: ")
-    return DeadLetter(record, line.cause, message, "" if line.source is UNSET else line.source)
+    source = "" if line.source is UNSET else line.source
+    return DeadLetter(record, line.cause, message, source)
 
 
 def _load(text: bytes) -> _Line:
@@ -78,8 +85,14 @@ def _load(text: bytes) -> _Line:
     return line
 
 
-def _record(line: _Line, marker: dict[str, bytes]) -> Record:
-    headers = tuple(((line.headers or {}) | marker).items())
+def _record(line: _Line, added_headers: dict[str, bytes]) -> Record:
+    headers = tuple(((line.headers or {}) | added_headers).items())
     return Record(
-        line.topic, line.partition, line.offset, line.timestamp, line.key, line.value, headers
+        topic=line.topic,
+        partition=line.partition,
+        offset=line.offset,
+        timestamp=line.timestamp,
+        key=line.key,
+        value=line.value,
+        headers=headers,
     )

@@ -22,6 +22,7 @@ class Edge(Struct, frozen=True, array_like=True):
     source: Dataset
     target: Dataset
     version: int
+    """It goes up by one with each change, also across a removal."""
     columns: tuple[Link, ...] = ()
     jobs: tuple[Job, ...] = ()
 
@@ -36,20 +37,28 @@ class Edge(Struct, frozen=True, array_like=True):
 
 
 class EdgeChange(Struct, frozen=True):
+    """What the graph stage emits: an edge that was added, updated or removed, as it now is."""
+
     op: Op
     edge: Edge
 
     def key(self) -> bytes:
-        source, target = self.edge.source, self.edge.target
+        """The Kafka key, which is the same for every change of one edge."""
+        source = self.edge.source
+        target = self.edge.target
         return _encode([target.namespace, target.name, source.namespace, source.name])
 
     def value(self) -> bytes:
         """The change as JSON, cut so that it fits in one Kafka message beside its key."""
         change = {"op": self.op, **self.edge.as_json()}
         room = MAX_MESSAGE_BYTES - len(self.key())
-        if len(self.edge.jobs) <= MAX_JOBS_IN_CHANGE and len(whole := _encode(change)) <= room:
-            return whole
+        if len(self.edge.jobs) <= MAX_JOBS_IN_CHANGE:
+            whole = _encode(change)
+            if len(whole) <= room:
+                return whole
 
+        # Empty both lists, then refill them as far as they fit, the jobs first. The digest covers
+        # what is cut off, so that two different changes never look the same.
         lists = {"jobs": change["jobs"][:MAX_JOBS_IN_CHANGE], "columns": change["columns"]}
         digest = digest_of((self.edge.columns, self.edge.jobs)).hex()
         change.update(columns=[], jobs=[], truncated=["columns", "jobs"], digest=digest)
@@ -64,6 +73,7 @@ class EdgeChange(Struct, frozen=True):
 
 
 def _fitting(items: list[Any], room: int) -> list[Any]:
+    """As many of the first items as fit in that many bytes of a JSON array."""
     for count, item in enumerate(items):
         room -= len(_encode(item)) + len(",")
         if room < 0:

@@ -30,7 +30,7 @@ EMBEDDED_JOBS_LANE = jobs_lane(0)
 
 
 def jobs_partition(claimant: bytes, partitions: int) -> int:
-    """Which jobs lane gets a claimant's messages and holds its rows. Stored state depends on it."""
+    """Which jobs lane gets a claimant's messages and has its rows. Stored state depends on it."""
     return crc32(claimant) % partitions
 
 

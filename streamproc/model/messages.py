@@ -1,9 +1,14 @@
-"""What one stage sends to the next. In a fleet these cross an internal topic."""
+"""What one stage sends to the next. In a fleet these cross an internal topic.
+
+A claimant is whoever makes a claim: a job, a Venice key, or a source that reports its own route.
+It is written as a `text_key`, such as that of `("job", namespace, name)`.
+"""
 
 from msgspec import Struct
 
 from streamproc.model.claims import Claim, Target
-from streamproc.model.datasets import Job, Ref
+from streamproc.model.dataset_facts import AnyDatasetFact
+from streamproc.model.partitions import PartitionValues
 from streamproc.model.records import Origin
 from streamproc.model.reports import Report, RunContext, Symlink
 
@@ -12,14 +17,18 @@ class Admitted(Struct, frozen=True, array_like=True, tag=1):
     """A report that passed ingest."""
 
     claimant: bytes
-    """Whose claims it bears on. All messages of one owner go to one jobs lane."""
+    """All messages of one claimant go to one jobs lane."""
     report: Report
     origin: Origin
     source: str
+    """The id of the configured source that it was read from."""
 
 
 class Replaced(Struct, frozen=True, array_like=True, tag=2):
-    """All that an owner says from now on, unless it has said something of a higher rank."""
+    """An upsert: these reports replace all of a claimant's earlier ones.
+
+    It is ignored if the claimant already has one of the same or a higher rank.
+    """
 
     claimant: bytes
     rank: bytes
@@ -29,32 +38,38 @@ class Replaced(Struct, frozen=True, array_like=True, tag=2):
 
 
 class Barrier(Struct, frozen=True, array_like=True, tag=3):
-    """An ingest lane has read all that a rebuild asked of it. It goes to every jobs lane."""
+    """An ingest lane has read all that a rebuild asked of it.
+
+    It goes to every jobs lane, and each passes it on to the graph lane.
+    """
 
     rebuild_id: str
 
 
 JobsMessage = Admitted | Replaced | Barrier
+"""What ingest sends to the jobs stage."""
 
 
 class RunInfo(Struct, frozen=True, array_like=True):
     """Which run a claim comes from."""
 
     rank: bytes
-    """Of an owner's claims on one target, the greatest rank is the one that holds."""
+    """Of a claimant's claims on one target, the greatest rank wins. See `stages.jobs.ranking`."""
     run_id: str
     time_us: int | None
+    """The time of the run's latest event."""
     origin: Origin
+    """Where that event was read."""
     source: str
-    partitions: tuple[tuple[tuple[str, str], ...], ...] = ()
+    partitions: tuple[PartitionValues, ...] = ()
     """The values of each partition of the target that the run wrote."""
     ongoing: bool = False
-    """A streaming run that has not said it ended. It may be at work long after its last event."""
+    """A streaming run that has not completed. It may be at work long after its last event."""
     run_context: RunContext | None = None
 
 
 class Claimed(Struct, frozen=True, array_like=True, tag=11):
-    """A slot, which is an owner and a target as it spelled it, holds a new claim."""
+    """The slot of this claimant and target has a new claim."""
 
     claimant: bytes
     target: Target
@@ -63,7 +78,7 @@ class Claimed(Struct, frozen=True, array_like=True, tag=11):
 
 
 class Touched(Struct, frozen=True, array_like=True, tag=12):
-    """Another run made the claim that the slot already holds."""
+    """The slot's claim is the same, but its run has changed. This is all that a rerun claims."""
 
     claimant: bytes
     target: Target
@@ -71,45 +86,19 @@ class Touched(Struct, frozen=True, array_like=True, tag=12):
 
 
 class Withdrawn(Struct, frozen=True, array_like=True, tag=13):
+    """The slot has no claim any more."""
+
     claimant: bytes
     target: Target
     expired: bool = False
+    """The cause is `expire_after`."""
 
 
 class Linked(Struct, frozen=True, array_like=True, tag=14):
+    """An event said that a path is the storage of a table."""
+
     symlink: Symlink
 
 
-class ColumnsSeen(Struct, frozen=True, array_like=True, tag=15):
-    """A run named a dataset, and these columns of it, in its lineage or its schema."""
-
-    dataset: Ref
-    columns: tuple[str, ...]
-    is_view: bool = False
-    """Engines report the use of a view as that of its tables, so its own users are unknown."""
-
-
-class Read(Struct, frozen=True, array_like=True, tag=16):
-    """A run read a dataset, and made no lineage of it: a query, or a job with no output."""
-
-    dataset: Ref
-    reader: Job
-    columns: tuple[str, ...] | None
-    """None where the engine does not say."""
-    time_ms: int
-    run_id: str = ""
-    """Empty where it stands for several runs."""
-    ongoing: bool = False
-
-
-class Wrote(Struct, frozen=True, array_like=True, tag=17):
-    """A run that completed wrote these partitions or, if `undone`, turned out to have failed."""
-
-    dataset: Ref
-    partitions: tuple[tuple[tuple[str, str], ...], ...]
-    run: bytes
-    time_us: int | None
-    undone: bool = False
-
-
-GraphMessage = Claimed | Touched | Withdrawn | Linked | ColumnsSeen | Read | Wrote | Barrier
+GraphMessage = Claimed | Touched | Withdrawn | Linked | AnyDatasetFact | Barrier
+"""What the jobs stage sends to the graph stage."""

@@ -1,40 +1,44 @@
-"""One spelling for a partition, so that `date=2026-03-01/hour=7` meets `dt=20260301,hour=07`."""
+"""The canonical form of a partition, so that `date=2026-03-01/hour=7` is `dt=20260301,hour=07`."""
 
 import re
 from collections.abc import Iterable
 
-Values = tuple[tuple[str, str], ...]
+PartitionValues = tuple[tuple[str, str], ...]
+"""One partition of a dataset, as pairs of key and value that are sorted by key."""
+
+Values = PartitionValues
 
 NOMINAL = "@nominal"
-"""The key under which a write with no partition is filed by its schedule slot."""
+"""The key under which a write with no partition is stored, by its run's schedule window."""
 
 _DATE = re.compile(r"(\d{4})-(\d\d)(?:-(\d\d)(?:T(\d\d))?)?")
 _PADDED = {"month", "day", "hour", "minute"}
 
 
-def canonical(values: Iterable[tuple[str, str]]) -> Values:
-    spelled = {}
+def canonical(values: Iterable[tuple[str, str]]) -> PartitionValues:
+    """With lower-case keys, `dt` for `date`, no dashes in dates, and two digits in their parts."""
+    result = {}
     for key, value in values:
         key = key.lower()
         if dated := _DATE.fullmatch(value):
-            value = "".join(dated.groups("")[:3])
-            if dated[4]:
-                spelled["hour"] = dated[4]
-            if key == "date" and not dated[3]:
+            year, month, day, hour = dated.groups("")
+            value = year + month + day
+            if hour:
+                result["hour"] = hour
+            if key == "date" and not day:
                 key = "month"
         elif key in _PADDED and value.isdigit():
             value = value.zfill(2)
-        spelled["dt" if key == "date" else key] = value
-    return tuple(sorted(spelled.items()))
+        result["dt" if key == "date" else key] = value
+    return tuple(sorted(result.items()))
 
 
 def window_text(seconds: int) -> str:
-    """It sorts like the time."""
+    """One end of a schedule window as a partition value, which sorts like the time."""
     return f"{max(seconds, 0):012d}"
 
 
-def nominal(start: int, end: int | None) -> Values:
-    return (NOMINAL, window_text(start)), (
-        f"{NOMINAL}-end",
-        "" if end is None else window_text(end),
-    )
+def nominal(start: int, end: int | None) -> PartitionValues:
+    """A schedule window as a partition."""
+    end_text = "" if end is None else window_text(end)
+    return (NOMINAL, window_text(start)), (f"{NOMINAL}-end", end_text)

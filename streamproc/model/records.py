@@ -17,10 +17,10 @@ DEAD_LETTER_HEADER = "sp-dead-letter"
 """On a dead letter that is read again. Its watermark has passed it, and must not drop it."""
 
 INCOMPLETE_HEADER = "sp-incomplete"
-"""On a dead letter that holds only some of its record's chunks, and so cannot be processed."""
+"""On a dead letter that has only some of its record's chunks, and so cannot be processed."""
 
 SINK_HEADER = "sp-sink"
-"""On a dead letter that holds what a catalog refused, and no input. It names the sink."""
+"""On a dead letter that contains what a catalog refused, and no input. It names the sink."""
 
 PROCESSED = "processed"
 NO_LINEAGE = "no lineage"
@@ -36,7 +36,7 @@ class EscapedName(str):
     """The name of a header that was not UTF-8. Stock aiokafka never gets past such a record."""
 
     seen = False
-    """Whether this process has met one. Until it has, no batch needs searching for them."""
+    """Whether this process has read one. Until it has, no batch needs searching for them."""
 
     def __init__(self, name: str) -> None:
         EscapedName.seen = True
@@ -62,6 +62,8 @@ class Incoming(Protocol):
 
 
 class Record(Struct, frozen=True, array_like=True, gc=False):
+    """An `Incoming` of our own, which can be stored."""
+
     topic: str
     partition: int
     offset: int
@@ -72,8 +74,15 @@ class Record(Struct, frozen=True, array_like=True, gc=False):
 
     @classmethod
     def of(cls, record: Incoming) -> "Record":
-        place = (record.topic, record.partition, record.offset, record.timestamp)
-        return cls(*place, record.key, record.value, tuple(record.headers))
+        return cls(
+            topic=record.topic,
+            partition=record.partition,
+            offset=record.offset,
+            timestamp=record.timestamp,
+            key=record.key,
+            value=record.value,
+            headers=tuple(record.headers),
+        )
 
 
 class Origin(Struct, frozen=True, order=True, array_like=True, gc=False):
@@ -104,16 +113,19 @@ class BadRecord(ValueError):
         self.cause = cause
         """A short fixed phrase to group dead letters by: "invalid JSON"."""
         self.record: Record | None = None
-        """What the dead letter should hold, where that is more than the message at hand."""
+        """The dead letter's record, where that is more than the one message being read."""
 
 
 class DeadLetter(Struct, frozen=True, array_like=True):
+    """A record that was rejected, and why."""
+
     record: Record
     """With the assembled, decompressed value where there is one."""
     cause: str
+    """As in `BadRecord`."""
     message: str
     source: str = ""
-    """The name of the source whose settings apply when it is replayed."""
+    """The name of the source whose settings apply when it is processed again."""
 
     @property
     def error(self) -> str:

@@ -8,9 +8,10 @@ from msgspec.structs import astuple
 
 from streamproc.model.datasets import Dataset, Link
 from streamproc.model.digests import digest_of
+from streamproc.model.partitions import PartitionValues
 
-Phase = Literal["running", "complete", "failed", "whole"]
-"""Where an event stands in its run. A whole event is a run by itself, and cannot fail later."""
+RunPhase = Literal["running", "complete", "failed", "whole"]
+"""How far an event's run has come. "whole" is a single-event run, which cannot fail later."""
 
 EMPTY_WRITE = "empty write"
 """Why an event has no lineage: it wrote something, and its engine could not say from what."""
@@ -24,13 +25,15 @@ class Input(Struct, frozen=True, order=True, array_like=True):
 
 
 class Lineage(Struct, frozen=True, order=True, array_like=True):
-    """Every source of one target. No feeds is a statement that it has none."""
+    """Every source of one target. With no inputs, it states that the target has none."""
 
     target: Dataset
     inputs: tuple[Input, ...]
 
 
 class Symlink(Struct, frozen=True, order=True, array_like=True):
+    """Says that a path is the storage of a table, so that both names are one node."""
+
     path: Dataset
     table: Dataset
     weak: bool = False
@@ -38,12 +41,17 @@ class Symlink(Struct, frozen=True, order=True, array_like=True):
 
 
 class Lifecycle(Struct, frozen=True, array_like=True):
+    """What a run did to a dataset itself, as in OpenLineage's `lifecycleStateChange`."""
+
     change: str
     """CREATE, ALTER, OVERWRITE, TRUNCATE, DROP or RENAME; empty where the facet was deleted."""
     previous: Dataset | None = None
+    """The name before a rename."""
 
 
 class Mount(Struct, frozen=True, order=True, array_like=True):
+    """A folder such as `/mnt/lake`, and the URL of the storage that is mounted there."""
+
     point: str
     source: str
 
@@ -79,16 +87,18 @@ class Mention(Struct, frozen=True, array_like=True):
     symlinks: tuple[Symlink, ...] | None = None
     lifecycle: Lifecycle | None = None
     schema: tuple[str, ...] | None = None
+    """The names of its columns, sorted, and dotted where they are nested."""
     columns_read: tuple[str, ...] = ()
     """The columns that a query with no output is known to have used."""
     pattern: TablePattern | None = None
-    """Where the dataset, such as `ods.*`, is a rule for tables and not a table."""
+    """Set where the dataset, such as `ods.*`, is a pattern for tables."""
 
 
 class Facts(Struct, frozen=True, array_like=True, dict=True):
     """The part of an event that a rerun repeats: no ids, times, counts or literals.
 
-    Keep every tuple sorted, so that equal facts have equal digests.
+    Claims are inferred from this alone. Keep every tuple sorted, so that equal facts have equal
+    digests.
     """
 
     engine: str = ""
@@ -106,11 +116,11 @@ class Partition(Struct, frozen=True, order=True, array_like=True):
     """One partition that an event says was written."""
 
     dataset: Dataset
-    values: tuple[tuple[str, str], ...]
+    values: PartitionValues
 
 
 ScheduleWindow = tuple[int, int | None]
-"""The start and end of the schedule slot that a run is for, in epoch seconds."""
+"""The start and end of the scheduled period that a run is for, in epoch seconds."""
 
 
 class RunContext(Struct, frozen=True, order=True, array_like=True):
@@ -122,21 +132,25 @@ class RunContext(Struct, frozen=True, order=True, array_like=True):
 
 
 class Report(Struct, frozen=True, array_like=True):
+    """What one event says about one run of one job."""
+
     job_namespace: str
     job_name: str
     run_id: str
     """Empty where the format has none."""
     time_us: int | None
     """Event time in epoch microseconds. A report with none ranks below all that have one."""
-    phase: Phase
+    phase: RunPhase
     facts: Facts
     streaming: bool = False
+    """A streaming run makes claims from its first event, and keeps them if it fails."""
     partitions: tuple[Partition, ...] = ()
     lists_columns: bool = False
     """Its `columns_read` are all that it read, so none means that it only counted rows."""
     defines_view: bool = False
+    """Its target is a view."""
     run_context: RunContext | None = None
-    slot: ScheduleWindow | None = None
+    schedule_window: ScheduleWindow | None = None
 
 
 _DIGESTED_FIELDS = 12
@@ -152,4 +166,4 @@ class Parsed(Struct, frozen=True):
 
     reports: tuple[Report, ...]
     no_lineage: str | None = None
-    """Why the event holds no lineage, as a short fixed phrase that is counted: "select"."""
+    """Why the event has no lineage, as a short fixed phrase that is counted: "select"."""

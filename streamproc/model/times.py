@@ -1,4 +1,4 @@
-"""How a time is written, for people and by them."""
+"""Times and durations, as users read and write them."""
 
 import re
 import time
@@ -11,6 +11,7 @@ def wall_clock_ms() -> int:
 
 
 def format_time(ms: int | None) -> str | None:
+    """ISO 8601 in UTC, to the second."""
     if ms is None:
         return None
     return datetime.fromtimestamp(ms // 1000, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
@@ -24,7 +25,8 @@ def parse_time(text: str, now_ms: int) -> int:
         return max(now_ms - Duration(text).ms, 0)
     try:
         given = datetime.fromisoformat(text)
-        return max(round(given.replace(tzinfo=given.tzinfo or UTC).timestamp() * 1000), 0)
+        seconds = given.replace(tzinfo=given.tzinfo or UTC).timestamp()
+        return max(round(seconds * 1000), 0)
     except (ValueError, OverflowError):
         raise ValueError(
             f'expected a duration such as 30d, or a time such as 2026-03-01T14:00Z, got "{text}"'

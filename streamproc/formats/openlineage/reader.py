@@ -19,11 +19,11 @@ from streamproc.formats.openlineage.events import (
 )
 from streamproc.formats.openlineage.facts import JobFields, dataset_facts, job_facts
 from streamproc.formats.reruns import RerunCache
-from streamproc.model.reports import Parsed, Partition, Phase, Report
+from streamproc.model.reports import Parsed, Partition, Report, RunPhase
 from streamproc.naming.canonical import normalization_of
 from streamproc.naming.jobs import job_identity
 
-_PHASES: dict[str, Phase] = {"COMPLETE": "complete", "FAIL": "failed", "ABORT": "failed"}
+_PHASES: dict[str, RunPhase] = {"COMPLETE": "complete", "FAIL": "failed", "ABORT": "failed"}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 
@@ -73,7 +73,7 @@ class OpenLineageReader:
             self._facts.get(fields),
             job_type.streaming,
             tuple(sorted(partitions)),
-            slot=details.slot_of(run_facets.nominal_time),
+            schedule_window=details.slot_of(run_facets.nominal_time),
             run_context=details.run_context_of(run_facets.environment),
         )
 
@@ -92,7 +92,7 @@ def _partitions(output: Output) -> list[Partition]:
     return [Partition(dataset, tuple(sorted(dict(in_path + values).items()))) for values in listed]
 
 
-def _phase(event: Event, job_type: details.JobType) -> Phase:
+def _phase(event: Event, job_type: details.JobType) -> RunPhase:
     if not event.run:
         return "whole"
     phase = _PHASES.get((event.event_type or "").upper(), "running")

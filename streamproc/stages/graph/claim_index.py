@@ -18,7 +18,7 @@ from streamproc.model.datasets import Dataset, Job
 from streamproc.model.messages import Claimed, RunInfo, Touched, Withdrawn
 from streamproc.model.reports import Input, TablePattern
 from streamproc.naming.canonical import folds_columns
-from streamproc.stages.graph.removal_reasons import Cause, RemovalReason, save_removal_reason
+from streamproc.stages.graph.removal_reasons import RemovalCause, RemovalReason, save_removal_reason
 from streamproc.stages.graph.resolver import Resolver
 from streamproc.state.keys import dataset_key, slot_key
 from streamproc.state.tables import Rows, State, Table
@@ -175,7 +175,7 @@ class ClaimIndex(ClaimReader):
             self.dirty[indexed.node] = None
 
     def withdraw(self, message: Withdrawn) -> None:
-        cause: Cause = "expired" if message.expired else "withdrawn"
+        cause: RemovalCause = "expired" if message.expired else "withdrawn"
         self._remove(slot_key(message.claimant, message.target), cause)
 
     def resolve_again(self, slot: bytes) -> None:
@@ -198,7 +198,7 @@ class ClaimIndex(ClaimReader):
         return len(rows), next_start
 
     def _remove(
-        self, slot: bytes, cause: Cause, replacement: Claimed | None = None
+        self, slot: bytes, cause: RemovalCause, replacement: Claimed | None = None
     ) -> IndexedClaim | None:
         """Empty a slot, save why its inputs are gone, and return what it contained."""
         indexed = self._indexed.get(slot)

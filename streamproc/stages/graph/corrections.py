@@ -9,30 +9,40 @@ from streamproc.naming.paths import is_path, table_in_warehouse
 
 
 class Corrections:
+    """Applies the `[naming]` section, one rule at a time. `Resolver` decides their order."""
+
     def __init__(self, rules: Naming) -> None:
         self.rules = rules
         self._mounts = [Mount(point, source) for point, source in rules.mounts.items()]
         self._aliases = {normalize_namespace(old): new for old, new in rules.aliases.items()}
         warehouses = [(self.aliased(locate(root)), to) for root, to in rules.warehouses.items()]
+        # The longest root comes first, so that a warehouse inside another wins.
         self._warehouses = sorted(warehouses, key=lambda item: -len(item[0].name))
 
     def mounted(self, dataset: Dataset) -> Dataset:
         return mounted(dataset, self._mounts) if self._mounts else dataset
 
     def aliased(self, dataset: Dataset) -> Dataset:
-        """An alias may lead to another. Those that go round in a circle all end at its lowest."""
+        """Follow namespace aliases to their end. Those in a cycle all end at its lowest name."""
         seen: list[Dataset] = []
-        while dataset not in seen and (namespace := self._aliases.get(dataset.namespace)):
-            if len(seen) > len(self._aliases):
-                break
+        while dataset not in seen:
+            namespace = self._aliases.get(dataset.namespace)
+            if not namespace or len(seen) > len(self._aliases):
+                return dataset
             seen.append(dataset)
-            dataset = (normalize if is_path(dataset) else normalize_table)(namespace, dataset.name)
-        return min(seen[seen.index(dataset) :]) if dataset in seen else dataset
+            if is_path(dataset):
+                dataset = normalize(namespace, dataset.name)
+            else:
+                dataset = normalize_table(namespace, dataset.name)
+        cycle = seen[seen.index(dataset) :]
+        return min(cycle)
 
     def located(self, dataset: Dataset) -> Dataset:
+        """The name after mounts and aliases, by which its symlinks are looked up."""
         return self.aliased(self.mounted(dataset))
 
     def table_in_a_warehouse(self, path: Dataset) -> Dataset | None:
+        """The table that Hive's layout puts at a path under one of `naming.warehouses`."""
         for root, namespace in self._warehouses:
             if table := table_in_warehouse(path, root):
                 return self.aliased(normalize(namespace, table))
@@ -45,11 +55,12 @@ class Corrections:
         return Dataset(namespace, name)
 
     def ignores(self, dataset: Dataset) -> bool:
-        return any(_is(pattern, dataset) for pattern in self.rules.ignore)
+        return any(_matches(pattern, dataset) for pattern in self.rules.ignore)
 
     def disregards(self, path: Dataset, table: Dataset) -> bool:
+        """Whether `naming.disregard_symlinks` rules out a symlink from this path to this table."""
         return any(
-            _is(rule.path, path) and _is(rule.table, table)
+            _matches(rule.path, path) and _matches(rule.table, table)
             for rule in self.rules.disregard_symlinks
         )
 
@@ -58,18 +69,21 @@ class Corrections:
     ) -> tuple[Link, ...] | None:
         """The links that stay, or None if the whole edge is suppressed."""
         for rule in self.rules.suppress:
-            if _is(rule.source, source) and _is(rule.target, target):
+            if _matches(rule.source, source) and _matches(rule.target, target):
                 if rule.source_column is None and rule.target_column is None:
                     return None
-                links = tuple(link for link in links if not _names_link(rule, link))
+                links = tuple(link for link in links if not _matches_link(rule, link))
         return links
 
 
-def _is(pattern: Pattern, dataset: Dataset) -> bool:
+def _matches(pattern: Pattern, dataset: Dataset) -> bool:
     return matches(pattern, dataset.namespace, dataset.name)
 
 
-def _names_link(rule: Suppressed, link: Link) -> bool:
-    """In any case, as queries match columns."""
+def _matches_link(rule: Suppressed, link: Link) -> bool:
+    """Case is ignored, as it is when a query names a column."""
     pairs = ((rule.source_column, link.source), (rule.target_column, link.target))
-    return all(text is None or matches(text.casefold(), "", c.casefold()) for text, c in pairs)
+    return all(
+        pattern is None or matches(pattern.casefold(), "", column.casefold())
+        for pattern, column in pairs
+    )

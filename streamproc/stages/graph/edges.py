@@ -1,4 +1,4 @@
-"""Uniting the claims on one target into its edges, and finding what changed."""
+"""Merging the claims on one target into its edges, and finding what changed."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -17,24 +17,36 @@ from streamproc.state.tables import State, Table
 
 
 class Removal(Struct, frozen=True, array_like=True):
-    """All that stays of a removed edge: its version goes on if it comes back."""
+    """All that is kept of a removed edge."""
 
     version: int
     time_ms: int
     departure: RemovalReason | None = None
-    """None where no claim ended: a rule or a symlink gave its claims other ends."""
+    """None where no claim ended, because a rule or a symlink gave its claims other nodes."""
 
 
 REMOVED = Table("removed", Removal, on_rebuild="keep")
+"""By the key in `EDGES`: each removed edge.
+
+A rebuild keeps it, because an edge that comes back must continue from its last version.
+"""
 
 DEGREES = Table("degree", int, on_rebuild="keep")
-"""Each node's live edges. Scanning for one would wade through all that were just removed."""
+"""By `dataset_key(node)`: the number of its live edges. A rebuild keeps it with the edges.
+
+It is counted, because a scan for one live edge would pass the tombstones of all removed ones.
+"""
 
 TARGET_JOBS = Table("target-jobs", list[tuple[Job, bytes]], large=True, on_rebuild="keep")
-"""By target: a digest of what each job says about it."""
+"""By `dataset_key(target)`: each job that writes it, with a digest of that job's inputs.
+
+A rebuild keeps it, to find the targets that have lost every claim, and the jobs that did change.
+"""
 
 
 class EdgeWriter:
+    """Writes edges, with their indexes and their history, during one batch."""
+
     def __init__(self, state: State, now_ms: int) -> None:
         self._state = state
         self._now_ms = now_ms
@@ -42,29 +54,33 @@ class EdgeWriter:
         self._downstream = state[DOWNSTREAM]
         self._removed = state[REMOVED]
 
-    def replace(self, target: Dataset, said: list[tuple[Job, Input]]) -> list[EdgeChange]:
-        """Make a target's edges the union of these resolved feeds."""
-        links: dict[Dataset, list[Link]] = defaultdict(list)
-        jobs: dict[Dataset, set[Job]] = defaultdict(set)
-        for job, feed in said:
-            links[feed.source] += feed.links
-            jobs[feed.source].add(job)
+    def replace(self, target: Dataset, inputs: list[tuple[Job, Input]]) -> list[EdgeChange]:
+        """Make a target's edges the union of these resolved inputs, and return what changed."""
+        links_by_source: dict[Dataset, list[Link]] = defaultdict(list)
+        jobs_by_source: dict[Dataset, set[Job]] = defaultdict(set)
+        for job, each in inputs:
+            links_by_source[each.source] += each.links
+            jobs_by_source[each.source].add(job)
         stored = {edge.source: edge for _, edge in self._edges.scan(dataset_key(target))}
+        reasons = take_removal_reasons(self._state, target)
 
-        changes, deltas, departures = [], [], take_removal_reasons(self._state, target)
-        for source in sorted(stored.keys() | links.keys()):
+        changes = []
+        deltas = []
+        for source in sorted(stored.keys() | links_by_source.keys()):
             old = stored.get(source)
-            columns, makers = merge_links(links[source]), tuple(sorted(jobs[source]))
-            if old and (old.columns, old.jobs) == (columns, makers):
+            columns = merge_links(links_by_source[source])
+            jobs = tuple(sorted(jobs_by_source[source]))
+            if old and old.columns == columns and old.jobs == jobs:
                 continue
             version = old.version if old else self._take_removed_version(target, source)
-            edge = Edge(source, target, version + 1, columns, makers)
-            op: Op = "remove" if not makers else "update" if old else "add"
-            self._store(op, edge, departures.get(source))
+            edge = Edge(source, target, version + 1, columns, jobs)
+            op = _op(old, edge)
+            self._store(op, edge, reasons.get(source))
             changes.append(EdgeChange(op, edge))
             deltas.append(_delta(op, old, edge))
 
-        if (changed_jobs := self._changed_jobs(target, said)) or deltas:
+        changed_jobs = self._update_target_jobs(target, inputs)
+        if changed_jobs or deltas:
             change = history.TargetChange(self._now_ms, target, tuple(deltas), changed_jobs)
             history.append(self._state, change)
         return changes
@@ -76,25 +92,29 @@ class EdgeWriter:
         self._removed.delete(key)
         return removal.version
 
-    def _store(self, op: Op, edge: Edge, departure: RemovalReason | None) -> None:
-        source, target = dataset_key(edge.source), dataset_key(edge.target)
+    def _store(self, op: Op, edge: Edge, reason: RemovalReason | None) -> None:
+        source = dataset_key(edge.source)
+        target = dataset_key(edge.target)
         if op == "remove":
             self._edges.delete(target + source)
             self._downstream.delete(source + target)
-            self._removed.put(target + source, Removal(edge.version, self._now_ms, departure))
+            self._removed.put(target + source, Removal(edge.version, self._now_ms, reason))
             self._state[ADDED].delete(target + source)
-            self._connect(edge, -1)
+            self._change_degrees(edge, -1)
             return
         self._edges.put(target + source, edge)
         if op == "add":
             self._downstream.put(source + target, edge.target)
             self._state[ADDED].put(target + source, self._now_ms)
-            self._connect(edge, 1)
+            self._change_degrees(edge, 1)
 
-    def _connect(self, edge: Edge, change: int) -> None:
-        nodes, degrees = self._state[NODES], self._state[DEGREES]
+    def _change_degrees(self, edge: Edge, change: int) -> None:
+        """Count an edge at both its ends. A node is in `NODES` while its count is above zero."""
+        nodes = self._state[NODES]
+        degrees = self._state[DEGREES]
         for node in (edge.source, edge.target):
-            before = degrees.get(key := dataset_key(node)) or 0
+            key = dataset_key(node)
+            before = degrees.get(key) or 0
             if not before:
                 nodes.put(node_key(node), node)
             if before + change:
@@ -103,21 +123,32 @@ class EdgeWriter:
                 degrees.delete(key)
                 nodes.delete(node_key(node))
 
-    def _changed_jobs(self, target: Dataset, said: Iterable[tuple[Job, Input]]) -> tuple[Job, ...]:
-        feeds: dict[Job, set[Input]] = defaultdict(set)
-        for job, feed in said:
-            feeds[job].add(feed)
-        parts = {(job, digest_of(sorted(own))) for job, own in feeds.items()}
-        rows, key = self._state[TARGET_JOBS], dataset_key(target)
-        differing = parts.symmetric_difference(rows.get(key) or ())
-        if not parts:
+    def _update_target_jobs(
+        self, target: Dataset, inputs: Iterable[tuple[Job, Input]]
+    ) -> tuple[Job, ...]:
+        """Returns the jobs whose own inputs have changed."""
+        by_job: dict[Job, set[Input]] = defaultdict(set)
+        for job, each in inputs:
+            by_job[job].add(each)
+        digests = {(job, digest_of(sorted(own))) for job, own in by_job.items()}
+        rows = self._state[TARGET_JOBS]
+        key = dataset_key(target)
+        differing = digests.symmetric_difference(rows.get(key) or ())
+        if not digests:
             rows.delete(key)
         elif differing:
-            rows.put(key, sorted(parts))
+            rows.put(key, sorted(digests))
         return tuple(sorted({job for job, _ in differing}))
 
 
+def _op(old: Edge | None, new: Edge) -> Op:
+    if not new.jobs:
+        return "remove"
+    return "update" if old else "add"
+
+
 def _delta(op: Op, old: Edge | None, new: Edge) -> history.EdgeDelta:
-    before, after = set(old.columns if old else ()), set(new.columns)
+    before = set(old.columns if old else ())
     added = tuple(link for link in new.columns if link not in before)
-    return history.EdgeDelta(new.source, op, new.version, added, tuple(sorted(before - after)))
+    removed = tuple(sorted(before.difference(new.columns)))
+    return history.EdgeDelta(new.source, op, new.version, added, removed)

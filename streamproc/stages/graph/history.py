@@ -1,4 +1,7 @@
-"""What changed in the graph, in order, for as long as `limits.history`."""
+"""What changed in the graph, in order of arrival, for as long as `limits.history`.
+
+Sinks read it to find the targets to deliver, and `diff` to compare two moments.
+"""
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -10,6 +13,8 @@ from streamproc.state.tables import State, Table
 
 
 class EdgeDelta(Struct, frozen=True, array_like=True):
+    """How the edge from one source changed."""
+
     source: Dataset
     op: Op
     version: int
@@ -18,49 +23,59 @@ class EdgeDelta(Struct, frozen=True, array_like=True):
 
 
 class TargetChange(Struct, frozen=True, array_like=True):
+    """All that changed when one target's edges were computed."""
+
     time_ms: int
-    """By the clock of the graph's owner."""
+    """By the clock of the worker that runs the graph lane. It never goes back."""
     target: Dataset
     edges: tuple[EdgeDelta, ...]
     jobs: tuple[Job, ...]
-    """Those whose own part changed. Another job may say the same, and then no edge changes."""
+    """The jobs whose own inputs changed. If another job has the same, no edge may have changed."""
 
 
-class Span(Struct, array_like=True):
+class HistoryRange(Struct, array_like=True):
     """The sequence numbers that are kept: from `first` up to, but not including, `end`."""
 
     first: int = 0
     end: int = 0
     last_ms: int = 0
+    """The time of the latest change."""
     lost_ms: int | None = None
     """The time of the latest change that was dropped."""
 
 
 CHANGES = Table("change", TargetChange, large=True, on_rebuild="keep")
-SPAN = Table("change-span", Span, on_rebuild="keep")
+"""By `number_key` of a sequence number: each change.
+
+A rebuild keeps it, because it tells what consumers were sent, and each sink has a position in it.
+"""
+
+_RANGE = Table("change-span", HistoryRange, on_rebuild="keep")
+"""One row: which sequence numbers `CHANGES` has. A rebuild keeps it with them."""
 
 
-def span(state: State) -> Span:
-    return state[SPAN].get(b"") or Span()
+def span(state: State) -> HistoryRange:
+    return state[_RANGE].get(b"") or HistoryRange()
 
 
 def append(state: State, change: TargetChange) -> None:
     kept = span(state)
-    # The next owner's clock may be behind, and times are searched by halving.
+    # Queries find a time by binary search, and the lane's next worker may have a slower clock.
     kept.last_ms = max(kept.last_ms, change.time_ms)
     state[CHANGES].put(number_key(kept.end), replace(change, time_ms=kept.last_ms))
     kept.end += 1
-    state[SPAN].put(b"", kept)
+    state[_RANGE].put(b"", kept)
 
 
 def trim(state: State, before_ms: int, limit: int) -> bool:
-    """Drop the oldest changes. True if more may be due."""
+    """Drop up to `limit` changes from before a time. True if more may be due."""
     kept = span(state)
     for _ in range(limit):
         oldest = state[CHANGES].get(number_key(kept.first))
         if oldest is None or oldest.time_ms >= before_ms:
             return False
         state[CHANGES].delete(number_key(kept.first))
-        kept.first, kept.lost_ms = kept.first + 1, oldest.time_ms
-        state[SPAN].put(b"", kept)
+        kept.first += 1
+        kept.lost_ms = oldest.time_ms
+        state[_RANGE].put(b"", kept)
     return True

@@ -1,78 +1,97 @@
-"""When each partition was last written by a run that completed."""
+"""When each partition was last written by a run that completed. Goals use this as evidence."""
 
 from collections.abc import Iterator
 
 from msgspec import Struct
 
+from streamproc.model.dataset_facts import Wrote
 from streamproc.model.datasets import Dataset
-from streamproc.model.messages import Wrote
-from streamproc.stages.graph.usage import Usage, spellings_of
+from streamproc.stages.graph.dataset_facts import FactHandler
+from streamproc.stages.graph.raw_names import name_keys_of
 from streamproc.state.keys import after_prefix, text_key, text_parts
 from streamproc.state.tables import State, Table
 from streamproc.state.timers import TimerQueue
 
-_RUNS_KEPT = 4  # a late FAIL brings back the write before
+_RUNS_KEPT = 4  # more than one, because a late FAIL brings back the write before
 
 
 class _Writes(Struct, array_like=True):
     runs: list[tuple[int, bytes]]
-    """The time and identity of the latest few."""
+    """The event time in microseconds and the digest of the latest few runs, the oldest first."""
     arrived_ms: int
 
 
 _WRITES = Table("partition-write", _Writes, on_rebuild="clear")
-"""By spelling, the partition's keys, and its values."""
+"""By name key, the partition's keys, and its values: the runs that last wrote the partition."""
+
 _BY_ARRIVAL = TimerQueue("partition-write-by-arrival", bytes, on_rebuild="clear")
+"""The key of each row of `_WRITES`, at a time no later than its `arrived_ms`."""
 
 
-def note_write(state: State, usage: Usage, message: Wrote, now_ms: int, kept_ms: int) -> None:
-    spelling, rows = usage.keep(message.dataset, now_ms + kept_ms), state[_WRITES]
-    for values in message.partitions:
-        key = spelling + _shape_key([key for key, _ in values]) + text_key(*(v for _, v in values))
-        if (writes := rows.get(key)) is None:
-            writes = _Writes([], now_ms)
-            _BY_ARRIVAL.add(state, now_ms, key, key)
-        runs = [each for each in writes.runs if each[1] != message.run]
-        if not message.undone:
-            runs.append(
-                (now_ms * 1000 if message.time_us is None else message.time_us, message.run)
-            )
-        rows.put(key, _Writes(sorted(runs)[-_RUNS_KEPT:], now_ms))
+class WritesHandler(FactHandler[Wrote]):
+    """Keeps each partition's last writes for `limits.writes`."""
+
+    fact_type = Wrote
+
+    def store(self, fact: Wrote) -> None:
+        name_key = self.names.keep_until(fact.dataset, self.now_ms + self.limits.writes.ms)
+        time_us = self.now_ms * 1000 if fact.time_us is None else fact.time_us
+        rows = self.state[_WRITES]
+        for partition in fact.partitions:
+            keys = [key for key, _ in partition]
+            values = [value for _, value in partition]
+            row = _prefix(name_key, keys) + text_key(*values)
+            writes = rows.get(row)
+            if writes is None:
+                writes = _Writes([], self.now_ms)
+                _BY_ARRIVAL.add(self.state, self.now_ms, row, row)
+            runs = [(time, run) for time, run in writes.runs if run != fact.run]
+            if not fact.undone:
+                runs.append((time_us, fact.run))
+            rows.put(row, _Writes(sorted(runs)[-_RUNS_KEPT:], self.now_ms))
+
+    def expire(self, limit: int) -> bool:
+        until_ms = self.now_ms - self.limits.writes.ms
+        due = _BY_ARRIVAL.take(self.state, until_ms, limit)
+        for row in due:
+            writes = self.state[_WRITES].get(row)
+            if writes and writes.arrived_ms > until_ms:
+                _BY_ARRIVAL.add(self.state, writes.arrived_ms, row, row)
+            else:
+                self.state[_WRITES].delete(row)
+        return len(due) == limit
 
 
-def forget_writes(state: State, until_ms: int, limit: int) -> bool:
-    """True if more may be due."""
-    due = _BY_ARRIVAL.take(state, until_ms, limit)
-    for key in due:
-        if (writes := state[_WRITES].get(key)) and writes.arrived_ms > until_ms:
-            _BY_ARRIVAL.add(state, writes.arrived_ms, key, key)
-        else:
-            state[_WRITES].delete(key)
-    return len(due) == limit
+FACT_HANDLERS = (WritesHandler,)
 
 
 def writes_between(
     state: State, node: Dataset, keys: list[str], low: tuple[str, ...], high: tuple[str, ...]
 ) -> Iterator[tuple[tuple[str, ...], int]]:
-    """The values and last write of the partitions that have exactly these keys."""
-    for spelling in spellings_of(state, node):
-        prefix = spelling + _shape_key(keys)
+    """The partitions that have exactly these keys, with values from `low` to `high` inclusive.
+
+    Yields each one's values, and the event time of its last write in microseconds.
+    """
+    for name_key in name_keys_of(state, node):
+        prefix = _prefix(name_key, keys)
         stop = after_prefix(prefix + text_key(*high))
-        for key, writes in state[_WRITES].scan(prefix, start=prefix + text_key(*low)):
-            if key >= stop:
+        for row, writes in state[_WRITES].scan(prefix, start=prefix + text_key(*low)):
+            if row >= stop:
                 break
             if writes.runs:
-                yield tuple(text_parts(key[len(prefix) :])), writes.runs[-1][0]
+                time_us, _ = writes.runs[-1]
+                yield tuple(text_parts(row[len(prefix) :])), time_us
 
 
 def shapes_of(state: State, node: Dataset) -> Iterator[str]:
-    """Each set of keys that it has been written by, as "dt,hour". Each costs one seek."""
-    for spelling in spellings_of(state, node):
-        start = spelling
-        while key := next(state.keys(_WRITES, spelling, start), None):
-            yield (shape := text_parts(key[len(spelling) :])[0])
-            start = after_prefix(spelling + text_key(shape))
+    """Each set of partition keys that a node has been written by, as "dt,hour". One seek each."""
+    for name_key in name_keys_of(state, node):
+        start = name_key
+        while row := next(state.keys(_WRITES, name_key, start), None):
+            keys = text_parts(row[len(name_key) :])[0]
+            yield keys
+            start = after_prefix(name_key + text_key(keys))
 
 
-def _shape_key(keys: list[str]) -> bytes:
-    return text_key(",".join(keys))
+def _prefix(name_key: bytes, keys: list[str]) -> bytes:
+    return name_key + text_key(",".join(keys))

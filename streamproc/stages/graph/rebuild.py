@@ -1,7 +1,7 @@
-"""A rebuild: the graph keeps silent until all input has been read again, then says the difference.
+"""A rebuild: the graph emits nothing until all input has been read again, and then the difference.
 
 Each ingest lane sends a barrier when it is back where it was. A barrier passes through every jobs
-lane behind that lane's claims, so once the graph has them all, it has every claim.
+lane behind that lane's claims, so once the graph has all the barriers, it has every claim.
 """
 
 from msgspec import Struct
@@ -11,29 +11,35 @@ from streamproc.stages.graph import reresolve
 from streamproc.state.tables import State, Table
 
 
-class _Hold(Struct, frozen=True, array_like=True):
+class _Rebuild(Struct, frozen=True, array_like=True):
     rebuild_id: str
     barriers: int
-    """Still to come."""
+    """How many are still to come."""
 
 
-HOLD = Table("rebuild-hold", _Hold, on_rebuild="keep")
+_REBUILD = Table("rebuild-hold", _Rebuild, on_rebuild="keep")
+"""One row, during a rebuild. The rebuild itself must not clear it: it is what pauses the graph."""
 
 
 def hold(state: State, rebuild_id: str, barriers: int) -> None:
-    """Of the graph lane. When no barrier is left, every target is compared with its claims."""
+    """Pause the graph lane's edge changes until that many barriers have come.
+
+    With none left to wait for, every target is compared with its claims.
+    """
     if barriers > 0:
-        state[HOLD].put(b"", _Hold(rebuild_id, barriers))
+        state[_REBUILD].put(b"", _Rebuild(rebuild_id, barriers))
     else:
-        state[HOLD].delete(b"")
-        reresolve.look_at_everything(state)
+        state[_REBUILD].delete(b"")
+        reresolve.start_pass(state)
 
 
 def is_held(state: State) -> bool:
-    return state[HOLD].get(b"") is not None
+    """Whether a rebuild is under way, so that the claims are incomplete and the edges are old."""
+    return state[_REBUILD].get(b"") is not None
 
 
 def count_barrier(state: State, barrier: Barrier) -> None:
-    held = state[HOLD].get(b"")
-    if held and held.rebuild_id == barrier.rebuild_id:
-        hold(state, held.rebuild_id, held.barriers - 1)
+    """Count a barrier of the current rebuild. One of an earlier rebuild is ignored."""
+    current = state[_REBUILD].get(b"")
+    if current and current.rebuild_id == barrier.rebuild_id:
+        hold(state, current.rebuild_id, current.barriers - 1)

@@ -11,13 +11,13 @@ from streamproc.model.datasets import Dataset, Job
 from streamproc.state.keys import dataset_key
 from streamproc.state.tables import State, Table
 
-Cause = Literal["replaced", "withdrawn", "expired"]
+RemovalCause = Literal["replaced", "withdrawn", "expired"]
 
 
 class RemovalReason(Struct, frozen=True, array_like=True):
     """How a job's claim on an edge ended."""
 
-    cause: Cause
+    cause: RemovalCause
     job: Job
     run_id: str
     """The run that replaced the claim, or else the last run that made it."""

@@ -1,4 +1,7 @@
-"""When the operator's rules change, every stored claim is resolved again, a part at a time."""
+"""A pass that resolves every stored name again, a part in each batch.
+
+It starts when the naming rules change, and at the end of a rebuild.
+"""
 
 from collections.abc import Callable
 from itertools import islice
@@ -10,30 +13,40 @@ from streamproc.config.rules import Naming
 from streamproc.model.datasets import Dataset
 from streamproc.stages.graph.claim_index import INDEXED_CLAIMS, SLOTS_BY_PATH, ClaimIndex
 from streamproc.stages.graph.edges import TARGET_JOBS
-from streamproc.stages.graph.resolver import RULES, SYMLINKS, SYMLINKS_AT, Resolver, stored_rules
-from streamproc.stages.graph.usage import SPELLINGS, Usage
+from streamproc.stages.graph.raw_names import RAW_NAMES, RawNames
+from streamproc.stages.graph.resolver import (
+    RULES,
+    SYMLINKS,
+    SYMLINKS_AT,
+    index_symlink,
+    stored_rules,
+)
 from streamproc.state.keys import text_parts
 from streamproc.state.tables import State, Table
 
 
 class _Cursor(Struct, array_like=True):
     step: int = 0
+    """An index into the steps of `continue_pass`. It is stored, so a new step goes last."""
     start: bytes = b""
+    """The first row of that step's table that has not been visited."""
 
 
 _CURSOR = Table("re-resolving", _Cursor, on_rebuild="clear")
+"""One row, while a pass is under way: how far it has come."""
 
 
 def adopt(state: State, rules: Naming) -> bool:
-    """True if the rules are new to claims that exist."""
+    """If the rules are new, store them and start a pass. True if that affects stored claims."""
     if rules == stored_rules(state):
         return False
     state[RULES].put(b"", rules)
-    look_at_everything(state)
+    start_pass(state)
     return any(state[INDEXED_CLAIMS].scan())
 
 
-def look_at_everything(state: State) -> None:
+def start_pass(state: State) -> None:
+    """Start from the first step, also if a pass is under way."""
     state[_CURSOR].put(b"", _Cursor())
 
 
@@ -41,18 +54,25 @@ def is_re_resolving(state: State) -> bool:
     return state[_CURSOR].get(b"") is not None
 
 
-def re_resolve(state: State, resolver: Resolver, placement: ClaimIndex, budget: int) -> None:
-    """Claims and symlinks may go on arriving: each step is harmless to do twice."""
-    if (cursor := state[_CURSOR].get(b"")) is None:
+def continue_pass(state: State, claims: ClaimIndex, names: RawNames, budget: int) -> None:
+    """Visit up to `budget` rows, if a pass is under way.
+
+    Claims and symlinks may go on arriving meanwhile, because each visit is harmless to do twice.
+    """
+    cursor = state[_CURSOR].get(b"")
+    if cursor is None:
         return
+    corrections = claims.resolver.corrections
     steps: list[tuple[Table[Any], Callable[[bytes, Any], object]]] = [
+        # These two indexes have keys that the old rules made.
         (SLOTS_BY_PATH, lambda key, _: state[SLOTS_BY_PATH].delete(key)),
         (SYMLINKS_AT, lambda key, _: state[SYMLINKS_AT].delete(key)),
-        (SYMLINKS, lambda _, symlink: resolver.index(symlink)),
-        (INDEXED_CLAIMS, lambda slot, _: placement.resolve_again(slot)),
+        # Symlinks come before the claims and names that are resolved through them.
+        (SYMLINKS, lambda _, symlink: index_symlink(state, corrections, symlink)),
+        (INDEXED_CLAIMS, lambda slot, _: claims.resolve_again(slot)),
         # After a rebuild, a target may have edges and no claim.
-        (TARGET_JOBS, lambda key, _: placement.dirty.setdefault(Dataset(*text_parts(key)))),
-        (SPELLINGS, lambda key, _: Usage(state, resolver).resolve_again(key)),
+        (TARGET_JOBS, lambda key, _: claims.dirty.setdefault(Dataset(*text_parts(key)))),
+        (RAW_NAMES, lambda key, _: names.resolve_again(key)),
     ]
     while cursor.step < len(steps):
         table, visit = steps[cursor.step]
@@ -60,7 +80,9 @@ def re_resolve(state: State, resolver: Resolver, placement: ClaimIndex, budget: 
         for key, value in rows[:budget]:
             visit(key, value)
         if len(rows) > budget:
-            state[_CURSOR].put(b"", _Cursor(cursor.step, rows[budget][0]))
+            next_key, _ = rows[budget]
+            state[_CURSOR].put(b"", _Cursor(cursor.step, next_key))
             return
-        cursor, budget = _Cursor(cursor.step + 1), budget - len(rows)
+        cursor = _Cursor(cursor.step + 1)
+        budget -= len(rows)
     state[_CURSOR].delete(b"")

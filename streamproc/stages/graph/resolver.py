@@ -1,4 +1,4 @@
-"""Which node of the graph a name stands for, by symlinks and the operator's rules."""
+"""Which node of the graph a name means, by symlinks and the operator's naming rules."""
 
 from collections.abc import Iterator
 
@@ -13,19 +13,29 @@ from streamproc.state.keys import dataset_key
 from streamproc.state.tables import State, Table
 
 RULES = Table("naming-rules", Naming, large=True, on_rebuild="keep")
-"""Those that the stored claims were last resolved with."""
+"""One row: the rules that the stored claims were last resolved with. Queries use them too.
+
+A rebuild keeps them, because no event brings them back, and the edges that it keeps follow them.
+"""
 
 SYMLINKS = Table("symlink", Symlink, on_rebuild="clear")
-"""As engines spelled them. The set only grows, so the order of events cannot matter."""
+"""By path, table and weakness: each symlink as its event gave it.
+
+The set only grows, so the order of events cannot matter.
+"""
 
 SYMLINKS_AT = Table("symlinks-at", tuple[Symlink, ...], large=True, on_rebuild="clear")
-"""The same after mounts and aliases, by path."""
+"""By `dataset_key(path)`: the symlinks at a path, after the rules' mounts and aliases."""
 
 
 class Resolution(Struct, frozen=True):
+    """The node that a name means, and how it got there."""
+
     node: Dataset
     steps: tuple[str, ...]
+    """A phrase for each rule or symlink that applied."""
     ignored: bool
+    """`naming.ignore` keeps the node out of the graph."""
 
 
 def stored_rules(state: State) -> Naming:
@@ -33,31 +43,43 @@ def stored_rules(state: State) -> Naming:
 
 
 class Resolver:
+    """Resolves names to nodes. It changes nothing."""
+
     def __init__(self, state: State, corrections: Corrections | None = None) -> None:
+        """With no `corrections`, it uses the rules that the state stores."""
         self.corrections = corrections or Corrections(stored_rules(state))
-        self._symlinks = state[SYMLINKS]
-        self._at = state[SYMLINKS_AT]
+        self._symlinks_at = state[SYMLINKS_AT]
 
     def node(self, ref: Ref) -> Dataset:
         return self.resolve(ref).node
 
     def explain(self, dataset: Dataset) -> Resolution:
+        """Resolve a name that comes from no run, such as one that a user typed."""
         return self.resolve(Ref(dataset))
 
     def resolve(self, ref: Ref) -> Resolution:
-        """Rewrites come last, so that each dated path still finds its own dated table."""
-        rules, name, steps = self.corrections, ref.dataset, []
-        for setting, step in (("naming.mounts", rules.mounted), ("naming.aliases", rules.aliased)):
-            if (changed := step(name)) != name:
-                steps.append(f"{setting} makes it {changed}")
-                name = changed
+        """Apply mounts, aliases, symlinks and rewrites, in that order.
+
+        Rewrites come last, so that each dated path still finds its own dated table.
+        """
+        rules = self.corrections
+        steps = []
+        mounted = rules.mounted(ref.dataset)
+        if mounted != ref.dataset:
+            steps.append(f"naming.mounts makes it {mounted}")
+        name = rules.aliased(mounted)
+        if name != mounted:
+            steps.append(f"naming.aliases makes it {name}")
         if is_path(name) or ref.tables:
             table, why = self._table(ref, name)
-            steps += [why] if why else []
+            if why:
+                steps.append(why)
             name = table or name
-        if (node := rules.rewritten(name)) != name:
+        node = rules.rewritten(name)
+        if node != name:
             steps.append(f"naming.rewrites makes it {node}")
-        if ignored := rules.ignores(name) or rules.ignores(node):
+        ignored = rules.ignores(name) or rules.ignores(node)
+        if ignored:
             steps.append("naming.ignore keeps it out of the graph")
         return Resolution(node, tuple(steps), ignored)
 
@@ -67,54 +89,69 @@ class Resolver:
         return path if is_path(path) and len(self._own_tables(ref, path)) != 1 else None
 
     def tables_at(self, path: Dataset) -> tuple[Dataset, ...]:
-        """Weak symlinks count only where there is no other."""
-        symlinks = self._heeded(self._at.get(dataset_key(path)) or ())
+        """The tables that symlinks put at a path. Weak ones count only where there is no other."""
+        symlinks = self._symlinks(path)
         strong = [symlink for symlink in symlinks if not symlink.weak]
         return tuple(symlink.table for symlink in strong or symlinks)
 
     def ambiguous_paths(self) -> Iterator[tuple[Dataset, tuple[Dataset, ...]]]:
-        for _, symlinks in self._at.scan():
-            if len(symlinks) > 1 and len(tables := self.tables_at(symlinks[0].path)) > 1:
-                yield symlinks[0].path, tables
-
-    def learn(self, symlink: Symlink) -> Dataset | None:
-        """Gives the path, if its claims must now be resolved again."""
-        key = dataset_key(symlink.path) + dataset_key(symlink.table) + b"%d" % symlink.weak
-        if self._symlinks.get(key):
-            return None
-        self._symlinks.put(key, symlink)
-        return self.index(symlink)
-
-    def index(self, symlink: Symlink) -> Dataset | None:
-        rules = self.corrections
-        located = Symlink(rules.located(symlink.path), rules.aliased(symlink.table), symlink.weak)
-        known = self._at.get(key := dataset_key(located.path)) or ()
-        if located in known:
-            return None
-        self._at.put(key, tuple(sorted((*known, located))))
-        return located.path
+        """Each path that symlinks give several tables, with those tables."""
+        for _, symlinks in self._symlinks_at.scan():
+            if len(symlinks) > 1:
+                path = symlinks[0].path
+                tables = self.tables_at(path)
+                if len(tables) > 1:
+                    yield path, tables
 
     def _table(self, ref: Ref, path: Dataset) -> tuple[Dataset | None, str | None]:
-        """The run's own word wins. A bare path is a table only while it is exactly one."""
-        if len(own := self._own_tables(ref, path)) == 1:
+        """The one table at a path, if there is one, and a phrase that explains the result.
+
+        The run's own symlink comes first, then other runs' strong symlinks, then
+        `naming.warehouses`, then weak symlinks.
+        """
+        own = self._own_tables(ref, path)
+        if len(own) == 1:
             return own[0], f"its run says that it is the table {own[0]}"
-        others = {self.corrections.aliased(table) for table in ref.renamed_to}
-        symlinks = self._heeded(self._at.get(dataset_key(path)) or ())
-        strong = [link.table for link in symlinks if not link.weak and link.table not in others]
-        laid_out = None if strong else self.corrections.table_in_a_warehouse(path)
-        if laid_out and not self.corrections.disregards(path, laid_out):
-            return laid_out, f"naming.warehouses makes it the table {laid_out}"
-        tables = strong or [link.table for link in symlinks if link.weak]
+        renamed_to = {self.corrections.aliased(table) for table in ref.renamed_to}
+        symlinks = self._symlinks(path)
+        tables = [link.table for link in symlinks if not link.weak and link.table not in renamed_to]
+        if not tables:
+            in_warehouse = self.corrections.table_in_a_warehouse(path)
+            if in_warehouse and not self.corrections.disregards(path, in_warehouse):
+                return in_warehouse, f"naming.warehouses makes it the table {in_warehouse}"
+            tables = [link.table for link in symlinks if link.weak]
         if len(tables) == 1:
             return tables[0], f"a symlink makes it the table {tables[0]}"
-        return (
-            None,
-            f"it stays a path, as symlinks give it {len(tables)} tables" if tables else None,
-        )
+        if tables:
+            return None, f"it stays a path, as symlinks give it {len(tables)} tables"
+        return None, None
 
     def _own_tables(self, ref: Ref, path: Dataset) -> list[Dataset]:
         tables = {self.corrections.aliased(table) for table in ref.tables}
         return [table for table in tables if not self.corrections.disregards(path, table)]
 
-    def _heeded(self, symlinks: tuple[Symlink, ...]) -> list[Symlink]:
-        return [link for link in symlinks if not self.corrections.disregards(link.path, link.table)]
+    def _symlinks(self, path: Dataset) -> list[Symlink]:
+        stored = self._symlinks_at.get(dataset_key(path)) or ()
+        return [link for link in stored if not self.corrections.disregards(link.path, link.table)]
+
+
+def add_symlink(state: State, corrections: Corrections, symlink: Symlink) -> Dataset | None:
+    """Store a symlink. If it is new, returns the path whose names must be resolved again."""
+    symlinks = state[SYMLINKS]
+    key = dataset_key(symlink.path) + dataset_key(symlink.table) + b"%d" % symlink.weak
+    if symlinks.get(key):
+        return None
+    symlinks.put(key, symlink)
+    return index_symlink(state, corrections, symlink)
+
+
+def index_symlink(state: State, corrections: Corrections, symlink: Symlink) -> Dataset | None:
+    """Add a symlink to `SYMLINKS_AT`. Returns its path there, unless it was listed already."""
+    path = corrections.located(symlink.path)
+    located = Symlink(path, corrections.aliased(symlink.table), symlink.weak)
+    key = dataset_key(path)
+    known = state[SYMLINKS_AT].get(key) or ()
+    if located in known:
+        return None
+    state[SYMLINKS_AT].put(key, tuple(sorted((*known, located))))
+    return path

@@ -1,106 +1,122 @@
-"""The graph stage: join names, unite claims into edges, and emit only what changed."""
+"""The graph stage: resolve names, merge claims into edges, and emit only what changed."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
 
 from streamproc.config.settings import Config
 from streamproc.model.datasets import Dataset
 from streamproc.model.edges import EdgeChange
-from streamproc.model.messages import (
-    Barrier,
-    Claimed,
-    ColumnsSeen,
-    GraphMessage,
-    Linked,
-    Read,
-    Touched,
-    Withdrawn,
-    Wrote,
-)
+from streamproc.model.messages import Barrier, Claimed, GraphMessage, Linked, Touched, Withdrawn
 from streamproc.stages.contract import Output
 from streamproc.stages.graph import history, rebuild, reresolve
-from streamproc.stages.graph.claim_index import ClaimIndex
+from streamproc.stages.graph.claim_index import ClaimIndex, ClaimReader
 from streamproc.stages.graph.corrections import Corrections
+from streamproc.stages.graph.dataset_facts import FactHandler, handler_types
 from streamproc.stages.graph.edges import EdgeWriter
 from streamproc.stages.graph.observed_span import widen_observed_span
-from streamproc.stages.graph.partition_writes import forget_writes, note_write
-from streamproc.stages.graph.resolver import Resolver
-from streamproc.stages.graph.usage import Usage
+from streamproc.stages.graph.raw_names import RawNames
+from streamproc.stages.graph.resolver import Resolver, add_symlink
 from streamproc.state.keys import dataset_key
 from streamproc.state.tables import State
 from streamproc.state.timers import TimerQueue
 
-# What one batch does at most, so that a commit stays small. The rest waits in the agendas.
+# What one batch does at most, so that a commit stays small. The rest waits in the queues below.
 MOVES_PER_BATCH = 2_000
-WORK_PER_BATCH = 100_000  # in links
-_TARGET_WORK = 10
-_FEED_WORK = 10
-_TRIMMED_PER_BATCH = 1_000
+WORK_PER_BATCH = 100_000  # in column links
+_WORK_PER_TARGET = 10
+_WORK_PER_EDGE = 10  # for each input that is read, and each edge that changes
+_DELETES_PER_BATCH = 1_000
 
-_MOVED_PATHS = TimerQueue(
-    "moved-path", tuple[Dataset, bytes], on_rebuild="clear"
-)  # with the user to go on from
+_MOVED_PATHS = TimerQueue("moved-path", tuple[Dataset, bytes], on_rebuild="clear")
+"""By path: one with a new symlink, and the row from which its claims are still to be moved."""
+
 _DIRTY = TimerQueue("dirty", Dataset, on_rebuild="clear")
+"""By target: one whose claims have changed since its edges were computed."""
+
 _ANY_TIME = 2**62
 
 
 class GraphStage:
+    """Keeps the graph in step with the claims that the jobs lanes send, and emits edge changes.
+
+    Edges are never patched by a message. A message marks its target dirty, and the edges into that
+    target are then computed afresh from all its claims. So the order of messages from different
+    jobs lanes cannot change the result.
+    """
+
     def __init__(self, config: Config) -> None:
-        self._history_ms = config.limits.history.ms
         self._limits = config.limits
-        self._writes_ms = config.limits.writes.ms
         self._corrections = Corrections(config.naming)
 
     def process(
         self, batch: Sequence[GraphMessage], state: State, now_ms: int
     ) -> Output[EdgeChange]:
         output: Output[EdgeChange] = Output()
+        resolver = Resolver(state, self._corrections)
+        claims = ClaimIndex(state, resolver, now_ms)
+        names = RawNames(state, resolver, now_ms)
+        facts = [handler(state, names, self._limits, now_ms) for handler in handler_types()]
+
+        # 1. Notice whether the naming rules differ from those that the state was resolved with.
         if reresolve.adopt(state, self._corrections.rules):
             output.alarms.append("The [naming] rules have changed. Every claim is resolved again.")
-        resolver = Resolver(state, self._corrections)
-        placement = ClaimIndex(state, resolver, now_ms)
-        usage = Usage(state, resolver, now_ms)
+
+        # 2. Store each message, in order. No edge changes yet.
         widen_observed_span(state, batch, now_ms)
+        handlers: dict[type, Callable[[Any], None]] = {
+            Claimed: claims.claim,
+            Touched: claims.touch,
+            Withdrawn: claims.withdraw,
+            Linked: partial(self._add_symlink, state, names),
+            Barrier: partial(rebuild.count_barrier, state),
+            **{handler.fact_type: handler.store for handler in facts},
+        }
         for message in batch:
-            match message:
-                case Touched():
-                    placement.touch(message)
-                case Claimed():
-                    placement.claim(message)
-                case Read():
-                    usage.read(message)
-                case Wrote():
-                    note_write(state, usage, message, now_ms, self._writes_ms)
-                case ColumnsSeen():
-                    usage.name(message)
-                case Withdrawn():
-                    placement.withdraw(message)
-                case Barrier():
-                    rebuild.count_barrier(state, message)
-                case Linked(symlink) if path := resolver.learn(symlink):
-                    _MOVED_PATHS.add(state, 0, dataset_key(path), (path, b""))
-                    usage.move(path)
+            handlers[type(message)](message)
 
-        reresolve.re_resolve(state, resolver, placement, MOVES_PER_BATCH)
+        # 3. Move the claims that new rules or symlinks give other nodes. The rules go first,
+        # because they rewrite the index by which a symlink finds its claims.
+        reresolve.continue_pass(state, claims, names, MOVES_PER_BATCH)
         if not reresolve.is_re_resolving(state):
-            _move_claims(state, placement)
-        dirty = deque(placement.dirty)
-        # While claims are still moving, a target's edges would change twice.
-        moving = reresolve.is_re_resolving(state) or _MOVED_PATHS.is_due(state, _ANY_TIME)
-        held = rebuild.is_held(state)
-        if not (moving or held):
-            output.messages = _drain(state, dirty, placement, now_ms)
-        for target in dirty:
-            _DIRTY.add(state, 0 if moving or held else now_ms, dataset_key(target), target)
+            _move_claims(state, claims)
 
-        output.more = (
-            history.trim(state, now_ms - self._history_ms, _TRIMMED_PER_BATCH)
-            | forget_writes(state, now_ms - self._writes_ms, _TRIMMED_PER_BATCH + len(batch))
-            | usage.forget(self._limits, _TRIMMED_PER_BATCH + len(batch))
-            or moving
-            or (not held and _DIRTY.is_due(state, _ANY_TIME))
-        )
+        # 4. Compute the edges of dirty targets. This waits while claims are still moving, or an
+        # edge would change twice, and during a rebuild, or it would go and then come back.
+        moving = reresolve.is_re_resolving(state) or _MOVED_PATHS.is_due(state, _ANY_TIME)
+        rebuilding = rebuild.is_held(state)
+        paused = moving or rebuilding
+        dirty = deque(claims.dirty)
+        if not paused:
+            output.messages = _update_edges(state, dirty, claims, now_ms)
+        for target in dirty:
+            # With one fixed time, a target is queued only once however long the pause lasts.
+            _DIRTY.add(state, 0 if paused else now_ms, dataset_key(target), target)
+        edges_left = not rebuilding and _DIRTY.is_due(state, _ANY_TIME)
+
+        # 5. Delete what has outlived its retention. The limit on facts grows with the batch, so
+        # that deleting keeps up with any load.
+        history_left = history.trim(state, now_ms - self._limits.history.ms, _DELETES_PER_BATCH)
+        facts_left = self._expire_facts(names, facts, _DELETES_PER_BATCH + len(batch))
+
+        output.more = moving or edges_left or history_left or facts_left
         return output
+
+    def _add_symlink(self, state: State, names: RawNames, message: Linked) -> None:
+        if path := add_symlink(state, self._corrections, message.symlink):
+            _MOVED_PATHS.add(state, 0, dataset_key(path), (path, b""))
+            names.resolve_again_at(path)
+
+    def _expire_facts(self, names: RawNames, facts: list[FactHandler[Any]], limit: int) -> bool:
+        """True if more may be due."""
+        forgotten, more = names.forget(self._limits, limit)
+        for handler in facts:
+            for name_key in forgotten:
+                handler.forget(name_key)
+            if handler.expire(limit):
+                more = True
+        return more
 
 
 def has_work_left(state: State) -> bool:
@@ -108,20 +124,27 @@ def has_work_left(state: State) -> bool:
     return _MOVED_PATHS.is_due(state, _ANY_TIME) or _DIRTY.is_due(state, _ANY_TIME)
 
 
-def _move_claims(state: State, placement: ClaimIndex) -> None:
+def _move_claims(state: State, claims: ClaimIndex) -> None:
+    """Resolve again the claims that name a path with a new symlink, as many as fit in a batch."""
     budget = MOVES_PER_BATCH
-    while budget > 0 and (taken := _MOVED_PATHS.take(state, _ANY_TIME, 1)):
+    while budget > 0:
+        taken = _MOVED_PATHS.take(state, _ANY_TIME, 1)
+        if not taken:
+            break
         path, start = taken[0]
-        moved, resume = placement.resolve_again_at(path, start, budget)
+        moved, next_start = claims.resolve_again_at(path, start, budget)
         budget -= max(moved, 1)
-        if resume is not None:
-            _MOVED_PATHS.add(state, 0, dataset_key(path), (path, resume))
+        if next_start is not None:
+            _MOVED_PATHS.add(state, 0, dataset_key(path), (path, next_start))
 
 
-def _drain(
-    state: State, dirty: deque[Dataset], placement: ClaimIndex, now_ms: int
+def _update_edges(
+    state: State, dirty: deque[Dataset], claims: ClaimReader, now_ms: int
 ) -> list[EdgeChange]:
-    """Rebuild targets, those left by earlier batches first. The rest stay in `dirty`."""
+    """Compute the edges of as many targets as fit in a batch. The rest stay in `dirty`.
+
+    Targets that earlier batches left come first, so that none waits for ever.
+    """
     writer = EdgeWriter(state, now_ms)
     changes: list[EdgeChange] = []
     work = 0
@@ -132,13 +155,13 @@ def _drain(
             target = dirty.popleft()
         else:
             break
-        said = [
-            (claim.job, feed)
-            for claim in placement.live_claims(target)
-            for feed in placement.inputs(claim)
+        inputs = [
+            (claim.job, each)
+            for claim in claims.live_claims(target)
+            for each in claims.inputs(claim)
         ]
-        changed = writer.replace(target, said)
-        work += _TARGET_WORK + _FEED_WORK * len(changed)
-        work += sum(_FEED_WORK + len(feed.links) for _, feed in said)
+        changed = writer.replace(target, inputs)
+        work += _WORK_PER_TARGET + _WORK_PER_EDGE * (len(inputs) + len(changed))
+        work += sum(len(each.links) for _, each in inputs)
         changes += changed
     return changes

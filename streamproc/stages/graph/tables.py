@@ -1,4 +1,8 @@
-"""The graph lane's tables that queries read."""
+"""The graph as queries read it: its live edges and nodes. `edges.EdgeWriter` writes them.
+
+A rebuild keeps all four of those tables, because they are what consumers have been told. It
+compares the rebuilt claims with them, and emits only the difference.
+"""
 
 from streamproc.model.datasets import Dataset
 from streamproc.model.edges import Edge
@@ -6,20 +10,24 @@ from streamproc.state.keys import text_key
 from streamproc.state.tables import Table
 
 EDGES = Table("edge", Edge, large=True, on_rebuild="keep")
-"""Live edges, by `dataset_key(target) + dataset_key(source)`."""
+"""By `dataset_key(target) + dataset_key(source)`: each live edge."""
 
 DOWNSTREAM = Table("downstream", Dataset, on_rebuild="keep")
-"""Each live edge's target, by `dataset_key(source) + dataset_key(target)`."""
+"""By `dataset_key(source) + dataset_key(target)`: each live edge's target."""
 
 NODES = Table("node", Dataset, on_rebuild="keep")
-"""Datasets that have a live edge, by `node_key`."""
+"""By `node_key`: each dataset that has a live edge."""
 
 ADDED = Table("edge-added", int, on_rebuild="keep")
-"""When each live edge last entered the graph, under the key that it has in EDGES."""
+"""By the key in `EDGES`: when the edge last entered the graph, in milliseconds."""
 
 GOAL_MARKS = Table("goal-mark", tuple[bool, int], on_rebuild="keep")
-"""An operator's word on a witness, by track, goal and witness. No event can bring it back."""
+"""By track, goal and witness: whether an operator marked it ready, and when, in microseconds.
+
+A rebuild keeps it, because no event can bring it back.
+"""
 
 
 def node_key(node: Dataset) -> bytes:
+    """A key that sorts by name in any case, so that a search by name is a range."""
     return text_key(node.name.casefold(), node.namespace, node.name)

@@ -7,11 +7,14 @@ from streamproc.state.keys import text_key
 from streamproc.state.tables import State, Table
 from streamproc.state.timers import TimerQueue
 
-Place = tuple[str, int]
-"""Where a slot waits to be looked at: its source, and a time that is no later than its own."""
+ExpiryTimer = tuple[str, int]
+"""The id of a slot's source, and the time in milliseconds from which the slot's age is counted."""
 
 _SOURCES = Table("expiring-source", str, on_rebuild="clear", partition_by="copy")
+"""By `text_key(source id)`: each source that has had a timer, so that its queue can be found."""
+
 _SLOTS_BY_TIME = TimerQueue("slot-by-time", bytes, on_rebuild="clear", partition_by="claimant")
+"""One queue for each source: the key of each slot, at the time of its timer."""
 
 
 @lru_cache(maxsize=1024)
@@ -20,13 +23,16 @@ def _timers_of(source: str) -> TimerQueue[bytes]:
 
 
 class Expiry:
-    """Slots wait even while expiry is off, so that turning it on reaches the old ones."""
+    """Keeps a timer for each slot, and says which are due.
+
+    Slots have timers even while expiry is off, so that turning it on reaches the old ones.
+    """
 
     def __init__(self, config: Config, state: State, now_ms: int) -> None:
         self._state = state
         self._now_ms = now_ms
         self._default = config.expire_after
-        # A records source claims only its own route, and does so once.
+        # A records source claims only its own route, and does so once, so that never expires.
         self._windows = {
             source.id: None if source.records_topic else source.expire_after or self._default
             for source in config.sources
@@ -36,23 +42,31 @@ class Expiry:
         window = self._windows.get(source, self._default)
         return window is not None and time_ms <= self._now_ms - window.ms
 
-    def move(self, slot_key: bytes, old: Place | None, new: Place | None) -> Place | None:
-        """Gives the slot's place. It keeps an earlier one, so that a rerun costs nothing here."""
-        if old and new and old[0] == new[0] and old[1] <= new[1]:
-            return old
+    def set_timer(
+        self, slot_key: bytes, old: ExpiryTimer | None, new: ExpiryTimer | None
+    ) -> ExpiryTimer | None:
+        """Replace a slot's timer, and return the one that it then has.
+
+        An earlier timer of the same source is left as it is, so that a rerun writes nothing here.
+        When that fires, the slot turns out to be younger, and gets a new one.
+        """
         if old:
-            _timers_of(old[0]).remove(self._state, old[1], slot_key)
+            old_source, old_ms = old
+            if new and new[0] == old_source and old_ms <= new[1]:
+                return old
+            _timers_of(old_source).remove(self._state, old_ms, slot_key)
         if new:
-            _timers_of(new[0]).add(self._state, new[1], slot_key, slot_key)
-            if not self._state[_SOURCES].get(text_key(new[0])):
-                self._state[_SOURCES].put(text_key(new[0]), new[0])
+            source, time_ms = new
+            _timers_of(source).add(self._state, time_ms, slot_key, slot_key)
+            if not self._state[_SOURCES].get(text_key(source)):
+                self._state[_SOURCES].put(text_key(source), source)
         return new
 
     def take_due(self, limit: int) -> list[bytes]:
-        """The keys of slots that may have expired. They no longer have a place."""
+        """Remove the timers that are due, and return the keys of their slots."""
         due: list[bytes] = []
         for _, source in self._state[_SOURCES].scan():
             if window := self._windows.get(source, self._default):
-                until = self._now_ms - window.ms
-                due += _timers_of(source).take(self._state, until, limit - len(due))
+                until_ms = self._now_ms - window.ms
+                due += _timers_of(source).take(self._state, until_ms, limit - len(due))
         return due

@@ -1,24 +1,28 @@
-"""From what a run's events said to its claims. Pure functions of facts."""
+"""From what a run's events said to its claims. These are pure functions of facts."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from cachetools import LRUCache
 from msgspec.structs import replace
 
 from streamproc.model.claims import Claim, ClaimedInput, Target
 from streamproc.model.datasets import Dataset, Job, Link, Ref, outermost
-from streamproc.model.reports import Facts, Input, Lineage, Mention, Mount, Report, Symlink
+from streamproc.model.reports import Facts, Input, Lineage, Mention, Mount, Symlink
 from streamproc.naming.local_names import scoped
 from streamproc.naming.mounts import mounted
 
 Claims = dict[Target, Claim]
+"""All the claims of one run."""
+
+FactsKey = tuple[str, str, tuple[bytes, ...]]
+"""A job's namespace and name, and the digests of a run's facts. A rerun has an equal one."""
 
 _CACHED_LINKS = 100_000
 
 
 def merge_facts(oldest_first: Iterable[Facts]) -> Facts:
-    """Datasets add up. Of two facets of one kind on one thing, the later replaces the earlier."""
+    """Merge the events of one run. Datasets add up, and a facet replaces an earlier one."""
     merged = Facts()
     mentions: dict[Dataset, Mention] = {}
     for facts in oldest_first:
@@ -49,58 +53,57 @@ def _merge_mentions(old: Mention, new: Mention) -> Mention:
 
 
 def claims_of(job_namespace: str, job_name: str, facts: Facts) -> Claims:
+    """A claim for each target with lineage, and a note for each other write or drop."""
     job = Job(job_namespace, job_name, facts.engine)
     names = RunNames(job, facts)
     mentions = {mention.dataset: mention for mention in facts.mentions}
-    feeds = {
+    inputs_by_target = {
         lineage.target: [
-            ClaimedInput(names.ref(feed.source), feed.links) for feed in lineage.inputs
+            ClaimedInput(names.ref(each.source), each.links) for each in lineage.inputs
         ]
         for lineage in facts.declared or _infer(facts, names)
     }
     for mention in facts.mentions:
         if old_name := _old_name(mention, names):
-            feeds.setdefault(mention.dataset, []).append(old_name)
+            inputs_by_target.setdefault(mention.dataset, []).append(old_name)
 
     claims: Claims = {}
-    for target, own in feeds.items():
-        said = mentions.get(target) or Mention(target)
+    for target, inputs in inputs_by_target.items():
+        mention = mentions.get(target) or Mention(target)
         claims[Target(target)] = Claim(
             job,
             names.ref(target),
-            tuple(sorted(own)),
-            pattern=said.pattern,
-            unexplained=_unexplained(said.schema or (), own),
+            tuple(sorted(inputs)),
+            pattern=mention.pattern,
+            unexplained=_unexplained(mention.schema or (), inputs),
         )
     for dataset, mention in mentions.items():
         dropped = _change(mention) == "DROP"
-        if dataset not in feeds and (dropped or mention.written):
+        if dataset not in inputs_by_target and (dropped or mention.written):
             claims[Target(dataset, is_note=True)] = Claim(job, names.ref(dataset), dropped=dropped)
     return claims
 
 
-def _unexplained(schema: tuple[str, ...], feeds: list[ClaimedInput]) -> tuple[str, ...]:
-    explained = {outermost(link.target) for feed in feeds for link in feed.links}
-    return tuple(name for name in schema if outermost(name) not in explained) if explained else ()
+def _unexplained(schema: tuple[str, ...], inputs: list[ClaimedInput]) -> tuple[str, ...]:
+    """The columns that no link leads to. Where there are no links at all, none is listed."""
+    explained = {outermost(link.target) for each in inputs for link in each.links}
+    if not explained:
+        return ()
+    return tuple(name for name in schema if outermost(name) not in explained)
 
 
 class ClaimCache:
-    """Most runs repeat an earlier one, so their claims need not be worked out again."""
+    """Remembers the claims of recent runs, so that those of a rerun need not be worked out."""
 
     def __init__(self) -> None:
-        self._known: LRUCache[Hashable, Claims] = LRUCache(_CACHED_LINKS, _weight)
+        self._known: LRUCache[FactsKey, Claims] = LRUCache(_CACHED_LINKS, _weight)
 
-    def of_report(self, report: Report) -> Claims:
-        facts = report.facts
-        return self.claims(report.job_namespace, report.job_name, (facts.digest,), lambda: facts)
-
-    def claims(
-        self, job_namespace: str, job_name: str, digests: Hashable, load: Callable[[], Facts]
-    ) -> Claims:
-        """`digests` identifies the facts that `load` would give."""
-        key = (job_namespace, job_name, digests)
-        if (claims := self._known.get(key)) is None:
-            claims = claims_of(job_namespace, job_name, load())
+    def claims(self, key: FactsKey, load_facts: Callable[[], Facts]) -> Claims:
+        """`load_facts` is called only if the claims are not cached."""
+        claims = self._known.get(key)
+        if claims is None:
+            job_namespace, job_name, _ = key
+            claims = claims_of(job_namespace, job_name, load_facts())
             if _weight(claims) <= _CACHED_LINKS:
                 self._known[key] = claims
         return claims
@@ -108,12 +111,12 @@ class ClaimCache:
 
 def _weight(claims: Claims) -> int:
     """Roughly their memory, counted in links."""
-    feeds = [feed for claim in claims.values() for feed in claim.inputs]
-    return 10 + 5 * (len(claims) + len(feeds)) + sum(len(feed.links) for feed in feeds)
+    inputs = [each for claim in claims.values() for each in claim.inputs]
+    return 10 + 5 * (len(claims) + len(inputs)) + sum(len(each.links) for each in inputs)
 
 
 def lasting_symlinks(facts: Facts, mounts: tuple[Mount, ...] | None) -> Iterator[Symlink]:
-    """The symlinks that hold beyond their run. Spark gets the path of a DROP or RENAME wrong."""
+    """The symlinks that apply to other runs too. Spark gets the path of a DROP or RENAME wrong."""
     for mention in facts.mentions:
         if _change(mention) not in ("DROP", "RENAME"):
             for symlink in mention.symlinks or ():
@@ -121,7 +124,7 @@ def lasting_symlinks(facts: Facts, mounts: tuple[Mount, ...] | None) -> Iterator
 
 
 class RunNames:
-    """What a run's own mounts and symlinks say about the names in it."""
+    """Resolves the names in a run as far as the run's own mounts and symlinks can."""
 
     def __init__(self, job: Job, facts: Facts) -> None:
         self._job = job
@@ -133,14 +136,18 @@ class RunNames:
                     self._tables[self.located(symlink.path)].add(symlink.table)
 
     def located(self, dataset: Dataset) -> Dataset:
-        dataset = mounted(dataset, self._mounts) if self._mounts else dataset
+        """A mounted path as its storage, and a name that is local to the job as the job's own."""
+        if self._mounts:
+            dataset = mounted(dataset, self._mounts)
         return scoped(dataset, self._job.namespace, self._job.name)
 
     def ref(self, dataset: Dataset) -> Ref:
+        """The name as the graph stage gets it."""
         located = self.located(dataset)
         return Ref(located, tuple(sorted(self._tables.get(located, ()))))
 
-    def spellings(self, dataset: Dataset) -> set[Dataset]:
+    def all_names(self, dataset: Dataset) -> set[Dataset]:
+        """The located name, and those of the tables that the run says are there."""
         ref = self.ref(dataset)
         return {ref.dataset, *ref.tables}
 
@@ -151,9 +158,11 @@ def _change(mention: Mention) -> str | None:
 
 def _old_name(mention: Mention, names: RunNames) -> ClaimedInput | None:
     """A rename is an edge from the old name to the new, which keeps every column."""
-    if _change(mention) != "RENAME" or not (mention.lifecycle and mention.lifecycle.previous):
+    lifecycle = mention.lifecycle
+    if not (lifecycle and lifecycle.change == "RENAME" and lifecycle.previous):
         return None
-    old, new = names.located(mention.lifecycle.previous), names.ref(mention.dataset)
+    old = names.located(lifecycle.previous)
+    new = names.ref(mention.dataset)
     if Ref(old) == new:
         return None
     links = tuple(Link(column, column, "direct") for column in mention.schema or ())
@@ -161,20 +170,24 @@ def _old_name(mention: Mention, names: RunNames) -> ClaimedInput | None:
 
 
 def _infer(facts: Facts, names: RunNames) -> Iterator[Lineage]:
-    """Column lineage says which input fed which output. Any other input may have fed them all."""
-    inputs = [mention.dataset for mention in facts.mentions if mention.read]
-    outputs = [m for m in facts.mentions if m.written and _change(m) != "DROP"]
+    """The inputs of each output, where the run does not declare them.
+
+    An output with no column lineage gets every input. One with column lineage gets the inputs that
+    it names, and also those that no output's column lineage names.
+    """
+    sources = [mention.dataset for mention in facts.mentions if mention.read]
+    outputs = [each for each in facts.mentions if each.written and _change(each) != "DROP"]
     attributed = {
-        spelling
+        name
         for output in outputs
-        for feed in output.column_lineage or ()
-        for spelling in names.spellings(feed.source)
+        for each in output.column_lineage or ()
+        for name in names.all_names(each.source)
     }
-    unattributed = [source for source in inputs if not names.spellings(source) & attributed]
+    unattributed = [source for source in sources if attributed.isdisjoint(names.all_names(source))]
     for output in outputs:
         if output.column_lineage:
-            feeds = (*output.column_lineage, *map(Input, unattributed))
+            inputs = output.column_lineage + tuple(Input(source) for source in unattributed)
         else:
-            feeds = tuple(map(Input, inputs))
-        if feeds:
-            yield Lineage(output.dataset, feeds)
+            inputs = tuple(Input(source) for source in sources)
+        if inputs:
+            yield Lineage(output.dataset, inputs)

@@ -1,4 +1,8 @@
-"""Runs: gathering their events, deciding whether they count, and forgetting them."""
+"""Runs of several events: gathering the events, deciding whether they count, and forgetting them.
+
+A run keeps the facts of each distinct event, and merges them by event time whenever it changes. So
+the order in which its events arrive does not matter.
+"""
 
 from functools import partial
 
@@ -9,179 +13,208 @@ from streamproc.model.claims import Target
 from streamproc.model.messages import Admitted, RunInfo
 from streamproc.model.reports import Facts, Partition, ScheduleWindow, Symlink
 from streamproc.stages.jobs.inference import ClaimCache, Claims, lasting_symlinks, merge_facts
-from streamproc.stages.jobs.ranking import (
-    MAX_PARTITIONS,
-    NO_TIME,
-    Written,
-    run_info_of,
-    with_partitions,
-    written_by,
-)
+from streamproc.stages.jobs.ranking import NO_TIME, run_info_of
 from streamproc.stages.jobs.slots import Candidate, Slots
-from streamproc.stages.jobs.usage import Sightings
+from streamproc.stages.jobs.usage import UsageCollector
+from streamproc.stages.jobs.written_partitions import Written, with_partitions, written_by
 from streamproc.state.keys import text_key
 from streamproc.state.refcounted import RefCounted
 from streamproc.state.tables import State, Table
 from streamproc.state.timers import TimerQueue
 
 MAX_DISTINCT_EVENTS = 256
-"""Past this, a run's older events are folded into one, so that an endless run stays cheap."""
+"""Past this, a run's older events are merged into one, so that an endless run stays cheap."""
+
+MAX_PARTITIONS = 1_000
 
 
 class Run(Struct, array_like=True):
+    """What the events of one run have said so far."""
+
     claimant: bytes
     job_namespace: str
     job_name: str
     arrived_ms: int
+    """When its last event arrived. The run is forgotten `limits.run_memory` later."""
     latest: RunInfo | None = None
-    """Of its latest event that did not fail."""
+    """Of its latest event that did not fail. This is what the run ranks by."""
     events: dict[bytes, int] = field(default_factory=dict)
-    """The digest of each distinct event's facts, with the latest time that they were said."""
+    """The digest of each distinct event's facts, with the latest event time that had them."""
     completed: bool = False
     failed: bool = False
     streaming: bool = False
     has_mounts: bool = False
     partitions: list[Partition] = field(default_factory=list)
-    offered: list[tuple[Target, Candidate]] = field(default_factory=list)
-    slot: ScheduleWindow | None = None
+    candidates: list[tuple[Target, Candidate]] = field(default_factory=list)
+    """Those that it has in slots, so that it can retract or finalize them."""
+    schedule_window: ScheduleWindow | None = None
     wrote: Written = field(default_factory=list)
+    """The writes that the graph was told of, so that a late FAIL can take them back."""
 
     @property
     def counts(self) -> bool:
+        """Whether the run makes claims."""
         # Spark sends FAIL and then COMPLETE for a write that failed.
         return self.streaming or (self.completed and not self.failed)
 
     @property
     def oldest_first(self) -> tuple[bytes, ...]:
+        """The digests of its events, by event time."""
         return tuple(sorted(self.events, key=lambda digest: (self.events[digest], digest)))
 
 
 _RUNS = Table("run", Run, large=True, on_rebuild="clear", partition_by="claimant")
+"""By claimant and run id: each remembered run."""
+
 _FACTS = RefCounted("facts", Facts, on_rebuild="clear", partition_by="claimant")
+"""By claimant and digest: the facts of the remembered events. Reruns share one copy."""
+
 _BY_ARRIVAL = TimerQueue("run-by-arrival", bytes, on_rebuild="clear", partition_by="claimant")
+"""The key of each run, at a time no later than its `arrived_ms`."""
 
 
 class Runs:
-    """A lane's remembered runs during one batch."""
+    """Collects one batch's events into their runs. `flush` then updates the runs' slots."""
 
-    def __init__(self, state: State, slots: Slots, now_ms: int) -> None:
+    def __init__(
+        self, state: State, slots: Slots, cache: ClaimCache, usage: UsageCollector, now_ms: int
+    ) -> None:
         self._state = state
         self._slots = slots
+        self._cache = cache
+        self._usage = usage
         self._now_ms = now_ms
         self._runs = state[_RUNS]
-        self._changing: dict[bytes, Run] = {}
+        self._changed: dict[bytes, Run] = {}
         self.symlinks: set[Symlink] = set()
+        """Those that come of one event's symlinks under another event's mounts."""
 
     def add(self, message: Admitted) -> None:
-        report, run = message.report, self._run(message)
+        """Add an event to its run. Of a failure, only the fact that it failed is kept."""
+        report = message.report
+        run = self._load(message)
         run.arrived_ms = self._now_ms
-        run.streaming |= report.streaming
+        if report.streaming:
+            run.streaming = True
         if report.phase == "failed":
             run.failed = True
             return
-        run.slot = run.slot or report.slot
-        run.completed |= report.phase == "complete"
-        run_info = run_info_of(message)
-        places = [each.run_context for each in (run_info, run.latest) if each and each.run_context]
-        if run.latest is None or run_info.rank > run.latest.rank:
-            run.latest = run_info
-        if places:  # often only the first event has it
-            run.latest = replace(run.latest, run_context=max(places))
+        if report.phase == "complete":
+            run.completed = True
+        run.schedule_window = run.schedule_window or report.schedule_window
+        run.latest = _later(run.latest, run_info_of(message))
         if report.partitions:
             run.partitions = sorted({*run.partitions, *report.partitions})[-MAX_PARTITIONS:]
+
         is_new = report.facts.digest not in run.events
-        self._remember(run, report.facts, NO_TIME if report.time_us is None else report.time_us)
-        run.has_mounts |= bool(report.facts.mounts)
+        self._add_facts(run, report.facts, NO_TIME if report.time_us is None else report.time_us)
+        if report.facts.mounts:
+            run.has_mounts = True
         if is_new and run.has_mounts and len(run.events) > 1:
             self._link_mounted_paths(run)
         if len(run.events) > MAX_DISTINCT_EVENTS:
-            self._fold_oldest(run)
+            self._merge_oldest(run)
 
-    def flush(self, cache: ClaimCache, sightings: Sightings) -> None:
-        """Store the runs that changed, and bring their slots up to date."""
-        for key, run in self._changing.items():
-            self._tell_writes(key, run, self._revise(run, cache, sightings), sightings)
+    def flush(self) -> None:
+        """Store the runs that changed, and bring their slots and their writes up to date."""
+        for key, run in self._changed.items():
+            claims = self._update_candidates(run)
+            self._update_writes(key, run, claims)
             self._runs.put(key, run)
 
     def forget(self, arrived_until_ms: int, limit: int) -> bool:
-        """Forget the runs that have been silent since then. True if more may be due."""
+        """Forget the runs that have had no event since then. True if more may be due."""
         due = _BY_ARRIVAL.take(self._state, arrived_until_ms, limit)
         for key in due:
             run = self._runs.get(key)
-            assert run is not None
+            assert run is not None, "a run has a timer only while it is stored"
             if run.arrived_ms > arrived_until_ms:
                 _BY_ARRIVAL.add(self._state, run.arrived_ms, key, key)
                 continue
-            for target, candidate in run.offered:
-                self._slots.confirm(run.claimant, target, candidate)
+            for target, candidate in run.candidates:
+                self._slots.finalize(run.claimant, target, candidate)
             for digest in run.events:
                 _FACTS.release(self._state, run.claimant + digest)
             self._runs.delete(key)
         return len(due) == limit
 
-    def _run(self, message: Admitted) -> Run:
+    def _load(self, message: Admitted) -> Run:
+        """The event's run, which `flush` will store. It is created if need be."""
         report = message.report
         key = message.claimant + text_key(report.run_id)
-        if (run := self._changing.get(key) or self._runs.get(key)) is None:
+        run = self._changed.get(key) or self._runs.get(key)
+        if run is None:
             run = Run(message.claimant, report.job_namespace, report.job_name, self._now_ms)
             _BY_ARRIVAL.add(self._state, self._now_ms, key, key)
-        self._changing[key] = run
+        self._changed[key] = run
         return run
 
-    def _remember(self, run: Run, facts: Facts, time_us: int) -> None:
+    def _add_facts(self, run: Run, facts: Facts, time_us: int) -> None:
         if facts.digest not in run.events:
-            _FACTS.hold(self._state, run.claimant + facts.digest, facts)
+            _FACTS.retain(self._state, run.claimant + facts.digest, facts)
         run.events[facts.digest] = max(time_us, run.events.get(facts.digest, time_us))
 
     def _merged(self, run: Run, digests: tuple[bytes, ...]) -> Facts:
         return merge_facts(_FACTS.get(self._state, run.claimant + digest) for digest in digests)
 
-    def _fold_oldest(self, run: Run) -> None:
+    def _merge_oldest(self, run: Run) -> None:
+        """Replace the older half of the events by one. No late event can then come between them."""
         oldest = run.oldest_first[: MAX_DISTINCT_EVENTS // 2]
-        folded, time_us = self._merged(run, oldest), run.events[oldest[-1]]
+        merged = self._merged(run, oldest)
+        time_us = run.events[oldest[-1]]
         for digest in oldest:
             del run.events[digest]
             _FACTS.release(self._state, run.claimant + digest)
-        self._remember(run, folded, time_us)
+        self._add_facts(run, merged, time_us)
 
     def _link_mounted_paths(self, run: Run) -> None:
-        """Any event may bring the mounts. Every pairing counts, so that order cannot matter."""
+        """Pair every event's symlinks with every event's mounts, so that order cannot matter."""
         events = [_FACTS.get(self._state, run.claimant + digest) for digest in run.events]
         for mounts in {facts.mounts for facts in events if facts.mounts}:
-            self.symlinks.update(
-                link for facts in events for link in lasting_symlinks(facts, mounts)
-            )
+            for facts in events:
+                self.symlinks.update(lasting_symlinks(facts, mounts))
 
-    def _revise(self, run: Run, cache: ClaimCache, sightings: Sightings) -> Claims:
-        before, run.offered, claims = dict(run.offered), [], Claims()
+    def _update_candidates(self, run: Run) -> Claims:
+        """Make the run's candidates match its events, and return its claims."""
+        before = dict(run.candidates)
+        run.candidates = []
+        claims: Claims = {}
         if run.counts and run.latest:
             digests = run.oldest_first
-            said, load = (
-                (run.job_namespace, run.job_name, digests),
-                partial(self._merged, run, digests),
-            )
-            claims = cache.claims(*said, load)
-            sightings.note(said, load, claims, run.latest)
+            facts_key = (run.job_namespace, run.job_name, digests)
+            load_facts = partial(self._merged, run, digests)
+            claims = self._cache.claims(facts_key, load_facts)
+            self._usage.add_run(facts_key, load_facts, claims, run.latest)
             for target, claim in claims.items():
                 run_info = with_partitions(run.latest, target, run.partitions)
                 candidate = Candidate(run_info, claim.digest)
-                run.offered.append((target, candidate))
+                run.candidates.append((target, candidate))
                 if candidate == before.get(target):
-                    self._slots.remind(run.claimant, target, before.pop(target))
+                    self._slots.reconsider(run.claimant, target, before.pop(target))
                     continue
-                if candidate.is_of(before.get(target)):  # only its partitions differ
+                if candidate.has_key_of(before.get(target)):  # the old one must leave its row first
                     self._slots.retract(run.claimant, target, before.pop(target))
-                self._slots.offer(run.claimant, target, run_info, claim)
+                self._slots.add_provisional(run.claimant, target, candidate, claim)
         for target, candidate in before.items():
             self._slots.retract(run.claimant, target, candidate)
         return claims
 
-    def _tell_writes(self, key: bytes, run: Run, claims: Claims, sightings: Sightings) -> None:
-        """A streaming run counts before it has completed, and its writes do not."""
-        before, run.wrote = run.wrote, []
+    def _update_writes(self, key: bytes, run: Run, claims: Claims) -> None:
+        """Only a run that completed has written partitions, even if it is a streaming one."""
+        before = run.wrote
+        run.wrote = []
         if run.latest and run.completed and not run.failed:
-            run.wrote = written_by(claims, run.latest, run.partitions, run.slot)
+            run.wrote = written_by(claims, run.latest, run.partitions, run.schedule_window)
         if run.latest and (before or run.wrote):
             undone = [each for each in before if each not in run.wrote]
-            sightings.note_writes(undone, key, None, undone=True)
-            sightings.note_writes(run.wrote, key, run.latest.time_us)
+            self._usage.add_writes(undone, key, None, undone=True)
+            self._usage.add_writes(run.wrote, key, run.latest.time_us)
+
+
+def _later(old: RunInfo | None, new: RunInfo) -> RunInfo:
+    """The one of higher rank, with the run context of either: often only the first event has it."""
+    if old is None:
+        return new
+    later = new if new.rank > old.rank else old
+    contexts = [context for context in (old.run_context, new.run_context) if context]
+    return replace(later, run_context=max(contexts)) if contexts else later

@@ -1,31 +1,37 @@
-"""Events that are a run by themselves: nothing is gathered, and nothing can fail later."""
+"""Events that are a run by themselves, such as a Hive record: their claims are final at once."""
 
 from streamproc.model.messages import RunInfo
 from streamproc.model.reports import Report
 from streamproc.stages.jobs.inference import ClaimCache
-from streamproc.stages.jobs.ranking import with_partitions, written_by
 from streamproc.stages.jobs.slots import Slots
-from streamproc.stages.jobs.usage import Sightings
+from streamproc.stages.jobs.usage import UsageCollector
+from streamproc.stages.jobs.written_partitions import with_partitions, written_by
 
 
-class WholeRuns:
-    def __init__(self, slots: Slots, cache: ClaimCache, sightings: Sightings) -> None:
+class SingleEventRuns:
+    """Puts the claims of such events in their slots. No run is stored, as none can fail later."""
+
+    def __init__(self, slots: Slots, cache: ClaimCache, usage: UsageCollector) -> None:
         self._slots = slots
         self._cache = cache
-        self._sightings = sightings
+        self._usage = usage
 
-    def settle(self, claimant: bytes, report: Report, run_info: RunInfo) -> bool:
-        """Says whether it claims anything."""
-        claims = self._cache.of_report(report)
+    def add(self, claimant: bytes, report: Report, run_info: RunInfo) -> bool:
+        """Returns whether the report makes any claim."""
+        facts = report.facts
+        facts_key = (report.job_namespace, report.job_name, (facts.digest,))
+        claims = self._cache.claims(facts_key, lambda: facts)
         for target, claim in claims.items():
-            own = with_partitions(run_info, target, report.partitions)
-            self._slots.settle(claimant, target, own, claim)
-        run = (report.job_namespace, report.job_name, (report.facts.digest,))
-        self._sightings.note(run, lambda: report.facts, claims, run_info, report.lists_columns)
-        if not run_info.ongoing and (
-            written := written_by(claims, run_info, report.partitions, report.slot)
-        ):
-            self._sightings.note_writes(written, claimant + run_info.rank, run_info.time_us)
+            target_run_info = with_partitions(run_info, target, report.partitions)
+            self._slots.add_final(claimant, target, target_run_info, claim)
+
+        self._usage.add_run(
+            facts_key, lambda: facts, claims, run_info, lists_columns=report.lists_columns
+        )
+        if not run_info.ongoing:
+            written = written_by(claims, run_info, report.partitions, report.schedule_window)
+            if written:
+                self._usage.add_writes(written, claimant + run_info.rank, run_info.time_us)
         if report.defines_view:
-            self._sightings.note_views(claims)
+            self._usage.add_views(claims)
         return bool(claims)

@@ -1,63 +1,84 @@
-"""A slot is an owner and a target. It holds the claim of its highest-ranked run that counts."""
+"""Slots: each claimant's current claim on each target.
+
+A slot is one claimant and one target, under the name that the run gave it. Runs put candidates in
+the slot, and the candidate of the highest rank wins. So a job's newest run replaces its lineage of
+that target, and leaves its other targets alone.
+
+A candidate is provisional while its run is remembered, because a late event may still change the
+claim or fail the run. Every provisional candidate is kept, so that the one before can win again. A
+candidate is final once its run is forgotten, or if the run was a single event. Only the best final
+one is kept.
+"""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from msgspec import Struct
 
 from streamproc.model.claims import Claim, Target
 from streamproc.model.messages import Claimed, GraphMessage, RunInfo, Touched, Withdrawn
-from streamproc.stages.jobs.expiry import Expiry, Place
+from streamproc.stages.jobs.expiry import Expiry, ExpiryTimer
 from streamproc.state.keys import slot_key
 from streamproc.state.refcounted import RefCounted
 from streamproc.state.tables import State, Table
 
 
 class Candidate(Struct, frozen=True, array_like=True):
+    """One run's claim on a slot."""
+
     run_info: RunInfo
     digest: bytes
+    """Of the claim, which is stored apart."""
 
-    def is_of(self, other: "Candidate | None") -> bool:
-        """Whether both are one claim of one run."""
+    def has_key_of(self, other: "Candidate | None") -> bool:
+        """Whether both are one claim of one run. They may differ in their partitions."""
         return other is not None and self.key == other.key
 
     @property
     def key(self) -> bytes:
-        # The digest lets a run offer its revised claim before it retracts the old one.
+        # The digest lets a run add its revised claim before it retracts the old one.
         return self.run_info.rank + self.digest
 
 
 class Slot(Struct, array_like=True):
+    """The best candidates of one claimant on one target, and what the graph was told of them."""
+
     claimant: bytes
     target: Target
-    settled: Candidate | None = None
-    """The best of the runs that can no longer fail: whole ones and forgotten ones."""
-    leading: Candidate | None = None
-    """The best of the remembered runs, if it may matter."""
+    final: Candidate | None = None
+    """The best of the runs that can no longer fail."""
+    provisional: Candidate | None = None
+    """The best of the remembered runs. None also if that has expired, or cannot beat `final`."""
     sent: Candidate | None = None
-    place: Place | None = None
+    """What the graph stage has for this slot."""
+    timer: ExpiryTimer | None = None
+    """The slot's entry in `Expiry`, which may be earlier than `wanted_timer`."""
     untimed_ms: int = 0
     """When a claim with no event time last arrived, which is then what it expires by."""
 
     @property
     def winner(self) -> Candidate | None:
-        return self.leading if _outranks(self.leading, self.settled) else self.settled
+        return self.provisional if _outranks(self.provisional, self.final) else self.final
 
     @property
-    def age(self) -> Place | None:
-        if (winner := self.winner) is None:
+    def wanted_timer(self) -> ExpiryTimer | None:
+        """The winner's source and time."""
+        winner = self.winner
+        if winner is None:
             return None
         time_us = winner.run_info.time_us
-        return winner.run_info.source, self.untimed_ms if time_us is None else time_us // 1000
+        time_ms = self.untimed_ms if time_us is None else time_us // 1000
+        return winner.run_info.source, time_ms
 
 
 _SLOTS = Table("slot", Slot, on_rebuild="clear", partition_by="claimant")
+"""By `slot_key`: each slot that has a winner."""
 
 _CANDIDATES = Table("candidate", Candidate, on_rebuild="clear", partition_by="claimant")
-"""The claims of remembered runs, by slot and rank: a late FAIL brings back the one before."""
+"""By `slot_key` and `Candidate.key`: the provisional candidates, in order of rank."""
 
 _CLAIMS = RefCounted("claim", Claim, on_rebuild="clear", partition_by="claimant")
-"""By owner and digest, so that a thousand reruns keep one copy."""
+"""By claimant and digest: the claim of each candidate. A thousand reruns share one copy."""
 
 
 def _outranks(one: Candidate | None, other: Candidate | None) -> bool:
@@ -65,7 +86,7 @@ def _outranks(one: Candidate | None, other: Candidate | None) -> bool:
 
 
 class Slots:
-    """A lane's slots during one batch."""
+    """Collects one batch's changes to slots. `flush` stores them, and returns their net effect."""
 
     def __init__(self, state: State, expiry: Expiry, now_ms: int) -> None:
         self._state = state
@@ -73,121 +94,144 @@ class Slots:
         self._now_ms = now_ms
         self._slots = state[_SLOTS]
         self._candidates = state[_CANDIDATES]
-        self._changing: dict[bytes, Slot] = {}
+        self._changed: dict[bytes, Slot] = {}
 
-    def settle(self, claimant: bytes, target: Target, run_info: RunInfo, claim: Claim) -> None:
-        """Take the claim of a run that is whole."""
-        _, slot = self._slot(claimant, target)
+    def add_final(self, claimant: bytes, target: Target, run_info: RunInfo, claim: Claim) -> None:
+        """Add the claim of a single-event run."""
+        _, slot = self._load(claimant, target)
         if run_info.time_us is None:
             slot.untimed_ms = self._now_ms
-        _CLAIMS.hold(self._state, claimant + claim.digest, claim)
-        self._keep_best(slot, Candidate(run_info, claim.digest))
+        _CLAIMS.retain(self._state, claimant + claim.digest, claim)
+        self._keep_best_final(slot, Candidate(run_info, claim.digest))
 
-    def unsettle_all(self, claimant: bytes) -> None:
-        """Take back every claim of an owner that was settled before this batch."""
+    def remove_all_final(self, claimant: bytes) -> None:
+        """Remove the final candidate of every slot that a claimant had before this batch."""
         for _, stored in list(self._slots.scan(claimant)):
-            self._unsettle(self._slot(claimant, stored.target)[1])
+            _, slot = self._load(claimant, stored.target)
+            self._remove_final(slot)
 
-    def offer(self, claimant: bytes, target: Target, run_info: RunInfo, claim: Claim) -> None:
-        """Take the claim of a remembered run. It must later be retracted or confirmed."""
-        key, candidate = slot_key(claimant, target), Candidate(run_info, claim.digest)
-        _CLAIMS.hold(self._state, claimant + claim.digest, claim)
-        self._candidates.put(key + candidate.key, candidate)
-        self.remind(claimant, target, candidate)
+    def add_provisional(
+        self, claimant: bytes, target: Target, candidate: Candidate, claim: Claim
+    ) -> None:
+        """Add the claim of a remembered run. The run must later retract or finalize it."""
+        _CLAIMS.retain(self._state, claimant + claim.digest, claim)
+        self._candidates.put(slot_key(claimant, target) + candidate.key, candidate)
+        self.reconsider(claimant, target, candidate)
 
-    def remind(self, claimant: bytes, target: Target, candidate: Candidate) -> None:
-        """Of a candidate that it holds, and may have set aside when expiry was on."""
-        _, slot = self._slot(claimant, target)
-        if not _outranks(slot.leading, candidate):
-            slot.leading = candidate
+    def reconsider(self, claimant: bytes, target: Target, candidate: Candidate) -> None:
+        """Let a stored provisional candidate compete. Expiry may have set it aside."""
+        _, slot = self._load(claimant, target)
+        if not _outranks(slot.provisional, candidate):
+            slot.provisional = candidate
 
     def retract(self, claimant: bytes, target: Target, candidate: Candidate) -> None:
-        key, slot = self._slot(claimant, target)
+        """Remove a provisional candidate. If it was the best, the next best takes its place."""
+        key, slot = self._load(claimant, target)
         self._candidates.delete(key + candidate.key)
         _CLAIMS.release(self._state, claimant + candidate.digest)
-        if candidate.is_of(slot.leading):
-            slot.leading = next((c for _, c in self._candidates.scan(key, reverse=True)), None)
+        if candidate.has_key_of(slot.provisional):
+            best_first = (each for _, each in self._candidates.scan(key, reverse=True))
+            slot.provisional = next(best_first, None)
 
-    def confirm(self, claimant: bytes, target: Target, candidate: Candidate) -> None:
-        """Its run is being forgotten, so no candidate below it can win again."""
-        key, slot = self._slot(claimant, target)
+    def finalize(self, claimant: bytes, target: Target, candidate: Candidate) -> None:
+        """Make a candidate final, as its run is being forgotten. None below it can win again."""
+        key, slot = self._load(claimant, target)
         self._candidates.delete(key + candidate.key)
-        if candidate.is_of(slot.leading):
-            slot.leading = None
-        self._keep_best(slot, candidate)
+        if candidate.has_key_of(slot.provisional):
+            slot.provisional = None
+        self._keep_best_final(slot, candidate)
 
-    def look_at_due(self, limit: int) -> bool:
-        """Have `flush` look at the slots that may have expired. True if more may be due."""
+    def check_expiry(self, limit: int) -> bool:
+        """Have `flush` check the slots whose timers are due. True if more may be due."""
         due = self._expiry.take_due(limit)
         for key in due:
             stored = self._slots.get(key)
-            assert stored is not None
-            self._slot(stored.claimant, stored.target)[1].place = None
+            assert stored is not None, "a slot has a timer only while it is stored"
+            _, slot = self._load(stored.claimant, stored.target)
+            slot.timer = None
         return len(due) == limit
 
-    def flush(self, replaces_whole: Callable[[bytes], bool]) -> Iterator[GraphMessage]:
-        """Store the slots that changed, and tell the graph of each new winner."""
-        by_owner: dict[bytes, dict[bytes, Slot]] = defaultdict(dict)
-        expired: set[bytes] = set()
-        for key, slot in self._changing.items():
-            by_owner[slot.claimant][key] = slot
-            if (age := slot.age) and self._expiry.has_expired(*age):
-                self._unsettle(slot)
-                slot.leading = None
-                expired.add(key)
-        outranked: set[bytes] = set()
-        for claimant in filter(replaces_whole, by_owner):
-            outranked |= self._behind(dict(self._slots.scan(claimant)) | by_owner[claimant])
+    def flush(self, replaces_whole: Callable[[bytes], bool]) -> list[GraphMessage]:
+        """Store the slots that changed, and return a message for each whose winner changed.
 
-        for key, slot in self._changing.items():
-            if message := self._news(
-                slot, None if key in outranked else slot.winner, key in expired
-            ):
-                yield message
-            slot.place = self._expiry.move(key, slot.place, slot.age)
+        `replaces_whole` says of a claimant whether only its newest run may have lineage.
+        """
+        by_claimant: dict[bytes, dict[bytes, Slot]] = defaultdict(dict)
+        expired: set[bytes] = set()
+        for key, slot in self._changed.items():
+            by_claimant[slot.claimant][key] = slot
+            timer = slot.wanted_timer
+            if timer and self._expiry.has_expired(*timer):
+                self._remove_final(slot)
+                slot.provisional = None
+                expired.add(key)
+
+        superseded: set[bytes] = set()
+        for claimant in filter(replaces_whole, by_claimant):
+            superseded |= self._supersede(dict(self._slots.scan(claimant)) | by_claimant[claimant])
+
+        messages = []
+        for key, slot in self._changed.items():
+            live = None if key in superseded else slot.winner
+            if message := self._message(slot, live, expired=key in expired):
+                messages.append(message)
+            slot.sent = live
+            slot.timer = self._expiry.set_timer(key, slot.timer, slot.wanted_timer)
             if slot.winner:
                 self._slots.put(key, slot)
             else:
                 self._slots.delete(key)
+        return messages
 
-    def _news(self, slot: Slot, live: Candidate | None, expired: bool) -> GraphMessage | None:
-        sent, slot.sent = slot.sent, live
+    def _message(self, slot: Slot, live: Candidate | None, *, expired: bool) -> GraphMessage | None:
+        """What takes the graph from `slot.sent` to `live`."""
+        sent = slot.sent
         if live is None:
             return Withdrawn(slot.claimant, slot.target, expired) if sent else None
         if sent is None or live.digest != sent.digest:
             claim = _CLAIMS.get(self._state, slot.claimant + live.digest)
             return Claimed(slot.claimant, slot.target, live.run_info, claim)
+        # A rerun must still be sent. Where a job names one table in two ways, it has two slots,
+        # and the graph needs their ranks to tell which claim is the newer.
         return Touched(slot.claimant, slot.target, live.run_info) if live != sent else None
 
-    def _behind(self, every: dict[bytes, Slot]) -> set[bytes]:
-        """Of one owner's slots, those with lineage that its highest-ranked run did not claim."""
-        slots = {key: slot for key, slot in every.items() if not slot.target.is_note}
+    def _supersede(self, own_slots: dict[bytes, Slot]) -> set[bytes]:
+        """Of one claimant's slots, the keys of those with lineage from before its newest run.
+
+        Each slot that must now be withdrawn or sent again is added to the changed ones.
+        """
+        slots = {key: slot for key, slot in own_slots.items() if not slot.target.is_note}
         ranks = {key: slot.winner.run_info.rank for key, slot in slots.items() if slot.winner}
-        settled = [slot.settled.run_info.rank for slot in slots.values() if slot.settled]
-        top, floor = max(ranks.values(), default=b""), max(settled, default=b"")
+        top = max(ranks.values(), default=b"")
+        final_ranks = [slot.final.run_info.rank for slot in slots.values() if slot.final]
+        top_final = max(final_ranks, default=b"")
         for key, rank in ranks.items():
             slot = slots[key]
-            if slot.settled and slot.settled.run_info.rank < floor:  # no FAIL can bring it back
-                self._unsettle(self._changing.setdefault(key, slot))
-            elif (slot.sent is not None) != (rank == top):
-                self._changing.setdefault(key, slot)
+            is_sent = slot.sent is not None
+            if slot.final and slot.final.run_info.rank < top_final:  # no FAIL can bring it back
+                self._remove_final(self._changed.setdefault(key, slot))
+            elif is_sent != (rank == top):
+                self._changed.setdefault(key, slot)
         return {key for key, rank in ranks.items() if rank < top}
 
-    def _slot(self, claimant: bytes, target: Target) -> tuple[bytes, Slot]:
+    def _load(self, claimant: bytes, target: Target) -> tuple[bytes, Slot]:
+        """A slot's key, and the slot, which `flush` will store. It is created if need be."""
         key = slot_key(claimant, target)
-        if (slot := self._changing.get(key)) is None:
-            slot = self._changing[key] = self._slots.get(key) or Slot(claimant, target)
+        slot = self._changed.get(key)
+        if slot is None:
+            slot = self._slots.get(key) or Slot(claimant, target)
+            self._changed[key] = slot
         return key, slot
 
-    def _unsettle(self, slot: Slot) -> None:
-        if slot.settled:
-            _CLAIMS.release(self._state, slot.claimant + slot.settled.digest)
-            slot.settled = None
+    def _remove_final(self, slot: Slot) -> None:
+        if slot.final:
+            _CLAIMS.release(self._state, slot.claimant + slot.final.digest)
+            slot.final = None
 
-    def _keep_best(self, slot: Slot, candidate: Candidate) -> None:
-        """Of a held candidate and the settled one, release the lower."""
-        if _outranks(candidate, slot.settled):
-            self._unsettle(slot)
-            slot.settled = candidate
+    def _keep_best_final(self, slot: Slot, candidate: Candidate) -> None:
+        """Keep the higher of a candidate and the slot's final one. Release the other's claim."""
+        if _outranks(candidate, slot.final):
+            self._remove_final(slot)
+            slot.final = candidate
         else:
             _CLAIMS.release(self._state, slot.claimant + candidate.digest)

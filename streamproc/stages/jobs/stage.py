@@ -1,4 +1,4 @@
-"""The jobs stage: gather each run, and let a job's newest run speak for each target."""
+"""The jobs stage: gather each run, and send the claims of each job's newest run on each target."""
 
 from collections.abc import Sequence
 
@@ -7,32 +7,44 @@ from streamproc.config.settings import Config
 from streamproc.model.messages import Admitted, Barrier, GraphMessage, JobsMessage, Linked, Replaced
 from streamproc.stages.contract import Output
 from streamproc.stages.jobs.expiry import Expiry
-from streamproc.stages.jobs.inference import ClaimCache, lasting_symlinks
+from streamproc.stages.jobs.inference import ClaimCache
+from streamproc.stages.jobs.pass_through import symlinks_in
 from streamproc.stages.jobs.ranking import run_info_of
 from streamproc.stages.jobs.runs import Runs
-from streamproc.stages.jobs.single_event_runs import WholeRuns
+from streamproc.stages.jobs.single_event_runs import SingleEventRuns
 from streamproc.stages.jobs.slots import Slots
-from streamproc.stages.jobs.upserts import Replacements
-from streamproc.stages.jobs.usage import Sightings
+from streamproc.stages.jobs.upserts import Upserts
+from streamproc.stages.jobs.usage import UsageCollector
 from streamproc.state.keys import text_parts
 from streamproc.state.tables import State, Table
 
 _FORGOTTEN_PER_BATCH = 1_000
 
 JOB_RULES = Table("job-rules", JobRules, large=True, on_rebuild="keep", partition_by="copy")
-"""A rebuild keeps the rules, since they stop a run that has forgotten its --config."""
+"""One row: the `[jobs]` rules that the lane last worked with.
+
+A rebuild keeps them, because they are how a command notices that its --config was left out.
+"""
 
 
 def stored_job_rules(state: State) -> JobRules:
-    """Those that the lane last worked with."""
     return state[JOB_RULES].get(b"") or JobRules()
 
 
 class JobsStage:
+    """Turns reports into changes of claims, and into facts about datasets.
+
+    Most runs repeat an earlier one, and this is the first stage that may treat them as reruns. It
+    is not safe to drop a run earlier because its lineage has been seen: if a job reads A, then B,
+    then A again, the third run is what brings A back. Even a run that repeats the current claim
+    raises its rank, above a different run that may still arrive late. So a rerun is made cheap, and
+    is not dropped: its claims come from a cache, and the graph gets only a small `Touched`.
+    """
+
     def __init__(self, config: Config) -> None:
         self._config = config
         self._cache = ClaimCache()
-        self._sightings = Sightings(config.limits.names_ms)
+        self._usage = UsageCollector(config.limits.names_ms)
 
     def process(
         self, batch: Sequence[JobsMessage], state: State, now_ms: int
@@ -40,44 +52,51 @@ class JobsStage:
         output: Output[GraphMessage] = Output()
         if stored_job_rules(state) != self._config.jobs:
             state[JOB_RULES].put(b"", self._config.jobs)
+        self._usage.begin_batch(now_ms)
         slots = Slots(state, Expiry(self._config, state, now_ms), now_ms)
-        runs = Runs(state, slots, now_ms)
-        self._sightings.begin(now_ms)
-        whole = WholeRuns(slots, self._cache, self._sightings)
-        replacements = Replacements(state, slots, whole, now_ms)
-        # The limit grows with the batch, so that forgetting keeps up with any load.
-        until_ms, limit = (
-            now_ms - self._config.limits.run_memory.ms,
-            _FORGOTTEN_PER_BATCH + len(batch),
-        )
-        output.more = (
-            runs.forget(until_ms, limit)
-            | replacements.forget(until_ms, limit)
-            | slots.look_at_due(limit)
-        )
+        runs = Runs(state, slots, self._cache, self._usage, now_ms)
+        single_event_runs = SingleEventRuns(slots, self._cache, self._usage)
+        upserts = Upserts(state, slots, single_event_runs, now_ms)
 
+        # 1. Forget old runs and ranks, and find the slots that may have expired. The limit grows
+        # with the batch, so that this keeps up with any load.
+        until_ms = now_ms - self._config.limits.run_memory.ms
+        limit = _FORGOTTEN_PER_BATCH + len(batch)
+        runs_left = runs.forget(until_ms, limit)
+        ranks_left = upserts.forget(until_ms, limit)
+        slots_left = slots.check_expiry(limit)
+        output.more = runs_left or ranks_left or slots_left
+
+        # 2. Add each event to its run. Then put the claims of each changed run in their slots.
         admitted = [message for message in batch if isinstance(message, Admitted)]
-        replaced = [message for message in batch if isinstance(message, Replaced)]
         for message in admitted:
             if message.report.phase == "whole":
-                whole.settle(message.claimant, message.report, run_info_of(message))
+                single_event_runs.add(message.claimant, message.report, run_info_of(message))
             else:
                 runs.add(message)
-        runs.flush(self._cache, self._sightings)
-        replacements.apply(replaced)
+        runs.flush()
 
-        reports = [m.report for m in admitted] + [r for m in replaced for r in m.reports]
-        distinct = {report.facts.digest: report.facts for report in reports}
-        symlinks = runs.symlinks.union(
-            *(lasting_symlinks(facts, facts.mounts) for facts in distinct.values())
-        )
-        output.messages = [*map(Linked, sorted(symlinks)), *slots.flush(self._replaces_whole)]
-        output.messages += self._sightings.flush()
+        # 3. Apply the upserts, each of which replaces all the claims of its claimant.
+        replaced = [message for message in batch if isinstance(message, Replaced)]
+        upserts.apply(replaced)
+
+        # 4. Tell the graph. Symlinks go first, so that a claim resolves to its table at once.
+        reports = [message.report for message in admitted]
+        for upsert in replaced:
+            reports += upsert.reports
+        symlinks = symlinks_in(reports) | runs.symlinks
+        output.messages += [Linked(symlink) for symlink in sorted(symlinks)]
+        output.messages += slots.flush(self._replaces_whole)
+        output.messages += self._usage.flush()
+
+        # 5. Pass barriers on last, since each says that all before it has been sent.
         output.messages += [message for message in batch if isinstance(message, Barrier)]
         return output
 
     def _replaces_whole(self, claimant: bytes) -> bool:
-        if not (patterns := self._config.jobs.replace_whole):
+        """Whether `jobs.replace_whole` applies: the newest run then replaces all other targets."""
+        patterns = self._config.jobs.replace_whole
+        if not patterns:
             return False
         kind, namespace, name = text_parts(claimant)
         return kind == "job" and any(matches(pattern, namespace, name) for pattern in patterns)

@@ -1,110 +1,132 @@
-"""What runs show beside lineage: columns, readers that write nothing, and partitions written."""
+"""The dataset facts that are inferred from a run: columns named, reads, and partitions written."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 
 from cachetools import LRUCache
 from msgspec import Struct
 from msgspec.structs import replace
 
+from streamproc.model.dataset_facts import AnyDatasetFact, ColumnsSeen, Read, Wrote
 from streamproc.model.datasets import WHOLE_TABLE, Dataset, Job, Ref
 from streamproc.model.digests import digest_of
-from streamproc.model.messages import ColumnsSeen, Read, RunInfo, Wrote
+from streamproc.model.messages import RunInfo
 from streamproc.model.reports import Facts
-from streamproc.stages.jobs.inference import Claims, RunNames
-from streamproc.stages.jobs.ranking import Written
+from streamproc.stages.jobs.inference import Claims, FactsKey, RunNames
+from streamproc.stages.jobs.written_partitions import Written
 
-_REMEMBERED_RUNS = 50_000  # in runs and columns read
+_CACHE_SIZE = 50_000  # in runs, reads and columns read
 _REFRESHES = 4
-"""How often within their retention a job names its columns again, lest they be forgotten."""
+"""How often within their retention a job's columns are sent again, so that they are kept."""
 
 _Reads = tuple[tuple[Ref, tuple[str, ...]], ...]
+"""Datasets, each with the columns that were read."""
 
 
-class _Seen(Struct, frozen=True):
+class _CachedRun(Struct, frozen=True):
     job: Job
     reads: _Reads
     period: int
+    """The refresh period in which its columns were last sent."""
 
 
-class Sightings:
-    """Gathers one batch's. The graph takes a repeat as it took the first, so memory will do."""
+class UsageCollector:
+    """Collects the facts that one batch's runs imply, and merges those about one dataset.
+
+    It remembers across batches which columns it has sent, but only in memory. That is enough,
+    because sending them again does no harm.
+    """
 
     def __init__(self, retention_ms: int) -> None:
         self._period_ms = max(retention_ms // _REFRESHES, 1)
-        self._seen: LRUCache[Hashable, _Seen] = LRUCache(_REMEMBERED_RUNS, _weight)
-        self._named: dict[Ref, set[str]] = defaultdict(set)
+        self._cache: LRUCache[FactsKey, _CachedRun] = LRUCache(_CACHE_SIZE, _weight)
+        self._columns: dict[Ref, set[str]] = defaultdict(set)
         self._reads: dict[tuple[Ref, Job, tuple[str, ...] | None], Read] = {}
         self._views: set[Ref] = set()
-        self._wrote: list[Wrote] = []
+        self._writes: list[Wrote] = []
         self._now_ms = 0
 
-    def begin(self, now_ms: int) -> None:
-        self._named.clear()
+    def begin_batch(self, now_ms: int) -> None:
+        self._columns.clear()
         self._reads.clear()
         self._views.clear()
-        self._wrote.clear()
+        self._writes.clear()
         self._now_ms = now_ms
 
-    def note(
+    def add_run(
         self,
-        run: tuple[str, str, Hashable],
-        load: Callable[[], Facts],
+        facts_key: FactsKey,
+        load_facts: Callable[[], Facts],
         claims: Claims,
         run_info: RunInfo,
+        *,
         lists_columns: bool = False,
     ) -> None:
-        """Of a run that counts: its job's namespace and name, and what identifies its facts."""
+        """Add the columns and the reads of a run that counts. See `Report.lists_columns`."""
         period = self._now_ms // self._period_ms
-        if (seen := self._seen.get(run)) is None or seen.period != period:
-            facts = load()
-            job = Job(run[0], run[1], facts.engine)
-            seen = _Seen(job, self._look_at(RunNames(job, facts), facts, claims), period)
-            if _weight(seen) <= _REMEMBERED_RUNS:
-                self._seen[run] = seen
+        cached = self._cache.get(facts_key)
+        if cached is None or cached.period != period:
+            job_namespace, job_name, _ = facts_key
+            facts = load_facts()
+            job = Job(job_namespace, job_name, facts.engine)
+            names = RunNames(job, facts)
+            self._add_columns(names, facts, claims)
+            cached = _CachedRun(job, _reads_without_lineage(names, facts, claims), period)
+            if _weight(cached) <= _CACHE_SIZE:
+                self._cache[facts_key] = cached
+
         time_ms = self._now_ms if run_info.time_us is None else run_info.time_us // 1000
-        for ref, columns in seen.reads:
-            key = (ref, seen.job, columns if lists_columns else None)
-            read = Read(*key, time_ms, run_info.run_id, run_info.ongoing)
+        for ref, columns in cached.reads:
+            listed = columns if lists_columns else None
+            read = Read(ref, cached.job, listed, time_ms, run_info.run_id, run_info.ongoing)
+            key = (ref, cached.job, listed)
             if other := self._reads.get(key):
-                read = replace(max(other, read, key=lambda each: each.time_ms), run_id="")
+                later = read if read.time_ms > other.time_ms else other
+                read = replace(later, run_id="")
             self._reads[key] = read
 
-    def note_views(self, claims: Claims) -> None:
+    def add_views(self, claims: Claims) -> None:
+        """Mark the targets of these claims as views."""
         for claim in claims.values():
             self._views.add(claim.target)
-            self._named.setdefault(claim.target, set())
+            self._columns.setdefault(claim.target, set())
 
-    def note_writes(
-        self, written: Written, run: bytes, time_us: int | None, undone: bool = False
+    def add_writes(
+        self, written: Written, run_key: bytes, time_us: int | None, *, undone: bool = False
     ) -> None:
-        self._wrote += (Wrote(*each, digest_of(run), time_us, undone) for each in written)
+        for ref, partitions in written:
+            self._writes.append(Wrote(ref, partitions, digest_of(run_key), time_us, undone))
 
-    def flush(self) -> Iterator[ColumnsSeen | Read | Wrote]:
-        for ref, columns in self._named.items():
-            yield ColumnsSeen(ref, tuple(sorted(columns - {WHOLE_TABLE})), ref in self._views)
+    def flush(self) -> Iterator[AnyDatasetFact]:
+        for ref, columns in self._columns.items():
+            named = tuple(sorted(columns - {WHOLE_TABLE}))
+            yield ColumnsSeen(ref, named, is_view=ref in self._views)
         yield from self._reads.values()
-        yield from self._wrote
+        yield from self._writes
 
-    def _look_at(self, names: RunNames, facts: Facts, claims: Claims) -> _Reads:
-        """Notes every column, and gives the inputs that no claim accounts for."""
+    def _add_columns(self, names: RunNames, facts: Facts, claims: Claims) -> None:
         for mention in facts.mentions:
-            self._named[names.ref(mention.dataset)].update(
-                mention.schema or (), mention.columns_read
-            )
-        fed: set[Dataset] = set()
+            columns = self._columns[names.ref(mention.dataset)]
+            columns.update(mention.schema or (), mention.columns_read)
         for claim in claims.values():
-            into = self._named[claim.target]
-            for feed in claim.inputs:
-                fed.update((feed.source.dataset, *feed.source.tables))
-                self._named[feed.source].update(link.source for link in feed.links)
-                into.update(link.target for link in feed.links)
-        return tuple(
-            (names.ref(mention.dataset), mention.columns_read)
-            for mention in facts.mentions
-            if mention.read and fed.isdisjoint(names.spellings(mention.dataset))
-        )
+            target_columns = self._columns[claim.target]
+            for each in claim.inputs:
+                self._columns[each.source].update(link.source for link in each.links)
+                target_columns.update(link.target for link in each.links)
 
 
-def _weight(seen: _Seen) -> int:
-    return 1 + sum(1 + len(columns) for _, columns in seen.reads)
+def _reads_without_lineage(names: RunNames, facts: Facts, claims: Claims) -> _Reads:
+    """The datasets that a run read, and that are the input of none of its claims."""
+    claimed: set[Dataset] = set()
+    for claim in claims.values():
+        for each in claim.inputs:
+            claimed.update((each.source.dataset, *each.source.tables))
+    return tuple(
+        (names.ref(mention.dataset), mention.columns_read)
+        for mention in facts.mentions
+        if mention.read and claimed.isdisjoint(names.all_names(mention.dataset))
+    )
+
+
+def _weight(cached: _CachedRun) -> int:
+    return 1 + sum(1 + len(columns) for _, columns in cached.reads)

@@ -1,0 +1,55 @@
+"""What is known about a dataset beside its lineage, as messages to the graph stage.
+
+A dataset fact makes no edge, and competes in no slot. The graph stage may get one any number of
+times and in any order, and must store the same result.
+
+To add a kind, subclass `DatasetFact` with an unused tag (`messages` has 1 to 14), and add it to
+`AnyDatasetFact`. A format puts it in `Report.dataset_facts`, the jobs stage passes it on, and a
+`FactHandler` in the graph stage stores it.
+"""
+
+from msgspec import Struct
+
+from streamproc.model.datasets import Job, Ref
+from streamproc.model.partitions import PartitionValues
+
+
+class DatasetFact(Struct, frozen=True, array_like=True):
+    """The base of every kind of fact."""
+
+    dataset: Ref
+
+
+class ColumnsSeen(DatasetFact, frozen=True, tag=15):
+    """A run named a dataset, and these columns of it, in its lineage or its schema."""
+
+    columns: tuple[str, ...]
+    is_view: bool = False
+    """Engines report the use of a view as that of its tables, so its own users are unknown."""
+
+
+class Read(DatasetFact, frozen=True, tag=16):
+    """A run read a dataset, and made no lineage of it: a query, or a job with no output."""
+
+    reader: Job
+    columns: tuple[str, ...] | None
+    """None where the engine does not say."""
+    time_ms: int
+    run_id: str = ""
+    """Empty where one message covers several runs."""
+    ongoing: bool = False
+    """The reader is a streaming run that has not completed."""
+
+
+class Wrote(DatasetFact, frozen=True, tag=17):
+    """A run that completed wrote these partitions."""
+
+    partitions: tuple[PartitionValues, ...]
+    run: bytes
+    """A digest that identifies the run."""
+    time_us: int | None
+    undone: bool = False
+    """The write is taken back, usually because the run turned out to have failed."""
+
+
+AnyDatasetFact = ColumnsSeen | Read | Wrote
