@@ -16,20 +16,24 @@ _PATH = re.compile(r"[^;?:=]*(?=[;?:]|\Z)")
 
 
 class Address(NamedTuple):
+    """A namespace, taken apart."""
+
     store: Store
     host: str
-    """Spelled, with its port. Empty where there is none."""
+    """In canonical form, with its port. Empty where there is none."""
     path: tuple[str, ...]
     parameters: dict[str, str]
     """By lower-case key."""
 
     def namespace(self, path: tuple[str, ...] = ()) -> str:
+        """The canonical namespace, with these folders after the host."""
         folder = "".join(f"/{segment}" for segment in path)
         if self.host:
             return f"{self.store.scheme}://{self.host}{folder}"
         return f"{self.store.scheme}:{folder}" if folder else self.store.scheme
 
     def parameter(self, *keys: str) -> str:
+        """The value of the first of these parameters that has one, or else empty."""
         return next((self.parameters[key] for key in keys if self.parameters.get(key)), "")
 
 
@@ -37,20 +41,20 @@ def segments(path: str) -> tuple[str, ...]:
     return tuple(filter(None, path.split("/")))
 
 
-def address_of(namespace: str, rules: list[str]) -> Address | None:
-    """None for an unknown store, and for a form that is not understood."""
-    address, applied = _remembered(namespace)
-    rules += applied
+def address_of(namespace: str, applied: list[str]) -> Address | None:
+    """Take a namespace apart. None for an unknown store, and for a form that is not understood."""
+    address, sentences = _cached(namespace)
+    applied += sentences
     return address
 
 
 @lru_cache(maxsize=1024)  # many names share few namespaces
-def _remembered(namespace: str) -> tuple[Address | None, list[str]]:
-    rules: list[str] = []
-    return _read(namespace, rules), rules
+def _cached(namespace: str) -> tuple[Address | None, list[str]]:
+    applied: list[str] = []
+    return _read(namespace, applied), applied
 
 
-def _read(namespace: str, rules: list[str]) -> Address | None:
+def _read(namespace: str, applied: list[str]) -> Address | None:
     store, written, rest = split_scheme(namespace)
     if not store:
         return None
@@ -58,18 +62,19 @@ def _read(namespace: str, rules: list[str]) -> Address | None:
         url = _FILE_URL.match(rest)
         hosts, path = url.groups() if url else ("", rest)
         address = Address(store, hosts, segments(path), {})
-    elif not (found := _connection(store, written, rest)):
-        return None
+    elif connection := _connection(store, written, rest):
+        address = connection
     else:
-        address = found
+        return None
     if written != store.scheme:
-        rules.append(f"The store's scheme is {store.scheme}.")
+        applied.append(f"The store's scheme is {store.scheme}.")
     if address.parameters:
-        rules.append("Connection parameters are no part of a name.")
-    return address._replace(host=_host(store, address.host, rules))
+        applied.append("Connection parameters are no part of a name.")
+    return address._replace(host=_host(store, address.host, applied))
 
 
 def _connection(store: Store, written: str, rest: str) -> Address | None:
+    """Read a connection string. `written` is its scheme as given, and `rest` follows the colon."""
     rest = _ORACLE_SID.sub(r"\1/", _DRIVER_MODE.sub("//", rest))
     url = _URL.match(rest or "//")
     # Descriptors, such as (host=db,port=1), have grammars of their own.
@@ -84,7 +89,8 @@ def _connection(store: Store, written: str, rest: str) -> Address | None:
     instance = address.parameter("instancename", "instance")
     if written.lower() == "sqlserver" and address.path and ":" not in hosts:
         # OpenLineage's Java client writes a named instance as a path.
-        instance, address = address.path[0], address._replace(path=())
+        instance = address.path[0]
+        address = address._replace(path=())
     if ":" not in hosts:
         if port := address.parameter("portnumber", "port", "dbs_port"):
             hosts += f":{port}"
@@ -93,33 +99,38 @@ def _connection(store: Store, written: str, rest: str) -> Address | None:
     return address._replace(host=hosts)
 
 
-def _host(store: Store, hosts: str, rules: list[str]) -> str:
-    if hosts == store.stand_in:
+def _host(store: Store, hosts: str, applied: list[str]) -> str:
+    """One canonical host for a list of them."""
+    if hosts == store.placeholder_host:
         return hosts
     if isinstance(store, Files) and store.nameservices and ":" not in hosts:
         return hosts
     # Clients list a cluster's members in any order, and may put a protocol before each.
-    members = [host for member in hosts.split(",") if (host := member.rpartition("://")[2].strip())]
+    listed = (member.rpartition("://")[2].strip() for member in hosts.split(","))
+    members = [member for member in listed if member]
     if not members:
         return ""
-    host, given = min((_with_port(store, _usual(store, member)), member) for member in members)
+    host, given = min(
+        (_with_port(store, _rewritten_host(store, member)), member) for member in members
+    )
     if given != hosts:
-        rules.append("A list of hosts is named by its lowest member.")
+        applied.append("A list of hosts is named by its lowest member.")
     if given != given.lower():
-        rules.append("A host is in lower case.")
-    if (usual := _usual(store, given)) != given.lower():
-        rules.append(f"The host takes its usual form for {store.scheme}.")
+        applied.append("A host is in lower case.")
+    usual = _rewritten_host(store, given)
+    if usual != given.lower():
+        applied.append(f"The host takes its usual form for {store.scheme}.")
     if host != usual:
-        rules.append(f"The default port, {store.port}, is written out.")
+        applied.append(f"The default port, {store.port}, is written out.")
     return host
 
 
-def _usual(store: Store, host: str) -> str:
+def _rewritten_host(store: Store, host: str) -> str:
     return rewritten(host.lower(), store.host_rewrites)
 
 
 def _with_port(store: Store, host: str) -> str:
-    """A named instance of SQL Server has no fixed port."""
+    """Add the default port, except to a named instance of SQL Server, which has no fixed one."""
     if not host or not store.port or "\\" in host or ":" in host.rpartition("]")[2]:
         return host
     return f"{host}:{store.port}"

@@ -4,11 +4,11 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from streamproc.model.datasets import Dataset
+from streamproc.model.partitions import PartitionValues
 from streamproc.naming.addresses import Address, address_of
 from streamproc.naming.credentials import without_credentials
 from streamproc.naming.local_names import is_local
-from streamproc.naming.partitions import PartitionValues
-from streamproc.naming.paths import folder_namespace, in_filesystem, spell_in_files
+from streamproc.naming.paths import folder_namespace, in_filesystem, normalize_in_files
 from streamproc.naming.stores import Files, Folders, Tables, rewritten
 from streamproc.naming.tables import database_of, table_name
 
@@ -16,6 +16,8 @@ _MAX_PASSES = 8
 
 
 class Normalization(NamedTuple):
+    """A canonical name, and how it came from the raw one."""
+
     dataset: Dataset
     rules: tuple[str, ...]
     """A sentence for each rule that changed something. None quotes the name."""
@@ -24,32 +26,35 @@ class Normalization(NamedTuple):
 
 
 def normalize(namespace: str, name: str) -> Dataset:
+    """The dataset under its canonical name, free of credentials."""
     return normalization_of(namespace, name).dataset
 
 
 @lru_cache(maxsize=16_384)
 def normalization_of(namespace: str, name: str) -> Normalization:
+    """Apply the rules until they change nothing more."""
     given = dataset = Dataset(namespace, name)
-    rules: list[str] = []
+    applied: list[str] = []
     values: dict[str, str] = {}
-    # One rule can uncover work for another, as when a parameter holds a host.
+    # One rule can uncover work for another, as when a parameter contains a host.
     for _ in range(_MAX_PASSES):
-        before, (dataset, partition) = dataset, _one_pass(dataset, rules)
+        before = dataset
+        dataset, partition = _one_pass(before, applied)
         values.update(partition)
         if dataset == before:
             break
-    if dataset != given and not rules:
-        rules.append("Stray slashes and separators are removed.")
-    return Normalization(dataset, tuple(dict.fromkeys(rules)), tuple(sorted(values.items())))
+    if dataset != given and not applied:
+        applied.append("Stray slashes and separators are removed.")
+    return Normalization(dataset, tuple(dict.fromkeys(applied)), tuple(sorted(values.items())))
 
 
 def normalize_namespace(namespace: str) -> str:
-    """A database is left out, since it belongs to a name. A warehouse's folder is kept."""
+    """The canonical namespace. It has a warehouse's folder, but no database: that is in names."""
     return normalize(namespace, "*").namespace
 
 
 def normalize_table(namespace: str, name: str) -> Dataset:
-    """For a name that is known to be a table's, even where it looks like a file's."""
+    """Normalize a name that is known to be a table's, even where it looks like a file's."""
     if "/" in name or not in_filesystem(Dataset(namespace, name)):
         return normalize(namespace, name)
     return Dataset(normalize_namespace(namespace), without_credentials(name))
@@ -71,29 +76,33 @@ def folds_columns(dataset: Dataset) -> bool:
     return dataset.namespace.partition(":")[0] == "hive"
 
 
-def _one_pass(given: Dataset, rules: list[str]) -> tuple[Dataset, PartitionValues]:
+def _one_pass(given: Dataset, applied: list[str]) -> tuple[Dataset, PartitionValues]:
     dataset = Dataset(without_credentials(given.namespace), without_credentials(given.name))
     if dataset != given:
-        rules.append("Credentials are removed.")
-    if not (address := address_of(dataset.namespace, rules)):
+        applied.append("Credentials are removed.")
+    address = address_of(dataset.namespace, applied)
+    if not address:
         return dataset, ()
     if isinstance(address.store, Files):
         if is_local(dataset):
-            return Dataset(folder_namespace(address, rules), dataset.name), ()
-        return spell_in_files(address, dataset.name, rules)
-    name = dataset.name if is_local(dataset) else _name(address, dataset.name, rules)
-    return Dataset(address.namespace(address.path if address.store.keeps_path else ()), name), ()
+            return Dataset(folder_namespace(address, applied), dataset.name), ()
+        return normalize_in_files(address, dataset.name, applied)
+    name = dataset.name if is_local(dataset) else _name(address, dataset.name, applied)
+    path = address.path if address.store.keeps_path else ()
+    return Dataset(address.namespace(path), name), ()
 
 
-def _name(address: Address, given: str, rules: list[str]) -> str:
+def _name(address: Address, given: str, applied: list[str]) -> str:
     store = address.store
-    if (name := rewritten(given, store.name_rewrites)) != given:
-        rules.append(f"The name takes its usual form for {store.scheme}.")
+    name = rewritten(given, store.name_rewrites)
+    if name != given:
+        applied.append(f"The name takes its usual form for {store.scheme}.")
     if isinstance(store, Tables):
-        return table_name(store, address, name, rules)
+        return table_name(store, address, name, applied)
     if isinstance(store, Folders):
         name = name.strip("/")
-        if name and "/" not in name and (database := database_of(address)):
-            rules.append("The database moves from the namespace to the name.")
+        database = database_of(address)
+        if name and "/" not in name and database:
+            applied.append("The database moves from the namespace to the name.")
             return f"{database}/{name}"
     return name

@@ -15,6 +15,7 @@ _QUOTED = r"""(?: \{[^}]*(?:\}\}[^}]*)* | "[^"]* | '[^']* )?"""
 
 
 def _parameter(after: str, until: str) -> str:
+    """A pattern for a secret `key=value` that follows one of `after`, and ends at `until`."""
     return rf"(?<=[{after}]) [ ]? {_SECRET_KEY} [ ]?=[ ]? {_QUOTED} [^{until}]* {until}?"
 
 
@@ -29,7 +30,7 @@ _IN_CONNECTION = _any_of(_IN_ANY_NAME.pattern, _parameter(":", ";"), _parameter(
 
 _USER = _any_of(
     r"""(?P<scheme>\b[a-z0-9]{1,20})://
-        (?P<user> [^/:\[;?]* : (?!\d+[/;?,]) [^@]* @ (?:[^/;?,@]*@)*  # a password may hold a slash
+        (?P<user> [^/:\[;?]* : (?!\d+[/;?,]) [^@]* @ (?:[^/;?,@]*@)*  # a password may have a slash
                 | (?:[^/;?,@]*@)+ )"""
 )
 _LATER_HOSTS_USER = _any_of(r"(?<=,) [^/,:@]* : [^/,@]* @")
@@ -37,6 +38,7 @@ _ORACLE_USER = _any_of(r"(oracle:(?:thin:|oci8?:|//)) [^/:@]+ / [^@]* @")
 
 
 def without_credentials(text: str) -> str:
+    """Remove users, passwords and secret parameters. Text that has none is unchanged."""
     if "=" in text:
         text = _without_secret_parameters(text)
     if "@" in text:
@@ -58,6 +60,7 @@ def _without_users(text: str) -> str:
 
 
 def _without_user(match: re.Match[str]) -> str:
+    """In a scheme such as abfss, what precedes the `@` is a container, and stays."""
     if match["scheme"].lower() in CONTAINER_SCHEMES:
         container = match["user"].partition(":")[0].rstrip("@")
         return f"{match['scheme']}://{container}@"

@@ -16,11 +16,12 @@ _RUN_ID = re.compile(rf"[-_]{_GUID}", re.IGNORECASE)
 
 @lru_cache(maxsize=4_096)
 def job_identity(namespace: str, name: str) -> tuple[str, str]:
-    """Without Databricks cluster ids and Data Factory run ids."""
-    return _lasting(_AFTER_WORKSPACE.sub(r"\g<workspace>", namespace)), _lasting(name)
+    """A job's namespace and name, without Databricks cluster ids and Data Factory run ids."""
+    namespace = _AFTER_WORKSPACE.sub(r"\g<workspace>", namespace)
+    return _without_ids(namespace), _without_ids(name)
 
 
-def _lasting(text: str) -> str:
+def _without_ids(text: str) -> str:
     if _DATA_FACTORY.search(text):
         text = _RUN_ID.sub("", text)
     on_databricks = "databricks" in text.lower()
@@ -30,4 +31,6 @@ def _lasting(text: str) -> str:
         return "" if on_databricks or _RANDOM_WORD.search(found[1]) else found[0]
 
     rest = _CLUSTER.sub(without_cluster, text)
-    return text if rest == text else rest.lstrip("-_.") or text
+    if rest == text:
+        return text
+    return rest.lstrip("-_.") or text

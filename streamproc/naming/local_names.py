@@ -6,8 +6,8 @@ from streamproc.model.datasets import Dataset
 from streamproc.naming.credentials import without_credentials
 from streamproc.naming.stores import Tables, store_of
 
-_QUERY = "COMPLEX"
-_REPORT_QUERIES = ("mssql", "azurekusto")
+_QUERY = "COMPLEX"  # the name that these stores' connectors give any query
+_QUERY_SCHEMES = ("mssql", "azurekusto")
 _SCOPE = " (job "
 _FLINK_CATALOG = re.compile(r"`?default_catalog`?\.(`?default_database`?\.)?")
 
@@ -16,8 +16,9 @@ def is_local(dataset: Dataset) -> bool:
     """Whether the name is not global, before or after it was scoped."""
     if dataset.name.partition(_SCOPE)[0] == _QUERY:
         store = store_of(dataset.namespace)
-        return store is not None and store.scheme in _REPORT_QUERIES
-    if not (found := _FLINK_CATALOG.match(dataset.name)):
+        return store is not None and store.scheme in _QUERY_SCHEMES
+    found = _FLINK_CATALOG.match(dataset.name)
+    if not found:
         return False
     # A database may have a real catalog of that name, as StarRocks always does.
     is_database = isinstance(store_of(dataset.namespace), Tables)

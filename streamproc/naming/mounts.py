@@ -12,21 +12,23 @@ from streamproc.naming.stores import PATH_SCHEMES, scheme_of
 
 
 def mounted(dataset: Dataset, mounts: Iterable[Mount]) -> Dataset:
-    """The storage behind a spelled path. Of two mounts at one point, the first counts."""
+    """The storage behind a canonical path. Of two mounts at one point, the first counts."""
     if scheme_of(dataset.namespace) not in ("dbfs", "file") or not is_path(dataset):
         return dataset
     path = segments(dataset.name)
-    depth, source = 0, ""
+    depth = 0
+    source = ""
     for mount in mounts:
         point = _point(mount)
         if len(point) > depth and path[: len(point)] == point:
-            depth, source = len(point), mount.source
+            depth = len(point)
+            source = mount.source
     return normalize(source, "/" + "/".join(path[depth:])) if depth else dataset
 
 
 @lru_cache(maxsize=4_096)
 def _point(mount: Mount) -> tuple[str, ...]:
-    """Empty for a mount that is passed over: the root, or one whose source is no storage."""
+    """A mount point's folders. Empty for one to ignore: the root, or one of no known storage."""
     scheme, separator, _ = mount.source.partition(":/")
     if not separator or scheme.lower() not in PATH_SCHEMES:
         return ()

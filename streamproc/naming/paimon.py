@@ -6,7 +6,7 @@ from functools import lru_cache
 from random import Random
 
 from streamproc.model.reports import TablePattern
-from streamproc.naming.java_regex import Budget, JavaRegex, Unusable
+from streamproc.naming.java_regex import JavaRegex, TimeBudget, UnusableRegex
 
 _SEARCH_WIDTH = 40
 _SEARCH_DEPTH = 24
@@ -23,29 +23,36 @@ def may_write(pattern: TablePattern, table: str) -> bool:
 def _sink(pattern: TablePattern) -> "_Sink | None":
     try:
         return _Sink(pattern)
-    except Unusable:
+    except UnusableRegex:
         return None
 
 
 class _Filter:
+    """A sink's include and exclude patterns, for databases or for tables."""
+
     def __init__(self, include: str, exclude: str | None) -> None:
         self._include = JavaRegex(include)
         self._exclude = None if exclude is None else JavaRegex(exclude)
 
-    def passes(self, name: str, budget: Budget, *, case_lost: bool = False) -> bool:
+    def passes(self, name: str, budget: TimeBudget, *, case_lost: bool = False) -> bool:
+        """With `case_lost`, the sink may have lower-cased the name, so any case may match."""
         any_case = not self._include.matches(name, budget)
         if any_case and not (case_lost and self._include.matches(name, budget, any_case=True)):
             return False
         return not (self._exclude and self._exclude.matches(name, budget, any_case=any_case))
 
-    def passes_any_but(self, taken: set[str], budget: Budget) -> bool:
-        """Looks for an example, by growing names out of the regex's own words and letters."""
+    def passes_any_but(self, taken: set[str], budget: TimeBudget) -> bool:
+        """Whether some name outside `taken` passes.
+
+        It looks for an example, by growing names out of the regex's own words and letters.
+        """
         words = _WORD.findall(self._include.source)
-        pieces = sorted({*words, *"".join(words), *"aAz019_-."})
-        names, random = [""], Random(0)
+        fragments = sorted({*words, *"".join(words), *"aAz019_-."})
+        names = [""]
+        random = Random(0)  # seeded, so that the answer is always the same
         for _ in range(_SEARCH_DEPTH):
             longer = []
-            for name in (start + piece for start in names for piece in pieces):
+            for name in (start + fragment for start in names for fragment in fragments):
                 if self._include.matches(name, budget, partial=True):
                     if name.lower() not in taken and self.passes(name, budget):
                         return True
@@ -55,6 +62,12 @@ class _Filter:
 
 
 class _Sink:
+    """One CDC sink, with its patterns compiled.
+
+    It names a table by a prefix, a base name and a suffix, unless a mapping renames it. The base
+    name is the upstream table's, after its database and `_` unless shards are merged.
+    """
+
     def __init__(self, pattern: TablePattern) -> None:
         self._pattern = pattern
         self._databases = _Filter(pattern.include_databases, pattern.exclude_databases)
@@ -72,19 +85,20 @@ class _Sink:
         if self._too_slow:
             return False
         stated = self._pattern.case_sensitive
-        budget = Budget()
+        may_fold = (False, True) if stated is None else (not stated,)
+        budget = TimeBudget()
         try:
             return any(
                 self._passes(base, affixes, budget, case_lost=affixes is None or folds)
-                for folds in ((False, True) if stated is None else (not stated,))
+                for folds in may_fold
                 for base, affixes in self._base_names(table, folds)
             )
-        except Unusable:
+        except UnusableRegex:
             self._too_slow = True
             return False
 
     def _base_names(self, table: str, folds: bool) -> Iterator[tuple[str, tuple[str, str] | None]]:
-        """Each with the prefix and suffix that it needs, or None where it is mapped."""
+        """The base names that give a table, each with its prefix and suffix, or None if renamed."""
         for base, target in self._renamed.items():
             if table == (target.lower() if folds else target):
                 yield base, None
@@ -101,8 +115,9 @@ class _Sink:
                     yield base, (prefix, suffix)
 
     def _passes(
-        self, base: str, affixes: tuple[str, str] | None, budget: Budget, *, case_lost: bool
+        self, base: str, affixes: tuple[str, str] | None, budget: TimeBudget, *, case_lost: bool
     ) -> bool:
+        """Whether an upstream table that passes the filters has this base name and affixes."""
         if self._pattern.merge_shards:
             possible = affixes in self._merged_affixes if affixes else bool(self._merged_affixes)
             return possible and self._tables.passes(base, budget, case_lost=case_lost)
@@ -121,7 +136,7 @@ class _Sink:
         )
 
     def _affixes_of_passing_databases(self) -> set[tuple[str, str]]:
-        budget = Budget()
+        budget = TimeBudget()
         listed = {*self._prefixes, *self._suffixes}
         passing = (name for name in listed if self._databases.passes(name, budget, case_lost=True))
         affixes = set(map(self._affixes, passing))

@@ -4,7 +4,7 @@ import re
 from datetime import date
 from urllib.parse import unquote
 
-PartitionValues = tuple[tuple[str, str], ...]
+from streamproc.model.partitions import PartitionValues
 
 _KEY_VALUE = re.compile(r"(\w+)=([^=]*)")
 _PART_FILE = re.compile(
@@ -32,33 +32,39 @@ _DATES = (
 )
 
 
-def trimmed(path: tuple[str, ...], rules: list[str]) -> tuple[tuple[str, ...], PartitionValues]:
-    """Only the end of a path is cut: `env=prod/orders` is a dataset of its own."""
+def split_partition(
+    path: tuple[str, ...], applied: list[str]
+) -> tuple[tuple[str, ...], PartitionValues]:
+    """A path without its partition folders and part file, and the values in those folders.
+
+    Only the end of a path is cut: `env=prod/orders` is a dataset of its own.
+    """
     kept = list(path)
     values: dict[str, str] = {}
     if "_delta_log" in kept:
-        rules.append("A Delta log belongs to its table.")
+        applied.append("A Delta log belongs to its table.")
         del kept[kept.index("_delta_log") :]
     while kept:
         in_partition = len(kept) > 1 and _KEY_VALUE.fullmatch(kept[-2])
         if _PART_FILE.fullmatch(kept[-1]) or (in_partition and _NAMELESS_FILE.fullmatch(kept[-1])):
-            rules.append("A part file belongs to its folder.")
+            applied.append("A part file belongs to its folder.")
             kept.pop()
         elif pair := _KEY_VALUE.fullmatch(kept[-1]):
-            rules.append("A partition folder belongs to its dataset.")
+            applied.append("A partition folder belongs to its dataset.")
             values.setdefault(pair[1], unquote(pair[2]))
             kept.pop()
         elif dated := _date_at_end(kept):
-            rules.append("A date folder belongs to its dataset.")
-            values.setdefault("date", dated[1])
-            del kept[-dated[0] :]
+            applied.append("A date folder belongs to its dataset.")
+            folders, text = dated
+            values.setdefault("date", text)
+            del kept[-folders:]
         else:
             break
     return tuple(kept), tuple(sorted(values.items()))
 
 
 def _date_at_end(path: list[str]) -> tuple[int, str] | None:
-    """The number of its folders, and the day or month. A date is never the whole path."""
+    """The number of folders that make a date, and that date. It is never the whole path."""
     for count, pattern in _DATES:
         if len(path) > count and (found := pattern.fullmatch("/".join(path[-count:]))):
             day = found.groupdict().get("day")

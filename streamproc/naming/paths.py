@@ -3,8 +3,9 @@
 import re
 
 from streamproc.model.datasets import Dataset
+from streamproc.model.partitions import PartitionValues
 from streamproc.naming.addresses import Address, address_of, segments
-from streamproc.naming.partitions import PartitionValues, trimmed
+from streamproc.naming.partitions import split_partition
 from streamproc.naming.stores import Files, store_of
 
 _URL = re.compile(r"\w+:/")
@@ -22,8 +23,11 @@ def in_filesystem(dataset: Dataset) -> bool:
 
 
 def is_path(dataset: Dataset) -> bool:
-    """Whether a spelled dataset is a path. A table at a bucket's root cannot be told from one."""
-    if not in_filesystem(dataset) or not (address := address_of(dataset.namespace, [])):
+    """Whether a canonical name is a path. A table at a bucket's root cannot be told from one."""
+    if not in_filesystem(dataset):
+        return False
+    address = address_of(dataset.namespace, [])
+    if not address:
         return False
     if address.path:
         return "/" in dataset.name
@@ -32,36 +36,41 @@ def is_path(dataset: Dataset) -> bool:
 
 def table_in_warehouse(path: Dataset, root: Dataset) -> str | None:
     """The table that Hive's default layout puts at this path. Hive's folders are lower case."""
-    above, whole = segments(root.name), segments(path.name)
+    above = segments(root.name)
+    whole = segments(path.name)
     if path.namespace != root.namespace or whole[: len(above)] != above or not is_path(path):
         return None
     found = _HIVE_LAYOUT.fullmatch("/".join(whole[len(above) :]))
     return f"{found[1] or 'default'}.{found[2]}" if found else None
 
 
-def spell_in_files(
-    address: Address, name: str, rules: list[str]
+def normalize_in_files(
+    address: Address, name: str, applied: list[str]
 ) -> tuple[Dataset, PartitionValues]:
+    """The canonical form of a name in a filesystem, and the partition that was cut from its end."""
     if _names_table(address, name):
-        return Dataset(folder_namespace(address, rules), name), ()
+        return Dataset(folder_namespace(address, applied), name), ()
     if _URL.match(name) and isinstance(store_of(name), Files):
-        rules.append("The name is a whole URL.")
-        address, name = address_of(name, rules) or address, ""
+        applied.append("The name is a whole URL.")
+        address = address_of(name, applied) or address
+        name = ""
     elif address.path:
-        rules.append("A folder moves from the namespace to the name.")
-    whole = _out_of_dbfs(address._replace(path=address.path + segments(name)), rules)
-    path, partition = trimmed(whole.path, rules)
+        applied.append("A folder moves from the namespace to the name.")
+    whole = _out_of_dbfs(address._replace(path=address.path + segments(name)), applied)
+    path, partition = split_partition(whole.path, applied)
     if name and not address.path and name != _joined(address, segments(name)):
-        rules.append("Slashes are as the store's convention has them.")
+        applied.append("Slashes are as the store's convention has them.")
     return Dataset(whole.namespace(), _joined(whole, path)), partition
 
 
-def folder_namespace(address: Address, rules: list[str]) -> str:
-    address = _out_of_dbfs(address, rules)
+def folder_namespace(address: Address, applied: list[str]) -> str:
+    """The namespace of a table in a filesystem, which includes its warehouse's folder."""
+    address = _out_of_dbfs(address, applied)
     return address.namespace(address.path)
 
 
 def _names_table(address: Address, name: str) -> bool:
+    """Whether a name in a filesystem is a table's, such as `db.orders`, and not a file's."""
     if not _TABLE.fullmatch(name) or _FILE.fullmatch(name):
         return False
     return bool(address.path) or _has_leading_slash(address) or name.endswith("*")
@@ -72,11 +81,12 @@ def _has_leading_slash(address: Address) -> bool:
 
 
 def _joined(address: Address, path: tuple[str, ...]) -> str:
-    return ("/" if _has_leading_slash(address) or not path else "") + "/".join(path)
+    joined = "/".join(path)
+    return f"/{joined}" if _has_leading_slash(address) or not path else joined
 
 
-def _out_of_dbfs(address: Address, rules: list[str]) -> Address:
+def _out_of_dbfs(address: Address, applied: list[str]) -> Address:
     if address.namespace() != "file" or address.path[:1] != ("dbfs",):
         return address
-    rules.append("The local folder /dbfs is DBFS.")
+    applied.append("The local folder /dbfs is DBFS.")
     return address._replace(store=store_of("dbfs") or address.store, path=address.path[1:])

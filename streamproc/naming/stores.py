@@ -8,27 +8,30 @@ from msgspec import Struct
 
 
 class Store(Struct, frozen=True):
-    """Its namespace is an address, and its names are kept as they are."""
+    """A kind of system that has datasets. Subclasses have rules for names; this one keeps them."""
 
     scheme: str
     synonyms: tuple[str, ...] = ()
+    """Other schemes that mean the same store."""
     port: int | None = None
     """The default, which is written out."""
     host_rewrites: tuple[tuple[str, str], ...] = ()
     """Regexes and their replacements, for the lower-case host with its port."""
-    stand_in: str | None = None
+    placeholder_host: str | None = None
     """A word in the host's place that is no host."""
     keeps_path: bool = False
     """What follows the host belongs to the namespace."""
     name_rewrites: tuple[tuple[str, str], ...] = ()
+    """Regexes and their replacements, for the name."""
 
 
 class Files(Store, frozen=True):
     """A filesystem or an object store."""
 
     leading_slash: bool = True
+    """Names are `/a/b`, and not `a/b`."""
     containers: bool = False
-    """What stands before the `@` is a container and not a user."""
+    """What comes before the `@` is a container and not a user."""
     nameservices: bool = False
     """A name with no port is a key in the client's configuration, whose case matters."""
 
@@ -43,9 +46,10 @@ class Tables(Store, frozen=True):
     default_catalog: str | None = None
     """A level above all others that some engines put in, and that says nothing."""
     fold: Callable[[str], str] | None = None
+    """`str.lower` or `str.upper`, where names are not case-sensitive."""
     quotes_keep_case: bool = False
     quotes: str = '""'
-    """For a part that needs them."""
+    """The opening and the closing character, for a part that needs them."""
 
 
 class Folders(Store, frozen=True):
@@ -73,30 +77,30 @@ STORES: tuple[Store, ...] = (
     Tables(
         "hive",
         ("thrift",),
-        9083,
-        stand_in="default",
+        port=9083,
+        placeholder_host="default",
         levels=2,
         default_schema="default",
         default_catalog="spark_catalog",
         fold=str.lower,
         quotes="``",
     ),
-    Tables("postgres", ("postgresql",), 5432, default_schema="public"),
+    Tables("postgres", ("postgresql",), port=5432, default_schema="public"),
     Tables(
         "mssql",
         ("sqlserver",),
-        1433,
+        port=1433,
         host_rewrites=((r"^tcp:(?=\D)", ""), (r"\\[^:]*:", ":")),  # a port outranks an instance
         default_schema="dbo",
         fold=str.lower,
         quotes="[]",
     ),
-    Tables("mysql", ("mariadb",), 3306, levels=2, quotes="``"),
+    Tables("mysql", ("mariadb",), port=3306, levels=2, quotes="``"),
     Tables("oceanbase", port=2881, levels=2, quotes="``"),
     Tables("teradata", port=1025, levels=2),
     Tables("cassandra", port=9042, levels=2),
     Tables("db2", port=50000),
-    Tables("crate", ("cratedb",), 4200, default_schema="doc"),
+    Tables("crate", ("cratedb",), port=4200, default_schema="doc"),
     Tables("oracle", port=1521),
     Tables("trino", port=8080),
     Tables("unitycatalog", host_rewrites=(_NO_HTTPS_PORT,), quotes="``"),
@@ -134,12 +138,12 @@ CONTAINER_SCHEMES = {
     scheme for scheme, store in _BY_SCHEME.items() if isinstance(store, Files) and store.containers
 }
 
-# A driver may stand before the store's word or after it, as in postgresql+psycopg2.
+# A driver may come before the store's scheme or after it, as in postgresql+psycopg2.
 _SCHEME = re.compile(r"(?:jdbc:(?:jtds:)?)?(\w+)(?:\+\w+)?(?::|\Z)", re.IGNORECASE)
 
 
 def scheme_of(namespace: str) -> str:
-    """A namespace may be a bare scheme, such as `file`, or a bare folder."""
+    """The lower-case scheme. A namespace may also be a bare scheme, or a bare local folder."""
     return "file" if namespace.startswith("/") else namespace.partition(":")[0].lower()
 
 
@@ -147,7 +151,8 @@ def split_scheme(namespace: str) -> tuple[Store | None, str, str]:
     """The store, its scheme as written, and what follows the colon."""
     if namespace.startswith("/"):
         return _BY_SCHEME["file"], "", "/" + namespace.lstrip("/")
-    if not (found := _SCHEME.match(namespace)):
+    found = _SCHEME.match(namespace)
+    if not found:
         return None, "", namespace
     return _BY_SCHEME.get(found[1].lower()), found[0].removesuffix(":"), namespace[found.end() :]
 

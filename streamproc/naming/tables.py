@@ -18,34 +18,39 @@ class _Part(NamedTuple):
     quoted: bool = False
 
 
-def table_name(store: Tables, address: Address, name: str, rules: list[str]) -> str:
+def table_name(store: Tables, address: Address, name: str, applied: list[str]) -> str:
+    """A table's canonical name: with the levels that are known, in the store's case and quotes."""
     given = _split(name)
     if not given or not given[-1].text:
-        return _folded(store, _Part(name, quoted=not given), rules)
-    parts = _completed(store, address, given, rules)
-    written = [_written(store, part, rules) for part in parts]
+        return _folded(store, _Part(name, quoted=not given), applied)
+    parts = _completed(store, address, given, applied)
+    written = [_written(store, part, applied) for part in parts]
     if any(part.quoted and not _needs_quotes(store, _folded(store, part, [])) for part in given):
-        rules.append("Only a part that needs quotes or brackets has them.")
+        applied.append("Only a part that needs quotes or brackets has them.")
     return ".".join(written)
 
 
 def dotted_parts(name: str) -> list[str]:
-    """Without their quotes."""
+    """The parts of a dotted name, without their quotes."""
     return [part.text for part in _split(name) or [_Part(name)]]
 
 
 def database_of(address: Address) -> str:
+    """The database that a connection string names, or else empty."""
     named = address.parameter("databasename", "database", "dbname", "db", "catalog", "keyspace")
     return named or (address.path[0] if address.path else "")
 
 
 def _split(name: str) -> list[_Part] | None:
-    """None where the quotes do not pair up."""
-    parts, at = [], 0
+    """The parts of a dotted name. None where its quotes do not pair up."""
+    parts = []
+    at = 0
     while at <= len(name):
-        if not (found := _PART.match(name, at)):
+        found = _PART.match(name, at)
+        if not found:
             return None
-        text, at = found[0], found.end() + 1
+        text = found[0]
+        at = found.end() + 1
         if text[:1] in ("[", '"', "`"):
             parts.append(_Part(text[1:-1].replace(text[-1] * 2, text[-1]), quoted=True))
         else:
@@ -54,33 +59,35 @@ def _split(name: str) -> list[_Part] | None:
 
 
 def _completed(
-    store: Tables, address: Address, given: list[_Part], rules: list[str]
+    store: Tables, address: Address, given: list[_Part], applied: list[str]
 ) -> list[_Part]:
+    """Drop the default catalog, and add the schema and database that the name leaves out."""
     parts = list(given)
     while len(parts) > store.levels and parts[0].text.lower() == store.default_catalog:
-        rules.append(f"The catalog {store.default_catalog} is left out.")
+        applied.append(f"The catalog {store.default_catalog} is left out.")
         del parts[0]
     database = database_of(address)
     if len(parts) == 1 and not (database and store.levels == 2):
         schema = address.parameter("currentschema", "schema") or "".join(address.path[1:2])
         if schema:
-            rules.append("The schema moves from the namespace to the name.")
+            applied.append("The schema moves from the namespace to the name.")
             parts.insert(0, _Part(schema))
         elif store.default_schema:
             parts.insert(0, _Part(""))
     if len(parts) > 1 and not parts[-2].text and store.default_schema:
-        rules.append(f"A table that names no schema is in {store.default_schema}.")
+        applied.append(f"A table that names no schema is in {store.default_schema}.")
         parts[-2] = _Part(store.default_schema)
     if database and len(parts) < store.levels:
-        rules.append("The database moves from the namespace to the name.")
+        applied.append("The database moves from the namespace to the name.")
         parts.insert(0, _Part(database))
     return parts
 
 
-def _written(store: Tables, part: _Part, rules: list[str]) -> str:
-    text = _folded(store, part, rules)
+def _written(store: Tables, part: _Part, applied: list[str]) -> str:
+    text = _folded(store, part, applied)
     if _needs_quotes(store, text):
-        opening, closing = store.quotes[0], store.quotes[1]
+        opening = store.quotes[0]
+        closing = store.quotes[1]
         return opening + text.replace(closing, closing * 2) + closing
     return text
 
@@ -89,9 +96,10 @@ def _needs_quotes(store: Tables, text: str) -> bool:
     return bool(_NEEDS_QUOTES.search(text) or (store.fold and text != store.fold(text)))
 
 
-def _folded(store: Tables, part: _Part, rules: list[str]) -> str:
+def _folded(store: Tables, part: _Part, applied: list[str]) -> str:
     if not store.fold or (part.quoted and store.quotes_keep_case):
         return part.text
-    if (text := store.fold(part.text)) != part.text:
-        rules.append(f"Names in {store.scheme} are in {store.fold.__name__} case.")
+    text = store.fold(part.text)
+    if text != part.text:
+        applied.append(f"Names in {store.scheme} are in {store.fold.__name__} case.")
     return text

@@ -75,7 +75,7 @@ def test_a_host_is_in_lower_case_with_its_port(written, expected):
     sqlserver://db/sales d.s.t -> mssql://db\sales d.s.t
     sqlserver://db;instanceName=sales d.s.t -> mssql://db\sales d.s.t
 """)
-def test_a_stand_in_a_nameservice_and_a_named_instance_get_no_port(written, expected):
+def test_a_placeholder_a_nameservice_and_a_named_instance_get_no_port(written, expected):
     check(written, expected)
 
 
@@ -212,7 +212,7 @@ SCHEMES = st.sampled_from([s for store in STORES for s in (store.scheme, *store.
 
 @settings(derandomize=True, deadline=None, max_examples=500)
 @given(SCHEMES, st.sampled_from(["", ":", "://", "://Host"]), PIECES, PIECES)
-def test_spelling_twice_changes_nothing(scheme, start, rest, name):
+def test_normalizing_twice_changes_nothing(scheme, start, rest, name):
     once = normalize(scheme + start + rest, name)
     assert normalization_of(once.namespace, once.name) == (once, (), ())
 
