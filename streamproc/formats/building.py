@@ -7,17 +7,21 @@ from streamproc.model.digests import digest_of
 from streamproc.model.reports import Facts, Input
 
 
-def sorted_feeds(links: Mapping[Dataset, Iterable[Link]]) -> tuple[Input, ...]:
+def sorted_inputs(links: Mapping[Dataset, Iterable[Link]]) -> tuple[Input, ...]:
+    """One input for each source, in the sorted form that `Facts` needs."""
     return tuple(Input(source, merge_links(links[source])) for source in sorted(links))
 
 
 def short_digest(value: object) -> str:
-    """Tells apart the jobs that have no name of their own."""
+    """A suffix that tells apart the jobs that have no name of their own."""
     return digest_of(value).hex()[:12]
 
 
 def why_no_lineage(facts: Facts, *, finished: bool) -> str | None:
-    """Until a run has finished, a later event may still name its outputs."""
+    """The reason for `Parsed.no_lineage`, if any.
+
+    Until a run has finished, a later event may still name its outputs.
+    """
     if facts.declared:
         return None
     if not facts.mentions:

@@ -19,7 +19,7 @@ class _Endpoint(Struct):
     connector: str
     name: str
     namespace: str | None = None
-    properties: paimon.Properties | None = None
+    properties: paimon.PaimonProperties | None = None
 
 
 class _Event(Struct, rename="camel"):
@@ -35,6 +35,8 @@ _decode = msgspec.json.Decoder(_Event).decode
 
 
 class _Reader:
+    """Reads a submission as a streaming run in which every source is an input of every sink."""
+
     def __init__(self, context: Context) -> None:
         self._context = context
 
@@ -54,12 +56,20 @@ class _Reader:
             name = f"unnamed#{short_digest((sorted(sources), sorted(sinks)))}"
         time_us = None if event.timestamp is None else event.timestamp * 1_000
         facts = Facts("flink", mentions)
-        report = Report("flink", name, event.job_id or "", time_us, "whole", facts, streaming=True)
+        report = Report(
+            job_namespace="flink",
+            job_name=name,
+            run_id=event.job_id or "",
+            time_us=time_us,
+            phase="whole",
+            facts=facts,
+            streaming=True,
+        )
         return Parsed((report,), why_no_lineage(facts, finished=True))
 
     def _mention(self, endpoint: _Endpoint) -> Mention:
         if endpoint.connector == "paimon":
-            properties = endpoint.properties or paimon.Properties()
+            properties = endpoint.properties or paimon.PaimonProperties()
             return paimon.mention(self._context, endpoint.namespace, endpoint.name, properties)
         namespace = endpoint.namespace
         if namespace and (endpoint.connector == "kafka" or "://" not in namespace):

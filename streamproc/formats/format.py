@@ -11,7 +11,7 @@ from streamproc.model.reports import Parsed
 from streamproc.naming.canonical import normalize, normalize_table
 from streamproc.naming.credentials import without_credentials
 
-Reader = Callable[[bytes], Parsed]
+EventReader = Callable[[bytes], Parsed]
 
 _MAX_BYTES_PER_CHARACTER = 4
 
@@ -23,12 +23,12 @@ class Context(Struct, frozen=True):
     limits: Limits
 
     def dataset(self, namespace: str, name: str) -> Dataset:
-        """The dataset in its one spelling, free of credentials."""
-        return self._spelled(normalize, namespace, name)
+        """The dataset under its canonical name, free of credentials."""
+        return self._canonical(normalize, namespace, name)
 
     def table(self, namespace: str, name: str) -> Dataset:
         """The same for a table, which stays one in a filesystem's namespace."""
-        return self._spelled(normalize_table, namespace, name)
+        return self._canonical(normalize_table, namespace, name)
 
     def address(self, text: str, what: str) -> str:
         """A URL that is not a dataset's, free of credentials."""
@@ -36,27 +36,34 @@ class Context(Struct, frozen=True):
         return without_credentials(text)
 
     def job_name(self, name: str) -> str:
+        """The name, free of credentials if it contains a URL."""
         return self.address(name, "the job's name") if "://" in name else name
 
     def check_name(self, name: str, what: str) -> None:
+        """Reject the event if a name is too long. `what` describes the name in the error."""
         limit = self.limits.name_bytes
         if len(name) * _MAX_BYTES_PER_CHARACTER > limit and len(name.encode()) > limit:
             raise BadRecord("name too long", f"{what} is over limits.name_bytes ({limit:,})")
 
     def check_links(self, count: int, where: str, name_length: int = 0) -> None:
-        """Call this before building links: a small event can describe very many.
+        """Reject the event if it has too many links, or their names are too long in all.
 
-        `name_length` is that of all their column names, each counted once per link.
+        Call this before building them, since a small event can describe very many. `name_length`
+        is the length of all their column names, each counted once per link.
         """
-        if count > (limit := self.limits.column_links):
+        limit = self.limits.column_links
+        if count > limit:
             message = f"{where}: {count:,} links are over limits.column_links ({limit:,})"
             raise BadRecord("too many links", message)
-        if name_length > (limit := self.limits.event_bytes):
+        limit = self.limits.event_bytes
+        if name_length > limit:
             message = f"{where}: the links' column names are over limits.event_bytes ({limit:,})"
             raise BadRecord("too many links", message)
 
-    def _spelled(self, rules: Callable[[str, str], Dataset], namespace: str, name: str) -> Dataset:
-        # Before, so that spelling is quick; and after, since it can lengthen a name.
+    def _canonical(
+        self, rules: Callable[[str, str], Dataset], namespace: str, name: str
+    ) -> Dataset:
+        # Check before, so that the rules are quick, and after, since they can lengthen a name.
         self._check_dataset(namespace, name)
         dataset = rules(namespace, name)
         self._check_dataset(dataset.namespace, dataset.name)
@@ -68,12 +75,14 @@ class Context(Struct, frozen=True):
 
 
 class Format(Struct, frozen=True, kw_only=True):
+    """One kind of event: how to recognise it, and how to read it."""
+
     name: str
     markers: tuple[str, ...]
     """Top-level keys that tell its events, even broken ones, from other JSON in a log."""
     claims: Callable[[Set[str]], bool]
     """Whether a JSON object with these top-level keys is meant as one of its events."""
-    reader: Callable[[Context], Reader]
+    reader: Callable[[Context], EventReader]
     """Makes the function that parses an event. It is called once per parser."""
 
 

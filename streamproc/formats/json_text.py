@@ -28,17 +28,23 @@ def open_object(value: bytes, max_depth: int) -> tuple[bytes, Set[str]]:
 
 
 def _is_deeper(value: bytes, limit: int) -> bool:
+    """Whether brackets nest deeper than the limit. It parses nothing, so it cannot overflow."""
     # Most events have fewer brackets than the limit. Deleting them is the quickest count.
     if len(value) - len(value.replace(b"{", b"").replace(b"[", b"")) <= limit:
         return False
+    # Keep only the brackets outside strings, as steps of +1 and -1. Their sum is the depth.
     unescaped = value.replace(b"\\\\", b"").replace(b'\\"', b"")
     structure = unescaped.translate(_AS_SIGNED_STEPS, _NOT_STRUCTURE).replace(b'""', b"")
     outside_strings = b"".join(structure.split(b'"')[::2])
-    return any(map(limit.__lt__, accumulate(memoryview(outside_strings).cast("b"))))
+    depths = accumulate(memoryview(outside_strings).cast("b"))
+    return max(depths, default=0) > limit
 
 
 def _made_strict(value: bytes) -> bytes:
-    """Flink's agent leaves newlines and tabs raw in strings, and Python's clients write NaN."""
+    """Rewrite what is nearly JSON as JSON.
+
+    Flink's agent leaves newlines and tabs raw in strings, and Python's clients write NaN.
+    """
     try:
         event = json.loads(value.decode(), strict=False, parse_constant=lambda _: None)
     except json.JSONDecodeError as error:

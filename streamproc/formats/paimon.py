@@ -15,7 +15,9 @@ _TABLE_FOLDER = re.compile(r"/[^/]+\.db/[^/]+\Z")
 _BOOLEANS: dict[str | None, bool] = {"true": True, "false": False}
 
 
-class Properties(Struct, rename="camel"):
+class PaimonProperties(Struct, rename="camel"):
+    """The `properties` of a Paimon source or sink. The agent sends every value as a string."""
+
     warehouse: str | None = None
     table_path: str | None = None
     sink_mode: str | None = None
@@ -32,7 +34,10 @@ class Properties(Struct, rename="camel"):
     table_name_mapping: str | None = None
 
 
-def mention(context: Context, namespace: str | None, name: str, properties: Properties) -> Mention:
+def mention(
+    context: Context, namespace: str | None, name: str, properties: PaimonProperties
+) -> Mention:
+    """A Paimon table with a weak symlink from its folder, or a CDC sink with its pattern."""
     folder = (properties.table_path or "").rstrip("/")
     # A table outside the default layout has only its own folder to set it apart.
     warehouse = namespace or properties.warehouse or _TABLE_FOLDER.sub("", folder)
@@ -40,20 +45,24 @@ def mention(context: Context, namespace: str | None, name: str, properties: Prop
     if properties.sink_mode == "CDC_COMBINED":
         return Mention(table, pattern=_pattern(properties))
     # A branch or a system table shares its folder with the table itself.
-    if "$" in name or is_local(table) or not (folder := folder or _default_folder(table)):
+    if "$" in name or is_local(table):
+        return Mention(table)
+    folder = folder or _default_folder(table)
+    if not folder:
         return Mention(table)
     path = context.dataset(folder, "")
     return Mention(table, symlinks=(Symlink(path, table, weak=True),) if is_path(path) else None)
 
 
 def _default_folder(table: Dataset) -> str:
+    """Empty unless the name is `db.table`, and the namespace a warehouse's URL."""
     parts = table.name.split(".")
     if len(parts) != 2 or not in_filesystem(table) or ":" not in table.namespace:
         return ""
     return f"{table.namespace}/{parts[0]}.db/{parts[1]}"
 
 
-def _pattern(given: Properties) -> TablePattern:
+def _pattern(given: PaimonProperties) -> TablePattern:
     return TablePattern(
         include_databases=given.source_database_include_pattern or ".*",
         include_tables=given.source_table_include_pattern or ".*",

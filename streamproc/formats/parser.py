@@ -7,25 +7,29 @@ import msgspec
 from msgspec import msgpack
 
 from streamproc.config.settings import Limits
-from streamproc.formats.format import Context, Format, Reader
+from streamproc.formats.format import Context, EventReader, Format
 from streamproc.formats.json_text import open_object
 from streamproc.formats.registry import BUILT_IN, all_formats
 from streamproc.model.records import BadRecord
 from streamproc.model.reports import Parsed, Report
 
 _INT64 = range(-(2**63), 2**63)
+# msgspec quotes the value in these errors, and a value may be a secret.
 _QUOTED_VALUE = re.compile(r"\A(Invalid (?:enum )?value) .*?( - at `\$[^`]*`)?\Z", re.DOTALL)
 
 
 class Parser:
+    """Reads events of every format with one source's settings. Reuse it, as it has caches."""
+
     def __init__(self, hive_namespace: str, limits: Limits) -> None:
         self._context = Context(hive_namespace, limits)
-        self._readers: dict[int, Reader] = {}
+        self._readers: dict[int, EventReader] = {}
 
     def parse(self, value: bytes) -> Parsed:
         """Read one event of any format. Whatever the bytes, this raises only BadRecord."""
         try:
-            parsed = self._read(*open_object(value, self._context.limits.json_depth))
+            strict, keys = open_object(value, self._context.limits.json_depth)
+            parsed = self._read(strict, keys)
         except msgspec.ValidationError as error:
             raise BadRecord("invalid event", _QUOTED_VALUE.sub(r"\1\2", str(error))) from None
         except msgspec.DecodeError as error:
@@ -55,7 +59,7 @@ class Parser:
         names = ", ".join(format.name for format in all_formats())
         raise BadRecord("unknown format", f"its top-level keys fit none of: {names}")
 
-    def _reader(self, format: Format) -> Reader:
+    def _reader(self, format: Format) -> EventReader:
         read = format.reader(self._context)
         if format in BUILT_IN:
             return read
@@ -70,7 +74,7 @@ class Parser:
 
 
 def _type_checked(parsed: Parsed) -> Parsed:
-    """A plug-in's mistake must show here, and not in a later stage that it would stop."""
+    """Check the types of a plug-in's result here, since a wrong one would stop a later stage."""
     try:
         return msgpack.decode(msgpack.encode(parsed), type=Parsed)
     except msgspec.ValidationError as error:

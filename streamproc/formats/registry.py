@@ -15,13 +15,17 @@ log = logging.getLogger(__name__)
 
 
 def all_formats() -> Iterator[Format]:
-    """Plug-ins come last, and are not looked for until they are needed."""
+    """Every format, in the order in which they are tried.
+
+    Plug-ins come last, and are not looked for until they are needed.
+    """
     yield from BUILT_IN
     yield from plug_ins()
 
 
 @cache
 def plug_ins() -> tuple[Format, ...]:
+    """The installed formats, by entry point name. One that fails to load is logged and left out."""
     from importlib.metadata import entry_points  # slow to import
 
     found = []

@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import astuple
 
+from streamproc.model.dataset_facts import AnyDatasetFact
 from streamproc.model.datasets import Dataset, Link
 from streamproc.model.digests import digest_of
 from streamproc.model.partitions import PartitionValues
@@ -151,6 +152,8 @@ class Report(Struct, frozen=True, array_like=True):
     """Its target is a view."""
     run_context: RunContext | None = None
     schedule_window: ScheduleWindow | None = None
+    dataset_facts: tuple[AnyDatasetFact, ...] = ()
+    """For the graph stage, whether or not the run completes. Each has a bare `Ref(dataset)`."""
 
 
 _DIGESTED_FIELDS = 12

@@ -5,7 +5,8 @@ import re
 from collections import defaultdict
 
 from streamproc.naming.canonical import normalize
-from tests.support.parsing import dataset, declared, parse, refusal, report, run_event
+from tests.support.events import raw_dataset, raw_run_event
+from tests.support.parsing import declared, parse, rejection, report
 
 # The views that the recorded queries read. Both engines report the tables under them.
 BASE_TABLES = {
@@ -94,7 +95,7 @@ def test_databricks_events_bring_their_mounts(corpus):
 def test_events_with_no_run_or_job_are_refused(corpus):
     for event in events(corpus, "purview/events/trimmed.jsonl"):
         assert re.match(
-            "invalid event: Object missing required field `(job|runId)`", refusal(event)
+            "invalid event: Object missing required field `(job|runId)`", rejection(event)
         )
 
 
@@ -121,7 +122,7 @@ def test_the_datasets_of_every_fragment_are_read(corpus):
     assert len(fragments) > 175
     for fragment in fragments:
         inputs, outputs = (named(fragment.get(side) or []) for side in ("inputs", "outputs"))
-        mentions = report(run_event(inputs, outputs)).facts.mentions
+        mentions = report(raw_run_event(inputs, outputs)).facts.mentions
         assert {m.dataset.name.lower() for m in mentions if m.written} == {
             output["name"].lower() for output in outputs
         }
@@ -132,11 +133,11 @@ def test_the_specifications_facet_examples(corpus):
         return json.loads((corpus / f"openlineage/facet-examples/{name}.json").read_bytes())
 
     def on_job(name):
-        return report(run_event(job_facets=example(name)))
+        return report(raw_run_event(job_facets=example(name)))
 
     def on_dataset(name):
         return report(
-            {"eventTime": "2026-01-01", "dataset": dataset("/t", "file", **example(name))}
+            {"eventTime": "2026-01-01", "dataset": raw_dataset("/t", "file", **example(name))}
         )
 
     assert declared(on_job("LineageFacet-generator")) == {"public.extracted_data": {}}
@@ -161,7 +162,7 @@ def test_the_specifications_facet_examples(corpus):
 
     def partitions(number):
         condition = example(f"BaseSubsetDatasetFacet-{number}")["subset"]["inputCondition"]
-        output = dataset("t") | {"outputFacets": {"subset": {"outputCondition": condition}}}
-        return report(run_event([], [output])).partitions
+        output = raw_dataset("t") | {"outputFacets": {"subset": {"outputCondition": condition}}}
+        return report(raw_run_event([], [output])).partitions
 
     assert [len(partitions(number)) for number in (1, 2, 3, 4)] == [0, 0, 0, 2]

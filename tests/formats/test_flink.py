@@ -2,7 +2,7 @@ import pytest
 
 from streamproc.model.datasets import Dataset
 from streamproc.model.reports import Facts, Mention, Report
-from tests.support.parsing import captured, encode, endpoint, flink, parse, refusal, report
+from tests.support.parsing import captured, encode, endpoint, flink, parse, rejection, report
 from tests.support.paths import CAPTURED
 
 
@@ -63,4 +63,4 @@ def test_a_job_whose_sinks_were_left_out_only_reads():
 
 @pytest.mark.parametrize("change", [{"engineType": "storm"}, {"timestamp": 2**63}, {"sinks": 1}])
 def test_a_fault_is_named_by_its_field(change):
-    assert refusal(flink(**change)).endswith(f"`$.{next(iter(change))}`")
+    assert rejection(flink(**change)).endswith(f"`$.{next(iter(change))}`")

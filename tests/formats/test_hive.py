@@ -6,25 +6,16 @@ from streamproc.config.settings import Limits
 from streamproc.formats.parser import Parser
 from streamproc.model.datasets import Dataset
 from streamproc.model.reports import Mention, Parsed, Partition
-from tests.support.parsing import (
-    HIVE,
-    captured,
-    declared,
-    encode,
-    hive,
-    impala,
-    parse,
-    refusal,
-    report,
-)
+from tests.support.events import hive_graph, impala_graph
+from tests.support.parsing import HIVE, captured, declared, encode, parse, rejection, report
 
 COPY = "db.s.a -> db.t.x"
 COPIED = {"db.t": {"db.s": [("a", "x", "direct")]}}
 T = Dataset(HIVE, "db.t")
 
 
-def test_a_write_is_a_whole_run_that_ends_after_its_duration():
-    write = report(hive("create table t as select a x from s", COPY))
+def test_a_write_is_a_single_event_run_that_ends_after_its_duration():
+    write = report(hive_graph("create table t as select a x from s", COPY))
     assert (write.job_namespace, write.job_name, write.run_id) == (HIVE, "db.t", "")
     assert (write.phase, write.time_us, write.facts.engine) == ("whole", 100_005_000, "hive")
     assert write.facts.mentions == (Mention(T, written=True),)
@@ -33,24 +24,26 @@ def test_a_write_is_a_whole_run_that_ends_after_its_duration():
 
 @pytest.mark.parametrize("label", ["k", "_c1", "s.a", "looks.like.column"])
 def test_a_selects_labels_are_not_tables(label):
-    parsed = parse(hive("select ...", f"db.s.a -> {label}", f"db.s.b ?> {label}", user="ada"))
+    parsed = parse(hive_graph("select ...", f"db.s.a -> {label}", f"db.s.b ?> {label}", user="ada"))
     (read,) = parsed.reports
     assert (parsed.no_lineage, read.job_name, read.facts.declared) == ("select", "ada", None)
     assert read.facts.mentions == (Mention(Dataset(HIVE, "db.s"), True, columns_read=("a", "b")),)
 
 
 def test_without_text_the_vertices_tell_a_select_from_a_write():
-    assert report(hive(None, "db.s.a -> s.a")).job_name == "select"
-    assert declared(report(hive(None, COPY))) == COPIED
+    assert report(hive_graph(None, "db.s.a -> s.a")).job_name == "select"
+    assert declared(report(hive_graph(None, COPY))) == COPIED
 
 
 def test_statistics_edges_add_no_link_and_no_table():
-    assert declared(report(hive("insert into t ...", COPY, COPY, "db.s.b -> year"))) == COPIED
+    assert declared(report(hive_graph("insert into t ...", COPY, COPY, "db.s.b -> year"))) == COPIED
 
 
 @pytest.mark.parametrize("sources", ["", "_dummy_database._dummy_table.x"])
 def test_a_target_with_no_sources_declares_nothing(sources):
-    facts = report(hive("insert overwrite table t select * from tmp", f"{sources} -> db.t.x")).facts
+    facts = report(
+        hive_graph("insert overwrite table t select * from tmp", f"{sources} -> db.t.x")
+    ).facts
     assert (facts.declared, facts.mentions) == (None, (Mention(T, written=True),))
 
 
@@ -59,12 +52,12 @@ def test_a_target_with_no_sources_declares_nothing(sources):
     ["insert into t select 1", "create view t as select 1", "from s insert into t select 1"],
 )
 def test_a_write_with_empty_lineage_is_counted_apart(query):
-    assert parse(hive(query)) == Parsed((), "empty write")
+    assert parse(hive_graph(query)) == Parsed((), "empty write")
 
 
 def test_a_multi_insert_takes_each_targets_sources_from_its_own_edges():
     query = "from s, r insert overwrite table t select a insert into u select a, b where c"
-    reports = parse(hive(query, "db.s.a -> db.t.x db.u.x", "db.r.c ?> db.u.x")).reports
+    reports = parse(hive_graph(query, "db.s.a -> db.t.x db.u.x", "db.r.c ?> db.u.x")).reports
     assert declared(*reports) == COPIED | {
         "db.u": {"db.r": [("c", "", "indirect")], "db.s": [("a", "x", "direct")]}
     }
@@ -72,22 +65,24 @@ def test_a_multi_insert_takes_each_targets_sources_from_its_own_edges():
 
 
 def test_a_predicate_is_one_link_to_the_whole_table():
-    write = report(hive("insert into t ...", "db.r.c ?> db.t.x db.t.y"))
+    write = report(hive_graph("insert into t ...", "db.r.c ?> db.t.x db.t.y"))
     assert declared(write) == {"db.t": {"db.r": [("c", "", "indirect")]}}
 
 
 def test_a_table_used_with_no_column_is_a_source():
-    assert declared(report(hive("insert into t ...", "*db.s -> db.t.n"))) == {"db.t": {"db.s": []}}
+    assert declared(report(hive_graph("insert into t ...", "*db.s -> db.t.n"))) == {
+        "db.t": {"db.s": []}
+    }
 
 
 def test_a_ctas_target_is_folded_to_lower_case():
-    write = report(hive("CREATE TABLE Db.T AS SELECT a X FROM s", "db.s.a -> Db.T.X"))
+    write = report(hive_graph("CREATE TABLE Db.T AS SELECT a X FROM s", "db.s.a -> Db.T.X"))
     assert (write.job_name, declared(write)) == ("db.t", COPIED)
 
 
 def test_a_write_to_a_directory_is_a_select():
     query = "INSERT OVERWRITE DIRECTORY '/out/a.b.c' SELECT a FROM s"
-    assert parse(hive(query, "db.s.a -> a")).no_lineage == "select"
+    assert parse(hive_graph(query, "db.s.a -> a")).no_lineage == "select"
 
 
 @pytest.mark.parametrize(
@@ -104,7 +99,7 @@ def test_a_write_to_a_directory_is_a_select():
     ],
 )
 def test_a_statement_that_replaces_the_table_is_named_by_it(query):
-    assert report(hive(query, COPY)).job_name == "db.t"
+    assert report(hive_graph(query, COPY)).job_name == "db.t"
 
 
 @pytest.mark.parametrize(
@@ -126,11 +121,11 @@ def test_a_statement_that_replaces_the_table_is_named_by_it(query):
     ],
 )
 def test_any_other_statement_adds(query):
-    assert re.fullmatch(r"db\.t#[0-9a-f]{12}", report(hive(query, COPY)).job_name)
+    assert re.fullmatch(r"db\.t#[0-9a-f]{12}", report(hive_graph(query, COPY)).job_name)
 
 
 def test_a_record_with_no_time_adds():
-    write = report(hive("create table t as select a from s", COPY, timestamp=None))
+    write = report(hive_graph("create table t as select a from s", COPY, timestamp=None))
     assert (write.time_us, write.job_name[:5]) == (None, "db.t#")
 
 
@@ -138,7 +133,7 @@ def test_reruns_with_other_literals_are_one_job_and_other_statements_are_not():
     parser = Parser(HIVE, Limits())
 
     def insert(day, edge):
-        record = hive(f"insert into t select a from s where d = {day}", edge, timestamp=day)
+        record = hive_graph(f"insert into t select a from s where d = {day}", edge, timestamp=day)
         record["edges"][0]["expression"] = f"d = {day}"
         return parser.parse(encode(record)).reports[0]
 
@@ -156,31 +151,33 @@ def test_reruns_with_other_literals_are_one_job_and_other_statements_are_not():
     ],
 )
 def test_static_partition_values_come_from_the_text(clause, values):
-    write = report(hive(f"insert overwrite table t partition {clause} select 'x'", COPY))
+    write = report(hive_graph(f"insert overwrite table t partition {clause} select 'x'", COPY))
     assert write.partitions == ((Partition(T, values),) if values else ())
 
 
 @pytest.mark.parametrize("target", ["x", "db.t.x"])
 def test_impala_names_a_targets_table_in_its_metadata(target):
     tables = {target: "db.t", "db.s.a.f1": "db.s"}
-    write = report(impala("insert overwrite t select 1", f"db.s.a.f1 -> {target}", tables=tables))
+    write = report(
+        impala_graph("insert overwrite t select 1", f"db.s.a.f1 -> {target}", tables=tables)
+    )
     assert declared(write) == {"db.t": {"db.s": [("a.f1", "x", "direct")]}}
     assert (write.job_name, write.run_id, write.time_us) == ("db.t", "a1:b2", 107_000_000)
     assert write.facts.engine == "impala"
 
 
 def test_impalas_dotted_labels_are_not_tables():
-    record = impala(None, "db.s.a -> sum(a.x)+sum(b.y)", tables={"db.s.a": "db.s"})
+    record = impala_graph(None, "db.s.a -> sum(a.x)+sum(b.y)", tables={"db.s.a": "db.s"})
     assert parse(record).no_lineage == "select"
 
 
 def test_impalas_update_links_a_column_to_itself():
-    record = impala("update t set x = x + 1", "db.t.x -> db.t.x", tables={"db.t.x": "db.t"})
+    record = impala_graph("update t set x = x + 1", "db.t.x -> db.t.x", tables={"db.t.x": "db.t"})
     assert declared(report(record)) == {"db.t": {"db.t": [("x", "x", "direct")]}}
 
 
 def test_impalas_plain_create_table_is_no_write():
-    record = impala("create table t (x int)", tables={}, operationType="CREATETABLE")
+    record = impala_graph("create table t (x int)", tables={}, operationType="CREATETABLE")
     assert parse(record) == Parsed((), "no datasets")
 
 
@@ -195,7 +192,7 @@ def test_impalas_plain_create_table_is_no_write():
     ],
 )
 def test_a_fault_is_named_by_its_field(change, place):
-    assert refusal(hive("insert into t ...", COPY) | change).endswith(place)
+    assert rejection(hive_graph("insert into t ...", COPY) | change).endswith(place)
 
 
 def test_the_captured_log_gives_the_tables_of_its_script():

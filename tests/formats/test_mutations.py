@@ -1,4 +1,4 @@
-"""Damaged events give a report or a BadRecord, and neither holds a secret."""
+"""Damaged events give a report or a BadRecord, and neither contains a secret."""
 
 import json
 import random
@@ -11,18 +11,8 @@ from streamproc.config.settings import Limits
 from streamproc.formats.parser import Parser
 from streamproc.model.records import BadRecord
 from streamproc.model.reports import Parsed
-from tests.support.parsing import (
-    HIVE,
-    captured,
-    column,
-    dataset,
-    encode,
-    endpoint,
-    flink,
-    hive,
-    impala,
-    run_event,
-)
+from tests.support.events import hive_graph, impala_graph, input_field, raw_dataset, raw_run_event
+from tests.support.parsing import HIVE, captured, encode, endpoint, flink
 
 SECRET = "hunter2"
 URL = f"s3a://ada:{SECRET}@lake/a?password={SECRET}"
@@ -34,8 +24,8 @@ def with_secrets():
     named = {"namespace": URL, "name": URL}
     lineage = {"inputs": [named | {"field": "a"}], "fields": {"x": {"inputs": [{"type": "JOB"}]}}}
     step = {"type": "DIRECT", "description": SECRET}
-    source = column(URL, "a", namespace=URL) | {"transformations": [step]}
-    output = dataset(
+    source = input_field(URL, "a", namespace=URL) | {"transformations": [step]}
+    output = raw_dataset(
         URL,
         URL,
         columnLineage={"fields": {"x": {"inputFields": [source]}}, "dataset": [source]},
@@ -47,8 +37,8 @@ def with_secrets():
     ) | {"outputFacets": {"subset": {"outputCondition": {"locations": [f"/d=1?sig={SECRET}"]}}}}
     properties = {"key": SECRET, "mountPoints": [{"mountPoint": "/mnt", "source": URL}]}
     job_facets = {"sql": {"query": SECRET}, "lineage": {"entries": [named | lineage]}}
-    yield run_event(
-        [dataset(URL, URL)],
+    yield raw_run_event(
+        [raw_dataset(URL, URL)],
         [output],
         job=named | {"facets": job_facets},
         run_facets={"environment-properties": {"environment-properties": properties}},
@@ -56,10 +46,10 @@ def with_secrets():
     )
     yield {"eventTime": "2026-01-01T00:00:00Z", "dataset": output}
     query = f"insert into t partition (d='1') select '{SECRET}' from s"
-    record = hive(query, "db.s.a -> db.t.x", "*db.r ?> db.t.x")
+    record = hive_graph(query, "db.s.a -> db.t.x", "*db.r ?> db.t.x")
     record["edges"][0]["expression"] = SECRET
     yield record
-    yield impala(f"select '{SECRET}'", f"db.s.a -> '{SECRET}'", tables={"db.s.a": "db.s"})
+    yield impala_graph(f"select '{SECRET}'", f"db.s.a -> '{SECRET}'", tables={"db.s.a": "db.s"})
     yield flink(
         sources=[endpoint("raw", f"b:1,ada:{SECRET}@a:1", jaas=SECRET)],
         sinks=[endpoint("d.t", URL, "paimon", tablePath=URL)],

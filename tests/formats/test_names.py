@@ -6,15 +6,16 @@ from streamproc.config.settings import Limits
 from streamproc.formats.parser import Parser
 from streamproc.model.datasets import Dataset
 from streamproc.model.reports import Partition, Symlink, TablePattern
-from tests.support.parsing import HIVE, dataset, encode, endpoint, flink, refusal, report, run_event
+from tests.support.events import raw_dataset, raw_run_event
+from tests.support.parsing import HIVE, encode, endpoint, flink, rejection, report
 
 SALES = Dataset("s3://lake", "sales")
 
 
 def symlinks_of(path, namespace, name):
     facet = {"identifiers": [{"namespace": namespace, "name": name, "type": "TABLE"}]}
-    output = dataset(path, "s3a://lake", symlinks=facet)
-    return report(run_event(outputs=[output])).facts.mentions[0].symlinks
+    output = raw_dataset(path, "s3a://lake", symlinks=facet)
+    return report(raw_run_event(outputs=[output])).facts.mentions[0].symlinks
 
 
 def paimon(name, namespace="s3a://lake/wh", **properties):
@@ -22,23 +23,25 @@ def paimon(name, namespace="s3a://lake/wh", **properties):
 
 
 def test_a_written_paths_partition_is_kept_with_the_write():
-    event = run_event([dataset("raw/dt=0", "s3://lake")], [dataset("/sales/dt=1", "s3a://lake")])
+    event = raw_run_event(
+        [raw_dataset("raw/dt=0", "s3://lake")], [raw_dataset("/sales/dt=1", "s3a://lake")]
+    )
     assert report(event).partitions == (Partition(SALES, (("dt", "1"),)),)
 
 
 def test_a_subset_lies_within_the_paths_partition():
     subset = {"outputCondition": {"partitions": [{"dimensions": {"hour": 2}}]}}
-    output = dataset("sales/dt=1", "s3://lake") | {"outputFacets": {"subset": subset}}
+    output = raw_dataset("sales/dt=1", "s3://lake") | {"outputFacets": {"subset": subset}}
     expected = Partition(SALES, (("dt", "1"), ("hour", "2")))
-    assert report(run_event(outputs=[output])).partitions == (expected,)
+    assert report(raw_run_event(outputs=[output])).partitions == (expected,)
 
 
 def test_a_rerun_on_another_partition_reuses_the_facts():
     parser = Parser(HIVE, Limits())
 
     def run(day):
-        raw, sales = (dataset(f"{name}/dt={day}", "s3://lake") for name in ("raw", "sales"))
-        return parser.parse(encode(run_event([raw], [sales]))).reports[0]
+        raw, sales = (raw_dataset(f"{name}/dt={day}", "s3://lake") for name in ("raw", "sales"))
+        return parser.parse(encode(raw_run_event([raw], [sales]))).reports[0]
 
     first, second = run(1), run(2)
     assert first.facts is second.facts
@@ -46,7 +49,7 @@ def test_a_rerun_on_another_partition_reuses_the_facts():
 
 
 def test_a_job_is_named_without_its_cluster():
-    one = report(run_event(job={"namespace": "adb-1.2#0326-101502-x7k2m9qa", "name": "save"}))
+    one = report(raw_run_event(job={"namespace": "adb-1.2#0326-101502-x7k2m9qa", "name": "save"}))
     assert (one.job_namespace, one.job_name) == ("adb-1.2", "save")
 
 
@@ -103,4 +106,4 @@ def test_a_cdc_sink_with_no_rules_has_paimons_defaults():
 
 def test_a_broken_mapping_is_named():
     event = paimon("ods.*", sinkMode="CDC_COMBINED", tableNameMapping="{")
-    assert refusal(event).endswith("properties.tableNameMapping`")
+    assert rejection(event).endswith("properties.tableNameMapping`")

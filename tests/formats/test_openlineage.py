@@ -4,18 +4,16 @@ from streamproc.config.settings import Limits
 from streamproc.formats.parser import Parser
 from streamproc.model.datasets import Dataset, Link
 from streamproc.model.reports import Lifecycle, Mention, Mount, Partition, Symlink
+from tests.support.events import input_field, raw_dataset, raw_run_event
 from tests.support.parsing import (
     HIVE,
     captured,
-    column,
-    dataset,
     declared,
     encode,
     links_of,
     parse,
-    refusal,
+    rejection,
     report,
-    run_event,
 )
 
 S, T = Dataset("pg://db", "s"), Dataset("pg://db", "t")
@@ -24,7 +22,7 @@ SNAPSHOTS = {"emissionPattern": {"eventContentMode": "COMPLETE_SNAPSHOT"}}
 
 
 def written(name="t", namespace="pg://db", **facets):
-    (mention,) = report(run_event([], [dataset(name, namespace, **facets)])).facts.mentions
+    (mention,) = report(raw_run_event([], [raw_dataset(name, namespace, **facets)])).facts.mentions
     return mention
 
 
@@ -37,11 +35,11 @@ def entity(name, **fields):
 
 
 def with_lineage(*entries):
-    return report(run_event(job_facets={"lineage": {"entries": entries}}))
+    return report(raw_run_event(job_facets={"lineage": {"entries": entries}}))
 
 
 def test_a_run_event_needs_no_producer_schema_url_or_uuid():
-    one = report(run_event([dataset("s")], [dataset("t")]))
+    one = report(raw_run_event([raw_dataset("s")], [raw_dataset("t")]))
     assert (one.job_namespace, one.job_name, one.run_id) == ("etl", "daily", "run-1")
     assert one.facts.mentions == (Mention(S, read=True), Mention(T, written=True))
 
@@ -60,17 +58,17 @@ def test_a_run_event_needs_no_producer_schema_url_or_uuid():
 def test_the_phase_follows_the_event_type(event_type, batch, snapshot):
     for processing, phase in (("BATCH", batch), ("STREAMING", snapshot), ("SERVICE", snapshot)):
         facets = {"jobType": {"processingType": processing} | SNAPSHOTS}
-        one = report(run_event(eventType=event_type, job_facets=facets))
+        one = report(raw_run_event(eventType=event_type, job_facets=facets))
         assert (one.phase, one.streaming) == (phase, processing != "BATCH")
 
 
 def test_a_job_event_is_whole_even_with_an_event_type():
-    one = report(run_event(run=None, eventType="START"))
+    one = report(raw_run_event(run=None, eventType="START"))
     assert (one.phase, one.run_id) == ("whole", "")
 
 
 def test_a_dataset_event_declares_its_own_lineage():
-    subject = dataset("t", lineage={"fields": {"x": {"inputs": [entity("s", field="a")]}}})
+    subject = raw_dataset("t", lineage={"fields": {"x": {"inputs": [entity("s", field="a")]}}})
     one = report({"eventTime": "2026-01-01T00:00:00Z", "dataset": subject})
     assert (one.job_namespace, one.job_name, one.phase) == ("pg://db", "t#declared", "whole")
     assert declared(one) == {"t": {"s": [("a", "x", "direct")]}}
@@ -82,41 +80,50 @@ def test_a_dataset_event_declares_its_own_lineage():
     ["1970-01-01T00:00:01.500000999Z", "1970-01-01T10:00:01.5+10:00", "1970-01-01T00:00:01.500"],
 )
 def test_times_have_any_precision_and_zone(time):
-    assert report(run_event(eventTime=time)).time_us == 1_500_000
+    assert report(raw_run_event(eventTime=time)).time_us == 1_500_000
 
 
 def test_the_engine_is_the_same_from_every_place_that_names_it():
     events = [
-        run_event(job_facets={"jobType": {"integration": "AIRFLOW"}}),
-        run_event(run_facets={"processing_engine": {"name": "Airflow"}}),
-        run_event(producer="https://github.com/apache/airflow/tree/providers-openlineage/2.3.0"),
-        run_event(producer="https://github.com/OpenLineage/OpenLineage/tree/1/integration/airflow"),
-        run_event(producer="https://example.com/mine"),
+        raw_run_event(job_facets={"jobType": {"integration": "AIRFLOW"}}),
+        raw_run_event(run_facets={"processing_engine": {"name": "Airflow"}}),
+        raw_run_event(
+            producer="https://github.com/apache/airflow/tree/providers-openlineage/2.3.0"
+        ),
+        raw_run_event(
+            producer="https://github.com/OpenLineage/OpenLineage/tree/1/integration/airflow"
+        ),
+        raw_run_event(producer="https://example.com/mine"),
     ]
     assert [report(event).facts.engine for event in events] == ["airflow"] * 4 + [""]
 
 
 def test_why_an_event_has_no_lineage():
-    assert (parse(run_event()).no_lineage, report(run_event()).phase) == ("no datasets", "complete")
-    assert parse(run_event([dataset("s")])).no_lineage == "read only"
-    assert parse(run_event([dataset("s")], eventType="START")).no_lineage is None
-    assert parse(run_event([], [dataset("t")])).no_lineage is None
+    assert (parse(raw_run_event()).no_lineage, report(raw_run_event()).phase) == (
+        "no datasets",
+        "complete",
+    )
+    assert parse(raw_run_event([raw_dataset("s")])).no_lineage == "read only"
+    assert parse(raw_run_event([raw_dataset("s")], eventType="START")).no_lineage is None
+    assert parse(raw_run_event([], [raw_dataset("t")])).no_lineage is None
 
 
 def test_a_dataset_listed_several_times_is_one_mention():
     outputs = [
-        dataset("t", columnLineage={"fields": {name: {"inputFields": [column("s", name)]}}})
+        raw_dataset(
+            "t", columnLineage={"fields": {name: {"inputFields": [input_field("s", name)]}}}
+        )
         for name in "ba"
     ]
-    (mention,) = report(run_event([dataset("t")], outputs)).facts.mentions
+    (mention,) = report(raw_run_event([raw_dataset("t")], outputs)).facts.mentions
     assert (mention.read, mention.written) == (True, True)
     assert links_of(mention.column_lineage) == {"s": [("a", "a", "direct"), ("b", "b", "direct")]}
 
 
 def test_column_lineage_keeps_each_kind_and_may_name_what_is_no_input():
     facet = {
-        "fields": {"x": {"inputFields": [column("s", "a", "DIRECT", "INDIRECT", "DIRECT")]}},
-        "dataset": [column("r", "k", "INDIRECT")],
+        "fields": {"x": {"inputFields": [input_field("s", "a", "DIRECT", "INDIRECT", "DIRECT")]}},
+        "dataset": [input_field("r", "k", "INDIRECT")],
     }
     assert links_of(written(columnLineage=facet).column_lineage) == {
         "r": [("k", "", "indirect")],
@@ -125,18 +132,18 @@ def test_column_lineage_keeps_each_kind_and_may_name_what_is_no_input():
 
 
 def test_indirect_links_repeated_under_every_column_stay_so():
-    fields = {name: {"inputFields": [column("s", "k", "INDIRECT")]} for name in "xy"}
+    fields = {name: {"inputFields": [input_field("s", "k", "INDIRECT")]} for name in "xy"}
     assert links_of(written(columnLineage={"fields": fields}).column_lineage) == {
         "s": [("k", "x", "indirect"), ("k", "y", "indirect")]
     }
 
 
 def test_masking_is_read_in_the_old_form_and_the_new():
-    masked = column("s", "a") | {"transformations": [{"type": "DIRECT", "masking": True}]}
+    masked = input_field("s", "a") | {"transformations": [{"type": "DIRECT", "masking": True}]}
     fields = {
         "new": {"inputFields": [masked]},
-        "old": {"inputFields": [column("s", "a")], "transformationType": "MASKED"},
-        "plain": {"inputFields": [column("s", "a")], "transformationType": "IDENTITY"},
+        "old": {"inputFields": [input_field("s", "a")], "transformationType": "MASKED"},
+        "plain": {"inputFields": [input_field("s", "a")], "transformationType": "IDENTITY"},
     }
     (feed,) = written(columnLineage={"fields": fields}).column_lineage
     assert feed.links == tuple(Link("a", name, "direct", name != "plain") for name in fields)
@@ -156,13 +163,13 @@ def test_only_an_empty_list_declares_that_there_are_no_sources():
     assert declared(with_lineage(*entries)) == {"t": {}}
 
 
-def test_a_job_in_the_lineage_facet_stands_for_what_it_reads():
+def test_a_job_in_the_lineage_facet_means_what_it_reads():
     own_job = {"type": "JOB", "namespace": "etl", "name": "daily"}
     entries = entity("t", inputs=[own_job]), {"type": "JOB", "inputs": [entity("s")]}
     assert declared(with_lineage(*entries)) == {"t": {"s": []}}
 
 
-def test_opposite_spellings_give_the_same_symlink():
+def test_either_direction_gives_the_same_symlink():
     spark = written("/wh/t", "hdfs://nn", symlinks=symlink(HIVE, "Db.T", "TABLE"))
     hive = written("db.t", HIVE, symlinks=symlink("hdfs://nn", "/wh/t", "LOCATION"))
     assert spark.symlinks == hive.symlinks == (Symlink(PATH, TABLE),)
@@ -179,9 +186,9 @@ def test_only_a_path_and_a_table_are_joined():
     assert written("/a", "file", symlinks=symlink("file", "/b", "LOCATION")).symlinks == ()
 
 
-def test_every_name_in_an_event_is_spelled():
+def test_every_name_in_an_event_is_normalized():
     mention = written(
-        columnLineage={"dataset": [column("Db.T", "a", namespace=HIVE)]},
+        columnLineage={"dataset": [input_field("Db.T", "a", namespace=HIVE)]},
         lifecycleStateChange={
             "lifecycleStateChange": "RENAME",
             "previousIdentifier": {"namespace": HIVE, "name": "Db.T"},
@@ -199,7 +206,7 @@ def test_a_deleted_facet_is_empty_and_a_null_one_is_absent():
     assert written(**dict.fromkeys(names, deleted)) == Mention(
         T, False, True, (), (), Lifecycle(""), ()
     )
-    assert report(run_event(job_facets={"lineage": deleted})).facts.declared == ()
+    assert report(raw_run_event(job_facets={"lineage": deleted})).facts.declared == ()
 
 
 def test_nested_columns_are_dotted():
@@ -210,7 +217,9 @@ def test_nested_columns_are_dotted():
 def test_mounts_are_read_without_their_credentials():
     mounts = [{"mountPoint": "/mnt/raw", "source": "s3a://id:s3cret@raw/"}]
     facets = {"environment-properties": {"environment-properties": {"mountPoints": mounts}}}
-    assert report(run_event(run_facets=facets)).facts.mounts == (Mount("/mnt/raw", "s3a://raw/"),)
+    assert report(raw_run_event(run_facets=facets)).facts.mounts == (
+        Mount("/mnt/raw", "s3a://raw/"),
+    )
 
 
 @pytest.mark.parametrize(
@@ -221,39 +230,39 @@ def test_mounts_are_read_without_their_credentials():
     ],
 )
 def test_written_partitions_come_from_the_subset(condition):
-    output = dataset("t") | {"outputFacets": {"subset": {"outputCondition": condition}}}
+    output = raw_dataset("t") | {"outputFacets": {"subset": {"outputCondition": condition}}}
     partition = Partition(T, (("day", "a:b"), ("h", "7")))
-    assert report(run_event([], [output])).partitions == (partition,)
+    assert report(raw_run_event([], [output])).partitions == (partition,)
 
 
 @pytest.mark.parametrize("junk", [7, "text", [None], {"fields": 1, "name": [], "integration": 2}])
 def test_a_malformed_facet_that_edges_do_not_need_is_passed_over(junk):
-    event = run_event(
-        [dataset("s", schema=junk, columnLineage=junk)],
-        [dataset("t", schema=junk, custom=junk) | {"outputFacets": {"subset": junk}}],
+    event = raw_run_event(
+        [raw_dataset("s", schema=junk, columnLineage=junk)],
+        [raw_dataset("t", schema=junk, custom=junk) | {"outputFacets": {"subset": junk}}],
         job_facets={"jobType": junk, "sql": junk},
         run_facets=dict.fromkeys(["processing_engine", "environment-properties", "parent"], junk),
         producer=junk,
     )
-    assert parse(event) == parse(run_event([dataset("s")], [dataset("t")]))
+    assert parse(event) == parse(raw_run_event([raw_dataset("s")], [raw_dataset("t")]))
 
 
 @pytest.mark.parametrize(
     ("event", "ending"),
     [
-        (run_event(eventTime="noon"), "ISO 8601 time - at `$.eventTime`"),
-        (run_event(job=None), "`job` - at `$`"),
-        (run_event(run={}), "`runId` - at `$.run`"),
-        (run_event([{"name": "s"}]), "`namespace` - at `$.inputs[0]`"),
+        (raw_run_event(eventTime="noon"), "ISO 8601 time - at `$.eventTime`"),
+        (raw_run_event(job=None), "`job` - at `$`"),
+        (raw_run_event(run={}), "`runId` - at `$.run`"),
+        (raw_run_event([{"name": "s"}]), "`namespace` - at `$.inputs[0]`"),
         (
-            run_event([], [dataset("t", columnLineage={"fields": 1})]),
+            raw_run_event([], [raw_dataset("t", columnLineage={"fields": 1})]),
             "`$.outputs[0].facets.columnLineage.fields`",
         ),
-        (run_event(job_facets={"lineage": {"entries": [{}]}}), "`$.job.facets.lineage`"),
+        (raw_run_event(job_facets={"lineage": {"entries": [{}]}}), "`$.job.facets.lineage`"),
     ],
 )
 def test_a_fault_is_named_by_its_field(event, ending):
-    assert refusal(event).endswith(ending)
+    assert rejection(event).endswith(ending)
 
 
 def test_a_rerun_gets_the_same_facts_object():
@@ -261,8 +270,8 @@ def test_a_rerun_gets_the_same_facts_object():
 
     def facts(day, source):
         subset = {"outputCondition": {"locations": [f"/t/day={day}"]}}
-        output = dataset("t") | {"outputFacets": {"subset": subset, "outputStatistics": day}}
-        event = run_event([dataset(source)], [output], run={"runId": str(day)})
+        output = raw_dataset("t") | {"outputFacets": {"subset": subset, "outputStatistics": day}}
+        event = raw_run_event([raw_dataset(source)], [output], run={"runId": str(day)})
         return parser.parse(encode(event)).reports[0].facts
 
     assert facts(1, "s") is facts(2, "s")

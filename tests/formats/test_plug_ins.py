@@ -6,7 +6,7 @@ import pytest
 
 from streamproc.formats import registry
 from streamproc.formats.registry import event_markers
-from tests.support.parsing import encode, flink, refusal, report
+from tests.support.parsing import encode, flink, rejection, report
 from tests.support.paths import CHECKOUT
 
 MANUAL = CHECKOUT / "docs" / "formats.md"
@@ -37,12 +37,12 @@ def with_reader(expression):
 
 
 def test_an_installed_format_is_used(install):
-    assert refusal(EVENT).startswith("unknown format")
+    assert rejection(EVENT).startswith("unknown format")
     install()
     mentions = report(EVENT).facts.mentions
     assert [str(mention.dataset) for mention in mentions] == ["pg://db a", "pg://db b"]
     assert b'"copyJob"' in event_markers()
-    assert refusal(EVENT | {"table": 1}).endswith("`$.table`")
+    assert rejection(EVENT | {"table": 1}).endswith("`$.table`")
 
 
 @pytest.mark.parametrize(
@@ -51,26 +51,27 @@ def test_an_installed_format_is_used(install):
 )
 def test_a_faulty_plug_in_gives_a_bad_record(install, expression, error):
     install(with_reader(expression))
-    assert refusal(EVENT) == f"parser failed: the copy format raised {error}"
+    assert rejection(EVENT) == f"parser failed: the copy format raised {error}"
 
 
 def test_a_value_that_msgspec_quotes_is_left_out_of_the_error(install):
     decode = "msgspec.json.decode(value, type=dict[str, Literal['nightly']])"
     install(f"from typing import Literal\n{with_reader(decode)}")
-    assert refusal(EVENT) == "invalid event: Invalid enum value - at `$[...]`"
+    assert rejection(EVENT) == "invalid event: Invalid enum value - at `$[...]`"
 
 
 @pytest.mark.parametrize("fault", ["import not_installed", "FORMAT = 1"])
 def test_a_plug_in_that_cannot_load_is_left_out_with_a_warning(install, caplog, fault):
     install(fault)
-    assert refusal(EVENT).startswith("unknown format")
+    assert rejection(EVENT).startswith("unknown format")
     assert "'copy' is left out" in caplog.text
 
 
 def test_built_in_formats_parse_without_a_search_for_plug_ins():
     script = f"""
 from streamproc.config.settings import Limits
-from streamproc.formats import Parser, registry
+from streamproc.formats import registry
+from streamproc.formats.parser import Parser
 Parser("hive://m", Limits()).parse({encode(flink())!r})
 assert registry.plug_ins.cache_info().misses == 0
 """

@@ -2,13 +2,13 @@
 
 import json
 import random
-import zlib
 from collections import Counter, defaultdict
 
 from msgspec import msgpack
 from sortedcontainers import SortedDict
 
 from streamproc.config.settings import Config
+from streamproc.model.lanes import jobs_partition
 from streamproc.model.messages import Barrier, GraphMessage, JobsMessage
 from streamproc.model.records import MAX_MESSAGE_BYTES, Record
 from streamproc.runtime.venice_retry import with_answers
@@ -24,6 +24,8 @@ DAY_MS = 24 * HOUR_MS
 
 
 class MemoryStore:
+    """One lane's rows, open to inspection. It checks that each would fit in a Kafka message."""
+
     def __init__(self):
         self.rows = SortedDict()
 
@@ -47,8 +49,12 @@ class MemoryStore:
 
 
 class Lane:
+    """One stage with its store. `changed` is what its last batch wrote."""
+
     def __init__(self, stage):
-        self.stage, self.store, self.more = stage, MemoryStore(), False
+        self.stage = stage
+        self.store = MemoryStore()
+        self.more = False
         self.changed = {}
 
     def process(self, batch, now_ms=NOW_MS):
@@ -82,8 +88,12 @@ class Pipeline:
         self.graph = Lane(GraphStage(self.config))
         self.queues = defaultdict(list)
         self.offsets = Counter()
-        self.changes, self.dead_letters, self.forwarded, self.alarms = [], [], [], []
-        self.outcomes, self.notes = Counter(), Counter()
+        self.changes = []
+        self.dead_letters = []
+        self.forwarded = []
+        self.alarms = []
+        self.outcomes = Counter()
+        self.notes = Counter()
 
     def send(self, *events, topic="lineage", partition=0):
         """Process events to the end, and return the edge changes that they caused."""
@@ -97,7 +107,8 @@ class Pipeline:
             event = Record(topic, partition, self.offsets[topic, partition], None, None, value)
             self.offsets[topic, partition] += 1
         source = self.config.source_of(event.topic)
-        if (key := (source.id, event.partition)) not in self.ingest:
+        key = (source.id, event.partition)
+        if key not in self.ingest:
             self.ingest[key] = Lane(IngestStage(self.config, source))
         self.queues[self.ingest[key]].append(event)
 
@@ -130,6 +141,7 @@ class Pipeline:
         return self.changes[seen:]
 
     def advance(self, ms):
+        """Move the clock, and return the edge changes that this causes."""
         self.now_ms += ms
         return self.drain()
 
@@ -138,6 +150,7 @@ class Pipeline:
         return [*self.ingest.values(), *self.jobs, self.graph]
 
     def drain(self):
+        """Run every lane until none has work left, and return the edge changes."""
         seen = len(self.changes)
         for lane in self.lanes:
             self._step(lane)
@@ -149,12 +162,14 @@ class Pipeline:
         return [edge.as_json() for _, edge in self.graph.state[EDGES].scan()]
 
     def pairs(self):
+        """The names of each edge's source and target."""
         return {(edge["source"]["name"], edge["target"]["name"]) for edge in self.edges()}
 
     def _step(self, lane):
         queue = self.queues[lane]
         size = self.rng.choice([1, 1, 2, 5, 50]) if self.rng else len(queue)
-        batch, queue[:] = queue[:size], queue[size:]
+        batch = queue[:size]
+        del queue[:size]
         self._pass_on(lane, lane.process(batch, self.now_ms))
 
     def _pass_on(self, lane, output):
@@ -172,7 +187,7 @@ class Pipeline:
             elif lane in self.jobs:
                 self.queues[self.graph].append(_over_the_wire(message, GraphMessage))
             else:
-                destination = self.jobs[zlib.crc32(message.claimant) % len(self.jobs)]
+                destination = self.jobs[jobs_partition(message.claimant, len(self.jobs))]
                 self.queues[destination].append(_over_the_wire(message, JobsMessage))
 
 

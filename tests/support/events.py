@@ -1,4 +1,8 @@
-"""Small events in the producers' real shapes."""
+"""Small events in the producers' real shapes.
+
+`run_event`, `dataset` and `hive_record` describe lineage in a few words, for tests of what comes
+after parsing. The others give facets, vertices and edges, for tests of the formats.
+"""
 
 from datetime import UTC, datetime
 
@@ -62,7 +66,7 @@ def run_event(
 
 
 def hive_record(query, links, *, at=0):
-    """`links` holds pairs of (db.table.column, db.table.column)."""
+    """`links` is pairs of (db.table.column, db.table.column)."""
     ids = {name: n for n, name in enumerate(dict.fromkeys(c for pair in links for c in pair))}
     return {
         "version": "1.0",
@@ -78,3 +82,61 @@ def hive_record(query, links, *, at=0):
         ],
         "vertices": [{"id": n, "vertexType": "COLUMN", "vertexId": c} for c, n in ids.items()],
     }
+
+
+def hive_graph(query, *edges, **fields):
+    """An edge is "a b -> c" for a projection, or "a b ?> c" for a predicate. "*t" is a table."""
+    ids = {}
+
+    def numbered(names):
+        return [ids.setdefault(name, len(ids)) for name in names.split()]
+
+    listed = []
+    for edge in edges:
+        arrow, kind = ("?>", "PREDICATE") if "?>" in edge else ("->", "PROJECTION")
+        sources, targets = map(numbered, edge.split(arrow))
+        listed.append({"sources": sources, "targets": targets, "edgeType": kind})
+    vertices = [
+        {
+            "id": id,
+            "vertexType": "TABLE" if name[0] == "*" else "COLUMN",
+            "vertexId": name.lstrip("*"),
+        }
+        for name, id in ids.items()
+    ]
+    record = {"version": "1.0", "engine": "tez", "database": "db", "timestamp": 100, "duration": 5}
+    return record | {"queryText": query, "edges": listed, "vertices": vertices} | fields
+
+
+def impala_graph(query, *edges, tables, **fields):
+    """`tables` gives the vertices that have metadata."""
+    record = hive_graph(query, *edges, queryId="a1:b2", endTime=107, **fields)
+    for vertex in record["vertices"]:
+        if table := tables.get(vertex["vertexId"]):
+            vertex["metadata"] = {"tableName": table, "tableCreateTime": -1}
+    return {
+        k: v for k, v in record.items() if k not in ("version", "engine", "database", "duration")
+    }
+
+
+def raw_dataset(name, namespace="pg://db", **facets):
+    """An OpenLineage dataset with exactly these facets."""
+    return {"namespace": namespace, "name": name, "facets": facets}
+
+
+def input_field(name, field, *types, namespace="pg://db"):
+    """A source column in a lineage facet, with a transformation of each of these types."""
+    steps = [{"type": kind} for kind in types]
+    return {"namespace": namespace, "name": name, "field": field, "transformations": steps}
+
+
+def raw_run_event(inputs=(), outputs=(), *, job_facets=None, run_facets=None, **fields):
+    """A COMPLETE event with exactly these facets. `fields` replace its top-level keys."""
+    return {
+        "eventType": "COMPLETE",
+        "eventTime": "1970-01-01T00:01:40Z",
+        "run": {"runId": "run-1", "facets": run_facets},
+        "job": {"namespace": "etl", "name": "daily", "facets": job_facets},
+        "inputs": list(inputs),
+        "outputs": list(outputs),
+    } | fields

@@ -7,7 +7,7 @@ from typing import Annotated, NamedTuple
 
 from msgspec import Meta, Struct
 
-from streamproc.formats.building import short_digest, sorted_feeds
+from streamproc.formats.building import short_digest, sorted_inputs
 from streamproc.formats.format import Context, invalid
 from streamproc.model.datasets import WHOLE_TABLE, Dataset, Link, LinkKind
 from streamproc.model.reports import Facts, Input, Lineage, Mention
@@ -17,34 +17,38 @@ _Id = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
 _KINDS: dict[str, LinkKind] = {"PROJECTION": "direct", "PREDICATE": "indirect"}
 # A result's label, such as `alias.column` or `sum(a.x) + sum(b.y)`, does not fit this.
 _QUALIFIED_COLUMN = re.compile(r"([^.\s()]+\.[^.\s()]+)\.(.+)", re.DOTALL)
-_STAND_IN_FOR_NO_TABLE = "_dummy_database._dummy_table"
+_DUMMY_TABLE = "_dummy_database._dummy_table"  # what Hive names where there is no table
 
 
 class _Metadata(Struct, rename="camel", gc=False):
     table_name: str | None = None
 
 
-class Vertex(Struct, rename="camel", gc=False):
+class HiveVertex(Struct, rename="camel", gc=False):
     id: _Id
     vertex_id: str
     vertex_type: str = "COLUMN"
     metadata: _Metadata | None = None
 
 
-class Edge(Struct, rename="camel", gc=False):
+class HiveEdge(Struct, rename="camel", gc=False):
     sources: list[_Id]
     targets: list[_Id]
     edge_type: str
 
 
-class Graph(Struct):
+class HiveGraph(Struct):
+    """All that the facts of a record depend on. It is the key of the rerun cache."""
+
     engine: str
     is_query: bool
-    edges: list[Edge]
-    vertices: list[Vertex]
+    edges: list[HiveEdge]
+    vertices: list[HiveVertex]
 
 
-class Written(Struct, frozen=True, array_like=True):
+class WrittenTable(Struct, frozen=True, array_like=True):
+    """One table that a statement wrote, with the facts of its report."""
+
     dataset: Dataset
     facts: Facts
     digest: str
@@ -58,14 +62,14 @@ class _Column(NamedTuple):
 
 
 class _Flow(NamedTuple):
-    """An edge between real columns: every source feeds every target."""
+    """An edge between real columns: every source is linked to every target."""
 
     sources: set[_Column]
     targets: set[_Column]
     kind: LinkKind
 
 
-def read_graph(context: Context, graph: Graph) -> tuple[tuple[Written, ...], Facts]:
+def read_graph(context: Context, graph: HiveGraph) -> tuple[tuple[WrittenTable, ...], Facts]:
     """The tables that were written or, where there are none, the facts of what was read."""
     columns = {vertex.id: _column(context, vertex) for vertex in graph.vertices}
     flows = [_flow(edge, f"$.edges[{at}]", columns) for at, edge in enumerate(graph.edges)]
@@ -82,38 +86,43 @@ def read_graph(context: Context, graph: Graph) -> tuple[tuple[Written, ...], Fac
         for target in flow.targets:
             into = links[target.table]
             for source in flow.sources:
-                between = into[source.table]
+                between = into[source.table]  # the source is an input even with no link
                 if source.name != WHOLE_TABLE:
                     between.append(Link(source.name, target.name, flow.kind))
-    written = (_written(graph.engine, table, sorted_feeds(links[table])) for table in sorted(links))
+    written = (
+        _written(graph.engine, table, sorted_inputs(links[table])) for table in sorted(links)
+    )
     return tuple(written), Facts(graph.engine)
 
 
-def _column(context: Context, vertex: Vertex) -> _Column | None:
+def _column(context: Context, vertex: HiveVertex) -> _Column | None:
     """None for a vertex that is only a label in a result."""
     name = vertex.vertex_id.lower()
     if vertex.metadata and vertex.metadata.table_name:
         table = vertex.metadata.table_name.lower()
         name = name.removeprefix(f"{table}.")
     elif vertex.vertex_type == "TABLE":
-        table, name = name, WHOLE_TABLE
+        table = name
+        name = WHOLE_TABLE
     elif qualified := _QUALIFIED_COLUMN.fullmatch(name):
         table, name = qualified.groups()
     else:
         return None
-    if table == _STAND_IN_FOR_NO_TABLE:
+    if table == _DUMMY_TABLE:
         return None
     return _Column(context.dataset(context.hive_namespace, table), name)
 
 
-def _flow(edge: Edge, path: str, columns: Mapping[int, _Column | None]) -> _Flow:
+def _flow(edge: HiveEdge, path: str, columns: Mapping[int, _Column | None]) -> _Flow:
     def look_up(ids: list[int], side: str) -> set[_Column]:
         try:
-            return {column for id in ids if (column := columns[id])}
+            found = [columns[vertex_id] for vertex_id in ids]
         except KeyError:
             raise invalid("Expected the id of a vertex", f"{path}.{side}") from None
+        return {column for column in found if column}
 
-    if not (kind := _KINDS.get(edge.edge_type)):
+    kind = _KINDS.get(edge.edge_type)
+    if not kind:
         raise invalid("Expected PROJECTION or PREDICATE", f"{path}.edgeType")
     targets = look_up(edge.targets, "targets")
     if kind == "indirect":
@@ -123,6 +132,7 @@ def _flow(edge: Edge, path: str, columns: Mapping[int, _Column | None]) -> _Flow
 
 
 def _name_length(flow: _Flow) -> int:
+    """The length of the column names in all the links that a flow would make."""
     sources = sum(len(column.name) for column in flow.sources)
     targets = sum(len(column.name) for column in flow.targets)
     return sources * len(flow.targets) + targets * len(flow.sources)
@@ -139,8 +149,8 @@ def _reads(flows: list[_Flow]) -> tuple[Mention, ...]:
     )
 
 
-def _written(engine: str, table: Dataset, feeds: tuple[Input, ...]) -> Written:
+def _written(engine: str, table: Dataset, inputs: tuple[Input, ...]) -> WrittenTable:
     # Hive leaves temporary tables out, so no sources means unknown, and must erase nothing.
-    declared = (Lineage(table, feeds),) if feeds else None
+    declared = (Lineage(table, inputs),) if inputs else None
     facts = Facts(engine, (Mention(table, written=True),), declared)
-    return Written(table, facts, short_digest(feeds))
+    return WrittenTable(table, facts, short_digest(inputs))

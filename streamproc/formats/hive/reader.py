@@ -6,15 +6,15 @@ import msgspec
 from msgspec import Struct
 
 from streamproc.formats.format import Context, invalid
-from streamproc.formats.hive.graph import Edge, Graph, Vertex, Written, read_graph
-from streamproc.formats.hive.statement import Statement, read_statement
+from streamproc.formats.hive.graph import HiveEdge, HiveGraph, HiveVertex, WrittenTable, read_graph
+from streamproc.formats.hive.statement import HiveStatement, read_statement
 from streamproc.formats.reruns import RerunCache
 from streamproc.model.reports import EMPTY_WRITE, Parsed, Partition, Report
 
 
 class _Record(Struct, rename="camel"):
-    edges: list[Edge]
-    vertices: list[Vertex]
+    edges: list[HiveEdge]
+    vertices: list[HiveVertex]
     query_text: str | None = None
     user: str | None = None
     timestamp: int | None = None
@@ -33,10 +33,13 @@ class _Record(Struct, rename="camel"):
 
     @property
     def end_us(self) -> int | None:
+        """When the statement ended. Its times are in seconds, and `duration` in milliseconds."""
         if self.end_time:
-            time_us, path = self.end_time * 1_000_000, "$.endTime"
+            time_us = self.end_time * 1_000_000
+            path = "$.endTime"
         elif self.timestamp is not None:
-            time_us, path = (self.timestamp * 1_000 + (self.duration or 0)) * 1_000, "$.timestamp"
+            time_us = (self.timestamp * 1_000 + (self.duration or 0)) * 1_000
+            path = "$.timestamp"
         else:
             return None
         if time_us.bit_length() > 63:
@@ -48,6 +51,8 @@ _decode = msgspec.json.Decoder(_Record).decode
 
 
 class HiveReader:
+    """Parses records. Each is a single-event run, of a job that is made up: records name none."""
+
     def __init__(self, context: Context) -> None:
         self._namespace = context.address(context.hive_namespace, "hive.namespace")
         self._graphs = RerunCache(partial(read_graph, context))
@@ -57,7 +62,7 @@ class HiveReader:
         statement = read_statement(record.query_text or "")
         is_query = statement.is_query or record.operation_type == "SELECT"
         engine = "impala" if record.is_impala else "hive"
-        written, read = self._graphs.get(Graph(engine, is_query, record.edges, record.vertices))
+        written, read = self._graphs.get(HiveGraph(engine, is_query, record.edges, record.vertices))
 
         if written:
             return Parsed(tuple(self._write(record, statement, table) for table in written))
@@ -65,13 +70,23 @@ class HiveReader:
             return Parsed((), "no datasets")
         if not is_query and (statement.is_write or not record.edges):
             return Parsed((), EMPTY_WRITE)
-        name, run_id = record.user or "select", record.query_id or ""
         report = Report(
-            self._namespace, name, run_id, record.end_us, "whole", read, lists_columns=True
+            job_namespace=self._namespace,
+            job_name=record.user or "select",
+            run_id=record.query_id or "",
+            time_us=record.end_us,
+            phase="whole",
+            facts=read,
+            lists_columns=True,
         )
         return Parsed((report,), "select")
 
-    def _write(self, record: _Record, statement: Statement, table: Written) -> Report:
+    def _write(self, record: _Record, statement: HiveStatement, table: WrittenTable) -> Report:
+        """The report of one written table.
+
+        Statements that replace the table share one job, so that the newest wins. Any other gets a
+        job for its own sources and links, so that different ones add up.
+        """
         clauses = statement.clauses_for(table.dataset.name, record.database)
         time_us = record.end_us
         # With no time, nothing can say which of two replacements is the newer.
@@ -79,12 +94,12 @@ class HiveReader:
         name = table.dataset.name if replaces else f"{table.dataset.name}#{table.digest}"
         partitions = sorted({clause.partition for clause in clauses if clause.partition})
         return Report(
-            self._namespace,
-            name,
-            record.query_id or "",
-            time_us,
-            "whole",
-            table.facts,
+            job_namespace=self._namespace,
+            job_name=name,
+            run_id=record.query_id or "",
+            time_us=time_us,
+            phase="whole",
+            facts=table.facts,
             partitions=tuple(Partition(table.dataset, values) for values in partitions),
             defines_view=any(clause.is_view for clause in clauses),
         )

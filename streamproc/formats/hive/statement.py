@@ -7,7 +7,7 @@ import re
 
 from msgspec import Struct
 
-PartitionValues = tuple[tuple[str, str], ...]
+from streamproc.model.partitions import PartitionValues
 
 # Each alternative also matches when it is never closed, so the text is scanned once.
 _QUOTED_OR_COMMENT = re.compile(
@@ -37,12 +37,13 @@ class Clause(Struct, frozen=True):
     """One place where the statement names a table that it writes."""
 
     replaces: bool
+    """The statement replaces the whole table, and does not add to it."""
     partition: PartitionValues = ()
     is_view: bool = False
 
 
-class Statement(Struct, frozen=True):
-    """It is neither a query nor a write where the text is missing or unclear."""
+class HiveStatement(Struct, frozen=True):
+    """What a statement does. With missing or unclear text, it is neither query nor write."""
 
     is_query: bool = False
     is_write: bool = False
@@ -50,6 +51,7 @@ class Statement(Struct, frozen=True):
     """By the table's name as it was typed, with or without its database."""
 
     def clauses_for(self, table: str, current_database: str | None) -> list[Clause]:
+        """The clauses that write `database.table`, under that name or its bare one."""
         database, _, bare = table.partition(".")
         clauses = self.clauses.get(table, [])
         # Impala does not say which database is current, and writes one table a statement.
@@ -59,18 +61,18 @@ class Statement(Struct, frozen=True):
 
 
 class _NeverClosed(Exception):
-    pass
+    """The text ends inside a quote or a comment."""
 
 
-def read_statement(text: str) -> Statement:
+def read_statement(text: str) -> HiveStatement:
     try:
         skeleton, literals = _skeleton(text)
     except _NeverClosed:
-        return Statement()
+        return HiveStatement()
     if definition := _DEFINITION.match(skeleton):
         is_view = "view" in skeleton[: definition.start("table")].split()
         clause = Clause(replaces=not definition["conditional"], is_view=is_view)
-        return Statement(is_write=True, clauses={_table(definition): [clause]})
+        return HiveStatement(is_write=True, clauses={_table(definition): [clause]})
 
     clauses: dict[str, list[Clause]] = {}
     for insert in _INSERT.finditer(skeleton):
@@ -78,17 +80,18 @@ def read_statement(text: str) -> Statement:
         partition = _static_values(insert["partition"], literals) if insert["partition"] else ()
         clauses.setdefault(_table(insert), []).append(Clause(replaces, partition))
     if clauses:
-        return Statement(is_write=True, clauses=clauses)
+        return HiveStatement(is_write=True, clauses=clauses)
     if _QUERY.match(skeleton):
         inserts = "sert " in skeleton and bool(_INSERT_ANYWHERE.search(skeleton))
-        return Statement(is_query=not inserts, is_write=inserts)
-    return Statement(is_write=bool(_WRITE.match(skeleton)))
+        return HiveStatement(is_query=not inserts, is_write=inserts)
+    return HiveStatement(is_write=bool(_WRITE.match(skeleton)))
 
 
 def _skeleton(text: str) -> tuple[str, list[str]]:
+    """The text in the form that the patterns above read, and the literals taken out of it."""
     literals: list[str] = []
 
-    def stand_in(match: re.Match[str]) -> str:
+    def placeholder(match: re.Match[str]) -> str:
         if match.lastindex is None:
             raise _NeverClosed
         found = match[0]
@@ -99,7 +102,7 @@ def _skeleton(text: str) -> tuple[str, list[str]]:
         literals.append(found[1:-1])
         return f"'{len(literals) - 1}'"
 
-    return " ".join(_QUOTED_OR_COMMENT.sub(stand_in, text).lower().split()), literals
+    return " ".join(_QUOTED_OR_COMMENT.sub(placeholder, text).lower().split()), literals
 
 
 def _table(match: re.Match[str]) -> str:
@@ -107,6 +110,10 @@ def _table(match: re.Match[str]) -> str:
 
 
 def _static_values(partition: str, literals: list[str]) -> PartitionValues:
-    """A dynamic column has no value here, and is left out."""
-    static = filter(None, map(_STATIC_VALUE.fullmatch, partition.split(",")))
-    return tuple(sorted((found[1], found[3] or literals[int(found[2])]) for found in static))
+    """The values in a PARTITION clause. A dynamic column has none, and is left out."""
+    values = []
+    for column in partition.split(","):
+        if static := _STATIC_VALUE.fullmatch(column):
+            key, literal_number, unquoted = static.groups()
+            values.append((key, unquoted or literals[int(literal_number)]))
+    return tuple(sorted(values))

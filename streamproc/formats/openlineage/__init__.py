@@ -1,23 +1,30 @@
-"""OpenLineage's run, job and dataset events."""
+"""OpenLineage's run, job and dataset events.
+
+Start at `reader`. `events` declares the fields that are decoded. `facts` and `links` build the
+lineage, and `run_details` and `dataset_details` read the facets that only describe.
+"""
 
 from collections.abc import Set
 
 from streamproc.formats.format import Format
 from streamproc.formats.openlineage.reader import OpenLineageReader
 
-_SUBJECTS = ("job", "run", "dataset", "inputs", "outputs")
-_HEADING = {"eventTime", "eventType", "producer", "schemaURL"}
+_BODY_KEYS = ("job", "run", "dataset", "inputs", "outputs")
+_HEADER_KEYS = {"eventTime", "eventType", "producer", "schemaURL"}
 
 
-def _claims(keys: Set[str]) -> bool:
-    """Also an event that lacks a required key, so that it is told which."""
+def _is_event(keys: Set[str]) -> bool:
+    """True also for an event that lacks a required key, so that its error can name the key."""
     if "eventTime" in keys:
-        return not keys.isdisjoint(_SUBJECTS) or keys <= _HEADING
+        return not keys.isdisjoint(_BODY_KEYS) or keys <= _HEADER_KEYS
     if "job" in keys:
         return "run" in keys or "schemaURL" in keys
     return "eventType" in keys and "run" in keys
 
 
 FORMAT = Format(
-    name="OpenLineage", markers=("eventTime", "schemaURL"), claims=_claims, reader=OpenLineageReader
+    name="OpenLineage",
+    markers=("eventTime", "schemaURL"),
+    claims=_is_event,
+    reader=OpenLineageReader,
 )

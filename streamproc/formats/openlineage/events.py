@@ -4,42 +4,21 @@ A facet that edges depend on is typed, so a fault in it rejects the event. One t
 describes stays Raw, and counts as absent where it is malformed.
 """
 
-from collections.abc import Callable
-from typing import Annotated, TypeVar
+from typing import Annotated
 
-import msgspec
-from msgspec import Meta, Raw, Struct, field
+from msgspec import Meta, Raw, field
 
-T = TypeVar("T")
-
-ABSENT = Raw(b"null")
+from streamproc.formats.openlineage.dataset_details import (
+    DescriptiveFacets,
+    EventDataset,
+    WrittenDataset,
+)
+from streamproc.formats.openlineage.decoding import ABSENT, Facet, Shape
 
 NotEmpty = Annotated[str, Meta(min_length=1)]
 
 
-def lenient(shape: type[T]) -> Callable[[Raw], T | None]:
-    decode = msgspec.json.Decoder(shape).decode
-
-    def decode_or_none(raw: Raw) -> T | None:
-        if raw is ABSENT:
-            return None
-        try:
-            return decode(raw)
-        except (msgspec.DecodeError, UnicodeDecodeError):
-            return None
-
-    return decode_or_none
-
-
-class Shape(Struct, rename="camel", omit_defaults=True, gc=False):
-    pass
-
-
-class Facet(Shape, kw_only=True):
-    deleted: bool | None = field(default=None, name="_deleted")
-
-
-class Named(Shape):
+class DatasetId(Shape):
     namespace: str
     name: str
 
@@ -49,7 +28,7 @@ class Transformation(Shape):
     masking: bool | None = None
 
 
-class InputField(Named):
+class InputField(DatasetId):
     field: str | None = None
     transformations: list[Transformation] | None = None
 
@@ -57,7 +36,7 @@ class InputField(Named):
 class OutputField(Shape):
     input_fields: list[InputField] | None = None
     transformation_type: str | None = None
-    """Where older producers say what `transformations` says now."""
+    """Where older producers say what newer ones say in `transformations`."""
 
 
 class ColumnLineageFacet(Facet):
@@ -96,7 +75,7 @@ class DatasetLineageFacet(Facet):
     fields: dict[str, LineageField] | None = None
 
 
-class Identifier(Named):
+class Identifier(DatasetId):
     type: str | None = None
 
 
@@ -106,12 +85,11 @@ class SymlinksFacet(Facet):
 
 class LifecycleFacet(Facet):
     lifecycle_state_change: str | None = None
-    previous_identifier: Named | None = None
+    previous_identifier: DatasetId | None = None
 
 
-class InputFacets(Shape):
+class InputFacets(DescriptiveFacets):
     symlinks: SymlinksFacet | None = None
-    schema: Raw = ABSENT
 
 
 class OutputFacets(InputFacets):
@@ -119,23 +97,22 @@ class OutputFacets(InputFacets):
     lifecycle_state_change: LifecycleFacet | None = None
 
 
-class SubjectFacets(OutputFacets):
+class StaticDatasetFacets(OutputFacets):
     lineage: DatasetLineageFacet | None = None
 
 
-class Input(Named):
+class InputDataset(EventDataset):
     facets: InputFacets | None = None
 
 
-class Output(Named):
+class OutputDataset(WrittenDataset):
     facets: OutputFacets | None = None
-    output_facets: Raw = ABSENT
 
 
-class Subject(Named):
+class StaticDataset(EventDataset):
     """The dataset of a DatasetEvent."""
 
-    facets: SubjectFacets | None = None
+    facets: StaticDatasetFacets | None = None
 
 
 class JobFacets(Shape):
@@ -143,7 +120,7 @@ class JobFacets(Shape):
     job_type: Raw = ABSENT
 
 
-class Job(Shape):
+class EventJob(Shape):
     namespace: str
     name: NotEmpty
     facets: JobFacets | None = None
@@ -155,17 +132,19 @@ class RunFacets(Shape):
     nominal_time: Raw = ABSENT
 
 
-class Run(Shape):
+class EventRun(Shape):
     run_id: NotEmpty
     facets: RunFacets | None = None
 
 
-class Event(Shape):
+class LineageEvent(Shape):
+    """A run event has `run` and `job`, a job event only `job`, and a dataset event `dataset`."""
+
     event_time: str
     event_type: str | None = None
     producer: Raw = ABSENT
-    run: Run | None = None
-    job: Job | None = None
-    inputs: list[Input] | None = None
-    outputs: list[Output] | None = None
-    dataset: Subject | None = None
+    run: EventRun | None = None
+    job: EventJob | None = None
+    inputs: list[InputDataset] | None = None
+    outputs: list[OutputDataset] | None = None
+    dataset: StaticDataset | None = None

@@ -1,4 +1,4 @@
-"""From the datasets of an event to its facts."""
+"""From the datasets of an event to its `Facts`."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from streamproc.formats.format import Context
-from streamproc.formats.openlineage.details import columns_of
+from streamproc.formats.openlineage.dataset_details import columns_of
 from streamproc.formats.openlineage.events import (
     Identifier,
     InputFacets,
@@ -15,7 +15,7 @@ from streamproc.formats.openlineage.events import (
     LifecycleFacet,
     LineageEntry,
     OutputFacets,
-    Subject,
+    StaticDataset,
 )
 from streamproc.formats.openlineage.links import LinkBuilder
 from streamproc.model.datasets import Dataset
@@ -25,18 +25,19 @@ from streamproc.naming.paths import in_filesystem, is_path
 
 
 class JobFields(Struct, array_like=True):
-    """All that the facts of a run or job event depend on."""
+    """All that the facts of a run or job event depend on. It is the key of the rerun cache."""
 
     engine: str
     inputs: list[tuple[Dataset, InputFacets | None]]
     outputs: list[tuple[Dataset, OutputFacets | None]]
-    """Both are spelled, so that a rerun on another partition's folder has equal fields."""
+    """Both have canonical names, so that a rerun on another partition's folder has equal fields."""
     mounts: tuple[Mount, ...] | None
     lineage: tuple[JobLineageFacet, tuple[str, str]] | None
     """With the event's own job, which the facet may name."""
 
 
 def job_facts(context: Context, fields: JobFields) -> Facts:
+    """The facts of a run event or a job event."""
     links = LinkBuilder(context)
     declared: tuple[Lineage, ...] | None = None
     if fields.lineage:
@@ -60,7 +61,8 @@ def job_facts(context: Context, fields: JobFields) -> Facts:
     return Facts(fields.engine, mentions, declared, fields.mounts)
 
 
-def dataset_facts(context: Context, engine: str, subject: Subject) -> Facts:
+def static_dataset_facts(context: Context, engine: str, subject: StaticDataset) -> Facts:
+    """The facts of a dataset event."""
     dataset = context.dataset(subject.namespace, subject.name)
     if not subject.facets:
         return Facts(engine, (Mention(dataset),))
@@ -68,12 +70,14 @@ def dataset_facts(context: Context, engine: str, subject: Subject) -> Facts:
     links = LinkBuilder(context)
     declared: tuple[Lineage, ...] | None = None
     if facet := subject.facets.lineage:
-        entry = LineageEntry("DATASET", subject.namespace, subject.name, facet.inputs, facet.fields)
+        entry = LineageEntry(
+            namespace=subject.namespace, name=subject.name, inputs=facet.inputs, fields=facet.fields
+        )
         entries = [] if facet.deleted else [entry]
         declared = links.declared(entries, (None, None), "$.dataset.facets.lineage")
-    said = _mention(context, links, dataset, [], [subject.facets])
+    mention = _mention(context, links, dataset, as_input=[], as_output=[subject.facets])
     # Nothing ran, but column lineage makes edges only into a dataset that counts as written.
-    mention = replace(said, written=bool(said.column_lineage) and not declared)
+    mention = replace(mention, written=bool(mention.column_lineage) and not declared)
     return Facts(engine, (mention,), declared)
 
 
@@ -84,16 +88,19 @@ def _mention(
     as_input: list[InputFacets],
     as_output: list[OutputFacets],
 ) -> Mention:
-    """Unite all that an event says of a dataset, which it may list several times."""
+    """Merge all that an event says about a dataset, which it may list several times."""
     both = [*as_input, *as_output]
     lineages = [facets.column_lineage for facets in as_output if facets.column_lineage]
     symlinks = [facets.symlinks for facets in both if facets.symlinks]
     identifiers = (
         item for facet in symlinks if not facet.deleted for item in facet.identifiers or ()
     )
-    schemas = [found for one in both if (found := columns_of(context, one.schema)) is not None]
+    decoded = (columns_of(context, facets.schema) for facets in both)
+    schemas = [columns for columns in decoded if columns is not None]
     lifecycles = [
-        _lifecycle(context, facet) for one in as_output if (facet := one.lifecycle_state_change)
+        _lifecycle(context, facets.lifecycle_state_change)
+        for facets in as_output
+        if facets.lifecycle_state_change
     ]
     return Mention(
         dataset,
@@ -109,14 +116,17 @@ def _mention(
 def _symlinks(
     context: Context, dataset: Dataset, identifiers: Iterable[Identifier]
 ) -> tuple[Symlink, ...]:
-    """Spark names the path and links the table. Hive's integration does the opposite."""
+    """The pairs of a path and a table in `symlinks` facets. Other pairs are left out.
+
+    Spark names the path and links the table. Hive's integration does the opposite.
+    """
     symlinks = set()
     for identifier in identifiers:
         names_path = identifier.type == "LOCATION" or (
             identifier.type != "TABLE" and not is_path(dataset)
         )
-        spelled = context.table if identifier.type == "TABLE" else context.dataset
-        other = spelled(identifier.namespace, identifier.name)
+        canonical = context.table if identifier.type == "TABLE" else context.dataset
+        other = canonical(identifier.namespace, identifier.name)
         path, table = (other, dataset) if names_path else (dataset, other)
         weak = in_filesystem(table)
         if is_local(table) or (weak and "/" in table.name):

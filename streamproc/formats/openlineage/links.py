@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from streamproc.formats.building import sorted_feeds
+from streamproc.formats.building import sorted_inputs
 from streamproc.formats.format import Context, invalid
 from streamproc.formats.openlineage.events import (
     ColumnLineageFacet,
@@ -31,22 +31,26 @@ class LinkBuilder:
         self._name_length = 0
 
     def column_lineage(self, facets: list[ColumnLineageFacet]) -> tuple[Input, ...]:
+        """The inputs of one output, from its `columnLineage` facets."""
         columns = [
             column for facet in facets if not facet.deleted for column in _output_columns(facet)
         ]
         for column, inputs, _ in columns:
-            self._spend(len(inputs), column, "the `columnLineage` facets")
+            self._count_links(len(inputs), column, "the `columnLineage` facets")
         links: _Links = defaultdict(list)
         for column, inputs, old_type in columns:
             for item in inputs:
                 source = self._context.dataset(item.namespace, item.name)
                 links[source] += _links(item, column, old_type)
-        return sorted_feeds(links)
+        return sorted_inputs(links)
 
     def declared(
         self, entries: list[LineageEntry], own_job: _JobName, path: str
     ) -> tuple[Lineage, ...]:
-        """A job that feeds a dataset stands for the datasets that the facet says it reads."""
+        """The lineage that a `lineage` facet declares. `path` locates the facet in errors.
+
+        An input that is a job means the datasets that the facet lists as that job's inputs.
+        """
 
         def job_name(entity: Entity) -> _JobName:
             return own_job if entity.name is None else (entity.namespace, entity.name)
@@ -63,11 +67,11 @@ class LinkBuilder:
             target = self._dataset(entry, path)
             links = targets.get(target, defaultdict(list))
             for column, inputs in _declared_columns(entry):
-                self._spend(len(inputs), column, f"`{path}`")
+                self._count_links(len(inputs), column, f"`{path}`")
                 for item in inputs:
                     if _is_job(item):
                         sources = read_by[job_name(item)]
-                        self._spend(len(sources), WHOLE_TABLE, f"`{path}`")
+                        self._count_links(len(sources), WHOLE_TABLE, f"`{path}`")
                         for source in sources:
                             links.setdefault(source, [])
                     else:
@@ -75,14 +79,14 @@ class LinkBuilder:
             # Only an empty list says that there are no sources. Otherwise they are unknown.
             if links or entry.inputs == []:
                 targets[target] = links
-        return tuple(Lineage(target, sorted_feeds(targets[target])) for target in sorted(targets))
+        return tuple(Lineage(target, sorted_inputs(targets[target])) for target in sorted(targets))
 
     def _dataset(self, entity: Entity, path: str) -> Dataset:
         if entity.namespace is None or entity.name is None:
             raise invalid("Expected a `namespace` and a `name` on every DATASET", path)
         return self._context.dataset(entity.namespace, entity.name)
 
-    def _spend(self, count: int, column: str, where: str) -> None:
+    def _count_links(self, count: int, column: str, where: str) -> None:
         self._count += count
         self._name_length += count * len(column)
         self._context.check_links(self._count, where, self._name_length)
@@ -95,6 +99,7 @@ def _is_job(entity: Entity) -> bool:
 def _output_columns(
     facet: ColumnLineageFacet,
 ) -> Iterator[tuple[str, list[InputField], str | None]]:
+    """Each target column, with its inputs and its transformation type in the old form."""
     yield WHOLE_TABLE, facet.dataset or [], None
     for column, field in (facet.fields or {}).items():
         if field and field.input_fields:
@@ -110,12 +115,14 @@ def _declared_columns(entry: LineageEntry) -> Iterator[tuple[str, list[LineageIn
 def _links(
     item: InputField | LineageInput, column: str, old_type: str | None = None
 ) -> Iterable[Link]:
+    """The links from one input field to a column: one for each kind of transformation."""
     if not item.field:
         return ()
     # Spark calls some partition and group columns DIRECT, but no value goes to a whole table.
     kinds = {} if column == WHOLE_TABLE else _KINDS
     usual: LinkKind = "indirect" if column == WHOLE_TABLE else "direct"
+    steps = item.transformations or [Transformation(old_type, masking=old_type == "MASKED")]
     return {
-        Link(item.field, column, kinds.get(step.type, usual), bool(step.masking))
-        for step in item.transformations or [Transformation(old_type, old_type == "MASKED")]
+        Link(item.field, column, kinds.get(step.type, usual), masking=bool(step.masking))
+        for step in steps
     }

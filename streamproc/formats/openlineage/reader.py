@@ -1,4 +1,4 @@
-"""One report per event."""
+"""Reads an OpenLineage event as one report."""
 
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -7,30 +7,31 @@ import msgspec
 
 from streamproc.formats.building import why_no_lineage
 from streamproc.formats.format import Context, invalid
-from streamproc.formats.openlineage import details
+from streamproc.formats.openlineage import run_details
+from streamproc.formats.openlineage.dataset_details import with_dataset_details
+from streamproc.formats.openlineage.decoding import ABSENT
 from streamproc.formats.openlineage.events import (
-    ABSENT,
-    Event,
-    Job,
+    EventJob,
     JobFacets,
-    Output,
+    LineageEvent,
     RunFacets,
-    Subject,
+    StaticDataset,
 )
-from streamproc.formats.openlineage.facts import JobFields, dataset_facts, job_facts
+from streamproc.formats.openlineage.facts import JobFields, job_facts, static_dataset_facts
 from streamproc.formats.reruns import RerunCache
-from streamproc.model.reports import Parsed, Partition, Report, RunPhase
-from streamproc.naming.canonical import normalization_of
+from streamproc.model.reports import Parsed, Report, RunPhase
 from streamproc.naming.jobs import job_identity
 
 _PHASES: dict[str, RunPhase] = {"COMPLETE": "complete", "FAIL": "failed", "ABORT": "failed"}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 
-_decode = msgspec.json.Decoder(Event).decode
+_decode = msgspec.json.Decoder(LineageEvent).decode
 
 
 class OpenLineageReader:
+    """Parses events. A rerun gets the same `Facts` object as the run before, from a cache."""
+
     def __init__(self, context: Context) -> None:
         self._context = context
         self._facts = RerunCache(partial(job_facts, context))
@@ -46,53 +47,55 @@ class OpenLineageReader:
         finished = report.phase in ("complete", "whole")
         return Parsed((report,), why_no_lineage(report.facts, finished=finished))
 
-    def _job_report(self, event: Event, job: Job) -> Report:
+    def _job_report(self, event: LineageEvent, job: EventJob) -> Report:
         context = self._context
         job_facets = job.facets or JobFacets()
         run_facets = (event.run.facets if event.run else None) or RunFacets()
-        job_type = details.job_type_of(job_facets.job_type)
+        job_type = run_details.job_type_of(job_facets.job_type)
+        inputs = event.inputs or []
         outputs = event.outputs or []
+        lineage = job_facets.lineage
         fields = JobFields(
-            details.engine_of(job_type, run_facets.processing_engine, event.producer),
-            [(context.dataset(one.namespace, one.name), one.facets) for one in event.inputs or ()],
-            [(context.dataset(one.namespace, one.name), one.facets) for one in outputs],
-            details.mounts_of(context, run_facets.environment),
-            (job_facets.lineage, (job.namespace, job.name)) if job_facets.lineage else None,
+            engine=run_details.engine_of(job_type, run_facets.processing_engine, event.producer),
+            inputs=[(context.dataset(one.namespace, one.name), one.facets) for one in inputs],
+            outputs=[(context.dataset(one.namespace, one.name), one.facets) for one in outputs],
+            mounts=run_details.mounts_of(context, run_facets.environment),
+            lineage=(lineage, (job.namespace, job.name)) if lineage else None,
         )
-        partitions = {partition for output in outputs for partition in _partitions(output)}
         context.check_name(job.name, "the job's name")
         namespace, name = job_identity(
             context.address(job.namespace, "the job's namespace"), context.job_name(job.name)
         )
-        return Report(
-            namespace,
-            name,
-            event.run.run_id if event.run else "",
-            _time_us(event.event_time),
-            _phase(event, job_type),
-            self._facts.get(fields),
-            job_type.streaming,
-            tuple(sorted(partitions)),
-            schedule_window=details.slot_of(run_facets.nominal_time),
-            run_context=details.run_context_of(run_facets.environment),
+        report = Report(
+            job_namespace=namespace,
+            job_name=name,
+            run_id=event.run.run_id if event.run else "",
+            time_us=_time_us(event.event_time),
+            phase=_phase(event, job_type),
+            facts=self._facts.get(fields),
+            streaming=job_type.streaming,
+            schedule_window=run_details.schedule_window_of(run_facets.nominal_time),
+            run_context=run_details.run_context_of(run_facets.environment),
         )
+        return with_dataset_details(report, [*inputs, *outputs])
 
-    def _dataset_report(self, event: Event, subject: Subject) -> Report:
-        engine = details.engine_of(details.JobType(), ABSENT, event.producer)
-        facts = dataset_facts(self._context, engine, subject)
+    def _dataset_report(self, event: LineageEvent, subject: StaticDataset) -> Report:
+        """A dataset event names no job, so the report gets one that is named after the dataset."""
+        engine = run_details.engine_of(run_details.JobType(), ABSENT, event.producer)
+        facts = static_dataset_facts(self._context, engine, subject)
         dataset = facts.mentions[0].dataset
-        name = f"{dataset.name}#declared"
-        return Report(dataset.namespace, name, "", _time_us(event.event_time), "whole", facts)
+        report = Report(
+            job_namespace=dataset.namespace,
+            job_name=f"{dataset.name}#declared",
+            run_id="",
+            time_us=_time_us(event.event_time),
+            phase="whole",
+            facts=facts,
+        )
+        return with_dataset_details(report, [subject])
 
 
-def _partitions(output: Output) -> list[Partition]:
-    """The folders at the end of its path, and within those what its `subset` facet lists."""
-    dataset, _, in_path = normalization_of(output.namespace, output.name)
-    listed = details.partitions_of(output.output_facets) or ([()] if in_path else [])
-    return [Partition(dataset, tuple(sorted(dict(in_path + values).items()))) for values in listed]
-
-
-def _phase(event: Event, job_type: details.JobType) -> RunPhase:
+def _phase(event: LineageEvent, job_type: run_details.JobType) -> RunPhase:
     if not event.run:
         return "whole"
     phase = _PHASES.get((event.event_type or "").upper(), "running")

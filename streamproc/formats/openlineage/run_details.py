@@ -1,14 +1,12 @@
-"""The facets that only describe a job or a dataset. A malformed one counts as absent."""
+"""The facets that only describe a job or a run. A malformed one counts as absent."""
 
 import re
-from collections.abc import Iterator
 from datetime import UTC, datetime
-from urllib.parse import unquote
 
 from msgspec import Raw, field
 
 from streamproc.formats.format import Context
-from streamproc.formats.openlineage.events import Facet, Shape, lenient
+from streamproc.formats.openlineage.decoding import Facet, Shape, lenient
 from streamproc.model.reports import Mount, RunContext, ScheduleWindow
 
 _ENGINE_IN_PRODUCER = re.compile(
@@ -16,8 +14,7 @@ _ENGINE_IN_PRODUCER = re.compile(
 )
 _SHORT_NAME = re.compile(r"(?:apache )?(\w[\w .-]{0,39})")
 _JOB_CLUSTER = re.compile(r"job-(\d+)-run-\d+(?:-(.+))?")
-_WORKPLACE_CHARACTERS = 1_000
-_PARTITION_FOLDER = re.compile(r"/(\w+)=([^/]*)")
+_MAX_CONTEXT_LENGTH = 1_000
 
 
 class _EmissionPattern(Shape):
@@ -25,6 +22,8 @@ class _EmissionPattern(Shape):
 
 
 class JobType(Facet):
+    """The `jobType` facet."""
+
     processing_type: str | None = None
     integration: str | None = None
     emission_pattern: _EmissionPattern | None = None
@@ -35,6 +34,7 @@ class JobType(Facet):
 
     @property
     def sends_snapshots(self) -> bool:
+        """Whether each event has the run's whole lineage, and so replaces the earlier ones."""
         pattern = self.emission_pattern
         return pattern is not None and pattern.event_content_mode == "COMPLETE_SNAPSHOT"
 
@@ -71,61 +71,37 @@ class _NominalTime(Facet):
     nominal_end_time: datetime | None = None
 
 
-class _Field(Shape):
-    name: str
-    fields: "list[_Field] | None" = None
-
-
-class _Schema(Facet):
-    fields: list[_Field] | None = None
-
-
-class _Partition(Shape):
-    dimensions: dict[str, str | bool | int | float | None]
-
-
-class _Condition(Shape):
-    partitions: list[_Partition] | None = None
-    locations: list[str] | None = None
-
-
-class _Subset(Shape):
-    output_condition: _Condition
-
-
-class _OutputFacets(Shape):
-    subset: _Subset | None = None
-
-
-_job_type = lenient(JobType)
-_engine = lenient(_Engine)
-_text = lenient(str)
-_environment = lenient(_Environment)
-_on_databricks = lenient(_OnDatabricks)
-_nominal_time = lenient(_NominalTime)
-_schema = lenient(_Schema)
-_output_facets = lenient(_OutputFacets)
+_decode_job_type = lenient(JobType)
+_decode_engine = lenient(_Engine)
+_decode_text = lenient(str)
+_decode_environment = lenient(_Environment)
+_decode_databricks = lenient(_OnDatabricks)
+_decode_nominal_time = lenient(_NominalTime)
 
 
 def job_type_of(facet: Raw) -> JobType:
-    job_type = _job_type(facet)
+    job_type = _decode_job_type(facet)
     return job_type if job_type and not job_type.deleted else JobType()
 
 
 def engine_of(job_type: JobType, processing_engine: Raw, producer: Raw) -> str:
-    """Spelled alike from all three, since a run's events do not all have the same facets."""
+    """The engine's short name, from the first of the three that has one, or else empty.
+
+    All three must give the same name, since a run's events do not all have the same facets.
+    """
     name = job_type.integration
-    if not name and (engine := _engine(processing_engine)):
+    if not name and (engine := _decode_engine(processing_engine)):
         name = engine.name
-    if not name and (found := _ENGINE_IN_PRODUCER.search(_text(producer) or "")):
+    if not name and (found := _ENGINE_IN_PRODUCER.search(_decode_text(producer) or "")):
         name = found[1] or found[2]
     short = _SHORT_NAME.fullmatch((name or "").lower())
     return short[1].replace(" ", "_") if short else ""
 
 
 def mounts_of(context: Context, facet: Raw) -> tuple[Mount, ...] | None:
-    """Databricks lists them among properties that may be secret, and that stay undecoded."""
-    if not (environment := _environment(facet)):
+    """The mounts in an `environment-properties` facet. The rest may be secret, and is skipped."""
+    environment = _decode_environment(facet)
+    if not environment:
         return None
     mounts = {
         Mount(
@@ -139,60 +115,32 @@ def mounts_of(context: Context, facet: Raw) -> tuple[Mount, ...] | None:
 
 
 def run_context_of(facet: Raw) -> RunContext | None:
-    """A job's own cluster is named job-ID-run-ID, and then by a key that the job chose."""
-    if not (found := _on_databricks(facet)) or (said := found.properties) == _Databricks():
+    """The Databricks notebook, job and task in an `environment-properties` facet."""
+    environment = _decode_databricks(facet)
+    if not environment or environment.properties == _Databricks():
         return None
-    job_id, task = (
-        job.groups("") if (job := _JOB_CLUSTER.fullmatch(said.cluster or "")) else ("", "")
+    properties = environment.properties
+    notebook = (properties.notebook or "").strip("/")
+    # A job's own cluster is named job-ID-run-ID, and then by a key that the job chose.
+    cluster = _JOB_CLUSTER.fullmatch(properties.cluster or "")
+    cluster_job_id, task = cluster.groups("") if cluster else ("", "")
+    job_id = str(properties.job_id or cluster_job_id)
+    return RunContext(
+        notebook=notebook[:_MAX_CONTEXT_LENGTH],
+        job_id=job_id[:_MAX_CONTEXT_LENGTH],
+        task=task[:_MAX_CONTEXT_LENGTH],
     )
-    parts = (said.notebook or "").strip("/"), str(said.job_id or job_id), task
-    return RunContext(*(part[:_WORKPLACE_CHARACTERS] for part in parts))
 
 
-def slot_of(facet: Raw) -> ScheduleWindow | None:
-    """A slot of no length, as of a run that was triggered by hand, has only its start."""
-    if not (said := _nominal_time(facet)) or said.deleted:
+def schedule_window_of(facet: Raw) -> ScheduleWindow | None:
+    """From a `nominalTime` facet. A window of no length, as of a manual run, has only its start."""
+    nominal = _decode_nominal_time(facet)
+    if not nominal or nominal.deleted:
         return None
-    times = said.nominal_start_time, said.nominal_end_time or said.nominal_start_time
-    start, end = (int(time.replace(tzinfo=time.tzinfo or UTC).timestamp()) for time in times)
-    return start, end if end > start else None
+    start = _epoch_seconds(nominal.nominal_start_time)
+    end = _epoch_seconds(nominal.nominal_end_time or nominal.nominal_start_time)
+    return (start, end) if end > start else (start, None)
 
 
-def columns_of(context: Context, facet: Raw) -> tuple[str, ...] | None:
-    if not (schema := _schema(facet)):
-        return None
-    columns = set()
-    # A long name is repeated in each field under it, so a small facet can stand for a huge list.
-    room = context.limits.event_bytes
-    for column in _dotted("", None if schema.deleted else schema.fields):
-        if (room := room - len(column)) < 0:
-            return None
-        columns.add(column)
-    return tuple(sorted(columns))
-
-
-def _dotted(prefix: str, fields: list[_Field] | None) -> Iterator[str]:
-    for column in fields or ():
-        yield prefix + column.name
-        if column.fields:
-            yield from _dotted(f"{prefix}{column.name}.", column.fields)
-
-
-def partitions_of(output_facets: Raw) -> list[tuple[tuple[str, str], ...]]:
-    facets = _output_facets(output_facets)
-    if not facets or not facets.subset:
-        return []
-    condition = facets.subset.output_condition
-    listed = [
-        {key: _as_text(value) for key, value in partition.dimensions.items() if value is not None}
-        for partition in condition.partitions or ()
-    ]
-    in_folders = [
-        {key: unquote(value) for key, value in _PARTITION_FOLDER.findall(path.partition("?")[0])}
-        for path in condition.locations or ()
-    ]
-    return [tuple(sorted(values.items())) for values in listed + in_folders if values]
-
-
-def _as_text(value: str | float) -> str:
-    return str(value).lower() if isinstance(value, bool) else str(value)
+def _epoch_seconds(time: datetime) -> int:
+    return int(time.replace(tzinfo=time.tzinfo or UTC).timestamp())

@@ -8,7 +8,7 @@ from streamproc.model.messages import Admitted, Barrier, GraphMessage, JobsMessa
 from streamproc.stages.contract import Output
 from streamproc.stages.jobs.expiry import Expiry
 from streamproc.stages.jobs.inference import ClaimCache
-from streamproc.stages.jobs.pass_through import symlinks_in
+from streamproc.stages.jobs.pass_through import dataset_facts_in, symlinks_in
 from streamproc.stages.jobs.ranking import run_info_of
 from streamproc.stages.jobs.runs import Runs
 from streamproc.stages.jobs.single_event_runs import SingleEventRuns
@@ -88,6 +88,7 @@ class JobsStage:
         output.messages += [Linked(symlink) for symlink in sorted(symlinks)]
         output.messages += slots.flush(self._replaces_whole)
         output.messages += self._usage.flush()
+        output.messages += dataset_facts_in(reports)
 
         # 5. Pass barriers on last, since each says that all before it has been sent.
         output.messages += [message for message in batch if isinstance(message, Barrier)]

@@ -34,7 +34,7 @@ def test_the_symlink_of_a_drop_names_no_other_events_path():
     assert pipeline.send(names_a_path("data/orders", "db.gone", lifecycle="DROP")) == []
 
 
-def test_the_indexes_hold_only_live_edges():
+def test_the_indexes_list_only_live_edges():
     pipeline = Pipeline()
     pipeline.send(run_event(["db.a", "db.b"], ["db.t"]), run_event(["db.b"], ["db.u"], job="2"))
     pipeline.send(run_event(["db.c"], ["db.t"], run="r2", at=1))
@@ -43,7 +43,7 @@ def test_the_indexes_hold_only_live_edges():
     assert [target.name for _, target in state[DOWNSTREAM].scan()] == ["db.u", "db.t"]
 
 
-def test_history_holds_each_change_until_its_retention_ends():
+def test_history_keeps_each_change_until_its_retention_ends():
     def copies(column, at):
         output = dataset("db.t", columns={"x": [("db.a", column)]})
         return run_event(["db.a"], [output], run=column, at=at)

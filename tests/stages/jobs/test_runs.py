@@ -107,3 +107,27 @@ def test_a_link_to_the_whole_table_is_indirect_whatever_its_producer_says():
     output["facets"]["columnLineage"] = {"fields": {}, "dataset": [day]}
     (change,) = Pipeline().send(run_event(["db.a"], [output]))
     assert change["columns"] == [{"source": "day", "target": None, "kind": "indirect"}]
+
+
+def test_a_run_that_repeats_an_earlier_one_brings_its_lineage_back():
+    pipeline = Pipeline()
+    for at, source in enumerate(["db.a", "db.b", "db.a"]):
+        pipeline.send(run_event([source], ["db.t"], run=str(at), at=at))
+    assert pipeline.pairs() == {("db.a", "db.t")}
+
+
+def test_a_rerun_outranks_an_older_run_that_arrives_late():
+    pipeline = Pipeline()
+    pipeline.send(run_event(["db.a"], ["db.t"], run="1", at=0))
+    assert pipeline.send(run_event(["db.a"], ["db.t"], run="3", at=20)) == []
+    assert pipeline.send(run_event(["db.b"], ["db.t"], run="2", at=10)) == []
+
+
+def test_of_two_runs_that_overlap_the_one_that_ends_later_wins():
+    pipeline = Pipeline()
+    pipeline.send(
+        run_event(["db.long"], ["db.t"], run="1", at=0, state="START"),
+        run_event(["db.short"], ["db.t"], run="2", at=10),
+        run_event(run="1", at=20),
+    )
+    assert pipeline.pairs() == {("db.long", "db.t")}

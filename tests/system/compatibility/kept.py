@@ -1,4 +1,4 @@
-"""Reading a kept set, and putting its topics on a broker. `make` says what a set holds."""
+"""Reading a kept set, and putting its topics on a broker. `make` says what a set has."""
 
 import gzip
 import json
@@ -64,7 +64,7 @@ def ask(question, now_ms):
 
 
 class Fleet(Deployment):
-    """It has the set's name, which its rows hold. So a broker can take each set only once."""
+    """It has the set's name, which its rows use. So a broker can take each set only once."""
 
     def __init__(self, address, name):
         settings = Path(CONFIG).read_text()

@@ -96,7 +96,7 @@ class Story:
         self._orders = Partition(f"{name}-orders_v1", 0)
         self.follow_ups = defaultdict(list)
 
-        # Its first slice is too large for one row, and is stored in parts.
+        # Its first chunk is too large for one row, and is stored in parts.
         self._slices = [b" " * 800_000 + lineage("sliced").encode()[:99]]
         self._slices.append(lineage("sliced").encode()[99:])
         self.acts = [

@@ -34,7 +34,7 @@ async def put_back(fleet, kept):
 
 
 def at_their_offsets(records):
-    """Positions count the markers of transactions too. Empty parcels stand in for those."""
+    """Positions count the markers of transactions too. Empty batches take their place."""
     for partition in {record.partition for record in records}:
         by_offset = {record.offset: record for record in records if record.partition == partition}
         like = by_offset[max(by_offset)]

@@ -49,7 +49,7 @@ class Claim:
     rank: tuple
     target: str
     inputs: dict
-    """Source, as spelled, to a set of (source column, target column)."""
+    """Source, by its raw name, to a set of (source column, target column)."""
     mount: str | None
     own_tables: dict
     """By mounted path."""
@@ -122,8 +122,8 @@ def _symlinks(run):
 def _table_at(path, symlinks, rules):
     here = {
         (table, weak)
-        for spelled, table, weak in symlinks
-        if _mounted(spelled, rules.mount) == path and table not in rules.disregarded_tables
+        for raw, table, weak in symlinks
+        if _mounted(raw, rules.mount) == path and table not in rules.disregarded_tables
     }
     tables = {table for table, weak in here if not weak} or {table for table, _ in here}
     return min(tables) if len(tables) == 1 else path
@@ -148,20 +148,20 @@ def _claims(run):
     for path, table in latest_tables.items():
         own_tables[_mounted(path, mount)] |= {table} - {None}
 
-    def spellings(name):
+    def all_names(name):
         return {_mounted(name, mount), *own_tables.get(_mounted(name, mount), ())}
 
-    named = {s for links in columns.values() for source, _, _ in links for s in spellings(source)}
+    named = {s for links in columns.values() for source, _, _ in links for s in all_names(source)}
     claims = []
     for output in outputs:
-        feeds = {
+        sources = {
             source: set()
             for source in inputs
-            if output not in columns or not spellings(source) & named
+            if output not in columns or not all_names(source) & named
         }
         for source, *link in columns.get(output, []):
-            feeds.setdefault(source, set()).add(tuple(link))
-        if feeds:
+            sources.setdefault(source, set()).add(tuple(link))
+        if sources:
             rank = (good[-1].at, run[0].run)
-            claims.append(Claim(run[0].job, rank, output, feeds, mount, own_tables))
+            claims.append(Claim(run[0].job, rank, output, sources, mount, own_tables))
     return claims

@@ -132,7 +132,7 @@ def test_the_simulation_catches_a_shortcut(name, shortcut, monkeypatch):
 
 
 @pytest.mark.parametrize("seed", range(500, 540))
-def test_a_rebuild_is_silent_until_its_barriers_and_then_says_only_the_difference(seed):
+def test_a_rebuild_is_silent_until_its_barriers_and_then_emits_only_the_difference(seed):
     rng = random.Random(seed)
     events, pipeline = generate(rng), shuffled_pipeline(seed)
     deliver(pipeline, events, rng)

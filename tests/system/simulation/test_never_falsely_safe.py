@@ -19,7 +19,7 @@ def config(tmp_path_factory):
 
 
 def compare(seed, config, told=lambda history: history):
-    """Each question, with the model's verdict and the finding. The stages hear what is `told`."""
+    """Each question, with the model's verdict and the finding. The stages get what is `told`."""
     history, pipeline = random_history(seed), shuffled_pipeline(seed, config)
     rng = pipeline.rng
     events = list(told(history).events(NOW_MS // 1000))

@@ -1,0 +1,131 @@
+"""The facets that only describe a dataset. A malformed one counts as absent.
+
+To read another, give it a field in `DescriptiveFacets`, and add what it says to the report in
+`with_dataset_details`.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from urllib.parse import unquote
+
+from msgspec import Raw
+from msgspec.structs import replace
+
+from streamproc.formats.format import Context
+from streamproc.formats.openlineage.decoding import ABSENT, Facet, Shape, lenient
+from streamproc.model.partitions import PartitionValues
+from streamproc.model.reports import Partition, Report
+from streamproc.naming.canonical import normalization_of
+
+_PARTITION_FOLDER = re.compile(r"/(\w+)=([^/]*)")
+
+
+class DescriptiveFacets(Shape):
+    """The facets that any dataset of an event may have, left undecoded."""
+
+    schema: Raw = ABSENT
+
+
+class EventDataset(Shape):
+    """An input, an output, or the dataset of a dataset event."""
+
+    namespace: str
+    name: str
+    facets: DescriptiveFacets | None = None
+
+
+class WrittenDataset(EventDataset):
+    output_facets: Raw = ABSENT
+
+
+class _Field(Shape):
+    name: str
+    fields: "list[_Field] | None" = None
+
+
+class _Schema(Facet):
+    fields: list[_Field] | None = None
+
+
+class _Partition(Shape):
+    dimensions: dict[str, str | bool | int | float | None]
+
+
+class _Condition(Shape):
+    partitions: list[_Partition] | None = None
+    locations: list[str] | None = None
+
+
+class _Subset(Shape):
+    output_condition: _Condition
+
+
+class _OutputFacets(Shape):
+    subset: _Subset | None = None
+
+
+_decode_schema = lenient(_Schema)
+_decode_output_facets = lenient(_OutputFacets)
+
+
+def with_dataset_details(report: Report, datasets: Sequence[EventDataset]) -> Report:
+    """Add what an event says about its datasets that is no part of the report's `Facts`."""
+    partitions: set[Partition] = set()
+    for dataset in datasets:
+        if isinstance(dataset, WrittenDataset):
+            partitions.update(_partitions(dataset))
+    if partitions:
+        report = replace(report, partitions=tuple(sorted(partitions)))
+    return report
+
+
+def columns_of(context: Context, facet: Raw) -> tuple[str, ...] | None:
+    """The sorted column names of a `schema` facet. None if it is absent, or lists too much."""
+    schema = _decode_schema(facet)
+    if not schema:
+        return None
+    columns = set()
+    # A long name is repeated in each field under it, so a small facet can expand to a huge list.
+    room = context.limits.event_bytes
+    for column in _dotted("", None if schema.deleted else schema.fields):
+        room -= len(column)
+        if room < 0:
+            return None
+        columns.add(column)
+    return tuple(sorted(columns))
+
+
+def _dotted(prefix: str, fields: list[_Field] | None) -> Iterator[str]:
+    for column in fields or ():
+        yield prefix + column.name
+        if column.fields:
+            yield from _dotted(f"{prefix}{column.name}.", column.fields)
+
+
+def _partitions(output: WrittenDataset) -> list[Partition]:
+    """The folders at the end of its path, and within those what its `subset` facet lists."""
+    dataset, _, in_path = normalization_of(output.namespace, output.name)
+    listed = _subset_partitions(output.output_facets)
+    if not listed:
+        return [Partition(dataset, in_path)] if in_path else []
+    return [Partition(dataset, tuple(sorted(dict(in_path + values).items()))) for values in listed]
+
+
+def _subset_partitions(output_facets: Raw) -> list[PartitionValues]:
+    facets = _decode_output_facets(output_facets)
+    if not facets or not facets.subset:
+        return []
+    condition = facets.subset.output_condition
+    listed = [
+        {key: _as_text(value) for key, value in partition.dimensions.items() if value is not None}
+        for partition in condition.partitions or ()
+    ]
+    in_folders = [
+        {key: unquote(value) for key, value in _PARTITION_FOLDER.findall(path.partition("?")[0])}
+        for path in condition.locations or ()
+    ]
+    return [tuple(sorted(values.items())) for values in listed + in_folders if values]
+
+
+def _as_text(value: str | float) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
