@@ -5,7 +5,8 @@ times and in any order, and must store the same result.
 
 To add a kind, subclass `DatasetFact` with an unused tag (`messages` has 1 to 14), and add it to
 `AnyDatasetFact`. A format puts it in `Report.dataset_facts`, the jobs stage passes it on, and a
-`FactHandler` in the graph stage stores it.
+`FactHandler` in the graph stage stores it. Older workers cannot read a new tag, so the release
+that adds one must raise `FORMAT_VERSION`.
 """
 
 from msgspec import Struct

@@ -78,7 +78,7 @@ class Claimed(Struct, frozen=True, array_like=True, tag=11):
 
 
 class Touched(Struct, frozen=True, array_like=True, tag=12):
-    """The slot's claim is the same, but its run has changed. This is all that a rerun claims."""
+    """The slot's claim is the same, but its run has changed. A rerun sends this."""
 
     claimant: bytes
     target: Target

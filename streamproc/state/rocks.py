@@ -39,7 +39,7 @@ Changes = Mapping[bytes, bytes | None]
 """Changed rows of one lane, by key. None deletes the row."""
 
 
-class LaneStore:
+class RocksLaneStore:
     """One lane's committed rows in the database, as a `Store`."""
 
     def __init__(self, db: Rdict, name: str) -> None:
@@ -147,8 +147,8 @@ class Database:
         self._read_only = read_only
         self._check_format()
 
-    def lane(self, name: str) -> LaneStore:
-        return LaneStore(self._db, name)
+    def lane(self, name: str) -> RocksLaneStore:
+        return RocksLaneStore(self._db, name)
 
     def snapshot(self) -> Snapshot:
         snapshot = Snapshot(self._db)

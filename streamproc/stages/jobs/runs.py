@@ -14,7 +14,7 @@ from streamproc.model.messages import Admitted, RunInfo
 from streamproc.model.reports import Facts, Partition, ScheduleWindow, Symlink
 from streamproc.stages.jobs.inference import ClaimCache, Claims, lasting_symlinks, merge_facts
 from streamproc.stages.jobs.ranking import NO_TIME, run_info_of
-from streamproc.stages.jobs.slots import Candidate, Slots
+from streamproc.stages.jobs.slots import CandidateClaim, Slots
 from streamproc.stages.jobs.usage import UsageCollector
 from streamproc.stages.jobs.written_partitions import Written, with_partitions, written_by
 from streamproc.state.keys import text_key
@@ -45,7 +45,7 @@ class Run(Struct, array_like=True):
     streaming: bool = False
     has_mounts: bool = False
     partitions: list[Partition] = field(default_factory=list)
-    candidates: list[tuple[Target, Candidate]] = field(default_factory=list)
+    candidates: list[tuple[Target, CandidateClaim]] = field(default_factory=list)
     """Those that it has in slots, so that it can retract or finalize them."""
     schedule_window: ScheduleWindow | None = None
     wrote: Written = field(default_factory=list)
@@ -187,7 +187,7 @@ class Runs:
             self._usage.add_run(facts_key, load_facts, claims, run.latest)
             for target, claim in claims.items():
                 run_info = with_partitions(run.latest, target, run.partitions)
-                candidate = Candidate(run_info, claim.digest)
+                candidate = CandidateClaim(run_info, claim.digest)
                 run.candidates.append((target, candidate))
                 if candidate == before.get(target):
                     self._slots.reconsider(run.claimant, target, before.pop(target))

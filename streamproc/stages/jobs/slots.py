@@ -23,14 +23,14 @@ from streamproc.state.refcounted import RefCounted
 from streamproc.state.tables import State, Table
 
 
-class Candidate(Struct, frozen=True, array_like=True):
+class CandidateClaim(Struct, frozen=True, array_like=True):
     """One run's claim on a slot."""
 
     run_info: RunInfo
     digest: bytes
     """Of the claim, which is stored apart."""
 
-    def has_key_of(self, other: "Candidate | None") -> bool:
+    def has_key_of(self, other: "CandidateClaim | None") -> bool:
         """Whether both are one claim of one run. They may differ in their partitions."""
         return other is not None and self.key == other.key
 
@@ -45,11 +45,11 @@ class Slot(Struct, array_like=True):
 
     claimant: bytes
     target: Target
-    final: Candidate | None = None
+    final: CandidateClaim | None = None
     """The best of the runs that can no longer fail."""
-    provisional: Candidate | None = None
+    provisional: CandidateClaim | None = None
     """The best of the remembered runs. None also if that has expired, or cannot beat `final`."""
-    sent: Candidate | None = None
+    sent: CandidateClaim | None = None
     """What the graph stage has for this slot."""
     timer: ExpiryTimer | None = None
     """The slot's entry in `Expiry`, which may be earlier than `wanted_timer`."""
@@ -57,7 +57,7 @@ class Slot(Struct, array_like=True):
     """When a claim with no event time last arrived, which is then what it expires by."""
 
     @property
-    def winner(self) -> Candidate | None:
+    def winner(self) -> CandidateClaim | None:
         return self.provisional if _outranks(self.provisional, self.final) else self.final
 
     @property
@@ -74,14 +74,14 @@ class Slot(Struct, array_like=True):
 _SLOTS = Table("slot", Slot, on_rebuild="clear", partition_by="claimant")
 """By `slot_key`: each slot that has a winner."""
 
-_CANDIDATES = Table("candidate", Candidate, on_rebuild="clear", partition_by="claimant")
-"""By `slot_key` and `Candidate.key`: the provisional candidates, in order of rank."""
+_CANDIDATES = Table("candidate", CandidateClaim, on_rebuild="clear", partition_by="claimant")
+"""By `slot_key` and `CandidateClaim.key`: the provisional candidates, in order of rank."""
 
 _CLAIMS = RefCounted("claim", Claim, on_rebuild="clear", partition_by="claimant")
 """By claimant and digest: the claim of each candidate. A thousand reruns share one copy."""
 
 
-def _outranks(one: Candidate | None, other: Candidate | None) -> bool:
+def _outranks(one: CandidateClaim | None, other: CandidateClaim | None) -> bool:
     return one is not None and (other is None or one.run_info.rank > other.run_info.rank)
 
 
@@ -102,7 +102,7 @@ class Slots:
         if run_info.time_us is None:
             slot.untimed_ms = self._now_ms
         _CLAIMS.retain(self._state, claimant + claim.digest, claim)
-        self._keep_best_final(slot, Candidate(run_info, claim.digest))
+        self._keep_best_final(slot, CandidateClaim(run_info, claim.digest))
 
     def remove_all_final(self, claimant: bytes) -> None:
         """Remove the final candidate of every slot that a claimant had before this batch."""
@@ -111,20 +111,20 @@ class Slots:
             self._remove_final(slot)
 
     def add_provisional(
-        self, claimant: bytes, target: Target, candidate: Candidate, claim: Claim
+        self, claimant: bytes, target: Target, candidate: CandidateClaim, claim: Claim
     ) -> None:
         """Add the claim of a remembered run. The run must later retract or finalize it."""
         _CLAIMS.retain(self._state, claimant + claim.digest, claim)
         self._candidates.put(slot_key(claimant, target) + candidate.key, candidate)
         self.reconsider(claimant, target, candidate)
 
-    def reconsider(self, claimant: bytes, target: Target, candidate: Candidate) -> None:
+    def reconsider(self, claimant: bytes, target: Target, candidate: CandidateClaim) -> None:
         """Let a stored provisional candidate compete. Expiry may have set it aside."""
         _, slot = self._load(claimant, target)
         if not _outranks(slot.provisional, candidate):
             slot.provisional = candidate
 
-    def retract(self, claimant: bytes, target: Target, candidate: Candidate) -> None:
+    def retract(self, claimant: bytes, target: Target, candidate: CandidateClaim) -> None:
         """Remove a provisional candidate. If it was the best, the next best takes its place."""
         key, slot = self._load(claimant, target)
         self._candidates.delete(key + candidate.key)
@@ -133,7 +133,7 @@ class Slots:
             best_first = (each for _, each in self._candidates.scan(key, reverse=True))
             slot.provisional = next(best_first, None)
 
-    def finalize(self, claimant: bytes, target: Target, candidate: Candidate) -> None:
+    def finalize(self, claimant: bytes, target: Target, candidate: CandidateClaim) -> None:
         """Make a candidate final, as its run is being forgotten. None below it can win again."""
         key, slot = self._load(claimant, target)
         self._candidates.delete(key + candidate.key)
@@ -183,7 +183,9 @@ class Slots:
                 self._slots.delete(key)
         return messages
 
-    def _message(self, slot: Slot, live: Candidate | None, *, expired: bool) -> GraphMessage | None:
+    def _message(
+        self, slot: Slot, live: CandidateClaim | None, *, expired: bool
+    ) -> GraphMessage | None:
         """What takes the graph from `slot.sent` to `live`."""
         sent = slot.sent
         if live is None:
@@ -228,7 +230,7 @@ class Slots:
             _CLAIMS.release(self._state, slot.claimant + slot.final.digest)
             slot.final = None
 
-    def _keep_best_final(self, slot: Slot, candidate: Candidate) -> None:
+    def _keep_best_final(self, slot: Slot, candidate: CandidateClaim) -> None:
         """Keep the higher of a candidate and the slot's final one. Release the other's claim."""
         if _outranks(candidate, slot.final):
             self._remove_final(slot)
