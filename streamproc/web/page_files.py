@@ -1,4 +1,4 @@
-"""The page's own files. They hold no data, so a link from any site may lead to them."""
+"""Serves the page's static files. They contain no data, so any site may link to them."""
 
 from collections.abc import Iterator
 from hashlib import blake2b
@@ -9,27 +9,27 @@ from aiohttp.web import Request, Response, StreamResponse
 from streamproc.web.context import AppContext
 from streamproc.web.route import Route
 
-FOLDER = Path(__file__).parent / "page"
+_PAGE_DIRECTORY = Path(__file__).parent / "page"
 
-_TYPES = {
+_CONTENT_TYPES = {
     ".html": "text/html",
     ".css": "text/css",
     ".js": "text/javascript",
     ".svg": "image/svg+xml",
     ".txt": "text/plain",
 }
-_POLICY = (
+_SECURITY_POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
     "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
     "require-trusted-types-for 'script'"
 )
 
 
-def _route(path: str, file: Path) -> Route:
+def _file_route(path: str, file: Path) -> Route:
     async def handler(context: AppContext, request: Request) -> StreamResponse:
         body = file.read_bytes()
         headers = {
-            "Content-Security-Policy": _POLICY,
+            "Content-Security-Policy": _SECURITY_POLICY,
             "Referrer-Policy": "no-referrer",
             "Cache-Control": "no-cache",  # or an upgrade could mix old modules with new
             "ETag": f'"{blake2b(body, digest_size=8).hexdigest()}"',
@@ -37,15 +37,15 @@ def _route(path: str, file: Path) -> Route:
         if request.headers.get("If-None-Match") == headers["ETag"]:
             return Response(status=304, headers=headers)
         return Response(
-            body=body, headers=headers, content_type=_TYPES[file.suffix], charset="utf-8"
+            body=body, headers=headers, content_type=_CONTENT_TYPES[file.suffix], charset="utf-8"
         )
 
     return Route("GET", path, "page", handler)
 
 
 def routes() -> Iterator[Route]:
-    """One for each file, so that no path of a request ever reaches the disk."""
-    yield _route("/", FOLDER / "index.html")
-    for file in sorted(FOLDER.rglob("*")):
-        if file.suffix in _TYPES and file.suffix != ".html":
-            yield _route(f"/page/{file.relative_to(FOLDER).as_posix()}", file)
+    """One route for each file, so that a request's path is never used to open one."""
+    yield _file_route("/", _PAGE_DIRECTORY / "index.html")
+    for file in sorted(_PAGE_DIRECTORY.rglob("*")):
+        if file.suffix in _CONTENT_TYPES and file.suffix != ".html":
+            yield _file_route(f"/page/{file.relative_to(_PAGE_DIRECTORY).as_posix()}", file)

@@ -14,8 +14,6 @@ A = TypeVar("A")
 ASK_PATH = "/api/v1/ask"
 MSGPACK = "application/msgpack"
 
-_LOCAL_ONLY = {"DeadLettersQuery", "RawDeadLetterQuery", "IsReplicaQuery", "SourcesQuery"}
-
 
 def served_queries() -> list[type[Query[Any]]]:
     """Return the queries that a server runs for whoever has the read token."""
@@ -26,7 +24,6 @@ def served_queries() -> list[type[Query[Any]]]:
         and issubclass(value, Query)
         and not _is_generic_base(value)
         and not value.local_only
-        and value.__name__ not in _LOCAL_ONLY
     ]
 
 

@@ -4,8 +4,8 @@ import pytest
 from aiohttp.test_utils import make_mocked_request
 
 from streamproc.config.loading import ConfigError, load_config
+from streamproc.queries.endpoint import ApiError
 from streamproc.web.auth import Guard
-from streamproc.web.route import ApiError
 from streamproc.web.tokens import Tokens
 from tests.support.commands import streamproc
 from tests.support.serving import ONE, event_into, serving

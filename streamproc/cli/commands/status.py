@@ -1,33 +1,33 @@
-"""`streamproc status`."""
+"""`streamproc status`, and the sections of text that it prints."""
 
 from collections import Counter
 from collections.abc import Iterator
+from datetime import timedelta
 from typing import Any
 
 import click
 import msgspec
 from click import style
+from humanize import naturaldelta
 
 from streamproc.cli.client import RE_RESOLVING, QueryClient, client_options
 from streamproc.cli.options import json_option
 from streamproc.cli.output.exits import CommandError
 from streamproc.cli.output.summary import breakdown, outcome_lines, sink_lines
 from streamproc.cli.output.text import counted, dataset_label, printable
-from streamproc.cli.output.workers import silence_lines, unavailable_lines, worker_lines
+from streamproc.cli.output.workers import worker_lines
 from streamproc.config.settings import Config
 from streamproc.envelopes.headers import EPOCH
 from streamproc.model.times import wall_clock_ms
+from streamproc.queries.status.graph import AmbiguousPath
 from streamproc.queries.status.hints import disregard_lines
+from streamproc.queries.status.response import StatusResponse
 from streamproc.queries.status.similar_namespaces import SimilarNamespace
-from streamproc.queries.status.summary import (
-    AmbiguousPath,
-    SourceStatus,
-    Status,
-    StatusQuery,
-    Truncated,
-    join_status,
-)
+from streamproc.queries.status.sources import SourceStatus
+from streamproc.queries.status.summary import DeploymentStatus, StatusQuery, join_status
+from streamproc.queries.status.truncated import Truncated
 from streamproc.queries.status.workers import WORKERS_PATH, Workers
+from streamproc.stages.ingest.last_seen import LastSeen
 
 
 @click.command()
@@ -39,45 +39,58 @@ def status(client: QueryClient, config: Config, as_json: bool) -> None:
     It counts each source's records by outcome. With --url it also shows the lag of each stage,
     and what each worker restores or waits for.
     """
-    found = join_status(client.ask(StatusQuery()), _workers(client), wall_clock_ms())
+    answers = client.ask(StatusQuery())
+    workers = _fetch_workers(client) if client.url else None
+    found = join_status(answers, workers, wall_clock_ms())
     if as_json:
-        click.echo(msgspec.json.encode(found.as_json()))
+        click.echo(msgspec.json.encode(StatusResponse.of(found)))
     else:
-        sections = ("\n".join(lines) for lines in _sections(found, config))
-        click.echo("\n\n".join(filter(None, sections)))
+        click.echo(_status_text(found, config))
 
 
-def _workers(client: QueryClient) -> Workers | None:
+def _fetch_workers(client: QueryClient) -> Workers:
     try:
-        return msgspec.json.decode(client.get(WORKERS_PATH), type=Workers) if client.url else None
+        return msgspec.json.decode(client.get(WORKERS_PATH), type=Workers)
     except msgspec.DecodeError:
         raise CommandError("what answers at --url is not streamproc of this release") from None
 
 
-def _sections(found: Status, config: Config) -> Iterator[Iterator[str]]:
-    yield unavailable_lines(found)
-    yield worker_lines(found.fleet)
-    yield _graph_lines(found)
-    yield from map(_source_lines, found.sources)
-    yield from map(sink_lines, found.graph.sinks)
-    yield silence_lines(found)
-    yield _dead_letter_lines(found, config)
-    yield _ambiguous_lines(found.graph.ambiguous_paths)
-    yield _twin_lines(found.graph.twins)
-    yield (f"{style('Hint:', fg='yellow')} {hint}" for hint in found.hints)
+def _status_text(found: DeploymentStatus, config: Config) -> str:
+    """Join the sections, leaving out those that have no lines."""
+    sections = [
+        _unavailable_lines(found),
+        worker_lines(found.fleet) if found.fleet else (),
+        _graph_lines(found),
+        *(_source_lines(source) for source in found.sources),
+        *(sink_lines(sink) for sink in found.graph.sinks),
+        _silence_lines(found),
+        _dead_letter_lines(found, config),
+        _ambiguous_path_lines(found.graph.ambiguous_paths),
+        _similar_namespace_lines(found.graph.similar_namespaces),
+        [f"{style('Hint:', fg='yellow')} {hint}" for hint in found.hints],
+    ]
+    paragraphs = ("\n".join(lines) for lines in sections)
+    return "\n\n".join(paragraph for paragraph in paragraphs if paragraph)
 
 
-def _graph_lines(found: Status) -> Iterator[str]:
+def _unavailable_lines(found: DeploymentStatus) -> Iterator[str]:
+    if found.unavailable:
+        yield style("This answer is incomplete. It leaves out:", fg="yellow")
+    for part, reason in sorted(found.unavailable.items()):
+        yield printable(f"  {part}: {reason}")
+
+
+def _graph_lines(found: DeploymentStatus) -> Iterator[str]:
     if lanes := found.worker_lanes:
-        names = ", ".join([*lanes.first, *_more(lanes, "")])
+        names = ", ".join([*lanes.first, *_omitted_lines(lanes, indent="")])
         yield printable(f"This is a worker's folder, so it shows only that worker's lanes: {names}")
     if size := found.graph.size:
-        counts = (
-            (size.datasets, "dataset"),
-            (size.edges, "edge"),
-            (size.column_links, "column link"),
-        )
-        yield f"{style('Graph:', bold=True)} {', '.join(counted(*count) for count in counts)}"
+        counts = [
+            counted(size.datasets, "dataset"),
+            counted(size.edges, "edge"),
+            counted(size.column_links, "column link"),
+        ]
+        yield f"{style('Graph:', bold=True)} {', '.join(counts)}"
     else:
         yield "The graph is unavailable." if found.fleet else "The graph is not in this folder."
     if found.graph.rebuild_held:
@@ -98,53 +111,78 @@ def _source_lines(source: SourceStatus) -> Iterator[str]:
             + ": the upstream seems to have been recreated, and its replays pass until it has a "
             f"new {EPOCH} or, in Venice, a resync"
         )
-    for mark in source.alarms.first:
+    for watermark in source.alarms.first:
+        set_by = watermark.set_by
+        kept = counted(watermark.kept_after_restart, "record")
         yield printable(
-            f"  {mark.set_by.topic}:{mark.set_by.partition}, upstream partition "
-            f"{mark.upstream.partition}: {counted(mark.kept_after_restart, 'record')} kept at or "
-            f"below the watermark {mark.high[0]}"
+            f"  {set_by.topic}:{set_by.partition}, upstream partition "
+            f"{watermark.upstream.partition}: {kept} kept at or below the watermark "
+            f"{watermark.high[0]}"
         )
-    yield from _more(source.alarms, "  ")
+    yield from _omitted_lines(source.alarms, indent="  ")
 
 
-def _dead_letter_lines(found: Status, config: Config) -> Iterator[str]:
+def _silence_lines(found: DeploymentStatus) -> Iterator[str]:
+    silent = [
+        (f"source {source.name}", source.last_seen)
+        for source in found.sources
+        if source.last_seen and source.last_seen.is_silent(found.now_ms)
+    ]
+    producers = found.silent_producers
+    silent += [(f"{row.engine or 'a producer'} in {row.namespace}", row) for row in producers.first]
+    if silent:
+        yield style("Fallen silent:", fg="yellow")
+    for name, last_seen in silent:
+        yield printable(f"  {name}: {_silence(last_seen, found.now_ms)}")
+    yield from _omitted_lines(producers, indent="  ")
+
+
+def _silence(last_seen: LastSeen, now_ms: int) -> str:
+    quiet = naturaldelta(timedelta(milliseconds=now_ms - last_seen.last_ms), months=False)
+    usual = naturaldelta(timedelta(milliseconds=last_seen.usual_gap_ms), months=False)
+    return f"last heard {quiet} ago, and usually quiet for up to about {usual}"
+
+
+def _dead_letter_lines(found: DeploymentStatus, config: Config) -> Iterator[str]:
     if found.dead_letters is None:
         yield f"Dead letters, with their causes, are on the topic {config.kafka.dead_letter_topic}."
     elif count := found.dead_letters.total():
         yield style(counted(count, "dead letter"), bold=True) + breakdown(found.dead_letters)
 
 
-def _ambiguous_lines(paths: Truncated[AmbiguousPath]) -> Iterator[str]:
+def _ambiguous_path_lines(paths: Truncated[AmbiguousPath]) -> Iterator[str]:
     if not paths.count:
         return
     heading = style(counted(paths.count, "ambiguous path"), bold=True)
     yield f"{heading}, which several tables claim, so it joins none of them:"
-    for each in paths.first:
-        yield f"  {dataset_label(each.path)}"
-        for table in each.tables.first:
-            yield f"    {dataset_label(table)}{'  (keep?)' if table == each.kept else ''}"
-        yield from _more(each.tables, "    ")
-    yield from _more(paths, "  ")
+    for ambiguous in paths.first:
+        yield f"  {dataset_label(ambiguous.path)}"
+        for table in ambiguous.tables.first:
+            suggestion = "  (keep?)" if table == ambiguous.table_to_keep else ""
+            yield f"    {dataset_label(table)}{suggestion}"
+        yield from _omitted_lines(ambiguous.tables, indent="    ")
+    yield from _omitted_lines(paths, indent="  ")
     yield "  The table to keep is a guess. To disregard the others, put this under [naming]:"
     symlinks = [symlink for each in paths.first for symlink in each.symlinks_to_disregard]
     yield from (f"    {line}" for line in disregard_lines(symlinks))
 
 
-def _twin_lines(twins: Truncated[SimilarNamespace]) -> Iterator[str]:
-    if not twins.count:
+def _similar_namespace_lines(suggestions: Truncated[SimilarNamespace]) -> Iterator[str]:
+    if not suggestions.count:
         return
     heading = style("Namespaces that look like one store.", bold=True)
     yield f"{heading} To join two, put their line under [naming]:"
-    for twin in twins.first:
-        verdict = "only a guess: they may be separate stores" if twin.guess else "likely"
-        yield printable(f"  {twin.namespace} and {twin.same_as} ({verdict})")
-        shared = counted(twin.shared.count, "dataset name") + " in common"
-        examples = f", such as {', '.join(twin.shared.examples)}" if twin.shared.count else ""
-        yield printable(f"    {twin.reason}; {shared}{examples}")
-        yield f"    {twin.fix}"
-    yield from _more(twins, "  ")
+    for similar in suggestions.first:
+        verdict = "only a guess: they may be separate stores" if similar.guess else "likely"
+        yield printable(f"  {similar.namespace} and {similar.same_as} ({verdict})")
+        shared = f"{counted(similar.shared.count, 'dataset name')} in common"
+        if similar.shared.count:
+            shared += f", such as {', '.join(similar.shared.examples)}"
+        yield printable(f"    {similar.reason}; {shared}")
+        yield f"    {similar.fix}"
+    yield from _omitted_lines(suggestions, indent="  ")
 
 
-def _more(some: Truncated[Any], indent: str) -> Iterator[str]:
-    if rest := some.count - len(some.first):
-        yield f"{indent}and {rest:,} more"
+def _omitted_lines(items: Truncated[Any], indent: str) -> Iterator[str]:
+    if items.omitted:
+        yield f"{indent}and {items.omitted:,} more"

@@ -1,46 +1,44 @@
-"""The part of `streamproc status` that says why lag grows, and who has fallen silent."""
+"""The section of `streamproc status` that shows the lag, and what each worker is doing about it."""
 
 from collections.abc import Iterator
 
 from click import style
 
 from streamproc.cli.output.text import counted, printable
-from streamproc.queries.status.summary import Status
-from streamproc.queries.status.workers import LaneReport, Workers
-from streamproc.stages.ingest.last_seen import LastSeen
+from streamproc.queries.status.workers import LaneReport, WorkerReport, Workers
 
-_LAG_WORTH_A_LINE_SECONDS = 5
+_MIN_LAG_SHOWN_SECONDS = 5
 
 
-def unavailable_lines(found: Status) -> Iterator[str]:
-    if found.unavailable:
-        yield style("This answer is incomplete. It leaves out:", fg="yellow")
-    for what, why in sorted(found.unavailable.items()):
-        yield printable(f"  {what}: {why}")
-
-
-def worker_lines(fleet: Workers | None) -> Iterator[str]:
-    if not fleet:
-        return
-    lags = (
-        f"{stage} {'unknown' if lag is None else f'{lag:,.1f} s'}"
-        for stage, lag in fleet.lag_seconds.items()
-    )
+def worker_lines(fleet: Workers) -> Iterator[str]:
+    """The lag of each stage, and then each worker with only those lanes that need attention."""
+    lags = (f"{stage} {_lag(seconds)}" for stage, seconds in fleet.lag_seconds.items())
     yield f"{style('Lag:', bold=True)} {', '.join(lags)}"
     for worker in fleet.workers:
-        owned = sum(lane.role == "owner" for lane in worker.lanes)
-        facts = ["takes events" if worker.ready else style("takes no events", fg="yellow")]
-        facts += [f"runs {counted(owned, 'lane')} on Kafka"] if owned else []
-        facts += [style("has stalled", fg="red")] if worker.stalled else []
-        yield f"{printable(worker.url)} {', '.join(facts)}"
+        yield _worker_line(worker)
         yield from (printable(f"  {wait}") for wait in worker.waits)
         for lane in worker.lanes:
-            if trouble := _trouble(lane):
-                lag = "standby" if lane.lag_seconds is None else f"lag {lane.lag_seconds:,.1f} s"
-                yield printable(f"  {lane.lane} ({lag}) {trouble}")
+            if problem := _problem(lane):
+                lag = "standby" if lane.lag_seconds is None else f"lag {_lag(lane.lag_seconds)}"
+                yield printable(f"  {lane.lane} ({lag}) {problem}")
 
 
-def _trouble(lane: LaneReport) -> str | None:
+def _lag(seconds: float | None) -> str:
+    return "unknown" if seconds is None else f"{seconds:,.1f} s"
+
+
+def _worker_line(worker: WorkerReport) -> str:
+    facts = ["takes events" if worker.ready else style("takes no events", fg="yellow")]
+    owned = sum(1 for lane in worker.lanes if lane.role == "owner")
+    if owned:
+        facts.append(f"runs {counted(owned, 'lane')} on Kafka")
+    if worker.stalled:
+        facts.append(style("has stalled", fg="red"))
+    return f"{printable(worker.url)} {', '.join(facts)}"
+
+
+def _problem(lane: LaneReport) -> str | None:
+    """Why a lane is behind, or None if it keeps up."""
     if lane.stalled:
         return "has input, and makes no progress"
     if lane.phase == "waiting":
@@ -49,29 +47,7 @@ def _trouble(lane: LaneReport) -> str | None:
         return "is being taken over"
     if lane.phase == "restoring":
         return f"restores: {lane.restore_done:,} of {lane.restore_total:,} offsets"
-    if (lane.lag_seconds or 0) >= _LAG_WORTH_A_LINE_SECONDS:
-        return f"works through {counted(max(0, (lane.end or 0) - (lane.position or 0)), 'offset')}"
+    if (lane.lag_seconds or 0) >= _MIN_LAG_SHOWN_SECONDS:
+        backlog = max(0, (lane.end or 0) - (lane.position or 0))
+        return f"works through {counted(backlog, 'offset')}"
     return None
-
-
-def silence_lines(found: Status) -> Iterator[str]:
-    def line(who: str, heard: LastSeen) -> str:
-        quiet, usual = _span(found.now_ms - heard.last_ms), _span(heard.usual_gap_ms)
-        return printable(f"  {who}: last heard {quiet} ago, and usually at least every {usual}")
-
-    sources = [(s.name, s.heard) for s in found.sources if s.heard]
-    lines = [line(f"source {n}", heard) for n, heard in sources if heard.is_silent(found.now_ms)]
-    producers = found.silent_producers
-    lines += [line(f"{p.engine or 'a producer'} in {p.namespace}", p) for p in producers.first]
-    if lines:
-        yield style("Fallen silent:", fg="yellow")
-        yield from lines
-    if rest := producers.count - len(producers.first):
-        yield f"  and {rest:,} more"
-
-
-def _span(ms: int) -> str:
-    for unit, size in (("days", 86_400_000), ("h", 3_600_000), ("min", 60_000)):
-        if ms >= 2 * size:
-            return f"{ms // size:,} {unit}"
-    return f"{ms // 1000} s"

@@ -1,4 +1,4 @@
-"""Reading one record back from Kafka, with the other slices or chunks of its value."""
+"""Reading one record back from Kafka, together with the other chunks of its value."""
 
 from collections.abc import AsyncIterator
 from contextlib import suppress
@@ -15,87 +15,105 @@ from streamproc.operations.dead_letters.redrive import records_between, venice_m
 from streamproc.stages.ingest.chunks import whole_record
 from streamproc.stages.ingest.redrive import Redrive
 
-_REACHES = (100, 3_000, 100_000)
-"""How many offsets to either side are searched for pieces, in turn."""
+_SEARCH_DISTANCES = (100, 3_000, 100_000)
+"""How many offsets from a record are searched for its chunks. Each is tried in turn."""
 
 
-async def gather(config: Config, admin: Admin, origin: Origin) -> Redrive:
-    """Raises TopicError where Kafka does not have all of it, and BadRecord where it is broken."""
-    topic, source = origin.topic, config.source_of(origin.topic)
+async def fetch_redrive(config: Config, admin: Admin, origin: Origin) -> Redrive:
+    """Read the record at `origin`, with all its chunks, so that it can be sent again.
+
+    Raises `TopicError` if Kafka does not have all of it, and `BadRecord` if it is malformed.
+    """
+    topic = origin.topic
+    source = config.source_of(topic)
     if origin.partition >= (await admin.partition_counts([topic])).get(topic, 0):
         raise TopicError(f"Kafka has no partition {topic}:{origin.partition}")
     async with open_reader(config.kafka, topic, origin.partition) as reader:
-        search = _Search(reader, await reader.span(), origin)
-        found = [record async for record in search.around(origin.offset, 0, 0)]
+        search = _ChunkSearch(reader, await reader.span(), origin)
+        found = [record async for record in search.between(origin.offset, origin.offset + 1)]
         if not found:
             raise TopicError(f"Kafka has no committed record at {origin}")
         if source.envelope == "venice":
-            *chunks, last = await search.with_chunks(found[0])
+            *chunks, last = await search.with_venice_chunks(found[0])
             return Redrive(source.id, last, chunks)
         return Redrive(source.id, await search.joined(found[0]))
 
 
-class _Search:
+class _ChunkSearch:
+    """Looks for the rest of a chunked record in the offsets near one of its messages."""
+
     def __init__(self, reader: Reader, span: range, origin: Origin) -> None:
         self._reader = reader
         self._span = span
         self._origin = origin
 
-    async def around(self, offset: int, before: int, after: int) -> AsyncIterator[Incoming]:
-        start = max(offset - before, self._span.start)
-        stop = min(offset + after + 1, self._span.stop)
-        async for record in records_between(self._reader, start, stop):
-            yield record
+    def between(self, start: int, stop: int) -> AsyncIterator[Incoming]:
+        """The records of these offsets, as far as the partition has them."""
+        return records_between(
+            self._reader, max(start, self._span.start), min(stop, self._span.stop)
+        )
 
     async def joined(self, record: Incoming) -> Record:
-        if (piece := read_chunk_header(dict(record.headers))) is None:
+        """The whole record that a message in our own envelope is, or is a chunk of."""
+        header = read_chunk_header(dict(record.headers))
+        if header is None:
             return Record.of(record)
         attempt = _attempt_of(record)
-        for reach in _REACHES:
-            slices: dict[int, Incoming] = {}
-            async for other in self.around(record.offset, reach, reach):
-                if _attempt_of(other) == attempt and (
-                    its := read_chunk_header(dict(other.headers))
-                ):
-                    slices[its.index] = other
-                    if len(slices) == piece.count and other.offset >= record.offset:
-                        value = b"".join(slices[n].value or b"" for n in range(piece.count))
-                        return whole_record(other, value)
-        raise self._incomplete(f"only {len(slices):,} of its {piece.count:,} slices are")
+        for distance in _SEARCH_DISTANCES:
+            chunks: dict[int, Incoming] = {}
+            async for other in self.between(record.offset - distance, record.offset + distance + 1):
+                if _attempt_of(other) != attempt:
+                    continue
+                other_header = read_chunk_header(dict(other.headers))
+                if other_header is None:
+                    continue
+                chunks[other_header.index] = other
+                if len(chunks) == header.count and other.offset >= record.offset:
+                    value = b"".join(chunks[index].value or b"" for index in range(header.count))
+                    return whole_record(other, value)
+        raise self._incomplete(f"only {len(chunks):,} of its {header.count:,} slices are")
 
-    async def with_chunks(self, record: Incoming) -> list[Record]:
-        """The chunks of its value, and last the message that completes it."""
+    async def with_venice_chunks(self, record: Incoming) -> list[Record]:
+        """The chunks of a Venice value in offset order, followed by their manifest.
+
+        `record` may be any of those messages. One that is not chunked is returned alone.
+        """
         message = venice_message(record)
         if message and _schema_id(message) == wire.CHUNK_SCHEMA_ID:
-            record = await self._manifest_of(record, message.key)
-        keys = _listed_chunks(record)
-        for reach in _REACHES if keys else (0,):
-            chunks = {
-                found.key: Record.of(other)
-                async for other in self.around(record.offset, reach, -1)
-                if (other.key or b"")[1:] in keys
-                and (found := venice_message(other))
-                and isinstance(found.payload, wire.Put)
-            }
+            record = await self._manifest_listing(record, message.key)
+        keys = _chunk_keys_in(record)
+        if not keys:
+            return [Record.of(record)]
+        for distance in _SEARCH_DISTANCES:
+            chunks: dict[bytes, Record] = {}
+            async for other in self.between(record.offset - distance, record.offset):
+                # Venice puts one byte for the message's type before the key.
+                if (other.key or b"")[1:] not in keys:
+                    continue
+                chunk = venice_message(other)
+                if chunk and isinstance(chunk.payload, wire.Put):
+                    chunks[chunk.key] = Record.of(other)
             if len(chunks) == len(keys):
-                return [*sorted(chunks.values(), key=lambda c: c.offset), Record.of(record)]
+                return [*sorted(chunks.values(), key=lambda each: each.offset), Record.of(record)]
         raise self._incomplete(f"only {len(chunks):,} of its {len(keys):,} chunks are")
 
-    async def _manifest_of(self, chunk: Incoming, key: bytes) -> Incoming:
-        async for other in self.around(chunk.offset, 0, _REACHES[-1]):
-            if key in _listed_chunks(other):
+    async def _manifest_listing(self, chunk: Incoming, key: bytes) -> Incoming:
+        async for other in self.between(chunk.offset, chunk.offset + _SEARCH_DISTANCES[-1] + 1):
+            if key in _chunk_keys_in(other):
                 return other
         raise self._incomplete("no manifest that lists this chunk is")
 
     def _incomplete(self, what: str) -> TopicError:
-        return TopicError(f"{self._origin}: {what} in Kafka within {_REACHES[-1]:,} offsets of it")
+        distance = _SEARCH_DISTANCES[-1]
+        return TopicError(f"{self._origin}: {what} in Kafka within {distance:,} offsets of it")
 
 
 def _attempt_of(record: Incoming) -> object:
+    """A value that is equal for the chunks of one record. None unless it is a valid chunk."""
     headers = dict(record.headers)
     with suppress(BadRecord):
-        if piece := read_chunk_header(headers):
-            return read_position(headers) or record.key, piece.id, piece.count
+        if header := read_chunk_header(headers):
+            return read_position(headers) or record.key, header.id, header.count
     return None
 
 
@@ -103,9 +121,11 @@ def _schema_id(message: wire.Message) -> int | None:
     return message.payload.schema_id if isinstance(message.payload, wire.Put) else None
 
 
-def _listed_chunks(record: Incoming) -> set[bytes]:
-    if (message := venice_message(record)) and isinstance(put := message.payload, wire.Put):
+def _chunk_keys_in(record: Incoming) -> set[bytes]:
+    """The keys that a Venice manifest lists. Empty for any other record."""
+    message = venice_message(record)
+    put = message.payload if message else None
+    if isinstance(put, wire.Put) and put.schema_id == wire.MANIFEST_SCHEMA_ID:
         with suppress(BadRecord):
-            if put.schema_id == wire.MANIFEST_SCHEMA_ID:
-                return set(read_manifest(put.value).keys)
+            return set(read_manifest(put.value).keys)
     return set()

@@ -1,12 +1,13 @@
 """The dead letters of a fleet, on their topic.
 
-A topic cannot lose one record, so a letter that was replayed or purged is followed by a marker:
-a message with no value, whose header has the letter's offset.
+Kafka cannot delete a single record. So a dead letter that was replayed or purged is followed by
+a marker: a message with no value, whose header has the dead letter's offset.
 """
 
 from collections import defaultdict
 from collections.abc import AsyncGenerator, AsyncIterator, Collection, Sequence
 from contextlib import aclosing, suppress
+from operator import itemgetter
 from typing import NamedTuple
 
 from streamproc.config.settings import MIB, Config
@@ -16,160 +17,224 @@ from streamproc.kafka.errors import TopicError
 from streamproc.kafka.reader import open_reader
 from streamproc.kafka.writer import OutputBatch, Writer, new_output_batch
 from streamproc.model.dumps import load_dead_letter
-from streamproc.model.records import BadRecord, DeadLetter, Record
+from streamproc.model.records import BadRecord, Record
 from streamproc.operations.dead_letters.redrive import RedriveSender, records_between
+from streamproc.operations.dead_letters.store import NoSuchDeadLetter, PurgeResult, SentToIntake
+from streamproc.queries.ingest.dead_letters import (
+    DeadLetterPage,
+    DeadLettersQuery,
+    DeadLetterSummary,
+    RawDeadLetter,
+)
 from streamproc.relay import Joiner
-from streamproc.runtime.dead_letters import DeadLetterSummary
+from streamproc.runtime.dead_letters import origin_key
 from streamproc.stages.ingest.redrive import Redrive
 
-SETTLED_HEADER = "sp-settled-offset"
+_MARKER_HEADER = "sp-settled-offset"
 
 _TRANSACTION_BYTES = 4 * MIB
+_OVERHEAD_BYTES = 1024
+"""Counted for each dead letter beside its value, so that many tiny ones fill a transaction too."""
 
-_LETTER_OVERHEAD_BYTES = 1024
+_MAX_RECENT_OFFSETS = 10_000
+_MAX_RECENT_BYTES = 128 * MIB
 
 
 class _Copy(NamedTuple):
-    """A record that is read twice may be rejected twice."""
+    """One occurrence of a dead letter on the topic. A record read twice may be rejected twice."""
 
     partition: int
     start: int
-    """Reading from here gives all its slices."""
+    """Reading from this offset yields all its chunks."""
     offset: int
-    listed: DeadLetterSummary
+    summary: DeadLetterSummary
 
 
-class Topic:
+class TopicStore:
+    """A `DeadLetterStore` over the dead-letter topic. Call `load` before any other method.
+
+    It keeps only the summaries in memory, and reads the topic again for a dead letter's bytes.
+    """
+
     def __init__(self, config: Config, admin: Admin) -> None:
+        self.unavailable: dict[str, str] = {}
         self._config = config
         self._admin = admin
-        self._name = config.kafka.dead_letter_topic
+        self._topic = config.kafka.dead_letter_topic
         self._copies: dict[str, list[_Copy]] = defaultdict(list)
+        """The copies that have no marker, by id. The last one represents the dead letter."""
         self._ends: dict[int, int] = {}
+        """Where each partition ended when it was loaded. Nothing later is read or deleted."""
 
-    @property
-    def letters(self) -> list[DeadLetterSummary]:
-        return [copies[-1].listed for copies in self._copies.values()]
-
-    async def read(self) -> None:
-        counts = await self._admin.partition_counts([self._name])
-        if self._name not in counts:
+    async def load(self) -> None:
+        """Read the topic to find the dead letters that have not been replayed or purged."""
+        counts = await self._admin.partition_counts([self._topic])
+        if self._topic not in counts:
             raise TopicError(
-                f'the topic "{self._name}" does not exist; give the --config of a fleet that has '
+                f'the topic "{self._topic}" does not exist; give the --config of a fleet that has '
                 "run, or --state for an embedded state"
             )
-        for partition in range(counts[self._name]):
-            live: dict[int, _Copy] = {}
-            async for start, record in self._whole_records(partition, 0):
-                with suppress(BadRecord):  # not written by us
-                    if record.value is None:
-                        live.pop(read_number(dict(record.headers), SETTLED_HEADER), None)
-                    else:
-                        listed = DeadLetterSummary.of(
-                            load_dead_letter(record.value), record.timestamp
-                        )
-                        live[record.offset] = _Copy(partition, start, record.offset, listed)
-            for copy in live.values():
-                self._copies[copy.listed.id].append(copy)
+        for partition in range(counts[self._topic]):
+            for copy in await self._unmarked_copies(partition):
+                self._copies[copy.summary.id].append(copy)
 
-    async def contents(
-        self, chosen: Sequence[DeadLetterSummary]
-    ) -> AsyncIterator[tuple[DeadLetterSummary, DeadLetter]]:
+    async def summaries(self) -> list[DeadLetterSummary]:
+        return [copies[-1].summary for copies in self._copies.values()]
+
+    async def page(self, query: DeadLettersQuery) -> DeadLetterPage:
+        """Answer the query as a state directory would, in the order of origin and then id."""
+        rows = [
+            (origin_key(summary.origin) + summary.id.encode(), summary)
+            for summary in await self.summaries()
+        ]
+        return query.page_of(sorted(rows, key=itemgetter(0)))
+
+    async def get(self, dead_letter_id: str) -> RawDeadLetter:
+        if dead_letter_id not in self._copies:
+            raise NoSuchDeadLetter.with_id(dead_letter_id)
+        found = [raw async for raw in self._read_raw([dead_letter_id])]
+        if not found:
+            raise NoSuchDeadLetter(f"{dead_letter_id} has just expired")
+        return found[0]
+
+    async def _unmarked_copies(self, partition: int) -> Collection[_Copy]:
+        by_offset: dict[int, _Copy] = {}
+        async for start, record in self._whole_records(partition, 0):
+            with suppress(BadRecord):  # another program wrote this message
+                if record.value is None:
+                    by_offset.pop(read_number(dict(record.headers), _MARKER_HEADER), None)
+                else:
+                    summary = DeadLetterSummary.of(load_dead_letter(record.value), record.timestamp)
+                    by_offset[record.offset] = _Copy(partition, start, record.offset, summary)
+        return by_offset.values()
+
+    async def _read_raw(self, ids: Sequence[str]) -> AsyncIterator[RawDeadLetter]:
+        """Read these dead letters in one pass a partition, leaving out those that have expired."""
         wanted: dict[int, dict[int, _Copy]] = defaultdict(dict)
-        for listed in chosen:
-            copy = self._copies[listed.id][-1]
-            wanted[copy.partition][copy.offset] = copy
-        for partition, copies in wanted.items():
-            start = min(copy.start for copy in copies.values())
+        for dead_letter_id in ids:
+            latest = self._copies[dead_letter_id][-1]
+            wanted[latest.partition][latest.offset] = latest
+        for partition, by_offset in wanted.items():
+            start = min(copy.start for copy in by_offset.values())
             async with aclosing(self._whole_records(partition, start)) as records:
                 async for _, record in records:
-                    if found := copies.pop(record.offset, None):
-                        yield found.listed, load_dead_letter(record.value or b"")
-                    if not copies:
+                    if copy := by_offset.pop(record.offset, None):
+                        yield RawDeadLetter(copy.summary, load_dead_letter(record.value or b""))
+                    if not by_offset:
                         break
-
-    async def replay(self, chosen: Sequence[DeadLetterSummary], writer: Writer) -> int:
-        """A letter is sent and marked in one transaction. Gives how many were."""
-        resender = RedriveSender(self._config, self._admin)
-        outbox, size, count = new_output_batch(), 0, 0
-        async for listed, letter in self.contents(chosen):
-            await resender.add(outbox, Redrive(letter.source, letter.record))
-            self._mark(outbox, listed)
-            count += 1
-            if (size := size + listed.size + _LETTER_OVERHEAD_BYTES) >= _TRANSACTION_BYTES:
-                await writer.commit(outbox)
-                outbox, size = new_output_batch(), 0
-        if outbox:
-            await writer.commit(outbox)
-        return count
-
-    async def purge(self, chosen: Sequence[DeadLetterSummary], writer: Writer) -> tuple[int, bool]:
-        """Gives how many have their bytes left in the topic, and whether deleting was allowed."""
-        outbox, ids = new_output_batch(), {listed.id for listed in chosen}
-        for listed in chosen:
-            self._mark(outbox, listed)
-        await writer.commit(outbox)
-        before = self._first_kept(ids)
-        if not await self._admin.delete_before(self._name, before):
-            return len(ids), False
-        left = (any(c.offset >= before[c.partition] for c in self._copies[each]) for each in ids)
-        return sum(left), True
-
-    def _first_kept(self, purged: Collection[str]) -> dict[int, int]:
-        first = dict(self._ends)
-        for letter_id, copies in self._copies.items():
-            for copy in () if letter_id in purged else copies:
-                first[copy.partition] = min(first[copy.partition], copy.start)
-        return first
-
-    def _mark(self, outbox: OutputBatch, listed: DeadLetterSummary) -> None:
-        for copy in self._copies[listed.id]:
-            headers = [(SETTLED_HEADER, b"%d" % copy.offset)]
-            outbox[self._name, copy.partition].append((listed.id.encode(), None, headers, None))
 
     async def _whole_records(
         self, partition: int, start: int
     ) -> AsyncGenerator[tuple[int, Record], None]:
-        # A dump line is base64, and may hold a record that was refused for its size.
+        """Each record with its chunks joined, after an offset from which it can be read again."""
+        # A dump line is base64, and may contain a record that was rejected for its size.
         joiner = Joiner(max_bytes=max(256 * MIB, 4 * self._config.limits.event_bytes))
-        async with open_reader(self._config.kafka, self._name, partition) as reader:
+        async with open_reader(self._config.kafka, self._topic, partition) as reader:
             span = await reader.span()
             end = self._ends.setdefault(partition, span.stop)
             async for message in records_between(reader, max(start, span.start), end):
-                first = joiner.safe_offsets().get((self._name, partition), message.offset)
+                safe_offset = joiner.safe_offsets().get((self._topic, partition), message.offset)
                 for joined in joiner.add(message):
                     if isinstance(joined, Record):
-                        yield first, joined
+                        yield safe_offset, joined
 
 
-_OFFSETS_PER_PARTITION = 10_000
+class RecentTopicStore(TopicStore):
+    """A `TopicStore` that reads a bounded part of each partition, for use in a request.
 
-_BYTES_PER_PARTITION = 128 * MIB
-
-_REMEDY = "`streamproc dead-letters --config` reads it all"
-
-
-class RecentTopic(Topic):
-    def __init__(self, config: Config, admin: Admin) -> None:
-        super().__init__(config, admin)
-        self.unread: dict[str, str] = {}
-        """The partitions that were read only in part, and why."""
+    `unavailable` names each partition that was read only in part.
+    """
 
     async def _whole_records(
         self, partition: int, start: int
     ) -> AsyncGenerator[tuple[int, Record], None]:
-        place, size = f"{self._name}:{partition}", 0
-        async with open_reader(self._config.kafka, self._name, partition) as reader:
+        async with open_reader(self._config.kafka, self._topic, partition) as reader:
             span = await reader.span()
-        if len(span) > _OFFSETS_PER_PARTITION:
-            start = start or span.stop - _OFFSETS_PER_PARTITION
-            why = f"only its last {_OFFSETS_PER_PARTITION:,} offsets were read"
-            self.unread[place] = f"{why}; {_REMEDY}"
+        if len(span) > _MAX_RECENT_OFFSETS:
+            start = start or span.stop - _MAX_RECENT_OFFSETS
+            self._report_gap(partition, f"only its last {_MAX_RECENT_OFFSETS:,} offsets were read")
+        size = 0
         async with aclosing(super()._whole_records(partition, start)) as records:
-            async for first, record in records:
-                if size > _BYTES_PER_PARTITION:
-                    why = f"only {_BYTES_PER_PARTITION // MIB} MiB of it were read"
-                    self.unread[place] = f"{why}; {_REMEDY}"
+            async for safe_offset, record in records:
+                if size > _MAX_RECENT_BYTES:
+                    reason = f"only {_MAX_RECENT_BYTES // MIB} MiB of it were read"
+                    self._report_gap(partition, reason)
                     return
                 size += len(record.value or b"")
-                yield first, record
+                yield safe_offset, record
+
+    def _report_gap(self, partition: int, reason: str) -> None:
+        remedy = "`streamproc dead-letters --config` reads it all"
+        self.unavailable[f"{self._topic}:{partition}"] = f"{reason}; {remedy}"
+
+
+class WritableTopicStore(TopicStore):
+    """A `WritableDeadLetterStore` over the dead-letter topic.
+
+    Open the transactional `writer` before `load`. That fences any other command that is changing
+    the topic, so all of its markers are read and no dead letter is replayed by both.
+    """
+
+    def __init__(self, config: Config, admin: Admin, writer: Writer) -> None:
+        super().__init__(config, admin)
+        self._writer = writer
+
+    async def purge(self, selected: Sequence[DeadLetterSummary]) -> PurgeResult:
+        """Mark the dead letters, then delete each partition up to the first one that remains."""
+        if not selected:
+            return PurgeResult()
+        markers = new_output_batch()
+        for summary in selected:
+            self._add_markers(markers, summary.id)
+        await self._writer.commit(markers)
+
+        ids = {summary.id for summary in selected}
+        first_kept = self._first_kept_offsets(ids)
+        if not await self._admin.delete_before(self._topic, first_kept):
+            return PurgeResult(bytes_remain=len(ids), may_delete=False)
+        not_deleted = {
+            dead_letter_id
+            for dead_letter_id in ids
+            for copy in self._copies[dead_letter_id]
+            if copy.offset >= first_kept[copy.partition]
+        }
+        return PurgeResult(bytes_remain=len(not_deleted))
+
+    async def replay(self, selected: Sequence[DeadLetterSummary]) -> SentToIntake:
+        """Send each dead letter to the intake topic, in the same transaction as its markers."""
+        sender = RedriveSender(self._config, self._admin)
+        batch = new_output_batch()
+        batch_bytes = 0
+        sent = 0
+        async for summary, dead_letter in self._read_raw([each.id for each in selected]):
+            await sender.add(batch, Redrive(dead_letter.source, dead_letter.record))
+            self._add_markers(batch, summary.id)
+            sent += 1
+            batch_bytes += summary.size + _OVERHEAD_BYTES
+            if batch_bytes >= _TRANSACTION_BYTES:
+                await self._writer.commit(batch)
+                batch = new_output_batch()
+                batch_bytes = 0
+        if batch:
+            await self._writer.commit(batch)
+        return SentToIntake(sent)
+
+    def forwards_to_topic(self, selected: Sequence[DeadLetterSummary]) -> bool:
+        forwarding = {source.id for source in self._config.sources if source.records_topic}
+        return any(summary.source in forwarding for summary in selected)
+
+    def _add_markers(self, batch: OutputBatch, dead_letter_id: str) -> None:
+        for copy in self._copies[dead_letter_id]:
+            headers = [(_MARKER_HEADER, b"%d" % copy.offset)]
+            marker = (dead_letter_id.encode(), None, headers, None)
+            batch[self._topic, copy.partition].append(marker)
+
+    def _first_kept_offsets(self, purged_ids: Collection[str]) -> dict[int, int]:
+        """For each partition, the lowest offset that a remaining dead letter still needs."""
+        first_kept = dict(self._ends)
+        for dead_letter_id, copies in self._copies.items():
+            if dead_letter_id in purged_ids:
+                continue
+            for copy in copies:
+                first_kept[copy.partition] = min(first_kept[copy.partition], copy.start)
+        return first_kept

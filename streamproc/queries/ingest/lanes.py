@@ -1,59 +1,41 @@
-"""What each ingest lane has counted, and all the watermarks of one source."""
-
-from itertools import islice
-from typing import Any, ClassVar
+"""What each ingest lane has counted."""
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from streamproc.config.settings import Config
-from streamproc.model.lanes import (
-    is_ingest,
-    source_id_of,
-)
+from streamproc.model.lanes import is_ingest
 from streamproc.queries.base import Query
 from streamproc.stages.contract import UNFILTERED
-from streamproc.stages.ingest.stage import NOTE_COUNTS, OUTCOME_COUNTS
-from streamproc.stages.ingest.watermarks import WATERMARKS, StoredWatermark
+from streamproc.stages.ingest.batch_log import NOTE_COUNTS, OUTCOME_COUNTS
+from streamproc.stages.ingest.watermarks import WATERMARKS
 from streamproc.state.store import Store
 from streamproc.state.tables import State
-
-MOST_MARKS_PER_LANE = 2_048
 
 
 class LaneCounts(Struct):
     outcomes: dict[str, int]
+    """Records by outcome. An outcome that no record had is missing."""
     unfiltered: int
-    marks: int
-    alarms: int
+    """Records that passed without being checked against a watermark."""
+    watermarks: int = 0
+    alarms: int = 0
+    """Watermarks whose upstream seems to have been recreated."""
 
 
 class LanesQuery(Query[LaneCounts], frozen=True):
-    answer_type: ClassVar[Any] = LaneCounts
+    """Each ingest lane's counters. It is cheap enough to poll."""
 
     def wants(self, lane: str) -> bool:
         return is_ingest(lane)
 
     def answer(self, lane: str, store: Store, config: Config) -> LaneCounts:
         state = State(store)
-        outcomes = {key.decode(): count for key, count in state[OUTCOME_COUNTS].scan()}
-        counts = LaneCounts(outcomes, state[NOTE_COUNTS].get(UNFILTERED.encode()) or 0, 0, 0)
-        for _, mark in state[WATERMARKS].scan():
-            counts.marks += 1
-            counts.alarms += mark.kept_after_restart > 0
+        counts = LaneCounts(
+            outcomes={key.decode(): count for key, count in state[OUTCOME_COUNTS].scan()},
+            unfiltered=state[NOTE_COUNTS].get(UNFILTERED.encode()) or 0,
+        )
+        for _, watermark in state[WATERMARKS].scan():
+            counts.watermarks += 1
+            if watermark.kept_after_restart:
+                counts.alarms += 1
         return counts
-
-
-class SourceWatermarksQuery(Query[list[StoredWatermark]], frozen=True):
-    """Each lane gives one more than the most, if it has it."""
-
-    answer_type: ClassVar[Any] = list[StoredWatermark]
-    source: str
-
-    def wants(self, lane: str) -> bool:
-        return is_ingest(lane) and source_id_of(lane) == self.source
-
-    def answer(self, lane: str, store: Store, config: Config) -> list[StoredWatermark]:
-        rows = islice(State(store)[WATERMARKS].scan(), MOST_MARKS_PER_LANE + 1)
-        # Records' keys are not for every reader.
-        return [replace(mark, keys_at_high=[]) for _, mark in rows]

@@ -1,31 +1,38 @@
-"""The ingest lanes' watermarks and unfinished chunks, a page at a time."""
+"""The ingest lanes' watermarks and unfinished chunked records, a page at a time."""
 
 from collections.abc import Iterator
 from heapq import nsmallest
 from itertools import islice
 from operator import itemgetter
-from typing import Any, ClassVar, TypeVar
+from typing import TypeVar
 
-from msgspec import Struct
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from streamproc.config.settings import Config
 from streamproc.model.digests import digest_of
-from streamproc.model.lanes import (
-    is_ingest,
-)
+from streamproc.model.lanes import is_ingest, partition_of, source_id_of
 from streamproc.model.records import Origin
+from streamproc.model.times import wall_clock_ms
 from streamproc.queries.base import MOST_PER_PAGE, Query
+from streamproc.queries.endpoint import Deployment, Paged, endpoint
+from streamproc.queries.ingest.responses import UpstreamJson
+from streamproc.queries.responses import PagedResponse, PagingFields, paging
+from streamproc.runtime.dead_letters import origin_key
 from streamproc.stages.ingest.chunks import UNKNOWN_COUNT, unfinished
 from streamproc.stages.ingest.watermarks import WATERMARKS, StoredWatermark
-from streamproc.state.keys import number_key, text_key
 from streamproc.state.store import Store
 from streamproc.state.tables import State
 
 R = TypeVar("R")
 
 
-class Listing(Query[list[tuple[bytes, R]]], frozen=True):
-    """Rows in the order of lane and key. Each lane gives one more than a page, if it has it."""
+class ListingQuery(Query[list[tuple[bytes, R]]], frozen=True):
+    """The base of a query for one page of rows from all ingest lanes, ordered by lane and key.
+
+    The page starts at the key `start` of `lane`. Each lane returns one row more than `limit`, if
+    it has it, so that the caller knows where the following page starts.
+    """
 
     lane: str = ""
     start: bytes = b""
@@ -36,45 +43,147 @@ class Listing(Query[list[tuple[bytes, R]]], frozen=True):
 
     def answer(self, lane: str, store: Store, config: Config) -> list[tuple[bytes, R]]:
         rows = self.rows(State(store), self.start if lane == self.lane else b"")
-        return list(islice(rows, max(0, min(self.limit, MOST_PER_PAGE)) + 1))
+        limit = max(0, min(self.limit, MOST_PER_PAGE))
+        return list(islice(rows, limit + 1))
 
     def rows(self, state: State, start: bytes) -> Iterator[tuple[bytes, R]]:
+        """One lane's rows with their keys, in key order from `start` on."""
         raise NotImplementedError
 
 
-class WatermarksQuery(Listing[StoredWatermark], frozen=True):
-    answer_type: ClassVar[Any] = list[tuple[bytes, StoredWatermark]]
+async def _read_page(
+    deployment: Deployment, query_type: type[ListingQuery[R]], parameters: Paged
+) -> tuple[list[tuple[str, R]], PagingFields]:
+    """Return the rows of the requested page, each after its lane, and the paging fields."""
+    limit = parameters.limit
+    first_lane, start = parameters.start(tuple[str, bytes], ("", b""))
+    answers = await deployment.ask(query_type(first_lane, start, limit))
+    rows = [
+        (lane, key, row) for lane in sorted(answers.by_lane) for key, row in answers.by_lane[lane]
+    ]
+    next_start = rows[limit][:2] if len(rows) > limit else None
+    return [(lane, row) for lane, _, row in rows[:limit]], paging(next_start, answers.unavailable)
+
+
+class WatermarksQuery(ListingQuery[StoredWatermark], frozen=True):
+    """A page of the watermarks of all sources."""
 
     def rows(self, state: State, start: bytes) -> Iterator[tuple[bytes, StoredWatermark]]:
-        for key, mark in state[WATERMARKS].scan(start=start):
-            mark.keys_at_high = []  # records' keys are not for every reader
-            yield key, mark
+        for key, watermark in state[WATERMARKS].scan(start=start):
+            # The read token does not give access to the keys of records.
+            yield key, replace(watermark, keys_at_high=[])
 
 
-class Waiting(Struct):
-    """An unfinished record, without its key, headers or bytes."""
+class WatermarkJson(Struct):
+    """The highest offset of one upstream partition that one partition of a source has seen."""
 
-    first: Origin
+    source: str
+    partition: int
+    upstream: UpstreamJson
+    offset: int
+    index: int
+    set_by: str
+    open_positions: int
+    replays: int
+    alarm: bool
+    kept_after_restart: int
+
+    @staticmethod
+    def of(lane: str, watermark: StoredWatermark) -> "WatermarkJson":
+        offset, index = watermark.high
+        return WatermarkJson(
+            source=source_id_of(lane),
+            partition=partition_of(lane),
+            upstream=UpstreamJson.of(watermark.upstream),
+            offset=offset,
+            index=index,
+            set_by=str(watermark.set_by),
+            open_positions=watermark.open_count,
+            replays=watermark.replays,
+            alarm=watermark.kept_after_restart > 0,
+            kept_after_restart=watermark.kept_after_restart,
+        )
+
+
+class WatermarksResponse(PagedResponse):
+    """One page of the watermarks."""
+
+    watermarks: list[WatermarkJson]
+
+
+@endpoint("watermarks", "A watermark for each view partition and upstream partition")
+async def get_watermarks(deployment: Deployment, parameters: Paged) -> WatermarksResponse:
+    rows, page = await _read_page(deployment, WatermarksQuery, parameters)
+    return WatermarksResponse([WatermarkJson.of(lane, row) for lane, row in rows], **page)
+
+
+class UnfinishedSummary(Struct):
+    """A record that still waits for chunks, without its key, headers or bytes."""
+
+    origin: Origin
     arrived_ms: int
-    have: int
-    count: int | None
+    chunks_received: int
+    chunks_expected: int | None
+    """None while the number is not known."""
     size: int
 
 
-class ChunksQuery(Listing[Waiting], frozen=True):
-    """An attempt's key may hold its record's key, so these go by where they were read."""
+class ChunksQuery(ListingQuery[UnfinishedSummary], frozen=True):
+    """A page of the unfinished records.
 
-    answer_type: ClassVar[Any] = list[tuple[bytes, Waiting]]
+    Their stored keys may contain a record's key, which a cursor must not reveal. So they are
+    keyed and ordered here by where they were read.
+    """
 
-    def rows(self, state: State, start: bytes) -> Iterator[tuple[bytes, Waiting]]:
-        rows = (
+    def rows(self, state: State, start: bytes) -> Iterator[tuple[bytes, UnfinishedSummary]]:
+        keyed = (
             (origin_key(each.origin) + digest_of(each.first), each) for each in unfinished(state)
         )
-        later = ((key, each) for key, each in rows if key >= start)
-        for key, each in nsmallest(MOST_PER_PAGE + 1, later, key=itemgetter(0)):
-            count = None if each.count == UNKNOWN_COUNT else each.count
-            yield key, Waiting(each.origin, each.arrived_ms, each.have, count, each.size)
+        from_start = ((key, each) for key, each in keyed if key >= start)
+        for key, each in nsmallest(MOST_PER_PAGE + 1, from_start, key=itemgetter(0)):
+            summary = UnfinishedSummary(
+                origin=each.origin,
+                arrived_ms=each.arrived_ms,
+                chunks_received=each.have,
+                chunks_expected=None if each.count == UNKNOWN_COUNT else each.count,
+                size=each.size,
+            )
+            yield key, summary
 
 
-def origin_key(origin: Origin) -> bytes:
-    return text_key(origin.topic) + number_key(origin.partition) + number_key(origin.offset)
+class UnfinishedJson(Struct):
+    """A record that still waits for chunks. It has `pieces` of them, and `of` is the total."""
+
+    source: str
+    partition: int
+    record: str
+    chunks_received: int = field(name="pieces")
+    chunks_expected: int | None = field(name="of")
+    size: int = field(name="bytes")
+    arrived_ms: int
+    age_seconds: int
+
+    @staticmethod
+    def of(lane: str, summary: UnfinishedSummary) -> "UnfinishedJson":
+        return UnfinishedJson(
+            source=source_id_of(lane),
+            partition=partition_of(lane),
+            record=str(summary.origin),
+            chunks_received=summary.chunks_received,
+            chunks_expected=summary.chunks_expected,
+            size=summary.size,
+            arrived_ms=summary.arrived_ms,
+            age_seconds=max(0, wall_clock_ms() - summary.arrived_ms) // 1000,
+        )
+
+
+class ChunksResponse(PagedResponse):
+    """One page of the records that still wait for chunks."""
+
+    chunks: list[UnfinishedJson]
+
+
+@endpoint("chunks", "The records that still wait for pieces")
+async def get_chunks(deployment: Deployment, parameters: Paged) -> ChunksResponse:
+    rows, page = await _read_page(deployment, ChunksQuery, parameters)
+    return ChunksResponse([UnfinishedJson.of(lane, row) for lane, row in rows], **page)

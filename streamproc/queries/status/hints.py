@@ -1,4 +1,4 @@
-"""Advice on the two commonest faults in how Hive is set up."""
+"""Advice on common mistakes in a setup, and lines of TOML that an operator can paste."""
 
 from collections.abc import Sequence
 from glob import escape
@@ -8,41 +8,53 @@ from streamproc.model.datasets import Dataset
 from streamproc.queries.graph.view import GraphView
 
 DEFAULT_HIVE = Hive().namespace
+"""The namespace that Hive's records get unless one is configured, as they name no metastore."""
 
 
 def empty_writes_hint(count: int) -> str:
+    writes = "write" if count == 1 else "writes"
     return (
-        f"{count:,} Hive {'write' if count == 1 else 'writes'} came with empty lineage, and erased "
+        f"{count:,} Hive {writes} came with empty lineage, and erased "
         "nothing. Either hive.lineage.statement.filter leaves out that kind of statement, or Hive "
         "could not match the query's columns to the table's."
     )
 
 
 def metastore_beside_default(graph: GraphView) -> str | None:
-    """Costs a few seeks, whatever the size of the graph."""
+    """Another Hive namespace in a graph that also has the default one, which may be the same.
+
+    It costs a few seeks, whatever the size of the graph.
+    """
     if DEFAULT_HIVE not in graph.namespaces(DEFAULT_HIVE):
         return None
     return next((other for other in graph.namespaces("hive://") if other != DEFAULT_HIVE), None)
 
 
 def alias_line(namespace: str, same_as: str) -> str:
-    """A dotted key, so that several of these can stand together."""
-    return f"aliases.{_text(namespace)} = {_text(same_as)}"
+    """An alias for [naming]. It uses a dotted key, so that several can be pasted together."""
+    return f"aliases.{_toml_string(namespace)} = {_toml_string(same_as)}"
 
 
 def disregard_lines(symlinks: Sequence[tuple[Dataset, Dataset]]) -> list[str]:
-    """One setting for these pairs of a path and a table."""
-    entries = [f"{{ path = {_only(path)}, table = {_only(table)} }}" for path, table in symlinks]
+    """The `disregard_symlinks` setting of [naming] for these pairs of a path and a table."""
+    entries = [
+        f"{{ path = {_exact_pattern(path)}, table = {_exact_pattern(table)} }}"
+        for path, table in symlinks
+    ]
     if len(entries) == 1:
         return [f"disregard_symlinks = [{entries[0]}]"]
     return ["disregard_symlinks = [", *(f"  {entry}," for entry in entries), "]"]
 
 
-def _only(dataset: Dataset) -> str:
-    namespace, name = _text(escape(dataset.namespace)), _text(escape(dataset.name))
+def _exact_pattern(dataset: Dataset) -> str:
+    """A pattern that matches only this dataset, even if its name contains wildcards."""
+    namespace = _toml_string(escape(dataset.namespace))
+    name = _toml_string(escape(dataset.name))
     return f"{{ namespace = {namespace}, name = {name} }}"
 
 
-def _text(text: str) -> str:
+def _toml_string(text: str) -> str:
+    """Quote text so that it is printable, and the configuration expands no `${...}` in it."""
     text = text.replace("\\", "\\\\").replace('"', '\\"').replace("${", "$${")
-    return '"' + "".join(c if c.isprintable() else f"\\U{ord(c):08x}" for c in text) + '"'
+    printable = "".join(char if char.isprintable() else f"\\U{ord(char):08x}" for char in text)
+    return f'"{printable}"'

@@ -1,10 +1,10 @@
-"""Namespaces that look like one store under two names."""
+"""Finding namespaces that look like one store under two names, to suggest an alias for them."""
 
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import combinations, groupby, islice
-from typing import Any, Self
+from typing import NamedTuple, Self
 
 from msgspec import Struct, field
 
@@ -14,14 +14,18 @@ from streamproc.queries.graph.view import GraphView
 from streamproc.queries.status.hints import DEFAULT_HIVE, alias_line
 
 _MAX_NAMESPACES = 300
-_EXAMPLES = 3
-_MIN_SHARED = 2
+"""Every pair is compared, so their number is bounded."""
+
+_MAX_EXAMPLES = 3
+_MIN_SHARED_NAMES = 2
 _ADDRESS = re.compile(r"([a-z0-9+]+)://([\w.-]+|\[[0-9a-f:]+\])(?::([0-9]+))?(/.*)?")
-_SAME_TABLES = {"spark": "hive"}
 _USUAL_PORTS = {"hive": "9083", "kafka": "9092", "hdfs": "8020"}
 
+_SERVES_TABLES_OF = {"spark": "hive"}
+"""The schemes of servers that show the tables of another scheme's store."""
 
-class Shared(Struct):
+
+class SharedNames(Struct):
     """The dataset names that two namespaces both have."""
 
     count: int = 0
@@ -29,135 +33,160 @@ class Shared(Struct):
 
 
 class SimilarNamespace(Struct):
+    """A suggestion that `namespace` is another name of the store `same_as`."""
+
     namespace: str
     same_as: str
     reason: str
     guess: bool
-    """Two stores that hold the same tables, such as production and staging, would look alike."""
-    shared: Shared
+    """Whether the evidence also fits two stores, such as production and staging."""
+    shared: SharedNames
 
     @property
     def fix(self) -> str:
+        """The line for [naming] that joins the two."""
         return alias_line(self.namespace, self.same_as)
-
-    def as_json(self) -> dict[str, Any]:
-        return {
-            "namespace": self.namespace,
-            "same_as": self.same_as,
-            "reason": self.reason,
-            "guess": self.guess,
-            "shared_name_count": self.shared.count,
-            "shared_names": self.shared.examples,
-            "fix": self.fix,
-        }
 
 
 class _Address(Struct, frozen=True):
+    """A namespace that names a server, taken apart. A part that it lacks is empty."""
+
     namespace: str
     scheme: str
     host: str
     port: str
-    folder: str
+    path: str
 
     @classmethod
-    def of(cls, namespace: str) -> Self | None:
-        """None unless it names a server. A bucket has one name everywhere."""
-        if not (match := _ADDRESS.fullmatch(namespace)):
+    def parse(cls, namespace: str) -> Self | None:
+        """None unless it names a server. A bucket does not: it has one name everywhere."""
+        match = _ADDRESS.fullmatch(namespace)
+        if not match:
             return None
-        if match[1] != "hdfs" and in_filesystem(Dataset(namespace, "")):
+        scheme, host, port, path = match.groups("")
+        if scheme != "hdfs" and in_filesystem(Dataset(namespace, "")):
             return None
-        return cls(namespace, *match.groups(""))
+        return cls(namespace, scheme, host, port, path)
 
     @property
     def kind(self) -> tuple[str, str]:
-        return _SAME_TABLES.get(self.scheme, self.scheme), self.folder
+        """Only addresses of the same kind can name the same store."""
+        return _SERVES_TABLES_OF.get(self.scheme, self.scheme), self.path
 
     @property
-    def rank(self) -> tuple[Any, ...]:
-        """An alias points to the lower rank, so no set of suggestions can form a cycle."""
+    def rank(self) -> tuple[bool, bool, bool, bool, str]:
+        """Lower is better as a canonical name.
+
+        An alias always points to a lower rank, so no set of suggestions can form a cycle.
+        """
+        has_domain = re.search(r"\.[a-z]", self.host) is not None
         return (
             self.namespace == DEFAULT_HIVE,
-            self.scheme in _SAME_TABLES,
+            self.scheme in _SERVES_TABLES_OF,
             self.port != _USUAL_PORTS.get(self.scheme),
-            not re.search(r"\.[a-z]", self.host),
+            not has_domain,
             self.namespace,
         )
 
 
-def find_twins(graph: GraphView) -> list[SimilarNamespace]:
-    """At most one for each namespace, the likely ones first."""
-    found = filter(None, map(_Address.of, graph.namespaces()))
-    addresses = sorted(islice(found, _MAX_NAMESPACES), key=lambda address: address.rank)
+class _Evidence(NamedTuple):
+    reason: str
+    strong: bool
+    """Whether, together with a shared dataset name, it is more than a guess."""
+
+
+def find_similar_namespaces(graph: GraphView) -> list[SimilarNamespace]:
+    """At most one suggestion for each namespace, the most likely first."""
+    parsed = filter(None, map(_Address.parse, graph.namespaces()))
+    addresses = sorted(islice(parsed, _MAX_NAMESPACES), key=lambda address: address.rank)
     sizes, shared = _count_names(graph, addresses)
-    twins: list[SimilarNamespace] = []
+    suggestions: list[SimilarNamespace] = []
     for index, address in enumerate(addresses):
-        candidates = [
-            twin
-            for better in addresses[:index]
-            if better.kind == address.kind
-            and (twin := _compare(address, better, shared.get((better, address), Shared()), sizes))
-        ]
+        candidates = []
+        for better in addresses[:index]:
+            if better.kind != address.kind:
+                continue
+            shared_names = shared.get((better, address), SharedNames())
+            if candidate := _compare(address, better, shared_names, sizes):
+                candidates.append(candidate)
         if candidates:
-            twins.append(_best(candidates, twins))
-    return sorted(twins, key=lambda twin: (twin.guess, -twin.shared.count))
+            suggestions.append(_best(candidates, suggestions))
+    return sorted(suggestions, key=_most_likely_first)
 
 
 def _count_names(
     graph: GraphView, addresses: list[_Address]
-) -> tuple[Counter[_Address], dict[tuple[_Address, _Address], Shared]]:
-    """One pass, since the graph lists namesakes together."""
+) -> tuple[Counter[_Address], dict[tuple[_Address, _Address], SharedNames]]:
+    """Count the dataset names of each address, and of each pair in the order of `addresses`.
+
+    One pass is enough, since the graph lists the datasets of one name together.
+    """
     order = {address.namespace: index for index, address in enumerate(addresses)}
     sizes: Counter[_Address] = Counter()
-    shared: dict[tuple[_Address, _Address], Shared] = defaultdict(Shared)
-    for name, namesakes in groupby(graph.datasets(), key=lambda dataset: dataset.name.casefold()):
-        indexes = {order[each.namespace] for each in namesakes if each.namespace in order}
-        holders = [addresses[index] for index in sorted(indexes)]
-        sizes.update(holders)
-        for pair in combinations(holders, 2):
+    shared: dict[tuple[_Address, _Address], SharedNames] = defaultdict(SharedNames)
+    for name, datasets in groupby(graph.datasets(), key=lambda dataset: dataset.name.casefold()):
+        indexes = {order[each.namespace] for each in datasets if each.namespace in order}
+        with_name = [addresses[index] for index in sorted(indexes)]
+        sizes.update(with_name)
+        for pair in combinations(with_name, 2):
             shared[pair].count += 1
-            if len(shared[pair].examples) < _EXAMPLES:
+            if len(shared[pair].examples) < _MAX_EXAMPLES:
                 shared[pair].examples.append(name)
     return sizes, shared
 
 
 def _compare(
-    one: _Address, better: _Address, shared: Shared, sizes: Counter[_Address]
+    address: _Address, better: _Address, shared: SharedNames, sizes: Counter[_Address]
 ) -> SimilarNamespace | None:
-    mostly_shared = shared.count >= max(_MIN_SHARED, min(sizes[one], sizes[better]) / 2)
-    for reason, likely in _reasons(one, better, bool(shared.count), mostly_shared):
-        return SimilarNamespace(
-            one.namespace, better.namespace, reason, not (likely and shared.count), shared
-        )
-    return None
+    some_shared = shared.count > 0
+    mostly_shared = shared.count >= max(_MIN_SHARED_NAMES, min(sizes[address], sizes[better]) / 2)
+    found = _evidence(address, better, some_shared=some_shared, mostly_shared=mostly_shared)
+    strongest = next(found, None)
+    if strongest is None:
+        return None
+    return SimilarNamespace(
+        namespace=address.namespace,
+        same_as=better.namespace,
+        reason=strongest.reason,
+        guess=not (strongest.strong and some_shared),
+        shared=shared,
+    )
 
 
-def _reasons(
-    one: _Address, better: _Address, some_shared: bool, mostly_shared: bool
-) -> Iterator[tuple[str, bool]]:
-    """Strongest first, each with whether shared names would make it more than a guess."""
-    short, full = sorted((one.host, better.host), key=len)
+def _evidence(
+    address: _Address, better: _Address, *, some_shared: bool, mostly_shared: bool
+) -> Iterator[_Evidence]:
+    """The reasons to think that two addresses name one store, the strongest first."""
+    short, full = sorted((address.host, better.host), key=len)
     same_host = f"{full}.".startswith(f"{short}.")
-    if one.namespace == DEFAULT_HIVE and better.scheme == "hive":
-        yield "Hive's records name no metastore", True
-    if one.scheme != better.scheme and (same_host or some_shared):
-        yield "a Spark Thrift server shows a metastore's tables", same_host
-    if same_host and one.port == better.port:
-        yield "a short host name and a full one", True
-    if same_host and (some_shared or one.scheme in _USUAL_PORTS):
+    if address.namespace == DEFAULT_HIVE and better.scheme == "hive":
+        yield _Evidence("Hive's records name no metastore", strong=True)
+    if address.scheme != better.scheme and (same_host or some_shared):
+        yield _Evidence("a Spark Thrift server shows a metastore's tables", strong=same_host)
+    if same_host and address.port == better.port:
+        yield _Evidence("a short host name and a full one", strong=True)
+    if same_host and (some_shared or address.scheme in _USUAL_PORTS):
         # HiveServer2 often runs beside its metastore. Two databases on one host are two stores.
-        yield "one host, on two ports", {one.port, better.port} == {"9083", "10000"}
-    if some_shared and re.sub("[0-9]+", "", one.host) == re.sub("[0-9]+", "", better.host):
-        yield "hosts that differ in a number, as the members of one cluster do", False
+        hive_ports = {address.port, better.port} == {"9083", "10000"}
+        yield _Evidence("one host, on two ports", strong=hive_ports)
+    if some_shared and re.sub("[0-9]+", "", address.host) == re.sub("[0-9]+", "", better.host):
+        reason = "hosts that differ in a number, as the members of one cluster do"
+        yield _Evidence(reason, strong=False)
     if mostly_shared:
-        yield "similar contents, which production and staging would have too", False
+        reason = "similar contents, which production and staging would have too"
+        yield _Evidence(reason, strong=False)
 
 
 def _best(candidates: list[SimilarNamespace], earlier: list[SimilarNamespace]) -> SimilarNamespace:
-    """Where several stores fit that are not themselves one, the choice is a guess."""
-    best = min(candidates, key=lambda twin: (twin.guess, -twin.shared.count))
-    joined = {twin.namespace: twin.same_as for twin in earlier if not twin.guess}
-    likely = {joined.get(twin.same_as, twin.same_as) for twin in candidates if not twin.guess}
-    if len(likely) > 1:
+    """The most likely candidate. It becomes a guess if several separate stores are likely."""
+    best = min(candidates, key=_most_likely_first)
+    aliases = {each.namespace: each.same_as for each in earlier if not each.guess}
+    stores = {aliases.get(each.same_as, each.same_as) for each in candidates if not each.guess}
+    if len(stores) > 1:
         best.guess = True
-        best.reason += f", but {len(likely)} stores fit"
+        best.reason += f", but {len(stores)} stores fit"
     return best
+
+
+def _most_likely_first(suggestion: SimilarNamespace) -> tuple[bool, int]:
+    return suggestion.guess, -suggestion.shared.count

@@ -1,4 +1,7 @@
-"""What the running processes say of themselves: lag, restores, waits and stalls."""
+"""What the running processes report about themselves: lag, restores, waits and stalls.
+
+These structs are the JSON of `WORKERS_PATH`, which the commands and other workers read back.
+"""
 
 from collections.abc import Iterable, Mapping
 
@@ -11,12 +14,15 @@ WORKERS_PATH = "/api/v1/workers"
 
 
 class LaneReport(Struct):
+    """What one lane is doing on one worker, and how far it has read."""
+
     lane: str
     role: Role
     phase: Phase
     waiting_for: str | None
     restore_done: int
     restore_total: int
+    """Both are in offsets of the changelog."""
     topic: str | None
     position: int | None
     end: int | None
@@ -26,53 +32,67 @@ class LaneReport(Struct):
 
 
 class WorkerReport(Struct):
+    """One process and its lanes. `ready` says whether it can store events sent over HTTP."""
+
     url: str
     ready: bool
     stalled: bool
     waits: list[str]
-    """Those that are not one lane's."""
+    """What it waits for that belongs to no single lane."""
     lanes: list[LaneReport]
 
 
 class Workers(Struct):
+    """The reports of all processes of a deployment that answered."""
+
     complete: bool
     unavailable: dict[str, str]
-    """Each worker that did not answer, and each lane that no answer covers, with the cause."""
+    """Each worker that did not answer, and each lane that no answer covers, with the reason."""
     lag_seconds: dict[str, float | None]
-    """By stage: its slowest lane's. None where a lane is unavailable."""
+    """By stage, the lag of its slowest lane. None if one of its lanes is unavailable."""
     workers: list[WorkerReport]
 
 
 def lane_reports(lanes: Mapping[str, LaneStatus]) -> list[LaneReport]:
+    """A snapshot of each lane's live status, in the order of their names."""
     return [
         LaneReport(
-            lane,
-            status.role,
-            status.phase,
-            status.waiting_for,
-            status.restore_done,
-            status.restore_total,
-            status.topic,
-            status.position,
-            status.end,
-            status.lag_seconds() if status.role == "owner" else None,
-            status.is_stalled(),
+            lane=lane,
+            role=status.role,
+            phase=status.phase,
+            waiting_for=status.waiting_for,
+            restore_done=status.restore_done,
+            restore_total=status.restore_total,
+            topic=status.topic,
+            position=status.position,
+            end=status.end,
+            lag_seconds=status.lag_seconds() if status.role == "owner" else None,
+            stalled=status.is_stalled(),
         )
         for lane, status in sorted(lanes.items())
     ]
 
 
 def join_reports(
-    reports: Iterable[WorkerReport], silent: Mapping[str, str], expected: Iterable[str]
+    reports: Iterable[WorkerReport], unreachable: Mapping[str, str], expected: Iterable[str]
 ) -> Workers:
-    """`silent` says why each other worker gave none. `expected` lanes must have an owner."""
+    """Join the workers' reports.
+
+    `unreachable` gives, by URL, why each other worker sent none. `expected` names the lanes that
+    must have an owner.
+    """
     workers = sorted(reports, key=lambda worker: worker.url)
     owned = [lane for worker in workers for lane in worker.lanes if lane.role == "owner"]
-    missing = sorted({*expected} - {lane.lane for lane in owned})
-    lags: dict[str, float | None] = dict.fromkeys(("ingest", "jobs", "graph"), 0.0)
+    missing = sorted(set(expected) - {lane.lane for lane in owned})
+
+    lags: dict[str, float | None] = {"ingest": 0.0, "jobs": 0.0, "graph": 0.0}
     for lane in owned:
         stage = stage_of(lane.lane)
         lags[stage] = max(lags[stage] or 0.0, lane.lag_seconds or 0.0)
-    lags |= dict.fromkeys(map(stage_of, missing))
-    unavailable = {**silent, **dict.fromkeys(missing, "no worker that answered runs it")}
-    return Workers(not unavailable, unavailable, lags, workers)
+    unavailable = dict(unreachable)
+    for name in missing:
+        lags[stage_of(name)] = None
+        unavailable[name] = "no worker that answered runs it"
+    return Workers(
+        complete=not unavailable, unavailable=unavailable, lag_seconds=lags, workers=workers
+    )

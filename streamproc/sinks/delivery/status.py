@@ -1,13 +1,10 @@
 """Summarizing how each sink is doing, from its committed rows."""
 
 from itertools import islice
-from typing import Any
 
 from msgspec import Struct
 
 from streamproc.config.settings import Config
-from streamproc.model.edges import dataset_as_json
-from streamproc.model.times import format_time
 from streamproc.sinks.delivery import tables
 from streamproc.sinks.delivery.lifecycle import SinkPhase, phase_of
 from streamproc.sinks.delivery.state import SinkState
@@ -30,30 +27,6 @@ class SinkStatus(Struct):
     progress: SinkProgress
     refusals: list[RefusedTarget]
     """The first few refused targets. `progress.refused` counts them all."""
-
-    def as_json(self) -> dict[str, Any]:
-        progress = self.progress
-        return {
-            "name": self.name,
-            "type": self.type,
-            "state": self.phase,
-            "backlog": self.backlog,
-            "items": progress.items,
-            "writes": progress.writes,
-            "held_removals": progress.held_edges if progress.braked else 0,
-            "refused": progress.refused,
-            "refusals": [
-                {
-                    "target": dataset_as_json(r.target),
-                    "error": r.message,
-                    "time": format_time(r.time_ms),
-                }
-                for r in self.refusals
-            ],
-            "last_delivered": format_time(progress.delivered_ms),
-            "last_error": progress.error,
-            "last_error_time": format_time(progress.error_ms),
-        }
 
 
 def sink_statuses(lane: State, config: Config) -> list[SinkStatus]:

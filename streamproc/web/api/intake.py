@@ -1,7 +1,10 @@
-"""Taking events of any format over HTTP, as OpenLineage's API specifies."""
+"""The routes that take events of any format over HTTP, as OpenLineage's API specifies.
+
+A 200 means that the valid events are durable. An invalid one is reported to its producer, and
+is not stored as a dead letter.
+"""
 
 import asyncio
-import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
@@ -12,116 +15,36 @@ from aiohttp.web import Request, RequestPayloadError, StreamResponse
 
 from streamproc.config.settings import MIB
 from streamproc.model.records import BadRecord
+from streamproc.model.times import wall_clock_ms
+from streamproc.queries.endpoint import ApiError
 from streamproc.runtime.intake_queue import IntakeUnavailable
 from streamproc.stages.ingest.payloads import refuse_future
 from streamproc.web.context import AppContext
-from streamproc.web.route import ApiError, Route, json_response
+from streamproc.web.route import json_response, route
 
-MAX_BATCH_EVENTS = 10_000
-HELD_EVENTS = 4
-"""The requests in hand may hold this many times `limits.event_bytes`."""
+_MAX_BATCH_EVENTS = 10_000
 
-ANSWER_SECONDS = 4  # producers give up after 5
-_READ_SECONDS = 30
-_BYTES_PER_SECOND = 2 * MIB  # a large event is given longer
+# All requests in progress may together take the memory of this many events of the largest
+# allowed size, or the minimum if that is more. Each also counts for a fixed overhead.
+_MAX_IN_FLIGHT_EVENTS = 4
+_MIN_IN_FLIGHT_BYTES = 64 * MIB
 _REQUEST_OVERHEAD_BYTES = 16 * 1024
-_LEAST_HELD_BYTES = 64 * MIB
 
-_split = msgspec.json.Decoder(list[msgspec.Raw]).decode
+_READ_TIMEOUT_SECONDS = 30
+_STORE_TIMEOUT_SECONDS = 4  # producers give up after 5
+_BYTES_PER_EXTRA_SECOND = 2 * MIB  # both timeouts grow with the size
 
+_UTF8_BOM = b"\xef\xbb\xbf"
 
-async def _take_one(context: AppContext, request: Request) -> StreamResponse:
-    async with _body(context, request) as body:
-        if faults := await _check_and_store(context, [body]):
-            raise ApiError(400, f"{faults[0].cause}: {faults[0]}")
-    return json_response({"status": "success"})
+_split_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
 
-async def _take_batch(context: AppContext, request: Request) -> StreamResponse:
-    async with _body(context, request) as body:
-        try:
-            items = _split(body.removeprefix(b"\xef\xbb\xbf"))
-        except (msgspec.DecodeError, RecursionError, UnicodeDecodeError) as error:
-            raise ApiError(400, f"a batch is a JSON array of events: {error}") from None
-        if len(items) > MAX_BATCH_EVENTS:
-            raise ApiError(413, f"a batch has at most {MAX_BATCH_EVENTS:,} events")
-        faults = await _check_and_store(context, [bytes(item) for item in items])
-    count, failed = len(items), len(faults)
-    summary = {"received": count, "successful": count - failed, "failed": failed}
-    return json_response(
-        {
-            "status": "partial_success" if faults else "success",
-            "summary": {**summary, "retriable": 0, "non_retriable": failed},
-            "failed_events": [
-                {"index": index, "reason": f"{fault.cause}: {fault}", "retriable": False}
-                for index, fault in faults.items()
-            ],
-        }
-    )
-
-
-@asynccontextmanager
-async def _body(context: AppContext, request: Request) -> AsyncIterator[bytes]:
-    """aiohttp undoes chunking and compression as it is read, so the limit holds after both."""
-    inbox, limit = context.intake, context.config.limits.event_bytes
-    too_large = ApiError(413, f"the body is over limits.event_bytes ({limit:,})")
-    if (request.content_length or 0) > limit:
-        raise too_large
-    pieces, held = [], _REQUEST_OVERHEAD_BYTES
-    inbox.held_bytes += held
-    try:
-        try:
-            async with asyncio.timeout(_READ_SECONDS + limit / _BYTES_PER_SECOND):
-                async for piece in request.content.iter_chunked(MIB):
-                    pieces.append(piece)
-                    held += len(piece)
-                    inbox.held_bytes += len(piece)
-                    if held - _REQUEST_OVERHEAD_BYTES > limit:
-                        raise too_large
-                    if inbox.held_bytes > max(HELD_EVENTS * limit, _LEAST_HELD_BYTES):
-                        raise ApiError(503, "too many events are in hand; send it again")
-        except (RequestPayloadError, HttpProcessingError, ConnectionError):
-            raise ApiError(400, "the body is cut short, or not as Content-Encoding says") from None
-        except TimeoutError:
-            raise ApiError(408, "the body did not arrive in time") from None
-        body = b"".join(pieces)
-        pieces.clear()
-        yield body
-    finally:
-        inbox.held_bytes -= held
-
-
-async def _check_and_store(context: AppContext, events: Sequence[bytes]) -> dict[int, BadRecord]:
-    """Stores the good ones. Gives what is wrong with the others, by index."""
-    try:
-        async with asyncio.timeout(ANSWER_SECONDS + sum(map(len, events)) / _BYTES_PER_SECOND):
-            faults = await asyncio.wrap_future(context.checker.submit(_faults, context, events))
-            if good := [event for index, event in enumerate(events) if index not in faults]:
-                await context.intake.put(good)
-    except TimeoutError:
-        raise ApiError(503, "the events were not stored in time; send them again") from None
-    except IntakeUnavailable as error:
-        raise ApiError(503, f"{error}; send them again") from None
-    return faults
-
-
-def _faults(context: AppContext, events: Sequence[bytes]) -> dict[int, BadRecord]:
-    faults = {}
-    for index, event in enumerate(events):
-        try:
-            refuse_future(
-                context.parser.parse(event), context.config.limits, time.time_ns() // 10**6
-            )
-        except BadRecord as error:
-            faults[index] = error
-    return faults
-
-
-def _operation(name: str, summary: str, schema: dict[str, Any]) -> dict[str, Any]:
+def _operation(name: str, summary: str, body_schema: dict[str, Any]) -> dict[str, Any]:
+    """An OpenAPI operation object."""
     return {
         "operationId": name,
         "summary": summary,
-        "requestBody": {"required": True, "content": {"application/json": {"schema": schema}}},
+        "requestBody": {"required": True, "content": {"application/json": {"schema": body_schema}}},
         "responses": {
             "200": {"description": "What was valid is durable."},
             "400": {"description": "The error names the field and the cause."},
@@ -132,10 +55,108 @@ def _operation(name: str, summary: str, schema: dict[str, Any]) -> dict[str, Any
 
 
 _EVENT = {"type": "object", "description": "An OpenLineage, Hive, Impala or Flink agent event."}
-_ONE = _operation("postEvent", "Take one lineage event", _EVENT)
-_MANY = _operation("postEventBatch", "Take many events", {"type": "array", "items": _EVENT})
+_POST_EVENT = _operation("postEvent", "Take one lineage event", _EVENT)
+_POST_BATCH = _operation("postEventBatch", "Take many events", {"type": "array", "items": _EVENT})
 
-ROUTES = [
-    Route("POST", "/api/v1/lineage", "intake", _take_one, _ONE),
-    Route("POST", "/api/v1/lineage/batch", "intake", _take_batch, _MANY),
-]
+
+@route("POST", "/api/v1/lineage", "intake", _POST_EVENT)
+async def post_event(context: AppContext, request: Request) -> StreamResponse:
+    async with _read_body(context, request) as body:
+        errors = await _validate_and_store(context, [body])
+    if errors:
+        raise ApiError(400, errors[0])
+    return json_response({"status": "success"})
+
+
+@route("POST", "/api/v1/lineage/batch", "intake", _POST_BATCH)
+async def post_batch(context: AppContext, request: Request) -> StreamResponse:
+    async with _read_body(context, request) as body:
+        try:
+            events = _split_array(body.removeprefix(_UTF8_BOM))
+        except (msgspec.DecodeError, RecursionError, UnicodeDecodeError) as error:
+            raise ApiError(400, f"a batch is a JSON array of events: {error}") from None
+        if len(events) > _MAX_BATCH_EVENTS:
+            raise ApiError(413, f"a batch has at most {_MAX_BATCH_EVENTS:,} events")
+        errors = await _validate_and_store(context, [bytes(event) for event in events])
+    return json_response(
+        {
+            "status": "partial_success" if errors else "success",
+            "summary": {
+                "received": len(events),
+                "successful": len(events) - len(errors),
+                "failed": len(errors),
+                "retriable": 0,
+                "non_retriable": len(errors),
+            },
+            "failed_events": [
+                {"index": index, "reason": reason, "retriable": False}
+                for index, reason in errors.items()
+            ],
+        }
+    )
+
+
+@asynccontextmanager
+async def _read_body(context: AppContext, request: Request) -> AsyncIterator[bytes]:
+    """Read the body, and count it against the intake's memory until the block ends.
+
+    aiohttp decompresses as it reads, so the limits apply to the decompressed size.
+    """
+    intake = context.intake
+    max_body_bytes = context.config.limits.event_bytes
+    max_in_flight_bytes = max(_MAX_IN_FLIGHT_EVENTS * max_body_bytes, _MIN_IN_FLIGHT_BYTES)
+    timeout_seconds = _READ_TIMEOUT_SECONDS + max_body_bytes / _BYTES_PER_EXTRA_SECOND
+    too_large = ApiError(413, f"the body is over limits.event_bytes ({max_body_bytes:,})")
+    if (request.content_length or 0) > max_body_bytes:
+        raise too_large
+
+    blocks = []
+    size = 0
+    intake.held_bytes += _REQUEST_OVERHEAD_BYTES
+    try:
+        try:
+            async with asyncio.timeout(timeout_seconds):
+                async for block in request.content.iter_chunked(MIB):
+                    blocks.append(block)
+                    size += len(block)
+                    intake.held_bytes += len(block)
+                    if size > max_body_bytes:
+                        raise too_large
+                    if intake.held_bytes > max_in_flight_bytes:
+                        raise ApiError(503, "too many events are in hand; send it again")
+        except (RequestPayloadError, HttpProcessingError, ConnectionError):
+            raise ApiError(400, "the body is cut short, or not as Content-Encoding says") from None
+        except TimeoutError:
+            raise ApiError(408, "the body did not arrive in time") from None
+        body = b"".join(blocks)
+        blocks.clear()  # or the body would be in memory twice
+        yield body
+    finally:
+        intake.held_bytes -= _REQUEST_OVERHEAD_BYTES + size
+
+
+async def _validate_and_store(context: AppContext, events: Sequence[bytes]) -> dict[int, str]:
+    """Store the valid events, and return what is wrong with each other one, by its index."""
+    timeout_seconds = _STORE_TIMEOUT_SECONDS + sum(map(len, events)) / _BYTES_PER_EXTRA_SECOND
+    try:
+        async with asyncio.timeout(timeout_seconds):
+            errors = await asyncio.wrap_future(context.checker.submit(_validate, context, events))
+            valid = [event for index, event in enumerate(events) if index not in errors]
+            if valid:
+                await context.intake.put(valid)
+    except TimeoutError:
+        raise ApiError(503, "the events were not stored in time; send them again") from None
+    except IntakeUnavailable as error:
+        raise ApiError(503, f"{error}; send them again") from None
+    return errors
+
+
+def _validate(context: AppContext, events: Sequence[bytes]) -> dict[int, str]:
+    """Runs on the checker's thread, which is the only one that may use `context.parser`."""
+    errors = {}
+    for index, event in enumerate(events):
+        try:
+            refuse_future(context.parser.parse(event), context.config.limits, wall_clock_ms())
+        except BadRecord as error:
+            errors[index] = f"{error.cause}: {error}"
+    return errors

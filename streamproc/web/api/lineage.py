@@ -1,36 +1,24 @@
-"""The JSON views of the graph and of the ingest lanes."""
+"""The JSON views of the graph."""
 
 import asyncio
-from collections.abc import Callable
 from functools import partial
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Literal
 
 from msgspec import UNSET, Meta, UnsetType
-from msgspec.structs import asdict, astuple, replace
+from msgspec.structs import astuple, replace
 
 from streamproc.model.edges import dataset_as_json
-from streamproc.model.lanes import (
-    partition_of,
-    source_id_of,
-)
-from streamproc.model.times import wall_clock_ms
 from streamproc.queries.graph.paths import paths_of
 from streamproc.queries.graph.queries import DatasetsQuery, EdgesQuery, TraceQuery
 from streamproc.queries.graph.trace import Direction
-from streamproc.queries.ingest.explain_record import RecordQuery, story_as_json, story_of
-from streamproc.queries.ingest.listings import ChunksQuery, Listing, Waiting, WatermarksQuery
 from streamproc.render.formats import DIAGRAMS, Format, export_edges, export_paths, export_trace
-from streamproc.stages.ingest.watermarks import StoredWatermark
 from streamproc.web.context import AppContext
 from streamproc.web.downloads import Export
 from streamproc.web.endpoint import (
-    COVERAGE,
     PAGING,
     Json,
     Paged,
-    Parameters,
     Text,
-    coverage,
     endpoint,
     list_of,
     object_of,
@@ -38,8 +26,6 @@ from streamproc.web.endpoint import (
 )
 from streamproc.web.graph_lane import NO_GRAPH, NO_ROOT, ask_graph, refusal_of
 from streamproc.web.route import ApiError
-
-A = TypeVar("A")
 
 
 class _Search(Paged, kw_only=True):
@@ -58,12 +44,6 @@ class _Root(_Exported, kw_only=True):
     direct: Annotated[bool, Meta(description="With `column`: no filters or joins.")] = False
     stop_at_masking: Annotated[bool, Meta(description="With `column`: stop where masked.")] = False
     paths: Annotated[bool, Meta(description="List every path, in JSON or CSV.")] = False
-
-
-class _Record(Parameters, kw_only=True):
-    topic: Annotated[str, Meta(pattern="^[A-Za-z0-9._-]{1,249}$")]
-    partition: Annotated[int, Meta(ge=0, lt=2**31)]
-    offset: Annotated[int, Meta(ge=0, lt=10**18)]
 
 
 async def _datasets(context: AppContext, asked: _Search) -> Json:
@@ -136,56 +116,8 @@ def _check_together(asked: _Root) -> None:
         raise ApiError(400, "cursor: the export of a trace comes whole")
 
 
-async def _listed(
-    name: str,
-    listing: type[Listing[A]],
-    as_json: Callable[[A], Json],
-    context: AppContext,
-    asked: Paged,
-) -> Json:
-    answers = await context.ask(listing(*asked.start(tuple[str, bytes], ("", b"")), asked.limit))
-    rows = [(lane, *row) for lane in sorted(answers.by_lane) for row in answers.by_lane[lane]]
-    items = [
-        {"source": source_id_of(lane), "partition": partition_of(lane), **as_json(row)}
-        for lane, _, row in rows[: asked.limit]
-    ]
-    following = rows[asked.limit][:2] if len(rows) > asked.limit else None
-    return {name: items, **paging(following, answers.unavailable)}
-
-
-def _mark(mark: StoredWatermark) -> Json:
-    return {
-        "upstream": asdict(mark.upstream),
-        "offset": mark.high[0],
-        "index": mark.high[1],
-        "set_by": str(mark.set_by),
-        "open_positions": mark.open_count,
-        "replays": mark.replays,
-        "alarm": mark.kept_after_restart > 0,
-        "kept_after_restart": mark.kept_after_restart,
-    }
-
-
-def _chunk(waiting: Waiting) -> Json:
-    return {
-        "record": str(waiting.first),
-        "pieces": waiting.have,
-        "of": waiting.count,
-        "bytes": waiting.size,
-        "arrived_ms": waiting.arrived_ms,
-        "age_seconds": max(0, wall_clock_ms() - waiting.arrived_ms) // 1000,
-    }
-
-
-async def _record(context: AppContext, asked: _Record) -> Json:
-    query = RecordQuery(asked.topic, asked.partition, asked.offset)
-    story = story_of(query, await context.ask(query))
-    return {**story_as_json(story), **coverage(story.unavailable)}
-
-
 _DATASET = {"namespace": "string", "name": "string"}
 _EDGE = {"source": "object", "target": "object", "jobs": "array"}
-_LANE = {"source": "string", "partition": "integer"}
 _OF_GRAPH = {"unsettled": {"enum": ["re-resolving", "rebuilding", None]}, **PAGING}
 _TRACE = {
     "root": object_of(**_DATASET),
@@ -195,27 +127,6 @@ _TRACE = {
     "deeper": {"type": "boolean"},
     **_OF_GRAPH,
 }
-_MARKS = list_of(
-    **_LANE,
-    upstream="object",
-    offset="integer",
-    index="integer",
-    set_by="string",
-    open_positions="integer",
-    replays="integer",
-    alarm="boolean",
-    kept_after_restart="integer",
-)
-_CHUNKS = list_of(
-    **_LANE,
-    record="string",
-    pieces="integer",
-    of="integer null",
-    bytes="integer",
-    arrived_ms="integer",
-    age_seconds="integer",
-)
-_READINGS = list_of(time="string", outcome="string", reason="string null", watermarks="array")
 _TRACES: dict[Direction, str] = {
     "upstream": "Where a table or a column comes from",
     "downstream": "What a table or a column feeds",
@@ -244,26 +155,5 @@ ROUTES = [
             way, summary, _Root, partial(_trace, way), _TRACE, NO_ROOT | NO_GRAPH, exports=True
         )
         for way, summary in _TRACES.items()
-    ),
-    endpoint(
-        "watermarks",
-        "A watermark for each view partition and upstream partition",
-        Paged,
-        partial(_listed, "watermarks", WatermarksQuery, _mark),
-        {"watermarks": _MARKS, **PAGING},
-    ),
-    endpoint(
-        "chunks",
-        "The records that still wait for pieces",
-        Paged,
-        partial(_listed, "chunks", ChunksQuery, _chunk),
-        {"chunks": _CHUNKS, **PAGING},
-    ),
-    endpoint(
-        "records/{topic}/{partition}/{offset}",
-        "What became of a record",
-        _Record,
-        _record,
-        {"status": {"type": "string"}, "readings": _READINGS, **COVERAGE},
     ),
 ]

@@ -1,77 +1,92 @@
-"""How the deployment is doing: for people, for Prometheus, and for probes."""
+"""The routes that say how a deployment is doing: to people, to Prometheus, and to probes.
+
+They ignore unknown query parameters, which an `endpoint` would refuse.
+"""
 
 import asyncio
 from typing import Any
 
-from aiohttp.web import Request, StreamResponse
+from aiohttp.web import Request, Response, StreamResponse
 from msgspec import DecodeError, json
 
 from streamproc.model.times import wall_clock_ms
+from streamproc.queries.status.response import StatusResponse
 from streamproc.queries.status.summary import StatusQuery, join_status
 from streamproc.queries.status.workers import WORKERS_PATH, WorkerReport, Workers, join_reports
 from streamproc.web.context import AppContext, PeerError
-from streamproc.web.metrics import metrics
-from streamproc.web.route import Route, json_response
+from streamproc.web.metrics import CONTENT_TYPE, render_metrics
+from streamproc.web.route import json_response, route
 
 
-async def _all_workers(context: AppContext) -> Workers:
-    reports, silent = [context.report()], {}
-    expected = context.lanes.expected()
-
-    async def ask(url: str) -> None:
-        try:
-            reply = await context.get_from_peer(url, f"{WORKERS_PATH}?here")
-            reports.append(json.decode(reply, type=WorkerReport))
-        except PeerError as error:
-            silent[url] = str(error)
-        except DecodeError:
-            silent[url] = "it is of another release"
-
-    await asyncio.gather(*map(ask, context.lanes.peers()))
-    return join_reports(reports, silent, expected)
+def _operation(name: str, summary: str, *, if_200: str, if_503: str = "") -> dict[str, Any]:
+    """An OpenAPI operation object."""
+    responses = {"200": {"description": if_200}}
+    if if_503:
+        responses["503"] = {"description": if_503}
+    return {"operationId": name, "summary": summary, "responses": responses}
 
 
-async def _workers(context: AppContext, request: Request) -> StreamResponse:
-    return json_response(
-        context.report() if "here" in request.query else await _all_workers(context)
-    )
+_PARTIAL = "While `complete` is false, `unavailable` says what is left out, and why."
+_WORKERS = _operation(
+    "getWorkers", "Workers and their lanes: lag, restores and waits", if_200=_PARTIAL
+)
+_STATUS = _operation("getStatus", "What `streamproc status --json` prints", if_200=_PARTIAL)
+_METRICS = _operation("getMetrics", "This process's metrics", if_200="In Prometheus's text format.")
+_HEALTH = _operation(
+    "getHealth", "Liveness", if_200="It works, restores or waits.", if_503="It has stalled."
+)
+_READINESS = _operation(
+    "getReadiness", "Readiness", if_200="It takes events.", if_503="It cannot store events."
+)
 
 
-async def _status(context: AppContext, request: Request) -> StreamResponse:
-    answers, workers = await asyncio.gather(context.ask(StatusQuery()), _all_workers(context))
-    return json_response(join_status(answers, workers, wall_clock_ms()).as_json())
+@route("GET", WORKERS_PATH, "read", _WORKERS, response_type=Workers)
+async def get_workers(context: AppContext, request: Request) -> StreamResponse:
+    """With `?here`, which only other workers send, it gives just this process's report."""
+    if "here" in request.query:
+        return json_response(context.report())
+    return json_response(await _collect_workers(context))
 
 
-async def _health(context: AppContext, request: Request) -> StreamResponse:
+@route("GET", "/api/v1/status", "read", _STATUS, response_type=StatusResponse)
+async def get_status(context: AppContext, request: Request) -> StreamResponse:
+    answers, workers = await asyncio.gather(context.ask(StatusQuery()), _collect_workers(context))
+    return json_response(StatusResponse.of(join_status(answers, workers, wall_clock_ms())))
+
+
+@route("GET", "/metrics", "read", _METRICS)
+async def get_metrics(context: AppContext, request: Request) -> StreamResponse:
+    return Response(body=await render_metrics(context), headers={"Content-Type": CONTENT_TYPE})
+
+
+@route("GET", "/healthz", "open", _HEALTH)
+async def get_health(context: AppContext, request: Request) -> StreamResponse:
     if context.report().stalled:
         return json_response({"status": "stalled"}, 503)
     return json_response({"status": "ok"})
 
 
-async def _readiness(context: AppContext, request: Request) -> StreamResponse:
+@route("GET", "/readyz", "open", _READINESS)
+async def get_readiness(context: AppContext, request: Request) -> StreamResponse:
     if context.intake.ready:
         return json_response({"status": "ok"})
     return json_response({"status": "not ready"}, 503)
 
 
-def _operation(name: str, summary: str, answer: str, failure: str = "") -> dict[str, Any]:
-    responses = {"200": {"description": answer}}
-    if failure:
-        responses["503"] = {"description": failure}
-    return {"operationId": name, "summary": summary, "responses": responses}
+async def _collect_workers(context: AppContext) -> Workers:
+    """Join this process's report with those of all other workers, which are asked at once."""
+    reports = [context.report()]
+    unreachable: dict[str, str] = {}
+    expected = context.lanes.expected()
 
+    async def fetch_report(url: str) -> None:
+        try:
+            reply = await context.get_from_peer(url, f"{WORKERS_PATH}?here")
+            reports.append(json.decode(reply, type=WorkerReport))
+        except PeerError as error:
+            unreachable[url] = str(error)
+        except DecodeError:
+            unreachable[url] = "it is of another release"
 
-_PARTIAL = "While `complete` is false, `unavailable` says what is left out, and why."
-_WORKERS = _operation("getWorkers", "Workers and their lanes: lag, restores and waits", _PARTIAL)
-_STATUS = _operation("getStatus", "What `streamproc status --json` prints", _PARTIAL)
-_METRICS = _operation("getMetrics", "This process's metrics", "In Prometheus's text format.")
-_HEALTH = _operation("getHealth", "Liveness", "It works, restores or waits.", "It has stalled.")
-_READINESS = _operation("getReadiness", "Readiness", "It takes events.", "It cannot store events.")
-
-ROUTES = [
-    Route("GET", WORKERS_PATH, "read", _workers, _WORKERS),
-    Route("GET", "/api/v1/status", "read", _status, _STATUS),
-    Route("GET", "/metrics", "read", metrics, _METRICS),
-    Route("GET", "/healthz", "open", _health, _HEALTH),
-    Route("GET", "/readyz", "open", _readiness, _READINESS),
-]
+    await asyncio.gather(*(fetch_report(url) for url in context.lanes.peers()))
+    return join_reports(reports, unreachable, expected)

@@ -1,5 +1,6 @@
 """Dead letters in an embedded state."""
 
+import asyncio
 import json
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from streamproc.config.settings import Config, Limits
 from streamproc.embedded import Runtime, open_database
 from streamproc.model.dumps import dump_record, load_record
 from streamproc.model.records import Record
-from streamproc.operations.dead_letters.folder import Folder
+from streamproc.operations.dead_letters.directory import DirectoryStore
 from streamproc.relay import Message, sliced
 from streamproc.stages.ingest.redrive import Redrive
 from tests.support.commands import json_lines, streamproc, write_lines
@@ -37,6 +38,10 @@ def at(offset):
 
 def letters(*filters):
     return json.loads(streamproc("dead-letters", *AT, "--json", *filters).stdout)["letters"]
+
+
+def stored(database):
+    return asyncio.run(DirectoryStore(database).summaries())
 
 
 @pytest.fixture
@@ -89,6 +94,15 @@ def test_a_record_with_nowhere_to_go_stays_in_the_list(rejected):
     assert len(letters("--source", "view")) == 1
 
 
+@pytest.mark.parametrize(
+    "option", [("--cause", "show"), ("--source", "show"), ("--token-file", "-")]
+)
+def test_an_options_value_is_not_taken_for_the_subcommand(rejected, option):
+    before = streamproc("dead-letters", *option, "--json", *AT, "list", input="")
+    after = streamproc("dead-letters", "list", *option, "--json", *AT, input="")
+    assert (before.exit_code, before.output) == (0, after.output)
+
+
 def test_purge_takes_ids_or_filters(rejected):
     purge = ("dead-letters", "purge", *AT)
     assert (streamproc(*purge, "--cause", "too large").exit_code, len(letters())) == (2, 3)
@@ -97,17 +111,17 @@ def test_purge_takes_ids_or_filters(rejected):
     assert (streamproc(*purge, left["id"]).exit_code, letters()) == (0, [])
 
 
-def test_letters_expire_from_when_they_were_last_rejected():
+def test_dead_letters_expire_from_when_they_were_last_rejected():
     now, broken = NOW_MS, [Record("t", 0, offset, 1, None, b"{") for offset in (0, 1)]
     with open_database() as database:
         runtime = Runtime(database, Config(), lambda _: None, lambda: now)
         runtime.process(broken)
         now += 29 * DAY_MS
         runtime.process(broken[1:])
-        assert len(Folder(database).letters) == 2
+        assert len(stored(database)) == 2
         now += DAY_MS
         runtime.process()
-        assert [letter.origin.offset for letter in Folder(database).letters] == [1]
+        assert [letter.origin.offset for letter in stored(database)] == [1]
 
 
 @pytest.mark.parametrize("value", [None, b"\xc1", b"\x92\x01\x02"])
@@ -115,10 +129,10 @@ def test_a_forged_wrapper_is_a_dead_letter(value):
     with open_database() as database:
         forged = Record("streamproc-intake", 0, 0, 1, None, value, [("sp-resent", b"1")])
         Runtime(database, Config(), lambda _: None).process([forged])
-        assert [letter.cause for letter in Folder(database).letters] == ["invalid header"]
+        assert [letter.cause for letter in stored(database)] == ["invalid header"]
 
 
-def test_a_letter_that_is_still_too_large_comes_back_whole_from_the_intake():
+def test_a_dead_letter_that_is_still_too_large_comes_back_whole_from_the_intake():
     original = Record("t", 0, 7, 1, None, b"x" * 3_000_000)
     wrapped = Redrive("t", original).wrapped()
     pieces = sliced(Message("streamproc-intake", 0, None, wrapped.value, wrapped.headers))

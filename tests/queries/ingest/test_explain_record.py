@@ -10,7 +10,7 @@ from streamproc.config.settings import Config, Limits, Source
 from streamproc.model.dumps import dump_record
 from streamproc.model.records import Record
 from streamproc.queries.base import Answers
-from streamproc.queries.ingest.explain_record import RecordQuery, story_of
+from streamproc.queries.ingest.explain_record import RecordExplanation, RecordQuery
 from streamproc.stages.ingest.stage import IngestStage
 from tests.support.commands import streamproc, write_lines
 from tests.support.driver import DAY_MS, NOW_MS, Lane
@@ -39,10 +39,10 @@ class Logged:
         self.config = Config(sources=(self.source,), limits=Limits(**limits))
         self.lane = Lane(IngestStage(self.config, self.source))
 
-    def story(self, offset, topic="t"):
-        question, name = RecordQuery(topic, 0, offset), f"ingest/{self.source.id}/0"
-        answer = question.answer(name, self.lane.store, self.config)
-        return story_of(question, Answers({name: answer}))
+    def explain(self, offset, topic="t"):
+        query, name = RecordQuery(topic, 0, offset), f"ingest/{self.source.id}/0"
+        answer = query.answer(name, self.lane.store, self.config)
+        return RecordExplanation.of(query, Answers({name: answer}))
 
 
 @pytest.fixture(scope="module")
@@ -100,9 +100,9 @@ def test_every_reading_has_an_entry_with_the_mark_of_its_moment(batches):
             expected[offset].append([mark] if at <= mark[0] else [])
             marks[partition] = (at, offset) if at > mark[0] else mark
     for offset, dropped_by in expected.items():
-        readings = logged.story(offset).readings
+        readings = logged.explain(offset).readings
         assert [r.outcome for r in readings] == ["replay" if m else "processed" for m in dropped_by]
-        told = [[(m.high[0], m.set_by.offset) for m in r.why.watermarks] for r in readings]
+        told = [[(m.high[0], m.set_by.offset) for m in r.reason.watermarks] for r in readings]
         assert told == dropped_by
 
 
@@ -112,7 +112,7 @@ def test_the_log_is_bounded_and_does_not_guess_at_what_it_forgot():
         logged.lane.process([record(offset)])
         sizes.append(len(list(logged.lane.store.scan(b"", b"\xff"))))
     assert sizes[-1] == sizes[20]
-    statuses = [logged.story(offset).status for offset in (178, 180, 181)]
+    statuses = [logged.explain(offset).status for offset in (178, 180, 181)]
     assert statuses == ["older than the log", "read", "no record"]
 
 
@@ -121,7 +121,7 @@ def test_a_slice_that_expired_is_told_from_its_successor():
     logged.lane.process([record(0, b"x", piece=("a", 0, 2))])
     logged.lane.process([], NOW_MS + DAY_MS)
     logged.lane.process([record(1, b"x", piece=("a", 0, 2))], NOW_MS + DAY_MS)
-    assert [logged.story(n).readings[0].ending for n in (0, 1)] == ["given up", None]
+    assert [logged.explain(n).readings[0].chunk_end for n in (0, 1)] == ["given up", None]
 
 
 def test_venice_control_chunks_replays_and_a_skipped_batch():
@@ -136,16 +136,16 @@ def test_venice_control_chunks_replays_and_a_skipped_batch():
     logged.lane.process([*old.records, *new.records])
 
     def told(offset, topic="orders_v1"):
-        (reading,) = logged.story(offset, topic).readings
+        (reading,) = logged.explain(offset, topic).readings
         return reading
 
-    assert (told(first - 1).outcome, told(first - 1).why.reason) == ("control", "EndOfPush")
+    assert (told(first - 1).outcome, told(first - 1).reason.reason) == ("control", "EndOfPush")
     assert (told(manifest - 1).ended_by, told(manifest - 1).ended_as) == (manifest, "processed")
-    (mark,) = told(manifest + 1).why.watermarks
+    (mark,) = told(manifest + 1).reason.watermarks
     assert (mark.high[0], mark.set_by.offset) == (7, manifest)
-    assert told(new.records[-1].offset, "orders_v2").why.reason == "skipped batch"
+    assert told(new.records[-1].offset, "orders_v2").reason.reason == "skipped batch"
 
 
 def test_a_lane_that_cannot_be_asked_is_not_taken_for_one_that_has_not_read():
     answers = Answers({}, {"ingest/t/0": "it is being restored"})
-    assert story_of(RecordQuery("t", 0, 1), answers).status == "unavailable"
+    assert RecordExplanation.of(RecordQuery("t", 0, 1), answers).status == "unavailable"

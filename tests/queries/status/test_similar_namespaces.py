@@ -3,7 +3,7 @@ import tomllib
 import pytest
 
 from streamproc.model.datasets import Dataset
-from streamproc.queries.status.similar_namespaces import find_twins
+from streamproc.queries.status.similar_namespaces import find_similar_namespaces
 from tests.support.runtime_events import event
 
 METASTORE = "hive://metastore:9083"
@@ -27,12 +27,12 @@ def used(namespace, database="db"):
     ],
 )
 def test_two_names_are_found_and_their_alias_joins_them(graph_of, namespace, same_as, guess):
-    (twin,) = find_twins(graph_of(used(namespace), used(same_as)))
-    assert (twin.namespace, twin.same_as, twin.guess) == (namespace, same_as, guess)
-    assert twin.shared.examples == ["db.s.a", "db.s.b"]
-    joined = graph_of(**tomllib.loads(twin.fix))
+    (similar,) = find_similar_namespaces(graph_of(used(namespace), used(same_as)))
+    assert (similar.namespace, similar.same_as, similar.guess) == (namespace, same_as, guess)
+    assert similar.shared.examples == ["db.s.a", "db.s.b"]
+    joined = graph_of(**tomllib.loads(similar.fix))
     assert [len(edge.jobs) for edge in joined.edges()] == [2]
-    assert find_twins(joined) == []
+    assert find_similar_namespaces(joined) == []
 
 
 @pytest.mark.parametrize(
@@ -46,22 +46,22 @@ def test_two_names_are_found_and_their_alias_joins_them(graph_of, namespace, sam
     ],
 )
 def test_separate_stores_are_left_alone(graph_of, events):
-    assert find_twins(graph_of(*events)) == []
+    assert find_similar_namespaces(graph_of(*events)) == []
 
 
 def test_without_shared_names_it_is_a_guess(graph_of):
-    (twin,) = find_twins(graph_of(used("hive://default"), used(METASTORE, "other")))
-    assert twin.guess
+    (similar,) = find_similar_namespaces(graph_of(used("hive://default"), used(METASTORE, "other")))
+    assert similar.guess
 
 
 def test_a_name_that_fits_two_stores_is_a_guess(graph_of):
     graph = graph_of(*map(used, ("hive://default", "hive://prod:9083", "hive://staging:9083")))
-    assert [twin.guess for twin in find_twins(graph)] == [True, True]
+    assert [similar.guess for similar in find_similar_namespaces(graph)] == [True, True]
 
 
 def test_several_lines_can_be_pasted_together(graph_of):
     names = "hive://default", METASTORE, "hive://metastore.corp:9083", "spark://metastore:10000"
-    twins = find_twins(graph_of(*map(used, names)))
-    assert [twin.guess for twin in twins] == [False] * 3
-    joined = graph_of(**tomllib.loads("\n".join(twin.fix for twin in twins)))
+    suggestions = find_similar_namespaces(graph_of(*map(used, names)))
+    assert [similar.guess for similar in suggestions] == [False] * 3
+    joined = graph_of(**tomllib.loads("\n".join(similar.fix for similar in suggestions)))
     assert list(joined.namespaces()) == ["hive://metastore.corp:9083"]

@@ -9,7 +9,7 @@ from msgspec import msgpack
 from streamproc.model.dumps import dump_record
 from streamproc.model.records import Record
 from streamproc.queries.graph.changes import LatestChangesQuery
-from streamproc.queries.ingest.lanes import MOST_MARKS_PER_LANE
+from streamproc.queries.ingest.watermark_grid import MAX_WATERMARKS_PER_LANE
 from tests.support.deployment import command
 from tests.support.fleet_events import edge_event, event, position
 from tests.support.serving import serving
@@ -25,7 +25,7 @@ def records():
         yield Record("view", 2, offset, 1, None, edge_event("a"), headers)
     for offset, headers in enumerate([at(3, 60, 1), at(3, 0, 2)]):
         yield Record("view", 10, offset, 1, None, edge_event("a"), headers)
-    for rt in range(MOST_MARKS_PER_LANE + 1):
+    for rt in range(MAX_WATERMARKS_PER_LANE + 1):
         yield Record("wide", 0, rt, 1, None, edge_event("a"), position(rt, 1))
 
 
@@ -69,7 +69,7 @@ def test_the_grid_has_the_marks_of_one_source(server):
 
 def test_a_grid_that_is_cut_says_so(server):
     grid = get(server, "watermark-grid?source=wide")
-    assert len(grid["rows"][0]["cells"]) == MOST_MARKS_PER_LANE
+    assert len(grid["rows"][0]["cells"]) == MAX_WATERMARKS_PER_LANE
     assert not grid["complete"] and [*grid["unavailable"]] == ["ingest/wide/0"]
 
 

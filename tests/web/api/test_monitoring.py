@@ -23,7 +23,7 @@ TOKEN = {"Authorization": "Bearer r"}
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    """One producer was heard each minute, until two hours ago. Another speaks now."""
+    """One producer sent an event each minute, until two hours ago. Another sends one now."""
     folder, event = tmp_path_factory.mktemp("monitoring"), run_event(["db.a"], ["db.b"])
     event["job"]["namespace"] = ODD_NAME
     record = Record("file", FILE_PARTITION, 0, None, None, json.dumps(event).encode())
@@ -63,7 +63,8 @@ def test_the_route_the_command_and_the_folder_agree(server):
 def test_a_silent_producer_is_named_as_text(server):
     text = status("--url", server.url, "--token-file", "-")
     assert "Lag: ingest 0.0 s, jobs 0.0 s, graph 0.0 s" in text
-    assert "spark in gone\\n\\x1b[31m: last heard 2 h ago" in text
+    silence = "last heard 2 hours ago, and usually quiet for up to about a minute"
+    assert f"spark in gone\\n\\x1b[31m: {silence}\n" in text
 
 
 def test_metrics_count_what_this_process_did(server):

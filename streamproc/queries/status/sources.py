@@ -1,0 +1,75 @@
+"""The status of each source: its records by outcome, its alarms, and when it was last seen."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from msgspec import Struct, field
+
+from streamproc.config.settings import Config
+from streamproc.model.lanes import is_ingest, source_id_of
+from streamproc.queries.base import Query
+from streamproc.queries.status.truncated import Truncated, truncate
+from streamproc.stages.ingest.batch_log import NOTE_COUNTS, OUTCOME_COUNTS
+from streamproc.stages.ingest.chunks import unfinished
+from streamproc.stages.ingest.last_seen import PRODUCERS, SOURCE, LastSeen, across_lanes
+from streamproc.stages.ingest.watermarks import WATERMARKS, StoredWatermark
+from streamproc.state.store import Store
+from streamproc.state.tables import State
+
+
+class SourceStatus(Struct):
+    """The status of one ingest lane or, after `join_sources`, of a whole source."""
+
+    name: str
+    outcomes: dict[str, int] = field(default_factory=dict)
+    notes: dict[str, int] = field(default_factory=dict)
+    """The counters beside the outcomes, such as that of unfiltered records."""
+    unfinished_chunks: int = 0
+    """How many records still wait for chunks."""
+    alarms: Truncated[StoredWatermark] = field(default_factory=Truncated)
+    """The watermarks whose upstream seems to have been recreated."""
+    last_seen: LastSeen | None = None
+    """When any record of the source was last read."""
+    producers: list[LastSeen] = field(default_factory=list)
+    """One for each producer and lane, so a producer may occur more than once."""
+
+
+class SourcesQuery(Query[SourceStatus], frozen=True):
+    """The status of each ingest lane, for a process's own metrics."""
+
+    local_only = True
+
+    def wants(self, lane: str) -> bool:
+        return is_ingest(lane)
+
+    def answer(self, lane: str, store: Store, config: Config) -> SourceStatus:
+        return ingest_lane_status(lane, store)
+
+
+def ingest_lane_status(lane: str, store: Store) -> SourceStatus:
+    state = State(store)
+    watermarks = (watermark for _, watermark in state[WATERMARKS].scan())
+    return SourceStatus(
+        name=source_id_of(lane),
+        outcomes={key.decode(): count for key, count in state[OUTCOME_COUNTS].scan()},
+        notes={key.decode(): count for key, count in state[NOTE_COUNTS].scan()},
+        unfinished_chunks=sum(1 for _ in unfinished(state)),
+        alarms=truncate(watermark for watermark in watermarks if watermark.kept_after_restart),
+        last_seen=next((row for _, row in state[SOURCE].scan()), None),
+        producers=[row for _, row in state[PRODUCERS].scan()],
+    )
+
+
+def join_sources(lanes: Iterable[SourceStatus]) -> list[SourceStatus]:
+    """Add up the statuses of ingest lanes into one for each source."""
+    sources: dict[str, SourceStatus] = {}
+    for lane in lanes:
+        source = sources.setdefault(lane.name, SourceStatus(lane.name))
+        source.outcomes = dict(Counter(source.outcomes) + Counter(lane.outcomes))
+        source.notes = dict(Counter(source.notes) + Counter(lane.notes))
+        source.unfinished_chunks += lane.unfinished_chunks
+        source.alarms.extend(lane.alarms)
+        merged = across_lanes(row for row in (source.last_seen, lane.last_seen) if row)
+        source.last_seen = merged[0] if merged else None
+        source.producers += lane.producers
+    return list(sources.values())
