@@ -1,6 +1,7 @@
-"""For programs around streamproc: stamp and slice what it reads, and join what it forwards.
+"""A library for the producers of streamproc's input, and the consumers of what it forwards.
 
-Only `send` needs a Kafka client. See docs/relay.md.
+`Relay` adds position headers and splits large records into chunks, and `Joiner` joins chunks. Only
+`send` needs a Kafka client. See docs/relay.md.
 """
 
 import uuid
@@ -37,9 +38,9 @@ __all__ = [
 ]
 
 _FRAMING_BYTES = 100
-_SLICE_OVERHEAD_BYTES = 1000
-_MOST_UNFINISHED = 1000
-_REMEMBERED_IDS = 10_000
+_CHUNK_OVERHEAD_BYTES = 1000
+_MAX_UNFINISHED = 1000
+_MAX_FINISHED_IDS = 10_000
 
 _Partition = tuple[str, int]
 
@@ -53,6 +54,8 @@ class NotStored(Exception):
 
 
 class Message(Struct, frozen=True):
+    """A Kafka message that is ready to be sent."""
+
     topic: str
     partition: int
     key: bytes | None
@@ -69,23 +72,23 @@ class Message(Struct, frozen=True):
 def position_of(
     record: Incoming, index: int = 0, *, cluster: str = "0", epoch: str = "0"
 ) -> Position:
-    """Where a consumed record was read. `index` numbers several outputs made from it."""
-    _refuse_slice(record.headers)
+    """Return where a consumed record was read. `index` numbers several outputs made from it."""
+    _refuse_chunk(record.headers)
     time_ms = None if record.timestamp is None or record.timestamp < 0 else record.timestamp
     upstream = Upstream(record.topic, cluster, epoch, record.partition)
     return Position(upstream, record.offset, index, time_ms)
 
 
 def sliced(message: Message) -> list[Message]:
-    """The messages that carry this one within a broker's default limit: itself, if it fits."""
+    """Split a message into chunks within a broker's default limit. One that fits stays whole."""
     if message.size <= MAX_MESSAGE_BYTES:
         return [message]
-    if _is_slice(message.headers):
+    if _is_chunk(message.headers):
         raise BadRecord(
             "too large", f"it is a slice already, and is over {MAX_MESSAGE_BYTES:,} bytes"
         )
-    pieces = sp.split_into_chunks(message.key, message.value, message.headers, uuid.uuid4().hex)
-    return [structs.replace(message, value=value, headers=headers) for value, headers in pieces]
+    chunks = sp.split_into_chunks(message.key, message.value, message.headers, uuid.uuid4().hex)
+    return [structs.replace(message, value=value, headers=headers) for value, headers in chunks]
 
 
 class Relay:
@@ -108,18 +111,25 @@ class Relay:
         headers: Headers = (),
         timestamp: int | None = None,
     ) -> list[Message]:
-        """One record, stamped and sliced. Send the messages in the order that they were made."""
-        _refuse_slice(headers)
-        stamp = sp.position_headers(position)
-        if (stated := sp.read_position(dict(stamp))) is None:
+        """Make the messages of one record. Send them in the order in which they were made.
+
+        Raises `OutOfOrder` unless the position is above the last that went from its upstream to the
+        same partition.
+        """
+        _refuse_chunk(headers)
+        position_headers = sp.position_headers(position)
+        stated = sp.read_position(dict(position_headers))  # as a reader will understand it
+        if stated is None:
             raise BadRecord("invalid header", "a position's partition and offset cannot be -1")
         if partition is None:
-            # Never at random: a replay must meet the watermark that its original raised.
+            # Never at random: a replay must reach the watermark that its original raised.
             partition = (stated.offset if key is None else zlib.crc32(key)) % self._partitions
         elif not 0 <= partition < self._partitions:
             raise ValueError(f'"{self._topic}" has no partition {partition}')
-        route, place = (partition, stated.upstream), (stated.offset, stated.index)
-        if (last := self._last.get(route)) and place <= last:
+        route = (partition, stated.upstream)
+        place = (stated.offset, stated.index)
+        last = self._last.get(route)
+        if last and place <= last:
             raise OutOfOrder(
                 f"(offset, index) {place} of upstream partition {stated.upstream.partition} is not "
                 f"above {last}, which went to {self._topic}:{partition}, so it would be dropped as "
@@ -127,7 +137,9 @@ class Relay:
                 "upstream is being read again"
             )
         others = [header for header in headers if header[0] not in sp.POSITION_HEADERS]
-        made = sliced(Message(self._topic, partition, key, value, [*others, *stamp], timestamp))
+        made = sliced(
+            Message(self._topic, partition, key, value, [*others, *position_headers], timestamp)
+        )
         self._last[route] = place
         return made
 
@@ -137,21 +149,24 @@ class Relay:
 
 
 async def send(producer: "AIOKafkaProducer", messages: Iterable[Message]) -> None:
-    """Wait until all are stored. In each partition, none is stored after one that was refused."""
+    """Send messages, and wait until all are stored. Raises `NotStored` if one may not be.
+
+    In each partition, none is stored after one that was refused.
+    """
     from streamproc.kafka.errors import KafkaFailure
     from streamproc.kafka.writer import Writer, new_output_batch
 
-    outbox = new_output_batch()
+    batch = new_output_batch()
     for m in messages:
-        outbox[m.topic, m.partition].append((m.key, m.value, m.headers, m.timestamp))
+        batch[m.topic, m.partition].append((m.key, m.value, m.headers, m.timestamp))
     try:
-        await Writer(producer).write(outbox)
+        await Writer(producer).write(batch)
     except KafkaFailure as failure:
         raise NotStored(str(failure)) from failure.__cause__
 
 
 class Incomplete(Struct, frozen=True):
-    """A record that was given up, with the messages that had come."""
+    """A record that was given up, with those of its chunks that had arrived."""
 
     reason: str
     slices: list[Record]
@@ -161,31 +176,33 @@ class Incomplete(Struct, frozen=True):
 
 
 class _Attempt(Struct):
+    """One sending of a chunked record, of which some chunks have arrived."""
+
     partition: _Partition
     record_id: tuple[bytes | None, Position] | None
     """Shared by all attempts at one record. Unknown without a position."""
     count: int
     repeats: bool
-    """Its record was given before. It is still gathered, since a rewind sends it anew."""
+    """Its record was returned before. It is joined again, since a rewind sends it anew."""
     began: float
     resume_at: int
     """Where a new reader must start, to get all of it and no tail of another record."""
-    slices: dict[int, Record] = field(default_factory=dict)
+    chunks: dict[int, Record] = field(default_factory=dict)
 
 
 class Joiner:
-    """Joins the slices of any number of partitions. It does not drop replays."""
+    """Joins the chunks of any number of partitions, in memory. It does not drop replays."""
 
     def __init__(self, max_bytes: int = 256 * 2**20, max_seconds: float = 3600) -> None:
         self._max_bytes = max_bytes
         self._max_seconds = max_seconds
         self._bytes = 0
         self._attempts: dict[bytes, _Attempt] = {}  # oldest first
-        self._finished: deque[bytes] = deque(maxlen=_REMEMBERED_IDS)
+        self._finished: deque[bytes] = deque(maxlen=_MAX_FINISHED_IDS)
         self._next: dict[_Partition, int] = {}
 
     def add(self, message: Incoming) -> list[Record | Incomplete]:
-        """The record that this message completes, if any, and those that a limit now ends."""
+        """Return the record that this message completes, if any, and those now given up."""
         record = Record.of(message)
         partition = (record.topic, record.partition)
         self._next[partition] = record.offset + 1
@@ -198,14 +215,14 @@ class Joiner:
         return [*results, *self._give_up()]
 
     def safe_offsets(self) -> dict[tuple[str, int], int]:
-        """What to commit for each (topic, partition), once all that `add` gave is dealt with."""
+        """Return the offset to commit for each partition, once all results have been handled."""
         safe = dict(self._next)
         for attempt in self._attempts.values():
             safe[attempt.partition] = min(safe[attempt.partition], attempt.resume_at)
         return safe
 
     def forget(self, topic: str, partition: int) -> None:
-        """For a partition that went to another consumer, which starts at its safe offset."""
+        """Drop a partition that went to another consumer, which starts at its safe offset."""
         gone = (topic, partition)
         for name in [name for name, a in self._attempts.items() if a.partition == gone]:
             self._remove(name)
@@ -213,58 +230,66 @@ class Joiner:
 
     def _join(self, record: Record, partition: _Partition) -> Record | None:
         headers = dict(record.headers)
-        piece, position = sp.read_chunk_header(headers), sp.read_position(headers)
+        chunk = sp.read_chunk_header(headers)
+        position = sp.read_position(headers)
         record_id = (record.key, position) if position else None
-        if piece:
-            name = digest_of((partition, record.key, position, piece.id, piece.count))
-            if (attempt := self._attempts.get(name)) is None:
-                repeats = name in self._finished
+        if chunk:
+            name = digest_of((partition, record.key, position, chunk.id, chunk.count))
+            attempt = self._attempts.get(name)
+            if attempt is None:
                 attempt = self._attempts[name] = _Attempt(
-                    partition, record_id, piece.count, repeats, monotonic(), record.offset
+                    partition=partition,
+                    record_id=record_id,
+                    count=chunk.count,
+                    repeats=name in self._finished,
+                    began=monotonic(),
+                    resume_at=record.offset,
                 )
-            if piece.index not in attempt.slices:
-                attempt.slices[piece.index] = record
-                self._bytes += _size(record) + _SLICE_OVERHEAD_BYTES
-            if len(attempt.slices) < piece.count:
+            if chunk.index not in attempt.chunks:
+                attempt.chunks[chunk.index] = record
+                self._bytes += _size(record) + _CHUNK_OVERHEAD_BYTES
+            if len(attempt.chunks) < chunk.count:
                 return None
             whole = sp.without_chunk_headers(record.headers)
             record = structs.replace(record, value=self._finish(name), headers=whole)
         if record_id:
             for name, other in list(self._attempts.items()):
                 if (other.partition, other.record_id) == (partition, record_id):
-                    self._remove(name)  # abandoned, and now made good
+                    self._remove(name)  # an abandoned attempt at the record that is now whole
         return record
 
     def _finish(self, name: bytes) -> bytes:
         attempt = self._remove(name)
         self._finished.append(name)
+        # A reader that resumed at a later attempt would get only the tail of this record.
         for other in self._attempts.values():
             if other.partition == attempt.partition:
                 other.resume_at = min(other.resume_at, attempt.resume_at)
-        return b"".join(attempt.slices[index].value or b"" for index in range(attempt.count))
+        return b"".join(attempt.chunks[index].value or b"" for index in range(attempt.count))
 
     def _remove(self, name: bytes) -> _Attempt:
         attempt = self._attempts.pop(name)
         self._bytes -= sum(
-            _size(piece) + _SLICE_OVERHEAD_BYTES for piece in attempt.slices.values()
+            _size(chunk) + _CHUNK_OVERHEAD_BYTES for chunk in attempt.chunks.values()
         )
         return attempt
 
     def _give_up(self) -> Iterator[Incomplete]:
         while self._attempts:
             name, oldest = next(iter(self._attempts.items()))
-            if expired := monotonic() - oldest.began > self._max_seconds:
+            expired = monotonic() - oldest.began > self._max_seconds
+            if expired:
                 limit = f"within max_seconds ({self._max_seconds:g})"
             elif self._bytes > self._max_bytes:
                 limit = f"before the waiting slices passed max_bytes ({self._max_bytes:,})"
-            elif len(self._attempts) > _MOST_UNFINISHED:
-                limit = f"before more than {_MOST_UNFINISHED:,} records were unfinished"
+            elif len(self._attempts) > _MAX_UNFINISHED:
+                limit = f"before more than {_MAX_UNFINISHED:,} records were unfinished"
             else:
                 return
             self._remove(name)
             if not (expired and oldest.repeats):
-                reason = f"only {len(oldest.slices)} of {oldest.count} slices came {limit}"
-                yield Incomplete(reason, list(oldest.slices.values()))
+                reason = f"only {len(oldest.chunks)} of {oldest.count} slices came {limit}"
+                yield Incomplete(reason, list(oldest.chunks.values()))
 
 
 def _size(message: Message | Record) -> int:
@@ -272,10 +297,10 @@ def _size(message: Message | Record) -> int:
     return _FRAMING_BYTES + len(message.key or b"") + len(message.value or b"") + headers
 
 
-def _is_slice(headers: Headers) -> bool:
+def _is_chunk(headers: Headers) -> bool:
     return any(name.startswith(sp.CHUNK_PREFIX) for name, _ in headers)
 
 
-def _refuse_slice(headers: Headers) -> None:
-    if _is_slice(headers):
+def _refuse_chunk(headers: Headers) -> None:
+    if _is_chunk(headers):
         raise BadRecord("invalid header", "it is one slice of a record; use a Joiner first")

@@ -33,15 +33,15 @@ def stored(messages):
     ]
 
 
-def piece(chunk_id, index, count, value=b"x", upstream_offset=None):
+def chunk(chunk_id, index, count, value=b"x", upstream_offset=None):
     headers = {"sp-chunk-id": chunk_id, "sp-chunk-index": index, "sp-chunk-count": count}
     if upstream_offset is not None:
         headers |= {"sp-upstream-partition": 0, "sp-upstream-offset": upstream_offset}
     return value, tuple((name, str(text).encode()) for name, text in headers.items())
 
 
-def log(*pieces, partition=0):
-    return [Record("t", partition, n, 0, b"k", *piece) for n, piece in enumerate(pieces)]
+def log(*chunks, partition=0):
+    return [Record("t", partition, n, 0, b"k", *chunk) for n, chunk in enumerate(chunks)]
 
 
 def feed(joiner, records):
@@ -68,7 +68,7 @@ def test_a_consumed_records_position_replaces_the_one_that_it_carried():
 
 
 @pytest.mark.parametrize("key", [b"k", None])
-def test_slices_and_their_replay_share_a_partition_and_come_out_once(key):
+def test_chunks_and_their_replay_share_a_partition_and_come_out_once(key):
     messages = [m for _ in range(2) for m in Relay("view", 64).messages(key, LARGE, at(7))]
     assert len(messages) == 6 and len({m.partition for m in messages}) == 1
     assert max(len(m.value) for m in messages) < 900_000
@@ -100,7 +100,7 @@ def test_only_an_order_that_a_watermark_would_punish_is_refused():
 
 
 def test_a_refused_record_does_not_use_up_its_position():
-    relay, (a_slice,) = Relay("view", 1), log(piece("a", 0, 2))
+    relay, (a_slice,) = Relay("view", 1), log(chunk("a", 0, 2))
     for position in (at(-1), at(-2), at(1, index=-1), at(1, epoch="é")):
         with pytest.raises(BadRecord):
             relay.messages(b"k", b"v", position)
@@ -120,14 +120,14 @@ def test_a_consumer_that_restarts_anywhere_from_its_safe_offset_misses_nothing(s
     rng = random.Random(seed)
     values = [rng.randbytes(rng.randint(2, 4)) for _ in range(8)]
     waiting = [
-        [piece(n, i, len(value), value[i : i + 1]) for i in range(len(value))]
+        [chunk(n, i, len(value), value[i : i + 1]) for i in range(len(value))]
         for n, value in enumerate(values)
     ]
-    pieces = []
+    chunks = []
     while waiting := [rest for rest in waiting if rest]:
         rest = rng.choice(waiting[:2])
-        pieces.append(rest.pop(rng.randrange(len(rest))))
-    records = log(*pieces)
+        chunks.append(rest.pop(rng.randrange(len(rest))))
+    records = log(*chunks)
     for crash in range(1, len(records)):
         first, second = Joiner(), Joiner()
         results = feed(first, records[:crash])
@@ -136,8 +136,8 @@ def test_a_consumer_that_restarts_anywhere_from_its_safe_offset_misses_nothing(s
         assert second.safe_offsets() == {("t", 0): len(records)}
 
 
-def test_repeated_slices_add_nothing_and_a_record_sent_anew_is_given_anew(monkeypatch):
-    a, b, joiner = piece("a", 0, 2, b"A"), piece("a", 1, 2, b"B"), Joiner()
+def test_repeated_chunks_add_nothing_and_a_record_sent_anew_is_given_anew(monkeypatch):
+    a, b, joiner = chunk("a", 0, 2, b"A"), chunk("a", 1, 2, b"B"), Joiner()
     *records, last = log(a, a, b, (b"other", ()), a, b, b, (b"last", ()))
     monkeypatch.setattr(module, "monotonic", lambda: 0)
     given = [(record.offset, record.value) for record in feed(joiner, records)]
@@ -150,15 +150,15 @@ def test_repeated_slices_add_nothing_and_a_record_sent_anew_is_given_anew(monkey
 
 def test_a_retry_makes_good_only_its_own_abandoned_attempt():
     joiner = Joiner()
-    retry = [piece("c", n, 2, upstream_offset=7) for n in range(2)]
-    records = log(piece("a", 0, 2, upstream_offset=7), piece("b", 0, 2, upstream_offset=8), *retry)
+    retry = [chunk("c", n, 2, upstream_offset=7) for n in range(2)]
+    records = log(chunk("a", 0, 2, upstream_offset=7), chunk("b", 0, 2, upstream_offset=8), *retry)
     assert [record.value for record in feed(joiner, records)] == [b"xx"]
     assert joiner.safe_offsets() == {("t", 0): 1}
 
 
 def test_partitions_are_kept_apart_and_can_be_forgotten():
     joiner = Joiner()
-    assert not feed(joiner, log(piece("a", 0, 2)) + log((None, []), piece("a", 1, 2), partition=1))[
+    assert not feed(joiner, log(chunk("a", 0, 2)) + log((None, []), chunk("a", 1, 2), partition=1))[
         1:
     ]
     assert joiner.safe_offsets() == {("t", 0): 0, ("t", 1): 1}
@@ -171,7 +171,7 @@ def test_partitions_are_kept_apart_and_can_be_forgotten():
     [({"max_bytes": 250_000}, 100_000, 3, "max_bytes (250,000)"), ({}, 0, 1001, "1,000 records")],
 )
 def test_past_a_limit_the_oldest_record_is_handed_over(limits, size, count, reason):
-    joiner, records = Joiner(**limits), log(*(piece(n, 0, 2, bytes(size)) for n in range(count)))
+    joiner, records = Joiner(**limits), log(*(chunk(n, 0, 2, bytes(size)) for n in range(count)))
     (given_up,) = feed(joiner, records)
     assert given_up.slices == records[:1]
     assert str(given_up).startswith("t:0:0: only 1 of 2 slices came") and reason in str(given_up)
@@ -179,7 +179,7 @@ def test_past_a_limit_the_oldest_record_is_handed_over(limits, size, count, reas
 
 
 def test_a_record_that_stays_unfinished_is_handed_over(monkeypatch):
-    joiner, (abandoned, other) = Joiner(max_seconds=60), log(piece("a", 0, 2), (b"v", ()))
+    joiner, (abandoned, other) = Joiner(max_seconds=60), log(chunk("a", 0, 2), (b"v", ()))
     monkeypatch.setattr(module, "monotonic", lambda: 0)
     assert not joiner.add(abandoned)
     monkeypatch.setattr(module, "monotonic", lambda: 61)
@@ -188,7 +188,7 @@ def test_a_record_that_stays_unfinished_is_handed_over(monkeypatch):
     assert joiner.safe_offsets() == {("t", 0): 2}
 
 
-def test_a_slice_with_invalid_headers_is_handed_over():
-    records = log(piece("a", 2, 2))
+def test_a_chunk_with_invalid_headers_is_handed_over():
+    records = log(chunk("a", 2, 2))
     reason = "sp-chunk-index 2 is not below sp-chunk-count 2"
     assert feed(Joiner(), records) == [Incomplete(reason, records)]

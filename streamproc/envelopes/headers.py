@@ -1,4 +1,4 @@
-"""streamproc's own position and chunk headers, and the slicing of a large value."""
+"""streamproc's own position and chunk headers, and the splitting of a large value into chunks."""
 
 from collections.abc import Iterator
 from functools import lru_cache
@@ -34,31 +34,39 @@ HeaderMap = dict[str, bytes | None]
 
 
 class Upstream(Struct, frozen=True, order=True, array_like=True, gc=False, cache_hash=True):
-    """One RT partition: what an upstream offset counts in."""
+    """One partition of the topic that records were copied from. Offsets compare only within it."""
 
     topic: str
     cluster: str
     epoch: str
+    """A producer changes it when the topic is recreated, so that its watermarks start anew."""
     partition: int
 
 
 class Position(Struct, frozen=True, array_like=True, gc=False):
+    """Where a record was in the upstream topic from which it was copied."""
+
     upstream: Upstream
     offset: int
     index: int = 0
+    """Numbers several records that were made from one upstream record."""
     time_ms: int | None = None
+    """The upstream record's time, by which a recreated upstream is noticed."""
 
 
 class ChunkHeader(Struct, frozen=True, gc=False):
+    """Says that a message is chunk `index` of `count`, in the sending of a record called `id`."""
+
     id: str
     index: int
     count: int
 
 
 def read_position(headers: HeaderMap) -> Position | None:
-    """A position needs both a partition and an offset. With either missing, nothing is proven."""
+    """Read a message's position. None unless it states both a partition and an offset."""
     get = headers.get
-    if get(OFFSET) in _UNKNOWN or (partition := get(PARTITION)) in _UNKNOWN:
+    partition = get(PARTITION)
+    if partition in _UNKNOWN or get(OFFSET) in _UNKNOWN:
         return None
     return position_in(headers, _stated_upstream(partition, get(TOPIC), get(CLUSTER), get(EPOCH)))
 
@@ -70,6 +78,7 @@ def _stated_upstream(*values: bytes | None) -> Upstream:
 
 
 def position_in(headers: HeaderMap, upstream: Upstream) -> Position:
+    """Read the offset, index and time of a message whose upstream is already known."""
     return Position(
         upstream,
         read_number(headers, OFFSET),
@@ -90,9 +99,11 @@ def read_upstream(headers: HeaderMap, partition: int) -> Upstream:
 def read_chunk_header(headers: HeaderMap) -> ChunkHeader | None:
     if CHUNK_ID not in headers and CHUNK_INDEX not in headers and CHUNK_COUNT not in headers:
         return None
-    if not (chunk_id := _text(headers, CHUNK_ID, "")):
+    chunk_id = _text(headers, CHUNK_ID, "")
+    if not chunk_id:
         raise BadRecord("invalid header", f"{CHUNK_ID} is missing")
-    index, count = read_number(headers, CHUNK_INDEX), read_number(headers, CHUNK_COUNT)
+    index = read_number(headers, CHUNK_INDEX)
+    count = read_number(headers, CHUNK_COUNT)
     if index >= count:
         raise BadRecord(
             "invalid header", f"{CHUNK_INDEX} {index} is not below {CHUNK_COUNT} {count}"
@@ -157,12 +168,14 @@ def split_into_chunks(
         yield value[start : start + room], [*headers, *chunk]
 
 
-def has_any(headers: HeaderMap, name: str) -> bool:
+def is_stated(headers: HeaderMap, name: str) -> bool:
+    """Say whether a numeric header is present, and is not the -1 that means unknown."""
     return headers.get(name) not in _UNKNOWN
 
 
 def _text(headers: HeaderMap, name: str, default: str) -> str:
-    if not (value := headers.get(name)):
+    value = headers.get(name)
+    if not value:
         return default
     if not value.isascii() or len(value) > _MAX_TEXT_BYTES:
         raise BadRecord(

@@ -17,7 +17,7 @@ from streamproc.envelopes.venice.messages import (
     decode_message,
     writer_schema,
 )
-from streamproc.envelopes.venice.metadata import Metadata, read_metadata
+from streamproc.envelopes.venice.metadata import ReplicationMetadata, read_metadata
 from streamproc.envelopes.venice.partitioner import default_partition
 from tests.support.venice.encoding import Named, encode, load_schema
 from tests.support.venice.samples import K1, K2, V1, one_of_each
@@ -138,7 +138,7 @@ def test_the_example_chunks_assemble(examples):
     keys = metadata_manifest(last.payload.metadata, K2).keys
     metadata = b"".join(by_key[key].metadata for key in keys)
     assert value == avro_string("hello world")
-    assert read_metadata(metadata, None) == Metadata([7, 43], TIME_MS)
+    assert read_metadata(metadata, None) == ReplicationMetadata([7, 43], TIME_MS)
 
 
 def test_the_example_change_event_gives_its_after_image(examples):

@@ -20,7 +20,11 @@ from streamproc.envelopes.venice.messages import (
     is_internal,
     writer_schema,
 )
-from streamproc.envelopes.venice.metadata import Metadata, needs_value_schema, read_metadata
+from streamproc.envelopes.venice.metadata import (
+    ReplicationMetadata,
+    needs_value_schema,
+    read_metadata,
+)
 from tests.support.venice.encoding import Named, encode
 from tests.support.venice.future import FUTURE_SCHEMA, FUTURE_VERSION
 from tests.support.venice.samples import K1, V1, array, one_of_each, record, refused, schema
@@ -155,7 +159,7 @@ def test_a_change_event_without_an_after_image_is_a_delete(partition):
 def test_whole_value_metadata_needs_no_schema():
     payload = replication_metadata([1, 7], 99)
     assert not needs_value_schema(payload)
-    assert read_metadata(payload, None) == Metadata([1, 7], 99)
+    assert read_metadata(payload, None) == ReplicationMetadata([1, 7], 99)
     for unreadable in (b"", payload[:-1], payload + b"\0", b"\4" + payload[1:]):
         assert read_metadata(unreadable, None) is None
 
@@ -178,6 +182,6 @@ def test_per_field_metadata_is_read_by_the_value_schema(newest):
         [1, 7],
     )
     assert needs_value_schema(payload)
-    assert read_metadata(payload, schema(value)) == Metadata([1, 7], 99)
+    assert read_metadata(payload, schema(value)) == ReplicationMetadata([1, 7], 99)
     for other in (None, schema("string"), schema(record("Other", x="int"))):
         assert read_metadata(payload, other) is None

@@ -1,1 +1,4 @@
-"""Venice's wire format. Only `magic` and `topics` are light enough to import unneeded."""
+"""Decoding Venice's wire format. Start at `messages`.
+
+Only `magic`, `topics` and `partitioner` are light to import. The rest load Avro or zstd.
+"""

@@ -20,6 +20,8 @@ _PROBLEMS = {
 
 
 class Schema:
+    """An Avro schema with which untrusted bytes can be decoded. Raises ValueError if invalid."""
+
     def __init__(self, text: str) -> None:
         self.text = text
         self.definition, may_nest_deeply = parse(text)
@@ -27,8 +29,11 @@ class Schema:
         self._read: Any = (_read_py if may_nest_deeply else fastavro).schemaless_reader
 
     def decode(self, data: bytes, what: str = "the value", *, named: bool = False) -> Any:
-        """With `named`, a record in a union comes as (name, fields). `what` is for errors."""
-        value, size = self._first(data, what, named)
+        """Decode exactly one datum. `what` names it in errors.
+
+        With `named`, a record in a union comes as (name, fields).
+        """
+        value, size = self._first(data, what, named=named)
         if size != len(data):
             raise _invalid(what, "goes on after its schema ends", size, data)
         return value
@@ -39,7 +44,7 @@ class Schema:
         return data[:size], data[size:]
 
     def to_json(self, data: bytes, what: str = "the value") -> bytes:
-        """Bytes and fixed become base64. NaN and the infinities, which JSON lacks, become null."""
+        """Convert to JSON. Bytes and fixed become base64, and NaN and the infinities null."""
         return msgspec.json.encode(self.decode(data, what))
 
     def to_event(self, data: bytes) -> bytes:
@@ -53,7 +58,7 @@ class Schema:
                 return msgspec.json.encode(_without_nulls(fields))
         raise BadRecord("not an event", "the value is not an Avro string, bytes or record")
 
-    def _first(self, data: bytes, what: str, named: bool) -> tuple[Any, int]:
+    def _first(self, data: bytes, what: str, *, named: bool) -> tuple[Any, int]:
         stream = BytesIO(data)
         try:
             return self._read(stream, self.definition, None, named), stream.tell()
@@ -79,10 +84,11 @@ def _invalid(what: str, problem: str, at: int, data: bytes) -> BadRecord:
 
 
 def _without_nulls(event: dict[str, Any]) -> dict[str, Any]:
-    """Formats are told apart by their keys, and Avro cannot leave a field out."""
+    """Drop null fields: formats are told apart by their keys, and Avro cannot omit a field."""
     waiting: list[Any] = [event]
     while waiting:
-        if isinstance(value := waiting.pop(), dict):
+        value = waiting.pop()
+        if isinstance(value, dict):
             for name in [name for name, item in value.items() if item is None]:
                 del value[name]
             waiting += value.values()

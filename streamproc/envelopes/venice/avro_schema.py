@@ -21,27 +21,32 @@ def parse(text: str) -> tuple[Any, bool]:
     """The parsed schema, and whether its data can nest without bound. Raises ValueError."""
     try:
         definition = parse_schema(_load(text))
-        survey = _Survey()
-        survey.values_in_no_bytes(definition)
+        check = _SchemaCheck()
+        check.values_in_no_bytes(definition)
     except Exception as error:  # fastavro lets many kinds escape from a malformed schema
         raise ValueError(f"not an Avro schema: {_explain(error)}") from None
-    return definition, survey.recursive or len(survey.named) > MAX_DEPTH
+    return definition, check.recursive or len(check.named) > MAX_DEPTH
 
 
-class _Survey:
-    """fastavro believes any count, so a type that takes no bytes must not be repeated freely."""
+class _SchemaCheck:
+    """Walks a schema, and refuses one by which a few bytes could decode to a huge value.
+
+    fastavro believes any count, so a type that takes no bytes must not be repeated freely.
+    """
 
     def __init__(self) -> None:
         self.named: dict[str, int | None] = {}
+        """The count of each named type, or None while its own definition is being walked."""
         self.recursive = False
 
     def values_in_no_bytes(self, kind: Any) -> int:
-        """Zero for a type that always takes a byte or more."""
+        """Count the values that a type decodes from no bytes. Zero if it always takes a byte."""
         match kind:
             case "null" | {"type": "null"}:
                 return 1
             case str(name):
-                self.recursive |= self.named.get(name, 0) is None
+                if self.named.get(name, 0) is None:
+                    self.recursive = True
                 return self.named.get(name) or 0
             case [*branches]:
                 if any(isinstance(branch, list) for branch in branches):
@@ -89,7 +94,7 @@ def _cleaned_children(node: Any) -> list[Any]:
         return node if isinstance(node, list) else []
     # Reading uses no default, and Java accepts ones that fastavro refuses.
     node.pop("default", None)
-    # With this mark, fastavro would take the schema as already checked.
+    # With this key, fastavro would take the schema as already checked.
     node.pop("__fastavro_parsed", None)
     # A time that Python cannot hold is still a good number.
     if node.pop("logicalType", None) == "decimal":

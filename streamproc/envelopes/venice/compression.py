@@ -7,18 +7,24 @@ import zstandard
 
 from streamproc.model.records import BadRecord
 
-_NONE, _GZIP, _ZSTD = 0, 1, 3
+# Venice's numbers for its compression strategies.
+_NONE = 0
+_GZIP = 1
+_ZSTD = 3
 _GZIP_MAGIC = b"\x1f\x8b\x08"
 _GZIP_WBITS = 16 + zlib.MAX_WBITS
 
-# zstd takes no bound on its output, so its input is rationed: 4 bytes can become 128 KiB.
+# zstd takes no bound on its output, so it gets its input in steps: 4 bytes can become 128 KiB.
 _ZSTD_MAX_RATIO = 32 * 1024
 _ZSTD_MIN_STEP_BYTES = 16
 _ZSTD_USUAL_WINDOW_BYTES = 8 * 1024 * 1024
 
 
 def decompress(data: bytes, strategy: int | None, dictionary: bytes | None, limit: int) -> bytes:
-    """With no strategy, because no StartOfPush was seen, the first bytes decide."""
+    """Decompress a value of at most `limit` bytes, or raise `BadRecord`.
+
+    With no strategy, because no StartOfPush was seen, the first bytes decide.
+    """
     if strategy is None:
         strategy = _strategy_by_magic(data)
     if strategy == _GZIP:
@@ -71,22 +77,22 @@ def _unzstd(data: bytes, dictionary: bytes | None, limit: int) -> bytes:
 def _read_frame(data: bytes, dictionary: bytes | None, limit: int) -> bytes:
     prepared = _prepared(dictionary) if dictionary else None
     stream = zstandard.ZstdDecompressor(prepared).decompressobj()
-    pieces: list[bytes] = []
+    parts: list[bytes] = []
     at = size = 0
     while at < len(data) and not stream.eof:
         step = max(_ZSTD_MIN_STEP_BYTES, (limit - size) // _ZSTD_MAX_RATIO)
-        if piece := stream.decompress(data[at : at + step]):
-            pieces.append(piece)
+        if part := stream.decompress(data[at : at + step]):
+            parts.append(part)
         at += step
-        size += len(piece)
+        size += len(part)
         _check_size(size, limit)
     _check_end("zstd", stream.eof, at < len(data) or bool(stream.unused_data))
-    return b"".join(pieces)
+    return b"".join(parts)
 
 
 @lru_cache(maxsize=32)
 def _prepared(dictionary: bytes) -> zstandard.ZstdCompressionDict:
-    """It builds its tables at its first use, and keeps them."""
+    """Cache a dictionary, which builds its tables at its first use."""
     return zstandard.ZstdCompressionDict(dictionary)
 
 

@@ -8,10 +8,10 @@ from streamproc.model.records import BadRecord
 
 class Manifest(Struct, frozen=True):
     keys: list[bytes]
-    """Of the chunks in order, without the header byte."""
+    """The keys of the chunks in order, without the header byte."""
     schema_id: int
     size: int
-    """Of the joined chunks, still compressed."""
+    """The size of the joined chunks, still compressed."""
 
 
 def read_manifest(data: bytes) -> Manifest:

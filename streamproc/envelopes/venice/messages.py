@@ -1,4 +1,4 @@
-"""From the key and value of one Kafka message to what Venice meant by it."""
+"""Decoding the key and value of one Kafka message of a Venice topic."""
 
 from typing import Any, TypeVar
 
@@ -10,6 +10,7 @@ from streamproc.envelopes.venice.schemas import ENVELOPE_NAME, ENVELOPES
 from streamproc.model.records import BadRecord
 
 KNOWN_VERSIONS = frozenset(ENVELOPES)
+# A put with one of these schema ids holds a chunk or a manifest, and not a value.
 CHUNK_SCHEMA_ID = -10
 MANIFEST_SCHEMA_ID = -20
 NOT_A_CHUNK = b"\x02\x00"
@@ -29,7 +30,7 @@ class Put(Struct, frozen=True, gc=False):
     value: bytes
     schema_id: int
     metadata: bytes
-    """Replication metadata, a slice of it on a chunk, or perhaps its manifest on a manifest."""
+    """Replication metadata, a part of it on a chunk, or perhaps its manifest on a manifest."""
 
 
 class Delete(Struct, frozen=True, gc=False):
@@ -38,28 +39,32 @@ class Delete(Struct, frozen=True, gc=False):
 
 
 class StartOfPush(Struct, frozen=True):
+    """Begins a version's batch push, and says how the version's values are stored."""
+
     chunked: bool
     compression: int
     dictionary: bytes | None
 
 
 class EndOfPush(Struct, frozen=True):
-    pass
+    """Ends a version's batch push."""
 
 
 class TopicSwitch(Struct, frozen=True):
+    """Names the real-time (RT) topic from which the writes that follow are copied."""
+
     topic: str
 
 
 class OtherControl(Struct, frozen=True):
-    pass
+    """A control message that needs no action, such as a heartbeat. `explain` shows this name."""
 
 
 Payload = Put | Delete | StartOfPush | EndOfPush | TopicSwitch | OtherControl
 
 
 class Footer(Struct, frozen=True, gc=False):
-    """Where the leader read the record."""
+    """The leader footer: the region and offset at which Venice's leader read the record."""
 
     cluster: int
     offset: int
@@ -75,7 +80,7 @@ class Message(Struct, frozen=True, gc=False):
 
 
 def is_internal(key: bytes | None) -> bool:
-    """Venice's own validation state, which looks like data in all but this."""
+    """Recognize Venice's own validation state, which differs from data only in its key byte."""
     return key is not None and key.startswith(_INTERNAL_KEY)
 
 
@@ -104,12 +109,13 @@ def writer_schema(header: bytes) -> Schema | None:
 
 
 def decode_message(key: bytes | None, value: bytes | None, schema: Schema | None = None) -> Message:
-    """The schema is used only for a version outside KNOWN_VERSIONS."""
+    """Decode a message, or raise `BadRecord`. `schema` is for a version not in KNOWN_VERSIONS."""
     version = envelope_version(value)
     assert value is not None
     if not key:
         raise _invalid("the key is null or empty")
-    if not (schema := ENVELOPES.get(version, schema)):
+    schema = ENVELOPES.get(version, schema)
+    if not schema:
         raise BadRecord(
             "unknown envelope version",
             f"version {version} is not built in, and no vtp header has given its schema",
@@ -161,9 +167,9 @@ def _control(control: _Fields) -> Payload:
     if branch == "TopicSwitch":
         return TopicSwitch(_field(fields, "sourceTopicName", str))
     return StartOfPush(
-        _field(fields, "chunked", bool, False),
-        _field(fields, "compressionStrategy", int, 0),
-        _field(fields, "compressionDictionary", bytes, b"") or None,
+        chunked=_field(fields, "chunked", bool, default=False),
+        compression=_field(fields, "compressionStrategy", int, default=0),
+        dictionary=_field(fields, "compressionDictionary", bytes, default=b"") or None,
     )
 
 
@@ -181,13 +187,14 @@ def _footer(envelope: _Fields) -> Footer | None:
 
 def _branch(fields: _Fields, union: str) -> tuple[str, _Fields]:
     """The short name and the fields of the record in a union."""
-    if type(found := fields.get(union)) is tuple and type(found[1]) is dict:
+    found = fields.get(union)
+    if type(found) is tuple and type(found[1]) is dict:
         return found[0].rpartition(".")[2], found[1]
     raise _invalid(f"{union} is missing from the vtp schema, or has another type there")
 
 
 def _field(fields: _Fields, name: str, kind: type[_Kind], default: _Kind | None = None) -> _Kind:
-    """A schema from a `vtp` header may lack any field, or give it any type."""
+    """Read a field with care: a schema from a `vtp` header may lack it, or give it any type."""
     value = fields.get(name)
     if type(value) is kind:
         return value

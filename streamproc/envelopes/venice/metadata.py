@@ -14,22 +14,24 @@ _PER_FIELD = b"\x02"
 _NULL_BRANCH = b"\x00"
 
 
-class Metadata(Struct, frozen=True):
+class ReplicationMetadata(Struct, frozen=True):
     vector: list[int]
+    """The checkpoint vector: by region, an RT offset of this key's writes."""
     time_ms: int
     """The greatest timestamp in it."""
 
 
 def needs_value_schema(payload: bytes) -> bool:
+    """Say whether it has a timestamp for each field, and so depends on the value's schema."""
     return payload.startswith(_PER_FIELD)
 
 
-def read_metadata(payload: bytes, value_schema: Schema | None) -> Metadata | None:
-    """None where it proves nothing: a record is never refused for its metadata."""
+def read_metadata(payload: bytes, value_schema: Schema | None) -> ReplicationMetadata | None:
+    """Decode it, or return None. A record is never rejected for its metadata."""
     try:
         schema = _metadata_schema(value_schema if needs_value_schema(payload) else None)
         fields = schema.decode(_NULL_BRANCH + payload)
-        return Metadata(fields["vector"], max(_times(fields["timestamp"])))
+        return ReplicationMetadata(fields["vector"], max(_times(fields["timestamp"])))
     except (BadRecord, ValueError):
         return None
 
@@ -37,18 +39,18 @@ def read_metadata(payload: bytes, value_schema: Schema | None) -> Metadata | Non
 def _times(timestamp: Any) -> list[int]:
     if isinstance(timestamp, int):
         return [timestamp]
-    return [
-        time
-        for entry in timestamp.values()
-        for time in (
-            [entry] if isinstance(entry, int) else [entry["time"], *entry["live"], *entry["gone"]]
-        )
-    ]
+    times = []
+    for entry in timestamp.values():
+        if isinstance(entry, int):
+            times.append(entry)
+        else:
+            times += [entry["time"], *entry["live"], *entry["gone"]]
+    return times
 
 
 @lru_cache(maxsize=256)
 def _metadata_schema(value_schema: Schema | None) -> Schema:
-    """Venice derives it from the value's schema, with an entry for each field."""
+    """Derive the metadata's schema from the value's, with an entry for each field."""
     definition = value_schema.definition if value_schema else None
     types: list[object] = ["null"]
     timestamp: list[object] = ["long"]
@@ -65,7 +67,8 @@ def _metadata_schema(value_schema: Schema | None) -> Schema:
 
 
 def _entry(number: int, field_type: Any) -> object:
-    if (element := _element_type(field_type)) is None:
+    element = _element_type(field_type)
+    if element is None:
         return "long"
     return record(
         f"CollectionTimes{number}__",

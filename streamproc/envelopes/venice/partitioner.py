@@ -6,5 +6,5 @@ DEFAULT_PARTITIONER = "com.linkedin.venice.partitioner.DefaultVenicePartitioner"
 
 
 def default_partition(user_key: bytes, count: int) -> int:
-    """The key is Avro-encoded, with no header byte and no chunk suffix."""
+    """Find a key's partition. The key is Avro-encoded, with no header byte or chunk suffix."""
     return int.from_bytes(md5(user_key, usedforsecurity=False).digest()) % count

@@ -10,7 +10,7 @@ ENVELOPE_NAME = "KafkaMessageEnvelope"
 
 
 def record(name: str, /, **fields: object) -> Definition:
-    """A field whose type is None is left out."""
+    """Define an Avro record, leaving out each field whose type is None."""
     listed = [{"name": field, "type": kind} for field, kind in fields.items() if kind is not None]
     return {"type": "record", "name": name, "fields": listed}
 

@@ -8,15 +8,18 @@ _NAME = re.compile(r"(?P<store>.+)_v(?P<version>[0-9]{1,9})(?:_(?P<view>.+)_mv|(
 
 
 class VeniceTopic(Struct, frozen=True):
+    """The parts of a name such as `orders_v3`, `orders_v3_byregion_mv` or `orders_v3_cc`."""
+
     store: str
     version: int
     view: str | None = None
-    """Of a materialized view."""
+    """The name of the materialized view, if the topic is one."""
     change_capture: bool = False
 
     @classmethod
     def parse(cls, name: str) -> "VeniceTopic | None":
-        if not (match := _NAME.fullmatch(name)):
+        match = _NAME.fullmatch(name)
+        if not match:
             return None
         return cls(match["store"], int(match["version"]), match["view"], bool(match["cc"]))
 
@@ -27,4 +30,6 @@ class VeniceTopic(Struct, frozen=True):
 
 def topic_suffix(view: str | None, change_capture: bool) -> str:
     """What follows the version in a topic's name."""
-    return f"_{view}_mv" if view else "_cc" if change_capture else ""
+    if view:
+        return f"_{view}_mv"
+    return "_cc" if change_capture else ""

@@ -53,7 +53,7 @@ def messages_of(rng, record):
     pieces = [record.value[n : n + size] for n in range(0, len(record.value), size)]
     headers += [("sp-chunk-id", chunk_id), ("sp-chunk-count", b"%d" % len(pieces))]
     messages = [
-        (record, piece, [*headers, ("sp-chunk-index", b"%d" % n)]) for n, piece in enumerate(pieces)
+        (record, chunk, [*headers, ("sp-chunk-index", b"%d" % n)]) for n, chunk in enumerate(pieces)
     ]
     messages += rng.sample(messages, rng.choice([0, 0, 1]))
     rng.shuffle(messages)

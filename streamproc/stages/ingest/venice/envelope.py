@@ -4,11 +4,15 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from streamproc.config.settings import Config
-from streamproc.envelopes.headers import OFFSET, HeaderMap, Position, has_any, position_headers
+from streamproc.envelopes.headers import OFFSET, HeaderMap, Position, is_stated, position_headers
 from streamproc.envelopes.venice import messages as wire
 from streamproc.envelopes.venice.changes import read_change_event
 from streamproc.envelopes.venice.manifests import Manifest, read_manifest
-from streamproc.envelopes.venice.metadata import Metadata, needs_value_schema, read_metadata
+from streamproc.envelopes.venice.metadata import (
+    ReplicationMetadata,
+    needs_value_schema,
+    read_metadata,
+)
 from streamproc.envelopes.venice.topics import VeniceTopic
 from streamproc.model.records import (
     CONTROL,
@@ -216,7 +220,7 @@ class VeniceEnvelope:
 
     def _unwrap_change(
         self, write: KeyWrite, manifest: Manifest | None, record: Incoming
-    ) -> Metadata:
+    ) -> ReplicationMetadata:
         """Put a change event's new value in `write`, and return the checkpoint vector in it."""
         stored = self._assembler.value(manifest, record) if manifest else write.value or b""
         try:
@@ -225,7 +229,7 @@ class VeniceEnvelope:
             error.record = whole_record(record, stored) if manifest else None
             raise
         write.value, write.schema_id = change.value, change.schema_id
-        return Metadata(vector=change.vector, time_ms=0)
+        return ReplicationMetadata(vector=change.vector, time_ms=0)
 
     def _positions(
         self,
@@ -234,11 +238,11 @@ class VeniceEnvelope:
         topic: _Topic,
         write: KeyWrite,
         metadata: bytes,
-        vector: Metadata | None,
+        vector: ReplicationMetadata | None,
     ) -> list[Position]:
         """Find a write's RT positions. With none, it cannot be recognized as a replay."""
 
-        def read_vector() -> Metadata | None:
+        def read_vector() -> ReplicationMetadata | None:
             # With no EndOfPush seen this may be a repush, whose vectors are in no order.
             if vector or not metadata or topic.version.end_of_push is None:
                 return vector
@@ -254,7 +258,7 @@ class VeniceEnvelope:
             headers, write.key, topic.partitioning, topic.name, record.partition
         )
         if partition is None:
-            if message.footer or metadata or has_any(headers, OFFSET):
+            if message.footer or metadata or is_stated(headers, OFFSET):
                 self._output.notes[NO_RT_PARTITION] += 1
             return []
         return positions_of(partition, headers, message.footer, read_vector)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from streamproc.envelopes import headers as sp
 from streamproc.envelopes.headers import HeaderMap, Position, Upstream
 from streamproc.envelopes.venice.messages import Footer
-from streamproc.envelopes.venice.metadata import Metadata
+from streamproc.envelopes.venice.metadata import ReplicationMetadata
 from streamproc.envelopes.venice.partitioner import default_partition
 from streamproc.envelopes.venice.topics import VeniceTopic
 from streamproc.stages.ingest.venice.store_info import Partitioning
@@ -21,7 +21,7 @@ def upstream_partition(
     own_partition: int,
 ) -> int | None:
     """Find a record's RT partition from its header, its key or its topic. None if unknown."""
-    if sp.has_any(headers, sp.PARTITION):
+    if sp.is_stated(headers, sp.PARTITION):
         return sp.read_number(headers, sp.PARTITION)
     if partitioning and partitioning.by_default_partitioner:
         return default_partition(key, partitioning.count)
@@ -32,14 +32,14 @@ def positions_of(
     partition: int,
     headers: HeaderMap,
     footer: Footer | None,
-    read_vector: Callable[[], Metadata | None],
+    read_vector: Callable[[], ReplicationMetadata | None],
 ) -> list[Position]:
     """Read the RT offsets from the headers, or else the leader footer, or else the vector.
 
     The first two give one position. A checkpoint vector gives one for each region that wrote the
     key, and is decoded only if it is needed.
     """
-    if sp.has_any(headers, sp.OFFSET):
+    if sp.is_stated(headers, sp.OFFSET):
         return [sp.position_in(headers, sp.read_upstream(headers, partition))]
     if footer:
         upstream = Upstream("", str(footer.cluster), "0", partition)

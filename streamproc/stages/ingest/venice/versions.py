@@ -121,7 +121,8 @@ class VersionTracker:
         return self._progress.get(b"")
 
     def is_current(self, version: Version) -> bool:
-        return self.progress is not None and self.progress.topic == version.topic
+        progress = self.progress
+        return progress is not None and progress.topic == version.topic
 
     def enter(self, topic: str) -> Version:
         """Return the version of a record's topic, to be changed in place.

@@ -47,8 +47,8 @@ def test_a_missing_chunk_is_named_and_a_replay_repairs_it():
     for _ in range(2):
         topic.put("a", "0123456789", chunk_bytes=4, footer=(0, 1))
     assert values(run, topic) == ["next", "0123456789"]
-    (letter,) = run.dead_letters
-    assert letter.error == (
+    (dead_letter,) = run.dead_letters
+    assert dead_letter.error == (
         "orders_v1:0:4: missing chunk: of 3 chunks, missing 1; "
         "the rest are 7 bytes, where the manifest says 11"
     )
@@ -115,12 +115,12 @@ def test_a_dead_letter_holds_the_whole_value_and_can_be_read_alone():
     topic.put("a", "0123456789" * 9, chunk_bytes=8, schema_id=2, footer=(0, 1))
     run = pipeline(VT)
     values(run, topic)
-    (letter,) = run.dead_letters
-    assert "value schema 2 is not in value_schemas" in letter.error
-    assert letter.record.value == avro_string("0123456789" * 9)
+    (dead_letter,) = run.dead_letters
+    assert "value schema 2 is not in value_schemas" in dead_letter.error
+    assert dead_letter.record.value == avro_string("0123456789" * 9)
 
     mended = pipeline(VT, value_schemas={2: '"string"'})
-    mended.send(load_record(dump_dead_letter(letter)))
+    mended.send(load_record(dump_dead_letter(dead_letter)))
     assert [(r.key, json.loads(r.value)) for r in mended.forwarded] == [(b'"a"', "0123456789" * 9)]
 
 
@@ -129,10 +129,10 @@ def test_a_late_dead_letter_does_not_overwrite_its_keys_newer_lineage():
     topic.put("job", run_event(["db.old"], ["db.t"], at=3 * 86_400))
     topic.put("job", run_event(["db.new"], ["db.t"]))
     values(run, topic)
-    (letter,) = run.dead_letters
-    assert json.loads(letter.record.value)["inputs"][0]["name"] == "db.old"
+    (dead_letter,) = run.dead_letters
+    assert json.loads(dead_letter.record.value)["inputs"][0]["name"] == "db.old"
     run.advance(2 * DAY_MS)
-    assert run.send(load_record(dump_dead_letter(letter))) == []
+    assert run.send(load_record(dump_dead_letter(dead_letter))) == []
     assert len(run.dead_letters) == 1
 
 
@@ -147,7 +147,7 @@ def test_a_late_dead_letter_does_not_overwrite_its_keys_newer_record():
     mended = pipeline(VT, value_schemas={1: '"string"', 2: '"string"'}).config
     run.ingest["orders", 0].stage = IngestStage(mended, mended.sources[0])
     run.send(*topic.put("z", "replayed", schema_id=2, footer=(0, 3)))
-    run.send(*(load_record(dump_dead_letter(letter)) for letter in run.dead_letters))
+    run.send(*(load_record(dump_dead_letter(dead_letter)) for dead_letter in run.dead_letters))
     assert [json.loads(record.value) for record in run.forwarded] == ["new", "replayed", "only"]
 
 

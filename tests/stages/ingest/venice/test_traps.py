@@ -94,7 +94,7 @@ def test_the_batch_section_neither_filters_nor_advances(from_the_start):
     assert values(pipeline(VT), topic) == ["remote", "repush", "repush, lower", "streamed"]
 
 
-def test_a_swap_keeps_the_marks_and_never_lowers_one():
+def test_a_swap_keeps_the_watermarks_and_never_lowers_one():
     old, new = Topic("orders_v1_cc", pushed=False), Topic("orders_v2_cc", pushed=False)
     old.change_event(avro_string("a"), avro_string("at 50"), [50])
     old.version_swap("orders_v1", "orders_v2", [10])
@@ -103,7 +103,7 @@ def test_a_swap_keeps_the_marks_and_never_lowers_one():
     assert values(pipeline(store="orders", change_capture=True), old, new) == ["at 50", "at 51"]
 
 
-def test_another_rt_topic_resets_the_marks():
+def test_another_rt_topic_resets_the_watermarks():
     old, new = Topic("orders_v1"), Topic("orders_v2")
     old.topic_switch("orders_rt")
     old.put("a", "at 50", footer=(0, 50))
