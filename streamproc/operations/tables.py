@@ -18,7 +18,7 @@ _OTHER_MODULES = (
 
 
 def declared_tables() -> list[Table[Any]]:
-    """A table is declared when its module is imported, so this imports all that have one."""
+    """List every table. One is declared when its module is imported, so this imports them all."""
     in_stages = pkgutil.walk_packages(stages.__path__, f"{stages.__name__}.")
     for module in (*(each.name for each in in_stages), *_OTHER_MODULES):
         import_module(module)

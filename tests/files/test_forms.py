@@ -104,10 +104,10 @@ def test_an_array_loses_no_item(opening, between):
 def test_dumps_and_events_mix():
     record = Record("t", 3, 9, 1000, b"k", line("a"), (("h", b"v"),))
     bad = b'{"topic": "t", "partition": 0, "offset": 1, "value": "*"}'
-    dump, plain, letter = read(b"\n".join([dump_record(record), line("b"), bad]))
-    assert (dump, plain.value, letter.record.value) == (record, line("b"), bad)
-    assert "input:3: invalid record dump" in letter.error
-    assert "$.value" in letter.error
+    dump, plain, dead_letter = read(b"\n".join([dump_record(record), line("b"), bad]))
+    assert (dump, plain.value, dead_letter.record.value) == (record, line("b"), bad)
+    assert "input:3: invalid record dump" in dead_letter.error
+    assert "$.value" in dead_letter.error
 
 
 @pytest.mark.parametrize(

@@ -14,8 +14,11 @@ from tests.support.files import event, line, pretty, read
 def test_the_limit_is_exact():
     size = len(line("a"))
     assert read(line("a"), event_bytes=size)[0].value == line("a")
-    (letter,) = read(line("a"), event_bytes=size - 1)
-    assert f"input:1: too large: the event is over limits.event_bytes ({size - 1})" in letter.error
+    (dead_letter,) = read(line("a"), event_bytes=size - 1)
+    assert (
+        f"input:1: too large: the event is over limits.event_bytes ({size - 1})"
+        in dead_letter.error
+    )
 
 
 @pytest.mark.parametrize("block_bytes", [100, 100_000])
@@ -53,11 +56,11 @@ def test_memory_follows_the_limit_not_the_event(tmp_path):
     items = read_paths([str(tmp_path)], Limits(event_bytes=2 * MIB))
     tracemalloc.start()
     try:
-        letter, record = items
+        dead_letter, record = items
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
-    assert (letter.cause, record.offset) == ("too large", 2)
+    assert (dead_letter.cause, record.offset) == ("too large", 2)
     assert peak < 4 * MIB
 
 

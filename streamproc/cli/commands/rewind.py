@@ -1,4 +1,4 @@
-"""`streamproc rewind`."""
+"""`streamproc rewind`, which reads input again, resets tables, or rebuilds the graph."""
 
 import asyncio
 from pathlib import Path
@@ -14,11 +14,16 @@ from streamproc.kafka.errors import KafkaFailure, TopicError
 from streamproc.model.times import wall_clock_ms
 from streamproc.operations.lanes.open import open_lanes
 from streamproc.operations.rewind.planner import make_plan
-from streamproc.operations.rewind.request import Point, Request, RewindRefused, WatermarkChange
+from streamproc.operations.rewind.request import (
+    Point,
+    RewindRefused,
+    RewindRequest,
+    WatermarkChange,
+)
 from streamproc.operations.rewind.resets import INGEST_TABLES
 
 _REBUILT = ("runs", "claims")
-"""The edges are made of these, so neither can be emptied alone."""
+"""The edges are computed from these, so resetting either is a rebuild."""
 
 
 @click.command()
@@ -87,11 +92,12 @@ def rewind(
     It works on the folder in --state, or else on the fleet in --config. It prints its plan, and
     changes nothing without --yes. Stop every worker first. If it is interrupted, run it again.
     """
-    now_ms, upstream = wall_clock_ms(), (upstream_topic, upstream_cluster, upstream_epoch)
+    now_ms = wall_clock_ms()
+    upstream = (upstream_topic, upstream_cluster, upstream_epoch)
     if watermark is None and upstream != (None, None, None):
         raise click.UsageError("The --upstream options go with --watermark.")
     try:
-        request = Request(
+        request = RewindRequest(
             to=None if to is None else Point.parse(to, now_ms, in_the_past=True),
             resets=frozenset(resets).difference(_REBUILT),
             watermark=None if watermark is None else WatermarkChange.parse(watermark, *upstream),
@@ -105,14 +111,14 @@ def rewind(
         raise click.UsageError(printable(str(error))) from None
     _check(request)
     try:
-        asyncio.run(_rewind(config, state, request, yes))
+        asyncio.run(_rewind(config, state, request, yes=yes))
     except (RewindRefused, TopicError) as error:
         raise CommandError(str(error)) from None
     except KafkaFailure as failure:
         raise CommandError(f"Kafka at {config.kafka.brokers}: {failure}") from None
 
 
-def _check(request: Request) -> None:
+def _check(request: RewindRequest) -> None:
     if not request.rebuild:
         if request.skips or request.force:
             raise click.UsageError("--skip and --force go with --rebuild.")
@@ -124,9 +130,9 @@ def _check(request: Request) -> None:
         raise click.UsageError("A rebuild is of every source. --source only narrows --skip.")
 
 
-async def _rewind(config: Config, state: Path | None, request: Request, yes: bool) -> None:
+async def _rewind(config: Config, state: Path | None, request: RewindRequest, *, yes: bool) -> None:
     silence_aiokafka()
-    async with open_lanes(config, state, take_over=yes) as lanes:
+    async with open_lanes(config, state, exclusive=yes) as lanes:
         plan = await make_plan(config, lanes, request)
         where = f'the fleet "{config.name}"' if lanes.is_fleet else f"the folder {state}"
         for line in (f"Plan for {where}:", *(f"  {line}" for line in plan.lines)):

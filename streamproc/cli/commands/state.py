@@ -1,4 +1,4 @@
-"""`streamproc state`"""
+"""`streamproc state`, which exports and imports backups."""
 
 import asyncio
 from collections.abc import Iterator
@@ -13,15 +13,15 @@ from streamproc.config.settings import Config
 from streamproc.model.lanes import DEAD_LETTER_LANE
 from streamproc.operations.backup.export import export_state
 from streamproc.operations.backup.import_ import import_state
-from streamproc.operations.backup.import_plan import Edges, ImportPlan
+from streamproc.operations.backup.import_plan import EdgePolicy, ImportPlan
 from streamproc.state.offsets import LanePosition
 
-_EDGES = {
-    Edges.KEPT: "Keep the published edges and their versions. The next start publishes the "
+_EDGE_STEPS = {
+    EdgePolicy.KEEP: "Keep the published edges and their versions. The next start publishes the "
     "difference.",
-    Edges.COPIED: "Copy the edges with their versions and history. None is published again.",
-    Edges.ANEW: "The edges topic is empty, so the next start publishes the whole graph, from "
-    "version 1.",
+    EdgePolicy.COPY: "Copy the edges with their versions and history. None is published again.",
+    EdgePolicy.REPUBLISH: "The edges topic is empty, so the next start publishes the whole "
+    "graph, from version 1.",
 }
 
 
@@ -44,10 +44,10 @@ def export(file: Path, config: Config, state: Path | None) -> None:
     are in it as they arrived.
     """
     done = asyncio.run(export_state(config, state, file))
-    _say(f"Exported {counted(done.rows, 'row')} of {counted(done.lanes, 'lane')} to {file}.")
+    _print(f"Exported {counted(done.rows, 'row')} of {counted(done.lanes, 'lane')} to {file}.")
     if done.waiting:
-        _say(f"That includes {counted(done.waiting, 'message')} that waited between stages.")
-    _say("It may hold secrets: dead letters and unfinished chunks are in it as they arrived.")
+        _print(f"That includes {counted(done.waiting, 'message')} that waited between stages.")
+    _print("It may hold secrets: dead letters and unfinished chunks are in it as they arrived.")
 
 
 @state.command("import")
@@ -66,12 +66,12 @@ def import_(file: Path, config: Config, state: Path | None, yes: bool) -> None:
         target = f"the folder {state}" if state else f'the fleet "{config.name}"'
         made = datetime.fromtimestamp(plan.header.time_ms // 1000, UTC)
         origin = f'the fleet "{plan.header.name}"' if plan.header.from_fleet else "a folder"
-        _say(f"Import {file}, made of {origin} at {made:%Y-%m-%d %H:%M:%S} UTC, into {target}:")
+        _print(f"Import {file}, made of {origin} at {made:%Y-%m-%d %H:%M:%S} UTC, into {target}:")
         for step in _steps(plan):
-            _say(f"  {step}")
+            _print(f"  {step}")
 
     asyncio.run(import_state(config, state, file, show, apply=yes))
-    _say("Imported." if yes else "Nothing was changed. To do this, add --yes.")
+    _print("Imported." if yes else "Nothing was changed. To do this, add --yes.")
 
 
 def _steps(plan: ImportPlan) -> Iterator[str]:
@@ -79,8 +79,10 @@ def _steps(plan: ImportPlan) -> Iterator[str]:
         yield "Create it."
     yield f"Replace its tables, with runs and claims in {counted(plan.jobs_lanes, 'jobs lane')}."
     for move in plan.moves:
-        if _place(move.before) != _place(move.after):
-            yield f"Move {move.lane} from {_place(move.before)} to {_place(move.after)}."
+        before = _describe_position(move.before)
+        after = _describe_position(move.after)
+        if before != after:
+            yield f"Move {move.lane} from {before} to {after}."
     for lane in plan.left_out:
         if lane == DEAD_LETTER_LANE:
             yield "Leave out the folder's dead letters: a fleet keeps its own in a topic."
@@ -88,14 +90,14 @@ def _steps(plan: ImportPlan) -> Iterator[str]:
             yield f"Leave out {lane}, which the fleet does not read. Its claims are imported."
     for topic in plan.unread:
         yield f'No source here is "{topic}", so whatever still waits in it will not be read.'
-    yield _EDGES[plan.edges]
+    yield _EDGE_STEPS[plan.edges]
 
 
-def _place(position: LanePosition | None) -> str:
+def _describe_position(position: LanePosition | None) -> str:
     if position is None or position.offset is None:
         return "the start"
     return f'offset {position.offset} of "{position.topic}"'
 
 
-def _say(line: str) -> None:
+def _print(line: str) -> None:
     click.echo(printable(line))

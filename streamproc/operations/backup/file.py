@@ -1,4 +1,8 @@
-"""The file of an export: gzip over a signature, a header, runs of rows, and an end mark."""
+"""The format of a backup file.
+
+Inside gzip come a signature, the format's version, and then frames, each a length and MessagePack:
+the header, batches of rows, and a nil that ends the file.
+"""
 
 import gzip
 import os
@@ -9,38 +13,45 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import IO
 
+from more_itertools import constrained_batches
 from msgspec import DecodeError, Struct, msgpack
 
+from streamproc.operations.lanes.folder import row_bytes
 from streamproc.state.offsets import LanePosition
 from streamproc.state.rocks import Database
 from streamproc.state.store import FORMAT_VERSION, StateError
 
 _SIGNATURE = b"streamproc state\n"
 _NUMBER_BYTES = 4
-_RUN_BYTES = 1024 * 1024
-_MOST_FRAME_BYTES = 64 * _RUN_BYTES  # a damaged length must not exhaust memory
+_BATCH_BYTES = 1024 * 1024
+_MAX_FRAME_BYTES = 64 * _BATCH_BYTES  # a damaged length must not exhaust memory
 
 
-class Header(Struct, frozen=True):
+class BackupHeader(Struct, frozen=True):
+    """What a backup was made of, and when. It is stored by field name."""
+
     name: str
     from_fleet: bool
     time_ms: int
     lanes: dict[str, LanePosition | None]
-    """Jobs and graph lanes have no position: nothing waits for them."""
+    """Each lane's input offset. Jobs and graph lanes have none, as no input waits for them."""
 
 
-class _Run(Struct, frozen=True, array_like=True):
+class _RowBatch(Struct, frozen=True, array_like=True):
     lane: str
     rows: list[tuple[bytes, bytes]]
 
 
 @contextmanager
-def whole_or_absent(path: Path) -> Iterator[IO[bytes]]:
-    """A file that only its owner can read, and that gets its name once it is on disk."""
+def atomic_backup_file(path: Path) -> Iterator[IO[bytes]]:
+    """Open a file that only its owner can read, and that gets its name once it is on disk.
+
+    It replaces only an empty file or an earlier backup.
+    """
     path = path.resolve()
     if not path.parent.is_dir() or (path.exists() and not path.is_file()):
         raise StateError(f"cannot write {path}: name a regular file in a folder that exists")
-    if path.exists() and path.stat().st_size and not _is_an_export(path):
+    if path.exists() and path.stat().st_size and not _is_a_backup(path):
         raise StateError(f"{path} exists and is no export, so it is left alone; give another name")
     with NamedTemporaryFile(dir=path.parent, prefix=f".{path.name}.", delete=False) as file:
         try:
@@ -52,7 +63,7 @@ def whole_or_absent(path: Path) -> Iterator[IO[bytes]]:
             Path(file.name).unlink(missing_ok=True)
 
 
-def _is_an_export(path: Path) -> bool:
+def _is_a_backup(path: Path) -> bool:
     try:
         with gzip.open(path) as stream:
             return stream.read(len(_SIGNATURE)) == _SIGNATURE
@@ -61,39 +72,43 @@ def _is_an_export(path: Path) -> bool:
 
 
 def write_backup(
-    file: IO[bytes], header: Header, lanes: Iterable[tuple[str, Iterable[tuple[bytes, bytes]]]]
+    file: IO[bytes],
+    header: BackupHeader,
+    lanes: Iterable[tuple[str, Iterable[tuple[bytes, bytes]]]],
 ) -> int:
-    """Gives the number of rows."""
+    """Write the header and each lane's rows, and return the number of rows."""
     count = 0
     with gzip.GzipFile("", "wb", compresslevel=3, fileobj=file) as stream:
         stream.write(_SIGNATURE + FORMAT_VERSION.to_bytes(_NUMBER_BYTES))
         _write_frame(stream, header)
         for lane, rows in lanes:
-            for run in _runs(rows):
-                _write_frame(stream, _Run(lane, run))
-                count += len(run)
+            for batch in constrained_batches(rows, _BATCH_BYTES, get_len=row_bytes, strict=False):
+                _write_frame(stream, _RowBatch(lane, list(batch)))
+                count += len(batch)
         _write_frame(stream, None)
     return count
 
 
-def load_backup(path: Path, database: Database) -> Header:
-    """Copy all rows into a scratch database. Trust none of them until this has returned."""
+def load_backup(path: Path, database: Database) -> BackupHeader:
+    """Copy all rows into a temporary database. Trust none of them until this has returned."""
     damaged = f"{path} is truncated or damaged, and nothing was changed"
     foreign = f"{path} was not written by `streamproc state export`"
     signed = False
     try:
         with gzip.GzipFile(path) as stream:
-            if not (signed := stream.read(len(_SIGNATURE)) == _SIGNATURE):
+            signed = stream.read(len(_SIGNATURE)) == _SIGNATURE
+            if not signed:
                 raise StateError(foreign)
-            if (version := _read_number(stream)) > FORMAT_VERSION:
+            version = _read_number(stream)
+            if version > FORMAT_VERSION:
                 raise StateError(
                     f"{path} holds state of format {version}, and this release reads up to "
                     f"format {FORMAT_VERSION}; upgrade streamproc"
                 )
-            header = msgpack.decode(_read_frame(stream), type=Header)
-            decoder = msgpack.Decoder(_Run | None)
-            while run := decoder.decode(_read_frame(stream)):
-                database.write({run.lane: dict(run.rows)})
+            header = msgpack.decode(_read_frame(stream), type=BackupHeader)
+            decoder = msgpack.Decoder(_RowBatch | None)
+            while batch := decoder.decode(_read_frame(stream)):
+                database.write({batch.lane: dict(batch.rows)})
             if stream.read(1):  # reading to the end is what checks gzip's checksum
                 raise StateError(damaged)
     except gzip.BadGzipFile:
@@ -101,17 +116,6 @@ def load_backup(path: Path, database: Database) -> Header:
     except (EOFError, zlib.error, DecodeError, UnicodeDecodeError):
         raise StateError(damaged) from None
     return header
-
-
-def _runs(rows: Iterable[tuple[bytes, bytes]]) -> Iterator[list[tuple[bytes, bytes]]]:
-    run, size = [], 0
-    for key, value in rows:
-        run.append((key, value))
-        if (size := size + len(key) + len(value)) >= _RUN_BYTES:
-            yield run
-            run, size = [], 0
-    if run:
-        yield run
 
 
 def _write_frame(stream: gzip.GzipFile, value: object) -> None:
@@ -124,4 +128,4 @@ def _read_number(stream: gzip.GzipFile) -> int:
 
 
 def _read_frame(stream: gzip.GzipFile) -> bytes:
-    return stream.read(min(_read_number(stream), _MOST_FRAME_BYTES))
+    return stream.read(min(_read_number(stream), _MAX_FRAME_BYTES))

@@ -12,16 +12,12 @@ from streamproc.kafka.admin import open_admin
 from streamproc.kafka.reader import open_reader, starting_offset
 from streamproc.kafka.topic_specs import TopicNames
 from streamproc.model.datasets import Dataset
-from streamproc.model.lanes import (
-    GRAPH_LANE,
-    is_ingest,
-    is_jobs,
-)
+from streamproc.model.lanes import GRAPH_LANE, is_ingest, is_jobs
 from streamproc.model.messages import GraphMessage, JobsMessage
 from streamproc.model.records import Incoming
 from streamproc.model.times import wall_clock_ms
 from streamproc.operations.lanes.fleet import FleetLanes
-from streamproc.operations.lanes.folder import NOWHERE, Lanes
+from streamproc.operations.lanes.folder import NO_POSITION, Lanes
 from streamproc.stages.graph.rebuild import hold
 from streamproc.stages.graph.resolver import stored_rules
 from streamproc.stages.graph.stage import GraphStage
@@ -33,28 +29,29 @@ from streamproc.state.tables import State
 
 
 async def absorb_waiting(config: Config, fleet: FleetLanes) -> int:
-    """Work what waits on the internal topics into the temporary copy. Gives how many messages.
+    """Apply the messages that wait on the internal topics to the local copy, and count them.
 
-    The graph is held meanwhile, so its edges stay those that were really published.
+    The graph publishes nothing meanwhile, so its edges stay those that consumers were sent.
     """
-    copy, count = fleet.scratch(), 0
+    copy = fleet.local_copy()
+    count = 0
     graph = GraphStage(replace(config, naming=stored_rules(State(copy.store(GRAPH_LANE)))))
     jobs = JobsStage(config)
-    # The graph comes first: what waits for it is older than anything that jobs lanes will say.
+    # The graph comes first: what waits for it is older than anything that the jobs lanes send.
     for lane in [GRAPH_LANE, *(name for name in fleet.names if is_jobs(name))]:
-        unpacker = BatchDeserializer[Any](GraphMessage if lane == GRAPH_LANE else JobsMessage)
+        deserializer = BatchDeserializer[Any](GraphMessage if lane == GRAPH_LANE else JobsMessage)
         async for records in _waiting(config, fleet, lane):
             state = State(copy.store(lane))
-            messages, _ = unpacker.unpack(records, state)  # the fleet will reject the strays
+            messages, _ = deserializer.unpack(records, state)  # the fleet will reject the rest
             count += len(messages)
             if lane != GRAPH_LANE:
                 messages = jobs.process(messages, state, wall_clock_ms()).messages
             await copy.commit(lane, state.changes())
 
             state = State(copy.store(GRAPH_LANE))
-            hold(state, "export", 1)
+            hold(state, "export", barriers=1)
             graph.process(messages, state, wall_clock_ms())
-            hold(state, "export", 0)
+            hold(state, "export", barriers=0)
             await copy.commit(GRAPH_LANE, state.changes())
     return count
 
@@ -63,7 +60,7 @@ async def _waiting(config: Config, lanes: Lanes, lane: str) -> AsyncIterator[Seq
     place = lanes.input_of(lane)
     assert place
     async with open_reader(config.kafka, *place) as reader:
-        position = lanes.position(lane) or NOWHERE
+        position = lanes.position(lane) or NO_POSITION
         reader.seek(await starting_offset(config.kafka, lane, position, reader))
         end = (await reader.span()).stop
         while records := await reader.fetch_toward(end):
@@ -81,7 +78,7 @@ async def internal_ends(config: Config, lanes: Lanes) -> dict[str, LanePosition]
 
 
 async def jobs_lane_count(config: Config) -> int:
-    """Of the fleet as it is, or as it would be created."""
+    """Count the fleet's jobs lanes, or those that it would be created with."""
     topic = TopicNames(config).jobs
     async with open_admin(config.kafka) as admin:
         return (await admin.partition_counts([topic])).get(topic, config.kafka.partitions)
@@ -96,14 +93,14 @@ class _Name(Struct):
         return dataset_key(Dataset(self.namespace, self.name))
 
 
-class _Told(Struct):
+class _EdgeVersion(Struct):
     source: _Name
     target: _Name
     version: int
 
 
 async def published_versions(config: Config) -> dict[bytes, int]:
-    """By an edge's key, the last version on the edges topic. Reads nothing of an empty one."""
+    """Read the whole edges topic, and return each edge's last version by the edge's key."""
     topic = config.kafka.edges_topic
     versions: dict[bytes, int] = {}
     async with open_admin(config.kafka) as admin:
@@ -119,10 +116,10 @@ async def published_versions(config: Config) -> dict[bytes, int]:
 
 def _version_in(record: Incoming) -> tuple[bytes, int]:
     try:
-        told = json.decode(record.value or b"", type=_Told)
+        change = json.decode(record.value or b"", type=_EdgeVersion)
     except DecodeError:
         place = f"{record.topic}:{record.partition}:{record.offset}"
         raise StateError(
             f"{place} is no edge change; set kafka.edges_topic to a new topic"
         ) from None
-    return told.target.key + told.source.key, told.version
+    return change.target.key + change.source.key, change.version

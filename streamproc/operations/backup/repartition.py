@@ -12,11 +12,17 @@ from streamproc.state.tables import TIMER_HEADS, declared_name, table_of
 
 _HEADS = text_key(TIMER_HEADS)
 _TIME_BYTES = len(number_key(0))
-_OWNER_PARTS = 3
+_CLAIMANT_PARTS = 3
 
 
-def spread(rows: Iterable[tuple[bytes, bytes]], lanes: int) -> Iterator[tuple[int, bytes, bytes]]:
-    """The rows of all the old lanes, each with its new lane, and then the agendas' new heads."""
+def repartition(
+    rows: Iterable[tuple[bytes, bytes]], lanes: int
+) -> Iterator[tuple[int, bytes, bytes]]:
+    """Take the rows of all old jobs lanes, and yield each with its lane among `lanes` new ones.
+
+    A timer queue's head names its earliest key in one lane. So the old heads are dropped, and new
+    ones are yielded at the end.
+    """
     partitioning = jobs_partitioning()
     heads: dict[tuple[int, bytes], bytes] = {}
     for key, value in rows:
@@ -38,10 +44,11 @@ def spread(rows: Iterable[tuple[bytes, bytes]], lanes: int) -> Iterator[tuple[in
                 f'the export has a jobs table "{table}" that this release does not know; import '
                 "it with the release that wrote it"
             )
-    for (lane, agenda), head in heads.items():
-        yield lane, _HEADS + agenda, msgpack.encode(head)
+    for (lane, queue), head in heads.items():
+        yield lane, _HEADS + queue, msgpack.encode(head)
 
 
 def _lane_of(key: bytes, lanes: int) -> int:
-    rest = key.split(b"\0", _OWNER_PARTS)[_OWNER_PARTS]
+    """Find the lane of a key that begins with a claimant, which is three NUL-ended texts."""
+    rest = key.split(b"\0", _CLAIMANT_PARTS)[_CLAIMANT_PARTS]
     return jobs_partition(key[: len(key) - len(rest)], lanes)

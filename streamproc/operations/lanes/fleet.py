@@ -15,12 +15,8 @@ from streamproc.kafka.clients import silence_aiokafka
 from streamproc.kafka.errors import KafkaFailure, TopicError
 from streamproc.kafka.topic_specs import TopicNames
 from streamproc.kafka.writer import OutputBatch, new_output_batch, open_writer
-from streamproc.model.lanes import (
-    GRAPH_LANE,
-    ingest_lane,
-    jobs_lane,
-)
-from streamproc.operations.lanes.folder import NOWHERE, Lanes
+from streamproc.model.lanes import GRAPH_LANE, ingest_lane, jobs_lane
+from streamproc.operations.lanes.folder import NO_POSITION, Lanes
 from streamproc.runtime.lane_status import LaneStatus
 from streamproc.state.folder import open_database
 from streamproc.state.offsets import LanePosition
@@ -33,6 +29,8 @@ _NEVER_STALE_MS = 2**62  # the copy is new, and is restored once
 
 
 class FleetLanes(Lanes):
+    """Reads a fleet's lanes from a restored copy, and commits to their changelogs."""
+
     is_fleet = True
 
     def __init__(
@@ -40,12 +38,12 @@ class FleetLanes(Lanes):
         database: Database,
         group: str,
         inputs: Mapping[Changelog, str],
-        owners: Mapping[str, ChangelogWriter],
+        writers: Mapping[str, ChangelogWriter],
     ) -> None:
         super().__init__(database)
         self._group = group
         self._inputs = {log.lane: (topic, log.partition) for log, topic in inputs.items()}
-        self._owners = owners
+        self._writers = writers
 
     @property
     def names(self) -> list[str]:
@@ -53,35 +51,42 @@ class FleetLanes(Lanes):
 
     def input_of(self, name: str) -> tuple[str, int] | None:
         configured, partition = self._inputs[name]
-        topic = position.topic if (position := self.position(name)) else configured
+        position = self.position(name)
+        topic = position.topic if position else configured
         return (topic, partition) if topic else None
 
-    def scratch(self) -> Lanes:
-        """The temporary copy. What is committed to it reaches nobody, so commit no more here."""
+    def local_copy(self) -> Lanes:
+        """Give the restored copy, whose commits do not reach Kafka.
+
+        Once it has been changed it differs from the changelogs, so commit no more through this
+        object.
+        """
         return Lanes(self._database)
 
     async def send(
-        self, name: str, changes: Changes, outbox: OutputBatch, position: LanePosition | None = None
+        self, name: str, changes: Changes, output: OutputBatch, position: LanePosition | None = None
     ) -> None:
-        """One transaction, with output, as a worker commits a batch."""
-        owner = self._owners[name]
-        await owner.commit(changes, outbox, position or owner.position or NOWHERE)
+        """Commit changes and output in one transaction, as a worker commits a batch."""
+        writer = self._writers[name]
+        await writer.commit(changes, output, position or writer.position or NO_POSITION)
 
     async def _write(self, name: str, changes: Changes, position: LanePosition | None) -> None:
         await self.send(name, changes, new_output_batch(), position)
         if position and position.offset is not None:
             offsets = {(position.topic, self._inputs[name][1]): position.offset}
-            await self._owners[name].publish(self._group, offsets, None)
+            await self._writers[name].publish(self._group, offsets, None)
 
 
 @asynccontextmanager
 async def open_fleet(
-    config: Config, *, take_over: bool, create: bool = False
+    config: Config, *, exclusive: bool, create: bool = False
 ) -> AsyncIterator[FleetLanes]:
+    """Restore every lane of the fleet. The options are those of `open_lanes`."""
     kafka = config.kafka
     with as_state_errors(config):
         async with open_admin(kafka) as admin:
-            if take_over and (members := await admin.group_members(config.name)):
+            members = await admin.group_members(config.name) if exclusive else ()
+            if members:
                 raise StateInUse(
                     f'"{config.name}" has live workers: {", ".join(members)}; stop them first. '
                     "One that was killed counts until its session has timed out"
@@ -91,23 +96,23 @@ async def open_fleet(
             inputs = await _inputs(admin, config)
         async with AsyncExitStack() as stack:
             database = stack.enter_context(open_database())
-            # Every lane is fenced before any is restored, so that together they are one cut.
-            fenced = list(inputs) if take_over else []
-            writers = await _all(
+            # Every lane is fenced before any is restored, so that together they are one snapshot.
+            fenced = list(inputs) if exclusive else []
+            producers = await _gather(
                 stack.enter_async_context(open_writer(kafka, f"{log.topic}-{log.partition}"))
                 for log in fenced
             )
-            await _all(restore(kafka, log, database, LaneStatus("owner")) for log in inputs)
-            owners = {
-                log.lane: ChangelogWriter(log, database, writer, LaneStatus("owner"))
-                for log, writer in zip(fenced, writers, strict=True)
+            await _gather(restore(kafka, log, database, LaneStatus("owner")) for log in inputs)
+            writers = {
+                log.lane: ChangelogWriter(log, database, producer, LaneStatus("owner"))
+                for log, producer in zip(fenced, producers, strict=True)
             }
-            yield FleetLanes(database, config.name, inputs, owners)
+            yield FleetLanes(database, config.name, inputs, writers)
 
 
 @contextmanager
 def as_state_errors(config: Config) -> Iterator[None]:
-    """Around a command's calls to Kafka, on its event loop."""
+    """Turn Kafka's failures into `StateError`. Use it on the command's event loop."""
     silence_aiokafka()
     try:
         yield
@@ -142,8 +147,8 @@ async def _inputs(admin: Admin, config: Config) -> dict[Changelog, str]:
     return inputs | {Changelog(names.graph_changelog, 0, _NEVER_STALE_MS, GRAPH_LANE): names.graph}
 
 
-async def _all(calls: Iterable[Awaitable[T]]) -> list[T]:
-    """Side by side. None is still running when a failure is raised."""
+async def _gather(calls: Iterable[Awaitable[T]]) -> list[T]:
+    """Await all calls concurrently. None is still running when a failure is raised."""
     tasks = [asyncio.ensure_future(call) for call in calls]
     await asyncio.gather(*tasks, return_exceptions=True)
     return [task.result() for task in tasks]

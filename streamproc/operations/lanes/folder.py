@@ -1,26 +1,35 @@
-"""Every lane of a deployment, to read or to change, whichever runtime it belongs to."""
+"""The lanes of a state directory, and the interface that a fleet's lanes share with them."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
-from streamproc.model.lanes import (
-    partition_of,
-)
+from more_itertools import constrained_batches
+
+from streamproc.model.lanes import partition_of
 from streamproc.state.offsets import POSITION_KEY, LanePosition, position_row, stored_position
 from streamproc.state.rocks import Changes, Database
 from streamproc.state.store import Store
 from streamproc.state.tables import table_of
 
-Row = tuple[bytes, bytes | None]
+RowChange = tuple[bytes, bytes | None]
+"""A key and its new value. None deletes the row."""
 
-NOWHERE = LanePosition("", None)
-"""Commit this, and the lane is like one that has never read."""
+NO_POSITION = LanePosition("", None)
+"""Committing this makes a lane like one that has never read anything."""
 
-_COMMIT_BYTES = 4 * 1024 * 1024
-_COMMIT_ROWS = 20_000
+_MAX_COMMIT_BYTES = 4 * 1024 * 1024
+_MAX_COMMIT_ROWS = 20_000
+
+
+def row_bytes(row: RowChange) -> int:
+    key, value = row
+    return len(key) + len(value or b"")
 
 
 class Lanes:
-    """Those of an embedded folder. `FleetLanes` commits to changelogs instead."""
+    """Reads and changes the state and input offset of each lane, by the lane's name.
+
+    This class commits to its database. `FleetLanes` commits to changelogs instead.
+    """
 
     is_fleet = False
 
@@ -35,11 +44,11 @@ class Lanes:
         return self._database.lane(name)
 
     def rows(self, name: str) -> Iterator[tuple[bytes, bytes]]:
-        """Those of every table, without the runtime's own."""
+        """Scan the rows of every table in key order, leaving out the runtime's own."""
         return self.store(name).scan(b"\1", b"\xff")  # a table's name is UTF-8
 
     def position(self, name: str) -> LanePosition | None:
-        """None if the lane has never had a topic."""
+        """Return the committed input offset, or None if the lane has never had a topic."""
         position = stored_position(self.store(name))
         return position if position and position.topic else None
 
@@ -49,19 +58,23 @@ class Lanes:
         return (position.topic, partition_of(name)) if position else None
 
     async def commit(
-        self, name: str, changes: Changes | Iterable[Row], position: LanePosition | None = None
+        self,
+        name: str,
+        changes: Changes | Iterable[RowChange],
+        position: LanePosition | None = None,
     ) -> None:
-        """Many changes take several commits, in their order. A new position goes with the last."""
-        part: dict[bytes, bytes | None] = {}
-        size = 0
-        for key, value in changes.items() if isinstance(changes, Mapping) else changes:
-            if size >= _COMMIT_BYTES or len(part) >= _COMMIT_ROWS:
-                await self._write(name, part, None)
-                part, size = {}, 0
-            part[key] = value
-            size += len(key) + len(value or b"")
-        if part or position:
-            await self._write(name, part, position)
+        """Store changes, in several commits if they are many. A position goes with the last."""
+        rows = changes.items() if isinstance(changes, Mapping) else changes
+        batches = constrained_batches(
+            rows, _MAX_COMMIT_BYTES, _MAX_COMMIT_ROWS, get_len=row_bytes, strict=False
+        )
+        pending: Changes = {}
+        for batch in batches:
+            if pending:
+                await self._write(name, pending, None)
+            pending = dict(batch)
+        if pending or position:
+            await self._write(name, pending, position)
 
     async def clear(self, name: str, keep: Callable[[str], bool]) -> None:
         """Delete the rows of each table that is not to be kept. The position stays."""
@@ -70,5 +83,5 @@ class Lanes:
     async def _write(self, name: str, changes: Changes, position: LanePosition | None) -> None:
         rows = dict(changes)
         if position:
-            rows |= {POSITION_KEY: None} if position == NOWHERE else position_row(position)
+            rows |= {POSITION_KEY: None} if position == NO_POSITION else position_row(position)
         self._database.write({name: rows}, sync=True)

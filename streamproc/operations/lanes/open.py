@@ -13,23 +13,25 @@ from streamproc.state.store import StateError, StateInUse
 
 @asynccontextmanager
 async def open_lanes(
-    config: Config, state: Path | None, *, take_over: bool, create: bool = False
+    config: Config, state: Path | None, *, exclusive: bool, create: bool = False
 ) -> AsyncIterator[Lanes]:
-    """The folder's lanes, or else the fleet's. Only those that were taken over can be changed.
+    """Open the lanes of the state directory, or else those of the configured fleet.
 
-    `create` makes a folder or topics that are missing. Kafka's failures become `StateError`.
+    They can be changed only if `exclusive`, which raises `StateInUse` while anything is running on
+    them. `create` makes a missing directory or missing topics. Kafka's failures become
+    `StateError`.
     """
     if state is None:
         from streamproc.operations.lanes.fleet import open_fleet
 
-        async with open_fleet(config, take_over=take_over, create=create) as lanes:
+        async with open_fleet(config, exclusive=exclusive, create=create) as lanes:
             yield lanes
         return
     with ExitStack() as stack:
         if not create:
             _require_embedded_state(state)
         try:
-            opened = open_database(state) if take_over else Database(state, read_only=True)
+            opened = open_database(state) if exclusive else Database(state, read_only=True)
             database = stack.enter_context(opened)
         except StateInUse as error:
             raise StateInUse(f"{error}; stop it first") from None

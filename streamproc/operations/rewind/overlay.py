@@ -12,7 +12,7 @@ from streamproc.state.tables import State
 
 
 class Overlay:
-    """It meets the `Store` protocol."""
+    """A `Store` that lays changes in memory over another, so that a plan can build on them."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -38,7 +38,7 @@ class Overlay:
 
     @contextmanager
     def changing(self) -> Iterator[State]:
-        """An error leaves no trace."""
+        """Give a `State` whose changes join the overlay, unless the block raises."""
         state = State(self)
         yield state
         self.update(state.changes())

@@ -12,16 +12,21 @@ Step = Callable[[Lanes], Awaitable[None]]
 
 
 class RewindPlan(Struct):
-    lines: list[str] = field(default_factory=list)
-    steps: list[Step] = field(default_factory=list)
-    """In an order that is safe to break off anywhere, and then to plan anew."""
+    """The description of a rewind, and the steps that carry it out."""
 
-    def say(self, lane: str, *sentences: str) -> None:
+    lines: list[str] = field(default_factory=list)
+    """What the operator is shown."""
+    steps: list[Step] = field(default_factory=list)
+    """Ordered so that it is safe to stop after any of them, and then to plan again."""
+
+    def describe(self, lane: str, *sentences: str) -> None:
         self.lines += [f"{lane}: {sentence}" for sentence in sentences]
 
     def commit(self, lane: str, changes: Changes, position: LanePosition | None = None) -> None:
+        """Add a step that commits these changes, if there are any."""
         if changes or position:
             self.steps.append(lambda lanes: lanes.commit(lane, changes, position))
 
     def clear(self, lane: str, keep: Callable[[str], bool]) -> None:
+        """Add a step that empties each table whose name `keep` rejects."""
         self.steps.append(lambda lanes: lanes.clear(lane, keep))

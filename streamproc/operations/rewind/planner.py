@@ -6,12 +6,13 @@ from streamproc.operations.rewind.inputs import chosen_lanes
 from streamproc.operations.rewind.overlay import Overlay
 from streamproc.operations.rewind.plan import RewindPlan
 from streamproc.operations.rewind.rebuild import plan_rebuild
-from streamproc.operations.rewind.request import Request
+from streamproc.operations.rewind.request import RewindRequest
 from streamproc.operations.rewind.resets import plan_resets, plan_watermark
 from streamproc.operations.rewind.seek import plan_moves
 
 
-async def make_plan(config: Config, lanes: Lanes, request: Request) -> RewindPlan:
+async def make_plan(config: Config, lanes: Lanes, request: RewindRequest) -> RewindPlan:
+    """Work out what a rewind would do, without changing anything. Raises `RewindRefused`."""
     plan = RewindPlan()
     if request.rebuild:
         await plan_rebuild(plan, config, lanes, request)

@@ -1,28 +1,23 @@
-"""Planning a rebuild: hold the graph, empty every stage, and read all input again."""
+"""Planning a rebuild, which empties every stage and reads all input again."""
 
 import uuid
 
 from streamproc.config.settings import Config
-from streamproc.model.lanes import (
-    GRAPH_LANE,
-    ingest_lane,
-    is_ingest,
-    is_jobs,
-)
+from streamproc.model.lanes import GRAPH_LANE, ingest_lane, is_ingest, is_jobs
 from streamproc.model.records import FILE_PARTITION
 from streamproc.operations.lanes.folder import Lanes
-from streamproc.operations.rewind.coverage import uncovered_claims
 from streamproc.operations.rewind.inputs import (
-    Input,
+    LaneInput,
     chosen_lanes,
     find_inputs,
     ingest_lanes,
-    require_one,
+    require_one_partition,
     source_of,
 )
+from streamproc.operations.rewind.lost_claims import lost_claims
 from streamproc.operations.rewind.overlay import Overlay
 from streamproc.operations.rewind.plan import RewindPlan
-from streamproc.operations.rewind.request import Request, RewindRefused
+from streamproc.operations.rewind.request import RewindRefused, RewindRequest
 from streamproc.operations.rewind.resets import plan_resets
 from streamproc.operations.tables import is_kept_by_rebuild
 from streamproc.stages.graph import rebuild
@@ -36,35 +31,47 @@ from streamproc.stages.ingest.skips import SKIPS, Skip, add_skip, stored_skips
 from streamproc.state.offsets import LanePosition
 from streamproc.state.tables import State
 
-_CAUSES_LISTED = 10
+_MAX_CAUSES_LISTED = 10
 
 
-async def plan_rebuild(plan: RewindPlan, config: Config, lanes: Lanes, request: Request) -> None:
-    rebuild_id, graph = uuid.uuid4().hex, State(lanes.store(GRAPH_LANE))
+async def plan_rebuild(
+    plan: RewindPlan, config: Config, lanes: Lanes, request: RewindRequest
+) -> None:
+    """Add a rebuild's steps to the plan.
+
+    The graph keeps its published edges and stops publishing. Each ingest lane sends a barrier when
+    it has read its input again, and after the last barrier the graph publishes only the difference.
+    """
+    rebuild_id = uuid.uuid4().hex
+    graph = State(lanes.store(GRAPH_LANE))
     inputs = {each.lane: each for each in await find_inputs(config, lanes, lanes.names)}
     sources = [each for each in inputs.values() if is_ingest(each.lane)]
     jobs = [name for name in lanes.names if is_jobs(name)]
-    files = ingest_lane(config.intake.id, 0) if _is_fed_from_files(config, lanes, graph) else None
+    files = ingest_lane(config.intake.id, 0) if _has_file_input(config, lanes, graph) else None
     if rebuild.is_held(graph):
         plan.lines.append("A rebuild has not finished. This one starts over.")
-    _check_coverage(plan, config, graph, sources, request.force)
-    drafts = await _with_skips(plan, config, lanes, sources, request)
+    _check_lost_claims(plan, config, graph, sources, force=request.force)
+    drafts = await _drafts_with_skips(plan, config, lanes, sources, request)
 
-    if files:  # so that a second attempt knows of the files, when their claims have gone
-        _await_files(plan, lanes, files, "")
+    if files:
+        # If this is interrupted once the claims are gone, only this shows that files were read.
+        _await_files(plan, lanes, files, rebuild_id="")
     # The hold is first and the barriers are last, so that half a rebuild publishes nothing.
-    barriers = (len(sources) + bool(files)) * (len(jobs) if lanes.is_fleet else 1)
+    # The barrier of each input reaches the graph once through every jobs lane.
+    input_count = len(sources) + (1 if files else 0)
+    barriers = input_count * (len(jobs) if lanes.is_fleet else 1)
     rebuild.hold(graph, rebuild_id, max(barriers, 1))
     plan.commit(GRAPH_LANE, graph.changes())
-    plan.say(GRAPH_LANE, "keeps its edges, and is silent until all input has been read again")
+    plan.describe(GRAPH_LANE, "keeps its edges, and is silent until all input has been read again")
 
-    # Jobs lanes go first: they would send news of claims that the graph has forgotten.
+    # Jobs lanes go first: they would send updates to claims that the graph has forgotten.
     for name in (*jobs, GRAPH_LANE):
-        if queue := inputs.get(name):
+        queue = inputs.get(name)
+        if queue:
             plan.commit(name, {}, LanePosition(queue.topic, queue.span.stop))
         plan.clear(name, is_kept_by_rebuild)
         moves = f", and moves to the end of {queue}" if queue else ""
-        plan.say(name, f"forgets its {'claims' if name == GRAPH_LANE else 'runs'}{moves}")
+        plan.describe(name, f"forgets its {'claims' if name == GRAPH_LANE else 'runs'}{moves}")
 
     for name, draft in drafts.items():
         plan.clear(name, is_kept_by_rebuild)
@@ -72,7 +79,7 @@ async def plan_rebuild(plan: RewindPlan, config: Config, lanes: Lanes, request: 
         plan.commit(
             name, draft.changes, LanePosition(place.topic, place.span.start) if place else None
         )
-        plan.say(name, *_of_ingest(config, name, place, State(draft)))
+        plan.describe(name, *_describe_ingest(config, name, place, State(draft)))
     for each in sources:
         state = State(lanes.store(each.lane))
         send_barrier_at(state, rebuild_id, each.topic, each.span.stop)
@@ -86,7 +93,7 @@ async def plan_rebuild(plan: RewindPlan, config: Config, lanes: Lanes, request: 
 
 async def _release(lanes: Lanes) -> None:
     graph = State(lanes.store(GRAPH_LANE))
-    rebuild.hold(graph, "", 0)
+    rebuild.hold(graph, "", barriers=0)
     await lanes.commit(GRAPH_LANE, graph.changes())
 
 
@@ -96,7 +103,7 @@ def _await_files(plan: RewindPlan, lanes: Lanes, lane: str, rebuild_id: str) -> 
     plan.commit(lane, state.changes())
 
 
-def _is_fed_from_files(config: Config, lanes: Lanes, graph: State) -> bool:
+def _has_file_input(config: Config, lanes: Lanes, graph: State) -> bool:
     if lanes.is_fleet:
         return False
     intake = State(lanes.store(ingest_lane(config.intake.id, 0)))
@@ -109,21 +116,22 @@ def _is_fed_from_files(config: Config, lanes: Lanes, graph: State) -> bool:
     )
 
 
-def _check_coverage(
-    plan: RewindPlan, config: Config, graph: State, sources: list[Input], force: bool
+def _check_lost_claims(
+    plan: RewindPlan, config: Config, graph: State, sources: list[LaneInput], *, force: bool
 ) -> None:
-    if not (causes := uncovered_claims(config, graph, sources)):
+    causes = lost_claims(config, graph, sources)
+    if not causes:
         return
     lines = [f"Claims whose input may be gone: {causes.total():,}"]
-    lines += [f"  {n:,} because {cause}" for cause, n in causes.most_common(_CAUSES_LISTED)]
+    lines += [f"  {n:,} because {cause}" for cause, n in causes.most_common(_MAX_CAUSES_LISTED)]
     if not force:
         remedy = "A rebuild would remove the edges that only they make. To accept that, add --force"
         raise RewindRefused("\n".join([*lines, remedy]))
     plan.lines += lines
 
 
-async def _with_skips(
-    plan: RewindPlan, config: Config, lanes: Lanes, sources: list[Input], request: Request
+async def _drafts_with_skips(
+    plan: RewindPlan, config: Config, lanes: Lanes, sources: list[LaneInput], request: RewindRequest
 ) -> dict[str, Overlay]:
     """A draft of every ingest lane, with the changes to those tables that a rebuild keeps."""
     drafts = {name: Overlay(lanes.store(name)) for name in ingest_lanes(lanes)}
@@ -136,12 +144,13 @@ async def _with_skips(
                 state[SKIPS].delete(b"")
     inputs = [each for each in sources if each.lane in chosen]
     for first, last in request.skips:
-        require_one(inputs, first, last)
+        require_one_partition(inputs, first, last)
         found = False
         for each in inputs:
             start, stop = [await each.offset_of(config.kafka, point) for point in (first, last)]
             # Records that are yet to come must not be skipped.
-            if (skip := Skip(each.topic, start, min(stop, each.span.stop))).start < skip.stop:
+            skip = Skip(each.topic, start, min(stop, each.span.stop))
+            if skip.start < skip.stop:
                 found = True
                 with drafts[each.lane].changing() as state:
                     add_skip(state, skip)
@@ -152,14 +161,15 @@ async def _with_skips(
     return drafts
 
 
-def _of_ingest(config: Config, name: str, place: Input | None, state: State) -> list[str]:
+def _describe_ingest(config: Config, name: str, place: LaneInput | None, state: State) -> list[str]:
     if place is None:
         return ["forgets its watermarks and chunks"]
-    span, source = place.span, source_of(config, name)
-    said = [
+    span = place.span
+    source = source_of(config, name)
+    lines = [
         f"forgets its watermarks and chunks, and reads {place} from {span.start} to {span.stop}"
     ]
-    said += [f"skips {s.topic} from {s.start} up to {s.stop}" for s in stored_skips(state)]
+    lines += [f"skips {s.topic} from {s.start} up to {s.stop}" for s in stored_skips(state)]
     if source and source.records_topic:
-        said.append(f'its records are forwarded to "{source.records_topic}" again')
-    return said
+        lines.append(f'its records are forwarded to "{source.records_topic}" again')
+    return lines

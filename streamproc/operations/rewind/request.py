@@ -21,9 +21,14 @@ class Point(Struct, frozen=True):
 
     kind: Literal["earliest", "offset", "time"]
     number: int = 0
+    """The offset, or the time in epoch milliseconds."""
 
     @classmethod
     def parse(cls, text: str, now_ms: int, *, in_the_past: bool = False) -> "Point":
+        """Read `earliest`, an offset, a duration ago or a time. Raises ValueError.
+
+        A time in the future is taken as now, or is refused if `in_the_past`.
+        """
         if text == "earliest":
             return cls("earliest")
         if re.fullmatch(_NUMBER, text):
@@ -53,19 +58,24 @@ class Point(Struct, frozen=True):
 
 
 class WatermarkChange(Struct, frozen=True):
+    """A request to set or reset the watermarks of one upstream partition."""
+
     partition: int
     offset: int | None
-    """None resets the mark."""
+    """None resets the watermark."""
     topic: str | None = None
     """This and the next two match any when they are None."""
     cluster: str | None = None
     epoch: str | None = None
 
     @classmethod
-    def parse(cls, text: str, *names: str | None) -> "WatermarkChange":
-        if not (match := re.fullmatch(f"({_NUMBER})=(?:reset|({_NUMBER}))", text)):
+    def parse(
+        cls, text: str, topic: str | None, cluster: str | None, epoch: str | None
+    ) -> "WatermarkChange":
+        match = re.fullmatch(f"({_NUMBER})=(?:reset|({_NUMBER}))", text)
+        if not match:
             raise ValueError(f'expected PARTITION=reset or PARTITION=OFFSET, got "{text}"')
-        return cls(int(match[1]), int(match[2]) if match[2] else None, *names)
+        return cls(int(match[1]), int(match[2]) if match[2] else None, topic, cluster, epoch)
 
     def matches(self, upstream: Upstream) -> bool:
         return (
@@ -76,7 +86,9 @@ class WatermarkChange(Struct, frozen=True):
         )
 
 
-class Request(Struct, frozen=True, kw_only=True):
+class RewindRequest(Struct, frozen=True, kw_only=True):
+    """The options of `streamproc rewind`. Empty `sources` or `partitions` mean all."""
+
     to: Point | None = None
     resets: frozenset[str] = frozenset()
     watermark: WatermarkChange | None = None

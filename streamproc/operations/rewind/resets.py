@@ -2,9 +2,7 @@
 
 from streamproc.config.settings import Config
 from streamproc.envelopes.headers import Upstream
-from streamproc.model.lanes import (
-    partition_of,
-)
+from streamproc.model.lanes import partition_of
 from streamproc.model.records import FILE_PARTITION, Origin
 from streamproc.operations.lanes.folder import Lanes
 from streamproc.operations.rewind.inputs import source_of
@@ -36,14 +34,16 @@ INGEST_TABLES = {
 def plan_resets(
     plan: RewindPlan, config: Config, drafts: dict[str, Overlay], names: frozenset[str]
 ) -> None:
+    """Empty, in each lane's draft, the tables that `names` select from `INGEST_TABLES`."""
     for lane, draft in drafts.items():
         for name in sorted(names):
             rows = draft.scan(b"\1", b"\xff")
-            if keys := [key for key, _ in rows if table_of(key) in INGEST_TABLES[name]]:
-                plan.say(lane, f"its {name} are reset (rows: {len(keys):,})")
+            keys = [key for key, _ in rows if table_of(key) in INGEST_TABLES[name]]
+            if keys:
+                plan.describe(lane, f"its {name} are reset (rows: {len(keys):,})")
                 draft.update(dict.fromkeys(keys))
                 if name == "watermarks":
-                    _after_moving_marks(config, lane, draft)
+                    _begin_epoch_if_venice(config, lane, draft)
 
 
 def plan_watermark(
@@ -54,11 +54,15 @@ def plan_watermark(
     moves: dict[str, LanePosition],
     change: WatermarkChange,
 ) -> None:
-    marks = [
+    """Set or reset one upstream's watermark in each draft that has it."""
+    watermarks = [
         (lane, m) for lane, draft in drafts.items() for _, m in State(draft)[WATERMARKS].scan()
     ]
-    found = [(lane, mark) for lane, mark in marks if change.matches(mark.upstream)]
-    if len(upstreams := {mark.upstream for _, mark in found}) > 1:
+    found = [
+        (lane, watermark) for lane, watermark in watermarks if change.matches(watermark.upstream)
+    ]
+    upstreams = {watermark.upstream for _, watermark in found}
+    if len(upstreams) > 1:
         raise RewindRefused(
             "several upstreams have that partition; choose one with --upstream-topic, "
             f"--upstream-cluster or --upstream-epoch:{_listed(upstreams)}"
@@ -66,29 +70,37 @@ def plan_watermark(
     if not found:
         absent = f"no watermark matches upstream partition {change.partition}"
         if change.offset is not None:
-            raise RewindRefused(f"{absent}{_listed({mark.upstream for _, mark in marks})}")
+            raise RewindRefused(
+                f"{absent}{_listed({watermark.upstream for _, watermark in watermarks})}"
+            )
         plan.lines.append(absent)  # as when a reset is run again
-    for lane, mark in found:
+    for lane, watermark in found:
         with drafts[lane].changing() as state:
             if change.offset is None:
-                forget_watermark(state, mark.upstream)
+                forget_watermark(state, watermark.upstream)
                 effect = "is reset, so its next record passes"
             else:
-                set_watermark(state, mark.upstream, change.offset, _here(lanes, lane, moves))
+                set_watermark(
+                    state, watermark.upstream, change.offset, _current_origin(lanes, lane, moves)
+                )
                 effect = f"is set to {change.offset}, so only later offsets pass"
-        plan.say(lane, f"the watermark of {_label(mark.upstream)}, at {mark.high[0]}, {effect}")
-        _after_moving_marks(config, lane, drafts[lane])
+        plan.describe(
+            lane, f"the watermark of {_label(watermark.upstream)}, at {watermark.high[0]}, {effect}"
+        )
+        _begin_epoch_if_venice(config, lane, drafts[lane])
 
 
-def _here(lanes: Lanes, lane: str, moves: dict[str, LanePosition]) -> Origin:
-    """A mark that was set by hand dates from the lane's position, so a rewind undoes it."""
-    if (position := moves.get(lane) or lanes.position(lane)) is None:
+def _current_origin(lanes: Lanes, lane: str, moves: dict[str, LanePosition]) -> Origin:
+    """Date a watermark set by hand from the lane's input offset, so that a rewind undoes it."""
+    position = moves.get(lane) or lanes.position(lane)
+    if position is None:
         return Origin("streamproc rewind", FILE_PARTITION, 0)
     return Origin(position.topic, partition_of(lane), position.offset or 0)
 
 
-def _after_moving_marks(config: Config, lane: str, draft: Overlay) -> None:
-    if (source := source_of(config, lane)) and source.envelope == "venice":
+def _begin_epoch_if_venice(config: Config, lane: str, draft: Overlay) -> None:
+    source = source_of(config, lane)
+    if source and source.envelope == "venice":
         with draft.changing() as state:
             begin_epoch(state)
 

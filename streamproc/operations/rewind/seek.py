@@ -8,7 +8,12 @@ from streamproc.kafka.reader import open_reader
 from streamproc.model.records import Incoming, Origin
 from streamproc.model.times import wall_clock_ms
 from streamproc.operations.lanes.folder import Lanes
-from streamproc.operations.rewind.inputs import Input, find_inputs, require_one, source_of
+from streamproc.operations.rewind.inputs import (
+    LaneInput,
+    find_inputs,
+    require_one_partition,
+    source_of,
+)
 from streamproc.operations.rewind.overlay import Overlay
 from streamproc.operations.rewind.plan import RewindPlan
 from streamproc.operations.rewind.request import Point, RewindRefused
@@ -25,12 +30,13 @@ from streamproc.state.tables import State, table_of
 log = logging.getLogger(__name__)
 
 LEAD_IN = 10_000
-"""The offsets before the new position that are read, silently, to learn what held there."""
+"""How many offsets before the new position are read to recover its watermarks and chunks."""
 
 
 async def plan_moves(
     plan: RewindPlan, config: Config, lanes: Lanes, drafts: dict[str, Overlay], to: Point
 ) -> dict[str, LanePosition]:
+    """Plan to move each lane to a point, and return the new positions of those that move."""
     inputs = await find_inputs(config, lanes, list(drafts))
     if not inputs:
         raise RewindRefused(
@@ -38,7 +44,7 @@ async def plan_moves(
             "have no position: give them to `streamproc run` again, after --reset watermarks if "
             "they are dumps"
         )
-    require_one(inputs, to)
+    require_one_partition(inputs, to)
     positions = {}
     for each in inputs:
         target = await each.offset_of(config.kafka, to)
@@ -49,51 +55,59 @@ async def plan_moves(
             )
         at = each.span.start if each.at is None else each.at
         lost = each.recreated or at < each.span.start
-        # Only an offset, given on purpose, may pass over records that could still be read.
+        # Only an offset, given on purpose, may skip records that could still be read.
         if not lost and (target == at or (target > at and to.kind != "offset")):
             continue
         positions[each.lane] = LanePosition(each.topic, target)
-        plan.say(each.lane, f"moves from {each}:{at} to {target} ({to})")
+        plan.describe(each.lane, f"moves from {each}:{at} to {target} ({to})")
         if each.recreated or target < at:
-            plan.say(each.lane, *await _go_back(config, each, drafts[each.lane], target))
+            plan.describe(each.lane, *await _go_back(config, each, drafts[each.lane], target))
         else:
-            plan.say(each.lane, f"the {target - at:,} offsets between will never be read")
+            plan.describe(each.lane, f"the {target - at:,} offsets between will never be read")
     return positions
 
 
-async def _go_back(config: Config, place: Input, draft: Overlay, target: int) -> list[str]:
+async def _go_back(config: Config, place: LaneInput, draft: Overlay, target: int) -> list[str]:
+    """Put the draft's watermarks and chunks back as they were at `target`, and describe that.
+
+    No history of them is kept. So those from the lead-in onward are forgotten, and the lead-in is
+    read again.
+    """
     source = source_of(config, place.lane)
     assert source is not None
     lead_in = range(max(place.span.start, target - LEAD_IN), target)
     with draft.changing() as state:
-        marks = [mark for _, mark in state[WATERMARKS].scan()]
-        ahead = [m.upstream for m in marks if _is_from(place, target, m.set_by)]
-        for mark in marks:
-            if _is_from(place, lead_in.start, mark.set_by):
-                forget_watermark(state, mark.upstream)
+        watermarks = [watermark for _, watermark in state[WATERMARKS].scan()]
+        ahead = [m.upstream for m in watermarks if _is_from(place, target, m.set_by)]
+        for watermark in watermarks:
+            if _is_from(place, lead_in.start, watermark.set_by):
+                forget_watermark(state, watermark.upstream)
         _chunks(config, state).discard_where(lambda c: _is_from(place, lead_in.start, c.origin))
-        said = _start_over(source, place, state) if place.recreated else []
-        said += _of_push(state, place.topic, target)
+        lines = _forget_recreated_topic(source, place, state) if place.recreated else []
+        lines += _reopen_push(state, place.topic, target)
     if lead_in:
-        await _lead_in(config, source, place, draft, lead_in)
+        await _read_lead_in(config, source, place, draft, lead_in)
 
     state = State(draft)
     if ahead:
-        lowered = len({mark.upstream for _, mark in state[WATERMARKS].scan()}.intersection(ahead))
+        lowered = len(
+            {watermark.upstream for _, watermark in state[WATERMARKS].scan()}.intersection(ahead)
+        )
         forgotten = len(ahead) - lowered
-        said.append(f"of its later watermarks, it lowers {lowered:,} and forgets {forgotten:,}")
-    if begun := [c.origin for c in unfinished(state) if _is_from(place, lead_in.start, c.origin)]:
-        said.append(
+        lines.append(f"of its later watermarks, it lowers {lowered:,} and forgets {forgotten:,}")
+    begun = [c.origin for c in unfinished(state) if _is_from(place, lead_in.start, c.origin)]
+    if begun:
+        lines.append(
             f"that is in the middle of a chunked value, begun at {min(begun)}; its earlier pieces "
             "are kept, so it will be whole"
         )
     if source.records_topic:
-        said.append(f'its records are forwarded to "{source.records_topic}" again')
-    return said
+        lines.append(f'its records are forwarded to "{source.records_topic}" again')
+    return lines
 
 
-def _is_from(place: Input, offset: int, origin: Origin) -> bool:
-    """Offsets in a topic that was recreated say nothing, so all that came from it goes."""
+def _is_from(place: LaneInput, offset: int, origin: Origin) -> bool:
+    """Say whether a record was read at or after `offset`. All of a recreated topic counts."""
     return origin.topic == place.topic and (place.recreated or origin.offset >= offset)
 
 
@@ -101,17 +115,18 @@ def _chunks(config: Config, state: State) -> ChunkBuffer:
     return ChunkBuffer(state, config.limits, wall_clock_ms())
 
 
-def _start_over(source: Source, place: Input, state: State) -> list[str]:
+def _forget_recreated_topic(source: Source, place: LaneInput, state: State) -> list[str]:
     if skips := stored_skips(state):
         state[SKIPS].put(b"", [skip for skip in skips if skip.topic != place.topic])
     if source.envelope == "venice":
-        marks = VeniceWatermarks(state, [], wall_clock_ms())
-        VersionTracker(source, state, marks, []).swap(place.topic, "it was recreated")
+        watermarks = VeniceWatermarks(state, [], wall_clock_ms())
+        VersionTracker(source, state, watermarks, []).swap(place.topic, "it was recreated")
     return ["the topic was recreated, so the old one's watermarks, chunks and skips go"]
 
 
-def _of_push(state: State, topic: str, target: int) -> list[str]:
-    if (version := reopen_push(state, topic, target)) is None:
+def _reopen_push(state: State, topic: str, target: int) -> list[str]:
+    version = reopen_push(state, topic, target)
+    if version is None:
         return []
     where = "before EndOfPush" if version.in_batch(target) else "at or before StartOfPush"
     if version.skips_batch:
@@ -119,14 +134,15 @@ def _of_push(state: State, topic: str, target: int) -> list[str]:
     return [f"that is {where}; the batch is read again from there, then every later write"]
 
 
-async def _lead_in(
-    config: Config, source: Source, place: Input, draft: Overlay, offsets: range
+async def _read_lead_in(
+    config: Config, source: Source, place: LaneInput, draft: Overlay, offsets: range
 ) -> None:
     """Run the real stage, and keep nothing but its watermarks and chunks."""
-    stage, scratch = IngestStage(config, source), Overlay(draft)
+    stage = IngestStage(config, source)
+    trial = Overlay(draft)
 
     def process(batch: list[Incoming]) -> None:
-        with scratch.changing() as state:
+        with trial.changing() as state:
             stage.process(batch, state, wall_clock_ms())
 
     async with open_reader(config.kafka, place.topic, place.partition) as reader:
@@ -134,7 +150,7 @@ async def _lead_in(
         while records := await reader.fetch_toward(offsets.stop):
             batch = [record for record in records if record.offset < offsets.stop]
             with_answers(partial(process, batch), log.warning)
-    with scratch.changing() as state:
+    with trial.changing() as state:
         _chunks(config, state).discard_headless()
     kept = WATERMARK_TABLES | CHUNK_TABLES
-    draft.update({key: row for key, row in scratch.changes.items() if table_of(key) in kept})
+    draft.update({key: row for key, row in trial.changes.items() if table_of(key) in kept})

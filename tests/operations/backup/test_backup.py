@@ -71,10 +71,10 @@ def test_undoing_publishes_only_the_difference(exported):
 @pytest.mark.parametrize("has_published", [False, True])
 def test_an_import_can_be_interrupted_after_any_commit(exported, monkeypatch, has_published):
     write = Lanes._write
-    monkeypatch.setattr("streamproc.operations.lanes.folder._COMMIT_ROWS", 100)
+    monkeypatch.setattr("streamproc.operations.lanes.folder._MAX_COMMIT_ROWS", 100)
     for allowed in itertools.count(1):
         folder, commits = f"b{allowed}", itertools.count()
-        told = run(folder, *EVENTS[20:]) if has_published else exported
+        published = run(folder, *EVENTS[20:]) if has_published else exported
 
         async def interrupted(*arguments, commits=commits, allowed=allowed):
             if next(commits) == allowed:
@@ -89,7 +89,7 @@ def test_an_import_can_be_interrupted_after_any_commit(exported, monkeypatch, ha
         refused = streamproc("state", "export", "half", "--state", folder)
         assert (refused.exit_code, "under way" in refused.stderr) == (1, True)
         assert restore(folder, "--yes").exit_code == 0
-        assert graph_of(told + run(folder)) == graph_of(exported)
+        assert graph_of(published + run(folder)) == graph_of(exported)
         assert has_published or tables(folder) == tables("a")
     assert allowed > 5
 

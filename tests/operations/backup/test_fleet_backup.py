@@ -47,7 +47,7 @@ async def leave_waiting(fleet, *lanes):
     topics = Topics(config)
     async with open_admin(config.kafka) as admin:
         await topics.create(admin)
-    async with open_fleet(config, take_over=True) as owned:
+    async with open_fleet(config, exclusive=True) as owned:
         for lane in lanes:
             if lane.startswith("jobs/"):
                 step = jobs_step(config, topics, lane)

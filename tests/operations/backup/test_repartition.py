@@ -7,7 +7,7 @@ from msgspec import msgpack
 from streamproc.config.settings import Config
 from streamproc.model.messages import Replaced
 from streamproc.model.records import Record
-from streamproc.operations.backup.repartition import spread
+from streamproc.operations.backup.repartition import repartition
 from streamproc.operations.lanes.folder import Lanes
 from streamproc.operations.tables import jobs_partitioning
 from streamproc.stages.ingest.stage import IngestStage
@@ -23,7 +23,7 @@ NOW_MS = 1_750_000_000_000
 
 def test_an_unknown_table_is_refused():
     with pytest.raises(StateError, match='"novel"'):
-        list(spread([(text_key("novel", "job", "a", "b"), msgpack.encode(1))], 2))
+        list(repartition([(text_key("novel", "job", "a", "b"), msgpack.encode(1))], 2))
 
 
 def lanes_after(messages, count):
@@ -52,7 +52,7 @@ def test_rows_land_where_that_many_lanes_would_have_put_them(before, after):
 
     rows = [row for lane in lanes_after(messages, before).values() for row in lane.items()]
     moved = defaultdict(dict)
-    for lane, key, value in spread(rows, after):
+    for lane, key, value in repartition(rows, after):
         moved[lane][key] = value
 
     assert moved == lanes_after(messages, after)

@@ -118,7 +118,7 @@ def test_a_watermark_decides_what_passes_again(arguments, passed):
     assert forwarded(*map(row, (1, 2, 3, 4))) == passed
 
 
-def test_a_value_whose_chunks_were_reset_needs_all_its_slices_again():
+def test_a_value_whose_chunks_were_reset_needs_all_its_chunks_again():
     forwarded(row(1, part=(0, 2)))
     rewind("--reset", "chunks", "--yes")
     assert forwarded(row(1, part=(1, 2))) == []

@@ -7,24 +7,26 @@ from functools import cache
 from streamproc.config.settings import Config
 from streamproc.model.lanes import source_id_of
 from streamproc.model.records import FILE_PARTITION
-from streamproc.operations.rewind.inputs import Input
+from streamproc.operations.rewind.inputs import LaneInput
 from streamproc.stages.graph.claim_index import INDEXED_CLAIMS
 from streamproc.state.tables import State
 
 
-def uncovered_claims(config: Config, graph: State, inputs: list[Input]) -> Counter[str]:
-    """How many, by cause."""
+def lost_claims(config: Config, graph: State, inputs: list[LaneInput]) -> Counter[str]:
+    """Count, by cause, the claims whose record or file could not be read again."""
     places = {(each.topic, each.partition): each for each in inputs}
-    whole_stores = {s.id for s in config.sources if s.envelope == "venice" and _whole(s.id, inputs)}
+    whole_stores = {
+        s.id for s in config.sources if s.envelope == "venice" and _has_whole_version(s.id, inputs)
+    }
     is_file = cache(os.path.isfile)
     causes: Counter[str] = Counter()
-    for _, placed in graph[INDEXED_CLAIMS].scan():
-        origin = placed.run_info.origin
+    for _, claim in graph[INDEXED_CLAIMS].scan():
+        origin = claim.run_info.origin
         place = places.get((origin.topic, origin.partition))
         if origin.partition == FILE_PARTITION:
             if not is_file(origin.topic):
                 causes[f"{origin.topic} is not a file here"] += 1
-        elif placed.run_info.source in whole_stores:
+        elif claim.run_info.source in whole_stores:
             continue
         elif place is None:
             causes[f'"{origin.topic}" came from a dump, is gone, or is no longer read'] += 1
@@ -35,7 +37,7 @@ def uncovered_claims(config: Config, graph: State, inputs: list[Input]) -> Count
     return causes
 
 
-def _whole(source_id: str, inputs: list[Input]) -> bool:
-    """A version's push holds all that the versions before it held."""
+def _has_whole_version(source_id: str, inputs: list[LaneInput]) -> bool:
+    """Say whether a store's version can be read from its start, and so replaces earlier ones."""
     own = [each for each in inputs if source_id_of(each.lane) == source_id]
     return bool(own) and all(each.span.start == 0 and not each.recreated for each in own)
