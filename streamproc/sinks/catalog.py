@@ -15,128 +15,147 @@ S = TypeVar("S", bound=SinkSettings)
 
 
 class JobLineage(Struct, frozen=True):
-    """What one job makes a target from. The feeds are sorted, one a source, and never none."""
+    """The sources from which one job makes a target."""
 
     job: Job
     inputs: tuple[Input, ...]
+    """At least one, and one for each source, sorted by source."""
     run_context: RunContext | None = None
-    """Of its latest run. A change in this alone queues nothing."""
+    """Where its latest run took place. A change in this alone queues nothing."""
     paths: dict[Dataset, Dataset] = field(default_factory=dict)
     """The storage path of each table that the job named by its path."""
 
 
 class TargetLineage(Struct, frozen=True):
-    """All that the graph now says of one target, less what the sink excludes."""
+    """The current lineage of one target dataset, without what the sink excludes."""
 
     target: Dataset
     jobs: tuple[JobLineage, ...]
     columns: dict[Dataset, list[str]] = field(default_factory=dict)
-    """With `Catalog.wants_columns`: every column that an event has named, of each dataset."""
+    """Each dataset's columns, as far as events named them. Only with `Catalog.wants_columns`."""
 
     def datasets(self) -> list[Dataset]:
-        sources = {feed.source for making in self.jobs for feed in making.inputs}
+        """The target and its sources, sorted. Empty if it has no sources."""
+        sources = {each.source for job in self.jobs for each in job.inputs}
         return sorted({self.target, *sources}) if sources else []
 
     def among(self, is_kept: Callable[[Dataset], bool]) -> "TargetLineage":
-        """The edges of which both ends are kept."""
-        jobs = (
-            replace(each, inputs=tuple(feed for feed in each.inputs if is_kept(feed.source)))
-            for each in (self.jobs if is_kept(self.target) else ())
-        )
-        return TargetLineage(self.target, tuple(each for each in jobs if each.inputs), self.columns)
+        """The same lineage, with only the edges of which both ends are kept."""
+        jobs = []
+        if is_kept(self.target):
+            for job in self.jobs:
+                if inputs := tuple(each for each in job.inputs if is_kept(each.source)):
+                    jobs.append(replace(job, inputs=inputs))
+        return TargetLineage(self.target, tuple(jobs), self.columns)
 
 
 class Item(Struct, frozen=True):
-    """One thing that we keep in the catalog, and write whole."""
+    """One object that a sink keeps in the catalog, and always writes whole."""
 
     key: str
-    """Unique in the catalog, made for one target only, and enough to remove the item by."""
+    """Unique in the catalog, used for one target only, and enough to remove the item by."""
     body: Any
-    """JSON. Equal lineage must give an equal body, so it holds no time."""
+    """A JSON value. Equal lineage must give an equal body, so it contains no time."""
     sources: tuple[Dataset, ...]
-    """Those whose edges to the target it stands for. The brake counts them."""
+    """The sources of the edges that it represents. The deletion limit counts them."""
     footprint: tuple[str, ...] = ()
-    """The parts that a later write does not replace by itself, such as the paths of a patch."""
+    """The parts that a later write would leave behind, such as the paths that a patch added.
+
+    Those that the next version lacks come back as its `Write.stale`.
+    """
     fingerprint: Any = None
-    """What must change for the item to be sent again, where that is less than the body."""
+    """If set, the item is sent again only when this changes, whatever happens to the body."""
 
 
 class Rendering(Struct, frozen=True):
+    """The items that represent one target's lineage in a catalog."""
+
     items: Sequence[Item]
     provisional: bool = False
-    """The catalog did not know some dataset, so the items are made again after `recheck`."""
+    """The catalog lacked some dataset, so the target is rendered again after `recheck`."""
 
 
 class Write(Struct, frozen=True):
-    """It may be repeated, and the item that it replaces or removes may never have arrived."""
+    """An instruction to store or remove one item.
+
+    It may be repeated, and the version that it replaces or removes may never have arrived.
+    """
 
     key: str
     body: Any
-    """None removes the item."""
+    """The item's body, or None to remove the item."""
     stale: tuple[str, ...] = ()
-    """The footprints of every earlier version that may be there, less this one's."""
+    """The footprints of the earlier versions that may be in the catalog, less this version's."""
     time_ms: int = 0
-    """Later than that of any earlier write to this sink."""
+    """The time of its round, which is later than that of any earlier round of this sink."""
 
 
 class Drift(Struct, frozen=True):
-    """How the catalog differs from what a write would leave, in a short line for each edge."""
+    """How the catalog differs from what a write would leave there, as one line for each edge."""
 
     missing: Sequence[str] = ()
     extra: Sequence[str] = ()
 
 
 class Catalog(ABC, Generic[S]):
-    """Making one does no I/O. Its methods raise the errors in `streamproc.sinks`."""
+    """Translates lineage for one kind of catalog, and talks to it.
+
+    The delivery loop decides what to send and when. It has `render` turn a target's lineage into
+    items, and passes those that changed to `write`. The constructor does no I/O, and the other
+    methods report a failure by raising a `SinkError`.
+    """
 
     settings_type: ClassVar[type[SinkSettings]]
+    """The struct that a `[[sinks]]` entry of this type is read into."""
     wants_columns: ClassVar[bool] = False
+    """Whether `render` needs `TargetLineage.columns`."""
     batch_items = 100
     batch_bytes = 4 * 1024 * 1024
-    """The most that one `write` is given. A larger item comes alone."""
+    """With `batch_items`, the limit on one call of `write`. A larger item comes alone."""
     can_read = True
     """Whether `compare` works. `probe` may set it."""
 
     def __init__(self, settings: S, deployment: str) -> None:
-        """`deployment` sets our items apart from those of another streamproc."""
+        """`deployment` is the configuration's `name`. It tells our items from another's."""
         self.settings = settings
         self.deployment = deployment
 
     @abstractmethod
     def name_of(self, dataset: Dataset) -> dict[str, str]:
-        """What the catalog calls it, such as {"urn": ...}: offline, and with no credentials."""
+        """The dataset's name in the catalog, such as {"urn": ...}. It must work offline."""
 
     @abstractmethod
     async def probe(self) -> None:
-        """Returns if the catalog is up and takes our credentials. It changes nothing."""
+        """Raise unless the catalog is up and accepts our credentials. It changes nothing."""
 
     @abstractmethod
     async def render(self, lineage: TargetLineage) -> Rendering:
-        """It may look names up, and changes nothing."""
+        """Turn a target's lineage into items. It may look names up, but changes nothing."""
 
     @abstractmethod
     async def write(self, writes: Sequence[Write]) -> None:
-        """Returns once all are stored. If it raises, any of them may have been."""
+        """Apply every write before returning. If it raises, any of them may have been applied."""
 
     @abstractmethod
     async def compare(self, write: Write) -> Drift:
         """Read the item back. What belongs to other writers is never extra."""
 
     async def knows(self, dataset: Dataset) -> bool | None:
-        """None if the catalog cannot say."""
+        """Whether the catalog has the dataset, or None if it cannot say."""
         return None
 
     async def owned(self) -> AsyncIterator[str]:
-        """The key of every live item of this deployment, where the catalog can list them."""
-        for key in list[str]():
+        """Yield the key of every live item of this deployment, if the catalog can list them."""
+        for key in list[str]():  # an empty generator
             yield key
 
     async def retire(self) -> None:
-        """After a withdrawal: remove what our items shared, such as a folder."""
+        """After a withdrawal, remove what our items shared, such as a folder."""
         return
 
     async def close(self) -> None:
-        return None
+        """Release any connections."""
+        return
 
 
 def open_catalog(sink: Sink, deployment: str) -> Catalog[Any]:

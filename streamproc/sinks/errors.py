@@ -1,12 +1,12 @@
-"""How a catalog can fail. Each kind has another remedy. No message holds a secret."""
+"""How a catalog can fail. The delivery loop responds differently to each kind."""
 
 
 class SinkError(Exception):
-    pass
+    """A failure of a catalog. Its message is stored and shown, so it must contain no secret."""
 
 
 class Unavailable(SinkError):
-    """It is down or busy, whatever is sent. Wait."""
+    """The catalog is down or busy, whatever is sent. The loop waits and retries."""
 
     def __init__(self, message: str, retry_after_seconds: float = 0) -> None:
         super().__init__(message)
@@ -14,16 +14,16 @@ class Unavailable(SinkError):
 
 
 class Denied(SinkError):
-    """Our credentials or settings are wrong. The sink pauses until someone mends them."""
+    """The credentials or settings are wrong. The sink is paused until they are fixed."""
 
 
 class Refused(SinkError):
-    """It will never take some item of this request."""
+    """The catalog will never accept some item of this request, which becomes a dead letter."""
 
 
 class Faulted(SinkError):
-    """A 500 or a time-out: either the catalog or an item is at fault."""
+    """A 500 or a timeout, which either the catalog or an item may have caused."""
 
 
 class Forbidden(SinkError):
-    """A 403: either we may write nothing, or not some item of this request."""
+    """A 403: the sink lacks the right to write either anything, or some item of this request."""

@@ -1,4 +1,4 @@
-"""Names for what we keep in a catalog."""
+"""Names for the items that a sink keeps in a catalog."""
 
 import re
 
@@ -9,7 +9,7 @@ _PART_CHARACTERS = 80
 
 
 def item_name(job: Job, target: Dataset) -> str:
-    """Of one job's making of one target. It is readable, short, and safe in any URL or URN."""
+    """A name for one job's lineage of one target: readable, short, and safe in a URL or URN."""
     parts = (
         re.sub(r"[^A-Za-z0-9_.-]+", "_", text)[-_PART_CHARACTERS:]
         for text in (job.name, target.name)

@@ -10,6 +10,7 @@ Json = dict[str, Any]
 
 
 def reference(type_name: str, qualified_name: str) -> Json:
+    """A reference to an entity by its name, as another entity's attribute has it."""
     return {"typeName": type_name, "uniqueAttributes": {"qualifiedName": qualified_name}}
 
 
@@ -18,25 +19,34 @@ def entity(type_name: str, qualified_name: str, name: str, **attributes: Any) ->
     return {"typeName": type_name, "attributes": named | attributes}
 
 
+def identity(of_entity: Json) -> tuple[str, str]:
+    """An entity's type and qualified name, which together are unique."""
+    return of_entity["typeName"], of_entity["attributes"]["qualifiedName"]
+
+
 def with_guids(entities: list[Json]) -> list[Json]:
-    """Atlas finds by name only what it already has. Within a request, a negative GUID is needed."""
-    names = ((each["typeName"], each["attributes"]["qualifiedName"]) for each in entities)
-    guids = {name: str(-number) for number, name in enumerate(names, 1)}
+    """Number the entities of one request, and have them refer to each other by those numbers.
 
-    def end(given: Json) -> Json:
-        guid = guids.get((given["typeName"], given["uniqueAttributes"]["qualifiedName"]))
-        return {"typeName": given["typeName"], "guid": guid} if guid else given
+    Atlas resolves a name only if it already has the entity. A new one needs a negative GUID.
+    """
+    guids = {identity(each): str(-number) for number, each in enumerate(entities, 1)}
 
-    def numbered(each: Json, guid: str) -> Json:
-        own = each["attributes"]
-        ends = {side: [*map(end, own[side])] for side in ("inputs", "outputs") if side in own}
-        return each | {"guid": guid, "attributes": own | ends}
+    def resolved(end: Json) -> Json:
+        guid = guids.get((end["typeName"], end["uniqueAttributes"]["qualifiedName"]))
+        return {"typeName": end["typeName"], "guid": guid} if guid else end
 
-    return [numbered(*pair) for pair in zip(entities, guids.values(), strict=True)]
+    numbered = []
+    for each, guid in zip(entities, guids.values(), strict=True):
+        attributes = dict(each["attributes"])
+        for side in ("inputs", "outputs"):
+            if side in attributes:
+                attributes[side] = [resolved(end) for end in attributes[side]]
+        numbered.append(each | {"guid": guid, "attributes": attributes})
+    return numbered
 
 
 def live(related: list[Json] | None) -> list[Json]:
-    """Deletes are soft: what was dropped stays in the list, and only its status tells."""
+    """The related entities that are not deleted. Atlas keeps deleted ones in the list."""
     return [
         each
         for each in related or ()
@@ -44,7 +54,9 @@ def live(related: list[Json] | None) -> list[Json]:
     ]
 
 
-class Api:
+class AtlasApi:
+    """Sends requests under an Atlas server's `base` path, each with the parameters in `query`."""
+
     def __init__(self, http: Http, base: str, query: Mapping[str, str]) -> None:
         self._http = http
         self._base = base
@@ -66,9 +78,10 @@ class Api:
         )
 
     async def get(self, type_name: str, qualified_name: str) -> Json | None:
-        """The live entity. A type that does not exist answers 400."""
+        """The live entity of that name, if any. A 400 means that the type does not exist."""
         query = {"attr:qualifiedName": qualified_name, "minExtInfo": "true"}
-        found = (await self.call("GET", _by_name(type_name), query=query, allow=[400, 404])).json
+        reply = await self.call("GET", _by_name(type_name), query=query, allow=[400, 404])
+        found = reply.json
         return found["entity"] if found and found["entity"].get("status") != "DELETED" else None
 
     async def delete(self, type_name: str, qualified_name: str) -> None:

@@ -1,10 +1,11 @@
-"""Signing in to Purview, through azure-identity. There is no default chain: the way is named."""
+"""Signing in to Purview with azure-identity. The settings name the method; none is guessed."""
 
 from time import time
 from typing import TYPE_CHECKING, Any
 
 from aiohttp import ClientSession
 
+from streamproc.config.oauth import is_temporary_failure
 from streamproc.sinks.atlas.settings import PurviewSettings
 from streamproc.sinks.errors import Denied, Unavailable
 from streamproc.sinks.signing import read_secret
@@ -13,10 +14,12 @@ if TYPE_CHECKING:
     from azure.core.credentials_async import AsyncTokenCredential
 
 _SCOPE = "https://purview.azure.net/.default"
-_EARLY_SECONDS = 240
+_RENEW_EARLY_SECONDS = 240
 
 
 class AzureSigner:
+    """The `Signer` for Purview. It keeps a token from Azure until shortly before it expires."""
+
     def __init__(self, settings: PurviewSettings) -> None:
         self._settings = settings
         self._credential: AsyncTokenCredential | None = None
@@ -46,15 +49,12 @@ class AzureSigner:
         except AzureError as error:
             await self.close()  # so that a rotated secret is read
             status = getattr(error, "status_code", None) or 0
-            is_ours = (
-                isinstance(error, ClientAuthenticationError) and status != 429 and status < 500
-            )
             cause = str(error.message).partition("\n")[0][:300]
-            raise (Denied if is_ours else Unavailable)(f"signing in failed: {cause}") from None
-        self._header, self._renew_at = (
-            f"Bearer {granted.token}",
-            granted.expires_on - _EARLY_SECONDS,
-        )
+            if isinstance(error, ClientAuthenticationError) and not is_temporary_failure(status):
+                raise Denied(f"signing in failed: {cause}") from None
+            raise Unavailable(f"signing in failed: {cause}") from None
+        self._header = f"Bearer {granted.token}"
+        self._renew_at = granted.expires_on - _RENEW_EARLY_SECONDS
         return self._header
 
     async def close(self) -> None:

@@ -1,4 +1,4 @@
-"""One job's making of one target, as process entities with their column mapping."""
+"""Rendering one job's lineage of one target as process entities, with their column mapping."""
 
 import json
 from collections import defaultdict
@@ -8,100 +8,122 @@ from typing import NamedTuple
 from streamproc.model.datasets import WHOLE_TABLE, Dataset
 from streamproc.sinks.atlas import types
 from streamproc.sinks.atlas.api import Json, entity, reference
-from streamproc.sinks.atlas.databricks import Surroundings
+from streamproc.sinks.atlas.databricks import DatabricksEntities
 from streamproc.sinks.catalog import Item, JobLineage
 
-MAPPING_BYTES = 32_000
+MAX_MAPPING_BYTES = 32_000
 """Purview's limit on a property's value."""
-MOST_MAPPED_PARTS = 50
-_INPUTS = 200
+MAX_MAPPED_PARTS = 50
+_MAX_INPUTS_PER_PART = 200
 
 
-class End(NamedTuple):
-    """The entity that stands for a dataset."""
+class DatasetEntity(NamedTuple):
+    """The entity that represents a dataset: the catalog's own asset, or our placeholder."""
 
     type: str
     qualified_name: str
     placeholder: Json | None = None
+    """The entity to create, if the catalog has none."""
     is_final: bool = True
     """False where a later scan may bring a better one."""
 
+    @property
+    def identity(self) -> tuple[str, str]:
+        return self.type, self.qualified_name
+
 
 _Part = dict[Dataset, list[tuple[str, str]]]
+"""The sources of one process, each with its pairs of a source column and a target column."""
 
 
 def process_items(
-    key: str, making: JobLineage, target: Dataset, ends: Mapping[Dataset, End], around: Surroundings
+    key: str,
+    job_lineage: JobLineage,
+    target: Dataset,
+    entities: Mapping[Dataset, DatasetEntity],
+    related: DatabricksEntities,
 ) -> Iterator[Item]:
-    parts, left_out = _split(making, target, ends)
+    """Yield the job's process, or several where one would be too large for the catalog."""
+    parts, left_out = _split(job_lineage, target, entities)
+    job = job_lineage.job
     for number, part in enumerate(parts, 1):
-        own, job = key if number == 1 else f"{key}/{number}", making.job
-        used = list({ends[each].qualified_name: ends[each] for each in (*part, target)}.values())
-        remarks = [f"Part {number} of {len(parts)}, for the size of its column mapping."] * (
-            len(parts) > 1
-        )
-        remarks += [f"{left_out} column links are left out."] * bool(left_out)
-        inputs = sorted({ends[source][:2] for source in part})
+        part_key = key if number == 1 else f"{key}/{number}"
+        description = "Lineage gathered by streamproc."
+        if len(parts) > 1:
+            description += f" Part {number} of {len(parts)}, for the size of its column mapping."
+        if left_out:
+            description += f" {left_out} column links are left out."
+        inputs = sorted({entities[source].identity for source in part})
         process = entity(
             types.PROCESS,
-            own,
+            part_key,
             job.name,
-            description=" ".join(["Lineage gathered by streamproc.", *remarks]),
+            description=description,
             engine=job.engine,
             jobNamespace=job.namespace,
             inputs=[reference(*each) for each in inputs],
-            outputs=[reference(*ends[target][:2])],
-            columnMapping=_mapping(part, target, ends),
+            outputs=[reference(*entities[target].identity)],
+            columnMapping=_mapping(part, target, entities),
         )
-        placeholders = [end.placeholder for end in used if end.placeholder]
+        used = {entities[each].qualified_name: entities[each] for each in (*part, target)}.values()
+        placeholders = [each.placeholder for each in used if each.placeholder]
         body = {
-            "process": process | {"relationshipAttributes": around.of_process},
+            "process": process | {"relationshipAttributes": related.of_process},
             "placeholders": placeholders,
-            "surroundings": around.entities,
+            "surroundings": related.entities,
         }
-        footprint = tuple(end.qualified_name for end in used if end.placeholder)
+        footprint = tuple(each.qualified_name for each in used if each.placeholder)
         # A one-off Databricks job has a new id for each run, which is no change of lineage.
-        fingerprint = process, placeholders, around.of_process.get("notebook")
-        yield Item(own, body, tuple(part), footprint, fingerprint)
+        fingerprint = process, placeholders, related.of_process.get("notebook")
+        yield Item(
+            part_key, body, sources=tuple(part), footprint=footprint, fingerprint=fingerprint
+        )
 
 
 def _split(
-    making: JobLineage, target: Dataset, ends: Mapping[Dataset, End]
+    job_lineage: JobLineage, target: Dataset, entities: Mapping[Dataset, DatasetEntity]
 ) -> tuple[list[_Part], int]:
-    """Every source is in some part. Links past the last mapped part are counted instead."""
+    """Divide the inputs among processes, and count the column links for which there is no room.
+
+    Every source is in some part.
+    """
     parts: list[_Part] = [{}]
     size = left_out = 0
-    for feed in making.inputs:
-        if len(parts[-1]) >= _INPUTS:
+    for job_input in job_lineage.inputs:
+        source = job_input.source
+        if len(parts[-1]) >= _MAX_INPUTS_PER_PART:
             parts.append({})
             size = 0
-        parts[-1][feed.source] = []
-        heading = len(_mapping({feed.source: [("", "")]}, target, ends))
-        pairs = {(link.source, link.target) for link in feed.links if link.target != WHOLE_TABLE}
+        parts[-1][source] = []
+        heading_bytes = len(_mapping({source: [("", "")]}, target, entities))
+        pairs = {
+            (link.source, link.target) for link in job_input.links if link.target != WHOLE_TABLE
+        }
         for pair in sorted(pairs):
-            own = len(_json(_column(pair))) + 1
-            needed = own + heading * (not parts[-1][feed.source])
-            if size + needed > MAPPING_BYTES:
-                if len(parts) >= MOST_MAPPED_PARTS or own + heading > MAPPING_BYTES:
+            pair_bytes = len(_json(_column(pair))) + 1
+            needed = pair_bytes if parts[-1][source] else pair_bytes + heading_bytes
+            if size + needed > MAX_MAPPING_BYTES:
+                if len(parts) >= MAX_MAPPED_PARTS or pair_bytes + heading_bytes > MAX_MAPPING_BYTES:
                     left_out += 1
                     continue
-                parts.append({feed.source: []})
-                size, needed = 0, own + heading
-            parts[-1][feed.source].append(pair)
+                parts.append({source: []})
+                size = 0
+                needed = pair_bytes + heading_bytes
+            parts[-1][source].append(pair)
             size += needed
     return parts, left_out
 
 
-def _mapping(part: _Part, target: Dataset, ends: Mapping[Dataset, End]) -> str:
+def _mapping(part: _Part, target: Dataset, entities: Mapping[Dataset, DatasetEntity]) -> str:
     by_name: dict[str, list[tuple[str, str]]] = defaultdict(list)
     for source, pairs in part.items():
-        by_name[ends[source].qualified_name] += pairs
-    sink = ends[target].qualified_name
+        by_name[entities[source].qualified_name] += pairs
+    sink = entities[target].qualified_name
     return _json(
         [
             {
                 "DatasetMapping": {"Source": name, "Sink": sink},
-                "ColumnMapping": [*map(_column, pairs)],
+                "ColumnMapping": [_column(pair) for pair in pairs],
             }
             for name, pairs in by_name.items()
             if pairs
@@ -118,7 +140,10 @@ def _json(value: object) -> str:
 
 
 def lineage_lines(inputs: list[str], outputs: list[str], mapping: str | None) -> set[str]:
-    """In lower case, as Purview changes the case of some names that it is given."""
+    """A line for each edge and column link of a process, for comparing two.
+
+    They are in lower case, since Purview changes the case of some names that it is given.
+    """
     lines = {f"{source} → {target}" for source in inputs for target in outputs}
     try:
         for each in json.loads(mapping or "[]"):

@@ -11,46 +11,52 @@ from streamproc.sinks.catalog import Catalog, Drift, Rendering, TargetLineage, W
 from streamproc.sinks.datahub import file, jobs, patches
 from streamproc.sinks.datahub.gms import Gms
 from streamproc.sinks.datahub.proposals import Proposal, proposal, status
-from streamproc.sinks.datahub.settings import Settings
+from streamproc.sinks.datahub.settings import DataHubSettings
 from streamproc.sinks.datahub.urns import Urns, flow_urn
 
-_NAMES_KEPT = 100_000
+_MAX_CACHED_NAMES = 100_000
 
 
-class DataHub(Catalog[Settings]):
-    settings_type = Settings
+class DataHub(Catalog[DataHubSettings]):
+    """Writes lineage to DataHub, as data jobs in one flow of our own or as dataset patches."""
+
+    settings_type = DataHubSettings
     batch_items = 60  # of three proposals each; its own client stops at 200
 
-    def __init__(self, settings: Settings, deployment: str) -> None:
+    def __init__(self, settings: DataHubSettings, deployment: str) -> None:
         super().__init__(settings, deployment)
         self.can_read = not settings.file
         self._gms = Gms(settings)
         self._urns = Urns(settings)
         self._flow = flow_urn(deployment)
-        self._flow_is_there = False
-        # Half, so that an answer has always run out when its target is looked at again.
-        self._known: TTLCache[str, bool] = TTLCache(_NAMES_KEPT, settings.recheck.ms / 2000)
+        self._has_written_flow = False
+        # Half of `recheck`, so that an answer has expired when its target is revisited.
+        self._known: TTLCache[str, bool] = TTLCache(
+            _MAX_CACHED_NAMES, settings.recheck.ms / 1000 / 2
+        )
 
     def name_of(self, dataset: Dataset) -> dict[str, str]:
         return {"urn": self._urns.dataset(dataset)}
 
     async def probe(self) -> None:
         if self.settings.file:
-            return file.check(Path(self.settings.file))
-        await self._gms.check()
-        await self._gms.aspect(self._flow, "dataFlowInfo")  # for the token's sake
-        return None
+            file.check(Path(self.settings.file))
+        else:
+            await self._gms.check()
+            await self._gms.aspect(self._flow, "dataFlowInfo")  # this one needs the token
 
     async def knows(self, dataset: Dataset) -> bool | None:
         if not self.can_read:
             return None
-        if (is_known := self._known.get(urn := self._urns.dataset(dataset))) is None:
+        urn = self._urns.dataset(dataset)
+        is_known = self._known.get(urn)
+        if is_known is None:
             is_known = self._known[urn] = await self._gms.has_dataset(urn)
         return is_known
 
     async def render(self, lineage: TargetLineage) -> Rendering:
-        ends = lineage.datasets() if self.settings.hold_unknown else ()
-        unknown = {dataset for dataset in ends if not await self.knows(dataset)}
+        required = lineage.datasets() if self.settings.hold_unknown else ()
+        unknown = {dataset for dataset in required if not await self.knows(dataset)}
         lineage = lineage.among(lambda dataset: dataset not in unknown)
         if self.settings.mode == "jobs":
             items = [
@@ -61,34 +67,27 @@ class DataHub(Catalog[Settings]):
         return Rendering(items, provisional=bool(unknown))
 
     async def write(self, writes: Sequence[Write]) -> None:
-        proposals = [
-            each
-            for write in writes
-            for each in (jobs.job_proposals if _is_job(write) else patches.patch_proposals)(write)
-        ]
-        needs_flow = not self._flow_is_there and any(_is_job(w) and w.body for w in writes)
+        proposals: list[Proposal] = []
+        needs_flow = not self._has_written_flow and any(
+            _is_job(write) and write.body for write in writes
+        )
         if needs_flow:
             info = {"name": self.deployment, "description": "Lineage gathered by streamproc."}
-            proposals[:0] = (
-                proposal(self._flow, "dataFlowInfo", info),
-                status(self._flow, removed=False),
-            )
-        await self._propose(proposals, len(writes))
-        self._flow_is_there |= needs_flow
+            proposals.append(proposal(self._flow, "dataFlowInfo", info))
+            proposals.append(status(self._flow, removed=False))
+        for write in writes:
+            if _is_job(write):
+                proposals += jobs.job_proposals(write)
+            else:
+                proposals += patches.patch_proposals(write)
+        await self._propose(proposals, operations=len(writes))
+        if needs_flow:
+            self._has_written_flow = True
 
     async def compare(self, write: Write) -> Drift:
-        if not _is_job(write):
-            there = patches.paths_in(
-                await self._gms.aspect(patches.dataset_of(write.key), patches.ASPECT)
-            )
-            return Drift(
-                sorted({*(write.body or ())} - there), sorted(there.intersection(write.stale))
-            )
-        wanted = jobs.job_edges(write.body[jobs.ASPECT]) if write.body else set()
-        there = jobs.job_edges(await self._gms.aspect(write.key, jobs.ASPECT) or {})
-        if wanted and await self._gms.is_removed(write.key):
-            there = set()
-        return Drift(sorted(wanted - there), sorted(there - wanted))
+        if _is_job(write):
+            return await self._compare_job(write)
+        return await self._compare_patch(write)
 
     async def owned(self) -> AsyncIterator[str]:
         if self.can_read:
@@ -98,18 +97,33 @@ class DataHub(Catalog[Settings]):
 
     async def retire(self) -> None:
         if self.settings.file or await self._gms.aspect(self._flow, "dataFlowInfo"):
-            await self._propose([status(self._flow, removed=True)], 1)
-        self._flow_is_there = False
+            await self._propose([status(self._flow, removed=True)], operations=1)
+        self._has_written_flow = False
 
     async def close(self) -> None:
         await self._gms.close()
 
+    async def _compare_job(self, write: Write) -> Drift:
+        wanted = jobs.job_edges(write.body[jobs.ASPECT]) if write.body else set()
+        actual = jobs.job_edges(await self._gms.aspect(write.key, jobs.ASPECT) or {})
+        if wanted and await self._gms.is_removed(write.key):
+            actual = set()
+        return Drift(missing=sorted(wanted - actual), extra=sorted(actual - wanted))
+
+    async def _compare_patch(self, write: Write) -> Drift:
+        """Others write to the same aspect, so only a path that we once added can be extra."""
+        aspect = await self._gms.aspect(patches.dataset_of(write.key), patches.ASPECT)
+        wanted = set(write.body or ())
+        actual = patches.paths_in(aspect)
+        return Drift(missing=sorted(wanted - actual), extra=sorted(actual & set(write.stale)))
+
     async def _propose(self, proposals: list[Proposal], operations: int) -> None:
         if self.settings.file:
-            return await asyncio.to_thread(file.append, Path(self.settings.file), proposals)
-        return await self._gms.propose(proposals, operations)
+            await asyncio.to_thread(file.append, Path(self.settings.file), proposals)
+        else:
+            await self._gms.propose(proposals, operations)
 
 
 def _is_job(write: Write) -> bool:
-    """By its key, since the mode may have changed since it was written."""
+    """The key decides, and not `mode`, which may have changed since the item was written."""
     return write.key.startswith("urn:li:dataJob:")

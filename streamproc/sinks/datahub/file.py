@@ -1,4 +1,7 @@
-"""Proposals as one JSON array for `datahub ingest`, with one a line so that it can be added to."""
+"""Writing proposals to a file for `datahub ingest`.
+
+The file is one JSON array with a proposal on each line, so that it can be appended to.
+"""
 
 import json
 import mmap
@@ -10,12 +13,13 @@ from typing import BinaryIO
 from streamproc.sinks.datahub.proposals import Proposal
 from streamproc.sinks.errors import Denied
 
-_START, _END = b"[\n", b"]\n"
+_START = b"[\n"
+_END = b"]\n"
 _OPENING = _START + b'{"entityType": "'
 
 
 def check(path: Path) -> None:
-    """It changes nothing."""
+    """Raise `Denied` unless the file can be appended to. It changes nothing."""
     if not os.access(path if path.exists() else path.parent, os.W_OK) or path.is_dir():
         raise Denied(f"cannot write {path}")
     try:
@@ -27,15 +31,16 @@ def check(path: Path) -> None:
 
 
 def append(path: Path, proposals: Sequence[Proposal]) -> None:
-    """A kill can leave the last line cut. That write is then repeated, which mends the file."""
+    """Add proposals durably. A kill can cut the last line short, and the next call drops it."""
     lines = b",".join(json.dumps(each).encode() + b"\n" for each in proposals)
     try:
         path.touch()
         with path.open("r+b", buffering=0) as file:
             end = _end_of_items(file, path)
             start = b"" if end else _START
+            comma = b"," if end > len(_START) else b""
             try:
-                _replace_tail(file, end, start + b"," * (end > len(_START)) + lines + _END)
+                _replace_tail(file, end, start + comma + lines + _END)
             except OSError:  # such as a full disk: what was there must stay readable
                 _replace_tail(file, end, start + _END)
                 raise
@@ -63,7 +68,7 @@ def _sync_folder(folder: Path) -> None:
 
 
 def _end_of_items(file: BinaryIO, path: Path) -> int:
-    """Before the closing bracket, or before a line that a crash cut short."""
+    """The offset to append at: before the closing bracket, or a line that a crash cut short."""
     head = file.read(len(_OPENING))
     if head != _OPENING:
         if _OPENING.startswith(head) or (_START + _END).startswith(head):

@@ -18,12 +18,14 @@ from streamproc.sinks.datahub.urns import Urns
 from streamproc.sinks.item_names import item_name
 
 ASPECT = "dataJobInputOutput"
-_NOTHING: dict[str, Any] = {"inputDatasets": [], "outputDatasets": []}
+_NO_LINEAGE: dict[str, Any] = {"inputDatasets": [], "outputDatasets": []}
 
 
-def job_item(flow: str, making: JobLineage, target: Dataset, urns: Urns) -> Item:
-    job, columns = making.job, columns_of(urns, target, making.inputs)
-    sources = sorted({urns.dataset(feed.source) for feed in making.inputs})
+def job_item(flow: str, job_lineage: JobLineage, target: Dataset, urns: Urns) -> Item:
+    """The data job for one job's lineage of one target. Its body has its aspects, by name."""
+    job = job_lineage.job
+    columns = columns_of(urns, target, job_lineage.inputs)
+    sources = sorted({urns.dataset(each.source) for each in job_lineage.inputs})
     properties = {"engine": job.engine, "namespace": job.namespace} | columns.notice()
     lineage = {
         "inputDatasetEdges": [_edge(urn, columns.properties_of(urn)) for urn in sources],
@@ -38,20 +40,20 @@ def job_item(flow: str, making: JobLineage, target: Dataset, urns: Urns) -> Item
     }
     return Item(
         f"urn:li:dataJob:({flow},{item_name(job, target)})",
-        {"dataJobInfo": info, ASPECT: _NOTHING | lineage},
-        tuple(feed.source for feed in making.inputs),
+        {"dataJobInfo": info, ASPECT: _NO_LINEAGE | lineage},
+        tuple(each.source for each in job_lineage.inputs),
     )
 
 
 def job_proposals(write: Write) -> list[Proposal]:
     """A removed job is emptied as well as hidden, since a hidden one's edges can still show."""
-    aspects = write.body or {ASPECT: _NOTHING}
+    aspects = write.body or {ASPECT: _NO_LINEAGE}
     changes = [proposal(write.key, name, value) for name, value in aspects.items()]
     return [*changes, status(write.key, removed=write.body is None)]
 
 
 def job_edges(aspect: dict[str, Any]) -> set[str]:
-    """A line for each edge, with all that gives it its meaning."""
+    """A line for each edge and column link of a job's aspect, for comparing two."""
 
     def ends(side: str) -> list[str]:
         edges = aspect.get(f"{side}DatasetEdges") or ()
@@ -62,8 +64,8 @@ def job_edges(aspect: dict[str, Any]) -> set[str]:
         if names := (edge.get("properties") or {}).get(WHOLE_TABLE_PROPERTY):
             lines.add(f"{edge['destinationUrn']} {names} → the whole table")
     for link in edges_in(aspect):
-        how = "" if link.operation == "NONE" else f" ({link.operation})"
-        lines.add(f"{link.upstream} → {link.downstream}{how}")
+        operation = "" if link.operation == "NONE" else f" ({link.operation})"
+        lines.add(f"{link.upstream} → {link.downstream}{operation}")
     return lines
 
 

@@ -15,33 +15,42 @@ ASPECT = "upstreamLineage"
 
 
 def patch_item(lineage: TargetLineage, urns: Urns) -> Item:
-    """Its body gives the value at each path: a table's edge less its time, or None for a link."""
+    """The item for all of a target's lineage.
+
+    Its body gives the value at each path of the patch: a table's edge without its audit stamp, or
+    None for a column link.
+    """
     target = urns.dataset(lineage.target)
-    feeds = [feed for making in lineage.jobs for feed in making.inputs]
-    columns = columns_of(urns, lineage.target, feeds)
+    inputs = [each for job_lineage in lineage.jobs for each in job_lineage.inputs]
+    columns = columns_of(urns, lineage.target, inputs)
     if columns.left_out:
         log.warning("%d column links of %s do not fit in its aspect.", columns.left_out, target)
-    sources = tuple(sorted({feed.source for feed in feeds}))
+    sources = tuple(sorted({each.source for each in inputs}))
     body: dict[str, dict[str, Any] | None] = {}
     for urn in sorted(map(urns.dataset, sources)):
         properties = columns.properties_of(urn) | columns.notice()
         edge = {"dataset": urn, "type": "TRANSFORMED"}
         body[_table_path(urn)] = edge | ({"properties": properties} if properties else {})
     body |= dict.fromkeys(map(_column_path, columns.edges))
-    return Item(f"{target}#{digest_of(lineage.target).hex()[:16]}", body, sources, tuple(body))
+    # Several targets can have one URN, but each needs an item of its own.
+    key = f"{target}#{digest_of(lineage.target).hex()[:16]}"
+    return Item(key, body, sources, footprint=tuple(body))
 
 
 def dataset_of(key: str) -> str:
+    """The URN of the dataset that an item patches."""
     return key.rpartition("#")[0]
 
 
 def patch_proposals(write: Write) -> list[Proposal]:
-    urn, stamp = dataset_of(write.key), {"time": write.time_ms, "actor": ACTOR}
+    """The proposals that remove the write's stale paths, and add those in its body."""
+    urn = dataset_of(write.key)
+    audit_stamp = {"time": write.time_ms, "actor": ACTOR}
     operations: list[dict[str, Any]] = [
         {"op": "remove", "path": path, "value": {}} for path in write.stale
     ]
     for path, edge in (write.body or {}).items():
-        value = edge | {"auditStamp": stamp} if edge else {"confidenceScore": 1.0}
+        value = edge | {"auditStamp": audit_stamp} if edge else {"confidenceScore": 1.0}
         operations.append({"op": "add", "path": path, "value": value})
     patch = proposal(urn, ASPECT, operations, "PATCH")
     if write.body is None:
@@ -54,6 +63,7 @@ def patch_proposals(write: Write) -> list[Proposal]:
 
 
 def paths_in(aspect: dict[str, Any] | None) -> set[str]:
+    """The patch path of each edge and column link in an aspect that was read back."""
     tables = {_table_path(each["dataset"]) for each in (aspect or {}).get("upstreams") or ()}
     return tables | set(map(_column_path, edges_in(aspect or {})))
 
@@ -67,4 +77,5 @@ def _column_path(edge: FieldEdge) -> str:
 
 
 def _path(*segments: str) -> str:
+    """A JSON Pointer (RFC 6901)."""
     return "".join("/" + segment.replace("~", "~0").replace("/", "~1") for segment in segments)

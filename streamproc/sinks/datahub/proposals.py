@@ -1,4 +1,4 @@
-"""A metadata change proposal."""
+"""Metadata change proposals, each of which changes one aspect of one entity in DataHub."""
 
 import json
 from typing import Any
@@ -21,4 +21,5 @@ def proposal(urn: str, aspect: str, value: Any, change: str = "UPSERT") -> Propo
 
 
 def status(urn: str, *, removed: bool) -> Proposal:
+    """The proposal that soft-deletes an entity, or restores it."""
     return proposal(urn, "status", {"removed": removed})

@@ -16,23 +16,34 @@ Env = Literal[
 Case = Literal["keep", "lower", "upper"]
 
 
-class Naming(Section, frozen=True):
-    """How the crawler of some namespaces spells their datasets."""
+class NamespaceRule(Section, frozen=True):
+    """One entry of `namespaces`: how DataHub's crawler names the datasets of some namespaces."""
 
     namespace: Text
+    """A glob for the namespaces that it applies to."""
     platform: Annotated[str, Meta(pattern=r"^[A-Za-z0-9_.-]{1,64}\Z")] | None = None
+    """The data platform, in place of the one derived from the namespace."""
     instance: Annotated[str, Meta(pattern=r"^\S(.*\S)?\Z", max_length=200)] | None = None
+    """The platform instance, which is put before each name."""
     env: Env | None = None
+    """The environment, in place of the sink's."""
     case: Case | None = None
+    """The case of dataset names. By default lower for Snowflake, and otherwise kept."""
     column_case: Case | None = None
+    """The case of column names, with the same default."""
 
 
-class Settings(HttpSinkSettings, frozen=True, kw_only=True):
+class DataHubSettings(HttpSinkSettings, frozen=True, kw_only=True):
     file: FileName | None = None
+    """A JSON file to append the proposals to, in place of `url`."""
     mode: Literal["jobs", "datasets"] = "jobs"
+    """Whether lineage is written as data jobs, or patched onto the datasets."""
     hold_unknown: bool = False
+    """Send an edge only once DataHub has both of its datasets."""
     env: Env = "PROD"
-    namespaces: tuple[Naming, ...] = ()
+    """The environment in dataset URNs."""
+    namespaces: tuple[NamespaceRule, ...] = ()
+    """Naming rules, of which the first that matches applies."""
 
     def __post_init__(self) -> None:
         if bool(self.url) == bool(self.file):

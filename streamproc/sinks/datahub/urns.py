@@ -8,7 +8,7 @@ from urllib.parse import quote_plus
 from streamproc.model.datasets import Dataset
 from streamproc.model.digests import digest_of
 from streamproc.naming.paths import in_filesystem
-from streamproc.sinks.datahub.settings import Case, Naming, Settings
+from streamproc.sinks.datahub.settings import Case, DataHubSettings, NamespaceRule
 
 _ESCAPES = str.maketrans({",": "%2C", "(": "%28", ")": "%29", "\u241f": "%E2%90%9F"})
 _PLATFORMS = {
@@ -22,12 +22,12 @@ _PLATFORMS = {
 }
 _LOWERED_BY_CRAWLER = {"snowflake"}
 _GLUE = "arn:aws:glue:"
-_URN_BYTES = 512
-_FLOW_CHARACTERS = 100  # leaves room for a job's id, since its URN holds the flow's
+_MAX_URN_BYTES = 512
+_FLOW_CHARACTERS = 100  # leaves room for a job's id, since its URN contains the flow's
 
 
-class Spelling(NamedTuple):
-    """Of one dataset and its columns."""
+class DatasetUrns(NamedTuple):
+    """One dataset's URN, and the names and URNs of its columns."""
 
     urn: str
     column_case: Case
@@ -40,52 +40,57 @@ class Spelling(NamedTuple):
 
 
 class Urns:
-    def __init__(self, settings: Settings) -> None:
+    """Gives each dataset its URN, by the sink's `namespaces` rules."""
+
+    def __init__(self, settings: DataHubSettings) -> None:
         self._settings = settings
 
     def dataset(self, dataset: Dataset) -> str:
-        return self.spelling(dataset).urn
+        return self.for_dataset(dataset).urn
 
-    def spelling(self, dataset: Dataset) -> Spelling:
+    def for_dataset(self, dataset: Dataset) -> DatasetUrns:
         rules = self._settings.namespaces
-        rule = next((r for r in rules if fnmatchcase(dataset.namespace, r.namespace)), Naming("*"))
+        matching = (rule for rule in rules if fnmatchcase(dataset.namespace, rule.namespace))
+        rule = next(matching, NamespaceRule("*"))
         platform, name = _platform_and_name(dataset)
         platform = rule.platform or platform
-        usual: Case = "lower" if platform in _LOWERED_BY_CRAWLER else "keep"
-        name = _cased(name, rule.case or usual)
+        default_case: Case = "lower" if platform in _LOWERED_BY_CRAWLER else "keep"
+        name = _cased(name, rule.case or default_case)
         name = f"{rule.instance}.{name}" if rule.instance else name
         urn = _dataset_urn(platform, name, rule.env or self._settings.env)
-        return Spelling(urn, rule.column_case or usual)
+        return DatasetUrns(urn, rule.column_case or default_case)
 
 
 def flow_urn(deployment: str) -> str:
+    """The URN of the one data flow that contains a deployment's jobs."""
     if len(deployment) > _FLOW_CHARACTERS:
         deployment = deployment[:_FLOW_CHARACTERS] + _suffix(deployment)
     return f"urn:li:dataFlow:(streamproc,{deployment},prod)"
 
 
 def _dataset_urn(platform: str, name: str, env: str) -> str:
-    """No crawler can have stored a URN that is too long, so a shorter one misses no node."""
+    """Build a URN, and shorten one that is too long. No crawler can have stored that one."""
 
     def urn(platform: str, name: str) -> str:
         parts = platform.translate(_ESCAPES), name.translate(_ESCAPES), env
         return f"urn:li:dataset:(urn:li:dataPlatform:{','.join(parts)})"
 
-    if _encoded_bytes(whole := urn(platform, name)) <= _URN_BYTES:
+    whole = urn(platform, name)
+    if _encoded_bytes(whole) <= _MAX_URN_BYTES:
         return whole
     suffix = _suffix(whole)
-    # A bare namespace stands in for the platform, and can be of any length too.
+    # A bare namespace is used as the platform, and can be of any length too.
     platform = platform if _encoded_bytes(platform) <= 64 else platform[:20]
     too_long = bisect_right(
-        range(_URN_BYTES),
-        _URN_BYTES,
+        range(_MAX_URN_BYTES),
+        _MAX_URN_BYTES,
         key=lambda length: _encoded_bytes(urn(platform, name[:length] + suffix)),
     )
     return urn(platform, name[: too_long - 1] + suffix)
 
 
 def _encoded_bytes(text: str) -> int:
-    """As Java's URLEncoder counts them."""
+    """The length of the text once Java's URLEncoder has encoded it."""
     return len(quote_plus(text, safe="*")) + 2 * text.count("~")
 
 
@@ -94,7 +99,9 @@ def _suffix(text: str) -> str:
 
 
 def _cased(text: str, case: Case) -> str:
-    return text.lower() if case == "lower" else text.upper() if case == "upper" else text
+    if case == "lower":
+        return text.lower()
+    return text.upper() if case == "upper" else text
 
 
 def _platform_and_name(dataset: Dataset) -> tuple[str, str]:

@@ -1,1 +1,4 @@
-"""Marquez, and any other OpenLineage backend."""
+"""The `openlineage` sink, for Marquez or any other OpenLineage backend.
+
+Start at `catalog`. `events` renders lineage as run events.
+"""

@@ -1,4 +1,4 @@
-"""One job's making of one target, as a run that says all of it."""
+"""Rendering one job's lineage of one target as a run event that states all of it."""
 
 import json
 import uuid
@@ -19,9 +19,10 @@ _SPEC = "https://openlineage.io/spec"
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
-def item_of(namespace: str, making: JobLineage, lineage: TargetLineage) -> Item:
-    """A column that is merely named for the first time is no reason to send it again."""
-    job, target = making.job, lineage.target
+def item_of(namespace: str, job_lineage: JobLineage, lineage: TargetLineage) -> Item:
+    """The item for one job's lineage. Its body is an event without a run or a time."""
+    job = job_lineage.job
+    target = lineage.target
 
     def dataset(one: Dataset, **facets: Json) -> Json:
         if columns := lineage.columns.get(one):
@@ -30,42 +31,42 @@ def item_of(namespace: str, making: JobLineage, lineage: TargetLineage) -> Item:
         return dataset_as_json(one) | {"facets": facets}
 
     # Marquez never lets a streaming job go back to datasets that it once had.
-    kind = _facet(
+    job_type = _facet(
         "2-0-4",
         "JobTypeJobFacet",
         processingType="BATCH",
         integration=job.engine.upper() or "STREAMPROC",
         jobType="JOB",
     )
-    about = _facet(
+    documentation = _facet(
         "1-1-0",
         "DocumentationJobFacet",
         description=f"What the job {job.name} in {job.namespace} makes {target.name} from.",
     )
     body = {
-        "job": {"facets": {"jobType": kind, "documentation": about}},
-        "inputs": [dataset(feed.source) for feed in making.inputs],
-        "outputs": [dataset(target, **_column_lineage(making))],
+        "job": {"facets": {"jobType": job_type, "documentation": documentation}},
+        "inputs": [dataset(each.source) for each in job_lineage.inputs],
+        "outputs": [dataset(target, **_column_lineage(job_lineage))],
     }
-    sources, footprint = (
-        tuple(feed.source for feed in making.inputs),
-        (json.dumps(dataset_as_json(target)),),
-    )
     return Item(
         f"{namespace}/{item_name(job, target)}",
         body,
-        sources,
-        footprint,
-        (job, making.inputs, target),
+        sources=tuple(each.source for each in job_lineage.inputs),
+        # A removal has no body, and gets its target from here.
+        footprint=(json.dumps(dataset_as_json(target)),),
+        # The schemas are left out: a newly named column is no reason to send the item again.
+        fingerprint=(job, job_lineage.inputs, target),
     )
 
 
 def job_of(key: str) -> tuple[str, str]:
+    """The namespace and name of the job that an item's key names."""
     namespace, _, name = key.rpartition("/")
     return namespace, name
 
 
 def event_of(write: Write) -> Json:
+    """The complete event for a write."""
     namespace, name = job_of(write.key)
     body = write.body or _retraction(write)
     time = _EPOCH + timedelta(milliseconds=write.time_ms)
@@ -82,39 +83,38 @@ def event_of(write: Write) -> Json:
 
 
 def _retraction(write: Write) -> Json:
-    """Marquez goes by the empty lists. Others take those for "not said", and need the facet."""
+    """The body that removes a job's lineage.
+
+    Marquez goes by the empty lists. Other backends take those as "not said", and need the facet.
+    """
     entries = [json.loads(target) | {"type": "DATASET", "inputs": []} for target in write.stale]
     facet = _facet("1-0-0", "LineageJobFacet", "LineageFacet", entries=entries)
     return {"job": {"facets": {"lineage": facet} if entries else {}}, "inputs": [], "outputs": []}
 
 
-def _column_lineage(making: JobLineage) -> dict[str, Json]:
+def _column_lineage(job_lineage: JobLineage) -> dict[str, Json]:
     inputs: dict[str, dict[tuple[Dataset, str], list[Link]]] = defaultdict(
         lambda: defaultdict(list)
     )
-    for feed in making.inputs:
-        for link in feed.links:
-            inputs[link.target][feed.source, link.source].append(link)
+    for each in job_lineage.inputs:
+        for link in each.links:
+            inputs[link.target][each.source, link.source].append(link)
     if not inputs:
         return {}
-    listed = {
-        column: [
-            dataset_as_json(source)
-            | {
-                "field": field,
-                "transformations": [
-                    {"type": link.kind.upper(), "masking": link.masking} for link in links
-                ],
-            }
-            for (source, field), links in own.items()
-        ]
-        for column, own in sorted(inputs.items())
+    input_fields = {
+        column: [_input_field(source, field, links) for (source, field), links in sources.items()]
+        for column, sources in sorted(inputs.items())
     }
-    whole = listed.pop(WHOLE_TABLE, [])
-    fields = {column: {"inputFields": own} for column, own in listed.items()}
+    whole = input_fields.pop(WHOLE_TABLE, [])
+    fields = {column: {"inputFields": listed} for column, listed in input_fields.items()}
     return {
         "columnLineage": _facet("1-2-0", "ColumnLineageDatasetFacet", fields=fields, dataset=whole)
     }
+
+
+def _input_field(source: Dataset, field: str, links: list[Link]) -> Json:
+    transformations = [{"type": link.kind.upper(), "masking": link.masking} for link in links]
+    return dataset_as_json(source) | {"field": field, "transformations": transformations}
 
 
 def _facet(version: str, name: str, file: str = "", /, **fields: Any) -> Json:

@@ -1,4 +1,4 @@
-"""Tables in a filesystem whose names alone would be read as paths, such as s3://lake/wh orders."""
+"""Marking the tables whose names a backend would read as paths, such as s3://lake/wh orders."""
 
 from streamproc.model.datasets import Dataset
 from streamproc.model.edges import dataset_as_json
@@ -9,6 +9,7 @@ _SCHEMA = "https://openlineage.io/spec/facets/1-0-1/SymlinksDatasetFacet.json"
 
 
 def with_tables_marked(event: Json) -> Json:
+    """The event, with a symlink on each such table among its inputs and outputs."""
     return event | {
         side: [_marked(each, event["producer"]) for each in event[side]]
         for side in ("inputs", "outputs")

@@ -209,7 +209,7 @@ def test_a_wide_mapping_is_split_and_then_trimmed_openly(rig, monkeypatch):
     rig.run(makes("db.wide", *wide, "db.plain"))
     assert len(rig.stand_in.live(PROCESS)) == 4
     rig.assert_equal()
-    monkeypatch.setattr(processes, "MOST_MAPPED_PARTS", 1)
+    monkeypatch.setattr(processes, "MAX_MAPPED_PARTS", 1)
     rig.command("sinks", "repair")
     (process,) = rig.stand_in.live(PROCESS)
     assert (

@@ -24,7 +24,7 @@ from streamproc.sinks.datahub import columns, file
 from streamproc.sinks.datahub import gms as rest
 from streamproc.sinks.datahub.catalog import DataHub
 from streamproc.sinks.datahub.proposals import proposal, status
-from streamproc.sinks.datahub.settings import Naming, Settings
+from streamproc.sinks.datahub.settings import DataHubSettings, NamespaceRule
 from streamproc.sinks.datahub.urns import Urns, flow_urn
 from streamproc.sinks.errors import Denied
 from tests.support.catalogs.datahub_server import Gms, PatchedGms, encoded_bytes
@@ -139,7 +139,7 @@ def test_an_edge_is_held_back_until_datahub_knows_both_its_ends(rig):
 
 
 def test_links_that_do_not_fit_are_counted_on_the_job(rig, monkeypatch):
-    monkeypatch.setattr(columns, "ROOM", 1000)
+    monkeypatch.setattr(columns, "MAX_URN_CHARACTERS", 1000)
     rig.run(makes("db.b", *(f"db.a:c{n}" for n in range(50))))
     (info,) = (value for (_, name), value in rig.stand_in.aspects.items() if name == "dataJobInfo")
     assert (
@@ -225,7 +225,7 @@ def test_the_file_gives_the_graph_through_datahubs_reader_and_emitter(tmp_path, 
 
 @pytest.mark.parametrize("character", "a~ 表😀,")
 def test_a_urn_is_shortened_only_if_it_is_too_long_and_stays_unique(character):
-    urns = Urns(Settings(type="datahub", file="p.json"))
+    urns = Urns(DataHubSettings(type="datahub", file="p.json"))
     names = [character * length + "z" for length in range(600)]
     made = [urns.dataset(Dataset("kafka://b:9092", name)) for name in names]
     assert len(set(made)) == len(names)
@@ -245,11 +245,14 @@ def test_the_longest_names_arrive_and_deployments_stay_apart(rig):
 
 
 def test_columns_are_cased_as_the_crawler_does():
-    rules = (Naming("mysql://*", case="lower"), Naming("oracle://*", column_case="upper"))
-    urns = Urns(Settings(type="datahub", file="p.json", namespaces=rules))
+    rules = (
+        NamespaceRule("mysql://*", case="lower"),
+        NamespaceRule("oracle://*", column_case="upper"),
+    )
+    urns = Urns(DataHubSettings(type="datahub", file="p.json", namespaces=rules))
     for scheme, column in {"snowflake": "id(1)", "mysql": "Id(1)", "oracle": "ID(1)"}.items():
-        spelling = urns.spelling(Dataset(f"{scheme}://host", "A.B.C"))
-        assert spelling.field("Id(1)") == builder.make_schema_field_urn(spelling.urn, column)
+        names = urns.for_dataset(Dataset(f"{scheme}://host", "A.B.C"))
+        assert names.field("Id(1)") == builder.make_schema_field_urn(names.urn, column)
 
 
 @pytest.mark.parametrize(
@@ -323,7 +326,7 @@ def test_a_link_of_another_writers_query_is_not_taken_for_ours(tmp_path):
 
 
 def test_a_patched_dataset_says_how_many_links_do_not_fit(tmp_path, monkeypatch):
-    monkeypatch.setattr(columns, "ROOM", 1000)
+    monkeypatch.setattr(columns, "MAX_URN_CHARACTERS", 1000)
     with PatchedGms() as gms:
         Rig(tmp_path, gms).run(makes("db.b", *(f"db.a:c{n}" for n in range(50))))
         (edge,) = gms.aspects[B, "upstreamLineage"]["upstreams"]
@@ -332,7 +335,7 @@ def test_a_patched_dataset_says_how_many_links_do_not_fit(tmp_path, monkeypatch)
 
 async def test_a_look_up_is_kept_for_less_than_recheck_and_a_removed_dataset_is_unknown():
     with Gms() as gms:
-        settings = Settings(type="datahub", url=gms.url, token=Secret(gms.token))
+        settings = DataHubSettings(type="datahub", url=gms.url, token=Secret(gms.token))
         catalog, dataset = DataHub(settings, "one"), Dataset("hive://m:9083", "db.a")
         gms.apply(status(A, removed=False), gms.aspects)
         assert await catalog.knows(dataset)
@@ -353,7 +356,7 @@ def test_a_server_that_is_not_gms_is_noticed(rig, answer):
 
 
 async def test_our_jobs_are_listed_page_by_page_as_the_client_lists_them(monkeypatch, caplog):
-    monkeypatch.setattr(rest, "PAGE", 2)
+    monkeypatch.setattr(rest, "PAGE_SIZE", 2)
     with Gms() as gms:
         jobs = [builder.make_data_job_urn("streamproc", "one", f"j{n}") for n in range(5)]
         for urn in (*jobs, builder.make_data_job_urn("streamproc", "other", "j")):
@@ -362,9 +365,11 @@ async def test_our_jobs_are_listed_page_by_page_as_the_client_lists_them(monkeyp
             incoming = client.RelationshipDirection.INCOMING
             theirs = client.get_related_entities(flow_urn("one"), ["IsPartOf"], incoming)
             assert [each.urn for each in theirs] == jobs
-        catalog = DataHub(Settings(type="datahub", url=gms.url, token=Secret(gms.token)), "one")
+        catalog = DataHub(
+            DataHubSettings(type="datahub", url=gms.url, token=Secret(gms.token)), "one"
+        )
         assert [urn async for urn in catalog.owned()] == jobs[1:]
-        monkeypatch.setattr(rest, "MOST_LISTED", 4)
+        monkeypatch.setattr(rest, "MAX_LISTED", 4)
         assert [urn async for urn in catalog.owned()] == jobs[1:4]
         assert "only the first 4 jobs" in caplog.text
         await catalog.close()
