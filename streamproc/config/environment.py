@@ -1,4 +1,4 @@
-"""`${NAME}` in the configuration's text."""
+"""Expanding `${NAME}` in the configuration's text."""
 
 import json
 import os
@@ -14,6 +14,7 @@ class Environment:
         self._written_as: dict[str, str] = {}
 
     def expand(self, text: str) -> str:
+        """Replace each reference by its variable's value. Raises ValueError if one is not set."""
         expanded = _REFERENCE.sub(self._look_up, text)
         if expanded != text:
             self._remember(expanded, text)
@@ -38,6 +39,7 @@ class Environment:
         return os.environ[name]
 
     def _remember(self, value: str, written: str) -> None:
+        """A message may quote the value as it is, or escaped as in Python or JSON."""
         if value:
-            for spelling in (value, repr(value)[1:-1], json.dumps(value)[1:-1]):
-                self._written_as[spelling] = written
+            for form in (value, repr(value)[1:-1], json.dumps(value)[1:-1]):
+                self._written_as[form] = written

@@ -1,4 +1,4 @@
-"""Where tracks and executions are."""
+"""The `[goals]` table."""
 
 from pathlib import Path
 
@@ -7,8 +7,13 @@ from streamproc.config.security import FileName
 
 
 class Goals(Section, frozen=True):
+    """Where the files of goals are kept."""
+
     tracks: FileName | None = None
+    """The folder of track files."""
     runs: FileName | None = None
+    """The folder in which the runs of satisfiers are recorded."""
 
     def runs_folder(self, home: Path) -> Path:
+        """The `runs` folder, which by default is in `home`."""
         return Path(self.runs) if self.runs else home / "goal-runs"

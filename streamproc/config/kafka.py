@@ -1,4 +1,4 @@
-"""How to reach Kafka, and the topics that a deployment has there."""
+"""The `[kafka]` table."""
 
 from typing import Annotated, Literal
 
@@ -10,18 +10,26 @@ from streamproc.model.times import Duration
 
 
 class Kafka(Section, frozen=True):
+    """How to reach Kafka, and the topics that a deployment has there."""
+
     brokers: str = "localhost:9092"
+    """The bootstrap servers, separated by commas."""
     partitions: Positive = 8
+    """The partition count of the jobs stage and the output topics, when they are created."""
     replicas: Annotated[int, Meta(gt=0, lt=2**15)] | None = None
-    """Of the topics that we create. By default three, or as many as there are brokers."""
+    """The replication factor of new topics. By default 3, or the broker count if that is lower."""
     edges_topic: TopicName = "lineage-edges"
+    """The compacted topic of edge changes."""
     dead_letter_topic: TopicName = "streamproc-dead-letters"
+    """The topic of rejected records."""
     session_timeout: Duration = Duration("10s")
     """How long a worker may be silent before its lanes go to the others."""
     on_lost_input: Literal["stop", "continue"] = "stop"
     """What a worker does when the next record of a lane is no longer in its topic."""
     tls: Tls | None = None
+    """Turns TLS on, even as an empty table."""
     sasl: Sasl | None = None
+    """Turns SASL on."""
 
     @property
     def servers(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""Turn a TOML file into a Config. All that is known of the keys comes from its Structs."""
+"""Reading a TOML file into structs. The keys, types and defaults all come from the structs."""
 
 import json
 import re
@@ -31,6 +31,7 @@ def load_config(path: Path | None) -> Config:
 
 
 def read_toml(path: Path, kind: type[T], *, expand: bool = True) -> T:
+    """Read a file as a struct of this kind, or raise `ConfigError`. `expand` is for `${NAME}`."""
     try:
         document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         config: T = _Builder(expand).build(document, kind, "")
@@ -50,13 +51,14 @@ def read_toml(path: Path, kind: type[T], *, expand: bool = True) -> T:
 
 
 class _Builder:
-    """Converts from the leaves up, so that each error belongs to exactly one key."""
+    """Converts parsed TOML to structs from the leaves up, so that each error names one key."""
 
     def __init__(self, expand: bool) -> None:
         self._expands = expand
         self._environment = Environment()
 
     def build(self, value: Any, annotation: Any, key: str) -> Any:
+        """Convert one value to its annotated type. `key` is its path, such as `sinks[0].url`."""
         choices = _choices(annotation)
         written = value
         if isinstance(value, dict) and Secret in choices:
@@ -71,32 +73,32 @@ class _Builder:
             value = self._array(value, choices, key)
         elif isinstance(value, str) and self._expands:
             value = self._expand(value, key)
-        # The environment holds only text, so text from there may stand for a number.
+        # The environment holds only text, so text from there may be converted to a number.
         strict = not (isinstance(value, str) and value != written)
         try:
             return msgspec.convert(value, annotation, strict=strict, dec_hook=_from_text)
         except msgspec.ValidationError as error:
             problem = _explain(str(error), annotation, choices)
-            raise _at(key, self._environment.conceal(problem)) from None
+            raise _error_at(key, self._environment.conceal(problem)) from None
 
     def _sink(self, table: Any, key: str) -> Sink:
-        """Its type says which keys it has."""
+        """Convert a `[[sinks]]` entry, whose `type` decides which keys it has."""
         if not isinstance(table, dict):
-            raise _at(key, "expected a table, written [[sinks]]")
+            raise _error_at(key, "expected a table, written [[sinks]]")
         type_key = _join(key, "type")
         if "type" not in table:
-            raise _at(type_key, f"missing key: expected {_one_of(list(BUILT_IN))}")
+            raise _error_at(type_key, f"missing key: expected {_one_of(list(BUILT_IN))}")
         try:
             kind = catalog_of(self.build(table["type"], str, type_key))
         except ValueError as error:
-            raise _at(type_key, str(error)) from None
+            raise _error_at(type_key, str(error)) from None
         return Sink(kind, self.build(table, kind.settings_type, key))
 
     def _expand(self, text: str, key: str) -> str:
         try:
             return self._environment.expand(text)
         except ValueError as error:
-            raise _at(key, str(error)) from None
+            raise _error_at(key, str(error)) from None
 
     def _array(self, items: list[Any], choices: list[Any], key: str) -> list[Any]:
         for choice in choices:
@@ -112,7 +114,8 @@ class _Builder:
         return items
 
     def _table(self, table: dict[str, Any], choices: list[Any], key: str) -> dict[Any, Any]:
-        if sections := [c for c in choices if isinstance(c, type) and issubclass(c, Struct)]:
+        sections = [each for each in choices if isinstance(each, type) and issubclass(each, Struct)]
+        if sections:
             return self._section(table, sections, key)
         for choice in choices:
             if get_origin(choice) is dict:
@@ -124,7 +127,7 @@ class _Builder:
         return table
 
     def _name(self, name: str, annotation: Any, table_key: str) -> Any:
-        """TOML's keys are always text, also where they stand for numbers."""
+        """Convert a key of a dict. TOML's keys are text, even where a number is meant."""
         key = _join(table_key, name)
         numeric = int in _choices(annotation) and re.fullmatch(r"-?[0-9]{1,18}", name)
         return self.build(int(name) if numeric else name, annotation, key)
@@ -132,28 +135,32 @@ class _Builder:
     def _section(
         self, table: dict[str, Any], sections: list[type[Struct]], key: str
     ) -> dict[str, Any]:
+        """Check a struct's keys and convert its values. In a union, the tag picks the struct."""
         kinds: dict[str, Any] = {}
         section = sections[0]
         if tag_key := section.__struct_config__.tag_field:
             by_tag = {each.__struct_config__.tag: each for each in sections}
             kinds[tag_key] = Literal[tuple(by_tag)]
             if tag_key not in table:
-                raise _at(_join(key, tag_key), f"missing key: expected {_one_of(list(by_tag))}")
+                raise _error_at(
+                    _join(key, tag_key), f"missing key: expected {_one_of(list(by_tag))}"
+                )
             section = by_tag[self.build(table[tag_key], kinds[tag_key], _join(key, tag_key))]
         fields = msgspec.structs.fields(section)
         kinds |= {field.encode_name: field.type for field in fields}
         for name in table:
             if name not in kinds:
-                raise _at(_join(key, name), f"unknown key ({_suggest(name, list(kinds))})")
+                raise _error_at(_join(key, name), f"unknown key ({_suggest(name, list(kinds))})")
         for field in fields:
             if field.required and field.encode_name not in table:
-                raise _at(_join(key, field.encode_name), "missing key")
+                raise _error_at(_join(key, field.encode_name), "missing key")
         return {
             name: self.build(item, kinds[name], _join(key, name)) for name, item in table.items()
         }
 
 
 def _from_text(kind: type, value: object) -> object:
+    """The hook that makes a `Duration` or a `Secret` from its text."""
     if isinstance(value, kind):
         return value
     if isinstance(value, dict | list):
@@ -181,9 +188,9 @@ _TOML_NAMES = {
 
 
 def _explain(message: str, annotation: Any, choices: list[Any]) -> str:
-    """Say msgspec's complaint in the words of TOML."""
+    """Reword an error of msgspec's in the terms of TOML."""
     if all(get_origin(choice) is Literal for choice in choices):
-        return f"expected {_one_of([value for c in choices for value in get_args(c)])}"
+        return f"expected {_one_of([value for each in choices for value in get_args(each)])}"
     if "matching regex" in message and annotation in (TopicName, TopicName | None):
         return 'expected 1 to 249 letters, digits, ".", "_" or "-"'
     if "matching regex" in message and annotation in (FileName, FileName | None):
@@ -194,9 +201,8 @@ def _explain(message: str, annotation: Any, choices: list[Any]) -> str:
         return "expected an array, got a table (a table that repeats is written [[like.this]])"
     if not message.startswith("Expected `"):
         return message
-    return "e" + re.sub(
-        r"`(\w+)(?: \| null)?`", lambda name: _TOML_NAMES.get(name[1], name[1]), message[1:]
-    )
+    message = "expected" + message.removeprefix("Expected")
+    return re.sub(r"`(\w+)(?: \| null)?`", lambda name: _TOML_NAMES.get(name[1], name[1]), message)
 
 
 def _one_of(values: list[Any]) -> str:
@@ -210,9 +216,9 @@ def _suggest(name: str, known: list[str]) -> str:
 
 
 def _join(table_key: str, name: str) -> str:
-    spelled = name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else json.dumps(name)
-    return f"{table_key}.{spelled}" if table_key else spelled
+    written = name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else json.dumps(name)
+    return f"{table_key}.{written}" if table_key else written
 
 
-def _at(key: str, problem: str) -> ConfigError:
+def _error_at(key: str, problem: str) -> ConfigError:
     return ConfigError(f"{key}: {problem}" if key else problem)

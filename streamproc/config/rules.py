@@ -1,4 +1,7 @@
-"""The operator's corrections to names, edges and jobs."""
+"""The `[naming]` and `[jobs]` tables: the operator's corrections to names, edges and jobs.
+
+These structs are stored by field name. To rename a field, keep the old name with `field(name=...)`.
+"""
 
 import re
 from collections.abc import Iterable
@@ -16,14 +19,14 @@ Text = Annotated[str, Meta(min_length=1, max_length=4096)]
 
 
 class Glob(Section, frozen=True):
-    """Datasets or jobs, with `*` for any text."""
+    """A pattern for datasets or jobs, written as a table. In each part, `*` matches any text."""
 
     namespace: Text = "*"
     name: Text = "*"
 
 
 Pattern = Text | Glob
-"""As text it stands for the name, or for the namespace and the name joined by a slash."""
+"""As text, it is matched against the name, or the namespace and name joined by a slash."""
 
 
 def matches(pattern: Pattern, namespace: str, name: str) -> bool:
@@ -36,11 +39,16 @@ def matches(pattern: Pattern, namespace: str, name: str) -> bool:
 
 
 class Rewrite(Section, frozen=True):
+    """A rule that renames datasets or jobs."""
+
     match: Text
     """A regular expression. Each match in a name is replaced."""
     to: Annotated[str, Meta(max_length=1024)]
+    """The replacement, in which \\1 is the first group."""
     namespace: Text = "*"
+    """A glob for the namespaces that it applies to."""
     to_namespace: Text | None = None
+    """The namespace that a matching name moves to, if another."""
 
     def __post_init__(self) -> None:
         try:
@@ -56,6 +64,8 @@ class Rewrite(Section, frozen=True):
 
 
 class Disregarded(Section, frozen=True):
+    """Symlinks to ignore: those whose path and table both match."""
+
     path: Pattern = "*"
     table: Pattern = "*"
 
@@ -65,29 +75,38 @@ class Disregarded(Section, frozen=True):
 
 
 class Suppressed(Section, frozen=True):
-    """An edge or, where a column is given, only those links of it."""
+    """Edges to remove: those whose source and target both match."""
 
     source: Pattern
     target: Pattern
     source_column: Text | None = None
+    """With this or `target_column`, only the matching column links are removed."""
     target_column: Text | None = None
 
 
 class Naming(Section, frozen=True):
-    """These apply in the graph stage, so changing them needs no replay."""
+    """The rules for datasets. The graph stage applies them, so a change needs no input again."""
 
     mounts: dict[Text, Text] = field(default_factory=dict)
+    """The storage URL of each mount point, for `dbfs` and `file` paths."""
     aliases: dict[Text, Text] = field(default_factory=dict)
+    """For each namespace, the one that its datasets move to."""
     warehouses: dict[Text, Text] = field(default_factory=dict)
+    """For each warehouse's root URL, the namespace of the tables whose folders are under it."""
     rewrites: tuple[Rewrite, ...] = ()
+    """Applied to dataset names, one after another."""
     ignore: tuple[Pattern, ...] = ()
+    """Datasets whose edges are all removed."""
     disregard_symlinks: tuple[Disregarded, ...] = ()
+    """Symlinks that must not join a path to a table."""
     suppress: tuple[Suppressed, ...] = ()
+    """Edges or column links to remove."""
 
     def __post_init__(self) -> None:
         """Refuse the rules that could never apply."""
         for point, source in self.mounts.items():
-            if mounted(path := normalize("dbfs", f"{point}/x"), [Mount(point, source)]) == path:
+            sample = normalize("dbfs", f"{point}/x")
+            if mounted(sample, [Mount(point, source)]) == sample:
                 raise ValueError(f'mounts: "{point}" must be a folder, and lead to a storage URL')
         for root in self.warehouses:
             if ":/" not in root:
@@ -107,10 +126,12 @@ class Naming(Section, frozen=True):
 
 
 class JobRules(Section, frozen=True):
-    """These apply to events as they arrive."""
+    """The rules for jobs. They apply to events as they arrive."""
 
     rewrites: tuple[Rewrite, ...] = ()
+    """Applied to job names, one after another."""
     replace_whole: tuple[Pattern, ...] = ()
+    """Jobs whose newest run replaces all their lineage, and not only that of its own targets."""
 
 
 MAX_REWRITTEN_LENGTH = 16 * 1024
@@ -118,7 +139,7 @@ MAX_REWRITTEN_LENGTH = 16 * 1024
 
 
 def rewritten(rewrites: Iterable[Rewrite], namespace: str, name: str) -> tuple[str, str]:
-    """Each rewrite takes the result of the one before."""
+    """Apply the rewrites in order, each to the result of the one before."""
     for rewrite in rewrites:
         result = rewrite.apply(namespace, name)
         if 0 < len(result[1]) <= MAX_REWRITTEN_LENGTH:

@@ -1,4 +1,4 @@
-"""What the sections of the configuration are made of."""
+"""The base class of the configuration's tables, and the value types that they share."""
 
 from typing import Annotated
 
@@ -9,4 +9,4 @@ TopicName = Annotated[str, Meta(pattern=r"^[A-Za-z0-9._-]{1,249}\Z")]
 
 
 class Section(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    pass
+    """A table of a TOML file. It is immutable, and an unknown key in it is an error."""

@@ -1,4 +1,4 @@
-"""How a client proves who it is to Kafka, and how it knows the broker."""
+"""Secrets, and the `[kafka.tls]` and `[kafka.sasl]` tables."""
 
 from pathlib import Path
 from typing import Annotated, Literal
@@ -51,11 +51,16 @@ class Secret:
 
 
 class Tls(Section, frozen=True):
+    """The certificates for connections to Kafka."""
+
     ca_file: FileName | None = None
-    """In place of the system's authorities."""
+    """The PEM authorities that sign the brokers' certificates, in place of the system's."""
     cert_file: FileName | None = None
+    """This client's PEM certificate and chain, for mutual TLS."""
     key_file: FileName | None = None
+    """Its private key, if that is not in `cert_file`."""
     key_password: Secret | None = None
+    """The password of an encrypted key."""
 
     def __post_init__(self) -> None:
         if (self.key_file or self.key_password) and not self.cert_file:
@@ -63,42 +68,53 @@ class Tls(Section, frozen=True):
 
 
 class Sasl(Section, frozen=True, eq=False):  # compared by identity, so that it has a hash
+    """How to log in to Kafka."""
+
     mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "GSSAPI"]
+    """Decides which of the other keys are needed or allowed."""
     username: str | FromFile | None = None
+    """For PLAIN and SCRAM, with `password`."""
     password: Secret | None = None
     token: Secret | None = None
+    """For OAUTHBEARER: the token itself."""
     token_callable: str | None = None
+    """For OAUTHBEARER: a "module:function" that returns a token."""
     token_url: str | None = None
+    """For OAUTHBEARER: an endpoint that grants tokens to `client_id` with `client_secret`."""
     client_id: str | None = None
     client_secret: Secret | None = None
     scope: str | None = None
+    """The scope to ask `token_url` for."""
     extensions: dict[str, str] = field(default_factory=dict)
+    """SASL extensions, which are sent with the token."""
     kerberos_service: str | None = None
+    """For GSSAPI: the brokers' service name, by default "kafka"."""
     kerberos_domain: str | None = None
+    """For GSSAPI: the host in the brokers' principal, by default each broker's own."""
 
     def __post_init__(self) -> None:
         given = [key for key in self.__struct_fields__[1:] if getattr(self, key)]
-        way, needed, optional = self._keys(given)
+        method, needed, optional = self._login_keys(given)
         if missing := [key for key in needed if key not in given]:
-            raise ValueError(f"{way} needs {' and '.join(missing)}")
-        if stray := [key for key in given if key not in (*needed, *optional)]:
-            raise ValueError(f"{stray[0]} does not go with {way}")
+            raise ValueError(f"{method} needs {' and '.join(missing)}")
+        if unwanted := [key for key in given if key not in (*needed, *optional)]:
+            raise ValueError(f"{unwanted[0]} does not go with {method}")
         if self.token_url and not self.token_url.startswith(("https://", "http://")):
             raise ValueError("token_url must begin with https:// or http://")
         if self.token_callable and not _names_a_callable(self.token_callable):
             raise ValueError('token_callable is written as "module:function"')
 
-    def _keys(self, given: list[str]) -> tuple[str, list[str], list[str]]:
-        """The way of logging in, the keys that it needs, and those that it may have."""
+    def _login_keys(self, given: list[str]) -> tuple[str, list[str], list[str]]:
+        """The name of the login method, the keys that it needs, and those that it may have."""
         if self.mechanism == "GSSAPI":
             return self.mechanism, [], ["kerberos_service", "kerberos_domain"]
         if self.mechanism != "OAUTHBEARER":
             return self.mechanism, ["username", "password"], []
         if "token_url" in given:
             return "token_url", ["token_url", "client_id", "client_secret"], ["scope", "extensions"]
-        for way in ("token_callable", "token"):
-            if way in given:
-                return way, [way], ["extensions"]
+        for method in ("token_callable", "token"):
+            if method in given:
+                return method, [method], ["extensions"]
         raise ValueError("OAUTHBEARER needs token_url, token_callable or token")
 
 

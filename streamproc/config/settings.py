@@ -1,4 +1,4 @@
-"""Every setting, with its default."""
+"""`Config`, the root of the configuration, with its `[limits]` and `[[sources]]`."""
 
 import re
 from typing import Annotated, Literal
@@ -23,58 +23,93 @@ INTAKE = "intake"
 
 
 class Limits(Section, frozen=True):
+    """The `[limits]` table: how large an event may be, and how long things are kept."""
+
     event_bytes: Positive = 64 * MIB
+    """The size of one event, after assembly and decompression."""
     json_depth: Positive = 200
+    """The nesting of an event."""
     column_links: Positive = 1_000_000
+    """The column links of an event."""
     name_bytes: Annotated[int, Meta(gt=0, le=8 * KIB)] = 4 * KIB
-    """Of a namespace, a dataset, a job or a run id. They become keys, which cannot be sliced."""
+    """The size of a namespace, dataset name, job name or run id. Keys cannot be chunked."""
     time_ahead: Duration = Duration("24h")
+    """How far in the future an event's time may be."""
     chunk_buffer_bytes: Positive = 512 * MIB
+    """The size of a partition's unfinished chunks."""
     chunk_age: Duration = Duration("24h")
+    """How long unfinished chunks are kept."""
     run_memory: Duration = Duration("7d")
+    """How long a run is remembered after its last event arrives."""
     history: Duration = Duration("90d")
+    """How long edge changes are kept."""
     reads: Duration = Duration("400d")
     """How long a dataset's readers and column names outlast the last run that named it."""
     writes: Duration = Duration("400d")
     """How long a partition's last write is evidence, from its arrival."""
     outcome_log: Positive = 200_000
-    """Entries in each ingest lane: one for a batch, and one for each run of other outcomes."""
+    """The entries of each ingest lane's log: one a batch, and one a run of other outcomes."""
     dead_letter_age: Duration = Duration("30d")
+    """How long dead letters are kept."""
     traversal_nodes: Positive = 10_000
+    """The nodes in one answer, which is then marked as truncated."""
 
     @property
     def names_ms(self) -> int:
-        """As `reads`, for a dataset with no readers. A forgotten name is unknown, never safe."""
+        """As `reads`, for a dataset with no readers. Once forgotten it is unknown, never safe."""
         return min(self.reads.ms, Duration("90d").ms)
 
 
 class Hive(Section, frozen=True):
+    """The `[hive]` table."""
+
     namespace: str = "hive://default"
+    """The namespace of the tables in Hive's records, which name no cluster."""
 
 
 class Venice(Section, frozen=True):
+    """The `[venice]` table."""
+
     namespace: str = "venice://default"
+    """The namespace of Venice's stores as datasets."""
 
 
 class Source(Section, frozen=True):
-    topic: TopicName = ""
-    """Empty where the source follows a Venice store from version to version."""
-    name: TopicName | None = None
-    envelope: Literal["plain", "venice"] = "plain"
-    payload: Literal["lineage", "records"] = "lineage"
-    records_topic: TopicName | None = None
-    hive: Hive | None = None
-    expire_after: Duration | None = None
+    """One `[[sources]]` entry: a topic to read, or a Venice store to follow."""
 
-    # The rest are Venice's.
+    topic: TopicName = ""
+    """The topic to read. Empty if the source follows a `store`."""
+    name: TopicName | None = None
+    """The name under which its state is stored, by default the topic's without a store's version.
+    """
+    envelope: Literal["plain", "venice"] = "plain"
+    """Where positions and chunks come from: the `sp-*` headers, or Venice's envelope."""
+    payload: Literal["lineage", "records"] = "lineage"
+    """Whether records are parsed as lineage, or forwarded as they are."""
+    records_topic: TopicName | None = None
+    """The topic to forward records to."""
+    hive: Hive | None = None
+    """Replaces the top-level `[hive]` for this source."""
+    expire_after: Duration | None = None
+    """Replaces the top-level `expire_after` for this source."""
+
+    # The rest are Venice's. `_VENICE_KEYS` relies on `store` being the first of them.
     store: TopicName | None = None
+    """The store to follow from version to version, in place of `topic`."""
     view: TopicName | None = None
+    """Read this materialized view of the store, instead of its version topic."""
     change_capture: bool = False
+    """Read the store's change-capture topic, instead of its version topic."""
     on_swap: Literal["continue", "resync"] = "continue"
+    """Whether a new version's batch push is skipped, or the whole version is read."""
     upstream_partitions: Positive | None = None
+    """The store's partition count, if it has Venice's default partitioner."""
     key_schema: str | None = None
+    """The Avro schema of keys, as JSON text."""
     value_schemas: dict[Positive, str] = field(default_factory=dict)
+    """The Avro schemas of values, by id."""
     router_url: Annotated[str, Meta(pattern=r"^https?://[^\s/]+\S*\Z")] | None = None
+    """A Venice router, which tells the current version and what the three keys above leave out."""
 
     def __post_init__(self) -> None:
         if self.payload == "records" and not self.records_topic:
@@ -85,8 +120,10 @@ class Source(Section, frozen=True):
             raise ValueError("needs either a topic or, to follow Venice's versions, a store")
         if self.envelope == "venice":
             self._check_venice()
-        elif given := [key for key in _VENICE_KEYS if getattr(self, key) not in _UNSET]:
-            raise ValueError(f'{given[0]} needs envelope = "venice"')
+        else:
+            for key in _VENICE_KEYS:
+                if getattr(self, key) not in _UNSET:
+                    raise ValueError(f'{key} needs envelope = "venice"')
 
     def _check_venice(self) -> None:
         from streamproc.envelopes.venice.avro import check_schema  # slow to import
@@ -109,11 +146,12 @@ class Source(Section, frozen=True):
 
     @property
     def id(self) -> str:
-        """What its state is kept under."""
+        """The name under which its state is stored."""
         return self.name or self.topic_pattern.replace("_v*", "")
 
     @property
     def venice_store(self) -> str | None:
+        """The store that it follows, or that its topic's name implies."""
         named = VeniceTopic.parse(self.topic)
         return self.store or (named.store if named else None)
 
@@ -126,7 +164,7 @@ class Source(Section, frozen=True):
         return self.topic_pattern.replace("*", str(version))
 
     def version_of(self, topic: str) -> int | None:
-        """The version of the store that it follows, if this is one of its topics."""
+        """The store version that a topic belongs to, or None if it is not of this `store`."""
         match = re.fullmatch(re.escape(self.topic_pattern).replace(r"\*", "([0-9]{1,9})"), topic)
         return int(match[1]) if match and self.store else None
 
@@ -139,9 +177,12 @@ _UNSET: tuple[object, ...] = (None, False, "continue", {})
 
 
 class Config(Section, frozen=True):
+    """The whole configuration. `Config()` has every default."""
+
     name: TopicName = "streamproc"
+    """The deployment's name: its consumer group, and the prefix of its internal topics."""
     expire_after: Duration | None = None
-    """For the sources that do not set it, files and the intake among them."""
+    """The expiry of lineage, for sources that set none, and for files and the intake."""
     kafka: Kafka = Kafka()
     worker: Worker = Worker()
     web: Web = Web()
@@ -165,13 +206,15 @@ class Config(Section, frozen=True):
         names = [sink.name for sink in self.sinks]
         if repeated := [name for name in names if names.count(name) > 1]:
             raise ValueError(f'sinks: two have the name "{repeated[0]}"; give each a name')
-        self._check_followed()
+        self._check_store_topics()
         self._check_outputs()
         self._check_cycles()
 
-    def _check_followed(self) -> None:
+    def _check_store_topics(self) -> None:
+        """No topic of a followed store, in any version, may have another use."""
         others = [self.kafka.edges_topic, self.kafka.dead_letter_topic]
-        others += [topic for s in self.sources for topic in (s.topic, s.records_topic) if topic]
+        for source in self.sources:
+            others += [topic for topic in (source.topic, source.records_topic) if topic]
         for index, source in enumerate(self.sources):
             if clashes := [topic for topic in others if source.version_of(topic) is not None]:
                 raise ValueError(f'sources[{index}]: its topic "{clashes[0]}" has a second use')
@@ -195,11 +238,14 @@ class Config(Section, frozen=True):
                 raise ValueError(f'{key}: "{topic}" is the name of an internal topic')
 
     def _check_cycles(self) -> None:
+        """Forwarded records must not come back to their own source."""
         forwards = {source.topic: source.records_topic for source in self.sources}
         for index, source in enumerate(self.sources):
             route = [source.topic]
-            while (topic := forwards.get(route[-1])) and topic not in route:
+            topic = forwards.get(source.topic)
+            while topic and topic not in route:
                 route.append(topic)
+                topic = forwards.get(topic)
             if topic == source.topic:
                 raise ValueError(
                     f"sources[{index}].records_topic: records would go round for ever: "
@@ -208,7 +254,7 @@ class Config(Section, frozen=True):
 
     @property
     def intake(self) -> Source:
-        """The source that every deployment has. It also stands for events read from files."""
+        """The source that every deployment has, for events from HTTP and from files."""
         return Source(topic=f"{self.name}-intake", name=INTAKE)
 
     @property
@@ -216,8 +262,9 @@ class Config(Section, frozen=True):
         return (*self.sources, self.intake)
 
     def source_of(self, topic: str) -> Source:
-        """A dump may come from a topic that is not configured. It then holds plain lineage."""
-        if configured := next((s for s in self.all_sources if s.reads(topic)), None):
+        """The source that reads a topic. A dump's unconfigured topic is read as plain lineage."""
+        configured = next((source for source in self.all_sources if source.reads(topic)), None)
+        if configured:
             return configured
-        is_a_name = any(source.id == topic for source in self.all_sources)
-        return Source(topic=topic, name=f"topic:{topic}" if is_a_name else None)
+        is_taken = any(source.id == topic for source in self.all_sources)
+        return Source(topic=topic, name=f"topic:{topic}" if is_taken else None)

@@ -1,4 +1,4 @@
-"""The catalogs that ship here, and those that other packages add."""
+"""Finding the `Catalog` class for a sink's `type`, whether it is built in or from a plug-in."""
 
 import json
 from pkgutil import resolve_name
@@ -17,7 +17,7 @@ BUILT_IN = {
 
 
 def catalog_of(type_name: str) -> type[Any]:
-    """Raises ValueError. Only the one that is asked for is imported."""
+    """Import and return the class, and no other. Raises ValueError if there is none to use."""
     known = BUILT_IN if type_name in BUILT_IN else _plug_ins() | BUILT_IN
     if type_name not in known:
         raise ValueError("expected " + " or ".join(map(json.dumps, sorted(known))))
@@ -33,4 +33,5 @@ def catalog_of(type_name: str) -> type[Any]:
 def _plug_ins() -> dict[str, str]:
     from importlib.metadata import entry_points  # slow to import
 
-    return {e.name: f"{e.module}:{e.attr}" for e in entry_points(group=ENTRY_POINT_GROUP)}
+    found = entry_points(group=ENTRY_POINT_GROUP)
+    return {each.name: f"{each.module}:{each.attr}" for each in found}

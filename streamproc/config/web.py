@@ -1,4 +1,4 @@
-"""Where the web server listens, and who may use it."""
+"""The `[web]` table."""
 
 from ipaddress import ip_address
 from typing import Literal
@@ -17,16 +17,22 @@ def is_loopback(host: str) -> bool:
 
 
 class Web(Section, frozen=True, eq=False):  # compared by identity, so that it has a hash
+    """Where the web server listens, and who may use it."""
+
     bind: str = LOOPBACK
+    """The address to listen on."""
     intake_token: Secret | None = None
+    """The token for sending events."""
     read_token: Secret | None = None
-    """Workers also send it to each other."""
+    """The token for queries. Workers also send it to each other."""
     admin_token: Secret | None = None
-    """For raw dead letters. It may read too."""
+    """The token for raw dead letters and for operators' commands. It may read too."""
     allow_unauthenticated: bool = False
+    """Beyond loopback, leave open the routes that have no token."""
     allowed_hosts: tuple[str, ...] = ()
     """Names, other than loopback's own, under which a proxy reaches a server on loopback."""
     log_format: Literal["text", "json"] = "text"
+    """Whether log lines are text or JSON objects."""
 
     def __post_init__(self) -> None:
         has_token = self.intake_token or self.read_token or self.admin_token

@@ -1,4 +1,4 @@
-"""The settings of one process that runs for long: a worker, or `serve`."""
+"""The `[worker]` table."""
 
 from typing import Annotated
 from urllib.parse import urlsplit
@@ -9,10 +9,12 @@ from streamproc.config.section import Section
 
 
 class Worker(Section, frozen=True):
+    """The settings of a long-running process: a worker, or `serve`."""
+
     memory_mb: Annotated[int, Meta(ge=16, le=2**24)] = 256
-    """For RocksDB's caches and write buffers, however many lanes there are."""
+    """The cap on RocksDB's caches and write buffers, for all lanes together."""
     standbys: Annotated[int, Meta(ge=0, le=100)] = 1
-    """How many other workers keep a copy of each lane."""
+    """How many other workers keep a standby of each lane."""
     advertised_url: str | None = None
     """Where the other workers reach this one."""
 
@@ -29,5 +31,5 @@ def _is_base_url(url: str) -> bool:
         has_address = bool(parts.hostname) and parts.port != 0
     except ValueError:
         return False
-    is_plain = url.isprintable() and not any(mark in url for mark in " @?#")
+    is_plain = url.isprintable() and not any(character in url for character in " @?#")
     return parts.scheme in ("http", "https") and has_address and is_plain
