@@ -1,4 +1,4 @@
-"""Looking at topics and at this client's rights, and creating topics."""
+"""Describing, creating and changing topics, and finding out this client's rights."""
 
 import asyncio
 from collections.abc import AsyncIterator, Collection
@@ -20,36 +20,41 @@ from streamproc.kafka.shell_commands import create_command, grant_command
 from streamproc.kafka.topic_specs import Acl, TopicSpec
 
 _OPERATION_BITS = {"Read": 3, "Write": 4, "DescribeConfigs": 10}
+"""The bit of each operation in a topic's authorized operations."""
 
 
-class Found(Struct, frozen=True):
-    """What this client learns of a topic. One that is missing or hidden has no partitions."""
+class TopicInfo(Struct, frozen=True):
+    """What this client can learn of a topic. One that is missing or hidden has no partitions."""
 
     partitions: int
     replicas: int
     hidden: bool
+    """This client may not describe it, so it cannot tell whether it exists."""
     denied: frozenset[str]
-    """Empty also where the broker does not tell."""
+    """The operations that this client may not do. Also empty if the broker does not tell."""
 
 
 class Admin:
+    """Administers topics and groups. Each call has a deadline, and raises our own errors."""
+
     def __init__(self, client: AIOKafkaAdminClient, kafka: Kafka) -> None:
         self._client = client
         self._kafka = kafka
 
     async def partition_counts(self, topics: Collection[str]) -> dict[str, int]:
-        """Of those topics that exist."""
+        """The partition count of each of these topics that exists."""
         async with kafka_call():
             described = await describe_without_creating(self._client, list(topics))
         for topic in described["topics"]:
             if topic["error_code"] == errors.TopicAuthorizationFailedError.errno:
                 raise TopicError(lacking(self._kafka, Acl("topic", topic["topic"], ("Read",))))
-        return {t["topic"]: len(t["partitions"]) for t in described["topics"] if t["partitions"]}
+        existing = [topic for topic in described["topics"] if topic["partitions"]]
+        return {topic["topic"]: len(topic["partitions"]) for topic in existing}
 
-    async def describe(self, topics: Collection[str]) -> dict[str, Found]:
+    async def describe(self, topics: Collection[str]) -> dict[str, TopicInfo]:
         async with kafka_call():
             described = await requests.describe_with_rights(self._client, list(topics))
-        return {topic["topic"]: _found(topic) for topic in described["topics"]}
+        return {topic["topic"]: _topic_info(topic) for topic in described["topics"]}
 
     async def visible_topics(self) -> list[str]:
         async with kafka_call():
@@ -60,7 +65,7 @@ class Admin:
             return len((await describe_without_creating(self._client, []))["brokers"])
 
     async def settings(self, topic: str) -> dict[str, str]:
-        """Empty where this client may not see them."""
+        """A topic's configuration. Empty if this client may not see it."""
         async with kafka_call():
             resource = ConfigResource(ConfigResourceType.TOPIC, topic)
             (response,) = await self._client.describe_configs([resource])
@@ -68,13 +73,13 @@ class Admin:
         return {name: value for name, value, *_ in described[-1] if value is not None}
 
     async def offset_notes(self, group: str, topic: str) -> dict[int, str]:
-        """The metadata of a group's offsets in one topic, by partition."""
+        """The metadata of a group's committed offsets in one topic, by partition."""
         async with kafka_call():
             offsets = await self._client.list_consumer_group_offsets(group)
         return {at.partition: offsets[at].metadata for at in offsets if at.topic == topic}
 
     async def group_members(self, group: str) -> list[str]:
-        """Each as its id and its host."""
+        """Each member of a consumer group, as "ID at HOST"."""
         async with kafka_call():
             while True:
                 try:
@@ -88,10 +93,15 @@ class Admin:
                         raise
                     await asyncio.sleep(0.1)  # a new cluster has no coordinator yet
         members = described["members"]
-        return sorted(f"{m['member_id']} at {m['client_host'].lstrip('/')}" for m in members)
+        return sorted(
+            f"{each['member_id']} at {each['client_host'].lstrip('/')}" for each in members
+        )
 
     async def why_no_transactions(self, transactional_id: str) -> str | None:
-        """Event Hubs has been seen both to leave out the requests and to refuse the coordinator."""
+        """Why the cluster has no transactions, or None if it has them.
+
+        Event Hubs has been seen both to leave out the requests and to refuse the coordinator.
+        """
         async with kafka_call():
             try:
                 reply = await requests.find_transaction_coordinator(self._client, transactional_id)
@@ -105,7 +115,10 @@ class Admin:
         return None
 
     async def denied_in_transaction(self, transactional_id: str, group: str) -> str | None:
-        """Which resource this client may not use. A denied id hides whether the group is."""
+        """Which of "transactional-id" and "group" this client may not use, if either.
+
+        If the id is denied, Kafka does not say whether the group is.
+        """
         async with kafka_call():
             code = await requests.try_joining_transaction(self._client, transactional_id, group)
         return {
@@ -114,6 +127,7 @@ class Admin:
         }.get(code)
 
     async def sees_group(self, group: str) -> bool:
+        """Whether this client may describe the group."""
         try:
             async with kafka_call():
                 await self._client.find_coordinator(group)
@@ -124,8 +138,8 @@ class Admin:
                 raise
         return True
 
-    async def create(self, topic: TopicSpec) -> Found:
-        """Gives the topic as it then is, since another worker may have been first."""
+    async def create(self, topic: TopicSpec) -> TopicInfo:
+        """Create a topic, and return it as it then is: another worker may have been first."""
         name = topic.name
         async with kafka_call():
             response = await self._client.create_topics(
@@ -143,13 +157,18 @@ class Admin:
                 f"{create_command(self._kafka, topic)}"
             )
         async with kafka_call():
-            while not ((found := (await self.describe([name]))[name]).partitions or found.hidden):
+            while True:
+                info = (await self.describe([name]))[name]
+                if info.partitions or info.hidden:
+                    return info
                 await asyncio.sleep(0.05)  # brokers learn of a topic a moment after it is made
-        return found
 
     async def delete_before(self, topic: str, offsets: dict[int, int]) -> bool:
         """Delete each partition's records before an offset. False where this client may not."""
-        before = {TopicPartition(topic, n): RecordsToDelete(at) for n, at in offsets.items()}
+        before = {
+            TopicPartition(topic, partition): RecordsToDelete(offset)
+            for partition, offset in offsets.items()
+        }
         async with kafka_call():
             try:
                 await self._client.delete_records(before)
@@ -158,7 +177,7 @@ class Admin:
         return True
 
     async def grow(self, topic: str, partitions: int) -> bool:
-        """False where this client may not."""
+        """Give a topic at least this many partitions. Returns False if this client may not."""
         if (await self.partition_counts([topic])).get(topic, 0) >= partitions:
             return True
         async with kafka_call():
@@ -172,7 +191,7 @@ class Admin:
 
 
 def lacking(kafka: Kafka, right: Acl) -> str:
-    """Names a right that this client lacks, and the command that grants it."""
+    """The message that names an ACL which this client lacks, and the command that grants it."""
     resource = right.resource.replace("-", " ")
     what = f"{resource}s that begin with" if right.prefixed else resource
     return (
@@ -181,37 +200,45 @@ def lacking(kafka: Kafka, right: Acl) -> str:
     )
 
 
-def _found(topic: dict[str, Any]) -> Found:
+def _topic_info(topic: dict[str, Any]) -> TopicInfo:
     hidden = topic["error_code"] == errors.TopicAuthorizationFailedError.errno
     allowed = topic.get("operations", 0)
-    told = bool(topic["partitions"]) and allowed > 0
-    return Found(
-        len(topic["partitions"]),
-        min((len(partition["replicas"]) for partition in topic["partitions"]), default=0),
-        hidden,
-        frozenset(
-            operation
-            for operation, bit in _OPERATION_BITS.items()
-            if hidden or (told and not allowed >> bit & 1)
-        ),
+    if hidden:
+        denied = frozenset(_OPERATION_BITS)
+    elif topic["partitions"] and allowed > 0:
+        denied = frozenset(
+            name for name, bit in _OPERATION_BITS.items() if not allowed & (1 << bit)
+        )
+    else:
+        denied = frozenset()
+    replica_counts = (len(partition["replicas"]) for partition in topic["partitions"])
+    return TopicInfo(
+        partitions=len(topic["partitions"]),
+        replicas=min(replica_counts, default=0),
+        hidden=hidden,
+        denied=denied,
     )
 
 
 @asynccontextmanager
 async def open_admin(kafka: Kafka) -> AsyncIterator[Admin]:
-    """Raises TopicError for credentials that have never worked, so that nobody waits on them."""
-    client, connecting = new_admin(kafka), connector(kafka.tls, kafka.sasl)
+    """Connect an `Admin`.
+
+    A login that has never worked raises `TopicError`, so that callers do not retry it.
+    """
+    client = new_admin(kafka)
+    shared_connector = connector(kafka.tls, kafka.sasl)
     try:
         try:
             async with kafka_call():
                 await client.start()
         except LoginFailure as failure:
-            if connecting.has_connected:
+            if shared_connector.has_connected:
                 raise
             raise TopicError(str(failure)) from None
         except KafkaFailure as failure:
-            if connecting.hint and isinstance(failure.__cause__, errors.KafkaConnectionError):
-                raise KafkaFailure(connecting.hint) from None
+            if shared_connector.hint and isinstance(failure.__cause__, errors.KafkaConnectionError):
+                raise KafkaFailure(shared_connector.hint) from None
             raise
         yield Admin(client, kafka)
     finally:

@@ -28,9 +28,10 @@ class Dialer(ABC):
 
     @abstractmethod
     async def dial(self, host: str, port: int, options: dict[str, Any], first: bool) -> Any:
-        """An error of a client's `first` connection reaches whoever starts the client.
+        """Open a connection. `first` says that the client is starting.
 
-        Later ones are opened by its tasks, which survive only OSError and KafkaError.
+        An error of the first connection reaches whoever starts the client. Later ones are opened by
+        its background tasks, which survive only OSError and KafkaError.
         """
 
 
@@ -43,7 +44,9 @@ async def _create_conn(host: str, port: int, **options: Any) -> Any:
 aiokafka.client.create_conn = _create_conn
 
 
-class Bearer(AbstractTokenProvider):  # type: ignore[misc]
+class FixedToken(AbstractTokenProvider):  # type: ignore[misc]
+    """Gives aiokafka the token that was fetched for one connection."""
+
     def __init__(self, token: str, extensions: dict[str, str]) -> None:
         self._token = token
         self._extensions = extensions
@@ -56,6 +59,8 @@ class Bearer(AbstractTokenProvider):  # type: ignore[misc]
 
 
 class Connection(AIOKafkaConnection):  # type: ignore[misc]
+    """A connection that notices a refused token, and closes before its SASL session expires."""
+
     _replace_at = float("inf")
 
     def connected(self) -> bool:
@@ -71,7 +76,7 @@ class Connection(AIOKafkaConnection):  # type: ignore[misc]
     async def _log_in(self, reply: Awaitable[Any]) -> Any:
         asked_at = monotonic()
         response = await reply
-        if self._sasl_mechanism == "OAUTHBEARER" and response.sasl_auth_bytes:  # says what is wrong
+        if self._sasl_mechanism == "OAUTHBEARER" and response.sasl_auth_bytes:  # an error's details
             raise SaslAuthenticationFailed
         if lifetime_ms := getattr(response, "session_lifetime_ms", 0):
             self._replace_at = asked_at + lifetime_ms / 1000 * SESSION_SHARE

@@ -19,7 +19,7 @@ from streamproc.model.records import EscapedName, Headers, Record
 from streamproc.model.times import wall_clock_ms
 
 Message = tuple[bytes | None, bytes | None, Headers, int | None]
-"""Key, value, headers and timestamp. One with no timestamp is given the present."""
+"""A message to write: key, value, headers and timestamp. With no timestamp it gets the time now."""
 
 _stock_contains_abort_marker = PartitionRecords._contains_abort_marker
 
@@ -36,7 +36,7 @@ PartitionRecords._contains_abort_marker = _contains_abort_marker
 
 
 def as_own_records(value: bytes) -> bytes:
-    """A consumer with this for its `value_deserializer` gives our `Record`s, which cost less."""
+    """A marker: with this as `value_deserializer`, a consumer returns our cheaper `Record`s."""
     return value
 
 
@@ -59,14 +59,18 @@ PartitionRecords._unpack_records = lambda self: _stock_unpack_records(weakref.pr
 
 
 def record_batches(producer: AIOKafkaProducer, messages: Iterable[Message]) -> Iterator[Any]:
-    """What `BatchBuilder.append` would make of them, at half its cost."""
-    batch, now_ms, count = producer.create_batch(), wall_clock_ms(), 0
+    """Pack messages into record batches as `BatchBuilder.append` would, at half its cost."""
+    now_ms = wall_clock_ms()
+    batch = producer.create_batch()
+    count = 0
     append = batch._builder.append
     for key, value, headers, time_ms in messages:
+        # A full batch returns None, and the message then goes into a new one.
         while append(count, now_ms if time_ms is None else time_ms, key, value, [*headers]) is None:
             batch._relative_offset = count
             yield batch
-            batch, count = producer.create_batch(), 0
+            batch = producer.create_batch()
+            count = 0
             append = batch._builder.append
         count += 1
     if count:
@@ -75,7 +79,7 @@ def record_batches(producer: AIOKafkaProducer, messages: Iterable[Message]) -> I
 
 
 class _Escaping(bytearray):
-    """A buffer for aiokafka's Python parser, which decodes slices of it as header names."""
+    """A buffer for aiokafka's Python parser, which escapes a header name that is not UTF-8."""
 
     def __getitem__(self, at: Any) -> Any:
         found = super().__getitem__(at)
@@ -113,10 +117,12 @@ class _Batches:
     def __init__(self, data: bytes) -> None:
         self._stock = MemoryRecords(data)
         self._rest = memoryview(data)
-        self.has_next, self.size_in_bytes = self._stock.has_next, self._stock.size_in_bytes
+        self.has_next = self._stock.has_next
+        self.size_in_bytes = self._stock.size_in_bytes
 
     def next_batch(self) -> Any:
-        batch, size = self._stock.next_batch(), 12 + int.from_bytes(self._rest[8:12])
+        batch = self._stock.next_batch()
+        size = 12 + int.from_bytes(self._rest[8:12])
         data, self._rest = self._rest[:size], self._rest[size:]
         return batch if batch.is_control_batch else _Batch(batch, data)
 
@@ -125,24 +131,24 @@ aiokafka.consumer.fetcher.MemoryRecords = _Batches
 
 
 def rejoin(member: AIOKafkaConsumer) -> None:
-    """Call it on the member's event loop."""
+    """Make a group member start a rebalance. Call it on the member's event loop."""
     member._coordinator.request_rejoin()
 
 
 def can_rejoin(member: AIOKafkaConsumer) -> bool:
-    """An error that aiokafka did not expect ends its part in the group for good."""
+    """False once an error that aiokafka did not expect has ended its membership for good."""
     return not member._coordinator._coordination_task.done()
 
 
 def never_create_topics() -> None:
-    """A consumer's mere look for a deleted topic makes some brokers create it again.
+    """Stop metadata requests from creating topics, as they can for one that was deleted.
 
-    This holds for every client in the process, so it is for a worker and not for a library.
+    This applies to every client in the process, so it is for a worker and not for a library.
     """
     aiokafka.client.MetadataRequest = partial(MetadataRequest, allow_auto_topic_creation=False)
 
 
 async def describe_without_creating(admin: AIOKafkaAdminClient, topics: list[str]) -> Any:
-    """`describe_topics` makes some brokers create a missing topic, with the wrong settings."""
+    """Fetch topics' metadata. `describe_topics` makes some brokers create a missing topic."""
     response = await admin._send_request(MetadataRequest(topics, allow_auto_topic_creation=False))
     return response.to_object()

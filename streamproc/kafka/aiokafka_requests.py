@@ -67,12 +67,17 @@ class _MetadataRequest(Request[MetadataRequest_v4 | _MetadataRequest_v8]):  # ty
 
     def build(self, request_struct_class: Any) -> Any:
         if request_struct_class is _MetadataRequest_v8:
-            return _MetadataRequest_v8(self._topics, False, False, True)
-        return request_struct_class(self._topics, False)
+            return _MetadataRequest_v8(
+                topics=self._topics,
+                allow_auto_topic_creation=False,
+                include_cluster_operations=False,
+                include_topic_operations=True,
+            )
+        return request_struct_class(topics=self._topics, allow_auto_topic_creation=False)
 
 
 async def describe_with_rights(admin: AIOKafkaAdminClient, topics: list[str]) -> Any:
-    """Since Kafka 2.3, each topic has `operations`: a bit for each that this client may do."""
+    """Fetch topics' metadata. Since Kafka 2.3, `operations` has a bit for each that is allowed."""
     return (await admin._send_request(_MetadataRequest(topics))).to_object()
 
 
@@ -84,6 +89,9 @@ async def find_transaction_coordinator(admin: AIOKafkaAdminClient, transactional
 async def try_joining_transaction(
     admin: AIOKafkaAdminClient, transactional_id: str, group: str
 ) -> int:
-    """Gives the error code. Rights are checked first, and with no producer nothing can change."""
+    """Test the rights to a transactional id and a group, and return Kafka's error code.
+
+    Kafka checks rights first, and a request with no producer can change nothing.
+    """
     request = AddOffsetsToTxnRequest(transactional_id, _NO_PRODUCER, _NO_PRODUCER, group)
     return int((await admin._send_request(request)).error_code)

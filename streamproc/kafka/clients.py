@@ -43,18 +43,18 @@ async def kafka_call(seconds: float = REQUEST_SECONDS) -> AsyncIterator[None]:
         raise KafkaFailure(str(error) or type(error).__name__) from error
 
 
-def _connection(kafka: Kafka) -> dict[str, Any]:
+def _connection_options(kafka: Kafka) -> dict[str, Any]:
     security = connector(kafka.tls, kafka.sasl).client_options()
     return {"bootstrap_servers": kafka.servers, "client_id": "streamproc", **security}
 
 
 def new_admin(kafka: Kafka) -> AIOKafkaAdminClient:
-    return AIOKafkaAdminClient(**_connection(kafka))
+    return AIOKafkaAdminClient(**_connection_options(kafka))
 
 
 def new_producer(kafka: Kafka, transactional_id: str | None) -> AIOKafkaProducer:
     return AIOKafkaProducer(
-        **_connection(kafka),
+        **_connection_options(kafka),
         enable_idempotence=True,
         transactional_id=transactional_id,
         transaction_timeout_ms=TRANSACTION_SECONDS * 1000,
@@ -64,12 +64,12 @@ def new_producer(kafka: Kafka, transactional_id: str | None) -> AIOKafkaProducer
 
 
 def new_consumer(kafka: Kafka, poll_seconds: int = 1) -> AIOKafkaConsumer:
-    """One that is in no group, sees only committed records, and never skips any by itself.
+    """A consumer that is in no group, sees only committed records, and never resets its offset.
 
-    The broker holds a fetch that finds nothing for `poll_seconds`. A seek waits behind it.
+    The broker answers a fetch that finds nothing after `poll_seconds`. A seek waits behind it.
     """
     return AIOKafkaConsumer(
-        **_connection(kafka),
+        **_connection_options(kafka),
         isolation_level="read_committed",
         auto_offset_reset="none",
         value_deserializer=as_own_records,
@@ -79,9 +79,9 @@ def new_consumer(kafka: Kafka, poll_seconds: int = 1) -> AIOKafkaConsumer:
 
 
 def new_group_member(kafka: Kafka, group: str, assignor: object) -> AIOKafkaConsumer:
-    """One that is given partitions. It has no static id, so that it leaves when it stops."""
+    """A consumer that joins the group. It has no static id, so that it leaves when it stops."""
     return AIOKafkaConsumer(
-        **_connection(kafka),
+        **_connection_options(kafka),
         group_id=group,
         partition_assignment_strategy=[assignor],
         enable_auto_commit=False,
@@ -94,7 +94,7 @@ def new_group_member(kafka: Kafka, group: str, assignor: object) -> AIOKafkaCons
 
 
 async def close_client(client: AIOKafkaConsumer | AIOKafkaProducer) -> None:
-    """`stop` raises a client's last error again, and a producer's waits for a dead broker."""
+    """Close a client promptly. `stop` raises its last error again, or waits for a dead broker."""
     with suppress(KafkaFailure):
         async with kafka_call(_CLOSE_SECONDS):
             await client.stop()
@@ -103,10 +103,10 @@ async def close_client(client: AIOKafkaConsumer | AIOKafkaProducer) -> None:
 
 
 def silence_aiokafka() -> None:
-    """Call it on the event loop. What goes on failing is raised as well, and we report that.
+    """Turn off aiokafka's own reports of errors. Call it on the event loop.
 
-    aiokafka logs every retry of every client, and leaves a copy of an error in futures that
-    nothing awaits.
+    aiokafka logs every retry of every client, and leaves a copy of an error in futures that nothing
+    awaits. A failure that lasts is raised as well, and we report that.
     """
 
     def report(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 from aiokafka import errors
 
 from streamproc.config.security import Sasl, Tls
-from streamproc.kafka.aiokafka_connections import Bearer, Connection, Dialer
+from streamproc.kafka.aiokafka_connections import Connection, Dialer, FixedToken
 from streamproc.kafka.credentials import TokenProvider, read_credential, tls_context
 from streamproc.kafka.errors import KafkaFailure, LoginFailure
 
@@ -22,6 +22,8 @@ _REMIND_SECONDS = 60
 
 
 class Connector(Dialer):
+    """Opens connections with freshly read credentials, and explains why a login failed."""
+
     def __init__(self, tls: Tls | None, sasl: Sasl | None) -> None:
         self._tls = tls
         self._sasl = sasl
@@ -45,14 +47,14 @@ class Connector(Dialer):
             raise errors.KafkaConnectionError(str(failure)) from None
 
     async def _connect(self, host: str, port: int, options: dict[str, Any]) -> Connection:
-        connection = Connection(host, port, **options | await self._security())
+        connection = Connection(host, port, **options | await self._security_options())
         try:
             await connection.connect()
         except (OSError, errors.KafkaError) as error:
-            if refusal := self._refusal(error):
+            if problem := self._login_problem(error):
                 if self._tokens:
                     self._tokens.expire()
-                raise LoginFailure(f"Kafka at {host}:{port} {refusal}") from None
+                raise LoginFailure(f"Kafka at {host}:{port} {problem}") from None
             cut_off = isinstance(error, errors.KafkaError | ConnectionResetError | ssl.SSLError)
             self.hint = f"it closed the connection; {self._tls_hint()}" if cut_off else ""
             raise
@@ -62,17 +64,20 @@ class Connector(Dialer):
         )
         return connection
 
-    async def _security(self) -> dict[str, Any]:
+    async def _security_options(self) -> dict[str, Any]:
         tls, sasl = self._tls, self._sasl
+        transport = "SSL" if tls else "PLAINTEXT"
         options: dict[str, Any] = {
-            "security_protocol": ("SASL_" if sasl else "") + ("SSL" if tls else "PLAINTEXT"),
+            "security_protocol": f"SASL_{transport}" if sasl else transport,
             "ssl_context": tls_context(tls) if tls else None,
         }
         if not sasl:
             return options
         options["sasl_mechanism"] = sasl.mechanism
         if self._tokens:
-            options["sasl_oauth_token_provider"] = Bearer(await self._tokens.get(), sasl.extensions)
+            options["sasl_oauth_token_provider"] = FixedToken(
+                await self._tokens.get(), sasl.extensions
+            )
         elif sasl.mechanism == "GSSAPI":
             if not find_spec("gssapi"):
                 raise LoginFailure("kafka.sasl: GSSAPI needs a package; run: pip install gssapi")
@@ -83,8 +88,8 @@ class Connector(Dialer):
             options["sasl_plain_password"] = read_credential(sasl.password, "sasl.password")
         return options
 
-    def _refusal(self, error: Exception) -> str | None:
-        """The broker's own words are left out, since they may quote a token."""
+    def _login_problem(self, error: Exception) -> str | None:
+        """What to fix, if the error is a refused login. The broker's text may quote a token."""
         mechanism = self._sasl.mechanism if self._sasl else ""
         match error:
             case ssl.SSLCertVerificationError():
@@ -101,9 +106,8 @@ class Connector(Dialer):
             case errors.IllegalSaslStateError():
                 return "takes no SASL on this port; remove [kafka.sasl], or give another port"
         alert = error.__cause__ or error  # in TLS 1.3 it comes in place of the first answer
-        if isinstance(alert, ssl.SSLError) and "CERTIFICATE" in (
-            getattr(alert, "reason", "") or ""
-        ):
+        reason = getattr(alert, "reason", None) or ""
+        if isinstance(alert, ssl.SSLError) and "CERTIFICATE" in reason:
             return "needs a client certificate that it trusts; check kafka.tls.cert_file"
         return None
 
@@ -115,5 +119,5 @@ class Connector(Dialer):
 
 @cache
 def connector(tls: Tls | None, sasl: Sasl | None) -> Connector:
-    """All the clients of one configuration share it, and with it their token."""
+    """The one `Connector` for these settings. All their clients share it, and so its token."""
     return Connector(tls, sasl)

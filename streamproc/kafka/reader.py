@@ -17,15 +17,20 @@ from streamproc.model.digests import digest_of
 from streamproc.model.records import Incoming
 from streamproc.state.offsets import Fingerprint, LanePosition
 
-_MOST_RECORDS = 10_000  # a fetch is 1 MB, but compressed it can hold any number
+log = logging.getLogger(__name__)
 
+_MAX_RECORDS = 10_000  # a fetch is 1 MB, but compressed it can contain any number
 _MARKER_SECONDS = 0.05
-
-_LANDMARK_SECONDS = 1  # between two checks, each of which costs a fetch
+_LANDMARK_SECONDS = 1  # between two checks of the fingerprint, each of which costs a fetch
 
 
 class Reader:
-    """It has a consumer to itself, so it can wait or seek without holding back another."""
+    """Reads one partition's committed records, and notices if its topic is recreated.
+
+    Offsets alone cannot show that, so it keeps a fingerprint of a record that it read, and checks
+    from time to time that the record is still the same. It has a consumer to itself, so that it can
+    wait or seek without delaying another reader.
+    """
 
     def __init__(self, consumer: AIOKafkaConsumer, partition: TopicPartition) -> None:
         self._consumer = consumer
@@ -38,15 +43,15 @@ class Reader:
         """Whether the last read left records that are there to be read."""
         self.end: int | None = None
         """Where committed records ended, when that was last seen."""
-        self._landmark: Fingerprint | None = None
-        self._landmark_due = float("-inf")
+        self._fingerprint: Fingerprint | None = None
+        self._next_check_at = float("-inf")
 
     def here(self) -> LanePosition:
-        """What to store with the records that were read, and to give `starting_offset` later."""
-        return LanePosition(self.topic, self.position, self._landmark)
+        """The position to store with the records read, and to give `starting_offset` later."""
+        return LanePosition(self.topic, self.position, self._fingerprint)
 
     async def span(self) -> range:
-        """From the first offset that is kept to the one where committed records end."""
+        """The offsets from the first that Kafka retains to the end of the committed records."""
         async with kafka_call():
             start = await self._consumer.beginning_offsets([self._partition])
             end = await self._consumer.end_offsets([self._partition])
@@ -54,10 +59,11 @@ class Reader:
         return range(start[self._partition], end[self._partition])
 
     async def offset_at(self, time_ms: int) -> int | None:
-        """Of the first record that is stamped with this time or a later one."""
+        """The offset of the first record with this timestamp or a later one, if any."""
         async with kafka_call():
             found = await self._consumer.offsets_for_times({self._partition: time_ms})
-        return at.offset if (at := found[self._partition]) else None
+        first = found[self._partition]
+        return first.offset if first else None
 
     def seek(self, offset: int) -> None:
         self._consumer.seek(self._partition, offset)
@@ -69,13 +75,13 @@ class Reader:
         A recreated topic, or an offset that is gone, is a `KafkaFailure`. With a new reader,
         `starting_offset` then tells which it was.
         """
-        return await self._vouched_for(await self._fetch(wait_seconds, _MOST_RECORDS))
+        return await self._verified(await self._fetch(wait_seconds, _MAX_RECORDS))
 
     async def read_toward(self, end: int) -> Sequence[Incoming]:
         """The next records, or none once the position has reached `end`."""
-        return await self._vouched_for(await self.fetch_toward(end))
+        return await self._verified(await self.fetch_toward(end))
 
-    async def fetch_toward(self, end: int, most: int = _MOST_RECORDS) -> Sequence[Incoming]:
+    async def fetch_toward(self, end: int, most: int = _MAX_RECORDS) -> Sequence[Incoming]:
         """`read_toward`, without the check for a recreated topic."""
         async with kafka_call():
             while self.position < end:
@@ -85,7 +91,10 @@ class Reader:
         return ()
 
     async def recognise(self, fingerprint: Fingerprint | None) -> bool:
-        """Keep a landmark, unless another record stands in its place. It may have been deleted."""
+        """Adopt a fingerprint, or return False if it shows that the topic was recreated.
+
+        A record that retention or compaction has deleted shows nothing, so its fingerprint passes.
+        """
         if fingerprint is not None:
             self._consumer.pause(self._partition)  # the peek would throw a prefetch away
             span = await self.span()
@@ -93,21 +102,26 @@ class Reader:
                 return False
             if fingerprint.offset >= span.start:
                 found = await self._peek(fingerprint.offset)
-                if found and found.offset == fingerprint.offset and _landmark(found) != fingerprint:
+                if (
+                    found
+                    and found.offset == fingerprint.offset
+                    and _fingerprint_of(found) != fingerprint
+                ):
                     return False
-        self._landmark = fingerprint
+        self._fingerprint = fingerprint
         return True
 
-    async def _vouched_for(self, records: Sequence[Incoming]) -> Sequence[Incoming]:
-        if records and monotonic() >= self._landmark_due:
-            # The old landmark vouches for the new one, so no check can be of a later topic.
-            if not await self.recognise(self._landmark):
+    async def _verified(self, records: Sequence[Incoming]) -> Sequence[Incoming]:
+        if records and monotonic() >= self._next_check_at:
+            # The old fingerprint is verified first, so the new one is of the same topic.
+            if not await self.recognise(self._fingerprint):
                 raise KafkaFailure(f'the topic "{self.topic}" was recreated')
-            self._landmark = _landmark(records[-1])
-            self._landmark_due = monotonic() + _LANDMARK_SECONDS
+            self._fingerprint = _fingerprint_of(records[-1])
+            self._next_check_at = monotonic() + _LANDMARK_SECONDS
         return records
 
     async def _peek(self, offset: int) -> Incoming | None:
+        """The first record at or after an offset. The position is left as it was."""
         position, behind = self.position, self.behind
         self.seek(offset)
         found = await self.fetch_toward(offset + 1, most=1)
@@ -116,18 +130,21 @@ class Reader:
         self.behind = behind
         return found[0] if found else None
 
-    async def _fetch(self, wait_seconds: float, most: int) -> Sequence[Incoming]:
+    async def _fetch(self, wait_seconds: float, max_records: int) -> Sequence[Incoming]:
         consumer, partition = self._consumer, self._partition
         async with kafka_call():
             consumer.resume(partition)
             try:
-                fetched = await consumer.getmany(timeout_ms=wait_seconds * 1000, max_records=most)
+                fetched = await consumer.getmany(
+                    timeout_ms=wait_seconds * 1000, max_records=max_records
+                )
             except OffsetOutOfRangeError:
                 place = f"{self.topic}:{self.partition}:{self.position}"
                 raise KafkaFailure(f"Kafka no longer has the offset {place}") from None
             self.position = await consumer.position(partition)
         stable = consumer.last_stable_offset(partition) or 0
-        self.behind, self.end = self.position < stable, max(stable, self.end or 0)
+        self.behind = self.position < stable
+        self.end = max(stable, self.end or 0)
         if fetched and not self.behind:
             # A prefetch would return with the very next record, and leave the ones after it to
             # wait for a batch of their own.
@@ -135,7 +152,7 @@ class Reader:
         return cast(Sequence[Incoming], fetched.get(partition, ()))
 
 
-def _landmark(record: Incoming) -> Fingerprint:
+def _fingerprint_of(record: Incoming) -> Fingerprint:
     return Fingerprint(record.offset, digest_of((record.timestamp, record.key, record.value)))
 
 
@@ -143,8 +160,9 @@ def _landmark(record: Incoming) -> Fingerprint:
 async def open_reader(
     kafka: Kafka, topic: str, partition: int, poll_seconds: int = 1
 ) -> AsyncIterator[Reader]:
-    """Call `seek` before the first read."""
-    consumer, assigned = new_consumer(kafka, poll_seconds), TopicPartition(topic, partition)
+    """Open a reader of one partition. Call `seek` before the first read."""
+    consumer = new_consumer(kafka, poll_seconds)
+    assigned = TopicPartition(topic, partition)
     try:
         async with kafka_call():
             consumer.assign([assigned])
@@ -157,16 +175,19 @@ async def open_reader(
         await close_client(consumer)
 
 
-log = logging.getLogger(__name__)
-
-
 async def starting_offset(kafka: Kafka, lane: str, position: LanePosition, reader: Reader) -> int:
-    topic, span = reader.topic, await reader.span()
-    stored, offset = position.topic, position.offset
+    """The offset at which a lane continues from its stored position.
+
+    If Kafka no longer has that position, this raises `TopicError` or starts from the first record,
+    as `on_lost_input` says.
+    """
+    topic = reader.topic
+    span = await reader.span()
+    offset = position.offset
     if offset is None:
         return span.start
-    if stored != topic:
-        log.warning('Lane %s leaves "%s" for "%s".', lane, stored, topic)
+    if position.topic != topic:
+        log.warning('Lane %s leaves "%s" for "%s".', lane, position.topic, topic)
         return span.start
     if offset < span.start:
         cause = f"starts at {span.start}, so retention has deleted records that were not read"
@@ -188,4 +209,5 @@ async def starting_offset(kafka: Kafka, lane: str, position: LanePosition, reade
 
 
 def has_fingerprint(span: range, offset: int) -> bool:
+    """Whether reading can continue at this offset, which may be the span's end."""
     return span.start <= offset <= span.stop

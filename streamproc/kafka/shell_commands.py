@@ -1,4 +1,4 @@
-"""The commands of Kafka's own tools that meet a need, as lines for a shell."""
+"""Command lines for Kafka's own tools, which an operator can run to set up a cluster."""
 
 import shlex
 
@@ -26,11 +26,12 @@ def set_command(kafka: Kafka, topic: str, key: str, value: object) -> str:
     return _line("kafka-configs.sh", kafka, *words, "--add-config", f"{key}={value}")
 
 
-def grant_command(kafka: Kafka, right: Acl, principal: str | None = None) -> str:
-    words = ["--add", f"--{right.resource}", right.name]
-    if right.prefixed:
+def grant_command(kafka: Kafka, acl: Acl, principal: str | None = None) -> str:
+    """The command that grants an ACL, by default to this client's own principal."""
+    words = ["--add", f"--{acl.resource}", acl.name]
+    if acl.prefixed:
         words += ["--resource-pattern-type", "prefixed"]
-    for operation in right.operations:
+    for operation in acl.operations:
         words += ["--operation", operation]
     principal = principal or own_principal(kafka)
     who = shlex.quote(principal) if principal else UNKNOWN_PRINCIPAL
@@ -38,7 +39,7 @@ def grant_command(kafka: Kafka, right: Acl, principal: str | None = None) -> str
 
 
 def own_principal(kafka: Kafka) -> str | None:
-    """Only the broker knows what it makes of a certificate or a token."""
+    """This client's principal, if its SASL user is given as text. Only a broker knows others."""
     name = kafka.sasl.username if kafka.sasl else None
     return f"User:{name}" if isinstance(name, str) else None
 

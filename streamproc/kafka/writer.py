@@ -12,8 +12,10 @@ from streamproc.kafka.aiokafka_internals import Message, record_batches
 from streamproc.kafka.clients import TRANSACTION_SECONDS, close_client, kafka_call, new_producer
 
 Partition = tuple[str, int]
+"""A topic and a partition number."""
 
 OutputBatch = defaultdict[Partition, list[Message]]
+"""The messages to write to each partition, in order."""
 
 
 def new_output_batch() -> OutputBatch:
@@ -21,36 +23,41 @@ def new_output_batch() -> OutputBatch:
 
 
 class Writer:
-    """After a `KafkaFailure` it is of no further use."""
+    """Writes messages to chosen partitions. After a `KafkaFailure`, it must be replaced."""
 
     def __init__(self, producer: AIOKafkaProducer) -> None:
         self._producer = producer
 
-    async def write(self, outbox: Mapping[Partition, Iterable[Message]]) -> dict[Partition, int]:
-        """Wait until every message is stored. Gives the offset after each partition's last."""
-        writes = [asyncio.create_task(self._write_to(*at, outbox[at])) for at in outbox]
+    async def write(self, output: Mapping[Partition, Iterable[Message]]) -> dict[Partition, int]:
+        """Wait until every message is stored, and return each partition's next offset."""
+        writes = [
+            asyncio.create_task(self._write_to(topic, partition, messages))
+            for (topic, partition), messages in output.items()
+        ]
         try:
             async with kafka_call(TRANSACTION_SECONDS):
-                return dict(zip(outbox, await asyncio.gather(*writes), strict=True))
+                return dict(zip(output, await asyncio.gather(*writes), strict=True))
         finally:
             for write in writes:
                 write.cancel()  # the others, when one has failed
 
-    async def commit(self, outbox: Mapping[Partition, Iterable[Message]]) -> dict[Partition, int]:
+    async def commit(self, output: Mapping[Partition, Iterable[Message]]) -> dict[Partition, int]:
         """Write in one transaction."""
         async with self._transaction():
             # aiokafka would commit a transaction of which the broker had refused a part.
-            return await self.write(outbox)
+            return await self.write(output)
 
-    async def commit_offsets(self, group: str, noted: Mapping[Partition, tuple[int, str]]) -> None:
-        """Each with its metadata. Unlike a consumer's commit, this works during a rebalance."""
+    async def commit_offsets(
+        self, group: str, offsets_and_metadata: Mapping[Partition, tuple[int, str]]
+    ) -> None:
+        """Commit a group's offsets. Unlike a consumer's commit, this works during a rebalance."""
         async with self._transaction():
-            offsets = {TopicPartition(*partition): noted[partition] for partition in noted}
+            offsets = {TopicPartition(*at): value for at, value in offsets_and_metadata.items()}
             await self._producer.send_offsets_to_transaction(offsets, group)
 
     @asynccontextmanager
     async def _transaction(self) -> AsyncIterator[None]:
-        """One that fails is left open. The next writer with this id aborts it."""
+        """A transaction that fails is left open. The next writer with this id aborts it."""
         async with kafka_call(TRANSACTION_SECONDS):
             await self._producer.begin_transaction()
             yield
@@ -60,14 +67,15 @@ class Writer:
         end = 0
         for batch in record_batches(self._producer, messages):
             # One at a time, so that no batch is stored after one that was refused.
-            stored = await (await self._producer.send_batch(batch, topic, partition=partition))
+            delivery = await self._producer.send_batch(batch, topic, partition=partition)
+            stored = await delivery
             end = stored.offset + batch.record_count()
         return end
 
 
 @asynccontextmanager
 async def open_writer(kafka: Kafka, transactional_id: str | None = None) -> AsyncIterator[Writer]:
-    """With an id, this fences whoever had it, and returns once their transaction has ended."""
+    """Open a writer. With an id, this fences its last holder, and waits out their transaction."""
     producer = new_producer(kafka, transactional_id)
     try:
         async with kafka_call():

@@ -1,4 +1,4 @@
-"""`streamproc topics`"""
+"""`streamproc topics`: print or create the topics and ACLs that a fleet needs."""
 
 import asyncio
 import json
@@ -22,8 +22,9 @@ from streamproc.kafka.shell_commands import (
     own_principal,
 )
 from streamproc.kafka.topic_specs import (
-    LEAST_MESSAGE_BYTES,
-    USUAL_REPLICAS,
+    DEFAULT_REPLICAS,
+    MIN_TOPIC_MESSAGE_BYTES,
+    Acl,
     KafkaRequirements,
     TopicNames,
     newest_topic,
@@ -37,7 +38,8 @@ Principals = dict[str, str | None]
 """Who runs each command, where that is known."""
 
 _NOTES = (
-    f"Each topic needs max.message.bytes of {LEAST_MESSAGE_BYTES} or more, as Kafka's default is.",
+    f"Each topic needs max.message.bytes of {MIN_TOPIC_MESSAGE_BYTES} or more, "
+    "as Kafka's default is.",
     "Faust needs no topic of its own here: no leader, reply or repartition topic.",
     "Read and Write each imply Describe. No right on the cluster is needed.",
     "`send` also needs Write on any other topic that it is given.",
@@ -78,7 +80,7 @@ def topics(
     Kafka is asked how many brokers it has, and how many partitions each source has. What it
     does not tell is assumed, with a note on stderr. --create makes the topics.
     """
-    if commands + as_json + create > 1 or (create and offline):
+    if [commands, as_json, create].count(True) > 1 or (create and offline):
         raise click.UsageError("Give one of --commands, --json and --create, which needs Kafka.")
     for given in (principal, send_principal, operator_principal):
         if given is not None and not (":" in given and given.isprintable()):
@@ -86,13 +88,15 @@ def topics(
     if create:
         on_kafka(config, partial(_create, config))
         return
-    needs = _assumed(config) if offline else asyncio.run(_asked(config))
+    needs = (
+        _assumed_requirements(config) if offline else asyncio.run(_requirements_from_kafka(config))
+    )
     worker = principal or own_principal(config.kafka)
     principals = {"worker": worker, "send": send_principal or worker}
     if operator_principal:  # never the workers' by default: it may read and delete dead letters
         principals["dead-letters"] = operator_principal
     needs = KafkaRequirements(
-        needs.topics, [right for right in needs.rights if right.command in principals]
+        needs.topics, [acl for acl in needs.acls if acl.command in principals]
     )
     if as_json:
         click.echo(json.dumps(_document(needs, principals), indent=2))
@@ -101,7 +105,7 @@ def topics(
         click.echo("\n".join(map(printable, lines)))
 
 
-async def _asked(config: Config) -> KafkaRequirements:
+async def _requirements_from_kafka(config: Config) -> KafkaRequirements:
     from streamproc.kafka.admin import open_admin
     from streamproc.kafka.clients import silence_aiokafka
     from streamproc.kafka.inspection import inspect_kafka
@@ -112,21 +116,22 @@ async def _asked(config: Config) -> KafkaRequirements:
             inspection = await inspect_kafka(admin, config)
     except (KafkaFailure, TopicError) as failure:
         say(f"Cannot ask Kafka at {config.kafka.brokers}: {failure}.")
-        return _assumed(config)
-    _note_guesses(config, inspection.needs, inspection.counts)
+        return _assumed_requirements(config)
+    _report_assumptions(config, inspection.needs, inspection.counts)
     return inspection.needs
 
 
-def _assumed(config: Config) -> KafkaRequirements:
+def _assumed_requirements(config: Config) -> KafkaRequirements:
     if not config.kafka.replicas:
-        say(f"Assuming {USUAL_REPLICAS} brokers or more. With fewer, set kafka.replicas.")
-    needs = requirements_of(config, USUAL_REPLICAS, {}, config.kafka.partitions)
-    _note_guesses(config, needs, {})
+        say(f"Assuming {DEFAULT_REPLICAS} brokers or more. With fewer, set kafka.replicas.")
+    needs = requirements_of(config, DEFAULT_REPLICAS, {}, config.kafka.partitions)
+    _report_assumptions(config, needs, {})
     return needs
 
 
-def _note_guesses(config: Config, needs: KafkaRequirements, counts: dict[str, int]) -> None:
-    if (lanes := counts.get(TopicNames(config).jobs)) not in (None, config.kafka.partitions):
+def _report_assumptions(config: Config, needs: KafkaRequirements, counts: dict[str, int]) -> None:
+    lanes = counts.get(TopicNames(config).jobs)
+    if lanes not in (None, config.kafka.partitions):
         say(f"kafka.partitions has changed, but the jobs stage keeps its {lanes} partitions.")
     known = {*counts, *(topic.name for topic in needs.topics)}
     for source in config.sources:
@@ -142,7 +147,7 @@ async def _create(config: Config, admin: "Admin") -> None:
     from streamproc.kafka.inspection import inspect_kafka
 
     inspection = await inspect_kafka(admin, config)
-    _note_guesses(config, inspection.needs, inspection.counts)
+    _report_assumptions(config, inspection.needs, inspection.counts)
     refusals = []
     for topic in inspection.needs.topics:
         if topic.name in inspection.counts:
@@ -161,8 +166,7 @@ def _document(needs: KafkaRequirements, principals: Principals) -> dict[str, obj
     return {
         "topics": msgspec.to_builtins(needs.topics),
         "acls": [
-            msgspec.to_builtins(right) | {"principal": principals[right.command]}
-            for right in needs.rights
+            msgspec.to_builtins(acl) | {"principal": principals[acl.command]} for acl in needs.acls
         ],
         "notes": _NOTES,
     }
@@ -176,7 +180,7 @@ def _script(config: Config, needs: KafkaRequirements, principals: Principals) ->
     if kafka.tls or kafka.sasl:
         yield "# admin.properties holds the client settings of someone who may run these."
     yield from (create_command(kafka, topic) for topic in needs.topics)
-    yield from (grant_command(kafka, right, principals[right.command]) for right in needs.rights)
+    yield from (grant_command(kafka, acl, principals[acl.command]) for acl in needs.acls)
 
 
 def _tables(needs: KafkaRequirements, principals: Principals) -> Iterator[str]:
@@ -187,16 +191,15 @@ def _tables(needs: KafkaRequirements, principals: Principals) -> Iterator[str]:
     yield from _aligned(rows)
     for command, principal in principals.items():
         yield f"ACLs for `{command}`" + (f", as {principal}:" if principal else ":")
-        yield from _aligned(
-            [
-                (f"  {r.resource}", r.name + "*" * r.prefixed, ", ".join(r.operations))
-                for r in needs.rights
-                if r.command == command
-            ]
-        )
+        yield from _aligned([_acl_row(acl) for acl in needs.acls if acl.command == command])
     yield "A * marks a prefixed ACL."
     yield from _NOTES
     yield "--commands prints all this for Kafka's tools, and --create makes the topics."
+
+
+def _acl_row(acl: Acl) -> tuple[str, str, str]:
+    name = f"{acl.name}*" if acl.prefixed else acl.name
+    return f"  {acl.resource}", name, ", ".join(acl.operations)
 
 
 def _aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:

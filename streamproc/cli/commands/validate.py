@@ -20,11 +20,11 @@ from streamproc.config.loading import load_config
 from streamproc.config.settings import Config, Source
 from streamproc.config.sinks import Sink
 from streamproc.model.times import wall_clock_ms
+from streamproc.sinks.catalog import open_catalog
 from streamproc.sinks.errors import SinkError
 
 if TYPE_CHECKING:
     from streamproc.kafka.admin import Admin
-from streamproc.sinks.catalog import open_catalog
 
 
 @click.command()
@@ -63,10 +63,9 @@ def validate(
         click.echo("No file was given. These are the defaults.")
     for label, text in _summary(config):
         click.echo(f"  {label:<14}{printable(text)}")
-    # A deployment sets the variable before its first run has made the folder.
-    if state and (
-        state.exists() or context.get_parameter_source("state") is ParameterSource.COMMANDLINE
-    ):
+    # A deployment sets the variable before its first run has made the state directory.
+    state_is_explicit = context.get_parameter_source("state") is ParameterSource.COMMANDLINE
+    if state and (state.exists() or state_is_explicit):
         with open_graph_lane(state) as lane:
             preview = preview_rules(lane, config, wall_clock_ms())
         click.echo("\n".join(["", *_preview_lines(preview)]))
@@ -80,6 +79,8 @@ def validate(
 
 
 async def _probe_sinks(config: Config) -> list[str]:
+    """Probe every sink at once, and return a message for each that fails."""
+
     async def probe(sink: Sink) -> str | None:
         catalog = open_catalog(sink, config.name)
         try:
@@ -91,7 +92,8 @@ async def _probe_sinks(config: Config) -> list[str]:
         click.echo(f"Sink {sink.name} can be reached.")
         return None
 
-    return list(filter(None, await asyncio.gather(*map(probe, config.sinks))))
+    results = await asyncio.gather(*(probe(sink) for sink in config.sinks))
+    return [fault for fault in results if fault]
 
 
 async def _check_kafka(config: Config, admin: "Admin") -> None:
@@ -138,7 +140,9 @@ def _summary(config: Config) -> Iterator[tuple[str, str]]:
 
 
 def _security(kafka: Kafka) -> str:
-    tls = "no TLS" if not kafka.tls else "mutual TLS" if kafka.tls.cert_file else "TLS"
+    tls = "no TLS"
+    if kafka.tls:
+        tls = "mutual TLS" if kafka.tls.cert_file else "TLS"
     return f"{tls}, SASL {kafka.sasl.mechanism}" if kafka.sasl else tls
 
 
