@@ -1,4 +1,4 @@
-"""Running several jobs as one, and a job until a signal."""
+"""Helpers for asyncio: running tasks together, stopping on a signal, and blocking calls."""
 
 import asyncio
 import signal
@@ -8,19 +8,32 @@ from contextlib import suppress
 from threading import Thread
 from typing import Any, TypeVar
 
+T = TypeVar("T")
 
-async def all_of(jobs: Iterable[Coroutine[Any, Any, None]]) -> None:
-    """The first error ends them all, and is raised as it is."""
+
+async def all_of(coroutines: Iterable[Coroutine[Any, Any, None]]) -> None:
+    """Run coroutines together. The first error cancels the rest, and is raised without a group."""
     try:
         async with asyncio.TaskGroup() as group:
-            for job in jobs:
-                group.create_task(job)
+            for coroutine in coroutines:
+                group.create_task(coroutine)
     except ExceptionGroup as errors:
         raise errors.exceptions[0] from None
 
 
+def on_failure(task: asyncio.Task[None], report: Callable[[BaseException], None]) -> None:
+    """Call `report` with the error if a background task fails. Cancellation is no failure."""
+
+    def on_done(_: object) -> None:
+        error = None if task.cancelled() else task.exception()
+        if error:
+            report(error)
+
+    task.add_done_callback(on_done)
+
+
 async def until_signal(work: Coroutine[Any, Any, None]) -> int | None:
-    """SIGINT or SIGTERM cancels the work. Gives the signal that ended it, if one did."""
+    """Run the work until it ends, or SIGINT or SIGTERM cancels it. Return that signal, if any."""
     task = asyncio.create_task(work)
     received: list[int] = []
 
@@ -36,11 +49,11 @@ async def until_signal(work: Coroutine[Any, Any, None]) -> int | None:
     return received[0] if received else None
 
 
-T = TypeVar("T")
-
-
 async def in_daemon_thread(call: Callable[[], T]) -> T:
-    """With `asyncio.to_thread`, SIGTERM would have to wait for a server that does not answer."""
+    """Make a blocking call on a thread that the process does not wait for when it exits.
+
+    With `asyncio.to_thread`, SIGTERM would have to wait for a server that does not answer.
+    """
     result: Future[T] = Future()
     result.set_running_or_notify_cancel()
 

@@ -10,13 +10,16 @@ BATCH_RECORDS = 2_000
 BATCH_BYTES = 16 * MIB
 
 Item = Record | DeadLetter
-"""A dead letter stands for input that its reader has already refused."""
+"""A dead letter here is input that the file reader has already rejected."""
 
 
 def batches(
     items: Iterable[Item | Idle], max_records: int = BATCH_RECORDS, max_bytes: int = BATCH_BYTES
 ) -> Iterator[list[Item]]:
-    """A batch ends when it reaches a bound, and when the input pauses."""
+    """Group items into batches. One ends when it reaches a bound, and when the input pauses.
+
+    A batch may be empty, which lets the runtime do what is due while no input comes.
+    """
     batch: list[Item] = []
     size = 0
     for item in items:
@@ -26,7 +29,8 @@ def batches(
             if len(batch) < max_records and size < max_bytes:
                 continue
         yield batch
-        batch, size = [], 0
+        batch = []
+        size = 0
     yield batch
 
 

@@ -1,4 +1,4 @@
-"""The graph's lane in a local database, for the sinks. They may work beside the stages' thread."""
+"""How the sinks read and change the graph lane of an embedded database."""
 
 import asyncio
 from collections.abc import Callable, Sequence
@@ -15,6 +15,11 @@ T = TypeVar("T")
 
 
 class EmbeddedGraphWriter:
+    """The `LaneWriter` of the graph lane. It may be used while another thread runs the stages.
+
+    It reads from snapshots, and commits under the lock that the runtime takes for each batch.
+    """
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
@@ -27,11 +32,13 @@ class EmbeddedGraphWriter:
     def _commit(self, work: Callable[[State], T], letters: Sequence[DeadLetter]) -> T:
         database = self._database
         with database.turn:
-            graph, kept = (State(database.lane(lane)) for lane in (GRAPH_LANE, DEAD_LETTER_LANE))
+            graph = State(database.lane(GRAPH_LANE))
+            dead_letter_state = State(database.lane(DEAD_LETTER_LANE))
             result = work(graph)
-            for letter in letters:
-                store_dead_letter(kept, letter, wall_clock_ms())
+            for dead_letter in letters:
+                store_dead_letter(dead_letter_state, dead_letter, wall_clock_ms())
             database.write(
-                {GRAPH_LANE: graph.changes(), DEAD_LETTER_LANE: kept.changes()}, sync=True
+                {GRAPH_LANE: graph.changes(), DEAD_LETTER_LANE: dead_letter_state.changes()},
+                sync=True,
             )
             return result

@@ -11,7 +11,7 @@ from streamproc.stages.contract import Output
 
 
 class Result(Struct):
-    """The outputs of all lanes for one commit."""
+    """The outputs of all lanes for one commit. `stages.contract.Output` explains the fields."""
 
     changes: list[EdgeChange] = field(default_factory=list)
     forwarded: list[Record] = field(default_factory=list)
@@ -21,6 +21,7 @@ class Result(Struct):
     alarms: list[str] = field(default_factory=list)
 
     def add(self, output: Output[Any]) -> None:
+        """Take in one stage's output, all but its messages."""
         self.forwarded += output.forwarded
         self.dead_letters += output.dead_letters
         self.outcomes.update(output.outcomes)
@@ -29,7 +30,7 @@ class Result(Struct):
 
 
 class Totals(Struct):
-    """Counts of what was committed."""
+    """Counts of all that a runtime has committed since it was made."""
 
     outcomes: Counter[str] = field(default_factory=Counter)
     notes: Counter[str] = field(default_factory=Counter)
@@ -43,5 +44,5 @@ class Totals(Struct):
         self.outcomes.update(result.outcomes)
         self.notes.update(result.notes)
         self.changes.update(change.op for change in result.changes)
-        self.dead_letters.update(letter.cause for letter in result.dead_letters)
+        self.dead_letters.update(each.cause for each in result.dead_letters)
         self.forwarded += len(result.forwarded)

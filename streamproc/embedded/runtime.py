@@ -1,4 +1,4 @@
-"""Drives the three stages, with one commit a batch."""
+"""Takes each batch through the three stages, and commits all their changes in one write."""
 
 import time
 from collections import defaultdict
@@ -19,7 +19,7 @@ from streamproc.model.lanes import (
     source_id_of,
 )
 from streamproc.model.messages import JobsMessage
-from streamproc.model.records import DEAD_LETTER, FILE_PARTITION, DeadLetter, Incoming
+from streamproc.model.records import FILE_PARTITION, DeadLetter, Incoming
 from streamproc.model.times import wall_clock_ms
 from streamproc.runtime.batch_stats import BatchStats
 from streamproc.runtime.dead_letters import (
@@ -34,7 +34,7 @@ from streamproc.stages.graph.stage import GraphStage
 from streamproc.stages.ingest.barriers import due_barriers
 from streamproc.stages.ingest.chunks import Unfinished, unfinished
 from streamproc.stages.ingest.redrive import Redrive
-from streamproc.stages.ingest.stage import OUTCOME_COUNTS, IngestStage, process_readable
+from streamproc.stages.ingest.stage import IngestStage
 from streamproc.stages.ingest.venice.signals import CaughtUp, Signal
 from streamproc.stages.ingest.venice.store_info import StoreInfo
 from streamproc.stages.jobs.stage import JobsStage
@@ -46,10 +46,23 @@ In = TypeVar("In")
 Out = TypeVar("Out")
 
 Positions = Mapping[str, LanePosition]
-"""By lane: where it is in Kafka once the work is done."""
-_NOWHERE: Positions = {}
+"""By lane: where it reads next in Kafka, once the batch is committed."""
+_NO_POSITIONS: Positions = {}
+
 SWEEP_EVERY_MS = 10_000
 """How often an ingest lane with no input is called, so that its unfinished chunks expire."""
+
+
+class _Input(NamedTuple):
+    """All that one commit is to take in. With nothing given, the stages only do what is due."""
+
+    batch: Sequence[Incoming | DeadLetter] = ()
+    signals: Mapping[str, Signal] = {}
+    """By ingest lane."""
+    positions: Positions = _NO_POSITIONS
+    files_ended: bool = False
+    redriven_keys: Sequence[bytes] = ()
+    """The keys of the stored dead letters that the batch is made of."""
 
 
 class Runtime:
@@ -57,12 +70,17 @@ class Runtime:
 
     Each batch goes through three steps:
 
-    1. The stages work on it. A crash here leaves no trace.
-    2. `deliver` gets the result, and must have written it out when it returns. A crash after
-       this repeats the result when the input is read again.
-    3. Every lane's changes and the dead letters are committed together.
+    1. The stages process it, with their changes kept in memory. A crash here leaves no trace.
+    2. `deliver` gets the result, and must have written it out when it returns. After a crash here,
+       the result is delivered again when the input is read again.
+    3. Every lane's changes, the dead letters and any Kafka positions are committed in one write,
+       which waits for the disk. From here on the batch has happened.
 
-    If `deliver` or the commit raises, the state is as before, and the batch can be given again.
+    Delivery comes first so that a crash can repeat a result, but never lose one. If `deliver` or
+    the commit raises, the state is as before, and the batch can be given again.
+
+    There is no changelog, so there is nothing to restore and no checkpoint: the database is the
+    only copy. Nor is there a fence, since only one process can open it for writing.
     """
 
     def __init__(
@@ -75,85 +93,142 @@ class Runtime:
         serving: bool = False,
         on_commit: Callable[[float, BatchStats], None] | None = None,
     ) -> None:
-        """When `serving`, no call takes long, so that events can come between any two.
+        """With `serving`, each call makes one commit, so that events can come between any two.
 
-        It then raises `MissingAnswer` and does not ask a Venice router, and leaves work that is
-        left over to further calls, for as long as it `has_more`. `on_commit` is told how many
-        seconds each write took.
+        It then raises `MissingAnswer` instead of asking a Venice router, and leaves leftover work
+        to further calls, for as long as it `has_more`. `on_commit` is told how many seconds each
+        write took.
         """
-        self._serving = serving
-        self._on_commit = on_commit
         self.totals = Totals()
         self._database = database
         self._config = config
         self._deliver = deliver
         self._clock_ms = clock_ms
-        self._store_infos: dict[str, StoreInfo] = {}
+        self._serving = serving
+        self._on_commit = on_commit
+        self._store_infos: dict[str, StoreInfo] = {}  # by source; they outlast the stages
+        self._lanes_with_more: set[str] = set()
         self._start_stages()
 
     def run(self, items: Iterable[Item | Idle]) -> None:
         """Process a stream to its end."""
         for batch in batches(items):
             self.process(batch)
-        self.catch_up()
-
-    def end_input(self, *, of_files: bool) -> None:
-        """All input has been read, so a rebuild that waited for it may publish its difference."""
-        self._next_sweep_ms = 0
-        self._commit(_Work((), {}, _NOWHERE, files_ended=of_files))
-
-    def catch_up(self) -> None:
-        """Say that the input has no more for now, which lets a Venice resync finish."""
-        if lanes := [n for n, stage in self._ingests.items() if stage.source.envelope == "venice"]:
-            self.signal(CaughtUp(), lanes)
+        self._signal_caught_up()
 
     def process(
-        self, batch: Sequence[Incoming | DeadLetter] = (), positions: Positions = _NOWHERE
+        self, batch: Sequence[Incoming | DeadLetter] = (), positions: Positions = _NO_POSITIONS
     ) -> None:
         """Commit a batch, then any work that it leaves over. An empty one does what is due."""
-        self._commit(_Work(batch, {}, positions))
+        self._commit(_Input(batch, positions=positions))
 
-    def replay(self, letters: Sequence[DeadLetter]) -> None:
+    def signal(
+        self, signal: Signal, lanes: Iterable[str], positions: Positions = _NO_POSITIONS
+    ) -> None:
+        """Give a Venice signal to several ingest lanes, in one commit."""
+        self._commit(_Input(signals=dict.fromkeys(lanes, signal), positions=positions))
+
+    def replay(self, dead_letters: Sequence[DeadLetter]) -> None:
         """Process stored dead letters again. In the same commit, those that pass are removed."""
         batch = []
-        for resent in (Redrive(letter.source, letter.record) for letter in letters):
+        for dead_letter in dead_letters:
+            redrive = Redrive(dead_letter.source, dead_letter.record)
             # A source that has gone on to another topic must not be led back to the old one.
-            in_its_lane = self._config.source_of(resent.record.topic).id == resent.source
-            batch.append(resent.unfiltered if in_its_lane else resent.wrapped())
-        self._commit(_Work(batch, {}, _NOWHERE, replayed=[*map(dead_letter_key, letters)]))
+            in_its_lane = self._config.source_of(redrive.record.topic).id == redrive.source
+            batch.append(redrive.unfiltered if in_its_lane else redrive.wrapped())
+        keys = [dead_letter_key(dead_letter) for dead_letter in dead_letters]
+        self._commit(_Input(batch, redriven_keys=keys))
 
-    def signal(self, signal: Signal, lanes: Iterable[str], positions: Positions = _NOWHERE) -> None:
-        self._commit(_Work((), dict.fromkeys(lanes, signal), positions))
+    def end_input(self, *, of_files: bool) -> None:
+        """Say that all input has been read, so that a rebuild that waited for it can finish.
+
+        `of_files` says that the input included files, and that each was read in full.
+        """
+        self._next_sweep_ms = 0
+        self._commit(_Input(files_ended=of_files))
 
     @property
     def has_more(self) -> bool:
+        """Whether the last commit left work over, for a further call of `process`."""
         return bool(self._lanes_with_more)
 
     def positions(self, source: Source) -> dict[int, LanePosition]:
-        """By partition: where the source's lanes are in Kafka."""
+        """Where a source's lanes are in Kafka, by partition."""
         lanes = [lane for lane in self._ingests if source_id_of(lane) == source.id]
         stored = {lane: stored_position(self._database.lane(lane)) for lane in lanes}
-        return {partition_of(lane): at for lane, at in stored.items() if at}
-
-    def _commit(self, work: "_Work") -> None:
-        try:
-            while self._step_with_answers(work) and not self._serving:
-                work = _Work((), {}, _NOWHERE)
-        except BaseException:
-            self._start_stages()  # what they remember may be ahead of the state
-            raise
-
-    def _step_with_answers(self, work: "_Work") -> bool:
-        def step() -> bool:
-            with self._database.turn:
-                return self._step(work)
-
-        return step() if self._serving else with_answers(step, self._warn)
+        return {partition_of(lane): position for lane, position in stored.items() if position}
 
     def unfinished(self) -> Iterator[Unfinished]:
-        """The chunked records that still wait for slices."""
+        """The records that still wait for some of their chunks."""
         for lane in sorted(self._ingests):
             yield from unfinished(State(self._database.lane(lane)))
+
+    def _signal_caught_up(self) -> None:
+        """Say that the input has no more for now, which lets a Venice resync finish."""
+        lanes = [lane for lane, stage in self._ingests.items() if stage.source.envelope == "venice"]
+        if lanes:
+            self.signal(CaughtUp(), lanes)
+
+    def _commit(self, given: _Input) -> None:
+        try:
+            if self._serving:
+                self._commit_once(given)
+            else:
+                self._commit_with_answers(given)
+                while self._lanes_with_more:
+                    self._commit_with_answers(_Input())
+        except BaseException:
+            self._start_stages()  # the old ones may have cached what was not committed
+            raise
+
+    def _commit_with_answers(self, given: _Input) -> None:
+        with_answers(lambda: self._commit_once(given), self._warn)
+
+    def _commit_once(self, given: _Input) -> None:
+        with self._database.turn:  # the sinks write to the graph lane from another thread
+            # 1. Process.
+            transaction = _Transaction(self._database, self._clock_ms())
+            to_jobs = self._ingest(transaction, given)
+            to_graph = transaction.process(EMBEDDED_JOBS_LANE, self._jobs, to_jobs)
+            transaction.result.changes = transaction.process(GRAPH_LANE, self._graph, to_graph)
+            max_age_ms = self._config.limits.dead_letter_age.ms
+            transaction.update_dead_letters(given.redriven_keys, max_age_ms)
+            changes = transaction.changes(given.positions)
+
+            # 2. Deliver.
+            self._deliver(transaction.result)
+
+            # 3. Commit.
+            if changes:
+                began = time.monotonic()
+                self._database.write(changes, sync=True)
+                if self._on_commit:
+                    transaction.stats.record_graph_input(to_graph)
+                    self._on_commit(time.monotonic() - began, transaction.stats)
+
+            self.totals.add(transaction.result)
+            self._lanes_with_more = transaction.lanes_with_more
+
+    def _ingest(self, transaction: "_Transaction", given: _Input) -> list[JobsMessage]:
+        """Run every ingest lane that has input or is due, and return their messages."""
+        for lane in {*given.signals, *given.positions} - self._ingests.keys():
+            self._ingests[lane] = self._new_ingest(self._source_of_lane(lane))
+
+        rejected = [item for item in given.batch if isinstance(item, DeadLetter)]
+        if rejected:
+            lane = self._open_lane("", FILE_PARTITION)
+            transaction.result.add(self._ingests[lane].reject(rejected, transaction.state(lane)))
+
+        by_lane = self._route(item for item in given.batch if not isinstance(item, DeadLetter))
+        messages: list[JobsMessage] = []
+        for lane in sorted({*by_lane, *self._due_lanes(transaction.now_ms)}):
+            messages += transaction.process(lane, self._ingests[lane], by_lane.get(lane, ()))
+        for lane, signal in given.signals.items():
+            messages += transaction.signal(lane, self._ingests[lane], signal)
+        if given.files_ended:
+            intake = transaction.state(ingest_lane(self._config.intake.id, 0))
+            messages += due_barriers(intake, files_ended=True)
+        return messages
 
     def _start_stages(self) -> None:
         self._jobs = JobsStage(self._config)
@@ -163,70 +238,38 @@ class Runtime:
             for lane in self._database.lane_names()
             if is_ingest(lane)
         }
-        self._lanes_with_more: set[str] = set()
+        self._lanes_with_more = set()
         self._next_sweep_ms = 0
-
-    def _step(self, work: "_Work") -> bool:
-        """One commit. Says whether work is left over."""
-        step, batch = _Step(self._database, self._clock_ms()), work.batch
-        for lane in {*work.signals, *work.positions} - self._ingests.keys():
-            self._ingests[lane] = self._new_ingest(self._source_of_lane(lane))
-        if refused := [item for item in batch if isinstance(item, DeadLetter)]:
-            step.refuse(self._open_lane("", FILE_PARTITION), refused)
-        by_lane = self._route(item for item in batch if not isinstance(item, DeadLetter))
-        admitted = [
-            message
-            for lane in sorted({*by_lane, *self._due_lanes(step.now_ms)})
-            for message in step.ingest(lane, self._ingests[lane], by_lane.get(lane, ()))
-        ]
-        for lane, signal in work.signals.items():
-            admitted += step.signal(lane, self._ingests[lane], signal)
-        if work.files_ended:
-            intake = step.state(ingest_lane(self._config.intake.id, 0))
-            admitted += due_barriers(intake, files_ended=True)
-        claims = step.call(EMBEDDED_JOBS_LANE, self._jobs, admitted)
-        step.result.changes = step.call(GRAPH_LANE, self._graph, claims)
-
-        step.file_letters(work.replayed, self._config.limits.dead_letter_age.ms)
-        changes = step.state_changes()
-        for lane, position in work.positions.items():
-            changes.setdefault(lane, {}).update(position_row(position))
-        self._deliver(step.result)
-        if changes:
-            began = time.monotonic()
-            self._database.write(changes, sync=True)
-            if self._on_commit:
-                step.stats.reach_graph(claims)
-                self._on_commit(time.monotonic() - began, step.stats)
-
-        self.totals.add(step.result)
-        self._lanes_with_more = step.lanes_with_more
-        return bool(step.lanes_with_more)
 
     def _warn(self, message: str) -> None:
         self._deliver(Result(alarms=[message]))
 
     def _due_lanes(self, now_ms: int) -> Iterable[str]:
+        """The ingest lanes to call even without input: all at a sweep, else those with more."""
         if now_ms < self._next_sweep_ms:
             return self._lanes_with_more & self._ingests.keys()
         self._next_sweep_ms = now_ms + SWEEP_EVERY_MS
         return self._ingests
 
     def _route(self, records: Iterable[Incoming]) -> dict[str, list[Incoming]]:
+        """Group records by their ingest lane."""
         lanes: dict[tuple[str, int], str] = {}
         by_lane: dict[str, list[Incoming]] = defaultdict(list)
         for record in records:
-            if (place := (record.topic, record.partition)) not in lanes:
-                lanes[place] = self._open_lane(*place)
-            by_lane[lanes[place]].append(record)
+            partition = (record.topic, record.partition)
+            if partition not in lanes:
+                lanes[partition] = self._open_lane(*partition)
+            by_lane[lanes[partition]].append(record)
         return by_lane
 
     def _open_lane(self, topic: str, partition: int) -> str:
+        """The lane of a partition, started if it is new. Events from files share the intake's."""
         if partition == FILE_PARTITION:
-            source, partition = self._config.intake, 0
+            source = self._config.intake
+            lane = ingest_lane(source.id, 0)
         else:
             source = self._config.source_of(topic)
-        lane = ingest_lane(source.id, partition)
+            lane = ingest_lane(source.id, partition)
         if lane not in self._ingests:
             self._ingests[lane] = self._new_ingest(source)
         return lane
@@ -236,22 +279,14 @@ class Runtime:
         return IngestStage(self._config, source, store_info)
 
     def _source_of_lane(self, lane: str) -> Source:
+        """The lane's configured source, or a plain one if the configuration does not have it."""
         source_id = source_id_of(lane)
         configured = (source for source in self._config.all_sources if source.id == source_id)
         return next(configured, Source(topic=source_id.removeprefix("topic:"), name=source_id))
 
 
-class _Work(NamedTuple):
-    batch: Sequence[Incoming | DeadLetter]
-    signals: Mapping[str, Signal]
-    positions: Positions
-    files_ended: bool = False
-    replayed: Sequence[bytes] = ()
-    """The keys of the dead letters that the batch is made of."""
-
-
-class _Step:
-    """The work of one commit, while it is not yet durable."""
+class _Transaction:
+    """The changes and outputs of all lanes for one commit, while they are only in memory."""
 
     def __init__(self, database: Database, now_ms: int) -> None:
         self.now_ms = now_ms
@@ -261,39 +296,39 @@ class _Step:
         self._database = database
         self._states: dict[str, State] = {}
 
-    def refuse(self, lane: str, letters: list[DeadLetter]) -> None:
-        counts, key = self.state(lane)[OUTCOME_COUNTS], DEAD_LETTER.encode()
-        counts.put(key, (counts.get(key) or 0) + len(letters))
-        self.result.dead_letters += letters
-        self.result.outcomes.update(DEAD_LETTER for _ in letters)
+    def state(self, lane: str) -> State:
+        return self._states.setdefault(lane, State(self._database.lane(lane)))
 
-    def call(self, lane: str, stage: Stage[In, Out], batch: Sequence[In]) -> list[Out]:
-        return self._take(lane, stage.process(batch, self.state(lane), self.now_ms))
-
-    def ingest(self, lane: str, stage: IngestStage, batch: Sequence[Incoming]) -> list[JobsMessage]:
-        return self._take(lane, process_readable(stage, batch, self.state(lane), self.now_ms))
+    def process(self, lane: str, stage: Stage[In, Out], batch: Sequence[In]) -> list[Out]:
+        """Run a stage on a batch, and return its messages for the next stage."""
+        return self._collect(lane, stage.process(batch, self.state(lane), self.now_ms))
 
     def signal(self, lane: str, stage: IngestStage, signal: Signal) -> list[JobsMessage]:
-        return self._take(lane, stage.signal(signal, self.state(lane), self.now_ms))
+        return self._collect(lane, stage.signal(signal, self.state(lane), self.now_ms))
 
-    def _take(self, lane: str, output: Output[Out]) -> list[Out]:
+    def update_dead_letters(self, redriven_keys: Sequence[bytes], max_age_ms: int) -> None:
+        """Remove the redriven dead letters, store the new ones, and expire the old ones.
+
+        In that order, a redriven record that fails again is kept.
+        """
+        state = self.state(DEAD_LETTER_LANE)
+        for key in redriven_keys:
+            remove_dead_letter(state, key)
+        for dead_letter in self.result.dead_letters:
+            store_dead_letter(state, dead_letter, self.now_ms)
+        if expire_dead_letters(state, self.now_ms - max_age_ms):
+            self.lanes_with_more.add(DEAD_LETTER_LANE)
+
+    def changes(self, positions: Positions) -> dict[str, dict[bytes, bytes | None]]:
+        """The rows to write, by lane, with the lanes' new positions among them."""
+        changes = {lane: rows for lane, state in self._states.items() if (rows := state.changes())}
+        for lane, position in positions.items():
+            changes.setdefault(lane, {}).update(position_row(position))
+        return changes
+
+    def _collect(self, lane: str, output: Output[Out]) -> list[Out]:
         self.result.add(output)
-        self.stats.count(source_id_of(lane), output.outcomes)
+        self.stats.count_outcomes(source_id_of(lane), output.outcomes)
         if output.more:
             self.lanes_with_more.add(lane)
         return output.messages
-
-    def file_letters(self, replayed: Sequence[bytes], age_ms: int) -> None:
-        state = self.state(DEAD_LETTER_LANE)
-        for key in replayed:
-            remove_dead_letter(state, key)
-        for letter in self.result.dead_letters:
-            store_dead_letter(state, letter, self.now_ms)
-        if expire_dead_letters(state, self.now_ms - age_ms):
-            self.lanes_with_more.add(DEAD_LETTER_LANE)
-
-    def state_changes(self) -> dict[str, dict[bytes, bytes | None]]:
-        return {lane: rows for lane, state in self._states.items() if (rows := state.changes())}
-
-    def state(self, lane: str) -> State:
-        return self._states.setdefault(lane, State(self._database.lane(lane)))

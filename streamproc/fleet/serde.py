@@ -1,8 +1,13 @@
-"""How messages cross an internal topic: many in one record, or a large one in many."""
+"""How messages are serialized on the internal topics, between two stages.
+
+A Kafka record is a MessagePack array of many messages. A message that is too large for a record
+gets an array to itself, which is split into chunks.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Generic, TypeVar
 
+from more_itertools import constrained_batches
 from msgspec import DecodeError, Raw, msgpack
 
 from streamproc.envelopes.headers import (
@@ -20,68 +25,72 @@ from streamproc.state.tables import State, Table
 
 M = TypeVar("M")
 
-_FORMAT = "sp-format"
-_HEADERS = [(_FORMAT, b"%d" % FORMAT_VERSION)]
-_ROOM = room_for_value(None, _HEADERS) - len(b"\xdd1234")  # less an array's header
+_FORMAT_HEADER = "sp-format"
+_HEADERS = [(_FORMAT_HEADER, b"%d" % FORMAT_VERSION)]
+_MAX_ARRAY_BYTES = room_for_value(None, _HEADERS) - len(b"\xdd1234")  # less an array's header
 
-_SLICES = Table("parcel slice", bytes, large=True, on_rebuild="clear")
-"""By chunk id and index. Several lanes send at once, and a fetch may end between two slices."""
+_CHUNKS = Table("parcel slice", bytes, large=True, on_rebuild="clear")
+"""The chunks of unfinished arrays, by chunk id and index.
+
+They are kept in the state because several lanes send at once, and a batch may end between two.
+"""
 
 _encode = msgpack.Encoder().encode
 
 
 def pack(messages: Iterable[object], chunk_id: str) -> Iterator[Message]:
-    """The id need only differ between senders: each finishes a parcel before its next."""
-    for group in _groups(messages):
-        for value, headers in split_into_chunks(None, _encode(group), _HEADERS, chunk_id):
+    """Serialize messages, in order, into as few Kafka messages as the size limit allows.
+
+    `chunk_id` need only differ between senders, since each finishes one array before its next.
+    """
+    encoded = map(Raw, map(_encode, messages))
+    for array in constrained_batches(encoded, _MAX_ARRAY_BYTES, strict=False):
+        for value, headers in split_into_chunks(None, _encode(array), _HEADERS, chunk_id):
             yield None, value, headers, None
 
 
-def _groups(messages: Iterable[object]) -> Iterator[list[Raw]]:
-    group: list[Raw] = []
-    size = 0
-    for encoded in map(_encode, messages):
-        if group and size + len(encoded) > _ROOM:
-            yield group
-            group, size = [], 0
-        group.append(Raw(encoded))
-        size += len(encoded)
-    if group:
-        yield group
-
-
 class BatchDeserializer(Generic[M]):
+    """Reads back the messages of one type that `pack` wrote."""
+
     def __init__(self, message_type: Any) -> None:
         self._decode = msgpack.Decoder(list[message_type]).decode
 
     def unpack(self, records: Sequence[Incoming], state: State) -> tuple[list[M], list[DeadLetter]]:
-        """The messages that are now whole, and whatever something else wrote to the topic."""
+        """The messages that these records complete, and a dead letter for each foreign record.
+
+        A foreign record is one that something other than a worker wrote to the topic.
+        """
         messages: list[M] = []
-        strays = []
+        foreign = []
         for record in records:
             try:
-                if (parcel := _whole(record, state)) is not None:
-                    messages += self._decode(parcel)
+                array = _join_chunks(record, state)
+                if array is not None:
+                    messages += self._decode(array)
             except (BadRecord, DecodeError) as error:
-                strays.append(DeadLetter(Record.of(record), "not an internal message", str(error)))
-        return messages, strays
+                foreign.append(DeadLetter(Record.of(record), "not an internal message", str(error)))
+        return messages, foreign
 
 
-def _whole(record: Incoming, state: State) -> bytes | None:
+def _join_chunks(record: Incoming, state: State) -> bytes | None:
+    """The encoded array that this record completes, or None if more of its chunks are to come."""
     headers: HeaderMap = dict(record.headers)
-    if (version := read_number(headers, _FORMAT)) > FORMAT_VERSION:
+    version = read_number(headers, _FORMAT_HEADER)
+    if version > FORMAT_VERSION:
         raise StateError(
             f'the topic "{record.topic}" holds messages of format {version}, and this release '
             f"reads up to format {FORMAT_VERSION}; upgrade streamproc"
         )
     value = record.value or b""
-    if (piece := read_chunk_header(headers)) is None:
+    chunk = read_chunk_header(headers)
+    if chunk is None:
         return value
-    rows, parcel = state[_SLICES], text_key(piece.id)
-    if piece.index + 1 < piece.count:
-        rows.put(parcel + number_key(piece.index), value)
+    rows = state[_CHUNKS]
+    prefix = text_key(chunk.id)
+    if chunk.index + 1 < chunk.count:
+        rows.put(prefix + number_key(chunk.index), value)
         return None
-    earlier = dict(rows.scan(parcel))
+    earlier = dict(rows.scan(prefix))
     for key in earlier:
         rows.delete(key)
     return b"".join([*earlier.values(), value])

@@ -1,4 +1,4 @@
-"""A worker's topics: making sure of them, and keeping them in step with its sources."""
+"""Creates a worker's topics, and adds changelog partitions as its sources gain partitions."""
 
 import asyncio
 import logging
@@ -13,28 +13,34 @@ from streamproc.runtime.waits import Wait
 
 log = logging.getLogger(__name__)
 
-_LOOK_SECONDS = 2
+_RETRY_SECONDS = 2
 
 
 class Topics(TopicNames):
+    """The deployment's topics, with their partition counts as this worker last saw them.
+
+    The counts are empty until `create` has run.
+    """
+
     def __init__(self, config: Config) -> None:
         super().__init__(config)
         self._config = config
         self.partitions: dict[str, int] = {}
         """Of each topic that we write to, as Kafka has it."""
         self.tombstone_ms: dict[str, int] = {}
-        """How long each changelog remembers a delete."""
+        """Each changelog's `delete.retention.ms`: how long it keeps the record of a delete."""
         self._readable: dict[str, int] = {}  # the partitions of each topic that lanes read
         self._changed = asyncio.Condition()
-        self._growth: dict[str, Wait] = {}
+        self._growth_waits: dict[str, Wait] = {}
 
     async def create(self, admin: Admin) -> None:
         """Create those of our topics that are missing, and check the others and our rights."""
         inspection = await inspect_kafka(admin, self._config, for_worker=True)
         await inspection.require_transactions()
         findings = await inspection.findings(create=True)
-        if faults := [finding.message for finding in findings if finding.kind == "stops"]:
-            raise TopicError("\n".join(faults))
+        errors = [finding.message for finding in findings if finding.kind == "stops"]
+        if errors:
+            raise TopicError("\n".join(errors))
         for finding in findings:
             if finding.kind == "advice":  # a delay is reported by whoever waits
                 log.warning("%s.", finding.message)
@@ -44,16 +50,20 @@ class Topics(TopicNames):
                 settings = inspection.settings[topic.name]
                 self.tombstone_ms[topic.name] = int(settings["delete.retention.ms"])
         self._readable |= {topic: self.partitions[topic] for topic in (self.jobs, self.graph)}
-        await self.follow_sources(admin)
+        await self.refresh_sources(admin)
 
-    async def follow_sources(self, admin: Admin) -> None:
-        """Give each partition of a plain source a changelog partition, which makes it a lane."""
+    async def refresh_sources(self, admin: Admin) -> None:
+        """Give each partition of a plain source a changelog partition, which makes it a lane.
+
+        For a Venice source, its `VersionWatcher` does this.
+        """
         sources = [source for source in self._config.all_sources if source.envelope == "plain"]
         found = await admin.partition_counts([source.topic for source in sources])
         for source in sources:
             count = found.get(source.topic, 0)
             await self._try_to_grow(admin, self.ingest_changelog(source), count)
-            if not count and self._readable.get(source.topic) != 0:
+            was_missing = self._readable.get(source.topic) == 0
+            if not count and not was_missing:
                 log.warning(
                     'Waiting for the source topic "%s", which does not exist. Create it, or mend '
                     "its name in the configuration. The other sources are read meanwhile.",
@@ -63,19 +73,20 @@ class Topics(TopicNames):
         async with self._changed:
             self._changed.notify_all()
 
-    async def grow(self, admin: Admin, changelog: str, lanes: int) -> None:
-        """Without the right, this waits until someone else has done it."""
+    async def grow_changelog(self, admin: Admin, changelog: str, lanes: int) -> None:
+        """Add partitions for this many lanes. Without the right to, wait until someone else has."""
         while not await self._try_to_grow(admin, changelog, lanes):
-            await asyncio.sleep(_LOOK_SECONDS)
+            await asyncio.sleep(_RETRY_SECONDS)
 
-    async def wait_for(self, topic: str, partition: int) -> None:
+    async def wait_for_partition(self, topic: str, partition: int) -> None:
+        """Return once an input topic has this partition, as of the last `refresh_sources`."""
         async with self._changed:
             await self._changed.wait_for(lambda: partition < self._readable[topic])
 
     async def _try_to_grow(self, admin: Admin, changelog: str, lanes: int) -> bool:
         if lanes <= self.partitions[changelog]:
             return True
-        wait = self._growth.setdefault(changelog, Wait("This worker", logging.WARNING))
+        wait = self._growth_waits.setdefault(changelog, Wait("This worker", logging.WARNING))
         if not await admin.grow(changelog, lanes):
             wait.report(
                 f'{lanes} partitions in "{changelog}"',

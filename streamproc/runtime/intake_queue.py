@@ -1,56 +1,78 @@
-"""Events on their way from a request to where they are durable. Those that wait go together."""
+"""The queue between the HTTP intake and the runtime that makes its events durable."""
 
 import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
+from typing import NamedTuple
 
 from streamproc.config.settings import MIB
 
 _BATCH_BYTES = 8 * MIB
+_UNAVAILABLE = "events cannot be stored just now"
 
 
 class IntakeUnavailable(Exception):
     """The events may not be durable. Their producer should send them again."""
 
 
+class _Request(NamedTuple):
+    events: Sequence[bytes]
+    stored: asyncio.Future[None]
+
+
 class IntakeQueue:
-    """The handlers `put`, and a runtime calls `deliver` for as long as it can store events."""
+    """Hands events from HTTP handlers to a runtime, and tells each handler when they are durable.
+
+    The handlers call `put`, and a runtime runs `deliver` for as long as it can store events. The
+    requests that arrive during one write are stored together in the next.
+    """
 
     def __init__(self) -> None:
         self.ready = False
+        """Whether `deliver` is running."""
         self.answers: Counter[int] = Counter()
-        """By HTTP status."""
+        """The intake's responses so far, by HTTP status."""
         self.held_bytes = 0
         """Of the requests that are being read, checked or stored."""
-        self._waiting: asyncio.Queue[tuple[Sequence[bytes], asyncio.Future[None]]] = asyncio.Queue()
+        self._waiting: asyncio.Queue[_Request] = asyncio.Queue()
 
     async def put(self, events: Sequence[bytes]) -> None:
-        """Returns once they are durable."""
+        """Return once the events are durable, or raise `IntakeUnavailable`."""
         if not self.ready:
-            raise IntakeUnavailable("events cannot be stored just now")
+            raise IntakeUnavailable(_UNAVAILABLE)
         stored: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self._waiting.put_nowait((events, stored))
+        self._waiting.put_nowait(_Request(events, stored))
         await stored
 
     async def deliver(self, store: Callable[[list[bytes]], Awaitable[None]]) -> None:
-        """Until it is cancelled or `store` raises."""
-        taken = []
+        """Pass batches of events to `store`, until this is cancelled or `store` raises.
+
+        Every request that is then still unanswered fails with `IntakeUnavailable`.
+        """
+        batch: list[_Request] = []
         self.ready = True
         try:
             while True:
-                taken = [await self._waiting.get()]
-                size = sum(map(len, taken[0][0]))
-                while size < _BATCH_BYTES and not self._waiting.empty():
-                    taken.append(self._waiting.get_nowait())
-                    size += sum(map(len, taken[-1][0]))
+                batch = await self._next_batch()
                 # A request that has timed out was answered 503, and will come again.
-                await store([e for events, stored in taken if not stored.done() for e in events])
-                for _, stored in taken:
-                    if not stored.done():
-                        stored.set_result(None)
+                await store([e for events, stored in batch if not stored.done() for e in events])
+                for request in batch:
+                    if not request.stored.done():
+                        request.stored.set_result(None)
         finally:
             self.ready = False
-            taken += [self._waiting.get_nowait() for _ in range(self._waiting.qsize())]
-            for _, stored in taken:
-                if not stored.done():
-                    stored.set_exception(IntakeUnavailable("events cannot be stored just now"))
+            while not self._waiting.empty():
+                batch.append(self._waiting.get_nowait())
+            for request in batch:
+                if not request.stored.done():
+                    request.stored.set_exception(IntakeUnavailable(_UNAVAILABLE))
+
+    async def _next_batch(self) -> list[_Request]:
+        """Wait for a request, and add those that are already queued, up to the size of a batch."""
+        batch = [await self._waiting.get()]
+        size = sum(map(len, batch[0].events))
+        while size < _BATCH_BYTES and not self._waiting.empty():
+            request = self._waiting.get_nowait()
+            batch.append(request)
+            size += sum(map(len, request.events))
+        return batch

@@ -14,10 +14,15 @@ Role = Literal["owner", "standby"]
 Phase = Literal["fencing", "restoring", "running", "waiting"]
 
 STALL_SECONDS = 300
-"""Longer than any call to Kafka may take, and than the largest batch."""
+"""A lane with no progress for this long is stalled.
+
+It is longer than any call to Kafka may take, and than the largest batch.
+"""
 
 
 class LaneStatus(Struct):
+    """The progress of one lane in this process. The lane updates it, and it is never stored."""
+
     role: Role
     phase: Phase = "restoring"
     waiting_for: str | None = None
@@ -39,40 +44,57 @@ class LaneStatus(Struct):
     """When it last had nothing to do, made progress, or began a phase."""
 
     def enter(self, phase: Phase, waiting_for: str | None = None) -> None:
-        self.phase, self.waiting_for, self.moved_at = phase, waiting_for, time.monotonic()
+        self.phase = phase
+        self.waiting_for = waiting_for
+        self.moved_at = time.monotonic()
 
-    def take(self, records: Sequence[Incoming]) -> None:
-        """They were fetched, and are not yet committed."""
+    def record_fetch(self, records: Sequence[Incoming]) -> None:
+        """Call this with records that were fetched, and are not yet committed."""
         if records:
-            self.oldest_ms, self.moved_at = _stamp(records[0]), time.monotonic()
+            self.oldest_ms = _timestamp_ms(records[0])
+            self.moved_at = time.monotonic()
 
-    def reach(
+    def record_commit(
         self, topic: str, position: int, end: int | None, records: Sequence[Incoming] = ()
     ) -> None:
-        """The records, and all else before the position, are committed."""
+        """Call this once the records, and all else before the position, are committed."""
         if position != self.position:
             self.moved_at = time.monotonic()
-        self.topic, self.position, self.end = topic, position, end
+        self.topic = topic
+        self.position = position
+        self.end = end
         if position >= (end or 0):
-            self.oldest_ms, self.caught_up_ms, self.moved_at = (
-                None,
-                wall_clock_ms(),
-                time.monotonic(),
-            )
-        else:
-            self.oldest_ms = _stamp(records[-1]) if records else self.oldest_ms or wall_clock_ms()
+            self.oldest_ms = None
+            self.caught_up_ms = wall_clock_ms()
+            self.moved_at = time.monotonic()
+        elif records:
+            # The next record has not been fetched, so the last committed one gives the estimate.
+            self.oldest_ms = _timestamp_ms(records[-1])
+        elif not self.oldest_ms:
+            self.oldest_ms = wall_clock_ms()
+
+    take = record_fetch
+    reach = record_commit
 
     def lag_seconds(self) -> float:
-        """A lane that does not read cannot see its input, so all its time away counts."""
+        """The age of the oldest input that is not committed.
+
+        A lane that is not running cannot see its input, so all the time since it last caught up
+        counts.
+        """
         if self.oldest_ms is None and self.phase == "running":
             return 0.0
         return max(0, wall_clock_ms() - (self.oldest_ms or self.caught_up_ms)) / 1000
 
     def is_stalled(self) -> bool:
-        """A restore or a wait is no stall: a restart would not shorten it."""
+        """Whether the lane has input, and has made no progress for too long.
+
+        A restore or a wait is no stall, because a restart would not shorten it.
+        """
         has_work = self.phase == "running" and self.oldest_ms is not None
         return has_work and time.monotonic() - self.moved_at > STALL_SECONDS
 
 
-def _stamp(record: Incoming) -> int:
+def _timestamp_ms(record: Incoming) -> int:
+    """The record's time, or the present if it has none."""
     return record.timestamp if record.timestamp and record.timestamp > 0 else wall_clock_ms()

@@ -1,7 +1,8 @@
-"""Asking a Venice router about a store. Every call blocks."""
+"""The HTTP client of a Venice router, which knows a store's schemas and versions.
 
-import asyncio
-from functools import partial
+Every call blocks, and tries once. `venice_retry` has the retries.
+"""
+
 from http import HTTPStatus
 from http.client import HTTPException
 from typing import TypeVar
@@ -11,12 +12,10 @@ from urllib.request import urlopen
 import msgspec
 from msgspec import Struct
 
-from streamproc.aio import in_daemon_thread
 from streamproc.config.settings import MIB, Source
 from streamproc.envelopes.venice.avro import check_schema
 from streamproc.envelopes.venice.partitioner import DEFAULT_PARTITIONER
 from streamproc.naming.credentials import without_credentials
-from streamproc.runtime.waits import Wait
 from streamproc.stages.ingest.venice.store_info import (
     MissingAnswer,
     Partitioning,
@@ -24,7 +23,7 @@ from streamproc.stages.ingest.venice.store_info import (
     RouterResponse,
 )
 
-R = TypeVar("R")
+Reply = TypeVar("Reply")
 
 _TIMEOUT_SECONDS = 5
 
@@ -35,11 +34,11 @@ class RouterError(Exception):
     """The router gave no usable answer. That says nothing about any record, so ask again later."""
 
 
-class _Schema(Struct, rename="camel"):
+class _SchemaReply(Struct, rename="camel"):
     schema_str: str
 
 
-class _CurrentVersion(Struct, rename="camel"):
+class _CurrentVersionReply(Struct, rename="camel"):
     current_version: int
 
 
@@ -54,41 +53,43 @@ class _Version(Struct, rename="camel"):
     partitioner_config: _Partitioner | None = None
 
 
-class _Store(Struct):
+class _StoreReply(Struct):
     versions: list[_Version]
 
 
 def look_up(missing: MissingAnswer) -> None:
-    missing.info.answers[missing.question] = _answer(missing.info.source, missing.question)
+    """Fetch what a stage lacked, and put it where the stage finds it on its next try."""
+    missing.info.answers[missing.request] = _fetch(missing.info.source, missing.request)
 
 
 def current_version(source: Source) -> int | None:
-    """None while the store has had no push."""
-    version = _require(source, "current_version", _CurrentVersion).current_version
+    """The version that the store serves, or None while it has had no push."""
+    version = _require(source, "current_version", _CurrentVersionReply).current_version
     return version if version > 0 else None
 
 
-def _answer(source: Source, question: RouterRequest) -> RouterResponse:
-    if question.about == "key_schema":
-        text = _require(source, "key_schema", _Schema).schema_str
+def _fetch(source: Source, request: RouterRequest) -> RouterResponse:
+    """The router's answer. None means that the store has no such schema or version."""
+    if request.about == "key_schema":
+        text = _require(source, "key_schema", _SchemaReply).schema_str
         try:
             check_schema(text)
         except ValueError as error:
-            raise _failure(source, "key_schema", str(error)) from None
+            raise _router_error(source, "key_schema", str(error)) from None
         return text
-    if question.about == "value_schema":
-        schema = _get(source, "value_schema", _Schema, f"/{question.number}")
+    if request.about == "value_schema":
+        schema = _get(source, "value_schema", _SchemaReply, f"/{request.number}")
         answer: RouterResponse = schema.schema_str if schema else None
     else:
-        store = _get(source, "store_state", _Store)
-        answer = _partitioning(store, question.number) if store else None
+        store = _get(source, "store_state", _StoreReply)
+        answer = _partitioning(store, request.number) if store else None
     if answer is None:
         # A proxy with no router behind it also says 404, and that must make no dead letter.
-        _require(source, "key_schema", _Schema)
+        _require(source, "key_schema", _SchemaReply)
     return answer
 
 
-def _partitioning(store: _Store, number: int) -> Partitioning | None:
+def _partitioning(store: _StoreReply, number: int) -> Partitioning | None:
     for version in store.versions:
         if version.number == number and version.partition_count > 0:
             partitioner = version.partitioner_config or _Partitioner()
@@ -100,14 +101,17 @@ def _partitioning(store: _Store, number: int) -> Partitioning | None:
     return None
 
 
-def _require(source: Source, resource: str, reply_type: type[R]) -> R:
-    if (reply := _get(source, resource, reply_type)) is None:
-        raise _failure(source, resource, "no such store; check its name and router_url")
+def _require(source: Source, resource: str, reply_type: type[Reply]) -> Reply:
+    """Get a resource that every store has."""
+    reply = _get(source, resource, reply_type)
+    if reply is None:
+        raise _router_error(source, resource, "no such store; check its name and router_url")
     return reply
 
 
-def _get(source: Source, resource: str, reply_type: type[R], rest: str = "") -> R | None:
-    url = f"{(source.router_url or '').rstrip('/')}/{resource}/{source.venice_store}{rest}"
+def _get(source: Source, resource: str, reply_type: type[Reply], subpath: str = "") -> Reply | None:
+    """Get and decode a resource of the store, or return None for a 404."""
+    url = f"{(source.router_url or '').rstrip('/')}/{resource}/{source.venice_store}{subpath}"
     try:
         with urlopen(url, timeout=_TIMEOUT_SECONDS) as response:
             return msgspec.json.decode(response.read(_MAX_REPLY_BYTES), type=reply_type)
@@ -115,27 +119,13 @@ def _get(source: Source, resource: str, reply_type: type[R], rest: str = "") -> 
         error.close()
         if error.code == HTTPStatus.NOT_FOUND:
             return None
-        raise _failure(source, resource, f"it answered {error.code}") from None
+        raise _router_error(source, resource, f"it answered {error.code}") from None
     except (OSError, HTTPException, ValueError, msgspec.DecodeError) as error:
-        raise _failure(source, resource, str(getattr(error, "reason", error))) from None
+        raise _router_error(source, resource, str(getattr(error, "reason", error))) from None
 
 
-def _failure(source: Source, resource: str, cause: str) -> RouterError:
+def _router_error(source: Source, resource: str, cause: str) -> RouterError:
     router = without_credentials(source.router_url or "")
     return RouterError(
         f"cannot get /{resource}/{source.venice_store} from the router at {router}: {cause}"
     )
-
-
-async def wait_for_answer(
-    missing: MissingAnswer, wait: Wait, first_pause: float, longest_pause: float
-) -> None:
-    pause = first_pause
-    while True:
-        try:
-            await in_daemon_thread(partial(look_up, missing))
-            return wait.end()
-        except RouterError as error:
-            wait.report("the router", f": {error}")
-            await asyncio.sleep(pause)
-            pause = min(pause * 2, longest_pause)

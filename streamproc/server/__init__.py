@@ -1,0 +1,1 @@
+"""Joins a runtime to the web app: `single` for `streamproc serve`, `worker` for a fleet."""

@@ -1,4 +1,4 @@
-"""The routes on a plain aiohttp server, for the embedded runtime."""
+"""The server of `streamproc serve`: the web app on plain aiohttp, over the embedded runtime."""
 
 import logging
 from collections.abc import Callable, Mapping
@@ -21,10 +21,12 @@ from streamproc.web.routes import errors_as_json, handlers
 log = logging.getLogger(__name__)
 
 
-class _AllLocal:
-    def __init__(self, database: Database, engine: AsyncRuntime, url: str) -> None:
+class _LocalLaneDirectory:
+    """The `LaneDirectory` of a single process: every lane is here, and there are no peers."""
+
+    def __init__(self, database: Database, runtime: AsyncRuntime, url: str) -> None:
         self.url = url
-        self._engine = engine
+        self._runtime = runtime
         self._database = database
 
     def here(self) -> list[str]:
@@ -40,33 +42,37 @@ class _AllLocal:
         return []
 
     def reports(self) -> list[LaneReport]:
-        return lane_reports(self._engine.lanes)
+        return lane_reports(self._runtime.lanes)
 
     def is_stuck(self) -> bool:
-        return self._engine.is_stuck()
+        return self._runtime.is_stuck()
 
 
 async def serve_http(
     config: Config,
     database: Database,
-    engine: AsyncRuntime,
+    runtime: AsyncRuntime,
     port: int,
     on_listening: Callable[[], None] = lambda: None,
 ) -> None:
-    """Until it is cancelled."""
+    """Serve the routes, commit the events that they accept, and run the sinks, until cancelled."""
+    event_numbers = count(1)
 
     async def store(events: list[bytes]) -> None:
-        records = [Record("http", FILE_PARTITION, next(numbers), None, None, e) for e in events]
-        await engine.call(lambda runtime: runtime.process(records))
+        records = [
+            Record("http", FILE_PARTITION, next(event_numbers), None, None, event)
+            for event in events
+        ]
+        await runtime.call(lambda run: run.process(records))
 
-    bind, numbers = config.web.bind, count(1)
-    context, application = (
-        AppContext(config, database, _AllLocal(database, engine, f"http://{bind}:{port}")),
-        Application(middlewares=[errors_as_json]),
-    )
+    bind = config.web.bind
+    lanes = _LocalLaneDirectory(database, runtime, f"http://{bind}:{port}")
+    context = AppContext(config, database, lanes)
+    application = Application(middlewares=[errors_as_json])
     for method, path, handler in handlers(context):
-        for each in ("GET", "HEAD") if method == "GET" else (method,):
-            application.router.add_route(each, path, handler)
+        application.router.add_route(method, path, handler)
+        if method == "GET":
+            application.router.add_route("HEAD", path, handler)
     runner = AppRunner(application, access_log=None, shutdown_timeout=2)
     await runner.setup()
     try:

@@ -16,7 +16,7 @@ def database(tmp_path):
 
 
 def receive(database, messages):
-    """One batch, with a new unpacker: what must outlast a batch is in the state."""
+    """One batch, with a new deserializer: what must outlast a batch is in the state."""
     records = [Record("jobs", 0, 0, None, key, value, h) for key, value, h, _ in messages]
     state = State(database.lane("lane"))
     result = BatchDeserializer(bytes).unpack(records, state)
@@ -32,27 +32,27 @@ def test_small_messages_share_a_few_records(database):
 
 
 @pytest.mark.parametrize("batch_size", [1, 3, 100])
-def test_slices_of_two_senders_interleave_and_straddle_batches(database, batch_size):
+def test_chunks_of_two_senders_interleave_and_straddle_batches(database, batch_size):
     sent = {
-        mark: [mark, mark * 2_000_000, mark * 2, mark * 1_000_000, mark * 3]
-        for mark in (b"a", b"b")
+        sender: [sender, sender * 2_000_000, sender * 2, sender * 1_000_000, sender * 3]
+        for sender in (b"a", b"b")
     }
-    streams = [pack(messages, mark.decode()) for mark, messages in sent.items()]
+    streams = [pack(messages, sender.decode()) for sender, messages in sent.items()]
     log = list(chain.from_iterable(zip_longest(*streams)))
     assert max(len(value) for _, value, _, _ in log) <= 900_000
 
     received = []
     for start in range(0, len(log), batch_size):
         received += receive(database, log[start : start + batch_size])[0]
-    assert {mark: [m for m in received if m[:1] == mark] for mark in sent} == sent
+    assert {sender: [m for m in received if m[:1] == sender] for sender in sent} == sent
     assert database.lane_names() == []
 
 
-def test_a_stray_record_is_a_dead_letter_and_the_rest_goes_on(database):
-    strays = [(None, b"{}", (), None), (None, b"\xc1", [("sp-format", b"1")], None)]
-    messages, letters = receive(database, [*strays, *pack([b"good"], "a")])
+def test_a_foreign_record_is_a_dead_letter_and_the_rest_goes_on(database):
+    foreign = [(None, b"{}", (), None), (None, b"\xc1", [("sp-format", b"1")], None)]
+    messages, dead_letters = receive(database, [*foreign, *pack([b"good"], "a")])
     assert messages == [b"good"]
-    assert [letter.record.value for letter in letters] == [b"{}", b"\xc1"]
+    assert [each.record.value for each in dead_letters] == [b"{}", b"\xc1"]
 
 
 def test_a_newer_format_is_refused_and_not_skipped(database):

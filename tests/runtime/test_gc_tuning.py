@@ -1,25 +1,38 @@
+"""The collector's settings belong to a whole process, so the test runs this file as its own."""
+
 import asyncio
 import gc
+import subprocess
+import sys
 import weakref
 
 from streamproc.runtime import gc_tuning
 
 
-class Ring:
+class Cycle:
     def __init__(self):
         self.next = self
 
 
-async def test_a_cycle_is_collected_by_the_clock_and_the_collector_is_given_back(monkeypatch):
-    monkeypatch.setattr(gc_tuning, "_PASS_SECONDS", 0.001)
-    monkeypatch.setattr(gc, "freeze", lambda: None)  # the other tests' objects are not ours
-    task = asyncio.create_task(gc_tuning.collect_by_the_clock())
+async def collect_a_cycle():
+    gc_tuning._PASS_SECONDS = 0.001
+    task = asyncio.create_task(gc_tuning.collect_on_a_timer())
     await asyncio.sleep(0)
     assert not gc.isenabled()
-    ring = weakref.ref(Ring())
+    assert gc.get_freeze_count() > 1000  # a new interpreter may have a few of its own
+    cycle = weakref.ref(Cycle())
     async with asyncio.timeout(30):
-        while ring():
+        while cycle():
             await asyncio.sleep(0.001)
     task.cancel()
     await asyncio.wait([task])
     assert gc.isenabled()
+
+
+def test_a_cycle_is_collected_on_a_timer_and_the_collector_is_enabled_again():
+    done = subprocess.run([sys.executable, __file__], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+if __name__ == "__main__":
+    asyncio.run(collect_a_cycle())

@@ -21,7 +21,7 @@ _steps = itertools.count(random.SystemRandom().randrange(1000))
 
 
 def free_ports(count):
-    """Consecutive ones."""
+    """That many consecutive free ports on loopback."""
     while True:
         ports = [_BLOCK + next(_steps) % 1000 for _ in range(count)]
         if ports[0] <= ports[-1] and all(map(is_free, ports)):
@@ -52,6 +52,8 @@ def require_java_and_maven():
 
 
 class Broker:
+    """A single-node broker on free loopback ports, with its data in a directory of its own."""
+
     def __init__(self, folder):
         self.folder = folder
         self.port = free_ports(2)[0]  # the controller takes the next

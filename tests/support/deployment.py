@@ -22,6 +22,8 @@ PATIENCE_SECONDS = 120
 
 
 class Worker:
+    """A `streamproc worker` process on a free port, with its log in a file."""
+
     def __init__(self, config, state, env, options=(), wrapper=()):
         self.state = state
         self.port = free_port()
@@ -42,6 +44,7 @@ class Worker:
 
     @property
     def died(self):
+        """Whether it has exited without the test expecting that."""
         return not self._ending and self.process.poll() is not None
 
     def exit_code(self):
@@ -59,7 +62,7 @@ class Worker:
 
 
 class Deployment:
-    """Its names are its own, so that many can share a broker."""
+    """One test's workers and topics. Its names are unique, so that many can share a broker."""
 
     def __init__(self, address, folder):
         self.address = address
@@ -74,6 +77,7 @@ class Deployment:
         return f"{self.name}-{word}"
 
     def configure(self, *sources, **kafka):
+        """Write the configuration file anew, with these sources and [kafka] settings."""
         kafka = {
             "brokers": self.address,
             "partitions": 2,
@@ -113,11 +117,13 @@ class Deployment:
             print(worker.log)  # pytest shows it when the test has failed
 
     async def wait_for(self, condition):
-        """Give the first true result of a function, which may be async."""
+        """Poll a function, which may be async, and return its first true result."""
         deadline = time.monotonic() + PATIENCE_SECONDS
         while True:
             result = condition()
-            if result := (await result if asyncio.iscoroutine(result) else result):
+            if asyncio.iscoroutine(result):
+                result = await result
+            if result:
                 return result
             assert not any(worker.died for worker in self.workers), "a worker died"
             assert time.monotonic() < deadline, "the condition never came true"
@@ -182,7 +188,7 @@ class Deployment:
         return sorted(records, key=lambda record: (record.partition, record.offset))
 
     async def read_at_least(self, topic, count):
-        """The topic's keys, values and headers with slices joined, once it has that many."""
+        """The topic's keys, values and headers with chunks joined, once it has that many."""
 
         async def enough():
             whole = joined(await self.read(topic))
@@ -227,16 +233,16 @@ def fold(changes):
 
 
 def joined(records):
-    """The key, value and headers of each record whose slices are all there."""
-    whole, pieces = [], defaultdict(list)
+    """The key, value and headers of each record whose chunks are all there."""
+    whole, chunks = [], defaultdict(list)
     for record in records:
         headers = dict(record.headers)
         if (chunk_id := headers.pop("sp-chunk-id", None)) is None:
             whole.append((record.key, record.value, headers))
             continue
-        values = pieces[record.partition, chunk_id]
+        values = chunks[record.partition, chunk_id]
         assert int(headers.pop("sp-chunk-index")) == len(values)
         values.append(record.value)
         if len(values) == int(headers.pop("sp-chunk-count")):
-            whole.append((record.key, b"".join(pieces.pop((record.partition, chunk_id))), headers))
+            whole.append((record.key, b"".join(chunks.pop((record.partition, chunk_id))), headers))
     return whole

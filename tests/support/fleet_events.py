@@ -37,16 +37,13 @@ def reruns(count):
     There are enough jobs for the loss of any stretch of events to show in the final graph.
     """
     rng = random.Random(count)
-    return [
-        event(
-            f"job{(job := rng.randrange(count // 4))}",
-            [f"raw.t{n}" for n in rng.sample(range(4), 2)],
-            f"mart.t{job // 2}",
-            rng.sample(["a", "b", "c"], 2),
-            second,
-        )
-        for second in range(count)
-    ]
+    events = []
+    for second in range(count):
+        job = rng.randrange(count // 4)
+        sources = [f"raw.t{n}" for n in rng.sample(range(4), 2)]
+        columns = rng.sample(["a", "b", "c"], 2)
+        events.append(event(f"job{job}", sources, f"mart.t{job // 2}", columns, second))
+    return events
 
 
 def position(partition, offset):

@@ -59,7 +59,7 @@ def from_file(*values):
 
 
 def from_topic(value, offset, *, topic="view", partition=0, part=None):
-    """A record with an upstream position. `part` is its slice's index and count."""
+    """A record with an upstream position. `part` is its chunk's index and count."""
     headers = {"sp-upstream-partition": 0, "sp-upstream-offset": offset}
     if part:
         headers |= {"sp-chunk-id": offset, "sp-chunk-index": part[0], "sp-chunk-count": part[1]}

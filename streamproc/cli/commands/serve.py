@@ -65,10 +65,10 @@ def serve_state(
     """Until SIGTERM or Ctrl-C."""
     from streamproc.aio import all_of
     from streamproc.embedded.kafka_feed import read_kafka
-    from streamproc.runtime.metrics import note_commit
+    from streamproc.runtime.metrics import observe_commit
     from streamproc.server.single import serve_http
 
-    on_commit = partial(note_commit, "all")
+    on_commit = partial(observe_commit, "all")
     runtime = Runtime(database, config, deliver, serving=True, on_commit=on_commit)
     with AsyncRuntime(runtime) as engine:
         jobs = [engine.tick(), serve_http(config, database, engine, port, on_listening)]

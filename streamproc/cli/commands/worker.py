@@ -45,6 +45,6 @@ def worker(config: Config, state: Path, port: int, advertised_url: str | None) -
         raise CommandError("web.read_token is needed: workers send it to each other", WRONG_USAGE)
     start_logging(config)
     try:
-        run_worker(config, config_path() is not None, state, port)
+        run_worker(config, state, port, has_config_file=config_path() is not None)
     except (TopicError, KafkaFailure) as error:
         raise CommandError(str(error)) from None

@@ -1,4 +1,10 @@
-"""The commit protocol: fence, restore, commit. Whoever follows it owns a lane's state."""
+"""The commit protocol, by which each input record takes effect exactly once.
+
+A lane's input position is a row of its state, and its state is a partition of a changelog topic.
+So one Kafka transaction can hold a batch's output, its state changes and the position after it.
+
+`acquire` makes a worker the lane's only writer, and `ChangelogWriter.commit` commits one batch.
+"""
 
 import uuid
 from collections.abc import AsyncIterator, Mapping
@@ -6,11 +12,11 @@ from contextlib import asynccontextmanager
 
 from streamproc.config.kafka import Kafka
 from streamproc.fleet.changelog.restore import (
-    BIRTH_KEY,
+    CHANGELOG_ID_KEY,
     FORMAT_KEY,
     Changelog,
     Checkpoint,
-    copied_offset,
+    checkpoint_offset,
     restore,
     store_rows,
 )
@@ -24,7 +30,11 @@ from streamproc.state.store import FORMAT_VERSION
 
 
 class ChangelogWriter:
-    """The one writer of a lane's state, until another takes over or a `KafkaFailure` occurs."""
+    """The one writer of a lane's state, until another acquires it or a `KafkaFailure` occurs.
+
+    After a failure it is unknown whether the last commit happened. Drop the writer and `acquire`
+    the lane again: the restore finds out.
+    """
 
     def __init__(
         self, changelog: Changelog, database: Database, writer: Writer, status: LaneStatus
@@ -34,13 +44,26 @@ class ChangelogWriter:
         self._database = database
         self._writer = writer
         self.store = database.lane(changelog.lane)
+        """The lane's committed rows."""
         self.position = stored_position(self.store)
+        """The committed input position. None until the changelog's first commit."""
 
-    async def commit(self, changes: Changes, outbox: OutputBatch, position: LanePosition) -> None:
-        """Make changes, output and position durable together, and then copy them to disk."""
+    async def commit(self, changes: Changes, output: OutputBatch, position: LanePosition) -> None:
+        """Make a batch's state changes, its output and the input position durable together.
+
+        1. Send the output and the changed rows in a transaction, and wait until Kafka has
+           acknowledged them all. After a crash here, the next owner's fence aborts the
+           transaction. No read-committed consumer sees any of it, and the batch is read again.
+        2. Commit the transaction. From here on the batch has happened. After a crash here, the
+           local database is behind the changelog, and the next restore supplies the missing rows.
+        3. Write the same rows and a new checkpoint to the local database, in one write.
+
+        The local database comes last so that it never has a row that the changelog lacks.
+        """
         rows: dict[bytes, bytes | None] = {}
         if self.position is None:
-            rows = {BIRTH_KEY: uuid.uuid4().bytes, FORMAT_KEY: b"%d" % FORMAT_VERSION}
+            # The id must be the changelog's first record, where a restore looks for it.
+            rows = {CHANGELOG_ID_KEY: uuid.uuid4().bytes, FORMAT_KEY: b"%d" % FORMAT_VERSION}
         rows |= changes
         rows |= position_row(position)
 
@@ -48,27 +71,39 @@ class ChangelogWriter:
         partition = (changelog.topic, changelog.partition)
         records: list[Message] = [(key, value, (), None) for key, value in rows.items()]
         began_ms = wall_clock_ms()  # a pause after the commit must not make the rows look newer
-        ends = await self._writer.commit({**outbox, partition: records})
+        ends = await self._writer.commit({**output, partition: records})  # steps 1 and 2
         store_rows(self._database, changelog, rows, Checkpoint(ends[partition], began_ms))
         self.position = position
 
     async def publish(self, group: str, offsets: Mapping[Partition, int], note: str | None) -> None:
-        """Show offsets to lag tools, and a note to other lanes. We never resume from either."""
-        noted = {partition: (offset, "") for partition, offset in offsets.items()}
+        """Commit offsets to the consumer group, for lag tools. No lane ever resumes from them.
+
+        `note` becomes the metadata of the group's offset of this changelog partition, where lanes
+        on other workers can read it.
+        """
+        with_metadata = {partition: (offset, "") for partition, offset in offsets.items()}
         if note is not None:
-            end = copied_offset(self._database, self.changelog)
-            noted[self.changelog.topic, self.changelog.partition] = (end, note)
-        await self._writer.commit_offsets(group, noted)
+            end = checkpoint_offset(self._database, self.changelog)
+            with_metadata[self.changelog.topic, self.changelog.partition] = (end, note)
+        await self._writer.commit_offsets(group, with_metadata)
 
 
 @asynccontextmanager
-async def take_over(
+async def acquire(
     kafka: Kafka, changelog: Changelog, database: Database, status: LaneStatus | None = None
 ) -> AsyncIterator[ChangelogWriter]:
+    """Become a lane's only writer, with its whole state in the local database.
+
+    1. Fence. Starting a producer with the lane's transactional id ends the previous owner's open
+       transaction, and makes Kafka refuse its later ones. This, and not the group's assignment,
+       is what stops a worker that wakes from a long pause from committing stale work.
+    2. Restore. It comes second because only after the fence can the changelog no longer grow.
+
+    A crash in either step does no harm: the next owner repeats both.
+    """
     status = status or LaneStatus("owner")
     status.enter("fencing")
-    # Fencing comes first: after it, the changelog's end can no longer move.
-    async with open_writer(kafka, f"{changelog.topic}-{changelog.partition}") as writer:
+    async with open_writer(kafka, changelog.transactional_id) as writer:
         await restore(kafka, changelog, database, status)
         try:
             yield ChangelogWriter(changelog, database, writer, status)

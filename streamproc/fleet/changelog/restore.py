@@ -1,4 +1,12 @@
-"""Copying a lane's changelog to the local database: once for an owner, or on and on."""
+"""Copies a lane's changelog to the local database: once for an owner, continually for a standby.
+
+Every local write of a lane includes a `Checkpoint`, so the rows and the offset that they reflect
+cannot disagree, and an interrupted restore resumes. The local rows are wiped and restored from the
+start in the two cases where continuing from the checkpoint could give wrong state:
+
+- The changelog was recreated, so that its offsets mean something else.
+- The local rows are so old that compaction may have removed a delete that they have not seen.
+"""
 
 import asyncio
 import logging
@@ -17,49 +25,64 @@ from streamproc.state.store import CHECKPOINT_KEY, FORMAT_VERSION, StateError
 log = logging.getLogger(__name__)
 
 # No table's rows begin with a zero byte.
-BIRTH_KEY = b"\0birth"  # random, and the changelog's first record: tells it from a recreated one
+CHANGELOG_ID_KEY = b"\0birth"
+"""The changelog's first record. Its random value tells the changelog from a recreated one."""
 FORMAT_KEY = b"\0format"
 
-_SHADOW_SECONDS = 1  # between a standby's looks at its changelog
+_STANDBY_POLL_SECONDS = 1
 _REFRESH_MS = 60_000  # between the checkpoints of a standby that has nothing to copy
-_PROGRESS_SECONDS = 5
+_PROGRESS_LOG_SECONDS = 5
 
 
 class Changelog(Struct, frozen=True):
-    """The partition that holds one lane's state. The local database is a copy that trails it."""
+    """The Kafka partition that stores one lane's state."""
 
     topic: str
     partition: int
     tombstone_ms: int
+    """The topic's `delete.retention.ms`: how long compaction keeps the record of a delete."""
     lane: str
+
+    @property
+    def transactional_id(self) -> str:
+        """The same for every writer of this lane, so that each new one fences the last."""
+        return f"{self.topic}-{self.partition}"
 
 
 class Checkpoint(Struct, frozen=True):
+    """How much of its changelog a lane's local rows reflect. It is stored by field name."""
+
     offset: int
-    """The folder holds the changelog up to here."""
+    """The next offset to copy."""
     current_ms: int
-    """It has seen every delete that was made before this time."""
+    """The rows reflect every delete that was made before this time."""
 
 
 async def restore(
     kafka: Kafka, changelog: Changelog, database: Database, status: LaneStatus
 ) -> None:
+    """Bring the local rows up to where the changelog's committed records end now."""
     async with open_reader(kafka, changelog.topic, changelog.partition) as reader:
-        await _Copier(reader, changelog, database, status).restore()
+        await _Restorer(reader, changelog, database, status).restore()
 
 
-async def shadow(
+async def run_standby(
     kafka: Kafka, changelog: Changelog, database: Database, status: LaneStatus
 ) -> None:
-    """Follow a lane that another worker runs, until a `KafkaFailure`."""
+    """Keep a current copy of a lane that another worker runs, until a `KafkaFailure`.
+
+    A standby only reads, so it fences nobody.
+    """
     async with open_reader(kafka, changelog.topic, changelog.partition) as reader:
-        copier = _Copier(reader, changelog, database, status)
-        await copier.restore()
+        restorer = _Restorer(reader, changelog, database, status)
+        await restorer.restore()
         log.info("Lane %s has a standby here.", changelog.lane)
         while True:
-            status.topic, status.position, status.end = changelog.topic, reader.position, reader.end
-            await asyncio.sleep(_SHADOW_SECONDS)
-            await copier.keep_up()
+            status.topic = changelog.topic
+            status.position = reader.position
+            status.end = reader.end
+            await asyncio.sleep(_STANDBY_POLL_SECONDS)
+            await restorer.catch_up()
 
 
 def store_rows(
@@ -68,16 +91,22 @@ def store_rows(
     rows: Mapping[bytes, bytes | None],
     checkpoint: Checkpoint,
 ) -> None:
+    """Write committed rows locally, in one atomic write with the checkpoint that covers them.
+
+    The write does not wait for the disk. If it is lost, so is its checkpoint, and the next restore
+    copies the rows again.
+    """
     database.write({changelog.lane: {**rows, CHECKPOINT_KEY: msgpack.encode(checkpoint)}})
 
 
-def copied_offset(database: Database, changelog: Changelog) -> int:
+def checkpoint_offset(database: Database, changelog: Changelog) -> int:
+    """How far the local rows have copied a changelog: 0 if there are none."""
     checkpoint = _stored_checkpoint(database, changelog)
     return checkpoint.offset if checkpoint else 0
 
 
-def check_folder(database: Database) -> None:
-    """Restoring would overwrite state that has no changelog, and so no other copy."""
+def refuse_embedded_state(database: Database) -> None:
+    """Refuse a state directory with rows that came from no changelog, and so have no other copy."""
     if any(database.lane(name).get(CHECKPOINT_KEY) is None for name in database.lane_names()):
         raise StateError(
             f"{database.folder} holds the state of `streamproc run`; give the worker a folder of "
@@ -90,7 +119,9 @@ def _stored_checkpoint(database: Database, changelog: Changelog) -> Checkpoint |
     return msgpack.decode(stored, type=Checkpoint) if stored else None
 
 
-class _Copier:
+class _Restorer:
+    """Copies one changelog partition into the local database, and reports its progress."""
+
     def __init__(
         self, reader: Reader, changelog: Changelog, database: Database, status: LaneStatus
     ) -> None:
@@ -100,48 +131,60 @@ class _Copier:
         self._status = status
 
     async def restore(self) -> None:
+        """Copy from the checkpoint, or from the start if that is not valid, to the present end."""
         reader, status, lane = self._reader, self._status, self._changelog.lane
         status.enter("restoring")
         status.restored = False
-        asked_ms, span = wall_clock_ms(), await reader.span()
-        checkpoint = await self._trusted_checkpoint(span) or Checkpoint(span.start, asked_ms)
+        # The time is taken first, so that every delete made before it lies within the span.
+        began_ms = wall_clock_ms()
+        span = await reader.span()
+        checkpoint = await self._valid_checkpoint_or_wipe(span) or Checkpoint(span.start, began_ms)
         total = span.stop - checkpoint.offset
-        status.restore_done, status.restore_total = 0, total
+        status.restore_done = 0
+        status.restore_total = total
         reader.seek(checkpoint.offset)
+
         started = logged_at = monotonic()
         copied = 0
-        while count := await self._copy_some(span.stop, checkpoint.current_ms):
-            status.restore_done = done = min(reader.position - checkpoint.offset, total)
-            if done < total and (not copied or monotonic() - logged_at >= _PROGRESS_SECONDS):
+        while count := await self._copy_next_batch(span.stop, checkpoint.current_ms):
+            done = min(reader.position - checkpoint.offset, total)
+            status.restore_done = done
+            if done < total and (not copied or monotonic() - logged_at >= _PROGRESS_LOG_SECONDS):
                 log.info("Lane %s restores: %s of %s offsets.", lane, f"{done:,}", f"{total:,}")
                 logged_at = monotonic()
             copied += count
         if copied:
             seconds = monotonic() - started
             log.info("Lane %s restored %s records in %.1f s.", lane, f"{copied:,}", seconds)
-        self._note_current(asked_ms)
-        status.restore_done, status.restored = total, True
+
+        self._refresh_checkpoint(began_ms)
+        status.restore_done = total
+        status.restored = True
         status.enter("running")
 
-    async def keep_up(self) -> None:
-        asked_ms, end = wall_clock_ms(), (await self._reader.span()).stop
+    async def catch_up(self) -> None:
+        """Copy what was committed since the last call."""
+        began_ms = wall_clock_ms()
+        end = (await self._reader.span()).stop
         checkpoint = _stored_checkpoint(self._database, self._changelog)
         if end < self._reader.position or (checkpoint and self._is_stale(checkpoint, end)):
             await self.restore()
             return
-        while await self._copy_some(end, checkpoint.current_ms if checkpoint else asked_ms):
+        current_ms = checkpoint.current_ms if checkpoint else began_ms
+        while await self._copy_next_batch(end, current_ms):
             pass
-        self._note_current(asked_ms)
+        self._refresh_checkpoint(began_ms)
 
-    async def _trusted_checkpoint(self, span: range) -> Checkpoint | None:
-        """The folder's, unless its rows had to be wiped."""
+    async def _valid_checkpoint_or_wipe(self, span: range) -> Checkpoint | None:
+        """The local checkpoint, if it is safe to continue from. If not, wipe the lane's rows."""
         reader, lane = self._reader, self._changelog.lane
-        if (local := _stored_checkpoint(self._database, self._changelog)) is None:
+        local = _stored_checkpoint(self._database, self._changelog)
+        if local is None:
             return None
         reader.seek(span.start)
         first = await reader.fetch_toward(span.stop, most=1)
-        birth = self._database.lane(lane).get(BIRTH_KEY)
-        if not first or first[0].value != birth or local.offset > span.stop:
+        changelog_id = self._database.lane(lane).get(CHANGELOG_ID_KEY)
+        if not first or first[0].value != changelog_id or local.offset > span.stop:
             reason = "is of another changelog"
         elif self._is_stale(local, span.stop):
             reason = "is older than the deletes that its changelog keeps"
@@ -152,15 +195,18 @@ class _Copier:
         return None
 
     def _is_stale(self, local: Checkpoint, end: int) -> bool:
-        """Whether compaction may have removed deletes that the folder has not seen."""
+        """Whether compaction may have removed deletes that the local rows have not seen."""
         behind = local.offset + 1 < end  # the one offset after a commit is its marker
         return behind and wall_clock_ms() - local.current_ms > self._changelog.tombstone_ms // 2
 
-    async def _copy_some(self, end: int, current_ms: int) -> int:
-        if not (records := await self._reader.fetch_toward(end)):
+    async def _copy_next_batch(self, end: int, current_ms: int) -> int:
+        """Copy one fetch, and return how many records it had: 0 once `end` is reached."""
+        records = await self._reader.fetch_toward(end)
+        if not records:
             return 0
         rows = {record.key or b"": record.value for record in records}
-        if (version := int(rows.get(FORMAT_KEY) or 0)) > FORMAT_VERSION:
+        version = int(rows.get(FORMAT_KEY) or 0)
+        if version > FORMAT_VERSION:
             raise StateError(
                 f'the topic "{self._changelog.topic}" holds state of format {version}, and this '
                 f"release reads up to format {FORMAT_VERSION}; upgrade streamproc"
@@ -169,10 +215,13 @@ class _Copier:
         store_rows(self._database, self._changelog, rows, checkpoint)
         return len(records)
 
-    def _note_current(self, asked_ms: int) -> None:
-        """The folder has everything that the changelog held at that time."""
+    def _refresh_checkpoint(self, current_ms: int) -> None:
+        """Record that the local rows have all that the changelog had at that time.
+
+        It is written only now and then, but often enough that an idle copy never becomes stale.
+        """
         stored = _stored_checkpoint(self._database, self._changelog)
         refresh_ms = min(_REFRESH_MS, self._changelog.tombstone_ms // 8)
-        if stored and asked_ms - stored.current_ms >= refresh_ms:
-            checkpoint = Checkpoint(self._reader.position, asked_ms)
+        if stored and current_ms - stored.current_ms >= refresh_ms:
+            checkpoint = Checkpoint(self._reader.position, current_ms)
             store_rows(self._database, self._changelog, {}, checkpoint)

@@ -1,100 +1,51 @@
-"""The Faust app: an agent for each stage, and a table for each changelog."""
+"""Turns the topology into a Faust app: an agent for each stage, and a table for each changelog."""
 
 import asyncio
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
 
 from aiohttp.typedefs import Middleware
-from faust.types import ChannelT, StreamT
+from faust.types import StreamT
 from msgspec import Struct
 
-from streamproc.config.settings import Config
+from streamproc.aio import on_failure
 from streamproc.config.web import LOOPBACK
 from streamproc.fleet.changelog.restore import Changelog
-from streamproc.fleet.faust_app.internals import App, hand_over
+from streamproc.fleet.context import WorkerContext
+from streamproc.fleet.faust_app.internals import App, put_unwrapped
 from streamproc.fleet.faust_app.tables import STORE_URL, LaneTables
 from streamproc.fleet.group.assignor import LaneAssignor
-from streamproc.fleet.group.config_mismatch import Objection, objection
-from streamproc.fleet.group.members import GroupMetadata
-from streamproc.fleet.lane.graph_writer import with_sinks
-from streamproc.fleet.lane.steps import Result, Step, Work, graph_step, ingest_step, jobs_step
-from streamproc.fleet.lane.supervisor import Feed, Lane
-from streamproc.fleet.lane.topic_feed import read_one_topic
-from streamproc.fleet.topics import Topics
-from streamproc.fleet.venice.feed import follow
-from streamproc.fleet.venice.version_watcher import VersionWatcher
+from streamproc.fleet.lane.spec import LaneSpec
+from streamproc.fleet.lane.steps import Step, StepInput, StepResult
+from streamproc.fleet.lane.supervisor import LaneSupervisor
+from streamproc.fleet.topology import changelogs
 from streamproc.kafka.clients import new_group_member
-from streamproc.model.lanes import (
-    GRAPH_LANE,
-    ingest_lane,
-    jobs_lane,
-)
 from streamproc.model.times import wall_clock_ms
 from streamproc.runtime.lane_status import Role
-from streamproc.sinks.delivery.loop import SinkManager
-from streamproc.state.rocks import Database
 from streamproc.state.tables import State
 
 
-class Batch(Struct):
-    """One item of an agent's stream. An item for each record would cost more than the stages do."""
-
-    step: Step
-    work: Work
-    state: State
-    result: asyncio.Future[Result]
-
-
-async def run_stage(batches: StreamT[Batch]) -> None:
-    async for batch in batches:
-        if batch.result.cancelled():
-            continue
-        try:
-            batch.result.set_result(batch.step(batch.work, batch.state, wall_clock_ms()))
-        except Exception as error:  # it ends the worker; Faust would only restart the agent
-            batch.result.set_exception(error)
-
-
-async def _ask(agent: ChannelT[Any], step: Step, work: Work, state: State) -> Result:
-    result: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
-    await hand_over(agent, Batch(step, work, state, result))
-    return await result
-
-
-def watch(task: asyncio.Task[None], fail: Callable[[BaseException], None]) -> None:
-    def on_done(_: object) -> None:
-        if not task.cancelled() and (error := task.exception()):
-            fail(error)
-
-    task.add_done_callback(on_done)
-
-
 def build_app(
-    config: Config,
-    has_file: bool,
-    group_metadata: GroupMetadata,
-    topics: Topics,
-    versions: Mapping[str, VersionWatcher],
-    database: Database,
+    worker: WorkerContext,
+    specs: Sequence[LaneSpec],
+    *,
     port: int,
     fail: Callable[[BaseException], None],
-    sink_manager: SinkManager | None = None,
     middlewares: Sequence[Middleware] = (),
 ) -> App:
-    """`versions` has each Venice source. `fail` is given each error that must end the worker."""
-    lane_names: dict[str, Callable[[int], str]] = {}  # by changelog topic
-
-    def changelogs(counts: Mapping[str, int]) -> Iterator[Changelog]:
-        for topic, lane_name in lane_names.items():
-            for n in range(max(topics.partitions[topic], counts.get(topic, 0))):
-                yield Changelog(topic, n, topics.tombstone_ms[topic], lane_name(n))
-
+    """An app that runs the lanes assigned to it. `fail` gets errors that must end the worker."""
+    config = worker.config
+    assignor = LaneAssignor(
+        worker.group,
+        worker.database,
+        standbys=config.worker.standbys,
+        changelogs=partial(changelogs, specs, worker.topics),
+    )
     app = App(
         config.name,
-        LaneAssignor(group_metadata, database, config.worker.standbys, changelogs),
-        partial(new_group_member, config.kafka, config.name),
-        fail,
+        lane_assignor=assignor,
+        new_member=partial(new_group_member, config.kafka, config.name),
+        fail=fail,
         env={},  # Faust lets variables such as WEB_BIND override what is set here
         store=STORE_URL,
         TableManager=LaneTables,
@@ -108,57 +59,61 @@ def build_app(
         web_router_enabled=False,
         web_tables_enabled=False,
     )
-
-    def agent(name: str) -> ChannelT[Any]:
-        channel = app.channel()
-        app.agent(channel, name=name)(run_stage)
-        return channel
-
-    def table(
-        channel: ChannelT[Any],
-        feed: Feed,
-        changelog: str,
-        lane_name: Callable[[int], str],
-        new_step: Callable[[Config, Topics, str], Step],
-    ) -> None:
-        def start_lane(log: Changelog, role: Role) -> Lane:
-            lane = Lane(
-                config,
-                database,
-                group_metadata,
-                log,
-                role,
-                feed,
-                lambda: partial(_ask, channel, new_step(config, topics, log.lane)),
-            )
-            watch(lane.task, fail)
-            return lane
-
-        lane_names[changelog] = lane_name
-        app.Table(
-            changelog.removeprefix(f"{config.name}-").removesuffix("-changelog"),
-            changelog_topic=app.topic(changelog, acks=False),
-            options={"start_lane": start_lane},
-        )
-
-    def read(topic: str, unless: Callable[[], Objection | None] | None = None) -> Feed:
-        return partial(read_one_topic, config.kafka, topics, topic, unless)
-
-    ingest = agent("ingest")
-    for source in config.all_sources:
-        venice = versions.get(source.id)
-        table(
-            ingest,
-            partial(follow, config.kafka, venice) if venice else read(source.topic),
-            topics.ingest_changelog(source),
-            partial(ingest_lane, source.id),
-            partial(ingest_step, source=source),
-        )
-    table(agent("jobs"), read(topics.jobs), topics.jobs_changelog, jobs_lane, jobs_step)
-    graph = read(
-        topics.graph,
-        partial(objection, config, has_file, group_metadata, database.lane(GRAPH_LANE)),
-    )
-    graph = partial(with_sinks, config, topics, sink_manager or SinkManager(), graph)
-    table(agent("graph"), graph, topics.graph_changelog, lambda _: GRAPH_LANE, graph_step)
+    agents: dict[str, _StageAgent] = {}
+    for spec in specs:
+        if spec.stage not in agents:
+            agents[spec.stage] = _StageAgent(app, spec.stage)
+        _add_table(app, worker, spec, agents[spec.stage])
     return app
+
+
+class _StepRequest(Struct):
+    """One item of an agent's stream: a whole batch, and the future for its result.
+
+    An item for each record would cost more than the stages do.
+    """
+
+    step: Step
+    batch: StepInput
+    state: State
+    result: asyncio.Future[StepResult]
+
+
+class _StageAgent:
+    """The Faust agent that processes the batches of all of one stage's lanes on this worker."""
+
+    def __init__(self, app: App, stage: str) -> None:
+        self._channel = app.channel()
+        app.agent(self._channel, name=stage)(_process_requests)
+
+    async def run_step(self, step: Step, batch: StepInput, state: State) -> StepResult:
+        """Queue a batch for the agent, and wait for its result."""
+        result: asyncio.Future[StepResult] = asyncio.get_running_loop().create_future()
+        await put_unwrapped(self._channel, _StepRequest(step, batch, state, result))
+        return await result
+
+
+async def _process_requests(requests: StreamT[_StepRequest]) -> None:
+    async for request in requests:
+        if request.result.cancelled():
+            continue
+        try:
+            request.result.set_result(request.step(request.batch, request.state, wall_clock_ms()))
+        except Exception as error:  # the lane must see it; Faust would only restart the agent
+            request.result.set_exception(error)
+
+
+def _add_table(app: App, worker: WorkerContext, spec: LaneSpec, agent: _StageAgent) -> None:
+    """Subscribe the group to a changelog, and say how to start the lane of each partition."""
+
+    def start_lane(changelog: Changelog, role: Role) -> LaneSupervisor:
+        lane = LaneSupervisor(worker, spec, changelog, role, agent.run_step)
+        on_failure(lane.task, app.fail)
+        return lane
+
+    topic = spec.changelog_topic
+    app.Table(
+        topic.removeprefix(f"{worker.config.name}-").removesuffix("-changelog"),
+        changelog_topic=app.topic(topic, acks=False),
+        options={"start_lane": start_lane},
+    )

@@ -1,7 +1,7 @@
 """Every private or undocumented name of Faust that we rely on.
 
 Faust's consumer stays the group's member, on its own thread, so heartbeats go on while a stage
-holds the event loop. It subscribes to the changelogs, whose partitions are the lanes, and
+blocks the event loop. It subscribes to the changelogs, whose partitions are the lanes, and
 fetches nothing: each lane reads for itself.
 """
 
@@ -28,7 +28,7 @@ from streamproc.runtime.waits import Wait
 log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 1
-_REFUSALS = (
+_FATAL_GROUP_ERRORS = (
     errors.GroupAuthorizationFailedError,
     errors.InconsistentGroupProtocolError,
     errors.InvalidGroupIdError,
@@ -37,10 +37,12 @@ _REFUSALS = (
 )
 
 FAUST_LOG = logging.getLogger("faust.subclasses")
-"""A subclass of a service would log its chatter under our module's name, and at our level."""
+"""For our subclasses of Faust's services, which would otherwise log at streamproc's level."""
 
 
 class App(faust.App):
+    """A Faust app that joins its group with our assignor, and has no producer."""
+
     logger = FAUST_LOG
 
     class BootStrategy(base.BootStrategy):
@@ -54,6 +56,7 @@ class App(faust.App):
         fail: Callable[[BaseException], None],
         **settings: Any,
     ) -> None:
+        """`new_member` makes the group's consumer. `fail` gets errors that must end the worker."""
         super().__init__(name, **settings)
         self.lane_assignor = lane_assignor
         self.new_member = new_member
@@ -63,23 +66,28 @@ class App(faust.App):
     def FlowControlQueue(
         self, maxsize: int | None = None, *, clear_on_resume: bool = False
     ) -> ThrowableQueue[Any]:
-        """Faust empties the agents' queues at a rebalance, but our lanes run on through one."""
+        """A queue that outlasts a rebalance, as our lanes do. Faust's own would be emptied."""
         return ThrowableQueue(
             maxsize or 0, flow_control=FlowControlEvent(initially_suspended=False)
         )
 
     async def on_first_start(self) -> None:
-        """Faust would make folders for stores of its own, and put its own index at `/`."""
+        """Set up only the web server. Faust would also make directories, and an index at `/`."""
         self.web.blueprints = BlueprintManager()
         self.web.init_server()
 
 
-async def hand_over(channel: ChannelT[Any], value: Any) -> None:
-    """`send` would wrap the value in an event, and a stream skips those around a rebalance."""
+async def put_unwrapped(channel: ChannelT[Any], value: Any) -> None:
+    """Give an agent a bare value.
+
+    `send` would wrap the value in an event, and a stream skips those around a rebalance.
+    """
     await channel.put(value)
 
 
 class _Thread(driver.AIOKafkaConsumerThread):
+    """The thread of the group's consumer, which sends heartbeats and fetches nothing."""
+
     logger = FAUST_LOG
 
     def _create_worker_consumer(self, transport: Any) -> AIOKafkaConsumer:
@@ -87,7 +95,7 @@ class _Thread(driver.AIOKafkaConsumerThread):
         return app.new_member(app.lane_assignor)
 
     async def on_start(self) -> None:
-        """Faust would crash if the broker went away just now."""
+        """Retry until the consumer starts. Faust would crash if the broker were down."""
         wait = Wait("This worker", logging.WARNING)
         while not self.app.should_stop:
             try:
@@ -107,31 +115,34 @@ class _Thread(driver.AIOKafkaConsumerThread):
             member.pause(partition)
         await super().on_partitions_assigned(assigned, generation_id)
 
-    async def poll(self, and_rejoin: bool) -> errors.KafkaError | None:
+    async def poll(self, *, should_rejoin: bool) -> errors.KafkaError | None:
+        """Run `_poll` on this thread, once the consumer has subscribed."""
         if self._consumer and self._consumer.subscription():
-            return await self.call_thread(_poll, self._consumer, and_rejoin)
+            return await self.call_thread(_poll, self._consumer, should_rejoin)
         return None
 
     def close(self) -> None:
-        """Called for a rebalance during shutdown. Faust's own keeps the member from leaving."""
+        """Do nothing at a rebalance during shutdown. Faust's own keeps the member from leaving."""
 
 
-async def _poll(member: AIOKafkaConsumer, and_rejoin: bool) -> errors.KafkaError | None:
-    """Gives an error that joining again cannot cure."""
+async def _poll(member: AIOKafkaConsumer, should_rejoin: bool) -> errors.KafkaError | None:
+    """Poll once, and start a rebalance if asked. Return any error that rejoining cannot fix."""
     try:
         await member.getmany()
     except errors.KafkaError as error:
-        if isinstance(error, _REFUSALS) or not can_rejoin(member):
+        if isinstance(error, _FATAL_GROUP_ERRORS) or not can_rejoin(member):
             return error
         # aiokafka gives up at some answers of a coordinator that is starting or moving.
         log.warning("This worker joins its group again, after: %s", error)
-        and_rejoin = True
-    if and_rejoin:
+        should_rejoin = True
+    if should_rejoin:
         rejoin(member)
     return None
 
 
 class _Consumer(driver.Consumer):
+    """Keeps the worker in its group, and starts the rebalance that promotes a warm-up replica."""
+
     logger = FAUST_LOG
 
     def _new_consumer_thread(self) -> _Thread:
@@ -139,14 +150,15 @@ class _Consumer(driver.Consumer):
 
     @Service.task
     async def _stay_in_group(self) -> None:
-        """aiokafka leaves a group that it is not polled for, and reports errors only to a poll."""
+        """Keep polling: aiokafka otherwise leaves the group, and reports errors only to a poll."""
         app = cast(App, self.app)
         while not self.should_stop:
             await self.sleep(_POLL_SECONDS)
             if app.should_stop:
                 return
-            inherits = app.lane_assignor.is_ready_to_inherit()
-            if error := await cast(_Thread, self._thread).poll(and_rejoin=inherits):
+            wants_promotion = app.lane_assignor.is_ready_for_promotion()
+            error = await cast(_Thread, self._thread).poll(should_rejoin=wants_promotion)
+            if error:
                 app.fail(
                     KafkaFailure(
                         f'this worker cannot be in the group "{app.conf.id}" ({error}); check '
@@ -157,7 +169,7 @@ class _Consumer(driver.Consumer):
                 return
 
     def verify_event_path(self, now: float, tp: TP) -> None:
-        """Faust would report every partition as stalled, since it sees no fetch and no ack."""
+        """Do nothing. Faust sees no fetch and no ack, so it would call every partition stalled."""
 
 
 class _Transport(driver.Transport):

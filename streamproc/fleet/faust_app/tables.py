@@ -1,4 +1,8 @@
-"""Faust's tables, as the lanes that this worker has. They take the place of Faust's recovery."""
+"""Starts and stops this worker's lanes after each rebalance, in place of Faust's table recovery.
+
+There is one Faust table for each changelog topic. It has no rows: its store has the supervisors of
+that topic's lanes, whose rows are in RocksDB.
+"""
 
 import asyncio
 from collections.abc import Callable, Mapping
@@ -11,23 +15,25 @@ from faust.types import TP
 
 from streamproc.fleet.changelog.restore import Changelog
 from streamproc.fleet.faust_app.internals import FAUST_LOG, App
-from streamproc.fleet.lane.supervisor import Lane
+from streamproc.fleet.lane.supervisor import LaneSupervisor
 from streamproc.runtime.lane_status import Role
 
 STORE_URL = "lanes://"
-stores.STORES.aliases["lanes"] = f"{__name__}:LaneStore"
+stores.STORES.aliases["lanes"] = f"{__name__}:LaneRegistry"
 
 
-class LaneStore(memory.Store[Changelog, Lane]):
-    """The lanes of one table that run or have a standby here. Their rows are in RocksDB."""
+class LaneRegistry(memory.Store[Changelog, LaneSupervisor]):
+    """The store of one table: the lanes of its changelog that run or have a standby here."""
 
-    async def keep_only(self, roles: Mapping[Changelog, Role]) -> None:
-        lanes = {*self.data, *roles}
-        await asyncio.gather(*(self._give(changelog, roles.get(changelog)) for changelog in lanes))
+    async def apply_roles(self, roles: Mapping[Changelog, Role]) -> None:
+        """Run exactly these lanes. One whose role has not changed is left running."""
+        changelogs = {*self.data, *roles}
+        await asyncio.gather(*(self._apply_role(each, roles.get(each)) for each in changelogs))
 
-    async def _give(self, changelog: Changelog, role: Role | None) -> None:
-        start_lane: Callable[[Changelog, Role], Lane] = (self.options or {})["start_lane"]
-        if (lane := self.data.get(changelog)) and lane.status.role != role:
+    async def _apply_role(self, changelog: Changelog, role: Role | None) -> None:
+        start_lane: Callable[[Changelog, Role], LaneSupervisor] = (self.options or {})["start_lane"]
+        lane = self.data.get(changelog)
+        if lane and lane.status.role != role:
             await lane.stop()
             del self.data[changelog]
         if role and changelog not in self.data:
@@ -35,20 +41,23 @@ class LaneStore(memory.Store[Changelog, Lane]):
 
 
 class LaneTables(TableManager):
-    """Each lane is taken over by itself, and those that stay run on through a rebalance."""
+    """The table manager, which applies each new assignment to the tables.
+
+    Each lane restores by itself, and the lanes that stay here keep running through a rebalance.
+    """
 
     logger = FAUST_LOG
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._roles: Mapping[Changelog, Role] = {}
-        self._adjusting = asyncio.Lock()
+        self._applying = asyncio.Lock()
 
     async def on_start(self) -> None:
         """There is nothing to recover before the group has given out lanes."""
 
     async def wait_until_tables_registered(self) -> None:
-        """Faust calls this just before it subscribes."""
+        """Subscribe to the changelogs. Faust calls this just before it joins the group."""
         for table in self.values():
             self.app.topics.add(table.changelog_topic)
 
@@ -56,7 +65,7 @@ class LaneTables(TableManager):
         return False  # Faust's word for "not stopped meanwhile"
 
     def on_partitions_revoked(self, revoked: set[TP]) -> None:
-        """Every rebalance revokes everything. It is fencing that protects a lane, not the group."""
+        """Do nothing. Every rebalance revokes all, and it is the fence that protects a lane."""
 
     async def on_rebalance(
         self, assigned: set[TP], revoked: set[TP], newly_assigned: set[TP], generation_id: int = 0
@@ -65,28 +74,27 @@ class LaneTables(TableManager):
         self.add_future(self._end_rebalance())  # heartbeats wait for this callback to return
 
     async def on_stop(self) -> None:
-        async with self._adjusting:
-            await self._keep_only({})
+        async with self._applying:
+            await self._apply_roles({})
 
     async def _end_rebalance(self) -> None:
         app = cast(App, self.app)
         app.on_rebalance_end()
-        async with self._adjusting:
+        async with self._applying:
             if self.should_stop:
                 return
             try:
-                await self._keep_only(roles := self._roles)
-                if roles is self._roles:  # or a later rebalance may have given some back
-                    app.lane_assignor.drop_other_copies()
+                roles = self._roles
+                await self._apply_roles(roles)
+                if roles is self._roles:  # otherwise a later rebalance may have given lanes back
+                    app.lane_assignor.wipe_unassigned_lanes()
             except Exception as error:
                 app.fail(error)
 
-    async def _keep_only(self, roles: Mapping[Changelog, Role]) -> None:
-        await asyncio.gather(
-            *(
-                cast(LaneStore, table.data).keep_only(
-                    {c: role for c, role in roles.items() if c.topic == table.changelog_topic_name}
-                )
-                for table in self.values()
-            )
-        )
+    async def _apply_roles(self, roles: Mapping[Changelog, Role]) -> None:
+        changes = []
+        for table in self.values():
+            topic = table.changelog_topic_name
+            of_table = {each: role for each, role in roles.items() if each.topic == topic}
+            changes.append(cast(LaneRegistry, table.data).apply_roles(of_table))
+        await asyncio.gather(*changes)

@@ -1,4 +1,4 @@
-"""The routes as Faust web views, answering for the whole fleet."""
+"""Serves aiohttp handlers on Faust's web server, which takes only view classes."""
 
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any

@@ -1,4 +1,12 @@
-"""What workers tell each other in a rebalance: a partition assignment strategy of aiokafka."""
+"""The group's rebalance protocol, as a partition assignment strategy of aiokafka.
+
+1. Each member sends a `_SubscriptionInfo`, with the state that it has (`metadata`).
+2. The group's leader computes one assignment for all (`assign`).
+3. Each member receives an `_AssignmentInfo` (`on_assignment`), and then acts on it (`adopt`).
+
+Both messages are JSON, and workers of two releases exchange them during a rolling upgrade. So their
+keys stay as they are, and a later release may only add fields.
+"""
 
 import logging
 from collections import defaultdict
@@ -10,134 +18,167 @@ from aiokafka.coordinator.protocol import (
     ConsumerProtocolMemberAssignment,
     ConsumerProtocolMemberMetadata,
 )
-from msgspec import Struct, json
+from msgspec import Struct, field, json
 
-from streamproc.fleet.changelog.restore import Changelog, copied_offset
-from streamproc.fleet.group.balance import Candidate, Copy, Plan, Seats, spread
+from streamproc.fleet.changelog.restore import Changelog, checkpoint_offset
+from streamproc.fleet.group import balance
+from streamproc.fleet.group.balance import Assignment, LaneAssignment, LocalState, MemberState
 from streamproc.fleet.group.members import GroupMetadata, LaneLocation, Member
 from streamproc.runtime.lane_status import Role
 from streamproc.state.rocks import Database
 
 log = logging.getLogger(__name__)
 
-_CALM_SECONDS = 5  # after a rebalance, before an heir may ask for the next
+_PROMOTION_DELAY_SECONDS = 5  # after a rebalance, before a warm-up replica may ask for the next
 
 
-class _Offer(Struct):
-    """From each member to the group's leader. A later release may only add fields."""
+class _SubscriptionInfo(Struct):
+    """From each member to the group's leader."""
 
-    peer: Member
+    member: Member = field(name="peer")
     standbys: int
-    copies: dict[str, dict[int, Copy]]
+    """How many standbys it is configured to want for each lane. The highest wish applies."""
+    local_states: dict[str, dict[int, LocalState]] = field(name="copies")
+    """By changelog topic and partition."""
 
 
-class _Outcome(Struct):
-    """From the leader to each member."""
+class _AssignmentInfo(Struct):
+    """From the leader to each member. Members go by the ids that Kafka gave them."""
 
-    you: str
-    peers: dict[str, Member]
-    plan: Plan
+    member_id: str = field(name="you")
+    """Of the member that receives it."""
+    members: dict[str, Member] = field(name="peers")
+    assignment: Assignment = field(name="plan")
 
 
 class LaneAssignor:
-    """aiokafka calls `metadata`, `assign` and `on_assignment` on the thread of the heartbeats."""
+    """Takes part in the group's rebalances, and tells this worker which lanes it has.
+
+    aiokafka calls `metadata`, `assign` and `on_assignment` on the thread of the heartbeats. The
+    other methods are for the worker's event loop.
+    """
 
     name = "streamproc"
     version = 0
 
     def __init__(
         self,
-        group_metadata: GroupMetadata,
+        group: GroupMetadata,
         database: Database,
+        *,
         standbys: int,
         changelogs: Callable[[Mapping[str, int]], Iterable[Changelog]],
     ) -> None:
-        """`changelogs` gives every lane that it knows of, or that the partition counts imply."""
-        self._roster = group_metadata
+        """`changelogs` lists this worker's lanes, given the assignment's partitions by topic."""
+        self._group = group
         self._database = database
         self._standbys = standbys
         self._changelogs = changelogs
-        self._outcome = _Outcome("", {}, {})
-        self._seats: dict[Changelog, Seats] = {}
+        self._received = _AssignmentInfo(member_id="", members={}, assignment={})
+        self._adopted: dict[Changelog, LaneAssignment] = {}
         self._adopted_at = 0.0
 
     def metadata(self, topics: Collection[str]) -> ConsumerProtocolMemberMetadata:
-        self._roster.rebalancing = True
-        me = self._outcome.you
-        copies: dict[str, dict[int, Copy]] = defaultdict(dict)
-        for lane in self._known_lanes():
-            seats = self._seats.get(lane)
-            runs, awaits = (seats.owner == me, seats.heir == me) if seats else (False, False)
-            copy = Copy(copied_offset(self._database, lane), runs, awaits)
-            if copy != Copy():
-                copies[lane.topic][lane.partition] = copy
-        offer = _Offer(self._roster.me, self._standbys, copies)
-        return ConsumerProtocolMemberMetadata(self.version, sorted(topics), json.encode(offer))
+        """This worker's message to the leader. It is asked for when a rebalance begins."""
+        self._group.rebalancing = True
+        me = self._received.member_id
+        local_states: dict[str, dict[int, LocalState]] = defaultdict(dict)
+        for changelog in self._known_changelogs():
+            lane = self._adopted.get(changelog)
+            state = LocalState(
+                offset=checkpoint_offset(self._database, changelog),
+                is_owner=lane is not None and lane.owner == me,
+                is_warmup=lane is not None and lane.warmup == me,
+            )
+            if state != LocalState():
+                local_states[changelog.topic][changelog.partition] = state
+        info = _SubscriptionInfo(self._group.me, self._standbys, local_states)
+        return ConsumerProtocolMemberMetadata(self.version, sorted(topics), json.encode(info))
 
     def assign(self, cluster: Any, members: Mapping[str, Any]) -> dict[str, Any]:
-        offers = {name: json.decode(m.user_data, type=_Offer) for name, m in members.items()}
+        """On the leader: compute the assignment, and return the message for each member."""
+        infos = {
+            member_id: json.decode(member.user_data, type=_SubscriptionInfo)
+            for member_id, member in members.items()
+        }
         partitions = {
             topic: len(cluster.partitions_for_topic(topic) or ())
             for member in members.values()
             for topic in member.subscription
         }
-        plan = spread(
-            partitions,
-            {name: Candidate(members[name].subscription, offers[name].copies) for name in members},
-            max(offer.standbys for offer in offers.values()),
-        )
-        peers = {name: offer.peer for name, offer in offers.items()}
+        states = {
+            member_id: MemberState(members[member_id].subscription, info.local_states)
+            for member_id, info in infos.items()
+        }
+        standbys = max(info.standbys for info in infos.values())
+        assignment = balance.assign(partitions, states, standbys)
+        everyone = {member_id: info.member for member_id, info in infos.items()}
         return {
-            name: ConsumerProtocolMemberAssignment(
+            member_id: ConsumerProtocolMemberAssignment(
                 self.version,
-                [(t, [n for n, seats in enumerate(plan[t]) if seats.owner == name]) for t in plan],
-                json.encode(_Outcome(name, peers, plan)),
+                _owned_partitions(assignment, member_id),
+                json.encode(_AssignmentInfo(member_id, everyone, assignment)),
             )
-            for name in members
+            for member_id in members
         }
 
     def on_assignment(self, assignment: ConsumerProtocolMemberAssignment) -> None:
-        self._outcome = json.decode(assignment.user_data, type=_Outcome)
+        self._received = json.decode(assignment.user_data, type=_AssignmentInfo)
 
     def adopt(self) -> dict[Changelog, Role]:
-        """Enter the last assignment in the roster, and give this worker's part in it."""
-        outcome, group_metadata = self._outcome, self._roster
-        self._seats = {
-            lane: outcome.plan[lane.topic][lane.partition]
-            for lane in self._known_lanes()
-            if lane.partition < len(outcome.plan.get(lane.topic, ()))
+        """Enter the last assignment in the group's metadata, and return this worker's roles."""
+        received, group = self._received, self._group
+        self._adopted = {
+            changelog: received.assignment[changelog.topic][changelog.partition]
+            for changelog in self._known_changelogs()
+            if changelog.partition < len(received.assignment.get(changelog.topic, ()))
         }
         self._adopted_at = monotonic()
-        urls = {name: peer.url for name, peer in outcome.peers.items()}
-        group_metadata.members = tuple(sorted(outcome.peers.values(), key=lambda peer: peer.url))
-        group_metadata.places = {
-            lane.lane: LaneLocation(urls[seats.owner], tuple(urls[name] for name in seats.standbys))
-            for lane, seats in self._seats.items()
+
+        urls = {member_id: member.url for member_id, member in received.members.items()}
+        group.members = tuple(sorted(received.members.values(), key=lambda member: member.url))
+        group.locations = {
+            changelog.lane: LaneLocation(urls[lane.owner], tuple(urls[s] for s in lane.standbys))
+            for changelog, lane in self._adopted.items()
         }
-        group_metadata.rebalancing = False
-        if difference := group_metadata.disagreement():
-            log.warning("The graph waits until all workers have the same rules: %s.", difference)
+        group.rebalancing = False
+        if mismatch := group.config_mismatch():
+            log.warning("The graph waits until all workers have the same rules: %s.", mismatch)
+
         return {
-            lane: "owner" if seats.owner == outcome.you else "standby"
-            for lane, seats in self._seats.items()
-            if outcome.you in (seats.owner, *seats.standbys)
+            changelog: "owner" if lane.owner == received.member_id else "standby"
+            for changelog, lane in self._adopted.items()
+            if received.member_id in (lane.owner, *lane.standbys)
         }
 
-    def drop_other_copies(self) -> None:
-        """Rows that nothing keeps current would mislead a reader of the folder, and fill it."""
-        if self._seats:  # an empty plan comes from a leader that has not seen the topics yet
-            for lane in {*self._database.lane_names()} - self._roster.lanes.keys():
+    def wipe_unassigned_lanes(self) -> None:
+        """Delete the rows of lanes that this worker neither runs nor keeps a standby of.
+
+        Rows that nothing keeps current would mislead a reader of the state directory, and fill it.
+        """
+        if self._adopted:  # an empty assignment comes from a leader that has not seen the topics
+            for lane in set(self._database.lane_names()) - self._group.lanes.keys():
                 self._database.wipe(lane)
 
-    def is_ready_to_inherit(self) -> bool:
-        """Whether this worker has caught up with the lanes that wait to move to it."""
-        group_metadata, me = self._roster, self._outcome.you
-        if group_metadata.rebalancing or monotonic() - self._adopted_at < _CALM_SECONDS:
+    def is_ready_for_promotion(self) -> bool:
+        """Whether this worker has warm-up replicas, all caught up, and should start a rebalance."""
+        group = self._group
+        if group.rebalancing or monotonic() - self._adopted_at < _PROMOTION_DELAY_SECONDS:
             return False
-        awaited = [
-            group_metadata.lanes.get(c.lane) for c, seats in self._seats.items() if seats.heir == me
+        warmups = [
+            group.lanes.get(changelog.lane)
+            for changelog, lane in self._adopted.items()
+            if lane.warmup == self._received.member_id
         ]
-        return bool(awaited) and all(status and status.restored for status in awaited)
+        return bool(warmups) and all(status and status.restored for status in warmups)
 
-    def _known_lanes(self) -> Iterable[Changelog]:
-        return self._changelogs({topic: len(seats) for topic, seats in self._outcome.plan.items()})
+    def _known_changelogs(self) -> Iterable[Changelog]:
+        assignment = self._received.assignment
+        return self._changelogs({topic: len(lanes) for topic, lanes in assignment.items()})
+
+
+def _owned_partitions(assignment: Assignment, member_id: str) -> list[tuple[str, list[int]]]:
+    return [
+        (topic, [partition for partition, lane in enumerate(lanes) if lane.owner == member_id])
+        for topic, lanes in assignment.items()
+    ]

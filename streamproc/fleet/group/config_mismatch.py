@@ -1,4 +1,10 @@
-"""When the graph must wait: a change of rules rewrites every edge that it touches."""
+"""Blocks the graph lane while it is unclear which rules apply.
+
+A change of rules rewrites every edge that it touches. If workers had different rules, that would
+happen each time the graph lane moved from one to another.
+"""
+
+from typing import NamedTuple
 
 from msgspec import to_builtins
 
@@ -9,11 +15,17 @@ from streamproc.stages.graph.resolver import stored_rules
 from streamproc.state.store import Store
 from streamproc.state.tables import State
 
-Objection = tuple[str, str]
-"""What is waited for, and why, with the remedy."""
+
+class BlockedReason(NamedTuple):
+    """Why a lane may not commit, as the two parts of a `Wait`'s report."""
+
+    waits_for: str
+    detail: str
+    """The cause and the remedy. It continues the sentence, so it begins with punctuation."""
 
 
 def rule_digests(config: Config) -> dict[str, str]:
+    """A digest of each section of the configuration that shapes the graph, by its name."""
     sections = {"naming": config.naming, "jobs": config.jobs, "hive": config.hive}
     return {
         name: digest_of(to_builtins(section, order="deterministic")).hex()
@@ -21,17 +33,18 @@ def rule_digests(config: Config) -> dict[str, str]:
     }
 
 
-def objection(
-    config: Config, has_file: bool, group_metadata: GroupMetadata, graph: Store
-) -> Objection | None:
-    if difference := group_metadata.disagreement():
-        return (
+def graph_blocked_reason(
+    config: Config, group: GroupMetadata, graph: Store, *, has_config_file: bool
+) -> BlockedReason | None:
+    """Why the graph lane must wait, or None if it may run."""
+    if mismatch := group.config_mismatch():
+        return BlockedReason(
             "the workers to agree on their rules",
-            f": {difference}. Give every worker the same configuration. No event is lost meanwhile",
+            f": {mismatch}. Give every worker the same configuration. No event is lost meanwhile",
         )
-    # Alone in the group, such a worker would have nobody to disagree with.
-    if not has_file and stored_rules(State(graph)) != config.naming:
-        return (
+    # Alone in the group, a worker that was started without its file would differ from nobody.
+    if not has_config_file and stored_rules(State(graph)) != config.naming:
+        return BlockedReason(
             "a configuration",
             ": the graph has [naming] rules, and this worker was started without --config. Start "
             "it with the fleet's file or, to drop the rules, with an empty one",

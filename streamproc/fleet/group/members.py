@@ -1,4 +1,4 @@
-"""What a worker knows of its fleet and of its own lanes. It is plain data, for pages to read."""
+"""What a worker knows of its group and of its own lanes, as plain data for others to read."""
 
 from collections.abc import Mapping
 
@@ -8,9 +8,10 @@ from streamproc.runtime.lane_status import LaneStatus
 
 
 class Member(Struct, frozen=True):
-    """A worker in the group."""
+    """A worker in the group. Its field names are keys of the rebalance messages."""
 
     url: str
+    """Where the other workers reach its API."""
     rules: Mapping[str, str]
     """A digest of each section of its configuration that shapes the graph."""
 
@@ -23,29 +24,40 @@ class LaneLocation(Struct, frozen=True):
 
 
 class GroupMetadata:
-    """Read it on the worker's event loop."""
+    """This worker's view of its group: who is in it, and where each lane is.
+
+    The assignor and the lanes keep it current. Read it on the worker's event loop.
+    """
 
     def __init__(self, me: Member) -> None:
         self.me = me
         self.members: tuple[Member, ...] = ()
         """As of the last rebalance, this worker among them."""
-        self.places: Mapping[str, LaneLocation] = {}
+        self.locations: Mapping[str, LaneLocation] = {}
         """By lane, for the sources that this worker knows."""
         self.rebalancing = True
-        """While it is, `members` and `places` may be out of date."""
+        """While this is true, `members` and `locations` may be out of date."""
         self.lanes: dict[str, LaneStatus] = {}
-        """Those that this worker runs or shadows."""
+        """Those that this worker runs or keeps a standby of."""
 
     def serves(self, lane: str) -> bool:
-        """Whether the local rows of a lane are current. A standby's can end in mid-transaction."""
+        """Whether this worker may answer queries from its rows of a lane.
+
+        Only a restored owner may. A standby's rows can end in the middle of a transaction.
+        """
         status = self.lanes.get(lane)
         return status is not None and status.role == "owner" and status.restored
 
-    def disagreement(self) -> str | None:
-        """Which workers' rules differ from this one's, and where."""
+    def config_mismatch(self) -> str | None:
+        """Which workers' rules differ from this one's and in which sections, or None."""
         differences = []
-        for peer in self.members:
-            if sections := [s for s, own in self.me.rules.items() if peer.rules.get(s) != own]:
-                named = " and ".join(f"[{section}]" for section in sections)
-                differences.append(f"{peer.url} differs from {self.me.url} in {named}")
+        for member in self.members:
+            sections = [
+                f"[{section}]"
+                for section, digest in self.me.rules.items()
+                if member.rules.get(section) != digest
+            ]
+            if sections:
+                named = " and ".join(sections)
+                differences.append(f"{member.url} differs from {self.me.url} in {named}")
         return ", ".join(differences) or None

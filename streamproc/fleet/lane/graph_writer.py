@@ -1,43 +1,50 @@
-"""The sinks of a fleet. They run with the graph's lane, and commit through its changelog."""
+"""Runs the sinks beside the graph lane. Their progress is committed through its changelog."""
 
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from streamproc.aio import all_of
-from streamproc.config.settings import Config
-from streamproc.fleet.lane.loop import Shift
-from streamproc.fleet.lane.steps import Post
-from streamproc.fleet.lane.supervisor import Feed
+from streamproc.fleet.context import WorkerContext
+from streamproc.fleet.lane.collector import RecordCollector
+from streamproc.fleet.lane.loop import LaneLoop
+from streamproc.fleet.lane.spec import Feed
 from streamproc.fleet.topics import Topics
 from streamproc.model.records import DeadLetter
 from streamproc.sinks.delivery.loop import SinkManager, run_sinks
-from streamproc.stages.contract import Output
 from streamproc.state.tables import State
 
 T = TypeVar("T")
 
 
-class _ShiftLedger:
-    def __init__(self, shift: Shift, topics: Topics) -> None:
-        self._shift = shift
+class GraphFeedWithSinks:
+    """The graph lane's feed, together with the sinks, which run only while this worker owns it."""
+
+    def __init__(self, worker: WorkerContext, feed: Feed, sink_manager: SinkManager) -> None:
+        self._worker = worker
+        self._feed = feed
+        self._sink_manager = sink_manager
+
+    async def run(self, loop: LaneLoop) -> None:
+        await all_of([self._feed.run(loop), self._run_sinks(loop)])
+
+    async def _run_sinks(self, loop: LaneLoop) -> None:
+        # After the first batch, the lane is known not to be blocked, and has an input position.
+        await loop.has_committed.wait()
+        writer = _FleetGraphWriter(loop, self._worker.topics)
+        await run_sinks(self._worker.config, writer, self._sink_manager)
+
+
+class _FleetGraphWriter:
+    """The `LaneWriter` through which the sinks read and change the graph lane's state."""
+
+    def __init__(self, loop: LaneLoop, topics: Topics) -> None:
+        self._loop = loop
         self._topics = topics
 
     def view(self) -> State:
-        return self._shift.view()
+        return self._loop.view()
 
     async def commit(self, work: Callable[[State], T], letters: Sequence[DeadLetter] = ()) -> T:
-        outbox = Post(self._topics, self._shift.lane).result(Output(), letters).outbox
-        return await self._shift.amend(work, outbox)
-
-
-async def with_sinks(
-    config: Config, topics: Topics, sink_manager: SinkManager, feed: Feed, shift: Shift
-) -> None:
-    async def read() -> None:
-        await feed(shift)
-
-    async def deliver() -> None:
-        await shift.has_committed.wait()  # so there is no objection, and the lane has a position
-        await run_sinks(config, _ShiftLedger(shift, topics), sink_manager)
-
-    await all_of([read(), deliver()])
+        collector = RecordCollector(self._topics, self._loop.lane)
+        collector.send_dead_letters(letters)
+        return await self._loop.commit_change(work, collector.output)

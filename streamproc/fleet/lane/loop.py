@@ -1,4 +1,4 @@
-"""A lane's work from one takeover to the next: fetch, process and commit, a batch at a time."""
+"""One lane's loop, for as long as a worker owns it: fetch, process and commit, batch by batch."""
 
 import asyncio
 import logging
@@ -8,13 +8,13 @@ from time import monotonic
 from typing import TypeVar
 
 from streamproc.fleet.changelog.commit import ChangelogWriter
-from streamproc.fleet.lane.steps import Result, Work
+from streamproc.fleet.lane.steps import StepInput, StepResult
 from streamproc.kafka.reader import Reader
 from streamproc.kafka.writer import OutputBatch
 from streamproc.model.lanes import stage_of
 from streamproc.model.records import Incoming
 from streamproc.runtime import metrics
-from streamproc.runtime.venice_router import wait_for_answer
+from streamproc.runtime.venice_retry import wait_for_answer
 from streamproc.runtime.waits import Wait
 from streamproc.stages.ingest.venice.store_info import MissingAnswer
 from streamproc.state.offsets import LanePosition
@@ -24,141 +24,176 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-_TICK_SECONDS = 1  # between the empty batches that let a stage do what is due
-REST_SECONDS = 5  # the same, for a lane that has had nothing to commit for so long
-_PACE_SECONDS = 0.1  # a transaction right after another waits for its markers, and costs as much
+# A tick is an empty batch, which lets a stage do what is due, such as expiry.
+_TICK_SECONDS = 1
+SLOW_TICK_SECONDS = 5  # for a lane that has had nothing to commit for this long
+
+# A transaction right after another waits for that one's markers, and costs as much as a larger one.
+_MIN_COMMIT_INTERVAL_SECONDS = 0.1
 _IDLE_SECONDS = 0.2
 _PUBLISH_SECONDS = 5
 _REPUBLISH_SECONDS = 3600  # Kafka forgets a group's offset that is not committed again
-_FINISH_SECONDS = 10  # for the batch in flight, when the lane is told to stop
-_FIRST_BACKOFF_SECONDS = 0.5
-_LONGEST_BACKOFF_SECONDS = 15
-
-Process = Callable[[Work, State], Awaitable[Result]]
+_SHUTDOWN_SECONDS = 10  # for the batch in flight, when the lane is told to stop
+_FIRST_ROUTER_PAUSE_SECONDS = 0.5
+_LONGEST_ROUTER_PAUSE_SECONDS = 15
 
 
-class Brake:
-    """Stops a lane between transactions. An open one would hold back readers until a takeover."""
+class ShutdownGuard:
+    """Lets a lane run one transaction at a time, and stop between two.
+
+    A transaction left open would block read-committed consumers until the next owner's fence.
+    """
 
     def __init__(self) -> None:
-        self._busy = asyncio.Lock()
-        self.pulled = False
+        self._in_transaction = asyncio.Lock()
+        self.stopping = False
 
-    async def pull(self) -> None:
-        self.pulled = True
+    async def stop(self) -> None:
+        """Allow no more transactions, and wait a limited time for the one in flight."""
+        self.stopping = True
         with suppress(TimeoutError):
-            async with asyncio.timeout(_FINISH_SECONDS), self._busy:
+            async with asyncio.timeout(_SHUTDOWN_SECONDS), self._in_transaction:
                 pass
 
     @asynccontextmanager
-    async def held_off(self) -> AsyncIterator[None]:
-        async with self._busy:
-            if self.pulled:
+    async def transaction(self) -> AsyncIterator[None]:
+        """Wrap one transaction and the reads that it depends on. After `stop`, this cancels."""
+        async with self._in_transaction:
+            if self.stopping:
                 raise asyncio.CancelledError
             yield
 
 
-class Shift:
-    def __init__(self, owner: ChangelogWriter, process: Process, brake: Brake, group: str) -> None:
-        self.lane = owner.changelog.lane
-        self.partition = owner.changelog.partition
-        self.position = owner.position or LanePosition("", None)
-        self._owner = owner
+class LaneLoop:
+    """Processes and commits one lane's batches: a `StreamTask`, in Kafka Streams' words.
+
+    It lives from one `acquire` until a failure or a stop. The lane's feed drives it, by calling
+    `advance` while there is a topic to read and `idle` while there is none.
+    """
+
+    def __init__(
+        self,
+        writer: ChangelogWriter,
+        process: Callable[[StepInput, State], Awaitable[StepResult]],
+        guard: ShutdownGuard,
+        group_id: str,
+    ) -> None:
+        self.lane = writer.changelog.lane
+        self.partition = writer.changelog.partition
+        self.position = writer.position or LanePosition("", None)
+        """Where the lane reads next. The topic is empty before its first."""
+        self.has_committed = asyncio.Event()
+        """Set after the first batch, even one that had nothing to write."""
+        self._writer = writer
+        self._status = writer.status
         self._process = process
-        self._brake = brake
-        self._group = group
-        self._more = False  # the stage has work left over
-        self._tick_at = 0.0
+        self._guard = guard
+        self._group_id = group_id
+        self._stage_has_more = False
+        self._next_tick_at = 0.0
         self._committed_at = monotonic()
-        self._note: str | None = None
+        self._announced_topic: str | None = None
         self._published: LanePosition | None = None
         self._published_at = float("-inf")
-        self.has_committed = asyncio.Event()
 
     def new_wait(self, level: int = logging.INFO) -> Wait:
-        return Wait(f"Lane {self.lane}", level, self._owner.status)
+        """A `Wait` that logs under this lane's name, and shows in its status."""
+        return Wait(f"Lane {self.lane}", level, self._status)
 
     def start_reading(self, reader: Reader, offset: int) -> None:
+        """Seek to an offset, and make it the lane's position. Call it before `advance`."""
         reader.seek(offset)
         self.position = reader.here()
-        self._owner.status.reach(reader.topic, reader.position, reader.end)
+        self._status.record_commit(reader.topic, reader.position, reader.end)
         log.info("Lane %s runs, from %s:%d:%d.", self.lane, reader.topic, self.partition, offset)
 
-    async def advance(self, reader: Reader, *, may_rest: bool = False) -> None:
-        """Commit the next records, or an empty batch when one is due.
+    async def advance(self, reader: Reader, *, may_tick_slowly: bool = False) -> None:
+        """Fetch, process and commit the next records, or an empty batch when a tick is due.
 
-        `may_rest` is for a caller that has nothing to look out for between two calls.
+        On a quiet topic, a call lasts until the next tick. So `may_tick_slowly` is only for a feed
+        that has nothing to check between two calls.
         """
         records: Sequence[Incoming] = ()
-        if (until_tick := self._tick_at - monotonic()) > 0:
-            records = await reader.read(0 if self._more else until_tick)
+        until_tick = self._next_tick_at - monotonic()
+        if until_tick > 0:
+            records = await reader.read(0 if self._stage_has_more else until_tick)
         started = monotonic()
         if not records:
-            rests = may_rest and started - self._committed_at > REST_SECONDS
-            self._tick_at = started + (REST_SECONDS if rests else _TICK_SECONDS)
-        status = self._owner.status
-        status.take(records)
+            is_slow = may_tick_slowly and started - self._committed_at > SLOW_TICK_SECONDS
+            self._next_tick_at = started + (SLOW_TICK_SECONDS if is_slow else _TICK_SECONDS)
+
+        self._status.record_fetch(records)
         await self.commit(records, reader.here())
-        status.reach(reader.topic, reader.position, reader.end, records)
-        await self._publish(reader)
-        if records and not (self._more or reader.behind):
-            await asyncio.sleep(started + _PACE_SECONDS - monotonic())
+        self._status.record_commit(reader.topic, reader.position, reader.end, records)
+        await self._publish_offset_if_due(reader)
+        if records and not (self._stage_has_more or reader.behind):
+            await asyncio.sleep(started + _MIN_COMMIT_INTERVAL_SECONDS - monotonic())
 
     async def idle(self) -> None:
         """Pass a moment with nothing to read. What is due, such as expiry, is still done."""
-        if (status := self._owner.status).phase == "running":
-            status.oldest_ms = None  # what it had not read was of a topic that it has left
-        if self._more or monotonic() >= self._tick_at:
-            self._tick_at = monotonic() + _TICK_SECONDS
+        if self._status.phase == "running":
+            self._status.oldest_ms = None  # what it had not read was of a topic that it has left
+        if self._stage_has_more or monotonic() >= self._next_tick_at:
+            self._next_tick_at = monotonic() + _TICK_SECONDS
             await self.commit((), self.position)
-        await asyncio.sleep(0 if self._more else _IDLE_SECONDS)
+        await asyncio.sleep(0 if self._stage_has_more else _IDLE_SECONDS)
 
-    async def commit(self, work: Work, position: LanePosition) -> None:
-        """Make durable what the stage makes of the work, and the position after it."""
+    async def commit(self, batch: StepInput, position: LanePosition) -> None:
+        """Run the stage on a batch, and commit its results with the position after it.
+
+        If the stage lacks an answer from a Venice router, its changes are dropped, and the batch
+        is run again once the router has answered. The lane can be stopped meanwhile.
+        """
         while True:
             try:
-                async with self._brake.held_off():
-                    return await self._commit(work, position)
+                async with self._guard.transaction():
+                    return await self._process_and_commit(batch, position)
             except MissingAnswer as missing:
-                wait = self.new_wait(logging.WARNING)
                 await wait_for_answer(
-                    missing, wait, _FIRST_BACKOFF_SECONDS, _LONGEST_BACKOFF_SECONDS
+                    missing,
+                    self.new_wait(logging.WARNING),
+                    first_pause=_FIRST_ROUTER_PAUSE_SECONDS,
+                    longest_pause=_LONGEST_ROUTER_PAUSE_SECONDS,
                 )
 
     def view(self) -> State:
-        return State(self._owner.store)
+        """The lane's committed state. Changes to it stay in memory."""
+        return State(self._writer.store)
 
-    async def amend(self, work: Callable[[State], T], outbox: OutputBatch) -> T:
-        """Commit a change that no input caused."""
-        async with self._brake.held_off():
-            result = work(state := self.view())
-            await self._owner.commit(state.changes(), outbox, self.position)
+    async def commit_change(self, change: Callable[[State], T], output: OutputBatch) -> T:
+        """Between two batches, commit a change that no input caused, and return what it returns."""
+        async with self._guard.transaction():
+            state = self.view()
+            result = change(state)
+            await self._writer.commit(state.changes(), output, self.position)
             return result
 
-    async def announce(self, note: str) -> None:
-        """Leave a note for the other lanes, on the group's offset of this lane's changelog."""
-        self._note = note
-        async with self._brake.held_off():
-            await self._owner.publish(self._group, {}, note)
+    async def announce_topic(self, topic: str) -> None:
+        """Tell all the source's lanes which topic this one is at, through the group's offsets."""
+        self._announced_topic = topic
+        async with self._guard.transaction():
+            await self._writer.publish(self._group_id, {}, topic)
 
-    async def _commit(self, work: Work, position: LanePosition) -> None:
-        state = State(self._owner.store)
-        result = await self._process(work, state)
+    async def _process_and_commit(self, batch: StepInput, position: LanePosition) -> None:
+        state = self.view()
+        result = await self._process(batch, state)
         changes = state.changes()
         if changes or result.outbox or position != self.position:
             began = monotonic()
-            await self._owner.commit(changes, result.outbox, position)
-            self._committed_at = ended = monotonic()
-            metrics.note_commit(stage_of(self.lane), ended - began, result.stats)
-        self.position, self._more = position, result.more
+            await self._writer.commit(changes, result.outbox, position)
+            self._committed_at = monotonic()
+            metrics.observe_commit(stage_of(self.lane), self._committed_at - began, result.stats)
+        self.position = position
+        self._stage_has_more = result.more
         self.has_committed.set()
         for warning in result.warnings:
             log.warning("Lane %s: %s", self.lane, warning)
 
-    async def _publish(self, reader: Reader) -> None:
-        wait = _REPUBLISH_SECONDS if self.position == self._published else _PUBLISH_SECONDS
-        if monotonic() - self._published_at >= wait:
+    async def _publish_offset_if_due(self, reader: Reader) -> None:
+        interval = _REPUBLISH_SECONDS if self.position == self._published else _PUBLISH_SECONDS
+        if monotonic() - self._published_at >= interval:
             offsets = {(reader.topic, self.partition): reader.position}
-            async with self._brake.held_off():
-                await self._owner.publish(self._group, offsets, self._note)
-            self._published, self._published_at = self.position, monotonic()
+            async with self._guard.transaction():
+                await self._writer.publish(self._group_id, offsets, self._announced_topic)
+            self._published = self.position
+            self._published_at = monotonic()

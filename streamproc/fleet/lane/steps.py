@@ -1,160 +1,106 @@
-"""Each stage as the fleet runs it: Kafka records in, and addressed Kafka messages out."""
+"""Each stage as the fleet runs it: a step takes Kafka records, and returns Kafka messages."""
 
-from collections import defaultdict
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
-from zlib import crc32
 
-from aiokafka.partitioner import murmur2
 from msgspec import Struct, field
 
 from streamproc.config.settings import Config, Source
-from streamproc.envelopes.headers import MIN_CHUNK_BYTES, split_into_chunks
-from streamproc.fleet.serde import BatchDeserializer, pack
+from streamproc.fleet.lane.collector import RecordCollector
+from streamproc.fleet.serde import BatchDeserializer
 from streamproc.fleet.topics import Topics
-from streamproc.kafka.writer import OutputBatch, new_output_batch
-from streamproc.model.digests import digest_of
-from streamproc.model.dumps import dump_dead_letter
-from streamproc.model.edges import EdgeChange
-from streamproc.model.lanes import jobs_partition
-from streamproc.model.messages import Barrier, GraphMessage, JobsMessage
-from streamproc.model.records import DeadLetter, Incoming, Record
+from streamproc.kafka.writer import OutputBatch
+from streamproc.model.messages import GraphMessage, JobsMessage
+from streamproc.model.records import DeadLetter, Incoming
 from streamproc.runtime.batch_stats import BatchStats
 from streamproc.stages.contract import Output
 from streamproc.stages.graph.stage import GraphStage
-from streamproc.stages.ingest.stage import IngestStage, process_readable
+from streamproc.stages.ingest.stage import IngestStage
 from streamproc.stages.ingest.venice.signals import Signal
 from streamproc.stages.jobs.stage import JobsStage
-from streamproc.state.keys import dataset_key
 from streamproc.state.tables import State
 
 
-class Result(Struct):
+class StepResult(Struct):
+    """What one batch gives, apart from its changes to the state."""
+
     outbox: OutputBatch
+    """The messages to write in the batch's transaction."""
     warnings: list[str]
     """To log once the batch is committed."""
     more: bool
+    """Whether the stage has work left over, and should be called again soon."""
     stats: BatchStats = field(default_factory=BatchStats)
 
 
-Work = Sequence[Incoming] | Signal
-"""Only a lane of a Venice source is given signals."""
+StepInput = Sequence[Incoming] | Signal
+"""A batch of records. A lane of a Venice source is also given signals."""
 
-Step = Callable[[Work, State, int], Result]
+Step = Callable[[StepInput, State, int], StepResult]
+"""Takes a batch, the lane's state and the time in milliseconds. It does no I/O."""
 
 
 def ingest_step(config: Config, topics: Topics, lane: str, source: Source) -> Step:
+    """From a source's topic to the jobs topic, and to the topic of any forwarded records."""
     stage = IngestStage(config, source)
-    # The intake forwards for any source whose record is sent again.
+    # A dead letter of any source is redriven through the intake, which then forwards for it.
     sources = config.sources if source == config.intake else (source,)
-    keyed = {each.records_topic for each in sources if each.envelope == "venice"}
+    keyed_topics = {each.records_topic for each in sources if each.envelope == "venice"}
 
-    def step(work: Work, state: State, now_ms: int) -> Result:
-        if isinstance(work, Signal):
-            output = stage.signal(work, state, now_ms)
+    def step(batch: StepInput, state: State, now_ms: int) -> StepResult:
+        if isinstance(batch, Signal):
+            output = stage.signal(batch, state, now_ms)
         else:
-            output = process_readable(stage, work, state, now_ms)
-        post = Post(topics, lane)
-        post.stats.count(source.id, output.outcomes)
-        post.to_jobs(output.messages)
-        post.forward(output.forwarded, keyed)
-        return post.result(output)
+            output = stage.process(batch, state, now_ms)
+        collector = RecordCollector(topics, lane)
+        collector.send_to_jobs(output.messages)
+        collector.forward(output.forwarded, keyed_topics)
+        result = _finish(collector, output)
+        result.stats.count_outcomes(source.id, output.outcomes)
+        return result
 
     return step
 
 
 def jobs_step(config: Config, topics: Topics, lane: str) -> Step:
-    stage, unpacker = JobsStage(config), BatchDeserializer[JobsMessage](JobsMessage)
+    """From the jobs topic to the graph topic."""
+    stage = JobsStage(config)
+    deserializer = BatchDeserializer[JobsMessage](JobsMessage)
 
-    def step(records: Work, state: State, now_ms: int) -> Result:
-        assert not isinstance(records, Signal)
-        messages, strays = unpacker.unpack(records, state)
-        output, post = stage.process(messages, state, now_ms), Post(topics, lane)
-        post.to_graph(output.messages)
-        return post.result(output, strays)
+    def step(batch: StepInput, state: State, now_ms: int) -> StepResult:
+        assert not isinstance(batch, Signal)
+        messages, foreign_records = deserializer.unpack(batch, state)
+        output = stage.process(messages, state, now_ms)
+        collector = RecordCollector(topics, lane)
+        collector.send_to_graph(output.messages)
+        return _finish(collector, output, foreign_records)
 
     return step
 
 
 def graph_step(config: Config, topics: Topics, lane: str) -> Step:
-    stage, unpacker = GraphStage(config), BatchDeserializer[GraphMessage](GraphMessage)
+    """From the graph topic to the edges topic."""
+    stage = GraphStage(config)
+    deserializer = BatchDeserializer[GraphMessage](GraphMessage)
 
-    def step(records: Work, state: State, now_ms: int) -> Result:
-        assert not isinstance(records, Signal)
-        messages, strays = unpacker.unpack(records, state)
-        output, post = stage.process(messages, state, now_ms), Post(topics, lane)
-        post.stats.reach_graph(messages)
-        post.to_edges(output.messages)
-        return post.result(output, strays)
+    def step(batch: StepInput, state: State, now_ms: int) -> StepResult:
+        assert not isinstance(batch, Signal)
+        messages, foreign_records = deserializer.unpack(batch, state)
+        output = stage.process(messages, state, now_ms)
+        collector = RecordCollector(topics, lane)
+        collector.send_edge_changes(output.messages)
+        result = _finish(collector, output, foreign_records)
+        result.stats.record_graph_input(messages)
+        return result
 
     return step
 
 
-class Post:
-    """Addresses the output of one batch.
-
-    Every message is stamped with the present. With its input's time, retention could delete it
-    at once, or the broker refuse it for lying in the future.
-    """
-
-    def __init__(self, topics: Topics, lane: str) -> None:
-        self._topics = topics
-        self._lane = lane
-        self._outbox = new_output_batch()
-        self.stats = BatchStats()
-
-    def to_jobs(self, messages: Iterable[JobsMessage]) -> None:
-        topic = self._topics.jobs
-        lanes = self._topics.partitions[topic]
-        by_lane: dict[int, list[JobsMessage]] = defaultdict(list)
-        for message in messages:
-            if isinstance(message, Barrier):
-                for partition in range(lanes):
-                    by_lane[partition].append(message)
-            else:
-                by_lane[jobs_partition(message.claimant, lanes)].append(message)
-        for partition, group in by_lane.items():
-            self._outbox[topic, partition] += pack(group, self._chunk_id())
-
-    def to_graph(self, messages: Sequence[GraphMessage]) -> None:
-        if messages:
-            self._outbox[self._topics.graph, 0] += pack(messages, self._chunk_id())
-
-    def to_edges(self, changes: Iterable[EdgeChange]) -> None:
-        topic = self._topics.edges
-        for change in changes:
-            partition = crc32(dataset_key(change.edge.target)) % self._topics.partitions[topic]
-            self._outbox[topic, partition].append((change.key(), change.value(), (), None))
-
-    def forward(self, records: Iterable[Record], keyed: Container[str | None]) -> None:
-        """One source partition goes to one partition, which keeps its keys and offsets in order.
-
-        In the `keyed` topics keys move between source partitions, so each goes where Kafka's own
-        producers put it.
-        """
-        outbox, partitions = self._outbox, self._topics.partitions
-        for record in records:
-            topic, key, value, headers = record.topic, record.key, record.value, record.headers
-            by_key = topic in keyed and key is not None
-            number = murmur2(key) & 0x7FFFFFFF if by_key else record.partition
-            messages = outbox[topic, number % partitions[topic]]
-            if value is None or len(value) <= MIN_CHUNK_BYTES:
-                messages.append((key, value, headers, None))
-            else:
-                pieces = split_into_chunks(
-                    key, value, headers, self._chunk_id(record.offset, value)
-                )
-                messages += [(key, *piece, None) for piece in pieces]
-
-    def result(self, output: Output[Any], strays: Sequence[DeadLetter] = ()) -> Result:
-        letters = [*strays, *output.dead_letters]
-        topic = self._topics.dead_letters
-        partition = crc32(self._lane.encode()) % self._topics.partitions[topic]
-        for line in map(dump_dead_letter, letters):
-            pieces = split_into_chunks(None, line, (), self._chunk_id(line))
-            self._outbox[topic, partition] += [(None, *piece, None) for piece in pieces]
-        warnings = [*output.alarms, *(f"dead letter: {letter.error}" for letter in letters)]
-        return Result(self._outbox, warnings, output.more, self.stats)
-
-    def _chunk_id(self, *content: object) -> str:
-        return digest_of((self._lane, *content)).hex()
+def _finish(
+    collector: RecordCollector, output: Output[Any], foreign_records: Sequence[DeadLetter] = ()
+) -> StepResult:
+    """Add what every stage has in common: dead letters, warnings and leftover work."""
+    dead_letters = [*foreign_records, *output.dead_letters]
+    collector.send_dead_letters(dead_letters)
+    warnings = [*output.alarms, *(f"dead letter: {each.error}" for each in dead_letters)]
+    return StepResult(collector.output, warnings, output.more)

@@ -1,79 +1,91 @@
-"""One lane's life on a worker: own or shadow it, again after each failure, until told to stop."""
+"""Keeps one lane running on a worker, as its owner or as a standby, until it is told to stop."""
 
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
+from functools import partial
 
-from streamproc.config.settings import Config
-from streamproc.fleet.changelog.commit import take_over
-from streamproc.fleet.changelog.restore import Changelog, shadow
-from streamproc.fleet.group.members import GroupMetadata
-from streamproc.fleet.lane.loop import Brake, Process, Shift
+from streamproc.fleet.changelog.commit import acquire
+from streamproc.fleet.changelog.restore import Changelog, run_standby
+from streamproc.fleet.context import WorkerContext
+from streamproc.fleet.lane.loop import LaneLoop, ShutdownGuard
+from streamproc.fleet.lane.spec import LaneSpec
+from streamproc.fleet.lane.steps import Step, StepInput, StepResult
 from streamproc.kafka.errors import KafkaFailure
 from streamproc.runtime.lane_status import LaneStatus, Role
-from streamproc.state.rocks import Database
+from streamproc.state.tables import State
 
 log = logging.getLogger(__name__)
 
-_RETRY_SECONDS = 2  # longer than a heartbeat: a worker that lost the lane hears of it first
-_LOOK_SECONDS = 0.2
+_RETRY_SECONDS = 2  # longer than a heartbeat: a worker that lost the lane learns of it first
+_REBALANCE_POLL_SECONDS = 0.2
 _CANCEL_SECONDS = 5
 
-Feed = Callable[[Shift], Awaitable[None]]
-"""Decides what a lane reads, and keeps it working for as long as nothing fails."""
 
+class LaneSupervisor:
+    """Runs one lane in one role, in a task of its own, and starts again after a `KafkaFailure`.
 
-class Lane:
+    It starts as soon as it is made. A lane that changes role gets a new supervisor.
+    """
+
     def __init__(
         self,
-        config: Config,
-        database: Database,
-        group_metadata: GroupMetadata,
+        worker: WorkerContext,
+        spec: LaneSpec,
         changelog: Changelog,
         role: Role,
-        feed: Feed,
-        new_process: Callable[[], Process],
+        run_step: Callable[[Step, StepInput, State], Awaitable[StepResult]],
     ) -> None:
+        """`run_step` has the stage's Faust agent call a step on a batch."""
         self.name = changelog.lane
-        self.status = group_metadata.lanes[self.name] = LaneStatus(role)
-        self._config = config
-        self._database = database
-        self._roster = group_metadata
+        self.status = LaneStatus(role)
+        worker.group.lanes[self.name] = self.status
+        self._worker = worker
+        self._spec = spec
         self._changelog = changelog
-        self._feed = feed
-        self._new_process = new_process
-        self._brake = Brake()
+        self._run_step = run_step
+        self._guard = ShutdownGuard()
         self.task = asyncio.create_task(self._run(), name=self.name)
         """It ends by itself only with an error that must end the worker."""
 
     async def stop(self) -> None:
-        self._roster.lanes.pop(self.name, None)
-        await self._brake.pull()
+        """Stop answering queries, let the batch in flight commit, and end the task."""
+        self._worker.group.lanes.pop(self.name, None)
+        await self._guard.stop()
         while self.task.cancel():  # aiokafka can swallow a cancellation
             await asyncio.wait([self.task], timeout=_CANCEL_SECONDS)
 
     async def _run(self) -> None:
-        status = self.status
-        while not self._brake.pulled:
+        while not self._guard.stopping:
             try:
-                if status.role == "owner":
-                    await self._own()
+                if self.status.role == "owner":
+                    await self._run_as_owner()
                 else:
-                    await shadow(self._config.kafka, self._changelog, self._database, status)
+                    await self._run_as_standby()
             except KafkaFailure as failure:
-                # Whether the last commit happened does not matter: the next restore tells.
-                again = "taken over" if status.role == "owner" else "shadowed"
-                log.warning("Lane %s will be %s again, after: %s", self.name, again, failure)
-                status.restored = False
-                status.enter("waiting", f"another try, after: {failure}")
-                await asyncio.sleep(_RETRY_SECONDS)
-                # The lane may be another's by now, and a takeover would fence that one.
-                while self._roster.rebalancing:
-                    status.enter("waiting", "the group to rebalance")
-                    await asyncio.sleep(_LOOK_SECONDS)
+                # Whether the last commit happened does not matter: the next restore finds out.
+                await self._wait_to_retry(failure)
 
-    async def _own(self) -> None:
-        config = self._config
-        async with take_over(config.kafka, self._changelog, self._database, self.status) as owner:
-            process = self._new_process()  # what a stage remembers may be ahead of state
-            await self._feed(Shift(owner, process, self._brake, config.name))
+    async def _run_as_owner(self) -> None:
+        worker, config = self._worker, self._worker.config
+        async with acquire(config.kafka, self._changelog, worker.database, self.status) as writer:
+            # A fresh stage each time: an old one may have cached what a failed batch wrote.
+            step = self._spec.new_step(config, worker.topics, self.name)
+            loop = LaneLoop(writer, partial(self._run_step, step), self._guard, config.name)
+            await self._spec.feed.run(loop)
+
+    async def _run_as_standby(self) -> None:
+        worker = self._worker
+        await run_standby(worker.config.kafka, self._changelog, worker.database, self.status)
+
+    async def _wait_to_retry(self, failure: KafkaFailure) -> None:
+        status = self.status
+        action = "taken over" if status.role == "owner" else "shadowed"
+        log.warning("Lane %s will be %s again, after: %s", self.name, action, failure)
+        status.restored = False
+        status.enter("waiting", f"another try, after: {failure}")
+        await asyncio.sleep(_RETRY_SECONDS)
+        # The lane may be another worker's by now, and to acquire it would fence that one.
+        while self._worker.group.rebalancing:
+            status.enter("waiting", "the group to rebalance")
+            await asyncio.sleep(_REBALANCE_POLL_SECONDS)

@@ -1,47 +1,54 @@
-"""Feeding a lane from one topic."""
+"""The feed of every lane but a Venice source's: it reads one topic for ever."""
 
 import asyncio
 import logging
 from collections.abc import Callable
 from contextlib import suppress
 
-from streamproc.config.kafka import Kafka
-from streamproc.fleet.group.config_mismatch import Objection
-from streamproc.fleet.lane.loop import REST_SECONDS, Shift
-from streamproc.fleet.topics import Topics
+from streamproc.fleet.context import WorkerContext
+from streamproc.fleet.group.config_mismatch import BlockedReason
+from streamproc.fleet.lane.loop import SLOW_TICK_SECONDS, LaneLoop
 from streamproc.kafka.reader import open_reader, starting_offset
 
-_LOOK_SECONDS = 0.5
+_POLL_SECONDS = 0.5
 
 
-async def read_one_topic(
-    kafka: Kafka,
-    topics: Topics,
-    topic: str,
-    objection: Callable[[], Objection | None] | None,
-    shift: Shift,
-) -> None:
-    """The lane commits nothing while there is an objection."""
-    await _until_it_exists(topics, topic, shift)
-    async with open_reader(kafka, topic, shift.partition, REST_SECONDS) as reader:
-        shift.start_reading(
-            reader, await starting_offset(kafka, shift.lane, shift.position, reader)
-        )
-        held = shift.new_wait(logging.WARNING)
+class TopicFeed:
+    """Feeds each lane from its own partition of one topic, and waits while that does not exist."""
+
+    def __init__(
+        self,
+        worker: WorkerContext,
+        topic: str,
+        blocked_reason: Callable[[], BlockedReason | None] | None = None,
+    ) -> None:
+        """`blocked_reason` is asked before each batch. While it gives one, none is processed."""
+        self._kafka = worker.config.kafka
+        self._topics = worker.topics
+        self._topic = topic
+        self._blocked_reason = blocked_reason
+
+    async def run(self, loop: LaneLoop) -> None:
+        kafka, blocked_reason = self._kafka, self._blocked_reason
+        await self._wait_for_partition(loop)
+        async with open_reader(kafka, self._topic, loop.partition, SLOW_TICK_SECONDS) as reader:
+            offset = await starting_offset(kafka, loop.lane, loop.position, reader)
+            loop.start_reading(reader, offset)
+            blocked = loop.new_wait(logging.WARNING)
+            while True:
+                await self._wait_for_partition(loop)  # the topic may have been deleted
+                while blocked_reason and (reason := blocked_reason()):
+                    blocked.report(reason.waits_for, reason.detail)
+                    await asyncio.sleep(_POLL_SECONDS)
+                blocked.end()
+                await loop.advance(reader, may_tick_slowly=blocked_reason is None)
+
+    async def _wait_for_partition(self, loop: LaneLoop) -> None:
+        wait = loop.new_wait()
         while True:
-            await _until_it_exists(topics, topic, shift)
-            while objection and (reason := objection()):
-                held.report(*reason)
-                await asyncio.sleep(_LOOK_SECONDS)
-            held.end()
-            await shift.advance(reader, may_rest=objection is None)
-
-
-async def _until_it_exists(topics: Topics, topic: str, shift: Shift) -> None:
-    wait = shift.new_wait()
-    while True:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_LOOK_SECONDS):
-                await topics.wait_for(topic, shift.partition)
-            return wait.end()
-        wait.report(f'partition {shift.partition} of "{topic}"', ", which does not exist")
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_POLL_SECONDS):
+                    await self._topics.wait_for_partition(self._topic, loop.partition)
+                wait.end()
+                return
+            wait.report(f'partition {loop.partition} of "{self._topic}"', ", which does not exist")

@@ -1,4 +1,4 @@
-"""Where the lanes of a Venice source stand, and the order in which they take its topics."""
+"""The order in which the lanes of a Venice source read its topics."""
 
 from collections.abc import Mapping
 
@@ -7,46 +7,58 @@ from msgspec import Struct
 from streamproc.envelopes.venice.topics import VeniceTopic
 
 
-class Standings(Struct, frozen=True):
+class SwapState(Struct, frozen=True):
+    """A snapshot of one Venice source: its topics, and which one each of its lanes is at."""
+
     current: str | None
     """The topic that every lane should come to. None while the router does not name one."""
     partitions: Mapping[str, int]
     """Of each topic that exists, among the current one and those that lanes have been at."""
     lanes: Mapping[int, str | None]
-    """Each lane's topic: empty before its first, and None until the lane has said."""
+    """Each lane's topic, by partition: empty before its first, and None until it is announced."""
 
     def next_after(self, topic: str) -> str | None:
-        """Where a lane should go now, if anywhere. It skips no version that another is at."""
+        """Where a lane at this topic should go, if anywhere.
+
+        That is the current topic, except that it skips no version that another lane is at.
+        """
         current = self.current
         if current is None or current == topic or current not in self.partitions:
             return None
         between = [
             other
             for other in self.partitions.keys() & self.lanes.values()
-            if topic and _age(topic) < _age(other) < _age(current)
+            if topic and _version_order(topic) < _version_order(other) < _version_order(current)
         ]
-        return min(between, key=_age, default=current)
+        return min(between, key=_version_order, default=current)
 
     def lanes_before(self, topic: str) -> list[int]:
-        """Those that must move on before a lane may open this topic.
+        """The lanes that must move on, or announce where they are, before any may open this topic.
 
-        Topics are taken by version, and the current one last, which also orders a rollback.
+        Topics are read by version, and the current one last, which also orders a rollback.
         Lanes of the first topic in that order wait for none, so waits cannot form a circle.
         """
-        last = topic == (self.current or topic)
-        return [
-            number
-            for number, other in self.lanes.items()
-            if other is None or (other not in ("", topic) and (last or _age(other) < _age(topic)))
-        ]
+        is_last = self.current is None or topic == self.current
 
-    def was_called_off(self, topic: str) -> bool:
-        """Whether a rollback came before all lanes had left, so that some now never will."""
+        def comes_before(other: str | None) -> bool:
+            if other is None:
+                return True
+            if other in ("", topic):
+                return False
+            return is_last or _version_order(other) < _version_order(topic)
+
+        return [partition for partition, other in self.lanes.items() if comes_before(other)]
+
+    def was_rolled_back(self, topic: str) -> bool:
+        """Whether the swap to this topic was undone before all lanes had made it.
+
+        The lanes that had not are at the current topic again, so they will never come.
+        """
         return self.current is not None and any(
-            self.lanes[number] == self.current for number in self.lanes_before(topic)
+            self.lanes[partition] == self.current for partition in self.lanes_before(topic)
         )
 
 
-def _age(topic: str) -> tuple[int, str]:
-    named = VeniceTopic.parse(topic)
-    return (named.version if named else 0, topic)
+def _version_order(topic: str) -> tuple[int, str]:
+    parsed = VeniceTopic.parse(topic)
+    return (parsed.version if parsed else 0, topic)

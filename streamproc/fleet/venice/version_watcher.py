@@ -1,4 +1,4 @@
-"""Watching the router and Kafka for one Venice source, on behalf of all its lanes on a worker."""
+"""Polls the router and Kafka for the state of one Venice source."""
 
 import asyncio
 import logging
@@ -7,32 +7,39 @@ from functools import partial
 from streamproc.aio import in_daemon_thread
 from streamproc.config.settings import Config, Source
 from streamproc.fleet.topics import Topics
-from streamproc.fleet.venice.swap_order import Standings
+from streamproc.fleet.venice.swap_order import SwapState
 from streamproc.kafka.admin import Admin
 from streamproc.runtime import venice_router
 from streamproc.runtime.waits import Wait
 
-_CALM_SECONDS = 2
-_SWAPPING_SECONDS = 0.5
+_POLL_SECONDS = 2
+_POLL_DURING_SWAP_SECONDS = 0.5
 
 
 class VersionWatcher:
+    """Keeps `swap_state` current for all the lanes of one Venice source on this worker.
+
+    The worker runs `watch_router` and `watch_kafka` side by side, so that a router which does not
+    answer delays no news of the other lanes.
+    """
+
     def __init__(self, config: Config, topics: Topics, source: Source) -> None:
         self.source = source
-        self.standings = Standings(None, {}, {})
-        self._group = config.name
+        self.swap_state = SwapState(current=None, partitions={}, lanes={})
+        self._group_id = config.name
         self._topics = topics
         self._current = source.topic or None
         self._router_wait = Wait(f'The source "{source.id}"', logging.WARNING)
         self._topic_wait = Wait(f'The source "{source.id}"', logging.WARNING)
 
     async def watch_router(self) -> None:
+        """Poll for the current version. For a source with a fixed topic, this returns at once."""
         while self.source.store:
-            await self.ask_for_current()
-            await asyncio.sleep(_CALM_SECONDS)
+            await self.fetch_current_topic()
+            await asyncio.sleep(_POLL_SECONDS)
 
-    async def ask_for_current(self) -> str | None:
-        """The current version's topic as of now, or None where the router names none."""
+    async def fetch_current_topic(self) -> str | None:
+        """Ask the router for the current version's topic. None if it is down, or names none."""
         if not self.source.store:
             return self._current
         version = None
@@ -49,22 +56,33 @@ class VersionWatcher:
         return self._current
 
     async def watch_kafka(self, admin: Admin) -> None:
+        """Poll for the topics that exist, and for the one that each lane has announced."""
         while True:
-            self.standings = now = await self._look(admin)
-            if now.current and now.current not in now.partitions:
-                self._topic_wait.report(f'the topic "{now.current}"', ", which does not exist")
+            state = await self._read_swap_state(admin)
+            self.swap_state = state
+            if state.current and state.current not in state.partitions:
+                self._topic_wait.report(f'the topic "{state.current}"', ", which does not exist")
             else:
                 self._topic_wait.end()
-            calm = all(topic == (now.current or topic or "") for topic in now.lanes.values())
-            await asyncio.sleep(_CALM_SECONDS if calm else _SWAPPING_SECONDS)
+            await asyncio.sleep(_POLL_SECONDS if _is_settled(state) else _POLL_DURING_SWAP_SECONDS)
 
-    async def _look(self, admin: Admin) -> Standings:
-        changelog, current = self._topics.ingest_changelog(self.source), self._current
-        notes = await admin.offset_notes(self._group, changelog)
-        # A group coordinator that is still loading gives no notes, which must not hide a topic.
-        named = {topic for topic in (current, *notes.values(), *self.standings.partitions) if topic}
-        partitions = await admin.partition_counts([changelog, *named])
+    async def _read_swap_state(self, admin: Admin) -> SwapState:
+        changelog = self._topics.ingest_changelog(self.source)
+        current = self._current
+        announced = await admin.offset_notes(self._group_id, changelog)
+        # A group coordinator that is still loading gives no offsets, which must not hide a topic.
+        candidates = (current, *announced.values(), *self.swap_state.partitions)
+        known = {topic for topic in candidates if topic}
+        partitions = await admin.partition_counts([changelog, *known])
+        # The version with the most partitions decides how many lanes the source needs.
         lanes = max([self._topics.partitions[changelog], *partitions.values()])
         partitions.pop(changelog, None)
-        await self._topics.grow(admin, changelog, lanes)
-        return Standings(current, partitions, {n: notes.get(n) for n in range(lanes)})
+        await self._topics.grow_changelog(admin, changelog, lanes)
+        return SwapState(current, partitions, {n: announced.get(n) for n in range(lanes)})
+
+
+def _is_settled(state: SwapState) -> bool:
+    """Whether every lane has announced its topic, and none has a swap to make."""
+    if state.current:
+        return all(topic == state.current for topic in state.lanes.values())
+    return None not in state.lanes.values()

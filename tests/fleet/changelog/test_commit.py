@@ -9,8 +9,8 @@ from aiokafka.errors import KafkaError
 from msgspec.structs import replace
 
 from streamproc.config.kafka import Kafka
-from streamproc.fleet.changelog.commit import ChangelogWriter, take_over
-from streamproc.fleet.changelog.restore import FORMAT_KEY, Changelog, shadow
+from streamproc.fleet.changelog.commit import ChangelogWriter, acquire
+from streamproc.fleet.changelog.restore import FORMAT_KEY, Changelog, run_standby
 from streamproc.kafka.aiokafka_internals import _stock_contains_abort_marker
 from streamproc.kafka.errors import KafkaFailure
 from streamproc.kafka.writer import Writer
@@ -27,10 +27,10 @@ async def changelog(fleet):
 
 @pytest.fixture
 def own(fleet, changelog):
-    """Take the lane over with the folder "a" or "b"."""
+    """Acquire the lane with the state directory "a" or "b"."""
     with Database(fleet.folder / "a") as a, Database(fleet.folder / "b") as b:
         kafka, folders = Kafka(brokers=fleet.address), {"a": a, "b": b}
-        yield lambda folder, log=changelog: take_over(kafka, log, folders[folder])
+        yield lambda folder, log=changelog: acquire(kafka, log, folders[folder])
 
 
 def rows(owner):
@@ -62,26 +62,26 @@ async def test_nothing_is_committed_when_the_broker_refuses_a_part(fleet, own):
     small = await fleet.create(fleet.topic("small"), 1, {"max.message.bytes": "1000"})
     async with own("a") as owner:
         with pytest.raises(KafkaFailure, match="MessageSizeTooLarge"):
-            outbox = output(out, b"lost") | output(small, b"x" * 2000)
-            await owner.commit({b"k": b"1"}, outbox, LanePosition("in", 1))
+            messages = output(out, b"lost") | output(small, b"x" * 2000)
+            await owner.commit({b"k": b"1"}, messages, LanePosition("in", 1))
     async with own("a") as owner:
         assert (rows(owner), owner.position) == ({}, None)
         await owner.commit({}, output(out, b"kept"), LanePosition("in", 1))
     assert [record.value for record in await fleet.read(out)] == [b"kept"]
 
 
-async def test_a_folder_from_another_changelog_is_not_trusted(fleet, changelog, own):
+async def test_local_state_from_another_changelog_is_not_trusted(fleet, changelog, own):
     other = replace(changelog, topic=await fleet.create(fleet.topic("other")))
     async with own("a") as owner:
         await owner.commit({b"old": b"1"}, {}, LanePosition("in", 1))
-    async with own("b", other) as owner:  # longer, so that the folder's offset is plausible
+    async with own("b", other) as owner:  # longer, so that the local offset is plausible
         for offset in (1, 2):
             await owner.commit({b"new%d" % offset: b"1"}, {}, LanePosition("in", offset))
     async with own("a", other) as owner:
         assert rows(owner) == {b"new1": b"1", b"new2": b"1"}
 
 
-async def test_a_folder_is_restored_afresh_only_if_it_may_have_missed_deletes(
+async def test_local_state_is_restored_afresh_only_if_it_may_have_missed_deletes(
     changelog, own, caplog
 ):
     forgetful = replace(changelog, tombstone_ms=0)
@@ -249,12 +249,12 @@ async def test_a_changelog_that_compaction_left_an_empty_control_batch_in_is_res
     await fleet.wait_for(stock_aiokafka_is_stuck)
     assert b"gone" not in [record.key for record in await fleet.read(topic)]
     with Database(fleet.folder / "wiped") as wiped:
-        for taking in (
+        for acquiring in (
             own("a", log),  # it has missed a delete of which no trace is left
             own("b", log),
-            take_over(Kafka(brokers=fleet.address), log, wiped),
+            acquire(Kafka(brokers=fleet.address), log, wiped),
         ):
-            async with taking as owner:
+            async with acquiring as owner:
                 assert (rows(owner), owner.position) == ({b"k": b"2"}, LanePosition("in", 2))
 
 
@@ -265,7 +265,7 @@ async def test_a_standby_follows_what_is_committed_and_fences_nobody(
     with Database(fleet.folder / "standby") as database:
         copy = database.lane(changelog.lane)
         async with own("a") as owner:
-            following = asyncio.create_task(shadow(kafka, changelog, database, status))
+            standby = asyncio.create_task(run_standby(kafka, changelog, database, status))
             await fleet.wait_for(lambda: status.restored)
             await owner.commit({b"k": b"1", b"gone": b"1"}, {}, LanePosition("in", 1))
             await fleet.wait_for(lambda: copy.get(b"gone"))
@@ -275,9 +275,9 @@ async def test_a_standby_follows_what_is_committed_and_fences_nobody(
         async with own("a") as owner:
             await owner.commit({b"gone": None}, {}, LanePosition("in", 2))
         await fleet.wait_for(lambda: not copy.get(b"gone"))
-        following.cancel()
-        await asyncio.wait([following])
-        async with take_over(kafka, changelog, database) as owner:
+        standby.cancel()
+        await asyncio.wait([standby])
+        async with acquire(kafka, changelog, database) as owner:
             assert (rows(owner), owner.position) == ({b"k": b"1"}, LanePosition("in", 2))
             assert owner.status.restore_total <= 1  # the last marker, at most
 

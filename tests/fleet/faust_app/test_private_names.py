@@ -50,7 +50,7 @@ SUBCLASSES = {
     internals.App: [],
     internals._Thread: ["poll"],
     internals._Consumer: [],
-    tables.LaneTables: ["_end_rebalance", "_keep_only"],
+    tables.LaneTables: ["_end_rebalance", "_apply_roles"],
 }
 """With the methods that are ours alone. Every other overrides one of Faust's."""
 

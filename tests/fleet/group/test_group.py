@@ -1,4 +1,4 @@
-"""Workers together: standbys, the roster, pauses, and rules that differ."""
+"""Workers together: standbys, the group's metadata, pauses, and rules that differ."""
 
 import asyncio
 import re
@@ -13,12 +13,15 @@ from aiokafka.errors import KafkaConnectionError, KafkaError
 from streamproc.config.loading import load_config
 from streamproc.config.rules import JobRules, Naming
 from streamproc.config.settings import Config, Hive
+from streamproc.fleet.context import WorkerContext
 from streamproc.fleet.faust_app.app import build_app
 from streamproc.fleet.group import assignor, balance
-from streamproc.fleet.group.config_mismatch import objection, rule_digests
+from streamproc.fleet.group.config_mismatch import graph_blocked_reason, rule_digests
 from streamproc.fleet.group.members import GroupMetadata, LaneLocation, Member
 from streamproc.fleet.topics import Topics
+from streamproc.fleet.topology import build_topology
 from streamproc.kafka.admin import open_admin
+from streamproc.sinks.delivery.loop import SinkManager
 from streamproc.stages.graph.stage import GraphStage
 from streamproc.state.rocks import Database
 from streamproc.state.tables import State
@@ -29,23 +32,25 @@ from tests.support.fleet_events import edge_event, reruns
 HERE, THERE = "http://127.0.0.1:1", "http://127.0.0.1:2"  # only ever compared
 
 
-def roster_of(config, url=HERE):
+def group_of(config, url=HERE):
     return GroupMetadata(Member(url, rule_digests(config)))
 
 
 @asynccontextmanager
 async def worker_in_process(fleet):
     config, errors = load_config(fleet.config), []
-    group_metadata, topics = roster_of(config), Topics(config)
+    group, topics = group_of(config), Topics(config)
     async with open_admin(config.kafka) as admin:
         await topics.create(admin)
     with Database(fleet.folder / "in-process") as database:
-        app = build_app(
-            config, True, group_metadata, topics, {}, database, free_port(), errors.append
+        worker = WorkerContext(
+            config=config, has_config_file=True, database=database, topics=topics, group=group
         )
+        specs = build_topology(worker, {}, SinkManager())
+        app = build_app(worker, specs, port=free_port(), fail=errors.append)
         await app.start()
         try:
-            yield group_metadata, database
+            yield group, database
         finally:
             await app.tables.stop()
             await app.stop()
@@ -63,37 +68,35 @@ def fail_once(monkeypatch, owner, name, error):
     monkeypatch.setattr(owner, name, failing)
 
 
-async def test_the_roster_follows_a_join_in_which_big_lanes_wait_for_their_heir(fleet, monkeypatch):
-    monkeypatch.setattr(balance, "WARM_OFFSETS", 2)  # this worker leads the group
-    monkeypatch.setattr(assignor, "_CALM_SECONDS", 1)
+async def test_group_metadata_follows_a_join_in_which_big_lanes_wait_for_a_warmup_replica(
+    fleet, monkeypatch
+):
+    monkeypatch.setattr(balance, "ACCEPTABLE_RECOVERY_LAG", 2)  # this worker leads the group
+    monkeypatch.setattr(assignor, "_PROMOTION_DELAY_SECONDS", 1)
     fleet.add_settings("[worker]\nstandbys = 0")
     events = reruns(200)
-    async with worker_in_process(fleet) as (group_metadata, database):
+    async with worker_in_process(fleet) as (group, database):
         await fleet.produce(fleet.intake, [{"value": e, "partition": 0} for e in events[:100]])
         await fleet.produce(fleet.intake, [{"value": e, "partition": 1} for e in events[100:]])
         await fleet.wait_for_graph(fleet.embedded_graph(events))
-        status = group_metadata.lanes["ingest/intake/1"]
+        status = group.lanes["ingest/intake/1"]
         await fleet.wait_for(lambda: status.position == 100)
         assert (status.role, status.phase, status.end) == ("owner", "running", 100)
         await fleet.wait_for(lambda: status.lag_seconds() == 0)
         assert len(database.lane_names()) == 5
 
         fleet.start_worker(options=["--advertised-url", f"{THERE}/"])
-        await fleet.wait_for(lambda: LaneLocation(HERE, (THERE,)) in group_metadata.places.values())
-        assert [member.url for member in group_metadata.members] == [HERE, THERE]
-        assert all(map(group_metadata.serves, group_metadata.places))
+        await fleet.wait_for(lambda: LaneLocation(HERE, (THERE,)) in group.locations.values())
+        assert [member.url for member in group.members] == [HERE, THERE]
+        assert all(map(group.serves, group.locations))
 
         await fleet.wait_for(lambda: len(database.lane_names()) == 3)
         here = {
-            lane for lane, place in group_metadata.places.items() if place == LaneLocation(HERE, ())
+            lane for lane, location in group.locations.items() if location == LaneLocation(HERE, ())
         }
         assert "graph" in here
-        assert (
-            here
-            == {*database.lane_names()}
-            == {*filter(group_metadata.serves, group_metadata.places)}
-        )
-        assert list(group_metadata.places.values()).count(LaneLocation(THERE, ())) == 2
+        assert here == {*database.lane_names()} == {*filter(group.serves, group.locations)}
+        assert list(group.locations.values()).count(LaneLocation(THERE, ())) == 2
 
 
 async def test_it_carries_on_when_the_broker_fails_it_at_the_start_or_in_the_group(
@@ -101,11 +104,11 @@ async def test_it_carries_on_when_the_broker_fails_it_at_the_start_or_in_the_gro
 ):
     fail_once(monkeypatch, AIOKafkaConsumer, "start", KafkaConnectionError("refused"))
     fail_once(monkeypatch, GroupCoordinator, "_do_heartbeat", KafkaError("still loading"))
-    async with worker_in_process(fleet) as (group_metadata, _):
+    async with worker_in_process(fleet) as (group, _):
         assert "waits for Kafka, to join its group" in caplog.text
         await fleet.wait_for(lambda: "joins its group again" in caplog.text)
         fleet.start_worker()  # only a heartbeat can tell it of this one
-        await fleet.wait_for(lambda: len(group_metadata.members) == 2)
+        await fleet.wait_for(lambda: len(group.members) == 2)
 
 
 async def test_a_standby_takes_over_from_a_paused_worker_while_a_third_joins(fleet):
@@ -154,27 +157,30 @@ async def test_the_graph_waits_while_rules_differ_and_then_changes_once(fleet):
 
 
 def test_only_the_sections_that_shape_the_graph_must_agree():
-    def disagreement(one, other):
-        group_metadata = roster_of(one)
-        group_metadata.members = (group_metadata.me, roster_of(other, THERE).me)
-        return group_metadata.disagreement()
+    def config_mismatch(one, other):
+        group = group_of(one)
+        group.members = (group.me, group_of(other, THERE).me)
+        return group.config_mismatch()
 
     aliases = {"hive://a": "hive://b", "hive://c": "hive://d"}
     reordered = Naming(aliases=dict(reversed(aliases.items())))
-    assert not disagreement(Config(naming=Naming(aliases=aliases)), Config("x", naming=reordered))
+    assert not config_mismatch(
+        Config(naming=Naming(aliases=aliases)), Config("x", naming=reordered)
+    )
     other = Config(jobs=JobRules(replace_whole=("*",)), hive=Hive(namespace="hive://x"))
-    assert disagreement(Config(), other) == f"{THERE} differs from {HERE} in [jobs] and [hive]"
+    assert config_mismatch(Config(), other) == f"{THERE} differs from {HERE} in [jobs] and [hive]"
 
 
 def test_a_lone_worker_with_no_configuration_file_does_not_drop_the_rules(tmp_path):
     with Database(tmp_path) as database:
-        graph, group_metadata = database.lane("graph"), roster_of(Config())
-        assert objection(Config(), False, group_metadata, graph) is None
+        graph, group = database.lane("graph"), group_of(Config())
+        assert graph_blocked_reason(Config(), group, graph, has_config_file=False) is None
         state = State(graph)
         GraphStage(Config(naming=Naming(ignore=("tmp.*",)))).process([], state, 0)
         database.write({"graph": state.changes()})
-        assert "started without --config" in objection(Config(), False, group_metadata, graph)[1]
-        assert objection(Config(), True, group_metadata, graph) is None
+        reason = graph_blocked_reason(Config(), group, graph, has_config_file=False)
+        assert "started without --config" in reason.detail
+        assert graph_blocked_reason(Config(), group, graph, has_config_file=True) is None
 
 
 @pytest.mark.parametrize("url", ["localhost:6066", "http://me:secret@localhost", "http://[::1"])

@@ -25,9 +25,9 @@ async def _nothing(*_):
     pass
 
 
-async def _commit_in_two_steps(self, outbox):
-    state = {at: outbox[at] for at in outbox if at[0].endswith("-changelog")}
-    output = {at: outbox[at] for at in outbox if at not in state}
+async def _commit_in_two_steps(self, messages):
+    state = {at: messages[at] for at in messages if at[0].endswith("-changelog")}
+    output = {at: messages[at] for at in messages if at not in state}
     await self.write(output)
     if _doomed.is_set() and any(topic.endswith("-records") for topic, _ in output):
         os.kill(os.getpid(), signal.SIGKILL)

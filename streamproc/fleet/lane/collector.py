@@ -1,0 +1,89 @@
+"""Turns a stage's output into Kafka messages, and chooses the partition of each."""
+
+from collections import defaultdict
+from collections.abc import Container, Iterable, Sequence
+from zlib import crc32
+
+from aiokafka.partitioner import murmur2
+
+from streamproc.envelopes.headers import MIN_CHUNK_BYTES, split_into_chunks
+from streamproc.fleet.serde import pack
+from streamproc.fleet.topics import Topics
+from streamproc.kafka.writer import new_output_batch
+from streamproc.model.digests import digest_of
+from streamproc.model.dumps import dump_dead_letter
+from streamproc.model.edges import EdgeChange
+from streamproc.model.lanes import jobs_partition
+from streamproc.model.messages import Barrier, GraphMessage, JobsMessage
+from streamproc.model.records import DeadLetter, Record
+from streamproc.state.keys import dataset_key
+
+
+class RecordCollector:
+    """Collects the messages of one batch in `output`, by topic and partition. It writes nothing.
+
+    No message is given a timestamp, so each gets the time of its write. With its input's time,
+    retention could delete it at once, or the broker refuse it for lying in the future.
+    """
+
+    def __init__(self, topics: Topics, lane: str) -> None:
+        self._topics = topics
+        self._lane = lane
+        self.output = new_output_batch()
+
+    def send_to_jobs(self, messages: Iterable[JobsMessage]) -> None:
+        """Send each message to the jobs lane of its claimant, and a barrier to every jobs lane."""
+        topic = self._topics.jobs
+        partitions = self._topics.partitions[topic]
+        by_partition: dict[int, list[JobsMessage]] = defaultdict(list)
+        for message in messages:
+            if isinstance(message, Barrier):
+                for partition in range(partitions):
+                    by_partition[partition].append(message)
+            else:
+                by_partition[jobs_partition(message.claimant, partitions)].append(message)
+        for partition, group in by_partition.items():
+            self.output[topic, partition] += pack(group, self._chunk_id())
+
+    def send_to_graph(self, messages: Sequence[GraphMessage]) -> None:
+        if messages:
+            self.output[self._topics.graph, 0] += pack(messages, self._chunk_id())
+
+    def send_edge_changes(self, changes: Iterable[EdgeChange]) -> None:
+        """Partition by target dataset, which keeps the changes to one target's edges in order."""
+        topic = self._topics.edges
+        for change in changes:
+            partition = crc32(dataset_key(change.edge.target)) % self._topics.partitions[topic]
+            self.output[topic, partition].append((change.key(), change.value(), (), None))
+
+    def forward(self, records: Iterable[Record], keyed_topics: Container[str | None]) -> None:
+        """Send records on to the topics that they name, in chunks if they are large.
+
+        One source partition goes to one partition, which keeps its keys and offsets in order. But
+        the records for `keyed_topics` have keys that move between source partitions, so each of
+        those goes where Kafka's own producers would put it.
+        """
+        output, partitions = self.output, self._topics.partitions
+        for record in records:
+            topic, key, value, headers = record.topic, record.key, record.value, record.headers
+            by_key = topic in keyed_topics and key is not None
+            number = murmur2(key) & 0x7FFFFFFF if by_key else record.partition
+            messages = output[topic, number % partitions[topic]]
+            if value is None or len(value) <= MIN_CHUNK_BYTES:
+                messages.append((key, value, headers, None))
+            else:
+                chunk_id = self._chunk_id(record.offset, value)
+                chunks = split_into_chunks(key, value, headers, chunk_id)
+                messages += [(key, *chunk, None) for chunk in chunks]
+
+    def send_dead_letters(self, dead_letters: Iterable[DeadLetter]) -> None:
+        """All of one lane's dead letters go to one partition, as lines of a dump."""
+        topic = self._topics.dead_letters
+        partition = crc32(self._lane.encode()) % self._topics.partitions[topic]
+        for line in map(dump_dead_letter, dead_letters):
+            chunks = split_into_chunks(None, line, (), self._chunk_id(line))
+            self.output[topic, partition] += [(None, *chunk, None) for chunk in chunks]
+
+    def _chunk_id(self, *content: object) -> str:
+        """It includes the lane, because the chunks of several lanes interleave in one partition."""
+        return digest_of((self._lane, *content)).hex()
