@@ -1,9 +1,8 @@
-"""What `run` and `serve` share: opening the state and the output files."""
+"""The embedded runtime's state and outputs in a command: opening them, and writing each result."""
 
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 import click
@@ -28,15 +27,21 @@ from streamproc.state.folder import open_database
 from streamproc.state.rocks import Database
 from streamproc.state.tables import State
 
-_OUTPUT = click.Path(dir_okay=False, readable=False, path_type=Path)
+_OUTPUT_PATH = click.Path(dir_okay=False, readable=False, path_type=Path)
+
+MAX_DEAD_LETTERS_SHOWN = 20
+MAX_NOTICES_SHOWN = 20
 
 
 def output_options(command: F) -> F:
-    """Passes `records_out` and `dead_letters_out`."""
-    for option, what in (("--dead-letters-out", "rejected"), ("--records-out", "forwarded")):
-        text = f"Write {what} records here, as a dump."
-        command = click.option(option, type=_OUTPUT, help=text)(command)
-    return command
+    """Add the options for the dump files, as the arguments `records_out` and `dead_letters_out`."""
+    records_out = click.option(
+        "--records-out", type=_OUTPUT_PATH, help="Write forwarded records here, as a dump."
+    )
+    dead_letters_out = click.option(
+        "--dead-letters-out", type=_OUTPUT_PATH, help="Write rejected records here, as a dump."
+    )
+    return records_out(dead_letters_out(command))
 
 
 @contextmanager
@@ -47,7 +52,12 @@ def open_embedded(
     records_out: Path | None,
     dead_letters_out: Path | None,
 ) -> Iterator[tuple[Database, tuple[DumpFile | None, DumpFile | None]]]:
-    dumps = {"--records-out": records_out, "--dead-letters-out": dead_letters_out}
+    """Open the state directory, and the dump files for forwarded records and for dead letters.
+
+    With no `state`, the database is temporary and the dumps are overwritten. With one, they are
+    appended to. `paths` are the command's inputs, which no output may be part of.
+    """
+    dumps = {"--records-out": records_out, "--dead-dead_letters-out": dead_letters_out}
     check_outputs({**dumps, "--state": state}, [Path(p) for p in (*paths, config_path()) if p])
     with ExitStack() as stack:
         database = stack.enter_context(open_database(state, config.worker.memory_mb))
@@ -67,50 +77,59 @@ def open_embedded(
 
 def _has_rules(database: Database) -> bool:
     naming = stored_rules(State(database.lane(GRAPH_LANE)))
-    return (
-        naming != Naming()
-        or stored_job_rules(State(database.lane(EMBEDDED_JOBS_LANE))) != JobRules()
-    )
+    job_rules = stored_job_rules(State(database.lane(EMBEDDED_JOBS_LANE)))
+    return naming != Naming() or job_rules != JobRules()
 
 
-DEAD_LETTERS_SHOWN = 20
-
-NOTES_SHOWN = 20
-
-
-@dataclass
 class Delivery:
-    """Called with each result before it is committed, so it flushes all that it writes."""
+    """Writes out each result of the runtime, and counts what it wrote.
 
-    progress: ProgressBar | LogLines
-    records_out: DumpFile | None
-    dead_letters_out: DumpFile | None
-    keeps_state: bool
-    shows_all: bool = False
-    records: int = 0
-    dead_letters: int = 0
-    unreadable_files: int = 0
-    notes: int = 0
-    last_target: Dataset | None = None
+    Edge changes go to stdout, forwarded records and dead letters to their dump files, and warnings
+    to stderr. It is the runtime's `deliver`, which is called before each commit, so it flushes the
+    changes and the dumps before it returns.
+    """
+
+    def __init__(
+        self,
+        progress: ProgressBar | LogLines,
+        records_out: DumpFile | None,
+        dead_letters_out: DumpFile | None,
+        *,
+        keeps_state: bool,
+        shows_all: bool = False,
+    ) -> None:
+        """With `shows_all`, there is a warning for every dead letter, not only the first few."""
+        self.records_out = records_out
+        self.dead_letters_out = dead_letters_out
+        self.keeps_state = keeps_state
+        self.dead_letters = 0
+        self.unreadable_files = 0
+        self.notices = 0
+        self.last_target: Dataset | None = None
+        """Of the last edge change."""
+        self._progress = progress
+        self._shows_all = shows_all
+        self._records = 0
 
     def __call__(self, result: Result) -> None:
         if result.forwarded:
-            self._forward(result.forwarded)
+            self._write_forwarded(result.forwarded)
         if result.dead_letters:
-            self._reject(result.dead_letters)
+            self._write_dead_letters(result.dead_letters)
         for alarm in result.alarms:
             self._warn("alarm", alarm)
         if result.changes:
             if sys.stdout.isatty():
-                self.progress.erase()
+                self._progress.erase()
             print_lines(change.value() for change in result.changes)
             self.last_target = result.changes[-1].edge.target
-        self.records += result.outcomes.total()
-        self.progress.draw(self.records)
+        self._records += result.outcomes.total()
+        self._progress.draw(self._records)
 
     def without_notices(
         self, items: Iterable[Record | DeadLetter | Notice | Idle]
     ) -> Iterator[Record | DeadLetter | Idle]:
+        """Report the file reader's notices, and pass on all that is for the runtime."""
         for item in items:
             if not isinstance(item, Notice):
                 yield item
@@ -118,11 +137,11 @@ class Delivery:
                 self.unreadable_files += 1
                 self._warn("skipped", f"{item.path}: {item.message}")
             else:
-                self.notes += 1
-                if self.notes <= NOTES_SHOWN:
+                self.notices += 1
+                if self.notices <= MAX_NOTICES_SHOWN:
                     self._warn("note", f"{item.path}: {item.message}")
 
-    def _forward(self, records: list[Record]) -> None:
+    def _write_forwarded(self, records: list[Record]) -> None:
         if self.records_out:
             self.records_out.write(map(dump_record, records))
         elif self.keeps_state:
@@ -132,13 +151,13 @@ class Delivery:
                 WRONG_USAGE,
             )
 
-    def _reject(self, letters: list[DeadLetter]) -> None:
+    def _write_dead_letters(self, dead_letters: list[DeadLetter]) -> None:
         if self.dead_letters_out:
-            self.dead_letters_out.write(map(dump_dead_letter, letters))
-        room = None if self.shows_all else max(0, DEAD_LETTERS_SHOWN - self.dead_letters)
-        for letter in letters[:room]:
-            self._warn("dead letter", letter.error)
-        self.dead_letters += len(letters)
+            self.dead_letters_out.write(map(dump_dead_letter, dead_letters))
+        room = None if self._shows_all else max(0, MAX_DEAD_LETTERS_SHOWN - self.dead_letters)
+        for dead_letter in dead_letters[:room]:
+            self._warn("dead letter", dead_letter.error)
+        self.dead_letters += len(dead_letters)
 
     def _warn(self, kind: str, message: str) -> None:
-        self.progress.say(f"{style(f'{kind}:', fg='yellow')} {printable(message)}")
+        self._progress.say(f"{style(f'{kind}:', fg='yellow')} {printable(message)}")

@@ -1,4 +1,7 @@
-"""The bundled examples: a small shop's lineage, in each engine's own format."""
+"""The bundled examples: a small shop's lineage, in each engine's own format.
+
+`examples` has the events and `tracks` the goals. `cli.commands.demo` runs and narrates them.
+"""
 
 import json
 from collections.abc import Iterator
@@ -32,7 +35,7 @@ FIRST_TOPIC = Dataset("kafka://kafka:9092", "orders.raw")
 SHOWN_TABLE = Dataset("hive://metastore:9083", "mart.revenue")
 TRACED_COLUMN = Node(Dataset("postgres://bi:5432", "finance.public.board_report"), "revenue")
 
-_SLICE_BYTES = 600
+_CHUNK_BYTES = 600
 
 _Message = tuple[bytes, Headers]
 
@@ -40,15 +43,17 @@ _Message = tuple[bytes, Headers]
 def view_topic() -> list[Record]:
     """One partition of a view topic that two RT partitions feed.
 
-    Each sends an event in slices, and the slices interleave. Then the writer restarts, and sends
+    Each sends an event in chunks, and the chunks interleave. Then the writer restarts, and sends
     the first event again.
     """
-    report, alerts = (
-        (EXAMPLES / name).read_bytes() for name in ("board-report.json", "fraud-alerts.json")
+    report = (EXAMPLES / "board-report.json").read_bytes()
+    alerts = (EXAMPLES / "fraud-alerts.json").read_bytes()
+    pairs = zip_longest(
+        _chunks(report, rt_partition=0, rt_offset=41, chunk_id="a"),
+        _chunks(alerts, rt_partition=1, rt_offset=7, chunk_id="b"),
     )
-    pairs = zip_longest(_sliced(report, 0, 41, "a"), _sliced(alerts, 1, 7, "b"))
     interleaved = [message for pair in pairs for message in pair if message]
-    messages = [*interleaved, *_sliced(report, 0, 41, "c")]
+    messages = [*interleaved, *_chunks(report, rt_partition=0, rt_offset=41, chunk_id="c")]
     return [
         Record(VIEW_TOPIC, 0, offset, None, None, value, record_headers)
         for offset, (value, record_headers) in enumerate(messages)
@@ -56,9 +61,10 @@ def view_topic() -> list[Record]:
 
 
 def click_writes() -> Iterator[Record]:
-    """Two days of an hourly job. One run failed."""
+    """The events of an hourly job over two days. One of its runs failed."""
     for number in range(48):
-        day, hour = f"2025030{2 + number // 24}", f"{number % 24:02}"
+        day = f"2025030{2 + number // 24}"
+        hour = f"{number % 24:02}"
         event = {
             "eventType": "FAIL" if (day, hour) == ("20250303", "07") else "COMPLETE",
             "eventTime": (
@@ -74,13 +80,14 @@ def click_writes() -> Iterator[Record]:
         )
 
 
-def _sliced(event: bytes, rt_partition: int, rt_offset: int, chunk_id: str) -> Iterator[_Message]:
+def _chunks(event: bytes, rt_partition: int, rt_offset: int, chunk_id: str) -> Iterator[_Message]:
+    """An event as small chunks, each with the headers of its upstream position."""
     position = headers.position_headers(Position(Upstream("", "0", "0", rt_partition), rt_offset))
-    starts = range(0, len(event), _SLICE_BYTES)
+    starts = range(0, len(event), _CHUNK_BYTES)
     for index, start in enumerate(starts):
         chunk = [
             (headers.CHUNK_ID, chunk_id.encode()),
             (headers.CHUNK_INDEX, b"%d" % index),
             (headers.CHUNK_COUNT, b"%d" % len(starts)),
         ]
-        yield event[start : start + _SLICE_BYTES], [*position, *chunk]
+        yield event[start : start + _CHUNK_BYTES], [*position, *chunk]

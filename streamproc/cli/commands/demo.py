@@ -1,4 +1,4 @@
-"""`streamproc demo`."""
+"""`streamproc demo`: a narrated run of the real pipeline on the bundled examples."""
 
 import asyncio
 import logging
@@ -72,28 +72,32 @@ def demo(state: Path | None, serve: bool, port: int) -> None:
     has_port = click.get_current_context().get_parameter_source("port") != ParameterSource.DEFAULT
     if has_port and not serve:
         raise CommandError("--port needs --serve", WRONG_USAGE)
-    # The story needs an empty state, whatever the folder already holds.
+    # The walkthrough needs an empty state, whatever the state directory already has.
     with open_database() as database:
-        story = _Story(database)
-        lines = list(story.tell())
+        walkthrough = _Walkthrough(database)
+        lines = list(walkthrough.run())
         if state:
-            _keep(story, state)
+            _save_examples(walkthrough, state)
     click.echo("\n".join([*lines, ""]))
     if serve:
-        _serve(story, state, port)
+        _serve(walkthrough, state, port)
     else:
         click.echo("\n".join(_suggestions(state)))
 
 
-class _Story:
+class _Walkthrough:
+    """Processes the examples step by step on an empty database, and describes what happens."""
+
     def __init__(self, database: Database) -> None:
         self.graph = GraphView(database.lane(GRAPH_LANE))
         self._database = database
         self.records: list[Record] = []
+        """All that were processed, for building the same graph in another database."""
         self._results: list[Result] = []
         self._runtime = Runtime(database, CONFIG, self._results.append)
 
-    def tell(self) -> Iterator[str]:
+    def run(self) -> Iterator[str]:
+        """Take each step, and yield the lines that show it."""
         yield style("streamproc demo", bold=True) + ": the real pipeline, on a small shop's lineage"
 
         yield from _heading("1. Flink, Spark and Hive report lineage, each in its own format")
@@ -132,7 +136,8 @@ class _Story:
         records = [item for item in items if isinstance(item, Record)]
         changes, _ = self._process(records)
         total = changes_line(Counter(change.op for change in changes))
-        yield f"  {path.name} {faint(f'''({counted(len(records), 'event')}, {total})''')}"
+        counts = f"({counted(len(records), 'event')}, {total})"
+        yield f"  {path.name} {faint(counts)}"
         yield from (f"    {_change_label(change)}" for change in changes)
 
     def _read_view_topic(self) -> Iterator[str]:
@@ -140,15 +145,16 @@ class _Story:
         for record in view_topic():
             changes, outcome = self._process([record])
             headers = dict(record.headers)
-            position, part = read_position(headers), read_chunk_header(headers)
-            assert position and part
+            position = read_position(headers)
+            chunk = read_chunk_header(headers)
+            assert position and chunk
             upstream = f"partition {position.upstream.partition}, offset {position.offset}"
-            place = f"  {record.offset:>6}  {upstream:<22} {part.index + 1} of {part.count}"
+            place = f"  {record.offset:>6}  {upstream:<22} {chunk.index + 1} of {chunk.count}"
             yield f"{place}  {_OUTCOME_WORDS.get(outcome, outcome)}"
             yield from (f"          {_change_label(change)}" for change in changes)
 
     def _process(self, records: list[Record]) -> tuple[list[EdgeChange], str]:
-        """Gives the changes, and the commonest outcome."""
+        """Process one batch, and return its edge changes and its most common outcome."""
         self.records += records
         self._results.clear()
         self._runtime.process(records)
@@ -171,35 +177,36 @@ def _change_label(change: EdgeChange) -> str:
     return f"{op} {edge.source.name} → {edge.target.name}{links}"
 
 
-def _keep(story: _Story, state: Path) -> None:
+def _save_examples(walkthrough: _Walkthrough, state: Path) -> None:
+    """Build the examples' graph in a state directory, unless that has other lineage or rules."""
     with open_database(state) as database:
-        ours = set(story.graph.datasets())
+        examples = set(walkthrough.graph.datasets())
         kept = GraphView(database.lane(GRAPH_LANE))
-        if kept.rules() != CONFIG.naming or not ours.issuperset(kept.datasets()):
+        if kept.rules() != CONFIG.naming or not examples.issuperset(kept.datasets()):
             raise CommandError(
                 f"{state} holds other lineage or rules, which the examples must not mix with; "
                 "name a new folder with --state",
                 WRONG_USAGE,
             )
-        Runtime(database, CONFIG, deliver=lambda _: None).run(story.records)
+        Runtime(database, CONFIG, deliver=lambda _: None).run(walkthrough.records)
 
 
-def _serve(story: _Story, state: Path | None, port: int) -> None:
+def _serve(walkthrough: _Walkthrough, state: Path | None, port: int) -> None:
     query = urlencode({"ns": SHOWN_TABLE.namespace, "name": SHOWN_TABLE.name})
     url = f"http://{CONFIG.web.bind}:{port}/#/lineage?{query}"
 
-    def invite() -> None:
+    def announce() -> None:
         click.echo(f"Serving the page, until Ctrl-C:\n  {style(url, bold=True)}")
         if sys.stdout.isatty():
-            # Some browsers return only when they are closed, and meanwhile need their answers.
+            # With some browsers the call returns only when they close, so it must not block.
             Thread(target=webbrowser.open, args=(url,), daemon=True).start()
 
     start_logging(CONFIG, logging.WARNING)
     with open_database(state) as database:
         if not state:
-            Runtime(database, CONFIG, deliver=lambda _: None).run(story.records)
+            Runtime(database, CONFIG, deliver=lambda _: None).run(walkthrough.records)
         # The view topic is made up, so there is no broker to read it from.
-        serve_state(CONFIG, database, lambda _: None, port, kafka=False, on_listening=invite)
+        serve_state(CONFIG, database, lambda _: None, port, kafka=False, on_listening=announce)
 
 
 def _suggestions(state: Path | None) -> Iterator[str]:
@@ -215,4 +222,5 @@ def _suggestions(state: Path | None) -> Iterator[str]:
         commands = [("demo", "--state", "demo-state"), ("run", "PATH", "--state", "state")]
     yield from (f"  {command_line(*command)}" for command in commands)
     yield "Or see it in a browser:"
-    yield f"  {command_line('demo', '--serve', *(('--state', state) if state else ()))}"
+    state_arguments = ("--state", state) if state else ()
+    yield f"  {command_line('demo', '--serve', *state_arguments)}"

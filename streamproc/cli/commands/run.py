@@ -1,46 +1,28 @@
-"""`streamproc run`."""
+"""`streamproc run`: process files, and optionally topics, to their end in one process."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
-from itertools import islice
 from pathlib import Path
 
 import click
 
-from streamproc.cli.local_run import (
-    DEAD_LETTERS_SHOWN,
-    NOTES_SHOWN,
-    Delivery,
-    open_embedded,
-    output_options,
-)
-from streamproc.cli.options import config_option, config_path, state_option
+from streamproc.cli.kafka_runner import require_routers, run_until_signal
+from streamproc.cli.local_run import Delivery, open_embedded, output_options
+from streamproc.cli.options import config_option, state_option
 from streamproc.cli.output.exits import SIGNALLED, SOME_REJECTED
-from streamproc.cli.output.files import STDIN, DumpFile, is_read_from
+from streamproc.cli.output.files import STDIN
 from streamproc.cli.output.progress import ProgressBar
-from streamproc.cli.output.summary import breakdown, totals_lines
-from streamproc.cli.output.text import command_line, counted, printable
-from streamproc.cli.process import Stopping, require_routers, run_until_signal, start_logging
+from streamproc.cli.process import StopSignals, start_logging
+from streamproc.cli.run_report import next_query_line, nothing_kept_line, report_lines
 from streamproc.config.settings import Config
 from streamproc.embedded.runtime import Runtime
 from streamproc.files.paths import total_bytes
 from streamproc.files.reading import read_paths
-from streamproc.model.datasets import Dataset
 from streamproc.model.lanes import GRAPH_LANE
-from streamproc.model.reports import EMPTY_WRITE
 from streamproc.queries.graph.view import GraphView
-from streamproc.queries.status.hints import (
-    DEFAULT_HIVE,
-    empty_writes_hint,
-    metastore_beside_default,
-)
 from streamproc.runtime.gc_tuning import collecting_seldom
-from streamproc.stages.ingest.chunks import UNKNOWN_COUNT, Unfinished
 from streamproc.state.rocks import Database
-
-_UNFINISHED_SHOWN = 5
-_SUGGESTED_STATE = "state"
 
 
 @click.command()
@@ -70,59 +52,74 @@ def run(
     to the output files, and brings the sinks up to date. With --state and no PATH, it applies a
     changed configuration and expiry to the stored graph.
     """
+    _check_input(config, paths, state, kafka=kafka)
+    size = total_bytes(paths)
+    uses_sinks = bool(state and config.sinks and not no_sinks)
+    with open_embedded(config, state, paths, records_out, dead_letters_out) as (database, dumps):
+        with (
+            _sinks_in_background(config, database, paths) if uses_sinks else nullcontext(),
+            StopSignals() as stop,
+            ProgressBar(None if kafka else size) as progress,
+        ):
+            writer = Delivery(progress, *dumps, keeps_state=bool(state))
+            runtime = Runtime(database, config, writer)
+            items = read_paths(paths, config.limits, progress.advance)
+            with collecting_seldom():
+                runtime.run(stop.until_stopped(writer.without_notices(items)))
+            if kafka and not stop.signal:
+                stop.signal = _read_kafka(config, runtime)
+            if not stop.signal:
+                runtime.end_input(of_files=bool(paths) and not writer.unreadable_files)
+
+        graph = GraphView(database.lane(GRAPH_LANE))
+        if stop.signal:
+            click.echo("\nInterrupted. The counts cover what was read until then.", err=True)
+        click.echo("\n".join(report_lines(runtime, writer, graph, state)), err=True)
+        sinks_exit_code = _drain_sinks(config, database) if uses_sinks and not stop.signal else 0
+        if state:
+            click.echo(next_query_line(graph, writer.last_target, state), err=True)
+        else:
+            click.echo(nothing_kept_line(paths, kafka=kafka), err=True)
+    _exit_unless_clean(stop.signal, sinks_exit_code, writer)
+
+
+def _check_input(config: Config, paths: Sequence[str], state: Path | None, *, kafka: bool) -> None:
     if kafka:
         require_routers(config)
     elif not paths:
         if not state:
             raise click.UsageError("Give a PATH, --kafka, or --state to update a stored graph.")
-        Database(state, read_only=True).close()  # a mistyped folder must not become a new state
-    size = total_bytes(paths)
-    with open_embedded(config, state, paths, records_out, dead_letters_out) as (database, files):
-        graph = GraphView(database.lane(GRAPH_LANE))
-        delivers = bool(state and config.sinks and not no_sinks)
-        is_endless = STDIN in map(Path, paths)
-        meanwhile = _delivering(config, database) if delivers and is_endless else nullcontext()
-        with meanwhile, Stopping() as stopping, ProgressBar(None if kafka else size) as progress:
-            delivery = Delivery(progress, *files, keeps_state=bool(state))
-            runtime = Runtime(database, config, delivery)
-            items = delivery.without_notices(read_paths(paths, config.limits, progress.advance))
-            with collecting_seldom():
-                runtime.run(stopping.until_stopped(items))
-            if kafka and not stopping.signal:
-                stopping.signal = _read_kafka(config, runtime)
-            if not stopping.signal:
-                runtime.end_input(of_files=bool(paths) and not delivery.unreadable_files)
+        Database(state, read_only=True).close()  # a mistyped path must not become a new state
 
-        if stopping.signal:
-            click.echo("\nInterrupted. The counts cover what was read until then.", err=True)
-        for line in (*totals_lines(runtime.totals), *_loose_ends(runtime, delivery)):
-            click.echo(line, err=True)
-        for hint in _hints(runtime, graph, state):
-            click.echo(f"{click.style('Hint:', fg='yellow')} {printable(hint)}", err=True)
-        undelivered = _drain(config, database) if delivers and not stopping.signal else 0
-        if state:
-            query = _question(graph, delivery.last_target)
-            click.echo(f"Next: {command_line(*query, '--state', state)}", err=True)
-        else:
-            again = _with_state(paths, config_path(), kafka)
-            click.echo(f"Nothing was kept. To keep the graph and query it: {again}", err=True)
 
-    if stopping.signal:
-        raise click.exceptions.Exit(SIGNALLED + stopping.signal)
-    if undelivered:
-        raise click.exceptions.Exit(undelivered)
-    if delivery.dead_letters or delivery.unreadable_files:
+def _exit_unless_clean(signal: int | None, sinks_exit_code: int, writer: Delivery) -> None:
+    """Exit with the code of the most serious problem, if there was one."""
+    if signal:
+        raise click.exceptions.Exit(SIGNALLED + signal)
+    if sinks_exit_code:
+        raise click.exceptions.Exit(sinks_exit_code)
+    if writer.dead_letters or writer.unreadable_files:
         raise click.exceptions.Exit(SOME_REJECTED)
 
 
-def _delivering(config: Config, database: Database) -> AbstractContextManager[None]:
+# Each of these imports its HTTP or Kafka client itself, so that a plain run starts fast.
+
+
+def _sinks_in_background(
+    config: Config, database: Database, paths: Sequence[str]
+) -> AbstractContextManager[None]:
+    """Deliver to the sinks during the run if it reads standard input, which may never end."""
+    if STDIN not in map(Path, paths):
+        return nullcontext()
+
     from streamproc.cli.sink_delivery import delivering_meanwhile
 
     start_logging(config, logging.WARNING)
     return delivering_meanwhile(config, database)
 
 
-def _drain(config: Config, database: Database) -> int:
+def _drain_sinks(config: Config, database: Database) -> int:
+    """Bring the sinks up to date, and return their exit code."""
     from streamproc.cli.sink_delivery import drain
 
     start_logging(config, logging.WARNING)
@@ -130,80 +127,10 @@ def _drain(config: Config, database: Database) -> int:
 
 
 def _read_kafka(config: Config, runtime: Runtime) -> int | None:
+    """Read the topics to their present ends, and return any signal that interrupted that."""
     from streamproc.embedded.async_runtime import AsyncRuntime
     from streamproc.embedded.kafka_feed import read_kafka
 
     start_logging(config, logging.WARNING)
-    with AsyncRuntime(runtime) as engine:
-        return run_until_signal(read_kafka(config, engine, to_end=True), config)
-
-
-def _loose_ends(runtime: Runtime, delivery: Delivery) -> Iterator[str]:
-    if forwarded := runtime.totals.forwarded:
-        where = _where(delivery.records_out, "--records-out")
-        yield f"{counted(forwarded, 'forwarded record')}; {where}"
-    if rejected := delivery.dead_letters:
-        count = counted(rejected, "dead letter") + breakdown(runtime.totals.dead_letters)
-        if rejected > DEAD_LETTERS_SHOWN:
-            count += f", {rejected - DEAD_LETTERS_SHOWN:,} not shown"
-        yield f"{count}; {_where(delivery.dead_letters_out, '--dead-letters-out')}"
-    if delivery.notes > NOTES_SHOWN:
-        yield f"{counted(delivery.notes - NOTES_SHOWN, 'more note')} on files not shown"
-    if delivery.unreadable_files:
-        yield f"{counted(delivery.unreadable_files, 'file')} could not be read in full"
-
-    unfinished = runtime.unfinished()
-    if shown := list(islice(unfinished, _UNFINISHED_SHOWN)):
-        count = counted(len(shown) + sum(1 for _ in unfinished), "chunked record")
-        fate = "kept for a later run" if delivery.keeps_state else "not kept"
-        yield f"{count} still waiting for slices, {fate}:"
-        for record in shown:
-            yield printable(f"  {record.origin}: {_have(record)}")
-
-
-def _hints(runtime: Runtime, graph: GraphView, state: Path | None) -> Iterator[str]:
-    if count := runtime.totals.notes[EMPTY_WRITE]:
-        yield empty_writes_hint(count)
-    if metastore := metastore_beside_default(graph):
-        remedy = (
-            f"this shows the alias that joins them: {command_line('status', '--state', state)}"
-            if state
-            else "set hive.namespace to it."
-        )
-        yield (
-            f"Hive's records are under {DEFAULT_HIVE}, apart from the tables of {metastore}. "
-            f"If that is their metastore, {remedy}"
-        )
-
-
-def _have(record: Unfinished) -> str:
-    if record.count == UNKNOWN_COUNT:
-        return "a chunk with no manifest"
-    return f"{record.have:,} of {record.count:,} slices"
-
-
-def _where(dump: DumpFile | None, option: str) -> str:
-    return (
-        printable(f"written to {dump.path}") if dump else f"next time, {option} FILE saves a dump"
-    )
-
-
-def _question(graph: GraphView, dataset: Dataset | None) -> list[str]:
-    """Something worth asking about the graph, as arguments."""
-    if dataset is None or next(graph.edges_into(dataset), None) is None:
-        return ["edges"]
-    if dataset.name.startswith("-") or not str(dataset).isprintable():
-        return ["edges"]
-    if len(list(islice(graph.datasets_named(dataset.name), 2))) > 1:
-        return ["upstream", dataset.name, "--namespace", dataset.namespace]
-    return ["upstream", dataset.name]
-
-
-def _with_state(paths: tuple[str, ...], config: Path | None, kafka: bool) -> str:
-    """A command for the same input, with a state folder that is no part of it."""
-    state = Path(_SUGGESTED_STATE)
-    if any(is_read_from(state, Path(path)) for path in paths):
-        state = Path(f".{state}")
-    given = ["--config", config] if config else []
-    safe = [f"./{path}" if path[:1] == "-" and Path(path) != STDIN else path for path in paths]
-    return command_line("run", *safe, *["--kafka"] * kafka, *given, "--state", state)
+    with AsyncRuntime(runtime) as async_runtime:
+        return run_until_signal(config, read_kafka(config, async_runtime, to_end=True))

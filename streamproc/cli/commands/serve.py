@@ -1,4 +1,4 @@
-"""`streamproc serve`."""
+"""`streamproc serve`: the embedded runtime as a long-running server."""
 
 import logging
 from collections.abc import Callable
@@ -7,11 +7,13 @@ from pathlib import Path
 
 import click
 
+from streamproc.aio import all_of
+from streamproc.cli.kafka_runner import require_routers, run_until_signal
 from streamproc.cli.local_run import Delivery, open_embedded, output_options
 from streamproc.cli.options import config_option, port_option, state_option
 from streamproc.cli.output.exits import WRONG_USAGE, CommandError
 from streamproc.cli.output.progress import LogLines
-from streamproc.cli.process import require_routers, run_until_signal, start_logging
+from streamproc.cli.process import start_logging
 from streamproc.config.settings import Config
 from streamproc.embedded.async_runtime import AsyncRuntime
 from streamproc.embedded.results import Result
@@ -47,9 +49,9 @@ def serve(
             'a source with payload = "records" needs --records-out FILE', WRONG_USAGE
         )
     start_logging(config)
-    with open_embedded(config, state, (), records_out, dead_letters_out) as (database, files):
-        delivery = Delivery(LogLines(), *files, keeps_state=True, shows_all=True)
-        serve_state(config, database, delivery, port, kafka=kafka or bool(config.sources))
+    with open_embedded(config, state, (), records_out, dead_letters_out) as (database, dumps):
+        writer = Delivery(LogLines(), *dumps, keeps_state=True, shows_all=True)
+        serve_state(config, database, writer, port, kafka=kafka or bool(config.sources))
     log.info("Stopped.")
 
 
@@ -62,16 +64,19 @@ def serve_state(
     kafka: bool,
     on_listening: Callable[[], None] = lambda: None,
 ) -> None:
-    """Until SIGTERM or Ctrl-C."""
-    from streamproc.aio import all_of
+    """Serve an open database until SIGTERM or Ctrl-C. With `kafka`, also read the sources."""
+    # Imported here, because `--help` and `demo` load this module and need no Kafka or HTTP.
     from streamproc.embedded.kafka_feed import read_kafka
     from streamproc.runtime.metrics import observe_commit
     from streamproc.server.single import serve_http
 
     on_commit = partial(observe_commit, "all")
     runtime = Runtime(database, config, deliver, serving=True, on_commit=on_commit)
-    with AsyncRuntime(runtime) as engine:
-        jobs = [engine.tick(), serve_http(config, database, engine, port, on_listening)]
+    with AsyncRuntime(runtime) as async_runtime:
+        tasks = [
+            async_runtime.tick(),
+            serve_http(config, database, async_runtime, port, on_listening),
+        ]
         if kafka:
-            jobs.append(read_kafka(config, engine, to_end=False))
-        run_until_signal(all_of(jobs), config)
+            tasks.append(read_kafka(config, async_runtime, to_end=False))
+        run_until_signal(config, all_of(tasks))

@@ -1,4 +1,4 @@
-"""`streamproc worker`"""
+"""`streamproc worker`: one worker of a fleet."""
 
 from pathlib import Path
 
@@ -6,9 +6,10 @@ import click
 from msgspec import ValidationError, convert
 from msgspec.structs import asdict, replace
 
+from streamproc.cli.kafka_runner import require_routers
 from streamproc.cli.options import config_option, config_path, port_option, state_option
 from streamproc.cli.output.exits import WRONG_USAGE, CommandError
-from streamproc.cli.process import require_routers, start_logging
+from streamproc.cli.process import start_logging
 from streamproc.config.settings import Config
 from streamproc.config.worker import Worker
 
@@ -34,17 +35,22 @@ def worker(config: Config, state: Path, port: int, advertised_url: str | None) -
 
     require_routers(config)
     if advertised_url is not None:
-        try:
-            settings = convert(asdict(config.worker) | {"advertised_url": advertised_url}, Worker)
-        except ValidationError as error:
-            raise click.BadParameter(str(error), param_hint="--advertised-url") from None
-        config = replace(config, worker=settings)
-
+        config = _with_advertised_url(config, advertised_url)
     web = config.web
     if not (web.is_local or web.read_token or web.admin_token or web.allow_unauthenticated):
         raise CommandError("web.read_token is needed: workers send it to each other", WRONG_USAGE)
+
     start_logging(config)
     try:
         run_worker(config, state, port, has_config_file=config_path() is not None)
     except (TopicError, KafkaFailure) as error:
         raise CommandError(str(error)) from None
+
+
+def _with_advertised_url(config: Config, url: str) -> Config:
+    """Override the setting, with the same validation as it gets in a file."""
+    try:
+        settings = convert(asdict(config.worker) | {"advertised_url": url}, Worker)
+    except ValidationError as error:
+        raise click.BadParameter(str(error), param_hint="--advertised-url") from None
+    return replace(config, worker=settings)

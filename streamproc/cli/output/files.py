@@ -1,4 +1,4 @@
-"""Where JSON Lines are written: stdout, and dump files."""
+"""Writes JSON Lines to stdout and to dump files, and checks that no output overlaps an input."""
 
 import os
 import stat
@@ -15,11 +15,12 @@ STDIN = Path("-")
 
 
 def print_lines(lines: Iterable[bytes]) -> None:
+    """Write lines to stdout, and flush them."""
     _write_lines(sys.stdout.buffer, lines, "to stdout")
 
 
 def _write_lines(file: BinaryIO, lines: Iterable[bytes], name: str) -> None:
-    """Durable on return, because a commit may follow that marks these lines as delivered."""
+    """Write, flush and sync: after the commit that may follow, the lines do not come again."""
     try:
         for line in lines:
             rest = line + b"\n"
@@ -39,7 +40,9 @@ def _write_lines(file: BinaryIO, lines: Iterable[bytes], name: str) -> None:
 
 
 class DumpFile:
-    def __init__(self, path: Path, append: bool) -> None:
+    """An output file of records, one to a line. Each write is on the disk when it returns."""
+
+    def __init__(self, path: Path, *, append: bool) -> None:
         self.path = path
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -86,13 +89,15 @@ def check_outputs(outputs: Mapping[str, Path | None], inputs: Sequence[Path]) ->
 
 
 def is_read_from(path: Path, read: Path) -> bool:
-    """Whether reading `read` would read `path`. In a folder, hidden names are left out."""
+    """Whether reading `read` would read `path`. In a directory, hidden names are left out."""
     if read == STDIN:
         return _is_stdin(path)
     if path.exists() and read.exists() and path.samefile(read):
         return True
     path, read = path.resolve(), read.resolve()
-    return path.is_relative_to(read) and all(p[0] != "." for p in path.relative_to(read).parts)
+    if not path.is_relative_to(read):
+        return False
+    return not any(part.startswith(".") for part in path.relative_to(read).parts)
 
 
 def _is_stdin(path: Path) -> bool:

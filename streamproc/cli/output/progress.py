@@ -16,7 +16,11 @@ _SHOW_AFTER_SECONDS = 0.5
 
 
 class ProgressBar:
-    """Drawn on a terminal, for input of a known size. A short run never even imports rich."""
+    """Shows on stderr how much of the input has been read, and prints warnings without garbling.
+
+    It is drawn only on a terminal, for input of a known size, and after half a second. So a short
+    run never imports rich.
+    """
 
     def __init__(self, total_bytes: int | None) -> None:
         self._total_bytes = total_bytes
@@ -31,7 +35,9 @@ class ProgressBar:
     def draw(self, records: int) -> None:
         if not self._wanted or time.monotonic() < self._show_at:
             return
-        bar = self._bar = self._bar or self._make_bar()
+        if self._bar is None:
+            self._bar = self._make_bar()
+        bar = self._bar
         bar.update(
             bar.task_ids[0], completed=self._bytes_read, description=counted(records, "record")
         )
@@ -44,6 +50,7 @@ class ProgressBar:
             self._bar.stop()
 
     def say(self, line: str) -> None:
+        """Print a line on stderr. The next `draw` puts the bar below it."""
         self.erase()
         click.echo(line, err=True)
 
@@ -65,7 +72,7 @@ class ProgressBar:
 
 
 class LogLines:
-    """In place of a progress bar, for a process that has no end: its warnings go to the log."""
+    """Replaces the progress bar in a server: it draws nothing, and logs each warning."""
 
     def draw(self, records: int) -> None:
         pass

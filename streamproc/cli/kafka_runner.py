@@ -1,0 +1,48 @@
+"""Runs a command's coroutine against Kafka, and turns Kafka's failures into command errors.
+
+The Kafka client is imported inside the functions, so that commands which do not use it start fast.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any, TypeVar
+
+from streamproc.aio import until_signal
+from streamproc.cli.options import config_path
+from streamproc.cli.output.exits import WRONG_USAGE, CommandError
+from streamproc.config.settings import Config
+
+T = TypeVar("T")
+
+
+def require_routers(config: Config) -> None:
+    """Refuse a Venice store with no router, without which its current topic cannot be found."""
+    for index, source in enumerate(config.sources):
+        if source.store and not source.router_url:
+            raise CommandError(
+                f"{config_path()}: sources[{index}]: reading Kafka needs a router_url to follow "
+                f'the store "{source.store}"; give one, or the topic of one version',
+                WRONG_USAGE,
+            )
+
+
+def run_on_kafka(config: Config, work: Callable[[], Awaitable[T]], *, verb: str) -> T:
+    """Run the work on a new event loop. A failure is reported as "cannot VERB Kafka at ..."."""
+    from streamproc.kafka.clients import silence_aiokafka
+    from streamproc.kafka.errors import KafkaFailure, TopicError
+
+    async def main() -> T:
+        silence_aiokafka()
+        return await work()
+
+    try:
+        return asyncio.run(main())
+    except TopicError as error:
+        raise CommandError(str(error)) from None
+    except KafkaFailure as failure:
+        raise CommandError(f"cannot {verb} Kafka at {config.kafka.brokers}: {failure}") from None
+
+
+def run_until_signal(config: Config, work: Coroutine[Any, Any, None]) -> int | None:
+    """Run work that reads Kafka, until it ends or SIGINT or SIGTERM comes. Return any signal."""
+    return run_on_kafka(config, lambda: until_signal(work), verb="read from")
