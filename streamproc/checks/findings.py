@@ -1,15 +1,17 @@
-"""The answer to "what breaks if I drop this"."""
+"""The answer to "what breaks if I drop this", and its JSON."""
 
 from collections.abc import Iterable
-from typing import Any, Literal
+from typing import Literal
 
-from msgspec import Struct, field
+from msgspec import UNSET, Struct, UnsetType, field
 
 from streamproc.model.datasets import Dataset, Job
-from streamproc.model.edges import dataset_as_json, job_as_json
 from streamproc.model.times import format_time
+from streamproc.queries.responses import DatasetJson, JobJson
 
 Verdict = Literal["safe", "breaks", "unknown"]
+
+WORST_FIRST: tuple[Verdict, ...] = ("breaks", "unknown", "safe")
 
 
 class CheckTarget(Struct, frozen=True):
@@ -21,103 +23,182 @@ class CheckTarget(Struct, frozen=True):
 
 
 class Dependant(Struct):
+    """A dataset downstream of what is checked."""
+
     dataset: Dataset
     depth: int
     certain: bool = False
-    """False where it depends on the table, and nothing says whether on this column."""
+    """False if every path to it involves a guess, such as an edge with no column links."""
     columns: set[str] = field(default_factory=set)
     whole: bool = False
-    """Every row of it may change, as where the column filters or joins."""
+    """Whether every row of it may change, as when the checked column filters or joins."""
     via: set[Dataset] = field(default_factory=set)
+    """Its direct sources on the paths to it."""
     jobs: dict[Job, int | None] = field(default_factory=dict)
-    """With the time of each one's last run."""
-    marks: list[str] = field(default_factory=list)
-
-    def as_json(self) -> dict[str, Any]:
-        return {
-            **dataset_as_json(self.dataset),
-            "depth": self.depth,
-            "certain": self.certain,
-            "columns": sorted(self.columns),
-            "whole": self.whole,
-            "via": [dataset_as_json(source) for source in sorted(self.via)],
-            "jobs": [
-                job_as_json(j) | {"last_run": format_time(self.jobs[j])} for j in sorted(self.jobs)
-            ],
-            **dict.fromkeys(self.marks, True),
-        }
+    """The jobs that write it from those, each with the time of its last run."""
+    labels: list[str] = field(default_factory=list)
+    """As `Trace.labels` gives them."""
 
 
-class Reader(Struct):
+class DependentRead(Struct):
+    """A job or a user that reads what is checked, or a dependant of it, and writes nothing."""
+
     reader: Job
     dataset: Dataset
     columns: list[str]
     last_ms: int
     certain: bool
 
-    def as_json(self) -> dict[str, Any]:
-        return {
-            "reader": job_as_json(self.reader),
-            "dataset": dataset_as_json(self.dataset),
-            "columns": self.columns,
-            "last_read": format_time(self.last_ms),
-            "certain": self.certain,
-        }
-
 
 class Finding(Struct):
-    suspect: CheckTarget
+    """What depends on one table or column, and whether that is known for sure."""
+
+    target: CheckTarget
     dataset: Dataset | None = None
+    """With `column`, what the target resolved to. None if it was not found."""
     column: str | None = None
     reasons: list[str] = field(default_factory=list)
     """Why more may depend on it than is listed as certain."""
     dependants: list[Dependant] = field(default_factory=list)
-    readers: list[Reader] = field(default_factory=list)
+    readers: list[DependentRead] = field(default_factory=list)
     left_out: int = 0
-    """The jobs and readers that were passed over, as they have not run lately."""
+    """How many jobs and readers were passed over, as they have not run lately."""
     truncated: bool = False
     watching_since_ms: int | None = None
 
     @property
     def verdict(self) -> Verdict:
-        sure = [each.certain for each in self.dependants] + [r.certain for r in self.readers]
-        if any(sure):
+        """Any doubt makes it "unknown": "safe" needs nothing found, and no reason to doubt that."""
+        found: list[Dependant | DependentRead] = [*self.dependants, *self.readers]
+        if any(each.certain for each in found):
             return "breaks"
-        return "unknown" if self.reasons or sure else "safe"
+        return "unknown" if found or self.reasons else "safe"
 
     @property
     def title(self) -> str:
-        name = self.dataset.name if self.dataset else self.suspect.dataset
-        column = self.column or self.suspect.column
+        name = self.dataset.name if self.dataset else self.target.dataset
+        column = self.column or self.target.column
         return f"{name}.{column}" if column else name
 
-    def as_json(self) -> dict[str, Any]:
-        typed = {"namespace": self.suspect.namespace, "name": self.suspect.dataset}
-        return {
-            "dataset": dataset_as_json(self.dataset) if self.dataset else typed,
-            "column": self.column or self.suspect.column,
-            "verdict": self.verdict,
-            "reasons": self.reasons,
-            "dependants": [each.as_json() for each in self.dependants],
-            "readers": [each.as_json() for each in self.readers],
-            "left_out": self.left_out,
-            "truncated": self.truncated,
-        }
+
+def worst_verdict(findings: Iterable[Finding]) -> Verdict:
+    return min((finding.verdict for finding in findings), key=WORST_FIRST.index, default="safe")
 
 
-def worst(findings: Iterable[Finding]) -> Verdict:
-    verdicts = {finding.verdict for finding in findings}
-    return "breaks" if "breaks" in verdicts else "unknown" if "unknown" in verdicts else "safe"
+def watching_since_ms(findings: Iterable[Finding]) -> int | None:
+    """Return since when runs are known, from the first finding that the graph answered."""
+    times = (finding.watching_since_ms for finding in findings)
+    return next((time_ms for time_ms in times if time_ms is not None), None)
 
 
-def watched_since_ms(findings: Iterable[Finding]) -> int | None:
-    return next((f.watching_since_ms for f in findings if f.watching_since_ms is not None), None)
+class DependantJobJson(JobJson):
+    """A job that writes a dependant."""
+
+    last_run: str | None
 
 
-def findings_as_json(findings: list[Finding], since_ms: int | None) -> dict[str, Any]:
-    return {
-        "verdict": worst(findings),
-        "since": format_time(since_ms),
-        "watching_since": format_time(watched_since_ms(findings)),
-        "findings": [finding.as_json() for finding in findings],
-    }
+class DependantJson(DatasetJson, omit_defaults=True):
+    """A dataset downstream of what is checked. `whole` means that every row may change."""
+
+    depth: int
+    certain: bool
+    columns: list[str]
+    whole: bool
+    via: list[DatasetJson]
+    jobs: list[DependantJobJson]
+    dropped: bool = False
+    pattern: bool = False
+
+
+class DependentReadJson(Struct):
+    """A job or a user that reads what is checked, or a dependant of it."""
+
+    reader: JobJson
+    dataset: DatasetJson
+    columns: list[str]
+    last_read: str | None
+    certain: bool
+
+
+class CheckedDatasetJson(Struct):
+    """The dataset that was checked. If it was not found, this is what was asked for."""
+
+    namespace: str | None
+    name: str
+
+
+class FindingJson(Struct):
+    """What depends on one table or column. `reasons` says why there may be more."""
+
+    dataset: CheckedDatasetJson
+    column: str | None
+    verdict: Verdict
+    reasons: list[str]
+    dependants: list[DependantJson]
+    readers: list[DependentReadJson]
+    left_out: int
+    truncated: bool
+
+
+class CheckResponse(Struct):
+    """A finding for each table or column, and the worst of their verdicts."""
+
+    verdict: Verdict
+    since: str | None
+    watching_since: str | None
+    findings: list[FindingJson]
+    markdown: str | UnsetType = UNSET
+
+
+def check_response(findings: list[Finding], since_ms: int | None) -> CheckResponse:
+    return CheckResponse(
+        verdict=worst_verdict(findings),
+        since=format_time(since_ms),
+        watching_since=format_time(watching_since_ms(findings)),
+        findings=[_finding_json(finding) for finding in findings],
+    )
+
+
+def _finding_json(finding: Finding) -> FindingJson:
+    if finding.dataset:
+        dataset = CheckedDatasetJson(finding.dataset.namespace, finding.dataset.name)
+    else:
+        dataset = CheckedDatasetJson(finding.target.namespace, finding.target.dataset)
+    return FindingJson(
+        dataset=dataset,
+        column=finding.column or finding.target.column,
+        verdict=finding.verdict,
+        reasons=finding.reasons,
+        dependants=[_dependant_json(dependant) for dependant in finding.dependants],
+        readers=[_read_json(read) for read in finding.readers],
+        left_out=finding.left_out,
+        truncated=finding.truncated,
+    )
+
+
+def _dependant_json(dependant: Dependant) -> DependantJson:
+    return DependantJson(
+        namespace=dependant.dataset.namespace,
+        name=dependant.dataset.name,
+        depth=dependant.depth,
+        certain=dependant.certain,
+        columns=sorted(dependant.columns),
+        whole=dependant.whole,
+        via=[DatasetJson.of(source) for source in sorted(dependant.via)],
+        jobs=[
+            DependantJobJson(job.namespace, job.name, job.engine, format_time(last_run_ms))
+            for job, last_run_ms in sorted(dependant.jobs.items())
+        ],
+        dropped="dropped" in dependant.labels,
+        pattern="pattern" in dependant.labels,
+    )
+
+
+def _read_json(read: DependentRead) -> DependentReadJson:
+    return DependentReadJson(
+        reader=JobJson.of(read.reader),
+        dataset=DatasetJson.of(read.dataset),
+        columns=read.columns,
+        last_read=format_time(read.last_ms),
+        certain=read.certain,
+    )

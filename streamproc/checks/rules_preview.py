@@ -1,8 +1,9 @@
-"""What a configuration's dataset rules would do to a stored graph."""
+"""What a configuration's naming rules would do to a stored graph."""
 
 from collections import Counter
 from collections.abc import Iterator
 
+from more_itertools import constrained_batches
 from msgspec import Struct, field
 
 from streamproc.config.settings import MIB, Config
@@ -20,14 +21,16 @@ _COPY_BYTES = 4 * MIB
 
 
 class Preview(Struct):
+    """The edge changes that the rules would cause."""
+
     changes: Counter[str] = field(default_factory=Counter)
-    """By op."""
+    """How many there would be of each op."""
     examples: list[tuple[Op, Dataset, Dataset]] = field(default_factory=list)
     """The op, source and target of the first few changes of each op."""
 
 
 def preview_rules(graph_lane: Store, config: Config, now_ms: int) -> Preview:
-    """Runs the real graph stage on a temporary copy, so the lane itself is only read."""
+    """Run the real graph stage on a temporary copy, so that the lane itself is only read."""
     preview = Preview()
     with open_database() as copy:
         _copy(graph_lane, copy)
@@ -40,18 +43,18 @@ def preview_rules(graph_lane: Store, config: Config, now_ms: int) -> Preview:
 
 
 def _copy(graph_lane: Store, copy: Database) -> None:
-    rows: dict[bytes, bytes] = {}
-    size = 0
-    for key, value in graph_lane.scan(b"", b"\xff"):  # a key starts with UTF-8 text
-        rows[key] = value
-        size += len(key) + len(value)
-        if size >= _COPY_BYTES:
-            copy.write({GRAPH_LANE: rows})
-            rows, size = {}, 0
-    copy.write({GRAPH_LANE: rows})
+    rows = graph_lane.scan(b"", b"\xff")  # a key starts with UTF-8 text
+    for batch in constrained_batches(rows, _COPY_BYTES, get_len=_row_size, strict=False):
+        copy.write({GRAPH_LANE: dict(batch)})
+
+
+def _row_size(row: tuple[bytes, bytes]) -> int:
+    key, value = row
+    return len(key) + len(value)
 
 
 def _changes(database: Database, stage: GraphStage, now_ms: int) -> Iterator[EdgeChange]:
+    """Run the stage with no input, until it has re-resolved everything under its rules."""
     more = True
     while more:
         state = State(database.lane(GRAPH_LANE))

@@ -1,7 +1,7 @@
-"""Where a command that reads gets its answers: from a state folder, or from a server by --url."""
+"""How a command runs its queries: on a state directory, or on the server at --url."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property, wraps
 from pathlib import Path
@@ -13,20 +13,25 @@ import msgspec
 from click.core import ParameterSource
 
 from streamproc.cli.options import config_option, state_option
-from streamproc.cli.output.exits import WRONG_USAGE, CommandError
-from streamproc.cli.output.text import command_line, printable, quoted
+from streamproc.cli.output.exits import CommandError
+from streamproc.cli.output.text import warn
 from streamproc.config.settings import Config
 from streamproc.model.lanes import GRAPH_LANE
 from streamproc.naming.credentials import without_credentials
 from streamproc.queries.base import Answers, Query, ask_lanes
-from streamproc.queries.graph.queries import Choice, NotFound, Unsettled, unsettled
-from streamproc.queries.status.summary import graph_is_elsewhere
+from streamproc.queries.graph.view import GraphView, Unsettled
 from streamproc.state.rocks import Database
 from streamproc.state.store import Store
 
 A = TypeVar("A")
 
 _TIMEOUT_SECONDS = 60
+
+RE_RESOLVING = (
+    "The graph is being re-resolved under changed rules, so some edges still follow the old ones. "
+    "If nothing is running on this state, `run` with its --state and --config finishes that."
+)
+_REBUILDING = "A rebuild has not caught up yet, so these are the edges as they were before it."
 
 
 class HttpStatusError(CommandError):
@@ -38,6 +43,8 @@ class HttpStatusError(CommandError):
 
 
 class QueryClient:
+    """Runs queries for a command, which need not know whether it has --state or --url."""
+
     def __init__(
         self, state: Path | None, url: str | None, config: Config, token: str = ""
     ) -> None:
@@ -48,26 +55,30 @@ class QueryClient:
 
     @property
     def arguments(self) -> list[object]:
-        """For a command that is suggested next."""
+        """The options that point a suggested next command at the same place."""
         return ["--url", self.url] if self.url else ["--state", self.state]
 
     def ask(self, query: Query[A]) -> Answers[A]:
+        """Run a query. All calls see a state directory as it was at the first."""
         if self.url:
             return self._ask_server(query)
-        return self._ask_folder(query, self._database)
+        return self._ask_database(query, self._database)
 
     def ask_afresh(self, query: Query[A]) -> Answers[A]:
-        """`ask` sees a folder as it was at the first question. This may be called on any thread."""
+        """Run a query on the state as it is now. This may be called on any thread."""
         if not self.state:
             return self._ask_server(query)
         with Database(self.state, read_only=True) as database:
-            return self._ask_folder(query, database)
+            return self._ask_database(query, database)
 
-    def _ask_folder(self, query: Query[A], database: Database) -> Answers[A]:
-        lanes = {*database.lane_names(), *([] if graph_is_elsewhere(database) else [GRAPH_LANE])}
+    def _ask_database(self, query: Query[A], database: Database) -> Answers[A]:
+        lanes = set(database.lane_names())
+        if not _graph_is_elsewhere(database):
+            lanes.add(GRAPH_LANE)  # even with no rows yet: an empty graph is an answer
         return ask_lanes(query, sorted(lanes), database, self._config)
 
     def ask_graph(self, query: Query[A]) -> A:
+        """Return the graph lane's answer, or end the command if it gives none."""
         answers = self.ask(query)
         if GRAPH_LANE in answers.by_lane:
             return answers.by_lane[GRAPH_LANE]
@@ -77,24 +88,26 @@ class QueryClient:
 
     @cached_property
     def _database(self) -> Database:
-        """Read-only, so that it works while another process writes."""
+        """The state directory, opened read-only so that another process may be writing to it."""
         if not self.state:
             raise click.UsageError("Give --state DIR, or --url for a running server or fleet.")
         return click.get_current_context().with_resource(Database(self.state, read_only=True))
 
     def get(self, path: str) -> bytes:
-        """A route of the server."""
+        """GET a route of the server, and return the body."""
         return self._request(path, None, {})
 
     def post(self, path: str) -> bytes:
+        """POST to a route of the server, and return the body of its response."""
         return self._request(path, b"", {})
 
     def _ask_server(self, query: Query[A]) -> Answers[A]:
         from streamproc.web import rpc
 
-        body, kind = rpc.encode_query(query), {"Content-Type": rpc.MSGPACK}
+        headers = {"Content-Type": rpc.MSGPACK}
+        reply = self._request(rpc.ASK_PATH, rpc.encode_query(query), headers)
         try:
-            return rpc.decode_answers(query, self._request(rpc.ASK_PATH, body, kind))
+            return rpc.decode_answers(query, reply)
         except msgspec.DecodeError:
             raise CommandError("what answers at --url is not streamproc of this release") from None
 
@@ -112,8 +125,8 @@ class QueryClient:
                 return bytes(response.read())
         except HTTPError as error:
             with error:
-                said = error.read(300).decode(errors="replace")
-            message = f"{shown} answered {error.code}: {said}"
+                detail = error.read(300).decode(errors="replace")
+            message = f"{shown} answered {error.code}: {detail}"
             if error.code == 401:
                 message += " Give it in STREAMPROC_TOKEN, or with --token-file."
             raise HttpStatusError(error.code, message) from None
@@ -124,8 +137,8 @@ class QueryClient:
             ) from None
 
 
-def _token(file: TextIO | None) -> str:
-    """There is no option for the token itself, which `ps` would show."""
+def _read_token(file: TextIO | None) -> str:
+    """Read the file, or else the variable. No option takes the token, as `ps` would show it."""
     token = (file.read() if file else os.environ.get("STREAMPROC_TOKEN", "")).strip()
     if not (token.isascii() and token.isprintable()):
         raise click.UsageError("The token must be one line of ASCII.")
@@ -133,7 +146,10 @@ def _token(file: TextIO | None) -> str:
 
 
 def client_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Passes `where: Where` and `config: Config`. An option wins over the other's variable."""
+    """Add --state, --url, --token-file and --config, and pass the command `client` and `config`.
+
+    If there is both a state and a URL, the one on the command line wins over the one in a variable.
+    """
 
     @state_option(required=False)
     @click.option(
@@ -151,75 +167,44 @@ def client_options(command: Callable[..., None]) -> Callable[..., None]:
     )
     @config_option
     @wraps(command)
-    def with_where(
+    def with_client(
         state: Path | None, url: str | None, token_file: TextIO | None, config: Config, **rest: Any
     ) -> None:
         if state and url:
-            source = click.get_current_context().get_parameter_source
-            typed = [
-                name for name in ("state", "url") if source(name) is ParameterSource.COMMANDLINE
-            ]
-            if len(typed) != 1:
+            if _was_typed("state") == _was_typed("url"):
                 raise click.UsageError("Give --state or --url, not both.")
-            state, url = (state, None) if typed == ["state"] else (None, url)
+            if _was_typed("state"):
+                url = None
+            else:
+                state = None
         if url and urlsplit(url).scheme not in ("http", "https"):
             raise click.BadParameter("it must begin with http:// or https://", param_hint="--url")
-        command(client=QueryClient(state, url, config, _token(token_file)), config=config, **rest)
+        client = QueryClient(state, url, config, _read_token(token_file))
+        command(client=client, config=config, **rest)
 
-    return with_where
-
-
-RE_RESOLVING = (
-    "The graph is being re-resolved under changed rules, so some edges still follow the old ones. "
-    "If nothing is running on this state, `run` with its --state and --config finishes that."
-)
-
-REBUILDING = "A rebuild has not caught up yet, so these are the edges as they were before it."
+    return with_client
 
 
-def warn_if(why: Unsettled | None) -> None:
-    if why:
-        message = REBUILDING if why == "rebuilding" else RE_RESOLVING
-        click.echo(f"{click.style('warning:', fg='yellow')} {message}", err=True)
+def _was_typed(option: str) -> bool:
+    return click.get_current_context().get_parameter_source(option) is ParameterSource.COMMANDLINE
+
+
+def warn_if_unsettled(unsettled: Unsettled | None) -> None:
+    if unsettled:
+        warn(_REBUILDING if unsettled == "rebuilding" else RE_RESOLVING)
+
+
+def _graph_is_elsewhere(database: Database) -> bool:
+    """Whether this is the state directory of a fleet worker that has no copy of the graph."""
+    return GRAPH_LANE not in database.lane_names() and database.is_replica()
 
 
 @contextmanager
 def open_graph_lane(state: Path) -> Iterator[Store]:
-    """Read-only, so that it works while another process writes."""
+    """Open a state directory's graph lane read-only, for work that is not a query."""
     with Database(state, read_only=True) as database:
-        if graph_is_elsewhere(database):
+        if _graph_is_elsewhere(database):
             raise CommandError(f"{state} is the folder of a worker that does not hold the graph")
         lane = database.lane(GRAPH_LANE)
-        warn_if(unsettled(lane))
+        warn_if_unsettled(GraphView(lane).unsettled())
         yield lane
-
-
-_CHOICES_SHOWN = 20
-
-
-def failure_of(error: NotFound, client: QueryClient, in_one_word: bool = False) -> CommandError:
-    """`in_one_word` is for a command that has no --namespace."""
-    datasets = [_as_arguments(choice, in_one_word) for choice in error.datasets]
-    if error.kind == "ambiguous":
-        return CommandError(_offer(error, "Choose one:", datasets), WRONG_USAGE)
-    if near := datasets or error.near_columns:
-        return CommandError(_offer(error, "Did you mean:", near))
-    if error.kind == "column":
-        return CommandError(_offer(error, "These are named:", error.known_columns))
-    return CommandError(
-        _offer(error, "To see what is:", [command_line("edges", *client.arguments)])
-    )
-
-
-def _as_arguments(choice: Choice, in_one_word: bool) -> str:
-    if in_one_word and choice.needs_namespace:
-        return quoted(f"{choice.dataset.namespace}/{choice.dataset.name.lstrip('/')}")
-    name, namespace = quoted(choice.dataset.name), quoted(choice.dataset.namespace)
-    return f"{name} --namespace {namespace}" if choice.needs_namespace else name
-
-
-def _offer(error: NotFound, lead: str, choices: Sequence[str]) -> str:
-    shown = [printable(choice) for choice in choices[:_CHOICES_SHOWN]]
-    if len(choices) > len(shown):
-        shown.append(f"and {len(choices) - len(shown):,} more")
-    return "\n  ".join([f"{printable(error.message)}. {lead}", *shown])

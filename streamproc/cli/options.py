@@ -1,4 +1,4 @@
-"""The options that several commands share."""
+"""The options, parameter types and kind of group that several commands share."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -14,13 +14,45 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 _CONFIG_PATH = "streamproc.config_path"
 
+
+class _Name(click.ParamType):
+    """A name that is not empty and is valid UTF-8, which a command line need not be."""
+
+    name = "text"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        if not value:
+            self.fail("it cannot be empty", param, ctx)
+        try:
+            return str(value.encode().decode())
+        except UnicodeEncodeError:
+            self.fail("it must be UTF-8", param, ctx)
+
+
+class _Time(click.ParamType):
+    """A time or a duration ago, converted to epoch milliseconds."""
+
+    name = "time"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        try:
+            return parse_time(value, wall_clock_ms())
+        except ValueError as error:
+            self.fail(str(error), param, ctx)
+
+
+NAME = _Name()
+
+TIME = _Time()
+
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 yes_option = click.option("--yes", is_flag=True, help="Go ahead, and make the changes.")
 
 
 def config_option(command: F) -> F:
-    """Passes `config: Config`, which has the defaults where no file is named."""
+    """Add --config, and pass `config: Config`, which has the defaults if no file is named."""
     return click.option(
         "--config",
         type=click.Path(path_type=Path),
@@ -54,7 +86,7 @@ def port_option(command: F) -> F:
 
 
 def state_option(required: bool) -> Callable[[F], F]:
-    """Passes `state: Path | None`."""
+    """Add --state, and pass `state: Path | None`."""
     return click.option(
         "--state",
         type=click.Path(file_okay=False, path_type=Path),
@@ -66,36 +98,8 @@ def state_option(required: bool) -> Callable[[F], F]:
     )
 
 
-class _Name(click.ParamType):
-    name = "text"
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
-        if not value:
-            self.fail("it cannot be empty", param, ctx)
-        try:
-            return str(value.encode().decode())
-        except UnicodeEncodeError:
-            self.fail("it must be UTF-8", param, ctx)
-
-
-class _Time(click.ParamType):
-    name = "time"
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
-        try:
-            return parse_time(value, wall_clock_ms())
-        except ValueError as error:
-            self.fail(str(error), param, ctx)
-
-
-NAME = _Name()
-
-TIME = _Time()
-"""Gives epoch milliseconds."""
-
-
 class Group(click.Group):
-    """Lists its subcommands in the order of their definition, with their whole summaries."""
+    """A group whose help lists its subcommands in the order defined, with whole summaries."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)

@@ -1,4 +1,4 @@
-"""Graphviz's DOT."""
+"""A diagram in Graphviz's DOT language."""
 
 from collections.abc import Iterable, Iterator
 
@@ -13,7 +13,8 @@ def dot_lines(shapes: Iterable[Shape]) -> Iterator[str]:
     for shape in shapes:
         label = "\\n".join(line.translate(_ESCAPES) for line in shape.lines)
         if isinstance(shape, Box):
-            subject, style = shape.id, ", style=bold" if shape.bold else ""
+            subject = shape.id
+            style = ", style=bold" if shape.bold else ""
         else:
             subject = f"{shape.source} -> {shape.target}"
             style = ", style=dashed" if shape.dashed else ""

@@ -4,81 +4,109 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from streamproc.checks.findings import Dependant, Finding, Reader, watched_since_ms, worst
-from streamproc.model.datasets import Job
+from streamproc.checks.findings import (
+    WORST_FIRST,
+    Dependant,
+    DependentRead,
+    Finding,
+    watching_since_ms,
+    worst_verdict,
+)
 from streamproc.model.times import format_time
+from streamproc.render.labels import abridged, escape_unprintable, job_name, job_names
 
-COMMENT_CHARACTERS = 60_000
+MAX_COMMENT_CHARACTERS = 60_000
 """GitHub refuses a comment of over 65,536."""
 
-_ROWS = 50
-_NAMES = 5
-_NAME_CHARACTERS = 300
+_MAX_ROWS = 50
+_MAX_NAMES = 5
+_MAX_NAME_CHARACTERS = 300
 _TITLES = {"safe": "safe to drop", "breaks": "something breaks", "unknown": "not known to be safe"}
-_WORST_FIRST = ["breaks", "unknown", "safe"]
 
 
 def headline(finding: Finding) -> str:
-    parts = []
-    for certain, verb in (True, "depend"), (False, "may depend"):
-        datasets = sum(each.certain == certain for each in finding.dependants)
-        readers = len({each.reader for each in finding.readers if each.certain == certain})
-        counts = [
-            f"{n:,} {noun}{'s' * (n > 1)}"
-            for n, noun in ((datasets, "dataset"), (readers, "reader"))
-            if n
-        ]
-        if counts:
-            parts.append(
-                f"{' and '.join(counts)} {verb}{'s' * (certain and datasets + readers == 1)} on it"
-            )
-    if not parts:
-        parts.append(
-            "nothing depends on it" if finding.verdict == "safe" else "it cannot be judged"
-        )
+    """Sum up a finding, as in "2 datasets and 1 reader depend on it"."""
+    clauses = [_count_clause(finding, certain=True), _count_clause(finding, certain=False)]
+    text = "; ".join(filter(None, clauses))
+    if not text:
+        text = "nothing depends on it" if finding.verdict == "safe" else "it cannot be judged"
     if finding.left_out:
-        parts.append(f"{finding.left_out:,} left out as not run lately")
-    return "; ".join(parts)
+        text += f"; {finding.left_out:,} left out as not run lately"
+    return text
+
+
+def _count_clause(finding: Finding, *, certain: bool) -> str | None:
+    counts = {
+        "dataset": sum(each.certain == certain for each in finding.dependants),
+        "reader": len({each.reader for each in finding.readers if each.certain == certain}),
+    }
+    subjects = [
+        f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+        for noun, count in counts.items()
+        if count
+    ]
+    if not subjects:
+        return None
+    if not certain:
+        verb = "may depend"
+    elif sum(counts.values()) == 1:
+        verb = "depends"
+    else:
+        verb = "depend"
+    return f"{' and '.join(subjects)} {verb} on it"
 
 
 def dependant_cells(dependant: Dependant) -> tuple[str, str, str]:
-    """What of it depends, by which jobs, and when they last ran."""
-    what = [*(["every row"] if dependant.whole else []), *sorted(dependant.columns)]
-    via = [f"via {_some(sorted(each.name for each in dependant.via))}"] * (dependant.depth > 1)
-    notes = [*via, *dependant.marks, *([] if dependant.certain else ["maybe"])]
-    last = max((ms for ms in dependant.jobs.values() if ms is not None), default=None)
-    jobs = _some(map(_job, sorted(dependant.jobs)))
-    return _noted(_some(what) or "the table", notes), jobs, format_time(last) or "no time given"
+    """Return what of it is affected, by which jobs, and when they last ran."""
+    affected = sorted(dependant.columns)
+    if dependant.whole:
+        affected.insert(0, "every row")
+    notes = list(dependant.labels)
+    if dependant.depth > 1:
+        notes.insert(0, f"via {_listed(sorted(each.name for each in dependant.via))}")
+    if not dependant.certain:
+        notes.append("maybe")
+    last_run_ms = max((ms for ms in dependant.jobs.values() if ms is not None), default=None)
+    return (
+        _with_notes(_listed(affected) or "the table", notes),
+        _listed(job_names(sorted(dependant.jobs))),
+        format_time(last_run_ms) or "no time given",
+    )
 
 
-def reader_cells(reader: Reader) -> tuple[str, str, str]:
-    what = _noted(_some(reader.columns) or "the table", [] if reader.certain else ["maybe"])
-    return what, _job(reader.reader), format_time(reader.last_ms) or ""
+def reader_cells(read: DependentRead) -> tuple[str, str, str]:
+    """Return what is read, by whom, and when it last was."""
+    what = _with_notes(_listed(read.columns) or "the table", [] if read.certain else ["maybe"])
+    return what, job_name(read.reader), format_time(read.last_ms) or ""
 
 
 def basis(findings: list[Finding], since_ms: int | None) -> str:
+    """Say which runs the findings rest on, so that a reader can judge a "safe"."""
     if not findings:
         return "There is nothing to check."
-    if (watched := watched_since_ms(findings)) is None:
+    watched_ms = watching_since_ms(findings)
+    if watched_ms is None:
         return "No runs are known."
-    window = ""
-    if since_ms is not None and watched > since_ms:
-        window = " That is less than --since covers, so a job that runs rarely may be missing."
-    elif since_ms is not None:
-        window = f" Only those since {format_time(since_ms)} count."
-    return f"Judged by the runs and queries seen since {format_time(watched)}.{window}"
+    text = f"Judged by the runs and queries seen since {format_time(watched_ms)}."
+    if since_ms is None:
+        return text
+    if watched_ms > since_ms:
+        return f"{text} That is less than --since covers, so a job that runs rarely may be missing."
+    return f"{text} Only those since {format_time(since_ms)} count."
 
 
 def markdown(findings: list[Finding], since_ms: int | None) -> str:
+    """Write a pull-request comment, the worst findings first, with as many as fit."""
     if not findings:
         return "## Lineage check: nothing to check"
-    counts = Counter[str](finding.verdict for finding in findings)
-    summary = ", ".join(f"{each}: {counts[each]:,}" for each in _WORST_FIRST if counts[each])
-    blocks = [f"## Lineage check: {_TITLES[worst(findings)]}", f"{summary.capitalize()}."]
-    room = COMMENT_CHARACTERS
-    for shown, finding in enumerate(sorted(findings, key=lambda f: _WORST_FIRST.index(f.verdict))):
+    counts = Counter(finding.verdict for finding in findings)
+    summary = ", ".join(f"{each}: {counts[each]:,}" for each in WORST_FIRST if counts[each])
+    blocks = [f"## Lineage check: {_TITLES[worst_verdict(findings)]}", f"{summary.capitalize()}."]
+    room = MAX_COMMENT_CHARACTERS
+    for shown, finding in enumerate(sorted(findings, key=lambda f: WORST_FIRST.index(f.verdict))):
         block = "\n".join(_section(finding))
-        if (room := room - len(block) - 2) < 0:
+        room -= len(block) + len("\n\n")
+        if room < 0:
             blocks.append(f"{len(findings) - shown:,} more do not fit in a comment.")
             break
         blocks.append(block)
@@ -90,45 +118,39 @@ def _section(finding: Finding) -> Iterator[str]:
     if finding.reasons:
         yield ""
         yield from (f"- {_code(reason)}" for reason in finding.reasons)
-    for heading, rows in (
-        (
-            "Dataset | Affected | Jobs | Last run",
-            [(d.dataset.name, *dependant_cells(d)) for d in finding.dependants],
-        ),
-        (
-            "Read of | Columns | Reader | Last read",
-            [(r.dataset.name, *reader_cells(r)) for r in finding.readers],
-        ),
-    ):
-        if rows:
-            yield from ("", f"| {heading} |", "|---|---|---|---|")
-        for *names, time in rows[:_ROWS]:
-            cells = [_code(name).replace("|", "\\|") for name in names]
-            yield f"| {' | '.join(cells)} | {time} |"
-        if len(rows) > _ROWS:
-            yield f"| and {len(rows) - _ROWS:,} more | | | |"
+    dependants = [(each.dataset.name, *dependant_cells(each)) for each in finding.dependants]
+    yield from _table("Dataset | Affected | Jobs | Last run", dependants)
+    reads = [(each.dataset.name, *reader_cells(each)) for each in finding.readers]
+    yield from _table("Read of | Columns | Reader | Last read", reads)
 
 
-def _code(text: str) -> str:
-    """A code span, in which nothing is markup, a link or a mention."""
-    text = "".join(
-        c if c.isprintable() else ascii(c)[1:-1] for c in text[:_NAME_CHARACTERS]
-    ) + "…" * (len(text) > _NAME_CHARACTERS)
+def _table(heading: str, rows: list[tuple[str, str, str, str]]) -> Iterator[str]:
+    if not rows:
+        return
+    yield from ("", f"| {heading} |", "|---|---|---|---|")
+    for *names, time in rows[:_MAX_ROWS]:
+        cells = [_code(name).replace("|", "\\|") for name in names]
+        yield f"| {' | '.join(cells)} | {time} |"
+    if len(rows) > _MAX_ROWS:
+        yield f"| and {len(rows) - _MAX_ROWS:,} more | | | |"
+
+
+def _code(name: str) -> str:
+    """Make a code span, in which nothing is markup, a link or a mention."""
+    text = escape_unprintable(name[:_MAX_NAME_CHARACTERS])
+    if len(name) > _MAX_NAME_CHARACTERS:
+        text += "…"
     # Before a bar, a backslash would undo the escape that keeps the bar inside its cell.
     text = text.replace("\\|", "\\ |")
-    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
-    return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
+    if "`" not in text:
+        return f"`{text}`"
+    fence = max(re.findall("`+", text), key=len) + "`"
+    return f"{fence} {text} {fence}"
 
 
-def _job(job: Job) -> str:
-    return f"{job.engine} {job.name}".strip()
+def _listed(names: Iterable[str]) -> str:
+    return ", ".join(abridged(names, _MAX_NAMES))
 
 
-def _some(names: Iterable[str]) -> str:
-    every = list(names)
-    more = [f"{len(every) - _NAMES:,} more"] if len(every) > _NAMES else []
-    return ", ".join([*every[:_NAMES], *more])
-
-
-def _noted(text: str, notes: list[str]) -> str:
+def _with_notes(text: str, notes: list[str]) -> str:
     return f"{text} ({', '.join(notes)})" if notes else text

@@ -27,7 +27,9 @@ def mermaid_lines(shapes: Iterable[Shape]) -> Iterator[str]:
             if shape.bold:
                 yield f"  style {shape.id} stroke-width:3px"
         else:
-            arrow = ("-.->" if shape.dashed else "-->") + (f'|"{label}"|' if label else "")
+            arrow = "-.->" if shape.dashed else "-->"
+            if label:
+                arrow += f'|"{label}"|'
             yield f"  {shape.source} {arrow} {shape.target}"
 
 

@@ -1,4 +1,4 @@
-"""What the handlers need of a runtime, and asking a question of all its lanes, near or far."""
+"""What a handler can reach: this process, and through it the lanes of the whole deployment."""
 
 import asyncio
 from collections import defaultdict
@@ -24,12 +24,12 @@ from streamproc.web.tokens import Tokens
 
 A = TypeVar("A")
 
-PASSED_ON = "Streamproc-Passed-On"
-"""On a request from another worker, so that two cannot send one back and forth."""
+FORWARDED_HEADER = "Streamproc-Passed-On"
+"""Set on a request from another worker, so that two cannot send one back and forth."""
 
 _QUERY_THREADS = 2
-_TRACES_KEPT = 4
-_TRACE_KEPT_SECONDS = 10
+_MAX_CACHED_TRACES = 4
+_TRACE_CACHE_SECONDS = 10
 _PEER_TIMEOUT = ClientTimeout(total=10, connect=3)
 
 
@@ -38,26 +38,30 @@ class PeerError(Exception):
 
 
 class LaneDirectory(Protocol):
+    """Where each lane runs, as the runtime knows it."""
+
     url: str
-    """Of this process."""
+    """Where this process serves HTTP."""
 
     def here(self) -> list[str]:
-        """Those whose local rows are current."""
+        """The lanes whose rows in this process are current."""
         ...
 
     def elsewhere(self) -> Mapping[str, str | None]:
-        """Every other, with its owner's URL, or None while it has no owner that can answer."""
+        """Every other lane, with its worker's URL, or None while no worker can answer for it."""
         ...
 
     def expected(self) -> list[str]:
-        """Those that some worker must report on."""
+        """The lanes that some worker must report on."""
         ...
 
     def peers(self) -> list[str]:
         """The other workers' URLs."""
         ...
 
-    def reports(self) -> list[LaneReport]: ...
+    def reports(self) -> list[LaneReport]:
+        """The status of each lane in this process."""
+        ...
 
     def is_stuck(self) -> bool:
         """Whether the stages' thread has been at one batch for too long."""
@@ -65,6 +69,8 @@ class LaneDirectory(Protocol):
 
 
 class AppContext:
+    """What every handler is given. It is the `Deployment` of a server, or of one fleet worker."""
+
     def __init__(self, config: Config, database: Database, lanes: LaneDirectory) -> None:
         self.config = config
         self.lanes = lanes
@@ -73,30 +79,35 @@ class AppContext:
         self.sink_manager = SinkManager()
         self.folder = database.folder
         self.parser = Parser(config.hive.namespace, config.limits)
-        """For the checker's thread alone."""
+        """Checks posted events. Only the thread of `checker` may use it."""
         self.checker = ThreadPoolExecutor(1, thread_name_prefix="intake")
-        self.traces: TTLCache[Hashable, Any] = TTLCache(_TRACES_KEPT, _TRACE_KEPT_SECONDS)
-        """Those that are being paged, so that each page does not cost a whole walk."""
+        self.traces: TTLCache[Hashable, Any] = TTLCache(_MAX_CACHED_TRACES, _TRACE_CACHE_SECONDS)
+        """The traces that are being paged, so that each page does not cost a whole walk."""
         self._database = database
-        # Off the event loop, so that a heavy question holds up no batch.
+        # Off the event loop, so that a heavy query delays no batch.
         self._threads = ThreadPoolExecutor(_QUERY_THREADS, thread_name_prefix="queries")
 
     def close(self) -> None:
-        """Call this before the database is closed."""
+        """Stop the threads. Call this before the database is closed."""
         self.checker.shutdown(cancel_futures=True)
         self._threads.shutdown(cancel_futures=True)
 
     def report(self) -> WorkerReport:
+        """Report on this process and its lanes."""
         lanes = self.lanes.reports()
         stalled = self.lanes.is_stuck() or any(lane.stalled for lane in lanes)
         return WorkerReport(self.lanes.url, self.intake.ready, stalled, waits_of_no_lane(), lanes)
 
     async def ask_here(self, query: Query[A]) -> Answers[A]:
-        """The snapshot is taken now, while these lanes are known to be current."""
+        """Run a query on the lanes of this process alone.
+
+        The snapshot is taken at once, while those lanes are known to be current.
+        """
         work = partial(ask_lanes, query, self.lanes.here(), self._database.snapshot(), self.config)
         return await asyncio.wrap_future(self._threads.submit(work))
 
     async def ask(self, query: Query[A]) -> Answers[A]:
+        """Run a query on every lane that it wants, asking other workers for theirs."""
         by_owner: dict[str | None, list[str]] = defaultdict(list)
         for lane, owner in self.lanes.elsewhere().items():
             if query.wants(lane):
@@ -109,16 +120,20 @@ class AppContext:
         return answers
 
     async def get_from_peer(self, url: str, path: str, query: bytes | None = None) -> bytes:
+        """Read from another worker: GET a path, or POST an encoded query to it."""
         token = self.tokens.of("read") or self.tokens.of("admin")
         return await self._call_peer("POST" if query else "GET", url, path, token, query)
 
     async def order_peer(self, url: str, path: str) -> None:
+        """POST to an admin route of another worker."""
         await self._call_peer("POST", url, path, self.tokens.of("admin"), None)
 
     async def _call_peer(
         self, method: str, url: str, path: str, token: str | None, query: bytes | None
     ) -> bytes:
-        headers = {PASSED_ON: "1"} | ({"Content-Type": MSGPACK} if query else {})
+        headers = {FORWARDED_HEADER: "1"}
+        if query:
+            headers["Content-Type"] = MSGPACK
         if token:
             headers["Authorization"] = f"Bearer {token}"
         try:
@@ -134,17 +149,18 @@ class AppContext:
             raise PeerError(f"its worker at {url} does not answer ({cause})") from None
 
     async def _ask_peer(self, url: str | None, query: Query[A], lanes: list[str]) -> Answers[A]:
-        got: dict[str, A] = {}
-        why = "it is being taken over or restored"
+        """Ask one worker about its lanes. Any that it does not answer for is unavailable."""
+        answered: dict[str, A] = {}
+        reason = "it is being taken over or restored"
         try:
             if url:
                 reply = await self.get_from_peer(url, f"{ASK_PATH}?here", encode_query(query))
-                got = decode_answers(query, reply).by_lane
+                answered = decode_answers(query, reply).by_lane
         except PeerError as error:
-            why = str(error)
+            reason = str(error)
         except DecodeError:
-            why = f"its worker at {url} is of another release"
+            reason = f"its worker at {url} is of another release"
         return Answers(
-            {lane: got[lane] for lane in lanes if lane in got},
-            {lane: why for lane in lanes if lane not in got},
+            {lane: answered[lane] for lane in lanes if lane in answered},
+            {lane: reason for lane in lanes if lane not in answered},
         )

@@ -15,7 +15,7 @@ from streamproc.queries.endpoint import Paged as Paged
 from streamproc.queries.endpoint import Parameters as Parameters
 from streamproc.queries.endpoint import Text as Text
 from streamproc.web.context import AppContext
-from streamproc.web.downloads import EXPORT_CONTENT, EXPORT_HEADERS, Export, export_response
+from streamproc.web.downloads import DOWNLOAD_CONTENT, DOWNLOAD_HEADERS, Download, download_response
 from streamproc.web.route import Route, Scope, json_response
 
 P = TypeVar("P", bound=Parameters)
@@ -30,13 +30,13 @@ def route_of(endpoint: Endpoint) -> Route:
 
     async def handler(context: AppContext, request: Request) -> StreamResponse:
         result = await endpoint.function(context, read_parameters(request, parameters_type))
-        if isinstance(result, Export):
-            return await export_response(request, result)
+        if isinstance(result, Download):
+            return await download_response(request, result)
         return json_response(result)
 
     success: Json = {"description": endpoint.summary}
-    if Export in result_types:
-        success |= {"content": EXPORT_CONTENT, "headers": EXPORT_HEADERS}
+    if Download in result_types:
+        success |= {"content": DOWNLOAD_CONTENT, "headers": DOWNLOAD_HEADERS}
     errors = {str(status): {"description": text} for status, text in endpoint.errors.items()}
     operation = {
         "operationId": "get" + "".join(map(str.title, re.findall("[a-z]+", endpoint.path))),
@@ -44,7 +44,7 @@ def route_of(endpoint: Endpoint) -> Route:
         "parameters": described(parameters_type, endpoint.path),
         "responses": {"200": success, **errors},
     }
-    json_types = tuple(each for each in result_types if each is not Export)
+    json_types = tuple(each for each in result_types if each is not Download)
     return Route("GET", f"/api/v1/{endpoint.path}", endpoint.scope, handler, operation, json_types)
 
 
@@ -61,7 +61,7 @@ def endpoint(
     path: str,
     summary: str,
     shape: type[P],
-    answer: Callable[[AppContext, P], Awaitable[Json | Export]],
+    answer: Callable[[AppContext, P], Awaitable[Json | Download]],
     fields: Json,
     refusals: Mapping[int, str] | None = None,
     scope: Scope = "read",
@@ -71,15 +71,15 @@ def endpoint(
 
     async def handler(context: AppContext, request: Request) -> StreamResponse:
         body = await answer(context, read_parameters(request, shape))
-        if isinstance(body, Export):
-            return await export_response(request, body)
+        if isinstance(body, Download):
+            return await download_response(request, body)
         return json_response(body)
 
     schema = {"type": "object", "properties": fields, "required": [*fields]}
     success: Json = {"description": summary, "content": {"application/json": {"schema": schema}}}
     if exports:
-        success["content"] |= EXPORT_CONTENT
-        success["headers"] = EXPORT_HEADERS
+        success["content"] |= DOWNLOAD_CONTENT
+        success["headers"] = DOWNLOAD_HEADERS
     operation = {
         "operationId": "get" + "".join(map(str.title, re.findall("[a-z]+", path))),
         "summary": summary,
@@ -93,10 +93,11 @@ def endpoint(
 
 
 def read_parameters(request: Request, shape: type[P]) -> P:
+    """Check a request's path and query parameters against a struct, or end it with 400."""
     given: Json = dict(request.match_info)
-    lists = _lists_of(shape)
+    repeatable = _repeatable(shape)
     for name, value in request.query.items():
-        if name in lists:
+        if name in repeatable:
             given.setdefault(name, []).append(value)
         elif name in given:
             raise ApiError(400, f"{name}: it is given twice")
@@ -105,32 +106,34 @@ def read_parameters(request: Request, shape: type[P]) -> P:
     try:
         return msgspec.convert(given, shape, strict=False)
     except msgspec.ValidationError as error:
-        fault, _, name = str(error).partition(" - at `$.")
-        raise ApiError(400, f"{name.rstrip('`') or 'parameters'}: {fault}") from None
+        problem, _, name = str(error).partition(" - at `$.")
+        raise ApiError(400, f"{name.rstrip('`') or 'parameters'}: {problem}") from None
 
 
 @cache
-def _lists_of(shape: type[Parameters]) -> set[str]:
-    """The parameters that may be repeated."""
-    described = inspect.type_info(shape)
-    assert isinstance(described, inspect.StructType)
+def _repeatable(shape: type[Parameters]) -> set[str]:
+    """Return the names of the parameters that may be repeated."""
+    struct = inspect.type_info(shape)
+    assert isinstance(struct, inspect.StructType)
     return {
         field.encode_name
-        for field in described.fields
+        for field in struct.fields
+        # An `Annotated` field's type is wrapped in its metadata.
         if isinstance(getattr(field.type, "type", field.type), inspect.ListType)
     }
 
 
 def described(shape: type[Parameters], path: str) -> list[Json]:
+    """Describe a struct's fields as OpenAPI parameters."""
     schema = msgspec.json.schema(shape)["$defs"][shape.__name__]
     return [
         {
             "name": name,
             "in": "path" if f"{{{name}}}" in path else "query",
             "required": name in schema["required"],
-            "schema": its,
+            "schema": field_schema,
         }
-        for name, its in schema["properties"].items()
+        for name, field_schema in schema["properties"].items()
     ]
 
 

@@ -1,4 +1,4 @@
-"""The OpenAPI description, made of the routes' own."""
+"""The OpenAPI document, put together from what each route says of itself."""
 
 from collections.abc import Mapping, Sequence
 from importlib.metadata import version
@@ -12,7 +12,7 @@ from streamproc.web.route import Route, json_response
 
 _ERROR = {"type": "object", "properties": {"error": {"type": "string"}}, "required": ["error"]}
 _ERROR_BODY = {"application/json": {"schema": {"$ref": "#/components/schemas/Error"}}}
-_OWN = {
+_OPERATION = {
     "operationId": "getOpenApi",
     "summary": "This description",
     "responses": {"200": {"description": "An OpenAPI 3.1 document."}},
@@ -20,10 +20,12 @@ _OWN = {
 
 
 def route_describing(routes: Sequence[Route]) -> Route:
+    """Make the document's route. It reads `routes` at each request, so it can be among them."""
+
     async def handler(context: AppContext, request: Request) -> StreamResponse:
         return json_response(_document(routes))
 
-    return Route("GET", "/api/v1/openapi.json", "read", handler, _OWN)
+    return Route("GET", "/api/v1/openapi.json", "read", handler, _OPERATION)
 
 
 def _document(routes: Sequence[Route]) -> dict[str, Any]:
@@ -47,17 +49,18 @@ def _document(routes: Sequence[Route]) -> dict[str, Any]:
 
 
 def _operation(route: Route, schemas: Mapping[type, Any]) -> dict[str, Any]:
-    own = route.operation or {}
+    """Complete a route's operation with its schema, its tokens and the errors that all share."""
+    declared = route.operation or {}
     responses: dict[str, Any] = {
         "403": {"description": "From another site's page, or the route is closed."}
     }
     if route.scope != "open":
         responses["401"] = {"description": "The token is missing or wrong."}
-    if own.get("parameters"):
+    if declared.get("parameters"):
         responses["400"] = {"description": "The error names the parameter and the cause."}
     responses = {
         status: {"content": _ERROR_BODY, **response} if status.startswith("4") else response
-        for status, response in sorted((responses | own["responses"]).items())
+        for status, response in sorted((responses | declared["responses"]).items())
     }
     if route.response_types:
         choices = [schemas[each] for each in route.response_types]
@@ -65,4 +68,4 @@ def _operation(route: Route, schemas: Mapping[type, Any]) -> dict[str, Any]:
         content = {"application/json": {"schema": schema}, **responses["200"].get("content", {})}
         responses["200"] = {**responses["200"], "content": content}
     scopes = {"open": [], "read": ["read", "admin"]}.get(route.scope, [route.scope])
-    return {**own, "responses": responses, "security": [{scope: []} for scope in scopes]}
+    return {**declared, "responses": responses, "security": [{scope: []} for scope in scopes]}

@@ -1,4 +1,4 @@
-"""Every route, behind the checks that all of them pass first."""
+"""Gathers every route, and runs each behind the same checks and error handling."""
 
 import logging
 from collections.abc import Awaitable, Callable, Iterator
@@ -27,14 +27,17 @@ log = logging.getLogger(__name__)
 
 Handler = Callable[[Request], Awaitable[StreamResponse]]
 
+_HEADERS_BY_STATUS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+
 
 async def _ask(context: AppContext, request: Request) -> StreamResponse:
-    """How the commands and the other workers ask. Its format may change with any release."""
+    """Run a query for a command or another worker. The format may change with any release."""
     try:
         query = decode_query(await request.read())
     except (DecodeError, RecursionError, UnicodeDecodeError, RequestPayloadError) as error:
         raise ApiError(400, f"this release does not know that question: {error}") from None
-    answers = await (context.ask_here if "here" in request.query else context.ask)(query)
+    ask = context.ask_here if "here" in request.query else context.ask
+    answers = await ask(query)
     return Response(body=msgpack.encode(answers), content_type=MSGPACK)
 
 
@@ -56,7 +59,7 @@ ALL_ROUTES.append(openapi.route_describing(ALL_ROUTES))
 
 @middleware
 async def errors_as_json(request: Request, handler: Handler) -> StreamResponse:
-    """Those of aiohttp itself: an unknown path or method."""
+    """Give aiohttp's own errors, for an unknown path or method, a JSON body like ours."""
     try:
         return await handler(request)
     except HTTPException as error:
@@ -68,7 +71,7 @@ async def errors_as_json(request: Request, handler: Handler) -> StreamResponse:
 
 
 def handlers(context: AppContext) -> Iterator[tuple[str, str, Handler]]:
-    """Each route's method, path and guarded handler."""
+    """Yield each route's method, path and guarded handler, for a server to register."""
     # aiohttp logs a malformed request with its first line, which may hold the intake token.
     logging.getLogger("aiohttp.server").disabled = True
     guard = Guard(context.config, context.tokens)
@@ -82,8 +85,8 @@ async def _answer(
     try:
         guard.check(request, route.scope)
         response = await route.handler(context, request)
-    except ApiError as refusal:
-        response = json_response({"error": str(refusal), **refusal.details}, refusal.status)
+    except ApiError as error:
+        response = json_response({"error": str(error), **error.details}, error.status)
     except HTTPException as error:
         response = json_response({"error": error.reason}, error.status)
     except Exception:
@@ -92,8 +95,5 @@ async def _answer(
     if route.scope == "intake":
         context.intake.answers[response.status] += 1
     response.headers["X-Content-Type-Options"] = "nosniff"
-    response.headers.update(_HEADERS.get(response.status, {}))
+    response.headers.update(_HEADERS_BY_STATUS.get(response.status, {}))
     return response
-
-
-_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}

@@ -59,6 +59,18 @@ def test_why_there_is_no_claim(explain, events, toml, code, reason):
     assert reason in told["reason"]
 
 
+def test_a_drop_is_said_to_keep_the_edges_and_it_does(explain):
+    dropped = dataset("db.b")
+    dropped["facets"]["lifecycleStateChange"] = {"lifecycleStateChange": "DROP"}
+    write, drop = run_event(["db.a"], ["db.b"]), run_event([], [dropped], job="drop", at=1)
+    _, told = json_lines(explain(write, drop).stdout)
+    assert told["reason"] == "it drops its target, which keeps its edges and is shown as dropped"
+
+    streamproc("run", "events", "--state", "state")
+    (trace,) = json_lines(streamproc("downstream", "db.a", "--state", "state", "--json").stdout)
+    assert [(node["name"], node["dropped"]) for node in trace["nodes"]] == [("db.b", True)]
+
+
 def test_names_cannot_steer_a_terminal(explain):
     done = explain(run_event(["db.\x1b[2Ja"], ["db.b"], run="\x1b[2J"), options=())
     assert "\\x1b[2J" in done.stdout

@@ -11,7 +11,7 @@ import pytest
 
 from streamproc.model.datasets import Dataset, Job
 from streamproc.model.edges import Edge
-from streamproc.render.csv_rows import csv_lines
+from streamproc.render.csv_text import csv_lines
 from streamproc.render.formats import MEDIA_TYPES, export_edges
 
 NAMES = [

@@ -1,4 +1,4 @@
-"""`streamproc check`."""
+"""`streamproc check`: what would break if a table or a column were dropped."""
 
 from collections.abc import Iterator
 from typing import BinaryIO
@@ -8,19 +8,20 @@ import msgspec
 from click import style
 
 from streamproc.checks.drop import MAX_CHECK_TARGETS, CheckQuery
-from streamproc.checks.findings import CheckTarget, Finding, findings_as_json, worst
+from streamproc.checks.findings import CheckTarget, Finding, check_response, worst_verdict
 from streamproc.cli.client import QueryClient, client_options
-from streamproc.cli.commands.check_targets import read_suspects
+from streamproc.cli.commands.check_targets import read_targets
 from streamproc.cli.options import NAME, TIME, json_option
 from streamproc.cli.output.exits import FAILED, UNKNOWN, CommandError
 from streamproc.cli.output.text import dataset_label, faint, printable
 from streamproc.config.settings import Config
+from streamproc.model.datasets import Dataset
 from streamproc.render.findings import basis, dependant_cells, headline, markdown, reader_cells
 from streamproc.state.store import StateError
 
 _EXIT_CODES = {"safe": 0, "breaks": FAILED, "unknown": UNKNOWN}
 _COLOURS = {"safe": "green", "breaks": "red", "unknown": "yellow"}
-_ROWS_SHOWN = 50
+_MAX_ROWS_SHOWN = 50
 
 
 @click.command()
@@ -64,51 +65,74 @@ def check(
     """
     if as_json and as_markdown:
         raise click.UsageError("Give --json or --markdown, not both.")
-    if not dataset and (columns or not from_file):
-        raise click.UsageError("Give a DATASET." if columns else "Give a DATASET or --from-file.")
-    suspects = read_suspects(from_file, dataset, namespace) if from_file else []
-    if dataset:
-        named = columns or ([] if from_file else [None])
-        suspects[:0] = [CheckTarget(dataset, column, namespace) for column in named]
-    if len(suspects := list(dict.fromkeys(suspects))) > MAX_CHECK_TARGETS:
+    if columns and not dataset:
+        raise click.UsageError("Give a DATASET.")
+    if not dataset and not from_file:
+        raise click.UsageError("Give a DATASET or --from-file.")
+    targets = _targets(dataset, namespace, columns, from_file)
+    if len(targets) > MAX_CHECK_TARGETS:
         raise click.UsageError(f"One check takes at most {MAX_CHECK_TARGETS:,} tables and columns.")
 
-    findings = list(_ask(client, suspects, since))
+    findings = list(_ask(client, targets, since))
     if as_json:
-        click.echo(msgspec.json.encode(findings_as_json(findings, since)))
+        click.echo(msgspec.json.encode(check_response(findings, since)))
+    elif as_markdown:
+        click.echo(markdown(findings, since))
     else:
-        click.echo(markdown(findings, since) if as_markdown else "\n".join(_text(findings, since)))
-    raise click.exceptions.Exit(_EXIT_CODES[worst(findings)])
+        click.echo("\n".join(_text(findings, since)))
+    raise click.exceptions.Exit(_EXIT_CODES[worst_verdict(findings)])
+
+
+def _targets(
+    dataset: str | None, namespace: str | None, columns: tuple[str, ...], file: BinaryIO | None
+) -> list[CheckTarget]:
+    """Return those of the command line and then those of the file, each once."""
+    targets = []
+    if dataset and columns:
+        targets = [CheckTarget(dataset, column, namespace) for column in columns]
+    elif dataset and not file:
+        targets = [CheckTarget(dataset, namespace=namespace)]
+    if file:
+        targets += read_targets(file, dataset, namespace)
+    return list(dict.fromkeys(targets))
 
 
 def _ask(
-    client: QueryClient, suspects: list[CheckTarget], since_ms: int | None
+    client: QueryClient, targets: list[CheckTarget], since_ms: int | None
 ) -> Iterator[Finding]:
-    """No answer is not a "no": exit code 1 would tell a gate that something breaks."""
+    """Check each target. Once a query fails, it and the rest are "unknown" for that reason.
+
+    The failure is not raised, since its exit code 1 would tell a gate that something breaks.
+    """
     failure = None
-    for suspect in suspects:
-        query = CheckQuery(suspect, since_ms)
+    for target in targets:
+        query = CheckQuery(target, since_ms)
         if failure is None:
             try:
                 yield query.finding(client.ask(query))
                 continue
             except (CommandError, StateError) as error:
                 failure = str(error)
-        yield Finding(suspect, reasons=[failure])
+        yield Finding(target, reasons=[failure])
 
 
 def _text(findings: list[Finding], since_ms: int | None) -> Iterator[str]:
     for finding in findings:
         verdict = style(finding.verdict.upper(), fg=_COLOURS[finding.verdict], bold=True)
         yield f"{verdict}  {style(printable(finding.title), bold=True)}: {headline(finding)}"
-        rows = [("  ", d.dataset, dependant_cells(d)) for d in finding.dependants]
-        reads = [("  read of ", each.dataset, reader_cells(each)) for each in finding.readers]
-        for group in rows, reads:
-            for lead, dataset, (what, who, when) in group[:_ROWS_SHOWN]:
-                who = style(printable(who), fg="cyan")
-                yield f"{lead}{dataset_label(dataset)}  {printable(what)}  {who}  {faint(when)}"
-            if len(group) > _ROWS_SHOWN:
-                yield f"  and {len(group) - _ROWS_SHOWN:,} more; --json lists them all"
-        yield from (f"  {style('?', fg='yellow')} {printable(why)}" for why in finding.reasons)
+        dependants = [(each.dataset, dependant_cells(each)) for each in finding.dependants]
+        yield from _rows("  ", dependants)
+        reads = [(each.dataset, reader_cells(each)) for each in finding.readers]
+        yield from _rows("  read of ", reads)
+        for reason in finding.reasons:
+            yield f"  {style('?', fg='yellow')} {printable(reason)}"
         yield ""
     yield basis(findings, since_ms)
+
+
+def _rows(prefix: str, rows: list[tuple[Dataset, tuple[str, str, str]]]) -> Iterator[str]:
+    for dataset, (what, who, when) in rows[:_MAX_ROWS_SHOWN]:
+        jobs = style(printable(who), fg="cyan")
+        yield f"{prefix}{dataset_label(dataset)}  {printable(what)}  {jobs}  {faint(when)}"
+    if len(rows) > _MAX_ROWS_SHOWN:
+        yield f"  and {len(rows) - _MAX_ROWS_SHOWN:,} more; --json lists them all"

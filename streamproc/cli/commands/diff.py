@@ -1,4 +1,4 @@
-"""`streamproc diff`."""
+"""`streamproc diff`: the net change of the graph between two times."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from streamproc.cli.output.exits import UNKNOWN
 from streamproc.cli.output.text import dataset_label, faint, link_label, say
 from streamproc.config.settings import Config
 from streamproc.model.times import format_time
-from streamproc.queries.graph.changes import Difference, DiffQuery, span_as_json
+from streamproc.queries.graph.diff import DiffQuery, DiffReport, NetChange, NetChangeJson
 
 _SIGNS = {"add": ("+", "green"), "remove": ("-", "red"), "update": ("~", "yellow")}
 
@@ -34,19 +34,27 @@ def diff(start: int, stop: int | None, as_json: bool, client: QueryClient, confi
     """
     if stop is not None and stop < start:
         raise click.UsageError("FROM must not be later than TO.")
-    counts, listed = Counter[str | None](), []
+    counts: Counter[str | None] = Counter()
+    listed: list[NetChangeJson] = []
     cursor: bytes | None = b""
     while cursor is not None:
         page = client.ask_graph(DiffQuery(start, stop, cursor))
         cursor = page.next
-        counts.update(each.op for each in page.differences)
+        counts.update(each.op for each in page.changes)
         if as_json:
-            listed += [each.as_json() for each in page.differences]
-        elif page.differences:
-            click.echo("\n".join(line for each in page.differences for line in _lines(each)))
+            listed += [NetChangeJson.of(each) for each in page.changes]
+        elif page.changes:
+            click.echo("\n".join(line for each in page.changes for line in _lines(each)))
     if as_json:
-        answer = span_as_json(start, stop, page.lost_until_ms) | {"changes": listed}
-        click.echo(msgspec.json.encode(answer))
+        report = DiffReport(
+            from_=format_time(start),
+            to=format_time(stop),
+            clock="processing",
+            lost_until=format_time(page.lost_until_ms),
+            complete=page.lost_until_ms is None,
+            changes=listed,
+        )
+        click.echo(msgspec.json.encode(report))
     else:
         click.echo(
             f"Edges: {counts['add']:,} added, {counts['remove']:,} removed, {counts['update']:,} "
@@ -62,10 +70,10 @@ def diff(start: int, stop: int | None, as_json: bool, client: QueryClient, confi
         raise click.exceptions.Exit(UNKNOWN)
 
 
-def _lines(net: Difference) -> Iterator[str]:
-    ends = f"{dataset_label(net.source)} → {dataset_label(net.target)}"
-    yield f"{_sign(net.op or '')} {ends}  {faint(format_time(net.time_ms) or '')}"
-    for op, links in ("add", net.added), ("remove", net.removed):
+def _lines(change: NetChange) -> Iterator[str]:
+    ends = f"{dataset_label(change.source)} → {dataset_label(change.target)}"
+    yield f"{_sign(change.op or '')} {ends}  {faint(format_time(change.time_ms) or '')}"
+    for op, links in ("add", change.added), ("remove", change.removed):
         yield from (f"    {_sign(op)} {link_label(link)}" for link in sorted(links))
 
 

@@ -1,4 +1,4 @@
-"""`streamproc edges`."""
+"""`streamproc edges`: the whole graph, printed as its pages arrive."""
 
 from collections.abc import Iterator
 from itertools import chain
@@ -6,14 +6,15 @@ from itertools import chain
 import click
 import msgspec
 
-from streamproc.cli.client import QueryClient, client_options, warn_if
+from streamproc.cli.client import QueryClient, client_options, warn_if_unsettled
 from streamproc.cli.options import json_option
 from streamproc.cli.output.files import print_lines
-from streamproc.cli.output.formats import Output, chosen_format, format_option, print_export
+from streamproc.cli.output.formats import OutputFormat, chosen_format, format_option, print_export
 from streamproc.cli.output.text import dataset_label, jobs_label
 from streamproc.config.settings import Config
 from streamproc.model.edges import Edge
-from streamproc.queries.graph.queries import EdgePage, EdgesQuery
+from streamproc.queries.graph.edges import EdgePage, EdgesQuery
+from streamproc.queries.responses import EdgeJson
 from streamproc.render.formats import export_edges
 
 
@@ -21,18 +22,18 @@ from streamproc.render.formats import export_edges
 @format_option
 @json_option
 @client_options
-def edges(form: Output | None, as_json: bool, client: QueryClient, config: Config) -> None:
+def edges(form: OutputFormat | None, as_json: bool, client: QueryClient, config: Config) -> None:
     """Print the current graph, an edge a line.
 
     The edges are sorted by target and then source. The default format is JSON Lines.
     """
     form = chosen_format(form, as_json, "json")
     first = client.ask_graph(EdgesQuery())
-    warn_if(first.unsettled)
+    warn_if_unsettled(first.unsettled)
     pages = _pages_from(first, client)
     if form == "json":
         for page in pages:
-            print_lines(msgspec.json.encode(edge.as_json()) for edge in page)
+            print_lines(msgspec.json.encode(EdgeJson.of(edge)) for edge in page)
     elif form == "text":
         for edge in chain.from_iterable(pages):
             ends = f"{dataset_label(edge.source)} → {dataset_label(edge.target)}"

@@ -1,4 +1,4 @@
-"""`streamproc explain`"""
+"""`streamproc explain`, which tells its three forms apart and calls the module of each."""
 
 import re
 from pathlib import Path
@@ -44,11 +44,11 @@ def explain(
     elif match := _RECORD.fullmatch(what):
         query = RecordQuery(match[1], int(match[2]), int(match[3]))
         explain_record(query, client, config, as_json, process)
-    elif process or (":" in what and not Path(what).exists()):
+    elif process:
+        raise click.UsageError("Name a record as TOPIC:PARTITION:OFFSET, as in lineage:0:42.")
+    elif ":" in what and not Path(what).exists():
         raise click.UsageError(
-            "Name a record as TOPIC:PARTITION:OFFSET, as in lineage:0:42."
-            if process
-            else f"{what!r} is neither a file nor a record, which is named as in lineage:0:42."
+            f"{what!r} is neither a file nor a record, which is named as in lineage:0:42."
         )
     else:
         explain_file(what, config, as_json)

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import click
 import msgspec
 
-from streamproc.cli.client import QueryClient, failure_of, warn_if
+from streamproc.cli.client import QueryClient, warn_if_unsettled
+from streamproc.cli.not_found import found_or_fail
 from streamproc.cli.output.exits import FAILED
 from streamproc.cli.output.text import (
     counted,
@@ -17,9 +18,13 @@ from streamproc.cli.output.text import (
 )
 from streamproc.model.times import format_time
 from streamproc.queries.graph.edge_jobs import EdgeJob
-from streamproc.queries.graph.explain_edge import EdgeExplanation, ExplainEdgeQuery
+from streamproc.queries.graph.explain_edge import (
+    EdgeExplanation,
+    ExplainEdgeQuery,
+    explanation_json,
+)
 
-_LINKS_SHOWN = 100
+_MAX_LINKS_SHOWN = 100
 _ABSENT = {
     "never": "There is no such edge",
     "removed": "It was removed",
@@ -29,46 +34,61 @@ _ABSENT = {
 
 
 def explain_edge(query: ExplainEdgeQuery, client: QueryClient, as_json: bool) -> None:
-    answer = client.ask_graph(query)
-    warn_if(answer.unsettled)
-    if answer.not_found:
-        raise failure_of(answer.not_found, client, in_one_word=True)
-    story = answer.story
-    assert story
-    click.echo(msgspec.json.encode(story.as_json()) if as_json else "\n".join(_lines(story)))
-    if story.status != "present":
+    """Print why an edge exists. If it does not, print what became of it and exit with 1."""
+    lookup = client.ask_graph(query)
+    warn_if_unsettled(lookup.unsettled)
+    explanation = found_or_fail(lookup, client, has_namespace_option=False)
+    if as_json:
+        click.echo(msgspec.json.encode(explanation_json(explanation)))
+    else:
+        click.echo("\n".join(_lines(explanation)))
+    if explanation.status != "present":
         raise click.exceptions.Exit(FAILED)
 
 
-def _lines(story: EdgeExplanation) -> Iterator[str]:
-    yield f"{dataset_label(story.source)} → {dataset_label(story.target)}"
-    if story.status != "present":
-        when = f" at {format_time(story.removed_ms)}" if story.removed_ms is not None else ""
-        if when and story.status == "suppressed":
-            when = f", and left the graph{when}"
-        yield printable(f"{_ABSENT[story.status]}{when}: {story.reason}.")
+def _lines(explanation: EdgeExplanation) -> Iterator[str]:
+    yield f"{dataset_label(explanation.source)} → {dataset_label(explanation.target)}"
+    if explanation.status != "present":
+        yield printable(_absence(explanation))
         return
     yield (
-        f"Version {story.version}, made by {counted(story.part_count, 'job')}. streamproc first "
-        f"saw it at {format_time(story.added_ms)}, and last at {format_time(story.last_seen_ms)}."
+        f"Version {explanation.version}, made by {counted(explanation.job_count, 'job')}. "
+        f"streamproc first saw it at {format_time(explanation.added_ms)}, "
+        f"and last at {format_time(explanation.last_seen_ms)}."
     )
-    for part in story.parts:
-        yield from ("", f"{jobs_label([part.job])} {faint(part.job.namespace)}")
-        yield from (f"  {label:<10}{text}" for label, text in _facts(part))
-    if more := story.part_count - len(story.parts):
+    for share in explanation.jobs:
+        yield ""
+        yield f"{jobs_label([share.job])} {faint(share.job.namespace)}"
+        for label, text in _job_rows(share):
+            yield f"  {label:<10}{text}"
+    if more := explanation.job_count - len(explanation.jobs):
         yield f"\nand {counted(more, 'job')} that ran before these"
 
 
-def _facts(part: EdgeJob) -> Iterator[tuple[str, str]]:
-    run = [format_time(part.last_run_ms) or "no time given", part.run_info.run_id]
-    yield (
-        "last run",
-        printable(", ".join(filter(None, [*run, "streaming" * part.run_info.ongoing]))),
-    )
-    yield "event", printable(str(part.run_info.origin))
-    yield from (("read as", dataset_label(source)) for source in part.sources)
-    yield "wrote as", dataset_label(part.target)
-    links = [link_label(link) for link in part.links[:_LINKS_SHOWN]] or ["table-level lineage only"]
-    if len(part.links) > _LINKS_SHOWN:
-        links.append(f"and {len(part.links) - _LINKS_SHOWN:,} more; --json lists them all")
-    yield from (("" if index else "columns", text) for index, text in enumerate(links))
+def _absence(explanation: EdgeExplanation) -> str:
+    text = _ABSENT[explanation.status]
+    if explanation.removed_ms is not None:
+        if explanation.status == "suppressed":
+            text += ", and left the graph"
+        text += f" at {format_time(explanation.removed_ms)}"
+    return f"{text}: {explanation.reason}."
+
+
+def _job_rows(share: EdgeJob) -> Iterator[tuple[str, str]]:
+    """Yield a label and a text for each line about one job."""
+    run = format_time(share.last_run_ms) or "no time given"
+    if share.run_info.run_id:
+        run += f", {share.run_info.run_id}"
+    if share.run_info.ongoing:
+        run += ", streaming"
+    yield "last run", printable(run)
+    yield "event", printable(str(share.run_info.origin))
+    for source in share.sources:
+        yield "read as", dataset_label(source)
+    yield "wrote as", dataset_label(share.target)
+    links = [link_label(link) for link in share.links[:_MAX_LINKS_SHOWN]]
+    yield "columns", links[0] if links else "table-level lineage only"
+    for link in links[1:]:
+        yield "", link
+    if more := len(share.links) - len(links):
+        yield "", f"and {more:,} more; --json lists them all"

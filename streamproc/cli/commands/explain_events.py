@@ -1,24 +1,25 @@
-"""`streamproc explain FILE`"""
+"""`streamproc explain FILE`."""
 
 from collections.abc import Iterator
 
 import click
+import msgspec
 
-from streamproc.checks.dry_run import Explained, explain_events
+from streamproc.checks.dry_run import DryRunResult, dry_run, result_json
 from streamproc.cli.output.exits import SOME_REJECTED
 from streamproc.cli.output.text import dataset_label, faint, jobs_label, printable, say
 from streamproc.cli.process import print_json
 from streamproc.config.settings import Config
 from streamproc.files.items import Idle, Notice
 from streamproc.files.reading import read_paths
-from streamproc.model.edges import dataset_as_json, job_as_json, link_as_json
 from streamproc.model.records import DeadLetter, Record
 from streamproc.model.times import wall_clock_ms
 
-_EVENTS_NAMED = 5
+_MAX_EVENTS_NAMED = 5
 
 
 def explain_file(path: str, config: Config, as_json: bool) -> None:
+    """Print what the events in a file would claim, and exit with 3 if any cannot be read."""
     notices: list[Notice] = []
 
     def items() -> Iterator[Record | DeadLetter]:
@@ -29,47 +30,28 @@ def explain_file(path: str, config: Config, as_json: bool) -> None:
             elif not isinstance(item, Idle):
                 yield item
 
-    explained = explain_events(items(), config, wall_clock_ms())
-    for each in explained:
+    results = dry_run(items(), config, wall_clock_ms())
+    for each in results:
         if as_json:
-            print_json(_as_json(each))
+            print_json(msgspec.to_builtins(result_json(each)))
         else:
             click.echo("\n".join(_lines(each)))
-    if any(each.rejected for each in explained) or any(n.unreadable for n in notices):
+    if any(each.rejected for each in results) or any(n.unreadable for n in notices):
         raise click.exceptions.Exit(SOME_REJECTED)
 
 
-def _lines(explained: Explained) -> Iterator[str]:
-    places = [str(origin) for origin in explained.events[:_EVENTS_NAMED]]
-    if (more := len(explained.events) - _EVENTS_NAMED) > 0:
+def _lines(result: DryRunResult) -> Iterator[str]:
+    places = [str(origin) for origin in result.events[:_MAX_EVENTS_NAMED]]
+    if more := len(result.events) - len(places):
         places.append(f"and {more:,} more")
-    run = f" {faint(f'run {explained.run_id}')}" if explained.run_id else ""
+    run = f" {faint(f'run {result.run_id}')}" if result.run_id else ""
     yield printable(", ".join(places)) + run
-    if explained.reason:
-        yield printable(f"  no claim: {explained.reason}")
-    for claim in explained.claims:
+    if result.reason:
+        yield printable(f"  no claim: {result.reason}")
+    for claim in result.claims:
         yield f"  {jobs_label([claim.job])} writes {dataset_label(claim.target)}"
         for edge in claim.edges:
             yield f"    from {dataset_label(edge.source)}"
             for link in edge.columns:
-                kind = link.kind + ", masking" * link.masking
+                kind = f"{link.kind}, masking" if link.masking else link.kind
                 yield printable(f"      {link.source} -> {link.target or '(whole table)'} ({kind})")
-
-
-def _as_json(explained: Explained) -> dict[str, object]:
-    return {
-        "events": [str(origin) for origin in explained.events],
-        "run": explained.run_id or None,
-        "claims": [
-            {
-                "job": job_as_json(claim.job),
-                "target": dataset_as_json(claim.target),
-                "sources": [
-                    dataset_as_json(edge.source) | {"columns": [*map(link_as_json, edge.columns)]}
-                    for edge in claim.edges
-                ],
-            }
-            for claim in explained.claims
-        ],
-        "reason": explained.reason,
-    }

@@ -1,16 +1,22 @@
-"""`streamproc resolve`."""
+"""`streamproc resolve`: the dataset that a raw name leads to."""
 
 from collections.abc import Iterator
 
 import click
 import msgspec
 
-from streamproc.cli.client import QueryClient, client_options, open_graph_lane, warn_if
+from streamproc.cli.client import QueryClient, client_options, open_graph_lane, warn_if_unsettled
 from streamproc.cli.options import config_path, json_option
 from streamproc.cli.output.text import dataset_label, printable
 from streamproc.config.settings import Config
-from streamproc.queries.graph.queries import ResolveQuery
-from streamproc.queries.graph.resolution import Resolved, resolve_name
+from streamproc.model.datasets import Dataset
+from streamproc.queries.graph.resolution import (
+    CatalogNames,
+    ResolvedName,
+    ResolveQuery,
+    resolve_name,
+    resolved_name_json,
+)
 from streamproc.sinks.catalog import open_catalog
 
 
@@ -37,33 +43,39 @@ def resolve(namespace: str, name: str, as_json: bool, config: Config, client: Qu
         if naming is not None:
             click.echo("With --url, the server's rules apply, not those of --config.", err=True)
         resolved, unsettled = client.ask_graph(ResolveQuery(namespace, name))
-        warn_if(unsettled)
+        warn_if_unsettled(unsettled)
     elif client.state:
         with open_graph_lane(client.state) as lane:
             resolved = resolve_name(namespace, name, naming, lane)
     else:
         resolved = resolve_name(namespace, name, naming)
-    names = {
-        sink.name: open_catalog(sink, config.name).name_of(resolved.dataset)
-        if sink.settings.takes(resolved.dataset)
-        else None
-        for sink in config.sinks
-    }
+    catalog_names = _catalog_names(resolved.dataset, config)
     if as_json:
-        click.echo(msgspec.json.encode(resolved.as_json() | ({"sinks": names} if names else {})))
+        click.echo(msgspec.json.encode(resolved_name_json(resolved, catalog_names)))
     else:
-        click.echo("\n".join(_lines(resolved, names)))
+        click.echo("\n".join(_lines(resolved, catalog_names)))
 
 
-def _lines(resolved: Resolved, in_sinks: dict[str, dict[str, str] | None]) -> Iterator[str]:
+def _catalog_names(dataset: Dataset, config: Config) -> CatalogNames:
+    names: CatalogNames = {}
+    for sink in config.sinks:
+        if sink.settings.takes(dataset):
+            names[sink.name] = open_catalog(sink, config.name).name_of(dataset)
+        else:
+            names[sink.name] = None
+    return names
+
+
+def _lines(resolved: ResolvedName, catalog_names: CatalogNames) -> Iterator[str]:
     yield dataset_label(resolved.dataset)
-    facts = [("partition", f"{key}={value}") for key, value in resolved.partition]
-    facts += [("rule", rule) for rule in resolved.rules] or [("rule", "none applies")]
+    rows = [("partition", f"{key}={value}") for key, value in resolved.partition]
+    rows += [("rule", rule) for rule in resolved.rules or ["none applies"]]
     if resolved.ignored:
-        facts.append(("ignored", "the graph leaves this dataset out"))
-    for sink, names in in_sinks.items():
-        facts += [
-            (sink, f"{key}: {text}")
-            for key, text in (names or {"excluded": "it is not sent"}).items()
-        ]
-    yield from (f"  {label:<10} {printable(text)}" for label, text in facts)
+        rows.append(("ignored", "the graph leaves this dataset out"))
+    for sink, names in catalog_names.items():
+        if names:
+            rows += [(sink, f"{key}: {text}") for key, text in names.items()]
+        else:
+            rows.append((sink, "excluded: it is not sent"))
+    for label, text in rows:
+        yield f"  {label:<10} {printable(text)}"

@@ -1,4 +1,4 @@
-"""`upstream` and `downstream`, which differ only in direction."""
+"""`streamproc upstream` and `streamproc downstream`, which differ only in direction."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,9 +6,11 @@ from typing import Any
 import click
 import msgspec
 
-from streamproc.cli.client import QueryClient, client_options, failure_of, warn_if
+from streamproc.cli.client import QueryClient, client_options, warn_if_unsettled
+from streamproc.cli.not_found import found_or_fail
 from streamproc.cli.options import json_option
-from streamproc.cli.output.formats import Output, chosen_format, format_option, print_export
+from streamproc.cli.output.formats import OutputFormat, chosen_format, format_option, print_export
+from streamproc.cli.output.text import warn
 from streamproc.cli.output.tree import (
     TOO_MANY_PATHS,
     TRUNCATED,
@@ -17,10 +19,16 @@ from streamproc.cli.output.tree import (
     tree_lines,
 )
 from streamproc.config.settings import Config
-from streamproc.queries.graph.paths import Paths, paths_of
-from streamproc.queries.graph.queries import TraceQuery
+from streamproc.queries.graph.paths import PathListing, paths_of
 from streamproc.queries.graph.trace import Direction, Trace
+from streamproc.queries.graph.trace_json import trace_json
+from streamproc.queries.graph.trace_query import OptionConflict, TraceQuery
 from streamproc.render.formats import DIAGRAMS, export_paths, export_trace
+
+_CONFLICT_MESSAGES: dict[OptionConflict, str] = {
+    "a diagram cannot list paths": "--paths is for text, json and csv; a diagram shows them all.",
+    "link rules need a column": "--direct and --stop-at-masking need --column.",
+}
 
 
 def _trace_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -37,7 +45,7 @@ def _trace_options(command: Callable[..., None]) -> Callable[..., None]:
         click.option(
             "--stop-at-masking", is_flag=True, help="With --column: stop where it is masked."
         ),
-        click.option("--paths", "by_path", is_flag=True, help="List every path, not a tree."),
+        click.option("--paths", "lists_paths", is_flag=True, help="List every path, not a tree."),
         format_option,
         json_option,
         client_options,
@@ -77,55 +85,52 @@ def _trace(
     depth: int | None,
     direct: bool,
     stop_at_masking: bool,
-    by_path: bool,
-    form: Output | None,
+    lists_paths: bool,
+    form: OutputFormat | None,
     as_json: bool,
     client: QueryClient,
     config: Config,
 ) -> None:
     form = chosen_format(form, as_json, "text")
-    if by_path and form in DIAGRAMS:
-        raise click.UsageError("--paths is for text, json and csv; a diagram shows them all.")
-    if (direct or stop_at_masking) and column is None:
-        raise click.UsageError("--direct and --stop-at-masking need --column.")
-    if "" in (dataset, column):
-        raise click.UsageError("DATASET and --column cannot be empty.")
-    try:
-        f"{dataset}{namespace}{column}".encode()
-    except UnicodeEncodeError:
-        raise click.UsageError("DATASET, --namespace and --column must be UTF-8.") from None
     query = TraceQuery(
         direction,
         dataset,
-        namespace,
-        column,
-        depth,
+        namespace=namespace,
+        column=column,
+        depth=depth,
         stop_at_masking=stop_at_masking,
         direct_only=direct,
     )
-    answer = client.ask_graph(query)
-    warn_if(answer.unsettled)
-    if answer.not_found:
-        raise failure_of(answer.not_found, client)
-    trace = answer.trace
-    assert trace is not None
-    _print(form, trace, paths_of(trace, stop_at_masking, depth) if by_path else None)
+    conflicts = query.conflicts(lists_paths=lists_paths, is_diagram=form in DIAGRAMS)
+    for conflict, message in _CONFLICT_MESSAGES.items():
+        if conflict in conflicts:
+            raise click.UsageError(message)
+    _check_names(query)
+    lookup = client.ask_graph(query)
+    warn_if_unsettled(lookup.unsettled)
+    trace = found_or_fail(lookup, client, has_namespace_option=True)
+    _print(form, trace, paths_of(trace, stop_at_masking, depth) if lists_paths else None)
 
 
-def _print(form: Output, trace: Trace, paths: Paths | None) -> None:
+def _check_names(query: TraceQuery) -> None:
+    if "" in (query.dataset, query.column):
+        raise click.UsageError("DATASET and --column cannot be empty.")
+    try:
+        f"{query.dataset}{query.namespace}{query.column}".encode()
+    except UnicodeEncodeError:
+        raise click.UsageError("DATASET, --namespace and --column must be UTF-8.") from None
+
+
+def _print(form: OutputFormat, trace: Trace, paths: PathListing | None) -> None:
     if form == "text":
         body = path_lines(paths) if paths else [*tree_lines(trace), ""]
         click.echo("\n".join([*body, *summary_lines(trace)]))
         return
     if form == "json":
-        click.echo(msgspec.json.encode((paths or trace).as_json()))
+        click.echo(msgspec.json.encode(trace_json(trace, paths)))
     else:
         print_export(export_paths(paths) if paths else export_trace(form, trace))
     if trace.truncated:
-        _warn(TRUNCATED)
+        warn(TRUNCATED)
     if paths and paths.truncated:
-        _warn(TOO_MANY_PATHS)
-
-
-def _warn(message: str) -> None:
-    click.echo(f"{click.style('warning:', fg='yellow')} {message}", err=True)
+        warn(TOO_MANY_PATHS)

@@ -3,7 +3,7 @@
 import click
 import msgspec
 
-from streamproc.cli.client import QueryClient, client_options, warn_if
+from streamproc.cli.client import QueryClient, client_options, warn_if_unsettled
 from streamproc.cli.options import TIME, json_option
 from streamproc.cli.output.exits import UNKNOWN
 from streamproc.cli.output.text import counted, dataset_label, faint, say
@@ -22,7 +22,7 @@ def unused(since: int | None, as_json: bool, client: QueryClient, config: Config
     The exit code is 3 if reads were not watched throughout --since.
     """
     page = client.ask_graph(UnusedQuery(since))
-    warn_if(page.unsettled)
+    warn_if_unsettled(page.unsettled)
     while page.next is not None:
         following = client.ask_graph(UnusedQuery(since, page.next))
         page.datasets += following.datasets

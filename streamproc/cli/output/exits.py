@@ -5,11 +5,14 @@ import click
 from streamproc.cli.output.text import printable
 
 FAILED = 1
-"""Or the answer is no."""
+"""The command failed, or its answer is no."""
 WRONG_USAGE = 2
-SOME_REJECTED = UNKNOWN = 3
+SOME_REJECTED = 3
+"""The command finished, but some of what it was given was rejected."""
+UNKNOWN = 3
+"""The answer cannot be known, or is incomplete."""
 SIGNALLED = 128
-"""Plus the signal's number, as a shell reports it."""
+"""Add the signal's number, as a shell reports it."""
 
 
 class CommandError(click.ClickException):

@@ -1,15 +1,15 @@
 """The --format option, and printing an export."""
 
 from collections.abc import Iterable
-from itertools import islice
 from typing import Literal
 
 import click
+from more_itertools import chunked
 
 from streamproc.cli.output.files import print_lines
-from streamproc.render.formats import MEDIA_TYPES, Format
+from streamproc.render.formats import MEDIA_TYPES, ExportFormat
 
-Output = Format | Literal["text", "json"]
+OutputFormat = ExportFormat | Literal["text", "json"]
 
 _LINES_PER_WRITE = 10_000
 
@@ -21,14 +21,17 @@ format_option = click.option(
 )
 
 
-def chosen_format(form: Output | None, as_json: bool, default: Output) -> Output:
+def chosen_format(form: OutputFormat | None, as_json: bool, default: OutputFormat) -> OutputFormat:
+    """Combine --format and --json."""
     if as_json and form not in (None, "json"):
         raise click.UsageError(f"--json and --format {form} contradict each other.")
-    return "json" if as_json else form or default
+    if as_json:
+        return "json"
+    return form or default
 
 
 def print_export(lines: Iterable[str]) -> None:
-    """In batches, so that a failure to read the graph is not reported as a failure to write."""
+    """Print in batches, so that a failure to read the graph is not reported as one to write."""
     encoded = (line.encode() for line in lines)
-    while batch := list(islice(encoded, _LINES_PER_WRITE)):
+    for batch in chunked(encoded, _LINES_PER_WRITE):
         print_lines(batch)

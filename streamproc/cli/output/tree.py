@@ -6,7 +6,7 @@ from click import style
 
 from streamproc.cli.output.text import counted, dataset_label, faint, jobs_label, printable
 from streamproc.model.datasets import WHOLE_TABLE
-from streamproc.queries.graph.paths import Ending, Paths
+from streamproc.queries.graph.paths import PathEnding, PathListing
 from streamproc.queries.graph.trace import Hop, Node, Trace
 
 _MAX_INDENT = 24
@@ -14,8 +14,8 @@ _MAX_INDENT = 24
 TRUNCATED = "Truncated: this is not the whole answer. Raise limits.traversal_nodes for more."
 TOO_MANY_PATHS = "Truncated: there are more paths. Narrow them with --depth, or leave out --paths."
 
-_LOSSES_NAMED = 5
-_ENDINGS: dict[Ending, str] = {
+_MAX_LOSSES = 5
+_ENDINGS: dict[PathEnding, str] = {
     "cycle": "  (cycle)",
     "depth": "  (cut at --depth)",
     "masking": "  (stopped)",
@@ -23,20 +23,21 @@ _ENDINGS: dict[Ending, str] = {
 
 
 def tree_lines(trace: Trace) -> Iterator[str]:
-    """A node that several paths reach is unfolded once, on a shortest one."""
+    """Draw a trace. A node that several paths reach is expanded once, on a shortest one."""
     hops_from = trace.hops_by_start()
-    unfolded_at: dict[Node, Hop] = {}
+    first_hop_to: dict[Node, Hop] = {}
     for hop in trace.hops:
-        unfolded_at.setdefault(hop.end, hop)
+        first_hop_to.setdefault(hop.end, hop)
     for hops in hops_from.values():
         hops.sort(key=lambda hop: hop.indirect)
 
-    yield _node_label(trace.root) + _notes(trace.marks(trace.root.dataset))
+    yield _node_label(trace.root) + _notes(trace.labels(trace.root.dataset))
     # The nodes from the root to here, each with the hops that are still to be drawn.
     path = {trace.root: hops_from[trace.root][::-1]}
     margins: list[str] = []
     while path:
-        if not (waiting := path[next(reversed(path))]):
+        waiting = path[next(reversed(path))]
+        if not waiting:
             path.popitem()
             del margins[-1:]
             continue
@@ -44,10 +45,10 @@ def tree_lines(trace: Trace) -> Iterator[str]:
         margin = "".join(margins[:_MAX_INDENT]) + ("├─ " if waiting else "└─ ")
         if len(margins) > _MAX_INDENT:
             margin += f"(depth {len(path):,}) "
-        line = faint(margin) + _hop_label(hop, trace.marks(hop.end.dataset))
+        line = faint(margin) + _hop_label(hop, trace.labels(hop.end.dataset))
         if hop.end in path:
             line += faint("  (cycle)")
-        elif unfolded_at[hop.end] is hop:
+        elif first_hop_to[hop.end] is hop:
             path[hop.end] = hops_from[hop.end][::-1]
             margins.append("│  " if waiting else "   ")
         elif hops_from[hop.end]:
@@ -55,12 +56,13 @@ def tree_lines(trace: Trace) -> Iterator[str]:
         yield line
 
 
-def path_lines(paths: Paths) -> Iterator[str]:
+def path_lines(paths: PathListing) -> Iterator[str]:
+    """List each path from the root, a hop a line."""
     trace = paths.trace
-    root = _node_label(trace.root) + _notes(trace.marks(trace.root.dataset))
+    root = _node_label(trace.root) + _notes(trace.labels(trace.root.dataset))
     arrow = faint("  → " if trace.direction == "downstream" else "  ← ")
     for path in paths.found:
-        steps = [arrow + _hop_label(hop, trace.marks(hop.end.dataset)) for hop in path.hops]
+        steps = [arrow + _hop_label(hop, trace.labels(hop.end.dataset)) for hop in path.hops]
         if path.ending in _ENDINGS:
             steps[-1] += faint(_ENDINGS[path.ending])
         yield from (root, *steps, "")
@@ -70,8 +72,9 @@ def path_lines(paths: Paths) -> Iterator[str]:
 
 
 def summary_lines(trace: Trace) -> Iterator[str]:
+    """Count what a trace reached, and say what it leaves out or only infers."""
     reached = trace.reached()
-    if trace.root.column is None:
+    if not trace.is_by_column:
         yield f"{counted(len(reached), 'dataset')} {trace.direction}."
     else:
         columns = sum(bool(node.column) for node in reached)
@@ -94,7 +97,9 @@ def summary_lines(trace: Trace) -> Iterator[str]:
 
 
 def _audit_lines(trace: Trace) -> Iterator[str]:
-    clear, masked = trace.in_the_clear(), trace.always_masked()
+    """Say where a column's value goes unmasked, and where column lineage loses it."""
+    clear = trace.in_the_clear()
+    masked = trace.always_masked()
     if columns := {node for node in trace.reached() if node.column}:
         line = f"The value reaches {counted(len(columns & clear), 'column')} in the clear"
         line += f" and {len(columns & masked):,} masked"
@@ -102,12 +107,17 @@ def _audit_lines(trace: Trace) -> Iterator[str]:
         yield f"{line}; it bears on {others:,} more by a filter or join." if others else f"{line}."
     losses = [hop for hop in trace.hops if hop.loses_column]
     losses.sort(key=lambda hop: hop.start not in clear)
-    for hop in losses[:_LOSSES_NAMED]:
-        how = "masked" if hop.start in masked else "indirect"
+    for hop in losses[:_MAX_LOSSES]:
+        if hop.start in clear:
+            how = "in the clear"
+        elif hop.start in masked:
+            how = "masked"
+        else:
+            how = "indirect"
         ends = f"{_node_label(hop.start)} → {_node_label(hop.end)}"
-        yield f"Lost from sight: {ends}{_notes(['in the clear' if hop.start in clear else how])}"
-    if len(losses) > _LOSSES_NAMED:
-        yield f"Lost from sight in {len(losses) - _LOSSES_NAMED:,} more; --format csv lists all."
+        yield f"Lost from sight: {ends}{_notes([how])}"
+    if len(losses) > _MAX_LOSSES:
+        yield f"Lost from sight in {len(losses) - _MAX_LOSSES:,} more; --format csv lists all."
 
 
 def _node_label(node: Node) -> str:
@@ -117,8 +127,8 @@ def _node_label(node: Node) -> str:
     return f"{column} of {dataset_label(node.dataset)}"
 
 
-def _hop_label(hop: Hop, marks: list[str]) -> str:
-    return f"{_node_label(hop.end)}{_notes([*marks, *hop.notes])}  {jobs_label(hop.jobs)}"
+def _hop_label(hop: Hop, labels: list[str]) -> str:
+    return f"{_node_label(hop.end)}{_notes([*labels, *hop.notes])}  {jobs_label(hop.jobs)}"
 
 
 def _notes(notes: list[str]) -> str:

@@ -15,13 +15,12 @@ from streamproc.queries.endpoint import (
     endpoint,
     time_parameter,
 )
-from streamproc.queries.graph.queries import GraphQuery, Unsettled, unsettled
-from streamproc.queries.graph.view import KnownView
+from streamproc.queries.graph.queries import GraphQuery
+from streamproc.queries.graph.view import GraphView, KnownView, Unsettled
 from streamproc.queries.responses import Complete, DatasetJson, NextCursor, Unavailable, paging
 from streamproc.stages.graph.corrections import Corrections
 from streamproc.stages.graph.observed_span import ObservedSpan
 from streamproc.stages.graph.tables import node_key
-from streamproc.state.store import Store
 
 _MAX_SEARCHED_PER_PAGE = 5_000
 
@@ -45,13 +44,14 @@ class UnusedPage(Struct):
 class UnusedQuery(GraphQuery[UnusedPage], frozen=True):
     """Lists a page of the datasets that no job or query has read since a time, or ever."""
 
+    view_type = KnownView
+
     since_ms: int | None = None
     start: bytes = b""
     limit: int = 1_000
 
-    def answer(self, lane: str, store: Store, config: Config) -> UnusedPage:
-        graph = KnownView(store)
-        page = UnusedPage([], None, graph.watch(), unsettled(store))
+    def read(self, graph: GraphView, config: Config) -> UnusedPage:
+        page = UnusedPage([], None, graph.observed_span(), graph.unsettled())
         rules = Corrections(graph.rules())
         for searched, dataset in enumerate(graph.datasets(self.start)):
             if searched >= _MAX_SEARCHED_PER_PAGE or len(page.datasets) >= self.limit:
@@ -63,21 +63,19 @@ class UnusedQuery(GraphQuery[UnusedPage], frozen=True):
                 page.datasets.append(unused)
         return page
 
-    def _if_unused(self, graph: KnownView, dataset: Dataset) -> UnusedDataset | None:
-        write = graph.last_word(dataset)
+    def _if_unused(self, graph: GraphView, dataset: Dataset) -> UnusedDataset | None:
+        write = graph.latest_claim(dataset)
         if write is None or write.dropped or graph.patterns_of(dataset) or graph.is_view(dataset):
             return None
-        reads = graph.readings(dataset)
+        reads = graph.reads(dataset)
         if any(read.is_since(self.since_ms) for read in reads):
             return None
         read_times = [read.last_ms for read in reads]
         for edge in graph.edges_out_of(dataset):
             if edge.target == dataset:
                 continue  # a job that only merges a table into itself is no reason to keep it
-            jobs = graph.parts(edge)
-            if not jobs or any(
-                job.ran_since(self.since_ms) or job.run_info.ongoing for job in jobs
-            ):
+            jobs = graph.edge_jobs(edge)
+            if not jobs or any(job.is_active_since(self.since_ms) for job in jobs):
                 return None
             read_times += [job.last_run_ms or 0 for job in jobs]
         written_us = write.run_info.time_us

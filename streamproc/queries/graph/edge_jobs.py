@@ -1,4 +1,4 @@
-"""An edge taken apart again: what each job says of it, and on which evidence."""
+"""Splits an edge back into what each of its jobs claims."""
 
 from collections import defaultdict
 
@@ -6,47 +6,58 @@ from msgspec import Struct
 
 from streamproc.model.datasets import Dataset, Job, Link, merge_links
 from streamproc.model.messages import RunInfo
-from streamproc.stages.graph.claim_index import ClaimIndex
-from streamproc.stages.graph.resolver import Resolver
+from streamproc.stages.graph.claim_index import ClaimReader
 from streamproc.state.tables import State
 
 
 class EdgeJob(Struct, frozen=True):
+    """One job's share of an edge: the links that it claims, and the run that they come from."""
+
     job: Job
     links: tuple[Link, ...]
     run_info: RunInfo
     sources: tuple[Dataset, ...]
+    """The names by which the run read the edge's source, before they were resolved."""
     target: Dataset
-    """Both as the run spelled them."""
+    """The name by which the run wrote the edge's target."""
     first_seen_ms: int
     last_seen_ms: int | None
     unexplained: tuple[str, ...]
+    """The columns of the target's schema for which the job gives no source."""
 
     @property
     def last_run_ms(self) -> int | None:
         return None if self.run_info.time_us is None else self.run_info.time_us // 1000
 
     def ran_since(self, since_ms: int | None) -> bool:
-        """A run with no time may have been at any."""
+        """Whether the job has run since then. A run with no time counts, as it may have."""
         return since_ms is None or self.last_run_ms is None or self.last_run_ms >= since_ms
 
+    def is_active_since(self, since_ms: int | None) -> bool:
+        """Whether the job has run since then, or streams and so may still be running."""
+        return self.ran_since(since_ms) or self.run_info.ongoing
 
-def parts_into(state: State, target: Dataset) -> dict[Dataset, list[EdgeJob]]:
-    """By source: a part for each live claim that has it."""
-    placement = ClaimIndex(state, Resolver(state))
-    parts: dict[Dataset, list[EdgeJob]] = defaultdict(list)
-    for placed, claim in placement.live(target):
+
+def edge_jobs_into(state: State, target: Dataset) -> dict[Dataset, list[EdgeJob]]:
+    """Return, for each source of a target, a share for each live claim that has that source."""
+    claims = ClaimReader(state)
+    by_source: dict[Dataset, list[EdgeJob]] = defaultdict(list)
+    for indexed, claim in claims.live(target):
         links: dict[Dataset, list[Link]] = defaultdict(list)
-        spellings: dict[Dataset, set[Dataset]] = defaultdict(set)
-        for claimed, feed in placement.resolved_feeds(claim):
-            links[feed.source] += feed.links
-            spellings[feed.source].add(claimed.source.dataset)
-        for source, own in links.items():
-            names = tuple(sorted(spellings[source])), claim.target.dataset
-            seen = placed.first_seen_ms, placed.last_seen_ms
-            parts[source].append(
-                EdgeJob(
-                    claim.job, merge_links(own), placed.run_info, *names, *seen, claim.unexplained
-                )
+        names: dict[Dataset, set[Dataset]] = defaultdict(set)
+        for claimed, resolved in claims.resolved_inputs(claim):
+            links[resolved.source] += resolved.links
+            names[resolved.source].add(claimed.source.dataset)
+        for source, source_links in links.items():
+            share = EdgeJob(
+                job=claim.job,
+                links=merge_links(source_links),
+                run_info=indexed.run_info,
+                sources=tuple(sorted(names[source])),
+                target=claim.target.dataset,
+                first_seen_ms=indexed.first_seen_ms,
+                last_seen_ms=indexed.last_seen_ms,
+                unexplained=claim.unexplained,
             )
-    return parts
+            by_source[source].append(share)
+    return by_source

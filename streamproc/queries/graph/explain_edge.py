@@ -1,108 +1,117 @@
-"""Why an edge exists, or what became of it."""
+"""Why an edge exists, or what became of it: the query, its JSON and its endpoint."""
 
-from typing import Any, Literal
+from typing import Literal
 
 from msgspec import Struct, field
+from msgspec.structs import asdict
 
 from streamproc.config.settings import Config
 from streamproc.model.datasets import Dataset, Job
-from streamproc.model.edges import dataset_as_json, job_as_json, link_as_json
 from streamproc.model.times import format_time
+from streamproc.queries.endpoint import (
+    NO_GRAPH,
+    Deployment,
+    Name,
+    Parameters,
+    Text,
+    ask_graph,
+    endpoint,
+)
 from streamproc.queries.graph.edge_jobs import EdgeJob
-from streamproc.queries.graph.queries import GraphQuery, NotFound, Unsettled, find_node, unsettled
-from streamproc.queries.graph.view import KnownView
-from streamproc.stages.graph.claim_index import ClaimIndex
+from streamproc.queries.graph.lookup import (
+    NO_MATCH,
+    Lookup,
+    NotFound,
+    find_node,
+    found_or_api_error,
+)
+from streamproc.queries.graph.queries import GraphQuery
+from streamproc.queries.graph.view import GraphView, KnownView, Unsettled
+from streamproc.queries.responses import DatasetJson, JobJson, LinkJson
+from streamproc.stages.graph.claim_index import ClaimReader
 from streamproc.stages.graph.edges import REMOVED, Removal
 from streamproc.stages.graph.removal_reasons import RemovalReason
-from streamproc.stages.graph.resolver import Resolver
 from streamproc.stages.graph.tables import ADDED
 from streamproc.state.keys import dataset_key
-from streamproc.state.store import Store
-from streamproc.state.tables import State
 
-MOST_PARTS = 1_000
+_MAX_JOBS = 1_000
 
-Standing = Literal["present", "removed", "suppressed", "expired", "never"]
+EdgeStatus = Literal["present", "removed", "suppressed", "expired", "never"]
 
 
 class EdgeExplanation(Struct):
+    """The jobs that make an edge, or else the reason why there is no such edge."""
+
     source: Dataset
     target: Dataset
-    status: Standing
+    status: EdgeStatus
     reason: str | None = None
     version: int | None = None
     added_ms: int | None = None
     removed_ms: int | None = None
-    parts: list[EdgeJob] = field(default_factory=list)
-    """The latest run first."""
-    part_count: int = 0
+    jobs: list[EdgeJob] = field(default_factory=list)
+    """The latest run first, up to a limit."""
+    job_count: int = 0
+    """Of all its jobs, also those beyond the limit."""
 
     @property
     def last_seen_ms(self) -> int | None:
-        return max((part.last_seen_ms or part.first_seen_ms for part in self.parts), default=None)
-
-    def as_json(self) -> dict[str, Any]:
-        return {
-            "source": dataset_as_json(self.source),
-            "target": dataset_as_json(self.target),
-            "status": self.status,
-            "reason": self.reason,
-            "version": self.version,
-            "first_seen": format_time(self.added_ms),
-            "last_seen": format_time(self.last_seen_ms),
-            "removed": format_time(self.removed_ms),
-            "job_count": self.part_count,
-            "jobs": [_part_as_json(part) for part in self.parts],
-        }
+        return max((job.last_seen_ms or job.first_seen_ms for job in self.jobs), default=None)
 
 
-class Why(Struct):
-    """One of the first two is set."""
+class ExplainEdgeQuery(GraphQuery[Lookup[EdgeExplanation]], frozen=True):
+    """Explains the edge, or its absence, between two datasets that a user named."""
 
-    story: EdgeExplanation | None
-    not_found: NotFound | None
-    unsettled: Unsettled | None
+    view_type = KnownView
 
-
-class ExplainEdgeQuery(GraphQuery[Why], frozen=True):
     source: str
     target: str
     source_namespace: str | None = None
     target_namespace: str | None = None
 
-    def answer(self, lane: str, store: Store, config: Config) -> Why:
-        graph, ends = KnownView(store), []
-        for typed in (self.source, self.source_namespace), (self.target, self.target_namespace):
-            if isinstance(found := find_node(graph, *typed), NotFound):
-                return Why(None, found, unsettled(store))
-            ends.append(found.dataset)
-        return Why(_story(graph, State(store), *ends), None, unsettled(store))
+    def read(self, graph: GraphView, config: Config) -> Lookup[EdgeExplanation]:
+        unsettled = graph.unsettled()
+        source = find_node(graph, self.source, self.source_namespace)
+        if isinstance(source, NotFound):
+            return Lookup(not_found=source, unsettled=unsettled)
+        target = find_node(graph, self.target, self.target_namespace)
+        if isinstance(target, NotFound):
+            return Lookup(not_found=target, unsettled=unsettled)
+        return Lookup(found=_explain(graph, source.dataset, target.dataset), unsettled=unsettled)
 
 
-def _story(graph: KnownView, state: State, source: Dataset, target: Dataset) -> EdgeExplanation:
+def _explain(graph: GraphView, source: Dataset, target: Dataset) -> EdgeExplanation:
     key = dataset_key(target) + dataset_key(source)
     if edge := graph.edge(source, target):
-        parts = sorted(graph.parts(edge), key=lambda part: part.run_info.rank, reverse=True)
-        added = state[ADDED].get(key) or min((p.first_seen_ms for p in parts), default=None)
-        shown = parts[:MOST_PARTS]
+        jobs = sorted(graph.edge_jobs(edge), key=lambda job: job.run_info.rank, reverse=True)
+        first_claimed_ms = min((job.first_seen_ms for job in jobs), default=None)
         return EdgeExplanation(
-            source, target, "present", None, edge.version, added, None, shown, len(parts)
+            source,
+            target,
+            "present",
+            version=edge.version,
+            added_ms=graph.state()[ADDED].get(key) or first_claimed_ms,
+            jobs=jobs[:_MAX_JOBS],
+            job_count=len(jobs),
         )
 
-    removal = state[REMOVED].get(key)
-    story = EdgeExplanation(source, target, *_fate(graph, state, source, target, removal))
+    removal = graph.state()[REMOVED].get(key)
+    status, reason = _why_absent(graph, source, target, removal)
+    explanation = EdgeExplanation(source, target, status, reason)
     if removal:
-        story.version, story.removed_ms = removal.version, removal.time_ms
-    return story
+        explanation.version = removal.version
+        explanation.removed_ms = removal.time_ms
+    return explanation
 
 
-def _fate(
-    graph: KnownView, state: State, source: Dataset, target: Dataset, removal: Removal | None
-) -> tuple[Standing, str]:
-    if overruled := _overruled(state, source, target):
-        return "suppressed", f"{overruled[0].name} reports it, and {overruled[1]} leaves it out"
+def _why_absent(
+    graph: GraphView, source: Dataset, target: Dataset, removal: Removal | None
+) -> tuple[EdgeStatus, str]:
+    if suppressed := _suppressed_claim(graph, source, target):
+        job, setting = suppressed
+        return "suppressed", f"{job.name} reports it, and {setting} leaves it out"
     if removal and removal.departure:
-        return _departed(removal.departure)
+        return _why_removed(removal.departure)
     if removal:
         return (
             "removed",
@@ -113,13 +122,14 @@ def _fate(
     return "never", "it has not been in the graph"
 
 
-def _overruled(state: State, source: Dataset, target: Dataset) -> tuple[Job, str] | None:
-    """A job that claims the edge, and the setting that keeps it out."""
-    resolver = Resolver(state)
-    placement = ClaimIndex(state, resolver)
-    for claim in placement.live_claims(target):
-        for feed in claim.inputs:
-            if (resolved := resolver.resolve(feed.source)).node != source:
+def _suppressed_claim(graph: GraphView, source: Dataset, target: Dataset) -> tuple[Job, str] | None:
+    """Return a job that claims the edge, with the setting that keeps the edge out."""
+    claims = ClaimReader(graph.state())
+    resolver = claims.resolver
+    for claim in claims.live_claims(target):
+        for claimed in claim.inputs:
+            resolved = resolver.resolve(claimed.source)
+            if resolved.node != source:
                 continue
             if resolved.ignored or resolver.resolve(claim.target).ignored:
                 return claim.job, "naming.ignore"
@@ -128,29 +138,111 @@ def _overruled(state: State, source: Dataset, target: Dataset) -> tuple[Job, str
     return None
 
 
-def _departed(departure: RemovalReason) -> tuple[Standing, str]:
-    job, time_us = departure.job.name, departure.time_us
-    when = "" if time_us is None else f"of {format_time(time_us // 1000)}"
-    run = " ".join(filter(None, ["run", departure.run_id, when]))
-    if departure.cause == "expired":
+def _why_removed(reason: RemovalReason) -> tuple[EdgeStatus, str]:
+    job = reason.job.name
+    run = f"run {reason.run_id}" if reason.run_id else "run"
+    if reason.time_us is not None:
+        run += f" of {format_time(reason.time_us // 1000)}"
+    if reason.cause == "expired":
         return "expired", f"{job} did not run again within expire_after, after its {run}"
-    if departure.cause == "replaced":
+    if reason.cause == "replaced":
         return "removed", f"{job} now stands by its {run}, which does not read the source"
     return "removed", f"{job} took back its {run}: it failed, was deleted or was replaced whole"
 
 
-def _part_as_json(part: EdgeJob) -> dict[str, Any]:
-    run_info = part.run_info
-    return {
-        **job_as_json(part.job),
-        "columns": [link_as_json(link) for link in part.links],
-        "last_run": {"id": run_info.run_id or None, "time": format_time(part.last_run_ms)},
-        "streaming": run_info.ongoing,
-        "first_seen": format_time(part.first_seen_ms),
-        "last_seen": format_time(part.last_seen_ms),
-        "spelled": {
-            "sources": [dataset_as_json(source) for source in part.sources],
-            "target": dataset_as_json(part.target),
-        },
-        "event": str(run_info.origin),
-    }
+class LastRunJson(Struct):
+    """The run that a job's claim comes from."""
+
+    id: str | None
+    time: str | None
+
+
+class ClaimedNamesJson(Struct):
+    """The ends of an edge as a run named them, before they were resolved."""
+
+    sources: list[DatasetJson]
+    target: DatasetJson
+
+
+class EdgeJobJson(JobJson):
+    """What one job claims of an edge, and the event that says so."""
+
+    columns: list[LinkJson]
+    last_run: LastRunJson
+    streaming: bool
+    first_seen: str | None
+    last_seen: str | None
+    spelled: ClaimedNamesJson
+    event: str
+
+
+class EdgeExplanationJson(Struct):
+    """Why an edge exists, or what became of it."""
+
+    source: DatasetJson
+    target: DatasetJson
+    status: EdgeStatus
+    reason: str | None
+    version: int | None
+    first_seen: str | None
+    last_seen: str | None
+    removed: str | None
+    job_count: int
+    jobs: list[EdgeJobJson]
+
+
+def explanation_json(explanation: EdgeExplanation) -> EdgeExplanationJson:
+    return EdgeExplanationJson(
+        source=DatasetJson.of(explanation.source),
+        target=DatasetJson.of(explanation.target),
+        status=explanation.status,
+        reason=explanation.reason,
+        version=explanation.version,
+        first_seen=format_time(explanation.added_ms),
+        last_seen=format_time(explanation.last_seen_ms),
+        removed=format_time(explanation.removed_ms),
+        job_count=explanation.job_count,
+        jobs=[_job_json(share) for share in explanation.jobs],
+    )
+
+
+def _job_json(share: EdgeJob) -> EdgeJobJson:
+    sources = [DatasetJson.of(source) for source in share.sources]
+    return EdgeJobJson(
+        namespace=share.job.namespace,
+        name=share.job.name,
+        engine=share.job.engine,
+        columns=[LinkJson.of(link) for link in share.links],
+        last_run=LastRunJson(share.run_info.run_id or None, format_time(share.last_run_ms)),
+        streaming=share.run_info.ongoing,
+        first_seen=format_time(share.first_seen_ms),
+        last_seen=format_time(share.last_seen_ms),
+        spelled=ClaimedNamesJson(sources, DatasetJson.of(share.target)),
+        event=str(share.run_info.origin),
+    )
+
+
+class EdgeParameters(Parameters, kw_only=True):
+    source: Name
+    target: Name
+    source_namespace: Text = ""
+    target_namespace: Text = ""
+
+
+class EdgeResponse(EdgeExplanationJson):
+    """Why an edge exists, or what became of it."""
+
+    unsettled: Unsettled | None
+
+
+@endpoint("edge", "Why an edge exists, or what became of it", NO_MATCH | NO_GRAPH)
+async def get_edge(deployment: Deployment, parameters: EdgeParameters) -> EdgeResponse:
+    query = ExplainEdgeQuery(
+        parameters.source,
+        parameters.target,
+        source_namespace=parameters.source_namespace or None,
+        target_namespace=parameters.target_namespace or None,
+    )
+    lookup = await ask_graph(deployment, query)
+    explanation = explanation_json(found_or_api_error(lookup))
+    return EdgeResponse(**asdict(explanation), unsettled=lookup.unsettled)

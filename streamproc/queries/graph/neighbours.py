@@ -1,116 +1,134 @@
-"""One dataset with its columns and its neighbours: what the page draws a step from."""
+"""One dataset with its columns and its neighbours, from which the page draws one step."""
 
 from itertools import islice
-from typing import Any
+from typing import Annotated
 
-from msgspec import Struct
+from msgspec import Meta
 
 from streamproc.config.settings import Config
-from streamproc.model.datasets import Dataset, Job
-from streamproc.model.edges import dataset_as_json, job_as_json
+from streamproc.model.datasets import Dataset
 from streamproc.model.times import format_time
-from streamproc.queries.graph.patterns import Patterns
-from streamproc.queries.graph.queries import GraphQuery, NotFound, Unsettled, find_node, unsettled
-from streamproc.queries.graph.trace import Direction, Node
+from streamproc.queries.endpoint import NO_GRAPH, Deployment, Parameters, Text, ask_graph, endpoint
+from streamproc.queries.graph.lookup import (
+    NO_MATCH,
+    Lookup,
+    NotFound,
+    find_node,
+    found_or_api_error,
+)
+from streamproc.queries.graph.patterns import PatternIndex
+from streamproc.queries.graph.queries import GraphQuery
+from streamproc.queries.graph.trace import Hop, Node, Trace
 from streamproc.queries.graph.traversal import traverse
-from streamproc.queries.graph.view import KnownView
-from streamproc.state.store import Store
+from streamproc.queries.graph.view import GraphView, KnownView, Unsettled
+from streamproc.queries.responses import DatasetJson, JobJson
 
-_COUNTED = 100
-_JOBS = 10
+_MAX_COUNTED = 100
+_MAX_JOBS = 10
 
 
-class Neighbour(Struct):
-    dataset: Dataset
-    marks: list[str]
-    jobs: tuple[Job, ...]
+class NeighbourJson(DatasetJson, kw_only=True, omit_defaults=True):
+    """A dataset one edge away. The counts are of its own neighbours, and stop at about 100."""
+
+    dropped: bool = False
+    pattern: bool = False
+    inferred: bool = False
+    jobs: list[JobJson]
     inferred_edge: bool
-    counts: tuple[int, int]
-    """Of its own neighbours upstream and downstream, each up to 100."""
-
-    def as_json(self) -> dict[str, Any]:
-        return {
-            **dataset_as_json(self.dataset),
-            **dict.fromkeys(self.marks, True),
-            "jobs": [job_as_json(job) for job in self.jobs],
-            "inferred_edge": self.inferred_edge,
-            "upstream_count": self.counts[0],
-            "downstream_count": self.counts[1],
-        }
+    upstream_count: int
+    downstream_count: int
 
 
-class Surroundings(Struct):
-    dataset: Dataset
-    marks: list[str]
+class NeighboursResponse(DatasetJson, kw_only=True, omit_defaults=True):
+    """A dataset, its columns, and the datasets one edge away from it."""
+
+    dropped: bool = False
+    pattern: bool = False
     columns: list[str]
-    written_ms: int | None
-    read_ms: int | None
-    upstream: list[Neighbour]
-    downstream: list[Neighbour]
+    last_written: str | None
+    last_read: str | None
+    upstream: list[NeighbourJson]
+    downstream: list[NeighbourJson]
+    upstream_count: int
+    downstream_count: int
     truncated: bool
-
-    def as_json(self) -> dict[str, Any]:
-        return {
-            **dataset_as_json(self.dataset),
-            **dict.fromkeys(self.marks, True),
-            "columns": self.columns,
-            "last_written": format_time(self.written_ms),
-            "last_read": format_time(self.read_ms),
-            "upstream": [each.as_json() for each in self.upstream],
-            "downstream": [each.as_json() for each in self.downstream],
-            "upstream_count": len(self.upstream),
-            "downstream_count": len(self.downstream),
-            "truncated": self.truncated,
-        }
+    unsettled: Unsettled | None
 
 
-_Answer = tuple[Surroundings | None, NotFound | None, Unsettled | None]
+class NeighboursQuery(GraphQuery[Lookup[NeighboursResponse]], frozen=True):
+    """Describes the dataset that a user named, and its neighbours."""
 
+    view_type = KnownView
 
-class NeighboursQuery(GraphQuery[_Answer], frozen=True):
     dataset: str
     namespace: str | None = None
 
-    def answer(self, lane: str, store: Store, config: Config) -> _Answer:
-        graph = KnownView(store)
-        if isinstance(root := find_node(graph, self.dataset, self.namespace), NotFound):
-            return None, root, unsettled(store)
-        return _surroundings(graph, root, config.limits.traversal_nodes), None, unsettled(store)
+    def read(self, graph: GraphView, config: Config) -> Lookup[NeighboursResponse]:
+        root = find_node(graph, self.dataset, self.namespace)
+        if isinstance(root, NotFound):
+            return Lookup(not_found=root, unsettled=graph.unsettled())
+        found = _describe(graph, root, config.limits.traversal_nodes)
+        return Lookup(found=found, unsettled=found.unsettled)
 
 
-def _surroundings(graph: KnownView, root: Node, limit: int) -> Surroundings:
-    ways: tuple[Direction, ...] = ("upstream", "downstream")
-    traces, patterns = [traverse(graph, root, way, limit, depth=1) for way in ways], Patterns(graph)
-    upstream, downstream = (
-        [
-            Neighbour(
-                hop.end.dataset,
-                trace.marks(hop.end.dataset)
-                + ["inferred"] * (hop.inferred and trace.direction == "downstream"),
-                hop.jobs[:_JOBS],
-                hop.inferred,
-                _counts(graph, patterns, hop.end.dataset),
-            )
-            for hop in trace.hops
-        ]
-        for trace in traces
-    )
-    write, readings = graph.last_word(root.dataset), graph.readings(root.dataset)
+def _describe(graph: GraphView, root: Node, max_nodes: int) -> NeighboursResponse:
+    dataset = root.dataset
+    patterns = PatternIndex(graph)
+    upstream = traverse(graph, root, "upstream", max_nodes, depth=1)
+    downstream = traverse(graph, root, "downstream", max_nodes, depth=1)
+    write = graph.latest_claim(dataset)
     written_us = write.run_info.time_us if write and not write.dropped else None
-    return Surroundings(
-        root.dataset,
-        traces[0].marks(root.dataset),
-        sorted(graph.columns(root.dataset)),
-        None if written_us is None else written_us // 1000,
-        readings[0].last_ms if readings else None,
-        upstream,
-        downstream,
-        any(trace.truncated for trace in traces),
+    reads = graph.reads(dataset)
+    return NeighboursResponse(
+        dataset.namespace,
+        dataset.name,
+        dropped=dataset in upstream.dropped,
+        pattern=dataset in upstream.patterns,
+        columns=sorted(graph.columns(dataset)),
+        last_written=None if written_us is None else format_time(written_us // 1000),
+        last_read=format_time(reads[0].last_ms) if reads else None,
+        upstream=[_neighbour(graph, patterns, upstream, hop) for hop in upstream.hops],
+        downstream=[_neighbour(graph, patterns, downstream, hop) for hop in downstream.hops],
+        upstream_count=len(upstream.hops),
+        downstream_count=len(downstream.hops),
+        truncated=upstream.truncated or downstream.truncated,
+        unsettled=graph.unsettled(),
     )
 
 
-def _counts(graph: KnownView, patterns: Patterns, dataset: Dataset) -> tuple[int, int]:
-    upstream, downstream = graph.degrees(dataset, _COUNTED)
-    pattern = patterns.at(dataset)
-    tables = sum(1 for _ in islice(pattern.tables(), _COUNTED)) if pattern else 0
-    return upstream + sum(1 for _ in patterns.writing(dataset)), downstream + tables
+def _neighbour(graph: GraphView, patterns: PatternIndex, trace: Trace, hop: Hop) -> NeighbourJson:
+    dataset = hop.end.dataset
+    upstream_count, downstream_count = _count_neighbours(graph, patterns, dataset)
+    return NeighbourJson(
+        dataset.namespace,
+        dataset.name,
+        dropped=dataset in trace.dropped,
+        pattern=dataset in trace.patterns,
+        inferred=hop.inferred and trace.direction == "downstream",
+        jobs=[JobJson.of(job) for job in hop.jobs[:_MAX_JOBS]],
+        inferred_edge=hop.inferred,
+        upstream_count=upstream_count,
+        downstream_count=downstream_count,
+    )
+
+
+def _count_neighbours(
+    graph: GraphView, patterns: PatternIndex, dataset: Dataset
+) -> tuple[int, int]:
+    """Count upstream and downstream, both over stored edges and through table patterns."""
+    upstream, downstream = graph.degrees(dataset, _MAX_COUNTED)
+    upstream += sum(1 for _ in patterns.writing(dataset))
+    if pattern := patterns.at(dataset):
+        downstream += sum(1 for _ in islice(pattern.tables(), _MAX_COUNTED))
+    return upstream, downstream
+
+
+class DatasetParameters(Parameters, kw_only=True):
+    dataset: Annotated[Text, Meta(min_length=1, description="A name, in any spelling.")]
+    namespace: Text = ""
+
+
+@endpoint("dataset", "A dataset's columns and neighbours", NO_MATCH | NO_GRAPH)
+async def get_dataset(deployment: Deployment, parameters: DatasetParameters) -> NeighboursResponse:
+    query = NeighboursQuery(parameters.dataset, parameters.namespace or None)
+    return found_or_api_error(await ask_graph(deployment, query))

@@ -1,4 +1,8 @@
-"""The tables that a pattern such as `ods.*` may stand for. These links are never stored."""
+"""Matches table patterns, such as `ods.*`, to the graph's tables.
+
+A job that syncs a whole database claims one pattern as its target. The hops from the pattern to its
+tables are worked out for each query, and never stored.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -13,41 +17,44 @@ from streamproc.naming.paths import in_filesystem, table_in_warehouse
 from streamproc.queries.graph.view import GraphView
 
 
-class Patterns:
-    """The patterns that one question meets."""
+class PatternIndex:
+    """Finds pattern nodes, and caches them for the length of one query."""
 
     def __init__(self, graph: GraphView) -> None:
         self._graph = graph
-        self._known: dict[Dataset, Pattern | None] = {}
+        self._cache: dict[Dataset, PatternNode | None] = {}
 
-    def at(self, node: Dataset) -> "Pattern | None":
-        if node.name.endswith("*") and node not in self._known:
+    def at(self, node: Dataset) -> "PatternNode | None":
+        """Return the pattern that this node is, or None for an ordinary dataset."""
+        if node.name.endswith("*") and node not in self._cache:
             rules = [(job, rule) for job, rule, _ in self._graph.patterns_of(node)]
-            self._known[node] = Pattern(self._graph, node, rules) if rules else None
-        return self._known.get(node)
+            self._cache[node] = PatternNode(self._graph, node, rules) if rules else None
+        return self._cache.get(node)
 
     def writing(self, table: Dataset) -> Iterator[tuple[Dataset, tuple[Job, ...]]]:
-        """Each pattern that may stand for the table, with the jobs that may write it."""
+        """Each pattern that may match the table, with the jobs that may write the table."""
         names = "*", f"{table.name.partition('.')[0]}.*"
-        beside = filter(None, (self.at(Dataset(table.namespace, name)) for name in names))
-        for pattern in dict.fromkeys((*beside, *self._in_warehouses)):
+        in_namespace = filter(None, (self.at(Dataset(table.namespace, name)) for name in names))
+        for pattern in dict.fromkeys((*in_namespace, *self._in_warehouses)):
             if jobs := pattern.jobs_writing(table):
                 yield pattern.node, jobs
 
     @cached_property
-    def _in_warehouses(self) -> list["Pattern"]:
-        """Through their folders, these can stand for a table of any namespace."""
-        return [
-            pattern
-            for namespace in self._graph.namespaces()
-            if in_filesystem(Dataset(namespace, ""))
-            for stem in self._graph.stems(namespace)
-            if (pattern := self.at(Dataset(namespace, f"{stem}*" if stem.endswith(".") else stem)))
-        ]
+    def _in_warehouses(self) -> list["PatternNode"]:
+        """The patterns whose warehouse is a path. By symlinks, they can match in any namespace."""
+        patterns = []
+        for namespace in self._graph.namespaces():
+            if not in_filesystem(Dataset(namespace, "")):
+                continue
+            for stem in self._graph.stems(namespace):
+                name = f"{stem}*" if stem.endswith(".") else stem
+                if pattern := self.at(Dataset(namespace, name)):
+                    patterns.append(pattern)
+        return patterns
 
 
-class Pattern:
-    """A pattern node. Its namespace is the warehouse."""
+class PatternNode:
+    """A node that is a pattern, with each job's rule for it. Its namespace is the warehouse."""
 
     def __init__(
         self, graph: GraphView, node: Dataset, rules: list[tuple[Job, TablePattern]]
@@ -58,6 +65,7 @@ class Pattern:
         self._rules = rules
 
     def jobs_writing(self, table: Dataset) -> tuple[Job, ...]:
+        """The jobs whose rule allows that they write the table."""
         names = [
             bare
             for database, _, bare in (name.partition(".") for name in self._names_of(table))
@@ -67,21 +75,21 @@ class Pattern:
         return tuple(sorted(jobs))
 
     def tables(self) -> Iterator[tuple[Dataset, tuple[Job, ...]]]:
-        """The graph's datasets that it may stand for, each with the jobs that may write it."""
+        """The graph's datasets that match, each with the jobs that may write it."""
         prefixes = [f"{self._database}." if self._database else ""]
         if self._folder and not self._folder.name.startswith(prefixes[0]):
             prefixes.append(f"{self._folder.name}/")
         listed = chain.from_iterable(map(self._graph.datasets_starting, prefixes))
-        named_otherwise = self._named_otherwise
+        renamed = self._renamed_tables
         for table in chain(
-            (table for table in listed if table not in named_otherwise),
-            filter(self._graph.has, named_otherwise),
+            (table for table in listed if table not in renamed),
+            filter(self._graph.has, renamed),
         ):
             if jobs := self.jobs_writing(table):
                 yield table, jobs
 
     def _names_of(self, table: Dataset) -> Iterable[str]:
-        """Each `db.table` that this node is in the warehouse."""
+        """Each `db.table` by which this warehouse may know a dataset of the graph."""
         if table.namespace == self.node.namespace and not table.name.startswith("/"):
             yield table.name
         if not self._folder:
@@ -93,7 +101,7 @@ class Pattern:
             path = self._under_root(f"{database}.db/{bare}")
             if self._graph.node_of(path) == table:
                 yield table.name
-        yield from self._named_otherwise.get(table, ())
+        yield from self._renamed_tables.get(table, ())
 
     @cached_property
     def _root(self) -> Dataset:
@@ -104,17 +112,22 @@ class Pattern:
 
     @cached_property
     def _folder(self) -> Dataset | None:
-        """What holds its tables' folders. None where the warehouse is not a path."""
+        """The parent of its tables' folders. None if the warehouse is not a path."""
         if not in_filesystem(self.node):
             return None
         return self._under_root(f"{self._database}.db") if self._database else self._root
 
     @cached_property
-    def _named_otherwise(self) -> dict[Dataset, list[str]]:
-        """The few tables whose own name does not tell which of these folders they are in."""
-        names = defaultdict(list)
-        for path in self._graph.linked_paths(self._folder) if self._folder else ():
+    def _renamed_tables(self) -> dict[Dataset, list[str]]:
+        """The few tables whose name differs from that of their folder, with the latter."""
+        names: dict[Dataset, list[str]] = defaultdict(list)
+        if not self._folder:
+            return names
+        for path in self._graph.linked_paths(self._folder):
             name = table_in_warehouse(path, self._root)
-            if name and (node := self._graph.node_of(path)).name != name and node != path:
+            if not name:
+                continue
+            node = self._graph.node_of(path)
+            if node.name != name and node != path:
                 names[node].append(name)
         return names

@@ -1,56 +1,80 @@
-"""Which dataset a name stands for, and why."""
+"""Which dataset a raw name resolves to, and by which rules."""
 
-from collections.abc import Iterator
-from typing import Any
-
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from streamproc.config.rules import Naming
+from streamproc.config.settings import Config
 from streamproc.model.datasets import Dataset
-from streamproc.model.edges import dataset_as_json
 from streamproc.naming.canonical import normalization_of
 from streamproc.naming.credentials import without_credentials
 from streamproc.naming.local_names import is_local
+from streamproc.queries.graph.queries import GraphQuery
+from streamproc.queries.graph.view import GraphView, Unsettled
+from streamproc.queries.responses import DatasetJson
 from streamproc.stages.graph.corrections import Corrections
 from streamproc.stages.graph.resolver import Resolver
+from streamproc.state.memory import MemoryStore
 from streamproc.state.store import Store
 from streamproc.state.tables import State
 
+CatalogNames = dict[str, dict[str, str] | None]
+"""For each sink, its catalog's names for a dataset, or None if the sink is not sent it."""
 
-class Resolved(Struct):
+
+class ResolvedName(Struct):
+    """The node that a raw name leads to."""
+
     dataset: Dataset
     partition: tuple[tuple[str, str], ...]
+    """The keys and values of a partition that was taken off the name."""
     rules: list[str]
+    """Each step from the raw name to the node, in words."""
     ignored: bool
 
-    def as_json(self) -> dict[str, Any]:
-        return {
-            **dataset_as_json(self.dataset),
-            "partition": dict(self.partition),
-            "rules": self.rules,
-            "ignored": self.ignored,
-        }
 
+class ResolveQuery(GraphQuery[tuple[ResolvedName, Unsettled | None]], frozen=True):
+    """Resolves a raw name by the graph's own symlinks and stored rules."""
 
-class _NoRows:
-    def get(self, key: bytes) -> bytes | None:
-        return None
+    namespace: str
+    name: str
 
-    def scan(
-        self, start: bytes, stop: bytes, reverse: bool = False
-    ) -> Iterator[tuple[bytes, bytes]]:
-        return iter(())
+    def read(self, graph: GraphView, config: Config) -> tuple[ResolvedName, Unsettled | None]:
+        return resolve_name(self.namespace, self.name, graph_lane=graph.store), graph.unsettled()
 
 
 def resolve_name(
     namespace: str, name: str, naming: Naming | None = None, graph_lane: Store | None = None
-) -> Resolved:
-    """With no `naming`, the lane's stored rules apply."""
-    spelling = normalization_of(namespace, name)
+) -> ResolvedName:
+    """Resolve a raw name as the graph stage would.
+
+    With no `naming`, the lane's stored rules apply. With no lane, no symlinks are known.
+    """
+    canonical = normalization_of(namespace, name)
     corrections = None if naming is None else Corrections(naming)
-    resolution = Resolver(State(graph_lane or _NoRows()), corrections).explain(spelling.dataset)
+    resolver = Resolver(State(graph_lane or MemoryStore()), corrections)
+    resolution = resolver.explain(canonical.dataset)
     # A step may quote a rule, and a rule may have been written with a password in it.
-    rules = [*spelling.rules, *map(without_credentials, resolution.steps)]
-    if is_local(spelling.dataset):
+    rules = [*canonical.rules, *(without_credentials(step) for step in resolution.steps)]
+    if is_local(canonical.dataset):
         rules.append("This name is not global: each job that uses it gets a dataset of its own.")
-    return Resolved(resolution.node, spelling.partition, rules, resolution.ignored)
+    return ResolvedName(resolution.node, canonical.partition, rules, resolution.ignored)
+
+
+class ResolvedNameJson(DatasetJson):
+    """What `resolve --json` prints. It has `sinks` only if some are configured."""
+
+    partition: dict[str, str]
+    rules: list[str]
+    ignored: bool
+    sinks: CatalogNames | UnsetType = UNSET
+
+
+def resolved_name_json(resolved: ResolvedName, catalog_names: CatalogNames) -> ResolvedNameJson:
+    return ResolvedNameJson(
+        namespace=resolved.dataset.namespace,
+        name=resolved.dataset.name,
+        partition=dict(resolved.partition),
+        rules=resolved.rules,
+        ignored=resolved.ignored,
+        sinks=catalog_names or UNSET,
+    )

@@ -1,10 +1,11 @@
-"""From what a person typed to a dataset or a column of the graph."""
+"""Finds the dataset or the column that a person means by what they typed."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
 from difflib import SequenceMatcher
-from heapq import nsmallest
+from heapq import nlargest
 from itertools import islice
+from operator import itemgetter
 from typing import TypeVar
 
 from streamproc.model.datasets import Dataset, columns_overlap
@@ -15,14 +16,16 @@ from streamproc.stages.graph.corrections import Corrections
 
 T = TypeVar("T")
 
-NEAR_MATCHES = 5
-_MIN_LIKENESS = 0.7
+_MAX_NEAR_MATCHES = 5
+_MIN_SIMILARITY = 0.7
 _MAX_SPLITS = 32
 _MAX_NAMESPACES = 1_000
 _SEPARATOR = re.compile("://|[/: ]")
 
 
 class UnknownDataset(LookupError):
+    """No dataset matches. `near` has those with a similar name."""
+
     def __init__(self, text: str, near: list[Dataset], ignored: bool = False) -> None:
         why = ", as naming.ignore keeps it out" if ignored else ""
         super().__init__(f'no dataset "{text}" is in the graph{why}')
@@ -30,12 +33,16 @@ class UnknownDataset(LookupError):
 
 
 class AmbiguousDataset(LookupError):
+    """Several datasets match equally well."""
+
     def __init__(self, text: str, choices: list[Dataset]) -> None:
         super().__init__(f'"{text}" names {len(choices):,} datasets')
         self.choices = choices
 
 
 class UnknownColumn(LookupError):
+    """No column matches. `near` has the similar ones, and `known` all the dataset's columns."""
+
     def __init__(self, dataset: Dataset, column: str, near: list[str], known: list[str]) -> None:
         super().__init__(f'no lineage names a column "{column}" of {dataset.name}')
         self.near = near
@@ -43,9 +50,9 @@ class UnknownColumn(LookupError):
 
 
 def find_dataset(graph: GraphView, text: str, namespace: str | None = None) -> Dataset:
-    """`text` is a name, or a namespace and a name in one, such as "s3://bucket/path".
+    """Find a dataset by its name, or by a namespace and a name in one, such as "s3://bucket/path".
 
-    Any spelling that resolves to a dataset finds it. A match in another case comes after those.
+    Any raw name that resolves to a dataset finds it. A match in another case comes after those.
     """
     for found in _matches(graph, text, namespace):
         if len(found) > 1:
@@ -53,37 +60,42 @@ def find_dataset(graph: GraphView, text: str, namespace: str | None = None) -> D
         if found:
             return found.pop()
     text = without_credentials(text)
-    near = _nearest(text, graph.datasets(), _whole_name if "://" in text else _short_names)
+    near = _nearest(text, graph.datasets(), _full_names if "://" in text else _short_names)
     ignored = Corrections(graph.rules()).ignores(Dataset(namespace or "", text))
     typed = f"{without_credentials(namespace)} {text}" if namespace else text
     raise UnknownDataset(typed, near, ignored)
 
 
 def _matches(graph: GraphView, text: str, namespace: str | None) -> Iterator[set[Dataset]]:
-    """The datasets that the text may mean, the most literal reading first."""
-    typed = {(namespace, text)} if namespace else set(_splits(text))
-    spelled = {normalize(*pair) for pair in typed}
-    whole = {Dataset(*pair) for pair in typed} | spelled
-    named = {dataset.name for dataset in whole} | {text}
-    candidates = {dataset for name in named for dataset in graph.datasets_named(name)}
-    yield {d for d in candidates if d in whole or (not namespace and d.name == text)}
-    yield _nodes_of(graph, spelled)
-    folded = set(map(_folded, whole))
+    """Yield the datasets for each way to read the text, the most literal way first."""
+    raw = {(namespace, text)} if namespace else set(_splits(text))
+    canonical = {normalize(*pair) for pair in raw}
+    qualified = {Dataset(*pair) for pair in raw} | canonical
+    names = {dataset.name for dataset in qualified} | {text}
+    candidates = {dataset for name in names for dataset in graph.datasets_named(name)}
+
+    # As typed.
     yield {
-        d
-        for d in candidates
-        if _folded(d) in folded or (not namespace and d.name.casefold() == text.casefold())
+        each for each in candidates if each in qualified or (not namespace and each.name == text)
     }
+    # Through symlinks and naming rules.
+    yield _nodes_of(graph, canonical)
+    # In another case.
+    folded = {_casefold(each) for each in qualified}
+    yield {
+        each
+        for each in candidates
+        if _casefold(each) in folded or (not namespace and each.name.casefold() == text.casefold())
+    }
+    # As a bare name, resolved in each namespace.
     if not namespace and "://" not in text:
         yield _nodes_of(graph, {normalize(each, text) for each in _likely_namespaces(graph)})
 
 
-def _nodes_of(graph: GraphView, spelled: set[Dataset]) -> set[Dataset]:
-    """An ambiguous path that is no node itself stands for each of its tables."""
-    nodes = set(filter(graph.has, map(graph.node_of, spelled)))
-    return nodes or {
-        table for path in spelled for table in graph.tables_at(path) if graph.has(table)
-    }
+def _nodes_of(graph: GraphView, names: set[Dataset]) -> set[Dataset]:
+    """Resolve names to nodes. An ambiguous path that is no node itself gives each of its tables."""
+    nodes = set(filter(graph.has, map(graph.node_of, names)))
+    return nodes or {table for path in names for table in graph.tables_at(path) if graph.has(table)}
 
 
 def _likely_namespaces(graph: GraphView) -> Iterator[str]:
@@ -97,7 +109,10 @@ def _likely_namespaces(graph: GraphView) -> Iterator[str]:
 
 
 def find_column(graph: GraphView, dataset: Dataset, text: str) -> str:
-    """Where nothing names any column of the dataset, there is nothing to check `text` against."""
+    """Find a column of a dataset, in any case, or a field of a struct column.
+
+    If no column of the dataset is known, there is nothing to check against, and `text` is taken.
+    """
     known = graph.columns(dataset)
     if text in known or not known:
         return text
@@ -120,12 +135,17 @@ def _splits(text: str) -> Iterator[tuple[str, str]]:
                 yield namespace, f"/{stem}"
 
 
-def _folded(dataset: Dataset) -> Dataset:
+def _casefold(dataset: Dataset) -> Dataset:
     return Dataset(dataset.namespace.casefold(), dataset.name.casefold())
 
 
-def _whole_name(dataset: Dataset) -> list[str]:
-    return [f"{dataset.namespace}/{dataset.name.lstrip('/')}"]
+def full_name(dataset: Dataset) -> str:
+    """Return a dataset's namespace and name as one text, which `find_dataset` accepts."""
+    return f"{dataset.namespace}/{dataset.name.lstrip('/')}"
+
+
+def _full_names(dataset: Dataset) -> list[str]:
+    return [full_name(dataset)]
 
 
 def _short_names(dataset: Dataset) -> list[str]:
@@ -138,17 +158,15 @@ def _nearest(text: str, items: Iterable[T], names_of: Callable[[T], list[str]]) 
     typed = text.casefold()
     matcher = SequenceMatcher(b=typed, autojunk=False)
 
-    def likeness(name: str) -> float:
-        matcher.set_seq1(name := name.casefold())
+    def similarity(name: str) -> float:
+        name = name.casefold()
+        matcher.set_seq1(name)
         if typed in name:
-            return max(_MIN_LIKENESS, 2 * len(typed) / (len(typed) + len(name)))
-        if matcher.real_quick_ratio() < _MIN_LIKENESS or matcher.quick_ratio() < _MIN_LIKENESS:
+            return max(_MIN_SIMILARITY, 2 * len(typed) / (len(typed) + len(name)))
+        if matcher.real_quick_ratio() < _MIN_SIMILARITY or matcher.quick_ratio() < _MIN_SIMILARITY:
             return 0
         return matcher.ratio()
 
-    scored = (
-        (-score, order, item)
-        for order, item in enumerate(items)
-        if (score := max(map(likeness, names_of(item)))) >= _MIN_LIKENESS
-    )
-    return [item for _, _, item in nsmallest(NEAR_MATCHES, scored)]
+    scored = ((max(map(similarity, names_of(item))), item) for item in items)
+    similar = (pair for pair in scored if pair[0] >= _MIN_SIMILARITY)
+    return [item for _, item in nlargest(_MAX_NEAR_MATCHES, similar, key=itemgetter(0))]

@@ -2,10 +2,12 @@ import json
 
 import pytest
 from click import unstyle
+from msgspec import to_builtins
 
 from streamproc.cli.output.tree import summary_lines, tree_lines
 from streamproc.model.datasets import Dataset
 from streamproc.queries.graph.trace import Node
+from streamproc.queries.graph.trace_json import trace_json
 from streamproc.queries.graph.traversal import traverse
 from tests.support.events import METASTORE, dataset, run_event
 from tests.support.runtime_events import event, table
@@ -100,7 +102,7 @@ def test_a_path_through_a_shared_pattern_stays_with_one_job(graph_of):
         *"aabb"
     ]
     assert next(summary_lines(both)) == "5 datasets upstream."
-    answer = both.as_json()
+    answer = to_builtins(trace_json(both))
     assert [node["name"] for node in answer["nodes"] if node.get("pattern")] == ["ods.*"]
     assert [e["target"]["name"] for e in answer["edges"] if e.get("inferred")] == [a.name, b.name]
 
@@ -119,6 +121,6 @@ def test_a_dropped_dataset_is_marked_and_paths_through_it_survive(graph_of):
     )
     graph = graph_of(*(json.dumps(each).encode() for each in events))
     answer = trace(graph, Dataset(METASTORE, "db.b"), "upstream")
-    marks = {node["name"]: node.get("dropped") for node in answer.as_json()["nodes"]}
+    marks = {node["name"]: node.get("dropped") for node in to_builtins(trace_json(answer))["nodes"]}
     assert marks == {"db.tmp": True, "db.a": None}
     assert ["(dropped)" in line for line in tree_lines(answer)] == [False, True, False]

@@ -2,9 +2,11 @@ import random
 import sys
 
 import pytest
+from msgspec import to_builtins
 
 from streamproc.cli.output.tree import tree_lines
 from streamproc.queries.graph.trace import Node
+from streamproc.queries.graph.trace_json import trace_json
 from streamproc.queries.graph.traversal import traverse
 from tests.support.runtime_events import event, named, table
 
@@ -41,7 +43,7 @@ def test_depth_stops_the_walk_and_says_whether_there_is_more(graph_of):
 @pytest.mark.parametrize(("limit", "truncated"), [(4, True), (5, False)])
 def test_an_answer_past_the_limit_is_marked(graph_of, limit, truncated):
     graph = graph_of(*(event("a", f"t{n}") for n in range(5)))
-    answer = trace(graph, "a", "downstream", max_nodes=limit).as_json()
+    answer = to_builtins(trace_json(trace(graph, "a", "downstream", max_nodes=limit)))
     assert (len(answer["nodes"]), answer["truncated"]) == (limit, truncated)
 
 
@@ -67,7 +69,7 @@ def test_a_column_is_followed_between_engines_that_differ_in_case(graph_of):
 
 def test_the_answer_says_where_column_lineage_ends(graph_of):
     graph = graph_of(event("a", "b", "x>y", "other>z"), event("b", "c"), event("c", "d", "y>y"))
-    answer = trace(graph, "a.x", "downstream").as_json()
+    answer = to_builtins(trace_json(trace(graph, "a.x", "downstream")))
     assert answer["nodes"] == [{**named("b"), "column": "y", "depth": 1}]
     assert answer["column_lineage_ends"] == [
         {"at": {**named("b"), "column": "y"}, "table": named("c")}

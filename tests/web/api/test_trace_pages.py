@@ -12,8 +12,9 @@ from streamproc.config.settings import Config
 from streamproc.embedded import Runtime, open_database
 from streamproc.model.lanes import GRAPH_LANE
 from streamproc.model.records import FILE_PARTITION, Record
-from streamproc.web.api.lineage import ROUTES
+from streamproc.web.api.graph import get_downstream
 from streamproc.web.context import AppContext
+from streamproc.web.endpoint import route_of
 from tests.support.events import run_event
 
 
@@ -23,11 +24,11 @@ class Graph:
     def __init__(self, database):
         self.seconds = 0
         self._runtime = Runtime(database, Config(), lambda _: None)
-        self.site = AppContext(
+        self.context = AppContext(
             Config(), database, SimpleNamespace(here=lambda: [GRAPH_LANE], elsewhere=dict)
         )
-        kept = self.site.traces
-        self.site.traces = TTLCache(kept.maxsize, kept.ttl, lambda: self.seconds)
+        cache = self.context.traces
+        self.context.traces = TTLCache(cache.maxsize, cache.ttl, lambda: self.seconds)
         self.feed("db.m", "db.n")
 
     def feed(self, *tables, source="db.root"):
@@ -35,15 +36,15 @@ class Graph:
         self._runtime.run([Record("", FILE_PARTITION, 0, None, None, event)])
 
     async def page(self, cursor="", root="db.root"):
-        (route,) = (route for route in ROUTES if route.path.endswith("/downstream"))
+        route = route_of(get_downstream)
         request = make_mocked_request("GET", f"/?dataset={root}&limit=1&cursor={cursor}")
-        answer = json.loads((await route.handler(self.site, request)).body)
+        answer = json.loads((await route.handler(self.context, request)).body)
         return [node["name"] for node in answer["nodes"]], answer["next"]
 
 
 @pytest.fixture
 def graph():
-    with open_database() as database, closing((graph := Graph(database)).site):
+    with open_database() as database, closing((graph := Graph(database)).context):
         yield graph
 
 
@@ -67,7 +68,7 @@ async def test_a_late_page_is_walked_again(graph):
     assert (await graph.page(cursor))[0] == ["db.m"]
 
 
-async def test_another_question_does_not_get_its_pages(graph):
+async def test_another_query_does_not_get_its_pages(graph):
     graph.feed("db.x", "db.y", source="db.other")
     _, cursor = await graph.page()
     assert await graph.page(cursor, "db.other") == (["db.y"], None)

@@ -1,0 +1,47 @@
+"""The error for a name that matches no dataset or several, with suggestions of what to type."""
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+from streamproc.cli.client import QueryClient
+from streamproc.cli.output.exits import WRONG_USAGE, CommandError
+from streamproc.cli.output.text import command_line, printable, quoted
+from streamproc.queries.graph.lookup import Lookup, NotFound, Suggestion
+from streamproc.queries.graph.search import full_name
+
+T = TypeVar("T")
+
+_MAX_SUGGESTIONS = 20
+
+
+def found_or_fail(lookup: Lookup[T], client: QueryClient, *, has_namespace_option: bool) -> T:
+    """Return what was found, or end the command with suggestions that suit its options."""
+    if lookup.found is not None:
+        return lookup.found
+    miss = lookup.not_found
+    assert miss is not None
+    datasets = [_as_arguments(each, has_namespace_option) for each in miss.datasets]
+    if miss.kind == "ambiguous":
+        raise CommandError(_message(miss, "Choose one:", datasets), WRONG_USAGE)
+    if near := datasets or miss.near_columns:
+        raise CommandError(_message(miss, "Did you mean:", near))
+    if miss.kind == "column":
+        raise CommandError(_message(miss, "These are named:", miss.known_columns))
+    list_edges = command_line("edges", *client.arguments)
+    raise CommandError(_message(miss, "To see what is:", [list_edges]))
+
+
+def _as_arguments(suggestion: Suggestion, has_namespace_option: bool) -> str:
+    dataset = suggestion.dataset
+    if not suggestion.needs_namespace:
+        return quoted(dataset.name)
+    if has_namespace_option:
+        return f"{quoted(dataset.name)} --namespace {quoted(dataset.namespace)}"
+    return quoted(full_name(dataset))
+
+
+def _message(miss: NotFound, heading: str, suggestions: Sequence[str]) -> str:
+    shown = [printable(each) for each in suggestions[:_MAX_SUGGESTIONS]]
+    if len(suggestions) > len(shown):
+        shown.append(f"and {len(suggestions) - len(shown):,} more")
+    return "\n  ".join([f"{printable(miss.message)}. {heading}", *shown])

@@ -1,0 +1,85 @@
+"""The answer of a query that starts from a name, which may match no dataset or several."""
+
+from itertools import islice
+from typing import Generic, Literal, TypeVar
+
+from msgspec import Struct, field
+
+from streamproc.model.datasets import Dataset
+from streamproc.queries.endpoint import ApiError
+from streamproc.queries.graph.search import (
+    AmbiguousDataset,
+    UnknownColumn,
+    UnknownDataset,
+    find_column,
+    find_dataset,
+)
+from streamproc.queries.graph.trace import Node
+from streamproc.queries.graph.view import GraphView, Unsettled
+from streamproc.queries.responses import DatasetJson
+
+T = TypeVar("T")
+
+NO_MATCH = {404: "No such dataset or column. See `near`.", 409: "Ambiguous. See `choices`."}
+"""The `errors` of an endpoint that calls `found_or_api_error`."""
+
+
+class Suggestion(Struct, frozen=True):
+    """A dataset that the user may have meant."""
+
+    dataset: Dataset
+    needs_namespace: bool
+    """Whether its name alone is ambiguous."""
+
+
+class NotFound(Struct):
+    """Why a name gave no node. This is a value and not an exception, so that it can be sent."""
+
+    kind: Literal["ambiguous", "dataset", "column"]
+    message: str
+    datasets: list[Suggestion] = field(default_factory=list)
+    near_columns: list[str] = field(default_factory=list)
+    known_columns: list[str] = field(default_factory=list)
+
+
+class Lookup(Struct, Generic[T], kw_only=True):
+    """What a query found, or else why it found nothing. Exactly one of the two is set."""
+
+    found: T | None = None
+    not_found: NotFound | None = None
+    unsettled: Unsettled | None
+
+
+def find_node(
+    graph: GraphView, text: str, namespace: str | None, column: str | None = None
+) -> Node | NotFound:
+    """Find the dataset, or the column of it, that a user named."""
+    try:
+        dataset = find_dataset(graph, text, namespace)
+        return Node(dataset, column and find_column(graph, dataset, column))
+    except AmbiguousDataset as error:
+        choices = [Suggestion(each, needs_namespace=True) for each in error.choices]
+        return NotFound("ambiguous", str(error), choices)
+    except UnknownDataset as error:
+        near = [Suggestion(each, needs_namespace=_shares_name(graph, each)) for each in error.near]
+        return NotFound("dataset", str(error), near)
+    except UnknownColumn as error:
+        return NotFound("column", str(error), near_columns=error.near, known_columns=error.known)
+
+
+def _shares_name(graph: GraphView, dataset: Dataset) -> bool:
+    return len(list(islice(graph.datasets_named(dataset.name), 2))) > 1
+
+
+def found_or_api_error(lookup: Lookup[T]) -> T:
+    """Return what was found, or end the request with 404 or 409 and the suggestions."""
+    if lookup.found is not None:
+        return lookup.found
+    miss = lookup.not_found
+    assert miss is not None
+    datasets = [DatasetJson.of(each.dataset) for each in miss.datasets]
+    if miss.kind == "ambiguous":
+        raise ApiError(409, f"{miss.message}; give a namespace", choices=datasets)
+    if miss.kind == "column":
+        raise ApiError(404, miss.message, near=miss.near_columns, columns=miss.known_columns)
+    raise ApiError(404, miss.message, near=datasets)

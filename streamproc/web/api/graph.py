@@ -1,0 +1,170 @@
+"""The edges of the graph and its traces, as pages of JSON or as exports."""
+
+import asyncio
+from typing import Annotated, Literal
+
+from msgspec import UNSET, Meta, UnsetType
+from msgspec.structs import asdict, astuple, replace
+
+from streamproc.queries.endpoint import (
+    NO_GRAPH,
+    ApiError,
+    Deployment,
+    Paged,
+    Text,
+    ask_graph,
+    endpoint,
+)
+from streamproc.queries.graph.edges import EdgesQuery
+from streamproc.queries.graph.lookup import NO_MATCH, found_or_api_error
+from streamproc.queries.graph.paths import paths_of
+from streamproc.queries.graph.trace import Direction
+from streamproc.queries.graph.trace_json import TraceJson, trace_json
+from streamproc.queries.graph.trace_query import OptionConflict, TraceQuery
+from streamproc.queries.graph.view import Unsettled
+from streamproc.queries.responses import (
+    Complete,
+    EdgeJson,
+    NextCursor,
+    PagedResponse,
+    Unavailable,
+    encode_cursor,
+    paging,
+)
+from streamproc.render.formats import (
+    DIAGRAMS,
+    ExportFormat,
+    export_edges,
+    export_paths,
+    export_trace,
+)
+from streamproc.web.context import AppContext
+from streamproc.web.downloads import Download
+
+_CONFLICT_MESSAGES: dict[OptionConflict, str] = {
+    "link rules need a column": "column: direct and stop_at_masking need it",
+    "a diagram cannot list paths": "paths: it is for json and csv; a diagram shows them all",
+}
+
+
+class ExportParameters(Paged, kw_only=True):
+    format: Literal["json", ExportFormat] = "json"
+
+
+class EdgesResponse(PagedResponse):
+    """One page of the graph's edges."""
+
+    edges: list[EdgeJson]
+    unsettled: Unsettled | None
+
+
+@endpoint("edges", "Every edge, by target and source", NO_GRAPH)
+async def get_edges(
+    deployment: Deployment, parameters: ExportParameters
+) -> EdgesResponse | Download:
+    page = await ask_graph(deployment, EdgesQuery(parameters.start(bytes, b""), parameters.limit))
+    if parameters.format != "json":
+        cursor = encode_cursor(page.next)
+        lines = export_edges(parameters.format, page.edges, more=bool(cursor or parameters.cursor))
+        return Download(parameters.format, lines, page.unsettled, next_cursor=cursor)
+    edges = await asyncio.to_thread(lambda: [EdgeJson.of(edge) for edge in page.edges])
+    return EdgesResponse(edges, page.unsettled, **paging(page.next))
+
+
+class TraceParameters(ExportParameters, kw_only=True):
+    dataset: Annotated[Text, Meta(min_length=1, description="A name, in any spelling.")]
+    namespace: Text = ""
+    column: Text = ""
+    depth: Annotated[int, Meta(ge=1, lt=2**31)] | UnsetType = UNSET
+    direct: Annotated[bool, Meta(description="With `column`: no filters or joins.")] = False
+    stop_at_masking: Annotated[bool, Meta(description="With `column`: stop where masked.")] = False
+    paths: Annotated[bool, Meta(description="List every path, in JSON or CSV.")] = False
+
+
+class TraceResponse(TraceJson, kw_only=True):
+    """One page of a trace, which has the same range of each of its lists."""
+
+    unsettled: Unsettled | None
+    complete: Complete
+    next: NextCursor
+    unavailable: Unavailable
+
+
+@endpoint("upstream", "Where a table or a column comes from", NO_MATCH | NO_GRAPH)
+async def get_upstream(
+    context: AppContext, parameters: TraceParameters
+) -> TraceResponse | Download:
+    return await _trace("upstream", context, parameters)
+
+
+@endpoint("downstream", "What a table or a column feeds", NO_MATCH | NO_GRAPH)
+async def get_downstream(
+    context: AppContext, parameters: TraceParameters
+) -> TraceResponse | Download:
+    return await _trace("downstream", context, parameters)
+
+
+async def _trace(
+    direction: Direction, context: AppContext, parameters: TraceParameters
+) -> TraceResponse | Download:
+    """A first page always walks the graph. Later pages come from that walk while it is cached."""
+    start = max(0, parameters.start(int, 0))
+    query = _checked_query(direction, parameters)
+    key = (direction, *astuple(replace(parameters, cursor="")))
+    if not parameters.cursor:
+        context.traces.pop(key, None)
+    cached: TraceResponse | None = context.traces.get(key)
+    whole = cached or await _whole_trace(context, query, parameters)
+    if isinstance(whole, Download):
+        return whole
+    page = _page_of(whole, start, start + parameters.limit)
+    if page.next and not cached:
+        context.traces[key] = whole
+        # The cache frees an expired trace only when it is next used, which may be never.
+        asyncio.get_running_loop().call_later(context.traces.ttl, context.traces.expire)
+    return page
+
+
+def _checked_query(direction: Direction, parameters: TraceParameters) -> TraceQuery:
+    query = TraceQuery(
+        direction,
+        parameters.dataset,
+        namespace=parameters.namespace or None,
+        column=parameters.column or None,
+        depth=parameters.depth or None,
+        stop_at_masking=parameters.stop_at_masking,
+        direct_only=parameters.direct,
+    )
+    is_diagram = parameters.format in DIAGRAMS
+    conflicts = query.conflicts(lists_paths=parameters.paths, is_diagram=is_diagram)
+    for conflict, message in _CONFLICT_MESSAGES.items():
+        if conflict in conflicts:
+            raise ApiError(400, message)
+    if parameters.cursor and parameters.format != "json":
+        raise ApiError(400, "cursor: the export of a trace comes whole")
+    return query
+
+
+async def _whole_trace(
+    deployment: Deployment, query: TraceQuery, parameters: TraceParameters
+) -> TraceResponse | Download:
+    lookup = await ask_graph(deployment, query)
+    trace = found_or_api_error(lookup)
+    paths = None
+    if parameters.paths:
+        paths = await asyncio.to_thread(paths_of, trace, query.stop_at_masking, query.depth)
+    truncated = trace.truncated or bool(paths and paths.truncated)
+    if parameters.format != "json":
+        lines = export_paths(paths) if paths else export_trace(parameters.format, trace)
+        return Download(parameters.format, lines, lookup.unsettled, truncated=truncated)
+    fields = asdict(await asyncio.to_thread(trace_json, trace, paths))
+    return TraceResponse(
+        **fields, unsettled=lookup.unsettled, complete=not truncated, next=None, unavailable={}
+    )
+
+
+def _page_of(whole: TraceResponse, start: int, stop: int) -> TraceResponse:
+    lists = {name: items for name, items in asdict(whole).items() if isinstance(items, list)}
+    has_more = any(len(items) > stop for items in lists.values())
+    ranges = {name: items[start:stop] for name, items in lists.items()}
+    return replace(whole, **ranges, next=encode_cursor(stop if has_more else None))
