@@ -3,9 +3,7 @@
 from aiohttp.web import Request
 
 from streamproc.model.lanes import GRAPH_LANE
-from streamproc.queries.endpoint import NO_GRAPH as NO_GRAPH
 from streamproc.queries.endpoint import ApiError
-from streamproc.queries.endpoint import ask_graph as ask_graph
 from streamproc.state.writer import LaneWriter
 from streamproc.web.context import FORWARDED_HEADER, AppContext, PeerError
 

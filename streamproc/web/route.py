@@ -6,7 +6,6 @@ from typing import Any, Literal, NamedTuple
 from aiohttp.web import Request, Response, StreamResponse
 from msgspec import json
 
-from streamproc.queries.endpoint import ApiError as ApiError
 from streamproc.web.context import AppContext
 
 Scope = Literal["page", "open", "intake", "read", "admin"]

@@ -48,8 +48,6 @@ def _declared_routes() -> list[Route]:
             routes.append(route_of(value))
         elif isinstance(value, Route):
             routes.append(value)
-        elif isinstance(value, list):
-            routes += [each for each in value if isinstance(each, Route)]
     return sorted(routes, key=lambda route: route.path)
 
 

@@ -8,7 +8,7 @@ from tests.support.statements import select, spark, table
 
 NOW_S = NOW_MS // 1000
 NEIGHBOURS = 10_000
-MOST_READERS = 200
+MAX_READERS = 200
 
 
 @pytest.fixture(scope="module")
@@ -66,7 +66,7 @@ def test_readers_level_off_and_the_oldest_still_count(tmp_path):
         sizes.append(size(pipeline))
     assert sizes[2][0] <= sizes[0][0] + 5 and sizes[2][1] <= sizes[0][1] * 1.1, sizes
     readers = [each.reader.name for each in finding(pipeline, "db.a").readers]
-    assert len(readers) <= MOST_READERS + 1 and "user2499" in readers and "first" not in readers
+    assert len(readers) <= MAX_READERS + 1 and "user2499" in readers and "first" not in readers
     assert [verdict(pipeline, "db.a", c) for c in ("rare", "x", "y")] == ["breaks"] * 2 + ["safe"]
 
 

@@ -1,4 +1,4 @@
-"""Ways to ask: of the stages in memory, and of a state folder by the command line."""
+"""Runs queries: on the stages in memory, and on a state directory by the command line."""
 
 import json
 from datetime import datetime
@@ -32,7 +32,7 @@ def seconds(moment):
 
 
 class Folder:
-    """A state folder with its configuration."""
+    """A state directory with its configuration. Call it to run a command there."""
 
     def __init__(self, path, text=""):
         self.path = path

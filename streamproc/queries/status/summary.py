@@ -15,7 +15,6 @@ from streamproc.queries.status.truncated import Truncated, truncate
 from streamproc.queries.status.workers import Workers
 from streamproc.runtime.dead_letters import DEAD_LETTERS
 from streamproc.stages.ingest.last_seen import LastSeen, across_lanes
-from streamproc.state.rocks import Database
 from streamproc.state.store import CHECKPOINT_KEY, Store
 from streamproc.state.tables import State
 
@@ -94,8 +93,3 @@ def join_status(
         sources=join_sources(lane.source for lane in lanes.values() if lane.source),
         dead_letters=None if in_fleet else dead_letters,
     )
-
-
-def graph_is_elsewhere(database: Database) -> bool:
-    """True for the state directory of a worker that does not have the graph lane."""
-    return GRAPH_LANE not in database.lane_names() and database.is_replica()

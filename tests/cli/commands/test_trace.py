@@ -1,3 +1,5 @@
+"""What `upstream`, `downstream` and `edges` print."""
+
 import json
 
 import pytest
