@@ -2,13 +2,13 @@
 
 import re
 from collections import Counter
-from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 import pytest
 
-ROOT = Path(__file__).resolve().parents[2]
-INDEX = ROOT / "docs" / "README.md"
+from tests.support.paths import CHECKOUT
+
+INDEX = CHECKOUT / "docs" / "README.md"
 PAGES = sorted(INDEX.parent.glob("*.md"))
 
 
@@ -46,7 +46,7 @@ def broken_links(page):
 
 
 @pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *PAGES], ids=lambda page: str(page.relative_to(ROOT))
+    "page", [CHECKOUT / "README.md", *PAGES], ids=lambda page: str(page.relative_to(CHECKOUT))
 )
 def test_every_link_resolves(page):
     assert broken_links(page) == []

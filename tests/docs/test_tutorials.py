@@ -16,13 +16,12 @@ import sys
 import time
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 import pytest
 
 from tests.support.broker import free_port, free_ports, require_java_and_maven
+from tests.support.paths import CHECKOUT
 
-ROOT = Path(__file__).resolve().parents[2]
 PATIENCE_SECONDS = 120
 """Only a guard against hangs, on a machine that may be very busy."""
 
@@ -95,7 +94,7 @@ class Shell:
             ["bash"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            cwd=ROOT,
+            cwd=CHECKOUT,
             env=env,
             text=True,
             start_new_session=True,
@@ -112,7 +111,7 @@ class Shell:
         return exit_code, re.sub(r"(?m)^bash: .*\d+ Killed .*\n", "", log.read_text("utf-8"))
 
     def follow(self, page):
-        steps = steps_of(with_free_ports((ROOT / "docs" / page).read_text("utf-8")))
+        steps = steps_of(with_free_ports((CHECKOUT / "docs" / page).read_text("utf-8")))
         assert any(step.output for step in steps), "the page shows no output"
         for step in steps:
             deadline = time.monotonic() + PATIENCE_SECONDS
