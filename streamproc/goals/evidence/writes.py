@@ -10,7 +10,7 @@ from streamproc.goals.evidence.state_reader import EvidenceError, StateReader
 from streamproc.goals.partitions import GoalNode, GoalPartitions
 from streamproc.goals.periods import FAR_FUTURE, HOUR, TimeWindow
 from streamproc.goals.readiness import Observation
-from streamproc.model.partitions import NOMINAL, Values, canonical, window_text
+from streamproc.model.partitions import NOMINAL, PartitionValues, canonical, window_text
 from streamproc.queries.graph.queries import GraphQuery, NotFound, find_node
 from streamproc.queries.graph.view import KnownView
 from streamproc.stages.graph.claim_index import ClaimReader
@@ -109,7 +109,7 @@ class WriteEvidence:
         partitions: GoalPartitions,
         nodes: list[GoalNode],
         keys: list[str],
-        wanted: list[Values],
+        wanted: list[PartitionValues],
     ) -> CompletedWrites:
         goal = partitions.goal
         windows = [node.window for node in nodes if node.window]
@@ -142,7 +142,9 @@ class _WriteIndex:
             (int(start), int(end or FAR_FUTURE), time) for (start, end), time in writes.scheduled
         )
 
-    def written_us(self, node: GoalNode, exact: Values, by_wall_clock: Values) -> int | None:
+    def written_us(
+        self, node: GoalNode, exact: PartitionValues, by_wall_clock: PartitionValues
+    ) -> int | None:
         times = [self._by_partition.get(_without_keys(exact)) if exact else self._latest_us]
         if node.window:
             times += self._scheduled_for(node.window)
@@ -176,7 +178,7 @@ def _describe_missing(goal: Goal, keys: list[str], writes: CompletedWrites) -> s
     return missing
 
 
-def _partition_of(partitions: GoalPartitions, node: GoalNode) -> Values:
+def _partition_of(partitions: GoalPartitions, node: GoalNode) -> PartitionValues:
     """The dataset's own partition keys and values for a witness."""
     templates = partitions.goal.partition
     if not templates:
@@ -184,9 +186,9 @@ def _partition_of(partitions: GoalPartitions, node: GoalNode) -> Values:
     return canonical((key, partitions.fill(text, node)) for key, text in templates.items())
 
 
-def _without_keys(partition: Values) -> tuple[str, ...]:
+def _without_keys(partition: PartitionValues) -> tuple[str, ...]:
     return tuple(value for _, value in partition)
 
 
-def _has_utc_offset(partition: Values) -> bool:
+def _has_utc_offset(partition: PartitionValues) -> bool:
     return any(value[-5:-4] in ("+", "-") for _, value in partition)
