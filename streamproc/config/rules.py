@@ -85,7 +85,7 @@ class Suppressed(Section, frozen=True):
 
 
 class Naming(Section, frozen=True):
-    """The rules for datasets. The graph stage applies them, so a change needs no input again."""
+    """The rules for datasets. The graph stage applies them, so changing them needs no rewind."""
 
     mounts: dict[Text, Text] = field(default_factory=dict)
     """The storage URL of each mount point, for `dbfs` and `file` paths."""

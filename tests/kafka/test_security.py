@@ -245,19 +245,19 @@ async def test_a_worker_goes_on_through_expiring_sessions_and_a_rotation(fleet, 
     await fleet.create(fleet.intake, 1)
     worker = fleet.start_worker()
 
-    async def feed(start, stop):
+    async def send_events(start, stop):
         for line in events[start:stop]:
             await fleet.produce(fleet.intake, [line])
             await asyncio.sleep(SESSION_SECONDS / 20)
         await fleet.wait_for_graph(fleet.embedded_graph(events[:stop]))
 
-    await feed(0, 1)
-    await feed(1, 80)
+    await send_events(0, 1)
+    await send_events(1, 80)
     in_file(password, WRONG)
     await fleet.wait_for(lambda: "refused the PLAIN credentials" in worker.log)
     await fleet.produce(fleet.intake, events[80:110])
     in_file(password, PASSWORD)
-    await feed(110, 120)
+    await send_events(110, 120)
     worker.stop()
     assert PASSWORD not in worker.log
 
@@ -379,7 +379,7 @@ async def test_a_venice_store_is_followed_on_just_what_was_printed(fleet, secure
         worker.stop()
 
 
-async def test_each_missing_topic_or_right_comes_with_the_command_that_mends_it(fleet, secured):
+async def test_each_missing_topic_or_right_comes_with_the_command_that_fixes_it(fleet, secured):
     store = fleet.topic("orders")
     await fleet.create(f"{store}_v7", 3)
     router = f"http://127.0.0.1:{free_port()}"  # the worker stops before it asks
@@ -462,4 +462,4 @@ async def test_without_transactions_only_the_worker_is_refused(fleet, secured, r
         assert await admin.partition_counts([fleet.intake, "absent"]) == {fleet.intake: 1}
         reader.seek(0)
         records = await reader.read_toward((await reader.span()).stop)
-    assert [json.loads(record.value) for record in records] == [*map(json.loads, events)]
+    assert [json.loads(record.value) for record in records] == [json.loads(each) for each in events]

@@ -144,7 +144,7 @@ def test_plan_and_validate_change_nothing(rig):
     assert rig.json("sinks", "plan")["unchanged"] == 3
 
 
-def test_diff_finds_what_someone_changed_and_repair_mends_only_that(rig):
+def test_diff_finds_what_someone_changed_and_repair_fixes_only_that(rig):
     rig.run(*shop())
     rig.stand_in.lose_an_item()
     if rig.stand_in.owns_its_items:

@@ -1,4 +1,4 @@
-"""A real broker with TLS, SASL and its authorizer on, and what stands in for services near it."""
+"""A real broker with TLS, SASL and its authorizer on, and stand-ins for services near it."""
 
 import base64
 import json
@@ -165,7 +165,7 @@ def serve(server):
 
 
 class TokenEndpoint(ThreadingHTTPServer):
-    """Stands in for an OIDC provider."""
+    """A stand-in for an OIDC provider."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Grant)
@@ -180,7 +180,7 @@ class _Grant(BaseHTTPRequestHandler):
         form = parse_qs(self.rfile.read(int(self.headers["Content-Length"])).decode())
         self.server.forms.append(form)
         basic = base64.b64decode(self.headers["Authorization"].removeprefix("Basic ")).decode()
-        known = [*map(unquote_plus, basic.split(":"))] == ["lineage", self.server.secret]
+        known = [unquote_plus(part) for part in basic.split(":")] == ["lineage", self.server.secret]
         granted = {"access_token": token(), "expires_in": self.server.expires_in}
         self.send_response(200 if known else 401)
         self.end_headers()
@@ -196,7 +196,7 @@ _INVALID_REQUEST = 42
 
 
 class WithoutTransactions(ThreadingTCPServer):
-    """Stands in for Event Hubs Standard: a relay to the real broker that rewrites two answers."""
+    """A stand-in for Event Hubs Standard: a relay to the real broker that rewrites two answers."""
 
     daemon_threads = True
 
@@ -216,8 +216,8 @@ class WithoutTransactions(ThreadingTCPServer):
         if kind == _API_VERSIONS:
             (count,) = struct.unpack_from(">i", reply, 6)
             offered = [
-                struct.pack(">hhh", key, least, 5 if key == _METADATA else most)
-                for key, least, most in struct.iter_unpack(">hhh", reply[10 : 10 + 6 * count])
+                struct.pack(">hhh", key, oldest, 5 if key == _METADATA else newest)
+                for key, oldest, newest in struct.iter_unpack(">hhh", reply[10 : 10 + 6 * count])
                 if self.refuses_coordinator or key not in _TRANSACTION_REQUESTS
             ]
             rest = reply[10 + 6 * count :]

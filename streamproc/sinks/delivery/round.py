@@ -23,7 +23,7 @@ from streamproc.sinks.delivery.sender import BatchSender, SendResult
 from streamproc.sinks.delivery.state import SinkState
 from streamproc.sinks.delivery.tables import PendingTarget, RefusedTarget, SentItem
 from streamproc.sinks.delivery.target import MAX_LOADED_LINKS, TargetState, target_state_of
-from streamproc.sinks.delivery.verdict import FailedWrite, Judge, TargetAttempt, Verdict
+from streamproc.sinks.delivery.verdict import FailedWrite, Judge, TargetAttempt, TargetVerdict
 from streamproc.sinks.errors import Faulted, Refused
 from streamproc.state.tables import State
 from streamproc.state.writer import LaneWriter
@@ -38,7 +38,7 @@ _FAULT_RETRY_MS = 300_000
 
 class _Judged(NamedTuple):
     attempt: TargetAttempt
-    verdict: Verdict
+    verdict: TargetVerdict
     failures: list[FailedWrite]
 
 
@@ -76,7 +76,7 @@ class Rounds:
                 log.warning("Sink %s: dead letter: %s", self._sink_name, dead_letter.message)
         if result.error is not None:
             raise result.error
-        if all(each.verdict is Verdict.RETRY for each in judged):
+        if all(each.verdict is TargetVerdict.RETRY for each in judged):
             raise next(failure.error for each in judged for failure in each.failures)
 
     def _take(self, sink: SinkState) -> list[tuple[PendingTarget, TargetState]]:
@@ -161,7 +161,7 @@ class Rounds:
                     changes[planned.write.key] = planned.delivered
             if changes:
                 sink.update_sent(attempt.entry.target, changes)
-            if verdict is not Verdict.RETRY:
+            if verdict is not TargetVerdict.RETRY:
                 self._finish(sink, attempt, failures, now_ms)
         if result.stored:
             sink.progress.writes += len(result.stored)
@@ -202,7 +202,7 @@ class Rounds:
         """One for each refused write, except those that have a dead letter from an earlier try."""
         dead_letters = []
         for attempt, verdict, failures in judged:
-            if verdict is Verdict.REFUSED:
+            if verdict is TargetVerdict.REFUSED:
                 known = attempt.state.refusal.digests if attempt.state.refusal else ()
                 dead_letters += [
                     self._dead_letter(attempt.entry.target, failure)

@@ -17,7 +17,7 @@ MAX_FAULTED_ROUNDS = 3
 """A target is refused once it has faulted in this many rounds while the catalog was up."""
 
 
-class Verdict(Enum):
+class TargetVerdict(Enum):
     """How a target fared in a round. Only RETRY leaves it in the queue."""
 
     DELIVERED = auto()
@@ -81,20 +81,20 @@ class Judge:
     def has_failed_before(self, attempt: TargetAttempt) -> bool:
         return bool(attempt.state.refusal or self._faulted_rounds[attempt.entry.target])
 
-    def judge(self, attempt: TargetAttempt, result: SendResult) -> Verdict:
+    def judge(self, attempt: TargetAttempt, result: SendResult) -> TargetVerdict:
         """Call it once for each target of a round."""
         target = attempt.entry.target
         if not attempt.is_decided(result):
-            return Verdict.RETRY
+            return TargetVerdict.RETRY
         error_types = {type(failure.error) for failure in attempt.failures(result)}
         if attempt.state.refusal is None:  # a target that was refused before gets no more tries
             if Forbidden in error_types and not result.stored:
-                return Verdict.RETRY  # the sink may have no rights at all
+                return TargetVerdict.RETRY  # the sink may have no rights at all
             if Faulted in error_types:
                 self._faulted_rounds[target] += 1
                 if self._faulted_rounds[target] < MAX_FAULTED_ROUNDS:
-                    return Verdict.RETRY
+                    return TargetVerdict.RETRY
         self._faulted_rounds.pop(target, None)
         if error_types:
-            return Verdict.REFUSED
-        return Verdict.HELD if attempt.held_edges else Verdict.DELIVERED
+            return TargetVerdict.REFUSED
+        return TargetVerdict.HELD if attempt.held_edges else TargetVerdict.DELIVERED

@@ -181,7 +181,7 @@ def test_a_file_of_someone_elses_is_left_alone(rig, tmp_path, text):
     assert path.read_text() == text
 
 
-def test_a_file_cut_at_any_byte_is_mended_by_the_next_write(tmp_path, monkeypatch):
+def test_a_file_cut_at_any_byte_is_repaired_by_the_next_write(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "fsync", lambda _: None)
     path, (first, second, last) = tmp_path / "p.json", (status(u, removed=True) for u in (A, B, C))
     file.append(path, [first])

@@ -1,4 +1,4 @@
-"""A sink's modes, and the stored flags that they stand for."""
+"""A sink's modes, and the stored flags that encode them."""
 
 import pytest
 

@@ -8,7 +8,7 @@ from streamproc.sinks.delivery.plan import PlannedWrite
 from streamproc.sinks.delivery.sender import SendResult
 from streamproc.sinks.delivery.tables import PendingTarget, RefusedTarget, SentItem
 from streamproc.sinks.delivery.target import TargetState
-from streamproc.sinks.delivery.verdict import Judge, TargetAttempt, Verdict
+from streamproc.sinks.delivery.verdict import Judge, TargetAttempt, TargetVerdict
 
 TARGET = Dataset("hive://metastore", "db.t")
 
@@ -22,14 +22,14 @@ def attempt(*keys, refusal=None, **fields):
 @pytest.mark.parametrize(
     ("tried", "result", "verdict"),
     [
-        (attempt(), SendResult(), Verdict.DELIVERED),
-        (attempt("a"), SendResult({"a"}), Verdict.DELIVERED),
-        (attempt(held_edges=1), SendResult(), Verdict.HELD),
-        (attempt("a", "b"), SendResult(failed={"a": Refused()}), Verdict.RETRY),
-        (attempt("a", "b"), SendResult({"b"}, {"a": Refused()}), Verdict.REFUSED),
-        (attempt(lookup_error=Refused()), SendResult(), Verdict.REFUSED),
-        (attempt("a"), SendResult(failed={"a": Forbidden()}), Verdict.RETRY),
-        (attempt("a"), SendResult({"another's"}, {"a": Forbidden()}), Verdict.REFUSED),
+        (attempt(), SendResult(), TargetVerdict.DELIVERED),
+        (attempt("a"), SendResult({"a"}), TargetVerdict.DELIVERED),
+        (attempt(held_edges=1), SendResult(), TargetVerdict.HELD),
+        (attempt("a", "b"), SendResult(failed={"a": Refused()}), TargetVerdict.RETRY),
+        (attempt("a", "b"), SendResult({"b"}, {"a": Refused()}), TargetVerdict.REFUSED),
+        (attempt(lookup_error=Refused()), SendResult(), TargetVerdict.REFUSED),
+        (attempt("a"), SendResult(failed={"a": Forbidden()}), TargetVerdict.RETRY),
+        (attempt("a"), SendResult({"another's"}, {"a": Forbidden()}), TargetVerdict.REFUSED),
     ],
 )
 def test_a_first_round(tried, result, verdict):
@@ -39,10 +39,15 @@ def test_a_first_round(tried, result, verdict):
 def test_a_target_is_refused_in_the_third_round_that_it_faults():
     judge, faulted = Judge(), SendResult(failed={"a": Faulted()})
     verdicts = [judge.judge(attempt("a"), faulted) for _ in range(4)]
-    assert verdicts == [Verdict.RETRY, Verdict.RETRY, Verdict.REFUSED, Verdict.RETRY]
+    assert verdicts == [
+        TargetVerdict.RETRY,
+        TargetVerdict.RETRY,
+        TargetVerdict.REFUSED,
+        TargetVerdict.RETRY,
+    ]
 
 
 @pytest.mark.parametrize("error", [Faulted(), Forbidden()])
 def test_a_target_that_was_refused_before_gets_no_more_tries(error):
     tried = attempt("a", refusal=RefusedTarget(TARGET, "", 0, ()))
-    assert Judge().judge(tried, SendResult(failed={"a": error})) is Verdict.REFUSED
+    assert Judge().judge(tried, SendResult(failed={"a": error})) is TargetVerdict.REFUSED

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from tests.support.catalogs.openlineage_checks import feed_corpus, own_graph, shape, validate
+from tests.support.catalogs.openlineage_checks import own_graph, run_corpus, shape, validate
 from tests.support.catalogs.rig import Rig
 from tests.support.catalogs.standins import StandIn, require
 from tests.support.commands import json_lines, streamproc
@@ -118,7 +118,7 @@ def test_a_random_graph_arrives_through_changes_a_removal_and_a_return(rig, seed
 def test_real_events_arrive_through_a_removal_and_a_return(rig, request, source):
     rng = random.Random(0)
     if source == "corpus":
-        feed_corpus(rig, request.getfixturevalue("corpus"))
+        run_corpus(rig, request.getfixturevalue("corpus"))
     else:
         rig.command("run", str(CAPTURED))
     assert second_graph(rig, rng) == own_graph(rig) != []

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from tests.support.catalogs.marquez_server import Marquez
-from tests.support.catalogs.openlineage_checks import feed_corpus, own_graph, shape, validate
+from tests.support.catalogs.openlineage_checks import own_graph, run_corpus, shape, validate
 from tests.support.catalogs.rig import Rig, makes, makes_nothing
 from tests.support.commands import json_lines, streamproc
 from tests.support.driver import Pipeline
@@ -21,7 +21,7 @@ def rig(tmp_path):
 
 
 def test_every_event_and_facet_is_valid(rig, corpus):
-    feed_corpus(rig, corpus)
+    run_corpus(rig, corpus)
     rig.run(makes("db.b", "db.a:x"))
     rig.run(makes_nothing("db.b"))
     assert len(validate(rig.stand_in.events, corpus)) == 6
@@ -56,7 +56,7 @@ def test_a_second_streamproc_gets_the_same_graph_also_after_a_removal(
     corpus = source == "corpus" and request.getfixturevalue("corpus")
     with serving(folder, f'[web]\nintake_token = "{rig.stand_in.token}"') as second:
         rig.configure(url=second.url)
-        feed_corpus(rig, corpus) if corpus else rig.command("run", str(CAPTURED))
+        run_corpus(rig, corpus) if corpus else rig.command("run", str(CAPTURED))
         for event in (
             makes("db.b", "db.a:x", "db.c"),
             makes_nothing("db.b"),

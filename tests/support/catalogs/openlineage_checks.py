@@ -16,7 +16,7 @@ def own_graph(rig):
     return shape(json_lines(rig.command("edges").stdout))
 
 
-def feed_corpus(rig, corpus):
+def run_corpus(rig, corpus):
     folders = [corpus / name for name in ("captured", "flink", "hive", "openlineage/events")]
     streamproc("run", *map(str, folders), *rig.options)
     assert rig.status()["state"] == "up to date"

@@ -30,7 +30,7 @@ def _lineage(name, side, reverse):
     }
 
 
-# The published archive has no models, so these stand for those that an installation has.
+# The published archive has no models, so these replace those that an installation has.
 BASE_TYPES = {
     "entityDefs": [
         _entity(
