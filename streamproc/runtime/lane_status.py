@@ -73,9 +73,6 @@ class LaneStatus(Struct):
         elif not self.oldest_ms:
             self.oldest_ms = wall_clock_ms()
 
-    take = record_fetch
-    reach = record_commit
-
     def lag_seconds(self) -> float:
         """The age of the oldest input that is not committed.
 

@@ -49,7 +49,7 @@ async def served(tmp_path):
 async def test_only_a_running_lane_with_input_can_stall(served, phase, ages, expected):
     engine, health = served
     lane = engine.lanes["ingest/t/0"] = LaneStatus("owner", phase)
-    lane.take(records(*ages))
+    lane.record_fetch(records(*ages))
     assert await health() == 200
     lane.moved_at -= STALL_SECONDS + 1
     assert await health() == expected
@@ -68,11 +68,11 @@ async def test_a_stuck_stage_thread_is_a_stall(served, monkeypatch):
 
 def test_lag_is_the_age_of_what_is_not_committed():
     lane, batch = LaneStatus("owner", "running"), records(9000, 6000)
-    lane.take(batch)
+    lane.record_fetch(batch)
     assert lane.lag_seconds() // 1000 == 9
-    lane.reach("t", 2, 5, batch)
+    lane.record_commit("t", 2, 5, batch)
     assert lane.lag_seconds() // 1000 == 6
-    lane.reach("t", 5, 5, batch)
+    lane.record_commit("t", 5, 5, batch)
     lane.caught_up_ms -= 3_000_000
     assert lane.lag_seconds() == 0
     lane.enter("waiting", "the router")

@@ -79,7 +79,7 @@ def state(tmp_path_factory):
         (15, 0, "not read yet"),
     ],
 )
-def test_each_fate_is_told(state, offset, code, words):
+def test_each_outcome_is_explained(state, offset, code, words):
     done = streamproc("explain", f"t:0:{offset}", "--state", state)
     assert (done.exit_code, words in done.stdout) == (code, True), done.output
 
@@ -91,14 +91,14 @@ def test_what_was_not_dropped_is_not_sent_again(state, offset):
 
 
 @given(st.lists(st.lists(st.tuples(st.integers(0, 20), st.integers(0, 1), st.integers(0, 9)))))
-def test_every_reading_has_an_entry_with_the_mark_of_its_moment(batches):
-    logged, marks, expected = Logged(), {}, {offset: [] for offset in range(21)}
+def test_every_reading_has_an_entry_with_the_watermark_at_that_time(batches):
+    logged, watermarks, expected = Logged(), {}, {offset: [] for offset in range(21)}
     for batch in batches:
         logged.lane.process([record(offset, rt=rt) for offset, *rt in batch])
         for offset, partition, at in batch:
-            mark = marks.get(partition, (-1, None))
-            expected[offset].append([mark] if at <= mark[0] else [])
-            marks[partition] = (at, offset) if at > mark[0] else mark
+            watermark = watermarks.get(partition, (-1, None))
+            expected[offset].append([watermark] if at <= watermark[0] else [])
+            watermarks[partition] = (at, offset) if at > watermark[0] else watermark
     for offset, dropped_by in expected.items():
         readings = logged.explain(offset).readings
         assert [r.outcome for r in readings] == ["replay" if m else "processed" for m in dropped_by]
@@ -116,7 +116,7 @@ def test_the_log_is_bounded_and_does_not_guess_at_what_it_forgot():
     assert statuses == ["older than the log", "read", "no record"]
 
 
-def test_a_slice_that_expired_is_told_from_its_successor():
+def test_a_chunk_that_expired_is_distinguished_from_its_successor():
     logged = Logged()
     logged.lane.process([record(0, b"x", piece=("a", 0, 2))])
     logged.lane.process([], NOW_MS + DAY_MS)
@@ -141,8 +141,8 @@ def test_venice_control_chunks_replays_and_a_skipped_batch():
 
     assert (told(first - 1).outcome, told(first - 1).reason.reason) == ("control", "EndOfPush")
     assert (told(manifest - 1).ended_by, told(manifest - 1).ended_as) == (manifest, "processed")
-    (mark,) = told(manifest + 1).reason.watermarks
-    assert (mark.high[0], mark.set_by.offset) == (7, manifest)
+    (watermark,) = told(manifest + 1).reason.watermarks
+    assert (watermark.high[0], watermark.set_by.offset) == (7, manifest)
     assert told(new.records[-1].offset, "orders_v2").reason.reason == "skipped batch"
 
 

@@ -129,7 +129,7 @@ def test_a_missing_key_is_named(server):
     assert status == 400 and b"missing required field" in answer
 
 
-def test_a_wrong_path_or_method_is_told_in_json_and_head_is_allowed(server):
+def test_a_wrong_path_or_method_is_reported_in_json_and_head_is_allowed(server):
     for path, expected in (("/nowhere", 404), (ONE, 405)):
         status, _, answer = server.request("GET", path)
         assert status == expected and "openapi.json" in json.loads(answer)["error"]

@@ -1,4 +1,4 @@
-"""The views of lanes, of a source's marks and of the latest changes, on `streamproc serve`."""
+"""The endpoints of lanes, the watermark grid and the latest changes, on `streamproc serve`."""
 
 import json
 import subprocess
@@ -56,7 +56,7 @@ def test_lanes_count_for_themselves_in_the_order_of_their_numbers(server):
     ] == [(2, 2, 1, 2, 0), (10, 0, 0, 1, 1)]
 
 
-def test_the_grid_has_the_marks_of_one_source(server):
+def test_the_grid_has_the_watermarks_of_one_source(server):
     grid = get(server, "watermark-grid?source=view")
     assert [upstream["partition"] for upstream in grid["upstreams"]] == [1, 3]
     assert grid["rows"] == [
@@ -67,7 +67,7 @@ def test_the_grid_has_the_marks_of_one_source(server):
     assert get(server, "watermark-grid?source=vie")["rows"] == []
 
 
-def test_a_grid_that_is_cut_says_so(server):
+def test_a_grid_that_is_truncated_says_so(server):
     grid = get(server, "watermark-grid?source=wide")
     assert len(grid["rows"][0]["cells"]) == MAX_WATERMARKS_PER_LANE
     assert not grid["complete"] and [*grid["unavailable"]] == ["ingest/wide/0"]

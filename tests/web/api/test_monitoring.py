@@ -51,7 +51,7 @@ def test_probes_need_no_token_and_name_nothing(server):
         assert server.request("GET", path)[0] == 401
 
 
-def test_the_route_the_command_and_the_folder_agree(server):
+def test_the_route_the_command_and_the_state_directory_agree(server):
     found = json.loads(server.request("GET", "/api/v1/status", **TOKEN)[2])
     assert found == json.loads(status("--url", server.url, "--token-file", "-", "--json"))
     of_folder = json.loads(status("--state", server.state, "--json"))
