@@ -4,8 +4,7 @@ from functools import cached_property
 
 from msgspec import Struct
 
-from streamproc.model.datasets import Dataset, Job, Link
-from streamproc.model.datasets import Ref as Ref
+from streamproc.model.datasets import Dataset, Job, Link, Ref
 from streamproc.model.digests import digest_of
 from streamproc.model.reports import TablePattern
 

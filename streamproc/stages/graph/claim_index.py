@@ -134,16 +134,12 @@ class ClaimReader:
 class ClaimIndex(ClaimReader):
     """Applies one batch's changes to the claims, and collects the targets that they affect."""
 
-    def __init__(self, state: State, resolver: Resolver, now_ms: int = 0) -> None:
+    def __init__(self, state: State, resolver: Resolver, now_ms: int) -> None:
         super().__init__(state, resolver)
         self._now_ms = now_ms
         self._slots_by_path = state[SLOTS_BY_PATH]
         self.dirty: dict[Dataset, None] = {}
         """The nodes whose edges may have changed. A dict serves as an ordered set."""
-
-    words = ClaimReader.writes_and_drops
-    last_word = ClaimReader.latest_claim
-    resolved_feeds = ClaimReader.resolved_inputs
 
     def claim(self, message: Claimed) -> None:
         """Put a claim in its slot, in place of any that was there."""

@@ -9,7 +9,6 @@ from msgspec.structs import replace
 from streamproc.model.dataset_facts import ColumnsSeen, Read
 from streamproc.model.datasets import Dataset, Job
 from streamproc.stages.graph.dataset_facts import FactHandler
-from streamproc.stages.graph.raw_names import KNOWN as KNOWN
 from streamproc.stages.graph.raw_names import RAW_NAMES, RawName, name_keys_of
 from streamproc.state.keys import text_key
 from streamproc.state.tables import State, Table
