@@ -6,8 +6,6 @@ from collections.abc import Iterable
 PartitionValues = tuple[tuple[str, str], ...]
 """One partition of a dataset, as pairs of key and value that are sorted by key."""
 
-Values = PartitionValues
-
 NOMINAL = "@nominal"
 """The key under which a write with no partition is stored, by its run's schedule window."""
 
