@@ -99,7 +99,7 @@ async def open_fleet(
             # Every lane is fenced before any is restored, so that together they are one snapshot.
             fenced = list(inputs) if exclusive else []
             producers = await _gather(
-                stack.enter_async_context(open_writer(kafka, f"{log.topic}-{log.partition}"))
+                stack.enter_async_context(open_writer(kafka, log.transactional_id))
                 for log in fenced
             )
             await _gather(restore(kafka, log, database, LaneStatus("owner")) for log in inputs)

@@ -10,7 +10,7 @@ from msgspec import Struct, field
 
 from streamproc.config.settings import Limits
 from streamproc.model.records import FILE_PARTITION, Incoming, Origin
-from streamproc.stages.ingest.outcomes import PROCESSED_OUTCOME, ChunkEnd, Outcome, Reason
+from streamproc.stages.ingest.outcomes import PROCESSED_OUTCOME, ChunkEnd, Outcome
 from streamproc.state.keys import number_key, text_key
 from streamproc.state.tables import State, Table
 from streamproc.state.timers import TimerQueue
@@ -41,10 +41,6 @@ class Row(Struct, array_like=True):
             if first <= offset <= last:
                 return self.outcomes[index]
         return PROCESSED_OUTCOME
-
-    def fate_of(self, offset: int) -> tuple[str, Reason]:
-        outcome = self.outcome_of(offset)
-        return outcome.name, outcome.reason
 
 
 class AttemptEnd(Struct, array_like=True):

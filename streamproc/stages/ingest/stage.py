@@ -7,8 +7,6 @@ from streamproc.model.messages import JobsMessage
 from streamproc.model.records import DEAD_LETTER, DeadLetter, Incoming
 from streamproc.stages.contract import Output
 from streamproc.stages.ingest.barriers import due_barriers
-from streamproc.stages.ingest.batch_log import NOTE_COUNTS as NOTE_COUNTS
-from streamproc.stages.ingest.batch_log import OUTCOME_COUNTS as OUTCOME_COUNTS
 from streamproc.stages.ingest.batch_log import BatchLog, add_to_counters
 from streamproc.stages.ingest.chunks import ChunkBuffer
 from streamproc.stages.ingest.payloads import Payloads
@@ -81,6 +79,3 @@ class IngestStage:
         output.outcomes.update(DEAD_LETTER for _ in dead_letters)
         add_to_counters(state, output)
         return output
-
-
-process_readable = IngestStage.process

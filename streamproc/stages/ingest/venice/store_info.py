@@ -40,7 +40,6 @@ class MissingAnswer(Exception):
         super().__init__(request)
         self.info = info
         self.request = request
-        self.question = request
 
 
 class StoreInfo:
