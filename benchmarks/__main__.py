@@ -54,6 +54,7 @@ AT_MOST = {
 
 
 def verdict(name: str, value: float) -> str:
+    """Whether a figure meets its target, in words. Empty if it has no target."""
     if name in AT_LEAST:
         return f"{'meets' if value >= AT_LEAST[name] else 'MISSES'} at least {AT_LEAST[name]}"
     if name in AT_MOST:
@@ -81,7 +82,8 @@ def main(suites: tuple[str, ...], scale: float, rounds: int, without: tuple[str,
     if not math.isfinite(scale):
         raise click.BadParameter(f"{scale} is not a size.", param_hint="'--scale'")
     peers = [peer for peer in PEERS if peer not in without]
-    if is_rough := scale < 1:
+    is_rough = scale < 1
+    if is_rough:
         print("Below --scale 1, figures can be far off, so none is held against its target.")
 
     async def measure(brokers: str, folder: Path) -> Figures:
@@ -103,7 +105,8 @@ def main(suites: tuple[str, ...], scale: float, rounds: int, without: tuple[str,
     with ExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory(prefix="streamproc-bench-")))
         print("Starting Kafka ...", flush=True)
-        stack.callback((broker := Broker(folder)).stop)
+        broker = Broker(folder)
+        stack.callback(broker.stop)
         broker.start()
         figures = asyncio.run(measure(broker.address, folder))
     print(json.dumps({name: round(value, 3) for name, value in figures.items()}))

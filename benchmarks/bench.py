@@ -23,16 +23,21 @@ Figures = dict[str, float]
 
 
 class Rates(NamedTuple):
+    """The result of one run: records for each CPU-second and each second, and peak memory."""
+
     per_cpu_second: float
     per_second: float
     peak_mb: float
 
 
 class Worker(NamedTuple):
+    """A running `streamproc worker`."""
+
     process: Process
     url: str
 
     async def lanes(self) -> list[dict[str, Any]]:
+        """The status of each of its lanes. Empty while it does not listen."""
         try:
             async with aiohttp.request("GET", f"{self.url}/api/v1/workers?here") as answer:
                 return (await answer.json())["lanes"]
@@ -42,7 +47,10 @@ class Worker(NamedTuple):
 
 @dataclass
 class Bench:
-    """A deployment called NAME writes to NAME-out, and keeps its files in a folder of that name."""
+    """What a suite works with: the broker, a directory, and the options of the command.
+
+    A deployment called NAME writes to NAME-out, and keeps its files in a directory of that name.
+    """
 
     cluster: Cluster
     folder: Path
@@ -51,22 +59,28 @@ class Bench:
     peers: Sequence[str]
 
     def sized(self, count: float) -> int:
+        """A workload's size at the chosen --scale."""
         return max(round(count * self.scale), 1)
 
     def contenders(self, *peers: str) -> list[str]:
+        """streamproc, and those of these peers that were not left out."""
         return [OURS, *(peer for peer in peers if peer in self.peers)]
 
     async def in_turn(
         self, title: str, contenders: Sequence[str], run: Callable[[str], Awaitable[Rates]]
     ) -> dict[str, Rates]:
-        """Each round runs every contender, so that a slow minute falls on them all."""
+        """Measure each contender several times, and print and return the medians.
+
+        Each round runs every contender, so that a slow minute affects them all.
+        """
         runs: dict[str, list[Rates]] = {name: [] for name in contenders}
         for _ in range(self.rounds):
             for name in contenders:
                 runs[name].append(await run(name))
         medians = {}
         for name, own in runs.items():
-            each = medians[name] = Rates(*map(statistics.median, zip(*own, strict=True)))
+            each = Rates(*map(statistics.median, zip(*own, strict=True)))
+            medians[name] = each
             print(
                 f"{title}, {name}: {each.per_cpu_second:,.0f} a CPU-second "
                 f"({min(own).per_cpu_second:,.0f} to {max(own).per_cpu_second:,.0f}), "
@@ -75,9 +89,11 @@ class Bench:
         return medians
 
     def configure(self, name: str, source: dict[str, object], more: str = "") -> Path:
+        """Write the configuration of a deployment with one source. `more` is further TOML."""
         edges = "edges" if "records_topic" in source else "out"
         (self.folder / name).mkdir(exist_ok=True)
-        (path := self.folder / name / "streamproc.toml").write_text(
+        path = self.folder / name / "streamproc.toml"
+        path.write_text(
             f'name = "{name}"\n{more}\n[kafka]\nbrokers = "{self.cluster.brokers}"\n'
             f'edges_topic = "{name}-{edges}"\ndead_letter_topic = "{name}-dead"\n[[sources]]\n'
             + "".join(f"{key} = {json.dumps(value)}\n" for key, value in source.items())
@@ -86,6 +102,7 @@ class Bench:
 
     @contextmanager
     def worker(self, config: Path, number: int = 0) -> Iterator[Worker]:
+        """Run a worker for the length of the block. Each number has its own state directory."""
         port = free_port()
         command = [
             *STREAMPROC,
@@ -103,6 +120,7 @@ class Bench:
     def peer(
         self, program: str, name: str, source: str, *java_options: str
     ) -> AbstractContextManager[Process]:
+        """Run a program of `peers` for the length of the block, installing it if need be."""
         installed = _PEERS.parent.parent / ".peers" / program
         if program in ("quix", "kafka_streams"):
             subprocess.run([_PEERS / "install", program], check=True)
@@ -116,7 +134,7 @@ class Bench:
 
 
 async def until_running(workers: Sequence[Worker], owners: int, standbys: int = 0) -> None:
-    """Until so many lanes run, and every worker has some."""
+    """Wait until that many owners and standbys are running, and every worker owns a lane."""
 
     async def are_running() -> bool:
         each = [await worker.lanes() for worker in workers]

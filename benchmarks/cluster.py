@@ -25,6 +25,8 @@ def new_name() -> str:
 
 
 class Cluster:
+    """Creates, fills and reads topics with aiokafka itself, not with the code being measured."""
+
     def __init__(self, brokers: str, admin: AIOKafkaAdminClient, watcher: AIOKafkaConsumer) -> None:
         self.brokers = brokers
         self._admin = admin
@@ -40,11 +42,11 @@ class Cluster:
         return [topic for topic in await self._admin.list_topics() if topic.startswith(prefix)]
 
     async def delete(self, prefix: str) -> None:
-        """A run's topics are large, and the next one should not pay for their compaction."""
+        """Delete a run's topics, so that the next run does not pay for their compaction."""
         await self._admin.delete_topics(await self.topics(prefix))
 
     async def fill(self, topic: str, messages: Iterable[Message], *, at_once: bool = False) -> None:
-        """`at_once` is in one transaction, so that a reader finds them all or none."""
+        """Write messages: with `at_once` in one transaction, so that all appear together."""
         producer = AIOKafkaProducer(
             bootstrap_servers=self.brokers,
             max_batch_size=256 * 1024,
@@ -68,14 +70,14 @@ class Cluster:
                 await send(partition)
 
     async def written(self, topic: str) -> int:
-        """Its offsets, which include those of markers and of open transactions."""
-        return sum((await self._watcher.end_offsets(await self._places(topic))).values())
+        """The sum of a topic's end offsets, which count markers and open transactions too."""
+        return sum((await self._watcher.end_offsets(await self._topic_partitions(topic))).values())
 
     @asynccontextmanager
     async def following(
-        self, topic: str, take: Callable[[ConsumerRecord], None], *, from_end: bool = False
+        self, topic: str, on_record: Callable[[ConsumerRecord], None], *, from_end: bool = False
     ) -> AsyncIterator[Callable[[], Awaitable[None]]]:
-        """Gives a function that passes the next committed records to `take`."""
+        """Yield a function that passes the next committed records to `on_record`."""
         consumer = AIOKafkaConsumer(
             bootstrap_servers=self.brokers,
             isolation_level="read_committed",
@@ -85,15 +87,15 @@ class Cluster:
         async def read() -> None:
             for records in (await consumer.getmany(timeout_ms=200)).values():
                 for record in records:
-                    take(record)
+                    on_record(record)
 
         async with consumer:
-            consumer.assign(await self._places(topic))
+            consumer.assign(await self._topic_partitions(topic))
             if from_end:
                 await consumer.seek_to_end()
             yield read
 
-    async def _places(self, topic: str) -> list[TopicPartition]:
+    async def _topic_partitions(self, topic: str) -> list[TopicPartition]:
         while not self._partitions.get(topic):
             (found,) = await self._admin.describe_topics([topic])
             self._partitions[topic] = len(found["partitions"])

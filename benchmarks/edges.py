@@ -13,6 +13,8 @@ from streamproc.model.records import FILE_PARTITION, Record
 
 
 class Edges:
+    """Builds a graph from edge changes, and records when each target's first one arrived."""
+
     def __init__(self) -> None:
         self.graph: dict[bytes, object] = {}
         self.arrivals: dict[str, float] = {}
@@ -22,7 +24,7 @@ class Edges:
         self.add(record.key, record.value)
 
     def add(self, key: bytes, value: bytes) -> None:
-        """Versions are left out, as they depend on how the events were batched."""
+        """Apply one change. Its version is left out, since that depends on the batching."""
         change = json.decode(value)
         self.arrivals.setdefault(change["target"]["name"], time.monotonic())
         if change["op"] == "remove":
@@ -32,6 +34,7 @@ class Edges:
 
 
 def embedded_edges(events: Iterable[bytes]) -> dict[bytes, object]:
+    """The graph that the embedded runtime makes of these events, as the one to expect."""
     edges = Edges()
 
     def deliver(result: Result) -> None:

@@ -19,7 +19,7 @@ async def measure(bench: Bench) -> Figures:
 
 
 async def _ratio(bench: Bench, title: str, count: int, rerun_share: float) -> float:
-    """Each pays for the start of its interpreter."""
+    """Our events for each CPU-second, over the loop's. Both include starting the interpreter."""
     file, state, out = (bench.folder / name for name in ("events.jsonl", "state", "edges.jsonl"))
     workload = Workload(rerun_share)
     with file.open("wb") as lines:

@@ -40,8 +40,8 @@ def write_of(number: int) -> Record:
 
 
 async def days_not_ready(database: Database, days: int) -> int:
-    async def ask(question: Query[Any]) -> Answers[Any]:
-        return ask_lanes(question, [GRAPH_LANE], database.snapshot(), Config())
+    async def ask(query: Query[Any]) -> Answers[Any]:
+        return ask_lanes(query, [GRAPH_LANE], database.snapshot(), Config())
 
     daily = GoalPartitions(TRACK, TRACK.goal("daily"))
     roots = daily.parse(f"dt={START:%Y%m%d}..{START + timedelta(days - 1):%Y%m%d}")
@@ -50,7 +50,8 @@ async def days_not_ready(database: Database, days: int) -> int:
 
 
 async def measure(bench: Bench) -> Figures:
-    days, seconds = bench.sized(365), []
+    days = bench.sized(365)
+    seconds = []
     with open_database() as database:
         writes = (write_of(number) for number in range(days * 24) if number != 7)
         Runtime(database, Config(), lambda _: None).run(writes)

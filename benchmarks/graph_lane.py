@@ -26,7 +26,10 @@ _NEW_TABLES = 3_000
 
 
 async def measure_graph_lane(bench: Bench, graph: LargeGraph, state: Path) -> Figures:
-    cluster, name, export = bench.cluster, new_name(), bench.folder / "large.state"
+    """Import an embedded state into a fleet, and measure its throughput and its takeovers."""
+    cluster = bench.cluster
+    name = new_name()
+    export = bench.folder / "large.state"
     source = {"topic": await cluster.create(f"{name}-in")}
     config = bench.configure(name, source)
     run_to_end([*STREAMPROC, "state", "export", export, "--state", state])
@@ -49,7 +52,7 @@ async def measure_graph_lane(bench: Bench, graph: LargeGraph, state: Path) -> Fi
 
 
 class _Fleet:
-    """Its graph lane is sent messages directly, so that the other stages cost nothing."""
+    """Measures a fleet's graph lane by writing to its topic, so the other stages cost nothing."""
 
     def __init__(self, bench: Bench, graph: LargeGraph, name: str) -> None:
         self._bench = bench
@@ -87,10 +90,11 @@ class _Fleet:
         return _to_graph(self._graph.grow(self._graph.tables + count))
 
     async def _send(self, worker: Worker, messages: list[GraphMessage]) -> float:
-        """The CPU-seconds until their edges are committed."""
-        cluster, edges = self._bench.cluster, Edges()
+        """Send messages, and return the worker's CPU-seconds until their edges are committed."""
+        cluster = self._bench.cluster
+        edges = Edges()
         count = SOURCES * sum(isinstance(message, Claimed) for message in messages)
-        parcels = [Message(0, key, value, headers) for key, value, headers, _ in pack(messages, "")]
+        records = [Message(0, key, value, headers) for key, value, headers, _ in pack(messages, "")]
         async with cluster.following(f"{self._name}-out", edges.take, from_end=True) as read:
 
             async def has_all() -> bool:
@@ -98,14 +102,16 @@ class _Fleet:
                 return len(edges.graph) >= count
 
             cpu = worker.process.cpu_seconds()
-            await cluster.fill(f"{self._name}-graph", parcels, at_once=True)
+            await cluster.fill(f"{self._name}-graph", records, at_once=True)
             await worker.process.until(has_all, pause_seconds=0)
         return worker.process.cpu_seconds() - cpu
 
 
 def _to_graph(events: Iterable[bytes]) -> list[GraphMessage]:
-    """What stages that knew nothing would make of them."""
-    config, now_ms, messages = Config(), wall_clock_ms(), []
+    """The messages that ingest and jobs stages with empty state make of these events."""
+    config = Config()
+    now_ms = wall_clock_ms()
+    messages = []
     ingest, jobs = IngestStage(config, config.intake), JobsStage(config)
     records = (Record("", FILE_PARTITION, n, None, None, event) for n, event in enumerate(events))
     for batch in batches(records):

@@ -19,7 +19,9 @@ _REACH = 1_000
 
 
 async def measure(bench: Bench) -> Figures:
-    graph, state, seconds, peaks = LargeGraph(), bench.folder / "large", [], []
+    graph = LargeGraph()
+    state = bench.folder / "large"
+    seconds, peaks = [], []
     for tables in bench.sized(_TABLES / 10), bench.sized(_TABLES):
         peaks.append(run_to_end([*STREAMPROC, "run", "-", "--state", state], graph.grow(tables)))
         seconds.append(_seconds_per_event(bench, graph, state))
@@ -35,7 +37,9 @@ async def measure(bench: Bench) -> Figures:
 
 def _seconds_per_event(bench: Bench, graph: LargeGraph, state: Path) -> float:
     """CPU time with 95% reruns, less that of a run with no events."""
-    file, count, seconds = bench.folder / "reruns.jsonl", bench.sized(_EVENTS), []
+    file = bench.folder / "reruns.jsonl"
+    count = bench.sized(_EVENTS)
+    seconds = []
     for _ in range(bench.rounds):
         file.write_bytes(b"\n".join(graph.reruns(count, 0.95)))
         bare = run_to_end([*STREAMPROC, "run", "--state", state])
@@ -45,8 +49,9 @@ def _seconds_per_event(bench: Bench, graph: LargeGraph, state: Path) -> float:
 
 
 async def _impact_ms(bench: Bench, state: Path) -> float:
-    """Over HTTP, each of another table. It is the median of those that reach enough nodes."""
-    port, times = free_port(), []
+    """The median time of a downstream query over HTTP, among those that reach enough nodes."""
+    port = free_port()
+    times = []
     command = [*STREAMPROC, "serve", "--state", state, "--port", str(port)]
     with running(command, bench.folder / "serve") as process:
         async with aiohttp.ClientSession(f"http://127.0.0.1:{port}") as session:
@@ -63,13 +68,14 @@ async def _impact_ms(bench: Bench, state: Path) -> float:
 
 
 async def _nodes_downstream(session: aiohttp.ClientSession, table: str) -> int:
-    """Reads every page of the answer."""
+    """Count the nodes within three edges downstream, over every page of the answer."""
     nodes, cursor = 0, ""
     while cursor is not None:
-        question = {"dataset": table, "depth": "3", "limit": "1000", "cursor": cursor}
-        async with session.get("/api/v1/downstream", params=question) as answer:
+        query = {"dataset": table, "depth": "3", "limit": "1000", "cursor": cursor}
+        async with session.get("/api/v1/downstream", params=query) as answer:
             if answer.status == 404:  # a small graph may not have it
                 return 0
             page = await answer.json()
-        nodes, cursor = nodes + len(page["nodes"]), page["next"]
+        nodes += len(page["nodes"])
+        cursor = page["next"]
     return nodes

@@ -13,7 +13,7 @@ _BLOCK = 2_000  # of the tables of a layer, which read only the same block of th
 
 
 class LargeGraph:
-    """Tables stand in layers, and each reads the layer before. It may grow a table at a time."""
+    """Makes the events of a growing graph, whose tables each read the layer before their own."""
 
     def __init__(self) -> None:
         self.tables = 0
@@ -21,12 +21,13 @@ class LargeGraph:
         self._time_s = START_S
 
     def grow(self, tables: int) -> Iterator[bytes]:
+        """An event for each new table, until the graph has this many."""
         while self.tables < tables:
             self.tables += 1
             yield self._event(self.tables - 1)
 
     def reruns(self, count: int, share: float = 1) -> Iterator[bytes]:
-        """Of any table. What is not a rerun is a new table."""
+        """Events of which about `share` rerun a random table's job, and the rest add a table."""
         for _ in range(count):
             if self._rng.random() < share:
                 yield self._event(self._rng.randrange(self.tables))

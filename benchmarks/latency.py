@@ -1,4 +1,4 @@
-"""One worker with little to do, and with nothing."""
+"""One worker's latency under a light load, and its CPU use when idle."""
 
 import asyncio
 import statistics
@@ -24,8 +24,11 @@ async def measure(bench: Bench) -> Figures:
 
 
 async def _latencies_ms(bench: Bench) -> list[float]:
-    """From when a run's last event was due to be sent. Every run is new, so each makes an edge."""
-    cluster, name, edges, workload = bench.cluster, new_name(), Edges(), Workload(0)
+    """For each run, from when its last event was due to be sent until its new edge arrived."""
+    cluster = bench.cluster
+    name = new_name()
+    edges = Edges()
+    workload = Workload(rerun_share=0)
     source = await cluster.create(f"{name}-in")
     events = list(workload.events(bench.sized(30 * _EVENTS_A_SECOND)))
     due: dict[str, float] = {}

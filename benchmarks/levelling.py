@@ -19,7 +19,7 @@ _EVENTS_AN_HOUR = 1_500
 
 
 async def measure(bench: Bench) -> Figures:
-    """It runs in a process of its own, so that the memory is its own."""
+    """Run this module as a process of its own, so that only its memory is measured."""
     out, state = bench.folder / "weeks.json", bench.folder / "weeks"
     sizes = (str(bench.sized(count)) for count in (_JOBS, _EVENTS_AN_HOUR))
     run_to_end([sys.executable, "-m", __name__, state, *sizes], out=out)
@@ -32,7 +32,8 @@ async def measure(bench: Bench) -> Figures:
 
 
 def _run_weeks(state: Path, jobs: int, events_an_hour: int) -> dict[str, list[float]]:
-    workload, now_ms = Workload(1), START_S * 1000
+    workload = Workload(rerun_share=1)
+    now_ms = START_S * 1000
     weeks: dict[str, list[float]] = {"memory": [0] * _WEEKS, "disk": [0] * _WEEKS}
     with open_database(state) as database:
         runtime = Runtime(database, Config(), lambda _: None, lambda: now_ms)

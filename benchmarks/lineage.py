@@ -20,20 +20,22 @@ _QUIET_SECONDS = 0.5
 _QUIET_SHARE = 0.15
 
 LANES = 3 * PARTITIONS + 1
-"""Of a source, the intake, the jobs and the graph."""
+"""A lane for each partition of the source, the intake and the jobs topic, and the graph lane."""
 
 
 class _Input:
+    """A workload in two parts, a warm-up and the rest, with the graph that it must give."""
+
     def __init__(self, count: int, rerun_share: float) -> None:
         workload = Workload(rerun_share)
-        self.first = addressed(workload.events(round(count * _WARM_UP)))
+        self.first = _partitioned(workload.events(round(count * _WARM_UP)))
         self.first_edges = workload.jobs
-        self.rest = addressed(workload.events(count))
+        self.rest = _partitioned(workload.events(count))
         self.expected = embedded_edges(message.value for message in self.first + self.rest)
         assert len(self.expected) == workload.jobs
 
 
-def addressed(events: Iterable[tuple[Job, bytes]]) -> list[Message]:
+def _partitioned(events: Iterable[tuple[Job, bytes]]) -> list[Message]:
     return [Message(crc32(job.name.encode()) % PARTITIONS, None, event) for job, event in events]
 
 
@@ -57,8 +59,10 @@ async def measure_workers(bench: Bench) -> Figures:
 
 
 async def _run(bench: Bench, given: _Input, contender: str, workers: int = 1) -> Rates:
-    """A later stage may lag, so it is timed from one rest to the next, and not while it runs."""
-    cluster, name, edges = bench.cluster, new_name(), Edges()
+    """One measurement. A later stage may lag, so it lasts from one idle moment to the next."""
+    cluster = bench.cluster
+    name = new_name()
+    edges = Edges()
     source = await cluster.create(f"{name}-in")
     out = await cluster.create(f"{name}-out", cleanup_policy="compact")
     with ExitStack() as stack:
@@ -81,8 +85,8 @@ async def _run(bench: Bench, given: _Input, contender: str, workers: int = 1) ->
                 await cluster.fill(source, messages, at_once=True)
                 began = time.monotonic() if contender == OURS else sent
                 await processes[0].until(has_all)
-                cpu, rested = await _at_rest(processes)
-                return cpu, rested - began
+                cpu, idle_at = await _wait_until_idle(processes)
+                return cpu, idle_at - began
 
             cpu_before, _ = await work_through(given.first, given.first_edges)
             cpu, seconds = await work_through(given.rest, len(given.expected))
@@ -93,8 +97,8 @@ async def _run(bench: Bench, given: _Input, contender: str, workers: int = 1) ->
     return Rates(len(given.rest) / (cpu - cpu_before), len(given.rest) / seconds, peak_mb)
 
 
-async def _at_rest(processes: Sequence[Process]) -> tuple[float, float]:
-    """Their CPU-seconds, and the time, when they had last been busy."""
+async def _wait_until_idle(processes: Sequence[Process]) -> tuple[float, float]:
+    """Wait until the processes are idle. Return their CPU-seconds and the time when that began."""
     while True:
         cpu, now = sum(process.cpu_seconds() for process in processes), time.monotonic()
         await asyncio.sleep(_QUIET_SECONDS)

@@ -27,7 +27,10 @@ class Job(NamedTuple):
 
 
 class Workload:
-    """Each job makes one edge. A rerun has a new run id, time, row count and literal."""
+    """A repeatable stream of runs, of which about `rerun_share` repeat an earlier job.
+
+    Each job makes one edge. A rerun has a new run id, time, row count and literal.
+    """
 
     def __init__(self, rerun_share: float) -> None:
         self.jobs = 0
@@ -38,7 +41,8 @@ class Workload:
     def run(self, *, new: bool = False) -> tuple[Job, list[bytes]]:
         """The next run, and its events."""
         if new or not self.jobs or self._rng.random() >= self._rerun_share:
-            number, self.jobs = self.jobs, self.jobs + 1
+            number = self.jobs
+            self.jobs += 1
         else:
             number = self._rng.randrange(self.jobs)
         self.time_s += 2
@@ -48,7 +52,7 @@ class Workload:
         return job, [encode(event) for event in engine(self._rng, job, self.time_s)]
 
     def events(self, count: int) -> Iterator[tuple[Job, bytes]]:
-        """At least so many: the last run is whole."""
+        """The next events, with their jobs: at least `count`, since no run is cut short."""
         while count > 0:
             job, events = self.run()
             count -= len(events)

@@ -25,6 +25,8 @@ class Usage(NamedTuple):
 
 
 class Process:
+    """A contender that is running, and what it has used so far."""
+
     def __init__(self, popen: subprocess.Popen[bytes], log: Path) -> None:
         self.popen = popen
         self._log = log
@@ -39,6 +41,7 @@ class Process:
     async def until(
         self, condition: Callable[[], Awaitable[bool]], pause_seconds: float = 0.05
     ) -> None:
+        """Poll a condition. If the process ends or hangs first, fail with the end of its log."""
         deadline = time.monotonic() + _PATIENCE_SECONDS
         while not await condition():
             if self.popen.poll() is not None or time.monotonic() > deadline:
@@ -61,6 +64,7 @@ def folder_mb(folder: Path) -> float:
 
 @contextmanager
 def running(command: Command, folder: Path) -> Iterator[Process]:
+    """Run a command in a directory, with its log there, and kill it after the block."""
     folder.mkdir(parents=True, exist_ok=True)
     with (log := folder / "log").open("ab") as file:
         popen = subprocess.Popen(command, stdout=file, stderr=file, cwd=folder)
@@ -72,7 +76,7 @@ def running(command: Command, folder: Path) -> Iterator[Process]:
 
 
 def run_to_end(command: Command, lines: Iterable[bytes] = (), out: Path | None = None) -> Usage:
-    """The lines are its standard input."""
+    """Run a command with these lines as its standard input, and return what it used."""
     with open(out or os.devnull, "wb") as stdout, TemporaryFile() as stderr:
         popen = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=stdout, stderr=stderr)
         try:
@@ -92,9 +96,12 @@ def _feed_and_wait(popen: subprocess.Popen[bytes], lines: Iterable[bytes]) -> Us
         popen.stdin.writelines(line + b"\n" for line in lines)
     # The kernel's own figure for the peak begins at that of the parent.
     peak_mb = 0.0
-    while not (ended := os.wait4(popen.pid, os.WNOHANG))[0]:
+    while True:
+        ended, status, usage = os.wait4(popen.pid, os.WNOHANG)
+        if ended:
+            break
         with suppress(IndexError):  # a process that is ending has no memory
             peak_mb = memory_mb(popen.pid, "VmHWM")
         time.sleep(0.02)
-    popen.returncode = os.waitstatus_to_exitcode(ended[1])
-    return Usage(ended[2].ru_utime + ended[2].ru_stime, peak_mb)
+    popen.returncode = os.waitstatus_to_exitcode(status)
+    return Usage(usage.ru_utime + usage.ru_stime, peak_mb)

@@ -1,4 +1,4 @@
-"""Each contender of the view starts with an empty folder, and a long changelog."""
+"""How fast each contender restores a long changelog into an empty state directory."""
 
 import json
 import random
@@ -20,7 +20,7 @@ _CHANGELOGS = {OURS: "ingest-view-changelog", "faust": "marks-changelog"}
 
 async def measure(bench: Bench) -> Figures:
     async def run(contender: str) -> Rates:
-        """Less a start with no rows."""
+        """The rate of a restore, after subtracting the cost of a start with no rows."""
         rows = bench.sized(_ROWS[contender])
         bare, full = await _start(bench, contender, 0), await _start(bench, contender, rows)
         return Rates(rows / (full[0] - bare[0]), rows / (full[1] - bare[1]), full[2])
@@ -34,7 +34,9 @@ async def measure(bench: Bench) -> Figures:
 
 async def _start(bench: Bench, contender: str, rows: int) -> tuple[float, float, float]:
     """CPU-seconds, seconds and memory, until it has dropped a replay by its last row."""
-    cluster, name, expected = bench.cluster, new_name(), Tally()
+    cluster = bench.cluster
+    name = new_name()
+    expected = Tally()
     changelog = f"{name}-{_CHANGELOGS[contender]}"
     await cluster.create(changelog, cleanup_policy="compact")
     await cluster.fill(changelog, _changelog(contender, rows))
@@ -62,7 +64,8 @@ def _changelog(contender: str, rows: int) -> Iterator[Message]:
     for number in range(rows):
         key, value = rng.randbytes(12).hex(), rng.randbytes(36).hex()
         yield Message(number % PARTITIONS, f'"{key}"'.encode(), f'"{value}"'.encode())
-    set_watermark(state := memory_state(), Upstream("", "0", "0", 0), 1, Origin("", 0, 0))
+    state = memory_state()
+    set_watermark(state, Upstream("", "0", "0", 0), 1, Origin("", 0, 0))
     for partition in range(PARTITIONS):
         if contender == OURS:
             yield from (Message(partition, *row) for row in state.changes().items())

@@ -57,6 +57,7 @@ async def measure(bench: Bench) -> Figures:
 
 @contextmanager
 def forwarding(bench: Bench, contender: str, name: str, topic: str) -> Iterator[Process]:
+    """Run a contender that forwards the topic's records, for the length of the block."""
     if contender in (OURS, _VENICE):
         source = {"name": "view", "topic": topic, "payload": "records"}
         source |= {"records_topic": f"{name}-out"} | (_IN_VENICE if contender == _VENICE else {})
@@ -71,11 +72,13 @@ def forwarding(bench: Bench, contender: str, name: str, topic: str) -> Iterator[
 
 
 async def check_output(bench: Bench, process: Process, name: str, expected: Tally) -> None:
+    """Wait for a contender's output, and check that it is exactly what is expected."""
     found = Tally()
     async with bench.cluster.following(f"{name}-out", lambda r: found.add(r.value)) as read:
 
         async def has_all() -> bool:
-            while (before := found.count) < expected.count:
+            while found.count < expected.count:
+                before = found.count
                 await read()
                 if found.count == before:
                     return False
@@ -102,7 +105,8 @@ async def _fill(
 
 async def _run(bench: Bench, contender: str, given: _Input) -> Rates:
     expected = given.everything if contender == "floor" else given.expected
-    out = await bench.cluster.create(f"{(name := new_name())}-out")
+    name = new_name()
+    out = await bench.cluster.create(f"{name}-out")
     samples: list[tuple[int, float, float]] = []
     with forwarding(bench, contender, name, given.topic) as process:
 

@@ -11,7 +11,7 @@ class State(Protocol):
 
 
 def admitted(state: State, value: bytes, headers: Mapping[str, bytes]) -> bytes | None:
-    """The state is that of one RT partition in one view partition."""
+    """The value to forward, if any. The state is that of one RT partition in one view partition."""
     offset = int(headers["sp-upstream-offset"])
     if offset <= (state.get("mark") or 0):
         return None

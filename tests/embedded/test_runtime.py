@@ -99,7 +99,7 @@ def test_each_topic_and_partition_has_its_own_watermarks(database):
     assert [(r.topic, r.value) for r in results[0].forwarded] == [("out", b"row")]
 
 
-def test_slices_meet_across_a_restart(database):
+def test_chunks_are_joined_across_a_restart(database):
     value = event("a", "b")
     runtime, _ = start(database)
     runtime.process([from_topic(value[:20], 1, part=(0, 2))])
@@ -111,7 +111,7 @@ def test_slices_meet_across_a_restart(database):
     assert list(runtime.unfinished()) == []
 
 
-def test_slices_expire_in_a_lane_that_gets_no_more_input(database):
+def test_chunks_expire_in_a_lane_that_gets_no_more_input(database):
     runtime, _ = start(database)
     runtime.process([from_topic(b"half", 1, part=(0, 2))])
 

@@ -73,7 +73,7 @@ async def test_it_reads_every_compression_publishes_its_offset_and_then_writes_n
     assert "WARNING" not in worker.log
 
 
-async def test_large_events_records_and_dead_letters_pass_in_slices(fleet):
+async def test_large_events_records_and_dead_letters_pass_in_chunks(fleet):
     view, out = await fleet.create(fleet.topic("view")), fleet.topic("out")
     fleet.configure({"topic": view, "payload": "records", "records_topic": out})
     columns = [f"column_{n:05}_{'x' * 80}" for n in range(12_000)]
@@ -209,7 +209,7 @@ async def test_it_waits_for_a_broker_and_can_be_stopped_meanwhile(tmp_path):
         fleet.close()
 
 
-def test_it_refuses_the_folder_of_the_embedded_runtime(tmp_path):
+def test_it_refuses_the_state_directory_of_the_embedded_runtime(tmp_path):
     fleet = Deployment(f"127.0.0.1:{free_port()}", tmp_path)
     (tmp_path / "event.json").write_bytes(edge_event("a"))
     fleet.streamproc("run", tmp_path / "event.json", "--state", tmp_path / "state")

@@ -38,7 +38,7 @@ async def test_a_worker_opens_its_state_with_the_setting(tmp_path):
     assert f" write_buffer_size={5 * MIB}\n" in options
 
 
-def test_a_folder_that_is_opened_again_gets_its_cache_too(tmp_path):
+def test_a_state_directory_that_is_opened_again_gets_its_cache_too(tmp_path):
     Database(tmp_path).close()
     for read_only in (False, True):
         with Database(tmp_path, read_only=read_only, memory_mb=100) as database:

@@ -50,8 +50,8 @@ async def test_three_workers_agree_and_say_what_a_paused_one_leaves_out(fleet):
 
     first, second, third = await fleet.wait_for(settled)
     assert first == second == third
-    marks, edges, _, _, letters = first
-    assert [mark["partition"] for mark in marks["watermarks"]] == [*range(PARTITIONS)]
+    watermarks, edges, _, _, letters = first
+    assert [each["partition"] for each in watermarks["watermarks"]] == [*range(PARTITIONS)]
     assert edges["edges"][0]["target"]["name"] == "db.b"
     (letter,) = letters["letters"]
     raw = get(workers[1], f"dead-letters/{letter['id']}")
@@ -71,6 +71,6 @@ async def test_three_workers_agree_and_say_what_a_paused_one_leaves_out(fleet):
     for answer in partial:
         assert not answer["complete"] and len(answer["watermarks"]) < PARTITIONS
         assert any(f":{paused.port} does not" in why for why in answer["unavailable"].values())
-    await fleet.wait_for(lambda: get(paused, "watermarks") == marks)
+    await fleet.wait_for(lambda: get(paused, "watermarks") == watermarks)
     for worker in workers:
         worker.stop()

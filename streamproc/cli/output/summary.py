@@ -66,13 +66,20 @@ def changes_line(by_op: Counter[str]) -> str:
     return counted(by_op.total(), "edge change") + (f": {ops}" if ops else "")
 
 
-_COLOURS = {"up to date": "green", "paused": "red", "retrying": "yellow", "braked": "yellow"}
+_PHASE_COLOURS = {"up to date": "green", "paused": "red", "retrying": "yellow", "braked": "yellow"}
 
 
-def sink_lines(sink: SinkStatus, past_errors: bool = True) -> Iterator[str]:
+def sink_lines(sink: SinkStatus, *, past_errors: bool = True) -> Iterator[str]:
+    """One line on a sink's state, and then whatever needs an operator, with the remedy.
+
+    Without `past_errors`, its last error is shown only if it has not recovered since.
+    """
     progress = sink.progress
-    facts = [style(sink.phase, fg=_COLOURS.get(sink.phase)), f"backlog {sink.backlog:,}"]
-    facts.append(f"{counted(progress.items, 'item')}")
+    facts = [
+        style(sink.phase, fg=_PHASE_COLOURS.get(sink.phase)),
+        f"backlog {sink.backlog:,}",
+        counted(progress.items, "item"),
+    ]
     yield style(f"Sink {sink.name}: ", bold=True) + ", ".join(facts)
     if progress.braked:
         why = (

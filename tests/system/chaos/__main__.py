@@ -1,4 +1,4 @@
-"""scripts/chaos"""
+"""The command behind scripts/chaos: it injects the faults one by one, and prints the verdict."""
 
 import asyncio
 import json
@@ -58,11 +58,16 @@ def main(seed, faults, only, session_timeout, without_transactions):
 
 async def _run(rig, seed, kinds, count):
     run = asyncio.current_task()
+
+    def cancel_once():
+        if not run.cancelling():
+            run.cancel()
+
     for number in _STOPS:
-        asyncio.get_running_loop().add_signal_handler(
-            number, lambda: run.cancelling() or run.cancel()
-        )
-    rng, injected, error = random.Random(seed), 0, None
+        asyncio.get_running_loop().add_signal_handler(number, cancel_once)
+    rng = random.Random(seed)
+    injected = 0
+    error = None
     try:
         await rig.start(seed)
         try:
@@ -73,10 +78,11 @@ async def _run(rig, seed, kinds, count):
             await rig.end_load()
             await rig.stop_workers()
         except Broken as broken:
-            _say(f"Giving up: {(error := str(broken))}. What is not out by now counts as lost.")
+            error = str(broken)
+            _say(f"Giving up: {error}. What is not out by now counts as lost.")
             rig.stopwatch.give_up()
             await rig.end_load()
-        findings, sizes = await rig.judge()
+        findings, sizes = await rig.check_output()
     finally:
         await rig.disconnect()
 
@@ -95,7 +101,8 @@ async def _run(rig, seed, kinds, count):
 
 
 async def _inject(rig, kind, rng, label):
-    worker, phases = rng.choice(rig.workers), rig.stopwatch.phases
+    worker = rng.choice(rig.workers)
+    phases = rig.stopwatch.phases
     first = len(phases)
     await asyncio.sleep(rng.random() / 5)  # else each fault would come just after a commit
     await FAULTS[kind](rig, worker, rng)

@@ -32,16 +32,18 @@ async def pause(rig, worker, rng):
 
 
 async def wipe(rig, worker, rng):
+    """The worker comes back with an empty state directory."""
     await _leave(rig, worker, killed=rng.random() < 0.5)
-    await asyncio.to_thread(worker.wipe_folder)
+    await asyncio.to_thread(worker.wipe_state)
     await _join(rig, worker)
 
 
 async def stale(rig, worker, rng):
-    if not worker.has_old_folder():
+    """The worker comes back with a state directory from an earlier time."""
+    if not worker.has_old_state():
         await sigterm(rig, worker, rng)
     await _leave(rig, worker, killed=rng.random() < 0.5)
-    worker.swap_in_old_folder()
+    worker.swap_in_old_state()
     await _join(rig, worker)
 
 
@@ -60,18 +62,21 @@ FAULTS = {
 
 
 def plan(kinds, count, rng):
-    """Dealt like cards, so that even a short run has every kind."""
-    dealt = []
-    while len(dealt) < count:
-        dealt += rng.sample(kinds, len(kinds))
-    return dealt[:count]
+    """The order of the faults: shuffled rounds of all kinds, so that a short run has each."""
+    planned = []
+    while len(planned) < count:
+        planned += rng.sample(kinds, len(kinds))
+    return planned[:count]
 
 
 async def _end(rig, worker, killed):
     rig.stopwatch.begin("kill" if killed else "sigterm")
-    (worker.kill if killed else worker.terminate)()
+    if killed:
+        worker.kill()
+    else:
+        worker.terminate()
     await rig.until(worker.has_exited, f"{worker.name} to exit")
-    await asyncio.to_thread(worker.keep_old_folder)
+    await asyncio.to_thread(worker.keep_old_state)
 
 
 async def _leave(rig, worker, killed):

@@ -28,9 +28,10 @@ class Events:
         self._numbers = count()
 
     def tick(self):
-        """Gives the name of the awaited output, and the arguments of aiokafka's `send`."""
+        """Yield the name of the awaited output, and the arguments of aiokafka's `send`."""
         rng, number = self._rng, next(self._numbers)
-        job, receipt = rng.randrange(_JOBS), f"receipt.n{number}"
+        job = rng.randrange(_JOBS)
+        receipt = f"receipt.n{number}"
         sources = [f"raw.t{n}" for n in rng.sample(range(6), 2)]
         time = datetime(2024, 1, 1, tzinfo=UTC) + timedelta(seconds=number)
         event = {
@@ -59,7 +60,7 @@ def _output(name, sources, columns):
 
 
 class Records:
-    """A view topic's producer, which slices some records and sends old ones again."""
+    """A view topic's producer, which splits some records into chunks and sends old ones again."""
 
     def __init__(self, rng):
         self._rng = rng
@@ -67,11 +68,11 @@ class Records:
         self._chunk_ids = count()
         self._offsets = Counter()
         self._finished = []
-        self._unfinished = {}  # by key: the tick at which to send its last slice, and that slice
+        self._unfinished = {}  # by key: when its last chunk is due, the record, and that chunk
 
     def tick(self):
         rng, tick = self._rng, next(self._ticks)
-        yield from self._finish_slices(tick)
+        yield from self._finish_chunks(tick)
         for partition in (tick % RECORD_PARTITIONS, rng.randrange(RECORD_PARTITIONS)):
             # New records would soon repair a lost watermark, so some upstreams fall silent.
             upstream = rng.choice([0, 1, 2, 3 + tick // 40])
@@ -80,18 +81,18 @@ class Records:
                 continue
             record = self._new(upstream, partition, key)
             if rng.random() < 0.1:
-                *first, last = self._sliced(record)
-                yield from ((None, piece) for piece in first)
+                *first, last = self._chunked(record)
+                yield from ((None, chunk) for chunk in first)
                 self._unfinished[key] = (tick + rng.randrange(200), record, last)
             else:
                 yield self._finish(record, record)
         if self._finished and rng.random() < 0.5:
             old = rng.choice(rng.choice([self._finished, self._finished[-400:]]))
-            yield from ((None, m) for m in (self._sliced(old) if rng.random() < 0.1 else [old]))
+            yield from ((None, m) for m in (self._chunked(old) if rng.random() < 0.1 else [old]))
 
     def end(self):
-        """Once a partition's last record is out, every replay before it has been judged."""
-        yield from self._finish_slices(float("inf"))
+        """Once a partition's last record is out, every replay before it has been dropped."""
+        yield from self._finish_chunks(float("inf"))
         for partition in range(RECORD_PARTITIONS):
             record = self._new(0, partition, b"end-%d" % partition)
             yield self._finish(record, record)
@@ -106,7 +107,7 @@ class Records:
         value = self._rng.randbytes(120)
         return {"key": key, "value": value, "headers": headers, "partition": partition}
 
-    def _sliced(self, record):
+    def _chunked(self, record):
         chunk = [("sp-chunk-id", b"%d" % next(self._chunk_ids)), ("sp-chunk-count", b"3")]
         return [
             {
@@ -117,7 +118,7 @@ class Records:
             for index in range(3)
         ]
 
-    def _finish_slices(self, tick):
+    def _finish_chunks(self, tick):
         for key, (due, record, last) in list(self._unfinished.items()):
             if due <= tick:
                 del self._unfinished[key]

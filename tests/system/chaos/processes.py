@@ -15,7 +15,7 @@ WITHOUT_TRANSACTIONS = Path(__file__).with_name("without_transactions.py")
 
 
 class Broker:
-    """It keeps its data across restarts. Its controller takes the next port."""
+    """A broker that keeps its data across restarts. Its controller takes the next port."""
 
     def __init__(self, folder, port):
         self._folder = folder
@@ -48,7 +48,7 @@ class Broker:
 
 
 class Worker:
-    """One place in the fleet: a folder, a port and a log, used by one process after another."""
+    """One worker's state directory, port and log, used by one process after another."""
 
     def __init__(self, config, state, port, transactions):
         self.name = state.name
@@ -56,7 +56,7 @@ class Worker:
         self._old_state = state.with_suffix(".old")
         self._log = state.with_suffix(".log")
         self._log.touch()
-        self._log_mark = 0
+        self._log_offset = 0
         self._transactions = transactions
         program = ["-m", "streamproc"] if transactions else [WITHOUT_TRANSACTIONS]
         options = ["--config", config, "--state", state, "--port", str(port)]
@@ -65,7 +65,7 @@ class Worker:
         self._expected_exit = None
 
     def start(self):
-        self._note("start")
+        self._log_event("start")
         self._expected_exit = None
         with self._log.open("ab") as log:
             self._process = subprocess.Popen(
@@ -97,20 +97,20 @@ class Worker:
     def has_taken_a_lane(self):
         """Since it was last started or woken."""
         with self._log.open("rb") as log:
-            log.seek(self._log_mark)
+            log.seek(self._log_offset)
             return re.search(rb"Lane \S+ runs", log.read()) is not None
 
-    def has_old_folder(self):
+    def has_old_state(self):
         return self._old_state.exists()
 
-    def keep_old_folder(self):
-        if not self.has_old_folder():
+    def keep_old_state(self):
+        if not self.has_old_state():
             shutil.copytree(self._state, self._old_state)
 
-    def wipe_folder(self):
+    def wipe_state(self):
         shutil.rmtree(self._state)
 
-    def swap_in_old_folder(self):
+    def swap_in_old_state(self):
         """The present one becomes the old one."""
         present = self._state.rename(self._state.with_suffix(".swap"))
         self._old_state.rename(self._state)
@@ -122,10 +122,10 @@ class Worker:
             self._process.wait()
 
     def _signal(self, number):
-        self._note(number.name)
+        self._log_event(number.name)
         self._process.send_signal(number)
 
-    def _note(self, what):
+    def _log_event(self, what):
         with self._log.open("a") as log:
             log.write(f"{time.strftime('%F %T')} CHAOS {what}\n")
-            self._log_mark = log.tell()
+            self._log_offset = log.tell()

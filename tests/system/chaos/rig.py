@@ -21,11 +21,14 @@ class Broken(Exception):
 
 
 class Rig:
+    """Runs a fleet under steady load and collects its output, for the faults to act on."""
+
     def __init__(self, folder, session_timeout, transactions):
         broker_port, _, *ports = free_ports(5)
         self.broker = Broker(folder / "kafka", broker_port)
         self.stopwatch = Stopwatch()
-        self._fleet = fleet = Deployment(self.broker.address, folder)
+        fleet = Deployment(self.broker.address, folder)
+        self._fleet = fleet
         self._view, self._records = fleet.topic("view"), fleet.topic("records")
         fleet.config.write_text(
             f'name = "{fleet.name}"\n[kafka]\nbrokers = "{fleet.address}"\n'
@@ -69,9 +72,10 @@ class Rig:
         await self.catch_up()
 
     async def until(self, condition, what):
+        """Wait for a condition. Raise `Broken` if a worker dies or it takes too long."""
         deadline = monotonic() + PATIENCE_SECONDS
         while True:
-            met = condition()  # first, so that no exit that meets it goes unjudged
+            met = condition()  # first, so that no exit that meets it goes unchecked
             for worker in self.workers:
                 if (code := worker.unexpected_exit()) is not None:
                     raise Broken(f"{worker.name} exited with {code}")
@@ -101,8 +105,8 @@ class Rig:
             worker.terminate()
         await self.until(lambda: all(w.has_exited() for w in self.workers), "the workers to exit")
 
-    async def judge(self):
-        """Gives the findings, and how much was compared."""
+    async def check_output(self):
+        """Compare all output with all input. Return the findings, and how much was compared."""
         fleet = self._fleet
         async with asyncio.timeout(PATIENCE_SECONDS):
             for partition, end in (await self._reader.end_offsets(self._assigned)).items():
@@ -111,8 +115,8 @@ class Rig:
         events, messages = await fleet.read(fleet.intake), await fleet.read(self._view)
         changes, records = self._output[fleet.edges], self._output[self._records]
         findings = [*check_edges(events, changes), *check_records(messages, records)]
-        for letter in await fleet.read(fleet.dead_letters):
-            findings.append(Finding("wrong", f"dead letter: {json.loads(letter.value)['error']}"))
+        for record in await fleet.read(fleet.dead_letters):
+            findings.append(Finding("wrong", f"dead letter: {json.loads(record.value)['error']}"))
         return findings, {
             "events_in": len(events),
             "edge_changes_out": len(changes),

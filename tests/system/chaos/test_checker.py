@@ -10,10 +10,14 @@ from tests.system.chaos.checker import check_edges, check_records
 from tests.system.chaos.stopwatch import Stopwatch
 
 
-def record(offset, value=b"ab", partition=0, piece=None):
+def record(offset, value=b"ab", partition=0, chunk_index=None):
     headers = position(0, offset)
-    if piece is not None:
-        headers += [("sp-chunk-id", b"c"), ("sp-chunk-index", piece), ("sp-chunk-count", b"2")]
+    if chunk_index is not None:
+        headers += [
+            ("sp-chunk-id", b"c"),
+            ("sp-chunk-index", chunk_index),
+            ("sp-chunk-count", b"2"),
+        ]
     return SimpleNamespace(key=b"k", value=value, headers=headers, partition=partition)
 
 
@@ -30,7 +34,12 @@ def record(offset, value=b"ab", partition=0, piece=None):
     ],
 )
 def test_damaged_records(forwarded, kinds):
-    stored = [record(1), record(2, b"a", piece=b"0"), record(1), record(2, b"b", piece=b"1")]
+    stored = [
+        record(1),
+        record(2, b"a", chunk_index=b"0"),
+        record(1),
+        record(2, b"b", chunk_index=b"1"),
+    ]
     assert [finding.kind for finding in check_records(stored, forwarded)] == kinds
 
 
@@ -41,8 +50,8 @@ def change(source, version, op):
         "version": version,
         "source": {"name": source},
         "target": {"name": "t"},
-        "columns": [{"source": "id", "target": "id"}] * live,
-        "jobs": [{"name": "job"}] * live,
+        "columns": [{"source": "id", "target": "id"}] if live else [],
+        "jobs": [{"name": "job"}] if live else [],
     }
     return SimpleNamespace(value=json.dumps(fields))
 
