@@ -5,12 +5,15 @@ The Kafka client is imported inside the functions, so that commands which do not
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from streamproc.aio import until_signal
 from streamproc.cli.options import config_path
 from streamproc.cli.output.exits import WRONG_USAGE, CommandError
 from streamproc.config.settings import Config
+
+if TYPE_CHECKING:
+    from streamproc.kafka.admin import Admin
 
 T = TypeVar("T")
 
@@ -41,6 +44,17 @@ def run_on_kafka(config: Config, work: Callable[[], Awaitable[T]], *, verb: str)
         raise CommandError(str(error)) from None
     except KafkaFailure as failure:
         raise CommandError(f"cannot {verb} Kafka at {config.kafka.brokers}: {failure}") from None
+
+
+def on_kafka(config: Config, work: Callable[["Admin"], Awaitable[T]]) -> T:
+    """Run the work with an admin client, and return its result."""
+    from streamproc.kafka.admin import open_admin
+
+    async def with_admin() -> T:
+        async with open_admin(config.kafka) as admin:
+            return await work(admin)
+
+    return run_on_kafka(config, with_admin, verb="use")
 
 
 def run_until_signal(config: Config, work: Coroutine[Any, Any, None]) -> int | None:

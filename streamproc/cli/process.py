@@ -3,19 +3,16 @@
 import json
 import logging
 import signal
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from types import FrameType
-from typing import TYPE_CHECKING, Self, TypeVar
+from typing import Self, TypeVar
 
 import click
 
-from streamproc.cli.kafka_runner import run_on_kafka
+from streamproc.cli.kafka_runner import on_kafka as on_kafka
 from streamproc.cli.output.text import printable
 from streamproc.config.settings import Config
-
-if TYPE_CHECKING:
-    from streamproc.kafka.admin import Admin
 
 T = TypeVar("T")
 
@@ -97,17 +94,6 @@ class StopSignals:
         self.signal = number
         if is_second or self._reading:  # a read may block for ever, so it must be interrupted
             raise KeyboardInterrupt
-
-
-def on_kafka(config: Config, work: Callable[["Admin"], Awaitable[T]]) -> T:
-    """Run the work with an admin client, and return its result."""
-    from streamproc.kafka.admin import open_admin
-
-    async def with_admin() -> T:
-        async with open_admin(config.kafka) as admin:
-            return await work(admin)
-
-    return run_on_kafka(config, with_admin, verb="use")
 
 
 MAY_OVERWRITE = "may be forwarded after a later value of its key"
