@@ -1,0 +1,67 @@
+"""The code in docs/extending.md works when it is added to a copy of the package as the page says."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from streamproc.demo import EXAMPLES
+from tests.support.paths import CHECKOUT
+from tests.support.serving import serving
+
+PAGE = (CHECKOUT / "docs" / "extending.md").read_text("utf-8")
+BLOCKS = re.findall(r"(?s)```python\n(.*?)```", PAGE)
+
+DESCRIBE_TWICE = """
+from streamproc.config.settings import Config
+from streamproc.model.dataset_facts import Described
+from streamproc.model.datasets import Dataset, Ref
+from streamproc.stages.graph.descriptions import description_of
+from streamproc.stages.graph.stage import GraphStage
+from streamproc.state.memory import memory_state
+
+table, state = Dataset("hive://metastore:9083", "db.a"), memory_state()
+facts = [Described(Ref(table), "newer", 2), Described(Ref(table), "older", 1)]
+GraphStage(Config()).process(facts, state, 0)
+print(description_of(state, table))
+"""
+
+
+@pytest.fixture
+def clone(tmp_path, monkeypatch):
+    """A copy with the page's new files. Child processes import it, and not the checkout."""
+    shutil.copytree(CHECKOUT / "streamproc", tmp_path / "streamproc")
+    for block in BLOCKS:
+        if path := re.match(r"# (streamproc/\S+)\n", block):
+            (tmp_path / path[1]).write_text(block)
+    (fact,) = (block for block in BLOCKS if block.startswith("class Described"))
+    facts = tmp_path / "streamproc" / "model" / "dataset_facts.py"
+    union = "AnyDatasetFact = "
+    facts.write_text(facts.read_text().replace(union, f"{fact}\n{union}Described | "))
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    return tmp_path
+
+
+def python(*arguments):
+    return subprocess.check_output([sys.executable, *map(str, arguments)], text=True)
+
+
+def test_the_query_is_a_command_and_an_endpoint(clone):
+    assert re.search(r"degree +Count the edges", python("-m", "streamproc", "--help"))
+    python("-m", "streamproc", "run", EXAMPLES / "fraud-alerts.json", "--state", "state")
+    command = ["-m", "streamproc", "degree", "fraud.alerts"]
+    assert python(*command, "--state", "state") == "1 in, 0 out\n"
+    with serving(clone) as server:
+        assert python(*command, "--url", server.url) == "1 in, 0 out\n"
+        answer = server.request("GET", "/api/v1/degree?dataset=fraud.alerts")
+        assert answer == (200, {"sources": 1, "targets": 0})
+        _, document = server.request("GET", "/api/v1/openapi.json")
+        assert "/api/v1/degree" in document["paths"]
+
+
+def test_the_graph_stage_finds_the_fact_handler(clone):
+    assert python("-c", DESCRIBE_TWICE) == "newer\n"
