@@ -1,3 +1,5 @@
+"""Lets `python -m streamproc` run the command."""
+
 from streamproc.cli import main
 
 main(prog_name="streamproc")

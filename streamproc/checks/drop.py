@@ -7,7 +7,7 @@ from streamproc.checks.findings import CheckTarget, Finding
 from streamproc.checks.impact import Impact
 from streamproc.checks.recent_view import RecentView
 from streamproc.config.settings import Config
-from streamproc.model.datasets import Dataset, column_holds, columns_overlap
+from streamproc.model.datasets import Dataset, column_contains, columns_overlap
 from streamproc.model.lanes import GRAPH_LANE
 from streamproc.model.times import format_time
 from streamproc.queries.base import Answers, Query
@@ -17,7 +17,7 @@ from streamproc.queries.graph.traversal import LinkRules, traverse
 from streamproc.queries.graph.view import KnownView
 from streamproc.stages.graph.corrections import Corrections
 from streamproc.stages.graph.stage import has_work_left
-from streamproc.state.store import Store
+from streamproc.state.store import KeyValueStore
 
 MAX_CHECK_TARGETS = 1_000
 _MAX_NAMED = 3
@@ -37,7 +37,7 @@ class CheckQuery(Query[Finding | None], frozen=True):
     def wants(self, lane: str) -> bool:
         return True
 
-    def answer(self, lane: str, store: Store, config: Config) -> Finding | None:
+    def answer(self, lane: str, store: KeyValueStore, config: Config) -> Finding | None:
         return check(store, config, self.target, self.since_ms) if lane == GRAPH_LANE else None
 
     def finding(self, answers: Answers[Finding | None]) -> Finding:
@@ -55,7 +55,7 @@ class CheckQuery(Query[Finding | None], frozen=True):
 
 
 def check(
-    store: Store, config: Config, target: CheckTarget, since_ms: int | None = None
+    store: KeyValueStore, config: Config, target: CheckTarget, since_ms: int | None = None
 ) -> Finding:
     """Find what depends on a target, counting only the runs and reads since a time."""
     known = KnownView(store)
@@ -137,7 +137,7 @@ def _blind_spots(graph: RecentView, root: Node, since_ms: int | None) -> Iterato
 
 
 def _column_blind_spots(graph: RecentView, dataset: Dataset, column: str) -> Iterator[str]:
-    if not any(column_holds(column, named) for named in graph.columns(dataset)):
+    if not any(column_contains(column, named) for named in graph.columns(dataset)):
         yield f'no event has named a column "{column}" of {dataset.name}'
     for edge in graph.edges_out_of(dataset):
         for share in graph.edge_jobs(edge):

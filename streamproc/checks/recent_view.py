@@ -8,7 +8,7 @@ from streamproc.model.datasets import Dataset, Job, merge_links
 from streamproc.model.edges import Edge
 from streamproc.queries.graph.edge_jobs import EdgeJob
 from streamproc.queries.graph.view import KnownView
-from streamproc.state.store import Store
+from streamproc.state.store import KeyValueStore
 
 
 class RecentView(KnownView):
@@ -17,7 +17,7 @@ class RecentView(KnownView):
     An edge with no such job is left out.
     """
 
-    def __init__(self, graph_lane: Store, since_ms: int | None) -> None:
+    def __init__(self, graph_lane: KeyValueStore, since_ms: int | None) -> None:
         super().__init__(graph_lane)
         self._since_ms = since_ms
         self.left_out: set[Job] = set()

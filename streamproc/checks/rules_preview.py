@@ -13,7 +13,7 @@ from streamproc.model.lanes import GRAPH_LANE
 from streamproc.stages.graph.stage import GraphStage
 from streamproc.state.folder import open_database
 from streamproc.state.rocks import Database
-from streamproc.state.store import Store
+from streamproc.state.store import KeyValueStore
 from streamproc.state.tables import State
 
 EXAMPLES_PER_OP = 5
@@ -29,7 +29,7 @@ class Preview(Struct):
     """The op, source and target of the first few changes of each op."""
 
 
-def preview_rules(graph_lane: Store, config: Config, now_ms: int) -> Preview:
+def preview_rules(graph_lane: KeyValueStore, config: Config, now_ms: int) -> Preview:
     """Run the real graph stage on a temporary copy, so that the lane itself is only read."""
     preview = Preview()
     with open_database() as copy:
@@ -42,7 +42,7 @@ def preview_rules(graph_lane: Store, config: Config, now_ms: int) -> Preview:
     return preview
 
 
-def _copy(graph_lane: Store, copy: Database) -> None:
+def _copy(graph_lane: KeyValueStore, copy: Database) -> None:
     rows = graph_lane.scan(b"", b"\xff")  # a key starts with UTF-8 text
     for batch in constrained_batches(rows, _COPY_BYTES, get_len=_row_size, strict=False):
         copy.write({GRAPH_LANE: dict(batch)})

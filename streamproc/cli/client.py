@@ -21,7 +21,7 @@ from streamproc.naming.credentials import without_credentials
 from streamproc.queries.base import Answers, Query, ask_lanes
 from streamproc.queries.graph.view import GraphView, Unsettled
 from streamproc.state.rocks import Database
-from streamproc.state.store import Store
+from streamproc.state.store import KeyValueStore
 
 A = TypeVar("A")
 
@@ -200,7 +200,7 @@ def _graph_is_elsewhere(database: Database) -> bool:
 
 
 @contextmanager
-def open_graph_lane(state: Path) -> Iterator[Store]:
+def open_graph_lane(state: Path) -> Iterator[KeyValueStore]:
     """Open a state directory's graph lane read-only, for work that is not a query."""
     with Database(state, read_only=True) as database:
         if _graph_is_elsewhere(database):

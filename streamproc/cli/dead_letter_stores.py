@@ -14,16 +14,16 @@ import click
 import msgspec
 
 from streamproc.cli.client import QueryClient
-from streamproc.cli.local_run import Delivery, open_embedded
+from streamproc.cli.kafka_runner import on_kafka
+from streamproc.cli.local_run import ResultWriter, open_embedded
 from streamproc.cli.output.exits import WRONG_USAGE, CommandError
 from streamproc.cli.output.progress import ProgressBar
-from streamproc.cli.process import on_kafka
 from streamproc.config.settings import Config
 from streamproc.embedded.runtime import Runtime
 from streamproc.model.dumps import load_dead_letter
 from streamproc.operations.dead_letters.directory import DirectoryStore
 from streamproc.operations.dead_letters.store import DeadLetterStore, WritableDeadLetterStore
-from streamproc.queries.base import MOST_PER_PAGE
+from streamproc.queries.base import MAX_PER_PAGE
 from streamproc.queries.ingest.dead_letters import (
     DeadLettersResponse,
     DeadLetterSummary,
@@ -50,7 +50,7 @@ class ServerStore:
 
     async def summaries(self) -> list[DeadLetterSummary]:
         summaries = []
-        first_page = f"{_ROUTE}?limit={MOST_PER_PAGE}"
+        first_page = f"{_ROUTE}?limit={MAX_PER_PAGE}"
         path = first_page
         while True:
             page = self._get_json(path, DeadLettersResponse)
@@ -119,7 +119,7 @@ def with_store_to_replay(
         return _with_writable_topic(config, work)
     _require_existing(state)
     with open_embedded(config, state, (), records_out, dead_letters_out) as (database, files):
-        delivery = Delivery(ProgressBar(None), *files, keeps_state=True)
+        delivery = ResultWriter(ProgressBar(None), *files, keeps_state=True)
         return _run_blocking(work(DirectoryStore(database, Runtime(database, config, delivery))))
 
 

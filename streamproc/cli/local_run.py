@@ -81,7 +81,7 @@ def _has_rules(database: Database) -> bool:
     return naming != Naming() or job_rules != JobRules()
 
 
-class Delivery:
+class ResultWriter:
     """Writes out each result of the runtime, and counts what it wrote.
 
     Edge changes go to stdout, forwarded records and dead letters to their dump files, and warnings

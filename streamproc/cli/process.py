@@ -8,9 +8,6 @@ from datetime import UTC, datetime
 from types import FrameType
 from typing import Self, TypeVar
 
-import click
-
-from streamproc.cli.kafka_runner import on_kafka as on_kafka
 from streamproc.cli.output.text import printable
 from streamproc.config.settings import Config
 
@@ -94,11 +91,3 @@ class StopSignals:
         self.signal = number
         if is_second or self._reading:  # a read may block for ever, so it must be interrupted
             raise KeyboardInterrupt
-
-
-MAY_OVERWRITE = "may be forwarded after a later value of its key"
-
-
-def print_json(document: object) -> None:
-    """Print a document on one line, in ASCII, so that no control character reaches a terminal."""
-    click.echo(json.dumps(document))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from click import style
 
-from streamproc.cli.local_run import MAX_DEAD_LETTERS_SHOWN, MAX_NOTICES_SHOWN, Delivery
+from streamproc.cli.local_run import MAX_DEAD_LETTERS_SHOWN, MAX_NOTICES_SHOWN, ResultWriter
 from streamproc.cli.options import config_path
 from streamproc.cli.output.files import STDIN, DumpFile, is_read_from
 from streamproc.cli.output.summary import breakdown, totals_lines
@@ -28,7 +28,7 @@ _SUGGESTED_STATE = "state"
 
 
 def report_lines(
-    runtime: Runtime, writer: Delivery, graph: GraphView, state: Path | None
+    runtime: Runtime, writer: ResultWriter, graph: GraphView, state: Path | None
 ) -> Iterator[str]:
     """The counts, what became of the input that gave no edges, and any hints."""
     yield from totals_lines(runtime.totals)
@@ -59,7 +59,7 @@ def nothing_kept_line(paths: Sequence[str], *, kafka: bool) -> str:
     return f"Nothing was kept. To keep the graph and query it: {command}"
 
 
-def _other_output_lines(totals: Totals, writer: Delivery) -> Iterator[str]:
+def _other_output_lines(totals: Totals, writer: ResultWriter) -> Iterator[str]:
     if totals.forwarded:
         where = _where_written(writer.records_out, "--records-out")
         yield f"{counted(totals.forwarded, 'forwarded record')}; {where}"

@@ -9,7 +9,7 @@ import click
 
 from streamproc.aio import all_of
 from streamproc.cli.output.exits import FAILED, SOME_REJECTED
-from streamproc.cli.output.summary import sink_lines
+from streamproc.cli.output.sink_status import sink_lines
 from streamproc.cli.output.text import counted
 from streamproc.config.settings import Config
 from streamproc.config.sinks import Sink

@@ -31,7 +31,7 @@ class EmbeddedGraphWriter:
 
     def _commit(self, work: Callable[[State], T], letters: Sequence[DeadLetter]) -> T:
         database = self._database
-        with database.turn:
+        with database.write_lock:
             graph = State(database.lane(GRAPH_LANE))
             dead_letter_state = State(database.lane(DEAD_LETTER_LANE))
             result = work(graph)

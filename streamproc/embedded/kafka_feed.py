@@ -15,7 +15,7 @@ from streamproc.embedded.async_runtime import AsyncRuntime
 from streamproc.embedded.runtime import Runtime
 from streamproc.kafka.admin import Admin, open_admin
 from streamproc.kafka.errors import KafkaFailure, TopicError
-from streamproc.kafka.reader import Reader, has_fingerprint, open_reader, starting_offset
+from streamproc.kafka.reader import PartitionReader, can_continue_at, open_reader, starting_offset
 from streamproc.model.lanes import ingest_lane, source_id_of
 from streamproc.runtime import venice_router
 from streamproc.runtime.lane_status import LaneStatus
@@ -145,7 +145,7 @@ class _SourceReader:
     async def _drain(self, partition: int, position: LanePosition) -> bool:
         """Read an old partition to its end. False if Kafka no longer has the lane's offset."""
         async with open_reader(self._kafka, position.topic, partition) as reader:
-            if not has_fingerprint(await reader.span(), position.offset or 0):
+            if not can_continue_at(await reader.span(), position.offset or 0):
                 return False
         await self._read_partition(position.topic, partition, to_end=True)
         return True
@@ -171,7 +171,7 @@ class _SourceReader:
                     await asyncio.sleep(_MIN_COMMIT_INTERVAL_SECONDS)
 
     async def _commit_next(
-        self, reader: Reader, lane: str, position: LanePosition, end: int | None
+        self, reader: PartitionReader, lane: str, position: LanePosition, end: int | None
     ) -> LanePosition:
         """Fetch once, commit if that moved the reader, and return the new position."""
         records = await (reader.read(_FETCH_SECONDS) if end is None else reader.read_toward(end))

@@ -185,7 +185,7 @@ class Runtime:
         with_answers(lambda: self._commit_once(given), self._warn)
 
     def _commit_once(self, given: _Input) -> None:
-        with self._database.turn:  # the sinks write to the graph lane from another thread
+        with self._database.write_lock:  # the sinks write to the graph lane from another thread
             # 1. Process.
             transaction = _Transaction(self._database, self._clock_ms())
             to_jobs = self._ingest(transaction, given)

@@ -17,7 +17,7 @@ from streamproc.envelopes.headers import (
     room_for_value,
     split_into_chunks,
 )
-from streamproc.kafka.aiokafka_internals import Message
+from streamproc.kafka.aiokafka_internals import OutgoingMessage
 from streamproc.model.records import BadRecord, DeadLetter, Incoming, Record
 from streamproc.state.keys import number_key, text_key
 from streamproc.state.store import FORMAT_VERSION, StateError
@@ -38,7 +38,7 @@ They are kept in the state because several lanes send at once, and a batch may e
 _encode = msgpack.Encoder().encode
 
 
-def pack(messages: Iterable[object], chunk_id: str) -> Iterator[Message]:
+def pack(messages: Iterable[object], chunk_id: str) -> Iterator[OutgoingMessage]:
     """Serialize messages, in order, into as few Kafka messages as the size limit allows.
 
     `chunk_id` need only differ between senders, since each finishes one array before its next.

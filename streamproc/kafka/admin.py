@@ -47,7 +47,9 @@ class Admin:
             described = await describe_without_creating(self._client, list(topics))
         for topic in described["topics"]:
             if topic["error_code"] == errors.TopicAuthorizationFailedError.errno:
-                raise TopicError(lacking(self._kafka, Acl("topic", topic["topic"], ("Read",))))
+                raise TopicError(
+                    missing_acl_message(self._kafka, Acl("topic", topic["topic"], ("Read",)))
+                )
         existing = [topic for topic in described["topics"] if topic["partitions"]]
         return {topic["topic"]: len(topic["partitions"]) for topic in existing}
 
@@ -72,7 +74,7 @@ class Admin:
         (described,) = response.resources
         return {name: value for name, value, *_ in described[-1] if value is not None}
 
-    async def offset_notes(self, group: str, topic: str) -> dict[int, str]:
+    async def offset_metadata(self, group: str, topic: str) -> dict[int, str]:
         """The metadata of a group's committed offsets in one topic, by partition."""
         async with kafka_call():
             offsets = await self._client.list_consumer_group_offsets(group)
@@ -190,7 +192,7 @@ class Admin:
         return True
 
 
-def lacking(kafka: Kafka, right: Acl) -> str:
+def missing_acl_message(kafka: Kafka, right: Acl) -> str:
     """The message that names an ACL which this client lacks, and the command that grants it."""
     resource = right.resource.replace("-", " ")
     what = f"{resource}s that begin with" if right.prefixed else resource

@@ -18,7 +18,7 @@ from aiokafka.record.memory_records import MemoryRecords
 from streamproc.model.records import EscapedName, Headers, Record
 from streamproc.model.times import wall_clock_ms
 
-Message = tuple[bytes | None, bytes | None, Headers, int | None]
+OutgoingMessage = tuple[bytes | None, bytes | None, Headers, int | None]
 """A message to write: key, value, headers and timestamp. With no timestamp it gets the time now."""
 
 _stock_contains_abort_marker = PartitionRecords._contains_abort_marker
@@ -58,7 +58,9 @@ _stock_unpack_records = PartitionRecords._unpack_records
 PartitionRecords._unpack_records = lambda self: _stock_unpack_records(weakref.proxy(self))
 
 
-def record_batches(producer: AIOKafkaProducer, messages: Iterable[Message]) -> Iterator[Any]:
+def record_batches(
+    producer: AIOKafkaProducer, messages: Iterable[OutgoingMessage]
+) -> Iterator[Any]:
     """Pack messages into record batches as `BatchBuilder.append` would, at half its cost."""
     now_ms = wall_clock_ms()
     batch = producer.create_batch()

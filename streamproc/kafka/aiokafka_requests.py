@@ -60,6 +60,8 @@ class _MetadataRequest_v8(RequestStruct):  # type: ignore[misc]
 
 
 class _MetadataRequest(Request[MetadataRequest_v4 | _MetadataRequest_v8]):  # type: ignore[misc]
+    """Asks for topics' metadata without letting the broker create them."""
+
     API_KEY = 3
 
     def __init__(self, topics: list[str]) -> None:

@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Struct, structs
 
 from streamproc.config.settings import Config
-from streamproc.kafka.admin import Admin, TopicInfo, lacking
+from streamproc.kafka.admin import Admin, TopicInfo, missing_acl_message
 from streamproc.kafka.errors import TopicError
 from streamproc.kafka.shell_commands import create_command, grow_command, set_command
 from streamproc.kafka.topic_specs import (
@@ -63,7 +63,7 @@ class KafkaInspection:
         findings += self._check_jobs_topics()
         findings += self._check_sources()
         async for acl in self._missing_acls():
-            findings.append(KafkaFinding("stops", lacking(self._config.kafka, acl)))
+            findings.append(KafkaFinding("stops", missing_acl_message(self._config.kafka, acl)))
         return findings
 
     async def _check_topic(self, topic: TopicSpec, create: bool) -> list[KafkaFinding]:

@@ -21,10 +21,10 @@ log = logging.getLogger(__name__)
 
 _MAX_RECORDS = 10_000  # a fetch is 1 MB, but compressed it can contain any number
 _MARKER_SECONDS = 0.05
-_LANDMARK_SECONDS = 1  # between two checks of the fingerprint, each of which costs a fetch
+_FINGERPRINT_SECONDS = 1  # between two checks of the fingerprint, each of which costs a fetch
 
 
-class Reader:
+class PartitionReader:
     """Reads one partition's committed records, and notices if its topic is recreated.
 
     Offsets alone cannot show that, so it keeps a fingerprint of a record that it read, and checks
@@ -81,16 +81,16 @@ class Reader:
         """The next records, or none once the position has reached `end`."""
         return await self._verified(await self.fetch_toward(end))
 
-    async def fetch_toward(self, end: int, most: int = _MAX_RECORDS) -> Sequence[Incoming]:
+    async def fetch_toward(self, end: int, max_records: int = _MAX_RECORDS) -> Sequence[Incoming]:
         """`read_toward`, without the check for a recreated topic."""
         async with kafka_call():
             while self.position < end:
                 # aiokafka does not return for markers alone, so it is given little time.
-                if records := await self._fetch(_MARKER_SECONDS, most):
+                if records := await self._fetch(_MARKER_SECONDS, max_records):
                     return records
         return ()
 
-    async def recognise(self, fingerprint: Fingerprint | None) -> bool:
+    async def verify_fingerprint(self, fingerprint: Fingerprint | None) -> bool:
         """Adopt a fingerprint, or return False if it shows that the topic was recreated.
 
         A record that retention or compaction has deleted shows nothing, so its fingerprint passes.
@@ -114,17 +114,17 @@ class Reader:
     async def _verified(self, records: Sequence[Incoming]) -> Sequence[Incoming]:
         if records and monotonic() >= self._next_check_at:
             # The old fingerprint is verified first, so the new one is of the same topic.
-            if not await self.recognise(self._fingerprint):
+            if not await self.verify_fingerprint(self._fingerprint):
                 raise KafkaFailure(f'the topic "{self.topic}" was recreated')
             self._fingerprint = _fingerprint_of(records[-1])
-            self._next_check_at = monotonic() + _LANDMARK_SECONDS
+            self._next_check_at = monotonic() + _FINGERPRINT_SECONDS
         return records
 
     async def _peek(self, offset: int) -> Incoming | None:
         """The first record at or after an offset. The position is left as it was."""
         position, behind = self.position, self.behind
         self.seek(offset)
-        found = await self.fetch_toward(offset + 1, most=1)
+        found = await self.fetch_toward(offset + 1, max_records=1)
         self._consumer.pause(self._partition)
         self.seek(position)
         self.behind = behind
@@ -159,7 +159,7 @@ def _fingerprint_of(record: Incoming) -> Fingerprint:
 @asynccontextmanager
 async def open_reader(
     kafka: Kafka, topic: str, partition: int, poll_seconds: int = 1
-) -> AsyncIterator[Reader]:
+) -> AsyncIterator[PartitionReader]:
     """Open a reader of one partition. Call `seek` before the first read."""
     consumer = new_consumer(kafka, poll_seconds)
     assigned = TopicPartition(topic, partition)
@@ -170,12 +170,14 @@ async def open_reader(
         consumer.seek(assigned, 0)
         consumer.pause(assigned)
         await asyncio.sleep(0)  # aiokafka cannot stop a consumer whose tasks have not begun
-        yield Reader(consumer, assigned)
+        yield PartitionReader(consumer, assigned)
     finally:
         await close_client(consumer)
 
 
-async def starting_offset(kafka: Kafka, lane: str, position: LanePosition, reader: Reader) -> int:
+async def starting_offset(
+    kafka: Kafka, lane: str, position: LanePosition, reader: PartitionReader
+) -> int:
     """The offset at which a lane continues from its stored position.
 
     If Kafka no longer has that position, this raises `TopicError` or starts from the first record,
@@ -193,7 +195,7 @@ async def starting_offset(kafka: Kafka, lane: str, position: LanePosition, reade
         cause = f"starts at {span.start}, so retention has deleted records that were not read"
     elif offset > span.stop:
         cause = f"ends at {span.stop}, so the topic was recreated or truncated"
-    elif not await reader.recognise(position.fingerprint):
+    elif not await reader.verify_fingerprint(position.fingerprint):
         cause = "holds other records than those that were read, so the topic was recreated"
     else:
         return offset
@@ -208,6 +210,6 @@ async def starting_offset(kafka: Kafka, lane: str, position: LanePosition, reade
     return span.start
 
 
-def has_fingerprint(span: range, offset: int) -> bool:
+def can_continue_at(span: range, offset: int) -> bool:
     """Whether reading can continue at this offset, which may be the span's end."""
     return span.start <= offset <= span.stop

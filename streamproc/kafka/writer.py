@@ -8,13 +8,13 @@ from contextlib import asynccontextmanager
 from aiokafka import AIOKafkaProducer, TopicPartition
 
 from streamproc.config.kafka import Kafka
-from streamproc.kafka.aiokafka_internals import Message, record_batches
+from streamproc.kafka.aiokafka_internals import OutgoingMessage, record_batches
 from streamproc.kafka.clients import TRANSACTION_SECONDS, close_client, kafka_call, new_producer
 
 Partition = tuple[str, int]
 """A topic and a partition number."""
 
-OutputBatch = defaultdict[Partition, list[Message]]
+OutputBatch = defaultdict[Partition, list[OutgoingMessage]]
 """The messages to write to each partition, in order."""
 
 
@@ -28,7 +28,9 @@ class Writer:
     def __init__(self, producer: AIOKafkaProducer) -> None:
         self._producer = producer
 
-    async def write(self, output: Mapping[Partition, Iterable[Message]]) -> dict[Partition, int]:
+    async def write(
+        self, output: Mapping[Partition, Iterable[OutgoingMessage]]
+    ) -> dict[Partition, int]:
         """Wait until every message is stored, and return each partition's next offset."""
         writes = [
             asyncio.create_task(self._write_to(topic, partition, messages))
@@ -41,7 +43,9 @@ class Writer:
             for write in writes:
                 write.cancel()  # the others, when one has failed
 
-    async def commit(self, output: Mapping[Partition, Iterable[Message]]) -> dict[Partition, int]:
+    async def commit(
+        self, output: Mapping[Partition, Iterable[OutgoingMessage]]
+    ) -> dict[Partition, int]:
         """Write in one transaction."""
         async with self._transaction():
             # aiokafka would commit a transaction of which the broker had refused a part.
@@ -63,7 +67,9 @@ class Writer:
             yield
             await self._producer.commit_transaction()
 
-    async def _write_to(self, topic: str, partition: int, messages: Iterable[Message]) -> int:
+    async def _write_to(
+        self, topic: str, partition: int, messages: Iterable[OutgoingMessage]
+    ) -> int:
         end = 0
         for batch in record_batches(self._producer, messages):
             # One at a time, so that no batch is stored after one that was refused.

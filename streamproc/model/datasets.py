@@ -67,10 +67,10 @@ def merge_links(links: Iterable[Link]) -> tuple[Link, ...]:
 
 def columns_overlap(one: str, other: str) -> bool:
     """Whether they are one column, or a struct and a field of it."""
-    return column_holds(one, other) or column_holds(other, one)
+    return column_contains(one, other) or column_contains(other, one)
 
 
-def column_holds(outer: str, inner: str) -> bool:
+def column_contains(outer: str, inner: str) -> bool:
     """Whether `inner` is the column `outer`, or a field nested in it."""
     return f"{_comparable(inner)}.".startswith(f"{_comparable(outer)}.")
 

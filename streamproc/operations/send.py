@@ -9,7 +9,7 @@ from aiokafka.errors import MessageSizeTooLargeError, RecordListTooLargeError
 from streamproc.config.settings import MIB, Config
 from streamproc.envelopes import headers as sp
 from streamproc.envelopes.venice.magic import looks_like_venice
-from streamproc.kafka.admin import Admin, lacking
+from streamproc.kafka.admin import Admin, missing_acl_message
 from streamproc.kafka.errors import KafkaFailure, TopicError
 from streamproc.kafka.topic_specs import UNCOMPACTED, Acl, new_topic
 from streamproc.kafka.writer import Partition, Writer, new_output_batch
@@ -97,7 +97,7 @@ class Sender:
                 new_topic(kafka, brokers, topic, kafka.partitions, UNCOMPACTED)
             )
         if "Write" in found.denied:
-            raise TopicError(lacking(kafka, Acl("topic", topic, ("Write",))))
+            raise TopicError(missing_acl_message(kafka, Acl("topic", topic, ("Write",))))
         return found.partitions
 
     async def _destination(self, record: Record) -> Partition:

@@ -7,11 +7,11 @@ from msgspec import Struct, field
 
 from streamproc.config.settings import Config
 from streamproc.state.rocks import Database, Snapshot
-from streamproc.state.store import Store
+from streamproc.state.store import KeyValueStore
 
 A = TypeVar("A")
 
-MOST_PER_PAGE = 1_000
+MAX_PER_PAGE = 1_000
 
 
 class Query(Struct, Generic[A], frozen=True, tag=True):
@@ -29,7 +29,7 @@ class Query(Struct, Generic[A], frozen=True, tag=True):
         """Whether this lane is to be asked."""
         raise NotImplementedError
 
-    def answer(self, lane: str, store: Store, config: Config) -> A:
+    def answer(self, lane: str, store: KeyValueStore, config: Config) -> A:
         """Answer from one lane's committed rows. A server calls this off its event loop."""
         raise NotImplementedError
 

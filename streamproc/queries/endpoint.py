@@ -12,7 +12,7 @@ from msgspec import DecodeError, Meta, Struct, msgpack
 from streamproc.config.settings import Config
 from streamproc.model.lanes import GRAPH_LANE
 from streamproc.model.times import parse_time, wall_clock_ms
-from streamproc.queries.base import MOST_PER_PAGE, Answers, Query
+from streamproc.queries.base import MAX_PER_PAGE, Answers, Query
 from streamproc.queries.responses import coverage
 
 A = TypeVar("A")
@@ -50,7 +50,7 @@ class Parameters(Struct, forbid_unknown_fields=True, kw_only=True):
 class Paged(Parameters, kw_only=True):
     """The parameters of an endpoint that gives a list a page at a time."""
 
-    limit: Annotated[int, Meta(ge=1, le=MOST_PER_PAGE)] = 100
+    limit: Annotated[int, Meta(ge=1, le=MAX_PER_PAGE)] = 100
     cursor: Annotated[str, Meta(description="The `next` of the page before.")] = ""
 
     def start(self, start_type: type[S], first: S) -> S:

@@ -13,7 +13,7 @@ _REMIND_SECONDS = 60
 _active_waits: WeakKeyDictionary["Wait", str] = WeakKeyDictionary()
 
 
-def waits_of_no_lane() -> list[str]:
+def process_waits() -> list[str]:
     """What this process waits for now. A lane's waits are in its status."""
     return sorted(set(_active_waits.values()))
 

@@ -2,7 +2,7 @@
 
 from msgspec import Struct, field, msgpack
 
-from streamproc.state.store import Store
+from streamproc.state.store import KeyValueStore
 
 POSITION_KEY = b"\0position"  # no table's rows begin with a zero byte
 
@@ -23,7 +23,7 @@ class LanePosition(Struct, frozen=True):
     fingerprint: Fingerprint | None = field(default=None, name="landmark")  # its stored name
 
 
-def stored_position(store: Store) -> LanePosition | None:
+def stored_position(store: KeyValueStore) -> LanePosition | None:
     stored = store.get(POSITION_KEY)
     return msgpack.decode(stored, type=LanePosition) if stored else None
 

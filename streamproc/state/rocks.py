@@ -26,10 +26,10 @@ from streamproc.state.keys import after_prefix, text_key, text_parts
 from streamproc.state.store import (
     CHECKPOINT_KEY,
     FORMAT_VERSION,
+    KeyValueStore,
     NoState,
     StateError,
     StateInUse,
-    Store,
 )
 
 _FORMAT_KEY = b"\0format"  # sorts before every lane
@@ -40,7 +40,7 @@ Changes = Mapping[bytes, bytes | None]
 
 
 class RocksLaneStore:
-    """One lane's committed rows in the database, as a `Store`."""
+    """One lane's committed rows in the database, as a `KeyValueStore`."""
 
     def __init__(self, db: Rdict, name: str) -> None:
         self.name = name
@@ -87,7 +87,7 @@ class Snapshot:
     def __init__(self, db: Rdict) -> None:
         self.rows = db.iter()
 
-    def lane(self, name: str) -> Store:
+    def lane(self, name: str) -> KeyValueStore:
         return _SnapshotLane(self, text_key(name))
 
 
@@ -130,7 +130,7 @@ class Database:
         """
         self.folder = folder
         self._snapshots: WeakSet[Snapshot] = WeakSet()
-        self.turn = Lock()
+        self.write_lock = Lock()
         """The write lock. Where two threads write, each takes it from first read to commit."""
         path = folder / _DATABASE_FOLDER
         if read_only and not path.is_dir():

@@ -25,7 +25,7 @@ class StateInUse(StateError):
     """Another process is writing the state."""
 
 
-class Store(Protocol):
+class KeyValueStore(Protocol):
     """One lane's committed state."""
 
     def get(self, key: bytes) -> bytes | None: ...

@@ -10,7 +10,7 @@ from msgspec import msgpack
 from sortedcontainers import SortedList
 
 from streamproc.state.keys import after_prefix, number_key, text_key
-from streamproc.state.store import Store
+from streamproc.state.store import KeyValueStore
 
 V = TypeVar("V")
 
@@ -89,7 +89,7 @@ class Rows(Generic[V]):
     that was changed in place must be put again.
     """
 
-    def __init__(self, table: Table[V], store: Store) -> None:
+    def __init__(self, table: Table[V], store: KeyValueStore) -> None:
         self._table = table
         self._store = store
         self._values: dict[bytes, V | None] = {}  # all that was read or changed; None if absent
@@ -200,7 +200,7 @@ def table_of(key: bytes) -> str:
 class State:
     """A lane's state during one batch. Nothing is durable until a runtime commits `changes()`."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: KeyValueStore) -> None:
         self.store = store
         self._rows: dict[str, Rows[Any]] = {}
 

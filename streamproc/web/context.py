@@ -16,7 +16,7 @@ from streamproc.formats.parser import Parser
 from streamproc.queries.base import Answers, Query, ask_lanes
 from streamproc.queries.status.workers import LaneReport, WorkerReport
 from streamproc.runtime.intake_queue import IntakeQueue
-from streamproc.runtime.waits import waits_of_no_lane
+from streamproc.runtime.waits import process_waits
 from streamproc.sinks.delivery.loop import SinkManager
 from streamproc.state.rocks import Database
 from streamproc.web.rpc import ASK_PATH, MSGPACK, decode_answers, encode_query
@@ -96,7 +96,7 @@ class AppContext:
         """Report on this process and its lanes."""
         lanes = self.lanes.reports()
         stalled = self.lanes.is_stuck() or any(lane.stalled for lane in lanes)
-        return WorkerReport(self.lanes.url, self.intake.ready, stalled, waits_of_no_lane(), lanes)
+        return WorkerReport(self.lanes.url, self.intake.ready, stalled, process_waits(), lanes)
 
     async def ask_here(self, query: Query[A]) -> Answers[A]:
         """Run a query on the lanes of this process alone.
@@ -124,7 +124,7 @@ class AppContext:
         token = self.tokens.of("read") or self.tokens.of("admin")
         return await self._call_peer("POST" if query else "GET", url, path, token, query)
 
-    async def order_peer(self, url: str, path: str) -> None:
+    async def post_to_peer(self, url: str, path: str) -> None:
         """POST to an admin route of another worker."""
         await self._call_peer("POST", url, path, self.tokens.of("admin"), None)
 

@@ -34,7 +34,7 @@ def route_of(endpoint: Endpoint) -> Route:
     operation = {
         "operationId": "get" + "".join(map(str.title, re.findall("[a-z]+", endpoint.path))),
         "summary": endpoint.summary,
-        "parameters": described(parameters_type, endpoint.path),
+        "parameters": openapi_parameters(parameters_type, endpoint.path),
         "responses": {"200": success, **errors},
     }
     json_types = tuple(each for each in result_types if each is not Download)
@@ -72,7 +72,7 @@ def _repeatable(struct_type: type[Parameters]) -> set[str]:
     }
 
 
-def described(struct_type: type[Parameters], path: str) -> list[dict[str, Any]]:
+def openapi_parameters(struct_type: type[Parameters], path: str) -> list[dict[str, Any]]:
     """Describe a struct's fields as OpenAPI parameters."""
     schema = msgspec.json.schema(struct_type)["$defs"][struct_type.__name__]
     return [

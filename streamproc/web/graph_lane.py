@@ -8,7 +8,7 @@ from streamproc.state.writer import LaneWriter
 from streamproc.web.context import FORWARDED_HEADER, AppContext, PeerError
 
 
-async def at_the_graphs_owner(context: AppContext, request: Request) -> LaneWriter | None:
+async def graph_writer_or_forward(context: AppContext, request: Request) -> LaneWriter | None:
     """Return the graph lane's writer if the lane runs here.
 
     Otherwise forward the request to its worker, and return None once that has carried it out.
@@ -19,7 +19,7 @@ async def at_the_graphs_owner(context: AppContext, request: Request) -> LaneWrit
     if not owner or FORWARDED_HEADER in request.headers:
         raise ApiError(503, "the graph is being taken over or restored")
     try:
-        await context.order_peer(owner, request.raw_path)
+        await context.post_to_peer(owner, request.raw_path)
     except PeerError as error:
         raise ApiError(503, f"the graph is unavailable: {error}") from None
     return None

@@ -1,5 +1,6 @@
-"""The code in docs/extending.md works when it is added to a copy of the package as the page says."""
+"""The code in docs/extending.md works when it is added to a copy of the package."""
 
+import json
 import os
 import re
 import shutil
@@ -57,10 +58,10 @@ def test_the_query_is_a_command_and_an_endpoint(clone):
     assert python(*command, "--state", "state") == "1 in, 0 out\n"
     with serving(clone) as server:
         assert python(*command, "--url", server.url) == "1 in, 0 out\n"
-        answer = server.request("GET", "/api/v1/degree?dataset=fraud.alerts")
-        assert answer == (200, {"sources": 1, "targets": 0})
-        _, document = server.request("GET", "/api/v1/openapi.json")
-        assert "/api/v1/degree" in document["paths"]
+        *_, answer = server.request("GET", "/api/v1/degree?dataset=fraud.alerts")
+        assert json.loads(answer) == {"sources": 1, "targets": 0}
+        *_, document = server.request("GET", "/api/v1/openapi.json")
+        assert "/api/v1/degree" in json.loads(document)["paths"]
 
 
 def test_the_graph_stage_finds_the_fact_handler(clone):

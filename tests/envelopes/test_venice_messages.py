@@ -10,11 +10,11 @@ from streamproc.envelopes.venice.messages import (
     Delete,
     EndOfPush,
     Footer,
-    Message,
     OtherControl,
     Put,
     StartOfPush,
     TopicSwitch,
+    VeniceMessage,
     decode_message,
     envelope_version,
     is_internal,
@@ -52,7 +52,7 @@ def test_versions_mix_in_one_partition(partition):
         footer = Footer(1, 0, 7 if version >= 14 else None)
         assert envelope_version(put.value) == version
         assert decoded([put], vtp) == [
-            Message(K1, Put(V1, 2, replication_metadata([4])), TIME_MS, footer)
+            VeniceMessage(K1, Put(V1, 2, replication_metadata([4])), TIME_MS, footer)
         ]
 
 
@@ -69,7 +69,7 @@ def test_control_messages_are_told_apart(version):
 
 
 def test_a_record_with_no_upstream_has_no_footer(partition):
-    assert decoded(partition.delete(K1)) == [Message(K1, Delete(-1, b""), TIME_MS, None)]
+    assert decoded(partition.delete(K1)) == [VeniceMessage(K1, Delete(-1, b""), TIME_MS, None)]
 
 
 def test_a_newer_version_needs_its_vtp_header():

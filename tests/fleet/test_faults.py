@@ -35,7 +35,7 @@ async def delete_before(fleet, topic, offset):
 @pytest.fixture
 async def reader(fleet, monkeypatch):
     """It has read both records of its topic."""
-    monkeypatch.setattr(reading, "_LANDMARK_SECONDS", 0)
+    monkeypatch.setattr(reading, "_FINGERPRINT_SECONDS", 0)
     topic = await fleet.create(fleet.topic("source"))
     await fleet.produce(topic, [b"a", b"b"])
     async with open_reader(Kafka(brokers=fleet.address), topic, 0) as reader:

@@ -2,7 +2,8 @@ import pytest
 
 from streamproc.model.datasets import Dataset
 from streamproc.model.reports import Facts, Mention, Report
-from tests.support.parsing import captured, encode, endpoint, flink, parse, rejection, report
+from tests.support.events import endpoint, flink
+from tests.support.parsing import captured, encode, parse, rejection, report
 from tests.support.paths import CAPTURED
 
 

@@ -11,8 +11,16 @@ from streamproc.config.settings import Limits
 from streamproc.formats.parser import Parser
 from streamproc.model.records import BadRecord
 from streamproc.model.reports import Parsed
-from tests.support.events import hive_graph, impala_graph, input_field, raw_dataset, raw_run_event
-from tests.support.parsing import HIVE, captured, encode, endpoint, flink
+from tests.support.events import (
+    endpoint,
+    flink,
+    hive_graph,
+    impala_graph,
+    input_field,
+    raw_dataset,
+    raw_run_event,
+)
+from tests.support.parsing import HIVE, captured, encode
 
 SECRET = "hunter2"
 URL = f"s3a://ada:{SECRET}@lake/a?password={SECRET}"

@@ -6,8 +6,8 @@ from streamproc.config.settings import Limits
 from streamproc.formats.parser import Parser
 from streamproc.model.datasets import Dataset
 from streamproc.model.reports import Partition, Symlink, TablePattern
-from tests.support.events import raw_dataset, raw_run_event
-from tests.support.parsing import HIVE, encode, endpoint, flink, rejection, report
+from tests.support.events import endpoint, flink, raw_dataset, raw_run_event
+from tests.support.parsing import HIVE, encode, rejection, report
 
 SALES = Dataset("s3://lake", "sales")
 

@@ -6,8 +6,15 @@ from hypothesis import strategies as st
 
 from streamproc.formats.registry import event_markers
 from streamproc.formats.reruns import RerunCache
-from tests.support.events import hive_graph, input_field, raw_dataset, raw_run_event
-from tests.support.parsing import encode, endpoint, flink, parse, rejection, report
+from tests.support.events import (
+    endpoint,
+    flink,
+    hive_graph,
+    input_field,
+    raw_dataset,
+    raw_run_event,
+)
+from tests.support.parsing import encode, parse, rejection, report
 
 EVENTS = [
     hive_graph("insert into t ...", "db.s.a -> db.t.x"),

@@ -6,7 +6,8 @@ import pytest
 
 from streamproc.formats import registry
 from streamproc.formats.registry import event_markers
-from tests.support.parsing import encode, flink, rejection, report
+from tests.support.events import flink
+from tests.support.parsing import encode, rejection, report
 from tests.support.paths import CHECKOUT
 
 MANUAL = CHECKOUT / "docs" / "formats.md"

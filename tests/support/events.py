@@ -7,7 +7,9 @@ after parsing. The others give facets, vertices and edges, for tests of the form
 from datetime import UTC, datetime
 
 METASTORE = "hive://metastore:9083"
+
 LAKE = "s3://lake"
+
 START_S = 1_789_900_000
 
 
@@ -140,3 +142,12 @@ def raw_run_event(inputs=(), outputs=(), *, job_facets=None, run_facets=None, **
         "inputs": list(inputs),
         "outputs": list(outputs),
     } | fields
+
+
+def endpoint(name, namespace="a:9092", connector="kafka", **properties):
+    return {"connector": connector, "namespace": namespace, "name": name, "properties": properties}
+
+
+def flink(**fields):
+    event = {"engineType": "flink", "jobId": "7f", "jobName": "clean", "timestamp": 1500}
+    return event | {"sources": [endpoint("raw")], "sinks": [endpoint("tidy")]} | fields

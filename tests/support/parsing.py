@@ -55,12 +55,3 @@ def captured(name):
     if name == "hive.log.gz":
         return [line[line.index(b"{") :] for line in lines if b"LineageLogger: {" in line]
     return [line for line in lines if line]
-
-
-def endpoint(name, namespace="a:9092", connector="kafka", **properties):
-    return {"connector": connector, "namespace": namespace, "name": name, "properties": properties}
-
-
-def flink(**fields):
-    event = {"engineType": "flink", "jobId": "7f", "jobName": "clean", "timestamp": 1500}
-    return event | {"sources": [endpoint("raw")], "sinks": [endpoint("tidy")]} | fields

@@ -16,6 +16,7 @@ from streamproc.cli.dead_letter_stores import (
 from streamproc.cli.local_run import output_options
 from streamproc.cli.options import F, Group, config_option, json_option, state_option, yes_option
 from streamproc.cli.output.dead_letters import (
+    MAY_OVERWRITE,
     count_lines,
     list_document,
     list_lines,
@@ -25,8 +26,8 @@ from streamproc.cli.output.dead_letters import (
     replay_lines,
 )
 from streamproc.cli.output.exits import SOME_REJECTED, WRONG_USAGE, CommandError
+from streamproc.cli.output.files import print_json
 from streamproc.cli.output.text import say
-from streamproc.cli.process import MAY_OVERWRITE, print_json
 from streamproc.config.settings import Config
 from streamproc.model.dumps import dump_dead_letter
 from streamproc.operations.dead_letters.store import (

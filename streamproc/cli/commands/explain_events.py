@@ -7,8 +7,8 @@ import msgspec
 
 from streamproc.checks.dry_run import DryRunResult, dry_run, result_json
 from streamproc.cli.output.exits import SOME_REJECTED
+from streamproc.cli.output.files import print_json
 from streamproc.cli.output.text import dataset_label, faint, jobs_label, printable, say
-from streamproc.cli.process import print_json
 from streamproc.config.settings import Config
 from streamproc.files.items import Idle, Notice
 from streamproc.files.reading import read_paths

@@ -7,10 +7,12 @@ import click
 import msgspec
 
 from streamproc.cli.client import QueryClient
+from streamproc.cli.kafka_runner import on_kafka
+from streamproc.cli.output.dead_letters import MAY_OVERWRITE
 from streamproc.cli.output.exits import CommandError
+from streamproc.cli.output.files import print_json
 from streamproc.cli.output.records import explanation_lines
 from streamproc.cli.output.text import command_line, printable
-from streamproc.cli.process import MAY_OVERWRITE, on_kafka, print_json
 from streamproc.config.settings import Config
 from streamproc.model.records import CONTROL, PROCESSED, BadRecord, Origin
 from streamproc.queries.ingest.explain_record import RecordExplanation, RecordJson, RecordQuery

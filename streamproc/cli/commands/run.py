@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from streamproc.cli.kafka_runner import require_routers, run_until_signal
-from streamproc.cli.local_run import Delivery, open_embedded, output_options
+from streamproc.cli.local_run import ResultWriter, open_embedded, output_options
 from streamproc.cli.options import config_option, state_option
 from streamproc.cli.output.exits import SIGNALLED, SOME_REJECTED
 from streamproc.cli.output.files import STDIN
@@ -61,7 +61,7 @@ def run(
             StopSignals() as stop,
             ProgressBar(None if kafka else size) as progress,
         ):
-            writer = Delivery(progress, *dumps, keeps_state=bool(state))
+            writer = ResultWriter(progress, *dumps, keeps_state=bool(state))
             runtime = Runtime(database, config, writer)
             items = read_paths(paths, config.limits, progress.advance)
             with collecting_seldom():
@@ -92,7 +92,7 @@ def _check_input(config: Config, paths: Sequence[str], state: Path | None, *, ka
         Database(state, read_only=True).close()  # a mistyped path must not become a new state
 
 
-def _exit_unless_clean(signal: int | None, sinks_exit_code: int, writer: Delivery) -> None:
+def _exit_unless_clean(signal: int | None, sinks_exit_code: int, writer: ResultWriter) -> None:
     """Exit with the code of the most serious problem, if there was one."""
     if signal:
         raise click.exceptions.Exit(SIGNALLED + signal)

@@ -9,7 +9,7 @@ import click
 
 from streamproc.aio import all_of
 from streamproc.cli.kafka_runner import require_routers, run_until_signal
-from streamproc.cli.local_run import Delivery, open_embedded, output_options
+from streamproc.cli.local_run import ResultWriter, open_embedded, output_options
 from streamproc.cli.options import config_option, port_option, state_option
 from streamproc.cli.output.exits import WRONG_USAGE, CommandError
 from streamproc.cli.output.progress import LogLines
@@ -50,7 +50,7 @@ def serve(
         )
     start_logging(config)
     with open_embedded(config, state, (), records_out, dead_letters_out) as (database, dumps):
-        writer = Delivery(LogLines(), *dumps, keeps_state=True, shows_all=True)
+        writer = ResultWriter(LogLines(), *dumps, keeps_state=True, shows_all=True)
         serve_state(config, database, writer, port, kafka=kafka or bool(config.sources))
     log.info("Stopped.")
 

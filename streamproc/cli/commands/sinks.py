@@ -12,7 +12,7 @@ from streamproc.cli.client import QueryClient, client_options
 from streamproc.cli.options import Group, json_option, yes_option
 from streamproc.cli.output import sink_survey
 from streamproc.cli.output.exits import FAILED, UNKNOWN, WRONG_USAGE, CommandError
-from streamproc.cli.output.summary import sink_lines
+from streamproc.cli.output.sink_status import sink_lines
 from streamproc.cli.output.text import counted, say
 from streamproc.cli.process import start_logging
 from streamproc.cli.sink_delivery import drain

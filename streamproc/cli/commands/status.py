@@ -13,7 +13,8 @@ from humanize import naturaldelta
 from streamproc.cli.client import RE_RESOLVING, QueryClient, client_options
 from streamproc.cli.options import json_option
 from streamproc.cli.output.exits import CommandError
-from streamproc.cli.output.summary import breakdown, outcome_lines, sink_lines
+from streamproc.cli.output.sink_status import sink_lines
+from streamproc.cli.output.summary import breakdown, outcome_lines
 from streamproc.cli.output.text import counted, dataset_label, printable
 from streamproc.cli.output.workers import worker_lines
 from streamproc.config.settings import Config

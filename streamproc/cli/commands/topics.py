@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 import click
 import msgspec
 
+from streamproc.cli.kafka_runner import on_kafka
 from streamproc.cli.options import config_option, json_option
 from streamproc.cli.output.exits import CommandError
 from streamproc.cli.output.text import counted, printable, say
-from streamproc.cli.process import on_kafka
 from streamproc.config.settings import Config
 from streamproc.kafka.errors import KafkaFailure, TopicError
 from streamproc.kafka.shell_commands import (

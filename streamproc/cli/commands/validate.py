@@ -11,10 +11,10 @@ from click.core import ParameterSource
 
 from streamproc.checks.rules_preview import Preview, preview_rules
 from streamproc.cli.client import open_graph_lane
+from streamproc.cli.kafka_runner import on_kafka
 from streamproc.cli.options import config_option, state_option
 from streamproc.cli.output.exits import CommandError
 from streamproc.cli.output.text import counted, dataset_label, printable, say
-from streamproc.cli.process import on_kafka
 from streamproc.config.kafka import Kafka
 from streamproc.config.loading import load_config
 from streamproc.config.settings import Config, Source

@@ -96,3 +96,6 @@ def _count_causes(summaries: Sequence[DeadLetterSummary]) -> dict[str, int]:
 
 def _decoded(data: bytes | None) -> str:
     return "(null)" if data is None else data.decode(errors="backslashreplace")
+
+
+MAY_OVERWRITE = "may be forwarded after a later value of its key"

@@ -1,5 +1,6 @@
 """Writes JSON Lines to stdout and to dump files, and checks that no output overlaps an input."""
 
+import json
 import os
 import stat
 import sys
@@ -8,6 +9,8 @@ from contextlib import suppress
 from io import UnsupportedOperation
 from pathlib import Path
 from typing import BinaryIO, Self
+
+import click
 
 from streamproc.cli.output.exits import WRONG_USAGE, CommandError
 
@@ -105,3 +108,8 @@ def _is_stdin(path: Path) -> bool:
         return os.path.samestat(path.stat(), os.fstat(sys.stdin.fileno()))
     except OSError:
         return False
+
+
+def print_json(document: object) -> None:
+    """Print a document on one line, in ASCII, so that no control character reaches a terminal."""
+    click.echo(json.dumps(document))

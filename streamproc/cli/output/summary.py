@@ -6,12 +6,10 @@ from typing import get_args
 
 from click import style
 
-from streamproc.cli.output.text import counted, faint, printable
+from streamproc.cli.output.text import counted, faint
 from streamproc.embedded.results import Totals
 from streamproc.model.edges import Op
 from streamproc.model.records import NO_LINEAGE, OUTCOMES
-from streamproc.model.times import format_time
-from streamproc.sinks.delivery.status import SinkStatus
 from streamproc.stages.contract import (
     NO_RT_PARTITION,
     RESYNC_WITHDRAWAL,
@@ -64,38 +62,3 @@ def changes_line(by_op: Counter[str]) -> str:
     """For example, "3 edge changes: 2 add, 1 remove"."""
     ops = ", ".join(f"{by_op[op]:,} {op}" for op in get_args(Op) if by_op[op])
     return counted(by_op.total(), "edge change") + (f": {ops}" if ops else "")
-
-
-_PHASE_COLOURS = {"up to date": "green", "paused": "red", "retrying": "yellow", "braked": "yellow"}
-
-
-def sink_lines(sink: SinkStatus, *, past_errors: bool = True) -> Iterator[str]:
-    """One line on a sink's state, and then whatever needs an operator, with the remedy.
-
-    Without `past_errors`, its last error is shown only if it has not recovered since.
-    """
-    progress = sink.progress
-    facts = [
-        style(sink.phase, fg=_PHASE_COLOURS.get(sink.phase)),
-        f"backlog {sink.backlog:,}",
-        counted(progress.items, "item"),
-    ]
-    yield style(f"Sink {sink.name}: ", bold=True) + ", ".join(facts)
-    if progress.braked:
-        why = (
-            "this state did not write them all"
-            if progress.holds_orphans
-            else "it is over max_removals"
-        )
-        yield (
-            f"  The removal of {counted(progress.held_edges, 'edge')} is held, as {why}. "
-            f"`sinks plan` lists them, and `sinks confirm {sink.name}` lets them go."
-        )
-    if progress.withdrawn:
-        yield f"  It sends nothing new until `sinks resume {sink.name}`."
-    if progress.error and (past_errors or progress.trouble):
-        yield printable(f"  Last error, at {format_time(progress.error_ms)}: {progress.error}")
-    if progress.refused:
-        refused = counted(progress.refused, "dataset")
-        yield f"  It refused the lineage of {refused}; `sinks repair` tries again:"
-        yield from (printable(f"    {each.target}: {each.message}") for each in sink.refusals)

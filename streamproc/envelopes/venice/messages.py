@@ -71,7 +71,7 @@ class Footer(Struct, frozen=True, gc=False):
     time_ms: int | None
 
 
-class Message(Struct, frozen=True, gc=False):
+class VeniceMessage(Struct, frozen=True, gc=False):
     key: bytes
     """Without the header byte, and with the chunk suffix if there is one."""
     payload: Payload
@@ -108,7 +108,9 @@ def writer_schema(header: bytes) -> Schema | None:
     return None
 
 
-def decode_message(key: bytes | None, value: bytes | None, schema: Schema | None = None) -> Message:
+def decode_message(
+    key: bytes | None, value: bytes | None, schema: Schema | None = None
+) -> VeniceMessage:
     """Decode a message, or raise `BadRecord`. `schema` is for a version not in KNOWN_VERSIONS."""
     version = envelope_version(value)
     assert value is not None
@@ -129,7 +131,7 @@ def decode_message(key: bytes | None, value: bytes | None, schema: Schema | None
         )
     producer = _field(envelope, "producerMetadata", dict)
     time_ms = _field(producer, "messageTimestamp", int)
-    return Message(key[1:], _payload(branch, fields), time_ms, _footer(envelope))
+    return VeniceMessage(key[1:], _payload(branch, fields), time_ms, _footer(envelope))
 
 
 def _payload(branch: str, fields: _Fields) -> Payload:

@@ -20,7 +20,7 @@ from streamproc.fleet.changelog.restore import (
     restore,
     store_rows,
 )
-from streamproc.kafka.aiokafka_internals import Message
+from streamproc.kafka.aiokafka_internals import OutgoingMessage
 from streamproc.kafka.writer import OutputBatch, Partition, Writer, open_writer
 from streamproc.model.times import wall_clock_ms
 from streamproc.runtime.lane_status import LaneStatus
@@ -69,7 +69,7 @@ class ChangelogWriter:
 
         changelog = self.changelog
         partition = (changelog.topic, changelog.partition)
-        records: list[Message] = [(key, value, (), None) for key, value in rows.items()]
+        records: list[OutgoingMessage] = [(key, value, (), None) for key, value in rows.items()]
         began_ms = wall_clock_ms()  # a pause after the commit must not make the rows look newer
         ends = await self._writer.commit({**output, partition: records})  # steps 1 and 2
         store_rows(self._database, changelog, rows, Checkpoint(ends[partition], began_ms))

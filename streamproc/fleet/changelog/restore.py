@@ -16,7 +16,7 @@ from time import monotonic
 from msgspec import Struct, msgpack
 
 from streamproc.config.kafka import Kafka
-from streamproc.kafka.reader import Reader, open_reader
+from streamproc.kafka.reader import PartitionReader, open_reader
 from streamproc.model.times import wall_clock_ms
 from streamproc.runtime.lane_status import LaneStatus
 from streamproc.state.rocks import Database
@@ -123,7 +123,7 @@ class _Restorer:
     """Copies one changelog partition into the local database, and reports its progress."""
 
     def __init__(
-        self, reader: Reader, changelog: Changelog, database: Database, status: LaneStatus
+        self, reader: PartitionReader, changelog: Changelog, database: Database, status: LaneStatus
     ) -> None:
         self._reader = reader
         self._changelog = changelog
@@ -182,7 +182,7 @@ class _Restorer:
         if local is None:
             return None
         reader.seek(span.start)
-        first = await reader.fetch_toward(span.stop, most=1)
+        first = await reader.fetch_toward(span.stop, max_records=1)
         changelog_id = self._database.lane(lane).get(CHANGELOG_ID_KEY)
         if not first or first[0].value != changelog_id or local.offset > span.stop:
             reason = "is of another changelog"

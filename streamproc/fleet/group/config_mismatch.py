@@ -12,7 +12,7 @@ from streamproc.config.settings import Config
 from streamproc.fleet.group.members import GroupMetadata
 from streamproc.model.digests import digest_of
 from streamproc.stages.graph.resolver import stored_rules
-from streamproc.state.store import Store
+from streamproc.state.store import KeyValueStore
 from streamproc.state.tables import State
 
 
@@ -34,7 +34,7 @@ def rule_digests(config: Config) -> dict[str, str]:
 
 
 def graph_blocked_reason(
-    config: Config, group: GroupMetadata, graph: Store, *, has_config_file: bool
+    config: Config, group: GroupMetadata, graph: KeyValueStore, *, has_config_file: bool
 ) -> BlockedReason | None:
     """Why the graph lane must wait, or None if it may run."""
     if mismatch := group.config_mismatch():

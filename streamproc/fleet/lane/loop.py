@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from streamproc.fleet.changelog.commit import ChangelogWriter
 from streamproc.fleet.lane.steps import StepInput, StepResult
-from streamproc.kafka.reader import Reader
+from streamproc.kafka.reader import PartitionReader
 from streamproc.kafka.writer import OutputBatch
 from streamproc.model.lanes import stage_of
 from streamproc.model.records import Incoming
@@ -100,14 +100,14 @@ class LaneLoop:
         """A `Wait` that logs under this lane's name, and shows in its status."""
         return Wait(f"Lane {self.lane}", level, self._status)
 
-    def start_reading(self, reader: Reader, offset: int) -> None:
+    def start_reading(self, reader: PartitionReader, offset: int) -> None:
         """Seek to an offset, and make it the lane's position. Call it before `advance`."""
         reader.seek(offset)
         self.position = reader.here()
         self._status.record_commit(reader.topic, reader.position, reader.end)
         log.info("Lane %s runs, from %s:%d:%d.", self.lane, reader.topic, self.partition, offset)
 
-    async def advance(self, reader: Reader, *, may_tick_slowly: bool = False) -> None:
+    async def advance(self, reader: PartitionReader, *, may_tick_slowly: bool = False) -> None:
         """Fetch, process and commit the next records, or an empty batch when a tick is due.
 
         On a quiet topic, a call lasts until the next tick. So `may_tick_slowly` is only for a feed
@@ -178,9 +178,9 @@ class LaneLoop:
         state = self.view()
         result = await self._process(batch, state)
         changes = state.changes()
-        if changes or result.outbox or position != self.position:
+        if changes or result.output or position != self.position:
             began = monotonic()
-            await self._writer.commit(changes, result.outbox, position)
+            await self._writer.commit(changes, result.output, position)
             self._committed_at = monotonic()
             metrics.observe_commit(stage_of(self.lane), self._committed_at - began, result.stats)
         self.position = position
@@ -189,7 +189,7 @@ class LaneLoop:
         for warning in result.warnings:
             log.warning("Lane %s: %s", self.lane, warning)
 
-    async def _publish_offset_if_due(self, reader: Reader) -> None:
+    async def _publish_offset_if_due(self, reader: PartitionReader) -> None:
         interval = _REPUBLISH_SECONDS if self.position == self._published else _PUBLISH_SECONDS
         if monotonic() - self._published_at >= interval:
             offsets = {(reader.topic, self.partition): reader.position}

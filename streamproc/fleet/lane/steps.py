@@ -24,7 +24,7 @@ from streamproc.state.tables import State
 class StepResult(Struct):
     """What one batch gives, apart from its changes to the state."""
 
-    outbox: OutputBatch
+    output: OutputBatch
     """The messages to write in the batch's transaction."""
     warnings: list[str]
     """To log once the batch is committed."""

@@ -10,7 +10,7 @@ from streamproc.config.kafka import Kafka
 from streamproc.fleet.lane.loop import LaneLoop
 from streamproc.fleet.venice.version_watcher import VersionWatcher
 from streamproc.kafka.errors import KafkaFailure
-from streamproc.kafka.reader import Reader, has_fingerprint, open_reader, starting_offset
+from streamproc.kafka.reader import PartitionReader, can_continue_at, open_reader, starting_offset
 from streamproc.model.lanes import ingest_lane
 from streamproc.runtime.venice_swap import OldTopic, decide_swap
 from streamproc.runtime.waits import Wait
@@ -106,12 +106,12 @@ class _VersionReader:
             self._signalled_no_partition = True
         return self._due_swap()
 
-    async def _read_partition(self, reader: Reader) -> Swap:
+    async def _read_partition(self, reader: PartitionReader) -> Swap:
         loop = self._loop
         span = await reader.span()
         # Venice empties a retired topic. So lost records are an error, which `starting_offset`
         # reports, only if the router confirms that the topic is still the current one.
-        while not has_fingerprint(span, loop.position.offset or 0) and not await self._is_current():
+        while not can_continue_at(span, loop.position.offset or 0) and not await self._is_current():
             if swap := self._swap_or_report_wait(lost_records=True):
                 return swap
             await loop.idle()
@@ -123,7 +123,7 @@ class _VersionReader:
         loop.start_reading(reader, offset)
         return await self._read_until_drained(reader, span.stop)
 
-    async def _read_until_drained(self, reader: Reader, end: int) -> Swap:
+    async def _read_until_drained(self, reader: PartitionReader, end: int) -> Swap:
         """Read until a swap is due and the end is reached. Signal `CaughtUp` at each end."""
         loop = self._loop
         end_seen_at = monotonic()

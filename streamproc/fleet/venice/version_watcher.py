@@ -69,7 +69,7 @@ class VersionWatcher:
     async def _read_swap_state(self, admin: Admin) -> SwapState:
         changelog = self._topics.ingest_changelog(self.source)
         current = self._current
-        announced = await admin.offset_notes(self._group_id, changelog)
+        announced = await admin.offset_metadata(self._group_id, changelog)
         # A group coordinator that is still loading gives no offsets, which must not hide a topic.
         candidates = (current, *announced.values(), *self.swap_state.partitions)
         known = {topic for topic in candidates if topic}

@@ -13,6 +13,8 @@ from streamproc.model.reports import EMPTY_WRITE, Parsed, Partition, Report
 
 
 class _Record(Struct, rename="camel"):
+    """The fields that are read from a lineage record of Hive or Impala."""
+
     edges: list[HiveEdge]
     vertices: list[HiveVertex]
     query_text: str | None = None

@@ -7,10 +7,10 @@ from streamproc.goals.definitions import Goal
 from streamproc.goals.evidence.state_reader import StateReader
 from streamproc.goals.partitions import GoalNode, GoalPartitions
 from streamproc.goals.readiness import Observation
-from streamproc.queries.graph.queries import GraphQuery
+from streamproc.queries.graph.base import GraphQuery
+from streamproc.queries.graph.view import GraphView
 from streamproc.stages.graph.tables import GOAL_MARKS
 from streamproc.state.keys import text_key, text_parts
-from streamproc.state.store import Store
 from streamproc.state.tables import State
 
 MarkChoice = Literal["ready", "not-ready", "none"]
@@ -38,9 +38,9 @@ class GoalMarksQuery(GraphQuery[TrackMarks], frozen=True):
 
     track: str
 
-    def answer(self, lane: str, store: Store, config: Config) -> TrackMarks:
+    def read(self, graph: GraphView, config: Config) -> TrackMarks:
         marks: TrackMarks = {}
-        for key, mark in State(store)[GOAL_MARKS].scan(text_key(self.track)):
+        for key, mark in graph.state()[GOAL_MARKS].scan(text_key(self.track)):
             _, goal, witness = text_parts(key)
             marks.setdefault(goal, {})[witness] = mark
         return marks

@@ -4,21 +4,22 @@ from collections import deque
 
 from streamproc.config.settings import Config
 from streamproc.model.datasets import Dataset
-from streamproc.queries.graph.queries import GraphQuery, NotFound, find_node
-from streamproc.queries.graph.view import KnownView
-from streamproc.state.store import Store
+from streamproc.queries.graph.base import GraphQuery
+from streamproc.queries.graph.lookup import NotFound, find_node
+from streamproc.queries.graph.view import GraphView, KnownView
 
 
 class UpstreamGoalsQuery(GraphQuery[dict[str, list[str]]], frozen=True):
     """For some goals, the goals whose datasets are the nearest upstream of theirs."""
+
+    view_type = KnownView
 
     datasets: dict[str, tuple[str, str | None]]
     """By goal, its dataset's name and namespace as the track gives them."""
     goals: list[str]
     """Those to answer for."""
 
-    def answer(self, lane: str, store: Store, config: Config) -> dict[str, list[str]]:
-        graph = KnownView(store)
+    def read(self, graph: GraphView, config: Config) -> dict[str, list[str]]:
         datasets: dict[str, Dataset] = {}
         for goal, (name, namespace) in self.datasets.items():
             found = find_node(graph, name, namespace)
@@ -33,7 +34,7 @@ class UpstreamGoalsQuery(GraphQuery[dict[str, list[str]]], frozen=True):
         return upstream
 
 
-def _nearest(graph: KnownView, start: Dataset, ends: set[Dataset], limit: int) -> set[Dataset]:
+def _nearest(graph: GraphView, start: Dataset, ends: set[Dataset], limit: int) -> set[Dataset]:
     """The ends that a walk upstream reaches without passing another end."""
     seen = {start}
     queue = deque([start])

@@ -8,7 +8,7 @@ from streamproc.goals.readiness import Observation
 from streamproc.model.lanes import is_ingest, source_id_of
 from streamproc.queries.base import Query
 from streamproc.stages.ingest.watermarks import WATERMARKS, StoredWatermark
-from streamproc.state.store import Store
+from streamproc.state.store import KeyValueStore
 from streamproc.state.tables import State
 
 
@@ -20,7 +20,7 @@ class SourceProgressQuery(Query[list[StoredWatermark]], frozen=True):
     def wants(self, lane: str) -> bool:
         return is_ingest(lane) and source_id_of(lane) == self.source
 
-    def answer(self, lane: str, store: Store, config: Config) -> list[StoredWatermark]:
+    def answer(self, lane: str, store: KeyValueStore, config: Config) -> list[StoredWatermark]:
         watermarks = [watermark for _, watermark in State(store)[WATERMARKS].scan()]
         for watermark in watermarks:
             watermark.keys_at_high = []  # a read token must not reveal records' keys

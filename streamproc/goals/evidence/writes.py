@@ -11,12 +11,11 @@ from streamproc.goals.partitions import GoalNode, GoalPartitions
 from streamproc.goals.periods import FAR_FUTURE, HOUR, TimeWindow
 from streamproc.goals.readiness import Observation
 from streamproc.model.partitions import NOMINAL, PartitionValues, canonical, window_text
-from streamproc.queries.graph.queries import GraphQuery, NotFound, find_node
-from streamproc.queries.graph.view import KnownView
+from streamproc.queries.graph.base import GraphQuery
+from streamproc.queries.graph.lookup import NotFound, find_node
+from streamproc.queries.graph.view import GraphView, KnownView
 from streamproc.stages.graph.claim_index import ClaimReader
-from streamproc.stages.graph.partition_writes import shapes_of, writes_between
-from streamproc.state.store import Store
-from streamproc.state.tables import State
+from streamproc.stages.graph.partition_writes import partition_keys_of, writes_between
 
 _Write = tuple[tuple[str, ...], int]
 """The values of a partition's keys, and when it was written, in epoch microseconds."""
@@ -42,6 +41,8 @@ class CompletedWrites(Struct):
 class CompletedWritesQuery(GraphQuery[CompletedWrites], frozen=True):
     """The completed writes of some partitions of a dataset."""
 
+    view_type = KnownView
+
     dataset: str
     namespace: str | None
     keys: list[str]
@@ -49,11 +50,11 @@ class CompletedWritesQuery(GraphQuery[CompletedWrites], frozen=True):
     """Each has one value for each of `keys`."""
     scheduled_between: tuple[str, str] | None
 
-    def answer(self, lane: str, store: Store, config: Config) -> CompletedWrites:
-        found = find_node(KnownView(store), self.dataset, self.namespace)
+    def read(self, graph: GraphView, config: Config) -> CompletedWrites:
+        found = find_node(graph, self.dataset, self.namespace)
         if isinstance(found, NotFound):
             return CompletedWrites(not_found=found)
-        state = State(store)
+        state = graph.state()
         dataset = found.dataset
         drop_times: list[int] = []
         write_times: list[int] = []
@@ -66,7 +67,9 @@ class CompletedWritesQuery(GraphQuery[CompletedWrites], frozen=True):
 
         writes = CompletedWrites(
             latest_us=max((time for time in write_times if time >= dropped_us), default=None),
-            partitioned_by=sorted({k for k in shapes_of(state, dataset) if NOMINAL not in k}),
+            partitioned_by=sorted(
+                {k for k in partition_keys_of(state, dataset) if NOMINAL not in k}
+            ),
         )
         if self.keys and self.partitions:
             low, high = min(self.partitions), max(self.partitions)

@@ -9,7 +9,7 @@ from streamproc.model.times import wall_clock_ms
 from streamproc.operations.backup.file import BackupHeader, atomic_backup_file, write_backup
 from streamproc.operations.lanes.folder import Lanes
 from streamproc.operations.lanes.open import open_lanes
-from streamproc.stages.graph.rebuild import is_held
+from streamproc.stages.graph.rebuild import is_rebuilding
 from streamproc.state.store import StateError
 from streamproc.state.tables import State
 
@@ -40,7 +40,7 @@ async def export_state(config: Config, state: Path | None, path: Path) -> Export
 
 
 def _require_no_rebuild(lanes: Lanes) -> None:
-    if is_held(State(lanes.store(GRAPH_LANE))):
+    if is_rebuilding(State(lanes.store(GRAPH_LANE))):
         raise StateError(
             "a rebuild or an import is under way, so the tables are not whole; let it finish, or "
             "run it again, and then export"

@@ -18,7 +18,7 @@ from streamproc.model.records import Incoming
 from streamproc.model.times import wall_clock_ms
 from streamproc.operations.lanes.fleet import FleetLanes
 from streamproc.operations.lanes.folder import NO_POSITION, Lanes
-from streamproc.stages.graph.rebuild import hold
+from streamproc.stages.graph.rebuild import await_barriers
 from streamproc.stages.graph.resolver import stored_rules
 from streamproc.stages.graph.stage import GraphStage
 from streamproc.stages.jobs.stage import JobsStage
@@ -49,9 +49,9 @@ async def absorb_waiting(config: Config, fleet: FleetLanes) -> int:
             await copy.commit(lane, state.changes())
 
             state = State(copy.store(GRAPH_LANE))
-            hold(state, "export", barriers=1)
+            await_barriers(state, "export", barriers=1)
             graph.process(messages, state, wall_clock_ms())
-            hold(state, "export", barriers=0)
+            await_barriers(state, "export", barriers=0)
             await copy.commit(GRAPH_LANE, state.changes())
     return count
 
@@ -85,6 +85,8 @@ async def jobs_lane_count(config: Config) -> int:
 
 
 class _Name(Struct):
+    """A dataset as an edge change's JSON names it."""
+
     namespace: str
     name: str
 

@@ -18,7 +18,7 @@ from streamproc.operations.backup.repartition import repartition
 from streamproc.operations.lanes.folder import NO_POSITION, Lanes, RowChange
 from streamproc.operations.lanes.open import open_lanes
 from streamproc.operations.tables import declared_tables
-from streamproc.stages.graph.rebuild import hold
+from streamproc.stages.graph.rebuild import await_barriers
 from streamproc.stages.graph.resolver import RULES
 from streamproc.state.folder import open_database
 from streamproc.state.offsets import LanePosition
@@ -82,7 +82,7 @@ async def _apply(config: Config, plan: ImportPlan, backup: Lanes, lanes: Lanes) 
 
     # Until the last commit the graph publishes nothing, so half an import reaches no consumer.
     graph = State(lanes.store(GRAPH_LANE))
-    hold(graph, _HOLD_ID, barriers=1)
+    await_barriers(graph, _HOLD_ID, barriers=1)
     if plan.edges is EdgePolicy.COPY:
         graph[COPYING].put(b"", True)
     guards = graph.changes()
@@ -105,7 +105,7 @@ async def _apply(config: Config, plan: ImportPlan, backup: Lanes, lanes: Lanes) 
 
     graph = State(lanes.store(GRAPH_LANE))
     if plan.edges is not EdgePolicy.COPY:
-        hold(graph, _HOLD_ID, barriers=0)  # the next start publishes the difference
+        await_barriers(graph, _HOLD_ID, barriers=0)  # the next start publishes the difference
     await lanes.commit(GRAPH_LANE, dict.fromkeys(guards) | graph.changes())
 
 

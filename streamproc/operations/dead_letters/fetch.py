@@ -9,7 +9,7 @@ from streamproc.envelopes.venice import messages as wire
 from streamproc.envelopes.venice.manifests import read_manifest
 from streamproc.kafka.admin import Admin
 from streamproc.kafka.errors import TopicError
-from streamproc.kafka.reader import Reader, open_reader
+from streamproc.kafka.reader import PartitionReader, open_reader
 from streamproc.model.records import BadRecord, Incoming, Origin, Record
 from streamproc.operations.dead_letters.redrive import records_between, venice_message
 from streamproc.stages.ingest.chunks import whole_record
@@ -42,7 +42,7 @@ async def fetch_redrive(config: Config, admin: Admin, origin: Origin) -> Redrive
 class _ChunkSearch:
     """Looks for the rest of a chunked record in the offsets near one of its messages."""
 
-    def __init__(self, reader: Reader, span: range, origin: Origin) -> None:
+    def __init__(self, reader: PartitionReader, span: range, origin: Origin) -> None:
         self._reader = reader
         self._span = span
         self._origin = origin
@@ -117,7 +117,7 @@ def _attempt_of(record: Incoming) -> object:
     return None
 
 
-def _schema_id(message: wire.Message) -> int | None:
+def _schema_id(message: wire.VeniceMessage) -> int | None:
     return message.payload.schema_id if isinstance(message.payload, wire.Put) else None
 
 

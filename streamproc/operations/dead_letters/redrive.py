@@ -9,7 +9,7 @@ from streamproc.config.settings import Config
 from streamproc.envelopes.venice import messages as wire
 from streamproc.kafka.admin import Admin
 from streamproc.kafka.errors import TopicError
-from streamproc.kafka.reader import Reader, open_reader
+from streamproc.kafka.reader import PartitionReader, open_reader
 from streamproc.kafka.writer import OutputBatch
 from streamproc.model.records import BadRecord, Incoming, Record
 from streamproc.relay import Message, sliced
@@ -19,7 +19,9 @@ _START_OF_PUSH_WITHIN = 1_000
 """How many offsets at the start of a partition are searched for Venice's StartOfPush."""
 
 
-async def records_between(reader: Reader, start: int, stop: int) -> AsyncIterator[Incoming]:
+async def records_between(
+    reader: PartitionReader, start: int, stop: int
+) -> AsyncIterator[Incoming]:
     """The reader's records from offset `start` up to, but not including, `stop`."""
     reader.seek(start)
     while records := await reader.fetch_toward(stop):
@@ -29,7 +31,7 @@ async def records_between(reader: Reader, start: int, stop: int) -> AsyncIterato
             yield record
 
 
-def venice_message(record: Incoming) -> wire.Message | None:
+def venice_message(record: Incoming) -> wire.VeniceMessage | None:
     """The record as a Venice message, or None if it is not a valid one."""
     try:
         return wire.decode_message(record.key, record.value)

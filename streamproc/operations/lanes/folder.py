@@ -7,7 +7,7 @@ from more_itertools import constrained_batches
 from streamproc.model.lanes import partition_of
 from streamproc.state.offsets import POSITION_KEY, LanePosition, position_row, stored_position
 from streamproc.state.rocks import Changes, Database
-from streamproc.state.store import Store
+from streamproc.state.store import KeyValueStore
 from streamproc.state.tables import table_of
 
 RowChange = tuple[bytes, bytes | None]
@@ -40,7 +40,7 @@ class Lanes:
     def names(self) -> list[str]:
         return self._database.lane_names()
 
-    def store(self, name: str) -> Store:
+    def store(self, name: str) -> KeyValueStore:
         return self._database.lane(name)
 
     def rows(self, name: str) -> Iterator[tuple[bytes, bytes]]:

@@ -106,5 +106,7 @@ async def _inspect(kafka: Kafka, lanes: Lanes, name: str, topic: str, partition:
         span = await reader.span()
         if position is None or position.topic != topic or position.offset is None:
             return LaneInput(name, topic, partition, span, at=None, recreated=False)
-        same = position.offset <= span.stop and await reader.recognise(position.fingerprint)
+        same = position.offset <= span.stop and await reader.verify_fingerprint(
+            position.fingerprint
+        )
     return LaneInput(name, topic, partition, span, at=position.offset, recreated=not same)

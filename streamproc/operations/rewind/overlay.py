@@ -7,14 +7,14 @@ from heapq import merge
 from sortedcontainers import SortedDict
 
 from streamproc.state.rocks import Changes
-from streamproc.state.store import Store
+from streamproc.state.store import KeyValueStore
 from streamproc.state.tables import State
 
 
 class Overlay:
-    """A `Store` that lays changes in memory over another, so that a plan can build on them."""
+    """A store that lays changes in memory over another, so that a plan can build on them."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: KeyValueStore) -> None:
         self._store = store
         self.changes: SortedDict[bytes, bytes | None] = SortedDict()
 

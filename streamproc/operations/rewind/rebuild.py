@@ -48,7 +48,7 @@ async def plan_rebuild(
     sources = [each for each in inputs.values() if is_ingest(each.lane)]
     jobs = [name for name in lanes.names if is_jobs(name)]
     files = ingest_lane(config.intake.id, 0) if _has_file_input(config, lanes, graph) else None
-    if rebuild.is_held(graph):
+    if rebuild.is_rebuilding(graph):
         plan.lines.append("A rebuild has not finished. This one starts over.")
     _check_lost_claims(plan, config, graph, sources, force=request.force)
     drafts = await _drafts_with_skips(plan, config, lanes, sources, request)
@@ -60,7 +60,7 @@ async def plan_rebuild(
     # The barrier of each input reaches the graph once through every jobs lane.
     input_count = len(sources) + (1 if files else 0)
     barriers = input_count * (len(jobs) if lanes.is_fleet else 1)
-    rebuild.hold(graph, rebuild_id, max(barriers, 1))
+    rebuild.await_barriers(graph, rebuild_id, max(barriers, 1))
     plan.commit(GRAPH_LANE, graph.changes())
     plan.describe(GRAPH_LANE, "keeps its edges, and is silent until all input has been read again")
 
@@ -93,7 +93,7 @@ async def plan_rebuild(
 
 async def _release(lanes: Lanes) -> None:
     graph = State(lanes.store(GRAPH_LANE))
-    rebuild.hold(graph, "", barriers=0)
+    rebuild.await_barriers(graph, "", barriers=0)
     await lanes.commit(GRAPH_LANE, graph.changes())
 
 

@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 from streamproc.config.settings import Config
 from streamproc.model.datasets import Dataset
 from streamproc.queries.endpoint import NO_GRAPH, Deployment, Paged, Text, ask_graph, endpoint
-from streamproc.queries.graph.queries import GraphQuery
+from streamproc.queries.graph.base import GraphQuery
 from streamproc.queries.graph.search import full_name
 from streamproc.queries.graph.view import GraphView, Unsettled
 from streamproc.queries.responses import DatasetJson, PagedResponse, paging

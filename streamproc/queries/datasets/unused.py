@@ -15,7 +15,7 @@ from streamproc.queries.endpoint import (
     endpoint,
     time_parameter,
 )
-from streamproc.queries.graph.queries import GraphQuery
+from streamproc.queries.graph.base import GraphQuery
 from streamproc.queries.graph.view import GraphView, KnownView, Unsettled
 from streamproc.queries.responses import Complete, DatasetJson, NextCursor, Unavailable, paging
 from streamproc.stages.graph.corrections import Corrections

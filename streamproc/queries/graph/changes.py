@@ -9,9 +9,9 @@ from msgspec import Meta, Struct
 from streamproc.config.settings import Config
 from streamproc.model.edges import Op
 from streamproc.model.times import format_time
-from streamproc.queries.base import MOST_PER_PAGE
+from streamproc.queries.base import MAX_PER_PAGE
 from streamproc.queries.endpoint import NO_GRAPH, Deployment, Parameters, ask_graph, endpoint
-from streamproc.queries.graph.queries import GraphQuery
+from streamproc.queries.graph.base import GraphQuery
 from streamproc.queries.graph.view import GraphView
 from streamproc.queries.responses import DatasetJson, JobJson
 from streamproc.stages.graph import history
@@ -43,7 +43,7 @@ class LatestChangesQuery(GraphQuery[list[LatestChangeJson]], frozen=True):
     limit: int
 
     def read(self, graph: GraphView, config: Config) -> list[LatestChangeJson]:
-        limit = max(0, min(self.limit, MOST_PER_PAGE))
+        limit = max(0, min(self.limit, MAX_PER_PAGE))
         return list(islice(_newest_first(graph.state()), limit))
 
 
@@ -73,7 +73,7 @@ class LatestChangesResponse(Struct):
 
 
 class ChangesParameters(Parameters, kw_only=True):
-    limit: Annotated[int, Meta(ge=1, le=MOST_PER_PAGE)] = 100
+    limit: Annotated[int, Meta(ge=1, le=MAX_PER_PAGE)] = 100
 
 
 @endpoint("changes", "The latest edge changes, newest first", NO_GRAPH)

@@ -24,7 +24,7 @@ from streamproc.queries.endpoint import (
     endpoint,
     time_parameter,
 )
-from streamproc.queries.graph.queries import GraphQuery
+from streamproc.queries.graph.base import GraphQuery
 from streamproc.queries.graph.view import GraphView
 from streamproc.queries.responses import (
     Complete,

@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from streamproc.config.settings import Config
 from streamproc.model.edges import Edge
-from streamproc.queries.graph.queries import GraphQuery
+from streamproc.queries.graph.base import GraphQuery
 from streamproc.queries.graph.view import GraphView, Unsettled
 from streamproc.stages.graph.tables import EDGES
 

@@ -17,6 +17,7 @@ from streamproc.queries.endpoint import (
     ask_graph,
     endpoint,
 )
+from streamproc.queries.graph.base import GraphQuery
 from streamproc.queries.graph.edge_jobs import EdgeJob
 from streamproc.queries.graph.lookup import (
     NO_MATCH,
@@ -25,7 +26,6 @@ from streamproc.queries.graph.lookup import (
     find_node,
     found_or_api_error,
 )
-from streamproc.queries.graph.queries import GraphQuery
 from streamproc.queries.graph.view import GraphView, KnownView, Unsettled
 from streamproc.queries.responses import DatasetJson, JobJson, LinkJson
 from streamproc.stages.graph.claim_index import ClaimReader
@@ -110,8 +110,8 @@ def _why_absent(
     if suppressed := _suppressed_claim(graph, source, target):
         job, setting = suppressed
         return "suppressed", f"{job.name} reports it, and {setting} leaves it out"
-    if removal and removal.departure:
-        return _why_removed(removal.departure)
+    if removal and removal.removal_reason:
+        return _why_removed(removal.removal_reason)
     if removal:
         return (
             "removed",

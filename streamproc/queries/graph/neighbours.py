@@ -9,6 +9,7 @@ from streamproc.config.settings import Config
 from streamproc.model.datasets import Dataset
 from streamproc.model.times import format_time
 from streamproc.queries.endpoint import NO_GRAPH, Deployment, Parameters, Text, ask_graph, endpoint
+from streamproc.queries.graph.base import GraphQuery
 from streamproc.queries.graph.lookup import (
     NO_MATCH,
     Lookup,
@@ -17,7 +18,6 @@ from streamproc.queries.graph.lookup import (
     found_or_api_error,
 )
 from streamproc.queries.graph.patterns import PatternIndex
-from streamproc.queries.graph.queries import GraphQuery
 from streamproc.queries.graph.trace import Hop, Node, Trace
 from streamproc.queries.graph.traversal import traverse
 from streamproc.queries.graph.view import GraphView, KnownView, Unsettled

@@ -8,13 +8,13 @@ from streamproc.model.datasets import Dataset
 from streamproc.naming.canonical import normalization_of
 from streamproc.naming.credentials import without_credentials
 from streamproc.naming.local_names import is_local
-from streamproc.queries.graph.queries import GraphQuery
+from streamproc.queries.graph.base import GraphQuery
 from streamproc.queries.graph.view import GraphView, Unsettled
 from streamproc.queries.responses import DatasetJson
 from streamproc.stages.graph.corrections import Corrections
 from streamproc.stages.graph.resolver import Resolver
 from streamproc.state.memory import MemoryStore
-from streamproc.state.store import Store
+from streamproc.state.store import KeyValueStore
 from streamproc.state.tables import State
 
 CatalogNames = dict[str, dict[str, str] | None]
@@ -43,7 +43,7 @@ class ResolveQuery(GraphQuery[tuple[ResolvedName, Unsettled | None]], frozen=Tru
 
 
 def resolve_name(
-    namespace: str, name: str, naming: Naming | None = None, graph_lane: Store | None = None
+    namespace: str, name: str, naming: Naming | None = None, graph_lane: KeyValueStore | None = None
 ) -> ResolvedName:
     """Resolve a raw name as the graph stage would.
 

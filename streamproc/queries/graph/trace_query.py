@@ -3,8 +3,8 @@
 from typing import Literal
 
 from streamproc.config.settings import Config
+from streamproc.queries.graph.base import GraphQuery
 from streamproc.queries.graph.lookup import Lookup, NotFound, find_node
-from streamproc.queries.graph.queries import GraphQuery
 from streamproc.queries.graph.trace import Direction, Node, Trace
 from streamproc.queries.graph.traversal import LinkRules, traverse
 from streamproc.queries.graph.view import GraphView, KnownView

@@ -17,12 +17,12 @@ from streamproc.stages.graph import usage
 from streamproc.stages.graph.claim_index import ClaimReader, IndexedClaim, is_dropped, patterns_of
 from streamproc.stages.graph.observed_span import ObservedSpan, observed_span_of
 from streamproc.stages.graph.raw_names import KNOWN
-from streamproc.stages.graph.rebuild import is_held
+from streamproc.stages.graph.rebuild import is_rebuilding
 from streamproc.stages.graph.reresolve import is_re_resolving
 from streamproc.stages.graph.resolver import SYMLINKS_AT, Resolver, stored_rules
 from streamproc.stages.graph.tables import DOWNSTREAM, EDGES, NODES
 from streamproc.state.keys import after_prefix, dataset_key, text_key, text_parts
-from streamproc.state.store import Store
+from streamproc.state.store import KeyValueStore
 from streamproc.state.tables import State
 
 Unsettled = Literal["re-resolving", "rebuilding"]
@@ -34,7 +34,7 @@ _TARGETS_CACHED = 64
 class GraphView:
     """The graph lane's tables, as queries read them. Its datasets are the ends of the edges."""
 
-    def __init__(self, graph_lane: Store) -> None:
+    def __init__(self, graph_lane: KeyValueStore) -> None:
         self.store = graph_lane
         self._edge_jobs: LRUCache[Dataset, dict[Dataset, list[EdgeJob]]] = LRUCache(_TARGETS_CACHED)
 
@@ -164,7 +164,7 @@ class GraphView:
 
     def reads(self, dataset: Dataset) -> list[usage.ReadRecord]:
         """Each reader's reads of a dataset that made no edge, as by a SELECT. The latest first."""
-        return usage.readings_of(self.state(), dataset)
+        return usage.reads_of(self.state(), dataset)
 
     def latest_claim(self, dataset: Dataset) -> IndexedClaim | None:
         """The dataset's latest write or drop, by event time."""
@@ -186,7 +186,7 @@ class GraphView:
         return is_re_resolving(self.state())
 
     def unsettled(self) -> Unsettled | None:
-        if is_held(self.state()):
+        if is_rebuilding(self.state()):
             return "rebuilding"
         return "re-resolving" if self.is_re_resolving() else None
 

@@ -18,7 +18,7 @@ from streamproc.model.times import format_time
 from streamproc.queries.base import Query
 from streamproc.queries.responses import PagedResponse
 from streamproc.runtime.dead_letters import dead_letter_key, scan_dead_letters
-from streamproc.state.store import CHECKPOINT_KEY, Store
+from streamproc.state.store import CHECKPOINT_KEY, KeyValueStore
 from streamproc.state.tables import State
 
 _ID_HEX_DIGITS = 12
@@ -98,13 +98,15 @@ class RawDeadLetter(NamedTuple):
     dead_letter: DeadLetter
 
 
-def stored_dead_letters(store: Store, start: bytes = b"") -> Iterator[tuple[bytes, RawDeadLetter]]:
+def stored_dead_letters(
+    store: KeyValueStore, start: bytes = b""
+) -> Iterator[tuple[bytes, RawDeadLetter]]:
     """The contents of the dead-letter lane with their keys, in key order from `start` on."""
     for key, dead_letter, rejected_ms in scan_dead_letters(State(store), start):
         yield key, RawDeadLetter(DeadLetterSummary.of(dead_letter, rejected_ms), dead_letter)
 
 
-def find_dead_letter(store: Store, dead_letter_id: str) -> RawDeadLetter | None:
+def find_dead_letter(store: KeyValueStore, dead_letter_id: str) -> RawDeadLetter | None:
     """Scan the dead-letter lane for an id, which has no index."""
     found = (raw for _, raw in stored_dead_letters(store) if raw.summary.id == dead_letter_id)
     return next(found, None)
@@ -131,7 +133,7 @@ class DeadLettersQuery(Query[DeadLetterPage], frozen=True):
     def wants(self, lane: str) -> bool:
         return lane == DEAD_LETTER_LANE
 
-    def answer(self, lane: str, store: Store, config: Config) -> DeadLetterPage:
+    def answer(self, lane: str, store: KeyValueStore, config: Config) -> DeadLetterPage:
         rows = stored_dead_letters(store, self.start)
         return self.page_of((key, raw.summary) for key, raw in rows)
 
@@ -162,7 +164,7 @@ class RawDeadLetterQuery(Query[RawDeadLetter | None], frozen=True):
     def wants(self, lane: str) -> bool:
         return lane == DEAD_LETTER_LANE
 
-    def answer(self, lane: str, store: Store, config: Config) -> RawDeadLetter | None:
+    def answer(self, lane: str, store: KeyValueStore, config: Config) -> RawDeadLetter | None:
         return find_dead_letter(store, self.id)
 
 
@@ -174,7 +176,7 @@ class IsReplicaQuery(Query[bool], frozen=True):
     def wants(self, lane: str) -> bool:
         return True
 
-    def answer(self, lane: str, store: Store, config: Config) -> bool:
+    def answer(self, lane: str, store: KeyValueStore, config: Config) -> bool:
         return store.get(CHECKPOINT_KEY) is not None
 
 

@@ -17,7 +17,7 @@ from streamproc.queries.responses import Complete, Unavailable, coverage
 from streamproc.stages.ingest import outcome_log
 from streamproc.stages.ingest.outcomes import ChunkEnd, Reason, Watermark
 from streamproc.state.offsets import stored_position
-from streamproc.state.store import Store
+from streamproc.state.store import KeyValueStore
 from streamproc.state.tables import State
 
 RecordStatus = Literal[
@@ -64,7 +64,7 @@ class RecordQuery(Query[LaneReadings], frozen=True):
             partition_of(lane) == self.partition or source_id_of(lane) == Config().intake.id
         )
 
-    def answer(self, lane: str, store: Store, config: Config) -> LaneReadings:
+    def answer(self, lane: str, store: KeyValueStore, config: Config) -> LaneReadings:
         readings = list(self._readings(State(store)))
         return LaneReadings(readings, self._status_if_unread(lane, store, config))
 
@@ -87,7 +87,9 @@ class RecordQuery(Query[LaneReadings], frozen=True):
         earlier = [row for row in rows if row.number < log_number]
         return earlier[-1].outcome_of(offset).name if earlier else None
 
-    def _status_if_unread(self, lane: str, store: Store, config: Config) -> RecordStatus | None:
+    def _status_if_unread(
+        self, lane: str, store: KeyValueStore, config: Config
+    ) -> RecordStatus | None:
         if partition_of(lane) != self.partition:
             return None
         logged = outcome_log.coverage(State(store), self.topic, self.partition)

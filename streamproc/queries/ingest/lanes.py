@@ -8,7 +8,7 @@ from streamproc.queries.base import Query
 from streamproc.stages.contract import UNFILTERED
 from streamproc.stages.ingest.batch_log import NOTE_COUNTS, OUTCOME_COUNTS
 from streamproc.stages.ingest.watermarks import WATERMARKS
-from streamproc.state.store import Store
+from streamproc.state.store import KeyValueStore
 from streamproc.state.tables import State
 
 
@@ -28,7 +28,7 @@ class LanesQuery(Query[LaneCounts], frozen=True):
     def wants(self, lane: str) -> bool:
         return is_ingest(lane)
 
-    def answer(self, lane: str, store: Store, config: Config) -> LaneCounts:
+    def answer(self, lane: str, store: KeyValueStore, config: Config) -> LaneCounts:
         state = State(store)
         counts = LaneCounts(
             outcomes={key.decode(): count for key, count in state[OUTCOME_COUNTS].scan()},

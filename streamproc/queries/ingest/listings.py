@@ -14,14 +14,14 @@ from streamproc.model.digests import digest_of
 from streamproc.model.lanes import is_ingest, partition_of, source_id_of
 from streamproc.model.records import Origin
 from streamproc.model.times import wall_clock_ms
-from streamproc.queries.base import MOST_PER_PAGE, Query
+from streamproc.queries.base import MAX_PER_PAGE, Query
 from streamproc.queries.endpoint import Deployment, Paged, endpoint
 from streamproc.queries.ingest.responses import UpstreamJson
 from streamproc.queries.responses import PagedResponse, PagingFields, paging
 from streamproc.runtime.dead_letters import origin_key
 from streamproc.stages.ingest.chunks import UNKNOWN_COUNT, unfinished
 from streamproc.stages.ingest.watermarks import WATERMARKS, StoredWatermark
-from streamproc.state.store import Store
+from streamproc.state.store import KeyValueStore
 from streamproc.state.tables import State
 
 R = TypeVar("R")
@@ -36,14 +36,14 @@ class ListingQuery(Query[list[tuple[bytes, R]]], frozen=True):
 
     lane: str = ""
     start: bytes = b""
-    limit: int = MOST_PER_PAGE
+    limit: int = MAX_PER_PAGE
 
     def wants(self, lane: str) -> bool:
         return is_ingest(lane) and lane >= self.lane
 
-    def answer(self, lane: str, store: Store, config: Config) -> list[tuple[bytes, R]]:
+    def answer(self, lane: str, store: KeyValueStore, config: Config) -> list[tuple[bytes, R]]:
         rows = self.rows(State(store), self.start if lane == self.lane else b"")
-        limit = max(0, min(self.limit, MOST_PER_PAGE))
+        limit = max(0, min(self.limit, MAX_PER_PAGE))
         return list(islice(rows, limit + 1))
 
     def rows(self, state: State, start: bytes) -> Iterator[tuple[bytes, R]]:
@@ -140,7 +140,7 @@ class ChunksQuery(ListingQuery[UnfinishedSummary], frozen=True):
             (origin_key(each.origin) + digest_of(each.first), each) for each in unfinished(state)
         )
         from_start = ((key, each) for key, each in keyed if key >= start)
-        for key, each in nsmallest(MOST_PER_PAGE + 1, from_start, key=itemgetter(0)):
+        for key, each in nsmallest(MAX_PER_PAGE + 1, from_start, key=itemgetter(0)):
             summary = UnfinishedSummary(
                 origin=each.origin,
                 arrived_ms=each.arrived_ms,

@@ -14,7 +14,7 @@ from streamproc.queries.endpoint import Deployment, Parameters, Text, endpoint
 from streamproc.queries.ingest.responses import UpstreamJson
 from streamproc.queries.responses import PartialResponse, coverage
 from streamproc.stages.ingest.watermarks import WATERMARKS, StoredWatermark
-from streamproc.state.store import Store
+from streamproc.state.store import KeyValueStore
 from streamproc.state.tables import State
 
 MAX_WATERMARKS_PER_LANE = 2_048
@@ -28,7 +28,7 @@ class SourceWatermarksQuery(Query[list[StoredWatermark]], frozen=True):
     def wants(self, lane: str) -> bool:
         return is_ingest(lane) and source_id_of(lane) == self.source
 
-    def answer(self, lane: str, store: Store, config: Config) -> list[StoredWatermark]:
+    def answer(self, lane: str, store: KeyValueStore, config: Config) -> list[StoredWatermark]:
         rows = islice(State(store)[WATERMARKS].scan(), MAX_WATERMARKS_PER_LANE + 1)
         # The read token does not give access to the keys of records.
         return [replace(watermark, keys_at_high=[]) for _, watermark in rows]

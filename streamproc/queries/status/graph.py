@@ -8,8 +8,8 @@ from streamproc.queries.graph.view import GraphView
 from streamproc.queries.status.similar_namespaces import SimilarNamespace, find_similar_namespaces
 from streamproc.queries.status.truncated import Truncated, truncate
 from streamproc.sinks.delivery.status import SinkStatus, sink_statuses
-from streamproc.stages.graph.rebuild import is_held
-from streamproc.state.store import Store
+from streamproc.stages.graph.rebuild import is_rebuilding
+from streamproc.state.store import KeyValueStore
 from streamproc.state.tables import State
 
 
@@ -54,13 +54,13 @@ class GraphStatus(Struct):
     sinks: list[SinkStatus] = field(default_factory=list)
 
 
-def graph_status(store: Store, config: Config) -> GraphStatus:
+def graph_status(store: KeyValueStore, config: Config) -> GraphStatus:
     """This reads the whole graph, a row at a time."""
     graph = GraphView(store)
     return GraphStatus(
         size=_size(graph),
         re_resolving=graph.is_re_resolving(),
-        rebuild_held=is_held(State(store)),
+        rebuild_held=is_rebuilding(State(store)),
         ambiguous_paths=truncate(
             AmbiguousPath(path, truncate(tables)) for path, tables in graph.ambiguous_paths()
         ),

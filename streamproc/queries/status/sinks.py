@@ -9,7 +9,7 @@ from streamproc.config.settings import Config
 from streamproc.model.datasets import Dataset
 from streamproc.model.times import format_time
 from streamproc.queries.endpoint import NO_GRAPH, Deployment, Parameters, ask_graph, endpoint
-from streamproc.queries.graph.queries import GraphQuery
+from streamproc.queries.graph.base import GraphQuery
 from streamproc.queries.responses import DatasetJson
 from streamproc.sinks.delivery.lifecycle import SinkPhase
 from streamproc.sinks.delivery.state import SinkState
@@ -23,7 +23,7 @@ from streamproc.sinks.delivery.target import (
 )
 from streamproc.stages.graph.edges import TARGET_JOBS
 from streamproc.state.keys import text_parts
-from streamproc.state.store import Store
+from streamproc.state.store import KeyValueStore
 from streamproc.state.tables import State
 
 _TARGETS_PER_PAGE = 500
@@ -32,7 +32,7 @@ _TARGETS_PER_PAGE = 500
 class SinksQuery(GraphQuery[list[SinkStatus]], frozen=True):
     """Asks for the status of every sink."""
 
-    def answer(self, lane: str, store: Store, config: Config) -> list[SinkStatus]:
+    def answer(self, lane: str, store: KeyValueStore, config: Config) -> list[SinkStatus]:
         return sink_statuses(State(store), config)
 
 
@@ -111,7 +111,7 @@ class TargetStatesQuery(GraphQuery[TargetStatePage], frozen=True):
     with_columns: bool
     start: bytes = b""
 
-    def answer(self, lane: str, store: Store, config: Config) -> TargetStatePage:
+    def answer(self, lane: str, store: KeyValueStore, config: Config) -> TargetStatePage:
         state = State(store)
         sink = SinkState(state, self.sink)
         with_lineage = state.keys(TARGET_JOBS, start=self.start)
@@ -137,6 +137,6 @@ class OrphansQuery(GraphQuery[list[str]], frozen=True):
     sink: str
     items: list[str]
 
-    def answer(self, lane: str, store: Store, config: Config) -> list[str]:
+    def answer(self, lane: str, store: KeyValueStore, config: Config) -> list[str]:
         sink = SinkState(State(store), self.sink)
         return [item for item in self.items if sink.target_of(item) is None]

@@ -13,7 +13,7 @@ from streamproc.stages.ingest.batch_log import NOTE_COUNTS, OUTCOME_COUNTS
 from streamproc.stages.ingest.chunks import unfinished
 from streamproc.stages.ingest.last_seen import PRODUCERS, SOURCE, LastSeen, across_lanes
 from streamproc.stages.ingest.watermarks import WATERMARKS, StoredWatermark
-from streamproc.state.store import Store
+from streamproc.state.store import KeyValueStore
 from streamproc.state.tables import State
 
 
@@ -42,11 +42,11 @@ class SourcesQuery(Query[SourceStatus], frozen=True):
     def wants(self, lane: str) -> bool:
         return is_ingest(lane)
 
-    def answer(self, lane: str, store: Store, config: Config) -> SourceStatus:
+    def answer(self, lane: str, store: KeyValueStore, config: Config) -> SourceStatus:
         return ingest_lane_status(lane, store)
 
 
-def ingest_lane_status(lane: str, store: Store) -> SourceStatus:
+def ingest_lane_status(lane: str, store: KeyValueStore) -> SourceStatus:
     state = State(store)
     watermarks = (watermark for _, watermark in state[WATERMARKS].scan())
     return SourceStatus(

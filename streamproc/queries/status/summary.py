@@ -15,7 +15,7 @@ from streamproc.queries.status.truncated import Truncated, truncate
 from streamproc.queries.status.workers import Workers
 from streamproc.runtime.dead_letters import DEAD_LETTERS
 from streamproc.stages.ingest.last_seen import LastSeen, across_lanes
-from streamproc.state.store import CHECKPOINT_KEY, Store
+from streamproc.state.store import CHECKPOINT_KEY, KeyValueStore
 from streamproc.state.tables import State
 
 
@@ -36,7 +36,7 @@ class StatusQuery(Query[LaneSummary], frozen=True):
     def wants(self, lane: str) -> bool:
         return True
 
-    def answer(self, lane: str, store: Store, config: Config) -> LaneSummary:
+    def answer(self, lane: str, store: KeyValueStore, config: Config) -> LaneSummary:
         summary = LaneSummary(is_replica=store.get(CHECKPOINT_KEY) is not None)
         if is_ingest(lane):
             summary.source = ingest_lane_status(lane, store)

@@ -20,6 +20,8 @@ _IGNORED_TYPES = (
 
 
 class SearchHit(NamedTuple):
+    """An asset that a search of the catalog found."""
+
     type: str
     qualified_name: str
 

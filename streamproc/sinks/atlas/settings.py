@@ -28,6 +28,8 @@ class AtlasLikeSettings(HttpSinkSettings, frozen=True, kw_only=True):
 
 
 class AtlasSettings(AtlasLikeSettings, frozen=True, kw_only=True):
+    """The keys of a `[[sinks]]` entry of type "atlas"."""
+
     username: Text | None = None
     """With `password`, for HTTP basic authentication."""
     password: Secret | None = None
@@ -41,6 +43,8 @@ class AtlasSettings(AtlasLikeSettings, frozen=True, kw_only=True):
 
 
 class PurviewSettings(AtlasLikeSettings, frozen=True, kw_only=True):
+    """The keys of a `[[sinks]]` entry of type "purview"."""
+
     api_path: _ApiPath = "/datamap/api"
     rate: Annotated[float, Meta(gt=0, le=1e9)] = 20
     """Under the 25 of one capacity unit, since an account pays for each hour's peak."""

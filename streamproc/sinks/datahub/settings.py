@@ -34,6 +34,8 @@ class NamespaceRule(Section, frozen=True):
 
 
 class DataHubSettings(HttpSinkSettings, frozen=True, kw_only=True):
+    """The keys of a `[[sinks]]` entry of type "datahub"."""
+
     file: FileName | None = None
     """A JSON file to append the proposals to, in place of `url`."""
     mode: Literal["jobs", "datasets"] = "jobs"

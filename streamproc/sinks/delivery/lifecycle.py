@@ -93,7 +93,7 @@ def error_state_after(error: SinkError | None) -> ErrorState | None:
 
 def record_step(progress: SinkProgress, error: SinkError | None, now_ms: int) -> None:
     """Store how a step of the loop ended."""
-    progress.trouble = error_state_after(error)
+    progress.error_state = error_state_after(error)
     if error is not None:
         progress.error = str(error)
         progress.error_ms = now_ms
@@ -103,8 +103,8 @@ def phase_of(sink: SinkState, backlog: int) -> SinkPhase:
     progress = sink.progress
     if progress.cursor is None:
         return SinkPhase.NOT_STARTED
-    if progress.trouble:
-        return SinkPhase(progress.trouble)
+    if progress.error_state:
+        return SinkPhase(progress.error_state)
     if backlog or progress.sweep or progress.seek_orphans or DeletionLimit(sink).is_counting:
         return SinkPhase.DELIVERING if is_settled(sink.lane) else SinkPhase.WAITING_FOR_GRAPH
     if progress.braked:

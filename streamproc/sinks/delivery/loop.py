@@ -192,7 +192,7 @@ class SinkRunner:
             )
         self._has_logged_braked = progress.braked
         error_state = lifecycle.error_state_after(error)
-        if error_state == progress.trouble and (error is None or str(error) == progress.error):
+        if error_state == progress.error_state and (error is None or str(error) == progress.error):
             return
         if error is None:
             log.info("Sink %s delivers again.", self.name)

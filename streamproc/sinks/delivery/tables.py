@@ -58,7 +58,7 @@ class Sweep(Struct, array_like=True):
 class SinkProgress(Struct, array_like=True):
     """A sink's position, counters and flags.
 
-    `lifecycle` changes `withdrawn`, `seek_orphans` and `trouble`. `DeletionLimit` changes
+    `lifecycle` changes `withdrawn`, `seek_orphans` and `error_state`. `DeletionLimit` changes
     `held_edges`, `held_since_ms`, `braked`, `removals` and `holds_orphans`.
     """
 
@@ -92,7 +92,7 @@ class SinkProgress(Struct, array_like=True):
     """When the catalog last accepted a write."""
     writes: int = 0
     """The number of writes that the catalog has accepted."""
-    trouble: ErrorState | None = None
+    error_state: ErrorState | None = None
     """Set while the loop's last step failed."""
     error: str | None = None
     """The last error's message, which stays after the sink has recovered."""

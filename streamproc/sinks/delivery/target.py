@@ -12,7 +12,7 @@ from streamproc.sinks.catalog import JobLineage, TargetLineage
 from streamproc.sinks.delivery.state import SinkState
 from streamproc.sinks.delivery.tables import RefusedTarget, SentItem
 from streamproc.stages.graph.claim_index import ClaimReader, IndexedClaim
-from streamproc.stages.graph.rebuild import is_held
+from streamproc.stages.graph.rebuild import is_rebuilding
 from streamproc.stages.graph.reresolve import is_re_resolving
 from streamproc.stages.graph.stage import has_work_left
 from streamproc.stages.graph.usage import columns_named
@@ -40,7 +40,7 @@ class TargetState(Struct):
 
 def is_settled(lane: State) -> bool:
     """Whether the graph may be sent. Otherwise claims are missing or moving, as in a rebuild."""
-    return not (is_held(lane) or is_re_resolving(lane) or has_work_left(lane))
+    return not (is_rebuilding(lane) or is_re_resolving(lane) or has_work_left(lane))
 
 
 def target_state_of(sink: SinkState, target: Dataset, *, with_columns: bool) -> TargetState:

@@ -31,6 +31,8 @@ class TargetVerdict(Enum):
 
 
 class FailedWrite(Struct, frozen=True):
+    """A write that the catalog did not take, with its error."""
+
     planned: PlannedWrite | None
     """None if a look-up failed, so that no write could be planned."""
     error: SinkError

@@ -23,6 +23,8 @@ _NAMESPACES = "/api/v1/namespaces"
 
 
 class OpenLineageSettings(HttpSinkSettings, frozen=True, kw_only=True):
+    """The keys of a `[[sinks]]` entry of type "openlineage"."""
+
     endpoint: Annotated[str, Meta(pattern=r"^[\w./~-]+\Z")] = "/api/v1/lineage"
     """The path under `url` that events are posted to."""
 

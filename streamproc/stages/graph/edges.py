@@ -21,7 +21,7 @@ class Removal(Struct, frozen=True, array_like=True):
 
     version: int
     time_ms: int
-    departure: RemovalReason | None = None
+    removal_reason: RemovalReason | None = None
     """None where no claim ended, because a rule or a symlink gave its claims other nodes."""
 
 

@@ -83,7 +83,7 @@ def writes_between(
                 yield tuple(text_parts(row[len(prefix) :])), time_us
 
 
-def shapes_of(state: State, node: Dataset) -> Iterator[str]:
+def partition_keys_of(state: State, node: Dataset) -> Iterator[str]:
     """Each set of partition keys that a node has been written by, as "dt,hour". One seek each."""
     for name_key in name_keys_of(state, node):
         start = name_key

@@ -21,7 +21,7 @@ _REBUILD = Table("rebuild-hold", _Rebuild, on_rebuild="keep")
 """One row, during a rebuild. The rebuild itself must not clear it: it is what pauses the graph."""
 
 
-def hold(state: State, rebuild_id: str, barriers: int) -> None:
+def await_barriers(state: State, rebuild_id: str, barriers: int) -> None:
     """Pause the graph lane's edge changes until that many barriers have come.
 
     With none left to wait for, every target is compared with its claims.
@@ -33,7 +33,7 @@ def hold(state: State, rebuild_id: str, barriers: int) -> None:
         reresolve.start_pass(state)
 
 
-def is_held(state: State) -> bool:
+def is_rebuilding(state: State) -> bool:
     """Whether a rebuild is under way, so that the claims are incomplete and the edges are old."""
     return state[_REBUILD].get(b"") is not None
 
@@ -42,4 +42,4 @@ def count_barrier(state: State, barrier: Barrier) -> None:
     """Count a barrier of the current rebuild. One of an earlier rebuild is ignored."""
     current = state[_REBUILD].get(b"")
     if current and current.rebuild_id == barrier.rebuild_id:
-        hold(state, current.rebuild_id, current.barriers - 1)
+        await_barriers(state, current.rebuild_id, current.barriers - 1)

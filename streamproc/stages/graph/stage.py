@@ -85,7 +85,7 @@ class GraphStage:
         # 4. Compute the edges of dirty targets. This waits while claims are still moving, or an
         # edge would change twice, and during a rebuild, or it would go and then come back.
         moving = reresolve.is_re_resolving(state) or _MOVED_PATHS.is_due(state, _ANY_TIME)
-        rebuilding = rebuild.is_held(state)
+        rebuilding = rebuild.is_rebuilding(state)
         paused = moving or rebuilding
         dirty = deque(claims.dirty)
         if not paused:

@@ -146,7 +146,7 @@ def is_view(state: State, node: Dataset) -> bool:
     return any(name and name.is_view for name in names)
 
 
-def readings_of(state: State, node: Dataset) -> list[ReadRecord]:
+def reads_of(state: State, node: Dataset) -> list[ReadRecord]:
     """One record for each reader of a node, the latest first."""
     merged: dict[Job, ReadRecord] = {}
     for key in name_keys_of(state, node):

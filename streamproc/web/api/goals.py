@@ -21,8 +21,8 @@ from streamproc.goals.responses import GoalStatus, goal_status
 from streamproc.goals.tracks import Track, choose_track, latest_versions, load_tracks
 from streamproc.queries.endpoint import NO_GRAPH, ApiError, Parameters, Text, endpoint
 from streamproc.web.context import AppContext
-from streamproc.web.endpoint import described, read_parameters
-from streamproc.web.graph_lane import at_the_graphs_owner
+from streamproc.web.endpoint import openapi_parameters, read_parameters
+from streamproc.web.graph_lane import graph_writer_or_forward
 from streamproc.web.route import json_response, route
 
 _UNREADABLE = {503: "A track or its evidence cannot be read."}
@@ -139,7 +139,7 @@ async def get_calendar(context: AppContext, parameters: _CalendarParameters) -> 
 _MARK_OPERATION = {
     "operationId": "markGoal",
     "summary": "Overrule the evidence of one witness, which is written with its variables sorted",
-    "parameters": described(_MarkParameters, ""),
+    "parameters": openapi_parameters(_MarkParameters, ""),
     "responses": {"200": {"description": "It is stored."}, "503": {"description": NO_GRAPH[503]}},
 }
 
@@ -148,7 +148,7 @@ _MARK_OPERATION = {
 async def post_goal_mark(context: AppContext, request: Request) -> StreamResponse:
     given = read_parameters(request, _MarkParameters)
     now_us = time.time_ns() // 1000
-    if graph_writer := await at_the_graphs_owner(context, request):
+    if graph_writer := await graph_writer_or_forward(context, request):
         await graph_writer.commit(
             lambda state: set_mark(
                 state, given.track, given.goal, given.witness, given.mark, now_us

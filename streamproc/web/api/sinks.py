@@ -8,7 +8,7 @@ from msgspec import Struct, field
 from streamproc.queries.endpoint import NO_GRAPH, ApiError
 from streamproc.sinks.delivery.lifecycle import SinkCommand
 from streamproc.web.context import AppContext
-from streamproc.web.graph_lane import at_the_graphs_owner
+from streamproc.web.graph_lane import graph_writer_or_forward
 from streamproc.web.route import json_response, route
 
 _COMMANDS = get_args(SinkCommand)
@@ -43,6 +43,6 @@ async def post_sink_command(context: AppContext, request: Request) -> StreamResp
     command = cast(SinkCommand, request.match_info["order"])
     if command not in _COMMANDS or name not in (sink.name for sink in context.config.sinks):
         raise ApiError(404, "this server has no such sink, or there is no such order")
-    if await at_the_graphs_owner(context, request):
+    if await graph_writer_or_forward(context, request):
         await context.sink_manager.runners[name].apply(command)
     return json_response(SinkCommandResponse(name, command))

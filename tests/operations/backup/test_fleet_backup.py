@@ -58,7 +58,7 @@ async def leave_waiting(fleet, *lanes):
                 records = await reader.fetch_toward((await reader.span()).stop)
             assert records
             tables = State(owned.store(lane))
-            outbox = step(records, tables, records[-1].timestamp).outbox
+            outbox = step(records, tables, records[-1].timestamp).output
             await owned.send(lane, tables.changes(), outbox, reader.here())
 
 

@@ -11,12 +11,12 @@ from streamproc.embedded import Runtime, open_database
 from streamproc.model.records import DeadLetter, Record
 from streamproc.operations.dead_letters.directory import DirectoryStore
 from streamproc.operations.dead_letters.store import DeadLetterFilter, NoSuchDeadLetter
-from streamproc.queries.base import MOST_PER_PAGE
+from streamproc.queries.base import MAX_PER_PAGE
 from streamproc.queries.ingest.dead_letters import DeadLetterSummary
 from streamproc.state.rocks import Database
 from tests.support.serving import serving
 
-BROKEN = [Record("t", 0, n, 1, b"k", b"{%d" % n) for n in range(MOST_PER_PAGE + 1)]
+BROKEN = [Record("t", 0, n, 1, b"k", b"{%d" % n) for n in range(MAX_PER_PAGE + 1)]
 """More than one page of a server, and more than one batch of a replay."""
 
 

@@ -9,8 +9,7 @@ from tests.support.catalogs.openlineage_checks import own_graph, run_corpus, sha
 from tests.support.catalogs.rig import Rig
 from tests.support.catalogs.standins import StandIn, require
 from tests.support.commands import json_lines, streamproc
-from tests.support.events import START_S, dataset, run_event
-from tests.support.parsing import endpoint, flink
+from tests.support.events import START_S, dataset, endpoint, flink, run_event
 from tests.support.paths import CAPTURED
 
 NAMES = (

@@ -140,7 +140,7 @@ def test_a_rebuild_is_silent_until_its_barriers_and_then_emits_only_the_differen
         cleared = [key for key in lane.store.rows if not is_kept_by_rebuild(table_of(key))]
         lane.store.commit(dict.fromkeys(cleared))
     state = pipeline.graph.state
-    rebuild.hold(state, "this", len(pipeline.jobs))
+    rebuild.await_barriers(state, "this", len(pipeline.jobs))
     pipeline.graph.store.commit(state.changes())
 
     def barrier(rebuild_id):

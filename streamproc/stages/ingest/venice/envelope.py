@@ -131,7 +131,7 @@ class VeniceEnvelope:
         topic = _Topic(version, VeniceTopic.parse(record.topic), partitioning)
         return self._topics.setdefault(record.topic, topic)
 
-    def _decode(self, record: Incoming, headers: HeaderMap) -> wire.Message:
+    def _decode(self, record: Incoming, headers: HeaderMap) -> wire.VeniceMessage:
         number = wire.envelope_version(record.value)
         if number in wire.KNOWN_VERSIONS:
             return wire.decode_message(record.key, record.value)
@@ -144,7 +144,9 @@ class VeniceEnvelope:
         schema = wire.writer_schema(known) if known else None
         return wire.decode_message(record.key, record.value, schema)
 
-    def _take_control(self, message: wire.Message, record: Incoming, version: Version) -> Outcome:
+    def _take_control(
+        self, message: wire.VeniceMessage, record: Incoming, version: Version
+    ) -> Outcome:
         match message.payload:
             case wire.StartOfPush() as start:
                 self._versions.start_push(version, start, record.offset)
@@ -167,7 +169,7 @@ class VeniceEnvelope:
 
     def _take_data(
         self,
-        message: wire.Message,
+        message: wire.VeniceMessage,
         payload: wire.Put | wire.Delete,
         record: Incoming,
         topic: _Topic,
@@ -233,7 +235,7 @@ class VeniceEnvelope:
 
     def _positions(
         self,
-        message: wire.Message,
+        message: wire.VeniceMessage,
         record: Incoming,
         topic: _Topic,
         write: KeyWrite,

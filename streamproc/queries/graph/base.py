@@ -5,10 +5,8 @@ from typing import ClassVar, TypeVar
 from streamproc.config.settings import Config
 from streamproc.model.lanes import GRAPH_LANE
 from streamproc.queries.base import Query
-from streamproc.queries.graph.lookup import NotFound as NotFound
-from streamproc.queries.graph.lookup import find_node as find_node
 from streamproc.queries.graph.view import GraphView
-from streamproc.state.store import Store
+from streamproc.state.store import KeyValueStore
 
 A = TypeVar("A")
 
@@ -22,7 +20,7 @@ class GraphQuery(Query[A], frozen=True):
     def wants(self, lane: str) -> bool:
         return lane == GRAPH_LANE
 
-    def answer(self, lane: str, store: Store, config: Config) -> A:
+    def answer(self, lane: str, store: KeyValueStore, config: Config) -> A:
         return self.read(self.view_type(store), config)
 
     def read(self, graph: GraphView, config: Config) -> A:
