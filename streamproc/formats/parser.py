@@ -1,7 +1,9 @@
 """Finds an event's format, and turns every way that reading it can fail into a BadRecord."""
 
 import re
+import traceback
 from collections.abc import Set
+from pathlib import PurePath
 
 import msgspec
 from msgspec import msgpack
@@ -53,8 +55,10 @@ class Parser:
             except (BadRecord, msgspec.DecodeError, UnicodeDecodeError, RecursionError):
                 raise
             except Exception as error:
-                # Only its type: its text may quote the event.
-                message = f"the {format.name} format raised {type(error).__name__}"
+                # Only its type and place: its text may quote the event.
+                frame = traceback.extract_tb(error.__traceback__)[-1]
+                place = f"{PurePath(frame.filename).name}:{frame.lineno}"
+                message = f"the {format.name} format raised {type(error).__name__} at {place}"
                 raise BadRecord("parser failed", message) from None
         names = ", ".join(format.name for format in all_formats())
         raise BadRecord("unknown format", f"its top-level keys fit none of: {names}")
@@ -63,7 +67,7 @@ class Parser:
         read = format.reader(self._context)
         if format in BUILT_IN:
             return read
-        return lambda value: _type_checked(read(value))
+        return lambda value: _type_checked(format, read(value))
 
     def _check(self, report: Report) -> None:
         self._context.check_name(report.job_namespace, "the job's namespace")
@@ -73,9 +77,11 @@ class Parser:
             raise BadRecord("invalid event", "its time in microseconds does not fit in 64 bits")
 
 
-def _type_checked(parsed: Parsed) -> Parsed:
+def _type_checked(format: Format, parsed: Parsed) -> Parsed:
     """Check the types of a plug-in's result here, since a wrong one would stop a later stage."""
     try:
         return msgpack.decode(msgpack.encode(parsed), type=Parsed)
     except msgspec.ValidationError as error:
-        raise TypeError from error
+        problem = _QUOTED_VALUE.sub(r"\1\2", str(error))
+        message = f"the {format.name} format returned an invalid result: {problem}"
+        raise BadRecord("parser failed", message) from None

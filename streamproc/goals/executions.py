@@ -29,7 +29,7 @@ class Execution(Struct):
     goal: str
     witness: str
     version: str
-    """Of the track."""
+    """The version of the track that it ran under."""
     attempt: int
     log: str
     """The path of its log."""

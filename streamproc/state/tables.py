@@ -67,6 +67,10 @@ class Table(Generic[V]):
         self.partition_by = partition_by
         self.large = large
         self.decode = msgpack.Decoder(value_type).decode
+        for other in Table.declared:
+            # The jobs stage has its own lanes, and its tables are those with `partition_by`.
+            if other.name == name and bool(other.partition_by) == bool(partition_by):
+                raise ValueError(f'a table named "{name}" is already declared')
         Table.declared.append(self)
 
     def scoped(self, scope: str) -> "Table[V]":

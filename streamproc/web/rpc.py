@@ -17,14 +17,16 @@ MSGPACK = "application/msgpack"
 
 def served_queries() -> list[type[Query[Any]]]:
     """Return the queries that a server runs for whoever has the read token."""
-    return [
-        value
-        for value in declarations()
-        if isinstance(value, type)
-        and issubclass(value, Query)
-        and not _is_generic_base(value)
-        and not value.local_only
-    ]
+    by_name: dict[str, type[Query[Any]]] = {}
+    for value in declarations():
+        is_query = isinstance(value, type) and issubclass(value, Query)
+        query_type: Any = value
+        if is_query and not _is_generic_base(query_type) and not query_type.local_only:
+            first = by_name.setdefault(query_type.__name__, query_type)
+            if first is not query_type:
+                modules = f"{first.__module__} and {query_type.__module__}"
+                raise TypeError(f"{modules} each have a query named {first.__name__}")
+    return list(by_name.values())
 
 
 def _is_generic_base(query_type: Any) -> bool:

@@ -10,6 +10,7 @@ import sys
 import pytest
 
 from streamproc.demo import EXAMPLES
+from tests.support.events import run_event
 from tests.support.paths import CHECKOUT
 from tests.support.serving import serving
 
@@ -42,6 +43,10 @@ def clone(tmp_path, monkeypatch):
     facts = tmp_path / "streamproc" / "model" / "dataset_facts.py"
     union = "AnyDatasetFact = "
     facts.write_text(facts.read_text().replace(union, f"{fact}\n{union}Described | "))
+    stage = tmp_path / "streamproc" / "stages" / "jobs" / "stage.py"
+    call = "runs.flush(); store_failures(state, admitted, now_ms)"
+    imported = "\nfrom streamproc.stages.jobs.failures import store_failures\n"
+    stage.write_text(stage.read_text().replace("runs.flush()", call) + imported)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     return tmp_path
@@ -66,3 +71,17 @@ def test_the_query_is_a_command_and_an_endpoint(clone):
 
 def test_the_graph_stage_finds_the_fact_handler(clone):
     assert python("-c", DESCRIBE_TWICE) == "newer\n"
+
+
+def test_the_table_is_written_by_its_stage_and_listed(clone):
+    failed = run_event(["db.a"], ["db.b"], job="nightly") | {"eventType": "FAIL"}
+    with serving(clone) as server:
+        server.request("POST", "/api/v1/lineage", json.dumps(failed))
+        *_, answer = server.request("GET", "/api/v1/failures")
+    assert json.loads(answer)["failures"] == [["nightly", failed["run"]["runId"]]]
+
+
+def test_the_new_files_pass_the_linter(clone):
+    shutil.copy(CHECKOUT / "pyproject.toml", clone)
+    files = re.findall(r"(?m)^# (streamproc/\S+)$", PAGE)
+    assert python("-m", "ruff", "check", *files) == "All checks passed!\n"

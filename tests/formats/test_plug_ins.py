@@ -48,11 +48,15 @@ def test_an_installed_format_is_used(install):
 
 @pytest.mark.parametrize(
     ("expression", "error"),
-    [("int(value)", "ValueError"), ("None", "TypeError"), ("Parsed((1,))", "TypeError")],
+    [
+        ("int(value)", r"raised ValueError at copy_format\.py:\d+"),
+        ("None", "returned an invalid result: Expected `object`, got `(None|null)`"),
+        ("Parsed((1,))", r"returned an invalid result: .* at `\$\.reports\[0\]`"),
+    ],
 )
 def test_a_faulty_plug_in_gives_a_bad_record(install, expression, error):
     install(with_reader(expression))
-    assert rejection(EVENT) == f"parser failed: the copy format raised {error}"
+    assert re.fullmatch(f"parser failed: the copy format {error}", rejection(EVENT))
 
 
 def test_a_value_that_msgspec_quotes_is_left_out_of_the_error(install):

@@ -3,7 +3,10 @@
 import subprocess
 import sys
 
+import pytest
+
 from streamproc.operations.tables import declared_tables, is_kept_by_rebuild
+from streamproc.state.tables import Table
 
 IMPORT_EVERYTHING = """
 import importlib, pkgutil, streamproc
@@ -43,3 +46,9 @@ def test_tables_of_one_name_agree_on_what_a_rebuild_does():
 def test_a_rebuild_keeps_what_consumers_were_told_and_clears_what_input_brings_back():
     assert all(map(is_kept_by_rebuild, ["edge", "change", "sink-sent", "goal-mark", "skip"]))
     assert not any(map(is_kept_by_rebuild, ["claim", "run", "watermark", "slot-by-time/a"]))
+
+
+def test_a_name_that_is_taken_is_refused():
+    declared_tables()
+    with pytest.raises(ValueError, match='"run" is already declared'):
+        Table("run", int, on_rebuild="clear", partition_by="claimant")

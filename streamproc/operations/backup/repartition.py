@@ -32,9 +32,9 @@ def repartition(
         _, prefix, own_key = key.partition(text_key(table))
         partition_by = partitioning.get(declared_name(table))
         if partition_by == "claimant":
-            yield _lane_of(own_key, lanes), key, value
+            yield _lane_of(table, own_key, lanes), key, value
         elif partition_by == "time and claimant":
-            lane = _lane_of(own_key[_TIME_BYTES:], lanes)
+            lane = _lane_of(table, own_key[_TIME_BYTES:], lanes)
             heads[lane, prefix] = min(own_key, heads.get((lane, prefix), own_key))
             yield lane, key, value
         elif partition_by == "copy":
@@ -48,7 +48,9 @@ def repartition(
         yield lane, _HEADS + queue, msgpack.encode(head)
 
 
-def _lane_of(key: bytes, lanes: int) -> int:
+def _lane_of(table: str, key: bytes, lanes: int) -> int:
     """Find the lane of a key that begins with a claimant, which is three NUL-ended texts."""
-    rest = key.split(b"\0", _CLAIMANT_PARTS)[_CLAIMANT_PARTS]
+    *claimant, rest = key.split(b"\0", _CLAIMANT_PARTS)
+    if len(claimant) < _CLAIMANT_PARTS:
+        raise StateError(f'a key of the jobs table "{table}" does not begin with a claimant')
     return jobs_partition(key[: len(key) - len(rest)], lanes)

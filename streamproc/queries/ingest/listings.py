@@ -2,71 +2,30 @@
 
 from collections.abc import Iterator
 from heapq import nsmallest
-from itertools import islice
 from operator import itemgetter
-from typing import TypeVar
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from streamproc.config.settings import Config
 from streamproc.model.digests import digest_of
-from streamproc.model.lanes import is_ingest, partition_of, source_id_of
+from streamproc.model.lanes import partition_of, source_id_of
 from streamproc.model.records import Origin
 from streamproc.model.times import wall_clock_ms
-from streamproc.queries.base import MAX_PER_PAGE, Query
+from streamproc.queries.base import MAX_PER_PAGE
 from streamproc.queries.endpoint import Deployment, Paged, endpoint
 from streamproc.queries.ingest.responses import UpstreamJson
-from streamproc.queries.responses import PagedResponse, PagingFields, paging
+from streamproc.queries.listing import ListingQuery, read_page
+from streamproc.queries.responses import PagedResponse
 from streamproc.runtime.dead_letters import origin_key
 from streamproc.stages.ingest.chunks import UNKNOWN_COUNT, unfinished
 from streamproc.stages.ingest.watermarks import WATERMARKS, StoredWatermark
-from streamproc.state.store import KeyValueStore
 from streamproc.state.tables import State
-
-R = TypeVar("R")
-
-
-class ListingQuery(Query[list[tuple[bytes, R]]], frozen=True):
-    """The base of a query for one page of rows from all ingest lanes, ordered by lane and key.
-
-    The page starts at the key `start` of `lane`. Each lane returns one row more than `limit`, if
-    it has it, so that the caller knows where the following page starts.
-    """
-
-    lane: str = ""
-    start: bytes = b""
-    limit: int = MAX_PER_PAGE
-
-    def wants(self, lane: str) -> bool:
-        return is_ingest(lane) and lane >= self.lane
-
-    def answer(self, lane: str, store: KeyValueStore, config: Config) -> list[tuple[bytes, R]]:
-        rows = self.rows(State(store), self.start if lane == self.lane else b"")
-        limit = max(0, min(self.limit, MAX_PER_PAGE))
-        return list(islice(rows, limit + 1))
-
-    def rows(self, state: State, start: bytes) -> Iterator[tuple[bytes, R]]:
-        """One lane's rows with their keys, in key order from `start` on."""
-        raise NotImplementedError
-
-
-async def _read_page(
-    deployment: Deployment, query_type: type[ListingQuery[R]], parameters: Paged
-) -> tuple[list[tuple[str, R]], PagingFields]:
-    """Return the rows of the requested page, each after its lane, and the paging fields."""
-    limit = parameters.limit
-    first_lane, start = parameters.start(tuple[str, bytes], ("", b""))
-    answers = await deployment.ask(query_type(first_lane, start, limit))
-    rows = [
-        (lane, key, row) for lane in sorted(answers.by_lane) for key, row in answers.by_lane[lane]
-    ]
-    next_start = rows[limit][:2] if len(rows) > limit else None
-    return [(lane, row) for lane, _, row in rows[:limit]], paging(next_start, answers.unavailable)
 
 
 class WatermarksQuery(ListingQuery[StoredWatermark], frozen=True):
     """A page of the watermarks of all sources."""
+
+    stage = "ingest"
 
     def rows(self, state: State, start: bytes) -> Iterator[tuple[bytes, StoredWatermark]]:
         for key, watermark in state[WATERMARKS].scan(start=start):
@@ -113,7 +72,7 @@ class WatermarksResponse(PagedResponse):
 
 @endpoint("watermarks", "A watermark for each view partition and upstream partition")
 async def get_watermarks(deployment: Deployment, parameters: Paged) -> WatermarksResponse:
-    rows, page = await _read_page(deployment, WatermarksQuery, parameters)
+    rows, page = await read_page(deployment, WatermarksQuery, parameters)
     return WatermarksResponse([WatermarkJson.of(lane, row) for lane, row in rows], **page)
 
 
@@ -134,6 +93,8 @@ class ChunksQuery(ListingQuery[UnfinishedSummary], frozen=True):
     Their stored keys may contain a record's key, which a cursor must not reveal. So they are
     keyed and ordered here by where they were read.
     """
+
+    stage = "ingest"
 
     def rows(self, state: State, start: bytes) -> Iterator[tuple[bytes, UnfinishedSummary]]:
         keyed = (
@@ -185,5 +146,5 @@ class ChunksResponse(PagedResponse):
 
 @endpoint("chunks", "The records that still wait for pieces")
 async def get_chunks(deployment: Deployment, parameters: Paged) -> ChunksResponse:
-    rows, page = await _read_page(deployment, ChunksQuery, parameters)
+    rows, page = await read_page(deployment, ChunksQuery, parameters)
     return ChunksResponse([UnfinishedJson.of(lane, row) for lane, row in rows], **page)
