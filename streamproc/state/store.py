@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import Protocol
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 """Of everything that we store or send to ourselves. Raise it only together with a migration.
 
-Format 2 only adds tables, fields and kinds of message, so format 1 is read as it is.
+Each format has added tables, fields and kinds of message, so the older ones are read as they are.
 """
 
 CHECKPOINT_KEY = b"\0checkpoint"
