@@ -12,6 +12,7 @@ from typing import Any
 from streamproc.aio import in_daemon_thread
 from streamproc.goals.definitions import Satisfier
 from streamproc.goals.partitions import GoalNode, GoalPartitions, witness_text
+from streamproc.state.private import private_opener
 
 _GRACE_SECONDS = 5
 
@@ -38,7 +39,7 @@ async def run_satisfier(
 async def _run_command(arguments: list[str], node: GoalNode, log: Path) -> None:
     variables = {f"STREAMPROC_VAR_{name.upper()}": value for name, value in node.witness}
     variables |= {"STREAMPROC_GOAL": node.goal, "STREAMPROC_WITNESS": witness_text(node.witness)}
-    with log.open("wb") as file:
+    with open(log, "wb", opener=private_opener) as file:
         try:
             process = await asyncio.create_subprocess_exec(
                 *arguments,
@@ -65,7 +66,7 @@ async def _call(target: Any, node: GoalNode, log: Path) -> None:
     instances: list[Any] = []
 
     def call() -> None:
-        with log.open("w") as file:
+        with open(log, "w", opener=private_opener) as file:
             try:
                 function = resolve_name(target) if isinstance(target, str) else target
                 if isinstance(function, type):

@@ -29,7 +29,9 @@ from streamproc.kafka.errors import KafkaFailure
 from streamproc.model.lanes import GRAPH_LANE, ingest_lane
 from streamproc.queries.status.workers import LaneReport, lane_reports
 from streamproc.runtime.gc_tuning import collect_on_a_timer
+from streamproc.state.repair import set_aside
 from streamproc.state.rocks import Database
+from streamproc.state.store import StateDamaged
 from streamproc.web.context import AppContext
 from streamproc.web.routes import errors_as_json, handlers
 
@@ -41,6 +43,23 @@ _POLL_SECONDS = 2  # between two tries to reach the broker, or two checks of the
 def run_worker(config: Config, state: Path, port: int, *, has_config_file: bool) -> None:
     """Run until SIGTERM or SIGINT. Raise any error that acquiring a lane again cannot fix."""
     _raise_open_file_limit()
+    try:
+        _run_on_state(config, state, port, has_config_file)
+    except StateDamaged as damage:
+        # Only once in a process, so that a failing disk is not filled with copies.
+        log.error(
+            "The state in %s is damaged: %s. Its files are kept in %s, which you may delete. The "
+            "lanes are restored from their changelogs.",
+            state,
+            damage.cause,
+            set_aside(state),
+        )
+    else:
+        return
+    _run_on_state(config, state, port, has_config_file)
+
+
+def _run_on_state(config: Config, state: Path, port: int, has_config_file: bool) -> None:
     url = (config.worker.advertised_url or f"http://{LOOPBACK}:{port}").rstrip("/")
     with Database(state, memory_mb=config.worker.memory_mb) as database:
         refuse_embedded_state(database)
@@ -80,6 +99,7 @@ async def _run(worker: WorkerContext, port: int) -> None:
     coroutines = [
         _run_app(app, config, port),
         collect_on_a_timer(),
+        _watch_for_damage(worker.database),
         _with_admin(config, partial(_keep_refreshing_sources, topics)),
         write_intake(config, topics.partitions[config.intake.topic], context.intake),
     ]
@@ -111,6 +131,13 @@ async def _run_app(app: App, config: Config, port: int) -> None:
     await app.wait_until_stopped()
     if app.crash_reason:
         raise app.crash_reason
+
+
+async def _watch_for_damage(database: Database) -> None:
+    """Fail once a query has found damage, which no lane may ever read by itself."""
+    while True:
+        await asyncio.sleep(_POLL_SECONDS)
+        database.require_intact()
 
 
 async def _keep_refreshing_sources(topics: Topics, admin: Admin) -> None:

@@ -2,7 +2,9 @@
 
 import errno
 import os
-from collections.abc import Iterator, Mapping
+import stat
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from threading import Lock
 from types import TracebackType
@@ -17,23 +19,31 @@ from rocksdict import (
     DBCompressionType,
     Options,
     Rdict,
+    RdictIter,
     ReadOptions,
     WriteBatch,
     WriteOptions,
 )
 
+from streamproc.state.integrity import DamagedFile, LastWriteFile, check_files, holds_database
 from streamproc.state.keys import after_prefix, text_key, text_parts
+from streamproc.state.private import make_private_folder
 from streamproc.state.store import (
     CHECKPOINT_KEY,
     FORMAT_VERSION,
     KeyValueStore,
     NoState,
+    StateDamaged,
     StateError,
     StateInUse,
 )
 
 _FORMAT_KEY = b"\0format"  # sorts before every lane
-_DATABASE_FOLDER = "rocksdb"
+DATABASE_FOLDER = "rocksdb"
+_OWN_NAMES = (DATABASE_FOLDER, "goal-runs")  # how the entries of a state directory begin
+_OPEN_ATTEMPTS = 20
+
+_ToError = Callable[[Exception], StateError]
 
 Changes = Mapping[bytes, bytes | None]
 """Changed rows of one lane, by key. None deletes the row."""
@@ -42,13 +52,17 @@ Changes = Mapping[bytes, bytes | None]
 class RocksLaneStore:
     """One lane's committed rows in the database, as a `KeyValueStore`."""
 
-    def __init__(self, db: Rdict, name: str) -> None:
+    def __init__(self, db: Rdict, name: str, to_error: _ToError) -> None:
         self.name = name
         self.prefix = text_key(name)
         self._db = db
+        self._to_error = to_error
 
     def get(self, key: bytes) -> bytes | None:
-        return cast(bytes | None, self._db.get(self.prefix + key))
+        try:
+            return cast(bytes | None, self._db.get(self.prefix + key))
+        except Exception as error:
+            raise self._to_error(error) from None
 
     def scan(
         self, start: bytes, stop: bytes, reverse: bool = False
@@ -67,7 +81,7 @@ class RocksLaneStore:
         while rows.valid() and low <= (key := rows.key()) < high:
             yield key[prefix_length:], rows.value()
             step()
-        rows.status()  # a read error must not look like the end of the range
+        _raise_if_failed(rows, self._to_error)
 
 
 def _within(low: bytes, high: bytes) -> ReadOptions:
@@ -84,8 +98,9 @@ class Snapshot:
     snapshots do see them.
     """
 
-    def __init__(self, db: Rdict) -> None:
+    def __init__(self, db: Rdict, to_error: _ToError) -> None:
         self.rows = db.iter()
+        self.to_error = to_error
 
     def lane(self, name: str) -> KeyValueStore:
         return _SnapshotLane(self, text_key(name))
@@ -116,8 +131,9 @@ class _SnapshotLane:
             yield key[len(self._prefix) :], rows.value()
             if not rows.valid() or rows.key() != key:  # another read has moved it meanwhile
                 seek(key)
-            step()
-        rows.status()
+            if rows.valid():
+                step()
+        _raise_if_failed(rows, self._snapshot.to_error)
 
 
 class Database:
@@ -132,26 +148,37 @@ class Database:
         self._snapshots: WeakSet[Snapshot] = WeakSet()
         self.write_lock = Lock()
         """The write lock. Where two threads write, each takes it from first read to commit."""
-        path = folder / _DATABASE_FOLDER
-        if read_only and not path.is_dir():
-            raise NoState(f"{folder} holds no state; make it with: streamproc run --state")
-        access = AccessType.read_only(False) if read_only else AccessType.read_write()
-        options = _options(memory_mb)
-        try:
-            # Unless its column family is named, a database that exists gets a cache of 8 MB.
-            self._db = Rdict(str(path), options, {"default": options}, access)
-        except Exception as error:  # rocksdict raises nothing more specific
-            if "lock" in str(error).lower().replace("block", ""):
-                raise StateInUse(f"{folder} is in use by another streamproc process") from None
-            raise StateError(_failure("open", folder, error)) from None
+        self._path = folder / DATABASE_FOLDER
         self._read_only = read_only
-        self._check_format()
+        self._damage: str | None = None
+        self._last_write: LastWriteFile | None = None
+        # A writer begins as a reader, since opening to write changes files even when it fails.
+        reader = self._open_checked(memory_mb)
+        if read_only:
+            if reader is None:
+                raise NoState(f"{folder} holds no state; make it with: streamproc run --state")
+            self._db = reader
+        else:
+            del reader
+            _make_folders(folder)
+            self._db = self._open(AccessType.read_write(), memory_mb)
+        try:
+            self._check_format()
+        except BaseException:
+            with suppress(StateError):
+                self.close()
+            raise
+
+    def require_intact(self) -> None:
+        """Raise `StateDamaged` if any read has found damage, on whichever thread."""
+        if self._damage:
+            raise StateDamaged(self.folder, self._damage)
 
     def lane(self, name: str) -> RocksLaneStore:
-        return RocksLaneStore(self._db, name)
+        return RocksLaneStore(self._db, name, self._read_error)
 
     def snapshot(self) -> Snapshot:
-        snapshot = Snapshot(self._db)
+        snapshot = Snapshot(self._db, self._read_error)
         self._snapshots.add(snapshot)
         return snapshot
 
@@ -164,6 +191,7 @@ class Database:
             prefix = rows.key().partition(b"\0")[0] + b"\0"
             names += text_parts(prefix)
             rows.seek(after_prefix(prefix))
+        _raise_if_failed(rows, self._read_error)
         return names
 
     def is_replica(self) -> bool:
@@ -181,6 +209,9 @@ class Database:
                 else:
                     batch.put(prefix + key, value)
         self._write(batch, sync=sync)
+        with suppress(OSError):  # the write has happened, whether or not it can be noted
+            self._last_write = self._last_write or LastWriteFile(self._path)
+            self._last_write.note(self._db.latest_sequence_number())
 
     def wipe(self, lane: str) -> None:
         """Delete every row of a lane."""
@@ -192,11 +223,13 @@ class Database:
         for snapshot in list(self._snapshots):  # one that a traceback refers to would keep the lock
             del snapshot.rows
         self._snapshots.clear()
+        if self._last_write:
+            self._last_write.close()
         try:
             self._db.close()
         except Exception as error:
             if not self._read_only:  # closing flushes, which a reader is refused
-                raise StateError(_failure("close", self.folder, error)) from None
+                raise self._error("close", error) from None
 
     def __enter__(self) -> Self:
         return self
@@ -213,27 +246,103 @@ class Database:
             if error is None:  # after a failed write, closing fails too, and says less
                 raise
 
+    def _open_checked(self, memory_mb: int) -> Rdict | None:
+        """Check the files, and open them to read. None if there is no database yet.
+
+        Another process that writes replaces files now and then. If it did so meanwhile, damage
+        may be only apparent, and RocksDB may have missed a log, so this begins again.
+        """
+        for _ in range(_OPEN_ATTEMPTS):
+            before = _file_names(self._path)
+            try:
+                if not holds_database(self._path):
+                    return None
+                check_files(self._path)
+                reader = self._open(AccessType.read_only(False), memory_mb)
+                if not any(name.endswith(".log") for name in before - _file_names(self._path)):
+                    return reader
+            except (DamagedFile, StateDamaged, FileNotFoundError) as error:
+                if _file_names(self._path) == before:
+                    raise StateDamaged(self.folder, self._damage or str(error)) from None
+                self._damage = None
+        raise StateInUse(f"{self.folder} is being changed too fast to open; try again")
+
+    def _open(self, access: AccessType, memory_mb: int) -> Rdict:
+        options = rocksdb_options(memory_mb)
+        try:
+            # Unless its column family is named, a database that exists gets a cache of 8 MB.
+            return Rdict(str(self._path), options, {"default": options}, access)
+        except Exception as error:  # rocksdict raises nothing more specific
+            if str(error).startswith(("IO error: While lock", "IO error: lock")):
+                raise StateInUse(f"{self.folder} is in use by another streamproc process") from None
+            raise self._error("open", error) from None
+
+    def _read_error(self, error: Exception) -> StateError:
+        return self._error("read", error)
+
+    def _error(self, verb: str, error: Exception) -> StateError:
+        if is_damage(error):
+            self._damage = str(error).strip()
+            return StateDamaged(self.folder, self._damage)
+        return StateError(_failure(verb, self.folder, error))
+
     def _write(self, batch: WriteBatch, *, sync: bool) -> None:
+        self.require_intact()
         options = WriteOptions()
         options.sync = sync
         try:
             self._db.write(batch, options)
         except Exception as error:
-            raise StateError(_failure("write", self.folder, error)) from None
+            raise self._error("write", error) from None
 
     def _check_format(self) -> None:
         """Refuse state of a newer format, and mark older state with this one before writing."""
-        stored = self._db.get(_FORMAT_KEY)
+        try:
+            stored = self._db.get(_FORMAT_KEY)
+        except Exception as error:
+            raise self._read_error(error) from None
         if int(stored or 0) < FORMAT_VERSION and not self._read_only:
             batch = WriteBatch(raw_mode=True)
             batch.put(_FORMAT_KEY, b"%d" % FORMAT_VERSION)
             self._write(batch, sync=False)
         elif stored is not None and int(stored) > FORMAT_VERSION:
-            self.close()
             raise StateError(
                 f"{self.folder} holds state of format {int(stored)}, and this release reads up "
                 f"to format {FORMAT_VERSION}; upgrade streamproc"
             )
+
+
+def _make_folders(folder: Path) -> None:
+    """Make the database private, and its state directory too unless that has other uses."""
+    is_shared = folder.is_dir() and (
+        folder.stat().st_mode & stat.S_ISVTX
+        or any(not entry.name.startswith(_OWN_NAMES) for entry in folder.iterdir())
+    )
+    try:
+        if not is_shared:
+            make_private_folder(folder)
+        make_private_folder(folder / DATABASE_FOLDER)
+    except OSError as error:
+        raise StateError(_failure("open", folder, error)) from None
+
+
+def _file_names(path: Path) -> set[str]:
+    return set(os.listdir(path)) if path.is_dir() else set()
+
+
+def is_damage(error: Exception) -> bool:
+    """Whether an error of RocksDB says that a file is damaged or missing."""
+    text = str(error)
+    signs = (os.strerror(errno.ENOENT), os.strerror(errno.EIO))
+    return text.startswith(("Corruption", "Not implemented")) or any(s in text for s in signs)
+
+
+def _raise_if_failed(rows: RdictIter, to_error: _ToError) -> None:
+    """A read error must not look like the end of the range."""
+    try:
+        rows.status()
+    except Exception as error:
+        raise to_error(error) from None
 
 
 def _failure(verb: str, folder: Path, error: Exception) -> str:
@@ -246,7 +355,7 @@ def _failure(verb: str, folder: Path, error: Exception) -> str:
     return f"{message}: {error}"
 
 
-def _options(memory_mb: int) -> Options:
+def rocksdb_options(memory_mb: int) -> Options:
     """Half of the memory caches blocks, and half takes writes."""
     memory = memory_mb * 1024 * 1024
     blocks = BlockBasedOptions()

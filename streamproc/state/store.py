@@ -1,6 +1,8 @@
 """What the stages need of a database, and the errors that it can give."""
 
 from collections.abc import Iterator
+from pathlib import Path
+from shlex import quote
 from typing import Protocol
 
 FORMAT_VERSION = 3
@@ -23,6 +25,19 @@ class NoState(StateError):
 
 class StateInUse(StateError):
     """Another process is writing the state."""
+
+
+class StateDamaged(StateError):
+    """A file of the state is missing, or differs from what was written."""
+
+    def __init__(self, folder: Path, cause: str) -> None:
+        super().__init__(
+            f"the state in {folder} is damaged: {cause}. Nothing was deleted. Restore a backup "
+            "with `streamproc state import BACKUP --state NEW_FOLDER`, or see what can be saved "
+            f"with `streamproc state repair --state {quote(str(folder))}`. A worker needs "
+            "neither: start it, and it restores its state from the changelogs"
+        )
+        self.cause = cause
 
 
 class KeyValueStore(Protocol):

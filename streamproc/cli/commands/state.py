@@ -1,4 +1,4 @@
-"""`streamproc state`, which exports and imports backups."""
+"""`streamproc state`, which exports and imports backups, and repairs a damaged folder."""
 
 import asyncio
 from collections.abc import Iterator
@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 
 from streamproc.cli.options import Group, config_option, state_option, yes_option
+from streamproc.cli.output.exits import UNKNOWN
 from streamproc.cli.output.text import counted, printable
 from streamproc.config.settings import Config
 from streamproc.model.lanes import DEAD_LETTER_LANE
@@ -15,6 +16,7 @@ from streamproc.operations.backup.export import export_state
 from streamproc.operations.backup.import_ import import_state
 from streamproc.operations.backup.import_plan import EdgePolicy, ImportPlan
 from streamproc.state.offsets import LanePosition
+from streamproc.state.repair import repair
 
 _EDGE_STEPS = {
     EdgePolicy.KEEP: "Keep the published edges and their versions. The next start publishes the "
@@ -27,9 +29,9 @@ _EDGE_STEPS = {
 
 @click.group(cls=Group)
 def state() -> None:
-    """Back up or restore every table, with its position.
+    """Back up or restore every table, or repair a damaged folder.
 
-    Both commands work on the folder of --state, or else on the fleet of --config.
+    Export and import work on the folder of --state, or else on the fleet of --config.
     """
 
 
@@ -72,6 +74,39 @@ def import_(file: Path, config: Config, state: Path | None, yes: bool) -> None:
 
     asyncio.run(import_state(config, state, file, show, apply=yes))
     _print("Imported." if yes else "Nothing was changed. To do this, add --yes.")
+
+
+@state.command("repair")
+@yes_option
+@state_option(required=True)
+def repair_(state: Path, yes: bool) -> None:
+    """Check a folder, and save what is readable if it is damaged.
+
+    It prints what is lost, and changes nothing without --yes. The damaged files are kept in the
+    folder. It exits with 3 if anything is lost.
+    """
+    done = repair(state, apply=yes)
+    if done is None:
+        _print(f"The state in {state} is intact. Nothing was changed.")
+        return
+    _print(f"The state in {state} is damaged: {done.damage}.")
+    _print(f"{counted(done.rows, 'row')} can be saved.")
+    lost = [*done.losses, *done.holes]
+    _print("Lost:" if lost else "Nothing is lost.")
+    for loss in lost:
+        _print(f"  {loss}")
+    if done.holes:
+        _print("The tables may now disagree, and answers be wrong. Prefer a backup. Without one,")
+        _print("use `streamproc rewind --rebuild` after the repair, and give all the input again.")
+    elif done.losses:
+        _print("After the repair, give the latest files and HTTP events again.")
+        _print("Kafka is read again from the positions that were saved.")
+    if done.kept_in:
+        _print(f"Repaired. The damaged files are kept in {done.kept_in}.")
+    else:
+        _print("Nothing was changed. To do this, add --yes.")
+    if lost:
+        click.get_current_context().exit(UNKNOWN)
 
 
 def _steps(plan: ImportPlan) -> Iterator[str]:

@@ -13,6 +13,7 @@ from typing import BinaryIO, Self
 import click
 
 from streamproc.cli.output.exits import WRONG_USAGE, CommandError
+from streamproc.state.private import private_opener
 
 STDIN = Path("-")
 
@@ -43,13 +44,13 @@ def _write_lines(file: BinaryIO, lines: Iterable[bytes], name: str) -> None:
 
 
 class DumpFile:
-    """An output file of records, one to a line. Each write is on the disk when it returns."""
+    """An output file of records, one to a line, for its owner only. Each write is synced."""
 
     def __init__(self, path: Path, *, append: bool) -> None:
         self.path = path
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            self._file = path.open("ab" if append else "wb")
+            self._file = open(path, "ab" if append else "wb", opener=private_opener)  # noqa: SIM115
         except OSError as error:
             raise CommandError(f"cannot write {path}: {error.strerror}", WRONG_USAGE) from None
         if path.is_file() and self._file.tell() and not _ends_with_newline(path):
