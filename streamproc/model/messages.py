@@ -22,6 +22,8 @@ class Admitted(Struct, frozen=True, array_like=True, tag=1):
     origin: Origin
     source: str
     """The id of the configured source that it was read from."""
+    sent_ms: int | None = None
+    """The timestamp of its Kafka record."""
 
 
 class Replaced(Struct, frozen=True, array_like=True, tag=2):
@@ -57,7 +59,7 @@ class RunInfo(Struct, frozen=True, array_like=True):
     """Of a claimant's claims on one target, the greatest rank wins. See `stages.jobs.ranking`."""
     run_id: str
     time_us: int | None
-    """The time of the run's latest event."""
+    """The time of the run's latest event, or of its arrival if earlier. None if implausible."""
     origin: Origin
     """Where that event was read."""
     source: str

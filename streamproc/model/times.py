@@ -5,16 +5,25 @@ import time
 from contextlib import suppress
 from datetime import UTC, datetime
 
+_EARLIEST_PLAUSIBLE_MS = 1_104_537_600_000  # the start of 2005
+_LAST_SECOND = 253_402_300_799  # the end of 9999
+
 
 def wall_clock_ms() -> int:
     return time.time_ns() // 1_000_000
 
 
+def is_plausible(ms: int) -> bool:
+    """Whether an event can have this time. An earlier one is a placeholder, or in another unit."""
+    return ms >= _EARLIEST_PLAUSIBLE_MS
+
+
 def format_time(ms: int | None) -> str | None:
-    """ISO 8601 in UTC, to the second."""
+    """ISO 8601 in UTC, to the second. A time outside 1970 to 9999 is shown as the nearer end."""
     if ms is None:
         return None
-    return datetime.fromtimestamp(ms // 1000, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    seconds = min(max(ms // 1000, 0), _LAST_SECOND)
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def parse_time(text: str, now_ms: int) -> int:

@@ -11,6 +11,7 @@ from streamproc.formats.parser import Parser
 from streamproc.model.messages import JobsMessage
 from streamproc.model.records import NO_LINEAGE, BadRecord, Headers, Incoming, Record
 from streamproc.model.reports import Parsed, Report
+from streamproc.model.times import is_plausible
 from streamproc.stages.contract import Output
 from streamproc.stages.ingest.outcomes import PROCESSED_OUTCOME, Outcome, Reason
 
@@ -31,6 +32,7 @@ class Payloads:
         self._limits = config.limits
         self._job_rewrites = config.jobs.rewrites
         self._now_ms = now_ms
+        self._expire_after = source.expire_after or config.expire_after
         self._parser = _shared_parser((source.hive or config.hive).namespace, config.limits)
 
     def check_size(self, value: bytes | None) -> None:
@@ -56,6 +58,10 @@ class Payloads:
         """Parse a lineage event, check its time, and apply the rewrites of job names."""
         parsed = self._parser.parse(value)
         refuse_future(parsed, self._limits, self._now_ms)
+        if self._expire_after and parsed.reports and not parsed.no_lineage:
+            until_ms = self._now_ms - self._expire_after.ms
+            if all(_ended_by(report, until_ms) for report in parsed.reports):
+                parsed = replace(parsed, no_lineage="older than expire_after")
         if self._job_rewrites:
             return replace(parsed, reports=tuple(map(self._with_job_rewritten, parsed.reports)))
         return parsed
@@ -72,8 +78,13 @@ class Payloads:
         return PROCESSED_OUTCOME
 
 
+def _ended_by(report: Report, until_ms: int) -> bool:
+    time_ms = (report.time_us or 0) // 1000
+    return report.phase in ("complete", "whole") and is_plausible(time_ms) and time_ms <= until_ms
+
+
 def refuse_future(parsed: Parsed, limits: Limits, now_ms: int) -> None:
-    """Reject an event from the future, which would outrank every real run until that time came."""
+    """Reject an event from further in the future than a time zone can explain."""
     ahead = limits.time_ahead
     for report in parsed.reports:
         if report.time_us is not None and report.time_us > (now_ms + ahead.ms) * 1000:

@@ -6,17 +6,22 @@ from collections.abc import Callable, Iterable, Iterator
 from cachetools import LRUCache
 from msgspec.structs import replace
 
+from streamproc.config.settings import Limits
 from streamproc.model.claims import Claim, ClaimedInput, Target
 from streamproc.model.datasets import Dataset, Job, Link, Ref, outermost
-from streamproc.model.reports import Facts, Input, Lineage, Mention, Mount, Symlink
+from streamproc.model.reports import Facts, Input, Mention, Mount, Symlink
 from streamproc.naming.local_names import scoped
 from streamproc.naming.mounts import mounted
+from streamproc.stages.jobs.run_limits import RunSize
 
 Claims = dict[Target, Claim]
 """All the claims of one run."""
 
 FactsKey = tuple[str, str, tuple[bytes, ...]]
 """A job's namespace and name, and the digests of a run's facts. A rerun has an equal one."""
+
+_Feed = tuple[list[ClaimedInput], list[Dataset]]
+"""Inputs, and the targets that each have all of them."""
 
 _CACHED_LINKS = 100_000
 
@@ -52,20 +57,23 @@ def _merge_mentions(old: Mention, new: Mention) -> Mention:
     )
 
 
-def claims_of(job_namespace: str, job_name: str, facts: Facts) -> Claims:
-    """A claim for each target with lineage, and a note for each other write or drop."""
+def claims_of(job_namespace: str, job_name: str, facts: Facts, limits: Limits) -> Claims:
+    """A claim for each target with lineage, and a note for each other write or drop.
+
+    Raises `BadRecord` if they would be over a limit.
+    """
     job = Job(job_namespace, job_name, facts.engine)
     names = RunNames(job, facts)
     mentions = {mention.dataset: mention for mention in facts.mentions}
-    inputs_by_target = {
-        lineage.target: [
-            ClaimedInput(names.ref(each.source), each.links) for each in lineage.inputs
-        ]
-        for lineage in facts.declared or _infer(facts, names)
-    }
+    size = RunSize(limits)
+    inputs_by_target: dict[Dataset, list[ClaimedInput]] = defaultdict(list)
+    for inputs, targets in _declared(facts, names) or _infer(facts, names):
+        size.add(inputs, len(targets))
+        for target in targets:
+            inputs_by_target[target] += inputs
     for mention in facts.mentions:
         if old_name := _old_name(mention, names):
-            inputs_by_target.setdefault(mention.dataset, []).append(old_name)
+            inputs_by_target[mention.dataset].append(old_name)
 
     claims: Claims = {}
     for target, inputs in inputs_by_target.items():
@@ -95,15 +103,16 @@ def _unexplained(schema: tuple[str, ...], inputs: list[ClaimedInput]) -> tuple[s
 class ClaimCache:
     """Remembers the claims of recent runs, so that those of a rerun need not be worked out."""
 
-    def __init__(self) -> None:
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
         self._known: LRUCache[FactsKey, Claims] = LRUCache(_CACHED_LINKS, _weight)
 
     def claims(self, key: FactsKey, load_facts: Callable[[], Facts]) -> Claims:
-        """`load_facts` is called only if the claims are not cached."""
+        """`load_facts` is called only if the claims are not cached. Raises as `claims_of` does."""
         claims = self._known.get(key)
         if claims is None:
             job_namespace, job_name, _ = key
-            claims = claims_of(job_namespace, job_name, load_facts())
+            claims = claims_of(job_namespace, job_name, load_facts(), self._limits)
             if _weight(claims) <= _CACHED_LINKS:
                 self._known[key] = claims
         return claims
@@ -111,8 +120,8 @@ class ClaimCache:
 
 def _weight(claims: Claims) -> int:
     """Roughly their memory, counted in links."""
-    inputs = [each for claim in claims.values() for each in claim.inputs]
-    return 10 + 5 * (len(claims) + len(inputs)) + sum(len(each.links) for each in inputs)
+    inputs = (each for claim in claims.values() for each in claim.inputs)
+    return 10 + 5 * len(claims) + sum(5 + len(each.links) for each in inputs)
 
 
 def lasting_symlinks(facts: Facts, mounts: tuple[Mount, ...] | None) -> Iterator[Symlink]:
@@ -129,6 +138,7 @@ class RunNames:
     def __init__(self, job: Job, facts: Facts) -> None:
         self._job = job
         self._mounts = facts.mounts
+        self._refs: dict[Dataset, Ref] = {}
         self._tables: dict[Dataset, set[Dataset]] = defaultdict(set)
         for mention in facts.mentions:
             for symlink in mention.symlinks or ():
@@ -143,8 +153,10 @@ class RunNames:
 
     def ref(self, dataset: Dataset) -> Ref:
         """The name as the graph stage gets it."""
-        located = self.located(dataset)
-        return Ref(located, tuple(sorted(self._tables.get(located, ()))))
+        if dataset not in self._refs:
+            located = self.located(dataset)
+            self._refs[dataset] = Ref(located, tuple(sorted(self._tables.get(located, ()))))
+        return self._refs[dataset]
 
     def all_names(self, dataset: Dataset) -> set[Dataset]:
         """The located name, and those of the tables that the run says are there."""
@@ -169,7 +181,15 @@ def _old_name(mention: Mention, names: RunNames) -> ClaimedInput | None:
     return ClaimedInput(Ref(old, renamed_to=new.tables), links)
 
 
-def _infer(facts: Facts, names: RunNames) -> Iterator[Lineage]:
+def _claimed(inputs: Iterable[Input], names: RunNames) -> list[ClaimedInput]:
+    return [ClaimedInput(names.ref(each.source), each.links) for each in inputs]
+
+
+def _declared(facts: Facts, names: RunNames) -> list[_Feed]:
+    return [(_claimed(each.inputs, names), [each.target]) for each in facts.declared or ()]
+
+
+def _infer(facts: Facts, names: RunNames) -> Iterator[_Feed]:
     """The inputs of each output, where the run does not declare them.
 
     An output with no column lineage gets every input. One with column lineage gets the inputs that
@@ -177,17 +197,17 @@ def _infer(facts: Facts, names: RunNames) -> Iterator[Lineage]:
     """
     sources = [mention.dataset for mention in facts.mentions if mention.read]
     outputs = [each for each in facts.mentions if each.written and _change(each) != "DROP"]
-    attributed = {
-        name
-        for output in outputs
-        for each in output.column_lineage or ()
-        for name in names.all_names(each.source)
-    }
+    named = {each.source for output in outputs for each in output.column_lineage or ()}
+    attributed = {name for source in named for name in names.all_names(source)}
     unattributed = [source for source in sources if attributed.isdisjoint(names.all_names(source))]
+    linked = []
+    unlinked = []
     for output in outputs:
         if output.column_lineage:
-            inputs = output.column_lineage + tuple(Input(source) for source in unattributed)
+            linked.append(output.dataset)
+            yield _claimed(output.column_lineage, names), [output.dataset]
         else:
-            inputs = tuple(Input(source) for source in sources)
-        if inputs:
-            yield Lineage(output.dataset, inputs)
+            unlinked.append(output.dataset)
+    for inputs, targets in ((unattributed, linked), (sources, unlinked)):
+        if inputs and targets:
+            yield _claimed(map(Input, inputs), names), targets

@@ -4,15 +4,26 @@ A rank is bytes that sort by event time, and then by run id. Nothing in it depen
 any order of events gives the same winner. A run ranks by its latest event that did not fail, and
 not by its start: of two runs that overlap, the one that ends later is the last to write the target.
 
-An upsert is the exception: it brings its own rank from ingest.
+There are two exceptions. An upsert brings its own rank from ingest. And an event whose time is
+ahead of its arrival ranks by that arrival: see `times_ahead`.
 """
+
+from msgspec.structs import replace
 
 from streamproc.model.messages import Admitted, RunInfo
 from streamproc.model.reports import Report
-from streamproc.state.keys import number_key, text_key
+from streamproc.model.times import is_plausible
+from streamproc.state.keys import key_number, number_key, text_key
 
 NO_TIME = -(2**63)
 """The time of an event that has none, which ranks it below all others."""
+
+MAX_CLOCK_SKEW_MS = 300_000
+
+MAX_ZONE_ERROR_US = 2 * 86_400_000_000
+"""No mistaken time zone moves a time further than this."""
+
+_AFTER_ANY_RUN_ID = b"\xff"  # UTF-8 never has this byte
 
 
 def run_info_of(message: Admitted) -> RunInfo:
@@ -26,12 +37,33 @@ def run_info_of(message: Admitted) -> RunInfo:
     return RunInfo(
         rank,
         report.run_id,
-        report.time_us,
+        plausible_time_us(report),
         message.origin,
         message.source,
         ongoing=is_ongoing(report),
         run_context=report.run_context,
     )
+
+
+def plausible_time_us(report: Report) -> int | None:
+    time_us = report.time_us
+    return time_us if time_us is not None and is_plausible(time_us // 1000) else None
+
+
+def is_ahead(time_us: int | None, arrival_ms: int) -> bool:
+    """Whether an event's time is later than its arrival, by more than clocks usually differ."""
+    return time_us is not None and time_us > (arrival_ms + MAX_CLOCK_SKEW_MS) * 1000
+
+
+def ranked_after(ahead: RunInfo, newest_us: int, arrival_ms: int) -> RunInfo:
+    """Give a run that is ahead the time of its arrival, and a rank just above `newest_us`.
+
+    Runs that get the same place keep the order of their own times.
+    """
+    arrival_us = arrival_ms * 1000
+    earliest_us = min(key_number(ahead.rank) - MAX_ZONE_ERROR_US, arrival_us)
+    rank = number_key(max(newest_us, earliest_us)) + _AFTER_ANY_RUN_ID + ahead.rank
+    return replace(ahead, rank=rank, time_us=arrival_us)
 
 
 def is_ongoing(report: Report) -> bool:

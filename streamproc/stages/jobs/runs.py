@@ -4,20 +4,24 @@ A run keeps the facts of each distinct event, and merges them by event time when
 the order in which its events arrive does not matter.
 """
 
-from functools import partial
+from functools import cache, partial
+from itertools import islice
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
 from streamproc.model.claims import Target
 from streamproc.model.messages import Admitted, RunInfo
+from streamproc.model.records import BadRecord, DeadLetter, Origin
 from streamproc.model.reports import Facts, Partition, ScheduleWindow, Symlink
 from streamproc.stages.jobs.inference import ClaimCache, Claims, lasting_symlinks, merge_facts
-from streamproc.stages.jobs.ranking import NO_TIME, run_info_of
+from streamproc.stages.jobs.ranking import NO_TIME, is_ahead
+from streamproc.stages.jobs.run_limits import refusal
 from streamproc.stages.jobs.slots import CandidateClaim, Slots
+from streamproc.stages.jobs.times_ahead import TimesAhead
 from streamproc.stages.jobs.usage import UsageCollector
 from streamproc.stages.jobs.written_partitions import Written, with_partitions, written_by
-from streamproc.state.keys import text_key
+from streamproc.state.keys import key_number, text_key
 from streamproc.state.refcounted import RefCounted
 from streamproc.state.tables import State, Table
 from streamproc.state.timers import TimerQueue
@@ -72,6 +76,11 @@ _FACTS = RefCounted("facts", Facts, on_rebuild="clear", partition_by="claimant")
 _BY_ARRIVAL = TimerQueue("run-by-arrival", bytes, on_rebuild="clear", partition_by="claimant")
 """The key of each run, at a time no later than its `arrived_ms`."""
 
+_TIMES_CHECKED = Table("run-times-checked", bytes, on_rebuild="keep", partition_by="copy")
+"""One row: the key of the first run that `correct_stored_times` has still to check."""
+
+_ALL_CHECKED = b"\xff"
+
 
 class Runs:
     """Collects one batch's events into their runs. `flush` then updates the runs' slots."""
@@ -88,8 +97,10 @@ class Runs:
         self._changed: dict[bytes, Run] = {}
         self.symlinks: set[Symlink] = set()
         """Those that come of one event's symlinks under another event's mounts."""
+        self.dead_letters: list[DeadLetter] = []
+        """One for each changed run that is over a limit."""
 
-    def add(self, message: Admitted) -> None:
+    def add(self, message: Admitted, run_info: RunInfo) -> None:
         """Add an event to its run. Of a failure, only the fact that it failed is kept."""
         report = message.report
         run = self._load(message)
@@ -102,7 +113,7 @@ class Runs:
         if report.phase == "complete":
             run.completed = True
         run.schedule_window = run.schedule_window or report.schedule_window
-        run.latest = _later(run.latest, run_info_of(message))
+        run.latest = _later(run.latest, run_info)
         if report.partitions:
             run.partitions = sorted({*run.partitions, *report.partitions})[-MAX_PARTITIONS:]
 
@@ -137,6 +148,35 @@ class Runs:
                 _FACTS.release(self._state, run.claimant + digest)
             self._runs.delete(key)
         return len(due) == limit
+
+    def correct_stored_times(self, times: TimesAhead, limit: int) -> bool:
+        """Rank again the runs that formats 1 and 2 stored with a time ahead. True if more are left.
+
+        The runs that they hid are still remembered, and so come back.
+        """
+        start = self._state[_TIMES_CHECKED].get(b"") or b""
+        if start == _ALL_CHECKED:
+            return False
+        rows = list(islice(self._runs.scan(start=start), limit + 1))
+        arrivals_of = cache(self._arrivals)
+        for key, run in rows[:limit]:
+            if run.latest and is_ahead(run.latest.time_us, run.arrived_ms):
+                own = (run.arrived_ms, run.latest.origin)
+                before = (time for arrival, time in arrivals_of(run.claimant) if arrival < own)
+                newest_us = max(before, default=NO_TIME)
+                run.latest = times.place(key, run.latest, newest_us, run.arrived_ms)
+                self._changed[key] = run
+        more = len(rows) > limit
+        self._state[_TIMES_CHECKED].put(b"", rows[limit][0] if more else _ALL_CHECKED)
+        return more
+
+    def _arrivals(self, claimant: bytes) -> list[tuple[tuple[int, Origin], int]]:
+        """When and where each of a claimant's runs that is not ahead arrived, and its time."""
+        return [
+            ((run.arrived_ms, run.latest.origin), key_number(run.latest.rank))
+            for _, run in self._runs.scan(claimant)
+            if run.counts and run.latest and not is_ahead(run.latest.time_us, run.arrived_ms)
+        ]
 
     def _load(self, message: Admitted) -> Run:
         """The event's run, which `flush` will store. It is created if need be."""
@@ -183,7 +223,12 @@ class Runs:
             digests = run.oldest_first
             facts_key = (run.job_namespace, run.job_name, digests)
             load_facts = partial(self._merged, run, digests)
-            claims = self._cache.claims(facts_key, load_facts)
+            try:
+                claims = self._cache.claims(facts_key, load_facts)
+            except BadRecord as error:
+                self.dead_letters.append(
+                    refusal(run.job_namespace, run.job_name, run.latest, error)
+                )
             self._usage.add_run(facts_key, load_facts, claims, run.latest)
             for target, claim in claims.items():
                 run_info = with_partitions(run.latest, target, run.partitions)
@@ -206,7 +251,8 @@ class Runs:
         if run.latest and run.completed and not run.failed:
             run.wrote = written_by(claims, run.latest, run.partitions, run.schedule_window)
         if run.latest and (before or run.wrote):
-            undone = [each for each in before if each not in run.wrote]
+            kept = set(run.wrote)
+            undone = [each for each in before if each not in kept]
             self._usage.add_writes(undone, key, None, undone=True)
             self._usage.add_writes(run.wrote, key, run.latest.time_us)
 

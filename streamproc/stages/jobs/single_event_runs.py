@@ -1,8 +1,10 @@
 """Events that are a run by themselves, such as a Hive record: their claims are final at once."""
 
 from streamproc.model.messages import RunInfo
+from streamproc.model.records import BadRecord, DeadLetter
 from streamproc.model.reports import Report
 from streamproc.stages.jobs.inference import ClaimCache
+from streamproc.stages.jobs.run_limits import refusal
 from streamproc.stages.jobs.slots import Slots
 from streamproc.stages.jobs.usage import UsageCollector
 from streamproc.stages.jobs.written_partitions import with_partitions, written_by
@@ -15,12 +17,20 @@ class SingleEventRuns:
         self._slots = slots
         self._cache = cache
         self._usage = usage
+        self.dead_letters: list[DeadLetter] = []
+        """One for each run that is over a limit."""
 
     def add(self, claimant: bytes, report: Report, run_info: RunInfo) -> bool:
         """Returns whether the report makes any claim."""
         facts = report.facts
         facts_key = (report.job_namespace, report.job_name, (facts.digest,))
-        claims = self._cache.claims(facts_key, lambda: facts)
+        try:
+            claims = self._cache.claims(facts_key, lambda: facts)
+        except BadRecord as error:
+            claims = {}
+            self.dead_letters.append(
+                refusal(report.job_namespace, report.job_name, run_info, error)
+            )
         for target, claim in claims.items():
             target_run_info = with_partitions(run_info, target, report.partitions)
             self._slots.add_final(claimant, target, target_run_info, claim)

@@ -18,7 +18,8 @@ from msgspec import Struct
 from streamproc.model.claims import Claim, Target
 from streamproc.model.messages import Claimed, GraphMessage, RunInfo, Touched, Withdrawn
 from streamproc.stages.jobs.expiry import Expiry, ExpiryTimer
-from streamproc.state.keys import slot_key
+from streamproc.stages.jobs.ranking import NO_TIME, is_ahead, ranked_after
+from streamproc.state.keys import key_number, slot_key
 from streamproc.state.refcounted import RefCounted
 from streamproc.state.tables import State, Table
 
@@ -121,6 +122,8 @@ class Slots:
     def reconsider(self, claimant: bytes, target: Target, candidate: CandidateClaim) -> None:
         """Let a stored provisional candidate compete. Expiry may have set it aside."""
         _, slot = self._load(claimant, target)
+        if candidate.run_info.time_us is None:
+            slot.untimed_ms = self._now_ms
         if not _outranks(slot.provisional, candidate):
             slot.provisional = candidate
 
@@ -140,6 +143,12 @@ class Slots:
         if candidate.has_key_of(slot.provisional):
             slot.provisional = None
         self._keep_best_final(slot, candidate)
+
+    def newest_us(self, claimant: bytes) -> int:
+        """The time by which the claimant's best stored candidate ranks."""
+        winners = (slot.winner.run_info for _, slot in self._slots.scan(claimant) if slot.winner)
+        ranks = (each.rank for each in winners if not is_ahead(each.time_us, self._now_ms))
+        return max(map(key_number, ranks), default=NO_TIME)
 
     def check_expiry(self, limit: int) -> bool:
         """Have `flush` check the slots whose timers are due. True if more may be due."""
@@ -223,6 +232,10 @@ class Slots:
         if slot is None:
             slot = self._slots.get(key) or Slot(claimant, target)
             self._changed[key] = slot
+            # Formats 1 and 2 stored times that are ahead.
+            if slot.final and is_ahead(slot.final.run_info.time_us, self._now_ms):
+                run_info = ranked_after(slot.final.run_info, NO_TIME, self._now_ms)
+                slot.final = CandidateClaim(run_info, slot.final.digest)
         return key, slot
 
     def _remove_final(self, slot: Slot) -> None:

@@ -9,10 +9,10 @@ from streamproc.stages.contract import Output
 from streamproc.stages.jobs.expiry import Expiry
 from streamproc.stages.jobs.inference import ClaimCache
 from streamproc.stages.jobs.pass_through import dataset_facts_in, symlinks_in
-from streamproc.stages.jobs.ranking import run_info_of
 from streamproc.stages.jobs.runs import Runs
 from streamproc.stages.jobs.single_event_runs import SingleEventRuns
 from streamproc.stages.jobs.slots import Slots
+from streamproc.stages.jobs.times_ahead import TimesAhead
 from streamproc.stages.jobs.upserts import Upserts
 from streamproc.stages.jobs.usage import UsageCollector
 from streamproc.state.keys import text_parts
@@ -43,7 +43,7 @@ class JobsStage:
 
     def __init__(self, config: Config) -> None:
         self._config = config
-        self._cache = ClaimCache()
+        self._cache = ClaimCache(config.limits)
         self._usage = UsageCollector(config.limits.names_ms)
 
     def process(
@@ -57,6 +57,7 @@ class JobsStage:
         runs = Runs(state, slots, self._cache, self._usage, now_ms)
         single_event_runs = SingleEventRuns(slots, self._cache, self._usage)
         upserts = Upserts(state, slots, single_event_runs, now_ms)
+        times = TimesAhead(state, slots, now_ms)
 
         # 1. Forget old runs and ranks, and find the slots that may have expired. The limit grows
         # with the batch, so that this keeps up with any load.
@@ -65,20 +66,23 @@ class JobsStage:
         runs_left = runs.forget(until_ms, limit)
         ranks_left = upserts.forget(until_ms, limit)
         slots_left = slots.check_expiry(limit)
-        output.more = runs_left or ranks_left or slots_left
+        times_left = times.forget(until_ms, limit)
+        unchecked = runs.correct_stored_times(times, limit)
+        output.more = runs_left or ranks_left or slots_left or times_left or unchecked
 
         # 2. Add each event to its run. Then put the claims of each changed run in their slots.
         admitted = [message for message in batch if isinstance(message, Admitted)]
-        for message in admitted:
+        for message, run_info in zip(admitted, times.run_infos(admitted), strict=True):
             if message.report.phase == "whole":
-                single_event_runs.add(message.claimant, message.report, run_info_of(message))
+                single_event_runs.add(message.claimant, message.report, run_info)
             else:
-                runs.add(message)
+                runs.add(message, run_info)
         runs.flush()
 
         # 3. Apply the upserts, each of which replaces all the claims of its claimant.
         replaced = [message for message in batch if isinstance(message, Replaced)]
         upserts.apply(replaced)
+        output.dead_letters += runs.dead_letters + single_event_runs.dead_letters
 
         # 4. Tell the graph. Symlinks go first, so that a claim resolves to its table at once.
         reports = [message.report for message in admitted]

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from streamproc.model.messages import Replaced, RunInfo
 from streamproc.model.reports import Report
-from streamproc.stages.jobs.ranking import is_ongoing
+from streamproc.stages.jobs.ranking import is_ahead, is_ongoing, plausible_time_us
 from streamproc.stages.jobs.single_event_runs import SingleEventRuns
 from streamproc.stages.jobs.slots import Slots
 from streamproc.state.tables import State, Table
@@ -56,10 +56,11 @@ class Upserts:
         self._slots.remove_all_final(claimant)
         has_claims = False
         for report in filter(_counts_alone, message.reports):
+            time_us = plausible_time_us(report)
             run_info = RunInfo(
                 message.rank,
                 report.run_id,
-                report.time_us,
+                self._now_ms * 1000 if is_ahead(time_us, self._now_ms) else time_us,
                 message.origin,
                 message.source,
                 ongoing=is_ongoing(report),

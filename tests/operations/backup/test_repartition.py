@@ -3,6 +3,7 @@ from zlib import crc32
 
 import pytest
 from msgspec import msgpack
+from msgspec.structs import replace
 
 from streamproc.config.settings import Config
 from streamproc.model.messages import Replaced
@@ -47,6 +48,8 @@ def test_rows_land_where_that_many_lanes_would_have_put_them(before, after):
     with open_database() as database:
         ingest = IngestStage(config, config.intake)
         messages = ingest.process(records, State(database.lane("ingest")), NOW_MS).messages
+    ahead = replace(messages[0].report, run_id="ahead", time_us=(NOW_MS + 3_600_000) * 1000)
+    messages.append(replace(messages[0], report=ahead))
     origin = messages[0].origin
     messages += [Replaced(text_key("key", "s", str(n)), b"1", (), origin, "s") for n in range(9)]
 

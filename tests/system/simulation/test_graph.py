@@ -104,7 +104,7 @@ def test_expiry_withdraws_exactly_what_left_its_window(seed):
     assert fold(pipeline.changes) == pipeline.edges() == []
 
     pipeline.advance(100 * DAY_MS)
-    settings = {"expiring-source", "job-rules"}
+    settings = {"expiring-source", "job-rules", "run-times-checked"}
     assert {name for lane in pipeline.jobs for name in lane.store.tables()} <= settings
     pipeline.advance(pipeline.config.limits.reads.ms)
     left = {"symlink", "symlinks-at", "removed", "change-span", "watch"}
