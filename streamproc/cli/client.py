@@ -2,10 +2,10 @@
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property, wraps
 from pathlib import Path
-from typing import Any, TextIO, TypeVar
+from typing import Any, BinaryIO, TypeVar
 from urllib.parse import urlsplit
 
 import click
@@ -17,6 +17,7 @@ from streamproc.cli.output.exits import CommandError
 from streamproc.cli.output.text import warn
 from streamproc.config.settings import Config
 from streamproc.model.lanes import GRAPH_LANE
+from streamproc.model.text import decode_file
 from streamproc.naming.credentials import without_credentials
 from streamproc.queries.base import Answers, Query, ask_lanes
 from streamproc.queries.graph.view import GraphView, Unsettled
@@ -137,12 +138,14 @@ class QueryClient:
             ) from None
 
 
-def _read_token(file: TextIO | None) -> str:
+def _read_token(file: BinaryIO | None) -> str:
     """Read the file, or else the variable. No option takes the token, as `ps` would show it."""
-    token = (file.read() if file else os.environ.get("STREAMPROC_TOKEN", "")).strip()
-    if not (token.isascii() and token.isprintable()):
-        raise click.UsageError("The token must be one line of ASCII.")
-    return token
+    with suppress(UnicodeDecodeError):
+        text = decode_file(file.read()) if file else os.environ.get("STREAMPROC_TOKEN", "")
+        token = text.strip()
+        if token.isascii() and token.isprintable():
+            return token
+    raise click.UsageError("The token must be one line of ASCII.")
 
 
 def client_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -161,14 +164,18 @@ def client_options(command: Callable[..., None]) -> Callable[..., None]:
     )
     @click.option(
         "--token-file",
-        type=click.File(encoding="utf-8-sig", errors="replace"),
+        type=click.File("rb"),
         metavar="FILE",
         help="The token for --url, unless it is in STREAMPROC_TOKEN.",
     )
     @config_option
     @wraps(command)
     def with_client(
-        state: Path | None, url: str | None, token_file: TextIO | None, config: Config, **rest: Any
+        state: Path | None,
+        url: str | None,
+        token_file: BinaryIO | None,
+        config: Config,
+        **rest: Any,
     ) -> None:
         if state and url:
             if _was_typed("state") == _was_typed("url"):

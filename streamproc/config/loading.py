@@ -17,6 +17,7 @@ from streamproc.config.security import FileName, FromFile, Secret
 from streamproc.config.settings import Config
 from streamproc.config.sink_types import BUILT_IN, catalog_of
 from streamproc.config.sinks import Sink, Url
+from streamproc.model.text import decode_file
 
 T = TypeVar("T")
 
@@ -33,7 +34,7 @@ def load_config(path: Path | None) -> Config:
 def read_toml(path: Path, kind: type[T], *, expand: bool = True) -> T:
     """Read a file as a struct of this kind, or raise `ConfigError`. `expand` is for `${NAME}`."""
     try:
-        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        document = tomllib.loads(decode_file(path.read_bytes()))
         config: T = _Builder(expand).build(document, kind, "")
     except OSError as error:
         problem = f"cannot be read: {error.strerror}"

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, field
 
 from streamproc.config.section import Section
+from streamproc.model.text import decode_file
 
 FileName = Annotated[str, Meta(pattern=r"^[^\x00]+\Z")]
 
@@ -43,7 +44,7 @@ class Secret:
         if isinstance(self._source, str):
             return self._source
         try:
-            return Path(self._source.file).read_text("utf-8-sig")
+            return decode_file(Path(self._source.file).read_bytes())
         except OSError as error:
             raise UnreadableSecret(error.strerror) from None
         except UnicodeDecodeError:

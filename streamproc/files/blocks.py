@@ -1,17 +1,14 @@
-"""Reading a file or a stream as blocks of uncompressed UTF-8."""
+"""Reading a file or a stream as blocks of bytes."""
 
 import io
 import select
 import sys
 import time
-import zlib
 from collections.abc import Callable, Generator, Iterator
-from contextlib import closing
 from itertools import chain
 from pathlib import Path
 from typing import cast
 
-from streamproc.files.encoding import SAMPLE_BYTES, as_utf8, may_be_wide
 from streamproc.files.items import Idle, Unreadable
 from streamproc.files.paths import STDIN
 
@@ -20,46 +17,41 @@ BLOCK_BYTES = 256 * 1024
 _IDLE_AFTER_SECONDS = 0.02
 """How long to wait for a stream, in all, before calling it idle. A busy pipe has short gaps too."""
 
-_GZIP_MAGIC = b"\x1f\x8b"
-_GZIP_FORMAT = zlib.MAX_WBITS | 16
-_HEAD_BYTES = 8
+_MIN_HEAD_BYTES = 8
+"""Enough to tell a compression or an encoding."""
+_HEAD_BYTES = 512
+"""Enough to tell a tar file or a container's log."""
 
 Blocks = Iterator[bytes | Idle]
 
 
-def read_blocks(path: str, on_progress: Callable[[int], None] | None) -> Blocks:
-    """Yield a file's content, without gzip and in UTF-8, and `Idle` whenever a stream pauses."""
-    with closing(_read(path, on_progress)) as stored:
-        blocks: Blocks = stored
-        head = yield from _read_head(blocks, _HEAD_BYTES)
-        if head.startswith(_GZIP_MAGIC):
-            blocks = _gunzip(chain([head], stored))
-            head = yield from _read_head(blocks, _HEAD_BYTES)
-        if may_be_wide(head):
-            head += yield from _read_head(blocks, SAMPLE_BYTES - len(head))
-            yield from as_utf8(head, chain([head], blocks))
-        else:
-            yield head
-            yield from blocks
-
-
-def _read_head(blocks: Blocks, size: int) -> Generator[Idle, None, bytes]:
-    """Join blocks until they make at least `size` bytes, or the input ends."""
+def peek(blocks: Blocks) -> Generator[Idle, None, tuple[bytes, Blocks]]:
+    """Return the first bytes, and all the blocks again. A whole line or a pause is enough."""
     head = b""
-    while len(head) < size:
-        block = next(blocks, None)
-        if block is None:
-            break
-        if isinstance(block, Idle):
-            yield block
-        else:
-            head += block
-    return head
+    try:
+        for block in blocks:
+            if isinstance(block, bytes):
+                head += block
+                if len(head) >= (_MIN_HEAD_BYTES if head.endswith(b"\n") else _HEAD_BYTES):
+                    break
+            elif len(head) >= _MIN_HEAD_BYTES:
+                return head, chain([head, block], blocks)
+            else:
+                yield block
+    except Unreadable as error:
+        return head, _failing_after(head, error)
+    return head, chain([head], blocks)
 
 
-def _read(
-    path: str, on_progress: Callable[[int], None] | None
+def _failing_after(head: bytes, error: Unreadable) -> Blocks:
+    yield head
+    raise error
+
+
+def read_blocks(
+    path: str, on_progress: Callable[[int], None]
 ) -> Generator[bytes | Idle, None, None]:
+    """Yield a file's bytes as they are stored, and `Idle` whenever a stream pauses."""
     try:
         if path == STDIN:
             yield from _read_open_file(cast(io.BufferedIOBase, sys.stdin.buffer), on_progress)
@@ -72,7 +64,7 @@ def _read(
         raise Unreadable(f"cannot be read: {error.strerror}") from None
 
 
-def _read_open_file(file: io.BufferedIOBase, on_progress: Callable[[int], None] | None) -> Blocks:
+def _read_open_file(file: io.BufferedIOBase, on_progress: Callable[[int], None]) -> Blocks:
     can_pause = not file.seekable()
     seconds_left = _IDLE_AFTER_SECONDS
     while True:
@@ -88,32 +80,5 @@ def _read_open_file(file: io.BufferedIOBase, on_progress: Callable[[int], None] 
         block = file.read1(BLOCK_BYTES)
         if not block:
             return
-        if on_progress:
-            on_progress(len(block))
+        on_progress(len(block))
         yield block
-
-
-def _gunzip(blocks: Blocks) -> Blocks:
-    """Decompress by hand, because the gzip module would block on a stream without an `Idle`."""
-    member = zlib.decompressobj(_GZIP_FORMAT)
-    for block in blocks:
-        if isinstance(block, Idle):
-            yield block
-            continue
-        rest = block
-        full = False  # the output was cut at BLOCK_BYTES, so more may be left in the decompressor
-        while rest or full:
-            if member.eof:
-                rest = rest.lstrip(b"\0")  # padding may follow a member
-                if not rest:
-                    break
-                member = zlib.decompressobj(_GZIP_FORMAT)
-            try:
-                text = member.decompress(rest, BLOCK_BYTES)
-            except zlib.error as error:
-                raise Unreadable(f"the gzip data is corrupt ({error})") from None
-            yield text
-            rest = member.unused_data if member.eof else member.unconsumed_tail
-            full = len(text) == BLOCK_BYTES
-    if not member.eof:
-        raise Unreadable("the gzip data is truncated: only its beginning was read")

@@ -8,6 +8,7 @@ import msgspec
 from streamproc.files.items import Idle, Notice
 from streamproc.files.objects import ObjectKind
 from streamproc.files.scanner import Fragment, JsonObject
+from streamproc.files.wrappers import LogLine, Part
 from streamproc.model.dumps import load_record
 from streamproc.model.records import FILE_PARTITION, BadRecord, DeadLetter, Record
 
@@ -24,6 +25,7 @@ _LOG_LINE = re.compile(
     re.VERBOSE,
 )
 _TAIL_HEADER = re.compile(rb"==> .* <==\s*\Z")
+_LIST_OPENING = re.compile(rb'"\s*:\s*\[\s*\Z')
 _split_items = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
 FileItem = Record | DeadLetter | Notice | Idle
@@ -42,6 +44,7 @@ class Classifier:
         self._path = path
         self._event_bytes = event_bytes
         self.found_event = False
+        self.is_empty = True
         self._mentioned_log_lines = False
         self._begin_file()
 
@@ -53,16 +56,27 @@ class Classifier:
         self._pending_bytes = 0
         self._skipped = 0
         self._text_lines = 0
+        self._in_large_document = False
 
     def in_log(self) -> bool:
         """Say whether text that is no event is being skipped at this point."""
         return self._is_log or self._after_log_line
 
-    def classify(self, parts: Iterable[JsonObject | Fragment | Idle]) -> Iterator[FileItem]:
+    def note_log_line(self) -> None:
+        """Skip text up to the next event, or throughout if there has been no event yet."""
+        self._after_log_line = True
+        self._is_log = self._is_log or self._undecided
+        self.is_empty = False
+
+    def classify(self, parts: Iterable[Part | Idle]) -> Iterator[FileItem]:
         prefixed = False
         for part in parts:
             if isinstance(part, Idle):
                 yield part
+                continue
+            self.is_empty = False
+            if isinstance(part, LogLine):
+                self.note_log_line()
             elif isinstance(part, Fragment):
                 prefixed = part.before_event and _is_prefix(part)
                 yield from self._fragment(part)
@@ -82,9 +96,14 @@ class Classifier:
         if _TAIL_HEADER.match(fragment.text):
             self._begin_file()  # `tail` goes on with another file, which may be of another kind
             return
+        # A document that is too large to be taken whole leaves fragments around its events.
+        if self._undecided and _opens_list_of_events(fragment):
+            self._in_large_document = True
+            return
+        if self._in_large_document and fragment.opening is None and not fragment.has_marker:
+            return
         if _is_prefix(fragment) or _LOG_LINE.match(fragment.text):
-            self._after_log_line = True
-            self._is_log = self._is_log or self._undecided
+            self.note_log_line()
             if not (self._is_log or self._mentioned_log_lines):
                 self._mentioned_log_lines = True
                 message = f"log text among the events is skipped, from line {fragment.line}"
@@ -158,6 +177,11 @@ class Classifier:
 
     def _file_record(self, line: int, value: bytes | None) -> Record:
         return Record(self._path, FILE_PARTITION, line, None, None, value)
+
+
+def _opens_list_of_events(fragment: Fragment) -> bool:
+    is_bare = fragment.opening == 0 and not (fragment.has_marker or fragment.too_large)
+    return is_bare and fragment.before_event and _LIST_OPENING.search(fragment.text) is not None
 
 
 def _is_prefix(fragment: Fragment) -> bool:

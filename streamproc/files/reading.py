@@ -1,18 +1,26 @@
 """Read the events and record dumps in files, folders and streams."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 
 from streamproc.config.settings import Limits
-from streamproc.files.blocks import Blocks, read_blocks
+from streamproc.files.blocks import read_blocks
 from streamproc.files.buffer import ReadBuffer
 from streamproc.files.classifier import Classifier, FileItem
+from streamproc.files.container_logs import as_printed
+from streamproc.files.encoding import as_utf8
+from streamproc.files.expansion import FileProgress
 from streamproc.files.items import Notice
 from streamproc.files.objects import ObjectProbe
 from streamproc.files.paths import STDIN, as_unicode, find_files
 from streamproc.files.scanner import Scanner
+from streamproc.files.unpacking import PlainFile, unpack
+from streamproc.files.wrappers import Unwrapper
 from streamproc.formats.registry import event_markers
+from streamproc.model.records import Record
 
 _NO_LINEAGE = "no lineage found: it holds no event in a known format, and no record dump"
+_NONE_AT_ALL = "neither this nor any other input holds an event; check the paths and the format"
 
 
 def read_paths(
@@ -21,29 +29,62 @@ def read_paths(
     """Yield each event as a record whose topic is its path and whose offset is its line.
 
     A missing path raises InputError from this call, before anything is read. `on_progress` is
-    given the size on disk of each block read.
+    given the size on disk of each block read. If there is input but no event in any of it, the last
+    item is a notice that counts as unreadable.
     """
-    return _read_files(find_files(paths), limits, on_progress)
+    return _Reader(limits, on_progress).read(find_files(paths))
 
 
-def _read_files(
-    files: list[str | Notice], limits: Limits, on_progress: Callable[[int], None] | None
-) -> Iterator[FileItem]:
-    probe = ObjectProbe(event_markers())
-    for file in files:
-        if isinstance(file, Notice):
-            yield file
-        else:
-            name = "<stdin>" if file == STDIN else as_unicode(file)
-            yield from _read_file(name, read_blocks(file, on_progress), probe, limits)
+class _Reader:
+    """Reads the files of one command, and notices if all of them together give nothing."""
 
+    def __init__(self, limits: Limits, on_progress: Callable[[int], None] | None) -> None:
+        self._event_bytes = limits.event_bytes
+        self._on_progress = on_progress
+        self._probe = ObjectProbe(event_markers())
+        self._unwrapper = Unwrapper(self._probe, limits.event_bytes)
+        self._found_event = False
+        self._first_without_lineage: str | None = None
+        """Of the files that are not empty."""
 
-def _read_file(name: str, blocks: Blocks, probe: ObjectProbe, limits: Limits) -> Iterator[FileItem]:
-    buffer = ReadBuffer(blocks)
-    classifier = Classifier(name, limits.event_bytes)
-    scanner = Scanner(buffer, probe, limits.event_bytes)
-    yield from classifier.classify(scanner.scan(classifier.in_log))
-    if buffer.failure:
-        yield Notice(name, buffer.failure, unreadable=True)
-    elif not classifier.found_event:
-        yield Notice(name, _NO_LINEAGE, unreadable=False)
+    def read(self, files: list[str | Notice]) -> Iterator[FileItem]:
+        for file in files:
+            if isinstance(file, Notice):
+                yield file
+            else:
+                yield from self._read_stored(file)
+        if self._first_without_lineage and not self._found_event:
+            yield Notice(self._first_without_lineage, _NONE_AT_ALL, unreadable=True)
+
+    def _read_stored(self, path: str) -> Iterator[FileItem]:
+        name = "<stdin>" if path == STDIN else as_unicode(path)
+        progress = FileProgress()
+
+        def advance(size: int) -> None:
+            progress.stored_bytes += size
+            if self._on_progress:
+                self._on_progress(size)
+
+        with closing(read_blocks(path, advance)) as blocks:
+            for file in unpack(name, blocks, progress, self._event_bytes):
+                if isinstance(file, PlainFile):
+                    yield from self._read_plain(file, progress)
+                else:
+                    yield file
+
+    def _read_plain(self, file: PlainFile, progress: FileProgress) -> Iterator[FileItem]:
+        classifier = Classifier(file.name, self._event_bytes)
+        text = as_printed(as_utf8(file.blocks), self._event_bytes, classifier.note_log_line)
+        buffer = ReadBuffer(text)
+        parts = Scanner(buffer, self._probe, self._event_bytes).scan(classifier.in_log)
+        for item in classifier.classify(self._unwrapper.unwrap(parts)):
+            if isinstance(item, Record):
+                progress.records += 1
+            yield item
+        self._found_event = self._found_event or classifier.found_event
+        if buffer.failure:
+            yield Notice(file.name, buffer.failure, unreadable=True)
+        elif not classifier.found_event:
+            yield Notice(file.name, _NO_LINEAGE, unreadable=False)
+            if not classifier.is_empty:
+                self._first_without_lineage = self._first_without_lineage or file.name

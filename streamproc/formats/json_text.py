@@ -1,13 +1,13 @@
 """What is done to an event's JSON before its format is known."""
 
 import json
-from codecs import BOM_UTF8
 from collections.abc import Set
 from itertools import accumulate
 
 import msgspec
 
 from streamproc.model.records import BadRecord
+from streamproc.model.text import decode_text
 
 _decode_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
@@ -16,8 +16,9 @@ _AS_SIGNED_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 
 
 def open_object(value: bytes, max_depth: int) -> tuple[bytes, Set[str]]:
-    """The event as strict JSON, and its top-level keys."""
-    value = value.removeprefix(BOM_UTF8)
+    """The event as strict JSON in UTF-8, and its top-level keys."""
+    if not value.isascii():
+        value = decode_text(value).encode()
     if _is_deeper(value, max_depth):
         raise BadRecord("nested too deeply", f"over limits.json_depth ({max_depth:,} levels)")
     try:
@@ -46,7 +47,7 @@ def _made_strict(value: bytes) -> bytes:
     Flink's agent leaves newlines and tabs raw in strings, and Python's clients write NaN.
     """
     try:
-        event = json.loads(value.decode(), strict=False, parse_constant=lambda _: None)
+        event = json.loads(decode_text(value), strict=False, parse_constant=lambda _: None)
     except json.JSONDecodeError as error:
         problem = error.msg.removesuffix(" at")
         raise BadRecord("invalid JSON", f"{problem} at character {error.pos + 1}") from None

@@ -1,7 +1,7 @@
 """The formats that ship here, and those that other packages add."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from functools import cache
 
 from streamproc.formats import flink, hive, openlineage
@@ -38,6 +38,14 @@ def plug_ins() -> tuple[Format, ...]:
         except Exception as error:
             log.warning("The format plug-in %r is left out: %r", entry.name, error)
     return tuple(found)
+
+
+def is_claimed(keys: Set[str]) -> bool:
+    """Whether some format takes an object with these keys for one of its events."""
+    try:
+        return any(format.claims(keys) for format in all_formats())
+    except Exception:
+        return True  # so that the parser reports the plug-in's fault
 
 
 def event_markers() -> tuple[bytes, ...]:

@@ -107,7 +107,7 @@ def test_forwarded_records_may_be_read_again(load):
 
 
 def test_a_file_that_cannot_be_read_says_why(error, tmp_path):
-    assert "save it as UTF-8" in error('name = "a"', "utf-16")
+    assert "save it as UTF-8" in error('name = "\x81"', "latin-1")
     with pytest.raises(ConfigError, match=r"absent\.toml: cannot be read: No such file"):
         load_config(tmp_path / "absent.toml")
 

@@ -123,10 +123,11 @@ def test_dumps_and_events_mix():
     ],
     ids=["empty", "empty array", "readme", "schema", "image", "other lines", "log"],
 )
-def test_a_file_with_no_event_gives_one_notice(content):
-    (notice,) = read(content)
+def test_a_file_with_no_event_gives_a_notice_and_alone_is_an_error_unless_empty(content):
+    notice, *errors = read(content)
     assert not notice.unreadable
     assert "no lineage" in notice.message
+    assert [error.unreadable for error in errors] == ([] if content in (b"", b"[]") else [True])
 
 
 def test_text_that_is_skipped_before_the_first_event_is_mentioned():

@@ -1,6 +1,5 @@
 import gzip
 import os
-import subprocess
 import sys
 import zlib
 
@@ -81,16 +80,6 @@ def test_a_lone_surrogate_does_not_stop_a_utf16_file():
 @pytest.mark.parametrize("start", [b"", b"\0", b"\0" * 4, b"\0" * 100, b"\xff"])
 def test_a_bad_byte_does_not_change_how_a_utf8_log_is_read(start):
     assert placed(read(start + b"INFO \xe9\n" + NOT_ASCII)) == [(2, NOT_ASCII)]
-
-
-def test_reading_utf8_loads_no_encoding_detector(tmp_path):
-    (tmp_path / "a").write_bytes(NOT_ASCII)
-    check = (
-        "import sys; from streamproc.config.settings import Limits; "
-        "from streamproc.files import read_paths; list(read_paths(sys.argv[1:], Limits())); "
-        "sys.exit('charset_normalizer' in sys.modules)"
-    )
-    assert subprocess.run([sys.executable, "-c", check, tmp_path]).returncode == 0
 
 
 def test_a_log_may_begin_with_nul_bytes():

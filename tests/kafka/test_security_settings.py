@@ -37,10 +37,14 @@ def test_no_repr_shows_a_secret(load):
 def test_a_file_is_read_each_time_as_editors_save_it(load, tmp_path, monkeypatch):
     monkeypatch.setenv("SECRETS", str(tmp_path))
     password = load(PLAIN + 'password = { file = "${SECRETS}/p" }').sasl.password
-    for saved, meant in [(b"one\n", "one"), (b"\xef\xbb\xbf t wo \r\n", " t wo ")]:
+    for saved, meant in [
+        (b"one\n", "one"),
+        ("é\r\n".encode("utf-16"), "é"),
+        (b"\xef\xbb\xbf t wo \r\n", " t wo "),
+    ]:
         (tmp_path / "p").write_bytes(saved)
         assert read_credential(password, "sasl.password") == meant
-    for saved, fault in [(b"\n", "is empty"), (b"\xff", "is not UTF-8")]:
+    for saved, fault in [(b"\n", "is empty"), (b"\x81", "is not UTF-8")]:
         (tmp_path / "p").write_bytes(saved)
         with pytest.raises(LoginFailure, match=f"kafka.sasl.password: .* {fault}"):
             read_credential(password, "sasl.password")

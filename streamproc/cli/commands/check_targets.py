@@ -1,44 +1,49 @@
 """Reads the file of tables and columns that `check --from-file` takes."""
 
 import csv
-import io
-from contextlib import suppress
+import re
 from typing import BinaryIO
-
-import charset_normalizer
 
 from streamproc.checks.findings import CheckTarget
 from streamproc.cli.output.exits import WRONG_USAGE, CommandError
+from streamproc.model.text import decode_file
 
 _MAX_BYTES = 4 * 1024 * 1024
 _FIELDS = ["dataset", "column", "namespace"]
 _FIELD_OF_HEADING = {name: name for name in _FIELDS} | {"table": "dataset"}
-
-# What shells and spreadsheets write. Left free, the detector takes a short list for Big5 or Urdu.
-_OTHER_ENCODINGS = ["utf_16", "cp1252"]
+_SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[\t;, ]*', re.IGNORECASE)
+_MAX_TITLE_ROWS = 10
 
 
 def read_targets(file: BinaryIO, dataset: str | None, namespace: str | None) -> list[CheckTarget]:
     """Read rows of dataset, column and namespace, or of one column each if `dataset` is given.
 
-    The first row decides the delimiter, and may be a header that puts the fields in another order.
-    `dataset` and `namespace` fill in what a row leaves out.
+    A header may put the fields in another order, and may follow a title. The delimiter is that of a
+    spreadsheet's `sep=` line, or else of the header or the first row. `dataset` and `namespace`
+    fill in what a row leaves out.
     """
     file_name = getattr(file, "name", "-")
-    numbered = enumerate(io.StringIO(_read_text(file, file_name), newline=None), 1)
-    lines = [(number, line) for number, line in numbered if not _is_blank_or_comment(line)]
+    numbered = enumerate(_read_text(file, file_name).split("\n"), 1)
+    lines = [(f"{file_name}:{at}", line) for at, line in numbered if not _is_blank_or_comment(line)]
+    delimiter = None
+    if lines and (separator := _SEPARATOR_LINE.fullmatch(lines[0][1])):
+        delimiter = separator[1]
+        del lines[0]
     if not lines:
         return []
-    first_number, first_line = lines[0]
-    delimiter = next((each for each in "\t;," if each in first_line), ",")
+    header_at = _find_header(lines, delimiter, dataset)
+    place, first_line = lines[header_at or 0]
+    delimiter = delimiter or _delimiter_of(first_line)
     fields = ["column"] if dataset else _FIELDS
+    header = None
+    if header_at is not None:
+        header = _cells(first_line, delimiter, place)
+        fields = _headings(header)
+        del lines[: header_at + 1]
     targets = []
-    for number, line in lines:
-        place = f"{file_name}:{number}"
+    for place, line in lines:
         cells = _cells(line, delimiter, place)
-        headings = [_FIELD_OF_HEADING.get(cell.lower(), "") for cell in cells]
-        if number == first_number and _is_header(headings, dataset):
-            fields = headings
+        if len(cells) > 1 and cells == header:  # as where two exports were joined
             continue
         if not any(cells):
             continue
@@ -60,26 +65,58 @@ def _cells(line: str, delimiter: str, place: str) -> list[str]:
     return [cell.strip() for cell in row]
 
 
-def _is_header(headings: list[str], dataset: str | None) -> bool:
+def _delimiter_of(line: str) -> str:
+    return next((each for each in "\t;,|" if each in line), ",")
+
+
+def _find_header(
+    lines: list[tuple[str, str]], delimiter: str | None, dataset: str | None
+) -> int | None:
+    """The header's index. Only titles may come before it, so that no entry is ever skipped."""
+    for index, (place, line) in enumerate(lines[: _MAX_TITLE_ROWS + 1]):
+        cells = _cells(line, delimiter or _delimiter_of(line), place)
+        if _is_header(cells, dataset):
+            return index
+        if not _may_be_title(cells, dataset):
+            break
+    return None
+
+
+def _headings(cells: list[str]) -> list[str]:
+    return [_FIELD_OF_HEADING.get(re.sub("[ _]?name$", "", cell.lower()), "") for cell in cells]
+
+
+def _is_header(cells: list[str], dataset: str | None) -> bool:
     """A header may also have other fields, such as an owner, which are ignored."""
-    if "dataset" in headings[:2]:
-        return True
-    return "column" in headings and (bool(dataset) or "dataset" in headings)
+    headings = _headings(cells)
+    if _is_qualified_name(cells[0]):  # an entry for a column that is called "table"
+        return False
+    if dataset:
+        return "column" in headings
+    return "dataset" in headings[:2] or {"dataset", "column"} <= set(headings)
+
+
+def _may_be_title(cells: list[str], dataset: str | None) -> bool:
+    """With `dataset`, any single word is a column's name."""
+    if " " in cells[0]:
+        return not _is_qualified_name(cells[0].split()[0])
+    is_one_word = not (dataset or any(cells[1:]) or _is_qualified_name(cells[0]))
+    return is_one_word or cells[0].endswith(":")
+
+
+def _is_qualified_name(text: str) -> bool:
+    return re.fullmatch(r"\S*[./]\S+", text) is not None
 
 
 def _is_blank_or_comment(line: str) -> bool:
-    return not line.strip() or line.lstrip().startswith("#")
+    return not line.strip(' \t;,"') or line.lstrip().startswith("#")
 
 
 def _read_text(file: BinaryIO, file_name: str) -> str:
     data = file.read(_MAX_BYTES + 1)
     if len(data) > _MAX_BYTES:
         raise CommandError(f"{file_name}: it is over {_MAX_BYTES:,} bytes", WRONG_USAGE)
-    # Valid UTF-8 is never guessed at, because the detector can take a short list for cp1252.
-    with suppress(UnicodeDecodeError):
-        return data.decode("utf-8-sig")
-    # Names are not prose, so no amount of punctuation rules an encoding out.
-    text = charset_normalizer.from_bytes(data, threshold=1, cp_isolation=_OTHER_ENCODINGS).best()
-    if text is None:
-        raise CommandError(f"{file_name}: not UTF-8 text; save it as UTF-8", WRONG_USAGE)
-    return str(text)
+    try:
+        return decode_file(data)
+    except UnicodeDecodeError:
+        raise CommandError(f"{file_name}: not UTF-8 text; save it as UTF-8", WRONG_USAGE) from None

@@ -32,3 +32,25 @@ def test_bytes_that_are_text_in_none_of_them_are_refused():
     with pytest.raises(CommandError, match="save it as UTF-8") as refused:
         read_targets(BytesIO(b"db.t,\x81\x8d\n"), None, None)
     assert refused.value.exit_code == WRONG_USAGE
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "sep=;\n",
+        '"sep=;"\ndataset;column\n',
+        "Columns to drop, by table;\n;\nTable;Column\n",
+        "sep=;\nDeprecations\nExported on 1 May\nTable name;Column name\n",
+    ],
+)
+def test_what_a_spreadsheet_puts_above_the_rows_is_no_entry(start):
+    targets = read_targets(BytesIO(f"{start}db.t;a\n".encode()), None, None)
+    assert targets == [CheckTarget("db.t", "a")]
+
+
+def test_an_entry_is_never_taken_for_a_title_or_a_header():
+    targets = read_targets(BytesIO(b"db.t,table\ndb.t,a\n"), None, None)
+    assert targets == [CheckTarget("db.t", "table"), CheckTarget("db.t", "a")]
+    for names in ["table", "a"], ["a", "column"]:
+        targets = read_targets(BytesIO("\n".join(names).encode()), "db.t", None)
+        assert [target.column for target in targets] == names

@@ -1,0 +1,102 @@
+"""Finding the events inside JSON that is no event: a document that lists them, or a log's line."""
+
+from collections.abc import Iterable, Iterator
+
+import msgspec
+from msgspec import Raw
+
+from streamproc.files.buffer import ReadBuffer
+from streamproc.files.items import Idle
+from streamproc.files.objects import ObjectKind, ObjectProbe
+from streamproc.files.scanner import Fragment, JsonObject, Scanner
+from streamproc.formats.registry import event_markers, is_claimed
+from streamproc.model.text import decode_text
+
+_MAX_DEPTH = 10
+"""Each level is decoded again, so deeper ones are not searched."""
+
+_LOG_KEYS = frozenset({"level", "log.level", "levelname", "severity", "logger", "loggerName"})
+
+_decode = msgspec.json.Decoder(dict[str, Raw] | list[Raw] | str).decode
+
+
+class LogLine:
+    """Says that the parts that follow came from a line of a log in JSON."""
+
+
+Part = JsonObject | Fragment | LogLine
+
+
+class Unwrapper:
+    """Replaces each object that holds events by those events. Other parts pass unchanged."""
+
+    def __init__(self, probe: ObjectProbe, event_bytes: int) -> None:
+        self._probe = probe
+        self._event_bytes = event_bytes
+        self._markers = [marker.strip(b'"') for marker in event_markers()]
+
+    def unwrap(self, parts: Iterable[JsonObject | Fragment | Idle]) -> Iterator[Part | Idle]:
+        for part in parts:
+            if isinstance(part, JsonObject) and part.kind is ObjectKind.OTHER:
+                yield from self._search(part.text, part.line, 0) or [part]
+            else:
+                yield part
+
+    def _search(self, text: bytes, line: int, depth: int) -> list[Part]:
+        """The events in one JSON value, which begins on `line`."""
+        if depth > _MAX_DEPTH or not any(marker in text for marker in self._markers):
+            return []
+        try:
+            text = decode_text(text).encode()
+            value = _decode(text)
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            return []
+        if isinstance(value, str):
+            return self._in_message(value.encode(), line, depth)
+        if isinstance(value, list):
+            return self._in_array(_with_lines(value, text, line), depth)
+        if self._is_event(value):
+            return [JsonObject(ObjectKind.EVENT, line, text)]
+        members = _with_lines(value.values(), text, line)
+        found = [part for member, at in members for part in self._search(member, at, depth + 1)]
+        return [LogLine(), *found] if found and not _LOG_KEYS.isdisjoint(value) else found
+
+    def _is_event(self, members: dict[str, Raw]) -> bool:
+        """Not so for a schema or a table's columns, where a marker names an object."""
+        values = (members.get(marker.decode()) for marker in self._markers)
+        has_marker = any(value and memoryview(value)[0] != ord("{") for value in values)
+        return has_marker and len(members) > 1 and is_claimed(members.keys())
+
+    def _in_array(self, items: Iterable[tuple[bytes, int]], depth: int) -> list[Part]:
+        """If any item holds an event, the others are passed on too, so that none is lost."""
+        found: list[Part] = []
+        has_event = False
+        for item, line in items:
+            parts = self._search(item, line, depth + 1)
+            has_event = has_event or bool(parts)
+            found += parts or [JsonObject(ObjectKind.OTHER, line, item)]
+        return found if has_event else []
+
+    def _in_message(self, message: bytes, line: int, depth: int) -> list[Part]:
+        """Read a string as a log's text: it gives its events, whole or broken, and no more."""
+        scanner = Scanner(ReadBuffer(iter([message])), self._probe, self._event_bytes)
+        found: list[Part] = []
+        for part in scanner.scan(in_log=lambda: True):
+            if isinstance(part, JsonObject) and part.kind is ObjectKind.EVENT:
+                found.append(JsonObject(part.kind, line, part.text))
+            elif isinstance(part, JsonObject):
+                found += self._search(part.text, line, depth + 1)
+            elif isinstance(part, Fragment) and part.has_marker and part.opening is not None:
+                part.line = line
+                found.append(part)
+        return [LogLine(), *found] if found else []
+
+
+def _with_lines(values: Iterable[Raw], text: bytes, line: int) -> Iterator[tuple[bytes, int]]:
+    """Each of the values that `text` has in this order, with the line on which it begins."""
+    counted = searched = 0
+    for value in map(bytes, values):
+        start = max(text.find(value, searched), counted)
+        line += text.count(b"\n", counted, start)
+        counted, searched = start, start + len(value)
+        yield value, line
