@@ -38,7 +38,10 @@ def trace_rows(trace: Trace) -> Iterator[Row]:
     for hop in trace.hops:
         jobs = _jobs_cell(hop.jobs)
         depth = trace.depths[hop.start] + 1
-        audit = (hop.end in masked, hop.loses_column) if trace.is_by_column else (None, None)
+        audit = (
+            _masking_cell(trace, hop.end, masked),
+            hop.loses_column if trace.is_by_column else None,
+        )
         for cells in _hop_cells(trace, hop):
             key = (*cells, jobs, hop.inferred)
             if key not in seen:
@@ -49,7 +52,16 @@ def trace_rows(trace: Trace) -> Iterator[Row]:
 def path_rows(paths: PathListing) -> Iterator[Row]:
     """A row for each path."""
     flags = "masked", "masked_at", "indirect", "column_lineage_ends", "ending"
-    yield *_node_headings("root"), *_node_headings("end"), "depth", *flags, "jobs", "path"
+    yield (
+        *_node_headings("root"),
+        *_node_headings("end"),
+        "depth",
+        *flags,
+        "jobs",
+        "path",
+        "masked_on_every_path",
+    )
+    masked = paths.trace.always_masked()
     root = paths.trace.root
     arrow = " -> " if paths.trace.direction == "downstream" else " <- "
     for path in paths.found:
@@ -65,7 +77,14 @@ def path_rows(paths: PathListing) -> Iterator[Row]:
             path.ending,
             arrow.join(_jobs_cell(hop.jobs) for hop in path.hops),
             arrow.join([node_name(root), *(_step_text(hop) for hop in path.hops)]),
+            _masking_cell(paths.trace, last.end, masked),
         )
+
+
+def _masking_cell(trace: Trace, node: Node, masked: set[Node]) -> bool | str | None:
+    if not trace.is_by_column:
+        return None
+    return "unknown" if node in trace.masking_unknown else node in masked
 
 
 def _hop_cells(trace: Trace, hop: Hop) -> list[Row]:

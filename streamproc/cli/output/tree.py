@@ -45,7 +45,7 @@ def tree_lines(trace: Trace) -> Iterator[str]:
         margin = "".join(margins[:_MAX_INDENT]) + ("├─ " if waiting else "└─ ")
         if len(margins) > _MAX_INDENT:
             margin += f"(depth {len(path):,}) "
-        line = faint(margin) + _hop_label(hop, trace.labels(hop.end.dataset))
+        line = faint(margin) + _hop_label(trace, hop)
         if hop.end in path:
             line += faint("  (cycle)")
         elif first_hop_to[hop.end] is hop:
@@ -62,7 +62,7 @@ def path_lines(paths: PathListing) -> Iterator[str]:
     root = _node_label(trace.root) + _notes(trace.labels(trace.root.dataset))
     arrow = faint("  → " if trace.direction == "downstream" else "  ← ")
     for path in paths.found:
-        steps = [arrow + _hop_label(hop, trace.labels(hop.end.dataset)) for hop in path.hops]
+        steps = [arrow + _hop_label(trace, hop) for hop in path.hops]
         if path.ending in _ENDINGS:
             steps[-1] += faint(_ENDINGS[path.ending])
         yield from (root, *steps, "")
@@ -103,7 +103,9 @@ def _audit_lines(trace: Trace) -> Iterator[str]:
     if columns := {node for node in trace.reached() if node.column}:
         line = f"The value reaches {counted(len(columns & clear), 'column')} in the clear"
         line += f" and {len(columns & masked):,} masked"
-        others = len(columns - clear - masked)
+        if unknown := len(columns & trace.masking_unknown):
+            line += f"; for {unknown:,} more, masking is unknown"
+        others = len(columns - clear - masked - trace.masking_unknown)
         yield f"{line}; it bears on {others:,} more by a filter or join." if others else f"{line}."
     losses = [hop for hop in trace.hops if hop.loses_column]
     losses.sort(key=lambda hop: hop.start not in clear)
@@ -112,6 +114,8 @@ def _audit_lines(trace: Trace) -> Iterator[str]:
             how = "in the clear"
         elif hop.start in masked:
             how = "masked"
+        elif hop.start in trace.masking_unknown:
+            how = "masking unknown"
         else:
             how = "indirect"
         ends = f"{_node_label(hop.start)} → {_node_label(hop.end)}"
@@ -127,8 +131,11 @@ def _node_label(node: Node) -> str:
     return f"{column} of {dataset_label(node.dataset)}"
 
 
-def _hop_label(hop: Hop, labels: list[str]) -> str:
-    return f"{_node_label(hop.end)}{_notes([*labels, *hop.notes])}  {jobs_label(hop.jobs)}"
+def _hop_label(trace: Trace, hop: Hop) -> str:
+    notes = [*trace.labels(hop.end.dataset), *hop.notes]
+    if hop.end in trace.masking_unknown:
+        notes.append("unknown on another path")
+    return f"{_node_label(hop.end)}{_notes(notes)}  {jobs_label(hop.jobs)}"
 
 
 def _notes(notes: list[str]) -> str:

@@ -79,6 +79,8 @@ class Trace(Struct):
     """Whether the trace reached the limit on its size, and is incomplete."""
     deeper: bool = False
     """Whether the lineage goes on beyond the depth that was asked for."""
+    masking_unknown: set[Node] = field(default_factory=set)
+    """The nodes that every path here masks, but that another path may reach unmasked."""
 
     @property
     def is_by_column(self) -> bool:
@@ -107,10 +109,12 @@ class Trace(Struct):
         return self._reached_by(lambda hop: hop.in_the_clear)
 
     def always_masked(self) -> set[Node]:
-        """The nodes that every path in this trace reaches masked. One other path is a leak."""
+        """The nodes that every path is known to reach masked. One other path is a leak."""
         if not self.is_by_column:
             return set()
-        return self.depths.keys() - self._reached_by(lambda hop: not hop.masked)
+        return (
+            self.depths.keys() - self._reached_by(lambda hop: not hop.masked) - self.masking_unknown
+        )
 
     def _reached_by(self, follows: Callable[[Hop], bool]) -> set[Node]:
         hops_from = self.hops_by_start()

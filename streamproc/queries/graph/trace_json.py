@@ -24,10 +24,14 @@ class LabelledNodeJson(NodeJson):
 
 
 class ReachedNodeJson(LabelledNodeJson, kw_only=True):
-    """A node with its least distance from the root. `masked` means masked on every path."""
+    """A node with its least distance from the root. `masked` means masked on every path.
+
+    `masking_unknown` means masked on the paths shown, while another path may not mask it.
+    """
 
     depth: int
     masked: bool = False
+    masking_unknown: bool = False
 
 
 class TraceEdgeJson(Struct, kw_only=True, omit_defaults=True):
@@ -38,6 +42,7 @@ class TraceEdgeJson(Struct, kw_only=True, omit_defaults=True):
     columns: list[LinkJson] | UnsetType = UNSET
     jobs: list[JobJson]
     inferred: bool = False
+    masking_unknown: bool = False
 
 
 class ColumnLineageEndJson(Struct):
@@ -121,6 +126,7 @@ def _reached_nodes(trace: Trace) -> list[ReachedNodeJson]:
             pattern=node.dataset in trace.patterns,
             depth=depth,
             masked=node in masked,
+            masking_unknown=node in trace.masking_unknown,
         )
         for node, depth in trace.reached().items()
         if (node.column is not None) == by_column
@@ -139,6 +145,7 @@ def _edges(trace: Trace) -> list[TraceEdgeJson]:
             target=DatasetJson.of(target_dataset),
             jobs=[JobJson.of(job) for job in sorted({job for hop in hops for job in hop.jobs})],
             inferred=all(hop.inferred for hop in hops),
+            masking_unknown=any(hop.end in trace.masking_unknown for hop in hops),
         )
         if trace.is_by_column:
             links = merge_links(link for hop in hops for link in hop.links)

@@ -5,6 +5,7 @@ from typing import Literal
 from streamproc.config.settings import Config
 from streamproc.queries.graph.base import GraphQuery
 from streamproc.queries.graph.lookup import Lookup, NotFound, find_node
+from streamproc.queries.graph.masking import not_surely_masked
 from streamproc.queries.graph.trace import Direction, Node, Trace
 from streamproc.queries.graph.traversal import LinkRules, traverse
 from streamproc.queries.graph.view import GraphView, KnownView
@@ -39,6 +40,9 @@ class TraceQuery(GraphQuery[Lookup[Trace]], frozen=True):
         rules = LinkRules(stop_at_masking=self.stop_at_masking, direct_only=self.direct_only)
         max_nodes = config.limits.traversal_nodes
         trace = traverse(graph, root, self.direction, max_nodes, self.depth, rules)
+        trace.masking_unknown = not_surely_masked(
+            graph, trace, max_nodes, direct_only=self.direct_only
+        )
         return Lookup(found=trace, unsettled=graph.unsettled())
 
     def _find_root(self, graph: GraphView) -> Node | NotFound:

@@ -55,7 +55,7 @@ def traverse(
 
     Columns match in any case, because engines differ in how they write the same column.
     """
-    reader = _HopReader(graph, direction)
+    reader = HopReader(graph, direction)
     trace = _walk(reader, Trace(direction, root, {root: 0}), max_nodes, depth, rules)
     datasets = {node.dataset for node in trace.depths}
     trace.dropped = set(filter(graph.is_dropped, datasets))
@@ -64,7 +64,7 @@ def traverse(
 
 
 def _walk(
-    reader: "_HopReader", trace: Trace, max_nodes: int, depth: int | None, rules: LinkRules
+    reader: "HopReader", trace: Trace, max_nodes: int, depth: int | None, rules: LinkRules
 ) -> Trace:
     """Fill in a trace that has only its root, a level at a time, until a limit is reached."""
     root = trace.root
@@ -107,7 +107,7 @@ def _case_key(node: Node) -> Node:
     return Node(node.dataset, node.column.casefold(), node.jobs) if node.column else node
 
 
-class _HopReader:
+class HopReader:
     """Finds the hops from nodes in one direction, over stored edges and through table patterns."""
 
     def __init__(self, graph: GraphView, direction: Direction) -> None:

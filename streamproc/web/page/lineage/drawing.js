@@ -61,7 +61,10 @@ function drawPill(place, edge) {
     "aria-current": isChosen(place, edge) && "true",
     "data-key": `edge ${edge.source}${edge.target}`,
   };
-  const tags = [engines.slice(0, 2).map(engineBadge), masked && h("span.tag.good", {}, "masked")];
+  const masking = edge.maskingUnknown
+    ? h("span.tag.grey", {}, "masking unknown")
+    : h("span.tag.good", {}, "masked");
+  const tags = [engines.slice(0, 2).map(engineBadge), masked && masking];
   return h("a.pill", { ...attributes, style }, tags);
 }
 

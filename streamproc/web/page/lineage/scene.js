@@ -128,8 +128,8 @@ function addTrace(scene, trace) {
       };
     });
     const details = (each) => {
-      const { jobs, inferred, columns } = edges.get(keyOf(each));
-      return { jobs, inferred, links: columns };
+      const { jobs, inferred, columns, masking_unknown } = edges.get(keyOf(each));
+      return { jobs, inferred, links: columns, maskingUnknown: masking_unknown };
     };
     for (const card of scene.unfold(key, direction, neighbours, details)) reached.add(card.key);
     const card = scene.cards.get(key);

@@ -1,0 +1,59 @@
+"""A column is masked only if every path is known to mask it."""
+
+import csv
+
+import pytest
+
+from tests.support.answers import Folder
+from tests.support.events import START_S
+from tests.support.statements import spark, table
+
+
+def copy(source, target, column="email", *, masking=False):
+    written = table(target, {"email": [(source, column)]})
+    for field in written["facets"]["columnLineage"]["fields"]["email"]["inputFields"]:
+        field["transformations"] = [{"type": "DIRECT", "masking": masking}]
+    return spark(f"copy-{source}-{target}", [source], [written], time_s=START_S)
+
+
+def opaque(source, target):
+    return spark(f"opaque-{source}-{target}", [source], [target], time_s=START_S)
+
+
+CASES = {
+    "no other path": ([opaque("db.other", "db.out"), opaque("db.users", "db.side")], [], "true"),
+    "on the same edge": ([opaque("db.users", "db.out")], [], "unknown"),
+    "through a table": (
+        [opaque("db.users", "db.mid"), copy("db.mid", "db.out", "c")],
+        [],
+        "unknown",
+    ),
+    "masked after the table": (
+        [opaque("db.users", "db.mid"), copy("db.mid", "db.out", "c", masking=True)],
+        [],
+        "true",
+    ),
+    "beyond the depth": (
+        [copy("db.users", "db.mid"), copy("db.mid", "db.out")],
+        ["--depth", "1"],
+        "unknown",
+    ),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_masked_only_if_no_other_path_may_carry_the_value(tmp_path, case):
+    events, options, expected = CASES[case]
+    folder = Folder(tmp_path)
+    folder.run(copy("db.users", "db.out", masking=True), *events)
+    audit = ("downstream", "db.users", "--column", "email", "--direct", *options)
+    is_unknown = expected == "unknown"
+
+    (node,) = (node for node in folder.json(*audit)["nodes"] if node["name"] == "db.out")
+    assert node.get("masked", False) != is_unknown
+    assert node.get("masking_unknown", False) == is_unknown
+    assert ("masking is unknown" in folder(*audit).stdout) == is_unknown
+    for end, more in ("target", []), ("end", ["--paths"]):
+        rows = csv.DictReader(folder(*audit, *more, "--format", "csv").stdout.splitlines())
+        (row,) = (r for r in rows if (r[f"{end}_name"], r[f"{end}_column"]) == ("db.out", "email"))
+        assert row["masked_on_every_path"].lower() == expected
