@@ -11,6 +11,7 @@ from streamproc.model.datasets import Dataset, column_contains, columns_overlap
 from streamproc.model.lanes import GRAPH_LANE
 from streamproc.model.times import format_time
 from streamproc.queries.base import Answers, Query
+from streamproc.queries.graph.hive_split import hive_split_reason
 from streamproc.queries.graph.lookup import NotFound, find_node
 from streamproc.queries.graph.trace import Node
 from streamproc.queries.graph.traversal import LinkRules, traverse
@@ -121,6 +122,8 @@ def _blind_spots(graph: RecentView, root: Node, since_ms: int | None) -> Iterato
     dataset = root.dataset
     if root.column:
         yield from _column_blind_spots(graph, dataset, root.column)
+    if split := hive_split_reason(graph, dataset):
+        yield split
     if graph.is_view(dataset):
         yield "it is a view, and engines report the use of a view as that of its tables"
     observed = graph.observed_span()

@@ -23,6 +23,7 @@ from streamproc.model.lanes import EMBEDDED_JOBS_LANE, GRAPH_LANE
 from streamproc.model.records import DeadLetter, Record
 from streamproc.stages.graph.resolver import stored_rules
 from streamproc.stages.jobs.stage import stored_job_rules
+from streamproc.stages.remembered_settings import missing_settings
 from streamproc.state.folder import open_database
 from streamproc.state.rocks import Database
 from streamproc.state.tables import State
@@ -61,11 +62,11 @@ def open_embedded(
     check_outputs({**dumps, "--state": state}, [Path(p) for p in (*paths, config_path()) if p])
     with ExitStack() as stack:
         database = stack.enter_context(open_database(state, config.worker.memory_mb))
-        if not config_path() and _has_rules(database):
+        if not config_path() and (missing := _missing_settings(database, config)):
             raise CommandError(
-                f"{state} was built with [naming] or [jobs] rules, and a run with no "
+                f"{state} was built with {' and '.join(missing)}, and a run with no "
                 "configuration would undo them. Give --config FILE or set STREAMPROC_CONFIG. To "
-                "undo them on purpose, give a file that has no such section.",
+                "undo them on purpose, give a file that has no such setting.",
                 WRONG_USAGE,
             )
         records_file, dead_letters_file = (
@@ -75,10 +76,12 @@ def open_embedded(
         yield database, (records_file, dead_letters_file)
 
 
-def _has_rules(database: Database) -> bool:
+def _missing_settings(database: Database, config: Config) -> list[str]:
     naming = stored_rules(State(database.lane(GRAPH_LANE)))
     job_rules = stored_job_rules(State(database.lane(EMBEDDED_JOBS_LANE)))
-    return naming != Naming() or job_rules != JobRules()
+    if naming != Naming() or job_rules != JobRules():
+        return ["[naming] or [jobs] rules"]
+    return missing_settings(State(database.lane(GRAPH_LANE)), config)
 
 
 class ResultWriter:

@@ -16,11 +16,7 @@ from streamproc.embedded.runtime import Runtime
 from streamproc.model.datasets import Dataset
 from streamproc.model.reports import EMPTY_WRITE
 from streamproc.queries.graph.view import GraphView
-from streamproc.queries.status.hints import (
-    DEFAULT_HIVE,
-    empty_writes_hint,
-    metastore_beside_default,
-)
+from streamproc.queries.status.hints import empty_writes_hint, hive_split_hint
 from streamproc.stages.ingest.chunks import UNKNOWN_COUNT, Unfinished
 
 _MAX_UNFINISHED_SHOWN = 5
@@ -34,7 +30,7 @@ def report_lines(
     yield from totals_lines(runtime.totals)
     yield from _other_output_lines(runtime.totals, writer)
     yield from _unfinished_lines(runtime.unfinished(), keeps_state=writer.keeps_state)
-    for hint in _hints(runtime.totals, graph, state):
+    for hint in _hints(runtime.totals, graph):
         yield f"{style('Hint:', fg='yellow')} {printable(hint)}"
 
 
@@ -95,19 +91,11 @@ def _unfinished_lines(unfinished: Iterator[Unfinished], *, keeps_state: bool) ->
         yield printable(f"  {record.origin}: {received}")
 
 
-def _hints(totals: Totals, graph: GraphView, state: Path | None) -> Iterator[str]:
+def _hints(totals: Totals, graph: GraphView) -> Iterator[str]:
     if count := totals.notes[EMPTY_WRITE]:
         yield empty_writes_hint(count)
-    if metastore := metastore_beside_default(graph):
-        remedy = (
-            f"this shows the alias that joins them: {command_line('status', '--state', state)}"
-            if state
-            else "set hive.namespace to it."
-        )
-        yield (
-            f"Hive's records are under {DEFAULT_HIVE}, apart from the tables of {metastore}. "
-            f"If that is their metastore, {remedy}"
-        )
+    if hint := hive_split_hint(graph):
+        yield hint
 
 
 def _query_arguments(graph: GraphView, dataset: Dataset | None) -> list[str]:

@@ -11,8 +11,7 @@ from streamproc.naming.local_names import is_local
 from streamproc.queries.graph.base import GraphQuery
 from streamproc.queries.graph.view import GraphView, Unsettled
 from streamproc.queries.responses import DatasetJson
-from streamproc.stages.graph.corrections import Corrections
-from streamproc.stages.graph.resolver import Resolver
+from streamproc.stages.graph.resolver import Resolver, stored_corrections
 from streamproc.state.memory import MemoryStore
 from streamproc.state.store import KeyValueStore
 from streamproc.state.tables import State
@@ -50,8 +49,8 @@ def resolve_name(
     With no `naming`, the lane's stored rules apply. With no lane, no symlinks are known.
     """
     canonical = normalization_of(namespace, name)
-    corrections = None if naming is None else Corrections(naming)
-    resolver = Resolver(State(graph_lane or MemoryStore()), corrections)
+    state = State(graph_lane or MemoryStore())
+    resolver = Resolver(state, stored_corrections(state, naming))
     resolution = resolver.explain(canonical.dataset)
     # A step may quote a rule, and a rule may have been written with a password in it.
     rules = [*canonical.rules, *(without_credentials(step) for step in resolution.steps)]

@@ -5,6 +5,7 @@ from msgspec import Struct, field
 from streamproc.config.settings import Config
 from streamproc.model.datasets import Dataset
 from streamproc.queries.graph.view import GraphView
+from streamproc.queries.status.hints import hive_split_hint
 from streamproc.queries.status.similar_namespaces import SimilarNamespace, find_similar_namespaces
 from streamproc.queries.status.truncated import Truncated, truncate
 from streamproc.sinks.delivery.status import SinkStatus, sink_statuses
@@ -52,6 +53,7 @@ class GraphStatus(Struct):
     ambiguous_paths: Truncated[AmbiguousPath] = field(default_factory=Truncated)
     similar_namespaces: Truncated[SimilarNamespace] = field(default_factory=Truncated)
     sinks: list[SinkStatus] = field(default_factory=list)
+    hive_hint: str | None = None
 
 
 def graph_status(store: KeyValueStore, config: Config) -> GraphStatus:
@@ -66,6 +68,7 @@ def graph_status(store: KeyValueStore, config: Config) -> GraphStatus:
         ),
         similar_namespaces=truncate(find_similar_namespaces(graph)),
         sinks=sink_statuses(State(store), config),
+        hive_hint=hive_split_hint(graph),
     )
 
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from glob import escape
+from itertools import islice
 
-from streamproc.config.settings import Hive
 from streamproc.model.datasets import Dataset
 from streamproc.queries.graph.view import GraphView
+from streamproc.stages.remembered_settings import DEFAULT_HIVE
 
-DEFAULT_HIVE = Hive().namespace
-"""The namespace that Hive's records get unless one is configured, as they name no metastore."""
+_MAX_METASTORES_NAMED = 3
 
 
 def empty_writes_hint(count: int) -> str:
@@ -20,14 +20,18 @@ def empty_writes_hint(count: int) -> str:
     )
 
 
-def metastore_beside_default(graph: GraphView) -> str | None:
-    """Another Hive namespace in a graph that also has the default one, which may be the same.
-
-    It costs a few seeks, whatever the size of the graph.
-    """
+def hive_split_hint(graph: GraphView) -> str | None:
+    """Advice if Hive's tables have joined none of the graph's metastores. It costs a few seeks."""
     if DEFAULT_HIVE not in graph.namespaces(DEFAULT_HIVE):
         return None
-    return next((other for other in graph.namespaces("hive://") if other != DEFAULT_HIVE), None)
+    others = (other for other in graph.namespaces("hive://") if other != DEFAULT_HIVE)
+    if named := list(islice(others, _MAX_METASTORES_NAMED)):
+        return (
+            f"Hive's records are under {DEFAULT_HIVE}, apart from the tables of "
+            f"{' and '.join(named)}. Set hive.namespace to their metastore, which also joins "
+            "those that are stored."
+        )
+    return None
 
 
 def alias_line(namespace: str, same_as: str) -> str:

@@ -11,7 +11,8 @@ from msgspec import Struct, field
 from streamproc.model.datasets import Dataset
 from streamproc.naming.paths import in_filesystem
 from streamproc.queries.graph.view import GraphView
-from streamproc.queries.status.hints import DEFAULT_HIVE, alias_line
+from streamproc.queries.status.hints import alias_line
+from streamproc.stages.remembered_settings import DEFAULT_HIVE
 
 _MAX_NAMESPACES = 300
 """Every pair is compared, so their number is bounded."""

@@ -73,7 +73,8 @@ class DeploymentStatus(Struct):
     @property
     def hints(self) -> list[str]:
         empty_writes = sum(source.notes.get(EMPTY_WRITE, 0) for source in self.sources)
-        return [empty_writes_hint(empty_writes)] if empty_writes else []
+        hints = [empty_writes_hint(empty_writes) if empty_writes else None, self.graph.hive_hint]
+        return [hint for hint in hints if hint]
 
 
 def join_status(

@@ -7,8 +7,9 @@ index entry moves, and no event has to be read again.
 `ClaimReader` is for queries and sinks. `ClaimIndex` adds the writes, for the graph stage.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
-from itertools import chain, groupby, islice
+from itertools import chain, islice
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -20,7 +21,8 @@ from streamproc.model.reports import Input, TablePattern
 from streamproc.naming.canonical import folds_columns
 from streamproc.stages.graph.removal_reasons import RemovalCause, RemovalReason, save_removal_reason
 from streamproc.stages.graph.resolver import Resolver
-from streamproc.state.keys import dataset_key, slot_key
+from streamproc.stages.remembered_settings import DEFAULT_HIVE
+from streamproc.state.keys import dataset_key, slot_key, text_key
 from streamproc.state.tables import Rows, State, Table
 
 
@@ -56,6 +58,13 @@ SLOTS_BY_PATH = Table("uses", bytes, on_rebuild="clear")
 """By `dataset_key(path)` and slot key: the key of each slot that a new symlink there may move."""
 
 
+_DEFAULT_HIVE_JOB = text_key("job", DEFAULT_HIVE)
+
+
+def stored_claims(state: State) -> Iterator[Claim]:
+    return (claim for _, claim in state[_CLAIMS].scan())
+
+
 class ClaimReader:
     """Reads the claims on a node, and resolves their inputs. It changes nothing."""
 
@@ -73,15 +82,30 @@ class ClaimReader:
         name. The jobs stage cannot tell that they are one target, so they are ranked here. Slots
         that tie come from one run, and all count.
         """
-        rows = self._state[_LINEAGE_SLOTS].scan(dataset_key(node))
-        slots = [(slot, self._indexed_at(slot)) for _, slot in rows]
-        # A slot's key begins with its claimant, so the slots of one claimant are adjacent.
-        for _, group in groupby(slots, key=lambda item: item[1].claimant):
-            ranks = {slot: indexed.run_info.rank for slot, indexed in group}
+        by_claimant: dict[bytes, dict[bytes, bytes]] = defaultdict(dict)
+        for _, slot in self._state[_LINEAGE_SLOTS].scan(dataset_key(node)):
+            indexed = self._indexed_at(slot)
+            by_claimant[self._same_claimants(indexed.claimant)[0]][slot] = indexed.run_info.rank
+        for ranks in by_claimant.values():
             top = max(ranks.values())
             for slot, rank in ranks.items():
                 if rank == top:
-                    yield self._indexed_at(slot), self._claim_at(slot)
+                    yield self._indexed_at(slot), self._in_metastore(self._claim_at(slot))
+
+    def _same_claimants(self, claimant: bytes) -> tuple[bytes, ...]:
+        """A Hive job is one, whether its records were given a metastore or joined it later."""
+        if metastore := self.resolver.corrections.hive_metastore:
+            prefixes = (text_key("job", metastore), _DEFAULT_HIVE_JOB)
+            for prefix in prefixes:
+                if claimant.startswith(prefix):
+                    return tuple(each + claimant.removeprefix(prefix) for each in prefixes)
+        return (claimant,)
+
+    def _in_metastore(self, claim: Claim) -> Claim:
+        metastore = self.resolver.corrections.hive_metastore
+        if metastore and claim.job.namespace == DEFAULT_HIVE:
+            return replace(claim, job=replace(claim.job, namespace=metastore))
+        return claim
 
     def live_claims(self, node: Dataset) -> Iterator[Claim]:
         return (claim for _, claim in self.live(node))
@@ -166,7 +190,10 @@ class ClaimIndex(ClaimReader):
         indexed.last_seen_ms = self._now_ms
         self._indexed.put(slot, indexed)
         # The rank can change an edge only if the claimant has another slot on this node.
-        own_slots = self._state[_LINEAGE_SLOTS].scan(dataset_key(indexed.node) + message.claimant)
+        own_slots = chain.from_iterable(
+            self._state[_LINEAGE_SLOTS].scan(dataset_key(indexed.node) + claimant)
+            for claimant in self._same_claimants(message.claimant)
+        )
         if len(list(islice(own_slots, 2))) > 1:
             self.dirty[indexed.node] = None
 

@@ -6,15 +6,20 @@ from streamproc.model.reports import Mount
 from streamproc.naming.canonical import locate, normalize, normalize_namespace, normalize_table
 from streamproc.naming.mounts import mounted
 from streamproc.naming.paths import is_path, table_in_warehouse
+from streamproc.stages.remembered_settings import DEFAULT_HIVE
 
 
 class Corrections:
     """Applies the `[naming]` section, one rule at a time. `Resolver` decides their order."""
 
-    def __init__(self, rules: Naming) -> None:
+    def __init__(self, rules: Naming, hive_metastore: str | None = None) -> None:
+        """`hive_metastore` is an alias for `hive://default`, unless the rules have one."""
         self.rules = rules
         self._mounts = [Mount(point, source) for point, source in rules.mounts.items()]
         self._aliases = {normalize_namespace(old): new for old, new in rules.aliases.items()}
+        self.hive_metastore = None
+        if hive_metastore and DEFAULT_HIVE not in self._aliases:
+            self.hive_metastore = self._aliases[DEFAULT_HIVE] = normalize_namespace(hive_metastore)
         warehouses = [(self.aliased(locate(root)), to) for root, to in rules.warehouses.items()]
         # The longest root comes first, so that a warehouse inside another wins.
         self._warehouses = sorted(warehouses, key=lambda item: -len(item[0].name))

@@ -1,6 +1,6 @@
 """A pass that resolves every stored name again, a part in each batch.
 
-It starts when the naming rules change, and at the end of a rebuild.
+It starts when the naming rules or the metastore of Hive's records change, and after a rebuild.
 """
 
 from collections.abc import Callable
@@ -9,12 +9,13 @@ from typing import Any
 
 from msgspec import Struct
 
-from streamproc.config.rules import Naming
 from streamproc.model.datasets import Dataset
 from streamproc.stages.graph.claim_index import INDEXED_CLAIMS, SLOTS_BY_PATH, ClaimIndex
+from streamproc.stages.graph.corrections import Corrections
 from streamproc.stages.graph.edges import TARGET_JOBS
 from streamproc.stages.graph.raw_names import RAW_NAMES, RawNames
 from streamproc.stages.graph.resolver import (
+    HIVE_METASTORE,
     RULES,
     SYMLINKS,
     SYMLINKS_AT,
@@ -36,8 +37,15 @@ _CURSOR = Table("re-resolving", _Cursor, on_rebuild="clear")
 """One row, while a pass is under way: how far it has come."""
 
 
-def adopt(state: State, rules: Naming) -> bool:
-    """If the rules are new, store them and start a pass. True if that affects stored claims."""
+def adopt(state: State, corrections: Corrections) -> bool:
+    """If the corrections are new, store them and start a pass. True if new rules meet claims."""
+    rules, metastore = corrections.rules, corrections.hive_metastore
+    if metastore != state[HIVE_METASTORE].get(b""):
+        if metastore:
+            state[HIVE_METASTORE].put(b"", metastore)
+        else:
+            state[HIVE_METASTORE].delete(b"")
+        start_pass(state)
     if rules == stored_rules(state):
         return False
     state[RULES].put(b"", rules)

@@ -9,6 +9,7 @@ from streamproc.model.datasets import Dataset, Ref
 from streamproc.model.reports import Symlink
 from streamproc.naming.paths import is_path
 from streamproc.stages.graph.corrections import Corrections
+from streamproc.stages.remembered_settings import DEFAULT_HIVE
 from streamproc.state.keys import dataset_key
 from streamproc.state.tables import State, Table
 
@@ -17,6 +18,9 @@ RULES = Table("naming-rules", Naming, large=True, on_rebuild="keep")
 
 A rebuild keeps them, because no event brings them back, and the edges that it keeps follow them.
 """
+
+HIVE_METASTORE = Table("hive-metastore", str, on_rebuild="keep")
+"""One row, if `hive://default` was last resolved to a metastore: its namespace."""
 
 SYMLINKS = Table("symlink", Symlink, on_rebuild="clear")
 """By path, table and weakness: each symlink as its event gave it.
@@ -42,12 +46,18 @@ def stored_rules(state: State) -> Naming:
     return state[RULES].get(b"") or Naming()
 
 
+def stored_corrections(state: State, rules: Naming | None = None) -> Corrections:
+    """What the stored claims were last resolved with, or the same with other rules."""
+    rules = stored_rules(state) if rules is None else rules
+    return Corrections(rules, state[HIVE_METASTORE].get(b""))
+
+
 class Resolver:
     """Resolves names to nodes. It changes nothing."""
 
     def __init__(self, state: State, corrections: Corrections | None = None) -> None:
         """With no `corrections`, it uses the rules that the state stores."""
-        self.corrections = corrections or Corrections(stored_rules(state))
+        self.corrections = corrections or stored_corrections(state)
         self._symlinks_at = state[SYMLINKS_AT]
 
     def node(self, ref: Ref) -> Dataset:
@@ -68,7 +78,9 @@ class Resolver:
         if mounted != ref.dataset:
             steps.append(f"naming.mounts makes it {mounted}")
         name = rules.aliased(mounted)
-        if name != mounted:
+        if mounted.namespace == DEFAULT_HIVE and rules.hive_metastore:
+            steps.append(f"the metastore of Hive's records makes it {name}")
+        elif name != mounted:
             steps.append(f"naming.aliases makes it {name}")
         if is_path(name) or ref.tables:
             table, why = self._table(ref, name)

@@ -15,9 +15,11 @@ from streamproc.stages.graph.claim_index import ClaimIndex, ClaimReader
 from streamproc.stages.graph.corrections import Corrections
 from streamproc.stages.graph.dataset_facts import FactHandler, handler_types
 from streamproc.stages.graph.edges import EdgeWriter
+from streamproc.stages.graph.metastores import metastore_of_hive
 from streamproc.stages.graph.observed_span import widen_observed_span
 from streamproc.stages.graph.raw_names import RawNames
 from streamproc.stages.graph.resolver import Resolver, add_symlink
+from streamproc.stages.remembered_settings import RememberedSettings
 from streamproc.state.keys import dataset_key
 from streamproc.state.tables import State
 from streamproc.state.timers import TimerQueue
@@ -49,18 +51,20 @@ class GraphStage:
     def __init__(self, config: Config) -> None:
         self._limits = config.limits
         self._corrections = Corrections(config.naming)
+        self._settings = RememberedSettings(config)
 
     def process(
         self, batch: Sequence[GraphMessage], state: State, now_ms: int
     ) -> Output[EdgeChange]:
         output: Output[EdgeChange] = Output()
-        resolver = Resolver(state, self._corrections)
+        corrections = self._corrections_for(state, batch)
+        resolver = Resolver(state, corrections)
         claims = ClaimIndex(state, resolver, now_ms)
         names = RawNames(state, resolver, now_ms)
         facts = [handler(state, names, self._limits, now_ms) for handler in handler_types()]
 
         # 1. Notice whether the naming rules differ from those that the state was resolved with.
-        if reresolve.adopt(state, self._corrections.rules):
+        if reresolve.adopt(state, corrections):
             output.alarms.append("The [naming] rules have changed. Every claim is resolved again.")
 
         # 2. Store each message, in order. No edge changes yet.
@@ -69,7 +73,7 @@ class GraphStage:
             Claimed: claims.claim,
             Touched: claims.touch,
             Withdrawn: claims.withdraw,
-            Linked: partial(self._add_symlink, state, names),
+            Linked: partial(self._add_symlink, state, corrections, names),
             Barrier: partial(rebuild.count_barrier, state),
             **{handler.fact_type: handler.store for handler in facts},
         }
@@ -103,8 +107,16 @@ class GraphStage:
         output.more = moving or edges_left or history_left or facts_left
         return output
 
-    def _add_symlink(self, state: State, names: RawNames, message: Linked) -> None:
-        if path := add_symlink(state, self._corrections, message.symlink):
+    def _corrections_for(self, state: State, batch: Sequence[GraphMessage]) -> Corrections:
+        """The naming rules, with the metastore that Hive's records join after this batch."""
+        configured = self._settings.apply(state).hive.namespace
+        metastore = metastore_of_hive(state, batch, configured, self._corrections)
+        return Corrections(self._corrections.rules, metastore) if metastore else self._corrections
+
+    def _add_symlink(
+        self, state: State, corrections: Corrections, names: RawNames, message: Linked
+    ) -> None:
+        if path := add_symlink(state, corrections, message.symlink):
             _MOVED_PATHS.add(state, 0, dataset_key(path), (path, b""))
             names.resolve_again_at(path)
 

@@ -14,6 +14,7 @@ from streamproc.stages.ingest.reader import BatchReader, open_venice
 from streamproc.stages.ingest.redriver import Redriver, forget_forwarded
 from streamproc.stages.ingest.venice.signals import Signal
 from streamproc.stages.ingest.venice.store_info import StoreInfo
+from streamproc.stages.remembered_settings import RememberedSettings
 from streamproc.state.tables import State
 
 
@@ -27,6 +28,7 @@ class IngestStage:
     def __init__(self, config: Config, source: Source, store_info: StoreInfo | None = None) -> None:
         self.source = source
         self._config = config
+        self._settings = RememberedSettings(config)
         self._store_info = store_info or StoreInfo(source)
         self._is_intake = source == config.intake
         # By source id. The router's answers must outlive the batch that asked for them.
@@ -37,7 +39,7 @@ class IngestStage:
 
         Raises `MissingAnswer` if a Venice record needs something from the router.
         """
-        config = self._config
+        config = self._settings.apply(state)
         output: Output[JobsMessage] = Output()
         log = BatchLog(state, config.limits, output, now_ms)
         redrive = None

@@ -87,15 +87,19 @@ def test_lists_are_bounded():
     assert "and 5 more" in text
 
 
-def test_hives_default_namespace_gets_a_hint_until_its_alias_is_pasted():
+def test_hives_default_namespace_beside_two_metastores_gets_a_hint_until_it_is_set():
     hive = hive_record("insert into db.b select x from db.a", [("db.a.x", "db.b.x")])
     assert "Hint" not in run(hive).stderr
-    assert "under hive://default" in run(event(Dataset(METASTORE, "db.b"), "report")).stderr
-    text, _ = status()
-    assert "1 dataset name in common, such as db.b" in text
-    paste(text, "aliases")
+    assert "Hint" not in run(event(Dataset(METASTORE, "db.b"), "report")).stderr
     assert "3 datasets" in status()[0]
+    assert "under hive://default" in run(event(Dataset("hive://eu:9083", "db.c"), "report")).stderr
+    text, found = status()
+    assert "1 dataset name in common, such as db.b" in text
+    assert "Set hive.namespace" in text and "Set hive.namespace" in found["hints"][0]
+    Path("c.toml").write_text(f'hive.namespace = "{METASTORE}"')
     assert "Hint" not in streamproc("run", "--state", "s", "--config", "c.toml").stderr
+    assert "Hint" not in run(hive).stderr
+    assert "4 datasets" in status()[0]
 
 
 def test_empty_hive_writes_bring_a_hint_and_selects_do_not():

@@ -16,7 +16,6 @@ def used(namespace, database="db"):
 @pytest.mark.parametrize(
     ("namespace", "same_as", "guess"),
     [
-        ("hive://default", METASTORE, False),
         (METASTORE, "hive://metastore.corp.example:9083", False),
         ("hive://metastore:10000", METASTORE, False),
         ("spark://metastore:10000", METASTORE, False),
@@ -50,7 +49,8 @@ def test_separate_stores_are_left_alone(graph_of, events):
 
 
 def test_without_shared_names_it_is_a_guess(graph_of):
-    (similar,) = find_similar_namespaces(graph_of(used("hive://default"), used(METASTORE, "other")))
+    graph = graph_of(used("hive://metastore:10000"), used(METASTORE, "other"))
+    (similar,) = find_similar_namespaces(graph)
     assert similar.guess
 
 
