@@ -54,7 +54,7 @@ groups:
         expr: sum by (source) (streamproc_watermark_alarms) > 0
         labels: { severity: warning }
         annotations:
-          summary: "An upstream of {{ $labels.source }} seems to have been recreated."
+          summary: "An upstream of {{ $labels.source }} seems to have restarted its offsets, and new records may be dropped. See `streamproc status`."
       - alert: StreamprocSinkFails
         expr: max by (sink) (streamproc_sink_paused + streamproc_sink_retrying) > 0
         for: 15m

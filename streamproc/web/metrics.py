@@ -104,9 +104,15 @@ def _source_metrics(sources: list[SourceStatus]) -> Iterator[Metric]:
     )
     yield _gauge(
         "watermark_alarms",
-        "Watermarks whose upstream seems to have been recreated.",
+        "Watermarks whose upstream seems to have restarted its offsets.",
         ["source"],
         {(source.name,): source.alarms.count for source in sources},
+    )
+    yield _gauge(
+        "dropped_in_doubt",
+        "Records that watermarks with an alarm have dropped, and that may not be replays.",
+        ["source"],
+        {(source.name,): source.dropped_in_doubt for source in sources},
     )
     yield _gauge(
         "last_heard_timestamp_seconds",

@@ -6,7 +6,7 @@ import pytest
 from streamproc.queries.base import Answers, Query, answers_type
 from streamproc.queries.datasets.unused import UnusedPage, UnusedQuery
 from streamproc.queries.ingest.listings import WatermarksQuery
-from streamproc.stages.ingest.watermarks import StoredWatermark
+from streamproc.stages.ingest.stored_watermark import StoredWatermark
 from streamproc.web import rpc
 
 

@@ -58,6 +58,9 @@ _REBUILT = ("runs", "claims")
 @click.option("--upstream-topic", metavar="TEXT", help="With --watermark: only this topic.")
 @click.option("--upstream-cluster", metavar="TEXT", help="With --watermark: only this cluster.")
 @click.option("--upstream-epoch", metavar="TEXT", help="With --watermark: only this epoch.")
+@click.option(
+    "--recover", is_flag=True, help="Bring back the dropped records of the watermark alarms."
+)
 @click.option("--rebuild", is_flag=True, help="Read all input again; publish only the difference.")
 @click.option(
     "--skip",
@@ -80,6 +83,7 @@ def rewind(
     upstream_topic: str | None,
     upstream_cluster: str | None,
     upstream_epoch: str | None,
+    recover: bool,
     rebuild: bool,
     skips: tuple[tuple[str, str], ...],
     force: bool,
@@ -101,6 +105,7 @@ def rewind(
             to=None if to is None else Point.parse(to, now_ms, in_the_past=True),
             resets=frozenset(resets).difference(_REBUILT),
             watermark=None if watermark is None else WatermarkChange.parse(watermark, *upstream),
+            recover=recover,
             rebuild=rebuild or any(name in _REBUILT for name in resets),
             skips=tuple((Point.parse(a, now_ms), Point.parse(b, now_ms)) for a, b in skips),
             force=force,
@@ -119,11 +124,13 @@ def rewind(
 
 
 def _check(request: RewindRequest) -> None:
+    if request.recover and (request.to or request.resets or request.watermark or request.rebuild):
+        raise click.UsageError("--recover finds its own starting point. Give it alone.")
     if not request.rebuild:
         if request.skips or request.force:
             raise click.UsageError("--skip and --force go with --rebuild.")
-        if not (request.to or request.resets or request.watermark):
-            raise click.UsageError("Give --to, --reset, --watermark or --rebuild.")
+        if not (request.to or request.resets or request.watermark or request.recover):
+            raise click.UsageError("Give --to, --reset, --watermark, --recover or --rebuild.")
     elif request.to or request.watermark:
         raise click.UsageError("A rebuild reads everything again, with no --to or --watermark.")
     elif (request.sources or request.partitions) and not (request.skips or request.resets):

@@ -16,9 +16,9 @@ from streamproc.cli.output.exits import CommandError
 from streamproc.cli.output.sink_status import sink_lines
 from streamproc.cli.output.summary import breakdown, outcome_lines
 from streamproc.cli.output.text import counted, dataset_label, printable
+from streamproc.cli.output.watermark_alarms import alarm_lines, rewind_command
 from streamproc.cli.output.workers import worker_lines
 from streamproc.config.settings import Config
-from streamproc.envelopes.headers import EPOCH
 from streamproc.model.times import wall_clock_ms
 from streamproc.queries.status.graph import AmbiguousPath
 from streamproc.queries.status.hints import disregard_lines
@@ -46,7 +46,7 @@ def status(client: QueryClient, config: Config, as_json: bool) -> None:
     if as_json:
         click.echo(msgspec.json.encode(StatusResponse.of(found)))
     else:
-        click.echo(_status_text(found, config))
+        click.echo(_status_text(found, config, rewind_command(client.state, found)))
 
 
 def _fetch_workers(client: QueryClient) -> Workers:
@@ -56,13 +56,13 @@ def _fetch_workers(client: QueryClient) -> Workers:
         raise CommandError("what answers at --url is not streamproc of this release") from None
 
 
-def _status_text(found: DeploymentStatus, config: Config) -> str:
+def _status_text(found: DeploymentStatus, config: Config, rewind: str) -> str:
     """Join the sections, leaving out those that have no lines."""
     sections = [
         _unavailable_lines(found),
         worker_lines(found.fleet) if found.fleet else (),
         _graph_lines(found),
-        *(_source_lines(source) for source in found.sources),
+        *(_source_lines(source, rewind) for source in found.sources),
         *(sink_lines(sink) for sink in found.graph.sinks),
         _silence_lines(found),
         _dead_letter_lines(found, config),
@@ -100,27 +100,13 @@ def _graph_lines(found: DeploymentStatus) -> Iterator[str]:
         yield style(RE_RESOLVING, fg="yellow")
 
 
-def _source_lines(source: SourceStatus) -> Iterator[str]:
+def _source_lines(source: SourceStatus, rewind: str) -> Iterator[str]:
     total, *outcomes = outcome_lines(Counter(source.outcomes), Counter(source.notes))
     yield style(f"Source {printable(source.name)}: ", bold=True) + total
     yield from outcomes
     if source.unfinished_chunks:
         yield f"{counted(source.unfinished_chunks, 'chunked record')} still waiting for slices"
-    if source.alarms.count:
-        yield (
-            style(counted(source.alarms.count, "watermark alarm"), fg="yellow")
-            + ": the upstream seems to have been recreated, and its replays pass until it has a "
-            f"new {EPOCH} or, in Venice, a resync"
-        )
-    for watermark in source.alarms.first:
-        set_by = watermark.set_by
-        kept = counted(watermark.kept_after_restart, "record")
-        yield printable(
-            f"  {set_by.topic}:{set_by.partition}, upstream partition "
-            f"{watermark.upstream.partition}: {kept} kept at or below the watermark "
-            f"{watermark.high[0]}"
-        )
-    yield from _omitted_lines(source.alarms, indent="  ")
+    yield from alarm_lines(source, rewind)
 
 
 def _silence_lines(found: DeploymentStatus) -> Iterator[str]:

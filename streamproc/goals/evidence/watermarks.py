@@ -7,7 +7,8 @@ from streamproc.goals.partitions import GoalNode, GoalPartitions, WitnessError
 from streamproc.goals.readiness import Observation
 from streamproc.model.lanes import is_ingest, source_id_of
 from streamproc.queries.base import Query
-from streamproc.stages.ingest.watermarks import WATERMARKS, StoredWatermark
+from streamproc.stages.ingest.stored_watermark import StoredWatermark
+from streamproc.stages.ingest.watermarks import WATERMARKS
 from streamproc.state.store import KeyValueStore
 from streamproc.state.tables import State
 
@@ -21,10 +22,7 @@ class SourceProgressQuery(Query[list[StoredWatermark]], frozen=True):
         return is_ingest(lane) and source_id_of(lane) == self.source
 
     def answer(self, lane: str, store: KeyValueStore, config: Config) -> list[StoredWatermark]:
-        watermarks = [watermark for _, watermark in State(store)[WATERMARKS].scan()]
-        for watermark in watermarks:
-            watermark.keys_at_high = []  # a read token must not reveal records' keys
-        return watermarks
+        return [watermark.for_queries() for _, watermark in State(store)[WATERMARKS].scan()]
 
 
 class WatermarkEvidence:

@@ -92,6 +92,7 @@ class RewindRequest(Struct, frozen=True, kw_only=True):
     to: Point | None = None
     resets: frozenset[str] = frozenset()
     watermark: WatermarkChange | None = None
+    recover: bool = False
     rebuild: bool = False
     skips: tuple[tuple[Point, Point], ...] = ()
     force: bool = False

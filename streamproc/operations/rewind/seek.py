@@ -3,6 +3,8 @@
 import logging
 from functools import partial
 
+from msgspec.structs import replace
+
 from streamproc.config.settings import Config, Source
 from streamproc.kafka.reader import open_reader
 from streamproc.model.records import Incoming, Origin
@@ -19,18 +21,23 @@ from streamproc.operations.rewind.plan import RewindPlan
 from streamproc.operations.rewind.request import Point, RewindRefused
 from streamproc.runtime.venice_retry import with_answers
 from streamproc.stages.ingest.chunks import CHUNK_TABLES, ChunkBuffer, unfinished
+from streamproc.stages.ingest.drop_runs import DropRuns
+from streamproc.stages.ingest.restarts import RECOVERY, forget_restarts
 from streamproc.stages.ingest.skips import SKIPS, stored_skips
 from streamproc.stages.ingest.stage import IngestStage
+from streamproc.stages.ingest.stored_watermark import StoredWatermark
 from streamproc.stages.ingest.venice.versions import VersionTracker, reopen_push
-from streamproc.stages.ingest.venice.watermarks import VeniceWatermarks
-from streamproc.stages.ingest.watermarks import WATERMARK_TABLES, WATERMARKS, forget_watermark
+from streamproc.stages.ingest.venice.watermarks import WATERMARKS_AT_SWAP, VeniceWatermarks
+from streamproc.stages.ingest.watermarks import (
+    WATERMARK_TABLES,
+    WATERMARKS,
+    forget_watermark,
+    upstream_key,
+)
 from streamproc.state.offsets import LanePosition
 from streamproc.state.tables import State, table_of
 
 log = logging.getLogger(__name__)
-
-LEAD_IN = 10_000
-"""How many offsets before the new position are read to recover its watermarks and chunks."""
 
 
 async def plan_moves(
@@ -70,23 +77,30 @@ async def plan_moves(
 async def _go_back(config: Config, place: LaneInput, draft: Overlay, target: int) -> list[str]:
     """Put the draft's watermarks and chunks back as they were at `target`, and describe that.
 
-    No history of them is kept. So those from the lead-in onward are forgotten, and the lead-in is
-    read again.
+    No history of them is kept, and any earlier record may bear on them. So they are forgotten, and
+    all that Kafka has before `target` is read again.
     """
     source = source_of(config, place.lane)
     assert source is not None
-    lead_in = range(max(place.span.start, target - LEAD_IN), target)
+    lead_in = range(place.span.start, target)
     with draft.changing() as state:
         watermarks = [watermark for _, watermark in state[WATERMARKS].scan()]
-        ahead = [m.upstream for m in watermarks if _is_from(place, target, m.set_by)]
+        ahead = [each.upstream for each in watermarks if _was_raised_from(place, target, each)]
         for watermark in watermarks:
-            if _is_from(place, lead_in.start, watermark.set_by):
-                forget_watermark(state, watermark.upstream)
+            if _was_raised_from(place, lead_in.start, watermark):
+                _forget_topic(state, watermark, place)
+            else:
+                state[WATERMARKS].put(upstream_key(watermark.upstream), _without_drops(watermark))
         _chunks(config, state).discard_where(lambda c: _is_from(place, lead_in.start, c.origin))
+        state[RECOVERY].delete(b"")
         lines = _forget_recreated_topic(source, place, state) if place.recreated else []
         lines += _reopen_push(state, place.topic, target)
     if lead_in:
         await _read_lead_in(config, source, place, draft, lead_in)
+    with draft.changing() as state:
+        for watermark in watermarks:
+            if watermark.upstream not in ahead:
+                _restore(state, watermark)
 
     state = State(draft)
     if ahead:
@@ -111,6 +125,36 @@ def _is_from(place: LaneInput, offset: int, origin: Origin) -> bool:
     return origin.topic == place.topic and (place.recreated or origin.offset >= offset)
 
 
+def _was_raised_from(place: LaneInput, offset: int, watermark: StoredWatermark) -> bool:
+    return any(_is_from(place, offset, span.set_by) for span in watermark.spans)
+
+
+def _without_drops(watermark: StoredWatermark) -> StoredWatermark:
+    """Reading again counts them again."""
+    return replace(watermark, drops=DropRuns())
+
+
+def _forget_topic(state: State, watermark: StoredWatermark, place: LaneInput) -> None:
+    """Put a watermark back to before the lane's topic. Only a Venice lane had one then."""
+    forget_watermark(state, watermark.upstream)
+    key = upstream_key(watermark.upstream)
+    at_swap = state[WATERMARKS_AT_SWAP].get(key)
+    if at_swap and not _was_raised_from(place, 0, at_swap):
+        state[WATERMARKS].put(key, at_swap)
+
+
+def _restore(state: State, watermark: StoredWatermark) -> None:
+    """Keep a watermark that no later record has raised. It may know of records that are gone."""
+    key = upstream_key(watermark.upstream)
+    reread = state[WATERMARKS].get(key)
+    if reread is None:
+        state[WATERMARKS].put(key, replace(_without_drops(watermark), open_count=0))
+    elif watermark.set_by != reread.set_by and watermark.high >= reread.high:
+        state[WATERMARKS].put(
+            key, replace(watermark, open_count=reread.open_count, drops=reread.drops)
+        )
+
+
 def _chunks(config: Config, state: State) -> ChunkBuffer:
     return ChunkBuffer(state, config.limits, wall_clock_ms())
 
@@ -118,6 +162,7 @@ def _chunks(config: Config, state: State) -> ChunkBuffer:
 def _forget_recreated_topic(source: Source, place: LaneInput, state: State) -> list[str]:
     if skips := stored_skips(state):
         state[SKIPS].put(b"", [skip for skip in skips if skip.topic != place.topic])
+    forget_restarts(state, place.topic)
     if source.envelope == "venice":
         watermarks = VeniceWatermarks(state, [], wall_clock_ms())
         VersionTracker(source, state, watermarks, []).swap(place.topic, "it was recreated")
@@ -138,6 +183,8 @@ async def _read_lead_in(
     config: Config, source: Source, place: LaneInput, draft: Overlay, offsets: range
 ) -> None:
     """Run the real stage, and keep nothing but its watermarks and chunks."""
+    if source != config.intake:  # forwarding gives the same watermarks, and parses nothing
+        source = replace(source, payload="records", records_topic="lead-in")
     stage = IngestStage(config, source)
     trial = Overlay(draft)
 
@@ -150,7 +197,5 @@ async def _read_lead_in(
         while records := await reader.fetch_toward(offsets.stop):
             batch = [record for record in records if record.offset < offsets.stop]
             with_answers(partial(process, batch), log.warning)
-    with trial.changing() as state:
-        _chunks(config, state).discard_headless()
     kept = WATERMARK_TABLES | CHUNK_TABLES
     draft.update({key: row for key, row in trial.changes.items() if table_of(key) in kept})

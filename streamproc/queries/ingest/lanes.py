@@ -19,7 +19,7 @@ class LaneCounts(Struct):
     """Records that passed without being checked against a watermark."""
     watermarks: int = 0
     alarms: int = 0
-    """Watermarks whose upstream seems to have been recreated."""
+    """Watermarks whose upstream seems to have restarted its offsets."""
 
 
 class LanesQuery(Query[LaneCounts], frozen=True):
@@ -36,6 +36,6 @@ class LanesQuery(Query[LaneCounts], frozen=True):
         )
         for _, watermark in state[WATERMARKS].scan():
             counts.watermarks += 1
-            if watermark.kept_after_restart:
+            if watermark.has_alarm:
                 counts.alarms += 1
         return counts

@@ -5,7 +5,6 @@ from heapq import nsmallest
 from operator import itemgetter
 
 from msgspec import Struct, field
-from msgspec.structs import replace
 
 from streamproc.model.digests import digest_of
 from streamproc.model.lanes import partition_of, source_id_of
@@ -18,7 +17,8 @@ from streamproc.queries.listing import ListingQuery, read_page
 from streamproc.queries.responses import PagedResponse
 from streamproc.runtime.dead_letters import origin_key
 from streamproc.stages.ingest.chunks import UNKNOWN_COUNT, unfinished
-from streamproc.stages.ingest.watermarks import WATERMARKS, StoredWatermark
+from streamproc.stages.ingest.stored_watermark import StoredWatermark
+from streamproc.stages.ingest.watermarks import WATERMARKS
 from streamproc.state.tables import State
 
 
@@ -29,8 +29,7 @@ class WatermarksQuery(ListingQuery[StoredWatermark], frozen=True):
 
     def rows(self, state: State, start: bytes) -> Iterator[tuple[bytes, StoredWatermark]]:
         for key, watermark in state[WATERMARKS].scan(start=start):
-            # The read token does not give access to the keys of records.
-            yield key, replace(watermark, keys_at_high=[])
+            yield key, watermark.for_queries()
 
 
 class WatermarkJson(Struct):
@@ -46,6 +45,7 @@ class WatermarkJson(Struct):
     replays: int
     alarm: bool
     kept_after_restart: int
+    dropped_in_doubt: int
 
     @staticmethod
     def of(lane: str, watermark: StoredWatermark) -> "WatermarkJson":
@@ -59,8 +59,9 @@ class WatermarkJson(Struct):
             set_by=str(watermark.set_by),
             open_positions=watermark.open_count,
             replays=watermark.replays,
-            alarm=watermark.kept_after_restart > 0,
+            alarm=watermark.has_alarm,
             kept_after_restart=watermark.kept_after_restart,
+            dropped_in_doubt=watermark.dropped_in_doubt,
         )
 
 

@@ -5,7 +5,6 @@ from itertools import islice
 from typing import Annotated, NamedTuple
 
 from msgspec import Meta, Struct
-from msgspec.structs import replace
 
 from streamproc.config.settings import Config
 from streamproc.model.lanes import is_ingest, partition_of, source_id_of
@@ -13,7 +12,8 @@ from streamproc.queries.base import Answers, Query
 from streamproc.queries.endpoint import Deployment, Parameters, Text, endpoint
 from streamproc.queries.ingest.responses import UpstreamJson
 from streamproc.queries.responses import PartialResponse, coverage
-from streamproc.stages.ingest.watermarks import WATERMARKS, StoredWatermark
+from streamproc.stages.ingest.stored_watermark import StoredWatermark
+from streamproc.stages.ingest.watermarks import WATERMARKS
 from streamproc.state.store import KeyValueStore
 from streamproc.state.tables import State
 
@@ -30,8 +30,7 @@ class SourceWatermarksQuery(Query[list[StoredWatermark]], frozen=True):
 
     def answer(self, lane: str, store: KeyValueStore, config: Config) -> list[StoredWatermark]:
         rows = islice(State(store)[WATERMARKS].scan(), MAX_WATERMARKS_PER_LANE + 1)
-        # The read token does not give access to the keys of records.
-        return [replace(watermark, keys_at_high=[]) for _, watermark in rows]
+        return [watermark.for_queries() for _, watermark in rows]
 
 
 class GridCell(NamedTuple):
@@ -43,6 +42,7 @@ class GridCell(NamedTuple):
     open_positions: int
     kept_after_restart: int
     set_by: str
+    dropped_in_doubt: int
 
 
 class GridRowJson(Struct):
@@ -111,4 +111,5 @@ def _cell(watermark: StoredWatermark, column: int) -> GridCell:
         open_positions=watermark.open_count,
         kept_after_restart=watermark.kept_after_restart,
         set_by=str(watermark.set_by),
+        dropped_in_doubt=watermark.dropped_in_doubt,
     )

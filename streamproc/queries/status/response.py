@@ -13,17 +13,18 @@ from streamproc.queries.status.summary import DeploymentStatus
 from streamproc.queries.status.workers import WorkerReport
 from streamproc.stages.contract import UNFILTERED
 from streamproc.stages.ingest.last_seen import LastSeen
-from streamproc.stages.ingest.watermarks import StoredWatermark
+from streamproc.stages.ingest.stored_watermark import StoredWatermark
 
 
 class WatermarkAlarmJson(Struct):
-    """A watermark whose upstream seems to have been recreated, and the records kept below it."""
+    """A watermark whose upstream seems to have restarted, and what it has kept and dropped."""
 
     topic: str
     partition: int
     upstream: UpstreamJson
     watermark: int
     kept: int
+    dropped: int
 
     @staticmethod
     def of(watermark: StoredWatermark) -> "WatermarkAlarmJson":
@@ -33,6 +34,7 @@ class WatermarkAlarmJson(Struct):
             upstream=UpstreamJson.of(watermark.upstream),
             watermark=watermark.high[0],
             kept=watermark.kept_after_restart,
+            dropped=watermark.dropped_in_doubt,
         )
 
 

@@ -12,7 +12,8 @@ from streamproc.queries.status.truncated import Truncated, truncate
 from streamproc.stages.ingest.batch_log import NOTE_COUNTS, OUTCOME_COUNTS
 from streamproc.stages.ingest.chunks import unfinished
 from streamproc.stages.ingest.last_seen import PRODUCERS, SOURCE, LastSeen, across_lanes
-from streamproc.stages.ingest.watermarks import WATERMARKS, StoredWatermark
+from streamproc.stages.ingest.stored_watermark import StoredWatermark
+from streamproc.stages.ingest.watermarks import WATERMARKS
 from streamproc.state.store import KeyValueStore
 from streamproc.state.tables import State
 
@@ -27,7 +28,9 @@ class SourceStatus(Struct):
     unfinished_chunks: int = 0
     """How many records still wait for chunks."""
     alarms: Truncated[StoredWatermark] = field(default_factory=Truncated)
-    """The watermarks whose upstream seems to have been recreated."""
+    """The watermarks whose upstream seems to have restarted its offsets."""
+    dropped_in_doubt: int = 0
+    """How many records those have dropped that may not have been replays."""
     last_seen: LastSeen | None = None
     """When any record of the source was last read."""
     producers: list[LastSeen] = field(default_factory=list)
@@ -49,12 +52,14 @@ class SourcesQuery(Query[SourceStatus], frozen=True):
 def ingest_lane_status(lane: str, store: KeyValueStore) -> SourceStatus:
     state = State(store)
     watermarks = (watermark for _, watermark in state[WATERMARKS].scan())
+    alarms = [watermark for watermark in watermarks if watermark.has_alarm]
     return SourceStatus(
         name=source_id_of(lane),
         outcomes={key.decode(): count for key, count in state[OUTCOME_COUNTS].scan()},
         notes={key.decode(): count for key, count in state[NOTE_COUNTS].scan()},
         unfinished_chunks=sum(1 for _ in unfinished(state)),
-        alarms=truncate(watermark for watermark in watermarks if watermark.kept_after_restart),
+        alarms=truncate(each.for_queries() for each in alarms),
+        dropped_in_doubt=sum(each.dropped_in_doubt for each in alarms),
         last_seen=next((row for _, row in state[SOURCE].scan()), None),
         producers=[row for _, row in state[PRODUCERS].scan()],
     )
@@ -69,6 +74,7 @@ def join_sources(lanes: Iterable[SourceStatus]) -> list[SourceStatus]:
         source.notes = dict(Counter(source.notes) + Counter(lane.notes))
         source.unfinished_chunks += lane.unfinished_chunks
         source.alarms.extend(lane.alarms)
+        source.dropped_in_doubt += lane.dropped_in_doubt
         merged = across_lanes(row for row in (source.last_seen, lane.last_seen) if row)
         source.last_seen = merged[0] if merged else None
         source.producers += lane.producers

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from streamproc.config.settings import Limits
 from streamproc.envelopes.headers import HeaderMap, without_chunk_headers
+from streamproc.model.digests import digest_of
 from streamproc.model.records import (
     INCOMPLETE_HEADER,
     BadRecord,
@@ -29,6 +30,8 @@ _ROW_OVERHEAD_BYTES = 256  # so that empty chunks fill the buffer too
 _MAX_EXPIRED_BYTES_PER_BATCH = 16 * 1024 * 1024
 _MAX_EXPIRED_RECORDS_PER_BATCH = 1_000
 _ANY_TIME = 2**62
+_DISCARDED_MS = -1  # as a time of arrival, it makes an attempt overdue at once
+_DISCARDED = b"x"  # begins no attempt that an envelope makes
 
 MAX_MISSING_LISTED = 10
 """A dead letter's message names at most so many missing chunks."""
@@ -50,10 +53,16 @@ class Unfinished(Struct, array_like=True):
     """The bytes of the `have` chunks that have arrived."""
     refused: bool = False
     """It exceeded `limits.event_bytes`. It has no chunks, and stays only to reject the rest."""
+    reported: bool = False
+    """It is overdue, and a dead letter. It stays while there is room, in case the rest comes."""
 
     @property
     def origin(self) -> Origin:
         return Origin.of(self.first)
+
+    @property
+    def is_waiting(self) -> bool:
+        return not (self.refused or self.reported or self.arrived_ms == _DISCARDED_MS)
 
     @property
     def footprint(self) -> int:
@@ -69,15 +78,18 @@ _CHUNKS = Table("chunk", bytes, large=True, on_rebuild="clear")
 """By attempt and index."""
 _ARRIVALS = "unfinished-by-arrival"
 _BY_ARRIVAL = TimerQueue(_ARRIVALS, bytes, on_rebuild="clear")
+_REPORTS = "unfinished-by-report"
+_BY_REPORT = TimerQueue(_REPORTS, bytes, on_rebuild="clear")
+"""Has the attempts that are `reported`, in place of `_BY_ARRIVAL`."""
 _FOOTPRINT = Table("unfinished-bytes", int, on_rebuild="clear")
 """One row: the sum of every `Unfinished.footprint`."""
 
-CHUNK_TABLES = frozenset({_UNFINISHED.name, _CHUNKS.name, _ARRIVALS, _FOOTPRINT.name})
+CHUNK_TABLES = frozenset({_UNFINISHED.name, _CHUNKS.name, _ARRIVALS, _REPORTS, _FOOTPRINT.name})
 
 
 def unfinished(state: State) -> Iterator[Unfinished]:
     """List the records of a lane that still wait for chunks."""
-    return (record for _, record in state[_UNFINISHED].scan() if not record.refused)
+    return (each for _, each in state[_UNFINISHED].scan() if each.is_waiting)
 
 
 class ChunkBuffer:
@@ -101,6 +113,10 @@ class ChunkBuffer:
     def get(self, attempt: bytes) -> Unfinished | None:
         return self._unfinished.get(attempt)
 
+    def peek(self, attempt: bytes, index: int) -> bytes:
+        """Return a chunk that stays in the buffer. One that is missing is empty."""
+        return self._chunks.get(attempt + number_key(index)) or b""
+
     def add(self, attempt: bytes, index: int, count: int, chunk: Incoming) -> Unfinished:
         """Store chunk `index` of `count`. One that is already here changes nothing."""
         record = self._unfinished.get(attempt)
@@ -109,6 +125,10 @@ class ChunkBuffer:
             self._begin(attempt, record)
         key = attempt + number_key(index)
         if self._chunks.get(key) is None:
+            if record.reported:  # its dead letter lacks this chunk, so it waits anew
+                _BY_REPORT.remove(self._state, record.arrived_ms, attempt)
+                record.reported, record.arrived_ms = False, self._now_ms
+                _BY_ARRIVAL.add(self._state, record.arrived_ms, attempt, attempt)
             value = chunk.value or b""
             self._chunks.put(key, value)
             record.have += 1
@@ -136,44 +156,77 @@ class ChunkBuffer:
         for attempt in [key for key, record in self._unfinished.scan() if unwanted(record)]:
             self._remove(attempt, "given up")
 
-    def discard_headless(self) -> None:
-        """Discard the attempts that lack chunk 0, as when reading began in the middle of one."""
-        for attempt in [attempt for attempt, _ in self._unfinished.scan()]:
-            if self._chunks.get(attempt + number_key(0)) is None:
-                self._remove(attempt, "given up")
+    def give_up_all(self) -> int:
+        """Have the next batch make a dead letter of each waiting attempt, and count those.
+
+        They move to keys at which no chunk or manifest finds them.
+        """
+        count = 0
+        for attempt, record in list(self._unfinished.scan()):
+            if record.arrived_ms == _DISCARDED_MS:
+                continue
+            chunks = self._remove(attempt, "given up")
+            if record.is_waiting:
+                count += 1
+                moved = _DISCARDED + digest_of((attempt, record.origin))
+                self._remove(moved, "given up")
+                self._begin(moved, replace(record, arrived_ms=_DISCARDED_MS))
+                for index, chunk in chunks.items():
+                    self._chunks.put(moved + number_key(index), chunk)
+        return count
 
     def expire(self, source_id: str) -> tuple[list[DeadLetter], bool]:
         """Give up the oldest attempts while they are too old, or the buffer is too full.
 
         Returns their dead letters, and whether more may be due. Their positions stay open, so a
-        producer can still send those records again.
+        producer can still send those records again. An attempt may be old only because the lane
+        was stopped, so its chunks stay for `limits.dead_letter_age` more, while there is room.
         """
         limits = self._limits
         dead_letters: list[DeadLetter] = []
         freed = 0
-        while (
-            freed < _MAX_EXPIRED_BYTES_PER_BATCH
-            and len(dead_letters) < _MAX_EXPIRED_RECORDS_PER_BATCH
-        ):
-            if self._footprint() > limits.chunk_buffer_bytes:
-                until = _ANY_TIME
-                reason = f"over limits.chunk_buffer_bytes ({limits.chunk_buffer_bytes:,})"
-            else:
-                until = self._now_ms - limits.chunk_age.ms
-                reason = f"older than limits.chunk_age ({limits.chunk_age})"
-            due = _BY_ARRIVAL.take(self._state, until, 1)
+        for _ in range(_MAX_EXPIRED_RECORDS_PER_BATCH):
+            if freed >= _MAX_EXPIRED_BYTES_PER_BATCH:
+                break
+            full = self._footprint() > limits.chunk_buffer_bytes
+            overdue = _ANY_TIME if full else self._now_ms - limits.chunk_age.ms
+            forgotten = _ANY_TIME if full else overdue - limits.dead_letter_age.ms
+            due = _BY_REPORT.take(self._state, forgotten, 1) or _BY_ARRIVAL.take(
+                self._state, overdue, 1
+            )
             if not due:
                 return dead_letters, False
             attempt = due[0]
             record = self._unfinished.get(attempt)
             assert record is not None
-            chunks = self._remove(attempt, "given up")
             freed += record.footprint
-            if not record.refused:  # the chunks of a refused one are dead letters already
-                received = incomplete_record(record.first, b"".join(chunks.values()))
-                message = f"{_describe_missing(record, chunks)}; {reason}"
-                dead_letters.append(DeadLetter(received, UNFINISHED_CHUNKS, message, source_id))
+            if record.refused or record.reported:  # its chunks are dead letters already
+                self._remove(attempt, "given up")
+                continue
+            if record.arrived_ms == _DISCARDED_MS:
+                chunks = self._remove(attempt, "given up")
+                reason = "discarded by `rewind --reset chunks`"
+            elif full:
+                chunks = self._remove(attempt, "given up")
+                reason = f"over limits.chunk_buffer_bytes ({limits.chunk_buffer_bytes:,})"
+            else:
+                chunks = self._report(attempt, record)
+                reason = f"older than limits.chunk_age ({limits.chunk_age})"
+            received = incomplete_record(record.first, b"".join(chunks.values()))
+            message = f"{_describe_missing(record, chunks)}; {reason}"
+            dead_letters.append(DeadLetter(received, UNFINISHED_CHUNKS, message, source_id))
         return dead_letters, True
+
+    def _report(self, attempt: bytes, record: Unfinished) -> dict[int, bytes]:
+        record.reported = True
+        self._unfinished.put(attempt, record)
+        _BY_REPORT.add(self._state, record.arrived_ms, attempt, attempt)
+        if self._on_end:
+            self._on_end(attempt, "given up", None)
+        return self._chunks_of(attempt)
+
+    def _chunks_of(self, attempt: bytes) -> dict[int, bytes]:
+        return {key_number(key[len(attempt) :]): chunk for key, chunk in self._chunks.scan(attempt)}
 
     def _begin(self, attempt: bytes, record: Unfinished) -> None:
         self._unfinished.put(attempt, record)
@@ -186,13 +239,14 @@ class ChunkBuffer:
             return {}
         if self._on_end:
             self._on_end(attempt, how, offset)
-        rows = list(self._chunks.scan(attempt))
-        for key, _ in rows:
-            self._chunks.delete(key)
+        chunks = self._chunks_of(attempt)
+        for index in chunks:
+            self._chunks.delete(attempt + number_key(index))
         self._unfinished.delete(attempt)
-        _BY_ARRIVAL.remove(self._state, record.arrived_ms, attempt)
+        queue = _BY_REPORT if record.reported else _BY_ARRIVAL
+        queue.remove(self._state, record.arrived_ms, attempt)
         self._grow(-record.footprint)
-        return {key_number(key[len(attempt) :]): chunk for key, chunk in rows}
+        return chunks
 
     def _footprint(self) -> int:
         return self._state[_FOOTPRINT].get(b"") or 0

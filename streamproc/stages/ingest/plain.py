@@ -35,6 +35,7 @@ from streamproc.stages.ingest.chunks import (
 from streamproc.stages.ingest.outcomes import Outcome, Reason, buffered
 from streamproc.stages.ingest.payloads import Payloads
 from streamproc.stages.ingest.redrive import REDRIVE_HEADER
+from streamproc.stages.ingest.restarts import READ_BEFORE, Recovery
 from streamproc.stages.ingest.watermarks import Watermarks, position_key
 from streamproc.state.keys import text_key
 
@@ -79,7 +80,7 @@ class PlainEnvelope:
             if DEAD_LETTER_HEADER in headers:
                 refuse_incomplete(headers)
                 position = None  # its watermark has passed it, and would drop it
-        if position and not self._watermarks.admit(position, record, whole=chunk is None):
+        if position and not self._watermarks.admit(position, record, chunk):
             return Outcome(REPLAY, Reason(watermarks=(self._watermarks.snapshot(position),)))
         if chunk:
             attempt = _attempt_key(record, position, chunk)
@@ -89,13 +90,27 @@ class PlainEnvelope:
             record = whole_record(record, value)
         # The record is whole. An unchunked retry can also complete a position that chunks opened.
         if position and (chunk or self._watermarks.is_open(position)):
-            self._watermarks.close(position)
+            self._watermarks.close(position, record)
             self._chunks.supersede(_POSITIONED + position_key(position), by=record)
         if self._redrive and REDRIVE_HEADER in headers:
             return self._redrive(record)
         return self._deliver(record, headers, position)
 
+    def take_again(self, record: Incoming, recovery: Recovery) -> Outcome:
+        headers = dict(record.headers)
+        position = read_position(headers)
+        if position is None or DEAD_LETTER_HEADER in headers:
+            return READ_BEFORE
+        if recovery.wants(position.upstream, record):
+            return self.take(record)
+        if recovery.has_begun(position.upstream, record):
+            self._watermarks.pass_over(position, record)
+            if self._watermarks.is_open(position):  # a late chunk of a wanted record
+                return self.take(record)
+        return READ_BEFORE
+
     def finish(self) -> bool:
+        self._watermarks.finish()
         return False
 
     def _deliver(self, record: Incoming, headers: HeaderMap, position: Position | None) -> Outcome:

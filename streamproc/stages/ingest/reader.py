@@ -14,6 +14,7 @@ from streamproc.stages.ingest.envelope import Envelope
 from streamproc.stages.ingest.outcomes import PROCESSED_OUTCOME, Outcome, rejected
 from streamproc.stages.ingest.payloads import Payloads
 from streamproc.stages.ingest.plain import PlainEnvelope
+from streamproc.stages.ingest.restarts import RECOVERY, RecoveringEnvelope, RereadingEnvelope
 from streamproc.stages.ingest.skips import SkippingEnvelope, stored_skips
 from streamproc.stages.ingest.venice.store_info import StoreInfo
 from streamproc.stages.ingest.watermarks import Watermarks
@@ -45,14 +46,18 @@ class BatchReader:
         self._output = output
         self._chunks = ChunkBuffer(state, config.limits, now_ms, on_chunk_end)
         payloads = Payloads(config, self._source, output, now_ms)
-        envelope: Envelope
+        unwrapping: RereadingEnvelope
         if self._source.envelope == "venice":
-            envelope = open_venice(config, store_info, state, self._chunks, payloads, now_ms)
+            unwrapping = open_venice(config, store_info, state, self._chunks, payloads, now_ms)
         else:
             watermarks = Watermarks(state, output.alarms)
-            envelope = PlainEnvelope(watermarks, self._chunks, payloads, config.limits, redrive)
+            unwrapping = PlainEnvelope(watermarks, self._chunks, payloads, config.limits, redrive)
+        envelope: Envelope = unwrapping
+        if recovery := state[RECOVERY].get(b""):
+            envelope = RecoveringEnvelope(unwrapping, recovery, state)
         if skips := stored_skips(state):
-            envelope = SkippingEnvelope(envelope, skips, output)
+            forwards = self._source.payload == "records"
+            envelope = SkippingEnvelope(envelope, skips, output, forwards=forwards)
         self._envelope = envelope
 
     def read(self, batch: Sequence[Incoming]) -> dict[int, Outcome]:

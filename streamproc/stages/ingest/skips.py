@@ -47,10 +47,16 @@ class SkippingEnvelope:
     """
 
     def __init__(
-        self, envelope: Envelope, skips: Sequence[Skip], output: Output[JobsMessage]
+        self,
+        envelope: Envelope,
+        skips: Sequence[Skip],
+        output: Output[JobsMessage],
+        *,
+        forwards: bool,
     ) -> None:
         self._envelope = envelope
         self._skips = skips
+        self._forwards = forwards
         self._output = output
 
     def take(self, record: Incoming) -> Outcome:
@@ -63,7 +69,9 @@ class SkippingEnvelope:
             outcome = self._envelope.take(record)
             if outcome is not PROCESSED_OUTCOME:
                 return outcome
-        del output.messages[messages_before:]
+        # A forwarding source's only messages are its own edges, which are no record's lineage.
+        if not self._forwards:
+            del output.messages[messages_before:]
         del output.forwarded[forwarded_before:]
         output.notes[SKIPPED] += 1
         return _SKIPPED_OUTCOME

@@ -115,7 +115,7 @@ function tiles(lanes) {
 }
 
 function alarmLinks(grid) {
-  const alarms = grid.marks.filter((mark) => mark.kept);
+  const alarms = grid.marks.filter((mark) => mark.alarm);
   if (!alarms.length) return null;
   const links = alarms.slice(0, LINKED_ALARMS).map((mark) => {
     const href = cellLink(grid, mark);

@@ -107,7 +107,6 @@ def test_nothing_changes_without_yes(arguments):
         (("--reset", "counts"), [b"4"]),
         (("--reset", "watermarks"), [b"1", b"2", b"3", b"4"]),
         (("--watermark", "0=reset"), [b"1", b"2", b"3", b"4"]),
-        (("--watermark", "0=reset", "--upstream-epoch", "another"), [b"4"]),
         (("--watermark", "0=2"), [b"3", b"4"]),
         (("--watermark", "0=4"), []),
     ],
@@ -116,6 +115,14 @@ def test_a_watermark_decides_what_passes_again(arguments, passed):
     forwarded(*map(row, (1, 2, 3)))
     assert rewind(*arguments, "--yes").exit_code == 0
     assert forwarded(*map(row, (1, 2, 3, 4))) == passed
+
+
+def test_chunks_that_were_reset_become_a_dead_letter():
+    forwarded(row(1, part=(0, 2)))
+    rewind("--reset", "chunks", "--yes")
+    forwarded(row(2))
+    status = json_lines(streamproc("status", "--json", "--state", "state").stdout)[0]
+    assert status["dead_letters"] == {"unfinished chunks": 1}
 
 
 def test_a_value_whose_chunks_were_reset_needs_all_its_chunks_again():
@@ -138,6 +145,9 @@ def test_a_value_whose_chunks_were_reset_needs_all_its_chunks_again():
         (("--to", "earliest"), 1, "Files have no position"),
         (("--reset", "chunks", "--source", "rose"), 1, 'no lane has the source "rose"'),
         (("--reset", "chunks", "--partition", "9"), 1, "partition 9"),
+        (("--watermark", "3=reset"), 1, "no watermark matches upstream partition 3"),
+        (("--watermark", "0=reset", "--upstream-epoch", "another"), 1, "no watermark matches"),
+        (("--recover", "--to", "2h"), 2, "Give it alone"),
         (("--watermark", "7=1"), 1, "there is upstream partition 0"),
     ],
 )

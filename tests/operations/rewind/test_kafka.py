@@ -94,6 +94,57 @@ async def test_a_folder_goes_back_to_what_held_at_each_offset(fleet):
     assert await folder.run() == ([], [b"new"])
 
 
+async def test_a_rewind_knows_chunks_and_watermarks_from_however_far_back(fleet):
+    topic, folder = await fleet.create(fleet.topic("rows"), 1, FOREVER), Folder(fleet)
+    fleet.configure(rows_source(fleet, topic))
+    between = [{"value": b"x", "headers": position(1, 0)}] * 10_001
+    await fleet.produce(topic, [row(b"a", 1), row(b"c", 2, 0), *between])
+    await fleet.produce(topic, [row(b"a", 1), row(b"C", 2, 1), row(b"d", 3)])
+    assert await folder.run() == ([], [b"a", b"x", b"cC", b"d"])
+    await folder.rewind("--to", 10_003)
+    assert await folder.run() == ([], [b"cC", b"d"])
+
+
+async def test_a_fleet_recovers_what_a_restarted_upstream_lost_and_remembers_the_restart(fleet):
+    topic = await fleet.create(fleet.topic("rows"), 1, FOREVER)
+    fleet.configure(rows_source(fleet, topic), partitions=1)
+    old, new = ([b"%s %d" % (word, n) for n in range(31)] for word in (b"old", b"new"))
+    old.pop()
+    await fleet.produce(topic, [row(v, n) for each in (old, new) for n, v in enumerate(each)])
+    expected = []
+
+    async def forwards(values):
+        expected.extend(values)
+        worker = fleet.start_worker()
+        found = await fleet.read_at_least(fleet.topic("o"), len(expected))
+        worker.stop()
+        assert [value for _, value, _ in found] == expected
+
+    await forwards([*old, new[-1]])
+    await rewind(fleet, "--source", "rows", "--recover")
+    assert "nothing to change" in await rewind(fleet, "--source", "rows", "--recover")
+    await fleet.produce(topic, [row(new[-1], 30), row(b"next", 31)])
+    await forwards([*new[:-1], b"next"])
+    await rewind(fleet, "--source", "rows", "--to", 28)
+    await forwards([*old[28:], *new, b"next"])
+
+
+async def test_a_rewind_after_a_swap_keeps_the_watermarks_of_the_old_version(fleet):
+    folder = Folder(fleet)
+    for version, offsets in [(1, [1, 2, 3]), (2, [1, 2, 3, 4])]:
+        name = await fleet.create(fleet.topic(f"store_v{version}"))
+        fleet.configure(rows_source(fleet, name) | {"envelope": "venice", "key_schema": '"string"'})
+        fleet.add_settings("[sources.value_schemas]\n1 = '\"string\"'")
+        topic = Topic(name)
+        for offset in offsets:
+            topic.put(str(offset), str(offset), footer=(0, offset))
+        await fleet.produce(name, [{"key": r.key, "value": r.value} for r in topic.records])
+        _, values = await folder.run()
+    assert values == [b'"4"']
+    await folder.rewind("--to", topic.records[-3].offset)
+    assert await folder.run() == ([], values)
+
+
 async def test_a_rewind_into_a_push_reads_the_rest_of_its_batch_and_all_after_it(fleet):
     name, folder = await fleet.create(fleet.topic("store_v1")), Folder(fleet)
     fleet.configure(rows_source(fleet, name) | {"envelope": "venice", "key_schema": '"string"'})

@@ -109,6 +109,23 @@ def test_an_expired_record_says_what_was_missing_and_a_replay_repairs_it():
     assert values(ingest.process(replay, NOW_MS + DAY_MS)) == [b"whole"]
 
 
+def test_a_record_that_expired_while_its_lane_was_stopped_is_still_completed():
+    ingest = lane()
+    ingest.process([message(b"a", offset=1, chunk=("x", 0, 2))])
+    assert ingest.process([], NOW_MS + 2 * DAY_MS).dead_letters
+    late = message(b"b", offset=1, chunk=("x", 1, 2))
+    assert values(ingest.process([late], NOW_MS + 2 * DAY_MS)) == [b"ab"]
+    assert not ingest.process([], NOW_MS + 400 * DAY_MS).dead_letters
+
+
+def test_the_chunks_of_an_expired_record_are_deleted_in_the_end_without_a_second_dead_letter():
+    ingest = lane()
+    ingest.process([message(chunk=("x", 0, 2))])
+    assert ingest.process([], NOW_MS + DAY_MS).dead_letters
+    assert not ingest.process([], NOW_MS + 400 * DAY_MS).dead_letters
+    assert not {"unfinished", "chunk"} & set(ingest.store.tables())
+
+
 def test_a_full_buffer_gives_up_its_oldest_record():
     ingest = lane(chunk_buffer_bytes=25_000)
     for n in range(3):

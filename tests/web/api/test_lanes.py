@@ -60,8 +60,11 @@ def test_the_grid_has_the_watermarks_of_one_source(server):
     grid = get(server, "watermark-grid?source=view")
     assert [upstream["partition"] for upstream in grid["upstreams"]] == [1, 3]
     assert grid["rows"] == [
-        {"partition": 2, "cells": [[0, 7, 0, 0, 0, "view:2:3"], [1, 50, 2, 0, 0, "view:2:0"]]},
-        {"partition": 10, "cells": [[1, 60, 0, 0, 1, "view:10:0"]]},
+        {
+            "partition": 2,
+            "cells": [[0, 7, 0, 0, 0, "view:2:3", 0], [1, 50, 2, 0, 0, "view:2:0", 0]],
+        },
+        {"partition": 10, "cells": [[1, 60, 0, 0, 1, "view:10:0", 0]]},
     ]
     assert grid["complete"]
     assert get(server, "watermark-grid?source=vie")["rows"] == []

@@ -1,5 +1,7 @@
 """Venice's chunks, which wait under their own keys until a manifest lists them."""
 
+from zlib import crc32
+
 from msgspec.structs import replace
 
 from streamproc.config.settings import Limits
@@ -12,6 +14,7 @@ from streamproc.stages.ingest.chunks import (
     ChunkBuffer,
     incomplete_record,
 )
+from streamproc.stages.ingest.drop_runs import checksum_of
 
 
 def _attempt(chunk_key: bytes) -> bytes:
@@ -44,6 +47,18 @@ class ChunkAssembler:
             return b""
         joined = b"".join(self._take(manifest, record))
         return joined if len(joined) == manifest.size else b""
+
+    def first_offset(self, manifest: Manifest, record: Incoming) -> int:
+        """Find where the earliest of a manifest's chunks was read."""
+        waiting = (self._chunks.get(_attempt(key)) for key in manifest.keys)
+        return min((chunk.origin.offset for chunk in waiting if chunk), default=record.offset)
+
+    def checksum(self, manifest: Manifest, key: bytes) -> int:
+        """Return the `checksum_of` a key and the listed chunks, which stay in the buffer."""
+        checksum = checksum_of(key, None)
+        for chunk_key in dict.fromkeys(manifest.keys):
+            checksum = crc32(self._chunks.peek(_attempt(chunk_key), 0), checksum)
+        return checksum
 
     def evict(self, manifest: Manifest, record: Incoming) -> None:
         """Discard the chunks of a manifest that is a replay."""

@@ -24,8 +24,10 @@ from streamproc.model.records import (
 )
 from streamproc.stages.contract import NO_RT_PARTITION, SKIPPED_BATCH, UNFILTERED
 from streamproc.stages.ingest.chunks import ChunkBuffer, refuse_incomplete, whole_record
+from streamproc.stages.ingest.drop_runs import checksum_of
 from streamproc.stages.ingest.outcomes import CONTROL_OUTCOME, Outcome, Reason, buffered
 from streamproc.stages.ingest.payloads import Payloads
+from streamproc.stages.ingest.restarts import READ_BEFORE, Recovery
 from streamproc.stages.ingest.venice import topology
 from streamproc.stages.ingest.venice.assembly import ChunkAssembler
 from streamproc.stages.ingest.venice.positions import positions_of, upstream_partition
@@ -109,6 +111,24 @@ class VeniceEnvelope:
         filtered = not version.in_batch(record.offset)  # a push's offsets are not the RT's
         return self._take_data(message, message.payload, record, topic, rank, filtered=filtered)
 
+    def take_again(self, record: Incoming, recovery: Recovery) -> Outcome:
+        topic = self._topics.get(record.topic) or self._open_topic(record)
+        headers = dict(record.headers)
+        version = topic.version
+        if (
+            DEAD_LETTER_HEADER in headers
+            or wire.is_internal(record.key)
+            or version.in_batch(record.offset)
+        ):
+            return READ_BEFORE
+        message = self._decode(record, headers)
+        if not isinstance(message.payload, wire.Put | wire.Delete):
+            return READ_BEFORE
+        rank = version.rank(message.time_ms, record.offset)
+        return self._take_data(
+            message, message.payload, record, topic, rank, filtered=True, recovery=recovery
+        )
+
     def signal(self, signal: Signal) -> None:
         """Apply a swap, or start withdrawing stale keys once a resync has caught up."""
         if isinstance(signal, Swap):
@@ -118,6 +138,7 @@ class VeniceEnvelope:
 
     def finish(self) -> bool:
         self._values.withdraw_stale_keys()
+        self._watermarks.report_alarms()
         return self._watermarks.forget() or self._values.keys.sweeping
 
     def _open_topic(self, record: Incoming) -> _Topic:
@@ -176,6 +197,7 @@ class VeniceEnvelope:
         rank: bytes,
         *,
         filtered: bool,
+        recovery: Recovery | None = None,
     ) -> Outcome:
         """Handle a put, a delete or a chunk. Unless `filtered`, no watermark can drop it."""
         value = payload.value if isinstance(payload, wire.Put) else None
@@ -188,9 +210,11 @@ class VeniceEnvelope:
 
         write = KeyWrite(self._user_key(message.key, topic.version), value, payload.schema_id, rank)
         manifest = None
+        read_from = record.offset
         metadata = payload.metadata
         if value is not None and payload.schema_id == wire.MANIFEST_SCHEMA_ID:
             manifest = read_manifest(value)
+            read_from = self._assembler.first_offset(manifest, record)
             metadata = self._assembler.metadata(metadata, write.key, record)
             write.schema_id = manifest.schema_id
         vector = None
@@ -201,9 +225,22 @@ class VeniceEnvelope:
         positions = (
             self._positions(message, record, topic, write, metadata, vector) if filtered else []
         )
+        if recovery and not any(recovery.wants(each.upstream, record) for each in positions):
+            for position in positions:
+                if recovery.has_begun(position.upstream, record):
+                    self._watermarks.pass_over(position, write.key, record)
+            if manifest:
+                self._assembler.evict(manifest, record)
+            return READ_BEFORE
         # A chunked record is judged here, at its manifest, because chunks have no position.
         current = self._versions.is_current(topic.version)
-        verdict = self._watermarks.judge(positions, write.key, record, current=current)
+        if manifest:
+            checksum = self._assembler.checksum(manifest, write.key)
+        else:
+            checksum = checksum_of(write.key, write.value)
+        verdict = self._watermarks.judge(
+            positions, write.key, record, current=current, checksum=checksum, read_from=read_from
+        )
         if not verdict.keep:
             if manifest:
                 self._assembler.evict(manifest, record)

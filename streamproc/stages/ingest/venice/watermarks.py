@@ -1,6 +1,7 @@
 """Watermarks for Venice, whose records have no index and may have an offset in each region."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 
 from msgspec import Struct
 
@@ -8,7 +9,14 @@ from streamproc.envelopes.headers import Position
 from streamproc.model.digests import digest_of
 from streamproc.model.records import Incoming, Origin
 from streamproc.stages.ingest.outcomes import Watermark
-from streamproc.stages.ingest.watermarks import WATERMARKS, StoredWatermark, upstream_key
+from streamproc.stages.ingest.restarts import Restarts
+from streamproc.stages.ingest.stored_watermark import (
+    AnySpan,
+    Span,
+    StoredWatermark,
+    in_milliseconds,
+)
+from streamproc.stages.ingest.watermarks import WATERMARKS, DropAlarms, upstream_key
 from streamproc.state.keys import number_key
 from streamproc.state.tables import State, Table
 from streamproc.state.timers import TimerQueue
@@ -50,6 +58,9 @@ class Epoch(Struct, array_like=True):
 
 _EPOCH = Table("venice-epoch", Epoch, on_rebuild="keep")
 
+WATERMARKS_AT_SWAP = Table("venice-watermark-at-swap", StoredWatermark, on_rebuild="clear")
+"""The watermarks that the current version began with, from which a rewind reads it again."""
+
 _AWAITED = Table("venice-awaited", bytes, on_rebuild="clear")
 """By key: the positions of its last record, if that was a dead letter. A replay may repair it."""
 
@@ -79,10 +90,19 @@ class VeniceWatermarks:
         self._watermarks = state[WATERMARKS]
         self._all: dict[bytes, StoredWatermark] | None = None
         self._alarmed = False
+        self._drop_alarms = DropAlarms(alarms)
+        self._restarts = Restarts(state) or None
         self.epoch = state[_EPOCH].get(b"") or Epoch()
 
     def judge(
-        self, positions: Sequence[Position], key: bytes, record: Incoming, *, current: bool
+        self,
+        positions: Sequence[Position],
+        key: bytes,
+        record: Incoming,
+        *,
+        current: bool,
+        checksum: int,
+        read_from: int,
     ) -> Verdict:
         """Raise the watermarks, and say whether to keep a record.
 
@@ -94,21 +114,30 @@ class VeniceWatermarks:
         - it was its key's last record, and became a dead letter (see `await_repair`);
         - its time is later than any that raised its watermarks, as when the RT topic was recreated.
 
-        `current` says that the record is from the version that the lane is on.
+        `current` says that the record is from the version that the lane is on. `checksum` is of its
+        key and stored value, and `read_from` is the offset of its first message.
         """
+        if self._restarts is not None and not self._apply_restarts(positions, record):
+            return _REPLAY
         digest = digest_of(key)
         awaited = self._state[_AWAITED].get(digest)
         watermarks = [self._watermark_of(position, record) for position in positions]
-        first_in_version = current and any(
-            position.offset > watermark.version_high
-            for position, watermark in zip(positions, watermarks, strict=True)
-        )
+        first_in_version = False
         verdict = _REPLAY if positions else _KEEP
+        spans = []
         for position, watermark in zip(positions, watermarks, strict=True):
-            if current:
-                watermark.version_high = max(watermark.version_high, position.offset)
-            if risen := _raise(watermark, position, digest, record):
+            self._drop_alarms.watch(watermark, record)
+            spans.append(span := watermark.span_of(position.offset, record))
+            if risen := _raise(span, position, digest, record):
                 verdict = Verdict(keep=True, position=risen)
+                span.checksum = checksum if len(span.keys_at_high) == 1 else None
+                watermark.drops.end_at(position.offset)
+                if isinstance(span, Span):
+                    watermark.follow(span)
+            if current and position.offset > watermark.version_high:
+                first_in_version = True
+                if position.offset <= watermark.high[0]:  # not a jump
+                    watermark.version_high = position.offset
 
         if not verdict.keep:
             # Regions interleave afresh in a new version. There, a write that had lost to this
@@ -117,15 +146,44 @@ class VeniceWatermarks:
                 self._forwarded_key(digest)
             )
             repairs = awaited == _identity(positions)
-            if not (supersedes or repairs or self._too_new(positions, watermarks, record)):
+            if not (
+                supersedes or repairs or self._too_new(positions, spans, watermarks[-1], record)
+            ):
                 watermarks[-1].replays += 1
+                # A new version repeats the old one's writes, and seldom the very same ones.
+                if current and not (first_in_version and self._is_catching_up()):
+                    for position, watermark, span in zip(positions, watermarks, spans, strict=True):
+                        watermark.count_drop(
+                            span,
+                            position,
+                            record,
+                            checksum,
+                            read_from=read_from,
+                            order="may repeat" if len(positions) == 1 else "none",
+                        )
                 return _REPLAY
+            for position, watermark in zip(positions, watermarks, strict=True):
+                if (supersedes or repairs) and position.offset == watermark.high[0]:
+                    watermark.drops.end_as_replay(position.offset)
             verdict = _KEEP
         if awaited:
             self._state[_AWAITED].delete(digest)
         if self._replays_may_follow(positions):
             self._remember_forwarded(digest)
         return verdict
+
+    def pass_over(self, position: Position, key: bytes, record: Incoming) -> None:
+        """Raise a watermark for a record that an earlier reading has already dealt with."""
+        watermark = self._watermark_of(position, record)
+        span = watermark.span_of(position.offset, record)
+        if _raise(span, position, digest_of(key), record):
+            span.checksum = None
+            if isinstance(span, Span):
+                watermark.follow(span)
+            watermark.version_high = watermark.high[0]
+
+    def report_alarms(self) -> None:
+        self._drop_alarms.report()
 
     def snapshots(self, positions: Sequence[Position]) -> tuple[Watermark, ...]:
         """Copy the watermarks of positions that were just given to `judge`."""
@@ -146,7 +204,9 @@ class VeniceWatermarks:
         """Record a swap. The watermarks stay, since the new version repeats the same RT offsets."""
         for key, watermark in self._all_watermarks().items():
             watermark.version_high = -1
+            watermark.checksum = None  # a new version may compress the same value differently
             self._watermarks.put(key, watermark)
+            self._state[WATERMARKS_AT_SWAP].put(key, deepcopy(watermark))
         self.epoch.swaps += 1
         self.epoch.swapped_ms = self._now_ms
         self._state[_EPOCH].put(b"", self.epoch)
@@ -155,6 +215,7 @@ class VeniceWatermarks:
         """Delete every watermark, and start a new epoch."""
         for key in self._all_watermarks():
             self._watermarks.delete(key)
+            self._state[WATERMARKS_AT_SWAP].delete(key)
         self._all = {}
         self.epoch.clears += 1
         self._state[_EPOCH].put(b"", self.epoch)
@@ -176,26 +237,38 @@ class VeniceWatermarks:
     def _watermark_of(self, position: Position, record: Incoming) -> StoredWatermark:
         watermarks = self._all_watermarks()
         key = upstream_key(position.upstream)
-        watermark = watermarks.get(key)
-        if watermark is None:
-            watermark = watermarks[key] = StoredWatermark(
-                position.upstream, (-1, 0), Origin.of(record)
-            )
+        watermark = StoredWatermark.ready_for(position, record, watermarks.get(key))
+        watermarks[key] = watermark
         self._watermarks.put(key, watermark)
         return watermark
 
+    def _apply_restarts(self, positions: Sequence[Position], record: Incoming) -> bool:
+        """Delete the watermarks from before a restart. False if the record is from before one."""
+        assert self._restarts is not None
+        is_current = True
+        for position in positions:
+            set_by = self._watermark_of(position, record).set_by
+            restarts = self._restarts.since(position.upstream, set_by, record)
+            if restarts > 0:
+                del self._all_watermarks()[upstream_key(position.upstream)]
+                self._watermark_of(position, record)
+                self.epoch.clears += 1
+                self._state[_EPOCH].put(b"", self.epoch)
+            is_current = is_current and restarts >= 0
+        return is_current
+
     def _too_new(
-        self, positions: Sequence[Position], watermarks: list[StoredWatermark], record: Incoming
+        self,
+        positions: Sequence[Position],
+        spans: list[AnySpan],
+        counted_on: StoredWatermark,
+        record: Incoming,
     ) -> bool:
         time_ms = positions[0].time_ms
-        seen = [
-            watermark.latest_time_ms
-            for watermark in watermarks
-            if watermark.latest_time_ms is not None
-        ]
-        if time_ms is None or not seen or time_ms <= max(seen):
+        seen = [span.latest_time_ms for span in spans if span.latest_time_ms is not None]
+        if time_ms is None or not seen or in_milliseconds(time_ms) <= max(seen):
             return False
-        watermarks[-1].kept_after_restart += 1
+        counted_on.kept_after_restart += 1
         if not self._alarmed:
             self._alarmed = True
             self._alarms.append(
@@ -206,14 +279,17 @@ class VeniceWatermarks:
             )
         return True
 
+    def _is_catching_up(self) -> bool:
+        swapped_ms = self.epoch.swapped_ms
+        return swapped_ms is not None and self._now_ms - swapped_ms < CATCH_UP_MS
+
     def _replays_may_follow(self, positions: Sequence[Position]) -> bool:
         """Say whether the current version has yet to reach a watermark that bears on this key."""
-        swapped_ms = self.epoch.swapped_ms
-        if swapped_ms is None or self._now_ms - swapped_ms >= CATCH_UP_MS:
+        if not self._is_catching_up():
             return False
         partition = positions[0].upstream.partition if positions else None
         return any(
-            watermark.version_high < watermark.high[0]
+            watermark.version_high < max(span.high[0] for span in watermark.spans)
             and partition in (None, watermark.upstream.partition)
             for watermark in self._all_watermarks().values()
         )
@@ -228,29 +304,27 @@ class VeniceWatermarks:
         return number_key(self.epoch.swaps) + digest
 
 
-def _raise(
-    watermark: StoredWatermark, position: Position, digest: bytes, record: Incoming
-) -> Position | None:
-    """Raise a watermark if the position is new to it, and return that position. Else None.
+def _raise(span: AnySpan, position: Position, digest: bytes, record: Incoming) -> Position | None:
+    """Raise a span if the position is new to it, and return that position. Else None.
 
     One RT write can become several keys of a view. So at the highest offset a key not yet seen
     there is new too, and gets the next index.
     """
     place = (position.offset, position.index)
-    if place > watermark.high:
-        watermark.high = place
-        watermark.set_by = Origin.of(record)
-        watermark.keys_at_high = []
-    elif place < watermark.high or digest in watermark.keys_at_high:
+    if place > span.high:
+        span.high = place
+        span.set_by = Origin.of(record)
+        span.keys_at_high = []
+    elif place < span.high or digest in span.keys_at_high:
         return None
-    index = position.index + len(watermark.keys_at_high)
-    if len(watermark.keys_at_high) < MAX_KEYS_AT_ONE_OFFSET:
-        watermark.keys_at_high.append(digest)
+    index = position.index + len(span.keys_at_high)
+    if len(span.keys_at_high) < MAX_KEYS_AT_ONE_OFFSET:
+        span.keys_at_high.append(digest)
     # Older envelopes have no time. The replay of such a record may have one, later than any seen,
     # so the latest time becomes unknown.
     time_ms = position.time_ms
-    watermark.latest_time_ms = (
-        None if time_ms is None else max(time_ms, watermark.latest_time_ms or 0)
+    span.latest_time_ms = (
+        None if time_ms is None else max(in_milliseconds(time_ms), span.latest_time_ms or 0)
     )
     return Position(position.upstream, position.offset, index, position.time_ms)
 

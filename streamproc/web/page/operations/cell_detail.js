@@ -1,4 +1,4 @@
-// One cell of the heat map, and the command that resets its mark.
+// One cell of the heat map, and the commands that reset its mark or recover its records.
 
 import { command, counted, h, notice, number, shellQuoted } from "../dom.js";
 import { linkWith } from "../route.js";
@@ -9,16 +9,16 @@ import { hint } from "./parts.js";
 const RUNTIMES = {
   embedded: {
     start: `streamproc rewind --state "\${STREAMPROC_STATE:?}"`,
-    advice:
+    setUp:
       "Set STREAMPROC_STATE to the folder of streamproc serve, and STREAMPROC_CONFIG to its " +
-      "configuration if it has one. This prints a plan; to carry it out, stop the server and add --yes.",
+      "configuration if it has one.",
+    stop: "stop the server",
   },
   fleet: {
     // With that variable, it would work on one worker's folder and not on the fleet.
     start: `env -u STREAMPROC_STATE streamproc rewind --config "\${STREAMPROC_CONFIG:?}"`,
-    advice:
-      "Set STREAMPROC_CONFIG to the fleet's configuration. This prints a plan; to carry it out, " +
-      "stop every worker and add --yes.",
+    setUp: "Set STREAMPROC_CONFIG to the fleet's configuration.",
+    stop: "stop every worker",
   },
 };
 
@@ -37,6 +37,7 @@ export function cellDetail(grid, cell, runtime) {
       close,
     ),
     mark?.kept > 0 && alarm(mark),
+    mark?.dropped > 0 && recovery(grid.source, row, mark, RUNTIMES[runtime]),
     mark
       ? h("div.halves", {}, facts(mark), rewind(grid.source, row, upstream, RUNTIMES[runtime]))
       : hint("It has no mark: the next record of this RT partition passes, whatever its offset."),
@@ -50,6 +51,19 @@ function alarm({ kept }) {
     `Kept ${counted(kept, "record")} at or below the mark that cannot be a replay. Replays pass too, `,
     "until the producer sets a new sp-upstream-epoch or you reset the mark.",
   );
+}
+
+function recovery(source, { partition }, { dropped }, { start, setUp, stop }) {
+  return [
+    notice(
+      "bad",
+      h("strong", {}, "Alarm: new records may have been dropped. "),
+      `Dropped ${counted(dropped, "record")} in a row, and no replay explains it. If the upstream `,
+      "has restarted its offsets, this brings them back:",
+    ),
+    command(`${start} --source ${shellQuoted(source)} --partition ${partition} --recover --yes`),
+    hint(`${setUp} First ${stop}. Without --yes, this only prints a plan.`),
+  ];
 }
 
 function facts(mark) {
@@ -67,7 +81,7 @@ function facts(mark) {
   );
 }
 
-function rewind(source, { partition }, upstream, { start, advice }) {
+function rewind(source, { partition }, upstream, { start, setUp, stop }) {
   const options = {
     source,
     partition,
@@ -84,6 +98,6 @@ function rewind(source, { partition }, upstream, { start, advice }) {
     {},
     h("h3", {}, "Reset this mark, so that its next record passes"),
     command([start, ...words].join(" ")),
-    hint(advice, " To read dropped records again, also add --to with a time."),
+    hint(`${setUp} This prints a plan; to carry it out, ${stop} and add --yes.`),
   );
 }

@@ -26,8 +26,9 @@ export function gridOf(source, answer, lanes) {
   const marks = [];
   const rows = answer.rows.map(({ partition, cells }, y) => {
     const row = { partition, lane: lanes.find((lane) => lane.partition === partition), marks: [] };
-    for (const [x, offset, replays, open, kept, setBy] of cells) {
-      row.marks[x] = { x, y, offset, replays, open, kept, setBy };
+    for (const [x, offset, replays, open, kept, setBy, dropped] of cells) {
+      row.marks[x] = { x, y, offset, replays, open, kept, setBy, dropped };
+      row.marks[x].alarm = kept > 0 || dropped > 0;
       marks.push(row.marks[x]);
       highest[x] = Math.max(highest[x], offset);
     }

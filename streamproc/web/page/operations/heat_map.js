@@ -52,7 +52,7 @@ export function heatMap(grid, metric, selected) {
     columnLabels(grid, size),
     rowLabels(grid, size),
     selected && cursor(grid, size, selected),
-    grid.marks.filter((mark) => mark.kept).map((mark) => alarm(size, mark)),
+    grid.marks.filter((mark) => mark.alarm).map((mark) => alarm(size, mark)),
   );
   const attributes = {
     tabindex: 0,
@@ -91,7 +91,7 @@ function box({ x, y, width, height, gap }, cell) {
 
 function figure(size, mark, metric, shade) {
   const value = (metric.text ?? metric.heat)(mark);
-  const fits = number(value).length * 6.5 < size.width - (mark.kept ? 24 : 10);
+  const fits = number(value).length * 6.5 < size.width - (mark.alarm ? 24 : 10);
   const place = { x: size.x(mark.x + 1) - 7, y: size.y(mark.y + 0.5) - 1 };
   return svg(`text.end.on-${shade}`, place, fits ? number(value) : short(value));
 }

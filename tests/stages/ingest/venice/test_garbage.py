@@ -3,6 +3,7 @@ import random
 import pytest
 from msgspec.structs import replace
 
+from streamproc.stages.ingest.chunks import unfinished
 from tests.support.driver import DAY_MS
 from tests.support.events import run_event
 from tests.support.venice.sources import Topic, from_rt, pipeline
@@ -37,4 +38,6 @@ def test_every_garbled_message_has_one_outcome(seed):
     assert run.outcomes.total() == len(records)
     assert run.outcomes["dead letter"] == len(run.dead_letters) > 0
     run.advance(DAY_MS)
+    assert not list(unfinished(run.ingest["orders", 0].state))
+    run.advance(run.config.limits.dead_letter_age.ms)
     assert "chunk" not in run.ingest["orders", 0].store.tables()
