@@ -19,6 +19,7 @@ from streamproc.envelopes.headers import (
 )
 from streamproc.kafka.aiokafka_internals import OutgoingMessage
 from streamproc.model.records import BadRecord, DeadLetter, Incoming, Record
+from streamproc.stages import scrub
 from streamproc.state.keys import number_key, text_key
 from streamproc.state.store import FORMAT_VERSION, StateError
 from streamproc.state.tables import State, Table
@@ -81,6 +82,8 @@ def _join_chunks(record: Incoming, state: State) -> bytes | None:
             f'the topic "{record.topic}" holds messages of format {version}, and this release '
             f"reads up to format {FORMAT_VERSION}; upgrade streamproc"
         )
+    if version < scrub.FIRST_SCRUBBED_FORMAT:
+        scrub.start_pass(state)
     value = record.value or b""
     chunk = read_chunk_header(headers)
     if chunk is None:

@@ -71,7 +71,7 @@ class _Reader:
         if endpoint.connector == "paimon":
             properties = endpoint.properties or paimon.PaimonProperties()
             return paimon.mention(self._context, endpoint.namespace, endpoint.name, properties)
-        namespace = endpoint.namespace
+        namespace = self._context.address(endpoint.namespace or "", "a dataset's namespace")
         if namespace and (endpoint.connector == "kafka" or "://" not in namespace):
             namespace = f"{endpoint.connector}://{namespace}"
         return Mention(self._context.dataset(namespace or endpoint.connector, endpoint.name))

@@ -9,7 +9,7 @@ from streamproc.model.datasets import Dataset
 from streamproc.model.records import BadRecord
 from streamproc.model.reports import Parsed
 from streamproc.naming.canonical import normalize, normalize_table
-from streamproc.naming.credentials import without_credentials
+from streamproc.naming.credentials import address_without_credentials, without_credentials
 
 EventReader = Callable[[bytes], Parsed]
 
@@ -33,11 +33,12 @@ class Context(Struct, frozen=True):
     def address(self, text: str, what: str) -> str:
         """A URL that is not a dataset's, free of credentials."""
         self.check_name(text, what)
-        return without_credentials(text)
+        return address_without_credentials(text)
 
     def job_name(self, name: str) -> str:
-        """The name, free of credentials if it contains a URL."""
-        return self.address(name, "the job's name") if "://" in name else name
+        """The name, free of credentials if it contains an address."""
+        self.check_name(name, "the job's name")
+        return without_credentials(name)
 
     def check_name(self, name: str, what: str) -> None:
         """Reject the event if a name is too long. `what` describes the name in the error."""

@@ -48,7 +48,16 @@ class Barrier(Struct, frozen=True, array_like=True, tag=3):
     rebuild_id: str
 
 
-JobsMessage = Admitted | Replaced | Barrier
+class Moved(Struct, frozen=True, array_like=True, tag=30):
+    """A final claim that formats 1 and 2 stored with credentials, under its clean names."""
+
+    claimant: bytes
+    target: Target
+    run_info: "RunInfo"
+    claim: Claim
+
+
+JobsMessage = Moved | Admitted | Replaced | Barrier
 """What ingest sends to the jobs stage."""
 
 
@@ -102,5 +111,9 @@ class Linked(Struct, frozen=True, array_like=True, tag=14):
     symlink: Symlink
 
 
-GraphMessage = Claimed | Touched | Withdrawn | Linked | AnyDatasetFact | Barrier
+class Scrubbed(Struct, frozen=True, array_like=True, tag=31):
+    """A jobs lane has withdrawn all its claims whose names had credentials."""
+
+
+GraphMessage = Claimed | Touched | Withdrawn | Scrubbed | Linked | AnyDatasetFact | Barrier
 """What the jobs stage sends to the graph stage."""

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from streamproc.model.datasets import Dataset
 from streamproc.model.partitions import PartitionValues
 from streamproc.naming.addresses import Address, address_of
-from streamproc.naming.credentials import without_credentials
-from streamproc.naming.local_names import is_local
+from streamproc.naming.credentials import address_without_credentials, without_credentials
+from streamproc.naming.local_names import dataset_without_credentials, is_local
 from streamproc.naming.paths import folder_namespace, in_filesystem, normalize_in_files
 from streamproc.naming.stores import Files, Folders, Tables, rewritten
 from streamproc.naming.tables import database_of, table_name
@@ -64,7 +64,7 @@ def locate(url: str) -> Dataset:
     """The dataset at a whole URL or an absolute path."""
     if in_filesystem(Dataset(url, "")):
         return normalize(url, "")
-    scheme, separator, rest = without_credentials(url).partition("://")
+    scheme, separator, rest = address_without_credentials(url).partition("://")
     if not separator:
         return normalize("file", url)
     host, _, name = rest.partition("/")
@@ -77,9 +77,9 @@ def folds_columns(dataset: Dataset) -> bool:
 
 
 def _one_pass(given: Dataset, applied: list[str]) -> tuple[Dataset, PartitionValues]:
-    dataset = Dataset(without_credentials(given.namespace), without_credentials(given.name))
+    dataset = dataset_without_credentials(given)
     if dataset != given:
-        applied.append("Credentials are removed.")
+        applied.append("Credentials, and parameters that name no dataset, are removed.")
     address = address_of(dataset.namespace, applied)
     if not address:
         return dataset, ()

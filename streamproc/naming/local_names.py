@@ -3,12 +3,13 @@
 import re
 
 from streamproc.model.datasets import Dataset
-from streamproc.naming.credentials import without_credentials
+from streamproc.naming.credentials import address_without_credentials, without_credentials
 from streamproc.naming.stores import Tables, store_of
 
 _QUERY = "COMPLEX"  # the name that these stores' connectors give any query
 _QUERY_SCHEMES = ("mssql", "azurekusto")
 _SCOPE = " (job "
+_SCOPED = re.compile(r"(.*?) \(job (.*) in (.*)\)", re.DOTALL)
 _FLINK_CATALOG = re.compile(r"`?default_catalog`?\.(`?default_database`?\.)?")
 
 
@@ -30,4 +31,18 @@ def scoped(dataset: Dataset, job_namespace: str, job_name: str) -> Dataset:
     if not is_local(dataset) or _SCOPE in dataset.name:
         return dataset
     name = f"{dataset.name}{_SCOPE}{job_name} in {job_namespace})"
-    return Dataset(dataset.namespace, without_credentials(name))
+    return dataset_without_credentials(Dataset(dataset.namespace, name))
+
+
+def dataset_without_credentials(dataset: Dataset) -> Dataset:
+    """Reduce the addresses in a dataset's namespace and name, and in the job that scopes it."""
+    namespace = address_without_credentials(dataset.namespace)
+    if _SCOPE in dataset.name and (parts := _SCOPED.fullmatch(dataset.name)):
+        name, job_name = map(without_credentials, parts.group(1, 2))
+        job_namespace = address_without_credentials(parts[3])
+        return Dataset(namespace, f"{name}{_SCOPE}{job_name} in {job_namespace})")
+    name = without_credentials(dataset.name)
+    # A table's name has no slash, so in a database `a/b@c` is a login.
+    if "@" in name and "/" in name and isinstance(store_of(namespace), Tables):
+        name = address_without_credentials(name)
+    return Dataset(namespace, name)

@@ -4,7 +4,7 @@ Every call blocks, and tries once. `venice_retry` has the retries.
 """
 
 from http import HTTPStatus
-from http.client import HTTPException
+from http.client import HTTPException, InvalidURL
 from typing import TypeVar
 from urllib.error import HTTPError
 from urllib.request import urlopen
@@ -15,7 +15,7 @@ from msgspec import Struct
 from streamproc.config.settings import MIB, Source
 from streamproc.envelopes.venice.avro import check_schema
 from streamproc.envelopes.venice.partitioner import DEFAULT_PARTITIONER
-from streamproc.naming.credentials import without_credentials
+from streamproc.naming.credentials import address_without_credentials
 from streamproc.stages.ingest.venice.store_info import (
     MissingAnswer,
     Partitioning,
@@ -120,12 +120,14 @@ def _get(source: Source, resource: str, reply_type: type[Reply], subpath: str = 
         if error.code == HTTPStatus.NOT_FOUND:
             return None
         raise _router_error(source, resource, f"it answered {error.code}") from None
+    except InvalidURL:  # its text quotes the URL's password
+        raise _router_error(source, resource, "router_url is not valid, or has a login") from None
     except (OSError, HTTPException, ValueError, msgspec.DecodeError) as error:
         raise _router_error(source, resource, str(getattr(error, "reason", error))) from None
 
 
 def _router_error(source: Source, resource: str, cause: str) -> RouterError:
-    router = without_credentials(source.router_url or "")
+    router = address_without_credentials(source.router_url or "")
     return RouterError(
         f"cannot get /{resource}/{source.venice_store} from the router at {router}: {cause}"
     )

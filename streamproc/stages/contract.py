@@ -6,6 +6,8 @@ from typing import Generic, Protocol, TypeVar
 
 from msgspec import Struct, field
 
+from streamproc.model.edges import Edge
+from streamproc.model.messages import JobsMessage
 from streamproc.model.records import DeadLetter, Record
 from streamproc.state.tables import State
 
@@ -39,6 +41,10 @@ class Output(Struct, Generic[Out]):
     """Warnings for an operator."""
     more: bool = False
     """Work is left over, so the runtime should call again soon, with or without input."""
+    rerouted: list[JobsMessage] = field(default_factory=list)
+    """From one jobs lane to others: the claims and runs of a job whose name was scrubbed."""
+    erased: list[Edge] = field(default_factory=list)
+    """Edges whose names were scrubbed. Each gets a tombstone on the edges topic."""
 
 
 class Stage(Protocol[In, Out]):

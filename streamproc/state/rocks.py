@@ -15,7 +15,9 @@ from rocksdict import (
     AccessType,
     BlockBasedIndexType,
     BlockBasedOptions,
+    BottommostLevelCompaction,
     Cache,
+    CompactOptions,
     DBCompressionType,
     Options,
     Rdict,
@@ -25,6 +27,7 @@ from rocksdict import (
     WriteOptions,
 )
 
+from streamproc.state.erasure import ERASURE
 from streamproc.state.integrity import DamagedFile, LastWriteFile, check_files, holds_database
 from streamproc.state.keys import after_prefix, text_key, text_parts
 from streamproc.state.private import make_private_folder
@@ -38,6 +41,7 @@ from streamproc.state.store import (
     StateInUse,
 )
 
+_MIN_MEMORY_MB = 16
 _FORMAT_KEY = b"\0format"  # sorts before every lane
 DATABASE_FOLDER = "rocksdb"
 _OWN_NAMES = (DATABASE_FOLDER, "goal-runs")  # how the entries of a state directory begin
@@ -223,13 +227,19 @@ class Database:
         for snapshot in list(self._snapshots):  # one that a traceback refers to would keep the lock
             del snapshot.rows
         self._snapshots.clear()
-        if self._last_write:
-            self._last_write.close()
         try:
+            erases = self._owes_erasure()
+            if erases:
+                self._erase_deleted_rows()
             self._db.close()
+            if erases:  # the manifest quotes keys of the old files, until opening writes a new one
+                self._open(AccessType.read_write(), _MIN_MEMORY_MB).close()
         except Exception as error:
             if not self._read_only:  # closing flushes, which a reader is refused
                 raise self._error("close", error) from None
+        finally:
+            if self._last_write:
+                self._last_write.close()
 
     def __enter__(self) -> Self:
         return self
@@ -294,6 +304,18 @@ class Database:
             self._db.write(batch, options)
         except Exception as error:
             raise self._error("write", error) from None
+
+    def _owes_erasure(self) -> bool:
+        if self._read_only or self._damage:
+            return False
+        return any(self.lane(name).get(ERASURE.prefix) for name in self.lane_names())
+
+    def _erase_deleted_rows(self) -> None:
+        """Rewrite every file. The request goes last, so that it outlasts a crash."""
+        options = CompactOptions()
+        options.set_bottommost_level_compaction(BottommostLevelCompaction.force())
+        self._db.compact_range(None, None, options)
+        self.write({name: {ERASURE.prefix: None} for name in self.lane_names()}, sync=True)
 
     def _check_format(self) -> None:
         """Refuse state of a newer format, and mark older state with this one before writing."""

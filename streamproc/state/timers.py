@@ -41,6 +41,11 @@ class TimerQueue(Generic[V]):
         queue._table = self._table.scoped(scope)
         return queue
 
+    @property
+    def table(self) -> Table[V]:
+        """For a pass over every entry. A row's key is `number_key(time)` and the entry's key."""
+        return self._table
+
     def add(self, state: State, time: int, key: bytes, value: V) -> None:
         row = number_key(time) + key
         state[self._table].put(row, value)
@@ -50,6 +55,10 @@ class TimerQueue(Generic[V]):
 
     def remove(self, state: State, time: int, key: bytes) -> None:
         state[self._table].delete(number_key(time) + key)
+
+    def trim_head(self, state: State) -> None:
+        """Forget the key of a first entry that was removed."""
+        self.take(state, 2**63, limit=0)
 
     def is_due(self, state: State, until: int) -> bool:
         """Whether an entry may be due by then. It can be True for one that was removed."""

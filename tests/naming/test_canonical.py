@@ -164,7 +164,7 @@ def test_a_path_has_one_form(written, expected):
 
 @pytest.mark.parametrize(
     "namespace",
-    ["Foo://Host/Db/", "jdbc:foo://H;a=b", "food_delivery", "arn:aws:glue:r:1", "inmemory://", ""],
+    ["Foo://Host/Db/", "jdbc:foo://H;db=b", "food_delivery", "arn:aws:glue:r:1", "inmemory://", ""],
 )
 def test_an_unknown_store_passes_through(namespace):
     assert normalization_of(namespace, "//A/dt=1/") == (Dataset(namespace, "//A/dt=1/"), (), ())
@@ -174,7 +174,7 @@ def test_each_rule_that_changed_something_has_a_sentence():
     assert normalization_of(
         "jdbc:sqlserver://DB;database=Shop;password=s3cret", "[Orders]"
     ).rules == (
-        "Credentials are removed.",
+        "Credentials, and parameters that name no dataset, are removed.",
         "The store's scheme is mssql.",
         "Connection parameters are no part of a name.",
         "A host is in lower case.",

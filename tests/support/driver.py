@@ -178,6 +178,9 @@ class Pipeline:
         self.alarms += output.alarms
         self.outcomes += output.outcomes
         self.notes += output.notes
+        for message in output.rerouted:
+            destination = self.jobs[jobs_partition(message.claimant, len(self.jobs))]
+            self.queues[destination].append(_over_the_wire(message, JobsMessage))
         for message in output.messages:
             if lane is self.graph:
                 self.changes.append(json.loads(message.value()))

@@ -12,7 +12,7 @@ from streamproc.fleet.topics import Topics
 from streamproc.kafka.writer import new_output_batch
 from streamproc.model.digests import digest_of
 from streamproc.model.dumps import dump_dead_letter
-from streamproc.model.edges import EdgeChange
+from streamproc.model.edges import Edge, EdgeChange
 from streamproc.model.lanes import jobs_partition
 from streamproc.model.messages import Barrier, GraphMessage, JobsMessage
 from streamproc.model.records import DeadLetter, Record
@@ -51,10 +51,13 @@ class RecordCollector:
 
     def send_edge_changes(self, changes: Iterable[EdgeChange]) -> None:
         """Partition by target dataset, which keeps the changes to one target's edges in order."""
-        topic = self._topics.edges
         for change in changes:
-            partition = crc32(dataset_key(change.edge.target)) % self._topics.partitions[topic]
-            self.output[topic, partition].append((change.key(), change.value(), (), None))
+            self._send_edge(change, change.value())
+
+    def send_tombstones(self, edges: Iterable[Edge]) -> None:
+        """Have compaction delete every record of these edges, and then their keys."""
+        for edge in edges:
+            self._send_edge(EdgeChange("remove", edge), None)
 
     def forward(self, records: Iterable[Record], keyed_topics: Container[str | None]) -> None:
         """Send records on to the topics that they name, in chunks if they are large.
@@ -83,6 +86,11 @@ class RecordCollector:
         for line in map(dump_dead_letter, dead_letters):
             chunks = split_into_chunks(None, line, (), self._chunk_id(line))
             self.output[topic, partition] += [(None, *chunk, None) for chunk in chunks]
+
+    def _send_edge(self, change: EdgeChange, value: bytes | None) -> None:
+        topic = self._topics.edges
+        partition = crc32(dataset_key(change.edge.target)) % self._topics.partitions[topic]
+        self.output[topic, partition].append((change.key(), value, (), None))
 
     def _chunk_id(self, *content: object) -> str:
         """It includes the lane, because the chunks of several lanes interleave in one partition."""

@@ -10,6 +10,7 @@ from streamproc.fleet.lane.collector import RecordCollector
 from streamproc.fleet.serde import BatchDeserializer
 from streamproc.fleet.topics import Topics
 from streamproc.kafka.writer import OutputBatch
+from streamproc.model.lanes import jobs_partition, partition_of
 from streamproc.model.messages import GraphMessage, JobsMessage
 from streamproc.model.records import DeadLetter, Incoming
 from streamproc.runtime.batch_stats import BatchStats
@@ -64,7 +65,11 @@ def ingest_step(config: Config, topics: Topics, lane: str, source: Source) -> St
 
 def jobs_step(config: Config, topics: Topics, lane: str) -> Step:
     """From the jobs topic to the graph topic."""
-    stage = JobsStage(config)
+    own = partition_of(lane)
+    stage = JobsStage(
+        config,
+        owns=lambda claimant: jobs_partition(claimant, topics.partitions[topics.jobs]) == own,
+    )
     deserializer = BatchDeserializer[JobsMessage](JobsMessage)
 
     def step(batch: StepInput, state: State, now_ms: int) -> StepResult:
@@ -72,6 +77,7 @@ def jobs_step(config: Config, topics: Topics, lane: str) -> Step:
         messages, foreign_records = deserializer.unpack(batch, state)
         output = stage.process(messages, state, now_ms)
         collector = RecordCollector(topics, lane)
+        collector.send_to_jobs(output.rerouted)
         collector.send_to_graph(output.messages)
         return _finish(collector, output, foreign_records)
 
@@ -89,6 +95,7 @@ def graph_step(config: Config, topics: Topics, lane: str) -> Step:
         output = stage.process(messages, state, now_ms)
         collector = RecordCollector(topics, lane)
         collector.send_edge_changes(output.messages)
+        collector.send_tombstones(output.erased)
         result = _finish(collector, output, foreign_records)
         result.stats.record_graph_input(messages)
         return result

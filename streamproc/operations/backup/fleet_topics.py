@@ -36,7 +36,7 @@ async def absorb_waiting(config: Config, fleet: FleetLanes) -> int:
     copy = fleet.local_copy()
     count = 0
     graph = GraphStage(replace(config, naming=stored_rules(State(copy.store(GRAPH_LANE)))))
-    jobs = JobsStage(config)
+    jobs = JobsStage(config, scrubs=False)  # here no lane can send to another
     # The graph comes first: what waits for it is older than anything that the jobs lanes send.
     for lane in [GRAPH_LANE, *(name for name in fleet.names if is_jobs(name))]:
         deserializer = BatchDeserializer[Any](GraphMessage if lane == GRAPH_LANE else JobsMessage)

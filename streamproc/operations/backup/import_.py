@@ -18,8 +18,10 @@ from streamproc.operations.backup.repartition import repartition
 from streamproc.operations.lanes.folder import NO_POSITION, Lanes, RowChange
 from streamproc.operations.lanes.open import open_lanes
 from streamproc.operations.tables import declared_tables
+from streamproc.stages import scrub
 from streamproc.stages.graph.rebuild import await_barriers
 from streamproc.stages.graph.resolver import RULES
+from streamproc.stages.jobs.scrub import is_unscrubbed
 from streamproc.state.folder import open_database
 from streamproc.state.offsets import LanePosition
 from streamproc.state.rocks import Database
@@ -62,6 +64,12 @@ async def import_state(
 def _repartition_jobs(temporary: Database, lanes: int) -> None:
     backup = Lanes(temporary)
     old = [name for name in backup.names if is_jobs(name)]
+    # Every new lane gets a copy of some old lane's progress, so all must agree.
+    if any(is_unscrubbed(State(backup.store(name))) for name in old):
+        for name in old:
+            state = State(backup.store(name))
+            scrub.start_pass(state)
+            temporary.write({name: state.changes()})
     rows = repartition(chain.from_iterable(map(backup.rows, old)), lanes)
     for batch in chunked(rows, _ROWS_PER_WRITE):
         changes: dict[str, dict[bytes, bytes]] = defaultdict(dict)

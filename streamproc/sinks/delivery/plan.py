@@ -6,6 +6,7 @@ from msgspec import Struct, field
 
 from streamproc.model.datasets import Dataset
 from streamproc.model.digests import digest_of
+from streamproc.naming.stored_names import is_scrubbed
 from streamproc.sinks.catalog import Catalog, Item, Rendering, Write
 from streamproc.sinks.delivery.tables import SentItem
 from streamproc.sinks.delivery.target import TargetState
@@ -41,9 +42,11 @@ async def plan_target(catalog: Catalog[Any], state: TargetState) -> TargetPlan:
     sent = {key: item for key, item in state.sent.items() if key not in state.reassigned}
     old_sources = {source for item in sent.values() for source in item.sources}
     new_sources = {source for item in rendering.items for source in item.sources}
+    # An edge whose name lost its credentials has only moved, and must not wait for a confirmation.
+    removed = [each for each in old_sources - new_sources if is_scrubbed((each, lineage.target))]
     plan = TargetPlan(
         lineage.target,
-        removed_edges=len(old_sources - new_sources),
+        removed_edges=len(removed),
         provisional=rendering.provisional,
     )
     for item in rendering.items:

@@ -5,6 +5,7 @@ from itertools import chain, islice
 
 from streamproc.model.datasets import Dataset
 from streamproc.model.digests import digest_of
+from streamproc.naming.stored_names import is_scrubbed
 from streamproc.sinks.delivery import tables
 from streamproc.sinks.delivery.tables import (
     PendingTarget,
@@ -14,6 +15,7 @@ from streamproc.sinks.delivery.tables import (
     Sweep,
     SweptTable,
 )
+from streamproc.state.erasure import request_erasure
 from streamproc.state.keys import dataset_key, key_number, number_key, text_key
 from streamproc.state.tables import State
 
@@ -86,6 +88,8 @@ class SinkState:
     def update_sent(self, target: Dataset, changes: Mapping[str, SentItem | None]) -> None:
         """Remember each item as given, or forget it if it is given as None."""
         sent = self.sent(target)
+        if sent and not is_scrubbed((target, [item.sources for item in sent.values()])):
+            request_erasure(self.lane)
         item_targets = self.lane[tables.ITEM_TARGETS]
         self.progress.items -= len(sent)
         for item_key, item in changes.items():

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from streamproc.model.datasets import Dataset, Job, Link
 from streamproc.model.edges import Op
-from streamproc.state.keys import number_key
+from streamproc.state.keys import key_number, number_key
 from streamproc.state.tables import State, Table
 
 
@@ -42,6 +42,8 @@ class HistoryRange(Struct, array_like=True):
     """The time of the latest change."""
     lost_ms: int | None = None
     """The time of the latest change that was dropped."""
+    rewritten_end: int = 0
+    """Changes before this one may have lost their names, so a sink cannot go by them."""
 
 
 CHANGES = Table("change", TargetChange, large=True, on_rebuild="keep")
@@ -64,6 +66,13 @@ def append(state: State, change: TargetChange) -> None:
     kept.last_ms = max(kept.last_ms, change.time_ms)
     state[CHANGES].put(number_key(kept.end), replace(change, time_ms=kept.last_ms))
     kept.end += 1
+    state[_RANGE].put(b"", kept)
+
+
+def rewrite(state: State, key: bytes, change: TargetChange) -> None:
+    state[CHANGES].put(key, change)
+    kept = span(state)
+    kept.rewritten_end = max(kept.rewritten_end, key_number(key) + 1)
     state[_RANGE].put(b"", kept)
 
 

@@ -86,6 +86,10 @@ class RawNames:
         """Store a row that `add` returned, after a change to its `readers` or `is_view`."""
         self._names.put(key, name)
 
+    def remove(self, key: bytes) -> None:
+        """Forget a name that has no facts left. Its timer stays until it is due."""
+        self._unindex(key, self._get(key))
+
     def resolve_again(self, key: bytes) -> None:
         name = self._get(key)
         self._unindex(key, name)
@@ -106,7 +110,9 @@ class RawNames:
         due = _NAMES_BY_AGE.take(self._state, until_ms, limit)
         forgotten = []
         for key in due:
-            name = self._get(key)
+            name = self._names.get(key)
+            if name is None:
+                continue
             age_from_ms = self._age_from_ms(name, limits)
             if age_from_ms > until_ms:
                 _NAMES_BY_AGE.add(self._state, age_from_ms, key, key)

@@ -53,10 +53,10 @@ class ReadRecord(Struct, array_like=True):
         self.unlisted_ms = max((ms for ms in unlisted if ms is not None), default=None)
 
 
-_COLUMNS = Table("named-columns", list[str], large=True, on_rebuild="clear")
+COLUMNS = Table("named-columns", list[str], large=True, on_rebuild="clear")
 """By name key: every column that a run has ever named, sorted. Dropped columns stay."""
 
-_READS = Table("reading", ReadRecord, large=True, on_rebuild="clear")
+READS = Table("reading", ReadRecord, large=True, on_rebuild="clear")
 """By name key and reader: that reader's last reads."""
 
 
@@ -70,13 +70,13 @@ class ColumnsHandler(FactHandler[ColumnsSeen]):
         if fact.is_view and not name.is_view:
             name.is_view = True
             self.names.put(key, name)
-        known = self.state[_COLUMNS].get(key) or []
+        known = self.state[COLUMNS].get(key) or []
         room = MAX_COLUMNS - len(known)
         if new := sorted(set(fact.columns).difference(known))[:room]:
-            self.state[_COLUMNS].put(key, sorted(known + new))
+            self.state[COLUMNS].put(key, sorted(known + new))
 
     def forget(self, name_key: bytes) -> None:
-        self.state[_COLUMNS].delete(name_key)
+        self.state[COLUMNS].delete(name_key)
 
 
 class ReadsHandler(FactHandler[Read]):
@@ -99,12 +99,12 @@ class ReadsHandler(FactHandler[Read]):
             self._merge_oldest_readers(key, name)
 
     def forget(self, name_key: bytes) -> None:
-        reads = self.state[_READS]
+        reads = self.state[READS]
         for key, _ in list(reads.scan(name_key)):
             reads.delete(key)
 
     def _merge(self, name_key: bytes, name: RawName, new: ReadRecord) -> None:
-        reads = self.state[_READS]
+        reads = self.state[READS]
         key = _read_key(name_key, new.reader)
         record = reads.get(key)
         if record is None:
@@ -115,7 +115,7 @@ class ReadsHandler(FactHandler[Read]):
         reads.put(key, record)
 
     def _merge_oldest_readers(self, name_key: bytes, name: RawName) -> None:
-        reads = self.state[_READS]
+        reads = self.state[READS]
         named = [record for _, record in reads.scan(name_key) if record.reader != OTHER_READERS]
         for old in sorted(named, key=lambda record: record.last_ms)[: MAX_READERS // 4]:
             reads.delete(_read_key(name_key, old.reader))
@@ -138,7 +138,7 @@ def _empty_record(first: ReadRecord) -> ReadRecord:
 
 def columns_named(state: State, node: Dataset) -> set[str]:
     """Every column that a run has named in a node, under any of its raw names."""
-    return {name for key in name_keys_of(state, node) for name in state[_COLUMNS].get(key) or ()}
+    return {name for key in name_keys_of(state, node) for name in state[COLUMNS].get(key) or ()}
 
 
 def is_view(state: State, node: Dataset) -> bool:
@@ -150,7 +150,7 @@ def reads_of(state: State, node: Dataset) -> list[ReadRecord]:
     """One record for each reader of a node, the latest first."""
     merged: dict[Job, ReadRecord] = {}
     for key in name_keys_of(state, node):
-        for _, record in state[_READS].scan(key):
+        for _, record in state[READS].scan(key):
             if record.reader not in merged:
                 merged[record.reader] = _empty_record(record)
             merged[record.reader].add(record)

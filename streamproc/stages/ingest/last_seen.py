@@ -6,6 +6,8 @@ from heapq import nsmallest
 from msgspec import Struct
 
 from streamproc.model.messages import Admitted, JobsMessage, Replaced
+from streamproc.naming.credentials import address_without_credentials
+from streamproc.state.erasure import request_erasure
 from streamproc.state.keys import text_key
 from streamproc.state.tables import State, Table
 
@@ -69,6 +71,14 @@ def update_last_seen(state: State, messages: Iterable[JobsMessage], now_ms: int)
         ages = [(row.last_ms, key) for key, row in state[PRODUCERS].scan()]
         for _, key in nsmallest(len(ages) - MAX_PRODUCERS, ages):
             state[PRODUCERS].delete(key)
+
+
+def scrub_producers(state: State) -> None:
+    """Forget the producers whose namespaces formats 1 and 2 stored with credentials."""
+    for key, row in list(state[PRODUCERS].scan()):
+        if address_without_credentials(row.namespace) != row.namespace:
+            state[PRODUCERS].delete(key)
+            request_erasure(state)
 
 
 def across_lanes(rows: Iterable[LastSeen]) -> list[LastSeen]:

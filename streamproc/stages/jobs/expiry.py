@@ -62,6 +62,10 @@ class Expiry:
                 self._state[_SOURCES].put(text_key(source), source)
         return new
 
+    def trim_heads(self) -> None:
+        for _, source in self._state[_SOURCES].scan():
+            _timers_of(source).trim_head(self._state)
+
     def take_due(self, limit: int) -> list[bytes]:
         """Remove the timers that are due, and return the keys of their slots."""
         due: list[bytes] = []

@@ -67,13 +67,13 @@ class Run(Struct, array_like=True):
         return tuple(sorted(self.events, key=lambda digest: (self.events[digest], digest)))
 
 
-_RUNS = Table("run", Run, large=True, on_rebuild="clear", partition_by="claimant")
+RUNS = Table("run", Run, large=True, on_rebuild="clear", partition_by="claimant")
 """By claimant and run id: each remembered run."""
 
 _FACTS = RefCounted("facts", Facts, on_rebuild="clear", partition_by="claimant")
 """By claimant and digest: the facts of the remembered events. Reruns share one copy."""
 
-_BY_ARRIVAL = TimerQueue("run-by-arrival", bytes, on_rebuild="clear", partition_by="claimant")
+BY_ARRIVAL = TimerQueue("run-by-arrival", bytes, on_rebuild="clear", partition_by="claimant")
 """The key of each run, at a time no later than its `arrived_ms`."""
 
 _TIMES_CHECKED = Table("run-times-checked", bytes, on_rebuild="keep", partition_by="copy")
@@ -93,7 +93,7 @@ class Runs:
         self._cache = cache
         self._usage = usage
         self._now_ms = now_ms
-        self._runs = state[_RUNS]
+        self._runs = state[RUNS]
         self._changed: dict[bytes, Run] = {}
         self.symlinks: set[Symlink] = set()
         """Those that come of one event's symlinks under another event's mounts."""
@@ -135,12 +135,12 @@ class Runs:
 
     def forget(self, arrived_until_ms: int, limit: int) -> bool:
         """Forget the runs that have had no event since then. True if more may be due."""
-        due = _BY_ARRIVAL.take(self._state, arrived_until_ms, limit)
+        due = BY_ARRIVAL.take(self._state, arrived_until_ms, limit)
         for key in due:
             run = self._runs.get(key)
             assert run is not None, "a run has a timer only while it is stored"
             if run.arrived_ms > arrived_until_ms:
-                _BY_ARRIVAL.add(self._state, run.arrived_ms, key, key)
+                BY_ARRIVAL.add(self._state, run.arrived_ms, key, key)
                 continue
             for target, candidate in run.candidates:
                 self._slots.finalize(run.claimant, target, candidate)
@@ -178,6 +178,21 @@ class Runs:
             if run.counts and run.latest and not is_ahead(run.latest.time_us, run.arrived_ms)
         ]
 
+    def events_of(self, run: Run) -> list[tuple[int, Facts]]:
+        """The time and the facts of each distinct event, the oldest first."""
+        return [
+            (run.events[digest], _FACTS.get(self._state, run.claimant + digest))
+            for digest in run.oldest_first
+        ]
+
+    def remove(self, key: bytes, run: Run) -> None:
+        """Delete a run and take back its claims. The caller removes its timer."""
+        for target, candidate in run.candidates:
+            self._slots.retract(run.claimant, target, candidate)
+        for digest in run.events:
+            _FACTS.release(self._state, run.claimant + digest)
+        self._runs.delete(key)
+
     def _load(self, message: Admitted) -> Run:
         """The event's run, which `flush` will store. It is created if need be."""
         report = message.report
@@ -185,7 +200,7 @@ class Runs:
         run = self._changed.get(key) or self._runs.get(key)
         if run is None:
             run = Run(message.claimant, report.job_namespace, report.job_name, self._now_ms)
-            _BY_ARRIVAL.add(self._state, self._now_ms, key, key)
+            BY_ARRIVAL.add(self._state, self._now_ms, key, key)
         self._changed[key] = run
         return run
 

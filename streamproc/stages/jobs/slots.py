@@ -72,7 +72,7 @@ class Slot(Struct, array_like=True):
         return winner.run_info.source, time_ms
 
 
-_SLOTS = Table("slot", Slot, on_rebuild="clear", partition_by="claimant")
+SLOTS = Table("slot", Slot, on_rebuild="clear", partition_by="claimant")
 """By `slot_key`: each slot that has a winner."""
 
 _CANDIDATES = Table("candidate", CandidateClaim, on_rebuild="clear", partition_by="claimant")
@@ -93,7 +93,7 @@ class Slots:
         self._state = state
         self._expiry = expiry
         self._now_ms = now_ms
-        self._slots = state[_SLOTS]
+        self._slots = state[SLOTS]
         self._candidates = state[_CANDIDATES]
         self._changed: dict[bytes, Slot] = {}
 
@@ -104,6 +104,13 @@ class Slots:
             slot.untimed_ms = self._now_ms
         _CLAIMS.retain(self._state, claimant + claim.digest, claim)
         self._keep_best_final(slot, CandidateClaim(run_info, claim.digest))
+
+    def claim_of(self, claimant: bytes, candidate: CandidateClaim) -> Claim:
+        return _CLAIMS.get(self._state, claimant + candidate.digest)
+
+    def remove_final(self, claimant: bytes, target: Target) -> None:
+        _, slot = self._load(claimant, target)
+        self._remove_final(slot)
 
     def remove_all_final(self, claimant: bytes) -> None:
         """Remove the final candidate of every slot that a claimant had before this batch."""

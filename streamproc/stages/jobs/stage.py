@@ -1,15 +1,24 @@
 """The jobs stage: gather each run, and send the claims of each job's newest run on each target."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from streamproc.config.rules import JobRules, matches
 from streamproc.config.settings import Config
-from streamproc.model.messages import Admitted, Barrier, GraphMessage, JobsMessage, Linked, Replaced
+from streamproc.model.messages import (
+    Admitted,
+    Barrier,
+    GraphMessage,
+    JobsMessage,
+    Linked,
+    Moved,
+    Replaced,
+)
 from streamproc.stages.contract import Output
 from streamproc.stages.jobs.expiry import Expiry
 from streamproc.stages.jobs.inference import ClaimCache
 from streamproc.stages.jobs.pass_through import dataset_facts_in, symlinks_in
 from streamproc.stages.jobs.runs import Runs
+from streamproc.stages.jobs.scrub import JobsScrub
 from streamproc.stages.jobs.single_event_runs import SingleEventRuns
 from streamproc.stages.jobs.slots import Slots
 from streamproc.stages.jobs.times_ahead import TimesAhead
@@ -41,7 +50,12 @@ class JobsStage:
     is not dropped: its claims come from a cache, and the graph gets only a small `Touched`.
     """
 
-    def __init__(self, config: Config) -> None:
+    def __init__(
+        self, config: Config, *, owns: Callable[[bytes], bool] = lambda _: True, scrubs: bool = True
+    ) -> None:
+        """`owns` says whether a claimant is this lane's. Unless it `scrubs`, old names stay."""
+        self._owns = owns
+        self._scrubs = scrubs
         self._config = config
         self._cache = ClaimCache(config.limits)
         self._usage = UsageCollector(config.limits.names_ms)
@@ -53,17 +67,28 @@ class JobsStage:
         if stored_job_rules(state) != self._config.jobs:
             state[JOB_RULES].put(b"", self._config.jobs)
         self._usage.begin_batch(now_ms)
-        slots = Slots(state, Expiry(self._config, state, now_ms), now_ms)
+        expiry = Expiry(self._config, state, now_ms)
+        slots = Slots(state, expiry, now_ms)
         runs = Runs(state, slots, self._cache, self._usage, now_ms)
         single_event_runs = SingleEventRuns(slots, self._cache, self._usage)
         upserts = Upserts(state, slots, single_event_runs, now_ms)
         times = TimesAhead(state, slots, now_ms)
 
+        # 0. In state of format 1 or 2, take out what has credentials, and add it to the batch.
+        scrub = JobsScrub(state, slots, runs, has_input=bool(batch))
+        if self._scrubs and scrub.is_under_way:
+            taken = scrub.continue_pass()
+            output.rerouted += [each for each in taken if not self._owns(each.claimant)]
+            batch = [*(each for each in taken if self._owns(each.claimant)), *batch]
+        for moved in batch:
+            if isinstance(moved, Moved):
+                slots.add_final(moved.claimant, moved.target, moved.run_info, moved.claim)
+
         # 1. Forget old runs and ranks, and find the slots that may have expired. The limit grows
         # with the batch, so that this keeps up with any load.
         until_ms = now_ms - self._config.limits.run_memory.ms
         limit = _FORGOTTEN_PER_BATCH + len(batch)
-        runs_left = runs.forget(until_ms, limit)
+        runs_left = scrub.is_under_way or runs.forget(until_ms, limit)
         ranks_left = upserts.forget(until_ms, limit)
         slots_left = slots.check_expiry(limit)
         times_left = times.forget(until_ms, limit)
@@ -93,6 +118,9 @@ class JobsStage:
         output.messages += slots.flush(self._replaces_whole)
         output.messages += self._usage.flush()
         output.messages += dataset_facts_in(reports)
+
+        if scrub.has_ended:
+            output.messages += scrub.finish(expiry)
 
         # 5. Pass barriers on last, since each says that all before it has been sent.
         output.messages += [message for message in batch if isinstance(message, Barrier)]

@@ -1,0 +1,123 @@
+"""Takes the claims and runs whose stored names have credentials out of a jobs lane.
+
+Each comes back as a message with clean names, so the usual code ranks it against what that name
+already has, and tells the graph. A job whose own name changes may then belong to another lane.
+"""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from streamproc.model.claims import Claim
+from streamproc.model.messages import Admitted, Moved, RunInfo, Scrubbed
+from streamproc.model.reports import Facts, Report, RunPhase
+from streamproc.naming.stored_names import is_scrubbed, scrubbed, scrubbed_job, scrubbed_partitions
+from streamproc.stages import scrub
+from streamproc.stages.jobs.expiry import Expiry
+from streamproc.stages.jobs.inference import merge_facts
+from streamproc.stages.jobs.ranking import NO_TIME
+from streamproc.stages.jobs.runs import BY_ARRIVAL, RUNS, Run, Runs
+from streamproc.stages.jobs.slots import SLOTS, Slot, Slots
+from streamproc.state.keys import key_number, text_key, text_parts
+from streamproc.state.tables import State
+
+SCRUBBED_TABLES = (SLOTS, RUNS)
+
+
+def is_unscrubbed(state: State) -> bool:
+    """Whether the lane's pass has still to start or to end."""
+    return scrub.progress_of(state, SCRUBBED_TABLES, has_input=False).step is not None
+
+
+class JobsScrub:
+    """One batch's part of the pass."""
+
+    def __init__(self, state: State, slots: Slots, runs: Runs, *, has_input: bool) -> None:
+        self._state = state
+        self._slots = slots
+        self._runs = runs
+        self._taken: list[Admitted | Moved] = []
+        progress = scrub.progress_of(state, SCRUBBED_TABLES, has_input=has_input)
+        self.is_under_way = progress.step is not None
+        """No run may be forgotten meanwhile, or the pass could miss its claim."""
+        self.has_ended = False
+        """The pass ended in this batch."""
+
+    def continue_pass(self) -> list[Admitted | Moved]:
+        """Returns what it took out, under clean names."""
+        # Final claims go first, or one would win its slot back from a run that is taken out.
+        steps: list[scrub.Step] = [(SLOTS, self._take_final), (BY_ARRIVAL.table, self._take_run)]
+        self.has_ended = scrub.continue_pass(self._state, steps)
+        return self._taken
+
+    def finish(self, expiry: Expiry) -> list[Scrubbed]:
+        """Once the slots are stored. The head of a queue may still have a removed timer's key."""
+        BY_ARRIVAL.trim_head(self._state)
+        expiry.trim_heads()
+        return []
+
+    def _take_final(self, _key: bytes, slot: Slot) -> bool:
+        if slot.final is None:
+            return False
+        claim: Claim = self._slots.claim_of(slot.claimant, slot.final)
+        stored = Moved(slot.claimant, slot.target, slot.final.run_info, claim)
+        clean = replace(
+            scrubbed(stored), claimant=_claimant(slot.claimant), run_info=_run_info(stored.run_info)
+        )
+        if clean == stored:
+            return False
+        self._slots.remove_final(slot.claimant, slot.target)
+        self._taken.append(clean)
+        return True
+
+    def _take_run(self, timer: bytes, key: bytes) -> bool:
+        run = self._state[RUNS].get(key)
+        assert run is not None, "a run has a timer only while it is stored"
+        events = self._runs.events_of(run)
+        if _claimant(run.claimant) == run.claimant and is_scrubbed((events, run.partitions)):
+            return False
+        BY_ARRIVAL.remove(self._state, key_number(timer), key)
+        self._runs.remove(key, run)
+        self._taken += _events_again(run, events)
+        return True
+
+
+def _events_again(run: Run, events: list[tuple[int, Facts]]) -> Iterator[Admitted]:
+    """Events that make the same run under clean names."""
+    latest = run.latest
+    if latest is None:  # it has only failed, and has no claims
+        return
+    claimant = _claimant(run.claimant)
+    last = Report(
+        *scrubbed_job(run.job_namespace, run.job_name),
+        run_id=latest.run_id,
+        time_us=latest.time_us,
+        phase="running",
+        facts=Facts(),
+        streaming=run.streaming,
+        run_context=latest.run_context,
+        schedule_window=run.schedule_window,
+    )
+    reports = [
+        replace(
+            last,
+            time_us=None if time_us == NO_TIME else time_us,
+            facts=merge_facts([scrubbed(facts)]),  # two mentions may now be of one dataset
+        )
+        for time_us, facts in events
+    ]
+    phase: RunPhase = "complete" if run.completed else "running"
+    reports[-1] = replace(reports[-1], phase=phase, partitions=tuple(scrubbed(run.partitions)))
+    if run.failed:
+        reports.append(replace(reports[-1], phase="failed", partitions=()))
+    for report in reports:
+        yield Admitted(claimant, report, latest.origin, latest.source)
+
+
+def _claimant(stored: bytes) -> bytes:
+    kind, namespace, name = text_parts(stored)
+    return text_key(kind, *scrubbed_job(namespace, name)) if kind == "job" else stored
+
+
+def _run_info(stored: RunInfo) -> RunInfo:
+    return replace(stored, partitions=scrubbed_partitions(stored.partitions))
