@@ -12,6 +12,11 @@ def sorted_inputs(links: Mapping[Dataset, Iterable[Link]]) -> tuple[Input, ...]:
     return tuple(Input(source, merge_links(links[source])) for source in sorted(links))
 
 
+def keyword(value: str | None) -> str:
+    """A value from a fixed set, such as COMPLETE, whatever its case and padding."""
+    return value.strip().upper() if value else ""
+
+
 def short_digest(value: object) -> str:
     """A suffix that tells apart the jobs that have no name of their own."""
     return digest_of(value).hex()[:12]

@@ -7,7 +7,7 @@ from typing import Annotated, NamedTuple
 
 from msgspec import Meta, Struct
 
-from streamproc.formats.building import short_digest, sorted_inputs
+from streamproc.formats.building import keyword, short_digest, sorted_inputs
 from streamproc.formats.format import Context, invalid
 from streamproc.model.datasets import WHOLE_TABLE, Dataset, Link, LinkKind
 from streamproc.model.reports import Facts, Input, Lineage, Mention
@@ -97,11 +97,14 @@ def read_graph(context: Context, graph: HiveGraph) -> tuple[tuple[WrittenTable, 
 
 def _column(context: Context, vertex: HiveVertex) -> _Column | None:
     """None for a vertex that is only a label in a result."""
-    name = vertex.vertex_id.lower()
+    kind = keyword(vertex.vertex_type)
+    if kind not in ("COLUMN", "TABLE"):
+        raise invalid("Expected COLUMN or TABLE", "$.vertices[...].vertexType")
+    name = vertex.vertex_id.strip().lower()
     if vertex.metadata and vertex.metadata.table_name:
         table = vertex.metadata.table_name.lower()
         name = name.removeprefix(f"{table}.")
-    elif vertex.vertex_type == "TABLE":
+    elif kind == "TABLE":
         table = name
         name = WHOLE_TABLE
     elif qualified := _QUALIFIED_COLUMN.fullmatch(name):
@@ -121,7 +124,7 @@ def _flow(edge: HiveEdge, path: str, columns: Mapping[int, _Column | None]) -> _
             raise invalid("Expected the id of a vertex", f"{path}.{side}") from None
         return {column for column in found if column}
 
-    kind = _KINDS.get(edge.edge_type)
+    kind = _KINDS.get(keyword(edge.edge_type))
     if not kind:
         raise invalid("Expected PROJECTION or PREDICATE", f"{path}.edgeType")
     targets = look_up(edge.targets, "targets")

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from msgspec import Struct
 from msgspec.structs import replace
 
+from streamproc.formats.building import keyword
 from streamproc.formats.format import Context
 from streamproc.formats.openlineage.dataset_details import columns_of
 from streamproc.formats.openlineage.events import (
@@ -122,10 +123,9 @@ def _symlinks(
     """
     symlinks = set()
     for identifier in identifiers:
-        names_path = identifier.type == "LOCATION" or (
-            identifier.type != "TABLE" and not is_path(dataset)
-        )
-        canonical = context.table if identifier.type == "TABLE" else context.dataset
+        kind = keyword(identifier.type)
+        names_path = kind == "LOCATION" or (kind != "TABLE" and not is_path(dataset))
+        canonical = context.table if kind == "TABLE" else context.dataset
         other = canonical(identifier.namespace, identifier.name)
         path, table = (other, dataset) if names_path else (dataset, other)
         weak = in_filesystem(table)
@@ -141,4 +141,4 @@ def _lifecycle(context: Context, facet: LifecycleFacet) -> Lifecycle:
         return Lifecycle("")
     old = facet.previous_identifier
     previous = context.dataset(old.namespace, old.name) if old else None
-    return Lifecycle((facet.lifecycle_state_change or "").upper(), previous)
+    return Lifecycle(keyword(facet.lifecycle_state_change), previous)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from streamproc.formats.building import sorted_inputs
+from streamproc.formats.building import keyword, sorted_inputs
 from streamproc.formats.format import Context, invalid
 from streamproc.formats.openlineage.events import (
     ColumnLineageFacet,
@@ -19,7 +19,7 @@ from streamproc.model.reports import Input, Lineage
 _Links = defaultdict[Dataset, list[Link]]
 _JobName = tuple[str | None, str | None]
 
-_KINDS: dict[str | None, LinkKind] = {"DIRECT": "direct", "INDIRECT": "indirect"}
+_KINDS: dict[str, LinkKind] = {"DIRECT": "direct", "INDIRECT": "indirect"}
 
 
 class LinkBuilder:
@@ -93,7 +93,7 @@ class LinkBuilder:
 
 
 def _is_job(entity: Entity) -> bool:
-    return entity.type == "JOB"
+    return keyword(entity.type) == "JOB"
 
 
 def _output_columns(
@@ -121,8 +121,10 @@ def _links(
     # Spark calls some partition and group columns DIRECT, but no value goes to a whole table.
     kinds = {} if column == WHOLE_TABLE else _KINDS
     usual: LinkKind = "indirect" if column == WHOLE_TABLE else "direct"
-    steps = item.transformations or [Transformation(old_type, masking=old_type == "MASKED")]
+    steps = item.transformations or [
+        Transformation(old_type, masking=keyword(old_type) == "MASKED")
+    ]
     return {
-        Link(item.field, column, kinds.get(step.type, usual), masking=bool(step.masking))
+        Link(item.field, column, kinds.get(keyword(step.type), usual), masking=bool(step.masking))
         for step in steps
     }

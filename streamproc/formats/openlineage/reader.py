@@ -5,7 +5,7 @@ from functools import partial
 
 import msgspec
 
-from streamproc.formats.building import why_no_lineage
+from streamproc.formats.building import keyword, why_no_lineage
 from streamproc.formats.format import Context, invalid
 from streamproc.formats.openlineage import run_details
 from streamproc.formats.openlineage.dataset_details import with_dataset_details
@@ -22,7 +22,15 @@ from streamproc.formats.reruns import RerunCache
 from streamproc.model.reports import Parsed, Report, RunPhase
 from streamproc.naming.jobs import job_identity
 
-_PHASES: dict[str, RunPhase] = {"COMPLETE": "complete", "FAIL": "failed", "ABORT": "failed"}
+_PHASES: dict[str, RunPhase] = {
+    "START": "running",
+    "RUNNING": "running",
+    "OTHER": "running",
+    "COMPLETE": "complete",
+    "FAIL": "failed",
+    "ABORT": "failed",
+    "": "running",  # the specification makes `eventType` optional
+}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 
@@ -98,7 +106,9 @@ class OpenLineageReader:
 def _phase(event: LineageEvent, job_type: run_details.JobType) -> RunPhase:
     if not event.run:
         return "whole"
-    phase = _PHASES.get((event.event_type or "").upper(), "running")
+    phase = _PHASES.get(keyword(event.event_type))
+    if not phase:
+        raise invalid("Expected START, RUNNING, COMPLETE, ABORT, FAIL or OTHER", "$.eventType")
     if phase != "failed" and job_type.streaming and job_type.sends_snapshots:
         return "whole"
     return phase
@@ -106,7 +116,7 @@ def _phase(event: LineageEvent, job_type: run_details.JobType) -> RunPhase:
 
 def _time_us(text: str) -> int:
     try:
-        time = datetime.fromisoformat(text.upper())
+        time = datetime.fromisoformat(text.strip().upper())
     except ValueError:
         raise invalid("Expected an ISO 8601 time", "$.eventTime") from None
     if time.tzinfo is None:

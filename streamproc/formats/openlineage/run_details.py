@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 from msgspec import Raw, field
 
+from streamproc.formats.building import keyword
 from streamproc.formats.format import Context
 from streamproc.formats.openlineage.decoding import Facet, Shape, lenient
 from streamproc.model.reports import Mount, RunContext, ScheduleWindow
@@ -30,13 +31,13 @@ class JobType(Facet):
 
     @property
     def streaming(self) -> bool:
-        return self.processing_type in ("STREAMING", "SERVICE")
+        return keyword(self.processing_type) in ("STREAMING", "SERVICE")
 
     @property
     def sends_snapshots(self) -> bool:
         """Whether each event has the run's whole lineage, and so replaces the earlier ones."""
         pattern = self.emission_pattern
-        return pattern is not None and pattern.event_content_mode == "COMPLETE_SNAPSHOT"
+        return pattern is not None and keyword(pattern.event_content_mode) == "COMPLETE_SNAPSHOT"
 
 
 class _Engine(Shape):
