@@ -7,6 +7,7 @@ runs queries for them, `options` has their shared options, and `output` prints.
 import os
 import signal
 import sys
+from collections import Counter
 from difflib import get_close_matches
 from io import TextIOWrapper
 from typing import Any
@@ -49,6 +50,14 @@ class _MainGroup(click.Group):
             ctx.fail(f"No such command {cmd_name!r}. Did you mean {near[0]!r}?")
         return None
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, command, rest = super().resolve_command(ctx, args)
+        if command and not ctx.resilient_parsing:
+            _refuse_repeated_options(command, name, rest, ctx)
+        return name, command, rest
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         commands = find_commands()
         width = max(map(len, commands))
@@ -69,6 +78,23 @@ class _MainGroup(click.Group):
             if exit_code is None:
                 raise
             raise CommandError(str(error), exit_code) from None
+
+
+def _refuse_repeated_options(
+    command: click.Command, name: str | None, arguments: list[str], parent: click.Context
+) -> None:
+    """Of an option that takes one value, click would silently keep the last."""
+    context = click.Context(command, parent, name, resilient_parsing=True)
+    _, rest, given = command.make_parser(context).parse_args(list(arguments))
+    for option, count in Counter(given).items():
+        if (
+            isinstance(option, click.Option)
+            and count > 1
+            and not (option.multiple or option.is_flag)
+        ):
+            context.fail(f"{option.opts[0]} is given {count} times, but takes one value.")
+    if isinstance(command, click.Group) and rest and (inner := command.commands.get(rest[0])):
+        _refuse_repeated_options(inner, rest[0], rest[1:], context)
 
 
 def _exit_code(error: Exception) -> int | None:

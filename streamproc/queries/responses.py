@@ -14,7 +14,9 @@ from msgspec import Meta, Struct, msgpack
 from streamproc.model.datasets import Dataset, Job, Link, LinkKind
 from streamproc.model.edges import Edge
 
-Complete = Annotated[bool, Meta(description="False if a part could not be read.")]
+Complete = Annotated[
+    bool, Meta(description="False if this is one page of several, or a part could not be read.")
+]
 Unavailable = Annotated[dict[str, str], Meta(description="What could not be read, and why.")]
 NextCursor = Annotated[str | None, Meta(description="The `cursor` of the following page.")]
 

@@ -62,12 +62,11 @@ def path_rows(paths: PathListing) -> Iterator[Row]:
         "masked_on_every_path",
     )
     masked = paths.trace.always_masked()
-    root = paths.trace.root
     arrow = " -> " if paths.trace.direction == "downstream" else " <- "
     for path in paths.found:
         last = path.hops[-1]
         yield (
-            *_node_cells(root),
+            *_node_cells(path.root),
             *_node_cells(last.end),
             len(path.hops),
             path.masked,
@@ -76,7 +75,7 @@ def path_rows(paths: PathListing) -> Iterator[Row]:
             last.loses_column,
             path.ending,
             arrow.join(_jobs_cell(hop.jobs) for hop in path.hops),
-            arrow.join([node_name(root), *(_step_text(hop) for hop in path.hops)]),
+            arrow.join([node_name(path.root), *(_step_text(hop) for hop in path.hops)]),
             _masking_cell(paths.trace, last.end, masked),
         )
 

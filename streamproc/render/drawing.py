@@ -56,8 +56,9 @@ def draw_edges(edges: Iterable[Edge], more: bool = False) -> Iterator[Shape]:
 
 def draw_trace(trace: Trace) -> Iterator[Shape]:
     """Draw a trace. Arrows point the way that the data flows, in either direction of trace."""
-    for node in trace.root, *trace.reached():
-        yield _box(node, trace.labels(node.dataset), bold=node == trace.root)
+    roots = trace.roots
+    for node in *roots, *trace.reached():
+        yield _box(node, trace.labels(node.dataset), bold=node in roots)
     for hop in trace.hops:
         source, target = map(_id, trace.source_and_target(hop))
         dashed = hop.indirect or hop.inferred or hop.loses_column

@@ -16,7 +16,7 @@ from streamproc.queries.status.workers import LaneReport, lane_reports
 from streamproc.sinks.delivery.loop import run_sinks
 from streamproc.state.rocks import Database
 from streamproc.web.context import AppContext
-from streamproc.web.routes import errors_as_json, handlers
+from streamproc.web.routes import APPLICATION_OPTIONS, handlers
 
 log = logging.getLogger(__name__)
 
@@ -68,7 +68,7 @@ async def serve_http(
     bind = config.web.bind
     lanes = _LocalLaneDirectory(database, runtime, f"http://{bind}:{port}")
     context = AppContext(config, database, lanes)
-    application = Application(middlewares=[errors_as_json])
+    application = Application(**APPLICATION_OPTIONS)
     for method, path, handler in handlers(context):
         application.router.add_route(method, path, handler)
         if method == "GET":

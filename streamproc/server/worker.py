@@ -33,7 +33,7 @@ from streamproc.state.repair import set_aside
 from streamproc.state.rocks import Database
 from streamproc.state.store import StateDamaged
 from streamproc.web.context import AppContext
-from streamproc.web.routes import errors_as_json, handlers
+from streamproc.web.routes import APPLICATION_OPTIONS, handlers
 
 log = logging.getLogger(__name__)
 
@@ -92,7 +92,7 @@ async def _run(worker: WorkerContext, port: int) -> None:
         build_topology(worker, watchers, context.sink_manager),
         port=port,
         fail=fatal_errors.put_nowait,
-        middlewares=[errors_as_json],
+        web_options=APPLICATION_OPTIONS,
     )
     add_views(app, handlers(context))
 

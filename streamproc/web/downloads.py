@@ -1,17 +1,20 @@
 """An export as an HTTP response. Its headers say what a JSON response's fields would."""
 
-import asyncio
-from collections.abc import Iterable
+from collections.abc import AsyncIterator, Iterable
+from itertools import islice
 from typing import Any, NamedTuple
 
 from aiohttp.web import Request, Response
 
+from streamproc.aio import in_daemon_thread
 from streamproc.render.formats import MEDIA_TYPES, ExportFormat
+
+_LINES_PER_CHUNK = 2_000
 
 _TEXT = {"schema": {"type": "string"}}
 DOWNLOAD_CONTENT: dict[str, Any] = dict.fromkeys(MEDIA_TYPES.values(), _TEXT)
 DOWNLOAD_HEADERS: dict[str, Any] = {
-    "Link": {"description": 'In an export that has a following page: rel="next".', **_TEXT},
+    "Link": {"description": 'Where there is a following page: rel="next".', **_TEXT},
     "Streamproc-Truncated": {"description": "In an export: true if it reached a limit.", **_TEXT},
     "Streamproc-Unsettled": {"description": "In an export: as `unsettled`.", **_TEXT},
 }
@@ -27,14 +30,27 @@ class Download(NamedTuple):
     next_cursor: str | None = None
 
 
-async def download_response(request: Request, download: Download) -> Response:
-    text = await asyncio.to_thread(lambda: "".join(f"{line}\n" for line in download.lines))
-    response = Response(text=text, content_type=MEDIA_TYPES[download.form])
+def link_to_next(request: Request, cursor: str) -> str:
+    """A `Link` header. It is relative, since a proxy may serve the API under any prefix."""
+    url = request.rel_url.update_query(cursor=cursor)
+    return f'<{url.raw_name}?{url.raw_query_string}>; rel="next"'
+
+
+def download_response(request: Request, download: Download) -> Response:
+    """If the lines fail midway, the connection is cut, so that no client takes a part for all."""
+    media_type = f"{MEDIA_TYPES[download.form]}; charset=utf-8"
+    response = Response(body=_chunks(download.lines), headers={"Content-Type": media_type})
     if download.next_cursor:
-        following = request.rel_url.update_query(cursor=download.next_cursor)
-        response.headers["Link"] = f'<{following}>; rel="next"'
+        response.headers["Link"] = link_to_next(request, download.next_cursor)
     if download.truncated:
         response.headers["Streamproc-Truncated"] = "true"
     if download.unsettled:
         response.headers["Streamproc-Unsettled"] = download.unsettled
     return response
+
+
+async def _chunks(lines: Iterable[str]) -> AsyncIterator[bytes]:
+    ended = (f"{line}\n" for line in lines)
+    # Not a pool's thread: the lines may wait for a query, which needs one of those.
+    while chunk := await in_daemon_thread(lambda: "".join(islice(ended, _LINES_PER_CHUNK))):
+        yield chunk.encode()

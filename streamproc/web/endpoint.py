@@ -8,9 +8,15 @@ import msgspec
 from aiohttp.web import Request, StreamResponse
 from msgspec import inspect
 
-from streamproc.queries.endpoint import ApiError, Endpoint, Parameters
+from streamproc.queries.endpoint import ApiError, Endpoint, Paged, Parameters
 from streamproc.web.context import AppContext
-from streamproc.web.downloads import DOWNLOAD_CONTENT, DOWNLOAD_HEADERS, Download, download_response
+from streamproc.web.downloads import (
+    DOWNLOAD_CONTENT,
+    DOWNLOAD_HEADERS,
+    Download,
+    download_response,
+    link_to_next,
+)
 from streamproc.web.route import Route, json_response
 
 P = TypeVar("P", bound=Parameters)
@@ -22,9 +28,12 @@ def route_of(endpoint: Endpoint) -> Route:
     result_types = get_args(result_type) or (result_type,)
 
     async def handler(context: AppContext, request: Request) -> StreamResponse:
-        result = await endpoint.function(context, read_parameters(request, parameters_type))
+        parameters = read_parameters(request, parameters_type)
+        result = await endpoint.function(context, parameters)
         if isinstance(result, Download):
-            return await download_response(request, result)
+            return download_response(request, result)
+        if isinstance(parameters, Paged):
+            return _page_response(request, parameters, result)
         return json_response(result)
 
     success: dict[str, Any] = {"description": endpoint.summary}
@@ -39,6 +48,16 @@ def route_of(endpoint: Endpoint) -> Route:
     }
     json_types = tuple(each for each in result_types if each is not Download)
     return Route("GET", f"/api/v1/{endpoint.path}", endpoint.scope, handler, operation, json_types)
+
+
+def _page_response(request: Request, parameters: Paged, page: Any) -> StreamResponse:
+    """One page of several is not `complete`, even the last."""
+    if page.next or parameters.cursor:
+        page = msgspec.structs.replace(page, complete=False)
+    response = json_response(page)
+    if page.next:
+        response.headers["Link"] = link_to_next(request, page.next)
+    return response
 
 
 def read_parameters(request: Request, struct_type: type[P]) -> P:

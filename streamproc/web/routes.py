@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
+from typing import Any
 
 from aiohttp.web import (
     HTTPException,
@@ -66,6 +67,14 @@ async def errors_as_json(request: Request, handler: Handler) -> StreamResponse:
         response = json_response({"error": message}, error.status)
         response.headers.update(allowed)
         return response
+
+
+APPLICATION_OPTIONS: dict[str, Any] = {
+    "middlewares": [errors_as_json],
+    # aiohttp would go on expanding a body after it has been refused. Intake expands its own.
+    "handler_args": {"auto_decompress": False},
+}
+"""For the aiohttp application that serves `handlers`."""
 
 
 def handlers(context: AppContext) -> Iterator[tuple[str, str, Handler]]:

@@ -146,9 +146,9 @@ def test_http_pages_paths(server):
 
 
 def test_links_lead_through_every_page_of_edges(ask, server):
-    pages, link = [], "</api/v1/edges?format=csv&limit=3>"
+    pages, link = [], "<edges?format=csv&limit=3>"
     while link:
-        _, headers, body = server.request("GET", link[1 : link.index(">")])
+        _, headers, body = server.request("GET", "/api/v1/" + link[1 : link.index(">")])
         pages.append(rows(body.decode()))
         link = headers["Link"]
     assert [len(page) for page in pages] == [3, 3, 1]

@@ -9,6 +9,7 @@ import msgspec
 from streamproc.cli.client import QueryClient, client_options, warn_if_unsettled
 from streamproc.cli.not_found import found_or_fail
 from streamproc.cli.options import json_option
+from streamproc.cli.output.exits import UNKNOWN
 from streamproc.cli.output.formats import OutputFormat, chosen_format, format_option, print_export
 from streamproc.cli.output.text import warn
 from streamproc.cli.output.tree import (
@@ -36,7 +37,11 @@ def _trace_options(command: Callable[..., None]) -> Callable[..., None]:
         click.argument("dataset"),
         click.option("--namespace", help="The dataset's namespace, where its name is ambiguous."),
         click.option(
-            "--column", metavar="NAME", help="Follow one column. Filters and joins count."
+            "--column",
+            "columns",
+            multiple=True,
+            metavar="NAME",
+            help="Follow this column. Filters and joins count. Repeatable.",
         ),
         click.option(
             "--depth", type=click.IntRange(1, 2**31), metavar="N", help="Stop after N steps."
@@ -81,7 +86,7 @@ def _trace(
     direction: Direction,
     dataset: str,
     namespace: str | None,
-    column: str | None,
+    columns: tuple[str, ...],
     depth: int | None,
     direct: bool,
     stop_at_masking: bool,
@@ -96,7 +101,7 @@ def _trace(
         direction,
         dataset,
         namespace=namespace,
-        column=column,
+        columns=columns,
         depth=depth,
         stop_at_masking=stop_at_masking,
         direct_only=direct,
@@ -109,14 +114,17 @@ def _trace(
     lookup = client.ask_graph(query)
     warn_if_unsettled(lookup.unsettled)
     trace = found_or_fail(lookup, client, has_namespace_option=True)
-    _print(form, trace, paths_of(trace, stop_at_masking, depth) if lists_paths else None)
+    paths = paths_of(trace, stop_at_masking, depth) if lists_paths else None
+    _print(form, trace, paths)
+    if trace.truncated or (paths and paths.truncated):
+        raise click.exceptions.Exit(UNKNOWN)
 
 
 def _check_names(query: TraceQuery) -> None:
-    if "" in (query.dataset, query.column):
+    if "" in (query.dataset, *query.columns):
         raise click.UsageError("DATASET and --column cannot be empty.")
     try:
-        f"{query.dataset}{query.namespace}{query.column}".encode()
+        f"{query.dataset}{query.namespace}{''.join(query.columns)}".encode()
     except UnicodeEncodeError:
         raise click.UsageError("DATASET, --namespace and --column must be UTF-8.") from None
 

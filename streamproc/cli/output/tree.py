@@ -23,7 +23,12 @@ _ENDINGS: dict[PathEnding, str] = {
 
 
 def tree_lines(trace: Trace) -> Iterator[str]:
-    """Draw a trace. A node that several paths reach is expanded once, on a shortest one."""
+    """Draw a tree for each root. A node that several paths reach is expanded on a shortest one."""
+    for root in trace.roots:
+        yield from _tree_from(root, trace)
+
+
+def _tree_from(root: Node, trace: Trace) -> Iterator[str]:
     hops_from = trace.hops_by_start()
     first_hop_to: dict[Node, Hop] = {}
     for hop in trace.hops:
@@ -31,9 +36,9 @@ def tree_lines(trace: Trace) -> Iterator[str]:
     for hops in hops_from.values():
         hops.sort(key=lambda hop: hop.indirect)
 
-    yield _node_label(trace.root) + _notes(trace.labels(trace.root.dataset))
+    yield _node_label(root) + _notes(trace.labels(root.dataset))
     # The nodes from the root to here, each with the hops that are still to be drawn.
-    path = {trace.root: hops_from[trace.root][::-1]}
+    path = {root: hops_from[root][::-1]}
     margins: list[str] = []
     while path:
         waiting = path[next(reversed(path))]
@@ -59,12 +64,12 @@ def tree_lines(trace: Trace) -> Iterator[str]:
 def path_lines(paths: PathListing) -> Iterator[str]:
     """List each path from the root, a hop a line."""
     trace = paths.trace
-    root = _node_label(trace.root) + _notes(trace.labels(trace.root.dataset))
     arrow = faint("  → " if trace.direction == "downstream" else "  ← ")
     for path in paths.found:
         steps = [arrow + _hop_label(trace, hop) for hop in path.hops]
         if path.ending in _ENDINGS:
             steps[-1] += faint(_ENDINGS[path.ending])
+        root = _node_label(path.root) + _notes(trace.labels(path.root.dataset))
         yield from (root, *steps, "")
     yield f"{counted(len(paths.found), 'path')}."
     if paths.truncated:

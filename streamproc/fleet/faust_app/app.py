@@ -1,10 +1,10 @@
 """Turns the topology into a Faust app: an agent for each stage, and a table for each changelog."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from typing import Any
 
-from aiohttp.typedefs import Middleware
 from faust.types import StreamT
 from msgspec import Struct
 
@@ -31,7 +31,7 @@ def build_app(
     *,
     port: int,
     fail: Callable[[BaseException], None],
-    middlewares: Sequence[Middleware] = (),
+    web_options: Mapping[str, Any] | None = None,
 ) -> App:
     """An app that runs the lanes assigned to it. `fail` gets errors that must end the worker."""
     config = worker.config
@@ -55,7 +55,7 @@ def build_app(
         web_bind=config.web.bind,
         web_host=LOOPBACK,
         web_port=port,
-        web_application_options={"middlewares": list(middlewares)},
+        web_application_options=dict(web_options or {}),
         web_router_enabled=False,
         web_tables_enabled=False,
     )

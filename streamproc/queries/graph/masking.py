@@ -18,8 +18,8 @@ def not_surely_masked(
     if not masked:
         return set()
     reader = HopReader(graph, trace.direction)
-    reached = {trace.root}
-    level = [trace.root]
+    reached = set(trace.roots)
+    level = trace.roots
     hops = 0
     while level:
         next_level = []

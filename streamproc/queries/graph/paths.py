@@ -23,6 +23,10 @@ class TracePath(Struct, frozen=True):
     ending: PathEnding
 
     @property
+    def root(self) -> Node:
+        return self.hops[0].start
+
+    @property
     def masked(self) -> bool:
         return any(hop.masked for hop in self.hops)
 
@@ -60,15 +64,20 @@ def paths_of(trace: Trace, stop_at_masking: bool = False, depth: int | None = No
     steps = 0
     taken: list[Hop] = []
     # The nodes from the root to here, each with the hops that are still to be tried.
-    untried: dict[Node, Iterator[Hop]] = {trace.root: iter(hops_from[trace.root])}
+    root, *later_roots = trace.roots
+    untried: dict[Node, Iterator[Hop]] = {root: iter(hops_from[root])}
     # Whether no listed path has the last hop taken. If so when that node's hops run out, they all
     # led back into the path, which therefore ends in a cycle.
     unlisted = False
     for _ in range(_MAX_HOPS_TRIED):
-        hop = next(untried[taken[-1].end if taken else trace.root], None)
+        hop = next(untried[taken[-1].end if taken else root], None)
         if hop is None:
             if not taken:
-                return listing
+                if not later_roots:
+                    return listing
+                root = later_roots.pop(0)
+                untried = {root: iter(hops_from[root])}
+                continue
             path = TracePath(tuple(taken), "cycle") if unlisted else None
             del untried[taken.pop().end]
         elif hop.end in untried:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from itertools import takewhile
 from typing import Literal
 
 from msgspec import Struct, field
@@ -86,12 +87,18 @@ class Trace(Struct):
     def is_by_column(self) -> bool:
         return self.root.column is not None
 
+    @property
+    def roots(self) -> list[Node]:
+        """`root`, and any other columns that were traced with it."""
+        return list(takewhile(lambda node: self.depths[node] == 0, self.depths))
+
     def reached(self) -> dict[Node, int]:
         """The nodes beyond the root. A pattern counts once, by whichever jobs it was reached."""
         depths: dict[Node, int] = {}
         for node, depth in self.depths.items():
             depths.setdefault(Node(node.dataset, node.column), depth)
-        del depths[self.root]
+        for root in self.roots:
+            del depths[root]
         return depths
 
     def hops_by_start(self) -> defaultdict[Node, list[Hop]]:
@@ -118,8 +125,8 @@ class Trace(Struct):
 
     def _reached_by(self, follows: Callable[[Hop], bool]) -> set[Node]:
         hops_from = self.hops_by_start()
-        reached = {self.root}
-        waiting = [self.root]
+        reached = set(self.roots)
+        waiting = self.roots
         while waiting:
             for hop in hops_from[waiting.pop()]:
                 if hop.end not in reached and follows(hop):

@@ -69,10 +69,14 @@ class PathJson(Struct):
     masked: bool
     indirect: bool
     ending: PathEnding
+    root_column: str | UnsetType = UNSET
 
 
 class TraceJson(Struct):
-    """Everything upstream or downstream of a dataset or a column."""
+    """Everything upstream or downstream of a dataset or a column.
+
+    Where several columns were traced, `root_columns` has them all, and `root` the first.
+    """
 
     direction: Direction
     root: LabelledNodeJson
@@ -82,6 +86,7 @@ class TraceJson(Struct):
     deeper: bool
     column_lineage_ends: list[ColumnLineageEndJson] | UnsetType = UNSET
     paths: list[PathJson] | UnsetType = UNSET
+    root_columns: tuple[str, ...] | UnsetType = UNSET
 
 
 def trace_json(trace: Trace, paths: PathListing | None = None) -> TraceJson:
@@ -102,8 +107,11 @@ def trace_json(trace: Trace, paths: PathListing | None = None) -> TraceJson:
     )
     if trace.is_by_column:
         answer.column_lineage_ends = [_lineage_end(hop) for hop in trace.hops if hop.loses_column]
+    several = len(trace.roots) > 1
+    if several:
+        answer.root_columns = tuple(root.column or "" for root in trace.roots)
     if paths:
-        answer.paths = [_path(path) for path in paths.found]
+        answer.paths = [_path(path, names_root=several) for path in paths.found]
     return answer
 
 
@@ -159,7 +167,7 @@ def _lineage_end(hop: Hop) -> ColumnLineageEndJson:
     return ColumnLineageEndJson(at, DatasetJson.of(hop.end.dataset))
 
 
-def _path(path: TracePath) -> PathJson:
+def _path(path: TracePath, *, names_root: bool) -> PathJson:
     steps = [
         StepJson(
             hop.end.dataset.namespace,
@@ -173,4 +181,11 @@ def _path(path: TracePath) -> PathJson:
         )
         for hop in path.hops
     ]
-    return PathJson(steps, masked=path.masked, indirect=path.indirect, ending=path.ending)
+    root_column = (path.root.column or "") if names_root else UNSET
+    return PathJson(
+        steps,
+        masked=path.masked,
+        indirect=path.indirect,
+        ending=path.ending,
+        root_column=root_column,
+    )

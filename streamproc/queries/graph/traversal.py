@@ -50,13 +50,16 @@ def traverse(
     max_nodes: int,
     depth: int | None = None,
     rules: LinkRules = _EVERY_LINK,
+    other_roots: Iterable[Node] = (),
 ) -> Trace:
     """Trace everything upstream or downstream of a table, or of a column if the root names one.
 
     Columns match in any case, because engines differ in how they write the same column.
+    `other_roots` are further columns of the same table, which are traced with it.
     """
     reader = HopReader(graph, direction)
-    trace = _walk(reader, Trace(direction, root, {root: 0}), max_nodes, depth, rules)
+    roots = dict.fromkeys([root, *other_roots], 0)
+    trace = _walk(reader, Trace(direction, root, roots), max_nodes, depth, rules)
     datasets = {node.dataset for node in trace.depths}
     trace.dropped = set(filter(graph.is_dropped, datasets))
     trace.patterns = set(filter(reader.patterns.at, datasets))
@@ -66,13 +69,12 @@ def traverse(
 def _walk(
     reader: "HopReader", trace: Trace, max_nodes: int, depth: int | None, rules: LinkRules
 ) -> Trace:
-    """Fill in a trace that has only its root, a level at a time, until a limit is reached."""
-    root = trace.root
+    """Fill in a trace that has only its roots, a level at a time, until a limit is reached."""
+    level = trace.roots
     # Each column is shown in the case in which it was first reached.
-    nodes_by_key = {_case_key(root): root}
+    nodes_by_key = {_case_key(root): root for root in level}
     # A node that was reached by a hop that stops is still expanded if another hop goes on.
-    expanded = {root}
-    level = [root]
+    expanded = set(level)
     distance = 0
     while level:
         distance += 1

@@ -1,11 +1,14 @@
 """The edges of the graph and its traces, as pages of JSON or as exports."""
 
 import asyncio
+from collections.abc import Iterator
 from typing import Annotated, Literal
 
-from msgspec import UNSET, Meta, UnsetType
-from msgspec.structs import asdict, astuple, replace
+from msgspec import UNSET, Meta, UnsetType, field
+from msgspec.structs import asdict, replace
 
+from streamproc.model.edges import Edge
+from streamproc.queries.base import MAX_PER_PAGE
 from streamproc.queries.endpoint import (
     NO_GRAPH,
     ApiError,
@@ -15,7 +18,7 @@ from streamproc.queries.endpoint import (
     ask_graph,
     endpoint,
 )
-from streamproc.queries.graph.edges import EdgesQuery
+from streamproc.queries.graph.edges import EdgePage, EdgesQuery
 from streamproc.queries.graph.lookup import NO_MATCH, found_or_api_error
 from streamproc.queries.graph.paths import paths_of
 from streamproc.queries.graph.trace import Direction
@@ -51,6 +54,13 @@ class ExportParameters(Paged, kw_only=True):
     format: Literal["json", ExportFormat] = "json"
 
 
+class EdgesParameters(ExportParameters, kw_only=True):
+    limit: Annotated[
+        Annotated[int, Meta(ge=1, le=MAX_PER_PAGE)] | UnsetType,
+        Meta(description="By default 100 for JSON, and the whole graph for an export."),
+    ] = UNSET  # type: ignore[assignment]
+
+
 class EdgesResponse(PagedResponse):
     """One page of the graph's edges."""
 
@@ -60,9 +70,15 @@ class EdgesResponse(PagedResponse):
 
 @endpoint("edges", "Every edge, by target and source", NO_GRAPH)
 async def get_edges(
-    deployment: Deployment, parameters: ExportParameters
+    deployment: Deployment, parameters: EdgesParameters
 ) -> EdgesResponse | Download:
-    page = await ask_graph(deployment, EdgesQuery(parameters.start(bytes, b""), parameters.limit))
+    if parameters.format != "json" and not (parameters.limit or parameters.cursor):
+        first = await ask_graph(deployment, EdgesQuery())
+        every_edge = _edges_from(first, deployment, asyncio.get_running_loop())
+        lines = export_edges(parameters.format, every_edge)
+        return Download(parameters.format, lines, first.unsettled)
+    query = EdgesQuery(parameters.start(bytes, b""), parameters.limit or Paged().limit)
+    page = await ask_graph(deployment, query)
     if parameters.format != "json":
         cursor = encode_cursor(page.next)
         lines = export_edges(parameters.format, page.edges, more=bool(cursor or parameters.cursor))
@@ -71,10 +87,21 @@ async def get_edges(
     return EdgesResponse(edges, page.unsettled, **paging(page.next))
 
 
+def _edges_from(
+    page: EdgePage, deployment: Deployment, loop: asyncio.AbstractEventLoop
+) -> Iterator[Edge]:
+    """The edges of this page and of all that follow. Read it on a thread other than the loop's."""
+    yield from page.edges
+    while page.next is not None:
+        following = ask_graph(deployment, EdgesQuery(page.next))
+        page = asyncio.run_coroutine_threadsafe(following, loop).result()
+        yield from page.edges
+
+
 class TraceParameters(ExportParameters, kw_only=True):
     dataset: Annotated[Text, Meta(min_length=1, description="A name, in any spelling.")]
     namespace: Text = ""
-    column: Text = ""
+    column: Annotated[list[Text], Meta(max_length=1000)] = field(default_factory=list)
     depth: Annotated[int, Meta(ge=1, lt=2**31)] | UnsetType = UNSET
     direct: Annotated[bool, Meta(description="With `column`: no filters or joins.")] = False
     stop_at_masking: Annotated[bool, Meta(description="With `column`: stop where masked.")] = False
@@ -110,7 +137,7 @@ async def _trace(
     """A first page always walks the graph. Later pages come from that walk while it is cached."""
     start = max(0, parameters.start(int, 0))
     query = _checked_query(direction, parameters)
-    key = (direction, *astuple(replace(parameters, cursor="")))
+    key = (query, parameters.paths, parameters.format, parameters.limit)
     if not parameters.cursor:
         context.traces.pop(key, None)
     cached: TraceResponse | None = context.traces.get(key)
@@ -130,7 +157,7 @@ def _checked_query(direction: Direction, parameters: TraceParameters) -> TraceQu
         direction,
         parameters.dataset,
         namespace=parameters.namespace or None,
-        column=parameters.column or None,
+        columns=tuple(filter(None, parameters.column)),
         depth=parameters.depth or None,
         stop_at_masking=parameters.stop_at_masking,
         direct_only=parameters.direct,

@@ -14,7 +14,10 @@ from aiohttp.http import HttpProcessingError
 from aiohttp.web import Request, RequestPayloadError, StreamResponse
 
 from streamproc.config.settings import MIB
+from streamproc.files.compression import DEFLATE, GZIP, ZSTD, Decompressor
+from streamproc.files.items import Unreadable
 from streamproc.model.records import BadRecord
+from streamproc.model.text import decode_text
 from streamproc.model.times import wall_clock_ms
 from streamproc.queries.endpoint import ApiError
 from streamproc.runtime.intake_queue import IntakeUnavailable
@@ -34,7 +37,7 @@ _READ_TIMEOUT_SECONDS = 30
 _STORE_TIMEOUT_SECONDS = 4  # producers give up after 5
 _BYTES_PER_EXTRA_SECOND = 2 * MIB  # both timeouts grow with the size
 
-_UTF8_BOM = b"\xef\xbb\xbf"
+_COMPRESSIONS = {"gzip": GZIP, "x-gzip": GZIP, "deflate": DEFLATE, "zstd": ZSTD}
 
 _split_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
@@ -72,7 +75,7 @@ async def post_event(context: AppContext, request: Request) -> StreamResponse:
 async def post_batch(context: AppContext, request: Request) -> StreamResponse:
     async with _read_body(context, request) as body:
         try:
-            events = _split_array(body.removeprefix(_UTF8_BOM))
+            events = _split_array(decode_text(body))
         except (msgspec.DecodeError, RecursionError, UnicodeDecodeError) as error:
             raise ApiError(400, f"a batch is a JSON array of events: {error}") from None
         if len(events) > _MAX_BATCH_EVENTS:
@@ -100,7 +103,7 @@ async def post_batch(context: AppContext, request: Request) -> StreamResponse:
 async def _read_body(context: AppContext, request: Request) -> AsyncIterator[bytes]:
     """Read the body, and count it against the intake's memory until the block ends.
 
-    aiohttp decompresses as it reads, so the limits apply to the decompressed size.
+    The limits apply to the decompressed size too.
     """
     intake = context.intake
     max_body_bytes = context.config.limits.event_bytes
@@ -116,7 +119,7 @@ async def _read_body(context: AppContext, request: Request) -> AsyncIterator[byt
     try:
         try:
             async with asyncio.timeout(timeout_seconds):
-                async for block in request.content.iter_chunked(MIB):
+                async for block in _expanded(request, max_body_bytes, too_large):
                     blocks.append(block)
                     size += len(block)
                     intake.held_bytes += len(block)
@@ -124,7 +127,7 @@ async def _read_body(context: AppContext, request: Request) -> AsyncIterator[byt
                         raise too_large
                     if intake.held_bytes > max_in_flight_bytes:
                         raise ApiError(503, "too many events are in hand; send it again")
-        except (RequestPayloadError, HttpProcessingError, ConnectionError):
+        except (RequestPayloadError, HttpProcessingError, ConnectionError, Unreadable):
             raise ApiError(400, "the body is cut short, or not as Content-Encoding says") from None
         except TimeoutError:
             raise ApiError(408, "the body did not arrive in time") from None
@@ -133,6 +136,22 @@ async def _read_body(context: AppContext, request: Request) -> AsyncIterator[byt
         yield body
     finally:
         intake.held_bytes -= _REQUEST_OVERHEAD_BYTES + size
+
+
+async def _expanded(request: Request, max_bytes: int, too_large: ApiError) -> AsyncIterator[bytes]:
+    """The body's blocks, decompressed only as far as they are taken."""
+    encoding = request.headers.get("Content-Encoding", "").strip().lower()
+    decompressor = Decompressor(_COMPRESSIONS[encoding]) if encoding in _COMPRESSIONS else None
+    received_bytes = 0
+    async for received in request.content.iter_chunked(MIB):
+        received_bytes += len(received)
+        if received_bytes > max_bytes:
+            raise too_large
+        for block in decompressor.feed(received) if decompressor else [received]:
+            yield block
+            await asyncio.sleep(0)  # other requests go on meanwhile
+    if decompressor:
+        decompressor.finish()
 
 
 async def _validate_and_store(context: AppContext, events: Sequence[bytes]) -> dict[int, str]:

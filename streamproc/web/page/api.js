@@ -26,19 +26,6 @@ export async function get(path, parameters = {}, signal = undefined) {
   }
 }
 
-/** Every page of a list, up to `most` items. `next` stays set if there are more. */
-export async function getAll(path, list, parameters = {}, signal = undefined, most = 20000) {
-  const whole = await get(path, { ...parameters, limit: 1000 }, signal);
-  while (whole.next && whole[list].length < most) {
-    const page = await get(path, { ...parameters, limit: 1000, cursor: whole.next }, signal);
-    whole[list].push(...page[list]);
-    whole.next = page.next;
-    whole.complete &&= page.complete;
-    Object.assign(whole.unavailable, page.unavailable);
-  }
-  return whole;
-}
-
 async function request(url, token, signal) {
   const headers = token ? { Authorization: `Bearer ${token}` } : {};
   let status = 0;
