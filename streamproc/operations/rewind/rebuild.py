@@ -27,6 +27,7 @@ from streamproc.stages.ingest.barriers import (
     send_barrier_after_files,
     send_barrier_at,
 )
+from streamproc.stages.ingest.restarts import forget_restarts
 from streamproc.stages.ingest.skips import SKIPS, Skip, add_skip, stored_skips
 from streamproc.state.offsets import LanePosition
 from streamproc.state.tables import State
@@ -142,6 +143,7 @@ async def _drafts_with_skips(
         if each.recreated:
             with drafts[each.lane].changing() as state:
                 state[SKIPS].delete(b"")
+                forget_restarts(state, each.topic)
     inputs = [each for each in sources if each.lane in chosen]
     for first, last in request.skips:
         require_one_partition(inputs, first, last)

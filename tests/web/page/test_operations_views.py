@@ -20,6 +20,7 @@ from streamproc.runtime.lane_status import LaneStatus
 from tests.support.deployment import PATIENCE_SECONDS, Deployment, command
 from tests.support.fleet_events import edge_event, position
 from tests.support.serving import request, serving
+from tests.support.view_log import ViewLog
 
 AWKWARD = "-it's $(exit 1) <b>"
 FIRST_CELL = "View partition 0, RT partition 3"
@@ -117,6 +118,27 @@ def test_the_command_of_a_clicked_cell_resets_that_mark_alone(server, page):
     plan = plan_of(f"{line} --yes", STREAMPROC_STATE=str(server.state))
     (reset,) = [each for each in plan.splitlines() if "is reset" in each]
     assert "ingest/view/0" in reset and AWKWARD in reset and "at 1500" in reset
+
+
+def test_a_long_run_of_drops_shows_in_the_metrics_and_with_its_rewind(tmp_path, page):
+    view = ViewLog("plain")
+    view.write(range(200))
+    view.write(range(150), word="new")
+    (dump := tmp_path / "dump.jsonl").write_bytes(b"\n".join(map(dump_record, view.records)))
+    view.write_config(config := tmp_path / "run.toml")
+    run = ("run", dump, "--state", tmp_path / "state", "--config", config)
+    subprocess.run(command(*run, "--records-out", tmp_path / "out"), check=True)
+    with serving(tmp_path) as server:
+        metrics = page.request.get(f"{server.url}/metrics").text()
+        page.goto(f"{server.url}/#/watermarks")
+        page.locator(".alarm-link").click()
+        expect(part(page, "Selected cell")).to_contain_text("Dropped 150 records in a row")
+        line = page.locator(".command code").first.inner_text()
+        page.close()
+    assert 'streamproc_watermark_alarms{source="rows_v1"} 1' in metrics
+    assert 'streamproc_dropped_in_doubt{source="rows_v1"} 150' in metrics
+    plan = plan_of(line, STREAMPROC_STATE=str(server.state))
+    assert "brings back the 150 records" in plan and "Done" in plan
 
 
 def test_the_fleet_view_of_one_process_is_live_and_leads_to_lineage(server, page):
