@@ -18,7 +18,7 @@ from streamproc.cli.output.text import warn
 from streamproc.config.settings import Config
 from streamproc.model.lanes import GRAPH_LANE
 from streamproc.model.text import decode_file
-from streamproc.naming.credentials import without_credentials
+from streamproc.naming.credentials import address_without_credentials
 from streamproc.queries.base import Answers, Query, ask_lanes
 from streamproc.queries.graph.view import GraphView, Unsettled
 from streamproc.state.rocks import Database
@@ -113,11 +113,11 @@ class QueryClient:
             raise CommandError("what answers at --url is not streamproc of this release") from None
 
     def _request(self, path: str, body: bytes | None, headers: dict[str, str]) -> bytes:
-        from http.client import HTTPException  # these are slow to import
+        from http.client import HTTPException, InvalidURL  # these are slow to import
         from urllib.error import HTTPError
         from urllib.request import Request, urlopen
 
-        shown = without_credentials(self.url or "")
+        shown = address_without_credentials(self.url or "")
         try:
             request = Request(f"{self.url}{path}", body, headers)
             if self._token:
@@ -131,7 +131,12 @@ class QueryClient:
             if error.code == 401:
                 message += " Give it in STREAMPROC_TOKEN, or with --token-file."
             raise HttpStatusError(error.code, message) from None
-        except (OSError, HTTPException, ValueError) as error:
+        except (InvalidURL, ValueError):  # their text quotes the URL, and so any password
+            raise CommandError(
+                f"no streamproc worker or server answers at {shown}: --url must be like "
+                "http://host:6066, with no user or password"
+            ) from None
+        except (OSError, HTTPException) as error:
             cause = getattr(error, "reason", error)
             raise CommandError(
                 f"no streamproc worker or server answers at {shown}: {cause}"

@@ -7,13 +7,15 @@ from pathlib import PurePath
 
 import msgspec
 from msgspec import msgpack
+from msgspec.structs import replace
 
 from streamproc.config.settings import Limits
 from streamproc.formats.format import Context, EventReader, Format
 from streamproc.formats.json_text import open_object
 from streamproc.formats.registry import BUILT_IN, all_formats
 from streamproc.model.records import BadRecord
-from streamproc.model.reports import Parsed, Report
+from streamproc.model.reports import Parsed, Partition, Report
+from streamproc.naming.credentials import partition_without_credentials
 
 _INT64 = range(-(2**63), 2**63)
 # msgspec quotes the value in these errors, and a value may be a secret.
@@ -43,6 +45,8 @@ class Parser:
             raise BadRecord("nested too deeply", "over Python's recursion limit") from None
         for report in parsed.reports:
             self._check(report)
+        if any(report.partitions for report in parsed.reports):
+            return replace(parsed, reports=tuple(map(_with_clean_partitions, parsed.reports)))
         return parsed
 
     def _read(self, value: bytes, keys: Set[str]) -> Parsed:
@@ -75,6 +79,15 @@ class Parser:
         self._context.check_name(report.run_id, "the run's id")
         if (report.time_us or 0) not in _INT64:
             raise BadRecord("invalid event", "its time in microseconds does not fit in 64 bits")
+
+
+def _with_clean_partitions(report: Report) -> Report:
+    """A partition's value may be an address, as in a table that is partitioned by its origin."""
+    partitions = {
+        Partition(each.dataset, partition_without_credentials(each.values))
+        for each in report.partitions
+    }
+    return replace(report, partitions=tuple(sorted(partitions)))
 
 
 def _type_checked(format: Format, parsed: Parsed) -> Parsed:

@@ -156,7 +156,7 @@ def test_no_field_of_an_event_takes_a_secret_past_the_parser(spelling):
             "lifecycleStateChange": {"lifecycleStateChange": "RENAME", "previousIdentifier": named},
         },
         "outputFacets": {
-            "subset": {"outputCondition": {"partitions": [{"dimensions": {"from": "a"}}]}}
+            "subset": {"outputCondition": {"partitions": [{"dimensions": {"from": address}}]}}
         },
     }
     mounts = {"mountPoints": [{"mountPoint": "/mnt/a", "source": address}]}

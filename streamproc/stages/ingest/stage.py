@@ -9,6 +9,7 @@ from streamproc.stages.contract import Output
 from streamproc.stages.ingest.barriers import due_barriers
 from streamproc.stages.ingest.batch_log import BatchLog, add_to_counters
 from streamproc.stages.ingest.chunks import ChunkBuffer
+from streamproc.stages.ingest.last_seen import scrub_producers
 from streamproc.stages.ingest.payloads import Payloads
 from streamproc.stages.ingest.reader import BatchReader, open_venice
 from streamproc.stages.ingest.redriver import Redriver, forget_forwarded
@@ -33,6 +34,7 @@ class IngestStage:
         self._is_intake = source == config.intake
         # By source id. The router's answers must outlive the batch that asked for them.
         self._redrive_store_infos: dict[str, StoreInfo] = {}
+        self._has_scrubbed = False
 
     def process(self, batch: Sequence[Incoming], state: State, now_ms: int) -> Output[JobsMessage]:
         """Read a batch, expire what has waited too long, and log what became of each message.
@@ -41,6 +43,9 @@ class IngestStage:
         """
         config = self._settings.apply(state)
         output: Output[JobsMessage] = Output()
+        if not self._has_scrubbed:
+            scrub_producers(state)
+            self._has_scrubbed = True
         log = BatchLog(state, config.limits, output, now_ms)
         redrive = None
         if self._is_intake:

@@ -1,0 +1,21 @@
+"""An error about a URL that the operator gave does not repeat its password."""
+
+import pytest
+
+from streamproc.config.settings import Source
+from streamproc.runtime import venice_router
+from tests.support.commands import streamproc
+
+URL = "http://ada:s3cret@127.0.0.1"  # refused before any connection, for its "port"
+
+
+def test_the_url_of_a_server():
+    done = streamproc("edges", "--url", URL)
+    assert done.exit_code and "s3cret" not in done.output
+
+
+def test_the_url_of_a_router():
+    source = Source(topic="orders_v1", envelope="venice", router_url=URL)
+    with pytest.raises(venice_router.RouterError) as raised:
+        venice_router._get(source, "store", dict)
+    assert "s3cret" not in str(raised.value)
