@@ -115,5 +115,16 @@ class Scrubbed(Struct, frozen=True, array_like=True, tag=31):
     """A jobs lane has withdrawn all its claims whose names had credentials."""
 
 
-GraphMessage = Claimed | Touched | Withdrawn | Scrubbed | Linked | AnyDatasetFact | Barrier
+class Observed(Struct, frozen=True, array_like=True, tag=19):
+    """A batch had events of one day, from this event time to that."""
+
+    first_ms: int
+    last_ms: int
+    untimed: bool = False
+    """They had no time, so these are the times of their arrival."""
+
+
+GraphMessage = (
+    Claimed | Touched | Withdrawn | Scrubbed | Linked | Observed | AnyDatasetFact | Barrier
+)
 """What the jobs stage sends to the graph stage."""

@@ -8,6 +8,13 @@ from datetime import UTC, datetime
 _EARLIEST_PLAUSIBLE_MS = 1_104_537_600_000  # the start of 2005
 _LAST_SECOND = 253_402_300_799  # the end of 9999
 
+DAY_MS = 86_400_000
+
+
+def day_of(ms: int) -> int:
+    """The number of a time's day, in UTC, counted from the epoch."""
+    return ms // DAY_MS
+
 
 def wall_clock_ms() -> int:
     return time.time_ns() // 1_000_000

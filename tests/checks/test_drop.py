@@ -17,7 +17,8 @@ def pipeline(tmp_path):
     """It knows db.a, with the columns x and y, and still hears from another job."""
     made = Pipeline(settings(tmp_path))
     made.send(spark("create", [], [table("db.a", schema=["x", "y"])], time_s=LONG_AGO_S))
-    made.send(spark("heartbeat", [], ["other.table"], time_s=NOW_S))
+    times_s = range(LONG_AGO_S, NOW_S + 1, 20 * DAY_S)
+    made.send(*(spark("heartbeat", [], ["other.table"], time_s=time_s) for time_s in times_s))
     return made
 
 
@@ -64,7 +65,7 @@ def test_a_struct_and_its_fields_depend_on_each_other(pipeline, used, dropped, e
 
 def test_a_column_that_only_lineage_named_is_safe_once_the_job_stops_using_it(pipeline):
     assert verdict(pipeline, "db.a", "old") == "unknown"
-    pipeline.send(copy("old", time_s=NOW_S - 60))
+    pipeline.send(copy("old", time_s=NOW_S - 40 * DAY_S))
     assert verdict(pipeline, "db.a", "old") == "breaks"
     pipeline.send(copy("x"))
     assert verdict(pipeline, "db.a", "old") == "safe"
@@ -172,9 +173,9 @@ def test_a_view_is_never_safe_since_its_users_are_reported_as_its_tables(pipelin
 
 
 def test_a_column_that_lineage_passes_over_may_come_from_its_namesake(pipeline):
-    for hour, schema, expected in (0, ["x", "y"], "unknown"), (1, ["x", "loaded_at"], "safe"):
+    for day, schema, expected in (40, ["x", "y"], "unknown"), (0, ["x", "loaded_at"], "safe"):
         written = table("db.b", {"x": [("db.a", "x")]}, schema=schema)
-        pipeline.send(spark("copy", ["db.a"], [written], time_s=NOW_S + hour * 3600))
+        pipeline.send(spark("copy", ["db.a"], [written], time_s=NOW_S - day * DAY_S))
         assert verdicts(pipeline) == ["breaks", expected]
 
 

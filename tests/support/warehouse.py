@@ -80,4 +80,6 @@ EVENTS = [
         user="monitor",
         time_s=days_ago(1),
     ),
+    # Without these, the older events would be strays, and not a time that was watched.
+    *(spark("heartbeat", [], time_s=days_ago(days)) for days in range(20, 200, 20)),
 ]

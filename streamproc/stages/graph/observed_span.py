@@ -1,16 +1,22 @@
 """The span of event time that the graph has seen runs of.
 
-"Nobody reads this dataset" is evidence only for that span. State of format 1 kept no reads, so its
-span starts with the first event after the upgrade.
+"Nobody reads this dataset" is evidence only for that span. It is worked out from the set of days
+that have events, so it does not depend on how they were cut, ordered or batched.
 """
 
-from collections.abc import Iterable
+from itertools import pairwise
 
 from msgspec import Struct
 
-from streamproc.model.dataset_facts import ColumnsSeen, Read
-from streamproc.model.messages import Claimed, GraphMessage, Touched
-from streamproc.state.tables import State, Table
+from streamproc.model.messages import Observed
+from streamproc.model.times import day_of, is_plausible
+from streamproc.state.keys import number_key
+from streamproc.state.tables import Rows, State, Table
+
+MONTH_DAYS = 35
+"""The longest pause of a monthly job, with some days to spare."""
+
+_WEEKEND_DAYS = 3
 
 
 class ObservedSpan(Struct, frozen=True, array_like=True):
@@ -20,32 +26,68 @@ class ObservedSpan(Struct, frozen=True, array_like=True):
     last_ms: int
 
 
-_SPAN = Table("watch", ObservedSpan, on_rebuild="clear")
-"""One row. A rebuild clears it together with the reads."""
+_DAYS = Table("observed-day", ObservedSpan, on_rebuild="clear")
+"""By `number_key(day)`: the events of that day. A rebuild clears it together with the reads."""
+
+_UNTIMED_DAYS = Table("observed-untimed-day", ObservedSpan, on_rebuild="clear")
+"""The same for events with no time, by their arrival. They count only while no event has a time."""
+
+_FORMAT_2_SPAN = Table("watch", ObservedSpan, on_rebuild="clear")
+"""One row, in state that format 2 wrote: its span, in which only edges and reads were kept."""
+
+
+def add_observed(state: State, message: Observed) -> None:
+    key = number_key(day_of(message.first_ms))
+    days = state[_UNTIMED_DAYS if message.untimed else _DAYS]
+    before = days.get(key)
+    after = ObservedSpan(message.first_ms, message.last_ms)
+    if before:
+        after = ObservedSpan(
+            min(before.first_ms, after.first_ms), max(before.last_ms, after.last_ms)
+        )
+    if after != before:
+        days.put(key, after)
 
 
 def observed_span_of(state: State) -> ObservedSpan | None:
-    return state[_SPAN].get(b"")
+    """The span to show. Until this release has seen an event, it is an earlier release's."""
+    span = span_of_uses(state) or state[_FORMAT_2_SPAN].get(b"")
+    if span and not is_plausible(span.first_ms):
+        return ObservedSpan(span.last_ms, span.last_ms)
+    return span
 
 
-def widen_observed_span(state: State, batch: Iterable[GraphMessage], now_ms: int) -> None:
-    """Make the span cover a batch. A run with no time counts as of its arrival."""
-    times = []
-    saw_columns = False
-    for message in batch:
-        if isinstance(message, Read):
-            times.append(message.time_ms)
-        elif isinstance(message, Claimed | Touched):
-            time_us = message.run_info.time_us
-            times.append(now_ms if time_us is None else time_us // 1000)
-        elif isinstance(message, ColumnsSeen):
-            saw_columns = True
-    before = observed_span_of(state)
-    if before:
-        times += [before.first_ms, before.last_ms]
-    elif saw_columns and not times:
-        times = [now_ms]
-    if times:
-        after = ObservedSpan(min(times), max(times))
-        if after != before:
-            state[_SPAN].put(b"", after)
+def span_of_uses(state: State) -> ObservedSpan | None:
+    """The latest stretch of days with no pause of over a month, without a stray day at an end."""
+    return _span_of(state[_DAYS]) or _span_of(state[_UNTIMED_DAYS])
+
+
+def _span_of(days: Rows[ObservedSpan]) -> ObservedSpan | None:
+    stretch: list[ObservedSpan] = []  # the latest day first
+    latest = None
+    for _, day in days.scan(reverse=True):
+        latest = latest or day
+        if stretch and _days_between(stretch[-1], day) > MONTH_DAYS:
+            if len(stretch) > 1:
+                break
+            stretch.clear()
+        stretch.append(day)
+    if len(stretch) < 2:
+        return latest
+    pauses = [_days_between(later, earlier) for later, earlier in pairwise(stretch)]
+    inner = pauses[1:-1] or sorted(pauses)[:-1]
+    usual = max(_WEEKEND_DAYS, 2 * max(inner, default=0))
+    if pauses[-1] > usual:
+        stretch.pop()
+    if pauses[0] > usual and len(stretch) > 1:
+        del stretch[0]
+    return ObservedSpan(stretch[-1].first_ms, stretch[0].last_ms)
+
+
+def has_runs_without_uses(state: State) -> bool:
+    """Whether an earlier release processed runs, of which it kept only the newest one's inputs."""
+    return state[_FORMAT_2_SPAN].get(b"") is not None
+
+
+def _days_between(later: ObservedSpan, earlier: ObservedSpan) -> int:
+    return day_of(later.first_ms) - day_of(earlier.first_ms)

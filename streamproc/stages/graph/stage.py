@@ -8,7 +8,15 @@ from typing import Any
 from streamproc.config.settings import Config
 from streamproc.model.datasets import Dataset
 from streamproc.model.edges import EdgeChange
-from streamproc.model.messages import Barrier, Claimed, GraphMessage, Linked, Touched, Withdrawn
+from streamproc.model.messages import (
+    Barrier,
+    Claimed,
+    GraphMessage,
+    Linked,
+    Observed,
+    Touched,
+    Withdrawn,
+)
 from streamproc.stages.contract import Output
 from streamproc.stages.graph import history, rebuild, reresolve
 from streamproc.stages.graph.claim_index import ClaimIndex, ClaimReader
@@ -16,7 +24,7 @@ from streamproc.stages.graph.corrections import Corrections
 from streamproc.stages.graph.dataset_facts import FactHandler, handler_types
 from streamproc.stages.graph.edges import EdgeWriter
 from streamproc.stages.graph.metastores import metastore_of_hive
-from streamproc.stages.graph.observed_span import widen_observed_span
+from streamproc.stages.graph.observed_span import add_observed
 from streamproc.stages.graph.raw_names import RawNames
 from streamproc.stages.graph.resolver import Resolver, add_symlink
 from streamproc.stages.remembered_settings import RememberedSettings
@@ -68,12 +76,12 @@ class GraphStage:
             output.alarms.append("The [naming] rules have changed. Every claim is resolved again.")
 
         # 2. Store each message, in order. No edge changes yet.
-        widen_observed_span(state, batch, now_ms)
         handlers: dict[type, Callable[[Any], None]] = {
             Claimed: claims.claim,
             Touched: claims.touch,
             Withdrawn: claims.withdraw,
             Linked: partial(self._add_symlink, state, corrections, names),
+            Observed: partial(add_observed, state),
             Barrier: partial(rebuild.count_barrier, state),
             **{handler.fact_type: handler.store for handler in facts},
         }

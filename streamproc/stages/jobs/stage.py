@@ -16,6 +16,7 @@ from streamproc.model.messages import (
 from streamproc.stages.contract import Output
 from streamproc.stages.jobs.expiry import Expiry
 from streamproc.stages.jobs.inference import ClaimCache
+from streamproc.stages.jobs.observed_days import observed_in
 from streamproc.stages.jobs.pass_through import dataset_facts_in, symlinks_in
 from streamproc.stages.jobs.runs import Runs
 from streamproc.stages.jobs.scrub import JobsScrub
@@ -118,6 +119,7 @@ class JobsStage:
         output.messages += slots.flush(self._replaces_whole)
         output.messages += self._usage.flush()
         output.messages += dataset_facts_in(reports)
+        output.messages += observed_in(reports, now_ms)
 
         if scrub.has_ended:
             output.messages += scrub.finish(expiry)

@@ -58,7 +58,8 @@ def test_a_fact_in_an_upsert_is_stored():
 def test_a_fact_is_sent_once_a_batch():
     (lane,) = Pipeline().jobs
     output = lane.process([admitted(report_about(PATH))] * 3)
-    assert output.messages == [ColumnsSeen(Ref(PATH), ("id",))]
+    facts = [message for message in output.messages if isinstance(message, DatasetFact)]
+    assert facts == [ColumnsSeen(Ref(PATH), ("id",))]
 
 
 def test_a_fact_follows_its_events_mounts_and_a_late_symlink():
@@ -74,7 +75,7 @@ def test_a_fact_follows_its_events_mounts_and_a_late_symlink():
 def test_a_fact_is_forgotten_with_its_name():
     pipeline = pipeline_after(admitted(report_about(PATH)))
     pipeline.advance(pipeline.config.limits.names_ms + DAY_MS)
-    assert set(pipeline.graph.store.tables()) == {"watch"}
+    assert set(pipeline.graph.store.tables()) == {"observed-untimed-day"}
 
 
 def test_facts_change_no_stored_digest():
