@@ -42,7 +42,12 @@ def drain(
     }
     asyncio.run(all_of(deliver(runner) for runner in runners))
     names = {sink.name for sink in sinks}
-    statuses = [each for each in sink_statuses(graph_writer.view(), config) if each.name in names]
+    statuses = []
+    for status in sink_statuses(graph_writer.view(), config):
+        if status.name in names:
+            statuses.append(status)
+        elif status.phase is SinkPhase.NOT_CONFIGURED:
+            click.echo("\n".join(sink_lines(status)), err=True)
     for status in statuses:
         click.echo("\n".join(sink_lines(status, past_errors=False)), err=True)
         written = status.progress.writes - writes_before[status.name]

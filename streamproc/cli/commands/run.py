@@ -13,6 +13,7 @@ from streamproc.cli.options import config_option, state_option
 from streamproc.cli.output.exits import SIGNALLED, SOME_REJECTED
 from streamproc.cli.output.files import STDIN
 from streamproc.cli.output.progress import ProgressBar
+from streamproc.cli.output.sink_status import not_configured_line
 from streamproc.cli.process import StopSignals, start_logging
 from streamproc.cli.run_report import next_query_line, nothing_kept_line, report_lines
 from streamproc.config.settings import Config
@@ -22,6 +23,7 @@ from streamproc.files.reading import read_paths
 from streamproc.model.lanes import GRAPH_LANE
 from streamproc.queries.graph.view import GraphView
 from streamproc.runtime.gc_tuning import collecting_seldom
+from streamproc.sinks.delivery.status import sink_statuses
 from streamproc.state.rocks import Database
 
 
@@ -75,6 +77,10 @@ def run(
         if stop.signal:
             click.echo("\nInterrupted. The counts cover what was read until then.", err=True)
         click.echo("\n".join(report_lines(runtime, writer, graph, state)), err=True)
+        if not config.sinks:
+            for sink in sink_statuses(graph.state(), config):
+                if sink.progress.items:
+                    click.echo(not_configured_line(sink), err=True)
         sinks_exit_code = _drain_sinks(config, database) if uses_sinks and not stop.signal else 0
         if state:
             click.echo(next_query_line(graph, writer.last_target, state), err=True)

@@ -26,7 +26,7 @@ from streamproc.queries.status.sinks import (
     TargetStatesQuery,
 )
 from streamproc.sinks.catalog import Catalog, open_catalog
-from streamproc.sinks.delivery.lifecycle import SinkCommand
+from streamproc.sinks.delivery.lifecycle import SinkCommand, SinkPhase
 from streamproc.sinks.delivery.target import TargetState
 from streamproc.sinks.errors import SinkError
 from streamproc.sinks.survey import CatalogDiff, diff_catalog, preview_delivery
@@ -127,7 +127,7 @@ def repair(name: str | None, client: QueryClient, config: Config) -> None:
 @_name_argument
 @client_options
 def confirm(name: str | None, client: QueryClient, config: Config) -> None:
-    """Send the removals that the brake holds."""
+    """Send the removals that the deletion limit holds, and let items in earlier catalogs stay."""
     _apply_command("confirm", name, client, config)
 
 
@@ -217,7 +217,8 @@ def _apply_command(
     command: SinkCommand, name: str | None, client: QueryClient, config: Config
 ) -> None:
     """Queue the command on a server, or carry it out now on a state directory."""
-    known = [each.name for each in client.ask_graph(SinksQuery())]
+    statuses = client.ask_graph(SinksQuery())
+    known = [each.name for each in statuses if each.phase is not SinkPhase.NOT_CONFIGURED]
     if client.url:
         for each in _chosen(name, known):
             client.post(f"/api/v1/sinks/{each}/{command}")

@@ -6,9 +6,17 @@ from click import style
 
 from streamproc.cli.output.text import counted, printable
 from streamproc.model.times import format_time
+from streamproc.sinks.delivery.lifecycle import SinkPhase
 from streamproc.sinks.delivery.status import SinkStatus
 
 _PHASE_COLOURS = {"up to date": "green", "paused": "red", "retrying": "yellow", "braked": "yellow"}
+
+
+def not_configured_line(sink: SinkStatus) -> str:
+    return (
+        f"The catalog of {sink.name} keeps {counted(sink.progress.items, 'item')} that nothing "
+        "updates. Put the sink back in --config to update or withdraw them."
+    )
 
 
 def sink_lines(sink: SinkStatus, *, past_errors: bool = True) -> Iterator[str]:
@@ -23,6 +31,15 @@ def sink_lines(sink: SinkStatus, *, past_errors: bool = True) -> Iterator[str]:
         counted(progress.items, "item"),
     ]
     yield style(f"Sink {sink.name}: ", bold=True) + ", ".join(facts)
+    if sink.phase is SinkPhase.NOT_CONFIGURED:
+        yield f"  {not_configured_line(sink)}"
+        return
+    for destination, items in progress.left_behind.items():
+        yield printable(
+            f"  It has left {counted(items, 'item')} in {destination}. To remove them, point it "
+            f"there again for `sinks withdraw {sink.name} --yes`, and afterwards run `sinks "
+            f"resume`. If they may stay, run `sinks confirm {sink.name}`."
+        )
     if progress.braked:
         why = (
             "this state did not write them all"

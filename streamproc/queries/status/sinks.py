@@ -59,6 +59,8 @@ class SinkJson(Struct):
     last_delivered: str | None
     last_error: str | None
     last_error_time: str | None
+    left_behind: dict[str, int]
+    """The number of items that remain in each catalog that the sink used to write to."""
 
     @staticmethod
     def of(status: SinkStatus) -> "SinkJson":
@@ -81,6 +83,7 @@ class SinkJson(Struct):
             last_delivered=format_time(progress.delivered_ms),
             last_error=progress.error,
             last_error_time=format_time(progress.error_ms),
+            left_behind=progress.left_behind,
         )
 
 

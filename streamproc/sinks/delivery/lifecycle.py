@@ -50,6 +50,7 @@ TRANSITIONS: dict[ModeEvent, dict[Mode, Mode]] = {
 class SinkPhase(StrEnum):
     """The state that `status` shows. Where several apply, the first of them is shown."""
 
+    NOT_CONFIGURED = "not configured"
     NOT_STARTED = "not started"
     PAUSED = "paused"
     RETRYING = "retrying"
@@ -74,6 +75,7 @@ def apply_command(sink: SinkState, command: SinkCommand, now_ms: int) -> None:
     match command:
         case "confirm":
             DeletionLimit(sink).confirm()
+            sink.progress.left_behind.clear()
         case "repair":
             transition(sink.progress, command)
             sink.progress.repaired_ms = now_ms

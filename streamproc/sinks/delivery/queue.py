@@ -75,8 +75,15 @@ def _adopt_settings(sink: SinkState, settings: SinkSettings, deployment: str) ->
     """Other settings can give any target other items, so every target is checked."""
     progress = sink.progress
     digest = settings.digest()
-    if progress.settings_digest == digest and progress.deployment == deployment:
+    adopted = (progress.settings_digest, progress.deployment, progress.destination)
+    if adopted == (digest, deployment, settings.destination):
         return False
+    # The old items cannot simply be removed: the old credentials are gone, and both addresses
+    # may be those of one catalog.
+    if progress.items and progress.destination:
+        progress.left_behind[progress.destination] = progress.items
+    progress.left_behind.pop(settings.destination, None)
+    progress.destination = settings.destination
     progress.type = settings.type
     progress.settings_digest = digest
     progress.deployment = deployment

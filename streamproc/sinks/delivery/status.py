@@ -30,11 +30,20 @@ class SinkStatus(Struct):
 
 
 def sink_statuses(lane: State, config: Config) -> list[SinkStatus]:
-    """The status of each configured sink or, if there are none, of each that the state has."""
+    """The status of each configured sink, and of each other one whose items remain in a catalog.
+
+    With none configured, the command may only lack --config, so every stored sink is given as is.
+    """
+    stored = {text_parts(key)[0]: row for key, row in lane[tables.PROGRESS].scan()}
+    if not config.sinks:
+        return [_status(lane, name, row.type) for name, row in stored.items()]
     types = {sink.name: sink.settings.type for sink in config.sinks}
-    if not types:
-        types = {text_parts(key)[0]: row.type for key, row in lane[tables.PROGRESS].scan()}
-    return [_status(lane, name, sink_type) for name, sink_type in types.items()]
+    removed = [
+        SinkStatus(name, row.type, SinkPhase.NOT_CONFIGURED, 0, row, [])
+        for name, row in stored.items()
+        if name not in types and row.items
+    ]
+    return [_status(lane, name, sink_type) for name, sink_type in types.items()] + removed
 
 
 def _status(lane: State, name: str, sink_type: str) -> SinkStatus:

@@ -101,6 +101,10 @@ class SinkProgress(Struct, array_like=True):
     """Orphans were found, so even one removal waits for `sinks confirm`."""
     deployment: str = ""
     """The configuration's `name` when the sink last ran. Item keys can depend on it."""
+    destination: str = ""
+    """The catalog that it last ran with."""
+    left_behind: dict[str, int] = field(default_factory=dict)
+    """The number of items in each earlier catalog, until they are withdrawn or confirmed."""
 
 
 PROGRESS = Table("sink", SinkProgress, on_rebuild="keep")

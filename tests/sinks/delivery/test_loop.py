@@ -61,6 +61,32 @@ def test_another_url_gets_the_whole_graph(rig):
         rig.assert_equal()
 
 
+def test_items_at_an_earlier_url_are_reported_until_they_are_withdrawn(rig):
+    rig.run(*fan(2))
+    old = rig.stand_in
+    with Gms() as new:
+        rig.configure(url=new.url)
+        assert f"has left 2 items in {old.url}" in rig.run().stderr
+        assert rig.status()["left_behind"] == {old.url: 2}
+        rig.configure()
+        rig.command("sinks", "withdraw", "--yes")
+        rig.configure(url=new.url)
+        assert "has left" not in rig.command("sinks", "resume").stderr
+        assert (len(old.edges()), len(new.edges())) == (0, 2)
+    rig.configure()
+    assert "has left" in rig.run().stderr
+    assert "has left" not in rig.command("sinks", "confirm").stderr
+
+
+def test_a_sink_that_is_taken_out_of_the_configuration_is_reported(rig):
+    rig.run(*fan(2))
+    rig.configure(name="other")
+    assert "keeps 2 items that nothing updates" in rig.run().stderr
+    assert rig.status(1)["state"] == "not configured"
+    rig.config.write_text("")
+    assert "keeps 2 items that nothing updates" in rig.run().stderr
+
+
 @pytest.mark.parametrize(("status", "state"), [(500, "retrying"), (403, "paused")])
 def test_a_catalog_that_takes_no_write_makes_no_dead_letter(rig, status, state):
     rig.stand_in.poison = {"proposals": status}

@@ -13,6 +13,7 @@ export function sinksSection(part) {
     return [
       table("sinks", HEADINGS, sinks.map(row)),
       sinks.filter((sink) => sink.held_removals).map(brake),
+      sinks.flatMap(leftBehind),
     ];
   });
 }
@@ -27,6 +28,12 @@ function row(sink) {
       ? h("div.sink-error", {}, ago(sink.last_error_time), `: ${sink.last_error}`)
       : "none",
   ];
+}
+
+function leftBehind({ name, left_behind }) {
+  return Object.entries(left_behind).map(([catalog, items]) =>
+    notice("warn", `${name} has left ${counted(items, "item")} in ${catalog}.`),
+  );
 }
 
 function brake({ name, held_removals }) {
