@@ -16,7 +16,6 @@ from streamproc.cli.dead_letter_stores import (
 from streamproc.cli.local_run import output_options
 from streamproc.cli.options import F, Group, config_option, json_option, state_option, yes_option
 from streamproc.cli.output.dead_letters import (
-    MAY_OVERWRITE,
     count_lines,
     list_document,
     list_lines,
@@ -24,6 +23,7 @@ from streamproc.cli.output.dead_letters import (
     purge_lines,
     raw_lines,
     replay_lines,
+    why_superseded,
 )
 from streamproc.cli.output.exits import SOME_REJECTED, WRONG_USAGE, CommandError
 from streamproc.cli.output.files import print_json
@@ -165,6 +165,9 @@ def purge(
 
 @dead_letters.command()
 @_selection_options
+@click.option(
+    "--out-of-order", is_flag=True, help="Forward it even after a newer value of its key."
+)
 @output_options
 @state_option(required=False)
 @config_option
@@ -175,6 +178,7 @@ def replay(
     cause: str | None,
     source: str | None,
     yes: bool,
+    out_of_order: bool,
     records_out: Path | None,
     dead_letters_out: Path | None,
 ) -> None:
@@ -190,14 +194,15 @@ def replay(
     async def replay_selected(store: WritableDeadLetterStore) -> tuple[ReplayResult, int]:
         selected = DeadLetterFilter(ids, cause, source).select(await store.summaries())
         _require_confirmation(selected, "replay", confirmed=yes)
+        newer = {} if out_of_order else await store.superseded(selected)
         replayable = []
         for summary in selected:
-            if summary.replayable:
-                replayable.append(summary)
-            else:
+            if not summary.replayable:
                 say(f"{summary.id} is not replayed: {summary.why_not_replayable}")
-        if store.forwards_to_topic(replayable):
-            say(f"A replayed record {MAY_OVERWRITE}.")
+            elif summary.origin in newer:
+                say(f"{summary.id} is not replayed: {why_superseded(newer[summary.origin])}")
+            else:
+                replayable.append(summary)
         return await store.replay(replayable), len(selected) - len(replayable)
 
     result, skipped = with_store_to_replay(

@@ -21,10 +21,19 @@ _RECORD = re.compile(r"([A-Za-z0-9._-]{1,249}):([0-9]{1,9}):([0-9]{1,18})")
 @click.argument("what", metavar="SOURCE TARGET | TOPIC:PARTITION:OFFSET | FILE")
 @click.argument("target", metavar="", type=NAME, required=False)
 @click.option("--process", is_flag=True, help="Have a dropped record processed anyway.")
+@click.option(
+    "--out-of-order", is_flag=True, help="Forward it even after a newer value of its key."
+)
 @json_option
 @client_options
 def explain(
-    what: str, target: str | None, client: QueryClient, config: Config, as_json: bool, process: bool
+    what: str,
+    target: str | None,
+    client: QueryClient,
+    config: Config,
+    as_json: bool,
+    process: bool,
+    out_of_order: bool,
 ) -> None:
     """Explain an edge, a record, or the events in a file.
 
@@ -43,7 +52,7 @@ def explain(
         raise click.UsageError("--process is for a record, not for an edge.")
     elif match := _RECORD.fullmatch(what):
         query = RecordQuery(match[1], int(match[2]), int(match[3]))
-        explain_record(query, client, config, as_json, process)
+        explain_record(query, client, config, as_json, process, out_of_order)
     elif process:
         raise click.UsageError("Name a record as TOPIC:PARTITION:OFFSET, as in lineage:0:42.")
     elif ":" in what and not Path(what).exists():

@@ -8,7 +8,7 @@ import msgspec
 
 from streamproc.cli.client import QueryClient
 from streamproc.cli.kafka_runner import on_kafka
-from streamproc.cli.output.dead_letters import MAY_OVERWRITE
+from streamproc.cli.output.dead_letters import why_superseded
 from streamproc.cli.output.exits import CommandError
 from streamproc.cli.output.files import print_json
 from streamproc.cli.output.records import explanation_lines
@@ -27,7 +27,12 @@ _OUTCOME_UNKNOWN = 3
 
 
 def explain_record(
-    query: RecordQuery, client: QueryClient, config: Config, as_json: bool, process: bool
+    query: RecordQuery,
+    client: QueryClient,
+    config: Config,
+    as_json: bool,
+    process: bool,
+    out_of_order: bool,
 ) -> None:
     """Print what became of a record. With `process`, also send it to be processed again."""
     answers = client.ask(query)
@@ -39,22 +44,25 @@ def explain_record(
     else:
         click.echo("\n".join(map(printable, explanation_lines(explanation))))
     if process:
-        _redrive(explanation, client, config)
+        _redrive(explanation, client, config, out_of_order)
     elif explanation.status in ("no lane", "older than the log", "unavailable"):
         raise click.exceptions.Exit(_OUTCOME_UNKNOWN)
 
 
-def _redrive(explanation: RecordExplanation, client: QueryClient, config: Config) -> None:
+def _redrive(
+    explanation: RecordExplanation, client: QueryClient, config: Config, out_of_order: bool
+) -> None:
     _require_unprocessed(explanation)
     if client.state and not _reads_kafka(client.state):
         raise CommandError(
             "nothing was sent: this folder is fed from files, and --process goes through "
             "Kafka. Give the record to `run` without its sp-upstream-* headers"
         )
-    sent = on_kafka(config, lambda admin: _send_to_intake(config, admin, explanation.origin))
-    warning = f" It {MAY_OVERWRITE}." if config.source_of(sent.topic).records_topic else ""
+    sent = on_kafka(
+        config, lambda admin: _send_to_intake(config, admin, explanation.origin, out_of_order)
+    )
     next_command = command_line("explain", sent, *client.arguments)
-    click.echo(f"Sent {sent} to {config.intake.topic}.{warning}\nNext: {next_command}", err=True)
+    click.echo(f"Sent {sent} to {config.intake.topic}.\nNext: {next_command}", err=True)
 
 
 def _is_replica(state: Path) -> bool:
@@ -81,16 +89,22 @@ def _require_unprocessed(explanation: RecordExplanation) -> None:
         raise CommandError(f"nothing was sent: {explanation.status}")
 
 
-async def _send_to_intake(config: Config, admin: "Admin", origin: Origin) -> Origin:
+async def _send_to_intake(
+    config: Config, admin: "Admin", origin: Origin, out_of_order: bool
+) -> Origin:
     """Return the origin of what was sent. For a chunk, that is the end of its whole record."""
     from streamproc.kafka.writer import new_output_batch, open_writer
     from streamproc.operations.dead_letters.fetch import fetch_redrive
+    from streamproc.operations.dead_letters.newer_values import newer_values
     from streamproc.operations.dead_letters.redrive import RedriveSender
 
     try:
         redrive = await fetch_redrive(config, admin, origin)
     except BadRecord as error:
         raise CommandError(f"nothing was sent: {origin}: {error.cause}: {error}") from None
+    if redrive.source_in(config).records_topic and not out_of_order:
+        for newer in (await newer_values(config, admin, [redrive.record])).values():
+            raise CommandError(f"nothing was sent: {why_superseded(newer)}")
     batch = new_output_batch()
     await RedriveSender(config, admin).add(batch, redrive)
     async with open_writer(config.kafka) as writer:

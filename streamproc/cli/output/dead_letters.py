@@ -8,6 +8,7 @@ import msgspec
 from streamproc.cli.output.summary import totals_lines
 from streamproc.cli.output.text import counted, printable
 from streamproc.config.settings import Config
+from streamproc.model.records import Origin
 from streamproc.operations.dead_letters.store import Processed, PurgeResult, ReplayResult
 from streamproc.queries.ingest.dead_letters import (
     BriefDeadLetterSummary,
@@ -69,13 +70,9 @@ def purge_lines(count: int, result: PurgeResult, config: Config) -> Iterator[str
     yield f"Purged {counted(count, 'dead letter')}."
     if not result.bytes_remain:
         return
-    if result.may_delete:
-        reason = "Kafka deletes only from the start of a partition, and letters before them stay"
-    else:
-        reason = "this client may not delete records there"
     yield (
         f"The bytes of {result.bytes_remain:,} are still in {config.kafka.dead_letter_topic}, "
-        f"marked as purged, until its retention ends: {reason}."
+        "marked as purged, until its retention ends: this client may not delete records there."
     )
 
 
@@ -98,4 +95,5 @@ def _decoded(data: bytes | None) -> str:
     return "(null)" if data is None else data.decode(errors="backslashreplace")
 
 
-MAY_OVERWRITE = "may be forwarded after a later value of its key"
+def why_superseded(newer: Origin) -> str:
+    return f"{newer} is a newer value of its key; to forward it anyway, add --out-of-order"

@@ -7,6 +7,7 @@ from more_itertools import constrained_batches
 from streamproc.config.settings import MIB
 from streamproc.embedded.runtime import Runtime
 from streamproc.model.lanes import DEAD_LETTER_LANE
+from streamproc.model.records import Origin
 from streamproc.operations.dead_letters.store import NoSuchDeadLetter, Processed, PurgeResult
 from streamproc.queries.ingest.dead_letters import (
     DeadLetterSummary,
@@ -72,8 +73,8 @@ class DirectoryStore:
             self._runtime.replay([each for each in dead_letters if each is not None])
         return Processed(self._runtime.totals)
 
-    def forwards_to_topic(self, selected: Sequence[DeadLetterSummary]) -> bool:
-        return False
+    async def superseded(self, selected: Sequence[DeadLetterSummary]) -> dict[Origin, Origin]:
+        return {}
 
     def _state(self) -> State:
         return State(self._database.lane(DEAD_LETTER_LANE))

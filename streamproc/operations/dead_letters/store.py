@@ -6,6 +6,7 @@ from typing import Protocol, Self
 from msgspec import Struct
 
 from streamproc.embedded.results import Totals
+from streamproc.model.records import Origin
 from streamproc.queries.ingest.dead_letters import DeadLetterSummary, RawDeadLetter
 
 
@@ -24,9 +25,7 @@ class PurgeResult(Struct, frozen=True):
     """What a purge could not erase."""
 
     bytes_remain: int = 0
-    """How many of the dead letters are no longer listed, but still have their bytes in Kafka."""
-    may_delete: bool = True
-    """False if Kafka did not allow this client to delete records."""
+    """How many of the dead letters keep their bytes, as this client may not delete in Kafka."""
 
 
 class Processed(Struct, frozen=True):
@@ -80,8 +79,8 @@ class WritableDeadLetterStore(DeadLetterStore, Protocol):
         """Process the dead letters again, and remove them. One that fails again comes back."""
         ...
 
-    def forwards_to_topic(self, selected: Sequence[DeadLetterSummary]) -> bool:
-        """Whether replaying these would write to a topic of forwarded records."""
+    async def superseded(self, selected: Sequence[DeadLetterSummary]) -> Mapping[Origin, Origin]:
+        """Those that would be forwarded after a newer value of their key, each with that record."""
         ...
 
 

@@ -10,6 +10,8 @@ from contextlib import aclosing, suppress
 from operator import itemgetter
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from streamproc.config.settings import MIB, Config
 from streamproc.envelopes.headers import read_number
 from streamproc.kafka.admin import Admin
@@ -17,7 +19,8 @@ from streamproc.kafka.errors import TopicError
 from streamproc.kafka.reader import open_reader
 from streamproc.kafka.writer import OutputBatch, Writer, new_output_batch
 from streamproc.model.dumps import load_dead_letter
-from streamproc.model.records import BadRecord, Record
+from streamproc.model.records import BadRecord, Origin, Record
+from streamproc.operations.dead_letters.newer_values import newer_values
 from streamproc.operations.dead_letters.redrive import RedriveSender, records_between
 from streamproc.operations.dead_letters.store import NoSuchDeadLetter, PurgeResult, SentToIntake
 from streamproc.queries.ingest.dead_letters import (
@@ -26,7 +29,7 @@ from streamproc.queries.ingest.dead_letters import (
     DeadLetterSummary,
     RawDeadLetter,
 )
-from streamproc.relay import Joiner
+from streamproc.relay import Joiner, Message, sliced
 from streamproc.runtime.dead_letters import origin_key
 from streamproc.stages.ingest.redrive import Redrive
 
@@ -109,6 +112,10 @@ class TopicStore:
         return by_offset.values()
 
     async def _read_raw(self, ids: Sequence[str]) -> AsyncIterator[RawDeadLetter]:
+        async for copy, record in self._read_records(ids):
+            yield RawDeadLetter(copy.summary, load_dead_letter(record.value or b""))
+
+    async def _read_records(self, ids: Sequence[str]) -> AsyncIterator[tuple[_Copy, Record]]:
         """Read these dead letters in one pass a partition, leaving out those that have expired."""
         wanted: dict[int, dict[int, _Copy]] = defaultdict(dict)
         for dead_letter_id in ids:
@@ -119,7 +126,7 @@ class TopicStore:
             async with aclosing(self._whole_records(partition, start)) as records:
                 async for _, record in records:
                     if copy := by_offset.pop(record.offset, None):
-                        yield RawDeadLetter(copy.summary, load_dead_letter(record.value or b""))
+                        yield copy, record
                     if not by_offset:
                         break
 
@@ -180,7 +187,10 @@ class WritableTopicStore(TopicStore):
         self._writer = writer
 
     async def purge(self, selected: Sequence[DeadLetterSummary]) -> PurgeResult:
-        """Mark the dead letters, then delete each partition up to the first one that remains."""
+        """Mark the dead letters, and erase their bytes.
+
+        Kafka deletes only from the start of a partition, so earlier ones are moved to its end.
+        """
         if not selected:
             return PurgeResult()
         markers = new_output_batch()
@@ -189,16 +199,14 @@ class WritableTopicStore(TopicStore):
         await self._writer.commit(markers)
 
         ids = {summary.id for summary in selected}
-        first_kept = self._first_kept_offsets(ids)
-        if not await self._admin.delete_before(self._topic, first_kept):
-            return PurgeResult(bytes_remain=len(ids), may_delete=False)
-        not_deleted = {
-            dead_letter_id
-            for dead_letter_id in ids
-            for copy in self._copies[dead_letter_id]
-            if copy.offset >= first_kept[copy.partition]
-        }
-        return PurgeResult(bytes_remain=len(not_deleted))
+        if not await self._admin.delete_before(self._topic, self._first_kept_offsets(ids)):
+            return PurgeResult(bytes_remain=len(ids))
+        if in_the_way := self._kept_before(ids):
+            await self._move_to_end(in_the_way)
+            first_kept = self._first_kept_offsets({*ids, *in_the_way})
+            if not await self._admin.delete_before(self._topic, first_kept):
+                return PurgeResult(bytes_remain=len(ids))
+        return PurgeResult()
 
     async def replay(self, selected: Sequence[DeadLetterSummary]) -> SentToIntake:
         """Send each dead letter to the intake topic, in the same transaction as its markers."""
@@ -219,15 +227,49 @@ class WritableTopicStore(TopicStore):
             await self._writer.commit(batch)
         return SentToIntake(sent)
 
-    def forwards_to_topic(self, selected: Sequence[DeadLetterSummary]) -> bool:
+    async def superseded(self, selected: Sequence[DeadLetterSummary]) -> dict[Origin, Origin]:
         forwarding = {source.id for source in self._config.sources if source.records_topic}
-        return any(summary.source in forwarding for summary in selected)
+        ids = [summary.id for summary in selected if summary.source in forwarding]
+        records = [replace(raw.dead_letter.record, value=None) async for raw in self._read_raw(ids)]
+        rejected = {summary.origin for summary in await self.summaries()}
+        return await newer_values(self._config, self._admin, records, rejected)
+
+    async def _move_to_end(self, ids: Sequence[str]) -> None:
+        """Write the dead letters again with their times, each in its markers' transaction."""
+        batch = new_output_batch()
+        batch_bytes = 0
+        async for copy, record in self._read_records(ids):
+            message = Message(self._topic, copy.partition, record.key, record.value, record.headers)
+            for chunk in sliced(message):
+                output = (chunk.key, chunk.value, chunk.headers, record.timestamp)
+                batch[self._topic, copy.partition].append(output)
+            self._add_markers(batch, copy.summary.id)
+            batch_bytes += message.size + _OVERHEAD_BYTES
+            if batch_bytes >= _TRANSACTION_BYTES:
+                await self._writer.commit(batch)
+                batch = new_output_batch()
+                batch_bytes = 0
+        if batch:
+            await self._writer.commit(batch)
 
     def _add_markers(self, batch: OutputBatch, dead_letter_id: str) -> None:
         for copy in self._copies[dead_letter_id]:
             headers = [(_MARKER_HEADER, b"%d" % copy.offset)]
             marker = (dead_letter_id.encode(), None, headers, None)
             batch[self._topic, copy.partition].append(marker)
+
+    def _kept_before(self, purged_ids: Collection[str]) -> list[str]:
+        """The ids of the other dead letters that begin before a purged one ends."""
+        last_purged: dict[int, int] = defaultdict(lambda: -1)
+        for dead_letter_id in purged_ids:
+            for copy in self._copies[dead_letter_id]:
+                last_purged[copy.partition] = max(last_purged[copy.partition], copy.offset)
+        return [
+            dead_letter_id
+            for dead_letter_id, copies in self._copies.items()
+            if dead_letter_id not in purged_ids
+            and any(copy.start <= last_purged[copy.partition] for copy in copies)
+        ]
 
     def _first_kept_offsets(self, purged_ids: Collection[str]) -> dict[int, int]:
         """For each partition, the lowest offset that a remaining dead letter still needs."""

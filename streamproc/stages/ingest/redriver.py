@@ -2,7 +2,10 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from streamproc.config.settings import Config, Source
+from streamproc.envelopes.headers import POSITION_HEADERS
 from streamproc.model.messages import JobsMessage
 from streamproc.model.records import REPLAY, BadRecord, Incoming, Record
 from streamproc.stages.contract import Output
@@ -69,7 +72,11 @@ class Redriver:
 
         self._output.dead_letters += produced.dead_letters
         if produced.forwarded:
-            self._output.forwarded += produced.forwarded
+            # Without its old position, so that a watermark downstream does not drop it.
+            self._output.forwarded += (
+                replace(each, headers=[h for h in each.headers if h[0] not in POSITION_HEADERS])
+                for each in produced.forwarded
+            )
             identity = redrive.identity
             self._state[_FORWARDED].put(identity, True)
             _FORWARDED_BY_TIME.add(self._state, self._now_ms, identity, identity)

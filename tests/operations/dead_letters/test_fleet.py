@@ -91,8 +91,41 @@ async def test_dropped_and_rejected_records_come_through_once(fleet):
     forwarded = [json.loads(record.value) for record in await fleet.read(rows)]
     assert forwarded == ["new", "of schema 2", "a value of b"]
 
-    assert "still in" in (await cli("dead-letters", "purge", ids[f"{view}:0:5"])).stderr
-    assert set(await letters(1)) == {f"{view}:0:0"}
+    resent = [dict(record.headers) for record in await fleet.read(out)]
+    assert not any("sp-upstream-offset" in headers for headers in resent)
+
+    assert "still in" not in (await cli("dead-letters", "purge", ids[f"{view}:0:5"])).stderr
+    assert await letters(1) == {f"{view}:0:0": ids[f"{view}:0:0"]}
+    stored = [json.loads(r.value) for r in await fleet.read(fleet.dead_letters) if r.value]
+    assert [each["offset"] for each in stored] == [0]
     assert "still in" not in (await cli("dead-letters", "purge", ids[f"{view}:0:0"])).stderr
     assert not any(record.value for record in await fleet.read(fleet.dead_letters))
+    worker.stop()
+
+
+async def test_a_record_is_not_forwarded_after_a_newer_value_of_its_key(fleet):
+    view, out = fleet.topic("view"), fleet.topic("out")
+    fleet.configure({"topic": view, "payload": "records", "records_topic": out}, partitions=1)
+    await fleet.create(view)
+    broken = {"key": b"k", "value": b"broken", "headers": [("sp-upstream-offset", b"x")]}
+    await fleet.produce(view, [*plain(b"first", 5), broken, *plain(b"old", 3), *plain(b"new", 6)])
+    worker = fleet.start_worker()
+
+    async def cli(*arguments):
+        return await asyncio.to_thread(streamproc, *arguments, "--config", str(fleet.config))
+
+    async def has_a_letter():
+        return f"{view}:0:1" in (await cli("dead-letters", "--json")).stdout
+
+    async def is_dropped():
+        return "replay" in (await cli(*explain)).stdout
+
+    explain = ("explain", f"{view}:0:2", "--url", f"http://127.0.0.1:{worker.port}")
+    await fleet.wait_for(has_a_letter)
+    await fleet.wait_for(is_dropped)
+    for words, exit_code in ((("dead-letters", "replay"), 3), ((*explain, "--process"), 1)):
+        done = await cli(*words)
+        assert done.exit_code == exit_code
+        assert "is a newer value of its key" in done.stderr
+        assert (await cli(*words, "--out-of-order")).exit_code == 0
     worker.stop()
