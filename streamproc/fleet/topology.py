@@ -11,7 +11,11 @@ from functools import partial
 from streamproc.config.settings import Source
 from streamproc.fleet.changelog.restore import Changelog
 from streamproc.fleet.context import WorkerContext
-from streamproc.fleet.group.config_mismatch import BlockedReason, graph_blocked_reason
+from streamproc.fleet.group.config_mismatch import (
+    BlockedReason,
+    events_blocked_reason,
+    graph_blocked_reason,
+)
 from streamproc.fleet.lane.graph_writer import GraphFeedWithSinks
 from streamproc.fleet.lane.spec import Feed, LaneSpec
 from streamproc.fleet.lane.steps import graph_step, ingest_step, jobs_step
@@ -32,7 +36,9 @@ def build_topology(
     def source_feed(source: Source) -> Feed:
         if watcher := version_watchers.get(source.id):
             return VeniceFeed(config.kafka, watcher)
-        return TopicFeed(worker, source.topic)
+        if source.records_topic:
+            return TopicFeed(worker, source.topic)
+        return TopicFeed(worker, source.topic, partial(events_blocked_reason, worker.group))
 
     ingest = [
         LaneSpec(
@@ -47,11 +53,13 @@ def build_topology(
     jobs = LaneSpec(
         stage="jobs",
         lane_name=jobs_lane,
-        feed=TopicFeed(worker, topics.jobs),
+        feed=TopicFeed(worker, topics.jobs, partial(events_blocked_reason, worker.group)),
         new_step=jobs_step,
         changelog_topic=topics.jobs_changelog,
     )
-    graph_input = TopicFeed(worker, topics.graph, partial(_graph_blocked_reason, worker))
+    graph_input = TopicFeed(
+        worker, topics.graph, partial(_graph_blocked_reason, worker), may_tick_slowly=False
+    )
     graph = LaneSpec(
         stage="graph",
         lane_name=lambda _: GRAPH_LANE,

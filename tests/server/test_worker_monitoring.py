@@ -40,3 +40,20 @@ async def test_a_wait_is_explained_and_a_lost_worker_is_named(fleet):
     seen = get(one, "/api/v1/status")
     assert not seen["complete"] and f"http://127.0.0.1:{two.port}" in seen["unavailable"]
     one.stop()
+
+
+async def test_no_event_is_read_while_workers_differ_in_the_rules_for_events(fleet):
+    one = fleet.start_worker("one")
+    await fleet.wait_for(lambda: get(one, "/readyz").get("status") == "ok")
+    fleet.add_settings('[jobs]\nreplace_whole = ["*"]')
+    two = fleet.start_worker("two")
+
+    def waiting_stages():
+        with suppress(ConnectionError):
+            found = samples(request(two.port, "GET", "/metrics")[2]).items()
+            return {word for key, n in found if n and "lane_waiting" in key[0] for word in key}
+        return set()
+
+    await fleet.wait_for(lambda: {"ingest", "jobs"} <= waiting_stages())
+    two.stop()
+    one.stop()

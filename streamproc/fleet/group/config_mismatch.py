@@ -1,7 +1,8 @@
-"""Blocks the graph lane while it is unclear which rules apply.
+"""Blocks lanes while it is unclear which rules apply.
 
 A change of rules rewrites every edge that it touches. If workers had different rules, that would
-happen each time the graph lane moved from one to another.
+happen each time the graph lane moved from one to another. And the rules that
+apply to events cannot be undone, because those are not read again.
 """
 
 from typing import NamedTuple
@@ -33,15 +34,18 @@ def rule_digests(config: Config) -> dict[str, str]:
     }
 
 
+def events_blocked_reason(group: GroupMetadata) -> BlockedReason | None:
+    """Why an ingest or jobs lane must wait, or None if it may run."""
+    mismatch = group.config_mismatch(only=("jobs", "hive"))
+    return _disagreement(mismatch) if mismatch else None
+
+
 def graph_blocked_reason(
     config: Config, group: GroupMetadata, graph: KeyValueStore, *, has_config_file: bool
 ) -> BlockedReason | None:
     """Why the graph lane must wait, or None if it may run."""
     if mismatch := group.config_mismatch():
-        return BlockedReason(
-            "the workers to agree on their rules",
-            f": {mismatch}. Give every worker the same configuration. No event is lost meanwhile",
-        )
+        return _disagreement(mismatch)
     # Alone in the group, a worker that was started without its file would differ from nobody.
     if not has_config_file and stored_rules(State(graph)) != config.naming:
         return BlockedReason(
@@ -50,3 +54,10 @@ def graph_blocked_reason(
             "it with the fleet's file or, to drop the rules, with an empty one",
         )
     return None
+
+
+def _disagreement(mismatch: str) -> BlockedReason:
+    return BlockedReason(
+        "the workers to agree on their rules",
+        f": {mismatch}. Give every worker the same configuration. No event is lost meanwhile",
+    )

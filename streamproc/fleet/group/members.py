@@ -1,6 +1,6 @@
 """What a worker knows of its group and of its own lanes, as plain data for others to read."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from msgspec import Struct
 
@@ -48,14 +48,17 @@ class GroupMetadata:
         status = self.lanes.get(lane)
         return status is not None and status.role == "owner" and status.restored
 
-    def config_mismatch(self) -> str | None:
-        """Which workers' rules differ from this one's and in which sections, or None."""
+    def config_mismatch(self, only: Collection[str] | None = None) -> str | None:
+        """Which workers' rules differ from this one's and in which sections, or None.
+
+        `only` names the sections to compare.
+        """
         differences = []
         for member in self.members:
             sections = [
                 f"[{section}]"
                 for section, digest in self.me.rules.items()
-                if member.rules.get(section) != digest
+                if member.rules.get(section) != digest and (only is None or section in only)
             ]
             if sections:
                 named = " and ".join(sections)

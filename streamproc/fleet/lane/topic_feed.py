@@ -21,8 +21,14 @@ class TopicFeed:
         worker: WorkerContext,
         topic: str,
         blocked_reason: Callable[[], BlockedReason | None] | None = None,
+        *,
+        may_tick_slowly: bool = True,
     ) -> None:
-        """`blocked_reason` is asked before each batch. While it gives one, none is processed."""
+        """`blocked_reason` is asked before each batch. While it gives one, none is processed.
+
+        Without `may_tick_slowly`, an idle lane notices a reason sooner.
+        """
+        self._may_tick_slowly = may_tick_slowly
         self._kafka = worker.config.kafka
         self._topics = worker.topics
         self._topic = topic
@@ -41,7 +47,7 @@ class TopicFeed:
                     blocked.report(reason.waits_for, reason.detail)
                     await asyncio.sleep(_POLL_SECONDS)
                 blocked.end()
-                await loop.advance(reader, may_tick_slowly=blocked_reason is None)
+                await loop.advance(reader, may_tick_slowly=self._may_tick_slowly)
 
     async def _wait_for_partition(self, loop: LaneLoop) -> None:
         wait = loop.new_wait()
