@@ -108,6 +108,7 @@ class Builder:
         """Run the satisfier once. None means that it failed, and may be tried again."""
         node = before.node
         execution = self._executions.begin(node, number)
+        self._collector.record(graph.partitions[node.goal], node, execution)
         self._on_execution(execution)
         try:
             async with asyncio.timeout(satisfier.timeout.ms / 1000 if satisfier.timeout else None):
@@ -115,21 +116,24 @@ class Builder:
                     satisfier, graph.partitions[node.goal], node, Path(execution.log)
                 )
         except SatisfierFailed as failure:
-            self._end(node, execution, "failed", str(failure))
+            self._end(graph, node, execution, "failed", str(failure))
             return None
         except TimeoutError:
-            self._end(node, execution, "timed out", f"after {satisfier.timeout}")
+            self._end(graph, node, execution, "timed out", f"after {satisfier.timeout}")
             # A callable's thread cannot be stopped, so a retry could run beside it.
             return before if satisfier.callable else None
         except asyncio.CancelledError:
-            self._end(node, execution, "aborted")
+            self._end(graph, node, execution, "aborted")
             raise
 
         # Recorded before the evidence is checked, since files of an unfinished run do not count.
+        if all(evidence.mark for evidence in graph.partitions[node.goal].goal.all_evidence):
+            await self._mark_ready(node)  # before the end, so that the mark is known as the run's
         self._executions.end(node, execution, "succeeded", None)
+        self._collector.record(graph.partitions[node.goal], node, execution)
         after = await self._await_evidence(graph, node, list(before.needs))
         if after.state != "ready":
-            self._end(node, execution, "failed", f"it ended well, but: {after.cause}")
+            self._end(graph, node, execution, "failed", f"it ended well, but: {after.cause}")
             return None
         self._on_execution(execution)
         return after
@@ -139,8 +143,6 @@ class Builder:
     ) -> Readiness:
         """Poll until the witness is ready, for as long as its evidence may take to appear."""
         goal = graph.partitions[node.goal].goal
-        if all(evidence.mark for evidence in goal.all_evidence):
-            await self._mark_ready(node)
         deadline = time.monotonic() + _settle_seconds(goal)
         while True:
             is_last = time.monotonic() >= deadline
@@ -160,12 +162,14 @@ class Builder:
 
     def _end(
         self,
+        graph: GoalGraph,
         node: GoalNode,
         execution: Execution,
         result: ExecutionResult,
         error: str | None = None,
     ) -> None:
         self._executions.end(node, execution, result, error)
+        self._collector.record(graph.partitions[node.goal], node, execution)
         self._on_execution(execution)
 
 

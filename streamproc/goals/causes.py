@@ -40,13 +40,21 @@ class NeedRewritten(NamedTuple):
 
     need: GoalNode
     time_us: int
+    during_run: bool = False
+
+
+class NeedCleared(NamedTuple):
+    """It was built from a witness that a run had begun to overwrite or remove."""
+
+    need: GoalNode
+    time_us: int
 
 
 class MarkedReady(NamedTuple):
     """An operator has overridden its evidence."""
 
 
-Cause = NeedsBehind | NoEvidence | WindowOpen | NeedRewritten | MarkedReady
+Cause = NeedsBehind | NoEvidence | WindowOpen | NeedRewritten | NeedCleared | MarkedReady
 
 
 def describe(cause: Cause, node: GoalNode) -> str:
@@ -58,8 +66,11 @@ def describe(cause: Cause, node: GoalNode) -> str:
             return detail
         case WindowOpen(closes):
             return f"its window is open until {format_time(closes * 1000)}"
-        case NeedRewritten(need, time_us):
-            return f"{need} was rewritten after it, at {format_time(time_us // 1000)}"
+        case NeedRewritten(need, time_us, during_run):
+            when = "while it was built" if during_run else "after it"
+            return f"{need} was rewritten {when}, at {format_time(time_us // 1000)}"
+        case NeedCleared(need, time_us):
+            return f"it was built from {need}, incomplete since {format_time(time_us // 1000)}"
         case MarkedReady():
             return "it is marked ready"
 

@@ -6,6 +6,7 @@ Under the track's directory, `GOAL/WITNESS/` has a lock, and a `.log` and a `.js
 
 import fcntl
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO, Literal
 from urllib.parse import quote
@@ -83,13 +84,27 @@ class ExecutionStore:
         """The oldest first."""
         return [_read(path) for path in sorted(self._directory_of(node).glob("*.json"))]
 
+    def last_successes(self, goal: str, nodes: list[GoalNode]) -> dict[GoalNode, Execution]:
+        """The latest execution that succeeded, for each of the goal's witnesses that has one."""
+        have_run = {path.name for path in (self._directory / goal).glob("*")}
+        return {
+            node: execution
+            for node in (nodes if have_run else ())
+            if self._directory_of(node).name in have_run
+            for execution in self.history(node)
+            if execution.result == "succeeded"
+        }
+
     def unfinished(self, goal: str) -> dict[str, Execution]:
         """By witness, the latest execution where that has not succeeded.
 
         Its `started_us` is that of the first execution since the last success, so that it spans
         every file that the failed runs may have left.
         """
-        executions = map(_read, (self._directory / goal / _UNFINISHED).glob("*.json"))
+        executions = []
+        for path in (self._directory / goal / _UNFINISHED).glob("*.json"):
+            with suppress(FileNotFoundError):  # the run has just succeeded
+                executions.append(_read(path))
         return {execution.witness: execution for execution in executions}
 
     def _save(self, node: GoalNode, execution: Execution) -> None:

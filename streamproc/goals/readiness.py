@@ -1,7 +1,7 @@
 """Whether witnesses are ready: a pure function of a track, its observed evidence and the time."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
@@ -9,6 +9,7 @@ from msgspec import Struct
 from streamproc.goals.causes import (
     Cause,
     MarkedReady,
+    NeedCleared,
     NeedRewritten,
     NeedsBehind,
     NoEvidence,
@@ -32,6 +33,10 @@ class Observation(NamedTuple):
     """When its data was last written, where the evidence tells."""
     marked_us: int | None = None
     """When it was marked ready. That is not a write, so it makes nothing downstream stale."""
+    started_us: int | None = None
+    """When the run that last wrote it began, where the evidence tells."""
+    cleared_us: int | None = None
+    """When a run began to remove its data, if nothing has written it since."""
 
 
 class Readiness(Struct, eq=False):
@@ -43,6 +48,10 @@ class Readiness(Struct, eq=False):
     written_us: int | None
     """For a goal without evidence, the latest write among its needs."""
     needs: Sequence["Readiness"]
+    started_us: int | None = None
+    """When the run of that write began."""
+    cleared_us: int | None = None
+    """As in `Observation`. For a goal without evidence, the earliest among its needs."""
 
     @property
     def cause(self) -> str:
@@ -57,12 +66,19 @@ class Readiness(Struct, eq=False):
 class GoalGraph:
     """A track's goals and the needs between them. It expands witnesses, and judges them."""
 
-    def __init__(self, track: Track, upstream: Mapping[str, Sequence[str]] | None = None) -> None:
+    def __init__(
+        self,
+        track: Track,
+        upstream: Mapping[str, Sequence[str]] | None = None,
+        needs_unknown: Collection[str] = (),
+    ) -> None:
         """`upstream` gives, by goal, the goals that the lineage graph puts before it.
 
-        Each becomes a need, unless its variables do not fit or it would close a cycle.
+        Each becomes a need, unless its variables do not fit or it would close a cycle. For
+        those in `needs_unknown`, the lineage graph was too large to search.
         """
         self.track = track
+        self.needs_unknown = needs_unknown
         self.partitions = {goal.name: GoalPartitions(track, goal) for goal in track.goals}
         self.needs = {goal.name: list(goal.needs or ()) for goal in track.goals}
         for name, others in (upstream or {}).items():
@@ -109,19 +125,18 @@ class GoalGraph:
         A witness with evidence exists if the evidence says so, even when its needs have since
         disappeared. One without evidence exists when all its needs do.
         """
-        written = (need for need in needs if need.written_us is not None)
-        newest_need = max(written, key=lambda need: need.written_us or 0, default=None)
-        if observed:
-            written_us = observed.written_us
-        else:
-            written_us = newest_need.written_us if newest_need else None
-
+        times = observed or _times_of(needs)
+        state: ReadyState
         if causes := self._why_not_ready(node, observed, needs, now):
-            return Readiness(node, "not ready", causes, written_us, needs)
-        if causes := self._needs_behind(needs, "stale") or _rewritten_since(observed, newest_need):
-            return Readiness(node, "stale", causes, written_us, needs)
-        causes = [MarkedReady()] if observed and observed.marked_us else []
-        return Readiness(node, "ready", causes, written_us, needs)
+            state = "not ready"
+        elif causes := self._needs_behind(needs, "stale") or _changed_since(observed, needs):
+            state = "stale"
+        else:
+            state = "ready"
+            causes = [MarkedReady()] if observed and observed.marked_us else []
+        return Readiness(
+            node, state, causes, times.written_us, needs, times.started_us, times.cleared_us
+        )
 
     def _why_not_ready(
         self, node: GoalNode, observed: Observation | None, needs: list[Readiness], now: int
@@ -179,14 +194,35 @@ def _check_count(witnesses: int) -> None:
         raise WitnessError(f"that needs over {MAX_WITNESSES:,} witnesses")
 
 
-def _rewritten_since(observed: Observation | None, newest_need: Readiness | None) -> list[Cause]:
-    """A cause if a need was written after the witness was last written or marked."""
-    if not (observed and newest_need):
+def _times_of(needs: list[Readiness]) -> Observation:
+    """The times of a goal without evidence, which stands for its needs."""
+    if not needs:
+        return Observation()
+    newest = max(needs, key=lambda need: need.written_us or 0)
+    cleared_us = min((need.cleared_us for need in needs if need.cleared_us), default=None)
+    return Observation(None, newest.written_us, None, newest.started_us, cleared_us)
+
+
+def _changed_since(observed: Observation | None, needs: list[Readiness]) -> list[Cause]:
+    """A cause if a need changed after the witness's last run began, and after any mark."""
+    if not (observed and needs):
         return []
-    current_as_of_us = max(observed.written_us or 0, observed.marked_us or 0)
-    need_written_us = newest_need.written_us or 0
-    if 0 < current_as_of_us < need_written_us:
-        return [NeedRewritten(_origin_of_write(newest_need), need_written_us)]
+    written_us = observed.written_us or 0
+    marked_us = observed.marked_us or 0
+    current_as_of_us = max(observed.started_us or written_us, marked_us)
+    if not current_as_of_us:
+        return []
+    # A need with the very same times was written by the same run.
+    own_times = (observed.started_us, observed.written_us)
+    others = (need for need in needs if (need.started_us, need.written_us) != own_times)
+    newest = max(others, key=lambda need: need.written_us or 0, default=None)
+    if newest and newest.written_us and newest.written_us > current_as_of_us:
+        is_during = newest.written_us <= written_us
+        return [NeedRewritten(_origin_of_write(newest), newest.written_us, is_during)]
+    if marked_us < written_us:
+        for need in needs:
+            if need.cleared_us and need.cleared_us < written_us:
+                return [NeedCleared(need.node, need.cleared_us)]
     return []
 
 

@@ -9,6 +9,8 @@ To add a kind, subclass `DatasetFact` with an unused tag (`messages` has 1 to 14
 that adds one must raise `FORMAT_VERSION`.
 """
 
+from typing import Literal
+
 from msgspec import Struct
 
 from streamproc.model.datasets import Job, Ref
@@ -51,6 +53,24 @@ class Wrote(DatasetFact, frozen=True, tag=17):
     time_us: int | None
     undone: bool = False
     """The write is taken back, usually because the run turned out to have failed."""
+    started_us: int | None = None
+    """When the run began, if that was before `time_us`."""
 
 
-AnyDatasetFact = ColumnsSeen | Read | Wrote
+ClearedBy = Literal["overwrite", "removal", "failed overwrite", "unfinished run"]
+"""What ended a partition's earlier data. The first two have completed."""
+
+
+class Cleared(DatasetFact, frozen=True, tag=22):
+    """A run overwrote or removed these partitions, or began to. `()` is the whole dataset."""
+
+    partitions: tuple[PartitionValues, ...]
+    by: ClearedBy
+    run: bytes
+    """A digest that identifies the run. A later fact of the run replaces an earlier one."""
+    time_us: int | None
+    started_us: int | None = None
+    undone: bool = False
+
+
+AnyDatasetFact = ColumnsSeen | Read | Wrote | Cleared

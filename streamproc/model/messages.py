@@ -77,6 +77,8 @@ class RunInfo(Struct, frozen=True, array_like=True):
     ongoing: bool = False
     """A streaming run that has not completed. It may be at work long after its last event."""
     run_context: RunContext | None = None
+    started_us: int | None = None
+    """When the run began, if that was before `time_us`."""
 
 
 class Claimed(Struct, frozen=True, array_like=True, tag=11):

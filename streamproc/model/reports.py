@@ -14,6 +14,9 @@ from streamproc.model.partitions import PartitionValues
 RunPhase = Literal["running", "complete", "failed", "whole"]
 """How far an event's run has come. "whole" is a single-event run, which cannot fail later."""
 
+ANY_NAMESPACE = "@any"
+"""The namespace of a table that only a statement's text names."""
+
 EMPTY_WRITE = "empty write"
 """Why an event has no lineage: it wrote something, and its engine could not say from what."""
 
@@ -154,6 +157,12 @@ class Report(Struct, frozen=True, array_like=True):
     schedule_window: ScheduleWindow | None = None
     dataset_facts: tuple[AnyDatasetFact, ...] = ()
     """For the graph stage, whether or not the run completes. Each has a bare `Ref(dataset)`."""
+    started_us: int | None = None
+    """When a single-event run began, if its record says."""
+    overwritten: tuple[Dataset, ...] = ()
+    """The outputs that its statement overwrites: in their `partitions`, or else whole."""
+    removed: tuple[Partition, ...] = ()
+    """What its statement truncates or drops. A key may end in a comparison, as in `dt<`."""
 
 
 _DIGESTED_FIELDS = 12

@@ -104,7 +104,8 @@ def test_the_evidence_is_checked_again_after_a_run():
 def test_a_value_never_meets_a_shell():
     one_goal('command = ["touch", "out-${n}"]')
     satisfy("g", "n=a; touch b $(touch c) *")
-    assert sorted(os.listdir()) == ["goal-runs", "out-a; touch b $(touch c) *", "t.toml"]
+    expected = [".streamproc-runs", "goal-runs", "out-a; touch b $(touch c) *", "t.toml"]
+    assert sorted(os.listdir()) == expected
 
 
 def test_success_marks_a_goal_that_has_only_a_mark():

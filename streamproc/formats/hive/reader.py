@@ -34,6 +34,12 @@ class _Record(Struct, rename="camel"):
         return self.engine is None and (self.query_id is not None or self.end_time is not None)
 
     @property
+    def start_us(self) -> int | None:
+        """When the statement began, if that was before its end."""
+        start_us = (self.timestamp or 0) * 1_000_000
+        return start_us if 0 < start_us < (self.end_us or 0) else None
+
+    @property
     def end_us(self) -> int | None:
         """When the statement ended. Its times are in seconds, and `duration` in milliseconds."""
         if self.end_time:
@@ -104,4 +110,8 @@ class HiveReader:
             facts=table.facts,
             partitions=tuple(Partition(table.dataset, values) for values in partitions),
             defines_view=any(clause.is_view for clause in clauses),
+            started_us=record.start_us,
+            overwritten=(table.dataset,)
+            if any(c.replaces and not c.is_view for c in clauses)
+            else (),
         )

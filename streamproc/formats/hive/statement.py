@@ -4,6 +4,7 @@ This is no SQL parser. Text that it does not recognise replaces nothing.
 """
 
 import re
+from collections.abc import Iterator
 
 from msgspec import Struct
 
@@ -30,7 +31,14 @@ _INSERT = re.compile(
 _QUERY = re.compile(r"[( ]*(?:select|with|from|values|insert overwrite (?:local )?directory)\b")
 _WRITE = re.compile(r"(?:create|alter|insert|upsert|update|delete|merge)\b")
 _INSERT_ANYWHERE = re.compile(r"\b(?:insert|upsert) (?!overwrite (?:local )?directory ?')")
-_STATIC_VALUE = re.compile(r" ?`?(\w+)`? ?= ?(?:(?:date|timestamp)? ?'(\d+)'|(-?[\w.]+)) ?")
+_REMOVAL = re.compile(
+    rf"(?:^|; ?)(?:truncate (?:table )?|(?P<alter>alter table )(?:if exists )?){_TABLE}"
+    r"(?(alter) drop (?:if exists )?(?=partition))(?P<partitions>(?:[ ,]*partition ?\([^()]*\))*)"
+)
+_IN_BRACKETS = re.compile(r"\(([^()]*)\)")
+_STATIC_VALUE = re.compile(
+    r" ?`?(\w+)`? ?(?:=|(<>|!=|[<>]=?)) ?(?:(?:date|timestamp)? ?'(\d+)'|(-?[\w.]+)) ?"
+)
 
 
 class Clause(Struct, frozen=True):
@@ -40,6 +48,8 @@ class Clause(Struct, frozen=True):
     """The statement replaces the whole table, and does not add to it."""
     partition: PartitionValues = ()
     is_view: bool = False
+    overwrites: bool = False
+    """It is an INSERT OVERWRITE, of the table or of some partitions."""
 
 
 class HiveStatement(Struct, frozen=True):
@@ -78,13 +88,25 @@ def read_statement(text: str) -> HiveStatement:
     for insert in _INSERT.finditer(skeleton):
         replaces = bool(insert["overwrite"]) and not insert["partial"]
         partition = _static_values(insert["partition"], literals) if insert["partition"] else ()
-        clauses.setdefault(_table(insert), []).append(Clause(replaces, partition))
+        clause = Clause(replaces, partition, overwrites=bool(insert["overwrite"]))
+        clauses.setdefault(_table(insert), []).append(clause)
     if clauses:
         return HiveStatement(is_write=True, clauses=clauses)
     if _QUERY.match(skeleton):
         inserts = "sert " in skeleton and bool(_INSERT_ANYWHERE.search(skeleton))
         return HiveStatement(is_query=not inserts, is_write=inserts)
     return HiveStatement(is_write=bool(_WRITE.match(skeleton)))
+
+
+def read_removals(text: str) -> Iterator[tuple[str, PartitionValues]]:
+    """The table and partition of each TRUNCATE and DROP PARTITION. `()` is the whole table."""
+    try:
+        skeleton, literals = _skeleton(text)
+    except _NeverClosed:
+        return
+    for removal in _REMOVAL.finditer(skeleton):
+        for partition in _IN_BRACKETS.findall(removal["partitions"]) or [""]:
+            yield _table(removal), _static_values(partition, literals)
 
 
 def _skeleton(text: str) -> tuple[str, list[str]]:
@@ -114,6 +136,6 @@ def _static_values(partition: str, literals: list[str]) -> PartitionValues:
     values = []
     for column in partition.split(","):
         if static := _STATIC_VALUE.fullmatch(column):
-            key, literal_number, unquoted = static.groups()
-            values.append((key, unquoted or literals[int(literal_number)]))
+            key, comparison, literal_number, unquoted = static.groups("")
+            values.append((key + comparison, unquoted or literals[int(literal_number)]))
     return tuple(sorted(values))

@@ -118,6 +118,7 @@ class StaticDataset(EventDataset):
 class JobFacets(Shape):
     lineage: JobLineageFacet | None = None
     job_type: Raw = ABSENT
+    sql: Raw = ABSENT
 
 
 class EventJob(Shape):

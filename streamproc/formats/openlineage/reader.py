@@ -18,6 +18,7 @@ from streamproc.formats.openlineage.events import (
     StaticDataset,
 )
 from streamproc.formats.openlineage.facts import JobFields, job_facts, static_dataset_facts
+from streamproc.formats.openlineage.sql_statement import with_statement
 from streamproc.formats.reruns import RerunCache
 from streamproc.model.reports import Parsed, Report, RunPhase
 from streamproc.naming.jobs import job_identity
@@ -85,7 +86,7 @@ class OpenLineageReader:
             schedule_window=run_details.schedule_window_of(run_facets.nominal_time),
             run_context=run_details.run_context_of(run_facets.environment),
         )
-        return with_dataset_details(report, [*inputs, *outputs])
+        return with_statement(with_dataset_details(report, [*inputs, *outputs]), job_facets.sql)
 
     def _dataset_report(self, event: LineageEvent, subject: StaticDataset) -> Report:
         """A dataset event names no job, so the report gets one that is named after the dataset."""

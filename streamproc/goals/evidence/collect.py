@@ -9,11 +9,11 @@ from typing import Protocol
 from streamproc.goals.definitions import Evidence
 from streamproc.goals.evidence.marks import GoalMarksQuery, MarkEvidence, with_mark
 from streamproc.goals.evidence.paths import PathEvidence
-from streamproc.goals.evidence.state_reader import Ask, StateReader
+from streamproc.goals.evidence.state_reader import Ask, EvidenceError, StateReader
 from streamproc.goals.evidence.upstream import UpstreamGoalsQuery
 from streamproc.goals.evidence.watermarks import WatermarkEvidence
 from streamproc.goals.evidence.writes import WriteEvidence
-from streamproc.goals.executions import ExecutionStore
+from streamproc.goals.executions import Execution, ExecutionStore
 from streamproc.goals.partitions import GoalNode, GoalPartitions, witness_text
 from streamproc.goals.readiness import GoalGraph, Observation, Readiness
 from streamproc.goals.tracks import Track
@@ -48,8 +48,9 @@ class EvidenceCollector:
         if not without_needs or len(with_dataset) == 1:
             return GoalGraph(self._track)
         datasets = {goal.name: (goal.dataset or "", goal.namespace) for goal in with_dataset}
-        upstream = await self._state.ask_graph(UpstreamGoalsQuery(datasets, without_needs))
-        return GoalGraph(self._track, upstream)
+        found = await self._state.ask_graph(UpstreamGoalsQuery(datasets, without_needs))
+        upstream = {goal: others for goal, others in found.items() if others is not None}
+        return GoalGraph(self._track, upstream, needs_unknown=found.keys() - upstream.keys())
 
     async def assess_all(
         self, graph: GoalGraph, roots: list[GoalNode]
@@ -74,14 +75,27 @@ class EvidenceCollector:
 
         observations: dict[GoalNode, Observation] = {}
         for name, own_nodes in by_goal.items():
+            if name in graph.needs_unknown:
+                raise EvidenceError(
+                    f"{name}: its dataset has more than limits.traversal_nodes datasets upstream, "
+                    "so its needs are not known; raise that limit, or give the goal `needs`"
+                )
             partitions = graph.partitions[name]
             observations.update(await self._observe_goal(partitions, own_nodes))
-            if name not in marks:
-                continue
             for node in own_nodes:
-                if mark := marks[name].get(witness_text(node.witness)):
+                if mark := marks.get(name, {}).get(witness_text(node.witness)):
                     observations[node] = with_mark(observations.get(node), mark, partitions.goal)
+            if graph.needs[name] and self._executions:
+                runs = await asyncio.to_thread(self._executions.last_successes, name, own_nodes)
+                for node in runs.keys() & observations.keys():
+                    observations[node] = _as_built_by(runs[node], observations[node])
         return observations
+
+    def record(self, partitions: GoalPartitions, node: GoalNode, execution: Execution) -> None:
+        """Record the state of a satisfier's run beside each path that is its witness's evidence."""
+        for evidence in partitions.goal.all_evidence:
+            if evidence.path:
+                PathEvidence(evidence, self._executions).record(partitions, node, execution)
 
     async def _observe_goal(
         self, partitions: GoalPartitions, nodes: list[GoalNode]
@@ -109,4 +123,20 @@ def _combined(observations: Sequence[Observation]) -> Observation:
         return observations[0]
     missing = "; ".join(each.missing for each in observations if each.missing)
     times = [each.written_us for each in observations if each.written_us is not None]
-    return Observation(missing or None, max(times, default=None))
+    return Observation(
+        missing or None,
+        max(times, default=None),
+        started_us=min((each.started_us for each in observations if each.started_us), default=None),
+        cleared_us=min((each.cleared_us for each in observations if each.cleared_us), default=None),
+    )
+
+
+def _as_built_by(run: Execution, observed: Observation) -> Observation:
+    """What a satisfier wrote or marked is only as new as the start of its run."""
+    if not run.started_us <= (observed.written_us or 0) <= (run.ended_us or 0):
+        return observed
+    is_own_mark = observed.marked_us == observed.written_us
+    return observed._replace(
+        started_us=min(run.started_us, observed.started_us or run.started_us),
+        marked_us=run.started_us if is_own_mark else observed.marked_us,
+    )

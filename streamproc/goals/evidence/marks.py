@@ -59,9 +59,14 @@ class MarkEvidence:
 
 
 def with_mark(observed: Observation | None, mark: StoredMark, goal: Goal) -> Observation:
-    """What the evidence says once a mark is applied. A later write ends a mark of not ready."""
+    """What the evidence says once a mark is applied.
+
+    A later write ends a mark of not ready, and the loss of its data ends one of ready.
+    """
     is_ready, marked_us = mark
     written_us = (observed.written_us or 0) if observed else 0
+    if observed and (observed.cleared_us or 0) > marked_us:
+        return observed
     if not is_ready:
         if observed and written_us > marked_us:
             return observed
@@ -69,4 +74,5 @@ def with_mark(observed: Observation | None, mark: StoredMark, goal: Goal) -> Obs
     # Only where marks are the goal's evidence does marking count as a write.
     if any(evidence.mark for evidence in goal.all_evidence):
         written_us = max(written_us, marked_us)
-    return Observation(None, written_us or None, marked_us)
+    started_us = observed.started_us if observed else None
+    return Observation(None, written_us or None, marked_us, started_us)

@@ -6,6 +6,7 @@ from msgspec import Struct, field
 
 from streamproc.config.settings import Config
 from streamproc.goals.definitions import Goal
+from streamproc.goals.evidence.clearings import ClearingIndex, describe_clearing
 from streamproc.goals.evidence.state_reader import EvidenceError, StateReader
 from streamproc.goals.partitions import GoalNode, GoalPartitions
 from streamproc.goals.periods import FAR_FUTURE, HOUR, TimeWindow
@@ -15,27 +16,29 @@ from streamproc.queries.graph.base import GraphQuery
 from streamproc.queries.graph.lookup import NotFound, find_node
 from streamproc.queries.graph.view import GraphView, KnownView
 from streamproc.stages.graph.claim_index import ClaimReader
-from streamproc.stages.graph.partition_writes import partition_keys_of, writes_between
+from streamproc.stages.graph.partition_clearings import ClearingRun, clearings_of
+from streamproc.stages.graph.partition_writes import WriteTimes, partition_keys_of, writes_between
 
-_Write = tuple[tuple[str, ...], int]
-"""The values of a partition's keys, and when it was written, in epoch microseconds."""
+_Write = tuple[tuple[str, ...], WriteTimes]
+"""The values of a partition's keys, and when it was written."""
 
-_ScheduledWrite = tuple[int, int, int]
+_ScheduledWrite = tuple[int, int, WriteTimes]
 """The start and end of a run's schedule window, and when that run wrote."""
 
 
 class CompletedWrites(Struct):
-    """What is known of the writes to one dataset since it was last dropped."""
+    """What is known of the writes to one dataset, and of the runs that cancel writes."""
 
     not_found: NotFound | None = None
     partitions: list[_Write] = field(default_factory=list)
     """The writes of the requested partitions."""
     scheduled: list[_Write] = field(default_factory=list)
     """Writes that name no partition, by the start and end of their schedule window."""
-    latest_us: int | None = None
+    latest: WriteTimes | None = None
     """The latest write of any kind."""
     partitioned_by: list[str] = field(default_factory=list)
     """Each set of partition keys that it has been written by, such as "dt,hour"."""
+    clearings: list[tuple[PartitionValues, ClearingRun]] = field(default_factory=list)
 
 
 class CompletedWritesQuery(GraphQuery[CompletedWrites], frozen=True):
@@ -56,32 +59,34 @@ class CompletedWritesQuery(GraphQuery[CompletedWrites], frozen=True):
             return CompletedWrites(not_found=found)
         state = graph.state()
         dataset = found.dataset
-        drop_times: list[int] = []
-        write_times: list[int] = []
-        for claim in ClaimReader(state).writes_and_drops(dataset):
-            if not claim.run_info.ongoing:
-                time_us = claim.run_info.time_us or claim.first_seen_ms * 1000
-                times = drop_times if claim.dropped else write_times
-                times.append(time_us)
-        dropped_us = max(drop_times, default=-1)
-
         writes = CompletedWrites(
-            latest_us=max((time for time in write_times if time >= dropped_us), default=None),
             partitioned_by=sorted(
                 {k for k in partition_keys_of(state, dataset) if NOMINAL not in k}
             ),
+            clearings=list(clearings_of(state, dataset)),
         )
+        for claim in ClaimReader(state).writes_and_drops(dataset):
+            run_info = claim.run_info
+            if run_info.ongoing:
+                continue
+            time_us = run_info.time_us or claim.first_seen_ms * 1000
+            times = WriteTimes(time_us, run_info.started_us or time_us)
+            if claim.dropped:  # state of the first two formats has drops only as claims
+                drop = ClearingRun(*times, "removal")
+                writes.clearings += [(canonical(p), drop) for p in run_info.partitions or [()]]
+            else:
+                writes.latest = max(times, writes.latest or times)
         if self.keys and self.partitions:
             low, high = min(self.partitions), max(self.partitions)
             writes.partitions = [
-                (values, time_us)
-                for values, time_us in writes_between(state, dataset, self.keys, low, high)
-                if values in self.partitions and time_us >= dropped_us
+                (values, times)
+                for values, times in writes_between(state, dataset, self.keys, low, high)
+                if values in self.partitions
             ]
         if self.scheduled_between:
             start, end = self.scheduled_between
             rows = writes_between(state, dataset, [NOMINAL, f"{NOMINAL}-end"], (start,), (end,))
-            writes.scheduled = [(window, time) for window, time in rows if time >= dropped_us]
+            writes.scheduled = list(rows)
         return writes
 
 
@@ -102,10 +107,9 @@ class WriteEvidence:
         ]
         keys = [key for key, _ in by_wall_clock[0]]
         writes = await self._fetch(partitions, nodes, keys, [*exact, *by_wall_clock])
-        index = _WriteIndex(writes)
+        index = _WriteIndex(partitions.goal, keys, writes)
         missing = Observation(_describe_missing(partitions.goal, keys, writes))
-        times = map(index.written_us, nodes, exact, by_wall_clock)
-        return [missing if time_us is None else Observation(None, time_us) for time_us in times]
+        return [each or missing for each in map(index.observe, nodes, exact, by_wall_clock)]
 
     async def _fetch(
         self,
@@ -137,27 +141,42 @@ class WriteEvidence:
 class _WriteIndex:
     """Finds the latest write that counts for a witness."""
 
-    def __init__(self, writes: CompletedWrites) -> None:
-        self._latest_us = writes.latest_us
+    def __init__(self, goal: Goal, keys: list[str], writes: CompletedWrites) -> None:
+        self._dataset = goal.dataset or ""
+        self._clearings = ClearingIndex(keys, writes.clearings)
+        self._latest = writes.latest
         # Sorted by time, so that the latest write of a partition is the one that stays.
         self._by_partition = dict(sorted(writes.partitions, key=lambda write: write[1]))
         self._scheduled: list[_ScheduledWrite] = sorted(
             (int(start), int(end or FAR_FUTURE), time) for (start, end), time in writes.scheduled
         )
 
-    def written_us(
+    def observe(
         self, node: GoalNode, exact: PartitionValues, by_wall_clock: PartitionValues
-    ) -> int | None:
-        times = [self._by_partition.get(_without_keys(exact)) if exact else self._latest_us]
-        if node.window:
-            times += self._scheduled_for(node.window)
+    ) -> Observation | None:
+        """None if it has never been written."""
+        found: list[tuple[WriteTimes, PartitionValues, TimeWindow | None]] = []
+        if own := (self._by_partition.get(_without_keys(exact)) if exact else self._latest):
+            found.append((own, exact, None))
+        if window := node.window:
+            found += ((times, by_wall_clock, window) for times in self._scheduled_for(window))
             # A partition that two equal hours share must have been written after both.
-            shared_us = self._by_partition.get(_without_keys(by_wall_clock), 0)
-            if shared_us >= node.window.end * 1_000_000:
-                times.append(shared_us)
-        return max((time for time in times if time is not None), default=None)
+            shared = self._by_partition.get(_without_keys(by_wall_clock))
+            if shared and shared.ended_us >= window.end * 1_000_000:
+                found.append((shared, by_wall_clock, None))
+        if not found:
+            return None
+        times, partition, scheduled_for = max(found, key=lambda write: write[0])
+        if clearings := self._clearings.after(times.ended_us, partition, scheduled_for):
+            return Observation(
+                describe_clearing(self._dataset, max(clearings)),
+                times.ended_us,
+                started_us=min(times),
+                cleared_us=min(each.started_us for each in clearings),
+            )
+        return Observation(None, times.ended_us, started_us=min(times))
 
-    def _scheduled_for(self, window: TimeWindow) -> list[int]:
+    def _scheduled_for(self, window: TimeWindow) -> list[WriteTimes]:
         """A run counts for the window in which its schedule window begins, if that is as long."""
         length = window.end - window.start
         # On the day that clocks go back, a schedule window of 24 hours is still the whole day.
@@ -176,7 +195,7 @@ def _describe_missing(goal: Goal, keys: list[str], writes: CompletedWrites) -> s
     if keys and writes.partitioned_by and wanted not in writes.partitioned_by:
         actual = " or ".join(writes.partitioned_by)
         return f"{missing}, which is written by {actual} and not by {wanted}"
-    if keys and writes.latest_us and not (writes.partitioned_by or writes.scheduled):
+    if keys and writes.latest and not (writes.partitioned_by or writes.scheduled):
         return f"{missing} that names its partition"
     return missing
 

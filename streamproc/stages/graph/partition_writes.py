@@ -1,6 +1,7 @@
 """When each partition was last written by a run that completed. Goals use this as evidence."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -15,10 +16,19 @@ from streamproc.state.timers import TimerQueue
 _RUNS_KEPT = 4  # more than one, because a late FAIL brings back the write before
 
 
+class WriteTimes(NamedTuple):
+    """When the run of a write ended and began, as event times in microseconds."""
+
+    ended_us: int
+    started_us: int
+
+
 class _Writes(Struct, array_like=True):
     runs: list[tuple[int, bytes]]
     """The event time in microseconds and the digest of the latest few runs, the oldest first."""
     arrived_ms: int
+    started: list[tuple[bytes, int]] = []
+    """When each of those runs began, where its events tell."""
 
 
 _WRITES = Table("partition-write", _Writes, on_rebuild="clear")
@@ -48,7 +58,12 @@ class WritesHandler(FactHandler[Wrote]):
             runs = [(time, run) for time, run in writes.runs if run != fact.run]
             if not fact.undone:
                 runs.append((time_us, fact.run))
-            rows.put(row, _Writes(sorted(runs)[-_RUNS_KEPT:], self.now_ms))
+            runs = sorted(runs)[-_RUNS_KEPT:]
+            starts = dict(writes.started)
+            if fact.started_us is not None:
+                starts[fact.run] = fact.started_us
+            started = [(run, starts[run]) for _, run in runs if run in starts]
+            rows.put(row, _Writes(runs, self.now_ms, started))
 
     def expire(self, limit: int) -> bool:
         until_ms = self.now_ms - self.limits.writes.ms
@@ -67,10 +82,10 @@ FACT_HANDLERS = (WritesHandler,)
 
 def writes_between(
     state: State, node: Dataset, keys: list[str], low: tuple[str, ...], high: tuple[str, ...]
-) -> Iterator[tuple[tuple[str, ...], int]]:
+) -> Iterator[tuple[tuple[str, ...], WriteTimes]]:
     """The partitions that have exactly these keys, with values from `low` to `high` inclusive.
 
-    Yields each one's values, and the event time of its last write in microseconds.
+    Yields each one's values, and the times of its last write.
     """
     for name_key in name_keys_of(state, node):
         prefix = _prefix(name_key, keys)
@@ -79,8 +94,9 @@ def writes_between(
             if row >= stop:
                 break
             if writes.runs:
-                time_us, _ = writes.runs[-1]
-                yield tuple(text_parts(row[len(prefix) :])), time_us
+                time_us, run = writes.runs[-1]
+                times = WriteTimes(time_us, dict(writes.started).get(run, time_us))
+                yield tuple(text_parts(row[len(prefix) :])), times
 
 
 def partition_keys_of(state: State, node: Dataset) -> Iterator[str]:

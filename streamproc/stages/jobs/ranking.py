@@ -42,6 +42,7 @@ def run_info_of(message: Admitted) -> RunInfo:
         message.source,
         ongoing=is_ongoing(report),
         run_context=report.run_context,
+        started_us=report.started_us,
     )
 
 

@@ -14,9 +14,11 @@ from streamproc.model.claims import Target
 from streamproc.model.messages import Admitted, RunInfo
 from streamproc.model.records import BadRecord, DeadLetter, Origin
 from streamproc.model.reports import Facts, Partition, ScheduleWindow, Symlink
+from streamproc.stages.jobs.cleared_partitions import cleared_by, no_longer_cleared
 from streamproc.stages.jobs.inference import ClaimCache, Claims, lasting_symlinks, merge_facts
 from streamproc.stages.jobs.ranking import NO_TIME, is_ahead
 from streamproc.stages.jobs.run_limits import refusal
+from streamproc.stages.jobs.run_writes import RunWrites
 from streamproc.stages.jobs.slots import CandidateClaim, Slots
 from streamproc.stages.jobs.times_ahead import TimesAhead
 from streamproc.stages.jobs.usage import UsageCollector
@@ -28,8 +30,6 @@ from streamproc.state.timers import TimerQueue
 
 MAX_DISTINCT_EVENTS = 256
 """Past this, a run's older events are merged into one, so that an endless run stays cheap."""
-
-MAX_PARTITIONS = 1_000
 
 
 class Run(Struct, array_like=True):
@@ -54,6 +54,7 @@ class Run(Struct, array_like=True):
     schedule_window: ScheduleWindow | None = None
     wrote: Written = field(default_factory=list)
     """The writes that the graph was told of, so that a late FAIL can take them back."""
+    writes: RunWrites = field(default_factory=RunWrites)
 
     @property
     def counts(self) -> bool:
@@ -101,21 +102,24 @@ class Runs:
         """One for each changed run that is over a limit."""
 
     def add(self, message: Admitted, run_info: RunInfo) -> None:
-        """Add an event to its run. Of a failure, only the fact that it failed is kept."""
+        """Add an event to its run. Of a failure, only what it may have overwritten is kept."""
         report = message.report
         run = self._load(message)
         run.arrived_ms = self._now_ms
         if report.streaming:
             run.streaming = True
+        run.writes.add(report, run_info.time_us)
+        run.schedule_window = run.schedule_window or report.schedule_window
+        if report.partitions:
+            key = message.claimant + text_key(report.run_id)
+            named = {*run.partitions, *report.partitions}
+            run.partitions = run.writes.keep_partitions(self._state, key, named)
         if report.phase == "failed":
             run.failed = True
             return
         if report.phase == "complete":
             run.completed = True
-        run.schedule_window = run.schedule_window or report.schedule_window
         run.latest = _later(run.latest, run_info)
-        if report.partitions:
-            run.partitions = sorted({*run.partitions, *report.partitions})[-MAX_PARTITIONS:]
 
         is_new = report.facts.digest not in run.events
         self._add_facts(run, report.facts, NO_TIME if report.time_us is None else report.time_us)
@@ -146,6 +150,7 @@ class Runs:
                 self._slots.finalize(run.claimant, target, candidate)
             for digest in run.events:
                 _FACTS.release(self._state, run.claimant + digest)
+            run.writes.forget(self._state, key)
             self._runs.delete(key)
         return len(due) == limit
 
@@ -261,21 +266,49 @@ class Runs:
 
     def _update_writes(self, key: bytes, run: Run, claims: Claims) -> None:
         """Only a run that completed has written partitions, even if it is a streaming one."""
+        writes = run.writes
+        has_written = run.completed and not run.failed
+        partitions = run.partitions
+        if has_written or writes.clearings:
+            partitions = partitions + writes.other_partitions(self._state, key)
+        # A streaming run goes on reading, so what it writes is as new as its end.
+        started_us = run.latest.started_us if run.latest and not run.streaming else None
+
         before = run.wrote
         run.wrote = []
-        if run.latest and run.completed and not run.failed:
-            run.wrote = written_by(claims, run.latest, run.partitions, run.schedule_window)
+        if run.latest and has_written:
+            run.wrote = written_by(claims, partitions, run.schedule_window, writes.clearings)
         if run.latest and (before or run.wrote):
             kept = set(run.wrote)
-            undone = [each for each in before if each not in kept]
-            self._usage.add_writes(undone, key, None, undone=True)
-            self._usage.add_writes(run.wrote, key, run.latest.time_us)
+            self._usage.add_writes([each for each in before if each not in kept], key, undone=True)
+            self._usage.add_writes(run.wrote, key, run.latest.time_us, started_us)
+
+        if writes.clearings:
+            cleared = cleared_by(
+                writes.clearings,
+                partitions,
+                run.schedule_window,
+                completed=run.completed,
+                failed=run.failed,
+            )
+            self._usage.add_clearings(no_longer_cleared(writes.cleared, cleared), key, undone=True)
+            # If it has written, this must be the time of that write, which it would else cancel.
+            time_us = run.latest.time_us if run.latest and has_written else writes.last_us
+            began_us = run.latest and (run.latest.started_us or run.latest.time_us)
+            self._usage.add_clearings(cleared, key, time_us, began_us or None)
+            writes.cleared = cleared
 
 
 def _later(old: RunInfo | None, new: RunInfo) -> RunInfo:
-    """The one of higher rank, with the run context of either: often only the first event has it."""
+    """The one of higher rank, with the earlier start, and the run context of either."""
     if old is None:
         return new
     later = new if new.rank > old.rank else old
     contexts = [context for context in (old.run_context, new.run_context) if context]
-    return replace(later, run_context=max(contexts)) if contexts else later
+    times = [time for each in (old, new) if (time := each.started_us or each.time_us)]
+    started_us = min(times, default=None)
+    return replace(
+        later,
+        run_context=max(contexts, default=None),
+        started_us=None if started_us == later.time_us else started_us,
+    )

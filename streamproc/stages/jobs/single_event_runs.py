@@ -3,7 +3,8 @@
 from streamproc.model.messages import RunInfo
 from streamproc.model.records import BadRecord, DeadLetter
 from streamproc.model.reports import Report
-from streamproc.stages.jobs.inference import ClaimCache
+from streamproc.stages.jobs.cleared_partitions import cleared_by, clearings_in
+from streamproc.stages.jobs.inference import ClaimCache, Claims
 from streamproc.stages.jobs.run_limits import refusal
 from streamproc.stages.jobs.slots import Slots
 from streamproc.stages.jobs.usage import UsageCollector
@@ -39,9 +40,16 @@ class SingleEventRuns:
             facts_key, lambda: facts, claims, run_info, lists_columns=report.lists_columns
         )
         if not run_info.ongoing:
-            written = written_by(claims, run_info, report.partitions, report.schedule_window)
-            if written:
-                self._usage.add_writes(written, claimant + run_info.rank, run_info.time_us)
+            self._add_writes(claimant + run_info.rank, report, run_info, claims)
         if report.defines_view:
             self._usage.add_views(claims)
         return bool(claims)
+
+    def _add_writes(self, key: bytes, report: Report, run_info: RunInfo, claims: Claims) -> None:
+        times = (run_info.time_us, run_info.started_us)
+        clearings = clearings_in(report)
+        if written := written_by(claims, report.partitions, report.schedule_window, clearings):
+            self._usage.add_writes(written, key, *times)
+        if clearings:
+            cleared = cleared_by(clearings, report.partitions, report.schedule_window)
+            self._usage.add_clearings(cleared, key, *times)

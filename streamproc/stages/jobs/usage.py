@@ -4,18 +4,21 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 
 from cachetools import LRUCache
+from more_itertools import sliced
 from msgspec import Struct
 from msgspec.structs import replace
 
-from streamproc.model.dataset_facts import AnyDatasetFact, ColumnsSeen, Read, Wrote
+from streamproc.model.dataset_facts import AnyDatasetFact, Cleared, ColumnsSeen, Read, Wrote
 from streamproc.model.datasets import WHOLE_TABLE, Dataset, Job, Ref
 from streamproc.model.digests import digest_of
 from streamproc.model.messages import RunInfo
 from streamproc.model.reports import Facts
+from streamproc.stages.jobs.cleared_partitions import ClearedPartitions
 from streamproc.stages.jobs.inference import Claims, FactsKey, RunNames
 from streamproc.stages.jobs.written_partitions import Written
 
 _CACHE_SIZE = 50_000  # in runs, reads and columns read
+_PARTITIONS_PER_FACT = 1_000
 _REFRESHES = 4
 """How often within their retention a job's columns are sent again, so that they are kept."""
 
@@ -43,7 +46,7 @@ class UsageCollector:
         self._columns: dict[Ref, set[str]] = defaultdict(set)
         self._reads: dict[tuple[Ref, Job, tuple[str, ...] | None], Read] = {}
         self._views: set[Ref] = set()
-        self._writes: list[Wrote] = []
+        self._writes: list[Wrote | Cleared] = []
         self._now_ms = 0
 
     def begin_batch(self, now_ms: int) -> None:
@@ -92,10 +95,32 @@ class UsageCollector:
             self._columns.setdefault(claim.target, set())
 
     def add_writes(
-        self, written: Written, run_key: bytes, time_us: int | None, *, undone: bool = False
+        self,
+        written: Written,
+        run_key: bytes,
+        time_us: int | None = None,
+        started_us: int | None = None,
+        *,
+        undone: bool = False,
     ) -> None:
         for ref, partitions in written:
-            self._writes.append(Wrote(ref, partitions, digest_of(run_key), time_us, undone))
+            for some in sliced(partitions, _PARTITIONS_PER_FACT):
+                fact = Wrote(ref, some, digest_of(run_key), time_us, undone, started_us)
+                self._writes.append(fact)
+
+    def add_clearings(
+        self,
+        cleared: ClearedPartitions,
+        run_key: bytes,
+        time_us: int | None = None,
+        started_us: int | None = None,
+        *,
+        undone: bool = False,
+    ) -> None:
+        for ref, by, partitions in cleared:
+            for some in sliced(partitions, _PARTITIONS_PER_FACT):
+                fact = Cleared(ref, some, by, digest_of(run_key), time_us, started_us, undone)
+                self._writes.append(fact)
 
     def flush(self) -> Iterator[AnyDatasetFact]:
         for ref, columns in self._columns.items():

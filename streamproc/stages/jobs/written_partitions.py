@@ -1,14 +1,16 @@
 """Which partitions of its targets a run wrote."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
 from streamproc.model.claims import Target
-from streamproc.model.datasets import Ref
+from streamproc.model.datasets import Dataset, Ref
 from streamproc.model.messages import RunInfo
 from streamproc.model.partitions import PartitionValues, canonical, nominal
 from streamproc.model.reports import Partition, ScheduleWindow
+from streamproc.stages.jobs.cleared_partitions import Clearing, only_removed
 from streamproc.stages.jobs.inference import Claims
 
 Written = list[tuple[Ref, tuple[PartitionValues, ...]]]
@@ -32,9 +34,9 @@ def with_partitions(run_info: RunInfo, target: Target, written: Iterable[Partiti
 
 def written_by(
     claims: Claims,
-    run_info: RunInfo,
     partitions: Sequence[Partition],
     schedule_window: ScheduleWindow | None,
+    clearings: Sequence[Clearing],
 ) -> Written:
     """A target with no partitions gets the run's schedule window as one.
 
@@ -42,12 +44,16 @@ def written_by(
     """
     if not partitions and not schedule_window:
         return []
+    named: dict[Dataset, set[PartitionValues]] = defaultdict(set)
+    for partition in partitions:
+        named[partition.dataset].add(canonical(partition.values))
+    removed = only_removed(clearings)
     written: Written = []
     for target, claim in claims.items():
-        if claim.dropped:
+        if claim.dropped or target.dataset in removed:
             continue
-        if own := with_partitions(run_info, target, partitions).partitions:
-            written.append((claim.target, tuple(map(canonical, own))))
+        if own := named.get(target.dataset):
+            written.append((claim.target, tuple(sorted(own))))
         elif schedule_window:
             written.append((claim.target, (nominal(*schedule_window),)))
     return written
