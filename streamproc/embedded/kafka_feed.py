@@ -157,10 +157,10 @@ class _SourceReader:
             reader.seek(await starting_offset(self._kafka, lane, position, reader))
             end = (await reader.span()).stop
             self._runtime.lanes[lane] = LaneStatus("owner", "running")
-            while True:  # at least once, so that even an empty partition stores a position
+            # At least once, so that even an empty partition stores a position.
+            position = await self._commit_next(reader, lane, position, end, is_first=True)
+            while reader.position < end:
                 position = await self._commit_next(reader, lane, position, end)
-                if reader.position >= end:
-                    break
             await self._signal(CaughtUp(), [partition])
 
             while not to_end:
@@ -171,7 +171,13 @@ class _SourceReader:
                     await asyncio.sleep(_MIN_COMMIT_INTERVAL_SECONDS)
 
     async def _commit_next(
-        self, reader: PartitionReader, lane: str, position: LanePosition, end: int | None
+        self,
+        reader: PartitionReader,
+        lane: str,
+        position: LanePosition,
+        end: int | None,
+        *,
+        is_first: bool = False,
     ) -> LanePosition:
         """Fetch once, commit if that moved the reader, and return the new position."""
         records = await (reader.read(_FETCH_SECONDS) if end is None else reader.read_toward(end))
@@ -179,7 +185,10 @@ class _SourceReader:
         status.record_fetch(records)
         reached = reader.here()
         if reached != position:
-            await self._runtime.call(lambda run: run.process(records, {lane: reached}), status)
+            after_crash = is_first and bool(records)
+            await self._runtime.call(
+                lambda run: run.process(records, {lane: reached}, after_crash=after_crash), status
+            )
         status.record_commit(reader.topic, reader.position, reader.end, records)
         return reached
 

@@ -3,9 +3,12 @@
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple, TypeVar
 
-from streamproc.config.settings import Config, Source
+from msgspec.structs import replace
+
+from streamproc.config.settings import Config, Limits, Source
 from streamproc.embedded.batches import Item, batches
 from streamproc.embedded.results import Result, Totals
 from streamproc.files.items import Idle
@@ -18,7 +21,7 @@ from streamproc.model.lanes import (
     partition_of,
     source_id_of,
 )
-from streamproc.model.messages import JobsMessage
+from streamproc.model.messages import GraphMessage, JobsMessage
 from streamproc.model.records import FILE_PARTITION, DeadLetter, Incoming
 from streamproc.model.times import wall_clock_ms
 from streamproc.runtime.batch_stats import BatchStats
@@ -28,6 +31,7 @@ from streamproc.runtime.dead_letters import (
     remove_dead_letter,
     store_dead_letter,
 )
+from streamproc.runtime.poison import Bisection, Part, StageFailure, as_stage_failure, try_in_child
 from streamproc.runtime.venice_retry import with_answers
 from streamproc.stages.contract import Output, Stage
 from streamproc.stages.graph.stage import GraphStage
@@ -35,11 +39,12 @@ from streamproc.stages.ingest.barriers import due_barriers
 from streamproc.stages.ingest.chunks import Unfinished, unfinished
 from streamproc.stages.ingest.redrive import Redrive
 from streamproc.stages.ingest.stage import IngestStage
+from streamproc.stages.ingest.unread import reject_unread
 from streamproc.stages.ingest.venice.signals import CaughtUp, Signal
 from streamproc.stages.ingest.venice.store_info import StoreInfo
 from streamproc.stages.jobs.stage import JobsStage
 from streamproc.state.offsets import LanePosition, position_row, stored_position
-from streamproc.state.rocks import Database
+from streamproc.state.rocks import Changes, Database
 from streamproc.state.tables import State
 
 In = TypeVar("In")
@@ -63,6 +68,22 @@ class _Input(NamedTuple):
     files_ended: bool = False
     redriven_keys: Sequence[bytes] = ()
     """The keys of the stored dead letters that the batch is made of."""
+    error: str | None = None
+    """Why the batch's one record is to become a dead letter unread."""
+    after_crash: bool = False
+
+    def only(self, part: Part) -> "_Input":
+        positions = self.positions
+        if part.stop < len(self.batch) and not isinstance(
+            rest := self.batch[part.stop], DeadLetter
+        ):
+            positions = {lane: replace(end, offset=rest.offset) for lane, end in positions.items()}
+        return self._replace(
+            batch=self.batch[part.start : part.stop],
+            positions=positions,
+            redriven_keys=self.redriven_keys[part.start : part.stop],
+            error=part.error,
+        )
 
 
 class Runtime:
@@ -77,7 +98,8 @@ class Runtime:
        which waits for the disk. From here on the batch has happened.
 
     Delivery comes first so that a crash can repeat a result, but never lose one. If `deliver` or
-    the commit raises, the state is as before, and the batch can be given again.
+    the commit raises, the state is as before, and the batch can be given again. A batch on which a
+    stage fails is committed in parts, as `runtime.poison` describes.
 
     There is no changelog, so there is nothing to restore and no checkpoint: the database is the
     only copy. Nor is there a fence, since only one process can open it for writing.
@@ -117,10 +139,17 @@ class Runtime:
         self._signal_caught_up()
 
     def process(
-        self, batch: Sequence[Incoming | DeadLetter] = (), positions: Positions = _NO_POSITIONS
+        self,
+        batch: Sequence[Incoming | DeadLetter] = (),
+        positions: Positions = _NO_POSITIONS,
+        *,
+        after_crash: bool = False,
     ) -> None:
-        """Commit a batch, then any work that it leaves over. An empty one does what is due."""
-        self._commit(_Input(batch, positions=positions))
+        """Commit a batch, then any work that it leaves over. An empty one does what is due.
+
+        `after_crash` says that it may have killed an earlier process, so a child tries it first.
+        """
+        self._commit(_Input(batch, positions=positions, after_crash=after_crash))
 
     def signal(
         self, signal: Signal, lanes: Iterable[str], positions: Positions = _NO_POSITIONS
@@ -171,15 +200,24 @@ class Runtime:
 
     def _commit(self, given: _Input) -> None:
         try:
-            if self._serving:
-                self._commit_once(given)
-            else:
-                self._commit_with_answers(given)
-                while self._lanes_with_more:
-                    self._commit_with_answers(_Input())
+            self._commit_in_parts(given)
+            while self._lanes_with_more and not self._serving:
+                self._commit_in_parts(_Input())
         except BaseException:
             self._start_stages()  # the old ones may have cached what was not committed
             raise
+
+    def _commit_in_parts(self, given: _Input) -> None:
+        commit = self._commit_once if self._serving else self._commit_with_answers
+        bisection = Bisection(len(given.batch))
+        for part in bisection:
+            try:
+                commit(given.only(part))
+            except StageFailure as failure:
+                bisection.failed(part, failure)
+                self._start_stages()
+                # After a `MissingAnswer`, the caller would repeat the parts that are committed.
+                commit = self._commit_with_answers
 
     def _commit_with_answers(self, given: _Input) -> None:
         with_answers(lambda: self._commit_once(given), self._warn)
@@ -187,13 +225,10 @@ class Runtime:
     def _commit_once(self, given: _Input) -> None:
         with self._database.write_lock:  # the sinks write to the graph lane from another thread
             # 1. Process.
-            transaction = _Transaction(self._database, self._clock_ms())
-            to_jobs = self._ingest(transaction, given)
-            to_graph = transaction.process(EMBEDDED_JOBS_LANE, self._jobs, to_jobs)
-            transaction.result.changes = transaction.process(GRAPH_LANE, self._graph, to_graph)
-            max_age_ms = self._config.limits.dead_letter_age.ms
-            transaction.update_dead_letters(given.redriven_keys, max_age_ms)
-            changes = transaction.changes(given.positions)
+            self._database.require_intact()
+            if given.after_crash:
+                try_in_child(partial(self._process, given))
+            transaction, to_graph, changes = self._process(given)
 
             # 2. Deliver.
             self._deliver(transaction.result)
@@ -209,6 +244,20 @@ class Runtime:
             self.totals.add(transaction.result)
             self._lanes_with_more = transaction.lanes_with_more
 
+    def _process(
+        self, given: _Input
+    ) -> tuple["_Transaction", list[GraphMessage], Mapping[str, Changes]]:
+        """Run the stages. Also return what the graph was sent, and the rows to write."""
+        with as_stage_failure():
+            transaction = _Transaction(self._database, self._clock_ms())
+            to_jobs = self._ingest(transaction, given)
+            to_graph = transaction.process(EMBEDDED_JOBS_LANE, self._jobs, to_jobs)
+            transaction.result.changes = transaction.process(GRAPH_LANE, self._graph, to_graph)
+            max_age_ms = self._config.limits.dead_letter_age.ms
+            transaction.update_dead_letters(given.redriven_keys, max_age_ms)
+            changes = transaction.changes(given.positions)
+        return transaction, to_graph, changes
+
     def _ingest(self, transaction: "_Transaction", given: _Input) -> list[JobsMessage]:
         """Run every ingest lane that has input or is due, and return their messages."""
         for lane in {*given.signals, *given.positions} - self._ingests.keys():
@@ -220,6 +269,11 @@ class Runtime:
             transaction.result.add(self._ingests[lane].reject(rejected, transaction.state(lane)))
 
         by_lane = self._route(item for item in given.batch if not isinstance(item, DeadLetter))
+        if given.error and by_lane:
+            lane, [record] = by_lane.popitem()
+            transaction.reject_unread(
+                lane, record, given.error, self._ingests[lane].source, self._config.limits
+            )
         messages: list[JobsMessage] = []
         for lane in sorted({*by_lane, *self._due_lanes(transaction.now_ms)}):
             messages += transaction.process(lane, self._ingests[lane], by_lane.get(lane, ()))
@@ -305,6 +359,13 @@ class _Transaction:
 
     def signal(self, lane: str, stage: IngestStage, signal: Signal) -> list[JobsMessage]:
         return self._collect(lane, stage.signal(signal, self.state(lane), self.now_ms))
+
+    def reject_unread(
+        self, lane: str, record: Incoming, error: str, source: Source, limits: Limits
+    ) -> None:
+        self._collect(
+            lane, reject_unread(record, error, source, limits, self.state(lane), self.now_ms)
+        )
 
     def update_dead_letters(self, redriven_keys: Sequence[bytes], max_age_ms: int) -> None:
         """Remove the redriven dead letters, store the new ones, and expire the old ones.

@@ -5,6 +5,7 @@ gets an array to itself, which is split into chunks.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
 from more_itertools import constrained_batches
@@ -36,6 +37,9 @@ _CHUNKS = Table("parcel slice", bytes, large=True, on_rebuild="clear")
 They are kept in the state because several lanes send at once, and a batch may end between two.
 """
 
+_TAKEN = Table("messages-taken", tuple[int, int], on_rebuild="clear")
+"""One row, while a record is committed in parts: its offset, and how many messages are done."""
+
 _encode = msgpack.Encoder().encode
 
 
@@ -50,24 +54,42 @@ def pack(messages: Iterable[object], chunk_id: str) -> Iterator[OutgoingMessage]
             yield None, value, headers, None
 
 
+def count_messages(record: Incoming) -> int:
+    """How many messages a record has. A chunk or a foreign record counts as one."""
+    with suppress(BadRecord, DecodeError):
+        if read_chunk_header(dict(record.headers)) is None:
+            return len(msgpack.decode(record.value or b"", type=list[Raw])) or 1
+    return 1
+
+
 class BatchDeserializer(Generic[M]):
     """Reads back the messages of one type that `pack` wrote."""
 
     def __init__(self, message_type: Any) -> None:
         self._decode = msgpack.Decoder(list[message_type]).decode
 
-    def unpack(self, records: Sequence[Incoming], state: State) -> tuple[list[M], list[DeadLetter]]:
+    def unpack(
+        self, records: Sequence[Incoming], state: State, stop: int | None = None
+    ) -> tuple[list[M], list[DeadLetter]]:
         """The messages that these records complete, and a dead letter for each foreign record.
 
-        A foreign record is one that something other than a worker wrote to the topic.
+        A foreign record is one that something other than a worker wrote to the topic. With
+        `stop`, the last record's messages from that index on are left for a later call.
         """
+        taken = state[_TAKEN].get(b"") if records else None
+        if taken:
+            state[_TAKEN].delete(b"")
         messages: list[M] = []
         foreign = []
         for record in records:
             try:
                 array = _join_chunks(record, state)
+                start = taken[1] if taken and taken[0] == record.offset else 0
+                end = stop if record is records[-1] else None
+                if end is not None:
+                    state[_TAKEN].put(b"", (record.offset, max(start, end)))
                 if array is not None:
-                    messages += self._decode(array)
+                    messages += self._decode(array)[start:end]
             except (BadRecord, DecodeError) as error:
                 foreign.append(DeadLetter(Record.of(record), "not an internal message", str(error)))
         return messages, foreign

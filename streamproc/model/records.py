@@ -22,6 +22,9 @@ INCOMPLETE_HEADER = "sp-incomplete"
 SINK_HEADER = "sp-sink"
 """On a dead letter that contains what a catalog refused, and no input. It names the sink."""
 
+STAGE_FAILED = "stage failed"
+"""The cause of a dead letter whose record makes a stage raise an error, or kills the process."""
+
 PROCESSED = "processed"
 NO_LINEAGE = "no lineage"
 REPLAY = "replay"

@@ -10,6 +10,7 @@ from streamproc.state.tables import PartitionBy, Table, declared_name
 
 # Beside the stages, these modules declare tables in a stage's lane.
 _OTHER_MODULES = (
+    "streamproc.fleet.jobs_lanes",
     "streamproc.fleet.serde",
     "streamproc.operations.backup.import_plan",
     "streamproc.runtime.dead_letters",

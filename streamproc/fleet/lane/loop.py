@@ -4,16 +4,21 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from time import monotonic
 from typing import TypeVar
 
+from streamproc.aio import in_daemon_thread
 from streamproc.fleet.changelog.commit import ChangelogWriter
-from streamproc.fleet.lane.steps import StepInput, StepResult
+from streamproc.fleet.lane.parts import BatchCutter
+from streamproc.fleet.lane.steps import Step, StepInput, StepResult
 from streamproc.kafka.reader import PartitionReader
 from streamproc.kafka.writer import OutputBatch
-from streamproc.model.lanes import stage_of
+from streamproc.model.lanes import is_ingest, stage_of
 from streamproc.model.records import Incoming
+from streamproc.model.times import wall_clock_ms
 from streamproc.runtime import metrics
+from streamproc.runtime.poison import Bisection, Part, StageFailure, as_stage_failure, try_in_child
 from streamproc.runtime.venice_retry import wait_for_answer
 from streamproc.runtime.waits import Wait
 from streamproc.stages.ingest.venice.store_info import MissingAnswer
@@ -74,7 +79,8 @@ class LaneLoop:
     def __init__(
         self,
         writer: ChangelogWriter,
-        process: Callable[[StepInput, State], Awaitable[StepResult]],
+        new_step: Callable[[], Step],
+        run_step: Callable[[Step, StepInput, State], Awaitable[StepResult]],
         guard: ShutdownGuard,
         group_id: str,
     ) -> None:
@@ -86,7 +92,10 @@ class LaneLoop:
         """Set after the first batch, even one that had nothing to write."""
         self._writer = writer
         self._status = writer.status
-        self._process = process
+        self._new_step = new_step
+        self._step = new_step()
+        self._run_step = run_step
+        self._crash_end = 0  # a batch that begins before this offset may have killed the last owner
         self._guard = guard
         self._group_id = group_id
         self._stage_has_more = False
@@ -103,6 +112,7 @@ class LaneLoop:
     def start_reading(self, reader: PartitionReader, offset: int) -> None:
         """Seek to an offset, and make it the lane's position. Call it before `advance`."""
         reader.seek(offset)
+        self._crash_end = reader.end or 0
         self.position = reader.here()
         self._status.record_commit(reader.topic, reader.position, reader.end)
         log.info("Lane %s runs, from %s:%d:%d.", self.lane, reader.topic, self.partition, offset)
@@ -123,7 +133,7 @@ class LaneLoop:
             self._next_tick_at = started + (SLOW_TICK_SECONDS if is_slow else _TICK_SECONDS)
 
         self._status.record_fetch(records)
-        await self.commit(records, reader.here())
+        await self._commit_records(records, reader.here())
         self._status.record_commit(reader.topic, reader.position, reader.end, records)
         await self._publish_offset_if_due(reader)
         if records and not (self._stage_has_more or reader.behind):
@@ -138,15 +148,21 @@ class LaneLoop:
             await self.commit((), self.position)
         await asyncio.sleep(0 if self._stage_has_more else _IDLE_SECONDS)
 
-    async def commit(self, batch: StepInput, position: LanePosition) -> None:
+    async def commit(
+        self, batch: StepInput, position: LanePosition, *, after_crash: bool = False
+    ) -> None:
         """Run the stage on a batch, and commit its results with the position after it.
 
         If the stage lacks an answer from a Venice router, its changes are dropped, and the batch
         is run again once the router has answered. The lane can be stopped meanwhile.
+        With `after_crash`, a child process tries the batch first.
         """
         while True:
             try:
                 async with self._guard.transaction():
+                    if after_crash:
+                        trial = partial(self._process_unseen, batch)
+                        await in_daemon_thread(partial(try_in_child, trial))
                     return await self._process_and_commit(batch, position)
             except MissingAnswer as missing:
                 await wait_for_answer(
@@ -174,10 +190,41 @@ class LaneLoop:
         async with self._guard.transaction():
             await self._writer.publish(self._group_id, {}, topic)
 
+    async def _commit_records(self, records: Sequence[Incoming], end: LanePosition) -> None:
+        """Commit a batch whole, or else in parts, as `runtime.poison` describes."""
+        after_crash = bool(records) and records[0].offset < self._crash_end
+        if records:
+            self._crash_end = 0
+        try:
+            await self.commit(records, end, after_crash=after_crash)
+        except StageFailure as failure:
+            log.warning("Lane %s commits a batch in parts, since %s.", self.lane, failure)
+            cutter = BatchCutter(records, end, internal=not is_ingest(self.lane))
+            bisection = Bisection(cutter.size)
+            self._step = self._new_step()  # the old stage may have cached what was not committed
+            for part in bisection:
+                await self._commit_part(cutter, bisection, part, after_crash)
+
+    async def _commit_part(
+        self, cutter: BatchCutter, bisection: Bisection, part: Part, after_crash: bool
+    ) -> None:
+        try:
+            await self.commit(*cutter.cut(part), after_crash=after_crash)
+        except StageFailure as failure:
+            bisection.failed(part, failure)
+            self._step = self._new_step()
+
+    def _process_unseen(self, batch: StepInput) -> None:
+        with as_stage_failure():
+            state = self.view()
+            self._step(batch, state, wall_clock_ms())
+            state.changes()
+
     async def _process_and_commit(self, batch: StepInput, position: LanePosition) -> None:
         state = self.view()
-        result = await self._process(batch, state)
-        changes = state.changes()
+        with as_stage_failure():
+            result = await self._run_step(self._step, batch, state)
+            changes = state.changes()
         if changes or result.output or position != self.position:
             began = monotonic()
             await self._writer.commit(changes, result.output, position)

@@ -1,12 +1,14 @@
 """Each stage as the fleet runs it: a step takes Kafka records, and returns Kafka messages."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec import Struct, field
 
 from streamproc.config.settings import Config, Source
+from streamproc.fleet.jobs_lanes import require_same_jobs_lanes
 from streamproc.fleet.lane.collector import RecordCollector
+from streamproc.fleet.lane.parts import PartialBatch, dead_letter_of
 from streamproc.fleet.serde import BatchDeserializer
 from streamproc.fleet.topics import Topics
 from streamproc.kafka.writer import OutputBatch
@@ -17,9 +19,12 @@ from streamproc.runtime.batch_stats import BatchStats
 from streamproc.stages.contract import Output
 from streamproc.stages.graph.stage import GraphStage
 from streamproc.stages.ingest.stage import IngestStage
+from streamproc.stages.ingest.unread import reject_unread
 from streamproc.stages.ingest.venice.signals import Signal
 from streamproc.stages.jobs.stage import JobsStage
 from streamproc.state.tables import State
+
+M = TypeVar("M")
 
 
 class StepResult(Struct):
@@ -34,7 +39,7 @@ class StepResult(Struct):
     stats: BatchStats = field(default_factory=BatchStats)
 
 
-StepInput = Sequence[Incoming] | Signal
+StepInput = Sequence[Incoming] | PartialBatch | Signal
 """A batch of records. A lane of a Venice source is also given signals."""
 
 Step = Callable[[StepInput, State, int], StepResult]
@@ -51,8 +56,14 @@ def ingest_step(config: Config, topics: Topics, lane: str, source: Source) -> St
     def step(batch: StepInput, state: State, now_ms: int) -> StepResult:
         if isinstance(batch, Signal):
             output = stage.signal(batch, state, now_ms)
-        else:
+        elif not isinstance(batch, PartialBatch):
             output = stage.process(batch, state, now_ms)
+        elif batch.error:
+            output = reject_unread(
+                batch.records[0], batch.error, source, config.limits, state, now_ms
+            )
+        else:
+            output = stage.process(batch.records, state, now_ms)
         collector = RecordCollector(topics, lane)
         collector.send_to_jobs(output.messages)
         collector.forward(output.forwarded, keyed_topics)
@@ -73,13 +84,12 @@ def jobs_step(config: Config, topics: Topics, lane: str) -> Step:
     deserializer = BatchDeserializer[JobsMessage](JobsMessage)
 
     def step(batch: StepInput, state: State, now_ms: int) -> StepResult:
-        assert not isinstance(batch, Signal)
-        messages, foreign_records = deserializer.unpack(batch, state)
+        messages, rejected = _unpack(deserializer, batch, state)
         output = stage.process(messages, state, now_ms)
         collector = RecordCollector(topics, lane)
         collector.send_to_jobs(output.rerouted)
         collector.send_to_graph(output.messages)
-        return _finish(collector, output, foreign_records)
+        return _finish(collector, output, rejected)
 
     return step
 
@@ -90,24 +100,36 @@ def graph_step(config: Config, topics: Topics, lane: str) -> Step:
     deserializer = BatchDeserializer[GraphMessage](GraphMessage)
 
     def step(batch: StepInput, state: State, now_ms: int) -> StepResult:
-        assert not isinstance(batch, Signal)
-        messages, foreign_records = deserializer.unpack(batch, state)
+        require_same_jobs_lanes(state, topics.jobs, topics.partitions[topics.jobs])
+        messages, rejected = _unpack(deserializer, batch, state)
         output = stage.process(messages, state, now_ms)
         collector = RecordCollector(topics, lane)
         collector.send_edge_changes(output.messages)
         collector.send_tombstones(output.erased)
-        result = _finish(collector, output, foreign_records)
+        result = _finish(collector, output, rejected)
         result.stats.record_graph_input(messages)
         return result
 
     return step
 
 
+def _unpack(
+    deserializer: BatchDeserializer[M], batch: StepInput, state: State
+) -> tuple[list[M], list[DeadLetter]]:
+    """The messages for a stage, and the dead letters of what it is not to see."""
+    assert not isinstance(batch, Signal)
+    part = batch if isinstance(batch, PartialBatch) else PartialBatch(batch)
+    messages, foreign = deserializer.unpack(part.records, state, part.stop)
+    if part.error:
+        return [], foreign + [dead_letter_of(m, part.records[0], part.error) for m in messages]
+    return messages, foreign
+
+
 def _finish(
-    collector: RecordCollector, output: Output[Any], foreign_records: Sequence[DeadLetter] = ()
+    collector: RecordCollector, output: Output[Any], rejected: Sequence[DeadLetter] = ()
 ) -> StepResult:
     """Add what every stage has in common: dead letters, warnings and leftover work."""
-    dead_letters = [*foreign_records, *output.dead_letters]
+    dead_letters = [*rejected, *output.dead_letters]
     collector.send_dead_letters(dead_letters)
     warnings = [*output.alarms, *(f"dead letter: {each.error}" for each in dead_letters)]
     return StepResult(collector.output, warnings, output.more)

@@ -69,9 +69,8 @@ class LaneSupervisor:
     async def _run_as_owner(self) -> None:
         worker, config = self._worker, self._worker.config
         async with acquire(config.kafka, self._changelog, worker.database, self.status) as writer:
-            # A fresh stage each time: an old one may have cached what a failed batch wrote.
-            step = self._spec.new_step(config, worker.topics, self.name)
-            loop = LaneLoop(writer, partial(self._run_step, step), self._guard, config.name)
+            new_step = partial(self._spec.new_step, config, worker.topics, self.name)
+            loop = LaneLoop(writer, new_step, self._run_step, self._guard, config.name)
             await self._spec.feed.run(loop)
 
     async def _run_as_standby(self) -> None:

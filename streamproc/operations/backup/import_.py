@@ -11,6 +11,7 @@ from pathlib import Path
 from more_itertools import chunked
 
 from streamproc.config.settings import Config
+from streamproc.fleet.jobs_lanes import JOBS_LANES
 from streamproc.model.lanes import DEAD_LETTER_LANE, GRAPH_LANE, is_jobs, jobs_lane
 from streamproc.operations.backup.file import load_backup
 from streamproc.operations.backup.import_plan import COPYING, EdgePolicy, ImportPlan, plan_import
@@ -112,6 +113,8 @@ async def _apply(config: Config, plan: ImportPlan, backup: Lanes, lanes: Lanes) 
     await lanes.commit(GRAPH_LANE, _difference(old, new), ends.get(GRAPH_LANE))
 
     graph = State(lanes.store(GRAPH_LANE))
+    if lanes.is_fleet:
+        graph[JOBS_LANES].put(b"", plan.jobs_lanes)
     if plan.edges is not EdgePolicy.COPY:
         await_barriers(graph, _HOLD_ID, barriers=0)  # the next start publishes the difference
     await lanes.commit(GRAPH_LANE, dict.fromkeys(guards) | graph.changes())

@@ -92,6 +92,9 @@ async def test_a_folder_moves_to_a_fleet_which_is_undone_and_grown(fleet):
     async with fleet.admin() as admin:
         grown = map(fleet.topic, ("jobs", "jobs-changelog"))
         await admin.create_partitions({topic: NewPartitions(3) for topic in grown})
+    too_early = fleet.start_worker()
+    await fleet.wait_for(lambda: too_early.died)
+    assert too_early.exit_code() == 1 and "streamproc state import" in too_early.log
     assert "3 jobs lanes" in await state(fleet, "import", "good", "--yes")
     async with fleet.admin() as admin:
         offsets = await admin.list_consumer_group_offsets(fleet.name)
