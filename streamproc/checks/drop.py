@@ -2,17 +2,20 @@
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 
 from streamproc.checks.findings import CheckTarget, Finding
 from streamproc.checks.impact import Impact
 from streamproc.checks.recent_view import RecentView
 from streamproc.config.settings import Config
+from streamproc.model.dataset_facts import Used, UseKind
 from streamproc.model.datasets import Dataset, column_contains, columns_overlap
 from streamproc.model.lanes import GRAPH_LANE
-from streamproc.model.times import format_time
+from streamproc.model.times import DAY_MS, format_time
 from streamproc.queries.base import Answers, Query
 from streamproc.queries.graph.hive_split import hive_split_reason
 from streamproc.queries.graph.lookup import NotFound, find_node
+from streamproc.queries.graph.other_uses import other_uses, why_not_watched
 from streamproc.queries.graph.trace import Node
 from streamproc.queries.graph.traversal import LinkRules, traverse
 from streamproc.queries.graph.view import KnownView
@@ -22,6 +25,14 @@ from streamproc.state.store import KeyValueStore
 
 MAX_CHECK_TARGETS = 1_000
 _MAX_NAMED = 3
+_USE_PHRASES: dict[UseKind, str] = {
+    "failed": "in a run that failed",
+    "completed": "in a run whose edge was replaced, has expired, or is suppressed or ignored",
+    "streaming": "in a streaming run that has no edge from it now",
+    "started": "in a run that has made no edge from it, as it failed or has not completed",
+    "statement": "by its statement's text, though the engine reported no such use",
+    "query": "by a query's text, though the engine reported no such use",
+}
 _TABLE_AND_COLUMN = re.compile(r"(.+)[. ]([^. ]+)")
 
 
@@ -126,16 +137,13 @@ def _blind_spots(graph: RecentView, root: Node, since_ms: int | None) -> Iterato
         yield split
     if graph.is_view(dataset):
         yield "it is a view, and engines report the use of a view as that of its tables"
-    observed = graph.observed_span()
-    if observed is None:
-        yield "this state is from a release that kept no reads, and has seen no event since"
-    elif since_ms is not None and observed.last_ms < since_ms:
-        last_run = format_time(observed.last_ms)
-        yield f"no run of any job has been seen since {last_run}, so all look idle"
+    yield from _uses_without_an_edge(KnownView(graph.store), root, since_ms)
+    if reason := why_not_watched(graph, since_ms):
+        yield reason
     if Corrections(graph.rules()).ignores(dataset):
         yield "naming.ignore keeps its lineage out of the graph"
     for path, tables in graph.ambiguous_paths():
-        if dataset in tables and _is_read(graph, path):
+        if dataset in tables and _is_read(graph, path, since_ms):
             yield f"its path {path} holds {len(tables)} tables, and is read by that path alone"
 
 
@@ -152,6 +160,24 @@ def _column_blind_spots(graph: RecentView, dataset: Dataset, column: str) -> Ite
                 return
 
 
-def _is_read(graph: KnownView, path: Dataset) -> bool:
+def _uses_without_an_edge(graph: KnownView, root: Node, since_ms: int | None) -> Iterator[str]:
+    """Name the jobs that used the root last, each once."""
+    uses = other_uses(graph, root.dataset, root.column, since_ms)
+    # Of one day's uses, the claims of a run say more than its single events.
+    in_order = sorted(uses, key=lambda use: (-use.days[-1], list(_USE_PHRASES).index(use.kind)))
+    latest: dict[str, Used] = {}
+    for use in in_order:
+        latest.setdefault(f"{use.job.engine} {use.job.name}".strip(), use)
+    for job, use in islice(latest.items(), _MAX_NAMED):
+        is_sure = use.kind not in ("statement", "query") and (use.columns or not root.column)
+        day = str(format_time(use.days[-1] * DAY_MS)).partition("T")[0]
+        verb = "used" if is_sure else "may have used"
+        yield f"{job} {verb} it on {day}, {_USE_PHRASES[use.kind]}"
+    if len(latest) > _MAX_NAMED:
+        yield f"{len(latest) - _MAX_NAMED:,} more jobs may use it without an edge"
+
+
+def _is_read(graph: KnownView, path: Dataset, since_ms: int | None) -> bool:
     node = graph.node_of(path)
-    return bool(graph.reads(node)) or any(graph.edges_out_of(node))
+    uses = other_uses(KnownView(graph.store), node, None, since_ms)
+    return bool(graph.reads(node)) or any(graph.edges_out_of(node)) or any(uses)

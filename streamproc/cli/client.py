@@ -98,9 +98,9 @@ class QueryClient:
         """GET a route of the server, and return the body."""
         return self._request(path, None, {})
 
-    def post(self, path: str) -> bytes:
+    def post(self, path: str, body: bytes = b"") -> bytes:
         """POST to a route of the server, and return the body of its response."""
-        return self._request(path, b"", {})
+        return self._request(path, body, {})
 
     def _ask_server(self, query: Query[A]) -> Answers[A]:
         from streamproc.web import rpc

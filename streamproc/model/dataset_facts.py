@@ -3,7 +3,7 @@
 A dataset fact makes no edge, and competes in no slot. The graph stage may get one any number of
 times and in any order, and must store the same result.
 
-To add a kind, subclass `DatasetFact` with an unused tag (`messages` has 1 to 14), and add it to
+To add a kind, subclass `DatasetFact` with an unused tag (`messages` has others), and add it to
 `AnyDatasetFact`. A format puts it in `Report.dataset_facts`, the jobs stage passes it on, and a
 `FactHandler` in the graph stage stores it. Older workers cannot read a new tag, so the release
 that adds one must raise `FORMAT_VERSION`.
@@ -73,4 +73,26 @@ class Cleared(DatasetFact, frozen=True, tag=22):
     undone: bool = False
 
 
-AnyDatasetFact = ColumnsSeen | Read | Wrote | Cleared
+UseKind = Literal["completed", "streaming", "started", "failed", "statement", "query"]
+"""What shows a use: a run's claims, one event of a run, or only the text of a write or a query."""
+
+DAYS_KEPT = 32
+"""How many of the latest days of one use are kept."""
+
+
+class Used(DatasetFact, frozen=True, tag=18):
+    """A run had a dataset as an input, whatever its outcome, its rank and its target."""
+
+    job: Job
+    kind: UseKind
+    columns: tuple[str, ...] | None
+    """None where it may have used any."""
+    days: tuple[int, ...]
+    """In order, as `day_of` gives them. Empty for an event with no time."""
+    feeds_itself: bool = False
+    """The run wrote nothing from it but the dataset itself."""
+    run_id: str = ""
+    """Empty where this covers several runs."""
+
+
+AnyDatasetFact = Used | ColumnsSeen | Read | Wrote | Cleared

@@ -17,6 +17,7 @@ from msgspec import DecodeError, msgpack
 
 from streamproc.queries.endpoint import ApiError, Endpoint
 from streamproc.web import openapi, page_files
+from streamproc.web.api import unprocessed
 from streamproc.web.auth import Guard
 from streamproc.web.context import AppContext
 from streamproc.web.discovery import declarations
@@ -52,7 +53,12 @@ def _declared_routes() -> list[Route]:
     return sorted(routes, key=lambda route: route.path)
 
 
-ALL_ROUTES = [Route("POST", ASK_PATH, "read", _ask), *_declared_routes(), *page_files.routes()]
+ALL_ROUTES = [
+    Route("POST", ASK_PATH, "read", _ask),
+    *_declared_routes(),
+    *unprocessed.routes(),
+    *page_files.routes(),
+]
 ALL_ROUTES.append(openapi.route_describing(ALL_ROUTES))
 
 

@@ -52,7 +52,9 @@ def test_a_target_with_no_sources_declares_nothing(sources):
     ["insert into t select 1", "create view t as select 1", "from s insert into t select 1"],
 )
 def test_a_write_with_empty_lineage_is_counted_apart(query):
-    assert parse(hive_graph(query)) == Parsed((), "empty write")
+    parsed = parse(hive_graph(query))
+    assert parsed.no_lineage == "empty write"
+    assert not any(each.facts.mentions for each in parsed.reports)
 
 
 def test_a_multi_insert_takes_each_targets_sources_from_its_own_edges():

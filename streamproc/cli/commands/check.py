@@ -9,11 +9,13 @@ from click import style
 
 from streamproc.checks.drop import MAX_CHECK_TARGETS, CheckQuery
 from streamproc.checks.findings import CheckTarget, Finding, check_response, worst_verdict
+from streamproc.checks.unprocessed import add_to_findings, datasets_in_doubt
 from streamproc.cli.client import QueryClient, client_options
 from streamproc.cli.commands.check_targets import read_targets
 from streamproc.cli.options import NAME, TIME, json_option
 from streamproc.cli.output.exits import FAILED, UNKNOWN, CommandError
 from streamproc.cli.output.text import dataset_label, faint, printable
+from streamproc.cli.unprocessed import backlog_of, dead_letters_naming
 from streamproc.config.settings import Config
 from streamproc.model.datasets import Dataset
 from streamproc.render.findings import basis, dependant_cells, headline, markdown, reader_cells
@@ -73,7 +75,9 @@ def check(
     if len(targets) > MAX_CHECK_TARGETS:
         raise click.UsageError(f"One check takes at most {MAX_CHECK_TARGETS:,} tables and columns.")
 
+    backlog = backlog_of(client)
     findings = list(_ask(client, targets, since))
+    add_to_findings(findings, backlog, dead_letters_naming(client, datasets_in_doubt(findings)))
     if as_json:
         click.echo(msgspec.json.encode(check_response(findings, since)))
     elif as_markdown:

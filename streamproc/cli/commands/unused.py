@@ -3,10 +3,12 @@
 import click
 import msgspec
 
+from streamproc.checks.unprocessed import add_to_unused
 from streamproc.cli.client import QueryClient, client_options, warn_if_unsettled
 from streamproc.cli.options import TIME, json_option
 from streamproc.cli.output.exits import UNKNOWN
-from streamproc.cli.output.text import counted, dataset_label, faint, say
+from streamproc.cli.output.text import counted, dataset_label, faint, printable, say
+from streamproc.cli.unprocessed import backlog_of, dead_letters_naming
 from streamproc.config.settings import Config
 from streamproc.model.times import format_time
 from streamproc.queries.datasets.unused import UnusedDataset, UnusedQuery, unused_report
@@ -19,14 +21,17 @@ from streamproc.queries.datasets.unused import UnusedDataset, UnusedQuery, unuse
 def unused(since: int | None, as_json: bool, client: QueryClient, config: Config) -> None:
     """List the datasets that are written and never read.
 
-    The exit code is 3 if reads were not watched throughout --since.
+    The exit code is 3 if reads were not watched throughout --since, or input waits to be processed.
     """
+    backlog = backlog_of(client)
     page = client.ask_graph(UnusedQuery(since))
     warn_if_unsettled(page.unsettled)
     while page.next is not None:
         following = client.ask_graph(UnusedQuery(since, page.next))
         page.datasets += following.datasets
         page.next = following.next
+    naming = dead_letters_naming(client, [each.dataset for each in page.datasets])
+    add_to_unused(page, backlog, naming)
     report = unused_report(page, since)
     if as_json:
         click.echo(msgspec.json.encode(report))
@@ -42,6 +47,8 @@ def unused(since: int | None, as_json: bool, client: QueryClient, config: Config
             )
     if not report.watched_throughout:
         say("warning: reads were not watched throughout that time, so some of these may be in use.")
+        for reason in report.reasons:
+            say(f"  {printable(reason)}")
         raise click.exceptions.Exit(UNKNOWN)
 
 

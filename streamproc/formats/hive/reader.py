@@ -4,12 +4,17 @@ from functools import partial
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from streamproc.formats.format import Context, invalid
 from streamproc.formats.hive.graph import HiveEdge, HiveGraph, HiveVertex, WrittenTable, read_graph
+from streamproc.formats.hive.named_columns import Columns, unreported_columns
 from streamproc.formats.hive.statement import HiveStatement, read_statement
 from streamproc.formats.reruns import RerunCache
-from streamproc.model.reports import EMPTY_WRITE, Parsed, Partition, Report
+from streamproc.model.dataset_facts import Used, UseKind
+from streamproc.model.datasets import Dataset, Job, Ref
+from streamproc.model.reports import EMPTY_WRITE, Facts, Parsed, Partition, Report
+from streamproc.model.times import day_of, is_plausible
 
 
 class _Record(Struct, rename="camel"):
@@ -58,12 +63,20 @@ class _Record(Struct, rename="camel"):
 _decode = msgspec.json.Decoder(_Record).decode
 
 
+def _unreported(
+    context: Context, fields: tuple[str, str | None, list[str]]
+) -> tuple[tuple[Dataset, Columns], ...]:
+    found = unreported_columns(*fields)
+    return tuple((context.dataset(context.hive_namespace, name), found[name]) for name in found)
+
+
 class HiveReader:
     """Parses records. Each is a single-event run, of a job that is made up: records name none."""
 
     def __init__(self, context: Context) -> None:
         self._namespace = context.address(context.hive_namespace, "hive.namespace")
         self._graphs = RerunCache(partial(read_graph, context))
+        self._unreported = RerunCache(partial(_unreported, context))
 
     def __call__(self, value: bytes) -> Parsed:
         record = _decode(value)
@@ -73,11 +86,16 @@ class HiveReader:
         written, read = self._graphs.get(HiveGraph(engine, is_query, record.edges, record.vertices))
 
         if written:
-            return Parsed(tuple(self._write(record, statement, table) for table in written))
+            first, *others = (self._write(record, statement, table) for table in written)
+            sources = [
+                each.source.name
+                for table in written
+                for lineage in table.facts.declared or ()
+                for each in lineage.inputs
+            ]
+            return Parsed((self._with_uses(first, record, statement, sources), *others))
         if record.operation_type == "CREATETABLE":
             return Parsed((), "no datasets")
-        if not is_query and (statement.is_write or not record.edges):
-            return Parsed((), EMPTY_WRITE)
         report = Report(
             job_namespace=self._namespace,
             job_name=record.user or "select",
@@ -87,7 +105,29 @@ class HiveReader:
             facts=read,
             lists_columns=True,
         )
-        return Parsed((report,), "select")
+        if not is_query and (statement.is_write or not record.edges):
+            empty = self._with_uses(replace(report, facts=Facts(engine)), record, statement, [])
+            return Parsed((empty,) if empty.dataset_facts else (), EMPTY_WRITE)
+        sources = [mention.dataset.name for mention in read.mentions]
+        return Parsed((self._with_uses(report, record, statement, sources),), "select")
+
+    def _with_uses(
+        self, report: Report, record: _Record, statement: HiveStatement, sources: list[str]
+    ) -> Report:
+        """Add what the statement's text may use beyond the sources that its record reports."""
+        unreported = self._unreported.get((statement.skeleton, record.database, sources))
+        if not unreported:
+            return report
+        job = Job(report.job_namespace, report.job_name, report.facts.engine)
+        kind: UseKind = "query" if report.lists_columns else "statement"
+        time_ms = (report.time_us or 0) // 1000
+        days = (day_of(time_ms),) if is_plausible(time_ms) else ()
+        targets = [mention.dataset for mention in report.facts.mentions if mention.written]
+        uses = tuple(
+            Used(Ref(table), job, kind, columns, days, feeds_itself=targets == [table])
+            for table, columns in unreported
+        )
+        return replace(report, dataset_facts=report.dataset_facts + uses)
 
     def _write(self, record: _Record, statement: HiveStatement, table: WrittenTable) -> Report:
         """The report of one written table.

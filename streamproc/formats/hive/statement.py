@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from streamproc.model.partitions import PartitionValues
 
@@ -59,6 +60,8 @@ class HiveStatement(Struct, frozen=True):
     is_write: bool = False
     clauses: dict[str, list[Clause]] = {}
     """By the table's name as it was typed, with or without its database."""
+    skeleton: str = ""
+    """Its text in lower case, with no comment and no string literal."""
 
     def clauses_for(self, table: str, current_database: str | None) -> list[Clause]:
         """The clauses that write `database.table`, under that name or its bare one."""
@@ -79,6 +82,10 @@ def read_statement(text: str) -> HiveStatement:
         skeleton, literals = _skeleton(text)
     except _NeverClosed:
         return HiveStatement()
+    return replace(_read_skeleton(skeleton, literals), skeleton=skeleton)
+
+
+def _read_skeleton(skeleton: str, literals: list[str]) -> HiveStatement:
     if definition := _DEFINITION.match(skeleton):
         is_view = "view" in skeleton[: definition.start("table")].split()
         clause = Clause(replaces=not definition["conditional"], is_view=is_view)

@@ -1,23 +1,15 @@
-"""The tables that are written and that nothing reads: the query, its JSON and its endpoint."""
+"""The tables that are written and that nothing reads: the query and its JSON."""
 
-from msgspec import Struct
-from msgspec.structs import asdict
+from msgspec import Struct, field
 
 from streamproc.config.settings import Config
 from streamproc.model.datasets import Dataset
 from streamproc.model.times import format_time
-from streamproc.queries.endpoint import (
-    NO_GRAPH,
-    Deployment,
-    Paged,
-    TimeText,
-    ask_graph,
-    endpoint,
-    time_parameter,
-)
 from streamproc.queries.graph.base import GraphQuery
+from streamproc.queries.graph.hive_split import hive_split_reason
+from streamproc.queries.graph.other_uses import other_uses, why_not_watched
 from streamproc.queries.graph.view import GraphView, KnownView, Unsettled
-from streamproc.queries.responses import Complete, DatasetJson, NextCursor, Unavailable, paging
+from streamproc.queries.responses import DatasetJson
 from streamproc.stages.graph.corrections import Corrections
 from streamproc.stages.graph.observed_span import ObservedSpan
 from streamproc.stages.graph.tables import node_key
@@ -39,6 +31,8 @@ class UnusedPage(Struct):
     """Where the following page starts, or None if this is the last."""
     observed: ObservedSpan | None
     unsettled: Unsettled | None
+    reasons: list[str] = field(default_factory=list)
+    """Why some of these may be in use all the same."""
 
 
 class UnusedQuery(GraphQuery[UnusedPage], frozen=True):
@@ -52,6 +46,8 @@ class UnusedQuery(GraphQuery[UnusedPage], frozen=True):
 
     def read(self, graph: GraphView, config: Config) -> UnusedPage:
         page = UnusedPage([], None, graph.observed_span(), graph.unsettled())
+        if reason := why_not_watched(graph, self.since_ms):
+            page.reasons.append(reason)
         rules = Corrections(graph.rules())
         for searched, dataset in enumerate(graph.datasets(self.start)):
             if searched >= _MAX_SEARCHED_PER_PAGE or len(page.datasets) >= self.limit:
@@ -78,6 +74,10 @@ class UnusedQuery(GraphQuery[UnusedPage], frozen=True):
             if not jobs or any(job.is_active_since(self.since_ms) for job in jobs):
                 return None
             read_times += [job.last_run_ms or 0 for job in jobs]
+        if not all(use.feeds_itself for use in other_uses(graph, dataset, None, self.since_ms)):
+            return None
+        if hive_split_reason(graph, dataset):
+            return None
         written_us = write.run_info.time_us
         return UnusedDataset(
             dataset,
@@ -94,23 +94,24 @@ class UnusedDatasetJson(DatasetJson):
 
 
 class UnusedReport(Struct):
-    """The unused datasets, and whether reads were watched for long enough to be sure."""
+    """The unused datasets, and whether reads were watched fully enough to be sure."""
 
     since: str | None
     watching_since: str | None
     latest_run: str | None
     watched_throughout: bool
     datasets: list[UnusedDatasetJson]
+    reasons: list[str]
 
 
 def unused_report(page: UnusedPage, since_ms: int | None) -> UnusedReport:
     span = page.observed
-    covered = span is not None and (since_ms is None or span.first_ms <= since_ms <= span.last_ms)
     return UnusedReport(
         since=format_time(since_ms),
         watching_since=format_time(span.first_ms if span else None),
         latest_run=format_time(span.last_ms if span else None),
-        watched_throughout=covered,
+        reasons=page.reasons,
+        watched_throughout=not page.reasons,
         datasets=[
             UnusedDatasetJson(
                 namespace=each.dataset.namespace,
@@ -121,25 +122,3 @@ def unused_report(page: UnusedPage, since_ms: int | None) -> UnusedReport:
             for each in page.datasets
         ],
     )
-
-
-class UnusedParameters(Paged, kw_only=True):
-    since: TimeText = ""
-
-
-class UnusedResponse(UnusedReport):
-    """One page of the unused datasets."""
-
-    unsettled: Unsettled | None
-    next: NextCursor
-    complete: Complete
-    unavailable: Unavailable
-
-
-@endpoint("unused", "The datasets that are written and not read", NO_GRAPH)
-async def get_unused(deployment: Deployment, parameters: UnusedParameters) -> UnusedResponse:
-    since_ms = time_parameter("since", parameters.since)
-    query = UnusedQuery(since_ms, parameters.start(bytes, b""), parameters.limit)
-    page = await ask_graph(deployment, query)
-    report = unused_report(page, since_ms)
-    return UnusedResponse(**asdict(report), unsettled=page.unsettled, **paging(page.next))

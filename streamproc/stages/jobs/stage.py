@@ -16,6 +16,7 @@ from streamproc.model.messages import (
 from streamproc.stages.contract import Output
 from streamproc.stages.jobs.expiry import Expiry
 from streamproc.stages.jobs.inference import ClaimCache
+from streamproc.stages.jobs.input_uses import forget_sent_uses
 from streamproc.stages.jobs.observed_days import observed_in
 from streamproc.stages.jobs.pass_through import dataset_facts_in, symlinks_in
 from streamproc.stages.jobs.runs import Runs
@@ -94,7 +95,8 @@ class JobsStage:
         slots_left = slots.check_expiry(limit)
         times_left = times.forget(until_ms, limit)
         unchecked = runs.correct_stored_times(times, limit)
-        output.more = runs_left or ranks_left or slots_left or times_left or unchecked
+        uses_left = forget_sent_uses(state, until_ms, limit)
+        output.more = runs_left or ranks_left or slots_left or uses_left or times_left or unchecked
 
         # 2. Add each event to its run. Then put the claims of each changed run in their slots.
         admitted = [message for message in batch if isinstance(message, Admitted)]
@@ -118,6 +120,8 @@ class JobsStage:
         output.messages += [Linked(symlink) for symlink in sorted(symlinks)]
         output.messages += slots.flush(self._replaces_whole)
         output.messages += self._usage.flush()
+        self._usage.input_uses.add_events(reports)
+        output.messages += self._usage.input_uses.flush(state)
         output.messages += dataset_facts_in(reports)
         output.messages += observed_in(reports, now_ms)
 

@@ -15,6 +15,7 @@ from streamproc.model.messages import RunInfo
 from streamproc.model.reports import Facts
 from streamproc.stages.jobs.cleared_partitions import ClearedPartitions
 from streamproc.stages.jobs.inference import Claims, FactsKey, RunNames
+from streamproc.stages.jobs.input_uses import InputUses
 from streamproc.stages.jobs.written_partitions import Written
 
 _CACHE_SIZE = 50_000  # in runs, reads and columns read
@@ -48,6 +49,7 @@ class UsageCollector:
         self._views: set[Ref] = set()
         self._writes: list[Wrote | Cleared] = []
         self._now_ms = 0
+        self.input_uses = InputUses(self._now_ms)
 
     def begin_batch(self, now_ms: int) -> None:
         self._columns.clear()
@@ -55,6 +57,7 @@ class UsageCollector:
         self._views.clear()
         self._writes.clear()
         self._now_ms = now_ms
+        self.input_uses = InputUses(now_ms)
 
     def add_run(
         self,
@@ -66,6 +69,7 @@ class UsageCollector:
         lists_columns: bool = False,
     ) -> None:
         """Add the columns and the reads of a run that counts. See `Report.lists_columns`."""
+        self.input_uses.add_run(facts_key, claims, run_info)
         period = self._now_ms // self._period_ms
         cached = self._cache.get(facts_key)
         if cached is None or cached.period != period:

@@ -21,6 +21,7 @@ from streamproc.queries.ingest.dead_letters import (
     RawDeadLetterQuery,
     RawDeadLetterResponse,
 )
+from streamproc.queries.ingest.naming_dead_letters import NamingDeadLettersQuery
 from streamproc.queries.responses import coverage, paging
 from streamproc.web.context import AppContext
 
@@ -51,7 +52,7 @@ async def get_dead_letters(context: AppContext, parameters: _ListParameters) -> 
         start=parameters.start(bytes, b""),
         limit=parameters.limit,
     )
-    async with _open_store(context) as store:
+    async with open_store(context) as store:
         page = await store.page(query)
     return DeadLettersResponse(page.causes, page.summaries, **paging(page.next, store.unavailable))
 
@@ -63,7 +64,7 @@ async def get_dead_letters(context: AppContext, parameters: _ListParameters) -> 
     scope="admin",
 )
 async def get_dead_letter(context: AppContext, parameters: _IdParameters) -> RawDeadLetterResponse:
-    async with _open_store(context) as store:
+    async with open_store(context) as store:
         try:
             raw = await store.get(parameters.id)
         except NoSuchDeadLetter:
@@ -88,6 +89,10 @@ class _LaneStore:
         # The lane does not exist until a record has been rejected.
         return answers.by_lane.get(DEAD_LETTER_LANE) or query.page_of(())
 
+    async def count_naming(self, names: list[list[str]]) -> list[int]:
+        answers = await self._context.ask_here(NamingDeadLettersQuery(names))
+        return answers.by_lane.get(DEAD_LETTER_LANE, [0] * len(names))
+
     async def get(self, dead_letter_id: str) -> RawDeadLetter:
         answers = await self._context.ask_here(RawDeadLetterQuery(dead_letter_id))
         raw = answers.by_lane.get(DEAD_LETTER_LANE)
@@ -97,7 +102,7 @@ class _LaneStore:
 
 
 @asynccontextmanager
-async def _open_store(context: AppContext) -> AsyncIterator["_LaneStore | RecentTopicStore"]:
+async def open_store(context: AppContext) -> AsyncIterator["_LaneStore | RecentTopicStore"]:
     if await _is_worker(context):
         async with _open_topic(context) as store:
             yield store

@@ -45,12 +45,12 @@ async def get_workers(context: AppContext, request: Request) -> StreamResponse:
     """With `?here`, which only other workers send, it gives just this process's report."""
     if "here" in request.query:
         return json_response(context.report())
-    return json_response(await _collect_workers(context))
+    return json_response(await collect_workers(context))
 
 
 @route("GET", "/api/v1/status", "read", _STATUS, response_type=StatusResponse)
 async def get_status(context: AppContext, request: Request) -> StreamResponse:
-    answers, workers = await asyncio.gather(context.ask(StatusQuery()), _collect_workers(context))
+    answers, workers = await asyncio.gather(context.ask(StatusQuery()), collect_workers(context))
     return json_response(StatusResponse.of(join_status(answers, workers, wall_clock_ms())))
 
 
@@ -73,7 +73,7 @@ async def get_readiness(context: AppContext, request: Request) -> StreamResponse
     return json_response({"status": "not ready"}, 503)
 
 
-async def _collect_workers(context: AppContext) -> Workers:
+async def collect_workers(context: AppContext) -> Workers:
     """Join this process's report with those of all other workers, which are asked at once."""
     reports = [context.report()]
     unreachable: dict[str, str] = {}

@@ -106,6 +106,10 @@ def test_every_row_is_read(old):
 
 def test_the_answers_are_those_that_were_kept(old, kept):
     for then in kept.answers():
+        if then["question"][0] == "unused" and "reasons" not in then["answer"][0]:
+            # Before format 3, no use was kept but those of each job's newest run.
+            then["exit_code"] = 3
+            then["answer"][0]["watched_throughout"] = False
         assert known_part(ask(then["question"], kept.made_ms), then) == then
 
 

@@ -2,6 +2,7 @@
 
 import random
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from tests.support.statements import DAY_S, hive, spark, table
 
@@ -9,6 +10,9 @@ TABLES = [f"db.t{n}" for n in range(7)]
 COLUMNS = ["a", "b", "c", "d"]
 EVERY_ROW = "*"
 """What a filter bears on."""
+IGNORED = "tmp.ignored"
+ALWAYS = -1000
+_UNFINISHED = [("START",), ("START", "FAIL"), ("COMPLETE", "FAIL")]
 
 
 def path_of(name):
@@ -22,7 +26,8 @@ class Write:
     target: str
     sources: dict[str, list[tuple[str, str]]]
     """The links from each source. One with none has table-level lineage only."""
-    failed: bool = False
+    states: tuple[str, ...] = ("COMPLETE",)
+    """The types of its run's events."""
 
 
 @dataclass
@@ -47,7 +52,8 @@ class History:
         first_s = now_s - 100 * DAY_S
         for name in TABLES:
             yield spark(f"create-{name}", [], [table(name, schema=COLUMNS)], time_s=first_s)
-        yield spark("heartbeat", [], ["other.table"], time_s=now_s)
+        for time_s in range(first_s, now_s + 1, 20 * DAY_S):
+            yield spark("heartbeat", [], ["other.table"], time_s=time_s)
         for name in self.linked:
             yield spark(f"link-{name}", [], [table(path_of(name), symlink=name)], time_s=first_s)
         for write in self.writes:
@@ -62,6 +68,12 @@ class History:
                 if column is None or any(source == column for source, _ in links):
                     yield True
                 elif not links:
+                    yield False
+        for write in self.writes:
+            for source, links in write.sources.items():
+                may_use = column is None or not links or any(start == column for start, _ in links)
+                is_input = self._name(source) == name
+                if is_input and may_use and self._still_counts(write, source, since_day):
                     yield False
         for read in self.reads:
             if self._name(read.source) == name and read.day >= since_day:
@@ -85,10 +97,19 @@ class History:
                     waiting += [(write.target, end) for end in ends]
         return fed
 
+    def _still_counts(self, write, source, since_day):
+        """Whatever became of it, a run counts until its job has long run without it."""
+        if since_day != ALWAYS:
+            return write.day >= since_day
+        of_job = sorted((each for each in self.writes if each.job == write.job), key=_day)
+        alike = [each.day for each in of_job if _is_alike(each, write, source)]
+        longest_pause = max((b - a for a, b in pairwise(alike)), default=0)
+        return of_job[-1].day - alike[-1] <= max(35, 2 * longest_pause)
+
     def _live(self, since_day):
         newest = {}
         for write in sorted(self.writes, key=lambda write: write.day):
-            if not write.failed:
+            if write.states == ("COMPLETE",) and write.target != IGNORED:
                 newest[write.job, write.target] = write
         return [write for write in newest.values() if write.day >= since_day]
 
@@ -99,15 +120,27 @@ class History:
         return next((name for name in self.linked if path_of(name) == spelled), spelled)
 
 
+def _day(write):
+    return write.day
+
+
+def _is_alike(one, other, source):
+    """Whether both use the same columns of a source."""
+
+    def use(write):
+        return {start for start, _ in write.sources[source]}
+
+    return source in one.sources and use(one) == use(other)
+
+
 def _write_events(write, time_s):
     values, filters = {}, []
     for source, links in write.sources.items():
         for start, end in links:
             (filters if end == EVERY_ROW else values.setdefault(end, [])).append((source, start))
     run = (write.job, list(write.sources), [table(write.target, values, filters)])
-    yield spark(*run, time_s=time_s)
-    if write.failed:
-        yield spark(*run, time_s=time_s, state="FAIL")
+    for state in write.states:
+        yield spark(*run, time_s=time_s, state=state)
 
 
 def _read_event(read, time_s):
@@ -130,15 +163,14 @@ def random_history(seed):
         return [(rng.choice(COLUMNS), rng.choice(ends)) for _ in range(rng.randint(1, 2))]
 
     for job in range(rng.randint(2, 7)):
-        target, sources = rng.choice(TABLES), None
+        target, sources = rng.choice([*TABLES, IGNORED]), None
         for _ in range(rng.randint(1, 3)):
             if sources is None or rng.random() < 0.6:
                 by_table = rng.random() < 0.25
                 names = rng.sample(TABLES, rng.randint(1, 2))
                 sources = {spelled(name): [] if by_table else links() for name in names}
-            history.writes.append(
-                Write(f"job{job}", next(days), target, sources, failed=rng.random() < 0.1)
-            )
+            states = rng.choice(_UNFINISHED) if rng.random() < 0.2 else ("COMPLETE",)
+            history.writes.append(Write(f"job{job}", next(days), target, sources, states))
     for _ in range(rng.randint(0, 8)):
         name, reader = rng.choice(TABLES), rng.choice(["ann", "bob"])
         if rng.random() < 0.25:

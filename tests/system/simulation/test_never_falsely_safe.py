@@ -7,15 +7,21 @@ import pytest
 
 from tests.support.answers import finding, settings
 from tests.support.driver import DAY_MS, NOW_MS, shuffled_pipeline
-from tests.system.simulation.dependants_model import COLUMNS, EVERY_ROW, TABLES, random_history
+from tests.system.simulation.dependants_model import (
+    ALWAYS,
+    COLUMNS,
+    EVERY_ROW,
+    IGNORED,
+    TABLES,
+    random_history,
+)
 
 SEEDS = range(60)
-ALWAYS = -1000
 
 
 @pytest.fixture(scope="module")
 def config(tmp_path_factory):
-    return settings(tmp_path_factory.mktemp("model"))
+    return settings(tmp_path_factory.mktemp("model"), f'[naming]\nignore = ["{IGNORED}"]')
 
 
 def compare(seed, config, told=lambda history: history):
@@ -93,6 +99,19 @@ def without_table_level_jobs(history):
     return replace(history, writes=[w for w in history.writes if all(w.sources.values())])
 
 
+def without_unfinished_runs(history):
+    return replace(history, writes=[w for w in history.writes if w.states == ("COMPLETE",)])
+
+
+def without_ignored_targets(history):
+    return replace(history, writes=[w for w in history.writes if w.target != IGNORED])
+
+
+def without_replaced_runs(history):
+    newest = {w.job: w for w in sorted(history.writes, key=lambda w: w.day)}
+    return replace(history, writes=list(newest.values()))
+
+
 def without_filters(history):
     def values(links):
         return [("other", end) if end == EVERY_ROW else (start, end) for start, end in links]
@@ -105,7 +124,16 @@ def without_filters(history):
 
 
 @pytest.mark.parametrize(
-    "shortcut", [without_reads, without_symlinks, without_table_level_jobs, without_filters]
+    "shortcut",
+    [
+        without_reads,
+        without_symlinks,
+        without_table_level_jobs,
+        without_filters,
+        without_unfinished_runs,
+        without_ignored_targets,
+        without_replaced_runs,
+    ],
 )
 def test_the_comparison_catches_a_check_that_overlooks_something(config, shortcut):
     assert any(falsely_safe(compare(seed, config, shortcut)) for seed in SEEDS)

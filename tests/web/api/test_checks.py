@@ -166,5 +166,14 @@ async def test_a_fleet_answers_alike_and_is_unsure_while_a_worker_is_paused(flee
     assert unsure.exit_code == EXIT_CODES["unknown"]
     assert "unavailable" in json.loads(unsure.stdout)["findings"][0]["reasons"][-1]
     await fleet.wait_for(lambda: fax().exit_code == EXIT_CODES["safe"])
+
+    async def reject(name):
+        await fleet.produce(topic, [{"value": b'{"job": 1, "inputs": ["%s"]}' % name}])
+
+    await reject(b"shop.unrelated")
+    await fleet.read_at_least(fleet.dead_letters, 1)
+    await fleet.wait_for(lambda: fax().exit_code == EXIT_CODES["safe"])
+    await reject(b"shop.orders")
+    await fleet.wait_for(lambda: "1 dead letter names shop.orders" in fax().stdout)
     for worker in workers:
         worker.stop()

@@ -1,0 +1,40 @@
+"""What input that has not reached the graph means for `check` and `unused`.
+
+The graph lane cannot see a backlog or a dead letter, so a command or an endpoint asks for them
+apart: for the backlog before it reads the graph, and for the dead letters after.
+"""
+
+from streamproc.checks.findings import Finding
+from streamproc.model.datasets import Dataset
+from streamproc.queries.datasets.unused import UnusedPage
+from streamproc.queries.ingest.naming_dead_letters import NamingDeadLetters
+
+BACKLOG_PATH = "/api/v1/ask/backlog"
+NAMING_PATH = "/api/v1/ask/dead-letters"
+
+
+def datasets_in_doubt(findings: list[Finding]) -> list[Dataset]:
+    """Those whose verdict a dead letter could change."""
+    return sorted({each.dataset for each in findings if each.dataset and each.verdict != "breaks"})
+
+
+def add_to_findings(findings: list[Finding], backlog: list[str], naming: NamingDeadLetters) -> None:
+    """`naming` is of the `datasets_in_doubt`."""
+    counts = dict(zip(datasets_in_doubt(findings), naming.counts, strict=True))
+    for finding in findings:
+        if finding.verdict == "breaks":
+            continue
+        finding.reasons[:0] = [why for why in backlog + naming.unread if why not in finding.reasons]
+        if finding.dataset and (count := counts[finding.dataset]):
+            letters = "1 dead letter names" if count == 1 else f"{count:,} dead letters name"
+            finding.reasons.append(
+                f"{letters} {finding.dataset.name}; see `streamproc dead-letters`, "
+                "and replay or purge them"
+            )
+
+
+def add_to_unused(page: UnusedPage, backlog: list[str], naming: NamingDeadLetters) -> None:
+    """`naming` is of the page's datasets. One that a dead letter names is left out."""
+    pairs = zip(page.datasets, naming.counts, strict=True)
+    page.datasets = [dataset for dataset, count in pairs if not count]
+    page.reasons += [*backlog, *naming.unread]

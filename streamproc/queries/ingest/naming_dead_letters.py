@@ -1,0 +1,98 @@
+"""Which datasets the dead letters name. A rejected record may be the only sign of a use."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+
+from msgspec import Struct, field
+
+from streamproc.config.settings import Config
+from streamproc.model.datasets import Dataset
+from streamproc.model.lanes import DEAD_LETTER_LANE
+from streamproc.model.records import SINK_HEADER, DeadLetter
+from streamproc.queries.base import Query
+from streamproc.queries.graph.base import GraphQuery
+from streamproc.queries.graph.view import GraphView
+from streamproc.runtime.dead_letters import scan_dead_letters
+from streamproc.stages.graph.raw_names import RAW_NAMES, name_keys_of
+from streamproc.state.store import KeyValueStore
+from streamproc.state.tables import State
+
+_WORD = re.compile(r"\w+")
+_ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|[nrt])")
+_LEFT_OUT = str.maketrans("", "", "\0`\\")  # half of UTF-16, SQL's quotes, and JSON's escapes
+
+
+class NamingDeadLetters(Struct):
+    """For each of some datasets, how many dead letters name it."""
+
+    counts: list[int]
+    unread: list[str] = field(default_factory=list)
+    """Why some dead letters could not be read, which may name any dataset."""
+
+
+class RawNamesQuery(GraphQuery[list[list[str]]], frozen=True):
+    """For each dataset, the names that events have for it. One that is not known has none.
+
+    Only these are searched for, or the read token could probe dead letters for any secret.
+    """
+
+    datasets: list[Dataset]
+
+    def read(self, graph: GraphView, config: Config) -> list[list[str]]:
+        return [sorted(_raw_names(graph, dataset)) for dataset in self.datasets]
+
+
+def _raw_names(graph: GraphView, dataset: Dataset) -> set[str]:
+    state = graph.state()
+    rows = [row for key in name_keys_of(state, dataset) if (row := state[RAW_NAMES].get(key))]
+    names = {each.name for row in rows for each in (row.ref.dataset, *row.ref.tables)}
+    return names | {dataset.name} if rows or graph.has(dataset) else set()
+
+
+class NamingDeadLettersQuery(Query[list[int]], frozen=True):
+    """For each list of names, how many of a state directory's dead letters have one of them."""
+
+    local_only = True
+
+    names: list[list[str]]
+
+    def wants(self, lane: str) -> bool:
+        return lane == DEAD_LETTER_LANE
+
+    def answer(self, lane: str, store: KeyValueStore, config: Config) -> list[int]:
+        counter = NameCounter(self.names)
+        for _, dead_letter, _ in scan_dead_letters(State(store)):
+            counter.add(dead_letter)
+        return counter.counts
+
+
+class NameCounter:
+    """Searches dead letters as text, since they may not parse. Each costs one pass."""
+
+    def __init__(self, names: list[list[str]]) -> None:
+        self.counts = [0] * len(names)
+        self._by_last_word: dict[str, list[tuple[int, str]]] = defaultdict(list)
+        for index, of_dataset in enumerate(names):
+            for name in of_dataset:
+                plain = name.translate(_LEFT_OUT).casefold().strip("/")
+                if words := _WORD.findall(plain):
+                    self._by_last_word[words[-1]].append((index, plain))
+
+    def add(self, dead_letter: DeadLetter) -> None:
+        record = dead_letter.record
+        if SINK_HEADER in dict(record.headers):
+            return  # a catalog refused lineage that the graph has
+        text = (record.value or b"").replace(b"\0", b"").decode(errors="replace")
+        text = _ESCAPE.sub(lambda match: chr(int(match[1] or "20", 16)), text)
+        text = text.translate(_LEFT_OUT).casefold()
+        for index in set(self._named_in(text)):
+            self.counts[index] += 1
+
+    def _named_in(self, text: str) -> Iterable[int]:
+        for word in self._by_last_word.keys() & set(_WORD.findall(text)):
+            for index, name in self._by_last_word[word]:
+                # A statement may leave out the database that its record gives as the current one.
+                database = re.escape(name.rpartition(".")[0])
+                if re.search(rf'(?<!\w){re.escape(name)}(?!\w)|"database": ?"{database}"', text):
+                    yield index
