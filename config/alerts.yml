@@ -52,6 +52,7 @@ groups:
           summary: "{{ $labels.source }} has new dead letters. See `streamproc dead-letters`."
       - alert: StreamprocWatermarkAlarm
         expr: sum by (source) (streamproc_watermark_alarms) > 0
+        for: 5m  # a long replay has an alarm until it ends
         labels: { severity: warning }
         annotations:
           summary: "An upstream of {{ $labels.source }} seems to have restarted its offsets, and new records may be dropped. See `streamproc status`."
