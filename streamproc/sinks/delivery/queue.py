@@ -63,7 +63,8 @@ def _recover_position(sink: SinkState, now_ms: int) -> bool:
     """A sink that is new, or whose position the history no longer has, checks every target."""
     progress = sink.progress
     span = history.span(sink.lane)
-    if progress.cursor is not None and span.first <= progress.cursor <= span.end:
+    first = max(span.first, span.rewritten_end)
+    if progress.cursor is not None and first <= progress.cursor <= span.end:
         return False
     progress.cursor = span.end
     progress.repaired_ms = progress.repaired_ms or now_ms

@@ -31,11 +31,11 @@ class _Writes(Struct, array_like=True):
     """When each of those runs began, where its events tell."""
 
 
-_WRITES = Table("partition-write", _Writes, on_rebuild="clear")
+WRITES = Table("partition-write", _Writes, on_rebuild="clear")
 """By name key, the partition's keys, and its values: the runs that last wrote the partition."""
 
-_BY_ARRIVAL = TimerQueue("partition-write-by-arrival", bytes, on_rebuild="clear")
-"""The key of each row of `_WRITES`, at a time no later than its `arrived_ms`."""
+BY_ARRIVAL = TimerQueue("partition-write-by-arrival", bytes, on_rebuild="clear")
+"""The key of each row of `WRITES`, at a time no later than its `arrived_ms`."""
 
 
 class WritesHandler(FactHandler[Wrote]):
@@ -46,7 +46,7 @@ class WritesHandler(FactHandler[Wrote]):
     def store(self, fact: Wrote) -> None:
         name_key = self.names.keep_until(fact.dataset, self.now_ms + self.limits.writes.ms)
         time_us = self.now_ms * 1000 if fact.time_us is None else fact.time_us
-        rows = self.state[_WRITES]
+        rows = self.state[WRITES]
         for partition in fact.partitions:
             keys = [key for key, _ in partition]
             values = [value for _, value in partition]
@@ -54,7 +54,7 @@ class WritesHandler(FactHandler[Wrote]):
             writes = rows.get(row)
             if writes is None:
                 writes = _Writes([], self.now_ms)
-                _BY_ARRIVAL.add(self.state, self.now_ms, row, row)
+                BY_ARRIVAL.add(self.state, self.now_ms, row, row)
             runs = [(time, run) for time, run in writes.runs if run != fact.run]
             if not fact.undone:
                 runs.append((time_us, fact.run))
@@ -67,13 +67,13 @@ class WritesHandler(FactHandler[Wrote]):
 
     def expire(self, limit: int) -> bool:
         until_ms = self.now_ms - self.limits.writes.ms
-        due = _BY_ARRIVAL.take(self.state, until_ms, limit)
+        due = BY_ARRIVAL.take(self.state, until_ms, limit)
         for row in due:
-            writes = self.state[_WRITES].get(row)
+            writes = self.state[WRITES].get(row)
             if writes and writes.arrived_ms > until_ms:
-                _BY_ARRIVAL.add(self.state, writes.arrived_ms, row, row)
+                BY_ARRIVAL.add(self.state, writes.arrived_ms, row, row)
             else:
-                self.state[_WRITES].delete(row)
+                self.state[WRITES].delete(row)
         return len(due) == limit
 
 
@@ -90,7 +90,7 @@ def writes_between(
     for name_key in name_keys_of(state, node):
         prefix = _prefix(name_key, keys)
         stop = after_prefix(prefix + text_key(*high))
-        for row, writes in state[_WRITES].scan(prefix, start=prefix + text_key(*low)):
+        for row, writes in state[WRITES].scan(prefix, start=prefix + text_key(*low)):
             if row >= stop:
                 break
             if writes.runs:
@@ -103,7 +103,7 @@ def partition_keys_of(state: State, node: Dataset) -> Iterator[str]:
     """Each set of partition keys that a node has been written by, as "dt,hour". One seek each."""
     for name_key in name_keys_of(state, node):
         start = name_key
-        while row := next(state.keys(_WRITES, name_key, start), None):
+        while row := next(state.keys(WRITES, name_key, start), None):
             keys = text_parts(row[len(name_key) :])[0]
             yield keys
             start = after_prefix(name_key + text_key(keys))

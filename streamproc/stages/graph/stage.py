@@ -14,9 +14,11 @@ from streamproc.model.messages import (
     GraphMessage,
     Linked,
     Observed,
+    Scrubbed,
     Touched,
     Withdrawn,
 )
+from streamproc.stages import scrub
 from streamproc.stages.contract import Output
 from streamproc.stages.graph import history, rebuild, reresolve
 from streamproc.stages.graph.claim_index import ClaimIndex, ClaimReader
@@ -27,6 +29,7 @@ from streamproc.stages.graph.metastores import metastore_of_hive
 from streamproc.stages.graph.observed_span import add_observed
 from streamproc.stages.graph.raw_names import RawNames
 from streamproc.stages.graph.resolver import Resolver, add_symlink
+from streamproc.stages.graph.scrub import SCRUBBED_TABLES, GraphScrub, publishable
 from streamproc.stages.remembered_settings import RememberedSettings
 from streamproc.state.keys import dataset_key
 from streamproc.state.tables import State
@@ -66,6 +69,7 @@ class GraphStage:
     ) -> Output[EdgeChange]:
         output: Output[EdgeChange] = Output()
         corrections = self._corrections_for(state, batch)
+        is_old = scrub.progress_of(state, SCRUBBED_TABLES, has_input=bool(batch)).is_old
         resolver = Resolver(state, corrections)
         claims = ClaimIndex(state, resolver, now_ms)
         names = RawNames(state, resolver, now_ms)
@@ -82,11 +86,14 @@ class GraphStage:
             Withdrawn: claims.withdraw,
             Linked: partial(self._add_symlink, state, corrections, names),
             Observed: partial(add_observed, state),
+            Scrubbed: lambda _: scrub.start_pass(state),
             Barrier: partial(rebuild.count_barrier, state),
             **{handler.fact_type: handler.store for handler in facts},
         }
         for message in batch:
             handlers[type(message)](message)
+        old_rows = GraphScrub(state, resolver, names, lambda fact: handlers[type(fact)](fact))
+        old_rows.move_symlinks()
 
         # 3. Move the claims that new rules or symlinks give other nodes. The rules go first,
         # because they rewrite the index by which a symlink finds its claims.
@@ -107,12 +114,20 @@ class GraphStage:
             _DIRTY.add(state, 0 if paused else now_ms, dataset_key(target), target)
         edges_left = not rebuilding and _DIRTY.is_due(state, _ANY_TIME)
 
+        # In state of format 1 or 2, no name that has credentials is published or kept.
+        if is_old or scrub.is_scrubbing(state):
+            output.messages = publishable(output.messages)
+        if not (paused or edges_left):
+            old_rows.continue_pass()
+            output.erased = old_rows.erased
+        scrubbing = not rebuilding and scrub.is_scrubbing(state)
+
         # 5. Delete what has outlived its retention. The limit on facts grows with the batch, so
         # that deleting keeps up with any load.
         history_left = history.trim(state, now_ms - self._limits.history.ms, _DELETES_PER_BATCH)
         facts_left = self._expire_facts(names, facts, _DELETES_PER_BATCH + len(batch))
 
-        output.more = moving or edges_left or history_left or facts_left
+        output.more = scrubbing or moving or edges_left or history_left or facts_left
         return output
 
     def _corrections_for(self, state: State, batch: Sequence[GraphMessage]) -> Corrections:

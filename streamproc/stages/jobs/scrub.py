@@ -54,7 +54,7 @@ class JobsScrub:
         """Once the slots are stored. The head of a queue may still have a removed timer's key."""
         BY_ARRIVAL.trim_head(self._state)
         expiry.trim_heads()
-        return []
+        return [Scrubbed()]
 
     def _take_final(self, _key: bytes, slot: Slot) -> bool:
         if slot.final is None:
