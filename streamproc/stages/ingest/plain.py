@@ -146,7 +146,7 @@ class PlainEnvelope:
         for report in parsed.reports:
             claimant = text_key("job", report.job_namespace, report.job_name)
             payloads.output.messages.append(
-                Admitted(claimant, report, Origin.of(record), source.id)
+                Admitted(claimant, report, Origin.of(record), source.id, record.timestamp)
             )
         return payloads.outcome(parsed)
 

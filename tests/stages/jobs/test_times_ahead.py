@@ -1,6 +1,9 @@
+import json
+
 import pytest
 
 from streamproc.config.settings import Config
+from streamproc.model.records import Record
 from streamproc.model.times import Duration, format_time
 from streamproc.stages.graph.observed_span import observed_span_of
 from streamproc.stages.jobs import runs, slots, times_ahead
@@ -112,3 +115,13 @@ def test_an_event_that_has_already_expired_is_counted_as_such():
     assert pipeline.send(spark("db.a", -31 * 24 * HOUR)) == []
     assert pipeline.outcomes == {"no lineage": 1}
     assert pipeline.notes["older than expire_after"] == 1
+
+
+def test_a_backlog_in_kafka_is_judged_by_when_it_was_sent():
+    events = [spark("db.ahead", 23 * HOUR), spark("db.new", HOUR)]
+    pipeline = Pipeline()
+    pipeline.now_ms += 3 * DAY_MS
+    for n, event in enumerate(events):
+        value = json.dumps(event).encode()
+        pipeline.send(Record("lineage", 0, n, NOW_MS + n * HOUR_MS, None, value))
+    assert sources(pipeline) == {"db.new"}
