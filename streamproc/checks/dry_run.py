@@ -185,7 +185,7 @@ def _why_no_claim(group: _EventGroup, claimed: Sequence[Claimed], expiry: Expiry
         return f"no lineage: {group.ingest_note or 'it withdraws what its key has said'}"
     if "failed" in phases and not streams:
         return "the run has failed"
-    if not (streams or phases & {"complete", "whole"}):
+    if not (streams or phases & {"complete", "whole", "unstated"}):
         return "the run has not completed"
     if times and expiry.has_expired(group.messages[0].source, max(times) // 1000):
         return "it has already expired: it is older than expire_after"

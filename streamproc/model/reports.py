@@ -11,8 +11,11 @@ from streamproc.model.datasets import Dataset, Link
 from streamproc.model.digests import digest_of
 from streamproc.model.partitions import PartitionValues
 
-RunPhase = Literal["running", "complete", "failed", "whole"]
-"""How far an event's run has come. "whole" is a single-event run, which cannot fail later."""
+RunPhase = Literal["running", "complete", "failed", "whole", "unstated"]
+"""How far an event's run has come. "whole" is a single-event run, which cannot fail later.
+
+"unstated" is an event that does not say. Its lineage counts unless the run fails.
+"""
 
 ANY_NAMESPACE = "@any"
 """The namespace of a table that only a statement's text names."""

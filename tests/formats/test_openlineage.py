@@ -49,7 +49,7 @@ def test_a_run_event_needs_no_producer_schema_url_or_uuid():
     [
         ("START", "running", "whole"),
         ("OTHER", "running", "whole"),
-        (None, "running", "whole"),
+        (None, "unstated", "whole"),
         ("COMPLETE", "complete", "whole"),
         ("FAIL", "failed", "failed"),
         ("ABORT", "failed", "failed"),

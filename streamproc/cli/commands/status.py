@@ -12,7 +12,7 @@ from humanize import naturaldelta
 
 from streamproc.cli.client import RE_RESOLVING, QueryClient, client_options
 from streamproc.cli.options import json_option
-from streamproc.cli.output.exits import CommandError
+from streamproc.cli.output.exits import UNKNOWN, CommandError
 from streamproc.cli.output.sink_status import sink_lines
 from streamproc.cli.output.summary import breakdown, outcome_lines
 from streamproc.cli.output.text import counted, dataset_label, printable
@@ -38,15 +38,18 @@ def status(client: QueryClient, config: Config, as_json: bool) -> None:
     """Show what a state holds, and which names need a correction.
 
     It counts each source's records by outcome. With --url it also shows the lag of each stage,
-    and what each worker restores or waits for.
+    and what each worker restores or waits for. The exit code is 3 if the answer is incomplete.
     """
     answers = client.ask(StatusQuery())
     workers = _fetch_workers(client) if client.url else None
     found = join_status(answers, workers, wall_clock_ms())
+    response = StatusResponse.of(found)
     if as_json:
-        click.echo(msgspec.json.encode(StatusResponse.of(found)))
+        click.echo(msgspec.json.encode(response))
     else:
         click.echo(_status_text(found, config, rewind_command(client.state, found)))
+    if not response.complete:
+        raise click.exceptions.Exit(UNKNOWN)
 
 
 def _fetch_workers(client: QueryClient) -> Workers:

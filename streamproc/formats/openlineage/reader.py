@@ -30,7 +30,7 @@ _PHASES: dict[str, RunPhase] = {
     "COMPLETE": "complete",
     "FAIL": "failed",
     "ABORT": "failed",
-    "": "running",  # the specification makes `eventType` optional
+    "": "unstated",  # the specification makes `eventType` optional
 }
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
@@ -53,7 +53,7 @@ class OpenLineageReader:
             report = self._dataset_report(event, event.dataset)
         else:
             raise invalid("Object missing required field `job`", "$")
-        finished = report.phase in ("complete", "whole")
+        finished = report.phase in ("complete", "whole", "unstated")
         return Parsed((report,), why_no_lineage(report.facts, finished=finished))
 
     def _job_report(self, event: LineageEvent, job: EventJob) -> Report:

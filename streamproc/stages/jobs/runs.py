@@ -55,12 +55,14 @@ class Run(Struct, array_like=True):
     wrote: Written = field(default_factory=list)
     """The writes that the graph was told of, so that a late FAIL can take them back."""
     writes: RunWrites = field(default_factory=RunWrites)
+    has_unstated_phase: bool = False
+    """Some event did not say how far the run had come, so none may ever say that it completed."""
 
     @property
     def counts(self) -> bool:
         """Whether the run makes claims."""
         # Spark sends FAIL and then COMPLETE for a write that failed.
-        return self.streaming or (self.completed and not self.failed)
+        return self.streaming or ((self.completed or self.has_unstated_phase) and not self.failed)
 
     @property
     def oldest_first(self) -> tuple[bytes, ...]:
@@ -119,6 +121,8 @@ class Runs:
             return
         if report.phase == "complete":
             run.completed = True
+        if report.phase == "unstated":
+            run.has_unstated_phase = True
         run.latest = _later(run.latest, run_info)
 
         is_new = report.facts.digest not in run.events

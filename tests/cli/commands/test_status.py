@@ -20,10 +20,10 @@ def run(*lines):
     return streamproc("run", write_lines("events", *lines), "--state", "s")
 
 
-def status():
+def status(exit_code=0):
     """As text, and as JSON."""
     text, as_json = (streamproc("status", "--state", "s", *more) for more in ([], ["--json"]))
-    assert text.exit_code == as_json.exit_code == 0
+    assert text.exit_code == as_json.exit_code == exit_code
     return text.stdout, json.loads(as_json.stdout)
 
 
@@ -113,7 +113,7 @@ def test_empty_hive_writes_bring_a_hint_and_selects_do_not():
 def test_a_workers_folder_shows_only_its_lanes():
     with Database(Path("s")) as database:
         database.write({"ingest/lineage/3": {CHECKPOINT_KEY: b"1"}})
-    text, found = status()
+    text, found = status(exit_code=3)
     assert "only that worker's lanes: ingest/lineage/3" in text
     assert (found["graph"], found["dead_letters"]) == (None, None)
     assert "does not hold the graph" in streamproc("edges", "--state", "s").stderr
