@@ -66,10 +66,10 @@ def test_bad_events_are_named_counted_and_saved_and_the_rest_goes_on():
     assert values_in("dead") == [BAD_EVENT] * 25
 
 
-def test_an_unreadable_file_is_exit_3_and_one_without_lineage_is_only_noted():
+def test_an_unreadable_file_is_exit_3_and_so_is_input_without_any_lineage():
     Path("cut.gz").write_bytes(b"\x1f\x8b\x08")
     cut, plain = streamproc("run", "cut.gz"), streamproc("run", write_lines("notes", b"hello"))
-    assert (cut.exit_code, plain.exit_code) == (3, 0)
+    assert (cut.exit_code, plain.exit_code) == (3, 3)
     assert "cut.gz" in cut.stderr and "no lineage" in plain.stderr
 
 
