@@ -42,7 +42,7 @@ class Replaced(Struct, frozen=True, array_like=True, tag=2):
 class Barrier(Struct, frozen=True, array_like=True, tag=3):
     """An ingest lane has read all that a rebuild asked of it.
 
-    It goes to every jobs lane, and each passes it on to the graph lane.
+    It goes to every jobs lane. Each sends the graph lane one, once it has had them all.
     """
 
     rebuild_id: str
@@ -57,7 +57,24 @@ class Moved(Struct, frozen=True, array_like=True, tag=30):
     claim: Claim
 
 
-JobsMessage = Moved | Admitted | Replaced | Barrier
+class Reread(Struct, frozen=True, array_like=True, tag=27):
+    """The fingerprints of the events that an ingest lane has read again for a rebuild.
+
+    It goes to every jobs lane, since a changed rule may have moved a job from one to another.
+    """
+
+    read: tuple[bytes, ...]
+    skipped: tuple[bytes, ...]
+
+
+class Skipped(Struct, frozen=True, array_like=True, tag=28):
+    """What a record would have said, had an operator not skipped it."""
+
+    claimant: bytes
+    message: Admitted | Replaced
+
+
+JobsMessage = Admitted | Replaced | Barrier | Moved | Reread | Skipped
 """What ingest sends to the jobs stage."""
 
 

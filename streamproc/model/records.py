@@ -13,6 +13,9 @@ MAX_MESSAGE_BYTES = 900_000
 FILE_PARTITION = -1
 """The partition of an event read from a file. Its topic is the path, and its offset the line."""
 
+HTTP_TOPIC = "http"
+"""In place of a path, for an event that one process took by HTTP."""
+
 DEAD_LETTER_HEADER = "sp-dead-letter"
 """On a dead letter that is read again. Its watermark has passed it, and must not drop it."""
 

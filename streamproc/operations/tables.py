@@ -27,9 +27,10 @@ def declared_tables() -> list[Table[Any]]:
 
 
 @cache
-def is_kept_by_rebuild(stored_name: str) -> bool:
+def is_kept_by_rebuild(stored_name: str, *, force: bool = False) -> bool:
     name = declared_name(stored_name)
-    return any(table.name == name and table.on_rebuild == "keep" for table in declared_tables())
+    kept = ("keep",) if force else ("keep", "merge")
+    return any(table.name == name and table.on_rebuild in kept for table in declared_tables())
 
 
 def jobs_partitioning() -> dict[str, PartitionBy]:

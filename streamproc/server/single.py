@@ -11,7 +11,7 @@ from streamproc.config.settings import Config
 from streamproc.embedded.async_runtime import AsyncRuntime
 from streamproc.embedded.graph_writer import EmbeddedGraphWriter
 from streamproc.model.lanes import GRAPH_LANE
-from streamproc.model.records import FILE_PARTITION, Record
+from streamproc.model.records import FILE_PARTITION, HTTP_TOPIC, Record
 from streamproc.queries.status.workers import LaneReport, lane_reports
 from streamproc.sinks.delivery.loop import run_sinks
 from streamproc.state.rocks import Database
@@ -60,7 +60,7 @@ async def serve_http(
 
     async def store(events: list[bytes]) -> None:
         records = [
-            Record("http", FILE_PARTITION, next(event_numbers), None, None, event)
+            Record(HTTP_TOPIC, FILE_PARTITION, next(event_numbers), None, None, event)
             for event in events
         ]
         await runtime.call(lambda run: run.process(records))

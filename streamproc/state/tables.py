@@ -26,11 +26,12 @@ _IN_PARTS = b"\xc1"  # MessagePack never uses this byte. The number of parts fol
 _encode = msgpack.Encoder().encode
 
 
-OnRebuild = Literal["keep", "clear"]
+OnRebuild = Literal["keep", "clear", "merge"]
 """What `rewind --rebuild` does to a table.
 
-Clear what reading the input again brings back. Keep what it does not: what consumers and catalogs
-were already told, and what an operator entered.
+Clear what follows from runs, claims and symlinks, which a rebuild reads again or restores. Keep
+what consumers and catalogs were already told, and what an operator entered. Merge what only adds up
+from events, such as reads: the rows stay, as their events may be gone, unless --force is given.
 """
 
 PartitionBy = Literal["claimant", "time and claimant", "copy"]

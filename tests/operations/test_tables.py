@@ -40,7 +40,8 @@ def test_every_table_of_the_jobs_stage_says_how_it_is_partitioned():
 
 def test_tables_of_one_name_agree_on_what_a_rebuild_does():
     for table in declared_tables():
-        assert is_kept_by_rebuild(table.name) == (table.on_rebuild == "keep"), table.name
+        assert is_kept_by_rebuild(table.name) == (table.on_rebuild != "clear"), table.name
+        assert is_kept_by_rebuild(table.name, force=True) == (table.on_rebuild == "keep")
 
 
 def test_a_rebuild_keeps_what_consumers_were_told_and_clears_what_input_brings_back():

@@ -9,7 +9,7 @@ from sortedcontainers import SortedDict
 
 from streamproc.config.settings import Config
 from streamproc.model.lanes import jobs_partition
-from streamproc.model.messages import Barrier, GraphMessage, JobsMessage
+from streamproc.model.messages import Barrier, GraphMessage, JobsMessage, Reread
 from streamproc.model.records import MAX_MESSAGE_BYTES, Record
 from streamproc.runtime.venice_retry import with_answers
 from streamproc.stages.graph.stage import GraphStage
@@ -184,7 +184,7 @@ class Pipeline:
         for message in output.messages:
             if lane is self.graph:
                 self.changes.append(json.loads(message.value()))
-            elif lane not in self.jobs and isinstance(message, Barrier):
+            elif lane not in self.jobs and isinstance(message, Barrier | Reread):
                 for destination in self.jobs:
                     self.queues[destination].append(_over_the_wire(message, JobsMessage))
             elif lane in self.jobs:

@@ -70,7 +70,7 @@ _REBUILT = ("runs", "claims")
     metavar="FROM UNTIL",
     help="With --rebuild: leave out these offsets or times, for good. Repeatable.",
 )
-@click.option("--force", is_flag=True, help="Rebuild even if some claims' input is gone.")
+@click.option("--force", is_flag=True, help="With --rebuild: remove all that is not read again.")
 @yes_option
 @state_option(required=False)
 @config_option

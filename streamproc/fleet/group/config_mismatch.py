@@ -13,6 +13,7 @@ from streamproc.config.settings import Config
 from streamproc.fleet.group.members import GroupMetadata
 from streamproc.model.digests import digest_of
 from streamproc.stages.graph.resolver import stored_rules
+from streamproc.stages.remembered_settings import missing_settings
 from streamproc.state.store import KeyValueStore
 from streamproc.state.tables import State
 
@@ -61,3 +62,14 @@ def _disagreement(mismatch: str) -> BlockedReason:
         "the workers to agree on their rules",
         f": {mismatch}. Give every worker the same configuration. No event is lost meanwhile",
     )
+
+
+def unconfigured_reason(config: Config, lane: KeyValueStore) -> BlockedReason | None:
+    """Why a lane of any stage must wait on a worker that was started without a file."""
+    if missing := missing_settings(State(lane), config):
+        return BlockedReason(
+            "a configuration",
+            f": it depends on {', '.join(missing)}, and this worker was started without --config. "
+            "Start it with the fleet's file or, to have the defaults, with an empty one",
+        )
+    return None

@@ -14,7 +14,7 @@ from streamproc.model.digests import digest_of
 from streamproc.model.dumps import dump_dead_letter
 from streamproc.model.edges import Edge, EdgeChange
 from streamproc.model.lanes import jobs_partition
-from streamproc.model.messages import Barrier, GraphMessage, JobsMessage
+from streamproc.model.messages import Barrier, GraphMessage, JobsMessage, Reread
 from streamproc.model.records import DeadLetter, Record
 from streamproc.state.keys import dataset_key
 
@@ -32,12 +32,12 @@ class RecordCollector:
         self.output = new_output_batch()
 
     def send_to_jobs(self, messages: Iterable[JobsMessage]) -> None:
-        """Send each message to the jobs lane of its claimant, and a barrier to every jobs lane."""
+        """Send each message to the jobs lane of its claimant, or to all if it has none."""
         topic = self._topics.jobs
         partitions = self._topics.partitions[topic]
         by_partition: dict[int, list[JobsMessage]] = defaultdict(list)
         for message in messages:
-            if isinstance(message, Barrier):
+            if isinstance(message, Barrier | Reread):
                 for partition in range(partitions):
                     by_partition[partition].append(message)
             else:

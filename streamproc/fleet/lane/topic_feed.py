@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from streamproc.fleet.context import WorkerContext
-from streamproc.fleet.group.config_mismatch import BlockedReason
+from streamproc.fleet.group.config_mismatch import BlockedReason, unconfigured_reason
 from streamproc.fleet.lane.loop import SLOW_TICK_SECONDS, LaneLoop
 from streamproc.kafka.reader import open_reader, starting_offset
 
@@ -29,13 +29,14 @@ class TopicFeed:
         Without `may_tick_slowly`, an idle lane notices a reason sooner.
         """
         self._may_tick_slowly = may_tick_slowly
+        self._worker = worker
         self._kafka = worker.config.kafka
         self._topics = worker.topics
         self._topic = topic
         self._blocked_reason = blocked_reason
 
     async def run(self, loop: LaneLoop) -> None:
-        kafka, blocked_reason = self._kafka, self._blocked_reason
+        kafka = self._kafka
         await self._wait_for_partition(loop)
         async with open_reader(kafka, self._topic, loop.partition, SLOW_TICK_SECONDS) as reader:
             offset = await starting_offset(kafka, loop.lane, loop.position, reader)
@@ -43,11 +44,18 @@ class TopicFeed:
             blocked = loop.new_wait(logging.WARNING)
             while True:
                 await self._wait_for_partition(loop)  # the topic may have been deleted
-                while blocked_reason and (reason := blocked_reason()):
+                while reason := self._why_blocked(loop.lane):
                     blocked.report(reason.waits_for, reason.detail)
                     await asyncio.sleep(_POLL_SECONDS)
                 blocked.end()
                 await loop.advance(reader, may_tick_slowly=self._may_tick_slowly)
+
+    def _why_blocked(self, lane: str) -> BlockedReason | None:
+        worker = self._worker
+        reason = self._blocked_reason() if self._blocked_reason else None
+        if reason or worker.has_config_file:
+            return reason
+        return unconfigured_reason(worker.config, worker.database.lane(lane))
 
     async def _wait_for_partition(self, loop: LaneLoop) -> None:
         wait = loop.new_wait()

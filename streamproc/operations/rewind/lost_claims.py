@@ -1,4 +1,4 @@
-"""Which claims a rebuild would lose, because the input that made them is gone."""
+"""Which claims' input is known to be gone, so that the plan of a rebuild can say so."""
 
 import os
 from collections import Counter
@@ -15,9 +15,7 @@ from streamproc.state.tables import State
 def lost_claims(config: Config, graph: State, inputs: list[LaneInput]) -> Counter[str]:
     """Count, by cause, the claims whose record or file could not be read again."""
     places = {(each.topic, each.partition): each for each in inputs}
-    whole_stores = {
-        s.id for s in config.sources if s.envelope == "venice" and _has_whole_version(s.id, inputs)
-    }
+    whole_stores = stores_read_whole(config, inputs)
     is_file = cache(os.path.isfile)
     causes: Counter[str] = Counter()
     for _, claim in graph[INDEXED_CLAIMS].scan():
@@ -35,6 +33,13 @@ def lost_claims(config: Config, graph: State, inputs: list[LaneInput]) -> Counte
         elif origin.offset < place.span.start:
             causes[f"{place} now starts at {place.span.start}"] += 1
     return causes
+
+
+def stores_read_whole(config: Config, inputs: list[LaneInput]) -> set[str]:
+    """The ids of the Venice sources of which a rebuild reads every key that still exists."""
+    return {
+        s.id for s in config.sources if s.envelope == "venice" and _has_whole_version(s.id, inputs)
+    }
 
 
 def _has_whole_version(source_id: str, inputs: list[LaneInput]) -> bool:

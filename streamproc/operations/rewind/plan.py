@@ -1,12 +1,13 @@
 """A plan is made without changing anything, so that it can be shown first."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 
 from msgspec import Struct, field
 
-from streamproc.operations.lanes.folder import Lanes
+from streamproc.operations.lanes.folder import Lanes, RowChange
 from streamproc.state.offsets import LanePosition
 from streamproc.state.rocks import Changes
+from streamproc.state.store import KeyValueStore
 
 Step = Callable[[Lanes], Awaitable[None]]
 
@@ -26,6 +27,10 @@ class RewindPlan(Struct):
         """Add a step that commits these changes, if there are any."""
         if changes or position:
             self.steps.append(lambda lanes: lanes.commit(lane, changes, position))
+
+    def change(self, lane: str, changes_of: Callable[[KeyValueStore], Iterable[RowChange]]) -> None:
+        """Add a step whose changes are worked out when it runs, and committed as they come."""
+        self.steps.append(lambda lanes: lanes.commit(lane, changes_of(lanes.store(lane))))
 
     def clear(self, lane: str, keep: Callable[[str], bool]) -> None:
         """Add a step that empties each table whose name `keep` rejects."""

@@ -1,10 +1,13 @@
-"""Planning a rebuild, which empties every stage and reads all input again."""
+"""Planning a rebuild, which saves and empties every stage, and reads all input again."""
 
 import uuid
+from collections.abc import Callable
+from functools import partial
 
 from streamproc.config.settings import Config
-from streamproc.model.lanes import GRAPH_LANE, ingest_lane, is_ingest, is_jobs
-from streamproc.model.records import FILE_PARTITION
+from streamproc.model.lanes import EMBEDDED_JOBS_LANE, GRAPH_LANE, ingest_lane, is_ingest, is_jobs
+from streamproc.model.messages import RunInfo
+from streamproc.model.records import FILE_PARTITION, HTTP_TOPIC
 from streamproc.operations.lanes.folder import Lanes
 from streamproc.operations.rewind.inputs import (
     LaneInput,
@@ -14,7 +17,7 @@ from streamproc.operations.rewind.inputs import (
     require_one_partition,
     source_of,
 )
-from streamproc.operations.rewind.lost_claims import lost_claims
+from streamproc.operations.rewind.lost_claims import lost_claims, stores_read_whole
 from streamproc.operations.rewind.overlay import Overlay
 from streamproc.operations.rewind.plan import RewindPlan
 from streamproc.operations.rewind.request import RewindRefused, RewindRequest
@@ -22,6 +25,7 @@ from streamproc.operations.rewind.resets import plan_resets
 from streamproc.operations.tables import is_kept_by_rebuild
 from streamproc.stages.graph import rebuild
 from streamproc.stages.graph.claim_index import INDEXED_CLAIMS
+from streamproc.stages.graph.resolver import SYMLINKS
 from streamproc.stages.ingest.barriers import (
     due_barriers,
     send_barrier_after_files,
@@ -29,6 +33,13 @@ from streamproc.stages.ingest.barriers import (
 )
 from streamproc.stages.ingest.restarts import forget_restarts
 from streamproc.stages.ingest.skips import SKIPS, Skip, add_skip, stored_skips
+from streamproc.stages.jobs.rebuild import (
+    await_input,
+    discard_saved,
+    has_credentials,
+    mark_saved,
+    save,
+)
 from streamproc.state.offsets import LanePosition
 from streamproc.state.tables import State
 
@@ -41,61 +52,94 @@ async def plan_rebuild(
     """Add a rebuild's steps to the plan.
 
     The graph keeps its published edges and stops publishing. Each ingest lane sends a barrier when
-    it has read its input again, and after the last barrier the graph publishes only the difference.
+    it has read its input again. The jobs lanes then restore what was not read, unless the rebuild
+    is forced, and the graph publishes only the difference.
     """
     rebuild_id = uuid.uuid4().hex
     graph = State(lanes.store(GRAPH_LANE))
     inputs = {each.lane: each for each in await find_inputs(config, lanes, lanes.names)}
     sources = [each for each in inputs.values() if is_ingest(each.lane)]
-    jobs = [name for name in lanes.names if is_jobs(name)]
+    jobs = [name for name in lanes.names if is_jobs(name)] or [EMBEDDED_JOBS_LANE]
     files = ingest_lane(config.intake.id, 0) if _has_file_input(config, lanes, graph) else None
     if rebuild.is_rebuilding(graph):
         plan.lines.append("A rebuild has not finished. This one starts over.")
-    _check_lost_claims(plan, config, graph, sources, force=request.force)
+    _describe_lost_claims(plan, config, graph, sources, force=request.force)
     drafts = await _drafts_with_skips(plan, config, lanes, sources, request)
 
     if files:
         # If this is interrupted once the claims are gone, only this shows that files were read.
         _await_files(plan, lanes, files, rebuild_id="")
     # The hold is first and the barriers are last, so that half a rebuild publishes nothing.
-    # The barrier of each input reaches the graph once through every jobs lane.
-    input_count = len(sources) + (1 if files else 0)
-    barriers = input_count * (len(jobs) if lanes.is_fleet else 1)
-    rebuild.await_barriers(graph, rebuild_id, max(barriers, 1))
+    rebuild.await_barriers(graph, rebuild_id, len(jobs))
     plan.commit(GRAPH_LANE, graph.changes())
     plan.describe(GRAPH_LANE, "keeps its edges, and is silent until all input has been read again")
 
+    if not request.force and any(has_credentials(lanes.store(name)) for name in jobs):
+        raise RewindRefused(
+            "an earlier release stored names with credentials here. Process the state once, with "
+            "`streamproc run --state` or the workers, which removes them, and then rebuild"
+        )
+    is_wanted = _is_worth_saving(config, sources, drafts)
+    for name in jobs:
+        symlinks = (link for _, link in graph[SYMLINKS].scan()) if name == jobs[0] else ()
+        saving = partial(save, symlinks=symlinks, is_wanted=is_wanted)
+        plan.change(name, discard_saved if request.force else saving)
+        plan.change(name, mark_saved)
+
+    is_kept = partial(is_kept_by_rebuild, force=request.force)
     # Jobs lanes go first: they would send updates to claims that the graph has forgotten.
     for name in (*jobs, GRAPH_LANE):
         queue = inputs.get(name)
         if queue:
             plan.commit(name, {}, LanePosition(queue.topic, queue.span.stop))
-        plan.clear(name, is_kept_by_rebuild)
+        plan.clear(name, is_kept)
         moves = f", and moves to the end of {queue}" if queue else ""
-        plan.describe(name, f"forgets its {'claims' if name == GRAPH_LANE else 'runs'}{moves}")
+        plan.describe(
+            name, f"works out its {'claims' if name == GRAPH_LANE else 'runs'} anew{moves}"
+        )
 
     for name, draft in drafts.items():
-        plan.clear(name, is_kept_by_rebuild)
+        plan.clear(name, is_kept)
         place = inputs.get(name)
         plan.commit(
             name, draft.changes, LanePosition(place.topic, place.span.start) if place else None
         )
         plan.describe(name, *_describe_ingest(config, name, place, State(draft)))
+    barriers = len(sources) + (1 if files else 0)
+    for name in jobs:
+        plan.change(name, partial(await_input, rebuild_id=rebuild_id, barriers=barriers))
     for each in sources:
         state = State(lanes.store(each.lane))
         send_barrier_at(state, rebuild_id, each.topic, each.span.stop)
         plan.commit(each.lane, state.changes())
     if files:
         _await_files(plan, lanes, files, rebuild_id)
-        plan.lines.append("Afterwards, give all the files to ONE `streamproc run`.")
-    if not barriers:
-        plan.steps.append(_release)
+        plan.lines.append("Afterwards, give the files to ONE `streamproc run`.")
 
 
-async def _release(lanes: Lanes) -> None:
-    graph = State(lanes.store(GRAPH_LANE))
-    rebuild.await_barriers(graph, "", barriers=0)
-    await lanes.commit(GRAPH_LANE, graph.changes())
+def _is_worth_saving(
+    config: Config, sources: list[LaneInput], drafts: dict[str, Overlay]
+) -> Callable[[RunInfo], bool]:
+    """A test that is false for the runs that must go even though they are not read again.
+
+    A key that a whole Venice store lacks was deleted. And `--skip` may name offsets that are gone.
+    """
+    whole_stores = stores_read_whole(config, sources)
+    gone = [
+        (each.topic, each.partition, range(skip.start, min(skip.stop, each.span.start)))
+        for each in sources
+        for skip in stored_skips(State(drafts[each.lane]))
+        if skip.topic == each.topic
+    ]
+
+    def is_wanted(run_info: RunInfo) -> bool:
+        origin = run_info.origin
+        return run_info.source not in whole_stores and not any(
+            (origin.topic, origin.partition) == (topic, partition) and origin.offset in offsets
+            for topic, partition, offsets in gone
+        )
+
+    return is_wanted
 
 
 def _await_files(plan: RewindPlan, lanes: Lanes, lane: str, rebuild_id: str) -> None:
@@ -107,28 +151,28 @@ def _await_files(plan: RewindPlan, lanes: Lanes, lane: str, rebuild_id: str) -> 
 def _has_file_input(config: Config, lanes: Lanes, graph: State) -> bool:
     if lanes.is_fleet:
         return False
-    intake = State(lanes.store(ingest_lane(config.intake.id, 0)))
+    intake = ingest_lane(config.intake.id, 0)
+    origins = (claim.run_info.origin for _, claim in graph[INDEXED_CLAIMS].scan())
+    without_topic = [name for name in ingest_lanes(lanes) if lanes.position(name) is None]
     return (
-        bool(due_barriers(intake, files_ended=True))
-        or any(lanes.position(name) is None for name in ingest_lanes(lanes))
-        or any(
-            p.run_info.origin.partition == FILE_PARTITION for _, p in graph[INDEXED_CLAIMS].scan()
-        )
+        bool(due_barriers(State(lanes.store(intake)), files_ended=True))
+        or any(name != intake for name in without_topic)  # it has read a dump
+        or any(each.partition == FILE_PARTITION and each.topic != HTTP_TOPIC for each in origins)
     )
 
 
-def _check_lost_claims(
+def _describe_lost_claims(
     plan: RewindPlan, config: Config, graph: State, sources: list[LaneInput], *, force: bool
 ) -> None:
-    causes = lost_claims(config, graph, sources)
-    if not causes:
-        return
-    lines = [f"Claims whose input may be gone: {causes.total():,}"]
-    lines += [f"  {n:,} because {cause}" for cause, n in causes.most_common(_MAX_CAUSES_LISTED)]
-    if not force:
-        remedy = "A rebuild would remove the edges that only they make. To accept that, add --force"
-        raise RewindRefused("\n".join([*lines, remedy]))
-    plan.lines += lines
+    if causes := lost_claims(config, graph, sources):
+        plan.lines.append(f"Claims whose input may be gone: {causes.total():,}")
+        listed = causes.most_common(_MAX_CAUSES_LISTED)
+        plan.lines += [f"  {count:,} because {cause}" for cause, count in listed]
+    plan.lines.append(
+        "Whatever is not read again is REMOVED: lineage, symlinks, reads and partition writes."
+        if force
+        else "Whatever is not read again is kept. To remove it, add --force."
+    )
 
 
 async def _drafts_with_skips(

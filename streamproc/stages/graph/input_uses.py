@@ -26,13 +26,13 @@ class _JobRow(Struct, array_like=True):
     arrived_day: int
 
 
-_USES = Table("input-use", _UseRow, large=True, on_rebuild="clear")
+_USES = Table("input-use", _UseRow, large=True, on_rebuild="merge")
 """By name key, and a digest of the job, the kind and the columns: the latest days of that use."""
 
-_JOBS = Table("input-user", _JobRow, on_rebuild="clear")
+_JOBS = Table("input-user", _JobRow, on_rebuild="merge")
 """By job: the last day on which it used any input."""
 
-_BY_AGE = TimerQueue("input-use-by-age", tuple[bool, bytes], on_rebuild="clear")
+_BY_AGE = TimerQueue("input-use-by-age", tuple[bool, bytes], on_rebuild="merge")
 """Whether a row is a job's, and its key, at a day no later than its `arrived_day`."""
 
 

@@ -26,13 +26,13 @@ class ObservedSpan(Struct, frozen=True, array_like=True):
     last_ms: int
 
 
-_DAYS = Table("observed-day", ObservedSpan, on_rebuild="clear")
+_DAYS = Table("observed-day", ObservedSpan, on_rebuild="merge")
 """By `number_key(day)`: the events of that day. A rebuild clears it together with the reads."""
 
-_UNTIMED_DAYS = Table("observed-untimed-day", ObservedSpan, on_rebuild="clear")
+_UNTIMED_DAYS = Table("observed-untimed-day", ObservedSpan, on_rebuild="merge")
 """The same for events with no time, by their arrival. They count only while no event has a time."""
 
-_FORMAT_2_SPAN = Table("watch", ObservedSpan, on_rebuild="clear")
+_FORMAT_2_SPAN = Table("watch", ObservedSpan, on_rebuild="merge")
 """One row, in state that format 2 wrote: its span, in which only edges and reads were kept."""
 
 

@@ -39,10 +39,10 @@ class _Clearings(Struct, array_like=True):
     arrived_ms: int
 
 
-_CLEARINGS = Table("partition-clearing", _Clearings, on_rebuild="clear")
+_CLEARINGS = Table("partition-clearing", _Clearings, on_rebuild="merge")
 """By dataset, and the partition's keys and values: the runs that last cleared the partition."""
 
-_BY_ARRIVAL = TimerQueue("partition-clearing-by-arrival", bytes, on_rebuild="clear")
+_BY_ARRIVAL = TimerQueue("partition-clearing-by-arrival", bytes, on_rebuild="merge")
 """The key of each row of `_CLEARINGS`, at a time no later than its `arrived_ms`."""
 
 

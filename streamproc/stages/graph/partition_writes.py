@@ -31,10 +31,10 @@ class _Writes(Struct, array_like=True):
     """When each of those runs began, where its events tell."""
 
 
-WRITES = Table("partition-write", _Writes, on_rebuild="clear")
+WRITES = Table("partition-write", _Writes, on_rebuild="merge")
 """By name key, the partition's keys, and its values: the runs that last wrote the partition."""
 
-BY_ARRIVAL = TimerQueue("partition-write-by-arrival", bytes, on_rebuild="clear")
+BY_ARRIVAL = TimerQueue("partition-write-by-arrival", bytes, on_rebuild="merge")
 """The key of each row of `WRITES`, at a time no later than its `arrived_ms`."""
 
 

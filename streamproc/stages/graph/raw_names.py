@@ -37,16 +37,16 @@ class RawName(Struct, array_like=True):
     """It is not forgotten before then, because a fact's rows are found through it."""
 
 
-RAW_NAMES = Table("spelling", RawName, large=True, on_rebuild="clear")
+RAW_NAMES = Table("spelling", RawName, large=True, on_rebuild="merge")
 """By the name's key, which is the digest of its `Ref`."""
 
-KNOWN = Table("known", tuple[Dataset, bytes], on_rebuild="clear")
+KNOWN = Table("known", tuple[Dataset, bytes], on_rebuild="merge")
 """By `node_key(node)` and name key: the node and that key. It includes nodes with no edge."""
 
-_NAMES_BY_PATH = Table("spelling-at", bytes, on_rebuild="clear")
+_NAMES_BY_PATH = Table("spelling-at", bytes, on_rebuild="merge")
 """By `dataset_key(path)` and name key: the key of each name that a new symlink there may move."""
 
-_NAMES_BY_AGE = TimerQueue("spelling-by-age", bytes, on_rebuild="clear")
+_NAMES_BY_AGE = TimerQueue("spelling-by-age", bytes, on_rebuild="merge")
 """Each name's key, at the time from which its age is counted. `forget` moves it on when due."""
 
 

@@ -1,7 +1,8 @@
 """A rebuild: the graph emits nothing until all input has been read again, and then the difference.
 
-Each ingest lane sends a barrier when it is back where it was. A barrier passes through every jobs
-lane behind that lane's claims, so once the graph has all the barriers, it has every claim.
+Each ingest lane sends a barrier when it is back where it was. Each jobs lane waits for them all,
+restores what was not read again, and sends a barrier behind its claims. So once the graph has the
+barrier of every jobs lane, it has every claim.
 """
 
 from msgspec import Struct

@@ -53,10 +53,10 @@ class ReadRecord(Struct, array_like=True):
         self.unlisted_ms = max((ms for ms in unlisted if ms is not None), default=None)
 
 
-COLUMNS = Table("named-columns", list[str], large=True, on_rebuild="clear")
+COLUMNS = Table("named-columns", list[str], large=True, on_rebuild="merge")
 """By name key: every column that a run has ever named, sorted. Dropped columns stay."""
 
-READS = Table("reading", ReadRecord, large=True, on_rebuild="clear")
+READS = Table("reading", ReadRecord, large=True, on_rebuild="merge")
 """By name key and reader: that reader's last reads."""
 
 

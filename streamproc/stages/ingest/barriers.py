@@ -2,7 +2,8 @@
 
 from msgspec import Struct
 
-from streamproc.model.messages import Barrier
+from streamproc.model.messages import Barrier, JobsMessage, Reread
+from streamproc.stages.fingerprints import reread_of
 from streamproc.state.offsets import stored_position
 from streamproc.state.tables import State, Table
 
@@ -29,6 +30,11 @@ def send_barrier_at(state: State, rebuild_id: str, topic: str, offset: int) -> N
 def send_barrier_after_files(state: State, rebuild_id: str) -> None:
     """Have the intake lane send a barrier once a run has read its files to the end."""
     state[PENDING_BARRIERS].put(_FILES, _PendingBarrier(rebuild_id, None))
+
+
+def rereads(state: State, messages: list[JobsMessage]) -> list[Reread]:
+    """The fingerprints of a batch's messages, while the lane reads Kafka again for a rebuild."""
+    return [reread_of(messages)] if messages and state[PENDING_BARRIERS].get(_KAFKA) else []
 
 
 def due_barriers(state: State, *, files_ended: bool = False) -> list[Barrier]:

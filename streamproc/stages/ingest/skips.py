@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from streamproc.model.messages import JobsMessage
+from streamproc.model.messages import Admitted, JobsMessage, Replaced, Skipped
 from streamproc.model.records import NO_LINEAGE, BadRecord, Incoming
 from streamproc.stages.contract import Output
 from streamproc.stages.ingest.envelope import Envelope
@@ -44,6 +44,7 @@ class SkippingEnvelope:
     The envelope must still read them. They raise watermarks, so that their replays are dropped
     too, and they may be control messages or chunks that later records need. Only the outcome shows
     which kind a record was, so the output of one that was processed is taken back afterwards.
+    Its reports go on as `Skipped`, so that a rebuild does not take them for lost.
     """
 
     def __init__(
@@ -71,7 +72,11 @@ class SkippingEnvelope:
                 return outcome
         # A forwarding source's only messages are its own edges, which are no record's lineage.
         if not self._forwards:
-            del output.messages[messages_before:]
+            output.messages[messages_before:] = [
+                Skipped(message.claimant, message)
+                for message in output.messages[messages_before:]
+                if isinstance(message, Admitted | Replaced)
+            ]
         del output.forwarded[forwarded_before:]
         output.notes[SKIPPED] += 1
         return _SKIPPED_OUTCOME

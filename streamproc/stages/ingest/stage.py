@@ -6,7 +6,7 @@ from streamproc.config.settings import Config, Source
 from streamproc.model.messages import JobsMessage
 from streamproc.model.records import DEAD_LETTER, DeadLetter, Incoming
 from streamproc.stages.contract import Output
-from streamproc.stages.ingest.barriers import due_barriers
+from streamproc.stages.ingest.barriers import due_barriers, rereads
 from streamproc.stages.ingest.batch_log import BatchLog, add_to_counters
 from streamproc.stages.ingest.chunks import ChunkBuffer
 from streamproc.stages.ingest.last_seen import scrub_producers
@@ -66,6 +66,7 @@ class IngestStage:
         forget_forwarded(state, now_ms - config.limits.dead_letter_age.ms)
 
         log.write(batch, outcomes)
+        output.messages += rereads(state, output.messages)
         output.messages += due_barriers(state)
         return output
 

@@ -67,5 +67,17 @@ def ranked_after(ahead: RunInfo, newest_us: int, arrival_ms: int) -> RunInfo:
     return replace(ahead, rank=rank, time_us=arrival_us)
 
 
+def stated_in(run_info: RunInfo) -> tuple[int | None, bytes]:
+    """From a rank: the time that the event itself states and, if single, its facts' digest."""
+    rank = run_info.rank
+    time_bytes = len(number_key(0))
+    while rank[time_bytes:].startswith(_AFTER_ANY_RUN_ID):
+        rank = rank[time_bytes + len(_AFTER_ANY_RUN_ID) :]
+    time_us = key_number(rank)
+    return None if time_us == NO_TIME else time_us, rank[
+        time_bytes + len(text_key(run_info.run_id)) :
+    ]
+
+
 def is_ongoing(report: Report) -> bool:
     return report.streaming and report.phase != "complete"

@@ -4,6 +4,7 @@ A run keeps the facts of each distinct event, and merges them by event time when
 the order in which its events arrive does not matter.
 """
 
+from collections.abc import Iterator
 from functools import cache, partial
 from itertools import islice
 
@@ -23,8 +24,9 @@ from streamproc.stages.jobs.slots import CandidateClaim, Slots
 from streamproc.stages.jobs.times_ahead import TimesAhead
 from streamproc.stages.jobs.usage import UsageCollector
 from streamproc.stages.jobs.written_partitions import Written, with_partitions, written_by
-from streamproc.state.keys import key_number, text_key
+from streamproc.state.keys import key_number, text_key, text_parts
 from streamproc.state.refcounted import RefCounted
+from streamproc.state.store import KeyValueStore
 from streamproc.state.tables import State, Table
 from streamproc.state.timers import TimerQueue
 
@@ -83,6 +85,15 @@ _TIMES_CHECKED = Table("run-times-checked", bytes, on_rebuild="keep", partition_
 """One row: the key of the first run that `correct_stored_times` has still to check."""
 
 _ALL_CHECKED = b"\xff"
+
+
+def remembered_runs(store: KeyValueStore) -> Iterator[tuple[str, Run]]:
+    """Each run of a lane, after its id."""
+    return ((text_parts(key)[-1], run) for key, run in State(store)[RUNS].scan())
+
+
+def stored_facts(state: State, run: Run, digest: bytes) -> Facts:
+    return _FACTS.get(state, run.claimant + digest)
 
 
 class Runs:

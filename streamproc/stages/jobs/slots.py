@@ -11,7 +11,7 @@ one is kept.
 """
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from msgspec import Struct
 
@@ -21,6 +21,7 @@ from streamproc.stages.jobs.expiry import Expiry, ExpiryTimer
 from streamproc.stages.jobs.ranking import NO_TIME, is_ahead, ranked_after
 from streamproc.state.keys import key_number, slot_key
 from streamproc.state.refcounted import RefCounted
+from streamproc.state.store import KeyValueStore
 from streamproc.state.tables import State, Table
 
 
@@ -80,6 +81,14 @@ _CANDIDATES = Table("candidate", CandidateClaim, on_rebuild="clear", partition_b
 
 _CLAIMS = RefCounted("claim", Claim, on_rebuild="clear", partition_by="claimant")
 """By claimant and digest: the claim of each candidate. A thousand reruns share one copy."""
+
+
+def final_claims(store: KeyValueStore) -> Iterator[tuple[bytes, Target, RunInfo, Claim]]:
+    """The claimant, the target, the run and the claim of each final candidate of a lane."""
+    for _, slot in State(store)[SLOTS].scan():
+        if slot.final:
+            claim = _CLAIMS.get(State(store), slot.claimant + slot.final.digest)
+            yield slot.claimant, slot.target, slot.final.run_info, claim
 
 
 def _outranks(one: CandidateClaim | None, other: CandidateClaim | None) -> bool:

@@ -6,12 +6,12 @@ from streamproc.config.rules import JobRules, matches
 from streamproc.config.settings import Config
 from streamproc.model.messages import (
     Admitted,
-    Barrier,
     GraphMessage,
     JobsMessage,
     Linked,
     Moved,
     Replaced,
+    Skipped,
 )
 from streamproc.stages.contract import Output
 from streamproc.stages.jobs.expiry import Expiry
@@ -19,13 +19,16 @@ from streamproc.stages.jobs.inference import ClaimCache
 from streamproc.stages.jobs.input_uses import forget_sent_uses
 from streamproc.stages.jobs.observed_days import observed_in
 from streamproc.stages.jobs.pass_through import dataset_facts_in, symlinks_in
+from streamproc.stages.jobs.rebuild import continue_rebuild
 from streamproc.stages.jobs.runs import Runs
 from streamproc.stages.jobs.scrub import JobsScrub
 from streamproc.stages.jobs.single_event_runs import SingleEventRuns
+from streamproc.stages.jobs.skipped import undo_writes
 from streamproc.stages.jobs.slots import Slots
 from streamproc.stages.jobs.times_ahead import TimesAhead
 from streamproc.stages.jobs.upserts import Upserts
 from streamproc.stages.jobs.usage import UsageCollector
+from streamproc.stages.remembered_settings import RememberedSettings
 from streamproc.state.keys import text_parts
 from streamproc.state.tables import State, Table
 
@@ -59,6 +62,7 @@ class JobsStage:
         self._owns = owns
         self._scrubs = scrubs
         self._config = config
+        self._settings = RememberedSettings(config)
         self._cache = ClaimCache(config.limits)
         self._usage = UsageCollector(config.limits.names_ms)
 
@@ -66,6 +70,7 @@ class JobsStage:
         self, batch: Sequence[JobsMessage], state: State, now_ms: int
     ) -> Output[GraphMessage]:
         output: Output[GraphMessage] = Output()
+        self._settings.apply(state)
         if stored_job_rules(state) != self._config.jobs:
             state[JOB_RULES].put(b"", self._config.jobs)
         self._usage.begin_batch(now_ms)
@@ -98,8 +103,16 @@ class JobsStage:
         uses_left = forget_sent_uses(state, until_ms, limit)
         output.more = runs_left or ranks_left or slots_left or uses_left or times_left or unchecked
 
+        # A rebuild ends by restoring what was not read again. Its runs come back as events.
+        restored = continue_rebuild(state, batch, slots)
+        output.more = output.more or restored.more
+        for message in batch:
+            if isinstance(message, Skipped) and isinstance(message.message, Admitted):
+                undo_writes(message.message, self._usage, self._config.limits)
+
         # 2. Add each event to its run. Then put the claims of each changed run in their slots.
         admitted = [message for message in batch if isinstance(message, Admitted)]
+        admitted += restored.events
         for message, run_info in zip(admitted, times.run_infos(admitted), strict=True):
             if message.report.phase == "whole":
                 single_event_runs.add(message.claimant, message.report, run_info)
@@ -116,7 +129,7 @@ class JobsStage:
         reports = [message.report for message in admitted]
         for upsert in replaced:
             reports += upsert.reports
-        symlinks = symlinks_in(reports) | runs.symlinks
+        symlinks = symlinks_in(reports) | runs.symlinks | restored.symlinks
         output.messages += [Linked(symlink) for symlink in sorted(symlinks)]
         output.messages += slots.flush(self._replaces_whole)
         output.messages += self._usage.flush()
@@ -129,7 +142,7 @@ class JobsStage:
             output.messages += scrub.finish(expiry)
 
         # 5. Pass barriers on last, since each says that all before it has been sent.
-        output.messages += [message for message in batch if isinstance(message, Barrier)]
+        output.messages += restored.barriers
         return output
 
     def _replaces_whole(self, claimant: bytes) -> bool:

@@ -50,7 +50,7 @@ def every_row():
 def test_a_rebuild_publishes_only_the_difference_once_the_files_are_read():
     changes(write_lines("events", GOOD, BAD))
     write_lines("events", OTHER, GOOD)
-    assert rewind("--reset", "claims", "--yes").exit_code == 0
+    assert rewind("--reset", "claims", "--force", "--yes").exit_code == 0
     assert changes() == []
     assert changes("events") == [("add", "x", 1), ("remove", "wrong", 2)]
 
@@ -68,22 +68,21 @@ def test_a_rebuild_that_is_interrupted_anywhere_publishes_nothing_and_can_be_rep
     for commits in count():
         state = shutil.copytree("state", f"state{commits}")
         with interrupted_after(commits):
-            result = rewind("--rebuild", "--yes", state=state)
+            result = rewind("--rebuild", "--force", "--yes", state=state)
         if result.exit_code == 0:
             break
         assert "Run the same command again" in result.stderr
         assert changes(state=state) == []
-        assert rewind("--rebuild", "--yes", state=state).exit_code == 0
+        assert rewind("--rebuild", "--force", "--yes", state=state).exit_code == 0
         assert changes("events", state=state) == [("remove", "wrong", 2)]
     assert commits >= 5
 
 
-def test_a_rebuild_refuses_to_lose_the_claims_of_a_missing_file():
+def test_a_rebuild_keeps_the_claims_of_a_missing_file_unless_forced():
     changes(write_lines("kept", GOOD), write_lines("gone", OTHER))
     Path("gone").unlink()
-    before, result = every_row(), rewind("--rebuild", "--yes")
-    assert (result.exit_code, every_row()) == (1, before)
-    assert "1 because gone is not a file here" in result.stderr
+    assert "1 because gone is not a file here" in rewind("--rebuild", "--yes").stdout
+    assert changes("kept") == []
     assert rewind("--rebuild", "--force", "--yes").exit_code == 0
     assert changes("kept") == [("remove", "x", 2)]
 

@@ -169,15 +169,15 @@ async def test_a_rewind_into_a_push_reads_the_rest_of_its_batch_and_all_after_it
     assert await folder.run() == ([], values)
 
 
-async def test_a_rebuild_refuses_what_retention_no_longer_covers(fleet):
+async def test_a_rebuild_keeps_what_retention_no_longer_covers_unless_forced(fleet):
     topic, folder = await fleet.create(fleet.topic("events")), Folder(fleet)
     fleet.configure({"topic": topic})
     await fleet.produce(topic, [edge_event("old"), edge_event("new")])
     await folder.run()
     async with fleet.admin() as admin:
         await admin.delete_records({TopicPartition(topic, 0): RecordsToDelete(1)})
-    result = await call(fleet, "rewind", *folder.state, "--rebuild", "--yes")
-    assert (result.exit_code, f"1 because {topic}:0 now starts" in result.stderr) == (1, True)
+    assert f"1 because {topic}:0 now starts" in await folder.rewind("--rebuild")
+    assert await folder.run() == ([], [])
     await folder.rewind("--rebuild", "--force")
     changes, _ = await folder.run()
     assert [(c["op"], c["source"]["name"]) for c in changes] == [("remove", "raw.old")]
