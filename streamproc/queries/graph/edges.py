@@ -6,6 +6,7 @@ from streamproc.config.settings import Config
 from streamproc.model.edges import Edge
 from streamproc.queries.graph.base import GraphQuery
 from streamproc.queries.graph.view import GraphView, Unsettled
+from streamproc.stages.graph.shares import with_all_jobs
 from streamproc.stages.graph.tables import EDGES
 
 _MAX_EDGES_PER_PAGE = 1_000
@@ -29,10 +30,12 @@ class EdgesQuery(GraphQuery[EdgePage], frozen=True):
         page = EdgePage([], None, graph.unsettled())
         limit = min(self.limit, _MAX_EDGES_PER_PAGE)
         links = 0
-        for key, edge in graph.state()[EDGES].scan(start=self.start):
+        state = graph.state()
+        for key, stored in state[EDGES].scan(start=self.start):
             if len(page.edges) >= limit or links >= _MAX_LINKS_PER_PAGE:
                 page.next = key
                 break
+            edge = with_all_jobs(state, stored)
             page.edges.append(edge)
-            links += len(edge.columns)
+            links += len(edge.columns) + stored.more_jobs
         return page

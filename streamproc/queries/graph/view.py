@@ -20,6 +20,7 @@ from streamproc.stages.graph.raw_names import KNOWN
 from streamproc.stages.graph.rebuild import is_rebuilding
 from streamproc.stages.graph.reresolve import is_re_resolving
 from streamproc.stages.graph.resolver import SYMLINKS_AT, Resolver, stored_rules
+from streamproc.stages.graph.shares import with_all_jobs
 from streamproc.stages.graph.tables import DOWNSTREAM, EDGES, NODES
 from streamproc.state.keys import after_prefix, dataset_key, text_key, text_parts
 from streamproc.state.store import KeyValueStore
@@ -46,10 +47,11 @@ class GraphView:
 
     def edges(self) -> Iterator[Edge]:
         """Every edge, sorted by target and then source."""
-        return (edge for _, edge in self.state()[EDGES].scan())
+        return (with_all_jobs(self.state(), edge) for _, edge in self.state()[EDGES].scan())
 
     def edges_into(self, target: Dataset) -> Iterator[Edge]:
-        return (edge for _, edge in self.state()[EDGES].scan(dataset_key(target)))
+        state = self.state()
+        return (with_all_jobs(state, edge) for _, edge in state[EDGES].scan(dataset_key(target)))
 
     def edges_out_of(self, source: Dataset) -> Iterator[Edge]:
         for _, target in self.state()[DOWNSTREAM].scan(dataset_key(source)):
@@ -57,7 +59,9 @@ class GraphView:
                 yield edge
 
     def edge(self, source: Dataset, target: Dataset) -> Edge | None:
-        return self.state()[EDGES].get(dataset_key(target) + dataset_key(source))
+        state = self.state()
+        stored = state[EDGES].get(dataset_key(target) + dataset_key(source))
+        return with_all_jobs(state, stored) if stored else None
 
     def degrees(self, dataset: Dataset, limit: int) -> tuple[int, int]:
         """Count a dataset's edges in and out, each up to `limit`, without decoding them."""

@@ -75,15 +75,15 @@ class ClaimReader:
         self._indexed = state[INDEXED_CLAIMS]
         self._claims = state[_CLAIMS]
 
-    def live(self, node: Dataset) -> Iterator[tuple[IndexedClaim, Claim]]:
+    def live(self, node: Dataset, claimant: bytes = b"") -> Iterator[tuple[IndexedClaim, Claim]]:
         """The claims that make a node's edges: for each claimant, those of the highest rank.
 
         A job that named the node in several ways, say by path and by table, has a slot for each
         name. The jobs stage cannot tell that they are one target, so they are ranked here. Slots
-        that tie come from one run, and all count.
+        that tie come from one run, and all count. With a `claimant`, only its claims are read.
         """
         by_claimant: dict[bytes, dict[bytes, bytes]] = defaultdict(dict)
-        for _, slot in self._state[_LINEAGE_SLOTS].scan(dataset_key(node)):
+        for _, slot in self._lineage_slots(node, claimant):
             indexed = self._indexed_at(slot)
             by_claimant[self._same_claimants(indexed.claimant)[0]][slot] = indexed.run_info.rank
         for ranks in by_claimant.values():
@@ -91,6 +91,10 @@ class ClaimReader:
             for slot, rank in ranks.items():
                 if rank == top:
                     yield self._indexed_at(slot), self._in_metastore(self._claim_at(slot))
+
+    def _lineage_slots(self, node: Dataset, claimant: bytes) -> Iterator[tuple[bytes, bytes]]:
+        for each in self._same_claimants(claimant):
+            yield from self._state[_LINEAGE_SLOTS].scan(dataset_key(node) + each)
 
     def _same_claimants(self, claimant: bytes) -> tuple[bytes, ...]:
         """A Hive job is one, whether its records were given a metastore or joined it later."""
@@ -162,8 +166,8 @@ class ClaimIndex(ClaimReader):
         super().__init__(state, resolver)
         self._now_ms = now_ms
         self._slots_by_path = state[SLOTS_BY_PATH]
-        self.dirty: dict[Dataset, None] = {}
-        """The nodes whose edges may have changed. A dict serves as an ordered set."""
+        self.dirty: dict[Dataset, set[bytes]] = defaultdict(set)
+        """The nodes whose edges may have changed, each with the claimants that are the cause."""
 
     def claim(self, message: Claimed) -> None:
         """Put a claim in its slot, in place of any that was there."""
@@ -190,12 +194,9 @@ class ClaimIndex(ClaimReader):
         indexed.last_seen_ms = self._now_ms
         self._indexed.put(slot, indexed)
         # The rank can change an edge only if the claimant has another slot on this node.
-        own_slots = chain.from_iterable(
-            self._state[_LINEAGE_SLOTS].scan(dataset_key(indexed.node) + claimant)
-            for claimant in self._same_claimants(message.claimant)
-        )
+        own_slots = self._lineage_slots(indexed.node, message.claimant)
         if len(list(islice(own_slots, 2))) > 1:
-            self.dirty[indexed.node] = None
+            self.dirty[indexed.node].update(self._same_claimants(indexed.claimant))
 
     def withdraw(self, message: Withdrawn) -> None:
         cause: RemovalCause = "expired" if message.expired else "withdrawn"
@@ -245,13 +246,13 @@ class ClaimIndex(ClaimReader):
         for path in self._open_paths(claim):
             self._slots_by_path.put(dataset_key(path) + slot, slot)
         if not indexed.is_note:
-            self.dirty[indexed.node] = None
+            self.dirty[indexed.node].update(self._same_claimants(indexed.claimant))
 
     def _unindex(self, slot: bytes, indexed: IndexedClaim) -> None:
         self._indexed.delete(slot)
         self._slots_by_node(indexed).delete(dataset_key(indexed.node) + slot)
         if not indexed.is_note:
-            self.dirty[indexed.node] = None
+            self.dirty[indexed.node].update(self._same_claimants(indexed.claimant))
 
     def _slots_by_node(self, indexed: IndexedClaim) -> Rows[bytes]:
         return self._state[_NOTE_SLOTS if indexed.is_note else _LINEAGE_SLOTS]

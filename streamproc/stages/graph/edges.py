@@ -1,9 +1,10 @@
 """Merging the claims on one target into its edges, and finding what changed."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from streamproc.model.datasets import Dataset, Job, Link, merge_links
 from streamproc.model.digests import digest_of
@@ -11,6 +12,7 @@ from streamproc.model.edges import Edge, EdgeChange, Op
 from streamproc.model.reports import Input
 from streamproc.stages.graph import history
 from streamproc.stages.graph.removal_reasons import RemovalReason, take_removal_reasons
+from streamproc.stages.graph.shares import Share, are_many, is_crowded, replace_shares
 from streamproc.stages.graph.tables import ADDED, DOWNSTREAM, EDGES, NODES, node_key
 from streamproc.state.keys import dataset_key
 from streamproc.state.tables import State, Table
@@ -40,6 +42,8 @@ It is counted, because a scan for one live edge would pass the tombstones of all
 TARGET_JOBS = Table("target-jobs", list[tuple[Job, bytes]], large=True, on_rebuild="keep")
 """By `dataset_key(target)`: each job that writes it, with a digest of that job's inputs.
 
+It is empty for a crowded target, whose shares say the same.
+
 A rebuild keeps it, to find the targets that have lost every claim, and the jobs that did change.
 """
 
@@ -54,32 +58,52 @@ class EdgeWriter:
         self._downstream = state[DOWNSTREAM]
         self._removed = state[REMOVED]
 
-    def replace(self, target: Dataset, inputs: list[tuple[Job, Input]]) -> list[EdgeChange]:
-        """Make a target's edges the union of these resolved inputs, and return what changed."""
-        links_by_source: dict[Dataset, list[Link]] = defaultdict(list)
-        jobs_by_source: dict[Dataset, set[Job]] = defaultdict(set)
+    def replace(self, target: Dataset, shares: Mapping[bytes, Share]) -> list[EdgeChange]:
+        """Make a target's edges the union of all its shares, and return what changed."""
+        inputs = [each for share in shares.values() for each in share]
+        links: dict[Dataset, list[Link]] = defaultdict(list)
+        jobs: dict[Dataset, set[Job]] = defaultdict(set)
         for job, each in inputs:
-            links_by_source[each.source] += each.links
-            jobs_by_source[each.source].add(job)
+            links[each.source] += each.links
+            jobs[each.source].add(job)
         stored = {edge.source: edge for _, edge in self._edges.scan(dataset_key(target))}
-        reasons = take_removal_reasons(self._state, target)
+        edges = [
+            Edge(source, target, 0, merge_links(links[source]), tuple(sorted(jobs[source])))
+            for source in sorted(stored.keys() | links.keys())
+        ]
+        changed_jobs = self._update_target_jobs(target, inputs)
+        if are_many(shares):
+            edges = [edge.cut() for edge in edges]
+            replace_shares(self._state, target, shares)
+            self._state[TARGET_JOBS].put(dataset_key(target), [])
+        return self._write(target, [(stored.get(new.source), new) for new in edges], changed_jobs)
 
+    def update(self, target: Dataset, shares: Mapping[bytes, Share]) -> list[EdgeChange]:
+        """Replace some shares of a crowded target, and return what changed."""
+        edges, changed_jobs = replace_shares(self._state, target, shares)
+        key = dataset_key(target)
+        if not is_crowded(self._state, target):
+            self._state[TARGET_JOBS].delete(key)
+        pairs = [(self._edges.get(key + dataset_key(new.source)), new) for new in edges]
+        return self._write(target, pairs, tuple(sorted(changed_jobs)))
+
+    def _write(
+        self, target: Dataset, pairs: list[tuple[Edge | None, Edge]], changed_jobs: tuple[Job, ...]
+    ) -> list[EdgeChange]:
+        """Of pairs of a stored edge and a computed one, store those that differ."""
+        reasons = take_removal_reasons(self._state, target)
         changes = []
         deltas = []
-        for source in sorted(stored.keys() | links_by_source.keys()):
-            old = stored.get(source)
-            columns = merge_links(links_by_source[source])
-            jobs = tuple(sorted(jobs_by_source[source]))
-            if old and old.columns == columns and old.jobs == jobs:
+        for old, new in pairs:
+            if old and replace(old, version=0).cut() == new.cut():
                 continue
-            version = old.version if old else self._take_removed_version(target, source)
-            edge = Edge(source, target, version + 1, columns, jobs)
+            version = old.version if old else self._take_removed_version(target, new.source)
+            edge = replace(new, version=version + 1)
             op = _op(old, edge)
-            self._store(op, edge, reasons.get(source))
+            self._store(op, edge, reasons.get(new.source))
             changes.append(EdgeChange(op, edge))
             deltas.append(_delta(op, old, edge))
 
-        changed_jobs = self._update_target_jobs(target, inputs)
         if changed_jobs or deltas:
             change = history.TargetChange(self._now_ms, target, tuple(deltas), changed_jobs)
             history.append(self._state, change)

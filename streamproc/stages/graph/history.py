@@ -42,6 +42,8 @@ class HistoryRange(Struct, array_like=True):
     """The time of the latest change."""
     lost_ms: int | None = None
     """The time of the latest change that was dropped."""
+    first_ms: int = 0
+    """No kept change is earlier. It saves reading the oldest, which may be large, in each batch."""
     rewritten_end: int = 0
     """Changes before this one may have lost their names, so a sink cannot go by them."""
 
@@ -79,9 +81,14 @@ def rewrite(state: State, key: bytes, change: TargetChange) -> None:
 def trim(state: State, before_ms: int, limit: int) -> bool:
     """Drop up to `limit` changes from before a time. True if more may be due."""
     kept = span(state)
+    if kept.first_ms >= before_ms:
+        return False
     for _ in range(limit):
         oldest = state[CHANGES].get(number_key(kept.first))
-        if oldest is None or oldest.time_ms >= before_ms:
+        if oldest is None:
+            return False
+        if oldest.time_ms >= before_ms:
+            state[_RANGE].put(b"", replace(kept, first_ms=oldest.time_ms))
             return False
         state[CHANGES].delete(number_key(kept.first))
         kept.first += 1

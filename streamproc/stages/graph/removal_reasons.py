@@ -13,6 +13,8 @@ from streamproc.state.tables import State, Table
 
 RemovalCause = Literal["replaced", "withdrawn", "expired"]
 
+_RECENT = 20
+
 
 class RemovalReason(Struct, frozen=True, array_like=True):
     """How a job's claim on an edge ended."""
@@ -39,10 +41,13 @@ def save_removal_reason(
         return
     rows = state[_PENDING]
     key = dataset_key(target)
-    pending = []
-    for earlier_reason, earlier_sources in rows.get(key) or ():
-        if others := [source for source in earlier_sources if source not in sources]:
-            pending.append((earlier_reason, others))
+    pending = rows.get(key) or []
+    # A later reason wins anyway. Looking only at the last few keeps a crowded target cheap.
+    pending[-_RECENT:] = [
+        (earlier_reason, others)
+        for earlier_reason, earlier_sources in pending[-_RECENT:]
+        if (others := [source for source in earlier_sources if source not in sources])
+    ]
     pending.append((reason, sorted(sources)))
     rows.put(key, pending)
 

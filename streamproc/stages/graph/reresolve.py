@@ -21,7 +21,9 @@ from streamproc.stages.graph.resolver import (
     SYMLINKS_AT,
     index_symlink,
     stored_rules,
+    unindex_symlinks,
 )
+from streamproc.stages.graph.shares import SHARES, split_share_key
 from streamproc.state.keys import text_parts
 from streamproc.state.tables import State, Table
 
@@ -74,13 +76,14 @@ def continue_pass(state: State, claims: ClaimIndex, names: RawNames, budget: int
     steps: list[tuple[Table[Any], Callable[[bytes, Any], object]]] = [
         # These two indexes have keys that the old rules made.
         (SLOTS_BY_PATH, lambda key, _: state[SLOTS_BY_PATH].delete(key)),
-        (SYMLINKS_AT, lambda key, _: state[SYMLINKS_AT].delete(key)),
+        (SYMLINKS_AT, lambda key, _: unindex_symlinks(state, key)),
         # Symlinks come before the claims and names that are resolved through them.
         (SYMLINKS, lambda _, symlink: index_symlink(state, corrections, symlink)),
         (INDEXED_CLAIMS, lambda slot, _: claims.resolve_again(slot)),
         # After a rebuild, a target may have edges and no claim.
-        (TARGET_JOBS, lambda key, _: claims.dirty.setdefault(Dataset(*text_parts(key)))),
+        (TARGET_JOBS, lambda key, _: claims.dirty.setdefault(Dataset(*text_parts(key)), set())),
         (RAW_NAMES, lambda key, _: names.resolve_again(key)),
+        (SHARES, lambda key, _: _mark_share_dirty(claims, key)),
     ]
     while cursor.step < len(steps):
         table, visit = steps[cursor.step]
@@ -94,3 +97,9 @@ def continue_pass(state: State, claims: ClaimIndex, names: RawNames, budget: int
         cursor = _Cursor(cursor.step + 1)
         budget -= len(rows)
     state[_CURSOR].delete(b"")
+
+
+def _mark_share_dirty(claims: ClaimIndex, key: bytes) -> None:
+    """After a rebuild, a claimant may have a share and no claim."""
+    target, claimant = split_share_key(key)
+    claims.dirty[target].add(claimant)

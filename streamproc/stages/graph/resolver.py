@@ -1,6 +1,7 @@
 """Which node of the graph a name means, by symlinks and the operator's naming rules."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
@@ -29,7 +30,16 @@ The set only grows, so the order of events cannot matter.
 """
 
 SYMLINKS_AT = Table("symlinks-at", tuple[Symlink, ...], large=True, on_rebuild="clear")
-"""By `dataset_key(path)`: the symlinks at a path, after the rules' mounts and aliases."""
+"""By `dataset_key(path)`: the symlinks at a path, after the rules' mounts and aliases.
+
+It has at most `_MANY_TABLES` of each kind, which is enough to resolve the path.
+"""
+
+_MORE_SYMLINKS_AT = Table("more-symlinks-at", Symlink, on_rebuild="clear")
+"""By path, table and weakness: those that `SYMLINKS_AT` has no room for."""
+
+_MANY_TABLES = 8
+"""A path with this many tables stays a path, whatever was renamed."""
 
 
 class Resolution(Struct, frozen=True):
@@ -59,6 +69,7 @@ class Resolver:
         """With no `corrections`, it uses the rules that the state stores."""
         self.corrections = corrections or stored_corrections(state)
         self._symlinks_at = state[SYMLINKS_AT]
+        self._more_symlinks_at = state[_MORE_SYMLINKS_AT]
 
     def node(self, ref: Ref) -> Dataset:
         return self.resolve(ref).node
@@ -103,6 +114,9 @@ class Resolver:
     def tables_at(self, path: Dataset) -> tuple[Dataset, ...]:
         """The tables that symlinks put at a path. Weak ones count only where there is no other."""
         symlinks = self._symlinks(path)
+        if len(symlinks) >= _MANY_TABLES:
+            more = (link for _, link in self._more_symlinks_at.scan(dataset_key(path)))
+            symlinks = sorted({*symlinks, *self._regarded(more)})
         strong = [symlink for symlink in symlinks if not symlink.weak]
         return tuple(symlink.table for symlink in strong or symlinks)
 
@@ -126,7 +140,9 @@ class Resolver:
             return own[0], f"its run says that it is the table {own[0]}"
         renamed_to = {self.corrections.aliased(table) for table in ref.renamed_to}
         symlinks = self._symlinks(path)
-        tables = [link.table for link in symlinks if not link.weak and link.table not in renamed_to]
+        tables = [link.table for link in symlinks if not link.weak]
+        if len(tables) < _MANY_TABLES:
+            tables = [table for table in tables if table not in renamed_to]
         if not tables:
             in_warehouse = self.corrections.table_in_a_warehouse(path)
             if in_warehouse and not self.corrections.disregards(path, in_warehouse):
@@ -134,6 +150,8 @@ class Resolver:
             tables = [link.table for link in symlinks if link.weak]
         if len(tables) == 1:
             return tables[0], f"a symlink makes it the table {tables[0]}"
+        if len(tables) >= _MANY_TABLES:
+            return None, f"it stays a path, as symlinks give it {_MANY_TABLES} or more tables"
         if tables:
             return None, f"it stays a path, as symlinks give it {len(tables)} tables"
         return None, None
@@ -143,14 +161,16 @@ class Resolver:
         return [table for table in tables if not self.corrections.disregards(path, table)]
 
     def _symlinks(self, path: Dataset) -> list[Symlink]:
-        stored = self._symlinks_at.get(dataset_key(path)) or ()
-        return [link for link in stored if not self.corrections.disregards(link.path, link.table)]
+        return self._regarded(self._symlinks_at.get(dataset_key(path)) or ())
+
+    def _regarded(self, links: Iterable[Symlink]) -> list[Symlink]:
+        return [link for link in links if not self.corrections.disregards(link.path, link.table)]
 
 
 def add_symlink(state: State, corrections: Corrections, symlink: Symlink) -> Dataset | None:
     """Store a symlink. If it is new, returns the path whose names must be resolved again."""
     symlinks = state[SYMLINKS]
-    key = dataset_key(symlink.path) + dataset_key(symlink.table) + b"%d" % symlink.weak
+    key = _symlink_key(symlink)
     if symlinks.get(key):
         return None
     symlinks.put(key, symlink)
@@ -158,12 +178,34 @@ def add_symlink(state: State, corrections: Corrections, symlink: Symlink) -> Dat
 
 
 def index_symlink(state: State, corrections: Corrections, symlink: Symlink) -> Dataset | None:
-    """Add a symlink to `SYMLINKS_AT`. Returns its path there, unless it was listed already."""
+    """Add a symlink to `SYMLINKS_AT`. Returns its path there, if that row has changed."""
     path = corrections.located(symlink.path)
     located = Symlink(path, corrections.aliased(symlink.table), symlink.weak)
     key = dataset_key(path)
     known = state[SYMLINKS_AT].get(key) or ()
     if located in known:
         return None
-    state[SYMLINKS_AT].put(key, tuple(sorted((*known, located))))
+    listed = []
+    counts: Counter[tuple[bool, bool]] = Counter()
+    for link in (*known, located):
+        kind = (link.weak, corrections.disregards(link.path, link.table))
+        counts[kind] += 1
+        if counts[kind] <= _MANY_TABLES:
+            listed.append(link)
+        else:
+            state[_MORE_SYMLINKS_AT].put(_symlink_key(link), link)
+    if tuple(listed) == known:
+        return None
+    state[SYMLINKS_AT].put(key, tuple(sorted(listed)))
     return path
+
+
+def unindex_symlinks(state: State, path_key: bytes) -> None:
+    """Undo `index_symlink` for all the symlinks at a path."""
+    state[SYMLINKS_AT].delete(path_key)
+    for key, _ in list(state[_MORE_SYMLINKS_AT].scan(path_key)):
+        state[_MORE_SYMLINKS_AT].delete(key)
+
+
+def _symlink_key(symlink: Symlink) -> bytes:
+    return dataset_key(symlink.path) + dataset_key(symlink.table) + b"%d" % symlink.weak

@@ -1,12 +1,12 @@
 """The graph stage: resolve names, merge claims into edges, and emit only what changed."""
 
-from collections import deque
-from collections.abc import Callable, Sequence
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
 from streamproc.config.settings import Config
-from streamproc.model.datasets import Dataset
+from streamproc.model.datasets import Dataset, Job
 from streamproc.model.edges import EdgeChange
 from streamproc.model.messages import (
     Barrier,
@@ -18,6 +18,7 @@ from streamproc.model.messages import (
     Touched,
     Withdrawn,
 )
+from streamproc.model.reports import Input
 from streamproc.stages import scrub
 from streamproc.stages.contract import Output
 from streamproc.stages.graph import history, rebuild, reresolve
@@ -30,6 +31,7 @@ from streamproc.stages.graph.observed_span import add_observed
 from streamproc.stages.graph.raw_names import RawNames
 from streamproc.stages.graph.resolver import Resolver, add_symlink
 from streamproc.stages.graph.scrub import SCRUBBED_TABLES, GraphScrub, publishable
+from streamproc.stages.graph.shares import Share, is_crowded
 from streamproc.stages.remembered_settings import RememberedSettings
 from streamproc.state.keys import dataset_key
 from streamproc.state.tables import State
@@ -40,6 +42,7 @@ MOVES_PER_BATCH = 2_000
 WORK_PER_BATCH = 100_000  # in column links
 _WORK_PER_TARGET = 10
 _WORK_PER_EDGE = 10  # for each input that is read, and each edge that changes
+_SHARES_AT_ONCE = 200
 _DELETES_PER_BATCH = 1_000
 
 _MOVED_PATHS = TimerQueue("moved-path", tuple[Dataset, bytes], on_rebuild="clear")
@@ -48,6 +51,12 @@ _MOVED_PATHS = TimerQueue("moved-path", tuple[Dataset, bytes], on_rebuild="clear
 _DIRTY = TimerQueue("dirty", Dataset, on_rebuild="clear")
 """By target: one whose claims have changed since its edges were computed."""
 
+_DIRTY_SHARES = TimerQueue("dirty-share", tuple[Dataset, bytes], on_rebuild="clear")
+"""By target and claimant: the same for one claimant on a crowded target."""
+
+_Dirty = tuple[Dataset, set[bytes]]
+"""A target, and the claimants whose claims on it have changed."""
+
 _ANY_TIME = 2**62
 
 
@@ -55,8 +64,8 @@ class GraphStage:
     """Keeps the graph in step with the claims that the jobs lanes send, and emits edge changes.
 
     Edges are never patched by a message. A message marks its target dirty, and the edges into that
-    target are then computed afresh from all its claims. So the order of messages from different
-    jobs lanes cannot change the result.
+    target are then computed afresh from all its claims, or for a crowded target from the changed
+    shares. So the order of messages from different jobs lanes cannot change the result.
     """
 
     def __init__(self, config: Config) -> None:
@@ -106,13 +115,13 @@ class GraphStage:
         moving = reresolve.is_re_resolving(state) or _MOVED_PATHS.is_due(state, _ANY_TIME)
         rebuilding = rebuild.is_rebuilding(state)
         paused = moving or rebuilding
-        dirty = deque(claims.dirty)
+        dirty = deque(claims.dirty.items())
         if not paused:
             output.messages = _update_edges(state, dirty, claims, now_ms)
-        for target in dirty:
+        for target, claimants in dirty:
             # With one fixed time, a target is queued only once however long the pause lasts.
-            _DIRTY.add(state, 0 if paused else now_ms, dataset_key(target), target)
-        edges_left = not rebuilding and _DIRTY.is_due(state, _ANY_TIME)
+            _queue(state, 0 if paused else now_ms, target, claimants)
+        edges_left = not rebuilding and _has_dirty(state)
 
         # In state of format 1 or 2, no name that has credentials is published or kept.
         if is_old or scrub.is_scrubbing(state):
@@ -156,7 +165,30 @@ class GraphStage:
 
 def has_work_left(state: State) -> bool:
     """Whether some claims have still to reach their edges."""
-    return _MOVED_PATHS.is_due(state, _ANY_TIME) or _DIRTY.is_due(state, _ANY_TIME)
+    return _MOVED_PATHS.is_due(state, _ANY_TIME) or _has_dirty(state)
+
+
+def _has_dirty(state: State) -> bool:
+    return _DIRTY.is_due(state, _ANY_TIME) or _DIRTY_SHARES.is_due(state, _ANY_TIME)
+
+
+def _queue(state: State, time_ms: int, target: Dataset, claimants: set[bytes]) -> None:
+    key = dataset_key(target)
+    if is_crowded(state, target):
+        for claimant in claimants:
+            _DIRTY_SHARES.add(state, time_ms, key + claimant, (target, claimant))
+    else:
+        _DIRTY.add(state, time_ms, key, target)
+
+
+def _take_queued(state: State) -> list[_Dirty]:
+    """The next of what earlier batches left."""
+    taken: dict[Dataset, set[bytes]] = defaultdict(set)
+    for target in _DIRTY.take(state, _ANY_TIME, 1):
+        taken[target] = set()
+    for target, claimant in _DIRTY_SHARES.take(state, _ANY_TIME, _SHARES_AT_ONCE):
+        taken[target].add(claimant)
+    return list(taken.items())
 
 
 def _move_claims(state: State, claims: ClaimIndex) -> None:
@@ -174,7 +206,7 @@ def _move_claims(state: State, claims: ClaimIndex) -> None:
 
 
 def _update_edges(
-    state: State, dirty: deque[Dataset], claims: ClaimReader, now_ms: int
+    state: State, dirty: deque[_Dirty], claims: ClaimReader, now_ms: int
 ) -> list[EdgeChange]:
     """Compute the edges of as many targets as fit in a batch. The rest stay in `dirty`.
 
@@ -184,19 +216,30 @@ def _update_edges(
     changes: list[EdgeChange] = []
     work = 0
     while work < WORK_PER_BATCH:
-        if left_over := _DIRTY.take(state, _ANY_TIME, 1):
-            target = left_over[0]
-        elif dirty:
-            target = dirty.popleft()
-        else:
+        taken = _take_queued(state)
+        if not taken and not dirty:
             break
-        inputs = [
-            (claim.job, each)
-            for claim in claims.live_claims(target)
-            for each in claims.inputs(claim)
-        ]
-        changed = writer.replace(target, inputs)
-        work += _WORK_PER_TARGET + _WORK_PER_EDGE * (len(inputs) + len(changed))
-        work += sum(len(each.links) for _, each in inputs)
-        changes += changed
+        for target, claimants in taken or [dirty.popleft()]:
+            if is_crowded(state, target):
+                shares = _shares(claims, target, claimants)
+                shares |= {each: [] for each in claimants - shares.keys()}
+                changed = writer.update(target, shares)
+            else:
+                shares = _shares(claims, target)
+                changed = writer.replace(target, shares)
+            inputs = [each for share in shares.values() for _, each in share]
+            work += _WORK_PER_TARGET + _WORK_PER_EDGE * (len(shares) + len(inputs) + len(changed))
+            work += sum(len(each.links) for each in inputs)
+            changes += changed
     return changes
+
+
+def _shares(
+    claims: ClaimReader, target: Dataset, claimants: Iterable[bytes] = (b"",)
+) -> dict[bytes, Share]:
+    """The shares that these claimants have in a target. By default, those of all."""
+    inputs: dict[bytes, set[tuple[Job, Input]]] = defaultdict(set)
+    for claimant in claimants:
+        for indexed, claim in claims.live(target, claimant):
+            inputs[indexed.claimant].update((claim.job, each) for each in claims.inputs(claim))
+    return {claimant: sorted(own) for claimant, own in inputs.items() if own}

@@ -10,7 +10,10 @@ from streamproc.state.keys import text_key
 from streamproc.state.tables import Table
 
 EDGES = Table("edge", Edge, large=True, on_rebuild="keep")
-"""By `dataset_key(target) + dataset_key(source)`: each live edge."""
+"""By `dataset_key(target) + dataset_key(source)`: each live edge.
+
+A row may leave jobs out. Read it through `shares.with_all_jobs`.
+"""
 
 DOWNSTREAM = Table("downstream", Dataset, on_rebuild="keep")
 """By `dataset_key(source) + dataset_key(target)`: each live edge's target."""
