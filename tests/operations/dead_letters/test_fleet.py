@@ -107,7 +107,8 @@ async def test_a_record_is_not_forwarded_after_a_newer_value_of_its_key(fleet):
     view, out = fleet.topic("view"), fleet.topic("out")
     fleet.configure({"topic": view, "payload": "records", "records_topic": out}, partitions=1)
     await fleet.create(view)
-    broken = {"key": b"k", "value": b"broken", "headers": [("sp-upstream-offset", b"x")]}
+    no_offset = [("sp-upstream-partition", b"0"), ("sp-upstream-offset", b"x")]
+    broken = {"key": b"k", "value": b"broken", "headers": no_offset}
     await fleet.produce(view, [*plain(b"first", 5), broken, *plain(b"old", 3), *plain(b"new", 6)])
     worker = fleet.start_worker()
 
