@@ -31,11 +31,8 @@ class Progress(Struct, frozen=True, array_like=True):
     """The first row of that step's table that has not been visited."""
 
 
-_PROGRESS = Table("scrub", Progress, on_rebuild="keep")
-"""One row. A rebuild keeps it with the edges and the history, which it is also about."""
-
-_JOBS_PROGRESS = Table("scrub", Progress, on_rebuild="keep", partition_by="copy")
-"""The same row in a jobs lane."""
+_PROGRESS = Table("scrub", Progress, on_rebuild="keep", partition_by="copy")
+"""One row in a jobs lane or the graph lane. A rebuild keeps it with the history."""
 
 
 def progress_of(state: State, tables: Sequence[Table[Any]], *, has_input: bool) -> Progress:

@@ -2,11 +2,8 @@
 
 from streamproc.state.tables import State, Table
 
-ERASURE = Table("erasure", bool, on_rebuild="keep")
-"""One row, until the database has rewritten its files, which it does when it is closed."""
-
-_JOBS_ERASURE = Table("erasure", bool, on_rebuild="keep", partition_by="copy")
-"""The same row in a jobs lane."""
+ERASURE = Table("erasure", bool, on_rebuild="keep", partition_by="copy")
+"""One row in any lane, until the database has rewritten its files, as it does on closing."""
 
 
 def request_erasure(state: State) -> None:
