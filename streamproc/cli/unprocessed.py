@@ -7,11 +7,11 @@ from streamproc.cli.client import QueryClient
 from streamproc.cli.output.exits import CommandError
 from streamproc.model.datasets import Dataset
 from streamproc.model.lanes import DEAD_LETTER_LANE
+from streamproc.queries.graph.raw_names import RawNamesQuery
 from streamproc.queries.ingest.dead_letters import IsReplicaQuery
 from streamproc.queries.ingest.naming_dead_letters import (
     NamingDeadLetters,
     NamingDeadLettersQuery,
-    RawNamesQuery,
 )
 from streamproc.state.store import StateError
 

@@ -7,14 +7,10 @@ from collections.abc import Iterable
 from msgspec import Struct, field
 
 from streamproc.config.settings import Config
-from streamproc.model.datasets import Dataset
 from streamproc.model.lanes import DEAD_LETTER_LANE
 from streamproc.model.records import SINK_HEADER, DeadLetter
 from streamproc.queries.base import Query
-from streamproc.queries.graph.base import GraphQuery
-from streamproc.queries.graph.view import GraphView
 from streamproc.runtime.dead_letters import scan_dead_letters
-from streamproc.stages.graph.raw_names import RAW_NAMES, name_keys_of
 from streamproc.state.store import KeyValueStore
 from streamproc.state.tables import State
 
@@ -29,25 +25,6 @@ class NamingDeadLetters(Struct):
     counts: list[int]
     unread: list[str] = field(default_factory=list)
     """Why some dead letters could not be read, which may name any dataset."""
-
-
-class RawNamesQuery(GraphQuery[list[list[str]]], frozen=True):
-    """For each dataset, the names that events have for it. One that is not known has none.
-
-    Only these are searched for, or the read token could probe dead letters for any secret.
-    """
-
-    datasets: list[Dataset]
-
-    def read(self, graph: GraphView, config: Config) -> list[list[str]]:
-        return [sorted(_raw_names(graph, dataset)) for dataset in self.datasets]
-
-
-def _raw_names(graph: GraphView, dataset: Dataset) -> set[str]:
-    state = graph.state()
-    rows = [row for key in name_keys_of(state, dataset) if (row := state[RAW_NAMES].get(key))]
-    names = {each.name for row in rows for each in (row.ref.dataset, *row.ref.tables)}
-    return names | {dataset.name} if rows or graph.has(dataset) else set()
 
 
 class NamingDeadLettersQuery(Query[list[int]], frozen=True):

@@ -8,7 +8,8 @@ from msgspec import DecodeError, json
 from streamproc.checks.unprocessed import BACKLOG_PATH, NAMING_PATH
 from streamproc.model.datasets import Dataset
 from streamproc.queries.endpoint import ApiError, ask_graph
-from streamproc.queries.ingest.naming_dead_letters import NamingDeadLetters, RawNamesQuery
+from streamproc.queries.graph.raw_names import RawNamesQuery
+from streamproc.queries.ingest.naming_dead_letters import NamingDeadLetters
 from streamproc.web.api.dead_letters import open_store
 from streamproc.web.api.monitoring import collect_workers
 from streamproc.web.backlog import await_backlog

@@ -4,16 +4,17 @@ import random
 from datetime import UTC, datetime
 
 from streamproc.config.rules import Naming, Rewrite
-from streamproc.config.settings import Config
+from streamproc.config.settings import Config, Limits
 from streamproc.model.times import Duration
 from tests.support.driver import DAY_MS, Pipeline
 from tests.support.events import START_S, dataset, hive_record, run_event
 
 CONFIG = Config(
     expire_after=Duration("30d"),
+    limits=Limits(reads=Duration("90d")),  # uses are kept this long: by default, over a year
     naming=Naming(rewrites=(Rewrite(match=r"tmp_\d{8}", to="tmp_{date}"),)),
 )
-MAY_GROW = (b"symlink\0", b"symlinks-at\0", b"removed\0")
+MAY_GROW = (b"symlink\0", b"symlinks-at\0", b"removed\0", b"observed-day\0")
 
 
 def one_day(rng, day):
