@@ -12,8 +12,8 @@ from streamproc.stages.jobs.stage import JobsStage
 from streamproc.state.store import StateError
 from tests.support import poisoned
 from tests.support.commands import json_lines
-from tests.support.damage import file_of, flip_middle
-from tests.support.fleet_events import edge_event
+from tests.support.damage import file_of, flip, flip_middle
+from tests.support.fleet_events import edge_event, event
 from tests.support.runtime_events import from_file
 
 GOOD = [f"good{n}" for n in range(12)]
@@ -119,3 +119,24 @@ async def test_no_record_kills_a_worker_twice_and_damaged_state_is_restored(flee
     assert all(b"_in_" in b64decode(each["value"]) for each in await values(fleet.dead_letters))
     [kept] = worker.state.glob("rocksdb.damaged-*")
     assert str(kept) in worker.log
+
+
+async def test_a_running_worker_that_reads_damage_restores_its_lanes(fleet):
+    worker = fleet.start_worker()
+    await fleet.wait_for(lambda: fleet.partitions(fleet.intake))
+    events = [edge_event(f"t{n}") for n in range(200)]
+    await fleet.produce(fleet.intake, events)
+    await fleet.read_at_least(fleet.edges, 200)
+    worker.stop()
+    table = file_of(worker.state, "*.sst")
+    for offset in range(table.stat().st_size // 20, table.stat().st_size // 4, 500):
+        flip(table, offset)
+
+    worker = fleet.start_worker()
+    await fleet.wait_for(lambda: "Lane graph runs" in worker.log)
+    reruns = [event(f"t{n}", ["raw.other"], f"mart.t{n}", second=1) for n in range(200)]
+    await fleet.produce(fleet.intake, reruns)
+    assert len(await fleet.read_at_least(fleet.edges, 600)) == 600
+    worker.stop()
+    assert ".sst" in worker.log and list(worker.state.glob("rocksdb.damaged-*"))
+    assert not await fleet.read(fleet.dead_letters)
