@@ -15,6 +15,10 @@ from streamproc.stages.graph.observed_span import ObservedSpan
 from streamproc.stages.graph.tables import node_key
 
 _MAX_SEARCHED_PER_PAGE = 5_000
+_HIVE_SPLIT = (
+    "tables that may also be in use under another namespace are left out, since Hive's records "
+    "name no metastore; set hive.namespace to theirs"
+)
 
 
 class UnusedDataset(Struct):
@@ -56,7 +60,10 @@ class UnusedQuery(GraphQuery[UnusedPage], frozen=True):
             if rules.ignores(dataset):
                 continue
             if unused := self._if_unused(graph, dataset):
-                page.datasets.append(unused)
+                if not hive_split_reason(graph, dataset):
+                    page.datasets.append(unused)
+                elif _HIVE_SPLIT not in page.reasons:
+                    page.reasons.append(_HIVE_SPLIT)
         return page
 
     def _if_unused(self, graph: GraphView, dataset: Dataset) -> UnusedDataset | None:
@@ -75,8 +82,6 @@ class UnusedQuery(GraphQuery[UnusedPage], frozen=True):
                 return None
             read_times += [job.last_run_ms or 0 for job in jobs]
         if not all(use.feeds_itself for use in other_uses(graph, dataset, None, self.since_ms)):
-            return None
-        if hive_split_reason(graph, dataset):
             return None
         written_us = write.run_info.time_us
         return UnusedDataset(

@@ -114,3 +114,5 @@ def test_a_table_that_the_split_could_affect_is_unknown_and_no_other(tmp_path):
         result = streamproc("check", table, *state)
         assert (result.exit_code, "hive.namespace" in result.stdout) == (3, True)
     assert streamproc("check", "db.alone", *state).exit_code == 0
+    result = streamproc("unused", *state)
+    assert (result.exit_code, "hive.namespace" in result.output) == (3, True)
