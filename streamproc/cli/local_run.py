@@ -58,7 +58,7 @@ def open_embedded(
     With no `state`, the database is temporary and the dumps are overwritten. With one, they are
     appended to. `paths` are the command's inputs, which no output may be part of.
     """
-    dumps = {"--records-out": records_out, "--dead-dead_letters-out": dead_letters_out}
+    dumps = {"--records-out": records_out, "--dead-letters-out": dead_letters_out}
     check_outputs({**dumps, "--state": state}, [Path(p) for p in (*paths, config_path()) if p])
     with ExitStack() as stack:
         database = stack.enter_context(open_database(state, config.worker.memory_mb))
