@@ -19,7 +19,7 @@ from tests.support.interrupted_rewind import interrupted_after
 from tests.support.venice.sources import Topic
 
 FOREVER = {"retention.ms": "-1"}
-ALL_BARRIERS_BUT_ONE = ["ingest/intake/0", "ingest/rows/0", "ingest/events/0"]
+ALL_BARRIERS_BUT_ONE = ["jobs/0", "ingest/rows/0", "ingest/events/0"]
 HOUR_MS, NOON_MS = 3_600_000, 1_700_000_000_000
 
 
