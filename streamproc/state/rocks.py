@@ -45,7 +45,7 @@ _MIN_MEMORY_MB = 16
 _FORMAT_KEY = b"\0format"  # sorts before every lane
 DATABASE_FOLDER = "rocksdb"
 _OWN_NAMES = (DATABASE_FOLDER, "goal-runs")  # how the entries of a state directory begin
-_OPEN_ATTEMPTS = 20
+_OPEN_ATTEMPTS = 200
 
 _ToError = Callable[[Exception], StateError]
 
@@ -260,14 +260,16 @@ class Database:
         """Check the files, and open them to read. None if there is no database yet.
 
         Another process that writes replaces files now and then. If it did so meanwhile, damage
-        may be only apparent, and RocksDB may have missed a log, so this begins again.
+        may be only apparent, and RocksDB may have missed a log, so this opens again. It does not
+        check again: that writer did when it started, and a busy one outruns every check.
         """
-        for _ in range(_OPEN_ATTEMPTS):
+        for attempt in range(_OPEN_ATTEMPTS):
             before = _file_names(self._path)
             try:
                 if not holds_database(self._path):
                     return None
-                check_files(self._path)
+                if attempt == 0:
+                    check_files(self._path)
                 reader = self._open(AccessType.read_only(False), memory_mb)
                 if not any(name.endswith(".log") for name in before - _file_names(self._path)):
                     return reader
