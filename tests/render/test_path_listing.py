@@ -12,7 +12,7 @@ def listed(pairs, **options):
         return Node(Dataset("n", str(name)))
 
     hops = [Hop(node(start), node(end), ()) for start, end in pairs]
-    return paths_of(Trace("downstream", node(0), hops=hops), **options)
+    return paths_of(Trace("downstream", node(0), {node(0): 0}, hops), **options)
 
 
 def names(path):

@@ -104,10 +104,12 @@ def test_expiry_withdraws_exactly_what_left_its_window(seed):
     assert fold(pipeline.changes) == pipeline.edges() == []
 
     pipeline.advance(100 * DAY_MS)
-    settings = {"expiring-source", "job-rules", "run-times-checked"}
-    assert {name for lane in pipeline.jobs for name in lane.store.tables()} <= settings
+    one_row = {"job-rules", "run-times-checked", "scrub", "settings"}
+    in_jobs = {name for lane in pipeline.jobs for name in lane.store.tables()}
+    assert in_jobs <= one_row | {"expiring-source"}
     pipeline.advance(pipeline.config.limits.reads.ms)
-    left = {"symlink", "symlinks-at", "removed", "change-span", "watch"}
+    names = {"symlink", "symlinks-at", "metastores"}
+    left = one_row | names | {"removed", "change-span", "observed-day"}
     assert set(pipeline.graph.store.tables()) <= left
 
 

@@ -34,8 +34,12 @@ USERS = [
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     wide = run_event(["db.root"], [f"db.t{n}" for n in range(TARGETS)])
-    with serving(tmp_path_factory.mktemp("served"), "[limits]\ntraversal_nodes = 500") as server:
-        assert server.request("POST", BATCH, json.dumps([wide, *USERS]).encode())[0] == 200
+    folder = tmp_path_factory.mktemp("served")
+    # From a file, since on a busy machine the wide event outlasts the intake's deadline.
+    events = folder / "events.json"
+    events.write_text(json.dumps([wide, *USERS]))
+    assert streamproc("run", str(events), "--state", str(folder / "state")).exit_code == 0
+    with serving(folder, "[limits]\ntraversal_nodes = 500") as server:
         yield server
 
 
