@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from streamproc.config.settings import Config
 from streamproc.model.messages import Replaced
 from streamproc.model.records import Record
+from streamproc.model.reports import Partition
 from streamproc.operations.backup.repartition import repartition
 from streamproc.operations.lanes.folder import Lanes
 from streamproc.operations.tables import jobs_partitioning
@@ -50,6 +51,10 @@ def test_rows_land_where_that_many_lanes_would_have_put_them(before, after):
         messages = ingest.process(records, State(database.lane("ingest")), NOW_MS).messages
     ahead = replace(messages[0].report, run_id="ahead", time_us=(NOW_MS + 3_600_000) * 1000)
     messages.append(replace(messages[0], report=ahead))
+    table = ahead.facts.mentions[0].dataset
+    partitions = tuple(Partition(table, (("id", str(n)),)) for n in range(1_010))
+    many = replace(messages[0].report, run_id="many", phase="running", partitions=partitions)
+    messages.append(replace(messages[0], report=many))
     origin = messages[0].origin
     messages += [Replaced(text_key("key", "s", str(n)), b"1", (), origin, "s") for n in range(9)]
 
@@ -60,6 +65,6 @@ def test_rows_land_where_that_many_lanes_would_have_put_them(before, after):
 
     assert moved == lanes_after(messages, after)
     assert any(key.startswith(text_key("part")) for key, _ in rows)
-    assert {table_of(key).partition("/")[0] for key, _ in rows} == jobs_partitioning().keys() - {
-        "job-rules"
-    }
+    filled = {table_of(key).partition("/")[0] for key, _ in rows}
+    divided = {table for table, rule in jobs_partitioning().items() if rule != "copy"}
+    assert filled == divided | {"expiring-source", "run-times-checked", "scrub"}

@@ -51,7 +51,9 @@ def test_a_deleted_key_leaves_no_state_in_the_end():
     run.send(*topic.records, *topic.put("k", feeds("db.a")))
     run.send(*topic.delete("k"))
     run.advance(8 * DAY_MS)
-    assert run.jobs[0].store.tables() == {"agenda-head": 1, "expiring-source": 1}  # per source
+    per_source = {"agenda-head": 1, "expiring-source": 1}
+    per_lane = {"run-times-checked": 1, "scrub": 1}
+    assert run.jobs[0].store.tables() == per_source | per_lane
 
 
 def test_records_become_json_and_the_graph_gains_their_route():
