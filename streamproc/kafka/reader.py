@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 
 _MAX_RECORDS = 10_000  # a fetch is 1 MB, but compressed it can contain any number
 _MARKER_SECONDS = 0.05
+_UNANSWERED_SECONDS = 20  # several times as long as a broker holds a fetch that finds nothing
 _FINGERPRINT_SECONDS = 1  # between two checks of the fingerprint, each of which costs a fetch
 
 
@@ -45,6 +46,8 @@ class PartitionReader:
         """Where committed records ended, when that was last seen."""
         self._fingerprint: Fingerprint | None = None
         self._next_check_at = float("-inf")
+        self._answered_ms: int | None = None
+        self._unanswered_seconds = 0.0
 
     def here(self) -> LanePosition:
         """The position to store with the records read, and to give `starting_offset` later."""
@@ -73,7 +76,7 @@ class PartitionReader:
         """The next records, as soon as there are any.
 
         A recreated topic, or an offset that is gone, is a `KafkaFailure`. With a new reader,
-        `starting_offset` then tells which it was.
+        `starting_offset` then tells which it was. So is a broker that has stopped answering.
         """
         return await self._verified(await self._fetch(wait_seconds, _MAX_RECORDS))
 
@@ -132,6 +135,7 @@ class PartitionReader:
 
     async def _fetch(self, wait_seconds: float, max_records: int) -> Sequence[Incoming]:
         consumer, partition = self._consumer, self._partition
+        began = monotonic()
         async with kafka_call():
             consumer.resume(partition)
             try:
@@ -142,6 +146,7 @@ class PartitionReader:
                 place = f"{self.topic}:{self.partition}:{self.position}"
                 raise KafkaFailure(f"Kafka no longer has the offset {place}") from None
             self.position = await consumer.position(partition)
+        self._require_answers(min(monotonic() - began, wait_seconds))
         stable = consumer.last_stable_offset(partition) or 0
         self.behind = self.position < stable
         self.end = max(stable, self.end or 0)
@@ -150,6 +155,17 @@ class PartitionReader:
             # wait for a batch of their own.
             consumer.pause(partition)
         return cast(Sequence[Incoming], fetched.get(partition, ()))
+
+    def _require_answers(self, waited_seconds: float) -> None:
+        """aiokafka gives no records and no error while its fetches fail, as on a quiet topic."""
+        answered_ms = self._consumer.last_poll_timestamp(self._partition)
+        if answered_ms != self._answered_ms:
+            self._answered_ms, self._unanswered_seconds = answered_ms, 0.0
+            return
+        self._unanswered_seconds += waited_seconds
+        if self._unanswered_seconds >= _UNANSWERED_SECONDS:
+            place = f"{self.topic}:{self.partition}"
+            raise KafkaFailure(f"no fetch of {place} was answered within {_UNANSWERED_SECONDS} s")
 
 
 def _fingerprint_of(record: Incoming) -> Fingerprint:

@@ -44,6 +44,16 @@ async def reader(fleet, monkeypatch):
         yield reader
 
 
+async def test_a_reader_tells_unanswered_fetches_from_a_quiet_topic(reader, monkeypatch):
+    monkeypatch.setattr(reading, "_UNANSWERED_SECONDS", 4)
+    for _ in range(5):
+        assert not await reader.read(1)
+    reader._consumer._fetcher._fetch_task.cancel()  # as an error that aiokafka does not expect does
+    with pytest.raises(KafkaFailure, match=r"no fetch of .*:0 was answered within 4 s"):
+        for _ in range(10):
+            await reader.read(1)
+
+
 async def test_a_reader_that_has_nothing_to_read_closes_cleanly(fleet):
     topic = await fleet.create(fleet.topic("source"))
     async with open_reader(Kafka(brokers=fleet.address), topic, 0) as reader:
