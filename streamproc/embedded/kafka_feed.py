@@ -158,7 +158,7 @@ class _SourceReader:
             end = (await reader.span()).stop
             self._runtime.lanes[lane] = LaneStatus("owner", "running")
             # At least once, so that even an empty partition stores a position.
-            position = await self._commit_next(reader, lane, position, end, is_first=True)
+            position = await self._commit_next(reader, lane, position, end)
             while reader.position < end:
                 position = await self._commit_next(reader, lane, position, end)
             await self._signal(CaughtUp(), [partition])
@@ -171,13 +171,7 @@ class _SourceReader:
                     await asyncio.sleep(_MIN_COMMIT_INTERVAL_SECONDS)
 
     async def _commit_next(
-        self,
-        reader: PartitionReader,
-        lane: str,
-        position: LanePosition,
-        end: int | None,
-        *,
-        is_first: bool = False,
+        self, reader: PartitionReader, lane: str, position: LanePosition, end: int | None
     ) -> LanePosition:
         """Fetch once, commit if that moved the reader, and return the new position."""
         records = await (reader.read(_FETCH_SECONDS) if end is None else reader.read_toward(end))
@@ -185,9 +179,8 @@ class _SourceReader:
         status.record_fetch(records)
         reached = reader.here()
         if reached != position:
-            after_crash = is_first and bool(records)
             await self._runtime.call(
-                lambda run: run.process(records, {lane: reached}, after_crash=after_crash), status
+                lambda run: run.process_fetched(records, lane, reached), status
             )
         status.record_commit(reader.topic, reader.position, reader.end, records)
         return reached

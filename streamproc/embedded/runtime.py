@@ -3,7 +3,8 @@
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import partial
+from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import cache, partial
 from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
@@ -25,13 +26,14 @@ from streamproc.model.messages import GraphMessage, JobsMessage
 from streamproc.model.records import FILE_PARTITION, DeadLetter, Incoming
 from streamproc.model.times import wall_clock_ms
 from streamproc.runtime.batch_stats import BatchStats
+from streamproc.runtime.crash_marker import CrashMarker, InProgress
 from streamproc.runtime.dead_letters import (
     dead_letter_key,
     expire_dead_letters,
     remove_dead_letter,
     store_dead_letter,
 )
-from streamproc.runtime.poison import Bisection, Part, StageFailure, as_stage_failure, try_in_child
+from streamproc.runtime.poison import Bisection, Crash, Part, StageFailure, as_stage_failure
 from streamproc.runtime.venice_retry import with_answers
 from streamproc.stages.contract import Output, Stage
 from streamproc.stages.graph.stage import GraphStage
@@ -41,7 +43,7 @@ from streamproc.stages.ingest.redrive import Redrive
 from streamproc.stages.ingest.stage import IngestStage
 from streamproc.stages.ingest.unread import reject_unread
 from streamproc.stages.ingest.venice.signals import CaughtUp, Signal
-from streamproc.stages.ingest.venice.store_info import StoreInfo
+from streamproc.stages.ingest.venice.store_info import MissingAnswer, StoreInfo
 from streamproc.stages.jobs.stage import JobsStage
 from streamproc.state.offsets import LanePosition, position_row, stored_position
 from streamproc.state.rocks import Changes, Database
@@ -70,7 +72,8 @@ class _Input(NamedTuple):
     """The keys of the stored dead letters that the batch is made of."""
     error: str | None = None
     """Why the batch's one record is to become a dead letter unread."""
-    after_crash: bool = False
+    marking: Callable[[Part], AbstractContextManager[None]] = lambda _: nullcontext()
+    """Marks a part of the batch as in progress."""
 
     def only(self, part: Part) -> "_Input":
         positions = self.positions
@@ -130,6 +133,7 @@ class Runtime:
         self._on_commit = on_commit
         self._store_infos: dict[str, StoreInfo] = {}  # by source; they outlast the stages
         self._lanes_with_more: set[str] = set()
+        self._marker_of = cache(partial(CrashMarker, database))
         self._start_stages()
 
     def run(self, items: Iterable[Item | Idle]) -> None:
@@ -139,17 +143,24 @@ class Runtime:
         self._signal_caught_up()
 
     def process(
-        self,
-        batch: Sequence[Incoming | DeadLetter] = (),
-        positions: Positions = _NO_POSITIONS,
-        *,
-        after_crash: bool = False,
+        self, batch: Sequence[Incoming | DeadLetter] = (), positions: Positions = _NO_POSITIONS
     ) -> None:
-        """Commit a batch, then any work that it leaves over. An empty one does what is due.
+        """Commit a batch, then any work that it leaves over. An empty one does what is due."""
+        self._commit(_Input(batch, positions=positions))
 
-        `after_crash` says that it may have killed an earlier process, so a child tries it first.
-        """
-        self._commit(_Input(batch, positions=positions, after_crash=after_crash))
+    def process_fetched(
+        self, records: Sequence[Incoming], lane: str, position: LanePosition
+    ) -> None:
+        """The same for records from Kafka, which come again after a crash that they caused."""
+        marker, topic = self._marker_of(lane), position.topic
+        places = [(record.offset, 0) for record in records]
+        given = _Input(
+            records,
+            positions={lane: position},
+            marking=lambda part: marker.marking(InProgress.of(topic, places, part)),
+        )
+        self._commit(given, marker.crash_in(topic, places))
+        marker.committed(topic, position.offset or 0)
 
     def signal(
         self, signal: Signal, lanes: Iterable[str], positions: Positions = _NO_POSITIONS
@@ -198,37 +209,47 @@ class Runtime:
         if lanes:
             self.signal(CaughtUp(), lanes)
 
-    def _commit(self, given: _Input) -> None:
+    def _commit(self, given: _Input, crash: Crash | None = None) -> None:
         try:
-            self._commit_in_parts(given)
+            if crash:
+                self._try_each(given, crash.trials)
+            self._commit_in_parts(given, crash)
             while self._lanes_with_more and not self._serving:
                 self._commit_in_parts(_Input())
         except BaseException:
             self._start_stages()  # the old ones may have cached what was not committed
             raise
 
-    def _commit_in_parts(self, given: _Input) -> None:
-        commit = self._commit_once if self._serving else self._commit_with_answers
-        bisection = Bisection(len(given.batch))
+    def _try_each(self, given: _Input, parts: Sequence[Part]) -> None:
+        """Process parts and commit nothing. An error is left for the real attempt to meet."""
+        draft = _Transaction(self._database, self._clock_ms())
+        with self._database.write_lock, suppress(StageFailure, MissingAnswer), as_stage_failure():
+            for part in parts:
+                with given.marking(part):
+                    self._run_stages(draft, given.only(part))
+        self._start_stages()
+
+    def _commit_in_parts(self, given: _Input, crash: Crash | None = None) -> None:
+        commit = self._commit_once if self._serving and not crash else self._commit_with_answers
+        bisection = Bisection(len(given.batch), crash)
         for part in bisection:
             try:
-                commit(given.only(part))
+                commit(given, part)
             except StageFailure as failure:
                 bisection.failed(part, failure)
                 self._start_stages()
                 # After a `MissingAnswer`, the caller would repeat the parts that are committed.
                 commit = self._commit_with_answers
 
-    def _commit_with_answers(self, given: _Input) -> None:
-        with_answers(lambda: self._commit_once(given), self._warn)
+    def _commit_with_answers(self, given: _Input, part: Part) -> None:
+        with_answers(lambda: self._commit_once(given, part), self._warn)
 
-    def _commit_once(self, given: _Input) -> None:
+    def _commit_once(self, given: _Input, part: Part) -> None:
         with self._database.write_lock:  # the sinks write to the graph lane from another thread
             # 1. Process.
             self._database.require_intact()
-            if given.after_crash:
-                try_in_child(partial(self._process, given))
-            transaction, to_graph, changes = self._process(given)
+            with given.marking(part):
+                transaction, to_graph, changes = self._process(given.only(part))
 
             # 2. Deliver.
             self._deliver(transaction.result)
@@ -250,13 +271,17 @@ class Runtime:
         """Run the stages. Also return what the graph was sent, and the rows to write."""
         with as_stage_failure():
             transaction = _Transaction(self._database, self._clock_ms())
-            to_jobs = self._ingest(transaction, given)
-            to_graph = transaction.process(EMBEDDED_JOBS_LANE, self._jobs, to_jobs)
-            transaction.result.changes = transaction.process(GRAPH_LANE, self._graph, to_graph)
+            to_graph = self._run_stages(transaction, given)
             max_age_ms = self._config.limits.dead_letter_age.ms
             transaction.update_dead_letters(given.redriven_keys, max_age_ms)
             changes = transaction.changes(given.positions)
         return transaction, to_graph, changes
+
+    def _run_stages(self, transaction: "_Transaction", given: _Input) -> list[GraphMessage]:
+        to_jobs = self._ingest(transaction, given)
+        to_graph = transaction.process(EMBEDDED_JOBS_LANE, self._jobs, to_jobs)
+        transaction.result.changes = transaction.process(GRAPH_LANE, self._graph, to_graph)
+        return to_graph
 
     def _ingest(self, transaction: "_Transaction", given: _Input) -> list[JobsMessage]:
         """Run every ingest lane that has input or is due, and return their messages."""

@@ -10,6 +10,7 @@ from typing import Any, Generic, TypeVar
 
 from more_itertools import constrained_batches
 from msgspec import DecodeError, Raw, msgpack
+from msgspec.structs import replace
 
 from streamproc.envelopes.headers import (
     HeaderMap,
@@ -54,12 +55,14 @@ def pack(messages: Iterable[object], chunk_id: str) -> Iterator[OutgoingMessage]
             yield None, value, headers, None
 
 
-def count_messages(record: Incoming) -> int:
-    """How many messages a record has. A chunk or a foreign record counts as one."""
+def split_messages(record: Incoming) -> list[Incoming]:
+    """A record for each message, at no offset. A chunk or a foreign record is left whole."""
     with suppress(BadRecord, DecodeError):
         if read_chunk_header(dict(record.headers)) is None:
-            return len(msgpack.decode(record.value or b"", type=list[Raw])) or 1
-    return 1
+            copy = replace(Record.of(record), offset=-1)
+            messages = msgpack.decode(record.value or b"", type=list[Raw])
+            return [replace(copy, value=_encode([each])) for each in messages] or [record]
+    return [record]
 
 
 class BatchDeserializer(Generic[M]):

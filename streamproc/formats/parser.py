@@ -1,9 +1,7 @@
 """Finds an event's format, and turns every way that reading it can fail into a BadRecord."""
 
 import re
-import traceback
 from collections.abc import Set
-from pathlib import PurePath
 
 import msgspec
 from msgspec import msgpack
@@ -13,6 +11,7 @@ from streamproc.config.settings import Limits
 from streamproc.formats.format import Context, EventReader, Format
 from streamproc.formats.json_text import open_object
 from streamproc.formats.registry import BUILT_IN, all_formats
+from streamproc.model.errors import type_and_place
 from streamproc.model.records import BadRecord
 from streamproc.model.reports import Parsed, Partition, Report
 from streamproc.naming.credentials import partition_without_credentials
@@ -59,10 +58,7 @@ class Parser:
             except (BadRecord, msgspec.DecodeError, UnicodeDecodeError, RecursionError):
                 raise
             except Exception as error:
-                # Only its type and place: its text may quote the event.
-                frame = traceback.extract_tb(error.__traceback__)[-1]
-                place = f"{PurePath(frame.filename).name}:{frame.lineno}"
-                message = f"the {format.name} format raised {type(error).__name__} at {place}"
+                message = f"the {format.name} format raised {type_and_place(error)}"
                 raise BadRecord("parser failed", message) from None
         names = ", ".join(format.name for format in all_formats())
         raise BadRecord("unknown format", f"its top-level keys fit none of: {names}")

@@ -1,14 +1,20 @@
 """A record that a stage cannot survive becomes a dead letter, and no other record does."""
 
 import json
+import signal
 import subprocess
 from base64 import b64decode
+from contextlib import suppress
+from itertools import count
 
 import pytest
 
 from streamproc.config.settings import Config
 from streamproc.embedded import Runtime, open_database
+from streamproc.model.lanes import ingest_lane
+from streamproc.model.records import Record
 from streamproc.stages.jobs.stage import JobsStage
+from streamproc.state.offsets import LanePosition, stored_position
 from streamproc.state.store import StateError
 from tests.support import poisoned
 from tests.support.commands import json_lines
@@ -59,25 +65,93 @@ def test_a_failure_that_is_no_records_fault_rejects_none(monkeypatch, error, als
     assert not any(each.dead_letters for each in results)
 
 
+class Killed(BaseException):
+    """Stands for the end of the process."""
+
+
+def restart_until_done(monkeypatch, events, is_killed):
+    """Return the number of deaths, the targets, and the offsets of the dead letters.
+
+    A death leaves the marker's file as it was at that moment.
+    """
+    process, results, left = JobsStage.process, [], {}
+    records = [Record("lineage", 0, n, None, None, value) for n, value in enumerate(events)]
+    lane = ingest_lane(Config().source_of("lineage").id, 0)
+
+    def process_or_die(self, batch, state, now_ms):
+        if batch and is_killed(repr(batch)):
+            left.update({file: file.read_bytes() for file in folder.glob("*/in-progress-*")})
+            raise Killed
+        return process(self, batch, state, now_ms)
+
+    with monkeypatch.context() as patch, open_database() as database:
+        patch.setattr(JobsStage, "process", process_or_die)
+        folder = database.folder
+        for deaths in range(20):
+            position = stored_position(database.lane(lane))
+            unread = records[position.offset if position else 0 :]
+            with suppress(Killed):
+                runtime = Runtime(database, Config(), results.append)
+                runtime.process_fetched(unread, lane, LanePosition("lineage", len(records)))
+                changes = [json.loads(one.value()) for each in results for one in each.changes]
+                offsets = [one.record.offset for each in results for one in each.dead_letters]
+                return deaths, added(changes), offsets
+            file, content = left.popitem()
+            file.write_bytes(content)
+    pytest.fail("the lane never passed its batch")
+
+
+@pytest.mark.parametrize(
+    ("events", "expected"),
+    [
+        ([edge_event("deadly")], (2, [], [0])),
+        (mixed("deadly"), (3, sorted(GOOD), [3])),
+        (mixed("deadly1", "deadly2"), (6, sorted(GOOD), [3, 9])),
+    ],
+)
+def test_a_deadly_record_kills_in_its_batch_and_twice_alone(monkeypatch, events, expected):
+    assert restart_until_done(monkeypatch, events, lambda batch: "deadly" in batch) == expected
+
+
+def test_records_that_kill_only_together_are_kept(monkeypatch):
+    _, targets, rejected = restart_until_done(
+        monkeypatch, mixed("x", "heavy1", "heavy2"), lambda b: "heavy1" in b and "heavy2" in b
+    )
+    assert (targets, rejected) == (sorted([*GOOD, "x", "heavy1", "heavy2"]), [])
+
+
+@pytest.mark.parametrize(
+    ("size", "killed_calls"), [(1, {0}), (4, {0}), *((4, {0, later}) for later in range(1, 7))]
+)
+def test_kills_from_outside_reject_no_record(monkeypatch, size, killed_calls):
+    calls, events = count(), [edge_event(word) for word in GOOD[:size]]
+    outcome = restart_until_done(monkeypatch, events, lambda _: next(calls) in killed_calls)
+    assert outcome == (len(killed_calls), GOOD[:size], [])
+
+
 async def test_a_record_that_kills_one_process_on_kafka_is_a_dead_letter(fleet, tmp_path):
     topic = await fleet.create(fleet.topic("lineage"))
     fleet.configure({"topic": topic})
-    await fleet.produce(topic, mixed("die_in_ingest", "die_in_graph", "heavy1", "heavy2"))
+    await fleet.produce(topic, mixed("die_in_ingest"))
     options = ("--kafka", "--config", fleet.config, "--state", tmp_path / "state")
     options += ("--dead-letters-out", tmp_path / "dead")
     command = [*poisoned.COMMAND, "run", *options]
-    done = subprocess.run(command, env=poisoned.ENV, capture_output=True, text=True)
+    output = ""
+    for _ in range(4):
+        done = subprocess.run(command, env=poisoned.ENV, capture_output=True, text=True)
+        output += done.stdout
+        if done.returncode != -signal.SIGKILL:
+            break
     assert done.returncode == 3, done.stderr
-    assert added(json_lines(done.stdout)) == sorted([*GOOD, "heavy1", "heavy2"])
-    assert [line["offset"] for line in json_lines((tmp_path / "dead").read_text())] == [3, 9]
+    assert added(json_lines(output)) == sorted(GOOD)
+    assert [line["offset"] for line in json_lines((tmp_path / "dead").read_text())] == [3]
 
 
-async def test_no_record_kills_a_worker_twice_and_damaged_state_is_restored(fleet):
+async def test_a_record_that_kills_a_worker_is_a_dead_letter_and_damaged_state_is_restored(fleet):
     topic = await fleet.create(fleet.topic("lineage"))
     fleet.configure({"topic": topic})
-    bad = [f"{how}_in_{stage}" for how in ("raise", "die") for stage in ("jobs", "ingest")]
-    await fleet.produce(topic, mixed(*bad, "die_in_graph", "heavy1", "heavy2"))
-    good = sorted([*GOOD, "heavy1", "heavy2"])
+    await fleet.produce(topic, mixed("raise_in_jobs", "raise_in_ingest", "die_in_graph"))
+    good = sorted(GOOD)
 
     def start():
         return fleet.start_worker(env=poisoned.ENV, wrapper=poisoned.WRAPPER)
@@ -90,23 +164,17 @@ async def test_no_record_kills_a_worker_twice_and_damaged_state_is_restored(flee
             line["offset"] for line in await values(fleet.dead_letters) if line["topic"] == topic
         }
         edges = await values(fleet.edges)
-        return worker.died or (len(edges) >= len(good) and len(offsets) >= 5)
+        return worker.died or (len(edges) >= len(good) and len(offsets) >= 3)
 
     worker, deaths = start(), 0
     while await fleet.wait_for(is_done) and worker.died:
         worker.exit_code()
         deaths += 1
-        assert deaths <= 3  # once in each stage
+        assert deaths <= 3  # in its batch, and twice alone
         worker = start()
     assert added(await values(fleet.edges)) == good
     letters = await values(fleet.dead_letters)
-    assert sorted(each["offset"] for each in letters if each["topic"] == topic) == [
-        3,
-        9,
-        10,
-        11,
-        12,
-    ]
+    assert sorted(each["offset"] for each in letters if each["topic"] == topic) == [3, 9, 10]
 
     worker.kill()
     flip_middle(file_of(worker.state, "*.log"))

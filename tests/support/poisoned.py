@@ -1,7 +1,7 @@
 """Runs streamproc with stages that fail on certain names: `python -m tests.support.poisoned ...`.
 
 An event about `raise_in_STAGE` makes that stage raise, and `die_in_STAGE` kills the process as a
-lack of memory does. Two events about `heavy` do that only when they are in one batch.
+lack of memory does.
 """
 
 import os
@@ -27,10 +27,9 @@ def poisoned(name):
     def process_or_fail(self, batch, state, now_ms):
         output = process(self, batch, state, now_ms)  # so that its caches have seen the batch
         text = repr(batch)
-        is_heavy = name == "ingest" and "heavy1" in text and "heavy2" in text
         if f"raise_in_{name}" in text:
             raise ValueError("a secret")
-        if f"die_in_{name}" in text or is_heavy:
+        if f"die_in_{name}" in text:
             os.kill(os.getpid(), signal.SIGKILL)
         return output
 

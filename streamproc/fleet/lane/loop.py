@@ -2,13 +2,12 @@
 
 import asyncio
 import logging
+import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
-from functools import partial
 from time import monotonic
 from typing import TypeVar
 
-from streamproc.aio import in_daemon_thread
 from streamproc.fleet.changelog.commit import ChangelogWriter
 from streamproc.fleet.lane.parts import BatchCutter
 from streamproc.fleet.lane.steps import Step, StepInput, StepResult
@@ -16,9 +15,9 @@ from streamproc.kafka.reader import PartitionReader
 from streamproc.kafka.writer import OutputBatch
 from streamproc.model.lanes import is_ingest, stage_of
 from streamproc.model.records import Incoming
-from streamproc.model.times import wall_clock_ms
 from streamproc.runtime import metrics
-from streamproc.runtime.poison import Bisection, Part, StageFailure, as_stage_failure, try_in_child
+from streamproc.runtime.crash_marker import CrashMarker, InProgress
+from streamproc.runtime.poison import Bisection, Crash, StageFailure, as_stage_failure
 from streamproc.runtime.venice_retry import wait_for_answer
 from streamproc.runtime.waits import Wait
 from streamproc.stages.ingest.venice.store_info import MissingAnswer
@@ -83,6 +82,7 @@ class LaneLoop:
         run_step: Callable[[Step, StepInput, State], Awaitable[StepResult]],
         guard: ShutdownGuard,
         group_id: str,
+        marker: CrashMarker,
     ) -> None:
         self.lane = writer.changelog.lane
         self.partition = writer.changelog.partition
@@ -95,7 +95,7 @@ class LaneLoop:
         self._new_step = new_step
         self._step = new_step()
         self._run_step = run_step
-        self._crash_end = 0  # a batch that begins before this offset may have killed the last owner
+        self._marker = marker
         self._guard = guard
         self._group_id = group_id
         self._stage_has_more = False
@@ -112,7 +112,6 @@ class LaneLoop:
     def start_reading(self, reader: PartitionReader, offset: int) -> None:
         """Seek to an offset, and make it the lane's position. Call it before `advance`."""
         reader.seek(offset)
-        self._crash_end = reader.end or 0
         self.position = reader.here()
         self._status.record_commit(reader.topic, reader.position, reader.end)
         log.info("Lane %s runs, from %s:%d:%d.", self.lane, reader.topic, self.partition, offset)
@@ -149,21 +148,18 @@ class LaneLoop:
         await asyncio.sleep(0 if self._stage_has_more else _IDLE_SECONDS)
 
     async def commit(
-        self, batch: StepInput, position: LanePosition, *, after_crash: bool = False
+        self, batch: StepInput, position: LanePosition, messages: InProgress | None = None
     ) -> None:
         """Run the stage on a batch, and commit its results with the position after it.
 
         If the stage lacks an answer from a Venice router, its changes are dropped, and the batch
         is run again once the router has answered. The lane can be stopped meanwhile.
-        With `after_crash`, a child process tries the batch first.
+        `messages` are those to suspect if the process dies in the stage.
         """
         while True:
             try:
                 async with self._guard.transaction():
-                    if after_crash:
-                        trial = partial(self._process_unseen, batch)
-                        await in_daemon_thread(partial(try_in_child, trial))
-                    return await self._process_and_commit(batch, position)
+                    return await self._process_and_commit(batch, position, messages)
             except MissingAnswer as missing:
                 await wait_for_answer(
                     missing,
@@ -192,38 +188,61 @@ class LaneLoop:
 
     async def _commit_records(self, records: Sequence[Incoming], end: LanePosition) -> None:
         """Commit a batch whole, or else in parts, as `runtime.poison` describes."""
-        after_crash = bool(records) and records[0].offset < self._crash_end
-        if records:
-            self._crash_end = 0
+        if not records:
+            return await self.commit(records, end)
+        internal = not is_ingest(self.lane)
+        if self._marker.left:
+            cutter = BatchCutter(records, end, internal=internal)
+            crash = self._marker.crash_in(end.topic, cutter.places)
+            if crash:
+                log.warning("Lane %s commits a batch in parts, since a process died.", self.lane)
+                await self._try_each(end.topic, cutter, crash)
+            await self._commit_parts(end.topic, cutter, crash)
+            return self._marker.committed(end.topic, end.offset or 0)
+        last = (records[-1].offset, sys.maxsize if internal else 0)
         try:
-            await self.commit(records, end, after_crash=after_crash)
+            await self.commit(records, end, InProgress(end.topic, (records[0].offset, 0), last))
         except StageFailure as failure:
             log.warning("Lane %s commits a batch in parts, since %s.", self.lane, failure)
-            cutter = BatchCutter(records, end, internal=not is_ingest(self.lane))
-            bisection = Bisection(cutter.size)
             self._step = self._new_step()  # the old stage may have cached what was not committed
-            for part in bisection:
-                await self._commit_part(cutter, bisection, part, after_crash)
+            await self._commit_parts(end.topic, BatchCutter(records, end, internal=internal))
 
-    async def _commit_part(
-        self, cutter: BatchCutter, bisection: Bisection, part: Part, after_crash: bool
+    async def _try_each(self, topic: str, cutter: BatchCutter, crash: Crash) -> None:
+        """Process messages and commit nothing. An error is left for the real attempt to meet."""
+        draft = self.view()
+        with suppress(StageFailure, MissingAnswer):
+            for part in crash.trials:
+                messages = InProgress.of(topic, cutter.places, part)
+                await self._process(cutter.singles[part.start : part.stop], draft, messages)
+        self._step = self._new_step()
+
+    async def _commit_parts(
+        self, topic: str, cutter: BatchCutter, crash: Crash | None = None
     ) -> None:
-        try:
-            await self.commit(*cutter.cut(part), after_crash=after_crash)
-        except StageFailure as failure:
-            bisection.failed(part, failure)
-            self._step = self._new_step()
+        bisection = Bisection(cutter.size, crash)
+        for part in bisection:
+            try:
+                await self.commit(*cutter.cut(part), InProgress.of(topic, cutter.places, part))
+            except StageFailure as failure:
+                bisection.failed(part, failure)
+                self._step = self._new_step()
 
-    def _process_unseen(self, batch: StepInput) -> None:
+    async def _process(
+        self, batch: StepInput, state: State, messages: InProgress | None
+    ) -> StepResult:
+        def marked_step(batch: StepInput, state: State, now_ms: int) -> StepResult:
+            with self._marker.marking(messages):
+                return self._step(batch, state, now_ms)
+
         with as_stage_failure():
-            state = self.view()
-            self._step(batch, state, wall_clock_ms())
-            state.changes()
+            return await self._run_step(marked_step, batch, state)
 
-    async def _process_and_commit(self, batch: StepInput, position: LanePosition) -> None:
+    async def _process_and_commit(
+        self, batch: StepInput, position: LanePosition, messages: InProgress | None
+    ) -> None:
         state = self.view()
-        with as_stage_failure():
-            result = await self._run_step(self._step, batch, state)
+        result = await self._process(batch, state, messages)
+        with as_stage_failure(), self._marker.marking(messages):
             changes = state.changes()
         if changes or result.output or position != self.position:
             began = monotonic()

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct, json
 from msgspec.structs import replace
 
-from streamproc.fleet.serde import count_messages
+from streamproc.fleet.serde import split_messages
 from streamproc.model.messages import Admitted, Claimed, Replaced, Touched
 from streamproc.model.records import (
     INCOMPLETE_HEADER,
@@ -35,11 +35,11 @@ class BatchCutter:
     def __init__(self, records: Sequence[Incoming], end: LanePosition, *, internal: bool) -> None:
         self._records = records
         self._end = end
-        self._messages = [
-            (number, index)
-            for number, record in enumerate(records)
-            for index in range(count_messages(record) if internal else 1)
-        ]
+        split = [split_messages(record) if internal else [record] for record in records]
+        self._messages = [(n, index) for n, own in enumerate(split) for index in range(len(own))]
+        self.places = [(records[number].offset, index) for number, index in self._messages]
+        self.singles = [single for own in split for single in own]
+        """Each message as a record of its own."""
         self.size = len(self._messages)
 
     def cut(self, part: Part) -> tuple[PartialBatch, LanePosition]:

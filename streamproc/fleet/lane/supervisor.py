@@ -12,6 +12,7 @@ from streamproc.fleet.lane.loop import LaneLoop, ShutdownGuard
 from streamproc.fleet.lane.spec import LaneSpec
 from streamproc.fleet.lane.steps import Step, StepInput, StepResult
 from streamproc.kafka.errors import KafkaFailure
+from streamproc.runtime.crash_marker import CrashMarker
 from streamproc.runtime.lane_status import LaneStatus, Role
 from streamproc.state.tables import State
 
@@ -70,7 +71,8 @@ class LaneSupervisor:
         worker, config = self._worker, self._worker.config
         async with acquire(config.kafka, self._changelog, worker.database, self.status) as writer:
             new_step = partial(self._spec.new_step, config, worker.topics, self.name)
-            loop = LaneLoop(writer, new_step, self._run_step, self._guard, config.name)
+            marker = CrashMarker(worker.database, self.name)
+            loop = LaneLoop(writer, new_step, self._run_step, self._guard, config.name, marker)
             await self._spec.feed.run(loop)
 
     async def _run_as_standby(self) -> None:
