@@ -21,6 +21,7 @@ from streamproc.queries.graph.traversal import LinkRules, traverse
 from streamproc.queries.graph.view import KnownView
 from streamproc.stages.graph.corrections import Corrections
 from streamproc.stages.graph.stage import has_work_left
+from streamproc.state.lost_rows import lost_rows
 from streamproc.state.store import KeyValueStore
 
 MAX_CHECK_TARGETS = 1_000
@@ -73,6 +74,10 @@ def check(
     known = KnownView(store)
     observed = known.observed_span()
     finding = Finding(target, watching_since_ms=observed.first_ms if observed else None)
+    if loss := lost_rows(known.state()):
+        finding.reasons.append(loss.reason)
+        if loss.has_holes:
+            return finding  # an edge may have lost the claims that a trace would read
     root = _find_root(known, target)
     if isinstance(root, NotFound):
         finding.reasons.append(_why_not_found(root))

@@ -15,6 +15,7 @@ _OTHER_MODULES = (
     "streamproc.operations.backup.import_plan",
     "streamproc.runtime.dead_letters",
     "streamproc.sinks.delivery.tables",
+    "streamproc.state.lost_rows",
 )
 
 

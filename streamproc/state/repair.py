@@ -12,12 +12,15 @@ from more_itertools import constrained_batches
 from msgspec import Struct, field
 from rocksdict import AccessType, Rdict, WriteBatch
 
+from streamproc.model.lanes import GRAPH_LANE
+from streamproc.model.times import wall_clock_ms
 from streamproc.state import integrity
 from streamproc.state.integrity import DamagedFile
+from streamproc.state.lost_rows import LOST_ROWS, LostRows, lost_rows
 from streamproc.state.private import make_private_folder
 from streamproc.state.rocks import DATABASE_FOLDER, Database, is_damage, rocksdb_options
 from streamproc.state.store import StateDamaged, StateError, StateInUse
-from streamproc.state.tables import table_of
+from streamproc.state.tables import State, table_of
 
 _MEMORY_MB = 64
 _BATCH_BYTES = 4 * 1024 * 1024
@@ -32,6 +35,8 @@ class Repair(Struct):
     """Of the latest writes. Without them the state is as it was at an earlier moment."""
     holes: list[str] = field(default_factory=list)
     """Lost rows among the others. Without them the tables may disagree with each other."""
+    note: LostRows | None = None
+    """What the repaired state says of this loss."""
     kept_in: Path | None = None
     """Where the damaged files are, once the repair is carried out."""
 
@@ -56,16 +61,27 @@ def repair(folder: Path, *, apply: bool) -> Repair | None:
             shutil.copytree(folder / DATABASE_FOLDER, copy, ignore=shutil.ignore_patterns("LOCK"))
             make_private_folder(repaired)
             _save_rows(copy, repaired, result)
-            with Database(scratch, read_only=True) as database:
+            with Database(scratch) as database:
                 if database.is_replica():
                     raise StateError(
                         f"{folder} is a worker's folder; start the worker, which sets damaged "
                         "files aside and restores its lanes from their changelogs"
                     )
+                if result.losses or result.holes:
+                    result.note = _note_loss(database, has_holes=bool(result.holes))
             if apply:
                 result.kept_in = _move_aside(folder)
                 repaired.rename(folder / DATABASE_FOLDER)
     return result
+
+
+def _note_loss(database: Database, *, has_holes: bool) -> LostRows:
+    graph = State(database.lane(GRAPH_LANE))
+    earlier = lost_rows(graph)
+    note = LostRows(wall_clock_ms(), has_holes or bool(earlier and earlier.has_holes))
+    graph[LOST_ROWS].put(b"", note)
+    database.write({GRAPH_LANE: graph.changes()}, sync=True)
+    return note
 
 
 def _find_damage(folder: Path) -> str | None:

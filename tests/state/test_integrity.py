@@ -14,6 +14,8 @@ from tests.support.damage import EVENTS, contents, crashed_state, file_of, flip,
 
 pytestmark = pytest.mark.usefixtures("in_empty_folder")
 
+CHECK = ("check", "mart.t1")
+
 
 def halve(file):
     os.truncate(file, file.stat().st_size // 2)
@@ -78,9 +80,37 @@ def test_a_repair_keeps_the_files_and_says_what_it_lost(state, pattern, damage):
     assert result.exit_code == (0 if pattern == "CURRENT" else 3)
     assert ("Lost:" in result.stdout) == (pattern != "CURRENT")
     assert (edge_count(state) == len(EVENTS)) == (pattern in ("CURRENT", "MANIFEST-*"))
+    assert answers(state)[0][1] == (pattern != "CURRENT")
     assert "is intact" in streamproc("state", "repair", "--state", str(state)).stdout
 
     streamproc("run", write_lines("events.jsonl", *EVENTS), "--state", str(state))
+    assert edge_count(state) == len(EVENTS)
+
+
+def answers(state):
+    results = [streamproc(*each, "--state", str(state)) for each in (CHECK, ("unused",))]
+    return [(each.exit_code, "rewind --reset repair" in each.output) for each in results]
+
+
+@pytest.mark.parametrize(("pattern", "place"), [("*.log", 2), ("*.sst", 3), ("*.sst", 12)])
+def test_after_a_loss_nothing_is_safe_until_the_input_is_given_again(state, pattern, place):
+    at = ("--state", str(state))
+    assert answers(state) == [(0, False)] * 2
+    file = file_of(state, pattern)
+    flip(file, file.stat().st_size // place)
+    assert "--reset repair" in streamproc("state", "repair", *at, "--yes").stdout
+    assert answers(state) == [(3, True)] * 2
+
+    streamproc("state", "export", "backup", *at)
+    streamproc("run", write_lines("other.jsonl", EVENTS[0]), "--state", "copy")
+    streamproc("state", "import", "backup", "--state", "copy", "--yes")
+    assert answers("copy") == [(3, True)] * 2
+
+    assert streamproc("rewind", "--rebuild", *at, "--yes").exit_code == 0
+    assert streamproc("run", write_lines("events.jsonl", *EVENTS), *at).exit_code == 0
+    assert answers(state) == [(3, True)] * 2
+    streamproc("rewind", "--reset", "repair", *at, "--yes")
+    assert answers(state) == [(0, False)] * 2
     assert edge_count(state) == len(EVENTS)
 
 

@@ -20,7 +20,7 @@ from streamproc.operations.rewind.request import (
     RewindRequest,
     WatermarkChange,
 )
-from streamproc.operations.rewind.resets import INGEST_TABLES
+from streamproc.operations.rewind.resets import INGEST_TABLES, REPAIR
 
 _REBUILT = ("runs", "claims")
 """The edges are computed from these, so resetting either is a rebuild."""
@@ -47,7 +47,7 @@ _REBUILT = ("runs", "claims")
     "--reset",
     "resets",
     multiple=True,
-    type=click.Choice([*INGEST_TABLES, *_REBUILT]),
+    type=click.Choice([*INGEST_TABLES, REPAIR, *_REBUILT]),
     help="Empty this table. For runs or claims, that is a rebuild. Repeatable.",
 )
 @click.option(
@@ -131,6 +131,8 @@ def _check(request: RewindRequest) -> None:
             raise click.UsageError("--skip and --force go with --rebuild.")
         if not (request.to or request.resets or request.watermark or request.recover):
             raise click.UsageError("Give --to, --reset, --watermark, --recover or --rebuild.")
+    elif REPAIR in request.resets:
+        raise click.UsageError("Give --reset repair after the rebuild has read its input.")
     elif request.to or request.watermark:
         raise click.UsageError("A rebuild reads everything again, with no --to or --watermark.")
     elif (request.sources or request.partitions) and not (request.skips or request.resets):

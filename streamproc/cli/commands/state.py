@@ -96,11 +96,10 @@ def repair_(state: Path, yes: bool) -> None:
     for loss in lost:
         _print(f"  {loss}")
     if done.holes:
-        _print("The tables may now disagree, and answers be wrong. Prefer a backup. Without one,")
-        _print("use `streamproc rewind --rebuild` after the repair, and give all the input again.")
-    elif done.losses:
-        _print("After the repair, give the latest files and HTTP events again.")
-        _print("Kafka is read again from the positions that were saved.")
+        _print("The tables may now disagree, and answers be wrong. Prefer a backup.")
+    if done.note:
+        _print(f"After the repair, {done.note.remedy}.")
+        _print("Until then, `check` and `unused` answer unknown.")
     if done.kept_in:
         _print(f"Repaired. The damaged files are kept in {done.kept_in}.")
     else:

@@ -8,7 +8,13 @@ from streamproc.operations.rewind.plan import RewindPlan
 from streamproc.operations.rewind.rebuild import plan_rebuild
 from streamproc.operations.rewind.recovery import plan_recoveries
 from streamproc.operations.rewind.request import RewindRequest
-from streamproc.operations.rewind.resets import plan_resets, plan_watermark, remember_resets
+from streamproc.operations.rewind.resets import (
+    REPAIR,
+    plan_repair_reset,
+    plan_resets,
+    plan_watermark,
+    remember_resets,
+)
 from streamproc.operations.rewind.seek import plan_moves
 
 
@@ -23,6 +29,8 @@ async def make_plan(config: Config, lanes: Lanes, request: RewindRequest) -> Rew
     if request.recover:
         moves = await plan_recoveries(plan, config, lanes, drafts)
     plan_resets(plan, config, drafts, request.resets)
+    if REPAIR in request.resets:
+        plan_repair_reset(plan, lanes)
     if "watermarks" in request.resets:
         remember_resets(lanes, drafts, moves)
     if request.watermark:

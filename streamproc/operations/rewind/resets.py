@@ -1,8 +1,8 @@
-"""Resetting an ingest lane's tables, or one watermark."""
+"""Resetting an ingest lane's tables, one watermark, or the note of a repair."""
 
 from streamproc.config.settings import Config
 from streamproc.envelopes.headers import Upstream
-from streamproc.model.lanes import partition_of
+from streamproc.model.lanes import GRAPH_LANE, partition_of
 from streamproc.model.records import FILE_PARTITION, Origin
 from streamproc.model.times import wall_clock_ms
 from streamproc.operations.lanes.folder import Lanes
@@ -22,6 +22,7 @@ from streamproc.stages.ingest.watermarks import (
     set_watermark,
     upstream_key,
 )
+from streamproc.state.lost_rows import LOST_ROWS, lost_rows
 from streamproc.state.offsets import LanePosition
 from streamproc.state.tables import State, table_of
 
@@ -32,6 +33,9 @@ INGEST_TABLES = {
     "skips": frozenset({SKIPS.name}),
 }
 """By the name that operators use. Tables that refer to each other go together."""
+
+REPAIR = "repair"
+"""The name by which operators reset the note that a repair lost rows."""
 
 
 def plan_resets(
@@ -44,7 +48,7 @@ def plan_resets(
                 count = ChunkBuffer(state, config.limits, wall_clock_ms()).give_up_all()
             if count:
                 plan.describe(lane, f"its unfinished records become dead letters ({count:,})")
-        for name in sorted(names - {"chunks"}):
+        for name in sorted(names - {"chunks", REPAIR}):
             rows = draft.scan(b"\1", b"\xff")
             keys = [key for key, _ in rows if table_of(key) in INGEST_TABLES[name]]
             if keys:
@@ -52,6 +56,14 @@ def plan_resets(
                 draft.update(dict.fromkeys(keys))
                 if name == "watermarks":
                     begin_epoch_if_venice(config, lane, draft)
+
+
+def plan_repair_reset(plan: RewindPlan, lanes: Lanes) -> None:
+    graph = State(lanes.store(GRAPH_LANE))
+    if lost_rows(graph):
+        graph[LOST_ROWS].delete(b"")
+        plan.commit(GRAPH_LANE, graph.changes())
+        plan.describe(GRAPH_LANE, "forgets that a repair lost rows, so `check` may say safe again")
 
 
 def plan_watermark(

@@ -13,6 +13,7 @@ from streamproc.queries.responses import DatasetJson
 from streamproc.stages.graph.corrections import Corrections
 from streamproc.stages.graph.observed_span import ObservedSpan
 from streamproc.stages.graph.tables import node_key
+from streamproc.state.lost_rows import lost_rows
 
 _MAX_SEARCHED_PER_PAGE = 5_000
 _HIVE_SPLIT = (
@@ -50,6 +51,10 @@ class UnusedQuery(GraphQuery[UnusedPage], frozen=True):
 
     def read(self, graph: GraphView, config: Config) -> UnusedPage:
         page = UnusedPage([], None, graph.observed_span(), graph.unsettled())
+        if loss := lost_rows(graph.state()):
+            page.reasons.append(loss.reason)
+            if loss.has_holes:
+                return page
         if reason := why_not_watched(graph, self.since_ms):
             page.reasons.append(reason)
         rules = Corrections(graph.rules())
