@@ -175,7 +175,8 @@ class Runtime:
             redrive = Redrive(dead_letter.source, dead_letter.record)
             # A source that has gone on to another topic must not be led back to the old one.
             in_its_lane = self._config.source_of(redrive.record.topic).id == redrive.source
-            batch.append(redrive.unfiltered if in_its_lane else redrive.wrapped())
+            as_it_came = in_its_lane and not redrive.is_parsed
+            batch.append(redrive.unfiltered if as_it_came else redrive.wrapped())
         keys = [dead_letter_key(dead_letter) for dead_letter in dead_letters]
         self._commit(_Input(batch, redriven_keys=keys))
 

@@ -37,6 +37,8 @@ class Replaced(Struct, frozen=True, array_like=True, tag=2):
     reports: tuple[Report, ...]
     origin: Origin
     source: str
+    was_rejected: bool = False
+    """It comes from a dead letter, so the rank that it left the first time does not stop it."""
 
 
 class Barrier(Struct, frozen=True, array_like=True, tag=3):

@@ -22,6 +22,9 @@ DEAD_LETTER_HEADER = "sp-dead-letter"
 INCOMPLETE_HEADER = "sp-incomplete"
 """On a dead letter that has only some of its record's chunks, and so cannot be processed."""
 
+PARSED_HEADER = "sp-parsed"
+"""On a dead letter made after ingest. It has events as they were parsed, and not as they came."""
+
 SINK_HEADER = "sp-sink"
 """On a dead letter that contains what a catalog refused, and no input. It names the sink."""
 

@@ -16,6 +16,7 @@ from streamproc.model.records import (
     Record,
 )
 from streamproc.runtime.poison import Part
+from streamproc.stages.parsed_events import dead_letter_of_events
 from streamproc.state.offsets import LanePosition
 
 
@@ -57,10 +58,10 @@ class BatchCutter:
 
 def dead_letter_of(message: object, record: Incoming, error: str) -> DeadLetter:
     """For a message between two stages. It has the origin of its event, but not the bytes."""
-    origin, source = Origin.of(record), ""
     if isinstance(message, Admitted | Replaced):
-        origin, source = message.origin, message.source
-    elif isinstance(message, Claimed | Touched):
+        return dead_letter_of_events([message], STAGE_FAILED, error)
+    origin, source = Origin.of(record), ""
+    if isinstance(message, Claimed | Touched):
         origin, source = message.run_info.origin, message.run_info.source
     value = json.encode(message, enc_hook=repr)
     headers = ((INCOMPLETE_HEADER, b"1"),)

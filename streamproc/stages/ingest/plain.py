@@ -18,6 +18,7 @@ from streamproc.model.digests import digest_of
 from streamproc.model.messages import Admitted
 from streamproc.model.records import (
     DEAD_LETTER_HEADER,
+    PARSED_HEADER,
     REPLAY,
     BadRecord,
     Incoming,
@@ -32,11 +33,12 @@ from streamproc.stages.ingest.chunks import (
     refuse_incomplete,
     whole_record,
 )
-from streamproc.stages.ingest.outcomes import Outcome, Reason, buffered
+from streamproc.stages.ingest.outcomes import PROCESSED_OUTCOME, Outcome, Reason, buffered
 from streamproc.stages.ingest.payloads import Payloads
 from streamproc.stages.ingest.redrive import REDRIVE_HEADER
 from streamproc.stages.ingest.restarts import READ_BEFORE, Recovery
 from streamproc.stages.ingest.watermarks import Watermarks, position_key
+from streamproc.stages.parsed_events import events_in
 from streamproc.state.keys import text_key
 
 # The first byte of an attempt's key. All attempts at one position share a prefix, so that the one
@@ -94,6 +96,9 @@ class PlainEnvelope:
             self._chunks.supersede(_POSITIONED + position_key(position), by=record)
         if self._redrive and REDRIVE_HEADER in headers:
             return self._redrive(record)
+        if PARSED_HEADER in headers and DEAD_LETTER_HEADER in headers:
+            self._payloads.output.messages += events_in(record.value)
+            return PROCESSED_OUTCOME
         return self._deliver(record, headers, position)
 
     def take_again(self, record: Incoming, recovery: Recovery) -> Outcome:

@@ -7,7 +7,13 @@ from msgspec.structs import replace
 
 from streamproc.config.settings import Config, Source
 from streamproc.model.digests import digest_of
-from streamproc.model.records import DEAD_LETTER_HEADER, FILE_PARTITION, BadRecord, Record
+from streamproc.model.records import (
+    DEAD_LETTER_HEADER,
+    FILE_PARTITION,
+    PARSED_HEADER,
+    BadRecord,
+    Record,
+)
 
 REDRIVE_HEADER = "sp-resent"
 """Marks an intake record whose value is an encoded `Redrive`."""
@@ -46,8 +52,14 @@ class Redrive(Struct, frozen=True, array_like=True):
 
     def source_in(self, config: Config) -> Source:
         """Find its source by name first, since a named source may have moved to another topic."""
+        if self.is_parsed:
+            return config.intake  # its own source's envelope has been taken off
         named = (source for source in config.all_sources if source.id == self.source)
         return next(named, None) or config.source_of(self.record.topic)
+
+    @property
+    def is_parsed(self) -> bool:
+        return PARSED_HEADER in dict(self.record.headers)
 
     @property
     def unfiltered(self) -> Record:

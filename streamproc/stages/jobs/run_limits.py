@@ -1,11 +1,12 @@
 """The limits on what a run adds up to. A parser checks them too, but sees only one event."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from streamproc.config.settings import Limits
 from streamproc.model.claims import ClaimedInput
-from streamproc.model.messages import RunInfo
-from streamproc.model.records import INCOMPLETE_HEADER, BadRecord, DeadLetter, Record
+from streamproc.model.records import BadRecord, DeadLetter
+from streamproc.model.reports import Report
+from streamproc.stages.parsed_events import ParsedEvent, dead_letter_of_events
 
 
 class RunSize:
@@ -43,14 +44,11 @@ def _over(what: str, setting: str, limit: int) -> BadRecord:
     return BadRecord("too many links", f"{what} are over limits.{setting} ({limit:,})")
 
 
-def refusal(job_namespace: str, job_name: str, run_info: RunInfo, error: BadRecord) -> DeadLetter:
-    """The dead letter of a run that is over a limit. It is at the run's latest event."""
-    origin = run_info.origin
-    headers = ((INCOMPLETE_HEADER, b"1"),)
-    record = Record(origin.topic, origin.partition, origin.offset, None, None, None, headers)
-    run = f'the run "{run_info.run_id}"' if run_info.run_id else "a run"
+def refusal(events: Sequence[ParsedEvent], report: Report, error: BadRecord) -> DeadLetter:
+    """The dead letter of a run that is over a limit. `report` is any one of the run's."""
+    run = f'the run "{report.run_id}"' if report.run_id else "a run"
     message = (
-        f"{run} of the job {job_namespace} {job_name} makes no lineage: {error}. "
-        "Raise the limit, and send its events again"
+        f"{run} of the job {report.job_namespace} {report.job_name} makes no lineage: {error}. "
+        "Raise the limit, and replay this"
     )
-    return DeadLetter(record, error.cause, message, run_info.source)
+    return dead_letter_of_events(events, error.cause, message)

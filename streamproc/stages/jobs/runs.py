@@ -13,12 +13,11 @@ from msgspec.structs import replace
 
 from streamproc.model.claims import Target
 from streamproc.model.messages import Admitted, RunInfo
-from streamproc.model.records import BadRecord, DeadLetter, Origin
+from streamproc.model.records import BadRecord, Origin
 from streamproc.model.reports import Facts, Partition, ScheduleWindow, Symlink
 from streamproc.stages.jobs.cleared_partitions import cleared_by, no_longer_cleared
 from streamproc.stages.jobs.inference import ClaimCache, Claims, lasting_symlinks, merge_facts
 from streamproc.stages.jobs.ranking import NO_TIME, is_ahead
-from streamproc.stages.jobs.run_limits import refusal
 from streamproc.stages.jobs.run_writes import RunWrites
 from streamproc.stages.jobs.slots import CandidateClaim, Slots
 from streamproc.stages.jobs.times_ahead import TimesAhead
@@ -111,8 +110,8 @@ class Runs:
         self._changed: dict[bytes, Run] = {}
         self.symlinks: set[Symlink] = set()
         """Those that come of one event's symlinks under another event's mounts."""
-        self.dead_letters: list[DeadLetter] = []
-        """One for each changed run that is over a limit."""
+        self.refused: dict[bytes, tuple[Run, BadRecord]] = {}
+        """By key: each changed run that is over a limit."""
 
     def add(self, message: Admitted, run_info: RunInfo) -> None:
         """Add an event to its run. Of a failure, only what it may have overwritten is kept."""
@@ -148,7 +147,7 @@ class Runs:
     def flush(self) -> None:
         """Store the runs that changed, and bring their slots and their writes up to date."""
         for key, run in self._changed.items():
-            claims = self._update_candidates(run)
+            claims = self._update_candidates(key, run)
             self._update_writes(key, run, claims)
             self._runs.put(key, run)
 
@@ -249,7 +248,7 @@ class Runs:
             for facts in events:
                 self.symlinks.update(lasting_symlinks(facts, mounts))
 
-    def _update_candidates(self, run: Run) -> Claims:
+    def _update_candidates(self, key: bytes, run: Run) -> Claims:
         """Make the run's candidates match its events, and return its claims."""
         before = dict(run.candidates)
         run.candidates = []
@@ -261,9 +260,7 @@ class Runs:
             try:
                 claims = self._cache.claims(facts_key, load_facts)
             except BadRecord as error:
-                self.dead_letters.append(
-                    refusal(run.job_namespace, run.job_name, run.latest, error)
-                )
+                self.refused[key] = (run, error)
             self._usage.add_run(facts_key, load_facts, claims, run.latest)
             for target, claim in claims.items():
                 run_info = with_partitions(run.latest, target, run.partitions)

@@ -5,8 +5,10 @@ Any one fingerprint of a need meets it.
 """
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from streamproc.model.claims import Claim, Target
 from streamproc.model.messages import Admitted, RunInfo
@@ -15,8 +17,9 @@ from streamproc.model.reports import Facts, Partition, Report, RunPhase, Symlink
 from streamproc.naming.local_names import is_local
 from streamproc.stages import fingerprints
 from streamproc.stages.jobs.ranking import NO_TIME, stated_in
-from streamproc.stages.jobs.runs import Run
+from streamproc.stages.jobs.runs import Run, stored_facts
 from streamproc.state.keys import text_parts
+from streamproc.state.tables import State
 
 Need = tuple[bytes, ...]
 
@@ -130,6 +133,13 @@ class SavedRun(Struct, frozen=True, array_like=True, tag=2):
         if latest is None:
             return Admitted(run.claimant, report, _NOWHERE, "")
         return Admitted(run.claimant, report, latest.origin, latest.source)
+
+
+def events_of_run(state: State, key: bytes, run: Run) -> list[Admitted]:
+    """Events that make a remembered run again, even once it is forgotten."""
+    whole = replace(run, partitions=run.partitions + run.writes.other_partitions(state, key))
+    saved = SavedRun(text_parts(key)[-1], whole)
+    return list(saved.events(partial(stored_facts, state, run), is_skipped=lambda _: False))
 
 
 class SavedSymlink(Struct, frozen=True, array_like=True, tag=3):

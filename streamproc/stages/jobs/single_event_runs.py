@@ -9,6 +9,7 @@ from streamproc.stages.jobs.run_limits import refusal
 from streamproc.stages.jobs.slots import Slots
 from streamproc.stages.jobs.usage import UsageCollector
 from streamproc.stages.jobs.written_partitions import with_partitions, written_by
+from streamproc.stages.parsed_events import ParsedEvent
 
 
 class SingleEventRuns:
@@ -21,17 +22,15 @@ class SingleEventRuns:
         self.dead_letters: list[DeadLetter] = []
         """One for each run that is over a limit."""
 
-    def add(self, claimant: bytes, report: Report, run_info: RunInfo) -> bool:
-        """Returns whether the report makes any claim."""
-        facts = report.facts
+    def add(self, event: ParsedEvent, report: Report, run_info: RunInfo) -> bool:
+        """Returns whether the report makes any claim, or would under a higher limit."""
+        claimant, facts, is_refused = event.claimant, report.facts, False
         facts_key = (report.job_namespace, report.job_name, (facts.digest,))
         try:
             claims = self._cache.claims(facts_key, lambda: facts)
         except BadRecord as error:
-            claims = {}
-            self.dead_letters.append(
-                refusal(report.job_namespace, report.job_name, run_info, error)
-            )
+            claims, is_refused = {}, True
+            self.dead_letters.append(refusal([event], report, error))
         for target, claim in claims.items():
             target_run_info = with_partitions(run_info, target, report.partitions)
             self._slots.add_final(claimant, target, target_run_info, claim)
@@ -43,7 +42,7 @@ class SingleEventRuns:
             self._add_writes(claimant + run_info.rank, report, run_info, claims)
         if report.defines_view:
             self._usage.add_views(claims)
-        return bool(claims)
+        return bool(claims) or is_refused
 
     def _add_writes(self, key: bytes, report: Report, run_info: RunInfo, claims: Claims) -> None:
         times = (run_info.time_us, run_info.started_us)

@@ -20,7 +20,9 @@ from streamproc.stages.jobs.input_uses import forget_sent_uses
 from streamproc.stages.jobs.observed_days import observed_in
 from streamproc.stages.jobs.pass_through import dataset_facts_in, symlinks_in
 from streamproc.stages.jobs.rebuild import continue_rebuild
+from streamproc.stages.jobs.run_limits import refusal
 from streamproc.stages.jobs.runs import Runs
+from streamproc.stages.jobs.saved import events_of_run
 from streamproc.stages.jobs.scrub import JobsScrub
 from streamproc.stages.jobs.single_event_runs import SingleEventRuns
 from streamproc.stages.jobs.skipped import undo_writes
@@ -115,7 +117,7 @@ class JobsStage:
         admitted += restored.events
         for message, run_info in zip(admitted, times.run_infos(admitted), strict=True):
             if message.report.phase == "whole":
-                single_event_runs.add(message.claimant, message.report, run_info)
+                single_event_runs.add(message, message.report, run_info)
             else:
                 runs.add(message, run_info)
         runs.flush()
@@ -123,7 +125,10 @@ class JobsStage:
         # 3. Apply the upserts, each of which replaces all the claims of its claimant.
         replaced = [message for message in batch if isinstance(message, Replaced)]
         upserts.apply(replaced)
-        output.dead_letters += runs.dead_letters + single_event_runs.dead_letters
+        for key, (run, error) in runs.refused.items():
+            events = events_of_run(state, key, run)
+            output.dead_letters.append(refusal(events, events[-1].report, error))
+        output.dead_letters += single_event_runs.dead_letters
 
         # 4. Tell the graph. Symlinks go first, so that a claim resolves to its table at once.
         reports = [message.report for message in admitted]

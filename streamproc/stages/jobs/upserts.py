@@ -36,10 +36,11 @@ class Upserts:
 
     def apply(self, messages: Iterable[Replaced]) -> None:
         """Apply each claimant's highest-ranked message, if it outranks the stored one."""
-        by_rank = sorted(messages, key=lambda message: message.rank)
+        by_rank = sorted(messages, key=lambda message: (message.rank, message.was_rejected))
         newest = {message.claimant: message for message in by_rank}
         for claimant, message in newest.items():
-            if message.rank > (self._ranks.get(claimant) or b""):
+            stored = self._ranks.get(claimant) or b""
+            if message.rank > stored or (message.rank == stored and message.was_rejected):
                 self._ranks.put(claimant, message.rank)
                 self._replace(message)
 
@@ -66,7 +67,7 @@ class Upserts:
                 ongoing=is_ongoing(report),
                 run_context=report.run_context,
             )
-            if self._single_event_runs.add(claimant, report, run_info):
+            if self._single_event_runs.add(message, report, run_info):
                 has_claims = True
         if not has_claims:
             _TOMBSTONES.add(self._state, self._now_ms, claimant, (claimant, message.rank))
