@@ -150,7 +150,7 @@ async def test_a_record_that_kills_one_process_on_kafka_is_a_dead_letter(fleet, 
 async def test_a_record_that_kills_a_worker_is_a_dead_letter_and_damaged_state_is_restored(fleet):
     topic = await fleet.create(fleet.topic("lineage"))
     fleet.configure({"topic": topic})
-    await fleet.produce(topic, mixed("raise_in_jobs", "raise_in_ingest", "die_in_graph"))
+    await fleet.produce(topic, mixed("raise_in_graph", "raise_in_ingest", "die_in_jobs"))
     good = sorted(GOOD)
 
     def start():
