@@ -7,6 +7,7 @@ from itertools import islice
 from streamproc.checks.findings import CheckTarget, Finding
 from streamproc.checks.impact import Impact
 from streamproc.checks.recent_view import RecentView
+from streamproc.checks.writers import writers_of
 from streamproc.config.settings import Config
 from streamproc.model.dataset_facts import Used, UseKind
 from streamproc.model.datasets import Dataset, column_contains, columns_overlap
@@ -84,6 +85,7 @@ def check(
         return finding
     finding.dataset = root.dataset
     finding.column = root.column
+    finding.writers, finding.more_writers = writers_of(known.state(), root, since_ms)
 
     graph = RecentView(store, since_ms)
     limit = config.limits.traversal_nodes

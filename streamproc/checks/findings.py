@@ -50,6 +50,15 @@ class DependentRead(Struct):
     certain: bool
 
 
+class Writer(Struct):
+    """A job that writes the table that is checked."""
+
+    job: Job
+    last_run_ms: int | None
+    certain: bool
+    """False if a column is checked, and the job's lineage does not say that it writes that one."""
+
+
 class Finding(Struct):
     """What depends on one table or column, and whether that is known for sure."""
 
@@ -65,6 +74,8 @@ class Finding(Struct):
     """How many jobs and readers were passed over, as they have not run lately."""
     truncated: bool = False
     watching_since_ms: int | None = None
+    writers: list[Writer] = field(default_factory=list)
+    more_writers: int = 0
 
     @property
     def verdict(self) -> Verdict:
@@ -120,6 +131,12 @@ class DependentReadJson(Struct):
     certain: bool
 
 
+class WriterJson(DependantJobJson):
+    """A job that writes the table. `certain` is false if it may not write the checked column."""
+
+    certain: bool
+
+
 class CheckedDatasetJson(Struct):
     """The dataset that was checked. If it was not found, this is what was asked for."""
 
@@ -138,6 +155,8 @@ class FindingJson(Struct):
     readers: list[DependentReadJson]
     left_out: int
     truncated: bool
+    writers: list[WriterJson]
+    more_writers: int
 
 
 class CheckResponse(Struct):
@@ -173,7 +192,15 @@ def _finding_json(finding: Finding) -> FindingJson:
         readers=[_read_json(read) for read in finding.readers],
         left_out=finding.left_out,
         truncated=finding.truncated,
+        writers=[_writer_json(writer) for writer in finding.writers],
+        more_writers=finding.more_writers,
     )
+
+
+def _writer_json(writer: Writer) -> WriterJson:
+    job = writer.job
+    last_run = format_time(writer.last_run_ms)
+    return WriterJson(job.namespace, job.name, job.engine, last_run, writer.certain)
 
 
 def _dependant_json(dependant: Dependant) -> DependantJson:

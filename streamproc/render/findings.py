@@ -28,8 +28,12 @@ def headline(finding: Finding) -> str:
     """Sum up a finding, as in "2 datasets and 1 reader depend on it"."""
     clauses = [_count_clause(finding, certain=True), _count_clause(finding, certain=False)]
     text = "; ".join(filter(None, clauses))
-    if not text:
-        text = "nothing depends on it" if finding.verdict == "safe" else "it cannot be judged"
+    if finding.verdict == "safe":
+        text = "nothing reads it"
+        if count := len(finding.writers) + finding.more_writers:
+            writers = "writer" if count == 1 else f"{count:,} writers"
+            text += f"; change its {writers} first"
+    text = text or "it cannot be judged"
     if finding.left_out:
         text += f"; {finding.left_out:,} left out as not run lately"
     return text
@@ -80,6 +84,16 @@ def reader_cells(read: DependentRead) -> tuple[str, str, str]:
     return what, job_name(read.reader), format_time(read.last_ms) or ""
 
 
+def writer_lines(finding: Finding) -> Iterator[str]:
+    """Name each job that writes it, with its last run."""
+    for writer in finding.writers:
+        verb = "written" if writer.certain else "maybe written"
+        last_run = format_time(writer.last_run_ms) or "no time given"
+        yield f"{verb} by {job_name(writer.job)}  {last_run}"
+    if finding.more_writers:
+        yield f"and by {finding.more_writers:,} more"
+
+
 def basis(findings: list[Finding], since_ms: int | None) -> str:
     """Say which runs the findings rest on, so that a reader can judge a "safe"."""
     if not findings:
@@ -101,7 +115,11 @@ def markdown(findings: list[Finding], since_ms: int | None) -> str:
         return "## Lineage check: nothing to check"
     counts = Counter(finding.verdict for finding in findings)
     summary = ", ".join(f"{each}: {counts[each]:,}" for each in WORST_FIRST if counts[each])
-    blocks = [f"## Lineage check: {_TITLES[worst_verdict(findings)]}", f"{summary.capitalize()}."]
+    verdict = worst_verdict(findings)
+    title = _TITLES[verdict]
+    if verdict == "safe" and any(finding.writers for finding in findings):
+        title += " once its writers are changed"
+    blocks = [f"## Lineage check: {title}", f"{summary.capitalize()}."]
     room = MAX_COMMENT_CHARACTERS
     for shown, finding in enumerate(sorted(findings, key=lambda f: WORST_FIRST.index(f.verdict))):
         block = "\n".join(_section(finding))
@@ -115,9 +133,9 @@ def markdown(findings: list[Finding], since_ms: int | None) -> str:
 
 def _section(finding: Finding) -> Iterator[str]:
     yield f"**{finding.verdict.capitalize()}** {_code(finding.title)}: {headline(finding)}."
-    if finding.reasons:
+    if notes := [*finding.reasons, *writer_lines(finding)]:
         yield ""
-        yield from (f"- {_code(reason)}" for reason in finding.reasons)
+        yield from (f"- {_code(note)}" for note in notes)
     dependants = [(each.dataset.name, *dependant_cells(each)) for each in finding.dependants]
     yield from _table("Dataset | Affected | Jobs | Last run", dependants)
     reads = [(each.dataset.name, *reader_cells(each)) for each in finding.readers]

@@ -18,7 +18,14 @@ from streamproc.cli.output.text import dataset_label, faint, printable
 from streamproc.cli.unprocessed import backlog_of, dead_letters_naming
 from streamproc.config.settings import Config
 from streamproc.model.datasets import Dataset
-from streamproc.render.findings import basis, dependant_cells, headline, markdown, reader_cells
+from streamproc.render.findings import (
+    basis,
+    dependant_cells,
+    headline,
+    markdown,
+    reader_cells,
+    writer_lines,
+)
 from streamproc.state.store import StateError
 
 _EXIT_CODES = {"safe": 0, "breaks": FAILED, "unknown": UNKNOWN}
@@ -64,6 +71,7 @@ def check(
     """Say what would break if a table or a column were dropped.
 
     The exit code is 0 if that is safe, 1 if something breaks, and 3 if it cannot be known.
+    Safe means that nothing reads it. The jobs that write it are listed, and must change first.
     """
     if as_json and as_markdown:
         raise click.UsageError("Give --json or --markdown, not both.")
@@ -128,6 +136,7 @@ def _text(findings: list[Finding], since_ms: int | None) -> Iterator[str]:
         yield from _rows("  ", dependants)
         reads = [(each.dataset, reader_cells(each)) for each in finding.readers]
         yield from _rows("  read of ", reads)
+        yield from (f"  {printable(line)}" for line in writer_lines(finding))
         for reason in finding.reasons:
             yield f"  {style('?', fg='yellow')} {printable(reason)}"
         yield ""

@@ -90,7 +90,7 @@ class ClaimReader:
             top = max(ranks.values())
             for slot, rank in ranks.items():
                 if rank == top:
-                    yield self._indexed_at(slot), self._in_metastore(self._claim_at(slot))
+                    yield self._indexed_at(slot), self.claim_in(slot)
 
     def _lineage_slots(self, node: Dataset, claimant: bytes) -> Iterator[tuple[bytes, bytes]]:
         for each in self._same_claimants(claimant):
@@ -136,9 +136,16 @@ class ClaimReader:
 
     def writes_and_drops(self, node: Dataset) -> Iterator[IndexedClaim]:
         """The claim of every slot on the node, with lineage or without."""
+        return (indexed for _, indexed in self.slots_on(node))
+
+    def slots_on(self, node: Dataset) -> Iterator[tuple[bytes, IndexedClaim]]:
+        """The same, each after its slot, by which `claim_in` gives the rest of it."""
         key = dataset_key(node)
         rows = chain(self._state[_LINEAGE_SLOTS].scan(key), self._state[_NOTE_SLOTS].scan(key))
-        return (self._indexed_at(slot) for _, slot in rows)
+        return ((slot, self._indexed_at(slot)) for _, slot in rows)
+
+    def claim_in(self, slot: bytes) -> Claim:
+        return self._in_metastore(self._claim_at(slot))
 
     def latest_claim(self, node: Dataset) -> IndexedClaim | None:
         """The node's latest write or drop, by event time. If they tie, the write."""

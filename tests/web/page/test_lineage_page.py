@@ -52,6 +52,15 @@ def oddities():
     yield run_event([dataset("ods.users", namespace=WAREHOUSE)], ["dwd.users"], job="dwd")
 
 
+def masks():
+    for target in "pii.hashed", "pii.mixed":
+        event = copy("pii.users", target, digest="email")
+        (field,) = event["outputs"][0]["facets"]["columnLineage"]["fields"]["digest"]["inputFields"]
+        field["transformations"] = [{"type": "DIRECT", "masking": True}]
+        yield event
+    yield run_event(["pii.users"], ["pii.mixed"], job="opaque", run="opaque")
+
+
 def giants():
     yield from (copy("big.hub", f"spoke.t{n:03}") for n in range(500))
     yield copy("wide.source", "wide.table", **{f"c{n:04}": f"s{n:04}" for n in range(2000)})
@@ -69,7 +78,7 @@ def serving_events(folder, events, config=""):
 
 @pytest.fixture(scope="module")
 def server(chromium, tmp_path_factory):
-    events = [*shop(), *oddities(), *giants()]
+    events = [*shop(), *oddities(), *masks(), *giants()]
     with serving_events(tmp_path_factory.mktemp("lineage"), events) as server:
         yield server
 
@@ -171,6 +180,14 @@ def test_the_panel_says_what_breaks_without_a_column(page, server):
     expect(heading(panel(page), "Without amount")).to_be_visible()
     expect(panel(page)).to_contain_text("Breaks")
     expect(panel(page).locator(".name")).to_have_text(["shop.revenue", "shop.board"])
+    expect(heading(panel(page), "Writers to change first")).to_be_visible()
+
+
+def test_masking_is_unknown_where_another_job_may_copy_the_column(page, server):
+    visit(page, server, "pii.users")
+    link(panel(page), "email").click()
+    expect(link(graph(page), "Why pii.users feeds pii.mixed")).to_contain_text("masking unknown")
+    expect(link(graph(page), "Why pii.users feeds pii.hashed")).to_contain_text("masked")
 
 
 @contextmanager

@@ -7,7 +7,7 @@ import { filtered } from "./lists.js";
 import { asked } from "./place.js";
 
 const VERDICTS = {
-  safe: ["good", "Safe: nothing is known to depend on it."],
+  safe: ["good", "Safe: nothing is known to read it."],
   breaks: ["bad", "Breaks: these depend on it."],
   unknown: ["warn", "Unknown: it cannot be called safe."],
 };
@@ -32,6 +32,9 @@ export async function impactOf(key, column) {
       (each) => `${each.reader.name} ${each.dataset.name}`,
       reader,
     ),
+    finding.writers.length > 0 && h("h3", {}, "Writers to change first"),
+    finding.writers.map(writer),
+    finding.more_writers > 0 && h("p.muted", {}, `and ${number(finding.more_writers)} more`),
     answer.watching_since && h("p.muted", {}, `By the runs seen since ${answer.watching_since}.`),
     command(words.map(shellQuoted).join(" ")),
   ];
@@ -73,6 +76,11 @@ function reader(each) {
   const who = [engineBadge(each.reader.engine), h("b", {}, each.reader.name)];
   const what = [h("span.job", {}, `read ${each.dataset.name}`), some(each.columns)];
   return h("div.item", {}, h("p.facts", {}, who, what, ago(each.last_read), maybe(each)));
+}
+
+function writer(each) {
+  const who = [engineBadge(each.engine), h("b", {}, each.name)];
+  return h("div.item", {}, h("p.facts", {}, who, ago(each.last_run), maybe(each)));
 }
 
 function maybe({ certain }) {
