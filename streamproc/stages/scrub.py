@@ -51,6 +51,12 @@ def start_pass(state: State) -> None:
     state[_PROGRESS].put(b"", Progress(is_old=True))
 
 
+def is_old(state: State) -> bool:
+    """Whether a batch has found rows or messages of format 1 or 2 in the lane."""
+    progress = state[_PROGRESS].get(b"")
+    return progress is not None and progress.is_old
+
+
 def is_scrubbing(state: State) -> bool:
     progress = state[_PROGRESS].get(b"")
     return progress is not None and progress.step is not None

@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from streamproc.model.messages import Observed
 from streamproc.model.times import day_of, is_plausible
+from streamproc.stages.scrub import is_old
 from streamproc.state.keys import number_key
 from streamproc.state.tables import Rows, State, Table
 
@@ -86,7 +87,7 @@ def _span_of(days: Rows[ObservedSpan]) -> ObservedSpan | None:
 
 def has_runs_without_uses(state: State) -> bool:
     """Whether an earlier release processed runs, of which it kept only the newest one's inputs."""
-    return state[_FORMAT_2_SPAN].get(b"") is not None
+    return is_old(state) or state[_FORMAT_2_SPAN].get(b"") is not None
 
 
 def _days_between(later: ObservedSpan, earlier: ObservedSpan) -> int:

@@ -7,7 +7,7 @@ db.a.x feeds db.b.y, db.b feeds db.c by table, and a run with no output reads db
 import pytest
 
 from tests.support.paths import FIXTURES
-from tests.support.statements import select, spark, table
+from tests.support.statements import DAY_S, select, spark, table
 from tests.support.warehouse import NOW_S
 
 FIXTURE = FIXTURES / "format-1"
@@ -27,7 +27,7 @@ def test_it_has_the_same_edges_before_and_after_a_run(old):
     assert old("edges").stdout == edges
 
 
-def test_nothing_is_safe_until_an_event_has_been_watched(old):
+def test_nothing_is_safe_until_enough_has_been_watched(old):
     for _ in ("as it was", "after a run with no events"):
         answer = old.check("db.c")
         assert (answer["verdict"], answer["watching_since"]) == ("unknown", None)
@@ -36,7 +36,11 @@ def test_nothing_is_safe_until_an_event_has_been_watched(old):
         old.run()
     old.run(select("ann", "db.other.x", time_s=NOW_S))
     answer = old.check("db.c")
-    assert answer["verdict"] == "safe" and answer["watching_since"]
+    assert answer["verdict"] == "unknown" and answer["watching_since"]
+    assert not old.json("unused", exit_code=3)["watched_throughout"]
+    old.run(*(select("ann", "db.other.x", time_s=NOW_S - days * DAY_S) for days in (12, 24, 36)))
+    assert old.check("db.c")["verdict"] == "safe"
+    assert old.json("unused")["watched_throughout"]
 
 
 def test_new_runs_replace_old_claims_and_old_symlinks_apply_to_new_reads(old):
