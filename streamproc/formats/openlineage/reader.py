@@ -3,8 +3,6 @@
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
-import msgspec
-
 from streamproc.formats.building import keyword, why_no_lineage
 from streamproc.formats.format import Context, invalid
 from streamproc.formats.openlineage import run_details
@@ -19,6 +17,7 @@ from streamproc.formats.openlineage.events import (
 )
 from streamproc.formats.openlineage.facts import JobFields, job_facts, static_dataset_facts
 from streamproc.formats.openlineage.sql_statement import with_statement
+from streamproc.formats.openlineage.unknown_fields import decode_event
 from streamproc.formats.reruns import RerunCache
 from streamproc.model.reports import Parsed, Report, RunPhase
 from streamproc.naming.jobs import job_identity
@@ -35,8 +34,6 @@ _PHASES: dict[str, RunPhase] = {
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 
-_decode = msgspec.json.Decoder(LineageEvent).decode
-
 
 class OpenLineageReader:
     """Parses events. A rerun gets the same `Facts` object as the run before, from a cache."""
@@ -46,7 +43,7 @@ class OpenLineageReader:
         self._facts = RerunCache(partial(job_facts, context))
 
     def __call__(self, value: bytes) -> Parsed:
-        event = _decode(value)
+        event = decode_event(value)
         if event.job:
             report = self._job_report(event, event.job)
         elif event.dataset and not event.run:
