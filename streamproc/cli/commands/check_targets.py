@@ -2,6 +2,7 @@
 
 import csv
 import re
+from collections.abc import Iterator
 from typing import BinaryIO
 
 from streamproc.checks.findings import CheckTarget
@@ -13,6 +14,10 @@ _FIELDS = ["dataset", "column", "namespace"]
 _FIELD_OF_HEADING = {name: name for name in _FIELDS} | {"table": "dataset"}
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[\t;, ]*', re.IGNORECASE)
 _MAX_TITLE_ROWS = 10
+# A comment line, or else all up to a line end that is not in a quoted cell. The `csv` module cannot
+# split the rows, since the delimiter is known only once the header has been found among them.
+_ROW = re.compile(r'([ \t]*#.*|(?:(?<![^\n\t;,|]) *+"(?:[^"]++|"")*+"|.)*+)\n')
+_MARKDOWN_FENCE_OR_RULE = re.compile(r"\s*(?:(?:```|~~~)[^`]*|`+\s*|[-|: ]+)")
 
 
 def read_targets(file: BinaryIO, dataset: str | None, namespace: str | None) -> list[CheckTarget]:
@@ -23,8 +28,7 @@ def read_targets(file: BinaryIO, dataset: str | None, namespace: str | None) -> 
     fill in what a row leaves out.
     """
     file_name = getattr(file, "name", "-")
-    numbered = enumerate(_read_text(file, file_name).split("\n"), 1)
-    lines = [(f"{file_name}:{at}", line) for at, line in numbered if not _is_blank_or_comment(line)]
+    lines = [(f"{file_name}:{at}", row) for at, row in _rows(_read_text(file, file_name))]
     delimiter = None
     if lines and (separator := _SEPARATOR_LINE.fullmatch(lines[0][1])):
         delimiter = separator[1]
@@ -50,6 +54,9 @@ def read_targets(file: BinaryIO, dataset: str | None, namespace: str | None) -> 
         if any(cells[len(fields) :]):
             raise CommandError(f"{place}: expected only {', '.join(fields)}", WRONG_USAGE)
         given = {field: cell for field, cell in zip(fields, cells, strict=False) if cell}
+        for field, cell in given.items():
+            if field and "\n" in cell:
+                raise CommandError(f"{place}: the {field} has a line break", WRONG_USAGE)
         name = given.get("dataset", dataset)
         if not name:
             raise CommandError(f"{place}: the row names no dataset", WRONG_USAGE)
@@ -57,16 +64,27 @@ def read_targets(file: BinaryIO, dataset: str | None, namespace: str | None) -> 
     return targets
 
 
+def _rows(text: str) -> Iterator[tuple[int, str]]:
+    """Each row that has content, after the number of its first line."""
+    number = 1
+    for row in _ROW.findall(f"{text}\n"):
+        if not (_is_blank_or_comment(row) or _MARKDOWN_FENCE_OR_RULE.fullmatch(row)):
+            is_in_markdown_table = re.fullmatch(r"\s*\|.*\|\s*", row)
+            yield number, row.strip()[1:-1] if is_in_markdown_table else row
+        number += row.count("\n") + 1
+
+
 def _cells(line: str, delimiter: str, place: str) -> list[str]:
     try:
         (row,) = csv.reader([line], delimiter=delimiter, skipinitialspace=True)
     except csv.Error as error:
         raise CommandError(f"{place}: {error}", WRONG_USAGE) from None
-    return [cell.strip() for cell in row]
+    return [re.sub("^`([^`]+)`$", r"\1", cell.strip()) for cell in row]
 
 
 def _delimiter_of(line: str) -> str:
-    return next((each for each in "\t;,|" if each in line), ",")
+    unquoted = re.sub('"[^"]*"', "", line)
+    return next((each for each in "\t;,|" if each in unquoted), ",")
 
 
 def _find_header(

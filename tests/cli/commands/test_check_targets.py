@@ -54,3 +54,25 @@ def test_an_entry_is_never_taken_for_a_title_or_a_header():
     for names in ["table", "a"], ["a", "column"]:
         targets = read_targets(BytesIO("\n".join(names).encode()), "db.t", None)
         assert [target.column for target in targets] == names
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'dataset,column,note\ndb.t,a,"unused, see\n\n# 4\ndb.other,""b"""\ndb.u,b,5" disk\n',
+        'note;dataset;column\r\n"one\r\ntwo";db.t;a\r\n;db.u;b\r\n',
+        '"Columns to drop\nin May"\ndataset,column\n# it is 5","\ndb.t,a\n"db.u","b\n"',
+        "```csv\ndb.t,a\ndb.u,b\n```\n",
+        "~~~\ndataset,column\ndb.t,a\n~~~\n\n  ```\ndb.u,b\n  ```",
+        "| dataset | column |\n|:--|---|\n| `db.t` | a |\n| db.u | `b` |\n",
+        "| db.t | a |\n| db.u | b |\n",
+    ],
+)
+def test_a_cell_of_several_lines_and_markdown_add_no_entry(text):
+    targets = read_targets(BytesIO(text.encode()), None, None)
+    assert targets == [CheckTarget("db.t", "a"), CheckTarget("db.u", "b")]
+
+
+def test_a_name_of_several_lines_is_refused_with_its_line():
+    with pytest.raises(CommandError, match="-:4: the column has a line break"):
+        read_targets(BytesIO(b'dataset,column,note\ndb.t,a,"x\ny"\ndb.t,"b\nc"\n'), None, None)
