@@ -31,7 +31,8 @@ def edge_rows(edges: Iterable[Edge]) -> Iterator[Row]:
 
 def trace_rows(trace: Trace) -> Iterator[Row]:
     """A row for each link that the trace followed, or one for a hop that has none."""
-    yield *_LINK_HEADINGS, "depth", "inferred", "masked_on_every_path", "column_lineage_ends"
+    flags = "inferred", "masked_on_every_path", "column_lineage_ends", "truncated"
+    yield *_LINK_HEADINGS, "depth", *flags
     masked = trace.always_masked()
     # A link is followed twice where both its column and its whole table were reached.
     seen: set[Row] = set()
@@ -46,7 +47,7 @@ def trace_rows(trace: Trace) -> Iterator[Row]:
             key = (*cells, jobs, hop.inferred)
             if key not in seen:
                 seen.add(key)
-                yield *cells, jobs, depth, hop.inferred, *audit
+                yield *cells, jobs, depth, hop.inferred, *audit, trace.truncated
 
 
 def path_rows(paths: PathListing) -> Iterator[Row]:
@@ -60,6 +61,7 @@ def path_rows(paths: PathListing) -> Iterator[Row]:
         "jobs",
         "path",
         "masked_on_every_path",
+        "truncated",
     )
     masked = paths.trace.always_masked()
     arrow = " -> " if paths.trace.direction == "downstream" else " <- "
@@ -77,6 +79,7 @@ def path_rows(paths: PathListing) -> Iterator[Row]:
             arrow.join(_jobs_cell(hop.jobs) for hop in path.hops),
             arrow.join([node_name(path.root), *(_step_text(hop) for hop in path.hops)]),
             _masking_cell(paths.trace, last.end, masked),
+            paths.truncated or paths.trace.truncated,
         )
 
 

@@ -112,8 +112,13 @@ def test_a_truncated_export_says_so(ask, tmp_path):
     with Database(tmp_path / "state") as database:
         load(database, event("a", "b"), event("a", "c"))
     with serving(tmp_path, limit) as server:
-        headers = server.request("GET", "/api/v1/downstream?dataset=a&format=csv")[1]
-    assert headers["Streamproc-Truncated"] == "true"
+        for options in "", "&paths=true":
+            _, headers, body = server.request(
+                "GET", f"/api/v1/downstream?dataset=a&format=csv{options}"
+            )
+            assert headers["Streamproc-Truncated"] == "true"
+            assert {row["truncated"] for row in rows(body.decode())} == {"true"}
+    assert {row["truncated"] for row in rows(ask(*AUDIT, "--format", "csv").stdout)} == {"false"}
 
 
 @pytest.mark.parametrize("options", ["--json --format csv", "--paths --format dot", "--direct"])
