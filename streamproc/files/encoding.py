@@ -1,17 +1,19 @@
 """Converting a UTF-16 or UTF-32 file to UTF-8, which is all that the scanner reads."""
 
 import codecs
+import json
 
 from streamproc.files.blocks import Blocks, peek
 from streamproc.files.items import Idle, Unreadable
-from streamproc.model.text import encoding_of
 
 
 def as_utf8(blocks: Blocks) -> Blocks:
     """UTF-8 passes unchanged, even with invalid bytes: those are left to the parser."""
     head, blocks = yield from peek(blocks)
-    encoding = encoding_of(head)
-    if encoding.startswith("utf-8"):
+    encoding = json.detect_encoding(head)
+    # A log that was truncated while it was being written begins with NULs, and is still UTF-8.
+    is_padded = head.startswith(b"\0") and head[:8].strip(b"\0")[1:2] != b"\0"
+    if is_padded or encoding.startswith("utf-8"):
         yield from blocks
         return
 

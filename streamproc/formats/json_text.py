@@ -47,12 +47,10 @@ def _made_strict(value: bytes) -> bytes:
     Flink's agent leaves newlines and tabs raw in strings, and Python's clients write NaN.
     """
     try:
-        event = json.loads(decode_text(value), strict=False, parse_constant=lambda _: None)
+        event = json.loads(value.decode(), strict=False, parse_constant=lambda _: None)
     except json.JSONDecodeError as error:
         problem = error.msg.removesuffix(" at")
         raise BadRecord("invalid JSON", f"{problem} at character {error.pos + 1}") from None
-    except UnicodeDecodeError:
-        raise
     except ValueError:
         raise BadRecord("invalid JSON", "a number has too many digits") from None
     if not isinstance(event, dict):

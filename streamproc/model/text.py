@@ -1,37 +1,28 @@
 """Turning bytes into text, for every record and file that a user supplies."""
 
-import codecs
 import io
-import json
+import logging
 
-_AS_CP1252 = "streamproc.cp1252"
+_NOT_TEXT = "latin-1"
+"""It fits any bytes. As the last choice, it keeps the library from guessing by statistics."""
+
+# Of an empty text, it warns that characters were replaced.
+logging.getLogger("bs4.dammit").setLevel(logging.ERROR)
 
 
 def decode_text(data: bytes) -> str:
-    """Decode UTF-8, UTF-16 or UTF-32, or raise UnicodeDecodeError.
+    """Decode UTF-8, Windows-1252 or what a byte order mark names, or raise UnicodeDecodeError."""
+    from bs4 import UnicodeDammit  # slow to import, and most commands decode nothing
 
-    In UTF-8, each invalid byte is read as Windows-1252 by itself. No encoding is guessed for the
-    whole, since one such byte in a query would then garble the valid names beside it.
-    """
-    return data.decode(encoding_of(data), _AS_CP1252)
+    decoded = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252", _NOT_TEXT])
+    if decoded.unicode_markup is None or decoded.original_encoding == _NOT_TEXT:
+        raise UnicodeDecodeError("utf-8", data, 0, len(data), "nor is it Windows-1252")
+    return decoded.unicode_markup
 
 
 def decode_file(data: bytes) -> str:
     """Decode a text file, whose line ends all become newlines."""
-    return io.StringIO(decode_text(data), newline=None).read()
-
-
-def encoding_of(head: bytes) -> str:
-    """The UTF encoding that a byte order mark, or the NULs of the first characters, show."""
-    # A log that was truncated while it was being written begins with NULs, and is still UTF-8.
-    is_padded = head.startswith(b"\0") and head[:8].strip(b"\0")[1:2] != b"\0"
-    return "utf-8" if is_padded else json.detect_encoding(head)
-
-
-def _as_cp1252(error: UnicodeError) -> tuple[str, int]:
-    if not isinstance(error, UnicodeDecodeError) or error.encoding != "utf-8":
-        raise error
-    return error.object[error.start : error.end].decode("cp1252"), error.end
-
-
-codecs.register_error(_AS_CP1252, _as_cp1252)
+    text = decode_text(data)
+    if "\0" in text:
+        raise UnicodeDecodeError("utf-8", data, 0, len(data), "it has a NUL")
+    return io.StringIO(text, newline=None).read()

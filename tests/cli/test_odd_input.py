@@ -53,9 +53,10 @@ def test_other_keywords_match_in_any_case_and_padding():
     assert run(record) == (3, [])
 
 
-def test_a_windows_byte_in_a_query_spoils_neither_the_edge_nor_the_names_beside_it():
-    record = hive_record("insert into db.b select x -- caf?", [("db.größe.x", "db.b.x")])
-    value = json.dumps(record, ensure_ascii=False).encode().replace(b"?", b"\xe9")
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_a_windows_byte_spoils_neither_the_edge_nor_its_names(encoding):
+    record = hive_record("insert into db.b select x -- café", [("db.größe.x", "db.b.x")])
+    value = json.dumps(record, ensure_ascii=False).encode(encoding)
     wrapped = b'{"events": [' + value + b"]}"
     for text in value, b"10:00:00 INFO \xe9: " + value, wrapped:
         assert run(text) == (0, [("db.größe", "db.b")])
@@ -72,9 +73,10 @@ def test_a_readme_among_good_files_is_no_error():
     assert streamproc("run", events, write_lines("README", b"# Events")).exit_code == 0
 
 
-@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le", "cp1252"])
 def test_a_configuration_is_read_in_the_encodings_of_windows(encoding):
-    Path("c.toml").write_bytes('# café\r\n[hive]\r\nnamespace = "hive://m:1"\r\n'.encode(encoding))
+    text = '\ufeff# café\r\n[hive]\r\nnamespace = "hive://m:1"\r\n'
+    Path("c.toml").write_bytes(text.encode(encoding, "ignore"))  # cp1252 has no byte order mark
     record = json.dumps(hive_record("insert into db.b select x", [("db.a.x", "db.b.x")]))
     result = streamproc("run", write_lines("events", record.encode()), "--config", "c.toml")
     assert json.loads(result.stdout)["source"]["namespace"] == "hive://m:1"

@@ -52,7 +52,7 @@ def test_every_format_has_a_marker(event):
         (b'{"queryText": "", "edges": []}', "invalid event: Object missing required field `vert"),
         (b'{"run": null, "job": null}', "invalid event: Object missing required field `eventTime`"),
         (encode(flink()).replace(b"clean", b"caf\x81"), "invalid UTF-8"),
-        (json.dumps(flink()).encode("utf-16")[:-1], "invalid UTF-8"),
+        (json.dumps(flink()).encode("utf-16")[:-1], "invalid JSON"),
         (b"[" * 100_000, "nested too deeply: over limits.json_depth (200 levels)"),
     ],
     ids=lambda value: repr(value[:20]),

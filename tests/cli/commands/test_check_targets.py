@@ -28,9 +28,10 @@ def test_utf_8_that_looks_like_cp1252_is_still_utf_8():
     assert read_targets(BytesIO("%,€\n".encode()), None, None) == [CheckTarget("%", "€")]
 
 
-def test_bytes_that_are_text_in_none_of_them_are_refused():
+@pytest.mark.parametrize("data", [b"db.t,\x81\x8d\n", b"PK\3\4\0", "db.t".encode("utf-16-le")])
+def test_bytes_that_are_text_in_none_of_them_are_refused(data):
     with pytest.raises(CommandError, match="save it as UTF-8") as refused:
-        read_targets(BytesIO(b"db.t,\x81\x8d\n"), None, None)
+        read_targets(BytesIO(data), None, None)
     assert refused.value.exit_code == WRONG_USAGE
 
 
@@ -76,3 +77,9 @@ def test_a_cell_of_several_lines_and_markdown_add_no_entry(text):
 def test_a_name_of_several_lines_is_refused_with_its_line():
     with pytest.raises(CommandError, match="-:4: the column has a line break"):
         read_targets(BytesIO(b'dataset,column,note\ndb.t,a,"x\ny"\ndb.t,"b\nc"\n'), None, None)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_an_empty_list_has_no_entry_and_causes_no_warning(encoding, caplog):
+    assert read_targets(BytesIO("".encode(encoding)), None, None) == []
+    assert not caplog.records

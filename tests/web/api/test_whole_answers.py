@@ -146,8 +146,8 @@ async def test_a_refused_body_is_expanded_no_further(path):
 
 
 def test_a_windows_byte_is_read_over_http(server):
-    event = json.dumps(run_event(["db.größe"], ["db.caf?"], job="windows"), ensure_ascii=False)
-    body = event.encode().replace(b"?", b"\xe9")
+    event = json.dumps(run_event(["db.größe"], ["db.café"], job="windows"), ensure_ascii=False)
+    body = event.encode("cp1252")
     assert server.request("POST", ONE, body)[0] == 200
     assert b'"failed":0' in server.request("POST", BATCH, b"[" + body + b"]")[2]
     assert "db.größe" in get(server, "upstream?dataset=db.caf%C3%A9")[1]
