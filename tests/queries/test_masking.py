@@ -53,7 +53,25 @@ def test_masked_only_if_no_other_path_may_carry_the_value(tmp_path, case):
     assert node.get("masked", False) != is_unknown
     assert node.get("masking_unknown", False) == is_unknown
     assert ("masking is unknown" in folder(*audit).stdout) == is_unknown
+    paths = folder(*audit, "--paths").stdout
+    assert ("(masked, unknown on another path)" in paths) == is_unknown
     for end, more in ("target", []), ("end", ["--paths"]):
         rows = csv.DictReader(folder(*audit, *more, "--format", "csv").stdout.splitlines())
         (row,) = (r for r in rows if (r[f"{end}_name"], r[f"{end}_column"]) == ("db.out", "email"))
         assert row["masked_on_every_path"].lower() == expected
+
+
+def test_column_lineage_ends_where_only_one_job_of_an_edge_reports_columns(tmp_path):
+    folder = Folder(tmp_path)
+    folder.run(copy("db.users", "db.out"), opaque("db.users", "db.out"))
+    assert "column lineage ends" in folder("downstream", "db.users", "--column", "email").stdout
+
+
+@pytest.mark.parametrize("label", ["masked", "masking unknown"])
+def test_a_value_that_is_lost_from_sight_is_labelled_by_its_masking(tmp_path, label):
+    folder = Folder(tmp_path)
+    other_path = [opaque("db.users", "db.out")] if label == "masking unknown" else []
+    folder.run(copy("db.users", "db.out", masking=True), opaque("db.out", "db.far"), *other_path)
+    lines = folder("downstream", "db.users", "--column", "email", "--paths").stdout.splitlines()
+    (lost,) = (line for line in lines if line.startswith("Lost from sight: email of db.out"))
+    assert lost.endswith(f"({label})")
