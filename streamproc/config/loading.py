@@ -9,14 +9,13 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from streamproc.config.environment import Environment
-from streamproc.config.section import TopicName
-from streamproc.config.security import FileName, FromFile, Secret
+from streamproc.config.security import FromFile, Secret
 from streamproc.config.settings import Config
 from streamproc.config.sink_types import BUILT_IN, catalog_of
-from streamproc.config.sinks import Sink, Url
+from streamproc.config.sinks import Sink
 from streamproc.model.text import decode_file
 
 T = TypeVar("T")
@@ -192,18 +191,21 @@ def _explain(message: str, annotation: Any, choices: list[Any]) -> str:
     """Reword an error of msgspec's in the terms of TOML."""
     if all(get_origin(choice) is Literal for choice in choices):
         return f"expected {_one_of([value for each in choices for value in get_args(each)])}"
-    if "matching regex" in message and annotation in (TopicName, TopicName | None):
-        return 'expected 1 to 249 letters, digits, ".", "_" or "-"'
-    if "matching regex" in message and annotation in (FileName, FileName | None):
-        return "expected the name of a file"
-    if "matching regex" in message and annotation in (Url, Url | None):
-        return "expected an http:// or https:// URL with no user, password or query"
+    if "matching regex" in message and (description := _description(annotation)):
+        return f"expected {description}"
     if message == "Expected `array`, got `object`":
         return "expected an array, got a table (a table that repeats is written [[like.this]])"
     if not message.startswith("Expected `"):
         return message
     message = "expected" + message.removeprefix("Expected")
     return re.sub(r"`(\w+)(?: \| null)?`", lambda name: _TOML_NAMES.get(name[1], name[1]), message)
+
+
+def _description(annotation: Any) -> str | None:
+    """What a pattern allows, in words."""
+    if isinstance(annotation, Meta):
+        return annotation.description
+    return next(filter(None, map(_description, get_args(annotation))), None)
 
 
 def _one_of(values: list[Any]) -> str:

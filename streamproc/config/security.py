@@ -8,7 +8,7 @@ from msgspec import Meta, field
 from streamproc.config.section import Section
 from streamproc.model.text import decode_file
 
-FileName = Annotated[str, Meta(pattern=r"^[^\x00]+\Z")]
+FileName = Annotated[str, Meta(pattern=r"^[^\x00]+\Z", description="the name of a file")]
 
 
 class FromFile(Section, frozen=True):

@@ -11,7 +11,13 @@ from streamproc.model.datasets import Dataset
 from streamproc.model.digests import digest_of
 from streamproc.model.times import Duration
 
-Url = Annotated[str, Meta(pattern=r"^https?://[^\s/@?#]+(/[^\s?#]*)?\Z")]
+Url = Annotated[
+    str,
+    Meta(
+        pattern=r"^https?://[^\s/@?#]+(/[^\s?#]*)?\Z",
+        description="an http:// or https:// URL with no user, password or query",
+    ),
+]
 
 
 class SinkSettings(Section, frozen=True, kw_only=True):

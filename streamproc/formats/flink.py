@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from streamproc.formats import paimon
-from streamproc.formats.building import short_digest, why_no_lineage
+from streamproc.formats.building import keyword, short_digest, why_no_lineage
 from streamproc.formats.format import Context, Format, invalid
 from streamproc.model.reports import Facts, Mention, Parsed, Report
 
@@ -42,7 +42,7 @@ class _Reader:
 
     def __call__(self, value: bytes) -> Parsed:
         event = _decode(value)
-        if event.engine_type != "flink":
+        if keyword(event.engine_type) != "FLINK":
             raise invalid('Expected "flink"', "$.engineType")
         self._context.check_links(len(event.sources) * len(event.sinks), "`$.sources` x `$.sinks`")
         sources = {one.dataset: one for one in map(self._mention, event.sources)}

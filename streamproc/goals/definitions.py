@@ -11,7 +11,9 @@ from streamproc.config.section import Section
 from streamproc.goals.periods import period_seconds
 from streamproc.model.times import Duration
 
-Name = Annotated[str, Meta(pattern=r"^\w[\w-]{0,99}\Z")]
+Name = Annotated[
+    str, Meta(pattern=r"^\w[\w-]{0,99}\Z", description='1 to 100 letters, digits, "_" or "-"')
+]
 _Steps = Annotated[int, Meta(ge=-10_000, le=10_000)]
 _Count = Annotated[int, Meta(ge=0, lt=2**62)]
 
@@ -147,7 +149,9 @@ class TrackFields(Section, frozen=True):
 
     name: Name
     goals: tuple[Goal, ...]
-    version: Annotated[str, Meta(pattern=r"^\d{1,9}(\.\d{1,9}){0,2}\Z")] = "0.0.0"
+    version: Annotated[
+        str, Meta(pattern=r"^\d{1,9}(\.\d{1,9}){0,2}\Z", description='a version such as "1.2.0"')
+    ] = "0.0.0"
     variant: Name | None = None
     user: Name | None = None
     zone: Text = "UTC"

@@ -4,9 +4,10 @@ import msgspec
 import pytest
 
 from streamproc.config import loading
-from streamproc.config.loading import ConfigError, load_config
+from streamproc.config.loading import ConfigError, load_config, read_toml
 from streamproc.config.section import Section
 from streamproc.config.settings import Config
+from streamproc.goals import Track
 from streamproc.model.times import Duration
 from tests.support.paths import CHECKOUT
 
@@ -104,6 +105,16 @@ def test_an_error_names_the_key_and_the_cause(error, text, message):
 
 def test_forwarded_records_may_be_read_again(load):
     assert len(load(forward("a", "b") + forward("b", "c")).sources) == 2
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [('name = "my clicks"', "1 to 100 letters"), ('name = "a"\nversion = "v1"', "a version such")],
+)
+def test_a_pattern_is_explained_in_words(tmp_path, text, expected):
+    (tmp_path / "track.toml").write_text(f"goals = []\n{text}")
+    with pytest.raises(ConfigError, match=f"expected {expected}"):
+        read_toml(tmp_path / "track.toml", Track)
 
 
 def test_a_file_that_cannot_be_read_says_why(error, tmp_path):

@@ -16,6 +16,10 @@ def test_a_submission_is_a_whole_streaming_run():
     assert report(flink()) == Report("flink", "clean", "7f", 1_500_000, "whole", facts, True)
 
 
+def test_the_engine_type_matches_in_any_case():
+    assert report(flink(engineType=" FLINK")) == report(flink())
+
+
 def test_an_unnamed_job_is_named_by_its_datasets():
     names = {report(flink(jobName=name)).job_name for name in (None, "", "Flink Streaming Job")}
     assert len(names) == 1

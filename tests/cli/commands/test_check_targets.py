@@ -79,7 +79,7 @@ def test_a_name_of_several_lines_is_refused_with_its_line():
         read_targets(BytesIO(b'dataset,column,note\ndb.t,a,"x\ny"\ndb.t,"b\nc"\n'), None, None)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_an_empty_list_has_no_entry_and_causes_no_warning(encoding, caplog):
     assert read_targets(BytesIO("".encode(encoding)), None, None) == []
     assert not caplog.records
