@@ -1,6 +1,7 @@
 """What a format provides, and what it is given."""
 
 from collections.abc import Callable, Set
+from functools import lru_cache
 
 from msgspec import Struct
 
@@ -24,27 +25,23 @@ class Context(Struct, frozen=True):
 
     def dataset(self, namespace: str, name: str) -> Dataset:
         """The dataset under its canonical name, free of credentials."""
-        return self._canonical(normalize, namespace, name)
+        return _canonical(normalize, namespace, name, self.limits.name_bytes)
 
     def table(self, namespace: str, name: str) -> Dataset:
         """The same for a table, which stays one in a filesystem's namespace."""
-        return self._canonical(normalize_table, namespace, name)
+        return _canonical(normalize_table, namespace, name, self.limits.name_bytes)
 
     def address(self, text: str, what: str) -> str:
         """A URL that is not a dataset's, free of credentials."""
-        self.check_name(text, what)
-        return address_without_credentials(text)
+        return _clean(address_without_credentials, text, what, self.limits.name_bytes)
 
     def job_name(self, name: str) -> str:
         """The name, free of credentials if it contains an address."""
-        self.check_name(name, "the job's name")
-        return without_credentials(name)
+        return _clean(without_credentials, name, "the job's name", self.limits.name_bytes)
 
     def check_name(self, name: str, what: str) -> None:
         """Reject the event if a name is too long. `what` describes the name in the error."""
-        limit = self.limits.name_bytes
-        if len(name) * _MAX_BYTES_PER_CHARACTER > limit and len(name.encode()) > limit:
-            raise BadRecord("name too long", f"{what} is over limits.name_bytes ({limit:,})")
+        _check_name(name, what, self.limits.name_bytes)
 
     def check_links(self, count: int, where: str, name_length: int = 0) -> None:
         """Reject the event if it has too many links, or their names are too long in all.
@@ -61,18 +58,32 @@ class Context(Struct, frozen=True):
             message = f"{where}: the links' column names are over limits.event_bytes ({limit:,})"
             raise BadRecord("too many links", message)
 
-    def _canonical(
-        self, rules: Callable[[str, str], Dataset], namespace: str, name: str
-    ) -> Dataset:
-        # Check before, so that the rules are quick, and after, since they can lengthen a name.
-        self._check_dataset(namespace, name)
-        dataset = rules(namespace, name)
-        self._check_dataset(dataset.namespace, dataset.name)
-        return dataset
 
-    def _check_dataset(self, namespace: str, name: str) -> None:
-        self.check_name(namespace, "a dataset's namespace")
-        self.check_name(name, "a dataset's name")
+def _check_name(name: str, what: str, limit: int) -> None:
+    if len(name) * _MAX_BYTES_PER_CHARACTER > limit and len(name.encode()) > limit:
+        raise BadRecord("name too long", f"{what} is over limits.name_bytes ({limit:,})")
+
+
+@lru_cache(maxsize=4_096)
+def _clean(scrub: Callable[[str], str], text: str, what: str, limit: int) -> str:
+    _check_name(text, what, limit)
+    return scrub(text)
+
+
+@lru_cache(maxsize=16_384)
+def _canonical(
+    rules: Callable[[str, str], Dataset], namespace: str, name: str, limit: int
+) -> Dataset:
+    # Check before, so that the rules are quick, and after, since they can lengthen a name.
+    _check_dataset(namespace, name, limit)
+    dataset = rules(namespace, name)
+    _check_dataset(dataset.namespace, dataset.name, limit)
+    return dataset
+
+
+def _check_dataset(namespace: str, name: str, limit: int) -> None:
+    _check_name(namespace, "a dataset's namespace", limit)
+    _check_name(name, "a dataset's name", limit)
 
 
 class Format(Struct, frozen=True, kw_only=True):

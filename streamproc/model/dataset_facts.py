@@ -93,6 +93,8 @@ class Used(DatasetFact, frozen=True, tag=18):
     """The run wrote nothing from it but the dataset itself."""
     run_id: str = ""
     """Empty where this covers several runs."""
+    group: bytes = b""
+    """Set where the runs repeat. `UsedAgain` then gives their further days under this digest."""
 
 
 AnyDatasetFact = Used | ColumnsSeen | Read | Wrote | Cleared

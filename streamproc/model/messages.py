@@ -145,7 +145,24 @@ class Observed(Struct, frozen=True, array_like=True, tag=19):
     """They had no time, so these are the times of their arrival."""
 
 
+class UsedAgain(Struct, frozen=True, array_like=True, tag=40):
+    """Reruns on these days made every use that was sent with this `Used.group`."""
+
+    group: bytes
+    days: tuple[int, ...]
+    run_id: str = ""
+    """Empty where this covers several runs."""
+
+
 GraphMessage = (
-    Claimed | Touched | Withdrawn | Scrubbed | Linked | Observed | AnyDatasetFact | Barrier
+    Claimed
+    | Touched
+    | Withdrawn
+    | Scrubbed
+    | Linked
+    | Observed
+    | UsedAgain
+    | AnyDatasetFact
+    | Barrier
 )
 """What the jobs stage sends to the graph stage."""

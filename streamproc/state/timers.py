@@ -1,10 +1,13 @@
 """Work that waits in a lane's state until its time has come."""
 
+from collections.abc import Callable
 from copy import copy
-from typing import Generic, Literal, Self
+from typing import Generic, Literal, Self, TypeVar
 
 from streamproc.state.keys import key_number, number_key
 from streamproc.state.tables import TIMER_HEADS, OnRebuild, State, Table, V
+
+Row = TypeVar("Row")
 
 # No entry sorts before its queue's head. Starting there skips the tombstones of finished work,
 # and a lane with nothing due needs no scan at all. `table_of` counts a head as a row of its
@@ -83,3 +86,26 @@ class TimerQueue(Generic[V]):
         for row in taken:
             rows.delete(row)
         return list(taken.values())
+
+
+def expire_rows(
+    state: State,
+    table: Table[Row],
+    timers: TimerQueue[bytes],
+    time_of: Callable[[Row], int],
+    until: int,
+    limit: int,
+) -> bool:
+    """Delete up to `limit` rows whose time is no later than `until`. True if more may be due.
+
+    `timers` has each row's key, at or before the row's time. So a row can be renewed without its
+    timer, which is moved on only when it is due.
+    """
+    due = timers.take(state, until, limit)
+    for key in due:
+        row = state[table].get(key)
+        if row is not None and time_of(row) > until:
+            timers.add(state, time_of(row), key, key)
+        else:
+            state[table].delete(key)
+    return len(due) == limit

@@ -1,4 +1,8 @@
-"""The days on which each job has used each input, by any run, with or without an edge."""
+"""The days on which each job has used each input, by any run, with or without an edge.
+
+A rerun adds its day to the row of its group, and not to that of each use. So a use's days are its
+own together with those of its groups.
+"""
 
 from collections.abc import Iterator
 
@@ -8,12 +12,13 @@ from msgspec.structs import replace
 from streamproc.model.dataset_facts import DAYS_KEPT, Used
 from streamproc.model.datasets import Dataset, Job
 from streamproc.model.digests import digest_of
+from streamproc.model.messages import UsedAgain
 from streamproc.model.times import DAY_MS, day_of
 from streamproc.stages.graph.dataset_facts import FactHandler
 from streamproc.stages.graph.raw_names import name_keys_of
 from streamproc.state.keys import text_key
 from streamproc.state.tables import State, Table
-from streamproc.state.timers import TimerQueue
+from streamproc.state.timers import TimerQueue, expire_rows
 
 
 class _UseRow(Struct, array_like=True):
@@ -26,11 +31,27 @@ class _JobRow(Struct, array_like=True):
     arrived_day: int
 
 
+class _GroupRow(Struct, array_like=True):
+    job_key: bytes
+    days: tuple[int, ...]
+    run_id: str
+    arrived_day: int
+
+
 _USES = Table("input-use", _UseRow, large=True, on_rebuild="merge")
 """By name key, and a digest of the job, the kind and the columns: the latest days of that use."""
 
 _JOBS = Table("input-user", _JobRow, on_rebuild="merge")
 """By job: the last day on which it used any input."""
+
+_GROUPS = Table("input-use-group", _GroupRow, on_rebuild="merge")
+"""By `Used.group`: the latest days of its runs."""
+
+_GROUPS_OF_USE = Table("input-use-in-group", bytes, on_rebuild="merge")
+"""By the key of a use, and a group: each group that makes that use."""
+
+_GROUPS_BY_AGE = TimerQueue("input-use-group-by-age", bytes, on_rebuild="merge")
+"""Each group, at a day no later than its `arrived_day`."""
 
 _BY_AGE = TimerQueue("input-use-by-age", tuple[bool, bytes], on_rebuild="merge")
 """Whether a row is a job's, and its key, at a day no later than its `arrived_day`."""
@@ -43,41 +64,99 @@ class UsesHandler(FactHandler[Used]):
 
     def store(self, fact: Used) -> None:
         today = day_of(self.now_ms)
-        name_key = self.names.keep_until(fact.dataset, (today + 1) * DAY_MS + self.limits.reads.ms)
+        name_key = self.names.keep_until(fact.dataset, self._kept_until_ms(today))
         days = tuple(sorted({min(day, today) for day in fact.days})) or (today,)
         key = name_key + digest_of((fact.job, fact.kind, fact.columns, fact.feeds_itself))
-        run_id = fact.run_id
+        row = _UseRow(replace(fact, days=days, group=b""), today)
         if known := self.state[_USES].get(key):
-            days = tuple(sorted({*days, *known.use.days})[-DAYS_KEPT:])
-            run_id = run_id if run_id == known.use.run_id else ""
+            row.use = _with_runs(row.use, known.use)
         else:
             _BY_AGE.add(self.state, today, key, (False, key))
-        row = _UseRow(replace(fact, days=days, run_id=run_id), today)
         if row != known:
             self.state[_USES].put(key, row)
 
         job_key = _job_key(fact.job)
-        job = self.state[_JOBS].get(job_key)
-        if job is None:
-            _BY_AGE.add(self.state, today, job_key, (True, job_key))
-        latest = _JobRow(max(days[-1], job.last_day) if job else days[-1], today)
-        if latest != job:
-            self.state[_JOBS].put(job_key, latest)
+        _add_day_of_job(self.state, job_key, days[-1], today)
+        if fact.group:
+            self.state[_GROUPS_OF_USE].put(key + fact.group, fact.group)
+            group = self.state[_GROUPS].get(fact.group)
+            if group is None:
+                group = _GroupRow(job_key, days, fact.run_id, today)
+                _GROUPS_BY_AGE.add(self.state, today, fact.group, fact.group)
+            self.state[_GROUPS].put(fact.group, replace(group, arrived_day=today))
 
     def expire(self, limit: int) -> bool:
         until_day = day_of(self.now_ms - self.limits.reads.ms) - 1
         due = _BY_AGE.take(self.state, until_day, limit)
         for is_job, key in due:
+            if not is_job:
+                self._take_days_of_groups(key, until_day)
             rows = self.state[_JOBS] if is_job else self.state[_USES]
             row = rows.get(key)
             if row and row.arrived_day > until_day:
                 _BY_AGE.add(self.state, row.arrived_day, key, (is_job, key))
             else:
                 rows.delete(key)
-        return len(due) == limit
+        # A group goes only after its uses have taken its days. None of them is due later than it.
+        return len(due) == limit or expire_rows(
+            self.state, _GROUPS, _GROUPS_BY_AGE, lambda row: row.arrived_day, until_day, limit
+        )
+
+    def _take_days_of_groups(self, key: bytes, until_day: int) -> None:
+        """Bring a use's row up to date, and take it out of the groups that are about to go."""
+        row = self.state[_USES].get(key)
+        members = list(self.state[_GROUPS_OF_USE].scan(key))
+        if row is None or not members:
+            return
+        for member_key, digest in members:
+            group = self.state[_GROUPS].get(digest)
+            if group:
+                row = _UseRow(_with_runs(row.use, group), max(row.arrived_day, group.arrived_day))
+            if group is None or group.arrived_day <= until_day:
+                self.state[_GROUPS_OF_USE].delete(member_key)
+        self.state[_USES].put(key, row)
+        self.names.keep_longer(row.use.dataset, self._kept_until_ms(row.arrived_day))
+
+    def _kept_until_ms(self, arrived_day: int) -> int:
+        return (arrived_day + 1) * DAY_MS + self.limits.reads.ms
 
 
 FACT_HANDLERS = (UsesHandler,)
+
+
+def add_reruns(state: State, today: int, message: UsedAgain) -> None:
+    groups = state[_GROUPS]
+    group = groups.get(message.group)
+    if group is None:  # its runs have no input
+        return
+    days = message.days
+    if days[-1] > today:
+        days = tuple(min(day, today) for day in days)
+    group.days = _latest_days(group.days, days)
+    if group.run_id != message.run_id:
+        group.run_id = ""
+    group.arrived_day = today
+    groups.put(message.group, group)
+    _add_day_of_job(state, group.job_key, days[-1], today)
+
+
+def _add_day_of_job(state: State, job_key: bytes, day: int, today: int) -> None:
+    jobs = state[_JOBS]
+    job = jobs.get(job_key)
+    if job is None:
+        _BY_AGE.add(state, today, job_key, (True, job_key))
+        jobs.put(job_key, _JobRow(day, today))
+    elif day > job.last_day or today != job.arrived_day:
+        jobs.put(job_key, _JobRow(max(day, job.last_day), today))
+
+
+def _with_runs(use: Used, others: Used | _GroupRow) -> Used:
+    run_id = use.run_id if use.run_id == others.run_id else ""
+    return replace(use, days=_latest_days(use.days, others.days), run_id=run_id)
+
+
+def _latest_days(some: tuple[int, ...], others: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(sorted({*some, *others})[-DAYS_KEPT:])
 
 
 def _job_key(job: Job) -> bytes:
@@ -87,7 +166,12 @@ def _job_key(job: Job) -> bytes:
 def uses_of(state: State, node: Dataset) -> Iterator[Used]:
     """Every use of a node, under any of its raw names."""
     for name_key in name_keys_of(state, node):
-        yield from (row.use for _, row in state[_USES].scan(name_key))
+        uses = {key: row.use for key, row in state[_USES].scan(name_key)}
+        for member_key, digest in state[_GROUPS_OF_USE].scan(name_key):
+            if group := state[_GROUPS].get(digest):
+                key = member_key.removesuffix(digest)
+                uses[key] = _with_runs(uses[key], group)
+        yield from uses.values()
 
 
 def last_day_of(state: State, job: Job) -> int | None:

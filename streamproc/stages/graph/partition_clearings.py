@@ -16,7 +16,7 @@ from streamproc.stages.graph.dataset_facts import FactHandler
 from streamproc.stages.graph.raw_names import RAW_NAMES, name_keys_of
 from streamproc.state.keys import dataset_key, text_key
 from streamproc.state.tables import State, Table
-from streamproc.state.timers import TimerQueue
+from streamproc.state.timers import TimerQueue, expire_rows
 
 # More than one of each kind, because a run's later event may take its entry back.
 _UNFINISHED_KEPT = 32
@@ -68,14 +68,9 @@ class ClearingsHandler(FactHandler[Cleared]):
 
     def expire(self, limit: int) -> bool:
         until_ms = self.now_ms - self.limits.writes.ms
-        due = _BY_ARRIVAL.take(self.state, until_ms, limit)
-        for row in due:
-            stored = self.state[_CLEARINGS].get(row)
-            if stored and stored.arrived_ms > until_ms:
-                _BY_ARRIVAL.add(self.state, stored.arrived_ms, row, row)
-            else:
-                self.state[_CLEARINGS].delete(row)
-        return len(due) == limit
+        return expire_rows(
+            self.state, _CLEARINGS, _BY_ARRIVAL, lambda row: row.arrived_ms, until_ms, limit
+        )
 
 
 FACT_HANDLERS = (ClearingsHandler,)

@@ -11,7 +11,7 @@ from streamproc.stages.graph.dataset_facts import FactHandler
 from streamproc.stages.graph.raw_names import name_keys_of
 from streamproc.state.keys import after_prefix, text_key, text_parts
 from streamproc.state.tables import State, Table
-from streamproc.state.timers import TimerQueue
+from streamproc.state.timers import TimerQueue, expire_rows
 
 _RUNS_KEPT = 4  # more than one, because a late FAIL brings back the write before
 
@@ -67,14 +67,9 @@ class WritesHandler(FactHandler[Wrote]):
 
     def expire(self, limit: int) -> bool:
         until_ms = self.now_ms - self.limits.writes.ms
-        due = BY_ARRIVAL.take(self.state, until_ms, limit)
-        for row in due:
-            writes = self.state[WRITES].get(row)
-            if writes and writes.arrived_ms > until_ms:
-                BY_ARRIVAL.add(self.state, writes.arrived_ms, row, row)
-            else:
-                self.state[WRITES].delete(row)
-        return len(due) == limit
+        return expire_rows(
+            self.state, WRITES, BY_ARRIVAL, lambda row: row.arrived_ms, until_ms, limit
+        )
 
 
 FACT_HANDLERS = (WritesHandler,)

@@ -82,6 +82,14 @@ class RawNames:
             self._names.put(key, name)
         return key
 
+    def keep_longer(self, ref: Ref, until_ms: int) -> None:
+        """Keep a name at least until then, if it is still kept, though no fact has named it."""
+        key = digest_of(ref)
+        name = self._names.get(key)
+        if name and name.kept_until_ms < until_ms:
+            name.kept_until_ms = until_ms + _RESOLUTION_MS
+            self._names.put(key, name)
+
     def put(self, key: bytes, name: RawName) -> None:
         """Store a row that `add` returned, after a change to its `readers` or `is_view`."""
         self._names.put(key, name)

@@ -16,9 +16,11 @@ from streamproc.model.messages import (
     Observed,
     Scrubbed,
     Touched,
+    UsedAgain,
     Withdrawn,
 )
 from streamproc.model.reports import Input
+from streamproc.model.times import day_of
 from streamproc.stages import scrub
 from streamproc.stages.contract import Output
 from streamproc.stages.graph import history, rebuild, reresolve
@@ -26,6 +28,7 @@ from streamproc.stages.graph.claim_index import ClaimIndex, ClaimReader
 from streamproc.stages.graph.corrections import Corrections
 from streamproc.stages.graph.dataset_facts import FactHandler, handler_types
 from streamproc.stages.graph.edges import EdgeWriter
+from streamproc.stages.graph.input_uses import add_reruns
 from streamproc.stages.graph.metastores import metastore_of_hive
 from streamproc.stages.graph.observed_span import add_observed
 from streamproc.stages.graph.raw_names import RawNames
@@ -95,6 +98,7 @@ class GraphStage:
             Withdrawn: claims.withdraw,
             Linked: partial(self._add_symlink, state, corrections, names),
             Observed: partial(add_observed, state),
+            UsedAgain: partial(add_reruns, state, day_of(now_ms)),
             Scrubbed: lambda _: scrub.start_pass(state),
             Barrier: partial(rebuild.count_barrier, state),
             **{handler.fact_type: handler.store for handler in facts},
@@ -154,12 +158,13 @@ class GraphStage:
 
     def _expire_facts(self, names: RawNames, facts: list[FactHandler[Any]], limit: int) -> bool:
         """True if more may be due."""
+        # Names go last, since a fact that turns out to be younger keeps its name for longer.
+        if any(handler.expire(limit) for handler in facts):
+            return True
         forgotten, more = names.forget(self._limits, limit)
         for handler in facts:
             for name_key in forgotten:
                 handler.forget(name_key)
-            if handler.expire(limit):
-                more = True
         return more
 
 

@@ -2,106 +2,125 @@
 
 An edge has only the inputs of a job's newest completed run. These facts keep all the others, so
 that `check` does not call them unused.
+
+Runs of one job with equal facts are a group. Its inputs are sent for its first two days, and each
+later day is one small message, however many inputs it has. Each period starts afresh, so
+that the graph still has every group that a message names.
 """
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from functools import lru_cache
+from typing import Any
+
+from msgspec import Struct
 
 from streamproc.model.dataset_facts import DAYS_KEPT, Used, UseKind
 from streamproc.model.datasets import WHOLE_TABLE, Job, Ref
 from streamproc.model.digests import digest_of
-from streamproc.model.messages import RunInfo
+from streamproc.model.messages import RunInfo, UsedAgain
 from streamproc.model.reports import Facts, Report
 from streamproc.model.times import day_of
 from streamproc.stages.jobs.inference import Claims, FactsKey, RunNames
 from streamproc.stages.jobs.ranking import plausible_time_us
-from streamproc.state.keys import text_key
+from streamproc.state.keys import number_key, text_key
 from streamproc.state.tables import State, Table
 from streamproc.state.timers import TimerQueue
 
+_DAYS_OF_A_GROUP = 2  # what ran on only one day may never repeat, and gets no rows for that
+
 _SENT = Table("uses-sent", list[int], on_rebuild="clear", partition_by="claimant")
-"""By job, kind and facts: the latest days that were sent, so that a rerun that day sends none."""
+"""By job, group and period: the latest days that were sent, so that a rerun that day sends none."""
 
 _SENT_BY_AGE = TimerQueue("uses-sent-by-age", bytes, on_rebuild="clear", partition_by="claimant")
-"""The key of each of those rows, at the time when it was made."""
+"""The key of each of those rows, at the time when it was made, or at the end of its period."""
 
 _Inputs = Iterable[tuple[Job, Ref, tuple[str, ...] | None, bool]]
 """Each input with its job, the columns that were used, and whether it feeds only itself."""
 
 
-class _Runs:
-    """One batch's runs of one job that have equal facts."""
+class _Runs(Struct):
+    """One batch's runs of one group."""
 
-    def __init__(self, inputs: Callable[[], _Inputs], run_id: str) -> None:
-        self.inputs = inputs
-        self.run_id = run_id
-        self.days: set[int] = set()
+    inputs_of: Callable[[FactsKey, Any], _Inputs]
+    source: Claims | Facts
+    run_id: str
+    days: set[int]
 
 
 class InputUses:
-    """Collects the uses of one batch. Inputs are worked out only for a day that is new."""
+    """Collects the uses of one batch. Inputs are worked out only where they must be sent."""
 
-    def __init__(self, now_ms: int) -> None:
+    def __init__(self, now_ms: int, period_ms: int) -> None:
+        """`period_ms` must be no longer than `limits.reads`, for which the graph keeps a group."""
         self._now_ms = now_ms
+        start_ms = now_ms - now_ms % max(period_ms, 1)
+        self._period_end_ms = start_ms + period_ms
+        self._period = number_key(start_ms) + number_key(self._period_end_ms)
         self._runs: dict[tuple[FactsKey, UseKind], _Runs] = {}
 
     def add_run(self, facts_key: FactsKey, claims: Claims, run_info: RunInfo) -> None:
         """Add a run that makes claims, whether or not they win their slots."""
         if claims:
             kind: UseKind = "streaming" if run_info.ongoing else "completed"
-            inputs = partial(_claimed_inputs, claims)
-            self._add(facts_key, kind, inputs, run_info.time_us, run_info.run_id)
+            runs = _Runs(_claimed_inputs, claims, run_info.run_id, {self._day(run_info.time_us)})
+            self._add(facts_key, kind, runs)
 
     def add_events(self, reports: Iterable[Report]) -> None:
         """Add what each event says by itself, since its run may never make claims."""
         for report in reports:
-            if report.phase != "whole" and (report.facts.mentions or report.facts.declared):
-                facts_key = (report.job_namespace, report.job_name, (report.facts.digest,))
+            facts = report.facts
+            if report.phase != "whole" and (facts.mentions or facts.declared):
+                facts_key = (report.job_namespace, report.job_name, (facts.digest,))
                 kind: UseKind = "failed" if report.phase == "failed" else "started"
-                inputs = partial(_mentioned_inputs, *facts_key[:2], report.facts)
-                self._add(facts_key, kind, inputs, plausible_time_us(report), "")
+                runs = _Runs(_mentioned_inputs, facts, "", {self._day(plausible_time_us(report))})
+                self._add(facts_key, kind, runs)
 
-    def flush(self, state: State) -> Iterator[Used]:
-        for ((namespace, name, digests), kind), runs in self._runs.items():
-            key = text_key("job", namespace, name) + kind.encode() + _combined(digests)
-            sent = state[_SENT].get(key)
-            days = tuple(sorted(runs.days.difference(sent or ()))[-DAYS_KEPT:])
-            if not days:
+    def flush(self, state: State) -> Iterator[Used | UsedAgain]:
+        rows = state[_SENT]
+        for (facts_key, kind), runs in self._runs.items():
+            claimant, group = _keys_of(facts_key, kind)
+            key = claimant + group + self._period
+            sent = rows.get(key) or []
+            if not (new := runs.days.difference(sent)):
                 continue
-            if sent is None:
+            if not sent:
                 _SENT_BY_AGE.add(state, self._now_ms, key, key)
-            state[_SENT].put(key, sorted({*(sent or ()), *days})[-DAYS_KEPT:])
-            for job, source, columns, feeds_itself in runs.inputs():
-                yield Used(source, job, kind, columns, days, feeds_itself, runs.run_id)
+            days = tuple(sorted(new)[-DAYS_KEPT:])
+            rows.put(key, sorted([*sent, *days])[-DAYS_KEPT:])
+            if len(sent) >= _DAYS_OF_A_GROUP:
+                yield UsedAgain(group, days, runs.run_id)
+                continue
+            if len(sent) + len(days) < _DAYS_OF_A_GROUP:
+                group = b""
+            for job, source, columns, feeds_itself in runs.inputs_of(facts_key, runs.source):
+                yield Used(source, job, kind, columns, days, feeds_itself, runs.run_id, group)
 
-    def _add(
-        self,
-        facts_key: FactsKey,
-        kind: UseKind,
-        inputs: Callable[[], _Inputs],
-        time_us: int | None,
-        run_id: str,
-    ) -> None:
-        runs = self._runs.get((facts_key, kind))
-        if runs is None:
-            runs = self._runs[facts_key, kind] = _Runs(inputs, run_id)
-        elif runs.run_id != run_id:
-            runs.run_id = ""
-        time_ms = self._now_ms if time_us is None else min(time_us // 1000, self._now_ms)
-        runs.days.add(day_of(time_ms))
+    def forget(self, state: State, until_ms: int, limit: int) -> bool:
+        """Forget what was first sent by then, unless it has repeated. True if more may be due."""
+        due = _SENT_BY_AGE.take(state, until_ms, limit)
+        for key in due:
+            if key.endswith(self._period) and len(state[_SENT].get(key) or ()) >= _DAYS_OF_A_GROUP:
+                _SENT_BY_AGE.add(state, self._period_end_ms, key, key)
+            else:
+                state[_SENT].delete(key)
+        return len(due) == limit
+
+    def _add(self, facts_key: FactsKey, kind: UseKind, runs: _Runs) -> None:
+        known = self._runs.setdefault((facts_key, kind), runs)
+        known.days |= runs.days
+        if known.run_id != runs.run_id:
+            known.run_id = ""
+
+    def _day(self, time_us: int | None) -> int:
+        return day_of(self._now_ms if time_us is None else min(time_us // 1000, self._now_ms))
 
 
-def forget_sent_uses(state: State, until_ms: int, limit: int) -> bool:
-    """Forget what was first sent by then. True if more may be due."""
-    due = _SENT_BY_AGE.take(state, until_ms, limit)
-    for key in due:
-        state[_SENT].delete(key)
-    return len(due) == limit
-
-
-def _combined(digests: tuple[bytes, ...]) -> bytes:
-    return digests[0] if len(digests) == 1 else digest_of(digests)
+@lru_cache(maxsize=16_384)
+def _keys_of(facts_key: FactsKey, kind: UseKind) -> tuple[bytes, bytes]:
+    """The job as a claimant, and the digest of the group."""
+    namespace, name, _ = facts_key
+    return text_key("job", namespace, name), digest_of((facts_key, kind))
 
 
 class _Columns:
@@ -127,7 +146,7 @@ class _Columns:
                 yield job, source, None, feeds_itself
 
 
-def _claimed_inputs(claims: Claims) -> _Inputs:
+def _claimed_inputs(_: FactsKey, claims: Claims) -> _Inputs:
     used = _Columns()
     for claim in claims.values():
         for each in claim.inputs:
@@ -137,8 +156,9 @@ def _claimed_inputs(claims: Claims) -> _Inputs:
     return used.inputs(next(iter(claims.values())).job)
 
 
-def _mentioned_inputs(job_namespace: str, job_name: str, facts: Facts) -> _Inputs:
+def _mentioned_inputs(facts_key: FactsKey, facts: Facts) -> _Inputs:
     """Unlike claims, this never pairs every input with every output, and needs no output."""
+    job_namespace, job_name, _ = facts_key
     job = Job(job_namespace, job_name, facts.engine)
     names = RunNames(job, facts)
     outputs = [mention for mention in facts.mentions if mention.written]

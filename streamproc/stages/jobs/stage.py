@@ -16,7 +16,6 @@ from streamproc.model.messages import (
 from streamproc.stages.contract import Output
 from streamproc.stages.jobs.expiry import Expiry
 from streamproc.stages.jobs.inference import ClaimCache
-from streamproc.stages.jobs.input_uses import forget_sent_uses
 from streamproc.stages.jobs.observed_days import observed_in
 from streamproc.stages.jobs.pass_through import dataset_facts_in, symlinks_in
 from streamproc.stages.jobs.rebuild import continue_rebuild
@@ -102,7 +101,7 @@ class JobsStage:
         slots_left = slots.check_expiry(limit)
         times_left = times.forget(until_ms, limit)
         unchecked = runs.correct_stored_times(times, limit)
-        uses_left = forget_sent_uses(state, until_ms, limit)
+        uses_left = self._usage.input_uses.forget(state, until_ms, limit)
         output.more = runs_left or ranks_left or slots_left or uses_left or times_left or unchecked
 
         # A rebuild ends by restoring what was not read again. Its runs come back as events.

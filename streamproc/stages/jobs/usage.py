@@ -42,6 +42,7 @@ class UsageCollector:
     """
 
     def __init__(self, retention_ms: int) -> None:
+        self._retention_ms = retention_ms
         self._period_ms = max(retention_ms // _REFRESHES, 1)
         self._cache: LRUCache[FactsKey, _CachedRun] = LRUCache(_CACHE_SIZE, _weight)
         self._columns: dict[Ref, set[str]] = defaultdict(set)
@@ -49,7 +50,7 @@ class UsageCollector:
         self._views: set[Ref] = set()
         self._writes: list[Wrote | Cleared] = []
         self._now_ms = 0
-        self.input_uses = InputUses(self._now_ms)
+        self.input_uses = InputUses(self._now_ms, retention_ms)
 
     def begin_batch(self, now_ms: int) -> None:
         self._columns.clear()
@@ -57,7 +58,7 @@ class UsageCollector:
         self._views.clear()
         self._writes.clear()
         self._now_ms = now_ms
-        self.input_uses = InputUses(now_ms)
+        self.input_uses = InputUses(now_ms, self._retention_ms)
 
     def add_run(
         self,
