@@ -20,6 +20,11 @@ def opaque(source, target):
     return spark(f"opaque-{source}-{target}", [source], [target], time_s=START_S)
 
 
+def partial(source, target, unexplained):
+    written = table(target, {"id": [(source, "id")]}, schema=["id", unexplained])
+    return spark(f"partial-{source}-{target}", [source], [written], time_s=START_S)
+
+
 CASES = {
     "no other path": ([opaque("db.other", "db.out"), opaque("db.users", "db.side")], [], "true"),
     "on the same edge": ([opaque("db.users", "db.out")], [], "unknown"),
@@ -33,6 +38,13 @@ CASES = {
         [],
         "true",
     ),
+    "written with no source": ([partial("db.users", "db.out", "email")], [], "unknown"),
+    "written with no source on the way": (
+        [partial("db.users", "db.mid", "EMAIL"), copy("db.mid", "db.out")],
+        [],
+        "unknown",
+    ),
+    "another column with no source": ([partial("db.users", "db.out", "loaded_at")], [], "true"),
     "beyond the depth": (
         [copy("db.users", "db.mid"), copy("db.mid", "db.out")],
         ["--depth", "1"],
@@ -75,3 +87,12 @@ def test_a_value_that_is_lost_from_sight_is_labelled_by_its_masking(tmp_path, la
     lines = folder("downstream", "db.users", "--column", "email", "--paths").stdout.splitlines()
     (lost,) = (line for line in lines if line.startswith("Lost from sight: email of db.out"))
     assert lost.endswith(f"({label})")
+
+
+@pytest.mark.parametrize("unexplained", ["email", "loaded_at"])
+def test_a_column_written_with_no_source_is_in_doubt_upstream_too(tmp_path, unexplained):
+    folder = Folder(tmp_path)
+    folder.run(copy("db.users", "db.out", masking=True), partial("db.users", "db.out", unexplained))
+    nodes = folder.json("upstream", "db.out", "--column", "email")["nodes"]
+    (node,) = (node for node in nodes if node["name"] == "db.users")
+    assert node.get("masking_unknown", False) == (unexplained == "email")
