@@ -129,6 +129,16 @@ def test_a_rerun_on_the_same_day_stores_no_use_and_uses_expire(tmp_path):
     assert not [name for name in tables if name.startswith(("input-use", "uses-sent"))]
 
 
+def test_days_whose_uses_have_expired_no_longer_count_as_watched(tmp_path):
+    pipeline = started(tmp_path, '[limits]\nreads = "80d"')
+    for day in range(0, 120, 2):
+        pipeline.now_ms = NOW_MS + day * DAY_MS
+        written = [table("db.a", schema=["x", "y"])]
+        pipeline.send(spark("create", [], written, time_s=NOW_S + day * DAY_S))
+    assert verdict(pipeline, "db.a", "x", pipeline.now_ms - 80 * DAY_MS) == "safe"
+    assert verdict(pipeline, "db.a", "x", pipeline.now_ms - 100 * DAY_MS) == "unknown"
+
+
 def test_since_longer_than_what_was_watched_is_unknown(tmp_path):
     pipeline = started(tmp_path)
     pipeline.send(*heartbeats(range(4)))

@@ -4,10 +4,11 @@
 that have events, so it does not depend on how they were cut, ordered or batched.
 """
 
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from msgspec import Struct
 
+from streamproc.config.settings import Limits
 from streamproc.model.messages import Observed
 from streamproc.model.times import day_of, is_plausible
 from streamproc.stages.scrub import is_old
@@ -27,27 +28,42 @@ class ObservedSpan(Struct, frozen=True, array_like=True):
     last_ms: int
 
 
-_DAYS = Table("observed-day", ObservedSpan, on_rebuild="merge")
+class _Day(Struct, frozen=True, array_like=True):
+    first_ms: int
+    last_ms: int
+    arrived_day: int = 0
+
+
+_DAYS = Table("observed-day", _Day, on_rebuild="merge")
 """By `number_key(day)`: the events of that day. A rebuild clears it together with the reads."""
 
-_UNTIMED_DAYS = Table("observed-untimed-day", ObservedSpan, on_rebuild="merge")
+_UNTIMED_DAYS = Table("observed-untimed-day", _Day, on_rebuild="merge")
 """The same for events with no time, by their arrival. They count only while no event has a time."""
 
 _FORMAT_2_SPAN = Table("watch", ObservedSpan, on_rebuild="merge")
 """One row, in state that format 2 wrote: its span, in which only edges and reads were kept."""
 
 
-def add_observed(state: State, message: Observed) -> None:
+def add_observed(state: State, limits: Limits, now_ms: int, message: Observed) -> None:
     key = number_key(day_of(message.first_ms))
     days = state[_UNTIMED_DAYS if message.untimed else _DAYS]
     before = days.get(key)
-    after = ObservedSpan(message.first_ms, message.last_ms)
-    if before:
-        after = ObservedSpan(
-            min(before.first_ms, after.first_ms), max(before.last_ms, after.last_ms)
-        )
+    if before is None:
+        _forget_days(days, min(day_of(now_ms - limits.reads.ms), day_of(now_ms) - 2 * MONTH_DAYS))
+    known = before or message
+    first_ms, last_ms = min(known.first_ms, message.first_ms), max(known.last_ms, message.last_ms)
+    after = _Day(first_ms, last_ms, day_of(now_ms))
     if after != before:
         days.put(key, after)
+
+
+def _forget_days(days: Rows[_Day], arrived_before: int) -> None:
+    """Forget the first days, whose uses have expired. The last of them stays as the start."""
+    expired = takewhile(
+        lambda row: max(row[1].arrived_day, day_of(row[1].last_ms)) < arrived_before, days.scan()
+    )
+    for key, _ in list(expired)[:-1]:
+        days.delete(key)
 
 
 def observed_span_of(state: State) -> ObservedSpan | None:
@@ -63,8 +79,8 @@ def span_of_uses(state: State) -> ObservedSpan | None:
     return _span_of(state[_DAYS]) or _span_of(state[_UNTIMED_DAYS])
 
 
-def _span_of(days: Rows[ObservedSpan]) -> ObservedSpan | None:
-    stretch: list[ObservedSpan] = []  # the latest day first
+def _span_of(days: Rows[_Day]) -> ObservedSpan | None:
+    stretch: list[_Day] = []  # the latest day first
     latest = None
     for _, day in days.scan(reverse=True):
         latest = latest or day
@@ -74,7 +90,7 @@ def _span_of(days: Rows[ObservedSpan]) -> ObservedSpan | None:
             stretch.clear()
         stretch.append(day)
     if len(stretch) < 2:
-        return latest
+        return ObservedSpan(latest.first_ms, latest.last_ms) if latest else None
     pauses = [_days_between(later, earlier) for later, earlier in pairwise(stretch)]
     inner = pauses[1:-1] or sorted(pauses)[:-1]
     usual = max(_WEEKEND_DAYS, 2 * max(inner, default=0))
@@ -90,5 +106,5 @@ def has_runs_without_uses(state: State) -> bool:
     return is_old(state) or state[_FORMAT_2_SPAN].get(b"") is not None
 
 
-def _days_between(later: ObservedSpan, earlier: ObservedSpan) -> int:
+def _days_between(later: _Day, earlier: _Day) -> int:
     return day_of(later.first_ms) - day_of(earlier.first_ms)

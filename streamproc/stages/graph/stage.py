@@ -2,7 +2,7 @@
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 from streamproc.config.settings import Config
@@ -74,6 +74,7 @@ class GraphStage:
     def __init__(self, config: Config) -> None:
         self._limits = config.limits
         self._corrections = Corrections(config.naming)
+        self._with_metastore = lru_cache(maxsize=1)(partial(Corrections, config.naming))
         self._settings = RememberedSettings(config)
 
     def process(
@@ -97,7 +98,7 @@ class GraphStage:
             Touched: claims.touch,
             Withdrawn: claims.withdraw,
             Linked: partial(self._add_symlink, state, corrections, names),
-            Observed: partial(add_observed, state),
+            Observed: partial(add_observed, state, self._limits, now_ms),
             UsedAgain: partial(add_reruns, state, day_of(now_ms)),
             Scrubbed: lambda _: scrub.start_pass(state),
             Barrier: partial(rebuild.count_barrier, state),
@@ -147,7 +148,7 @@ class GraphStage:
         """The naming rules, with the metastore that Hive's records join after this batch."""
         configured = self._settings.apply(state).hive.namespace
         metastore = metastore_of_hive(state, batch, configured, self._corrections)
-        return Corrections(self._corrections.rules, metastore) if metastore else self._corrections
+        return self._with_metastore(metastore) if metastore else self._corrections
 
     def _add_symlink(
         self, state: State, corrections: Corrections, names: RawNames, message: Linked

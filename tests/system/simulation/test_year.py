@@ -15,7 +15,7 @@ CONFIG = Config(
     limits=Limits(reads=Duration("90d"), writes=Duration("90d")),
     naming=Naming(rewrites=(Rewrite(match=r"tmp_\d{8}", to="tmp_{date}"),)),
 )
-MAY_GROW = (b"symlink\0", b"symlinks-at\0", b"removed\0", b"observed-day\0")
+MAY_GROW = (b"symlink\0", b"symlinks-at\0", b"removed\0")
 
 
 def one_day(rng, day):
