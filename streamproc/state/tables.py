@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from copy import copy
 from heapq import merge
 from operator import itemgetter
-from typing import Any, ClassVar, Generic, Literal, TypeVar
+from typing import Any, ClassVar, Generic, Literal, TypeVar, cast
 
 from msgspec import msgpack
 from sortedcontainers import SortedList
@@ -103,16 +103,28 @@ class Rows(Generic[V]):
         self._changed_in_order: SortedList[bytes] | None = None  # made by the first scan
 
     def get(self, key: bytes) -> V | None:
-        if key not in self._values:
-            stored = self._read(key)
-            self._values[key] = None if stored is None else self._decode(key, stored)
-        return self._values[key]
+        if key in self._values:
+            return self._values[key]
+        stored = self._store.get(self._table.prefix + key)
+        if stored is None:
+            value = self._stored_parts[key] = None
+        elif stored[:1] == _IN_PARTS:
+            self._stored_parts[key] = _part_count(stored)
+            value = self._decode(key, stored)
+        else:  # nearly every row, so it makes no further call
+            self._stored_parts[key] = 0
+            value = self._table.decode(stored)
+        self._values[key] = value
+        return value
 
     def put(self, key: bytes, value: V) -> None:
-        self._set(key, value)
+        if self._changed_in_order is not None and key not in self._changed:
+            self._changed_in_order.add(self._table.prefix + key)
+        self._changed.add(key)
+        self._values[key] = value
 
     def delete(self, key: bytes) -> None:
-        self._set(key, None)
+        self.put(key, cast(V, None))
 
     def scan(
         self, prefix: bytes = b"", *, start: bytes = b"", reverse: bool = False
@@ -137,7 +149,8 @@ class Rows(Generic[V]):
         table = self._table
         for key in self._changed:
             if table.large and key not in self._stored_parts:
-                self._read(key)
+                stored = self._store.get(table.prefix + key)
+                self._stored_parts[key] = None if stored is None else _part_count(stored)
             old_parts = self._stored_parts.get(key, 0)
             for index in range(old_parts or 0):
                 changes[self._part_key(key, index)] = None
@@ -170,17 +183,6 @@ class Rows(Generic[V]):
             if value is not None:
                 yield key, value
 
-    def _set(self, key: bytes, value: V | None) -> None:
-        if self._changed_in_order is not None and key not in self._changed:
-            self._changed_in_order.add(self._table.prefix + key)
-        self._changed.add(key)
-        self._values[key] = value
-
-    def _read(self, key: bytes) -> bytes | None:
-        stored = self._store.get(self._table.prefix + key)
-        self._stored_parts[key] = None if stored is None else _part_count(stored)
-        return stored
-
     def _decode(self, key: bytes, stored: bytes) -> V:
         if count := _part_count(stored):
             stored = b"".join(self._store.get(self._part_key(key, n)) or b"" for n in range(count))
@@ -210,10 +212,9 @@ class State:
         self._rows: dict[str, Rows[Any]] = {}
 
     def __getitem__(self, table: Table[V]) -> Rows[V]:
-        rows = self._rows.get(table.name)
-        if rows is None:
-            rows = self._rows[table.name] = Rows(table, self.store)
-        return rows
+        if table.name not in self._rows:
+            self._rows[table.name] = Rows(table, self.store)
+        return self._rows[table.name]
 
     def keys(self, table: Table[V], prefix: bytes = b"", start: bytes = b"") -> Iterator[bytes]:
         """The keys of the committed rows, as `Rows.scan` takes its range. No value is decoded."""

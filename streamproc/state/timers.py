@@ -71,10 +71,10 @@ class TimerQueue(Generic[V]):
     def take(self, state: State, until: int, limit: int) -> list[V]:
         """Remove and return the earliest entries, up to and including a time."""
         heads = state[_HEADS]
-        rows = state[self._table]
         head = heads.get(self._table.prefix)
         if head is None or key_number(head) > until:
             return []
+        rows = state[self._table]
         taken: dict[bytes, V] = {}
         for row, value in rows.scan(start=head):
             if key_number(row) > until or len(taken) == limit:

@@ -11,7 +11,7 @@ from itertools import chain
 from streamproc.model.claims import Claim
 from streamproc.model.dataset_facts import DatasetFact
 from streamproc.model.datasets import Dataset, Ref
-from streamproc.model.messages import Claimed, GraphMessage, Linked
+from streamproc.model.messages import Claimed, GraphMessage, Linked, Touched, UsedAgain
 from streamproc.stages.graph.claim_index import stored_claims
 from streamproc.stages.graph.corrections import Corrections
 from streamproc.stages.graph.raw_names import RAW_NAMES
@@ -53,7 +53,7 @@ def metastore_of_hive(
 
 def _add_namespaces(state: State, batch: Sequence[GraphMessage]) -> list[str]:
     stored = state[_NAMESPACES].get(b"")
-    found = _metastores_in(chain.from_iterable(map(_refs_of_message, batch)))
+    found = _metastores_in(_refs_of_messages(batch))
     if stored is None and (found or _has_hive_edges(state)):
         # Once, for a state of an earlier format or a rebuilt one.
         found |= _metastores_in(_stored_refs(state))
@@ -74,12 +74,16 @@ def _metastores_in(refs: Iterable[Ref]) -> set[str]:
     return {each for each in namespaces if each.startswith((HIVE, GLUE))}
 
 
-def _refs_of_message(message: GraphMessage) -> Iterable[Ref]:
-    if isinstance(message, Claimed):
-        return _refs_of_claim(message.claim)
-    if isinstance(message, Linked):
-        return (Ref(message.symlink.table),)
-    return (message.dataset,) if isinstance(message, DatasetFact) else ()
+def _refs_of_messages(batch: Sequence[GraphMessage]) -> Iterator[Ref]:
+    for message in batch:
+        if type(message) in (Touched, UsedAgain):  # nearly all, and they name nothing new
+            continue
+        if isinstance(message, Claimed):
+            yield from _refs_of_claim(message.claim)
+        elif isinstance(message, Linked):
+            yield Ref(message.symlink.table)
+        elif isinstance(message, DatasetFact):
+            yield message.dataset
 
 
 def _refs_of_claim(claim: Claim) -> Iterable[Ref]:

@@ -106,8 +106,10 @@ class GraphStage:
         }
         for message in batch:
             handlers[type(message)](message)
-        old_rows = GraphScrub(state, resolver, names, lambda fact: handlers[type(fact)](fact))
-        old_rows.move_symlinks()
+        old_rows = None
+        if scrub.is_scrubbing(state):
+            old_rows = GraphScrub(state, resolver, names, lambda fact: handlers[type(fact)](fact))
+            old_rows.move_symlinks()
 
         # 3. Move the claims that new rules or symlinks give other nodes. The rules go first,
         # because they rewrite the index by which a symlink finds its claims.
@@ -129,9 +131,9 @@ class GraphStage:
         edges_left = not rebuilding and _has_dirty(state)
 
         # In state of format 1 or 2, no name that has credentials is published or kept.
-        if is_old or scrub.is_scrubbing(state):
+        if is_old or old_rows:
             output.messages = publishable(output.messages)
-        if not (paused or edges_left):
+        if old_rows and not (paused or edges_left):
             old_rows.continue_pass()
             output.erased = old_rows.erased
         scrubbing = not rebuilding and scrub.is_scrubbing(state)
