@@ -109,6 +109,8 @@ class Catalog(ABC, Generic[S]):
     """The struct that a `[[sinks]]` entry of this type is read into."""
     wants_columns: ClassVar[bool] = False
     """Whether `render` needs `TargetLineage.columns`."""
+    wants_jobs = True
+    """Whether `render` tells jobs apart. If not, it may get all the inputs under one job."""
     batch_items = 100
     batch_bytes = 4 * 1024 * 1024
     """With `batch_items`, the limit on one call of `write`. A larger item comes alone."""
@@ -139,6 +141,13 @@ class Catalog(ABC, Generic[S]):
     @abstractmethod
     async def compare(self, write: Write) -> Drift:
         """Read the item back. What belongs to other writers is never extra."""
+
+    def key_prefix(self, job: Job, target: Dataset) -> str | None:
+        """How the keys of this job's items begin, if no item depends on any other job.
+
+        For a target with many jobs, `render` then gets only those that have changed.
+        """
+        return None
 
     async def knows(self, dataset: Dataset) -> bool | None:
         """Whether the catalog has the dataset, or None if it cannot say."""

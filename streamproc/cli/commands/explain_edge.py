@@ -51,10 +51,11 @@ def _lines(explanation: EdgeExplanation) -> Iterator[str]:
     if explanation.status != "present":
         yield printable(_absence(explanation))
         return
+    last_seen = format_time(explanation.last_seen_ms)
     yield (
         f"Version {explanation.version}, made by {counted(explanation.job_count, 'job')}. "
-        f"streamproc first saw it at {format_time(explanation.added_ms)}, "
-        f"and last at {format_time(explanation.last_seen_ms)}."
+        f"streamproc first saw it at {format_time(explanation.added_ms)}"
+        + (f", and last at {last_seen}." if last_seen else ".")
     )
     for share in explanation.jobs:
         yield ""
@@ -62,7 +63,8 @@ def _lines(explanation: EdgeExplanation) -> Iterator[str]:
         for label, text in _job_rows(share):
             yield f"  {label:<10}{text}"
     if more := explanation.job_count - len(explanation.jobs):
-        yield f"\nand {counted(more, 'job')} that ran before these"
+        how = "whose names sort" if explanation.has_unread_jobs else "that ran"
+        yield f"\nand {counted(more, 'job')} {how} before these"
 
 
 def _absence(explanation: EdgeExplanation) -> str:

@@ -174,7 +174,8 @@ def _configured(name: str | None, config: Config) -> list[Sink]:
 def _target_states(client: QueryClient, sink: Sink, catalog: Catalog[Any]) -> Iterator[TargetState]:
     start: bytes | None = b""
     while start is not None:
-        page = client.ask_graph(TargetStatesQuery(sink.name, catalog.wants_columns, start))
+        query = TargetStatesQuery(sink.name, catalog.wants_columns, start, catalog.wants_jobs)
+        page = client.ask_graph(query)
         if not page.is_settled:
             raise CommandError(
                 "the graph is being rebuilt or is catching up; ask again later", UNKNOWN

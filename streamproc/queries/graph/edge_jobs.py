@@ -38,11 +38,18 @@ class EdgeJob(Struct, frozen=True):
         return self.ran_since(since_ms) or self.run_info.ongoing
 
 
-def edge_jobs_into(state: State, target: Dataset) -> dict[Dataset, list[EdgeJob]]:
-    """Return, for each source of a target, a share for each live claim that has that source."""
+def edge_jobs_into(
+    state: State, target: Dataset, jobs: list[Job] | None = None
+) -> dict[Dataset, list[EdgeJob]]:
+    """Return, for each source of a target, a share for each live claim that has that source.
+
+    With `jobs`, only their claims are read, by `ClaimReader.live_of_jobs`.
+    """
     claims = ClaimReader(state)
     by_source: dict[Dataset, list[EdgeJob]] = defaultdict(list)
-    for indexed, claim in claims.live(target):
+    for indexed, claim in (
+        claims.live(target) if jobs is None else claims.live_of_jobs(target, jobs)
+    ):
         links: dict[Dataset, list[Link]] = defaultdict(list)
         names: dict[Dataset, set[Dataset]] = defaultdict(set)
         for claimed, resolved in claims.resolved_inputs(claim):

@@ -7,6 +7,7 @@ from msgspec.structs import asdict
 
 from streamproc.config.settings import Config
 from streamproc.model.datasets import Dataset, Job
+from streamproc.model.edges import Edge
 from streamproc.model.times import format_time
 from streamproc.queries.endpoint import (
     NO_GRAPH,
@@ -18,7 +19,7 @@ from streamproc.queries.endpoint import (
     endpoint,
 )
 from streamproc.queries.graph.base import GraphQuery
-from streamproc.queries.graph.edge_jobs import EdgeJob
+from streamproc.queries.graph.edge_jobs import EdgeJob, edge_jobs_into
 from streamproc.queries.graph.lookup import (
     NO_MATCH,
     Lookup,
@@ -31,7 +32,8 @@ from streamproc.queries.responses import DatasetJson, JobJson, LinkJson
 from streamproc.stages.graph.claim_index import ClaimReader
 from streamproc.stages.graph.edges import REMOVED, Removal
 from streamproc.stages.graph.removal_reasons import RemovalReason
-from streamproc.stages.graph.tables import ADDED
+from streamproc.stages.graph.shares import is_crowded, last_jobs
+from streamproc.stages.graph.tables import ADDED, EDGES
 from streamproc.state.keys import dataset_key
 
 _MAX_JOBS = 1_000
@@ -53,9 +55,13 @@ class EdgeExplanation(Struct):
     """The latest run first, up to a limit."""
     job_count: int = 0
     """Of all its jobs, also those beyond the limit."""
+    has_unread_jobs: bool = False
+    """`jobs` are those whose names sort last, and another may have run since."""
 
     @property
     def last_seen_ms(self) -> int | None:
+        if self.has_unread_jobs:
+            return None
         return max((job.last_seen_ms or job.first_seen_ms for job in self.jobs), default=None)
 
 
@@ -82,8 +88,9 @@ class ExplainEdgeQuery(GraphQuery[Lookup[EdgeExplanation]], frozen=True):
 
 def _explain(graph: GraphView, source: Dataset, target: Dataset) -> EdgeExplanation:
     key = dataset_key(target) + dataset_key(source)
-    if edge := graph.edge(source, target):
-        jobs = sorted(graph.edge_jobs(edge), key=lambda job: job.run_info.rank, reverse=True)
+    if edge := graph.state()[EDGES].get(key):
+        jobs, unread = _jobs_of(graph, edge)
+        jobs.sort(key=lambda job: job.run_info.rank, reverse=True)
         first_claimed_ms = min((job.first_seen_ms for job in jobs), default=None)
         return EdgeExplanation(
             source,
@@ -92,7 +99,8 @@ def _explain(graph: GraphView, source: Dataset, target: Dataset) -> EdgeExplanat
             version=edge.version,
             added_ms=graph.state()[ADDED].get(key) or first_claimed_ms,
             jobs=jobs[:_MAX_JOBS],
-            job_count=len(jobs),
+            job_count=len(jobs) + unread,
+            has_unread_jobs=unread > 0,
         )
 
     removal = graph.state()[REMOVED].get(key)
@@ -102,6 +110,16 @@ def _explain(graph: GraphView, source: Dataset, target: Dataset) -> EdgeExplanat
         explanation.version = removal.version
         explanation.removed_ms = removal.time_ms
     return explanation
+
+
+def _jobs_of(graph: GraphView, edge: Edge) -> tuple[list[EdgeJob], int]:
+    """The edge's jobs, and how many more were not read. Of dated names, the newest sort last."""
+    state = graph.state()
+    if not (is_crowded(state, edge.target) and ClaimReader(state).has_only_jobs(edge.target)):
+        return list(graph.edge_jobs(edge)), 0
+    jobs = last_jobs(state, edge, _MAX_JOBS)
+    shares = edge_jobs_into(state, edge.target, jobs).get(edge.source, [])
+    return shares, len(edge.jobs) + edge.more_jobs - len(jobs)
 
 
 def _why_absent(
@@ -124,6 +142,9 @@ def _why_absent(
 
 def _suppressed_claim(graph: GraphView, source: Dataset, target: Dataset) -> tuple[Job, str] | None:
     """Return a job that claims the edge, with the setting that keeps the edge out."""
+    rules = graph.rules()
+    if not (rules.ignore or rules.suppress):
+        return None
     claims = ClaimReader(graph.state())
     resolver = claims.resolver
     for claim in claims.live_claims(target):

@@ -113,6 +113,7 @@ class TargetStatesQuery(GraphQuery[TargetStatePage], frozen=True):
     sink: str
     with_columns: bool
     start: bytes = b""
+    with_jobs: bool = True
 
     def answer(self, lane: str, store: KeyValueStore, config: Config) -> TargetStatePage:
         state = State(store)
@@ -129,7 +130,11 @@ class TargetStatesQuery(GraphQuery[TargetStatePage], frozen=True):
                 page.next = key
                 break
             target = Dataset(*text_parts(key))
-            page.targets.append(target_state_of(sink, target, with_columns=self.with_columns))
+            page.targets.append(
+                target_state_of(
+                    sink, target, with_columns=self.with_columns, with_jobs=self.with_jobs
+                )
+            )
             links += page.targets[-1].size
         return page
 

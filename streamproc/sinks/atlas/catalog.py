@@ -10,7 +10,7 @@ from aiohttp import ClientSession
 from cachetools import LRUCache
 
 from streamproc.config.oauth import basic_authorization
-from streamproc.model.datasets import Dataset
+from streamproc.model.datasets import Dataset, Job
 from streamproc.model.digests import digest_of
 from streamproc.sinks.atlas import databricks, types
 from streamproc.sinks.atlas.api import AtlasApi, Json, entity, identity, live, with_guids
@@ -99,10 +99,13 @@ class AtlasLike(Catalog[S]):
                     self._linked[dataset] = True
                 if not found.is_final:
                     provisional = True
-            key = self.prefix + item_name(job_lineage.job, lineage.target)
+            key = self.key_prefix(job_lineage.job, lineage.target)
             related = databricks.entities_of(job_lineage, host)
             items += process_items(key, job_lineage, lineage.target, entities, related)
         return Rendering(items, provisional)
+
+    def key_prefix(self, job: Job, target: Dataset) -> str:
+        return self.prefix + item_name(job, target)
 
     async def write(self, writes: Sequence[Write]) -> None:
         if not self._has_types:

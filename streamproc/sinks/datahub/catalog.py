@@ -6,7 +6,7 @@ from pathlib import Path
 
 from cachetools import TTLCache
 
-from streamproc.model.datasets import Dataset
+from streamproc.model.datasets import Dataset, Job
 from streamproc.sinks.catalog import Catalog, Drift, Rendering, TargetLineage, Write
 from streamproc.sinks.datahub import file, jobs, patches
 from streamproc.sinks.datahub.gms import Gms
@@ -30,6 +30,7 @@ class DataHub(Catalog[DataHubSettings]):
         self._urns = Urns(settings)
         self._flow = flow_urn(deployment)
         self._has_written_flow = False
+        self.wants_jobs = settings.mode == "jobs"
         # Half of `recheck`, so that an answer has expired when its target is revisited.
         self._known: TTLCache[str, bool] = TTLCache(
             _MAX_CACHED_NAMES, settings.recheck.ms / 1000 / 2
@@ -65,6 +66,9 @@ class DataHub(Catalog[DataHubSettings]):
         else:
             items = [patches.patch_item(lineage, self._urns)] if lineage.jobs else []
         return Rendering(items, provisional=bool(unknown))
+
+    def key_prefix(self, job: Job, target: Dataset) -> str | None:
+        return jobs.job_urn(self._flow, job, target) if self.wants_jobs else None
 
     async def write(self, writes: Sequence[Write]) -> None:
         proposals: list[Proposal] = []

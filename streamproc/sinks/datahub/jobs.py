@@ -5,7 +5,7 @@ A data job joins all its inputs to all its outputs, so it has one output.
 
 from typing import Any
 
-from streamproc.model.datasets import Dataset
+from streamproc.model.datasets import Dataset, Job
 from streamproc.sinks.catalog import Item, JobLineage, Write
 from streamproc.sinks.datahub.columns import (
     WHOLE_TABLE_PROPERTY,
@@ -19,6 +19,10 @@ from streamproc.sinks.item_names import item_name
 
 ASPECT = "dataJobInputOutput"
 _NO_LINEAGE: dict[str, Any] = {"inputDatasets": [], "outputDatasets": []}
+
+
+def job_urn(flow: str, job: Job, target: Dataset) -> str:
+    return f"urn:li:dataJob:({flow},{item_name(job, target)})"
 
 
 def job_item(flow: str, job_lineage: JobLineage, target: Dataset, urns: Urns) -> Item:
@@ -39,7 +43,7 @@ def job_item(flow: str, job_lineage: JobLineage, target: Dataset, urns: Urns) ->
         "customProperties": properties,
     }
     return Item(
-        f"urn:li:dataJob:({flow},{item_name(job, target)})",
+        job_urn(flow, job, target),
         {"dataJobInfo": info, ASPECT: _NO_LINEAGE | lineage},
         tuple(each.source for each in job_lineage.inputs),
     )

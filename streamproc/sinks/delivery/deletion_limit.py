@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from streamproc.model.datasets import Dataset
 from streamproc.sinks.delivery import tables
 from streamproc.sinks.delivery.state import SinkState
 from streamproc.sinks.delivery.tables import PendingTarget
@@ -34,6 +35,9 @@ class DeletionLimit:
         """Whether the target may lose that many edges now. A withdrawal has no limit."""
         return self._progress.withdrawn or removed_edges <= entry.allowed_removals
 
+    def holds(self, target: Dataset) -> bool:
+        return self._sink.lane[tables.HELD].get(self._sink.key(target)) is not None
+
     def set_held(self, entry: PendingTarget, edges: int, now_ms: int) -> None:
         """Record how many removals of a target are held. With none, the target is not held."""
         progress = self._progress
@@ -46,7 +50,7 @@ class DeletionLimit:
             rows.delete(key)
         if edges:
             progress.held_edges += edges
-            rows.put(key, replace(entry, allowed_removals=edges))
+            rows.put(key, replace(entry, allowed_removals=edges, jobs=()))
         if not progress.held_edges:
             progress.braked = False
 

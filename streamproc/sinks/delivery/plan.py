@@ -42,6 +42,7 @@ async def plan_target(catalog: Catalog[Any], state: TargetState) -> TargetPlan:
     sent = {key: item for key, item in state.sent.items() if key not in state.reassigned}
     old_sources = {source for item in sent.values() for source in item.sources}
     new_sources = {source for item in rendering.items for source in item.sources}
+    new_sources |= state.sources_of_others
     # An edge whose name lost its credentials has only moved, and must not wait for a confirmation.
     removed = [each for each in old_sources - new_sources if is_scrubbed((each, lineage.target))]
     plan = TargetPlan(

@@ -122,7 +122,7 @@ def _queue_changes(sink: SinkState, settings: SinkSettings, history_end: int) ->
     for _, change in islice(changes, MAX_QUEUED_PER_COMMIT):
         progress.cursor += 1
         if settings.takes(change.target) and not progress.withdrawn:
-            sink.enqueue(PendingTarget(change.target))
+            sink.enqueue(PendingTarget(change.target, jobs=change.jobs))
     return True
 
 

@@ -22,7 +22,7 @@ from streamproc.sinks.delivery.plan import PlannedWrite, TargetPlan, plan_target
 from streamproc.sinks.delivery.sender import BatchSender, SendResult
 from streamproc.sinks.delivery.state import SinkState
 from streamproc.sinks.delivery.tables import PendingTarget, RefusedTarget, SentItem
-from streamproc.sinks.delivery.target import MAX_LOADED_LINKS, TargetState, target_state_of
+from streamproc.sinks.delivery.target import MAX_LOADED_LINKS, TargetState, state_to_deliver
 from streamproc.sinks.delivery.verdict import FailedWrite, Judge, TargetAttempt, TargetVerdict
 from streamproc.sinks.errors import Faulted, Refused
 from streamproc.state.tables import State
@@ -83,7 +83,7 @@ class Rounds:
         taken = []
         links = 0
         for entry in islice(sink.pending(self._last_key), _MAX_TARGETS):
-            state = target_state_of(sink, entry.target, with_columns=self._catalog.wants_columns)
+            state = state_to_deliver(sink, entry, self._catalog)
             taken.append((entry, state))
             self._last_key = sink.key(entry.target)
             links += state.size
@@ -192,6 +192,9 @@ class Rounds:
         if any(not isinstance(failure.error, Refused) for failure in failures):
             # Unlike `Refused`, a fault or a missing right may pass.
             sink.schedule_revisit(target, now_ms + min(recheck_ms, _FAULT_RETRY_MS))
+        elif attempt.state.is_part:  # the other jobs' items may need the revisit that it has
+            if attempt.provisional and not sink.has_revisit(target):
+                sink.schedule_revisit(target, now_ms + recheck_ms)
         elif not attempt.skipped:
             if attempt.provisional:
                 sink.schedule_revisit(target, now_ms + recheck_ms)

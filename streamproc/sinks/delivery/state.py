@@ -1,7 +1,9 @@
 """Reading and changing one sink's rows."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, islice
+
+from msgspec.structs import replace
 
 from streamproc.model.datasets import Dataset
 from streamproc.model.digests import digest_of
@@ -16,8 +18,11 @@ from streamproc.sinks.delivery.tables import (
     SweptTable,
 )
 from streamproc.state.erasure import request_erasure
-from streamproc.state.keys import dataset_key, key_number, number_key, text_key
+from streamproc.state.keys import dataset_key, key_number, number_key, text_key, text_parts
 from streamproc.state.tables import State
+
+_MAX_ITEMS_IN_ROW = 100
+_MAX_PENDING_JOBS = 1_000
 
 
 class SinkState:
@@ -42,14 +47,18 @@ class SinkState:
         rows = self.lane[tables.PENDING]
         key = self.key(entry.target)
         if old := rows.get(key):
+            jobs = {*old.jobs, *entry.jobs} if old.jobs and entry.jobs else set()
             entry = PendingTarget(
                 entry.target,
                 verify=old.verify or entry.verify,
                 retry=old.retry or entry.retry,
                 allowed_removals=max(old.allowed_removals, entry.allowed_removals),
+                jobs=tuple(sorted(jobs)),
             )
         else:
             self.progress.pending += 1
+        if len(entry.jobs) > _MAX_PENDING_JOBS:
+            entry = replace(entry, jobs=())
         if entry != old:
             rows.put(key, entry)
 
@@ -82,30 +91,58 @@ class SinkState:
 
     def sent(self, target: Dataset) -> dict[str, SentItem]:
         """A copy of what is remembered of the target's items, by item key."""
+        if self.has_many_items(target):
+            return self.sent_under(target, [""])
         row = self.lane[tables.SENT].get(self.key(target))
         return dict(row[1]) if row else {}
 
+    def has_many_items(self, target: Dataset) -> bool:
+        """True from when they outgrow one row until none is left."""
+        row = self.lane[tables.SENT].get(self.key(target))
+        return row is not None and not row[1]
+
+    def sent_under(self, target: Dataset, key_prefixes: Iterable[str]) -> dict[str, SentItem]:
+        """Of a target that `has_many_items`, those whose keys begin in one of these ways."""
+        key, rows = self.key(target), self.lane[tables.SENT_ITEMS]
+        return {
+            text_parts(row_key)[-1]: item
+            for prefix in key_prefixes
+            for row_key, item in rows.scan(key + text_key(prefix)[:-1])
+        }
+
     def update_sent(self, target: Dataset, changes: Mapping[str, SentItem | None]) -> None:
         """Remember each item as given, or forget it if it is given as None."""
-        sent = self.sent(target)
-        if sent and not is_scrubbed((target, [item.sources for item in sent.values()])):
-            request_erasure(self.lane)
-        item_targets = self.lane[tables.ITEM_TARGETS]
-        self.progress.items -= len(sent)
-        for item_key, item in changes.items():
-            if item is not None:
-                if item_key not in sent:
-                    item_targets.put(self.prefix + digest_of(item_key), target)
-                sent[item_key] = item
-            elif item_key in sent:
-                del sent[item_key]
-                if self.target_of(item_key) == target:  # another target may have taken it over
-                    item_targets.delete(self.prefix + digest_of(item_key))
-        self.progress.items += len(sent)
-        if sent:
-            self.lane[tables.SENT].put(self.key(target), (target, sent))
+        key, rows = self.key(target), self.lane[tables.SENT_ITEMS]
+        has_many = self.has_many_items(target)
+        if has_many:
+            before = {each: old for each in changes if (old := rows.get(key + text_key(each)))}
         else:
-            self.lane[tables.SENT].delete(self.key(target))
+            before = self.sent(target)
+        if before and not is_scrubbed((target, [item.sources for item in before.values()])):
+            request_erasure(self.lane)
+        after = {each: item for each, item in {**before, **changes}.items() if item is not None}
+        self.progress.items += len(after) - len(before)
+
+        item_targets = self.lane[tables.ITEM_TARGETS]
+        for item_key in after.keys() - before.keys():
+            item_targets.put(self.prefix + digest_of(item_key), target)
+        for item_key in before.keys() - after.keys():
+            if self.target_of(item_key) == target:  # another target may have taken it over
+                item_targets.delete(self.prefix + digest_of(item_key))
+            if has_many:
+                rows.delete(key + text_key(item_key))
+
+        if has_many or len(after) > _MAX_ITEMS_IN_ROW:
+            for item_key, item in after.items():
+                rows.put(key + text_key(item_key), item)
+            if not has_many:
+                self.lane[tables.SENT].put(key, (target, {}))
+            elif not after and not any(rows.scan(key, reverse=True)):
+                self.lane[tables.SENT].delete(key)
+        elif after:
+            self.lane[tables.SENT].put(key, (target, after))
+        else:
+            self.lane[tables.SENT].delete(key)
 
     def target_of(self, item_key: str) -> Dataset | None:
         """The target that an item was sent for, or None if the sink does not remember it."""
@@ -129,6 +166,9 @@ class SinkState:
         self.cancel_revisit(target)
         self.lane[tables.REVISITS].put(self._revisit_key(target, time_ms), target)
         self.lane[tables.REVISIT_AT].put(self.key(target), time_ms)
+
+    def has_revisit(self, target: Dataset) -> bool:
+        return self.lane[tables.REVISIT_AT].get(self.key(target)) is not None
 
     def cancel_revisit(self, target: Dataset) -> None:
         time_ms = self.lane[tables.REVISIT_AT].get(self.key(target))

@@ -7,7 +7,7 @@ from typing import Literal
 
 from msgspec import Struct, field
 
-from streamproc.model.datasets import Dataset
+from streamproc.model.datasets import Dataset, Job
 from streamproc.state.tables import Table
 
 ErrorState = Literal["retrying", "paused"]
@@ -24,6 +24,8 @@ class PendingTarget(Struct, frozen=True, array_like=True):
     """Send even the writes that the catalog has refused."""
     allowed_removals: int = 0
     """How many of its edges the deletion limit lets it remove."""
+    jobs: tuple[Job, ...] = ()
+    """If there are any, only these jobs' items may differ."""
 
 
 class SentItem(Struct, frozen=True, array_like=True):
@@ -114,10 +116,13 @@ PENDING = Table("sink-pending", PendingTarget, on_rebuild="keep")
 HELD = Table("sink-held", PendingTarget, on_rebuild="keep")
 """The entry to queue on release. Its `allowed_removals` counts the edges that it would remove."""
 SENT = Table("sink-sent", tuple[Dataset, dict[str, SentItem]], large=True, on_rebuild="keep")
+"""Its items by key. With none, they are too many for one row, and are in `SENT_ITEMS`."""
 REFUSED = Table("sink-refused", RefusedTarget, large=True, on_rebuild="keep")
 REVISIT_AT = Table("sink-revisit-at", int, on_rebuild="keep")
 """When a target is to be queued again, so that its row in `REVISITS` can be found."""
 
+SENT_ITEMS = Table("sink-sent-item", SentItem, large=True, on_rebuild="keep")
+"""Keyed by sink, target and the item's key."""
 REVISITS = Table("sink-revisit", Dataset, on_rebuild="keep")
 """The targets to queue again, keyed by sink, time and target."""
 ITEM_TARGETS = Table("sink-item", Dataset, on_rebuild="keep")

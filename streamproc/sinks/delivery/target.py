@@ -1,6 +1,9 @@
 """Reading a target: its lineage in the graph, and what a sink remembers sending for it."""
 
 from collections import defaultdict
+from collections.abc import Iterable
+from itertools import islice
+from typing import Any
 
 from msgspec import Struct
 
@@ -8,18 +11,24 @@ from streamproc.model.claims import Claim
 from streamproc.model.datasets import WHOLE_TABLE, Dataset, Job, Link, merge_links
 from streamproc.model.reports import Input
 from streamproc.naming.paths import is_path
-from streamproc.sinks.catalog import JobLineage, TargetLineage
+from streamproc.sinks.catalog import Catalog, JobLineage, TargetLineage
+from streamproc.sinks.delivery.deletion_limit import DeletionLimit
 from streamproc.sinks.delivery.state import SinkState
-from streamproc.sinks.delivery.tables import RefusedTarget, SentItem
+from streamproc.sinks.delivery.tables import PendingTarget, RefusedTarget, SentItem
 from streamproc.stages.graph.claim_index import ClaimReader, IndexedClaim
 from streamproc.stages.graph.rebuild import is_rebuilding
 from streamproc.stages.graph.reresolve import is_re_resolving
+from streamproc.stages.graph.shares import is_crowded
 from streamproc.stages.graph.stage import has_work_left
+from streamproc.stages.graph.tables import EDGES
 from streamproc.stages.graph.usage import columns_named
+from streamproc.state.keys import dataset_key
 from streamproc.state.tables import State
 
 MAX_LOADED_LINKS = 200_000
 """A round or a page takes no more targets once their `size` adds up to more than this."""
+
+_MAX_EDGES_READ_FOR_COLUMNS = 100
 
 
 class TargetState(Struct):
@@ -30,6 +39,10 @@ class TargetState(Struct):
     refusal: RefusedTarget | None
     reassigned: list[str]
     """The keys in `sent` that another target has since taken. They are forgotten, not removed."""
+    is_part: bool = False
+    """It has only some jobs' lineage and items. The others' are as they were sent."""
+    sources_of_others: frozenset[Dataset] = frozenset()
+    """Of a part: the sources that its jobs have lost, and whose edges other jobs still make."""
 
     @property
     def size(self) -> int:
@@ -43,23 +56,75 @@ def is_settled(lane: State) -> bool:
     return not (is_rebuilding(lane) or is_re_resolving(lane) or has_work_left(lane))
 
 
-def target_state_of(sink: SinkState, target: Dataset, *, with_columns: bool) -> TargetState:
+def state_to_deliver(sink: SinkState, entry: PendingTarget, catalog: Catalog[Any]) -> TargetState:
+    """Read a queued target: where it has many jobs, only those that have changed."""
+    target, reader = entry.target, ClaimReader(sink.lane)
+    if (
+        entry.jobs
+        and sink.has_many_items(target)
+        and catalog.key_prefix(entry.jobs[0], target)
+        and not (sink.progress.withdrawn or sink.refusal(target))
+        and not DeletionLimit(sink).holds(target)
+        and reader.has_only_jobs(target)
+    ):
+        return _part_of(sink, entry, catalog, reader)
+    return target_state_of(
+        sink, target, with_columns=catalog.wants_columns, with_jobs=catalog.wants_jobs
+    )
+
+
+def target_state_of(
+    sink: SinkState, target: Dataset, *, with_columns: bool, with_jobs: bool
+) -> TargetState:
     """Read a target. For a withdrawn sink it has no lineage, so that its items are removed."""
-    sent = sink.sent(target)
-    reassigned = [item_key for item_key in sent if sink.target_of(item_key) != target]
+    lane, sent = sink.lane, sink.sent(target)
     if sink.progress.withdrawn:
-        lineage = TargetLineage(target, jobs=())
+        jobs: tuple[JobLineage, ...] = ()
+    elif with_jobs or not is_crowded(lane, target):
+        reader = ClaimReader(lane)
+        jobs = _jobs_of(reader, reader.live(target))
     else:
-        jobs = _jobs_of(sink.lane, target)
-        columns = _columns_of(sink.lane, target, jobs) if with_columns else {}
-        lineage = TargetLineage(target, jobs, columns)
-    return TargetState(lineage, sent, sink.refusal(target), reassigned)
+        jobs = _edges_as_one_job(lane, target)
+    lineage = TargetLineage(target, jobs, _columns_of(lane, target, jobs) if with_columns else {})
+    return TargetState(lineage, sent, sink.refusal(target), _reassigned(sink, target, sent))
 
 
-def _jobs_of(lane: State, target: Dataset) -> tuple[JobLineage, ...]:
-    reader = ClaimReader(lane)
+def _part_of(
+    sink: SinkState, entry: PendingTarget, catalog: Catalog[Any], reader: ClaimReader
+) -> TargetState:
+    lane, target = sink.lane, entry.target
+    jobs = _jobs_of(reader, reader.live_of_jobs(target, entry.jobs))
+    prefixes = {catalog.key_prefix(job, target) for job in (*entry.jobs, *(j.job for j in jobs))}
+    sent = sink.sent_under(target, sorted(filter(None, prefixes)))
+    lost = {source for item in sent.values() for source in item.sources}
+    lost -= {each.source for job in jobs for each in job.inputs}
+    kept = frozenset(s for s in lost if lane[EDGES].get(dataset_key(target) + dataset_key(s)))
+    columns = {}
+    if catalog.wants_columns:
+        others = _edges_as_one_job(lane, target, _MAX_EDGES_READ_FOR_COLUMNS)
+        columns = _columns_of(lane, target, (*jobs, *others))
+    lineage = TargetLineage(target, jobs, columns)
+    reassigned = _reassigned(sink, target, sent)
+    return TargetState(lineage, sent, None, reassigned, is_part=True, sources_of_others=kept)
+
+
+def _reassigned(sink: SinkState, target: Dataset, item_keys: Iterable[str]) -> list[str]:
+    return [item_key for item_key in item_keys if sink.target_of(item_key) != target]
+
+
+def _edges_as_one_job(
+    lane: State, target: Dataset, limit: int | None = None
+) -> tuple[JobLineage, ...]:
+    edges = [edge for _, edge in islice(lane[EDGES].scan(dataset_key(target)), limit)]
+    inputs = tuple(sorted(Input(edge.source, edge.columns) for edge in edges))
+    return (JobLineage(edges[0].jobs[0], inputs),) if edges else ()
+
+
+def _jobs_of(
+    reader: ClaimReader, claims: Iterable[tuple[IndexedClaim, Claim]]
+) -> tuple[JobLineage, ...]:
     by_job: dict[Job, list[tuple[IndexedClaim, Claim]]] = defaultdict(list)
-    for indexed, claim in reader.live(target):
+    for indexed, claim in claims:
         by_job[claim.job].append((indexed, claim))
     jobs = (_job_lineage(reader, job, by_job[job]) for job in sorted(by_job))
     return tuple(job for job in jobs if job.inputs)

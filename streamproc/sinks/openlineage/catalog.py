@@ -10,12 +10,12 @@ from urllib.parse import quote
 from msgspec import Meta
 
 from streamproc.config.sinks import HttpSinkSettings
-from streamproc.model.datasets import Dataset
+from streamproc.model.datasets import Dataset, Job
 from streamproc.model.edges import dataset_as_json
 from streamproc.sinks.catalog import Catalog, Drift, Rendering, TargetLineage, Write
 from streamproc.sinks.errors import Denied, Forbidden, Refused
 from streamproc.sinks.http import Http
-from streamproc.sinks.openlineage.events import Json, event_of, item_of, job_of
+from streamproc.sinks.openlineage.events import Json, event_of, item_key, item_of, job_of
 from streamproc.sinks.openlineage.warehouses import with_tables_marked
 
 _PAGE_SIZE = 100
@@ -65,6 +65,9 @@ class OpenLineage(Catalog[OpenLineageSettings]):
         return Rendering(
             [item_of(self._namespace, job_lineage, lineage) for job_lineage in lineage.jobs]
         )
+
+    def key_prefix(self, job: Job, target: Dataset) -> str:
+        return item_key(self._namespace, job, target)
 
     async def write(self, writes: Sequence[Write]) -> None:
         """A removed job is emptied. Deleting hides it, and some releases never show it again."""

@@ -6,7 +6,7 @@ from collections import defaultdict
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from streamproc.model.datasets import WHOLE_TABLE, Dataset, Link
+from streamproc.model.datasets import WHOLE_TABLE, Dataset, Job, Link
 from streamproc.model.digests import digest_of
 from streamproc.model.edges import dataset_as_json
 from streamproc.sinks.catalog import Item, JobLineage, TargetLineage, Write
@@ -49,7 +49,7 @@ def item_of(namespace: str, job_lineage: JobLineage, lineage: TargetLineage) -> 
         "outputs": [dataset(target, **_column_lineage(job_lineage))],
     }
     return Item(
-        f"{namespace}/{item_name(job, target)}",
+        item_key(namespace, job, target),
         body,
         sources=tuple(each.source for each in job_lineage.inputs),
         # A removal has no body, and gets its target from here.
@@ -57,6 +57,10 @@ def item_of(namespace: str, job_lineage: JobLineage, lineage: TargetLineage) -> 
         # The schemas are left out: a newly named column is no reason to send the item again.
         fingerprint=(job, job_lineage.inputs, target),
     )
+
+
+def item_key(namespace: str, job: Job, target: Dataset) -> str:
+    return f"{namespace}/{item_name(job, target)}"
 
 
 def job_of(key: str) -> tuple[str, str]:

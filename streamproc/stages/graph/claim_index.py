@@ -8,7 +8,7 @@ index entry moves, and no event has to be read again.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
 from msgspec import Struct
@@ -91,6 +91,20 @@ class ClaimReader:
             for slot, rank in ranks.items():
                 if rank == top:
                     yield self._indexed_at(slot), self.claim_in(slot)
+
+    def live_of_jobs(
+        self, node: Dataset, jobs: Iterable[Job]
+    ) -> Iterator[tuple[IndexedClaim, Claim]]:
+        """Those of `live` that have these jobs' names. It needs `has_only_jobs`."""
+        claimants = {self._same_claimants(text_key("job", j.namespace, j.name))[0] for j in jobs}
+        for claimant in sorted(claimants):
+            yield from self.live(node, claimant)
+
+    def has_only_jobs(self, node: Dataset) -> bool:
+        """Whether each claim is under its job's name. That of a Venice key is not."""
+        key, rows = dataset_key(node), self._state[_LINEAGE_SLOTS]
+        ends = chain(islice(rows.scan(key), 1), islice(rows.scan(key, reverse=True), 1))
+        return all(slot.startswith(text_key("job")) for _, slot in ends)
 
     def _lineage_slots(self, node: Dataset, claimant: bytes) -> Iterator[tuple[bytes, bytes]]:
         for each in self._same_claimants(claimant):

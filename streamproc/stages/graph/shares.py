@@ -70,6 +70,13 @@ def with_all_jobs(state: State, stored: Edge) -> Edge:
     return Edge(stored.source, stored.target, stored.version, stored.columns, jobs)
 
 
+def last_jobs(state: State, edge: Edge, limit: int) -> list[Job]:
+    """Of a crowded target's edge, the jobs whose names sort last."""
+    key = dataset_key(edge.target) + dataset_key(edge.source)
+    rows = islice(state[_EDGE_JOBS].scan(key, reverse=True), limit)
+    return [Job(*text_parts(row_key[len(key) :])) for row_key, _ in rows]
+
+
 def replace_shares(
     state: State, target: Dataset, shares: Mapping[bytes, Share]
 ) -> tuple[list[Edge], set[Job]]:

@@ -8,8 +8,10 @@ from streamproc.config.rules import Naming
 from streamproc.config.settings import Config
 from streamproc.model.datasets import Dataset
 from streamproc.model.times import Duration
+from streamproc.queries.graph import explain_edge
 from streamproc.queries.graph.view import GraphView
 from streamproc.stages.graph import edges, shares
+from streamproc.stages.graph.claim_index import ClaimReader
 from tests.support.driver import DAY_MS, MemoryStore, Pipeline
 from tests.support.events import LAKE, dataset, run_event
 
@@ -91,6 +93,23 @@ def test_a_crowded_target_has_the_edges_and_changes_of_any_other(monkeypatch, se
     assert crowded and any("jobs" in change.get("truncated", ()) for change in changes)
     monkeypatch.setattr(edges, "are_many", lambda _: False)
     assert story() == (False, graphs, changes)
+
+
+@pytest.mark.parametrize("history", ["jobs on one edge", "jobs with a source each"])
+def test_explaining_an_edge_reads_a_bounded_number_of_claims(monkeypatch, history):
+    pipeline = Pipeline()
+    pipeline.send(*(event for n in range(150) for event in HISTORIES[history](n)))
+    monkeypatch.setattr(explain_edge, "_MAX_JOBS", 5)
+    read, claim_at = [], ClaimReader._claim_at
+    monkeypatch.setattr(ClaimReader, "_claim_at", lambda *a: read.append(a) or claim_at(*a))
+
+    is_one = history == "jobs on one edge"
+    query = explain_edge.ExplainEdgeQuery("db.a" if is_one else "db.a149", "db.t")
+    found = query.answer("graph", pipeline.graph.store, Config()).found
+    expected = [f"load_{n:06}" for n in range(149, 144 if is_one else 148, -1)]
+    assert [each.job.name for each in found.jobs] == expected
+    assert (found.job_count, len(read)) == (150 if is_one else 1, len(expected))
+    assert (found.last_seen_ms is None) == is_one
 
 
 def test_every_table_on_a_path_is_listed():

@@ -27,7 +27,7 @@ export async function edgePanel(place) {
   }
   const seen = [
     h("span", {}, "First reported ", ago(story.first_seen)),
-    h("span", {}, "Last event received ", ago(story.last_seen)),
+    ...(story.last_seen ? [h("span", {}, "Last event received ", ago(story.last_seen))] : []),
   ];
   return [
     h("a.close", { href: linkWith({ edge: null }), "aria-keyshortcuts": "Escape" }, "Close"),
