@@ -183,6 +183,26 @@ class RecentTopicStore(TopicStore):
         self.unavailable[f"{self._topic}:{partition}"] = f"{reason}; {remedy}"
 
 
+class _Transactions:
+    """Writes any number of dead letters' messages, in transactions of a bounded size."""
+
+    def __init__(self, writer: Writer) -> None:
+        self.batch = new_output_batch()
+        self._writer = writer
+        self._bytes = 0
+
+    async def count(self, size: int) -> None:
+        """Call it once all of one dead letter's messages are in `batch`."""
+        self._bytes += size + _OVERHEAD_BYTES
+        if self._bytes >= _TRANSACTION_BYTES:
+            await self.commit()
+
+    async def commit(self) -> None:
+        if self.batch:
+            await self._writer.commit(self.batch)
+        self.batch, self._bytes = new_output_batch(), 0
+
+
 class WritableTopicStore(TopicStore):
     """A `WritableDeadLetterStore` over the dead-letter topic.
 
@@ -219,20 +239,14 @@ class WritableTopicStore(TopicStore):
     async def replay(self, selected: Sequence[DeadLetterSummary]) -> SentToIntake:
         """Send each dead letter to the intake topic, in the same transaction as its markers."""
         sender = RedriveSender(self._config, self._admin)
-        batch = new_output_batch()
-        batch_bytes = 0
+        transactions = _Transactions(self._writer)
         sent = 0
         async for summary, dead_letter in self._read_raw([each.id for each in selected]):
-            await sender.add(batch, Redrive(dead_letter.source, dead_letter.record))
-            self._add_markers(batch, summary.id)
+            await sender.add(transactions.batch, Redrive(dead_letter.source, dead_letter.record))
+            self._add_markers(transactions.batch, summary.id)
+            await transactions.count(summary.size)
             sent += 1
-            batch_bytes += summary.size + _OVERHEAD_BYTES
-            if batch_bytes >= _TRANSACTION_BYTES:
-                await self._writer.commit(batch)
-                batch = new_output_batch()
-                batch_bytes = 0
-        if batch:
-            await self._writer.commit(batch)
+        await transactions.commit()
         return SentToIntake(sent)
 
     async def superseded(self, selected: Sequence[DeadLetterSummary]) -> dict[Origin, Origin]:
@@ -244,21 +258,15 @@ class WritableTopicStore(TopicStore):
 
     async def _move_to_end(self, ids: Sequence[str]) -> None:
         """Write the dead letters again with their times, each in its markers' transaction."""
-        batch = new_output_batch()
-        batch_bytes = 0
+        transactions = _Transactions(self._writer)
         async for copy, record in self._read_records(ids):
             message = Message(self._topic, copy.partition, record.key, record.value, record.headers)
             for chunk in sliced(message):
                 output = (chunk.key, chunk.value, chunk.headers, record.timestamp)
-                batch[self._topic, copy.partition].append(output)
-            self._add_markers(batch, copy.summary.id)
-            batch_bytes += message.size + _OVERHEAD_BYTES
-            if batch_bytes >= _TRANSACTION_BYTES:
-                await self._writer.commit(batch)
-                batch = new_output_batch()
-                batch_bytes = 0
-        if batch:
-            await self._writer.commit(batch)
+                transactions.batch[self._topic, copy.partition].append(output)
+            self._add_markers(transactions.batch, copy.summary.id)
+            await transactions.count(message.size)
+        await transactions.commit()
 
     def _add_markers(self, batch: OutputBatch, dead_letter_id: str) -> None:
         for copy in self._copies[dead_letter_id]:
