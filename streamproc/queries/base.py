@@ -6,7 +6,8 @@ from typing import Any, ClassVar, Generic, TypeVar, get_args, get_origin
 from msgspec import Struct, field
 
 from streamproc.config.settings import Config
-from streamproc.state.rocks import Database, Snapshot
+from streamproc.state.rocks import Database
+from streamproc.state.rocks_reads import Snapshot
 from streamproc.state.store import KeyValueStore
 
 A = TypeVar("A")

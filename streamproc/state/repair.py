@@ -18,7 +18,9 @@ from streamproc.state import integrity
 from streamproc.state.integrity import DamagedFile
 from streamproc.state.lost_rows import LOST_ROWS, LostRows, lost_rows
 from streamproc.state.private import make_private_folder
-from streamproc.state.rocks import DATABASE_FOLDER, Database, is_damage, rocksdb_options
+from streamproc.state.rocks import DATABASE_FOLDER, Database
+from streamproc.state.rocks_errors import is_damage
+from streamproc.state.rocks_options import rocksdb_options
 from streamproc.state.store import StateDamaged, StateError, StateInUse
 from streamproc.state.tables import State, table_of
 

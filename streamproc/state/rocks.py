@@ -1,28 +1,20 @@
 """One RocksDB for a process, with a key prefix for each lane."""
 
-import errno
 import os
 import stat
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from threading import Lock
 from types import TracebackType
-from typing import Self, cast
+from typing import Self
 from weakref import WeakSet
 
 from rocksdict import (
     AccessType,
-    BlockBasedIndexType,
-    BlockBasedOptions,
     BottommostLevelCompaction,
-    Cache,
     CompactOptions,
-    DBCompressionType,
-    Options,
     Rdict,
-    RdictIter,
-    ReadOptions,
     WriteBatch,
     WriteOptions,
 )
@@ -31,10 +23,12 @@ from streamproc.state.erasure import ERASURE
 from streamproc.state.integrity import DamagedFile, LastWriteFile, check_files, holds_database
 from streamproc.state.keys import after_prefix, text_key, text_parts
 from streamproc.state.private import make_private_folder
+from streamproc.state.rocks_errors import failure_message, is_damage
+from streamproc.state.rocks_options import rocksdb_options
+from streamproc.state.rocks_reads import RocksLaneStore, Snapshot, raise_if_failed
 from streamproc.state.store import (
     CHECKPOINT_KEY,
     FORMAT_VERSION,
-    KeyValueStore,
     NoState,
     StateDamaged,
     StateError,
@@ -47,97 +41,8 @@ DATABASE_FOLDER = "rocksdb"
 _OWN_NAMES = (DATABASE_FOLDER, "goal-runs")  # how the entries of a state directory begin
 _OPEN_ATTEMPTS = 200
 
-_ToError = Callable[[Exception], StateError]
-
 Changes = Mapping[bytes, bytes | None]
 """Changed rows of one lane, by key. None deletes the row."""
-
-
-class RocksLaneStore:
-    """One lane's committed rows in the database, as a `KeyValueStore`."""
-
-    def __init__(self, db: Rdict, name: str, to_error: _ToError) -> None:
-        self.name = name
-        self.prefix = text_key(name)
-        self._db = db
-        self._to_error = to_error
-
-    def get(self, key: bytes) -> bytes | None:
-        try:
-            return cast(bytes | None, self._db.get(self.prefix + key))
-        except Exception as error:
-            raise self._to_error(error) from None
-
-    def scan(
-        self, start: bytes, stop: bytes, reverse: bool = False
-    ) -> Iterator[tuple[bytes, bytes]]:
-        low = self.prefix + start
-        high = self.prefix + stop
-        rows = self._db.iter(_within(low, high))
-        if reverse:
-            rows.seek_for_prev(high)
-            if rows.valid() and rows.key() == high:
-                rows.prev()
-        else:
-            rows.seek(low)
-        step = rows.prev if reverse else rows.next
-        prefix_length = len(self.prefix)
-        while rows.valid() and low <= (key := rows.key()) < high:
-            yield key[prefix_length:], rows.value()
-            step()
-        _raise_if_failed(rows, self._to_error)
-
-
-def _within(low: bytes, high: bytes) -> ReadOptions:
-    options = ReadOptions()
-    options.set_iterate_lower_bound(low)
-    options.set_iterate_upper_bound(high)
-    return options
-
-
-class Snapshot:
-    """Every lane as it was at one moment, for one thread to read.
-
-    It is one RocksDB iterator, which sees no later writes. The iterators of rocksdict's own
-    snapshots do see them.
-    """
-
-    def __init__(self, db: Rdict, to_error: _ToError) -> None:
-        self.rows = db.iter()
-        self.to_error = to_error
-
-    def lane(self, name: str) -> KeyValueStore:
-        return _SnapshotLane(self, text_key(name))
-
-
-class _SnapshotLane:
-    """One lane of a snapshot. All its reads share the snapshot's iterator."""
-
-    def __init__(self, snapshot: Snapshot, prefix: bytes) -> None:
-        self._snapshot = snapshot
-        self._prefix = prefix
-
-    def get(self, key: bytes) -> bytes | None:
-        return next((value for _, value in self.scan(key, key + b"\0")), None)
-
-    def scan(
-        self, start: bytes, stop: bytes, reverse: bool = False
-    ) -> Iterator[tuple[bytes, bytes]]:
-        rows = self._snapshot.rows
-        low = self._prefix + start
-        high = self._prefix + stop
-        seek = rows.seek_for_prev if reverse else rows.seek
-        step = rows.prev if reverse else rows.next
-        seek(high if reverse else low)
-        if reverse and rows.valid() and rows.key() == high:
-            step()
-        while rows.valid() and low <= (key := rows.key()) < high:
-            yield key[len(self._prefix) :], rows.value()
-            if not rows.valid() or rows.key() != key:  # another read has moved it meanwhile
-                seek(key)
-            if rows.valid():
-                step()
-        _raise_if_failed(rows, self._snapshot.to_error)
 
 
 class Database:
@@ -195,7 +100,7 @@ class Database:
             prefix = rows.key().partition(b"\0")[0] + b"\0"
             names += text_parts(prefix)
             rows.seek(after_prefix(prefix))
-        _raise_if_failed(rows, self._read_error)
+        raise_if_failed(rows, self._read_error)
         return names
 
     def is_replica(self) -> bool:
@@ -296,7 +201,7 @@ class Database:
         if is_damage(error):
             self._damage = str(error).strip()
             return StateDamaged(self.folder, self._damage)
-        return StateError(_failure(verb, self.folder, error))
+        return StateError(failure_message(verb, self.folder, error))
 
     def _write(self, batch: WriteBatch, *, sync: bool) -> None:
         self.require_intact()
@@ -347,55 +252,8 @@ def _make_folders(folder: Path) -> None:
             make_private_folder(folder)
         make_private_folder(folder / DATABASE_FOLDER)
     except OSError as error:
-        raise StateError(_failure("open", folder, error)) from None
+        raise StateError(failure_message("open", folder, error)) from None
 
 
 def _file_names(path: Path) -> set[str]:
     return set(os.listdir(path)) if path.is_dir() else set()
-
-
-def is_damage(error: Exception) -> bool:
-    """Whether an error of RocksDB says that a file is damaged or missing."""
-    text = str(error)
-    signs = (os.strerror(errno.ENOENT), os.strerror(errno.EIO))
-    return text.startswith(("Corruption", "Not implemented")) or any(s in text for s in signs)
-
-
-def _raise_if_failed(rows: RdictIter, to_error: _ToError) -> None:
-    """A read error must not look like the end of the range."""
-    try:
-        rows.status()
-    except Exception as error:
-        raise to_error(error) from None
-
-
-def _failure(verb: str, folder: Path, error: Exception) -> str:
-    message = f"cannot {verb} the state in {folder}"
-    if any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)):
-        return (
-            f"{message}: there is no room on its disk ({error}). Free some space, or move the "
-            "folder to a larger disk, and start again; nothing that was committed is lost"
-        )
-    return f"{message}: {error}"
-
-
-def rocksdb_options(memory_mb: int) -> Options:
-    """Half of the memory caches blocks, and half takes writes."""
-    memory = memory_mb * 1024 * 1024
-    blocks = BlockBasedOptions()
-    blocks.set_block_cache(Cache(memory // 2))
-    blocks.set_cache_index_and_filter_blocks(True)
-    blocks.set_pin_l0_filter_and_index_blocks_in_cache(True)
-    blocks.set_bloom_filter(10, block_based=False)  # most reads ask for a run that is new
-    # In parts, since a whole index or filter that does not fit the cache is read for each key.
-    blocks.set_index_type(BlockBasedIndexType.two_level_index_search())
-    blocks.set_partition_filters(True)
-    options = Options(raw_mode=True)
-    options.set_memtable_prefix_bloom_ratio(0.02)
-    options.set_memtable_whole_key_filtering(True)
-    options.set_block_based_table_factory(blocks)
-    options.set_write_buffer_size(memory // 4)
-    options.set_max_write_buffer_number(2)
-    options.set_compression_type(DBCompressionType.lz4())
-    options.set_keep_log_file_num(2)
-    return options

@@ -6,7 +6,7 @@ import pytest
 
 from streamproc.sinks.delivery import state
 from streamproc.stages.graph import edges
-from streamproc.state.rocks import RocksLaneStore
+from streamproc.state.rocks_reads import RocksLaneStore
 from tests.support.catalogs.datahub_server import Gms
 from tests.support.catalogs.rig import Rig, makes, makes_nothing
 from tests.support.catalogs.standins import all_stand_ins
