@@ -58,7 +58,16 @@ class _SourceReader:
         self._wait = Wait(f'The source "{source.id}"', logging.WARNING)
         self._topic = source.topic  # for a Venice store, empty until a version is known
 
+    def _reset_lanes(self, partitions: int) -> None:
+        """Report lanes that have not begun to read, so that none looks caught up meanwhile."""
+        for lane in self._own_lanes():
+            del self._runtime.lanes[lane]  # the topic may have fewer partitions now
+        for partition in range(partitions):
+            lane = ingest_lane(self._source.id, partition)
+            self._runtime.lanes[lane] = LaneStatus("owner", "waiting", "Kafka")
+
     async def run(self) -> None:
+        self._reset_lanes(1)
         while True:
             try:
                 async with open_admin(self._kafka) as admin:
@@ -78,8 +87,7 @@ class _SourceReader:
 
     async def _read_current_topic(self, admin: Admin) -> None:
         topic, partitions = await self._current_topic(admin)
-        for lane in self._own_lanes():
-            del self._runtime.lanes[lane]  # the topic may have fewer partitions now
+        self._reset_lanes(partitions)
         if partitions and self._source.envelope == "venice":
             await self._swap_to(admin, topic, partitions)
         tasks = [self._read_partition(topic, n, to_end=self._to_end) for n in range(partitions)]

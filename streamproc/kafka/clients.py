@@ -78,6 +78,11 @@ def new_consumer(kafka: Kafka, poll_seconds: int = 1) -> AIOKafkaConsumer:
     )
 
 
+def new_offset_client(kafka: Kafka) -> AIOKafkaConsumer:
+    """A consumer that only asks for offsets. Its first try always lacks the topic's metadata."""
+    return AIOKafkaConsumer(**_connection_options(kafka), retry_backoff_ms=10)
+
+
 def new_group_member(kafka: Kafka, group: str, assignor: object) -> AIOKafkaConsumer:
     """A consumer that joins the group. It has no static id, so that it leaves when it stops."""
     return AIOKafkaConsumer(

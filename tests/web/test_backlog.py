@@ -5,6 +5,7 @@ from itertools import count
 
 import pytest
 
+from streamproc.kafka.errors import KafkaFailure
 from streamproc.queries.status.workers import LaneReport, WorkerReport, join_reports
 from streamproc.web import backlog
 
@@ -15,16 +16,23 @@ def no_pauses(monkeypatch):
 
 
 def reasons(lane, position_and_end, phase="running", waiting_for=None):
-    """`position_and_end` gives them for each poll."""
+    """`position_and_end` gives them for each poll. The lane itself never knows of more input."""
     polls = count()
+    end = None
 
     async def collect():
+        nonlocal end
         position, end = position_and_end(next(polls))
-        lag = float(position != end)
-        report = LaneReport(lane, "owner", phase, waiting_for, 0, 0, "t", position, end, lag, False)
+        progress = "t", position, position, 0.0, False
+        report = LaneReport(lane, "owner", phase, waiting_for, 0, 0, *progress)
         return join_reports([WorkerReport("url", True, False, [], [report])], {}, [])
 
-    return asyncio.run(backlog.await_backlog(collect))
+    async def ends_of(partitions):
+        if end is None:
+            raise KafkaFailure("no answer")
+        return dict.fromkeys(partitions, end)
+
+    return asyncio.run(backlog.await_backlog(collect, ends_of))
 
 
 @pytest.mark.parametrize("lane", ["ingest/events/0", "jobs/3", "graph"])
@@ -39,3 +47,7 @@ def test_a_lane_that_cannot_read_may_have_a_backlog_unless_its_topic_does_not_ex
     assert reasons("jobs/0", lambda poll: (5, 5), "restoring")
     assert reasons("jobs/0", lambda poll: (5, 5), "waiting", "Kafka: timed out")
     assert not reasons("jobs/0", lambda poll: (None, None), "waiting", 'partition 0 of "t"')
+
+
+def test_there_may_be_a_backlog_if_kafka_does_not_answer():
+    assert reasons("graph", lambda poll: (5, None)) == ["there may be a backlog (Kafka: no answer)"]

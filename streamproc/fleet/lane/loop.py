@@ -141,7 +141,8 @@ class LaneLoop:
     async def idle(self) -> None:
         """Pass a moment with nothing to read. What is due, such as expiry, is still done."""
         if self._status.phase == "running":
-            self._status.oldest_ms = None  # what it had not read was of a topic that it has left
+            # What it had not read was of a topic that it has left.
+            self._status.record_commit(self.position.topic, self.position.offset or 0, None)
         if self._stage_has_more or monotonic() >= self._next_tick_at:
             self._next_tick_at = monotonic() + _TICK_SECONDS
             await self.commit((), self.position)

@@ -6,6 +6,7 @@ from aiohttp.web import Request, StreamResponse
 from msgspec import DecodeError, json
 
 from streamproc.checks.unprocessed import BACKLOG_PATH, NAMING_PATH
+from streamproc.kafka.ends import partition_ends
 from streamproc.model.datasets import Dataset
 from streamproc.queries.endpoint import ApiError, ask_graph
 from streamproc.queries.graph.raw_names import RawNamesQuery
@@ -18,7 +19,8 @@ from streamproc.web.route import Route, json_response
 
 
 async def backlog_of(context: AppContext) -> list[str]:
-    return await await_backlog(partial(collect_workers, context))
+    ends_of = partial(partition_ends, context.config.kafka)
+    return await await_backlog(partial(collect_workers, context), ends_of)
 
 
 async def dead_letters_naming(context: AppContext, datasets: list[Dataset]) -> NamingDeadLetters:

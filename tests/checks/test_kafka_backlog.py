@@ -1,0 +1,48 @@
+"""`check` while the only use of a table is still in Kafka."""
+
+import json
+from contextlib import ExitStack
+
+import pytest
+from aiokafka import AIOKafkaProducer
+
+from tests.support.commands import streamproc
+from tests.support.events import START_S
+from tests.support.serving import serving
+from tests.support.statements import spark
+
+TABLES = [f"db.t{n}" for n in range(5)]
+
+
+def write(target, *sources):
+    return json.dumps(spark(f"write-{target}", sources, [target], time_s=START_S)).encode()
+
+
+@pytest.mark.parametrize("runtime", ["serve", "worker"])
+async def test_a_table_is_never_safe_once_kafka_has_its_use(fleet, tmp_path, runtime):
+    topic = await fleet.create(fleet.topic("lineage"))
+    fleet.configure({"topic": topic})
+    await fleet.produce(topic, [write(name, "db.source") for name in TABLES])
+
+    def check(name):
+        return json.loads(streamproc("check", name, "--url", url, "--json").stdout)
+
+    with ExitStack() as stack:
+        if runtime == "serve":
+            url = stack.enter_context(serving(tmp_path, fleet.config.read_text())).url
+        else:
+            url = f"http://127.0.0.1:{fleet.start_worker().port}"
+        await fleet.wait_for(lambda: check(TABLES[0])["verdict"] == "safe")
+        for name in TABLES[1:]:
+            await fleet.produce(topic, [write(f"{name}_copy", name)])
+            assert check(name)["verdict"] != "safe"
+
+        # An open transaction keeps every later record from being read, for as long as it lasts.
+        options = {"bootstrap_servers": fleet.address, "transactional_id": topic}
+        async with AIOKafkaProducer(**options) as producer, producer.transaction():
+            await producer.send_and_wait(topic, write("db.other", "db.source"))
+            await fleet.produce(topic, [write("db.copy", TABLES[0])])
+            (finding,) = check(TABLES[0])["findings"]
+            assert finding["verdict"] == "unknown" and "backlog" in finding["reasons"][0]
+        await fleet.wait_for(lambda: check(TABLES[0])["verdict"] == "breaks")
+        await fleet.wait_for(lambda: check("db.copy")["verdict"] == "safe")
