@@ -9,9 +9,11 @@ from aiokafka.admin import RecordsToDelete
 from aiokafka.partitioner import DefaultPartitioner
 from aiokafka.protocol.metadata import MetadataRequest_v4
 
+from streamproc.checks.unprocessed import BACKLOG_PATH
 from streamproc.kafka.aiokafka_internals import never_create_topics
 from tests.support.broker import free_port
 from tests.support.deployment import Deployment
+from tests.support.serving import request
 from tests.support.venice.router import StandInRouter
 from tests.support.venice.stores import (
     Version,
@@ -105,6 +107,7 @@ async def test_two_workers_keep_a_moving_key_in_order_as_partitions_come_and_go(
 
     await wait_for_log(fleet, "Lane ingest/s/2 idles")
     await forwarded(fleet, out, 7)
+    await fleet.wait_for(lambda: request(workers[0].port, "POST", BACKLOG_PATH)[2] == b"[]")
     await version(4, {"m": "4"}, {}, {"k": "4"}).send()
     router.current_version = 4
     assert await forwarded(fleet, out, 9) == {
