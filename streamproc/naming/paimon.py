@@ -14,9 +14,12 @@ _WORD = re.compile(r"(?<!\\)\w+")
 
 
 def may_write(pattern: TablePattern, table: str) -> bool:
-    """Whether some upstream table passes the sink's patterns and is given this bare name."""
+    """Whether some upstream table passes the sink's patterns and is given this bare name.
+
+    A regex that cannot be run rules out nothing.
+    """
     sink = _sink(pattern)
-    return sink is not None and sink.may_write(table)
+    return sink is None or sink.may_write(table)
 
 
 @lru_cache(maxsize=256)
@@ -83,7 +86,7 @@ class _Sink:
     def may_write(self, table: str) -> bool:
         # A query asks about many tables, and must wait for a slow regex only once.
         if self._too_slow:
-            return False
+            return True
         stated = self._pattern.case_sensitive
         may_fold = (False, True) if stated is None else (not stated,)
         budget = TimeBudget()
@@ -95,7 +98,7 @@ class _Sink:
             )
         except UnusableRegex:
             self._too_slow = True
-            return False
+            return True
 
     def _base_names(self, table: str, folds: bool) -> Iterator[tuple[str, tuple[str, str] | None]]:
         """The base names that give a table, each with its prefix and suffix, or None if renamed."""

@@ -60,9 +60,10 @@ def test_javas_syntax_is_understood(java):
 
 @pytest.mark.parametrize("field", ["include_tables", "exclude_tables", "exclude_databases"])
 @pytest.mark.parametrize("unusable", ["(", r"\p{javaLowerCase}", "((a{999}){999}){999}"])
-def test_a_regex_that_cannot_be_compiled_allows_nothing(field, unusable):
-    assert allowed("a", **{field: unusable}) == ""
+def test_a_regex_that_cannot_be_compiled_rules_out_nothing(field, unusable):
+    assert allowed("a", **{field: unusable}) == "a"
 
 
-def test_a_regex_that_runs_too_long_allows_nothing():
-    assert allowed("a" * 200 + "_", exclude_tables="(a|aa)+") == ""
+def test_a_regex_that_runs_too_long_rules_out_nothing():
+    names = "a" * 200 + "_ b"
+    assert allowed(names, include_tables="(a|aa)+") == names
