@@ -30,6 +30,12 @@ def pytest_itemcollected(item):
         item.add_marker("broker")
 
 
+def pytest_collection_modifyitems(items):
+    """Files with broker tests take longest. They start first, so that no process ends alone."""
+    long = {item.path for item in items if item.get_closest_marker("broker")}
+    items.sort(key=lambda item: item.path not in long)
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     """In CI, a test of the corpus that skips although the corpus is there counts as failed."""
