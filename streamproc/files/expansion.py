@@ -8,7 +8,9 @@ _ORDINARY_RATIO = 100
 
 _BLANKS = b" \t\r\n\0"
 _MIN_LINE_BYTES = 16
-"""Shorter lines, on average, are not a log's."""
+"""Shorter lines, on average, are not a log's, and none of them is an event."""
+_MAX_SHORT_ENTRIES = 10_000
+"""In a row. Each is a dead letter, which costs far more than its few bytes."""
 
 
 class FileProgress:
@@ -17,6 +19,19 @@ class FileProgress:
     def __init__(self) -> None:
         self.stored_bytes = 0
         self.records = 0
+        self.is_packed = False
+        self._short_entries = 0
+
+    def count_record(self, value: bytes | None) -> None:
+        """Raises `Unreadable` if a packed file goes on with entries too short to be events."""
+        self.records += 1
+        is_short = self.is_packed and value is not None and len(value) < _MIN_LINE_BYTES
+        self._short_entries = self._short_entries + 1 if is_short else 0
+        if self._short_entries > _MAX_SHORT_ENTRIES:
+            raise Unreadable(
+                f"it expands to over {_MAX_SHORT_ENTRIES:,} entries in a row that are too short "
+                "to be events, so the rest was not read; to read on, decompress it first"
+            )
 
 
 class ExpansionLimit:
@@ -34,6 +49,7 @@ class ExpansionLimit:
         self._records = 0
 
     def apply(self, blocks: Blocks) -> Blocks:
+        self._progress.is_packed = True
         for block in blocks:
             if not isinstance(block, Idle):
                 self._count(block)

@@ -10,7 +10,7 @@ from streamproc.files.classifier import Classifier, FileItem
 from streamproc.files.container_logs import as_printed
 from streamproc.files.encoding import as_utf8
 from streamproc.files.expansion import FileProgress
-from streamproc.files.items import Notice
+from streamproc.files.items import Notice, Unreadable
 from streamproc.files.objects import ObjectProbe
 from streamproc.files.paths import STDIN, as_unicode, find_files
 from streamproc.files.scanner import Scanner
@@ -77,13 +77,17 @@ class _Reader:
         text = as_printed(as_utf8(file.blocks), self._event_bytes, classifier.note_log_line)
         buffer = ReadBuffer(text)
         parts = Scanner(buffer, self._probe, self._event_bytes).scan(classifier.in_log)
-        for item in classifier.classify(self._unwrapper.unwrap(parts)):
-            if isinstance(item, Record):
-                progress.records += 1
-            yield item
+        try:
+            for item in classifier.classify(self._unwrapper.unwrap(parts)):
+                if isinstance(item, Record):
+                    progress.count_record(item.value)
+                yield item
+            failure = buffer.failure
+        except Unreadable as error:
+            failure = str(error)
         self._found_event = self._found_event or classifier.found_event
-        if buffer.failure:
-            yield Notice(file.name, buffer.failure, unreadable=True)
+        if failure:
+            yield Notice(file.name, failure, unreadable=True)
         elif not classifier.found_event:
             yield Notice(file.name, _NO_LINEAGE, unreadable=False)
             if not classifier.is_empty:

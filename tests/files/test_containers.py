@@ -103,6 +103,14 @@ def test_expansion_stops_at_the_limit(pack, filler, monkeypatch):
     assert sum(dropped) < 3 * MIB
 
 
+@every_packer
+@pytest.mark.parametrize("filler", [b"a\n", b"{}\n"])
+def test_expansion_into_short_entries_stops(pack, filler):
+    items = read(pack(line("a") + b"\n" + filler * 100_000))
+    assert len(values(items)) == 10_001
+    assert "too short to be events" in failures(items)[0]
+
+
 @pytest.mark.parametrize(
     "content",
     [
