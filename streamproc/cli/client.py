@@ -19,10 +19,13 @@ from streamproc.config.settings import Config
 from streamproc.model.lanes import GRAPH_LANE
 from streamproc.model.text import decode_file
 from streamproc.naming.credentials import address_without_credentials
-from streamproc.queries.base import Answers, Query, ask_lanes
+from streamproc.operations.lanes.reader import open_reader
+from streamproc.queries.base import BEING_SCRUBBED, Answers, Query, ask_lanes
 from streamproc.queries.graph.view import GraphView, Unsettled
+from streamproc.stages.graph.scrub import has_old_names
 from streamproc.state.rocks import Database
 from streamproc.state.store import KeyValueStore
+from streamproc.state.tables import State
 
 A = TypeVar("A")
 
@@ -69,7 +72,7 @@ class QueryClient:
         """Run a query on the state as it is now. This may be called on any thread."""
         if not self.state:
             return self._ask_server(query)
-        with Database(self.state, read_only=True) as database:
+        with open_reader(self.state, self._config) as database:
             return self._ask_database(query, database)
 
     def _ask_database(self, query: Query[A], database: Database) -> Answers[A]:
@@ -87,12 +90,17 @@ class QueryClient:
             raise CommandError(f"the graph is unavailable: {why}")
         raise CommandError(f"{self.state} is the folder of a worker that does not hold the graph")
 
+    def require_scrubbed(self) -> None:
+        """End the command if queries would be answered from a scrubbed copy of the directory."""
+        if self.state and self._database.folder != self.state:
+            raise CommandError(f"the graph is unavailable: {BEING_SCRUBBED}")
+
     @cached_property
     def _database(self) -> Database:
         """The state directory, opened read-only so that another process may be writing to it."""
         if not self.state:
             raise click.UsageError("Give --state DIR, or --url for a running server or fleet.")
-        return click.get_current_context().with_resource(Database(self.state, read_only=True))
+        return click.get_current_context().with_resource(open_reader(self.state, self._config))
 
     def get(self, path: str) -> bytes:
         """GET a route of the server, and return the body."""
@@ -212,11 +220,13 @@ def _graph_is_elsewhere(database: Database) -> bool:
 
 
 @contextmanager
-def open_graph_lane(state: Path) -> Iterator[KeyValueStore]:
+def open_graph_lane(state: Path, config: Config) -> Iterator[KeyValueStore]:
     """Open a state directory's graph lane read-only, for work that is not a query."""
-    with Database(state, read_only=True) as database:
+    with open_reader(state, config) as database:
         if _graph_is_elsewhere(database):
             raise CommandError(f"{state} is the folder of a worker that does not hold the graph")
         lane = database.lane(GRAPH_LANE)
+        if has_old_names(State(lane)):
+            raise CommandError(f"the graph is unavailable: {BEING_SCRUBBED}")
         warn_if_unsettled(GraphView(lane).unsettled())
         yield lane

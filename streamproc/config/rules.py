@@ -1,6 +1,7 @@
 """The `[naming]` and `[jobs]` tables: the operator's corrections to names, edges and jobs.
 
 These structs are stored by field name. To rename a field, keep the old name with `field(name=...)`.
+So that none is stored with a credential, each drops those from its addresses and globs.
 """
 
 import re
@@ -9,10 +10,12 @@ from fnmatch import fnmatchcase
 from typing import Annotated
 
 from msgspec import Meta, field
+from msgspec.structs import force_setattr
 
 from streamproc.config.section import Section
 from streamproc.model.reports import Mount
 from streamproc.naming.canonical import normalize, normalize_namespace
+from streamproc.naming.credentials import address_without_credentials, pattern_without_credentials
 from streamproc.naming.mounts import mounted
 
 Text = Annotated[str, Meta(min_length=1, max_length=4096)]
@@ -24,9 +27,26 @@ class Glob(Section, frozen=True):
     namespace: Text = "*"
     name: Text = "*"
 
+    def __post_init__(self) -> None:
+        _drop_credentials(self, "namespace", "name")
+
 
 Pattern = Text | Glob
 """As text, it is matched against the name, or the namespace and name joined by a slash."""
+
+
+def _drop_credentials(rule: Section, *fields: str) -> None:
+    """From these fields, each of which is a pattern, several, or None."""
+
+    def clean(value: object, is_address: bool) -> object:
+        if isinstance(value, tuple):
+            return tuple(clean(each, is_address) for each in value)
+        if isinstance(value, str):
+            return pattern_without_credentials(value, is_address=is_address)
+        return value
+
+    for name in fields:
+        force_setattr(rule, name, clean(getattr(rule, name), name.endswith("namespace")))
 
 
 def matches(pattern: Pattern, namespace: str, name: str) -> bool:
@@ -51,6 +71,7 @@ class Rewrite(Section, frozen=True):
     """The namespace that a matching name moves to, if another."""
 
     def __post_init__(self) -> None:
+        _drop_credentials(self, "namespace", "to_namespace")
         try:
             re.sub(self.match, self.to, "")
         except (re.error, IndexError) as error:
@@ -70,6 +91,7 @@ class Disregarded(Section, frozen=True):
     table: Pattern = "*"
 
     def __post_init__(self) -> None:
+        _drop_credentials(self, "path", "table")
         if self.path == self.table == "*":
             raise ValueError("needs a path or a table")
 
@@ -82,6 +104,9 @@ class Suppressed(Section, frozen=True):
     source_column: Text | None = None
     """With this or `target_column`, only the matching column links are removed."""
     target_column: Text | None = None
+
+    def __post_init__(self) -> None:
+        _drop_credentials(self, "source", "target")
 
 
 class Naming(Section, frozen=True):
@@ -104,6 +129,13 @@ class Naming(Section, frozen=True):
 
     def __post_init__(self) -> None:
         """Refuse the rules that could never apply."""
+        _drop_credentials(self, "ignore")
+        for name in ("mounts", "aliases", "warehouses"):
+            clean = {
+                address_without_credentials(key): address_without_credentials(value)
+                for key, value in getattr(self, name).items()
+            }
+            force_setattr(self, name, clean)
         for point, source in self.mounts.items():
             sample = normalize("dbfs", f"{point}/x")
             if mounted(sample, [Mount(point, source)]) == sample:
@@ -132,6 +164,9 @@ class JobRules(Section, frozen=True):
     """Applied to job names, one after another."""
     replace_whole: tuple[Pattern, ...] = ()
     """Jobs whose newest run replaces all their lineage, and not only that of its own targets."""
+
+    def __post_init__(self) -> None:
+        _drop_credentials(self, "replace_whole")
 
 
 MAX_REWRITTEN_LENGTH = 16 * 1024

@@ -45,6 +45,27 @@ def address_without_credentials(text: str) -> str:
     return _reduced(text, True) if _MAY_HAVE_CREDENTIALS.search(text) else text
 
 
+def may_have_credentials(text: str) -> bool:
+    """False only for a text that has none of the signs that set a credential apart."""
+    return _MAY_HAVE_CREDENTIALS.search(text) is not None
+
+
+def has_secret(text: str) -> bool:
+    """Whether a text that need not be a name has a login, or a parameter such as a password."""
+    if "@" in text and without_logins(text, is_address=False) != text:
+        return True
+    return "=" in text and any(each.is_secret for each in parameters_in(text))
+
+
+def pattern_without_credentials(glob: str, *, is_address: bool) -> str:
+    """A glob that spells out a credential, as it has to be to match the name without it."""
+    if "=" not in glob and "@" not in glob:  # a `?` alone is a wildcard
+        return glob
+    reduced = _reduced(glob, is_address)
+    # With a wildcard dropped, as from `*password=*`, it would match other names.
+    return reduced if reduced.strip("*") and reduced.count("*") == glob.count("*") else glob
+
+
 def partition_without_credentials(values: PartitionValues) -> PartitionValues:
     return tuple((key, without_credentials(value)) for key, value in values)
 

@@ -4,14 +4,16 @@ from functools import lru_cache
 from typing import Any, TypeVar
 
 from msgspec import Struct
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
+from streamproc.model.dataset_facts import Cleared, Wrote
 from streamproc.model.datasets import Dataset, Job, Link
 from streamproc.model.partitions import PartitionValues
 from streamproc.model.reports import Mount, Partition
 from streamproc.naming.canonical import normalize, normalize_table
 from streamproc.naming.credentials import (
     address_without_credentials,
+    has_secret,
     partition_without_credentials,
     without_credentials,
 )
@@ -35,6 +37,9 @@ def scrubbed(value: T) -> T:
         result = Mount(*map(address_without_credentials, (value.point, value.source)))
     elif isinstance(value, Partition):
         result = Partition(_dataset(value.dataset), partition_without_credentials(value.values))
+    elif isinstance(value, Wrote | Cleared):
+        partitions = scrubbed_partitions(value.partitions)
+        result = replace(value, dataset=scrubbed(value.dataset), partitions=partitions)
     elif isinstance(value, Struct) and not isinstance(value, Link):
         result = type(value)(*map(scrubbed, astuple(value)))
     elif isinstance(value, tuple | list):
@@ -44,6 +49,29 @@ def scrubbed(value: T) -> T:
 
 def is_scrubbed(value: object) -> bool:
     return scrubbed(value) == value
+
+
+def shows_credentials(answer: object) -> bool:
+    """Unlike `is_scrubbed`, this looks into any value, and into plain text too."""
+    if isinstance(answer, str):
+        return has_secret(answer)
+    if isinstance(answer, Dataset | Job):
+        return not is_scrubbed(answer)
+    if isinstance(answer, Struct) and not isinstance(answer, Link):
+        namespace = getattr(answer, "namespace", None)
+        if isinstance(namespace, str) and address_without_credentials(namespace) != namespace:
+            return True
+        return shows_credentials(astuple(answer))
+    if isinstance(answer, dict):
+        return any(map(shows_credentials, answer.items()))
+    is_collection = isinstance(answer, tuple | list | set | frozenset)
+    return is_collection and any(map(shows_credentials, answer))  # type: ignore[call-overload]
+
+
+def scrubbed_witness(text: str) -> str:
+    """A goal's witness, such as `db=shop,dt=20260301`, as its mark is stored."""
+    pairs = (pair.partition("=") for pair in text.split(","))
+    return ",".join(name + sign + without_credentials(value) for name, sign, value in pairs)
 
 
 def scrubbed_partitions(partitions: tuple[PartitionValues, ...]) -> tuple[PartitionValues, ...]:

@@ -14,7 +14,6 @@ _OTHER_MODULES = (
     "streamproc.fleet.serde",
     "streamproc.operations.backup.import_plan",
     "streamproc.runtime.dead_letters",
-    "streamproc.sinks.delivery.tables",
     "streamproc.state.lost_rows",
 )
 

@@ -6,13 +6,22 @@ from typing import Any, ClassVar, Generic, TypeVar, get_args, get_origin
 from msgspec import Struct, field
 
 from streamproc.config.settings import Config
+from streamproc.model.lanes import GRAPH_LANE
+from streamproc.naming.stored_names import shows_credentials
+from streamproc.stages.graph.scrub import may_have_old_names
 from streamproc.state.rocks import Database
 from streamproc.state.rocks_reads import Snapshot
 from streamproc.state.store import KeyValueStore
+from streamproc.state.tables import State
 
 A = TypeVar("A")
 
 MAX_PER_PAGE = 1_000
+
+BEING_SCRUBBED = (
+    "the answer has names that an earlier release stored with credentials; ask again once `run`, "
+    "`serve` or the workers of this release have removed those"
+)
 
 
 class Query(Struct, Generic[A], frozen=True, tag=True):
@@ -55,5 +64,12 @@ def ask_lanes(
     query: Query[A], lanes: Iterable[str], database: Database | Snapshot, config: Config
 ) -> Answers[A]:
     """Run a query on those of a database's lanes that it wants."""
-    wanted = filter(query.wants, lanes)
-    return Answers({lane: query.answer(lane, database.lane(lane), config) for lane in wanted})
+    answers: Answers[A] = Answers()
+    for lane in filter(query.wants, lanes):
+        store = database.lane(lane)
+        answer = query.answer(lane, store, config)
+        if lane == GRAPH_LANE and may_have_old_names(State(store)) and shows_credentials(answer):
+            answers.unavailable[lane] = BEING_SCRUBBED
+        else:
+            answers.by_lane[lane] = answer
+    return answers

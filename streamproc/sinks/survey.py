@@ -7,6 +7,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from streamproc.model.datasets import Dataset
+from streamproc.naming.stored_names import is_scrubbed, scrubbed
 from streamproc.sinks.catalog import Catalog, Write
 from streamproc.sinks.delivery.plan import plan_target
 from streamproc.sinks.delivery.target import TargetState
@@ -39,6 +40,8 @@ class Survey:
 
     def add(self, entry: SurveyEntry) -> None:
         self.counts[entry.kind] += 1
+        if not is_scrubbed(entry.target):
+            entry = SurveyEntry(entry.kind, scrubbed(entry.target), "an item with an old name")
         if self._max_listed is None or self.counts[entry.kind] <= self._max_listed:
             self.entries.append(entry)
 

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from streamproc.config.rules import JobRules
 from streamproc.config.settings import Config, Hive, Limits, Venice
+from streamproc.naming.credentials import address_without_credentials
 from streamproc.state.tables import State, Table
 
 DEFAULT_HIVE = Hive().namespace
@@ -37,7 +38,7 @@ class RememberedSettings:
         stored = state[_SETTINGS].get(b"") or _Settings()
         if config.hive.namespace == DEFAULT_HIVE != stored.hive_namespace:
             config = replace(config, hive=Hive(stored.hive_namespace))
-        settings = _Settings(config.hive.namespace, self._needed)
+        settings = _Settings(address_without_credentials(config.hive.namespace), self._needed)
         if settings != stored:
             state[_SETTINGS].put(b"", settings)
         return config

@@ -8,7 +8,8 @@ from collections.abc import Callable, Sequence
 from itertools import islice
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, msgpack
+from msgspec.structs import replace
 
 from streamproc.state.erasure import request_erasure
 from streamproc.state.tables import State, Table
@@ -29,6 +30,8 @@ class Progress(Struct, frozen=True, array_like=True):
     """An index into the lane's steps. None once the pass has ended."""
     start: bytes = b""
     """The first row of that step's table that has not been visited."""
+    awaits_jobs: bool = False
+    """The graph's pass has met a claim with credentials, which only its jobs lane can replace."""
 
 
 _PROGRESS = Table("scrub", Progress, on_rebuild="keep", partition_by="copy")
@@ -62,6 +65,23 @@ def is_scrubbing(state: State) -> bool:
     return progress is not None and progress.step is not None
 
 
+def await_jobs(state: State) -> None:
+    """Call it during a pass. It holds until the next one starts."""
+    progress = state[_PROGRESS].get(b"")
+    assert progress is not None
+    state[_PROGRESS].put(b"", replace(progress, awaits_jobs=True))
+
+
+def storing_again(state: State, table: Table[Any]) -> Step:
+    """The step for a table whose values drop their credentials as they are decoded."""
+
+    def store_again(key: bytes, value: Any) -> bool:
+        state[table].put(key, value)
+        return state.store.get(table.prefix + key) != msgpack.encode(value)
+
+    return table, store_again
+
+
 def continue_pass(state: State, steps: Sequence[Step], *, until: int | None = None) -> bool:
     """Visit a batch's worth of rows, stopping before the step `until`. True if the pass ends."""
     progress = state[_PROGRESS].get(b"")
@@ -79,5 +99,6 @@ def continue_pass(state: State, steps: Sequence[Step], *, until: int | None = No
             break
         step, start, budget = step + 1, b"", budget - len(rows)
     has_ended = step == len(steps)
-    state[_PROGRESS].put(b"", Progress(True, None if has_ended else step, start))
+    progress = state[_PROGRESS].get(b"") or progress  # a visit may have changed it
+    state[_PROGRESS].put(b"", replace(progress, step=None if has_ended else step, start=start))
     return has_ended

@@ -45,7 +45,7 @@ def resolve(namespace: str, name: str, as_json: bool, config: Config, client: Qu
         resolved, unsettled = client.ask_graph(ResolveQuery(namespace, name))
         warn_if_unsettled(unsettled)
     elif client.state:
-        with open_graph_lane(client.state) as lane:
+        with open_graph_lane(client.state, config) as lane:
             resolved = resolve_name(namespace, name, naming, lane)
     else:
         resolved = resolve_name(namespace, name, naming)

@@ -172,6 +172,7 @@ def _configured(name: str | None, config: Config) -> list[Sink]:
 
 
 def _target_states(client: QueryClient, sink: Sink, catalog: Catalog[Any]) -> Iterator[TargetState]:
+    client.require_scrubbed()  # the keys of old items spell out their names
     start: bytes | None = b""
     while start is not None:
         query = TargetStatesQuery(sink.name, catalog.wants_columns, start, catalog.wants_jobs)

@@ -66,7 +66,7 @@ def validate(
     # A deployment sets the variable before its first run has made the state directory.
     state_is_explicit = context.get_parameter_source("state") is ParameterSource.COMMANDLINE
     if state and (state.exists() or state_is_explicit):
-        with open_graph_lane(state) as lane:
+        with open_graph_lane(state, config) as lane:
             preview = preview_rules(lane, config, wall_clock_ms())
         click.echo("\n".join(["", *_preview_lines(preview)]))
     faults = [] if offline else asyncio.run(_probe_sinks(config))

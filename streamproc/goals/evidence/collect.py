@@ -17,6 +17,7 @@ from streamproc.goals.executions import Execution, ExecutionStore
 from streamproc.goals.partitions import GoalNode, GoalPartitions, witness_text
 from streamproc.goals.readiness import GoalGraph, Observation, Readiness
 from streamproc.goals.tracks import Track
+from streamproc.naming.stored_names import scrubbed_witness
 
 
 class EvidenceKind(Protocol):
@@ -83,7 +84,8 @@ class EvidenceCollector:
             partitions = graph.partitions[name]
             observations.update(await self._observe_goal(partitions, own_nodes))
             for node in own_nodes:
-                if mark := marks.get(name, {}).get(witness_text(node.witness)):
+                of_goal = marks.get(name)
+                if of_goal and (mark := of_goal.get(scrubbed_witness(witness_text(node.witness)))):
                     observations[node] = with_mark(observations.get(node), mark, partitions.goal)
             if graph.needs[name] and self._executions:
                 runs = await asyncio.to_thread(self._executions.last_successes, name, own_nodes)

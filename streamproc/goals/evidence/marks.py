@@ -7,6 +7,7 @@ from streamproc.goals.definitions import Goal
 from streamproc.goals.evidence.state_reader import StateReader
 from streamproc.goals.partitions import GoalNode, GoalPartitions
 from streamproc.goals.readiness import Observation
+from streamproc.naming.stored_names import scrubbed_witness
 from streamproc.queries.graph.base import GraphQuery
 from streamproc.queries.graph.view import GraphView
 from streamproc.stages.graph.tables import GOAL_MARKS
@@ -26,7 +27,7 @@ def set_mark(
     state: State, track: str, goal: str, witness: str, mark: MarkChoice, now_us: int
 ) -> None:
     """Store a mark in the graph lane's state. "none" removes it."""
-    key = text_key(track, goal, witness)
+    key = text_key(track, goal, scrubbed_witness(witness))
     if mark == "none":
         state[GOAL_MARKS].delete(key)
     else:

@@ -1,6 +1,7 @@
 """What a backup needs of a fleet's topics: what waits between stages, and what was published."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
+from functools import partial
 from typing import Any
 
 from msgspec import DecodeError, Struct, json
@@ -12,12 +13,13 @@ from streamproc.kafka.admin import open_admin
 from streamproc.kafka.reader import open_reader, starting_offset
 from streamproc.kafka.topic_specs import TopicNames
 from streamproc.model.datasets import Dataset
-from streamproc.model.lanes import GRAPH_LANE, is_ingest, is_jobs
-from streamproc.model.messages import GraphMessage, JobsMessage
+from streamproc.model.lanes import GRAPH_LANE, is_ingest, is_jobs, jobs_lane, jobs_partition
+from streamproc.model.messages import Admitted, GraphMessage, JobsMessage, Moved
 from streamproc.model.records import Incoming
 from streamproc.model.times import wall_clock_ms
 from streamproc.operations.lanes.fleet import FleetLanes
 from streamproc.operations.lanes.folder import NO_POSITION, Lanes
+from streamproc.stages.contract import Output
 from streamproc.stages.graph.rebuild import await_barriers
 from streamproc.stages.graph.resolver import stored_rules
 from streamproc.stages.graph.stage import GraphStage
@@ -36,24 +38,46 @@ async def absorb_waiting(config: Config, fleet: FleetLanes) -> int:
     copy = fleet.local_copy()
     count = 0
     graph = GraphStage(replace(config, naming=stored_rules(State(copy.store(GRAPH_LANE)))))
-    jobs = JobsStage(config, scrubs=False)  # here no lane can send to another
+    jobs_lanes = [name for name in fleet.names if is_jobs(name)]
+
+    def owner(claimant: bytes) -> str:
+        return jobs_lane(jobs_partition(claimant, len(jobs_lanes)))
+
+    # The rows of formats 1 and 2 stay as they are, for the import to scrub.
+    jobs = {
+        lane: JobsStage(config, owns=partial(_is_owned, owner, lane), scrubs=False)
+        for lane in jobs_lanes
+    }
+
+    async def apply(lane: str, state: State, messages: Sequence[Any]) -> None:
+        output: Output[GraphMessage] = Output(messages=list(messages))
+        if lane != GRAPH_LANE:
+            output = jobs[lane].process(messages, state, wall_clock_ms())
+        await copy.commit(lane, state.changes())
+
+        state = State(copy.store(GRAPH_LANE))
+        await_barriers(state, "export", barriers=1)
+        graph.process(output.messages, state, wall_clock_ms())
+        await_barriers(state, "export", barriers=0)
+        await copy.commit(GRAPH_LANE, state.changes())
+        for message in output.rerouted:
+            assert isinstance(message, Admitted | Moved)
+            other = owner(message.claimant)
+            await apply(other, State(copy.store(other)), [message])
+
     # The graph comes first: what waits for it is older than anything that the jobs lanes send.
-    for lane in [GRAPH_LANE, *(name for name in fleet.names if is_jobs(name))]:
+    for lane in [GRAPH_LANE, *jobs_lanes]:
         deserializer = BatchDeserializer[Any](GraphMessage if lane == GRAPH_LANE else JobsMessage)
         async for records in _waiting(config, fleet, lane):
             state = State(copy.store(lane))
             messages, _ = deserializer.unpack(records, state)  # the fleet will reject the rest
             count += len(messages)
-            if lane != GRAPH_LANE:
-                messages = jobs.process(messages, state, wall_clock_ms()).messages
-            await copy.commit(lane, state.changes())
-
-            state = State(copy.store(GRAPH_LANE))
-            await_barriers(state, "export", barriers=1)
-            graph.process(messages, state, wall_clock_ms())
-            await_barriers(state, "export", barriers=0)
-            await copy.commit(GRAPH_LANE, state.changes())
+            await apply(lane, state, messages)
     return count
+
+
+def _is_owned(owner: Callable[[bytes], str], lane: str, claimant: bytes) -> bool:
+    return owner(claimant) == lane
 
 
 async def _waiting(config: Config, lanes: Lanes, lane: str) -> AsyncIterator[Sequence[Incoming]]:

@@ -14,7 +14,6 @@ from streamproc.queries.responses import DatasetJson
 from streamproc.sinks.delivery.lifecycle import SinkPhase
 from streamproc.sinks.delivery.state import SinkState
 from streamproc.sinks.delivery.status import SinkStatus, sink_statuses
-from streamproc.sinks.delivery.tables import SENT
 from streamproc.sinks.delivery.target import (
     MAX_LOADED_LINKS,
     TargetState,
@@ -22,6 +21,7 @@ from streamproc.sinks.delivery.target import (
     target_state_of,
 )
 from streamproc.stages.graph.edges import TARGET_JOBS
+from streamproc.stages.graph.sink_tables import SENT
 from streamproc.state.keys import text_parts
 from streamproc.state.store import KeyValueStore
 from streamproc.state.tables import State

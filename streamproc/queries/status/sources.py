@@ -7,6 +7,7 @@ from msgspec import Struct, field
 
 from streamproc.config.settings import Config
 from streamproc.model.lanes import is_ingest, source_id_of
+from streamproc.naming.stored_names import shows_credentials
 from streamproc.queries.base import Query
 from streamproc.queries.status.truncated import Truncated, truncate
 from streamproc.stages.ingest.batch_log import NOTE_COUNTS, OUTCOME_COUNTS
@@ -61,7 +62,7 @@ def ingest_lane_status(lane: str, store: KeyValueStore) -> SourceStatus:
         alarms=truncate(each.for_queries() for each in alarms),
         dropped_in_doubt=sum(each.dropped_in_doubt for each in alarms),
         last_seen=next((row for _, row in state[SOURCE].scan()), None),
-        producers=[row for _, row in state[PRODUCERS].scan()],
+        producers=[row for _, row in state[PRODUCERS].scan() if not shows_credentials(row)],
     )
 
 

@@ -7,5 +7,6 @@ Start at `loop`, which repeats two steps for each sink:
    (`plan`), sends them (`sender`), and decides how each target fared (`verdict`).
 
 `lifecycle` has a sink's states and their transitions, and `deletion_limit` stops a mass removal.
-A sink's rows are declared in `tables`, changed through `state`, and summarized by `status`.
+A sink's rows are declared in `stages.graph.sink_tables`, changed through `state`, and summarized
+by `status`.
 """

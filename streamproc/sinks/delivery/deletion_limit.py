@@ -3,9 +3,9 @@
 from msgspec.structs import replace
 
 from streamproc.model.datasets import Dataset
-from streamproc.sinks.delivery import tables
 from streamproc.sinks.delivery.state import SinkState
-from streamproc.sinks.delivery.tables import PendingTarget
+from streamproc.stages.graph import sink_tables
+from streamproc.stages.graph.sink_tables import PendingTarget
 
 _MINUTE_MS = 60_000
 _HOUR_MS = 3_600_000
@@ -36,12 +36,12 @@ class DeletionLimit:
         return self._progress.withdrawn or removed_edges <= entry.allowed_removals
 
     def holds(self, target: Dataset) -> bool:
-        return self._sink.lane[tables.HELD].get(self._sink.key(target)) is not None
+        return self._sink.lane[sink_tables.HELD].get(self._sink.key(target)) is not None
 
     def set_held(self, entry: PendingTarget, edges: int, now_ms: int) -> None:
         """Record how many removals of a target are held. With none, the target is not held."""
         progress = self._progress
-        rows = self._sink.lane[tables.HELD]
+        rows = self._sink.lane[sink_tables.HELD]
         key = self._sink.key(entry.target)
         if not progress.held_edges:
             progress.held_since_ms = now_ms

@@ -14,9 +14,9 @@ from typing import Literal
 
 from streamproc.sinks.delivery.deletion_limit import DeletionLimit
 from streamproc.sinks.delivery.state import SinkState
-from streamproc.sinks.delivery.tables import ErrorState, SinkProgress
 from streamproc.sinks.delivery.target import is_settled
 from streamproc.sinks.errors import Denied, Forbidden, SinkError
+from streamproc.stages.graph.sink_tables import ErrorState, SinkProgress
 
 SinkCommand = Literal["confirm", "repair", "withdraw", "resume"]
 ModeEvent = Literal["repair", "withdraw", "resume", "orphans searched"]

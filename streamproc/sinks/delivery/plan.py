@@ -8,8 +8,8 @@ from streamproc.model.datasets import Dataset
 from streamproc.model.digests import digest_of
 from streamproc.naming.stored_names import is_scrubbed
 from streamproc.sinks.catalog import Catalog, Item, Rendering, Write
-from streamproc.sinks.delivery.tables import SentItem
 from streamproc.sinks.delivery.target import TargetState
+from streamproc.stages.graph.sink_tables import SentItem
 
 
 class PlannedWrite(Struct):

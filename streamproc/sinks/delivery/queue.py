@@ -6,13 +6,12 @@ from typing import Any
 
 from streamproc.config.sinks import SinkSettings
 from streamproc.model.datasets import Dataset
-from streamproc.sinks.delivery import tables
 from streamproc.sinks.delivery.deletion_limit import DeletionLimit
 from streamproc.sinks.delivery.lifecycle import Mode, apply_command, mode_of
 from streamproc.sinks.delivery.state import SinkState
-from streamproc.sinks.delivery.tables import PendingTarget, SentItem, Sweep, SweptTable
-from streamproc.stages.graph import history
+from streamproc.stages.graph import history, sink_tables
 from streamproc.stages.graph.edges import TARGET_JOBS
+from streamproc.stages.graph.sink_tables import PendingTarget, SentItem, Sweep, SweptTable
 from streamproc.state.keys import number_key, text_parts
 from streamproc.state.tables import Table
 
@@ -20,8 +19,8 @@ MAX_QUEUED_PER_COMMIT = 2_000
 
 _SWEPT_TABLES: dict[SweptTable, Table[Any]] = {
     "graph": TARGET_JOBS,
-    "sent": tables.SENT,
-    "held": tables.HELD,
+    "sent": sink_tables.SENT,
+    "held": sink_tables.HELD,
 }
 _ORPHAN_NAMESPACE = "(catalog)"
 
@@ -104,7 +103,7 @@ def _continue_sweep(sink: SinkState, now_ms: int) -> bool:
         if table_name != "held":
             target = Dataset(*text_parts(key[len(prefix) :]))
             sink.enqueue(PendingTarget(target, verify=sweep.verify, retry=True))
-        elif released := sink.lane[tables.HELD].get(key):
+        elif released := sink.lane[sink_tables.HELD].get(key):
             DeletionLimit(sink).set_held(released, 0, now_ms)
             sink.enqueue(released)
     if len(keys) > MAX_QUEUED_PER_COMMIT:

@@ -15,16 +15,17 @@ from msgspec.structs import replace
 
 from streamproc.model.datasets import Dataset
 from streamproc.model.records import SINK_HEADER, DeadLetter, Record
+from streamproc.naming.stored_names import scrubbed
 from streamproc.sinks.catalog import Catalog
 from streamproc.sinks.clock import Clock
 from streamproc.sinks.delivery.deletion_limit import DeletionLimit
 from streamproc.sinks.delivery.plan import PlannedWrite, TargetPlan, plan_target
 from streamproc.sinks.delivery.sender import BatchSender, SendResult
 from streamproc.sinks.delivery.state import SinkState
-from streamproc.sinks.delivery.tables import PendingTarget, RefusedTarget, SentItem
 from streamproc.sinks.delivery.target import MAX_LOADED_LINKS, TargetState, state_to_deliver
 from streamproc.sinks.delivery.verdict import FailedWrite, Judge, TargetAttempt, TargetVerdict
 from streamproc.sinks.errors import Faulted, Refused
+from streamproc.stages.graph.sink_tables import PendingTarget, RefusedTarget, SentItem
 from streamproc.state.tables import State
 from streamproc.state.writer import LaneWriter
 
@@ -225,4 +226,5 @@ class Rounds:
             value=json.encode(write.body if write else None),
             headers=((SINK_HEADER, self._sink_name.encode()),),
         )
-        return DeadLetter(record, REFUSED_BY_CATALOG, f"the lineage of {target}: {failure.error}")
+        message = f"the lineage of {scrubbed(target)}: {failure.error}"
+        return DeadLetter(record, REFUSED_BY_CATALOG, message)

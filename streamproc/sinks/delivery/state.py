@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from streamproc.model.datasets import Dataset
 from streamproc.model.digests import digest_of
 from streamproc.naming.stored_names import is_scrubbed
-from streamproc.sinks.delivery import tables
-from streamproc.sinks.delivery.tables import (
+from streamproc.stages.graph import sink_tables
+from streamproc.stages.graph.sink_tables import (
     PendingTarget,
     RefusedTarget,
     SentItem,
@@ -34,17 +34,17 @@ class SinkState:
     def __init__(self, lane: State, sink_name: str) -> None:
         self.lane = lane
         self.prefix = text_key(sink_name)
-        self.progress = lane[tables.PROGRESS].get(self.prefix) or SinkProgress()
+        self.progress = lane[sink_tables.PROGRESS].get(self.prefix) or SinkProgress()
 
     def save(self) -> None:
-        self.lane[tables.PROGRESS].put(self.prefix, self.progress)
+        self.lane[sink_tables.PROGRESS].put(self.prefix, self.progress)
 
     def key(self, target: Dataset) -> bytes:
         return self.prefix + dataset_key(target)
 
     def enqueue(self, entry: PendingTarget) -> None:
         """Queue a target. If it is already queued, the two entries are merged."""
-        rows = self.lane[tables.PENDING]
+        rows = self.lane[sink_tables.PENDING]
         key = self.key(entry.target)
         if old := rows.get(key):
             jobs = {*old.jobs, *entry.jobs} if old.jobs and entry.jobs else set()
@@ -63,7 +63,7 @@ class SinkState:
             rows.put(key, entry)
 
     def dequeue(self, target: Dataset) -> None:
-        self.lane[tables.PENDING].delete(self.key(target))
+        self.lane[sink_tables.PENDING].delete(self.key(target))
         self.progress.pending -= 1
 
     def pending(self, after: bytes) -> Iterator[PendingTarget]:
@@ -71,7 +71,7 @@ class SinkState:
 
         So targets that keep failing cannot block the rest.
         """
-        rows = self.lane[tables.PENDING]
+        rows = self.lane[sink_tables.PENDING]
         wrapped = chain(rows.scan(self.prefix, start=after + b"\0"), rows.scan(self.prefix))
         return (entry for _, entry in islice(wrapped, self.progress.pending))
 
@@ -93,17 +93,17 @@ class SinkState:
         """A copy of what is remembered of the target's items, by item key."""
         if self.has_many_items(target):
             return self.sent_under(target, [""])
-        row = self.lane[tables.SENT].get(self.key(target))
+        row = self.lane[sink_tables.SENT].get(self.key(target))
         return dict(row[1]) if row else {}
 
     def has_many_items(self, target: Dataset) -> bool:
         """True from when they outgrow one row until none is left."""
-        row = self.lane[tables.SENT].get(self.key(target))
+        row = self.lane[sink_tables.SENT].get(self.key(target))
         return row is not None and not row[1]
 
     def sent_under(self, target: Dataset, key_prefixes: Iterable[str]) -> dict[str, SentItem]:
         """Of a target that `has_many_items`, those whose keys begin in one of these ways."""
-        key, rows = self.key(target), self.lane[tables.SENT_ITEMS]
+        key, rows = self.key(target), self.lane[sink_tables.SENT_ITEMS]
         return {
             text_parts(row_key)[-1]: item
             for prefix in key_prefixes
@@ -112,7 +112,7 @@ class SinkState:
 
     def update_sent(self, target: Dataset, changes: Mapping[str, SentItem | None]) -> None:
         """Remember each item as given, or forget it if it is given as None."""
-        key, rows = self.key(target), self.lane[tables.SENT_ITEMS]
+        key, rows = self.key(target), self.lane[sink_tables.SENT_ITEMS]
         has_many = self.has_many_items(target)
         if has_many:
             before = {each: old for each in changes if (old := rows.get(key + text_key(each)))}
@@ -123,7 +123,7 @@ class SinkState:
         after = {each: item for each, item in {**before, **changes}.items() if item is not None}
         self.progress.items += len(after) - len(before)
 
-        item_targets = self.lane[tables.ITEM_TARGETS]
+        item_targets = self.lane[sink_tables.ITEM_TARGETS]
         for item_key in after.keys() - before.keys():
             item_targets.put(self.prefix + digest_of(item_key), target)
         for item_key in before.keys() - after.keys():
@@ -136,48 +136,48 @@ class SinkState:
             for item_key, item in after.items():
                 rows.put(key + text_key(item_key), item)
             if not has_many:
-                self.lane[tables.SENT].put(key, (target, {}))
+                self.lane[sink_tables.SENT].put(key, (target, {}))
             elif not after and not any(rows.scan(key, reverse=True)):
-                self.lane[tables.SENT].delete(key)
+                self.lane[sink_tables.SENT].delete(key)
         elif after:
-            self.lane[tables.SENT].put(key, (target, after))
+            self.lane[sink_tables.SENT].put(key, (target, after))
         else:
-            self.lane[tables.SENT].delete(key)
+            self.lane[sink_tables.SENT].delete(key)
 
     def target_of(self, item_key: str) -> Dataset | None:
         """The target that an item was sent for, or None if the sink does not remember it."""
-        return self.lane[tables.ITEM_TARGETS].get(self.prefix + digest_of(item_key))
+        return self.lane[sink_tables.ITEM_TARGETS].get(self.prefix + digest_of(item_key))
 
     def refusal(self, target: Dataset) -> RefusedTarget | None:
-        return self.lane[tables.REFUSED].get(self.key(target))
+        return self.lane[sink_tables.REFUSED].get(self.key(target))
 
     def put_refusal(self, refusal: RefusedTarget) -> None:
         if self.refusal(refusal.target) is None:
             self.progress.refused += 1
-        self.lane[tables.REFUSED].put(self.key(refusal.target), refusal)
+        self.lane[sink_tables.REFUSED].put(self.key(refusal.target), refusal)
 
     def clear_refusal(self, target: Dataset) -> None:
         if self.refusal(target) is not None:
             self.progress.refused -= 1
-            self.lane[tables.REFUSED].delete(self.key(target))
+            self.lane[sink_tables.REFUSED].delete(self.key(target))
 
     def schedule_revisit(self, target: Dataset, time_ms: int) -> None:
         """Have the target queued again at this time, in place of any earlier schedule."""
         self.cancel_revisit(target)
-        self.lane[tables.REVISITS].put(self._revisit_key(target, time_ms), target)
-        self.lane[tables.REVISIT_AT].put(self.key(target), time_ms)
+        self.lane[sink_tables.REVISITS].put(self._revisit_key(target, time_ms), target)
+        self.lane[sink_tables.REVISIT_AT].put(self.key(target), time_ms)
 
     def has_revisit(self, target: Dataset) -> bool:
-        return self.lane[tables.REVISIT_AT].get(self.key(target)) is not None
+        return self.lane[sink_tables.REVISIT_AT].get(self.key(target)) is not None
 
     def cancel_revisit(self, target: Dataset) -> None:
-        time_ms = self.lane[tables.REVISIT_AT].get(self.key(target))
+        time_ms = self.lane[sink_tables.REVISIT_AT].get(self.key(target))
         if time_ms is not None:
-            self.lane[tables.REVISITS].delete(self._revisit_key(target, time_ms))
-            self.lane[tables.REVISIT_AT].delete(self.key(target))
+            self.lane[sink_tables.REVISITS].delete(self._revisit_key(target, time_ms))
+            self.lane[sink_tables.REVISIT_AT].delete(self.key(target))
 
     def due_revisits(self, now_ms: int) -> Iterator[Dataset]:
-        for key, target in self.lane[tables.REVISITS].scan(self.prefix):
+        for key, target in self.lane[sink_tables.REVISITS].scan(self.prefix):
             if key_number(key[len(self.prefix) :]) > now_ms:
                 return
             yield target

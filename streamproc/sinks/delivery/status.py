@@ -5,11 +5,10 @@ from itertools import islice
 from msgspec import Struct
 
 from streamproc.config.settings import Config
-from streamproc.sinks.delivery import tables
 from streamproc.sinks.delivery.lifecycle import SinkPhase, phase_of
 from streamproc.sinks.delivery.state import SinkState
-from streamproc.sinks.delivery.tables import RefusedTarget, SinkProgress
-from streamproc.stages.graph import history
+from streamproc.stages.graph import history, sink_tables
+from streamproc.stages.graph.sink_tables import RefusedTarget, SinkProgress
 from streamproc.state.keys import text_parts
 from streamproc.state.tables import State
 
@@ -34,7 +33,7 @@ def sink_statuses(lane: State, config: Config) -> list[SinkStatus]:
 
     With none configured, the command may only lack --config, so every stored sink is given as is.
     """
-    stored = {text_parts(key)[0]: row for key, row in lane[tables.PROGRESS].scan()}
+    stored = {text_parts(key)[0]: row for key, row in lane[sink_tables.PROGRESS].scan()}
     if not config.sinks:
         return [_status(lane, name, row.type) for name, row in stored.items()]
     types = {sink.name: sink.settings.type for sink in config.sinks}
@@ -50,7 +49,7 @@ def _status(lane: State, name: str, sink_type: str) -> SinkStatus:
     sink = SinkState(lane, name)
     unread_changes = max(0, history.span(lane).end - (sink.progress.cursor or 0))
     backlog = sink.progress.pending + unread_changes
-    refusals = islice(lane[tables.REFUSED].scan(sink.prefix), _MAX_LISTED_REFUSALS)
+    refusals = islice(lane[sink_tables.REFUSED].scan(sink.prefix), _MAX_LISTED_REFUSALS)
     return SinkStatus(
         name=name,
         type=sink_type,

@@ -14,11 +14,11 @@ from streamproc.naming.paths import is_path
 from streamproc.sinks.catalog import Catalog, JobLineage, TargetLineage
 from streamproc.sinks.delivery.deletion_limit import DeletionLimit
 from streamproc.sinks.delivery.state import SinkState
-from streamproc.sinks.delivery.tables import PendingTarget, RefusedTarget, SentItem
 from streamproc.stages.graph.claim_index import ClaimReader, IndexedClaim
 from streamproc.stages.graph.rebuild import is_rebuilding
 from streamproc.stages.graph.reresolve import is_re_resolving
 from streamproc.stages.graph.shares import is_crowded
+from streamproc.stages.graph.sink_tables import PendingTarget, RefusedTarget, SentItem
 from streamproc.stages.graph.stage import has_work_left
 from streamproc.stages.graph.tables import EDGES
 from streamproc.stages.graph.usage import columns_named

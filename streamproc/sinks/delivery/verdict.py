@@ -9,9 +9,9 @@ from streamproc.model.datasets import Dataset
 from streamproc.model.digests import digest_of
 from streamproc.sinks.delivery.plan import PlannedWrite
 from streamproc.sinks.delivery.sender import SendResult
-from streamproc.sinks.delivery.tables import PendingTarget
 from streamproc.sinks.delivery.target import TargetState
 from streamproc.sinks.errors import Faulted, Forbidden, SinkError
+from streamproc.stages.graph.sink_tables import PendingTarget
 
 MAX_FAULTED_ROUNDS = 3
 """A target is refused once it has faulted in this many rounds while the catalog was up."""

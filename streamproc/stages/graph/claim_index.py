@@ -45,7 +45,7 @@ class IndexedClaim(Struct, array_like=True):
 INDEXED_CLAIMS = Table("placed", IndexedClaim, on_rebuild="clear")
 """By `slot_key`: the node and the run of the slot's claim."""
 
-_CLAIMS = Table("claim", Claim, large=True, on_rebuild="clear")
+CLAIMS = Table("claim", Claim, large=True, on_rebuild="clear")
 """By `slot_key`: the claim itself, with its names unresolved."""
 
 _LINEAGE_SLOTS = Table("into", bytes, on_rebuild="clear")
@@ -62,7 +62,7 @@ _DEFAULT_HIVE_JOB = text_key("job", DEFAULT_HIVE)
 
 
 def stored_claims(state: State) -> Iterator[Claim]:
-    return (claim for _, claim in state[_CLAIMS].scan())
+    return (claim for _, claim in state[CLAIMS].scan())
 
 
 class ClaimReader:
@@ -73,7 +73,7 @@ class ClaimReader:
         self._state = state
         self.resolver = resolver or Resolver(state)
         self._indexed = state[INDEXED_CLAIMS]
-        self._claims = state[_CLAIMS]
+        self._claims = state[CLAIMS]
 
     def live(self, node: Dataset, claimant: bytes = b"") -> Iterator[tuple[IndexedClaim, Claim]]:
         """The claims that make a node's edges: for each claimant, those of the highest rank.

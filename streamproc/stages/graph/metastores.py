@@ -12,6 +12,7 @@ from streamproc.model.claims import Claim
 from streamproc.model.dataset_facts import DatasetFact
 from streamproc.model.datasets import Dataset, Ref
 from streamproc.model.messages import Claimed, GraphMessage, Linked, Touched, UsedAgain
+from streamproc.naming.credentials import address_without_credentials
 from streamproc.stages.graph.claim_index import stored_claims
 from streamproc.stages.graph.corrections import Corrections
 from streamproc.stages.graph.raw_names import RAW_NAMES
@@ -71,7 +72,8 @@ def _has_hive_edges(state: State) -> bool:
 
 def _metastores_in(refs: Iterable[Ref]) -> set[str]:
     namespaces = {each.namespace for ref in refs for each in (ref.dataset, *ref.tables)}
-    return {each for each in namespaces if each.startswith((HIVE, GLUE))}
+    metastores = (each for each in namespaces if each.startswith((HIVE, GLUE)))
+    return set(map(address_without_credentials, metastores))  # formats 1 and 2 stored some
 
 
 def _refs_of_messages(batch: Sequence[GraphMessage]) -> Iterator[Ref]:

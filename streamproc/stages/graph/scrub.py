@@ -1,33 +1,61 @@
 """Takes credentials out of the graph lane's rows that no claim replaces.
 
 The jobs lanes withdraw the old claims and send clean ones, which moves the edges. That leaves
-symlinks, dataset facts, removed edges and the history. Each jobs lane starts this pass again when
-it has finished.
+symlinks, dataset facts, removed edges, the history, rules, marks and the sinks' errors. Each jobs
+lane starts this pass again when it has finished.
 """
 
 from collections import defaultdict
 from collections.abc import Callable
+from typing import Any
 
 from msgspec.structs import replace
 
+from streamproc.model.claims import Claim
 from streamproc.model.dataset_facts import AnyDatasetFact, ColumnsSeen, Read, Wrote
 from streamproc.model.datasets import Dataset
 from streamproc.model.edges import Edge, EdgeChange
 from streamproc.model.reports import Symlink
-from streamproc.naming.stored_names import is_scrubbed, scrubbed, scrubbed_partitions
+from streamproc.naming.credentials import may_have_credentials
+from streamproc.naming.stored_names import (
+    is_scrubbed,
+    scrubbed,
+    scrubbed_partitions,
+    scrubbed_witness,
+)
 from streamproc.stages import scrub
-from streamproc.stages.graph import history, partition_writes, reresolve, usage
-from streamproc.stages.graph.claim_index import INDEXED_CLAIMS
-from streamproc.stages.graph.edges import REMOVED, Removal
+from streamproc.stages.graph import history, partition_writes, reresolve, sink_tables, usage
+from streamproc.stages.graph.claim_index import CLAIMS, INDEXED_CLAIMS
+from streamproc.stages.graph.edges import REMOVED, TARGET_JOBS, Removal
 from streamproc.stages.graph.raw_names import RAW_NAMES, RawName, RawNames
-from streamproc.stages.graph.resolver import SYMLINKS, Resolver, add_symlink
-from streamproc.stages.graph.tables import EDGES
-from streamproc.state.keys import key_number, text_parts
-from streamproc.state.tables import State
+from streamproc.stages.graph.resolver import RULES, SYMLINKS, Resolver, add_symlink
+from streamproc.stages.graph.tables import EDGES, GOAL_MARKS, NODES
+from streamproc.state.keys import key_number, text_key, text_parts
+from streamproc.state.tables import State, Table
 
-SCRUBBED_TABLES = (INDEXED_CLAIMS, EDGES, REMOVED, RAW_NAMES, SYMLINKS)
+SCRUBBED_TABLES = (INDEXED_CLAIMS, EDGES, REMOVED, RAW_NAMES, SYMLINKS, GOAL_MARKS)
 
 _NAME_KEY_BYTES = 16
+_WITHHELD = "a message from before the upgrade, which may have had credentials"
+
+
+def may_have_old_names(state: State) -> bool:
+    """Whether the lane is of format 1 or 2, and the passes of all lanes have yet to end."""
+    progress = scrub.progress_of(state, SCRUBBED_TABLES, has_input=False)
+    return progress.step is not None or progress.awaits_jobs
+
+
+def has_old_names(state: State) -> bool:
+    """Whether a pass has work to do. This reads a few rows for each dataset, and no edge."""
+    if not may_have_old_names(state):
+        return False
+    named: list[Table[Any]] = [NODES, RAW_NAMES, TARGET_JOBS, SYMLINKS, usage.READS, REMOVED]
+    errors = (row.error or "" for _, row in state[sink_tables.PROGRESS].scan())
+    return (
+        not all(is_scrubbed(value) for table in named for _, value in state[table].scan())
+        or any(_mark_key(key) != key for key in state.keys(GOAL_MARKS))
+        or any(map(may_have_credentials, errors))
+    )
 
 
 class GraphScrub:
@@ -54,6 +82,11 @@ class GraphScrub:
             (RAW_NAMES, self._remove_name),
             (REMOVED, self._scrub_removal),
             (history.CHANGES, self._scrub_change),
+            scrub.storing_again(state, RULES),
+            (GOAL_MARKS, self._move_mark),
+            (sink_tables.PROGRESS, self._scrub_error),
+            (sink_tables.REFUSED, self._scrub_refusal),
+            (CLAIMS, self._check_claim),
         ]
 
     def move_symlinks(self) -> None:
@@ -143,6 +176,45 @@ class GraphScrub:
         edges = tuple(each for each in change.edges if is_scrubbed((each.source, change.target)))
         history.rewrite(self._state, key, scrubbed(replace(change, edges=edges)))
         return True
+
+    def _move_mark(self, key: bytes, mark: tuple[bool, int]) -> bool:
+        clean = _mark_key(key)
+        if clean == key:
+            return False
+        marks = self._state[GOAL_MARKS]
+        marks.delete(key)
+        marks.put(clean, max(mark, marks.get(clean) or mark, key=lambda each: each[1]))
+        return True
+
+    def _scrub_error(self, key: bytes, progress: sink_tables.SinkProgress) -> bool:
+        """A catalog may quote a name in any form, so its message cannot be reduced."""
+        if not may_have_credentials(progress.error or ""):
+            return False
+        self._state[sink_tables.PROGRESS].put(key, replace(progress, error=_WITHHELD))
+        return True
+
+    def _scrub_refusal(self, key: bytes, refusal: sink_tables.RefusedTarget) -> bool:
+        refusals, sinks = self._state[sink_tables.REFUSED], self._state[sink_tables.PROGRESS]
+        if not is_scrubbed(refusal.target):
+            refusals.delete(key)
+            sink = text_key(text_parts(key)[0])
+            if progress := sinks.get(sink):
+                sinks.put(sink, replace(progress, refused=progress.refused - 1))
+        elif may_have_credentials(refusal.message):
+            refusals.put(key, replace(refusal, message=_WITHHELD))
+        else:
+            return False
+        return True
+
+    def _check_claim(self, _key: bytes, claim: Claim) -> bool:
+        if not is_scrubbed(claim):
+            scrub.await_jobs(self._state)
+        return False
+
+
+def _mark_key(stored: bytes) -> bytes:
+    track, goal, witness = text_parts(stored)
+    return text_key(track, goal, scrubbed_witness(witness))
 
 
 def publishable(changes: list[EdgeChange]) -> list[EdgeChange]:

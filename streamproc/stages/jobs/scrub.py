@@ -4,12 +4,23 @@ Each comes back as a message with clean names, so the usual code ranks it agains
 already has, and tells the graph. A job whose own name changes may then belong to another lane.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
 
 from msgspec.structs import replace
 
 from streamproc.model.claims import Claim
-from streamproc.model.messages import Admitted, Moved, RunInfo, Scrubbed
+from streamproc.model.dataset_facts import DatasetFact
+from streamproc.model.messages import (
+    Admitted,
+    Claimed,
+    GraphMessage,
+    JobsMessage,
+    Moved,
+    Replaced,
+    RunInfo,
+    Scrubbed,
+)
 from streamproc.model.reports import Facts, Report, RunPhase
 from streamproc.naming.stored_names import is_scrubbed, scrubbed, scrubbed_job, scrubbed_partitions
 from streamproc.stages import scrub
@@ -22,6 +33,8 @@ from streamproc.state.keys import key_number, text_key, text_parts
 from streamproc.state.tables import State
 
 SCRUBBED_TABLES = (SLOTS, RUNS)
+
+M = TypeVar("M", bound=JobsMessage)
 
 
 def is_unscrubbed(state: State) -> bool:
@@ -43,11 +56,11 @@ class JobsScrub:
         self.has_ended = False
         """The pass ended in this batch."""
 
-    def continue_pass(self) -> list[Admitted | Moved]:
+    def continue_pass(self, *more: scrub.Step) -> list[Admitted | Moved]:
         """Returns what it took out, under clean names."""
         # Final claims go first, or one would win its slot back from a run that is taken out.
         steps: list[scrub.Step] = [(SLOTS, self._take_final), (BY_ARRIVAL.table, self._take_run)]
-        self.has_ended = scrub.continue_pass(self._state, steps)
+        self.has_ended = scrub.continue_pass(self._state, [*steps, *more])
         return self._taken
 
     def finish(self, expiry: Expiry) -> list[Scrubbed]:
@@ -80,6 +93,30 @@ class JobsScrub:
         self._runs.remove(key, run)
         self._taken += _events_again(run, events)
         return True
+
+
+def scrubbed_input(message: M) -> M:
+    """A message that a worker of format 1 or 2 may have sent, under clean names."""
+    if isinstance(message, Admitted):
+        claimant = _claimant(message.claimant)
+        return replace(message, claimant=claimant, report=_report(message.report))
+    if isinstance(message, Replaced):
+        return replace(message, reports=tuple(map(_report, message.reports)))
+    return message
+
+
+def scrubbed_output(messages: Sequence[GraphMessage]) -> list[GraphMessage]:
+    """For a batch during the pass, in which a run that still has old names may have changed."""
+    clean = [scrubbed(each) if isinstance(each, DatasetFact) else each for each in messages]
+    if not all(is_scrubbed(each.claim) for each in messages if isinstance(each, Claimed)):
+        clean.append(Scrubbed())  # the graph's pass may have ended
+    return clean
+
+
+def _report(stored: Report) -> Report:
+    namespace, name = scrubbed_job(stored.job_namespace, stored.job_name)
+    clean = replace(scrubbed(stored), job_namespace=namespace, job_name=name)
+    return stored if clean == stored else replace(clean, facts=merge_facts([clean.facts]))
 
 
 def _events_again(run: Run, events: list[tuple[int, Facts]]) -> Iterator[Admitted]:

@@ -22,7 +22,7 @@ from streamproc.stages.jobs.rebuild import continue_rebuild
 from streamproc.stages.jobs.run_limits import refusal
 from streamproc.stages.jobs.runs import Runs
 from streamproc.stages.jobs.saved import events_of_run
-from streamproc.stages.jobs.scrub import JobsScrub
+from streamproc.stages.jobs.scrub import JobsScrub, scrubbed_input, scrubbed_output
 from streamproc.stages.jobs.single_event_runs import SingleEventRuns
 from streamproc.stages.jobs.skipped import undo_writes
 from streamproc.stages.jobs.slots import Slots
@@ -30,6 +30,7 @@ from streamproc.stages.jobs.times_ahead import TimesAhead
 from streamproc.stages.jobs.upserts import Upserts
 from streamproc.stages.jobs.usage import UsageCollector
 from streamproc.stages.remembered_settings import RememberedSettings
+from streamproc.stages.scrub import storing_again
 from streamproc.state.keys import text_parts
 from streamproc.state.tables import State, Table
 
@@ -59,7 +60,7 @@ class JobsStage:
     def __init__(
         self, config: Config, *, owns: Callable[[bytes], bool] = lambda _: True, scrubs: bool = True
     ) -> None:
-        """`owns` says whether a claimant is this lane's. Unless it `scrubs`, old names stay."""
+        """`owns` says whether a claimant is this lane's. Unless it `scrubs`, old rows stay."""
         self._owns = owns
         self._scrubs = scrubs
         self._config = config
@@ -84,10 +85,14 @@ class JobsStage:
 
         # 0. In state of format 1 or 2, take out what has credentials, and add it to the batch.
         scrub = JobsScrub(state, slots, runs, has_input=bool(batch))
-        if self._scrubs and scrub.is_under_way:
-            taken = scrub.continue_pass()
-            output.rerouted += [each for each in taken if not self._owns(each.claimant)]
-            batch = [*(each for each in taken if self._owns(each.claimant)), *batch]
+        if scrub.is_under_way:
+            taken = scrub.continue_pass(storing_again(state, JOB_RULES)) if self._scrubs else []
+            clean, batch = [*taken, *map(scrubbed_input, batch)], []
+            for each in clean:
+                if isinstance(each, Admitted | Moved) and not self._owns(each.claimant):
+                    output.rerouted.append(each)
+                else:
+                    batch.append(each)
         for moved in batch:
             if isinstance(moved, Moved):
                 slots.add_final(moved.claimant, moved.target, moved.run_info, moved.claim)
@@ -100,8 +105,8 @@ class JobsStage:
         ranks_left = upserts.forget(until_ms, limit)
         slots_left = slots.check_expiry(limit)
         times_left = times.forget(until_ms, limit)
-        unchecked = runs.correct_stored_times(times, limit)
         uses_left = self._usage.input_uses.forget(state, until_ms, limit)
+        unchecked = scrub.is_under_way or runs.correct_stored_times(times, limit)
         output.more = runs_left or ranks_left or slots_left or uses_left or times_left or unchecked
 
         # A rebuild ends by restoring what was not read again. Its runs come back as events.
@@ -142,6 +147,8 @@ class JobsStage:
         output.messages += dataset_facts_in(reports)
         output.messages += observed_in(reports, now_ms)
 
+        if scrub.is_under_way:
+            output.messages = scrubbed_output(output.messages)
         if scrub.has_ended:
             output.messages += scrub.finish(expiry)
 

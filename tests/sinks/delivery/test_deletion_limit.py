@@ -5,7 +5,7 @@ import pytest
 from streamproc.model.datasets import Dataset
 from streamproc.sinks.delivery.deletion_limit import DeletionLimit
 from streamproc.sinks.delivery.state import SinkState
-from streamproc.sinks.delivery.tables import PendingTarget
+from streamproc.stages.graph.sink_tables import PendingTarget
 from streamproc.state.memory import MemoryStore
 from streamproc.state.tables import State
 

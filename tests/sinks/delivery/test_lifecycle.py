@@ -3,7 +3,7 @@
 import pytest
 
 from streamproc.sinks.delivery.lifecycle import Mode, mode_of, transition
-from streamproc.sinks.delivery.tables import SinkProgress
+from streamproc.stages.graph.sink_tables import SinkProgress
 
 
 @pytest.mark.parametrize(

@@ -6,9 +6,9 @@ from streamproc.model.datasets import Dataset
 from streamproc.sinks import Faulted, Forbidden, Refused, TargetLineage, Write
 from streamproc.sinks.delivery.plan import PlannedWrite
 from streamproc.sinks.delivery.sender import SendResult
-from streamproc.sinks.delivery.tables import PendingTarget, RefusedTarget, SentItem
 from streamproc.sinks.delivery.target import TargetState
 from streamproc.sinks.delivery.verdict import Judge, TargetAttempt, TargetVerdict
+from streamproc.stages.graph.sink_tables import PendingTarget, RefusedTarget, SentItem
 
 TARGET = Dataset("hive://metastore", "db.t")
 

@@ -10,6 +10,7 @@ from unittest.mock import patch
 from msgspec import msgpack
 
 from streamproc.model.dumps import load_record
+from streamproc.model.records import Record
 from tests.support.commands import json_lines, streamproc
 from tests.support.deployment import Deployment
 from tests.support.paths import FIXTURES
@@ -19,6 +20,8 @@ HERE = ("--config", CONFIG, "--state", "state")
 
 # Records keep their times, since a lane knows its topic by them. The broker must take any.
 ANY_TIME = {"retention.ms": "-1", "message.timestamp.after.max.ms": str(2**63 - 1)}
+
+_EMPTY_PARCEL = b"\x90"
 
 
 class Kept:
@@ -117,3 +120,26 @@ def keep_everything():
     limits = "".join(f'{age} = "9999w"\n' for age in ages)
     settings = Path(CONFIG).read_text()
     Path(CONFIG).write_text(settings.replace("[kafka]", f"[limits]\n{limits}\n[kafka]"))
+
+
+async def put_back(fleet, dump, topics):
+    """`topics` gives the number of partitions of each."""
+    for topic, partitions in topics.items():
+        records = [record for record in dump if record.topic == topic]
+        compacted = topic.endswith(("-changelog", "-edges"))
+        policy = {"cleanup.policy": "compact" if compacted else "delete"}
+        await fleet.create(topic, partitions, ANY_TIME | policy)
+        if topic.endswith(("-jobs", "-graph")):
+            changelog = [record for record in dump if record.topic == f"{topic}-changelog"]
+            records = [*at_their_offsets(records, positions(changelog))]
+        await fleet.send(records)
+
+
+def at_their_offsets(records, read_next):
+    """Positions count the markers of transactions too. Empty batches take their place."""
+    for partition in {record.partition for record in records}:
+        by_offset = {record.offset: record for record in records if record.partition == partition}
+        like = by_offset[max(by_offset)]
+        for offset in range(max(like.offset + 2, read_next.get(partition, 0))):
+            place = (like.topic, partition, offset, like.timestamp)
+            yield by_offset.get(offset) or Record(*place, None, _EMPTY_PARCEL, like.headers)

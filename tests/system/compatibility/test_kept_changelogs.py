@@ -5,12 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from streamproc.model.records import Record
 from tests.support.deployment import fold
-from tests.system.compatibility.kept import ANY_TIME, Fleet, keep_everything, positions
+from tests.system.compatibility.kept import Fleet, keep_everything, positions, put_back
 from tests.system.compatibility.rows import NEEDED, read_every_row
-
-_EMPTY_PARCEL = b"\x90"
 
 
 @pytest.fixture
@@ -19,28 +16,6 @@ def fleet(broker, kept):
     fleet = Fleet(broker.address, kept.name)
     yield fleet
     fleet.close()
-
-
-async def put_back(fleet, kept):
-    dump = kept.dump()
-    for topic, partitions in kept.about["topics"].items():
-        records = [record for record in dump if record.topic == topic]
-        compacted = topic.endswith(("-changelog", "-edges"))
-        policy = {"cleanup.policy": "compact" if compacted else "delete"}
-        await fleet.create(topic, partitions, ANY_TIME | policy)
-        if topic.endswith(("-jobs", "-graph")):
-            records = [*at_their_offsets(records)]
-        await fleet.send(records)
-
-
-def at_their_offsets(records):
-    """Positions count the markers of transactions too. Empty batches take their place."""
-    for partition in {record.partition for record in records}:
-        by_offset = {record.offset: record for record in records if record.partition == partition}
-        like = by_offset[max(by_offset)]
-        for offset in range(like.offset + 2):
-            place = (like.topic, partition, offset, like.timestamp)
-            yield by_offset.get(offset) or Record(*place, None, _EMPTY_PARCEL, like.headers)
 
 
 def but_the_route(edges):
@@ -60,7 +35,7 @@ def test_the_dump_has_unread_internal_messages(kept):
 
 
 async def test_a_worker_restores_and_goes_on(fleet, kept):
-    await put_back(fleet, kept)
+    await put_back(fleet, kept.dump(), kept.about["topics"])
 
     async def changes():
         return but_the_route(json.loads(record.value) for record in await fleet.read(fleet.edges))
