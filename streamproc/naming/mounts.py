@@ -1,10 +1,12 @@
 """Databricks mount points."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
+from msgspec.structs import replace
+
 from streamproc.model.datasets import Dataset
-from streamproc.model.reports import Mount
+from streamproc.model.reports import Facts, Mount, Symlink
 from streamproc.naming.addresses import segments
 from streamproc.naming.canonical import normalize
 from streamproc.naming.paths import is_path
@@ -34,3 +36,11 @@ def _point(mount: Mount) -> tuple[str, ...]:
         return ()
     point = segments(mount.point)
     return point[1:] if point[:1] in (("dbfs:",), ("dbfs",)) else point
+
+
+def lasting_symlinks(facts: Facts, mounts: tuple[Mount, ...] | None) -> Iterator[Symlink]:
+    """The symlinks that apply to other runs too. Spark gets the path of a DROP or RENAME wrong."""
+    for mention in facts.mentions:
+        if not mention.lifecycle or mention.lifecycle.change not in ("DROP", "RENAME"):
+            for symlink in mention.symlinks or ():
+                yield replace(symlink, path=mounted(symlink.path, mounts)) if mounts else symlink

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator
 from streamproc.model.datasets import Dataset
 from streamproc.model.digests import digest_of
 from streamproc.model.messages import Admitted, JobsMessage, Replaced, Reread, Skipped
-from streamproc.model.reports import Facts, Report, Symlink
-from streamproc.naming.mounts import mounted
+from streamproc.model.reports import Report, Symlink
+from streamproc.naming.mounts import lasting_symlinks, mounted
 
 
 def of_event(run_id: str, time_us: int | None, facts_digest: bytes) -> bytes:
@@ -61,11 +61,12 @@ def reread_of(messages: Iterable[JobsMessage]) -> Reread:
 def _of_message(message: Admitted | Replaced) -> Iterator[bytes]:
     if isinstance(message, Admitted):
         yield from _of_report(message.claimant, message.report)
-        yield from map(of_symlink, _symlinks(message.report.facts))
+        reports: Iterable[Report] = (message.report,)
     else:
         yield of_upsert(message.claimant, message.rank)
-        for report in message.reports:
-            yield from map(of_symlink, _symlinks(report.facts))
+        reports = message.reports
+    for report in reports:
+        yield from map(of_symlink, lasting_symlinks(report.facts, report.facts.mounts))
 
 
 def _of_report(claimant: bytes, report: Report) -> Iterator[bytes]:
@@ -80,7 +81,7 @@ def _of_report(claimant: bytes, report: Report) -> Iterator[bytes]:
     yield of_time(run, report.time_us)
 
     named = [mention.dataset for mention in facts.mentions]
-    named += [symlink.table for symlink in _symlinks(facts)]
+    named += [link.table for mention in facts.mentions for link in mention.symlinks or ()]
     named += [m.lifecycle.previous for m in facts.mentions if m.lifecycle and m.lifecycle.previous]
     lineages = [(each.target, each.inputs) for each in facts.declared or ()]
     lineages += [(each.dataset, each.column_lineage or ()) for each in facts.mentions]
@@ -92,9 +93,3 @@ def _of_report(claimant: bytes, report: Report) -> Iterator[bytes]:
         yield of_name(run, dataset)
         if facts.mounts:
             yield of_name(run, mounted(dataset, facts.mounts))
-
-
-def _symlinks(facts: Facts) -> Iterator[Symlink]:
-    for mention in facts.mentions:
-        for link in mention.symlinks or ():
-            yield Symlink(mounted(link.path, facts.mounts or ()), link.table, link.weak)

@@ -1,15 +1,14 @@
 """From what a run's events said to its claims. These are pure functions of facts."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from cachetools import LRUCache
-from msgspec.structs import replace
 
 from streamproc.config.settings import Limits
 from streamproc.model.claims import Claim, ClaimedInput, Target
 from streamproc.model.datasets import Dataset, Job, Link, Ref, outermost
-from streamproc.model.reports import Facts, Input, Mention, Mount, Symlink
+from streamproc.model.reports import Facts, Input, Mention
 from streamproc.naming.local_names import scoped
 from streamproc.naming.mounts import mounted
 from streamproc.stages.jobs.run_limits import RunSize
@@ -92,6 +91,17 @@ def claims_of(job_namespace: str, job_name: str, facts: Facts, limits: Limits) -
     return claims
 
 
+def possible_targets(events: Sequence[Facts]) -> set[Dataset]:
+    """The targets to which some selection of a run's events may give lineage."""
+    targets = {each.target for facts in events for each in facts.declared or ()}
+    mentions = [mention for facts in events for mention in facts.mentions]
+    targets.update(each.dataset for each in mentions if _change(each) == "RENAME")
+    has_sources = any(each.read or each.column_lineage for each in mentions)
+    if has_sources and not all(facts.declared for facts in events):
+        targets.update(each.dataset for each in mentions if each.written)
+    return targets
+
+
 def _unexplained(schema: tuple[str, ...], inputs: list[ClaimedInput]) -> tuple[str, ...]:
     """The columns that no link leads to. Where there are no links at all, none is listed."""
     explained = {outermost(link.target) for each in inputs for link in each.links}
@@ -122,14 +132,6 @@ def _weight(claims: Claims) -> int:
     """Roughly their memory, counted in links."""
     inputs = (each for claim in claims.values() for each in claim.inputs)
     return 10 + 5 * len(claims) + sum(5 + len(each.links) for each in inputs)
-
-
-def lasting_symlinks(facts: Facts, mounts: tuple[Mount, ...] | None) -> Iterator[Symlink]:
-    """The symlinks that apply to other runs too. Spark gets the path of a DROP or RENAME wrong."""
-    for mention in facts.mentions:
-        if _change(mention) not in ("DROP", "RENAME"):
-            for symlink in mention.symlinks or ():
-                yield replace(symlink, path=mounted(symlink.path, mounts)) if mounts else symlink
 
 
 class RunNames:

@@ -7,7 +7,8 @@ from msgspec.structs import replace
 from streamproc.model.dataset_facts import AnyDatasetFact
 from streamproc.model.datasets import Job
 from streamproc.model.reports import Report, Symlink
-from streamproc.stages.jobs.inference import RunNames, lasting_symlinks
+from streamproc.naming.mounts import lasting_symlinks
+from streamproc.stages.jobs.inference import RunNames
 
 
 def symlinks_in(reports: Iterable[Report]) -> set[Symlink]:

@@ -83,9 +83,10 @@ def save(
         return  # an interrupted command has saved them, and may have deleted some
     for symlink in symlinks:
         yield from _saving(store, SavedSymlink(symlink))
-    for claimant, target, run_info, claim in final_claims(store):
+    for slot, run_info, claim in final_claims(store):
         if is_wanted(run_info):
-            yield from _saving(store, SavedClaim(claimant, target, run_info, claim))
+            saved = SavedClaim(slot.claimant, slot.target, run_info, claim, slot.final_events)
+            yield from _saving(store, saved)
     for run_id, run in remembered_runs(store):
         if run.latest is None or is_wanted(run.latest):
             for digest in run.events:
@@ -193,7 +194,7 @@ def _restore(state: State, saved: Saved, slots: Slots, restored: Restored) -> No
     elif isinstance(saved, SavedRun):
         restored.events += saved.events(partial(_saved_facts, state), is_skipped)
     elif not is_skipped(saved.needs()[0]):
-        slots.add_final(saved.claimant, saved.target, saved.run_info, saved.claim)
+        slots.add_final(saved.claimant, saved.target, saved.run_info, saved.claim, saved.events)
 
 
 def _saved_facts(state: State, digest: bytes) -> Facts:

@@ -12,14 +12,16 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from streamproc.model.claims import Target
+from streamproc.model.datasets import Dataset
 from streamproc.model.messages import Admitted, RunInfo
 from streamproc.model.records import BadRecord, Origin
 from streamproc.model.reports import Facts, Partition, ScheduleWindow, Symlink
+from streamproc.naming.mounts import lasting_symlinks
 from streamproc.stages.jobs.cleared_partitions import cleared_by, no_longer_cleared
-from streamproc.stages.jobs.inference import ClaimCache, Claims, lasting_symlinks, merge_facts
+from streamproc.stages.jobs.inference import ClaimCache, Claims, merge_facts, possible_targets
 from streamproc.stages.jobs.ranking import NO_TIME, is_ahead
 from streamproc.stages.jobs.run_writes import RunWrites
-from streamproc.stages.jobs.slots import CandidateClaim, Slots
+from streamproc.stages.jobs.slots import CandidateClaim, EventTimes, Slots
 from streamproc.stages.jobs.times_ahead import TimesAhead
 from streamproc.stages.jobs.usage import UsageCollector
 from streamproc.stages.jobs.written_partitions import Written, with_partitions, written_by
@@ -40,11 +42,10 @@ class Run(Struct, array_like=True):
     job_namespace: str
     job_name: str
     arrived_ms: int
-    """When its last event arrived. The run is forgotten `limits.run_memory` later."""
+    """When its last event arrived. `Runs.forget` counts from then."""
     latest: RunInfo | None = None
     """Of its latest event that did not fail. This is what the run ranks by."""
-    events: dict[bytes, int] = field(default_factory=dict)
-    """The digest of each distinct event's facts, with the latest event time that had them."""
+    events: EventTimes = field(default_factory=dict)
     completed: bool = False
     failed: bool = False
     streaming: bool = False
@@ -78,7 +79,7 @@ _FACTS = RefCounted("facts", Facts, on_rebuild="clear", partition_by="claimant")
 """By claimant and digest: the facts of the remembered events. Reruns share one copy."""
 
 BY_ARRIVAL = TimerQueue("run-by-arrival", bytes, on_rebuild="clear", partition_by="claimant")
-"""The key of each run, at a time no later than its `arrived_ms`."""
+"""The key of each run, at least `limits.run_memory` before it is to be forgotten."""
 
 _TIMES_CHECKED = Table("run-times-checked", bytes, on_rebuild="keep", partition_by="copy")
 """One row: the key of the first run that `correct_stored_times` has still to check."""
@@ -108,6 +109,7 @@ class Runs:
         self._now_ms = now_ms
         self._runs = state[RUNS]
         self._changed: dict[bytes, Run] = {}
+        self._possible_targets: dict[frozenset[bytes], set[Dataset]] = {}
         self.symlinks: set[Symlink] = set()
         """Those that come of one event's symlinks under another event's mounts."""
         self.refused: dict[bytes, tuple[Run, BadRecord]] = {}
@@ -151,22 +153,42 @@ class Runs:
             self._update_writes(key, run, claims)
             self._runs.put(key, run)
 
-    def forget(self, arrived_until_ms: int, limit: int) -> bool:
-        """Forget the runs that have had no event since then. True if more may be due."""
+    def forget(self, arrived_until_ms: int, limit: int, longer_ms: int) -> bool:
+        """Forget the runs that have had no event since then. True if more may be due.
+
+        One that withholds a claim is kept `longer_ms` more. Else a rebuild that could read its
+        COMPLETE, but no longer its FAIL, would take it for a new run that counts.
+        """
         due = BY_ARRIVAL.take(self._state, arrived_until_ms, limit)
         for key in due:
             run = self._runs.get(key)
             assert run is not None, "a run has a timer only while it is stored"
-            if run.arrived_ms > arrived_until_ms:
-                BY_ARRIVAL.add(self._state, run.arrived_ms, key, key)
+            time_ms = run.arrived_ms
+            if time_ms <= arrived_until_ms and self._withholds_claim(run):
+                time_ms += longer_ms
+            if time_ms > arrived_until_ms:
+                BY_ARRIVAL.add(self._state, time_ms, key, key)
                 continue
             for target, candidate in run.candidates:
-                self._slots.finalize(run.claimant, target, candidate)
+                self._slots.finalize(run.claimant, target, candidate, run.events)
             for digest in run.events:
                 _FACTS.release(self._state, run.claimant + digest)
             run.writes.forget(self._state, key)
             self._runs.delete(key)
         return len(due) == limit
+
+    def _withholds_claim(self, run: Run) -> bool:
+        """Whether some of its events, without the others, might claim what the run does not."""
+        if not run.counts:
+            return run.completed or run.has_unstated_phase
+        if len(run.events) == 1:
+            return False
+        claimed = {target.dataset for target, _ in run.candidates if not target.is_note}
+        key = frozenset(run.events)  # reruns share it
+        if key not in self._possible_targets:
+            events = [facts for _, facts in self.events_of(run)]
+            self._possible_targets[key] = possible_targets(events)
+        return not claimed >= self._possible_targets[key]
 
     def correct_stored_times(self, times: TimesAhead, limit: int) -> bool:
         """Rank again the runs that formats 1 and 2 stored with a time ahead. True if more are left.

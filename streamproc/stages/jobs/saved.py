@@ -7,7 +7,7 @@ Any one fingerprint of a need meets it.
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from streamproc.model.claims import Claim, Target
@@ -18,6 +18,7 @@ from streamproc.naming.local_names import is_local
 from streamproc.stages import fingerprints
 from streamproc.stages.jobs.ranking import NO_TIME, stated_in
 from streamproc.stages.jobs.runs import Run, stored_facts
+from streamproc.stages.jobs.slots import EventTimes
 from streamproc.state.keys import text_parts
 from streamproc.state.tables import State
 
@@ -26,13 +27,28 @@ Need = tuple[bytes, ...]
 _NOWHERE = Origin("", FILE_PARTITION, 0)
 
 
+def _time_of(events: EventTimes, digest: bytes) -> int | None:
+    return None if events[digest] == NO_TIME else events[digest]
+
+
+def _event_need(run_id: str, claimant: bytes, events: EventTimes, digest: bytes) -> Need:
+    """The same event or, if no other shares its time, whatever the run now says for then."""
+    time_us = _time_of(events, digest)
+    same = fingerprints.of_event(run_id, time_us, digest)
+    if list(events.values()).count(events[digest]) > 1:
+        return (same,)
+    return same, fingerprints.of_time(run_id or claimant, time_us)
+
+
 class SavedClaim(Struct, frozen=True, array_like=True, tag=1):
-    """A slot's final candidate. Of its run's events, only the latest one's time is known."""
+    """A slot's final candidate."""
 
     claimant: bytes
     target: Target
     run_info: RunInfo
     claim: Claim
+    events: EventTimes = field(default_factory=dict)
+    """Those of its run. Empty for a single event, and in state of formats 1 and 2."""
 
     def needs(self) -> list[Need]:
         """The first is for the latest event."""
@@ -47,12 +63,16 @@ class SavedClaim(Struct, frozen=True, array_like=True, tag=1):
             same = fingerprints.of_event(info.run_id, time_us, facts_digest)
             return [(same, same_time), (same, fingerprints.of_name(run, self.target.dataset))]
 
-        # Earlier events may be lost, so those that were read must name all that the claim does.
-        refs = [self.claim.target, *(each.source for each in self.claim.inputs)]
-        named = {name for ref in refs for name in (ref.dataset, *ref.tables) if not is_local(name)}
         counts = tuple(
             fingerprints.of_phase(info.run_id, p) for p in ("complete", "streaming", "unstated")
         )
+        if self.events:
+            events = (_event_need(info.run_id, self.claimant, self.events, d) for d in self.events)
+            return [(same_time,), counts, *events]
+
+        # The earlier events are unknown, so those that were read must name all that the claim does.
+        refs = [self.claim.target, *(each.source for each in self.claim.inputs)]
+        named = {name for ref in refs for name in (ref.dataset, *ref.tables) if not is_local(name)}
         needs = [(same_time,), counts, *((fingerprints.of_name(run, name),) for name in named)]
         if any(each.links for each in self.claim.inputs):
             needs.append((fingerprints.of_links(run, self.target.dataset),))
@@ -92,22 +112,12 @@ class SavedRun(Struct, frozen=True, array_like=True, tag=2):
             phase = "complete"
         for digest in run.oldest_first:
             if not is_skipped(self._need_of(digest)):
-                yield self._event(phase, self._time_of(digest), facts_of(digest))
+                yield self._event(phase, _time_of(run.events, digest), facts_of(digest))
         if run.failed and stands("failed"):
             yield self._event("failed", run.latest.time_us if run.latest else None, Facts())
 
-    def _time_of(self, digest: bytes) -> int | None:
-        time_us = self.run.events[digest]
-        return None if time_us == NO_TIME else time_us
-
     def _need_of(self, digest: bytes) -> Need:
-        """The same event or, if no other shares its time, whatever the run now says for then."""
-        time_us = self._time_of(digest)
-        same = fingerprints.of_event(self.run_id, time_us, digest)
-        times = list(self.run.events.values())
-        if times.count(self.run.events[digest]) > 1:
-            return (same,)
-        return same, fingerprints.of_time(self.run_id or self.run.claimant, time_us)
+        return _event_need(self.run_id, self.run.claimant, self.run.events, digest)
 
     def _event(self, phase: RunPhase, time_us: int | None, facts: Facts) -> Admitted:
         run, latest = self.run, self.run.latest

@@ -13,7 +13,7 @@ one is kept.
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from streamproc.model.claims import Claim, Target
 from streamproc.model.messages import Claimed, GraphMessage, RunInfo, Touched, Withdrawn
@@ -23,6 +23,9 @@ from streamproc.state.keys import key_number, slot_key
 from streamproc.state.refcounted import RefCounted
 from streamproc.state.store import KeyValueStore
 from streamproc.state.tables import State, Table
+
+EventTimes = dict[bytes, int]
+"""The digest of each distinct event's facts in a run, with the latest event time that had them."""
 
 
 class CandidateClaim(Struct, frozen=True, array_like=True):
@@ -57,6 +60,8 @@ class Slot(Struct, array_like=True):
     """The slot's entry in `Expiry`, which may be earlier than `wanted_timer`."""
     untimed_ms: int = 0
     """When a claim with no event time last arrived, which is then what it expires by."""
+    final_events: EventTimes = field(default_factory=dict)
+    """Those of `final`'s run, so that a rebuild can tell whether it has read them all again."""
 
     @property
     def winner(self) -> CandidateClaim | None:
@@ -83,12 +88,12 @@ _CLAIMS = RefCounted("claim", Claim, on_rebuild="clear", partition_by="claimant"
 """By claimant and digest: the claim of each candidate. A thousand reruns share one copy."""
 
 
-def final_claims(store: KeyValueStore) -> Iterator[tuple[bytes, Target, RunInfo, Claim]]:
-    """The claimant, the target, the run and the claim of each final candidate of a lane."""
+def final_claims(store: KeyValueStore) -> Iterator[tuple[Slot, RunInfo, Claim]]:
+    """The slot, the run and the claim of each final candidate of a lane."""
     for _, slot in State(store)[SLOTS].scan():
         if slot.final:
             claim = _CLAIMS.get(State(store), slot.claimant + slot.final.digest)
-            yield slot.claimant, slot.target, slot.final.run_info, claim
+            yield slot, slot.final.run_info, claim
 
 
 def _outranks(one: CandidateClaim | None, other: CandidateClaim | None) -> bool:
@@ -106,13 +111,20 @@ class Slots:
         self._candidates = state[_CANDIDATES]
         self._changed: dict[bytes, Slot] = {}
 
-    def add_final(self, claimant: bytes, target: Target, run_info: RunInfo, claim: Claim) -> None:
-        """Add the claim of a single-event run."""
+    def add_final(
+        self,
+        claimant: bytes,
+        target: Target,
+        run_info: RunInfo,
+        claim: Claim,
+        events: EventTimes | None = None,
+    ) -> None:
+        """Add the claim of a single-event run, or of a forgotten one with these `events`."""
         _, slot = self._load(claimant, target)
         if run_info.time_us is None:
             slot.untimed_ms = self._now_ms
         _CLAIMS.retain(self._state, claimant + claim.digest, claim)
-        self._keep_best_final(slot, CandidateClaim(run_info, claim.digest))
+        self._keep_best_final(slot, CandidateClaim(run_info, claim.digest), events or {})
 
     def claim_of(self, claimant: bytes, candidate: CandidateClaim) -> Claim:
         return _CLAIMS.get(self._state, claimant + candidate.digest)
@@ -152,13 +164,15 @@ class Slots:
             best_first = (each for _, each in self._candidates.scan(key, reverse=True))
             slot.provisional = next(best_first, None)
 
-    def finalize(self, claimant: bytes, target: Target, candidate: CandidateClaim) -> None:
+    def finalize(
+        self, claimant: bytes, target: Target, candidate: CandidateClaim, events: EventTimes
+    ) -> None:
         """Make a candidate final, as its run is being forgotten. None below it can win again."""
         key, slot = self._load(claimant, target)
         self._candidates.delete(key + candidate.key)
         if candidate.has_key_of(slot.provisional):
             slot.provisional = None
-        self._keep_best_final(slot, candidate)
+        self._keep_best_final(slot, candidate, events)
 
     def newest_us(self, claimant: bytes) -> int:
         """The time by which the claimant's best stored candidate ranks."""
@@ -258,11 +272,13 @@ class Slots:
         if slot.final:
             _CLAIMS.release(self._state, slot.claimant + slot.final.digest)
             slot.final = None
+            slot.final_events = {}
 
-    def _keep_best_final(self, slot: Slot, candidate: CandidateClaim) -> None:
+    def _keep_best_final(self, slot: Slot, candidate: CandidateClaim, events: EventTimes) -> None:
         """Keep the higher of a candidate and the slot's final one. Release the other's claim."""
         if _outranks(candidate, slot.final):
             self._remove_final(slot)
             slot.final = candidate
+            slot.final_events = events
         else:
             _CLAIMS.release(self._state, slot.claimant + candidate.digest)

@@ -99,9 +99,11 @@ class JobsStage:
 
         # 1. Forget old runs and ranks, and find the slots that may have expired. The limit grows
         # with the batch, so that this keeps up with any load.
-        until_ms = now_ms - self._config.limits.run_memory.ms
+        limits = self._config.limits
+        until_ms = now_ms - limits.run_memory.ms
         limit = _FORGOTTEN_PER_BATCH + len(batch)
-        runs_left = scrub.is_under_way or runs.forget(until_ms, limit)
+        longer_ms = limits.reads.ms - limits.run_memory.ms
+        runs_left = scrub.is_under_way or runs.forget(until_ms, limit, longer_ms)
         ranks_left = upserts.forget(until_ms, limit)
         slots_left = slots.check_expiry(limit)
         times_left = times.forget(until_ms, limit)
@@ -114,7 +116,7 @@ class JobsStage:
         output.more = output.more or restored.more
         for message in batch:
             if isinstance(message, Skipped) and isinstance(message.message, Admitted):
-                undo_writes(message.message, self._usage, self._config.limits)
+                undo_writes(message.message, self._usage, limits)
 
         # 2. Add each event to its run. Then put the claims of each changed run in their slots.
         admitted = [message for message in batch if isinstance(message, Admitted)]

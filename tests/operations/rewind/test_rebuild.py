@@ -18,6 +18,7 @@ from streamproc.operations.rewind.request import RewindRequest
 from streamproc.queries.graph.view import KnownView
 from streamproc.stages.graph.partition_writes import partition_keys_of
 from streamproc.stages.ingest.skips import Skip, add_skip
+from streamproc.stages.jobs.runs import remembered_runs
 from streamproc.state.folder import open_database
 from streamproc.state.tables import State, table_of
 from tests.support.commands import json_lines, streamproc, write_lines
@@ -43,10 +44,6 @@ def run_event(kind, second, inputs=(), outputs=(), job="load", run="r1", **facet
     ).encode()
 
 
-def run_of(event):
-    return json.loads(event).get("run", {}).get("runId")
-
-
 class Folder:
     """A state that is fed under one file name, as by a log that rotates."""
 
@@ -70,7 +67,7 @@ class Folder:
 
     def wait(self, days):
         self.now_ms += days * DAY_MS
-        self.run(of_files=False)
+        assert self.run(of_files=False) == []
 
     def rebuild(self, **options):
         async def carry_out():
@@ -114,7 +111,7 @@ def test_a_rotated_log_keeps_its_edges_until_the_rebuild_is_forced(tmp_path, mon
 
 
 @either_age
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", [*range(12), 40, 75])
 def test_no_edge_changes_whichever_events_are_lost(folder, seed, days):
     rng = random.Random(seed)
     events = [json.dumps(as_json(each)).encode() for each in generate(rng)]
@@ -123,11 +120,9 @@ def test_no_edge_changes_whichever_events_are_lost(folder, seed, days):
     for _ in range(2):
         folder.rebuild()
         left = rng.sample(events, rng.randrange(len(events) + 1))
-        if days:  # a part of a forgotten run may count as a run, so whole runs are lost
-            runs = set(map(run_of, left))
-            left = [each for each in events if run_of(each) in runs]
         assert folder.run(*left) == []
         assert folder.graph.unsettled() is None
+        folder.wait(days)
     rows = folder.database.lane(EMBEDDED_JOBS_LANE).scan(b"\1", b"\xff")
     assert not [key for key, _ in rows if table_of(key).startswith("rebuild")]
 
@@ -136,6 +131,15 @@ def test_no_edge_changes_whichever_events_are_lost(folder, seed, days):
 def test_a_run_whose_start_is_lost_keeps_its_inputs(folder, days):
     end = run_event("COMPLETE", 2, ["b"], ["t"])
     folder.run(run_event("START", 1, ["a"]), end)
+    folder.wait(days)
+    folder.rebuild()
+    assert folder.run(end) == []
+
+
+@either_age
+def test_a_run_whose_failure_is_lost_still_makes_no_edge(folder, days):
+    end = run_event("COMPLETE", 3, ["wrong"], ["t"], run="r2")
+    folder.run(run_event("COMPLETE", 1, ["a"], ["t"]), run_event("FAIL", 2, run="r2"), end)
     folder.wait(days)
     folder.rebuild()
     assert folder.run(end) == []
@@ -216,3 +220,17 @@ def test_skipped_events_go_and_lost_ones_stay(folder, days):
         ("remove", "bad", "v"),
         ("remove", "wrong", "t"),
     ]
+
+
+def test_only_a_run_that_withholds_a_claim_outlasts_run_memory(folder):
+    folder.run(
+        run_event("START", 1, ["a"], run="good"),
+        run_event("COMPLETE", 2, [], ["t"], run="good"),
+        run_event("FAIL", 3, run="only failed"),
+        run_event("FAIL", 4, run="both"),
+        run_event("COMPLETE", 5, ["b"], ["t"], run="both"),
+    )
+    for days, left in [(8, ["both"]), (400, [])]:
+        folder.wait(days)
+        runs = remembered_runs(folder.database.lane(EMBEDDED_JOBS_LANE))
+        assert [run_id for run_id, _ in runs] == left

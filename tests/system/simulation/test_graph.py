@@ -57,6 +57,7 @@ def test_forgetting_runs_between_deliveries_changes_nothing(seed):
 
     assert summarise(pipeline.edges()) == expected_graph(events)
     assert fold(pipeline.changes) == pipeline.edges()
+    assert pipeline.advance(pipeline.config.limits.reads.ms) == []  # for those that withhold claims
     for lane in pipeline.jobs:
         tables = lane.store.tables()
         assert not {"run", "facts", "candidate"} & set(tables)
@@ -103,7 +104,7 @@ def test_expiry_withdraws_exactly_what_left_its_window(seed):
         assert summarise(pipeline.edges()) == expected_graph(seen, rules)
     assert fold(pipeline.changes) == pipeline.edges() == []
 
-    pipeline.advance(100 * DAY_MS)
+    pipeline.advance(pipeline.config.limits.reads.ms + DAY_MS)
     one_row = {"job-rules", "run-times-checked", "scrub", "settings"}
     in_jobs = {name for lane in pipeline.jobs for name in lane.store.tables()}
     assert in_jobs <= one_row | {"expiring-source"}
