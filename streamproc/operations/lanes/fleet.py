@@ -9,19 +9,25 @@ from typing import TypeVar
 from streamproc.config.settings import Config
 from streamproc.fleet.changelog.commit import ChangelogWriter
 from streamproc.fleet.changelog.restore import Changelog, restore
+from streamproc.fleet.lane.loop import LaneLoop, ShutdownGuard
+from streamproc.fleet.lane.steps import Step, StepInput, StepResult, graph_step, jobs_step
 from streamproc.fleet.topics import Topics
 from streamproc.kafka.admin import Admin, open_admin
 from streamproc.kafka.clients import silence_aiokafka
 from streamproc.kafka.errors import KafkaFailure, TopicError
+from streamproc.kafka.reader import open_reader
 from streamproc.kafka.topic_specs import TopicNames
 from streamproc.kafka.writer import OutputBatch, new_output_batch, open_writer
 from streamproc.model.lanes import GRAPH_LANE, ingest_lane, jobs_lane
+from streamproc.model.times import wall_clock_ms
 from streamproc.operations.lanes.folder import NO_POSITION, Lanes
+from streamproc.runtime.crash_marker import CrashMarker
 from streamproc.runtime.lane_status import LaneStatus
 from streamproc.state.folder import open_database
 from streamproc.state.offsets import LanePosition
 from streamproc.state.rocks import Changes, Database
 from streamproc.state.store import NoState, StateError, StateInUse
+from streamproc.state.tables import State
 
 T = TypeVar("T")
 
@@ -36,14 +42,15 @@ class FleetLanes(Lanes):
     def __init__(
         self,
         database: Database,
-        group: str,
+        config: Config,
         inputs: Mapping[Changelog, str],
         writers: Mapping[str, ChangelogWriter],
     ) -> None:
         super().__init__(database)
-        self._group = group
+        self._config = config
         self._inputs = {log.lane: (topic, log.partition) for log, topic in inputs.items()}
         self._writers = writers
+        self._topics = Topics(config)
 
     @property
     def names(self) -> list[str]:
@@ -70,11 +77,35 @@ class FleetLanes(Lanes):
         writer = self._writers[name]
         await writer.commit(changes, output, position or writer.position or NO_POSITION)
 
+    async def catch_up(self, name: str, start: int | None) -> None:
+        """Process what waits for a jobs lane or the graph lane, exactly as its worker would."""
+        config = self._config
+        topic, partition = self._inputs[name]
+        async with open_reader(config.kafka, topic, partition) as reader:
+            span = await reader.span()
+            start = max(start or 0, span.start)
+            if start >= span.stop:
+                return
+            if not self._topics.partitions:
+                async with open_admin(config.kafka) as admin:
+                    await self._topics.create(admin)
+            step = graph_step if name == GRAPH_LANE else jobs_step
+            new_step = partial(step, config, self._topics, name)
+            writer, marker = self._writers[name], CrashMarker(self._database, name)
+            loop = LaneLoop(writer, new_step, _run_step, ShutdownGuard(), config.name, marker)
+            loop.start_reading(reader, start)
+            while reader.position < span.stop:
+                await loop.advance(reader)
+
     async def _write(self, name: str, changes: Changes, position: LanePosition | None) -> None:
         await self.send(name, changes, new_output_batch(), position)
         if position and position.offset is not None:
             offsets = {(position.topic, self._inputs[name][1]): position.offset}
-            await self._writers[name].publish(self._group, offsets, None)
+            await self._writers[name].publish(self._config.name, offsets, None)
+
+
+async def _run_step(step: Step, batch: StepInput, state: State) -> StepResult:
+    return step(batch, state, wall_clock_ms())
 
 
 @asynccontextmanager
@@ -107,7 +138,7 @@ async def open_fleet(
                 log.lane: ChangelogWriter(log, database, producer, LaneStatus("owner"))
                 for log, producer in zip(fenced, producers, strict=True)
             }
-            yield FleetLanes(database, config.name, inputs, writers)
+            yield FleetLanes(database, config, inputs, writers)
 
 
 @contextmanager

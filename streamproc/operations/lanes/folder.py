@@ -80,6 +80,9 @@ class Lanes:
         """Delete the rows of each table that is not to be kept. The position stays."""
         await self.commit(name, ((k, None) for k, _ in self.rows(name) if not keep(table_of(k))))
 
+    async def catch_up(self, name: str, start: int | None) -> None:
+        """Process what earlier stages have sent a lane. In one process, nothing ever waits."""
+
     async def _write(self, name: str, changes: Changes, position: LanePosition | None) -> None:
         rows = dict(changes)
         if position:

@@ -32,6 +32,10 @@ class RewindPlan(Struct):
         """Add a step whose changes are worked out when it runs, and committed as they come."""
         self.steps.append(lambda lanes: lanes.commit(lane, changes_of(lanes.store(lane))))
 
+    def catch_up(self, lane: str, start: int | None) -> None:
+        """Add a step that processes a lane's internal topic, from `start` to its end."""
+        self.steps.append(lambda lanes: lanes.catch_up(lane, start))
+
     def clear(self, lane: str, keep: Callable[[str], bool]) -> None:
         """Add a step that empties each table whose name `keep` rejects."""
         self.steps.append(lambda lanes: lanes.clear(lane, keep))

@@ -1,13 +1,14 @@
 """Planning a rebuild, which saves and empties every stage, and reads all input again."""
 
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from streamproc.config.settings import Config
 from streamproc.model.lanes import EMBEDDED_JOBS_LANE, GRAPH_LANE, ingest_lane, is_ingest, is_jobs
 from streamproc.model.messages import RunInfo
 from streamproc.model.records import FILE_PARTITION, HTTP_TOPIC
+from streamproc.model.reports import Symlink
 from streamproc.operations.lanes.folder import Lanes
 from streamproc.operations.rewind.inputs import (
     LaneInput,
@@ -33,6 +34,7 @@ from streamproc.stages.ingest.barriers import (
 )
 from streamproc.stages.ingest.restarts import forget_restarts
 from streamproc.stages.ingest.skips import SKIPS, Skip, add_skip, stored_skips
+from streamproc.stages.ingest.venice.keys import forget_generations
 from streamproc.stages.jobs.rebuild import (
     await_input,
     discard_saved,
@@ -79,9 +81,14 @@ async def plan_rebuild(
             "an earlier release stored names with credentials here. Process the state once, with "
             "`streamproc run --state` or the workers, which removes them, and then rebuild"
         )
+    for name in (*jobs, GRAPH_LANE):
+        if (queue := inputs.get(name)) and not request.force:
+            # The events behind these messages may be gone, so they must be in what is saved.
+            plan.catch_up(queue.lane, None if queue.recreated else queue.at)
+            plan.describe(queue.lane, f"first processes what waits in {queue}")
     is_wanted = _is_worth_saving(config, sources, drafts)
     for name in jobs:
-        symlinks = (link for _, link in graph[SYMLINKS].scan()) if name == jobs[0] else ()
+        symlinks = _symlinks(lanes) if name == jobs[0] else ()
         saving = partial(save, symlinks=symlinks, is_wanted=is_wanted)
         plan.change(name, discard_saved if request.force else saving)
         plan.change(name, mark_saved)
@@ -89,17 +96,18 @@ async def plan_rebuild(
     is_kept = partial(is_kept_by_rebuild, force=request.force)
     # Jobs lanes go first: they would send updates to claims that the graph has forgotten.
     for name in (*jobs, GRAPH_LANE):
-        queue = inputs.get(name)
-        if queue:
-            plan.commit(name, {}, LanePosition(queue.topic, queue.span.stop))
+        skipped = inputs.get(name) if request.force else None
+        if skipped:
+            plan.commit(name, {}, LanePosition(skipped.topic, skipped.span.stop))
         plan.clear(name, is_kept)
-        moves = f", and moves to the end of {queue}" if queue else ""
+        moves = f", and moves to the end of {skipped}" if skipped else ""
         plan.describe(
             name, f"works out its {'claims' if name == GRAPH_LANE else 'runs'} anew{moves}"
         )
 
     for name, draft in drafts.items():
         plan.clear(name, is_kept)
+        plan.change(name, forget_generations)
         place = inputs.get(name)
         plan.commit(
             name, draft.changes, LanePosition(place.topic, place.span.start) if place else None
@@ -115,6 +123,12 @@ async def plan_rebuild(
     if files:
         _await_files(plan, lanes, files, rebuild_id)
         plan.lines.append("Afterwards, give the files to ONE `streamproc run`.")
+
+
+def _symlinks(lanes: Lanes) -> Iterator[Symlink]:
+    """Those that the graph lane has when the first is asked for."""
+    for _, symlink in State(lanes.store(GRAPH_LANE))[SYMLINKS].scan():
+        yield symlink
 
 
 def _is_worth_saving(

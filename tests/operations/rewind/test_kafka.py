@@ -10,8 +10,20 @@ import pytest
 from aiokafka import TopicPartition
 from aiokafka.admin import RecordsToDelete
 
+from streamproc.config.loading import load_config
+from streamproc.fleet.serde import pack
+from streamproc.kafka.topic_specs import TopicNames
+from streamproc.model.datasets import Dataset
 from streamproc.model.dumps import load_record
+from streamproc.model.messages import Linked
+from streamproc.model.records import Record
+from streamproc.model.reports import Symlink
+from streamproc.operations.lanes.open import open_lanes
 from streamproc.stages.graph.claim_index import INDEXED_CLAIMS
+from streamproc.stages.graph.resolver import SYMLINKS
+from streamproc.stages.ingest.stage import IngestStage
+from streamproc.state.folder import open_database
+from streamproc.state.tables import State
 from tests.support.commands import json_lines, streamproc
 from tests.support.deployment import Deployment
 from tests.support.fleet_events import edge_event, event, position
@@ -181,6 +193,31 @@ async def test_a_rebuild_keeps_what_retention_no_longer_covers_unless_forced(fle
     await folder.rewind("--rebuild", "--force")
     changes, _ = await folder.run()
     assert [(c["op"], c["source"]["name"]) for c in changes] == [("remove", "raw.old")]
+
+
+async def test_a_fleets_rebuild_keeps_what_waits_between_the_stages(fleet):
+    """No source has the events behind these messages any more."""
+    fleet.configure(partitions=1)
+    config = load_config(fleet.config)
+    async with open_lanes(config, None, exclusive=True, create=True):
+        pass
+    lost = event("etl", ["raw.lost"], "mart.t")
+    record = Record("gone", 0, 0, None, None, lost)
+    with open_database() as database:
+        ingest = IngestStage(config, config.intake)
+        to_jobs = ingest.process([record], State(database.lane("any")), NOON_MS * 2).messages
+    symlink = Symlink(Dataset("s3://lake", "t"), Dataset("hive://metastore:9083", "mart.t"))
+    names = TopicNames(config)
+    for topic, messages in [(names.jobs, to_jobs), (names.graph, [Linked(symlink)])]:
+        sends = [{"key": k, "value": v, "headers": list(h)} for k, v, h, _ in pack(messages, "c")]
+        await fleet.produce(topic, sends)
+
+    await rewind(fleet, "--rebuild")
+    assert await fleet.read(fleet.edges) == []
+    fleet.start_worker()
+    await fleet.wait_for_graph(await asyncio.to_thread(fleet.embedded_graph, [lost]))
+    async with open_lanes(config, None, exclusive=False) as lanes:
+        assert [each for _, each in State(lanes.store("graph"))[SYMLINKS].scan()] == [symlink]
 
 
 async def test_a_fleet_with_old_folders_interruptions_and_a_paused_worker(fleet):

@@ -24,6 +24,7 @@ from streamproc.state.tables import State, table_of
 from tests.support.commands import json_lines, streamproc, write_lines
 from tests.support.driver import DAY_MS, NOW_MS
 from tests.support.runtime_events import event, named, table
+from tests.support.venice.sources import Topic, source
 from tests.system.simulation.graph_world import as_json, generate
 
 RENAMING = Config(jobs=JobRules(rewrites=(Rewrite(r"_\d+$", ""),)))
@@ -234,3 +235,23 @@ def test_only_a_run_that_withholds_a_claim_outlasts_run_memory(folder):
         folder.wait(days)
         runs = remembered_runs(folder.database.lane(EMBEDDED_JOBS_LANE))
         assert [run_id for run_id, _ in runs] == left
+
+
+def test_a_resync_withdraws_a_key_that_a_rebuild_has_restored(folder):
+    config = Config(sources=(source(store="orders", payload="lineage", on_swap="resync"),))
+
+    def read(version, *keys):
+        topic = Topic(f"orders_v{version}", pushed=False)
+        topic.start_of_push()
+        for key in keys:
+            topic.put(key, json.loads(event(key, "t")))
+        topic.end_of_push()
+        runtime = Runtime(folder.database, config, lambda _: None, lambda: folder.now_ms)
+        runtime.run(topic.records)
+        runtime.end_input(of_files=True)
+        return {edge.source.name for edge in folder.graph.edges()}
+
+    assert read(1, "stays", "leaves") == {"stays", "leaves"}
+    folder.rebuild()
+    assert read(1, "stays") == {"stays", "leaves"}
+    assert read(2, "stays") == {"stays"}

@@ -1,10 +1,12 @@
 """Which keys of a lineage store have a value, so that a resync can withdraw those that are gone."""
 
+from collections.abc import Iterator
 from itertools import islice
 
 from msgspec import Struct
 
 from streamproc.stages.ingest.venice.versions import Generation
+from streamproc.state.store import KeyValueStore
 from streamproc.state.tables import State, Table
 
 _MAX_SWEPT_PER_BATCH = 2_000
@@ -17,10 +19,18 @@ class KeySweep(Struct, array_like=True):
     start: bytes = b""
 
 
-_KEYS = Table("venice-key", tuple[int, int], on_rebuild="clear")
-"""By claimant: the generation of its last put."""
+_KEYS = Table("venice-key", tuple[int, int], on_rebuild="merge")
+"""By claimant: the generation of its last put. A rebuild may restore the claims of any of them."""
 
 _SWEEP = Table("venice-sweep", KeySweep, on_rebuild="clear")
+
+
+def forget_generations(store: KeyValueStore) -> Iterator[tuple[bytes, bytes | None]]:
+    """The changes that put every key before all generations, which a rebuild numbers anew."""
+    for claimant in State(store).keys(_KEYS):
+        state = State(store)  # one for each row, so that the lane is never in memory whole
+        state[_KEYS].put(claimant, (-1, 0))
+        yield from state.changes().items()
 
 
 class LineageKeys:
