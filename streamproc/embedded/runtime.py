@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from streamproc.config.settings import Config, Limits, Source
 from streamproc.embedded.batches import Item, batches
+from streamproc.embedded.file_times import with_file_times
 from streamproc.embedded.results import Result, Totals
 from streamproc.files.items import Idle
 from streamproc.model.lanes import (
@@ -116,13 +117,14 @@ class Runtime:
         clock_ms: Callable[[], int] = wall_clock_ms,
         *,
         serving: bool = False,
+        reads_files: bool = False,
         on_commit: Callable[[float, BatchStats], None] | None = None,
     ) -> None:
         """With `serving`, each call makes one commit, so that events can come between any two.
 
         It then raises `MissingAnswer` instead of asking a Venice router, and leaves leftover work
         to further calls, for as long as it `has_more`. `on_commit` is told how many seconds each
-        write took.
+        write took. `reads_files` says that the paths in its records are those of local files.
         """
         self.totals = Totals()
         self._database = database
@@ -130,6 +132,7 @@ class Runtime:
         self._deliver = deliver
         self._clock_ms = clock_ms
         self._serving = serving
+        self._reads_files = reads_files
         self._on_commit = on_commit
         self._store_infos: dict[str, StoreInfo] = {}  # by source; they outlast the stages
         self._lanes_with_more: set[str] = set()
@@ -308,7 +311,7 @@ class Runtime:
         if given.files_ended:
             intake = transaction.state(ingest_lane(self._config.intake.id, 0))
             messages += due_barriers(intake, files_ended=True)
-        return messages
+        return with_file_times(messages) if self._reads_files else messages
 
     def _start_stages(self) -> None:
         self._jobs = JobsStage(self._config)

@@ -23,7 +23,7 @@ class Admitted(Struct, frozen=True, array_like=True, tag=1):
     source: str
     """The id of the configured source that it was read from."""
     sent_ms: int | None = None
-    """The timestamp of its Kafka record."""
+    """The timestamp of its Kafka record, or the time when its file was last written."""
 
 
 class Replaced(Struct, frozen=True, array_like=True, tag=2):

@@ -64,7 +64,7 @@ def run(
             ProgressBar(None if kafka else size) as progress,
         ):
             writer = ResultWriter(progress, *dumps, keeps_state=bool(state))
-            runtime = Runtime(database, config, writer)
+            runtime = Runtime(database, config, writer, reads_files=bool(paths))
             items = read_paths(paths, config.limits, progress.advance)
             with collecting_seldom():
                 runtime.run(stop.until_stopped(writer.without_notices(items)))

@@ -59,9 +59,12 @@ def is_ahead(time_us: int | None, arrival_ms: int) -> bool:
 def ranked_after(ahead: RunInfo, newest_us: int, arrival_ms: int) -> RunInfo:
     """Give a run that is ahead the time of its arrival, and a rank just above `newest_us`.
 
-    Runs that get the same place keep the order of their own times.
+    Runs that get the same place keep the order of their own times. None outranks a run that
+    happened after its arrival, even if that one was read first.
     """
     arrival_us = arrival_ms * 1000
+    if is_ahead(newest_us, arrival_ms):
+        newest_us = arrival_us
     earliest_us = min(key_number(ahead.rank) - MAX_ZONE_ERROR_US, arrival_us)
     rank = number_key(max(newest_us, earliest_us)) + _AFTER_ANY_RUN_ID + ahead.rank
     return replace(ahead, rank=rank, time_us=arrival_us)

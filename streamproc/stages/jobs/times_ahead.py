@@ -24,13 +24,13 @@ from streamproc.state.timers import TimerQueue
 _NEWEST = Table("ahead-job", int, on_rebuild="clear", partition_by="claimant")
 """By claimant, for those with an event ahead: the time by which its newest run ranks."""
 
-_PLACES = Table("ahead-run", tuple[int, int, int], on_rebuild="clear", partition_by="claimant")
+_PLACES = Table("ahead-run", tuple[int, int, int], on_rebuild="merge", partition_by="claimant")
 """By `_run_key`: the run's latest time ahead, the time that it ranks after, and its arrival.
 
-With this, an event that is read again keeps its rank, also once its time has come.
+With this, an event that is read again or restored keeps its rank, also once its time has come.
 """
 
-_BY_ARRIVAL = TimerQueue("ahead-by-arrival", bytes, on_rebuild="clear", partition_by="claimant")
+_BY_ARRIVAL = TimerQueue("ahead-by-arrival", bytes, on_rebuild="merge", partition_by="claimant")
 """The key of each row of those two tables, at the time when it was added."""
 
 

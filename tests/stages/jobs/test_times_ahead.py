@@ -1,4 +1,5 @@
 import json
+import os
 
 import pytest
 
@@ -7,6 +8,7 @@ from streamproc.model.records import Record
 from streamproc.model.times import Duration, format_time
 from streamproc.stages.graph.observed_span import observed_span_of
 from streamproc.stages.jobs import runs, slots, times_ahead
+from tests.support.commands import json_lines, streamproc, write_lines
 from tests.support.driver import DAY_MS, HOUR_MS, NOW_MS, Pipeline
 from tests.support.events import START_S, hive_record, run_event
 
@@ -125,3 +127,27 @@ def test_a_backlog_in_kafka_is_judged_by_when_it_was_sent():
         value = json.dumps(event).encode()
         pipeline.send(Record("lineage", 0, n, NOW_MS + n * HOUR_MS, None, value))
     assert sources(pipeline) == {"db.new"}
+
+
+@pytest.mark.parametrize(
+    "files", [[["ahead", "new"]], [["ahead"], ["new"]], [["new"], ["ahead"]]], ids=str
+)
+def test_a_files_own_time_shows_an_event_ahead_after_its_stamp_has_passed(tmp_path, files):
+    def sources_after(*paths):
+        assert streamproc("run", *map(str, paths), "--state", state).exit_code == 0
+        edges = json_lines(streamproc("edges", "--state", state).stdout)
+        return {edge["source"]["name"] for edge in edges}
+
+    state = str(tmp_path / "state")
+    stamped, written = {"ahead": 23 * HOUR, "new": HOUR}, {"ahead": 0, "new": HOUR}
+    paths = [tmp_path / names[0] for names in files]
+    for path, names in zip(paths, files, strict=True):
+        events = [run_event([f"db.{n}"], ["db.t"], run=n, at=stamped[n]) for n in names]
+        write_lines(path, *(json.dumps(each).encode() for each in events))
+        os.utime(path, (START_S + written[names[-1]],) * 2)
+    assert sources_after(*paths) == {"db.new"}
+
+    for path in paths:  # the runs that a rebuild restores keep their order
+        path.unlink()
+    assert streamproc("rewind", "--state", state, "--rebuild", "--yes").exit_code == 0
+    assert sources_after(write_lines(tmp_path / "empty")) == {"db.new"}
