@@ -43,6 +43,13 @@ class NeedRewritten(NamedTuple):
     during_run: bool = False
 
 
+class NeedMaybeRewritten(NamedTuple):
+    """A need's dataset has been written since, by a run that did not say in which partitions."""
+
+    need: GoalNode
+    time_us: int
+
+
 class NeedCleared(NamedTuple):
     """It was built from a witness that a run had begun to overwrite or remove."""
 
@@ -54,7 +61,15 @@ class MarkedReady(NamedTuple):
     """An operator has overridden its evidence."""
 
 
-Cause = NeedsBehind | NoEvidence | WindowOpen | NeedRewritten | NeedCleared | MarkedReady
+Cause = (
+    NeedsBehind
+    | NoEvidence
+    | WindowOpen
+    | NeedRewritten
+    | NeedMaybeRewritten
+    | NeedCleared
+    | MarkedReady
+)
 
 
 def describe(cause: Cause, node: GoalNode) -> str:
@@ -69,6 +84,9 @@ def describe(cause: Cause, node: GoalNode) -> str:
         case NeedRewritten(need, time_us, during_run):
             when = "while it was built" if during_run else "after it"
             return f"{need} was rewritten {when}, at {format_time(time_us // 1000)}"
+        case NeedMaybeRewritten(need, time_us):
+            time = format_time(time_us // 1000)
+            return f"it is unknown whether {need} was rewritten: a write at {time} did not say"
         case NeedCleared(need, time_us):
             return f"it was built from {need}, incomplete since {format_time(time_us // 1000)}"
         case MarkedReady():

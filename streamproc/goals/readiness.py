@@ -10,6 +10,7 @@ from streamproc.goals.causes import (
     Cause,
     MarkedReady,
     NeedCleared,
+    NeedMaybeRewritten,
     NeedRewritten,
     NeedsBehind,
     NoEvidence,
@@ -37,6 +38,8 @@ class Observation(NamedTuple):
     """When the run that last wrote it began, where the evidence tells."""
     cleared_us: int | None = None
     """When a run began to remove its data, if nothing has written it since."""
+    maybe_written_us: int | None = None
+    """When a later run wrote its dataset, without saying whether in this partition."""
 
 
 class Readiness(Struct, eq=False):
@@ -52,6 +55,8 @@ class Readiness(Struct, eq=False):
     """When the run of that write began."""
     cleared_us: int | None = None
     """As in `Observation`. For a goal without evidence, the earliest among its needs."""
+    maybe_written_us: int | None = None
+    """As in `Observation`. For a goal without evidence, the latest among its needs."""
 
     @property
     def cause(self) -> str:
@@ -135,7 +140,14 @@ class GoalGraph:
             state = "ready"
             causes = [MarkedReady()] if observed and observed.marked_us else []
         return Readiness(
-            node, state, causes, times.written_us, needs, times.started_us, times.cleared_us
+            node,
+            state,
+            causes,
+            times.written_us,
+            needs,
+            times.started_us,
+            times.cleared_us,
+            times.maybe_written_us,
         )
 
     def _why_not_ready(
@@ -200,7 +212,8 @@ def _times_of(needs: list[Readiness]) -> Observation:
         return Observation()
     newest = max(needs, key=lambda need: need.written_us or 0)
     cleared_us = min((need.cleared_us for need in needs if need.cleared_us), default=None)
-    return Observation(None, newest.written_us, None, newest.started_us, cleared_us)
+    maybe_us = max(need.maybe_written_us or 0 for need in needs) or None
+    return Observation(None, newest.written_us, None, newest.started_us, cleared_us, maybe_us)
 
 
 def _changed_since(observed: Observation | None, needs: list[Readiness]) -> list[Cause]:
@@ -223,6 +236,10 @@ def _changed_since(observed: Observation | None, needs: list[Readiness]) -> list
         for need in needs:
             if need.cleared_us and need.cleared_us < written_us:
                 return [NeedCleared(need.node, need.cleared_us)]
+    for need in needs:
+        maybe_us = need.maybe_written_us or 0
+        if maybe_us > current_as_of_us and maybe_us != written_us:
+            return [NeedMaybeRewritten(need.node, maybe_us)]
     return []
 
 

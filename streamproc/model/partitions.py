@@ -9,6 +9,9 @@ PartitionValues = tuple[tuple[str, str], ...]
 NOMINAL = "@nominal"
 """The key under which a write with no partition is stored, by its run's schedule window."""
 
+DYNAMIC = "@dynamic"
+"""A key of a write that leaves the values of some partition keys to its rows. It has no value."""
+
 _DATE = re.compile(r"(\d{4})-(\d\d)(?:-(\d\d)(?:T(\d\d))?)?")
 _PADDED = {"month", "day", "hour", "minute"}
 

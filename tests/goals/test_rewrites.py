@@ -203,6 +203,39 @@ def test_hive_says_when_a_statement_began():
     assert status("report", FIRST, "--state", "s", "--config", "c.toml") == "stale"
 
 
+def hive_insert(clause, at):
+    query = f"INSERT {clause} SELECT x FROM db.log"
+    return hive_record(query, [("db.log.x", "db.raw.x")], at=at)
+
+
+def explained(goal, day, where):
+    return streamproc("goals", "status", goal, f"dt={day}", "--track", "t.toml", *where).stdout
+
+
+def test_a_dynamic_partition_is_not_ready_and_the_answer_says_why():
+    where = feed([hive_insert("OVERWRITE TABLE db.raw PARTITION (dt)", 5)])
+    assert status("raw", FIRST, *where) == "not ready"
+    assert "unknown which partitions" in explained("raw", FIRST, where)
+
+
+@pytest.mark.parametrize(
+    ("clauses", "expected"),
+    [
+        (["OVERWRITE TABLE db.raw PARTITION (dt)"], "stale"),
+        (["INTO db.raw"], "stale"),
+        (["INTO db.raw PARTITION (region='eu', dt)"], "stale"),
+        (["INTO db.raw PARTITION (dt)", f"INTO db.raw PARTITION (dt={SECOND})"], "stale"),
+        ([f"INTO db.raw PARTITION (dt={SECOND}, hour)"], "ready"),
+    ],
+)
+def test_what_was_built_before_a_dynamic_write_that_may_have_changed_it(clauses, expected):
+    events = [write(0), report(10), *(hive_insert(c, 20 + n) for n, c in enumerate(clauses))]
+    where = feed(events)
+    assert status("report", FIRST, *where) == expected
+    assert ("unknown whether" in explained("report", FIRST, where)) == (expected == "stale")
+    assert status("report", FIRST, *feed([write(0), *events[2:], report(30)])) == "ready"
+
+
 def test_a_run_may_write_many_partitions():
     days = [FIRST, *(f"3{n:07}" for n in range(3_000))]
     start, end = write(0, days[:1_500], state="START"), write(1, days[1_500:], run="r0")

@@ -13,6 +13,7 @@ from streamproc.formats.hive.statement import HiveStatement, read_statement
 from streamproc.formats.reruns import RerunCache
 from streamproc.model.dataset_facts import Used, UseKind
 from streamproc.model.datasets import Dataset, Job, Ref
+from streamproc.model.partitions import DYNAMIC
 from streamproc.model.reports import EMPTY_WRITE, Facts, Parsed, Partition, Report
 from streamproc.model.times import day_of, is_plausible
 
@@ -140,7 +141,8 @@ class HiveReader:
         # With no time, nothing can say which of two replacements is the newer.
         replaces = time_us is not None and clauses and all(clause.replaces for clause in clauses)
         name = table.dataset.name if replaces else f"{table.dataset.name}#{table.digest}"
-        partitions = sorted({clause.partition for clause in clauses if clause.partition})
+        partitions = {clause.partition for clause in clauses if clause.partition}
+        partitions |= {((DYNAMIC, ""), *c.partition) for c in clauses if c.is_dynamic}
         return Report(
             job_namespace=self._namespace,
             job_name=name,
@@ -148,7 +150,7 @@ class HiveReader:
             time_us=time_us,
             phase="whole",
             facts=table.facts,
-            partitions=tuple(Partition(table.dataset, values) for values in partitions),
+            partitions=tuple(Partition(table.dataset, values) for values in sorted(partitions)),
             defines_view=any(clause.is_view for clause in clauses),
             started_us=record.start_us,
             overwritten=(table.dataset,)

@@ -51,6 +51,8 @@ class Clause(Struct, frozen=True):
     is_view: bool = False
     overwrites: bool = False
     """It is an INSERT OVERWRITE, of the table or of some partitions."""
+    is_dynamic: bool = False
+    """Its PARTITION clause has a column with no value."""
 
 
 class HiveStatement(Struct, frozen=True):
@@ -95,7 +97,10 @@ def _read_skeleton(skeleton: str, literals: list[str]) -> HiveStatement:
     for insert in _INSERT.finditer(skeleton):
         replaces = bool(insert["overwrite"]) and not insert["partial"]
         partition = _static_values(insert["partition"], literals) if insert["partition"] else ()
-        clause = Clause(replaces, partition, overwrites=bool(insert["overwrite"]))
+        is_dynamic = bool(insert["partition"]) and len(partition) <= insert["partition"].count(",")
+        clause = Clause(
+            replaces, partition, overwrites=bool(insert["overwrite"]), is_dynamic=is_dynamic
+        )
         clauses.setdefault(_table(insert), []).append(clause)
     if clauses:
         return HiveStatement(is_write=True, clauses=clauses)

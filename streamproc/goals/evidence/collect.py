@@ -130,6 +130,7 @@ def _combined(observations: Sequence[Observation]) -> Observation:
         max(times, default=None),
         started_us=min((each.started_us for each in observations if each.started_us), default=None),
         cleared_us=min((each.cleared_us for each in observations if each.cleared_us), default=None),
+        maybe_written_us=max(each.maybe_written_us or 0 for each in observations) or None,
     )
 
 

@@ -76,4 +76,5 @@ def with_mark(observed: Observation | None, mark: StoredMark, goal: Goal) -> Obs
     if any(evidence.mark for evidence in goal.all_evidence):
         written_us = max(written_us, marked_us)
     started_us = observed.started_us if observed else None
-    return Observation(None, written_us or None, marked_us, started_us)
+    maybe_us = observed.maybe_written_us if observed else None
+    return Observation(None, written_us or None, marked_us, started_us, None, maybe_us)

@@ -11,13 +11,16 @@ from streamproc.goals.evidence.state_reader import EvidenceError, StateReader
 from streamproc.goals.partitions import GoalNode, GoalPartitions
 from streamproc.goals.periods import FAR_FUTURE, HOUR, TimeWindow
 from streamproc.goals.readiness import Observation
-from streamproc.model.partitions import NOMINAL, PartitionValues, canonical, window_text
+from streamproc.model.partitions import DYNAMIC, NOMINAL, PartitionValues, canonical, window_text
+from streamproc.model.times import format_time
 from streamproc.queries.graph.base import GraphQuery
 from streamproc.queries.graph.lookup import NotFound, find_node
 from streamproc.queries.graph.view import GraphView, KnownView
 from streamproc.stages.graph.claim_index import ClaimReader
 from streamproc.stages.graph.partition_clearings import ClearingRun, clearings_of
 from streamproc.stages.graph.partition_writes import WriteTimes, partition_keys_of, writes_between
+
+_LAST_TEXT = chr(0x10FFFF)
 
 _Write = tuple[tuple[str, ...], WriteTimes]
 """The values of a partition's keys, and when it was written."""
@@ -34,6 +37,8 @@ class CompletedWrites(Struct):
     """The writes of the requested partitions."""
     scheduled: list[_Write] = field(default_factory=list)
     """Writes that name no partition, by the start and end of their schedule window."""
+    dynamic: list[tuple[PartitionValues, int]] = field(default_factory=list)
+    """Writes that do not say all of their partitions: the values that they give, and when."""
     latest: WriteTimes | None = None
     """The latest write of any kind."""
     partitioned_by: list[str] = field(default_factory=list)
@@ -59,12 +64,19 @@ class CompletedWritesQuery(GraphQuery[CompletedWrites], frozen=True):
             return CompletedWrites(not_found=found)
         state = graph.state()
         dataset = found.dataset
+        all_key_sets = set(partition_keys_of(state, dataset))
+        key_sets = {keys for keys in all_key_sets if NOMINAL not in keys}
+        dynamic_key_sets = {keys for keys in key_sets if DYNAMIC in keys}
         writes = CompletedWrites(
-            partitioned_by=sorted(
-                {k for k in partition_keys_of(state, dataset) if NOMINAL not in k}
-            ),
+            partitioned_by=sorted(key_sets - dynamic_key_sets),
             clearings=list(clearings_of(state, dataset)),
         )
+        for keys in (each.split(",") for each in dynamic_key_sets):
+            writes.dynamic += (
+                (tuple(zip(keys, values, strict=True)), times.ended_us)
+                for values, times in writes_between(state, dataset, keys, ("",), (_LAST_TEXT,))
+            )
+        unnamed = []
         for claim in ClaimReader(state).writes_and_drops(dataset):
             run_info = claim.run_info
             if run_info.ongoing:
@@ -76,6 +88,11 @@ class CompletedWritesQuery(GraphQuery[CompletedWrites], frozen=True):
                 writes.clearings += [(canonical(p), drop) for p in run_info.partitions or [()]]
             else:
                 writes.latest = max(times, writes.latest or times)
+                if not (run_info.partitions or claim.is_note or run_info.time_us is None):
+                    unnamed.append(time_us)
+        # It has partitions, so those writes went into some, unless their schedule says which.
+        if unnamed and writes.partitioned_by and key_sets == all_key_sets:
+            writes.dynamic.append(((), max(unnamed)))
         if self.keys and self.partitions:
             low, high = min(self.partitions), max(self.partitions)
             writes.partitions = [
@@ -109,7 +126,8 @@ class WriteEvidence:
         writes = await self._fetch(partitions, nodes, keys, [*exact, *by_wall_clock])
         index = _WriteIndex(partitions.goal, keys, writes)
         missing = Observation(_describe_missing(partitions.goal, keys, writes))
-        return [each or missing for each in map(index.observe, nodes, exact, by_wall_clock)]
+        observed = (each or missing for each in map(index.observe, nodes, exact, by_wall_clock))
+        return list(map(index.with_dynamic_writes, observed, by_wall_clock))
 
     async def _fetch(
         self,
@@ -145,6 +163,11 @@ class _WriteIndex:
         self._dataset = goal.dataset or ""
         self._clearings = ClearingIndex(keys, writes.clearings)
         self._latest = writes.latest
+        self._dynamic = {
+            tuple(pair for pair in given if pair[0] in keys): time_us
+            for given, time_us in sorted(writes.dynamic, key=lambda write: write[1])
+        }
+        self._dynamic_keys = {frozenset(key for key, _ in given) for given in self._dynamic}
         # Sorted by time, so that the latest write of a partition is the one that stays.
         self._by_partition = dict(sorted(writes.partitions, key=lambda write: write[1]))
         self._scheduled: list[_ScheduledWrite] = sorted(
@@ -175,6 +198,18 @@ class _WriteIndex:
                 cleared_us=min(each.started_us for each in clearings),
             )
         return Observation(None, times.ended_us, started_us=min(times))
+
+    def with_dynamic_writes(self, observed: Observation, partition: PartitionValues) -> Observation:
+        """Add the latest write that may have been of this partition, if none since surely was."""
+        given = (tuple(p for p in partition if p[0] in keys) for keys in self._dynamic_keys)
+        time_us = max((self._dynamic.get(each, 0) for each in given), default=0)
+        if time_us <= (observed.written_us or 0):
+            return observed
+        missing = observed.missing and (
+            f"{observed.missing}; it is unknown which partitions the write at "
+            f"{format_time(time_us // 1000)} filled, so use a path as evidence"
+        )
+        return observed._replace(missing=missing, maybe_written_us=time_us)
 
     def _scheduled_for(self, window: TimeWindow) -> list[WriteTimes]:
         """A run counts for the window in which its schedule window begins, if that is as long."""

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from streamproc.model.claims import Target
 from streamproc.model.datasets import Dataset, Ref
 from streamproc.model.messages import RunInfo
-from streamproc.model.partitions import PartitionValues, canonical, nominal
+from streamproc.model.partitions import DYNAMIC, PartitionValues, canonical, nominal
 from streamproc.model.reports import Partition, ScheduleWindow
 from streamproc.stages.jobs.cleared_partitions import Clearing, only_removed
 from streamproc.stages.jobs.inference import Claims
@@ -25,6 +25,8 @@ def with_partitions(run_info: RunInfo, target: Target, written: Iterable[Partiti
     kept = []
     room = _MAX_PARTITION_TEXT
     for values in sorted(own, reverse=True):
+        if (DYNAMIC, "") in values:
+            continue
         room -= sum(len(key) + len(value) + 4 for key, value in values)
         if room < 0:
             break
