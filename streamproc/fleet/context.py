@@ -12,8 +12,8 @@ class WorkerContext(Struct, frozen=True, kw_only=True):
     """A worker's configuration, its local state, and what it knows of its topics and its group."""
 
     config: Config
-    has_config_file: bool
-    """False if the worker runs on the defaults, because it was given no file."""
+    config_changed_ms: int | None
+    """When its file was last written or put in place. None if it was given no file."""
     database: Database
     topics: Topics
     group: GroupMetadata

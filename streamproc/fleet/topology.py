@@ -89,5 +89,5 @@ def _graph_blocked_reason(worker: WorkerContext) -> BlockedReason | None:
         worker.config,
         worker.group,
         worker.database.lane(GRAPH_LANE),
-        has_config_file=worker.has_config_file,
+        has_config_file=worker.config_changed_ms is not None,
     )

@@ -40,11 +40,11 @@ log = logging.getLogger(__name__)
 _POLL_SECONDS = 2  # between two tries to reach the broker, or two checks of the source topics
 
 
-def run_worker(config: Config, state: Path, port: int, *, has_config_file: bool) -> None:
+def run_worker(config: Config, state: Path, port: int, *, config_changed_ms: int | None) -> None:
     """Run until SIGTERM or SIGINT. Raise any error that acquiring a lane again cannot fix."""
     _raise_open_file_limit()
     try:
-        _run_on_state(config, state, port, has_config_file)
+        _run_on_state(config, state, port, config_changed_ms)
     except StateDamaged as damage:
         # Only once in a process, so that a failing disk is not filled with copies.
         log.error(
@@ -56,16 +56,16 @@ def run_worker(config: Config, state: Path, port: int, *, has_config_file: bool)
         )
     else:
         return
-    _run_on_state(config, state, port, has_config_file)
+    _run_on_state(config, state, port, config_changed_ms)
 
 
-def _run_on_state(config: Config, state: Path, port: int, has_config_file: bool) -> None:
+def _run_on_state(config: Config, state: Path, port: int, config_changed_ms: int | None) -> None:
     url = (config.worker.advertised_url or f"http://{LOOPBACK}:{port}").rstrip("/")
     with Database(state, memory_mb=config.worker.memory_mb) as database:
         refuse_embedded_state(database)
         worker = WorkerContext(
             config=config,
-            has_config_file=has_config_file,
+            config_changed_ms=config_changed_ms,
             database=database,
             topics=Topics(config),
             group=GroupMetadata(Member(url, rule_digests(config))),

@@ -13,7 +13,7 @@ def test_each_changelog_partition_is_a_lane_even_one_that_another_worker_added(t
     with Database(tmp_path) as database:
         worker = WorkerContext(
             config=config,
-            has_config_file=True,
+            config_changed_ms=0,
             database=database,
             topics=topics,
             group=GroupMetadata(Member("", {})),

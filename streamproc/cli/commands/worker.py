@@ -42,9 +42,17 @@ def worker(config: Config, state: Path, port: int, advertised_url: str | None) -
 
     start_logging(config)
     try:
-        run_worker(config, state, port, has_config_file=config_path() is not None)
+        run_worker(config, state, port, config_changed_ms=_changed_ms(config_path()))
     except (TopicError, KafkaFailure) as error:
         raise CommandError(str(error)) from None
+
+
+def _changed_ms(path: Path | None) -> int | None:
+    """A copy or a move may keep the time of the last write, but not that of the last change."""
+    if path is None:
+        return None
+    status = path.stat()
+    return max(status.st_mtime_ns, status.st_ctime_ns) // 1_000_000
 
 
 def _with_advertised_url(config: Config, url: str) -> Config:

@@ -12,8 +12,9 @@ from msgspec import to_builtins
 from streamproc.config.settings import Config
 from streamproc.fleet.group.members import GroupMetadata
 from streamproc.model.digests import digest_of
+from streamproc.model.times import format_time
 from streamproc.stages.graph.resolver import stored_rules
-from streamproc.stages.remembered_settings import missing_settings
+from streamproc.stages.remembered_settings import missing_settings, replaced_at_ms
 from streamproc.state.store import KeyValueStore
 from streamproc.state.tables import State
 
@@ -73,3 +74,18 @@ def unconfigured_reason(config: Config, lane: KeyValueStore) -> BlockedReason | 
             "Start it with the fleet's file or, to have the defaults, with an empty one",
         )
     return None
+
+
+def outdated_reason(
+    config: Config, changed_ms: int, lane: KeyValueStore, section: str
+) -> BlockedReason | None:
+    """Why a lane must wait on a worker whose file is left over from before a change of rules."""
+    replaced_ms = replaced_at_ms(State(lane), config, section)
+    if replaced_ms is None or replaced_ms < changed_ms:
+        return None
+    return BlockedReason(
+        "the current configuration",
+        f": its [{section}] rules were changed at {format_time(replaced_ms)}, and this worker's "
+        "file is from before that. Start it with the fleet's file or, to go back to the rules in "
+        "this one, `touch` it first",
+    )

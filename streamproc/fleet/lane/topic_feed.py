@@ -6,9 +6,14 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from streamproc.fleet.context import WorkerContext
-from streamproc.fleet.group.config_mismatch import BlockedReason, unconfigured_reason
+from streamproc.fleet.group.config_mismatch import (
+    BlockedReason,
+    outdated_reason,
+    unconfigured_reason,
+)
 from streamproc.fleet.lane.loop import SLOW_TICK_SECONDS, LaneLoop
 from streamproc.kafka.reader import open_reader, starting_offset
+from streamproc.model.lanes import GRAPH_LANE
 
 _POLL_SECONDS = 0.5
 
@@ -53,9 +58,15 @@ class TopicFeed:
     def _why_blocked(self, lane: str) -> BlockedReason | None:
         worker = self._worker
         reason = self._blocked_reason() if self._blocked_reason else None
-        if reason or worker.has_config_file:
+        if reason:
             return reason
-        return unconfigured_reason(worker.config, worker.database.lane(lane))
+        store = worker.database.lane(lane)
+        if worker.config_changed_ms is None:
+            return unconfigured_reason(worker.config, store)
+        if self._blocked_reason is None:  # it forwards records, to which no rule applies
+            return None
+        section = "naming" if lane == GRAPH_LANE else "jobs"
+        return outdated_reason(worker.config, worker.config_changed_ms, store, section)
 
     async def _wait_for_partition(self, loop: LaneLoop) -> None:
         wait = loop.new_wait()

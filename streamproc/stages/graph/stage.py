@@ -81,7 +81,7 @@ class GraphStage:
         self, batch: Sequence[GraphMessage], state: State, now_ms: int
     ) -> Output[EdgeChange]:
         output: Output[EdgeChange] = Output()
-        corrections = self._corrections_for(state, batch)
+        corrections = self._corrections_for(state, batch, now_ms)
         is_old = scrub.progress_of(state, SCRUBBED_TABLES, has_input=bool(batch)).is_old
         resolver = Resolver(state, corrections)
         claims = ClaimIndex(state, resolver, now_ms)
@@ -146,9 +146,11 @@ class GraphStage:
         output.more = scrubbing or moving or edges_left or history_left or facts_left
         return output
 
-    def _corrections_for(self, state: State, batch: Sequence[GraphMessage]) -> Corrections:
+    def _corrections_for(
+        self, state: State, batch: Sequence[GraphMessage], now_ms: int
+    ) -> Corrections:
         """The naming rules, with the metastore that Hive's records join after this batch."""
-        configured = self._settings.apply(state).hive.namespace
+        configured = self._settings.apply(state, now_ms).hive.namespace
         metastore = metastore_of_hive(state, batch, configured, self._corrections)
         return self._with_metastore(metastore) if metastore else self._corrections
 

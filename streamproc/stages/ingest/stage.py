@@ -41,7 +41,7 @@ class IngestStage:
 
         Raises `MissingAnswer` if a Venice record needs something from the router.
         """
-        config = self._settings.apply(state)
+        config = self._settings.apply(state, now_ms)
         output: Output[JobsMessage] = Output()
         if not self._has_scrubbed:
             scrub_producers(state)

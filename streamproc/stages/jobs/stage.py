@@ -72,7 +72,7 @@ class JobsStage:
         self, batch: Sequence[JobsMessage], state: State, now_ms: int
     ) -> Output[GraphMessage]:
         output: Output[GraphMessage] = Output()
-        self._settings.apply(state)
+        self._settings.apply(state, now_ms)
         if stored_job_rules(state) != self._config.jobs:
             state[JOB_RULES].put(b"", self._config.jobs)
         self._usage.begin_batch(now_ms)

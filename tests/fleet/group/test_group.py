@@ -44,7 +44,7 @@ async def worker_in_process(fleet):
         await topics.create(admin)
     with Database(fleet.folder / "in-process") as database:
         worker = WorkerContext(
-            config=config, has_config_file=True, database=database, topics=topics, group=group
+            config=config, config_changed_ms=0, database=database, topics=topics, group=group
         )
         specs = build_topology(worker, {}, SinkManager())
         app = build_app(worker, specs, port=free_port(), fail=errors.append)
@@ -181,6 +181,33 @@ def test_a_lone_worker_with_no_configuration_file_does_not_drop_the_rules(tmp_pa
         reason = graph_blocked_reason(Config(), group, graph, has_config_file=False)
         assert "started without --config" in reason.detail
         assert graph_blocked_reason(Config(), group, graph, has_config_file=True) is None
+
+
+async def test_a_lone_worker_with_an_outdated_file_waits_until_that_is_touched(broker, tmp_path):
+    fleet = Deployment(broker.address, tmp_path)
+    topic = await fleet.create(fleet.topic("events"))
+    fleet.configure({"topic": topic}, partitions=1)
+    outdated, fleet.config = fleet.config, tmp_path / "current.toml"
+    fleet.configure({"topic": topic}, partitions=1)
+    fleet.add_settings('[naming]\nignore = ["raw.secret"]')
+    events = [edge_event("secret"), edge_event("open")]
+    await fleet.produce(topic, events)
+    try:
+        worker = fleet.start_worker()
+        await fleet.read_at_least(fleet.edges, 1)
+        worker.stop()
+
+        fleet.config = outdated
+        worker = fleet.start_worker()
+        await fleet.wait_for(lambda: "its [naming] rules were changed at" in worker.log)
+        worker.stop()
+        assert len(await fleet.read(fleet.edges)) == 1
+
+        outdated.touch()
+        fleet.start_worker()
+        await fleet.read_at_least(fleet.edges, 2)
+    finally:
+        fleet.close()
 
 
 @pytest.mark.parametrize("url", ["localhost:6066", "http://me:secret@localhost", "http://[::1"])
