@@ -21,6 +21,7 @@ from streamproc.stages.jobs.runs import remembered_runs, stored_facts
 from streamproc.stages.jobs.saved import Need, Saved, SavedClaim, SavedRun, SavedSymlink
 from streamproc.stages.jobs.scrub import is_unscrubbed
 from streamproc.stages.jobs.slots import Slots, final_claims
+from streamproc.stages.jobs.upserts import is_replaced
 from streamproc.state.store import KeyValueStore
 from streamproc.state.tables import State, Table
 
@@ -193,7 +194,9 @@ def _restore(state: State, saved: Saved, slots: Slots, restored: Restored) -> No
         restored.symlinks.add(saved.symlink)
     elif isinstance(saved, SavedRun):
         restored.events += saved.events(partial(_saved_facts, state), is_skipped)
-    elif not is_skipped(saved.needs()[0]):
+    elif not (
+        is_skipped(saved.needs()[0]) or is_replaced(state, saved.claimant, saved.run_info.rank)
+    ):
         slots.add_final(saved.claimant, saved.target, saved.run_info, saved.claim, saved.events)
 
 

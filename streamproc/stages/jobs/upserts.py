@@ -22,6 +22,11 @@ The rank is kept for `limits.run_memory`, so that an older put that arrives late
 """
 
 
+def is_replaced(state: State, claimant: bytes, rank: bytes) -> bool:
+    """Whether the claimant has had an upsert of a higher rank."""
+    return (state[_RANKS].get(claimant) or b"") > rank
+
+
 class Upserts:
     """Applies one batch's `Replaced` messages to the slots."""
 

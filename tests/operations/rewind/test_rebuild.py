@@ -255,3 +255,18 @@ def test_a_resync_withdraws_a_key_that_a_rebuild_has_restored(folder):
     folder.rebuild()
     assert read(1, "stays") == {"stays", "leaves"}
     assert read(2, "stays") == {"stays"}
+
+
+def test_a_rebuild_does_not_restore_a_key_whose_later_value_it_has_read(folder):
+    config = Config(sources=(source(store="orders", payload="lineage"),))
+    topic = Topic("orders_v1")
+    topic.put("key", json.loads(event("a", "old")))
+    topic.put("key", json.loads(event("a", "new")))
+    *push, old, new = topic.records
+    for record in (old, new):
+        runtime = Runtime(folder.database, config, lambda _: None, lambda: folder.now_ms)
+        runtime.run([*push, record])
+        runtime.end_input(of_files=True)
+        targets = {edge.target.name for edge in folder.graph.edges()}
+        folder.rebuild()
+    assert targets == {"new"}

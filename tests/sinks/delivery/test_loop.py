@@ -85,8 +85,9 @@ def test_a_sink_that_is_taken_out_of_the_configuration_is_reported(rig):
     assert rig.status(1)["state"] == "not configured"
     rig.config.write_text("")
     assert "keeps 2 items that nothing updates" in rig.run().stderr
-    rig.configure()
-    rig.command("sinks", "withdraw", "--yes")
+    for settings in ({}, {"name": "other"}):
+        rig.configure(**settings)
+        rig.command("sinks", "withdraw", "--yes")
     rig.config.write_text("")
     assert "keeps" not in rig.run().stderr and not rig.stand_in.edges()
 
