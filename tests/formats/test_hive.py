@@ -147,14 +147,17 @@ def test_reruns_with_other_literals_are_one_job_and_other_statements_are_not():
 @pytest.mark.parametrize(
     ("clause", "values"),
     [
-        ("(Day='Mar, 1)', `h` = 07)", (("day", "Mar, 1)"), ("h", "07"))),
-        ("(day = DATE '2026-03-01', h)", (("day", "2026-03-01"),)),
-        ("(day)", None),
+        ("(Day='Mar, 1)', `h` = 07)", [(("day", "Mar, 1)"), ("h", "07"))]),
+        (
+            "(day = DATE '2026-03-01', h)",
+            [(("@dynamic", ""), ("day", "2026-03-01")), (("day", "2026-03-01"),)],
+        ),
+        ("(day)", [(("@dynamic", ""),)]),
     ],
 )
 def test_static_partition_values_come_from_the_text(clause, values):
     write = report(hive_graph(f"insert overwrite table t partition {clause} select 'x'", COPY))
-    assert write.partitions == ((Partition(T, values),) if values else ())
+    assert write.partitions == tuple(Partition(T, each) for each in values)
 
 
 @pytest.mark.parametrize("target", ["x", "db.t.x"])

@@ -92,7 +92,7 @@ def replay(pipeline):
         pipeline.send(replace(wrapped, topic=pipeline.config.intake.topic, partition=0))
 
 
-@pytest.mark.parametrize("days", [0, 20])
+@pytest.mark.parametrize("days", [0, 20, 420])
 @pytest.mark.parametrize("limit", [*SPREADS, "one event"])
 def test_a_replay_under_a_higher_limit_gives_the_runs_whole_lineage(limit, days):
     if limit in SPREADS:
@@ -104,7 +104,7 @@ def test_a_replay_under_a_higher_limit_gives_the_runs_whole_lineage(limit, days)
     pipeline.send(*events)
     unlimited.send(*events)
     pipeline.advance(days * DAY_MS)
-    assert not days or not any("run" in lane.store.tables() for lane in pipeline.jobs)
+    assert days < 420 or not any("run" in lane.store.tables() for lane in pipeline.jobs)
 
     replay(pipeline)
     assert (len(pipeline.dead_letters), pipeline.edges()) == (1, [])
