@@ -6,7 +6,7 @@ import pytest
 
 from streamproc.sinks.delivery import state
 from streamproc.stages.graph import edges
-from streamproc.state.rocks_reads import RocksLaneStore
+from streamproc.state.rocks_reads import _SnapshotLane
 from tests.support.catalogs.datahub_server import Gms
 from tests.support.catalogs.rig import Rig, makes, makes_nothing
 from tests.support.catalogs.standins import all_stand_ins
@@ -46,16 +46,18 @@ def test_the_catalog_follows_jobs_that_come_change_and_go(rig):
 def test_what_one_more_job_reads_is_flat(rig, monkeypatch):
     def bytes_read_for(number):
         sizes = []
-        get, scan = RocksLaneStore.get, RocksLaneStore.scan
 
-        def counted(value):
-            sizes.append(len(value or b""))
-            return value
+        def counting(scan):
+            def counted(*arguments):
+                for key, value in scan(*arguments):
+                    sizes.append(len(value))
+                    yield key, value
+
+            return counted
 
         rig.run(*loads([number]), options=["--no-sinks"])
-        with monkeypatch.context() as patch:
-            patch.setattr(RocksLaneStore, "get", lambda *args: counted(get(*args)))
-            patch.setattr(RocksLaneStore, "scan", lambda *a: ((k, counted(v)) for k, v in scan(*a)))
+        with monkeypatch.context() as patch:  # a round reads its targets from a snapshot
+            patch.setattr(_SnapshotLane, "scan", counting(_SnapshotLane.scan))
             rig.run()
         return sum(sizes)
 
@@ -64,7 +66,7 @@ def test_what_one_more_job_reads_is_flat(rig, monkeypatch):
     rig.run(*loads(range(5)))
     few = bytes_read_for(5)
     rig.run(*loads(range(6, 30)))
-    assert bytes_read_for(30) < 1.2 * few
+    assert 0 < bytes_read_for(30) < 1.2 * few
     rig.assert_equal()
 
 
