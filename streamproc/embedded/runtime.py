@@ -3,7 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache, partial
 from typing import NamedTuple, TypeVar
 
@@ -44,7 +44,7 @@ from streamproc.stages.ingest.redrive import Redrive
 from streamproc.stages.ingest.stage import IngestStage
 from streamproc.stages.ingest.unread import reject_unread
 from streamproc.stages.ingest.venice.signals import CaughtUp, Signal
-from streamproc.stages.ingest.venice.store_info import MissingAnswer, StoreInfo
+from streamproc.stages.ingest.venice.store_info import StoreInfo
 from streamproc.stages.jobs.stage import JobsStage
 from streamproc.state.offsets import LanePosition, position_row, stored_position
 from streamproc.state.rocks import Changes, Database
@@ -162,7 +162,9 @@ class Runtime:
             positions={lane: position},
             marking=lambda part: marker.marking(InProgress.of(topic, places, part)),
         )
-        self._commit(given, marker.crash_in(topic, places))
+        with self._database.write_lock if marker.left else nullcontext():
+            crash = marker.find_crash(topic, places, partial(self._try_parts, given))
+        self._commit(given, crash)
         marker.committed(topic, position.offset or 0)
 
     def signal(
@@ -215,8 +217,6 @@ class Runtime:
 
     def _commit(self, given: _Input, crash: Crash | None = None) -> None:
         try:
-            if crash:
-                self._try_each(given, crash.trials)
             self._commit_in_parts(given, crash)
             while self._lanes_with_more and not self._serving:
                 self._commit_in_parts(_Input())
@@ -224,14 +224,11 @@ class Runtime:
             self._start_stages()  # the old ones may have cached what was not committed
             raise
 
-    def _try_each(self, given: _Input, parts: Sequence[Part]) -> None:
-        """Process parts and commit nothing. An error is left for the real attempt to meet."""
+    def _try_parts(self, given: _Input, parts: Sequence[Part]) -> None:
         draft = _Transaction(self._database, self._clock_ms())
-        with self._database.write_lock, suppress(StageFailure, MissingAnswer), as_stage_failure():
-            for part in parts:
-                with given.marking(part):
-                    self._run_stages(draft, given.only(part))
-        self._start_stages()
+        for part in parts:
+            with given.marking(part):
+                self._run_stages(draft, given.only(part))
 
     def _commit_in_parts(self, given: _Input, crash: Crash | None = None) -> None:
         commit = self._commit_once if self._serving and not crash else self._commit_with_answers

@@ -1,12 +1,14 @@
 """Telling, after a process has died, which messages a stage was working on."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 
 from msgspec import DecodeError, Struct, json
 
 from streamproc.model.digests import digest_of
+from streamproc.runtime.child_process import dies_in_child
 from streamproc.runtime.poison import Crash, Part
 from streamproc.state.rocks import DATABASE_FOLDER, Database
 
@@ -41,8 +43,7 @@ class CrashMarker:
         self._path = database.folder / DATABASE_FOLDER / f"in-progress-{digest_of(lane).hex()}"
         self.left: InProgress | None = None
         """What a dead process left, until the lane has passed it."""
-        with suppress(OSError, DecodeError, UnicodeDecodeError):
-            self.left = json.decode(self._path.read_bytes(), type=InProgress)
+        self._read()
 
     @contextmanager
     def marking(self, messages: InProgress | None) -> Iterator[None]:
@@ -57,8 +58,30 @@ class CrashMarker:
         finally:
             self._remove()
 
-    def crash_in(self, topic: str, places: Sequence[Place]) -> Crash | None:
-        """Where in a batch a process died, if it did."""
+    def find_crash(
+        self, topic: str, places: Sequence[Place], try_parts: Callable[[list[Part]], None]
+    ) -> Crash | None:
+        """Find where in a batch a process died, if it did, as exactly as child processes can tell.
+
+        `try_parts` processes parts in order, each under `marking`, on one draft of the state.
+        """
+        crash, tried = self._crash_in(topic, places), set()
+        while crash and crash.trials and crash not in tried:
+            tried.add(crash)
+            if not dies_in_child(partial(try_parts, crash.trials)):
+                self._remove()  # a child that was blocked has left one
+                break
+            self._read()
+            crash = self._crash_in(topic, places)
+        return crash
+
+    def committed(self, topic: str, next_offset: int) -> None:
+        """Forget a crash once the lane is past it, so that a rewind tries the record afresh."""
+        if self.left and (self.left.topic != topic or self.left.last[0] < next_offset):
+            self.left = None
+            self._remove()
+
+    def _crash_in(self, topic: str, places: Sequence[Place]) -> Crash | None:
         left = self.left
         if left is None or left.topic != topic:
             return None
@@ -66,11 +89,9 @@ class CrashMarker:
         part = Part(start, stop, left.has_failed)
         return Crash(part, was_alone=left.first == left.last) if start < stop else None
 
-    def committed(self, topic: str, next_offset: int) -> None:
-        """Forget a crash once the lane is past it, so that a rewind tries the record afresh."""
-        if self.left and (self.left.topic != topic or self.left.last[0] < next_offset):
-            self.left = None
-            self._remove()
+    def _read(self) -> None:
+        with suppress(OSError, DecodeError, UnicodeDecodeError):
+            self.left = json.decode(self._path.read_bytes(), type=InProgress)
 
     def _remove(self) -> None:
         with suppress(OSError):

@@ -3,8 +3,8 @@
 A batch that fails is committed in halves, down to single records. A record becomes a dead letter
 only if it fails twice alone, while a batch without it passes.
 
-The death of a process is a failure of the part that its `CrashMarker` names. So that each halving
-does not cost a crash, the records of that part are first given to the stage one at a time, with
+The death of a process is a failure of the part that its `CrashMarker` names. So that a record kills
+a worker only once, a child process then gives that part's records to the stage one at a time, with
 nothing committed. One kill from outside thus costs some time, and never a record.
 """
 
@@ -54,8 +54,11 @@ class Crash(NamedTuple):
     @property
     def trials(self) -> list[Part]:
         """The parts to process in order, on one draft of the state, before any is committed."""
-        numbers = () if self.was_alone else range(self.part.start, self.part.stop)
-        return [Part(number, number + 1) for number in numbers]
+        start, stop = self.part.start, self.part.stop
+        if self.was_alone and self.part.has_failed:
+            return []
+        before = [Part(0, start)] if start else []
+        return before + [Part(n, n + 1, has_failed=self.was_alone) for n in range(start, stop)]
 
 
 class Bisection:

@@ -13,6 +13,7 @@ from streamproc.config.settings import Config
 from streamproc.embedded import Runtime, open_database
 from streamproc.model.lanes import ingest_lane
 from streamproc.model.records import Record
+from streamproc.runtime import crash_marker
 from streamproc.stages.jobs.stage import JobsStage
 from streamproc.state.offsets import LanePosition, stored_position
 from streamproc.state.store import StateError
@@ -72,7 +73,8 @@ class Killed(BaseException):
 def restart_until_done(monkeypatch, events, is_killed):
     """Return the number of deaths, the targets, and the offsets of the dead letters.
 
-    A death leaves the marker's file as it was at that moment.
+    A death leaves the marker's file as it was at that moment. A child dies with its parent, as in a
+    container that is killed whole.
     """
     process, results, left = JobsStage.process, [], {}
     records = [Record("lineage", 0, n, None, None, value) for n, value in enumerate(events)]
@@ -84,8 +86,14 @@ def restart_until_done(monkeypatch, events, is_killed):
             raise Killed
         return process(self, batch, state, now_ms)
 
+    def run_without_child(work):
+        work()
+        runtime._start_stages()  # a child's caches end with it
+        return False
+
     with monkeypatch.context() as patch, open_database() as database:
         patch.setattr(JobsStage, "process", process_or_die)
+        patch.setattr(crash_marker, "dies_in_child", run_without_child)
         folder = database.folder
         for deaths in range(20):
             position = stored_position(database.lane(lane))
@@ -109,7 +117,7 @@ def restart_until_done(monkeypatch, events, is_killed):
         (mixed("deadly1", "deadly2"), (6, sorted(GOOD), [3, 9])),
     ],
 )
-def test_a_deadly_record_kills_in_its_batch_and_twice_alone(monkeypatch, events, expected):
+def test_a_record_kills_a_whole_container_three_times_at_most(monkeypatch, events, expected):
     assert restart_until_done(monkeypatch, events, lambda batch: "deadly" in batch) == expected
 
 
@@ -137,7 +145,7 @@ async def test_a_record_that_kills_one_process_on_kafka_is_a_dead_letter(fleet, 
     options += ("--dead-letters-out", tmp_path / "dead")
     command = [*poisoned.COMMAND, "run", *options]
     output = ""
-    for _ in range(4):
+    for _ in range(2):
         done = subprocess.run(command, env=poisoned.ENV, capture_output=True, text=True)
         output += done.stdout
         if done.returncode != -signal.SIGKILL:
@@ -170,7 +178,7 @@ async def test_a_record_that_kills_a_worker_is_a_dead_letter_and_damaged_state_i
     while await fleet.wait_for(is_done) and worker.died:
         worker.exit_code()
         deaths += 1
-        assert deaths <= 3  # in its batch, and twice alone
+        assert deaths == 1
         worker = start()
     assert added(await values(fleet.edges)) == good
     letters = await values(fleet.dead_letters)

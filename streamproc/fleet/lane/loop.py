@@ -5,9 +5,11 @@ import logging
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from time import monotonic
 from typing import TypeVar
 
+from streamproc.aio import in_daemon_thread
 from streamproc.fleet.changelog.commit import ChangelogWriter
 from streamproc.fleet.lane.parts import BatchCutter
 from streamproc.fleet.lane.steps import Step, StepInput, StepResult
@@ -15,9 +17,10 @@ from streamproc.kafka.reader import PartitionReader
 from streamproc.kafka.writer import OutputBatch
 from streamproc.model.lanes import is_ingest, stage_of
 from streamproc.model.records import Incoming
+from streamproc.model.times import wall_clock_ms
 from streamproc.runtime import metrics
 from streamproc.runtime.crash_marker import CrashMarker, InProgress
-from streamproc.runtime.poison import Bisection, Crash, StageFailure, as_stage_failure
+from streamproc.runtime.poison import Bisection, Crash, Part, StageFailure, as_stage_failure
 from streamproc.runtime.venice_retry import wait_for_answer
 from streamproc.runtime.waits import Wait
 from streamproc.stages.ingest.venice.store_info import MissingAnswer
@@ -194,10 +197,11 @@ class LaneLoop:
         internal = not is_ingest(self.lane)
         if self._marker.left:
             cutter = BatchCutter(records, end, internal=internal)
-            crash = self._marker.crash_in(end.topic, cutter.places)
+            try_parts = partial(self._try_parts, end.topic, cutter)
+            find_crash = partial(self._marker.find_crash, end.topic, cutter.places, try_parts)
+            crash = await in_daemon_thread(find_crash)
             if crash:
                 log.warning("Lane %s commits a batch in parts, since a process died.", self.lane)
-                await self._try_each(end.topic, cutter, crash)
             await self._commit_parts(end.topic, cutter, crash)
             return self._marker.committed(end.topic, end.offset or 0)
         last = (records[-1].offset, sys.maxsize if internal else 0)
@@ -208,14 +212,11 @@ class LaneLoop:
             self._step = self._new_step()  # the old stage may have cached what was not committed
             await self._commit_parts(end.topic, BatchCutter(records, end, internal=internal))
 
-    async def _try_each(self, topic: str, cutter: BatchCutter, crash: Crash) -> None:
-        """Process messages and commit nothing. An error is left for the real attempt to meet."""
+    def _try_parts(self, topic: str, cutter: BatchCutter, parts: Sequence[Part]) -> None:
         draft = self.view()
-        with suppress(StageFailure, MissingAnswer):
-            for part in crash.trials:
-                messages = InProgress.of(topic, cutter.places, part)
-                await self._process(cutter.singles[part.start : part.stop], draft, messages)
-        self._step = self._new_step()
+        for part in parts:
+            with self._marker.marking(InProgress.of(topic, cutter.places, part)):
+                self._step(cutter.singles[part.start : part.stop], draft, wall_clock_ms())
 
     async def _commit_parts(
         self, topic: str, cutter: BatchCutter, crash: Crash | None = None
