@@ -198,6 +198,11 @@ def test_a_watermark_must_have_passed_in_every_lane():
     feed(record(0, 21, midnight))
     assert [state("offset", "n=11"), state("time")] == ["ready", "ready"]
 
+    feed(record(2, 5_000, 2 * midnight))  # a first record with a wrong offset and time
+    assert [state("offset", "n=11"), state("time")] == ["not ready", "not ready"]
+    feed(record(2, 11, midnight), record(2, 12, midnight))
+    assert [state("offset", "n=11"), state("time")] == ["ready", "ready"]
+
 
 def test_the_latest_version_is_the_default_and_tracks_keep_their_marks_apart():
     for name, head in {

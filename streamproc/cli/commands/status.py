@@ -43,11 +43,12 @@ def status(client: QueryClient, config: Config, as_json: bool) -> None:
     answers = client.ask(StatusQuery())
     workers = _fetch_workers(client) if client.url else None
     found = join_status(answers, workers, wall_clock_ms())
-    response = StatusResponse.of(found)
+    rewind = rewind_command(client.state, found)
+    response = StatusResponse.of(found, rewind)
     if as_json:
         click.echo(msgspec.json.encode(response))
     else:
-        click.echo(_status_text(found, config, rewind_command(client.state, found)))
+        click.echo(_status_text(found, config, rewind))
     if not response.complete:
         raise click.exceptions.Exit(UNKNOWN)
 

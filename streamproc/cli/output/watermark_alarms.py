@@ -30,7 +30,7 @@ def alarm_lines(source: SourceStatus, rewind: str) -> Iterator[str]:
     if not alarms.count:
         return
     heading = style(counted(alarms.count, "watermark alarm"), fg="yellow")
-    yield f"{heading}: the upstream seems to have been recreated"
+    yield f"{heading}: the upstream seems to have been recreated, or to have sent a wrong offset"
     for watermark in alarms.first:
         effects = []
         if watermark.kept_after_restart:
@@ -47,6 +47,6 @@ def alarm_lines(source: SourceStatus, rewind: str) -> Iterator[str]:
         yield f"  and {alarms.omitted:,} more"
     if any(watermark.kept_after_restart for watermark in alarms.first):
         yield f"  Its replays pass until it has a new {EPOCH} or, in Venice, a resync."
-    if source.dropped_in_doubt:
+    if command := source.recover_command(rewind):
         yield "  Unless the producer is replaying, stop processing and bring back what was dropped:"
-        yield f"    {rewind} --source {quoted(source.name)} --recover --yes"
+        yield printable(f"    {command}")

@@ -6,11 +6,14 @@ from streamproc.goals.evidence.state_reader import StateReader
 from streamproc.goals.partitions import GoalNode, GoalPartitions, WitnessError
 from streamproc.goals.readiness import Observation
 from streamproc.model.lanes import is_ingest, source_id_of
+from streamproc.model.times import wall_clock_ms
 from streamproc.queries.base import Query
-from streamproc.stages.ingest.stored_watermark import StoredWatermark
+from streamproc.stages.ingest.stored_watermark import MIN_GAP, StoredWatermark
 from streamproc.stages.ingest.watermarks import WATERMARKS
 from streamproc.state.store import KeyValueStore
 from streamproc.state.tables import State
+
+_MAX_CLOCK_ERROR_MS = 3_600_000
 
 
 class SourceProgressQuery(Query[list[StoredWatermark]], frozen=True):
@@ -52,19 +55,27 @@ class WatermarkEvidence:
             assert node.window, "validation requires an offset or a time variable"
             point = "the end of the window"
             end_ms = node.window.end * 1000
-            behind = [each for each in watermarks if (each.latest_time_ms or 0) < end_ms]
+            behind = [each for each in watermarks if not _has_passed_time(each, end_ms)]
         else:
             point = partitions.fill(str(self._evidence.offset), node)
             if not point.isdecimal():
                 raise WitnessError(f'"{point}" is not an offset')
-            behind = [each for each in watermarks if _last_offset_passed(each) < int(point)]
+            behind = [each for each in watermarks if not _has_passed_offset(each, int(point))]
         if not behind:
             return Observation()
         share = f"{len(behind):,} of {len(watermarks):,} watermarks"
         return Observation(f"{share} of {self._source} have not reached {point}")
 
 
-def _last_offset_passed(watermark: StoredWatermark) -> int:
-    """A record that still waits for chunks has raised the watermark, but has not been passed."""
+def _has_passed_offset(watermark: StoredWatermark, offset: int) -> bool:
+    """Like a jump, a first record far beyond it counts only once the upstream has continued."""
     highest = watermark.high[0]
-    return highest - 1 if watermark.open_count else highest
+    if watermark.is_unconfirmed and highest - offset > MIN_GAP:
+        return False
+    # A record that still waits for chunks has raised the watermark, but has not been passed.
+    return offset < highest if watermark.open_count else offset <= highest
+
+
+def _has_passed_time(watermark: StoredWatermark, time_ms: int) -> bool:
+    """A time that has yet to come is a mistake, and shows nothing."""
+    return time_ms <= (watermark.latest_time_ms or 0) <= wall_clock_ms() + _MAX_CLOCK_ERROR_MS

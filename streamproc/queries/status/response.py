@@ -81,9 +81,10 @@ class SourceStatusJson(Struct):
     watermark_alarm_count: int
     watermark_alarms: list[WatermarkAlarmJson]
     last_seen: LastSeenJson | None = field(name="heard")
+    recover_command: str | None
 
     @staticmethod
-    def of(source: SourceStatus, now_ms: int) -> "SourceStatusJson":
+    def of(source: SourceStatus, now_ms: int, rewind: str) -> "SourceStatusJson":
         return SourceStatusJson(
             name=source.name,
             outcomes=with_every_outcome(source.outcomes),
@@ -93,6 +94,7 @@ class SourceStatusJson(Struct):
             watermark_alarm_count=source.alarms.count,
             watermark_alarms=[WatermarkAlarmJson.of(alarm) for alarm in source.alarms.first],
             last_seen=LastSeenJson.of(source.last_seen, now_ms) if source.last_seen else None,
+            recover_command=source.recover_command(rewind),
         )
 
 
@@ -164,7 +166,8 @@ class StatusResponse(Struct):
     hints: list[str]
 
     @staticmethod
-    def of(status: DeploymentStatus) -> "StatusResponse":
+    def of(status: DeploymentStatus, rewind: str = "streamproc rewind") -> "StatusResponse":
+        """`rewind` begins a rewind of this deployment, with any options that say where it is."""
         fleet = status.fleet
         worker_lanes = status.worker_lanes
         graph = status.graph
@@ -179,7 +182,9 @@ class StatusResponse(Struct):
             graph=graph.size,
             re_resolving=graph.re_resolving,
             rebuild_held=graph.rebuild_held,
-            sources=[SourceStatusJson.of(source, status.now_ms) for source in status.sources],
+            sources=[
+                SourceStatusJson.of(source, status.now_ms, rewind) for source in status.sources
+            ],
             sinks=[SinkJson.of(sink) for sink in graph.sinks],
             silent_producer_count=silent.count,
             silent_producers=[ProducerJson.of(row, status.now_ms) for row in silent.first],

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from shlex import quote
 
 from msgspec import Struct, field
 
@@ -36,6 +37,11 @@ class SourceStatus(Struct):
     """When any record of the source was last read."""
     producers: list[LastSeen] = field(default_factory=list)
     """One for each producer and lane, so a producer may occur more than once."""
+
+    def recover_command(self, rewind: str) -> str | None:
+        """Complete a rewind so that it brings back the records that were dropped in doubt."""
+        command = f"{rewind} --source {quote(self.name)} --recover --yes"
+        return command if self.dropped_in_doubt else None
 
 
 class SourcesQuery(Query[SourceStatus], frozen=True):

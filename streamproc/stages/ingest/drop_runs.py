@@ -45,6 +45,8 @@ class DropRun(Struct, array_like=True):
     first_checksum: int | None = None
     differs: bool = False
     """It has reached the watermark, with another record than the one that set it."""
+    unseen: bool = False
+    """It began at an offset that the lane has never had, just below one that may be a mistake."""
 
     def covers(self, record: Incoming) -> bool:
         return self.topic == record.topic and self.first <= record.offset <= self.last
@@ -82,7 +84,7 @@ class DropRuns(Struct, array_like=True):
     @property
     def alarming(self) -> list[DropRun]:
         run = self.ongoing
-        if run and run.count >= (_MIN_SUSPECT_RUN if run.differs else LONG_RUN):
+        if run and (run.unseen or run.count >= (_MIN_SUSPECT_RUN if run.differs else LONG_RUN)):
             return [*self.suspect, run]
         return self.suspect
 
@@ -129,8 +131,15 @@ class DropRuns(Struct, array_like=True):
 
     def end_as_replay(self, watermark: int) -> None:
         """Forget the drops under a watermark, because the record that set it has come again."""
-        self.ongoing = None
-        self.suspect = [run for run in self.suspect if run.differs or run.watermark != watermark]
+        run, self.ongoing = self.ongoing, None
+        if run and run.unseen:
+            self._suspect(run)
+        if self.suspect:
+            self.suspect = [
+                run
+                for run in self.suspect
+                if run.differs or run.unseen or run.watermark != watermark
+            ]
 
     def end_at(self, offset: int) -> None:
         """End the ongoing run, because the record at this upstream offset is new."""
@@ -138,9 +147,9 @@ class DropRuns(Struct, array_like=True):
             self.end_as_replay(self.ongoing.watermark)
         self.chunks_summed = 0
         run, self.ongoing = self.ongoing, None
-        if run and (run.differs or not run.skips_to(offset)):
+        if run and (run.differs or run.unseen or not run.skips_to(offset)):
             self._suspect(run)
 
     def _suspect(self, run: DropRun) -> None:
-        if run.count >= _MIN_SUSPECT_RUN and len(self.suspect) < _MAX_SUSPECT_RUNS:
+        if (run.unseen or run.count >= _MIN_SUSPECT_RUN) and len(self.suspect) < _MAX_SUSPECT_RUNS:
             self.suspect.append(run)

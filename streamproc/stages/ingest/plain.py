@@ -19,7 +19,6 @@ from streamproc.model.messages import Admitted
 from streamproc.model.records import (
     DEAD_LETTER_HEADER,
     PARSED_HEADER,
-    REPLAY,
     BadRecord,
     Incoming,
     Origin,
@@ -33,7 +32,7 @@ from streamproc.stages.ingest.chunks import (
     refuse_incomplete,
     whole_record,
 )
-from streamproc.stages.ingest.outcomes import PROCESSED_OUTCOME, Outcome, Reason, buffered
+from streamproc.stages.ingest.outcomes import PROCESSED_OUTCOME, Outcome, buffered
 from streamproc.stages.ingest.payloads import Payloads
 from streamproc.stages.ingest.redrive import REDRIVE_HEADER
 from streamproc.stages.ingest.restarts import READ_BEFORE, Recovery
@@ -83,7 +82,7 @@ class PlainEnvelope:
                 refuse_incomplete(headers)
                 position = None  # its watermark has passed it, and would drop it
         if position and not self._watermarks.admit(position, record, chunk):
-            return Outcome(REPLAY, Reason(watermarks=(self._watermarks.snapshot(position),)))
+            return self._watermarks.replay_outcome(position)
         if chunk:
             attempt = _attempt_key(record, position, chunk)
             value = self._assemble(attempt, record, chunk)

@@ -1,6 +1,6 @@
 """What a lane has seen of one upstream partition, in either envelope.
 
-The offsets in a small gap count as seen, since they went to other partitions. Those that a jump
+The offsets in a usual gap count as seen, since they went to other partitions. Those that a jump
 passes over do not, since its offset may be a mistake. So the seen offsets are one or more spans.
 """
 
@@ -13,8 +13,10 @@ from streamproc.envelopes.headers import Position, Upstream
 from streamproc.model.records import Incoming, Origin
 from streamproc.stages.ingest.drop_runs import DropRun, DropRuns, Order
 
-MAX_GAP = 100_000
-"""A larger step between two offsets is a jump."""
+# A step between two offsets is a jump if it is so many times the usual one, within these bounds.
+_USUAL_STEPS_TO_JUMP = 10
+MIN_GAP = 100
+_MAX_GAP = 100_000
 
 LAST_INDEX = 2**62
 """The index of a watermark that an operator has set."""
@@ -24,6 +26,7 @@ NOTHING_SEEN = (-1, 0)
 _MAX_SPANS = 32
 _MAX_TIME_MS = 10**14  # in the year 5138
 _NOT_RECORDED = -1
+_NO_CEILING = 2**63
 _IMPLAUSIBLE_RATIO = 1_000
 
 
@@ -74,6 +77,12 @@ class StoredWatermark(Struct, array_like=True):
     """Of the record at `high`, once that is whole."""
     other_spans: list[Span] = field(default_factory=list)
     drops: DropRuns = field(default_factory=DropRuns)
+    usual_step: int = 0
+    """The widest step that the upstream has shown to be usual."""
+    previous: int = _NOT_RECORDED
+    """The highest offset before the last step."""
+    ceiling: int = _NO_CEILING
+    """Where the next span above begins."""
 
     @classmethod
     def ready_for(
@@ -92,6 +101,16 @@ class StoredWatermark(Struct, array_like=True):
         return [self, *self.other_spans]
 
     @property
+    def widest_gap(self) -> int:
+        """A larger step is a jump."""
+        return min(max(_USUAL_STEPS_TO_JUMP * self.usual_step, MIN_GAP), _MAX_GAP)
+
+    @property
+    def is_unconfirmed(self) -> bool:
+        """Whether it rests on one offset, which may be a mistake."""
+        return self.first == self.high[0] and self.previous == _NOT_RECORDED
+
+    @property
     def dropped_in_doubt(self) -> int:
         """How many records it has dropped that may not have been replays."""
         return sum(run.count for run in self.drops.alarming)
@@ -105,11 +124,38 @@ class StoredWatermark(Struct, array_like=True):
         drops = DropRuns(suspect=[replace(run, first_checksum=None) for run in self.drops.alarming])
         return replace(self, keys_at_high=[], checksum=None, other_spans=[], drops=drops)
 
+    def correct(self, position: Position, checksum: int | None) -> None:
+        """Take back an earlier offset, if this record shows that it was a mistake."""
+        offset = position.offset
+        if offset >= self.ceiling and (ahead := self._span_run_into(offset)):
+            # The upstream has come to where a jump once led, and this is another record.
+            is_single = ahead.first == ahead.high[0]
+            differs = is_single and (checksum is None or checksum != ahead.checksum)
+            if differs or is_newer(position, ahead):
+                self.other_spans.remove(ahead)
+                self._find_ceiling()
+        elif self._is_in_last_gap(offset) and is_newer(position, self, or_as_new=True):
+            # Times rise with offsets, so the last step was a jump after all.
+            self.other_spans.append(
+                Span(
+                    self.high[0],
+                    self.high,
+                    self.set_by,
+                    self.latest_time_ms,
+                    self.keys_at_high,
+                    self.checksum,
+                )
+            )
+            self.high, self.keys_at_high = (self.previous, 0), []
+            self._limit_spans()
+
     def span_of(self, offset: int, record: Incoming) -> "AnySpan":
         """Find the span that an offset is in or continues, or else begin one just below it."""
+        if 0 <= self.first <= offset <= self.high[0]:
+            return self
         if (
             self.first == _NOT_RECORDED
-            and (max(offset, 0) + MAX_GAP) * _IMPLAUSIBLE_RATIO < self.high[0]
+            and (max(offset, 0) + _MAX_GAP) * _IMPLAUSIBLE_RATIO < self.high[0]
         ):
             self._take_for_a_jump(record)
         nearest: AnySpan | None = None
@@ -118,9 +164,16 @@ class StoredWatermark(Struct, array_like=True):
                 nearest = span
         if nearest is None:
             lowest = min(self.spans, key=lambda span: span.first)
-            if lowest.first - offset <= MAX_GAP:
+            # A replay may begin before the first record that the lane has read.
+            shown = _USUAL_STEPS_TO_JUMP * (lowest.high[0] - lowest.first)
+            reach = max(self.widest_gap, min(shown, _MAX_GAP))
+            if lowest.first - offset <= reach:
                 return lowest
-        elif offset - nearest.high[0] <= MAX_GAP:
+        elif (step := offset - nearest.high[0]) <= self.widest_gap:
+            # It at most doubles, so that one wrong offset teaches little.
+            self.usual_step = max(self.usual_step, min(step, 2 * self.usual_step + 1))
+            if step > 0 and nearest is self:
+                self.previous = self.high[0]
             return nearest
         self.other_spans.append(Span(offset, (offset, -1), Origin.of(record)))
         return self.other_spans[-1]
@@ -134,9 +187,14 @@ class StoredWatermark(Struct, array_like=True):
         if raised.high > (raised.first, 0):
             self._exchange(raised)
         elif len(others) > 1 and others[-2].set_by > self.set_by and others[-2].high < raised.high:
+            before = self.high[0]
             self._exchange(others[-2])  # an upstream whose every step is a jump
-        if len(others) >= _MAX_SPANS:
-            self._join_closest_spans()
+            if before < self.high[0]:
+                self.previous = before
+                step = min(self.high[0] - before, raised.high[0] - self.high[0])
+                if step <= _MAX_GAP:
+                    self.usual_step = max(self.usual_step, step)
+        self._limit_spans()
 
     def count_drop(
         self,
@@ -167,6 +225,35 @@ class StoredWatermark(Struct, array_like=True):
             records=records,
         )
         run.differs = run.differs or at_watermark
+        if run.first == record.offset and order != "none" and self._may_be_unseen(position.offset):
+            run.unseen = True
+        elif at_watermark and self.is_unconfirmed and run.first_upstream_offset < self.first:
+            run.unseen = True  # the very first offset was another record's
+
+    def _is_in_last_gap(self, offset: int) -> bool:
+        return max(self.first, 0) <= self.previous < offset < self.high[0]
+
+    def _may_be_unseen(self, offset: int) -> bool:
+        """Whether an offset counts as seen only through one that may be a mistake."""
+        ahead = self._span_run_into(offset)
+        return self._is_in_last_gap(offset) or bool(ahead and ahead.first < ahead.high[0])
+
+    def _span_run_into(self, offset: int) -> Span | None:
+        """The span of an earlier jump, if an ordinary step to this offset leads into it."""
+        if 0 < offset - self.high[0] <= self.widest_gap:
+            for span in self.other_spans:
+                if span.first <= offset <= span.high[0] and span.set_by < self.set_by:
+                    return span
+        return None
+
+    def _limit_spans(self) -> None:
+        if len(self.other_spans) >= _MAX_SPANS:
+            self._join_closest_spans()
+        self._find_ceiling()
+
+    def _find_ceiling(self) -> None:
+        above = (span.first for span in self.other_spans if span.first > self.high[0])
+        self.ceiling = min(above, default=_NO_CEILING)
 
     def _take_for_a_jump(self, record: Incoming) -> None:
         """Correct a watermark of format 1 or 2, which a jump raised like any other record."""
@@ -181,6 +268,7 @@ class StoredWatermark(Struct, array_like=True):
             )
 
     def _exchange(self, span: Span) -> None:
+        self.previous = _NOT_RECORDED
         for name in Span.__struct_fields__:
             own = getattr(self, name)
             setattr(self, name, getattr(span, name))
@@ -198,3 +286,10 @@ class StoredWatermark(Struct, array_like=True):
 
 
 AnySpan = StoredWatermark | Span
+
+
+def is_newer(position: Position, span: AnySpan, *, or_as_new: bool = False) -> bool:
+    """Whether a record is later than all that raised a span, and so cannot be a copy of one."""
+    if position.time_ms is None or span.latest_time_ms is None:
+        return False
+    return in_milliseconds(position.time_ms) + or_as_new > span.latest_time_ms

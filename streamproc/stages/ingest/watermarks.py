@@ -5,18 +5,18 @@ for each upstream partition, because a producer keeps order only within one of t
 """
 
 from streamproc.envelopes.headers import EPOCH, ChunkHeader, Position, Upstream
-from streamproc.model.records import Incoming, Origin
+from streamproc.model.records import REPLAY, Incoming, Origin
 from streamproc.stages.ingest.drop_runs import checksum_of
-from streamproc.stages.ingest.outcomes import Watermark
+from streamproc.stages.ingest.outcomes import Outcome, Reason, Watermark
 from streamproc.stages.ingest.restarts import Restarts
 from streamproc.stages.ingest.stored_watermark import (
     LAST_INDEX,
-    MAX_GAP,
     NOTHING_SEEN,
     AnySpan,
     Span,
     StoredWatermark,
     in_milliseconds,
+    is_newer,
 )
 from streamproc.state.keys import number_key, text_key
 from streamproc.state.tables import State, Table
@@ -65,12 +65,14 @@ def restart_watermark(state: State, watermark: StoredWatermark, at: Origin) -> N
     state[WATERMARKS].put(upstream_key(watermark.upstream), restarted)
 
 
-def _drop_alarm(watermark: StoredWatermark, record: Origin) -> str:
+def _drop_alarm(watermark: StoredWatermark) -> str:
+    run = watermark.drops.alarming[0]
+    record = Origin(run.topic, watermark.set_by.partition, run.first)
     return (
         f"{record}: {watermark.dropped_in_doubt:,} records of upstream partition "
         f"{watermark.upstream.partition} were dropped as replays, and may be new. If the upstream "
-        "has restarted its offsets, `streamproc rewind --recover` brings them back; `streamproc "
-        "status` prints the whole command."
+        "has restarted its offsets or sent a wrong one, `streamproc rewind --recover` brings them "
+        "back; `streamproc status` prints the whole command."
     )
 
 
@@ -79,18 +81,18 @@ class DropAlarms:
 
     def __init__(self, alarms: list[str]) -> None:
         self._alarms = alarms
-        self._watched: dict[Upstream, tuple[StoredWatermark, Origin, bool]] = {}
+        self._watched: dict[Upstream, tuple[StoredWatermark, bool]] = {}
 
-    def watch(self, watermark: StoredWatermark, record: Incoming) -> None:
-        """Call this before a message that is not an ordinary step changes the watermark."""
-        if watermark.upstream not in self._watched:
-            had_alarm = bool(watermark.drops.alarming)
-            self._watched[watermark.upstream] = (watermark, Origin.of(record), had_alarm)
+    def watch(self, watermark: StoredWatermark) -> None:
+        """Call this before a batch first changes the watermark."""
+        watched = self._watched.get(watermark.upstream)
+        if watched is None or watched[0] is not watermark:
+            self._watched[watermark.upstream] = (watermark, bool(watermark.drops.alarming))
 
     def report(self) -> None:
-        for watermark, record, had_alarm in self._watched.values():
+        for watermark, had_alarm in self._watched.values():
             if watermark.drops.alarming and not had_alarm:
-                self._alarms.append(_drop_alarm(watermark, record))
+                self._alarms.append(_drop_alarm(watermark))
         self._watched.clear()
 
 
@@ -106,6 +108,7 @@ class Watermarks:
         self._drop_alarms = DropAlarms(alarms)
         self._loaded: dict[Upstream, StoredWatermark] = {}
         self._alarmed: set[Upstream] = set()
+        self._replay_outcomes: dict[Upstream, Outcome] = {}
         # The whole record that set each watermark. Only the last needs a checksum.
         self._set_by: dict[Upstream, Incoming | None] = {}
 
@@ -119,6 +122,9 @@ class Watermarks:
         - With a later upstream time than any message that raised the watermark, it cannot be a copy
           of one. The upstream was probably recreated, so it is kept, with an alarm.
         - Anything else is a replay.
+
+        The first two branches below are the ordinary verdicts, and need only the watermark's own
+        fields. Everything else goes through its spans.
         """
         upstream, offset = position.upstream, position.offset
         watermark = self._loaded.get(upstream) or self._load(position, record)
@@ -130,8 +136,27 @@ class Watermarks:
                 forget_watermark(self._state, upstream)
                 watermark = self._load(position, record)
         span: AnySpan = watermark
-        if watermark.other_spans or not 0 <= offset - watermark.high[0] <= MAX_GAP:
-            self._drop_alarms.watch(watermark, record)
+        high, run = watermark.high[0], watermark.drops.ongoing
+        if high < offset <= high + watermark.usual_step and offset < watermark.ceiling:
+            watermark.previous = high
+        elif (
+            run is not None
+            and watermark.first <= run.last_upstream_offset < offset < high
+            and run.last < record.offset
+            and run.topic == record.topic
+            and not (chunk or watermark.open_count)
+            and (position.time_ms is None or position.time_ms < (watermark.latest_time_ms or 0))
+        ):
+            watermark.replays += 1
+            run.count += 1
+            run.last, run.last_upstream_offset = record.offset, offset
+            return False
+        else:
+            self._store_checksum(upstream)
+            if offset != high:
+                is_compared = offset >= watermark.ceiling and not chunk
+                checksum = checksum_of(record.key, record.value) if is_compared else None
+                watermark.correct(position, checksum)
             span = watermark.span_of(offset, record)
 
         place = (offset, position.index)
@@ -145,13 +170,11 @@ class Watermarks:
             self._open.put(position_key(position), True)
             watermark.open_count += 1
         if watermark.drops.ongoing:
-            self._drop_alarms.watch(watermark, record)
             watermark.drops.end_at(offset)
         if span is watermark:
             self._set_by[upstream] = None if chunk else record
         else:
             assert isinstance(span, Span)
-            self._store_checksum(upstream)
             span.checksum = None if chunk else checksum_of(record.key, record.value)
             watermark.follow(span)
         return True
@@ -164,14 +187,19 @@ class Watermarks:
             self.admit(position, record, None)
             self._set_by[position.upstream] = None  # it may be a chunk
 
-    def snapshot(self, position: Position) -> Watermark:
-        """Copy the span that has just dropped a position."""
+    def replay_outcome(self, position: Position) -> Outcome:
+        """The outcome of a message that was just dropped, with a copy of the span that did it."""
         watermark = self._loaded[position.upstream]
         span: AnySpan = watermark
-        if watermark.other_spans:
+        if watermark.other_spans and not watermark.first <= position.offset <= watermark.high[0]:
             above = (each for each in watermark.spans if each.high[0] >= position.offset)
             span = min(above, key=lambda each: each.high, default=watermark)
-        return Watermark(watermark.upstream, span.high, span.set_by)
+        outcome = self._replay_outcomes.get(position.upstream)
+        if outcome is None or outcome.reason.watermarks[0].set_by is not span.set_by:
+            copy = Watermark(watermark.upstream, span.high, span.set_by)
+            outcome = Outcome(REPLAY, Reason(watermarks=(copy,)))
+            self._replay_outcomes[position.upstream] = outcome
+        return outcome
 
     def is_open(self, position: Position) -> bool:
         """Say whether a position that was just given to `admit` still lacks chunks."""
@@ -205,12 +233,10 @@ class Watermarks:
             if (position.offset, position.index) == watermark.high:
                 watermark.drops.end_as_replay(position.offset)
             return True
-        if _too_new_for_a_replay(position, span):
+        if is_newer(position, span):
             self._report_restart(position, watermark, record)
             return True
         watermark.replays += 1
-        self._store_checksum(position.upstream)
-        self._drop_alarms.watch(watermark, record)
         checksum = None
         if chunk is None:
             checksum = checksum_of(record.key, record.value)
@@ -240,6 +266,7 @@ class Watermarks:
         watermark = StoredWatermark.ready_for(position, record, self._watermarks.get(key))
         self._watermarks.put(key, watermark)
         self._loaded[position.upstream] = watermark
+        self._drop_alarms.watch(watermark)
         return watermark
 
     def _report_restart(
@@ -254,9 +281,3 @@ class Watermarks:
                 "newer time. The upstream seems to have been recreated. Its records are kept, but "
                 f"its replays pass too until the producer sets a new {EPOCH}."
             )
-
-
-def _too_new_for_a_replay(position: Position, span: AnySpan) -> bool:
-    if position.time_ms is None or span.latest_time_ms is None:
-        return False
-    return in_milliseconds(position.time_ms) > span.latest_time_ms

@@ -34,6 +34,10 @@ def run(records):
 
 def recover_as_printed():
     (line,) = [each for each in streamproc("status", *PLACE).stdout.splitlines() if "--rec" in each]
+    sources = json.loads(streamproc("status", "--json", *PLACE).stdout)["sources"]
+    assert [each["recover_command"] for each in sources if each["recover_command"]] == [
+        line.strip()
+    ]
     words = shlex.split(line)
     result = streamproc(*words[words.index("rewind") :])
     assert result.exit_code == 0, result.output
@@ -99,6 +103,15 @@ def test_what_a_jump_dropped_under_format_2_comes_back(view):
     assert run(view.take_unread()) == ["old 5"]
     recover_as_printed()
     assert run(view.records) == named("old", range(2, 5))
+
+
+def test_the_few_records_below_a_small_mistaken_step_come_back(view):
+    view.write(range(10))
+    view.write([12], word="wrong")
+    view.write(range(10, 15))
+    run(view.records)
+    recover_as_printed()
+    assert run(view.records) == named("old", range(10, 13))
 
 
 def test_it_is_refused_without_an_alarm(view):

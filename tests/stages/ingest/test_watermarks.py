@@ -57,7 +57,14 @@ def view(request):
 @pytest.mark.parametrize("before", [0, 10])
 @pytest.mark.parametrize(
     "absurd",
-    [[ABSURD], [10**6], [ABSURD, ABSURD + 1, ABSURD + 2], [n * 10**12 for n in range(1, 80)]],
+    [
+        [ABSURD],
+        [10**6],
+        [5_000],
+        [5_000, 5_001],
+        [ABSURD, ABSURD + 1, ABSURD + 2],
+        [n * 10**12 for n in range(1, 80)],
+    ],
 )
 def test_a_jump_does_not_make_the_offsets_below_it_seen(view, before, absurd):
     offsets = [*range(before), *absurd, *range(before, 200)]
@@ -76,7 +83,40 @@ def test_a_time_in_microseconds_hides_neither_later_records_nor_a_restart(view, 
 
 
 def test_the_offsets_in_an_ordinary_gap_count_as_seen(view):
-    assert view.passed([900, 12, 50_000, 20_000]) == [900, 50_000]
+    assert view.passed([900, 912, 950, 951, 500, 930]) == [900, 912, 950, 951]
+    assert view.alarms == 0
+
+
+def test_a_gap_is_ordinary_if_the_upstream_has_shown_steps_like_it(view):
+    offsets = [*range(0, 40_000, 4_000), 50_000, 50_001]
+    assert view.passed([*offsets, 45_000]) == offsets
+    assert view.passed([140_000, 50_002]) == [140_000, 50_002]
+
+
+@pytest.mark.parametrize("chunked", [False, True])
+def test_the_record_that_really_has_a_mistaken_offset_is_kept(view, chunked):
+    view.passed(range(10))
+    view.passed([150], word="wrong", chunked=chunked)
+    assert view.passed(range(10, 160), chunked=chunked) == [*range(10, 160)]
+    assert (view.passed(range(160), chunked=chunked), view.alarms) == ([], 0)
+
+
+@pytest.mark.parametrize("step_ms", [0, 1])
+def test_times_show_that_a_small_step_was_a_mistake(view, step_ms):
+    view.passed(range(10), time=NOW_MS)
+    view.passed([15], word="wrong", time=NOW_MS)
+    for expected in (True, False):
+        for offset in range(10, 20):
+            assert bool(view.passed([offset], time=NOW_MS + offset * step_ms)) == expected
+    assert view.alarms == 0
+
+
+@pytest.mark.parametrize("before", [0, 10])
+def test_even_a_few_drops_below_a_small_mistaken_step_raise_an_alarm(view, before):
+    view.passed(range(before))
+    view.passed([12], word="wrong")
+    assert view.passed(range(10, 15)) == [13, 14]
+    assert (view.alarms, view.watermark.dropped_in_doubt) == (1, 3)
 
 
 def test_replays_are_dropped_on_both_sides_of_a_jump_that_the_upstream_continues(view):

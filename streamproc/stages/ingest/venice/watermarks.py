@@ -125,8 +125,12 @@ class VeniceWatermarks:
         first_in_version = False
         verdict = _REPLAY if positions else _KEEP
         spans = []
+        may_correct = current and len(positions) == 1 and not self._is_catching_up()
         for position, watermark in zip(positions, watermarks, strict=True):
-            self._drop_alarms.watch(watermark, record)
+            self._drop_alarms.watch(watermark)
+            # A vector's entries are of other writes, and a new version has some that the old lacks.
+            if position.offset > watermark.previous and may_correct:
+                watermark.correct(position, checksum)
             spans.append(span := watermark.span_of(position.offset, record))
             if risen := _raise(span, position, digest, record):
                 verdict = Verdict(keep=True, position=risen)
