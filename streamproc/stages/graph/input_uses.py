@@ -156,6 +156,8 @@ def _with_runs(use: Used, others: Used | _GroupRow) -> Used:
 
 
 def _latest_days(some: tuple[int, ...], others: tuple[int, ...]) -> tuple[int, ...]:
+    if len(others) == 1 and others[0] > some[-1]:  # a daily job's next day
+        return (some + others)[-DAYS_KEPT:]
     return tuple(sorted({*some, *others})[-DAYS_KEPT:])
 
 
