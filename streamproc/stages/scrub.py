@@ -2,6 +2,7 @@
 
 A lane that has rows and no `Progress` is of such a format, whether it is in a state directory or
 came from a changelog or a backup. `jobs.scrub` and `graph.scrub` say what the pass does to a row.
+In a jobs lane it also corrects the times that those formats believed.
 """
 
 from collections.abc import Callable, Sequence

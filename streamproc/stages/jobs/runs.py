@@ -4,9 +4,8 @@ A run keeps the facts of each distinct event, and merges them by event time when
 the order in which its events arrive does not matter.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache, partial
-from itertools import islice
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -81,10 +80,8 @@ _FACTS = RefCounted("facts", Facts, on_rebuild="clear", partition_by="claimant")
 BY_ARRIVAL = TimerQueue("run-by-arrival", bytes, on_rebuild="clear", partition_by="claimant")
 """The key of each run, at least `limits.run_memory` before it is to be forgotten."""
 
-_TIMES_CHECKED = Table("run-times-checked", bytes, on_rebuild="keep", partition_by="copy")
-"""One row: the key of the first run that `correct_stored_times` has still to check."""
-
-_ALL_CHECKED = b"\xff"
+Table("run-times-checked", bytes, on_rebuild="keep", partition_by="copy")
+"""Nothing writes or reads it any more. It is declared because state of format 3 may have a row."""
 
 
 def remembered_runs(store: KeyValueStore) -> Iterator[tuple[str, Run]]:
@@ -190,26 +187,23 @@ class Runs:
             self._possible_targets[key] = possible_targets(events)
         return not claimed >= self._possible_targets[key]
 
-    def correct_stored_times(self, times: TimesAhead, limit: int) -> bool:
-        """Rank again the runs that formats 1 and 2 stored with a time ahead. True if more are left.
+    def time_corrector(self, times: TimesAhead) -> Callable[[bytes, Run], bool]:
+        """A step of the pass over formats 1 and 2: rank again a run that has a time ahead.
 
-        The runs that they hid are still remembered, and so come back.
+        The runs that it hid are still remembered, and so come back.
         """
-        start = self._state[_TIMES_CHECKED].get(b"") or b""
-        if start == _ALL_CHECKED:
-            return False
-        rows = list(islice(self._runs.scan(start=start), limit + 1))
         arrivals_of = cache(self._arrivals)
-        for key, run in rows[:limit]:
+
+        def correct(key: bytes, run: Run) -> bool:
             if run.latest and is_ahead(run.latest.time_us, run.arrived_ms):
                 own = (run.arrived_ms, run.latest.origin)
                 before = (time for arrival, time in arrivals_of(run.claimant) if arrival < own)
                 newest_us = max(before, default=NO_TIME)
                 run.latest = times.place(key, run.latest, newest_us, run.arrived_ms)
                 self._changed[key] = run
-        more = len(rows) > limit
-        self._state[_TIMES_CHECKED].put(b"", rows[limit][0] if more else _ALL_CHECKED)
-        return more
+            return False  # there is nothing to erase
+
+        return correct
 
     def _arrivals(self, claimant: bytes) -> list[tuple[tuple[int, Origin], int]]:
         """When and where each of a claimant's runs that is not ahead arrived, and its time."""

@@ -1,6 +1,6 @@
 """The jobs stage: gather each run, and send the claims of each job's newest run on each target."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from streamproc.config.rules import JobRules, matches
 from streamproc.config.settings import Config
@@ -13,6 +13,8 @@ from streamproc.model.messages import (
     Replaced,
     Skipped,
 )
+from streamproc.model.records import DeadLetter
+from streamproc.model.reports import Report, Symlink
 from streamproc.stages.contract import Output
 from streamproc.stages.jobs.expiry import Expiry
 from streamproc.stages.jobs.inference import ClaimCache
@@ -20,7 +22,7 @@ from streamproc.stages.jobs.observed_days import observed_in
 from streamproc.stages.jobs.pass_through import dataset_facts_in, symlinks_in
 from streamproc.stages.jobs.rebuild import continue_rebuild
 from streamproc.stages.jobs.run_limits import refusal
-from streamproc.stages.jobs.runs import Runs
+from streamproc.stages.jobs.runs import RUNS, Runs
 from streamproc.stages.jobs.saved import events_of_run
 from streamproc.stages.jobs.scrub import JobsScrub, scrubbed_input, scrubbed_output
 from streamproc.stages.jobs.single_event_runs import SingleEventRuns
@@ -76,87 +78,44 @@ class JobsStage:
         if stored_job_rules(state) != self._config.jobs:
             state[JOB_RULES].put(b"", self._config.jobs)
         self._usage.begin_batch(now_ms)
-        expiry = Expiry(self._config, state, now_ms)
-        slots = Slots(state, expiry, now_ms)
-        runs = Runs(state, slots, self._cache, self._usage, now_ms)
-        single_event_runs = SingleEventRuns(slots, self._cache, self._usage)
-        upserts = Upserts(state, slots, single_event_runs, now_ms)
-        times = TimesAhead(state, slots, now_ms)
+        work = _Batch(self._config, state, self._cache, self._usage, now_ms)
 
-        # 0. In state of format 1 or 2, take out what has credentials, and add it to the batch.
-        scrub = JobsScrub(state, slots, runs, has_input=bool(batch))
+        # 1. In state of format 1 or 2, take out what has credentials, and add it to the batch.
+        scrub = JobsScrub(state, work.slots, work.runs, has_input=bool(batch))
         if scrub.is_under_way:
-            taken = scrub.continue_pass(storing_again(state, JOB_RULES)) if self._scrubs else []
-            clean, batch = [*taken, *map(scrubbed_input, batch)], []
-            for each in clean:
-                if isinstance(each, Admitted | Moved) and not self._owns(each.claimant):
-                    output.rerouted.append(each)
-                else:
-                    batch.append(each)
-        for moved in batch:
-            if isinstance(moved, Moved):
-                slots.add_final(moved.claimant, moved.target, moved.run_info, moved.claim)
+            taken = work.continue_pass(scrub) if self._scrubs else []
+            batch = self._own([*taken, *map(scrubbed_input, batch)], output)
+        work.add_moved(batch)
 
-        # 1. Forget old runs and ranks, and find the slots that may have expired. The limit grows
-        # with the batch, so that this keeps up with any load.
-        limits = self._config.limits
-        until_ms = now_ms - limits.run_memory.ms
-        limit = _FORGOTTEN_PER_BATCH + len(batch)
-        longer_ms = limits.reads.ms - limits.run_memory.ms
-        runs_left = scrub.is_under_way or runs.forget(until_ms, limit, longer_ms)
-        ranks_left = upserts.forget(until_ms, limit)
-        slots_left = slots.check_expiry(limit)
-        times_left = times.forget(until_ms, limit)
-        uses_left = self._usage.input_uses.forget(state, until_ms, limit)
-        unchecked = scrub.is_under_way or runs.correct_stored_times(times, limit)
-        output.more = runs_left or ranks_left or slots_left or uses_left or times_left or unchecked
+        # 2. The limit on forgetting grows with the batch, so that it keeps up with any load.
+        more = work.forget(_FORGOTTEN_PER_BATCH + len(batch), keeps_runs=scrub.is_under_way)
 
-        # A rebuild ends by restoring what was not read again. Its runs come back as events.
-        restored = continue_rebuild(state, batch, slots)
-        output.more = output.more or restored.more
-        for message in batch:
-            if isinstance(message, Skipped) and isinstance(message.message, Admitted):
-                undo_writes(message.message, self._usage, limits)
+        # 3. A rebuild ends by restoring what was not read again. Its runs come back as events.
+        restored = continue_rebuild(state, batch, work.slots)
+        output.more = more or scrub.is_under_way or restored.more
 
-        # 2. Add each event to its run. Then put the claims of each changed run in their slots.
-        admitted = [message for message in batch if isinstance(message, Admitted)]
-        admitted += restored.events
-        for message, run_info in zip(admitted, times.run_infos(admitted), strict=True):
-            if message.report.phase == "whole":
-                single_event_runs.add(message, message.report, run_info)
-            else:
-                runs.add(message, run_info)
-        runs.flush()
-
-        # 3. Apply the upserts, each of which replaces all the claims of its claimant.
-        replaced = [message for message in batch if isinstance(message, Replaced)]
-        upserts.apply(replaced)
-        for key, (run, error) in runs.refused.items():
-            events = events_of_run(state, key, run)
-            output.dead_letters.append(refusal(events, events[-1].report, error))
-        output.dead_letters += single_event_runs.dead_letters
-
-        # 4. Tell the graph. Symlinks go first, so that a claim resolves to its table at once.
-        reports = [message.report for message in admitted]
-        for upsert in replaced:
-            reports += upsert.reports
-        symlinks = symlinks_in(reports) | runs.symlinks | restored.symlinks
-        output.messages += [Linked(symlink) for symlink in sorted(symlinks)]
-        output.messages += slots.flush(self._replaces_whole)
-        output.messages += self._usage.flush()
-        self._usage.input_uses.add_events(reports)
-        output.messages += self._usage.input_uses.flush(state)
-        output.messages += dataset_facts_in(reports)
-        output.messages += observed_in(reports, now_ms)
-
+        # 4. Put the claims of each changed run in their slots, and tell the graph.
+        reports = work.add([*batch, *restored.events])
+        output.dead_letters += work.dead_letters()
+        output.messages += work.flush(reports, restored.symlinks, self._replaces_whole)
         if scrub.is_under_way:
             output.messages = scrubbed_output(output.messages)
         if scrub.has_ended:
-            output.messages += scrub.finish(expiry)
+            output.messages += scrub.finish(work.expiry)
 
         # 5. Pass barriers on last, since each says that all before it has been sent.
         output.messages += restored.barriers
         return output
+
+    def _own(self, messages: list[JobsMessage], output: Output[GraphMessage]) -> list[JobsMessage]:
+        """Reroute the messages whose clean claimant is another lane's, and return the rest."""
+        own: list[JobsMessage] = []
+        for each in messages:
+            if isinstance(each, Admitted | Moved) and not self._owns(each.claimant):
+                output.rerouted.append(each)
+            else:
+                own.append(each)
+        return own
 
     def _replaces_whole(self, claimant: bytes) -> bool:
         """Whether `jobs.replace_whole` applies: the newest run then replaces all other targets."""
@@ -165,3 +124,86 @@ class JobsStage:
             return False
         kind, namespace, name = text_parts(claimant)
         return kind == "job" and any(matches(pattern, namespace, name) for pattern in patterns)
+
+
+class _Batch:
+    """The steps of one batch, over the parts that collect its changes."""
+
+    def __init__(
+        self, config: Config, state: State, cache: ClaimCache, usage: UsageCollector, now_ms: int
+    ) -> None:
+        self._limits = config.limits
+        self._state = state
+        self._usage = usage
+        self._now_ms = now_ms
+        self.expiry = Expiry(config, state, now_ms)
+        self.slots = Slots(state, self.expiry, now_ms)
+        self.runs = Runs(state, self.slots, cache, usage, now_ms)
+        self._single_event_runs = SingleEventRuns(self.slots, cache, usage)
+        self._upserts = Upserts(state, self.slots, self._single_event_runs, now_ms)
+        self._times = TimesAhead(state, self.slots, now_ms)
+
+    def continue_pass(self, scrub: JobsScrub) -> list[Admitted | Moved]:
+        """Times are corrected last, when every run that is left has clean names."""
+        correct_times = (RUNS, self.runs.time_corrector(self._times))
+        return scrub.continue_pass(storing_again(self._state, JOB_RULES), correct_times)
+
+    def add_moved(self, batch: Sequence[JobsMessage]) -> None:
+        for moved in batch:
+            if isinstance(moved, Moved):
+                self.slots.add_final(moved.claimant, moved.target, moved.run_info, moved.claim)
+
+    def forget(self, limit: int, *, keeps_runs: bool) -> bool:
+        """Forget old runs and ranks, and find the slots that may have expired. True for more."""
+        until_ms = self._now_ms - self._limits.run_memory.ms
+        longer_ms = self._limits.reads.ms - self._limits.run_memory.ms
+        left = [
+            not keeps_runs and self.runs.forget(until_ms, limit, longer_ms),
+            self._upserts.forget(until_ms, limit),
+            self.slots.check_expiry(limit),
+            self._times.forget(until_ms, limit),
+            self._usage.input_uses.forget(self._state, until_ms, limit),
+        ]
+        return any(left)
+
+    def add(self, batch: Sequence[JobsMessage]) -> list[Report]:
+        """Add each event to its run, and then apply the upserts. Returns the reports of both."""
+        admitted: list[Admitted] = []
+        replaced: list[Replaced] = []
+        for each in batch:
+            if isinstance(each, Admitted):
+                admitted.append(each)
+            elif isinstance(each, Replaced):
+                replaced.append(each)
+            elif isinstance(each, Skipped) and isinstance(each.message, Admitted):
+                undo_writes(each.message, self._usage, self._limits)
+
+        for message, run_info in zip(admitted, self._times.run_infos(admitted), strict=True):
+            if message.report.phase == "whole":
+                self._single_event_runs.add(message, message.report, run_info)
+            else:
+                self.runs.add(message, run_info)
+        self.runs.flush()
+        self._upserts.apply(replaced)
+        reports = [message.report for message in admitted]
+        return reports + [report for upsert in replaced for report in upsert.reports]
+
+    def dead_letters(self) -> Iterator[DeadLetter]:
+        for key, (run, error) in self.runs.refused.items():
+            events = events_of_run(self._state, key, run)
+            yield refusal(events, events[-1].report, error)
+        yield from self._single_event_runs.dead_letters
+
+    def flush(
+        self, reports: list[Report], restored: set[Symlink], replaces_whole: Callable[[bytes], bool]
+    ) -> list[GraphMessage]:
+        """Symlinks go first, so that a claim resolves to its table at once."""
+        self._usage.input_uses.add_events(reports)
+        return [
+            *map(Linked, sorted(symlinks_in(reports) | self.runs.symlinks | restored)),
+            *self.slots.flush(replaces_whole),
+            *self._usage.flush(),
+            *self._usage.input_uses.flush(self._state),
+            *dataset_facts_in(reports),
+            *observed_in(reports, self._now_ms),
+        ]

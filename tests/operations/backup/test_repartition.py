@@ -67,4 +67,4 @@ def test_rows_land_where_that_many_lanes_would_have_put_them(before, after):
     assert any(key.startswith(text_key("part")) for key, _ in rows)
     filled = {table_of(key).partition("/")[0] for key, _ in rows}
     divided = {table for table, rule in jobs_partitioning().items() if rule != "copy"}
-    assert filled == divided | {"expiring-source", "run-times-checked", "scrub"}
+    assert filled == divided | {"expiring-source", "scrub"}

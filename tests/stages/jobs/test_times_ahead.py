@@ -74,8 +74,8 @@ def stored_unchecked(monkeypatch, events):
     with monkeypatch.context() as patch:
         for module in (runs, slots, times_ahead):
             patch.setattr(module, "is_ahead", lambda *_: False)
-        patch.setattr(runs.Runs, "correct_stored_times", lambda *_: False)
         pipeline.send(*events)
+    del pipeline.jobs[0].store.rows[b"scrub\0"]  # which those formats did not have
     assert sources(pipeline) == {"db.ahead"}
     return pipeline
 

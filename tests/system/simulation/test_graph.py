@@ -105,7 +105,7 @@ def test_expiry_withdraws_exactly_what_left_its_window(seed):
     assert fold(pipeline.changes) == pipeline.edges() == []
 
     pipeline.advance(pipeline.config.limits.reads.ms + DAY_MS)
-    one_row = {"job-rules", "run-times-checked", "scrub", "settings"}
+    one_row = {"job-rules", "scrub", "settings"}
     in_jobs = {name for lane in pipeline.jobs for name in lane.store.tables()}
     assert in_jobs <= one_row | {"expiring-source"}
     pipeline.advance(pipeline.config.limits.reads.ms)

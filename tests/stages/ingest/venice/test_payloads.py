@@ -52,7 +52,7 @@ def test_a_deleted_key_leaves_no_state_in_the_end():
     run.send(*topic.delete("k"))
     run.advance(8 * DAY_MS)
     per_source = {"agenda-head": 1, "expiring-source": 1}
-    per_lane = {"run-times-checked": 1, "scrub": 1}
+    per_lane = {"scrub": 1}
     assert run.jobs[0].store.tables() == per_source | per_lane
 
 
