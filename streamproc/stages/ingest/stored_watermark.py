@@ -149,8 +149,9 @@ class StoredWatermark(Struct, array_like=True):
             self.high, self.keys_at_high = (self.previous, 0), []
             self._limit_spans()
 
-    def span_of(self, offset: int, record: Incoming) -> "AnySpan":
+    def span_of(self, position: Position, record: Incoming) -> "AnySpan":
         """Find the span that an offset is in or continues, or else begin one just below it."""
+        offset = position.offset
         if 0 <= self.first <= offset <= self.high[0]:
             return self
         if (
@@ -164,10 +165,11 @@ class StoredWatermark(Struct, array_like=True):
                 nearest = span
         if nearest is None:
             lowest = min(self.spans, key=lambda span: span.first)
-            # A replay may begin before the first record that the lane has read.
+            # A replay may begin before the first record that the lane has read. With a later
+            # time it is no replay, and that span keeps it and reports a restart.
             shown = _USUAL_STEPS_TO_JUMP * (lowest.high[0] - lowest.first)
             reach = max(self.widest_gap, min(shown, _MAX_GAP))
-            if lowest.first - offset <= reach:
+            if lowest.first - offset <= (_MAX_GAP if is_newer(position, lowest) else reach):
                 return lowest
         elif (step := offset - nearest.high[0]) <= self.widest_gap:
             # It at most doubles, so that one wrong offset teaches little.

@@ -157,7 +157,7 @@ class Watermarks:
                 is_compared = offset >= watermark.ceiling and not chunk
                 checksum = checksum_of(record.key, record.value) if is_compared else None
                 watermark.correct(position, checksum)
-            span = watermark.span_of(offset, record)
+            span = watermark.span_of(position, record)
 
         place = (offset, position.index)
         if place <= span.high:
@@ -182,7 +182,7 @@ class Watermarks:
     def pass_over(self, position: Position, record: Incoming) -> None:
         """Raise a watermark for a message that an earlier reading has already dealt with."""
         watermark = self._loaded.get(position.upstream) or self._load(position, record)
-        span = watermark.span_of(position.offset, record)
+        span = watermark.span_of(position, record)
         if (position.offset, position.index) > span.high:
             self.admit(position, record, None)
             self._set_by[position.upstream] = None  # it may be a chunk

@@ -82,6 +82,11 @@ def test_a_time_in_microseconds_hides_neither_later_records_nor_a_restart(view, 
     assert view.passed([0], time=NOW_MS + 2) == [0]
 
 
+def test_a_later_record_below_the_first_is_kept_and_reports_a_restart(view):
+    view.passed([900], time=NOW_MS)
+    assert (view.passed([0], time=NOW_MS + 1), view.alarms) == ([0], 1)
+
+
 def test_the_offsets_in_an_ordinary_gap_count_as_seen(view):
     assert view.passed([900, 912, 950, 951, 500, 930]) == [900, 912, 950, 951]
     assert view.alarms == 0

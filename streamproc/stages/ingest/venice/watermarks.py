@@ -131,7 +131,7 @@ class VeniceWatermarks:
             # A vector's entries are of other writes, and a new version has some that the old lacks.
             if position.offset > watermark.previous and may_correct:
                 watermark.correct(position, checksum)
-            spans.append(span := watermark.span_of(position.offset, record))
+            spans.append(span := watermark.span_of(position, record))
             if risen := _raise(span, position, digest, record):
                 verdict = Verdict(keep=True, position=risen)
                 span.checksum = checksum if len(span.keys_at_high) == 1 else None
@@ -179,7 +179,7 @@ class VeniceWatermarks:
     def pass_over(self, position: Position, key: bytes, record: Incoming) -> None:
         """Raise a watermark for a record that an earlier reading has already dealt with."""
         watermark = self._watermark_of(position, record)
-        span = watermark.span_of(position.offset, record)
+        span = watermark.span_of(position, record)
         if _raise(span, position, digest_of(key), record):
             span.checksum = None
             if isinstance(span, Span):
