@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 
 from cachetools import LRUCache
 
@@ -116,6 +117,20 @@ class ClaimCache:
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
         self._known: LRUCache[FactsKey, Claims] = LRUCache(_CACHED_LINKS, _weight)
+        self._targets: LRUCache[frozenset[bytes], set[Dataset]] = LRUCache(
+            _CACHED_LINKS, lambda targets: 10 + len(targets)
+        )
+
+    def possible_targets(
+        self, digests: frozenset[bytes], load_events: Callable[[], Sequence[Facts]]
+    ) -> set[Dataset]:
+        """Those of the events with these digests, which are loaded only if they are not cached."""
+        targets = self._targets.get(digests)
+        if targets is None:
+            targets = possible_targets(load_events())
+            with suppress(ValueError):  # too large for the cache
+                self._targets[digests] = targets
+        return targets
 
     def claims(self, key: FactsKey, load_facts: Callable[[], Facts]) -> Claims:
         """`load_facts` is called only if the claims are not cached. Raises as `claims_of` does."""

@@ -11,13 +11,12 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from streamproc.model.claims import Target
-from streamproc.model.datasets import Dataset
 from streamproc.model.messages import Admitted, RunInfo
 from streamproc.model.records import BadRecord, Origin
 from streamproc.model.reports import Facts, Partition, ScheduleWindow, Symlink
 from streamproc.naming.mounts import lasting_symlinks
 from streamproc.stages.jobs.cleared_partitions import cleared_by, no_longer_cleared
-from streamproc.stages.jobs.inference import ClaimCache, Claims, merge_facts, possible_targets
+from streamproc.stages.jobs.inference import ClaimCache, Claims, merge_facts
 from streamproc.stages.jobs.ranking import NO_TIME, is_ahead
 from streamproc.stages.jobs.run_writes import RunWrites
 from streamproc.stages.jobs.slots import CandidateClaim, EventTimes, Slots
@@ -106,7 +105,6 @@ class Runs:
         self._now_ms = now_ms
         self._runs = state[RUNS]
         self._changed: dict[bytes, Run] = {}
-        self._possible_targets: dict[frozenset[bytes], set[Dataset]] = {}
         self.symlinks: set[Symlink] = set()
         """Those that come of one event's symlinks under another event's mounts."""
         self.refused: dict[bytes, tuple[Run, BadRecord]] = {}
@@ -181,11 +179,9 @@ class Runs:
         if len(run.events) == 1:
             return False
         claimed = {target.dataset for target, _ in run.candidates if not target.is_note}
-        key = frozenset(run.events)  # reruns share it
-        if key not in self._possible_targets:
-            events = [facts for _, facts in self.events_of(run)]
-            self._possible_targets[key] = possible_targets(events)
-        return not claimed >= self._possible_targets[key]
+        return not claimed >= self._cache.possible_targets(
+            frozenset(run.events), lambda: [facts for _, facts in self.events_of(run)]
+        )
 
     def time_corrector(self, times: TimesAhead) -> Callable[[bytes, Run], bool]:
         """A step of the pass over formats 1 and 2: rank again a run that has a time ahead.
