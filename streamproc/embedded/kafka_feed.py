@@ -19,7 +19,7 @@ from streamproc.kafka.reader import PartitionReader, can_continue_at, open_reade
 from streamproc.model.lanes import ingest_lane, source_id_of
 from streamproc.runtime import venice_router
 from streamproc.runtime.lane_status import LaneStatus
-from streamproc.runtime.venice_swap import OldTopic, decide_swap
+from streamproc.runtime.venice_swap import OldTopic, RollbackDelay, decide_swap, why_missing
 from streamproc.runtime.waits import Wait
 from streamproc.stages.ingest.venice.signals import CaughtUp, Signal
 from streamproc.state.offsets import LanePosition
@@ -57,6 +57,7 @@ class _SourceReader:
         self._to_end = to_end
         self._wait = Wait(f'The source "{source.id}"', logging.WARNING)
         self._topic = source.topic  # for a Venice store, empty until a version is known
+        self._rollback = RollbackDelay(source)
 
     def _reset_lanes(self, partitions: int) -> None:
         """Report lanes that have not begun to read, so that none looks caught up meanwhile."""
@@ -107,12 +108,14 @@ class _SourceReader:
         missing = None
         if source.store:
             try:
-                version = await in_daemon_thread(partial(venice_router.current_version, source))
-                if version:
-                    self._topic = source.topic_of_version(version)
+                missing = await self._follow_router()
+                while missing and self._to_end:
+                    self._wait.report(missing)
+                    await asyncio.sleep(_POLL_SECONDS)
+                    missing = await self._follow_router()
             except venice_router.RouterError as error:
-                # Without the router, keep to the last known topic, even one of an earlier run.
                 missing = f"the router ({error})"
+            if missing:  # keep to the last known topic, even one of an earlier run
                 positions = await self._positions()
                 self._topic = self._topic or next((p.topic for p in positions.values()), "")
 
@@ -120,6 +123,7 @@ class _SourceReader:
         partitions = (await admin.partition_counts([topic])).get(topic, 0) if topic else 0
         if not (partitions or missing or self._is_intake):
             missing = f'the topic "{topic or source.topic_pattern}", which does not exist'
+            missing += why_missing(source)
         if not missing:
             self._wait.end()
         elif self._to_end:
@@ -127,6 +131,20 @@ class _SourceReader:
         else:
             self._wait.report(missing)
         return topic, partitions
+
+    async def _follow_router(self) -> str | None:
+        """Take the topic that the router names, or else return what that waits for."""
+        version = await in_daemon_thread(partial(venice_router.current_version, self._source))
+        if not version:
+            return None
+        self._rollback.note(version)
+        topic = self._source.topic_of_version(version)
+        if topic != self._topic:
+            known = [self._topic, *(each.topic for each in (await self._positions()).values())]
+            if doubt := self._rollback.doubt(known):
+                return doubt
+        self._topic = topic
+        return None
 
     async def _swap_to(self, admin: Admin, topic: str, partitions: int) -> None:
         """Move the lanes that are at another version of a Venice store to this topic.

@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
+from streamproc.config.kafka import Kafka
 from streamproc.config.settings import Config, Limits, Source
 from streamproc.embedded.batches import Item, batches
 from streamproc.embedded.file_times import with_file_times
@@ -155,6 +156,7 @@ class Runtime:
         self, records: Sequence[Incoming], lane: str, position: LanePosition
     ) -> None:
         """The same for records from Kafka, which come again after a crash that they caused."""
+        self._store_info(self._source_of_lane(lane)).kafka = self._config.kafka
         marker, topic = self._marker_of(lane), position.topic
         places = [(record.offset, 0) for record in records]
         given = _Input(
@@ -355,8 +357,13 @@ class Runtime:
         return lane
 
     def _new_ingest(self, source: Source) -> IngestStage:
-        store_info = self._store_infos.setdefault(source.id, StoreInfo(source))
-        return IngestStage(self._config, source, store_info)
+        return IngestStage(self._config, source, self._store_info(source))
+
+    def _store_info(self, source: Source) -> StoreInfo:
+        """For a dump, Kafka is asked for a dictionary only if the configuration names brokers."""
+        kafka = self._config.kafka
+        named = kafka if kafka.brokers != Kafka().brokers else None
+        return self._store_infos.setdefault(source.id, StoreInfo(source, named))
 
     def _source_of_lane(self, lane: str) -> Source:
         """The lane's configured source, or a plain one if the configuration does not have it."""

@@ -68,9 +68,10 @@ async def wait_for_answer(
     from streamproc.aio import in_daemon_thread
     from streamproc.runtime.venice_router import look_up
 
+    asked = "a zstd dictionary" if missing.request.about == "dictionary" else "the router"
     retrying = AsyncRetrying(
         wait=wait_exponential(multiplier=first_pause, max=longest_pause),
-        **_on_router_errors(lambda error, _: wait.report("the router", f": {error}")),
+        **_on_router_errors(lambda error, _: wait.report(asked, f": {error}")),
     )
     await retrying(in_daemon_thread, partial(look_up, missing))
     wait.end()

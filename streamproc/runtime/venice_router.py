@@ -3,6 +3,8 @@
 Every call blocks, and tries once. `venice_retry` has the retries.
 """
 
+import logging
+from functools import cache
 from http import HTTPStatus
 from http.client import HTTPException, InvalidURL
 from typing import TypeVar
@@ -21,7 +23,10 @@ from streamproc.stages.ingest.venice.store_info import (
     Partitioning,
     RouterRequest,
     RouterResponse,
+    StoreInfo,
 )
+
+log = logging.getLogger(__name__)
 
 Reply = TypeVar("Reply")
 
@@ -32,6 +37,10 @@ _MAX_REPLY_BYTES = 16 * MIB
 
 class RouterError(Exception):
     """The router gave no usable answer. That says nothing about any record, so ask again later."""
+
+
+class _InternalError(RouterError):
+    """The router answered 500."""
 
 
 class _SchemaReply(Struct, rename="camel"):
@@ -59,7 +68,11 @@ class _StoreReply(Struct):
 
 def look_up(missing: MissingAnswer) -> None:
     """Fetch what a stage lacked, and put it where the stage finds it on its next try."""
-    missing.info.answers[missing.request] = _fetch(missing.info.source, missing.request)
+    info, request = missing.info, missing.request
+    if request.about == "dictionary":
+        info.answers[request] = _fetch_dictionary(info, request.number)
+    else:
+        info.answers[request] = _fetch(info.source, request)
 
 
 def current_version(source: Source) -> int | None:
@@ -81,12 +94,44 @@ def _fetch(source: Source, request: RouterRequest) -> RouterResponse:
         schema = _get(source, "value_schema", _SchemaReply, f"/{request.number}")
         answer: RouterResponse = schema.schema_str if schema else None
     else:
-        store = _get(source, "store_state", _StoreReply)
+        try:
+            store = _get(source, "store_state", _StoreReply)
+        except _InternalError:
+            # Venice's router fails on every store that it has cached, so waiting would not help.
+            _require(source, "key_schema", _SchemaReply)
+            _warn_of_unknown_partitioning(source.id)
+            return None
         answer = _partitioning(store, request.number) if store else None
     if answer is None:
         # A proxy with no router behind it also says 404, and that must make no dead letter.
         _require(source, "key_schema", _SchemaReply)
     return answer
+
+
+@cache
+def _warn_of_unknown_partitioning(source_id: str) -> None:
+    log.warning(
+        'The source "%s" goes on without its store\'s partitioning: the router answers 500 to '
+        "/store_state. If a view's records have offsets but no sp-upstream-partition, set "
+        "upstream_partitions to have their replays dropped.",
+        source_id,
+    )
+
+
+def _fetch_dictionary(info: StoreInfo, version: int) -> bytes | None:
+    """No router serves a dictionary, so it is read from the version topic."""
+    from streamproc.kafka.errors import KafkaFailure, TopicError
+    from streamproc.runtime.venice_dictionary import read_dictionary  # slow to import
+
+    assert info.kafka
+    topic = f"{info.source.venice_store}_v{version}"
+    try:
+        return read_dictionary(info.kafka, topic)
+    except (KafkaFailure, TopicError) as error:
+        raise RouterError(
+            f'cannot read the zstd dictionary of "{topic}" from Kafka at {info.kafka.brokers}: '
+            f"{error}"
+        ) from None
 
 
 def _partitioning(store: _StoreReply, number: int) -> Partitioning | None:
@@ -119,7 +164,10 @@ def _get(source: Source, resource: str, reply_type: type[Reply], subpath: str = 
         error.close()
         if error.code == HTTPStatus.NOT_FOUND:
             return None
-        raise _router_error(source, resource, f"it answered {error.code}") from None
+        failure = _router_error(source, resource, f"it answered {error.code}")
+        if error.code == HTTPStatus.INTERNAL_SERVER_ERROR:
+            raise _InternalError(*failure.args) from None
+        raise failure from None
     except InvalidURL:  # its text quotes the URL's password
         raise _router_error(source, resource, "router_url is not valid, or has a login") from None
     except (OSError, HTTPException, ValueError, msgspec.DecodeError) as error:

@@ -58,6 +58,7 @@ async def test_serve_follows_topics_partitions_and_versions_across_a_kill(fleet,
         return [json.loads(base64.b64decode(json.loads(line)["value"])) for line in lines]
 
     with StandInRouter(fleet.topic("store"), partitions=1) as router:
+        router.lists_versions = True
         store = {"envelope": "venice", "store": router.store, "view": "by", "payload": "records"}
         store |= {"router_url": router.url, "records_topic": "unused"}
         fleet.configure({"topic": topic}, store)

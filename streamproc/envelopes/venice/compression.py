@@ -19,6 +19,9 @@ _ZSTD_MAX_RATIO = 32 * 1024
 _ZSTD_MIN_STEP_BYTES = 16
 _ZSTD_USUAL_WINDOW_BYTES = 8 * 1024 * 1024
 
+MISSING_DICTIONARY = "missing dictionary"
+"""The cause when a value needs a zstd dictionary, and was given none or another."""
+
 
 def decompress(data: bytes, strategy: int | None, dictionary: bytes | None, limit: int) -> bytes:
     """Decompress a value of at most `limit` bytes, or raise `BadRecord`.
@@ -59,10 +62,10 @@ def _unzstd(data: bytes, dictionary: bytes | None, limit: int) -> bytes:
         raise _invalid("the value does not start as a zstd frame does")
     try:
         frame = zstandard.get_frame_parameters(data)
-        if frame.dict_id and not dictionary:
+        if frame.dict_id and not (dictionary and _prepared(dictionary).dict_id() == frame.dict_id):
             raise BadRecord(
-                "missing dictionary",
-                "the value needs the zstd dictionary of its version, and no StartOfPush gave one",
+                MISSING_DICTIONARY,
+                f"the value needs the zstd dictionary {frame.dict_id}, and no StartOfPush gave it",
             )
         if frame.content_size != zstandard.CONTENTSIZE_UNKNOWN:
             _check_size(frame.content_size, limit)

@@ -11,7 +11,7 @@ class SwapState(Struct, frozen=True):
     """A snapshot of one Venice source: its topics, and which one each of its lanes is at."""
 
     current: str | None
-    """The topic that every lane should come to. None while the router does not name one."""
+    """The topic that every lane should come to. None while the router leaves that in doubt."""
     partitions: Mapping[str, int]
     """Of each topic that exists, among the current one and those that lanes have been at."""
     lanes: Mapping[int, str | None]

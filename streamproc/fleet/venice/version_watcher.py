@@ -10,6 +10,7 @@ from streamproc.fleet.topics import Topics
 from streamproc.fleet.venice.swap_order import SwapState
 from streamproc.kafka.admin import Admin
 from streamproc.runtime import venice_router
+from streamproc.runtime.venice_swap import RollbackDelay, why_missing
 from streamproc.runtime.waits import Wait
 
 _POLL_SECONDS = 2
@@ -29,6 +30,8 @@ class VersionWatcher:
         self._group_id = config.name
         self._topics = topics
         self._current = source.topic or None
+        self._rollback = RollbackDelay(source)
+        self._rollback_wait = Wait(f'The source "{source.id}"')
         self._router_wait = Wait(f'The source "{source.id}"', logging.WARNING)
         self._topic_wait = Wait(f'The source "{source.id}"', logging.WARNING)
 
@@ -52,6 +55,7 @@ class VersionWatcher:
                 self._router_wait.report(f'a version of the store "{self.source.store}"')
             else:
                 self._router_wait.end()
+                self._rollback.note(version)
         self._current = None if version is None else self.source.topic_of_version(version)
         return self._current
 
@@ -61,15 +65,16 @@ class VersionWatcher:
             state = await self._read_swap_state(admin)
             self.swap_state = state
             if state.current and state.current not in state.partitions:
-                self._topic_wait.report(f'the topic "{state.current}"', ", which does not exist")
+                detail = f", which does not exist{why_missing(self.source)}"
+                self._topic_wait.report(f'the topic "{state.current}"', detail)
             else:
                 self._topic_wait.end()
             await asyncio.sleep(_POLL_SECONDS if _is_settled(state) else _POLL_DURING_SWAP_SECONDS)
 
     async def _read_swap_state(self, admin: Admin) -> SwapState:
         changelog = self._topics.ingest_changelog(self.source)
-        current = self._current
         announced = await admin.offset_metadata(self._group_id, changelog)
+        current = self._current
         # A group coordinator that is still loading gives no offsets, which must not hide a topic.
         candidates = (current, *announced.values(), *self.swap_state.partitions)
         known = {topic for topic in candidates if topic}
@@ -77,6 +82,12 @@ class VersionWatcher:
         # The version with the most partitions decides how many lanes the source needs.
         lanes = max([self._topics.partitions[changelog], *partitions.values()])
         partitions.pop(changelog, None)
+        if doubt := self._rollback.doubt(partitions):
+            self._rollback_wait.report(doubt)
+        else:
+            self._rollback_wait.end()
+        if doubt or current != self._current:  # an answer that came meanwhile was not judged
+            current = None
         await self._topics.grow_changelog(admin, changelog, lanes)
         return SwapState(current, partitions, {n: announced.get(n) for n in range(lanes)})
 

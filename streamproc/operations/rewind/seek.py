@@ -26,6 +26,7 @@ from streamproc.stages.ingest.restarts import RECOVERY, forget_restarts
 from streamproc.stages.ingest.skips import SKIPS, stored_skips
 from streamproc.stages.ingest.stage import IngestStage
 from streamproc.stages.ingest.stored_watermark import StoredWatermark
+from streamproc.stages.ingest.venice.store_info import StoreInfo
 from streamproc.stages.ingest.venice.versions import VersionTracker, reopen_push
 from streamproc.stages.ingest.venice.watermarks import WATERMARKS_AT_SWAP, VeniceWatermarks
 from streamproc.stages.ingest.watermarks import (
@@ -185,7 +186,7 @@ async def _read_lead_in(
     """Run the real stage, and keep nothing but its watermarks and chunks."""
     if source != config.intake:  # forwarding gives the same watermarks, and parses nothing
         source = replace(source, payload="records", records_topic="lead-in")
-    stage = IngestStage(config, source)
+    stage = IngestStage(config, source, StoreInfo(source, config.kafka))
     trial = Overlay(draft)
 
     def process(batch: list[Incoming]) -> None:

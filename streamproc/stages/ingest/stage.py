@@ -33,7 +33,9 @@ class IngestStage:
         self._store_info = store_info or StoreInfo(source)
         self._is_intake = source == config.intake
         # By source id. The router's answers must outlive the batch that asked for them.
-        self._redrive_store_infos: dict[str, StoreInfo] = {}
+        self._redrive_store_infos = {
+            each.id: StoreInfo(each, self._store_info.kafka) for each in config.sources
+        }
         self._has_scrubbed = False
 
     def process(self, batch: Sequence[Incoming], state: State, now_ms: int) -> Output[JobsMessage]:

@@ -1,5 +1,6 @@
 """Workers follow a Venice store from version to version."""
 
+import os
 from threading import Event
 
 import aiokafka.client
@@ -31,6 +32,7 @@ class SlowRouter(StandInRouter):
     def __init__(self, store):
         super().__init__(store, value_schemas={1: '"string"', 2: '"string"'}, partitions=1)
         self.released = Event()
+        self.lists_versions = True
 
     def reply(self, resource, store="", number="1"):
         if (resource, number) == ("value_schema", "2"):
@@ -62,6 +64,14 @@ def forwarding(fleet):
     return {"payload": "records", "records_topic": fleet.topic("out")}
 
 
+def quick_rollbacks(fleet):
+    """The environment of a worker that believes a lower version at its second answer."""
+    (fleet.folder / "sitecustomize.py").write_text(
+        "from streamproc.runtime import venice_swap\nvenice_swap.ROLLBACK_SECONDS = 1\n"
+    )
+    return {**os.environ, "PYTHONPATH": str(fleet.folder)}
+
+
 async def test_it_drains_skips_a_version_and_rolls_back_without_repeats(fleet, router, version):
     out = fleet.topic("out")
     fleet.configure(following(router, **forwarding(fleet)))
@@ -74,7 +84,7 @@ async def test_it_drains_skips_a_version_and_rolls_back_without_repeats(fleet, r
 
     await one.put("k", "only in 1", 1).put("k", "rt 2", 2).send()
     await version(3, {"k": "batch 3"}).put("k", "rt 2", 2).put("k", "rt 3", 3).send()
-    worker = fleet.start_worker()
+    worker = fleet.start_worker(env=quick_rollbacks(fleet))
     await forwarded(fleet, out, 5)
     await one.put("k", "rt 3", 3).put("k", "rt 4", 4).send()
     router.current_version = 1

@@ -8,7 +8,11 @@ DEFAULT_PARTITIONER = "com.linkedin.venice.partitioner.DefaultVenicePartitioner"
 
 
 class StandInRouter:
-    """`partitions` is the store's count, or a dict of counts by version."""
+    """`partitions` is the store's count, or a dict of counts by version.
+
+    Venice's router answers 500 to /store_state, since its serializer refuses the read-only store
+    that the handler is given. Only with `lists_versions` does this one answer as was meant.
+    """
 
     def __init__(self, store, *, key_schema='"string"', value_schemas=None, partitions=16):
         self.store = store
@@ -18,6 +22,7 @@ class StandInRouter:
         self.partitioner = DEFAULT_PARTITIONER
         self.current_version = 1
         self.down = False
+        self.lists_versions = False
         self.requests = []
 
     def __enter__(self):
@@ -28,7 +33,10 @@ class StandInRouter:
                 router.requests.append(self.path)
                 reply = None if router.down else router.reply(*self.path.split("/")[1:])
                 body = json.dumps(reply).encode() if reply else b"Not here, in plain text"
-                self.send_response(503 if router.down else 200 if reply else 404)
+                status = 503 if router.down else 200 if reply else 404
+                if reply and self.path.startswith("/store_state/") and not router.lists_versions:
+                    status, body = 500, b"com.linkedin.venice.exceptions.VeniceException"
+                self.send_response(status)
                 self.send_header("Content-Length", str(len(body)))
                 self.end_headers()
                 self.wfile.write(body)

@@ -4,16 +4,18 @@ from typing import Literal
 
 from msgspec import Struct
 
+from streamproc.config.kafka import Kafka
 from streamproc.config.settings import Source
 from streamproc.model.records import BadRecord
 
 _UNKNOWN_FOR_MS = 10_000
+_KEPT_DICTIONARIES = 64  # one batch of redriven records can need those of many versions
 
 
 class RouterRequest(Struct, frozen=True):
-    """One thing to look up at the Venice router."""
+    """One thing to look up at the Venice router or, for a dictionary, in a version topic."""
 
-    about: Literal["key_schema", "value_schema", "partitioning"]
+    about: Literal["key_schema", "value_schema", "partitioning", "dictionary"]
     number: int = 0
     """The schema's id, or the store's version."""
 
@@ -25,7 +27,7 @@ class Partitioning(Struct, frozen=True):
     by_default_partitioner: bool
 
 
-RouterResponse = str | Partitioning | None
+RouterResponse = str | bytes | Partitioning | None
 """None where the router knows of no such thing."""
 
 
@@ -48,8 +50,10 @@ class StoreInfo:
     It caches the router's answers in memory, and raises `MissingAnswer` for one that it lacks.
     """
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, kafka: Kafka | None = None) -> None:
         self.source = source
+        self.kafka = kafka
+        """Where the store's version topics are. None if there is no Kafka to ask."""
         self.answers: dict[RouterRequest, RouterResponse] = {}
         self._forgotten_ms = 0
 
@@ -70,6 +74,17 @@ class StoreInfo:
             return Partitioning(count, by_default_partitioner=True)
         answer = self._answer(RouterRequest("partitioning", version))
         return answer if isinstance(answer, Partitioning) else None
+
+    def dictionary(self, version: int) -> bytes | None:
+        """Return the zstd dictionary in the StartOfPush of a version topic."""
+        request = RouterRequest("dictionary", version)
+        if self.kafka and request not in self.answers:
+            older = [each for each in self.answers if each.about == "dictionary"]
+            for each in older[:-_KEPT_DICTIONARIES]:
+                del self.answers[each]
+            raise MissingAnswer(self, request)
+        answer = self.answers.get(request)
+        return answer if isinstance(answer, bytes) else None
 
     def forget_unknown_schemas(self, now_ms: int) -> None:
         """Now and then, forget which schemas the router lacked: they may be registered later."""

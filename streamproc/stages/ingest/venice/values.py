@@ -7,7 +7,8 @@ from msgspec import Struct
 from streamproc.config.settings import Config
 from streamproc.envelopes.headers import HeaderMap, read_number
 from streamproc.envelopes.venice.avro import Schema, schema_of
-from streamproc.envelopes.venice.compression import decompress
+from streamproc.envelopes.venice.compression import MISSING_DICTIONARY, decompress
+from streamproc.envelopes.venice.topics import VeniceTopic
 from streamproc.model.digests import digest_of
 from streamproc.model.messages import Replaced
 from streamproc.model.records import BadRecord, Headers, Incoming, Origin, Record
@@ -110,7 +111,7 @@ class ValueHandler:
         """Decompress a write, and forward or parse it. `headers` go on a forwarded record."""
         try:
             if write.form == "stored" and write.value is not None:
-                write.value = decompress(write.value, compression, dictionary, self._limit)
+                write.value = self._decompress(write.value, record.topic, compression, dictionary)
                 write.form = "avro"
             self._payloads.check_size(write.value)
             if self._source.payload == "records":
@@ -132,6 +133,29 @@ class ValueHandler:
                 Replaced(claimant, rank, (), origin, self._source.id)
             )
             self._payloads.output.notes[RESYNC_WITHDRAWAL] += 1
+
+    def _decompress(
+        self, value: bytes, topic: str, compression: int | None, dictionary: bytes | None
+    ) -> bytes:
+        """Fall back on the version topic's dictionary.
+
+        In a store of several regions, a view's StartOfPush has a placeholder in its place. A
+        change-capture topic has no StartOfPush.
+        """
+        try:
+            return decompress(value, compression, dictionary, self._limit)
+        except BadRecord as error:
+            named = VeniceTopic.parse(topic)
+            if error.cause != MISSING_DICTIONARY or named is None:
+                raise
+            dictionary = self._info.dictionary(named.version)
+            if dictionary is None:
+                raise BadRecord(
+                    MISSING_DICTIONARY,
+                    f'{error}; it is in the topic "{named.store}_v{named.version}", '
+                    "which was not found at kafka.brokers with its StartOfPush",
+                ) from None
+        return decompress(value, compression, dictionary, self._limit)
 
     def _forward(self, write: KeyWrite, record: Incoming, headers: Headers) -> Outcome:
         key = self.key_schema().to_json(write.key, "the key")

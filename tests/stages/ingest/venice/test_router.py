@@ -2,7 +2,7 @@ import pytest
 
 from streamproc.config.settings import Config
 from streamproc.embedded import Runtime, open_database
-from streamproc.runtime import venice_retry
+from streamproc.runtime import venice_retry, venice_router
 from tests.support.venice.router import StandInRouter
 from tests.support.venice.sources import Topic, pipeline, source, values
 
@@ -26,8 +26,18 @@ def test_schemas_are_cached_and_an_unknown_id_is_asked_for_again(router):
     assert router.requests.count("/value_schema/orders/1") == 1
 
 
+def test_a_router_that_fails_on_store_state_stops_nothing(router, caplog):
+    venice_router._warn_of_unknown_partitioning.cache_clear()
+    topics = Topic(MV), Topic(MV, 1)
+    for topic in topics:
+        topic.put(f"key {topic.number}", "value")
+    assert values(pipeline(MV, router_url=router.url), *topics) == ["value", "value"]
+    assert caplog.text.count("answers 500 to /store_state") == 1
+
+
 @pytest.mark.parametrize(("custom", "forwarded"), [(False, 1), (True, 2)])
 def test_the_key_gives_the_partition_only_under_the_default_partitioner(router, custom, forwarded):
+    router.lists_versions = True
     if custom:
         router.partitioner = "com.example.ByCountry"
     topic = Topic(MV)
@@ -37,6 +47,7 @@ def test_the_key_gives_the_partition_only_under_the_default_partitioner(router, 
 
 
 def test_a_changed_partition_count_forces_a_resync(router):
+    router.lists_versions = True
     router.partitions = {1: 4, 2: 8}
     old, new = Topic("orders_v1_region_mv"), Topic("orders_v2_region_mv", pushed=False)
     old.put("a", "old", footer=(0, 50))
