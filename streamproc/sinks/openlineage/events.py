@@ -14,6 +14,9 @@ from streamproc.sinks.item_names import item_name
 
 Json = dict[str, Any]
 
+UNKNOWN_TYPE = "UNKNOWN"
+"""The graph has no types, but Marquez stores a column without one again with every event."""
+
 _PRODUCER = "urn:streamproc"
 _SPEC = "https://openlineage.io/spec"
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -26,19 +29,19 @@ def item_of(namespace: str, job_lineage: JobLineage, lineage: TargetLineage) -> 
 
     def dataset(one: Dataset, **facets: Json) -> Json:
         if columns := lineage.columns.get(one):
-            fields = [{"name": column} for column in columns]
-            facets["schema"] = _facet("1-2-0", "SchemaDatasetFacet", fields=fields)
+            fields = [{"name": column, "type": UNKNOWN_TYPE} for column in columns]
+            facets["schema"] = facet("1-2-0", "SchemaDatasetFacet", fields=fields)
         return dataset_as_json(one) | {"facets": facets}
 
     # Marquez never lets a streaming job go back to datasets that it once had.
-    job_type = _facet(
+    job_type = facet(
         "2-0-4",
         "JobTypeJobFacet",
         processingType="BATCH",
         integration=job.engine.upper() or "STREAMPROC",
         jobType="JOB",
     )
-    documentation = _facet(
+    documentation = facet(
         "1-1-0",
         "DocumentationJobFacet",
         description=f"What the job {job.name} in {job.namespace} makes {target.name} from.",
@@ -92,8 +95,8 @@ def _retraction(write: Write) -> Json:
     Marquez goes by the empty lists. Other backends take those as "not said", and need the facet.
     """
     entries = [json.loads(target) | {"type": "DATASET", "inputs": []} for target in write.stale]
-    facet = _facet("1-0-0", "LineageJobFacet", "LineageFacet", entries=entries)
-    return {"job": {"facets": {"lineage": facet} if entries else {}}, "inputs": [], "outputs": []}
+    lineage = facet("1-0-0", "LineageJobFacet", "LineageFacet", entries=entries)
+    return {"job": {"facets": {"lineage": lineage} if entries else {}}, "inputs": [], "outputs": []}
 
 
 def _column_lineage(job_lineage: JobLineage) -> dict[str, Json]:
@@ -112,7 +115,7 @@ def _column_lineage(job_lineage: JobLineage) -> dict[str, Json]:
     whole = input_fields.pop(WHOLE_TABLE, [])
     fields = {column: {"inputFields": listed} for column, listed in input_fields.items()}
     return {
-        "columnLineage": _facet("1-2-0", "ColumnLineageDatasetFacet", fields=fields, dataset=whole)
+        "columnLineage": facet("1-2-0", "ColumnLineageDatasetFacet", fields=fields, dataset=whole)
     }
 
 
@@ -121,6 +124,7 @@ def _input_field(source: Dataset, field: str, links: list[Link]) -> Json:
     return dataset_as_json(source) | {"field": field, "transformations": transformations}
 
 
-def _facet(version: str, name: str, file: str = "", /, **fields: Any) -> Json:
+def facet(version: str, name: str, file: str = "", /, **fields: Any) -> Json:
+    """A facet of the standard, by its schema's version and name."""
     schema = f"{_SPEC}/facets/{version}/{file or name}.json#/$defs/{name}"
     return {"_producer": _PRODUCER, "_schemaURL": schema, **fields}

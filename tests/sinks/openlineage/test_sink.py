@@ -38,7 +38,8 @@ def test_a_column_that_no_link_uses_waits_for_the_next_change(rig):
     rig.command("sinks", "repair")
     assert len(rig.stand_in.events) == 1
     rig.run(widened("db.a:x", "db.c"))
-    assert {"name": "spare"} in rig.stand_in.events[1]["outputs"][0]["facets"]["schema"]["fields"]
+    fields = rig.stand_in.events[1]["outputs"][0]["facets"]["schema"]["fields"]
+    assert {"name": "spare", "type": "UNKNOWN"} in fields
 
 
 def test_leftover_jobs_are_found_beyond_the_first_page(rig):
