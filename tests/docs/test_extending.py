@@ -44,7 +44,7 @@ def clone(tmp_path, monkeypatch):
     union = "AnyDatasetFact = "
     facts.write_text(facts.read_text().replace(union, f"{fact}\n{union}Described | "))
     stage = tmp_path / "streamproc" / "stages" / "jobs" / "stage.py"
-    call = "runs.flush(); store_failures(state, admitted, now_ms)"
+    call = "runs.flush(); store_failures(self._state, admitted, self._now_ms)"
     imported = "\nfrom streamproc.stages.jobs.failures import store_failures\n"
     stage.write_text(stage.read_text().replace("runs.flush()", call) + imported)
     monkeypatch.chdir(tmp_path)

@@ -81,7 +81,8 @@ def test_json_is_plain():
     }
     kinds, values, expected = ({name: case[i] for name, case in cases.items()} for i in range(3))
     definition = record("R", **kinds)
-    assert json.loads(schema(definition).to_json(written(definition, values))) == expected
+    data = written(record("R", **kinds | {"id": "string"}), values)  # fastavro writes only UUIDs
+    assert json.loads(schema(definition).to_json(data)) == expected
 
 
 def test_an_event_is_a_string_bytes_or_a_record_without_its_nulls():
