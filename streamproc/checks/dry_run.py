@@ -191,6 +191,8 @@ def _why_no_claim(group: _EventGroup, claimed: Sequence[Claimed], expiry: Expiry
         return "it has already expired: it is older than expire_after"
     if any(message.claim.inputs for message in claimed):
         return "no edge is left once names are resolved: it is a loop, or [naming] leaves it out"
+    if any(report.withdraws for report in reports):
+        return "it withdraws what earlier events said in the same facet"
     if any(message.claim.dropped for message in claimed):
         return "it drops its target, which keeps its edges and is shown as dropped"
     what = "its target has no sources" if claimed else "it writes nothing"

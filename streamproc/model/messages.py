@@ -10,7 +10,7 @@ from streamproc.model.claims import Claim, Target
 from streamproc.model.dataset_facts import AnyDatasetFact
 from streamproc.model.partitions import PartitionValues
 from streamproc.model.records import Origin
-from streamproc.model.reports import Report, RunContext, Symlink
+from streamproc.model.reports import EdgeFacet, Report, RunContext, Symlink
 
 
 class Admitted(Struct, frozen=True, array_like=True, tag=1):
@@ -98,6 +98,8 @@ class RunInfo(Struct, frozen=True, array_like=True):
     run_context: RunContext | None = None
     started_us: int | None = None
     """When the run began, if that was before `time_us`."""
+    facet: EdgeFacet | None = None
+    """See `Report.facet`. Formats 1 and 2 did not store it."""
 
 
 class Claimed(Struct, frozen=True, array_like=True, tag=11):

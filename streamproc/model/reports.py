@@ -1,7 +1,7 @@
 """A report is one parsed event, whatever its format."""
 
 from functools import cached_property
-from typing import Literal
+from typing import Final, Literal
 
 from msgspec import Struct
 from msgspec.structs import astuple
@@ -16,6 +16,12 @@ RunPhase = Literal["running", "complete", "failed", "whole", "unstated"]
 
 "unstated" is an event that does not say. Its lineage counts unless the run fails.
 """
+
+EdgeFacet = Literal["lineage", "columnLineage", "lifecycleStateChange"]
+"""An OpenLineage facet from which claims are made."""
+
+DELETED: Final = ""
+"""As `Facts.declared`: the event withdraws the lineage that earlier ones stated."""
 
 ANY_NAMESPACE = "@any"
 """The namespace of a table that only a statement's text names."""
@@ -110,9 +116,14 @@ class Facts(Struct, frozen=True, array_like=True, dict=True):
 
     engine: str = ""
     mentions: tuple[Mention, ...] = ()
-    declared: tuple[Lineage, ...] | None = None
-    """Lineage stated in full. Where a run has it, nothing is inferred from its mentions."""
+    declared: tuple[Lineage, ...] | Literal[""] | None = None
+    """Lineage stated in full, or `DELETED`."""
     mounts: tuple[Mount, ...] | None = None
+
+    @property
+    def is_explicit(self) -> bool:
+        """Whether lineage is stated, even as none, so that nothing is inferred from mentions."""
+        return isinstance(self.declared, tuple)
 
     @cached_property
     def digest(self) -> bytes:
@@ -166,6 +177,10 @@ class Report(Struct, frozen=True, array_like=True):
     """The outputs that its statement overwrites: in their `partitions`, or else whole."""
     removed: tuple[Partition, ...] = ()
     """What its statement truncates or drops. A key may end in a comparison, as in `dt<`."""
+    facet: EdgeFacet | None = None
+    """For a dataset event: the facet that its lineage comes from."""
+    withdraws: tuple[EdgeFacet, ...] = ()
+    """For a job or dataset event: the facets whose earlier claims go, on whatever target."""
 
 
 _DIGESTED_FIELDS = 12

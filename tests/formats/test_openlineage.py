@@ -3,7 +3,7 @@ import pytest
 from streamproc.config.settings import Limits
 from streamproc.formats.parser import Parser
 from streamproc.model.datasets import Dataset, Link
-from streamproc.model.reports import Lifecycle, Mention, Mount, Partition, Symlink
+from streamproc.model.reports import DELETED, Lifecycle, Mention, Mount, Partition, Symlink
 from tests.support.events import input_field, raw_dataset, raw_run_event
 from tests.support.parsing import (
     HIVE,
@@ -206,7 +206,7 @@ def test_a_deleted_facet_is_empty_and_a_null_one_is_absent():
     assert written(**dict.fromkeys(names, deleted)) == Mention(
         T, False, True, (), (), Lifecycle(""), ()
     )
-    assert report(raw_run_event(job_facets={"lineage": deleted})).facts.declared == ()
+    assert report(raw_run_event(job_facets={"lineage": deleted})).facts.declared == DELETED
 
 
 def test_nested_columns_are_dotted():

@@ -56,7 +56,7 @@ class _Condition(Shape):
     locations: list[str] | None = None
 
 
-class _Subset(Shape):
+class _Subset(Facet):
     output_condition: _Condition
 
 
@@ -113,7 +113,7 @@ def _partitions(output: WrittenDataset) -> list[Partition]:
 
 def _subset_partitions(output_facets: Raw) -> list[PartitionValues]:
     facets = _decode_output_facets(output_facets)
-    if not facets or not facets.subset:
+    if not facets or not facets.subset or facets.subset.deleted:
         return []
     condition = facets.subset.output_condition
     listed = [

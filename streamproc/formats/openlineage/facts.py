@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -20,9 +21,11 @@ from streamproc.formats.openlineage.events import (
 )
 from streamproc.formats.openlineage.links import LinkBuilder
 from streamproc.model.datasets import Dataset
-from streamproc.model.reports import Facts, Lifecycle, Lineage, Mention, Mount, Symlink
+from streamproc.model.reports import DELETED, Facts, Lifecycle, Lineage, Mention, Mount, Symlink
 from streamproc.naming.local_names import is_local
 from streamproc.naming.paths import in_filesystem, is_path
+
+_Declared = tuple[Lineage, ...] | Literal[""] | None
 
 
 class JobFields(Struct, array_like=True):
@@ -40,11 +43,11 @@ class JobFields(Struct, array_like=True):
 def job_facts(context: Context, fields: JobFields) -> Facts:
     """The facts of a run event or a job event."""
     links = LinkBuilder(context)
-    declared: tuple[Lineage, ...] | None = None
+    declared: _Declared = None
     if fields.lineage:
         facet, job = fields.lineage
-        entries = [] if facet.deleted else facet.entries or []
-        declared = links.declared(entries, job, "$.job.facets.lineage")
+        path = "$.job.facets.lineage"
+        declared = DELETED if facet.deleted else links.declared(facet.entries or [], job, path)
 
     read: dict[Dataset, list[InputFacets]] = defaultdict(list)
     for dataset, input_facets in fields.inputs:
@@ -52,7 +55,7 @@ def job_facts(context: Context, fields: JobFields) -> Facts:
     written: dict[Dataset, list[OutputFacets]] = defaultdict(list)
     for dataset, output_facets in fields.outputs:
         written[dataset].append(output_facets or OutputFacets())
-    if not declared:
+    if declared in (None, DELETED):
         context.check_links(len(read) * len(written), "`$.inputs` x `$.outputs`")
 
     mentions = tuple(
@@ -69,17 +72,17 @@ def static_dataset_facts(context: Context, engine: str, subject: StaticDataset) 
         return Facts(engine, (Mention(dataset),))
 
     links = LinkBuilder(context)
-    declared: tuple[Lineage, ...] | None = None
+    declared: _Declared = None
     if facet := subject.facets.lineage:
         entry = LineageEntry(
             namespace=subject.namespace, name=subject.name, inputs=facet.inputs, fields=facet.fields
         )
-        entries = [] if facet.deleted else [entry]
-        declared = links.declared(entries, (None, None), "$.dataset.facets.lineage")
+        path = "$.dataset.facets.lineage"
+        declared = DELETED if facet.deleted else links.declared([entry], (None, None), path)
     mention = _mention(context, links, dataset, as_input=[], as_output=[subject.facets])
     # Nothing ran, but column lineage makes edges only into a dataset that counts as written.
-    mention = replace(mention, written=bool(mention.column_lineage) and not declared)
-    return Facts(engine, (mention,), declared)
+    written = bool(mention.column_lineage) and declared in (None, DELETED)
+    return Facts(engine, (replace(mention, written=written),), declared)
 
 
 def _mention(

@@ -19,7 +19,7 @@ from streamproc.formats.openlineage.facts import JobFields, job_facts, static_da
 from streamproc.formats.openlineage.sql_statement import with_statement
 from streamproc.formats.openlineage.unknown_fields import decode_event
 from streamproc.formats.reruns import RerunCache
-from streamproc.model.reports import Parsed, Report, RunPhase
+from streamproc.model.reports import EdgeFacet, Facts, Lifecycle, Parsed, Report, RunPhase
 from streamproc.naming.jobs import job_identity
 
 _PHASES: dict[str, RunPhase] = {
@@ -50,6 +50,8 @@ class OpenLineageReader:
             report = self._dataset_report(event, event.dataset)
         else:
             raise invalid("Object missing required field `job`", "$")
+        if report.withdraws:
+            return Parsed((report,))
         finished = report.phase in ("complete", "whole", "unstated")
         return Parsed((report,), why_no_lineage(report.facts, finished=finished))
 
@@ -82,6 +84,8 @@ class OpenLineageReader:
             streaming=job_type.streaming,
             schedule_window=run_details.schedule_window_of(run_facets.nominal_time),
             run_context=run_details.run_context_of(run_facets.environment),
+            # A job event's facet is all that the job declares. Those of a run's events add up.
+            withdraws=("lineage",) if lineage and not event.run else (),
         )
         return with_statement(with_dataset_details(report, [*inputs, *outputs]), job_facets.sql)
 
@@ -97,8 +101,28 @@ class OpenLineageReader:
             time_us=_time_us(event.event_time),
             phase="whole",
             facts=facts,
+            facet=_facet_with_lineage(facts),
+            withdraws=_emptied_facets(facts),
         )
         return with_dataset_details(report, [subject])
+
+
+def _facet_with_lineage(facts: Facts) -> EdgeFacet:
+    """Of a dataset event. With neither kind of lineage, only a rename can make an edge."""
+    if facts.declared:
+        return "lineage"
+    return "columnLineage" if facts.mentions[0].written else "lifecycleStateChange"
+
+
+def _emptied_facets(facts: Facts) -> tuple[EdgeFacet, ...]:
+    """Those that a dataset event deletes, or sends with nothing in them."""
+    (mention,) = facts.mentions
+    is_emptied: dict[EdgeFacet, bool] = {
+        "lineage": facts.declared is not None and not facts.declared,
+        "columnLineage": mention.column_lineage == (),
+        "lifecycleStateChange": mention.lifecycle == Lifecycle(""),
+    }
+    return tuple(facet for facet in is_emptied if is_emptied[facet])
 
 
 def _phase(event: LineageEvent, job_type: run_details.JobType) -> RunPhase:

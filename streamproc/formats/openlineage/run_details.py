@@ -40,7 +40,7 @@ class JobType(Facet):
         return pattern is not None and keyword(pattern.event_content_mode) == "COMPLETE_SNAPSHOT"
 
 
-class _Engine(Shape):
+class _Engine(Facet):
     name: str
 
 
@@ -53,8 +53,8 @@ class _Properties(Shape):
     mount_points: list[_MountPoint]
 
 
-class _Environment(Shape):
-    properties: _Properties = field(name="environment-properties")
+class _Environment(Facet):
+    properties: _Properties | None = field(default=None, name="environment-properties")
 
 
 class _Databricks(Shape):
@@ -63,7 +63,7 @@ class _Databricks(Shape):
     cluster: str | None = field(default=None, name="spark.databricks.clusterUsageTags.clusterName")
 
 
-class _OnDatabricks(Shape):
+class _OnDatabricks(Facet):
     properties: _Databricks = field(name="environment-properties")
 
 
@@ -91,7 +91,7 @@ def engine_of(job_type: JobType, processing_engine: Raw, producer: Raw) -> str:
     All three must give the same name, since a run's events do not all have the same facets.
     """
     name = job_type.integration
-    if not name and (engine := _decode_engine(processing_engine)):
+    if not name and (engine := _decode_engine(processing_engine)) and not engine.deleted:
         name = engine.name
     if not name and (found := _ENGINE_IN_PRODUCER.search(_decode_text(producer) or "")):
         name = found[1] or found[2]
@@ -102,7 +102,9 @@ def engine_of(job_type: JobType, processing_engine: Raw, producer: Raw) -> str:
 def mounts_of(context: Context, facet: Raw) -> tuple[Mount, ...] | None:
     """The mounts in an `environment-properties` facet. The rest may be secret, and is skipped."""
     environment = _decode_environment(facet)
-    if not environment:
+    if environment and environment.deleted:
+        return ()
+    if not environment or not environment.properties:
         return None
     mounts = {
         Mount(
@@ -118,7 +120,7 @@ def mounts_of(context: Context, facet: Raw) -> tuple[Mount, ...] | None:
 def run_context_of(facet: Raw) -> RunContext | None:
     """The Databricks notebook, job and task in an `environment-properties` facet."""
     environment = _decode_databricks(facet)
-    if not environment or environment.properties == _Databricks():
+    if not environment or environment.deleted or environment.properties == _Databricks():
         return None
     properties = environment.properties
     notebook = (properties.notebook or "").strip("/")

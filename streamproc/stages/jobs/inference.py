@@ -8,8 +8,8 @@ from cachetools import LRUCache
 
 from streamproc.config.settings import Limits
 from streamproc.model.claims import Claim, ClaimedInput, Target
-from streamproc.model.datasets import Dataset, Job, Link, Ref, outermost
-from streamproc.model.reports import Facts, Input, Mention
+from streamproc.model.datasets import Dataset, Job, Link, Ref, merge_links, outermost
+from streamproc.model.reports import DELETED, Facts, Input, Lineage, Mention
 from streamproc.naming.local_names import scoped
 from streamproc.naming.mounts import mounted
 from streamproc.stages.jobs.run_limits import RunSize
@@ -27,20 +27,42 @@ _CACHED_LINKS = 100_000
 
 
 def merge_facts(oldest_first: Iterable[Facts]) -> Facts:
-    """Merge the events of one run. Datasets add up, and a facet replaces an earlier one."""
+    """Merge the events of one run.
+
+    Datasets and declared lineage add up. Any other facet replaces an earlier one.
+    """
     merged = Facts()
+    stated: list[Lineage] = []
     mentions: dict[Dataset, Mention] = {}
     for facts in oldest_first:
         for mention in facts.mentions:
             earlier = mentions.get(mention.dataset)
             mentions[mention.dataset] = _merge_mentions(earlier, mention) if earlier else mention
+        if facts.declared == DELETED:
+            stated.clear()
+        stated += facts.declared or ()
         merged = Facts(
             engine=facts.engine or merged.engine,
             declared=merged.declared if facts.declared is None else facts.declared,
             mounts=merged.mounts if facts.mounts is None else facts.mounts,
         )
     in_order = tuple(mentions[dataset] for dataset in sorted(mentions))
-    return Facts(merged.engine, in_order, merged.declared, merged.mounts)
+    declared = _merge_lineages(stated) if stated else merged.declared
+    return Facts(merged.engine, in_order, declared, merged.mounts)
+
+
+def _merge_lineages(lineages: list[Lineage]) -> tuple[Lineage, ...]:
+    targets: dict[Dataset, dict[Dataset, list[Link]]] = {}
+    for lineage in lineages:
+        links = targets.setdefault(lineage.target, {})
+        for each in lineage.inputs:
+            links.setdefault(each.source, []).extend(each.links)
+    return tuple(
+        Lineage(
+            target, tuple(Input(source, merge_links(links[source])) for source in sorted(links))
+        )
+        for target, links in sorted(targets.items())
+    )
 
 
 def _merge_mentions(old: Mention, new: Mention) -> Mention:
@@ -67,7 +89,7 @@ def claims_of(job_namespace: str, job_name: str, facts: Facts, limits: Limits) -
     mentions = {mention.dataset: mention for mention in facts.mentions}
     size = RunSize(limits)
     inputs_by_target: dict[Dataset, list[ClaimedInput]] = defaultdict(list)
-    for inputs, targets in _declared(facts, names) or _infer(facts, names):
+    for inputs, targets in _declared(facts, names) if facts.is_explicit else _infer(facts, names):
         size.add(inputs, len(targets))
         for target in targets:
             inputs_by_target[target] += inputs
@@ -98,7 +120,7 @@ def possible_targets(events: Sequence[Facts]) -> set[Dataset]:
     mentions = [mention for facts in events for mention in facts.mentions]
     targets.update(each.dataset for each in mentions if _change(each) == "RENAME")
     has_sources = any(each.read or each.column_lineage for each in mentions)
-    if has_sources and not all(facts.declared for facts in events):
+    if has_sources and not all(facts.is_explicit for facts in events):
         targets.update(each.dataset for each in mentions if each.written)
     return targets
 

@@ -43,6 +43,7 @@ def run_info_of(message: Admitted) -> RunInfo:
         ongoing=is_ongoing(report),
         run_context=report.run_context,
         started_us=report.started_us,
+        facet=report.facet,
     )
 
 

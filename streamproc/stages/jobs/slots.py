@@ -18,6 +18,7 @@ from msgspec import Struct, field
 from streamproc.model.claims import Claim, Target
 from streamproc.model.messages import Claimed, GraphMessage, RunInfo, Touched, Withdrawn
 from streamproc.stages.jobs.expiry import Expiry, ExpiryTimer
+from streamproc.stages.jobs.markers import is_marker, markers_over
 from streamproc.stages.jobs.ranking import NO_TIME, is_ahead, ranked_after
 from streamproc.state.keys import key_number, slot_key
 from streamproc.state.refcounted import RefCounted
@@ -100,6 +101,13 @@ def _outranks(one: CandidateClaim | None, other: CandidateClaim | None) -> bool:
     return one is not None and (other is None or one.run_info.rank > other.run_info.rank)
 
 
+def _withdraws(marker: Slot, slot: Slot) -> bool:
+    """Whether a marker withdraws the slot's final candidate."""
+    final = slot.final
+    is_over = final is not None and marker.target in markers_over(slot.target, final.run_info)
+    return is_over and _outranks(marker.final, final)
+
+
 class Slots:
     """Collects one batch's changes to slots. `flush` stores them, and returns their net effect."""
 
@@ -110,6 +118,8 @@ class Slots:
         self._slots = state[SLOTS]
         self._candidates = state[_CANDIDATES]
         self._changed: dict[bytes, Slot] = {}
+        self._markers: dict[bytes, Slot] = {}
+        """The changed slots that are markers."""
 
     def add_final(
         self,
@@ -201,9 +211,18 @@ class Slots:
             by_claimant[slot.claimant][key] = slot
             timer = slot.wanted_timer
             if timer and self._expiry.has_expired(*timer):
-                self._remove_final(slot)
-                slot.provisional = None
                 expired.add(key)
+        for key, marker in self._markers.items():
+            own_slots = by_claimant[marker.claimant]
+            withdrawn = self._load_withdrawn(marker, own_slots, has_expired=key in expired)
+            own_slots.update(withdrawn)
+            if key in expired:  # like any claim, it takes with it those that it had replaced
+                expired.update(key for key, slot in withdrawn.items() if slot.winner is slot.final)
+                for slot in withdrawn.values():
+                    self._remove_final(slot)
+        for key in expired:
+            self._remove_final(self._changed[key])
+            self._changed[key].provisional = None
 
         superseded: set[bytes] = set()
         for claimant in filter(replaces_whole, by_claimant):
@@ -212,6 +231,8 @@ class Slots:
         messages = []
         for key, slot in self._changed.items():
             live = None if key in superseded else slot.winner
+            if live and not live.run_info.run_id and self._is_held_back(slot):
+                live = None
             if message := self._message(slot, live, expired=key in expired):
                 messages.append(message)
             slot.sent = live
@@ -221,6 +242,32 @@ class Slots:
             else:
                 self._slots.delete(key)
         return messages
+
+    def _load_withdrawn(
+        self, marker: Slot, changed: dict[bytes, Slot], *, has_expired: bool
+    ) -> dict[bytes, Slot]:
+        """The slots that a marker withdraws and that must change, given its claimant's changed."""
+        slots = dict(self._slots.scan(marker.claimant)) | changed
+        return dict(
+            self._load(slot.claimant, slot.target)
+            for slot in slots.values()
+            if (slot.sent or has_expired) and _withdraws(marker, slot)
+        )
+
+    def _is_held_back(self, slot: Slot) -> bool:
+        """Whether the graph is not to have the slot's winner, which has no run id."""
+        final, sent = slot.final, slot.sent
+        if final is None or slot.winner is not final:
+            return False
+        is_rerun = sent and not sent.run_info.run_id and sent.run_info.facet == final.run_info.facet
+        if is_rerun and not self._markers:
+            return False  # the one before it already outranked the same markers
+        for target in markers_over(slot.target, final.run_info):
+            key = slot_key(slot.claimant, target)
+            marker = self._changed.get(key) or self._slots.get(key)
+            if marker and _withdraws(marker, slot):
+                return True
+        return is_marker(slot.target)
 
     def _message(
         self, slot: Slot, live: CandidateClaim | None, *, expired: bool
@@ -262,6 +309,8 @@ class Slots:
         if slot is None:
             slot = self._slots.get(key) or Slot(claimant, target)
             self._changed[key] = slot
+            if target.is_note and is_marker(target):
+                self._markers[key] = slot
             # Formats 1 and 2 stored times that are ahead.
             if slot.final and is_ahead(slot.final.run_info.time_us, self._now_ms):
                 run_info = ranked_after(slot.final.run_info, NO_TIME, self._now_ms)

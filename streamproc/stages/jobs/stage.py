@@ -18,6 +18,7 @@ from streamproc.model.reports import Report, Symlink
 from streamproc.stages.contract import Output
 from streamproc.stages.jobs.expiry import Expiry
 from streamproc.stages.jobs.inference import ClaimCache
+from streamproc.stages.jobs.markers import marker_of
 from streamproc.stages.jobs.observed_days import observed_in
 from streamproc.stages.jobs.pass_through import dataset_facts_in, symlinks_in
 from streamproc.stages.jobs.rebuild import continue_rebuild
@@ -181,6 +182,9 @@ class _Batch:
         for message, run_info in zip(admitted, self._times.run_infos(admitted), strict=True):
             if message.report.phase == "whole":
                 self._single_event_runs.add(message, message.report, run_info)
+                for facet in message.report.withdraws:
+                    target, marker = marker_of(message.report, facet)
+                    self.slots.add_final(message.claimant, target, run_info, marker)
             else:
                 self.runs.add(message, run_info)
         self.runs.flush()
