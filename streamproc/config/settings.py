@@ -100,8 +100,8 @@ class Source(Section, frozen=True):
     """Read this materialized view of the store, instead of its version topic."""
     change_capture: bool = False
     """Read the store's change-capture topic, instead of its version topic."""
-    on_swap: Literal["continue", "resync"] = "continue"
-    """Whether a new version's batch push is skipped, or the whole version is read."""
+    on_swap: Literal["auto", "continue", "resync"] = "auto"
+    """Whether a new version is read in full if its push has records, never, or always."""
     upstream_partitions: Positive | None = None
     """The store's partition count, if it has Venice's default partitioner."""
     key_schema: str | None = None
@@ -173,7 +173,7 @@ class Source(Section, frozen=True):
 
 
 _VENICE_KEYS = Source.__struct_fields__[Source.__struct_fields__.index("store") :]
-_UNSET: tuple[object, ...] = (None, False, "continue", {})
+_UNSET: tuple[object, ...] = (None, False, "auto", "continue", {})
 
 
 class Config(Section, frozen=True):

@@ -125,7 +125,8 @@ def test_a_chunk_that_expired_is_distinguished_from_its_successor():
 
 
 def test_venice_control_chunks_replays_and_a_skipped_batch():
-    logged, old = Logged(source(store="orders")), Topic("orders_v1", chunked=True)
+    logged = Logged(source(store="orders", on_swap="continue"))
+    old = Topic("orders_v1", chunked=True)
     first = len(old.records)
     old.put("a", "0123456789", chunk_bytes=4, footer=(0, 7))
     manifest = len(old.records) - 1

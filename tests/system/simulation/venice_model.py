@@ -12,12 +12,15 @@ def faults_in_records(world, topics, forwarded):
     for place in output.keys() - {p for p in output if entries.get(p) == output[p]}:
         yield f"garbled: {output[place]} at {place}"
 
-    newest = defaultdict(lambda: -1)  # by (partition, key): the time of the latest write given
+    newest = defaultdict(lambda: defaultdict(lambda: -1))  # the time of the latest write given
     given = set()
     for version, topic in zip(world.versions, topics, strict=True):
-        if version.resync:
-            newest = defaultdict(lambda before=version.rewind - 1: before)
-            given.clear()
+        resyncing = range(version.partitions if version.resync else 0)
+        if version.resync and world.on_swap == "auto" and not version.forced:
+            resyncing = {entry.partition for entry in topic.entries if entry.write is None}
+        for partition in resyncing:
+            newest[partition] = defaultdict(lambda before=version.rewind - 1: before)
+        given = {(copy, write) for copy, write in given if copy[0] not in resyncing}
         keys_given, given_here = set(), set()
         for entry in topic.entries:
             kept, write = (entry.partition, entry.offset) in output, entry.write
@@ -29,14 +32,15 @@ def faults_in_records(world, topics, forwarded):
             positioned = entry.key not in world.unpositioned
             if not kept:
                 # A write that had already lost to one that was given is not owed.
-                if not positioned or write.time > newest[copy]:
+                if not positioned or write.time > newest[entry.partition][entry.key]:
                     yield f"lost: {entry}"
                 continue
             # A new version may have put an older write of this key first, which must be undone.
             excused = copy in keys_given and (copy, write) not in given_here
             if positioned and (copy, write) in given and not excused:
                 yield f"replay: {entry}"
-            newest[copy] = max(newest[copy], write.time)
+            times = newest[entry.partition]
+            times[entry.key] = max(times[entry.key], write.time)
             given.add((copy, write))
             given_here.add((copy, write))
             keys_given.add(copy)

@@ -66,7 +66,7 @@ class Topic:
             partition.start_of_segment()
             if not self._captures:
                 partition.start_of_push()
-        self._interleave([self._batch(key, value) for key, value in self._version.batch.items()])
+        self._interleave([self._batch(number) for number in range(self._world.rt_partitions)])
         for partition in self._partitions:
             if not self._captures:
                 partition.end_of_push()
@@ -78,13 +78,15 @@ class Topic:
             if next(writer := self._rng.choice(writers), "done") == "done":
                 writers.remove(writer)
 
-    def _batch(self, key, value):
+    def _batch(self, partition):
         """Its footers count in another topic, and a repush copies vectors in no order."""
-        misleading = {
-            "footer": (0, self._rng.randrange(5000)),
-            "vector": [self._rng.randrange(5000)],
-        }
-        yield from self._record(key, value, None, self._rng.choice([{}, misleading]))
+        offset = 0
+        for key, value in self._version.batch.items():
+            if venice_partition(key, self._world.rt_partitions) == partition:
+                offset += self._rng.randint(1, 2000)
+                misleading = {"footer": (0, offset), "vector": [self._rng.randrange(5000)]}
+                options = self._rng.choice([{}, misleading])
+                yield from self._record(key, value, None, options)
 
     def _leader(self, stream):
         rng, done, crashes = self._rng, 0, self._rng.randrange(3)

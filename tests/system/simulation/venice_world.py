@@ -54,7 +54,7 @@ class World:
         self.rng = rng
         self.topic_kind = rng.choice(["version", "capture", "view", "view", "view"])
         self.payload = rng.choice(["records", "records", "lineage"])
-        self.on_swap = rng.choice(["continue", "continue", "resync"])
+        self.on_swap = rng.choice(["continue", "auto", "resync"])
         self.regions = rng.randint(1, 3)
         self.rt_partitions = rng.choice([1, 2, 4])
         is_view, is_capture = self.topic_kind == "view", self.topic_kind == "capture"
@@ -100,7 +100,8 @@ class World:
             elif not partitions or rng.random() < 0.15:
                 partitions = rng.randint(1, 3)
             forced = number > 1 and partitions != self.versions[-1].partitions
-            resync = number > 1 and (forced or self.on_swap == "resync")
+            reads_push = self.on_swap == "auto" and self.topic_kind != "capture"
+            resync = number > 1 and (forced or reads_push or self.on_swap == "resync")
             rewind = rng.randint(0, min(reached))
             snapshot = pushed | {
                 w.key: w.value for w in self.writes[: rng.randint(rewind, min(reached))]

@@ -30,12 +30,17 @@ from streamproc.stages.ingest.payloads import Payloads
 from streamproc.stages.ingest.restarts import READ_BEFORE, Recovery
 from streamproc.stages.ingest.venice import topology
 from streamproc.stages.ingest.venice.assembly import ChunkAssembler
-from streamproc.stages.ingest.venice.positions import positions_of, upstream_partition
+from streamproc.stages.ingest.venice.positions import MAX_CLUSTERS, positions_of, upstream_partition
 from streamproc.stages.ingest.venice.signals import Signal, Swap
 from streamproc.stages.ingest.venice.store_info import Partitioning, StoreInfo
 from streamproc.stages.ingest.venice.values import FORM_HEADER, KeyWrite, ValueHandler
-from streamproc.stages.ingest.venice.versions import Version, VersionTracker, version_number
-from streamproc.stages.ingest.venice.watermarks import VeniceWatermarks
+from streamproc.stages.ingest.venice.versions import (
+    Version,
+    VersionTracker,
+    is_version_topic,
+    version_number,
+)
+from streamproc.stages.ingest.venice.watermarks import KeyVector, VeniceWatermarks
 from streamproc.state.keys import number_key
 from streamproc.state.tables import State, Table
 
@@ -44,6 +49,7 @@ _ENVELOPE_SCHEMAS = Table("venice-envelope-schema", bytes, large=True, on_rebuil
 """The schemas of envelope versions newer than ours. Only a producer's first message brings one."""
 
 _OLD_VERSION = Outcome(REPLAY, Reason("the lane has read this version, and left it"))
+_OLD_VECTOR = Outcome(REPLAY, Reason("its key has had this checkpoint vector, or a later one"))
 _SKIPPED_PUSH = Outcome(REPLAY, Reason(SKIPPED_BATCH))
 
 
@@ -53,6 +59,25 @@ class _Topic(Struct):
     version: Version
     name: VeniceTopic | None
     partitioning: Partitioning | None
+    may_lack_end: bool
+    """It is no version topic, so its push may never get an EndOfPush."""
+
+
+def _is_live(
+    message: wire.VeniceMessage, record: Incoming, headers: HeaderMap, topic: _Topic
+) -> bool:
+    """Say whether a record is a write from the RT topic, which the watermarks may drop.
+
+    A header always shows that. In a version topic's push, a footer has the offset of another
+    region's topic, so before EndOfPush it counts only in a view.
+    """
+    version = topic.version
+    if not version.in_batch(record.offset):
+        return not version.is_copied(record.offset) or is_stated(headers, OFFSET)
+    if is_stated(headers, OFFSET):
+        return True
+    may_be_live = topic.may_lack_end and version.end_of_push is None and not version.skips_batch
+    return may_be_live and message.footer is not None
 
 
 class VeniceEnvelope:
@@ -104,29 +129,32 @@ class VeniceEnvelope:
             return self._take_control(message, record, version)
         version.has_data = True
         version.high_time_ms = max(version.high_time_ms, message.time_ms)
-        if version.skips(record.offset):
-            self._output.notes[SKIPPED_BATCH] += 1
-            return _SKIPPED_PUSH
+        filtered = _is_live(message, record, headers, topic)
+        if not filtered:
+            if self._skip(message.payload, record, topic):
+                self._output.notes[SKIPPED_BATCH] += 1
+                return _SKIPPED_PUSH
+        elif version.in_batch(record.offset):
+            self._note_stated(record, headers, version)
         rank = version.rank(version.high_time_ms, record.offset)
-        filtered = not version.in_batch(record.offset)  # a push's offsets are not the RT's
         return self._take_data(message, message.payload, record, topic, rank, filtered=filtered)
 
     def take_again(self, record: Incoming, recovery: Recovery) -> Outcome:
         topic = self._topics.get(record.topic) or self._open_topic(record)
         headers = dict(record.headers)
         version = topic.version
-        if (
-            DEAD_LETTER_HEADER in headers
-            or wire.is_internal(record.key)
-            or version.in_batch(record.offset)
-        ):
+        in_plain_push = version.in_batch(record.offset) and version.last_stated < record.offset
+        if DEAD_LETTER_HEADER in headers or wire.is_internal(record.key) or in_plain_push:
             return READ_BEFORE
         message = self._decode(record, headers)
         if not isinstance(message.payload, wire.Put | wire.Delete):
             return READ_BEFORE
+        if version.is_copied(record.offset) and version.skips(record.offset):
+            return READ_BEFORE
+        filtered = _is_live(message, record, headers, topic)
         rank = version.rank(message.time_ms, record.offset)
         return self._take_data(
-            message, message.payload, record, topic, rank, filtered=True, recovery=recovery
+            message, message.payload, record, topic, rank, filtered=filtered, recovery=recovery
         )
 
     def signal(self, signal: Signal) -> None:
@@ -149,8 +177,36 @@ class VeniceEnvelope:
         if source.payload == "records":
             edges = topology.announce(self._config, source, record, self._state, self._now_ms)
             self._output.messages += edges
-        topic = _Topic(version, VeniceTopic.parse(record.topic), partitioning)
+        topic = _Topic(
+            version,
+            VeniceTopic.parse(record.topic),
+            partitioning,
+            not is_version_topic(record.topic),
+        )
         return self._topics.setdefault(record.topic, topic)
+
+    def _skip(self, payload: wire.Put | wire.Delete, record: Incoming, topic: _Topic) -> bool:
+        """Say whether to skip a record that is not a live write. If not, prepare to process it."""
+        version = topic.version
+        if payload.schema_id == wire.CHUNK_SCHEMA_ID:
+            # In a view, only the manifest shows whether its chunks are of the push.
+            return version.skips(record.offset) and not topic.may_lack_end
+        if not version.skips(record.offset):
+            if version.in_batch(record.offset):
+                self._versions.read_push(version)
+            return False
+        is_manifest = payload.schema_id == wire.MANIFEST_SCHEMA_ID
+        if topic.may_lack_end and is_manifest and isinstance(payload, wire.Put):
+            self._assembler.evict(read_manifest(payload.value), record)
+        return True
+
+    def _note_stated(self, record: Incoming, headers: HeaderMap, version: Version) -> None:
+        """Record that a position came before any EndOfPush."""
+        if not is_stated(headers, OFFSET):
+            if version.follows_ended_push:  # it may yet prove to be a record of the push
+                self._versions.read_push(version)
+            version.trusted_footers = True
+        version.last_stated = max(version.last_stated, record.offset)
 
     def _decode(self, record: Incoming, headers: HeaderMap) -> wire.VeniceMessage:
         number = wire.envelope_version(record.value)
@@ -174,7 +230,7 @@ class VeniceEnvelope:
             case wire.EndOfPush():
                 self._versions.end_push(version, record.offset)
             case wire.TopicSwitch(topic=rt_topic):
-                self._versions.set_rt_topic(version, rt_topic)
+                self._versions.switch_topic(version, rt_topic, record.offset)
         return Outcome(CONTROL, Reason(type(message.payload).__name__))
 
     def _take_dead_letter(self, record: Incoming, headers: HeaderMap, topic: _Topic) -> Outcome:
@@ -232,6 +288,11 @@ class VeniceEnvelope:
             if manifest:
                 self._assembler.evict(manifest, record)
             return READ_BEFORE
+        own = None if filtered or not metadata else self._key_vector(write, metadata, record, topic)
+        if own and self._watermarks.key_has_had(write.key, own):
+            if manifest:
+                self._assembler.evict(manifest, record)
+            return _OLD_VECTOR
         # A chunked record is judged here, at its manifest, because chunks have no position.
         current = self._versions.is_current(topic.version)
         if manifest:
@@ -253,7 +314,9 @@ class VeniceEnvelope:
             # The watermark has passed it now, so without this no replay could repair it.
             self._watermarks.await_repair(positions, write.key)
             raise
-        if not positions:
+        if own:
+            self._watermarks.remember_vector(write.key, own)
+        elif not positions:
             self._output.notes[UNFILTERED] += 1
         return outcome
 
@@ -285,12 +348,7 @@ class VeniceEnvelope:
             # With no EndOfPush seen this may be a repush, whose vectors are in no order.
             if vector or not metadata or topic.version.end_of_push is None:
                 return vector
-            try:
-                needed = needs_value_schema(metadata)
-                schema = self._values.value_schema(write.schema_id) if needed else None
-            except BadRecord:
-                return None
-            return read_metadata(metadata, schema)
+            return self._read_metadata(metadata, write)
 
         headers = dict(record.headers)
         partition = upstream_partition(
@@ -301,6 +359,27 @@ class VeniceEnvelope:
                 self._output.notes[NO_RT_PARTITION] += 1
             return []
         return positions_of(partition, headers, message.footer, read_vector)
+
+    def _key_vector(
+        self, write: KeyWrite, metadata: bytes, record: Incoming, topic: _Topic
+    ) -> KeyVector | None:
+        """Read the vector of a view's record that may be of the push, or a live write."""
+        if not topic.may_lack_end or topic.version.end_of_push is not None:
+            return None
+        if DEAD_LETTER_HEADER in dict(record.headers):
+            return None
+        read = self._read_metadata(metadata, write)
+        if read is None or not 0 < len(read.vector) <= MAX_CLUSTERS:
+            return None
+        return KeyVector(record.offset, list(read.vector), read.time_ms)
+
+    def _read_metadata(self, metadata: bytes, write: KeyWrite) -> ReplicationMetadata | None:
+        try:
+            needed = needs_value_schema(metadata)
+            schema = self._values.value_schema(write.schema_id) if needed else None
+        except BadRecord:
+            return None
+        return read_metadata(metadata, schema)
 
     def _user_key(self, body: bytes, version: Version) -> bytes:
         """Strip the suffix that a chunked version adds to every key."""

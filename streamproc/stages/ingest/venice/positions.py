@@ -10,7 +10,7 @@ from streamproc.envelopes.venice.partitioner import default_partition
 from streamproc.envelopes.venice.topics import VeniceTopic
 from streamproc.stages.ingest.venice.store_info import Partitioning
 
-_MAX_CLUSTERS = 256  # a longer vector is garbage, and each entry would cost a watermark
+MAX_CLUSTERS = 256  # a longer vector is garbage, and each entry would cost a watermark
 
 
 def upstream_partition(
@@ -45,7 +45,7 @@ def positions_of(
         upstream = Upstream("", str(footer.cluster), "0", partition)
         return [Position(upstream, footer.offset, 0, footer.time_ms)]
     metadata = read_vector()
-    if not metadata or len(metadata.vector) > _MAX_CLUSTERS:
+    if not metadata or len(metadata.vector) > MAX_CLUSTERS:
         return []
     entries = list(enumerate(metadata.vector))
     # Zero fills the entries of regions that never wrote the key. It is an offset only as the last

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from copy import deepcopy
+from itertools import zip_longest
 
 from msgspec import Struct
 
@@ -56,6 +57,20 @@ class Epoch(Struct, array_like=True):
     swapped_ms: int | None = None
 
 
+class KeyVector(Struct, array_like=True):
+    """The checkpoint vector of one record, by which later records of its key are judged."""
+
+    offset: int
+    """Of the record in its topic."""
+    vector: list[int]
+    time_ms: int
+
+    def covers(self, later: "KeyVector") -> bool:
+        if later.offset <= self.offset or later.time_ms > self.time_ms:
+            return False
+        return all(new <= old for old, new in zip_longest(self.vector, later.vector, fillvalue=0))
+
+
 _EPOCH = Table("venice-epoch", Epoch, on_rebuild="keep")
 
 WATERMARKS_AT_SWAP = Table("venice-watermark-at-swap", StoredWatermark, on_rebuild="clear")
@@ -66,6 +81,8 @@ _AWAITED = Table("venice-awaited", bytes, on_rebuild="clear")
 
 _FORWARDED = Table("venice-forwarded", bool, on_rebuild="clear")
 """By swap and key: what a new version has forwarded while its replay of the RT may go on."""
+_KEY_VECTORS = Table("venice-key-vector", KeyVector, on_rebuild="clear")
+"""By swap and key, for `CATCH_UP_MS`: the last vector forwarded from a view before EndOfPush."""
 _FORWARDED_BY_TIME = TimerQueue("venice-forwarded-by-time", bytes, on_rebuild="clear")
 
 
@@ -186,6 +203,20 @@ class VeniceWatermarks:
                 watermark.follow(span)
             watermark.version_high = watermark.high[0]
 
+    def key_has_had(self, key: bytes, vector: KeyVector) -> bool:
+        """Judge a record by its own key's last vector, where a watermark would prove nothing.
+
+        A repush copies its keys' vectors in no order, and a view need not show where that ends.
+        """
+        last = self._state[_KEY_VECTORS].get(self._forwarded_key(digest_of(key)))
+        return last is not None and last.covers(vector)
+
+    def remember_vector(self, key: bytes, vector: KeyVector) -> None:
+        row = self._forwarded_key(digest_of(key))
+        if self._state[_KEY_VECTORS].get(row) is None:
+            _FORWARDED_BY_TIME.add(self._state, self._now_ms, row, row)
+        self._state[_KEY_VECTORS].put(row, vector)
+
     def report_alarms(self) -> None:
         self._drop_alarms.report()
 
@@ -215,6 +246,10 @@ class VeniceWatermarks:
         self.epoch.swapped_ms = self._now_ms
         self._state[_EPOCH].put(b"", self.epoch)
 
+    def has_met_version(self) -> bool:
+        """Say whether a record of the current version has had a position."""
+        return any(watermark.version_high >= 0 for watermark in self._all_watermarks().values())
+
     def clear(self) -> None:
         """Delete every watermark, and start a new epoch."""
         for key in self._all_watermarks():
@@ -230,6 +265,7 @@ class VeniceWatermarks:
         due = _FORWARDED_BY_TIME.take(self._state, until, _MAX_FORGOTTEN_PER_BATCH)
         for key in due:
             self._state[_FORWARDED].delete(key)
+            self._state[_KEY_VECTORS].delete(key)
         return len(due) == _MAX_FORGOTTEN_PER_BATCH
 
     def _all_watermarks(self) -> dict[bytes, StoredWatermark]:

@@ -82,7 +82,7 @@ def test_a_reader_of_the_records_topic_can_filter_it_again_and_loses_nothing():
 def test_continue_skips_the_new_batch_and_drops_the_rewind():
     old = version(1, {"a": "a0"}, [(1, "a", "a1"), (2, "b", "b1")])
     new = version(2, {"a": "a0", "c": "push only"}, [(2, "b", "b1"), (3, "a", "a2")])
-    run = pipeline(store="orders")
+    run = pipeline(store="orders", on_swap="continue")
     assert values(run, old, new) == ["a0", "a1", "b1", "a2"]
     assert run.notes["skipped batch"] == 2
     assert len(run.changes) == 1
@@ -123,7 +123,7 @@ def test_after_a_rollback_the_older_version_speaks_again():
     assert run.pairs() == {("db.a", "db.t")}
 
 
-@pytest.mark.parametrize("on_swap", ["continue", "resync"])
+@pytest.mark.parametrize("on_swap", ["auto", "continue", "resync"])
 def test_dumps_that_are_read_again_change_nothing(on_swap):
     old = version(1, {"k": feeds("db.a")}, [(1, "k", feeds("db.b"))])
     new = version(2, {"k": feeds("db.b")}, [(2, "k", feeds("db.c"))])
