@@ -86,7 +86,8 @@ async def test_serve_follows_topics_partitions_and_versions_across_a_kill(fleet,
             assert process.wait() == 0
         finally:
             process.kill()
-    assert forwarded() == ["batch 1", "rt 0", "rt 1, unread", "rt 2"]
+    first, second = ["batch 1", "rt 0", "rt 1, unread"], ["batch 2", "rt 1, unread", "rt 2"]
+    assert forwarded() == first + second
     assert targets(out.read_text()) == ["db.x", "db.y", f"{router.store}.by", "unused"]
 
 

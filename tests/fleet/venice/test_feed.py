@@ -74,7 +74,7 @@ def quick_rollbacks(fleet):
 
 async def test_it_drains_skips_a_version_and_rolls_back_without_repeats(fleet, router, version):
     out = fleet.topic("out")
-    fleet.configure(following(router, **forwarding(fleet)))
+    fleet.configure(following(router, on_swap="continue", **forwarding(fleet)))
     one = await version(1, {"k": "batch 1"}).put("k", "rt 0", 0).send()
     worker = fleet.start_worker()
     await forwarded(fleet, out, 2)
@@ -205,7 +205,7 @@ async def test_another_topic_in_the_configuration_is_a_swap(fleet, router, versi
 
     await one.put("k", "unread", 0).send()
     two = await version(2, {"k": "batch 2"}).put("k", "unread", 0).put("k", "new", 1).send()
-    fleet.configure({**source, "topic": two.topic})
+    fleet.configure({**source, "topic": two.topic, "on_swap": "continue"})
     worker = fleet.start_worker()
     assert await forwarded(fleet, fleet.topic("out"), 3) == {"k": ["batch 1", "unread", "new"]}
     assert f'waits for the end of "{one.topic}" (records left: 1)' in worker.log
