@@ -24,12 +24,19 @@ class Kafka(Section, frozen=True):
     """The topic of rejected records."""
     session_timeout: Duration = Duration("10s")
     """How long a worker may be silent before its lanes go to the others."""
+    transaction_timeout: Duration = Duration("60s")
+    """How long one commit may take. At most the brokers' `transaction.max.timeout.ms`."""
     on_lost_input: Literal["stop", "continue"] = "stop"
     """What a worker does when the next record of a lane is no longer in its topic."""
     tls: Tls | None = None
     """Turns TLS on, even as an empty table."""
     sasl: Sasl | None = None
     """Turns SASL on."""
+
+    def __post_init__(self) -> None:
+        # A longer commit would be taken for a stalled lane.
+        if not 1000 <= self.transaction_timeout.ms <= 240_000:
+            raise ValueError('transaction_timeout must be from "1s" to "4m"')
 
     @property
     def servers(self) -> list[str]:

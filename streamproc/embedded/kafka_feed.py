@@ -14,6 +14,7 @@ from streamproc.config.settings import Config, Source
 from streamproc.embedded.async_runtime import AsyncRuntime
 from streamproc.embedded.runtime import Runtime
 from streamproc.kafka.admin import Admin, open_admin
+from streamproc.kafka.ends import partition_ends
 from streamproc.kafka.errors import KafkaFailure, TopicError
 from streamproc.kafka.reader import PartitionReader, can_continue_at, open_reader, starting_offset
 from streamproc.model.lanes import ingest_lane, source_id_of
@@ -188,6 +189,8 @@ class _SourceReader:
             while reader.position < end:
                 position = await self._commit_next(reader, lane, position, end)
             await self._signal(CaughtUp(), [partition])
+            if self._to_end:
+                await self._warn_of_open_transaction(reader)
 
             while not to_end:
                 before = position
@@ -195,6 +198,12 @@ class _SourceReader:
                 if position != before and not reader.behind:
                     await self._signal(CaughtUp(), [partition])
                     await asyncio.sleep(_MIN_COMMIT_INTERVAL_SECONDS)
+
+    async def _warn_of_open_transaction(self, reader: PartitionReader) -> None:
+        at = (reader.topic, reader.partition)
+        written = (await partition_ends(self._kafka, [at]))[at]
+        if (stable := (await reader.span()).stop) < written:
+            log.warning("An open transaction hides the records from %s:%d:%d on.", *at, stable)
 
     async def _commit_next(
         self, reader: PartitionReader, lane: str, position: LanePosition, end: int | None
@@ -209,6 +218,7 @@ class _SourceReader:
                 lambda run: run.process_fetched(records, lane, reached), status
             )
         status.record_commit(reader.topic, reader.position, reader.end, records)
+        status.record_open_transaction(lane, reader.hidden)
         return reached
 
     async def _signal(

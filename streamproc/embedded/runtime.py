@@ -37,7 +37,7 @@ from streamproc.runtime.dead_letters import (
 )
 from streamproc.runtime.poison import Bisection, Crash, Part, StageFailure, as_stage_failure
 from streamproc.runtime.venice_retry import with_answers
-from streamproc.stages.contract import Output, Stage
+from streamproc.stages.contract import BatchTooLarge, Output, Stage
 from streamproc.stages.graph.stage import GraphStage
 from streamproc.stages.ingest.barriers import due_barriers
 from streamproc.stages.ingest.chunks import Unfinished, unfinished
@@ -240,9 +240,13 @@ class Runtime:
                 commit(given, part)
             except StageFailure as failure:
                 bisection.failed(part, failure)
-                self._start_stages()
-                # After a `MissingAnswer`, the caller would repeat the parts that are committed.
-                commit = self._commit_with_answers
+            except BatchTooLarge as excess:
+                bisection.split(part, excess.pieces)
+            else:
+                continue
+            self._start_stages()
+            # After a `MissingAnswer`, the caller would repeat the parts that are committed.
+            commit = self._commit_with_answers
 
     def _commit_with_answers(self, given: _Input, part: Part) -> None:
         with_answers(lambda: self._commit_once(given, part), self._warn)
@@ -357,7 +361,7 @@ class Runtime:
         return lane
 
     def _new_ingest(self, source: Source) -> IngestStage:
-        return IngestStage(self._config, source, self._store_info(source))
+        return IngestStage(self._config, source, self._store_info(source), bounded=True)
 
     def _store_info(self, source: Source) -> StoreInfo:
         """For a dump, Kafka is asked for a dictionary only if the configuration names brokers."""

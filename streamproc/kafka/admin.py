@@ -116,6 +116,19 @@ class Admin:
                 return "it does not offer their requests"
         return None
 
+    async def refuses_transaction_timeout(self, unused_id: str) -> bool:
+        """Whether ours is too long. To read the brokers' limit would need a cluster right."""
+        timeout_ms = self._kafka.transaction_timeout.ms
+        async with kafka_call():
+            code = await requests.try_starting_producer(self._client, unused_id, timeout_ms)
+        return bool(code == errors.InvalidTransactionTimeout.errno)
+
+    async def denies_idempotence(self) -> bool:
+        """Whether this client may not start an idempotent producer outside a transaction."""
+        async with kafka_call():
+            code = await requests.try_starting_producer(self._client, None, 0)
+        return bool(code == errors.ClusterAuthorizationFailedError.errno)
+
     async def denied_in_transaction(self, transactional_id: str, group: str) -> str | None:
         """Which of "transactional-id" and "group" this client may not use, if either.
 

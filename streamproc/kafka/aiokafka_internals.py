@@ -1,25 +1,42 @@
 """Every private name of aiokafka that we rely on. Importing this module applies the patches."""
 
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
 import aiokafka.client
 import aiokafka.consumer.fetcher
-from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition, codec
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.consumer.fetcher import PartitionRecords
 from aiokafka.errors import KafkaError
 from aiokafka.protocol.metadata import MetadataRequest
-from aiokafka.record.default_records import _DefaultRecordBatchPy
+from aiokafka.protocol.produce import ProduceRequest
+from aiokafka.record.default_records import DefaultRecordBatch, _DefaultRecordBatchPy
 from aiokafka.record.memory_records import MemoryRecords
 
+from streamproc.config.settings import MIB
 from streamproc.model.records import EscapedName, Headers, Record
 from streamproc.model.times import wall_clock_ms
 
 OutgoingMessage = tuple[bytes | None, bytes | None, Headers, int | None]
 """A message to write: key, value, headers and timestamp. With no timestamp it gets the time now."""
+
+_MAX_EXPANDED_BYTES = 16 * MIB  # of one fetch; the rest of it is fetched again
+
+# The layout of a record batch.
+_MAGIC_AT = 16
+_CODEC_AT = 22
+_CODEC_MASK = 0b111
+_HEADER_BYTES = 61
+_GZIP = 1
+_DECODERS = {
+    _GZIP: codec.gzip_decode,
+    2: codec.snappy_decode,
+    3: codec.lz4_decode,
+    4: codec.zstd_decode,
+}
 
 _stock_contains_abort_marker = PartitionRecords._contains_abort_marker
 
@@ -80,6 +97,24 @@ def record_batches(
         yield batch
 
 
+def use_gzip(producer: AIOKafkaProducer, wanted: bool) -> None:
+    """Compress the record batches that are begun from now on, or stop doing so."""
+    producer._message_accumulator._compression_type = _GZIP if wanted else 0
+
+
+def watch_throttling(producer: AIOKafkaProducer, on_delay: Callable[[float], None]) -> None:
+    """Report the seconds for which a broker delays a producer, which aiokafka ignores."""
+    stock_send = producer.client.send
+
+    async def send(node_id: int, request: Any, **options: Any) -> Any:
+        response = await stock_send(node_id, request, **options)
+        if isinstance(request, ProduceRequest) and response.throttle_time_ms:
+            on_delay(response.throttle_time_ms / 1000)
+        return response
+
+    producer.client.send = send
+
+
 class _Escaping(bytearray):
     """A buffer for aiokafka's Python parser, which escapes a header name that is not UTF-8."""
 
@@ -97,20 +132,33 @@ class _Escaping(bytearray):
 class _Batch:
     """A record batch that is parsed again, slowly, if the compiled parser fails on a name."""
 
-    def __init__(self, stock: Any, data: memoryview) -> None:
+    def __init__(self, stock: Any, data: memoryview, on_expand: Callable[[int], None]) -> None:
         self._stock = stock
         self._data = data
+        self._on_expand = on_expand
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._stock, name)
 
     def __iter__(self) -> Iterator[Any]:
         try:
-            return iter(list(self._stock))
+            return iter(list(self.decompressed()))
         except UnicodeDecodeError:
             batch = iter(_DefaultRecordBatchPy(self._data))  # which decompresses it
             batch._buffer = _Escaping(batch._buffer)
             return iter(list(batch))
+
+    def decompressed(self) -> Any:
+        """The stock batch would decompress itself, but not tell to what size."""
+        data = self._data
+        decode = _DECODERS.get(data[_CODEC_AT] & _CODEC_MASK) if data[_MAGIC_AT] == 2 else None
+        if decode is None:
+            return self._stock
+        header = bytearray(data[:_HEADER_BYTES])
+        header[_CODEC_AT] &= ~_CODEC_MASK
+        records = decode(bytes(data[_HEADER_BYTES:]))
+        self._on_expand(len(records))
+        return DefaultRecordBatch(b"".join((header, records)))
 
 
 class _Batches:
@@ -119,14 +167,20 @@ class _Batches:
     def __init__(self, data: bytes) -> None:
         self._stock = MemoryRecords(data)
         self._rest = memoryview(data)
-        self.has_next = self._stock.has_next
+        self._expanded_bytes = 0
         self.size_in_bytes = self._stock.size_in_bytes
+
+    def has_next(self) -> bool:
+        return self._expanded_bytes < _MAX_EXPANDED_BYTES and self._stock.has_next()
+
+    def count_expanded(self, size: int) -> None:
+        self._expanded_bytes += size
 
     def next_batch(self) -> Any:
         batch = self._stock.next_batch()
         size = 12 + int.from_bytes(self._rest[8:12])
         data, self._rest = self._rest[:size], self._rest[size:]
-        return batch if batch.is_control_batch else _Batch(batch, data)
+        return batch if batch.is_control_batch else _Batch(batch, data, self.count_expanded)
 
 
 aiokafka.consumer.fetcher.MemoryRecords = _Batches

@@ -6,7 +6,7 @@ from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.protocol.api import Request, RequestStruct, Response
 from aiokafka.protocol.coordination import FindCoordinatorRequest
 from aiokafka.protocol.metadata import MetadataRequest_v4
-from aiokafka.protocol.transaction import AddOffsetsToTxnRequest
+from aiokafka.protocol.transaction import AddOffsetsToTxnRequest, InitProducerIdRequest
 from aiokafka.protocol.types import Array, Boolean, Int16, Int32, Schema, String
 
 _TEXT = String("utf-8")
@@ -86,6 +86,17 @@ async def describe_with_rights(admin: AIOKafkaAdminClient, topics: list[str]) ->
 async def find_transaction_coordinator(admin: AIOKafkaAdminClient, transactional_id: str) -> Any:
     request = FindCoordinatorRequest(transactional_id, _TRANSACTION_COORDINATOR)
     return await admin._send_request(request)
+
+
+async def try_starting_producer(
+    admin: AIOKafkaAdminClient, transactional_id: str | None, timeout_ms: int
+) -> int:
+    """Ask any broker for a producer id, and return its error code. This fences the id's holder.
+
+    A broker checks rights and the timeout first, even if it is not the id's coordinator.
+    """
+    request = InitProducerIdRequest(transactional_id, timeout_ms)
+    return int((await admin._send_request(request)).error_code)
 
 
 async def try_joining_transaction(

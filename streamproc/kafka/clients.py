@@ -14,15 +14,19 @@ from streamproc.config.kafka import Kafka
 from streamproc.config.settings import KIB
 from streamproc.kafka.aiokafka_internals import as_own_records
 from streamproc.kafka.connection import connector
-from streamproc.kafka.errors import KafkaFailure
+from streamproc.kafka.errors import KafkaFailure, KafkaTimeout
 
 REQUEST_SECONDS = 30
-TRANSACTION_SECONDS = 60
+TIMEOUT_REFUSED = (
+    "kafka.transaction_timeout is above the brokers' transaction.max.timeout.ms; "
+    "lower the first, or raise the second"
+)
 _CLOSE_SECONDS = 2
 _BATCH_BYTES = 512 * KIB  # a larger message gets a record batch to itself
 _DENIALS = (
     errors.TopicAuthorizationFailedError,
     errors.GroupAuthorizationFailedError,
+    errors.ClusterAuthorizationFailedError,
     errors.TransactionalIdAuthorizationFailed,
 )
 
@@ -34,7 +38,9 @@ async def kafka_call(seconds: float = REQUEST_SECONDS) -> AsyncIterator[None]:
         async with asyncio.timeout(seconds):
             yield
     except TimeoutError:
-        raise KafkaFailure(f"no answer within {seconds:g} s") from None
+        raise KafkaTimeout(f"no answer within {seconds:g} s") from None
+    except errors.InvalidTransactionTimeout as error:
+        raise KafkaFailure(TIMEOUT_REFUSED) from error
     except _DENIALS as error:
         raise KafkaFailure(
             f"{error}; `streamproc validate --kafka` prints the command that grants the right"
@@ -57,7 +63,7 @@ def new_producer(kafka: Kafka, transactional_id: str | None) -> AIOKafkaProducer
         **_connection_options(kafka),
         enable_idempotence=True,
         transactional_id=transactional_id,
-        transaction_timeout_ms=TRANSACTION_SECONDS * 1000,
+        transaction_timeout_ms=kafka.transaction_timeout.ms,
         max_batch_size=_BATCH_BYTES,
         retry_backoff_ms=20,
     )

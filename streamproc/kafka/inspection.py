@@ -7,9 +7,11 @@ from msgspec import Struct, structs
 
 from streamproc.config.settings import Config
 from streamproc.kafka.admin import Admin, TopicInfo, missing_acl_message
+from streamproc.kafka.clients import TIMEOUT_REFUSED
 from streamproc.kafka.errors import TopicError
 from streamproc.kafka.shell_commands import create_command, grow_command, set_command
 from streamproc.kafka.topic_specs import (
+    IDEMPOTENT_WRITE,
     MIN_TOPIC_MESSAGE_BYTES,
     Acl,
     KafkaRequirements,
@@ -64,6 +66,9 @@ class KafkaInspection:
         findings += self._check_sources()
         async for acl in self._missing_acls():
             findings.append(KafkaFinding("stops", missing_acl_message(self._config.kafka, acl)))
+        # The lanes' ACL covers this id, and no lane has it.
+        if await self._admin.refuses_transaction_timeout(f"{self._names.graph_changelog}-check"):
+            findings.append(KafkaFinding("stops", TIMEOUT_REFUSED))
         return findings
 
     async def _check_topic(self, topic: TopicSpec, create: bool) -> list[KafkaFinding]:
@@ -176,6 +181,11 @@ class KafkaInspection:
                     yield acl
             elif denials[acl.name] == acl.resource:
                 yield acl
+        # Newer brokers deny it too, but only until the client may write to some topic.
+        intake = self.found[self._config.intake.topic]
+        may_write = intake.partitions and "Write" not in intake.denied
+        if may_write and await self._admin.denies_idempotence():
+            yield IDEMPOTENT_WRITE
 
 
 async def inspect_kafka(admin: Admin, config: Config, for_worker: bool = False) -> KafkaInspection:

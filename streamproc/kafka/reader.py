@@ -44,6 +44,8 @@ class PartitionReader:
         """Whether the last read left records that are there to be read."""
         self.end: int | None = None
         """Where committed records ended, when that was last seen."""
+        self.hidden = range(0)
+        """The offsets that an open transaction keeps from this reader, once it has reached them."""
         self._fingerprint: Fingerprint | None = None
         self._next_check_at = float("-inf")
         self._answered_ms: int | None = None
@@ -125,12 +127,12 @@ class PartitionReader:
 
     async def _peek(self, offset: int) -> Incoming | None:
         """The first record at or after an offset. The position is left as it was."""
-        position, behind = self.position, self.behind
+        position, behind, hidden = self.position, self.behind, self.hidden
         self.seek(offset)
         found = await self.fetch_toward(offset + 1, max_records=1)
         self._consumer.pause(self._partition)
         self.seek(position)
-        self.behind = behind
+        self.behind, self.hidden = behind, hidden
         return found[0] if found else None
 
     async def _fetch(self, wait_seconds: float, max_records: int) -> Sequence[Incoming]:
@@ -149,6 +151,7 @@ class PartitionReader:
         self._require_answers(min(monotonic() - began, wait_seconds))
         stable = consumer.last_stable_offset(partition) or 0
         self.behind = self.position < stable
+        self.hidden = range(0) if self.behind else range(stable, consumer.highwater(partition) or 0)
         self.end = max(stable, self.end or 0)
         if fetched and not self.behind:
             # A prefetch would return with the very next record, and leave the ones after it to

@@ -28,7 +28,9 @@ def set_command(kafka: Kafka, topic: str, key: str, value: object) -> str:
 
 def grant_command(kafka: Kafka, acl: Acl, principal: str | None = None) -> str:
     """The command that grants an ACL, by default to this client's own principal."""
-    words = ["--add", f"--{acl.resource}", acl.name]
+    words = ["--add", f"--{acl.resource}"]
+    if acl.resource != "cluster":
+        words.append(acl.name)
     if acl.prefixed:
         words += ["--resource-pattern-type", "prefixed"]
     for operation in acl.operations:

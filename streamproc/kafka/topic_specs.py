@@ -36,13 +36,17 @@ class TopicSpec(Struct, frozen=True):
 class Acl(Struct, frozen=True):
     """Operations that must be allowed on one resource. `topics --json` prints these fields."""
 
-    resource: Literal["topic", "group", "transactional-id"]
+    resource: Literal["topic", "group", "transactional-id", "cluster"]
     name: str
     operations: tuple[str, ...]
     prefixed: bool = False
     """It covers every resource whose name begins with `name`."""
     command: Literal["worker", "send", "dead-letters"] = "worker"
     """The command that needs it."""
+
+
+IDEMPOTENT_WRITE = Acl("cluster", "kafka-cluster", ("IdempotentWrite",))
+"""For writes outside a transaction, before Kafka 2.8. Since then, Write on any topic implies it."""
 
 
 class KafkaRequirements(Struct, frozen=True):

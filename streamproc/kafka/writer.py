@@ -4,12 +4,23 @@ import asyncio
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager
+from time import monotonic
 
 from aiokafka import AIOKafkaProducer, TopicPartition
 
 from streamproc.config.kafka import Kafka
-from streamproc.kafka.aiokafka_internals import OutgoingMessage, record_batches
-from streamproc.kafka.clients import TRANSACTION_SECONDS, close_client, kafka_call, new_producer
+from streamproc.kafka.aiokafka_internals import (
+    OutgoingMessage,
+    record_batches,
+    use_gzip,
+    watch_throttling,
+)
+from streamproc.kafka.clients import close_client, kafka_call, new_producer
+from streamproc.kafka.errors import KafkaTimeout
+from streamproc.kafka.throttle import Throttle
+
+_WRITE_SECONDS = 60
+_RECORD_OVERHEAD_BYTES = 8
 
 Partition = tuple[str, int]
 """A topic and a partition number."""
@@ -22,11 +33,31 @@ def new_output_batch() -> OutputBatch:
     return defaultdict(list)
 
 
+def size_of(output: OutputBatch) -> int:
+    """About how many bytes these messages take in record batches, before compression."""
+    size = 0
+    for messages in output.values():
+        for key, value, headers, _ in messages:
+            size += _RECORD_OVERHEAD_BYTES + len(key or b"") + len(value or b"")
+            size += sum(len(name) + len(text or b"") for name, text in headers)
+    return size
+
+
 class Writer:
     """Writes messages to chosen partitions. After a `KafkaFailure`, it must be replaced."""
 
-    def __init__(self, producer: AIOKafkaProducer) -> None:
+    def __init__(self, producer: AIOKafkaProducer, seconds: float = _WRITE_SECONDS) -> None:
+        """`seconds` is the most that one write or one transaction may take."""
         self._producer = producer
+        self._seconds = seconds
+        self._stored_bytes = 0
+        self._throttle: Throttle | None = None
+
+    def adapt_to(self, throttle: Throttle) -> None:
+        """Keep `throttle` informed, and compress while it is active. Any consumer reads gzip."""
+        self._throttle = throttle
+        watch_throttling(self._producer, throttle.record_delay)
+        use_gzip(self._producer, throttle.is_active)
 
     async def write(
         self, output: Mapping[Partition, Iterable[OutgoingMessage]]
@@ -37,7 +68,7 @@ class Writer:
             for (topic, partition), messages in output.items()
         ]
         try:
-            async with kafka_call(TRANSACTION_SECONDS):
+            async with self._deadline():
                 return dict(zip(output, await asyncio.gather(*writes), strict=True))
         finally:
             for write in writes:
@@ -47,9 +78,16 @@ class Writer:
         self, output: Mapping[Partition, Iterable[OutgoingMessage]]
     ) -> dict[Partition, int]:
         """Write in one transaction."""
-        async with self._transaction():
-            # aiokafka would commit a transaction of which the broker had refused a part.
-            return await self.write(output)
+        began, self._stored_bytes = monotonic(), 0
+        try:
+            async with self._transaction():
+                # aiokafka would commit a transaction of which the broker had refused a part.
+                ends = await self.write(output)
+        except KafkaTimeout:
+            self._record_transaction(1)
+            raise
+        self._record_transaction((monotonic() - began) / self._seconds)
+        return ends
 
     async def commit_offsets(
         self, group: str, offsets_and_metadata: Mapping[Partition, tuple[int, str]]
@@ -62,30 +100,55 @@ class Writer:
     @asynccontextmanager
     async def _transaction(self) -> AsyncIterator[None]:
         """A transaction that fails is left open. The next writer with this id aborts it."""
-        async with kafka_call(TRANSACTION_SECONDS):
+        async with self._deadline():
             await self._producer.begin_transaction()
             yield
             await self._producer.commit_transaction()
+
+    @asynccontextmanager
+    async def _deadline(self) -> AsyncIterator[None]:
+        try:
+            async with kafka_call(self._seconds):
+                yield
+        except KafkaTimeout:
+            if self._throttle and self._throttle.is_active:
+                raise KafkaTimeout(
+                    f"a write took over {self._seconds:g} s, since a Kafka quota throttles it"
+                ) from None
+            raise
+
+    def _record_transaction(self, share_of_timeout: float) -> None:
+        if self._throttle:
+            self._throttle.record_transaction(self._stored_bytes, share_of_timeout)
 
     async def _write_to(
         self, topic: str, partition: int, messages: Iterable[OutgoingMessage]
     ) -> int:
         end = 0
         for batch in record_batches(self._producer, messages):
+            size = batch.size()  # once it is sent, this is its compressed size
             # One at a time, so that no batch is stored after one that was refused.
             delivery = await self._producer.send_batch(batch, topic, partition=partition)
             stored = await delivery
             end = stored.offset + batch.record_count()
+            self._stored_bytes += size
+            if self._throttle:
+                use_gzip(self._producer, self._throttle.is_active)
         return end
 
 
 @asynccontextmanager
-async def open_writer(kafka: Kafka, transactional_id: str | None = None) -> AsyncIterator[Writer]:
+async def open_writer(
+    kafka: Kafka, transactional_id: str | None = None, throttle: Throttle | None = None
+) -> AsyncIterator[Writer]:
     """Open a writer. With an id, this fences its last holder, and waits out their transaction."""
     producer = new_producer(kafka, transactional_id)
     try:
         async with kafka_call():
             await producer.start()
-        yield Writer(producer)
+        seconds = kafka.transaction_timeout.ms / 1000 if transactional_id else _WRITE_SECONDS
+        writer = Writer(producer, seconds)
+        writer.adapt_to(throttle or Throttle())
+        yield writer
     finally:
         await close_client(producer)

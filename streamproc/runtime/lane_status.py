@@ -1,13 +1,17 @@
 """What a lane is doing and how far it has come, for status, metrics and health probes."""
 
+import logging
 import time
 from collections.abc import Sequence
 from typing import Literal
 
 from msgspec import Struct, field
 
+from streamproc.model.lanes import partition_of
 from streamproc.model.records import Incoming
 from streamproc.model.times import wall_clock_ms
+
+log = logging.getLogger(__name__)
 
 Role = Literal["owner", "standby"]
 
@@ -18,6 +22,11 @@ STALL_SECONDS = 300
 
 It is longer than any call to Kafka may take, and than the largest batch.
 """
+
+_OPEN_TRANSACTION_SECONDS = 5  # a shorter one is a producer's ordinary commit
+_THROTTLING_SHOWN_SECONDS = 15  # after a delay ends, since a quota delays only some writes
+_REMIND_SECONDS = 60
+_QUOTA = 'a Kafka quota that throttles its writes, as the client "streamproc"'
 
 
 class LaneStatus(Struct):
@@ -42,6 +51,11 @@ class LaneStatus(Struct):
     """When it last found no input, or else when it came to this worker."""
     moved_at: float = field(default_factory=time.monotonic)
     """When it last had nothing to do, made progress, or began a phase."""
+    hidden: range = range(0)
+    """The offsets that an open transaction keeps from the lane."""
+    hidden_since_ms: int = 0
+    throttled_until: float = float("-inf")
+    warned_at: dict[str, float] = field(default_factory=dict)
 
     def enter(self, phase: Phase, waiting_for: str | None = None) -> None:
         self.phase = phase
@@ -73,6 +87,32 @@ class LaneStatus(Struct):
         elif not self.oldest_ms:
             self.oldest_ms = wall_clock_ms()
 
+    def record_part(self, position: int | None) -> None:
+        """Call this when a part of a batch is committed. Under a quota, the whole takes long."""
+        self.position = position
+        self.moved_at = time.monotonic()
+
+    def record_open_transaction(self, lane: str, hidden: range) -> None:
+        """Call this after each fetch, with the offsets that an open transaction keeps back."""
+        if not self.hidden or hidden.start != self.hidden.start:
+            self.hidden_since_ms = wall_clock_ms()
+        self.hidden = hidden
+        if self._hidden_seconds():
+            self.end = hidden.stop
+            self._warn(lane, "transaction", self._open_transaction(lane))
+
+    def record_throttling(self, lane: str, delay_seconds: float) -> None:
+        self.throttled_until = time.monotonic() + delay_seconds + _THROTTLING_SHOWN_SECONDS
+        self._warn(lane, "quota", _QUOTA)
+
+    def delay_cause(self, lane: str) -> str | None:
+        """What the lane waits for. Kafka can delay it even while it is running."""
+        if self.phase != "running":
+            return self.waiting_for
+        if self._hidden_seconds():
+            return self._open_transaction(lane)
+        return _QUOTA if time.monotonic() < self.throttled_until else None
+
     def lag_seconds(self) -> float:
         """The age of the oldest input that is not committed.
 
@@ -80,7 +120,7 @@ class LaneStatus(Struct):
         counts.
         """
         if self.oldest_ms is None and self.phase == "running":
-            return 0.0
+            return self._hidden_seconds()
         return max(0, wall_clock_ms() - (self.oldest_ms or self.caught_up_ms)) / 1000
 
     def is_stalled(self) -> bool:
@@ -90,6 +130,20 @@ class LaneStatus(Struct):
         """
         has_work = self.phase == "running" and self.oldest_ms is not None
         return has_work and time.monotonic() - self.moved_at > STALL_SECONDS
+
+    def _hidden_seconds(self) -> float:
+        """How long one open transaction has kept input back, if that is long enough to count."""
+        seconds = (wall_clock_ms() - self.hidden_since_ms) / 1000
+        return seconds if self.hidden and seconds >= _OPEN_TRANSACTION_SECONDS else 0.0
+
+    def _open_transaction(self, lane: str) -> str:
+        place = f"{self.topic}:{partition_of(lane)}:{self.hidden.start}"
+        return f"a producer to end its open transaction at {place}, which hides all later records"
+
+    def _warn(self, lane: str, kind: str, cause: str) -> None:
+        if time.monotonic() - self.warned_at.get(kind, float("-inf")) >= _REMIND_SECONDS:
+            self.warned_at[kind] = time.monotonic()
+            log.warning("Lane %s waits for %s.", lane, cause)
 
 
 def _timestamp_ms(record: Incoming) -> int:

@@ -10,9 +10,11 @@ nothing committed. One kill from outside thus costs some time, and never a recor
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import pairwise
 from typing import NamedTuple
 
 from streamproc.model.errors import type_and_place
+from streamproc.stages.contract import BatchTooLarge
 from streamproc.stages.ingest.venice.store_info import MissingAnswer
 from streamproc.state.store import StateError
 
@@ -28,7 +30,7 @@ def as_stage_failure() -> Iterator[None]:
     """Wrap the running of stages. The errors of a disk or a router are never a record's fault."""
     try:
         yield
-    except (StateError, OSError, MissingAnswer):
+    except (StateError, OSError, MissingAnswer, BatchTooLarge):
         raise
     except Exception as error:
         raise StageFailure(f"processing it raised {type_and_place(error)}") from error
@@ -64,8 +66,9 @@ class Crash(NamedTuple):
 class Bisection:
     """Gives the parts in which to commit a batch, in order. Unless one fails, it is the whole."""
 
-    def __init__(self, size: int, crash: Crash | None = None) -> None:
-        self._stack = [Part(0, size)]
+    def __init__(self, size: int, crash: Crash | None = None, pieces: int = 1) -> None:
+        self._stack: list[Part] = []
+        self.split(Part(0, size), pieces)
         if crash:
             part = crash.part
             self._stack = [Part(part.stop, size)] if part.stop < size else []
@@ -80,14 +83,20 @@ class Bisection:
         while self._stack:
             yield self._stack.pop()
 
+    def split(self, part: Part, pieces: int) -> None:
+        """Replace a part with this many of equal length, or else with its single records."""
+        length = part.stop - part.start
+        pieces = max(1, min(pieces, length))
+        cuts = [part.start + length * n // pieces for n in range(pieces + 1)]
+        self._stack += reversed([Part(start, stop) for start, stop in pairwise(cuts)])
+
     def failed(self, part: Part, failure: StageFailure) -> None:
         """Plan what replaces a part. If no record can be at fault, raise the stage's error."""
         start, stop = part.start, part.stop
         if start == stop or part.error:
             raise failure.__cause__ or failure from None
         if stop - start > 1:
-            middle = (start + stop) // 2
-            self._stack += [Part(middle, stop), Part(start, middle)]
+            self.split(part, 2)
         elif part.has_failed:
             self._stack.append(Part(start, stop, error=str(failure)))
         else:

@@ -22,6 +22,13 @@ SKIPPED_BATCH = "skipped batch"
 RESYNC_WITHDRAWAL = "withdrawn by a resync"
 
 
+class BatchTooLarge(Exception):
+    """A batch of several records gives too much output for one commit. Give it again in pieces."""
+
+    def __init__(self, times_too_large: float = 1) -> None:
+        self.pieces = int(times_too_large * 1.25) + 1  # records differ in size
+
+
 class Output(Struct, Generic[Out]):
     """All that a stage produced from one batch.
 
@@ -45,6 +52,8 @@ class Output(Struct, Generic[Out]):
     """From one jobs lane to others: the claims and runs of a job whose name was scrubbed."""
     erased: list[Edge] = field(default_factory=list)
     """Edges whose names were scrubbed. Each gets a tombstone on the edges topic."""
+    room_bytes: float = float("inf")
+    """How much more the batch's Venice values may decode to. Below 0, no further one is taken."""
 
 
 class Stage(Protocol[In, Out]):

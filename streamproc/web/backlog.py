@@ -33,12 +33,15 @@ async def await_backlog(
                     ends |= await ends_of(unasked)
                 except (KafkaFailure, TopicError) as failure:
                     return [f"there may be a backlog (Kafka: {failure})"]
-            behind = [lane.lane for lane in lanes if _may_have_input(lane, ends)]
+            behind = {lane.lane: lane for lane in lanes if _may_have_input(lane, ends)}
             if not behind:
                 break
             if polls >= _MAX_POLLS:
                 more = f", as have {len(behind) - 1:,} more" if len(behind) > 1 else ""
-                return [f"the lane {min(behind)} has a backlog of input to process{more}"]
+                first = behind[min(behind)]
+                delayed = first.phase == "running" and first.waiting_for
+                why = f"; it waits for {first.waiting_for}" if delayed else ""
+                return [f"the lane {first.lane} has a backlog of input to process{more}{why}"]
             polls += 1
             await asyncio.sleep(_POLL_SECONDS)
             workers = await collect()

@@ -85,7 +85,10 @@ def _lane_metrics(report: WorkerReport) -> Iterator[Metric]:
         "lane_waiting",
         "1 while a lane waits for something that `streamproc status` names.",
         ["stage", "lane"],
-        {labels: lane.phase == "waiting" for labels, lane in owned.items()},
+        {
+            labels: lane.phase == "waiting" or bool(lane.waiting_for)
+            for labels, lane in owned.items()
+        },
     )
     yield _gauge(
         "restore_remaining_offsets",

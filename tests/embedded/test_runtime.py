@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from streamproc.config.settings import Config, Source
@@ -7,9 +9,11 @@ from streamproc.files.items import Idle
 from streamproc.model.lanes import DEAD_LETTER_LANE
 from streamproc.model.records import DeadLetter
 from streamproc.runtime.dead_letters import DEAD_LETTERS
+from streamproc.stages.ingest import stage
 from streamproc.state.store import StateError
 from streamproc.state.tables import State
 from tests.support.runtime_events import event, from_file, from_topic
+from tests.support.venice.sources import Topic, source
 
 NOW_MS = 1_750_000_000_000
 DAY_MS = 86_400_000
@@ -138,3 +142,14 @@ def test_a_temporary_state_is_removed():
     with open_database() as database:
         assert database.folder.is_dir()
     assert not database.folder.exists()
+
+
+def test_values_that_expand_greatly_are_committed_in_parts(database, monkeypatch):
+    monkeypatch.setattr(stage, "_MAX_DECODED_BYTES", 200_000)
+    topic, values = Topic("orders_v1", compression=3), [f"{n:010}" * 2000 for n in range(60)]
+    for key, value in enumerate(values):
+        topic.put(str(key), value)
+    runtime, results = start(database, Config(sources=(source("orders_v1"),)))
+    runtime.process(topic.records)
+    assert [json.loads(r.value) for each in results for r in each.forwarded] == values
+    assert max(len(each.forwarded) for each in results) <= 6

@@ -445,6 +445,28 @@ async def test_topics_creates_what_it_prints_and_validate_then_passes(fleet):
     )
 
 
+async def test_a_transaction_timeout_that_the_broker_refuses_is_named(fleet):
+    assert (await cli(fleet, "topics", "--create")).exit_code == 0
+    await until_valid(fleet)
+    fleet.configure(transaction_timeout="61s")
+    done, worker = await cli(fleet, "validate", "--kafka"), fleet.start_worker()
+    assert (done.exit_code, worker.exit_code()) == (1, 1)
+    for message in (done.stderr, worker.log):
+        assert "kafka.transaction_timeout is above the brokers' transaction.max.timeout" in message
+
+
+async def test_the_right_that_kafka_needed_before_2_8_is_named(fleet, secured, monkeypatch):
+    assert "IdempotentWrite" in (await cli(fleet, "topics", "--commands")).stdout
+    assert (await cli(fleet, "topics", "--create")).exit_code == 0
+    await until_valid(fleet)
+    monkeypatch.setattr(secured.hubs, "denies_idempotence", True)
+    fleet.connect(secured.hubs.address)
+    done = await cli(fleet, "validate", "--kafka")
+    assert done.exit_code == 1 and "--add --cluster --operation IdempotentWrite" in done.stderr
+    refused = await send(fleet, reruns(4))
+    assert refused.exit_code == 1 and "validate --kafka" in refused.stderr
+
+
 @pytest.mark.parametrize("refuses_coordinator", [False, True])
 async def test_without_transactions_only_the_worker_is_refused(fleet, secured, refuses_coordinator):
     secured.hubs.refuses_coordinator = refuses_coordinator

@@ -64,6 +64,7 @@ class SecuredBroker(Broker):
             "advertised.listeners": _addresses(advertised),
             "listener.security.protocol.map": ",".join(map(":".join, protocols.items())),
             "num.network.threads": 1,
+            "transaction.max.timeout.ms": 60_000,
             "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
             "super.users": "User:ANONYMOUS;User:root",
             "ssl.principal.mapping.rules": "RULE:.*CN=([^,]*).*/$1/,DEFAULT",
@@ -190,9 +191,9 @@ class _Grant(BaseHTTPRequestHandler):
         pass
 
 
-_METADATA, _FIND_COORDINATOR, _API_VERSIONS = 3, 10, 18
+_METADATA, _FIND_COORDINATOR, _API_VERSIONS, _INIT_PRODUCER_ID = 3, 10, 18, 22
 _TRANSACTION_REQUESTS = range(24, 29)
-_INVALID_REQUEST = 42
+_CLUSTER_AUTHORIZATION_FAILED, _INVALID_REQUEST = 31, 42
 
 
 class WithoutTransactions(ThreadingTCPServer):
@@ -206,9 +207,15 @@ class WithoutTransactions(ThreadingTCPServer):
         self.broker_port = None
         self.refuses_coordinator = False
         """If not, it leaves the requests of transactions out of those that it offers."""
+        self.denies_idempotence = False
+        """Instead it has transactions, and acts as Kafka 2.7 does without IdempotentWrite."""
 
     def rewrite(self, request, reply):
         (kind,), correlation = struct.unpack_from(">h", request), reply[:4]
+        if self.denies_idempotence:
+            if kind == _INIT_PRODUCER_ID and request[-6:-4] == b"\xff\xff":  # no transactional id
+                return correlation + struct.pack(">ihqh", 0, _CLUSTER_AUTHORIZATION_FAILED, -1, -1)
+            return reply
         if kind == _FIND_COORDINATOR and request[-1] == 1 and self.refuses_coordinator:
             words = b"type code 1 is not supported"
             refusal = struct.pack(">ihh", 0, _INVALID_REQUEST, len(words)) + words

@@ -41,7 +41,8 @@ _NOTES = (
     f"Each topic needs max.message.bytes of {MIN_TOPIC_MESSAGE_BYTES} or more, "
     "as Kafka's default is.",
     "Faust needs no topic of its own here: no leader, reply or repartition topic.",
-    "Read and Write each imply Describe. No right on the cluster is needed.",
+    "Read and Write each imply Describe.",
+    "Before Kafka 2.8, each principal also needs: --cluster --operation IdempotentWrite",
     "`send` also needs Write on any other topic that it is given.",
     "`run --kafka` and `serve` need only Read on the sources and the intake topic.",
     "--operator-principal adds the ACLs of `dead-letters` and `explain --process`.",

@@ -41,7 +41,7 @@ def _problem(lane: LaneReport) -> str | None:
     """Why a lane is behind, or None if it keeps up."""
     if lane.stalled:
         return "has input, and makes no progress"
-    if lane.phase == "waiting":
+    if lane.waiting_for:
         return f"waits for {lane.waiting_for}"
     if lane.phase == "fencing":
         return "is being taken over"

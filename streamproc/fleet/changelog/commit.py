@@ -21,6 +21,7 @@ from streamproc.fleet.changelog.restore import (
     store_rows,
 )
 from streamproc.kafka.aiokafka_internals import OutgoingMessage
+from streamproc.kafka.throttle import Throttle
 from streamproc.kafka.writer import OutputBatch, Partition, Writer, open_writer
 from streamproc.model.times import wall_clock_ms
 from streamproc.runtime.lane_status import LaneStatus
@@ -90,7 +91,11 @@ class ChangelogWriter:
 
 @asynccontextmanager
 async def acquire(
-    kafka: Kafka, changelog: Changelog, database: Database, status: LaneStatus | None = None
+    kafka: Kafka,
+    changelog: Changelog,
+    database: Database,
+    status: LaneStatus | None = None,
+    throttle: Throttle | None = None,
 ) -> AsyncIterator[ChangelogWriter]:
     """Become a lane's only writer, with its whole state in the local database.
 
@@ -103,7 +108,7 @@ async def acquire(
     """
     status = status or LaneStatus("owner")
     status.enter("fencing")
-    async with open_writer(kafka, changelog.transactional_id) as writer:
+    async with open_writer(kafka, changelog.transactional_id, throttle) as writer:
         await restore(kafka, changelog, database, status)
         try:
             yield ChangelogWriter(changelog, database, writer, status)

@@ -14,7 +14,8 @@ from streamproc.fleet.changelog.commit import ChangelogWriter
 from streamproc.fleet.lane.parts import BatchCutter
 from streamproc.fleet.lane.steps import Step, StepInput, StepResult
 from streamproc.kafka.reader import PartitionReader
-from streamproc.kafka.writer import OutputBatch
+from streamproc.kafka.throttle import Throttle
+from streamproc.kafka.writer import OutputBatch, size_of
 from streamproc.model.lanes import is_ingest, stage_of
 from streamproc.model.records import Incoming
 from streamproc.model.times import wall_clock_ms
@@ -23,8 +24,10 @@ from streamproc.runtime.crash_marker import CrashMarker, InProgress
 from streamproc.runtime.poison import Bisection, Crash, Part, StageFailure, as_stage_failure
 from streamproc.runtime.venice_retry import wait_for_answer
 from streamproc.runtime.waits import Wait
+from streamproc.stages.contract import BatchTooLarge
 from streamproc.stages.ingest.venice.store_info import MissingAnswer
 from streamproc.state.offsets import LanePosition
+from streamproc.state.rocks import Changes
 from streamproc.state.tables import State
 
 log = logging.getLogger(__name__)
@@ -86,6 +89,7 @@ class LaneLoop:
         guard: ShutdownGuard,
         group_id: str,
         marker: CrashMarker,
+        throttle: Throttle,
     ) -> None:
         self.lane = writer.changelog.lane
         self.partition = writer.changelog.partition
@@ -99,6 +103,7 @@ class LaneLoop:
         self._step = new_step()
         self._run_step = run_step
         self._marker = marker
+        self._throttle = throttle
         self._guard = guard
         self._group_id = group_id
         self._stage_has_more = False
@@ -137,6 +142,7 @@ class LaneLoop:
         self._status.record_fetch(records)
         await self._commit_records(records, reader.here())
         self._status.record_commit(reader.topic, reader.position, reader.end, records)
+        self._status.record_open_transaction(self.lane, reader.hidden)
         await self._publish_offset_if_due(reader)
         if records and not (self._stage_has_more or reader.behind):
             await asyncio.sleep(started + _MIN_COMMIT_INTERVAL_SECONDS - monotonic())
@@ -146,6 +152,7 @@ class LaneLoop:
         if self._status.phase == "running":
             # What it had not read was of a topic that it has left.
             self._status.record_commit(self.position.topic, self.position.offset or 0, None)
+            self._status.record_open_transaction(self.lane, range(0))
         if self._stage_has_more or monotonic() >= self._next_tick_at:
             self._next_tick_at = monotonic() + _TICK_SECONDS
             await self.commit((), self.position)
@@ -206,11 +213,18 @@ class LaneLoop:
             return self._marker.committed(end.topic, end.offset or 0)
         last = (records[-1].offset, sys.maxsize if internal else 0)
         try:
-            await self.commit(records, end, InProgress(end.topic, (records[0].offset, 0), last))
+            return await self.commit(
+                records, end, InProgress(end.topic, (records[0].offset, 0), last)
+            )
         except StageFailure as failure:
             log.warning("Lane %s commits a batch in parts, since %s.", self.lane, failure)
-            self._step = self._new_step()  # the old stage may have cached what was not committed
-            await self._commit_parts(end.topic, BatchCutter(records, end, internal=internal))
+            pieces = 1
+        except BatchTooLarge as excess:
+            pieces = excess.pieces
+        # Outside the handlers, since an exception keeps the failed batch's output in memory.
+        self._step = self._new_step()  # the old stage may have cached what was not committed
+        cutter = BatchCutter(records, end, internal=internal)
+        return await self._commit_parts(end.topic, cutter, pieces=pieces)
 
     def _try_parts(self, topic: str, cutter: BatchCutter, parts: Sequence[Part]) -> None:
         draft = self.view()
@@ -219,14 +233,18 @@ class LaneLoop:
                 self._step(cutter.singles[part.start : part.stop], draft, wall_clock_ms())
 
     async def _commit_parts(
-        self, topic: str, cutter: BatchCutter, crash: Crash | None = None
+        self, topic: str, cutter: BatchCutter, crash: Crash | None = None, pieces: int = 1
     ) -> None:
-        bisection = Bisection(cutter.size, crash)
+        bisection = Bisection(cutter.size, crash, pieces)
         for part in bisection:
             try:
                 await self.commit(*cutter.cut(part), InProgress.of(topic, cutter.places, part))
+                self._status.record_part(self.position.offset)
             except StageFailure as failure:
                 bisection.failed(part, failure)
+                self._step = self._new_step()
+            except BatchTooLarge as excess:
+                bisection.split(part, excess.pieces)
                 self._step = self._new_step()
 
     async def _process(
@@ -246,6 +264,8 @@ class LaneLoop:
         result = await self._process(batch, state, messages)
         with as_stage_failure(), self._marker.marking(messages):
             changes = state.changes()
+        if messages and messages.first != messages.last:
+            self._require_room(changes, result.output)
         if changes or result.output or position != self.position:
             began = monotonic()
             await self._writer.commit(changes, result.output, position)
@@ -256,6 +276,13 @@ class LaneLoop:
         self.has_committed.set()
         for warning in result.warnings:
             log.warning("Lane %s: %s", self.lane, warning)
+
+    def _require_room(self, changes: Changes, output: OutputBatch) -> None:
+        """Raise `BatchTooLarge` for what Kafka has lately been too slow to take in time."""
+        if limit := self._throttle.max_bytes:
+            size = size_of(output) + sum(len(key) + len(row or b"") for key, row in changes.items())
+            if size > limit:
+                raise BatchTooLarge(size / limit)
 
     async def _publish_offset_if_due(self, reader: PartitionReader) -> None:
         interval = _REPUBLISH_SECONDS if self.position == self._published else _PUBLISH_SECONDS

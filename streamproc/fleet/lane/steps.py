@@ -49,7 +49,7 @@ Step = Callable[[StepInput, State, int], StepResult]
 
 def ingest_step(config: Config, topics: Topics, lane: str, source: Source) -> Step:
     """From a source's topic to the jobs topic, and to the topic of any forwarded records."""
-    stage = IngestStage(config, source, StoreInfo(source, config.kafka))
+    stage = IngestStage(config, source, StoreInfo(source, config.kafka), bounded=True)
     # A dead letter of any source is redriven through the intake, which then forwards for it.
     sources = config.sources if source == config.intake else (source,)
     keyed_topics = {each.records_topic for each in sources if each.envelope == "venice"}

@@ -12,6 +12,7 @@ from streamproc.fleet.lane.loop import LaneLoop, ShutdownGuard
 from streamproc.fleet.lane.spec import LaneSpec
 from streamproc.fleet.lane.steps import Step, StepInput, StepResult
 from streamproc.kafka.errors import KafkaFailure
+from streamproc.kafka.throttle import Throttle
 from streamproc.runtime.crash_marker import CrashMarker
 from streamproc.runtime.lane_status import LaneStatus, Role
 from streamproc.state.tables import State
@@ -46,6 +47,7 @@ class LaneSupervisor:
         self._changelog = changelog
         self._run_step = run_step
         self._guard = ShutdownGuard()
+        self._throttle = Throttle(partial(self.status.record_throttling, self.name))
         self.task = asyncio.create_task(self._run(), name=self.name)
         """It ends by itself only with an error that must end the worker."""
 
@@ -69,10 +71,15 @@ class LaneSupervisor:
 
     async def _run_as_owner(self) -> None:
         worker, config = self._worker, self._worker.config
-        async with acquire(config.kafka, self._changelog, worker.database, self.status) as writer:
+        throttle, database = self._throttle, worker.database
+        async with acquire(
+            config.kafka, self._changelog, database, self.status, throttle
+        ) as writer:
             new_step = partial(self._spec.new_step, config, worker.topics, self.name)
-            marker = CrashMarker(worker.database, self.name)
-            loop = LaneLoop(writer, new_step, self._run_step, self._guard, config.name, marker)
+            marker = CrashMarker(database, self.name)
+            loop = LaneLoop(
+                writer, new_step, self._run_step, self._guard, config.name, marker, throttle
+            )
             await self._spec.feed.run(loop)
 
     async def _run_as_standby(self) -> None:

@@ -16,6 +16,7 @@ from streamproc.kafka.admin import Admin, open_admin
 from streamproc.kafka.clients import silence_aiokafka
 from streamproc.kafka.errors import KafkaFailure, TopicError
 from streamproc.kafka.reader import open_reader
+from streamproc.kafka.throttle import Throttle
 from streamproc.kafka.topic_specs import TopicNames
 from streamproc.kafka.writer import OutputBatch, new_output_batch, open_writer
 from streamproc.model.lanes import GRAPH_LANE, ingest_lane, jobs_lane
@@ -92,7 +93,9 @@ class FleetLanes(Lanes):
             step = graph_step if name == GRAPH_LANE else jobs_step
             new_step = partial(step, config, self._topics, name)
             writer, marker = self._writers[name], CrashMarker(self._database, name)
-            loop = LaneLoop(writer, new_step, _run_step, ShutdownGuard(), config.name, marker)
+            loop = LaneLoop(
+                writer, new_step, _run_step, ShutdownGuard(), config.name, marker, Throttle()
+            )
             loop.start_reading(reader, start)
             while reader.position < span.stop:
                 await loop.advance(reader)

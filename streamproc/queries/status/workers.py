@@ -60,7 +60,7 @@ def lane_reports(lanes: Mapping[str, LaneStatus]) -> list[LaneReport]:
             lane=lane,
             role=status.role,
             phase=status.phase,
-            waiting_for=status.waiting_for,
+            waiting_for=status.delay_cause(lane),
             restore_done=status.restore_done,
             restore_total=status.restore_total,
             topic=status.topic,

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from streamproc.config.settings import Config
 from streamproc.model.messages import JobsMessage
 from streamproc.model.records import BadRecord, DeadLetter, EscapedName, Incoming, Record
-from streamproc.stages.contract import Output
+from streamproc.stages.contract import BatchTooLarge, Output
 from streamproc.stages.ingest.chunks import ChunkBuffer, OnChunkEnd
 from streamproc.stages.ingest.envelope import Envelope
 from streamproc.stages.ingest.outcomes import PROCESSED_OUTCOME, Outcome, rejected
@@ -70,6 +70,8 @@ class BatchReader:
                 outcome = take(record)
             except BadRecord as error:
                 outcome = self._reject(record, error)
+            except BatchTooLarge:
+                raise BatchTooLarge(len(batch) / max(index, 1)) from None
             if outcome is not PROCESSED_OUTCOME:
                 outcomes[index] = outcome
         return outcomes

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from streamproc.config.settings import Config, Source
+from streamproc.config.settings import MIB, Config, Source
 from streamproc.model.messages import JobsMessage
 from streamproc.model.records import DEAD_LETTER, DeadLetter, Incoming
 from streamproc.stages.contract import Output
@@ -18,6 +18,8 @@ from streamproc.stages.ingest.venice.store_info import StoreInfo
 from streamproc.stages.remembered_settings import RememberedSettings
 from streamproc.state.tables import State
 
+_MAX_DECODED_BYTES = 64 * MIB  # a forwarded value counts as Avro, and again as JSON
+
 
 class IngestStage:
     """Turns one source's messages into reports for the jobs stage, or into forwarded records.
@@ -26,7 +28,16 @@ class IngestStage:
     the batch. The lanes of one source may share a `store_info`, to ask the Venice router less.
     """
 
-    def __init__(self, config: Config, source: Source, store_info: StoreInfo | None = None) -> None:
+    def __init__(
+        self,
+        config: Config,
+        source: Source,
+        store_info: StoreInfo | None = None,
+        *,
+        bounded: bool = False,
+    ) -> None:
+        """If `bounded`, a batch whose values expand too far raises `BatchTooLarge`."""
+        self._bounded = bounded
         self.source = source
         self._config = config
         self._settings = RememberedSettings(config)
@@ -45,6 +56,8 @@ class IngestStage:
         """
         config = self._settings.apply(state, now_ms)
         output: Output[JobsMessage] = Output()
+        if self._bounded and len(batch) > 1:
+            output.room_bytes = _MAX_DECODED_BYTES
         if not self._has_scrubbed:
             scrub_producers(state)
             self._has_scrubbed = True

@@ -42,6 +42,9 @@ RELIED_ON = [
     ("aiokafka.consumer.fetcher", "PartitionRecords", "return next(self._records_iterator)"),
     ("aiokafka.producer.message_accumulator", "BatchBuilder.append", "self._builder.append("),
     ("aiokafka.producer.message_accumulator", "BatchBuilder", "return self._relative_offset"),
+    ("aiokafka.producer.message_accumulator", "MessageAccumulator", "self._compression_type,"),
+    ("aiokafka", "AIOKafkaProducer.create_batch", "self._message_accumulator.create_builder("),
+    ("aiokafka.producer.sender", "SendProduceReqHandler.do", "self._client.send(node_id, request)"),
     ("aiokafka.record.default_records", "_DefaultRecordBatchPy", "buffer = self._buffer"),
     ("aiokafka.record.default_records", "_DefaultRecordBatchPy", 'h_key_len].decode("utf-8")'),
 ]

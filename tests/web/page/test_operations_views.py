@@ -168,6 +168,7 @@ def test_lanes_in_trouble_come_first(server, page):
         "jobs/20": LaneStatus("owner", restore_done=50, restore_total=200),
         "jobs/21": LaneStatus("owner", "waiting", "the router"),
         "jobs/22": LaneStatus("owner", "running", oldest_ms=1, moved_at=-math.inf),
+        "jobs/23": LaneStatus("owner", "running", topic="t", hidden=range(7, 9)),
     }
     report = WorkerReport("http://a:1", True, True, [], lane_reports(healthy | troubled))
     workers = to_builtins(join_reports([report], {"http://b:1": "it is away"}, ["graph"]))
@@ -176,10 +177,11 @@ def test_lanes_in_trouble_come_first(server, page):
     rows = part(page, "Lanes").locator("tbody tr")
     for at, text in enumerate(["no owner answers", "stalled", "25% of 200", "waiting the router"]):
         expect(rows.nth(at)).to_contain_text(text)
+    expect(rows.nth(4)).to_contain_text("waiting a producer to end its open transaction at t:23:7")
     expect(page.get_by_text("it is away")).to_be_visible()
     expect(rows).to_have_count(12)
-    page.get_by_role("link", name="Show all 24 lanes").click()
-    expect(rows).to_have_count(24)
+    page.get_by_role("link", name="Show all 25 lanes").click()
+    expect(rows).to_have_count(25)
 
 
 def test_empty_views_say_what_to_do(tmp_path, page):

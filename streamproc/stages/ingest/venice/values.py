@@ -13,7 +13,7 @@ from streamproc.model.digests import digest_of
 from streamproc.model.messages import Replaced
 from streamproc.model.records import BadRecord, Headers, Incoming, Origin, Record
 from streamproc.model.reports import Parsed
-from streamproc.stages.contract import RESYNC_WITHDRAWAL
+from streamproc.stages.contract import RESYNC_WITHDRAWAL, BatchTooLarge
 from streamproc.stages.ingest.outcomes import PROCESSED_OUTCOME, REPLAY_OUTCOME, Outcome
 from streamproc.stages.ingest.payloads import Payloads
 from streamproc.stages.ingest.venice.keys import LineageKeys
@@ -109,6 +109,9 @@ class ValueHandler:
         dictionary: bytes | None,
     ) -> Outcome:
         """Decompress a write, and forward or parse it. `headers` go on a forwarded record."""
+        output = self._payloads.output
+        if output.room_bytes < 0:
+            raise BatchTooLarge
         try:
             if write.form == "stored" and write.value is not None:
                 write.value = self._decompress(write.value, record.topic, compression, dictionary)
@@ -122,6 +125,8 @@ class ValueHandler:
             if self._source.payload == "records" and not self._last_sent.get(digest_of(write.key)):
                 self._last_sent.put(digest_of(write.key), b"\0")  # below every rank
             raise
+        finally:
+            output.room_bytes -= len(write.value or b"")
 
     def withdraw_stale_keys(self) -> None:
         """Remove the lineage of some of the keys that a resync did not find in the store."""
@@ -162,6 +167,7 @@ class ValueHandler:
         value = write.value
         if value is not None:
             value = self.value_schema(write.schema_id).to_json(value)
+            self._payloads.output.room_bytes -= len(value)
         digest = digest_of(write.key)
         last_sent = self._last_sent.get(digest)
         if last_sent and write.from_dead_letter and write.rank <= last_sent:

@@ -38,7 +38,7 @@ export function lanesSection(part, { params }) {
 
 function trouble({ owner }) {
   if (!owner || owner.stalled) return 3;
-  if (owner.phase !== "running") return 2;
+  if (owner.phase !== "running" || owner.waiting_for) return 2;
   return Number(owner.lag_seconds >= SLOW_SECONDS);
 }
 
@@ -67,6 +67,7 @@ function laneState({
   restore_total: max,
 }) {
   if (stalled) return tag("bad", "stalled");
+  if (phase === "running" && cause) return [tag("warn", "waiting"), ` ${cause}`];
   const bar = h("progress", { value, max, "aria-label": "Restored" });
   return [
     tag(phase === "running" ? "good" : "warn", phase),
