@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Sequence
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -12,6 +12,9 @@ from streamproc.model.datasets import Dataset, Job
 from streamproc.model.reports import Input, RunContext
 
 S = TypeVar("S", bound=SinkSettings)
+
+Namesakes = dict[Dataset, list[Dataset]]
+"""For some datasets, the graph's other datasets of the same name, as on other servers."""
 
 
 class JobLineage(Struct, frozen=True):
@@ -111,6 +114,8 @@ class Catalog(ABC, Generic[S]):
     """Whether `render` needs `TargetLineage.columns`."""
     wants_jobs = True
     """Whether `render` tells jobs apart. If not, it may get all the inputs under one job."""
+    wants_namesakes: ClassVar[bool] = False
+    """Whether a dataset's name in the catalog depends on its namesakes. See `among`."""
     batch_items = 100
     batch_bytes = 4 * 1024 * 1024
     """With `batch_items`, the limit on one call of `write`. A larger item comes alone."""
@@ -141,6 +146,10 @@ class Catalog(ABC, Generic[S]):
     @abstractmethod
     async def compare(self, write: Write) -> Drift:
         """Read the item back. What belongs to other writers is never extra."""
+
+    def among(self, namesakes: Namesakes) -> Self:
+        """This catalog, with `name_of`, `knows` and `render` keeping these namesakes apart."""
+        return self
 
     def key_prefix(self, job: Job, target: Dataset) -> str | None:
         """How the keys of this job's items begin, if no item depends on any other job.

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from streamproc.model.datasets import Dataset
 from streamproc.naming.stored_names import is_scrubbed, scrubbed
-from streamproc.sinks.catalog import Catalog, Write
+from streamproc.sinks.catalog import Catalog, Namesakes, Write
 from streamproc.sinks.delivery.plan import plan_target
 from streamproc.sinks.delivery.target import TargetState
 from streamproc.sinks.errors import SinkError
@@ -77,6 +77,7 @@ async def preview_delivery(
     """Plan every target as the loop would, then ask the catalog about each dataset."""
     preview = DeliveryPreview(Survey(max_listed))
     datasets: set[Dataset] = set()
+    namesakes: Namesakes = {}
     for state in targets:
         plan = await plan_target(catalog, state)
         preview.unchanged_items += len(plan.unchanged)
@@ -85,7 +86,9 @@ async def preview_delivery(
             kind = _kind_of(write, state)
             preview.survey.add(SurveyEntry(kind, plan.target, write.key, write.body))
         datasets.update(state.lineage.among(catalog.settings.takes).datasets())
+        namesakes |= state.namesakes
     preview.datasets = len(datasets)
+    catalog = catalog.among(namesakes)
     try:
         preview.known_datasets = await _count_known(catalog, sorted(datasets), preview.survey)
     except SinkError as error:

@@ -9,7 +9,6 @@ from streamproc.cli.client import QueryClient, client_options, open_graph_lane, 
 from streamproc.cli.options import config_path, json_option
 from streamproc.cli.output.text import dataset_label, printable
 from streamproc.config.settings import Config
-from streamproc.model.datasets import Dataset
 from streamproc.queries.graph.resolution import (
     CatalogNames,
     ResolvedName,
@@ -49,18 +48,20 @@ def resolve(namespace: str, name: str, as_json: bool, config: Config, client: Qu
             resolved = resolve_name(namespace, name, naming, lane)
     else:
         resolved = resolve_name(namespace, name, naming)
-    catalog_names = _catalog_names(resolved.dataset, config)
+    catalog_names = _catalog_names(resolved, config)
     if as_json:
         click.echo(msgspec.json.encode(resolved_name_json(resolved, catalog_names)))
     else:
         click.echo("\n".join(_lines(resolved, catalog_names)))
 
 
-def _catalog_names(dataset: Dataset, config: Config) -> CatalogNames:
+def _catalog_names(resolved: ResolvedName, config: Config) -> CatalogNames:
+    dataset = resolved.dataset
     names: CatalogNames = {}
     for sink in config.sinks:
         if sink.settings.takes(dataset):
-            names[sink.name] = open_catalog(sink, config.name).name_of(dataset)
+            catalog = open_catalog(sink, config.name).among({dataset: resolved.namesakes})
+            names[sink.name] = catalog.name_of(dataset)
         else:
             names[sink.name] = None
     return names

@@ -175,7 +175,9 @@ def _target_states(client: QueryClient, sink: Sink, catalog: Catalog[Any]) -> It
     client.require_scrubbed()  # the keys of old items spell out their names
     start: bytes | None = b""
     while start is not None:
-        query = TargetStatesQuery(sink.name, catalog.wants_columns, start, catalog.wants_jobs)
+        query = TargetStatesQuery(
+            sink.name, catalog.wants_columns, start, catalog.wants_jobs, catalog.wants_namesakes
+        )
         page = client.ask_graph(query)
         if not page.is_settled:
             raise CommandError(

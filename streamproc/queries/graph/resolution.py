@@ -11,6 +11,7 @@ from streamproc.naming.local_names import is_local
 from streamproc.queries.graph.base import GraphQuery
 from streamproc.queries.graph.view import GraphView, Unsettled
 from streamproc.queries.responses import DatasetJson
+from streamproc.sinks.delivery.namesakes import NamesakeFinder
 from streamproc.stages.graph.resolver import Resolver, stored_corrections
 from streamproc.state.memory import MemoryStore
 from streamproc.state.store import KeyValueStore
@@ -29,6 +30,8 @@ class ResolvedName(Struct):
     rules: list[str]
     """Each step from the raw name to the node, in words."""
     ignored: bool
+    namesakes: list[Dataset]
+    """The graph's other datasets of that name, on which a catalog's name for it can depend."""
 
 
 class ResolveQuery(GraphQuery[tuple[ResolvedName, Unsettled | None]], frozen=True):
@@ -56,7 +59,8 @@ def resolve_name(
     rules = [*canonical.rules, *(without_credentials(step) for step in resolution.steps)]
     if is_local(canonical.dataset):
         rules.append("This name is not global: each job that uses it gets a dataset of its own.")
-    return ResolvedName(resolution.node, canonical.partition, rules, resolution.ignored)
+    namesakes = NamesakeFinder(state).of(resolution.node)
+    return ResolvedName(resolution.node, canonical.partition, rules, resolution.ignored, namesakes)
 
 
 class ResolvedNameJson(DatasetJson):

@@ -114,6 +114,7 @@ class TargetStatesQuery(GraphQuery[TargetStatePage], frozen=True):
     with_columns: bool
     start: bytes = b""
     with_jobs: bool = True
+    with_namesakes: bool = False
 
     def answer(self, lane: str, store: KeyValueStore, config: Config) -> TargetStatePage:
         state = State(store)
@@ -130,12 +131,13 @@ class TargetStatesQuery(GraphQuery[TargetStatePage], frozen=True):
                 page.next = key
                 break
             target = Dataset(*text_parts(key))
-            page.targets.append(
-                target_state_of(
-                    sink, target, with_columns=self.with_columns, with_jobs=self.with_jobs
-                )
+            found = target_state_of(
+                sink, target, with_columns=self.with_columns, with_jobs=self.with_jobs
             )
-            links += page.targets[-1].size
+            if self.with_namesakes:
+                found.namesakes = sink.namesakes.of_each(found.lineage.datasets())
+            page.targets.append(found)
+            links += found.size
         return page
 
 

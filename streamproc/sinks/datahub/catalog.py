@@ -1,18 +1,24 @@
 """The `datahub` sink."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator, Sequence
+from copy import copy
 from pathlib import Path
+from typing import Self
 
 from cachetools import TTLCache
+from msgspec.structs import replace
 
 from streamproc.model.datasets import Dataset, Job
-from streamproc.sinks.catalog import Catalog, Drift, Rendering, TargetLineage, Write
+from streamproc.sinks.catalog import Catalog, Drift, Namesakes, Rendering, TargetLineage, Write
 from streamproc.sinks.datahub import file, jobs, patches
 from streamproc.sinks.datahub.gms import Gms
 from streamproc.sinks.datahub.proposals import Proposal, proposal, status
 from streamproc.sinks.datahub.settings import DataHubSettings
-from streamproc.sinks.datahub.urns import Urns, flow_urn
+from streamproc.sinks.datahub.urns import Urns, flow_urn, key_of
+
+log = logging.getLogger(__name__)
 
 _MAX_CACHED_NAMES = 100_000
 
@@ -21,7 +27,8 @@ class DataHub(Catalog[DataHubSettings]):
     """Writes lineage to DataHub, as data jobs in one flow of our own or as dataset patches."""
 
     settings_type = DataHubSettings
-    batch_items = 60  # of three proposals each; its own client stops at 200
+    wants_namesakes = True
+    batch_items = 60  # of three proposals each, which then fit in one request
 
     def __init__(self, settings: DataHubSettings, deployment: str) -> None:
         super().__init__(settings, deployment)
@@ -30,6 +37,7 @@ class DataHub(Catalog[DataHubSettings]):
         self._urns = Urns(settings)
         self._flow = flow_urn(deployment)
         self._has_written_flow = False
+        self._reported_clashes: set[str] = set()
         self.wants_jobs = settings.mode == "jobs"
         # Half of `recheck`, so that an answer has expired when its target is revisited.
         self._known: TTLCache[str, bool] = TTLCache(
@@ -38,6 +46,11 @@ class DataHub(Catalog[DataHubSettings]):
 
     def name_of(self, dataset: Dataset) -> dict[str, str]:
         return {"urn": self._urns.dataset(dataset)}
+
+    def among(self, namesakes: Namesakes) -> Self:
+        catalog = copy(self)
+        catalog._urns = Urns(self.settings, namesakes)
+        return catalog
 
     async def probe(self) -> None:
         if self.settings.file:
@@ -56,6 +69,7 @@ class DataHub(Catalog[DataHubSettings]):
         return is_known
 
     async def render(self, lineage: TargetLineage) -> Rendering:
+        self._report_clashes(lineage)
         required = lineage.datasets() if self.settings.hold_unknown else ()
         unknown = {dataset for dataset in required if not await self.knows(dataset)}
         lineage = lineage.among(lambda dataset: dataset not in unknown)
@@ -65,6 +79,8 @@ class DataHub(Catalog[DataHubSettings]):
             ]
         else:
             items = [patches.patch_item(lineage, self._urns)] if lineage.jobs else []
+        if not self.settings.hold_unknown:  # an item that was sent without its keys is sent again
+            items = [replace(item, fingerprint=(item.body, "datasetKey")) for item in items]
         return Rendering(items, provisional=bool(unknown))
 
     def key_prefix(self, job: Job, target: Dataset) -> str | None:
@@ -83,15 +99,21 @@ class DataHub(Catalog[DataHubSettings]):
             if _is_job(write):
                 proposals += jobs.job_proposals(write)
             else:
-                proposals += patches.patch_proposals(write)
+                proposals.append(patches.patch_proposal(write))
+        urns = dict.fromkeys(urn for write in writes for urn in self._datasets_to_create(write))
+        proposals += [proposal(urn, "datasetKey", key_of(urn)) for urn in urns]
         await self._propose(proposals, operations=len(writes))
         if needs_flow:
             self._has_written_flow = True
 
     async def compare(self, write: Write) -> Drift:
-        if _is_job(write):
-            return await self._compare_job(write)
-        return await self._compare_patch(write)
+        drift = await (self._compare_job(write) if _is_job(write) else self._compare_patch(write))
+        if drift.missing:
+            return drift
+        absent = [
+            urn for urn in self._datasets_to_create(write) if not await self._gms.has_key(urn)
+        ]
+        return Drift([f"{urn}, without which its edges are hidden" for urn in absent], drift.extra)
 
     async def owned(self) -> AsyncIterator[str]:
         if self.can_read:
@@ -106,6 +128,31 @@ class DataHub(Catalog[DataHubSettings]):
 
     async def close(self) -> None:
         await self._gms.close()
+
+    def _datasets_to_create(self, write: Write) -> list[str]:
+        """DataHub hides an edge to a dataset that has no aspect, so each end gets its key.
+
+        That changes nothing in a dataset that exists. A `status` would restore a deleted one.
+        """
+        if self.settings.hold_unknown:
+            return []
+        return jobs.datasets_in(write) if _is_job(write) else patches.datasets_in(write)
+
+    def _report_clashes(self, lineage: TargetLineage) -> None:
+        """Warn once for each namespace."""
+        for dataset in lineage.datasets():
+            if dataset.namespace in self._reported_clashes:
+                continue
+            if other := self._urns.clash_of(dataset):
+                self._reported_clashes.add(dataset.namespace)
+                log.warning(
+                    "%s would have the same URN in DataHub as %s, so it is %s, which no crawler "
+                    "writes. Give a server its `env` or `instance` in `sinks.namespaces`. If both "
+                    "are one server, join them in `naming.aliases`.",
+                    dataset,
+                    other,
+                    self._urns.dataset(dataset),
+                )
 
     async def _compare_job(self, write: Write) -> Drift:
         wanted = jobs.job_edges(write.body[jobs.ASPECT]) if write.body else set()

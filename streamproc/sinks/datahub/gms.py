@@ -5,6 +5,8 @@ from collections.abc import AsyncIterator, Sequence
 from typing import Any
 from urllib.parse import quote
 
+from more_itertools import chunked
+
 from streamproc.sinks.datahub.proposals import Proposal
 from streamproc.sinks.datahub.settings import DataHubSettings
 from streamproc.sinks.errors import Denied
@@ -14,6 +16,7 @@ log = logging.getLogger(__name__)
 
 PAGE_SIZE = 500
 MAX_LISTED = 10_000  # its index pages no further
+_MAX_PROPOSALS = 200  # in one request, as in its own client
 
 
 class Gms:
@@ -31,9 +34,11 @@ class Gms:
 
     async def propose(self, proposals: Sequence[Proposal], operations: int) -> None:
         # Asynchronous ingestion answers before it has stored, or refused, anything.
-        body = {"proposals": proposals, "async": "false"}
         query = {"action": "ingestProposalBatch"}
-        await self._http.request("POST", "/aspects", body, query=query, operations=operations)
+        for batch in chunked(proposals, _MAX_PROPOSALS):
+            body = {"proposals": batch, "async": "false"}
+            await self._http.request("POST", "/aspects", body, query=query, operations=operations)
+            operations = 1  # the first request has counted the items
 
     async def aspect(self, urn: str, name: str) -> dict[str, Any] | None:
         """The latest value of an entity's aspect, or None if it has none."""
@@ -49,8 +54,11 @@ class Gms:
     async def is_removed(self, urn: str) -> bool:
         return bool((await self.aspect(urn, "status") or {}).get("removed"))
 
+    async def has_key(self, urn: str) -> bool:
+        return await self.aspect(urn, "datasetKey") is not None
+
     async def has_dataset(self, urn: str) -> bool:
-        return await self.aspect(urn, "datasetKey") is not None and not await self.is_removed(urn)
+        return await self.has_key(urn) and not await self.is_removed(urn)
 
     async def jobs_of(self, flow: str) -> AsyncIterator[str]:
         """Yield the URNs of a flow's jobs, perhaps removed ones too, as DataHub's client does."""

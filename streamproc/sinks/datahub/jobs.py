@@ -56,6 +56,13 @@ def job_proposals(write: Write) -> list[Proposal]:
     return [*changes, status(write.key, removed=write.body is None)]
 
 
+def datasets_in(write: Write) -> list[str]:
+    """The URNs at the ends of the edges that a write adds."""
+    lineage = write.body[ASPECT] if write.body else {}
+    edges = (*lineage.get("inputDatasetEdges", ()), *lineage.get("outputDatasetEdges", ()))
+    return [edge["destinationUrn"] for edge in edges]
+
+
 def job_edges(aspect: dict[str, Any]) -> set[str]:
     """A line for each edge and column link of a job's aspect, for comparing two."""
 

@@ -42,8 +42,8 @@ def dataset_of(key: str) -> str:
     return key.rpartition("#")[0]
 
 
-def patch_proposals(write: Write) -> list[Proposal]:
-    """The proposals that remove the write's stale paths, and add those in its body."""
+def patch_proposal(write: Write) -> Proposal:
+    """The proposal that removes the write's stale paths, and adds those in its body."""
     urn = dataset_of(write.key)
     audit_stamp = {"time": write.time_ms, "actor": ACTOR}
     operations: list[dict[str, Any]] = [
@@ -52,14 +52,15 @@ def patch_proposals(write: Write) -> list[Proposal]:
     for path, edge in (write.body or {}).items():
         value = edge | {"auditStamp": audit_stamp} if edge else {"confidenceScore": 1.0}
         operations.append({"op": "add", "path": path, "value": value})
-    patch = proposal(urn, ASPECT, operations, "PATCH")
-    if write.body is None:
-        return [patch]
-    # Some releases do not apply a patch to an aspect that is missing.
-    create = proposal(urn, ASPECT, {"upstreams": []}, "CREATE") | {
-        "headers": {"If-None-Match": "*"}
-    }
-    return [create, patch]
+    # DataHub patches a missing aspect as an empty one. Do not create it first: within a batch, the
+    # patch is applied to what was created even if that is then dropped, and others' edges are lost.
+    return proposal(urn, ASPECT, operations, "PATCH")
+
+
+def datasets_in(write: Write) -> list[str]:
+    """The URNs at the ends of the edges that a write adds."""
+    sources = [edge["dataset"] for edge in (write.body or {}).values() if edge]
+    return [*sources, dataset_of(write.key)] if sources else []
 
 
 def paths_in(aspect: dict[str, Any] | None) -> set[str]:

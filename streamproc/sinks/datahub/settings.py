@@ -8,12 +8,16 @@ from streamproc.config.rules import Text
 from streamproc.config.section import Section
 from streamproc.config.security import FileName
 from streamproc.config.sinks import HttpSinkSettings
+from streamproc.model.digests import digest_of
 
 Env = Literal[
     "PROD", "DEV", "TEST", "QA", "UAT", "EI", "PRE", "STG", "NON_PROD",
     "CORP", "RVW", "PRD", "TST", "SIT", "SBX", "SANDBOX", "CERT"
 ]  # fmt: skip
 Case = Literal["keep", "lower", "upper"]
+
+_REVISION = 2
+"""Raise it when the same settings give other items, so that an upgrade checks every target."""
 
 
 class NamespaceRule(Section, frozen=True):
@@ -28,9 +32,11 @@ class NamespaceRule(Section, frozen=True):
     env: Env | None = None
     """The environment, in place of the sink's."""
     case: Case | None = None
-    """The case of dataset names. By default lower for Snowflake, and otherwise kept."""
+    """The case of dataset names. By default as the platform's crawler has it."""
     column_case: Case | None = None
     """The case of column names, with the same default."""
+    with_database: bool = False
+    """Keep the database in Oracle's names, and the catalog in Athena's."""
 
 
 class DataHubSettings(HttpSinkSettings, frozen=True, kw_only=True):
@@ -58,3 +64,6 @@ class DataHubSettings(HttpSinkSettings, frozen=True, kw_only=True):
     @property
     def destination(self) -> str:
         return self.file or super().destination
+
+    def digest(self) -> bytes:
+        return digest_of((super().digest(), _REVISION))

@@ -1,27 +1,25 @@
 """DataHub's names. They are compared as exact strings, so they must be its crawlers' own."""
 
 from bisect import bisect_right
+from collections.abc import Callable
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 from urllib.parse import quote_plus
 
 from streamproc.model.datasets import Dataset
 from streamproc.model.digests import digest_of
-from streamproc.naming.paths import in_filesystem
+from streamproc.sinks.catalog import Namesakes
+from streamproc.sinks.datahub.crawlers import (
+    CrawledName,
+    crawled_case,
+    crawled_name,
+    is_same_database,
+)
 from streamproc.sinks.datahub.settings import Case, DataHubSettings, NamespaceRule
 
 _ESCAPES = str.maketrans({",": "%2C", "(": "%28", ")": "%29", "\u241f": "%E2%90%9F"})
-_PLATFORMS = {
-    "gs": "gcs",
-    "abfss": "abs",
-    "wasbs": "abs",
-    "adl": "adlsGen1",
-    "awsathena": "athena",
-    "azurekusto": "kusto",
-    "unitycatalog": "databricks",
-}
-_LOWERED_BY_CRAWLER = {"snowflake"}
-_GLUE = "arn:aws:glue:"
+_CASES: dict[Case, Callable[[str], str]] = {"keep": str, "lower": str.lower, "upper": str.upper}
+_NO_RULE = NamespaceRule("*")
 _MAX_URN_BYTES = 512
 _FLOW_CHARACTERS = 100  # leaves room for a job's id, since its URN contains the flow's
 
@@ -30,35 +28,67 @@ class DatasetUrns(NamedTuple):
     """One dataset's URN, and the names and URNs of its columns."""
 
     urn: str
-    column_case: Case
+    column_case: Callable[[str], str]
 
     def column(self, name: str) -> str:
-        return _cased(name, self.column_case)
+        return self.column_case(name)
 
     def field(self, name: str) -> str:
         return f"urn:li:schemaField:({self.urn},{self.column(name).translate(_ESCAPES)})"
 
 
 class Urns:
-    """Gives each dataset its URN, by the sink's `namespaces` rules."""
+    """Gives each dataset its URN, by the sink's `namespaces` rules.
 
-    def __init__(self, settings: DataHubSettings) -> None:
+    Where datasets of two servers would get one URN, each has its server as its platform instance.
+    Neither keeps the crawler's name, since nothing says which of them was crawled.
+    """
+
+    def __init__(self, settings: DataHubSettings, namesakes: Namesakes | None = None) -> None:
         self._settings = settings
+        self._namesakes = namesakes or {}
 
     def dataset(self, dataset: Dataset) -> str:
         return self.for_dataset(dataset).urn
 
     def for_dataset(self, dataset: Dataset) -> DatasetUrns:
+        return self._named(dataset, with_server=self.clash_of(dataset) is not None)
+
+    def clash_of(self, dataset: Dataset) -> Dataset | None:
+        """A dataset of another server that the rules give the same URN, if there is one."""
+        for other in filter(self._settings.takes, self._namesakes.get(dataset, ())):
+            ours, theirs = self._crawled(dataset)[1], self._crawled(other)[1]
+            is_elsewhere = ours.server and theirs.server and ours.server != theirs.server
+            is_another = is_elsewhere or not is_same_database(ours, theirs)
+            if is_another and self._named(dataset).urn == self._named(other).urn:
+                return other
+        return None
+
+    def _crawled(self, dataset: Dataset) -> tuple[NamespaceRule, CrawledName]:
         rules = self._settings.namespaces
         matching = (rule for rule in rules if fnmatchcase(dataset.namespace, rule.namespace))
-        rule = next(matching, NamespaceRule("*"))
-        platform, name = _platform_and_name(dataset)
-        platform = rule.platform or platform
-        default_case: Case = "lower" if platform in _LOWERED_BY_CRAWLER else "keep"
-        name = _cased(name, rule.case or default_case)
-        name = f"{rule.instance}.{name}" if rule.instance else name
+        rule = next(matching, _NO_RULE)
+        crawled = crawled_name(dataset, with_database=rule.with_database)
+        # An `instance` says that the namespaces which it matches are one server.
+        return rule, crawled._replace(server="") if rule.instance else crawled
+
+    def _named(self, dataset: Dataset, *, with_server: bool = False) -> DatasetUrns:
+        rule, crawled = self._crawled(dataset)
+        platform = rule.platform or crawled.platform
+        default_case = crawled_case(platform)
+        name = ".".join(
+            map(_CASES[rule.case] if rule.case else default_case, crawled.name.split("."))
+        )
+        server = (crawled.server, crawled.database) if with_server else ()
+        name = ".".join([*filter(None, (rule.instance, *server)), name])
         urn = _dataset_urn(platform, name, rule.env or self._settings.env)
-        return DatasetUrns(urn, rule.column_case or default_case)
+        return DatasetUrns(urn, _CASES[rule.column_case] if rule.column_case else default_case)
+
+
+def key_of(urn: str) -> dict[str, str]:
+    """The value of a dataset's `datasetKey`. Its parts keep their escapes, as in the URN."""
+    parts = urn.removeprefix("urn:li:dataset:(").removesuffix(")").split(",")
+    return dict(zip(("platform", "name", "origin"), parts, strict=True))
 
 
 def flow_urn(deployment: str) -> str:
@@ -96,21 +126,3 @@ def _encoded_bytes(text: str) -> int:
 
 def _suffix(text: str) -> str:
     return f"--{digest_of(text).hex()[:16]}"
-
-
-def _cased(text: str, case: Case) -> str:
-    if case == "lower":
-        return text.lower()
-    return text.upper() if case == "upper" else text
-
-
-def _platform_and_name(dataset: Dataset) -> tuple[str, str]:
-    if dataset.namespace.startswith(_GLUE):
-        return "glue", dataset.name.removeprefix("table/").replace("/", ".")
-    scheme, _, authority = dataset.namespace.partition("://")
-    platform = _PLATFORMS.get(scheme, scheme)
-    if not (authority and in_filesystem(dataset)):
-        return platform, dataset.name
-    # The blob crawler names a container without its account.
-    root = authority.partition("@")[0] if platform == "abs" else authority
-    return platform, f"{root}/{dataset.name.strip('/')}".rstrip("/")

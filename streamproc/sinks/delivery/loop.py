@@ -151,11 +151,7 @@ class SinkRunner:
 
         def fill(sink: SinkState) -> bool:
             return fill_queue(
-                sink,
-                self._settings,
-                self._catalog.deployment,
-                now_ms=self._clock.now_ms(),
-                history_end=history_end,
+                sink, self._catalog, now_ms=self._clock.now_ms(), history_end=history_end
             )
 
         # Changes to a view are discarded, so this is a dry run that spares an idle sink a commit.

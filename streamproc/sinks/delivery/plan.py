@@ -38,7 +38,9 @@ class TargetPlan(Struct):
 async def plan_target(catalog: Catalog[Any], state: TargetState) -> TargetPlan:
     """Render a target's lineage, and compare the items with those sent. It changes nothing."""
     lineage = state.lineage.among(catalog.settings.takes)
-    rendering = await catalog.render(lineage) if lineage.jobs else Rendering(())
+    rendering = (
+        await catalog.among(state.namesakes).render(lineage) if lineage.jobs else Rendering(())
+    )
     sent = {key: item for key, item in state.sent.items() if key not in state.reassigned}
     old_sources = {source for item in sent.values() for source in item.sources}
     new_sources = {source for item in rendering.items for source in item.sources}

@@ -6,6 +6,7 @@ from typing import Any
 
 from streamproc.config.sinks import SinkSettings
 from streamproc.model.datasets import Dataset
+from streamproc.sinks.catalog import Catalog
 from streamproc.sinks.delivery.deletion_limit import DeletionLimit
 from streamproc.sinks.delivery.lifecycle import Mode, apply_command, mode_of
 from streamproc.sinks.delivery.state import SinkState
@@ -25,19 +26,17 @@ _SWEPT_TABLES: dict[SweptTable, Table[Any]] = {
 _ORPHAN_NAMESPACE = "(catalog)"
 
 
-def fill_queue(
-    sink: SinkState, settings: SinkSettings, deployment: str, *, now_ms: int, history_end: int
-) -> bool:
+def fill_queue(sink: SinkState, catalog: Catalog[Any], *, now_ms: int, history_end: int) -> bool:
     """Do one commit's worth of the first chore that is due. Returns False if none was.
 
     Changes from `history_end` onwards are left for a later call.
     """
-    limit = DeletionLimit(sink)
+    settings, limit = catalog.settings, DeletionLimit(sink)
     return (
         _recover_position(sink, now_ms)
-        or _adopt_settings(sink, settings, deployment)
+        or _adopt_settings(sink, settings, catalog.deployment)
         or _continue_sweep(sink, now_ms)
-        or _queue_changes(sink, settings, history_end)
+        or _queue_changes(sink, catalog, history_end)
         or _queue_revisits(sink, now_ms)
         or _start_scheduled_repair(sink, settings, now_ms)
         or limit.review(settings.max_removals, now_ms)
@@ -113,16 +112,41 @@ def _continue_sweep(sink: SinkState, now_ms: int) -> bool:
     return True
 
 
-def _queue_changes(sink: SinkState, settings: SinkSettings, history_end: int) -> bool:
+def _queue_changes(sink: SinkState, catalog: Catalog[Any], history_end: int) -> bool:
     progress = sink.progress
     if progress.cursor is None or progress.cursor >= history_end:
         return False
     changes = sink.lane[history.CHANGES].scan(start=number_key(progress.cursor))
+    came_or_went: set[Dataset] = set()
     for _, change in islice(changes, MAX_QUEUED_PER_COMMIT):
         progress.cursor += 1
-        if settings.takes(change.target) and not progress.withdrawn:
+        if progress.withdrawn:
+            continue
+        if catalog.settings.takes(change.target):
             sink.enqueue(PendingTarget(change.target, jobs=change.jobs))
+        if catalog.wants_namesakes:
+            came_or_went |= sink.namesakes.came_or_went(change)
+    _queue_renamed(sink, catalog, came_or_went)
     return True
+
+
+def _queue_renamed(sink: SinkState, catalog: Catalog[Any], came_or_went: set[Dataset]) -> None:
+    """Queue the targets that name a dataset whose name in the catalog depends on these nodes.
+
+    If that is too much for one commit, every target is checked instead.
+    """
+    room = MAX_QUEUED_PER_COMMIT
+    for node in came_or_went:
+        for other in sink.namesakes.of(node):
+            targets = []
+            if catalog.among({other: [node]}).name_of(other) != catalog.name_of(other):
+                targets = list(islice(sink.namesakes.targets_with(other), room))
+            room -= len(targets) or 1
+            if room <= 0:
+                sink.start_full_sweep()
+                return
+            for target in targets:
+                sink.enqueue(PendingTarget(target))
 
 
 def _queue_revisits(sink: SinkState, now_ms: int) -> bool:

@@ -164,6 +164,10 @@ class Rounds:
                 sink.update_sent(attempt.entry.target, changes)
             if verdict is not TargetVerdict.RETRY:
                 self._finish(sink, attempt, failures, now_ms)
+        if self._catalog.wants_namesakes and not sink.progress.withdrawn:
+            for attempt, _, _ in judged:
+                if any(planned.write.stale for planned in attempt.writes):
+                    self._verify_namesakes(sink, attempt.entry.target)
         if result.stored:
             sink.progress.writes += len(result.stored)
             sink.progress.delivered_ms = now_ms
@@ -171,6 +175,12 @@ class Rounds:
             sink.progress.error = dead_letters[-1].message
             sink.progress.error_ms = now_ms
         sink.save()
+
+    def _verify_namesakes(self, sink: SinkState, target: Dataset) -> None:
+        """A catalog may give two targets one name, so one may have removed a part of the other."""
+        for other in (*sink.namesakes.of(target), *sink.namesakes.shards_of(target)):
+            if sink.has_items(other):
+                sink.enqueue(PendingTarget(other, verify=True))
 
     def _finish(
         self, sink: SinkState, attempt: TargetAttempt, failures: list[FailedWrite], now_ms: int

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from streamproc.model.datasets import Dataset
 from streamproc.model.digests import digest_of
 from streamproc.naming.stored_names import is_scrubbed
+from streamproc.sinks.delivery.namesakes import NamesakeFinder
 from streamproc.stages.graph import sink_tables
 from streamproc.stages.graph.sink_tables import (
     PendingTarget,
@@ -35,6 +36,7 @@ class SinkState:
         self.lane = lane
         self.prefix = text_key(sink_name)
         self.progress = lane[sink_tables.PROGRESS].get(self.prefix) or SinkProgress()
+        self.namesakes = NamesakeFinder(lane)
 
     def save(self) -> None:
         self.lane[sink_tables.PROGRESS].put(self.prefix, self.progress)
@@ -95,6 +97,9 @@ class SinkState:
             return self.sent_under(target, [""])
         row = self.lane[sink_tables.SENT].get(self.key(target))
         return dict(row[1]) if row else {}
+
+    def has_items(self, target: Dataset) -> bool:
+        return self.lane[sink_tables.SENT].get(self.key(target)) is not None
 
     def has_many_items(self, target: Dataset) -> bool:
         """True from when they outgrow one row until none is left."""

@@ -5,13 +5,13 @@ from collections.abc import Iterable
 from itertools import islice
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from streamproc.model.claims import Claim
 from streamproc.model.datasets import WHOLE_TABLE, Dataset, Job, Link, merge_links
 from streamproc.model.reports import Input
 from streamproc.naming.paths import is_path
-from streamproc.sinks.catalog import Catalog, JobLineage, TargetLineage
+from streamproc.sinks.catalog import Catalog, JobLineage, Namesakes, TargetLineage
 from streamproc.sinks.delivery.deletion_limit import DeletionLimit
 from streamproc.sinks.delivery.state import SinkState
 from streamproc.stages.graph.claim_index import ClaimReader, IndexedClaim
@@ -43,11 +43,14 @@ class TargetState(Struct):
     """It has only some jobs' lineage and items. The others' are as they were sent."""
     sources_of_others: frozenset[Dataset] = frozenset()
     """Of a part: the sources that its jobs have lost, and whose edges other jobs still make."""
+    namesakes: Namesakes = field(default_factory=dict)
+    """Of the lineage's datasets. Only with `Catalog.wants_namesakes`."""
 
     @property
     def size(self) -> int:
-        """A measure of its memory: the count of its inputs, links, items and footprint parts."""
+        """A measure of its memory: the count of its inputs, links, namesakes, items and parts."""
         links = sum(1 + len(each.links) for job in self.lineage.jobs for each in job.inputs)
+        links += sum(map(len, self.namesakes.values()))
         return links + sum(1 + len(item.footprint) for item in self.sent.values())
 
 
@@ -67,10 +70,14 @@ def state_to_deliver(sink: SinkState, entry: PendingTarget, catalog: Catalog[Any
         and not DeletionLimit(sink).holds(target)
         and reader.has_only_jobs(target)
     ):
-        return _part_of(sink, entry, catalog, reader)
-    return target_state_of(
-        sink, target, with_columns=catalog.wants_columns, with_jobs=catalog.wants_jobs
-    )
+        state = _part_of(sink, entry, catalog, reader)
+    else:
+        state = target_state_of(
+            sink, target, with_columns=catalog.wants_columns, with_jobs=catalog.wants_jobs
+        )
+    if catalog.wants_namesakes:
+        state.namesakes = sink.namesakes.of_each(state.lineage.datasets())
+    return state
 
 
 def target_state_of(

@@ -15,7 +15,7 @@ from datahub.ingestion.graph.client import DataHubGraph
 from datahub.ingestion.graph.config import DatahubClientConfig
 from datahub.ingestion.source.file import read_metadata_file
 from datahub.metadata import schema_classes as schema
-from datahub.metadata.urns import Urn
+from datahub.metadata.urns import DatasetUrn, Urn
 from datahub.specific.dataset import DatasetPatchBuilder
 
 from streamproc.config.security import Secret
@@ -93,16 +93,19 @@ def test_a_crawler_and_we_never_erase_each_other(rig):
     crawl(gms, B, A)
     rig.run(makes_nothing("db.b"))
     rig.command("sinks", "withdraw", "--yes")
-    assert {key: value for key, value in gms.aspects.items() if "dataset:" in key[0]} == theirs
+    on_datasets = {key: value for key, value in gms.aspects.items() if "dataset:" in key[0]}
+    assert {key: value for key, value in on_datasets.items() if key[1] != "datasetKey"} == theirs
     assert all(value["removed"] for (_, name), value in gms.aspects.items() if name == "status")
 
 
 def test_patches_are_those_that_the_client_makes_and_leave_other_edges(tmp_path):
     with PatchedGms() as gms:
+        crawl(gms, C)
         crawl(gms, B, C)
         rig = Rig(tmp_path, gms)
         rig.run(makes("db.b", "db.a:x"))
-        ours = json.loads(gms.writes[-1].json["proposals"][-1]["aspect"]["value"])
+        ours = json.loads(gms.writes[-1].json["proposals"][0]["aspect"]["value"])
+        assert gms.edges() == {(A, B), (C, B)}
         rig.run(makes_nothing("db.b"))
         assert (gms.edges(), gms.links()) == ({(C, B)}, set())
     stamp = schema.AuditStampClass(**ours[0]["value"]["auditStamp"])
@@ -113,6 +116,28 @@ def test_patches_are_those_that_the_client_makes_and_leave_other_edges(tmp_path)
     patch.add_fine_grained_lineage(schema.FineGrainedLineageClass("FIELD_SET", "FIELD", *fields))
     (theirs,) = (json.loads(each.aspect.value) for each in patch.build())
     assert ours == (theirs["patch"] if isinstance(theirs, dict) else theirs)
+
+
+@pytest.mark.parametrize("kind", [Gms, PatchedGms])
+def test_lineage_shows_for_datasets_that_nobody_crawled_and_revives_none(tmp_path, kind):
+    with kind() as gms:
+        gms.apply(status(C, removed=True), gms.aspects)
+        rig = Rig(tmp_path, gms)
+        rig.run(makes("db.b", "db.a", "db.c", *(f"lake/a,({n})é" for n in range(250))))
+        assert len(gms.edges()) == 252
+        assert gms.aspects[C, "status"] == {"removed": True}
+        keys = {urn: value for (urn, name), value in gms.aspects.items() if name == "datasetKey"}
+        assert len(keys) == 253
+        for urn, value in keys.items():
+            assert value == DatasetUrn.from_string(urn).to_key_aspect().to_obj()
+
+
+def test_repair_restores_a_dataset_without_which_an_edge_is_hidden(rig):
+    rig.run(makes("db.b", "db.a"))
+    del rig.stand_in.aspects[A, "datasetKey"]
+    assert rig.json("sinks", "diff", exit_code=1)["missing"] == 1
+    rig.command("sinks", "repair")
+    assert rig.stand_in.edges() == {(A, B)}
 
 
 def test_a_change_of_mode_leaves_nothing_of_the_old_one(rig):
@@ -134,6 +159,7 @@ def test_an_edge_is_held_back_until_datahub_knows_both_its_ends(rig):
     rig.run(makes("db.b", "db.a", "db.c"))
     assert rig.stand_in.edges() == {(A, B)}
     assert rig.json("sinks", "plan")["unknown"] == [C]
+    assert not any(name == "datasetKey" for _, name in rig.stand_in.aspects)
     crawl(rig.stand_in, C)
     wait_for(lambda: rig.run() and rig.stand_in.edges() == {(A, B), (C, B)})
 

@@ -50,7 +50,7 @@ def test_changes_are_coalesced_and_batched(rig):
         rig.run(*(makes(f"db.t{n}", f"db.{source}") for n in range(130)), options=["--no-sinks"])
     rig.run()
     rig.assert_equal()
-    assert (rig.status()["writes"], len(rig.stand_in.writes)) == (130, 3)
+    assert (rig.status()["writes"], len(rig.stand_in.writes)) == (130, 4)  # 3, and keys
 
 
 def test_another_url_gets_the_whole_graph(rig):

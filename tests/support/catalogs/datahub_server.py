@@ -1,4 +1,8 @@
-"""DataHub's GMS, as far as lineage goes."""
+"""DataHub's GMS, as far as lineage goes.
+
+Batches follow its `AspectsBatchImpl`, `PatchItemImpl` and `CreateIfNotExistsValidator`, keys its
+`DefaultAspectsUtil`, and what a reader sees its `ValidationUtils`.
+"""
 
 import json
 import re
@@ -17,6 +21,7 @@ _REQUIRED = {
     ("dataJob", "dataJobInfo"): {"name", "type"},
     ("dataJob", "dataJobInputOutput"): {"inputDatasets", "outputDatasets"},
     ("dataset", "upstreamLineage"): {"upstreams"},
+    ("dataset", "datasetKey"): {"platform", "name", "origin"},
     **{(kind, "status"): {"removed"} for kind in _URNS},
 }
 _OURS = "urn:li:dataJob:(urn:li:dataFlow:(streamproc,"
@@ -126,8 +131,16 @@ class Gms(StandIn):
         require(len(request.text) <= 16_000_000, 413, "too large")
         require(len(proposals) <= 200, 500, "timed out")
         require(body.get("async") == "false", 400, "this stand-in does not queue")
+        latest = dict(staged)
         for proposal in proposals:
-            self.apply(proposal, staged)
+            key = proposal["entityUrn"], proposal["aspectName"]
+            # Each is applied on top of those before it. Only then is a needless CREATE dropped.
+            is_dropped = proposal["changeType"] == "CREATE" and key in latest
+            is_conditional = proposal.get("headers") == {"If-None-Match": "*"}
+            require(is_conditional or not is_dropped, 422, "it exists")
+            self.apply(proposal, latest)
+            if not is_dropped:
+                staged[key] = latest[key]
         self.aspects = staged
         return 200, {"value": "success"}
 
@@ -140,12 +153,7 @@ class Gms(StandIn):
         require((change == "PATCH") == ("patch" in proposal["aspect"]["contentType"]), 400, "type")
         require(change in ("UPSERT", "CREATE", "PATCH"), 400, "change type")
         if change == "PATCH":
-            if (urn, name) not in aspects:  # the stricter of two documented behaviours
-                return
-            value = _patched(aspects[urn, name], value)
-        elif change == "CREATE" and (urn, name) in aspects:
-            require(proposal.get("headers") == {"If-None-Match": "*"}, 422, "it exists")
-            return
+            value = _patched(aspects.get((urn, name), {"upstreams": []}), value)
         require(_REQUIRED[kind, name] <= value.keys(), 422, f"{name} lacks a field")
         for edge in (*value.get("inputDatasetEdges", ()), *value.get("outputDatasetEdges", ())):
             _check_edge(edge, "destinationUrn")
@@ -164,6 +172,11 @@ class Gms(StandIn):
         }
 
     def edges(self):
+        """A reader sees no edge to a dataset that has no aspect."""
+        stored = {urn for urn, _ in self.aspects}
+        return {edge for edge in self.stored_edges() if stored.issuperset(edge)}
+
+    def stored_edges(self):
         return {
             (source["destinationUrn"], target["destinationUrn"])
             for urn, value in self._lineage().items()
@@ -203,7 +216,7 @@ class PatchedGms(Gms):
             urn: value for (urn, name), value in self.aspects.items() if name == "upstreamLineage"
         }
 
-    def edges(self):
+    def stored_edges(self):
         return {
             (each["dataset"], urn)
             for urn, value in self._lineage().items()

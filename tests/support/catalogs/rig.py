@@ -4,6 +4,8 @@ import json
 import time
 from itertools import count
 
+from more_itertools import map_reduce
+
 from streamproc.cli.sink_delivery import drain
 from streamproc.config.loading import load_config
 from streamproc.model.datasets import Dataset
@@ -103,7 +105,11 @@ class Rig:
         config = load_config(self.config)
         catalog = open_catalog(config.sinks[0], config.name)
         edges, links = set(), set()
-        for edge in json_lines(streamproc("edges", *(where or self.options)).stdout):
+        rows = json_lines(streamproc("edges", *(where or self.options)).stdout)
+        nodes = {Dataset(**edge[end]) for edge in rows for end in ("source", "target")}
+        by_name = map_reduce(nodes, lambda node: node.name)
+        catalog = catalog.among({node: by_name[node.name] for node in nodes})
+        for edge in rows:
             source, target = (
                 self.stand_in.name(catalog.name_of(Dataset(**edge[end])))
                 for end in ("source", "target")

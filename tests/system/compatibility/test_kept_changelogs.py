@@ -27,6 +27,13 @@ def by_names(edges):
     return {(edge["target"]["name"], edge["source"]["name"]): edge for edge in edges}
 
 
+def removed_in(sink):
+    """A line may still be half written."""
+    lines = (line.lstrip(",") for line in sink.read_text().splitlines() if line.endswith("}}"))
+    proposals = map(json.loads, lines)
+    return [each["entityUrn"] for each in proposals if '"removed":true' in each["aspect"]["value"]]
+
+
 def test_the_dump_has_unread_internal_messages(kept):
     dump = kept.dump()
     for topic in (f"{kept.name}-jobs", f"{kept.name}-graph"):
@@ -68,7 +75,9 @@ async def test_a_worker_restores_and_goes_on(fleet, kept):
 
     sink = Path("datahub.json")
     await fleet.wait_for(lambda: sink.exists() and "mart.waiting" in sink.read_text())
-    assert "mart.revenue" not in sink.read_text()
+    # Only the restored rows can tell the sink that it once sent this job.
+    await fleet.wait_for(lambda: any("mart.live" in urn for urn in removed_in(sink)))
+    assert not any("mart.revenue" in urn for urn in removed_in(sink))
     worker.stop()
     assert await fleet.read(fleet.topic("forwarded")) == []
     assert await fleet.read(fleet.dead_letters) == []

@@ -51,7 +51,16 @@ class Old:
             done = streamproc("run", *HERE)
         assert (done.exit_code, done.stdout) == (0, ""), done.output
         sent = Path("datahub.json")
-        return sent.read_text() if sent.exists() else ""
+        text = sent.read_text() if sent.exists() else ""
+        sent.unlink(missing_ok=True)
+        return text
+
+    def deliver_upgrade(self):
+        """Stored items that lack their datasets' keys are sent again, and none is removed."""
+        sent = json.loads(self.deliver() or "[]")
+        statuses = {each["aspect"]["value"] for each in sent if each["aspectName"] == "status"}
+        assert statuses <= {'{"removed":false}'}
+        return {each["entityUrn"] for each in sent if each["aspectName"] == "datasetKey"}
 
 
 @pytest.fixture(params=["folder", "export"])
@@ -132,7 +141,10 @@ def test_it_goes_on(waiting, follow_up, change):
     assert waiting.take(follow_up) == [change]
 
 
-def test_the_sink_gets_only_what_is_new(waiting):
+def test_the_sink_gets_only_what_is_new(waiting, kept):
+    keys = waiting.deliver_upgrade()
+    if kept.name == "format2":
+        assert any("mart.revenue" in urn for urn in keys)
     assert waiting.deliver() == ""
     waiting.take("run-end")
     sent = waiting.deliver()
@@ -152,6 +164,7 @@ def test_age_takes_what_has_a_limit(aged):
 def test_age_leaves_edges_versions_and_watermarks(aged, kept):
     (then,) = [each["answer"] for each in kept.answers() if each["question"] == ["edges"]]
     assert known_part(aged.ask("edges"), then) == then
+    aged.deliver_upgrade()
     assert aged.deliver() == ""
     assert aged.take("replays") == []
     assert aged.totals.outcomes == Counter(replay=3)
