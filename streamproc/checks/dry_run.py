@@ -15,6 +15,7 @@ from streamproc.model.messages import (
     GraphMessage,
     JobsMessage,
     Linked,
+    Ranked,
     Replaced,
     Withdrawn,
 )
@@ -113,6 +114,7 @@ def _group_events(
     """Put the events of each run together, in the order of their first."""
     groups: dict[object, _EventGroup] = {}
     for number, (origin, output) in enumerate(_ingested(items, config, now_ms)):
+        output.forwarded += (each.record for each in output.messages if isinstance(each, Ranked))
         note = next((note for note in output.notes if note != UNFILTERED), None)
         messages = [each for each in output.messages if isinstance(each, Admitted | Replaced)]
         if output.outcomes[DEAD_LETTER] or output.forwarded or not messages:

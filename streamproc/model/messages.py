@@ -9,7 +9,7 @@ from msgspec import Struct
 from streamproc.model.claims import Claim, Target
 from streamproc.model.dataset_facts import AnyDatasetFact
 from streamproc.model.partitions import PartitionValues
-from streamproc.model.records import Origin
+from streamproc.model.records import Origin, Record
 from streamproc.model.reports import EdgeFacet, Report, RunContext, Symlink
 
 
@@ -76,7 +76,16 @@ class Skipped(Struct, frozen=True, array_like=True, tag=28):
     message: Admitted | Replaced
 
 
-JobsMessage = Admitted | Replaced | Barrier | Moved | Reread | Skipped
+class Ranked(Struct, frozen=True, array_like=True, tag=57):
+    """A record to forward, unless another partition has had a later write of its key."""
+
+    claimant: bytes
+    """The source. One lane takes all its records, so that their positions still ascend."""
+    rank: bytes
+    record: Record
+
+
+JobsMessage = Ranked | Admitted | Replaced | Barrier | Moved | Reread | Skipped
 """What ingest sends to the jobs stage."""
 
 

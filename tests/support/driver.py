@@ -9,7 +9,7 @@ from sortedcontainers import SortedDict
 
 from streamproc.config.settings import Config
 from streamproc.model.lanes import jobs_partition
-from streamproc.model.messages import Barrier, GraphMessage, JobsMessage, Reread
+from streamproc.model.messages import Barrier, GraphMessage, JobsMessage, Ranked, Reread
 from streamproc.model.records import MAX_MESSAGE_BYTES, Record
 from streamproc.runtime.venice_retry import with_answers
 from streamproc.stages.graph.stage import GraphStage
@@ -91,6 +91,7 @@ class Pipeline:
         self.changes = []
         self.dead_letters = []
         self.forwarded = []
+        self.admitted_records = []  # all that ingest lanes passed, before any was outranked
         self.alarms = []
         self.outcomes = Counter()
         self.notes = Counter()
@@ -175,6 +176,9 @@ class Pipeline:
     def _pass_on(self, lane, output):
         self.dead_letters += output.dead_letters
         self.forwarded += output.forwarded
+        if lane not in self.jobs:
+            ranked = [each.record for each in output.messages if isinstance(each, Ranked)]
+            self.admitted_records += output.forwarded + ranked
         self.alarms += output.alarms
         self.outcomes += output.outcomes
         self.notes += output.notes

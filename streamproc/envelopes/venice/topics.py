@@ -4,6 +4,8 @@ import re
 
 from msgspec import Struct
 
+VIEW_SUFFIX = "_mv"
+
 _NAME = re.compile(r"(?P<store>.+)_v(?P<version>[0-9]{1,9})(?:_(?P<view>.+)_mv|(?P<cc>_cc))?")
 
 
@@ -31,5 +33,5 @@ class VeniceTopic(Struct, frozen=True):
 def topic_suffix(view: str | None, change_capture: bool) -> str:
     """What follows the version in a topic's name."""
     if view:
-        return f"_{view}_mv"
+        return f"_{view}{VIEW_SUFFIX}"
     return "_cc" if change_capture else ""

@@ -90,6 +90,7 @@ def jobs_step(config: Config, topics: Topics, lane: str) -> Step:
         collector = RecordCollector(topics, lane)
         collector.send_to_jobs(output.rerouted)
         collector.send_to_graph(output.messages)
+        collector.forward(output.forwarded, {record.topic for record in output.forwarded})
         return _finish(collector, output, rejected)
 
     return step

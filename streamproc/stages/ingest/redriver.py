@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from streamproc.config.settings import Config, Source
 from streamproc.envelopes.headers import POSITION_HEADERS
-from streamproc.model.messages import JobsMessage
+from streamproc.model.messages import JobsMessage, Ranked
 from streamproc.model.records import REPLAY, BadRecord, Incoming, Record
 from streamproc.stages.contract import Output
 from streamproc.stages.ingest.batch_log import BatchLog
@@ -71,6 +71,8 @@ class Redriver:
         outcomes = self._read(source, [record], state, produced)
 
         self._output.dead_letters += produced.dead_letters
+        # Whether a newer value was forwarded was checked, or overruled, when it was sent again.
+        produced.forwarded += (m.record for m in produced.messages if isinstance(m, Ranked))
         if produced.forwarded:
             # Without its old position, so that a watermark downstream does not drop it.
             self._output.forwarded += (

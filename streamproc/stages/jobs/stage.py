@@ -10,6 +10,7 @@ from streamproc.model.messages import (
     JobsMessage,
     Linked,
     Moved,
+    Ranked,
     Replaced,
     Skipped,
 )
@@ -21,6 +22,7 @@ from streamproc.stages.jobs.inference import ClaimCache
 from streamproc.stages.jobs.markers import marker_of
 from streamproc.stages.jobs.observed_days import observed_in
 from streamproc.stages.jobs.pass_through import dataset_facts_in, symlinks_in
+from streamproc.stages.jobs.ranked_records import forget_deletes, records_in_order
 from streamproc.stages.jobs.rebuild import continue_rebuild
 from streamproc.stages.jobs.run_limits import refusal
 from streamproc.stages.jobs.runs import RUNS, Runs
@@ -80,6 +82,8 @@ class JobsStage:
             state[JOB_RULES].put(b"", self._config.jobs)
         self._usage.begin_batch(now_ms)
         work = _Batch(self._config, state, self._cache, self._usage, now_ms)
+        ranked = (each for each in batch if isinstance(each, Ranked))
+        output.forwarded = records_in_order(state, ranked, now_ms)
 
         # 1. In state of format 1 or 2, take out what has credentials, and add it to the batch.
         scrub = JobsScrub(state, work.slots, work.runs, has_input=bool(batch))
@@ -161,6 +165,7 @@ class _Batch:
         left = [
             not keeps_runs and self.runs.forget(until_ms, limit, longer_ms),
             self._upserts.forget(until_ms, limit),
+            forget_deletes(self._state, until_ms, limit),
             self.slots.check_expiry(limit),
             self._times.forget(until_ms, limit),
             self._usage.input_uses.forget(self._state, until_ms, limit),

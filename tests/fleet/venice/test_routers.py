@@ -12,6 +12,7 @@ from tests.support.broker import free_port
 from tests.support.deployment import command
 from tests.support.venice.router import StandInRouter
 from tests.support.venice.stores import Version, forwarded
+from tests.support.venice.wire import TIME_MS
 
 
 class Reader:
@@ -83,6 +84,17 @@ async def test_a_placeholder_dictionary_and_routers_that_disagree(fleet, runtime
             await two.put("k", "w3").send()
             assert await reader.values(4) == ["w0", "w1", "w2", "w3"]
             assert reader.log.count("swapped") == 1
+
+
+async def test_a_worker_ends_a_moving_key_at_its_last_value(fleet):
+    with StandInRouter(fleet.topic("store")) as router:
+        view = Version(fleet, f"{router.store}_v1_by_mv", 2).push({}, {})
+        await view.put("k", "new", time_ms=TIME_MS + 2).send()
+        with Reader(fleet, router, "worker") as reader:
+            await reader.values(1)
+            view.put("k", "old", partition=1, time_ms=TIME_MS + 1)
+            await view.put("k", "newest", partition=1, time_ms=TIME_MS + 3).send()
+            assert await reader.values(2) == ["new", "newest"]
 
 
 async def test_a_missing_change_capture_topic_points_to_the_version_topic(fleet, tmp_path):

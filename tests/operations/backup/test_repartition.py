@@ -6,7 +6,7 @@ from msgspec import msgpack
 from msgspec.structs import replace
 
 from streamproc.config.settings import Config
-from streamproc.model.messages import Replaced
+from streamproc.model.messages import Ranked, Replaced
 from streamproc.model.records import Record
 from streamproc.model.reports import Partition
 from streamproc.operations.backup.repartition import repartition
@@ -57,6 +57,8 @@ def test_rows_land_where_that_many_lanes_would_have_put_them(before, after):
     messages.append(replace(messages[0], report=many))
     origin = messages[0].origin
     messages += [Replaced(text_key("key", "s", str(n)), b"1", (), origin, "s") for n in range(9)]
+    delete = Record("out", 0, 0, None, b"k", None)
+    messages += [Ranked(text_key("records", str(n), ""), b"1", delete) for n in range(9)]
 
     rows = [row for lane in lanes_after(messages, before).values() for row in lane.items()]
     moved = defaultdict(dict)

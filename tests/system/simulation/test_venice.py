@@ -9,7 +9,7 @@ from streamproc.config.settings import Config, Source
 from streamproc.stages.ingest.venice import envelope, watermarks
 from streamproc.stages.ingest.venice.signals import CaughtUp, Swap
 from tests.support.driver import shuffled_pipeline
-from tests.system.simulation.venice_model import faults_in_graph, faults_in_records
+from tests.system.simulation.venice_model import faults_in_graph, faults_in_order, faults_in_records
 from tests.system.simulation.venice_topics import STORE, VIEW, Topic
 from tests.system.simulation.venice_world import World
 
@@ -51,11 +51,12 @@ def faults(seed):
     found = [f"dead letter: {letter.error}" for letter in pipeline.dead_letters]
     if world.payload == "lineage":
         return [*found, *faults_in_graph(world, pipeline.pairs())]
-    forwarded = [
-        (r.partition, r.offset, json.loads(r.key), r.value and json.loads(r.value))
-        for r in pipeline.forwarded
-    ]
-    return [*found, *faults_in_records(world, topics, forwarded)]
+    admitted, forwarded = (
+        [(r.partition, r.offset, json.loads(r.key), r.value and json.loads(r.value)) for r in each]
+        for each in (pipeline.admitted_records, pipeline.forwarded)
+    )
+    found += faults_in_records(world, topics, admitted)
+    return [*found, *faults_in_order(world, topics, admitted, forwarded)]
 
 
 def is_caught(kind, **traits):

@@ -57,6 +57,21 @@ def faults_in_records(world, topics, forwarded):
             yield f"stale: {key} ends at {ends}, not {truth.get(key)}"
 
 
+def faults_in_order(world, topics, admitted, forwarded):
+    """A record may be left out only for a later one of its key, from another partition."""
+    entries = (entry for topic in topics for entry in topic.entries)
+    turn = {(entry.partition, entry.offset): n for n, entry in enumerate(entries)}
+    for partition, offset, key, _ in set(admitted) - set(forwarded):
+        others = (turn[p, o] for p, o, k, _ in forwarded if k == key and p != partition)
+        if max(others, default=-1) < turn[partition, offset]:
+            yield f"lost: {key} at {partition}:{offset}, which nothing outranks"
+    if world.topic_kind == "view":
+        truth = true_values(world)
+        for key, value in {key: value for _, _, key, value in forwarded}.items():
+            if value != truth.get(key):
+                yield f"stale: {key} ends at {value} in the output, not {truth.get(key)}"
+
+
 def faults_in_graph(world, pairs):
     truth = {(f"raw.{value}", f"mart.{key}") for key, value in true_values(world).items()}
     yield from (f"lost: the edge {pair}" for pair in sorted(truth - pairs))

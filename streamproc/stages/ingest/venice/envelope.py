@@ -166,6 +166,7 @@ class VeniceEnvelope:
 
     def finish(self) -> bool:
         self._values.withdraw_stale_keys()
+        self._values.placement.finish()
         self._watermarks.report_alarms()
         return self._watermarks.forget() or self._values.keys.sweeping
 
@@ -265,6 +266,7 @@ class VeniceEnvelope:
             return buffered(self._assembler.add(message.key, chunk, record))
 
         write = KeyWrite(self._user_key(message.key, topic.version), value, payload.schema_id, rank)
+        write.time_ms = message.time_ms
         manifest = None
         read_from = record.offset
         metadata = payload.metadata

@@ -8,7 +8,7 @@ from streamproc.config.settings import Config
 from streamproc.envelopes.headers import HeaderMap, read_number
 from streamproc.envelopes.venice.avro import Schema, schema_of
 from streamproc.envelopes.venice.compression import MISSING_DICTIONARY, decompress
-from streamproc.envelopes.venice.topics import VeniceTopic
+from streamproc.envelopes.venice.topics import VIEW_SUFFIX, VeniceTopic
 from streamproc.model.digests import digest_of
 from streamproc.model.messages import Replaced
 from streamproc.model.records import BadRecord, Headers, Incoming, Origin, Record
@@ -17,6 +17,7 @@ from streamproc.stages.contract import RESYNC_WITHDRAWAL, BatchTooLarge
 from streamproc.stages.ingest.outcomes import PROCESSED_OUTCOME, REPLAY_OUTCOME, Outcome
 from streamproc.stages.ingest.payloads import Payloads
 from streamproc.stages.ingest.venice.keys import LineageKeys
+from streamproc.stages.ingest.venice.placement import KeyPlacement
 from streamproc.stages.ingest.venice.store_info import StoreInfo
 from streamproc.stages.ingest.venice.versions import Generation
 from streamproc.state.keys import key_number, number_key, text_key
@@ -50,6 +51,8 @@ class KeyWrite(Struct):
     """Orders the writes of one key. See `Version.rank`."""
     form: Form = "stored"
     from_dead_letter: bool = False
+    time_ms: int | None = None
+    """Its message's own time. The time in `rank` may be that of another key's producer."""
 
     @classmethod
     def of_dead_letter(cls, record: Incoming, headers: HeaderMap) -> "KeyWrite":
@@ -77,6 +80,13 @@ class KeyWrite(Struct):
     def generation(self) -> Generation:
         return key_number(self.rank), key_number(self.rank[8:])
 
+    @property
+    def rank_between_partitions(self) -> bytes:
+        """The generation and the time."""
+        if self.time_ms is None:
+            return self.rank[:24]
+        return self.rank[:16] + number_key(max(self.time_ms, 0))
+
 
 class ValueHandler:
     """Decodes whole Venice values, and forwards them or turns them into their key's lineage."""
@@ -89,6 +99,7 @@ class ValueHandler:
         self._payloads = payloads
         self._last_sent = state[_LAST_SENT]
         self.keys = LineageKeys(state)
+        self.placement = KeyPlacement(self._source.id, state, payloads.output)
 
     def key_schema(self) -> Schema:
         return schema_of(self._info.key_schema())
@@ -173,6 +184,8 @@ class ValueHandler:
         if last_sent and write.from_dead_letter and write.rank <= last_sent:
             return REPLAY_OUTCOME
         outcome = self._payloads.forward(record, key, value, headers)
+        if record.topic.endswith(VIEW_SUFFIX):
+            self.placement.add(record.topic, write.key, write.rank_between_partitions)
         if last_sent:
             self._last_sent.put(digest, max(last_sent, write.rank))
         return outcome
