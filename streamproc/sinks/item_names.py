@@ -3,7 +3,7 @@
 import re
 
 from streamproc.model.datasets import Dataset, Job
-from streamproc.model.digests import digest_of
+from streamproc.stages.graph.sink_tables import item_digest
 
 _PART_CHARACTERS = 80
 
@@ -14,4 +14,4 @@ def item_name(job: Job, target: Dataset) -> str:
         re.sub(r"[^A-Za-z0-9_.-]+", "_", text)[-_PART_CHARACTERS:]
         for text in (job.name, target.name)
     )
-    return "--".join([*dict.fromkeys(parts), digest_of((job, target)).hex()[:16]])
+    return "--".join([*dict.fromkeys(parts), item_digest(job, target)])

@@ -10,8 +10,10 @@ from streamproc.model.datasets import Dataset
 from streamproc.naming.stored_names import is_scrubbed, scrubbed
 from streamproc.sinks.catalog import Catalog, Namesakes, Write
 from streamproc.sinks.delivery.plan import plan_target
+from streamproc.sinks.delivery.state import has_old_name
 from streamproc.sinks.delivery.target import TargetState
 from streamproc.sinks.errors import SinkError
+from streamproc.stages.graph.sink_tables import SentItem
 
 EntryKind = Literal["add", "update", "remove", "unknown", "missing", "extra"]
 
@@ -38,9 +40,12 @@ class Survey:
         self.counts: Counter[EntryKind] = Counter()
         self.entries: list[SurveyEntry] = []
 
-    def add(self, entry: SurveyEntry) -> None:
+    def add(self, entry: SurveyEntry, sent: SentItem | None = None) -> None:
+        """`sent` is given if the entry shows something of what was sent before."""
         self.counts[entry.kind] += 1
-        if not is_scrubbed(entry.target):
+        if not is_scrubbed(entry.target) or (
+            sent and entry.target and has_old_name(entry.target, sent)
+        ):
             entry = SurveyEntry(entry.kind, scrubbed(entry.target), "an item with an old name")
         if self._max_listed is None or self.counts[entry.kind] <= self._max_listed:
             self.entries.append(entry)
@@ -84,7 +89,8 @@ async def preview_delivery(
         preview.removed_edges += plan.removed_edges
         for write in (planned.write for planned in plan.changed):
             kind = _kind_of(write, state)
-            preview.survey.add(SurveyEntry(kind, plan.target, write.key, write.body))
+            removed = state.sent.get(write.key) if kind == "remove" else None
+            preview.survey.add(SurveyEntry(kind, plan.target, write.key, write.body), removed)
         datasets.update(state.lineage.among(catalog.settings.takes).datasets())
         namesakes |= state.namesakes
     preview.datasets = len(datasets)
@@ -119,8 +125,9 @@ async def diff_catalog(
             diff.compared_items += 1
             for line in drift.missing:
                 diff.survey.add(SurveyEntry("missing", plan.target, write.key, line))
+            sent = state.sent.get(write.key)
             for line in drift.extra:
-                diff.survey.add(SurveyEntry("extra", plan.target, write.key, line))
+                diff.survey.add(SurveyEntry("extra", plan.target, write.key, line), sent)
     async for item_keys in _in_groups(catalog.owned()):
         for key in orphans_among(item_keys):
             if key not in unsent:  # an unsent item has lineage, and was compared above

@@ -49,6 +49,11 @@ def export(file: Path, config: Config, state: Path | None) -> None:
     _print(f"Exported {counted(done.rows, 'row')} of {counted(done.lanes, 'lane')} to {file}.")
     if done.waiting:
         _print(f"That includes {counted(done.waiting, 'message')} that waited between stages.")
+    if done.old_items:
+        _print(
+            f"It leaves out {counted(done.old_items, 'item')} that sinks sent under names with "
+            "credentials. Let the sinks deliver from this state, which removes or renames those."
+        )
     _print("It may hold secrets: dead letters and unfinished chunks are in it as they arrived.")
 
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from streamproc.config.settings import MIB, Config
 from streamproc.model.lanes import EMBEDDED_JOBS_LANE, GRAPH_LANE
 from streamproc.model.times import Duration, wall_clock_ms
-from streamproc.operations.lanes.folder import row_bytes
+from streamproc.operations.lanes.folder import Lanes, row_bytes
 from streamproc.stages.graph.resolver import stored_rules
 from streamproc.stages.graph.scrub import has_old_names
 from streamproc.stages.graph.stage import GraphStage
@@ -33,15 +33,19 @@ def open_reader(folder: Path, config: Config) -> Iterator[Database]:
         if database.is_replica() or not has_old_names(State(database.lane(GRAPH_LANE))):
             yield database
             return
-        with open_database() as copy:
-            for lane in database.lane_names():
-                rows = database.lane(lane).scan(b"", b"\xff")  # a key starts with UTF-8 text
-                for batch in constrained_batches(
-                    rows, _COPY_BYTES, get_len=row_bytes, strict=False
-                ):
-                    copy.write({lane: dict(batch)})
+        with temporary_copy(Lanes(database)) as copy:
             _scrub(copy, config)
             yield copy
+
+
+@contextmanager
+def temporary_copy(lanes: Lanes) -> Iterator[Database]:
+    with open_database() as copy:
+        for lane in lanes.names:
+            rows = lanes.store(lane).scan(b"", b"\xff")  # a key starts with UTF-8 text
+            for batch in constrained_batches(rows, _COPY_BYTES, get_len=row_bytes, strict=False):
+                copy.write({lane: dict(batch)})
+        yield copy
 
 
 def _scrub(copy: Database, config: Config) -> None:

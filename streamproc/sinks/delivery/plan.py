@@ -80,6 +80,6 @@ def _removal(key: str, old: SentItem) -> PlannedWrite:
     return PlannedWrite(
         Write(key, body=None, stale=old.footprint),
         digest_of(key),
-        in_flight=SentItem(None, old.sources, old.footprint),
+        in_flight=SentItem(None, old.sources, old.footprint, old.has_old_job),
         delivered=None,
     )

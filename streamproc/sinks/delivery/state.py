@@ -26,6 +26,11 @@ _MAX_ITEMS_IN_ROW = 100
 _MAX_PENDING_JOBS = 1_000
 
 
+def has_old_name(target: Dataset, item: SentItem) -> bool:
+    """Whether the item was sent with a name that format 1 or 2 stored with credentials."""
+    return item.has_old_job or not is_scrubbed((target, item.sources))
+
+
 class SinkState:
     """One sink's rows in the graph lane, for the length of one view or one commit.
 
@@ -123,7 +128,7 @@ class SinkState:
             before = {each: old for each in changes if (old := rows.get(key + text_key(each)))}
         else:
             before = self.sent(target)
-        if before and not is_scrubbed((target, [item.sources for item in before.values()])):
+        if any(has_old_name(target, item) for item in before.values()):
             request_erasure(self.lane)
         after = {each: item for each, item in {**before, **changes}.items() if item is not None}
         self.progress.items += len(after) - len(before)

@@ -30,7 +30,7 @@ from streamproc.stages.graph.edges import REMOVED, TARGET_JOBS, Removal
 from streamproc.stages.graph.raw_names import RAW_NAMES, RawName, RawNames
 from streamproc.stages.graph.resolver import RULES, SYMLINKS, Resolver, add_symlink
 from streamproc.stages.graph.tables import EDGES, GOAL_MARKS, NODES
-from streamproc.state.keys import key_number, text_key, text_parts
+from streamproc.state.keys import dataset_key, key_number, text_key, text_parts
 from streamproc.state.tables import State, Table
 
 SCRUBBED_TABLES = (INDEXED_CLAIMS, EDGES, REMOVED, RAW_NAMES, SYMLINKS, GOAL_MARKS)
@@ -173,9 +173,28 @@ class GraphScrub:
         """An old name's changes are dropped: under the clean name they would contradict its own."""
         if is_scrubbed(change):
             return False
+        self._mark_sent_items(change)
         edges = tuple(each for each in change.edges if is_scrubbed((each.source, change.target)))
         history.rewrite(self._state, key, scrubbed(replace(change, edges=edges)))
         return True
+
+    def _mark_sent_items(self, change: history.TargetChange) -> None:
+        """A key has a job's name in a form in which credentials can no longer be recognised."""
+        old_jobs = (job for job in change.jobs if not is_scrubbed(job))
+        digests = [sink_tables.item_digest(job, change.target) for job in old_jobs]
+        if not digests:
+            return
+
+        def marked(key: str, item: sink_tables.SentItem) -> sink_tables.SentItem:
+            return replace(item, has_old_job=True) if any(d in key for d in digests) else item
+
+        sent, sent_items = self._state[sink_tables.SENT], self._state[sink_tables.SENT_ITEMS]
+        for sink in self._state.keys(sink_tables.PROGRESS):
+            prefix = sink + dataset_key(change.target)
+            if row := sent.get(prefix):
+                sent.put(prefix, (row[0], {key: marked(key, row[1][key]) for key in row[1]}))
+            for key, item in list(sent_items.scan(prefix)):
+                sent_items.put(key, marked(text_parts(key)[-1], item))
 
     def _move_mark(self, key: bytes, mark: tuple[bool, int]) -> bool:
         clean = _mark_key(key)

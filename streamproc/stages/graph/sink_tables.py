@@ -8,6 +8,7 @@ from typing import Literal
 from msgspec import Struct, field
 
 from streamproc.model.datasets import Dataset, Job
+from streamproc.model.digests import digest_of
 from streamproc.state.tables import Table
 
 ErrorState = Literal["retrying", "paused"]
@@ -29,12 +30,19 @@ class PendingTarget(Struct, frozen=True, array_like=True):
 
 
 class SentItem(Struct, frozen=True, array_like=True):
-    """What a sink remembers of an item in the catalog. The last two fields are the `Item`'s."""
+    """What a sink remembers of an item in the catalog. See `Item` for its fields."""
 
     digest: bytes | None
     """None while a write is in flight, when the catalog may have any version of the item."""
     sources: tuple[Dataset, ...] = ()
     footprint: tuple[str, ...] = ()
+    has_old_job: bool = False
+    """Its key spells out a job's name that format 1 or 2 stored with credentials."""
+
+
+def item_digest(job: Job, target: Dataset) -> str:
+    """What is unique in the key of an item for one job's lineage of one target."""
+    return digest_of((job, target)).hex()[:16]
 
 
 class RefusedTarget(Struct, frozen=True, array_like=True):

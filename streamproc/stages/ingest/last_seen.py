@@ -73,12 +73,16 @@ def update_last_seen(state: State, messages: Iterable[JobsMessage], now_ms: int)
             state[PRODUCERS].delete(key)
 
 
+def old_producers(state: State) -> list[bytes]:
+    """The keys of the producers whose namespaces formats 1 and 2 stored with credentials."""
+    rows = state[PRODUCERS].scan()
+    return [key for key, row in rows if address_without_credentials(row.namespace) != row.namespace]
+
+
 def scrub_producers(state: State) -> None:
-    """Forget the producers whose namespaces formats 1 and 2 stored with credentials."""
-    for key, row in list(state[PRODUCERS].scan()):
-        if address_without_credentials(row.namespace) != row.namespace:
-            state[PRODUCERS].delete(key)
-            request_erasure(state)
+    for key in old_producers(state):
+        state[PRODUCERS].delete(key)
+        request_erasure(state)
 
 
 def across_lanes(rows: Iterable[LastSeen]) -> list[LastSeen]:

@@ -7,11 +7,12 @@ and only then sends the graph a barrier of its own.
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 from msgspec import Struct, field
 
+from streamproc.model.datasets import Job
 from streamproc.model.digests import digest_of
 from streamproc.model.messages import Admitted, Barrier, JobsMessage, Reread, RunInfo
 from streamproc.model.reports import Facts, Symlink
@@ -61,7 +62,7 @@ _FINGERPRINTS = Table("rebuild-fingerprint", int, on_rebuild="clear", partition_
 
 
 def has_credentials(store: KeyValueStore) -> bool:
-    """Whether a rebuild would restore names that the lane has still to scrub."""
+    """Whether a rebuild or a backup would keep names that the lane has still to scrub."""
     if not is_unscrubbed(State(store)):
         return False
     claims = (claim for *_, claim in final_claims(store))
@@ -70,7 +71,11 @@ def has_credentials(store: KeyValueStore) -> bool:
         for _, run in remembered_runs(store)
         for digest in run.events
     )
-    return not (all(map(is_scrubbed, claims)) and all(map(is_scrubbed, facts)))
+    runs = (
+        (Job(run.job_namespace, run.job_name, ""), run.partitions)
+        for _, run in remembered_runs(store)
+    )
+    return not all(map(is_scrubbed, chain(claims, facts, runs)))
 
 
 # What the command does, in this order, with the lane emptied between the second and the third.

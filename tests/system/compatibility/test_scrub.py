@@ -178,6 +178,31 @@ def test_commands_that_only_read_answer_under_clean_names(old):
     assert rows_with_secrets(old) == before
 
 
+def test_no_backup_or_plan_has_an_old_name_before_the_sink_has_delivered(old):
+    refused = streamproc("state", "export", "backup", "--state", str(old))
+    assert refused.exit_code and "and then export" in refused.output
+    assert not Path("backup").exists()
+
+    config = ("--config", FIXTURE / "streamproc.toml")
+    nothing = write_lines("none.jsonl")
+    succeeds("run", nothing, "--no-sinks", "--state", old, *config)
+    undelivered = rows_with_secrets(old)
+    plan = succeeds("sinks", "plan", "--json", "--state", old, *config).output
+    assert undelivered and MARK not in plan and "an item with an old name" in plan
+
+    assert "It leaves out" in succeeds("state", "export", "backup", "--state", old).output
+    assert rows_with_secrets(old) == undelivered
+    succeeds("state", "import", "backup", "--yes", "--state", "imported")
+    assert rows_with_secrets(Path("imported")) == []
+    states = []
+    for state in (old, "imported"):
+        assert (
+            "Sink datahub: up to date" in succeeds("run", nothing, "--state", state, *config).output
+        )
+        states.append(succeeds("sinks", "plan", "--json", "--state", state, *config).stdout)
+    assert states[0] == states[1]
+
+
 def test_a_workers_folder_withholds_only_the_answers_with_old_names(old):
     with Database(old) as database:
         database.write({GRAPH_LANE: {CHECKPOINT_KEY: b"\1"}})
