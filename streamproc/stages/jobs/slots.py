@@ -231,8 +231,12 @@ class Slots:
         messages = []
         for key, slot in self._changed.items():
             live = None if key in superseded else slot.winner
-            if live and not live.run_info.run_id and self._is_held_back(slot):
-                live = None
+            if live and not live.run_info.run_id:
+                # A rerun outranks every marker that the one before it did.
+                last = slot.sent.run_info if slot.sent else None
+                is_rerun = last and not last.run_id and last.facet == live.run_info.facet
+                if (self._markers or not is_rerun) and self._is_held_back(slot):
+                    live = None
             if message := self._message(slot, live, expired=key in expired):
                 messages.append(message)
             slot.sent = live
@@ -256,12 +260,9 @@ class Slots:
 
     def _is_held_back(self, slot: Slot) -> bool:
         """Whether the graph is not to have the slot's winner, which has no run id."""
-        final, sent = slot.final, slot.sent
+        final = slot.final
         if final is None or slot.winner is not final:
             return False
-        is_rerun = sent and not sent.run_info.run_id and sent.run_info.facet == final.run_info.facet
-        if is_rerun and not self._markers:
-            return False  # the one before it already outranked the same markers
         for target in markers_over(slot.target, final.run_info):
             key = slot_key(slot.claimant, target)
             marker = self._changed.get(key) or self._slots.get(key)
