@@ -99,7 +99,8 @@ class DataHub(Catalog[DataHubSettings]):
             if _is_job(write):
                 proposals += jobs.job_proposals(write)
             else:
-                proposals.append(patches.patch_proposal(write))
+                stored = await self._stored_paths(write) if self.can_read else None
+                proposals += patches.patch_proposals(write, stored)
         urns = dict.fromkeys(urn for write in writes for urn in self._datasets_to_create(write))
         proposals += [proposal(urn, "datasetKey", key_of(urn)) for urn in urns]
         await self._propose(proposals, operations=len(writes))
@@ -162,11 +163,14 @@ class DataHub(Catalog[DataHubSettings]):
         return Drift(missing=sorted(wanted - actual), extra=sorted(actual - wanted))
 
     async def _compare_patch(self, write: Write) -> Drift:
-        """Others write to the same aspect, so only a path that we once added can be extra."""
-        aspect = await self._gms.aspect(patches.dataset_of(write.key), patches.ASPECT)
+        """Another writer's edge serves in place of ours, and is never extra."""
+        ours, theirs = await self._stored_paths(write)
         wanted = set(write.body or ())
-        actual = patches.paths_in(aspect)
-        return Drift(missing=sorted(wanted - actual), extra=sorted(actual & set(write.stale)))
+        return Drift(missing=sorted(wanted - ours - theirs), extra=sorted(ours & set(write.stale)))
+
+    async def _stored_paths(self, write: Write) -> patches.StoredPaths:
+        aspect = await self._gms.aspect(patches.dataset_of(write.key), patches.ASPECT)
+        return patches.paths_in(aspect or {})
 
     async def _propose(self, proposals: list[Proposal], operations: int) -> None:
         if self.settings.file:

@@ -20,7 +20,7 @@ from datahub.specific.dataset import DatasetPatchBuilder
 
 from streamproc.config.security import Secret
 from streamproc.model.datasets import Dataset
-from streamproc.sinks.datahub import columns, file
+from streamproc.sinks.datahub import columns, file, patches
 from streamproc.sinks.datahub import gms as rest
 from streamproc.sinks.datahub.catalog import DataHub
 from streamproc.sinks.datahub.proposals import proposal, status
@@ -113,9 +113,78 @@ def test_patches_are_those_that_the_client_makes_and_leave_other_edges(tmp_path)
     patch = DatasetPatchBuilder(B).add_upstream_lineage(
         schema.UpstreamClass(A, "TRANSFORMED", stamp)
     )
-    patch.add_fine_grained_lineage(schema.FineGrainedLineageClass("FIELD_SET", "FIELD", *fields))
+    patch.add_fine_grained_lineage(
+        schema.FineGrainedLineageClass("FIELD_SET", "FIELD", *fields, "DIRECT (streamproc)")
+    )
     (theirs,) = (json.loads(each.aspect.value) for each in patch.build())
     assert ours == (theirs["patch"] if isinstance(theirs, dict) else theirs)
+
+
+def give_the_same_lineage(gms):
+    """Another writer's edge from A to B, with a link from x to x. Returns the stored aspect."""
+    stamp = schema.AuditStampClass(1, "urn:li:corpuser:crawler")
+    fields = [[builder.make_schema_field_urn(urn, "x")] for urn in (A, B)]
+    aspect = schema.UpstreamLineageClass(
+        [schema.UpstreamClass(A, "VIEW", stamp, properties={"source": "UI"})],
+        [schema.FineGrainedLineageClass("FIELD_SET", "FIELD", *fields, "NONE", 0.5)],
+    )
+    gms.apply(proposal(B, "upstreamLineage", aspect.to_obj()), gms.aspects)
+    return aspect.to_obj()
+
+
+ENDINGS = {
+    "remove": lambda rig: rig.run(makes_nothing("db.b")),
+    "move": lambda rig: (rig.configure(env="DEV"), rig.run()),
+    "withdraw": lambda rig: rig.command("sinks", "withdraw", "--yes"),
+}
+
+
+@pytest.mark.parametrize("ending", ENDINGS)
+@pytest.mark.parametrize("is_theirs_first", [True, False])
+def test_lineage_that_another_writer_also_gave_stays_theirs(tmp_path, ending, is_theirs_first):
+    with PatchedGms() as gms:
+        rig = Rig(tmp_path, gms)
+        if not is_theirs_first:
+            rig.run(makes("db.b", "db.a:x"))
+        theirs = give_the_same_lineage(gms)
+        rig.run(makes("db.b", "db.a:x", "db.c:y"))
+        for name, (entry,) in theirs.items():
+            assert entry in gms.aspects[B, "upstreamLineage"][name]
+        rig.assert_equal()
+        rig.command("sinks", "diff")
+        ENDINGS[ending](rig)
+        assert gms.aspects[B, "upstreamLineage"] == theirs
+
+
+def test_diff_counts_another_writers_edge_as_present_and_never_as_extra(tmp_path):
+    with PatchedGms() as gms:
+        rig = Rig(tmp_path, gms)
+        give_the_same_lineage(gms)
+        rig.run(makes("db.b", "db.a", "db.c"))
+        rig.command("sinks", "diff")
+        crawl(gms, B)
+        assert rig.json("sinks", "diff", exit_code=1)["missing"] == 2
+        rig.command("sinks", "repair")
+        assert gms.edges() == {(A, B), (C, B)}
+        crawl(gms, B, A)
+        rig.run(makes_nothing("db.b"), options=["--no-sinks"])
+        assert json.loads(streamproc("sinks", "diff", "--json", *rig.options).stdout)["extra"] == 0
+
+
+@pytest.mark.parametrize("ending", ENDINGS)
+@pytest.mark.parametrize("is_crawled", [True, False])
+def test_an_unsigned_link_is_removed_only_with_our_edge(tmp_path, monkeypatch, ending, is_crawled):
+    with PatchedGms() as gms:
+        rig = Rig(tmp_path, gms)
+        with monkeypatch.context() as earlier_release:
+            earlier_release.setattr(patches, "_signed", lambda link: link, raising=False)
+            rig.run(makes("db.b", "db.a:x"))
+        (link,) = gms.aspects[B, "upstreamLineage"]["fineGrainedLineages"]
+        assert link["transformOperation"] == "NONE"
+        nothing = {"upstreams": [], "fineGrainedLineages": []}
+        expected = give_the_same_lineage(gms) if is_crawled else nothing
+        ENDINGS[ending](rig)
+        assert gms.aspects[B, "upstreamLineage"] == expected
 
 
 @pytest.mark.parametrize("kind", [Gms, PatchedGms])
@@ -327,10 +396,12 @@ def test_only_a_direct_link_looks_like_one(tmp_path, kind):
         rig = Rig(tmp_path, gms)
         rig.run(with_every_kind_of_link())
         links = {"x": "NONE", "m": "MASKED", "i": "INDIRECT"}
+        if kind is PatchedGms:
+            links = {name: f"{how} (streamproc)" for name, how in (links | {"x": "DIRECT"}).items()}
         assert stored() == ({"whole_table_columns": '["day"]'}, links)
         rig.command("sinks", "diff")
         rig.run(makes("db.b", "db.a:x"))
-        assert stored() == (None, {"x": "NONE"})
+        assert stored() == (None, {"x": links["x"]})
 
 
 def test_diff_notices_an_indirect_link_that_was_made_direct(rig):

@@ -1,12 +1,15 @@
 """DataHub's GMS, as far as lineage goes.
 
 Batches follow its `AspectsBatchImpl`, `PatchItemImpl` and `CreateIfNotExistsValidator`, keys its
-`DefaultAspectsUtil`, and what a reader sees its `ValidationUtils`.
+`DefaultAspectsUtil`, patches its `UpstreamLineageTemplate` and `FineGrainedLineageTemplateHelper`,
+and what a reader sees its `ValidationUtils`.
 """
 
 import json
 import re
 from urllib.parse import unquote
+
+from more_itertools import map_reduce
 
 from tests.support.catalogs.standins import Reject, StandIn, require
 
@@ -62,7 +65,9 @@ def _patched(aspect, operations):
     entries = aspect.get("fineGrainedLineages", ())
     require(all(len(each["downstreams"]) == 1 for each in entries), 500, "not one downstream")
     tables = {each["dataset"]: each for each in aspect["upstreams"]}
-    columns = dict.fromkeys(_field_edges(aspect))
+    columns = {
+        key: entry for entry in entries for key in _field_edges({"fineGrainedLineages": [entry]})
+    }
     for operation in operations:
         root, *key = (
             s.replace("~1", "/").replace("~0", "~") for s in operation["path"].split("/")[1:]
@@ -74,16 +79,18 @@ def _patched(aspect, operations):
             rows[key] = operation["value"]
         else:
             rows.pop(key, None)
+    groups = map_reduce(columns, lambda key: key[:3])
     entries = [
         {
-            "upstreamType": "FIELD_SET",
-            "downstreamType": "FIELD",
-            "upstreams": [up],
+            "upstreamType": columns[keys[-1]].get("upstreamType", "FIELD_SET"),
+            "downstreamType": columns[keys[-1]].get("downstreamType", "FIELD"),
+            "upstreams": [key[3] for key in keys],
             "downstreams": [down],
             "transformOperation": how,
+            "confidenceScore": min(columns[key].get("confidenceScore", 1.0) for key in keys),
         }
         | ({} if query == "NONE" else {"query": query})
-        for how, down, query, up in columns
+        for (how, down, query), keys in groups.items()
     ]
     return {"upstreams": list(tables.values()), "fineGrainedLineages": entries}
 
