@@ -80,6 +80,12 @@ def _is_live(
     return may_be_live and message.footer is not None
 
 
+def _lacks_end(record: Incoming, topic: _Topic) -> bool:
+    """Say whether a record is read from a view that has had no EndOfPush. A dead letter is not."""
+    is_open = topic.may_lack_end and topic.version.end_of_push is None
+    return is_open and DEAD_LETTER_HEADER not in dict(record.headers)
+
+
 class VeniceEnvelope:
     """The `Envelope` of a Venice source.
 
@@ -316,6 +322,12 @@ class VeniceEnvelope:
             # The watermark has passed it now, so without this no replay could repair it.
             self._watermarks.await_repair(positions, write.key)
             raise
+        if not filtered and _lacks_end(record, topic):
+            # A writer that restarts can repeat its push, and then the writes that followed it.
+            if topic.version.last_stated >= 0:
+                self._watermarks.await_writes(write.key)
+            if not own:
+                self._watermarks.forget_vector(write.key)
         if own:
             self._watermarks.remember_vector(write.key, own)
         elif not positions:
@@ -366,9 +378,7 @@ class VeniceEnvelope:
         self, write: KeyWrite, metadata: bytes, record: Incoming, topic: _Topic
     ) -> KeyVector | None:
         """Read the vector of a view's record that may be of the push, or a live write."""
-        if not topic.may_lack_end or topic.version.end_of_push is not None:
-            return None
-        if DEAD_LETTER_HEADER in dict(record.headers):
+        if not _lacks_end(record, topic):
             return None
         read = self._read_metadata(metadata, write)
         if read is None or not 0 < len(read.vector) <= MAX_CLUSTERS:

@@ -78,6 +78,8 @@ WATERMARKS_AT_SWAP = Table("venice-watermark-at-swap", StoredWatermark, on_rebui
 
 _AWAITED = Table("venice-awaited", bytes, on_rebuild="clear")
 """By key: the positions of its last record, if that was a dead letter. A replay may repair it."""
+_ANY_WRITE = b"*"
+"""In `_AWAITED`, for `CATCH_UP_MS`: a record of the push may have overwritten the key's writes."""
 
 _FORWARDED = Table("venice-forwarded", bool, on_rebuild="clear")
 """By swap and key: what a new version has forwarded while its replay of the RT may go on."""
@@ -129,6 +131,7 @@ class VeniceWatermarks:
 
         - after a swap, it may have to overwrite a write that the new version has forwarded;
         - it was its key's last record, and became a dead letter (see `await_repair`);
+        - a record of the push has come since its key's last new write (see `await_writes`);
         - its time is later than any that raised its watermarks, as when the RT topic was recreated.
 
         `current` says that the record is from the version that the lane is on. `checksum` is of its
@@ -166,7 +169,7 @@ class VeniceWatermarks:
             supersedes = first_in_version and self._state[_FORWARDED].get(
                 self._forwarded_key(digest)
             )
-            repairs = awaited == _identity(positions)
+            repairs = awaited in (_ANY_WRITE, _identity(positions))
             if not (
                 supersedes or repairs or self._too_new(positions, spans, watermarks[-1], record)
             ):
@@ -187,7 +190,7 @@ class VeniceWatermarks:
                 if (supersedes or repairs) and position.offset == watermark.high[0]:
                     watermark.drops.end_as_replay(position.offset)
             verdict = _KEEP
-        if awaited:
+        if awaited and (awaited != _ANY_WRITE or verdict.position):
             self._state[_AWAITED].delete(digest)
         if self._replays_may_follow(positions):
             self._remember_forwarded(digest)
@@ -217,6 +220,11 @@ class VeniceWatermarks:
             _FORWARDED_BY_TIME.add(self._state, self._now_ms, row, row)
         self._state[_KEY_VECTORS].put(row, vector)
 
+    def forget_vector(self, key: bytes) -> None:
+        row = self._forwarded_key(digest_of(key))
+        if self._state[_KEY_VECTORS].get(row) is not None:
+            self._state[_KEY_VECTORS].delete(row)
+
     def report_alarms(self) -> None:
         self._drop_alarms.report()
 
@@ -232,8 +240,16 @@ class VeniceWatermarks:
 
     def await_repair(self, positions: Sequence[Position], key: bytes) -> None:
         """Let a rejected record pass once more, unless a later record of its key comes first."""
-        if positions:
-            self._state[_AWAITED].put(digest_of(key), _identity(positions))
+        digest = digest_of(key)
+        if positions and self._state[_AWAITED].get(digest) != _ANY_WRITE:
+            self._state[_AWAITED].put(digest, _identity(positions))
+
+    def await_writes(self, key: bytes) -> None:
+        """Let a key's replays pass until it has a new write, since they must correct its push."""
+        digest = digest_of(key)
+        if self._state[_AWAITED].get(digest) != _ANY_WRITE:
+            self._state[_AWAITED].put(digest, _ANY_WRITE)
+            _FORWARDED_BY_TIME.add(self._state, self._now_ms, digest, digest)
 
     def begin_version(self) -> None:
         """Record a swap. The watermarks stay, since the new version repeats the same RT offsets."""
@@ -266,6 +282,8 @@ class VeniceWatermarks:
         for key in due:
             self._state[_FORWARDED].delete(key)
             self._state[_KEY_VECTORS].delete(key)
+            if self._state[_AWAITED].get(key) == _ANY_WRITE:
+                self._state[_AWAITED].delete(key)
         return len(due) == _MAX_FORGOTTEN_PER_BATCH
 
     def _all_watermarks(self) -> dict[bytes, StoredWatermark]:

@@ -80,6 +80,21 @@ def test_such_a_views_push_is_read_and_the_writes_after_it_correct_it(by, mode):
     assert values(views(**mode), old, new) == ["w1", "w2", "p", "q", "w2", "w3"]
 
 
+@pytest.mark.parametrize("by", [*POSITIONS, "vector"])
+def test_writes_correct_a_push_that_a_restarted_writer_repeats(by):
+    position = POSITIONS.get(by, lambda offset: {"vector": [offset]})
+    view, run = flink_view(1), views()
+    for step in ("p", 1, 2, "p", 1, 2, 3, 2, 3):
+        if step == "p":
+            view.put("k", "p")
+            view.put("never written", "q")
+        else:
+            view.put("k", f"w{step}", **position(step))
+    assert values(run, view) == ["p", "q", "w1", "w2", "p", "q", "w1", "w2", "w3"]
+    run.advance(2 * DAY_MS)
+    assert "venice-awaited" not in run.ingest["orders", 0].store.tables()
+
+
 def test_there_a_vector_is_compared_only_with_its_own_keys():
     view, run = flink_view(1), views()
     view.put("a", "repush", vector=[70])
