@@ -13,8 +13,15 @@ from streamproc.model.digests import digest_of
 from streamproc.sinks.openlineage.events import UNKNOWN_TYPE, Json, facet
 
 _MAX_COLUMN_CHARACTERS = 255
-_LASTING_FACETS = ("dataSource", "ownership", "storage", "tags")
-"""Those that describe a dataset, and not one write to it."""
+_NOT_COPIED = (
+    "columnLineage",
+    "documentation",
+    "lifecycleStateChange",
+    "lineage",
+    "schema",
+    "symlinks",
+)
+"""Facets that state lineage or change Marquez's own rows. Any other is only shown."""
 
 
 def marquez_name(dataset: Dataset) -> Dataset:
@@ -110,7 +117,9 @@ def _schema_fields(dataset: Json) -> Any:
 def _repeated_facets(stored: Json, *, is_output: bool) -> Json:
     """The facets without which an event would undo what another writer said of a dataset."""
     theirs = stored.get("facets") or {}
-    facets = {name: theirs[name] for name in _LASTING_FACETS if is_output and theirs.get(name)}
+    # Marquez shows only the facets of a dataset's current version.
+    shown = theirs if is_output else {}
+    facets = {name: each for name, each in shown.items() if each and name not in _NOT_COPIED}
     if description := stored.get("description"):
         documentation = theirs.get("documentation") or facet("1-1-0", "DocumentationDatasetFacet")
         facets["documentation"] = documentation | {"description": description}

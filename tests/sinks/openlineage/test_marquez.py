@@ -74,6 +74,17 @@ def test_another_writers_description_and_owners_stay(rig, table):
 
 
 @BOTH_ENDS
+def test_another_writers_test_results_and_own_facets_stay(rig, table):
+    facets = {
+        "dataQualityAssertions": {"assertions": [{"assertion": "unique", "success": True}]},
+        "dbt_model": {"materialized": "table"},
+    }
+    stored = another_writes(rig, table, **facets)
+    rig.run(makes("db.b", "db.a:x"))
+    assert {name: stored.facets.get(name) for name in facets} == facets
+
+
+@BOTH_ENDS
 def test_a_table_that_another_writer_dropped_stays_dropped(rig, table):
     stored = another_writes(rig, table, lifecycleStateChange={"lifecycleStateChange": "DROP"})
     rig.run(makes("db.b", "db.a:x"))
