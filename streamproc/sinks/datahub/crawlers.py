@@ -19,6 +19,7 @@ _PLATFORMS = {
     "unitycatalog": "databricks",
 }
 _GLUE = "arn:aws:glue:"
+_LOCAL_FOLDER = "file:/"
 _ATHENA_CATALOG = "awsdatacatalog"
 _BROKER_NUMBER = re.compile(r"\A([a-z][a-z_-]*?)-?\d{1,2}(?=[.:])")
 _BIGQUERY_DECORATOR = re.compile(r"\$.*|@-?\d+(?:--?\d*)?\Z|(?:_\d*)?\*\Z")
@@ -40,6 +41,9 @@ def crawled_name(dataset: Dataset, *, with_database: bool) -> CrawledName:
     if dataset.namespace.startswith(_GLUE):
         name = dataset.name.removeprefix("table/").replace("/", ".")
         return CrawledName("glue", name, dataset.namespace.removeprefix(_GLUE))
+    if dataset.namespace.startswith(_LOCAL_FOLDER) and "://" not in dataset.namespace:
+        folder = dataset.namespace.removeprefix("file:").rstrip("/")
+        return CrawledName("file", f"{folder}/{dataset.name}")
     scheme, _, authority = dataset.namespace.partition("://")
     platform = _PLATFORMS.get(scheme, scheme)
     if authority and in_filesystem(dataset):

@@ -9,6 +9,7 @@ os.environ["DATAHUB_TELEMETRY_ENABLED"] = "false"
 from datahub.emitter.mce_builder import make_dataset_urn, make_schema_field_urn
 from datahub.ingestion.source.bigquery_v2.bigquery_audit import BigqueryTableIdentifier
 
+from streamproc.model.datasets import Dataset
 from streamproc.naming.canonical import normalize
 from streamproc.sinks.datahub.settings import DataHubSettings, NamespaceRule
 from streamproc.sinks.datahub.urns import Urns
@@ -70,6 +71,11 @@ def pg(name, env="PROD"):
 )
 def test_names_are_the_crawlers_defaults(namespace, name, platform, crawled):
     assert urns().dataset(normalize(namespace, name)) == make_dataset_urn(platform, crawled)
+
+
+def test_a_local_warehouses_folder_is_in_the_name_and_not_the_platform():
+    table = Dataset("file:/tmp/wh", "default.orders")
+    assert urns().dataset(table) == make_dataset_urn("file", "/tmp/wh/default.orders")
 
 
 @pytest.mark.parametrize("stem", ["events", "events_", "events__", "v2_", "v2", ""])
