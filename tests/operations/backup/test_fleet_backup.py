@@ -55,8 +55,12 @@ async def leave_waiting(fleet, *lanes):
                 step = ingest_step(config, topics, lane, config.intake)
             async with open_reader(config.kafka, *owned.input_of(lane)) as reader:
                 reader.seek(at.offset if (at := owned.position(lane)) else 0)
-                records = await reader.fetch_toward((await reader.span()).stop)
-            assert records
+
+                async def fetch():
+                    return await reader.fetch_toward((await reader.span()).stop)
+
+                # A commit returns before its markers are written, and its records can be read.
+                records = await fleet.wait_for(fetch)
             tables = State(owned.store(lane))
             outbox = step(records, tables, records[-1].timestamp).output
             await owned.send(lane, tables.changes(), outbox, reader.here())
