@@ -1,8 +1,9 @@
 # Untested: this image has been neither built nor run.
 # From the root of the repository: docker build --file config/Dockerfile --tag streamproc .
 
-FROM python:3.12-slim AS build
-COPY pyproject.toml README.md LICENSE /source/
+# Not slim, since the kernel needs a C compiler.
+FROM python:3.12 AS build
+COPY pyproject.toml hatch_build.py README.md LICENSE /source/
 COPY streamproc /source/streamproc
 RUN python -m venv /opt/streamproc && /opt/streamproc/bin/pip install --no-cache-dir /source
 

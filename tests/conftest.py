@@ -13,6 +13,7 @@ from streamproc.queries.graph.view import GraphView
 from tests.support.answers import Folder
 from tests.support.broker import Broker, require_java_and_maven
 from tests.support.deployment import Deployment
+from tests.support.driver import Lane
 from tests.support.paths import CORPUS
 from tests.support.runtime_events import load
 from tests.support.warehouse import EVENTS
@@ -84,6 +85,12 @@ def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name in ("STREAMPROC_STATE", "STREAMPROC_CONFIG", "STREAMPROC_COMMAND"):
         monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture
+def python_path_alone(monkeypatch):
+    """For a test that breaks the Python path on purpose, so that the kernel would differ."""
+    monkeypatch.setattr(Lane, "compares_paths", False)
 
 
 @pytest.fixture

@@ -180,7 +180,8 @@ class _SourceReader:
     async def _read_partition(self, topic: str, partition: int, *, to_end: bool) -> None:
         lane = ingest_lane(self._source.id, partition)
         position = (await self._positions()).get(partition) or LanePosition("", None)
-        async with open_reader(self._kafka, topic, partition) as reader:
+        forwards = self._source.payload == "records"
+        async with open_reader(self._kafka, topic, partition, forwards=forwards) as reader:
             reader.seek(await starting_offset(self._kafka, lane, position, reader))
             end = (await reader.span()).stop
             self._runtime.lanes[lane] = LaneStatus("owner", "running")

@@ -22,7 +22,7 @@ class Result(Struct):
 
     def add(self, output: Output[Any]) -> None:
         """Take in one stage's output, all but its messages."""
-        self.forwarded += output.forwarded
+        self.forwarded += output.all_forwarded()
         self.dead_letters += output.dead_letters
         self.outcomes.update(output.outcomes)
         self.notes.update(output.notes)

@@ -25,10 +25,11 @@ from streamproc.model.lanes import (
     source_id_of,
 )
 from streamproc.model.messages import GraphMessage, JobsMessage
+from streamproc.model.record_batches import RecordBatches
 from streamproc.model.records import FILE_PARTITION, DeadLetter, Incoming
 from streamproc.model.times import wall_clock_ms
 from streamproc.runtime.batch_stats import BatchStats
-from streamproc.runtime.crash_marker import CrashMarker, InProgress
+from streamproc.runtime.crash_marker import CrashMarker, InProgress, RecordPlaces
 from streamproc.runtime.dead_letters import (
     dead_letter_key,
     expire_dead_letters,
@@ -158,7 +159,7 @@ class Runtime:
         """The same for records from Kafka, which come again after a crash that they caused."""
         self._store_info(self._source_of_lane(lane)).kafka = self._config.kafka
         marker, topic = self._marker_of(lane), position.topic
-        places = [(record.offset, 0) for record in records]
+        places = RecordPlaces(records)
         given = _Input(
             records,
             positions={lane: position},
@@ -295,12 +296,11 @@ class Runtime:
         for lane in {*given.signals, *given.positions} - self._ingests.keys():
             self._ingests[lane] = self._new_ingest(self._source_of_lane(lane))
 
-        rejected = [item for item in given.batch if isinstance(item, DeadLetter)]
+        by_lane, rejected = self._route(given.batch)
         if rejected:
             lane = self._open_lane("", FILE_PARTITION)
             transaction.result.add(self._ingests[lane].reject(rejected, transaction.state(lane)))
 
-        by_lane = self._route(item for item in given.batch if not isinstance(item, DeadLetter))
         if given.error and by_lane:
             lane, [record] = by_lane.popitem()
             transaction.reject_unread(
@@ -337,16 +337,24 @@ class Runtime:
         self._next_sweep_ms = now_ms + SWEEP_EVERY_MS
         return self._ingests
 
-    def _route(self, records: Iterable[Incoming]) -> dict[str, list[Incoming]]:
-        """Group records by their ingest lane."""
+    def _route(
+        self, batch: Sequence[Incoming | DeadLetter]
+    ) -> tuple[dict[str, Sequence[Incoming]], list[DeadLetter]]:
+        """Group records by their ingest lane, and set apart what is already rejected."""
+        if isinstance(batch, RecordBatches):
+            return {self._open_lane(batch.topic, batch.partition): batch}, []
         lanes: dict[tuple[str, int], str] = {}
         by_lane: dict[str, list[Incoming]] = defaultdict(list)
-        for record in records:
-            partition = (record.topic, record.partition)
+        rejected = []
+        for item in batch:
+            if isinstance(item, DeadLetter):
+                rejected.append(item)
+                continue
+            partition = (item.topic, item.partition)
             if partition not in lanes:
                 lanes[partition] = self._open_lane(*partition)
-            by_lane[lanes[partition]].append(record)
-        return by_lane
+            by_lane[lanes[partition]].append(item)
+        return {**by_lane}, rejected
 
     def _open_lane(self, topic: str, partition: int) -> str:
         """The lane of a partition, started if it is new. Events from files share the intake's."""

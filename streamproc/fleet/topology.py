@@ -37,7 +37,7 @@ def build_topology(
         if watcher := version_watchers.get(source.id):
             return VeniceFeed(config.kafka, watcher)
         if source.records_topic:
-            return TopicFeed(worker, source.topic)
+            return TopicFeed(worker, source.topic, forwards=True)
         return TopicFeed(worker, source.topic, partial(events_blocked_reason, worker.group))
 
     ingest = [

@@ -1,5 +1,6 @@
 """Every private name of aiokafka that we rely on. Importing this module applies the patches."""
 
+import struct
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
@@ -17,19 +18,23 @@ from aiokafka.record.default_records import DefaultRecordBatch, _DefaultRecordBa
 from aiokafka.record.memory_records import MemoryRecords
 
 from streamproc.config.settings import MIB
-from streamproc.model.records import EscapedName, Headers, Record
+from streamproc.kafka.built_batches import BuiltBatch, EncodedMessages
+from streamproc.model.record_batches import RecordBatch
+from streamproc.model.records import MAX_MESSAGE_BYTES, EscapedName, Headers, Record
 from streamproc.model.times import wall_clock_ms
 
 OutgoingMessage = tuple[bytes | None, bytes | None, Headers, int | None]
 """A message to write: key, value, headers and timestamp. With no timestamp it gets the time now."""
 
 _MAX_EXPANDED_BYTES = 16 * MIB  # of one fetch; the rest of it is fetched again
+_BUILT_BATCH_BYTES = MAX_MESSAGE_BYTES - 1000
 
 # The layout of a record batch.
 _MAGIC_AT = 16
 _CODEC_AT = 22
 _CODEC_MASK = 0b111
-_HEADER_BYTES = 61
+_LOG_APPEND_TIME = 0b1000
+_HEADER = struct.Struct(">q13xh4xqq14xi")  # base offset, attributes, first and latest time, count
 _GZIP = 1
 _DECODERS = {
     _GZIP: codec.gzip_decode,
@@ -57,12 +62,20 @@ def as_own_records(value: bytes) -> bytes:
     return value
 
 
+def as_whole_batches(value: bytes) -> bytes:
+    """The same for `RecordBatch`es. Batches of Kafka's older formats still come as `Record`s."""
+    return value
+
+
 _stock_consumer_record = PartitionRecords._consumer_record
 
 
 def _consumer_record(self: Any, at: TopicPartition, record: Any) -> Any:
     if self._value_deserializer is not as_own_records:
-        return _stock_consumer_record(self, at, record)
+        if self._value_deserializer is not as_whole_batches:
+            return _stock_consumer_record(self, at, record)
+        if type(record) is _Batch:
+            return record.whole(self.next_fetch_offset)
     key, value = record.key, record.value
     return Record(at[0], at[1], record.offset, record.timestamp, key, value, record.headers)
 
@@ -70,16 +83,31 @@ def _consumer_record(self: Any, at: TopicPartition, record: Any) -> Any:
 PartitionRecords._consumer_record = _consumer_record
 PartitionRecords.__iter__ = lambda self: self._records_iterator or iter(())
 
-# A fetch that is not read to its end is otherwise a cycle, and a megabyte waits for the collector.
 _stock_unpack_records = PartitionRecords._unpack_records
-PartitionRecords._unpack_records = lambda self: _stock_unpack_records(weakref.proxy(self))
+
+
+def _unpack_records(self: Any) -> Iterator[Any]:
+    self._records.gives_whole_batches = self._value_deserializer is as_whole_batches
+    # A fetch that is not read to its end is otherwise a cycle, and waits for the collector.
+    records: Iterator[Any] = _stock_unpack_records(weakref.proxy(self))
+    return records
+
+
+PartitionRecords._unpack_records = _unpack_records
+
+
+def set_fetch_bytes(consumer: AIOKafkaConsumer, size: int) -> None:
+    consumer._fetcher._max_partition_fetch_bytes = size
 
 
 def record_batches(
-    producer: AIOKafkaProducer, messages: Iterable[OutgoingMessage]
+    producer: AIOKafkaProducer, messages: Iterable[OutgoingMessage] | EncodedMessages
 ) -> Iterator[Any]:
     """Pack messages into record batches as `BatchBuilder.append` would, at half its cost."""
     now_ms = wall_clock_ms()
+    if isinstance(messages, EncodedMessages):
+        yield from _built_batches(producer, messages, now_ms)
+        return
     batch = producer.create_batch()
     count = 0
     append = batch._builder.append
@@ -95,6 +123,15 @@ def record_batches(
     if count:
         batch._relative_offset = count
         yield batch
+
+
+def _built_batches(
+    producer: AIOKafkaProducer, messages: EncodedMessages, now_ms: int
+) -> Iterator[BuiltBatch]:
+    transactional = producer._txn_manager.transactional_id is not None
+    for count, records in messages.packed(_BUILT_BATCH_BYTES):
+        gzip = producer._message_accumulator._compression_type == _GZIP
+        yield BuiltBatch(count, records, now_ms, transactional=transactional, gzip=gzip)
 
 
 def use_gzip(producer: AIOKafkaProducer, wanted: bool) -> None:
@@ -130,57 +167,82 @@ class _Escaping(bytearray):
 
 
 class _Batch:
-    """A record batch that is parsed again, slowly, if the compiled parser fails on a name."""
+    """A record batch of format 2, which lies in `fetch.data[start:stop]`.
 
-    def __init__(self, stock: Any, data: memoryview, on_expand: Callable[[int], None]) -> None:
+    Where it is wanted whole, aiokafka is given the batch itself as its one record. So aiokafka
+    still checks its CRC, and leaves out markers and aborted transactions.
+    """
+
+    def __init__(self, stock: Any, fetch: "_Batches", start: int, stop: int) -> None:
         self._stock = stock
-        self._data = data
-        self._on_expand = on_expand
+        self._fetch = fetch
+        self._start = start
+        self._stop = stop
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._stock, name)
 
+    @property
+    def offset(self) -> int:
+        """The last one, after which aiokafka goes on."""
+        return int(self._stock.next_offset) - 1
+
     def __iter__(self) -> Iterator[Any]:
+        if self._fetch.gives_whole_batches:
+            return iter((self,))
+        data = memoryview(self._fetch.data)[self._start : self._stop]
         try:
-            return iter(list(self.decompressed()))
-        except UnicodeDecodeError:
-            batch = iter(_DefaultRecordBatchPy(self._data))  # which decompresses it
+            if (records := self._decompressed()) is None:
+                return iter(list(self._stock))
+            header = bytearray(data[: _HEADER.size])
+            header[_CODEC_AT] &= ~_CODEC_MASK
+            return iter(list(DefaultRecordBatch(b"".join((header, records)))))
+        except UnicodeDecodeError:  # of a header's name, so it is parsed again, slowly
+            batch = iter(_DefaultRecordBatchPy(data))
             batch._buffer = _Escaping(batch._buffer)
             return iter(list(batch))
 
-    def decompressed(self) -> Any:
+    def whole(self, first_offset: int) -> RecordBatch:
+        data, start, stop = self._fetch.data, self._start + _HEADER.size, self._stop
+        offset, attributes, time_ms, max_time_ms, count = _HEADER.unpack_from(data, self._start)
+        if (records := self._decompressed()) is not None:
+            data, start, stop = records, 0, len(records)
+        append_time = max_time_ms if attributes & _LOG_APPEND_TIME else None
+        size = self._stop - self._start
+        batch = RecordBatch(data, start, stop, count, offset, time_ms, append_time, size)
+        return batch.starting_at(first_offset) if offset < first_offset else batch
+
+    def _decompressed(self) -> bytes | None:
         """The stock batch would decompress itself, but not tell to what size."""
-        data = self._data
-        decode = _DECODERS.get(data[_CODEC_AT] & _CODEC_MASK) if data[_MAGIC_AT] == 2 else None
+        fetch = self._fetch
+        decode = _DECODERS.get(fetch.data[self._start + _CODEC_AT] & _CODEC_MASK)
         if decode is None:
-            return self._stock
-        header = bytearray(data[:_HEADER_BYTES])
-        header[_CODEC_AT] &= ~_CODEC_MASK
-        records = decode(bytes(data[_HEADER_BYTES:]))
-        self._on_expand(len(records))
-        return DefaultRecordBatch(b"".join((header, records)))
+            return None
+        records: bytes = decode(fetch.data[self._start + _HEADER.size : self._stop])
+        fetch.expanded_bytes += len(records)
+        return records
 
 
 class _Batches:
     """The batches of one fetch. Each begins with an offset of 8 bytes and a length of 4."""
 
     def __init__(self, data: bytes) -> None:
+        self.data = data
+        self.expanded_bytes = 0
+        self.gives_whole_batches = False
         self._stock = MemoryRecords(data)
-        self._rest = memoryview(data)
-        self._expanded_bytes = 0
+        self._at = 0
         self.size_in_bytes = self._stock.size_in_bytes
 
     def has_next(self) -> bool:
-        return self._expanded_bytes < _MAX_EXPANDED_BYTES and self._stock.has_next()
-
-    def count_expanded(self, size: int) -> None:
-        self._expanded_bytes += size
+        return self.expanded_bytes < _MAX_EXPANDED_BYTES and self._stock.has_next()
 
     def next_batch(self) -> Any:
-        batch = self._stock.next_batch()
-        size = 12 + int.from_bytes(self._rest[8:12])
-        data, self._rest = self._rest[:size], self._rest[size:]
-        return batch if batch.is_control_batch else _Batch(batch, data, self.count_expanded)
+        batch, start = self._stock.next_batch(), self._at
+        self._at += 12 + int.from_bytes(self.data[start + 8 : start + 12])
+        if batch.is_control_batch or self.data[start + _MAGIC_AT] != 2:
+            return batch
+        return _Batch(batch, self, start, self._at)
 
 
 aiokafka.consumer.fetcher.MemoryRecords = _Batches

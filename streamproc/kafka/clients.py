@@ -12,7 +12,7 @@ from aiokafka.errors import IllegalOperation, KafkaError
 
 from streamproc.config.kafka import Kafka
 from streamproc.config.settings import KIB
-from streamproc.kafka.aiokafka_internals import as_own_records
+from streamproc.kafka.aiokafka_internals import as_own_records, as_whole_batches
 from streamproc.kafka.connection import connector
 from streamproc.kafka.errors import KafkaFailure, KafkaTimeout
 
@@ -69,7 +69,9 @@ def new_producer(kafka: Kafka, transactional_id: str | None) -> AIOKafkaProducer
     )
 
 
-def new_consumer(kafka: Kafka, poll_seconds: int = 1) -> AIOKafkaConsumer:
+def new_consumer(
+    kafka: Kafka, poll_seconds: int = 1, *, whole_batches: bool = False
+) -> AIOKafkaConsumer:
     """A consumer that is in no group, sees only committed records, and never resets its offset.
 
     The broker answers a fetch that finds nothing after `poll_seconds`. A seek waits behind it.
@@ -78,7 +80,7 @@ def new_consumer(kafka: Kafka, poll_seconds: int = 1) -> AIOKafkaConsumer:
         **_connection_options(kafka),
         isolation_level="read_committed",
         auto_offset_reset="none",
-        value_deserializer=as_own_records,
+        value_deserializer=as_whole_batches if whole_batches else as_own_records,
         fetch_max_wait_ms=poll_seconds * 1000,
         consumer_timeout_ms=60_000,  # how often its fetcher wakes with nothing to do
     )

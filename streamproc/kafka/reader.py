@@ -5,15 +5,19 @@ import logging
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from time import monotonic
-from typing import cast
+from typing import Any, cast
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import OffsetOutOfRangeError
 
+from streamproc import native
 from streamproc.config.kafka import Kafka
+from streamproc.kafka import fetch_budget
+from streamproc.kafka.aiokafka_internals import set_fetch_bytes
 from streamproc.kafka.clients import close_client, kafka_call, new_consumer
 from streamproc.kafka.errors import KafkaFailure, TopicError
 from streamproc.model.digests import digest_of
+from streamproc.model.record_batches import RecordBatch, RecordBatches
 from streamproc.model.records import Incoming
 from streamproc.state.offsets import Fingerprint, LanePosition
 
@@ -136,13 +140,16 @@ class PartitionReader:
         return found[0] if found else None
 
     async def _fetch(self, wait_seconds: float, max_records: int) -> Sequence[Incoming]:
+        return cast(Sequence[Incoming], await self._fetch_items(wait_seconds, max_records))
+
+    async def _fetch_items(self, wait_seconds: float, max_items: int) -> Sequence[Any]:
         consumer, partition = self._consumer, self._partition
         began = monotonic()
         async with kafka_call():
             consumer.resume(partition)
             try:
                 fetched = await consumer.getmany(
-                    timeout_ms=wait_seconds * 1000, max_records=max_records
+                    timeout_ms=wait_seconds * 1000, max_records=max_items
                 )
             except OffsetOutOfRangeError:
                 place = f"{self.topic}:{self.partition}:{self.position}"
@@ -157,7 +164,7 @@ class PartitionReader:
             # A prefetch would return with the very next record, and leave the ones after it to
             # wait for a batch of their own.
             consumer.pause(partition)
-        return cast(Sequence[Incoming], fetched.get(partition, ()))
+        return cast(Sequence[Any], fetched.get(partition, ()))
 
     def _require_answers(self, waited_seconds: float) -> None:
         """aiokafka gives no records and no error while its fetches fail, as on a quiet topic."""
@@ -171,17 +178,53 @@ class PartitionReader:
             raise KafkaFailure(f"no fetch of {place} was answered within {_UNANSWERED_SECONDS} s")
 
 
+class _BatchReader(PartitionReader):
+    """Gives whole record batches, for the kernel, in fetches as large as the budget allows."""
+
+    def __init__(self, consumer: AIOKafkaConsumer, partition: TopicPartition) -> None:
+        super().__init__(consumer, partition)
+        self._expansion = 1.0
+
+    async def _fetch(self, wait_seconds: float, max_records: int) -> Sequence[Incoming]:
+        is_peek = max_records == 1
+        size = 1 if is_peek else int(fetch_budget.share_of(self) / self._expansion)
+        set_fetch_bytes(self._consumer, size)
+        items = await self._fetch_items(wait_seconds, max_records)
+        if not is_peek:
+            fetch_budget.set_behind(self, self.behind)
+        if not items:
+            return ()
+        self._consumer.pause(self._partition)  # a prefetch would be outside the budget
+        batches = [item for item in items if type(item) is RecordBatch]
+        if len(batches) < len(items):
+            return [record for item in items for record in self._records_of(item)]
+        if not is_peek:
+            expanded = sum(batch.stop - batch.start for batch in batches)
+            self._expansion = max(expanded / sum(batch.fetched_bytes for batch in batches), 1)
+        return RecordBatches(self.topic, self.partition, batches)
+
+    def _records_of(self, item: RecordBatch | Incoming) -> Sequence[Incoming]:
+        if isinstance(item, RecordBatch):
+            return RecordBatches(self.topic, self.partition, [item])
+        return [item]
+
+
 def _fingerprint_of(record: Incoming) -> Fingerprint:
     return Fingerprint(record.offset, digest_of((record.timestamp, record.key, record.value)))
 
 
 @asynccontextmanager
 async def open_reader(
-    kafka: Kafka, topic: str, partition: int, poll_seconds: int = 1
+    kafka: Kafka, topic: str, partition: int, poll_seconds: int = 1, *, forwards: bool = False
 ) -> AsyncIterator[PartitionReader]:
-    """Open a reader of one partition. Call `seek` before the first read."""
-    consumer = new_consumer(kafka, poll_seconds)
+    """Open a reader of one partition. Call `seek` before the first read.
+
+    For a source that `forwards` records, it gives `RecordBatches` if the kernel is in use.
+    """
+    whole_batches = forwards and not native.WHY_OFF
+    consumer = new_consumer(kafka, poll_seconds, whole_batches=whole_batches)
     assigned = TopicPartition(topic, partition)
+    reader = (_BatchReader if whole_batches else PartitionReader)(consumer, assigned)
     try:
         async with kafka_call():
             consumer.assign([assigned])
@@ -189,8 +232,9 @@ async def open_reader(
         consumer.seek(assigned, 0)
         consumer.pause(assigned)
         await asyncio.sleep(0)  # aiokafka cannot stop a consumer whose tasks have not begun
-        yield PartitionReader(consumer, assigned)
+        yield reader
     finally:
+        fetch_budget.set_behind(reader, False)
         await close_client(consumer)
 
 

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from time import monotonic
 
@@ -15,6 +15,7 @@ from streamproc.kafka.aiokafka_internals import (
     use_gzip,
     watch_throttling,
 )
+from streamproc.kafka.built_batches import EncodedMessages
 from streamproc.kafka.clients import close_client, kafka_call, new_producer
 from streamproc.kafka.errors import KafkaTimeout
 from streamproc.kafka.throttle import Throttle
@@ -25,11 +26,15 @@ _RECORD_OVERHEAD_BYTES = 8
 Partition = tuple[str, int]
 """A topic and a partition number."""
 
-OutputBatch = defaultdict[Partition, list[OutgoingMessage]]
+Messages = Iterable[OutgoingMessage] | EncodedMessages
+
+OutputBatch = Mapping[Partition, Sequence[OutgoingMessage] | EncodedMessages]
 """The messages to write to each partition, in order."""
 
+GrowingOutputBatch = defaultdict[Partition, list[OutgoingMessage]]
 
-def new_output_batch() -> OutputBatch:
+
+def new_output_batch() -> GrowingOutputBatch:
     return defaultdict(list)
 
 
@@ -37,6 +42,9 @@ def size_of(output: OutputBatch) -> int:
     """About how many bytes these messages take in record batches, before compression."""
     size = 0
     for messages in output.values():
+        if isinstance(messages, EncodedMessages):
+            size += sum(map(len, messages.bodies)) + _RECORD_OVERHEAD_BYTES * len(messages.bodies)
+            continue
         for key, value, headers, _ in messages:
             size += _RECORD_OVERHEAD_BYTES + len(key or b"") + len(value or b"")
             size += sum(len(name) + len(text or b"") for name, text in headers)
@@ -59,9 +67,7 @@ class Writer:
         watch_throttling(self._producer, throttle.record_delay)
         use_gzip(self._producer, throttle.is_active)
 
-    async def write(
-        self, output: Mapping[Partition, Iterable[OutgoingMessage]]
-    ) -> dict[Partition, int]:
+    async def write(self, output: Mapping[Partition, Messages]) -> dict[Partition, int]:
         """Wait until every message is stored, and return each partition's next offset."""
         writes = [
             asyncio.create_task(self._write_to(topic, partition, messages))
@@ -74,9 +80,7 @@ class Writer:
             for write in writes:
                 write.cancel()  # the others, when one has failed
 
-    async def commit(
-        self, output: Mapping[Partition, Iterable[OutgoingMessage]]
-    ) -> dict[Partition, int]:
+    async def commit(self, output: Mapping[Partition, Messages]) -> dict[Partition, int]:
         """Write in one transaction."""
         began, self._stored_bytes = monotonic(), 0
         try:
@@ -121,9 +125,7 @@ class Writer:
         if self._throttle:
             self._throttle.record_transaction(self._stored_bytes, share_of_timeout)
 
-    async def _write_to(
-        self, topic: str, partition: int, messages: Iterable[OutgoingMessage]
-    ) -> int:
+    async def _write_to(self, topic: str, partition: int, messages: Messages) -> int:
         end = 0
         for batch in record_batches(self._producer, messages):
             size = batch.size()  # once it is sent, this is its compressed size

@@ -8,12 +8,26 @@ from functools import partial
 from msgspec import DecodeError, Struct, json
 
 from streamproc.model.digests import digest_of
+from streamproc.model.records import Incoming
 from streamproc.runtime.child_process import dies_in_child
 from streamproc.runtime.poison import Crash, Part
 from streamproc.state.rocks import DATABASE_FOLDER, Database
 
 Place = tuple[int, int]
 """A record's offset, and the index of a message in it."""
+
+
+class RecordPlaces(Sequence[Place]):
+    """The places of records that are one message each. Only those asked for are decoded."""
+
+    def __init__(self, records: Sequence[Incoming]) -> None:
+        self._records = records
+
+    def __len__(self) -> int:
+        return len(self._records)
+
+    def __getitem__(self, index: int) -> Place:  # type: ignore[override]  # it is never sliced
+        return self._records[index].offset, 0
 
 
 class InProgress(Struct, frozen=True):

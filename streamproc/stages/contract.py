@@ -2,12 +2,14 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Generic, Protocol, TypeVar
 
 from msgspec import Struct, field
 
 from streamproc.model.edges import Edge
 from streamproc.model.messages import JobsMessage
+from streamproc.model.record_batches import EncodedRecords
 from streamproc.model.records import DeadLetter, Record
 from streamproc.state.tables import State
 
@@ -39,6 +41,8 @@ class Output(Struct, Generic[Out]):
     """The input of the next stage, in order. The graph stage's messages are edge changes."""
     forwarded: list[Record] = field(default_factory=list)
     """Records to publish. Each has its destination topic, and its input partition and offset."""
+    encoded: EncodedRecords | None = None
+    """More such records, from the kernel. The input offsets give the order of both together."""
     dead_letters: list[DeadLetter] = field(default_factory=list)
     outcomes: Counter[str] = field(default_factory=Counter)
     """The number of records with each outcome. They add up to the records that came in."""
@@ -54,6 +58,11 @@ class Output(Struct, Generic[Out]):
     """Edges whose names were scrubbed. Each gets a tombstone on the edges topic."""
     room_bytes: float = float("inf")
     """How much more the batch's Venice values may decode to. Below 0, no further one is taken."""
+
+    def all_forwarded(self) -> list[Record]:
+        if self.encoded is None:
+            return self.forwarded
+        return sorted([*self.forwarded, *self.encoded.decoded()], key=attrgetter("offset"))
 
 
 class Stage(Protocol[In, Out]):

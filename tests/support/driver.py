@@ -3,6 +3,7 @@
 import json
 import random
 from collections import Counter, defaultdict
+from copy import copy
 
 from msgspec import msgpack
 from sortedcontainers import SortedDict
@@ -17,6 +18,7 @@ from streamproc.stages.graph.tables import EDGES
 from streamproc.stages.ingest.stage import IngestStage
 from streamproc.stages.jobs.stage import JobsStage
 from streamproc.state.tables import State
+from tests.support.both_paths import as_fetched, could_be_one_fetch, require_same
 
 NOW_MS = 1_790_000_000_000
 HOUR_MS = 3_600_000
@@ -49,7 +51,12 @@ class MemoryStore:
 
 
 class Lane:
-    """One stage with its store. `changed` is what its last batch wrote."""
+    """One stage with its store. `changed` is what its last batch wrote.
+
+    A lane that forwards records runs each batch with the kernel too, and requires the same result.
+    """
+
+    compares_paths = True
 
     def __init__(self, stage):
         self.stage = stage
@@ -58,7 +65,17 @@ class Lane:
         self.changed = {}
 
     def process(self, batch, now_ms=NOW_MS):
-        return self.commit(lambda state: self.stage.process(batch, state, now_ms))
+        def work(state):
+            twin = copy(self.stage)
+            output = self.stage.process(batch, state, now_ms)
+            forwards = isinstance(twin, IngestStage) and twin.source.records_topic
+            if self.compares_paths and forwards and could_be_one_fetch(batch):
+                other = State(self.store)
+                kernel = twin.process(as_fetched(batch), other, now_ms), other
+                require_same((output, state), kernel)
+            return output
+
+        return self.commit(work)
 
     def commit(self, work):
         def attempt():

@@ -67,7 +67,11 @@ def ingest_step(config: Config, topics: Topics, lane: str, source: Source) -> St
             output = stage.process(batch.records, state, now_ms)
         collector = RecordCollector(topics, lane)
         collector.send_to_jobs(output.messages)
-        collector.forward(output.forwarded, keyed_topics)
+        if output.encoded:
+            by_key = output.encoded.topic in keyed_topics
+            collector.forward_encoded(output.encoded, output.forwarded, by_key=by_key)
+        else:
+            collector.forward(output.forwarded, keyed_topics)
         result = _finish(collector, output)
         result.stats.count_outcomes(source.id, output.outcomes)
         return result

@@ -28,12 +28,15 @@ class TopicFeed:
         blocked_reason: Callable[[], BlockedReason | None] | None = None,
         *,
         may_tick_slowly: bool = True,
+        forwards: bool = False,
     ) -> None:
         """`blocked_reason` is asked before each batch. While it gives one, none is processed.
 
-        Without `may_tick_slowly`, an idle lane notices a reason sooner.
+        Without `may_tick_slowly`, an idle lane notices a reason sooner. `forwards` says that the
+        topic is a source's whose records are forwarded.
         """
         self._may_tick_slowly = may_tick_slowly
+        self._forwards = forwards
         self._worker = worker
         self._kafka = worker.config.kafka
         self._topics = worker.topics
@@ -43,7 +46,9 @@ class TopicFeed:
     async def run(self, loop: LaneLoop) -> None:
         kafka = self._kafka
         await self._wait_for_partition(loop)
-        async with open_reader(kafka, self._topic, loop.partition, SLOW_TICK_SECONDS) as reader:
+        async with open_reader(
+            kafka, self._topic, loop.partition, SLOW_TICK_SECONDS, forwards=self._forwards
+        ) as reader:
             offset = await starting_offset(kafka, loop.lane, loop.position, reader)
             loop.start_reading(reader, offset)
             blocked = loop.new_wait(logging.WARNING)

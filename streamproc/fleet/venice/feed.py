@@ -93,9 +93,10 @@ class _VersionReader:
             return None
 
         if loop.partition < state.partitions[topic]:
+            forwards = self._watcher.source.payload == "records"
             async with (
                 self._fail_if_deleted(),
-                open_reader(self._kafka, topic, loop.partition) as reader,
+                open_reader(self._kafka, topic, loop.partition, forwards=forwards) as reader,
             ):
                 return await self._read_partition(reader)
 

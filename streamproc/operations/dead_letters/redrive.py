@@ -10,7 +10,7 @@ from streamproc.envelopes.venice import messages as wire
 from streamproc.kafka.admin import Admin
 from streamproc.kafka.errors import TopicError
 from streamproc.kafka.reader import PartitionReader, open_reader
-from streamproc.kafka.writer import OutputBatch
+from streamproc.kafka.writer import GrowingOutputBatch
 from streamproc.model.records import BadRecord, Incoming, Record
 from streamproc.relay import Message, sliced
 from streamproc.stages.ingest.redrive import Redrive
@@ -49,7 +49,7 @@ class RedriveSender:
         """Zero until it has been looked up."""
         self._starts_of_push: dict[tuple[str, int], Sequence[Record]] = {}
 
-    async def add(self, batch: OutputBatch, redrive: Redrive) -> None:
+    async def add(self, batch: GrowingOutputBatch, redrive: Redrive) -> None:
         """Add the record to `batch`, in chunks if it is large. The caller writes the batch."""
         intake = self._config.intake.topic
         record = redrive.record

@@ -17,7 +17,7 @@ from streamproc.envelopes.headers import read_number
 from streamproc.kafka.admin import Admin
 from streamproc.kafka.errors import TopicError
 from streamproc.kafka.reader import open_reader
-from streamproc.kafka.writer import OutputBatch, Writer, new_output_batch
+from streamproc.kafka.writer import GrowingOutputBatch, Writer, new_output_batch
 from streamproc.model.dumps import load_dead_letter
 from streamproc.model.records import BadRecord, Origin, Record
 from streamproc.operations.dead_letters.newer_values import newer_values
@@ -268,7 +268,7 @@ class WritableTopicStore(TopicStore):
             await transactions.count(message.size)
         await transactions.commit()
 
-    def _add_markers(self, batch: OutputBatch, dead_letter_id: str) -> None:
+    def _add_markers(self, batch: GrowingOutputBatch, dead_letter_id: str) -> None:
         for copy in self._copies[dead_letter_id]:
             headers = [(_MARKER_HEADER, b"%d" % copy.offset)]
             marker = (dead_letter_id.encode(), None, headers, None)

@@ -1,13 +1,14 @@
 """An ingest lane's bookkeeping for one batch: counters, the outcome log and last-seen times."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from operator import attrgetter
 
 from streamproc.config.settings import Limits
 from streamproc.model.messages import JobsMessage
 from streamproc.model.records import PROCESSED, Incoming
 from streamproc.stages.contract import Output
 from streamproc.stages.ingest.last_seen import update_last_seen
-from streamproc.stages.ingest.outcome_log import OutcomeLog
+from streamproc.stages.ingest.outcome_log import OutcomeLog, Stretch
 from streamproc.stages.ingest.outcomes import ChunkEnd, Outcome
 from streamproc.state.tables import State, Table
 
@@ -36,24 +37,26 @@ class BatchLog:
 
     def add_redrive(self, record: Incoming, outcome: Outcome) -> None:
         """Log a redriven record under its original offset. Only its wrapper is counted."""
-        self._outcome_log.add([record], {0: outcome}, resent=True)
+        stretch = Stretch(record.topic, record.partition, [record.offset], {0: outcome})
+        self._outcome_log.add(stretch, resent=True)
 
-    def write(self, batch: Sequence[Incoming], outcomes: Mapping[int, Outcome]) -> None:
-        """Store it all, once the batch is read. `outcomes` is what `BatchReader.read` returned."""
+    def write(self, stretches: Sequence[Stretch]) -> None:
+        """Store it all, once the batch is read."""
         output, log = self._output, self._outcome_log
-        if processed := len(batch) - len(outcomes):
-            output.outcomes[PROCESSED] += processed
-        output.outcomes.update(outcome.name for outcome in outcomes.values())
+        for stretch in stretches:
+            if processed := len(stretch.offsets) - len(stretch.outcomes):
+                output.outcomes[PROCESSED] += processed
+            output.outcomes.update(map(attrgetter("name"), stretch.outcomes.values()))
+            log.add(stretch)
         add_to_counters(self._state, output)
 
-        log.add(batch, outcomes)
         # After the batch's rows, because `end_of` searches forward from a chunk's row.
         for attempt, how, offset in self._chunk_ends:
             log.add_end(attempt, how, offset)
         if log.trim():
             output.more = True
 
-        if batch:
+        if stretches:
             update_last_seen(self._state, output.messages, self._now_ms)
 
 

@@ -109,6 +109,11 @@ class ChunkBuffer:
         self._on_end = on_end
         self._unfinished = state[_UNFINISHED]
         self._chunks = state[_CHUNKS]
+        self._has_removed = False
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._footprint()
 
     def get(self, attempt: bytes) -> Unfinished | None:
         return self._unfinished.get(attempt)
@@ -185,6 +190,8 @@ class ChunkBuffer:
         limits = self._limits
         dead_letters: list[DeadLetter] = []
         freed = 0
+        if self._has_removed:  # chunks that came and went leave no trace, as in the kernel
+            _BY_ARRIVAL.trim_head(self._state)
         for _ in range(_MAX_EXPIRED_RECORDS_PER_BATCH):
             if freed >= _MAX_EXPIRED_BYTES_PER_BATCH:
                 break
@@ -245,6 +252,7 @@ class ChunkBuffer:
         self._unfinished.delete(attempt)
         queue = _BY_REPORT if record.reported else _BY_ARRIVAL
         queue.remove(self._state, record.arrived_ms, attempt)
+        self._has_removed = True
         self._grow(-record.footprint)
         return chunks
 
@@ -252,7 +260,10 @@ class ChunkBuffer:
         return self._state[_FOOTPRINT].get(b"") or 0
 
     def _grow(self, size: int) -> None:
-        self._state[_FOOTPRINT].put(b"", self._footprint() + size)
+        if total := self._footprint() + size:
+            self._state[_FOOTPRINT].put(b"", total)
+        else:
+            self._state[_FOOTPRINT].delete(b"")
 
 
 def whole_record(chunk: Incoming, value: bytes | None) -> Record:

@@ -15,7 +15,7 @@ from streamproc.model.records import Incoming
 LONG_RUN = 100
 """So many drops in a row raise an alarm, until they turn out to be a replay."""
 
-_MIN_SUSPECT_RUN = 10  # fewer are taken for stray duplicates, however they end
+MIN_SUSPECT_RUN = 10  # fewer are taken for stray duplicates, however they end
 _MAX_SUSPECT_RUNS = 16
 _USUAL_STEPS = 20
 
@@ -84,7 +84,7 @@ class DropRuns(Struct, array_like=True):
     @property
     def alarming(self) -> list[DropRun]:
         run = self.ongoing
-        if run and (run.unseen or run.count >= (_MIN_SUSPECT_RUN if run.differs else LONG_RUN)):
+        if run and (run.unseen or run.count >= (MIN_SUSPECT_RUN if run.differs else LONG_RUN)):
             return [*self.suspect, run]
         return self.suspect
 
@@ -151,5 +151,5 @@ class DropRuns(Struct, array_like=True):
             self._suspect(run)
 
     def _suspect(self, run: DropRun) -> None:
-        if (run.unseen or run.count >= _MIN_SUSPECT_RUN) and len(self.suspect) < _MAX_SUSPECT_RUNS:
+        if (run.unseen or run.count >= MIN_SUSPECT_RUN) and len(self.suspect) < _MAX_SUSPECT_RUNS:
             self.suspect.append(run)

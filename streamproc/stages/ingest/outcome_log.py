@@ -4,7 +4,10 @@ A row covers the ascending offsets of one batch, and lists only the records that
 processed. So a usual batch costs one small row.
 """
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
+from operator import itemgetter
 
 from msgspec import Struct, field
 
@@ -41,6 +44,31 @@ class Row(Struct, array_like=True):
             if first <= offset <= last:
                 return self.outcomes[index]
         return PROCESSED_OUTCOME
+
+
+class Stretch(Struct):
+    """Records of one partition that a batch has read in the order of their offsets."""
+
+    topic: str
+    partition: int
+    offsets: list[int]
+    outcomes: dict[int, Outcome]
+    """By index in `offsets`. A record with none was processed."""
+
+
+def stretches_of(batch: Sequence[Incoming], outcomes: Mapping[int, Outcome]) -> list[Stretch]:
+    """Cut a batch wherever the partition changes or an offset falls. `outcomes` is by index."""
+    stretches: list[Stretch] = []
+    stretch, last = Stretch("", 0, [], {}), math.inf
+    for index, record in enumerate(batch):
+        offset = record.offset
+        is_same = record.topic == stretch.topic and record.partition == stretch.partition
+        if offset <= last or not is_same:
+            stretches.append(stretch := Stretch(record.topic, record.partition, [], {}))
+        if index in outcomes:
+            stretch.outcomes[len(stretch.offsets)] = outcomes[index]
+        stretch.offsets.append(last := offset)
+    return stretches
 
 
 class AttemptEnd(Struct, array_like=True):
@@ -97,13 +125,27 @@ class OutcomeLog:
         self._limits = limits
         self._now_ms = now_ms
 
-    def add(
-        self, batch: Sequence[Incoming], outcomes: Mapping[int, Outcome], *, resent: bool = False
-    ) -> None:
-        """Log a batch. `outcomes` is by index in it, and a record with none was processed."""
-        start = 0
-        while start < len(batch):
-            start = self._add_row(batch, start, outcomes, resent)
+    def add(self, stretch: Stretch, *, resent: bool = False) -> None:
+        if stretch.partition == FILE_PARTITION:
+            return
+        offsets = stretch.offsets
+        row = Row(first=offsets[0], last=offsets[-1], read_ms=self._now_ms, resent=resent)
+        others = [(offsets[at], offsets[at], outcome) for at, outcome in stretch.outcomes.items()]
+        if row.last - row.first >= len(offsets):
+            others += [
+                (low + 1, high - 1, _GAP) for low, high in pairwise(offsets) if high > low + 1
+            ]
+        others.sort(key=itemgetter(0))
+        indexes: dict[Outcome, int] = {}
+        run = [0, 0, -1]
+        for low, high, outcome in others:
+            index = indexes.setdefault(outcome, len(indexes))
+            if run[2] == index and run[1] == low - 1:
+                run[1] = high
+            else:
+                row.runs.append(run := [low, high, index])
+        row.outcomes = list(indexes)
+        self._store(_partition_key(stretch.topic, stretch.partition), row)
 
     def add_end(self, attempt: bytes, how: ChunkEnd, offset: int | None) -> None:
         number = self._increase(_NUMBER, 1)
@@ -129,41 +171,6 @@ class OutcomeLog:
                 covered.known_from = max(covered.known_from, entry.last + 1)
                 state[_COVERAGE].put(entry.partition, covered)
         return True
-
-    def _add_row(
-        self, batch: Sequence[Incoming], start: int, outcomes: Mapping[int, Outcome], resent: bool
-    ) -> int:
-        """Log the records from `start` on that fit in one row, and return the next one's index."""
-        topic, partition, first = batch[start].topic, batch[start].partition, batch[start].offset
-        row = Row(first=first, last=first, read_ms=self._now_ms, resent=resent)
-        last = first - 1
-        stop = len(batch)
-        indexes: dict[Outcome, int] = {}
-
-        def add_run(low: int, high: int, outcome: Outcome) -> None:
-            index = indexes.setdefault(outcome, len(indexes))
-            run = row.runs[-1] if row.runs else None
-            if run and run[2] == index and run[1] == low - 1:
-                run[1] = high
-            else:
-                row.runs.append([low, high, index])
-
-        for at in range(start, stop):
-            record = batch[at]
-            offset = record.offset
-            if offset <= last or record.topic != topic or record.partition != partition:
-                stop = at
-                break
-            if offset != last + 1:
-                add_run(last + 1, offset - 1, _GAP)
-            if at in outcomes:
-                add_run(offset, offset, outcomes[at])
-            last = offset
-        if partition != FILE_PARTITION:
-            row.last = last
-            row.outcomes = list(indexes)
-            self._store(_partition_key(topic, partition), row)
-        return stop
 
     def _store(self, partition: bytes, row: Row) -> None:
         row.number = self._increase(_NUMBER, 1)

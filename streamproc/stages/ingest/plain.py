@@ -84,7 +84,7 @@ class PlainEnvelope:
         if position and not self._watermarks.admit(position, record, chunk):
             return self._watermarks.replay_outcome(position)
         if chunk:
-            attempt = _attempt_key(record, position, chunk)
+            attempt = attempt_key(record, position, chunk)
             value = self._assemble(attempt, record, chunk)
             if value is None:
                 return buffered(attempt)
@@ -180,7 +180,7 @@ class PlainEnvelope:
         return BadRecord("too large", f"{what} over limits.event_bytes ({limit:,})")
 
 
-def _attempt_key(record: Incoming, position: Position | None, chunk: ChunkHeader) -> bytes:
+def attempt_key(record: Incoming, position: Position | None, chunk: ChunkHeader) -> bytes:
     """Identify one sending of a record. A retry may be cut differently, so it is kept apart."""
     if position:
         return _POSITIONED + position_key(position) + digest_of((chunk.id, chunk.count))

@@ -1,19 +1,23 @@
 """Reading a batch of one source through that source's envelope."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from streamproc.config.settings import Config
+from streamproc.config.settings import Config, Limits
 from streamproc.model.messages import JobsMessage
+from streamproc.model.record_batches import RecordBatches
 from streamproc.model.records import BadRecord, DeadLetter, EscapedName, Incoming, Record
 from streamproc.stages.contract import BatchTooLarge, Output
 from streamproc.stages.ingest.chunks import ChunkBuffer, OnChunkEnd
 from streamproc.stages.ingest.envelope import Envelope
+from streamproc.stages.ingest.kernel_reading import KernelEnvelope, KernelReading
 from streamproc.stages.ingest.outcomes import PROCESSED_OUTCOME, Outcome, rejected
 from streamproc.stages.ingest.payloads import Payloads
 from streamproc.stages.ingest.plain import PlainEnvelope
+from streamproc.stages.ingest.plain_kernel import PlainKernelEnvelope
 from streamproc.stages.ingest.restarts import RECOVERY, RecoveringEnvelope, RereadingEnvelope
 from streamproc.stages.ingest.skips import SkippingEnvelope, stored_skips
 from streamproc.stages.ingest.venice.store_info import StoreInfo
@@ -46,12 +50,17 @@ class BatchReader:
         self._output = output
         self._chunks = ChunkBuffer(state, config.limits, now_ms, on_chunk_end)
         payloads = Payloads(config, self._source, output, now_ms)
+        self._on_chunk_end = on_chunk_end
+        self._kernel_envelope: Callable[[RecordBatches], KernelEnvelope] | None
         unwrapping: RereadingEnvelope
         if self._source.envelope == "venice":
-            unwrapping = open_venice(config, store_info, state, self._chunks, payloads, now_ms)
+            venice = open_venice(config, store_info, state, self._chunks, payloads, now_ms)
+            unwrapping = venice
+            self._kernel_envelope = partial(_venice_kernel, venice, output, config.limits)
         else:
             watermarks = Watermarks(state, output.alarms)
             unwrapping = PlainEnvelope(watermarks, self._chunks, payloads, config.limits, redrive)
+            self._kernel_envelope = partial(PlainKernelEnvelope, watermarks, config.limits)
         envelope: Envelope = unwrapping
         if recovery := state[RECOVERY].get(b""):
             envelope = RecoveringEnvelope(unwrapping, recovery, state)
@@ -59,13 +68,16 @@ class BatchReader:
             forwards = self._source.payload == "records"
             envelope = SkippingEnvelope(envelope, skips, output, forwards=forwards)
         self._envelope = envelope
+        if envelope is not unwrapping:
+            self._kernel_envelope = None
 
     def read(self, batch: Sequence[Incoming]) -> dict[int, Outcome]:
         """Return the outcomes by index in the batch, leaving out `PROCESSED_OUTCOME`."""
+        records = list(batch)  # first, since decoding them may show an escaped name
         # Looking at every header's name would slow every record, for a fault that is very rare.
         take = self._check_header_names_and_take if EscapedName.seen else self._envelope.take
         outcomes = {}
-        for index, record in enumerate(batch):
+        for index, record in enumerate(records):
             try:
                 outcome = take(record)
             except BadRecord as error:
@@ -75,6 +87,15 @@ class BatchReader:
             if outcome is not PROCESSED_OUTCOME:
                 outcomes[index] = outcome
         return outcomes
+
+    def read_encoded(self, batch: RecordBatches) -> tuple[list[int], dict[int, Outcome]]:
+        """The same with the kernel, unless a skip or a recovery is stored. Also returns offsets."""
+        topic = self._source.records_topic
+        if not (topic and self._kernel_envelope):
+            return [record.offset for record in batch], self.read(batch)
+        envelope = self._kernel_envelope(batch)
+        reading = KernelReading(batch, envelope, self._take_one, self._output, self._on_chunk_end)
+        return reading.read(topic)
 
     def expire(self) -> None:
         """Give up on overdue chunks, and run the envelope's timed work."""
@@ -86,6 +107,13 @@ class BatchReader:
         envelope_has_more = self._envelope.finish()
         if more_chunks_due or envelope_has_more:
             output.more = True
+
+    def _take_one(self, record: Incoming) -> Outcome:
+        take = self._check_header_names_and_take if EscapedName.seen else self._envelope.take
+        try:
+            return take(record)
+        except BadRecord as error:
+            return self._reject(record, error)
 
     def _check_header_names_and_take(self, record: Incoming) -> Outcome:
         if not any(type(name) is EscapedName for name, _ in record.headers):
@@ -116,3 +144,11 @@ def open_venice(
     from streamproc.stages.ingest.venice.envelope import VeniceEnvelope
 
     return VeniceEnvelope(config, store_info, state, chunks, payloads, now_ms)
+
+
+def _venice_kernel(
+    envelope: "VeniceEnvelope", output: Output[JobsMessage], limits: Limits, batch: RecordBatches
+) -> KernelEnvelope:
+    from streamproc.stages.ingest.venice.kernel import VeniceKernelEnvelope
+
+    return VeniceKernelEnvelope(batch, envelope, output, limits)

@@ -1,5 +1,6 @@
 """The places at which an upstream restarted its offsets, and the recovery of what was dropped."""
 
+import sys
 from typing import Protocol
 
 from msgspec import Struct
@@ -55,7 +56,12 @@ class Restarts:
     def __bool__(self) -> bool:
         return bool(self._by_upstream)
 
-    def since(self, upstream: Upstream, set_by: Origin, record: Incoming) -> int:
+    def are_past(self, upstream: Upstream, set_by: Origin, at: Origin) -> bool:
+        """Say whether none bears on a watermark, for any record from `at` on."""
+        last = Origin(at.topic, at.partition, sys.maxsize)
+        return not (self.since(upstream, set_by, at) or self.since(upstream, set_by, last))
+
+    def since(self, upstream: Upstream, set_by: Origin, record: Incoming | Origin) -> int:
         """Count the restarts from a watermark's record to this one. Negative if this is earlier."""
         count = 0
         for key in (upstream, None):

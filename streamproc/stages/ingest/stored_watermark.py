@@ -92,9 +92,12 @@ class StoredWatermark(Struct, array_like=True):
         watermark = stored or cls(position.upstream, NOTHING_SEEN, Origin.of(record))
         if watermark.high == NOTHING_SEEN:
             watermark.first, watermark.high = position.offset, (position.offset, -1)
-        if watermark.latest_time_ms:  # formats 1 and 2 stored it in whatever unit it had
-            watermark.latest_time_ms = in_milliseconds(watermark.latest_time_ms)
+        watermark.normalize_time()
         return watermark
+
+    def normalize_time(self) -> None:
+        if self.latest_time_ms:  # formats 1 and 2 stored it in whatever unit it had
+            self.latest_time_ms = in_milliseconds(self.latest_time_ms)
 
     @property
     def spans(self) -> list["AnySpan"]:

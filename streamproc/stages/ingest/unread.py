@@ -5,6 +5,7 @@ from streamproc.model.messages import JobsMessage
 from streamproc.model.records import STAGE_FAILED, DeadLetter, Incoming, Record
 from streamproc.stages.contract import Output
 from streamproc.stages.ingest.batch_log import BatchLog
+from streamproc.stages.ingest.outcome_log import stretches_of
 from streamproc.stages.ingest.outcomes import rejected
 from streamproc.state.tables import State
 
@@ -15,5 +16,6 @@ def reject_unread(
     """Make the record a dead letter, and count and log it as one."""
     dead_letter = DeadLetter(Record.of(record), STAGE_FAILED, error, source.id)
     output: Output[JobsMessage] = Output(dead_letters=[dead_letter])
-    BatchLog(state, limits, output, now_ms).write([record], {0: rejected(STAGE_FAILED, error)})
+    stretches = stretches_of([record], {0: rejected(STAGE_FAILED, error)})
+    BatchLog(state, limits, output, now_ms).write(stretches)
     return output

@@ -18,7 +18,7 @@ from streamproc.stages.ingest.stored_watermark import (
     in_milliseconds,
     is_newer,
 )
-from streamproc.state.keys import number_key, text_key
+from streamproc.state.keys import key_number, number_key, text_key
 from streamproc.state.tables import State, Table
 
 WATERMARKS = Table("watermark", StoredWatermark, on_rebuild="clear")
@@ -215,6 +215,29 @@ class Watermarks:
             if (position.offset, position.index) == watermark.high:
                 self._set_by[position.upstream] = whole
 
+    def settled(self, upstream: Upstream, at: Origin) -> StoredWatermark | None:
+        """A watermark that the kernel may change in place from `at` on, if there is one."""
+        key = upstream_key(upstream)
+        watermark = self._watermarks.get(key)
+        if watermark is None or watermark.high == NOTHING_SEEN:
+            return None
+        if self._restarts and not self._restarts.are_past(upstream, watermark.set_by, at):
+            return None
+        if upstream in self._loaded:
+            self._store_checksum(upstream)
+        else:
+            watermark.normalize_time()
+            self._adopt(key, watermark)
+        return watermark
+
+    def above_open(self, watermark: StoredWatermark) -> int:
+        """The lowest offset from which none of a watermark's positions is open."""
+        if not watermark.open_count:
+            return 0
+        prefix = upstream_key(watermark.upstream)
+        last = next(self._open.scan(prefix, reverse=True), None)
+        return key_number(last[0][len(prefix) :]) + 1 if last else 0
+
     def finish(self) -> None:
         """Complete the rows and the alarms, at the end of the batch."""
         for upstream in list(self._set_by):
@@ -264,10 +287,13 @@ class Watermarks:
         """Read or create a watermark. It is put once here, and then changed in place."""
         key = upstream_key(position.upstream)
         watermark = StoredWatermark.ready_for(position, record, self._watermarks.get(key))
-        self._watermarks.put(key, watermark)
-        self._loaded[position.upstream] = watermark
-        self._drop_alarms.watch(watermark)
+        self._adopt(key, watermark)
         return watermark
+
+    def _adopt(self, key: bytes, watermark: StoredWatermark) -> None:
+        self._watermarks.put(key, watermark)
+        self._loaded[watermark.upstream] = watermark
+        self._drop_alarms.watch(watermark)
 
     def _report_restart(
         self, position: Position, watermark: StoredWatermark, record: Incoming

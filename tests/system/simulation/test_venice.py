@@ -70,11 +70,13 @@ def test_no_record_is_lost_no_replay_passes_and_each_key_ends_true(seed):
     assert faults(seed) == [], World(random.Random(seed))
 
 
+@pytest.mark.usefixtures("python_path_alone")
 def test_the_simulation_catches_one_watermark_for_a_whole_view_partition(monkeypatch):
     monkeypatch.setattr(envelope, "upstream_partition", lambda *_: 0)
     assert is_caught("lost", topic_kind="view", payload="records")
 
 
+@pytest.mark.usefixtures("python_path_alone")
 def test_the_simulation_catches_the_rule_that_every_slot_must_reach_the_watermark(monkeypatch):
     judge = watermarks.VeniceWatermarks.judge
 
@@ -94,11 +96,13 @@ def test_the_simulation_catches_the_rule_that_every_slot_must_reach_the_watermar
     assert is_caught("lost", position_by="vector", payload="records", on_swap="resync")
 
 
+@pytest.mark.usefixtures("python_path_alone")
 def test_the_simulation_catches_dropping_every_replay_after_a_swap(monkeypatch):
     monkeypatch.setattr(watermarks.VeniceWatermarks, "_remember_forwarded", lambda *_: None)
     assert is_caught("stale", on_swap="continue")
 
 
+@pytest.mark.usefixtures("python_path_alone")
 def test_the_simulation_catches_keeping_every_replay(monkeypatch):
     monkeypatch.setattr(envelope, "positions_of", lambda *_: [])
     assert is_caught("replay", payload="records")

@@ -118,6 +118,7 @@ def test_each_record_is_forwarded_once_whole_and_in_its_keys_order(seed):
         assert not {"chunk", "open-position"} & set(lane.store.tables())
 
 
+@pytest.mark.usefixtures("python_path_alone")
 def test_the_simulation_catches_a_watermark_with_no_open_positions(monkeypatch):
     class NeverOpen(watermarks.Watermarks):
         def is_open(self, position):
@@ -127,6 +128,7 @@ def test_the_simulation_catches_a_watermark_with_no_open_positions(monkeypatch):
     assert any(truth != forwarded for _, truth, forwarded in map(simulate, range(10)))
 
 
+@pytest.mark.usefixtures("python_path_alone")
 def test_the_simulation_catches_one_watermark_for_all_upstream_partitions(monkeypatch):
     read_position = plain.read_position
     monkeypatch.setattr(

@@ -17,7 +17,7 @@ from streamproc.stages.ingest.chunks import (
 from streamproc.stages.ingest.drop_runs import checksum_of
 
 
-def _attempt(chunk_key: bytes) -> bytes:
+def attempt_of(chunk_key: bytes) -> bytes:
     return b"v" + digest_of(chunk_key)
 
 
@@ -32,9 +32,16 @@ class ChunkAssembler:
         self._chunks = chunks
         self._limits = limits
 
+    @property
+    def is_empty(self) -> bool:
+        return self._chunks.is_empty
+
+    def has(self, chunk_key: bytes) -> bool:
+        return self._chunks.get(attempt_of(chunk_key)) is not None
+
     def add(self, chunk_key: bytes, value: bytes, record: Incoming) -> bytes:
         """Buffer a chunk, and return the attempt that it waits under."""
-        attempt = _attempt(chunk_key)
+        attempt = attempt_of(chunk_key)
         self._chunks.add(attempt, 0, UNKNOWN_COUNT, replace(Record.of(record), value=value))
         return attempt
 
@@ -50,14 +57,14 @@ class ChunkAssembler:
 
     def first_offset(self, manifest: Manifest, record: Incoming) -> int:
         """Find where the earliest of a manifest's chunks was read."""
-        waiting = (self._chunks.get(_attempt(key)) for key in manifest.keys)
+        waiting = (self._chunks.get(attempt_of(key)) for key in manifest.keys)
         return min((chunk.origin.offset for chunk in waiting if chunk), default=record.offset)
 
     def checksum(self, manifest: Manifest, key: bytes) -> int:
         """Return the `checksum_of` a key and the listed chunks, which stay in the buffer."""
         checksum = checksum_of(key, None)
         for chunk_key in dict.fromkeys(manifest.keys):
-            checksum = crc32(self._chunks.peek(_attempt(chunk_key), 0), checksum)
+            checksum = crc32(self._chunks.peek(attempt_of(chunk_key), 0), checksum)
         return checksum
 
     def evict(self, manifest: Manifest, record: Incoming) -> None:
@@ -67,7 +74,7 @@ class ChunkAssembler:
     def value(self, manifest: Manifest, record: Incoming) -> bytes:
         """Join and remove the listed chunks. Raises `BadRecord` if the value is not whole."""
         limit = self._limits.event_bytes
-        waiting = [self._chunks.get(_attempt(key)) for key in manifest.keys]
+        waiting = [self._chunks.get(attempt_of(key)) for key in manifest.keys]
         size = max(manifest.size, sum(chunk.size for chunk in waiting if chunk))
         if size > limit:
             raise BadRecord("too large", f"{size:,} bytes is over limits.event_bytes ({limit:,})")
@@ -90,4 +97,4 @@ class ChunkAssembler:
         raise error
 
     def _take(self, manifest: Manifest, record: Incoming) -> list[bytes]:
-        return [self._chunks.take(_attempt(key), by=record).get(0, b"") for key in manifest.keys]
+        return [self._chunks.take(attempt_of(key), by=record).get(0, b"") for key in manifest.keys]

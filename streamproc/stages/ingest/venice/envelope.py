@@ -4,7 +4,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from streamproc.config.settings import Config
-from streamproc.envelopes.headers import OFFSET, HeaderMap, Position, is_stated, position_headers
+from streamproc.envelopes.headers import (
+    OFFSET,
+    HeaderMap,
+    Position,
+    Upstream,
+    is_stated,
+    position_headers,
+)
 from streamproc.envelopes.venice import messages as wire
 from streamproc.envelopes.venice.changes import read_change_event
 from streamproc.envelopes.venice.manifests import Manifest, read_manifest
@@ -53,7 +60,7 @@ _OLD_VECTOR = Outcome(REPLAY, Reason("its key has had this checkpoint vector, or
 _SKIPPED_PUSH = Outcome(REPLAY, Reason(SKIPPED_BATCH))
 
 
-class _Topic(Struct):
+class OpenTopic(Struct):
     """What a batch looks up once for each topic in it."""
 
     version: Version
@@ -64,7 +71,7 @@ class _Topic(Struct):
 
 
 def _is_live(
-    message: wire.VeniceMessage, record: Incoming, headers: HeaderMap, topic: _Topic
+    message: wire.VeniceMessage, record: Incoming, headers: HeaderMap, topic: OpenTopic
 ) -> bool:
     """Say whether a record is a write from the RT topic, which the watermarks may drop.
 
@@ -80,7 +87,7 @@ def _is_live(
     return may_be_live and message.footer is not None
 
 
-def _lacks_end(record: Incoming, topic: _Topic) -> bool:
+def _lacks_end(record: Incoming, topic: OpenTopic) -> bool:
     """Say whether a record is read from a view that has had no EndOfPush. A dead letter is not."""
     is_open = topic.may_lack_end and topic.version.end_of_push is None
     return is_open and DEAD_LETTER_HEADER not in dict(record.headers)
@@ -108,20 +115,20 @@ class VeniceEnvelope:
         self._state = state
         self._now_ms = now_ms
         self._output = payloads.output
-        self._watermarks = VeniceWatermarks(state, self._output.alarms, now_ms)
-        self._versions = VersionTracker(info.source, state, self._watermarks, self._output.alarms)
-        self._assembler = ChunkAssembler(chunks, config.limits)
-        self._values = ValueHandler(config, info, state, payloads)
-        self._topics: dict[str, _Topic] = {}
+        self.watermarks = VeniceWatermarks(state, self._output.alarms, now_ms)
+        self.versions = VersionTracker(info.source, state, self.watermarks, self._output.alarms)
+        self.assembler = ChunkAssembler(chunks, config.limits)
+        self.values = ValueHandler(config, info, state, payloads)
+        self.topics: dict[str, OpenTopic] = {}
         info.forget_unknown_schemas(now_ms)
 
     def take(self, record: Incoming) -> Outcome:
-        topic = self._topics.get(record.topic) or self._open_topic(record)
+        topic = self.topics.get(record.topic) or self._open_topic(record)
         version = topic.version
         headers = dict(record.headers)
         if DEAD_LETTER_HEADER in headers:
             return self._take_dead_letter(record, headers, topic)
-        if record.offset <= version.high_offset and not self._versions.is_current(version):
+        if record.offset <= version.high_offset and not self.versions.is_current(version):
             return _OLD_VERSION
         if record.offset <= version.last_offset:
             version.high_time_ms = 0  # a dump that is read again gives the ranks that it gave
@@ -146,7 +153,7 @@ class VeniceEnvelope:
         return self._take_data(message, message.payload, record, topic, rank, filtered=filtered)
 
     def take_again(self, record: Incoming, recovery: Recovery) -> Outcome:
-        topic = self._topics.get(record.topic) or self._open_topic(record)
+        topic = self.topics.get(record.topic) or self._open_topic(record)
         headers = dict(record.headers)
         version = topic.version
         in_plain_push = version.in_batch(record.offset) and version.last_stated < record.offset
@@ -166,33 +173,33 @@ class VeniceEnvelope:
     def signal(self, signal: Signal) -> None:
         """Apply a swap, or start withdrawing stale keys once a resync has caught up."""
         if isinstance(signal, Swap):
-            self._versions.swap(signal.topic, signal.resync_because)
-        elif generation := self._versions.take_stale_generation(signal.has_partition):
-            self._values.keys.begin_sweep(generation)
+            self.versions.swap(signal.topic, signal.resync_because)
+        elif generation := self.versions.take_stale_generation(signal.has_partition):
+            self.values.keys.begin_sweep(generation)
 
     def finish(self) -> bool:
-        self._values.withdraw_stale_keys()
-        self._values.placement.finish()
-        self._watermarks.report_alarms()
-        return self._watermarks.forget() or self._values.keys.sweeping
+        self.values.withdraw_stale_keys()
+        self.values.placement.finish()
+        self.watermarks.report_alarms()
+        return self.watermarks.forget() or self.values.keys.sweeping
 
-    def _open_topic(self, record: Incoming) -> _Topic:
-        version = self._versions.enter(record.topic)
+    def _open_topic(self, record: Incoming) -> OpenTopic:
+        version = self.versions.enter(record.topic)
         source = self._info.source
         if partitioning := self._info.partitioning(version_number(record.topic)):
-            self._versions.set_partition_count(version, partitioning.count)
+            self.versions.set_partition_count(version, partitioning.count)
         if source.payload == "records":
             edges = topology.announce(self._config, source, record, self._state, self._now_ms)
             self._output.messages += edges
-        topic = _Topic(
+        topic = OpenTopic(
             version,
             VeniceTopic.parse(record.topic),
             partitioning,
             not is_version_topic(record.topic),
         )
-        return self._topics.setdefault(record.topic, topic)
+        return self.topics.setdefault(record.topic, topic)
 
-    def _skip(self, payload: wire.Put | wire.Delete, record: Incoming, topic: _Topic) -> bool:
+    def _skip(self, payload: wire.Put | wire.Delete, record: Incoming, topic: OpenTopic) -> bool:
         """Say whether to skip a record that is not a live write. If not, prepare to process it."""
         version = topic.version
         if payload.schema_id == wire.CHUNK_SCHEMA_ID:
@@ -200,18 +207,18 @@ class VeniceEnvelope:
             return version.skips(record.offset) and not topic.may_lack_end
         if not version.skips(record.offset):
             if version.in_batch(record.offset):
-                self._versions.read_push(version)
+                self.versions.read_push(version)
             return False
         is_manifest = payload.schema_id == wire.MANIFEST_SCHEMA_ID
         if topic.may_lack_end and is_manifest and isinstance(payload, wire.Put):
-            self._assembler.evict(read_manifest(payload.value), record)
+            self.assembler.evict(read_manifest(payload.value), record)
         return True
 
     def _note_stated(self, record: Incoming, headers: HeaderMap, version: Version) -> None:
         """Record that a position came before any EndOfPush."""
         if not is_stated(headers, OFFSET):
             if version.follows_ended_push:  # it may yet prove to be a record of the push
-                self._versions.read_push(version)
+                self.versions.read_push(version)
             version.trusted_footers = True
         version.last_stated = max(version.last_stated, record.offset)
 
@@ -233,14 +240,14 @@ class VeniceEnvelope:
     ) -> Outcome:
         match message.payload:
             case wire.StartOfPush() as start:
-                self._versions.start_push(version, start, record.offset)
+                self.versions.start_push(version, start, record.offset)
             case wire.EndOfPush():
-                self._versions.end_push(version, record.offset)
+                self.versions.end_push(version, record.offset)
             case wire.TopicSwitch(topic=rt_topic):
-                self._versions.switch_topic(version, rt_topic, record.offset)
+                self.versions.switch_topic(version, rt_topic, record.offset)
         return Outcome(CONTROL, Reason(type(message.payload).__name__))
 
-    def _take_dead_letter(self, record: Incoming, headers: HeaderMap, topic: _Topic) -> Outcome:
+    def _take_dead_letter(self, record: Incoming, headers: HeaderMap, topic: OpenTopic) -> Outcome:
         """Read a dead letter again. It keeps its rank, so it cannot overwrite a newer write."""
         refuse_incomplete(headers)
         if FORM_HEADER in headers:
@@ -256,7 +263,7 @@ class VeniceEnvelope:
         message: wire.VeniceMessage,
         payload: wire.Put | wire.Delete,
         record: Incoming,
-        topic: _Topic,
+        topic: OpenTopic,
         rank: bytes,
         *,
         filtered: bool,
@@ -269,17 +276,17 @@ class VeniceEnvelope:
             # A clean-up delete, or an empty copy of a metadata chunk that no manifest will list.
             if value is None or not chunk:
                 return CONTROL_OUTCOME
-            return buffered(self._assembler.add(message.key, chunk, record))
+            return buffered(self.assembler.add(message.key, chunk, record))
 
-        write = KeyWrite(self._user_key(message.key, topic.version), value, payload.schema_id, rank)
+        write = KeyWrite(self.user_key(message.key, topic.version), value, payload.schema_id, rank)
         write.time_ms = message.time_ms
         manifest = None
         read_from = record.offset
         metadata = payload.metadata
         if value is not None and payload.schema_id == wire.MANIFEST_SCHEMA_ID:
             manifest = read_manifest(value)
-            read_from = self._assembler.first_offset(manifest, record)
-            metadata = self._assembler.metadata(metadata, write.key, record)
+            read_from = self.assembler.first_offset(manifest, record)
+            metadata = self.assembler.metadata(metadata, write.key, record)
             write.schema_id = manifest.schema_id
         vector = None
         if value is not None and topic.name and topic.name.change_capture:
@@ -292,44 +299,44 @@ class VeniceEnvelope:
         if recovery and not any(recovery.wants(each.upstream, record) for each in positions):
             for position in positions:
                 if recovery.has_begun(position.upstream, record):
-                    self._watermarks.pass_over(position, write.key, record)
+                    self.watermarks.pass_over(position, write.key, record)
             if manifest:
-                self._assembler.evict(manifest, record)
+                self.assembler.evict(manifest, record)
             return READ_BEFORE
         own = None if filtered or not metadata else self._key_vector(write, metadata, record, topic)
-        if own and self._watermarks.key_has_had(write.key, own):
+        if own and self.watermarks.key_has_had(write.key, own):
             if manifest:
-                self._assembler.evict(manifest, record)
+                self.assembler.evict(manifest, record)
             return _OLD_VECTOR
         # A chunked record is judged here, at its manifest, because chunks have no position.
-        current = self._versions.is_current(topic.version)
+        current = self.versions.is_current(topic.version)
         if manifest:
-            checksum = self._assembler.checksum(manifest, write.key)
+            checksum = self.assembler.checksum(manifest, write.key)
         else:
             checksum = checksum_of(write.key, write.value)
-        verdict = self._watermarks.judge(
+        verdict = self.watermarks.judge(
             positions, write.key, record, current=current, checksum=checksum, read_from=read_from
         )
         if not verdict.keep:
             if manifest:
-                self._assembler.evict(manifest, record)
-            return Outcome(REPLAY, Reason(watermarks=self._watermarks.snapshots(positions)))
+                self.assembler.evict(manifest, record)
+            return Outcome(REPLAY, Reason(watermarks=self.watermarks.snapshots(positions)))
         try:
             if manifest:
-                write.value = self._assembler.value(manifest, record)
+                write.value = self.assembler.value(manifest, record)
             outcome = self._deliver(write, record, topic, verdict.position)
         except BadRecord:
             # The watermark has passed it now, so without this no replay could repair it.
-            self._watermarks.await_repair(positions, write.key)
+            self.watermarks.await_repair(positions, write.key)
             raise
         if not filtered and _lacks_end(record, topic):
             # A writer that restarts can repeat its push, and then the writes that followed it.
             if topic.version.last_stated >= 0:
-                self._watermarks.await_writes(write.key)
+                self.watermarks.await_writes(write.key)
             if not own:
-                self._watermarks.forget_vector(write.key)
+                self.watermarks.forget_vector(write.key)
         if own:
-            self._watermarks.remember_vector(write.key, own)
+            self.watermarks.remember_vector(write.key, own)
         elif not positions:
             self._output.notes[UNFILTERED] += 1
         return outcome
@@ -338,7 +345,7 @@ class VeniceEnvelope:
         self, write: KeyWrite, manifest: Manifest | None, record: Incoming
     ) -> ReplicationMetadata:
         """Put a change event's new value in `write`, and return the checkpoint vector in it."""
-        stored = self._assembler.value(manifest, record) if manifest else write.value or b""
+        stored = self.assembler.value(manifest, record) if manifest else write.value or b""
         try:
             change = read_change_event(stored)
         except BadRecord as error:
@@ -351,7 +358,7 @@ class VeniceEnvelope:
         self,
         message: wire.VeniceMessage,
         record: Incoming,
-        topic: _Topic,
+        topic: OpenTopic,
         write: KeyWrite,
         metadata: bytes,
         vector: ReplicationMetadata | None,
@@ -375,7 +382,7 @@ class VeniceEnvelope:
         return positions_of(partition, headers, message.footer, read_vector)
 
     def _key_vector(
-        self, write: KeyWrite, metadata: bytes, record: Incoming, topic: _Topic
+        self, write: KeyWrite, metadata: bytes, record: Incoming, topic: OpenTopic
     ) -> KeyVector | None:
         """Read the vector of a view's record that may be of the push, or a live write."""
         if not _lacks_end(record, topic):
@@ -388,17 +395,17 @@ class VeniceEnvelope:
     def _read_metadata(self, metadata: bytes, write: KeyWrite) -> ReplicationMetadata | None:
         try:
             needed = needs_value_schema(metadata)
-            schema = self._values.value_schema(write.schema_id) if needed else None
+            schema = self.values.value_schema(write.schema_id) if needed else None
         except BadRecord:
             return None
         return read_metadata(metadata, schema)
 
-    def _user_key(self, body: bytes, version: Version) -> bytes:
+    def user_key(self, body: bytes, version: Version) -> bytes:
         """Strip the suffix that a chunked version adds to every key."""
         if version.chunked is False:
             return body
         if version.chunked is None:  # never announced, so only the key's schema can tell
-            key, suffix = self._values.key_schema().split(body)
+            key, suffix = self.values.key_schema().split(body)
             if suffix in (b"", wire.NOT_A_CHUNK):
                 return key
         elif body.endswith(wire.NOT_A_CHUNK):
@@ -406,26 +413,27 @@ class VeniceEnvelope:
         raise BadRecord("invalid key", "it does not end as the key of a chunked version does")
 
     def _deliver(
-        self, write: KeyWrite, record: Incoming, topic: _Topic, position: Position | None
+        self, write: KeyWrite, record: Incoming, topic: OpenTopic, position: Position | None
     ) -> Outcome:
         version = topic.version
         captured = topic.name is not None and topic.name.change_capture
         compression = None if captured else version.compression
-        dictionary = self._versions.dictionary(version)
-        return self._values.deliver(
+        dictionary = self.versions.dictionary(version)
+        return self.values.deliver(
             write, record, self._headers(position, record), compression, dictionary
         )
 
-    def _headers(self, position: Position | None, record: Incoming) -> Headers:
-        """State a forwarded record's position, so that consumers can drop replays too.
+    def forwarded_epoch(self, upstream: Upstream, partition: int) -> str:
+        """Positions ascend only within one lane, and only until its watermarks are cleared.
 
-        Positions ascend only within one lane, and only until its watermarks are cleared. So the
-        epoch names the lane's partition and the number of clears.
+        So the epoch names the lane's partition and the number of clears.
         """
+        return f"{upstream.epoch[:200]}.{partition}.{self.watermarks.epoch.clears}"
+
+    def _headers(self, position: Position | None, record: Incoming) -> Headers:
+        """State a forwarded record's position, so that consumers can drop replays too."""
         if position is None or self._info.source.payload != "records":
             return ()
-        epoch = (
-            f"{position.upstream.epoch[:200]}.{record.partition}.{self._watermarks.epoch.clears}"
-        )
+        epoch = self.forwarded_epoch(position.upstream, record.partition)
         upstream = replace(position.upstream, epoch=epoch)
         return position_headers(replace(position, upstream=upstream))

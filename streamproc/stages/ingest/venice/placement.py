@@ -50,16 +50,27 @@ class KeyPlacement:
         self._output = output
         self._in_doubt: dict[int, tuple[Record, bytes, bytes]] = {}
         """By the `id` of a forwarded record: itself, its key's hash and its rank."""
+        self._keys_in_doubt = set(self._known.ranked)
+
+    @property
+    def proven_count(self) -> int:
+        """The view's partition count, once its keys are known to be placed by it. Else 0."""
+        return self._known.count
+
+    def keys_in_doubt(self) -> set[bytes]:
+        """The hashes of the keys that are or may be ranked. No later record may overtake theirs."""
+        return self._keys_in_doubt
 
     def add(self, topic: str, key: bytes, rank: bytes) -> None:
         """Take note of the record that was forwarded last."""
         known, record, hashed = self._known, self._output.forwarded[-1], key_hash(key)
         if known.count and int.from_bytes(hashed) % known.count == record.partition:
-            if hashed not in known.ranked and not self._in_doubt:  # it must overtake none
+            if hashed not in self._keys_in_doubt:
                 return
         elif not known.keys_move:
             self._add_to_sample(topic, hashed, record.partition)
         self._in_doubt[id(record)] = record, hashed, rank
+        self._keys_in_doubt.add(hashed)
 
     def finish(self) -> None:
         """Take the records that need it out of those to forward, and send them to be ranked."""

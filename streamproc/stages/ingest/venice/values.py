@@ -1,5 +1,7 @@
 """A whole Venice value, from its stored bytes to a forwarded record or a key's lineage."""
 
+from collections.abc import Callable
+from functools import cache
 from typing import Literal
 
 from msgspec import Struct
@@ -138,6 +140,32 @@ class ValueHandler:
             raise
         finally:
             output.room_bytes -= len(write.value or b"")
+
+    def converter(
+        self, topic: str, compression: int | None, dictionary: bytes | None
+    ) -> Callable[[bytes, bytes | None, int], tuple[bytes, bytes | None]]:
+        """For the kernel: turns a key, a stored value and its schema id into what is forwarded."""
+        output = self._payloads.output
+        key_schema, value_schema = cache(self.key_schema), cache(self.value_schema)
+
+        def convert(key: bytes, value: bytes | None, schema_id: int) -> tuple[bytes, bytes | None]:
+            if output.room_bytes < 0:
+                raise BatchTooLarge
+            if value is None:
+                return key_schema().to_json(key), None
+            value = self._decompress(value, topic, compression, dictionary)
+            converted = key_schema().to_json(key), value_schema(schema_id).to_json(value)
+            output.room_bytes -= len(value) + len(converted[1])
+            return converted
+
+        return convert
+
+    def knows(self, digest: bytes) -> bool:
+        """Say whether a key has had a dead letter."""
+        return self._last_sent.get(digest) is not None
+
+    def knows_keys(self) -> bool:
+        return any(self._last_sent.scan())
 
     def withdraw_stale_keys(self) -> None:
         """Remove the lineage of some of the keys that a resync did not find in the store."""

@@ -6,7 +6,7 @@ from itertools import zip_longest
 
 from msgspec import Struct
 
-from streamproc.envelopes.headers import Position
+from streamproc.envelopes.headers import Position, Upstream
 from streamproc.model.digests import digest_of
 from streamproc.model.records import Incoming, Origin
 from streamproc.stages.ingest.outcomes import Watermark
@@ -112,6 +112,8 @@ class VeniceWatermarks:
         self._drop_alarms = DropAlarms(alarms)
         self._restarts = Restarts(state) or None
         self.epoch = state[_EPOCH].get(b"") or Epoch()
+        self.keys_added = 0
+        """Rises whenever a key gets a row that `knows` would find."""
 
     def judge(
         self,
@@ -192,7 +194,7 @@ class VeniceWatermarks:
             verdict = _KEEP
         if awaited and (awaited != _ANY_WRITE or verdict.position):
             self._state[_AWAITED].delete(digest)
-        if self._replays_may_follow(positions):
+        if self.replays_may_follow(positions[0].upstream.partition if positions else None):
             self._remember_forwarded(digest)
         return verdict
 
@@ -219,11 +221,35 @@ class VeniceWatermarks:
         if self._state[_KEY_VECTORS].get(row) is None:
             _FORWARDED_BY_TIME.add(self._state, self._now_ms, row, row)
         self._state[_KEY_VECTORS].put(row, vector)
+        self.keys_added += 1
 
     def forget_vector(self, key: bytes) -> None:
         row = self._forwarded_key(digest_of(key))
         if self._state[_KEY_VECTORS].get(row) is not None:
             self._state[_KEY_VECTORS].delete(row)
+
+    def settled(self, upstream: Upstream, at: Origin) -> StoredWatermark | None:
+        """A watermark that the kernel may change in place from `at` on, if there is one."""
+        key = upstream_key(upstream)
+        watermark = self._all_watermarks().get(key)
+        if watermark is None or watermark.version_high != watermark.high[0]:
+            return None
+        if self._restarts and not self._restarts.are_past(upstream, watermark.set_by, at):
+            return None
+        if self.replays_may_follow(upstream.partition):
+            return None
+        watermark.normalize_time()
+        self._watermarks.put(key, watermark)
+        self._drop_alarms.watch(watermark)
+        return watermark
+
+    def knows(self, digest: bytes) -> bool:
+        """Say whether the verdict on a key's records depends on a row of its own."""
+        vector = self._state[_KEY_VECTORS].get(self._forwarded_key(digest))
+        return bool(vector or self._state[_AWAITED].get(digest))
+
+    def knows_keys(self) -> bool:
+        return any(self._state[_AWAITED].scan()) or any(self._state[_KEY_VECTORS].scan())
 
     def report_alarms(self) -> None:
         self._drop_alarms.report()
@@ -243,12 +269,14 @@ class VeniceWatermarks:
         digest = digest_of(key)
         if positions and self._state[_AWAITED].get(digest) != _ANY_WRITE:
             self._state[_AWAITED].put(digest, _identity(positions))
+            self.keys_added += 1
 
     def await_writes(self, key: bytes) -> None:
         """Let a key's replays pass until it has a new write, since they must correct its push."""
         digest = digest_of(key)
         if self._state[_AWAITED].get(digest) != _ANY_WRITE:
             self._state[_AWAITED].put(digest, _ANY_WRITE)
+            self.keys_added += 1
             _FORWARDED_BY_TIME.add(self._state, self._now_ms, digest, digest)
 
     def begin_version(self) -> None:
@@ -341,11 +369,10 @@ class VeniceWatermarks:
         swapped_ms = self.epoch.swapped_ms
         return swapped_ms is not None and self._now_ms - swapped_ms < CATCH_UP_MS
 
-    def _replays_may_follow(self, positions: Sequence[Position]) -> bool:
-        """Say whether the current version has yet to reach a watermark that bears on this key."""
+    def replays_may_follow(self, partition: int | None) -> bool:
+        """Say whether the current version has yet to reach a watermark of this or any partition."""
         if not self._is_catching_up():
             return False
-        partition = positions[0].upstream.partition if positions else None
         return any(
             watermark.version_high < max(span.high[0] for span in watermark.spans)
             and partition in (None, watermark.upstream.partition)
