@@ -19,6 +19,7 @@ from tests.support.broker import Broker
 
 SUITES = {
     "view": view.measure,
+    "view_real": view.measure_real,
     "lineage": lineage.measure,
     "embedded": embedded.measure,
     "restore": restore.measure,
@@ -33,9 +34,11 @@ PEERS = ("floor", "faust", "quix", "kafka_streams")
 _STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 AT_LEAST = {
-    "view_vs_faust": 50,
-    "view_vs_quix": 6,
-    "view_vs_kafka_streams": 0.7,
+    "view_vs_faust": 100,
+    "view_vs_quix": 7,
+    "view_vs_kafka_streams": 1.5,
+    "view_real_vs_kafka_streams": 1.0,
+    "venice_vs_floor": 0.35,
     "view_vs_floor": 0.6,
     "lineage_vs_faust": 10,
     "embedded_vs_json": 1.0,
@@ -44,6 +47,7 @@ AT_LEAST = {
 }
 AT_MOST = {
     "view_memory_vs_kafka_streams": 0.5,
+    "view_memory_vs_kafka_streams_small_heap": 1.0,
     "latency_p99_ms": 500,
     "idle_cpu_percent": 2,
     "growth_at_10x": 1.5,

@@ -12,12 +12,15 @@ from typing import Any, NamedTuple
 
 import aiohttp
 
-from benchmarks.cluster import Cluster
+from benchmarks.cluster import PARTITIONS, Cluster
 from benchmarks.processes import STREAMPROC, Command, Process, running
+from streamproc.kafka.fetch_budget import BUDGET_BYTES, MAX_FETCH_BYTES
 from tests.support.broker import free_port
 
 OURS = "streamproc"
 _PEERS = Path(__file__).parent / "peers"
+# What each of our lanes fetches while all are behind.
+_FETCH_BYTES = min(BUDGET_BYTES // PARTITIONS, MAX_FETCH_BYTES)
 
 Figures = dict[str, float]
 
@@ -125,6 +128,7 @@ class Bench:
         if program in ("quix", "kafka_streams"):
             subprocess.run([_PEERS / "install", program], check=True)
         if program == "kafka_streams":
+            java_options += (f"-Dfetch.bytes={_FETCH_BYTES}",)
             command: Command = ["java", *java_options, "-cp", f"{installed}:{installed}/*", "View"]
         else:
             python = installed / "bin" / "python" if program == "quix" else sys.executable

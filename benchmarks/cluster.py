@@ -45,11 +45,14 @@ class Cluster:
         """Delete a run's topics, so that the next run does not pay for their compaction."""
         await self._admin.delete_topics(await self.topics(prefix))
 
-    async def fill(self, topic: str, messages: Iterable[Message], *, at_once: bool = False) -> None:
+    async def fill(
+        self, topic: str, messages: Iterable[Message], *, at_once: bool = False, lz4: bool = False
+    ) -> None:
         """Write messages: with `at_once` in one transaction, so that all appear together."""
         producer = AIOKafkaProducer(
             bootstrap_servers=self.brokers,
             max_batch_size=256 * 1024,
+            compression_type="lz4" if lz4 else None,
             enable_idempotence=True,
             transactional_id=new_name() if at_once else None,
             transaction_timeout_ms=900_000,

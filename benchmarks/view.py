@@ -9,14 +9,21 @@ from typing import NamedTuple
 from benchmarks.bench import OURS, Bench, Figures, Rates
 from benchmarks.cluster import Message, new_name
 from benchmarks.processes import Process
-from benchmarks.view_workload import RT_PARTITIONS, Tally, plain_messages, venice_messages
+from benchmarks.view_workload import (
+    RT_PARTITIONS,
+    Tally,
+    plain_messages,
+    real_messages,
+    venice_messages,
+)
 
 _VENICE = "streamproc_venice"
 # The JVM is fastest with the heap that it picks, which is far more than it needs. So both are run.
 _SMALL_HEAP = "kafka_streams_small_heap"
 # A slower contender reads less, so that no run takes minutes. The JVM needs the most to warm up.
-_RECORDS = {OURS: 3_000_000, "floor": 3_000_000, "kafka_streams": 9_000_000}
-_RECORDS |= {"quix": 500_000, "faust": 50_000, _VENICE: 600_000, _SMALL_HEAP: 9_000_000}
+_RECORDS = {OURS: 9_000_000, "kafka_streams": 9_000_000, _SMALL_HEAP: 9_000_000}
+_RECORDS |= {"floor": 3_000_000, "quix": 500_000, "faust": 50_000, _VENICE: 2_000_000}
+_REAL_RECORDS = 1_500_000
 _WARM_UP = 0.4
 _IN_VENICE = {
     "envelope": "venice",
@@ -47,12 +54,24 @@ async def measure(bench: Bench) -> Figures:
 
     ours = rates.pop(OURS)
     figures = {"view_per_cpu_second": ours.per_cpu_second}
-    figures["view_venice_per_cpu_second"] = rates.pop(_VENICE).per_cpu_second
+    venice = figures["view_venice_per_cpu_second"] = rates.pop(_VENICE).per_cpu_second
+    if "floor" in rates:
+        figures["venice_vs_floor"] = venice / rates["floor"].per_cpu_second
     for name, theirs in rates.items():
         figures[f"view_vs_{name}"] = ours.per_cpu_second / theirs.per_cpu_second
         if name in ("kafka_streams", _SMALL_HEAP):
             figures[f"view_memory_vs_{name}"] = ours.peak_mb / theirs.peak_mb
     return figures
+
+
+async def measure_real(bench: Bench) -> Figures:
+    given = await _fill(bench, real_messages, bench.sized(_REAL_RECORDS), lz4=True)
+    contenders = bench.contenders("kafka_streams")
+    rates = await bench.in_turn("view_real", contenders, lambda name: _run(bench, name, given))
+    await bench.cluster.delete(given.topic)
+    ours = rates.pop(OURS).per_cpu_second
+    figures = {f"view_real_vs_{name}": ours / each.per_cpu_second for name, each in rates.items()}
+    return {"view_real_per_cpu_second": ours, **figures}
 
 
 @contextmanager
@@ -90,7 +109,11 @@ async def check_output(bench: Bench, process: Process, name: str, expected: Tall
 
 
 async def _fill(
-    bench: Bench, workload: Callable[[int, Tally], Iterator[Message]], count: int
+    bench: Bench,
+    workload: Callable[[int, Tally], Iterator[Message]],
+    count: int,
+    *,
+    lz4: bool = False,
 ) -> _Input:
     given = _Input(await bench.cluster.create(f"{new_name()}_v1"), Tally(), Tally())
 
@@ -99,7 +122,7 @@ async def _fill(
             given.everything.add(message.value)
             yield message
 
-    await bench.cluster.fill(given.topic, tallied())
+    await bench.cluster.fill(given.topic, tallied(), lz4=lz4)
     return given
 
 

@@ -12,6 +12,8 @@ from tests.support.venice.wire import Partition, avro_string
 RT_PARTITIONS = 16
 _CHUNKS = 3
 _CHUNK_BYTES = 67
+_SMALLEST_BYTES = 100
+_LARGEST_BYTES = 20_000
 _LONGEST_REPLAY = 19
 _REPLAY_CHANCE = 0.25 / 10  # after each new record; a replay is of 10 records on average
 
@@ -47,6 +49,24 @@ def plain_messages(count: int, expected: Tally) -> Iterator[Message]:
             start = index * _CHUNK_BYTES
             messages.append(Message(view, key, data[start : start + _CHUNK_BYTES], headers))
         return messages
+
+    return _interleaved(count, write)
+
+
+def real_messages(count: int, expected: Tally) -> Iterator[Message]:
+    """The plain workload as production has it: a trace header, JSON of many sizes, and no chunks."""
+    rng = random.Random(2)
+    words = [rng.randbytes(rng.randint(2, 6)).hex() for _ in range(300)]
+    fields = (f'"{rng.choice(words[:40])}":"{rng.choice(words)}",' for _ in range(500_000))
+    text = "".join(fields).encode()
+
+    def write(view: int, rt: int, offset: int, value: str, chunked: bool) -> list[Message]:
+        size = round(_SMALLEST_BYTES * (_LARGEST_BYTES / _SMALLEST_BYTES) ** rng.random())
+        start = rng.randrange(len(text) - size)
+        data = text[start : start + size]
+        expected.add(data)
+        trace = ("traceparent", f"00-{value[:32]}-{value[32:48]}-01".encode())
+        return [Message(view, b"rt-%d" % rt, data, (trace, *position(rt, offset)))]
 
     return _interleaved(count, write)
 

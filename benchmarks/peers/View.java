@@ -51,6 +51,7 @@ public class View extends ContextualProcessor<String, String, String, String> {
     settings.put("processing.guarantee", "exactly_once_v2");
     settings.put("commit.interval.ms", 1000);
     settings.put("producer.batch.size", 256 * 1024);
+    settings.put("max.partition.fetch.bytes", Integer.getInteger("fetch.bytes"));
     settings.put("default.key.serde", Serdes.StringSerde.class);
     settings.put("default.value.serde", Serdes.StringSerde.class);
     var rocks = Stores.persistentKeyValueStore("state");

@@ -54,7 +54,8 @@ def _check(lane, damaged):
         return "read, though no broker would store it"
     with suppress(CorruptRecordException, UnicodeDecodeError):
         theirs = _DefaultRecordBatchPy(damaged.batches[0].data)
-        assert [_fields(each) for each in records] == [_fields(each) for each in theirs]
+        for own, other in zip(records, theirs, strict=True):
+            assert _fields(own) == _fields(other), f"{own} is not {other}"
     state = lane.state
     require_same((lane.stage.process(records, state, NOW_MS), state), kernel)
     return "read"

@@ -29,7 +29,7 @@ def tiny_run(*suites):
 def test_it_gives_every_figure_that_needs_no_peer():
     printed = tiny_run()
     figures = json.loads(printed.splitlines()[-1])
-    ours = {name for name in AT_LEAST | AT_MOST if not name.endswith(PEERS)}
+    ours = {name for name in AT_LEAST | AT_MOST if not any(peer in name for peer in PEERS)}
     assert ours | {"view_per_cpu_second", "takeover_with_standby_s"} <= figures.keys()
     assert "goals_status_ms" in figures
     assert "meets" not in printed and "MISSES" not in printed

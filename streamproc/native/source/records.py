@@ -46,7 +46,7 @@ class Records:
         cursor.at, cursor.stop = self.start, self._stop
         size = cursor.size()
         cursor.stop = self._next = cursor.at + size
-        cursor.byte()  # unused attributes
+        cursor.number()  # unused attributes
         self._time_delta = cursor.number()
         delta = cursor.number()
         if not 0 <= delta < _MAX_OFFSET_DELTA:
