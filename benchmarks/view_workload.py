@@ -54,7 +54,7 @@ def plain_messages(count: int, expected: Tally) -> Iterator[Message]:
 
 
 def real_messages(count: int, expected: Tally) -> Iterator[Message]:
-    """The plain workload as production has it: a trace header, JSON of many sizes, and no chunks."""
+    """The plain workload as in production: a trace header, JSON of many sizes, and no chunks."""
     rng = random.Random(2)
     words = [rng.randbytes(rng.randint(2, 6)).hex() for _ in range(300)]
     fields = (f'"{rng.choice(words[:40])}":"{rng.choice(words)}",' for _ in range(500_000))

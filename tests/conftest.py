@@ -5,6 +5,7 @@ import signal
 import pytest
 from hypothesis import settings
 
+from streamproc import native
 from streamproc.config.rules import Naming
 from streamproc.config.settings import Config
 from streamproc.embedded import open_database
@@ -85,6 +86,13 @@ def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name in ("STREAMPROC_STATE", "STREAMPROC_CONFIG", "STREAMPROC_COMMAND"):
         monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture
+def compiled_kernel():
+    if native.WHY_OFF:
+        end = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+        end(f"the kernel is not in use, because {native.WHY_OFF}")
 
 
 @pytest.fixture

@@ -258,6 +258,10 @@ class Config(Section, frozen=True):
         return Source(topic=f"{self.name}-intake", name=INTAKE)
 
     @property
+    def forwards_records(self) -> bool:
+        return any(source.payload == "records" for source in self.sources)
+
+    @property
     def all_sources(self) -> tuple[Source, ...]:
         return (*self.sources, self.intake)
 

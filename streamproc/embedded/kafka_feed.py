@@ -9,6 +9,7 @@ import logging
 from collections.abc import Iterable
 from functools import partial
 
+from streamproc import native
 from streamproc.aio import all_of, in_daemon_thread
 from streamproc.config.settings import Config, Source
 from streamproc.embedded.async_runtime import AsyncRuntime
@@ -37,6 +38,8 @@ async def read_kafka(config: Config, runtime: AsyncRuntime, *, to_end: bool) -> 
 
     With `to_end`, a Kafka failure or a missing topic is an error. Otherwise it is waited out.
     """
+    if config.forwards_records:
+        log.info("This process %s.", native.describe())
     readers = [_SourceReader(config, each, runtime, to_end=to_end) for each in config.all_sources]
     await all_of(reader.run() for reader in readers)
 

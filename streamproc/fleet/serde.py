@@ -19,7 +19,7 @@ from streamproc.envelopes.headers import (
     room_for_value,
     split_into_chunks,
 )
-from streamproc.kafka.aiokafka_internals import OutgoingMessage
+from streamproc.kafka.aiokafka_batches import OutgoingMessage
 from streamproc.model.records import BadRecord, DeadLetter, Incoming, Record
 from streamproc.stages import scrub
 from streamproc.state.keys import number_key, text_key

@@ -12,7 +12,7 @@ from aiokafka.errors import IllegalOperation, KafkaError
 
 from streamproc.config.kafka import Kafka
 from streamproc.config.settings import KIB
-from streamproc.kafka.aiokafka_internals import as_own_records, as_whole_batches
+from streamproc.kafka.aiokafka_fetches import WholeBatches, as_own_records
 from streamproc.kafka.connection import connector
 from streamproc.kafka.errors import KafkaFailure, KafkaTimeout
 
@@ -80,7 +80,7 @@ def new_consumer(
         **_connection_options(kafka),
         isolation_level="read_committed",
         auto_offset_reset="none",
-        value_deserializer=as_whole_batches if whole_batches else as_own_records,
+        value_deserializer=WholeBatches() if whole_batches else as_own_records,
         fetch_max_wait_ms=poll_seconds * 1000,
         consumer_timeout_ms=60_000,  # how often its fetcher wakes with nothing to do
     )

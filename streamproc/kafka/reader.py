@@ -13,7 +13,7 @@ from aiokafka.errors import OffsetOutOfRangeError
 from streamproc import native
 from streamproc.config.kafka import Kafka
 from streamproc.kafka import fetch_budget
-from streamproc.kafka.aiokafka_internals import set_fetch_bytes
+from streamproc.kafka.aiokafka_fetches import set_fetch_bytes
 from streamproc.kafka.clients import close_client, kafka_call, new_consumer
 from streamproc.kafka.errors import KafkaFailure, TopicError
 from streamproc.model.digests import digest_of
@@ -187,8 +187,8 @@ class _BatchReader(PartitionReader):
 
     async def _fetch(self, wait_seconds: float, max_records: int) -> Sequence[Incoming]:
         is_peek = max_records == 1
-        size = 1 if is_peek else int(fetch_budget.share_of(self) / self._expansion)
-        set_fetch_bytes(self._consumer, size)
+        share = fetch_budget.share_of(self)
+        set_fetch_bytes(self._consumer, 1 if is_peek else int(share / self._expansion), share)
         items = await self._fetch_items(wait_seconds, max_records)
         if not is_peek:
             fetch_budget.set_behind(self, self.behind)

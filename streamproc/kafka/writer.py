@@ -9,13 +9,13 @@ from time import monotonic
 from aiokafka import AIOKafkaProducer, TopicPartition
 
 from streamproc.config.kafka import Kafka
-from streamproc.kafka.aiokafka_internals import (
+from streamproc.kafka.aiokafka_batches import (
+    EncodedMessages,
     OutgoingMessage,
     record_batches,
     use_gzip,
     watch_throttling,
 )
-from streamproc.kafka.built_batches import EncodedMessages
 from streamproc.kafka.clients import close_client, kafka_call, new_producer
 from streamproc.kafka.errors import KafkaTimeout
 from streamproc.kafka.throttle import Throttle

@@ -42,8 +42,8 @@ else:
     kernel = import_module(f"{__name__}.{'source' if WHY_OFF else 'compiled'}.kernel")
 
 
-def describe(why_off: str | None) -> str:
-    """Say how a process reads the sources that forward records."""
-    if why_off:
-        return f"forwards records in Python, which is slower, because {why_off}"
+def describe() -> str:
+    """Say how this process forwards records, for its log and its status."""
+    if WHY_OFF:
+        return f"forwards records in Python, which is slower, because {WHY_OFF}"
     return "forwards records with the compiled kernel"

@@ -8,6 +8,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+from streamproc import native
 from streamproc.aio import on_failure, until_signal
 from streamproc.config.settings import Config
 from streamproc.config.web import LOOPBACK
@@ -78,6 +79,8 @@ async def _run(worker: WorkerContext, port: int) -> None:
     config, topics = worker.config, worker.topics
     silence_aiokafka()
     never_create_topics()
+    if config.forwards_records:
+        log.info("This worker %s.", native.describe())
     await _with_admin(config, topics.create)  # Faust exits if it starts without a broker
 
     fatal_errors: asyncio.Queue[BaseException] = asyncio.Queue()

@@ -11,6 +11,7 @@ from aiohttp import ClientError, ClientSession, ClientTimeout
 from cachetools import TTLCache
 from msgspec import DecodeError
 
+from streamproc import native
 from streamproc.config.settings import Config
 from streamproc.formats.parser import Parser
 from streamproc.queries.base import Answers, Query, ask_lanes
@@ -96,7 +97,10 @@ class AppContext:
         """Report on this process and its lanes."""
         lanes = self.lanes.reports()
         stalled = self.lanes.is_stuck() or any(lane.stalled for lane in lanes)
-        return WorkerReport(self.lanes.url, self.intake.ready, stalled, process_waits(), lanes)
+        forwarding = native.describe() if self.config.forwards_records else None
+        return WorkerReport(
+            self.lanes.url, self.intake.ready, stalled, process_waits(), lanes, forwarding
+        )
 
     async def ask_here(self, query: Query[A]) -> Answers[A]:
         """Run a query on the lanes of this process alone.

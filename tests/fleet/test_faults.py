@@ -32,13 +32,15 @@ async def delete_before(fleet, topic, offset):
         await admin.delete_records({TopicPartition(topic, 0): RecordsToDelete(offset)})
 
 
-@pytest.fixture
-async def reader(fleet, monkeypatch):
+@pytest.fixture(params=[False, True], ids=["records", "whole batches"])
+async def reader(request, fleet, monkeypatch):
     """It has read both records of its topic."""
     monkeypatch.setattr(reading, "_FINGERPRINT_SECONDS", 0)
     topic = await fleet.create(fleet.topic("source"))
     await fleet.produce(topic, [b"a", b"b"])
-    async with open_reader(Kafka(brokers=fleet.address), topic, 0) as reader:
+    async with open_reader(
+        Kafka(brokers=fleet.address), topic, 0, forwards=request.param
+    ) as reader:
         reader.seek(0)
         assert len(await reader.read_toward(2)) == 2
         yield reader

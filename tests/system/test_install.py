@@ -1,5 +1,6 @@
 """The package works when it is installed, away from the checkout."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -12,8 +13,8 @@ from tests.support.paths import CHECKOUT
 from tests.support.serving import request
 
 
-def call(*command, cwd):
-    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
+def call(*command, cwd, env=None):
+    done = subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 
@@ -23,7 +24,7 @@ def repository(tmp_path_factory):
     """The working tree as a commit, so that what git ignores is missed here too."""
     folder = tmp_path_factory.mktemp("repository")
     shutil.copytree(CHECKOUT / "streamproc", folder / "streamproc")
-    for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
+    for name in ("pyproject.toml", "hatch_build.py", "README.md", "LICENSE", ".gitignore"):
         shutil.copy(CHECKOUT / name, folder)
     settings = ("-c", "user.name=test", "-c", "user.email=test@localhost")
     for command in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "--message=Snapshot"]):
@@ -39,17 +40,36 @@ def environment(tmp_path_factory):
     return folder
 
 
+def install(origin, repository, environment, folder, env=None):
+    """Returns what the installed package says of its kernel."""
+    python = environment / "bin" / "python"
+    pip = (sys.executable, "-m", "pip", "--python", python)
+    requirement = f"git+{repository.as_uri()}"
+    if origin == "wheel":
+        call(*pip, "wheel", "--no-deps", repository, cwd=folder, env=env)
+        [requirement] = folder.glob("*.whl")
+    call(*pip, "uninstall", "--yes", "streamproc", cwd=folder)
+    call(*pip, "install", "--no-compile", requirement, cwd=folder, env=env)
+    code = "from streamproc import native; print(native.describe())"
+    return call(python, "-I", "-c", code, cwd=folder).strip()
+
+
+@pytest.mark.parametrize("origin", ["wheel", "git"])
+def test_it_installs_with_no_compiler_and_says_so(origin, repository, environment, tmp_path):
+    env = os.environ | {"CC": str(tmp_path / "no-compiler")}
+    said = install(origin, repository, environment, tmp_path, env)
+    assert said.endswith(
+        "in Python, which is slower, because it was installed without a C compiler"
+    )
+    assert "orders.clean" in call(environment / "bin" / "streamproc", "demo", cwd=tmp_path)
+
+
+@pytest.mark.usefixtures("compiled_kernel")
 @pytest.mark.parametrize("origin", ["wheel", "git"])
 def test_the_demo_runs_and_serves_the_page_after_an_install(
     origin, repository, environment, tmp_path
 ):
-    pip = (sys.executable, "-m", "pip", "--python", environment / "bin" / "python")
-    requirement = f"git+{repository.as_uri()}"
-    if origin == "wheel":
-        call(*pip, "wheel", "--no-deps", repository, cwd=tmp_path)
-        [requirement] = tmp_path.glob("*.whl")
-    call(*pip, "uninstall", "--yes", "streamproc", cwd=tmp_path)
-    call(*pip, "install", "--no-compile", requirement, cwd=tmp_path)
+    assert install(origin, repository, environment, tmp_path).endswith("with the compiled kernel")
 
     story = call(environment / "bin" / "streamproc", "demo", cwd=tmp_path)
     assert "price_cents of orders.clean" in story

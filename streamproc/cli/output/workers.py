@@ -16,6 +16,8 @@ def worker_lines(fleet: Workers) -> Iterator[str]:
     yield f"{style('Lag:', bold=True)} {', '.join(lags)}"
     for worker in fleet.workers:
         yield _worker_line(worker)
+        if worker.forwarding:
+            yield printable(f"  {worker.forwarding}")
         yield from (printable(f"  {wait}") for wait in worker.waits)
         for lane in worker.lanes:
             if problem := _problem(lane):

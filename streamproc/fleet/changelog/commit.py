@@ -20,7 +20,7 @@ from streamproc.fleet.changelog.restore import (
     restore,
     store_rows,
 )
-from streamproc.kafka.aiokafka_internals import OutgoingMessage
+from streamproc.kafka.aiokafka_batches import OutgoingMessage
 from streamproc.kafka.throttle import Throttle
 from streamproc.kafka.writer import OutputBatch, Partition, Writer, open_writer
 from streamproc.model.times import wall_clock_ms

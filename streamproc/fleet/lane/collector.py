@@ -10,7 +10,7 @@ from aiokafka.partitioner import murmur2
 from streamproc.envelopes.headers import MIN_CHUNK_BYTES, split_into_chunks
 from streamproc.fleet.serde import pack
 from streamproc.fleet.topics import Topics
-from streamproc.kafka.built_batches import EncodedMessages
+from streamproc.kafka.aiokafka_batches import EncodedMessages
 from streamproc.kafka.writer import OutputBatch, Partition, new_output_batch
 from streamproc.model.digests import digest_of
 from streamproc.model.dumps import dump_dead_letter

@@ -50,8 +50,6 @@ class Filter:
         self.unfiltered: i64 = 0
         """How many kept records had no position."""
 
-        self.replays: list[tuple[int, Watermark, int, int, int]] = []
-        """The number of each, and its watermark with that one's `high`, `index` and `set_by`."""
         self.joined: list[tuple[list[Chunk], int]] = []
         """The chunks that waited, and the offset of the message that completed their record."""
 
@@ -84,7 +82,3 @@ class Filter:
         self.bodies.append(body)
         self.body_offsets.append(records.offset)
         self.body_timestamps.append(records.timestamp())
-
-    def log_replay(self, watermark: Watermark) -> None:
-        number = len(self.offsets) - 1
-        self.replays.append((number, watermark, watermark.high, watermark.index, watermark.set_by))

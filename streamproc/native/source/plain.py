@@ -80,7 +80,6 @@ class PlainFilter(Filter):
             verdict == AT_WATERMARK and watermark.was_set_by(key_bytes, value_bytes)
         ):
             watermark.drop(offset, at, at, key_bytes, value_bytes)
-            self.log_replay(watermark)
         else:
             return False
         return True

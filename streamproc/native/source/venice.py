@@ -188,7 +188,6 @@ class VeniceFilter(Filter):
         elif verdict != REPLAY:
             return False
         watermark.drop(offset, records.offset, read_from, key, stored)
-        self.log_replay(watermark)
         return True
 
     def _take_unpositioned(

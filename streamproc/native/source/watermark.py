@@ -35,7 +35,8 @@ class Watermark:
         self.set_by: i64 = 0
         self.last_suspect: i64 = ABSENT
         """The highest watermark of any suspect run. A replay of that offset may clear the run."""
-        self.replays: i64 = 0
+        self.replays: list[tuple[int, int, int, int, int]] = []
+        """A `ReplayRun` for each record that it has dropped."""
 
         self.is_raised = False
         """If so, `key` and `value` are of the record at `high`. If not, the next two are."""
@@ -96,7 +97,7 @@ class Watermark:
 
     def drop(self, offset: i64, at: i64, read_from: i64, key: bytes, value: bytes) -> None:
         """Count a replay. The one at the watermark ends the run of drops."""
-        self.replays += 1
+        self.replays.append((at, at, self.high, self.index, self.set_by))
         if offset == self.high:
             self.run_count = 0
             return

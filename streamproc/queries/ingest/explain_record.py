@@ -70,7 +70,7 @@ class RecordQuery(Query[LaneReadings], frozen=True):
 
     def _readings(self, state: State) -> Iterator[RecordReading]:
         for row in outcome_log.readings(state, self.origin):
-            outcome = row.outcome_of(self.offset)
+            outcome = row.outcome_of(self.origin)
             reading = RecordReading(row.read_ms, outcome.name, outcome.reason, redriven=row.resent)
             attempt = outcome.reason.attempt
             end = outcome_log.end_of(state, attempt, row, self.offset) if attempt else None
@@ -83,9 +83,10 @@ class RecordQuery(Query[LaneReadings], frozen=True):
 
     def _outcome_before(self, state: State, offset: int, log_number: int) -> str | None:
         """The last outcome of another offset that was logged before the given entry."""
-        rows = outcome_log.readings(state, replace(self.origin, offset=offset))
+        other = replace(self.origin, offset=offset)
+        rows = outcome_log.readings(state, other)
         earlier = [row for row in rows if row.number < log_number]
-        return earlier[-1].outcome_of(offset).name if earlier else None
+        return earlier[-1].outcome_of(other).name if earlier else None
 
     def _status_if_unread(
         self, lane: str, store: KeyValueStore, config: Config

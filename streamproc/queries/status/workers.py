@@ -40,6 +40,8 @@ class WorkerReport(Struct):
     waits: list[str]
     """What it waits for that belongs to no single lane."""
     lanes: list[LaneReport]
+    forwarding: str | None = None
+    """Whether it uses the kernel, and why not. None if it has no source that forwards records."""
 
 
 class Workers(Struct):

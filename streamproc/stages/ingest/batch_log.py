@@ -5,7 +5,7 @@ from operator import attrgetter
 
 from streamproc.config.settings import Limits
 from streamproc.model.messages import JobsMessage
-from streamproc.model.records import PROCESSED, Incoming
+from streamproc.model.records import PROCESSED, REPLAY, Incoming
 from streamproc.stages.contract import Output
 from streamproc.stages.ingest.last_seen import update_last_seen
 from streamproc.stages.ingest.outcome_log import OutcomeLog, Stretch
@@ -44,7 +44,9 @@ class BatchLog:
         """Store it all, once the batch is read."""
         output, log = self._output, self._outcome_log
         for stretch in stretches:
-            if processed := len(stretch.offsets) - len(stretch.outcomes):
+            if replays := sum(map(len, stretch.replays.values())):
+                output.outcomes[REPLAY] += replays
+            if processed := len(stretch.offsets) - len(stretch.outcomes) - replays:
                 output.outcomes[PROCESSED] += processed
             output.outcomes.update(map(attrgetter("name"), stretch.outcomes.values()))
             log.add(stretch)

@@ -9,18 +9,18 @@ from collections.abc import Callable, Sequence
 from operator import attrgetter
 from typing import Protocol
 
+from streamproc.envelopes.headers import Upstream
 from streamproc.model.messages import JobsMessage
 from streamproc.model.record_batches import EncodedRecords, RecordBatches, decode_record
-from streamproc.model.records import REPLAY, Origin, Record
+from streamproc.model.records import Record
 from streamproc.native import kernel
 from streamproc.stages.contract import UNFILTERED, BatchTooLarge, Output
 from streamproc.stages.ingest.chunks import OnChunkEnd
 from streamproc.stages.ingest.kernel_watermarks import Copies
+from streamproc.stages.ingest.outcome_log import ReplayRun, Stretch
 from streamproc.stages.ingest.outcomes import (
     PROCESSED_OUTCOME,
     Outcome,
-    Reason,
-    Watermark,
     buffered,
 )
 
@@ -74,9 +74,9 @@ class KernelReading:
         self._output = output
         self._on_chunk_end = on_chunk_end
         self._outcomes: dict[int, Outcome] = {}
+        self._replays: dict[Upstream, list[ReplayRun]] = {}
 
-    def read(self, records_topic: str) -> tuple[list[int], dict[int, Outcome]]:
-        """Return each record's offset, and by index the outcomes but `PROCESSED_OUTCOME`."""
+    def read(self, records_topic: str) -> Stretch:
         filter_, output, partition = self._filter, self._output, self._batch.partition
         try:
             self._run()
@@ -97,7 +97,7 @@ class KernelReading:
             )
         if filter_.unfiltered:
             output.notes[UNFILTERED] += filter_.unfiltered
-        return filter_.offsets, self._outcomes
+        return Stretch(self._batch.topic, partition, filter_.offsets, self._outcomes, self._replays)
 
     def _run(self) -> None:
         filter_, unusual = self._filter, 0
@@ -120,24 +120,14 @@ class KernelReading:
 
     def _suspend(self) -> None:
         topic, partition = self._batch.topic, self._batch.partition
-        self._log_replays(topic, partition)
+        for upstream, each in self._envelope.copies.items():
+            if each.copy.replays:
+                self._replays.setdefault(upstream, []).extend(each.copy.replays)
         self._log_joined()
         self._envelope.suspend()
         for chunk in sorted(self._filter.release_chunks(), key=attrgetter("number")):
             record = decode_record(topic, partition, chunk.offset, chunk.timestamp, chunk.body)
             self._log(chunk.number, self._envelope.buffer(chunk, record, self._take))
-
-    def _log_replays(self, topic: str, partition: int) -> None:
-        upstreams = {each.copy: upstream for upstream, each in self._envelope.copies.items()}
-        outcomes, by_setter = self._outcomes, dict[tuple[int, kernel.Watermark], Outcome]()
-        for number, copy, high, index, set_by in self._filter.replays:
-            outcome = by_setter.get((set_by, copy))
-            if outcome is None:
-                origin = Origin(topic, partition, set_by)
-                reason = Reason(watermarks=(Watermark(upstreams[copy], (high, index), origin),))
-                outcome = by_setter[set_by, copy] = Outcome(REPLAY, reason)
-            outcomes[number] = outcome
-        self._filter.replays.clear()
 
     def _log_joined(self) -> None:
         for chunks, offset in self._filter.joined:

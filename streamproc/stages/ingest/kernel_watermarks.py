@@ -51,7 +51,7 @@ class WatermarkCopy(Struct):
     def store(self) -> None:
         stored, copy = self.stored, self.copy
         topic = stored.set_by.topic
-        stored.replays += copy.replays
+        stored.replays += len(copy.replays)
         if copy.is_raised:
             stored.high, stored.previous = (copy.high, copy.index), copy.previous
             stored.set_by = Origin(topic, stored.set_by.partition, copy.set_by)

@@ -6,14 +6,22 @@ processed. So a usual batch costs one small row.
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import pairwise
+from itertools import islice, pairwise
 from operator import itemgetter
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from streamproc.config.settings import Limits
-from streamproc.model.records import FILE_PARTITION, Incoming, Origin
-from streamproc.stages.ingest.outcomes import PROCESSED_OUTCOME, ChunkEnd, Outcome
+from streamproc.envelopes.headers import Upstream
+from streamproc.model.records import FILE_PARTITION, REPLAY, Incoming, Origin
+from streamproc.stages.ingest.outcomes import (
+    PROCESSED_OUTCOME,
+    ChunkEnd,
+    Outcome,
+    Reason,
+    Watermark,
+)
 from streamproc.state.keys import number_key, text_key
 from streamproc.state.tables import State, Table
 from streamproc.state.timers import TimerQueue
@@ -22,6 +30,17 @@ _GAP = Outcome("no record")
 """Stands for offsets that had no record, such as a transaction marker's."""
 _MAX_TRIMMED_PER_BATCH = 1_000
 _ANY_TIME = 2**62
+
+
+ReplayRun = tuple[int, int, int, int, int]
+"""A first and last offset, then their watermark's offset and index, and the offset that set it."""
+
+
+class Replays(Struct, order=True, array_like=True):
+    """The records that one watermark dropped. They are so common that each is only numbers."""
+
+    upstream: Upstream
+    runs: list[ReplayRun]
 
 
 class Row(Struct, array_like=True):
@@ -37,12 +56,20 @@ class Row(Struct, array_like=True):
     outcomes: list[Outcome] = field(default_factory=list)
     """The distinct outcomes that `runs` refers to."""
     runs: list[list[int]] = field(default_factory=list)
-    """Each is a first offset, a last one, and an index in `outcomes`. The rest were processed."""
+    """Each is a first offset, a last one, and an index in `outcomes`."""
+    replays: list[Replays] = field(default_factory=list)
+    """Those of a watermark that this partition has set. The rest were processed."""
 
-    def outcome_of(self, offset: int) -> Outcome:
+    def outcome_of(self, record: Origin) -> Outcome:
         for first, last, index in self.runs:
-            if first <= offset <= last:
+            if first <= record.offset <= last:
                 return self.outcomes[index]
+        for each in self.replays:
+            for first, last, high, index, set_by in each.runs:
+                if first <= record.offset <= last:
+                    origin = replace(record, offset=set_by)
+                    watermark = Watermark(each.upstream, (high, index), origin)
+                    return Outcome(REPLAY, Reason(watermarks=(watermark,)))
         return PROCESSED_OUTCOME
 
 
@@ -53,7 +80,9 @@ class Stretch(Struct):
     partition: int
     offsets: list[int]
     outcomes: dict[int, Outcome]
-    """By index in `offsets`. A record with none was processed."""
+    """By index in `offsets`. A record that is neither here nor in `replays` was processed."""
+    replays: dict[Upstream, list[ReplayRun]] = field(default_factory=dict)
+    """The kernel's, as runs of one record."""
 
 
 def stretches_of(batch: Sequence[Incoming], outcomes: Mapping[int, Outcome]) -> list[Stretch]:
@@ -130,7 +159,19 @@ class OutcomeLog:
             return
         offsets = stretch.offsets
         row = Row(first=offsets[0], last=offsets[-1], read_ms=self._now_ms, resent=resent)
-        others = [(offsets[at], offsets[at], outcome) for at, outcome in stretch.outcomes.items()]
+        others, replays = [], {upstream: [*runs] for upstream, runs in stretch.replays.items()}
+        for at, outcome in stretch.outcomes.items():
+            offset = offsets[at]
+            match outcome.reason.watermarks:
+                case [
+                    Watermark(
+                        upstream, (high, index), Origin(stretch.topic, stretch.partition, set_by)
+                    )
+                ]:
+                    replays.setdefault(upstream, []).append((offset, offset, high, index, set_by))
+                case _:
+                    others.append((offset, offset, outcome))
+        row.replays = sorted(Replays(upstream, _merged(runs)) for upstream, runs in replays.items())
         if row.last - row.first >= len(offsets):
             others += [
                 (low + 1, high - 1, _GAP) for low, high in pairwise(offsets) if high > low + 1
@@ -176,7 +217,8 @@ class OutcomeLog:
         row.number = self._increase(_NUMBER, 1)
         key = partition + number_key(row.last) + number_key(row.number)
         self._state[_ROWS].put(key, row)
-        self._schedule(row.number, _Entry(key, 1 + len(row.runs), partition, row.last))
+        weight = 1 + len(row.runs) + sum(len(each.runs) for each in row.replays)
+        self._schedule(row.number, _Entry(key, weight, partition, row.last))
         covered = self._state[_COVERAGE].get(partition) or Coverage(row.first, row.last)
         covered.highest = max(covered.highest, row.last)
         covered.widest = max(covered.widest, min(row.last - row.first, _ANY_TIME))
@@ -191,6 +233,19 @@ class OutcomeLog:
         total = (totals.get(name) or 0) + more
         totals.put(name, total)
         return total
+
+
+def _merged(runs: list[ReplayRun]) -> list[ReplayRun]:
+    """Join the runs that follow each other under the same watermark."""
+    runs.sort()
+    merged = [runs[0]]
+    for run in islice(runs, 1, None):
+        last = merged[-1]
+        if run[0] == last[1] + 1 and run[2:] == last[2:]:
+            merged[-1] = (last[0], *run[1:])
+        else:
+            merged.append(run)
+    return merged
 
 
 def coverage(state: State, topic: str, partition: int) -> Coverage | None:
@@ -209,7 +264,7 @@ def _rows_covering(state: State, origin: Origin) -> Iterator[Row]:
         for _, row in state[_ROWS].scan(prefix, start=prefix + number_key(offset)):
             if row.last > offset + covered.widest:
                 return
-            if row.first <= offset and row.outcome_of(offset) != _GAP:
+            if row.first <= offset and row.outcome_of(origin) != _GAP:
                 yield row
 
 

@@ -14,6 +14,7 @@ from streamproc.stages.contract import BatchTooLarge, Output
 from streamproc.stages.ingest.chunks import ChunkBuffer, OnChunkEnd
 from streamproc.stages.ingest.envelope import Envelope
 from streamproc.stages.ingest.kernel_reading import KernelEnvelope, KernelReading
+from streamproc.stages.ingest.outcome_log import Stretch, stretches_of
 from streamproc.stages.ingest.outcomes import PROCESSED_OUTCOME, Outcome, rejected
 from streamproc.stages.ingest.payloads import Payloads
 from streamproc.stages.ingest.plain import PlainEnvelope
@@ -88,14 +89,14 @@ class BatchReader:
                 outcomes[index] = outcome
         return outcomes
 
-    def read_encoded(self, batch: RecordBatches) -> tuple[list[int], dict[int, Outcome]]:
-        """The same with the kernel, unless a skip or a recovery is stored. Also returns offsets."""
+    def read_all(self, batch: Sequence[Incoming]) -> list[Stretch]:
+        """Read with the kernel, if the batch is still encoded and no skip or recovery is stored."""
         topic = self._source.records_topic
-        if not (topic and self._kernel_envelope):
-            return [record.offset for record in batch], self.read(batch)
+        if not (batch and isinstance(batch, RecordBatches) and topic and self._kernel_envelope):
+            return stretches_of(batch, self.read(batch))
         envelope = self._kernel_envelope(batch)
         reading = KernelReading(batch, envelope, self._take_one, self._output, self._on_chunk_end)
-        return reading.read(topic)
+        return [reading.read(topic)]
 
     def expire(self) -> None:
         """Give up on overdue chunks, and run the envelope's timed work."""

@@ -4,14 +4,12 @@ from collections.abc import Sequence
 
 from streamproc.config.settings import MIB, Config, Source
 from streamproc.model.messages import JobsMessage
-from streamproc.model.record_batches import RecordBatches
 from streamproc.model.records import DEAD_LETTER, DeadLetter, Incoming
 from streamproc.stages.contract import Output
 from streamproc.stages.ingest.barriers import due_barriers, rereads
 from streamproc.stages.ingest.batch_log import BatchLog, add_to_counters
 from streamproc.stages.ingest.chunks import ChunkBuffer
 from streamproc.stages.ingest.last_seen import scrub_producers
-from streamproc.stages.ingest.outcome_log import Stretch, stretches_of
 from streamproc.stages.ingest.payloads import Payloads
 from streamproc.stages.ingest.reader import BatchReader, open_venice
 from streamproc.stages.ingest.redriver import Redriver, forget_forwarded
@@ -77,11 +75,7 @@ class IngestStage:
             redrive=redrive,
         )
 
-        if isinstance(batch, RecordBatches):
-            offsets, outcomes = reader.read_encoded(batch)
-            stretches = [Stretch(batch.topic, batch.partition, offsets, outcomes)] if batch else []
-        else:
-            stretches = stretches_of(batch, reader.read(batch))
+        stretches = reader.read_all(batch)
 
         reader.expire()
         forget_forwarded(state, now_ms - config.limits.dead_letter_age.ms)

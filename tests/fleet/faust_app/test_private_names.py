@@ -9,7 +9,7 @@ from types import FunctionType
 import pytest
 
 from streamproc.fleet.faust_app import internals, tables
-from streamproc.kafka import aiokafka_internals
+from streamproc.kafka import aiokafka_batches, aiokafka_fetches, aiokafka_internals
 
 DRIVER = "faust.transport.drivers.aiokafka"
 COORDINATOR = "aiokafka.consumer.group_coordinator"
@@ -40,6 +40,15 @@ RELIED_ON = [
     ("aiokafka.consumer.fetcher", "PartitionRecords", "if self._value_deserializer:"),
     ("aiokafka.consumer.fetcher", "PartitionRecords", "_iterator = self._unpack_records()"),
     ("aiokafka.consumer.fetcher", "PartitionRecords", "return next(self._records_iterator)"),
+    ("aiokafka.consumer.fetcher", "PartitionRecords", "self._records = records"),
+    ("aiokafka.consumer.fetcher", "PartitionRecords", "not next_batch.validate_crc()"),
+    ("aiokafka.consumer.fetcher", "PartitionRecords", "if record.offset < self.next_fetch_offset"),
+    ("aiokafka.consumer.fetcher", "Fetcher", "position, self._max_partition_fetch_bytes)"),
+    ("aiokafka", "AIOKafkaConsumer.start", "self._fetcher = Fetcher("),
+    ("aiokafka", "AIOKafkaConsumer.__init__", "self._value_deserializer = value_deserializer"),
+    ("aiokafka", "AIOKafkaProducer.__init__", "self._txn_manager = TransactionManager("),
+    ("aiokafka.producer.message_accumulator", "MessageBatch", "_builder._set_producer_state("),
+    ("aiokafka.producer.message_accumulator", "MessageBatch", "return self._builder._build()"),
     ("aiokafka.producer.message_accumulator", "BatchBuilder.append", "self._builder.append("),
     ("aiokafka.producer.message_accumulator", "BatchBuilder", "return self._relative_offset"),
     ("aiokafka.producer.message_accumulator", "MessageAccumulator", "self._compression_type,"),
@@ -76,7 +85,9 @@ def test_an_override_still_overrides(ours, added):
             ], f"Faust's {ours.__base__.__name__}.{name} takes other arguments"
 
 
-@pytest.mark.parametrize("module", [internals, aiokafka_internals])
+@pytest.mark.parametrize(
+    "module", [internals, aiokafka_batches, aiokafka_fetches, aiokafka_internals]
+)
 def test_no_private_attribute_is_missing_from_the_list(module):
     source = inspect.getsource(module)
     used = {*re.findall(r"\.(_[a-z]\w*)", source)} - {*re.findall(r"self\.(_\w+) = ", source)}

@@ -233,8 +233,8 @@ def test_a_part_of_a_record_is_never_forwarded_from_its_dead_letter():
 
 def logged(ingest, offset, topic="view", partition=3):
     """The outcome that `explain` would give for each reading of a record."""
-    rows = outcome_log.readings(ingest.state, Origin(topic, partition, offset))
-    return [row.outcome_of(offset) for row in rows]
+    record = Origin(topic, partition, offset)
+    return [row.outcome_of(record) for row in outcome_log.readings(ingest.state, record)]
 
 
 def test_each_record_is_logged_with_its_own_reason():
