@@ -5,18 +5,18 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache, partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from streamproc.config.kafka import Kafka
-from streamproc.config.settings import Config, Limits, Source
+from streamproc.config.settings import Config, Source
 from streamproc.embedded.batches import Item, batches
 from streamproc.embedded.file_times import with_file_times
 from streamproc.embedded.results import Result, Totals
+from streamproc.embedded.transaction import Positions, Transaction
 from streamproc.files.items import Idle
 from streamproc.model.lanes import (
-    DEAD_LETTER_LANE,
     EMBEDDED_JOBS_LANE,
     GRAPH_LANE,
     ingest_lane,
@@ -32,31 +32,22 @@ from streamproc.runtime.batch_stats import BatchStats
 from streamproc.runtime.crash_marker import CrashMarker, InProgress, RecordPlaces
 from streamproc.runtime.dead_letters import (
     dead_letter_key,
-    expire_dead_letters,
-    remove_dead_letter,
-    store_dead_letter,
 )
 from streamproc.runtime.poison import Bisection, Crash, Part, StageFailure, as_stage_failure
 from streamproc.runtime.venice_retry import with_answers
-from streamproc.stages.contract import BatchTooLarge, Output, Stage
+from streamproc.stages.contract import BatchTooLarge
 from streamproc.stages.graph.stage import GraphStage
 from streamproc.stages.ingest.barriers import due_barriers
 from streamproc.stages.ingest.chunks import Unfinished, unfinished
 from streamproc.stages.ingest.redrive import Redrive
 from streamproc.stages.ingest.stage import IngestStage
-from streamproc.stages.ingest.unread import reject_unread
 from streamproc.stages.ingest.venice.signals import CaughtUp, Signal
 from streamproc.stages.ingest.venice.store_info import StoreInfo
 from streamproc.stages.jobs.stage import JobsStage
-from streamproc.state.offsets import LanePosition, position_row, stored_position
+from streamproc.state.offsets import LanePosition, stored_position
 from streamproc.state.rocks import Changes, Database
 from streamproc.state.tables import State
 
-In = TypeVar("In")
-Out = TypeVar("Out")
-
-Positions = Mapping[str, LanePosition]
-"""By lane: where it reads next in Kafka, once the batch is committed."""
 _NO_POSITIONS: Positions = {}
 
 SWEEP_EVERY_MS = 10_000
@@ -228,7 +219,7 @@ class Runtime:
             raise
 
     def _try_parts(self, given: _Input, parts: Sequence[Part]) -> None:
-        draft = _Transaction(self._database, self._clock_ms())
+        draft = Transaction(self._database, self._clock_ms())
         for part in parts:
             with given.marking(part):
                 self._run_stages(draft, given.only(part))
@@ -275,23 +266,23 @@ class Runtime:
 
     def _process(
         self, given: _Input
-    ) -> tuple["_Transaction", list[GraphMessage], Mapping[str, Changes]]:
+    ) -> tuple[Transaction, list[GraphMessage], Mapping[str, Changes]]:
         """Run the stages. Also return what the graph was sent, and the rows to write."""
         with as_stage_failure():
-            transaction = _Transaction(self._database, self._clock_ms())
+            transaction = Transaction(self._database, self._clock_ms())
             to_graph = self._run_stages(transaction, given)
             max_age_ms = self._config.limits.dead_letter_age.ms
             transaction.update_dead_letters(given.redriven_keys, max_age_ms)
             changes = transaction.changes(given.positions)
         return transaction, to_graph, changes
 
-    def _run_stages(self, transaction: "_Transaction", given: _Input) -> list[GraphMessage]:
+    def _run_stages(self, transaction: Transaction, given: _Input) -> list[GraphMessage]:
         to_jobs = self._ingest(transaction, given)
         to_graph = transaction.process(EMBEDDED_JOBS_LANE, self._jobs, to_jobs)
         transaction.result.changes = transaction.process(GRAPH_LANE, self._graph, to_graph)
         return to_graph
 
-    def _ingest(self, transaction: "_Transaction", given: _Input) -> list[JobsMessage]:
+    def _ingest(self, transaction: Transaction, given: _Input) -> list[JobsMessage]:
         """Run every ingest lane that has input or is due, and return their messages."""
         for lane in {*given.signals, *given.positions} - self._ingests.keys():
             self._ingests[lane] = self._new_ingest(self._source_of_lane(lane))
@@ -382,59 +373,3 @@ class Runtime:
         source_id = source_id_of(lane)
         configured = (source for source in self._config.all_sources if source.id == source_id)
         return next(configured, Source(topic=source_id.removeprefix("topic:"), name=source_id))
-
-
-class _Transaction:
-    """The changes and outputs of all lanes for one commit, while they are only in memory."""
-
-    def __init__(self, database: Database, now_ms: int) -> None:
-        self.now_ms = now_ms
-        self.result = Result()
-        self.stats = BatchStats()
-        self.lanes_with_more: set[str] = set()
-        self._database = database
-        self._states: dict[str, State] = {}
-
-    def state(self, lane: str) -> State:
-        return self._states.setdefault(lane, State(self._database.lane(lane)))
-
-    def process(self, lane: str, stage: Stage[In, Out], batch: Sequence[In]) -> list[Out]:
-        """Run a stage on a batch, and return its messages for the next stage."""
-        return self._collect(lane, stage.process(batch, self.state(lane), self.now_ms))
-
-    def signal(self, lane: str, stage: IngestStage, signal: Signal) -> list[JobsMessage]:
-        return self._collect(lane, stage.signal(signal, self.state(lane), self.now_ms))
-
-    def reject_unread(
-        self, lane: str, record: Incoming, error: str, source: Source, limits: Limits
-    ) -> None:
-        self._collect(
-            lane, reject_unread(record, error, source, limits, self.state(lane), self.now_ms)
-        )
-
-    def update_dead_letters(self, redriven_keys: Sequence[bytes], max_age_ms: int) -> None:
-        """Remove the redriven dead letters, store the new ones, and expire the old ones.
-
-        In that order, a redriven record that fails again is kept.
-        """
-        state = self.state(DEAD_LETTER_LANE)
-        for key in redriven_keys:
-            remove_dead_letter(state, key)
-        for dead_letter in self.result.dead_letters:
-            store_dead_letter(state, dead_letter, self.now_ms)
-        if expire_dead_letters(state, self.now_ms - max_age_ms):
-            self.lanes_with_more.add(DEAD_LETTER_LANE)
-
-    def changes(self, positions: Positions) -> dict[str, dict[bytes, bytes | None]]:
-        """The rows to write, by lane, with the lanes' new positions among them."""
-        changes = {lane: rows for lane, state in self._states.items() if (rows := state.changes())}
-        for lane, position in positions.items():
-            changes.setdefault(lane, {}).update(position_row(position))
-        return changes
-
-    def _collect(self, lane: str, output: Output[Out]) -> list[Out]:
-        self.result.add(output)
-        self.stats.count_outcomes(source_id_of(lane), output.outcomes)
-        if output.more:
-            self.lanes_with_more.add(lane)
-        return output.messages

@@ -79,9 +79,6 @@ _FACTS = RefCounted("facts", Facts, on_rebuild="clear", partition_by="claimant")
 BY_ARRIVAL = TimerQueue("run-by-arrival", bytes, on_rebuild="clear", partition_by="claimant")
 """The key of each run, at least `limits.run_memory` before it is to be forgotten."""
 
-Table("run-times-checked", bytes, on_rebuild="keep", partition_by="copy")
-"""Nothing writes or reads it any more. It is declared because state of format 3 may have a row."""
-
 
 def remembered_runs(store: KeyValueStore) -> Iterator[tuple[str, Run]]:
     """Each run of a lane, after its id."""

@@ -1,6 +1,5 @@
 """The Venice envelope: control messages, chunks, and the writes that they add up to."""
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from streamproc.config.settings import Config
@@ -37,9 +36,11 @@ from streamproc.stages.ingest.payloads import Payloads
 from streamproc.stages.ingest.restarts import READ_BEFORE, Recovery
 from streamproc.stages.ingest.venice import topology
 from streamproc.stages.ingest.venice.assembly import ChunkAssembler
+from streamproc.stages.ingest.venice.decoding import decode
+from streamproc.stages.ingest.venice.open_topic import OpenTopic, is_live, lacks_end
 from streamproc.stages.ingest.venice.positions import MAX_CLUSTERS, positions_of, upstream_partition
 from streamproc.stages.ingest.venice.signals import Signal, Swap
-from streamproc.stages.ingest.venice.store_info import Partitioning, StoreInfo
+from streamproc.stages.ingest.venice.store_info import StoreInfo
 from streamproc.stages.ingest.venice.values import FORM_HEADER, KeyWrite, ValueHandler
 from streamproc.stages.ingest.venice.versions import (
     Version,
@@ -48,49 +49,11 @@ from streamproc.stages.ingest.venice.versions import (
     version_number,
 )
 from streamproc.stages.ingest.venice.watermarks import KeyVector, VeniceWatermarks
-from streamproc.state.keys import number_key
-from streamproc.state.tables import State, Table
-
-_SCHEMA_HEADER = "vtp"
-_ENVELOPE_SCHEMAS = Table("venice-envelope-schema", bytes, large=True, on_rebuild="clear")
-"""The schemas of envelope versions newer than ours. Only a producer's first message brings one."""
+from streamproc.state.tables import State
 
 _OLD_VERSION = Outcome(REPLAY, Reason("the lane has read this version, and left it"))
 _OLD_VECTOR = Outcome(REPLAY, Reason("its key has had this checkpoint vector, or a later one"))
 _SKIPPED_PUSH = Outcome(REPLAY, Reason(SKIPPED_BATCH))
-
-
-class OpenTopic(Struct):
-    """What a batch looks up once for each topic in it."""
-
-    version: Version
-    name: VeniceTopic | None
-    partitioning: Partitioning | None
-    may_lack_end: bool
-    """It is no version topic, so its push may never get an EndOfPush."""
-
-
-def _is_live(
-    message: wire.VeniceMessage, record: Incoming, headers: HeaderMap, topic: OpenTopic
-) -> bool:
-    """Say whether a record is a write from the RT topic, which the watermarks may drop.
-
-    A header always shows that. In a version topic's push, a footer has the offset of another
-    region's topic, so before EndOfPush it counts only in a view.
-    """
-    version = topic.version
-    if not version.in_batch(record.offset):
-        return not version.is_copied(record.offset) or is_stated(headers, OFFSET)
-    if is_stated(headers, OFFSET):
-        return True
-    may_be_live = topic.may_lack_end and version.end_of_push is None and not version.skips_batch
-    return may_be_live and message.footer is not None
-
-
-def _lacks_end(record: Incoming, topic: OpenTopic) -> bool:
-    """Say whether a record is read from a view that has had no EndOfPush. A dead letter is not."""
-    is_open = topic.may_lack_end and topic.version.end_of_push is None
-    return is_open and DEAD_LETTER_HEADER not in dict(record.headers)
 
 
 class VeniceEnvelope:
@@ -137,12 +100,12 @@ class VeniceEnvelope:
 
         if wire.is_internal(record.key):
             return CONTROL_OUTCOME
-        message = self._decode(record, headers)
+        message = decode(record, headers, self._state)
         if not isinstance(message.payload, wire.Put | wire.Delete):
             return self._take_control(message, record, version)
         version.has_data = True
         version.high_time_ms = max(version.high_time_ms, message.time_ms)
-        filtered = _is_live(message, record, headers, topic)
+        filtered = is_live(message, record, headers, topic)
         if not filtered:
             if self._skip(message.payload, record, topic):
                 self._output.notes[SKIPPED_BATCH] += 1
@@ -159,12 +122,12 @@ class VeniceEnvelope:
         in_plain_push = version.in_batch(record.offset) and version.last_stated < record.offset
         if DEAD_LETTER_HEADER in headers or wire.is_internal(record.key) or in_plain_push:
             return READ_BEFORE
-        message = self._decode(record, headers)
+        message = decode(record, headers, self._state)
         if not isinstance(message.payload, wire.Put | wire.Delete):
             return READ_BEFORE
         if version.is_copied(record.offset) and version.skips(record.offset):
             return READ_BEFORE
-        filtered = _is_live(message, record, headers, topic)
+        filtered = is_live(message, record, headers, topic)
         rank = version.rank(message.time_ms, record.offset)
         return self._take_data(
             message, message.payload, record, topic, rank, filtered=filtered, recovery=recovery
@@ -222,19 +185,6 @@ class VeniceEnvelope:
             version.trusted_footers = True
         version.last_stated = max(version.last_stated, record.offset)
 
-    def _decode(self, record: Incoming, headers: HeaderMap) -> wire.VeniceMessage:
-        number = wire.envelope_version(record.value)
-        if number in wire.KNOWN_VERSIONS:
-            return wire.decode_message(record.key, record.value)
-        schemas = self._state[_ENVELOPE_SCHEMAS]
-        known = schemas.get(number_key(number))
-        offered = headers.get(_SCHEMA_HEADER)
-        if offered and offered != known and wire.writer_schema(offered):
-            schemas.put(number_key(number), offered)
-            known = offered
-        schema = wire.writer_schema(known) if known else None
-        return wire.decode_message(record.key, record.value, schema)
-
     def _take_control(
         self, message: wire.VeniceMessage, record: Incoming, version: Version
     ) -> Outcome:
@@ -252,7 +202,7 @@ class VeniceEnvelope:
         refuse_incomplete(headers)
         if FORM_HEADER in headers:
             return self._deliver(KeyWrite.of_dead_letter(record, headers), record, topic, None)
-        message = self._decode(record, headers)
+        message = decode(record, headers, self._state)
         if not isinstance(message.payload, wire.Put | wire.Delete):
             return self._take_control(message, record, topic.version)
         rank = topic.version.rank(message.time_ms, record.offset)
@@ -329,7 +279,7 @@ class VeniceEnvelope:
             # The watermark has passed it now, so without this no replay could repair it.
             self.watermarks.await_repair(positions, write.key)
             raise
-        if not filtered and _lacks_end(record, topic):
+        if not filtered and lacks_end(record, topic):
             # A writer that restarts can repeat its push, and then the writes that followed it.
             if topic.version.last_stated >= 0:
                 self.watermarks.await_writes(write.key)
@@ -385,7 +335,7 @@ class VeniceEnvelope:
         self, write: KeyWrite, metadata: bytes, record: Incoming, topic: OpenTopic
     ) -> KeyVector | None:
         """Read the vector of a view's record that may be of the push, or a live write."""
-        if not _lacks_end(record, topic):
+        if not lacks_end(record, topic):
             return None
         read = self._read_metadata(metadata, write)
         if read is None or not 0 < len(read.vector) <= MAX_CLUSTERS:

@@ -19,7 +19,8 @@ from streamproc.stages.ingest.kernel_reading import Take
 from streamproc.stages.ingest.kernel_watermarks import Copies, WatermarkCopy
 from streamproc.stages.ingest.outcomes import Outcome, buffered
 from streamproc.stages.ingest.venice.assembly import attempt_of
-from streamproc.stages.ingest.venice.envelope import OpenTopic, VeniceEnvelope
+from streamproc.stages.ingest.venice.envelope import VeniceEnvelope
+from streamproc.stages.ingest.venice.open_topic import OpenTopic
 
 _MAX_PARTITIONS = 2**31
 
