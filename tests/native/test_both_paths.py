@@ -3,8 +3,11 @@
 import pytest
 
 from streamproc.config.settings import Config, Source
+from streamproc.envelopes.headers import Position, Upstream, position_headers
 from streamproc.model.records import Record
 from streamproc.stages.ingest import kernel_reading, kernel_watermarks
+from streamproc.stages.ingest.chunks import unfinished
+from streamproc.stages.ingest.restarts import Restart, add_restart
 from streamproc.stages.ingest.stage import IngestStage
 from tests.native.differential import run_both_paths
 from tests.native.streams import PlainStream, VeniceStream
@@ -67,3 +70,27 @@ def test_they_agree_on_values_that_need_cutting_again():
     ]
     output = Lane(IngestStage(Config(sources=(source,)), source)).process(records)
     assert [len(each.value) for each in output.forwarded] == [0, 0, 5, 850_000, 5, 1_200_000]
+
+
+@pytest.mark.parametrize(("waiting_id", "waiting_index"), [(b"a", 0), (b"a", 1), (b"b", 0)])
+def test_they_agree_on_a_chunk_that_has_outlived_its_watermark(waiting_id, waiting_index):
+    def at(offset):
+        return position_headers(Position(Upstream("", "0", "0", 0), offset))
+
+    def chunk(name, index):
+        numbers = [("sp-chunk-index", b"%d" % index), ("sp-chunk-count", b"2")]
+        return [*at(4), ("sp-chunk-id", name), *numbers]
+
+    before = [*map(at, range(4)), chunk(waiting_id, waiting_index)]
+    after = [*map(at, range(4)), chunk(b"a", 0), chunk(b"a", 1), at(5)]
+    records = [Record("view", 0, n, 1, b"k", b"v", each) for n, each in enumerate(before + after)]
+    source = Source(topic="view", payload="records", records_topic="out")
+    lane = Lane(IngestStage(Config(sources=(source,)), source))
+    lane.process(records[: len(before)])
+    state = lane.state
+    add_restart(state, Restart("view", len(before), None))
+    lane.store.commit(state.changes())
+
+    output = lane.process(records[len(before) :])
+    assert [each.value for each in output.forwarded] == [b"v"] * 4 + [b"vv", b"v"]
+    assert not list(unfinished(lane.state))

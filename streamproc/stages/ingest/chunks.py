@@ -118,6 +118,12 @@ class ChunkBuffer:
     def get(self, attempt: bytes) -> Unfinished | None:
         return self._unfinished.get(attempt)
 
+    def first_attempt(self, prefix: bytes, start: bytes) -> bytes | None:
+        """Find the first attempt under a prefix, from `start` on."""
+        if self.is_empty:
+            return None
+        return next((key for key, _ in self._unfinished.scan(prefix, start=start)), None)
+
     def peek(self, attempt: bytes, index: int) -> bytes:
         """Return a chunk that stays in the buffer. One that is missing is empty."""
         return self._chunks.get(attempt + number_key(index)) or b""

@@ -9,6 +9,7 @@ from streamproc.envelopes.headers import (
     ChunkHeader,
     HeaderMap,
     Position,
+    Upstream,
     read_chunk_header,
     read_position,
     room_for_value,
@@ -36,9 +37,9 @@ from streamproc.stages.ingest.outcomes import PROCESSED_OUTCOME, Outcome, buffer
 from streamproc.stages.ingest.payloads import Payloads
 from streamproc.stages.ingest.redrive import REDRIVE_HEADER
 from streamproc.stages.ingest.restarts import READ_BEFORE, Recovery
-from streamproc.stages.ingest.watermarks import Watermarks, position_key
+from streamproc.stages.ingest.watermarks import Watermarks, position_key, upstream_key
 from streamproc.stages.parsed_events import events_in
-from streamproc.state.keys import text_key
+from streamproc.state.keys import key_number, number_key, text_key
 
 # The first byte of an attempt's key. All attempts at one position share a prefix, so that the one
 # that completes can discard the others.
@@ -178,6 +179,13 @@ class PlainEnvelope:
     def _too_large(self, what: str) -> BadRecord:
         limit = self._limits.event_bytes
         return BadRecord("too large", f"{what} over limits.event_bytes ({limit:,})")
+
+
+def next_buffered_offset(chunks: ChunkBuffer, upstream: Upstream, start: int) -> int | None:
+    """Find the lowest upstream offset, from `start` on, of which a chunk is in the buffer."""
+    prefix = _POSITIONED + upstream_key(upstream)
+    attempt = chunks.first_attempt(prefix, prefix + number_key(start))
+    return key_number(attempt[len(prefix) :]) if attempt else None
 
 
 def attempt_key(record: Incoming, position: Position | None, chunk: ChunkHeader) -> bytes:

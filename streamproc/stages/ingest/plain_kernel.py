@@ -7,21 +7,25 @@ from streamproc.envelopes.headers import read_chunk_header, read_position
 from streamproc.model.record_batches import RecordBatches, decode_headers, decode_record
 from streamproc.model.records import Origin, Record
 from streamproc.native import kernel
+from streamproc.stages.ingest.chunks import ChunkBuffer
 from streamproc.stages.ingest.kernel_reading import Take
 from streamproc.stages.ingest.kernel_watermarks import Copies, WatermarkCopy
 from streamproc.stages.ingest.outcomes import Outcome
-from streamproc.stages.ingest.plain import attempt_key
+from streamproc.stages.ingest.plain import attempt_key, next_buffered_offset
 from streamproc.stages.ingest.watermarks import Watermarks
 
 
 class PlainKernelEnvelope:
     """The `KernelEnvelope` of a plain source that forwards records."""
 
-    def __init__(self, watermarks: Watermarks, limits: Limits, batch: RecordBatches) -> None:
+    def __init__(
+        self, watermarks: Watermarks, chunks: ChunkBuffer, limits: Limits, batch: RecordBatches
+    ) -> None:
         self.filter = kernel.PlainFilter(limits.event_bytes)
         self.copies: Copies = {}
         self._batch = batch
         self._watermarks = watermarks
+        self._chunks = chunks
 
     def resume(self) -> None:
         self.filter.load = self._load
@@ -57,5 +61,9 @@ class PlainKernelEnvelope:
             made = stored and WatermarkCopy.of(stored, at, self._watermarks.above_open(stored))
             if not made:
                 return None
+            # A chunk can outlive its watermark, and then wait at a position that is new again.
+            buffered = next_buffered_offset(self._chunks, upstream, made.copy.high)
+            if buffered is not None:
+                made.copy.ceiling = min(made.copy.ceiling, buffered)
             self.copies[upstream] = made
         return self.copies[upstream].copy

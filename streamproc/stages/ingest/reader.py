@@ -61,7 +61,9 @@ class BatchReader:
         else:
             watermarks = Watermarks(state, output.alarms)
             unwrapping = PlainEnvelope(watermarks, self._chunks, payloads, config.limits, redrive)
-            self._kernel_envelope = partial(PlainKernelEnvelope, watermarks, config.limits)
+            self._kernel_envelope = partial(
+                PlainKernelEnvelope, watermarks, self._chunks, config.limits
+            )
         envelope: Envelope = unwrapping
         if recovery := state[RECOVERY].get(b""):
             envelope = RecoveringEnvelope(unwrapping, recovery, state)
