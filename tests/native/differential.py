@@ -3,7 +3,12 @@
 from streamproc.stages.ingest.restarts import Restart, add_restart
 from streamproc.stages.ingest.stage import IngestStage
 from streamproc.stages.ingest.venice.signals import Signal
-from streamproc.stages.ingest.watermarks import WATERMARKS
+from streamproc.stages.ingest.watermarks import (
+    WATERMARKS,
+    forget_watermark,
+    restart_watermark,
+    set_watermark,
+)
 from tests.support.driver import HOUR_MS, NOW_MS, Lane
 
 
@@ -19,9 +24,22 @@ def run_both_paths(stream):
             add_restart(state, Restart(given[0].topic, rng.choice(given).offset, None))
         elif stream.is_odd():
             _make_watermarks_of_format_2(state)
+        elif stream.is_odd():
+            _reset_watermarks(state, rng)
         lane.store.commit(state.changes())
         if not isinstance(given, Signal):
             lane.process(given, now_ms)
+
+
+def _reset_watermarks(state, rng):
+    for _, each in list(state[WATERMARKS].scan()):
+        match rng.randrange(3):
+            case 0:
+                forget_watermark(state, each.upstream)
+            case 1:
+                restart_watermark(state, each, each.set_by)
+            case 2:
+                set_watermark(state, each.upstream, max(each.high[0] - 20, 0), each.set_by)
 
 
 def _make_watermarks_of_format_2(state):

@@ -25,6 +25,7 @@ ODD_HEADERS = [
     ("sp-upstream-epoch", "é".encode()),
     ("sp-upstream-topic", b""),
     ("sp-chunk-count", b"2"),
+    ("sp-chunk-id", b""),
 ]
 
 
@@ -52,7 +53,9 @@ class Stream:
         )
         self.limits = Limits(event_bytes=rng.choice([60, 2**26, 2**26]))
         self.upstreams = range(rng.choice([1, 2, 4]))
-        self.places = {each: (rng.choice([0, 500]), 0) for each in self.upstreams}
+        # Some pass the most digits that a header may have, or the highest offset of the kernel.
+        starts = [0, 500] * 10 + [10**18 - 100, 2**62 - 100]
+        self.places = {each: (rng.choice(starts), 0) for each in self.upstreams}
         self.history = defaultdict(list)
         self.offset = 0
 
@@ -86,13 +89,13 @@ class Stream:
         else:
             offset, index = offset + rng.randint(1, 3), 0
         self.places[upstream] = offset, index
-        time = self.time_unit and (TIME_MS + offset // 4) * self.time_unit
+        time = self.time_unit and (TIME_MS + offset % 10**6 // 4) * self.time_unit
         if self.is_odd():
             offset = max(offset + rng.choice([-40, -3, -1, 30, 5000, 10**17]), 0)
             if rng.random() < 0.3 and offset < 10**17:
                 self.places[upstream] = offset, index
         if self.is_odd():
-            time = rng.choice([None, 0, TIME_MS + 10**6])
+            time = rng.choice([None, 0, TIME_MS + 10**6, 2**63 - 1])
         return offset, index, time
 
     def position_headers(self, upstream, offset, index, time):
@@ -138,6 +141,8 @@ class PlainStream(Stream):
         rng = self.rng
         key = rng.choice([None, b"", b"a", b"b"])
         value = rng.choice([None, b"", rng.randbytes(9), rng.randbytes(9), rng.randbytes(40)])
+        if self.is_odd():
+            value = rng.randbytes(rng.choice([60, 61]))  # either side of the smaller limit
         headers = self.position_headers(upstream, offset, index, time)
         if rng.random() < 0.03:
             return [(key, value, [("traceparent", b"1")][: rng.randrange(2)])]
