@@ -48,7 +48,7 @@ def status(client: QueryClient, config: Config, as_json: bool) -> None:
     if as_json:
         click.echo(msgspec.json.encode(response))
     else:
-        click.echo(_status_text(found, config, rewind))
+        click.echo(_status_text(found, rewind))
     if not response.complete:
         raise click.exceptions.Exit(UNKNOWN)
 
@@ -60,7 +60,7 @@ def _fetch_workers(client: QueryClient) -> Workers:
         raise CommandError("what answers at --url is not streamproc of this release") from None
 
 
-def _status_text(found: DeploymentStatus, config: Config, rewind: str) -> str:
+def _status_text(found: DeploymentStatus, rewind: str) -> str:
     """Join the sections, leaving out those that have no lines."""
     sections = [
         _unavailable_lines(found),
@@ -69,7 +69,7 @@ def _status_text(found: DeploymentStatus, config: Config, rewind: str) -> str:
         *(_source_lines(source, rewind) for source in found.sources),
         *(sink_lines(sink) for sink in found.graph.sinks),
         _silence_lines(found),
-        _dead_letter_lines(found, config),
+        _dead_letter_lines(found),
         _ambiguous_path_lines(found.graph.ambiguous_paths),
         _similar_namespace_lines(found.graph.similar_namespaces),
         [f"{style('Hint:', fg='yellow')} {hint}" for hint in found.hints],
@@ -134,9 +134,10 @@ def _silence(last_seen: LastSeen, now_ms: int) -> str:
     return f"last heard {quiet} ago, and usually quiet for up to about {usual}"
 
 
-def _dead_letter_lines(found: DeploymentStatus, config: Config) -> Iterator[str]:
+def _dead_letter_lines(found: DeploymentStatus) -> Iterator[str]:
     if found.dead_letters is None:
-        yield f"Dead letters, with their causes, are on the topic {config.kafka.dead_letter_topic}."
+        # The configuration here need not be the fleet's, so the topic's name is not known.
+        yield "Dead letters are on a topic. To see their causes, use: streamproc dead-letters list"
     elif count := found.dead_letters.total():
         yield style(counted(count, "dead letter"), bold=True) + breakdown(found.dead_letters)
 

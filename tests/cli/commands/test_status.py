@@ -116,4 +116,6 @@ def test_a_workers_folder_shows_only_its_lanes():
     text, found = status(exit_code=3)
     assert "only that worker's lanes: ingest/lineage/3" in text
     assert (found["graph"], found["dead_letters"]) == (None, None)
+    assert "streamproc-dead-letters" not in text, "the fleet may have named its topic otherwise"
+    assert "streamproc dead-letters list" in text
     assert "does not hold the graph" in streamproc("edges", "--state", "s").stderr
