@@ -12,15 +12,14 @@ from typing import Any, NamedTuple
 
 import aiohttp
 
-from benchmarks.cluster import PARTITIONS, Cluster
+from benchmarks.cluster import Cluster
 from benchmarks.processes import STREAMPROC, Command, Process, running
-from streamproc.kafka.fetch_budget import BUDGET_BYTES, MAX_FETCH_BYTES
 from tests.support.broker import free_port
 
 OURS = "streamproc"
 _PEERS = Path(__file__).parent / "peers"
-# What each of our lanes fetches while all are behind.
-_FETCH_BYTES = min(BUDGET_BYTES // PARTITIONS, MAX_FETCH_BYTES)
+# For each partition. None of our lanes fetches more in these workloads, while all are behind.
+_FETCH_BYTES = 3 * 2**20
 
 Figures = dict[str, float]
 

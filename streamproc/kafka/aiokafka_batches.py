@@ -57,14 +57,15 @@ class _BuiltBatch:
     def _set_producer_state(self, producer_id: int, epoch: int, sequence: int) -> None:
         self._producer = (producer_id, epoch, sequence)
 
-    def _build(self) -> bytes:
+    def _build(self) -> tuple[bytes, ...]:
+        """In parts, which our `Connection` joins with the rest of the request."""
         times = (self._time_ms, self._time_ms)
         checked = _CHECKED.pack(
             self._attributes, self._count - 1, *times, *self._producer, self._count
         )
         crc = google_crc32c.extend(google_crc32c.value(checked), self._records)
         length = _UNCHECKED.size - _LENGTH_ENDS_AT + len(checked) + len(self._records)
-        return b"".join((_UNCHECKED.pack(0, length, -1, _MAGIC, crc), checked, self._records))
+        return _UNCHECKED.pack(0, length, -1, _MAGIC, crc), checked, self._records
 
     def size(self) -> int:
         """Before compression."""

@@ -4,6 +4,7 @@ Stock aiokafka takes its credentials once for a client's life, hides why a conne
 a refused token for a login, and uses a SASL session until the broker cuts it off.
 """
 
+import struct
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable
 from time import monotonic
@@ -14,9 +15,15 @@ from aiokafka.abc import AbstractTokenProvider
 from aiokafka.conn import AIOKafkaConnection, CloseReason, create_conn
 from aiokafka.errors import SaslAuthenticationFailed
 from aiokafka.protocol.admin import SaslAuthenticateRequest
+from aiokafka.protocol.produce import ProduceRequest
+from aiokafka.protocol.types import String
+from aiokafka.util import wait_for
 
 SESSION_SHARE = 0.8
 """Of a SASL session's lifetime, after which its connection is replaced."""
+
+_PRODUCE_VERSIONS = range(3, 9)  # these have one layout
+_TEXT = String("utf-8")
 
 
 class Dialer(ABC):
@@ -59,7 +66,7 @@ class FixedToken(AbstractTokenProvider):  # type: ignore[misc]
 
 
 class Connection(AIOKafkaConnection):  # type: ignore[misc]
-    """A connection that notices a refused token, and closes before its SASL session expires."""
+    """Notices a refused token, closes before its SASL session expires, and produces cheaply."""
 
     _replace_at = float("inf")
 
@@ -70,8 +77,33 @@ class Connection(AIOKafkaConnection):  # type: ignore[misc]
         return bool(super().connected())
 
     def send(self, request: Any, expect_response: bool = True) -> Any:
+        if isinstance(request, ProduceRequest) and expect_response and self._writer:
+            prepared = request.prepare(self._versions)
+            if prepared.API_VERSION in _PRODUCE_VERSIONS:
+                return self._produce(prepared)
         reply = super().send(request, expect_response)
         return self._log_in(reply) if isinstance(request, SaslAuthenticateRequest) else reply
+
+    def _produce(self, request: Any) -> Any:
+        """Send as aiokafka would, but copy the records once and not eight times.
+
+        A record batch may be a tuple of its parts.
+        """
+        number = self._next_correlation_id()
+        header = request.build_request_header(correlation_id=number, client_id=self._client_id)
+        parts = [header.encode(), _TEXT.encode(request.transactional_id)]
+        parts.append(
+            struct.pack(">hii", request.required_acks, request.timeout, len(request.topics))
+        )
+        for topic, batches in request.topics:
+            parts += (_TEXT.encode(topic), struct.pack(">i", len(batches)))
+            for partition, batch in batches:
+                own = batch if isinstance(batch, tuple) else (batch,)
+                parts += (struct.pack(">ii", partition, sum(map(len, own))), *own)
+        self._writer.write(b"".join([struct.pack(">i", sum(map(len, parts))), *parts]))
+        reply = self._loop.create_future()
+        self._requests.append((number, request, reply))
+        return wait_for(reply, self._request_timeout)
 
     async def _log_in(self, reply: Awaitable[Any]) -> Any:
         asked_at = monotonic()

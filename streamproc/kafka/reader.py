@@ -183,7 +183,7 @@ class _BatchReader(PartitionReader):
 
     def __init__(self, consumer: AIOKafkaConsumer, partition: TopicPartition) -> None:
         super().__init__(consumer, partition)
-        self._expansion = 1.0
+        self._expansion = 2.0  # how much of the budget a fetched byte took last time
 
     async def _fetch(self, wait_seconds: float, max_records: int) -> Sequence[Incoming]:
         is_peek = max_records == 1
@@ -199,8 +199,8 @@ class _BatchReader(PartitionReader):
         if len(batches) < len(items):
             return [record for item in items for record in self._records_of(item)]
         if not is_peek:
-            expanded = sum(batch.stop - batch.start for batch in batches)
-            self._expansion = max(expanded / sum(batch.fetched_bytes for batch in batches), 1)
+            taken = sum(b.stop - b.start + b.count * fetch_budget.RECORD_BYTES for b in batches)
+            self._expansion = max(taken / sum(batch.fetched_bytes for batch in batches), 1)
         return RecordBatches(self.topic, self.partition, batches)
 
     def _records_of(self, item: RecordBatch | Incoming) -> Sequence[Incoming]:

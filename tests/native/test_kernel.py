@@ -60,7 +60,7 @@ def test_aiokafka_reads_the_batches_that_are_built(gzip):
     for count, packed in messages.packed(100_000):
         assert len(packed) <= 100_000
         built = _BuiltBatch(count, packed, 7, transactional=True, gzip=gzip)
-        batch = MemoryRecords(built._build()).next_batch()
+        batch = MemoryRecords(b"".join(built._build())).next_batch()
         assert batch.validate_crc() and batch.is_transactional and batch.next_offset == count
         read += [(r.timestamp, r.key, r.value, [*r.headers]) for r in batch]
     assert read == [(7, r.key, r.value, r.headers) for r in records]
@@ -88,7 +88,7 @@ def test_readers_that_are_behind_share_one_budget(count, monkeypatch):
     assert sum(map(fetch_budget.share_of, range(count))) <= fetch_budget.BUDGET_BYTES
     for reader in range(1, count):
         fetch_budget.set_behind(reader, False)
-    assert fetch_budget.share_of(0) == fetch_budget.MAX_FETCH_BYTES
+    assert fetch_budget.share_of(0) == fetch_budget.MAX_SHARE_BYTES
 
 
 @pytest.mark.usefixtures("compiled_kernel")

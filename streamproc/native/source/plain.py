@@ -48,14 +48,16 @@ class PlainFilter(Filter):
     def take(self, records: Records) -> bool:
         cursor, headers = records.cursor, self.headers
         key = cursor.nullable()
-        value = cursor.nullable()
+        value_size = cursor.size()
+        value_at = cursor.at
+        cursor.skip(value_size)
+        headers_at = cursor.at
         headers.scan(cursor)
         key_bytes = b"" if key is None else key
-        value_bytes = b"" if value is None else value
-        if len(key_bytes) > MAX_KEY_BYTES or len(value_bytes) > self._max_bytes:
+        if len(key_bytes) > MAX_KEY_BYTES or value_size > self._max_bytes:
             return False
         if headers.offset == ABSENT:
-            self._forward(records, key, value)
+            self._forward(records, headers_at)
             self.unfiltered += 1
             return True
 
@@ -67,32 +69,34 @@ class PlainFilter(Filter):
                 return False
             self.watermarks[headers.upstream] = watermark
         if headers.chunk_count != ABSENT:
-            return self._take_chunk(records, watermark, key, value_bytes)
+            return self._take_chunk(records, watermark, key, cursor.data[value_at:headers_at])
         if len(self._attempts) and watermark in self._attempts:
             return False
 
         offset, at = headers.offset, records.offset
         verdict = watermark.judge(offset, headers.index, headers.time)
         if verdict == NEW:
-            watermark.raise_to(offset, headers.index, headers.time, at, key_bytes, value_bytes)
-            self._forward(records, key, value)
-        elif verdict == REPLAY or (
-            verdict == AT_WATERMARK and watermark.was_set_by(key_bytes, value_bytes)
+            watermark.raise_to(offset, headers.index, headers.time, at)
+            watermark.set_record(key_bytes, cursor.data, value_at, headers_at)
+            self._forward(records, headers_at)
+            return True
+        value = cursor.data[value_at:headers_at]
+        if verdict == REPLAY or (
+            verdict == AT_WATERMARK and watermark.was_set_by(key_bytes, value)
         ):
-            watermark.drop(offset, at, at, key_bytes, value_bytes)
-        else:
-            return False
-        return True
+            watermark.drop(offset, at, at, key_bytes, value)
+            return True
+        return False
 
     def release_chunks(self) -> list[Chunk]:
         chunks = [chunk for attempt in self._attempts.values() for chunk in attempt.chunks]
         self._attempts.clear()
         return chunks
 
-    def _forward(self, records: Records, key: bytes | None, value: bytes | None) -> None:
+    def _forward(self, records: Records, headers_at: i64) -> None:
         if self.headers.has_others:
             count, kept = self.headers.of_position()
-            self.keep(records, encode_body(key, value, count, kept))
+            self.keep(records, records.body_with(headers_at, count, kept))
         else:
             self.keep(records, records.body())
 
@@ -116,7 +120,9 @@ class PlainFilter(Filter):
         del self._attempts[watermark]
         whole = b"".join([*[chunk.value for chunk in attempt.chunks], value])
         first = attempt.chunks[0].offset
-        watermark.raise_to(attempt.offset, attempt.index, attempt.time, first, key or b"", whole)
+        watermark.raise_to(attempt.offset, attempt.index, attempt.time, first)
+        watermark.set_record(key or b"", whole, 0, len(whole))
         self.joined.append((attempt.chunks, records.offset))
-        self._forward(records, key, whole)
+        count, kept = headers.of_position()
+        self.keep(records, encode_body(key, whole, count, kept))
         return True

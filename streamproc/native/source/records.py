@@ -65,6 +65,11 @@ class Records:
     def body(self) -> bytes:
         return self.cursor.data[self.body_start : self._next]
 
+    def body_with(self, headers_at: i64, count: i64, headers: bytes) -> bytes:
+        """The body with other headers. Its value is copied only once."""
+        before = memoryview(self.cursor.data)[self.body_start : headers_at]
+        return b"".join([before, varint(count), headers])
+
 
 def decode_body(body: bytes) -> tuple[bytes | None, bytes | None, RawHeaders]:
     cursor = Cursor(body)

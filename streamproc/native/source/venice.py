@@ -177,7 +177,8 @@ class VeniceFilter(Filter):
                 count, encoded = count + 1, encoded + _header(_TIME_NAME, time)
             if not self._forward(records, key, value, schema_id, count, encoded):
                 return False
-            watermark.raise_to(offset, index, time, records.offset, key, stored)
+            watermark.raise_to(offset, index, time, records.offset)
+            watermark.set_record(key, stored, 0, len(stored))
             if time == ABSENT:  # its replay may have a time, later than any seen
                 watermark.latest_time = ABSENT
             return True

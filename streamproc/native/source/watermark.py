@@ -39,11 +39,13 @@ class Watermark:
         """A `ReplayRun` for each record that it has dropped."""
 
         self.is_raised = False
-        """If so, `key` and `value` are of the record at `high`. If not, the next two are."""
+        """If so, `key` and `value()` are of the record at `high`. If not, the next two are."""
         self.checksum: i64 = ABSENT
         self.key_digest = b""
         self.key = b""
-        self.value = b""
+        self._value_in = b""
+        self._value_at: i64 = 0
+        self._value_stop: i64 = 0
 
         self.harmless_drops: i64 = 0
         """A shorter run is forgotten when a new record ends it."""
@@ -79,12 +81,18 @@ class Watermark:
 
     def was_set_by(self, key: bytes, value: bytes) -> bool:
         if self.is_raised:
-            return key == self.key and value == self.value
+            return key == self.key and value == self.value()
         return crc32(value, crc32(key)) == self.checksum
 
-    def raise_to(
-        self, offset: i64, index: i64, time: i64, at: i64, key: bytes, value: bytes
-    ) -> None:
+    def value(self) -> bytes:
+        return self._value_in[self._value_at : self._value_stop]
+
+    def set_record(self, key: bytes, data: bytes, value_at: i64, value_stop: i64) -> None:
+        """Say which record has raised it. Its value is copied out of `data` only if needed."""
+        self.key, self._value_in = key, data
+        self._value_at, self._value_stop = value_at, value_stop
+
+    def raise_to(self, offset: i64, index: i64, time: i64, at: i64) -> None:
         """Take a new record, which is `at` that offset of the lane's own topic."""
         if offset > self.high:
             self.previous = self.high
@@ -92,7 +100,7 @@ class Watermark:
         time = _in_milliseconds(time)
         if time > self.latest_time:
             self.latest_time = time
-        self.is_raised, self.key, self.value = True, key, value
+        self.is_raised = True
         self.run_count = 0
 
     def drop(self, offset: i64, at: i64, read_from: i64, key: bytes, value: bytes) -> None:

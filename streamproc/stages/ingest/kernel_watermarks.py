@@ -56,7 +56,7 @@ class WatermarkCopy(Struct):
             stored.high, stored.previous = (copy.high, copy.index), copy.previous
             stored.set_by = Origin(topic, stored.set_by.partition, copy.set_by)
             stored.latest_time_ms = None if copy.latest_time == _ABSENT else copy.latest_time
-            stored.checksum = checksum_of(copy.key, copy.value)
+            stored.checksum = checksum_of(copy.key, copy.value())
         if not copy.run_count:
             stored.drops.ongoing = None
             return
