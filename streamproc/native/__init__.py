@@ -11,8 +11,6 @@ from typing import TYPE_CHECKING
 
 from streamproc.native.stamp import STAMP_FILE, stamp_of
 
-__all__ = ["WHY_OFF", "describe", "kernel"]
-
 
 def _why_off() -> str | None:
     if os.environ.get("STREAMPROC_KERNEL") == "off":
@@ -37,7 +35,7 @@ WHY_OFF = _why_off()
 """Why records take the Python path, or None if the kernel is in use."""
 
 if TYPE_CHECKING:
-    from streamproc.native.source import kernel
+    from streamproc.native.source import kernel as kernel
 else:
     kernel = import_module(f"{__name__}.{'source' if WHY_OFF else 'compiled'}.kernel")
 

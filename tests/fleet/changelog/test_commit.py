@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from streamproc.config.kafka import Kafka
 from streamproc.fleet.changelog.commit import ChangelogWriter, acquire
 from streamproc.fleet.changelog.restore import FORMAT_KEY, Changelog, run_standby
-from streamproc.kafka.aiokafka_internals import _stock_contains_abort_marker
+from streamproc.kafka.aiokafka_fetches import _stock_contains_abort_marker
 from streamproc.kafka.errors import KafkaFailure
 from streamproc.kafka.writer import Writer
 from streamproc.runtime.lane_status import LaneStatus
