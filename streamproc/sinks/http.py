@@ -28,6 +28,7 @@ from yarl import URL
 from streamproc.config.sinks import HttpSinkSettings
 from streamproc.sinks.clock import SYSTEM_CLOCK, Clock
 from streamproc.sinks.errors import Denied, Faulted, Forbidden, Refused, SinkError, Unavailable
+from streamproc.sinks.request_watch import watched
 from streamproc.sinks.signing import BearerSigner, Signer, read_secret
 
 ATTEMPTS = 4
@@ -106,12 +107,17 @@ class Http:
     async def _attempt(
         self, method: str, url: URL, data: bytes | None, operations: int, allow: Collection[int]
     ) -> Reply:
+        await self._wait_for_turn(operations)
+        return await watched(self._send(method, url, data, operations, allow), str(url.origin()))
+
+    async def _send(
+        self, method: str, url: URL, data: bytes | None, operations: int, allow: Collection[int]
+    ) -> Reply:
         """Send a request once, and again after a 401, since the token may only have expired."""
         session = self._open_session()
         was_refused = False
         try:
             while True:
-                await self._wait_for_turn(operations)
                 authorization = await self._sign(session, was_refused)
                 headers = dict(self._headers)
                 if authorization:
@@ -122,6 +128,7 @@ class Http:
                     if response.status != 401 or was_refused:
                         return await self._read(response, allow, authorization)
                 was_refused = True
+                await self._wait_for_turn(operations)
         except TimeoutError:
             raise Faulted(
                 f"{url.origin()} did not answer within {self._settings.timeout}"

@@ -18,6 +18,7 @@ from streamproc.sinks.delivery.round import Rounds
 from streamproc.sinks.delivery.state import SinkState
 from streamproc.sinks.delivery.target import is_settled
 from streamproc.sinks.errors import Denied, SinkError, Unavailable
+from streamproc.sinks.request_watch import RequestWatch
 from streamproc.stages.graph import history
 from streamproc.state.store import StateError
 from streamproc.state.tables import State
@@ -110,7 +111,8 @@ class SinkRunner:
     async def _guarded_step(self) -> _StepResult:
         """Take one step, and store how it ended."""
         try:
-            result = _StepResult(await self._step())
+            with RequestWatch(self._report_during_step, self._clock).installed():
+                result = _StepResult(await self._step())
         except (KafkaFailure, StateError):
             raise
         except SinkError as error:
@@ -174,6 +176,10 @@ class SinkRunner:
             lifecycle.transition(sink.progress, "orphans searched")
 
         await self._commit(finish)
+
+    async def _report_during_step(self, error: SinkError | None) -> None:
+        if not self._failures_in_a_row:  # otherwise the last step's error shows, and says more
+            await self._report(error)
 
     async def _report(self, error: SinkError | None) -> None:
         """Log and store the sink's state, if it differs from the last step's."""
