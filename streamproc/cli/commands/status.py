@@ -142,8 +142,8 @@ def _dead_letter_lines(found: DeploymentStatus) -> Iterator[str]:
         yield style(counted(count, "dead letter"), bold=True) + breakdown(found.dead_letters)
 
 
-def _ambiguous_path_lines(paths: Truncated[AmbiguousPath]) -> Iterator[str]:
-    if not paths.count:
+def _ambiguous_path_lines(paths: Truncated[AmbiguousPath] | None) -> Iterator[str]:
+    if not paths or not paths.count:
         return
     heading = style(counted(paths.count, "ambiguous path"), bold=True)
     yield f"{heading}, which several tables claim, so it joins none of them:"
@@ -159,8 +159,8 @@ def _ambiguous_path_lines(paths: Truncated[AmbiguousPath]) -> Iterator[str]:
     yield from (f"    {line}" for line in disregard_lines(symlinks))
 
 
-def _similar_namespace_lines(suggestions: Truncated[SimilarNamespace]) -> Iterator[str]:
-    if not suggestions.count:
+def _similar_namespace_lines(suggestions: Truncated[SimilarNamespace] | None) -> Iterator[str]:
+    if not suggestions or not suggestions.count:
         return
     heading = style("Namespaces that look like one store.", bold=True)
     yield f"{heading} To join two, put their line under [naming]:"

@@ -10,6 +10,7 @@ from streamproc.queries.status.similar_namespaces import SimilarNamespace, find_
 from streamproc.queries.status.truncated import Truncated, truncate
 from streamproc.sinks.delivery.status import SinkStatus, sink_statuses
 from streamproc.stages.graph.rebuild import is_rebuilding
+from streamproc.stages.graph.size import whole_count
 from streamproc.state.store import KeyValueStore
 from streamproc.state.tables import State
 
@@ -50,31 +51,27 @@ class GraphStatus(Struct):
     """Whether some edges still follow the rules from before a change of configuration."""
     rebuild_held: bool = False
     """Whether edge changes are withheld until a rebuild has read its input again."""
-    ambiguous_paths: Truncated[AmbiguousPath] = field(default_factory=Truncated)
-    similar_namespaces: Truncated[SimilarNamespace] = field(default_factory=Truncated)
+    ambiguous_paths: Truncated[AmbiguousPath] | None = None
+    similar_namespaces: Truncated[SimilarNamespace] | None = None
+    """Both are None unless names were checked."""
     sinks: list[SinkStatus] = field(default_factory=list)
     hive_hint: str | None = None
 
 
-def graph_status(store: KeyValueStore, config: Config) -> GraphStatus:
-    """This reads the whole graph, a row at a time."""
+def graph_status(store: KeyValueStore, config: Config, *, check_names: bool) -> GraphStatus:
+    """It reads a few rows. To check names, it reads every dataset's name and every symlink."""
     graph = GraphView(store)
-    return GraphStatus(
-        size=_size(graph),
+    count = whole_count(State(store))
+    status = GraphStatus(
+        size=GraphSize(count.datasets, count.edges, count.column_links),
         re_resolving=graph.is_re_resolving(),
         rebuild_held=is_rebuilding(State(store)),
-        ambiguous_paths=truncate(
-            AmbiguousPath(path, truncate(tables)) for path, tables in graph.ambiguous_paths()
-        ),
-        similar_namespaces=truncate(find_similar_namespaces(graph)),
         sinks=sink_statuses(State(store), config),
         hive_hint=hive_split_hint(graph),
     )
-
-
-def _size(graph: GraphView) -> GraphSize:
-    size = GraphSize(datasets=sum(1 for _ in graph.datasets()), edges=0, column_links=0)
-    for edge in graph.edges():
-        size.edges += 1
-        size.column_links += len(edge.columns)
-    return size
+    if check_names:
+        status.ambiguous_paths = truncate(
+            AmbiguousPath(path, truncate(tables)) for path, tables in graph.ambiguous_paths()
+        )
+        status.similar_namespaces = truncate(find_similar_namespaces(graph))
+    return status

@@ -159,9 +159,10 @@ class StatusResponse(Struct):
     silent_producer_count: int
     silent_producers: list[ProducerJson]
     dead_letters: dict[str, int] | None
-    ambiguous_path_count: int
+    ambiguous_path_count: int | None
+    """This count and the next are null if names were not checked."""
     ambiguous_paths: list[AmbiguousPathJson]
-    similar_namespace_count: int
+    similar_namespace_count: int | None
     similar_namespaces: list[SimilarNamespaceJson]
     hints: list[str]
 
@@ -171,6 +172,7 @@ class StatusResponse(Struct):
         fleet = status.fleet
         worker_lanes = status.worker_lanes
         graph = status.graph
+        paths, similar = graph.ambiguous_paths, graph.similar_namespaces
         silent = status.silent_producers
         return StatusResponse(
             complete=not status.unavailable and worker_lanes is None,
@@ -189,11 +191,11 @@ class StatusResponse(Struct):
             silent_producer_count=silent.count,
             silent_producers=[ProducerJson.of(row, status.now_ms) for row in silent.first],
             dead_letters=status.dead_letters,
-            ambiguous_path_count=graph.ambiguous_paths.count,
-            ambiguous_paths=[AmbiguousPathJson.of(each) for each in graph.ambiguous_paths.first],
-            similar_namespace_count=graph.similar_namespaces.count,
-            similar_namespaces=[
-                SimilarNamespaceJson.of(each) for each in graph.similar_namespaces.first
-            ],
+            ambiguous_path_count=paths.count if paths else None,
+            ambiguous_paths=[AmbiguousPathJson.of(each) for each in paths.first] if paths else [],
+            similar_namespace_count=similar.count if similar else None,
+            similar_namespaces=[SimilarNamespaceJson.of(each) for each in similar.first]
+            if similar
+            else [],
             hints=status.hints,
         )

@@ -31,7 +31,10 @@ class LaneSummary(Struct):
 
 
 class StatusQuery(Query[LaneSummary], frozen=True):
-    """Every lane's part of the status. It is costly, since it reads the whole graph."""
+    """Every lane's part of the status."""
+
+    check_names: bool = True
+    """Whether to look for names that need a correction, which costs more as the graph grows."""
 
     def wants(self, lane: str) -> bool:
         return True
@@ -41,7 +44,7 @@ class StatusQuery(Query[LaneSummary], frozen=True):
         if is_ingest(lane):
             summary.source = ingest_lane_status(lane, store)
         elif lane == GRAPH_LANE:
-            summary.graph = graph_status(store, config)
+            summary.graph = graph_status(store, config, check_names=self.check_names)
         elif lane == DEAD_LETTER_LANE:
             rows = State(store)[DEAD_LETTERS].scan()
             summary.dead_letters = dict(Counter(dead_letter.cause for _, dead_letter in rows))

@@ -10,7 +10,7 @@ from streamproc.model.datasets import Dataset, Job, Link, merge_links
 from streamproc.model.digests import digest_of
 from streamproc.model.edges import Edge, EdgeChange, Op
 from streamproc.model.reports import Input
-from streamproc.stages.graph import history
+from streamproc.stages.graph import history, size
 from streamproc.stages.graph.removal_reasons import RemovalReason, take_removal_reasons
 from streamproc.stages.graph.shares import Share, are_many, is_crowded, replace_shares
 from streamproc.stages.graph.tables import ADDED, DOWNSTREAM, EDGES, NODES, node_key
@@ -100,7 +100,7 @@ class EdgeWriter:
             version = old.version if old else self._take_removed_version(target, new.source)
             edge = replace(new, version=version + 1)
             op = _op(old, edge)
-            self._store(op, edge, reasons.get(new.source))
+            self._store(op, old, edge, reasons.get(new.source))
             changes.append(EdgeChange(op, edge))
             deltas.append(_delta(op, old, edge))
 
@@ -116,10 +116,17 @@ class EdgeWriter:
         self._removed.delete(key)
         return removal.version
 
-    def _store(self, op: Op, edge: Edge, reason: RemovalReason | None) -> None:
+    def _store(self, op: Op, old: Edge | None, edge: Edge, reason: RemovalReason | None) -> None:
         source = dataset_key(edge.source)
         target = dataset_key(edge.target)
-        if op == "remove":
+        is_live = op != "remove"
+        size.count_edge(
+            self._state,
+            target + source,
+            edges=is_live - (old is not None),
+            column_links=(len(edge.columns) if is_live else 0) - (len(old.columns) if old else 0),
+        )
+        if not is_live:
             self._edges.delete(target + source)
             self._downstream.delete(source + target)
             self._removed.put(target + source, Removal(edge.version, self._now_ms, reason))
@@ -141,11 +148,13 @@ class EdgeWriter:
             before = degrees.get(key) or 0
             if not before:
                 nodes.put(node_key(node), node)
+                size.count_node(self._state, node_key(node), 1)
             if before + change:
                 degrees.put(key, before + change)
             else:
                 degrees.delete(key)
                 nodes.delete(node_key(node))
+                size.count_node(self._state, node_key(node), -1)
 
     def _update_target_jobs(
         self, target: Dataset, inputs: Iterable[tuple[Job, Input]]

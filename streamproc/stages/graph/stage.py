@@ -35,6 +35,7 @@ from streamproc.stages.graph.raw_names import RawNames
 from streamproc.stages.graph.resolver import Resolver, add_symlink
 from streamproc.stages.graph.scrub import SCRUBBED_TABLES, GraphScrub, publishable
 from streamproc.stages.graph.shares import Share, is_crowded
+from streamproc.stages.graph.size import continue_count
 from streamproc.stages.remembered_settings import RememberedSettings
 from streamproc.state.keys import dataset_key
 from streamproc.state.tables import State
@@ -143,7 +144,8 @@ class GraphStage:
         history_left = history.trim(state, now_ms - self._limits.history.ms, _DELETES_PER_BATCH)
         facts_left = self._expire_facts(names, facts, _DELETES_PER_BATCH + len(batch))
 
-        output.more = scrubbing or moving or edges_left or history_left or facts_left
+        counting = continue_count(state)
+        output.more = scrubbing or moving or edges_left or history_left or facts_left or counting
         return output
 
     def _corrections_for(

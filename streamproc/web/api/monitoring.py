@@ -31,6 +31,15 @@ _WORKERS = _operation(
     "getWorkers", "Workers and their lanes: lag, restores and waits", if_200=_PARTIAL
 )
 _STATUS = _operation("getStatus", "What `streamproc status --json` prints", if_200=_PARTIAL)
+_STATUS["parameters"] = [
+    {
+        "name": "names",
+        "in": "query",
+        "description": "If given, it also finds ambiguous paths and similar namespaces, which "
+        "reads every name in the graph.",
+        "schema": {"type": "string"},
+    }
+]
 _METRICS = _operation("getMetrics", "This process's metrics", if_200="In Prometheus's text format.")
 _HEALTH = _operation(
     "getHealth", "Liveness", if_200="It works, restores or waits.", if_503="It has stalled."
@@ -50,7 +59,8 @@ async def get_workers(context: AppContext, request: Request) -> StreamResponse:
 
 @route("GET", "/api/v1/status", "read", _STATUS, response_type=StatusResponse)
 async def get_status(context: AppContext, request: Request) -> StreamResponse:
-    answers, workers = await asyncio.gather(context.ask(StatusQuery()), collect_workers(context))
+    query = StatusQuery(check_names="names" in request.query)
+    answers, workers = await asyncio.gather(context.ask(query), collect_workers(context))
     return json_response(StatusResponse.of(join_status(answers, workers, wall_clock_ms())))
 
 

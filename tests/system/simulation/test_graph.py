@@ -110,7 +110,7 @@ def test_expiry_withdraws_exactly_what_left_its_window(seed):
     assert in_jobs <= one_row | {"expiring-source"}
     pipeline.advance(pipeline.config.limits.reads.ms)
     names = {"symlink", "symlinks-at", "metastores"}
-    left = one_row | names | {"removed", "change-span", "observed-day"}
+    left = one_row | names | {"removed", "change-span", "observed-day", "graph-size"}
     assert set(pipeline.graph.store.tables()) <= left
 
 

@@ -52,10 +52,12 @@ def test_probes_need_no_token_and_name_nothing(server):
 
 
 def test_the_route_the_command_and_the_state_directory_agree(server):
-    found = json.loads(server.request("GET", "/api/v1/status", **TOKEN)[2])
+    found = json.loads(server.request("GET", "/api/v1/status?names", **TOKEN)[2])
     assert found == json.loads(status("--url", server.url, "--token-file", "-", "--json"))
     of_folder = json.loads(status("--state", server.state, "--json"))
     assert of_folder == found | {"lag_seconds": None, "workers": None}
+    quick = json.loads(server.request("GET", "/api/v1/status", **TOKEN)[2])
+    assert quick == found | {"ambiguous_path_count": None, "similar_namespace_count": None}
     assert found["complete"] and found["graph"]["edges"] == 2
     assert [producer["namespace"] for producer in found["silent_producers"]] == [ODD_NAME]
 
