@@ -19,6 +19,7 @@ from streamproc.fleet.changelog.restore import (
     checkpoint_offset,
     restore,
     store_rows,
+    stored_format,
 )
 from streamproc.kafka.aiokafka_batches import OutgoingMessage
 from streamproc.kafka.throttle import Throttle
@@ -64,7 +65,10 @@ class ChangelogWriter:
         rows: dict[bytes, bytes | None] = {}
         if self.position is None:
             # The id must be the changelog's first record, where a restore looks for it.
-            rows = {CHANGELOG_ID_KEY: uuid.uuid4().bytes, FORMAT_KEY: b"%d" % FORMAT_VERSION}
+            rows[CHANGELOG_ID_KEY] = uuid.uuid4().bytes
+        if stored_format(self._database, self.changelog) < FORMAT_VERSION:
+            # It comes before this format's first row, so that an older release stops at it.
+            rows[FORMAT_KEY] = b"%d" % FORMAT_VERSION
         rows |= changes
         rows |= position_row(position)
 

@@ -28,6 +28,7 @@ log = logging.getLogger(__name__)
 CHANGELOG_ID_KEY = b"\0birth"
 """The changelog's first record. Its random value tells the changelog from a recreated one."""
 FORMAT_KEY = b"\0format"
+"""The newest state format that has been written to the changelog."""
 
 _STANDBY_POLL_SECONDS = 1
 _REFRESH_MS = 60_000  # between the checkpoints of a standby that has nothing to copy
@@ -103,6 +104,11 @@ def checkpoint_offset(database: Database, changelog: Changelog) -> int:
     """How far the local rows have copied a changelog: 0 if there are none."""
     checkpoint = _stored_checkpoint(database, changelog)
     return checkpoint.offset if checkpoint else 0
+
+
+def stored_format(database: Database, changelog: Changelog) -> int:
+    """The format of a changelog, as far as the local rows have copied it: 0 if there are none."""
+    return int(database.lane(changelog.lane).get(FORMAT_KEY) or 0)
 
 
 def refuse_embedded_state(database: Database) -> None:

@@ -5,7 +5,8 @@
 3. Each member receives an `_AssignmentInfo` (`on_assignment`), and then acts on it (`adopt`).
 
 Both messages are JSON, and workers of two releases exchange them during a rolling upgrade. So their
-keys stay as they are, and a later release may only add fields.
+keys stay as they are, and a later release may only add fields. `upgrade` says who runs the lanes
+if the releases differ in their state format.
 """
 
 import logging
@@ -20,16 +21,19 @@ from aiokafka.coordinator.protocol import (
 )
 from msgspec import Struct, field, json
 
-from streamproc.fleet.changelog.restore import Changelog, checkpoint_offset
-from streamproc.fleet.group import balance
+from streamproc.fleet.changelog.restore import Changelog, checkpoint_offset, stored_format
+from streamproc.fleet.group import upgrade
 from streamproc.fleet.group.balance import Assignment, LaneAssignment, LocalState, MemberState
 from streamproc.fleet.group.members import GroupMetadata, LaneLocation, Member
 from streamproc.runtime.lane_status import Role
 from streamproc.state.rocks import Database
+from streamproc.state.store import FORMAT_VERSION
 
 log = logging.getLogger(__name__)
 
 _PROMOTION_DELAY_SECONDS = 5  # after a rebalance, before a warm-up replica may ask for the next
+
+_LocalStates = dict[str, dict[int, LocalState]]  # by changelog topic and partition
 
 
 class _SubscriptionInfo(Struct):
@@ -38,8 +42,12 @@ class _SubscriptionInfo(Struct):
     member: Member = field(name="peer")
     standbys: int
     """How many standbys it is configured to want for each lane. The highest wish applies."""
-    local_states: dict[str, dict[int, LocalState]] = field(name="copies")
-    """By changelog topic and partition."""
+    states_for_old_leader: _LocalStates = field(name="copies")
+    """A leader of format 1 or 2 knows of no formats, so the member holds itself back in these."""
+    local_states: _LocalStates | None = None
+    """None from a member of format 1 or 2, whose other states are the true ones."""
+    format_in_use: int = 0
+    """The newest state format that it has seen its group run in, or has found in a changelog."""
 
 
 class _AssignmentInfo(Struct):
@@ -49,6 +57,8 @@ class _AssignmentInfo(Struct):
     """Of the member that receives it."""
     members: dict[str, Member] = field(name="peers")
     assignment: Assignment = field(name="plan")
+    running_format: int | None = None
+    """Only members of this state format run lanes. None from a leader of format 1 or 2."""
 
 
 class LaneAssignor:
@@ -77,22 +87,37 @@ class LaneAssignor:
         self._received = _AssignmentInfo(member_id="", members={}, assignment={})
         self._adopted: dict[Changelog, LaneAssignment] = {}
         self._adopted_at = 0.0
+        self._format_in_use = 0
+        self._is_held_back = False
 
     def metadata(self, topics: Collection[str]) -> ConsumerProtocolMemberMetadata:
         """This worker's message to the leader. It is asked for when a rebalance begins."""
         self._group.rebalancing = True
         me = self._received.member_id
-        local_states: dict[str, dict[int, LocalState]] = defaultdict(dict)
-        for changelog in self._known_changelogs():
+        changelogs = list(self._known_changelogs())
+        stored = [stored_format(self._database, changelog) for changelog in changelogs]
+        self._format_in_use = max([self._format_in_use, *stored])
+        is_upgraded = self._format_in_use == FORMAT_VERSION
+        local_states: _LocalStates = defaultdict(dict)
+        for_old_leader: _LocalStates = defaultdict(dict)
+        for changelog in changelogs:
             lane = self._adopted.get(changelog)
             state = LocalState(
                 offset=checkpoint_offset(self._database, changelog),
-                is_owner=lane is not None and lane.owner == me,
+                is_owner=lane is not None and lane.owner == me and not self._is_held_back,
                 is_warmup=lane is not None and lane.warmup == me,
             )
             if state != LocalState():
                 local_states[changelog.topic][changelog.partition] = state
-        info = _SubscriptionInfo(self._group.me, self._standbys, local_states)
+            if not is_upgraded:
+                for_old_leader[changelog.topic][changelog.partition] = upgrade.held_back(state)
+        info = _SubscriptionInfo(
+            member=upgrade.with_format(self._group.me, FORMAT_VERSION),
+            standbys=self._standbys,
+            states_for_old_leader=local_states if is_upgraded else for_old_leader,
+            local_states=local_states,
+            format_in_use=self._format_in_use,
+        )
         return ConsumerProtocolMemberMetadata(self.version, sorted(topics), json.encode(info))
 
     def assign(self, cluster: Any, members: Mapping[str, Any]) -> dict[str, Any]:
@@ -107,17 +132,25 @@ class LaneAssignor:
             for topic in member.subscription
         }
         states = {
-            member_id: MemberState(members[member_id].subscription, info.local_states)
+            member_id: MemberState(
+                members[member_id].subscription,
+                info.states_for_old_leader if info.local_states is None else info.local_states,
+            )
             for member_id, info in infos.items()
         }
         standbys = max(info.standbys for info in infos.values())
-        assignment = balance.assign(partitions, states, standbys)
         everyone = {member_id: info.member for member_id, info in infos.items()}
+        formats = {member_id: upgrade.format_of(member) for member_id, member in everyone.items()}
+        in_use = max(info.format_in_use for info in infos.values())
+        running = upgrade.running_format(formats.values(), in_use)
+        if len(set(formats.values())) > 1:
+            log.info("As the group's leader, this worker has the lanes run in format %d.", running)
+        assignment = upgrade.assign(partitions, states, standbys, formats, running)
         return {
             member_id: ConsumerProtocolMemberAssignment(
                 self.version,
                 _owned_partitions(assignment, member_id),
-                json.encode(_AssignmentInfo(member_id, everyone, assignment)),
+                json.encode(_AssignmentInfo(member_id, everyone, assignment, running)),
             )
             for member_id in members
         }
@@ -136,7 +169,7 @@ class LaneAssignor:
         self._adopted_at = monotonic()
 
         urls = {member_id: member.url for member_id, member in received.members.items()}
-        group.members = tuple(sorted(received.members.values(), key=lambda member: member.url))
+        group.members = self._adopt_format()
         group.locations = {
             changelog.lane: LaneLocation(urls[lane.owner], tuple(urls[s] for s in lane.standbys))
             for changelog, lane in self._adopted.items()
@@ -145,8 +178,10 @@ class LaneAssignor:
         if mismatch := group.config_mismatch():
             log.warning("The graph waits until all workers have the same rules: %s.", mismatch)
 
+        # A worker that is held back is still assigned a lane that no older worker knows of.
+        may_own = not self._is_held_back
         return {
-            changelog: "owner" if lane.owner == received.member_id else "standby"
+            changelog: "owner" if may_own and lane.owner == received.member_id else "standby"
             for changelog, lane in self._adopted.items()
             if received.member_id in (lane.owner, *lane.standbys)
         }
@@ -163,7 +198,8 @@ class LaneAssignor:
     def is_ready_for_promotion(self) -> bool:
         """Whether this worker has warm-up replicas, all caught up, and should start a rebalance."""
         group = self._group
-        if group.rebalancing or monotonic() - self._adopted_at < _PROMOTION_DELAY_SECONDS:
+        is_early = monotonic() - self._adopted_at < _PROMOTION_DELAY_SECONDS
+        if group.rebalancing or is_early or self._is_held_back:
             return False
         warmups = [
             group.lanes.get(changelog.lane)
@@ -171,6 +207,34 @@ class LaneAssignor:
             if lane.warmup == self._received.member_id
         ]
         return bool(warmups) and all(status and status.restored for status in warmups)
+
+    def _adopt_format(self) -> tuple[Member, ...]:
+        """Note which format the lanes run in, and return the members that can read it."""
+        members = sorted(self._received.members.values(), key=lambda member: member.url)
+        running = self._received.running_format or upgrade.running_format(
+            [FORMAT_VERSION, *map(upgrade.format_of, members)], self._format_in_use
+        )
+        older = ", ".join(each.url for each in members if upgrade.format_of(each) < FORMAT_VERSION)
+        if running < FORMAT_VERSION:
+            log.warning(
+                "This worker writes state format %d, and runs no lane until the workers of an "
+                "older format have left: %s. They run the lanes meanwhile. Upgrade them too.",
+                FORMAT_VERSION,
+                older,
+            )
+        elif older:
+            log.warning(
+                "The fleet's state has format %d, which these workers cannot read: %s. Upgrade "
+                "them.",
+                running,
+                older,
+            )
+        elif self._is_held_back and running == FORMAT_VERSION:
+            log.info("The last older worker has left, so the lanes now run in format %d.", running)
+        self._is_held_back = running != FORMAT_VERSION
+        if self._adopted and not self._is_held_back:
+            self._format_in_use = FORMAT_VERSION
+        return tuple(member for member in members if upgrade.format_of(member) >= running)
 
     def _known_changelogs(self) -> Iterable[Changelog]:
         assignment = self._received.assignment

@@ -17,7 +17,7 @@ from streamproc.kafka.writer import Writer
 from streamproc.runtime.lane_status import LaneStatus
 from streamproc.state.offsets import LanePosition
 from streamproc.state.rocks import Database
-from streamproc.state.store import StateError
+from streamproc.state.store import FORMAT_VERSION, StateError
 
 
 @pytest.fixture
@@ -280,6 +280,18 @@ async def test_a_standby_follows_what_is_committed_and_fences_nobody(
         async with acquire(kafka, changelog, database) as owner:
             assert (rows(owner), owner.position) == ({b"k": b"1"}, LanePosition("in", 2))
             assert owner.status.restore_total <= 1  # the last marker, at most
+
+
+async def test_an_older_changelog_gets_this_format_once_and_before_any_row(fleet, changelog, own):
+    async with own("a") as older:
+        await older.commit({FORMAT_KEY: b"2"}, {}, LanePosition("in", 1))
+    written = len(await fleet.read(changelog.topic))
+    async with own("b") as owner:
+        for offset in (2, 3):
+            await owner.commit({b"k": b"1"}, {}, LanePosition("in", offset))
+    first, *rest = (await fleet.read(changelog.topic))[written:]
+    assert (first.key, first.value) == (FORMAT_KEY, b"%d" % FORMAT_VERSION)
+    assert FORMAT_KEY not in [record.key for record in rest]
 
 
 async def test_a_changelog_of_a_newer_format_is_refused_each_time(own):

@@ -7,10 +7,11 @@ from streamproc.fleet.changelog.restore import Changelog, Checkpoint, store_rows
 from streamproc.fleet.group.assignor import LaneAssignor
 from streamproc.fleet.group.members import GroupMetadata, LaneLocation, Member
 from streamproc.state.rocks import Database
+from streamproc.state.store import FORMAT_VERSION
 
 GRAPH = Changelog("log", 0, 1000, "graph")
 URL = "http://127.0.0.1:1"  # only ever compared
-MEMBER_JSON = {"url": URL, "rules": {"naming": "00"}}
+MEMBER_JSON = {"url": URL, "rules": {"naming": "00", "state format": str(FORMAT_VERSION)}}
 
 
 def test_the_messages_of_a_rebalance_keep_their_json(tmp_path):
@@ -25,6 +26,7 @@ def test_the_messages_of_a_rebalance_keep_their_json(tmp_path):
             "you": "a",
             "peers": {"a": MEMBER_JSON},
             "plan": {"log": [["a", [], None]]},
+            "running_format": FORMAT_VERSION,
         }
         assignor.on_assignment(answer)
         assert assignor.adopt() == {GRAPH: "owner"}
@@ -34,4 +36,6 @@ def test_the_messages_of_a_rebalance_keep_their_json(tmp_path):
             "peer": MEMBER_JSON,
             "standbys": 1,
             "copies": {"log": {"0": [7, True, False]}},
+            "local_states": {"log": {"0": [7, True, False]}},
+            "format_in_use": FORMAT_VERSION,
         }
