@@ -11,11 +11,48 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} does not answer. Its log says why."
       - alert: StreamprocStalled
-        expr: streamproc_stalled == 1
+        # A worker exits soon after it has stalled, so one sample must be enough.
+        expr: max_over_time(streamproc_stalled[10m]) == 1
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} has stalled, and needs a restart. Its log says why."
+      - alert: StreamprocBlocked
+        # As in an outage of Kafka, which no restart would shorten.
+        expr: count by (instance) (streamproc_lag_seconds > 60 and streamproc_lane_waiting == 1)
         for: 1m
         labels: { severity: critical }
         annotations:
-          summary: "{{ $labels.instance }} has input and makes no progress. Restart it."
+          summary: "Lanes of {{ $labels.instance }} wait and fall behind. `streamproc status --url` says for what."
+      - alert: StreamprocRestartLoop
+        expr: changes(process_start_time_seconds{job="streamproc"}[1h]) >= 3
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} keeps restarting. Its log says why."
+      - alert: StreamprocLaneWithoutOwner
+        # Each worker counts for the whole fleet, and one that is cut off counts too many.
+        expr: min(streamproc_lanes_without_owner) > 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "No worker runs some lanes. `streamproc status --url` names them."
+      - alert: StreamprocOutOfGroup
+        expr: streamproc_in_group == 0
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} is out of its group, and can take no lane over."
+      - alert: StreamprocLaneWithoutStandby
+        expr: min(streamproc_lanes_without_standby) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "Some lanes have no standby. Add a worker, or set worker.standbys to 0."
+      - alert: StreamprocWorkerLeft
+        expr: count by (worker) (streamproc_worker_left_timestamp_seconds)
+        for: 10m
+        labels: { severity: info }
+        annotations:
+          summary: "{{ $labels.worker }} has left the group, and has not come back."
       - alert: StreamprocIntakeNotReady
         expr: streamproc_intake_ready == 0
         for: 2m

@@ -41,6 +41,9 @@ class _LocalLaneDirectory:
     def peers(self) -> list[str]:
         return []
 
+    def membership(self) -> None:
+        return None
+
     def reports(self) -> list[LaneReport]:
         return lane_reports(self._runtime.lanes)
 

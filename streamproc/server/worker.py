@@ -28,7 +28,7 @@ from streamproc.kafka.aiokafka_internals import never_create_topics
 from streamproc.kafka.clients import silence_aiokafka
 from streamproc.kafka.errors import KafkaFailure
 from streamproc.model.lanes import GRAPH_LANE, ingest_lane
-from streamproc.queries.status.workers import LaneReport, lane_reports
+from streamproc.queries.status.workers import Departure, LaneReport, Membership, lane_reports
 from streamproc.runtime.gc_tuning import collect_on_a_timer
 from streamproc.state.repair import set_aside
 from streamproc.state.rocks import Database
@@ -179,6 +179,7 @@ class _FleetLaneDirectory:
     def __init__(self, config: Config, group: GroupMetadata) -> None:
         self.url = group.me.url
         self._group = group
+        self._standbys = config.worker.standbys
         # These are known to exist even before the group has said where they are.
         self._certain = [GRAPH_LANE, *(ingest_lane(source.id, 0) for source in config.all_sources)]
 
@@ -196,6 +197,10 @@ class _FleetLaneDirectory:
 
     def peers(self) -> list[str]:
         return sorted({member.url for member in self._group.members} - {self.url})
+
+    def membership(self) -> Membership:
+        left = [Departure(url, left_ms) for url, left_ms in self._group.left_ms.items()]
+        return Membership(self._group.in_group, self._standbys, left)
 
     def reports(self) -> list[LaneReport]:
         return lane_reports(self._group.lanes)

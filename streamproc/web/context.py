@@ -15,7 +15,7 @@ from streamproc import native
 from streamproc.config.settings import Config
 from streamproc.formats.parser import Parser
 from streamproc.queries.base import Answers, Query, ask_lanes
-from streamproc.queries.status.workers import LaneReport, WorkerReport
+from streamproc.queries.status.workers import LaneReport, Membership, WorkerReport
 from streamproc.runtime.intake_queue import IntakeQueue
 from streamproc.runtime.waits import process_waits
 from streamproc.sinks.delivery.loop import SinkManager
@@ -60,6 +60,10 @@ class LaneDirectory(Protocol):
         """The other workers' URLs."""
         ...
 
+    def membership(self) -> Membership | None:
+        """This worker's place in its group, or None if there is no group."""
+        ...
+
     def reports(self) -> list[LaneReport]:
         """The status of each lane in this process."""
         ...
@@ -99,7 +103,13 @@ class AppContext:
         stalled = self.lanes.is_stuck() or any(lane.stalled for lane in lanes)
         forwarding = native.describe() if self.config.forwards_records else None
         return WorkerReport(
-            self.lanes.url, self.intake.ready, stalled, process_waits(), lanes, forwarding
+            self.lanes.url,
+            self.intake.ready,
+            stalled,
+            process_waits(),
+            lanes,
+            forwarding,
+            self.lanes.membership(),
         )
 
     async def ask_here(self, query: Query[A]) -> Answers[A]:

@@ -14,7 +14,7 @@ from streamproc.model.lanes import GRAPH_LANE, stage_of
 from streamproc.model.records import OUTCOMES
 from streamproc.queries.status.sinks import SinksQuery
 from streamproc.queries.status.sources import SourcesQuery, SourceStatus, join_sources
-from streamproc.queries.status.workers import WorkerReport
+from streamproc.queries.status.workers import WorkerReport, Workers
 from streamproc.runtime.metrics import RECORDS, REGISTRY
 from streamproc.sinks.delivery.status import SinkStatus
 from streamproc.web.context import AppContext
@@ -24,8 +24,8 @@ CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _STATUSES_ALWAYS_SHOWN = (200, 400, 413, 503)
 
 
-async def render_metrics(context: AppContext) -> bytes:
-    """The metrics of this process and of the lanes that it runs, and of no other worker."""
+async def render_metrics(context: AppContext, fleet: Workers) -> bytes:
+    """The metrics of this process and of the lanes that it runs, and what its fleet lacks."""
     # Prometheus sees no increase in a counter that first appears above zero. So these series,
     # and those of `_STATUSES_ALWAYS_SHOWN`, exist before anything is counted.
     for source in context.config.all_sources:
@@ -38,6 +38,7 @@ async def render_metrics(context: AppContext) -> bytes:
         _intake_responses(context.intake.answers),
         *_process_metrics(report),
         *_lane_metrics(report),
+        *(_fleet_metrics(report, fleet) if report.membership else ()),
         *_source_metrics(sources),
         *_sink_metrics(sinks),
     ]
@@ -69,6 +70,31 @@ def _process_metrics(report: WorkerReport) -> Iterator[Metric]:
     yield _gauge("intake_ready", "1 while events can be stored.", [], {(): report.ready})
     yield _gauge("stalled", "1 while /healthz fails.", [], {(): report.stalled})
     yield _gauge("waits", "Waits that are not one lane's.", [], {(): len(report.waits)})
+
+
+def _fleet_metrics(report: WorkerReport, fleet: Workers) -> Iterator[Metric]:
+    """A worker that is dead or frozen exports nothing, so the others say what is missing."""
+    yield _gauge(
+        "in_group", "1 while this worker is in its group.", [], {(): not report.is_out_of_group}
+    )
+    yield _gauge(
+        "lanes_without_owner",
+        "Lanes of the fleet that no worker that answers runs.",
+        [],
+        {(): len(fleet.lanes_without_owner)},
+    )
+    yield _gauge(
+        "lanes_without_standby",
+        "Lanes of the fleet that should have a standby, and have none.",
+        [],
+        {(): len(fleet.lanes_without_standby)},
+    )
+    yield _gauge(
+        "worker_left_timestamp_seconds",
+        "When a worker left the group, for an hour or until it is back.",
+        ["worker"],
+        {(each.url,): each.left_ms / 1000 for each in fleet.left},
+    )
 
 
 def _lane_metrics(report: WorkerReport) -> Iterator[Metric]:

@@ -5,15 +5,24 @@ from collections.abc import Iterator
 from click import style
 
 from streamproc.cli.output.text import counted, printable
+from streamproc.model.times import format_time
 from streamproc.queries.status.workers import LaneReport, WorkerReport, Workers
 
 _MIN_LAG_SHOWN_SECONDS = 5
+_MAX_LANES_NAMED = 6
 
 
 def worker_lines(fleet: Workers) -> Iterator[str]:
     """The lag of each stage, and then each worker with only those lanes that need attention."""
     lags = (f"{stage} {_lag(seconds)}" for stage, seconds in fleet.lag_seconds.items())
     yield f"{style('Lag:', bold=True)} {', '.join(lags)}"
+    if fleet.lanes_without_owner:
+        yield style(f"No worker runs {_named(fleet.lanes_without_owner)}", fg="red")
+    if fleet.lanes_without_standby:
+        yield style(f"No standby for {_named(fleet.lanes_without_standby)}", fg="yellow")
+    for gone in fleet.left:
+        left = f"{printable(gone.url)} left the group at {format_time(gone.left_ms)}"
+        yield style(left, fg="yellow")
     for worker in fleet.workers:
         yield _worker_line(worker)
         if worker.forwarding:
@@ -25,6 +34,12 @@ def worker_lines(fleet: Workers) -> Iterator[str]:
                 yield printable(f"  {lane.lane} ({lag}) {problem}")
 
 
+def _named(lanes: list[str]) -> str:
+    more = len(lanes) - _MAX_LANES_NAMED
+    names = ", ".join(lanes[:_MAX_LANES_NAMED]) + (f" and {more:,} more" if more > 0 else "")
+    return printable(f"{counted(len(lanes), 'lane')}: {names}")
+
+
 def _lag(seconds: float | None) -> str:
     return "unknown" if seconds is None else f"{seconds:,.1f} s"
 
@@ -34,6 +49,8 @@ def _worker_line(worker: WorkerReport) -> str:
     owned = sum(1 for lane in worker.lanes if lane.role == "owner")
     if owned:
         facts.append(f"runs {counted(owned, 'lane')} on Kafka")
+    if worker.is_out_of_group:
+        facts.append(style("is out of its group", fg="red"))
     if worker.stalled:
         facts.append(style("has stalled", fg="red"))
     return f"{printable(worker.url)} {', '.join(facts)}"

@@ -169,7 +169,7 @@ class LaneAssignor:
         self._adopted_at = monotonic()
 
         urls = {member_id: member.url for member_id, member in received.members.items()}
-        group.members = self._adopt_format()
+        group.set_members(self._adopt_format())
         group.locations = {
             changelog.lane: LaneLocation(urls[lane.owner], tuple(urls[s] for s in lane.standbys))
             for changelog, lane in self._adopted.items()

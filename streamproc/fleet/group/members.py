@@ -1,10 +1,15 @@
 """What a worker knows of its group and of its own lanes, as plain data for others to read."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
+from cachetools import TTLCache
 from msgspec import Struct
 
+from streamproc.model.times import wall_clock_ms
 from streamproc.runtime.lane_status import LaneStatus
+
+_DEPARTURE_KEPT_SECONDS = 3600
+_MAX_DEPARTURES = 100
 
 
 class Member(Struct, frozen=True):
@@ -39,6 +44,23 @@ class GroupMetadata:
         """While this is true, `members` and `locations` may be out of date."""
         self.lanes: dict[str, LaneStatus] = {}
         """Those that this worker runs or keeps a standby of."""
+        self.is_cut_off = False
+        """Whether the group's coordinator has stopped answering this worker's heartbeats."""
+        self.left_ms: TTLCache[str, int] = TTLCache(_MAX_DEPARTURES, _DEPARTURE_KEPT_SECONDS)
+        """By URL, when this worker saw that another had left. One that comes back is removed."""
+
+    @property
+    def in_group(self) -> bool:
+        return bool(self.members) and not self.is_cut_off
+
+    def set_members(self, members: Iterable[Member]) -> None:
+        """Take the members after a rebalance, and remember those that are no longer among them."""
+        before = {member.url for member in self.members}
+        self.members = tuple(sorted(members, key=lambda member: member.url))
+        now = {member.url for member in self.members}
+        self.left_ms.update(dict.fromkeys(before - now, wall_clock_ms()))
+        for url in now:
+            self.left_ms.pop(url, None)
 
     def serves(self, lane: str) -> bool:
         """Whether this worker may answer queries from its rows of a lane.

@@ -31,6 +31,24 @@ class LaneReport(Struct):
     stalled: bool
 
 
+class Departure(Struct, frozen=True):
+    """A worker that has left the group, by stopping or by being dropped, and has not come back."""
+
+    url: str
+    left_ms: int
+
+
+class Membership(Struct):
+    """What a worker knows of its place in the group."""
+
+    in_group: bool
+    """False before it has joined, and while the group's coordinator does not answer it."""
+    standbys: int
+    """How many it is configured to want for each lane."""
+    left: list[Departure]
+    """Those that it has seen leave within the last hour."""
+
+
 class WorkerReport(Struct):
     """One process and its lanes. `ready` says whether it can store events sent over HTTP."""
 
@@ -42,6 +60,12 @@ class WorkerReport(Struct):
     lanes: list[LaneReport]
     forwarding: str | None = None
     """Whether it uses the kernel, and why not. None if it has no source that forwards records."""
+    membership: Membership | None = None
+    """None for `serve`, which has no group."""
+
+    @property
+    def is_out_of_group(self) -> bool:
+        return self.membership is not None and not self.membership.in_group
 
 
 class Workers(Struct):
@@ -53,6 +77,11 @@ class Workers(Struct):
     lag_seconds: dict[str, float | None]
     """By stage, the lag of its slowest lane. None if one of its lanes is unavailable."""
     workers: list[WorkerReport]
+    left: list[Departure] = []
+    """The workers that left within the last hour, the latest first."""
+    lanes_without_owner: list[str] = []
+    lanes_without_standby: list[str] = []
+    """Empty if no worker wants standbys. One that is still catching up counts as a standby."""
 
 
 def lane_reports(lanes: Mapping[str, LaneStatus]) -> list[LaneReport]:
@@ -84,8 +113,14 @@ def join_reports(
     must have an owner.
     """
     workers = sorted(reports, key=lambda worker: worker.url)
-    owned = [lane for worker in workers for lane in worker.lanes if lane.role == "owner"]
-    missing = sorted(set(expected) - {lane.lane for lane in owned})
+    # A group that goes on without a worker gives its lanes to others. In an outage, none does.
+    members = [worker for worker in workers if not worker.is_out_of_group]
+    lanes = [lane for worker in members or workers for lane in worker.lanes]
+    owned = [lane for lane in lanes if lane.role == "owner"]
+    names = {*expected, *(lane.lane for worker in workers for lane in worker.lanes)}
+    missing = sorted(names - {lane.lane for lane in owned})
+    wants_standbys = any(worker.membership and worker.membership.standbys for worker in workers)
+    with_standby = {lane.lane for lane in lanes if lane.role == "standby"}
 
     lags: dict[str, float | None] = {"ingest": 0.0, "jobs": 0.0, "graph": 0.0}
     for lane in owned:
@@ -96,5 +131,19 @@ def join_reports(
         lags[stage_of(name)] = None
         unavailable[name] = "no worker that answered runs it"
     return Workers(
-        complete=not unavailable, unavailable=unavailable, lag_seconds=lags, workers=workers
+        complete=not unavailable,
+        unavailable=unavailable,
+        lag_seconds=lags,
+        workers=workers,
+        left=_departures(workers, back={worker.url for worker in members}),
+        lanes_without_owner=missing,
+        lanes_without_standby=sorted(names - with_standby) if wants_standbys else [],
     )
+
+
+def _departures(workers: list[WorkerReport], back: set[str]) -> list[Departure]:
+    """Each worker's latest departure that any other remembers, unless it is back."""
+    seen = (each for worker in workers if worker.membership for each in worker.membership.left)
+    latest = {each.url: each for each in sorted(seen, key=lambda each: each.left_ms)}
+    gone = (each for each in latest.values() if each.url not in back)
+    return sorted(gone, key=lambda each: -each.left_ms)

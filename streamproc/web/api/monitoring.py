@@ -17,6 +17,8 @@ from streamproc.web.context import AppContext, PeerError
 from streamproc.web.metrics import CONTENT_TYPE, render_metrics
 from streamproc.web.route import json_response, route
 
+_REPORT_SECONDS = 5  # a frozen peer must not make a scrape, which has 10 s by default, time out
+
 
 def _operation(name: str, summary: str, *, if_200: str, if_503: str = "") -> dict[str, Any]:
     """An OpenAPI operation object."""
@@ -66,7 +68,8 @@ async def get_status(context: AppContext, request: Request) -> StreamResponse:
 
 @route("GET", "/metrics", "read", _METRICS)
 async def get_metrics(context: AppContext, request: Request) -> StreamResponse:
-    return Response(body=await render_metrics(context), headers={"Content-Type": CONTENT_TYPE})
+    body = await render_metrics(context, await collect_workers(context))
+    return Response(body=body, headers={"Content-Type": CONTENT_TYPE})
 
 
 @route("GET", "/healthz", "open", _HEALTH)
@@ -91,8 +94,11 @@ async def collect_workers(context: AppContext) -> Workers:
 
     async def fetch_report(url: str) -> None:
         try:
-            reply = await context.get_from_peer(url, f"{WORKERS_PATH}?here")
+            async with asyncio.timeout(_REPORT_SECONDS):
+                reply = await context.get_from_peer(url, f"{WORKERS_PATH}?here")
             reports.append(json.decode(reply, type=WorkerReport))
+        except TimeoutError:
+            unreachable[url] = f"it has not answered within {_REPORT_SECONDS} s"
         except PeerError as error:
             unreachable[url] = str(error)
         except DecodeError:

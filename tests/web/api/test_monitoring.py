@@ -1,7 +1,6 @@
 """Status, metrics, probes and JSON logs of `serve`."""
 
 import json
-import re
 import subprocess
 import time
 
@@ -11,12 +10,11 @@ from streamproc.config.settings import Config
 from streamproc.embedded import Runtime
 from streamproc.model.records import FILE_PARTITION, Record
 from streamproc.state.rocks import Database
+from tests.support.alerts import metric_names, metrics_in_rules
 from tests.support.deployment import command
 from tests.support.events import run_event
-from tests.support.paths import CHECKOUT
 from tests.support.serving import samples, serving
 
-ALERTS = CHECKOUT / "config" / "alerts.yml"
 ODD_NAME = "gone\n\x1b[31m"
 TOKEN = {"Authorization": "Bearer r"}
 
@@ -80,11 +78,14 @@ def test_metrics_count_what_this_process_did(server):
     assert b"gone" not in text
 
 
-def test_alerts_name_only_metrics_that_are_exported(server):
-    text = server.request("GET", "/metrics", **TOKEN)[2]
-    exported = {*re.findall(r"# TYPE (\w+)", text.decode()), *(key[0] for key in samples(text))}
-    named = set(re.findall(r"streamproc_\w+", ALERTS.read_text()))
-    assert named and named <= exported
+def test_only_the_metrics_of_a_group_are_missing_for_the_alerts(server):
+    exported = metric_names(server.request("GET", "/metrics", **TOKEN)[2])
+    assert metrics_in_rules() - exported == {
+        "streamproc_in_group",
+        "streamproc_lanes_without_owner",
+        "streamproc_lanes_without_standby",
+        "streamproc_worker_left_timestamp_seconds",
+    }
 
 
 def test_each_log_line_is_an_object(server):

@@ -15,7 +15,13 @@ from playwright.sync_api import expect
 
 from streamproc.model.dumps import dump_record
 from streamproc.model.records import Record
-from streamproc.queries.status.workers import WorkerReport, join_reports, lane_reports
+from streamproc.queries.status.workers import (
+    Departure,
+    Membership,
+    WorkerReport,
+    join_reports,
+    lane_reports,
+)
 from streamproc.runtime.lane_status import LaneStatus
 from tests.support.deployment import PATIENCE_SECONDS, Deployment, command
 from tests.support.fleet_events import edge_event, position
@@ -182,6 +188,22 @@ def test_lanes_in_trouble_come_first(server, page):
     expect(rows).to_have_count(12)
     page.get_by_role("link", name="Show all 25 lanes").click()
     expect(rows).to_have_count(25)
+
+
+def test_a_worker_that_left_or_is_out_of_its_group_is_shown(server, page):
+    lanes = lane_reports({"graph": LaneStatus("owner", "running")})
+    member = Membership(True, 1, [Departure("http://gone:1", 1)])
+    reports = [
+        WorkerReport("http://a:1", True, False, [], [], None, member),
+        WorkerReport("http://b:1", True, False, [], lanes, None, Membership(False, 1, [])),
+    ]
+    workers = to_builtins(join_reports(reports, {}, ["graph"]))
+    page.route("**/api/v1/workers?*", lambda route: route.fulfill(json=workers))
+    page.goto(f"{server.url}/#/fleet")
+    cards = page.locator("article.worker")
+    expect(cards).to_contain_text(["ready", "out of its group", "It left the group"])
+    expect(page.get_by_text("No standby for 1 lane")).to_be_visible()
+    expect(part(page, "Lanes")).to_contain_text("no owner answers")
 
 
 def test_empty_views_say_what_to_do(tmp_path, page):

@@ -3,23 +3,22 @@
 import { counted, h, number } from "../dom.js";
 import { linkWith } from "../route.js";
 import { count, hint, section, table, tag } from "./parts.js";
-import { byName, isUrl, lag, SLOW_SECONDS, withoutGaps } from "./workers.js";
+import { byName, isHeldUp, lag, laneReports, SLOW_SECONDS, withoutGaps } from "./workers.js";
 
 const HEALTHY_LANES_SHOWN = 12;
 
 export function lanesSection(part, { params }) {
-  const reports = (part.value?.workers ?? []).flatMap(({ url, lanes }) =>
-    lanes.map((lane) => ({ ...lane, url })),
-  );
+  const reports = laneReports(part.value?.workers ?? []);
   const byLane = Map.groupBy(reports, (report) => report.lane);
-  for (const name of Object.keys(part.value?.unavailable ?? {})) {
-    if (!isUrl(name) && !byLane.has(name)) byLane.set(name, []);
+  for (const name of part.value?.lanes_without_owner ?? []) {
+    if (!byLane.has(name)) byLane.set(name, []);
   }
   if (!byLane.size) return null;
   const lanes = [...byLane].map(([name, copies]) => ({
     name,
     owner: copies.find((copy) => copy.role === "owner"),
     standbys: copies.filter((copy) => copy.role === "standby"),
+    lacksStandby: part.value.lanes_without_standby.includes(name),
   }));
   lanes.sort((one, other) => trouble(other) - trouble(one) || byName(one.name, other.name));
   const showsAll = params.get("lanes") === "all";
@@ -38,14 +37,16 @@ export function lanesSection(part, { params }) {
 
 function trouble({ owner }) {
   if (!owner || owner.stalled) return 3;
-  if (owner.phase !== "running" || owner.waiting_for) return 2;
+  if (isHeldUp(owner)) return 2;
   return Number(owner.lag_seconds >= SLOW_SECONDS);
 }
 
-function laneRow({ name, owner, standbys }) {
+function laneRow({ name, owner, standbys, lacksStandby }) {
   const shadows = standbys.map((each) =>
     h("div", {}, host(each), " ", each.phase !== "running" && laneState(each)),
   );
+  if (!shadows.length)
+    shadows.push(lacksStandby ? tag("warn", "none") : h("span.muted", {}, "none"));
   if (!owner) return [h("code", {}, name), "", tag("bad", "no owner answers"), "", "", "", shadows];
   const { position, end, lag_seconds: seconds } = owner;
   return [
@@ -55,7 +56,7 @@ function laneRow({ name, owner, standbys }) {
     seconds >= SLOW_SECONDS ? tag("warn", lag(seconds)) : lag(seconds),
     position === null || end === null ? "" : count(Math.max(0, end - position)),
     position === null ? "" : number(position),
-    shadows.length ? shadows : h("span.muted", {}, "none"),
+    shadows,
   ];
 }
 

@@ -1,6 +1,6 @@
 // The workers, the lanes that they own or shadow, and how far behind they are.
 
-import { duration, h, notice } from "../dom.js";
+import { ago, counted, duration, h, notice } from "../dom.js";
 import { hint, section, tag, tile } from "./parts.js";
 
 export const SLOW_SECONDS = 60;
@@ -9,9 +9,11 @@ export function lagTiles({ value }) {
   if (!value) return null;
   const { workers, unavailable, lag_seconds: lags } = value;
   const all = workers.length + silentWorkers(unavailable).length;
-  const owned = workers.flatMap((worker) => worker.lanes).filter((lane) => lane.role === "owner");
-  const expected = owned.length + Object.keys(unavailable).length - (all - workers.length);
-  const running = owned.filter((lane) => lane.phase === "running" && !lane.stalled).length;
+  const owned = laneReports(workers).filter((lane) => lane.role === "owner");
+  const ownerless = value.lanes_without_owner.length;
+  const expected = owned.length + ownerless;
+  const running = owned.filter((lane) => !lane.stalled && !isHeldUp(lane)).length;
+  const tone = ownerless ? "bad" : running < expected && "warn";
   const stages = Object.entries(lags).map(([stage, seconds]) =>
     seconds === null
       ? tile(`Lag of ${stage}`, "unknown", "bad")
@@ -21,10 +23,25 @@ export function lagTiles({ value }) {
     "div.tiles",
     {},
     tile("Workers answering", `${workers.length} of ${all}`, workers.length < all && "bad"),
-    expected > 0 &&
-      tile("Lanes running", `${running} of ${expected}`, running < expected && "warn"),
+    expected > 0 && tile("Lanes running", `${running} of ${expected}`, tone),
     stages,
   );
+}
+
+/** A group that goes on without a worker gives its lanes to others, whatever that one reports. */
+export function laneReports(workers) {
+  const members = workers.filter((worker) => !isOutOfGroup(worker));
+  return (members.length ? members : workers).flatMap(({ url, lanes }) =>
+    lanes.map((lane) => ({ ...lane, url })),
+  );
+}
+
+function isOutOfGroup({ membership }) {
+  return membership?.in_group === false;
+}
+
+export function isHeldUp(lane) {
+  return lane.phase !== "running" || Boolean(lane.waiting_for);
 }
 
 export function workersSection(part, { runtime }) {
@@ -32,7 +49,7 @@ export function workersSection(part, { runtime }) {
     runtime === "embedded" ? "Process" : "Workers",
     withoutGaps(part),
     ({ workers }) => {
-      const { unavailable } = part.value;
+      const { unavailable, left, lanes_without_standby: bare } = part.value;
       const silent = silentWorkers(unavailable).map((url) => {
         const advice = hint("Look at its log. Its lanes move once the group drops it.");
         return [
@@ -46,8 +63,20 @@ export function workersSection(part, { runtime }) {
         workerState(worker),
         holdings(worker, runtime),
       ]);
-      const cards = [...heard, ...silent].sort(([one], [other]) => byName(one, other));
-      return h("div.workers", {}, cards.map(card));
+      const gone = left
+        .filter(({ url }) => !(url in unavailable) && !workers.some((each) => each.url === url))
+        .map(({ url, left_ms: ms }) => [
+          url,
+          tag("warn", "left"),
+          hint(
+            "It left the group ",
+            ago(new Date(ms).toISOString()),
+            ", and is shown for an hour.",
+          ),
+        ]);
+      const cards = [...heard, ...silent, ...gone].sort(([one], [other]) => byName(one, other));
+      const noStandby = `No standby for ${counted(bare.length, "lane")}: a takeover must restore first.`;
+      return [bare.length > 0 && notice("warn", noStandby), h("div.workers", {}, cards.map(card))];
     },
   );
 }
@@ -62,7 +91,7 @@ function silentWorkers(unavailable) {
 }
 
 /** What is unavailable is a worker, by its URL, or else a lane. */
-export function isUrl(name) {
+function isUrl(name) {
   return name.includes("://");
 }
 
@@ -70,10 +99,13 @@ function card([url, state, body]) {
   return h("article.worker", {}, h("header", {}, h("h3", {}, url), state), body);
 }
 
-function workerState({ stalled, ready, waits, lanes }) {
+function workerState(worker) {
+  const { stalled, ready, waits, lanes } = worker;
   if (stalled) return tag("bad", "stalled");
-  const busy = lanes.find((lane) => lane.role === "owner" && lane.phase !== "running");
-  if (busy || waits.length) return tag("warn", busy?.phase ?? "waiting");
+  if (isOutOfGroup(worker)) return tag("bad", "out of its group");
+  const owned = lanes.filter((lane) => lane.role === "owner");
+  const busy = owned.find((lane) => lane.phase !== "running");
+  if (owned.some(isHeldUp) || waits.length) return tag("warn", busy?.phase ?? "waiting");
   return ready ? tag("good", "ready") : tag("warn", "not ready");
 }
 
