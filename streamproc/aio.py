@@ -1,14 +1,16 @@
-"""Helpers for asyncio: running tasks together, stopping on a signal, and blocking calls."""
+"""Helpers for asyncio: groups of tasks, deadlines, stopping on a signal, and blocking calls."""
 
 import asyncio
 import signal
-from collections.abc import Callable, Coroutine, Iterable
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import asynccontextmanager, suppress
 from threading import Thread
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+
+_RECANCEL_SECONDS = 1
 
 
 async def all_of(coroutines: Iterable[Coroutine[Any, Any, None]]) -> None:
@@ -30,6 +32,33 @@ def on_failure(task: asyncio.Task[None], report: Callable[[BaseException], None]
             report(error)
 
     task.add_done_callback(on_done)
+
+
+@asynccontextmanager
+async def firm_timeout(seconds: float) -> AsyncIterator[None]:
+    """Like `asyncio.timeout`, but it cancels again until a block that ignores it has ended."""
+    loop, task = asyncio.get_running_loop(), asyncio.current_task()
+    assert task is not None
+    earlier, ours = task.cancelling(), 0
+    timer: asyncio.TimerHandle
+
+    def cancel() -> None:
+        nonlocal timer, ours
+        ours += 1
+        task.cancel()
+        timer = loop.call_later(_RECANCEL_SECONDS, cancel)
+
+    timer = loop.call_later(seconds, cancel)
+    try:
+        yield
+    except asyncio.CancelledError:
+        if ours and task.cancelling() - ours <= earlier:
+            raise TimeoutError from None
+        raise
+    finally:
+        timer.cancel()
+        for _ in range(ours):
+            task.uncancel()
 
 
 async def until_signal(work: Coroutine[Any, Any, None]) -> int | None:

@@ -221,7 +221,9 @@ class _SourceReader:
             await self._runtime.call(
                 lambda run: run.process_fetched(records, lane, reached), status
             )
-        status.record_commit(reader.topic, reader.position, reader.end, records)
+        status.record_commit(
+            reader.topic, reader.position, reader.end, records, is_end_current=reader.was_answered
+        )
         status.record_open_transaction(lane, reader.hidden)
         return reached
 

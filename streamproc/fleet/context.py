@@ -17,3 +17,5 @@ class WorkerContext(Struct, frozen=True, kw_only=True):
     database: Database
     topics: Topics
     group: GroupMetadata
+    stalls: list[str] = []
+    """Why it is about to exit, if it has stalled."""

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Collection
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 from aiokafka import TopicPartition, errors
@@ -65,6 +65,16 @@ class Admin:
     async def broker_count(self) -> int:
         async with kafka_call():
             return len((await describe_without_creating(self._client, []))["brokers"])
+
+    async def is_fully_replicated(self, topics: Collection[str]) -> bool:
+        """Whether each partition of these topics has a leader, and all its replicas in sync."""
+        async with kafka_call():
+            described = await describe_without_creating(self._client, list(topics))
+        return all(
+            each["leader"] >= 0 and len(each["isr"]) == len(each["replicas"])
+            for topic in described["topics"]
+            for each in topic["partitions"]
+        )
 
     async def settings(self, topic: str) -> dict[str, str]:
         """A topic's configuration. Empty if this client may not see it."""
@@ -257,4 +267,6 @@ async def open_admin(kafka: Kafka) -> AsyncIterator[Admin]:
             raise
         yield Admin(client, kafka)
     finally:
-        await client.close()
+        with suppress(KafkaFailure):
+            async with kafka_call():
+                await client.close()

@@ -1,9 +1,11 @@
 """The private names of aiokafka's connections that we rely on. Importing this applies the patch.
 
 Stock aiokafka takes its credentials once for a client's life, hides why a connection failed, takes
-a refused token for a login, and uses a SASL session until the broker cuts it off.
+a refused token for a login, uses a SASL session until the broker cuts it off, and waits 40 s for
+each request to a broker that has hung.
 """
 
+import asyncio
 import struct
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable
@@ -13,14 +15,25 @@ from typing import Any
 import aiokafka.client
 from aiokafka.abc import AbstractTokenProvider
 from aiokafka.conn import AIOKafkaConnection, CloseReason, create_conn
-from aiokafka.errors import SaslAuthenticationFailed
+from aiokafka.errors import RequestTimedOutError, SaslAuthenticationFailed
 from aiokafka.protocol.admin import SaslAuthenticateRequest
 from aiokafka.protocol.produce import ProduceRequest
 from aiokafka.protocol.types import String
 from aiokafka.util import wait_for
 
+from streamproc.kafka.silent_brokers import silence_of
+
 SESSION_SHARE = 0.8
 """Of a SASL session's lifetime, after which its connection is replaced."""
+
+_SILENT_SECONDS = 5
+"""A connection is dropped when a request has had no byte of an answer for this much too long."""
+_NEW_SILENT_SECONDS = 20
+"""The same for a connection's first requests. They may be retries, to a broker that is slow."""
+_CHECK_SECONDS = 1
+_HELD_REQUESTS = {11, 14, 19, 20, 21, 37}
+"""The keys of JoinGroup, SyncGroup and the changes to topics, which a broker may rightly hold."""
+_HELD_SECONDS = 30
 
 _PRODUCE_VERSIONS = range(3, 9)  # these have one layout
 _TEXT = String("utf-8")
@@ -66,23 +79,83 @@ class FixedToken(AbstractTokenProvider):  # type: ignore[misc]
 
 
 class Connection(AIOKafkaConnection):  # type: ignore[misc]
-    """Notices a refused token, closes before its SASL session expires, and produces cheaply."""
+    """Notices silence and a refused token, ends before its SASL session, and produces cheaply."""
 
-    _replace_at = float("inf")
+    def __init__(self, host: str, port: int, **options: Any) -> None:
+        super().__init__(host, port, **options)
+        self._silence = silence_of(host, port)
+        self._replace_at = float("inf")
+        self._opened_at = self._heard_at = monotonic()
+        self._muted_until = float("-inf")
+        self._check: asyncio.TimerHandle | None = None
 
     def connected(self) -> bool:
         """A client asks before each request, and opens another connection if the answer is no."""
-        if monotonic() >= self._replace_at and not self._requests:
+        may_be_dead = self._heard_at < self._silence.began_at
+        if (may_be_dead or monotonic() >= self._replace_at) and not self._requests:
             self.close(CloseReason.IDLE_DROP)
         return bool(super().connected())
 
+    def close(self, reason: Any = None, exc: BaseException | None = None) -> Any:
+        """Close at once. aiokafka would first wait for the broker to take all unsent bytes."""
+        if self._writer:
+            self._writer.transport.abort()
+        return super().close(reason, exc)
+
     def send(self, request: Any, expect_response: bool = True) -> Any:
+        if self._check is None:
+            self._schedule_check(None, 0, monotonic())
         if isinstance(request, ProduceRequest) and expect_response and self._writer:
             prepared = request.prepare(self._versions)
             if prepared.API_VERSION in _PRODUCE_VERSIONS:
                 return self._produce(prepared)
         reply = super().send(request, expect_response)
         return self._log_in(reply) if isinstance(request, SaslAuthenticateRequest) else reply
+
+    def _handle_frame(self, frame: bytes) -> None:
+        reply = self._requests[0][2]
+        self._heard_at = monotonic()
+        super()._handle_frame(frame)
+        if reply.done() and not reply.cancelled() and not reply.exception():
+            # Under a quota, the broker ignores the connection for as long as it says here.
+            delay_ms = getattr(reply.result(), "throttle_time_ms", 0)
+            self._muted_until = self._heard_at + delay_ms / 1000
+
+    def _schedule_check(self, progress: object, silent_seconds: float, began_at: float) -> None:
+        self._check = self._loop.call_later(
+            _CHECK_SECONDS, self._check_silence, progress, silent_seconds, began_at
+        )
+
+    def _check_silence(self, last_progress: object, silent_seconds: float, began_at: float) -> None:
+        """Seconds are counted in checks, so that a pause of this process is no silence."""
+        if not self._requests:
+            self._check = None
+            return
+        number, request, _ = self._requests[0]
+        unsent = self._writer.transport.get_write_buffer_size()
+        progress = (number, unsent, len(self._reader._buffer))
+        if progress != last_progress or monotonic() < self._muted_until:
+            self._schedule_check(progress, 0, monotonic())
+        elif (silent_seconds := silent_seconds + _CHECK_SECONDS) < self._patience(
+            request, began_at
+        ):
+            self._schedule_check(progress, silent_seconds, began_at)
+        else:
+            self._silence.record(began_at)
+            for _, _, reply in self._requests:
+                if not reply.done():
+                    reply.set_exception(RequestTimedOutError(f"{self.host}:{self.port} is silent"))
+            self.close(CloseReason.CONNECTION_TIMEOUT)
+
+    def _patience(self, request: Any, began_at: float) -> float:
+        """For how many seconds this request may go unanswered."""
+        poll_seconds: float = getattr(request, "max_wait_time", 0) / 1000
+        if self._silence.lasts and self._opened_at < self._silence.began_at:
+            return poll_seconds + _SILENT_SECONDS
+        if getattr(request, "API_KEY", None) in _HELD_REQUESTS:
+            return _HELD_SECONDS + _SILENT_SECONDS
+        is_new = began_at - self._opened_at < _SILENT_SECONDS
+        return poll_seconds + (_NEW_SILENT_SECONDS if is_new else _SILENT_SECONDS)
 
     def _produce(self, request: Any) -> Any:
         """Send as aiokafka would, but copy the records once and not eight times.

@@ -1,13 +1,46 @@
-"""The private names of aiokafka's group members and metadata requests that we rely on."""
+"""The private names of aiokafka's clients, group members and metadata that we rely on."""
 
+import asyncio
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import aiokafka.client
 import aiokafka.consumer.fetcher
-from aiokafka import AIOKafkaConsumer
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.conn import CloseReason
 from aiokafka.protocol.metadata import MetadataRequest
+
+
+def abandon(client: AIOKafkaConsumer | AIOKafkaProducer) -> None:
+    """End what an interrupted `stop` has left, which would reconnect and go on writing."""
+
+    async def refuse(*_: object, **__: object) -> None:
+        raise asyncio.CancelledError  # any other error would be retried
+
+    if isinstance(client, AIOKafkaProducer):
+        network, task = client.client, client._sender.sender_task
+    else:
+        network, task = client._client, client._fetcher and client._fetcher._fetch_task
+    network._get_conn = refuse
+    for each in filter(None, (task, network._sync_task)):
+        each.cancel()
+    for connection in network._conns.values():
+        connection.close(CloseReason.SHUTDOWN)
+
+
+def watch_heartbeats(member: AIOKafkaConsumer, on_answer: Callable[[], None]) -> None:
+    """Call `on_answer` whenever the coordinator confirms that a started member is in its group."""
+    stock_heartbeat = member._coordinator._do_heartbeat
+
+    async def heartbeat() -> bool:
+        is_member: bool = await stock_heartbeat()
+        if is_member:
+            on_answer()
+        return is_member
+
+    member._coordinator._do_heartbeat = heartbeat
 
 
 def rejoin(member: AIOKafkaConsumer) -> None:

@@ -10,9 +10,11 @@ from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, errors
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.errors import IllegalOperation, KafkaError
 
+from streamproc.aio import firm_timeout
 from streamproc.config.kafka import Kafka
 from streamproc.config.settings import KIB
 from streamproc.kafka.aiokafka_fetches import WholeBatches, as_own_records
+from streamproc.kafka.aiokafka_internals import abandon
 from streamproc.kafka.connection import connector
 from streamproc.kafka.errors import KafkaFailure, KafkaTimeout
 
@@ -35,7 +37,7 @@ _DENIALS = (
 async def kafka_call(seconds: float = REQUEST_SECONDS) -> AsyncIterator[None]:
     """Give aiokafka a deadline, since it retries for ever, and give its errors one type."""
     try:
-        async with asyncio.timeout(seconds):
+        async with firm_timeout(seconds):  # aiokafka can swallow a cancellation
             yield
     except TimeoutError:
         raise KafkaTimeout(f"no answer within {seconds:g} s") from None
@@ -108,11 +110,12 @@ def new_group_member(kafka: Kafka, group: str, assignor: object) -> AIOKafkaCons
 
 async def close_client(client: AIOKafkaConsumer | AIOKafkaProducer) -> None:
     """Close a client promptly. `stop` raises its last error again, or waits for a dead broker."""
-    with suppress(KafkaFailure):
-        async with kafka_call(_CLOSE_SECONDS):
-            await client.stop()
-    if isinstance(client, AIOKafkaProducer):
-        await client.client.close()
+    try:
+        with suppress(KafkaFailure):
+            async with kafka_call(_CLOSE_SECONDS):
+                await client.stop()
+    finally:
+        abandon(client)
 
 
 def silence_aiokafka() -> None:

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import ssl
-from functools import cache
+from functools import cache, partial
 from importlib.util import find_spec
 from time import monotonic
 from typing import Any
@@ -14,10 +14,12 @@ from streamproc.config.security import Sasl, Tls
 from streamproc.kafka.aiokafka_connections import Connection, Dialer, FixedToken
 from streamproc.kafka.credentials import TokenProvider, read_credential, tls_context
 from streamproc.kafka.errors import KafkaFailure, LoginFailure
+from streamproc.kafka.silent_brokers import silence_of
 
 log = logging.getLogger(__name__)
 
 _PAUSE_SECONDS = 1  # aiokafka would try a refused login again at once
+_REFUSED_PAUSE_SECONDS = 0.2  # and a dead broker, fifty times a second for each client
 _REMIND_SECONDS = 60
 
 
@@ -37,6 +39,9 @@ class Connector(Dialer):
     async def dial(self, host: str, port: int, options: dict[str, Any], first: bool) -> Connection:
         try:
             return await self._connect(host, port, options)
+        except ConnectionError:
+            await asyncio.sleep(0 if first else _REFUSED_PAUSE_SECONDS)
+            raise
         except KafkaFailure as failure:
             if first:
                 raise
@@ -47,9 +52,9 @@ class Connector(Dialer):
             raise errors.KafkaConnectionError(str(failure)) from None
 
     async def _connect(self, host: str, port: int, options: dict[str, Any]) -> Connection:
-        connection = Connection(host, port, **options | await self._security_options())
+        options = options | await self._security_options()
         try:
-            await connection.connect()
+            connection = await silence_of(host, port).connect(partial(_open, host, port, options))
         except (OSError, errors.KafkaError) as error:
             if problem := self._login_problem(error):
                 if self._tokens:
@@ -115,6 +120,12 @@ class Connector(Dialer):
         if self._tls:
             return "check that this port takes TLS, and that it trusts kafka.tls.cert_file"
         return "if it needs TLS, add [kafka.tls]"
+
+
+async def _open(host: str, port: int, options: dict[str, Any]) -> Connection:
+    connection = Connection(host, port, **options)
+    await connection.connect()
+    return connection
 
 
 @cache

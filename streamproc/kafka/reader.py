@@ -15,7 +15,7 @@ from streamproc.config.kafka import Kafka
 from streamproc.kafka import fetch_budget
 from streamproc.kafka.aiokafka_fetches import set_fetch_bytes
 from streamproc.kafka.clients import close_client, kafka_call, new_consumer
-from streamproc.kafka.errors import KafkaFailure, TopicError
+from streamproc.kafka.errors import KafkaFailure, KafkaTimeout, TopicError
 from streamproc.model.digests import digest_of
 from streamproc.model.record_batches import RecordBatch, RecordBatches
 from streamproc.model.records import Incoming
@@ -50,6 +50,8 @@ class PartitionReader:
         """Where committed records ended, when that was last seen."""
         self.hidden = range(0)
         """The offsets that an open transaction keeps from this reader, once it has reached them."""
+        self.was_answered = False
+        """Whether a broker answered during the last read. If not, there may be unseen records."""
         self._fingerprint: Fingerprint | None = None
         self._next_check_at = float("-inf")
         self._answered_ms: int | None = None
@@ -169,13 +171,14 @@ class PartitionReader:
     def _require_answers(self, waited_seconds: float) -> None:
         """aiokafka gives no records and no error while its fetches fail, as on a quiet topic."""
         answered_ms = self._consumer.last_poll_timestamp(self._partition)
-        if answered_ms != self._answered_ms:
+        self.was_answered = answered_ms != self._answered_ms
+        if self.was_answered:
             self._answered_ms, self._unanswered_seconds = answered_ms, 0.0
             return
         self._unanswered_seconds += waited_seconds
         if self._unanswered_seconds >= _UNANSWERED_SECONDS:
             place = f"{self.topic}:{self.partition}"
-            raise KafkaFailure(f"no fetch of {place} was answered within {_UNANSWERED_SECONDS} s")
+            raise KafkaTimeout(f"no fetch of {place} was answered within {_UNANSWERED_SECONDS} s")
 
 
 class _BatchReader(PartitionReader):

@@ -23,6 +23,7 @@ STALL_SECONDS = 300
 It is longer than any call to Kafka may take, and than the largest batch.
 """
 
+_UNANSWERED_SECONDS = 12  # an idle lane's fetch lasts 5 s, and it looks at the answer 5 s later
 _OPEN_TRANSACTION_SECONDS = 5  # a shorter one is a producer's ordinary commit
 _THROTTLING_SHOWN_SECONDS = 15  # after a delay ends, since a quota delays only some writes
 _REMIND_SECONDS = 60
@@ -51,6 +52,8 @@ class LaneStatus(Struct):
     """When it last found no input, or else when it came to this worker."""
     moved_at: float = field(default_factory=time.monotonic)
     """When it last had nothing to do, made progress, or began a phase."""
+    unanswered_tries: int = 0
+    """How often it has had new clients since it last made progress, though Kafka was healthy."""
     hidden: range = range(0)
     """The offsets that an open transaction keeps from the lane."""
     hidden_since_ms: int = 0
@@ -58,8 +61,9 @@ class LaneStatus(Struct):
     warned_at: dict[str, float] = field(default_factory=dict)
 
     def enter(self, phase: Phase, waiting_for: str | None = None) -> None:
+        if phase != "fencing":  # a new try has not yet shown that the cause of the last is gone
+            self.waiting_for = waiting_for
         self.phase = phase
-        self.waiting_for = waiting_for
         self.moved_at = time.monotonic()
 
     def record_fetch(self, records: Sequence[Incoming]) -> None:
@@ -69,18 +73,28 @@ class LaneStatus(Struct):
             self.moved_at = time.monotonic()
 
     def record_commit(
-        self, topic: str, position: int, end: int | None, records: Sequence[Incoming] = ()
+        self,
+        topic: str,
+        position: int,
+        end: int | None,
+        records: Sequence[Incoming] = (),
+        *,
+        is_end_current: bool = True,
     ) -> None:
-        """Call this once the records, and all else before the position, are committed."""
+        """Call this once the records, and all else before the position, are committed.
+
+        After a fetch that no broker answered, `end` is not current, and proves nothing.
+        """
         if position != self.position:
-            self.moved_at = time.monotonic()
+            self._record_progress()
         self.topic = topic
         self.position = position
         self.end = end
         if position >= (end or 0):
             self.oldest_ms = None
-            self.caught_up_ms = wall_clock_ms()
-            self.moved_at = time.monotonic()
+            if is_end_current or records:
+                self.caught_up_ms = wall_clock_ms()
+                self._record_progress()
         elif records:
             # The next record has not been fetched, so the last committed one gives the estimate.
             self.oldest_ms = _timestamp_ms(records[-1])
@@ -90,7 +104,7 @@ class LaneStatus(Struct):
     def record_part(self, position: int | None) -> None:
         """Call this when a part of a batch is committed. Under a quota, the whole takes long."""
         self.position = position
-        self.moved_at = time.monotonic()
+        self._record_progress()
 
     def record_open_transaction(self, lane: str, hidden: range) -> None:
         """Call this after each fetch, with the offsets that an open transaction keeps back."""
@@ -107,19 +121,23 @@ class LaneStatus(Struct):
 
     def delay_cause(self, lane: str) -> str | None:
         """What the lane waits for. Kafka can delay it even while it is running."""
+        if self.phase == "fencing" and self._is_unanswered():
+            return "Kafka to answer"
         if self.phase != "running":
             return self.waiting_for
         if self._hidden_seconds():
             return self._open_transaction(lane)
-        return _QUOTA if time.monotonic() < self.throttled_until else None
+        if time.monotonic() < self.throttled_until:
+            return _QUOTA
+        return "Kafka to answer" if self._is_unanswered() else None
 
     def lag_seconds(self) -> float:
         """The age of the oldest input that is not committed.
 
-        A lane that is not running cannot see its input, so all the time since it last caught up
-        counts.
+        A lane that is not running, or that Kafka does not answer, cannot see its input. So all the
+        time since it last caught up counts.
         """
-        if self.oldest_ms is None and self.phase == "running":
+        if self.oldest_ms is None and self.phase == "running" and not self._is_unanswered():
             return self._hidden_seconds()
         return max(0, wall_clock_ms() - (self.oldest_ms or self.caught_up_ms)) / 1000
 
@@ -130,6 +148,13 @@ class LaneStatus(Struct):
         """
         has_work = self.phase == "running" and self.oldest_ms is not None
         return has_work and time.monotonic() - self.moved_at > STALL_SECONDS
+
+    def _record_progress(self) -> None:
+        self.moved_at = time.monotonic()
+        self.unanswered_tries = 0
+
+    def _is_unanswered(self) -> bool:
+        return time.monotonic() - self.moved_at > _UNANSWERED_SECONDS
 
     def _hidden_seconds(self) -> float:
         """How long one open transaction has kept input back, if that is long enough to count."""

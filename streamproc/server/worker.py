@@ -19,7 +19,9 @@ from streamproc.fleet.faust_app.internals import App
 from streamproc.fleet.faust_app.views import add_views
 from streamproc.fleet.group.config_mismatch import rule_digests
 from streamproc.fleet.group.members import GroupMetadata, Member
+from streamproc.fleet.group.watchdog import GroupWatchdog
 from streamproc.fleet.intake import write_intake
+from streamproc.fleet.stalls import exit_if_blocked, shutdown_deadline
 from streamproc.fleet.topics import Topics
 from streamproc.fleet.topology import build_topology
 from streamproc.fleet.venice.version_watcher import VersionWatcher
@@ -89,11 +91,13 @@ async def _run(worker: WorkerContext, port: int) -> None:
         for source in config.sources
         if source.envelope == "venice"
     }
-    context = AppContext(config, worker.database, _FleetLaneDirectory(config, worker.group))
+    context = AppContext(config, worker.database, _FleetLaneDirectory(worker))
+    group_watchdog = GroupWatchdog(worker)
     app = build_app(
         worker,
         build_topology(worker, watchers, context.sink_manager),
         port=port,
+        on_heartbeat=group_watchdog.record_heartbeat,
         fail=fatal_errors.put_nowait,
         web_options=APPLICATION_OPTIONS,
     )
@@ -101,6 +105,7 @@ async def _run(worker: WorkerContext, port: int) -> None:
 
     coroutines = [
         _run_app(app, config, port),
+        group_watchdog.run(),
         collect_on_a_timer(),
         _watch_for_damage(worker.database),
         _with_admin(config, partial(_keep_refreshing_sources, topics)),
@@ -112,15 +117,18 @@ async def _run(worker: WorkerContext, port: int) -> None:
     for task in tasks:
         on_failure(task, fatal_errors.put_nowait)
 
+    loop_watchdog = asyncio.create_task(exit_if_blocked())
     try:
         raise await fatal_errors.get()  # unless a signal cancels this first
     finally:
-        await app.tables.stop()  # the lanes finish their batches while the agents still run
-        await app.stop()
-        for task in tasks:
-            task.cancel()
-        await asyncio.wait(tasks)
-        context.close()
+        loop_watchdog.cancel()
+        with shutdown_deadline():
+            await app.tables.stop()  # the lanes finish their batches while the agents still run
+            await app.stop()
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
+            context.close()
 
 
 async def _run_app(app: App, config: Config, port: int) -> None:
@@ -176,7 +184,9 @@ def _raise_open_file_limit() -> None:
 class _FleetLaneDirectory:
     """The `LaneDirectory` of a worker, which tells the web app where each lane can be queried."""
 
-    def __init__(self, config: Config, group: GroupMetadata) -> None:
+    def __init__(self, worker: WorkerContext) -> None:
+        config, group = worker.config, worker.group
+        self._stalls = worker.stalls
         self.url = group.me.url
         self._group = group
         self._standbys = config.worker.standbys
@@ -206,4 +216,4 @@ class _FleetLaneDirectory:
         return lane_reports(self._group.lanes)
 
     def is_stuck(self) -> bool:
-        return False  # a worker's stages run on the event loop, so a stuck one answers no probe
+        return bool(self._stalls)

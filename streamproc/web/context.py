@@ -69,7 +69,7 @@ class LaneDirectory(Protocol):
         ...
 
     def is_stuck(self) -> bool:
-        """Whether the stages' thread has been at one batch for too long."""
+        """Whether the process should be restarted, whatever its lanes report."""
         ...
 
 

@@ -30,6 +30,7 @@ def build_app(
     specs: Sequence[LaneSpec],
     *,
     port: int,
+    on_heartbeat: Callable[[], None],
     fail: Callable[[BaseException], None],
     web_options: Mapping[str, Any] | None = None,
 ) -> App:
@@ -45,6 +46,7 @@ def build_app(
         config.name,
         lane_assignor=assignor,
         new_member=partial(new_group_member, config.kafka, config.name),
+        on_heartbeat=on_heartbeat,
         fail=fail,
         env={},  # Faust lets variables such as WEB_BIND override what is set here
         store=STORE_URL,

@@ -20,7 +20,7 @@ from mode import Service
 from mode.utils.queues import FlowControlEvent, ThrowableQueue
 
 from streamproc.fleet.group.assignor import LaneAssignor
-from streamproc.kafka.aiokafka_internals import can_rejoin, rejoin
+from streamproc.kafka.aiokafka_internals import can_rejoin, rejoin, watch_heartbeats
 from streamproc.kafka.clients import close_client, kafka_call
 from streamproc.kafka.errors import KafkaFailure
 from streamproc.runtime.waits import Wait
@@ -53,6 +53,7 @@ class App(faust.App):
         name: str,
         lane_assignor: LaneAssignor,
         new_member: Callable[[LaneAssignor], AIOKafkaConsumer],
+        on_heartbeat: Callable[[], None],
         fail: Callable[[BaseException], None],
         **settings: Any,
     ) -> None:
@@ -60,6 +61,7 @@ class App(faust.App):
         super().__init__(name, **settings)
         self.lane_assignor = lane_assignor
         self.new_member = new_member
+        self.on_heartbeat = on_heartbeat
         self.fail = fail
         self.transport = _Transport(self.conf.broker_consumer, self)
 
@@ -101,6 +103,7 @@ class _Thread(driver.AIOKafkaConsumerThread):
             try:
                 async with kafka_call():
                     await super().on_start()
+                watch_heartbeats(self._ensure_consumer(), cast(App, self.app).on_heartbeat)
                 wait.end()
                 return
             except KafkaFailure as failure:

@@ -135,13 +135,14 @@ class LaneLoop:
         if until_tick > 0:
             records = await reader.read(0 if self._stage_has_more else until_tick)
         started = monotonic()
-        if not records:
-            is_slow = may_tick_slowly and started - self._committed_at > SLOW_TICK_SECONDS
-            self._next_tick_at = started + (SLOW_TICK_SECONDS if is_slow else _TICK_SECONDS)
-
         self._status.record_fetch(records)
         await self._commit_records(records, reader.here())
-        self._status.record_commit(reader.topic, reader.position, reader.end, records)
+        if not records:  # counted from here, or slow ticks would leave no time to read
+            is_slow = may_tick_slowly and monotonic() - self._committed_at > SLOW_TICK_SECONDS
+            self._next_tick_at = monotonic() + (SLOW_TICK_SECONDS if is_slow else _TICK_SECONDS)
+        self._status.record_commit(
+            reader.topic, reader.position, reader.end, records, is_end_current=reader.was_answered
+        )
         self._status.record_open_transaction(self.lane, reader.hidden)
         await self._publish_offset_if_due(reader)
         if records and not (self._stage_has_more or reader.behind):
@@ -206,7 +207,10 @@ class LaneLoop:
             cutter = BatchCutter(records, end, internal=internal)
             try_parts = partial(self._try_parts, end.topic, cutter)
             find_crash = partial(self._marker.find_crash, end.topic, cutter.places, try_parts)
+            wait = self.new_wait(logging.DEBUG)
+            wait.report("a trial of the batch that a process died in")
             crash = await in_daemon_thread(find_crash)
+            wait.end()
             if crash:
                 log.warning("Lane %s commits a batch in parts, since a process died.", self.lane)
             await self._commit_parts(end.topic, cutter, crash)

@@ -2,8 +2,10 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from functools import partial
+from time import monotonic
 
 from streamproc.fleet.changelog.commit import acquire
 from streamproc.fleet.changelog.restore import Changelog, run_standby
@@ -11,7 +13,9 @@ from streamproc.fleet.context import WorkerContext
 from streamproc.fleet.lane.loop import LaneLoop, ShutdownGuard
 from streamproc.fleet.lane.spec import LaneSpec
 from streamproc.fleet.lane.steps import Step, StepInput, StepResult
-from streamproc.kafka.errors import KafkaFailure
+from streamproc.fleet.stalls import MAX_TRIES, give_up, is_kafka_healthy, until_unchanged
+from streamproc.kafka.clients import REQUEST_SECONDS
+from streamproc.kafka.errors import KafkaFailure, KafkaTimeout
 from streamproc.kafka.throttle import Throttle
 from streamproc.runtime.crash_marker import CrashMarker
 from streamproc.runtime.lane_status import LaneStatus, Role
@@ -27,6 +31,7 @@ _CANCEL_SECONDS = 5
 class LaneSupervisor:
     """Runs one lane in one role, in a task of its own, and starts again after a `KafkaFailure`.
 
+    It does the same for a lane that makes no progress, and ends the worker if that does not help.
     It starts as soon as it is made. A lane that changes role gets a new supervisor.
     """
 
@@ -62,12 +67,35 @@ class LaneSupervisor:
         while not self._guard.stopping:
             try:
                 if self.status.role == "owner":
-                    await self._run_as_owner()
+                    async with self._requiring_progress():
+                        await self._run_as_owner()
                 else:
                     await self._run_as_standby()
             except KafkaFailure as failure:
                 # Whether the last commit happened does not matter: the next restore finds out.
                 await self._wait_to_retry(failure)
+
+    @asynccontextmanager
+    async def _requiring_progress(self) -> AsyncIterator[None]:
+        """Interrupt a running lane that has not moved for longer than its deadlines explain."""
+        status = self.status
+        seconds = self._worker.config.kafka.transaction_timeout.ms / 1000 + REQUEST_SECONDS
+
+        def progress() -> float:
+            return status.moved_at if status.phase == "running" else monotonic()
+
+        async def interrupt_when_stuck() -> None:
+            await until_unchanged(progress, seconds)
+            deadline.reschedule(0)
+
+        watchdog = asyncio.create_task(interrupt_when_stuck())
+        try:
+            async with asyncio.timeout(None) as deadline:
+                yield
+        except TimeoutError:
+            raise KafkaTimeout(f"no progress within {seconds:g} s") from None
+        finally:
+            watchdog.cancel()
 
     async def _run_as_owner(self) -> None:
         worker, config = self._worker, self._worker.config
@@ -90,10 +118,29 @@ class LaneSupervisor:
         status = self.status
         action = "taken over" if status.role == "owner" else "shadowed"
         log.warning("Lane %s will be %s again, after: %s", self.name, action, failure)
+        may_be_stalled = self._may_be_stalled(failure)
         status.restored = False
         status.enter("waiting", f"another try, after: {failure}")
         await asyncio.sleep(_RETRY_SECONDS)
+        if may_be_stalled:
+            await self._count_unanswered_try(failure)
         # The lane may be another worker's by now, and to acquire it would fence that one.
         while self._worker.group.rebalancing:
             status.enter("waiting", "the group to rebalance")
             await asyncio.sleep(_REBALANCE_POLL_SECONDS)
+
+    def _may_be_stalled(self, failure: KafkaFailure) -> bool:
+        """A refusal, a quota and a restore that advances have causes that a restart would keep."""
+        status = self.status
+        is_restoring = (
+            status.phase == "restoring" and 0 < status.restore_done < status.restore_total
+        )
+        is_explained = is_restoring or self._throttle.is_active
+        return status.role == "owner" and isinstance(failure, KafkaTimeout) and not is_explained
+
+    async def _count_unanswered_try(self, failure: KafkaFailure) -> None:
+        is_healthy = await is_kafka_healthy(self._worker)
+        self.status.unanswered_tries = self.status.unanswered_tries + 1 if is_healthy else 0
+        if self.status.unanswered_tries >= MAX_TRIES:
+            cause = f"lane {self.name} made no progress in {MAX_TRIES} tries ({failure})"
+            await give_up(self._worker, cause)

@@ -47,7 +47,9 @@ async def worker_in_process(fleet):
             config=config, config_changed_ms=0, database=database, topics=topics, group=group
         )
         specs = build_topology(worker, {}, SinkManager())
-        app = build_app(worker, specs, port=free_port(), fail=errors.append)
+        app = build_app(
+            worker, specs, port=free_port(), on_heartbeat=lambda: None, fail=errors.append
+        )
         await app.start()
         try:
             yield group, database
