@@ -36,11 +36,17 @@ _DENIALS = (
 @asynccontextmanager
 async def kafka_call(seconds: float = REQUEST_SECONDS) -> AsyncIterator[None]:
     """Give aiokafka a deadline, since it retries for ever, and give its errors one type."""
+    cancellations = _cancellations()
     try:
         async with firm_timeout(seconds):  # aiokafka can swallow a cancellation
             yield
     except TimeoutError:
         raise KafkaTimeout(f"no answer within {seconds:g} s") from None
+    except asyncio.CancelledError:
+        if _cancellations() > cancellations:
+            raise
+        # aiokafka lets that of its own tasks escape, which would end the caller with no error.
+        raise KafkaFailure("the client cancelled a request") from None
     except errors.InvalidTransactionTimeout as error:
         raise KafkaFailure(TIMEOUT_REFUSED) from error
     except _DENIALS as error:
@@ -49,6 +55,11 @@ async def kafka_call(seconds: float = REQUEST_SECONDS) -> AsyncIterator[None]:
         ) from error
     except (KafkaError, IllegalOperation, AssertionError) as error:  # a fenced producer raises all
         raise KafkaFailure(str(error) or type(error).__name__) from error
+
+
+def _cancellations() -> int:
+    task = asyncio.current_task()
+    return task.cancelling() if task else 0
 
 
 def _connection_options(kafka: Kafka) -> dict[str, Any]:

@@ -74,6 +74,10 @@ class LaneSupervisor:
             except KafkaFailure as failure:
                 # Whether the last commit happened does not matter: the next restore finds out.
                 await self._wait_to_retry(failure)
+            except asyncio.CancelledError:
+                if self._guard.stopping or self.task.cancelling():
+                    raise
+                await self._wait_to_retry(KafkaFailure("one of its tasks was cancelled"))
 
     @asynccontextmanager
     async def _requiring_progress(self) -> AsyncIterator[None]:
