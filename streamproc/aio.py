@@ -17,8 +17,8 @@ async def all_of(coroutines: Iterable[Coroutine[Any, Any, None]]) -> None:
     """Run coroutines together. The first error cancels the rest, and is raised without a group."""
     try:
         async with asyncio.TaskGroup() as group:
-            for coroutine in coroutines:
-                group.create_task(coroutine)
+            # The group alone would go on without a coroutine that ends as if it were cancelled.
+            await asyncio.gather(*map(group.create_task, coroutines))
     except ExceptionGroup as errors:
         raise errors.exceptions[0] from None
 

@@ -96,7 +96,7 @@ async def test_a_slow_answer_and_a_pause_of_this_process_are_no_silence(relay):
     assert (await connection.send(MetadataRequest([]))).brokers
     relay.pause_per_byte = 0
     reply = connection.send(MetadataRequest([]))
-    time.sleep(2.5)  # noqa: ASYNC251
+    time.sleep(2.5)
     assert (await reply).brokers
     connection.close()
 
