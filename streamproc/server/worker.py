@@ -19,7 +19,7 @@ from streamproc.fleet.faust_app.internals import App
 from streamproc.fleet.faust_app.views import add_views
 from streamproc.fleet.group.config_mismatch import rule_digests
 from streamproc.fleet.group.members import GroupMetadata, Member
-from streamproc.fleet.group.watchdog import GroupWatchdog
+from streamproc.fleet.group_watchdog import GroupWatchdog
 from streamproc.fleet.intake import write_intake
 from streamproc.fleet.stalls import exit_if_blocked, shutdown_deadline
 from streamproc.fleet.topics import Topics

@@ -16,7 +16,7 @@ from tests.support.fleet_events import edge_event
 SHORT_DEADLINES = """
 import asyncio, pathlib, runpy, sys
 from streamproc.fleet import stalls
-from streamproc.fleet.group import watchdog
+from streamproc.fleet import group_watchdog as watchdog
 from streamproc.fleet.lane import loop, supervisor
 from streamproc.kafka import aiokafka_connections, reader, silent_brokers
 from streamproc.runtime import lane_status
