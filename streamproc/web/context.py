@@ -155,6 +155,8 @@ class AppContext:
                 ClientSession(timeout=_PEER_TIMEOUT, headers=headers) as session,
                 session.request(method, url + path, data=query, allow_redirects=False) as reply,
             ):
+                if query and reply.status == 400:  # it could not decode the query
+                    raise PeerError(f"its worker at {url} is of another release")
                 if reply.status != 200:
                     raise PeerError(f"its worker at {url} answered {reply.status}")
                 return await reply.read()
