@@ -27,7 +27,9 @@ class GroupWatchdog:
     async def run(self) -> None:
         while True:
             await until_unchanged(lambda: self._heartbeats, _REPORT_SECONDS)
+            self._worker.group.is_cut_off = True
             await self._wait_for_heartbeat(self._heartbeats)
+            self._worker.group.is_cut_off = False
 
     async def _wait_for_heartbeat(self, last: int) -> None:
         seconds = tries = 0
