@@ -167,7 +167,7 @@ class AppContext:
     async def _ask_peer(self, url: str | None, query: Query[A], lanes: list[str]) -> Answers[A]:
         """Ask one worker about its lanes. Any that it does not answer for is unavailable."""
         answered: dict[str, A] = {}
-        reason = "it is being taken over or restored"
+        reason = "it is being taken over or restored, or waits for Kafka"
         try:
             if url:
                 reply = await self.get_from_peer(url, f"{ASK_PATH}?here", encode_query(query))

@@ -17,7 +17,7 @@ async def graph_writer_or_forward(context: AppContext, request: Request) -> Lane
         return context.sink_manager.graph_writer
     owner = context.lanes.elsewhere().get(GRAPH_LANE)
     if not owner or FORWARDED_HEADER in request.headers:
-        raise ApiError(503, "the graph is being taken over or restored")
+        raise ApiError(503, "the graph is being taken over or restored, or waits for Kafka")
     try:
         await context.post_to_peer(owner, request.raw_path)
     except PeerError as error:

@@ -136,6 +136,7 @@ async def test_an_outage_shows_as_waits_and_lag_and_ends_no_worker(own_broker, t
         await fleet.wait_for(lambda: values("streamproc_lane_waiting") == [1, 1, 1])
         await fleet.wait_for(lambda: min(values("streamproc_lag_seconds")) > 25)
         assert "waits for its group's coordinator" in worker.log
+        assert "streamproc_in_group 0" in get(worker, "/metrics")[1]
         assert get(worker, "/healthz")[0] == 200
         os.kill(own_broker.pid, signal.SIGCONT)
         await feed(fleet, "b")

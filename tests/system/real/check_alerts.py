@@ -88,3 +88,4 @@ def test_a_pause_of_kafka_fires_an_alert_that_ends_with_it(broker, fleet, tmp_pa
         (group,) = ask(port, "rules")["groups"]
         assert {rule["name"] for rule in group["rules"] if rule["health"] == "ok"} == alert_names()
     worker.stop()
+    fleet.workers.clear()  # or its whole log would be printed
