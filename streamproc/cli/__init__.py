@@ -77,7 +77,7 @@ class _MainGroup(click.Group):
             exit_code = _exit_code(error)
             if exit_code is None:
                 raise
-            raise CommandError(str(error), exit_code) from None
+            raise CommandError(_message(error), exit_code) from None
 
 
 def _refuse_repeated_options(
@@ -95,6 +95,13 @@ def _refuse_repeated_options(
             context.fail(f"{option.opts[0]} is given {count} times, but takes one value.")
     if isinstance(command, click.Group) and rest and (inner := command.commands.get(rest[0])):
         _refuse_repeated_options(inner, rest[0], rest[1:], context)
+
+
+def _message(error: Exception) -> str:
+    from streamproc.cli.output.remedies import salvage_advice
+    from streamproc.state.store import FleetDataLost
+
+    return salvage_advice(error) if isinstance(error, FleetDataLost) else str(error)
 
 
 def _exit_code(error: Exception) -> int | None:

@@ -7,9 +7,12 @@ import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import click
+
 from streamproc.aio import until_signal
 from streamproc.cli.options import config_path
 from streamproc.cli.output.exits import WRONG_USAGE, CommandError
+from streamproc.cli.output.remedies import rewind_advice
 from streamproc.config.settings import Config
 
 if TYPE_CHECKING:
@@ -33,6 +36,7 @@ def run_on_kafka(config: Config, work: Callable[[], Awaitable[T]], *, verb: str)
     """Run the work on a new event loop. A failure is reported as "cannot VERB Kafka at ..."."""
     from streamproc.kafka.clients import silence_aiokafka
     from streamproc.kafka.errors import KafkaFailure, TopicError
+    from streamproc.kafka.resume import SourceLost
 
     async def main() -> T:
         silence_aiokafka()
@@ -40,6 +44,9 @@ def run_on_kafka(config: Config, work: Callable[[], Awaitable[T]], *, verb: str)
 
     try:
         return asyncio.run(main())
+    except SourceLost as lost:
+        state = click.get_current_context().params.get("state")
+        raise CommandError(rewind_advice(lost, lost.lane, state)) from None
     except TopicError as error:
         raise CommandError(str(error)) from None
     except KafkaFailure as failure:

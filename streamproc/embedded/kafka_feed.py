@@ -17,7 +17,8 @@ from streamproc.embedded.runtime import Runtime
 from streamproc.kafka.admin import Admin, open_admin
 from streamproc.kafka.ends import partition_ends
 from streamproc.kafka.errors import KafkaFailure, TopicError
-from streamproc.kafka.reader import PartitionReader, can_continue_at, open_reader, starting_offset
+from streamproc.kafka.reader import PartitionReader, can_continue_at, open_reader
+from streamproc.kafka.resume import starting_offset
 from streamproc.model.lanes import ingest_lane, source_id_of
 from streamproc.runtime import venice_router
 from streamproc.runtime.lane_status import LaneStatus

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Container
 
 from streamproc.config.settings import Config
 from streamproc.kafka.admin import Admin
@@ -10,6 +11,7 @@ from streamproc.kafka.inspection import inspect_kafka
 from streamproc.kafka.shell_commands import grow_command
 from streamproc.kafka.topic_specs import TopicNames
 from streamproc.runtime.waits import Wait
+from streamproc.state.store import FleetDataLost
 
 log = logging.getLogger(__name__)
 
@@ -32,11 +34,19 @@ class Topics(TopicNames):
         self._readable: dict[str, int] = {}  # the partitions of each topic that lanes read
         self._changed = asyncio.Condition()
         self._growth_waits: dict[str, Wait] = {}
+        self._missing: set[str] = set()  # of our own topics, at the last refresh
 
-    async def create(self, admin: Admin) -> None:
-        """Create those of our topics that are missing, and check the others and our rights."""
+    async def create(self, admin: Admin, *, replaces_lost: bool = False) -> None:
+        """Create those of our topics that are missing, and check the others and our rights.
+
+        Only a caller that `replaces_lost` state may create a stage's changelog a second time.
+        """
         inspection = await inspect_kafka(admin, self._config, for_worker=True)
         await inspection.require_transactions()
+        for changelog in () if replaces_lost else (self.jobs_changelog, self.graph_changelog):
+            found = inspection.found[changelog]
+            if not (found.partitions or found.hidden) and await self._has_run(admin):
+                raise FleetDataLost(f'the topic "{changelog}" was deleted')
         findings = await inspection.findings(create=True)
         errors = [finding.message for finding in findings if finding.kind == "stops"]
         if errors:
@@ -58,7 +68,8 @@ class Topics(TopicNames):
         For a Venice source, its `VersionWatcher` does this.
         """
         sources = [source for source in self._config.all_sources if source.envelope == "plain"]
-        found = await admin.partition_counts([source.topic for source in sources])
+        found = await admin.partition_counts({*self.partitions, *(each.topic for each in sources)})
+        self._require_own_topics(found)
         for source in sources:
             count = found.get(source.topic, 0)
             await self._try_to_grow(admin, self.ingest_changelog(source), count)
@@ -82,6 +93,24 @@ class Topics(TopicNames):
         """Return once an input topic has this partition, as of the last `refresh_sources`."""
         async with self._changed:
             await self._changed.wait_for(lambda: partition < self._readable[topic])
+
+    async def _has_run(self, admin: Admin) -> bool:
+        name = self._config.name
+        return await admin.sees_group(name) and bool(await admin.all_offset_metadata(name))
+
+    def _require_own_topics(self, found: Container[str]) -> None:
+        """End the worker if a topic was deleted, since some lane could never commit again."""
+        missing = {topic for topic in self.partitions if topic not in found}
+        # Twice in a row, since a broker may learn of a new topic a moment late.
+        deleted, self._missing = sorted(missing & self._missing), missing
+        for topic in deleted:
+            if topic in (self.jobs, self.graph) or topic in self.tombstone_ms:
+                raise FleetDataLost(f'the topic "{topic}" was deleted')
+        if deleted:
+            raise TopicError(
+                f'the topic "{deleted[0]}" was deleted, and its records are lost. Start the worker '
+                "again, which creates it"
+            )
 
     async def _try_to_grow(self, admin: Admin, changelog: str, lanes: int) -> bool:
         if lanes <= self.partitions[changelog]:

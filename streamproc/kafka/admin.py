@@ -90,6 +90,13 @@ class Admin:
             offsets = await self._client.list_consumer_group_offsets(group)
         return {at.partition: offsets[at].metadata for at in offsets if at.topic == topic}
 
+    async def all_offset_metadata(self, group: str) -> set[str]:
+        """The metadata of a group's committed offsets, in whichever topic."""
+        await self.group_members(group)  # which waits until the group has a coordinator
+        async with kafka_call():
+            offsets = await self._client.list_consumer_group_offsets(group)
+        return {offset.metadata for offset in offsets.values() if offset.metadata}
+
     async def group_members(self, group: str) -> list[str]:
         """Each member of a consumer group, as "ID at HOST"."""
         async with kafka_call():

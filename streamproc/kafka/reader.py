@@ -1,7 +1,6 @@
 """Reading one partition's committed records."""
 
 import asyncio
-import logging
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from time import monotonic
@@ -15,13 +14,11 @@ from streamproc.config.kafka import Kafka
 from streamproc.kafka import fetch_budget
 from streamproc.kafka.aiokafka_fetches import set_fetch_bytes
 from streamproc.kafka.clients import close_client, kafka_call, new_consumer
-from streamproc.kafka.errors import KafkaFailure, KafkaTimeout, TopicError
+from streamproc.kafka.errors import KafkaFailure, KafkaTimeout
 from streamproc.model.digests import digest_of
 from streamproc.model.record_batches import RecordBatch, RecordBatches
 from streamproc.model.records import Incoming
 from streamproc.state.offsets import Fingerprint, LanePosition
-
-log = logging.getLogger(__name__)
 
 _MAX_RECORDS = 10_000  # a fetch is 1 MB, but compressed it can contain any number
 _MARKER_SECONDS = 0.05
@@ -239,41 +236,6 @@ async def open_reader(
     finally:
         fetch_budget.set_behind(reader, False)
         await close_client(consumer)
-
-
-async def starting_offset(
-    kafka: Kafka, lane: str, position: LanePosition, reader: PartitionReader
-) -> int:
-    """The offset at which a lane continues from its stored position.
-
-    If Kafka no longer has that position, this raises `TopicError` or starts from the first record,
-    as `on_lost_input` says.
-    """
-    topic = reader.topic
-    span = await reader.span()
-    offset = position.offset
-    if offset is None:
-        return span.start
-    if position.topic != topic:
-        log.warning('Lane %s leaves "%s" for "%s".', lane, position.topic, topic)
-        return span.start
-    if offset < span.start:
-        cause = f"starts at {span.start}, so retention has deleted records that were not read"
-    elif offset > span.stop:
-        cause = f"ends at {span.stop}, so the topic was recreated or truncated"
-    elif not await reader.verify_fingerprint(position.fingerprint):
-        cause = "holds other records than those that were read, so the topic was recreated"
-    else:
-        return offset
-
-    lost = f"Lane {lane} is at {topic}:{reader.partition}:{offset}, but it {cause}."
-    if kafka.on_lost_input == "stop":
-        raise TopicError(
-            f'{lost} To go on from its first record, set kafka.on_lost_input = "continue", '
-            "or stop the workers and use: streamproc rewind --to earliest"
-        )
-    log.error("%s It goes on from offset %d.", lost, span.start)
-    return span.start
 
 
 def can_continue_at(span: range, offset: int) -> bool:

@@ -27,6 +27,13 @@ class StateInUse(StateError):
     """Another process is writing the state."""
 
 
+class FleetDataLost(StateError):
+    """Kafka has lost records of a fleet's changelog or internal topic.
+
+    The message is only the cause. The command line adds the remedy, since it knows the paths.
+    """
+
+
 class StateDamaged(StateError):
     """A file of the state is missing, or differs from what was written."""
 

@@ -15,7 +15,8 @@ from aiokafka.record.default_records import _DefaultRecordBatchBuilderPy
 from streamproc.config.kafka import Kafka
 from streamproc.kafka import reader as reading
 from streamproc.kafka.errors import KafkaFailure, TopicError
-from streamproc.kafka.reader import open_reader, starting_offset
+from streamproc.kafka.reader import open_reader
+from streamproc.kafka.resume import starting_offset
 from streamproc.state.offsets import LanePosition
 from tests.support.fleet_events import edge_event, event, position
 

@@ -1,4 +1,4 @@
-"""`streamproc state`, which exports and imports backups, and repairs a damaged folder."""
+"""`streamproc state`, which exports and imports backups, and repairs a folder or a fleet."""
 
 import asyncio
 from collections.abc import Iterator
@@ -8,13 +8,14 @@ from pathlib import Path
 import click
 
 from streamproc.cli.options import Group, config_option, state_option, yes_option
-from streamproc.cli.output.exits import UNKNOWN
+from streamproc.cli.output.exits import UNKNOWN, CommandError
 from streamproc.cli.output.text import counted, printable
 from streamproc.config.settings import Config
 from streamproc.model.lanes import DEAD_LETTER_LANE
 from streamproc.operations.backup.export import export_state
 from streamproc.operations.backup.import_ import import_state
 from streamproc.operations.backup.import_plan import EdgePolicy, ImportPlan
+from streamproc.operations.rewind.request import RewindRefused
 from streamproc.state.offsets import LanePosition
 from streamproc.state.repair import repair
 
@@ -29,7 +30,7 @@ _EDGE_STEPS = {
 
 @click.group(cls=Group)
 def state() -> None:
-    """Back up or restore every table, or repair a damaged folder.
+    """Back up or restore every table, or repair a folder or a fleet.
 
     Export and import work on the folder of --state, or else on the fleet of --config.
     """
@@ -111,6 +112,50 @@ def repair_(state: Path, yes: bool) -> None:
         _print("Nothing was changed. To do this, add --yes.")
     if lost:
         click.get_current_context().exit(UNKNOWN)
+
+
+@state.command()
+@click.argument(
+    "folders",
+    metavar="[DIR]...",
+    nargs=-1,
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+)
+@yes_option
+@config_option
+def salvage(folders: tuple[Path, ...], config: Config, yes: bool) -> None:
+    """Bring a fleet back after Kafka has lost some of its topics.
+
+    Each DIR is a worker's state directory, which may have a copy of a lost lane. It is only read.
+    The command prints its plan, and changes nothing without --yes. Stop every worker first.
+    If it is interrupted, run it again.
+    """
+    try:
+        asyncio.run(_salvage(config, folders, yes=yes))
+    except RewindRefused as error:
+        raise CommandError(str(error)) from None
+
+
+async def _salvage(config: Config, folders: tuple[Path, ...], *, yes: bool) -> None:
+    from streamproc.operations.salvage.plan import missing_topics, open_salvage
+
+    _print(f'Plan for the fleet "{config.name}":')
+    if missing := await missing_topics(config):
+        _print(f"  Create the missing topics: {', '.join(missing)}.")
+        if not yes:
+            _print("Nothing was changed. To do this and salvage their lanes, add --yes.")
+            return
+    async with open_salvage(config, folders, apply=yes) as (plan, lanes):
+        for line in plan.lines:
+            _print(f"  {line}")
+        if not plan.steps:
+            _print("No lane has lost its state or its messages.")
+        elif not yes:
+            _print("Nothing was changed. To do this, stop every worker and add --yes.")
+        else:
+            for step in plan.steps:
+                await step(lanes)
+            _print("Done. Start the workers.")
 
 
 def _steps(plan: ImportPlan) -> Iterator[str]:

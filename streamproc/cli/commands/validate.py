@@ -14,6 +14,7 @@ from streamproc.cli.client import open_graph_lane
 from streamproc.cli.kafka_runner import on_kafka
 from streamproc.cli.options import config_option, state_option
 from streamproc.cli.output.exits import CommandError
+from streamproc.cli.output.remedies import rewind_advice, salvage_advice
 from streamproc.cli.output.text import counted, dataset_label, printable, say
 from streamproc.config.kafka import Kafka
 from streamproc.config.loading import load_config
@@ -22,6 +23,7 @@ from streamproc.config.sinks import Sink
 from streamproc.model.times import wall_clock_ms
 from streamproc.sinks.catalog import open_catalog
 from streamproc.sinks.errors import SinkError
+from streamproc.state.store import FleetDataLost
 
 if TYPE_CHECKING:
     from streamproc.kafka.admin import Admin
@@ -105,11 +107,29 @@ async def _check_kafka(config: Config, admin: "Admin") -> None:
     for finding in findings:
         if finding.kind == "advice":
             say(f"Warning: {finding.message}.")
-    if faults := [finding.message for finding in findings if finding.kind != "advice"]:
+    faults = [finding.message for finding in findings if finding.kind != "advice"]
+    if not faults:  # else the changelogs may not be readable
+        faults = await _losses(config, admin)
+    if faults:
         if any(topic.name not in inspection.counts for topic in inspection.needs.topics):
             faults.append("Given the right, `streamproc topics --create` makes our own topics.")
         raise CommandError("\n  ".join(["Kafka is not ready for a worker:", *faults]))
     click.echo("Kafka has the transactions, topics and rights that a worker needs.")
+
+
+async def _losses(config: Config, admin: "Admin") -> list[str]:
+    """What each lane would exit with, because Kafka has lost its place or its state."""
+    from streamproc.operations.lanes.losses import find_losses
+
+    faults = []
+    for loss in await find_losses(admin, config):
+        if isinstance(loss, FleetDataLost):
+            faults.append(salvage_advice(loss))
+        elif config.kafka.on_lost_input == "stop":
+            faults.append(rewind_advice(loss, loss.lane))
+        else:
+            say(f"Warning: {loss.cause}. It will go on from the first record.")
+    return faults
 
 
 def _preview_lines(preview: Preview) -> Iterator[str]:

@@ -9,9 +9,11 @@ from msgspec.structs import asdict, replace
 from streamproc.cli.kafka_runner import require_routers
 from streamproc.cli.options import config_option, config_path, port_option, state_option
 from streamproc.cli.output.exits import WRONG_USAGE, CommandError
+from streamproc.cli.output.remedies import rewind_advice, salvage_advice
 from streamproc.cli.process import start_logging
 from streamproc.config.settings import Config
 from streamproc.config.worker import Worker
+from streamproc.state.store import FleetDataLost
 
 
 @click.command()
@@ -31,6 +33,7 @@ def worker(config: Config, state: Path, port: int, advertised_url: str | None) -
     --state and --port: they share the work.
     """
     from streamproc.kafka.errors import KafkaFailure, TopicError
+    from streamproc.kafka.resume import SourceLost
     from streamproc.server.worker import run_worker
 
     require_routers(config)
@@ -43,6 +46,10 @@ def worker(config: Config, state: Path, port: int, advertised_url: str | None) -
     start_logging(config)
     try:
         run_worker(config, state, port, config_changed_ms=_changed_ms(config_path()))
+    except FleetDataLost as lost:
+        raise CommandError(salvage_advice(lost, state)) from None
+    except SourceLost as lost:
+        raise CommandError(rewind_advice(lost, lost.lane)) from None
     except (TopicError, KafkaFailure) as error:
         raise CommandError(str(error)) from None
 

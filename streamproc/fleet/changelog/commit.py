@@ -28,7 +28,7 @@ from streamproc.model.times import wall_clock_ms
 from streamproc.runtime.lane_status import LaneStatus
 from streamproc.state.offsets import LanePosition, position_row, stored_position
 from streamproc.state.rocks import Changes, Database
-from streamproc.state.store import FORMAT_VERSION
+from streamproc.state.store import FORMAT_VERSION, FleetDataLost
 
 
 class ChangelogWriter:
@@ -49,6 +49,8 @@ class ChangelogWriter:
         """The lane's committed rows."""
         self.position = stored_position(self.store)
         """The committed input position. None until the changelog's first commit."""
+        self.writes_id = self.store.get(CHANGELOG_ID_KEY) is None
+        """Whether the next commit gives the changelog its id, which says that it is whole."""
 
     async def commit(self, changes: Changes, output: OutputBatch, position: LanePosition) -> None:
         """Make a batch's state changes, its output and the input position durable together.
@@ -63,8 +65,7 @@ class ChangelogWriter:
         The local database comes last so that it never has a row that the changelog lacks.
         """
         rows: dict[bytes, bytes | None] = {}
-        if self.position is None:
-            # The id must be the changelog's first record, where a restore looks for it.
+        if self.writes_id:
             rows[CHANGELOG_ID_KEY] = uuid.uuid4().bytes
         if stored_format(self._database, self.changelog) < FORMAT_VERSION:
             # It comes before this format's first row, so that an older release stops at it.
@@ -77,16 +78,22 @@ class ChangelogWriter:
         records: list[OutgoingMessage] = [(key, value, (), None) for key, value in rows.items()]
         began_ms = wall_clock_ms()  # a pause after the commit must not make the rows look newer
         ends = await self._writer.commit({**output, partition: records})  # steps 1 and 2
+        went_back = ends[partition] - len(records) < checkpoint_offset(self._database, changelog)
         store_rows(self._database, changelog, rows, Checkpoint(ends[partition], began_ms))
         self.position = position
+        self.writes_id = False
+        if went_back:
+            raise FleetDataLost(changelog.loss)
 
     async def publish(self, group: str, offsets: Mapping[Partition, int], note: str | None) -> None:
         """Commit offsets to the consumer group, for lag tools. No lane ever resumes from them.
 
         `note` becomes the metadata of the group's offset of this changelog partition, where lanes
-        on other workers can read it.
+        on other workers can read it. The other offsets name the changelog once it has a state, so
+        that its loss can be told from a new lane.
         """
-        with_metadata = {partition: (offset, "") for partition, offset in offsets.items()}
+        mark = self.changelog.transactional_id if self.position else ""
+        with_metadata = {partition: (offset, mark) for partition, offset in offsets.items()}
         if note is not None:
             end = checkpoint_offset(self._database, self.changelog)
             with_metadata[self.changelog.topic, self.changelog.partition] = (end, note)

@@ -4,35 +4,44 @@ Every local write of a lane includes a `Checkpoint`, so the rows and the offset 
 cannot disagree, and an interrupted restore resumes. The local rows are wiped and restored from the
 start in the two cases where continuing from the checkpoint could give wrong state:
 
-- The changelog was recreated, so that its offsets mean something else.
+- The changelog was recreated, so that its offsets mean something else, and has been given a state.
 - The local rows are so old that compaction may have removed a delete that they have not seen.
+
+If the changelog has no whole state, the local rows may be the last copy, and are left as they are.
 """
 
 import asyncio
 import logging
 from collections.abc import Mapping
+from contextlib import suppress
 from time import monotonic
 
 from msgspec import Struct, msgpack
 
 from streamproc.config.kafka import Kafka
+from streamproc.kafka.errors import KafkaFailure, TopicError
 from streamproc.kafka.reader import PartitionReader, open_reader
 from streamproc.model.times import wall_clock_ms
 from streamproc.runtime.lane_status import LaneStatus
 from streamproc.state.rocks import Database
-from streamproc.state.store import CHECKPOINT_KEY, FORMAT_VERSION, StateError
+from streamproc.state.store import CHECKPOINT_KEY, FORMAT_VERSION, FleetDataLost, StateError
 
 log = logging.getLogger(__name__)
 
 # No table's rows begin with a zero byte.
 CHANGELOG_ID_KEY = b"\0birth"
-"""The changelog's first record. Its random value tells the changelog from a recreated one."""
+"""Its random value tells the changelog from a recreated one. One that lacks it is not whole.
+
+It is the first record, except after a salvage, which writes it last.
+"""
 FORMAT_KEY = b"\0format"
 """The newest state format that has been written to the changelog."""
+_ID_OFFSET_KEY = b"\0birth-offset"  # only local: where the changelog has its id
 
 _STANDBY_POLL_SECONDS = 1
 _REFRESH_MS = 60_000  # between the checkpoints of a standby that has nothing to copy
 _PROGRESS_LOG_SECONDS = 5
+_CHECK_SECONDS = 3  # the next rebalance's lanes wait for this
 
 
 class Changelog(Struct, frozen=True):
@@ -48,6 +57,14 @@ class Changelog(Struct, frozen=True):
     def transactional_id(self) -> str:
         """The same for every writer of this lane, so that each new one fences the last."""
         return f"{self.topic}-{self.partition}"
+
+    @property
+    def loss(self) -> str:
+        """What to say if it no longer has the lane's state."""
+        return (
+            f"{self.topic}:{self.partition} has lost the state of the lane {self.lane}, so the "
+            "topic was deleted, recreated or truncated"
+        )
 
 
 class Checkpoint(Struct, frozen=True):
@@ -102,7 +119,7 @@ def store_rows(
 
 def checkpoint_offset(database: Database, changelog: Changelog) -> int:
     """How far the local rows have copied a changelog: 0 if there are none."""
-    checkpoint = _stored_checkpoint(database, changelog)
+    checkpoint = stored_checkpoint(database, changelog)
     return checkpoint.offset if checkpoint else 0
 
 
@@ -120,9 +137,36 @@ def refuse_embedded_state(database: Database) -> None:
         )
 
 
-def _stored_checkpoint(database: Database, changelog: Changelog) -> Checkpoint | None:
+def stored_checkpoint(database: Database, changelog: Changelog) -> Checkpoint | None:
     stored = database.lane(changelog.lane).get(CHECKPOINT_KEY)
     return msgpack.decode(stored, type=Checkpoint) if stored else None
+
+
+async def is_seen_whole(kafka: Kafka, database: Database, changelog: Changelog) -> bool:
+    """Whether Kafka shows, within a moment, that a changelog has a lane's whole state."""
+    with suppress(KafkaFailure, TopicError, TimeoutError):
+        async with (
+            asyncio.timeout(_CHECK_SECONDS),
+            open_reader(kafka, changelog.topic, changelog.partition) as reader,
+        ):
+            return bool(await _find_id(reader, await reader.span(), database, changelog.lane))
+    return False
+
+
+async def _find_id(
+    reader: PartitionReader, span: range, database: Database, lane: str
+) -> bytes | None:
+    last_found = int(database.lane(lane).get(_ID_OFFSET_KEY) or 0)
+    reader.seek(last_found if last_found in span else span.start)
+    first = await reader.fetch_toward(span.stop, max_records=1)
+    if first and first[0].key == CHANGELOG_ID_KEY:
+        return first[0].value
+    reader.seek(span.start)
+    while records := await reader.fetch_toward(span.stop):
+        for record in records:
+            if record.key == CHANGELOG_ID_KEY:
+                return record.value
+    return None
 
 
 class _Restorer:
@@ -172,7 +216,7 @@ class _Restorer:
         """Copy what was committed since the last call."""
         began_ms = wall_clock_ms()
         end = (await self._reader.span()).stop
-        checkpoint = _stored_checkpoint(self._database, self._changelog)
+        checkpoint = stored_checkpoint(self._database, self._changelog)
         if end < self._reader.position or (checkpoint and self._is_stale(checkpoint, end)):
             await self.restore()
             return
@@ -183,14 +227,17 @@ class _Restorer:
 
     async def _valid_checkpoint_or_wipe(self, span: range) -> Checkpoint | None:
         """The local checkpoint, if it is safe to continue from. If not, wipe the lane's rows."""
-        reader, lane = self._reader, self._changelog.lane
-        local = _stored_checkpoint(self._database, self._changelog)
+        lane = self._changelog.lane
+        local = stored_checkpoint(self._database, self._changelog)
         if local is None:
             return None
-        reader.seek(span.start)
-        first = await reader.fetch_toward(span.stop, max_records=1)
-        changelog_id = self._database.lane(lane).get(CHANGELOG_ID_KEY)
-        if not first or first[0].value != changelog_id or local.offset > span.stop:
+        local_id = self._database.lane(lane).get(CHANGELOG_ID_KEY)
+        found_id = await _find_id(self._reader, span, self._database, lane) if local_id else None
+        if local_id is None:
+            reason = "is not whole"
+        elif found_id is None:
+            raise FleetDataLost(self._changelog.loss)
+        elif found_id != local_id or local.offset > span.stop:
             reason = "is of another changelog"
         elif self._is_stale(local, span.stop):
             reason = "is older than the deletes that its changelog keeps"
@@ -217,6 +264,9 @@ class _Restorer:
                 f'the topic "{self._changelog.topic}" holds state of format {version}, and this '
                 f"release reads up to format {FORMAT_VERSION}; upgrade streamproc"
             )
+        if CHANGELOG_ID_KEY in rows:
+            offset = next(each.offset for each in records if each.key == CHANGELOG_ID_KEY)
+            rows[_ID_OFFSET_KEY] = b"%d" % offset
         checkpoint = Checkpoint(self._reader.position, current_ms)
         store_rows(self._database, self._changelog, rows, checkpoint)
         return len(records)
@@ -226,7 +276,7 @@ class _Restorer:
 
         It is written only now and then, but often enough that an idle copy never becomes stale.
         """
-        stored = _stored_checkpoint(self._database, self._changelog)
+        stored = stored_checkpoint(self._database, self._changelog)
         refresh_ms = min(_REFRESH_MS, self._changelog.tombstone_ms // 8)
         if stored and current_ms - stored.current_ms >= refresh_ms:
             checkpoint = Checkpoint(self._reader.position, current_ms)

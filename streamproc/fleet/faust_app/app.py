@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from streamproc.aio import on_failure
 from streamproc.config.web import LOOPBACK
-from streamproc.fleet.changelog.restore import Changelog
+from streamproc.fleet.changelog.restore import Changelog, is_seen_whole
 from streamproc.fleet.context import WorkerContext
 from streamproc.fleet.faust_app.internals import App, put_unwrapped
 from streamproc.fleet.faust_app.tables import STORE_URL, LaneTables
@@ -41,6 +41,7 @@ def build_app(
         worker.database,
         standbys=config.worker.standbys,
         changelogs=partial(changelogs, specs, worker.topics),
+        is_whole=partial(is_seen_whole, config.kafka, worker.database),
     )
     app = App(
         config.name,

@@ -87,7 +87,7 @@ class LaneTables(TableManager):
                 roles = self._roles
                 await self._apply_roles(roles)
                 if roles is self._roles:  # otherwise a later rebalance may have given lanes back
-                    app.lane_assignor.wipe_unassigned_lanes()
+                    await app.lane_assignor.wipe_unassigned_lanes()
             except Exception as error:
                 app.fail(error)
 

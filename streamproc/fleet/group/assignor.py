@@ -9,9 +9,10 @@ keys stay as they are, and a later release may only add fields. `upgrade` says w
 if the releases differ in their state format.
 """
 
+import asyncio
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from time import monotonic
 from typing import Any
 
@@ -78,12 +79,14 @@ class LaneAssignor:
         *,
         standbys: int,
         changelogs: Callable[[Mapping[str, int]], Iterable[Changelog]],
+        is_whole: Callable[[Changelog], Awaitable[bool]],
     ) -> None:
         """`changelogs` lists this worker's lanes, given the assignment's partitions by topic."""
         self._group = group
         self._database = database
         self._standbys = standbys
         self._changelogs = changelogs
+        self._is_whole = is_whole
         self._received = _AssignmentInfo(member_id="", members={}, assignment={})
         self._adopted: dict[Changelog, LaneAssignment] = {}
         self._adopted_at = 0.0
@@ -186,13 +189,21 @@ class LaneAssignor:
             if received.member_id in (lane.owner, *lane.standbys)
         }
 
-    def wipe_unassigned_lanes(self) -> None:
+    async def wipe_unassigned_lanes(self) -> None:
         """Delete the rows of lanes that this worker neither runs nor keeps a standby of.
 
         Rows that nothing keeps current would mislead a reader of the state directory, and fill it.
+        They stay unless their changelog is seen to be whole, since they may be the last copy.
         """
-        if self._adopted:  # an empty assignment comes from a leader that has not seen the topics
-            for lane in set(self._database.lane_names()) - self._group.lanes.keys():
+        adopted = self._adopted
+        if not adopted:  # an empty assignment comes from a leader that has not seen the topics
+            return
+        unassigned = set(self._database.lane_names()) - self._group.lanes.keys()
+        logs = [each for each in self._known_changelogs() if each.lane in unassigned]
+        whole = await asyncio.gather(*map(self._is_whole, logs))
+        if adopted is self._adopted:  # otherwise a later rebalance may have given lanes back
+            kept = {each.lane for each, is_whole in zip(logs, whole, strict=True) if not is_whole}
+            for lane in unassigned - kept:
                 self._database.wipe(lane)
 
     def is_ready_for_promotion(self) -> bool:

@@ -13,7 +13,7 @@ from streamproc.fleet.serde import BatchDeserializer
 from streamproc.fleet.topics import Topics
 from streamproc.kafka.writer import OutputBatch
 from streamproc.model.lanes import jobs_partition, partition_of
-from streamproc.model.messages import GraphMessage, JobsMessage
+from streamproc.model.messages import Claimed, GraphMessage, JobsMessage, Touched, Withdrawn
 from streamproc.model.records import DeadLetter, Incoming
 from streamproc.runtime.batch_stats import BatchStats
 from streamproc.stages.contract import Output
@@ -100,14 +100,19 @@ def jobs_step(config: Config, topics: Topics, lane: str) -> Step:
     return step
 
 
-def graph_step(config: Config, topics: Topics, lane: str) -> Step:
-    """From the graph topic to the edges topic."""
+def graph_step(config: Config, topics: Topics, lane: str, *, skips_claims: bool = False) -> Step:
+    """From the graph topic to the edges topic.
+
+    A salvage `skips_claims`, since their messages build on earlier ones that may be lost.
+    """
     stage = GraphStage(config)
     deserializer = BatchDeserializer[GraphMessage](GraphMessage)
 
     def step(batch: StepInput, state: State, now_ms: int) -> StepResult:
         require_same_jobs_lanes(state, topics.jobs, topics.partitions[topics.jobs])
         messages, rejected = _unpack(deserializer, batch, state)
+        if skips_claims:
+            messages = [m for m in messages if not isinstance(m, Claimed | Touched | Withdrawn)]
         output = stage.process(messages, state, now_ms)
         collector = RecordCollector(topics, lane)
         collector.send_edge_changes(output.messages)

@@ -8,6 +8,7 @@ from functools import partial
 from time import monotonic
 
 from streamproc.fleet.changelog.commit import acquire
+from streamproc.fleet.changelog.loss import require_whole
 from streamproc.fleet.changelog.restore import Changelog, run_standby
 from streamproc.fleet.context import WorkerContext
 from streamproc.fleet.lane.loop import LaneLoop, ShutdownGuard
@@ -107,6 +108,7 @@ class LaneSupervisor:
         async with acquire(
             config.kafka, self._changelog, database, self.status, throttle
         ) as writer:
+            await require_whole(config, self._changelog, database)
             new_step = partial(self._spec.new_step, config, worker.topics, self.name)
             marker = CrashMarker(database, self.name)
             loop = LaneLoop(

@@ -12,7 +12,8 @@ from streamproc.fleet.group.config_mismatch import (
     unconfigured_reason,
 )
 from streamproc.fleet.lane.loop import SLOW_TICK_SECONDS, LaneLoop
-from streamproc.kafka.reader import open_reader, starting_offset
+from streamproc.kafka.reader import open_reader
+from streamproc.kafka.resume import starting_offset
 from streamproc.model.lanes import GRAPH_LANE
 
 _POLL_SECONDS = 0.5

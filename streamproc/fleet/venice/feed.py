@@ -10,7 +10,8 @@ from streamproc.config.kafka import Kafka
 from streamproc.fleet.lane.loop import LaneLoop
 from streamproc.fleet.venice.version_watcher import VersionWatcher
 from streamproc.kafka.errors import KafkaFailure
-from streamproc.kafka.reader import PartitionReader, can_continue_at, open_reader, starting_offset
+from streamproc.kafka.reader import PartitionReader, can_continue_at, open_reader
+from streamproc.kafka.resume import starting_offset
 from streamproc.model.lanes import ingest_lane
 from streamproc.runtime.venice_swap import OldTopic, decide_swap
 from streamproc.runtime.waits import Wait

@@ -10,7 +10,8 @@ from msgspec.structs import replace
 from streamproc.config.settings import Config
 from streamproc.fleet.serde import BatchDeserializer
 from streamproc.kafka.admin import open_admin
-from streamproc.kafka.reader import open_reader, starting_offset
+from streamproc.kafka.reader import open_reader
+from streamproc.kafka.resume import starting_offset
 from streamproc.kafka.topic_specs import TopicNames
 from streamproc.model.datasets import Dataset
 from streamproc.model.lanes import GRAPH_LANE, is_ingest, is_jobs, jobs_lane, jobs_partition

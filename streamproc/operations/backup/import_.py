@@ -52,7 +52,7 @@ async def import_state(
         backup = Lanes(temporary)
         lanes = None
         with suppress(NoState):
-            opened = open_lanes(config, state, exclusive=apply, create=apply)
+            opened = open_lanes(config, state, exclusive=apply, create=apply, replaces_lost=True)
             lanes = await stack.enter_async_context(opened)
         plan = await plan_import(config, header, backup, lanes, is_fleet=state is None)
         _repartition_jobs(temporary, plan.jobs_lanes)

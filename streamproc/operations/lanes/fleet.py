@@ -1,14 +1,23 @@
 """A fleet's lanes, restored from their changelogs into a temporary database."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping
+from collections.abc import (
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Iterable,
+    Iterator,
+    Mapping,
+    Sequence,
+)
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from functools import partial
 from typing import TypeVar
 
 from streamproc.config.settings import Config
 from streamproc.fleet.changelog.commit import ChangelogWriter
-from streamproc.fleet.changelog.restore import Changelog, restore
+from streamproc.fleet.changelog.loss import is_lost
+from streamproc.fleet.changelog.restore import CHANGELOG_ID_KEY, Changelog, restore
 from streamproc.fleet.lane.loop import LaneLoop, ShutdownGuard
 from streamproc.fleet.lane.steps import Step, StepInput, StepResult, graph_step, jobs_step
 from streamproc.fleet.topics import Topics
@@ -27,7 +36,7 @@ from streamproc.runtime.lane_status import LaneStatus
 from streamproc.state.folder import open_database
 from streamproc.state.offsets import LanePosition
 from streamproc.state.rocks import Changes, Database
-from streamproc.state.store import NoState, StateError, StateInUse
+from streamproc.state.store import FleetDataLost, NoState, StateError, StateInUse
 from streamproc.state.tables import State
 
 T = TypeVar("T")
@@ -46,12 +55,19 @@ class FleetLanes(Lanes):
         config: Config,
         inputs: Mapping[Changelog, str],
         writers: Mapping[str, ChangelogWriter],
+        lost: Sequence[Changelog],
     ) -> None:
         super().__init__(database)
         self._config = config
         self._inputs = {log.lane: (topic, log.partition) for log, topic in inputs.items()}
         self._writers = writers
         self._topics = Topics(config)
+        self.lost = lost
+        """The changelogs that have lost their lane's state."""
+        self.unsealed = [log for log in inputs if not self.store(log.lane).get(CHANGELOG_ID_KEY)]
+        """Those that have no id: the lost ones, and those of lanes that have never committed."""
+        self.skips_claims = False
+        """Whether `catch_up` leaves out the graph's claims."""
 
     @property
     def names(self) -> list[str]:
@@ -78,6 +94,18 @@ class FleetLanes(Lanes):
         writer = self._writers[name]
         await writer.commit(changes, output, position or writer.position or NO_POSITION)
 
+    async def refill(self, name: str, stale_keys: Iterable[bytes]) -> None:
+        """Write the local rows of a lost lane to its changelog. It stays lost until `seal`."""
+        position, store = self.position(name), self.store(name)
+        self._writers[name].writes_id = False
+        await self.commit(name, ((key, None) for key in stale_keys if store.get(key) is None))
+        await self.commit(name, self.rows(name), position or NO_POSITION)
+
+    async def seal(self, name: str) -> None:
+        """Give a refilled changelog its id, so that workers accept it."""
+        self._writers[name].writes_id = True
+        await self.send(name, {}, new_output_batch())
+
     async def catch_up(self, name: str, start: int | None) -> None:
         """Process what waits for a jobs lane or the graph lane, exactly as its worker would."""
         config = self._config
@@ -90,8 +118,11 @@ class FleetLanes(Lanes):
             if not self._topics.partitions:
                 async with open_admin(config.kafka) as admin:
                     await self._topics.create(admin)
-            step = graph_step if name == GRAPH_LANE else jobs_step
-            new_step = partial(step, config, self._topics, name)
+            new_step = partial(jobs_step, config, self._topics, name)
+            if name == GRAPH_LANE:
+                new_step = partial(
+                    graph_step, config, self._topics, name, skips_claims=self.skips_claims
+                )
             writer, marker = self._writers[name], CrashMarker(self._database, name)
             loop = LaneLoop(
                 writer, new_step, _run_step, ShutdownGuard(), config.name, marker, Throttle()
@@ -113,9 +144,12 @@ async def _run_step(step: Step, batch: StepInput, state: State) -> StepResult:
 
 @asynccontextmanager
 async def open_fleet(
-    config: Config, *, exclusive: bool, create: bool = False
+    config: Config, *, exclusive: bool, create: bool = False, replaces_lost: bool = False
 ) -> AsyncIterator[FleetLanes]:
-    """Restore every lane of the fleet. The options are those of `open_lanes`."""
+    """Restore every lane of the fleet. The options are those of `open_lanes`.
+
+    Only a caller that `replaces_lost` state is given a fleet that has lost some.
+    """
     kafka = config.kafka
     with as_state_errors(config):
         async with open_admin(kafka) as admin:
@@ -126,8 +160,9 @@ async def open_fleet(
                     "One that was killed counts until its session has timed out"
                 )
             if create:
-                await Topics(config).create(admin)
-            inputs = await _inputs(admin, config)
+                await Topics(config).create(admin, replaces_lost=replaces_lost)
+            marks = await admin.all_offset_metadata(config.name)
+            inputs = await lane_inputs(admin, config, has_run=bool(marks) and not replaces_lost)
         async with AsyncExitStack() as stack:
             database = stack.enter_context(open_database())
             # Every lane is fenced before any is restored, so that together they are one snapshot.
@@ -137,11 +172,14 @@ async def open_fleet(
                 for log in fenced
             )
             await _gather(restore(kafka, log, database, LaneStatus("owner")) for log in inputs)
+            lost = [log for log in inputs if is_lost(log, database, marks)]
+            if lost and not replaces_lost:
+                raise FleetDataLost(lost[0].loss)
             writers = {
                 log.lane: ChangelogWriter(log, database, producer, LaneStatus("owner"))
                 for log, producer in zip(fenced, producers, strict=True)
             }
-            yield FleetLanes(database, config, inputs, writers)
+            yield FleetLanes(database, config, inputs, writers, lost)
 
 
 @contextmanager
@@ -156,7 +194,7 @@ def as_state_errors(config: Config) -> Iterator[None]:
         raise StateError(f"Kafka at {config.kafka.brokers}: {error}") from None
 
 
-async def _inputs(admin: Admin, config: Config) -> dict[Changelog, str]:
+async def lane_inputs(admin: Admin, config: Config, *, has_run: bool) -> dict[Changelog, str]:
     """Each lane's changelog and configured topic, upstream first. A Venice source has no topic."""
     names = TopicNames(config)
     stages: list[tuple[str, Callable[[int], str], str]] = [
@@ -168,6 +206,8 @@ async def _inputs(admin: Admin, config: Config) -> dict[Changelog, str]:
     ]
     counts = await admin.partition_counts([names.graph_changelog, *(log for log, _, _ in stages)])
     for needed in (names.jobs_changelog, names.graph_changelog):
+        if needed not in counts and has_run:
+            raise FleetDataLost(f'the topic "{needed}" was deleted')
         if needed not in counts:
             raise NoState(
                 f'Kafka at {config.kafka.brokers} has no fleet named "{config.name}": the topic '

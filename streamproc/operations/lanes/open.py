@@ -13,7 +13,12 @@ from streamproc.state.store import StateError, StateInUse
 
 @asynccontextmanager
 async def open_lanes(
-    config: Config, state: Path | None, *, exclusive: bool, create: bool = False
+    config: Config,
+    state: Path | None,
+    *,
+    exclusive: bool,
+    create: bool = False,
+    replaces_lost: bool = False,
 ) -> AsyncIterator[Lanes]:
     """Open the lanes of the state directory, or else those of the configured fleet.
 
@@ -24,7 +29,9 @@ async def open_lanes(
     if state is None:
         from streamproc.operations.lanes.fleet import open_fleet
 
-        async with open_fleet(config, exclusive=exclusive, create=create) as lanes:
+        async with open_fleet(
+            config, exclusive=exclusive, create=create, replaces_lost=replaces_lost
+        ) as lanes:
             yield lanes
         return
     with ExitStack() as stack:

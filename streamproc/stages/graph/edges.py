@@ -87,6 +87,27 @@ class EdgeWriter:
         pairs = [(self._edges.get(key + dataset_key(new.source)), new) for new in edges]
         return self._write(target, pairs, tuple(sorted(changed_jobs)))
 
+    def adopt(self, change: EdgeChange) -> bool:
+        """Store a change that consumers have been sent. False if it, or a later one, is stored."""
+        edge = change.edge
+        target = dataset_key(edge.target)
+        key = target + dataset_key(edge.source)
+        old = self._edges.get(key)
+        known = old or self._removed.get(key)
+        if known and known.version >= edge.version:
+            return False
+        self._removed.delete(key)
+        if change.op == "remove" and not old:
+            self._removed.put(key, Removal(edge.version, self._now_ms))
+            return True
+        op: Op = "remove" if change.op == "remove" else "update" if old else "add"
+        self._store(op, old, edge, None)
+        if self._state[TARGET_JOBS].get(target) is None:
+            self._state[TARGET_JOBS].put(target, [])  # so that a rebuild visits the target
+        deltas = (_delta(op, old, edge),)
+        history.append(self._state, history.TargetChange(self._now_ms, edge.target, deltas, ()))
+        return True
+
     def _write(
         self, target: Dataset, pairs: list[tuple[Edge | None, Edge]], changed_jobs: tuple[Job, ...]
     ) -> list[EdgeChange]:

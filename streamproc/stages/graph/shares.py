@@ -44,6 +44,9 @@ _EDGE_COUNTS = Table("edge-counts", _EdgeCounts, large=True, on_rebuild="keep")
 _EDGE_JOBS = Table("edge-job", int, on_rebuild="keep")
 """By the key in `EDGES` and a job: the number of that job's inputs that make the edge."""
 
+SHARE_TABLES = (SHARES, _CROWDED, _EDGE_COUNTS, _EDGE_JOBS)
+"""If all are emptied, no target is crowded until its edges are next computed."""
+
 
 def is_crowded(state: State, target: Dataset) -> bool:
     return state[_CROWDED].get(dataset_key(target)) is not None

@@ -102,6 +102,12 @@ def save(
             yield from _saving(store, SavedRun(run_id, run))
 
 
+def save_claims(store: KeyValueStore, claims: Iterable[SavedClaim]) -> RowChanges:
+    """For a lane that has lost its state: the changes that save the graph's copy of its claims."""
+    for claim in claims:
+        yield from _saving(store, claim)
+
+
 def discard_saved(store: KeyValueStore) -> RowChanges:
     """For a forced rebuild: the changes that delete what an unfinished one has saved."""
     for key in State(store).keys(_SAVED):

@@ -1,9 +1,17 @@
 """The rebalance messages, which workers of two releases exchange during a rolling upgrade."""
 
 import json
+from functools import partial
 from types import SimpleNamespace
 
-from streamproc.fleet.changelog.restore import Changelog, Checkpoint, store_rows
+from streamproc.config.kafka import Kafka
+from streamproc.fleet.changelog.restore import (
+    CHANGELOG_ID_KEY,
+    Changelog,
+    Checkpoint,
+    is_seen_whole,
+    store_rows,
+)
 from streamproc.fleet.group.assignor import LaneAssignor
 from streamproc.fleet.group.members import GroupMetadata, LaneLocation, Member
 from streamproc.state.rocks import Database
@@ -19,7 +27,9 @@ def test_the_messages_of_a_rebalance_keep_their_json(tmp_path):
     cluster = SimpleNamespace(partitions_for_topic=lambda topic: {0})
     with Database(tmp_path) as database:
         store_rows(database, GRAPH, {}, Checkpoint(offset=7, current_ms=0))
-        assignor = LaneAssignor(group, database, standbys=1, changelogs=lambda _: [GRAPH])
+        assignor = LaneAssignor(
+            group, database, standbys=1, changelogs=lambda _: [GRAPH], is_whole=None
+        )
 
         answer = assignor.assign(cluster, {"a": assignor.metadata(["log"])})["a"]
         assert json.loads(answer.user_data) == {
@@ -39,3 +49,28 @@ def test_the_messages_of_a_rebalance_keep_their_json(tmp_path):
             "local_states": {"log": {"0": [7, True, False]}},
             "format_in_use": FORMAT_VERSION,
         }
+
+
+async def test_a_lane_that_has_left_is_wiped_only_once_its_changelog_is_whole(fleet):
+    log = Changelog(await fleet.create(fleet.topic("log")), 0, 1000, "graph")
+    plan = {"you": "a", "peers": {"b": MEMBER_JSON}, "plan": {log.topic: [["b", [], None]]}}
+    with Database(fleet.folder / "state") as database:
+        store_rows(database, log, {CHANGELOG_ID_KEY: b"old"}, Checkpoint(offset=7, current_ms=0))
+        assignor = LaneAssignor(
+            GroupMetadata(Member(URL, {"naming": "00"})),
+            database,
+            standbys=0,
+            changelogs=lambda _: [log],
+            is_whole=partial(is_seen_whole, Kafka(brokers=fleet.address), database),
+        )
+        assignor.on_assignment(SimpleNamespace(user_data=json.dumps(plan)))
+        assert assignor.adopt() == {}
+        await assignor.wipe_unassigned_lanes()
+        assert database.lane_names() == ["graph"]
+
+        async def wiped():
+            await assignor.wipe_unassigned_lanes()
+            return not database.lane_names()
+
+        await fleet.produce(log.topic, [{"key": CHANGELOG_ID_KEY, "value": b"new"}])
+        await fleet.wait_for(wiped)

@@ -65,7 +65,9 @@ class Worker:
         self.name = name
         self.database = database
         self.group = GroupMetadata(Member(name, RULES))
-        self.assignor = LaneAssignor(self.group, database, standbys=1, changelogs=lambda _: LANES)
+        self.assignor = LaneAssignor(
+            self.group, database, standbys=1, changelogs=lambda _: LANES, is_whole=None
+        )
         self.version = version
         self.roles = {}
 
