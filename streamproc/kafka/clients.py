@@ -54,6 +54,8 @@ async def kafka_call(seconds: float = REQUEST_SECONDS) -> AsyncIterator[None]:
             f"{error}; `streamproc validate --kafka` prints the command that grants the right"
         ) from error
     except (KafkaError, IllegalOperation, AssertionError) as error:  # a fenced producer raises all
+        if "Unable to bootstrap" in str(error):  # the rest of its text is Python's
+            raise KafkaFailure("no broker in kafka.brokers can be reached") from error
         raise KafkaFailure(str(error) or type(error).__name__) from error
 
 

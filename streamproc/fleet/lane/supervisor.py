@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 _RETRY_SECONDS = 2  # longer than a heartbeat: a worker that lost the lane learns of it first
 _REBALANCE_POLL_SECONDS = 0.2
 _CANCEL_SECONDS = 5
+_REMIND_SECONDS = 60
 
 
 class LaneSupervisor:
@@ -53,6 +54,7 @@ class LaneSupervisor:
         self._changelog = changelog
         self._run_step = run_step
         self._guard = ShutdownGuard()
+        self._warned_at = 0.0
         self._throttle = Throttle(partial(self.status.record_throttling, self.name))
         self.task = asyncio.create_task(self._run(), name=self.name)
         """It ends by itself only with an error that must end the worker."""
@@ -123,10 +125,13 @@ class LaneSupervisor:
     async def _wait_to_retry(self, failure: KafkaFailure) -> None:
         status = self.status
         action = "taken over" if status.role == "owner" else "shadowed"
-        log.warning("Lane %s will be %s again, after: %s", self.name, action, failure)
+        cause = f"another try, after: {failure}"
+        if cause != status.waiting_for or monotonic() - self._warned_at >= _REMIND_SECONDS:
+            log.warning("Lane %s will be %s again, after: %s", self.name, action, failure)
+            self._warned_at = monotonic()
         may_be_stalled = self._may_be_stalled(failure)
         status.restored = False
-        status.enter("waiting", f"another try, after: {failure}")
+        status.enter("waiting", cause)
         await asyncio.sleep(_RETRY_SECONDS)
         if may_be_stalled:
             await self._count_unanswered_try(failure)
