@@ -6,6 +6,7 @@ import random
 import shutil
 import socket
 import subprocess
+from contextlib import suppress
 
 import pytest
 
@@ -30,6 +31,20 @@ def free_ports(count):
 
 def free_port():
     return free_ports(1)[0]
+
+
+def reserve_ports(count):
+    """The first of that many ports, up to 49, and a socket that reserves them while it is open.
+
+    It keeps other processes that call this away, also from the ports of a server that is down.
+    """
+    for lock_port in range(12_000, 20_000, 50):
+        with suppress(OSError):
+            lock = socket.create_server(("127.0.0.1", lock_port))
+            if all(map(is_free, range(lock_port + 1, lock_port + 1 + count))):
+                return lock_port + 1, lock
+            lock.close()
+    raise OSError(f"there are no {count} free ports")
 
 
 def is_free(port):

@@ -32,6 +32,15 @@ class Stopwatch:
         """Whether everything that was sent by then has come out."""
         return next(iter(self._waiting.values()), float("inf")) > moment
 
+    def longest_wait(self):
+        """The age of the oldest input that has not come out."""
+        now = self._clock()
+        return now - next(iter(self._waiting.values()), now)
+
+    def restart(self):
+        """Count the waits from now, after a time in which no worker could run."""
+        self._waiting = dict.fromkeys(self._waiting, self._clock())
+
     def give_up(self):
         """What never came has waited at least until now."""
         for name in list(self._waiting):

@@ -35,7 +35,9 @@ def chaos(folder, *kinds, options=()):
 
 def test_faults_lose_and_repeat_nothing(tmp_path):
     code, result = chaos(tmp_path, "kill", "pause", "wipe", "stale", "broker-kill")
-    assert (code, result["faults"], result["lost"], result["duplicated"]) == (0, 5, 0, 0), result
+    assert (result["correct"], result["faults"]) == (True, 5), result
+    assert (result["lost"], result["duplicated"], result["silent_stalls"]) == (0, 0, 0)
+    assert code == (3 if result["missed_targets"] else 0)
     assert result["messages_in"] > result["records_out"] > 0
     assert result["edge_changes_out"] > result["events_in"] > 0
     assert None not in (result["resume_after_kill_s"], result["resume_after_sigterm_s"])
