@@ -12,14 +12,14 @@ REPORT_SECONDS = 10
 def shows_trouble(workers, true_wait):
     """Whether an answer of /api/v1/workers would tell an operator of input that waits this long.
 
-    A worker that does not answer its peers is no such sign: the others must take over its lanes.
+    The sign must be about a lane. A worker that does not answer, or an intake that waits, does not
+    say that lanes have stopped.
     """
     lags = workers["lag_seconds"].values()
     if None in lags or sum(lags) >= true_wait / 2:  # a stage has no lag if a lane has no worker
         return True
     return any(
         worker["stalled"]
-        or worker["waits"]
         or any(
             lane["role"] == "owner" and (lane["phase"] == "waiting" or lane["waiting_for"])
             for lane in worker["lanes"]

@@ -33,14 +33,16 @@ def chaos(folder, *kinds, options=()):
     return process.returncode, json.loads(output.splitlines()[-1])
 
 
-def test_faults_lose_and_repeat_nothing(tmp_path):
-    code, result = chaos(tmp_path, "kill", "pause", "wipe", "stale", "broker-kill")
+def test_faults_on_three_brokers_lose_and_repeat_nothing(tmp_path):
+    kinds = ("pause", "wipe", "stale", "add-partitions", "freeze-transaction-coordinator")
+    code, result = chaos(tmp_path, *kinds, options=["--brokers=3"])
     assert (result["correct"], result["faults"]) == (True, 5), result
     assert (result["lost"], result["duplicated"], result["silent_stalls"]) == (0, 0, 0)
     assert code == (3 if result["missed_targets"] else 0)
     assert result["messages_in"] > result["records_out"] > 0
     assert result["edge_changes_out"] > result["events_in"] > 0
-    assert None not in (result["resume_after_kill_s"], result["resume_after_sigterm_s"])
+    for phase in ("kill", "sigterm", "broker_fault"):
+        assert result[f"resume_after_{phase}_s"] > 0
 
 
 def test_the_checker_finds_duplicates_when_the_transaction_is_taken_away(tmp_path):

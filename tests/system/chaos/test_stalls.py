@@ -54,7 +54,7 @@ def answer(lane=(), worker=(), expected=("graph",), unreachable=()):
         ({"lane": {"lag_seconds": 40}}, True),
         ({"lane": {"phase": "waiting"}}, True),
         ({"lane": {"waiting_for": "Kafka"}}, True),
-        ({"worker": {"waits": ["Kafka"]}}, True),
+        ({"worker": {"waits": ["Kafka"]}}, False),
         ({"worker": {"stalled": True}}, True),
         ({"expected": ["graph", "jobs/0"]}, True),
     ],
