@@ -12,9 +12,10 @@ from pathlib import Path
 
 import click
 
-from tests.support.broker import Broker
-from tests.support.deployment import Deployment
+from streamproc.config.kafka import Kafka
 from tests.support.paths import CHECKOUT
+from tests.system.chaos.load import USUAL_SIZE
+from tests.system.chaos.rig import Broken, Rig
 from tests.system.upgrade.scenario import Upgrade, say
 
 _LAST_RELEASE = "b809737"
@@ -34,13 +35,16 @@ def main(seed, commit, installed):
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     folder = Path(tempfile.mkdtemp(prefix="streamproc-upgrade-"))
     say(f"Working in {folder}, which is kept unless the run passes")
-    old = installed.absolute() if installed else _install(commit, folder)
-    broker = Broker(folder / "kafka")
+    old = [installed.absolute() if installed else _install(commit, folder)]
+    timeout = Kafka().session_timeout
+    rig = Rig(folder, old, brokers=1, session_timeout=timeout, seed=seed, size=USUAL_SIZE)
     try:
-        broker.start()
-        result = asyncio.run(Upgrade(Deployment(broker.address, folder), old).run(seed))
+        say("Starting Kafka and three old workers")
+        result = asyncio.run(Upgrade(rig, folder, old).run())
+    except Broken as error:
+        raise click.ClickException(str(error)) from None
     finally:
-        broker.stop()
+        rig.close()
     if result["passed"]:
         shutil.rmtree(folder)
     print(json.dumps(result))
