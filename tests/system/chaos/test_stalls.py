@@ -39,7 +39,8 @@ def test_stalls_are_counted_once_each(lengths, reports, counts):
 def answer(lane=(), worker=(), expected=("graph",), unreachable=()):
     """Made of the API's own structs, so that a renamed field fails here."""
     (well,) = lane_reports({"graph": LaneStatus("owner", "running")})
-    report = WorkerReport("url", True, False, [], [msgspec.structs.replace(well, **dict(lane))])
+    lanes = [well, msgspec.structs.replace(well, **dict(lane))]
+    report = WorkerReport("url", True, False, [], lanes)
     report = msgspec.structs.replace(report, **dict(worker))
     return msgspec.to_builtins(join_reports([report], dict(unreachable), expected))
 
@@ -50,7 +51,7 @@ def answer(lane=(), worker=(), expected=("graph",), unreachable=()):
         ({}, False),
         ({"lane": {"lag_seconds": 5}}, False),
         ({"unreachable": {"peer": "no answer"}}, False),
-        ({"lane": {"role": "standby", "phase": "waiting"}, "expected": []}, False),
+        ({"lane": {"role": "standby", "phase": "waiting"}}, False),
         ({"lane": {"lag_seconds": 40}}, True),
         ({"lane": {"phase": "waiting"}}, True),
         ({"lane": {"waiting_for": "Kafka"}}, True),
