@@ -12,6 +12,7 @@ from streamproc import native
 from streamproc.aio import on_failure, until_signal
 from streamproc.config.settings import Config
 from streamproc.config.web import LOOPBACK
+from streamproc.fleet.changelog.loss import watch_changelogs
 from streamproc.fleet.changelog.restore import refuse_embedded_state
 from streamproc.fleet.context import WorkerContext
 from streamproc.fleet.faust_app.app import build_app
@@ -108,6 +109,7 @@ async def _run(worker: WorkerContext, port: int) -> None:
         group_watchdog.run(),
         collect_on_a_timer(),
         _watch_for_damage(worker.database),
+        watch_changelogs(config, topics),
         _with_admin(config, partial(_keep_refreshing_sources, topics)),
         write_intake(config, topics.partitions[config.intake.topic], context.intake),
     ]

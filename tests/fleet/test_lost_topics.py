@@ -1,5 +1,6 @@
 """Kafka loses a fleet's own records. The worker exits, and the command that it prints recovers."""
 
+import asyncio
 import shlex
 import shutil
 import subprocess
@@ -8,7 +9,16 @@ import pytest
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.admin import RecordsToDelete
 
-from tests.support.deployment import command
+from streamproc.config.loading import load_config
+from streamproc.fleet.changelog import loss
+from streamproc.fleet.changelog.commit import acquire
+from streamproc.fleet.changelog.restore import Changelog
+from streamproc.fleet.topics import Topics
+from streamproc.kafka.admin import open_admin
+from streamproc.state.offsets import LanePosition
+from streamproc.state.rocks import Database
+from streamproc.state.store import FleetDataLost
+from tests.support.deployment import PATIENCE_SECONDS, command
 from tests.support.fleet_events import edge_event, event
 
 BEFORE = [
@@ -132,6 +142,23 @@ async def test_the_graph_gives_a_jobs_lane_the_claims_of_which_there_is_no_other
     await recreate(fleet, fleet.topic("jobs"))
     assert "no directory has a copy" in fleet.streamproc("state", "salvage", "--yes").stdout
     await require_recovery(fleet, source)
+
+
+async def test_an_idle_worker_notices_a_recreated_changelog(fleet, monkeypatch):
+    monkeypatch.setattr(loss, "_WATCH_SECONDS", 0)
+    monkeypatch.setattr(loss, "_CONFIRM_SECONDS", 0)
+    config = load_config(fleet.config)
+    topics = Topics(config)
+    async with open_admin(config.kafka) as admin:
+        await topics.create(admin)
+    log = Changelog(topics.graph_changelog, 0, 1000, "graph")
+    with Database(fleet.folder / "state") as database:
+        async with acquire(config.kafka, log, database) as owner:
+            await owner.commit({}, {}, LanePosition(topics.graph, 0))
+            await owner.publish(config.name, {(topics.graph, 0): 0}, None)
+    await recreate(fleet, log.topic)
+    with pytest.raises(FleetDataLost, match=log.topic):
+        await asyncio.wait_for(loss.watch_changelogs(config, topics), PATIENCE_SECONDS)
 
 
 async def test_validate_sees_a_recreated_source_and_its_command_recovers(fleet):

@@ -185,7 +185,7 @@ def _describe_lost_claims(
     plan.lines.append(
         "Whatever is not read again is REMOVED: lineage, symlinks, reads and partition writes."
         if force
-        else "Whatever is not read again is kept. To remove it, add --force."
+        else "Whatever is not read again is kept. A rebuild with --force would remove it."
     )
 
 
