@@ -13,6 +13,18 @@ _RANDOM_WORD = re.compile(r"[a-z]\d|\d[a-z]")
 _DATA_FACTORY = re.compile(r"(?<![a-z0-9])adf_", re.IGNORECASE)
 _RUN_ID = re.compile(rf"[-_]{_GUID}", re.IGNORECASE)
 
+DBT_NAMESPACE = "dbt"  # of a dbt job whose source names none, as in dbt's OpenLineage wrapper
+
+
+def dbt_job_name(unique_id: str) -> str:
+    """The job of a dbt node, whichever command ran it and whichever source told of it.
+
+    `model.shop.orders` is `shop.orders`. Models, seeds and snapshots share one set of names. Other
+    nodes, such as tests and exposures, may have a model's name, so they keep their whole id.
+    """
+    kind, _, name = unique_id.partition(".")
+    return name if name and kind in ("model", "seed", "snapshot") else unique_id
+
 
 @lru_cache(maxsize=4_096)
 def job_identity(namespace: str, name: str) -> tuple[str, str]:

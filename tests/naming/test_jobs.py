@@ -1,7 +1,7 @@
 import pytest
 
 from streamproc.naming.canonical import normalize
-from streamproc.naming.jobs import job_identity
+from streamproc.naming.jobs import dbt_job_name, job_identity
 from streamproc.naming.local_names import scoped
 
 RUN = "3d440342-e350-4eec-b4e0-6ce1f8198c1c"
@@ -58,3 +58,8 @@ def test_a_name_that_is_not_global_becomes_its_jobs_own(namespace, name):
 )
 def test_a_global_name_is_not_scoped(namespace, name):
     assert scoped(normalize(namespace, name), "etl", "daily") == normalize(namespace, name)
+
+
+def test_a_dbt_model_and_an_exposure_of_its_name_are_two_jobs():
+    assert dbt_job_name("model.shop.orders") == dbt_job_name("seed.shop.orders") == "shop.orders"
+    assert dbt_job_name("exposure.shop.orders") == "exposure.shop.orders"
