@@ -1,10 +1,12 @@
 """The options, parameter types and kind of group that several commands share."""
 
 from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
+from msgspec.structs import replace
 
 from streamproc.config.loading import load_config
 from streamproc.config.settings import Config
@@ -62,6 +64,28 @@ def config_option(command: F) -> F:
         callback=_load_config,
         help="The TOML configuration.",
     )(command)
+
+
+_SQL_OPTIONS = {
+    "dialect": "The dialect of SQL that names none, such as postgres.",
+    "namespace": "The server of SQL that names none, such as postgres://db:5432.",
+    "database": "The database of tables that SQL names without one.",
+    "schema": "The schema of tables that SQL names without one.",
+}
+
+
+def sql_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add an option for each key of `[sql]`, and pass on a `config` that has their values."""
+
+    @wraps(command)
+    def with_sql(*arguments: Any, config: Config, **rest: Any) -> None:
+        given = {key: value for key in _SQL_OPTIONS if (value := rest.pop(key))}
+        command(*arguments, config=replace(config, sql=replace(config.sql, **given)), **rest)
+
+    decorated: Callable[..., None] = with_sql
+    for key, text in reversed(_SQL_OPTIONS.items()):
+        decorated = click.option(f"--{key}", type=NAME, metavar="NAME", help=text)(decorated)
+    return decorated
 
 
 def config_path() -> Path | None:

@@ -67,6 +67,16 @@ class Hive(Section, frozen=True):
     """The namespace of the tables in Hive's records, which name no cluster."""
 
 
+class Sql(Section, frozen=True):
+    """The `[sql]` table: defaults for SQL whose record or file does not say these itself."""
+
+    dialect: str | None = None
+    namespace: str | None = None
+    """The server, as events name it. Without one, it is the dialect's unnamed server."""
+    database: str | None = None
+    schema: str | None = None
+
+
 class Venice(Section, frozen=True):
     """The `[venice]` table."""
 
@@ -187,6 +197,7 @@ class Config(Section, frozen=True):
     worker: Worker = Worker()
     web: Web = Web()
     hive: Hive = Hive()
+    sql: Sql = Sql()
     venice: Venice = Venice()
     naming: Naming = field(default_factory=Naming)
     jobs: JobRules = JobRules()

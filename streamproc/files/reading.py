@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 
-from streamproc.config.settings import Limits
-from streamproc.files.blocks import read_blocks
+from streamproc.config.settings import Limits, Sql
+from streamproc.files.blocks import peek, read_blocks
 from streamproc.files.buffer import ReadBuffer
 from streamproc.files.classifier import Classifier, FileItem
 from streamproc.files.container_logs import as_printed
 from streamproc.files.encoding import as_utf8
 from streamproc.files.expansion import FileProgress
+from streamproc.files.file_readers import FileReader, Reading, TextFile
 from streamproc.files.items import Notice, Unreadable
 from streamproc.files.objects import ObjectProbe
 from streamproc.files.paths import STDIN, as_unicode, find_files
@@ -22,9 +23,15 @@ from streamproc.model.records import Record
 _NO_LINEAGE = "no lineage found: it holds no event in a known format, and no record dump"
 _NONE_AT_ALL = "neither this nor any other input holds an event; check the paths and the format"
 
+_FILE_READERS: tuple[Callable[[Reading], FileReader], ...] = ()
+"""The first that claims a file reads it. Any other file is searched for events."""
+
 
 def read_paths(
-    paths: Sequence[str], limits: Limits, on_progress: Callable[[int], None] | None = None
+    paths: Sequence[str],
+    limits: Limits,
+    on_progress: Callable[[int], None] | None = None,
+    sql: Sql | None = None,
 ) -> Iterator[FileItem]:
     """Yield each event as a record whose topic is its path and whose offset is its line.
 
@@ -32,13 +39,17 @@ def read_paths(
     given the size on disk of each block read. If there is input but no event in any of it, the last
     item is a notice that counts as unreadable.
     """
-    return _Reader(limits, on_progress).read(find_files(paths))
+    files = find_files(paths)
+    reading = Reading([each for each in files if isinstance(each, str)], limits, sql or Sql())
+    return _Reader(reading, on_progress).read(files)
 
 
 class _Reader:
     """Reads the files of one command, and notices if all of them together give nothing."""
 
-    def __init__(self, limits: Limits, on_progress: Callable[[int], None] | None) -> None:
+    def __init__(self, reading: Reading, on_progress: Callable[[int], None] | None) -> None:
+        limits = reading.limits
+        self._file_readers = [make(reading) for make in _FILE_READERS]
         self._event_bytes = limits.event_bytes
         self._on_progress = on_progress
         self._probe = ObjectProbe(event_markers())
@@ -53,6 +64,8 @@ class _Reader:
                 yield file
             else:
                 yield from self._read_stored(file)
+        for reader in self._file_readers:
+            yield from self._counted(reader.finish(), FileProgress())
         if self._first_without_lineage and not self._found_event:
             yield Notice(self._first_without_lineage, _NONE_AT_ALL, unreadable=True)
 
@@ -73,8 +86,26 @@ class _Reader:
                     yield file
 
     def _read_plain(self, file: PlainFile, progress: FileProgress) -> Iterator[FileItem]:
+        head, blocks = yield from peek(as_utf8(file.blocks))
+        reader = next((each for each in self._file_readers if each.claims(file.name, head)), None)
+        if reader is None:
+            yield from self._read_events(PlainFile(file.name, blocks), progress)
+            return
+        try:
+            yield from self._counted(reader.read(TextFile(file.name, head, blocks)), progress)
+        except Unreadable as error:
+            yield Notice(file.name, str(error), unreadable=True)
+
+    def _counted(self, items: Iterator[FileItem], progress: FileProgress) -> Iterator[FileItem]:
+        for item in items:
+            if isinstance(item, Record):
+                self._found_event = True
+                progress.count_record(item.value)
+            yield item
+
+    def _read_events(self, file: PlainFile, progress: FileProgress) -> Iterator[FileItem]:
         classifier = Classifier(file.name, self._event_bytes)
-        text = as_printed(as_utf8(file.blocks), self._event_bytes, classifier.note_log_line)
+        text = as_printed(file.blocks, self._event_bytes, classifier.note_log_line)
         buffer = ReadBuffer(text)
         parts = Scanner(buffer, self._probe, self._event_bytes).scan(classifier.in_log)
         try:

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from msgspec import Struct
 
-from streamproc.config.settings import Limits
+from streamproc.config.settings import Limits, Sql
 from streamproc.model.datasets import Dataset
 from streamproc.model.records import BadRecord
 from streamproc.model.reports import Parsed
@@ -22,6 +22,7 @@ class Context(Struct, frozen=True):
 
     hive_namespace: str
     limits: Limits
+    sql: Sql = Sql()
 
     def dataset(self, namespace: str, name: str) -> Dataset:
         """The dataset under its canonical name, free of credentials."""

@@ -7,7 +7,7 @@ import msgspec
 from msgspec import msgpack
 from msgspec.structs import replace
 
-from streamproc.config.settings import Limits
+from streamproc.config.settings import Limits, Sql
 from streamproc.formats.format import Context, EventReader, Format
 from streamproc.formats.json_text import open_object
 from streamproc.formats.registry import BUILT_IN, all_formats
@@ -24,8 +24,8 @@ _QUOTED_VALUE = re.compile(r"\A(Invalid (?:enum )?value) .*?( - at `\$[^`]*`)?\Z
 class Parser:
     """Reads events of every format with one source's settings. Reuse it, as it has caches."""
 
-    def __init__(self, hive_namespace: str, limits: Limits) -> None:
-        self._context = Context(hive_namespace, limits)
+    def __init__(self, hive_namespace: str, limits: Limits, sql: Sql | None = None) -> None:
+        self._context = Context(hive_namespace, limits, sql or Sql())
         self._readers: dict[int, EventReader] = {}
 
     def parse(self, value: bytes) -> Parsed:

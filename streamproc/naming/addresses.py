@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from streamproc.naming.stores import Files, Store, rewritten, split_scheme
+from streamproc.naming.stores import UNNAMED_HOST, Files, Store, Tables, rewritten, split_scheme
 
 _URL = re.compile(r"//((?:://|[^/;?])*)(.*)", re.DOTALL)
 _FILE_URL = re.compile(r"//([^/]*)(.*)", re.DOTALL)
@@ -101,7 +101,7 @@ def _connection(store: Store, written: str, rest: str) -> Address | None:
 
 def _host(store: Store, hosts: str, applied: list[str]) -> str:
     """One canonical host for a list of them."""
-    if hosts == store.placeholder_host:
+    if isinstance(store, Tables) and hosts == UNNAMED_HOST:
         return hosts
     if isinstance(store, Files) and store.nameservices and ":" not in hosts:
         return hosts

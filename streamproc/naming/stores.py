@@ -6,6 +6,9 @@ from typing import Literal
 
 from msgspec import Struct
 
+UNNAMED_HOST = "default"
+"""In the place of a database's host, where the source names none."""
+
 
 class Store(Struct, frozen=True):
     """A kind of system that has datasets. Subclasses have rules for names; this one keeps them."""
@@ -17,8 +20,6 @@ class Store(Struct, frozen=True):
     """The default, which is written out."""
     host_rewrites: tuple[tuple[str, str], ...] = ()
     """Regexes and their replacements, for the lower-case host with its port."""
-    placeholder_host: str | None = None
-    """A word in the host's place that is no host."""
     keeps_path: bool = False
     """What follows the host belongs to the namespace."""
     name_rewrites: tuple[tuple[str, str], ...] = ()
@@ -78,7 +79,6 @@ STORES: tuple[Store, ...] = (
         "hive",
         ("thrift",),
         port=9083,
-        placeholder_host="default",
         levels=2,
         default_schema="default",
         default_catalog="spark_catalog",

@@ -83,7 +83,7 @@ class AppContext:
         self.intake = IntakeQueue()
         self.sink_manager = SinkManager()
         self.folder = database.folder
-        self.parser = Parser(config.hive.namespace, config.limits)
+        self.parser = Parser(config.hive.namespace, config.limits, config.sql)
         """Checks posted events. Only the thread of `checker` may use it."""
         self.checker = ThreadPoolExecutor(1, thread_name_prefix="intake")
         self.traces: TTLCache[Hashable, Any] = TTLCache(_MAX_CACHED_TRACES, _TRACE_CACHE_SECONDS)

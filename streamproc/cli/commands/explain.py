@@ -9,7 +9,7 @@ from streamproc.cli.client import QueryClient, client_options
 from streamproc.cli.commands.explain_edge import explain_edge
 from streamproc.cli.commands.explain_events import explain_file
 from streamproc.cli.commands.explain_record import explain_record
-from streamproc.cli.options import NAME, json_option
+from streamproc.cli.options import NAME, json_option, sql_options
 from streamproc.config.settings import Config
 from streamproc.queries.graph.explain_edge import ExplainEdgeQuery
 from streamproc.queries.ingest.explain_record import RecordQuery
@@ -26,6 +26,7 @@ _RECORD = re.compile(r"([A-Za-z0-9._-]{1,249}):([0-9]{1,9}):([0-9]{1,18})")
 )
 @json_option
 @client_options
+@sql_options
 def explain(
     what: str,
     target: str | None,

@@ -23,7 +23,7 @@ def explain_file(path: str, config: Config, as_json: bool) -> None:
     notices: list[Notice] = []
 
     def items() -> Iterator[Record | DeadLetter]:
-        for item in read_paths([path], config.limits):
+        for item in read_paths([path], config.limits, sql=config.sql):
             if isinstance(item, Notice):
                 notices.append(item)
                 say(f"{item.path}: {item.message}")

@@ -9,7 +9,7 @@ import click
 
 from streamproc.cli.kafka_runner import require_routers, run_until_signal
 from streamproc.cli.local_run import ResultWriter, open_embedded, output_options
-from streamproc.cli.options import config_option, state_option
+from streamproc.cli.options import config_option, sql_options, state_option
 from streamproc.cli.output.exits import SIGNALLED, SOME_REJECTED
 from streamproc.cli.output.files import STDIN
 from streamproc.cli.output.progress import ProgressBar
@@ -36,6 +36,7 @@ from streamproc.state.rocks import Database
 @output_options
 @state_option(required=False)
 @config_option
+@sql_options
 def run(
     paths: tuple[str, ...],
     state: Path | None,
@@ -65,7 +66,7 @@ def run(
         ):
             writer = ResultWriter(progress, *dumps, keeps_state=bool(state))
             runtime = Runtime(database, config, writer, reads_files=bool(paths))
-            items = read_paths(paths, config.limits, progress.advance)
+            items = read_paths(paths, config.limits, progress.advance, config.sql)
             with collecting_seldom():
                 runtime.run(stop.until_stopped(writer.without_notices(items)))
             if kafka and not stop.signal:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from streamproc.aio import in_daemon_thread
-from streamproc.cli.options import config_option
+from streamproc.cli.options import config_option, sql_options
 from streamproc.cli.output.exits import SOME_REJECTED, CommandError
 from streamproc.cli.output.text import counted, say
 from streamproc.config.settings import Config
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 @click.option("--topic", metavar="TOPIC", help="Send everything to this topic.")
 @click.option("--create", is_flag=True, help="Create the topics that are missing.")
 @config_option
+@sql_options
 @click.pass_context
 def send(
     context: click.Context, paths: tuple[str, ...], config: Config, topic: str | None, create: bool
@@ -36,7 +37,7 @@ def send(
     topic, and each dumped record to the topic and partition that it names. A topic that
     --create makes has kafka.partitions partitions.
     """
-    items = read_paths(paths, config.limits)
+    items = read_paths(paths, config.limits, sql=config.sql)
     rejected = asyncio.run(_send(items, config, topic, create=create))
     if rejected:
         say(f"Rejected {counted(rejected, 'input')}.")

@@ -33,7 +33,8 @@ class Payloads:
         self._job_rewrites = config.jobs.rewrites
         self._now_ms = now_ms
         self._expire_after = source.expire_after or config.expire_after
-        self._parser = _shared_parser((source.hive or config.hive).namespace, config.limits)
+        hive = source.hive or config.hive
+        self._parser = _shared_parser(hive.namespace, config.limits, config.sql)
 
     def check_size(self, value: bytes | None) -> None:
         if value and len(value) > self._limits.event_bytes:
