@@ -47,6 +47,9 @@ def explain(
 
     For a FILE, a folder or - for standard input, no state is read and nothing is changed.
     """
+    typed = click.get_current_context().params
+    if (target or _RECORD.fullmatch(what)) and any(map(typed.get, config.sql.__struct_fields__)):
+        raise click.UsageError("--dialect, --namespace, --database and --schema are for a FILE.")
     if target and not process:
         explain_edge(ExplainEdgeQuery(NAME(what), target), client, as_json)
     elif target:
