@@ -20,7 +20,7 @@ from streamproc.runtime.waits import Wait
 
 _RETRY_SECONDS = 0.5
 _PROBE_INTERVAL_SECONDS = 2
-_PROBE_TIMEOUT_SECONDS = 5
+_PROBE_TIMEOUT_SECONDS = 10  # time to find one broker silent, and ask another
 
 
 async def write_intake(config: Config, partitions: int, queue: IntakeQueue) -> None:

@@ -1,7 +1,9 @@
 """The private names of aiokafka's clients, group members and metadata that we rely on."""
 
 import asyncio
+import random
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -10,7 +12,20 @@ import aiokafka.consumer.fetcher
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.conn import CloseReason
+from aiokafka.errors import KafkaConnectionError, NodeNotReadyError, RequestTimedOutError
 from aiokafka.protocol.metadata import MetadataRequest
+
+
+class AdminClient(AIOKafkaAdminClient):  # type: ignore[misc]
+    """Asks another broker when one does not answer. aiokafka asks only one, chosen at random."""
+
+    async def _send_request(self, request: Any, node_id: int | None = None) -> Any:
+        if node_id is None:
+            nodes = [broker.nodeId for broker in self._client.cluster.brokers()]
+            for node in random.sample(nodes, len(nodes)):
+                with suppress(KafkaConnectionError, NodeNotReadyError, RequestTimedOutError):
+                    return await super()._send_request(request, node)
+        return await super()._send_request(request, node_id)  # its error is the one to report
 
 
 def abandon(client: AIOKafkaConsumer | AIOKafkaProducer) -> None:

@@ -14,7 +14,7 @@ from streamproc.aio import firm_timeout
 from streamproc.config.kafka import Kafka
 from streamproc.config.settings import KIB
 from streamproc.kafka.aiokafka_fetches import WholeBatches, as_own_records
-from streamproc.kafka.aiokafka_internals import abandon
+from streamproc.kafka.aiokafka_internals import AdminClient, abandon
 from streamproc.kafka.connection import connector
 from streamproc.kafka.errors import KafkaFailure, KafkaTimeout
 
@@ -70,7 +70,7 @@ def _connection_options(kafka: Kafka) -> dict[str, Any]:
 
 
 def new_admin(kafka: Kafka) -> AIOKafkaAdminClient:
-    return AIOKafkaAdminClient(**_connection_options(kafka))
+    return AdminClient(**_connection_options(kafka))
 
 
 def new_producer(kafka: Kafka, transactional_id: str | None) -> AIOKafkaProducer:

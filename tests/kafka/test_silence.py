@@ -8,15 +8,18 @@ import pytest
 from aiokafka.errors import KafkaConnectionError, RequestTimedOutError
 from aiokafka.protocol.fetch import FetchRequest
 from aiokafka.protocol.metadata import MetadataRequest
+from aiokafka.structs import BrokerMetadata
 
 from streamproc import aio
 from streamproc.config.kafka import Kafka
 from streamproc.kafka import aiokafka_connections, silent_brokers
+from streamproc.kafka.admin import open_admin
 from streamproc.kafka.clients import kafka_call
 from streamproc.kafka.connection import Connector
 from streamproc.kafka.errors import KafkaFailure, KafkaTimeout
 from streamproc.kafka.reader import open_reader
 from streamproc.kafka.writer import open_writer
+from tests.support.broker import free_port
 
 
 class Relay:
@@ -108,6 +111,15 @@ async def test_a_fetch_may_be_held_for_as_long_as_it_asked(relay, fleet):
     reply = await connection.send(FetchRequest(3000, 1, 1000, 1, [(topic, [(0, 0, 1000)])]))
     assert reply.topics[0][1][0][1] == 0  # no error
     connection.close()
+
+
+async def test_an_admin_is_answered_while_one_broker_is_down(fleet):
+    async with open_admin(Kafka(brokers=fleet.address)) as admin:
+        cluster = admin._client._client.cluster
+        cluster.update_metadata = lambda _: None
+        cluster._brokers[2] = BrokerMetadata(2, "127.0.0.1", free_port(), None)
+        for _ in range(12):
+            assert await admin.broker_count() == 1
 
 
 async def test_a_deadline_holds_against_code_that_ignores_a_cancellation(monkeypatch):
