@@ -1,0 +1,1 @@
+"""SQL as a format. Only this package imports sqlglot."""

@@ -1,0 +1,217 @@
+"""What an expression depends on, as the terms of a plan."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
+
+from sqlglot import exp
+from sqlglot.dialects.dialect import Dialect
+
+from streamproc.model.plans import (
+    Aliases,
+    Name,
+    Role,
+    Row,
+    Subquery,
+    Term,
+    Terms,
+    Unclear,
+)
+
+
+def words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_MASKING_NODES = (
+    exp.MD5,
+    exp.MD5Digest,
+    exp.MD5NumberLower64,
+    exp.MD5NumberUpper64,
+    exp.SHA,
+    exp.SHA1Digest,
+    exp.SHA2,
+    exp.SHA2Digest,
+    exp.FarmFingerprint,
+    exp.StandardHash,
+    exp.Count,
+    exp.ApproxDistinct,
+)
+_MASKING_NAMES = words(
+    """
+    crc32 digest fnv_hash hash hashbytes hashtext hmac md5 murmur3 ora_hash sha sha1 sha2 sha224
+    sha256 sha384 sha512 siphash64 siphash128 xxhash64
+    """
+)
+_ROW_DIALECTS = frozenset({"bigquery", "duckdb", "postgres", "materialize", "risingwave"})
+_NO_LATERAL_ALIASES = words(
+    """
+    athena bigquery hive materialize mysql oracle postgres presto trino tsql fabric
+    """
+)
+_KEYWORDS = words(
+    """
+    current_catalog current_database current_date current_role current_schema current_time
+    current_timestamp current_user default localtime localtimestamp session_user sysdate
+    systimestamp
+    """
+)
+_PSEUDOCOLUMNS = {
+    "oracle": {"rownum", "rowid", "level", "user"},
+    "postgres": {"ctid", "tableoid", "xmin", "xmax", "user"},
+    "bigquery": {"_table_suffix", "_file_name"},
+    "hive": {"input__file__name", "grouping__id"},
+}
+_DATE_PART_FIRST = words(
+    """
+    date_part datepart dateadd datediff datename timeadd timediff timestampadd timestampdiff
+    """
+)
+
+
+class Place(NamedTuple):
+    """Where in a SELECT an expression stands."""
+
+    role: Role
+    aliases: Aliases = Aliases.NEVER
+    variables: frozenset[str] = frozenset()
+    """Names that a comprehension binds."""
+
+    def at_least(self, role: Role) -> "Place":
+        return self._replace(role=max(self.role, role))
+
+
+class Spelling:
+    """How one dialect reads names."""
+
+    def __init__(self, dialect: Dialect) -> None:
+        self._dialect = dialect
+        self.family = family = type(dialect).__name__.lower()
+        self.has_row_names = family in _ROW_DIALECTS
+        self.lateral = Aliases.NEVER if family in _NO_LATERAL_ALIASES else Aliases.AFTER_COLUMNS
+        self._keywords = _KEYWORDS | _PSEUDOCOLUMNS.get(family, set())
+
+    def name(self, node: exp.Expr) -> str:
+        """An identifier as the engine keeps it."""
+        identifier = node if isinstance(node, exp.Identifier) else node.args.get("this")
+        quoted = not isinstance(identifier, exp.Identifier) or bool(identifier.quoted)
+        copy = exp.Identifier(this=node.name, quoted=quoted)
+        return self._dialect.normalize_identifier(copy).name
+
+    def path(self, node: exp.Expr) -> tuple[str, ...] | None:
+        """The parts of a dotted name, with "*" for a star. None for anything else."""
+        node = node.unnest() if isinstance(node, exp.Paren) else node
+        if isinstance(node, exp.Column):
+            if all(isinstance(part, exp.Identifier | exp.Star) for part in node.parts):
+                return tuple(self.name(part) for part in node.parts)
+        elif isinstance(node, exp.Dot) and isinstance(node.expression, exp.Identifier | exp.Star):
+            before = self.path(node.this)
+            return (*before, self.name(node.expression)) if before else None
+        return None
+
+    def is_keyword(self, node: exp.Expr) -> bool:
+        """Whether what was parsed as a column is a value that the engine provides."""
+        if not isinstance(node, exp.Column):
+            return False
+        if node.table:
+            return node.name.lower() in ("nextval", "currval")
+        return not node.this.args.get("quoted") and node.name.lower() in self._keywords
+
+
+class Expressions:
+    """Reads the expressions of one SELECT."""
+
+    def __init__(
+        self,
+        spelling: Spelling,
+        plan_query: Callable[[exp.Expr], int],
+        windows: Mapping[str, exp.Expr],
+    ) -> None:
+        self._spelling = spelling
+        self._plan_query = plan_query
+        self._windows = windows
+
+    def terms(self, node: exp.Expr, place: Place) -> Terms:
+        # A long chain of AND or || is a deep tree, so this does not recurse.
+        terms: dict[Term, None] = {}
+        pending = [(node, place)]
+        while pending:
+            node, place = pending.pop()
+            if (found := self._leaf(node, place)) is not None:
+                terms.update(dict.fromkeys(found))
+            else:
+                pending += reversed(list(self._children(node, place)))
+        return tuple(terms)
+
+    def _leaf(self, node: exp.Expr, place: Place) -> Terms | None:
+        spelling, role = self._spelling, place.role
+        if isinstance(node, exp.Exists) and isinstance(node.this, exp.Query):
+            return (Subquery(self._plan_query(node.this), None),)
+        if isinstance(node, exp.Query | exp.Values):
+            return (Subquery(self._plan_query(node), role),)
+        if isinstance(node, exp.Count) and isinstance(node.this, exp.Star):
+            return ()
+        if isinstance(node, exp.Star):
+            return (Row((), role),)
+        if isinstance(node, exp.Columns | exp.PositionalColumn):
+            return (Unclear(),)
+        if isinstance(node, exp.DataType) or spelling.is_keyword(node):
+            return ()
+        if (path := spelling.path(node)) is None:
+            return (Unclear(),) if isinstance(node, exp.Column) else None
+        if path[0] in place.variables:
+            return ()
+        if path[-1] == "*":
+            return (Row(path[:-1], role),)
+        return (Name(path, role, place.aliases, spelling.has_row_names and len(path) == 1),)
+
+    def _children(self, node: exp.Expr, place: Place) -> Iterator[tuple[exp.Expr, Place]]:
+        if not isinstance(node, exp.Alias | exp.Paren):
+            place = place.at_least(Role.MASKED if _masks(node) else Role.COMPUTED)
+        if place.aliases > Aliases.AFTER_COLUMNS and isinstance(node, exp.AggFunc):
+            place = place._replace(aliases=Aliases.AFTER_COLUMNS)
+        if isinstance(node, exp.Comprehension):
+            yield node.args["iterator"], place
+            names = {self._spelling.name(n) for n in node.expression.find_all(exp.Identifier)}
+            inner = place._replace(variables=place.variables | names)
+            yield from ((part, inner) for part in (node.this, node.args.get("condition")) if part)
+            return
+        indirect = place.at_least(Role.INDIRECT)
+        if isinstance(node, exp.Window):
+            yield from ((key, indirect) for key in self._named_window_keys(node))
+        for child in node.iter_expressions():
+            if not _is_label(child, node):
+                yield child, indirect if _only_arranges(child, node) else place
+
+    def _named_window_keys(self, window: exp.Expr) -> Iterator[exp.Expr]:
+        seen = set()
+        while (name := window.text("alias").casefold()) in self._windows and name not in seen:
+            seen.add(name)
+            window = self._windows[name]
+            yield from window.iter_expressions()
+
+
+def _masks(node: exp.Expr) -> bool:
+    if isinstance(node, exp.Anonymous):
+        return node.name.lower() in _MASKING_NAMES
+    return isinstance(node, _MASKING_NODES)
+
+
+def _only_arranges(child: exp.Expr, parent: exp.Expr) -> bool:
+    """Whether it partitions, sorts or filters the rows of a window or an aggregate."""
+    if isinstance(parent, exp.WithinGroup):
+        # What a percentile is ordered by is its value.
+        return child.arg_key != "this" and isinstance(parent.this, exp.GroupConcat | exp.ArrayAgg)
+    if isinstance(parent, exp.Order):
+        return child.arg_key != "this" and parent.this is not None
+    if isinstance(parent, exp.Window) and child.arg_key == "order":
+        return True
+    return isinstance(parent, exp.Window | exp.Filter | exp.HavingMax) and child.arg_key != "this"
+
+
+def _is_label(child: exp.Expr, parent: exp.Expr) -> bool:
+    """Whether it is an argument's name or a date part, which may be parsed as a column."""
+    if isinstance(parent, exp.Kwarg | exp.PropertyEQ):
+        return child.arg_key == "this" and isinstance(child, exp.Column)
+    if isinstance(parent, exp.Anonymous) and parent.name.lower() in _DATE_PART_FIRST:
+        return child.index == 0 and isinstance(child, exp.Column)
+    return child.arg_key == "unit" and isinstance(child, exp.Column)

@@ -1,0 +1,433 @@
+"""Turning sqlglot's tree of a query into the relations of a plan."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Literal
+
+from msgspec.structs import replace
+from sqlglot import exp
+from sqlglot.dialects.dialect import Dialect, DialectType
+
+from streamproc.formats.sql.expressions import Expressions, Place, Spelling, words
+from streamproc.formats.sql.plan_builder import PlanBuilder
+from streamproc.formats.sql.table_functions import function_outputs, pivot_select
+from streamproc.model.datasets import Dataset
+from streamproc.model.plans import (
+    Aliases,
+    Combined,
+    Output,
+    Outputs,
+    Position,
+    Recursive,
+    Role,
+    Select,
+    Selected,
+    Source,
+    Star,
+    Subquery,
+    Table,
+    Term,
+    Terms,
+    Unclear,
+    With,
+)
+
+TableOf = Callable[[exp.Table], Dataset | int | None]
+"""What a name in FROM means: a dataset, the relation of a temporary table, or neither."""
+
+_Ctes = Mapping[str, int]
+
+_FILTERS = ("where", "prewhere", "connect")
+_SORTS = ("order", "sort", "cluster", "distribute")
+_OTHER_CLAUSES = words(
+    """
+    expressions from_ joins laterals with_ distinct group having qualify windows limit offset
+    into hint locks sample settings format options kind operation_modifiers for_ exclude pivots
+    """
+)
+_STAR = (Star(),)
+
+
+class Planner(PlanBuilder):
+    """Plans the queries of one script. A relation is known by its index."""
+
+    def __init__(self, dialect: DialectType, table_of: TableOf) -> None:
+        super().__init__()
+        self.spelling = Spelling(Dialect.get_or_raise(dialect))
+        self._table_of = table_of
+
+    def query(self, node: exp.Expr) -> int:
+        """Plan a SELECT, a set operation, VALUES or a table."""
+        return self._query(node, {})
+
+    def _query(self, node: exp.Expr, ctes: _Ctes) -> int:
+        clause = node.args.get("with_")
+        if clause is None:
+            return self._body(node, ctes)
+        ctes, definitions = dict(ctes), []
+        for cte in clause.expressions:
+            if isinstance(cte.this, exp.Query | exp.Values | exp.Pivot | exp.DML):
+                definitions.append(self._cte(cte, ctes, bool(clause.args.get("recursive"))))
+                ctes[self._cte_key(cte.args["alias"])] = definitions[-1]
+            else:
+                # ClickHouse's `WITH expression AS name` gives a name that looks like a column.
+                definitions.append(self._unclear(node, ctes))
+                return definitions[-1]
+        return self.add(With(tuple(definitions), self._body(node, ctes)))
+
+    def _cte_key(self, node: exp.Expr) -> str:
+        name = self.spelling.name(node)
+        return name if self.spelling.family in ("postgres", "snowflake", "oracle") else name.lower()
+
+    def _cte(self, cte: exp.CTE, ctes: _Ctes, recursive: bool) -> int:
+        key, names, body = self._cte_key(cte.args["alias"]), self._column_list(cte), cte.this
+        while isinstance(body, exp.Subquery) and body.is_wrapper:
+            body = body.this
+        recursive |= self.spelling.family in ("tsql", "fabric", "oracle", "snowflake", "sqlite")
+        if recursive and isinstance(body, exp.Union) and not body.args.get("with_"):
+            branches = _branches(body)
+            steps = [b for b in branches[1:] if self._reads(b, key)]
+            if steps:
+                first = [self._query(b, ctes) for b in branches if not any(b is s for s in steps)]
+                anchor = self.renamed(self.add(Combined(tuple(first))), names)
+                step = self.combined([self._query(b, {**ctes, key: anchor}) for b in steps])
+                return self.add(Recursive(anchor, step, bool(body.args.get("distinct"))))
+        return self.renamed(self._query(body, ctes), names)
+
+    def _reads(self, node: exp.Expr, key: str) -> bool:
+        return any(not t.db and self._cte_key(t) == key for t in node.find_all(exp.Table))
+
+    def _column_list(self, node: exp.Expr) -> tuple[str, ...]:
+        alias = node.args.get("alias")
+        return tuple(
+            map(self.spelling.name, alias.columns if isinstance(alias, exp.TableAlias) else ())
+        )
+
+    def _body(self, node: exp.Expr, ctes: _Ctes) -> int:
+        if isinstance(node, exp.Select):
+            return self._select(node, ctes)
+        if isinstance(node, exp.SetOperation):
+            combined = Combined(
+                tuple(self._query(branch, ctes) for branch in _branches(node)),
+                by_name=bool(node.args.get("by_name")),
+                distinct=bool(node.args.get("distinct")),
+                filters=not isinstance(node, exp.Union),
+            )
+            return self._sorted(self.add(combined), node, ctes)
+        if isinstance(node, exp.Subquery | exp.Paren) and not node.args.get("joins"):
+            return self._sorted(self._query(node.this, ctes), node, ctes)
+        if isinstance(node, exp.Values):
+            return self._values(node, ctes)
+        if isinstance(node, exp.Pivot) and node.this is not None:
+            sources = tuple(self._sources(node.this, ctes))
+            return self.add(pivot_select(node, sources, self._reader(ctes), self.spelling))
+        if isinstance(node, exp.Table | exp.Subquery | exp.Unnest):
+            return self.add(Select(_STAR, tuple(self._sources(node, ctes))))
+        return self._unclear(node, ctes)
+
+    def _unclear(self, node: exp.Expr, ctes: _Ctes) -> int:
+        """Something not understood: it reads its tables, in some way."""
+        inner = {self._cte_key(cte.args["alias"]) for cte in node.find_all(exp.CTE)}
+        tables = [t for t in node.find_all(exp.Table) if t.db or self._cte_key(t) not in inner]
+        found = [self._table(table, ctes) for table in tables]
+        sources = tuple(Source(relation) for relation in found if relation is not None)
+        return self.add(Select((Outputs((Unclear(),)),), sources))
+
+    def _sorted(self, relation: int, node: exp.Expr, ctes: _Ctes) -> int:
+        conditions = tuple(self._conditions(node, self._reader(ctes)))
+        return self.add(Select(_STAR, (Source(relation),), conditions)) if conditions else relation
+
+    def _reader(self, ctes: _Ctes, windows: Sequence[exp.Expr] = ()) -> Expressions:
+        named = {window.name.casefold(): window for window in windows}
+        return Expressions(self.spelling, lambda query: self._query(query, ctes), named)
+
+    def _values(self, node: exp.Values, ctes: _Ctes) -> int:
+        reader = self._reader(ctes)
+        columns: dict[int, dict[Term, None]] = {}
+        for row in node.expressions:
+            for at, cell in enumerate(row.expressions if isinstance(row, exp.Tuple) else [row]):
+                terms = reader.terms(cell, Place(Role.COPIED))
+                columns.setdefault(at, {}).update(dict.fromkeys(terms))
+        return self.add(Select(tuple(Output("", tuple(terms)) for terms in columns.values())))
+
+    def _select(self, node: exp.Select, ctes: _Ctes) -> int:
+        reader = self._reader(ctes, node.args.get("windows") or ())
+        sources: list[Source] = []
+        if from_ := node.args.get("from_"):
+            sources += self._sources(from_.this, ctes)
+        # Hive's lateral views come before its joins, whose conditions may name their columns.
+        laterals, joins = node.args.get("laterals") or [], node.args.get("joins") or []
+        for join in joins:
+            sources += self._joined(join, ctes)
+        for lateral in laterals:
+            sources += self._sources(lateral, ctes)
+        conditions = tuple(dict.fromkeys(self._conditions(node, reader)))
+        if laterals:
+            conditions += tuple(t for s in sources if s.side != "semi" for t in s.on)
+            sources = [s if s.side == "semi" else replace(s, on=()) for s in sources]
+        if any(v and k not in (*_FILTERS, *_SORTS, *_OTHER_CLAUSES) for k, v in node.args.items()):
+            conditions += (Unclear(),)
+        for pivot in node.args.get("pivots") or ():
+            pivoted = pivot_select(pivot, tuple(sources), reader, self.spelling)
+            sources = [Source(self.add(pivoted), self._alias(pivot))]
+        outputs = tuple(self._outputs(node, reader))
+        relation = self.add(Select(outputs, tuple(sources), conditions))
+        if excluded := node.args.get("exclude"):
+            star = Star(excluded=tuple(map(self.spelling.name, excluded)))
+            return self.add(Select((star,), (Source(relation),)))
+        return relation
+
+    def _outputs(self, node: exp.Select, reader: Expressions) -> Iterator[Selected]:
+        spelling = self.spelling
+        distinct, group, order = (node.args.get(key) for key in ("distinct", "group", "order"))
+        all_keys = bool(distinct and not distinct.args.get("on")) or _sorts_by_all(order)
+        place = Place(Role.COPIED, spelling.lateral)
+        for item in node.expressions or [exp.Star()]:
+            is_key = all_keys or bool(group and group.args.get("all") and not _aggregates(item))
+            path = ("*",) if isinstance(item, exp.Star) else spelling.path(item)
+            if path and path[-1] == "*":
+                yield self._star(item, path[:-1], is_key, reader)
+            elif isinstance(item, exp.Aliases):
+                terms = reader.terms(item.this, place)
+                yield from (Output(spelling.name(name), terms, is_key) for name in item.aliases)
+            elif (
+                item.find(exp.Columns)
+                or isinstance(item, exp.Apply | exp.Inline)
+                or (item.is_star and not isinstance(item, exp.Subquery))
+            ):
+                yield Outputs(reader.terms(item, place))
+            else:
+                yield Output(self._output_name(item), reader.terms(item, place), is_key)
+
+    def _star(
+        self, item: exp.Expr, qualifier: tuple[str, ...], is_key: bool, reader: Expressions
+    ) -> Selected:
+        name = self.spelling.name
+        star = item.find(exp.Star) or item
+        excluded, replaced, renamed = (
+            star.args.get(key) or () for key in ("except_", "replace", "rename")
+        )
+        if star.args.get("ilike") or any(column.args.get("table") for column in excluded):
+            return Outputs((Unclear(),))
+        place = Place(Role.COPIED)
+        return Star(
+            qualifier,
+            tuple(map(name, excluded)),
+            tuple(Output(name(new.args["alias"]), reader.terms(new, place)) for new in replaced),
+            tuple((name(new.this), name(new.args["alias"])) for new in renamed),
+            is_key,
+        )
+
+    def _output_name(self, item: exp.Expr) -> str:
+        """Never the text of an expression, which may hold literals."""
+        if isinstance(item, exp.Alias):
+            return self.spelling.name(item.args["alias"])
+        if isinstance(item, exp.Subquery) and item.alias:
+            return self.spelling.name(item.args["alias"])
+        if path := self.spelling.path(item):
+            return path[-1]
+        if self.spelling.family in ("postgres", "redshift"):
+            if isinstance(item, exp.Cast | exp.Window | exp.Filter):
+                return self._output_name(item.this)
+            if isinstance(item, exp.Anonymous):
+                return item.name.lower()
+            if isinstance(item, exp.Count | exp.Sum | exp.Min | exp.Max | exp.Avg | exp.Coalesce):
+                return item.key
+        return ""
+
+    def _conditions(self, node: exp.Expr, reader: Expressions) -> Iterator[Term]:
+        """What filters, groups or sorts the rows of a query."""
+        for key, aliases in (
+            *((key, self.spelling.lateral) for key in _FILTERS),
+            ("having", Aliases.EXPECTED),
+            ("qualify", Aliases.EXPECTED),
+            ("limit", Aliases.EXPECTED),
+            ("offset", Aliases.NEVER),
+        ):
+            if clause := node.args.get(key):
+                yield from reader.terms(clause, Place(Role.INDIRECT, aliases))
+        for window in node.args.get("windows") or ():
+            # A window that nothing uses still fails without its columns.
+            if not any(w.text("alias") == window.name for w in node.find_all(exp.Window)):
+                yield from reader.terms(window, Place(Role.INDIRECT))
+        distinct = node.args.get("distinct")
+        if isinstance(distinct, exp.Distinct) and (on := distinct.args.get("on")):
+            yield from self._keys(on, Aliases.FIRST, reader)
+        if group := node.args.get("group"):
+            yield from self._keys(group, Aliases.EXPECTED, reader)
+        for key in _SORTS:
+            if (clause := node.args.get(key)) and not _sorts_by_all(clause):
+                yield from self._keys(clause, Aliases.FIRST, reader)
+
+    def _keys(self, node: exp.Expr, aliases: Aliases, reader: Expressions) -> Iterator[Term]:
+        if isinstance(node, exp.Literal) and node.is_int:
+            yield Position(int(node.name))
+        elif isinstance(node, _KEY_LISTS):
+            for child in node.iter_expressions():
+                yield from self._keys(child, aliases, reader)
+        else:
+            bare = isinstance(node, exp.Column)
+            yield from reader.terms(
+                node, Place(Role.INDIRECT, aliases if bare else Aliases.EXPECTED)
+            )
+
+    def _joined(self, join: exp.Join, ctes: _Ctes) -> list[Source]:
+        sources = self._sources(join.this, ctes)
+        if join.kind == "ARRAY":
+            return [self._array_join(item, ctes) for item in (join.this, *join.expressions)]
+        reader = self._reader(ctes)
+        on: Terms = ()
+        for key in ("on", "match_condition"):
+            if condition := join.args.get(key):
+                on += reader.terms(condition, Place(Role.INDIRECT))
+        using = (
+            None
+            if join.method == "NATURAL"
+            else tuple(map(self.spelling.name, join.args.get("using") or ()))
+        )
+        if using != () and len(sources) > 1:
+            # Which of the bracketed tables has the column is not followed.
+            on, using = (*on, Unclear()), ()
+        last = sources[-1]
+        if on or using != ():
+            side: Literal["left", "right", "full", "semi"] = "left"
+            if join.kind in ("SEMI", "ANTI"):
+                side = "semi"
+            elif join.side in ("RIGHT", "FULL"):
+                side = "right" if join.side == "RIGHT" else "full"
+            last = replace(
+                last,
+                on=last.on + on,
+                using=using if using != () else last.using,
+                side=side,
+                using_first=self.spelling.family not in ("duckdb", "sqlite", "clickhouse"),
+            )
+        sources[-1] = last
+        for pivot in join.args.get("pivots") or ():
+            del pivot
+            sources.append(Source(self.add(Select((Outputs((Unclear(),)),))), lateral=True))
+        return sources
+
+    def _array_join(self, item: exp.Expr, ctes: _Ctes) -> Source:
+        terms = self._reader(ctes).terms(item, Place(Role.COMPUTED))
+        outputs = (Output(self._output_name(item), terms),) if item.alias else ()
+        return Source(self.add(Select(outputs, (), terms)), lateral=True)
+
+    def _alias(self, node: exp.Expr) -> tuple[str, ...]:
+        alias = node.args.get("alias")
+        return (self.spelling.name(alias),) if alias and alias.name else ()
+
+    def _sources(self, node: exp.Expr, ctes: _Ctes) -> list[Source]:
+        """One item of FROM, and any that are joined to it in brackets."""
+        inner = node.this if isinstance(node, exp.Subquery) else None
+        if isinstance(inner, exp.Table | exp.Subquery) and not node.alias:
+            sources = self._sources(inner, ctes)
+        else:
+            sources = [self._source(node, ctes)]
+        for pivot in node.args.get("pivots") or ():
+            select = pivot_select(pivot, tuple(sources), self._reader(ctes), self.spelling)
+            relation = self.renamed(self.add(select), self._column_list(pivot))
+            sources = [Source(relation, self._alias(pivot) or sources[0].name)]
+        for join in node.args.get("joins") or ():
+            sources += self._joined(join, ctes)
+        for lateral in node.args.get("laterals") or ():
+            sources += self._sources(lateral, ctes)
+        return sources
+
+    def _source(self, node: exp.Expr, ctes: _Ctes) -> Source:
+        name, names = self._alias(node), self._column_list(node)
+        inner = node.this if isinstance(node, exp.Lateral) else node
+        if isinstance(inner, exp.Subquery):
+            name, names = name or self._alias(inner), names or self._column_list(inner)
+            relation = self._sorted(self._query(inner.this, ctes), inner, ctes)
+            return Source(
+                self.renamed(relation, names),
+                name,
+                lateral=inner is not node or self._is_implicitly_lateral(node),
+            )
+        if isinstance(inner, exp.Values | exp.Query):
+            return Source(self.renamed(self._query(inner, ctes), names), name, lateral=True)
+        if isinstance(node, exp.Table):
+            table = None if self._is_array_path(node) else self._table(node, ctes)
+            if table is not None:
+                parts = tuple(
+                    self.spelling.name(p) for p in node.parts if isinstance(p, exp.Identifier)
+                )
+                return Source(self.renamed(table, names), name or parts)
+        reader = self._reader(ctes)
+        outputs, rows = function_outputs(node, name, names, reader, self.spelling)
+        tables = [self._table(t, ctes) for t in _table_arguments(node)]
+        read = tuple(Source(table) for table in tables if table is not None)
+        if read:
+            unclear = self.add(Select((Outputs((Unclear(),)),), read))
+            rows += (Subquery(unclear, Role.INDIRECT),)
+        return Source(self.add(Select(outputs, (), rows)), name, lateral=True)
+
+    def _is_implicitly_lateral(self, node: exp.Expr) -> bool:
+        """DuckDB needs no keyword. A name of an earlier source is taken as the sign."""
+        if self.spelling.family != "duckdb" or not isinstance(node.parent, exp.Join):
+            return False
+        own = {n.alias_or_name.lower() for n in node.this.find_all(exp.Table, exp.Subquery)}
+        return any(c.table and c.table.lower() not in own for c in node.find_all(exp.Column))
+
+    def _is_array_path(self, node: exp.Table) -> bool:
+        """Whether it is an array of an earlier source, as in `FROM orders o, o.items`."""
+        select = node.parent_select
+        if self.spelling.family not in ("bigquery", "redshift") or len(node.parts) < 2:
+            return False
+        first = node.parts[0].name.lower()
+        while select is not None:
+            items = [select.args.get("from_"), *(select.args.get("joins") or ())]
+            if any(i and i.this is not node and i.this.alias.lower() == first for i in items):
+                return True
+            select = select.parent_select
+        return False
+
+    def _table(self, node: exp.Table, ctes: _Ctes) -> int | None:
+        if isinstance(node.this, exp.Identifier) and not node.db and self._cte_key(node) in ctes:
+            return ctes[self._cte_key(node)]
+        found = self._table_of(node)
+        if isinstance(found, int):
+            return self.temporary(found)
+        return None if found is None else self.add(Table(found))
+
+
+_KEY_LISTS = (
+    exp.Group,
+    exp.Order,
+    exp.Ordered,
+    exp.Cluster,
+    exp.Rollup,
+    exp.Cube,
+    exp.GroupingSets,
+    exp.Tuple,
+    exp.Paren,
+)
+
+
+def _table_arguments(node: exp.Expr) -> list[exp.Table]:
+    """The tables that are passed to a table function whole."""
+    inside = node.walk(prune=lambda n: n is not node and (isinstance(n, exp.Query | exp.Join)))
+    return [n for n in inside if n is not node and isinstance(n, exp.Table)]
+
+
+def _branches(node: exp.SetOperation) -> list[exp.Expr]:
+    """The operands of a chain of one operator, which may be too long to recurse over."""
+    branches, left = [node.expression], node.this
+    while type(left) is type(node) and _settings(left) == _settings(node, ("by_name", "distinct")):
+        branches.append(left.expression)
+        left = left.this
+    return [left, *reversed(branches)]
+
+
+def _settings(node: exp.Expr, keys: Sequence[str] = ()) -> set[str]:
+    return {key for key in keys or node.args if node.args.get(key)} - {"this", "expression"}
+
+
+def _sorts_by_all(order: exp.Expr | None) -> bool:
+    keys = [key.this for key in order.expressions] if order else []
+    return any(isinstance(key, exp.Var) and key.name.upper() == "ALL" for key in keys)
+
+
+def _aggregates(item: exp.Expr) -> bool:
+    nodes = item.walk(prune=lambda node: isinstance(node, exp.Query))
+    return any(isinstance(node, exp.AggFunc | exp.Window) for node in nodes)

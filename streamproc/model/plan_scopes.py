@@ -1,0 +1,147 @@
+"""What the names in one SELECT mean: its sources, its own outputs and the queries around it."""
+
+from collections.abc import Iterator, Sequence
+
+from streamproc.model.plan_columns import (
+    NOTHING,
+    Column,
+    Columns,
+    Entry,
+    Value,
+    field_of,
+    listed,
+    may_hold,
+)
+from streamproc.model.plans import Aliases, Name, Role, Source
+
+
+class Scope:
+    """The names that an expression of one SELECT can see."""
+
+    def __init__(self, columns: Columns, outer: "Scope | None") -> None:
+        self.entries: list[Entry] = []
+        """What `*` stands for."""
+        self.outputs: list[Entry] = []
+        self.aliases: list[Column] = []
+        self._sources: list[tuple[tuple[str, ...], Sequence[Entry]]] = []
+        self._columns = columns
+        self._outer = outer
+
+    def add(self, source: Source, entries: Sequence[Entry]) -> Value:
+        """Join a source to the earlier ones. Returns what its USING columns compare."""
+        self._sources.append((tuple(part.casefold() for part in source.name), entries))
+        columns = self._columns
+        left, right = self.entries, list(entries)
+        names = self._shared(left, right) if source.using is None else source.using
+        compared = NOTHING
+        first: list[Entry] = []
+        for name in names:
+            ours, theirs = columns.find(left, name), columns.find(right, name)
+            one, other = (found.column.value if found else NOTHING for found in (ours, theirs))
+            compared |= columns.use(one | other)
+            merged = Column(name, {"right": other, "full": one | other}.get(source.side, one))
+            in_place = ours and (source.side == "semi" or not source.using_first)
+            if ours:
+                left = columns.change(left, ours, merged if in_place else None)
+            if theirs:
+                right = columns.change(right, theirs, None)
+            if not in_place:
+                first.append(merged)
+        self.entries = [*first, *left, *right]
+        return compared
+
+    def _shared(self, left: list[Entry], right: list[Entry]) -> list[str]:
+        """The columns of a natural join."""
+        sides = [self._columns.expand(side) for side in (left, right)]
+        if not all(isinstance(entry, Column) for side in sides for entry in side):
+            self._columns.doubt([*left, *right])
+        ours, theirs = ([e.name for e in side if isinstance(e, Column)] for side in sides)
+        folded = {name.casefold() for name in theirs}
+        return [name for name in dict.fromkeys(ours) if name and name.casefold() in folded]
+
+    def source(self, qualifier: Sequence[str]) -> Sequence[Entry] | None:
+        """The columns of the nearest source of that name."""
+        wanted = tuple(part.casefold() for part in qualifier)
+        for scope in self._outwards():
+            self._columns.spend(len(scope._sources))
+            for name, entries in scope._sources:
+                if name[-len(wanted) :] == wanted:
+                    return entries
+        return None
+
+    def doubt(self) -> None:
+        """Mark every table in sight as unresolved."""
+        for scope in self._outwards():
+            self._columns.doubt(scope.entries)
+
+    def value(self, name: Name) -> Value:
+        parts = name.parts
+        for length in range(len(parts) - 1, 0, -1):
+            if (entries := self.source(parts[:length])) is None:
+                continue
+            # UNNEST's one column may have the name of its source, and fields of its own.
+            own = None if listed(entries, parts[length]) else listed(entries, parts[length - 1])
+            if own and not any(entry.table for _, entry in may_hold(entries, parts[length])):
+                return field_of(own.column.value, parts[length:])
+            found = self._columns.find(entries, parts[length])
+            return field_of(found.column.value, parts[length + 1 :]) if found else NOTHING
+        for length in range(len(parts) - 1, 1, -1):
+            # A table may be qualified more fully here than in FROM.
+            if self.source(parts[length - 1 : length]) is not None:
+                return self.value(Name(parts[length - 1 :], name.role))
+        return field_of(self._unqualified(name), parts[1:])
+
+    def _outwards(self) -> Iterator["Scope"]:
+        scope: Scope | None = self
+        while scope is not None:
+            yield scope
+            scope = scope._outer
+
+    def _unqualified(self, term: Name) -> Value:
+        name, columns = term.parts[0], self._columns
+        columns.spend(len(self.aliases) + len(self.entries))
+        if term.aliases == Aliases.FIRST and (output := listed(self.outputs, name)):
+            return output.column.value
+        alias = listed(self.aliases, name) if term.aliases else None
+        row = self.source([name]) if term.may_be_row and len(term.parts) == 1 else None
+        if alias is None and row is None:
+            return self._column(name)
+        if alias and term.aliases >= Aliases.EXPECTED:
+            # Dialects differ on which wins, and these clauses give only indirect links.
+            return alias.column.value | (self._column(name) if self._has(name) else NOTHING)
+        has = self._has(name)
+        if has:
+            return self._column(name)
+        if has is None:
+            columns.doubt(self.entries)
+            return NOTHING
+        return alias.column.value if alias else columns.whole(row or (), Role.COMPUTED)
+
+    def _has(self, name: str) -> bool | None:
+        """Whether a source of this SELECT has the column. None if that is not known."""
+        if listed(self.entries, name):
+            return True
+        candidates = [entry for _, entry in may_hold(self.entries, name)]
+        if any((entry.table, name) in self._columns.used for entry in candidates):
+            return True
+        answers = {self._columns.has(entry, name) for entry in candidates}
+        return True if True in answers else None if None in answers else False
+
+    def _column(self, name: str) -> Value:
+        """A column of the nearest SELECT that has one of that name."""
+        columns = self._columns
+        scopes = [
+            s for s in self._outwards() if listed(s.entries, name) or may_hold(s.entries, name)
+        ]
+        for scope in scopes:
+            has = scope is scopes[-1] or scope._has(name)
+            further = scopes[scopes.index(scope) + 1 :]
+            if has is None and any(outer._has(name) is not False for outer in further):
+                break
+            if has is not False:
+                if scope is not scopes[0] and scope._has(name) is False:
+                    break
+                found = columns.find(scope.entries, name)
+                return found.column.value if found else NOTHING
+        self.doubt()
+        return NOTHING
