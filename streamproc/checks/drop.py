@@ -14,6 +14,7 @@ from streamproc.model.datasets import Dataset, column_contains, columns_overlap
 from streamproc.model.lanes import GRAPH_LANE
 from streamproc.model.times import DAY_MS, format_time
 from streamproc.queries.base import Answers, Query
+from streamproc.queries.graph.edge_jobs import EdgeJob
 from streamproc.queries.graph.hive_split import hive_split_reason
 from streamproc.queries.graph.lookup import NotFound, find_node
 from streamproc.queries.graph.other_uses import other_uses, why_not_watched
@@ -22,11 +23,13 @@ from streamproc.queries.graph.traversal import LinkRules, traverse
 from streamproc.queries.graph.view import KnownView
 from streamproc.stages.graph.corrections import Corrections
 from streamproc.stages.graph.stage import has_work_left
+from streamproc.stages.graph.usage import ReadRecord
 from streamproc.state.lost_rows import lost_rows
 from streamproc.state.store import KeyValueStore
 
 MAX_CHECK_TARGETS = 1_000
 _MAX_NAMED = 3
+_MAX_UNDER_A_VIEW = 200
 _USE_PHRASES: dict[UseKind, str] = {
     "failed": "in a run that failed",
     "completed": "in a run whose edge was replaced, has expired, or is suppressed or ignored",
@@ -142,7 +145,7 @@ def _blind_spots(graph: RecentView, root: Node, since_ms: int | None) -> Iterato
         yield from _column_blind_spots(graph, dataset, root.column)
     if split := hive_split_reason(graph, dataset):
         yield split
-    if graph.is_view(dataset):
+    if graph.is_view(dataset) and _may_be_read_as_its_tables(KnownView(graph.store), dataset):
         yield "it is a view, and engines report the use of a view as that of its tables"
     yield from _uses_without_an_edge(KnownView(graph.store), root, since_ms)
     if reason := why_not_watched(graph, since_ms):
@@ -152,6 +155,27 @@ def _blind_spots(graph: RecentView, root: Node, since_ms: int | None) -> Iterato
     for path, tables in graph.ambiguous_paths():
         if dataset in tables and _is_read(graph, path, since_ms):
             yield f"its path {path} holds {len(tables)} tables, and is read by that path alone"
+
+
+def _may_be_read_as_its_tables(graph: KnownView, view: Dataset) -> bool:
+    """False if SQL gives the view's tables, and all their uses are known from SQL too.
+
+    SQL names a view itself. An engine that reports from its plan names the tables under it.
+    """
+    waiting, seen = [view], {view}
+    while waiting:
+        edges = list(graph.edges_into(waiting.pop()))
+        if not edges or len(seen) > _MAX_UNDER_A_VIEW:
+            return True
+        for table in {edge.source for edge in edges} - seen:
+            seen.add(table)
+            uses: list[EdgeJob | ReadRecord] = [*graph.reads(table)]
+            uses += (share for edge in graph.edges_out_of(table) for share in graph.edge_jobs(edge))
+            if not all(use.from_sql for use in uses):
+                return True
+            if graph.is_view(table):
+                waiting.append(table)
+    return False
 
 
 def _column_blind_spots(graph: RecentView, dataset: Dataset, column: str) -> Iterator[str]:
@@ -179,7 +203,9 @@ def _uses_without_an_edge(graph: KnownView, root: Node, since_ms: int | None) ->
         is_sure = use.kind not in ("statement", "query") and (use.columns or not root.column)
         day = str(format_time(use.days[-1] * DAY_MS)).partition("T")[0]
         verb = "used" if is_sure else "may have used"
-        yield f"{job} {verb} it on {day}, {_USE_PHRASES[use.kind]}"
+        is_own = use.feeds_itself and use.kind == "completed"
+        how = "in writing the table itself" if is_own else _USE_PHRASES[use.kind]
+        yield f"{job} {verb} it on {day}, {how}"
     if len(latest) > _MAX_NAMED:
         yield f"{len(latest) - _MAX_NAMED:,} more jobs may use it without an edge"
 

@@ -7,6 +7,7 @@ from functools import partial
 from msgspec import Struct, field
 
 from streamproc.config.settings import Config
+from streamproc.model.dataset_facts import SchemaSeen
 from streamproc.model.datasets import Dataset, Job
 from streamproc.model.edges import Edge
 from streamproc.model.messages import (
@@ -66,13 +67,13 @@ def dry_run(
 ) -> list[DryRunResult]:
     """Say what each run, or each event that is in none, would claim if it were the only one.
 
-    Only the symlinks of all the events count together, so that a path resolves to its table.
+    Only the symlinks and schemas of all the events count together, so that names resolve.
     """
     groups = _group_events(items, config, now_ms)
     jobs = JobsStage(config)
     outputs = [jobs.process(group.messages, memory_state(), now_ms).messages for group in groups]
     graph = _MemoryGraph(config, now_ms)
-    graph.send([each for messages in outputs for each in messages if isinstance(each, Linked)])
+    graph.send([each for own in outputs for each in own if isinstance(each, Linked | SchemaSeen)])
     for group, messages in zip(groups, outputs, strict=True):
         claimed = [message for message in messages if isinstance(message, Claimed)]
         for message in claimed:

@@ -14,6 +14,7 @@ from streamproc.queries.graph.trace import Hop, Node, Trace
 from streamproc.stages.graph.usage import ReadRecord
 
 _MAX_DOUBTS_LISTED = 10
+_UNRESOLVED = "by SQL whose columns are not all resolved; a schema may be missing"
 
 
 class _HopRuns(NamedTuple):
@@ -98,7 +99,8 @@ class Impact:
                 recent = [use._replace(certain=False) for use in uses]
             certain = any(use.certain for use in recent)
             if not certain and root.column and dataset == root.dataset:
-                self._add_doubt(f"{reader} reads {dataset.name} and names no columns")
+                how = _UNRESOLVED if read.from_sql else "and names no columns"
+                self._add_doubt(f"{reader} reads {dataset.name} {how}")
             yield DependentRead(
                 read.reader,
                 dataset,
@@ -152,6 +154,10 @@ class Impact:
         if hop.inferred:
             return f"the pattern {source} may stand for {target}"
         if hop.loses_column:
+            shares = self._graph.edge_jobs(Edge(hop.start.dataset, hop.end.dataset, version=0))
+            own = [share for share in shares if share.job in hop.jobs]
+            if unresolved := next((share.job for share in own if share.unresolved), None):
+                return f"{_job_name(unresolved)} makes {target} from {source}, {_UNRESOLVED}"
             return f"{job} makes {target} from {source}, with table-level lineage only"
         runs = self._runs[hop]
         if not runs.any_is_recent:

@@ -27,9 +27,9 @@ def why_no_lineage(facts: Facts, *, finished: bool) -> str | None:
 
     Until a run has finished, a later event may still name its outputs.
     """
-    if facts.declared:
+    if facts.declared or any(each.target for each in facts.statements):
         return None
-    if not facts.mentions:
+    if not (facts.mentions or facts.statements):
         return "no datasets"
     if finished and all(mention.read and not mention.written for mention in facts.mentions):
         return "read only"

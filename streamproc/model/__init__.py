@@ -16,5 +16,6 @@ Most of these types are stored, or sent between workers of different releases. S
 - Digests of `Facts`, `Claim`, `Ref`, `Input`, `Dataset`, `Job` and `Link` are stored in keys and
   rows, or are part of the names of jobs and catalog items. A digest covers every nested struct, and
   even a new last field changes it. So these types, and all that they contain, gain no fields.
-  `Report` may: see `digest_of_reports`.
+  `Report` may: see `digest_of_reports`. `Facts` and `Claim` leave out their fields for SQL where
+  they have none.
 """

@@ -1,12 +1,18 @@
 """A claim is one job's lineage of one target: the inputs that a run wrote the target from."""
 
 from functools import cached_property
+from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from streamproc.model.datasets import Dataset, Job, Link, Ref
 from streamproc.model.digests import digest_of
 from streamproc.model.reports import TablePattern
+from streamproc.model.schemas import RunStatement
+
+LinkOrigin = Literal["event", "sql", "schema"]
+"""What gave a link: the event's own lineage, the text of its SQL, or its SQL with a schema."""
 
 
 class Target(Struct, frozen=True, array_like=True):
@@ -27,6 +33,20 @@ class ClaimedInput(Struct, frozen=True, order=True, array_like=True):
     links: tuple[Link, ...] = ()
 
 
+class ClaimedSql(Struct, frozen=True, array_like=True):
+    """The statements that write a claim's target. `stages.sql_claims` makes its inputs of them."""
+
+    statements: tuple[RunStatement, ...]
+    reported: tuple[ClaimedInput, ...] = ()
+    """The inputs that the run would have without its SQL."""
+    completes: bool = False
+    """The SQL only adds to `reported`. Otherwise it replaces them, as far as it is resolved."""
+    origins: tuple[LinkOrigin, ...] = ()
+    """That of each of the claim's inputs, in their order."""
+    unresolved: tuple[Ref, ...] = ()
+    """The sources of which it may use more than the links say."""
+
+
 class Claim(Struct, frozen=True, array_like=True, dict=True):
     """One job's lineage of one target. It has no run id or time, so a rerun makes an equal one."""
 
@@ -38,7 +58,9 @@ class Claim(Struct, frozen=True, array_like=True, dict=True):
     """Set where the target, such as `ods.*`, is a pattern for tables."""
     unexplained: tuple[str, ...] = ()
     """The columns of the target's schema that its column lineage leaves out."""
+    sql: ClaimedSql | None = None
 
     @cached_property
     def digest(self) -> bytes:
-        return digest_of(self)
+        # With no SQL, it is the digest that formats 1 and 2 stored.
+        return digest_of(self if self.sql else astuple(self)[:6])

@@ -15,6 +15,7 @@ from msgspec import Struct
 
 from streamproc.model.datasets import Job, Ref
 from streamproc.model.partitions import PartitionValues
+from streamproc.model.schemas import Column, ColumnChange, RunStatement
 
 
 class DatasetFact(Struct, frozen=True, array_like=True):
@@ -42,6 +43,10 @@ class Read(DatasetFact, frozen=True, tag=16):
     """Empty where one message covers several runs."""
     ongoing: bool = False
     """The reader is a streaming run that has not completed."""
+    from_sql: bool = False
+    """It is known from the query's text, which names a view and not the view's tables."""
+    statement: RunStatement | None = None
+    """Set where only schemas can tell which other columns it used."""
 
 
 class Wrote(DatasetFact, frozen=True, tag=17):
@@ -95,6 +100,26 @@ class Used(DatasetFact, frozen=True, tag=18):
     """Empty where this covers several runs."""
     group: bytes = b""
     """Set where the runs repeat. `UsedAgain` then gives their further days under this digest."""
+    statement: RunStatement | None = None
+    """Set where `columns` is None only for want of schemas."""
 
 
-AnyDatasetFact = Used | ColumnsSeen | Read | Wrote | Cleared
+SchemaKind = Literal["stale", "stated", "defined", "altered"]
+"""How a schema is known. Of those of one time, the later kind is taken to be the later schema."""
+
+
+class SchemaSeen(DatasetFact, frozen=True, tag=60):
+    """A table had this schema at these times. It has `columns`, a `statement` or `changes`."""
+
+    kind: SchemaKind
+    columns: tuple[Column, ...] = ()
+    statement: RunStatement | None = None
+    """A definition whose columns depend on the schemas of its sources."""
+    changes: tuple[ColumnChange, ...] = ()
+    step: int = 0
+    """Orders the `changes` of one script."""
+    times_us: tuple[int, ...] = ()
+    """0 for an event with no time."""
+
+
+AnyDatasetFact = Used | ColumnsSeen | Read | Wrote | Cleared | SchemaSeen

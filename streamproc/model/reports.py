@@ -10,6 +10,8 @@ from streamproc.model.dataset_facts import AnyDatasetFact
 from streamproc.model.datasets import Dataset, Link
 from streamproc.model.digests import digest_of
 from streamproc.model.partitions import PartitionValues
+from streamproc.model.plans import Statement
+from streamproc.model.schemas import Schema
 
 RunPhase = Literal["running", "complete", "failed", "whole", "unstated"]
 """How far an event's run has come. "whole" is a single-event run, which cannot fail later.
@@ -119,6 +121,10 @@ class Facts(Struct, frozen=True, array_like=True, dict=True):
     declared: tuple[Lineage, ...] | Literal[""] | None = None
     """Lineage stated in full, or `DELETED`."""
     mounts: tuple[Mount, ...] | None = None
+    statements: tuple[Statement, ...] = ()
+    """The run's SQL, in its own order. Their tables need no mention."""
+    from_plan: bool = False
+    """The engine gave its lineage from its own plan, so `statements` only add to that."""
 
     @property
     def is_explicit(self) -> bool:
@@ -127,7 +133,12 @@ class Facts(Struct, frozen=True, array_like=True, dict=True):
 
     @cached_property
     def digest(self) -> bytes:
-        return digest_of(self)
+        return digest_of(self.digested)
+
+    @property
+    def digested(self) -> tuple[object, ...]:
+        """Facts with no SQL have the digests that formats 1 and 2 stored."""
+        return astuple(self) if self.statements else astuple(self)[:4]
 
 
 class Partition(Struct, frozen=True, order=True, array_like=True):
@@ -181,6 +192,8 @@ class Report(Struct, frozen=True, array_like=True):
     """For a dataset event: the facet that its lineage comes from."""
     withdraws: tuple[EdgeFacet, ...] = ()
     """For a job or dataset event: the facets whose earlier claims go, on whatever target."""
+    schemas: tuple[Schema, ...] = ()
+    """They count unless this event is a failure, whatever becomes of its run."""
 
 
 _DIGESTED_FIELDS = 12
@@ -188,7 +201,8 @@ _DIGESTED_FIELDS = 12
 
 def digest_of_reports(reports: tuple[Report, ...]) -> bytes:
     """A digest that may be stored: it leaves out every field after a report's first twelve."""
-    return digest_of([astuple(report)[:_DIGESTED_FIELDS] for report in reports])
+    fields = (astuple(report)[:_DIGESTED_FIELDS] for report in reports)
+    return digest_of([[f.digested if isinstance(f, Facts) else f for f in own] for own in fields])
 
 
 class Parsed(Struct, frozen=True):

@@ -89,6 +89,10 @@ def _of_report(claimant: bytes, report: Report) -> Iterator[bytes]:
         named += [target, *(each.source for each in inputs)]
         if any(each.links for each in inputs):
             yield of_links(run, target)
+    for statement in facts.statements:
+        if statement.target:
+            named += [statement.target, *statement.sources]
+            yield of_links(run, statement.target)
     for dataset in set(named):
         yield of_name(run, dataset)
         if facts.mounts:

@@ -10,6 +10,7 @@ from streamproc.operations.lanes.folder import Lanes
 from streamproc.stages.graph.claim_index import CLAIMS, INDEXED_CLAIMS
 from streamproc.stages.jobs.rebuild import save_claims
 from streamproc.stages.jobs.saved import SavedClaim
+from streamproc.stages.sql_claims import bound_claim
 from streamproc.state.keys import text_parts
 from streamproc.state.rocks import Database
 from streamproc.state.tables import State
@@ -42,6 +43,6 @@ async def load_graph_claims(lane: str, count: int, lanes: Lanes) -> None:
                 assert claim is not None, "a slot's two rows are written together"
                 name = text_parts(slot[len(indexed.claimant) : -1])  # as `slot_key` wrote it
                 target = Target(Dataset(*name), indexed.is_note)
-                yield SavedClaim(indexed.claimant, target, indexed.run_info, claim)
+                yield SavedClaim(indexed.claimant, target, indexed.run_info, bound_claim(claim))
 
     await lanes.commit(lane, save_claims(lanes.store(lane), claims()))

@@ -3,7 +3,9 @@
 from collections import defaultdict
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from streamproc.model.claims import Claim, ClaimedInput, LinkOrigin
 from streamproc.model.datasets import Dataset, Job, Link, merge_links
 from streamproc.model.messages import RunInfo
 from streamproc.stages.graph.claim_index import ClaimReader
@@ -24,6 +26,19 @@ class EdgeJob(Struct, frozen=True):
     last_seen_ms: int | None
     unexplained: tuple[str, ...]
     """The columns of the target's schema for which the job gives no source."""
+    from_sql: bool = False
+    """Its SQL says what it uses of the source. With no links, that is no column at all."""
+    unresolved: bool = False
+    """Its SQL may use more of the source than its links say."""
+    links_by_origin: tuple[tuple[LinkOrigin, tuple[Link, ...]], ...] = ()
+
+    def origins_of(self, link: Link) -> list[LinkOrigin]:
+        same = (link, replace(link, masking=True))
+        return sorted({o for o, links in self.links_by_origin if any(n in links for n in same)})
+
+    @property
+    def may_use_any_column(self) -> bool:
+        return self.unresolved or not (self.links or self.from_sql)
 
     @property
     def last_run_ms(self) -> int | None:
@@ -50,21 +65,36 @@ def edge_jobs_into(
     for indexed, claim in (
         claims.live(target) if jobs is None else claims.live_of_jobs(target, jobs)
     ):
-        links: dict[Dataset, list[Link]] = defaultdict(list)
-        names: dict[Dataset, set[Dataset]] = defaultdict(set)
+        origins = _origins(claim)
+        unresolved = set(claim.sql.unresolved if claim.sql else ())
+        inputs: dict[Dataset, dict[ClaimedInput, tuple[Link, ...]]] = defaultdict(dict)
         for claimed, resolved in claims.resolved_inputs(claim):
-            links[resolved.source] += resolved.links
-            names[resolved.source].add(claimed.source.dataset)
-        for source, source_links in links.items():
+            inputs[resolved.source][claimed] = resolved.links
+        for source, own in inputs.items():
+            by_origin = tuple(
+                (origin, links) for each, links in own.items() for origin in origins[each]
+            )
             share = EdgeJob(
                 job=claim.job,
-                links=merge_links(source_links),
+                links=merge_links(link for links in own.values() for link in links),
                 run_info=indexed.run_info,
-                sources=tuple(sorted(names[source])),
+                sources=tuple(sorted({each.source.dataset for each in own})),
                 target=claim.target.dataset,
                 first_seen_ms=indexed.first_seen_ms,
                 last_seen_ms=indexed.last_seen_ms,
                 unexplained=claim.unexplained,
+                from_sql=any(origin != "event" for origin, _ in by_origin),
+                unresolved=any(each.source in unresolved for each in own),
+                links_by_origin=by_origin,
             )
             by_source[source].append(share)
     return by_source
+
+
+def _origins(claim: Claim) -> dict[ClaimedInput, list[LinkOrigin]]:
+    if claim.sql is None:
+        return defaultdict(lambda: ["event"])
+    origins = defaultdict(list)
+    for each, origin in zip(claim.inputs, claim.sql.origins, strict=True):
+        origins[each].append(origin)
+    return origins

@@ -166,6 +166,8 @@ def _why_removed(reason: RemovalReason) -> tuple[EdgeStatus, str]:
         run += f" of {format_time(reason.time_us // 1000)}"
     if reason.cause == "expired":
         return "expired", f"{job} did not run again within expire_after, after its {run}"
+    if reason.cause == "redefined":
+        return "removed", f"{job} defined the target anew in its {run}, without the source"
     if reason.cause == "replaced":
         return "removed", f"{job} now stands by its {run}, which does not read the source"
     return "removed", f"{job} took back its {run}: it failed, was deleted or was replaced whole"

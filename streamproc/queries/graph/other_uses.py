@@ -86,6 +86,8 @@ def _counts(graph: GraphView, use: Used, of_job: list[Used], since_ms: int | Non
 def _may_use(use: Used, column: str, of_job: list[Used]) -> bool:
     if use.columns is not None:
         return any(columns_overlap(column, named) for named in use.columns)
+    if use.statement:
+        return True
     # Often only one event of a run has the column lineage, and it says more than the others.
     listed = [each for each in of_job if each.columns is not None]
     if use.kind == "started":
@@ -104,7 +106,7 @@ def _edge_accounts_for(share: EdgeJob, use: Used, column: str | None) -> bool:
     """Whether the edge says as much as the use, so that its exact time decides."""
     if share.last_run_ms is not None and day_of(share.last_run_ms) < use.days[-1]:
         return False
-    if column is None or not share.links:
+    if column is None or share.may_use_any_column:
         return use.feeds_itself or share.target not in share.sources
     named = [*(link.source for link in share.links), *share.unexplained]
     is_same_run = use.columns is None and bool(use.run_id) and use.run_id == share.run_info.run_id

@@ -41,6 +41,7 @@ class _JobLinks(NamedTuple):
 
     jobs: tuple[Job, ...]
     links: tuple[Link, ...]
+    may_use_any_column: bool
 
 
 def traverse(
@@ -153,11 +154,11 @@ class HopReader:
     def _job_links(self, edge: Edge, nodes: list[Node]) -> list[_JobLinks]:
         """Say which job made which link. Claims are read only if the edge alone cannot tell."""
         by_column = any(node.column is not None for node in nodes)
-        if by_column and edge.columns and len(edge.jobs) > 1:
+        if by_column and not self._graph.links_tell_all(edge):
             shares = self._graph.edge_jobs(edge)
             if shares:
-                return [_JobLinks((share.job,), share.links) for share in shares]
-        return [_JobLinks(edge.jobs, edge.columns)]
+                return [_JobLinks((s.job,), s.links, s.may_use_any_column) for s in shares]
+        return [_JobLinks(edge.jobs, edge.columns, not edge.columns)]
 
 
 def _jobs_continuing(node: Node, jobs: tuple[Job, ...]) -> tuple[Job, ...]:
@@ -170,7 +171,7 @@ def _hops_over(
 ) -> Iterator[Hop]:
     """Make the hops over one edge, from `nodes` to its `far` end.
 
-    A hop has only the jobs that make it. A job that gives no links may use any column.
+    A hop has only the jobs that make it.
     """
     if len(groups) == len(nodes) == 1 and nodes[0].column is None:  # the usual case: by table
         yield Hop(nodes[0], Node(far), groups[0].jobs)
@@ -181,10 +182,11 @@ def _hops_over(
     for group in groups:
         columns = _LinksByColumn(group.links, upstream)
         for node in nodes:
-            if node.column is None or not group.links:
+            # A filter changes the rows that are counted, even if no column of them is used.
+            changes_rows = node.column == WHOLE_TABLE and not group.links
+            if node.column is None or group.may_use_any_column or changes_rows:
                 jobs[node, Node(far)].update(group.jobs)
-                continue
-            for link in columns.links_at(node.column):
+            for link in () if node.column is None else columns.links_at(node.column):
                 ends = node, Node(far, link.source if upstream else link.target)
                 jobs[ends].update(group.jobs)
                 followed[ends].append(link)

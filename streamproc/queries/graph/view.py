@@ -14,6 +14,7 @@ from streamproc.model.edges import Edge
 from streamproc.model.reports import TablePattern
 from streamproc.queries.graph.edge_jobs import EdgeJob, edge_jobs_into
 from streamproc.stages.graph import usage
+from streamproc.stages.graph.binding import has_qualified_claims
 from streamproc.stages.graph.claim_index import ClaimReader, IndexedClaim, is_dropped, patterns_of
 from streamproc.stages.graph.observed_span import ObservedSpan, observed_span_of
 from streamproc.stages.graph.raw_names import KNOWN
@@ -77,6 +78,11 @@ class GraphView:
         if edge.target not in self._edge_jobs:
             self._edge_jobs[edge.target] = edge_jobs_into(self.state(), edge.target)
         return self._edge_jobs[edge.target].get(edge.source, [])
+
+    def links_tell_all(self, edge: Edge) -> bool:
+        """Whether the edge's columns say what is used, so that `edge_jobs` need not be read."""
+        is_shared = bool(edge.columns) and len(edge.jobs) > 1
+        return not (is_shared or has_qualified_claims(self.state(), edge.target))
 
     # Datasets and their columns
 

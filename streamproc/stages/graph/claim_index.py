@@ -19,6 +19,7 @@ from streamproc.model.datasets import Dataset, Job
 from streamproc.model.messages import Claimed, RunInfo, Touched, Withdrawn
 from streamproc.model.reports import Input, TablePattern
 from streamproc.naming.canonical import folds_columns
+from streamproc.stages.graph.definitions import digests_that_count
 from streamproc.stages.graph.removal_reasons import RemovalCause, RemovalReason, save_removal_reason
 from streamproc.stages.graph.resolver import Resolver
 from streamproc.stages.remembered_settings import DEFAULT_HIVE
@@ -40,13 +41,16 @@ class IndexedClaim(Struct, array_like=True):
     dropped: bool = False
     last_seen_ms: int | None = None
     """When the slot was last claimed or touched, by the same clock."""
+    has_sql: bool = False
+    definition: bytes = b""
+    """If its SQL defines the target, `Definition.digest`."""
 
 
 INDEXED_CLAIMS = Table("placed", IndexedClaim, on_rebuild="clear")
 """By `slot_key`: the node and the run of the slot's claim."""
 
 CLAIMS = Table("claim", Claim, large=True, on_rebuild="clear")
-"""By `slot_key`: the claim itself, with its names unresolved."""
+"""By `slot_key`: the claim itself, with its names unresolved. `binding` keeps its SQL bound."""
 
 _LINEAGE_SLOTS = Table("into", bytes, on_rebuild="clear")
 """By `dataset_key(node)` and slot key: the key of each slot with lineage into the node."""
@@ -81,16 +85,24 @@ class ClaimReader:
         A job that named the node in several ways, say by path and by table, has a slot for each
         name. The jobs stage cannot tell that they are one target, so they are ranked here. Slots
         that tie come from one run, and all count. With a `claimant`, only its claims are read.
+
+        A definition of the node does not count once any job has made a newer one that differs.
         """
         by_claimant: dict[bytes, dict[bytes, bytes]] = defaultdict(dict)
         for _, slot in self._lineage_slots(node, claimant):
-            indexed = self._indexed_at(slot)
+            indexed = self.indexed_at(slot)
             by_claimant[self._same_claimants(indexed.claimant)[0]][slot] = indexed.run_info.rank
+        counting = None
         for ranks in by_claimant.values():
             top = max(ranks.values())
             for slot, rank in ranks.items():
+                indexed = self.indexed_at(slot)
+                if indexed.definition:
+                    counting = counting or digests_that_count(self._state, node)
+                    if indexed.definition not in counting:
+                        continue
                 if rank == top:
-                    yield self._indexed_at(slot), self.claim_in(slot)
+                    yield indexed, self.claim_in(slot)
 
     def live_of_jobs(
         self, node: Dataset, jobs: Iterable[Job]
@@ -156,7 +168,7 @@ class ClaimReader:
         """The same, each after its slot, by which `claim_in` gives the rest of it."""
         key = dataset_key(node)
         rows = chain(self._state[_LINEAGE_SLOTS].scan(key), self._state[_NOTE_SLOTS].scan(key))
-        return ((slot, self._indexed_at(slot)) for _, slot in rows)
+        return ((slot, self.indexed_at(slot)) for _, slot in rows)
 
     def claim_in(self, slot: bytes) -> Claim:
         return self._in_metastore(self._claim_at(slot))
@@ -169,7 +181,7 @@ class ClaimReader:
             default=None,
         )
 
-    def _indexed_at(self, slot: bytes) -> IndexedClaim:
+    def indexed_at(self, slot: bytes) -> IndexedClaim:
         indexed = self._indexed.get(slot)
         assert indexed is not None, "a slot is claimed before it is used"
         return indexed
@@ -189,6 +201,12 @@ class ClaimIndex(ClaimReader):
         self._slots_by_path = state[SLOTS_BY_PATH]
         self.dirty: dict[Dataset, set[bytes]] = defaultdict(set)
         """The nodes whose edges may have changed, each with the claimants that are the cause."""
+        self.to_bind: dict[bytes, bool] = {}
+        """The changed slots that have or had SQL, each with whether more than its run changed."""
+
+    def mark_dirty(self, indexed: IndexedClaim) -> None:
+        if not indexed.is_note:
+            self.dirty[indexed.node].update(self._same_claimants(indexed.claimant))
 
     def claim(self, message: Claimed) -> None:
         """Put a claim in its slot, in place of any that was there."""
@@ -203,6 +221,7 @@ class ClaimIndex(ClaimReader):
             is_note=message.target.is_note,
             dropped=claim.dropped,
             last_seen_ms=self._now_ms,
+            has_sql=claim.sql is not None,
         )
         self._claims.put(slot, claim)
         self._index(slot, indexed, claim)
@@ -210,14 +229,16 @@ class ClaimIndex(ClaimReader):
     def touch(self, message: Touched) -> None:
         """Record that another run made the same claim, which changes the slot's rank."""
         slot = slot_key(message.claimant, message.target)
-        indexed = self._indexed_at(slot)
+        indexed = self.indexed_at(slot)
         indexed.run_info = message.run_info
         indexed.last_seen_ms = self._now_ms
         self._indexed.put(slot, indexed)
+        if indexed.has_sql:
+            self.to_bind.setdefault(slot, False)
         # The rank can change an edge only if the claimant has another slot on this node.
         own_slots = self._lineage_slots(indexed.node, message.claimant)
         if len(list(islice(own_slots, 2))) > 1:
-            self.dirty[indexed.node].update(self._same_claimants(indexed.claimant))
+            self.mark_dirty(indexed)
 
     def withdraw(self, message: Withdrawn) -> None:
         cause: RemovalCause = "expired" if message.expired else "withdrawn"
@@ -225,7 +246,7 @@ class ClaimIndex(ClaimReader):
 
     def resolve_again(self, slot: bytes) -> None:
         """Index a claim under the node that its target resolves to with today's rules."""
-        indexed = self._indexed_at(slot)
+        indexed = self.indexed_at(slot)
         claim = self._claim_at(slot)
         self._unindex(slot, indexed)
         indexed.node = self.resolver.node(claim.target)
@@ -266,14 +287,17 @@ class ClaimIndex(ClaimReader):
         self._slots_by_node(indexed).put(dataset_key(indexed.node) + slot, slot)
         for path in self._open_paths(claim):
             self._slots_by_path.put(dataset_key(path) + slot, slot)
-        if not indexed.is_note:
-            self.dirty[indexed.node].update(self._same_claimants(indexed.claimant))
+        self._changed(slot, indexed)
 
     def _unindex(self, slot: bytes, indexed: IndexedClaim) -> None:
         self._indexed.delete(slot)
         self._slots_by_node(indexed).delete(dataset_key(indexed.node) + slot)
-        if not indexed.is_note:
-            self.dirty[indexed.node].update(self._same_claimants(indexed.claimant))
+        self._changed(slot, indexed)
+
+    def _changed(self, slot: bytes, indexed: IndexedClaim) -> None:
+        self.mark_dirty(indexed)
+        if indexed.has_sql:
+            self.to_bind[slot] = True
 
     def _slots_by_node(self, indexed: IndexedClaim) -> Rows[bytes]:
         return self._state[_NOTE_SLOTS if indexed.is_note else _LINEAGE_SLOTS]

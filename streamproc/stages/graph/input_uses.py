@@ -16,6 +16,8 @@ from streamproc.model.messages import UsedAgain
 from streamproc.model.times import DAY_MS, day_of
 from streamproc.stages.graph.dataset_facts import FactHandler
 from streamproc.stages.graph.raw_names import name_keys_of
+from streamproc.stages.graph.schemas import Schemas
+from streamproc.stages.sql_claims import columns_used
 from streamproc.state.keys import text_key
 from streamproc.state.tables import State, Table
 from streamproc.state.timers import TimerQueue, expire_rows
@@ -66,7 +68,8 @@ class UsesHandler(FactHandler[Used]):
         today = day_of(self.now_ms)
         name_key = self.names.keep_until(fact.dataset, self._kept_until_ms(today))
         days = tuple(sorted({min(day, today) for day in fact.days})) or (today,)
-        key = name_key + digest_of((fact.job, fact.kind, fact.columns, fact.feeds_itself))
+        same = (fact.job, fact.kind, fact.columns, fact.feeds_itself)
+        key = name_key + digest_of((*same, fact.statement) if fact.statement else same)
         row = _UseRow(replace(fact, days=days, group=b""), today)
         if known := self.state[_USES].get(key):
             row.use = _with_runs(row.use, known.use)
@@ -173,7 +176,16 @@ def uses_of(state: State, node: Dataset) -> Iterator[Used]:
             if group := state[_GROUPS].get(digest):
                 key = member_key.removesuffix(digest)
                 uses[key] = _with_runs(uses[key], group)
-        yield from uses.values()
+        yield from (_bound(state, use) for use in uses.values())
+
+
+def _bound(state: State, use: Used) -> Used:
+    """A use has no exact time, so its statement gets the schemas of the end of its last day."""
+    if use.statement is None:
+        return use
+    schema_of = Schemas(state).at((use.days[-1] + 1) * DAY_MS * 1000)
+    columns, is_open = columns_used(use.statement, schema_of)[use.dataset]
+    return use if is_open else replace(use, columns=columns, statement=None)
 
 
 def last_day_of(state: State, job: Job) -> int | None:

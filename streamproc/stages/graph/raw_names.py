@@ -35,6 +35,7 @@ class RawName(Struct, array_like=True):
     is_view: bool = False
     kept_until_ms: int = 0
     """It is not forgotten before then, because a fact's rows are found through it."""
+    has_schema: bool = False
 
 
 RAW_NAMES = Table("spelling", RawName, large=True, on_rebuild="merge")
@@ -58,6 +59,8 @@ class RawNames:
         self._resolver = resolver
         self._now_ms = now_ms
         self._names = state[RAW_NAMES]
+        self.changed: set[Dataset] = set()
+        """The nodes whose schemas may have changed, as when they have gained or lost a name."""
 
     def add(self, ref: Ref) -> tuple[bytes, RawName]:
         """Record that a name is in use, and return its key and its row."""
@@ -91,7 +94,7 @@ class RawNames:
             self._names.put(key, name)
 
     def put(self, key: bytes, name: RawName) -> None:
-        """Store a row that `add` returned, after a change to its `readers` or `is_view`."""
+        """Store a row that `add` returned, after a change to what keeps it."""
         self._names.put(key, name)
 
     def remove(self, key: bytes) -> None:
@@ -101,7 +104,9 @@ class RawNames:
     def resolve_again(self, key: bytes) -> None:
         name = self._get(key)
         self._unindex(key, name)
-        name.node = self._resolver.node(name.ref)
+        before, name.node = name.node, self._resolver.node(name.ref)
+        if name.node != before:
+            self.changed |= {before, name.node}
         name.path = self._resolver.open_path(name.ref)
         self._index(key, name)
 
@@ -131,8 +136,8 @@ class RawNames:
 
     def _age_from_ms(self, name: RawName, limits: Limits) -> int:
         """The time `limits.names_ms` before the name may be forgotten."""
-        # A view is defined once and then never named, so it is kept while it has an edge.
-        if name.is_view and self._state[DEGREES].get(dataset_key(name.node)):
+        # A view or a schema may be stated once and never again, so it is kept while it has an edge.
+        if (name.is_view or name.has_schema) and self._state[DEGREES].get(dataset_key(name.node)):
             name.last_seen_ms = self._now_ms
         from_ms = name.last_seen_ms
         if name.readers:  # its reads are kept for `limits.reads`, which may be longer

@@ -11,7 +11,7 @@ from streamproc.model.datasets import Dataset, Job
 from streamproc.state.keys import dataset_key
 from streamproc.state.tables import State, Table
 
-RemovalCause = Literal["replaced", "withdrawn", "expired"]
+RemovalCause = Literal["replaced", "withdrawn", "expired", "redefined"]
 
 _RECENT = 20
 

@@ -24,6 +24,7 @@ from streamproc.model.times import day_of
 from streamproc.stages import scrub
 from streamproc.stages.contract import Output
 from streamproc.stages.graph import history, rebuild, reresolve
+from streamproc.stages.graph.binding import Binder, is_binding
 from streamproc.stages.graph.claim_index import ClaimIndex, ClaimReader
 from streamproc.stages.graph.corrections import Corrections
 from streamproc.stages.graph.dataset_facts import FactHandler, handler_types
@@ -43,6 +44,7 @@ from streamproc.state.timers import TimerQueue
 
 # What one batch does at most, so that a commit stays small. The rest waits in the queues below.
 MOVES_PER_BATCH = 2_000
+BINDINGS_PER_BATCH = 500
 WORK_PER_BATCH = 100_000  # in column links
 _WORK_PER_TARGET = 10
 _WORK_PER_EDGE = 10  # for each input that is read, and each edge that changes
@@ -113,10 +115,11 @@ class GraphStage:
             old_rows.move_symlinks()
 
         # 3. Move the claims that new rules or symlinks give other nodes. The rules go first,
-        # because they rewrite the index by which a symlink finds its claims.
+        # because they rewrite the index by which a symlink finds its claims. Then bind SQL.
         reresolve.continue_pass(state, claims, names, MOVES_PER_BATCH)
         if not reresolve.is_re_resolving(state):
             _move_claims(state, claims)
+        Binder(state, claims).bind(names.changed, BINDINGS_PER_BATCH + len(batch))
 
         # 4. Compute the edges of dirty targets. This waits while claims are still moving, or an
         # edge would change twice, and during a rebuild, or it would go and then come back.
@@ -129,7 +132,7 @@ class GraphStage:
         for target, claimants in dirty:
             # With one fixed time, a target is queued only once however long the pause lasts.
             _queue(state, 0 if paused else now_ms, target, claimants)
-        edges_left = not rebuilding and _has_dirty(state)
+        edges_left = is_binding(state) or (not rebuilding and _has_dirty(state))
 
         # In state of format 1 or 2, no name that has credentials is published or kept.
         if is_old or old_rows:
@@ -177,7 +180,7 @@ class GraphStage:
 
 def has_work_left(state: State) -> bool:
     """Whether some claims have still to reach their edges."""
-    return _MOVED_PATHS.is_due(state, _ANY_TIME) or _has_dirty(state)
+    return _MOVED_PATHS.is_due(state, _ANY_TIME) or is_binding(state) or _has_dirty(state)
 
 
 def _has_dirty(state: State) -> bool:

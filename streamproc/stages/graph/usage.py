@@ -7,14 +7,19 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from streamproc.model.dataset_facts import ColumnsSeen, Read
-from streamproc.model.datasets import Dataset, Job
+from streamproc.model.datasets import Dataset, Job, Ref
+from streamproc.model.schemas import RunStatement
 from streamproc.stages.graph.dataset_facts import FactHandler
 from streamproc.stages.graph.raw_names import RAW_NAMES, RawName, name_keys_of
+from streamproc.stages.graph.schemas import Schemas, schemas_of
+from streamproc.stages.sql_claims import columns_used
 from streamproc.state.keys import text_key
 from streamproc.state.tables import State, Table
 
 MAX_READERS = 200
 MAX_COLUMNS = 20_000
+MAX_STATEMENTS = 20
+"""Of one reader's statements, the oldest beyond these are bound for good."""
 OTHER_READERS = Job("", "others", "")
 """The readers over `MAX_READERS`, as one. Their names are lost, but their columns are kept."""
 
@@ -32,6 +37,10 @@ class ReadRecord(Struct, array_like=True):
     """The run's id, if all these reads are of one run."""
     ongoing: bool = False
     """The last read is by a streaming run that has not completed."""
+    from_sql: bool = False
+    """All these reads are known from their SQL."""
+    statements: list[tuple[RunStatement, int]] = field(default_factory=list)
+    """Those whose columns depend on schemas, each with its last time. `reads_of` binds them."""
 
     def is_since(self, since_ms: int | None) -> bool:
         """Whether it has read since then. A streaming job may read long after its last event."""
@@ -41,6 +50,10 @@ class ReadRecord(Struct, array_like=True):
         """Merge other reads into these."""
         if self.only_run != other.only_run:
             self.only_run = ""
+        self.from_sql &= other.from_sql
+        if other.statements:
+            oldest_first = sorted(self.statements + other.statements, key=lambda each: each[1])
+            self.statements = sorted(dict(oldest_first).items(), key=lambda each: each[1])
         if other.last_ms >= self.last_ms:
             self.last_ms = other.last_ms
             self.ongoing = other.ongoing
@@ -93,6 +106,8 @@ class ReadsHandler(FactHandler[Read]):
             unlisted_ms=fact.time_ms if fact.columns is None else None,
             only_run=fact.run_id,
             ongoing=fact.ongoing,
+            from_sql=fact.from_sql,
+            statements=[(fact.statement, fact.time_ms)] if fact.statement else [],
         )
         self._merge(key, name, record)
         if name.readers > MAX_READERS:
@@ -112,6 +127,7 @@ class ReadsHandler(FactHandler[Read]):
             name.readers += 1
             self.names.put(name_key, name)
         record.add(new)
+        record = _bound(self.state, name.ref, record, keep=MAX_STATEMENTS)
         reads.put(key, record)
 
     def _merge_oldest_readers(self, name_key: bytes, name: RawName) -> None:
@@ -133,12 +149,30 @@ def _read_key(name_key: bytes, reader: Job) -> bytes:
 
 def _empty_record(first: ReadRecord) -> ReadRecord:
     """A record to add `first` to, which then equals it within the limit on columns."""
-    return ReadRecord(first.reader, first.last_ms, only_run=first.only_run)
+    return ReadRecord(first.reader, first.last_ms, only_run=first.only_run, from_sql=first.from_sql)
+
+
+def _bound(state: State, source: Ref, record: ReadRecord, keep: int = 0) -> ReadRecord:
+    """The record with all but its last `keep` statements replaced by the columns that they use."""
+    count = len(record.statements) - keep
+    if count <= 0:
+        return record
+    bound = replace(record, columns=dict(record.columns), statements=record.statements[count:])
+    for each, time_ms in record.statements[:count]:
+        columns, is_open = columns_used(each, Schemas(state).at(time_ms * 1000 + 999))[source]
+        times = dict.fromkeys(columns, time_ms)
+        unlisted_ms = time_ms if is_open else None
+        bound.add(replace(bound, columns=times, unlisted_ms=unlisted_ms, statements=[]))
+    return bound
 
 
 def columns_named(state: State, node: Dataset) -> set[str]:
     """Every column that a run has named in a node, under any of its raw names."""
-    return {name for key in name_keys_of(state, node) for name in state[COLUMNS].get(key) or ()}
+    named = {name for key in name_keys_of(state, node) for name in state[COLUMNS].get(key) or ()}
+    for schema in schemas_of(state, node):
+        named.update(column.name for column in schema.columns)
+        named.update(new for _, new in schema.changes if new)
+    return named
 
 
 def is_view(state: State, node: Dataset) -> bool:
@@ -150,7 +184,9 @@ def reads_of(state: State, node: Dataset) -> list[ReadRecord]:
     """One record for each reader of a node, the latest first."""
     merged: dict[Job, ReadRecord] = {}
     for key in name_keys_of(state, node):
-        for _, record in state[READS].scan(key):
+        name = state[RAW_NAMES].get(key)
+        for _, stored in state[READS].scan(key):
+            record = _bound(state, name.ref, stored) if name else stored
             if record.reader not in merged:
                 merged[record.reader] = _empty_record(record)
             merged[record.reader].add(record)

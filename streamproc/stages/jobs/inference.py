@@ -5,14 +5,18 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 
 from cachetools import LRUCache
+from msgspec.structs import replace
 
 from streamproc.config.settings import Limits
-from streamproc.model.claims import Claim, ClaimedInput, Target
+from streamproc.model.claims import Claim, ClaimedInput, ClaimedSql, Target
 from streamproc.model.datasets import Dataset, Job, Link, Ref, merge_links, outermost
+from streamproc.model.plans import Statement
 from streamproc.model.reports import DELETED, Facts, Input, Lineage, Mention
+from streamproc.model.schemas import RunStatement
 from streamproc.naming.local_names import scoped
 from streamproc.naming.mounts import mounted
 from streamproc.stages.jobs.run_limits import RunSize
+from streamproc.stages.sql_claims import bound_claim
 
 Claims = dict[Target, Claim]
 """All the claims of one run."""
@@ -29,7 +33,7 @@ _CACHED_LINKS = 100_000
 def merge_facts(oldest_first: Iterable[Facts]) -> Facts:
     """Merge the events of one run.
 
-    Datasets and declared lineage add up. Any other facet replaces an earlier one.
+    Datasets, statements and declared lineage add up. Any other facet replaces an earlier one.
     """
     merged = Facts()
     stated: list[Lineage] = []
@@ -45,10 +49,12 @@ def merge_facts(oldest_first: Iterable[Facts]) -> Facts:
             engine=facts.engine or merged.engine,
             declared=merged.declared if facts.declared is None else facts.declared,
             mounts=merged.mounts if facts.mounts is None else facts.mounts,
+            statements=tuple(dict.fromkeys(merged.statements + facts.statements)),
+            from_plan=merged.from_plan or facts.from_plan,
         )
     in_order = tuple(mentions[dataset] for dataset in sorted(mentions))
     declared = _merge_lineages(stated) if stated else merged.declared
-    return Facts(merged.engine, in_order, declared, merged.mounts)
+    return replace(merged, mentions=in_order, declared=declared)
 
 
 def _merge_lineages(lineages: list[Lineage]) -> tuple[Lineage, ...]:
@@ -107,16 +113,46 @@ def claims_of(job_namespace: str, job_name: str, facts: Facts, limits: Limits) -
             pattern=mention.pattern,
             unexplained=_unexplained(mention.schema or (), inputs),
         )
+    for target, statements in _statements_by_target(facts).items():
+        reported = claims.get(Target(target)) or Claim(job, names.ref(target))
+        if any(each.sources or each.effect == "defines" for each in statements):
+            claims[Target(target)] = _with_sql(reported, statements, names, facts)
+            size.add(set(claims[Target(target)].inputs).difference(reported.inputs), 1)
+        else:
+            mentions[target] = replace(mentions.get(target) or Mention(target), written=True)
     for dataset, mention in mentions.items():
         dropped = _change(mention) == "DROP"
-        if dataset not in inputs_by_target and (dropped or mention.written):
+        if (dropped or mention.written) and Target(dataset) not in claims:
             claims[Target(dataset, is_note=True)] = Claim(job, names.ref(dataset), dropped=dropped)
     return claims
+
+
+def _statements_by_target(facts: Facts) -> dict[Dataset, list[Statement]]:
+    by_target = defaultdict(list)
+    for statement in facts.statements:
+        if statement.target:
+            by_target[statement.target].append(statement)
+    return by_target
+
+
+def _with_sql(
+    reported: Claim, statements: list[Statement], names: "RunNames", facts: Facts
+) -> Claim:
+    completes = facts.from_plan or not any(map(gives_rows, statements))
+    sql = ClaimedSql(tuple(map(names.statement, statements)), reported.inputs, completes)
+    unexplained = reported.unexplained if completes else ()
+    return bound_claim(replace(reported, sql=sql, unexplained=unexplained))
+
+
+def gives_rows(statement: Statement) -> bool:
+    """Whether it says where its target's rows come from. A plain DELETE before a load does not."""
+    return statement.effect == "defines" or any(s != statement.target for s in statement.sources)
 
 
 def possible_targets(events: Sequence[Facts]) -> set[Dataset]:
     """The targets to which some selection of a run's events may give lineage."""
     targets = {each.target for facts in events for each in facts.declared or ()}
+    targets.update(s.target for facts in events for s in facts.statements if s.target and s.sources)
     mentions = [mention for facts in events for mention in facts.mentions]
     targets.update(each.dataset for each in mentions if _change(each) == "RENAME")
     has_sources = any(each.read or each.column_lineage for each in mentions)
@@ -196,6 +232,11 @@ class RunNames:
             located = self.located(dataset)
             self._refs[dataset] = Ref(located, tuple(sorted(self._tables.get(located, ()))))
         return self._refs[dataset]
+
+    def statement(self, statement: Statement) -> RunStatement:
+        tables = sorted({*statement.sources, *filter(None, [statement.target])})
+        refs = ((table, self.ref(table)) for table in tables)
+        return RunStatement(statement, tuple(each for each in refs if each[1] != Ref(each[0])))
 
     def all_names(self, dataset: Dataset) -> set[Dataset]:
         """The located name, and those of the tables that the run says are there."""

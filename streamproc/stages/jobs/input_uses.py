@@ -20,9 +20,11 @@ from streamproc.model.datasets import WHOLE_TABLE, Job, Ref
 from streamproc.model.digests import digest_of
 from streamproc.model.messages import RunInfo, UsedAgain
 from streamproc.model.reports import Facts, Report
+from streamproc.model.schemas import RunStatement
 from streamproc.model.times import day_of
-from streamproc.stages.jobs.inference import Claims, FactsKey, RunNames
+from streamproc.stages.jobs.inference import Claims, FactsKey, RunNames, gives_rows
 from streamproc.stages.jobs.ranking import plausible_time_us
+from streamproc.stages.sql_claims import columns_used
 from streamproc.state.keys import number_key, text_key
 from streamproc.state.tables import State, Table
 from streamproc.state.timers import TimerQueue
@@ -35,8 +37,8 @@ _SENT = Table("uses-sent", list[int], on_rebuild="clear", partition_by="claimant
 _SENT_BY_AGE = TimerQueue("uses-sent-by-age", bytes, on_rebuild="clear", partition_by="claimant")
 """The key of each of those rows, at the time when it was made, or at the end of its period."""
 
-_Inputs = Iterable[tuple[Job, Ref, tuple[str, ...] | None, bool]]
-"""Each input with its job, the columns that were used, and whether it feeds only itself."""
+_Inputs = Iterable[tuple[Job, Ref, tuple[str, ...] | None, bool, RunStatement | None]]
+"""Each input with its job, and its `columns`, `feeds_itself` and `statement` as in `Used`."""
 
 
 class _Runs(Struct):
@@ -70,7 +72,7 @@ class InputUses:
         """Add what each event says by itself, since its run may never make claims."""
         for report in reports:
             facts = report.facts
-            if report.phase != "whole" and (facts.mentions or facts.declared):
+            if report.phase != "whole" and (facts.mentions or facts.declared or facts.statements):
                 facts_key = (report.job_namespace, report.job_name, (facts.digest,))
                 kind: UseKind = "failed" if report.phase == "failed" else "started"
                 runs = _Runs(_mentioned_inputs, facts, "", {self._day(plausible_time_us(report))})
@@ -93,8 +95,8 @@ class InputUses:
                 continue
             if len(sent) + len(days) < _DAYS_OF_A_GROUP:
                 group = b""
-            for job, source, columns, feeds_itself in runs.inputs_of(facts_key, runs.source):
-                yield Used(source, job, kind, columns, days, feeds_itself, runs.run_id, group)
+            for job, source, columns, feeds_itself, sql in runs.inputs_of(facts_key, runs.source):
+                yield Used(source, job, kind, columns, days, feeds_itself, runs.run_id, group, sql)
 
     def forget(self, state: State, until_ms: int, limit: int) -> bool:
         """Forget what was first sent by then, unless it has repeated. True if more may be due."""
@@ -129,6 +131,7 @@ class _Columns:
     def __init__(self) -> None:
         self._named: dict[Ref, set[str]] = defaultdict(set)
         self._feeds_another: set[Ref] = set()
+        self._open: list[tuple[Ref, RunStatement]] = []
 
     def add(self, source: Ref, columns: Iterable[str], target: Ref | None) -> None:
         """With no columns, the run may have used any."""
@@ -136,20 +139,36 @@ class _Columns:
         if source != target:
             self._feeds_another.add(source)
 
+    def add_statement(self, each: RunStatement) -> None:
+        target = each.statement.target and each.ref(each.statement.target)
+        for source, (columns, is_open) in columns_used(each).items():
+            self._named[source].update(columns)
+            if is_open:
+                self._open.append((source, each))
+            if source != target:
+                self._feeds_another.add(source)
+
     def inputs(self, job: Job) -> _Inputs:
         for source, columns in self._named.items():
             feeds_itself = source not in self._feeds_another
             named = columns - {WHOLE_TABLE, "*"}
-            if named:
-                yield job, source, tuple(sorted(named)), feeds_itself
+            if named or not columns:  # SQL may be known to use no column
+                yield job, source, tuple(sorted(named)), feeds_itself, None
             if named != columns:
-                yield job, source, None, feeds_itself
+                yield job, source, None, feeds_itself, None
+        for source, each in self._open:
+            yield job, source, None, source not in self._feeds_another, each
 
 
 def _claimed_inputs(_: FactsKey, claims: Claims) -> _Inputs:
     used = _Columns()
     for claim in claims.values():
-        for each in claim.inputs:
+        reported = claim.inputs
+        if sql := claim.sql:
+            reported = sql.reported if sql.completes else ()
+            for statement in sql.statements:
+                used.add_statement(statement)
+        for each in reported:
             columns = [link.source for link in each.links]
             # A column that the lineage leaves out may come from its namesake in any input.
             used.add(each.source, columns and [*columns, *claim.unexplained], claim.target)
@@ -167,7 +186,12 @@ def _mentioned_inputs(facts_key: FactsKey, facts: Facts) -> _Inputs:
 
     used = _Columns()
     attributed = set()
-    for target, inputs in lineages:
+    for statement in facts.statements:
+        used.add_statement(names.statement(statement))
+    overriding = () if facts.from_plan else facts.statements
+    from_sql = {name for each in overriding for s in each.sources for name in names.all_names(s)}
+    replaced = {each.target for each in overriding if gives_rows(each)}
+    for target, inputs in (each for each in lineages if each[0] not in replaced):
         for each in inputs:
             columns = [link.source for link in each.links]
             used.add(names.ref(each.source), columns, names.ref(target))
@@ -176,6 +200,6 @@ def _mentioned_inputs(facts_key: FactsKey, facts: Facts) -> _Inputs:
     only_target = names.ref(outputs[0].dataset) if len(outputs) == 1 else None
     for mention in facts.mentions:
         is_explained = all_attributed and attributed & names.all_names(mention.dataset)
-        if mention.read and not is_explained:
+        if mention.read and not (is_explained or from_sql & names.all_names(mention.dataset)):
             used.add(names.ref(mention.dataset), (), only_target)
     return used.inputs(job)

@@ -27,6 +27,7 @@ from streamproc.stages.jobs.rebuild import continue_rebuild
 from streamproc.stages.jobs.run_limits import refusal
 from streamproc.stages.jobs.runs import RUNS, Runs
 from streamproc.stages.jobs.saved import events_of_run
+from streamproc.stages.jobs.schemas import SchemaCollector
 from streamproc.stages.jobs.scrub import JobsScrub, scrubbed_input, scrubbed_output
 from streamproc.stages.jobs.single_event_runs import SingleEventRuns
 from streamproc.stages.jobs.skipped import undo_writes
@@ -72,6 +73,7 @@ class JobsStage:
         self._settings = RememberedSettings(config)
         self._cache = ClaimCache(config.limits)
         self._usage = UsageCollector(config.limits.names_ms)
+        self._schemas = SchemaCollector()
 
     def process(
         self, batch: Sequence[JobsMessage], state: State, now_ms: int
@@ -103,6 +105,7 @@ class JobsStage:
         reports = work.add([*batch, *restored.events])
         output.dead_letters += work.dead_letters()
         output.messages += work.flush(reports, restored.symlinks, self._replaces_whole)
+        output.messages += self._schemas.schemas_in(reports)
         if scrub.is_under_way:
             output.messages = scrubbed_output(output.messages)
         if scrub.has_ended:

@@ -17,18 +17,18 @@ from streamproc.stages.jobs.cleared_partitions import ClearedPartitions
 from streamproc.stages.jobs.inference import Claims, FactsKey, RunNames
 from streamproc.stages.jobs.input_uses import InputUses
 from streamproc.stages.jobs.written_partitions import Written
+from streamproc.stages.sql_claims import columns_used
 
 _CACHE_SIZE = 50_000  # in runs, reads and columns read
 _PARTITIONS_PER_FACT = 1_000
 _REFRESHES = 4
 """How often within their retention a job's columns are sent again, so that they are kept."""
 
-_Reads = tuple[tuple[Ref, tuple[str, ...]], ...]
-"""Datasets, each with the columns that were read."""
+_Reads = tuple[Read, ...]
+"""A run's reads, as yet with no time."""
 
 
 class _CachedRun(Struct, frozen=True):
-    job: Job
     reads: _Reads
     period: int
     """The refresh period in which its columns were last sent."""
@@ -46,7 +46,7 @@ class UsageCollector:
         self._period_ms = max(retention_ms // _REFRESHES, 1)
         self._cache: LRUCache[FactsKey, _CachedRun] = LRUCache(_CACHE_SIZE, _weight)
         self._columns: dict[Ref, set[str]] = defaultdict(set)
-        self._reads: dict[tuple[Ref, Job, tuple[str, ...] | None], Read] = {}
+        self._reads: dict[Read, Read] = {}
         self._views: set[Ref] = set()
         self._writes: list[Wrote | Cleared] = []
         self._now_ms = 0
@@ -79,15 +79,17 @@ class UsageCollector:
             job = Job(job_namespace, job_name, facts.engine)
             names = RunNames(job, facts)
             self._add_columns(names, facts, claims)
-            cached = _CachedRun(job, _reads_without_lineage(names, facts, claims), period)
+            queries = tuple(_queries(job, names, facts))
+            for read in queries:
+                self._columns[read.dataset].update(read.columns or ())
+            cached = _CachedRun(queries + _reads_without_lineage(job, names, facts, claims), period)
             if _weight(cached) <= _CACHE_SIZE:
                 self._cache[facts_key] = cached
 
         time_ms = self._now_ms if run_info.time_us is None else run_info.time_us // 1000
-        for ref, columns in cached.reads:
-            listed = columns if lists_columns else None
-            read = Read(ref, cached.job, listed, time_ms, run_info.run_id, run_info.ongoing)
-            key = (ref, cached.job, listed)
+        for untimed in cached.reads:
+            key = untimed if lists_columns or untimed.from_sql else replace(untimed, columns=None)
+            read = replace(key, time_ms=time_ms, run_id=run_info.run_id, ongoing=run_info.ongoing)
             if other := self._reads.get(key):
                 later = read if read.time_ms > other.time_ms else other
                 read = replace(later, run_id="")
@@ -145,18 +147,27 @@ class UsageCollector:
                 target_columns.update(link.target for link in each.links)
 
 
-def _reads_without_lineage(names: RunNames, facts: Facts, claims: Claims) -> _Reads:
-    """The datasets that a run read, and that are the input of none of its claims."""
+def _queries(job: Job, names: RunNames, facts: Facts) -> Iterator[Read]:
+    """The reads of the statements that write nothing."""
+    for each in (names.statement(s) for s in facts.statements if s.target is None):
+        for ref, (columns, is_open) in columns_used(each).items():
+            yield Read(ref, job, columns, 0, from_sql=True, statement=each if is_open else None)
+
+
+def _reads_without_lineage(job: Job, names: RunNames, facts: Facts, claims: Claims) -> _Reads:
+    """The datasets that a run read, and that neither its claims nor its SQL account for."""
     claimed: set[Dataset] = set()
     for claim in claims.values():
         for each in claim.inputs:
             claimed.update((each.source.dataset, *each.source.tables))
+    for statement in () if facts.from_plan else facts.statements:
+        claimed.update(name for source in statement.sources for name in names.all_names(source))
     return tuple(
-        (names.ref(mention.dataset), mention.columns_read)
+        Read(names.ref(mention.dataset), job, mention.columns_read, 0)
         for mention in facts.mentions
         if mention.read and claimed.isdisjoint(names.all_names(mention.dataset))
     )
 
 
 def _weight(cached: _CachedRun) -> int:
-    return 1 + sum(1 + len(columns) for _, columns in cached.reads)
+    return 1 + sum(1 + len(read.columns or ()) for read in cached.reads)

@@ -1,0 +1,190 @@
+"""Keeps each claim that has SQL bound with the schemas of its run's time."""
+
+from itertools import islice
+
+from msgspec import Struct, field
+
+from streamproc.model.claims import Claim
+from streamproc.model.datasets import Dataset, Ref
+from streamproc.model.digests import digest_of
+from streamproc.stages.graph.claim_index import CLAIMS, INDEXED_CLAIMS, ClaimIndex, IndexedClaim
+from streamproc.stages.graph.definitions import (
+    DEFINITIONS,
+    Definition,
+    definitions_of,
+    digests_that_count,
+)
+from streamproc.stages.graph.removal_reasons import RemovalReason, save_removal_reason
+from streamproc.stages.graph.schemas import Columns, Schemas
+from streamproc.stages.sql_claims import bound_claim
+from streamproc.state.keys import dataset_key
+from streamproc.state.tables import State, Table
+from streamproc.state.timers import TimerQueue
+
+
+class _Binding(Struct, array_like=True):
+    """What a claim was last bound with, and the index rows that it has."""
+
+    asked: list[Ref] = field(default_factory=list)
+    answers: bytes = b""
+    """A digest of the schemas of `asked`. While it stays the same, so does the claim."""
+    consulted: list[Dataset] = field(default_factory=list)
+    definition: Definition | None = None
+    qualified: Dataset | None = None
+    """Its node, if it is in `_QUALIFIED`."""
+
+
+_BINDINGS = Table("binding", _Binding, large=True, on_rebuild="clear")
+"""By slot key."""
+
+_DEPENDANTS = Table("schema-user", bytes, on_rebuild="clear")
+"""By `dataset_key(node)` and slot key: each slot whose binding depends on the node's schemas."""
+
+_QUALIFIED = Table("qualified", bool, on_rebuild="clear")
+"""By `dataset_key(node)` and slot key: each claim on the node that its links alone misrepresent."""
+
+_CHANGED = TimerQueue("changed-schema", tuple[Dataset, bytes], on_rebuild="clear")
+"""By node: one whose schemas have changed, and the row from which its dependants are to be bound."""
+
+_ANY_TIME = 2**62
+
+
+def is_binding(state: State) -> bool:
+    """Whether some claims have yet to be bound with a changed schema."""
+    return _CHANGED.is_due(state, _ANY_TIME)
+
+
+def has_qualified_claims(state: State, node: Dataset) -> bool:
+    """Whether SQL may use more columns of some source than it links, or is known to use none."""
+    return any(state[_QUALIFIED].scan(dataset_key(node)))
+
+
+class Binder:
+    """Binds claims during one batch, once all its messages are stored."""
+
+    def __init__(self, state: State, claims: ClaimIndex) -> None:
+        self._state = state
+        self._claims = claims
+        self._counted: dict[Dataset, set[bytes]] = {}
+
+    def bind(self, changed: set[Dataset], budget: int) -> None:
+        """Bind the batch's own claims, and up to `budget` that depend on changed schemas."""
+        state = self._state
+        for node in changed:
+            if any(state[_DEPENDANTS].scan(dataset_key(node))):
+                _CHANGED.add(state, 0, dataset_key(node), (node, b""))
+        slots = dict(self._claims.to_bind)
+        while budget > 0 and (taken := _CHANGED.take(state, _ANY_TIME, 1)):
+            node, start = taken[0]
+            key = dataset_key(node)
+            rows = list(islice(state[_DEPENDANTS].scan(key, start=start), budget + 1))
+            if len(rows) > budget:
+                _CHANGED.add(state, 0, key, (node, rows.pop()[0]))
+            slots = {slot: False for _, slot in rows} | slots
+            budget -= max(len(rows), 1)
+        for slot, is_new in slots.items():
+            self._update(slot, is_new=is_new)
+        for node, before in self._counted.items():
+            self._apply_newest_definition(node, before)
+
+    def _update(self, slot: bytes, *, is_new: bool) -> None:
+        old = self._state[_BINDINGS].get(slot) or _Binding()
+        indexed = self._state[INDEXED_CLAIMS].get(slot)
+        if indexed is None or not indexed.has_sql:
+            self._index(slot, old, _Binding())
+            self._state[_BINDINGS].delete(slot)
+            return
+        time_us = indexed.run_info.time_us
+        new = None if is_new else self._if_unchanged(old, time_us)
+        new = new or self._bind(slot, indexed)
+        if indexed.definition:
+            new.definition = Definition(indexed.node, time_us or 0, slot, indexed.definition)
+        if new != old:
+            self._index(slot, old, new)
+            self._state[_BINDINGS].put(slot, new)
+
+    def _if_unchanged(self, old: _Binding, time_us: int | None) -> _Binding | None:
+        """A rerun comes this way, which does not read the claim."""
+        schemas = Schemas(self._state, self._claims.resolver)
+        if digest_of(list(map(schemas.at(time_us), old.asked))) != old.answers:
+            return None
+        return _Binding(old.asked, old.answers, schemas.consulted, qualified=old.qualified)
+
+    def _bind(self, slot: bytes, indexed: IndexedClaim) -> _Binding:
+        schemas = Schemas(self._state, self._claims.resolver)
+        schema_at = schemas.at(indexed.run_info.time_us)
+        answers: dict[Ref, Columns] = {}
+
+        def schema_of(ref: Ref) -> Columns:
+            if ref not in answers:
+                columns = schema_at(ref)
+                answers[ref] = None if columns is None else tuple(columns)
+            return answers[ref]
+
+        stored = self._state[CLAIMS].get(slot)
+        assert stored is not None, "a slot's two rows are written together"
+        claim = bound_claim(stored, schema_of)
+        definition = self._definition(claim, indexed.node)
+        if claim != stored or definition != indexed.definition:
+            indexed.definition = definition
+            self._state[CLAIMS].put(slot, claim)
+            self._state[INDEXED_CLAIMS].put(slot, indexed)
+            self._claims.mark_dirty(indexed)
+        assert claim.sql is not None
+        linked = {each.source for each in claim.inputs if each.links}
+        is_plain = not claim.sql.unresolved and all(each.source in linked for each in claim.inputs)
+        return _Binding(
+            list(answers),
+            digest_of(list(answers.values())),
+            schemas.consulted,
+            qualified=None if is_plain else indexed.node,
+        )
+
+    def _definition(self, claim: Claim, node: Dataset) -> bytes:
+        """See `Definition.digest`. Empty for a claim that only adds to its target."""
+        sql = claim.sql
+        if sql is None or not any(each.statement.effect == "defines" for each in sql.statements):
+            return b""
+        said: set[tuple[Dataset, str, str, str]] = set()
+        for each, origin in zip(claim.inputs, sql.origins, strict=True):
+            source = self._claims.resolver.node(each.source)
+            if origin != "event" and source != node:
+                said.add((source, "", "", ""))
+                said.update((source, n.source.lower(), n.target.lower(), n.kind) for n in each.links)
+        return digest_of(sorted(said))
+
+    def _index(self, slot: bytes, old: _Binding, new: _Binding) -> None:
+        state = self._state
+        for node in set(old.consulted).difference(new.consulted):
+            state[_DEPENDANTS].delete(dataset_key(node) + slot)
+        for node in set(new.consulted).difference(old.consulted):
+            state[_DEPENDANTS].put(dataset_key(node) + slot, slot)
+        if old.qualified != new.qualified:
+            if old.qualified:
+                state[_QUALIFIED].delete(dataset_key(old.qualified) + slot)
+            if new.qualified:
+                state[_QUALIFIED].put(dataset_key(new.qualified) + slot, True)
+        for each in (old.definition, new.definition):
+            if each and each.node not in self._counted:
+                self._counted[each.node] = digests_that_count(state, each.node)
+        if old.definition:
+            state[DEFINITIONS].delete(old.definition.key)
+        if new.definition:
+            state[DEFINITIONS].put(new.definition.key, new.definition)
+
+    def _apply_newest_definition(self, node: Dataset, before: set[bytes]) -> None:
+        """Have the edges follow the definitions that have begun or ceased to count."""
+        now = digests_that_count(self._state, node)
+        if now == before:
+            return
+        reason = None
+        for each in list(definitions_of(self._state, node)):
+            if reason is None or each.digest in before ^ now:
+                indexed = self._claims.indexed_at(each.slot)
+                claim = self._claims.claim_in(each.slot)
+                run = indexed.run_info
+                reason = reason or RemovalReason("redefined", claim.job, run.run_id, run.time_us)
+                self._claims.mark_dirty(indexed)
+                if each.digest not in now:
+                    sources = {source.source for source in self._claims.inputs(claim)}
+                    save_removal_reason(self._state, node, sources, reason)

@@ -1,0 +1,42 @@
+"""Which definition of a table counts. A table has one, whichever jobs have reported it."""
+
+from collections.abc import Iterator
+from itertools import takewhile
+
+from msgspec import Struct
+
+from streamproc.model.datasets import Dataset
+from streamproc.state.keys import dataset_key, number_key
+from streamproc.state.tables import State, Table
+
+
+class Definition(Struct, frozen=True, array_like=True):
+    """A claim whose SQL defines its target, as a view, a CREATE TABLE AS or a dbt model does."""
+
+    node: Dataset
+    time_us: int
+    slot: bytes
+    digest: bytes
+    """Of the sources and links that its SQL gives, so that it is equal however that is worded."""
+
+    @property
+    def key(self) -> bytes:
+        return dataset_key(self.node) + number_key(self.time_us) + self.slot
+
+
+DEFINITIONS = Table("definition", Definition, on_rebuild="clear")
+"""By `Definition.key`, so that a node's newest is its last."""
+
+
+def definitions_of(state: State, node: Dataset) -> Iterator[Definition]:
+    """The newest first."""
+    return (each for _, each in state[DEFINITIONS].scan(dataset_key(node), reverse=True))
+
+
+def digests_that_count(state: State, node: Dataset) -> set[bytes]:
+    """That of the newest definition, and those of any others of the same time."""
+    definitions = definitions_of(state, node)
+    if (newest := next(definitions, None)) is None:
+        return set()
+    tied = takewhile(lambda each: each.time_us == newest.time_us, definitions)
+    return {newest.digest, *(each.digest for each in tied)}
