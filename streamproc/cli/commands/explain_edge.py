@@ -16,6 +16,8 @@ from streamproc.cli.output.text import (
     link_label,
     printable,
 )
+from streamproc.model.claims import LinkOrigin
+from streamproc.model.datasets import Link
 from streamproc.model.times import format_time
 from streamproc.queries.graph.edge_jobs import EdgeJob
 from streamproc.queries.graph.explain_edge import (
@@ -25,6 +27,7 @@ from streamproc.queries.graph.explain_edge import (
 )
 
 _MAX_LINKS_SHOWN = 100
+_ORIGINS = {"event": "the event", "sql": "its SQL", "schema": "its SQL with a schema"}
 _ABSENT = {
     "never": "There is no such edge",
     "removed": "It was removed",
@@ -88,9 +91,18 @@ def _job_rows(share: EdgeJob) -> Iterator[tuple[str, str]]:
     for source in share.sources:
         yield "read as", dataset_label(source)
     yield "wrote as", dataset_label(share.target)
-    links = [link_label(link) for link in share.links[:_MAX_LINKS_SHOWN]]
-    yield "columns", links[0] if links else "table-level lineage only"
+    if share.unresolved:
+        yield "SQL", "not fully resolved, so it may use more columns; a schema may be missing"
+    origins = share.origins()
+    links = [_link(link, origins.get(link, ())) for link in share.links[:_MAX_LINKS_SHOWN]]
+    without = "table-level lineage only" if share.may_use_any_column else "its SQL uses none"
+    yield "columns", links[0] if links else without
     for link in links[1:]:
         yield "", link
     if more := len(share.links) - len(links):
         yield "", f"and {more:,} more; --json lists them all"
+
+
+def _link(link: Link, origins: tuple[LinkOrigin, ...]) -> str:
+    given_by = " and ".join(_ORIGINS[origin] for origin in origins)
+    return f"{link_label(link)} {faint(f'from {given_by}')}" if origins else link_label(link)

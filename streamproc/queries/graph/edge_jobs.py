@@ -3,7 +3,6 @@
 from collections import defaultdict
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from streamproc.model.claims import Claim, ClaimedInput, LinkOrigin
 from streamproc.model.datasets import Dataset, Job, Link, merge_links
@@ -32,9 +31,13 @@ class EdgeJob(Struct, frozen=True):
     """Its SQL may use more of the source than its links say."""
     links_by_origin: tuple[tuple[LinkOrigin, tuple[Link, ...]], ...] = ()
 
-    def origins_of(self, link: Link) -> list[LinkOrigin]:
-        same = (link, replace(link, masking=True))
-        return sorted({o for o, links in self.links_by_origin if any(n in links for n in same)})
+    def origins(self) -> dict[Link, tuple[LinkOrigin, ...]]:
+        """What gave each link. Empty unless SQL names the source, since the event then gave all."""
+        found: dict[Link, set[LinkOrigin]] = defaultdict(set)
+        for origin, links in self.links_by_origin if self.from_sql else ():
+            for link in links:
+                found[link].add(origin)
+        return {link: tuple(sorted(origins)) for link, origins in found.items()}
 
     @property
     def may_use_any_column(self) -> bool:

@@ -2,10 +2,11 @@
 
 from typing import Literal
 
-from msgspec import Struct, field
+from msgspec import UNSET, Struct, UnsetType, field
 from msgspec.structs import asdict
 
 from streamproc.config.settings import Config
+from streamproc.model.claims import LinkOrigin
 from streamproc.model.datasets import Dataset, Job
 from streamproc.model.edges import Edge
 from streamproc.model.times import format_time
@@ -187,16 +188,24 @@ class ClaimedNamesJson(Struct):
     target: DatasetJson
 
 
+class ClaimedLinkJson(LinkJson, omit_defaults=True, gc=False):
+    """A link. If its job's SQL is known, `origins` says whether the event, the SQL alone, or the
+    SQL with a schema gave it."""
+
+    origins: tuple[LinkOrigin, ...] = ()
+
+
 class EdgeJobJson(JobJson):
     """What one job claims of an edge, and the event that says so."""
 
-    columns: list[LinkJson]
+    columns: list[ClaimedLinkJson]
     last_run: LastRunJson
     streaming: bool
     first_seen: str | None
     last_seen: str | None
     spelled: ClaimedNamesJson
     event: str
+    sql: Literal["resolved", "unresolved"] | UnsetType = UNSET
 
 
 class EdgeExplanationJson(Struct):
@@ -231,17 +240,22 @@ def explanation_json(explanation: EdgeExplanation) -> EdgeExplanationJson:
 
 def _job_json(share: EdgeJob) -> EdgeJobJson:
     sources = [DatasetJson.of(source) for source in share.sources]
+    origins = share.origins()
     return EdgeJobJson(
         namespace=share.job.namespace,
         name=share.job.name,
         engine=share.job.engine,
-        columns=[LinkJson.of(link) for link in share.links],
+        columns=[
+            ClaimedLinkJson(**asdict(LinkJson.of(link)), origins=origins.get(link, ()))
+            for link in share.links
+        ],
         last_run=LastRunJson(share.run_info.run_id or None, format_time(share.last_run_ms)),
         streaming=share.run_info.ongoing,
         first_seen=format_time(share.first_seen_ms),
         last_seen=format_time(share.last_seen_ms),
         spelled=ClaimedNamesJson(sources, DatasetJson.of(share.target)),
         event=str(share.run_info.origin),
+        sql=("unresolved" if share.unresolved else "resolved") if share.from_sql else UNSET,
     )
 
 

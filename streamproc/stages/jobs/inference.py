@@ -116,7 +116,11 @@ def claims_of(job_namespace: str, job_name: str, facts: Facts, limits: Limits) -
     for target, statements in _statements_by_target(facts).items():
         reported = claims.get(Target(target)) or Claim(job, names.ref(target))
         if any(each.sources or each.effect == "defines" for each in statements):
-            claims[Target(target)] = _with_sql(reported, statements, names, facts)
+            is_renamed = target in mentions and _change(mentions[target]) == "RENAME"
+            completes = facts.from_plan or is_renamed or not any(map(gives_rows, statements))
+            sql = ClaimedSql(tuple(map(names.statement, statements)), reported.inputs, completes)
+            unexplained = reported.unexplained if completes else ()
+            claims[Target(target)] = bound_claim(replace(reported, sql=sql, unexplained=unexplained))
             size.add(set(claims[Target(target)].inputs).difference(reported.inputs), 1)
         else:
             mentions[target] = replace(mentions.get(target) or Mention(target), written=True)
@@ -133,15 +137,6 @@ def _statements_by_target(facts: Facts) -> dict[Dataset, list[Statement]]:
         if statement.target:
             by_target[statement.target].append(statement)
     return by_target
-
-
-def _with_sql(
-    reported: Claim, statements: list[Statement], names: "RunNames", facts: Facts
-) -> Claim:
-    completes = facts.from_plan or not any(map(gives_rows, statements))
-    sql = ClaimedSql(tuple(map(names.statement, statements)), reported.inputs, completes)
-    unexplained = reported.unexplained if completes else ()
-    return bound_claim(replace(reported, sql=sql, unexplained=unexplained))
 
 
 def gives_rows(statement: Statement) -> bool:

@@ -7,6 +7,8 @@ import { ask } from "./answers.js";
 import { filtered } from "./lists.js";
 import { columnLink, datasetOf, keyOf, selectLink } from "./place.js";
 
+const ORIGINS = { event: "event", sql: "SQL", schema: "SQL and schema" };
+
 export async function edgePanel(place) {
   const [source, target] = [place.edge.source, place.edge.target].map(datasetOf);
   const story = await ask("edge", {
@@ -56,6 +58,8 @@ function jobBox(place, job) {
     "Read as": job.spelled.sources.map(spelled),
     "Wrote as": spelled(job.spelled.target),
   };
+  const withoutLinks =
+    job.sql === "resolved" ? "Its SQL uses no column." : "It reports table-level lineage only.";
   const textOf = (link) => `${link.source} ${link.target ?? ""}`;
   const key = `links ${place.edge.source}${place.edge.target}${job.name}`;
   return h(
@@ -67,9 +71,11 @@ function jobBox(place, job) {
       {},
       Object.entries(facts).map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]),
     ),
+    job.sql === "unresolved" &&
+      notice("warn", "Its SQL is not fully resolved, so it may use more columns."),
     job.columns.length
       ? filtered(key, "column links", job.columns, textOf, (link) => linkRow(place, link))
-      : h("p.muted", {}, "It reports table-level lineage only."),
+      : h("p.muted", {}, withoutLinks),
   );
 }
 
@@ -80,5 +86,6 @@ function linkRow(place, link) {
     h("code", {}, `${link.source} → ${link.target ?? "every row"}`),
     link.kind === "indirect" && h("span.tag.grey", {}, "indirect"),
     link.masking && h("span.tag.good", {}, "masked"),
+    (link.origins ?? []).map((origin) => h("span.tag.grey", {}, ORIGINS[origin])),
   );
 }
