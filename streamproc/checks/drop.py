@@ -181,6 +181,8 @@ def _may_be_read_as_its_tables(graph: KnownView, view: Dataset) -> bool:
 def _column_blind_spots(graph: RecentView, dataset: Dataset, column: str) -> Iterator[str]:
     if not any(column_contains(column, named) for named in graph.columns(dataset)):
         yield f'no event has named a column "{column}" of {dataset.name}'
+    elif (schema := graph.schema(dataset)) and not any(columns_overlap(column, c) for c in schema):
+        yield "the last schema that is known lacks it, so SQL may use it unseen"
     for edge in graph.edges_out_of(dataset):
         for share in graph.edge_jobs(edge):
             if any(columns_overlap(column, name) for name in share.unexplained):

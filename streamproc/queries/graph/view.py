@@ -1,7 +1,7 @@
 """Read-only views of the committed graph, which read it a row at a time."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from heapq import merge
 from itertools import groupby, islice
 from typing import Literal
@@ -21,6 +21,7 @@ from streamproc.stages.graph.raw_names import KNOWN
 from streamproc.stages.graph.rebuild import is_rebuilding
 from streamproc.stages.graph.reresolve import is_re_resolving
 from streamproc.stages.graph.resolver import SYMLINKS_AT, Resolver, stored_rules
+from streamproc.stages.graph.schemas import Schemas
 from streamproc.stages.graph.shares import with_all_jobs
 from streamproc.stages.graph.tables import DOWNSTREAM, EDGES, NODES
 from streamproc.state.keys import after_prefix, dataset_key, text_key, text_parts
@@ -108,6 +109,10 @@ class GraphView:
         named = {link.target for edge in self.edges_into(dataset) for link in edge.columns}
         named |= {link.source for edge in self.edges_out_of(dataset) for link in edge.columns}
         return named - {WHOLE_TABLE}
+
+    def schema(self, dataset: Dataset) -> Sequence[str] | None:
+        """The columns with which SQL is bound now, if they are known."""
+        return Schemas(self.state()).at(None)(Ref(dataset))
 
     def namespaces(self, prefix: str = "") -> Iterator[str]:
         """The namespaces that start so, sorted. Each costs two seeks, however large it is."""

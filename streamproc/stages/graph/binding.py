@@ -44,7 +44,7 @@ _QUALIFIED = Table("qualified", bool, on_rebuild="clear")
 """By `dataset_key(node)` and slot key: each claim on the node that its links alone misrepresent."""
 
 _CHANGED = TimerQueue("changed-schema", tuple[Dataset, bytes], on_rebuild="clear")
-"""By node: one whose schemas have changed, and the row from which its dependants are to be bound."""
+"""By node: one whose schemas have changed, and the row of its next dependant to bind."""
 
 _ANY_TIME = 2**62
 
@@ -150,7 +150,9 @@ class Binder:
             source = self._claims.resolver.node(each.source)
             if origin != "event" and source != node:
                 said.add((source, "", "", ""))
-                said.update((source, n.source.lower(), n.target.lower(), n.kind) for n in each.links)
+                said.update(
+                    (source, n.source.lower(), n.target.lower(), n.kind) for n in each.links
+                )
         return digest_of(sorted(said))
 
     def _index(self, slot: bytes, old: _Binding, new: _Binding) -> None:

@@ -120,7 +120,9 @@ def claims_of(job_namespace: str, job_name: str, facts: Facts, limits: Limits) -
             completes = facts.from_plan or is_renamed or not any(map(gives_rows, statements))
             sql = ClaimedSql(tuple(map(names.statement, statements)), reported.inputs, completes)
             unexplained = reported.unexplained if completes else ()
-            claims[Target(target)] = bound_claim(replace(reported, sql=sql, unexplained=unexplained))
+            claims[Target(target)] = bound_claim(
+                replace(reported, sql=sql, unexplained=unexplained)
+            )
             size.add(set(claims[Target(target)].inputs).difference(reported.inputs), 1)
         else:
             mentions[target] = replace(mentions.get(target) or Mention(target), written=True)
