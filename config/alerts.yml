@@ -1,4 +1,5 @@
-# Prometheus alert rules. They expect every worker to be scraped under job="streamproc".
+# Prometheus alert rules. They expect every worker to be scraped under job="streamproc",
+# with scrape_interval: 10s. A longer one can miss a stall, since the worker then exits.
 # docs/monitoring.md explains the metrics.
 
 groups:

@@ -2,13 +2,16 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 from typing import NamedTuple
 
 import pytest
 
+from streamproc.fleet.stalls import _NOTICE_SECONDS
 from tests.support.alerts import RULES, alert_names
+from tests.support.paths import CHECKOUT
 
 
 class Case(NamedTuple):
@@ -99,6 +102,13 @@ def test_the_rules_are_valid(promtool):
 
 def test_every_alert_has_a_case():
     assert {f"Streamproc{case.alert}" for case in CASES} == alert_names()
+
+
+@pytest.mark.parametrize("path", ["config/alerts.yml", "docs/monitoring.md"])
+def test_the_advised_scrapes_see_a_stall_before_the_worker_exits(path):
+    """Prometheus's default of a minute would miss three stalls in four."""
+    (seconds,) = re.findall(r"scrape_interval: (\d+)s", (CHECKOUT / path).read_text())
+    assert int(seconds) < _NOTICE_SECONDS
 
 
 def unit_test(case, series, fires):
