@@ -1,5 +1,6 @@
 """Finding the events inside JSON that is no event: a document that lists them, or a log's line."""
 
+import re
 from collections.abc import Iterable, Iterator
 
 import msgspec
@@ -9,6 +10,8 @@ from streamproc.files.buffer import ReadBuffer
 from streamproc.files.items import Idle
 from streamproc.files.objects import ObjectKind, ObjectProbe
 from streamproc.files.scanner import Fragment, JsonObject, Scanner
+from streamproc.formats import sql
+from streamproc.formats.json_text import open_object
 from streamproc.formats.registry import event_markers, is_claimed
 from streamproc.model.text import decode_text
 
@@ -16,6 +19,7 @@ _MAX_DEPTH = 10
 """Each level is decoded again, so deeper ones are not searched."""
 
 _LOG_KEYS = frozenset({"level", "log.level", "levelname", "severity", "logger", "loggerName"})
+_SQL_AS_OBJECT = re.compile(rb'"sql"\s*:\s*\{')  # as in OpenLineage's facets
 
 _decode = msgspec.json.Decoder(dict[str, Raw] | list[Raw] | str).decode
 
@@ -38,7 +42,10 @@ class Unwrapper:
     def unwrap(self, parts: Iterable[JsonObject | Fragment | Idle]) -> Iterator[Part | Idle]:
         for part in parts:
             if isinstance(part, JsonObject) and part.kind is ObjectKind.OTHER:
-                yield from self._search(part.text, part.line, 0) or [part]
+                if _is_sql_record(part.text):
+                    yield JsonObject(ObjectKind.EVENT, part.line, part.text)
+                else:
+                    yield from self._search(part.text, part.line, 0) or [part]
             else:
                 yield part
 
@@ -90,6 +97,17 @@ class Unwrapper:
                 part.line = line
                 found.append(part)
         return [LogLine(), *found] if found else []
+
+
+def _is_sql_record(text: bytes) -> bool:
+    """It has no marker, as logs often have a `sql` key. So it counts only by itself."""
+    if b'"sql"' not in text:
+        return False
+    try:
+        _, keys = open_object(text, _MAX_DEPTH)
+    except (ValueError, msgspec.DecodeError):
+        return False
+    return sql.FORMAT.claims(keys) and not _SQL_AS_OBJECT.search(text)
 
 
 def _with_lines(values: Iterable[Raw], text: bytes, line: int) -> Iterator[tuple[bytes, int]]:

@@ -194,6 +194,8 @@ class Report(Struct, frozen=True, array_like=True):
     """For a job or dataset event: the facets whose earlier claims go, on whatever target."""
     schemas: tuple[Schema, ...] = ()
     """They count unless this event is a failure, whatever becomes of its run."""
+    part: str = ""
+    """Set where it tells of one part of its job's work, and replaces only that part's claims."""
 
 
 _DIGESTED_FIELDS = 12
@@ -211,3 +213,5 @@ class Parsed(Struct, frozen=True):
     reports: tuple[Report, ...]
     no_lineage: str | None = None
     """Why the event has no lineage, as a short fixed phrase that is counted: "select"."""
+    unread: tuple[str, str] | None = None
+    """The cause and message of a fault in one part. It is a dead letter, yet its reports count."""

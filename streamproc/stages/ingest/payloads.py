@@ -4,7 +4,7 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
-from streamproc.config.rules import rewritten
+from streamproc.config.rules import matches, rewritten
 from streamproc.config.settings import Config, Limits, Source
 from streamproc.envelopes.headers import room_for_value
 from streamproc.formats.parser import Parser
@@ -31,6 +31,7 @@ class Payloads:
         self.output = output
         self._limits = config.limits
         self._job_rewrites = config.jobs.rewrites
+        self._replace_whole = config.jobs.replace_whole
         self._now_ms = now_ms
         self._expire_after = source.expire_after or config.expire_after
         hive = source.hive or config.hive
@@ -71,8 +72,17 @@ class Payloads:
         namespace, name = rewritten(self._job_rewrites, report.job_namespace, report.job_name)
         return replace(report, job_namespace=namespace, job_name=name)
 
+    def replaces_whole(self, report: Report) -> bool:
+        """Whether `jobs.replace_whole` applies, so that the job's parts replace one another."""
+        return any(matches(p, report.job_namespace, report.job_name) for p in self._replace_whole)
+
     def outcome(self, parsed: Parsed) -> Outcome:
-        """Return the outcome of a parsed event, and count the reason if it has no lineage."""
+        """Return the outcome of a parsed event, and count the reason if it has no lineage.
+
+        Raises `BadRecord` if a part of it was not read, so pass its reports on first.
+        """
+        if parsed.unread:
+            raise BadRecord(*parsed.unread)
         if parsed.no_lineage:
             self.output.notes[parsed.no_lineage] += 1
             return Outcome(NO_LINEAGE, Reason(parsed.no_lineage))

@@ -150,6 +150,8 @@ class PlainEnvelope:
         parsed = payloads.parse(record.value)
         for report in parsed.reports:
             claimant = text_key("job", report.job_namespace, report.job_name)
+            if report.part and not payloads.replaces_whole(report):
+                claimant += text_key(report.part)
             payloads.output.messages.append(
                 Admitted(claimant, report, Origin.of(record), source.id, record.timestamp)
             )

@@ -152,8 +152,8 @@ def _events_again(run: Run, events: list[tuple[int, Facts]]) -> Iterator[Admitte
 
 
 def _claimant(stored: bytes) -> bytes:
-    kind, namespace, name = text_parts(stored)
-    return text_key(kind, *scrubbed_job(namespace, name)) if kind == "job" else stored
+    kind, namespace, name, *part = text_parts(stored)
+    return text_key(kind, *scrubbed_job(namespace, name), *part) if kind == "job" else stored
 
 
 def _run_info(stored: RunInfo) -> RunInfo:

@@ -130,7 +130,7 @@ class JobsStage:
         patterns = self._config.jobs.replace_whole
         if not patterns:
             return False
-        kind, namespace, name = text_parts(claimant)
+        kind, namespace, name, *_ = text_parts(claimant)
         return kind == "job" and any(matches(pattern, namespace, name) for pattern in patterns)
 
 

@@ -1,7 +1,7 @@
 """The routes that take events of any format over HTTP, as OpenLineage's API specifies.
 
 A 200 means that the valid events are durable. An invalid one is reported to its producer, and
-is not stored as a dead letter.
+is not stored as a dead letter. A SQL script with some bad statements is both reported and stored.
 """
 
 import asyncio
@@ -57,7 +57,11 @@ def _operation(name: str, summary: str, body_schema: dict[str, Any]) -> dict[str
     }
 
 
-_EVENT = {"type": "object", "description": "An OpenLineage, Hive, Impala or Flink agent event."}
+_EVENT = {
+    "type": "object",
+    "description": "An OpenLineage, Hive, Impala or Flink agent event, or a SQL record: "
+    "`sql`, and optionally `dialect`, `namespace`, `database`, `schema`, `job`, `user` and `time`.",
+}
 _POST_EVENT = _operation("postEvent", "Take one lineage event", _EVENT)
 _POST_BATCH = _operation("postEventBatch", "Take many events", {"type": "array", "items": _EVENT})
 
@@ -159,8 +163,8 @@ async def _validate_and_store(context: AppContext, events: Sequence[bytes]) -> d
     timeout_seconds = _STORE_TIMEOUT_SECONDS + sum(map(len, events)) / _BYTES_PER_EXTRA_SECOND
     try:
         async with asyncio.timeout(timeout_seconds):
-            errors = await asyncio.wrap_future(context.checker.submit(_validate, context, events))
-            valid = [event for index, event in enumerate(events) if index not in errors]
+            checked = context.checker.submit(_validate, context, events)
+            valid, errors = await asyncio.wrap_future(checked)
             if valid:
                 await context.intake.put(valid)
     except TimeoutError:
@@ -170,12 +174,17 @@ async def _validate_and_store(context: AppContext, events: Sequence[bytes]) -> d
     return errors
 
 
-def _validate(context: AppContext, events: Sequence[bytes]) -> dict[int, str]:
+def _validate(context: AppContext, events: Sequence[bytes]) -> tuple[list[bytes], dict[int, str]]:
     """Runs on the checker's thread, which is the only one that may use `context.parser`."""
+    valid = []
     errors = {}
     for index, event in enumerate(events):
         try:
-            refuse_future(context.parser.parse(event), context.config.limits, wall_clock_ms())
+            parsed = context.parser.parse(event)
+            refuse_future(parsed, context.config.limits, wall_clock_ms())
+            valid.append(event)
+            if parsed.unread:
+                errors[index] = "{}: {}; the other statements are stored".format(*parsed.unread)
         except BadRecord as error:
             errors[index] = f"{error.cause}: {error}"
-    return errors
+    return valid, errors
