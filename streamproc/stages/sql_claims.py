@@ -4,12 +4,15 @@ The jobs stage binds with no schemas, and the graph stage again with those that 
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 
+from msgspec import msgpack
 from msgspec.structs import replace
 
 from streamproc.model.binding import Bound, bind
 from streamproc.model.claims import Claim, ClaimedInput, ClaimedSql, LinkOrigin
 from streamproc.model.datasets import WHOLE_TABLE, Dataset, Link, Ref
+from streamproc.model.plans import Statement
 from streamproc.model.schemas import RunStatement
 
 SchemaOf = Callable[[Ref], Sequence[str] | None]
@@ -20,7 +23,22 @@ def no_schema(_: object) -> None:
 
 
 def bind_statement(each: RunStatement, schema_of: SchemaOf = no_schema) -> Bound:
+    by_text, wanted = _by_text(each.statement)
+    if all(schema_of(each.ref(dataset)) is None for dataset in wanted):
+        return by_text
     return bind(each.statement, lambda dataset: schema_of(each.ref(dataset)))
+
+
+@lru_cache(maxsize=128)
+def _by_text(statement: Statement) -> tuple[Bound, list[Dataset]]:
+    """The binding with no schemas, which several steps need, and the schemas that it lacked."""
+    wanted: list[Dataset] = []
+    return bind(statement, wanted.append), wanted
+
+
+def weight_of(each: RunStatement | None) -> int:
+    """Roughly its memory, counted in links, for the caches that hold it."""
+    return len(msgpack.encode(each)) // 20 if each else 0
 
 
 def columns_used(
@@ -45,10 +63,9 @@ def bound_claim(claim: Claim, schema_of: SchemaOf = no_schema) -> Claim:
     found: set[tuple[ClaimedInput, LinkOrigin]] = set()
     unresolved: set[Ref] = set()
     for each in sql.statements:
-        by_text = bind_statement(each)
-        bound = by_text if schema_of is no_schema else bind_statement(each, schema_of)
+        bound = bind_statement(each, schema_of)
         unresolved.update(map(each.ref, bound.unresolved))
-        found.update(_inputs(sql, each, bound, by_text))
+        found.update(_inputs(sql, each, bound))
 
     open_names = {name for ref in unresolved for name in _names(ref)}
     kept = [each for each in sql.reported if sql.completes or open_names & _names(each.source)]
@@ -66,9 +83,9 @@ def bound_claim(claim: Claim, schema_of: SchemaOf = no_schema) -> Claim:
 
 
 def _inputs(
-    sql: ClaimedSql, each: RunStatement, bound: Bound, by_text: Bound
+    sql: ClaimedSql, each: RunStatement, bound: Bound
 ) -> Iterator[tuple[ClaimedInput, LinkOrigin]]:
-    in_text = {source.source: set(source.links) for source in by_text.inputs}
+    in_text = {source.source: set(source.links) for source in bind_statement(each).inputs}
     for source in bound.inputs:
         # A MERGE or an incremental model consults its target only to choose rows.
         is_own = source.source == each.statement.target

@@ -16,7 +16,7 @@ from streamproc.model.schemas import RunStatement
 from streamproc.naming.local_names import scoped
 from streamproc.naming.mounts import mounted
 from streamproc.stages.jobs.run_limits import RunSize
-from streamproc.stages.sql_claims import bound_claim
+from streamproc.stages.sql_claims import bound_claim, weight_of
 
 Claims = dict[Target, Claim]
 """All the claims of one run."""
@@ -201,7 +201,8 @@ class ClaimCache:
 def _weight(claims: Claims) -> int:
     """Roughly their memory, counted in links."""
     inputs = (each for claim in claims.values() for each in claim.inputs)
-    return 10 + 5 * len(claims) + sum(5 + len(each.links) for each in inputs)
+    sql = sum(weight_of(s) for claim in claims.values() if claim.sql for s in claim.sql.statements)
+    return 10 + 5 * len(claims) + sum(5 + len(each.links) for each in inputs) + sql
 
 
 class RunNames:

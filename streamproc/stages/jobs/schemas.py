@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
 from cachetools import LRUCache
 from msgspec.structs import replace
@@ -12,16 +13,18 @@ from streamproc.model.reports import Report
 from streamproc.model.schemas import Column
 from streamproc.stages.jobs.inference import RunNames
 from streamproc.stages.jobs.ranking import plausible_time_us
-from streamproc.stages.sql_claims import bind_statement
+from streamproc.stages.sql_claims import bind_statement, weight_of
 
-_CACHED_EVENTS = 2_000
+_CACHED_COLUMNS = 100_000
 
 
 class SchemaCollector:
     """Passes on the time of every schema, even a rerun's: a different one may arrive late."""
 
     def __init__(self) -> None:
-        self._defined: LRUCache[tuple[str, str, bytes], list[SchemaSeen]] = LRUCache(_CACHED_EVENTS)
+        self._defined: LRUCache[tuple[str, str, bytes], list[SchemaSeen]] = LRUCache(
+            _CACHED_COLUMNS, _weight
+        )
 
     def schemas_in(self, reports: Iterable[Report]) -> list[SchemaSeen]:
         times: dict[SchemaSeen, set[int]] = defaultdict(set)
@@ -35,9 +38,16 @@ class SchemaCollector:
         if report.phase == "running" and not report.streaming:
             return []
         key = (report.job_namespace, report.job_name, report.facts.digest)
-        if key not in self._defined:
-            self._defined[key] = list(_defined(report))
-        return self._defined[key]
+        defined = self._defined.get(key)
+        if defined is None:
+            defined = list(_defined(report))
+            with suppress(ValueError):  # too large for the cache
+                self._defined[key] = defined
+        return defined
+
+
+def _weight(defined: list[SchemaSeen]) -> int:
+    return 5 + sum(5 + len(each.columns) + weight_of(each.statement) for each in defined)
 
 
 def _names(report: Report) -> RunNames:

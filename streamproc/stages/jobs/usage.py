@@ -17,7 +17,7 @@ from streamproc.stages.jobs.cleared_partitions import ClearedPartitions
 from streamproc.stages.jobs.inference import Claims, FactsKey, RunNames
 from streamproc.stages.jobs.input_uses import InputUses
 from streamproc.stages.jobs.written_partitions import Written
-from streamproc.stages.sql_claims import columns_used
+from streamproc.stages.sql_claims import columns_used, weight_of
 
 _CACHE_SIZE = 50_000  # in runs, reads and columns read
 _PARTITIONS_PER_FACT = 1_000
@@ -170,4 +170,4 @@ def _reads_without_lineage(job: Job, names: RunNames, facts: Facts, claims: Clai
 
 
 def _weight(cached: _CachedRun) -> int:
-    return 1 + sum(1 + len(read.columns or ()) for read in cached.reads)
+    return 1 + sum(1 + len(read.columns or ()) + weight_of(read.statement) for read in cached.reads)
