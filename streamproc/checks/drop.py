@@ -15,9 +15,9 @@ from streamproc.model.lanes import GRAPH_LANE
 from streamproc.model.times import DAY_MS, format_time
 from streamproc.queries.base import Answers, Query
 from streamproc.queries.graph.edge_jobs import EdgeJob
-from streamproc.queries.graph.hive_split import hive_split_reason
 from streamproc.queries.graph.lookup import NotFound, find_node
 from streamproc.queries.graph.other_uses import other_uses, why_not_watched
+from streamproc.queries.graph.split_tables import split_reason
 from streamproc.queries.graph.trace import Node
 from streamproc.queries.graph.traversal import LinkRules, traverse
 from streamproc.queries.graph.view import KnownView
@@ -143,7 +143,7 @@ def _blind_spots(graph: RecentView, root: Node, since_ms: int | None) -> Iterato
     dataset = root.dataset
     if root.column:
         yield from _column_blind_spots(graph, dataset, root.column)
-    if split := hive_split_reason(graph, dataset):
+    if split := split_reason(graph, dataset):
         yield split
     if graph.is_view(dataset) and _may_be_read_as_its_tables(KnownView(graph.store), dataset):
         yield "it is a view, and engines report the use of a view as that of its tables"

@@ -16,7 +16,7 @@ from streamproc.embedded.runtime import Runtime
 from streamproc.model.datasets import Dataset
 from streamproc.model.reports import EMPTY_WRITE
 from streamproc.queries.graph.view import GraphView
-from streamproc.queries.status.hints import empty_writes_hint, hive_split_hint
+from streamproc.queries.status.hints import empty_writes_hint, unnamed_server_hints
 from streamproc.stages.ingest.chunks import UNKNOWN_COUNT, Unfinished
 
 _MAX_UNFINISHED_SHOWN = 5
@@ -94,8 +94,7 @@ def _unfinished_lines(unfinished: Iterator[Unfinished], *, keeps_state: bool) ->
 def _hints(totals: Totals, graph: GraphView) -> Iterator[str]:
     if count := totals.notes[EMPTY_WRITE]:
         yield empty_writes_hint(count)
-    if hint := hive_split_hint(graph):
-        yield hint
+    yield from unnamed_server_hints(graph)
 
 
 def _query_arguments(graph: GraphView, dataset: Dataset | None) -> list[str]:

@@ -71,11 +71,6 @@ def locate(url: str) -> Dataset:
     return normalize(f"{scheme}://{host}", name)
 
 
-def folds_columns(dataset: Dataset) -> bool:
-    """Whether the store keeps its columns' names in lower case."""
-    return dataset.namespace.partition(":")[0] == "hive"
-
-
 def _one_pass(given: Dataset, applied: list[str]) -> tuple[Dataset, PartitionValues]:
     dataset = dataset_without_credentials(given)
     if dataset != given:

@@ -1,15 +1,33 @@
-"""The namespaces of servers that a source does not name, such as a manifest or a .sql file."""
+"""Database servers, and the unnamed one that stands in where a manifest or a file names none."""
 
-from streamproc.naming.stores import UNNAMED_HOST, store_of
+from collections.abc import Callable
+from functools import lru_cache
 
-_GENERIC = "sql"
+from streamproc.model.datasets import Dataset
+from streamproc.naming.stores import UNNAMED_HOST, Tables, scheme_of, store_of
+
+GLUE = "arn:aws:glue:"
+"""Glue can be Hive's metastore too. It names tables in another way, so it is never joined."""
+
+GENERIC = f"sql://{UNNAMED_HOST}"
+"""The server of SQL in the generic dialect, which may be of any kind."""
 
 _SCHEMES = {
-    **dict.fromkeys(("", "ansi", "generic"), _GENERIC),
+    **dict.fromkeys(("", "ansi", "generic"), "sql"),
     **dict.fromkeys(("spark", "spark2", "sparksql", "hiveql"), "hive"),
     **dict.fromkeys(("tsql", "synapse", "fabric"), "mssql"),
 }
 """By dialect or dbt adapter, where that is neither a store's scheme nor one of its synonyms."""
+
+_OTHER_DATABASES = (
+    *("bigquery", "clickhouse", "databricks", "doris", "dremio", "duckdb", "exasol"),
+    *("fabric-warehouse", "presto", "spark", "sql", "sqlite", "starrocks"),
+)
+"""The schemes of the databases that are not among `STORES` as `Tables`."""
+
+_ALSO_NAMED_AS = {"hive": "spark", "databricks": "unitycatalog", "mssql": "fabric-warehouse"}
+
+_LOWER_CASE_TABLES = {"databricks", "duckdb", "presto", "redshift", "spark", "trino"}
 
 
 def unnamed_server(dialect: str | None) -> str:
@@ -19,3 +37,39 @@ def unnamed_server(dialect: str | None) -> str:
     store = store_of(word)
     scheme = store.scheme if store else word
     return scheme if scheme == "bigquery" else f"{scheme}://{UNNAMED_HOST}"  # it has no hosts
+
+
+@lru_cache(maxsize=1024)
+def kind_of(namespace: str) -> str | None:
+    """The scheme of a database server. None for any other namespace."""
+    if namespace.startswith(GLUE):
+        return "hive"
+    scheme = scheme_of(namespace)
+    return scheme if scheme in _OTHER_DATABASES or isinstance(store_of(scheme), Tables) else None
+
+
+def is_unnamed(namespace: str) -> bool:
+    return namespace == f"{kind_of(namespace)}://{UNNAMED_HOST}"
+
+
+def may_be(unnamed: str, namespace: str) -> bool:
+    """Whether the first is an unnamed server, and the second of a kind that it could be."""
+    own, kind = kind_of(unnamed), kind_of(namespace)
+    if not (own and kind and is_unnamed(unnamed)):
+        return False
+    return unnamed == GENERIC or kind in (own, _ALSO_NAMED_AS.get(own))
+
+
+def in_stored_case(dataset: Dataset) -> Dataset:
+    """A table in lower case, if its server ignores case and its canonical name keeps it."""
+    if kind_of(dataset.namespace) in _LOWER_CASE_TABLES:
+        return Dataset(dataset.namespace, dataset.name.lower())
+    return dataset
+
+
+def column_fold(namespace: str) -> Callable[[str], str] | None:
+    """What gives a column on this server the one case that the graph has it in, if anything."""
+    scheme = scheme_of(namespace)
+    if scheme == "snowflake":
+        return str.upper
+    return str.lower if scheme == "hive" or scheme in _LOWER_CASE_TABLES else None

@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 from streamproc.model.datasets import Dataset
 from streamproc.model.reports import Mount
 from streamproc.naming.canonical import (
-    folds_columns,
     normalization_of,
     normalize,
     normalize_namespace,
@@ -190,11 +189,6 @@ def test_a_namespace_alone_loses_its_database_and_keeps_its_folder():
     assert normalize_namespace("postgresql://DB/shop") == "postgres://db:5432"
     assert normalize_namespace("s3a://lake/wh/") == "s3://lake/wh"
     assert normalize_namespace("S3A://lake/") == "s3://lake"
-
-
-def test_only_hive_folds_columns():
-    namespaces = ["hive://default", "hive2://h", "postgres://db", "s3://hive"]
-    assert [n for n in namespaces if folds_columns(normalize(n, "d.t"))] == ["hive://default"]
 
 
 PIECES = st.lists(

@@ -6,8 +6,8 @@ from streamproc.config.settings import Config
 from streamproc.model.datasets import Dataset
 from streamproc.model.times import format_time
 from streamproc.queries.graph.base import GraphQuery
-from streamproc.queries.graph.hive_split import hive_split_reason
 from streamproc.queries.graph.other_uses import other_uses, why_not_watched
+from streamproc.queries.graph.split_tables import split_reason
 from streamproc.queries.graph.view import GraphView, KnownView, Unsettled
 from streamproc.queries.responses import DatasetJson
 from streamproc.stages.graph.corrections import Corrections
@@ -16,9 +16,9 @@ from streamproc.stages.graph.tables import node_key
 from streamproc.state.lost_rows import lost_rows
 
 _MAX_SEARCHED_PER_PAGE = 5_000
-_HIVE_SPLIT = (
-    "tables that may also be in use under another namespace are left out, since Hive's records "
-    "name no metastore; set hive.namespace to theirs"
+_SPLIT = (
+    "tables that may also be in use under another namespace are left out, since some sources "
+    "name no server or database; set hive.namespace or naming.aliases, as `check` says of each"
 )
 
 
@@ -65,10 +65,10 @@ class UnusedQuery(GraphQuery[UnusedPage], frozen=True):
             if rules.ignores(dataset):
                 continue
             if unused := self._if_unused(graph, dataset):
-                if not hive_split_reason(graph, dataset):
+                if not split_reason(graph, dataset):
                     page.datasets.append(unused)
-                elif _HIVE_SPLIT not in page.reasons:
-                    page.reasons.append(_HIVE_SPLIT)
+                elif _SPLIT not in page.reasons:
+                    page.reasons.append(_SPLIT)
         return page
 
     def _if_unused(self, graph: GraphView, dataset: Dataset) -> UnusedDataset | None:

@@ -5,7 +5,7 @@ from msgspec import Struct, field
 from streamproc.config.settings import Config
 from streamproc.model.datasets import Dataset
 from streamproc.queries.graph.view import GraphView
-from streamproc.queries.status.hints import hive_split_hint
+from streamproc.queries.status.hints import unnamed_server_hints
 from streamproc.queries.status.similar_namespaces import SimilarNamespace, find_similar_namespaces
 from streamproc.queries.status.truncated import Truncated, truncate
 from streamproc.sinks.delivery.status import SinkStatus, sink_statuses
@@ -55,7 +55,7 @@ class GraphStatus(Struct):
     similar_namespaces: Truncated[SimilarNamespace] | None = None
     """Both are None unless names were checked."""
     sinks: list[SinkStatus] = field(default_factory=list)
-    hive_hint: str | None = None
+    server_hints: list[str] = []
 
 
 def graph_status(store: KeyValueStore, config: Config, *, check_names: bool) -> GraphStatus:
@@ -67,7 +67,7 @@ def graph_status(store: KeyValueStore, config: Config, *, check_names: bool) -> 
         re_resolving=graph.is_re_resolving(),
         rebuild_held=is_rebuilding(State(store)),
         sinks=sink_statuses(State(store), config),
-        hive_hint=hive_split_hint(graph),
+        server_hints=unnamed_server_hints(graph),
     )
     if check_names:
         status.ambiguous_paths = truncate(

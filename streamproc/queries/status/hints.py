@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 from glob import escape
-from itertools import islice
 
 from streamproc.model.datasets import Dataset
+from streamproc.naming.servers import GLUE, is_unnamed, may_be
 from streamproc.queries.graph.view import GraphView
+from streamproc.stages.graph.resolver import stored_corrections
+from streamproc.stages.graph.servers import known_servers
 from streamproc.stages.remembered_settings import DEFAULT_HIVE
 
-_MAX_METASTORES_NAMED = 3
+_MAX_SERVERS_NAMED = 3
 
 
 def empty_writes_hint(count: int) -> str:
@@ -20,18 +22,30 @@ def empty_writes_hint(count: int) -> str:
     )
 
 
-def hive_split_hint(graph: GraphView) -> str | None:
-    """Advice if Hive's tables have joined none of the graph's metastores. It costs a few seeks."""
-    if DEFAULT_HIVE not in graph.namespaces(DEFAULT_HIVE):
-        return None
-    others = (other for other in graph.namespaces("hive://") if other != DEFAULT_HIVE)
-    if named := list(islice(others, _MAX_METASTORES_NAMED)):
-        return (
-            f"Hive's records are under {DEFAULT_HIVE}, apart from the tables of "
-            f"{' and '.join(named)}. Set hive.namespace to their metastore, which also joins "
-            "those that are stored."
-        )
-    return None
+def unnamed_server_hints(graph: GraphView) -> list[str]:
+    """Advice for each unnamed server that still has tables, beside servers that it could be."""
+    servers = known_servers(graph.state())
+    rules = stored_corrections(graph.state())
+    hints = []
+    for unnamed in filter(is_unnamed, servers):
+        tables = (Dataset(unnamed, ".".join((*each, "table"))) for each in servers[unnamed])
+        if all(rules.aliased(table).namespace != unnamed for table in tables):
+            continue
+        fitting = {rules.aliased_namespace(each) for each in servers if may_be(unnamed, each)}
+        others = sorted(each for each in fitting if not (is_unnamed(each) or each.startswith(GLUE)))
+        named = " and ".join(others[:_MAX_SERVERS_NAMED])
+        if others and unnamed == DEFAULT_HIVE:
+            hints.append(
+                f"Hive's records are under {DEFAULT_HIVE}, apart from the tables of {named}. "
+                "Set hive.namespace to their metastore, which also joins those that are stored."
+            )
+        elif others:
+            hints.append(
+                f"Tables from SQL that names no server are under {unnamed}, apart from those of "
+                f"{named}. Name their server under [naming], which also joins those that are "
+                f"stored, as in: {alias_line(unnamed, others[0])}"
+            )
+    return hints
 
 
 def alias_line(namespace: str, same_as: str) -> str:

@@ -76,8 +76,8 @@ class DeploymentStatus(Struct):
     @property
     def hints(self) -> list[str]:
         empty_writes = sum(source.notes.get(EMPTY_WRITE, 0) for source in self.sources)
-        hints = [empty_writes_hint(empty_writes) if empty_writes else None, self.graph.hive_hint]
-        return [hint for hint in hints if hint]
+        hints = [empty_writes_hint(empty_writes)] if empty_writes else []
+        return hints + self.graph.server_hints
 
 
 def join_status(

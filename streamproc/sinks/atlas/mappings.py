@@ -12,7 +12,9 @@ import msgspec
 
 from streamproc.config.rules import Text
 from streamproc.config.section import Section
+from streamproc.config.settings import Hive
 from streamproc.model.datasets import Dataset
+from streamproc.naming.servers import is_unnamed
 from streamproc.naming.tables import dotted_parts
 
 _BUILT_IN_VARIABLES = {
@@ -90,7 +92,9 @@ def assets_of(
 
     A rule is skipped if one of its variables has no value.
     """
-    address = _ADDRESS.match(dataset.namespace)
+    # An unnamed server has no host, so the rules that need one are skipped.
+    has_host = dataset.namespace == Hive().namespace or not is_unnamed(dataset.namespace)
+    address = _ADDRESS.match(dataset.namespace if has_host else "")
     assert address
     given = {"namespace": dataset.namespace, "name": dataset.name, "path": dataset.name.strip("/")}
     parts = dotted_parts(dataset.name)

@@ -18,7 +18,7 @@ from streamproc.model.claims import Claim, ClaimedInput
 from streamproc.model.datasets import Dataset, Job
 from streamproc.model.messages import Claimed, RunInfo, Touched, Withdrawn
 from streamproc.model.reports import Input, TablePattern
-from streamproc.naming.canonical import folds_columns
+from streamproc.naming.servers import column_fold
 from streamproc.stages.graph.definitions import digests_that_count
 from streamproc.stages.graph.removal_reasons import RemovalCause, RemovalReason, save_removal_reason
 from streamproc.stages.graph.resolver import Resolver
@@ -152,10 +152,10 @@ class ClaimReader:
         for claimed in claim.inputs:
             source = self.resolver.resolve(claimed.source)
             links = claimed.links
-            if folds_columns(source.node):
-                links = tuple(replace(link, source=link.source.lower()) for link in links)
-            if folds_columns(target.node):
-                links = tuple(replace(link, target=link.target.lower()) for link in links)
+            if fold := column_fold(source.node.namespace):
+                links = tuple(replace(link, source=fold(link.source)) for link in links)
+            if fold := column_fold(target.node.namespace):
+                links = tuple(replace(link, target=fold(link.target)) for link in links)
             kept = self.resolver.corrections.unsuppressed(source.node, target.node, links)
             if kept is not None and not source.ignored:
                 yield claimed, Input(source.node, kept)

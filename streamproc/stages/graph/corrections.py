@@ -4,22 +4,22 @@ from streamproc.config.rules import Naming, Pattern, Suppressed, matches, rewrit
 from streamproc.model.datasets import Dataset, Link
 from streamproc.model.reports import Mount
 from streamproc.naming.canonical import locate, normalize, normalize_namespace, normalize_table
+from streamproc.naming.joins import Joins, joined, metastore_in
 from streamproc.naming.mounts import mounted
 from streamproc.naming.paths import is_path, table_in_warehouse
-from streamproc.stages.remembered_settings import DEFAULT_HIVE
+from streamproc.naming.servers import in_stored_case
 
 
 class Corrections:
     """Applies the `[naming]` section, one rule at a time. `Resolver` decides their order."""
 
-    def __init__(self, rules: Naming, hive_metastore: str | None = None) -> None:
-        """`hive_metastore` is an alias for `hive://default`, unless the rules have one."""
+    def __init__(self, rules: Naming, joins: Joins | None = None) -> None:
+        """`joins` act as aliases of the unnamed servers."""
         self.rules = rules
         self._mounts = [Mount(point, source) for point, source in rules.mounts.items()]
         self._aliases = {normalize_namespace(old): new for old, new in rules.aliases.items()}
-        self.hive_metastore = None
-        if hive_metastore and DEFAULT_HIVE not in self._aliases:
-            self.hive_metastore = self._aliases[DEFAULT_HIVE] = normalize_namespace(hive_metastore)
+        self.joins = joins or {}
+        self.hive_metastore = metastore_in(self.joins)
         warehouses = [(self.aliased(locate(root)), to) for root, to in rules.warehouses.items()]
         # The longest root comes first, so that a warehouse inside another wins.
         self._warehouses = sorted(warehouses, key=lambda item: -len(item[0].name))
@@ -28,6 +28,13 @@ class Corrections:
         return mounted(dataset, self._mounts) if self._mounts else dataset
 
     def aliased(self, dataset: Dataset) -> Dataset:
+        """The name under the server that it joins and after aliases, in that server's case."""
+        return in_stored_case(self._last_alias(joined(dataset, self.joins)))
+
+    def aliased_namespace(self, namespace: str) -> str:
+        return self.aliased(Dataset(namespace, "db.table")).namespace
+
+    def _last_alias(self, dataset: Dataset) -> Dataset:
         """Follow namespace aliases to their end. Those in a cycle all end at its lowest name."""
         seen: list[Dataset] = []
         while dataset not in seen:

@@ -1,6 +1,6 @@
 """A pass that resolves every stored name again, a part in each batch.
 
-It starts when the naming rules or the metastore of Hive's records change, and after a rebuild.
+It starts when the naming rules or the joins of unnamed servers change, and after a rebuild.
 """
 
 from collections.abc import Callable
@@ -15,7 +15,7 @@ from streamproc.stages.graph.corrections import Corrections
 from streamproc.stages.graph.edges import TARGET_JOBS
 from streamproc.stages.graph.raw_names import RAW_NAMES, RawNames
 from streamproc.stages.graph.resolver import (
-    HIVE_METASTORE,
+    JOINS,
     RULES,
     SYMLINKS,
     SYMLINKS_AT,
@@ -41,12 +41,12 @@ _CURSOR = Table("re-resolving", _Cursor, on_rebuild="clear")
 
 def adopt(state: State, corrections: Corrections) -> bool:
     """If the corrections are new, store them and start a pass. True if new rules meet claims."""
-    rules, metastore = corrections.rules, corrections.hive_metastore
-    if metastore != state[HIVE_METASTORE].get(b""):
-        if metastore:
-            state[HIVE_METASTORE].put(b"", metastore)
+    rules, joins = corrections.rules, corrections.joins
+    if joins != (state[JOINS].get(b"") or {}):
+        if joins:
+            state[JOINS].put(b"", joins)
         else:
-            state[HIVE_METASTORE].delete(b"")
+            state[JOINS].delete(b"")
         start_pass(state)
     if rules == stored_rules(state):
         return False

@@ -8,7 +8,9 @@ from msgspec import Struct
 from streamproc.config.rules import Naming
 from streamproc.model.datasets import Dataset, Ref
 from streamproc.model.reports import Symlink
+from streamproc.naming.joins import Joins, joined
 from streamproc.naming.paths import is_path
+from streamproc.naming.servers import in_stored_case
 from streamproc.stages.graph.corrections import Corrections
 from streamproc.stages.remembered_settings import DEFAULT_HIVE
 from streamproc.state.keys import dataset_key
@@ -20,8 +22,8 @@ RULES = Table("naming-rules", Naming, large=True, on_rebuild="keep")
 A rebuild keeps them, because no event brings them back, and the edges that it keeps follow them.
 """
 
-HIVE_METASTORE = Table("hive-metastore", str, on_rebuild="keep")
-"""One row, if `hive://default` was last resolved to a metastore: its namespace."""
+JOINS = Table("joined-servers", Joins, large=True, on_rebuild="keep")
+"""One row, if tables of unnamed servers were last resolved to named ones: to which."""
 
 SYMLINKS = Table("symlink", Symlink, on_rebuild="clear")
 """By path, table and weakness: each symlink as its event gave it.
@@ -59,7 +61,7 @@ def stored_rules(state: State) -> Naming:
 def stored_corrections(state: State, rules: Naming | None = None) -> Corrections:
     """What the stored claims were last resolved with, or the same with other rules."""
     rules = stored_rules(state) if rules is None else rules
-    return Corrections(rules, state[HIVE_METASTORE].get(b""))
+    return Corrections(rules, state[JOINS].get(b""))
 
 
 class Resolver:
@@ -89,10 +91,8 @@ class Resolver:
         if mounted != ref.dataset:
             steps.append(f"naming.mounts makes it {mounted}")
         name = rules.aliased(mounted)
-        if mounted.namespace == DEFAULT_HIVE and rules.hive_metastore:
-            steps.append(f"the metastore of Hive's records makes it {name}")
-        elif name != mounted:
-            steps.append(f"naming.aliases makes it {name}")
+        if name != mounted:
+            steps.append(f"{self._why_renamed(mounted, name)} makes it {name}")
         if is_path(name) or ref.tables:
             table, why = self._table(ref, name)
             if why:
@@ -105,6 +105,12 @@ class Resolver:
         if ignored:
             steps.append("naming.ignore keeps it out of the graph")
         return Resolution(node, tuple(steps), ignored)
+
+    def _why_renamed(self, given: Dataset, name: Dataset) -> str:
+        if joined(given, self.corrections.joins) != given:
+            is_hive = given.namespace == DEFAULT_HIVE
+            return "the metastore of Hive's records" if is_hive else "the only server that fits"
+        return "its server's letter case" if name == in_stored_case(given) else "naming.aliases"
 
     def open_path(self, ref: Ref) -> Dataset | None:
         """The path whose symlinks decide this name's node, if a later one could change that."""

@@ -2,7 +2,7 @@
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Sequence
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
 from streamproc.config.settings import Config
@@ -21,6 +21,7 @@ from streamproc.model.messages import (
 )
 from streamproc.model.reports import Input
 from streamproc.model.times import day_of
+from streamproc.naming.joins import Servers, find_joins
 from streamproc.stages import scrub
 from streamproc.stages.contract import Output
 from streamproc.stages.graph import history, rebuild, reresolve
@@ -30,11 +31,11 @@ from streamproc.stages.graph.corrections import Corrections
 from streamproc.stages.graph.dataset_facts import FactHandler, handler_types
 from streamproc.stages.graph.edges import EdgeWriter
 from streamproc.stages.graph.input_uses import add_reruns
-from streamproc.stages.graph.metastores import metastore_of_hive
 from streamproc.stages.graph.observed_span import add_observed
 from streamproc.stages.graph.raw_names import RawNames
 from streamproc.stages.graph.resolver import Resolver, add_symlink
 from streamproc.stages.graph.scrub import SCRUBBED_TABLES, GraphScrub, publishable
+from streamproc.stages.graph.servers import note_servers
 from streamproc.stages.graph.shares import Share, is_crowded
 from streamproc.stages.graph.size import continue_count
 from streamproc.stages.remembered_settings import RememberedSettings
@@ -77,15 +78,18 @@ class GraphStage:
     def __init__(self, config: Config) -> None:
         self._limits = config.limits
         self._corrections = Corrections(config.naming)
-        self._with_metastore = lru_cache(maxsize=1)(partial(Corrections, config.naming))
+        self._with_joins = self._corrections
+        self._joins_from: tuple[Servers, str] | None = None
         self._settings = RememberedSettings(config)
 
     def process(
         self, batch: Sequence[GraphMessage], state: State, now_ms: int
     ) -> Output[EdgeChange]:
         output: Output[EdgeChange] = Output()
-        corrections = self._corrections_for(state, batch, now_ms)
-        is_old = scrub.progress_of(state, SCRUBBED_TABLES, has_input=bool(batch)).is_old
+        progress = scrub.progress_of(state, SCRUBBED_TABLES, has_input=bool(batch))
+        is_old = progress.is_old
+        servers = note_servers(state, batch, upgrading=progress == scrub.Progress(is_old=True))
+        corrections = self._corrections_for(state, servers, now_ms)
         resolver = Resolver(state, corrections)
         claims = ClaimIndex(state, resolver, now_ms)
         names = RawNames(state, resolver, now_ms)
@@ -151,13 +155,14 @@ class GraphStage:
         output.more = scrubbing or moving or edges_left or history_left or facts_left or counting
         return output
 
-    def _corrections_for(
-        self, state: State, batch: Sequence[GraphMessage], now_ms: int
-    ) -> Corrections:
-        """The naming rules, with the metastore that Hive's records join after this batch."""
+    def _corrections_for(self, state: State, servers: Servers, now_ms: int) -> Corrections:
+        """The naming rules, with what the unnamed servers join after this batch."""
         configured = self._settings.apply(state, now_ms).hive.namespace
-        metastore = metastore_of_hive(state, batch, configured, self._corrections)
-        return self._with_metastore(metastore) if metastore else self._corrections
+        known = (servers, configured)
+        if known != self._joins_from:
+            joins = find_joins(*known, self._corrections.aliased_namespace)
+            self._with_joins, self._joins_from = Corrections(self._corrections.rules, joins), known
+        return self._with_joins
 
     def _add_symlink(
         self, state: State, corrections: Corrections, names: RawNames, message: Linked

@@ -61,7 +61,7 @@ def test_a_state_that_has_noted_no_metastores_finds_them():
     pipeline = Pipeline()
     pipeline.send(overwrite("a"), spark(ONE), spark(TWO))
     rows = pipeline.graph.store.rows
-    pipeline.graph.store.commit({key: None for key in rows if key.startswith(b"metastores")})
+    pipeline.graph.store.commit({key: None for key in rows if key.startswith(b"servers")})
     assert pipeline.send(spark(ONE, "db.other"))[0]["op"] == "add"
     assert into_t(pipeline) == [("db.a", DEFAULT)]
 

@@ -282,7 +282,7 @@ def test_unread_messages_of_format_2_leave_no_secret_in_any_table(seed):
         rows = [row for lane in fleet.lanes for row in lane.store.rows.items()]
         assert [row for row in rows if MARK in repr(row)] == []
     tables = {table for lane in fleet.lanes for table in lane.store.tables()}
-    assert {"input-use", "partition-clearing", "ahead-run", "uses-sent", "metastores"} <= tables
+    assert {"input-use", "partition-clearing", "ahead-run", "uses-sent", "servers"} <= tables
 
 
 async def test_a_fleet_scrubs_what_it_restores_from_changelogs(broker, tmp_path, monkeypatch):

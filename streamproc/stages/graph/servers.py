@@ -1,0 +1,89 @@
+"""The database servers that events have named, and the databases and schemas that each has.
+
+They only add up, so the order of events cannot matter. `naming.joins` decides from them.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, groupby, islice
+
+from streamproc.model.claims import Claim
+from streamproc.model.dataset_facts import DatasetFact
+from streamproc.model.datasets import Ref
+from streamproc.model.messages import Claimed, GraphMessage, Linked, Touched, UsedAgain
+from streamproc.naming.credentials import address_without_credentials
+from streamproc.naming.joins import MAX_QUALIFIERS, MAX_SERVERS, Servers, qualifier_of
+from streamproc.naming.servers import column_fold, is_unnamed, kind_of
+from streamproc.stages.graph.claim_index import stored_claims
+from streamproc.stages.graph.raw_names import RAW_NAMES
+from streamproc.stages.graph.reresolve import start_pass
+from streamproc.stages.graph.resolver import SYMLINKS
+from streamproc.state.tables import State, Table
+
+_SERVERS = Table("servers", Servers, large=True, on_rebuild="clear")
+"""One row: the servers, with the unnamed ones that are in use."""
+
+
+def known_servers(state: State) -> Servers:
+    return state[_SERVERS].get(b"") or {}
+
+
+def note_servers(state: State, batch: Sequence[GraphMessage], *, upgrading: bool) -> Servers:
+    """Add a batch's servers, and return all. `upgrading` marks the first batch of an old state."""
+    stored = known_servers(state)
+    refs: Iterable[Ref] = list(_refs_of_messages(batch))
+    found = _servers_in(refs)
+    if not stored and (found or upgrading):
+        # Once, for a state of an earlier format or a rebuilt one.
+        found = _servers_in(chain(refs, _stored_refs(state)))
+        if upgrading and any(column_fold(each) for each in found if kind_of(each) != "hive"):
+            start_pass(state)  # formats 1 and 2 folded only Hive's names
+    if all(each.issubset(stored.get(namespace, ())) for namespace, each in found.items()):
+        return stored
+    # The lowest are kept, since those are the same in any order.
+    in_order = sorted({*stored, *found}, key=lambda ns: (kind_of(ns), not is_unnamed(ns), ns))
+    servers = {
+        namespace: sorted(found[namespace].union(stored.get(namespace, ())))[:MAX_QUALIFIERS]
+        for _, of_kind in groupby(in_order, kind_of)
+        for namespace in islice(of_kind, MAX_SERVERS)
+    }
+    if servers != stored:
+        state[_SERVERS].put(b"", servers)
+    return servers
+
+
+def _servers_in(refs: Iterable[Ref]) -> defaultdict[str, set[tuple[str, ...]]]:
+    named = {
+        (each.namespace, qualifier_of(each.name))
+        for ref in refs
+        for each in (ref.dataset, *ref.tables)
+        if kind_of(each.namespace)
+    }
+    servers = defaultdict(set)
+    for namespace, qualifier in named:
+        # Formats 1 and 2 stored some credentials.
+        if kind_of(clean := address_without_credentials(namespace)):
+            servers[clean].add(qualifier)
+    return servers
+
+
+def _refs_of_messages(batch: Sequence[GraphMessage]) -> Iterator[Ref]:
+    for message in batch:
+        if type(message) in (Touched, UsedAgain):  # nearly all, and they name nothing new
+            continue
+        if isinstance(message, Claimed):
+            yield from _refs_of_claim(message.claim)
+        elif isinstance(message, Linked):
+            yield Ref(message.symlink.table)
+        elif isinstance(message, DatasetFact):
+            yield message.dataset
+
+
+def _refs_of_claim(claim: Claim) -> Iterable[Ref]:
+    return claim.target, *(each.source for each in claim.inputs)
+
+
+def _stored_refs(state: State) -> Iterator[Ref]:
+    yield from (Ref(symlink.table) for _, symlink in state[SYMLINKS].scan())
+    yield from (name.ref for _, name in state[RAW_NAMES].scan())
+    yield from chain.from_iterable(map(_refs_of_claim, stored_claims(state)))
