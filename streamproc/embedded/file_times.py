@@ -17,7 +17,10 @@ def with_file_times(messages: list[JobsMessage]) -> list[JobsMessage]:
     """
     written_ms = cache(_written_ms)
     for index, message in enumerate(messages):
-        if isinstance(message, Admitted) and message.origin.partition == FILE_PARTITION:
+        # A record that was stamped as it was read, as a .sql file's is, has its arrival already.
+        if not isinstance(message, Admitted) or message.sent_ms is not None:
+            continue
+        if message.origin.partition == FILE_PARTITION:
             time_ms = written_ms(message.origin.topic)
             if time_ms is not None and (message.report.time_us or 0) > time_ms * 1000:
                 messages[index] = replace(message, sent_ms=time_ms)

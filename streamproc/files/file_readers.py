@@ -1,6 +1,6 @@
 """What a reader of a kind of file is given and provides, where the file is not one of events."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import msgspec
@@ -8,6 +8,7 @@ import msgspec
 from streamproc.config.settings import Limits, Sql
 from streamproc.files.blocks import Blocks
 from streamproc.files.classifier import FileItem
+from streamproc.files.items import Idle, Unreadable
 from streamproc.model.records import FILE_PARTITION, Record
 
 
@@ -44,6 +45,19 @@ class FileReader(Protocol):
     def finish(self) -> Iterator[FileItem]:
         """After the last file, yield what had to wait for other files."""
         ...
+
+
+def whole(file: TextFile, max_bytes: int) -> Generator[Idle, None, bytes]:
+    """All of a file that cannot be read in parts."""
+    content = bytearray()
+    for block in file.blocks:
+        if isinstance(block, Idle):
+            yield block
+            continue
+        content += block
+        if len(content) > max_bytes:
+            raise Unreadable(f"it is over {max_bytes:,} bytes, so none of it was read")
+    return bytes(content)
 
 
 def sql_record(path: str, line: int, defaults: Sql, /, **fields: Any) -> Record:

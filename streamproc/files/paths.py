@@ -3,7 +3,9 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
+from streamproc.files import dbt_folders
 from streamproc.files.items import InputError, Notice
 
 STDIN = "-"
@@ -48,9 +50,9 @@ def _require(path: str) -> None:
 
 def _walk(root: str) -> Iterator[str | Notice]:
     visited: set[str] = set()
-    pending = [root]
+    pending = [(root, False)]
     while pending:
-        path = pending.pop()
+        path, in_project = pending.pop()
         if not os.path.isdir(path):
             # A pipe that nobody asked for by name could make the run wait for ever.
             if os.path.isfile(path) or not os.path.exists(path):
@@ -61,8 +63,15 @@ def _walk(root: str) -> Iterator[str | Notice]:
                 names = sorted(os.listdir(path), key=_with_numbers_in_order, reverse=True)
             except OSError as error:
                 yield Notice(as_unicode(path), f"cannot be read: {error.strerror}", unreadable=True)
-            else:
-                pending += [os.path.join(path, name) for name in names if name[0] != "."]
+                continue
+            folder = Path(path)
+            if dbt_folders.is_project(folder):
+                in_project = True
+                names = dbt_folders.project_entries(folder, names)
+                if not any(dbt_folders.is_target(folder / name) for name in (".", *names)):
+                    yield Notice(as_unicode(path), dbt_folders.NO_MANIFEST, unreadable=True)
+            names = dbt_folders.worth_reading(folder, names, in_project=in_project)
+            pending += [(os.path.join(path, name), in_project) for name in names if name[0] != "."]
 
 
 def _with_numbers_in_order(name: str) -> tuple[str, str]:

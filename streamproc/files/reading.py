@@ -8,6 +8,7 @@ from streamproc.files.blocks import peek, read_blocks
 from streamproc.files.buffer import ReadBuffer
 from streamproc.files.classifier import Classifier, FileItem
 from streamproc.files.container_logs import as_printed
+from streamproc.files.dbt.reader import DbtReader
 from streamproc.files.encoding import as_utf8
 from streamproc.files.expansion import FileProgress
 from streamproc.files.file_readers import FileReader, Reading, TextFile
@@ -15,6 +16,7 @@ from streamproc.files.items import Notice, Unreadable
 from streamproc.files.objects import ObjectProbe
 from streamproc.files.paths import STDIN, as_unicode, find_files
 from streamproc.files.scanner import Scanner
+from streamproc.files.sql_files import SqlFileReader
 from streamproc.files.unpacking import PlainFile, unpack
 from streamproc.files.wrappers import Unwrapper
 from streamproc.formats.registry import event_markers
@@ -23,7 +25,7 @@ from streamproc.model.records import Record
 _NO_LINEAGE = "no lineage found: it holds no event in a known format, and no record dump"
 _NONE_AT_ALL = "neither this nor any other input holds an event; check the paths and the format"
 
-_FILE_READERS: tuple[Callable[[Reading], FileReader], ...] = ()
+_FILE_READERS: tuple[Callable[[Reading], FileReader], ...] = (DbtReader, SqlFileReader)
 """The first that claims a file reads it. Any other file is searched for events."""
 
 

@@ -49,7 +49,7 @@ class _Record(Struct):
     lines: list[tuple[_Line, _Line]] = []
     """For statements from scattered places: each one's line in `sql`, and its line in the file."""
     whole_job: bool = False
-    """It has all of its job's statements, so it replaces the job's earlier ones on a target."""
+    """It has all of its job's statements, so it replaces the job's earlier ones."""
 
 
 RECORD_KEYS = frozenset(_Record.__struct_fields__)
@@ -72,7 +72,7 @@ class SqlReader:
     def __call__(self, value: bytes) -> Parsed:
         record = _decode(value)
         session = self._session(record)
-        time_us = _time_us(record.time)
+        time_us = time_us_of(record.time)
         script = self._scripts.read(record.sql, session)
         engine = record.engine or (
             "sql" if session.dialect.name == "ansi" else session.dialect.name
@@ -93,12 +93,15 @@ class SqlReader:
             facts = Facts(engine, statements=script.statements)
             report = replace(base, job_name=base.job_name or reader, phase="failed", facts=facts)
             return Parsed((report,) if script.statements else (), "failed")
-        reports = tuple(_reports(base, script, reader, record.whole_job))
+        reports = tuple(reports_of(base, script, reader, record.whole_job))
         if script.problems:
             fault = script.problems[0].cause, _message(record, script)
             if not reports:
                 raise BadRecord(*fault)
             return Parsed(reports, unread=fault)
+        if record.whole_job and record.job and time_us:
+            # Just before the record's own claims, so that it withdraws only the older ones.
+            reports += (replace(base, time_us=time_us - 1, withdraws=("lineage",)),)
         return Parsed(reports, _why_no_lineage(script))
 
     def _session(self, record: _Record) -> Session:
@@ -118,7 +121,7 @@ class SqlReader:
         )
 
 
-def _time_us(time: str | float | None) -> int | None:
+def time_us_of(time: str | float | None) -> int | None:
     if isinstance(time, str):
         try:
             given = datetime.fromisoformat(time)
@@ -146,7 +149,7 @@ def _why_no_lineage(script: Script) -> str | None:
     return "no sources" if script.steps or script.cleared else "no datasets"
 
 
-def _reports(base: Report, script: Script, reader: str, whole_job: bool) -> Iterator[Report]:
+def reports_of(base: Report, script: Script, reader: str, whole_job: bool) -> Iterator[Report]:
     """One for each job's work on each target, and one for all the rest."""
     by_target: dict[Dataset | None, list[Step]] = defaultdict(list)
     for step in script.steps:

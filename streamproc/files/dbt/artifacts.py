@@ -1,0 +1,151 @@
+"""The fields that are read of dbt's manifest, catalog and run results. The rest is skipped."""
+
+from typing import Any
+
+from msgspec import Struct, field
+
+
+class Metadata(Struct):
+    """Which command of dbt wrote an artifact, and when."""
+
+    generated_at: str
+    invocation_id: str | None = None
+    adapter_type: str | None = None
+
+
+class Hook(Struct):
+    """SQL that runs before or after a model. The manifest has it only as a template."""
+
+    sql: str
+
+
+class NodeConfig(Struct):
+    """A node's settings. They are loosely typed, since packages add settings of any type."""
+
+    enabled: Any = True
+    materialized: Any = None
+    where: Any = None
+    pre_hook: list[Hook] = field(default_factory=list, name="pre-hook")
+    post_hook: list[Hook] = field(default_factory=list, name="post-hook")
+    snapshot_meta_column_names: dict[str, str | None] | None = None
+    hard_deletes: Any = None
+
+
+class DependsOn(Struct):
+    """The ids of the nodes that a node refers to."""
+
+    nodes: list[str] = []
+
+
+class Checksum(Struct):
+    """The digest of a node's file."""
+
+    checksum: str = ""
+
+
+class GenericTest(Struct):
+    """The macro that a test calls."""
+
+    name: str = ""
+    namespace: str | None = None
+    kwargs: dict[str, Any] = {}
+
+
+class Deferred(Struct):
+    """The table that stands in for a model under `--defer`."""
+
+    relation_name: str | None = None
+
+
+class Node(Struct):
+    """A model, seed, snapshot, test, hook of the project, source, exposure or semantic model."""
+
+    resource_type: str
+    name: str
+    database: str | None = None
+    schema: str | None = None
+    alias: str | None = None
+    identifier: str | None = None
+    relation_name: str | None = None
+    defer_relation: Deferred | None = None
+    language: str | None = "sql"
+    compiled_code: str | None = None
+    compiled_sql: str | None = None
+    """The name of `compiled_code` before dbt 1.3."""
+    checksum: Checksum = field(default_factory=Checksum)
+    config: NodeConfig = field(default_factory=NodeConfig)
+    depends_on: DependsOn = field(default_factory=DependsOn)
+    test_metadata: GenericTest | None = None
+    attached_node: str | None = None
+
+    @property
+    def table(self) -> tuple[str, ...]:
+        parts = (self.database, self.schema, self.identifier or self.alias or self.name)
+        return tuple(part for part in parts if part)
+
+    @property
+    def is_ephemeral(self) -> bool:
+        return bool(self.config.materialized == "ephemeral")
+
+
+class Manifest(Struct):
+    """`manifest.json`: the project, with the compiled code of the nodes that a command selected."""
+
+    metadata: Metadata
+    nodes: dict[str, Node]
+    sources: dict[str, Node] = {}
+    exposures: dict[str, Node] = {}
+    semantic_models: dict[str, Node] = {}
+
+
+class Timing(Struct):
+    """One step of a node's run."""
+
+    completed_at: str | None = None
+
+
+class Result(Struct):
+    """What became of one node."""
+
+    unique_id: str
+    status: str
+    timing: list[Timing] = []
+    compiled_code: str | None = None
+
+
+class RunResults(Struct):
+    """`run_results.json`. `dbt parse` and `dbt ls` leave that of an earlier command in place."""
+
+    metadata: Metadata
+    results: list[Result]
+
+
+class CatalogColumn(Struct):
+    """A column, with its place in its table."""
+
+    name: str
+    index: int
+    type: str | None = None
+
+
+class CatalogName(Struct):
+    """A table's name, as the database spells it."""
+
+    name: str
+    schema: str | None = None
+    database: str | None = None
+
+
+class CatalogTable(Struct):
+    """A table as the database described it."""
+
+    metadata: CatalogName
+    columns: dict[str, CatalogColumn]
+
+
+class Catalog(Struct):
+    """`catalog.json`, which only `dbt docs generate` writes. It may be far older than the rest."""
+
+    metadata: Metadata
+    nodes: dict[str, CatalogTable]
+    sources: dict[str, CatalogTable] = {}

@@ -1,0 +1,179 @@
+"""What a manifest, its run results and its catalog together say about each node."""
+
+import re
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from streamproc.config.settings import Sql
+from streamproc.files.dbt.artifacts import Catalog, Manifest, Node, Result, RunResults
+from streamproc.formats.dbt import DbtNode, Status
+
+_BUILT = ("model", "seed", "snapshot")
+_ONE_COLUMN_TESTS = ("unique", "not_null", "accepted_values", "relationships")
+_FAILED = ("error", "runtime error")
+"""A test whose status is `fail` has run, and found rows."""
+_SNAPSHOT_COLUMNS = ("dbt_scd_id", "dbt_updated_at", "dbt_valid_from", "dbt_valid_to")
+_RELATION = re.compile(
+    r"""\{\{\s*(?:this|(?:ref|source)\((?:\s*['"][\w-]+['"]\s*,)?\s*['"](\w+)['"]\s*\))\s*\}\}"""
+)
+_JINJA = re.compile(r"\{[{%#]")
+
+
+class Project:
+    """One manifest, with the results of the last command that ran any of its nodes."""
+
+    def __init__(
+        self, manifest: Manifest, results: RunResults | None, catalog: Catalog | None, sql: Sql
+    ) -> None:
+        self._metadata = manifest.metadata
+        self._nodes = manifest.nodes | manifest.sources
+        self._nodes |= manifest.exposures | manifest.semantic_models
+        self._results = {each.unique_id: each for each in results.results} if results else {}
+        self._results_metadata = results.metadata if results else manifest.metadata
+        self._blank = DbtNode("", manifest.metadata.adapter_type or sql.dialect, sql.namespace)
+        # `docs generate` makes its catalog last, and that is the one for the code it compiled.
+        is_own = catalog and catalog.metadata.invocation_id == self._results_metadata.invocation_id
+        self._earliest = catalog.metadata.generated_at if catalog and is_own else ""
+        self.uncompiled_models = 0
+
+    def tables(self, catalog: Catalog) -> Iterator[DbtNode]:
+        """The columns of each table, as of the catalog's own time."""
+        for unique_id, table in (catalog.nodes | catalog.sources).items():
+            listed = table.metadata
+            name = tuple(part for part in (listed.database, listed.schema, listed.name) if part)
+            node = self._nodes.get(unique_id)
+            if node and node.table[-1].lower() == name[-1].lower():
+                # The manifest's spelling is the one that the models use.
+                name = node.table if _folded(node.table[-2:]) == _folded(name[-2:]) else name
+            columns = sorted(table.columns.values(), key=lambda column: column.index)
+            yield replace(
+                self._blank,
+                unique_id=unique_id,
+                time=catalog.metadata.generated_at,
+                table=name,
+                columns=tuple((column.name, column.type or "") for column in columns),
+            )
+
+    def nodes(self) -> Iterator[DbtNode]:
+        for unique_id, node in self._nodes.items():
+            if node.resource_type == "source" or node.is_ephemeral or not node.config.enabled:
+                continue
+            record = self._record(unique_id, node)
+            if node.resource_type in ("analysis", "operation") and not record.sql:
+                continue
+            yield record
+            if record.status == "ran" and (hooks := self._hooks(node)):
+                yield replace(
+                    self._blank,
+                    unique_id=f"{unique_id}#hooks",
+                    time=record.time,
+                    database=node.database,
+                    sql=hooks,
+                )
+
+    def _record(self, unique_id: str, node: Node) -> DbtNode:
+        code, status, time = self._last_run(node, self._results.get(unique_id))
+        sql = code if node.language != "python" else None
+        if node.resource_type == "snapshot" and sql:
+            sql = _with_snapshot_columns(node, sql)
+        elif node.resource_type == "test" and not sql:
+            sql = self._as_query(node)
+        is_built = node.resource_type in _BUILT
+        if is_built and node.resource_type != "seed" and not code and status != "failed":
+            status = "declared"
+            self.uncompiled_models += node.language != "python"
+        parents = [each for each in self._parents(node) if not _is_deferred(each, sql)]
+        return replace(
+            self._blank,
+            unique_id=unique_id,
+            time=max(time, self._earliest),
+            status=status,
+            checksum=node.checksum.checksum,
+            database=node.database,
+            table=node.table if is_built else (),
+            is_view=node.config.materialized == "view",
+            sql=sql,
+            depends_on=tuple(parent.table for parent in parents),
+        )
+
+    def _last_run(self, node: Node, result: Result | None) -> tuple[str | None, Status, str]:
+        """A node's code, how it fared, and when."""
+        code = node.compiled_code or node.compiled_sql
+        metadata = self._results_metadata
+        if result and metadata.invocation_id != self._metadata.invocation_id:
+            is_older = metadata.generated_at < self._metadata.generated_at
+            if code and is_older and code != result.compiled_code:
+                result = None  # it is of other code
+            else:
+                code = result.compiled_code or code
+        if result is None or result.status == "skipped":
+            return (None if result else code), "ran", self._metadata.generated_at
+        times = [each.completed_at for each in result.timing if each.completed_at]
+        status: Status = "failed" if result.status in _FAILED else "ran"
+        return code, status, max(times, default=metadata.generated_at)
+
+    def _parents(self, node: Node) -> list[Node]:
+        """The nodes with tables that it refers to, also by way of ephemeral models."""
+        parents = []
+        pending = list(dict.fromkeys(node.depends_on.nodes))
+        seen = set(pending)
+        for unique_id in pending:
+            parent = self._nodes.get(unique_id)
+            if parent and parent.is_ephemeral:
+                pending += [each for each in parent.depends_on.nodes if each not in seen]
+                seen.update(parent.depends_on.nodes)
+            elif parent and parent.resource_type in ("source", *_BUILT):
+                parents.append(parent)
+        return parents
+
+    def _as_query(self, node: Node) -> str | None:
+        """Queries of the columns that one of dbt's own tests uses. `dbt run` compiles no test."""
+        test = node.test_metadata
+        if not test or test.namespace or test.name not in _ONE_COLUMN_TESTS:
+            return None
+        parents = node.depends_on.nodes
+        tested = node.attached_node or (parents[0] if len(parents) == 1 else "")
+        columns = [(tested, test.kwargs.get("column_name"), node.config.where)]
+        if test.name == "relationships":
+            other = next((each for each in parents if each != tested), tested)
+            columns.append((other, test.kwargs.get("field"), None))
+        queries = []
+        for unique_id, column, condition in columns:
+            parent = self._nodes.get(unique_id)
+            if not (parent and parent.relation_name and column):
+                return None
+            where = f" where {condition}" if condition else ""
+            queries.append(f"select {column} from {parent.relation_name}{where}")
+        sql = "\n;".join(queries)
+        return None if _JINJA.search(sql) else sql
+
+    def _hooks(self, node: Node) -> str:
+        """The hooks whose only Jinja is `this`, `ref` or `source`."""
+        hooks = (*node.config.pre_hook, *node.config.post_hook)
+        parents = self._parents(node) if hooks else []
+
+        def relation(found: re.Match[str]) -> str:
+            named = [each for each in parents if each.name == found[1]] if found[1] else [node]
+            return (named[0].relation_name if len(named) == 1 else None) or found[0]
+
+        rendered = (_RELATION.sub(relation, hook.sql) for hook in hooks)
+        return "\n;".join(sql for sql in rendered if not _JINJA.search(sql))
+
+
+def _folded(parts: tuple[str, ...]) -> list[str]:
+    return [part.lower() for part in parts]
+
+
+def _is_deferred(parent: Node, sql: str | None) -> bool:
+    """Whether the SQL reads another environment's table in the place of this node's."""
+    other = parent.defer_relation.relation_name if parent.defer_relation else None
+    return bool(sql and other and other in sql and other != parent.relation_name)
+
+
+def _with_snapshot_columns(node: Node, sql: str) -> str:
+    """A snapshot's table also has the columns in which dbt keeps its history."""
+    renamed = node.config.snapshot_meta_column_names or {}
+    deleted = ("dbt_is_deleted",) if node.config.hard_deletes == "new_record" else ()
+    added = (f"null as {renamed.get(name) or name}" for name in (*_SNAPSHOT_COLUMNS, *deleted))
+    return f"select *, {', '.join(added)} from ({sql}\n) snapshotted"

@@ -1,0 +1,162 @@
+"""One node of a dbt project, as `files.dbt` makes it from the project's artifacts."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, Literal
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from streamproc.formats.building import why_no_lineage
+from streamproc.formats.format import Context, Format
+from streamproc.formats.sql.dialects import dialect_named, find_dialect
+from streamproc.formats.sql.reader import reports_of, time_us_of
+from streamproc.formats.sql.script import Script, Session
+from streamproc.model.datasets import Dataset
+from streamproc.model.reports import Facts, Mention, Parsed, Report
+from streamproc.model.schemas import Column, Schema
+from streamproc.naming.jobs import DBT_NAMESPACE, dbt_job_name
+from streamproc.naming.servers import unnamed_server
+
+if TYPE_CHECKING:
+    from streamproc.formats.sql.scripts import ScriptReader
+
+_ENGINE = "dbt"
+
+Status = Literal["ran", "failed", "declared"]
+"""A model is only "declared" where its code was not compiled, so that just its tables are known."""
+
+TableName = tuple[str, ...]
+"""A database, where there is one, a schema and a table, with no quotes."""
+
+
+class DbtNode(Struct, frozen=True, omit_defaults=True, rename={"unique_id": "dbt_unique_id"}):
+    """What one node builds and reads, or with `columns`, what the catalog says of its table."""
+
+    unique_id: str
+    adapter: str | None = None
+    namespace: str | None = None
+    time: str | None = None
+    status: Status = "ran"
+    checksum: str = ""
+    """Of the node's file."""
+    database: str | None = None
+    table: TableName = ()
+    is_view: bool = False
+    sql: str | None = None
+    depends_on: tuple[TableName, ...] = ()
+    columns: tuple[tuple[str, str], ...] = ()
+    """Each with its type."""
+
+
+class _KnownTables(Struct, frozen=True):
+    """Gives a node's tables the names that dbt's events do, however its SQL quotes them."""
+
+    tables: tuple[tuple[TableName, Dataset], ...]
+
+    def __call__(self, parts: TableName, otherwise: Dataset) -> Dataset:
+        typed = ".".join(parts).lower()
+        found = {dataset for name, dataset in self.tables if ".".join(name).lower() == typed}
+        return found.pop() if len(found) == 1 else otherwise
+
+
+_decode = msgspec.json.Decoder(DbtNode).decode
+
+
+class _NodeReader:
+    """Reads each node as a run by itself."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+
+    @cached_property
+    def _scripts(self) -> "ScriptReader":
+        from streamproc.formats.sql.scripts import ScriptReader  # sqlglot is slow to import
+
+        return ScriptReader(self._context)
+
+    def __call__(self, value: bytes) -> Parsed:
+        node = _decode(value)
+        namespace = self._namespace(node)
+        tables = {
+            name: self._context.table(namespace, ".".join(name))
+            for name in (node.table, *node.depends_on)
+            if name
+        }
+        target = tables.get(node.table)
+        base = self._base(node)
+        if target and node.columns:
+            schema = Schema(target, tuple(Column(*column) for column in node.columns))
+            return Parsed((replace(base, schemas=(schema,)),))
+
+        script = Script()
+        if node.sql:
+            dialect = find_dialect(node.adapter or "") or dialect_named(None)
+            session = Session(dialect, namespace, node.database or "", target=target)
+            script = self._scripts.read(node.sql, session, _KnownTables(tuple(tables.items())))
+        reports = tuple(
+            _reports(base, node, script, target, [tables[n] for n in node.depends_on if n])
+        )
+        if node.status == "failed":
+            return Parsed(reports, "failed")  # what did not run may well not be SQL
+        if script.problems:
+            first = script.problems[0]
+            message = (
+                f"{node.unique_id[:200]}, line {first.line} of its compiled SQL: {first.message}"
+            )
+            return Parsed(reports, unread=(first.cause, message))
+        if script.steps:
+            return Parsed(reports, None if any(s.target for s in script.statements) else "select")
+        return Parsed(reports, why_no_lineage(reports[0].facts, finished=True))
+
+    def _namespace(self, node: DbtNode) -> str:
+        defaults = self._context.sql
+        is_same = not defaults.dialect or (
+            find_dialect(defaults.dialect) is find_dialect(node.adapter or "")
+        )
+        namespace = node.namespace or (is_same and defaults.namespace)
+        namespace = namespace or unnamed_server(node.adapter)
+        return self._context.hive_namespace if namespace == unnamed_server("hive") else namespace
+
+    def _base(self, node: DbtNode) -> Report:
+        time_us = time_us_of(node.time)
+        if time_us and node.status == "declared":
+            # This is in 1970, and so counts as no time. It ranks below every build, and still
+            # above the declarations of older manifests.
+            time_us //= 1000
+        failed = node.status == "failed"
+        return Report(
+            job_namespace=DBT_NAMESPACE,
+            job_name=self._context.job_name(dbt_job_name(node.unique_id)),
+            # With one id, a build explains which columns the same file uses when only declared.
+            run_id="" if failed else node.checksum[:12],
+            time_us=time_us,
+            phase="failed" if failed else "whole",
+            facts=Facts(_ENGINE),
+            defines_view=node.is_view,
+        )
+
+
+def _reports(
+    base: Report, node: DbtNode, script: Script, target: Dataset | None, parents: list[Dataset]
+) -> Iterator[Report]:
+    if not (target or node.status == "failed") and any(each.target for each in script.statements):
+        yield from reports_of(base, script, "", whole_job=True)  # a hook
+        return
+    # A parent that the SQL does not name may have been queried to compile it.
+    unnamed = set(parents).difference(*(each.sources for each in script.statements))
+    mentions = [Mention(each, read=True) for each in unnamed - {target}]
+    if target and not any(each.target == target for each in script.statements):
+        mentions = [Mention(each, read=True) for each in set(parents) - {target}]
+        mentions.append(Mention(target, written=True))
+    mentions.sort(key=lambda mention: mention.dataset)
+    yield replace(base, facts=Facts(_ENGINE, tuple(mentions), statements=script.statements))
+
+
+FORMAT = Format(
+    name="dbt",
+    markers=("dbt_unique_id",),
+    claims=lambda keys: "dbt_unique_id" in keys,
+    reader=_NodeReader,
+)
