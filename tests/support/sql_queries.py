@@ -11,11 +11,14 @@ from streamproc.model.datasets import Dataset
 from streamproc.model.plans import Statement
 
 
-def planned(sql: str, dialect: str = "duckdb") -> Statement:
-    """The query as the definition of a table."""
+OUT = Dataset("db", "out")
+
+
+def planned(sql: str, dialect: str = "duckdb", target: Dataset | None = OUT) -> Statement:
+    """The query as the definition of a table, or as a read."""
     planner = Planner(dialect, _dataset)
     relation = planner.query(sqlglot.parse_one(sql, dialect))
-    return planner.statement(relation, Dataset("db", "out"), "defines")
+    return planner.statement(relation, target, "defines" if target else "reads")
 
 
 def bound(sql: str, schemas: Mapping[str, Sequence[str]], dialect: str = "duckdb") -> Bound:
