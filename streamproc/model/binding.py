@@ -16,6 +16,7 @@ from streamproc.model.plan_columns import (
     TooMuchWork,
     Unlisted,
     Value,
+    as_field,
     listed,
 )
 from streamproc.model.plan_scopes import Scope
@@ -75,7 +76,7 @@ class _Binder:
         links: dict[Dataset, list[Link]] = {source: [] for source in statement.sources}
         linked = set()
         for name, value in [*outputs, Column(WHOLE_TABLE, result.rows)]:
-            for dataset, column, role in value:
+            for dataset, column, role, _ in value:
                 linked.add((dataset, column))
                 if name and role != Role.INDIRECT:
                     links[dataset].append(Link(column, name, "direct", role == Role.MASKED))
@@ -132,7 +133,9 @@ class _Binder:
         scope = Scope(columns, outer)
         rows = NOTHING
         for source in select.sources:
-            result = self._result(source.relation, scope if source.lateral else outer)
+            scope.is_fallback = source.lateral is None
+            result = self._result(source.relation, outer if source.lateral is False else scope)
+            scope.is_fallback = False
             before = scope.entries
             rows |= result.rows | scope.add(source, result.entries)
             rows |= self._value(source.on, scope)
@@ -146,7 +149,9 @@ class _Binder:
             if isinstance(output, plans.Star):
                 entries = self._star(output, scope)
             else:
+                scope.owns_names = len(select.outputs) == len(output.terms) == 1
                 entries = [column := Column(output.name, self._value(output.terms, scope))]
+                scope.owns_names = False
                 scope.aliases.append(column)
             scope.outputs += entries
             if output.is_key:
@@ -193,7 +198,7 @@ class _Binder:
         columns = self._columns
         match term:
             case plans.Name():
-                return columns.as_role(scope.value(term), term.role)
+                return as_field(columns.as_role(scope.value(term), term.role), term.within)
             case plans.Row():
                 return columns.whole(self._starred(term.qualifier, scope), term.role)
             case plans.Position():
@@ -241,7 +246,11 @@ class _Binder:
             # A schema is stale, so no position can be trusted.
             columns.doubt([*ours, *theirs])
             return [*ours]
-        merged = [Column(a.name, a.value | b.value) for a, b in zip(ours, theirs, strict=False)]
+        # The fields of structs may be matched by position too, so their names say nothing.
+        merged = [
+            Column(a.name, a.value | {origin._replace(within=()) for origin in b.value})
+            for a, b in zip(ours, theirs, strict=False)
+        ]
         rest = [*ours[len(merged) :], *our_rest]
         columns.doubt([*our_rest, *theirs[len(merged) :], *their_rest])
         return [*merged, *rest]

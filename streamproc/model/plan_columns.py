@@ -27,6 +27,8 @@ class Origin(NamedTuple):
     dataset: Dataset
     column: str
     role: Role
+    within: tuple[str, ...] = ()
+    """The one field of the value that depends on it."""
 
 
 Value = frozenset[Origin]
@@ -61,14 +63,28 @@ class Found(NamedTuple):
 
 def field_of(value: Value, fields: Sequence[str]) -> Value:
     """A field of a struct. Of a stored column, it is a column with a dotted name."""
+    for field in fields:
+        value = frozenset(
+            _field_origin(origin, field)
+            for origin in value
+            if not origin.within or origin.within[0].casefold() == field.casefold()
+        )
+    return value
+
+
+def _field_origin(origin: Origin, field: str) -> Origin:
+    if origin.within:
+        return origin._replace(within=origin.within[1:])
+    if origin.role == Role.COPIED and origin.column.count(".") < _MAX_FIELD_DEPTH:
+        return origin._replace(column=f"{origin.column}.{field}")
+    return origin._replace(role=max(origin.role, Role.COMPUTED))
+
+
+def as_field(value: Value, fields: tuple[str, ...]) -> Value:
+    """A struct with the value as one field."""
     if not fields:
         return value
-    return frozenset(
-        origin._replace(column=".".join((origin.column, *fields)))
-        if origin.role == Role.COPIED and origin.column.count(".") < _MAX_FIELD_DEPTH
-        else origin._replace(role=max(origin.role, Role.COMPUTED))
-        for origin in value
-    )
+    return frozenset(o._replace(within=(fields + o.within)[:_MAX_FIELD_DEPTH]) for o in value)
 
 
 def listed(entries: Iterable[Entry], name: str) -> Found | None:
@@ -125,14 +141,18 @@ class Columns:
         return self._schemas[table]
 
     def has(self, entry: Unlisted, name: str) -> bool | None:
-        """Whether the entry's schema has the column. None if there is no schema."""
+        """Whether the entry's table has the column. None if that is not known."""
+        if (entry.table, name) in self.used:
+            return True
         if entry.table is None or self.schema(entry.table) is None:
             return None
         return name.casefold() in self._folded[entry.table]
 
     def as_role(self, value: Value, role: Role) -> Value:
         self.spend(len(value))
-        return frozenset(o if o.role >= role else Origin(o.dataset, o.column, role) for o in value)
+        if role == Role.COPIED:
+            return value
+        return frozenset(Origin(o.dataset, o.column, max(o.role, role)) for o in value)
 
     def use(self, value: Value) -> Value:
         self.spend(len(value))
@@ -200,8 +220,8 @@ class Columns:
         if found := listed(entries, name):
             return found
         candidates = may_hold(entries, name)
-        holders = candidates
-        if len(candidates) > 1:
+        holders = [(at, e) for at, e in candidates if (e.table, name) in self.used] or candidates
+        if len(holders) > 1:
             answers = [(candidate, self.has(candidate[1], name)) for candidate in candidates]
             sure = [candidate for candidate, has in answers if has]
             possible = [candidate for candidate, has in answers if has is None]

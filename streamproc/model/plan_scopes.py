@@ -23,6 +23,10 @@ class Scope:
         """What `*` stands for."""
         self.outputs: list[Entry] = []
         self.aliases: list[Column] = []
+        self.is_fallback = False
+        """The subquery being bound looks here only for what its own tables lack."""
+        self.owns_names = False
+        """The name being bound is all that a subquery selects, so it is of its own tables."""
         self._sources: list[tuple[tuple[str, ...], Sequence[Entry]]] = []
         self._columns = columns
         self._outer = outer
@@ -129,19 +133,31 @@ class Scope:
 
     def _column(self, name: str) -> Value:
         """A column of the nearest SELECT that has one of that name."""
-        columns = self._columns
         scopes = [
-            s for s in self._outwards() if listed(s.entries, name) or may_hold(s.entries, name)
+            scope
+            for scope in self._outwards()
+            if listed(scope.entries, name) or may_hold(scope.entries, name)
         ]
-        for scope in scopes:
-            has = scope is scopes[-1] or scope._has(name)
-            further = scopes[scopes.index(scope) + 1 :]
-            if has is None and any(outer._has(name) is not False for outer in further):
-                break
-            if has is not False:
-                if scope is not scopes[0] and scope._has(name) is False:
-                    break
-                found = columns.find(scope.entries, name)
-                return found.column.value if found else NOTHING
-        self.doubt()
-        return NOTHING
+        holder = scopes[0] if len(scopes) == 1 else self._holder(scopes, name)
+        if holder is None:
+            self.doubt()
+            return NOTHING
+        found = self._columns.find(holder.entries, name)
+        return found.column.value if found else NOTHING
+
+    def _holder(self, scopes: list["Scope"], name: str) -> "Scope | None":
+        """Which of several scopes, from the innermost, has the column."""
+        for at, scope in enumerate(scopes):
+            has = scope._has(name)
+            if has:
+                return scope
+            if has is None:
+                rivals = [s for s in scopes[at + 1 :] if not s.is_fallback]
+                rivals = [s for s in rivals if s._has(name) is not False]
+                if rivals and not scope.owns_names:
+                    return None
+                # The schemas that ruled out the nearer scopes may be stale.
+                for other in (*scopes[:at], *(s for s in rivals if not s._has(name))):
+                    self._columns.doubt(entry for _, entry in may_hold(other.entries, name))
+                return None if scope.is_fallback else scope
+        return None

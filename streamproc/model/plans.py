@@ -48,6 +48,8 @@ class Name(_Node, frozen=True, tag="n"):
     aliases: Aliases = Aliases.NEVER
     may_be_row: bool = False
     """The dialect lets a table's name stand for its whole row."""
+    within: tuple[str, ...] = ()
+    """The field that it goes into, where the expression builds a struct."""
 
 
 class Row(_Node, frozen=True, tag="r"):
@@ -115,7 +117,8 @@ class Source(_Node, frozen=True):
     relation: int
     name: tuple[str, ...] = ()
     """Its alias, or else the parts of the table's name."""
-    lateral: bool = False
+    lateral: bool | None = False
+    """It sees the sources before it. None where it may do so with no keyword, as in DuckDB."""
     on: Terms = ()
     using: tuple[str, ...] | None = ()
     """None for a natural join."""

@@ -1,5 +1,6 @@
 """What an expression depends on, as the terms of a plan."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
@@ -66,6 +67,11 @@ _DATE_PART_FIRST = words(
     date_part datepart dateadd datediff datename timeadd timediff timestampadd timestampdiff
     """
 )
+_HIVE_FAMILY = words("hive spark spark2 databricks")
+_JSON_ARROWS = words("postgres materialize risingwave mysql sqlite")
+_TAKES_LAMBDA = re.compile("apply|filter|reduce|transform", re.IGNORECASE)
+_HIVE_PATTERN = re.compile(r"\.[*+]")
+_TSQL_METHOD = re.compile(r"(?i:value|query|exist|nodes|tostring)|ST[A-Z]\w+")
 
 
 class Place(NamedTuple):
@@ -75,6 +81,7 @@ class Place(NamedTuple):
     aliases: Aliases = Aliases.NEVER
     variables: frozenset[str] = frozenset()
     """Names that a comprehension binds."""
+    within: tuple[str, ...] = ()
 
     def at_least(self, role: Role) -> "Place":
         return self._replace(role=max(self.role, role))
@@ -88,6 +95,9 @@ class Spelling:
         self.family = family = type(dialect).__name__.lower()
         self.has_row_names = family in _ROW_DIALECTS
         self.lateral = Aliases.NEVER if family in _NO_LATERAL_ALIASES else Aliases.AFTER_COLUMNS
+        if family == "clickhouse":
+            self.lateral = Aliases.FIRST
+        self.in_where = Aliases.NEVER if family in _HIVE_FAMILY else self.lateral
         self._keywords = _KEYWORDS | _PSEUDOCOLUMNS.get(family, set())
 
     def name(self, node: exp.Expr) -> str:
@@ -96,6 +106,14 @@ class Spelling:
         quoted = not isinstance(identifier, exp.Identifier) or bool(identifier.quoted)
         copy = exp.Identifier(this=node.name, quoted=quoted)
         return self._dialect.normalize_identifier(copy).name
+
+    def alias(self, node: exp.Expr) -> tuple[str, ...]:
+        alias = node.args.get("alias")
+        return (self.name(alias),) if alias and alias.name else ()
+
+    def column_list(self, node: exp.Expr) -> tuple[str, ...]:
+        alias = node.args.get("alias")
+        return tuple(map(self.name, alias.columns)) if isinstance(alias, exp.TableAlias) else ()
 
     def path(self, node: exp.Expr) -> tuple[str, ...] | None:
         """The parts of a dotted name, with "*" for a star. None for anything else."""
@@ -107,6 +125,34 @@ class Spelling:
             before = self.path(node.this)
             return (*before, self.name(node.expression)) if before else None
         return None
+
+    def hides_columns(self, node: exp.Expr) -> bool:
+        """Whether it stands for columns that it does not plainly name."""
+        if isinstance(node, exp.Dot) and isinstance(node.expression, exp.Func):
+            # In `a.f()`, `a` may be a column or the function's schema.
+            is_method = self.family == "tsql" and _TSQL_METHOD.fullmatch(node.expression.name)
+            return bool(is_method) or self.family == "duckdb"
+        if isinstance(node, exp.Parameter):
+            return self.family == "snowflake" and node.name.isdigit()
+        if isinstance(node, exp.Column):
+            return self.family in _HIVE_FAMILY and bool(_HIVE_PATTERN.search(node.name))
+        if isinstance(node, exp.Anonymous):
+            return node.name.lower() == "identifier"
+        return isinstance(node, exp.Columns | exp.PositionalColumn | exp.DynamicIdentifier)
+
+    def is_json_arrow(self, node: exp.Expr) -> bool:
+        """Whether it is `column -> 'key'` as an argument, which sqlglot reads as a lambda."""
+        if not isinstance(node, exp.Lambda) or node.args.get("colon"):
+            return False
+        if self.family not in ("duckdb", "dialect"):
+            return self.family in _JSON_ARROWS
+        first = node.this
+        while isinstance(first, exp.Binary | exp.Cast | exp.In):
+            first = first.this
+        takes_lambda = isinstance(node.parent, exp.Transform | exp.ArrayFilter | exp.Reduce) or (
+            isinstance(node.parent, exp.Anonymous) and _TAKES_LAMBDA.search(node.parent.name)
+        )
+        return not takes_lambda and isinstance(first, exp.Literal | exp.Placeholder | exp.Array)
 
     def is_keyword(self, node: exp.Expr) -> bool:
         """Whether what was parsed as a column is a value that the engine provides."""
@@ -126,8 +172,8 @@ class Expressions:
         plan_query: Callable[[exp.Expr], int],
         windows: Mapping[str, exp.Expr],
     ) -> None:
-        self._spelling = spelling
-        self._plan_query = plan_query
+        self.spelling = spelling
+        self.plan_query = plan_query
         self._windows = windows
 
     def terms(self, node: exp.Expr, place: Place) -> Terms:
@@ -143,16 +189,20 @@ class Expressions:
         return tuple(terms)
 
     def _leaf(self, node: exp.Expr, place: Place) -> Terms | None:
-        spelling, role = self._spelling, place.role
+        spelling, role = self.spelling, place.role
         if isinstance(node, exp.Exists) and isinstance(node.this, exp.Query):
-            return (Subquery(self._plan_query(node.this), None),)
+            return (Subquery(self.plan_query(node.this), None),)
         if isinstance(node, exp.Query | exp.Values):
-            return (Subquery(self._plan_query(node), role),)
-        if isinstance(node, exp.Count) and isinstance(node.this, exp.Star):
+            return (Subquery(self.plan_query(node), role),)
+        if (
+            isinstance(node, exp.Count)
+            and isinstance(node.this, exp.Star | exp.Column)
+            and node.this.is_star
+        ):
             return ()
         if isinstance(node, exp.Star):
             return (Row((), role),)
-        if isinstance(node, exp.Columns | exp.PositionalColumn):
+        if spelling.hides_columns(node):
             return (Unclear(),)
         if isinstance(node, exp.DataType) or spelling.is_keyword(node):
             return ()
@@ -162,19 +212,29 @@ class Expressions:
             return ()
         if path[-1] == "*":
             return (Row(path[:-1], role),)
-        return (Name(path, role, place.aliases, spelling.has_row_names and len(path) == 1),)
+        may_be_row = spelling.has_row_names and len(path) == 1
+        return (Name(path, role, place.aliases, may_be_row, place.within),)
 
     def _children(self, node: exp.Expr, place: Place) -> Iterator[tuple[exp.Expr, Place]]:
+        if isinstance(node, exp.Struct) and place.role == Role.COPIED:
+            for field in node.expressions:
+                if isinstance(field, exp.PropertyEQ) and isinstance(field.this, exp.Identifier):
+                    yield field.expression, place._replace(within=(*place.within, field.name))
+                else:
+                    yield field, place.at_least(Role.COMPUTED)
+            return
         if not isinstance(node, exp.Alias | exp.Paren):
             place = place.at_least(Role.MASKED if _masks(node) else Role.COMPUTED)
         if place.aliases > Aliases.AFTER_COLUMNS and isinstance(node, exp.AggFunc):
             place = place._replace(aliases=Aliases.AFTER_COLUMNS)
         if isinstance(node, exp.Comprehension):
             yield node.args["iterator"], place
-            names = {self._spelling.name(n) for n in node.expression.find_all(exp.Identifier)}
+            names = {self.spelling.name(n) for n in node.expression.find_all(exp.Identifier)}
             inner = place._replace(variables=place.variables | names)
             yield from ((part, inner) for part in (node.this, node.args.get("condition")) if part)
             return
+        if self.spelling.is_json_arrow(node):
+            yield from ((exp.Column(this=name.copy()), place) for name in node.expressions)
         indirect = place.at_least(Role.INDIRECT)
         if isinstance(node, exp.Window):
             yield from ((key, indirect) for key in self._named_window_keys(node))
@@ -205,7 +265,8 @@ def _only_arranges(child: exp.Expr, parent: exp.Expr) -> bool:
         return child.arg_key != "this" and parent.this is not None
     if isinstance(parent, exp.Window) and child.arg_key == "order":
         return True
-    return isinstance(parent, exp.Window | exp.Filter | exp.HavingMax) and child.arg_key != "this"
+    choosers = exp.Window | exp.Filter | exp.HavingMax | exp.ArgMax | exp.ArgMin
+    return isinstance(parent, choosers) and child.arg_key != "this"
 
 
 def _is_label(child: exp.Expr, parent: exp.Expr) -> bool:

@@ -1,15 +1,14 @@
 """Turning sqlglot's tree of a query into the relations of a plan."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Literal
 
-from msgspec.structs import replace
 from sqlglot import exp
 from sqlglot.dialects.dialect import Dialect, DialectType
 
 from streamproc.formats.sql.expressions import Expressions, Place, Spelling, words
+from streamproc.formats.sql.from_clause import FromClause
 from streamproc.formats.sql.plan_builder import PlanBuilder
-from streamproc.formats.sql.table_functions import function_outputs, pivot_select
+from streamproc.formats.sql.table_functions import pivot_select
 from streamproc.model.datasets import Dataset
 from streamproc.model.plans import (
     Aliases,
@@ -23,10 +22,8 @@ from streamproc.model.plans import (
     Selected,
     Source,
     Star,
-    Subquery,
     Table,
     Term,
-    Terms,
     Unclear,
     With,
 )
@@ -70,8 +67,7 @@ class Planner(PlanBuilder):
                 ctes[self._cte_key(cte.args["alias"])] = definitions[-1]
             else:
                 # ClickHouse's `WITH expression AS name` gives a name that looks like a column.
-                definitions.append(self._unclear(node, ctes))
-                return definitions[-1]
+                return self.add(With(tuple(definitions), self._unclear(node, ctes)))
         return self.add(With(tuple(definitions), self._body(node, ctes)))
 
     def _cte_key(self, node: exp.Expr) -> str:
@@ -79,7 +75,11 @@ class Planner(PlanBuilder):
         return name if self.spelling.family in ("postgres", "snowflake", "oracle") else name.lower()
 
     def _cte(self, cte: exp.CTE, ctes: _Ctes, recursive: bool) -> int:
-        key, names, body = self._cte_key(cte.args["alias"]), self._column_list(cte), cte.this
+        key, names, body = (
+            self._cte_key(cte.args["alias"]),
+            self.spelling.column_list(cte),
+            cte.this,
+        )
         while isinstance(body, exp.Subquery) and body.is_wrapper:
             body = body.this
         recursive |= self.spelling.family in ("tsql", "fabric", "oracle", "snowflake", "sqlite")
@@ -95,12 +95,6 @@ class Planner(PlanBuilder):
 
     def _reads(self, node: exp.Expr, key: str) -> bool:
         return any(not t.db and self._cte_key(t) == key for t in node.find_all(exp.Table))
-
-    def _column_list(self, node: exp.Expr) -> tuple[str, ...]:
-        alias = node.args.get("alias")
-        return tuple(
-            map(self.spelling.name, alias.columns if isinstance(alias, exp.TableAlias) else ())
-        )
 
     def _body(self, node: exp.Expr, ctes: _Ctes) -> int:
         if isinstance(node, exp.Select):
@@ -118,19 +112,20 @@ class Planner(PlanBuilder):
         if isinstance(node, exp.Values):
             return self._values(node, ctes)
         if isinstance(node, exp.Pivot) and node.this is not None:
-            sources = tuple(self._sources(node.this, ctes))
-            return self.add(pivot_select(node, sources, self._reader(ctes), self.spelling))
+            sources = tuple(self._from(ctes).of_item(node.this))
+            return self.add(pivot_select(node, sources, self._reader(ctes)))
         if isinstance(node, exp.Table | exp.Subquery | exp.Unnest):
-            return self.add(Select(_STAR, tuple(self._sources(node, ctes))))
+            return self.add(Select(_STAR, tuple(self._from(ctes).of_item(node))))
         return self._unclear(node, ctes)
 
     def _unclear(self, node: exp.Expr, ctes: _Ctes) -> int:
         """Something not understood: it reads its tables, in some way."""
         inner = {self._cte_key(cte.args["alias"]) for cte in node.find_all(exp.CTE)}
         tables = [t for t in node.find_all(exp.Table) if t.db or self._cte_key(t) not in inner]
-        found = [self._table(table, ctes) for table in tables]
-        sources = tuple(Source(relation) for relation in found if relation is not None)
-        return self.add(Select((Outputs((Unclear(),)),), sources))
+        return self._from(ctes).unclear(tables)
+
+    def _from(self, ctes: _Ctes) -> FromClause:
+        return FromClause(self, self._reader(ctes), lambda table: self._table(table, ctes))
 
     def _sorted(self, relation: int, node: exp.Expr, ctes: _Ctes) -> int:
         conditions = tuple(self._conditions(node, self._reader(ctes)))
@@ -151,24 +146,10 @@ class Planner(PlanBuilder):
 
     def _select(self, node: exp.Select, ctes: _Ctes) -> int:
         reader = self._reader(ctes, node.args.get("windows") or ())
-        sources: list[Source] = []
-        if from_ := node.args.get("from_"):
-            sources += self._sources(from_.this, ctes)
-        # Hive's lateral views come before its joins, whose conditions may name their columns.
-        laterals, joins = node.args.get("laterals") or [], node.args.get("joins") or []
-        for join in joins:
-            sources += self._joined(join, ctes)
-        for lateral in laterals:
-            sources += self._sources(lateral, ctes)
+        sources = self._from(ctes).of_select(node)
         conditions = tuple(dict.fromkeys(self._conditions(node, reader)))
-        if laterals:
-            conditions += tuple(t for s in sources if s.side != "semi" for t in s.on)
-            sources = [s if s.side == "semi" else replace(s, on=()) for s in sources]
         if any(v and k not in (*_FILTERS, *_SORTS, *_OTHER_CLAUSES) for k, v in node.args.items()):
             conditions += (Unclear(),)
-        for pivot in node.args.get("pivots") or ():
-            pivoted = pivot_select(pivot, tuple(sources), reader, self.spelling)
-            sources = [Source(self.add(pivoted), self._alias(pivot))]
         outputs = tuple(self._outputs(node, reader))
         relation = self.add(Select(outputs, tuple(sources), conditions))
         if excluded := node.args.get("exclude"):
@@ -181,14 +162,20 @@ class Planner(PlanBuilder):
         distinct, group, order = (node.args.get(key) for key in ("distinct", "group", "order"))
         all_keys = bool(distinct and not distinct.args.get("on")) or _sorts_by_all(order)
         place = Place(Role.COPIED, spelling.lateral)
-        for item in node.expressions or [exp.Star()]:
-            is_key = all_keys or bool(group and group.args.get("all") and not _aggregates(item))
+        for item in node.expressions:
+            groups = group and group.args.get("all") and not _has_own(item, exp.AggFunc, exp.Window)
+            # A function that returns several rows decides the rows too.
+            explodes = _has_own(item, exp.Explode, exp.Inline, exp.ExplodingGenerateSeries)
+            is_key = all_keys or bool(groups) or explodes
             path = ("*",) if isinstance(item, exp.Star) else spelling.path(item)
             if path and path[-1] == "*":
                 yield self._star(item, path[:-1], is_key, reader)
             elif isinstance(item, exp.Aliases):
                 terms = reader.terms(item.this, place)
                 yield from (Output(spelling.name(name), terms, is_key) for name in item.aliases)
+            elif isinstance(item, exp.QueryTransform) and (schema := item.args.get("schema")):
+                terms = reader.terms(item, place)
+                yield from (Output(spelling.name(name), terms) for name in schema.expressions)
             elif (
                 item.find(exp.Columns)
                 or isinstance(item, exp.Apply | exp.Inline)
@@ -237,7 +224,7 @@ class Planner(PlanBuilder):
     def _conditions(self, node: exp.Expr, reader: Expressions) -> Iterator[Term]:
         """What filters, groups or sorts the rows of a query."""
         for key, aliases in (
-            *((key, self.spelling.lateral) for key in _FILTERS),
+            *((key, self.spelling.in_where) for key in _FILTERS),
             ("having", Aliases.EXPECTED),
             ("qualify", Aliases.EXPECTED),
             ("limit", Aliases.EXPECTED),
@@ -246,7 +233,7 @@ class Planner(PlanBuilder):
             if clause := node.args.get(key):
                 yield from reader.terms(clause, Place(Role.INDIRECT, aliases))
         for window in node.args.get("windows") or ():
-            # A window that nothing uses still fails without its columns.
+            # A window that nothing uses may still fail without its columns.
             if not any(w.text("alias") == window.name for w in node.find_all(exp.Window)):
                 yield from reader.terms(window, Place(Role.INDIRECT))
         distinct = node.args.get("distinct")
@@ -270,118 +257,6 @@ class Planner(PlanBuilder):
                 node, Place(Role.INDIRECT, aliases if bare else Aliases.EXPECTED)
             )
 
-    def _joined(self, join: exp.Join, ctes: _Ctes) -> list[Source]:
-        sources = self._sources(join.this, ctes)
-        if join.kind == "ARRAY":
-            return [self._array_join(item, ctes) for item in (join.this, *join.expressions)]
-        reader = self._reader(ctes)
-        on: Terms = ()
-        for key in ("on", "match_condition"):
-            if condition := join.args.get(key):
-                on += reader.terms(condition, Place(Role.INDIRECT))
-        using = (
-            None
-            if join.method == "NATURAL"
-            else tuple(map(self.spelling.name, join.args.get("using") or ()))
-        )
-        if using != () and len(sources) > 1:
-            # Which of the bracketed tables has the column is not followed.
-            on, using = (*on, Unclear()), ()
-        last = sources[-1]
-        if on or using != ():
-            side: Literal["left", "right", "full", "semi"] = "left"
-            if join.kind in ("SEMI", "ANTI"):
-                side = "semi"
-            elif join.side in ("RIGHT", "FULL"):
-                side = "right" if join.side == "RIGHT" else "full"
-            last = replace(
-                last,
-                on=last.on + on,
-                using=using if using != () else last.using,
-                side=side,
-                using_first=self.spelling.family not in ("duckdb", "sqlite", "clickhouse"),
-            )
-        sources[-1] = last
-        for pivot in join.args.get("pivots") or ():
-            del pivot
-            sources.append(Source(self.add(Select((Outputs((Unclear(),)),))), lateral=True))
-        return sources
-
-    def _array_join(self, item: exp.Expr, ctes: _Ctes) -> Source:
-        terms = self._reader(ctes).terms(item, Place(Role.COMPUTED))
-        outputs = (Output(self._output_name(item), terms),) if item.alias else ()
-        return Source(self.add(Select(outputs, (), terms)), lateral=True)
-
-    def _alias(self, node: exp.Expr) -> tuple[str, ...]:
-        alias = node.args.get("alias")
-        return (self.spelling.name(alias),) if alias and alias.name else ()
-
-    def _sources(self, node: exp.Expr, ctes: _Ctes) -> list[Source]:
-        """One item of FROM, and any that are joined to it in brackets."""
-        inner = node.this if isinstance(node, exp.Subquery) else None
-        if isinstance(inner, exp.Table | exp.Subquery) and not node.alias:
-            sources = self._sources(inner, ctes)
-        else:
-            sources = [self._source(node, ctes)]
-        for pivot in node.args.get("pivots") or ():
-            select = pivot_select(pivot, tuple(sources), self._reader(ctes), self.spelling)
-            relation = self.renamed(self.add(select), self._column_list(pivot))
-            sources = [Source(relation, self._alias(pivot) or sources[0].name)]
-        for join in node.args.get("joins") or ():
-            sources += self._joined(join, ctes)
-        for lateral in node.args.get("laterals") or ():
-            sources += self._sources(lateral, ctes)
-        return sources
-
-    def _source(self, node: exp.Expr, ctes: _Ctes) -> Source:
-        name, names = self._alias(node), self._column_list(node)
-        inner = node.this if isinstance(node, exp.Lateral) else node
-        if isinstance(inner, exp.Subquery):
-            name, names = name or self._alias(inner), names or self._column_list(inner)
-            relation = self._sorted(self._query(inner.this, ctes), inner, ctes)
-            return Source(
-                self.renamed(relation, names),
-                name,
-                lateral=inner is not node or self._is_implicitly_lateral(node),
-            )
-        if isinstance(inner, exp.Values | exp.Query):
-            return Source(self.renamed(self._query(inner, ctes), names), name, lateral=True)
-        if isinstance(node, exp.Table):
-            table = None if self._is_array_path(node) else self._table(node, ctes)
-            if table is not None:
-                parts = tuple(
-                    self.spelling.name(p) for p in node.parts if isinstance(p, exp.Identifier)
-                )
-                return Source(self.renamed(table, names), name or parts)
-        reader = self._reader(ctes)
-        outputs, rows = function_outputs(node, name, names, reader, self.spelling)
-        tables = [self._table(t, ctes) for t in _table_arguments(node)]
-        read = tuple(Source(table) for table in tables if table is not None)
-        if read:
-            unclear = self.add(Select((Outputs((Unclear(),)),), read))
-            rows += (Subquery(unclear, Role.INDIRECT),)
-        return Source(self.add(Select(outputs, (), rows)), name, lateral=True)
-
-    def _is_implicitly_lateral(self, node: exp.Expr) -> bool:
-        """DuckDB needs no keyword. A name of an earlier source is taken as the sign."""
-        if self.spelling.family != "duckdb" or not isinstance(node.parent, exp.Join):
-            return False
-        own = {n.alias_or_name.lower() for n in node.this.find_all(exp.Table, exp.Subquery)}
-        return any(c.table and c.table.lower() not in own for c in node.find_all(exp.Column))
-
-    def _is_array_path(self, node: exp.Table) -> bool:
-        """Whether it is an array of an earlier source, as in `FROM orders o, o.items`."""
-        select = node.parent_select
-        if self.spelling.family not in ("bigquery", "redshift") or len(node.parts) < 2:
-            return False
-        first = node.parts[0].name.lower()
-        while select is not None:
-            items = [select.args.get("from_"), *(select.args.get("joins") or ())]
-            if any(i and i.this is not node and i.this.alias.lower() == first for i in items):
-                return True
-            select = select.parent_select
-        return False
-
     def _table(self, node: exp.Table, ctes: _Ctes) -> int | None:
         if isinstance(node.this, exp.Identifier) and not node.db and self._cte_key(node) in ctes:
             return ctes[self._cte_key(node)]
@@ -404,12 +279,6 @@ _KEY_LISTS = (
 )
 
 
-def _table_arguments(node: exp.Expr) -> list[exp.Table]:
-    """The tables that are passed to a table function whole."""
-    inside = node.walk(prune=lambda n: n is not node and (isinstance(n, exp.Query | exp.Join)))
-    return [n for n in inside if n is not node and isinstance(n, exp.Table)]
-
-
 def _branches(node: exp.SetOperation) -> list[exp.Expr]:
     """The operands of a chain of one operator, which may be too long to recurse over."""
     branches, left = [node.expression], node.this
@@ -428,6 +297,7 @@ def _sorts_by_all(order: exp.Expr | None) -> bool:
     return any(isinstance(key, exp.Var) and key.name.upper() == "ALL" for key in keys)
 
 
-def _aggregates(item: exp.Expr) -> bool:
+def _has_own(item: exp.Expr, *kinds: type[exp.Expr]) -> bool:
+    """Whether it holds such a node outside its subqueries."""
     nodes = item.walk(prune=lambda node: isinstance(node, exp.Query))
-    return any(isinstance(node, exp.AggFunc | exp.Window) for node in nodes)
+    return any(isinstance(node, kinds) for node in nodes)

@@ -2,7 +2,7 @@
 
 from sqlglot import exp
 
-from streamproc.formats.sql.expressions import Expressions, Place, Spelling
+from streamproc.formats.sql.expressions import Expressions, Place
 from streamproc.model.plans import (
     Name,
     Output,
@@ -25,17 +25,11 @@ def function_outputs(
     alias: tuple[str, ...],
     names: tuple[str, ...],
     reader: Expressions,
-    spelling: Spelling,
 ) -> tuple[tuple[Selected, ...], Terms]:
     """A table function's columns, and what decides how many rows it has."""
     call = node.this if isinstance(node, exp.Lateral | exp.Table | exp.TableFromRows) else node
-    place = Place(Role.COMPUTED)
-    arguments: list[Terms]
-    if isinstance(node, exp.Table) and isinstance(call, exp.Identifier):
-        if len(node.parts) == 1:
-            return (), ()
-        arguments = [(Name(tuple(map(spelling.name, node.parts)), Role.COMPUTED),)]
-    elif isinstance(call, exp.Unnest):
+    place, spelling = Place(Role.COMPUTED), reader.spelling
+    if isinstance(call, exp.Unnest):
         arguments = [reader.terms(array, place) for array in call.expressions]
     else:
         calls = [call] if call else node.args.get("rows_from") or ()
@@ -63,12 +57,11 @@ def function_outputs(
     return tuple(outputs), terms
 
 
-def pivot_select(
-    pivot: exp.Pivot, sources: tuple[Source, ...], reader: Expressions, spelling: Spelling
-) -> Select:
+def pivot_select(pivot: exp.Pivot, sources: tuple[Source, ...], reader: Expressions) -> Select:
     """A PIVOT or UNPIVOT, as a SELECT from what it applies to."""
     if pivot.args.get("unpivot"):
-        return _unpivot(pivot, sources, reader, spelling)
+        return _unpivot(pivot, sources, reader)
+    spelling = reader.spelling
     standalone = pivot.this is not None
     aggregates = (pivot.args.get("using") or []) if standalone else pivot.expressions
     fields = pivot.expressions if standalone else pivot.fields
@@ -105,9 +98,8 @@ def pivot_select(
     return Select(tuple(outputs), sources, keys)
 
 
-def _unpivot(
-    pivot: exp.Pivot, sources: tuple[Source, ...], reader: Expressions, spelling: Spelling
-) -> Select:
+def _unpivot(pivot: exp.Pivot, sources: tuple[Source, ...], reader: Expressions) -> Select:
+    spelling = reader.spelling
     labels: list[exp.Expr]
     if pivot.this is None:
         values, labels = _members(pivot.expressions[0]), _members(pivot.fields[0].this)

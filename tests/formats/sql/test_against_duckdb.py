@@ -53,7 +53,9 @@ class Database:
     def _create(self, schema, data, tables) -> None:
         self._connection.execute(f"CREATE SCHEMA IF NOT EXISTS {schema}")
         for table in tables:
-            listed = [f"unnest({cells})::INT AS {c}" for (t, c), cells in data.items() if t == table]
+            listed = [
+                f"unnest({cells})::INT AS {c}" for (t, c), cells in data.items() if t == table
+            ]
             select = ", ".join(listed).replace("'", "")
             self._connection.execute(f"CREATE TABLE {schema}.{table} AS SELECT {select}")
 
@@ -77,7 +79,10 @@ def check(database: Database, seed: int, findings: Findings) -> None:
     statement = planned(sql)
     some = random.Random(seed).sample(sorted(SCHEMAS), 2)
     full, *partial = (
-        bind(statement, lambda table, known=known: SCHEMAS[table.name] if table.name in known else None)
+        bind(
+            statement,
+            lambda table, known=known: SCHEMAS[table.name] if table.name in known else None,
+        )
         for known in (SCHEMAS, some, some[:1], ())
     )
 

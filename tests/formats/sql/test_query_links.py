@@ -67,7 +67,7 @@ duckdb | select lower(a) as a, md5(a) as h from x | x.a>a x.a#h
 duckdb | select a + 1 as n, n * 2 as m from x | x.a>n x?
 postgres | select a + 1 as n, n * 2 as m from x | x.a>n x.n>m
 bigquery | select * except (k) replace (a + b as a) from t | t.a>a t.b>a t.b>b t.k~
-snowflake | select * exclude k rename a as z from t | t.a>Z t.b>b t.K~
+snowflake | select * exclude k rename a as z from t | t.A>Z t.b>b t.K~
 duckdb | select z, b from (select * rename (a as z) from x) | x.a>z x.b>b
 duckdb | select u.*, a from t, u | u.k>k u.c>c u.d>d t.a>a
 duckdb | select columns('a.*') from t | t?
@@ -113,6 +113,19 @@ snowflake | select $1 as a from x | x?
 snowflake | select identifier('a') as n from x | x?
 snowflake | select n from x match_recognize (order by a measures count(*) as n pattern (p) define p as b > 0) | x?
 clickhouse | with a + 1 as n select n from x | x?
+postgres | select coalesce(a -> 'p' ->> 'q', b) as n, f(c -> 0) as m from x | x.a>n x.b>n x.c>m
+duckdb | select f(a -> 'p') as n, list_apply(b, v -> 2 * v) as m from x | x.a>n x.b>m
+duckdb | select a.lower() as n from x | x?
+tsql | select dbo.f(a) as n, b.value('p', 'int') as m from x | x.a>n x?
+hive | select `(a|b)?+.+` from x | x?
+hive | select transform(a) using 'cat' as (p, q) from x | x.a>p x.a>q
+hive | select v from x lateral view explode(a) e as v join y on y.k = v | x.a>v x.a~ y.k~
+duckdb | select z.c from t, (select c from u where d = a) z | u.c>c u.d~ t.a~
+duckdb | select z.c from x, (select c, d from y) z | y.c>c y.d~
+postgres | select count(x.*) as n from x |
+ansi | select x.a, a + 1 as n from x, y | x.a>a x.a>n
+ansi | select max_by(a, b) as n from x | x.a>n x.b~n
+clickhouse | select v from x array join a as v | x.a>v x.a~
 ansi | select gone from t, u | t? u?
 ansi | select added from t | t.added>added
 ansi | select a, z from t, y | t.a>a y.z>z t? y?

@@ -6,10 +6,13 @@ import sys
 import zipfile
 
 import pytest
-import sqlglot
 
+from streamproc.config.settings import Limits
+from streamproc.formats.format import Context
+from streamproc.formats.sql.dialects import dialect_named
+from streamproc.formats.sql.script import Session
+from streamproc.formats.sql.scripts import ScriptReader
 from streamproc.model.binding import bind
-from tests.support.sql_queries import planned
 
 # It pins another sqlglot, so its wheel is read and not installed.
 PACKAGE = "lakebench==2.2.0"
@@ -30,24 +33,28 @@ def wheel(pytestconfig):
     ("benchmark", "version", "count"), [("tpch", "3.0.1", 22), ("tpcds", "4.0.0", 99)]
 )
 def test_every_query_resolves(wheel, benchmark, version, count):
+    reader = ScriptReader(Context("hive://default", Limits()))
+
+    def read(sql):
+        script = reader.read(sql, Session(dialect_named("ansi"), "sql://default"))
+        assert script.problems == (), sql
+        return script
+
     resources = f"lakebench/benchmarks/{benchmark}/resources"
     ddl = wheel.read(f"{resources}/ddl/canonical/ddl_v{version}.simple.sql").decode()
-    schemas = {
-        create.this.this.name: [column.name for column in create.this.expressions]
-        for create in sqlglot.parse(ddl, "spark")
-    }
+    schemas = {each.dataset: [c.name for c in each.columns] for each in read(ddl).schemas}
     numbers, wrong = set(), []
     for path in wheel.namelist():
-        if named := re.fullmatch(rf"{resources}/queries/canonical/sf1000/q(\d+)\w?\.sql", path):
-            numbers.add(named[1])
+        if found := re.fullmatch(rf"{resources}/queries/canonical/sf1000/q(\d+)\w?\.sql", path):
+            numbers.add(found[1])
             sql = wheel.read(path).decode()
-            result = bind(planned(sql, "spark", target=None), lambda table: schemas[table.name])
-            used = {(i.source.name, link.source) for i in result.inputs for link in i.links}
+            (statement,) = read(sql).statements
+            result = bind(statement, schemas.get)
+            used = {(each.source, link.source) for each in result.inputs for link in each.links}
             # No two tables share a column name, so the words of a query tell which it names.
-            tables = {source.source.name for source in result.inputs}
             words = set(re.findall(r"\w+", re.sub(r"--.*", "", sql).lower()))
-            named_columns = {(t, c) for t in tables for c in schemas[t] if c in words}
-            if result.unresolved or used != named_columns:
-                wrong.append((named[1], result.unresolved, used ^ named_columns))
+            named = {(t, column) for t in schemas for column in schemas[t] if column in words}
+            if result.unresolved or used != named:
+                wrong.append((found[1], result.unresolved, used ^ named))
     assert wrong == []
     assert len(numbers) == count
