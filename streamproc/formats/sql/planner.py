@@ -212,6 +212,8 @@ class Planner(PlanBuilder):
             return self.spelling.name(item.args["alias"])
         if path := self.spelling.path(item):
             return path[-1]
+        if isinstance(item, exp.Cast) and self.spelling.family in ("spark", "databricks"):
+            return self._output_name(item.this)
         if self.spelling.family in ("postgres", "redshift"):
             if isinstance(item, exp.Cast | exp.Window | exp.Filter):
                 return self._output_name(item.this)
