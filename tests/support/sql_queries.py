@@ -10,7 +10,6 @@ from streamproc.model.binding import Bound, bind
 from streamproc.model.datasets import Dataset
 from streamproc.model.plans import Statement
 
-
 OUT = Dataset("db", "out")
 
 
