@@ -15,6 +15,7 @@ from streamproc.files.file_readers import FileReader, Reading, TextFile
 from streamproc.files.items import Notice, Unreadable
 from streamproc.files.objects import ObjectProbe
 from streamproc.files.paths import STDIN, as_unicode, find_files
+from streamproc.files.query_logs.reader import QueryLogReader
 from streamproc.files.scanner import Scanner
 from streamproc.files.sql_files import SqlFileReader
 from streamproc.files.unpacking import PlainFile, unpack
@@ -25,7 +26,11 @@ from streamproc.model.records import Record
 _NO_LINEAGE = "no lineage found: it holds no event in a known format, and no record dump"
 _NONE_AT_ALL = "neither this nor any other input holds an event; check the paths and the format"
 
-_FILE_READERS: tuple[Callable[[Reading], FileReader], ...] = (DbtReader, SqlFileReader)
+_FILE_READERS: tuple[Callable[[Reading], FileReader], ...] = (
+    DbtReader,
+    SqlFileReader,
+    QueryLogReader,
+)
 """The first that claims a file reads it. Any other file is searched for events."""
 
 
