@@ -19,12 +19,11 @@ PACKAGE = "lakebench==2.2.0"
 
 
 @pytest.fixture(scope="module")
-def wheel(pytestconfig):
-    folder = pytestconfig.cache.mkdir(PACKAGE)
-    if not any(folder.glob("*.whl")):
-        options = ["--no-deps", "--only-binary=:all:", "--platform=manylinux_2_17_x86_64"]
-        download = [sys.executable, "-m", "pip", "download", "--quiet", *options]
-        subprocess.run([*download, "--dest", folder, PACKAGE], check=True)
+def wheel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tpc")
+    options = ["--no-deps", "--only-binary=:all:", "--platform=manylinux_2_17_x86_64"]
+    download = [sys.executable, "-m", "pip", "download", "--quiet", *options]
+    subprocess.run([*download, "--dest", folder, PACKAGE], check=True)
     with zipfile.ZipFile(next(folder.glob("*.whl"))) as archive:
         yield archive
 
