@@ -22,6 +22,7 @@ from streamproc.model.messages import (
 )
 from streamproc.model.records import DEAD_LETTER, FILE_PARTITION, DeadLetter, Origin, Record
 from streamproc.model.reports import Report
+from streamproc.queries.graph.edge_jobs import edge_jobs_into
 from streamproc.queries.responses import DatasetJson, JobJson, LinkJson
 from streamproc.runtime.venice_retry import with_answers
 from streamproc.stages.contract import UNFILTERED, Output
@@ -39,6 +40,8 @@ class WouldClaim(Struct):
     job: Job
     target: Dataset
     edges: list[Edge]
+    unresolved: list[Dataset] = field(default_factory=list)
+    """The sources of which its SQL may use more than the links say."""
 
 
 class DryRunResult(Struct):
@@ -105,8 +108,13 @@ class _MemoryGraph:
         by_target = defaultdict(list)
         for edge in self.send([message]):
             by_target[edge.target].append(edge)
+        claims = []
+        for target, edges in by_target.items():
+            shares = edge_jobs_into(self.state, target).items()
+            unresolved = [source for source, own in shares if any(s.unresolved for s in own)]
+            claims.append(WouldClaim(message.claim.job, target, edges, unresolved))
         self.send([Withdrawn(message.claimant, message.target)])
-        return [WouldClaim(message.claim.job, target, edges) for target, edges in by_target.items()]
+        return claims
 
 
 def _group_events(
@@ -202,10 +210,11 @@ def _why_no_claim(group: _EventGroup, claimed: Sequence[Claimed], expiry: Expiry
     return f"{what} ({group.ingest_note})" if group.ingest_note else what
 
 
-class ClaimedSourceJson(DatasetJson):
+class ClaimedSourceJson(DatasetJson, omit_defaults=True):
     """A source of a claim, with its links to the target."""
 
     columns: list[LinkJson]
+    unresolved: bool = False
 
 
 class WouldClaimJson(Struct):
@@ -235,7 +244,10 @@ def result_json(result: DryRunResult) -> DryRunResultJson:
 def _claim_json(claim: WouldClaim) -> WouldClaimJson:
     sources = [
         ClaimedSourceJson(
-            edge.source.namespace, edge.source.name, [LinkJson.of(link) for link in edge.columns]
+            edge.source.namespace,
+            edge.source.name,
+            [LinkJson.of(link) for link in edge.columns],
+            edge.source in claim.unresolved,
         )
         for edge in claim.edges
     ]

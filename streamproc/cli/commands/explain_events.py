@@ -52,6 +52,8 @@ def _lines(result: DryRunResult) -> Iterator[str]:
         yield f"  {jobs_label([claim.job])} writes {dataset_label(claim.target)}"
         for edge in claim.edges:
             yield f"    from {dataset_label(edge.source)}"
+            if edge.source in claim.unresolved:
+                yield "      its SQL is not fully resolved, so it may use more columns"
             for link in edge.columns:
                 kind = f"{link.kind}, masking" if link.masking else link.kind
                 yield printable(f"      {link.source} -> {link.target or '(whole table)'} ({kind})")

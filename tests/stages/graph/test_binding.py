@@ -1,16 +1,19 @@
 """SQL in reports: its claims, reads and uses, bound with the schemas of its time."""
 
+import json
 import random
 
 import pytest
 from msgspec.structs import replace
 
+from streamproc.checks.dry_run import dry_run, result_json
+from streamproc.config.settings import Config
 from streamproc.model.claims import Claim
 from streamproc.model.datasets import Dataset, Job, Link, Ref
 from streamproc.model.digests import digest_of
 from streamproc.model.lanes import jobs_partition
 from streamproc.model.messages import Admitted, Claimed, Touched
-from streamproc.model.records import Origin
+from streamproc.model.records import Origin, Record
 from streamproc.model.reports import Facts, Input, Mention, Report, Symlink
 from streamproc.model.schemas import Column, Schema
 from streamproc.queries.graph.explain_edge import ExplainEdgeQuery, explanation_json
@@ -272,6 +275,17 @@ def test_two_jobs_with_one_definition_do_not_flap():
     pipeline = after(*days[:2])
     assert [change for each in days[2:] for change in send(pipeline, each)] == []
     assert [len(edge["jobs"]) for edge in pipeline.edges()] == [2]
+
+
+def test_a_dry_run_uses_the_schemas_of_its_file_and_marks_the_rest():
+    texts = ["create table t as select * from a, b", "create table a (x int)"]
+    values = (json.dumps({"sql": text}).encode() for text in texts)
+    records = [Record("lineage", 0, n, None, None, value) for n, value in enumerate(values)]
+    (claim,) = result_json(dry_run(records, Config(), NOW_MS)[0]).claims
+    assert [(len(each.columns), each.unresolved) for each in claim.sources] == [
+        (1, False),
+        (0, True),
+    ]
 
 
 def random_history(rng):
