@@ -22,7 +22,7 @@ class Kafka(Section, frozen=True):
     """The compacted topic of edge changes."""
     dead_letter_topic: TopicName = "streamproc-dead-letters"
     """The topic of rejected records."""
-    session_timeout: Duration = Duration("10s")
+    session_timeout: Duration = Duration("8s")
     """How long a worker may be silent before its lanes go to the others."""
     transaction_timeout: Duration = Duration("60s")
     """How long one commit may take. At most the brokers' `transaction.max.timeout.ms`."""

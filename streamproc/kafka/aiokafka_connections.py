@@ -9,8 +9,9 @@ import asyncio
 import struct
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable
+from functools import partial
 from time import monotonic
-from typing import Any
+from typing import Any, Self
 
 import aiokafka.client
 from aiokafka.abc import AbstractTokenProvider
@@ -29,7 +30,8 @@ SESSION_SHARE = 0.8
 _SILENT_SECONDS = 5
 """A connection is dropped when a request has had no byte of an answer for this much too long."""
 _NEW_SILENT_SECONDS = 20
-"""The same for a connection's first requests. They may be retries, to a broker that is slow."""
+"""The same for a connection's first requests, if the broker answers a probe: it may be slow."""
+_PROBE_SECONDS = 2
 _CHECK_SECONDS = 1
 _HELD_REQUESTS = {11, 14, 19, 20, 21, 37}
 """The keys of JoinGroup, SyncGroup and the changes to topics, which a broker may rightly hold."""
@@ -83,11 +85,18 @@ class Connection(AIOKafkaConnection):  # type: ignore[misc]
 
     def __init__(self, host: str, port: int, **options: Any) -> None:
         super().__init__(host, port, **options)
+        self._options = options
         self._silence = silence_of(host, port)
         self._replace_at = float("inf")
         self._opened_at = self._heard_at = monotonic()
         self._muted_until = float("-inf")
         self._check: asyncio.TimerHandle | None = None
+
+    @classmethod
+    async def open(cls, host: str, port: int, options: dict[str, Any]) -> Self:
+        connection = cls(host, port, **options)
+        await connection.connect()
+        return connection
 
     def connected(self) -> bool:
         """A client asks before each request, and opens another connection if the answer is no."""
@@ -136,26 +145,31 @@ class Connection(AIOKafkaConnection):  # type: ignore[misc]
         progress = (number, unsent, len(self._reader._buffer))
         if progress != last_progress or monotonic() < self._muted_until:
             self._schedule_check(progress, 0, monotonic())
-        elif (silent_seconds := silent_seconds + _CHECK_SECONDS) < self._patience(
-            request, began_at
-        ):
-            self._schedule_check(progress, silent_seconds, began_at)
-        else:
+            return
+        silent_seconds += _CHECK_SECONDS
+        overdue = silent_seconds - getattr(request, "max_wait_time", 0) / 1000
+        patience = self._patience(request, began_at)
+        if overdue >= patience:
             self._silence.record(began_at)
             for _, _, reply in self._requests:
                 if not reply.done():
                     reply.set_exception(RequestTimedOutError(f"{self.host}:{self.port} is silent"))
             self.close(CloseReason.CONNECTION_TIMEOUT)
+            return
+        has_just_passed = 0 <= overdue - _SILENT_SECONDS < _CHECK_SECONDS
+        if has_just_passed and patience == _NEW_SILENT_SECONDS and self._versions:
+            self._silence.record(began_at)
+            self._silence.probe(partial(self.open, self.host, self.port, self._options))
+        self._schedule_check(progress, silent_seconds, began_at)
 
     def _patience(self, request: Any, began_at: float) -> float:
-        """For how many seconds this request may go unanswered."""
-        poll_seconds: float = getattr(request, "max_wait_time", 0) / 1000
-        if self._silence.lasts and self._opened_at < self._silence.began_at:
-            return poll_seconds + _SILENT_SECONDS
-        if getattr(request, "API_KEY", None) in _HELD_REQUESTS:
-            return _HELD_SECONDS + _SILENT_SECONDS
-        is_new = began_at - self._opened_at < _SILENT_SECONDS
-        return poll_seconds + (_NEW_SILENT_SECONDS if is_new else _SILENT_SECONDS)
+        """For how many seconds this request may be overdue."""
+        is_held = getattr(request, "API_KEY", None) in _HELD_REQUESTS
+        if not is_held and began_at - self._opened_at >= _SILENT_SECONDS:
+            return _SILENT_SECONDS
+        if self._versions and self._silence.has_lasted(_PROBE_SECONDS):
+            return _SILENT_SECONDS
+        return _HELD_SECONDS + _SILENT_SECONDS if is_held else _NEW_SILENT_SECONDS
 
     def _produce(self, request: Any) -> Any:
         """Send as aiokafka would, but copy the records once and not eight times.

@@ -53,8 +53,9 @@ class Connector(Dialer):
 
     async def _connect(self, host: str, port: int, options: dict[str, Any]) -> Connection:
         options = options | await self._security_options()
+        open_connection = partial(Connection.open, host, port, options)
         try:
-            connection = await silence_of(host, port).connect(partial(_open, host, port, options))
+            connection = await silence_of(host, port).connect(open_connection)
         except (OSError, errors.KafkaError) as error:
             if problem := self._login_problem(error):
                 if self._tokens:
@@ -120,12 +121,6 @@ class Connector(Dialer):
         if self._tls:
             return "check that this port takes TLS, and that it trusts kafka.tls.cert_file"
         return "if it needs TLS, add [kafka.tls]"
-
-
-async def _open(host: str, port: int, options: dict[str, Any]) -> Connection:
-    connection = Connection(host, port, **options)
-    await connection.connect()
-    return connection
 
 
 @cache

@@ -31,19 +31,29 @@ class BrokerSilence:
         """When its last silence began. A connection that has heard nothing since may be dead."""
         self.lasts = False
         """Whether no connection has been opened since that silence was found."""
+        self._found_at = 0.0
         self._probe: asyncio.Task[None] | None = None
 
     def record(self, began_at: float) -> None:
         self.began_at = max(self.began_at, began_at)
-        self.lasts = True
+        if not self.lasts:
+            self.lasts, self._found_at = True, monotonic()
+
+    def has_lasted(self, seconds: float) -> bool:
+        """Whether the broker has taken no connection for this long since it was found silent."""
+        return self.lasts and monotonic() - self._found_at >= seconds
+
+    def probe(self, open_connection: Callable[[], Awaitable[C]]) -> None:
+        """Find out in the background whether the silence lasts, unless that is under way."""
+        if self.lasts and (self._probe is None or self._probe.done()):
+            self._probe = asyncio.create_task(self._run_probe(open_connection))
 
     async def connect(self, open_connection: Callable[[], Awaitable[C]]) -> C:
         """Open a connection, or raise `TimeoutError`: soon, if the broker is known to be silent.
 
         The caller can then turn to another broker, while one probe waits for this one.
         """
-        if self.lasts and (self._probe is None or self._probe.done()):
-            self._probe = asyncio.create_task(self._run_probe(open_connection))
+        self.probe(open_connection)
         async with asyncio.timeout(_PROBE_WAIT_SECONDS):
             while self.lasts:
                 await asyncio.sleep(_POLL_SECONDS)

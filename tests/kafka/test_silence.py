@@ -35,21 +35,22 @@ class Relay:
 
     async def accept(self, reader, writer):
         self.accepted += 1
+        is_open = self.is_open
         from_broker, to_broker = await asyncio.open_connection("127.0.0.1", self._broker_port)
         self.tasks += [
-            asyncio.create_task(self._copy(reader, to_broker, is_answer=False)),
-            asyncio.create_task(self._copy(from_broker, writer, is_answer=True)),
+            asyncio.create_task(self._copy(reader, to_broker)),
+            asyncio.create_task(self._copy(from_broker, writer, is_open)),
         ]
 
     async def dial(self):
         return await Connector(None, None).dial("127.0.0.1", self.port, {}, first=True)
 
-    async def _copy(self, reader, writer, is_answer):
+    async def _copy(self, reader, writer, is_open=None):
         try:
             while data := await reader.read(65536):
-                if is_answer:
-                    await self.is_open.wait()
-                while is_answer and self.pause_per_byte and data:
+                if is_open:
+                    await is_open.wait()
+                while is_open and self.pause_per_byte and data:
                     writer.write(data[:1])
                     data = data[1:]
                     await asyncio.sleep(self.pause_per_byte)
@@ -62,7 +63,7 @@ class Relay:
 async def relay(broker, monkeypatch):
     monkeypatch.setattr(aiokafka_connections, "_CHECK_SECONDS", 0.25)
     monkeypatch.setattr(aiokafka_connections, "_SILENT_SECONDS", 2)
-    monkeypatch.setattr(aiokafka_connections, "_NEW_SILENT_SECONDS", 2)
+    monkeypatch.setattr(aiokafka_connections, "_NEW_SILENT_SECONDS", 1000)  # only a probe ends it
     relay = Relay(broker.port)
     async with await asyncio.start_server(relay.accept, "127.0.0.1", 0) as server:
         relay.port = server.sockets[0].getsockname()[1]
@@ -82,7 +83,7 @@ async def test_one_silent_connection_warns_the_others_until_the_broker_answers(r
 
     refusals = await asyncio.gather(*(relay.dial() for _ in range(5)), return_exceptions=True)
     assert {type(refusal) for refusal in refusals} == {TimeoutError}
-    assert relay.accepted == 3  # one probe for all five
+    assert relay.accepted == 3  # one probe for all
 
     relay.is_open.set()
     connection = None
@@ -90,6 +91,19 @@ async def test_one_silent_connection_warns_the_others_until_the_broker_answers(r
         with suppress(TimeoutError):
             connection = await relay.dial()
     assert (await connection.send(MetadataRequest([]))).brokers
+    connection.close()
+
+
+async def test_a_new_connection_waits_for_a_slow_broker_that_answers_a_probe(relay, fleet):
+    connection = await relay.dial()
+    relay.is_open.clear()
+    reply = asyncio.ensure_future(connection.send(MetadataRequest([])))
+    held, relay.is_open = relay.is_open, asyncio.Event()
+    await fleet.wait_for(lambda: relay.accepted == 2)
+    relay.is_open.set()
+    await fleet.wait_for(lambda: not silent_brokers.silence_of("127.0.0.1", relay.port).lasts)
+    held.set()
+    assert (await reply).brokers
     connection.close()
 
 
