@@ -17,12 +17,13 @@ from streamproc.model.text import decode_file
 JOB_NAMESPACE = "sql-files"
 
 _NAME = re.compile(r"\.(?:sql|ddl|hql)(?:\.(?:gz|bz2|xz|zst))?\Z", re.IGNORECASE)
-_STREAM = re.compile(r"<stdin>\Z|/dev/")
+_STREAM = re.compile(r"(?:<stdin>|/dev/stdin|/dev/fd/\d+)\Z")
 _FIRST_STATEMENT = re.compile(
     rb"""(?:\xef\xbb\xbf)? (?:\s|--.*\n|/\*(?s:.*?)\*/)*+
     (?:select|with|insert|create|merge|update|delete|alter|drop|truncate|use|set|begin|copy)[\s;]""",
     re.IGNORECASE | re.VERBOSE,
 )
+_LOG_TEXT = re.compile(rb'\{"|\s(?:DEBUG|INFO|WARN|ERROR)\s')
 _DBT_TEMPLATE = re.compile(
     r"^(?:(?!--).)*?(?:\{\{-?\s*(?:ref|source|config)\s*\(|\{%-?\s*(?:macro|snapshot|test)\s)",
     re.MULTILINE,
@@ -48,7 +49,9 @@ class SqlFileReader:
         self._first_template: str | None = None
 
     def claims(self, name: str, head: bytes) -> bool:
-        return bool(_NAME.search(name) or (_STREAM.match(name) and _FIRST_STATEMENT.match(head)))
+        if _STREAM.match(name) and _FIRST_STATEMENT.match(head):
+            return not _LOG_TEXT.search(head)  # the tail of a log may begin inside a query
+        return bool(_NAME.search(name))
 
     def read(self, file: TextFile) -> Iterator[FileItem]:
         if _UNDO_FILE.search(f"/{file.name}"):

@@ -151,6 +151,10 @@ def test_your_first_graph(shell):
     shell.follow("tutorial-first-graph.md")
 
 
+def test_files_of_sql(shell):
+    shell.follow("sql-files.md")
+
+
 def test_live_events_fill_a_catalog(shell, curl):
     shell.follow("tutorial-live-events.md")
 

@@ -173,6 +173,16 @@ def test_a_stale_catalog_yields_to_a_later_build(target, folder):
     }
 
 
+def test_a_struct_is_one_column(target, folder):
+    columns = target.files["catalog.json"]["nodes"]["seed.shop.raw_products"]["columns"]
+    columns["name.short"] = {"name": "name.short", "index": 9, "type": "text"}
+    target.rewrite_export('select * from "shop"."analytics"."raw_products"')
+    target.run()
+    assert links_into(folder, "shop.analytics.customer_export") == {
+        f"raw_products.{name} > {name}" for name in ("id", "name", "category")
+    }
+
+
 def test_a_model_that_cannot_be_parsed_is_a_dead_letter_and_keeps_its_tables(target, folder):
     target.rewrite_export(f"select\n(product_name from {PRODUCTS}")
     done = target.run(exit_code=3)

@@ -1,6 +1,7 @@
 """Files of SQL, from the command line."""
 
 import gzip
+import json
 import os
 import shutil
 
@@ -111,3 +112,14 @@ def test_sql_is_read_when_packed_or_piped(run, folder):
     run({"load.sql.gz": gzip.compress(b"insert into b select x from a")})
     assert folder("run", "-", input="-- nightly\ninsert into c select x from b").exit_code == 0
     assert table_edges(folder) == {"a > b", "b > c"}
+
+
+def test_the_tail_of_a_log_that_begins_inside_a_query_is_still_a_log(folder):
+    event = {
+        "eventTime": "2026-01-01T00:00:00Z",
+        "job": {"namespace": "etl", "name": "load"},
+        "inputs": [{"namespace": "db", "name": "a"}],
+        "outputs": [{"namespace": "db", "name": "b"}],
+    }
+    folder("run", "-", input=f"select x from y\n10:00:00 INFO lineage: {json.dumps(event)}\n")
+    assert table_edges(folder) == {"a > b"}

@@ -25,8 +25,8 @@ class NodeConfig(Struct):
     enabled: Any = True
     materialized: Any = None
     where: Any = None
-    pre_hook: list[Hook] = field(default_factory=list, name="pre-hook")
-    post_hook: list[Hook] = field(default_factory=list, name="post-hook")
+    pre_hook: list[Hook] | None = field(default=None, name="pre-hook")
+    post_hook: list[Hook] | None = field(default=None, name="post-hook")
     snapshot_meta_column_names: dict[str, str | None] | None = None
     hard_deletes: Any = None
 

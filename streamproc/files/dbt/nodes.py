@@ -43,10 +43,17 @@ class Project:
             listed = table.metadata
             name = tuple(part for part in (listed.database, listed.schema, listed.name) if part)
             node = self._nodes.get(unique_id)
-            if node and node.table[-1].lower() == name[-1].lower():
-                # The manifest's spelling is the one that the models use.
-                name = node.table if _folded(node.table[-2:]) == _folded(name[-2:]) else name
-            columns = sorted(table.columns.values(), key=lambda column: column.index)
+            if node and _folded(name[-len(node.table) :]) == _folded(node.table):
+                name = node.table  # as the models spell it
+            in_order = sorted(table.columns.values(), key=lambda column: column.index)
+            # BigQuery also lists each field of a struct.
+            columns = [
+                column
+                for column in in_order
+                if "." not in column.name or column.name.partition(".")[0] not in table.columns
+            ]
+            if not columns:
+                continue
             yield replace(
                 self._blank,
                 unique_id=unique_id,
@@ -150,7 +157,7 @@ class Project:
 
     def _hooks(self, node: Node) -> str:
         """The hooks whose only Jinja is `this`, `ref` or `source`."""
-        hooks = (*node.config.pre_hook, *node.config.post_hook)
+        hooks = (*(node.config.pre_hook or ()), *(node.config.post_hook or ()))
         parents = self._parents(node) if hooks else []
 
         def relation(found: re.Match[str]) -> str:

@@ -18,7 +18,11 @@ from streamproc.model.text import decode_text
 
 _MAX_ARTIFACT_BYTES = 2**30
 
-_KIND = re.compile(rb'"dbt_schema_version"\s*:\s*"[^"]*/(manifest|catalog|run-results)/v\d')
+_KIND = re.compile(
+    rb"""(?:\xef\xbb\xbf)? \s* \{ \s* "metadata" \s*:\s* \{ [^{}]*
+    "dbt_schema_version" \s*:\s* "[^"]*/(manifest|catalog|run-results)/v\d""",
+    re.VERBOSE,
+)
 
 
 class DbtReader:
@@ -33,10 +37,10 @@ class DbtReader:
         self._results: RunResults | None = None
 
     def claims(self, name: str, head: bytes) -> bool:
-        return bool(_KIND.search(head)) or (name not in self._on_disk and is_packed_clutter(name))
+        return bool(_KIND.match(head)) or (name not in self._on_disk and is_packed_clutter(name))
 
     def read(self, file: TextFile) -> Iterator[FileItem]:
-        if not (found := _KIND.search(file.head)):
+        if not (found := _KIND.match(file.head)):
             return
         kind = found[1]
         folders = set(map(dirname, self._paths.values()))
