@@ -27,7 +27,7 @@ def why_no_lineage(facts: Facts, *, finished: bool) -> str | None:
 
     Until a run has finished, a later event may still name its outputs.
     """
-    if facts.declared or any(each.target for each in facts.statements):
+    if facts.declared or facts.queries or any(each.target for each in facts.statements):
         return None
     if not (facts.mentions or facts.statements):
         return "no datasets"

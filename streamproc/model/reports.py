@@ -28,6 +28,9 @@ DELETED: Final = ""
 ANY_NAMESPACE = "@any"
 """The namespace of a table that only a statement's text names."""
 
+RUN_OUTPUT = Dataset(ANY_NAMESPACE, "@output")
+"""In `Facts.queries`: the only output of the run."""
+
 EMPTY_WRITE = "empty write"
 """Why an event has no lineage: it wrote something, and its engine could not say from what."""
 
@@ -62,6 +65,10 @@ class Lifecycle(Struct, frozen=True, array_like=True):
     """CREATE, ALTER, OVERWRITE, TRUNCATE, DROP or RENAME; empty where the facet was deleted."""
     previous: Dataset | None = None
     """The name before a rename."""
+
+
+TEMPORARY = Lifecycle("@temporary")
+"""One of the run's `queries` made the table, which ends with its session."""
 
 
 class Mount(Struct, frozen=True, order=True, array_like=True):
@@ -125,6 +132,8 @@ class Facts(Struct, frozen=True, array_like=True, dict=True):
     """The run's SQL, in its own order. Their tables need no mention."""
     from_plan: bool = False
     """The engine gave its lineage from its own plan, so `statements` only add to that."""
+    queries: tuple[Statement, ...] = ()
+    """Statements that mean something only with the run's other events, which name their tables."""
 
     @property
     def is_explicit(self) -> bool:
@@ -138,7 +147,7 @@ class Facts(Struct, frozen=True, array_like=True, dict=True):
     @property
     def digested(self) -> tuple[object, ...]:
         """Facts with no SQL have the digests that formats 1 and 2 stored."""
-        return astuple(self) if self.statements else astuple(self)[:4]
+        return astuple(self) if self.statements or self.queries else astuple(self)[:4]
 
 
 class Partition(Struct, frozen=True, order=True, array_like=True):

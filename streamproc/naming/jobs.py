@@ -12,6 +12,9 @@ _CLUSTER = re.compile(rf"(?:\A|[-_.#/ ])({_CLUSTER_ID})")
 _RANDOM_WORD = re.compile(r"[a-z]\d|\d[a-z]")
 _DATA_FACTORY = re.compile(r"(?<![a-z0-9])adf_", re.IGNORECASE)
 _RUN_ID = re.compile(rf"[-_]{_GUID}", re.IGNORECASE)
+_BUILD = re.compile(r"\.build\.(?:run|snapshot|test)\Z")
+_VERSION = re.compile(r"v\d+")
+_UNIQUE_IDS = ("model.", "seed.", "snapshot.", "test.", "exposure.")
 
 DBT_NAMESPACE = "dbt"  # of a dbt job whose source names none, as in dbt's OpenLineage wrapper
 
@@ -24,6 +27,17 @@ def dbt_job_name(unique_id: str) -> str:
     """
     kind, _, name = unique_id.partition(".")
     return name if name and kind in ("model", "seed", "snapshot") else unique_id
+
+
+def dbt_job_name_of_event(name: str, *, is_test: bool = False) -> str:
+    """The same from an event's job, such as `db.schema.shop.orders.build.run`. It is idempotent."""
+    if name.startswith(_UNIQUE_IDS) and not _BUILD.search(name):
+        return dbt_job_name(name)
+    parts = _BUILD.sub("", name).split(".")
+    if not _BUILD.search(name) and (is_test or (len(parts) > 3 and parts[-1] == "snapshot")):
+        parts = parts[:-1] if parts[-1] in ("test", "snapshot") else parts
+    node = ".".join(parts[-3:] if _VERSION.fullmatch(parts[-1]) else parts[-2:])
+    return f"{node}.test" if is_test else node
 
 
 @lru_cache(maxsize=4_096)

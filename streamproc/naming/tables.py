@@ -1,8 +1,10 @@
 """The dotted names of tables."""
 
 import re
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from streamproc.model.datasets import Dataset
 from streamproc.naming.addresses import Address
 from streamproc.naming.stores import Tables
 
@@ -33,6 +35,16 @@ def table_name(store: Tables, address: Address, name: str, applied: list[str]) -
 def dotted_parts(name: str) -> list[str]:
     """The parts of a dotted name, without their quotes."""
     return [part.text for part in _split(name) or [_Part(name)]]
+
+
+def tables_named(parts: Sequence[str], tables: Iterable[Dataset]) -> list[Dataset]:
+    """Those that a name in SQL may mean. Either may lack the upper levels, and case decides ties."""
+    found: dict[bool, list[Dataset]] = {True: [], False: []}
+    for table in tables:
+        pairs = list(zip(reversed(parts), reversed(dotted_parts(table.name)), strict=False))
+        if all(a.casefold() == b.casefold() for a, b in pairs if a):
+            found[all(a == b for a, b in pairs)].append(table)
+    return found[True] or found[False]
 
 
 def database_of(address: Address) -> str:

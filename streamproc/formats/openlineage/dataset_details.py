@@ -14,7 +14,8 @@ from msgspec.structs import replace
 from streamproc.formats.format import Context
 from streamproc.formats.openlineage.decoding import ABSENT, Facet, Shape, lenient
 from streamproc.model.partitions import PartitionValues
-from streamproc.model.reports import Partition, Report
+from streamproc.model.reports import Facts, Partition, Report
+from streamproc.model.schemas import Column, Schema
 from streamproc.naming.canonical import normalization_of
 
 _PARTITION_FOLDER = re.compile(r"/(\w+)=([^/]*)")
@@ -47,6 +48,16 @@ class _Schema(Facet):
     fields: list[_Field] | None = None
 
 
+class _TypedField(Shape):
+    name: str
+    type: str | None = None
+    description: str | None = None
+
+
+class _TypedSchema(Facet):
+    fields: list[_TypedField]
+
+
 class _Partition(Shape):
     dimensions: dict[str, str | bool | int | float | None]
 
@@ -65,6 +76,7 @@ class _OutputFacets(Shape):
 
 
 _decode_schema = lenient(_Schema)
+_decode_typed_schema = lenient(_TypedSchema)
 _decode_output_facets = lenient(_OutputFacets)
 
 
@@ -93,6 +105,31 @@ def columns_of(context: Context, facet: Raw) -> tuple[str, ...] | None:
             return None
         columns.add(column)
     return tuple(sorted(columns))
+
+
+def whole_schemas(
+    context: Context, facts: Facts, datasets: Sequence[EventDataset]
+) -> tuple[Schema, ...]:
+    """The `schema` facets that are known to list every column, in order.
+
+    Airflow's come from the database. dbt's come from its catalog, which may be old, or else have
+    only the documented columns. Those all have a description, if only an empty one.
+    """
+    if facts.engine not in ("airflow", "dbt"):
+        return ()
+    is_dbt = facts.engine == "dbt"
+    mentioned = {each.dataset for each in facts.mentions}
+    schemas = {}
+    for each in datasets:
+        schema = _decode_typed_schema(each.facets.schema) if each.facets else None
+        if not schema or schema.deleted or not all(field.type for field in schema.fields):
+            continue
+        if is_dbt and all(field.description is not None for field in schema.fields):
+            continue
+        if (dataset := context.dataset(each.namespace, each.name)) in mentioned:
+            columns = tuple(Column(field.name, field.type or "") for field in schema.fields)
+            schemas[dataset] = Schema(dataset, columns, maybe_stale=is_dbt)
+    return tuple(schemas.values())
 
 
 def _dotted(prefix: str, fields: list[_Field] | None) -> Iterator[str]:

@@ -131,6 +131,7 @@ class RunFacets(Shape):
     processing_engine: Raw = field(default=ABSENT, name="processing_engine")
     environment: Raw = field(default=ABSENT, name="environment-properties")
     nominal_time: Raw = ABSENT
+    parent: Raw = ABSENT
 
 
 class EventRun(Shape):

@@ -1,4 +1,4 @@
-"""Reads an OpenLineage event as one report."""
+"""Reads an OpenLineage event as a report."""
 
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -6,6 +6,7 @@ from functools import partial
 from streamproc.formats.building import keyword, why_no_lineage
 from streamproc.formats.format import Context, invalid
 from streamproc.formats.openlineage import run_details
+from streamproc.formats.openlineage.completion import Completion
 from streamproc.formats.openlineage.dataset_details import with_dataset_details
 from streamproc.formats.openlineage.decoding import ABSENT
 from streamproc.formats.openlineage.events import (
@@ -41,21 +42,23 @@ class OpenLineageReader:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._facts = RerunCache(partial(job_facts, context))
+        self._completion = Completion(context)
 
     def __call__(self, value: bytes) -> Parsed:
         event = decode_event(value)
         if event.job:
-            report = self._job_report(event, event.job)
+            reports = self._job_reports(event, event.job, value)
         elif event.dataset and not event.run:
-            report = self._dataset_report(event, event.dataset)
+            reports = (self._dataset_report(event, event.dataset),)
         else:
             raise invalid("Object missing required field `job`", "$")
+        report = reports[0]
         if report.withdraws:
-            return Parsed((report,))
+            return Parsed(reports)
         finished = report.phase in ("complete", "whole", "unstated")
-        return Parsed((report,), why_no_lineage(report.facts, finished=finished))
+        return Parsed(reports, why_no_lineage(report.facts, finished=finished))
 
-    def _job_report(self, event: LineageEvent, job: EventJob) -> Report:
+    def _job_reports(self, event: LineageEvent, job: EventJob, value: bytes) -> tuple[Report, ...]:
         context = self._context
         job_facets = job.facets or JobFacets()
         run_facets = (event.run.facets if event.run else None) or RunFacets()
@@ -87,7 +90,12 @@ class OpenLineageReader:
             # A job event's facet is all that the job declares. Those of a run's events add up.
             withdraws=("lineage",) if lineage and not event.run else (),
         )
-        return with_statement(with_dataset_details(report, [*inputs, *outputs]), job_facets.sql)
+        report = with_dataset_details(report, [*inputs, *outputs])
+        if job_facets.sql is ABSENT and fields.engine != "dbt":
+            return (report,)
+        report = with_statement(report, job_facets.sql)
+        kind = job_type.job_type or ""
+        return self._completion.reports(report, event, value, kind, job_facets.sql)
 
     def _dataset_report(self, event: LineageEvent, subject: StaticDataset) -> Report:
         """A dataset event names no job, so the report gets one that is named after the dataset."""

@@ -27,6 +27,7 @@ class JobType(Facet):
 
     processing_type: str | None = None
     integration: str | None = None
+    job_type: str | None = None
     emission_pattern: _EmissionPattern | None = None
 
     @property

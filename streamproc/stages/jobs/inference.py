@@ -51,6 +51,7 @@ def merge_facts(oldest_first: Iterable[Facts]) -> Facts:
             mounts=merged.mounts if facts.mounts is None else facts.mounts,
             statements=tuple(dict.fromkeys(merged.statements + facts.statements)),
             from_plan=merged.from_plan or facts.from_plan,
+            queries=tuple(dict.fromkeys(merged.queries + facts.queries)),
         )
     in_order = tuple(mentions[dataset] for dataset in sorted(mentions))
     declared = _merge_lineages(stated) if stated else merged.declared

@@ -13,11 +13,12 @@ from msgspec.structs import replace
 from streamproc.model.claims import Target
 from streamproc.model.messages import Admitted, RunInfo
 from streamproc.model.records import BadRecord, Origin
-from streamproc.model.reports import Facts, Partition, ScheduleWindow, Symlink
+from streamproc.model.reports import Facts, Partition, Report, RunPhase, ScheduleWindow, Symlink
 from streamproc.naming.mounts import lasting_symlinks
 from streamproc.stages.jobs.cleared_partitions import cleared_by, no_longer_cleared
 from streamproc.stages.jobs.inference import ClaimCache, Claims, merge_facts
 from streamproc.stages.jobs.ranking import NO_TIME, is_ahead
+from streamproc.stages.jobs.run_queries import with_queries_joined
 from streamproc.stages.jobs.run_writes import RunWrites
 from streamproc.stages.jobs.slots import CandidateClaim, EventTimes, Slots
 from streamproc.stages.jobs.times_ahead import TimesAhead
@@ -57,6 +58,7 @@ class Run(Struct, array_like=True):
     writes: RunWrites = field(default_factory=RunWrites)
     has_unstated_phase: bool = False
     """Some event did not say how far the run had come, so none may ever say that it completed."""
+    has_queries: bool = False
 
     @property
     def counts(self) -> bool:
@@ -104,6 +106,8 @@ class Runs:
         self._changed: dict[bytes, Run] = {}
         self.symlinks: set[Symlink] = set()
         """Those that come of one event's symlinks under another event's mounts."""
+        self.joined: list[Report] = []
+        """For each changed run with `Facts.queries`: all its events as one, which has their SQL."""
         self.refused: dict[bytes, tuple[Run, BadRecord]] = {}
         """By key: each changed run that is over a limit."""
 
@@ -133,6 +137,8 @@ class Runs:
         self._add_facts(run, report.facts, NO_TIME if report.time_us is None else report.time_us)
         if report.facts.mounts:
             run.has_mounts = True
+        if report.facts.queries:
+            run.has_queries = True
         if is_new and run.has_mounts and len(run.events) > 1:
             self._link_mounted_paths(run)
         if len(run.events) > MAX_DISTINCT_EVENTS:
@@ -144,6 +150,8 @@ class Runs:
             claims = self._update_candidates(key, run)
             self._update_writes(key, run, claims)
             self._runs.put(key, run)
+            if run.has_queries and run.latest and (run.completed or run.failed):
+                self.joined.append(self._as_one_event(run, run.latest))
 
     def forget(self, arrived_until_ms: int, limit: int, longer_ms: int) -> bool:
         """Forget the runs that have had no event since then. True if more may be due.
@@ -240,6 +248,14 @@ class Runs:
     def _merged(self, run: Run, digests: tuple[bytes, ...]) -> Facts:
         return merge_facts(_FACTS.get(self._state, run.claimant + digest) for digest in digests)
 
+    def _joined(self, run: Run, digests: tuple[bytes, ...]) -> Facts:
+        return with_queries_joined(self._merged(run, digests))
+
+    def _as_one_event(self, run: Run, latest: RunInfo) -> Report:
+        phase: RunPhase = "failed" if run.failed else "complete"
+        facts = self._joined(run, run.oldest_first)
+        return Report(run.job_namespace, run.job_name, latest.run_id, latest.time_us, phase, facts)
+
     def _merge_oldest(self, run: Run) -> None:
         """Replace the older half of the events by one. No late event can then come between them."""
         oldest = run.oldest_first[: MAX_DISTINCT_EVENTS // 2]
@@ -265,7 +281,7 @@ class Runs:
         if run.counts and run.latest:
             digests = run.oldest_first
             facts_key = (run.job_namespace, run.job_name, digests)
-            load_facts = partial(self._merged, run, digests)
+            load_facts = partial(self._joined, run, digests)
             try:
                 claims = self._cache.claims(facts_key, load_facts)
             except BadRecord as error:

@@ -197,7 +197,7 @@ class _Batch:
                 self.runs.add(message, run_info)
         self.runs.flush()
         self._upserts.apply(replaced)
-        reports = [message.report for message in admitted]
+        reports = [message.report for message in admitted] + self.runs.joined
         return reports + [report for upsert in replaced for report in upsert.reports]
 
     def dead_letters(self) -> Iterator[DeadLetter]:

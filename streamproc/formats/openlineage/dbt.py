@@ -1,0 +1,151 @@
+"""What dbt's events mean beyond the specification: nodes, tests, exposures and ephemeral models."""
+
+import re
+from collections.abc import Iterator
+
+from msgspec import Raw, Struct, field
+from msgspec.structs import replace
+
+from streamproc.formats.format import Context
+from streamproc.formats.openlineage.decoding import Shape, lenient
+from streamproc.model.datasets import Dataset
+from streamproc.model.plan_editing import using_columns
+from streamproc.model.reports import Facts, Mention, Report
+from streamproc.naming.jobs import dbt_job_name, dbt_job_name_of_event
+
+_ONE_COLUMN_TESTS = ("unique", "not_null", "accepted_values")
+_PLAIN_COLUMN = re.compile(r"\w+")
+_REFERENCED_COLUMN = re.compile(r"__(\w+?)__(?:ref|source)_")
+
+
+class _Config(Shape):
+    materialized: str | None = None
+
+
+class _Model(Shape):
+    config: _Config | None = None
+
+
+class _Exposure(Struct):
+    unique_id: str
+
+
+class _Exposures(Shape):
+    exposures: list[_Exposure] = []
+
+
+class _Assertion(Shape):
+    assertion: str = ""
+    name: str | None = None
+    column: str | None = None
+
+
+class _Assertions(Shape):
+    assertions: list[_Assertion] = []
+
+
+class _DatasetFacets(Shape):
+    model: _Model = field(default_factory=_Model, name="dbt_model")
+    exposures: _Exposures = field(default_factory=_Exposures, name="dbt_exposures")
+    data_quality_assertions: _Assertions | None = None
+
+
+class _Dataset(Shape):
+    namespace: str
+    name: str
+    facets: _DatasetFacets | None = None
+    input_facets: _DatasetFacets | None = None
+
+
+class _Node(Struct):
+    unique_id: str | None = None
+
+
+class _JobFacets(Struct):
+    dbt_node: _Node = field(default_factory=_Node)
+
+
+class _Job(Struct):
+    facets: _JobFacets | None = None
+
+
+class _Event(Shape):
+    job: _Job | None = None
+    inputs: list[_Dataset] | None = None
+    outputs: list[_Dataset] | None = None
+
+
+_decode = lenient(_Event)
+
+
+class DbtEvent:
+    """One event of a dbt node. Only these are decoded a second time, for dbt's own facets."""
+
+    def __init__(self, context: Context, value: bytes, job_name: str, job_type: str) -> None:
+        self._context = context
+        event = _decode(Raw(value)) or _Event()
+        self._datasets = [
+            (context.dataset(each.namespace, each.name), facets)
+            for each in (*(event.inputs or ()), *(event.outputs or ()))
+            for facets in (each.facets, each.input_facets)
+            if facets
+        ]
+        node = event.job.facets.dbt_node.unique_id if event.job and event.job.facets else None
+        self._is_test = job_type == "TEST" or (not job_type and job_name.endswith(".test"))
+        # Without structured logs, one event has the results of all the tests of a model.
+        self._has_all_tests = self._is_test and not (node or job_name).startswith("test.")
+        if node:
+            name = dbt_job_name(context.job_name(node))
+            self.job_name = f"{name}.test" if self._has_all_tests else name
+        else:
+            self.job_name = dbt_job_name_of_event(job_name, is_test=self._is_test)
+
+    def facts(self, facts: Facts) -> Facts:
+        """Without what is no table: an ephemeral model, and a test's table of failures."""
+        ephemeral = {
+            dataset
+            for dataset, facets in self._datasets
+            if facets.model.config and facets.model.config.materialized == "ephemeral"
+        }
+        if any(each.written and each.dataset in ephemeral for each in facts.mentions):
+            return Facts(facts.engine)
+        if not (ephemeral or self._is_test):
+            return facts
+        mentions = tuple(
+            each
+            for each in facts.mentions
+            if each.dataset not in ephemeral and (each.read or not self._is_test)
+        )
+        tested = dict(self._tested_columns()) if self._has_all_tests else {}
+        statements = (using_columns(None, tested),) if tested else ()
+        return replace(facts, mentions=mentions, statements=statements)
+
+    def exposures(self, report: Report) -> Iterator[Report]:
+        """Each is a reader of the event's datasets that list it. Its columns are unknown."""
+        for dataset, facets in self._datasets:
+            for exposure in facets.exposures.exposures:
+                name = dbt_job_name(self._context.job_name(exposure.unique_id))
+                facts = Facts("dbt", (Mention(dataset, read=True),))
+                if any(each.dataset == dataset for each in report.facts.mentions):
+                    yield Report(report.job_namespace, name, "", report.time_us, "whole", facts)
+
+    def _tested_columns(self) -> Iterator[tuple[Dataset, set[str] | None]]:
+        for dataset, facets in self._datasets:
+            if facets.data_quality_assertions:
+                tests = facets.data_quality_assertions.assertions
+                columns = {_tested_column(test, dataset) for test in tests}
+                yield dataset, None if "" in columns else columns
+
+
+def _tested_column(test: _Assertion, table: Dataset) -> str:
+    """Empty if the test may use any."""
+    column = test.column or ""
+    if test.assertion == "relationships":
+        # The producer lists it under either table, but always with the referring one's column.
+        name = (test.name or "").lower()
+        if f"_{table.name.rpartition('.')[2]}_{column}__".lower() not in name:
+            referenced = _REFERENCED_COLUMN.search(name)
+            column = referenced[1] if referenced else ""
+    elif test.assertion not in _ONE_COLUMN_TESTS:
+        return ""
+    return column if _PLAIN_COLUMN.fullmatch(column) else ""
