@@ -12,9 +12,9 @@ _CLUSTER = re.compile(rf"(?:\A|[-_.#/ ])({_CLUSTER_ID})")
 _RANDOM_WORD = re.compile(r"[a-z]\d|\d[a-z]")
 _DATA_FACTORY = re.compile(r"(?<![a-z0-9])adf_", re.IGNORECASE)
 _RUN_ID = re.compile(rf"[-_]{_GUID}", re.IGNORECASE)
-_BUILD = re.compile(r"\.build\.(?:run|snapshot|test)\Z")
+_COMMAND = re.compile(r"(?:\.build(?:\.run|\.snapshot)?|\.snapshot)\Z")
 _VERSION = re.compile(r"v\d+")
-_UNIQUE_IDS = ("model.", "seed.", "snapshot.", "test.", "exposure.")
+_UNIQUE_ID = re.compile(r"(?:model|seed|snapshot)\.[^.]+\.[^.]+(?:\.v\d+)?")
 
 DBT_NAMESPACE = "dbt"  # of a dbt job whose source names none, as in dbt's OpenLineage wrapper
 
@@ -30,14 +30,18 @@ def dbt_job_name(unique_id: str) -> str:
 
 
 def dbt_job_name_of_event(name: str, *, is_test: bool = False) -> str:
-    """The same from an event's job, such as `db.schema.shop.orders.build.run`. It is idempotent."""
-    if name.startswith(_UNIQUE_IDS) and not _BUILD.search(name):
+    """The same from an event's job, such as `db.schema.shop.orders.build.run`."""
+    if _UNIQUE_ID.fullmatch(name) or (is_test and not name.endswith(".test")):
         return dbt_job_name(name)
-    parts = _BUILD.sub("", name).split(".")
-    if not _BUILD.search(name) and (is_test or (len(parts) > 3 and parts[-1] == "snapshot")):
-        parts = parts[:-1] if parts[-1] in ("test", "snapshot") else parts
+    name = name.removesuffix(".test") if is_test else name
+    parts = (_COMMAND.sub("", name) if name.count(".") > 2 else name).split(".")
     node = ".".join(parts[-3:] if _VERSION.fullmatch(parts[-1]) else parts[-2:])
     return f"{node}.test" if is_test else node
+
+
+def holds_dbt_failures(table: str) -> bool:
+    """Whether it is where a dbt test would store its failing rows."""
+    return "dbt_test__audit." in table.lower()
 
 
 @lru_cache(maxsize=4_096)

@@ -1,8 +1,10 @@
 """One report per table that a record wrote, or one for what a query read."""
 
-from functools import partial
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 import msgspec
+from cachetools import LRUCache
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -11,11 +13,20 @@ from streamproc.formats.hive.graph import HiveEdge, HiveGraph, HiveVertex, Writt
 from streamproc.formats.hive.named_columns import Columns, unreported_columns
 from streamproc.formats.hive.statement import HiveStatement, read_statement
 from streamproc.formats.reruns import RerunCache
+from streamproc.formats.sql.dialects import dialect_named
+from streamproc.formats.sql.row_columns import row_columns
+from streamproc.formats.sql.script import Session
 from streamproc.model.dataset_facts import Used, UseKind
 from streamproc.model.datasets import Dataset, Job, Ref
 from streamproc.model.partitions import DYNAMIC
 from streamproc.model.reports import EMPTY_WRITE, Facts, Parsed, Partition, Report
 from streamproc.model.times import day_of, is_plausible
+
+if TYPE_CHECKING:
+    from streamproc.formats.sql.scripts import ScriptReader
+
+_CACHED_WRITES = 1_000
+_CACHED_LENGTH = 8_000
 
 
 class _Record(Struct, rename="camel"):
@@ -78,6 +89,14 @@ class HiveReader:
         self._namespace = context.address(context.hive_namespace, "hive.namespace")
         self._graphs = RerunCache(partial(read_graph, context))
         self._unreported = RerunCache(partial(_unreported, context))
+        self._context = context
+        self._completed: LRUCache[tuple[str, str | None, bytes], Facts] = LRUCache(_CACHED_WRITES)
+
+    @cached_property
+    def _scripts(self) -> "ScriptReader":
+        from streamproc.formats.sql.scripts import ScriptReader  # sqlglot is slow to import
+
+        return ScriptReader(self._context)
 
     def __call__(self, value: bytes) -> Parsed:
         record = _decode(value)
@@ -130,6 +149,22 @@ class HiveReader:
         )
         return replace(report, dataset_facts=report.dataset_facts + uses)
 
+    def _with_row_columns(self, record: _Record, statement: HiveStatement, facts: Facts) -> Facts:
+        """Hive reports the columns that filter and join, and not those that group or sort."""
+        if not facts.declared or " by " not in statement.skeleton:
+            return facts
+        key = (statement.skeleton, record.database, facts.digest)
+        if key in self._completed:
+            return self._completed[key]
+        session = Session(dialect_named("hive"), self._namespace, record.database or "")
+        script = self._scripts.read(record.query_text or "", session)
+        reported = {each.target: each.inputs for each in facts.declared}
+        added = row_columns(script, reported, {}, {})
+        completed = replace(facts, statements=added, from_plan=True) if added else facts
+        if len(statement.skeleton) <= _CACHED_LENGTH:
+            self._completed[key] = completed
+        return completed
+
     def _write(self, record: _Record, statement: HiveStatement, table: WrittenTable) -> Report:
         """The report of one written table.
 
@@ -149,7 +184,7 @@ class HiveReader:
             run_id=record.query_id or "",
             time_us=time_us,
             phase="whole",
-            facts=table.facts,
+            facts=self._with_row_columns(record, statement, table.facts),
             partitions=tuple(Partition(table.dataset, values) for values in sorted(partitions)),
             defines_view=any(clause.is_view for clause in clauses),
             started_us=record.start_us,

@@ -14,6 +14,7 @@ from streamproc.model.datasets import Dataset
 from streamproc.model.plan_editing import as_read, using_columns
 from streamproc.model.plans import Statement
 from streamproc.model.reports import ANY_NAMESPACE, RUN_OUTPUT, TEMPORARY, Facts, Mention
+from streamproc.naming.jobs import holds_dbt_failures
 
 _TEMPORARY = re.compile(r"(?i)\A(create\s+(?:or\s+replace\s+)?)(?:local\s+)?temp(?:orary)?\s+")
 _STAND_IN = re.compile(r"(?i)(__dbt_(?:tmp|backup))\w*")
@@ -52,7 +53,7 @@ def dbt_query_facts(reader: SqlFacetReader, sql: SqlFacet, kind: str) -> Facts:
         elif named := reader.tables_in(piece.skeleton, ANY_NAMESPACE):
             queries.append(using_columns(None, dict.fromkeys(named)))
     if kind == "test":
-        own = (each for each in queries if not any(map(_holds_failures, each.sources)))
+        own = (q for q in queries if not any(holds_dbt_failures(each.name) for each in q.sources))
         queries = list(map(as_read, own))
     return Facts("dbt", queries=tuple(each for each in queries if each.sources or each.target))
 
@@ -76,7 +77,3 @@ def hook_query_facts(reader: SqlFacetReader, facts: Facts, sql: SqlFacet) -> Fac
 
 def _with_stand_in(parts: tuple[str, ...], usual: Dataset) -> Dataset:
     return RUN_OUTPUT if _STAND_IN.search(parts[-1]) else usual
-
-
-def _holds_failures(table: Dataset) -> bool:
-    return "dbt_test__audit." in table.name.lower()

@@ -2,6 +2,7 @@
 
 Each comes back as a message with clean names, so the usual code ranks it against what that name
 already has, and tells the graph. A job whose own name changes may then belong to another lane.
+The same pass renames dbt's jobs, which were one for each command that had run a model.
 """
 
 from collections.abc import Iterator, Sequence
@@ -11,6 +12,7 @@ from msgspec.structs import replace
 
 from streamproc.model.claims import Claim
 from streamproc.model.dataset_facts import DatasetFact
+from streamproc.model.datasets import Dataset
 from streamproc.model.messages import (
     Admitted,
     Claimed,
@@ -22,6 +24,7 @@ from streamproc.model.messages import (
     Scrubbed,
 )
 from streamproc.model.reports import Facts, Report, RunPhase
+from streamproc.naming.jobs import dbt_job_name_of_event, holds_dbt_failures
 from streamproc.naming.stored_names import is_scrubbed, scrubbed, scrubbed_job, scrubbed_partitions
 from streamproc.stages import scrub
 from streamproc.stages.jobs.expiry import Expiry
@@ -77,21 +80,25 @@ class JobsScrub:
         clean = replace(
             scrubbed(stored), claimant=_claimant(slot.claimant), run_info=_run_info(stored.run_info)
         )
-        if clean == stored:
+        clean = _moved_to_dbt_node(clean)
+        is_lineage = not _is_dbt_audit(claim.job.engine, slot.target.dataset)
+        if clean == stored and is_lineage:
             return False
         self._slots.remove_final(slot.claimant, slot.target)
-        self._taken.append(clean)
+        if is_lineage:
+            self._taken.append(clean)
         return True
 
     def _take_run(self, timer: bytes, key: bytes) -> bool:
         run = self._state[RUNS].get(key)
         assert run is not None, "a run has a timer only while it is stored"
         events = self._runs.events_of(run)
-        if _claimant(run.claimant) == run.claimant and is_scrubbed((events, run.partitions)):
+        is_clean = _claimant(run.claimant) == run.claimant and is_scrubbed((events, run.partitions))
+        if is_clean and not any(_is_old_dbt(run.job_name, facts) for _, facts in events):
             return False
         BY_ARRIVAL.remove(self._state, key_number(timer), key)
         self._runs.remove(key, run)
-        self._taken += _events_again(run, events)
+        self._taken += _of_dbt_node(list(_events_again(run, events)))
         return True
 
 
@@ -149,6 +156,40 @@ def _events_again(run: Run, events: list[tuple[int, Facts]]) -> Iterator[Admitte
         reports.append(replace(reports[-1], phase="failed", partitions=()))
     for report in reports:
         yield Admitted(claimant, report, latest.origin, latest.source)
+
+
+def _is_dbt_audit(engine: str, table: Dataset) -> bool:
+    return engine == "dbt" and holds_dbt_failures(table.name)
+
+
+def _dbt_node(name: str) -> str:
+    return name if name.endswith("#declared") else dbt_job_name_of_event(name)
+
+
+def _is_old_dbt(job_name: str, facts: Facts) -> bool:
+    written = [each.dataset for each in facts.mentions if each.written and facts.engine == "dbt"]
+    is_test = any(_is_dbt_audit(facts.engine, table) for table in written)
+    return is_test or (bool(written) and _dbt_node(job_name) != job_name)
+
+
+def _moved_to_dbt_node(moved: Moved) -> Moved:
+    job = moved.claim.job
+    if job.engine != "dbt" or (name := _dbt_node(job.name)) == job.name:
+        return moved
+    claim = replace(moved.claim, job=replace(job, name=name))
+    return replace(moved, claimant=text_key("job", job.namespace, name), claim=claim)
+
+
+def _of_dbt_node(events: list[Admitted]) -> list[Admitted]:
+    """One run's events under today's job. A test's run goes, with the edges that it made."""
+    reports = [each.report for each in events]
+    if not any(_is_old_dbt(each.job_name, each.facts) for each in reports):
+        return events
+    if any(holds_dbt_failures(m.dataset.name) for r in reports for m in r.facts.mentions):
+        return []
+    name = _dbt_node(reports[0].job_name)
+    claimant = text_key("job", reports[0].job_namespace, name)
+    return [replace(e, claimant=claimant, report=replace(e.report, job_name=name)) for e in events]
 
 
 def _claimant(stored: bytes) -> bytes:
