@@ -38,7 +38,7 @@ def dotted_parts(name: str) -> list[str]:
 
 
 def tables_named(parts: Sequence[str], tables: Iterable[Dataset]) -> list[Dataset]:
-    """Those that a name in SQL may mean. Either may lack the upper levels, and case decides ties."""
+    """Those that a name in SQL may mean. Either may lack upper levels, and case decides ties."""
     found: dict[bool, list[Dataset]] = {True: [], False: []}
     for table in tables:
         pairs = list(zip(reversed(parts), reversed(dotted_parts(table.name)), strict=False))

@@ -77,7 +77,9 @@ class Completion:
         """For an event that is one query of its parent: a report of the parent's run."""
         if (report.facts.engine, job_type) not in (("dbt", "SQL"), ("airflow", "QUERY")):
             return None
-        parent = _decode_parent(event.run.facets.parent if event.run and event.run.facets else ABSENT)
+        parent = _decode_parent(
+            event.run.facets.parent if event.run and event.run.facets else ABSENT
+        )
         if not parent:
             return None
         if job_type == "SQL":

@@ -31,7 +31,7 @@ class _Exposure(Struct):
 
 
 class _Exposures(Shape):
-    exposures: list[_Exposure] = []
+    exposures: tuple[_Exposure, ...] = ()
 
 
 class _Assertion(Shape):
@@ -41,7 +41,7 @@ class _Assertion(Shape):
 
 
 class _Assertions(Shape):
-    assertions: list[_Assertion] = []
+    assertions: tuple[_Assertion, ...] = ()
 
 
 class _DatasetFacets(Shape):

@@ -1,4 +1,4 @@
-"""Events that each report one query of a longer run, as dbt's structured logs and Airflow's hooks do.
+"""Events that each report one query of a run, from dbt's structured logs and Airflow's hooks.
 
 Their statements go in `Facts.queries`, which the jobs stage joins with the run's other events.
 """

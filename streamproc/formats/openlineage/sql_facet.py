@@ -142,10 +142,14 @@ class SqlFacetReader:
         return self.scripts.read(sql.query, session, tables)
 
     def _with_row_columns(self, facts: Facts, sql: SqlFacet) -> Facts:
-        linked = {each.dataset: each.column_lineage for each in facts.mentions if each.column_lineage}
+        linked = {
+            each.dataset: each.column_lineage for each in facts.mentions if each.column_lineage
+        }
         if not linked:
             return facts
-        tables = {each.dataset: each.dataset for each in facts.mentions if not is_path(each.dataset)}
+        tables = {
+            each.dataset: each.dataset for each in facts.mentions if not is_path(each.dataset)
+        }
         tables |= {
             link.table: each.dataset for each in facts.mentions for link in each.symlinks or ()
         }
