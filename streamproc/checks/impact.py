@@ -123,9 +123,10 @@ class Impact:
     def _made_an_edge(self, read: ReadRecord, dataset: Dataset) -> bool:
         """Whether the read's run has an edge, which says better which columns it used.
 
-        Such a run only seemed to have no output, until another of its events arrived.
+        Such a run only seemed to have no output, until another of its events arrived. A query in
+        its SQL is a read all the same.
         """
-        return any(
+        return not read.from_sql and any(
             read.only_run and share.job == read.reader and share.run_info.run_id == read.only_run
             for edge in self._graph.edges_out_of(dataset)
             if read.reader in edge.jobs

@@ -19,7 +19,7 @@ CAPTURED = Path(__file__).parents[1] / "fixtures/captured/hive.log.gz"
 @pytest.mark.parametrize(
     ("sql", "values", "expected"),
     [
-        ("INSERT INTO db.b SELECT max(x) FROM db.a GROUP BY y", {"db.b.x": ["db.a.x"]}, "bus"),
+        ("INSERT INTO db.b SELECT max(x) FROM db.a GROUP BY y", {"db.b.x": ["db.a.x"]}, "bbs"),
         ("SELECT x FROM db.a t WHERE x = 'z' ORDER BY t.`Y` -- z", {"x": ["db.a.x"]}, "bus"),
         ("SELECT a.x FROM db.a JOIN db.c c ORDER BY c.z", {"x": ["db.a.x"]}, "bss"),
         ("SELECT x AS z FROM db.a", {"z": ["db.a.x"]}, "bss"),

@@ -225,7 +225,7 @@ def test_a_rerun_with_other_literals_is_not_parsed_and_has_equal_facts(monkeypat
 
 @pytest.mark.parametrize(("table", "added"), [("s.x", {"b"}), ("x", set()), ("s.view", set())])
 def test_sparks_links_stay_and_gain_only_the_filters_of_the_same_table(table, added):
-    sql = f"INSERT INTO m.t SELECT other AS a FROM {table} WHERE b > 0"
+    sql = f"INSERT INTO m.t SELECT upper(other) FROM {table} WHERE b > 0"
     pipeline = graph_of(
         event(sql, ["s.x"], ["m.t"], HIVE, "SPARK", columnLineage=copies("a", "s.x", HIVE))
     )

@@ -2,6 +2,7 @@
 
 Start at `reader`. `events` declares the fields that are decoded. `facts` and `links` build the
 lineage, and `run_details` and `dataset_details` read the facets that only describe.
+`completion` then applies the `sql` facet, and what is particular to dbt and Airflow.
 """
 
 from collections.abc import Set

@@ -11,9 +11,10 @@ from streamproc.formats.openlineage.dataset_details import whole_schemas
 from streamproc.formats.openlineage.dbt import DbtEvent
 from streamproc.formats.openlineage.decoding import ABSENT, Shape, lenient
 from streamproc.formats.openlineage.events import EventJob, EventRun, LineageEvent
-from streamproc.formats.openlineage.queries import dbt_query_facts, hook_query_facts, snapshot_query
+from streamproc.formats.openlineage.queries import dbt_query_facts, hook_query_facts
 from streamproc.formats.openlineage.sql_facet import Completed, SqlFacet, SqlFacetReader, sql_of
 from streamproc.formats.reruns import RerunCache
+from streamproc.formats.sql.dbt_snapshots import snapshot_query
 from streamproc.model.reports import Facts, Report
 from streamproc.naming.jobs import dbt_job_name, job_identity
 

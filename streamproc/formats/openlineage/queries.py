@@ -8,6 +8,7 @@ import re
 from msgspec.structs import replace
 
 from streamproc.formats.openlineage.sql_facet import SqlFacet, SqlFacetReader, code_of, dialect_of
+from streamproc.formats.sql.dbt_snapshots import snapshot_query_in
 from streamproc.formats.sql.script import Session
 from streamproc.formats.sql.splitting import split
 from streamproc.model.datasets import Dataset
@@ -19,15 +20,6 @@ from streamproc.naming.jobs import holds_dbt_failures
 _TEMPORARY = re.compile(r"(?i)\A(create\s+(?:or\s+replace\s+)?)(?:local\s+)?temp(?:orary)?\s+")
 _STAND_IN = re.compile(r"(?i)(__dbt_(?:tmp|backup))\w*")
 _CREATES_STAND_IN = re.compile(r"(?i)create (?:\w+ ){1,8}?\S*__dbt_tmp")
-_SNAPSHOT_START = re.compile(r"with snapshot_query as \(|from \((?=.*\)\s*sbq\b)", re.DOTALL)
-_SNAPSHOT_END = re.compile(r"\)(?:,\s*snapshotted_data as|\s*sbq\b)")
-_SNAPSHOT_COLUMNS = ("dbt_scd_id", "dbt_updated_at", "dbt_valid_from", "dbt_valid_to")
-
-
-def snapshot_query(select: str) -> str:
-    """A snapshot's own SELECT, with the columns that dbt adds."""
-    added = ", ".join(f"null as {name}" for name in _SNAPSHOT_COLUMNS)
-    return f"select *, {added} from (\n{select.rstrip().rstrip(';')}\n) snapshot_query"
 
 
 def dbt_query_facts(reader: SqlFacetReader, sql: SqlFacet, kind: str) -> Facts:
@@ -39,9 +31,8 @@ def dbt_query_facts(reader: SqlFacetReader, sql: SqlFacet, kind: str) -> Facts:
     queries: list[Statement] = []
     for piece in split(sql.query, dialect):
         text, target = piece.text, None
-        start = _SNAPSHOT_START.search(text, 0, 200_000) if kind == "snapshot" else None
-        if start and (end := _SNAPSHOT_END.search(text, start.end())):
-            text, target = snapshot_query(text[start.end() : end.start()]), RUN_OUTPUT
+        if kind == "snapshot" and (own_select := snapshot_query_in(text)):
+            text, target = own_select, RUN_OUTPUT
         elif _CREATES_STAND_IN.match(piece.skeleton):
             text = _STAND_IN.sub(r"\1", _TEMPORARY.sub(r"\1", text))
         elif _STAND_IN.search(piece.skeleton):

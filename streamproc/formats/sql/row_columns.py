@@ -5,11 +5,13 @@ Views and temporary views make such SQL misleading, so it adds no table and no d
 
 from collections.abc import Mapping, Sequence
 
+from msgspec.structs import replace
+
 from streamproc.formats.sql.script import Script
 from streamproc.model.binding import bind
 from streamproc.model.datasets import WHOLE_TABLE, Dataset, Link, outermost
 from streamproc.model.plan_editing import using_columns, with_tables
-from streamproc.model.plans import Statement
+from streamproc.model.plans import Inserted, Output, Relation, Renamed, Select, Statement
 from streamproc.model.reports import Input
 from streamproc.naming.tables import dotted_parts, tables_named
 
@@ -37,6 +39,7 @@ def row_columns(
     added = []
     for statement in () if script.problems else script.statements:
         statement = with_tables(statement, named)
+        statement = replace(statement, plan=tuple(map(_with_named_outputs, statement.plan)))
         if statement.target not in reported:
             continue
         known = {each.source: each.links for each in reported[statement.target] if each.links}
@@ -48,6 +51,19 @@ def row_columns(
         if missing:
             added.append(using_columns(statement.target, missing))
     return tuple(added)
+
+
+def _with_named_outputs(relation: Relation) -> Relation:
+    """A value that goes to a column of unknown name would count as one that chooses rows."""
+    if isinstance(relation, Inserted):
+        return Renamed(relation.relation, ())
+    if not isinstance(relation, Select):
+        return relation
+    outputs = (
+        replace(each, name=each.name or "?") if isinstance(each, Output) else each
+        for each in relation.outputs
+    )
+    return replace(relation, outputs=tuple(outputs))
 
 
 def _missing(found: Sequence[Link], reported: Sequence[Link]) -> set[str]:
