@@ -122,9 +122,9 @@ def whole_schemas(
     schemas = {}
     for each in datasets:
         schema = _decode_typed_schema(each.facets.schema) if each.facets else None
-        if not schema or schema.deleted or not all(field.type for field in schema.fields):
+        if not schema or schema.deleted:
             continue
-        if is_dbt and all(field.description is not None for field in schema.fields):
+        if is_dbt and not any(one.type and one.description is None for one in schema.fields):
             continue
         if (dataset := context.dataset(each.namespace, each.name)) in mentioned:
             columns = tuple(Column(field.name, field.type or "") for field in schema.fields)
