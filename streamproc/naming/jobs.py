@@ -13,6 +13,7 @@ _RANDOM_WORD = re.compile(r"[a-z]\d|\d[a-z]")
 _DATA_FACTORY = re.compile(r"(?<![a-z0-9])adf_", re.IGNORECASE)
 _RUN_ID = re.compile(rf"[-_]{_GUID}", re.IGNORECASE)
 _COMMAND = re.compile(r"(?:\.build(?:\.run|\.snapshot)?|\.snapshot)\Z")
+_QUERY_NUMBER = re.compile(r"(?<=\.query)\.\d+\Z")
 _VERSION = re.compile(r"v\d+")
 _UNIQUE_ID = re.compile(r"(?:model|seed|snapshot)\.[^.]+\.[^.]+(?:\.v\d+)?")
 
@@ -37,6 +38,18 @@ def dbt_job_name_of_event(name: str, *, is_test: bool = False) -> str:
     parts = (_COMMAND.sub("", name) if name.count(".") > 2 else name).split(".")
     node = ".".join(parts[-3:] if _VERSION.fullmatch(parts[-1]) else parts[-2:])
     return f"{node}.test" if is_test else node
+
+
+def hook_job_name(name: str) -> str:
+    """Airflow numbers the queries of a task, as in `dag.task.query.2`. They are one job."""
+    return _QUERY_NUMBER.sub("", name)
+
+
+def stored_job_name(engine: str, name: str) -> str:
+    """Today's name for a job with lineage that formats 1 and 2 stored."""
+    if engine == "dbt" and not name.endswith("#declared"):
+        return dbt_job_name_of_event(name)
+    return hook_job_name(name) if engine == "airflow" else name
 
 
 def holds_dbt_failures(table: str) -> bool:

@@ -1,7 +1,7 @@
 import pytest
 
 from streamproc.naming.canonical import normalize
-from streamproc.naming.jobs import dbt_job_name, job_identity
+from streamproc.naming.jobs import dbt_job_name, dbt_job_name_of_event, job_identity
 from streamproc.naming.local_names import scoped
 
 RUN = "3d440342-e350-4eec-b4e0-6ce1f8198c1c"
@@ -63,3 +63,18 @@ def test_a_global_name_is_not_scoped(namespace, name):
 def test_a_dbt_model_and_an_exposure_of_its_name_are_two_jobs():
     assert dbt_job_name("model.shop.orders") == dbt_job_name("seed.shop.orders") == "shop.orders"
     assert dbt_job_name("exposure.shop.orders") == "exposure.shop.orders"
+
+
+@pytest.mark.parametrize(
+    ("given", "name"),
+    [
+        ("db.mart.shop.orders", "shop.orders"),
+        ("mart.shop.orders.build.run", "shop.orders"),
+        ("test.mart.shop.orders.v2.build.run", "shop.orders.v2"),
+        ("db.mart.shop.orders.snapshot", "shop.orders"),
+        ("model.shop.orders.v2", "shop.orders.v2"),
+        ("shop.orders", "shop.orders"),
+    ],
+)
+def test_a_dbt_event_that_lacks_its_nodes_id_gets_the_same_job(given, name):
+    assert dbt_job_name_of_event(given) == name

@@ -1,7 +1,5 @@
 """Completes the report of an event that has SQL or comes from dbt. No other event comes here."""
 
-import re
-
 from msgspec import Raw, Struct
 from msgspec.structs import replace
 
@@ -16,9 +14,7 @@ from streamproc.formats.openlineage.sql_facet import Completed, SqlFacet, SqlFac
 from streamproc.formats.reruns import RerunCache
 from streamproc.formats.sql.dbt_snapshots import snapshot_query
 from streamproc.model.reports import Facts, Report
-from streamproc.naming.jobs import dbt_job_name, job_identity
-
-_NUMBERED_QUERY = re.compile(r"(.+\.query)\.\d+", re.DOTALL)
+from streamproc.naming.jobs import dbt_job_name, hook_job_name, job_identity
 
 
 class _Parent(Shape):
@@ -94,15 +90,15 @@ class Completion:
                 phase="running",
                 facts=self._completed.get(fields).facts,
             )
-        numbered = _NUMBERED_QUERY.fullmatch(report.job_name)
-        if not numbered or report.phase == "failed":
+        name = hook_job_name(report.job_name)
+        if name == report.job_name or report.phase == "failed":
             return None
         facts = self._completed.get(_Fields(report.facts, sql, "hook")).facts
         if facts.mentions and facts == report.facts:
             return None
         # A query counts only once it has completed, and the task's own datasets stay apart.
         facts = Facts(facts.engine) if report.phase == "running" else facts
-        return replace(report, job_name=numbered[1], run_id=parent.run.run_id, facts=facts)
+        return replace(report, job_name=name, run_id=parent.run.run_id, facts=facts)
 
     def _complete(self, fields: _Fields) -> Completed:
         facts, sql, role = fields.facts, fields.sql, fields.role

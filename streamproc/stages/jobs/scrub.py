@@ -2,7 +2,7 @@
 
 Each comes back as a message with clean names, so the usual code ranks it against what that name
 already has, and tells the graph. A job whose own name changes may then belong to another lane.
-The same pass renames dbt's jobs, which were one for each command that had run a model.
+The same pass renames dbt's jobs, which were one for each command, and Airflow's numbered queries.
 """
 
 from collections.abc import Iterator, Sequence
@@ -24,7 +24,7 @@ from streamproc.model.messages import (
     Scrubbed,
 )
 from streamproc.model.reports import Facts, Report, RunPhase
-from streamproc.naming.jobs import dbt_job_name_of_event, holds_dbt_failures
+from streamproc.naming.jobs import holds_dbt_failures, stored_job_name
 from streamproc.naming.stored_names import is_scrubbed, scrubbed, scrubbed_job, scrubbed_partitions
 from streamproc.stages import scrub
 from streamproc.stages.jobs.expiry import Expiry
@@ -80,7 +80,7 @@ class JobsScrub:
         clean = replace(
             scrubbed(stored), claimant=_claimant(slot.claimant), run_info=_run_info(stored.run_info)
         )
-        clean = _moved_to_dbt_node(clean)
+        clean = _moved_to_todays_job(clean)
         is_lineage = not _is_dbt_audit(claim.job.engine, slot.target.dataset)
         if clean == stored and is_lineage:
             return False
@@ -94,11 +94,11 @@ class JobsScrub:
         assert run is not None, "a run has a timer only while it is stored"
         events = self._runs.events_of(run)
         is_clean = _claimant(run.claimant) == run.claimant and is_scrubbed((events, run.partitions))
-        if is_clean and not any(_is_old_dbt(run.job_name, facts) for _, facts in events):
+        if is_clean and not any(_is_outdated(run.job_name, facts) for _, facts in events):
             return False
         BY_ARRIVAL.remove(self._state, key_number(timer), key)
         self._runs.remove(key, run)
-        self._taken += _of_dbt_node(list(_events_again(run, events)))
+        self._taken += _of_todays_job(list(_events_again(run, events)))
         return True
 
 
@@ -162,32 +162,28 @@ def _is_dbt_audit(engine: str, table: Dataset) -> bool:
     return engine == "dbt" and holds_dbt_failures(table.name)
 
 
-def _dbt_node(name: str) -> str:
-    return name if name.endswith("#declared") else dbt_job_name_of_event(name)
-
-
-def _is_old_dbt(job_name: str, facts: Facts) -> bool:
-    written = [each.dataset for each in facts.mentions if each.written and facts.engine == "dbt"]
+def _is_outdated(job_name: str, facts: Facts) -> bool:
+    written = [each.dataset for each in facts.mentions if each.written]
     is_test = any(_is_dbt_audit(facts.engine, table) for table in written)
-    return is_test or (bool(written) and _dbt_node(job_name) != job_name)
+    return is_test or (bool(written) and stored_job_name(facts.engine, job_name) != job_name)
 
 
-def _moved_to_dbt_node(moved: Moved) -> Moved:
+def _moved_to_todays_job(moved: Moved) -> Moved:
     job = moved.claim.job
-    if job.engine != "dbt" or (name := _dbt_node(job.name)) == job.name:
+    if (name := stored_job_name(job.engine, job.name)) == job.name:
         return moved
     claim = replace(moved.claim, job=replace(job, name=name))
     return replace(moved, claimant=text_key("job", job.namespace, name), claim=claim)
 
 
-def _of_dbt_node(events: list[Admitted]) -> list[Admitted]:
+def _of_todays_job(events: list[Admitted]) -> list[Admitted]:
     """One run's events under today's job. A test's run goes, with the edges that it made."""
     reports = [each.report for each in events]
-    if not any(_is_old_dbt(each.job_name, each.facts) for each in reports):
+    if not any(_is_outdated(each.job_name, each.facts) for each in reports):
         return events
     if any(holds_dbt_failures(m.dataset.name) for r in reports for m in r.facts.mentions):
         return []
-    name = _dbt_node(reports[0].job_name)
+    name = stored_job_name(max(each.facts.engine for each in reports), reports[0].job_name)
     claimant = text_key("job", reports[0].job_namespace, name)
     return [replace(e, claimant=claimant, report=replace(e.report, job_name=name)) for e in events]
 
