@@ -40,7 +40,7 @@ def row_columns(
     for statement in () if script.problems else script.statements:
         statement = with_tables(statement, named)
         statement = replace(statement, plan=tuple(map(_with_named_outputs, statement.plan)))
-        if statement.target not in reported:
+        if not statement.target or statement.target not in reported:
             continue
         known = {each.source: each.links for each in reported[statement.target] if each.links}
         missing = {

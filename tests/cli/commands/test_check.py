@@ -43,7 +43,7 @@ NOTEBOOK = [("notebook", "mart.sessions")]
         ("shop.orders", "fax", "safe", [], []),
         ("shop.orders", "amuont", "unknown", [], []),
         ("shop.customers", "id", "breaks", REVENUE, CEO),
-        ("shop.customers", "country", "breaks", REVENUE[:1], []),
+        ("shop.customers", "country", "breaks", REVENUE, CEO),  # it groups the rows
         ("shop.customers", "email", "breaks", [], [("marketing", "shop.customers")]),
         ("shop.customers", "phone", "safe", [], []),
         ("shop.clicks", "agent", "unknown", SESSIONS, NOTEBOOK),
