@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from streamproc.files.file_readers import TextFile
-from streamproc.files.items import Idle, Unreadable
+from streamproc.files.items import Idle, Notice, Unreadable
 from streamproc.files.query_logs.queries import Query
 from streamproc.files.query_logs.rows import BadRow, csv_rows, first_keys, json_rows, split_csv
 from streamproc.files.query_logs.times import AmbiguousDate, TimeReader
@@ -22,6 +22,11 @@ _SUCCEEDED = ("", "success", "finished", "done")
 _HIDDEN = ("", "<redacted>", "<encrypted>")
 _SPREADSHEET_CELL_CHARACTERS = 32_767
 _SNOWFLAKE_CHARACTERS = 100_000
+_ROUNDED = re.compile(r"\d(?:[.,]\d{1,9})?E\+\d+")
+_NO_SESSIONS = (
+    "a spreadsheet has rounded the session ids, so a user's temporary tables of the same name are "
+    "taken for one; use the export as it was downloaded"
+)
 _TRINO_EVENT = re.compile(rb'"metadata"\s*:\s*\{[^{}]*?"queryId"\s*:')
 
 
@@ -161,8 +166,9 @@ def _column(name: str) -> str:
 
 def read_history(
     file: TextFile, history: History, max_bytes: int
-) -> Iterator[Query | BadRow | Idle]:
+) -> Iterator[Query | BadRow | Notice | Idle]:
     times = TimeReader()
+    has_sessions = True
     for row in _rows(file, history, max_bytes):
         if isinstance(row, BadRow | Idle):
             yield row
@@ -170,6 +176,10 @@ def read_history(
         line, cells = row
         try:
             if query := _query(_flattened(cells), history.system, file.name, line, times):
+                if _ROUNDED.fullmatch(query.session):
+                    if has_sessions:
+                        yield Notice(file.name, f"line {line}: {_NO_SESSIONS}", unreadable=False)
+                    query.session, has_sessions = "", False
                 yield query
         except AmbiguousDate as error:
             raise Unreadable(f"line {line}: {error}") from None

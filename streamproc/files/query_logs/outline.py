@@ -28,7 +28,8 @@ _RENAME = re.compile(
 _DROP = re.compile(rf"drop {_TABLE} (?:if exists )?({_NAME}(?: ?, ?{_NAME})*)")
 _WRITE = re.compile(
     r"(?:with\b.*?\) ?)?"
-    r"(?:insert|merge|update|delete|truncate|alter table|copy into|copy(?= \S+ ?(?:\(|from)))"
+    r"(?:insert|merge|update|delete|truncate|alter table|copy into"
+    r"|copy(?= [^ (]+ ?(?:\(.*?\) ?)?from))"
     rf"(?: (?:overwrite|into|from|table|only|if exists))* ({_NAME})"
 )
 _HOUSEKEEPING = re.compile(
@@ -39,7 +40,10 @@ _HOUSEKEEPING = re.compile(
     r"|(?:create|alter|drop) (?:unique )?(?:index|session|role|user|warehouse|extension))\b"
 )
 _CONSTANT = re.compile(r"select\b(?!.*\b(?:from|into|table)\b)")
-_READ = re.compile(r"[( ]*(?:select|with)\b(?!.*\( ?(?:insert|update|delete|merge) )")
+_READ = re.compile(
+    r"[( ]*(?:select|with|table|declare|copy(?=.* to stdout))\b"
+    r"(?!.*\( ?(?:insert|update|delete|merge) )"
+)
 _DIGITS = re.compile(r"(?<=[ (,=])\d+\b")
 _WORD = re.compile(r"[\w$]+")
 _CACHED_CHARACTERS = 2_000

@@ -42,10 +42,11 @@ class QueryLogReader:
     def read(self, file: TextFile) -> Iterator[FileItem]:
         max_bytes = self._reading.limits.event_bytes
         history = None if postgres.is_log(file.head) else histories.recognize(file.head)
-        if history:
-            entries = histories.read_history(file, history, max_bytes)
-        else:
-            entries = postgres.read_log(file, max_bytes)
+        entries = (
+            histories.read_history(file, history, max_bytes)
+            if history
+            else postgres.read_log(file, max_bytes)
+        )
         self._kinds[file.name] = history.system.name if history else _POSTGRES
         # A log is in order, and may never end. Exports, and rotated files, come in any order.
         is_log = history is None or history.system is histories.TRINO_EVENTS
@@ -56,15 +57,17 @@ class QueryLogReader:
             spool.begin_file()
         try:
             for entry in entries:
-                if isinstance(entry, Idle):
+                if isinstance(entry, Idle | Notice):
                     yield entry
                 elif isinstance(entry, BadRow):
                     record = Record(file.name, FILE_PARTITION, entry.line, None, None, None)
                     yield DeadLetter(record, "bad log entry", entry.message)
-                elif spool:
-                    spool.add(entry)
                 else:
-                    yield from self._add(entry)
+                    entry.node = node_in(entry.text)
+                    if spool:
+                        spool.add(entry)
+                    else:
+                        yield from self._add(entry)
         finally:
             if spool:
                 spool.end_file()
@@ -78,7 +81,6 @@ class QueryLogReader:
             yield Notice(path, f"read as {kind}: {self._summary(path, kind)}", unreadable=False)
 
     def _add(self, query: Query) -> Iterator[FileItem]:
-        query.node = node_in(query.text)
         is_settled = query.dialect != "postgres"
         return self._group([query] if is_settled else self._transactions.add(query))
 
@@ -97,8 +99,8 @@ class QueryLogReader:
         read, failed = self._counts[path, "read"], self._counts[path, "failed"]
         if not read and kind == _POSTGRES and not self._counts:
             return _NO_STATEMENTS
-        summary = f"{read:,} statement{'' if read == 1 else 's'} on tables"
-        return summary + (f", of which {failed:,} failed or rolled back" if failed else "")
+        summary = f"{read:,} statement{'' if read == 1 else 's'} besides BEGIN, SET and the like"
+        return summary + (f"; {failed:,} failed or rolled back" if failed else "")
 
     def _record(self, script: Script) -> Record:
         first, last = script.queries[0], script.queries[-1]

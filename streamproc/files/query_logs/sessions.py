@@ -45,7 +45,8 @@ class Sessions:
 
     def add(self, query: Query, shape: Outline) -> Iterator[Script | Notice]:
         # Where there are no sessions, a user's dbt nodes run side by side.
-        key = query.dialect, query.user, query.session or query.node
+        has_session = query.session and not (query.parent and query.node)
+        key = query.dialect, query.user, query.session if has_session else query.node
         self._now_ms = max(self._now_ms, query.time_ms or 0)
         if self._now_ms > self._swept_ms + _QUIET_MS // 10:
             yield from self._release_quiet()

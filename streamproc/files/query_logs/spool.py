@@ -20,7 +20,8 @@ class Spool:
         self._database = sqlite3.connect("", check_same_thread=False)
         self._database.executescript(
             "PRAGMA journal_mode = OFF;"
-            "CREATE TABLE queries (time, place, id, failed, parent, query, UNIQUE (id, failed));"
+            "CREATE TABLE queries (time, place, id, failed, parent, node, query,"
+            " UNIQUE (id, failed));"
             "CREATE INDEX children ON queries (parent) WHERE parent IS NOT NULL;"
         )
         self._places = count(1)
@@ -37,8 +38,8 @@ class Spool:
         self._first_ms = self._first_ms or self._last_ms
         row = (self._last_ms, next(self._places), query.id or None, query.failed)
         self._database.execute(
-            "INSERT OR IGNORE INTO queries VALUES (?, ?, ?, ?, ?, ?)",
-            (*row, query.parent or None, msgspec.msgpack.encode(query)),
+            "INSERT OR IGNORE INTO queries VALUES (?, ?, ?, ?, ?, ?, ?)",
+            (*row, query.parent or None, query.node, msgspec.msgpack.encode(query)),
         )
 
     def end_file(self) -> None:
@@ -51,8 +52,10 @@ class Spool:
     def drain(self) -> Iterator[Query]:
         """A script is left out if its statements are there as queries of their own."""
         with closing(self._database) as database:
-            for (query,) in database.execute(
-                "SELECT query FROM queries AS q"
+            for stored, parents_node in database.execute(
+                "SELECT query, (SELECT node FROM queries WHERE id = q.parent) FROM queries AS q"
                 " WHERE NOT EXISTS (SELECT 1 FROM queries WHERE parent = q.id) ORDER BY time, place"
             ):
-                yield _decode(query)
+                query = _decode(stored)
+                query.node = query.node or parents_node or ""
+                yield query

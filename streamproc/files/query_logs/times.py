@@ -8,6 +8,10 @@ from zoneinfo import ZoneInfo
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)?(?:[eE]\+?\d+)?")
 _ZONE = re.compile(r" ?(?:UTC|GMT|Z)$| ([+-]\d\d(?::?\d\d)?)$| ([A-Za-z]+/[\w/+-]+)$")
 _DATE = re.compile(r"(\d{1,4})([-/.])(\d\d?)\2(\d{1,4})[ ,T]*")
+_NAMED_MONTHS = {
+    "%d %b %Y": re.compile(r"(\d\d?)[ -]([A-Za-z]{3})[a-z]*[ -](\d{4})"),
+    "%b %d %Y": re.compile(r"([A-Za-z]{3})[a-z]* (\d\d?),? (\d{4})"),
+}
 _CLOCK = re.compile(r"(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d+)?))? ?([AP]M)?", re.IGNORECASE)
 _SPREADSHEET_EPOCH_DAYS = 25_569
 _ADVICE = "write times as 2026-03-01 14:00:00"
@@ -29,9 +33,9 @@ class TimeReader:
             if _NUMBER.fullmatch(text):
                 return _from_number(float(text.replace(",", ".")))
             zone: tzinfo | None = UTC
-            local = text
-            if found := _ZONE.search(text):
-                local = text[: found.start()]
+            local = " ".join(text.split())
+            if found := _ZONE.search(local):
+                local = local[: found.start()]
                 if found[1]:
                     zone = datetime.fromisoformat(f"2000-01-01T00:00{found[1]}").tzinfo
                 elif found[2]:
@@ -44,6 +48,10 @@ class TimeReader:
     def _local(self, text: str) -> datetime:
         with suppress(ValueError):
             return datetime.fromisoformat(text)
+        for form, pattern in _NAMED_MONTHS.items():
+            if named := pattern.match(text):
+                day = datetime.strptime(" ".join(named.groups()), form)
+                text = f"{day:%Y-%m-%d}{text[named.end() :]}"
         date = _DATE.match(text)
         clock = date and _CLOCK.fullmatch(text[date.end() :] or "0:00")
         if not date or not clock:

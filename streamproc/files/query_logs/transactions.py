@@ -118,13 +118,14 @@ class _Connection:
         if entry.transaction != self._transaction and (is_inside or not self._is_explicit):
             yield from self._settle(rolled_back=False)
             self._transaction = entry.transaction
-        for shape in outlines(entry.text, "postgres"):
+        shapes = outlines(entry.text, "postgres")
+        for shape in shapes:
             if _HAS_BODY.match(shape.text):
                 break  # What follows is the body, which does not run now.
-            text = shape.source
+            text = shape.source if len(shapes) > 1 else entry.text  # whose outline is cached
             control = _CONTROL.match(shape.text)
             if control and not entry.failed:
-                yield from self._control(control, text)
+                yield from self._control(control, shape.source)
                 continue
             if is_inside and entry.transaction:
                 self._is_aborted = False  # A savepoint let it go on after the error.

@@ -149,6 +149,38 @@ def test_runs_of_dbt_models_without_sessions(export):
     assert jobs == {("c.s.a", "c.s.b"): ["shop.b"], ("c.s.c", "c.s.d"): ["shop.d"]}
 
 
+def test_the_statements_of_a_dbt_script_belong_to_its_node(export):
+    comment = '/* {"app": "dbt", "node_id": "model.shop.b"} */ '
+    merge = "insert into s.b (x) select x from s.b__dbt_tmp"
+    texts = (
+        f"{comment}create table s.b__dbt_tmp as select x from s.a",
+        f"{comment}{merge};",
+        merge,
+    )
+    rows = rows_of(bigquery, *texts)
+    for row, parent in zip(rows, ("", "", "q1"), strict=True):
+        row["parent_job_id"] = parent
+    path = export(as_csv(rows))
+    assert [(record["job"], len(record["lines"])) for record in records(path)] == [("shop.b", 2)]
+    assert tables(path) == {"a>b"}
+
+
+def test_session_ids_that_a_spreadsheet_rounded_are_not_believed(export):
+    texts = [
+        f'{text.format(name)} /* {{"node_id": "model.shop.{name}"}} */'
+        for text in (
+            "create temp table t{} as select x from a",
+            "insert into {0} select x from t{0}",
+        )
+        for name in "bc"
+    ]
+    path = export(
+        as_csv([row | {"SESSION_ID": "1.23457E+15"} for row in rows_of(snowflake, *texts)])
+    )
+    assert tables(path) == {"a>b", "a>c"}
+    assert "rounded the session ids" in streamproc("run", str(path)).stderr
+
+
 def test_trino(export):
     states = {"b": "FINISHED", "failed": "FAILED", "unfinished": "QUEUED"}
     rows, events = [], []
@@ -193,6 +225,7 @@ def test_an_ambiguous_date_is_not_guessed(export):
         *("2025-03-14 03:00:00.000 -0700", "2025-03-14T10:00:00Z", "2025-03-14 10:00:00 UTC"),
         *("2025-03-14 11:00:00.000 Europe/Berlin", "1.7419464E9", "1741946400000000"),
         *("3/14/25 10:00 AM", "14/03/2025 10:00", "14.03.2025 10:00:00", "45730.4166666667"),
+        *("14 Mar 2025 10:00:00", "March 14, 2025, 10:00:00\u202fAM"),
     ],
 )
 def test_times(text):

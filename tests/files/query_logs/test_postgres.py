@@ -11,7 +11,7 @@ from streamproc.files import read_paths
 from streamproc.files.query_logs import sessions, transactions
 from streamproc.model.records import DeadLetter, Record
 from tests.support.commands import streamproc
-from tests.support.paths import FIXTURES
+from tests.support.paths import FIXTURES, SHOP
 from tests.support.query_logs import edges, jsonlog, one_session, records, tables
 
 CSVLOG = FIXTURES / "query-logs" / "postgresql-15.csv.gz"
@@ -172,6 +172,20 @@ def test_a_temporary_table_that_was_rolled_back_lasts_as_long_as_its_transaction
     path = log(jsonlog(*((1, 1, each) for each in undone), (1, 2, COPY)))
     assert [len(record["lines"]) for record in records(path)] == [1, 2, 1]
     assert tables(path) == {"a>b"}
+
+
+def test_a_dump_that_never_commits_is_an_ordinary_read(log):
+    path = log(jsonlog((1, 1, "begin"), (1, 1, "COPY a (x) TO stdout;"), (1, 1, ENDS)))
+    assert [record.get("failed") for record in records(path)] == [None]
+
+
+def test_a_snapshot_has_the_links_of_its_own_select():
+    found = edges(SHOP / "querylog")
+    assert not any(source == target for source, target in found)
+    links = found["shop.analytics.stg_customers", "shop.snapshots.customers_snapshot"]["columns"]
+    assert [(link["source"], link["target"]) for link in links] == [
+        (name, name) for name in ("country", "customer_id", "email", "updated_at")
+    ]
 
 
 def test_a_dbt_test_that_stores_its_failures_is_a_reader(log):
