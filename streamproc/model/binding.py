@@ -287,9 +287,10 @@ class _Binder:
         return _Result([*renamed, Unlisted(None)], result.rows)
 
     def _inserted(self, result: _Result, insert: plans.Inserted) -> _Result:
-        skipped = {name.casefold() for name in insert.skipped}
+        skipped = {name.casefold() for name in (*insert.skipped, *insert.last)}
         schema = self._columns.schema(insert.table) or ()
         names = [name for name in schema if name.casefold() not in skipped]
+        names += insert.last if names else ()
         known, rest = self._columns.leading(result.entries)
         if len(known) > len(names) or not names:
             unnamed = [Column("", column.value) for column in self._columns.known(result.entries)]

@@ -182,6 +182,8 @@ class Inserted(_Node, frozen=True, tag="I"):
     table: Dataset
     skipped: tuple[str, ...] = ()
     """The table's columns that get no value from it, such as static partitions."""
+    last: tuple[str, ...] = ()
+    """Those that come last wherever its schema has them, as dynamic partitions do."""
 
 
 Relation = Table | Select | Combined | Recursive | Renamed | With | Inserted

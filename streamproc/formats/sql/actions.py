@@ -22,6 +22,8 @@ class Write(Struct, frozen=True):
     """With no `columns`, the result fills the target's in order, and not those of its own names."""
     partition: PartitionValues = ()
     overwrites: bool = False
+    dynamic_keys: Sequence[exp.Expr] = ()
+    """The partition columns that take the result's last columns."""
 
 
 class Create(Struct, frozen=True):

@@ -104,6 +104,8 @@ def _alter(table: exp.Table, action: exp.Expr) -> Iterator[Action]:
         if action.find(exp.ColumnPosition):
             raise unsupported()  # a schema's changes cannot say where a column goes
         yield Alter(table, [(None, column) for column in action.expressions or [action]])
+    elif isinstance(action, exp.Delete | exp.Update):
+        raise unsupported()
     elif old := action.args.get("rename_from"):
         yield Alter(table, [(old, action.this)])
     elif new := action.args.get("rename_to"):

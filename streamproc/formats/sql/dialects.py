@@ -30,7 +30,7 @@ class Dialect(Struct, frozen=True):
 _POSTGRES = Dialect("postgres", "dollars nested", quotes_keep_case=True, default_schema="public")
 _HIVE = Dialect(
     "hive",
-    "backslash double nested",
+    "backslash double nested raw",
     default_schema="default",
     has_catalogs=False,
     ddl_commits=True,
@@ -43,7 +43,7 @@ _ORACLE = Dialect("oracle", "q", str.upper, quotes_keep_case=True, ddl_commits=T
 DIALECTS = {
     each.name: each
     for each in (
-        Dialect("ansi", "nested", quotes_keep_case=True),
+        Dialect("ansi", "dollars go nested", quotes_keep_case=True),
         _POSTGRES,
         *(replace(_POSTGRES, name=name) for name in ("materialize", "risingwave")),
         Dialect("redshift", "backslash dollars nested", default_schema="public"),

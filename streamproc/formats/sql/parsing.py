@@ -6,36 +6,45 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache, partial
 from itertools import accumulate
+from typing import Any
 
 import sqlglot
 from sqlglot import exp
 from sqlglot.errors import ParseError, SqlglotError
 
-from streamproc.formats.sql.dialects import Dialect
+from streamproc.formats.sql.dialects import DIALECTS, Dialect
 from streamproc.formats.sql.splitting import Piece
 from streamproc.model.records import BadRecord
 
 MAX_CHARACTERS = 500_000
 MAX_DEPTH = 100
-_NODES_PER_CHARACTER = 5
-"""The limit on time. Only a parser that keeps going back makes more nodes than characters."""
-_SPARE_NODES = 5_000
+_STEPS_BACK_PER_CHARACTER = 2
+_SPARE_STEPS_BACK = 50_000
 _FRAMES_PER_LEVEL = 60
 
 # Its warnings quote the statement.
 logging.getLogger("sqlglot").disabled = True
 
+_GRAMMARS = {"ansi": "", "athena": "hive"}
 _BRACKET = re.compile(r"[()\[\]]")
 _recursion_lock = threading.RLock()
 
 NAME = r"""(?:"[^"]+"|`[^`]+`|\[[^\]]+\]|[\w$#.-])++"""
+_STREAM_AS_VIEW = r"\1view \2 as select * from \3"
 _REWRITES = [
     (re.compile(pattern.replace(" ", r"\s+"), re.IGNORECASE | re.DOTALL), replacement)
     for pattern, replacement in (
         (r"\A(?:begin(?: try| catch)?|else|explain (?:analy[sz]e(?: verbose)?|\([^()]*\))) ", ""),
-        (r"\Aif object_id\s*\([^()]*\) is not null (?:begin )?(?=drop)", ""),
-        (r"\Aprepare \w+(?:\s*\([^()]*\))? as |\Adeclare \S+ [\w\s]{0,50}?cursor[\w\s]*? for ", ""),
+        (r"\A(?:else)?if [^()]{0,200}?\bthen ", ""),
+        (r"\A(?:if|while)\b", "select 1 where"),
+        (r"\Aprepare \w+(?:\s*\([^()]*\))? as ", ""),
+        (r"\Adeclare \S+ [\w\s]{0,50}?cursor[\w\s]{0,50}? for ", ""),
+        (r"\Acreate (?:or replace )?(?:task|pipe)\b.{0,2000}?\bas (?=insert|merge|copy)", ""),
+        (rf"\A(create (?:or replace )?)stream ({NAME}) on \w+ ({NAME}).*", _STREAM_AS_VIEW),
+        (rf"\A(create table {NAME}) as ({NAME})(?: engine\b.*|\s*)\Z", r"\1 like \2"),
+        (rf"\b(from|join) stream\s*\(\s*({NAME})\s*\)", r"\1 \2"),
         (r"\A(?:replace|upsert) into\b", "insert into"),
         (r"\Ainsert into table\b", "insert into"),
         (r"(?<=\)) if not exists(?= (?:select|with)\b)", ""),
@@ -66,6 +75,19 @@ class Unreadable(BadRecord):
         """Of the fault, counted from the statement's first, which is 0."""
 
 
+class Work:
+    """Counts the tokens that the parser reads again. It limits time, alike on every machine."""
+
+    def __init__(self, piece: Piece) -> None:
+        self.steps_back = 0
+        self._limit = _SPARE_STEPS_BACK + _STEPS_BACK_PER_CHARACTER * len(piece.skeleton)
+
+    def go_back(self, steps: int) -> None:
+        self.steps_back += steps
+        if self.steps_back > self._limit:
+            raise Unreadable("SQL too large", "a statement takes too long to parse")
+
+
 @contextmanager
 def room_to_recurse() -> Iterator[None]:
     """Makes `MAX_DEPTH` the limit, and not whatever is left of Python's stack."""
@@ -84,7 +106,7 @@ def text_to_parse(piece: Piece) -> str:
     return piece.skeleton if is_long and not piece.has_telling_strings else piece.text
 
 
-def parse(piece: Piece, dialect: Dialect) -> list[exp.Expr]:
+def parse(piece: Piece, dialect: Dialect, work: Work) -> list[exp.Expr]:
     """One tree, or several for a statement that does the work of several."""
     if not piece.is_closed:
         raise Unreadable("invalid SQL", "a quote or a comment is never closed")
@@ -95,13 +117,16 @@ def parse(piece: Piece, dialect: Dialect) -> list[exp.Expr]:
         raise Unreadable("nested too deeply", f"a statement has over {MAX_DEPTH} levels")
     if text[:6].lower() == "rename" and not _RENAMES.sub("", piece.skeleton):
         pairs = _RENAMES.findall(piece.skeleton)
-        return [_parse(f"alter table {old} rename to {new}", dialect) for old, new in pairs]
+        return [_parse(f"alter table {old} rename to {new}", dialect, work) for old, new in pairs]
     try:
-        return [_parse(_rewritten(text), dialect)]
+        tree = _parse(_rewritten(text), dialect, work)
+        for clause in tree.find_all(exp.Partition) if dialect.name in ("mysql", "oracle") else ():
+            clause.pop()  # it names partitions, and no keys
+        return [tree]
     except Unreadable:
         if plain := _without_options(piece.skeleton):
             with suppress(Unreadable):
-                return [_parse(plain, dialect)]
+                return [_parse(plain, dialect, work)]
         raise
 
 
@@ -115,11 +140,13 @@ def _rewritten(text: str) -> str:
         query = unload[2] or unload[1].replace("''", "'").replace("\\'", "'")
         return f"copy ({query.rstrip().rstrip(';')}\n) to {unload[3]}"
     for pattern, replacement in _REWRITES:
-        if found := pattern.search(text):
-            new = found.expand(replacement)
-            lost = "\n" * (found[0].count("\n") - new.count("\n"))
-            text = text[: found.start()] + new + lost + text[found.end() :]
+        text = pattern.sub(partial(_on_as_many_lines, replacement), text)
     return text
+
+
+def _on_as_many_lines(replacement: str, found: re.Match[str]) -> str:
+    new = found.expand(replacement)
+    return new + "\n" * (found[0].count("\n") - new.count("\n"))
 
 
 def _without_options(skeleton: str) -> str | None:
@@ -143,14 +170,35 @@ def _without_options(skeleton: str) -> str | None:
     return f"create {kind} {head[3]} {columns} {rest[query.start() :] if query else ''}"
 
 
-def _parse(text: str, dialect: Dialect) -> exp.Expr:
-    grammar = sqlglot.Dialect.get_or_raise("" if dialect.name == "ansi" else dialect.name)
+@cache
+def _counting(parser_class: Any) -> Any:
+    """The parser, made to count. Its tries can double with each level of nesting."""
+
+    class Counting(parser_class):  # type: ignore[misc]
+        def _retreat(self, index: int) -> None:
+            if index != self._index:
+                self.work.go_back(abs(self._index - index))
+                super()._retreat(index)
+
+    return Counting
+
+
+def _parse(text: str, dialect: Dialect, work: Work) -> exp.Expr:
+    if dialect.name == "athena":  # whose own parser only chooses one of these
+        with suppress(Unreadable):
+            return _parse(text, DIALECTS["trino"], work)
+    grammar = sqlglot.Dialect.get_or_raise(_GRAMMARS.get(dialect.name, dialect.name))
+    if sqlglot.parser.__file__.endswith(".py"):
+        parser = _counting(grammar.parser_class)(dialect=grammar)
+        parser.work = work
+    else:  # sqlglot's optional compiled parser takes no subclass
+        parser = grammar.parser(max_nodes=_SPARE_STEPS_BACK + len(text))
     try:
-        trees = grammar.parse(text, max_nodes=_NODES_PER_CHARACTER * len(text) + _SPARE_NODES)
+        trees: list[exp.Expr | None] = parser.parse(grammar.tokenize(text), text)
     except SqlglotError as error:
+        if isinstance(error.__context__, RecursionError):
+            raise Unreadable("nested too deeply", "a statement is nested too deeply") from None
         fault = error.errors[0] if isinstance(error, ParseError) and error.errors else {}
-        if str(fault.get("description")).startswith("Maximum number of AST nodes"):
-            raise Unreadable("SQL too large", "a statement takes too long to parse") from None
         line = (fault.get("line") or 1) - 1
         message = f"the statement is not understood as {dialect.name} SQL"
         raise Unreadable("invalid SQL", message, line) from None

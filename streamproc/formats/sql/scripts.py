@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from hashlib import sha256
+from itertools import islice
 
 from cachetools import LRUCache
 from msgspec import msgpack
@@ -11,7 +12,7 @@ from msgspec.structs import replace
 
 from streamproc.formats.format import Context
 from streamproc.formats.sql.actions import Action, Create, Write
-from streamproc.formats.sql.parsing import NAME, Unreadable, room_to_recurse, text_to_parse
+from streamproc.formats.sql.parsing import NAME, Unreadable, Work, room_to_recurse, text_to_parse
 from streamproc.formats.sql.script import Problem, Script, Session
 from streamproc.formats.sql.script_tables import ScriptTables
 from streamproc.formats.sql.splitting import Piece, split
@@ -29,14 +30,16 @@ Resolver = Callable[[tuple[str, ...], Dataset], Dataset]
 It is part of the cache's key, so it should be a value that compares equal when its answers do.
 """
 
+MAX_TEXT_CHARACTERS = 16_000_000
 MAX_STATEMENTS = 20_000
 MAX_SCRIPT_CHARACTERS = 2_000_000
-"""Of the statements that are parsed, less their literals and comments."""
+"""Of the statements that are parsed, less literals and comments, plus the parser's steps back."""
 
 _CACHED_BYTES = 8 * 2**20
 _CACHED_CHARACTERS = 300_000  # a tree takes some 100 bytes for each
 _MAX_NUMBERED_TABLES = 50
 _CREATED = re.compile(rf"create (?:\w+ ){{0,4}}?(?:table|view) (?:if not exists )?({NAME})", re.I)
+_PREPARED = re.compile(r"(?:prepare|(?P<runs>execute)) (?P<name>\w+)", re.IGNORECASE)
 _NUMBERED = re.compile(r"\w*\d{4}\w*(?=\W?\Z)")
 
 
@@ -46,17 +49,16 @@ class ScriptReader:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._scripts: LRUCache[object, tuple[Script, int]] = LRUCache(_CACHED_BYTES, _weight)
-        self._actions: LRUCache[bytes, tuple[list[Action], int]] = LRUCache(
+        self._actions: LRUCache[bytes, tuple[list[Action], int, int]] = LRUCache(
             _CACHED_CHARACTERS, _weight
         )
 
     def read(self, text: str, session: Session, resolve: Resolver | None = None) -> Script:
         """A statement that cannot be read is one of the result's `problems`, and the rest count."""
-        pieces = []
-        for piece in split(text, session.dialect):
-            pieces.append(piece)
-            if len(pieces) > MAX_STATEMENTS:
-                break
+        if len(text) > MAX_TEXT_CHARACTERS:
+            message = f"the text is over {MAX_TEXT_CHARACTERS:,} characters"
+            return Script(problems=(Problem("SQL too large", message, 1),))
+        pieces = list(islice(split(text, session.dialect), MAX_STATEMENTS + 1))
         fingerprints = [msgpack.encode((session.dialect.name, p.fingerprint)) for p in pieces]
         whole = b"".join(fingerprints)
         exact = general = (sha256(whole).digest(), session, resolve)
@@ -69,8 +71,8 @@ class ScriptReader:
         if cached := self._scripts.get(general) or self._scripts.get(exact):
             return cached[0]
         with room_to_recurse():
-            script = self._read(pieces, fingerprints, session, resolve)
-        if not script.problems:  # whose lines may differ
+            script, is_general = self._read(pieces, fingerprints, session, resolve)
+        if is_general and not script.problems:  # whose lines may differ
             encoded = msgpack.encode(script).lower()
             outlasts = any(name.lower().encode() in encoded for name in numbered)
             with suppress(ValueError):  # too large for the cache
@@ -83,7 +85,8 @@ class ScriptReader:
         fingerprints: list[bytes],
         session: Session,
         resolve: Resolver | None,
-    ) -> Script:
+    ) -> tuple[Script, bool]:
+        """Also says whether the result holds for any script of these fingerprints."""
         problems: dict[int, Problem] = {}
 
         @contextmanager
@@ -95,17 +98,28 @@ class ScriptReader:
 
         located: list[Located] = []
         characters = 0
+        is_general = True
+        prepared: set[str] = set()
         for number, piece in enumerate(pieces):
             with noting_problems(number):
                 if number == MAX_STATEMENTS:
                     raise Unreadable("SQL too large", f"only {number:,} statements are read")
+                if named := _PREPARED.match(piece.skeleton):
+                    if named["runs"] and named["name"] in prepared:
+                        continue  # its PREPARE has counted
+                    prepared.update([] if named["runs"] else [named["name"]])
                 actions = plain_actions(piece, session.dialect)
                 if actions is None:
                     characters += len(piece.skeleton)
                     if characters > MAX_SCRIPT_CHARACTERS:
-                        message = f"the script is over {MAX_SCRIPT_CHARACTERS:,} characters"
-                        raise Unreadable("SQL too large", message)
-                    actions = self._parsed(piece, sha256(fingerprints[number]).digest(), session)
+                        raise Unreadable("SQL too large", "the script takes too long to parse")
+                    key = sha256(fingerprints[number]).digest()
+                    work = Work(piece)
+                    try:
+                        actions, holds_for_others = self._parsed(piece, key, session, work)
+                    finally:
+                        characters += work.steps_back
+                    is_general &= holds_for_others
                 located += ((number, action) for action in actions)
             if number in problems:
                 located += ((number, each) for each in unread_actions(piece, session.dialect))
@@ -128,18 +142,23 @@ class ScriptReader:
                     tracer.define(number, action.query, target)
                 else:
                     tracer.take(number, action)
-        return replace(tracer.finish(), problems=tuple(problems[n] for n in sorted(problems)))
+        in_order = tuple(problems[number] for number in sorted(problems))
+        return replace(tracer.finish(), problems=in_order), is_general
 
-    def _parsed(self, piece: Piece, key: bytes, session: Session) -> list[Action]:
+    def _parsed(
+        self, piece: Piece, key: bytes, session: Session, work: Work
+    ) -> tuple[list[Action], bool]:
         if cached := self._actions.get(key):
-            return cached[0]
-        actions = parsed_actions(piece, session.dialect)
-        with suppress(ValueError):  # too large for the cache
-            self._actions[key] = actions, 20 + len(text_to_parse(piece))
-        return actions
+            work.steps_back = cached[2]  # so that the limit does not depend on the cache
+            return cached[0], True
+        actions, is_general = parsed_actions(piece, session.dialect, work)
+        if is_general:
+            with suppress(ValueError):  # too large for the cache
+                self._actions[key] = actions, 20 + len(text_to_parse(piece)), work.steps_back
+        return actions, is_general
 
 
-def _weight(entry: tuple[object, int]) -> int:
+def _weight(entry: tuple[object, *tuple[int, ...]]) -> int:
     return entry[1]
 
 

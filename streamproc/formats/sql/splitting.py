@@ -2,16 +2,17 @@
 
 import re
 from collections.abc import Iterator
-from functools import cache
+from functools import lru_cache
 
 from msgspec import Struct
 
 from streamproc.formats.sql.dialects import Dialect
+from streamproc.formats.sql.semicolons import with_semicolons
 
 _STRING = "''"
 """Stands for any string in a skeleton."""
 
-_NUMBER = re.compile(r"(?<![\w$#@.`\"-])-?\d+(?:\.\d*)?(?:[eE][-+]?\d+)?(?![\w`\"])")
+_NUMBER = re.compile(r"(?<![\w$#@.`\"-])-?\d+(?:\.\d*)?(?:[eE][-+]?\d+)?(?![\w`\".])")
 _QUOTED_OR_NUMBER = re.compile(rf'("[^"]*"|`[^`]*`|\[[^\[\]]*\])|{_NUMBER.pattern}')
 _CONSTANT = r"(?:(?:(?:date|timestamp|n|e) ?)?''|-?[\d.]++|null|true|false|\?|\$\d+)(?:::\w+)?"
 _ROW = rf"\( ?{_CONSTANT}(?: ?, ?{_CONSTANT})*+ ?\)"
@@ -21,10 +22,11 @@ _ORDINAL_CLAUSE = re.compile(r"\b(?:by|distinct on)\b")
 _ORDINAL = re.compile(r"(?:\bby|[,(]) ?(\d{1,4})(?= ?[,)]| [a-z]|\Z)")
 _PARTITION = re.compile(r"\bpartition ?\([^()]*\)")
 _STRINGS_MATTER = re.compile(
-    r"\A(?:copy|load|unload|export|set|use)\b|\b(?:location|directory|(?:un)?pivot|external)\b"
-    r"|\b(?:identifier|table|columns|named_struct|set_config|read_\w+|\w+_scan) ?\("
-    r"|(?:\b(?:from|join|as|path|like) ?|\[)''(?<!like '')|\* i?like ''"
+    r"\A(?:\\?copy|load|unload|export|set|create (?:or replace )?external)\b"
+    r"|\b(?:(?:directory|from|join) ?''|pivot\b|set_config\b)|\[''\]"
+    r"|\b(?:identifier|table|columns|named_struct|read_\w+|\w+_scan) ?\("
 )
+_DELIMITER = re.compile(r"^delimiter (\$\$|//)", re.IGNORECASE | re.MULTILINE)
 _COMMENT_MARK = re.compile(r"/\*|\*/")
 _COPY_FROM_STDIN = re.compile(r"copy\b.*\bfrom stdin\b", re.IGNORECASE)
 _END_OF_COPY_DATA = re.compile(r"^\\\.\r?$", re.MULTILINE)
@@ -53,7 +55,11 @@ class Piece(Struct, frozen=True):
 
 def split(text: str, dialect: Dialect) -> Iterator[Piece]:
     """The statements, in order. Empty ones are left out."""
-    search = _scanner(dialect.syntax).search
+    if dialect.name in ("tsql", "fabric"):
+        text = with_semicolons(text)
+    delimiter = _DELIMITER.search(text) if dialect.name in ("ansi", "mysql") else None
+    search = _scanner(dialect.syntax, delimiter[1] if delimiter else "").search
+    has_copy_data = "\n\\." in text
     at = counted = line = 0
     while at < len(text):
         parts: list[str] = []
@@ -86,9 +92,9 @@ def split(text: str, dialect: Dialect) -> Iterator[Piece]:
                 text[start:end], line, " ".join("".join(parts).split()), strings, is_closed
             )
             yield piece
-            if _COPY_FROM_STDIN.match(piece.skeleton):
+            if has_copy_data and _COPY_FROM_STDIN.match(piece.skeleton):
                 data = _END_OF_COPY_DATA.search(text, at)
-                at = data.end() if data else at
+                at, has_copy_data = (data.end(), True) if data else (at, False)
 
 
 def _piece(text: str, line: int, code: str, strings: list[str], is_closed: bool) -> Piece:
@@ -123,10 +129,10 @@ def _end_of_comment(text: str, at: int, nests: bool) -> int:
     return -1
 
 
-@cache
-def _scanner(syntax: str) -> re.Pattern[str]:
+@lru_cache(maxsize=64)
+def _scanner(syntax: str, delimiter: str) -> re.Pattern[str]:
     """Finds the next string, quoted name, comment or end of a statement."""
-    has = set(syntax.split())
+    has = set(syntax.split()) - ({"dollars"} if delimiter else set())
 
     def quoted(mark: str, backslash: bool = "backslash" in has) -> str:
         if backslash:
@@ -140,7 +146,8 @@ def _scanner(syntax: str) -> re.Pattern[str]:
     strings = [
         *given(
             triple="|".join(rf"{mark}(?:[^\\]|\\.)*?{mark}" for mark in ("'''", '"""')),
-            double=rf"""(?<=\b[rR])(?:'[^']*+'|"[^"]*+")|{quoted('"')}""",
+            raw=r"""(?<=\b[rR])(?:'[^']*+'|"[^"]*+")""",
+            double=quoted('"'),
             dollars=rf"""{dollars}.*?\$(?P=tag)\$|(?<=\b[eE]){quoted("'", True)}""",
             q=r"(?<=\b[qQ])'(?:\[.*?(?:\]'|\Z)|\{.*?(?:\}'|\Z)|\(.*?(?:\)'|\Z))",
         ),
@@ -149,9 +156,16 @@ def _scanner(syntax: str) -> re.Pattern[str]:
     names = [quoted('"', False), quoted("`", False), *given(brackets=r"\[[^\[\]]*+\]")]
     comments = ["--", *given(hash="#", slashes="(?<!:)//")]
     # A client's own lines: SQL Server's GO, Oracle's slash, psql's commands and MySQL's DELIMITER.
-    ends = [";", r"\n[ \t]*+(?:[gG][oO]|/)[ \t\r]*+(?=\n|\Z)" if has & {"brackets", "q"} else ";"]
-    ends += given(dollars=r"^\\(?!copy|ir?\b|include|gexec)[^\n]*")
-    ends += given(hash=r"(?:\n(?i:delimiter) \S+|\$\$|//)[ \t\r]*$")
+    ends = [
+        ";+",
+        *given(
+            go=r"\n[ \t]*+(?i:go)[ \t\r]*+$",
+            q=r"\n/[ \t\r]*+$",
+            dollars=r"^\\(?!copy|ir?\b|include|gexec)[^\n]*",
+        ),
+    ]
+    if delimiter:
+        ends += (r"\n(?i:delimiter) \S+", re.escape(delimiter))
     opens = ["['\"`]", *given(dollars=dollars.replace("P<tag>", ":"))]
     kinds = {
         "string": strings,

@@ -7,7 +7,7 @@ from sqlglot import exp
 from streamproc.formats.sql.actions import Action, Create, Transaction, Use, Write
 from streamproc.formats.sql.definitions import table_actions
 from streamproc.formats.sql.dialects import Dialect
-from streamproc.formats.sql.parsing import NAME, parse, unsupported
+from streamproc.formats.sql.parsing import NAME, Work, parse, unsupported
 from streamproc.formats.sql.splitting import Piece
 from streamproc.formats.sql.trees import select
 from streamproc.formats.sql.writes import ROW_STATEMENTS, row_actions
@@ -41,15 +41,24 @@ _HARMLESS = re.compile(
     r"(?!.*\b(?:clone|swap with)\b)(?:(?<!schema)(?<!database)|(?!.*\brename to\b))"
     rf"|(?:alter|drop) {_MODIFIERS}{_ROUTINES}\b(?!.*\bas\b)"
     r"|explain\b(?! analy[sz]e| ?\([^()]*\banaly[sz]e\b(?! (?:false|off)))"
-    r"|begin(?: try| catch)?\Z|(?:set|declare)\b(?!.*\b(?:select|cursor)\b)"
+    r"|(?:begin(?: try| catch)?|else|go)\Z|use (?:secondary|role)\b"
+    r"|(?:set|declare|if|while|return|raiserror)\b(?!.*\b(?:select|cursor|then|do)\b)"
     rf"|alter (?:\w+ )?(?:table|view) (?:if exists |only )*+{NAME} ?+(?!.*\b(?:rename|swap|"
-    r"exchange|switch|attach|append|columns?|select|set schema|change|update|delete)\b)"
-    r"(?:(?:add|drop|validate) (?:constraint|primary|foreign|unique|check|index|key)|(?!add|drop))"
+    r"exchange|switch|attach|append|columns?|select|set schema|change)\b)"
+    r"(?:(?:add|drop|validate) (?:constraint|primary|foreign|unique|check|index|key)"
+    r"|(?!add|drop|update|delete))"
     rf"|alter table (?:if exists |only )*+{NAME} alter column(?!.*\b(?:add|rename|drop column)\b)"
     rf"|alter table {NAME} add (?:if not exists )?partition\b"
 )
+_HIDES_A_STATEMENT = re.compile(  # as where a semicolon is missing
+    r"(?!explain|show|desc|grant|revoke|deny).*\b(?:insert (?:into|overwrite)|delete from|"
+    r"merge into|update \S+ set|select|(?:create|drop) (?:table|view))\b"
+)
 _ROUTINE = re.compile(rf"create {_MODIFIERS}(?:function|procedure|proc|macro|trigger)\b")
-_USES_TABLES = re.compile(r"\b(?:from|into|update\s+\S+\s+set|exec|execute|call)\b", re.IGNORECASE)
+_USES_TABLES = re.compile(
+    r"\b(?:from|into|update\s+\S+\s+set|exec|execute(?!\s+(?:function|procedure))|call)\b",
+    re.IGNORECASE,
+)
 _TRANSACTION = re.compile(
     r"(?P<begin>start transaction.*|begin(?: (?:work|tran|transaction|isolation|read|name|"
     r"deferred|immediate|exclusive)\b.*)?)|(?P<commit>commit\b.*|end(?: work| transaction)?)"
@@ -64,6 +73,9 @@ _SEARCH_PATH = re.compile(
     r"|select\s+(?:pg_catalog\.)?set_config\s*\(\s*'search_path'\s*,\s*'([^']*)'[^()]*\)\s*",
     re.IGNORECASE | re.DOTALL,
 )
+_SELECT_INTO_VARIABLES = ("oracle", "mysql", "snowflake", "teradata")
+_QUOTED = re.compile(r"""["`\[]([^"`\[\]]+)["`\]]""")
+_MAX_SETTING = 2_000
 _PART = re.compile(r"""--[^\n]*|/\*.*?\*/|["`\[]([^"`\]]+)["`\]]|([\w$-]+)""", re.DOTALL)
 _TEMPORARY = re.compile(
     rf"create (?:\w+ )*?temp\w* (?:table|view) (?:if not exists )?({NAME})", re.I
@@ -82,13 +94,13 @@ def plain_actions(piece: Piece, dialect: Dialect) -> list[Action] | None:
         if found["begin"] or found["commit"]:
             return [Transaction("begin" if found["begin"] else "commit")]
         return [Transaction("rollback", found["to"] or "")]
-    if found := _SEARCH_PATH.fullmatch(piece.text):
+    if len(piece.text) < _MAX_SETTING and (found := _SEARCH_PATH.fullmatch(piece.text)):
         names = _parts(found[1] or found[2] or "", dialect)
         skipped = ("$user", "pg_catalog", "pg_temp", "default")
         return [Use(schemas=tuple(name for name in names if name not in skipped))]
     if found := _USE.fullmatch(piece.skeleton):
         return _use((found[1] or "").lower(), _parts(found[2], dialect), dialect)
-    if lower.startswith(("use secondary", "use role")) or _HARMLESS.match(lower):
+    if _HARMLESS.match(lower) and not _HIDES_A_STATEMENT.match(lower):
         return []
     if _ROUTINE.match(lower) and not _USES_TABLES.search(piece.text):
         return []
@@ -97,11 +109,18 @@ def plain_actions(piece: Piece, dialect: Dialect) -> list[Action] | None:
     return None
 
 
-def parsed_actions(piece: Piece, dialect: Dialect) -> list[Action]:
-    """Raises `Unreadable`."""
+def parsed_actions(piece: Piece, dialect: Dialect, work: Work) -> tuple[list[Action], bool]:
+    """The actions, and whether they hold for any statement of its fingerprint.
+
+    They do not where a string serves as a name, as in MySQL's `SELECT a 'Total'`.
+    """
     actions: list[Action] = []
-    for tree in parse(piece, dialect):
-        if isinstance(tree, ROW_STATEMENTS):
+    quoted: set[str] = set()
+    for tree in parse(piece, dialect, work):
+        quoted.update(each.name for each in tree.find_all(exp.Identifier) if each.quoted)
+        if isinstance(tree, exp.Query) and dialect.name in _SELECT_INTO_VARIABLES:
+            actions.append(Write(None, tree))
+        elif isinstance(tree, ROW_STATEMENTS):
             actions += row_actions(tree)
         elif isinstance(tree, exp.Set | exp.Declare):
             outermost = tree.walk(prune=lambda node: isinstance(node, exp.Query))
@@ -111,7 +130,8 @@ def parsed_actions(piece: Piece, dialect: Dialect) -> list[Action]:
             actions += reads
         else:
             actions += table_actions(tree)
-    return actions
+    named = {part for name in _QUOTED.findall(piece.skeleton) for part in (name, *name.split("."))}
+    return actions, quoted <= named
 
 
 def unread_actions(piece: Piece, dialect: Dialect) -> list[Action]:

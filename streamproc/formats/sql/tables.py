@@ -8,6 +8,7 @@ from sqlglot import exp
 
 from streamproc.formats.format import Context
 from streamproc.formats.sql.actions import Use
+from streamproc.formats.sql.parsing import Unreadable
 from streamproc.formats.sql.script import Session
 from streamproc.model.datasets import Dataset
 from streamproc.naming.canonical import locate
@@ -36,7 +37,7 @@ _FILE_READERS = re.compile(
     r"read_?(?:parquet|csv|json|ndjson|files|xlsx)\w*|(?:parquet|delta)_scan"
 )
 _FILE_NAME = re.compile(r".*(?:/|\.(?:csv|tsv|parquet|jsonl?|ndjson|xlsx)(?:\.gz|\.zst)?\Z)", re.I)
-_FROM_GLOB = re.compile(r"(?<=/)[^/?]*[*{].*", re.DOTALL)
+_FROM_GLOB = re.compile(r"(?<![^/])[^/]*[*{].*", re.DOTALL)
 
 
 class Name(Struct, frozen=True):
@@ -144,11 +145,14 @@ class TableNames:
         this = table.this
         if isinstance(this, exp.DynamicIdentifier) and this.this.is_string:
             return self._parts(exp.to_table(this.this.name, dialect=self._dialect.name))
-        if isinstance(this, exp.Parameter):  # a table variable
+        if isinstance(this, exp.Parameter) and self._dialect.name in ("tsql", "fabric"):
             return [f"@{this.name.lower()}"]
         nodes = table.parts
-        if not all(isinstance(node, exp.Identifier) for node in nodes):
+        is_call = not nodes or isinstance(nodes[-1], exp.Func)
+        if is_call and not isinstance(this, exp.DynamicIdentifier):
             return []
+        if not all(isinstance(node, exp.Identifier) for node in nodes):
+            raise Unreadable("unsupported SQL", "a table's name is known only when it runs")
         keeps, fold = self._dialect.quotes_keep_case, self._dialect.fold
         parts = [n.name if keeps and n.args.get("quoted") else fold(n.name) for n in nodes]
         if table.catalog and not table.db:  # db..table
@@ -186,5 +190,5 @@ class TableNames:
                 return None
             *above, last = dotted_parts(stage)
             return Name(self._named([*above, f"@{last}"], is_exact=False).dataset)
-        found = locate(_FROM_GLOB.sub("", path))
-        return Name(self._context.dataset(found.namespace, found.name))
+        found = locate(path)
+        return Name(self._context.dataset(found.namespace, _FROM_GLOB.sub("", found.name)))

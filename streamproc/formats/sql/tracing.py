@@ -7,6 +7,7 @@ from msgspec import Struct
 from sqlglot import exp
 
 from streamproc.formats.sql.actions import Action, Alter, Clear, Create, Write
+from streamproc.formats.sql.anonymous import without_names
 from streamproc.formats.sql.parsing import Unreadable
 from streamproc.formats.sql.planner import Planner
 from streamproc.formats.sql.script import Script, Session, Step
@@ -56,6 +57,7 @@ class Tracer:
         self._schemas: list[Schema] = []
         self._cleared: list[Partition] = []
         self._maybe_read: set[Dataset] = set()
+        self._traced_names: set[str] = set()
         self._number = self._relations = 0
 
     def take(self, number: int, action: Action) -> None:
@@ -126,6 +128,7 @@ class Tracer:
             return dataset
         contents = self._contents_of(table)
         contents.is_unread = False
+        self._traced_names.add(node.name.casefold())
         return contents.relation
 
     def _contents_of(self, table: ScriptTable) -> _Contents:
@@ -137,6 +140,7 @@ class Tracer:
         self, relation: int, target: Dataset | None, effect: Effect, how: Step | None = None
     ) -> None:
         statement = self._planner.statement(relation, target, effect if target else "reads")
+        statement = without_names(statement, self._traced_names)
         self._relations += len(statement.plan)
         if self._relations > _MAX_RELATIONS:
             raise Unreadable(
@@ -225,7 +229,8 @@ class Tracer:
             self._fill(table, rows, names, action)
             return
         if target and action.by_position and not names:
-            rows = planner.inserted(rows, target, static)
+            last = tuple(map(self._spell, action.dynamic_keys))
+            rows = planner.add(plans.Inserted(rows, target, tuple(static), last))
         partitions = (Partition(target, action.partition),) if target and action.partition else ()
         self._add(rows, target, action.effect, Step((), False, partitions, action.overwrites))
 

@@ -92,9 +92,9 @@ def _insert(node: exp.Expr, query: exp.Expr | None) -> Iterator[Action]:
     table, columns = table_and_columns(node.this)
     clause = table.args.get("partition") or node.args.get("partition")
     keys = clause.expressions if clause else []
+    dynamic = [key for key in keys if isinstance(key, exp.Column)]
     if columns:
         listed = {column.name.lower() for column in columns}
-        dynamic = (key for key in keys if isinstance(key, exp.Column))
         columns = [*columns, *(key for key in dynamic if key.name.lower() not in listed)]
     yield Write(
         table,
@@ -102,18 +102,14 @@ def _insert(node: exp.Expr, query: exp.Expr | None) -> Iterator[Action]:
         "replaces" if overwrites and not clause else "changes",
         columns,
         by_position=not node.args.get("by_name"),
-        partition=trees.partition_of(clause) if overwrites or _has_values(keys) else (),
+        partition=trees.partition_of(clause),
         overwrites=overwrites,
+        dynamic_keys=dynamic,
     )
     if condition := node.args.get("where"):  # REPLACE WHERE
         yield Write(table, select([], [bare(table)], condition))
     if conflict := node.args.get("conflict"):
         yield _on_conflict(conflict, table, columns, query)
-
-
-def _has_values(keys: Sequence[exp.Expr]) -> bool:
-    """MySQL's PARTITION (p1) names a partition, and no key."""
-    return any(isinstance(key, exp.EQ) for key in keys)
 
 
 def _on_conflict(

@@ -16,6 +16,7 @@ from streamproc.state.tables import State
 
 _WORD = re.compile(r"\w+")
 _ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|[nrt])")
+_SQL_RECORD = re.compile(r'"sql"\s*:\s*"')
 _LEFT_OUT = str.maketrans("", "", "\0`\\")  # half of UTF-16, SQL's quotes, and JSON's escapes
 
 
@@ -67,9 +68,11 @@ class NameCounter:
             self.counts[index] += 1
 
     def _named_in(self, text: str) -> Iterable[int]:
+        is_sql = _SQL_RECORD.search(text)  # its names may be quoted, or on a search path
         for word in self._by_last_word.keys() & set(_WORD.findall(text)):
             for index, name in self._by_last_word[word]:
                 # A statement may leave out the database that its record gives as the current one.
                 database = re.escape(name.rpartition(".")[0])
-                if re.search(rf'(?<!\w){re.escape(name)}(?!\w)|"database": ?"{database}"', text):
+                whole = rf'(?<!\w){re.escape(name)}(?!\w)|"database": ?"{database}"'
+                if is_sql or re.search(whole, text):
                     yield index
