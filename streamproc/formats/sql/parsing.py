@@ -27,17 +27,21 @@ _FRAMES_PER_LEVEL = 60
 # Its warnings quote the statement.
 logging.getLogger("sqlglot").disabled = True
 
+_USUAL_DIALECTS = [DIALECTS[name] for name in ("postgres", "snowflake", "spark", "tsql")]
 _GRAMMARS = {"ansi": "", "athena": "hive"}
 _BRACKET = re.compile(r"[()\[\]]")
 _recursion_lock = threading.RLock()
 
 NAME = r"""(?:"[^"]+"|`[^`]+`|\[[^\]]+\]|[\w$#.-])++"""
+_EXCHANGE = r"insert into \1 select * from \2"
 _STREAM_AS_VIEW = r"\1view \2 as select * from \3"
 _REWRITES = [
     (re.compile(pattern.replace(" ", r"\s+"), re.IGNORECASE | re.DOTALL), replacement)
     for pattern, replacement in (
-        (r"\A(?:begin(?: try| catch)?|else|explain (?:analy[sz]e(?: verbose)?|\([^()]*\))) ", ""),
-        (r"\A(?:else)?if [^()]{0,200}?\bthen ", ""),
+        (r"\Aexplain (?:analy[sz]e(?: verbose)?|\([^()]*\)) ", ""),
+        (r"\A[\w.]+\s*:=", "select "),
+        (r"(?<=[\s,])([\w.@]++)\s*+[-+*/]=(?=\s)", r"\1 = \1 +"),
+        (rf"\Aalter table ({NAME}) exchange partition\b.*\bwith table ({NAME})", _EXCHANGE),
         (r"\A(?:if|while)\b", "select 1 where"),
         (r"\Aprepare \w+(?:\s*\([^()]*\))? as ", ""),
         (r"\Adeclare \S+ [\w\s]{0,50}?cursor[\w\s]{0,50}? for ", ""),
@@ -124,6 +128,11 @@ def parse(piece: Piece, dialect: Dialect, work: Work) -> list[exp.Expr]:
             clause.pop()  # it names partitions, and no keys
         return [tree]
     except Unreadable:
+        # SQL whose dialect was not given is often in one.
+        for other in _USUAL_DIALECTS if dialect.name == "ansi" else ():
+            if not ("double" in other.syntax and '"' in piece.skeleton):
+                with suppress(Unreadable):
+                    return [_parse(_rewritten(text), other, work)]
         if plain := _without_options(piece.skeleton):
             with suppress(Unreadable):
                 return [_parse(plain, dialect, work)]

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from streamproc.formats.format import Context
 from streamproc.formats.sql.actions import Action, Create, Write
+from streamproc.formats.sql.control_flow import inner_statements
 from streamproc.formats.sql.parsing import NAME, Unreadable, Work, room_to_recurse, text_to_parse
 from streamproc.formats.sql.script import Problem, Script, Session
 from streamproc.formats.sql.script_tables import ScriptTables
@@ -58,7 +59,8 @@ class ScriptReader:
         if len(text) > MAX_TEXT_CHARACTERS:
             message = f"the text is over {MAX_TEXT_CHARACTERS:,} characters"
             return Script(problems=(Problem("SQL too large", message, 1),))
-        pieces = list(islice(split(text, session.dialect), MAX_STATEMENTS + 1))
+        found = inner_statements(split(text, session.dialect), session.dialect)
+        pieces = list(islice(found, MAX_STATEMENTS + 1))
         fingerprints = [msgpack.encode((session.dialect.name, p.fingerprint)) for p in pieces]
         whole = b"".join(fingerprints)
         exact = general = (sha256(whole).digest(), session, resolve)
@@ -158,7 +160,7 @@ class ScriptReader:
         return actions, is_general
 
 
-def _weight(entry: tuple[object, *tuple[int, ...]]) -> int:
+def _weight(entry: tuple[object, int] | tuple[object, int, int]) -> int:
     return entry[1]
 
 

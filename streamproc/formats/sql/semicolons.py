@@ -15,7 +15,7 @@ _CHANGES = {"insert", "update", "delete", "merge"}
 _ROWS = {"select", "values", "exec", "execute"}
 _KEYWORDS = _CHANGES | _ROWS | {"alter", "create", "drop", "truncate", "grant", "revoke", "deny"}
 _KEYWORDS |= {"begin", "commit", "rollback", "if", "else", "while", "end", "return", "raiserror"}
-_KEYWORDS |= {"declare", "set", "use", "print", "with", "go"}
+_KEYWORDS |= {"declare", "set", "use", "print", "with", "go", "throw", "break", "continue"}
 _ROUTINES = {"proc", "procedure", "trigger"}
 _DROPPED = _ROUTINES | {"table", "view", "column", "constraint", "index", "function", "schema"}
 

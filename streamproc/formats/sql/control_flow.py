@@ -1,0 +1,47 @@
+"""Finds the statements inside procedures, blocks, branches and loops. Every branch counts."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from msgspec.structs import replace
+
+from streamproc.formats.sql.dialects import Dialect
+from streamproc.formats.sql.splitting import Piece, split
+
+_MAX_OPENINGS = 20
+_GAP = r"(?:\s|--[^\n]*+|/\*.*?\*/)*+"
+_CODE = r"(?>'[^']*+'|--[^\n]*+|/\*.*?\*/|\bcase\b.*?\bend\b|\w++|[^'$])"
+_OPENING = re.compile(
+    rf"(?:create\s[\w\s=@`]{{0,80}}?\bprocedure\b(?P<head>{_CODE}*?)\bbegin"
+    r"|begin(?!\s+(?:work|tran|transaction|isolation|read|name|deferred|immediate|exclusive)\b)"
+    r"(?:\s+(?:try|catch|atomic)\b)?+|loop|repeat|else|exception|\w+:(?=\s)|<<\w+>>"
+    rf"|(?:if|elseif|elsif|when)\b(?P<test>{_CODE}*?)\bthen|while\b(?P<while>{_CODE}*?)\b(?:do|loop)"
+    rf"|for\s+\w+\s+in\b(?P<rows>{_CODE}*?)\b(?:do|loop))(?:\b|(?<=[:>])){_GAP}(?=\S)",
+    re.IGNORECASE | re.DOTALL,
+)
+_BRANCH = re.compile(r"(?:if|else\w*|elsif|when|exception|begin catch)\b", re.IGNORECASE)
+_QUERY = re.compile(r"\bselect\b", re.IGNORECASE)
+
+
+def inner_statements(pieces: Iterable[Piece], dialect: Dialect) -> Iterator[Piece]:
+    """Each piece less what opens a block, and a query for each condition that has one."""
+    has_branched = False
+    for piece in pieces:
+        for _ in range(_MAX_OPENINGS):
+            has_branched = has_branched or bool(_BRANCH.match(piece.skeleton))
+            found = _OPENING.match(piece.text, 0, 20_000) if piece.is_closed else None
+            if not found or _QUERY.search(found["head"] or ""):
+                break
+            test = found["test"] or found["while"] or found["rows"] or ""
+            if _QUERY.search(test):
+                yield from _pieces(test if found["rows"] else f"if {test}", piece.line, dialect)
+            line = piece.line + found[0].count("\n")
+            *before, piece = _pieces(piece.text[found.end() :], line, dialect) or [piece]
+            yield from before
+        # After a branch, a ROLLBACK is for when something has failed.
+        if not (has_branched and piece.skeleton[:8].lower() == "rollback"):
+            yield piece
+
+
+def _pieces(text: str, line: int, dialect: Dialect) -> list[Piece]:
+    return [replace(piece, line=piece.line + line) for piece in split(text, dialect)]
