@@ -30,6 +30,7 @@ CONFIG = Config(
 
 ENGINE_FILES = (EXAMPLES / "flink.jsonl", EXAMPLES / "spark.json", EXAMPLES / "hiveserver2.log")
 RERUN_FILE = EXAMPLES / "hiveserver2-next-day.log"
+SQL_SOURCES = (EXAMPLES / "dbt-target", EXAMPLES / "postgres-log.json")
 
 FIRST_TOPIC = Dataset("kafka://kafka:9092", "orders.raw")
 SHOWN_TABLE = Dataset("hive://metastore:9083", "mart.revenue")

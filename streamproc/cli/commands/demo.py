@@ -29,6 +29,7 @@ from streamproc.demo import (
     FIRST_TOPIC,
     RERUN_FILE,
     SHOWN_TABLE,
+    SQL_SOURCES,
     TRACED_COLUMN,
     TRACKS,
     click_writes,
@@ -110,16 +111,20 @@ class _Walkthrough:
         yield from _heading("3. The next day Hive runs its jobs again. Only what changed leaves")
         yield from self._read(RERUN_FILE)
 
-        yield from _heading("4. One graph: Spark's S3 paths have become Hive's tables")
+        yield from _heading("4. A dbt project and a PostgreSQL log add the lineage in their SQL")
+        for path in SQL_SOURCES:
+            yield from self._read(path)
+
+        yield from _heading("5. One graph: Spark's S3 paths have become Hive's tables")
         yield from self._tree(Node(FIRST_TOPIC), "downstream")
 
-        yield from _heading("5. Where does the board's revenue figure come from?")
+        yield from _heading("6. Where does the board's revenue figure come from?")
         yield from self._tree(TRACED_COLUMN, "upstream")
 
         yield ""
         yield from totals_lines(self._runtime.totals)
 
-        yield from _heading("6. An hourly job writes clicks. Is 3 March complete?")
+        yield from _heading("7. An hourly job writes clicks. Is 3 March complete?")
         self._process(list(click_writes()))
         yield from status_lines(asyncio.run(self._readiness("day_complete", "dt=20250303")), "  ")
 
@@ -136,7 +141,7 @@ class _Walkthrough:
         records = [item for item in items if isinstance(item, Record)]
         changes, _ = self._process(records)
         total = changes_line(Counter(change.op for change in changes))
-        counts = f"({counted(len(records), 'event')}, {total})"
+        counts = f"({counted(len(records), 'record')}, {total})"
         yield f"  {path.name} {faint(counts)}"
         yield from (f"    {_change_label(change)}" for change in changes)
 

@@ -17,6 +17,7 @@ def test_the_story_is_told_and_nothing_is_kept():
     assert "remove sales.orders → mart.vips" in result.stdout
     assert "price_cents of orders.clean" in result.stdout
     assert result.stdout.endswith(" demo --serve\n")
+    assert "finance.analytics.behind_plan postgres://bi:5432" in result.stdout
     assert "dead letter" not in result.stdout
     assert os.listdir() == []
 
@@ -33,6 +34,9 @@ def test_the_kept_graph_joins_the_engines_and_answers_the_suggested_commands():
         ("crm.customers", "mart.revenue", "hive"),
         ("crm.customers", "mart.vips", "hive"),
         ("mart.revenue", "finance.public.board_report", "spark"),
+        ("finance.public.board_report", "finance.analytics.attainment", "dbt"),
+        ("finance.public.targets", "finance.analytics.attainment", "dbt"),
+        ("finance.analytics.attainment", "finance.analytics.behind_plan", "postgres"),
     }
     for line in first.stdout.splitlines()[-5:-2]:
         words = shlex.split(line)

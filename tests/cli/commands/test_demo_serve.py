@@ -67,7 +67,7 @@ def test_it_serves_the_story_with_no_broker_and_leaves_nothing(stop):
     with demo(port) as process:
         assert "price_cents of orders.clean" in printed_until_serving(process, port)
         assert b"<title>streamproc" in request(port, "GET", "/")[2]
-        assert len(view(port, "edges")["edges"]) == 7
+        assert len(view(port, "edges")["edges"]) == 10
         assert "lineage-view" in str(view(port, "watermarks"))
         for name in ("workers", "dead-letters"):
             view(port, name)
@@ -82,8 +82,8 @@ def test_with_a_state_it_serves_that_and_keeps_it():
     port = free_port()
     with demo(port, "--state", "kept") as process:
         printed_until_serving(process, port)
-        assert len(view(port, "edges")["edges"]) == 7
-    assert len(json_lines(streamproc("edges", "--state", "kept").stdout)) == 7
+        assert len(view(port, "edges")["edges"]) == 10
+    assert len(json_lines(streamproc("edges", "--state", "kept").stdout)) == 10
 
 
 def test_on_a_terminal_it_opens_the_link_once_it_answers():
