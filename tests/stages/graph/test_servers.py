@@ -143,3 +143,16 @@ def test_columns_have_one_case_where_the_server_folds_it(namespace, columns):
 def test_no_catalog_name_has_the_unnamed_server_as_its_host():
     assets = assets_of(Dataset(UNNAMED, "shop.s.t"), built_in("purview"))
     assert [asset.qualified_name for asset in assets] == [f"{UNNAMED}/shop.s.t"]
+
+
+def test_a_state_of_format_2_gets_its_names_folded_without_any_event(monkeypatch):
+    pipeline = Pipeline()
+    with monkeypatch.context() as as_in_format_2:
+        as_in_format_2.setattr("streamproc.naming.servers._LOWER_CASE_TABLES", set())
+        pipeline.send(reads("trino://t", "lake.s.Orders"))
+    assert sources(pipeline) == {"trino://t:8080 lake.s.Orders"}
+    store = pipeline.graph.store
+    store.commit({key: None for key in store.rows if key.startswith((b"servers", b"scrub"))})
+    pipeline.reconfigure(Config())
+    pipeline.drain()
+    assert sources(pipeline) == {"trino://t:8080 lake.s.orders"}
