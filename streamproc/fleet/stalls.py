@@ -26,11 +26,14 @@ _SHUTDOWN_SECONDS = 45
 
 
 async def is_kafka_healthy(worker: WorkerContext) -> bool:
-    """Whether a new client finds every replica of the deployment's topics in sync."""
+    """Whether a new client finds a controller, and every replica of our topics in sync."""
     topics = {*worker.topics.partitions, *(lane.topic for lane in worker.group.lanes.values())}
     try:
         async with open_admin(worker.config.kafka) as admin:
-            return await admin.is_fully_replicated(list(filter(None, topics)))
+            if not await admin.is_fully_replicated(list(filter(None, topics))):
+                return False
+            await admin.require_controller(worker.config.intake.topic)
+            return True
     except KafkaFailure:
         return False
 

@@ -21,6 +21,7 @@ from streamproc.kafka.topic_specs import Acl, TopicSpec
 
 _OPERATION_BITS = {"Read": 3, "Write": 4, "DescribeConfigs": 10}
 """The bit of each operation in a topic's authorized operations."""
+_CONTROLLER_SECONDS = 10
 
 
 class TopicInfo(Struct, frozen=True):
@@ -75,6 +76,17 @@ class Admin:
             for topic in described["topics"]
             for each in topic["partitions"]
         )
+
+    async def require_controller(self, topic: str) -> None:
+        """Fail if the cluster has no controller. Its brokers then report dead replicas in sync.
+
+        A refusal is an answer too, so this needs no right.
+        """
+        async with kafka_call(_CONTROLLER_SECONDS):
+            timeout_ms = _CONTROLLER_SECONDS * 1000
+            code = await requests.try_creating_topic(self._client, topic, timeout_ms)
+        if code == errors.RequestTimedOutError.errno:
+            raise KafkaFailure("the cluster's controller does not answer")
 
     async def settings(self, topic: str) -> dict[str, str]:
         """A topic's configuration. Empty if this client may not see it."""

@@ -3,6 +3,7 @@
 from typing import Any
 
 from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.protocol.admin import CreateTopicsRequest
 from aiokafka.protocol.api import Request, RequestStruct, Response
 from aiokafka.protocol.coordination import FindCoordinatorRequest
 from aiokafka.protocol.metadata import MetadataRequest_v4
@@ -97,6 +98,13 @@ async def try_starting_producer(
     """
     request = InitProducerIdRequest(transactional_id, timeout_ms)
     return int((await admin._send_request(request)).error_code)
+
+
+async def try_creating_topic(admin: AIOKafkaAdminClient, topic: str, timeout_ms: int) -> int:
+    """Have any broker ask the controller whether it would create a topic. This creates none."""
+    request = CreateTopicsRequest([(topic, 1, 1, [], [])], timeout_ms, validate_only=True)
+    ((_, code, *_),) = (await admin._send_request(request)).topic_errors
+    return int(code)
 
 
 async def try_joining_transaction(
