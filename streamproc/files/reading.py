@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 
+from msgspec.structs import replace
+
 from streamproc.config.settings import Limits, Sql
 from streamproc.files.blocks import peek, read_blocks
 from streamproc.files.buffer import ReadBuffer
@@ -22,6 +24,7 @@ from streamproc.files.unpacking import PlainFile, unpack
 from streamproc.files.wrappers import Unwrapper
 from streamproc.formats.registry import event_markers
 from streamproc.model.records import Record
+from streamproc.naming.credentials import address_without_credentials
 
 _NO_LINEAGE = "no lineage found: it holds no event in a known format, and no record dump"
 _NONE_AT_ALL = "neither this nor any other input holds an event; check the paths and the format"
@@ -47,6 +50,8 @@ def read_paths(
     item is a notice that counts as unreadable.
     """
     files = find_files(paths)
+    if sql and sql.namespace:  # it is copied into records, which topics and dead letters keep
+        sql = replace(sql, namespace=address_without_credentials(sql.namespace))
     reading = Reading([each for each in files if isinstance(each, str)], limits, sql or Sql())
     return _Reader(reading, on_progress).read(files)
 

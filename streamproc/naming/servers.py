@@ -20,8 +20,9 @@ _SCHEMES = {
 """By dialect or dbt adapter, where that is neither a store's scheme nor one of its synonyms."""
 
 _OTHER_DATABASES = (
-    *("bigquery", "clickhouse", "databricks", "doris", "dremio", "duckdb", "exasol"),
-    *("fabric-warehouse", "presto", "spark", "sql", "sqlite", "starrocks"),
+    *("bigquery", "clickhouse", "databricks", "doris", "dremio", "drill", "druid", "duckdb"),
+    *("exasol", "fabric-warehouse", "materialize", "presto", "risingwave", "singlestore"),
+    *("spark", "sql", "sqlite", "starrocks"),
 )
 """The schemes of the databases that are not among `STORES` as `Tables`."""
 

@@ -1,14 +1,16 @@
 import gzip
+import json
 import os
 import sys
 import zlib
 
 import pytest
 
-from streamproc.config.settings import Limits
+from streamproc.config.settings import Limits, Sql
 from streamproc.files import blocks, read_paths
 from streamproc.files.items import Idle, InputError
 from streamproc.files.paths import total_bytes
+from streamproc.model.records import Record
 from tests.support.files import line, placed, read
 
 
@@ -152,3 +154,11 @@ def test_a_named_pipe_is_idle_until_it_has_a_writer(tmp_path):
         pipe.write(line("a") + b"\n")
         assert next(items).value == line("a")
     assert list(items) == []
+
+
+def test_the_password_of_a_configured_server_reaches_no_record(tmp_path):
+    (tmp_path / "a.sql").write_text("select x from a")
+    sql = Sql(namespace="postgres://ada:secret@db/shop")
+    items = read_paths([str(tmp_path)], Limits(), sql=sql)
+    (record,) = (item for item in items if isinstance(item, Record))
+    assert json.loads(record.value)["namespace"] == "postgres://db/shop"

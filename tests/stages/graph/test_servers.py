@@ -7,8 +7,9 @@ import pytest
 
 from streamproc.config.rules import Naming
 from streamproc.config.settings import Config
+from streamproc.formats.sql.dialects import DIALECTS
 from streamproc.model.datasets import Dataset
-from streamproc.naming.servers import unnamed_server
+from streamproc.naming.servers import kind_of, unnamed_server
 from streamproc.sinks.atlas.mappings import assets_of, built_in
 from tests.support.commands import streamproc, write_lines
 from tests.support.driver import Pipeline, fold, shuffled_pipeline
@@ -156,3 +157,7 @@ def test_a_state_of_format_2_gets_its_names_folded_without_any_event(monkeypatch
     pipeline.reconfigure(Config())
     pipeline.drain()
     assert sources(pipeline) == {"trino://t:8080 lake.s.orders"}
+
+
+def test_every_dialect_has_a_server_that_can_be_joined():
+    assert [name for name in DIALECTS if not kind_of(unnamed_server(name))] == []
