@@ -18,7 +18,8 @@ from streamproc.formats.sql.dialects import DIALECTS, Dialect
 from streamproc.formats.sql.splitting import Piece
 from streamproc.model.records import BadRecord
 
-MAX_CHARACTERS = 500_000
+MAX_CHARACTERS = 250_000
+"""Less literals and comments, with which it may be several times longer."""
 MAX_DEPTH = 100
 _STEPS_BACK_PER_CHARACTER = 2
 _SPARE_STEPS_BACK = 50_000
@@ -115,7 +116,7 @@ def parse(piece: Piece, dialect: Dialect, work: Work) -> list[exp.Expr]:
     if not piece.is_closed:
         raise Unreadable("invalid SQL", "a quote or a comment is never closed")
     text = text_to_parse(piece)
-    if len(text) > MAX_CHARACTERS:
+    if len(piece.skeleton) > MAX_CHARACTERS or len(text) > 5 * MAX_CHARACTERS:
         raise Unreadable("SQL too large", f"a statement is over {MAX_CHARACTERS:,} characters")
     if max(_depths(piece.skeleton), default=0) > MAX_DEPTH:
         raise Unreadable("nested too deeply", f"a statement has over {MAX_DEPTH} levels")

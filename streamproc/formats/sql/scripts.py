@@ -33,7 +33,7 @@ It is part of the cache's key, so it should be a value that compares equal when 
 
 MAX_TEXT_CHARACTERS = 16_000_000
 MAX_STATEMENTS = 20_000
-MAX_SCRIPT_CHARACTERS = 2_000_000
+MAX_SCRIPT_CHARACTERS = 1_000_000
 """Of the statements that are parsed, less literals and comments, plus the parser's steps back."""
 
 _CACHED_BYTES = 8 * 2**20
@@ -144,6 +144,8 @@ class ScriptReader:
                     tracer.define(number, action.query, target)
                 else:
                     tracer.take(number, action)
+        with noting_problems(len(pieces) - 1):
+            tracer.read_leftovers()
         in_order = tuple(problems[number] for number in sorted(problems))
         return replace(tracer.finish(), problems=in_order), is_general
 

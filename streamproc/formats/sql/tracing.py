@@ -20,8 +20,9 @@ from streamproc.model.plans import Effect, Output, Outputs, Role, Select, Source
 from streamproc.model.reports import Partition
 from streamproc.model.schemas import Column, Schema
 
-_MAX_RELATIONS = 200_000
-"""In all of a script's statements. Each has its own copy of the temporary tables that it reads."""
+_USUAL_RELATIONS = 30
+_MAX_RELATIONS = 30_000
+"""Beyond the usual, in all statements. Each has its own copy of the temporary tables that it reads."""
 
 _DBT_STAND_IN = re.compile(r"__dbt_(?:tmp|backup)\d*(?=\W?\Z)", re.IGNORECASE)
 _UNKNOWN_COLUMNS = Select((Outputs(()),))
@@ -78,11 +79,14 @@ class Tracer:
         self._number = number
         self._add(self._planner.query(query), target, "defines")
 
-    def finish(self) -> Script:
+    def read_leftovers(self) -> None:
+        """Filling a table that is traced through, and that nothing reads, is a read."""
         self._number += 1
-        self._relations = -_MAX_RELATIONS
         for contents in self._contents.values():
             self._note_unread(contents)
+
+    def finish(self) -> Script:
+        self._relations = 0
         renamed = {_real(old): _real(new) for old, new in self._tables.renamed()}
         for old, new in renamed.items():
             if old != new:
@@ -136,16 +140,18 @@ class Tracer:
             self._contents[table] = _Contents(self._planner.add(_UNKNOWN_COLUMNS), is_empty=True)
         return self._contents[table]
 
+    def _statement(self, relation: int, target: Dataset | None, effect: Effect) -> Statement:
+        if self._relations > _MAX_RELATIONS:
+            raise Unreadable("SQL too large", "the script takes too long to trace")
+        statement = self._planner.statement(relation, target, effect)
+        self._relations += max(len(statement.plan) - _USUAL_RELATIONS, 0)
+        return statement
+
     def _add(
         self, relation: int, target: Dataset | None, effect: Effect, how: Step | None = None
     ) -> None:
-        statement = self._planner.statement(relation, target, effect if target else "reads")
+        statement = self._statement(relation, target, effect if target else "reads")
         statement = without_names(statement, self._traced_names)
-        self._relations += len(statement.plan)
-        if self._relations > _MAX_RELATIONS:
-            raise Unreadable(
-                "SQL too large", "the script's temporary tables take too long to trace"
-            )
         if target is None and not statement.sources:
             return
         step = self._steps.get((self._number, target)) or how or Step(())
@@ -174,7 +180,7 @@ class Tracer:
             if table and not target:
                 self._contents[table] = _Contents(rows, is_unread=True)
             else:
-                sources = planner.statement(rows, target, "defines").sources
+                sources = self._statement(rows, target, "defines").sources
                 self._add(rows, target, "replaces" if sources == (target,) else "defines", how)
         elif table and like:
             empty = self._like(like, names, with_sources=target is not None)
@@ -261,7 +267,7 @@ class Tracer:
 
     def _make_empty(self, contents: _Contents) -> None:
         self._note_unread(contents)
-        before: Statement = self._planner.statement(contents.relation, None, "reads")
+        before = self._statement(contents.relation, None, "reads")
         if not before.sources:
             return
         contents.columns = bind(before, lambda _: None).columns or ()

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from msgspec import msgpack
 
-from streamproc.formats.sql import parsing, scripts
+from streamproc.formats.sql import parsing, scripts, tracing
 from streamproc.formats.sql.dialects import DIALECTS
 from streamproc.model.datasets import Dataset
 from streamproc.model.schemas import Column
@@ -193,7 +193,7 @@ def test_the_deepest_statement_that_is_allowed_is_read():
     ("sql", "message"),
     [
         ("select " + "(" * 101 + "a" + ")" * 101, "over 100 levels"),
-        ("select " + "a, " * 200_000 + "b from s", "over 500,000 characters"),
+        ("select " + "a, " * 90_000 + "b from s", "over 250,000 characters"),
         ("select " + "not " * 20_000 + "a", "nested too deeply"),
         ("select " + "struct(" * 40 + "a" + ")" * 40, "takes too long"),
     ],
@@ -207,3 +207,10 @@ def test_a_statement_over_a_limit_is_refused_and_the_next_is_read(sql, message):
 def test_a_script_over_a_limit_says_where_reading_stopped(monkeypatch):
     monkeypatch.setattr(scripts, "MAX_STATEMENTS", 2)
     assert lineage(read("drop table a;\ndrop table b;\ndrop table c", "ansi")) == "-a; -b; !3"
+
+
+def test_a_chain_of_temporary_tables_is_traced_only_so_far(monkeypatch):
+    monkeypatch.setattr(tracing, "_MAX_RELATIONS", 100)
+    link = "create temp table w{1} as select a from w{0}; insert into t select a from w{1};"
+    script = read("".join(link.format(at, at + 1) for at in range(50)), "postgres")
+    assert 5 < len(script.steps) < 50 and "too long to trace" in script.problems[0].message
