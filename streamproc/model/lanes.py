@@ -14,6 +14,7 @@ DEAD_LETTER_LANE = "dead-letters"
 """No stage runs here: it is where the embedded runtime stores its dead letters."""
 
 _INGEST = "ingest/"
+_CLAIMANT_TEXTS = 3
 _JOBS = "jobs/"
 
 
@@ -31,6 +32,8 @@ EMBEDDED_JOBS_LANE = jobs_lane(0)
 
 def jobs_partition(claimant: bytes, partitions: int) -> int:
     """Which jobs lane gets a claimant's messages and has its rows. Stored state depends on it."""
+    if claimant.count(0) > _CLAIMANT_TEXTS:  # a part of a job, which is in the job's lane
+        claimant = claimant[: claimant.rindex(0, 0, -1) + 1]
     return crc32(claimant) % partitions
 
 

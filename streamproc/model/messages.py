@@ -1,7 +1,8 @@
 """What one stage sends to the next. In a fleet these cross an internal topic.
 
 A claimant is whoever makes a claim: a job, a Venice key, or a source that reports its own route.
-It is written as a `text_key`, such as that of `("job", namespace, name)`.
+It is written as a `text_key`, such as that of `("job", namespace, name)`. A fourth text
+names a part of a job: see `Report.part`.
 """
 
 from msgspec import Struct

@@ -22,7 +22,7 @@ from streamproc.model.schemas import Column, Schema
 
 _USUAL_RELATIONS = 30
 _MAX_RELATIONS = 30_000
-"""Beyond the usual, in all statements. Each has its own copy of the temporary tables that it reads."""
+"""Beyond the usual, in all statements. Each has a copy of the temporary tables that it reads."""
 
 _DBT_STAND_IN = re.compile(r"__dbt_(?:tmp|backup)\d*(?=\W?\Z)", re.IGNORECASE)
 _UNKNOWN_COLUMNS = Select((Outputs(()),))

@@ -9,7 +9,9 @@ import pytest
 from streamproc.config.settings import Limits, Sql
 from streamproc.formats.parser import Parser
 from streamproc.model.datasets import Dataset
+from streamproc.model.lanes import jobs_partition
 from streamproc.model.reports import Partition
+from streamproc.state.keys import text_key
 from tests.support.answers import Folder
 from tests.support.commands import streamproc, write_lines
 from tests.support.driver import Pipeline
@@ -98,6 +100,12 @@ def test_changes_add_up_and_a_replacement_takes_the_place_of_the_last(keys):
     inserts = [record(f"insert into t select a from s{day}", day, **keys) for day in (1, 2)]
     overwrites = [record(f"insert overwrite u select a from s{day}", day, **keys) for day in (2, 1)]
     assert edges_after(*inserts, *overwrites) == ["s1>t", "s2>t", "s2>u"]
+
+
+def test_the_parts_of_a_job_are_in_its_lane_as_a_restore_expects():
+    job = text_key("job", "db", "load")
+    lanes = {jobs_partition(job + text_key(str(part)), 64) for part in range(9)}
+    assert lanes == {jobs_partition(job, 64)}
 
 
 def test_a_whole_job_replaces_its_earlier_statements():
