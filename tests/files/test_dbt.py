@@ -244,6 +244,7 @@ def test_tables_are_named_as_in_dbts_events(folder, adapter, namespace, database
         "nodes": {"model.p.m": {"resource_type": "model", "name": "Paid"} | place | model},
         "sources": {"source.p.o": {"resource_type": "source", "name": "Orders"} | place},
     }
+    (folder.path / "settings.toml").write_text("")  # with no metastore for Spark's tables
     prefix = f"{database}.Raw" if database else "Raw"
     folder.run(
         {
@@ -254,6 +255,6 @@ def test_tables_are_named_as_in_dbts_events(folder, adapter, namespace, database
         }
     )
     (folder.path / "manifest.json").write_text(json.dumps(manifest))
-    assert folder("run", folder.path / "manifest.json", "--namespace", namespace).exit_code == 0
+    assert folder("run", folder.path / "manifest.json").exit_code == 0
     (edge,) = edges(folder)
     assert len(edge["jobs"]) == 2 and len(edge["columns"]) == 1

@@ -36,6 +36,21 @@ def test_a_file_is_read_as_it_was_saved(run, folder, encoding):
 
 
 @pytest.mark.parametrize(
+    ("dialect", "script"),
+    [
+        *((each, "{0}\nGO\n{1}\ngo 2\n") for each in ("ansi", "tsql")),
+        *((each, "DELIMITER //\n{0}//\nDELIMITER ;\n{1};") for each in ("ansi", "mysql")),
+        *((each, "DELIMITER $$\n{0} $$\n{1}$$\nDELIMITER ;") for each in ("ansi", "mysql")),
+        *((each, "\\set ON_ERROR_STOP on\n{0};\n\\echo it's\n{1};") for each in ("ansi", "pg")),
+    ],
+)
+def test_a_clients_own_lines_are_no_statements(run, folder, dialect, script):
+    views = ("create view d.s.b as select x from d.s.a", "create view d.s.c as select x from d.s.b")
+    run({"views.sql": script.format(*views)}, "--dialect", dialect)
+    assert table_edges(folder) == {"d.s.a > d.s.b", "d.s.b > d.s.c"}
+
+
+@pytest.mark.parametrize(
     "names",
     [
         ("2_a.sql", "10_b.sql"),

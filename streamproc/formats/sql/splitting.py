@@ -159,7 +159,7 @@ def _scanner(syntax: str, delimiter: str) -> re.Pattern[str]:
     ends = [
         ";+",
         *given(
-            go=r"\n[ \t]*+(?i:go)[ \t\r]*+$",
+            go=r"\n[ \t]*+(?i:go)(?: \d+)?[ \t\r]*+$",
             q=r"\n/[ \t\r]*+$",
             dollars=r"^\\(?!copy|ir?\b|include|gexec)[^\n]*",
         ),

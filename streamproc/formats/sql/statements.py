@@ -41,7 +41,7 @@ _HARMLESS = re.compile(
     r"(?!.*\b(?:clone|swap with)\b)(?:(?<!schema)(?<!database)|(?!.*\brename to\b))"
     rf"|(?:alter|drop) {_MODIFIERS}{_ROUTINES}\b(?!.*\bas\b)"
     r"|explain\b(?! analy[sz]e| ?\([^()]*\banaly[sz]e\b(?! (?:false|off)))"
-    r"|(?:begin(?: try| catch)?|else|go)\Z|use (?:secondary|role)\b"
+    r"|(?:begin(?: try| catch)?|else|go(?: \d+)?)\Z|use (?:secondary|role)\b"
     r"|(?!insert|update|delete|merge|create|with|select|call|exec)"
     r"(?:(?:set|declare|if|while|until|return|raiserror|raise|throw|signal|leave|iterate|break|"
     r"continue|exit|null)\b|[\w.]+(?: [\w%(), ]+?)? ?:=)(?!.*\b(?:select|cursor|then|do)\b)"
