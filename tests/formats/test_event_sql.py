@@ -174,6 +174,35 @@ def test_a_cte_that_the_producer_took_for_a_table_is_no_dataset():
     assert pipeline.pairs() == {("db.s.x", "db.m.t")}
 
 
+def test_each_output_of_a_script_gets_only_its_own_inputs():
+    sql = """CREATE TABLE st AS SELECT a FROM s.x; INSERT INTO m.t (a) SELECT a FROM st;
+        DROP TABLE st; INSERT INTO m.log VALUES (1); TRUNCATE m.u; CREATE TABLE m.v (a int)"""
+    outputs = ["db.public.st", "db.m.t", "db.m.log", "db.m.u", "db.m.v"]
+    pipeline = graph_of(event(sql, ["db.s.x", "db.public.st"], outputs))
+    assert pipeline.pairs() == {("db.s.x", "db.m.t")}
+
+
+@pytest.mark.parametrize(
+    ("dialect", "query"),
+    [
+        ("snowflake", "create or replace temporary view db.m.t__dbt_tmp as ({})"),
+        ("duckdb", 'create temporary table "t__dbt_tmp20261227" as ({});'),
+        ("postgres", "create table m.t__dbt_tmp (a int); insert into m.t__dbt_tmp (a) ({})"),
+        ("bigquery", "create table db.m.t__dbt_tmp1 as ({}); drop table db.m.t__dbt_tmp1"),
+        ("databricks", "create or replace table `db`.`m`.`t` using delta as {}"),
+    ],
+)
+def test_a_models_query_is_found_however_its_adapter_builds_it(dialect, query):
+    model = event("", ["db.s.x"], ["db.m.t"], f"{dialect}://host", "DBT")
+    model["job"]["name"] = "model.shop.t"
+    child = event(query.format("select a from db.s.x"), [], [], engine="DBT", phase="START")
+    child["job"]["facets"]["jobType"]["jobType"] = "SQL"
+    child["job"]["facets"]["sql"]["dialect"] = dialect
+    child["run"] = {"runId": "2", "facets": {"parent": {"job": model["job"], "run": model["run"]}}}
+    found = {tuple(map(str.lower, link)) for link in links(graph_of(model, child))}
+    assert found == {("db.s.x", "a", "db.m.t", "a")}
+
+
 def test_an_input_that_the_sql_does_not_name_keeps_its_edge():
     pipeline = graph_of(
         event("INSERT INTO m.t (a) SELECT a FROM s.x", ["db.s.x", "db.s.y"], ["db.m.t"])

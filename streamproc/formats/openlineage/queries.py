@@ -19,7 +19,7 @@ from streamproc.naming.jobs import holds_dbt_failures
 
 _TEMPORARY = re.compile(r"(?i)\A(create\s+(?:or\s+replace\s+)?)(?:local\s+)?temp(?:orary)?\s+")
 _STAND_IN = re.compile(r"(?i)(__dbt_(?:tmp|backup))\w*")
-_CREATES_STAND_IN = re.compile(r"(?i)create (?:\w+ ){1,8}?\S*__dbt_tmp")
+_FILLS_STAND_IN = re.compile(r"(?i)(?:create|insert) (?:\w+ ){1,8}?\S*__dbt_tmp")
 
 
 def dbt_query_facts(reader: SqlFacetReader, sql: SqlFacet, kind: str) -> Facts:
@@ -33,14 +33,18 @@ def dbt_query_facts(reader: SqlFacetReader, sql: SqlFacet, kind: str) -> Facts:
         text, target = piece.text, None
         if kind == "snapshot" and (own_select := snapshot_query_in(text)):
             text, target = own_select, RUN_OUTPUT
-        elif _CREATES_STAND_IN.match(piece.skeleton):
+        elif _FILLS_STAND_IN.match(piece.skeleton):
             text = _STAND_IN.sub(r"\1", _TEMPORARY.sub(r"\1", text))
         elif _STAND_IN.search(piece.skeleton):
             continue
         session = Session(dialect, ANY_NAMESPACE, target=target)
         script = reader.scripts.read(text, session, _with_stand_in)
         if not script.problems:
-            queries += script.statements
+            # A model with a contract is created empty, and then filled.
+            queries += (
+                replace(each, effect="defines") if each.target == RUN_OUTPUT else each
+                for each in script.statements
+            )
         elif named := reader.tables_in(piece.skeleton, ANY_NAMESPACE):
             queries.append(using_columns(None, dict.fromkeys(named)))
     if kind == "test":

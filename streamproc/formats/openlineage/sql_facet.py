@@ -34,10 +34,11 @@ ENGINES_WITH_PLANS = ("spark", "hive", "flink", "trino")
 _ENGINES_THAT_PARSE = ("dbt", "airflow")
 _TEMPLATE = re.compile(r"\{[{%]|\$\{")
 _WORD = r"""["`\[]?([\w$#-]+)["`\]]?"""
-_NO_TABLE = re.compile(
+_MADE_HERE = re.compile(
     rf"(?:\bwith|\brecursive|,) ?{_WORD} ?(?:\([^()]*\))? ?as ?(?:(?:not )?materialized ?)?\("
-    rf"|\b(?:temp|temporary|volatile) (?:table |view )?(?:if not exists )?{_WORD}"
+    rf"|\bcreate (?:\w+ ){{0,4}}?(?:table|view) (?:if not exists )?(?:[^ .(]+\.){{0,2}}{_WORD}"
 )
+"""The names of CTEs and of new tables. Those that the script's result lacks are no datasets."""
 _AFTER_FROM = re.compile(r"""\b(?:from|join) ((?:["`]?[\w$-]+["`]?\.){2}["`]?[\w$-]+["`]?)""", re.I)
 
 
@@ -204,13 +205,25 @@ def _in_doubt(facts: Facts, named: Iterable[Dataset]) -> Facts:
 def _corrected(facts: Facts, script: Script, code: str) -> Facts:
     tables = _tables(script)
     targets = {each.target for each in script.statements}
-    no_tables = {a or b for a, b in _NO_TABLE.findall(code.lower())}
+    changed = targets | {each.dataset for each in script.cleared}
+    changed |= {each.dataset for each in script.schemas}
+    made_here = {a or b for a, b in _MADE_HERE.findall(code.lower())}
+    kept = [
+        each
+        for each in facts.mentions
+        if each.dataset in tables
+        or each.dataset in changed
+        or dotted_parts(each.dataset.name.lower())[-1] not in made_here
+    ]
+    outputs = {each.dataset for each in kept if each.written}
+    explained = changed.union(script.dropped)
     mentions = []
-    for each in facts.mentions:
-        if each.dataset not in tables and dotted_parts(each.dataset.name.lower())[-1] in no_tables:
-            continue
-        if each.dataset in targets and facts.engine in _ENGINES_THAT_PARSE:
+    for each in kept:
+        if each.dataset in explained and facts.engine in _ENGINES_THAT_PARSE:
             each = replace(each, column_lineage=())
+        # A table that is only emptied, or filled with constants, must not get every input.
+        if each.dataset in tables and outputs and outputs <= explained:
+            each = replace(each, read=False)
         if each.dataset in script.dropped and each.written:
             each = replace(each, lifecycle=Lifecycle("DROP"))
         mentions.append(each)
