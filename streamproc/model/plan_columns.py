@@ -218,6 +218,9 @@ class Columns:
         """The column that the entries must have. If it is unclear which, they are unresolved."""
         self.spend(len(entries))
         if found := listed(entries, name):
+            again = listed(entries[found.at + 1 :], name)
+            if again and again.column.name == found.column.name and again.column != found.column:
+                self.doubt([found.column, again.column])
             return found
         candidates = may_hold(entries, name)
         holders = [(at, e) for at, e in candidates if (e.table, name) in self.used] or candidates

@@ -7,6 +7,7 @@ from streamproc.model.plan_columns import (
     Column,
     Columns,
     Entry,
+    Unlisted,
     Value,
     field_of,
     listed,
@@ -37,6 +38,10 @@ class Scope:
         columns = self._columns
         left, right = self.entries, list(entries)
         names = self._shared(left, right) if source.using is None else source.using
+        if names is None:
+            # Whose value an unqualified name has is not known.
+            self.entries = [Unlisted(None)]
+            return NOTHING
         compared = NOTHING
         first: list[Entry] = []
         for name in names:
@@ -54,11 +59,14 @@ class Scope:
         self.entries = [*first, *left, *right]
         return compared
 
-    def _shared(self, left: list[Entry], right: list[Entry]) -> list[str]:
-        """The columns of a natural join."""
+    def _shared(self, left: list[Entry], right: list[Entry]) -> list[str] | None:
+        """The columns of a natural join, if both sides can be listed."""
+        if any(isinstance(entry, Unlisted) for entry in (*left, *right)):
+            # A column that a stale schema lacks would join too.
+            self._columns.doubt([*left, *right])
         sides = [self._columns.expand(side) for side in (left, right)]
         if not all(isinstance(entry, Column) for side in sides for entry in side):
-            self._columns.doubt([*left, *right])
+            return None
         ours, theirs = ([e.name for e in side if isinstance(e, Column)] for side in sides)
         folded = {name.casefold() for name in theirs}
         return [name for name in dict.fromkeys(ours) if name and name.casefold() in folded]
@@ -145,11 +153,25 @@ class Scope:
         found = self._columns.find(holder.entries, name)
         return found.column.value if found else NOTHING
 
+    def _use_hidden(self, further: list["Scope"], name: str) -> None:
+        """If only a schema says that a table here has the column, an outer one may be meant."""
+        columns = self._columns
+        tables = [entry.table for _, entry in may_hold(self.entries, name)]
+        if listed(self.entries, name) or any((table, name) in columns.used for table in tables):
+            return
+        for scope in further:
+            if column := listed(scope.entries, name):
+                columns.use(column.column.value)
+            for _, entry in may_hold(scope.entries, name):
+                if entry.table and columns.has(entry, name):
+                    columns.used.add((entry.table, name))
+
     def _holder(self, scopes: list["Scope"], name: str) -> "Scope | None":
         """Which of several scopes, from the innermost, has the column."""
         for at, scope in enumerate(scopes):
             has = scope._has(name)
             if has:
+                scope._use_hidden(scopes[at + 1 :], name)
                 return scope
             if has is None:
                 rivals = [s for s in scopes[at + 1 :] if not s.is_fallback]

@@ -218,7 +218,7 @@ class Expressions:
     def _children(self, node: exp.Expr, place: Place) -> Iterator[tuple[exp.Expr, Place]]:
         if isinstance(node, exp.Struct) and place.role == Role.COPIED:
             for field in node.expressions:
-                if isinstance(field, exp.PropertyEQ) and isinstance(field.this, exp.Identifier):
+                if isinstance(field, exp.PropertyEQ) and _is_typed_name(field.this):
                     yield field.expression, place._replace(within=(*place.within, field.name))
                 else:
                     yield field, place.at_least(Role.COMPUTED)
@@ -250,6 +250,11 @@ class Expressions:
             yield from window.iter_expressions()
 
 
+def _is_typed_name(node: exp.Expr) -> bool:
+    """sqlglot also makes identifiers out of string keys, which are literals and so not kept."""
+    return isinstance(node, exp.Identifier) and "start" in node.meta
+
+
 def _masks(node: exp.Expr) -> bool:
     if isinstance(node, exp.Anonymous):
         return node.name.lower() in _MASKING_NAMES
@@ -270,8 +275,10 @@ def _only_arranges(child: exp.Expr, parent: exp.Expr) -> bool:
 
 
 def _is_label(child: exp.Expr, parent: exp.Expr) -> bool:
-    """Whether it is an argument's name or a date part, which may be parsed as a column."""
-    if isinstance(parent, exp.Kwarg | exp.PropertyEQ):
+    """Whether it is an argument's name, a collation or a date part, which may be parsed as a column."""
+    if isinstance(parent, exp.Collate):
+        return child.arg_key == "expression"
+    if isinstance(parent, exp.Kwarg):
         return child.arg_key == "this" and isinstance(child, exp.Column)
     if isinstance(parent, exp.Anonymous) and parent.name.lower() in _DATE_PART_FIRST:
         return child.index == 0 and isinstance(child, exp.Column)

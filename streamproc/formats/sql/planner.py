@@ -42,6 +42,14 @@ _OTHER_CLAUSES = words(
     """
 )
 _STAR = (Star(),)
+_VALUES_NAMES = {
+    "postgres": ("column", 1),
+    "snowflake": ("COLUMN", 1),
+    "duckdb": ("col", 0),
+    "spark": ("col", 1),
+    "databricks": ("col", 1),
+}
+"""What the columns of VALUES are called: a prefix, and the first one's number."""
 
 
 class Planner(PlanBuilder):
@@ -62,7 +70,9 @@ class Planner(PlanBuilder):
             return self._body(node, ctes)
         ctes, definitions = dict(ctes), []
         for cte in clause.expressions:
-            if isinstance(cte.this, exp.Query | exp.Values | exp.Pivot | exp.DML):
+            if not isinstance(cte, exp.CTE):  # Trino's WITH FUNCTION
+                continue
+            if not cte.args.get("scalar"):
                 definitions.append(self._cte(cte, ctes, bool(clause.args.get("recursive"))))
                 ctes[self._cte_key(cte.args["alias"])] = definitions[-1]
             else:
@@ -121,7 +131,9 @@ class Planner(PlanBuilder):
     def _unclear(self, node: exp.Expr, ctes: _Ctes) -> int:
         """Something not understood: it reads its tables, in some way."""
         inner = {self._cte_key(cte.args["alias"]) for cte in node.find_all(exp.CTE)}
-        tables = [t for t in node.find_all(exp.Table) if t.db or self._cte_key(t) not in inner]
+        parts = node.walk(prune=lambda part: isinstance(part, exp.Into | exp.Lock | exp.Hint))
+        tables = [part for part in parts if isinstance(part, exp.Table)]
+        tables = [table for table in tables if table.db or self._cte_key(table) not in inner]
         return self._from(ctes).unclear(tables)
 
     def _from(self, ctes: _Ctes) -> FromClause:
@@ -142,7 +154,12 @@ class Planner(PlanBuilder):
             for at, cell in enumerate(row.expressions if isinstance(row, exp.Tuple) else [row]):
                 terms = reader.terms(cell, Place(Role.COPIED))
                 columns.setdefault(at, {}).update(dict.fromkeys(terms))
-        return self.add(Select(tuple(Output("", tuple(terms)) for terms in columns.values())))
+        prefix, first = _VALUES_NAMES.get(self.spelling.family, ("", 0))
+        outputs = (
+            Output(prefix and f"{prefix}{first + at}", tuple(terms))
+            for at, terms in columns.items()
+        )
+        return self.add(Select(tuple(outputs)))
 
     def _select(self, node: exp.Select, ctes: _Ctes) -> int:
         reader = self._reader(ctes, node.args.get("windows") or ())

@@ -89,11 +89,11 @@ def check(database: Database, seed: int, findings: Findings) -> None:
     def fault(text):
         findings.faults.append(f"seed {seed}: {text}: {sql}")
 
-    counts["unresolved"] += bool(full.unresolved)
+    counts["unresolved"] += bool(full.unresolved) and "NATURAL" not in sql
     if full.columns not in (None, tuple(before)):
         fault(f"the columns are not {full.columns}")
     for result in partial:
-        if not full.unresolved and _direct(result) - _direct(full):
+        if _direct(result) - _direct(full):
             fault(f"without schemas, {_direct(result) - _direct(full)} is guessed")
     for table, column in COLUMNS:
         if f" {table} " not in sql:
@@ -102,13 +102,15 @@ def check(database: Database, seed: int, findings: Findings) -> None:
         afters = [database.run(sql, f"other_{table}_{column}_{n}") for n in database.changes]
         changed = {name for after in afters for name in before if after[name] != before[name]}
         for result in (full, *partial):
-            if any(dataset.name == table for dataset in result.unresolved):
+            if result is not full and any(each.name == table for each in result.unresolved):
                 continue
             targets = {link.target for link in _links(result, table, column)}
             if without is None and not targets:
                 fault(f"dropping {table}.{column} breaks it")
             if changed - targets and WHOLE_TABLE not in targets:
                 fault(f"{table}.{column} changes {changed - targets}")
+        if without is None and _is_called_unused(statement, table, column, seed):
+            fault(f"a stale schema hides {table}.{column}")
         links = _links(full, table, column)
         direct = {link.target for link in links if link.kind == "direct"}
         counts["direct links"] += len(direct)
@@ -116,6 +118,18 @@ def check(database: Database, seed: int, findings: Findings) -> None:
         counts["used columns"] += bool(links)
         counts["used columns seen"] += bool(links) and (without != before or bool(changed))
         counts["unused columns"] += not links
+
+
+def _is_called_unused(statement, table, column, seed) -> bool:
+    """Under schemas that each lack another column, and have one that is gone."""
+    rng = random.Random(seed)
+    stale = {}
+    for name, columns in SCHEMAS.items():
+        lacking = rng.choice([c for c in columns if (name, c) != (table, column)])
+        gone = rng.choice([c for _, c in COLUMNS if c not in columns])
+        stale[name] = [*(c for c in columns if c != lacking), gone]
+    result = bind(statement, lambda dataset: stale[dataset.name])
+    return not _links(result, table, column) and all(d.name != table for d in result.unresolved)
 
 
 def _links(result, table, column):

@@ -40,7 +40,7 @@ def test_where_a_star_lists_a_using_column(dialect, columns):
 
 def test_a_stored_plan_comes_back_equal_and_holds_no_literal():
     statement = planned(
-        "select 'secret', a = 'secret', s['secret'], (select 4242) from t"
+        "select 'secret', a = 'secret', s['secret'], (select 4242), {'secret': a} from t"
         " pivot (sum(a) for b in ('secret', 4242)) where k in (values ('secret'))"
     )
     stored = msgspec.json.encode(statement)
