@@ -116,16 +116,17 @@ class Scope:
             return output.column.value
         alias = listed(self.aliases, name) if term.aliases else None
         row = self.source([name]) if term.may_be_row and len(term.parts) == 1 else None
-        if alias is None and row is None:
+        if alias is None and row is None and not term.may_be_variable:
             return self._column(name)
         if alias and term.aliases >= Aliases.EXPECTED:
             # Dialects differ on which wins, and these clauses give only indirect links.
             return alias.column.value | (self._column(name) if self._has(name) else NOTHING)
-        has = self._has(name)
-        if has:
+        scopes = list(self._outwards()) if term.may_be_variable else [self]
+        answers = {scope._has(name) for scope in scopes}
+        if True in answers:
             return self._column(name)
-        if has is None:
-            columns.doubt(self.entries)
+        if None in answers:
+            columns.doubt(entry for scope in scopes for entry in scope.entries)
             return NOTHING
         return alias.column.value if alias else columns.whole(row or (), Role.COMPUTED)
 

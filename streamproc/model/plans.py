@@ -50,6 +50,8 @@ class Name(_Node, frozen=True, tag="n"):
     """The dialect lets a table's name stand for its whole row."""
     within: tuple[str, ...] = ()
     """The field that it goes into, where the expression builds a struct."""
+    may_be_variable: bool = False
+    """The script declares a variable of that name."""
 
 
 class Row(_Node, frozen=True, tag="r"):

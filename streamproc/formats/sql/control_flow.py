@@ -21,6 +21,21 @@ _OPENING = re.compile(
 )
 _BRANCH = re.compile(r"(?:if|else\w*|elsif|when|exception|begin catch)\b", re.IGNORECASE)
 _QUERY = re.compile(r"\bselect\b", re.IGNORECASE)
+_DECLARED = re.compile(
+    r"\bdeclare\s+(?:or\s+replace\s+)?(?:variable\s+)?(\w++(?:\s*,\s*\w++)*+)"
+    r"|\bprocedure\s[^();]{1,300}\(((?:[^()]|\([^()]*\)){0,5000}+)\)|\bfor\s+(\w+)\s+in\s*\(\s*select"
+    r"|\b(\w++)[\w%(), ]{0,80}:="
+)
+_LISTED_NAME = re.compile(r"(?:\A|,)\s*(?:(?:in|out|inout)\s+)?([a-z_]\w*)")
+
+
+def variable_names(text: str) -> frozenset[str]:
+    """In lower case, the names that may be a script's variables or parameters, and not columns."""
+    lower = text.lower()
+    if "declare" not in lower and "procedure" not in lower:
+        return frozenset()
+    lists = ("".join(groups) for groups in _DECLARED.findall(lower))
+    return frozenset(name for each in lists for name in _LISTED_NAME.findall(each))
 
 
 def inner_statements(pieces: Iterable[Piece], dialect: Dialect) -> Iterator[Piece]:

@@ -90,7 +90,8 @@ class Place(NamedTuple):
 class Spelling:
     """How one dialect reads names."""
 
-    def __init__(self, dialect: Dialect) -> None:
+    def __init__(self, dialect: Dialect, variables: frozenset[str]) -> None:
+        self.variables = variables
         self._dialect = dialect
         self.family = family = type(dialect).__name__.lower()
         self.has_row_names = family in _ROW_DIALECTS
@@ -213,7 +214,8 @@ class Expressions:
         if path[-1] == "*":
             return (Row(path[:-1], role),)
         may_be_row = spelling.has_row_names and len(path) == 1
-        return (Name(path, role, place.aliases, may_be_row, place.within),)
+        may_be_variable = path[0].lower() in spelling.variables
+        return (Name(path, role, place.aliases, may_be_row, place.within, may_be_variable),)
 
     def _children(self, node: exp.Expr, place: Place) -> Iterator[tuple[exp.Expr, Place]]:
         if isinstance(node, exp.Struct) and place.role == Role.COPIED:
@@ -275,7 +277,7 @@ def _only_arranges(child: exp.Expr, parent: exp.Expr) -> bool:
 
 
 def _is_label(child: exp.Expr, parent: exp.Expr) -> bool:
-    """Whether it is an argument's name, a collation or a date part, which may be parsed as a column."""
+    """Whether it is an argument's name, a collation or a date part, though parsed as a column."""
     if isinstance(parent, exp.Collate):
         return child.arg_key == "expression"
     if isinstance(parent, exp.Kwarg):

@@ -55,9 +55,11 @@ _VALUES_NAMES = {
 class Planner(PlanBuilder):
     """Plans the queries of one script. A relation is known by its index."""
 
-    def __init__(self, dialect: DialectType, table_of: TableOf) -> None:
+    def __init__(
+        self, dialect: DialectType, table_of: TableOf, variables: frozenset[str] = frozenset()
+    ) -> None:
         super().__init__()
-        self.spelling = Spelling(Dialect.get_or_raise(dialect))
+        self.spelling = Spelling(Dialect.get_or_raise(dialect), variables)
         self._table_of = table_of
 
     def query(self, node: exp.Expr) -> int:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from streamproc.formats.format import Context
 from streamproc.formats.sql.actions import Action, Create, Write
-from streamproc.formats.sql.control_flow import inner_statements
+from streamproc.formats.sql.control_flow import inner_statements, variable_names
 from streamproc.formats.sql.parsing import NAME, Unreadable, Work, room_to_recurse, text_to_parse
 from streamproc.formats.sql.script import Problem, Script, Session
 from streamproc.formats.sql.script_tables import ScriptTables
@@ -61,19 +61,20 @@ class ScriptReader:
             return Script(problems=(Problem("SQL too large", message, 1),))
         found = inner_statements(split(text, session.dialect), session.dialect)
         pieces = list(islice(found, MAX_STATEMENTS + 1))
+        variables = variable_names(text)
         fingerprints = [msgpack.encode((session.dialect.name, p.fingerprint)) for p in pieces]
         whole = b"".join(fingerprints)
-        exact = general = (sha256(whole).digest(), session, resolve)
+        exact = general = (sha256(whole).digest(), session, variables, resolve)
         if numbered := _numbered_tables(pieces):
             masked = [piece.fingerprint for piece in pieces]
             for at, name in enumerate(numbered):
                 pattern = re.compile(rf"\b{name}\b")
                 masked = [(pattern.sub(f"\0{at}", text), kept) for text, kept in masked]
-            general = (sha256(msgpack.encode(masked)).digest(), session, resolve)
+            general = (sha256(msgpack.encode(masked)).digest(), session, variables, resolve)
         if cached := self._scripts.get(general) or self._scripts.get(exact):
             return cached[0]
         with room_to_recurse():
-            script, is_general = self._read(pieces, fingerprints, session, resolve)
+            script, is_general = self._read(pieces, fingerprints, session, variables, resolve)
         if is_general and not script.problems:  # whose lines may differ
             encoded = msgpack.encode(script).lower()
             outlasts = any(name.lower().encode() in encoded for name in numbered)
@@ -86,6 +87,7 @@ class ScriptReader:
         pieces: list[Piece],
         fingerprints: list[bytes],
         session: Session,
+        variables: frozenset[str],
         resolve: Resolver | None,
     ) -> tuple[Script, bool]:
         """Also says whether the result holds for any script of these fingerprints."""
@@ -136,7 +138,7 @@ class ScriptReader:
         target = session.target
         if isinstance(target, str):
             target = tables.names.of_text(target).dataset
-        tracer = Tracer(session, tables, [table.name for table in rehearsal.made])
+        tracer = Tracer(session, tables, [table.name for table in rehearsal.made], variables)
         last = max((n for n, each in located if isinstance(each, Write | Create)), default=-1)
         for number, action in located:
             with noting_problems(number):

@@ -46,12 +46,16 @@ class Tracer:
     """
 
     def __init__(
-        self, session: Session, tables: ScriptTables, last_names: Sequence[Dataset | None]
+        self,
+        session: Session,
+        tables: ScriptTables,
+        last_names: Sequence[Dataset | None],
+        variables: frozenset[str],
     ) -> None:
         self._tables = tables
         self._last_names = last_names
         self._dialect = "" if session.dialect.name == "ansi" else session.dialect.name
-        self._planner = Planner(self._dialect, self._table_of)
+        self._planner = Planner(self._dialect, self._table_of, variables)
         self._spell = self._planner.spelling.name
         self._contents: dict[ScriptTable, _Contents] = {}
         self._steps: dict[tuple[int, Dataset | None], Step] = {}

@@ -148,7 +148,7 @@ def _direct(result):
 
 @pytest.fixture(scope="module")
 def database():
-    return Database(changes=1)
+    return Database(changes=2)
 
 
 def test_a_column_changes_and_breaks_only_what_it_is_linked_to(database):

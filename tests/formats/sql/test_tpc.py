@@ -35,7 +35,7 @@ def test_every_query_resolves(wheel, benchmark, version, count):
     reader = ScriptReader(Context("hive://default", Limits()))
 
     def read(sql):
-        script = reader.read(sql, Session(dialect_named("snowflake"), "sql://default"))
+        script = reader.read(sql, Session(dialect_named("ansi"), "sql://default"))
         assert script.problems == (), sql
         return script
 
@@ -51,7 +51,7 @@ def test_every_query_resolves(wheel, benchmark, version, count):
             result = bind(statement, schemas.get)
             used = {(each.source, link.source) for each in result.inputs for link in each.links}
             # No two tables share a column name, so the words of a query tell which it names.
-            words = set(re.findall(r"\w+", re.sub(r"--.*", "", sql).upper()))
+            words = set(re.findall(r"\w+", re.sub(r"--.*", "", sql).lower()))
             named = {(t, column) for t in schemas for column in schemas[t] if column in words}
             if result.unresolved or used != named:
                 wrong.append((found[1], result.unresolved, used ^ named))
