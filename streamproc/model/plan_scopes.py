@@ -172,7 +172,7 @@ class Scope:
         for at, scope in enumerate(scopes):
             has = scope._has(name)
             if has:
-                scope._use_hidden(scopes[at + 1 :], name)
+                scope._use_hidden([s for s in scopes[at + 1 :] if not s.is_fallback], name)
                 return scope
             if has is None:
                 rivals = [s for s in scopes[at + 1 :] if not s.is_fallback]

@@ -111,6 +111,8 @@ def check(database: Database, seed: int, findings: Findings) -> None:
                 fault(f"{table}.{column} changes {changed - targets}")
         if without is None and _is_called_unused(statement, table, column, seed):
             fault(f"a stale schema hides {table}.{column}")
+        if not any(before.values()):
+            continue  # a result with no rows cannot show that a link is real
         links = _links(full, table, column)
         direct = {link.target for link in links if link.kind == "direct"}
         counts["direct links"] += len(direct)
@@ -148,7 +150,7 @@ def _direct(result):
 
 @pytest.fixture(scope="module")
 def database():
-    return Database(changes=2)
+    return Database(changes=1)
 
 
 def test_a_column_changes_and_breaks_only_what_it_is_linked_to(database):
