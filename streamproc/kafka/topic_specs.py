@@ -56,6 +56,10 @@ class KafkaRequirements(Struct, frozen=True):
     acls: list[Acl]
 
 
+DEPLOYMENT_HEADER = "sp-deployment"
+"""Names the deployment that wrote an edge change. Several may have kept the default topic."""
+
+
 class TopicNames:
     """The names of a deployment's own topics."""
 
@@ -66,6 +70,7 @@ class TopicNames:
         self.jobs_changelog = f"{self.jobs}-changelog"
         self.graph_changelog = f"{self.graph}-changelog"
         self.edges = config.kafka.edges_topic
+        self.edges_header = (DEPLOYMENT_HEADER, config.name.encode())
         self.dead_letters = config.kafka.dead_letter_topic
         self.dead_letter_writer = f"{config.name}-dead-letters"
         """The transactional id of `dead-letters replay` and `purge`."""

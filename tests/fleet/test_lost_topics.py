@@ -1,6 +1,7 @@
 """Kafka loses a fleet's own records. The worker exits, and the command that it prints recovers."""
 
 import asyncio
+import json
 import shlex
 import shutil
 import subprocess
@@ -18,7 +19,7 @@ from streamproc.kafka.admin import open_admin
 from streamproc.state.offsets import LanePosition
 from streamproc.state.rocks import Database
 from streamproc.state.store import FleetDataLost
-from tests.support.deployment import PATIENCE_SECONDS, command
+from tests.support.deployment import PATIENCE_SECONDS, command, fold
 from tests.support.fleet_events import edge_event, event
 
 BEFORE = [
@@ -121,6 +122,23 @@ async def test_the_printed_command_recovers(fleet, accident, topics, worker_is):
     plan = run_printed_command(worker)
     assert ("no directory has a copy" in plan) == (worker_is == "replaced")
     await require_recovery(fleet, source)
+
+
+async def test_recovery_leaves_alone_the_edges_of_another_deployment_on_its_topic(fleet):
+    source, worker = await started(fleet)
+    worker.stop()
+    own = (await fleet.read(fleet.edges))[0]
+    assert list(own.headers) == [("sp-deployment", fleet.name.encode())]
+    other = json.loads(own.value) | {"target": {"namespace": "s3://other", "name": "theirs"}}
+    headers = [("sp-deployment", b"other")]
+    message = {"key": b"theirs", "value": json.dumps(other).encode(), "headers": headers}
+    await fleet.produce(fleet.edges, [message])
+    await delete(fleet, fleet.topic("graph-changelog"))
+    run_printed_command(fleet.start_worker())
+    fleet.start_worker()
+    await fleet.produce(source, AFTER)
+    theirs = fold([dict(other)])
+    await fleet.wait_for_graph(fleet.embedded_graph(BEFORE + AFTER) | theirs)
 
 
 async def test_a_directory_keeps_the_last_copy_of_lineage_whose_events_are_gone(fleet):

@@ -1,5 +1,6 @@
 """A worker that makes no progress gets new clients, and exits only if Kafka is not the cause."""
 
+import asyncio
 import os
 import signal
 import sys
@@ -9,7 +10,10 @@ from urllib.request import urlopen
 
 import pytest
 
-from tests.support.broker import Broker
+from streamproc.config.kafka import Kafka
+from streamproc.kafka.admin import open_admin
+from streamproc.kafka.errors import KafkaFailure
+from tests.support.broker import Broker, reserve_ports
 from tests.support.deployment import Deployment
 from tests.support.fleet_events import edge_event
 
@@ -144,3 +148,26 @@ async def test_an_outage_shows_as_waits_and_lag_and_ends_no_worker(own_broker, t
         worker.stop()
     finally:
         fleet.close()
+
+
+async def test_a_cluster_that_has_lost_its_quorum_has_no_controller(broker, tmp_path):
+    cluster = Broker(tmp_path / "kafka")
+    cluster.port, reservation = reserve_ports(4)
+    cluster.start("--brokers=2")
+    try:
+        async with open_admin(Kafka(brokers=f"127.0.0.1:{cluster.port}")) as admin:
+            await admin.require_controller("absent")
+            assert await admin.visible_topics() == []
+            pid = (cluster.folder / str(cluster.port) / "node-2" / "pid").read_text()
+            os.kill(int(pid), signal.SIGKILL)
+            with pytest.raises(KafkaFailure):
+                async with asyncio.timeout(60):
+                    while True:  # a controller takes some seconds to find that it is alone
+                        await admin.require_controller("absent")
+                        await asyncio.sleep(0.2)
+            assert await admin.broker_count() == 2  # which is why metadata proves nothing
+    finally:
+        for pid_file in cluster.folder.glob("*/node-*/pid"):  # alone, a node takes long to stop
+            with suppress(ProcessLookupError):
+                os.kill(int(pid_file.read_text()), signal.SIGKILL)
+        reservation.close()

@@ -11,6 +11,7 @@ from streamproc.embedded import Runtime
 from streamproc.embedded.async_runtime import AsyncRuntime
 from streamproc.model.records import Record
 from streamproc.model.times import wall_clock_ms
+from streamproc.runtime.intake_queue import IntakeQueue
 from streamproc.runtime.lane_status import STALL_SECONDS, LaneStatus
 from streamproc.server.single import serve_http
 from streamproc.state.rocks import Database
@@ -77,3 +78,16 @@ def test_lag_is_the_age_of_what_is_not_committed():
     assert lane.lag_seconds() == 0
     lane.enter("waiting", "the router")
     assert lane.lag_seconds() // 1000 == 3
+
+
+async def test_the_intake_is_not_ready_while_a_write_is_held_up(monkeypatch):
+    monkeypatch.setattr("streamproc.runtime.intake_queue._HELD_UP_SECONDS", 0)
+    queue, began, freed = IntakeQueue(), asyncio.Event(), asyncio.Event()
+    delivering = asyncio.create_task(queue.deliver(lambda _: began.set() or freed.wait()))
+    put = asyncio.create_task(queue.put([b"event"]))
+    await began.wait()
+    assert not queue.ready
+    freed.set()
+    await put
+    assert queue.ready
+    delivering.cancel()

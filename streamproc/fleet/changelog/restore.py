@@ -96,6 +96,7 @@ async def run_standby(
         await restorer.restore()
         log.info("Lane %s has a standby here.", changelog.lane)
         while True:
+            status.enter("running")  # again, to show that Kafka answers
             status.topic = changelog.topic
             status.position = reader.position
             status.end = reader.end

@@ -123,7 +123,8 @@ class RecordCollector:
     def _send_edge(self, change: EdgeChange, value: bytes | None) -> None:
         topic = self._topics.edges
         partition = crc32(dataset_key(change.edge.target)) % self._topics.partitions[topic]
-        self._messages[topic, partition].append((change.key(), value, (), None))
+        headers = (self._topics.edges_header,)
+        self._messages[topic, partition].append((change.key(), value, headers, None))
 
     def _chunk_id(self, *content: object) -> str:
         """It includes the lane, because the chunks of several lanes interleave in one partition."""

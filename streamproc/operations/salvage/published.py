@@ -5,6 +5,7 @@ from msgspec import DecodeError, Struct, json
 from streamproc.config.settings import Config
 from streamproc.kafka.admin import open_admin
 from streamproc.kafka.reader import open_reader
+from streamproc.kafka.topic_specs import DEPLOYMENT_HEADER
 from streamproc.model.datasets import Dataset, Job, Link, LinkKind
 from streamproc.model.edges import Edge, EdgeChange, Op
 from streamproc.model.lanes import GRAPH_LANE
@@ -60,7 +61,8 @@ async def adopt_published(config: Config, lanes: Lanes) -> int:
             while records := await reader.fetch_toward(span.stop):
                 state = State(lanes.store(GRAPH_LANE))
                 writer = EdgeWriter(state, wall_clock_ms())
-                changes = (_change_in(each) for each in records if each.key not in erased)
+                own = (each for each in records if _is_own(each, config.name))
+                changes = (_change_in(each) for each in own if each.key not in erased)
                 adopted += sum(map(writer.adopt, changes))
                 await lanes.commit(GRAPH_LANE, state.changes())
 
@@ -72,6 +74,11 @@ async def adopt_published(config: Config, lanes: Lanes) -> int:
         forgotten = {table.name for table in SHARE_TABLES}
     await lanes.clear(GRAPH_LANE, lambda table: declared_name(table) not in forgotten)
     return adopted
+
+
+def _is_own(record: Incoming, deployment: str) -> bool:
+    """Another deployment's edges would be published as removed. Earlier releases name none."""
+    return dict(record.headers).get(DEPLOYMENT_HEADER) in (None, deployment.encode())
 
 
 def _change_in(record: Incoming) -> EdgeChange:

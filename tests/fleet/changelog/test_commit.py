@@ -275,6 +275,8 @@ async def test_a_standby_follows_what_is_committed_and_fences_nobody(
         async with own("a") as owner:
             await owner.commit({b"gone": None}, {}, LanePosition("in", 2))
         await fleet.wait_for(lambda: not copy.get(b"gone"))
+        status.moved_at -= 1000
+        await fleet.wait_for(lambda: not status.delay_cause(changelog.lane))
         standby.cancel()
         await asyncio.wait([standby])
         async with acquire(kafka, changelog, database) as owner:
