@@ -8,6 +8,7 @@ from streamproc.model.partitions import PartitionValues
 from streamproc.naming.addresses import Address, address_of
 from streamproc.naming.credentials import address_without_credentials, without_credentials
 from streamproc.naming.local_names import dataset_without_credentials, is_local
+from streamproc.naming.partitions import split_decorator
 from streamproc.naming.paths import folder_namespace, in_filesystem, normalize_in_files
 from streamproc.naming.stores import Files, Folders, Tables, rewritten
 from streamproc.naming.tables import database_of, table_name
@@ -84,7 +85,10 @@ def _one_pass(given: Dataset, applied: list[str]) -> tuple[Dataset, PartitionVal
         return normalize_in_files(address, dataset.name, applied)
     name = dataset.name if is_local(dataset) else _name(address, dataset.name, applied)
     path = address.path if address.store.keeps_path else ()
-    return Dataset(address.namespace(path), name), ()
+    partition: PartitionValues = ()
+    if address.store.scheme == "bigquery":
+        name, partition = split_decorator(name, applied)
+    return Dataset(address.namespace(path), name), partition
 
 
 def _name(address: Address, given: str, applied: list[str]) -> str:

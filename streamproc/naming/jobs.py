@@ -12,6 +12,7 @@ _CLUSTER = re.compile(rf"(?:\A|[-_.#/ ])({_CLUSTER_ID})")
 _RANDOM_WORD = re.compile(r"[a-z]\d|\d[a-z]")
 _DATA_FACTORY = re.compile(r"(?<![a-z0-9])adf_", re.IGNORECASE)
 _RUN_ID = re.compile(rf"[-_]{_GUID}", re.IGNORECASE)
+_STAGING_ID = re.compile(rf"(?<=spark[-_]bigquery)[-_][\w-]{{0,80}}?{_GUID}")
 _COMMAND = re.compile(r"(?:\.build(?:\.run|\.snapshot)?|\.snapshot)\Z")
 _QUERY_NUMBER = re.compile(r"(?<=\.query)\.\d+\Z")
 _VERSION = re.compile(r"v\d+")
@@ -59,9 +60,9 @@ def holds_dbt_failures(table: str) -> bool:
 
 @lru_cache(maxsize=4_096)
 def job_identity(namespace: str, name: str) -> tuple[str, str]:
-    """A job's namespace and name, without Databricks cluster ids and Data Factory run ids."""
+    """A job's namespace and name, without the ids of clusters, runs and staging folders."""
     namespace = _AFTER_WORKSPACE.sub(r"\g<workspace>", namespace)
-    return _without_ids(namespace), _without_ids(name)
+    return _without_ids(namespace), _without_ids(_STAGING_ID.sub("", name))
 
 
 def _without_ids(text: str) -> str:

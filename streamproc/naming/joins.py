@@ -2,6 +2,7 @@
 
 An unnamed server joins the only server of its kind. If there are several, each of its databases
 joins the only one that has it. A name that leaves out its database gets the only one that fits.
+An address with no scheme joins the only server at that address.
 """
 
 import re
@@ -11,7 +12,15 @@ from typing import NamedTuple
 
 from streamproc.model.datasets import Dataset
 from streamproc.naming.canonical import normalize_namespace, normalize_table
-from streamproc.naming.servers import GENERIC, GLUE, is_unnamed, kind_of, may_be, unnamed_server
+from streamproc.naming.servers import (
+    GENERIC,
+    GLUE,
+    is_bare_address,
+    is_unnamed,
+    kind_of,
+    may_be,
+    unnamed_server,
+)
 from streamproc.naming.stores import Tables, store_of
 
 MAX_SERVERS = 100
@@ -69,9 +78,13 @@ def find_joins(servers: Servers, hive_namespace: str, aliased: Callable[[str], s
     """Decide for each unnamed server. `aliased` applies the operator's aliases, which win."""
     unnamed = sorted(filter(is_unnamed, servers), key=lambda each: (each == GENERIC, each))
     places: dict[str, set[Qualifier]] = {}
-    for namespace in servers.keys() - unnamed if unnamed else ():
-        places.setdefault(aliased(namespace), set()).update(servers[namespace])
     joins = {}
+    for address in filter(is_bare_address, servers):
+        if aliased(address) == address and (server := _server_at(address, servers)):
+            joins[address] = {_ALL: Join(server)}
+    for namespace in servers.keys() - unnamed if unnamed else ():
+        server = joins[namespace][_ALL].namespace if namespace in joins else namespace
+        places.setdefault(aliased(server), set()).update(servers[namespace])
     for namespace in unnamed:
         if aliased(namespace) != namespace:
             candidates = [aliased(namespace)]
@@ -85,6 +98,17 @@ def find_joins(servers: Servers, hive_namespace: str, aliased: Callable[[str], s
         if scopes:
             joins[namespace] = scopes
     return joins
+
+
+def _server_at(address: str, namespaces: Collection[str]) -> str | None:
+    """The only server with this host, and with this port if the address has one."""
+    found = []
+    for namespace in namespaces:
+        scheme, _, own = namespace.partition("://")
+        same = normalize_namespace(f"{scheme}://{address}") == namespace
+        if own and (same or own.partition(":")[0] == address.lower()):
+            found.append(namespace)
+    return found[0] if len(found) == 1 else None
 
 
 def _candidates(unnamed: str, namespaces: Collection[str]) -> list[str]:

@@ -1,4 +1,4 @@
-"""Finds the dataset that a partition's folder or a part file belongs to."""
+"""Finds the dataset that a partition's folder, a part file or a decorator belongs to."""
 
 import re
 from datetime import date
@@ -30,6 +30,22 @@ _DATES = (
     (1, re.compile(rf"{_YEAR}(?P<dash>-?)(?P<month>\d\d)(?P=dash)(?P<day>\d\d){_TIME}")),
     (1, re.compile(rf"{_YEAR}-(?P<month>\d\d)")),
 )
+# BigQuery allows neither sign in a table's own name. `@` chooses a time, and `$` a partition.
+_DECORATED = re.compile(r"(.+\.[^.$@]+)(?:\$(-?\w+))?(?:@-?\d+(?:--?\d*)?)?")
+_PARTITION_TIME = re.compile(r"(\d{4})(\d\d)(\d\d)?(\d\d)?")
+
+
+def split_decorator(name: str, applied: list[str]) -> tuple[str, PartitionValues]:
+    """A BigQuery table without its decorator, such as `$20260131`, and the partition in that."""
+    found = _DECORATED.fullmatch(name)
+    if not found or found[1] == name:
+        return name, ()
+    applied.append("A partition or a snapshot belongs to its table.")
+    if not found[2]:
+        return found[1], ()
+    time = _PARTITION_TIME.fullmatch(found[2])
+    dated = _date_at_end([found[1], *filter(None, time.groups())]) if time else None
+    return found[1], (("date", dated[1]) if dated else ("partition", found[2]),)
 
 
 def split_partition(

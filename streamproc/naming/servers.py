@@ -1,9 +1,11 @@
 """Database servers, and the unnamed one that stands in where a manifest or a file names none."""
 
+import re
 from collections.abc import Callable
 from functools import lru_cache
 
 from streamproc.model.datasets import Dataset
+from streamproc.naming.canonical import normalize
 from streamproc.naming.stores import UNNAMED_HOST, Tables, scheme_of, store_of
 
 GLUE = "arn:aws:glue:"
@@ -28,7 +30,18 @@ _OTHER_DATABASES = (
 
 _ALSO_NAMED_AS = {"hive": "spark", "databricks": "unitycatalog", "mssql": "fabric-warehouse"}
 
-_LOWER_CASE_TABLES = {"databricks", "duckdb", "presto", "redshift", "spark", "trino"}
+_LOWER_CASE_TABLES = {
+    *("awsathena", "databricks", "duckdb", "presto", "redshift", "spark", "teradata", "trino"),
+    "unitycatalog",
+}
+_STORED_UNDER_OLDER_RULES = ("bigquery", "db2", "oracle")
+"""Formats 1 and 2 kept BigQuery's decorators, and the case of the others."""
+
+_QUERY_ENGINES = {"awsathena", "databricks", "presto", "redshift", "spark", "trino"}
+
+_HOST_AND_PORT = r"[\w.-]+:\d{1,5}"
+_BARE_ADDRESS = re.compile(rf"{_HOST_AND_PORT}(?:,{_HOST_AND_PORT})*|[\w-]+(?:\.[\w-]+)+")
+_GLUE_TABLE = re.compile(r"(?:table/(?=[^.]*\Z)|(?!.*/)(?:[^.]+\.)?)([^./]+)[./]([^./]+)")
 
 
 def unnamed_server(dialect: str | None) -> str:
@@ -61,10 +74,34 @@ def may_be(unnamed: str, namespace: str) -> bool:
     return unnamed == GENERIC or kind in (own, _ALSO_NAMED_AS.get(own))
 
 
-def in_stored_case(dataset: Dataset) -> Dataset:
-    """A table in lower case, if its server ignores case and its canonical name keeps it."""
-    if kind_of(dataset.namespace) in _LOWER_CASE_TABLES:
-        return Dataset(dataset.namespace, dataset.name.lower())
+@lru_cache(maxsize=1024)
+def is_bare_address(namespace: str) -> bool:
+    """Whether it is a host with no scheme, such as `trino:8080`."""
+    return _BARE_ADDRESS.fullmatch(namespace) is not None
+
+
+def in_metastore(table: Dataset) -> bool:
+    return kind_of(table.namespace) == "hive"
+
+
+def in_query_engine(table: Dataset) -> bool:
+    """Whether its server may only give another name to a table of Glue or a Hive metastore."""
+    return kind_of(table.namespace) in _QUERY_ENGINES
+
+
+def in_usual_spelling(dataset: Dataset) -> Dataset:
+    """A table in the one spelling that the graph has, where its server accepts several.
+
+    The graph stage applies this, so it also moves the names that an earlier release stored.
+    """
+    namespace, name = dataset.namespace, dataset.name
+    kind = kind_of(namespace)
+    if kind in _LOWER_CASE_TABLES:
+        return Dataset(namespace, name.lower())
+    if kind in _STORED_UNDER_OLDER_RULES:
+        return normalize(namespace, name)
+    if namespace.startswith(GLUE) and (found := _GLUE_TABLE.fullmatch(name)):
+        return Dataset(namespace, f"table/{found[1]}/{found[2]}".lower())
     return dataset
 
 

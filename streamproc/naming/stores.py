@@ -99,9 +99,9 @@ STORES: tuple[Store, ...] = (
     Tables("oceanbase", port=2881, levels=2, quotes="``"),
     Tables("teradata", port=1025, levels=2),
     Tables("cassandra", port=9042, levels=2),
-    Tables("db2", port=50000),
+    Tables("db2", port=50000, fold=str.upper, quotes_keep_case=True),
     Tables("crate", ("cratedb",), port=4200, default_schema="doc"),
-    Tables("oracle", port=1521),
+    Tables("oracle", port=1521, fold=str.upper, quotes_keep_case=True),
     Tables("trino", port=8080),
     Tables("unitycatalog", host_rewrites=(_NO_HTTPS_PORT,), quotes="``"),
     Tables(

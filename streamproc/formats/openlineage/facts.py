@@ -24,6 +24,8 @@ from streamproc.model.datasets import Dataset
 from streamproc.model.reports import DELETED, Facts, Lifecycle, Lineage, Mention, Mount, Symlink
 from streamproc.naming.local_names import is_local
 from streamproc.naming.paths import in_filesystem, is_path
+from streamproc.naming.servers import in_metastore, in_query_engine
+from streamproc.naming.staging import is_staging
 
 _Declared = tuple[Lineage, ...] | Literal[""] | None
 
@@ -62,7 +64,7 @@ def job_facts(context: Context, fields: JobFields) -> Facts:
         _mention(context, links, dataset, read.get(dataset, []), written.get(dataset, []))
         for dataset in sorted(read.keys() | written.keys())
     )
-    return Facts(fields.engine, mentions, declared, fields.mounts)
+    return Facts(fields.engine, _with_staged_as_output(mentions), declared, fields.mounts)
 
 
 def static_dataset_facts(context: Context, engine: str, subject: StaticDataset) -> Facts:
@@ -120,23 +122,45 @@ def _mention(
 def _symlinks(
     context: Context, dataset: Dataset, identifiers: Iterable[Identifier]
 ) -> tuple[Symlink, ...]:
-    """The pairs of a path and a table in `symlinks` facets. Other pairs are left out.
+    """The pairs of a path and a table, or of an engine's table and a metastore's, and no others.
 
-    Spark names the path and links the table. Hive's integration does the opposite.
+    Spark names the path and links the table. Hive's integration does the opposite, and so does
+    Airflow's Athena operator, which gives the path the type TABLE.
     """
     symlinks = set()
     for identifier in identifiers:
         kind = keyword(identifier.type)
-        names_path = kind == "LOCATION" or (kind != "TABLE" and not is_path(dataset))
-        canonical = context.table if kind == "TABLE" else context.dataset
+        is_table = kind == "TABLE" and (in_filesystem(dataset) or "/" not in identifier.name)
+        canonical = context.table if is_table else context.dataset
         other = canonical(identifier.namespace, identifier.name)
+        names_path = kind == "LOCATION" or not (is_table or is_path(dataset))
         path, table = (other, dataset) if names_path else (dataset, other)
         weak = in_filesystem(table)
         if is_local(table) or (weak and "/" in table.name):
             continue
         if is_path(path) and path != table:
             symlinks.add(Symlink(path, table, weak))
+        for own, shared in ((dataset, other), (other, dataset)):
+            if in_query_engine(own) and in_metastore(shared):
+                symlinks.add(Symlink(own, shared))
     return tuple(sorted(symlinks))
+
+
+def _with_staged_as_output(mentions: tuple[Mention, ...]) -> tuple[Mention, ...]:
+    """A staging folder that a run loads into its only output is another name for that output."""
+    staged = [each.dataset for each in mentions if each.read and is_staging(each.dataset)]
+    outputs = [each for each in mentions if each.written] if staged else []
+    if len(outputs) != 1 or is_path(outputs[0].dataset):
+        return mentions
+    output = outputs[0]
+    symlinks = {*(output.symlinks or ()), *(Symlink(each, output.dataset) for each in staged)}
+    lineage = output.column_lineage
+    loaded = replace(
+        output,
+        symlinks=tuple(sorted(symlinks)),
+        column_lineage=lineage and tuple(each for each in lineage if each.source not in staged),
+    )
+    return tuple(loaded if m is output else m for m in mentions if m.dataset not in staged)
 
 
 def _lifecycle(context: Context, facet: LifecycleFacet) -> Lifecycle:

@@ -18,6 +18,8 @@ class Session(Struct, frozen=True):
     schema: str = ""
     target: str | Dataset | None = None
     """The table that the script's last query defines, if that is a plain SELECT."""
+    keeps_stand_ins: bool = False
+    """dbt's `x__dbt_tmp` is a table of its own, as in the events of the engine that ran it."""
 
 
 class Step(Struct, frozen=True):

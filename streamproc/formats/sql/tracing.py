@@ -54,6 +54,7 @@ class Tracer:
     ) -> None:
         self._tables = tables
         self._last_names = last_names
+        self._keeps_stand_ins = session.keeps_stand_ins
         self._dialect = "" if session.dialect.name == "ansi" else session.dialect.name
         self._planner = Planner(self._dialect, self._table_of, variables)
         self._spell = self._planner.spelling.name
@@ -91,14 +92,15 @@ class Tracer:
 
     def finish(self) -> Script:
         self._relations = 0
-        renamed = {_real(old): _real(new) for old, new in self._tables.renamed()}
+        real = self._real
+        renamed = {real(old): real(new) for old, new in self._tables.renamed()}
         for old, new in renamed.items():
             if old != new:
                 self._number += 1
                 rows = Select((Star(),), (Source(self._planner.add(plans.Table(old))),))
                 # After a swap, each table's earlier lineage still says where the other's came from.
                 self._add(self._planner.add(rows), new, "changes" if new in renamed else "defines")
-        gone = (d for d in self._tables.dropped() if d == _real(d) and renamed.get(d) != d)
+        gone = (d for d in self._tables.dropped() if d == real(d) and renamed.get(d) != d)
         return Script(
             tuple(dict.fromkeys(self._steps.values())),
             tuple(self._schemas),
@@ -119,7 +121,7 @@ class Tracer:
             name = self._last_names[table.number] if table.number >= 0 else None
         else:
             name = table.name if table.name == table.origin else table.origin
-        return name and _real(name)
+        return name and self._real(name)
 
     def _table_of(self, node: exp.Table) -> Dataset | int | None:
         name = self._tables.names.of(node)
@@ -311,7 +313,8 @@ class Tracer:
         contents.relation = self._planner.add(Select((star, *added), (Source(contents.relation),)))
         contents.columns = ()
 
-
-def _real(dataset: Dataset) -> Dataset:
-    """dbt builds `x` as `x__dbt_tmp`, and the rename may be in another record."""
-    return Dataset(dataset.namespace, _DBT_STAND_IN.sub("", dataset.name))
+    def _real(self, dataset: Dataset) -> Dataset:
+        """dbt builds `x` as `x__dbt_tmp`, and the rename may be in another record."""
+        if self._keeps_stand_ins:
+            return dataset
+        return Dataset(dataset.namespace, _DBT_STAND_IN.sub("", dataset.name))

@@ -7,7 +7,7 @@ from streamproc.naming.canonical import locate, normalize, normalize_namespace, 
 from streamproc.naming.joins import Joins, joined, metastore_in
 from streamproc.naming.mounts import mounted
 from streamproc.naming.paths import is_path, table_in_warehouse
-from streamproc.naming.servers import in_stored_case
+from streamproc.naming.servers import in_usual_spelling
 
 
 class Corrections:
@@ -28,8 +28,8 @@ class Corrections:
         return mounted(dataset, self._mounts) if self._mounts else dataset
 
     def aliased(self, dataset: Dataset) -> Dataset:
-        """The name under the server that it joins and after aliases, in that server's case."""
-        return in_stored_case(self._last_alias(joined(dataset, self.joins)))
+        """The name under the server that it joins and after aliases, in its usual spelling."""
+        return in_usual_spelling(self._last_alias(joined(dataset, self.joins)))
 
     def aliased_namespace(self, namespace: str) -> str:
         return self.aliased(Dataset(namespace, "db.table")).namespace

@@ -1,5 +1,6 @@
 """Which node of the graph a name means, by symlinks and the operator's naming rules."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
@@ -10,7 +11,8 @@ from streamproc.model.datasets import Dataset, Ref
 from streamproc.model.reports import Symlink
 from streamproc.naming.joins import Joins, joined
 from streamproc.naming.paths import is_path
-from streamproc.naming.servers import in_stored_case
+from streamproc.naming.servers import in_metastore, in_query_engine, in_usual_spelling
+from streamproc.naming.staging import is_staging
 from streamproc.stages.graph.corrections import Corrections
 from streamproc.stages.remembered_settings import DEFAULT_HIVE
 from streamproc.state.keys import dataset_key
@@ -34,11 +36,18 @@ The set only grows, so the order of events cannot matter.
 SYMLINKS_AT = Table("symlinks-at", tuple[Symlink, ...], large=True, on_rebuild="clear")
 """By `dataset_key(path)`: the symlinks at a path, after the rules' mounts and aliases.
 
+A query engine's table counts as a path here, and its symlinks give its name in a metastore.
 It has at most `_MANY_TABLES` of each kind, which is enough to resolve the path.
 """
 
 _MORE_SYMLINKS_AT = Table("more-symlinks-at", Symlink, on_rebuild="clear")
 """By path, table and weakness: those that `SYMLINKS_AT` has no room for."""
+
+_PATHS_OF = Table("paths-of", Dataset, on_rebuild="clear")
+"""By a query engine's table and a path: each path that follows if the table gets a symlink.
+
+A row that old rules left is harmless: its path is only resolved once more.
+"""
 
 _MANY_TABLES = 8
 """A path with this many tables stays a path, whatever was renamed."""
@@ -93,7 +102,7 @@ class Resolver:
         name = rules.aliased(mounted)
         if name != mounted:
             steps.append(f"{self._why_renamed(mounted, name)} makes it {name}")
-        if is_path(name) or ref.tables:
+        if is_path(name) or ref.tables or in_query_engine(name):
             table, why = self._table(ref, name)
             if why:
                 steps.append(why)
@@ -104,18 +113,25 @@ class Resolver:
         ignored = rules.ignores(name) or rules.ignores(node)
         if ignored:
             steps.append("naming.ignore keeps it out of the graph")
+        elif ignored := is_staging(node):
+            steps.append("a staging folder is kept out of the graph")
         return Resolution(node, tuple(steps), ignored)
 
     def _why_renamed(self, given: Dataset, name: Dataset) -> str:
         if joined(given, self.corrections.joins) != given:
             is_hive = given.namespace == DEFAULT_HIVE
             return "the metastore of Hive's records" if is_hive else "the only server that fits"
-        return "its server's letter case" if name == in_stored_case(given) else "naming.aliases"
+        return "its usual spelling" if name == in_usual_spelling(given) else "naming.aliases"
 
     def open_path(self, ref: Ref) -> Dataset | None:
         """The path whose symlinks decide this name's node, if a later one could change that."""
         path = self.corrections.located(ref.dataset)
-        return path if is_path(path) and len(self._own_tables(ref, path)) != 1 else None
+        if not (is_path(path) or in_query_engine(path)):
+            return None
+        own = self._own_tables(ref, path)
+        if len(own) != 1:
+            return path
+        return own[0] if in_query_engine(own[0]) else None
 
     def tables_at(self, path: Dataset) -> tuple[Dataset, ...]:
         """The tables that symlinks put at a path. Weak ones count only where there is no other."""
@@ -124,7 +140,7 @@ class Resolver:
             more = (link for _, link in self._more_symlinks_at.scan(dataset_key(path)))
             symlinks = sorted({*symlinks, *self._regarded(more)})
         strong = [symlink for symlink in symlinks if not symlink.weak]
-        return tuple(symlink.table for symlink in strong or symlinks)
+        return tuple(self._shared_names(symlink.table for symlink in strong or symlinks))
 
     def ambiguous_paths(self) -> Iterator[tuple[Dataset, tuple[Dataset, ...]]]:
         """Each path that symlinks give several tables, with those tables."""
@@ -141,14 +157,14 @@ class Resolver:
         The run's own symlink comes first, then other runs' strong symlinks, then
         `naming.warehouses`, then weak symlinks.
         """
-        own = self._own_tables(ref, path)
+        own = self._shared_names(self._own_tables(ref, path))
         if len(own) == 1:
             return own[0], f"its run says that it is the table {own[0]}"
         renamed_to = {self.corrections.aliased(table) for table in ref.renamed_to}
         symlinks = self._symlinks(path)
         tables = [link.table for link in symlinks if not link.weak]
         if len(tables) < _MANY_TABLES:
-            tables = [table for table in tables if table not in renamed_to]
+            tables = self._shared_names(table for table in tables if table not in renamed_to)
         if not tables:
             in_warehouse = self.corrections.table_in_a_warehouse(path)
             if in_warehouse and not self.corrections.disregards(path, in_warehouse):
@@ -162,6 +178,14 @@ class Resolver:
             return None, f"it stays a path, as symlinks give it {len(tables)} tables"
         return None, None
 
+    def _shared_names(self, tables: Iterable[Dataset]) -> list[Dataset]:
+        """The distinct tables, with a query engine's under its one name in a metastore, if any."""
+        names = []
+        for table in tables:
+            links = self._symlinks(table) if in_query_engine(table) else []
+            names.append(links[0].table if len(links) == 1 else table)
+        return list(dict.fromkeys(names))
+
     def _own_tables(self, ref: Ref, path: Dataset) -> list[Dataset]:
         tables = {self.corrections.aliased(table) for table in ref.tables}
         return [table for table in tables if not self.corrections.disregards(path, table)]
@@ -173,24 +197,50 @@ class Resolver:
         return [link for link in links if not self.corrections.disregards(link.path, link.table)]
 
 
-def add_symlink(state: State, corrections: Corrections, symlink: Symlink) -> Dataset | None:
-    """Store a symlink. If it is new, returns the path whose names must be resolved again."""
+def add_symlink(state: State, corrections: Corrections, symlink: Symlink) -> list[Dataset]:
+    """Store a symlink. If it is new, returns the paths whose names must be resolved again."""
     symlinks = state[SYMLINKS]
     key = _symlink_key(symlink)
     if symlinks.get(key):
-        return None
+        return []
     symlinks.put(key, symlink)
     return index_symlink(state, corrections, symlink)
 
 
-def index_symlink(state: State, corrections: Corrections, symlink: Symlink) -> Dataset | None:
-    """Add a symlink to `SYMLINKS_AT`. Returns its path there, if that row has changed."""
+def index_symlink(state: State, corrections: Corrections, symlink: Symlink) -> list[Dataset]:
+    """Add a symlink to `SYMLINKS_AT`. Returns the paths that may now resolve differently."""
     path = corrections.located(symlink.path)
     located = Symlink(path, corrections.aliased(symlink.table), symlink.weak)
-    key = dataset_key(path)
+    if path == located.table or not _add_to_row(state, corrections, located):
+        return []
+    if in_query_engine(located.table):
+        state[_PATHS_OF].put(dataset_key(located.table) + dataset_key(path), path)
+    moved = [path]
+    for implied in _implied(corrections, state[SYMLINKS_AT].get(dataset_key(path)) or ()):
+        if _add_to_row(state, corrections, implied):
+            moved.append(implied.path)
+    for table in list(filter(in_query_engine, moved)):
+        moved += (each for _, each in state[_PATHS_OF].scan(dataset_key(table)))
+    return list(dict.fromkeys(moved))
+
+
+def _implied(corrections: Corrections, at_one_path: Iterable[Symlink]) -> Iterator[Symlink]:
+    """An engine's table is the metastore's that has the same path, database and name."""
+    tables = [
+        each.table for each in at_one_path if not corrections.disregards(each.path, each.table)
+    ]
+    for own in filter(in_query_engine, tables):
+        for shared in filter(in_metastore, tables):
+            if re.split("[./]", own.name)[-2:] == re.split("[./]", shared.name)[-2:]:
+                yield Symlink(own, shared)
+
+
+def _add_to_row(state: State, corrections: Corrections, located: Symlink) -> bool:
+    """True if its row of `SYMLINKS_AT` has changed."""
+    key = dataset_key(located.path)
     known = state[SYMLINKS_AT].get(key) or ()
     if located in known:
-        return None
+        return False
     listed = []
     counts: Counter[tuple[bool, bool]] = Counter()
     for link in (*known, located):
@@ -201,9 +251,9 @@ def index_symlink(state: State, corrections: Corrections, symlink: Symlink) -> D
         else:
             state[_MORE_SYMLINKS_AT].put(_symlink_key(link), link)
     if tuple(listed) == known:
-        return None
+        return False
     state[SYMLINKS_AT].put(key, tuple(sorted(listed)))
-    return path
+    return True
 
 
 def unindex_symlinks(state: State, path_key: bytes) -> None:

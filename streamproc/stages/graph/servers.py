@@ -1,10 +1,12 @@
 """The database servers that events have named, and the databases and schemas that each has.
 
+Kafka clusters and addresses with no scheme are listed too, since one may join the other.
 They only add up, so the order of events cannot matter. `naming.joins` decides from them.
 """
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from itertools import chain, groupby, islice
 
 from streamproc.model.claims import Claim
@@ -13,7 +15,14 @@ from streamproc.model.datasets import Ref
 from streamproc.model.messages import Claimed, GraphMessage, Linked, Touched, UsedAgain
 from streamproc.naming.credentials import address_without_credentials
 from streamproc.naming.joins import MAX_QUALIFIERS, MAX_SERVERS, Servers, qualifier_of
-from streamproc.naming.servers import column_fold, is_unnamed, kind_of
+from streamproc.naming.servers import (
+    column_fold,
+    in_usual_spelling,
+    is_bare_address,
+    is_unnamed,
+    kind_of,
+)
+from streamproc.naming.staging import is_staging
 from streamproc.stages.graph.claim_index import stored_claims
 from streamproc.stages.graph.raw_names import RAW_NAMES
 from streamproc.stages.graph.reresolve import start_pass
@@ -36,15 +45,15 @@ def note_servers(state: State, batch: Sequence[GraphMessage], *, upgrading: bool
     if not stored and (found or upgrading):
         # Once, for a state of an earlier format or a rebuilt one.
         found = _servers_in(chain(refs, _stored_refs(state)))
-        if upgrading and any(column_fold(each) for each in found if kind_of(each) != "hive"):
-            start_pass(state)  # formats 1 and 2 folded only Hive's names
+        if upgrading and any(map(_resolves_differently, _stored_refs(state))):
+            start_pass(state)
     if all(each.issubset(stored.get(namespace, ())) for namespace, each in found.items()):
         return stored
     # The lowest are kept, since those are the same in any order.
-    in_order = sorted({*stored, *found}, key=lambda ns: (kind_of(ns), not is_unnamed(ns), ns))
+    in_order = sorted({*stored, *found}, key=lambda ns: (_group(ns), not is_unnamed(ns), ns))
     servers = {
         namespace: sorted(found[namespace].union(stored.get(namespace, ())))[:MAX_QUALIFIERS]
-        for _, of_kind in groupby(in_order, kind_of)
+        for _, of_kind in groupby(in_order, _group)
         for namespace in islice(of_kind, MAX_SERVERS)
     }
     if servers != stored:
@@ -52,17 +61,34 @@ def note_servers(state: State, batch: Sequence[GraphMessage], *, upgrading: bool
     return servers
 
 
+def _resolves_differently(ref: Ref) -> bool:
+    """Than in formats 1 and 2, which changed no spelling here, and folded only Hive's columns."""
+    return is_staging(ref.dataset) or any(
+        in_usual_spelling(each) != each
+        or (column_fold(each.namespace) and kind_of(each.namespace) != "hive")
+        for each in (ref.dataset, *ref.tables)
+    )
+
+
+@lru_cache(maxsize=1024)
+def _group(namespace: str) -> str:
+    """The servers that share a limit. Empty for a namespace that is not listed."""
+    if is_bare_address(namespace):
+        return "address"
+    return kind_of(namespace) or ("kafka" if namespace.startswith("kafka://") else "")
+
+
 def _servers_in(refs: Iterable[Ref]) -> defaultdict[str, set[tuple[str, ...]]]:
     named = {
-        (each.namespace, qualifier_of(each.name))
+        (each.namespace, () if group == "kafka" else qualifier_of(each.name))
         for ref in refs
         for each in (ref.dataset, *ref.tables)
-        if kind_of(each.namespace)
+        if (group := _group(each.namespace))
     }
     servers = defaultdict(set)
     for namespace, qualifier in named:
         # Formats 1 and 2 stored some credentials.
-        if kind_of(clean := address_without_credentials(namespace)):
+        if _group(clean := address_without_credentials(namespace)):
             servers[clean].add(qualifier)
     return servers
 

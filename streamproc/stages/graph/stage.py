@@ -167,7 +167,7 @@ class GraphStage:
     def _add_symlink(
         self, state: State, corrections: Corrections, names: RawNames, message: Linked
     ) -> None:
-        if path := add_symlink(state, corrections, message.symlink):
+        for path in add_symlink(state, corrections, message.symlink):
             _MOVED_PATHS.add(state, 0, dataset_key(path), (path, b""))
             names.resolve_again_at(path)
 

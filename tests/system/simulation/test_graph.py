@@ -109,7 +109,7 @@ def test_expiry_withdraws_exactly_what_left_its_window(seed):
     in_jobs = {name for lane in pipeline.jobs for name in lane.store.tables()}
     assert in_jobs <= one_row | {"expiring-source"}
     pipeline.advance(pipeline.config.limits.reads.ms)
-    names = {"symlink", "symlinks-at", "servers"}
+    names = {"symlink", "symlinks-at", "paths-of", "servers"}
     left = one_row | names | {"removed", "change-span", "observed-day", "graph-size"}
     assert set(pipeline.graph.store.tables()) <= left
 
