@@ -24,6 +24,14 @@ class Target(Struct, frozen=True, array_like=True):
 
     A note has a slot of its own, so that it never replaces the same job's lineage.
     """
+    part: str = ""
+    """A digest of `RunInfo.part`, so that each notebook of one job name has a slot."""
+
+
+def in_part(target: Target, part: str) -> Target:
+    if not part or target.is_note:
+        return target
+    return Target(target.dataset, part=digest_of(part).hex())
 
 
 class ClaimedInput(Struct, frozen=True, order=True, array_like=True):

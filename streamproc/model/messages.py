@@ -11,7 +11,7 @@ from streamproc.model.claims import Claim, Target
 from streamproc.model.dataset_facts import AnyDatasetFact
 from streamproc.model.partitions import PartitionValues
 from streamproc.model.records import Origin, Record
-from streamproc.model.reports import EdgeFacet, Report, RunContext, Symlink
+from streamproc.model.reports import EdgeFacet, Report, RunContext, Symlink, WriteMode
 
 
 class Admitted(Struct, frozen=True, array_like=True, tag=1):
@@ -110,6 +110,15 @@ class RunInfo(Struct, frozen=True, array_like=True):
     """When the run began, if that was before `time_us`."""
     facet: EdgeFacet | None = None
     """See `Report.facet`. Formats 1 and 2 did not store it."""
+    parent: str = ""
+    """See `Report.parent`."""
+    mode: WriteMode = ""
+    """How the run wrote the claim's target."""
+
+    @property
+    def part(self) -> str:
+        """A run replaces only those of its claimant's that have the same."""
+        return self.run_context.part if self.run_context else ""
 
 
 class Claimed(Struct, frozen=True, array_like=True, tag=11):

@@ -1,5 +1,6 @@
 """A report is one parsed event, whatever its format."""
 
+import re
 from functools import cached_property
 from typing import Final, Literal
 
@@ -21,6 +22,12 @@ RunPhase = Literal["running", "complete", "failed", "whole", "unstated"]
 
 EdgeFacet = Literal["lineage", "columnLineage", "lifecycleStateChange"]
 """An OpenLineage facet from which claims are made."""
+
+WriteMode = Literal["", "creates", "overwrites", "replaces"]
+"""What a write does to its target's earlier data. Empty if it only adds, or if that is not known.
+
+"overwrites" may be of some partitions only. "replaces" is of the whole table.
+"""
 
 DELETED: Final = ""
 """As `Facts.declared`: the event withdraws the lineage that earlier ones stated."""
@@ -161,12 +168,23 @@ ScheduleWindow = tuple[int, int | None]
 """The start and end of the scheduled period that a run is for, in epoch seconds."""
 
 
+_CHECKOUT = re.compile(r"\A(?:Workspace/)?Repos/\.internal/[^/]+/[0-9a-f]{40}/")
+"""Where a job puts a notebook that it takes from Git. It changes with each commit."""
+
+
 class RunContext(Struct, frozen=True, order=True, array_like=True):
     """Where on Databricks a run took place. A part that its event does not tell is empty."""
 
     notebook: str = ""
     job_id: str = ""
     task: str = ""
+
+    @property
+    def part(self) -> str:
+        """What tells its runs from others of the same job name: the notebook, or else the job."""
+        if self.notebook:
+            return _CHECKOUT.sub("", self.notebook)
+        return f"{self.job_id}/{self.task}" if self.job_id else ""
 
 
 class Report(Struct, frozen=True, array_like=True):
@@ -205,6 +223,10 @@ class Report(Struct, frozen=True, array_like=True):
     """They count unless this event is a failure, whatever becomes of its run."""
     part: str = ""
     """Set where it tells of one part of its job's work, and replaces only that part's claims."""
+    parent: str = ""
+    """The id of the run that its own is a part of."""
+    modes: tuple[tuple[Dataset, WriteMode], ...] = ()
+    """The outputs that it does not only add to."""
 
 
 _DIGESTED_FIELDS = 12

@@ -33,8 +33,20 @@ def dataset_key(dataset: Dataset) -> bytes:
 
 
 def slot_key(claimant: bytes, target: Target) -> bytes:
-    """The key of a slot in both stages. Its last byte tells a note from lineage."""
-    return claimant + dataset_key(target.dataset) + (b"n" if target.is_note else b"l")
+    """The key of a slot in both stages. The byte after the dataset tells its kind."""
+    key = claimant + dataset_key(target.dataset)
+    if target.part:
+        return key + b"p" + text_key(target.part)
+    return key + (b"n" if target.is_note else b"l")
+
+
+def target_in(slot: bytes, claimant: bytes) -> Target:
+    """The target that `slot_key` was given."""
+    rest = slot.removeprefix(claimant)
+    if rest.endswith((b"n", b"l")):
+        return Target(Dataset(*text_parts(rest[:-1])), is_note=rest.endswith(b"n"))
+    namespace, name, part = text_parts(rest)
+    return Target(Dataset(namespace, name), part=part.removeprefix("p"))
 
 
 def number_key(number: int) -> bytes:

@@ -91,6 +91,7 @@ class Completion:
                 report,
                 job_name=job_identity(report.job_namespace, name)[1],
                 run_id=parent.run.run_id,
+                parent="",
                 phase="running",
                 facts=self._completed.get(fields).facts,
             )
@@ -102,7 +103,7 @@ class Completion:
             return None
         # A query counts only once it has completed, and the task's own datasets stay apart.
         facts = Facts(facts.engine) if report.phase == "running" else facts
-        return replace(report, job_name=name, run_id=parent.run.run_id, facts=facts)
+        return replace(report, job_name=name, run_id=parent.run.run_id, parent="", facts=facts)
 
     def _complete(self, fields: _Fields) -> Completed:
         facts, sql, role = fields.facts, fields.sql, fields.role

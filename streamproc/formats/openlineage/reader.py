@@ -19,6 +19,7 @@ from streamproc.formats.openlineage.events import (
 from streamproc.formats.openlineage.facts import JobFields, job_facts, static_dataset_facts
 from streamproc.formats.openlineage.sql_statement import with_statement
 from streamproc.formats.openlineage.unknown_fields import decode_event
+from streamproc.formats.openlineage.write_modes import with_lasting_job, with_write_modes
 from streamproc.formats.reruns import RerunCache
 from streamproc.model.reports import EdgeFacet, Facts, Lifecycle, Parsed, Report, RunPhase
 from streamproc.naming.jobs import job_identity
@@ -87,10 +88,12 @@ class OpenLineageReader:
             streaming=job_type.streaming,
             schedule_window=run_details.schedule_window_of(run_facets.nominal_time),
             run_context=run_details.run_context_of(run_facets.environment),
+            parent=run_details.parent_of(run_facets.parent),
             # A job event's facet is all that the job declares. Those of a run's events add up.
             withdraws=("lineage",) if lineage and not event.run else (),
         )
         report = with_dataset_details(report, [*inputs, *outputs])
+        report = with_lasting_job(with_write_modes(report, job_facets.sql))
         if job_facets.sql is ABSENT and fields.engine != "dbt":
             return (report,)
         report = with_statement(report, job_facets.sql)

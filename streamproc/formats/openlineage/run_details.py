@@ -16,6 +16,7 @@ _ENGINE_IN_PRODUCER = re.compile(
 _SHORT_NAME = re.compile(r"(?:apache )?(\w[\w .-]{0,39})")
 _JOB_CLUSTER = re.compile(r"job-(\d+)-run-\d+(?:-(.+))?")
 _MAX_CONTEXT_LENGTH = 1_000
+_MAX_ID_LENGTH = 200
 
 
 class _EmissionPattern(Shape):
@@ -73,6 +74,15 @@ class _NominalTime(Facet):
     nominal_end_time: datetime | None = None
 
 
+class _ParentRun(Shape):
+    run_id: str
+
+
+class _Parent(Facet):
+    run: _ParentRun
+
+
+_decode_parent = lenient(_Parent)
 _decode_job_type = lenient(JobType)
 _decode_engine = lenient(_Engine)
 _decode_text = lenient(str)
@@ -134,6 +144,12 @@ def run_context_of(facet: Raw) -> RunContext | None:
         job_id=job_id[:_MAX_CONTEXT_LENGTH],
         task=task[:_MAX_CONTEXT_LENGTH],
     )
+
+
+def parent_of(facet: Raw) -> str:
+    """The run id in a `parent` facet, or else empty."""
+    parent = _decode_parent(facet)
+    return parent.run.run_id[:_MAX_ID_LENGTH] if parent and not parent.deleted else ""
 
 
 def schedule_window_of(facet: Raw) -> ScheduleWindow | None:

@@ -3,15 +3,13 @@
 from collections.abc import Iterator, Sequence
 
 from streamproc.fleet.changelog.restore import CHANGELOG_ID_KEY, Changelog, stored_checkpoint
-from streamproc.model.claims import Target
-from streamproc.model.datasets import Dataset
 from streamproc.model.lanes import GRAPH_LANE, jobs_partition, partition_of
 from streamproc.operations.lanes.folder import Lanes
 from streamproc.stages.graph.claim_index import CLAIMS, INDEXED_CLAIMS
 from streamproc.stages.jobs.rebuild import save_claims
 from streamproc.stages.jobs.saved import SavedClaim
 from streamproc.stages.sql_claims import bound_claim
-from streamproc.state.keys import text_parts
+from streamproc.state.keys import target_in
 from streamproc.state.rocks import Database
 from streamproc.state.tables import State
 
@@ -41,8 +39,7 @@ async def load_graph_claims(lane: str, count: int, lanes: Lanes) -> None:
             if jobs_partition(indexed.claimant, count) == partition_of(lane):
                 claim = State(graph)[CLAIMS].get(slot)
                 assert claim is not None, "a slot's two rows are written together"
-                name = text_parts(slot[len(indexed.claimant) : -1])  # as `slot_key` wrote it
-                target = Target(Dataset(*name), indexed.is_note)
+                target = target_in(slot, indexed.claimant)
                 yield SavedClaim(indexed.claimant, target, indexed.run_info, bound_claim(claim))
 
     await lanes.commit(lane, save_claims(lanes.store(lane), claims()))

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 from streamproc.model.datasets import (
@@ -16,6 +17,7 @@ from streamproc.model.datasets import (
 )
 from streamproc.model.edges import Edge
 from streamproc.queries.graph.patterns import PatternIndex
+from streamproc.queries.graph.reused_names import ReusedName
 from streamproc.queries.graph.trace import Direction, Hop, Node, Trace
 from streamproc.queries.graph.view import GraphView
 
@@ -60,7 +62,8 @@ def traverse(
     """
     reader = HopReader(graph, direction)
     roots = dict.fromkeys([root, *other_roots], 0)
-    trace = _walk(reader, Trace(direction, root, roots), max_nodes, depth, rules)
+    passes = _Passes(graph, direction, roots)
+    trace = _walk(reader, passes, Trace(direction, root, roots), max_nodes, depth, rules)
     datasets = {node.dataset for node in trace.depths}
     trace.dropped = set(filter(graph.is_dropped, datasets))
     trace.patterns = set(filter(reader.patterns.at, datasets))
@@ -68,7 +71,12 @@ def traverse(
 
 
 def _walk(
-    reader: "HopReader", trace: Trace, max_nodes: int, depth: int | None, rules: LinkRules
+    reader: "HopReader",
+    passes: "_Passes",
+    trace: Trace,
+    max_nodes: int,
+    depth: int | None,
+    rules: LinkRules,
 ) -> Trace:
     """Fill in a trace that has only its roots, a level at a time, until a limit is reached."""
     level = trace.roots
@@ -77,9 +85,9 @@ def _walk(
     # A node that was reached by a hop that stops is still expanded if another hop goes on.
     expanded = set(level)
     distance = 0
-    while level:
+    while level or passes.released:
         distance += 1
-        hops = reader.hops_from(level)
+        hops = passes.open_among(reader.hops_from(level))
         if rules.direct_only:
             hops = (hop for hop in hops if not hop.indirect)
         if depth is not None and distance > depth:
@@ -98,12 +106,50 @@ def _walk(
                 trace.depths[end] = distance
             column_ends = hop.loses_column and not rules.by_table
             stops = column_ends or (rules.stop_at_masking and hop.masked)
+            if not stops:
+                passes.arrive(end, hop.start.dataset)
             if not stops and end not in expanded:
                 expanded.add(end)
                 next_level.append(end)
             trace.hops.append(Hop(hop.start, end, hop.jobs, hop.links, hop.inferred))
         level = next_level
     return trace
+
+
+class _Passes:
+    """Holds back the hops from a reused name until the trace reaches the table that they use."""
+
+    def __init__(self, graph: GraphView, direction: Direction, roots: Iterable[Node]) -> None:
+        self._graph = graph
+        self._is_upstream = direction == "upstream"
+        self._roots = set(roots)
+        self._names: dict[Dataset, ReusedName] = {}
+        self._came_from: dict[Node, set[Dataset]] = defaultdict(set)
+        self._held: dict[Node, list[Hop]] = defaultdict(list)
+        self.released: list[Hop] = []
+        """Held hops from the nodes that have since been reached in another way."""
+
+    def arrive(self, node: Node, came_from: Dataset) -> None:
+        self._came_from[node].add(came_from)
+        self.released += self._held.pop(node, ())
+
+    def open_among(self, hops: Iterable[Hop]) -> Iterator[Hop]:
+        released, self.released = self.released, []
+        for hop in chain(released, hops):
+            if hop.start in self._roots or self._is_open(hop):
+                yield hop
+            else:
+                self._held[hop.start].append(hop)
+
+    def _is_open(self, hop: Hop) -> bool:
+        dataset, far = hop.start.dataset, hop.end.dataset
+        if dataset not in self._names:
+            self._names[dataset] = ReusedName(self._graph, dataset)
+        name = self._names[dataset]
+        return not all(
+            name.separates(far, near) if self._is_upstream else name.separates(near, far)
+            for near in self._came_from[hop.start]
+        )
 
 
 def _case_key(node: Node) -> Node:

@@ -11,6 +11,7 @@ from streamproc.stages.graph.claim_index import CLAIMS, INDEXED_CLAIMS, ClaimInd
 from streamproc.stages.graph.definitions import (
     DEFINITIONS,
     Definition,
+    agrees,
     definitions_of,
     digests_that_count,
 )
@@ -90,7 +91,11 @@ class Binder:
     def _update(self, slot: bytes, *, is_new: bool) -> None:
         old = self._state[_BINDINGS].get(slot) or _Binding()
         indexed = self._state[INDEXED_CLAIMS].get(slot)
-        if indexed is None or not indexed.has_sql:
+        if indexed is None or not indexed.is_bound:
+            if indexed and indexed.definition:
+                indexed.definition = b""
+                self._state[INDEXED_CLAIMS].put(slot, indexed)
+                self._claims.mark_dirty(indexed)
             self._index(slot, old, _Binding())
             self._state[_BINDINGS].delete(slot)
             return
@@ -124,13 +129,14 @@ class Binder:
         stored = self._state[CLAIMS].get(slot)
         assert stored is not None, "a slot's two rows are written together"
         claim = bound_claim(stored, schema_of)
-        definition = self._definition(claim, indexed.node)
+        definition = self._definition(claim, indexed)
         if claim != stored or definition != indexed.definition:
             indexed.definition = definition
             self._state[CLAIMS].put(slot, claim)
             self._state[INDEXED_CLAIMS].put(slot, indexed)
             self._claims.mark_dirty(indexed)
-        assert claim.sql is not None
+        if claim.sql is None:
+            return _Binding(answers=digest_of([]))
         linked = {each.source for each in claim.inputs if each.links}
         is_plain = not claim.sql.unresolved and all(each.source in linked for each in claim.inputs)
         return _Binding(
@@ -140,11 +146,12 @@ class Binder:
             qualified=None if is_plain else indexed.node,
         )
 
-    def _definition(self, claim: Claim, node: Dataset) -> bytes:
+    def _definition(self, claim: Claim, indexed: IndexedClaim) -> bytes:
         """See `Definition.digest`. Empty for a claim that only adds to its target."""
-        sql = claim.sql
+        sql, node = claim.sql, indexed.node
         if sql is None or not any(each.statement.effect == "defines" for each in sql.statements):
-            return b""
+            sources = {self._claims.resolver.node(each.source) for each in claim.inputs}
+            return digest_of(sorted(sources)) if indexed.replaces and node not in sources else b""
         said: set[tuple[Dataset, str, str, str]] = set()
         for each, origin in zip(claim.inputs, sql.origins, strict=True):
             source = self._claims.resolver.node(each.source)
@@ -153,7 +160,7 @@ class Binder:
                 said.update(
                     (source, n.source.lower(), n.target.lower(), n.kind) for n in each.links
                 )
-        return digest_of(sorted(said))
+        return digest_of(sorted({source for source, *_ in said})) + digest_of(sorted(said))
 
     def _index(self, slot: bytes, old: _Binding, new: _Binding) -> None:
         state = self._state
@@ -181,12 +188,12 @@ class Binder:
             return
         reason = None
         for each in list(definitions_of(self._state, node)):
-            if reason is None or each.digest in before ^ now:
+            if reason is None or agrees(each.digest, before) != agrees(each.digest, now):
                 indexed = self._claims.indexed_at(each.slot)
                 claim = self._claims.claim_in(each.slot)
                 run = indexed.run_info
                 reason = reason or RemovalReason("redefined", claim.job, run.run_id, run.time_us)
                 self._claims.mark_dirty(indexed)
-                if each.digest not in now:
+                if not agrees(each.digest, now):
                     sources = {source.source for source in self._claims.inputs(claim)}
                     save_removal_reason(self._state, node, sources, reason)

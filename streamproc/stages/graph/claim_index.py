@@ -19,7 +19,7 @@ from streamproc.model.datasets import Dataset, Job
 from streamproc.model.messages import Claimed, RunInfo, Touched, Withdrawn
 from streamproc.model.reports import Input, TablePattern
 from streamproc.naming.servers import column_fold
-from streamproc.stages.graph.definitions import digests_that_count
+from streamproc.stages.graph.definitions import agrees, definitions_of, digests_that_count
 from streamproc.stages.graph.removal_reasons import RemovalCause, RemovalReason, save_removal_reason
 from streamproc.stages.graph.resolver import Resolver
 from streamproc.stages.remembered_settings import DEFAULT_HIVE
@@ -43,7 +43,16 @@ class IndexedClaim(Struct, array_like=True):
     """When the slot was last claimed or touched, by the same clock."""
     has_sql: bool = False
     definition: bytes = b""
-    """If its SQL defines the target, `Definition.digest`."""
+    """If it defines the target, `Definition.digest`."""
+
+    @property
+    def replaces(self) -> bool:
+        return self.run_info.mode == "replaces" and not self.is_note
+
+    @property
+    def is_bound(self) -> bool:
+        """Whether `binding` has work to do for it."""
+        return self.has_sql or self.replaces
 
 
 INDEXED_CLAIMS = Table("placed", IndexedClaim, on_rebuild="clear")
@@ -84,25 +93,42 @@ class ClaimReader:
 
         A job that named the node in several ways, say by path and by table, has a slot for each
         name. The jobs stage cannot tell that they are one target, so they are ranked here. Slots
-        that tie come from one run, and all count. With a `claimant`, only its claims are read.
+        of one run or one parent run all count. With a `claimant`, only its claims are read.
 
-        A definition of the node does not count once any job has made a newer one that differs.
+        A definition of the node does not count once any job has made a newer one that differs,
+        unless it was of a staging table.
         """
-        by_claimant: dict[bytes, dict[bytes, bytes]] = defaultdict(dict)
+        by_claimant: dict[tuple[bytes, str], dict[bytes, IndexedClaim]] = defaultdict(dict)
         for _, slot in self._lineage_slots(node, claimant):
             indexed = self.indexed_at(slot)
-            by_claimant[self._same_claimants(indexed.claimant)[0]][slot] = indexed.run_info.rank
+            part = indexed.run_info.part
+            by_claimant[self._same_claimants(indexed.claimant)[0], part][slot] = indexed
         counting = None
-        for ranks in by_claimant.values():
-            top = max(ranks.values())
-            for slot, rank in ranks.items():
-                indexed = self.indexed_at(slot)
+        for slots in by_claimant.values():
+            top = max((each.run_info for each in slots.values()), key=lambda run: run.rank)
+            for slot, indexed in slots.items():
                 if indexed.definition:
                     counting = counting or digests_that_count(self._state, node)
-                    if indexed.definition not in counting:
+                    if not agrees(indexed.definition, counting) and not self._is_staged(indexed):
                         continue
-                if rank == top:
+                run = indexed.run_info
+                if run.rank == top.rank or (run.parent and run.parent == top.parent):
                     yield indexed, self.claim_in(slot)
+
+    def _is_staged(self, write: IndexedClaim) -> bool:
+        """Whether the parent run that wrote the table went on to drop it."""
+        run = write.run_info
+        notes = self._state[_NOTE_SLOTS].scan(dataset_key(write.node)) if run.parent else ()
+        return any(
+            note.dropped and note.run_info.parent == run.parent and note.run_info.rank > run.rank
+            for note in (self.indexed_at(slot) for _, slot in notes)
+        )
+
+    def _has_notes(self, node: Dataset) -> bool:
+        return any(self._state[_NOTE_SLOTS].scan(dataset_key(node)))
+
+    def has_several_claims(self, node: Dataset) -> bool:
+        return len(list(islice(self._state[_LINEAGE_SLOTS].scan(dataset_key(node)), 2))) > 1
 
     def live_of_jobs(
         self, node: Dataset, jobs: Iterable[Job]
@@ -207,6 +233,10 @@ class ClaimIndex(ClaimReader):
     def mark_dirty(self, indexed: IndexedClaim) -> None:
         if not indexed.is_note:
             self.dirty[indexed.node].update(self._same_claimants(indexed.claimant))
+        elif indexed.dropped:  # see `_is_staged`
+            for each in definitions_of(self._state, indexed.node):
+                if (definer := self._indexed.get(each.slot)) and definer.run_info.parent:
+                    self.mark_dirty(definer)
 
     def claim(self, message: Claimed) -> None:
         """Put a claim in its slot, in place of any that was there."""
@@ -230,14 +260,19 @@ class ClaimIndex(ClaimReader):
         """Record that another run made the same claim, which changes the slot's rank."""
         slot = slot_key(message.claimant, message.target)
         indexed = self.indexed_at(slot)
+        replaced = indexed.replaces
         indexed.run_info = message.run_info
         indexed.last_seen_ms = self._now_ms
         self._indexed.put(slot, indexed)
-        if indexed.has_sql:
+        if indexed.replaces != replaced:
+            self.to_bind[slot] = True
+        elif indexed.is_bound:
             self.to_bind.setdefault(slot, False)
-        # The rank can change an edge only if the claimant has another slot on this node.
+        # The rank can change an edge only if the claimant has another slot on this node, or
+        # by way of `_is_staged`.
         own_slots = self._lineage_slots(indexed.node, message.claimant)
-        if len(list(islice(own_slots, 2))) > 1:
+        may_be_staged = indexed.definition and self._has_notes(indexed.node)
+        if indexed.dropped or may_be_staged or len(list(islice(own_slots, 2))) > 1:
             self.mark_dirty(indexed)
 
     def withdraw(self, message: Withdrawn) -> None:
@@ -296,7 +331,7 @@ class ClaimIndex(ClaimReader):
 
     def _changed(self, slot: bytes, indexed: IndexedClaim) -> None:
         self.mark_dirty(indexed)
-        if indexed.has_sql:
+        if indexed.is_bound:
             self.to_bind[slot] = True
 
     def _slots_by_node(self, indexed: IndexedClaim) -> Rows[bytes]:

@@ -11,13 +11,13 @@ from streamproc.state.tables import State, Table
 
 
 class Definition(Struct, frozen=True, array_like=True):
-    """A claim whose SQL defines its target, as a view, a CREATE TABLE AS or a dbt model does."""
+    """A claim that defines its whole target: a view, a CREATE TABLE AS, a model, a replacement."""
 
     node: Dataset
     time_us: int
     slot: bytes
     digest: bytes
-    """Of the sources and links that its SQL gives, so that it is equal however that is worded."""
+    """One of its sources, and then one of its links if its SQL gives them, however it is worded."""
 
     @property
     def key(self) -> bytes:
@@ -31,6 +31,11 @@ DEFINITIONS = Table("definition", Definition, on_rebuild="clear")
 def definitions_of(state: State, node: Dataset) -> Iterator[Definition]:
     """The newest first."""
     return (each for _, each in state[DEFINITIONS].scan(dataset_key(node), reverse=True))
+
+
+def agrees(digest: bytes, counting: set[bytes]) -> bool:
+    """An engine's own report of a statement agrees with its SQL if it has the same sources."""
+    return any(digest.startswith(each) or each.startswith(digest) for each in counting)
 
 
 def digests_that_count(state: State, node: Dataset) -> set[bytes]:

@@ -44,6 +44,7 @@ def run_info_of(message: Admitted) -> RunInfo:
         run_context=report.run_context,
         started_us=report.started_us,
         facet=report.facet,
+        parent="" if report.phase == "whole" else report.parent,
     )
 
 

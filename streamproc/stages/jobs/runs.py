@@ -10,17 +10,27 @@ from functools import cache, partial
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from streamproc.model.claims import Target
+from streamproc.model.claims import Claim, Target, in_part
+from streamproc.model.datasets import Dataset
 from streamproc.model.messages import Admitted, RunInfo
 from streamproc.model.records import BadRecord, Origin
-from streamproc.model.reports import Facts, Partition, Report, RunPhase, ScheduleWindow, Symlink
+from streamproc.model.reports import (
+    Facts,
+    Partition,
+    Report,
+    RunPhase,
+    ScheduleWindow,
+    Symlink,
+    WriteMode,
+)
 from streamproc.naming.mounts import lasting_symlinks
 from streamproc.stages.jobs.cleared_partitions import cleared_by, no_longer_cleared
 from streamproc.stages.jobs.inference import ClaimCache, Claims, merge_facts
+from streamproc.stages.jobs.parent_runs import CandidateClaim
 from streamproc.stages.jobs.ranking import NO_TIME, is_ahead
 from streamproc.stages.jobs.run_queries import with_queries_joined
 from streamproc.stages.jobs.run_writes import RunWrites
-from streamproc.stages.jobs.slots import CandidateClaim, EventTimes, Slots
+from streamproc.stages.jobs.slots import EventTimes, Slots
 from streamproc.stages.jobs.times_ahead import TimesAhead
 from streamproc.stages.jobs.usage import UsageCollector
 from streamproc.stages.jobs.written_partitions import Written, with_partitions, written_by
@@ -59,6 +69,7 @@ class Run(Struct, array_like=True):
     has_unstated_phase: bool = False
     """Some event did not say how far the run had come, so none may ever say that it completed."""
     has_queries: bool = False
+    modes: list[tuple[Dataset, WriteMode]] = field(default_factory=list)
 
     @property
     def counts(self) -> bool:
@@ -132,6 +143,8 @@ class Runs:
         if report.phase == "unstated":
             run.has_unstated_phase = True
         run.latest = _later(run.latest, run_info)
+        if report.modes:
+            run.modes = sorted({*run.modes, *report.modes})
 
         is_new = report.facts.digest not in run.events
         self._add_facts(run, report.facts, NO_TIME if report.time_us is None else report.time_us)
@@ -287,8 +300,13 @@ class Runs:
             except BadRecord as error:
                 self.refused[key] = (run, error)
             self._usage.add_run(facts_key, load_facts, claims, run.latest)
-            for target, claim in claims.items():
+            modes, part = dict(run.modes), run.latest.part
+            for named, claim in claims.items():
+                target = in_part(named, part)
                 run_info = with_partitions(run.latest, target, run.partitions)
+                mode = modes.get(target.dataset) or ("overwrites" if _defines(claim) else "")
+                if mode and _keeps_nothing(run, target, claim, mode):
+                    run_info = replace(run_info, mode=mode)
                 candidate = CandidateClaim(run_info, claim.digest)
                 run.candidates.append((target, candidate))
                 if candidate == before.get(target):
@@ -336,8 +354,21 @@ class Runs:
             writes.cleared = cleared
 
 
+def _defines(claim: Claim) -> bool:
+    statements = claim.sql.statements if claim.sql else ()
+    return any(each.statement.effect == "defines" for each in statements)
+
+
+def _keeps_nothing(run: Run, target: Target, claim: Claim, mode: WriteMode) -> bool:
+    """An overwrite keeps the partitions that it does not name, and what it reads of its target."""
+    if mode != "creates" and any(each.dataset == target.dataset for each in run.partitions):
+        return False
+    names = {claim.target.dataset, *claim.target.tables}
+    return all(names.isdisjoint((i.source.dataset, *i.source.tables)) for i in claim.inputs)
+
+
 def _later(old: RunInfo | None, new: RunInfo) -> RunInfo:
-    """The one of higher rank, with the earlier start, and the run context of either."""
+    """The one of higher rank, with the earlier start, and the context and parent of either."""
     if old is None:
         return new
     later = new if new.rank > old.rank else old
@@ -347,5 +378,6 @@ def _later(old: RunInfo | None, new: RunInfo) -> RunInfo:
     return replace(
         later,
         run_context=max(contexts, default=None),
+        parent=max(old.parent, new.parent),
         started_us=None if started_us == later.time_us else started_us,
     )

@@ -133,6 +133,8 @@ class SavedRun(Struct, frozen=True, array_like=True, tag=2):
             partitions=tuple(run.partitions),
             run_context=latest.run_context if latest else None,
             schedule_window=run.schedule_window,
+            parent=latest.parent if latest else "",
+            modes=tuple(run.modes),
             overwritten=tuple(c.dataset for c in clearings if c.overwrites and c.partition is None),
             removed=tuple(
                 Partition(c.dataset, c.partition)

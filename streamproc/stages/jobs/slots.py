@@ -7,43 +7,37 @@ that target, and leaves its other targets alone.
 A candidate is provisional while its run is remembered, because a late event may still change the
 claim or fail the run. Every provisional candidate is kept, so that the one before can win again. A
 candidate is final once its run is forgotten, or if the run was a single event. Only the best final
-one is kept.
+one is kept, and those that may count with it: see `parent_runs`.
 """
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from heapq import merge
+from itertools import chain
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from streamproc.model.claims import Claim, Target
 from streamproc.model.messages import Claimed, GraphMessage, RunInfo, Touched, Withdrawn
 from streamproc.stages.jobs.expiry import Expiry, ExpiryTimer
 from streamproc.stages.jobs.markers import is_marker, markers_over
+from streamproc.stages.jobs.parent_runs import (
+    CandidateClaim,
+    as_one,
+    counting_writes,
+    joined_claim,
+    recent_writes,
+)
 from streamproc.stages.jobs.ranking import NO_TIME, is_ahead, ranked_after
 from streamproc.state.keys import key_number, slot_key
 from streamproc.state.refcounted import RefCounted
 from streamproc.state.store import KeyValueStore
 from streamproc.state.tables import State, Table
+from streamproc.state.timers import TimerQueue
 
 EventTimes = dict[bytes, int]
 """The digest of each distinct event's facts in a run, with the latest event time that had them."""
-
-
-class CandidateClaim(Struct, frozen=True, array_like=True):
-    """One run's claim on a slot."""
-
-    run_info: RunInfo
-    digest: bytes
-    """Of the claim, which is stored apart."""
-
-    def has_key_of(self, other: "CandidateClaim | None") -> bool:
-        """Whether both are one claim of one run. They may differ in their partitions."""
-        return other is not None and self.key == other.key
-
-    @property
-    def key(self) -> bytes:
-        # The digest lets a run add its revised claim before it retracts the old one.
-        return self.run_info.rank + self.digest
 
 
 class Slot(Struct, array_like=True):
@@ -63,6 +57,12 @@ class Slot(Struct, array_like=True):
     """When a claim with no event time last arrived, which is then what it expires by."""
     final_events: EventTimes = field(default_factory=dict)
     """Those of `final`'s run, so that a rebuild can tell whether it has read them all again."""
+    earlier: list[CandidateClaim] = field(default_factory=list)
+    """The final candidates below `final` that are among its `recent_writes`, the best first."""
+
+    @property
+    def finals(self) -> list[CandidateClaim]:
+        return [self.final, *self.earlier] if self.final else []
 
     @property
     def winner(self) -> CandidateClaim | None:
@@ -88,13 +88,17 @@ _CANDIDATES = Table("candidate", CandidateClaim, on_rebuild="clear", partition_b
 _CLAIMS = RefCounted("claim", Claim, on_rebuild="clear", partition_by="claimant")
 """By claimant and digest: the claim of each candidate. A thousand reruns share one copy."""
 
+_UNFINISHED = TimerQueue("unfinished-slot", bytes, on_rebuild="clear", partition_by="claimant")
+"""The key of each slot in which an earlier parent run still counts, at the time when that ends."""
+
 
 def final_claims(store: KeyValueStore) -> Iterator[tuple[Slot, RunInfo, Claim]]:
     """The slot, the run and the claim of each final candidate of a lane."""
     for _, slot in State(store)[SLOTS].scan():
-        if slot.final:
-            claim = _CLAIMS.get(State(store), slot.claimant + slot.final.digest)
-            yield slot, slot.final.run_info, claim
+        for final in slot.finals:
+            claim = _CLAIMS.get(State(store), slot.claimant + final.digest)
+            own = slot if final is slot.final else replace(slot, final_events={})
+            yield own, final.run_info, claim
 
 
 def _outranks(one: CandidateClaim | None, other: CandidateClaim | None) -> bool:
@@ -198,7 +202,10 @@ class Slots:
             assert stored is not None, "a slot has a timer only while it is stored"
             _, slot = self._load(stored.claimant, stored.target)
             slot.timer = None
-        return len(due) == limit
+        finished = _UNFINISHED.take(self._state, self._now_ms, limit)
+        for stored in filter(None, map(self._slots.get, finished)):
+            self._load(stored.claimant, stored.target)
+        return limit in (len(due), len(finished))
 
     def flush(self, replaces_whole: Callable[[bytes], bool]) -> list[GraphMessage]:
         """Store the slots that changed, and return a message for each whose winner changed.
@@ -237,7 +244,10 @@ class Slots:
                 is_rerun = last and not last.run_id and last.facet == live.run_info.facet
                 if (self._markers or not is_rerun) and self._is_held_back(slot):
                     live = None
-            if message := self._message(slot, live, expired=key in expired):
+            writes = self._counting_writes(key, slot, live) if live else []
+            if live and len(writes) > 1:
+                live = as_one(live, writes)
+            if message := self._message(slot, live, writes, expired=key in expired):
                 messages.append(message)
             slot.sent = live
             slot.timer = self._expiry.set_timer(key, slot.timer, slot.wanted_timer)
@@ -246,6 +256,19 @@ class Slots:
             else:
                 self._slots.delete(key)
         return messages
+
+    def _counting_writes(
+        self, key: bytes, slot: Slot, winner: CandidateClaim
+    ) -> list[CandidateClaim]:
+        if not winner.run_info.parent or slot.target.is_note:
+            return [winner]
+        provisional = (each for _, each in self._candidates.scan(key, reverse=True))
+        ranked = merge(provisional, slot.finals, key=lambda each: each.key, reverse=True)
+        below = (each for each in ranked if each.run_info.rank < winner.run_info.rank)
+        writes, until_ms = counting_writes(recent_writes(chain([winner], below)), self._now_ms)
+        if until_ms is not None:
+            _UNFINISHED.add(self._state, until_ms, key, key)
+        return writes
 
     def _load_withdrawn(
         self, marker: Slot, changed: dict[bytes, Slot], *, has_expired: bool
@@ -271,14 +294,20 @@ class Slots:
         return is_marker(slot.target)
 
     def _message(
-        self, slot: Slot, live: CandidateClaim | None, *, expired: bool
+        self,
+        slot: Slot,
+        live: CandidateClaim | None,
+        writes: list[CandidateClaim],
+        *,
+        expired: bool,
     ) -> GraphMessage | None:
-        """What takes the graph from `slot.sent` to `live`."""
+        """What takes the graph from `slot.sent` to `live`, which stands for `writes`."""
         sent = slot.sent
         if live is None:
             return Withdrawn(slot.claimant, slot.target, expired) if sent else None
         if sent is None or live.digest != sent.digest:
-            claim = _CLAIMS.get(self._state, slot.claimant + live.digest)
+            claims = [self.claim_of(slot.claimant, each) for each in writes]
+            claim = joined_claim(claims) if len(claims) > 1 else claims[0]
             return Claimed(slot.claimant, slot.target, live.run_info, claim)
         # A rerun must still be sent. Where a job names one table in two ways, it has two slots,
         # and the graph needs their ranks to tell which claim is the newer.
@@ -319,16 +348,26 @@ class Slots:
         return key, slot
 
     def _remove_final(self, slot: Slot) -> None:
-        if slot.final:
-            _CLAIMS.release(self._state, slot.claimant + slot.final.digest)
-            slot.final = None
-            slot.final_events = {}
+        for each in slot.finals:
+            _CLAIMS.release(self._state, slot.claimant + each.digest)
+        slot.final, slot.earlier, slot.final_events = None, [], {}
 
     def _keep_best_final(self, slot: Slot, candidate: CandidateClaim, events: EventTimes) -> None:
-        """Keep the higher of a candidate and the slot's final one. Release the other's claim."""
+        """Add a final candidate, and release the claims of those that can no longer count."""
         if _outranks(candidate, slot.final):
-            self._remove_final(slot)
-            slot.final = candidate
             slot.final_events = events
-        else:
+        finals = slot.finals
+        if any(each.run_info.rank == candidate.run_info.rank for each in finals):
             _CLAIMS.release(self._state, slot.claimant + candidate.digest)
+            return
+        finals = sorted([*finals, candidate], key=lambda each: each.run_info.rank, reverse=True)
+        kept = finals[:1] if slot.target.is_note else recent_writes(finals)
+        ranks = {each.run_info.rank for each in kept}
+        for each in finals:
+            if each.run_info.rank not in ranks:
+                _CLAIMS.release(self._state, slot.claimant + each.digest)
+        slot.final = kept[0]
+        slot.earlier = [  # without their large parts, so that the slot fits in one row
+            CandidateClaim(replace(each.run_info, partitions=(), run_context=None), each.digest)
+            for each in kept[1:]
+        ]

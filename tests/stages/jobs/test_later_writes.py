@@ -1,0 +1,263 @@
+"""Which earlier writes to a table still count after a later one."""
+
+import random
+
+import pytest
+
+from streamproc.model.claims import Target, in_part
+from streamproc.model.datasets import Dataset
+from streamproc.queries.graph.trace import Node
+from streamproc.queries.graph.traversal import traverse
+from streamproc.queries.graph.view import GraphView
+from streamproc.state.keys import slot_key, target_in, text_key
+from tests.support.driver import DAY_MS, HOUR_MS, Pipeline, shuffled_pipeline
+from tests.support.events import METASTORE, START_S, dataset, run_event
+
+
+def write(source, at, *, to="t", change=None, job="etl", engine="spark", sql=None, **run):
+    """`run` may have a `parent`, a `notebook`, a `job_id` and a `state`."""
+    event = run_event(
+        [f"db.{source}"] if source else [],
+        [dataset(f"db.{to}", lifecycle=change)],
+        job=job,
+        run=f"run{at}",
+        at=at,
+        state=run.get("state", "COMPLETE"),
+    )
+    event["job"]["facets"]["jobType"]["integration"] = engine
+    if sql:
+        event["job"]["facets"]["sql"] = {"query": sql}
+    facets = event["run"]["facets"] = {}
+    if "parent" in run:
+        facets["parent"] = {"run": {"runId": run["parent"]}, "job": {"namespace": "a", "name": "b"}}
+    if "notebook" in run or "job_id" in run:
+        properties = {
+            "spark.databricks.notebook.path": run.get("notebook"),
+            "spark.databricks.job.id": run.get("job_id"),
+        }
+        facets["environment-properties"] = {"environment-properties": properties}
+    return event
+
+
+def trino(source, at, sql):
+    job = f"20260302_020100_{at:05}_k3x9a"
+    return write(source, at, job=job, engine="trino", sql=f"{sql} SELECT * FROM db.{source}")
+
+
+def sources(pipeline):
+    return "".join(sorted(source[3:] for source, target in pipeline.pairs() if target == "db.t"))
+
+
+def checkout(commit):
+    return f"/Repos/.internal/1f_commits/{commit * 40}/load"
+
+
+HISTORIES = {
+    "one parent run": ("ab", [write("a", 1, parent="p"), write("b", 2, parent="p")]),
+    "two parent runs": ("b", [write("a", 1, parent="p"), write("b", 2, parent="q")]),
+    "the last write is left out": (
+        "a",
+        [write("a", 1, parent="p"), write("b", 2, parent="p"), write("a", 3, parent="q")],
+    ),
+    "parent runs overlap": (
+        "ab",
+        [write(s, at, parent=p) for at, (s, p) in enumerate(["ap", "aq", "bq", "cq", "bp"])],
+    ),
+    "one write fails": (
+        "a",
+        [
+            write("a", 1, parent="p"),
+            *(write("b", 2, parent="p", state=s) for s in ("COMPLETE", "FAIL")),
+        ],
+    ),
+    "an overwrite within a parent run": (
+        "bc",
+        [
+            write("a", 1, parent="p"),
+            write("b", 2, parent="p", change="OVERWRITE"),
+            write("c", 3, parent="p"),
+        ],
+    ),
+    "overwrites of partitions": (
+        "ab",
+        [
+            write(
+                s,
+                at,
+                parent="p",
+                change="OVERWRITE",
+                sql=f"INSERT OVERWRITE TABLE db.t PARTITION (r='{s}') SELECT x FROM db.{s}",
+            )
+            for at, s in enumerate("ab")
+        ],
+    ),
+    "mapped tasks with SQL": (
+        "ab",
+        [
+            write(s, at, parent="p", engine="airflow", sql=f"INSERT INTO db.t SELECT x FROM db.{s}")
+            for at, s in enumerate("ab")
+        ],
+    ),
+    "a task defines its table again": (
+        "b",
+        [
+            write(
+                s,
+                at,
+                parent="p",
+                engine="airflow",
+                sql=f"CREATE TABLE db.t AS SELECT x FROM db.{s}",
+            )
+            for at, s in enumerate("ab")
+        ],
+    ),
+    "notebooks": (
+        "bc",
+        [write("a", 1, notebook="/x"), write("b", 2, notebook="/y"), write("c", 3, notebook="/x")],
+    ),
+    "Databricks jobs": (
+        "bc",
+        [write("a", 1, job_id="1"), write("b", 2, job_id="2"), write("c", 3, job_id="1")],
+    ),
+    "a notebook from Git": (
+        "b",
+        [
+            write("a", 1, notebook=checkout("a"), job_id="1"),
+            write("b", 2, notebook=checkout("b"), job_id="2"),
+        ],
+    ),
+    "Trino replaces": (
+        "bc",
+        [
+            trino("a", 1, "CREATE TABLE db.t AS"),
+            trino("b", 2, "/* x */ create or replace table db.t as"),
+            trino("c", 3, "INSERT INTO db.t"),
+        ],
+    ),
+    "Trino inserts": ("ab", [trino("a", 1, "INSERT INTO db.t"), trino("b", 2, "INSERT INTO db.t")]),
+    "Trino may create nothing": (
+        "ab",
+        [
+            trino("a", 1, "CREATE TABLE db.t AS"),
+            trino("b", 2, "CREATE TABLE IF NOT EXISTS db.t AS"),
+        ],
+    ),
+    "jobs replace in turn": (
+        "b",
+        [write(s, at, job=s, engine="bigquery", change="OVERWRITE") for at, s in enumerate("ab")],
+    ),
+    "a replacement becomes an append": (
+        "ab",
+        [
+            write("a", 1, job="a", engine="x", change="OVERWRITE"),
+            write("b", 2, job="b", engine="x", change="OVERWRITE"),
+            write("b", 3, job="b", engine="x"),
+        ],
+    ),
+    "a replacement reads its target": (
+        "at",
+        [write(s, at, job=s, engine="x", change="OVERWRITE") for at, s in enumerate("at")],
+    ),
+    "Spark may overwrite partitions": (
+        "ab",
+        [write(s, at, job=s, change="OVERWRITE") for at, s in enumerate("ab")],
+    ),
+    "Spark replaces": (
+        "b",
+        [
+            write(s, at, job=f"{s}.atomic_replace_table_as_select.t", change="OVERWRITE")
+            for at, s in enumerate("ab")
+        ],
+    ),
+    "staging tables are replaced and dropped": (
+        "ab",
+        [
+            write("a", 1, job="a.replace_table", change="OVERWRITE", parent="p"),
+            write(None, 2, job="a.drop", change="DROP", parent="p"),
+            write("b", 3, job="b.replace_table", change="OVERWRITE", parent="q"),
+        ],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", HISTORIES)
+def test_the_writes_that_count_are_the_same_in_any_order_and_once_runs_are_forgotten(name):
+    expected, events = HISTORIES[name]
+    for seed in range(4):
+        pipeline = shuffled_pipeline(seed)
+        for event in random.Random(seed).sample(events, len(events)) if seed else events:
+            pipeline.send(event)
+        assert sources(pipeline) == expected
+        assert pipeline.send(*events) == []
+        assert pipeline.advance(8 * DAY_MS) == []
+
+
+def test_a_parent_run_under_way_removes_nothing_until_it_has_been_quiet():
+    pipeline = Pipeline()
+
+    def run(parent, regions):
+        now = pipeline.now_ms // 1000 - START_S
+        events = (write(s, now + at, parent=parent) for at, s in enumerate(regions))
+        return [change for event in events for change in pipeline.send(event)]
+
+    run("first", "abc")
+    for day in range(12):
+        assert pipeline.advance(DAY_MS) + run(f"day{day}", "abc") == []
+    assert pipeline.advance(20 * DAY_MS) + run("last", "ab") == []
+    assert pipeline.advance(5 * HOUR_MS) == []
+    (change,) = pipeline.advance(2 * HOUR_MS)
+    assert (change["op"], change["source"]["name"]) == ("remove", "db.c")
+    assert pipeline.jobs[0].store.tables()["claim"] == 3
+
+
+def test_a_daily_replacement_and_append_with_new_query_ids_change_and_store_nothing_new():
+    pipeline = Pipeline()
+    for day in range(10):
+        changes = pipeline.send(trino("a", 2 * day, "CREATE OR REPLACE TABLE db.t AS"))
+        changes += pipeline.send(trino("b", 2 * day + 1, "INSERT INTO db.t"))
+        assert len(changes) == (0 if day else 2)
+    assert pipeline.jobs[0].store.tables()["slot"] == 2
+
+
+def test_a_slots_key_gives_back_its_target():
+    claimant, target = text_key("job", "a", "b"), Target(Dataset("n", "l"))
+    for each in (target, Target(target.dataset, is_note=True), in_part(target, "notebook")):
+        assert target_in(slot_key(claimant, each), claimant) == each
+
+
+def staging(source, target, at, *, change="CREATE", drops=True):
+    yield write(source, at, job=f"{source}.fill", change=change)
+    yield write("t", at + 1, to=target, job=f"{source}.read")
+    if drops:
+        yield write(None, at + 2, job=f"{source}.drop", change="DROP")
+
+
+def reached(events, root, direction="downstream"):
+    pipeline = Pipeline()
+    pipeline.send(*events)
+    graph = GraphView(pipeline.graph.store)
+    trace = traverse(graph, Node(Dataset(METASTORE, f"db.{root}")), direction, 100)
+    return "".join(sorted(node.dataset.name[3:] for node in trace.depths))
+
+
+@pytest.mark.parametrize("how", [{}, {"drops": False}, {"change": None}])
+def test_a_trace_keeps_apart_the_tables_that_had_one_name(how):
+    events = [*staging("a", "x", 0, **how), *staging("b", "y", 10, **how)]
+    assert (reached(events, "a"), reached(events, "b")) == ("atx", "bty")
+    assert (reached(events, "y", "upstream"), reached(events, "t")) == ("bty", "txy")
+    assert reached([*events, write("a", 20, to="b")], "a") == "abtxy"
+
+
+def test_a_trace_goes_on_where_a_name_may_be_of_one_table():
+    events = [*staging("a", "x", 0, change=None, drops=False), *staging("b", "y", 10, drops=False)]
+    assert reached(events, "a") == "atxy"  # the first job may append again before `y` is next read
+
+    day = [
+        write("a", 0, job="a", change="CREATE"),
+        write("t", 1, to="x", job="x"),
+        write("b", 2, job="b"),
+        write("t", 3, to="y", job="y"),
+        write(None, 4, job="drop", change="DROP"),
+    ]
+    under_way = [write("a", 10, job="a", change="CREATE"), write("t", 11, to="x", job="x")]
+    assert reached(day + under_way, "a") == "atxy"
