@@ -6,9 +6,10 @@ from msgspec import msgpack
 from msgspec.structs import replace
 
 from streamproc.config.settings import Config
+from streamproc.model.datasets import Dataset
 from streamproc.model.messages import Ranked, Replaced
 from streamproc.model.records import Record
-from streamproc.model.reports import Partition
+from streamproc.model.reports import Facts, Mention, Partition, Report
 from streamproc.operations.backup.repartition import repartition
 from streamproc.operations.lanes.folder import Lanes
 from streamproc.operations.tables import jobs_partitioning
@@ -55,6 +56,11 @@ def test_rows_land_where_that_many_lanes_would_have_put_them(before, after):
     partitions = tuple(Partition(table, (("id", str(n)),)) for n in range(1_010))
     many = replace(messages[0].report, run_id="many", phase="running", partitions=partitions)
     messages.append(replace(messages[0], report=many))
+    for n, (parent, message) in enumerate(zip("ppq", messages, strict=False)):
+        mentions = (Mention(Dataset("n", str(n)), read=True), Mention(table, written=True))
+        facts, time_us = Facts(mentions=mentions), (NOW_MS + n) * 1000
+        write = Report("n", "regions", str(n), time_us, "complete", facts, parent=parent)
+        messages.append(replace(message, claimant=text_key("job", "n", "regions"), report=write))
     origin = messages[0].origin
     messages += [Replaced(text_key("key", "s", str(n)), b"1", (), origin, "s") for n in range(9)]
     delete = Record("out", 0, 0, None, b"k", None)
