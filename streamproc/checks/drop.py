@@ -191,6 +191,12 @@ def _column_blind_spots(graph: RecentView, dataset: Dataset, column: str) -> Ite
                     "and does not say from where"
                 )
                 return
+            if share.selected_only:
+                yield (
+                    f"{share.job.name} makes {edge.target.name} from {dataset.name}, and does not "
+                    "say which columns it filters or joins by"
+                )
+                return
 
 
 def _uses_without_an_edge(graph: KnownView, root: Node, since_ms: int | None) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """A claim is one job's lineage of one target: the inputs that a run wrote the target from."""
 
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Literal
 
@@ -13,6 +14,17 @@ from streamproc.model.schemas import RunStatement
 
 LinkOrigin = Literal["event", "sql", "schema"]
 """What gave a link: the event's own lineage, the text of its SQL, or its SQL with a schema."""
+
+
+_REPORT_ROW_COLUMNS = ("spark", "hive", "impala")
+
+
+def omits_row_columns(job: Job, links: Iterable[Link]) -> bool:
+    """Whether an event's links may leave out the columns that filter, join, group or sort.
+
+    Most producers list only the selected columns. One indirect link shows that this one does more.
+    """
+    return job.engine not in _REPORT_ROW_COLUMNS and all(link.kind == "direct" for link in links)
 
 
 class Target(Struct, frozen=True, array_like=True):
@@ -67,6 +79,11 @@ class Claim(Struct, frozen=True, array_like=True, dict=True):
     unexplained: tuple[str, ...] = ()
     """The columns of the target's schema that its column lineage leaves out."""
     sql: ClaimedSql | None = None
+
+    @property
+    def omits_row_columns(self) -> bool:
+        """Of the sources that its SQL does not name."""
+        return omits_row_columns(self.job, (link for each in self.inputs for link in each.links))
 
     @cached_property
     def digest(self) -> bytes:

@@ -38,6 +38,9 @@ ANY_NAMESPACE = "@any"
 RUN_OUTPUT = Dataset(ANY_NAMESPACE, "@output")
 """In `Facts.queries`: the only output of the run."""
 
+ENGINES_WITH_PLANS = ("spark", "hive", "flink", "trino")
+"""Their column lineage comes from a query's plan, and not from its text."""
+
 EMPTY_WRITE = "empty write"
 """Why an event has no lineage: it wrote something, and its engine could not say from what."""
 

@@ -32,7 +32,8 @@ def arrangements(lines):
 def run(state, name, lines):
     """The edge changes that a run of these lines prints."""
     result = streamproc("run", write_lines(name, *lines), "--state", state)
-    assert result.exit_code == 0, result.output
+    # A part of a log may have no event.
+    assert result.exit_code == 0 or "any other input holds an event" in result.stderr, result.output
     return json_lines(result.stdout)
 
 

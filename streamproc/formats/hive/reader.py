@@ -1,5 +1,6 @@
 """One report per table that a record wrote, or one for what a query read."""
 
+import re
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
@@ -14,12 +15,13 @@ from streamproc.formats.hive.named_columns import Columns, unreported_columns
 from streamproc.formats.hive.statement import HiveStatement, read_statement
 from streamproc.formats.reruns import RerunCache
 from streamproc.formats.sql.dialects import dialect_named
+from streamproc.formats.sql.reader import reports_of
 from streamproc.formats.sql.row_columns import row_columns
-from streamproc.formats.sql.script import Session
+from streamproc.formats.sql.script import Script, Session
 from streamproc.model.dataset_facts import Used, UseKind
 from streamproc.model.datasets import Dataset, Job, Ref
 from streamproc.model.partitions import DYNAMIC
-from streamproc.model.reports import EMPTY_WRITE, Facts, Parsed, Partition, Report
+from streamproc.model.reports import ANY_NAMESPACE, EMPTY_WRITE, Facts, Parsed, Partition, Report
 from streamproc.model.times import day_of, is_plausible
 
 if TYPE_CHECKING:
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
 
 _CACHED_WRITES = 1_000
 _CACHED_LENGTH = 8_000
+_STATISTICS = re.compile(r"\b(?:compute_stats|(?:ndv_)?compute_bit_vector\w*)(?=\()")
 
 
 class _Record(Struct, rename="camel"):
@@ -72,7 +75,32 @@ class _Record(Struct, rename="camel"):
         return time_us
 
 
+class _Expression(Struct):
+    expression: object = None
+
+
+class _Expressions(Struct):
+    """Decoded apart and seldom, since their literals would make each rerun's graph a new one."""
+
+    edges: list[_Expression]
+
+
 _decode = msgspec.json.Decoder(_Record).decode
+_decode_expressions = msgspec.json.Decoder(_Expressions).decode
+
+
+def _without_statistics(record: _Record, statement: HiveStatement, value: bytes) -> list[HiveEdge]:
+    """Statistics that Hive gathers go into no table, though it points them at some column."""
+    if b"compute_" not in value or _STATISTICS.search(statement.skeleton):
+        return record.edges
+    return [
+        replace(edge, targets=[]) if _STATISTICS.search(str(each.expression)) else edge
+        for edge, each in zip(record.edges, _decode_expressions(value).edges, strict=True)
+    ]
+
+
+def _only_qualified(parts: tuple[str, ...], usual: Dataset) -> Dataset:
+    return usual if len(parts) > 1 else Dataset(ANY_NAMESPACE, parts[0])
 
 
 def _unreported(
@@ -103,7 +131,8 @@ class HiveReader:
         statement = read_statement(record.query_text or "")
         is_query = statement.is_query or record.operation_type == "SELECT"
         engine = "impala" if record.is_impala else "hive"
-        written, read = self._graphs.get(HiveGraph(engine, is_query, record.edges, record.vertices))
+        edges = _without_statistics(record, statement, value)
+        written, read = self._graphs.get(HiveGraph(engine, is_query, edges, record.vertices))
 
         if written:
             first, *others = (self._write(record, statement, table) for table in written)
@@ -126,10 +155,30 @@ class HiveReader:
             lists_columns=True,
         )
         if not is_query and (statement.is_write or not record.edges):
-            empty = self._with_uses(replace(report, facts=Facts(engine)), record, statement, [])
+            report = replace(report, facts=Facts(engine))
+            if statement.is_write and (from_text := self._writes_in_text(report, record)):
+                return Parsed(from_text)
+            empty = self._with_uses(report, record, statement, [])
             return Parsed((empty,) if empty.dataset_facts else (), EMPTY_WRITE)
         sources = [mention.dataset.name for mention in read.mentions]
         return Parsed((self._with_uses(report, record, statement, sources),), "select")
+
+    def _writes_in_text(self, report: Report, record: _Record) -> tuple[Report, ...]:
+        """For a write that came with no lineage. Empty unless its text is read in full."""
+        session = Session(dialect_named("hive"), self._namespace, record.database or "")
+        # Impala does not say which database is current.
+        resolve = None if record.database else _only_qualified
+        script = self._scripts.read(record.query_text or "", session, resolve)
+        tables = (t for each in script.statements for t in (*each.sources, each.target) if t)
+        if script.problems or any(table.namespace == ANY_NAMESPACE for table in tables):
+            return ()
+        steps = (s for s in script.steps if any(e.target and e.sources for e in s.statements))
+        base = replace(report, job_name="", lists_columns=False, started_us=record.start_us)
+        # The text may name a view for its tables, so it must not replace what Hive has reported.
+        return tuple(
+            each if "#" in each.job_name else replace(each, job_name=f"{each.job_name}#text")
+            for each in reports_of(base, Script(tuple(steps)), report.job_name, whole_job=False)
+        )
 
     def _with_uses(
         self, report: Report, record: _Record, statement: HiveStatement, sources: list[str]

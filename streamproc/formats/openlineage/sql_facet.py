@@ -20,7 +20,7 @@ from streamproc.formats.sql.script import Script, Session
 from streamproc.formats.sql.splitting import split
 from streamproc.model.datasets import Dataset
 from streamproc.model.plan_editing import using_columns
-from streamproc.model.reports import ANY_NAMESPACE, Facts, Lifecycle, Mention
+from streamproc.model.reports import ANY_NAMESPACE, ENGINES_WITH_PLANS, Facts, Lifecycle, Mention
 from streamproc.model.schemas import Schema
 from streamproc.naming.paths import is_path
 from streamproc.naming.stores import Tables, store_of
@@ -29,13 +29,14 @@ from streamproc.naming.tables import dotted_parts, tables_named
 if TYPE_CHECKING:
     from streamproc.formats.sql.scripts import ScriptReader
 
-ENGINES_WITH_PLANS = ("spark", "hive", "flink", "trino")
-
 _ENGINES_THAT_PARSE = ("dbt", "airflow")
 _TEMPLATE = re.compile(r"\{[{%]|\$\{")
 _WORD = r"""["`\[]?([\w$#-]+)["`\]]?"""
-_MADE_HERE = re.compile(
+_COMMON_TABLE = re.compile(
     rf"(?:\bwith|\brecursive|,) ?{_WORD} ?(?:\([^()]*\))? ?as ?(?:(?:not )?materialized ?)?\("
+)
+_MADE_HERE = re.compile(
+    rf"{_COMMON_TABLE.pattern}"
     rf"|\bcreate (?:\w+ ){{0,4}}?(?:table|view) (?:if not exists )?(?:[^ .(]+\.){{0,2}}{_WORD}"
 )
 """The names of CTEs and of new tables. Those that the script's result lacks are no datasets."""
@@ -108,7 +109,7 @@ class SqlFacetReader:
         script = None if _TEMPLATE.search(code) else self._read(facts, sql, server, code)
         if script is None or script.problems:
             named = self.tables_in(code, server) if facts.engine == "dbt" else []
-            return Completed(_in_doubt(facts, named))
+            return Completed(_in_doubt(_without_common_tables(facts, code), named))
         if any(table.namespace == ANY_NAMESPACE for table in _tables(script)):
             return Completed(facts if is_running else _in_doubt(facts, []))
         schemas = tuple(each for each in script.schemas if each.dataset.namespace != ANY_NAMESPACE)
@@ -191,11 +192,32 @@ def _tables(script: Script) -> set[Dataset]:
     return {table for each in script.statements for table in (*each.sources, each.target) if table}
 
 
+def _without_common_tables(facts: Facts, code: str) -> Facts:
+    """For SQL that cannot be read: its CTEs are no sources, unless a table has the same name."""
+    code = code.lower()
+    names = set(_COMMON_TABLE.findall(code)) - set(re.findall(rf"\.{_WORD}", code))
+    names -= {dotted_parts(each.dataset.name.lower())[-1] for each in facts.mentions}
+    mentions = []
+    for each in facts.mentions:
+        if names and each.column_lineage:
+            kept = (
+                one
+                for one in each.column_lineage
+                if dotted_parts(one.source.name.lower())[-1] not in names
+            )
+            each = replace(each, column_lineage=tuple(kept))
+        mentions.append(each)
+    return replace(facts, mentions=tuple(mentions))
+
+
 def _in_doubt(facts: Facts, named: Iterable[Dataset]) -> Facts:
     """The producer's links stay, but may not be all."""
     linked = {source.source for each in facts.mentions for source in each.column_lineage or ()}
     listed = {each.dataset for each in facts.mentions if each.read}
-    tables = linked | listed if linked else set()
+    # A shorter name than the event's own is an input's, or no table's.
+    levels = min(len(dotted_parts(each.dataset.name)) for each in facts.mentions)
+    in_full = {each for each in linked if len(dotted_parts(each.name)) >= levels}
+    tables = in_full | listed if linked else set()
     tables |= set(named) - listed - {each.dataset for each in facts.mentions}
     if not tables:
         return facts

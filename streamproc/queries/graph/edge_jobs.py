@@ -30,6 +30,8 @@ class EdgeJob(Struct, frozen=True):
     unresolved: bool = False
     """Its SQL may use more of the source than its links say."""
     links_by_origin: tuple[tuple[LinkOrigin, tuple[Link, ...]], ...] = ()
+    selected_only: bool = False
+    """Its links may leave out the columns that only choose rows."""
 
     def origins(self) -> dict[Link, tuple[LinkOrigin, ...]]:
         """What gave each link. Empty unless SQL names the source, since the event then gave all."""
@@ -70,6 +72,7 @@ def edge_jobs_into(
     ):
         origins = _origins(claim)
         unresolved = set(claim.sql.unresolved if claim.sql else ())
+        omits_row_columns = claim.omits_row_columns
         inputs: dict[Dataset, dict[ClaimedInput, tuple[Link, ...]]] = defaultdict(dict)
         for claimed, resolved in claims.resolved_inputs(claim):
             inputs[resolved.source][claimed] = resolved.links
@@ -77,6 +80,7 @@ def edge_jobs_into(
             by_origin = tuple(
                 (origin, links) for each, links in own.items() for origin in origins[each]
             )
+            from_sql = any(origin != "event" for origin, _ in by_origin)
             share = EdgeJob(
                 job=claim.job,
                 links=merge_links(link for links in own.values() for link in links),
@@ -86,9 +90,10 @@ def edge_jobs_into(
                 first_seen_ms=indexed.first_seen_ms,
                 last_seen_ms=indexed.last_seen_ms,
                 unexplained=claim.unexplained,
-                from_sql=any(origin != "event" for origin, _ in by_origin),
+                from_sql=from_sql,
                 unresolved=any(each.source in unresolved for each in own),
                 links_by_origin=by_origin,
+                selected_only=omits_row_columns and not from_sql and any(own.values()),
             )
             by_source[source].append(share)
     return by_source

@@ -106,7 +106,7 @@ def _edge_accounts_for(share: EdgeJob, use: Used, column: str | None) -> bool:
     """Whether the edge says as much as the use, so that its exact time decides."""
     if share.last_run_ms is not None and day_of(share.last_run_ms) < use.days[-1]:
         return False
-    if column is None or share.may_use_any_column:
+    if column is None or share.may_use_any_column or share.selected_only:
         return use.feeds_itself or share.target not in share.sources
     named = [*(link.source for link in share.links), *share.unexplained]
     is_same_run = use.columns is None and bool(use.run_id) and use.run_id == share.run_info.run_id

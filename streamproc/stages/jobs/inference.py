@@ -15,6 +15,8 @@ from streamproc.model.reports import DELETED, Facts, Input, Lineage, Mention
 from streamproc.model.schemas import RunStatement
 from streamproc.naming.local_names import scoped
 from streamproc.naming.mounts import mounted
+from streamproc.stages.jobs.column_sources import with_true_sources
+from streamproc.stages.jobs.connectors import copies
 from streamproc.stages.jobs.run_limits import RunSize
 from streamproc.stages.sql_claims import bound_claim, weight_of
 
@@ -91,6 +93,7 @@ def claims_of(job_namespace: str, job_name: str, facts: Facts, limits: Limits) -
 
     Raises `BadRecord` if they would be over a limit.
     """
+    facts = with_true_sources(facts)
     job = Job(job_namespace, job_name, facts.engine)
     names = RunNames(job, facts)
     mentions = {mention.dataset: mention for mention in facts.mentions}
@@ -271,8 +274,8 @@ def _declared(facts: Facts, names: RunNames) -> list[_Feed]:
 def _infer(facts: Facts, names: RunNames) -> Iterator[_Feed]:
     """The inputs of each output, where the run does not declare them.
 
-    An output with no column lineage gets every input. One with column lineage gets the inputs that
-    it names, and also those that no output's column lineage names.
+    An output with no column lineage gets every input, unless a connector wrote it. One with column
+    lineage gets the inputs that it names, and also those that no output's column lineage names.
     """
     sources = [mention.dataset for mention in facts.mentions if mention.read]
     outputs = [each for each in facts.mentions if each.written and _change(each) != "DROP"]
@@ -287,6 +290,7 @@ def _infer(facts: Facts, names: RunNames) -> Iterator[_Feed]:
             yield _claimed(output.column_lineage, names), [output.dataset]
         else:
             unlinked.append(output.dataset)
-    for inputs, targets in ((unattributed, linked), (sources, unlinked)):
+    paired = copies(facts.engine, sources, unlinked) or [(sources, unlinked)]
+    for inputs, targets in ((unattributed, linked), *paired):
         if inputs and targets:
             yield _claimed(map(Input, inputs), names), targets

@@ -15,6 +15,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from streamproc.model.claims import omits_row_columns
 from streamproc.model.dataset_facts import DAYS_KEPT, Used, UseKind
 from streamproc.model.datasets import WHOLE_TABLE, Job, Ref
 from streamproc.model.digests import digest_of
@@ -22,6 +23,7 @@ from streamproc.model.messages import RunInfo, UsedAgain
 from streamproc.model.reports import Facts, Report
 from streamproc.model.schemas import RunStatement
 from streamproc.model.times import day_of
+from streamproc.stages.jobs.column_sources import with_true_sources
 from streamproc.stages.jobs.inference import Claims, FactsKey, RunNames, gives_rows
 from streamproc.stages.jobs.ranking import plausible_time_us
 from streamproc.stages.sql_claims import columns_used
@@ -168,8 +170,9 @@ def _claimed_inputs(_: FactsKey, claims: Claims) -> _Inputs:
             reported = sql.reported if sql.completes else ()
             for statement in sql.statements:
                 used.add_statement(statement)
+        may_use_any = claim.omits_row_columns
         for each in reported:
-            columns = [link.source for link in each.links]
+            columns = [] if may_use_any else [link.source for link in each.links]
             # A column that the lineage leaves out may come from its namesake in any input.
             used.add(each.source, columns and [*columns, *claim.unexplained], claim.target)
     return used.inputs(next(iter(claims.values())).job)
@@ -178,6 +181,7 @@ def _claimed_inputs(_: FactsKey, claims: Claims) -> _Inputs:
 def _mentioned_inputs(facts_key: FactsKey, facts: Facts) -> _Inputs:
     """Unlike claims, this never pairs every input with every output, and needs no output."""
     job_namespace, job_name, _ = facts_key
+    facts = with_true_sources(facts)
     job = Job(job_namespace, job_name, facts.engine)
     names = RunNames(job, facts)
     outputs = [mention for mention in facts.mentions if mention.written]
@@ -192,8 +196,9 @@ def _mentioned_inputs(facts_key: FactsKey, facts: Facts) -> _Inputs:
     from_sql = {name for each in overriding for s in each.sources for name in names.all_names(s)}
     replaced = {each.target for each in overriding if gives_rows(each)}
     for target, inputs in (each for each in lineages if each[0] not in replaced):
+        may_use_any = omits_row_columns(job, (link for each in inputs for link in each.links))
         for each in inputs:
-            columns = [link.source for link in each.links]
+            columns = [] if may_use_any else [link.source for link in each.links]
             used.add(names.ref(each.source), columns, names.ref(target))
             attributed |= names.all_names(each.source)
     all_attributed = bool(facts.declared) or all(each.column_lineage for each in outputs)
