@@ -3,11 +3,15 @@
 import re
 from collections.abc import Sequence
 from enum import Enum, auto
+from operator import itemgetter
 
 import msgspec
 from msgspec import Raw
 
 _DUMP_KEYS = ("topic", "partition", "offset", "value")
+_MESSAGE_KEYS = ("message", "msg")
+_SUBJECT_KEYS = ("job", "run", "dataset", "value")
+"""A line of a log may have a time or an offset under a record's key, but has none of these."""
 _ERROR_OFFSET = re.compile(r"\(byte (\d+)\)")
 _LONGEST_TOKEN = len(r"\ud83d\ude00")
 _BLANK_CONTROLS = bytes.maketrans(bytes(range(32)), b" " * 32)
@@ -34,7 +38,12 @@ class ObjectProbe:
 
     def __init__(self, markers: Sequence[bytes]) -> None:
         keys = [marker.decode().strip('"') for marker in markers]
-        names = {f"key{i}": key for i, key in enumerate(dict.fromkeys([*keys, *_DUMP_KEYS]))}
+        every = list(dict.fromkeys([*keys, *_DUMP_KEYS, *_MESSAGE_KEYS, *_SUBJECT_KEYS]))
+        names = {f"key{i}": key for i, key in enumerate(every)}
+        self._dump_keys = itemgetter(*map(every.index, _DUMP_KEYS))
+        self._message_keys = itemgetter(*map(every.index, _MESSAGE_KEYS))
+        own = (key for key in (*keys, *_SUBJECT_KEYS) if key != "eventTime")
+        self._record_keys = itemgetter(*map(every.index, own))
         shape = msgspec.defstruct("Keys", [(name, Raw, None) for name in names], rename=names)
         self._decode = msgspec.json.Decoder(shape).decode
         self._marker_count = len(set(keys))
@@ -50,12 +59,12 @@ class ObjectProbe:
             values = msgspec.structs.astuple(self._decode(text))
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
             return ObjectKind.BROKEN
+        if any(self._message_keys(values)) and not any(self._record_keys(values)):
+            return ObjectKind.OTHER
         if any(values[: self._marker_count]):
             return ObjectKind.EVENT
         # A dump that lacks one key is still a dump, so that its error can name that key.
-        return (
-            ObjectKind.DUMP if values[self._marker_count :].count(None) <= 1 else ObjectKind.OTHER
-        )
+        return ObjectKind.DUMP if self._dump_keys(values).count(None) <= 1 else ObjectKind.OTHER
 
     def measure(self, data: bytearray, start: int = 0) -> tuple[ObjectKind, int]:
         """The kind of the object that opens at `start`, and its size if it is whole."""

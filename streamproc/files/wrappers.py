@@ -18,7 +18,13 @@ from streamproc.model.text import decode_text
 _MAX_DEPTH = 10
 """Each level is decoded again, so deeper ones are not searched."""
 
-_LOG_KEYS = frozenset({"level", "log.level", "levelname", "severity", "logger", "loggerName"})
+_LOG_KEYS = frozenset(
+    {"level", "log.level", "levelname", "severity", "logger", "loggerName", "logger_name"}
+    | {"@timestamp", "log", "jsonPayload"}
+)
+# The start of an object, or a string's content, which may be cut off.
+_OBJECT_OR_STRING = re.compile(rb'\{(?=\s*")|"((?:[^"\\\n]++|\\u[0-9a-fA-F]{4}|\\[^u\n])*+)"?')
+_MAX_OBJECTS_IN_TEXT = 100
 _SQL_AS_OBJECT = re.compile(rb'"sql"\s*:\s*\{')  # as in OpenLineage's facets
 
 _decode = msgspec.json.Decoder(dict[str, Raw] | list[Raw] | str).decode
@@ -46,12 +52,35 @@ class Unwrapper:
                     yield JsonObject(ObjectKind.EVENT, part.line, part.text)
                 else:
                     yield from self._search(part.text, part.line, 0) or [part]
+            elif isinstance(part, Fragment) and not _is_broken_event(part):
+                yield from self._in_text(part, 0) or [part]
             else:
                 yield part
 
+    def _may_hold_event(self, text: bytes | bytearray, depth: int) -> bool:
+        return depth <= _MAX_DEPTH and any(marker in text for marker in self._markers)
+
+    def _in_text(self, fragment: Fragment, depth: int) -> list[Part]:
+        """The events in the objects and quoted strings of a line that is not JSON as a whole."""
+        text = fragment.text
+        if fragment.too_large or not self._may_hold_event(text, depth):
+            return []
+        found: list[Part] = []
+        at = objects = 0
+        while match := _OBJECT_OR_STRING.search(text, at):
+            at = match.end()
+            if match[1] is not None:
+                found += self._search(b'"%b"' % match[1], fragment.line, depth + 1)
+            elif (objects := objects + 1) <= _MAX_OBJECTS_IN_TEXT:
+                kind, size = self._probe.measure(text, match.start())
+                if kind is ObjectKind.OTHER:
+                    at = match.start() + size
+                    found += self._search(bytes(text[match.start() : at]), fragment.line, depth + 1)
+        return [LogLine(), *found] if found else []
+
     def _search(self, text: bytes, line: int, depth: int) -> list[Part]:
         """The events in one JSON value, which begins on `line`."""
-        if depth > _MAX_DEPTH or not any(marker in text for marker in self._markers):
+        if not self._may_hold_event(text, depth):
             return []
         try:
             text = decode_text(text).encode()
@@ -62,11 +91,12 @@ class Unwrapper:
             return self._in_message(value.encode(), line, depth)
         if isinstance(value, list):
             return self._in_array(_with_lines(value, text, line), depth)
-        if self._is_event(value):
+        if self._is_event(value) and self._probe.kind_of(text) is ObjectKind.EVENT:
             return [JsonObject(ObjectKind.EVENT, line, text)]
         members = _with_lines(value.values(), text, line)
         found = [part for member, at in members for part in self._search(member, at, depth + 1)]
-        return [LogLine(), *found] if found and not _LOG_KEYS.isdisjoint(value) else found
+        is_log = found and not _LOG_KEYS.isdisjoint(value)
+        return [LogLine(), *_without_copies(found)] if is_log else found
 
     def _is_event(self, members: dict[str, Raw]) -> bool:
         """Not so for a schema or a table's columns, where a marker names an object."""
@@ -93,10 +123,27 @@ class Unwrapper:
                 found.append(JsonObject(part.kind, line, part.text))
             elif isinstance(part, JsonObject):
                 found += self._search(part.text, line, depth + 1)
-            elif isinstance(part, Fragment) and part.has_marker and part.opening is not None:
+            elif isinstance(part, Fragment):
                 part.line = line
-                found.append(part)
+                found += [part] if _is_broken_event(part) else self._in_text(part, depth + 1)
         return [LogLine(), *found] if found else []
+
+
+def _is_broken_event(fragment: Fragment) -> bool:
+    return fragment.has_marker and fragment.opening is not None
+
+
+def _without_copies(parts: list[Part]) -> Iterator[Part]:
+    """A log's line may have its message twice, once perhaps cut short."""
+    events = [part for part in parts if isinstance(part, JsonObject)]
+    if len(events) > 2 or len({event.text for event in events}) != 1:
+        yield from parts
+        return
+    first = events[0]
+    for part in parts:
+        is_cut = isinstance(part, Fragment) and first.text.startswith(part.text[part.opening :])
+        if part is first or not (is_cut or isinstance(part, JsonObject)):
+            yield part
 
 
 def _is_sql_record(text: bytes) -> bool:

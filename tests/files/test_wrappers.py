@@ -56,6 +56,8 @@ def test_a_document_may_be_larger_than_the_limit(write):
         lambda text: {"MESSAGE": f"hook: {text}"},
         lambda text: {"jsonPayload": {"msg": text}},
         lambda text: docker(json.dumps({"level": "INFO", "msg": text}) + "\n"),
+        lambda text: {"eventTime": "2025-01-01T00:00:00Z", "severity": "INFO", "message": text},
+        lambda text: {"level": "INFO", "topic": "t", "partition": 0, "offset": 7, "msg": text},
     ],
 )
 def test_a_json_log_gives_its_events_whole_or_broken_and_nothing_else(layout):
@@ -63,6 +65,40 @@ def test_a_json_log_gives_its_events_whole_or_broken_and_nothing_else(layout):
     texts = ["starting", line("a").decode(), "busy", cut.decode(), line("b").decode(), "done"]
     found = read(lines(*map(layout, texts)))
     assert placed(found) == [(2, line("a")), (4, cut), (5, line("b"))]
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        'spark-1  | {"level": "INFO", "msg": %s}',
+        '2025-01-01T00:00:00Z {"instant": {"epochSecond": 1}, "message": %s}',
+        "ts=2025 level=info msg=%s",
+        '{"level": "INFO", "msg": %s, "logger": "Cons',
+    ],
+)
+def test_a_quoted_event_is_found_in_a_line_that_is_not_json(layout):
+    cut = line("cut")[:50]
+    texts = ["starting", line("a").decode(), "eventTime is late", cut.decode(), "done"]
+    log = "".join(layout % json.dumps(text) + "\n" for text in texts)
+    assert placed(read(log.encode())) == [(2, line("a")), (4, cut)]
+
+
+def test_a_message_that_is_cut_off_is_a_broken_event():
+    log = b'{"level": "INFO", "msg": ' + json.dumps(line("a").decode()).encode()[:50]
+    [found] = read(log)
+    assert line("a").startswith(found.value) and b"eventTime" in found.value
+
+
+@pytest.mark.parametrize("length", [50, None])
+def test_a_message_that_a_line_has_twice_is_one_event(length):
+    text = line("a").decode()
+    log = lines({"level": 6, "short_message": text[:length], "full_message": text})
+    assert placed(read(log)) == [(1, line("a"))]
+
+
+def test_a_cloud_log_may_have_an_event_as_its_payload():
+    log = lines(*({"jsonPayload": each} for each in [{"message": "up"}, event("a"), {"n": 1}]))
+    assert placed(read(log)) == [(2, line("a"))]
 
 
 def test_a_log_may_hold_its_events_as_objects():

@@ -49,7 +49,7 @@ def test_a_target_with_no_sources_declares_nothing(sources):
 
 @pytest.mark.parametrize(
     "query",
-    ["insert into t select 1", "create view t as select 1", "from s insert into t select 1"],
+    ["insert into t select 1", "create view t as select 1", "from s insert into t ..."],
 )
 def test_a_write_with_empty_lineage_is_counted_apart(query):
     parsed = parse(hive_graph(query))
@@ -221,3 +221,18 @@ def test_the_captured_log_gives_the_tables_of_its_script():
         ("shop.orders", "mart.order_count"),
         ("shop.raw_orders", "mart.paid_ids"),
     }
+
+
+@pytest.mark.parametrize("call", ["compute_stats(b, 'hll')", "ndv_compute_bit_vector(b)"])
+@pytest.mark.parametrize("is_typed", [False, True])
+def test_a_statistics_edge_is_a_link_only_if_the_statement_asks_for_it(call, is_typed):
+    query = f"insert into t select {call if is_typed else 'a'} from s"
+    record = hive_graph(query, COPY, "db.s.b -> db.t.x")
+    record["edges"][1]["expression"] = call
+    assert len(declared(report(record))["db.t"]["db.s"]) == 1 + is_typed
+
+
+@pytest.mark.parametrize(("source", "note"), [("db.s", None), ("s", "empty write")])
+def test_the_text_of_an_empty_write_gives_no_table_whose_database_is_unknown(source, note):
+    record = impala_graph(f"insert into db.t select a from {source}", tables={})
+    assert parse(record).no_lineage == note

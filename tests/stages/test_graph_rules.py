@@ -152,8 +152,17 @@ def test_a_hive_write_with_empty_lineage_is_counted_apart_and_erases_nothing():
     pipeline = Pipeline()
     pipeline.send(hive_record(query, [("db.a.x", "db.t.x")]))
     select = hive_record("SELECT x FROM db.a", [("db.a.x", "x")])
-    assert pipeline.send(hive_record(query, [], at=9), select) == []
+    assert pipeline.send(hive_record(f"{query} WHERE (", [], at=9), select) == []
     assert (pipeline.notes["empty write"], pipeline.notes["select"]) == (1, 1)
+
+
+def test_the_text_of_a_hive_write_with_empty_lineage_adds_edges_and_erases_none_of_hives():
+    query = "INSERT OVERWRITE TABLE db.t SELECT x FROM db.%s"
+    pipeline = Pipeline()
+    pipeline.send(hive_record(query % "a", [("db.a.x", "db.t.x")]))
+    pipeline.send(hive_record(query % "old_view", [], at=5), hive_record(query % "v", [], at=9))
+    assert pipeline.pairs() == {("db.a", "db.t"), ("db.v", "db.t")}
+    assert pipeline.send(hive_record(query % "v", [], at=20)) == []
 
 
 def test_a_partition_folder_is_its_dataset_and_its_values_stay_with_the_write():

@@ -1,0 +1,158 @@
+"""Lineage that producers get wrong, where no SQL can correct it, and the near cases that stay."""
+
+import json
+
+import pytest
+
+from tests.support.answers import finding, verdict
+from tests.support.driver import Pipeline
+from tests.support.events import input_field, raw_dataset, raw_run_event
+from tests.support.paths import FIXTURES
+
+POSTGRES = "postgres://db:5432"
+KAFKA = "kafka://kafka:9092"
+
+
+def graph_of(*events):
+    pipeline = Pipeline()
+    pipeline.send(*events)
+    assert not pipeline.dead_letters
+    return pipeline
+
+
+def links(pipeline):
+    return {
+        (edge["source"]["name"], link["source"], edge["target"]["name"], link["target"])
+        for edge in pipeline.edges()
+        for link in edge["columns"]
+    }
+
+
+def table(name, *columns, namespace=POSTGRES, lineage=None, filters=()):
+    """`lineage` maps a column to the tables whose column of that name it copies."""
+    facets = {"schema": {"fields": [{"name": each} for each in columns]}} if columns else {}
+    if lineage:
+        facets["columnLineage"] = {
+            "fields": {
+                column: {"inputFields": [input_field(s, column, namespace=namespace) for s in own]}
+                for column, own in lineage.items()
+            },
+            "dataset": [input_field(*each, "INDIRECT", namespace=namespace) for each in filters],
+        }
+    return raw_dataset(name, namespace, **facets)
+
+
+def run(engine, inputs, outputs, day=1, **fields):
+    return raw_run_event(
+        inputs,
+        outputs,
+        job_facets={"jobType": {"integration": engine}},
+        run={"runId": f"day-{day}"},
+        eventTime=f"2026-03-{day:02}T00:00:00Z",
+        **fields,
+    )
+
+
+@pytest.mark.parametrize("sql", [None, "{} where (", "{} where {{{{ day }}}}"])
+@pytest.mark.parametrize("number", ["03", "05", "06", "12"])
+def test_the_answer_holds_without_readable_sql(number, sql):
+    [folder] = (FIXTURES / "faults").glob(f"{number}-*")
+    events = list(map(json.loads, (folder / "events.jsonl").read_text().splitlines()))
+    for facets in (event["job"]["facets"] for event in events):
+        query = facets.pop("sql")["query"]
+        facets |= {"sql": {"query": sql.format(query)}} if sql else {}
+    expected = json.loads((folder / "expected.json").read_text())
+    pipeline = graph_of(*events)
+    assert pipeline.pairs() == set(map(tuple, expected["edges"]))
+    if "links" in expected:
+        assert links(pipeline) == set(map(tuple, expected["links"]))
+    if "command" in expected:
+        assert verdict(pipeline, "shop.raw.orders", "status") == "unknown"
+    for name in ("base", "public.base", "public.members"):
+        found = finding(pipeline, name).dataset
+        assert found is None or found.name == "shop.public.members"
+
+
+@pytest.mark.parametrize(
+    ("engine", "filters", "expected"),
+    [
+        ("TRINO", [], "unknown"),
+        ("AIRFLOW", [], "unknown"),
+        ("OURS", [], "unknown"),
+        ("OURS", [("d.s.a", "x")], "safe"),
+        ("SPARK", [], "safe"),
+    ],
+)
+def test_a_column_with_no_link_is_safe_only_if_filters_are_reported(engine, filters, expected):
+    target = table("d.s.t", lineage={"x": ["d.s.a"]}, filters=filters)
+    event = run(engine, [table("d.s.a", "x", "y")], [target])
+    pipeline = graph_of(event)
+    assert verdict(pipeline, "d.s.a", "y") == expected
+    assert len(finding(pipeline, "d.s.a", "y").reasons) == (expected == "unknown")
+    pipeline.send(run(engine, [table("d.s.b")], [table("d.s.t")], day=2))
+    assert verdict(pipeline, "d.s.a", "y") == expected
+
+
+@pytest.mark.parametrize(
+    ("named", "inputs", "linked", "unlinked"),
+    [
+        ("people", ["d.crm.people"], "d.crm.people", []),
+        ("CRM.People", ["d.crm.people", "d.hr.people"], "d.crm.people", ["d.hr.people"]),
+        ("people", ["d.crm.people", "d.hr.people"], None, ["d.crm.people", "d.hr.people"]),
+        ("recent", ["d.crm.people"], None, ["d.crm.people"]),
+        ("d.hr.people", ["d.crm.people"], "d.hr.people", ["d.crm.people"]),
+        ("hr.people", ["d.crm.people"], "hr.people", ["d.crm.people"]),
+        ("people", [], "public.people", []),
+    ],
+)
+def test_a_name_in_column_lineage_is_matched_to_the_inputs(named, inputs, linked, unlinked):
+    target = table("d.mart.people", lineage={"x": [named]})
+    pipeline = graph_of(run("OURS", map(table, inputs), [target]))
+    sources = {edge["source"]["name"]: bool(edge["columns"]) for edge in pipeline.edges()}
+    assert sources == dict.fromkeys(unlinked, False) | ({linked: True} if linked else {})
+
+
+def test_a_column_that_two_outputs_of_a_script_have_comes_from_each_ones_own_source():
+    lineage = {"id": ["d.s.a", "d.s.b"], "x": ["d.s.a"], "y": ["d.s.b"]}
+    outputs = [
+        table("d.s.t", "ID", "X", lineage=lineage),
+        table("d.s.u", "id", "y", lineage=lineage),
+    ]
+    pipeline = graph_of(run("AIRFLOW", [table("d.s.a"), table("d.s.b")], outputs))
+    assert pipeline.pairs() == {("d.s.a", "d.s.t"), ("d.s.b", "d.s.u")}
+    assert len(links(pipeline)) == 4
+
+
+@pytest.mark.parametrize("names", [["d.s.t"], ["d.s.t", "d.s.u"]])
+def test_a_schema_that_lists_only_some_columns_removes_no_link(names):
+    outputs = [table(name, "x", lineage={"x": ["d.s.a"], "y": ["d.s.b"]}) for name in names]
+    assert len(links(graph_of(run("DBT", [], outputs)))) == 2 * len(names)
+
+
+@pytest.mark.parametrize(
+    ("engine", "tables", "topics", "expected"),
+    [
+        ("DEBEZIUM", "s.a s.old_a r.a", "c.s.a c.s.old_a c.r.a", "00 11 22"),
+        ("DEBEZIUM", "S.A$1 S.B", "c.s.a_1 c.s.b", "00 11"),
+        ("DEBEZIUM", "s.a s.idle", "c.s.a c c.transaction __debezium-heartbeat.c", "00"),
+        ("DEBEZIUM", "s.a s.part1 s.part2", "c.s.a c.s.all", "00 11 21"),
+        ("DEBEZIUM", "s.a", "c.s.a c.s.unreported", "00"),
+        ("DEBEZIUM", "s.outbox", "event.order event.user", "00 01"),
+        ("FLINK", "d.s.a d.s.b", "c.s.a c.s.b", "00 11"),
+        ("FLINK", "d.s.a d.s.b", "c.s.a joined", "00 01 10 11"),
+        ("FLINK", "d.s.a d.s.b", "rich.a rich.b", "00 01 10 11"),
+    ],
+)
+def test_a_table_feeds_the_topic_that_is_named_after_it(engine, tables, topics, expected):
+    """Each pair of digits in `expected` is the position of a table and that of a topic."""
+    tables, topics = tables.split(), topics.split()
+    outputs = [table(name, namespace=KAFKA) for name in topics]
+    pipeline = graph_of(run(engine, map(table, tables), outputs))
+    found = {(source.lower(), target) for source, target in pipeline.pairs()}
+    assert found == {(tables[int(a)].lower(), topics[int(b)]) for a, b in expected.split()}
+
+
+def test_a_sink_connectors_topic_feeds_the_table_that_is_named_after_it():
+    topics = [table(name, namespace=KAFKA) for name in ("c.s.a", "c.s.b")]
+    pipeline = graph_of(run("DEBEZIUM", topics, [table("d.m.c_s_a"), table("d.m.b")]))
+    assert pipeline.pairs() == {("c.s.a", "d.m.c_s_a"), ("c.s.b", "d.m.b")}
