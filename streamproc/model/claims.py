@@ -19,12 +19,13 @@ LinkOrigin = Literal["event", "sql", "schema"]
 _REPORT_ROW_COLUMNS = ("spark", "hive", "impala")
 
 
-def omits_row_columns(job: Job, links: Iterable[Link]) -> bool:
+def omits_row_columns(job: Job, links: Iterable[Link], *, selected_only: bool) -> bool:
     """Whether an event's links may leave out the columns that filter, join, group or sort.
 
     Most producers list only the selected columns. One indirect link shows that this one does more.
     """
-    return job.engine not in _REPORT_ROW_COLUMNS and all(link.kind == "direct" for link in links)
+    may_omit = selected_only or job.engine not in _REPORT_ROW_COLUMNS
+    return may_omit and all(link.kind == "direct" for link in links)
 
 
 class Target(Struct, frozen=True, array_like=True):
@@ -79,13 +80,16 @@ class Claim(Struct, frozen=True, array_like=True, dict=True):
     unexplained: tuple[str, ...] = ()
     """The columns of the target's schema that its column lineage leaves out."""
     sql: ClaimedSql | None = None
+    selected_only: bool = False
+    """As in `Facts`."""
 
     @property
     def omits_row_columns(self) -> bool:
         """Of the sources that its SQL does not name."""
-        return omits_row_columns(self.job, (link for each in self.inputs for link in each.links))
+        links = (link for each in self.inputs for link in each.links)
+        return omits_row_columns(self.job, links, selected_only=self.selected_only)
 
     @cached_property
     def digest(self) -> bytes:
         # With no SQL, it is the digest that formats 1 and 2 stored.
-        return digest_of(self if self.sql else astuple(self)[:6])
+        return digest_of(self if self.selected_only else astuple(self)[: 7 if self.sql else 6])

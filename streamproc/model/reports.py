@@ -144,6 +144,8 @@ class Facts(Struct, frozen=True, array_like=True, dict=True):
     """The engine gave its lineage from its own plan, so `statements` only add to that."""
     queries: tuple[Statement, ...] = ()
     """Statements that mean something only with the run's other events, which name their tables."""
+    selected_only: bool = False
+    """Its column lineage is from a release of the engine's integration that omits filters."""
 
     @property
     def is_explicit(self) -> bool:
@@ -157,7 +159,10 @@ class Facts(Struct, frozen=True, array_like=True, dict=True):
     @property
     def digested(self) -> tuple[object, ...]:
         """Facts with no SQL have the digests that formats 1 and 2 stored."""
-        return astuple(self) if self.statements or self.queries else astuple(self)[:4]
+        fields = astuple(self)
+        if self.selected_only:
+            return fields
+        return fields[:7] if self.statements or self.queries else fields[:4]
 
 
 class Partition(Struct, frozen=True, order=True, array_like=True):

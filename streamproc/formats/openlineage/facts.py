@@ -40,6 +40,7 @@ class JobFields(Struct, array_like=True):
     mounts: tuple[Mount, ...] | None
     lineage: tuple[JobLineageFacet, tuple[str, str]] | None
     """With the event's own job, which the facet may name."""
+    selected_only: bool = False
 
 
 def job_facts(context: Context, fields: JobFields) -> Facts:
@@ -64,7 +65,9 @@ def job_facts(context: Context, fields: JobFields) -> Facts:
         _mention(context, links, dataset, read.get(dataset, []), written.get(dataset, []))
         for dataset in sorted(read.keys() | written.keys())
     )
-    return Facts(fields.engine, _with_staged_as_output(mentions), declared, fields.mounts)
+    mentions = _with_staged_as_output(mentions)
+    selected_only = fields.selected_only and any(each.column_lineage for each in mentions)
+    return Facts(fields.engine, mentions, declared, fields.mounts, selected_only=selected_only)
 
 
 def static_dataset_facts(context: Context, engine: str, subject: StaticDataset) -> Facts:

@@ -73,6 +73,7 @@ class OpenLineageReader:
             outputs=[(context.dataset(one.namespace, one.name), one.facets) for one in outputs],
             mounts=run_details.mounts_of(context, run_facets.environment),
             lineage=(lineage, (job.namespace, job.name)) if lineage else None,
+            selected_only=run_details.is_early_spark(event.producer),
         )
         context.check_name(job.name, "the job's name")
         namespace, name = job_identity(

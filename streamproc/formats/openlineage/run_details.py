@@ -13,6 +13,7 @@ from streamproc.model.reports import Mount, RunContext, ScheduleWindow
 _ENGINE_IN_PRODUCER = re.compile(
     r"/integration/(\w+)|\b(airflow|dagster|dbt|flink|hive|spark|trino)\b", re.IGNORECASE
 )
+_EARLY_SPARK = re.compile(rb"/tree/(?:0\.\d+|1\.(?:\d|1[0-6]))\.[^/]*/integration/spark")
 _SHORT_NAME = re.compile(r"(?:apache )?(\w[\w .-]{0,39})")
 _JOB_CLUSTER = re.compile(r"job-(\d+)-run-\d+(?:-(.+))?")
 _MAX_CONTEXT_LENGTH = 1_000
@@ -108,6 +109,11 @@ def engine_of(job_type: JobType, processing_engine: Raw, producer: Raw) -> str:
         name = found[1] or found[2]
     short = _SHORT_NAME.fullmatch((name or "").lower())
     return short[1].replace(" ", "_") if short else ""
+
+
+def is_early_spark(producer: Raw) -> bool:
+    """Spark's integration reports the columns that choose rows only from release 1.17."""
+    return _EARLY_SPARK.search(memoryview(producer)) is not None
 
 
 def mounts_of(context: Context, facet: Raw) -> tuple[Mount, ...] | None:

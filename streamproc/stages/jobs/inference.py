@@ -54,6 +54,7 @@ def merge_facts(oldest_first: Iterable[Facts]) -> Facts:
             statements=tuple(dict.fromkeys(merged.statements + facts.statements)),
             from_plan=merged.from_plan or facts.from_plan,
             queries=tuple(dict.fromkeys(merged.queries + facts.queries)),
+            selected_only=merged.selected_only or facts.selected_only,
         )
     in_order = tuple(mentions[dataset] for dataset in sorted(mentions))
     declared = _merge_lineages(stated) if stated else merged.declared
@@ -116,6 +117,7 @@ def claims_of(job_namespace: str, job_name: str, facts: Facts, limits: Limits) -
             tuple(sorted(inputs)),
             pattern=mention.pattern,
             unexplained=_unexplained(mention.schema or (), inputs),
+            selected_only=facts.selected_only,
         )
     for target, statements in _statements_by_target(facts).items():
         reported = claims.get(Target(target)) or Claim(job, names.ref(target))

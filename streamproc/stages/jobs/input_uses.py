@@ -196,7 +196,8 @@ def _mentioned_inputs(facts_key: FactsKey, facts: Facts) -> _Inputs:
     from_sql = {name for each in overriding for s in each.sources for name in names.all_names(s)}
     replaced = {each.target for each in overriding if gives_rows(each)}
     for target, inputs in (each for each in lineages if each[0] not in replaced):
-        may_use_any = omits_row_columns(job, (link for each in inputs for link in each.links))
+        links = (link for each in inputs for link in each.links)
+        may_use_any = omits_row_columns(job, links, selected_only=facts.selected_only)
         for each in inputs:
             columns = [] if may_use_any else [link.source for link in each.links]
             used.add(names.ref(each.source), columns, names.ref(target))

@@ -94,6 +94,16 @@ def test_a_column_with_no_link_is_safe_only_if_filters_are_reported(engine, filt
 
 
 @pytest.mark.parametrize(
+    ("release", "expected"), [("0.30.1", "unknown"), ("1.16.0", "unknown"), ("1.17.1", "safe")]
+)
+def test_early_releases_of_sparks_integration_report_no_filters(release, expected):
+    producer = f"https://github.com/OpenLineage/OpenLineage/tree/{release}/integration/spark"
+    target = table("d.s.t", lineage={"x": ["d.s.a"]})
+    pipeline = graph_of(run("SPARK", [table("d.s.a", "x", "y")], [target], producer=producer))
+    assert verdict(pipeline, "d.s.a", "y") == expected
+
+
+@pytest.mark.parametrize(
     ("named", "inputs", "linked", "unlinked"),
     [
         ("people", ["d.crm.people"], "d.crm.people", []),
