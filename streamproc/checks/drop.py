@@ -194,7 +194,7 @@ def _column_blind_spots(graph: RecentView, dataset: Dataset, column: str) -> Ite
             if share.selected_only:
                 yield (
                     f"{share.job.name} makes {edge.target.name} from {dataset.name}, and does not "
-                    "say which columns it filters or joins by"
+                    "list every column that it uses, such as those that filter"
                 )
                 return
 

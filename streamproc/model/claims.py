@@ -24,8 +24,8 @@ def omits_row_columns(job: Job, links: Iterable[Link], *, selected_only: bool) -
 
     Most producers list only the selected columns. One indirect link shows that this one does more.
     """
-    may_omit = selected_only or job.engine not in _REPORT_ROW_COLUMNS
-    return may_omit and all(link.kind == "direct" for link in links)
+    may_omit = job.engine not in _REPORT_ROW_COLUMNS
+    return selected_only or (may_omit and all(link.kind == "direct" for link in links))
 
 
 class Target(Struct, frozen=True, array_like=True):

@@ -145,7 +145,7 @@ class Facts(Struct, frozen=True, array_like=True, dict=True):
     queries: tuple[Statement, ...] = ()
     """Statements that mean something only with the run's other events, which name their tables."""
     selected_only: bool = False
-    """Its column lineage is from a release of the engine's integration that omits filters."""
+    """Its column lineage is known to leave out some uses, as early releases for Spark do."""
 
     @property
     def is_explicit(self) -> bool:

@@ -5,7 +5,7 @@ They copy names as typed, and some give each output the lineage of the whole scr
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
+from functools import cached_property
 
 from msgspec.structs import replace
 
@@ -19,12 +19,12 @@ _Lineage = tuple[Input, ...]
 
 def with_true_sources(facts: Facts) -> Facts:
     """The facts with each output's column lineage about that output, and about real tables."""
-    if facts.engine in ENGINES_WITH_PLANS:
-        return facts
     outputs = [each for each in facts.mentions if each.column_lineage]
     if not outputs:
         return facts
     listed = _ListedTables(facts)
+    if len({each.column_lineage for each in outputs}) == len(outputs) and listed.has_all(outputs):
+        return facts
     sharing: dict[_Lineage, list[Mention]] = defaultdict(list)
     for output in outputs:
         sharing[listed.lineage_of(output)].append(output)
@@ -33,7 +33,8 @@ def with_true_sources(facts: Facts) -> Facts:
         for lineage, group in sharing.items()
         for output, part in zip(group, _divided(lineage, group), strict=True)
     }
-    return replace(facts, mentions=tuple(own.get(each.dataset, each) for each in facts.mentions))
+    mentions = tuple(own.get(each.dataset, each) for each in facts.mentions)
+    return replace(facts, mentions=mentions, selected_only=facts.selected_only or listed.lost_links)
 
 
 class _ListedTables:
@@ -42,23 +43,38 @@ class _ListedTables:
     def __init__(self, facts: Facts) -> None:
         self._known = {each.dataset for each in facts.mentions}
         self._known.update(link.table for each in facts.mentions for link in each.symlinks or ())
+        self._from_plan = facts.engine in ENGINES_WITH_PLANS
         self._read = {each.dataset for each in facts.mentions if each.read}
-        self._by_last_part: dict[tuple[str, str], list[Dataset]] = defaultdict(list)
-        for each in facts.mentions:
-            self._by_last_part[_last_part(each.dataset)].append(each.dataset)
+        self._mentions = facts.mentions
         # dbt writes each table's name in full, and leaves seeds out of its inputs.
         self._lists_bare_names = facts.engine == "dbt" or bool(self._read)
-        self._listed = cache(self._find)
+        self._listed: dict[Dataset, list[Dataset]] = {}
+        self.lost_links = False
+        """Some links were left out, as their table is not known."""
+
+    def has_all(self, outputs: Iterable[Mention]) -> bool:
+        return all(one.source in self._known for o in outputs for one in o.column_lineage or ())
 
     def lineage_of(self, output: Mention) -> _Lineage:
         links: dict[Dataset, list[Link]] = defaultdict(list)
         for each in output.column_lineage or ():
-            listed = self._listed(each.source)
+            if each.source not in self._listed:
+                self._listed[each.source] = self._find(each.source)
+            listed = self._listed[each.source]
             if len(listed) == 1:
                 links[listed[0]] += each.links
             elif not listed and not self._is_alias(each.source, output.dataset):
                 links[each.source] += each.links
+            else:
+                self.lost_links = True
         return tuple(Input(source, merge_links(links[source])) for source in sorted(links))
+
+    @cached_property
+    def _by_last_part(self) -> dict[tuple[str, str], list[Dataset]]:
+        found = defaultdict(list)
+        for each in self._mentions:
+            found[_last_part(each.dataset)].append(each.dataset)
+        return found
 
     def _find(self, source: Dataset) -> list[Dataset]:
         if source in self._known or not _is_table(source):
@@ -67,6 +83,10 @@ class _ListedTables:
         inputs = [each for each in namesakes if each in self._read]
         outputs = [each for each in namesakes if each not in self._read]
         parts = dotted_parts(source.name)
+        # A plan has names in full, except from a query that the engine passed to a database.
+        if self._from_plan:
+            inputs = [each for each in inputs if len(dotted_parts(each.name)) > len(parts)]
+            outputs = []
         return (
             tables_named(parts, inputs)
             or tables_named(_as_typed(source), inputs)
@@ -77,6 +97,7 @@ class _ListedTables:
         """A bare name, where the run's own tables have longer ones, is a CTE's or an alias."""
         return (
             self._lists_bare_names
+            and not self._from_plan
             and source.namespace == output.namespace
             and len(_as_typed(source)) == 1
             and len(dotted_parts(source.name)) < len(dotted_parts(output.name))

@@ -105,7 +105,7 @@ def test_hives_default_namespace_beside_two_metastores_gets_a_hint_until_it_is_s
 def test_empty_hive_writes_bring_a_hint_and_selects_do_not():
     hint = "hive.lineage.statement.filter"
     assert hint not in run(hive_record("select 1", [])).stderr + status()[0]
-    assert hint in run(hive_record("insert into db.b select * from db.a", [])).stderr
+    assert hint in run(hive_record("insert into db.b select * from (", [])).stderr
     text, found = status()
     assert hint in text and hint in found["hints"][0]
 

@@ -122,6 +122,19 @@ def test_a_name_in_column_lineage_is_matched_to_the_inputs(named, inputs, linked
     assert sources == dict.fromkeys(unlinked, False) | ({linked: True} if linked else {})
 
 
+def test_a_short_name_from_a_query_that_spark_passed_on_is_matched_too():
+    target = table("d.mart.t", lineage={"x": ["people"]})
+    pipeline = graph_of(run("SPARK", [table("d.crm.people")], [target]))
+    assert pipeline.pairs() == {("d.crm.people", "d.mart.t")}
+    assert links(pipeline) == {("d.crm.people", "x", "d.mart.t", "x")}
+
+
+def test_a_column_that_may_pass_through_a_common_table_is_not_safe():
+    target = table("d.s.t", lineage={"x": ["d.s.a"], "z": ["base"]}, filters=[("d.s.a", "x")])
+    pipeline = graph_of(run("OURS", [table("d.s.a", "x", "y")], [target]))
+    assert verdict(pipeline, "d.s.a", "y") == "unknown"
+
+
 def test_a_column_that_two_outputs_of_a_script_have_comes_from_each_ones_own_source():
     lineage = {"id": ["d.s.a", "d.s.b"], "x": ["d.s.a"], "y": ["d.s.b"]}
     outputs = [
