@@ -6,10 +6,10 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from streamproc.formats.openlineage.decoding import ABSENT
-from streamproc.formats.openlineage.sql_facet import ENGINES_WITH_PLANS, code_of, sql_of
+from streamproc.formats.openlineage.sql_facet import code_of, sql_of
 from streamproc.formats.sql.dialects import dialect_named
 from streamproc.model.digests import digest_of
-from streamproc.model.reports import Mention, Report, WriteMode
+from streamproc.model.reports import ENGINES_WITH_PLANS, Mention, Report, WriteMode
 
 _CREATE = re.compile(r"\s*create (or replace )?(?:materialized )?(?:table|view) (?!if not exists)")
 _WORTH_READING = re.compile(rb"create", re.IGNORECASE)
