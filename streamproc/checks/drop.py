@@ -7,6 +7,8 @@ from itertools import islice
 from streamproc.checks.findings import CheckTarget, Finding
 from streamproc.checks.impact import Impact
 from streamproc.checks.recent_view import RecentView
+from streamproc.checks.same_jobs import join_same_jobs
+from streamproc.checks.unlinked_sql import unlinked_sql_reasons
 from streamproc.checks.writers import writers_of
 from streamproc.config.settings import Config
 from streamproc.model.dataset_facts import Used, UseKind
@@ -38,7 +40,8 @@ _USE_PHRASES: dict[UseKind, str] = {
     "statement": "by its statement's text, though the engine reported no such use",
     "query": "by a query's text, though the engine reported no such use",
 }
-_TABLE_AND_COLUMN = re.compile(r"(.+)[. ]([^. ]+)")
+_TABLE_AND_COLUMN = (re.compile(r"(.+)[. ]([^. ]+)"), re.compile(r"(.+)\.([^.]+ [^.]+)"))
+"""The second is for a column with a space in its name."""
 
 
 class CheckQuery(Query[Finding | None], frozen=True):
@@ -103,6 +106,11 @@ def check(
         finding.reasons.append(f"the answer is truncated at limits.traversal_nodes ({limit:,})")
     if finding.verdict != "breaks":
         finding.reasons += _blind_spots(graph, root, since_ms)
+        if root.column:
+            finding.reasons += unlinked_sql_reasons(
+                graph, root.dataset, root.column, finding.writers, since_ms
+            )
+    join_same_jobs(finding)
     if lag := _lag(graph):
         finding.reasons.append(f"the graph is {lag}, so its edges may lag behind the events")
     return finding
@@ -117,11 +125,11 @@ def _lag(graph: KnownView) -> str | None:
 def _find_root(graph: KnownView, target: CheckTarget) -> Node | NotFound:
     """Find the target. `sales.orders.amount` is a column, unless a dataset has that name."""
     found = find_node(graph, target.dataset, target.namespace, target.column)
-    split = _TABLE_AND_COLUMN.fullmatch(target.dataset)
-    if _is_unknown_dataset(found) and split and not target.column:
-        as_column = find_node(graph, split[1], target.namespace, split[2])
-        if not _is_unknown_dataset(as_column):
-            return as_column
+    if _is_unknown_dataset(found) and not target.column:
+        for split in filter(None, (each.fullmatch(target.dataset) for each in _TABLE_AND_COLUMN)):
+            as_column = find_node(graph, split[1], target.namespace, split[2])
+            if not _is_unknown_dataset(as_column):
+                return as_column
     return found
 
 

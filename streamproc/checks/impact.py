@@ -7,14 +7,16 @@ from typing import NamedTuple
 
 from streamproc.checks.findings import Dependant, DependentRead
 from streamproc.checks.recent_view import RecentView
+from streamproc.checks.same_jobs import later
 from streamproc.model.datasets import WHOLE_TABLE, Dataset, Job, columns_overlap
 from streamproc.model.edges import Edge
 from streamproc.model.times import format_time
 from streamproc.queries.graph.trace import Hop, Node, Trace
-from streamproc.stages.graph.usage import ReadRecord
+from streamproc.stages.graph.usage import MAX_STATEMENTS, ReadRecord
 
 _MAX_DOUBTS_LISTED = 10
 _UNRESOLVED = "by SQL whose columns are not all resolved; a schema may be missing"
+_UNRESOLVED_READ = f"{_UNRESOLVED} or newer, or it has over {MAX_STATEMENTS} queries that need one"
 
 
 class _HopRuns(NamedTuple):
@@ -67,7 +69,7 @@ class Impact:
                 dependant.columns.add(hop.end.column)
             dependant.via.add(hop.start.dataset)
             for job, time_ms in self._runs[hop].last_run_ms.items():
-                dependant.jobs[job] = _later(time_ms, dependant.jobs.get(job))
+                dependant.jobs[job] = later(time_ms, dependant.jobs.get(job))
         return sorted(found.values(), key=lambda each: (not each.certain, each.depth, each.dataset))
 
     def readers(self, limit: int) -> tuple[list[DependentRead], bool]:
@@ -99,7 +101,7 @@ class Impact:
                 recent = [use._replace(certain=False) for use in uses]
             certain = any(use.certain for use in recent)
             if not certain and root.column and dataset == root.dataset:
-                how = _UNRESOLVED if read.from_sql else "and names no columns"
+                how = _UNRESOLVED_READ if read.from_sql else "and names no columns"
                 self._add_doubt(f"{reader} reads {dataset.name} {how}")
             yield DependentRead(
                 read.reader,
@@ -172,7 +174,7 @@ class Impact:
         last_run_ms: dict[Job, int | None] = dict.fromkeys(hop.jobs)
         shares = [share for share in self._graph.edge_jobs(edge) if share.job in last_run_ms]
         for share in shares:
-            last_run_ms[share.job] = _later(share.last_run_ms, last_run_ms[share.job])
+            last_run_ms[share.job] = later(share.last_run_ms, last_run_ms[share.job])
         is_recent = not shares or any(share.ran_since(self._since_ms) for share in shares)
         return _HopRuns(last_run_ms, is_recent)
 
@@ -181,10 +183,6 @@ class Impact:
 
     def _add_doubt(self, reason: str) -> None:
         self._doubts[reason] = None
-
-
-def _later(one: int | None, other: int | None) -> int | None:
-    return max((ms for ms in (one, other) if ms is not None), default=None)
 
 
 def _job_name(job: Job) -> str:

@@ -258,3 +258,19 @@ def test_tables_are_named_as_in_dbts_events(folder, adapter, namespace, database
     assert folder("run", folder.path / "manifest.json").exit_code == 0
     (edge,) = edges(folder)
     assert len(edge["jobs"]) == 2 and len(edge["columns"]) == 1
+
+
+@pytest.mark.parametrize(
+    ("hook", "expected", "is_noted"),
+    [
+        ("{% if x %}delete from {{ this }} where country is null{% endif %}", "unknown", False),
+        ("delete from {{ this }} where {{ is_old() }}", "unknown", True),
+        ("grant select on {{ this }} to {{ var('role') }}", "safe", True),
+    ],
+)
+def test_a_hook_with_other_jinja_is_read_or_noted(target, folder, hook, expected, is_noted):
+    target.manifest["exposures"].clear()
+    target.rewrite_export(f"select name, category as country from {PRODUCTS}")
+    target.nodes[EXPORT]["config"]["post-hook"] = [{"sql": hook}]
+    assert (f"such as {EXPORT}" in target.run().stderr) == is_noted
+    assert column_verdict(folder, "shop.analytics.customer_export.country") == expected

@@ -18,6 +18,8 @@ _RELATION = re.compile(
     r"""\{\{\s*(?:this|(?:ref|source)\((?:\s*['"][\w-]+['"]\s*,)?\s*['"](\w+)['"]\s*\))\s*\}\}"""
 )
 _JINJA = re.compile(r"\{[{%#]")
+_CONDITION = re.compile(r"\{%-?\s*(?:if|endif)\b[^%]*%\}|\{#[^#]*#\}")
+_USES_ROWS = re.compile(r"(?<!grant )(?<!revoke )\b(?:select|insert|update|delete|merge)\b", re.I)
 
 
 class Project:
@@ -36,6 +38,7 @@ class Project:
         is_own = catalog and catalog.metadata.invocation_id == self._results_metadata.invocation_id
         self._earliest = catalog.metadata.generated_at if catalog and is_own else ""
         self.uncompiled_models = 0
+        self.with_unread_hooks: list[str] = []
 
     def tables(self, catalog: Catalog) -> Iterator[DbtNode]:
         """The columns of each table, as of the catalog's own time."""
@@ -70,14 +73,9 @@ class Project:
             if node.resource_type in ("analysis", "operation") and not record.sql:
                 continue
             yield record
-            if record.status == "ran" and (hooks := self._hooks(node)):
-                yield replace(
-                    self._blank,
-                    unique_id=f"{unique_id}#hooks",
-                    time=record.time,
-                    database=node.database,
-                    sql=hooks,
-                )
+            if record.status == "ran":
+                blank = replace(self._blank, time=record.time, database=node.database)
+                yield from self._hooks(unique_id, node, blank)
 
     def _record(self, unique_id: str, node: Node) -> DbtNode:
         code, status, time = self._last_run(node, self._results.get(unique_id))
@@ -155,17 +153,27 @@ class Project:
         sql = "\n;".join(queries)
         return None if _JINJA.search(sql) else sql
 
-    def _hooks(self, node: Node) -> str:
-        """The hooks whose only Jinja is `this`, `ref` or `source`."""
+    def _hooks(self, unique_id: str, node: Node, blank: DbtNode) -> Iterator[DbtNode]:
+        """One for those whose only Jinja is `this`, `ref`, `source` or `if`, one for the rest."""
         hooks = (*(node.config.pre_hook or ()), *(node.config.post_hook or ()))
         parents = self._parents(node) if hooks else []
 
+        def nodes_named(found: re.Match[str]) -> list[Node]:
+            return [each for each in parents if each.name == found[1]] if found[1] else [node]
+
         def relation(found: re.Match[str]) -> str:
-            named = [each for each in parents if each.name == found[1]] if found[1] else [node]
+            named = nodes_named(found)
             return (named[0].relation_name if len(named) == 1 else None) or found[0]
 
-        rendered = (_RELATION.sub(relation, hook.sql) for hook in hooks)
-        return "\n;".join(sql for sql in rendered if not _JINJA.search(sql))
+        rendered = {h.sql: _RELATION.sub(relation, _CONDITION.sub(" ", h.sql)) for h in hooks}
+        unread = [text for text, sql in rendered.items() if _JINJA.search(sql)]
+        if read := [sql for text, sql in rendered.items() if text not in unread and sql.strip()]:
+            yield replace(blank, unique_id=f"{unique_id}#hooks", sql="\n;".join(read))
+        if unread:
+            self.with_unread_hooks.append(unique_id)
+        named = (f for text in unread if _USES_ROWS.search(text) for f in _RELATION.finditer(text))
+        if tables := sorted({each.table for found in named for each in nodes_named(found)}):
+            yield replace(blank, unique_id=f"{unique_id}#unread-hooks", depends_on=tuple(tables))
 
 
 def _folded(parts: tuple[str, ...]) -> list[str]:

@@ -82,6 +82,12 @@ class DbtReader:
                 "`dbt compile` adds the columns"
             )
             yield Notice(paths[b"manifest"], message, unreadable=False)
+        if nodes := project.with_unread_hooks:
+            message = (
+                f"hooks with Jinja that only dbt can render are not read, in {len(nodes):,} of its "
+                f"nodes, such as {nodes[0][:200]}; a query log has their SQL"
+            )
+            yield Notice(paths[b"manifest"], message, unreadable=False)
 
 
 def _records(path: str, nodes: Iterator[DbtNode]) -> Iterator[Record]:

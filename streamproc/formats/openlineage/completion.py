@@ -52,6 +52,8 @@ class Completion:
         if report.facts.engine == "dbt" and job_type not in ("JOB", "SQL"):
             dbt = DbtEvent(self._context, value, report.job_name, job_type)
             report = replace(report, job_name=dbt.job_name, facts=dbt.facts(report.facts))
+            added = (*dbt.views(), *dbt.relationship_uses(report))
+            report = replace(report, dataset_facts=(*report.dataset_facts, *added))
             if sql and job_type == "SNAPSHOT":
                 sql = replace(sql, query=snapshot_query(sql.query))
         found = Completed(report.facts)

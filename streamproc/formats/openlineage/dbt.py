@@ -8,9 +8,12 @@ from msgspec.structs import replace
 
 from streamproc.formats.format import Context
 from streamproc.formats.openlineage.decoding import Shape, lenient
-from streamproc.model.datasets import Dataset
+from streamproc.model.dataset_facts import ColumnsSeen, Used
+from streamproc.model.datasets import Dataset, Job, Ref
 from streamproc.model.plan_editing import using_columns
 from streamproc.model.reports import Facts, Mention, Report
+from streamproc.model.times import day_of, is_plausible
+from streamproc.naming.dbt_tests import relationship_ends, tested_node
 from streamproc.naming.jobs import dbt_job_name, dbt_job_name_of_event
 
 _ONE_COLUMN_TESTS = ("unique", "not_null", "accepted_values")
@@ -128,6 +131,24 @@ class DbtEvent:
                 facts = Facts("dbt", (Mention(dataset, read=True),))
                 if any(each.dataset == dataset for each in report.facts.mentions):
                     yield Report(report.job_namespace, name, "", report.time_us, "whole", facts)
+
+    def views(self) -> Iterator[ColumnsSeen]:
+        for dataset, facets in self._datasets:
+            if facets.model.config and facets.model.config.materialized == "view":
+                yield ColumnsSeen(Ref(dataset), (), is_view=True)
+
+    def relationship_uses(self, report: Report) -> tuple[Used, ...]:
+        """Of both ends of each `relationships` test, since the event lists only one's table."""
+        job = Job(report.job_namespace, report.job_name, "dbt")
+        time_ms = (report.time_us or 0) // 1000
+        days = (day_of(time_ms),) if is_plausible(time_ms) else ()
+        return tuple(
+            Used(Ref(tested_node(name)), job, "query", (column,), days)
+            for _, facets in self._datasets
+            if self._has_all_tests and facets.data_quality_assertions
+            for test in facets.data_quality_assertions.assertions
+            for name, column in relationship_ends(test.name or "", test.column or "")
+        )
 
     def _tested_columns(self) -> Iterator[tuple[Dataset, set[str] | None]]:
         for dataset, facets in self._datasets:

@@ -19,11 +19,17 @@ _OPENING = re.compile(
     rf"|for\s+\w+\s+in\b(?P<rows>{_CODE}*?)\b(?:do|loop))(?:\b|(?<=[:>])){_GAP}(?=\S)",
     re.IGNORECASE | re.DOTALL,
 )
+_ROUTINE = re.compile(
+    r"(?:create|alter) (?:(?!table |view )[\w=@`%]+ ){0,6}?(?:procedure|proc|function|trigger) "
+)
+_BEGIN = re.compile(r"\bbegin\b(?! (?:work|tran|transaction)\b)")
+_END = re.compile(r"end(?! (?:if|loop|while|repeat|for|case)\b)(?: \S+)?\Z")
 _BRANCH = re.compile(r"(?:if|else\w*|elsif|when|exception|begin catch)\b", re.IGNORECASE)
 _QUERY = re.compile(r"\bselect\b", re.IGNORECASE)
 _DECLARED = re.compile(
     r"\bdeclare\s+(?:or\s+replace\s+)?(?:variable\s+)?(\w++(?:\s*,\s*\w++)*+)"
-    r"|\bprocedure\s[^();]{1,300}\(((?:[^()]|\([^()]*\)){0,5000}+)\)|\bfor\s+(\w+)\s+in\s*\(\s*select"
+    r"|\bprocedure\s(?:(?!\b(?:as|begin)\b)[^();]){1,300}\(((?:[^()]|\([^()]*\)){0,5000}+)\)"
+    r"|\bfor\s+(\w+)\s+in\s*\(\s*select"
     r"|\b(\w++)[\w%(), ]{0,80}:="
 )
 _LISTED_NAME = re.compile(r"(?:\A|,)\s*(?:(?:in|out|inout)\s+)?([a-z_]\w*)")
@@ -41,7 +47,7 @@ def variable_names(text: str) -> frozenset[str]:
 def inner_statements(pieces: Iterable[Piece], dialect: Dialect) -> Iterator[Piece]:
     """Each piece less what opens a block, and a query for each condition that has one."""
     has_branched = False
-    for piece in pieces:
+    for piece, in_routine in _with_routines(pieces, dialect):
         for _ in range(_MAX_OPENINGS):
             has_branched = has_branched or bool(_BRANCH.match(piece.skeleton))
             found = _OPENING.match(piece.text, 0, 20_000) if piece.is_closed else None
@@ -55,7 +61,25 @@ def inner_statements(pieces: Iterable[Piece], dialect: Dialect) -> Iterator[Piec
             yield from before
         # After a branch, a ROLLBACK is for when something has failed.
         if not (has_branched and piece.skeleton[:8].lower() == "rollback"):
-            yield piece
+            yield replace(piece, in_routine=True) if in_routine else piece
+
+
+def _with_routines(pieces: Iterable[Piece], dialect: Dialect) -> Iterator[tuple[Piece, bool]]:
+    """Says of each whether it is in a routine. That ends with its block, or T-SQL's batch."""
+    has_batches = dialect.name in ("tsql", "fabric")
+    inside, depth = False, 0
+    for piece in pieces:
+        lower = piece.skeleton.lower()
+        if not inside and _ROUTINE.match(lower):
+            inside, depth = has_batches or dialect.name == "oracle" or bool(_BEGIN.search(lower)), 0
+        yield piece, inside
+        if has_batches:
+            inside &= lower.partition(" ")[0] != "go"
+        elif inside:
+            depth += len(_BEGIN.findall(lower))
+            if _END.match(lower):
+                depth -= 1
+                inside = depth > 0
 
 
 def _pieces(text: str, line: int, dialect: Dialect) -> list[Piece]:

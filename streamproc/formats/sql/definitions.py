@@ -64,6 +64,9 @@ def _create(node: exp.Create) -> Iterator[Action]:
             paths.append(each.name)
         elif each.key == "property" and each.name.lower() in ("uris", "external_location"):
             paths += _strings(each.args["value"])
+        elif isinstance(each, exp.OptionsProperty) and node.kind == "VIEW" and not query:
+            files = _option(each, "path")  # Spark's view of files
+            query = select_all(path_table(files[0])) if files else None
     if query and not isinstance(query, exp.Query | exp.Values | exp.Table | exp.Pivot):
         raise unsupported()
     if query and (clause := node.args.get("with_")):

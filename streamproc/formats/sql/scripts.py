@@ -18,6 +18,7 @@ from streamproc.formats.sql.script import Problem, Script, Session
 from streamproc.formats.sql.script_tables import ScriptTables
 from streamproc.formats.sql.splitting import Piece, split
 from streamproc.formats.sql.statements import parsed_actions, plain_actions, unread_actions
+from streamproc.formats.sql.table_functions import calls_own_table_function
 from streamproc.formats.sql.tables import TableNames
 from streamproc.formats.sql.tracing import Tracer
 from streamproc.formats.sql.transactions import Located, without_rolled_back
@@ -62,7 +63,9 @@ class ScriptReader:
         found = inner_statements(split(text, session.dialect), session.dialect)
         pieces = list(islice(found, MAX_STATEMENTS + 1))
         variables = variable_names(text)
-        fingerprints = [msgpack.encode((session.dialect.name, p.fingerprint)) for p in pieces]
+        fingerprints = [
+            msgpack.encode((session.dialect.name, p.fingerprint, p.in_routine)) for p in pieces
+        ]
         whole = b"".join(fingerprints)
         exact = general = (sha256(whole).digest(), session, variables, resolve)
         if numbered := _numbered_tables(pieces):
@@ -70,7 +73,8 @@ class ScriptReader:
             for at, name in enumerate(numbered):
                 pattern = re.compile(rf"\b{name}\b")
                 masked = [(pattern.sub(f"\0{at}", text), kept) for text, kept in masked]
-            general = (sha256(msgpack.encode(masked)).digest(), session, variables, resolve)
+            digest = sha256(msgpack.encode((masked, [p.in_routine for p in pieces]))).digest()
+            general = (digest, session, variables, resolve)
         if cached := self._scripts.get(general) or self._scripts.get(exact):
             return cached[0]
         with room_to_recurse():
@@ -145,7 +149,11 @@ class ScriptReader:
                 if target and number == last and isinstance(action, Write) and not action.target:
                     tracer.define(number, action.query, target)
                 else:
-                    tracer.take(number, action)
+                    tracer.take(number, action, is_run=not pieces[number].in_routine)
+                query = action.query if isinstance(action, Write | Create) else None
+                if query and calls_own_table_function(query):
+                    message = "a table function may read tables that the statement does not name"
+                    raise Unreadable("unsupported SQL", message)
         with noting_problems(len(pieces) - 1):
             tracer.read_leftovers()
         in_order = tuple(problems[number] for number in sorted(problems))

@@ -23,6 +23,7 @@ _ORDINAL = re.compile(r"(?:\bby|[,(]) ?(\d{1,4})(?= ?[,)]| [a-z]|\Z)")
 _PARTITION = re.compile(r"\bpartition ?\([^()]*\)")
 _STRINGS_MATTER = re.compile(
     r"\A(?:\\?copy|load|unload|export|set|create (?:or replace )?external)\b"
+    r"|\Acreate [\w ]{0,40}view \S+ .{0,2000}?\busing \S+ options\b"
     r"|\b(?:(?:directory|from|join) ?''|pivot\b|set_config\b)|\[''\]"
     r"|\b(?:identifier|table|columns|named_struct|read_\w+|\w+_scan) ?\("
 )
@@ -46,6 +47,8 @@ class Piece(Struct, frozen=True):
     """False if the text ends inside a quote or a comment."""
     has_telling_strings: bool = False
     """Some of its strings may be names, paths or a partition's values."""
+    in_routine: bool = False
+    """It is in the body of a procedure or the like, so the script does not run it."""
 
     @property
     def fingerprint(self) -> tuple[str, tuple[str, ...]]:

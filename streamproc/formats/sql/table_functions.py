@@ -1,5 +1,7 @@
 """The columns of UNNEST, lateral views, other table functions and pivots."""
 
+import re
+
 from sqlglot import exp
 
 from streamproc.formats.sql.expressions import Expressions, Place
@@ -18,6 +20,30 @@ from streamproc.model.plans import (
 
 _FLATTEN_COLUMNS = ("SEQ", "KEY", "PATH", "INDEX", "VALUE", "THIS")
 _SPLIT_COLUMNS = ("SEQ", "INDEX", "VALUE")
+_BUILT_IN = re.compile(
+    r"(?:json|bson|xml|regexp?_|generate|string_|str_?tok|array_|pg_|svv_|stv_|ts_|read_|parquet_"
+    r"|duckdb_|pragma_|variant_|unnest|explode|posexplode|inline|numbers|zeros)\w*|\w*split\w*"
+    r"|\w+_(?:scan|history)|each|[sa](?:keys|vals)|aclexplode|range|sequence|stack|flatten|values"
+    r"|repeat|glob|nodes|tumble|hop|cumulate|session|parse_url_tuple|file|url|s3|infer_schema",
+    re.IGNORECASE,
+)
+"""The engines' own table functions that sqlglot does not know. None reads a user's table."""
+_SYSTEM_SCHEMAS = ("pg_catalog", "information_schema", "sys", "ml")
+
+
+def calls_own_table_function(query: exp.Expr) -> bool:
+    """Whether it takes rows from a function that a user wrote, which may read any table."""
+    for node in query.find_all(exp.Table, exp.Lateral, exp.TableFromRows):
+        call, schema = node.this, node.text("db")
+        while isinstance(call, exp.Dot):
+            call, schema = call.expression, call.this.name
+        if not isinstance(call, exp.Anonymous) or node.args.get("view"):
+            continue
+        # One in a schema is a user's, whatever its name. `nodes` follows a column in T-SQL.
+        is_built_in = _BUILT_IN.fullmatch(call.name) and (not schema or call.name == "nodes")
+        if not (is_built_in or schema.lower() in _SYSTEM_SCHEMAS):
+            return True
+    return False
 
 
 def function_outputs(

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 from sqlglot import exp
 
-from streamproc.formats.sql.actions import Action, Alter, Clear, Create, Write
+from streamproc.formats.sql.actions import Action, Alter, Clear, Create, Drop, Rename, Write
 from streamproc.formats.sql.anonymous import without_names
 from streamproc.formats.sql.parsing import Unreadable
 from streamproc.formats.sql.planner import Planner
@@ -63,12 +63,19 @@ class Tracer:
         self._schemas: list[Schema] = []
         self._cleared: list[Partition] = []
         self._maybe_read: set[Dataset] = set()
+        self._not_dropped: set[Dataset | None] = set()
         self._traced_names: set[str] = set()
         self._number = self._relations = 0
 
-    def take(self, number: int, action: Action) -> None:
-        """`number` is that of the action's statement."""
+    def take(self, number: int, action: Action, *, is_run: bool = True) -> None:
+        """`number` is that of the action's statement. One that is not run removes nothing."""
         self._number = number
+        if not is_run and isinstance(action, Drop | Rename | Clear | Alter):
+            table = self._find(action.old if isinstance(action, Rename) else action.table)
+            if table and table.origin:
+                if isinstance(action, Clear | Alter):
+                    return
+                self._not_dropped.add(table.origin)
         if isinstance(action, Create):
             self._create(action)
         elif isinstance(action, Write):
@@ -100,7 +107,8 @@ class Tracer:
                 rows = Select((Star(),), (Source(self._planner.add(plans.Table(old))),))
                 # After a swap, each table's earlier lineage still says where the other's came from.
                 self._add(self._planner.add(rows), new, "changes" if new in renamed else "defines")
-        gone = (d for d in self._tables.dropped() if d == real(d) and renamed.get(d) != d)
+        dropped = self._tables.dropped() - self._not_dropped
+        gone = (d for d in dropped if d == real(d) and renamed.get(d) != d)
         return Script(
             tuple(dict.fromkeys(self._steps.values())),
             tuple(self._schemas),

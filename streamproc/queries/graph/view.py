@@ -12,6 +12,7 @@ from streamproc.config.rules import Naming
 from streamproc.model.datasets import WHOLE_TABLE, Dataset, Job, Ref
 from streamproc.model.edges import Edge
 from streamproc.model.reports import TablePattern
+from streamproc.naming.dbt_tests import TESTED_NODES
 from streamproc.queries.graph.edge_jobs import EdgeJob, edge_jobs_into
 from streamproc.stages.graph import usage
 from streamproc.stages.graph.binding import has_qualified_claims
@@ -219,7 +220,8 @@ class KnownView(GraphView):
         state = self.state()
         named = ((key, node) for key, (node, _) in state[KNOWN].scan(prefix, start=start))
         rows = merge(state[NODES].scan(prefix, start=start), named)
-        return (node for node, _ in groupby(node for _, node in rows))
+        nodes = (node for _, node in rows if node.namespace != TESTED_NODES)
+        return (node for node, _ in groupby(nodes))
 
     def columns(self, dataset: Dataset) -> set[str]:
         return super().columns(dataset) | usage.columns_named(self.state(), dataset)

@@ -16,7 +16,7 @@ from streamproc.model.messages import UsedAgain
 from streamproc.model.times import DAY_MS, day_of
 from streamproc.stages.graph.dataset_facts import FactHandler
 from streamproc.stages.graph.raw_names import name_keys_of
-from streamproc.stages.graph.schemas import Schemas
+from streamproc.stages.graph.schemas import Schemas, columns_used_at
 from streamproc.stages.sql_claims import columns_used
 from streamproc.state.keys import text_key
 from streamproc.state.tables import State, Table
@@ -183,8 +183,11 @@ def _bound(state: State, use: Used) -> Used:
     """A use has no exact time, so its statement gets the schemas of the end of its last day."""
     if use.statement is None:
         return use
-    schema_of = Schemas(state).at((use.days[-1] + 1) * DAY_MS * 1000)
-    columns, is_open = columns_used(use.statement, schema_of)[use.dataset]
+    time_us = (use.days[-1] + 1) * DAY_MS * 1000
+    if use.kind == "completed":  # its edge or its read answers for newer schemas
+        columns, is_open = columns_used(use.statement, Schemas(state).at(time_us))[use.dataset]
+    else:
+        columns, is_open = columns_used_at(state, use.statement, use.dataset, time_us)
     return use if is_open else replace(use, columns=columns, statement=None)
 
 

@@ -16,11 +16,11 @@ from msgspec.structs import replace
 from streamproc.model.dataset_facts import SchemaKind, SchemaSeen
 from streamproc.model.datasets import Dataset, Ref
 from streamproc.model.digests import digest_of
-from streamproc.model.schemas import ColumnChange
+from streamproc.model.schemas import ColumnChange, RunStatement
 from streamproc.stages.graph.dataset_facts import FactHandler
 from streamproc.stages.graph.raw_names import name_keys_of
 from streamproc.stages.graph.resolver import Resolver
-from streamproc.stages.sql_claims import SchemaOf, bind_statement
+from streamproc.stages.sql_claims import SchemaOf, bind_statement, columns_used
 from streamproc.state.tables import State, Table
 
 MAX_PERIODS = 100
@@ -209,6 +209,16 @@ class Schemas:
         schema = self._state[_SCHEMAS].get(key + period.digest)
         assert schema is not None, "a schema is kept while it has a period"
         return schema
+
+
+def columns_used_at(
+    state: State, each: RunStatement, source: Ref, time_us: int
+) -> tuple[tuple[str, ...], bool]:
+    """The columns that it used then, and whether it may use others, then or with newer schemas."""
+    then, was_open = columns_used(each, Schemas(state).at(time_us))[source]
+    now, is_open = columns_used(each, Schemas(state).at(None))[source]
+    has_more = {name.casefold() for name in now} - {name.casefold() for name in then}
+    return then, was_open or is_open or bool(has_more)
 
 
 def _altered(columns: tuple[str, ...], changes: tuple[ColumnChange, ...]) -> tuple[str, ...]:

@@ -11,15 +11,14 @@ from streamproc.model.datasets import Dataset, Job, Ref
 from streamproc.model.schemas import RunStatement
 from streamproc.stages.graph.dataset_facts import FactHandler
 from streamproc.stages.graph.raw_names import RAW_NAMES, RawName, name_keys_of
-from streamproc.stages.graph.schemas import Schemas, schemas_of
-from streamproc.stages.sql_claims import columns_used
+from streamproc.stages.graph.schemas import columns_used_at, schemas_of
 from streamproc.state.keys import text_key
 from streamproc.state.tables import State, Table
 
 MAX_READERS = 200
 MAX_COLUMNS = 20_000
 MAX_STATEMENTS = 20
-"""Of one reader's statements, the oldest beyond these are bound for good."""
+"""Of one reader's statements, the oldest beyond these are bound for good and may use any column."""
 OTHER_READERS = Job("", "others", "")
 """The readers over `MAX_READERS`, as one. Their names are lost, but their columns are kept."""
 
@@ -159,9 +158,9 @@ def _bound(state: State, source: Ref, record: ReadRecord, keep: int = 0) -> Read
         return record
     bound = replace(record, columns=dict(record.columns), statements=record.statements[count:])
     for each, time_ms in record.statements[:count]:
-        columns, is_open = columns_used(each, Schemas(state).at(time_ms * 1000 + 999))[source]
+        columns, is_open = columns_used_at(state, each, source, time_ms * 1000 + 999)
         times = dict.fromkeys(columns, time_ms)
-        unlisted_ms = time_ms if is_open else None
+        unlisted_ms = time_ms if is_open or keep else None  # no later schema can bind it again
         bound.add(replace(bound, columns=times, unlisted_ms=unlisted_ms, statements=[]))
     return bound
 

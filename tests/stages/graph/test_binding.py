@@ -121,6 +121,20 @@ def test_a_column_that_the_schema_lacks_is_not_safe():
     assert verdict(pipeline, "s", "late") == "unknown"
 
 
+@pytest.mark.parametrize("first", [has(0, "s", "x"), has(0, "s", "x", maybe_stale=True)])
+@pytest.mark.parametrize(
+    ("use", "expected"),
+    [
+        (runs(1, "t", "select * from s"), "unknown"),
+        (runs(1, "t", "select * from s", phase="failed"), "unknown"),
+        (selects(1, "select * from s"), "unknown"),
+        (runs(1, "t", "with q as (select * from s) select x from q"), "safe"),
+    ],
+)
+def test_a_column_added_since_a_star_was_bound_is_not_safe(first, use, expected):
+    assert verdict(after(first, use, has(3, "s", "x late")), "s", "late") == expected
+
+
 def test_a_new_column_is_linked_by_the_next_run_and_goes_on_downstream():
     first = [runs(2, "v", "select * from s"), runs(3, "t", "select * from v")]
     pipeline = after(has(1, "s", "x"), *first)
@@ -216,7 +230,9 @@ def test_a_reader_with_many_statements_loses_no_column():
     reads = [selects(1 + n, f"select {name} from a, b") for n, name in enumerate(names)]
     pipeline = after(has(0, "a", " ".join([*names, "idle"])), has(0, "b", "z"), *reads)
     assert {verdict(pipeline, "a", name) for name in names} == {"breaks"}
-    assert verdict(pipeline, "a", "idle") == "safe"
+    assert verdict(pipeline, "a", "idle") == "unknown"
+    within_limit = after(has(0, "a", " ".join([*names, "idle"])), has(0, "b", "z"), *reads[:20])
+    assert verdict(within_limit, "a", "idle") == "safe"
 
 
 def test_a_failed_statement_makes_no_edge_or_schema_and_is_a_use():

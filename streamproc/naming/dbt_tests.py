@@ -1,0 +1,37 @@
+"""The two ends of a dbt `relationships` test, from its name. Its event lists only one table."""
+
+import re
+from collections.abc import Iterator
+
+from streamproc.model.datasets import Dataset
+
+TESTED_NODES = "dbt://tested"
+"""A namespace of their own, so that they bear on no server's names."""
+
+_MAX_NAME = 1_000
+_MAX_SOURCE_WORDS = 8
+
+
+def as_in_test_name(text: str) -> str:
+    return re.sub(r"[^0-9a-z_]+", "_", text.lower()).strip("_")
+
+
+def tested_node(name: str) -> Dataset:
+    """Holds the uses of whichever table a model or source of this name has. It is no table."""
+    return Dataset(TESTED_NODES, f"tested_node_{as_in_test_name(name)}")
+
+
+def relationship_ends(test: str, column: str) -> Iterator[tuple[str, str]]:
+    """Each model or source table that it may name, with the column. `column` is the referring one.
+
+    A name is as in `relationships_orders_customer__id__ref_customers_`.
+    """
+    column = as_in_test_name(column)
+    pattern = rf"(source_)?relationships_(\w+?)_+{column}__+(\w+?)__(?:ref|(source))_(\w+)"
+    if found := re.fullmatch(pattern, test[:_MAX_NAME].lower()):
+        ends = (found[1], found[2], column), (found[4], found[5], found[3].strip("_"))
+        for is_source, name, used in ends:
+            # A source's own name comes before its table's, and either may have several words.
+            words = name.strip("_").split("_")
+            starts = range(1, len(words))[:_MAX_SOURCE_WORDS] if is_source else range(1)
+            yield from (("_".join(words[start:]), used) for start in starts)
