@@ -10,6 +10,8 @@ from streamproc.queries.graph.view import GraphView, KnownView
 from streamproc.stages.graph.servers import known_servers
 from streamproc.stages.remembered_settings import DEFAULT_HIVE
 
+_ATHENA_CATALOG = "awsdatacatalog."  # which is Glue's
+
 
 def split_reason(graph: GraphView, dataset: Dataset) -> str | None:
     """Why a table's users may be unknown: another node may be the same table."""
@@ -28,7 +30,7 @@ def _spellings(graph: GraphView, dataset: Dataset) -> Iterator[str]:
     name = dataset.name
     if dataset.namespace.startswith(GLUE):
         name = name.removeprefix("table/").replace("/", ".")
-    yield from (name, f"table/{name.replace('.', '/')}")
+    yield from (name, f"table/{name.removeprefix(_ATHENA_CATALOG).replace('.', '/')}")
     own = qualifier_of(name.casefold())
     yield from (name.split(".", count + 1)[-1] for count in range(len(own)))
     if len(own) < 2:
@@ -48,6 +50,9 @@ def _cause(vague: Dataset, other: Dataset) -> str | None:
     elif vague.namespace == DEFAULT_HIVE:
         if may_be(DEFAULT_HIVE, other.namespace) or _is_in_warehouse(other):
             return "Hive's records name no metastore; set hive.namespace to theirs"
+    elif other.namespace.startswith(GLUE) and vague.name.startswith(_ATHENA_CATALOG):
+        if f".{other.namespace.removeprefix(GLUE).partition(':')[0]}." in vague.namespace:
+            return "Athena's names have no account; name its Glue catalog in naming.aliases"
     elif may_be(vague.namespace, other.namespace):
         return f"{vague.namespace} stands for an unnamed server; name it in naming.aliases"
     return None

@@ -8,6 +8,7 @@ from streamproc.naming.joins import Joins, joined, metastore_in
 from streamproc.naming.mounts import mounted
 from streamproc.naming.paths import is_path, table_in_warehouse
 from streamproc.naming.servers import in_usual_spelling
+from streamproc.naming.staging import is_staging
 
 
 class Corrections:
@@ -67,7 +68,8 @@ class Corrections:
         return Dataset(namespace, name)
 
     def ignores(self, dataset: Dataset) -> bool:
-        return any(_matches(pattern, dataset) for pattern in self.rules.ignore)
+        """Whether `naming.ignore` lists it, or it is a staging folder."""
+        return is_staging(dataset) or any(_matches(each, dataset) for each in self.rules.ignore)
 
     def disregards(self, path: Dataset, table: Dataset) -> bool:
         """Whether `naming.disregard_symlinks` rules out a symlink from this path to this table."""

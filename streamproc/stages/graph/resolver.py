@@ -60,7 +60,7 @@ class Resolution(Struct, frozen=True):
     steps: tuple[str, ...]
     """A phrase for each rule or symlink that applied."""
     ignored: bool
-    """`naming.ignore` keeps the node out of the graph."""
+    """The node is kept out of the graph, by `naming.ignore` or as a staging folder."""
 
 
 def stored_rules(state: State) -> Naming:
@@ -112,9 +112,8 @@ class Resolver:
             steps.append(f"naming.rewrites makes it {node}")
         ignored = rules.ignores(name) or rules.ignores(node)
         if ignored:
-            steps.append("naming.ignore keeps it out of the graph")
-        elif ignored := is_staging(node):
-            steps.append("a staging folder is kept out of the graph")
+            why = "being a staging folder" if is_staging(name) else "naming.ignore"
+            steps.append(f"{why} keeps it out of the graph")
         return Resolution(node, tuple(steps), ignored)
 
     def _why_renamed(self, given: Dataset, name: Dataset) -> str:

@@ -5,8 +5,10 @@ from itertools import permutations
 import pytest
 
 from streamproc.naming.canonical import normalization_of
+from tests.support.commands import streamproc
 from tests.support.driver import Pipeline, shuffled_pipeline
 from tests.support.events import dataset, raw_run_event, run_event
+from tests.support.paths import FIXTURES
 
 ATHENA = "awsathena://athena.eu-west-1.amazonaws.com"
 GLUE = "arn:aws:glue:eu-west-1:1"
@@ -135,6 +137,14 @@ def test_a_staging_folder_is_no_dataset_but_its_lineage_reaches_the_table_that_l
     load = reads(f"{STAGING}1", named("bigquery", "p.d.t"))
     assert pairs(writes(f"{STAGING}1"), load) == {("in/a", "p.d.t")}
     assert pairs(writes("tmp/spark-bigquery-1")) == {("in/a", "tmp/spark-bigquery-1")}
+
+
+def test_a_staging_folder_is_not_listed_as_unused(tmp_path):
+    events = FIXTURES / "faults/18-bigquery-connector-temp-folder/events.jsonl"
+    streamproc("run", str(events), "--state", str(tmp_path))
+    listed = streamproc("unused", "--since", "2026-03-03", "--state", str(tmp_path)).stdout
+    assert "acme.mart.words" in listed
+    assert "spark-bigquery" not in listed
 
 
 def trino_query(query, namespace, state="COMPLETE"):

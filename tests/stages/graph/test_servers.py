@@ -86,6 +86,11 @@ APART = [
     ("sql://default s.t", f"{ONE} shop.s.t", "mysql://db:3306 s.u"),
     ("sql://default t", f"{ONE} shop.s.t", f"{ONE} shop.x.u"),
     (f"{ONE} s.t", f"{ONE} shop.s.t", f"{ONE} crm.s.u"),
+    (
+        "awsathena://athena.eu-west-1.amazonaws.com awsdatacatalog.s.t",
+        "arn:aws:glue:eu-west-1:1 table/s/t",
+        "arn:aws:glue:us-east-1:1 table/s/t",
+    ),
 ]
 
 
