@@ -8,14 +8,7 @@ import pytest
 from tests.support.commands import json_lines, streamproc, write_lines
 from tests.support.paths import FIXTURES
 
-FOLDERS = [
-    pytest.param(
-        folder,
-        id=folder.name,
-        marks=pytest.mark.xfail((folder / "FAILS").exists(), reason="not fixed yet", strict=True),
-    )
-    for folder in sorted((FIXTURES / "faults").iterdir())
-]
+FOLDERS = [pytest.param(each, id=each.name) for each in sorted((FIXTURES / "faults").iterdir())]
 
 
 def arrangements(lines):
