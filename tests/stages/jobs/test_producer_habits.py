@@ -1,6 +1,7 @@
 """Lineage that producers get wrong, where no SQL can correct it, and the near cases that stay."""
 
 import json
+from itertools import permutations
 
 import pytest
 
@@ -179,3 +180,16 @@ def test_a_sink_connectors_topic_feeds_the_table_that_is_named_after_it():
     topics = [table(name, namespace=KAFKA) for name in ("c.s.a", "c.s.b")]
     pipeline = graph_of(run("DEBEZIUM", topics, [table("d.m.c_s_a"), table("d.m.b")]))
     assert pipeline.pairs() == {("c.s.a", "d.m.c_s_a"), ("c.s.b", "d.m.b")}
+
+
+def test_a_connectors_edges_do_not_depend_on_the_order_of_its_events():
+    datasets = [([table(name)], []) for name in ("s.a", "s.b")]
+    datasets += [([], [table(name, namespace=KAFKA)]) for name in ("c", "c.s.a")]
+    events = [run("DEBEZIUM", *each, eventType="RUNNING") for each in datasets]
+    for event in events:
+        event["job"]["facets"]["jobType"]["processingType"] = "STREAMING"
+    for order in permutations(events):
+        pipeline = Pipeline()
+        for event in order:
+            pipeline.send(event)
+        assert pipeline.pairs() == {("s.a", "c.s.a")}
