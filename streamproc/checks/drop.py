@@ -159,7 +159,7 @@ def _blind_spots(graph: RecentView, root: Node, since_ms: int | None) -> Iterato
     if reason := why_not_watched(graph, since_ms):
         yield reason
     if Corrections(graph.rules()).ignores(dataset):
-        yield "naming.ignore keeps its lineage out of the graph"
+        yield f"{Corrections.why_ignored(dataset)} keeps its lineage out of the graph"
     for path, tables in graph.ambiguous_paths():
         if dataset in tables and _is_read(graph, path, since_ms):
             yield f"its path {path} holds {len(tables)} tables, and is read by that path alone"

@@ -23,10 +23,11 @@ RunPhase = Literal["running", "complete", "failed", "whole", "unstated"]
 EdgeFacet = Literal["lineage", "columnLineage", "lifecycleStateChange"]
 """An OpenLineage facet from which claims are made."""
 
-WriteMode = Literal["", "creates", "overwrites", "replaces"]
+WriteMode = Literal["", "creates", "defines", "overwrites", "replaces"]
 """What a write does to its target's earlier data. Empty if it only adds, or if that is not known.
 
-"overwrites" may be of some partitions only. "replaces" is of the whole table.
+"overwrites" may be of some partitions only. "replaces" is of the whole table. "defines" is for
+SQL that gives the table's whole definition, from a producer that says nothing else.
 """
 
 DELETED: Final = ""

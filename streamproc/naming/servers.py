@@ -11,6 +11,9 @@ from streamproc.naming.stores import UNNAMED_HOST, Tables, scheme_of, store_of
 GLUE = "arn:aws:glue:"
 """Glue can be Hive's metastore too. It names tables in another way, so it is never joined."""
 
+_EARLY_GLUE = "aws:glue:"
+"""As early releases of Spark's integration wrote it."""
+
 GENERIC = f"sql://{UNNAMED_HOST}"
 """The server of SQL in the generic dialect, which may be of any kind."""
 
@@ -39,6 +42,12 @@ _STORED_UNDER_OLDER_RULES = ("bigquery", "db2", "oracle")
 
 _QUERY_ENGINES = {"awsathena", "databricks", "presto", "redshift", "spark", "trino"}
 
+_HAVE_METADATA_TABLES = ("awsathena", "presto", "trino")
+_METADATA_TABLE = re.compile(
+    r"(?<=\w)\$(?:partitions|properties|history|snapshots|manifests|files|refs)\Z", re.IGNORECASE
+)
+"""`orders$partitions` describes `orders`, and goes with it."""
+
 _HOST_AND_PORT = r"[\w.-]+:\d{1,5}"
 _BARE_ADDRESS = re.compile(rf"{_HOST_AND_PORT}(?:,{_HOST_AND_PORT})*|[\w-]+(?:\.[\w-]+)+")
 _GLUE_TABLE = re.compile(r"(?:table/(?=[^.]*\Z)|(?!.*/)(?:[^.]+\.)?)([^./]+)[./]([^./]+)")
@@ -56,7 +65,7 @@ def unnamed_server(dialect: str | None) -> str:
 @lru_cache(maxsize=1024)
 def kind_of(namespace: str) -> str | None:
     """The scheme of a database server. None for any other namespace."""
-    if namespace.startswith(GLUE):
+    if namespace.startswith((GLUE, _EARLY_GLUE)):
         return "hive"
     scheme = scheme_of(namespace)
     return scheme if scheme in _OTHER_DATABASES or isinstance(store_of(scheme), Tables) else None
@@ -95,7 +104,11 @@ def in_usual_spelling(dataset: Dataset) -> Dataset:
     The graph stage applies this, so it also moves the names that an earlier release stored.
     """
     namespace, name = dataset.namespace, dataset.name
+    if namespace.startswith(_EARLY_GLUE):
+        return in_usual_spelling(Dataset(f"arn:{namespace}", name))
     kind = kind_of(namespace)
+    if kind in _HAVE_METADATA_TABLES and "$" in name:
+        name = _METADATA_TABLE.sub("", name)
     if kind in _LOWER_CASE_TABLES:
         return Dataset(namespace, name.lower())
     if kind in _STORED_UNDER_OLDER_RULES:

@@ -232,6 +232,15 @@ def test_a_statistics_edge_is_a_link_only_if_the_statement_asks_for_it(call, is_
     assert len(declared(report(record))["db.t"]["db.s"]) == 1 + is_typed
 
 
+@pytest.mark.parametrize("gathers", [False, True])
+def test_a_second_aggregate_into_a_column_is_no_link_beside_statistics(gathers):
+    record = hive_graph("insert into t select max(a) from s", COPY, *["db.s.b -> db.t.x"] * 2)
+    calls = ("max(a)", "max(length(b))", "compute_bit_vector_hll(b)" if gathers else "min(b)")
+    for edge, call in zip(record["edges"], calls, strict=True):
+        edge["expression"] = call
+    assert len(declared(report(record))["db.t"]["db.s"]) == 2 - gathers
+
+
 @pytest.mark.parametrize(("source", "note"), [("db.s", None), ("s", "empty write")])
 def test_the_text_of_an_empty_write_gives_no_table_whose_database_is_unknown(source, note):
     record = impala_graph(f"insert into db.t select a from {source}", tables={})

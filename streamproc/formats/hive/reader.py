@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 _CACHED_WRITES = 1_000
 _CACHED_LENGTH = 8_000
 _STATISTICS = re.compile(r"\b(?:compute_stats|(?:ndv_)?compute_bit_vector\w*)(?=\()")
+_AGGREGATE = re.compile(r"\b(?:min|max|avg|count)\(")
 
 
 class _Record(Struct, rename="camel"):
@@ -93,10 +94,19 @@ def _without_statistics(record: _Record, statement: HiveStatement, value: bytes)
     """Statistics that Hive gathers go into no table, though it points them at some column."""
     if b"compute_" not in value or _STATISTICS.search(statement.skeleton):
         return record.edges
-    return [
-        replace(edge, targets=[]) if _STATISTICS.search(str(each.expression)) else edge
-        for edge, each in zip(record.edges, _decode_expressions(value).edges, strict=True)
-    ]
+    expressions = [str(each.expression) for each in _decode_expressions(value).edges]
+    if not any(map(_STATISTICS.search, expressions)):
+        return record.edges
+    edges: list[HiveEdge] = []
+    filled: set[int] = set()
+    for edge, expression in zip(record.edges, expressions, strict=True):
+        is_statistic = bool(_STATISTICS.search(expression))
+        if edge.edge_type == "PROJECTION" and not is_statistic:
+            # Hive 4 also gathers with plain aggregates. A column's own projection comes first.
+            is_statistic = filled >= set(edge.targets) and bool(_AGGREGATE.search(expression))
+            filled.update(edge.targets)
+        edges.append(replace(edge, targets=[]) if is_statistic else edge)
+    return edges
 
 
 def _only_qualified(parts: tuple[str, ...], usual: Dataset) -> Dataset:

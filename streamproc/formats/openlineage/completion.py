@@ -10,8 +10,8 @@ from streamproc.formats.openlineage.dbt import DbtEvent
 from streamproc.formats.openlineage.decoding import ABSENT, Shape, lenient
 from streamproc.formats.openlineage.events import EventJob, EventRun, LineageEvent
 from streamproc.formats.openlineage.queries import dbt_query_facts, hook_query_facts
-from streamproc.formats.openlineage.renames import with_renames
 from streamproc.formats.openlineage.sql_facet import Completed, SqlFacet, SqlFacetReader, sql_of
+from streamproc.formats.openlineage.unlisted_tables import with_unlisted_tables
 from streamproc.formats.reruns import RerunCache
 from streamproc.formats.sql.dbt_snapshots import snapshot_query
 from streamproc.model.reports import Facts, Report
@@ -60,8 +60,8 @@ class Completion:
         if sql:
             role = "running" if report.phase == "running" else ""
             found = self._completed.get(_Fields(report.facts, sql, role))
-            if not dbt:
-                facts = with_renames(self._sql, found.facts, sql, report.job_namespace)
+            if not dbt and not role:  # a later event may list them
+                facts = with_unlisted_tables(self._sql, found.facts, sql, report.job_namespace)
                 found = replace(found, facts=facts)
         report = replace(report, facts=found.facts)
         if report.phase in ("running", "failed"):

@@ -132,6 +132,7 @@ class RunFacets(Shape):
     environment: Raw = field(default=ABSENT, name="environment-properties")
     nominal_time: Raw = ABSENT
     parent: Raw = ABSENT
+    hive_session: Raw = field(default=ABSENT, name="hive_session")
 
 
 class EventRun(Shape):

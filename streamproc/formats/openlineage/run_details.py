@@ -83,7 +83,12 @@ class _Parent(Facet):
     run: _ParentRun
 
 
+class _HiveSession(Facet):
+    session_id: str
+
+
 _decode_parent = lenient(_Parent)
+_decode_session = lenient(_HiveSession)
 _decode_job_type = lenient(JobType)
 _decode_engine = lenient(_Engine)
 _decode_text = lenient(str)
@@ -152,10 +157,12 @@ def run_context_of(facet: Raw) -> RunContext | None:
     )
 
 
-def parent_of(facet: Raw) -> str:
-    """The run id in a `parent` facet, or else empty."""
-    parent = _decode_parent(facet)
-    return parent.run.run_id[:_MAX_ID_LENGTH] if parent and not parent.deleted else ""
+def parent_of(facet: Raw, hive_session: Raw) -> str:
+    """The run id in a `parent` facet, or else the id of a Hive session, or else empty."""
+    if (parent := _decode_parent(facet)) and not parent.deleted:
+        return parent.run.run_id[:_MAX_ID_LENGTH]
+    session = _decode_session(hive_session)
+    return session.session_id[:_MAX_ID_LENGTH] if session and not session.deleted else ""
 
 
 def schedule_window_of(facet: Raw) -> ScheduleWindow | None:

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from streamproc.formats.sql.scripts import ScriptReader
 
 _ENGINES_THAT_PARSE = ("dbt", "airflow")
-_TEMPLATE = re.compile(r"\{[{%]|\$\{")
+TEMPLATE = re.compile(r"\{[{%]|\$\{")
 _WORD = r"""["`\[]?([\w$#-]+)["`\]]?"""
 _COMMON_TABLE = re.compile(
     rf"(?:\bwith|\brecursive|,) ?{_WORD} ?(?:\([^()]*\))? ?as ?(?:(?:not )?materialized ?)?\("
@@ -99,14 +99,18 @@ class SqlFacetReader:
         if facts.declared is not None or not facts.mentions:
             return Completed(facts)
         if facts.engine in ENGINES_WITH_PLANS:
-            return Completed(self._with_row_columns(facts, sql))
+            if is_running or any(each.read or each.column_lineage for each in facts.mentions):
+                return Completed(self._with_row_columns(facts, sql))
+            # The plan gave no source, so the text is all that tells of one.
+            if facts.engine not in ("hive", "trino"):
+                return Completed(self._with_reads(facts, sql))
         outputs = [each for each in facts.mentions if each.written]
         server = _server(facts.mentions, sql)
         if not server or (is_running and not outputs):  # a table is listed only once it exists
             return Completed(facts)
         dialect = dialect_of(sql, server)
         code = code_of(sql.query, dialect)
-        script = None if _TEMPLATE.search(code) else self._read(facts, sql, server, code)
+        script = None if TEMPLATE.search(code) else self._read(facts, sql, server, code)
         if script is None or script.problems:
             named = self.tables_in(code, server) if facts.engine == "dbt" else []
             return Completed(_in_doubt(_without_common_tables(facts, code), named))
@@ -143,6 +147,24 @@ class SqlFacetReader:
         tables = _EventTables(tuple(each.dataset for each in own), tuple(qualified))
         return self.scripts.read(sql.query, session, tables)
 
+    def _with_reads(self, facts: Facts, sql: SqlFacet) -> Facts:
+        """Makes no edge, as the run's other events may have the plan. A bare name may be a view."""
+        tables = [link.table for each in facts.mentions for link in each.symlinks or ()]
+        server = _server([*facts.mentions, *map(Mention, tables)], sql)
+        if not server or "from" not in sql.query.lower():
+            return facts
+        dialect = find_dialect(sql.dialect or "") or dialect_named(facts.engine)
+        script = self.scripts.read(sql.query, Session(dialect, server), _if_qualified)
+        read = {
+            table: None
+            for each in script.statements
+            for table in each.sources
+            if table.namespace == server and table != each.target
+        }
+        if not read:
+            return facts
+        return replace(facts, statements=(using_columns(None, read),), from_plan=True)
+
     def _with_row_columns(self, facts: Facts, sql: SqlFacet) -> Facts:
         linked = {
             each.dataset: each.column_lineage for each in facts.mentions if each.column_lineage
@@ -170,6 +192,10 @@ def dialect_of(sql: SqlFacet, namespace: str) -> Dialect:
 def code_of(text: str, dialect: Dialect) -> str:
     """The text without comments and strings."""
     return "; ".join(piece.skeleton for piece in split(text, dialect))
+
+
+def _if_qualified(parts: tuple[str, ...], usual: Dataset) -> Dataset:
+    return usual if len(parts) > 1 and parts[0] != "global_temp" else _as_typed(parts, usual)
 
 
 def _as_typed(parts: tuple[str, ...], _: Dataset) -> Dataset:

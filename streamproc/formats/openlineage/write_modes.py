@@ -12,7 +12,7 @@ from streamproc.model.digests import digest_of
 from streamproc.model.reports import ENGINES_WITH_PLANS, Mention, Report, WriteMode
 
 _CREATE = re.compile(r"\s*create (or replace )?(?:materialized )?(?:table|view) (?!if not exists)")
-_WORTH_READING = re.compile(rb"create", re.IGNORECASE)
+_WORTH_READING = re.compile(rb"create|overwrite", re.IGNORECASE)
 _TRINO_QUERY_ID = re.compile(r"\d{8}_\d{6}_\d{5,}_[a-z0-9]{5}")
 
 _OVERWRITE_PARTITIONS = ("spark", "hive", "flink")
@@ -34,9 +34,10 @@ def _stated_mode(report: Report, facet: Raw) -> WriteMode:
     if facet is ABSENT or engine not in ENGINES_WITH_PLANS or not _WORTH_READING.search(facet):
         return ""
     sql = sql_of(facet)
-    found = sql and _CREATE.match(code_of(sql.query, dialect_named(engine)).lower())
-    if not found:
-        return ""
+    code = code_of(sql.query, dialect_named(engine)).lower() if sql else ""
+    if not (found := _CREATE.match(code)):
+        # Hive's events have no lifecycle facet.
+        return "overwrites" if engine == "hive" and "insert overwrite " in code else ""
     # Trino reports no drops, so a table that it creates again is all that tells of one.
     return "replaces" if found[1] or engine == "trino" else "creates"
 

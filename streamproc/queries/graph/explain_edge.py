@@ -10,6 +10,7 @@ from streamproc.model.claims import LinkOrigin
 from streamproc.model.datasets import Dataset, Job
 from streamproc.model.edges import Edge
 from streamproc.model.times import format_time
+from streamproc.naming.staging import is_staging
 from streamproc.queries.endpoint import (
     NO_GRAPH,
     Deployment,
@@ -144,7 +145,7 @@ def _why_absent(
 def _suppressed_claim(graph: GraphView, source: Dataset, target: Dataset) -> tuple[Job, str] | None:
     """Return a job that claims the edge, with the setting that keeps the edge out."""
     rules = graph.rules()
-    if not (rules.ignore or rules.suppress):
+    if not (rules.ignore or rules.suppress or is_staging(source) or is_staging(target)):
         return None
     claims = ClaimReader(graph.state())
     resolver = claims.resolver
@@ -154,7 +155,7 @@ def _suppressed_claim(graph: GraphView, source: Dataset, target: Dataset) -> tup
             if resolved.node != source:
                 continue
             if resolved.ignored or resolver.resolve(claim.target).ignored:
-                return claim.job, "naming.ignore"
+                return claim.job, resolver.corrections.why_ignored(source, target)
             if resolver.corrections.unsuppressed(source, target, ()) is None:
                 return claim.job, "naming.suppress"
     return None

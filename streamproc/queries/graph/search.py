@@ -26,8 +26,8 @@ _SEPARATOR = re.compile("://|[/: ]")
 class UnknownDataset(LookupError):
     """No dataset matches. `near` has those with a similar name."""
 
-    def __init__(self, text: str, near: list[Dataset], ignored: bool = False) -> None:
-        why = ", as naming.ignore keeps it out" if ignored else ""
+    def __init__(self, text: str, near: list[Dataset], ignored_by: str = "") -> None:
+        why = f", as {ignored_by} keeps it out" if ignored_by else ""
         super().__init__(f'no dataset "{text}" is in the graph{why}')
         self.near = near
 
@@ -61,9 +61,10 @@ def find_dataset(graph: GraphView, text: str, namespace: str | None = None) -> D
             return found.pop()
     text = without_credentials(text)
     near = _nearest(text, graph.datasets(), _full_names if "://" in text else _short_names)
-    ignored = Corrections(graph.rules()).ignores(Dataset(namespace or "", text))
+    rules, dataset = Corrections(graph.rules()), Dataset(namespace or "", text)
+    ignored_by = rules.why_ignored(dataset) if rules.ignores(dataset) else ""
     typed = f"{without_credentials(namespace)} {text}" if namespace else text
-    raise UnknownDataset(typed, near, ignored)
+    raise UnknownDataset(typed, near, ignored_by)
 
 
 def _matches(graph: GraphView, text: str, namespace: str | None) -> Iterator[set[Dataset]]:

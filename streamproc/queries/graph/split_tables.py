@@ -47,6 +47,8 @@ def _cause(vague: Dataset, other: Dataset) -> str | None:
     if vague.namespace == other.namespace:
         if is_shorter and kind_of(vague.namespace):
             return f"{vague.name} is not a full name; for SQL, set sql.database and sql.schema"
+        if vague.name != other.name and _differ_as_typed(vague, other):
+            return "their names differ only in case; join them with naming.rewrites"
     elif vague.namespace == DEFAULT_HIVE:
         if may_be(DEFAULT_HIVE, other.namespace) or _is_in_warehouse(other):
             return "Hive's records name no metastore; set hive.namespace to theirs"
@@ -56,6 +58,12 @@ def _cause(vague: Dataset, other: Dataset) -> str | None:
     elif may_be(vague.namespace, other.namespace):
         return f"{vague.namespace} stands for an unnamed server; name it in naming.aliases"
     return None
+
+
+def _differ_as_typed(one: Dataset, other: Dataset) -> bool:
+    """Some producers give a name as it was typed, which these servers may take in any case."""
+    ignores_case = kind_of(one.namespace) in ("postgres", "mysql")
+    return ignores_case and one.name.casefold() == other.name.casefold()
 
 
 def _is_in_warehouse(dataset: Dataset) -> bool:

@@ -67,6 +67,11 @@ class Corrections:
             return self.aliased(normalize(namespace, name))
         return Dataset(namespace, name)
 
+    @staticmethod
+    def why_ignored(*names: Dataset) -> str:
+        """What keeps out a dataset that `ignores` is true of, under one of these names."""
+        return "the rule for staging folders" if any(map(is_staging, names)) else "naming.ignore"
+
     def ignores(self, dataset: Dataset) -> bool:
         """Whether `naming.ignore` lists it, or it is a staging folder."""
         return is_staging(dataset) or any(_matches(each, dataset) for each in self.rules.ignore)

@@ -12,7 +12,6 @@ from streamproc.model.reports import Symlink
 from streamproc.naming.joins import Joins, joined
 from streamproc.naming.paths import is_path
 from streamproc.naming.servers import in_metastore, in_query_engine, in_usual_spelling
-from streamproc.naming.staging import is_staging
 from streamproc.stages.graph.corrections import Corrections
 from streamproc.stages.remembered_settings import DEFAULT_HIVE
 from streamproc.state.keys import dataset_key
@@ -112,8 +111,7 @@ class Resolver:
             steps.append(f"naming.rewrites makes it {node}")
         ignored = rules.ignores(name) or rules.ignores(node)
         if ignored:
-            why = "being a staging folder" if is_staging(name) else "naming.ignore"
-            steps.append(f"{why} keeps it out of the graph")
+            steps.append(f"{rules.why_ignored(name)} keeps it out of the graph")
         return Resolution(node, tuple(steps), ignored)
 
     def _why_renamed(self, given: Dataset, name: Dataset) -> str:

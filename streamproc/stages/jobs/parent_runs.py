@@ -1,7 +1,7 @@
 """Which of a job's writes to one target count together: those of one parent run.
 
 A Spark application gives each of its writes to a table a run of its own, under one job name. So
-does Airflow with the instances of a mapped task.
+does Airflow with the instances of a mapped task, and Hive with the statements of a session.
 """
 
 from collections.abc import Iterable, Sequence
@@ -64,23 +64,37 @@ def counting_writes(
     each rerun's first write would remove edges that its later ones bring back.
     """
     newest = recent[0].run_info
-    own = _writes_of(newest.parent, recent)
+    own = _writes_of(newest.parent, recent, newest)
     others = (each.run_info.parent for each in recent if each.run_info.parent != newest.parent)
-    previous = _writes_of(next(others, ""), recent)
+    previous = _writes_of(next(others, ""), recent, newest)
     until_ms = (newest.time_us or 0) // 1000 + UNFINISHED_MS
     if len(own) < len(previous) and now_ms < until_ms:
         return list((previous | own).values()), until_ms
     return list(own.values()), None
 
 
-def _writes_of(parent: str, recent: Iterable[CandidateClaim]) -> dict[bytes, CandidateClaim]:
-    """By digest: back to the last one that did not only add to the target."""
+def _writes_of(
+    parent: str, recent: Iterable[CandidateClaim], newest: RunInfo
+) -> dict[bytes, CandidateClaim]:
+    """By digest: back to the last one that created or replaced the target.
+
+    An overwrite may be of partitions that it does not name, and a notebook's parent run is its
+    cluster, which outlasts it. In both cases only a long pause tells a rerun from the next write.
+    """
     writes = {}
+    ends_at_pause = bool(newest.run_context and newest.run_context.notebook)
+    later_us = 0
     for each in recent:
-        if each.run_info.parent == parent:
-            writes[each.digest] = each
-            if each.run_info.mode:
-                break
+        run = each.run_info
+        if run.parent != parent:
+            continue
+        if ends_at_pause and later_us - (run.time_us or later_us) > UNFINISHED_MS * 1000:
+            break
+        writes[each.digest] = each
+        if run.mode not in ("", "overwrites"):
+            break
+        ends_at_pause |= run.mode == "overwrites"
+        later_us = run.time_us or 0
     return writes
 
 

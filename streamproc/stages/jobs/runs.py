@@ -304,7 +304,7 @@ class Runs:
             for named, claim in claims.items():
                 target = in_part(named, part)
                 run_info = with_partitions(run.latest, target, run.partitions)
-                mode = modes.get(target.dataset) or ("overwrites" if _defines(claim) else "")
+                mode = modes.get(target.dataset) or ("defines" if _defines(claim) else "")
                 if mode and _keeps_nothing(run, target, claim, mode):
                     run_info = replace(run_info, mode=mode)
                 candidate = CandidateClaim(run_info, claim.digest)

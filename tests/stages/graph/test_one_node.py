@@ -1,5 +1,6 @@
 """A table is one node whichever producer names it, and two tables stay two."""
 
+import json
 from itertools import permutations
 
 import pytest
@@ -49,6 +50,8 @@ def reads(source, output="out/b"):
         ((GLUE, "glue_catalog.db.t"), (GLUE, "table/db/T"), "table/db/t"),
         ((ATHENA, "AwsDataCatalog.db.T"), (ATHENA, "awsdatacatalog.db.t"), "awsdatacatalog.db.t"),
         (("oracle://o", "X.HR.T"), ("jdbc:oracle:thin:@o:1521/x", "hr.t"), "X.HR.T"),
+        ((GLUE.removeprefix("arn:"), "db.t"), (GLUE, "table/db/t"), "table/db/t"),
+        ((TRINO, "c.s.t"), (TRINO, "c.s.t$partitions"), "c.s.t"),
         (("db2://d", "D.S.T"), ("db2://d", "D.s.t"), "D.S.T"),
         (("teradata://d", "DB.T"), ("teradata://d", "db.t"), "db.t"),
         (("bigquery", "p:d.t$2026030109"), ("bigquery", "p.d.t@1772400000000"), "p.d.t"),
@@ -145,6 +148,16 @@ def test_a_staging_folder_is_not_listed_as_unused(tmp_path):
     listed = streamproc("unused", "--since", "2026-03-03", "--state", str(tmp_path)).stdout
     assert "acme.mart.words" in listed
     assert "spark-bigquery" not in listed
+
+
+def test_explain_says_why_a_staging_folder_has_no_edge(tmp_path):
+    events = FIXTURES / "faults/18-bigquery-connector-temp-folder/events.jsonl"
+    folder = json.loads(events.read_text().splitlines()[0])["outputs"][0]["name"]
+    streamproc("run", str(events), "--state", str(tmp_path))
+    for command in (("explain", "acme.raw.books", f"gs://spill/{folder}"), ("check", folder)):
+        said = streamproc(*command, "--state", str(tmp_path)).output
+        assert "the rule for staging folders" in said
+        assert "naming.ignore" not in said
 
 
 def trino_query(query, namespace, state="COMPLETE"):

@@ -15,7 +15,7 @@ from tests.support.events import METASTORE, START_S, dataset, run_event
 
 
 def write(source, at, *, to="t", change=None, job="etl", engine="spark", sql=None, **run):
-    """`run` may have a `parent`, a `notebook`, a `job_id` and a `state`."""
+    """`run` may have a `parent`, a `session`, a `notebook`, a `job_id` and a `state`."""
     event = run_event(
         [f"db.{source}"] if source else [],
         [dataset(f"db.{to}", lifecycle=change)],
@@ -30,6 +30,8 @@ def write(source, at, *, to="t", change=None, job="etl", engine="spark", sql=Non
     facets = event["run"]["facets"] = {}
     if "parent" in run:
         facets["parent"] = {"run": {"runId": run["parent"]}, "job": {"namespace": "a", "name": "b"}}
+    if "session" in run:
+        facets["hive_session"] = {"sessionId": run["session"]}
     if "notebook" in run or "job_id" in run:
         properties = {
             "spark.databricks.notebook.path": run.get("notebook"),
@@ -52,6 +54,8 @@ def checkout(commit):
     return f"/Repos/.internal/1f_commits/{commit * 40}/load"
 
 
+AFTER_A_PAUSE = [(-7 * 3600, "a"), (1, "b"), (2, "c")]
+
 HISTORIES = {
     "one parent run": ("ab", [write("a", 1, parent="p"), write("b", 2, parent="p")]),
     "two parent runs": ("b", [write("a", 1, parent="p"), write("b", 2, parent="q")]),
@@ -70,12 +74,35 @@ HISTORIES = {
             *(write("b", 2, parent="p", state=s) for s in ("COMPLETE", "FAIL")),
         ],
     ),
-    "an overwrite within a parent run": (
+    "a replacement within a parent run": (
         "bc",
         [
-            write("a", 1, parent="p"),
-            write("b", 2, parent="p", change="OVERWRITE"),
-            write("c", 3, parent="p"),
+            write(s, at, parent="p", engine="x", change="OVERWRITE" if s == "b" else None)
+            for at, s in enumerate("abc")
+        ],
+    ),
+    "overwrites of partitions that are not named": (
+        "ab",
+        [write(s, at, parent="p", change="OVERWRITE") for at, s in enumerate("ab")],
+    ),
+    "an overwrite after a long pause": (
+        "bc",
+        [write(s, at, parent="p", change="OVERWRITE") for at, s in AFTER_A_PAUSE],
+    ),
+    "appends after a long pause": ("abc", [write(s, at, parent="p") for at, s in AFTER_A_PAUSE]),
+    "a notebook runs again on its cluster": (
+        "bc",
+        [write(s, at, parent="p", notebook="/x") for at, s in AFTER_A_PAUSE],
+    ),
+    "Hive sessions": (
+        "bc",
+        [write(s, at, engine="hive", session=p) for at, (s, p) in enumerate(["ap", "bq", "cq"])],
+    ),
+    "a Hive session overwrites after a long pause": (
+        "bc",
+        [
+            write(s, at, engine="hive", session="p", sql=f"INSERT OVERWRITE TABLE db.t FROM db.{s}")
+            for at, s in AFTER_A_PAUSE
         ],
     ),
     "overwrites of partitions": (

@@ -1,5 +1,6 @@
 """Lineage that producers get wrong, where no SQL can correct it, and the near cases that stay."""
 
+import gzip
 import json
 from itertools import permutations
 
@@ -43,11 +44,11 @@ def table(name, *columns, namespace=POSTGRES, lineage=None, filters=()):
     return raw_dataset(name, namespace, **facets)
 
 
-def run(engine, inputs, outputs, day=1, **fields):
+def run(engine, inputs, outputs, day=1, sql=None, **fields):
     return raw_run_event(
         inputs,
         outputs,
-        job_facets={"jobType": {"integration": engine}},
+        job_facets={"jobType": {"integration": engine}} | ({"sql": {"query": sql}} if sql else {}),
         run={"runId": f"day-{day}"},
         eventTime=f"2026-03-{day:02}T00:00:00Z",
         **fields,
@@ -193,3 +194,47 @@ def test_a_connectors_edges_do_not_depend_on_the_order_of_its_events():
         for event in order:
             pipeline.send(event)
         assert pipeline.pairs() == {("s.a", "c.s.a")}
+
+
+@pytest.mark.parametrize(
+    ("engine", "namespace", "lists_output", "expected"),
+    [
+        ("AIRFLOW", POSTGRES, False, "breaks"),
+        ("TRINO", "trino://db:8080", False, "breaks"),
+        ("TRINO", "trino://db:8080", True, "breaks"),
+        ("HIVE", "hive://db:9083", True, "breaks"),
+        ("SPARK", "hive://db:9083", True, "unknown"),
+    ],
+)
+def test_a_column_that_only_the_sql_names_is_not_safe(engine, namespace, lists_output, expected):
+    raw, pay, fees = (("" if "hive" in namespace else "d.") + f"s.{n}" for n in ("a", "pay", "f"))
+    load = run("X", [table(raw, namespace=namespace)], [table(pay, "fee", namespace=namespace)])
+    outputs = [table(fees, namespace=namespace)] if lists_output else []
+    use = run(engine, [], outputs, day=2, sql=f"INSERT INTO {fees} SELECT sum(fee) FROM {pay}")
+    assert verdict(graph_of(load), pay, "fee") == "safe"
+    pipeline = graph_of(load, use)
+    assert verdict(pipeline, pay, "fee") == expected
+    assert ((pay, fees) in pipeline.pairs()) == (expected == "breaks")
+
+
+def test_a_rename_that_airflow_lists_no_dataset_for_is_an_edge():
+    load = run("X", [table("d.s.a")], [table("d.s.new")])
+    rename = run("AIRFLOW", [], [], day=2, sql="ALTER TABLE d.s.new RENAME TO t")
+    assert graph_of(load, rename).pairs() == {("d.s.a", "d.s.new"), ("d.s.new", "d.s.t")}
+
+
+def test_a_rename_whose_start_lists_no_dataset_is_one_edge():
+    lines = gzip.decompress((FIXTURES / "captured/spark.jsonl.gz").read_bytes()).splitlines()
+    time = {"eventTime": "2026-03-01T00:00:00Z"}
+    events = [json.loads(line) | time for line in lines if b"opening_day" in line]
+    other = run("X", *([table(n, namespace="hive://other:9083")] for n in ("mart.a", "mart.b")))
+    edges = graph_of(*events, other).edges()
+    renamed = [each["target"] for each in edges if each["target"]["name"] == "mart.opening_day"]
+    assert [each["namespace"] for each in renamed] == ["hive://metastore:9083"]
+
+
+def test_a_table_that_is_read_in_another_case_is_not_safe():
+    load = run("SPARK", [table("d.s.a")], [table("d.S.Pay")])
+    assert verdict(graph_of(load), "d.S.Pay") == "safe"
+    use = run("AIRFLOW", [table("d.s.pay")], [table("d.s.f")], day=2)
+    assert verdict(graph_of(load, use), "d.S.Pay") == "unknown"
