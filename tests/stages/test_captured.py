@@ -37,6 +37,13 @@ HIVE = """
     shop.orders mart.order_count
     shop.raw_orders mart.paid_ids
 """
+# The folder has Hive's script too, whose text gives what Hive leaves out.
+SCRIPT = """
+    mart.paid_orders mart.big_orders
+    shop.orders mart.top_customers
+    shop.orders mart.cancelled_ids
+    mart.revenue /data/export/revenue.v1
+"""
 # The write from shop.customers to mart.paid_ids failed, and the file stream names no output.
 SPARK = """
     shop.orders mart.customer_spend
@@ -72,7 +79,7 @@ def test_in_any_order_each_table_is_one_node(events, seed):
     pipeline.drain()
 
     assert not pipeline.dead_letters
-    lines = (HIVE + SPARK + FLINK).splitlines()
+    lines = (HIVE + SCRIPT + SPARK + FLINK).splitlines()
     assert pipeline.pairs() == {tuple(line.split()) for line in lines if line.strip()}
     nodes = {Dataset(**edge[end]) for edge in pipeline.edges() for end in ("source", "target")}
     assert len(nodes) == len({node.name for node in nodes})

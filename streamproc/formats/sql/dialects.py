@@ -43,7 +43,7 @@ _ORACLE = Dialect("oracle", "q", str.upper, quotes_keep_case=True, ddl_commits=T
 DIALECTS = {
     each.name: each
     for each in (
-        Dialect("ansi", "dollars go nested", quotes_keep_case=True),
+        Dialect("ansi", "dollars go nested", quotes_keep_case=True, use_sets_schema=True),
         _POSTGRES,
         *(replace(_POSTGRES, name=name) for name in ("materialize", "risingwave")),
         Dialect("redshift", "backslash dollars nested", default_schema="public"),
