@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from itertools import islice
+from typing import Any
 
 from streamproc.checks.findings import CheckTarget, Finding
 from streamproc.checks.impact import Impact
@@ -62,16 +63,20 @@ class CheckQuery(Query[Finding | None], frozen=True):
 
     def finding(self, answers: Answers[Finding | None]) -> Finding:
         """Return the graph's finding, with a reason added if any lane could not be asked."""
-        finding = answers.by_lane.get(GRAPH_LANE)
-        unavailable = answers.unavailable
-        if finding is None:
-            finding = Finding(self.target)
-            unavailable = unavailable or {GRAPH_LANE: "it is not in this state"}
-        if unavailable:
-            lane = GRAPH_LANE if GRAPH_LANE in unavailable else min(unavailable)
-            more = f", as are {len(unavailable) - 1:,} more" if len(unavailable) > 1 else ""
-            finding.reasons.append(f"the lane {lane} is unavailable{more}: {unavailable[lane]}")
+        finding = answers.by_lane.get(GRAPH_LANE) or Finding(self.target)
+        finding.reasons += filter(None, [unavailable_reason(answers)])
         return finding
+
+
+def unavailable_reason(answers: Answers[Any]) -> str | None:
+    unavailable = answers.unavailable
+    if answers.by_lane.get(GRAPH_LANE) is None:
+        unavailable = unavailable or {GRAPH_LANE: "it is not in this state"}
+    if not unavailable:
+        return None
+    lane = GRAPH_LANE if GRAPH_LANE in unavailable else min(unavailable)
+    more = f", as are {len(unavailable) - 1:,} more" if len(unavailable) > 1 else ""
+    return f"the lane {lane} is unavailable{more}: {unavailable[lane]}"
 
 
 def check(
@@ -105,18 +110,18 @@ def check(
     if finding.truncated:
         finding.reasons.append(f"the answer is truncated at limits.traversal_nodes ({limit:,})")
     if finding.verdict != "breaks":
-        finding.reasons += _blind_spots(graph, root, since_ms)
+        finding.reasons += blind_spots(graph, root, since_ms)
         if root.column:
             finding.reasons += unlinked_sql_reasons(
                 graph, root.dataset, root.column, finding.writers, since_ms
             )
     join_same_jobs(finding)
-    if lag := _lag(graph):
+    if lag := lag_of(graph):
         finding.reasons.append(f"the graph is {lag}, so its edges may lag behind the events")
     return finding
 
 
-def _lag(graph: KnownView) -> str | None:
+def lag_of(graph: KnownView) -> str | None:
     if unsettled := graph.unsettled():
         return unsettled
     return "catching up" if has_work_left(graph.state()) else None
@@ -146,7 +151,7 @@ def _why_not_found(miss: NotFound) -> str:
     return f"{message}; did you mean {' or '.join(near[:_MAX_NAMED])}?" if near else message
 
 
-def _blind_spots(graph: RecentView, root: Node, since_ms: int | None) -> Iterator[str]:
+def blind_spots(graph: RecentView, root: Node, since_ms: int | None) -> Iterator[str]:
     """Give each way in which something could depend on the root without the graph showing it."""
     dataset = root.dataset
     if root.column:

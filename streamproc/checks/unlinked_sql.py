@@ -13,7 +13,7 @@ from streamproc.stages.graph.claim_index import ClaimReader
 from streamproc.stages.graph.schemas import Schemas
 from streamproc.stages.sql_claims import columns_used
 
-_BINDS_VIEWS_EARLY = ("postgres", "redshift")
+BINDS_VIEWS_EARLY = ("postgres", "redshift")
 """These expand a view's `*` when it is created, and then refuse to drop any of its columns."""
 
 
@@ -22,16 +22,22 @@ def unlinked_sql_reasons(
 ) -> Iterator[str]:
     models = [each.job.name for each in writers if each.job.engine == "dbt"]
     # dbt changes a model's columns by building it anew, with the views on it.
-    holds_columns = dataset.namespace.startswith(_BINDS_VIEWS_EARLY) and not models
+    holds_columns = dataset.namespace.startswith(BINDS_VIEWS_EARLY) and not models
     for job, target, each, table in _statements_on(graph, dataset):
-        if holds_columns and graph.is_view(target) and _selects_all(each.statement, table):
+        if holds_columns and graph.is_view(target) and selects_all(each.statement, table):
             yield f"the view {target.name} selects * from it, so the database may refuse the drop"
             break
         columns, is_open = columns_used(each, Schemas(graph.state()).at(None))[each.ref(table)]
         if is_open or any(columns_overlap(column, name) for name in columns):
             yield f"{job.name} may use it in {target.name}, by a schema newer than its last run's"
             break
+    yield from relationship_test_reasons(graph, dataset, column, models, since_ms)
 
+
+def relationship_test_reasons(
+    graph: RecentView, dataset: Dataset, column: str, models: list[str], since_ms: int | None
+) -> Iterator[str]:
+    """`models` are the dbt jobs that write the dataset."""
     names = {dataset.name.rpartition(".")[2], *(n for each in models for n in each.split(".")[1:2])}
     for name in sorted(names):
         node = graph.node_of(tested_node(name))
@@ -57,7 +63,7 @@ def _statements_on(
                         yield claim.job, edge.target, each, table
 
 
-def _selects_all(statement: plans.Statement, table: Dataset) -> bool:
+def selects_all(statement: plans.Statement, table: Dataset) -> bool:
     return any(
         statement.plan[source.relation] == plans.Table(table)
         and (not star.qualifier or _last(star.qualifier) == _last(source.name))

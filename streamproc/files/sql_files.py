@@ -24,13 +24,13 @@ _FIRST_STATEMENT = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 _LOG_TEXT = re.compile(rb'\{"|\s(?:DEBUG|INFO|WARN|ERROR)\s')
-_DBT_TEMPLATE = re.compile(
+DBT_TEMPLATE = re.compile(
     r"^(?:(?!--).)*?(?:\{\{-?\s*(?:ref|source|config)\s*\(|\{%-?\s*(?:macro|snapshot|test)\s)",
     re.MULTILINE,
 )
 _VERSION = re.compile(r"[Vv]?(\d+(?:[._]\d+)*)")
-_UNDO_FILE = re.compile(r"(?:/U\d[\d._]*__[^/]*|\d[^/]*[/._-]down\.sql)\Z")
-_UNDO_SECTION = re.compile(
+UNDO_FILE = re.compile(r"(?:/U\d[\d._]*__[^/]*|\d[^/]*[/._-]down\.sql)\Z")
+UNDO_SECTION = re.compile(
     r"^--\s*(?:\+goose |\+migrate |migrate:)down\b.*", re.IGNORECASE | re.MULTILINE | re.DOTALL
 )
 
@@ -54,22 +54,22 @@ class SqlFileReader:
         return bool(_NAME.search(name))
 
     def read(self, file: TextFile) -> Iterator[FileItem]:
-        if _UNDO_FILE.search(f"/{file.name}"):
+        if UNDO_FILE.search(f"/{file.name}"):
             return
         content = yield from whole(file, self._reading.limits.event_bytes)
         try:
-            sql = _UNDO_SECTION.sub("", decode_file(content))
+            sql = UNDO_SECTION.sub("", decode_file(content))
         except UnicodeDecodeError as error:
             raise Unreadable(f"it is not UTF-8 text: {error.reason}") from None
-        if ("{{" in sql or "{%" in sql) and _DBT_TEMPLATE.search(sql):
+        if ("{{" in sql or "{%" in sql) and DBT_TEMPLATE.search(sql):
             self._first_template = self._first_template or file.name
-        elif any(map(_VERSION.match, Path(file.name).parts[-2:])) and _NAME.search(file.name):
+        elif is_migration(file.name):
             self._migrations.append((file.name, sql))
         else:
             yield self._record(file.name, sql, self._now)
 
     def finish(self) -> Iterator[FileItem]:
-        self._migrations.sort(key=lambda migration: _version_order(migration[0]))
+        self._migrations.sort(key=lambda migration: version_order(migration[0]))
         for place, (name, sql) in enumerate(self._migrations, -len(self._migrations)):
             yield self._record(name, sql, self._now + timedelta(milliseconds=place))
         if self._first_template:
@@ -86,6 +86,10 @@ class SqlFileReader:
         return replace(record, timestamp=int(self._now.timestamp() * 1000))
 
 
+def is_migration(name: str) -> bool:
+    return any(map(_VERSION.match, Path(name).parts[-2:])) and bool(_NAME.search(name))
+
+
 def _job_name(name: str) -> str:
     """The path from its Git repository's folder on, so that it is the same in every clone."""
     path = Path(os.path.realpath(name))
@@ -95,7 +99,7 @@ def _job_name(name: str) -> str:
     return str(path)
 
 
-def _version_order(name: str) -> list[tuple[list[float], str]]:
+def version_order(name: str) -> list[tuple[list[float], str]]:
     """A sort key by which V1 comes before V1.1, V2 and V10, and those before a name with none."""
     key = []
     for part in Path(name).parts:

@@ -41,6 +41,8 @@ class DbtNode(Struct, frozen=True, omit_defaults=True, rename={"unique_id": "dbt
     status: Status = "ran"
     checksum: str = ""
     """Of the node's file."""
+    file: str = ""
+    """Its path in the project."""
     database: str | None = None
     table: TableName = ()
     is_view: bool = False
@@ -50,7 +52,7 @@ class DbtNode(Struct, frozen=True, omit_defaults=True, rename={"unique_id": "dbt
     """Each with its type."""
 
 
-class _KnownTables(Struct, frozen=True):
+class KnownTables(Struct, frozen=True):
     """Gives a node's tables the names that dbt's events do, however its SQL quotes them."""
 
     tables: tuple[tuple[TableName, Dataset], ...]
@@ -59,6 +61,24 @@ class _KnownTables(Struct, frozen=True):
         typed = ".".join(parts).lower()
         found = {dataset for name, dataset in self.tables if ".".join(name).lower() == typed}
         return found.pop() if len(found) == 1 else otherwise
+
+
+def session_of_node(context: Context, node: DbtNode) -> tuple[Session, KnownTables]:
+    """Where a node's SQL runs, and the tables that it builds and refers to."""
+    defaults, dialect = context.sql, find_dialect(node.adapter or "")
+    is_same = not defaults.dialect or find_dialect(defaults.dialect) is dialect
+    namespace = node.namespace or (is_same and defaults.namespace) or unnamed_server(node.adapter)
+    if namespace == unnamed_server("hive"):
+        namespace = context.hive_namespace
+    names = filter(None, (node.table, *node.depends_on))
+    tables = {name: context.table(namespace, ".".join(name)) for name in names}
+    session = Session(
+        dialect or dialect_named(None),
+        namespace,
+        node.database or "",
+        target=tables.get(node.table),
+    )
+    return session, KnownTables(tuple(tables.items()))
 
 
 _decode = msgspec.json.Decoder(DbtNode).decode
@@ -78,12 +98,8 @@ class _NodeReader:
 
     def __call__(self, value: bytes) -> Parsed:
         node = _decode(value)
-        namespace = self._namespace(node)
-        tables = {
-            name: self._context.table(namespace, ".".join(name))
-            for name in (node.table, *node.depends_on)
-            if name
-        }
+        session, known = session_of_node(self._context, node)
+        tables = dict(known.tables)
         target = tables.get(node.table)
         base = self._base(node)
         if target and node.columns:
@@ -92,9 +108,7 @@ class _NodeReader:
 
         script = Script()
         if node.sql:
-            dialect = find_dialect(node.adapter or "") or dialect_named(None)
-            session = Session(dialect, namespace, node.database or "", target=target)
-            script = self._scripts.read(node.sql, session, _KnownTables(tuple(tables.items())))
+            script = self._scripts.read(node.sql, session, known)
         reports = tuple(
             _reports(base, node, script, target, [tables[n] for n in node.depends_on if n])
         )
@@ -109,15 +123,6 @@ class _NodeReader:
         if script.steps:
             return Parsed(reports, None if any(s.target for s in script.statements) else "select")
         return Parsed(reports, why_no_lineage(reports[0].facts, finished=True))
-
-    def _namespace(self, node: DbtNode) -> str:
-        defaults = self._context.sql
-        is_same = not defaults.dialect or (
-            find_dialect(defaults.dialect) is find_dialect(node.adapter or "")
-        )
-        namespace = node.namespace or (is_same and defaults.namespace)
-        namespace = namespace or unnamed_server(node.adapter)
-        return self._context.hive_namespace if namespace == unnamed_server("hive") else namespace
 
     def _base(self, node: DbtNode) -> Report:
         time_us = time_us_of(node.time)

@@ -47,25 +47,25 @@ def bind(statement: Statement, schema_of: SchemaOf) -> Bound:
     a column that its answer lacks may still be used.
     """
     try:
-        return _Binder(statement, schema_of).bound()
+        return Binder(statement, schema_of).bound()
     except (TooMuchWork, RecursionError):
         return Bound(tuple(map(Input, statement.sources)), None, statement.sources)
 
 
-class _Result(NamedTuple):
+class Result(NamedTuple):
     """A relation's columns, and what decides which rows it has and in which order."""
 
     entries: Sequence[Entry]
     rows: Value = NOTHING
 
 
-class _Binder:
+class Binder:
     """Binds the relations of one plan, each once."""
 
     def __init__(self, statement: Statement, schema_of: SchemaOf) -> None:
         self._statement = statement
         self._columns = Columns(schema_of)
-        self._results: dict[int, _Result] = {}
+        self._results: dict[int, Result] = {}
 
     def bound(self) -> Bound:
         statement, columns = self._statement, self._columns
@@ -100,16 +100,16 @@ class _Binder:
             tuple(sorted(columns.unresolved)),
         )
 
-    def _result(self, index: int, outer: Scope | None) -> _Result:
+    def _result(self, index: int, outer: Scope | None) -> Result:
         if index not in self._results:
             self._results[index] = result = self._relation(self._statement.plan[index], outer)
             self._columns.spend(len(result.entries) + len(result.rows))
         return self._results[index]
 
-    def _relation(self, relation: plans.Relation, outer: Scope | None) -> _Result:
+    def _relation(self, relation: plans.Relation, outer: Scope | None) -> Result:
         match relation:
             case plans.Table():
-                return _Result([Unlisted(relation.dataset)])
+                return Result([Unlisted(relation.dataset)])
             case plans.Select():
                 return self._select(relation, outer)
             case plans.Combined():
@@ -128,7 +128,7 @@ class _Binder:
                     self._result(index, outer)
                 return self._result(relation.relation, outer)
 
-    def _select(self, select: plans.Select, outer: Scope | None) -> _Result:
+    def _select(self, select: plans.Select, outer: Scope | None) -> Result:
         columns = self._columns
         scope = Scope(columns, outer)
         rows = NOTHING
@@ -157,7 +157,7 @@ class _Binder:
             if output.is_key:
                 rows |= columns.whole(entries, Role.INDIRECT)
         rows |= self._value(select.conditions, scope)
-        return _Result(scope.outputs, columns.as_role(rows, Role.INDIRECT))
+        return Result(scope.outputs, columns.as_role(rows, Role.INDIRECT))
 
     def _star(self, star: plans.Star, scope: Scope) -> Sequence[Entry]:
         columns = self._columns
@@ -213,15 +213,15 @@ class _Binder:
                 scope.doubt()
         return NOTHING
 
-    def _combined(self, left: _Result, right: _Result, how: plans.Combined) -> _Result:
+    def _combined(self, left: Result, right: Result, how: plans.Combined) -> Result:
         columns = self._columns
         rows = left.rows | right.rows
         if how.distinct or how.filters:
             rows |= columns.whole([*left.entries, *right.entries], Role.INDIRECT)
         if how.filters:
-            return _Result(left.entries, rows)
+            return Result(left.entries, rows)
         merge = self._by_name if how.by_name else self._by_position
-        return _Result(merge(left.entries, right.entries), rows)
+        return Result(merge(left.entries, right.entries), rows)
 
     def _by_name(self, left: Sequence[Entry], right: Sequence[Entry]) -> list[Entry]:
         columns = self._columns
@@ -255,7 +255,7 @@ class _Binder:
         columns.doubt([*our_rest, *theirs[len(merged) :], *their_rest])
         return [*merged, *rest]
 
-    def _recursive(self, cte: plans.Recursive, outer: Scope | None) -> _Result:
+    def _recursive(self, cte: plans.Recursive, outer: Scope | None) -> Result:
         """Apply the step until it adds no link."""
         how = plans.Combined((), distinct=cte.distinct)
         result = self._result(cte.anchor, outer)
@@ -268,25 +268,25 @@ class _Binder:
                 self._results.pop(index, None)
             result = self._results[cte.anchor] = grown
 
-    def _renamed(self, result: _Result, names: Sequence[str]) -> _Result:
+    def _renamed(self, result: Result, names: Sequence[str]) -> Result:
         columns = self._columns
         known, rest = columns.leading(result.entries)
         renamed = [Column(n, columns.use(c.value)) for n, c in zip(names, known, strict=False)]
         if len(names) <= len(known):
-            return _Result([*renamed, *known[len(names) :], *rest], result.rows)
+            return Result([*renamed, *known[len(names) :], *rest], result.rows)
         if not rest:
             # There are more names than columns, so a schema is stale.
             columns.doubt(known)
-            return _Result([Column(name, NOTHING) for name in names], result.rows)
+            return Result([Column(name, NOTHING) for name in names], result.rows)
         only = rest[0] if len(rest) == 1 else None
         if isinstance(only, Unlisted) and only.table is None and not only.changes:
             renamed += [Column(name, only.value) for name in names[len(known) :]]
-            return _Result(renamed, result.rows)
+            return Result(renamed, result.rows)
         columns.doubt(rest)
         renamed += [Column(name, NOTHING) for name in names[len(known) :]]
-        return _Result([*renamed, Unlisted(None)], result.rows)
+        return Result([*renamed, Unlisted(None)], result.rows)
 
-    def _inserted(self, result: _Result, insert: plans.Inserted) -> _Result:
+    def _inserted(self, result: Result, insert: plans.Inserted) -> Result:
         skipped = {name.casefold() for name in (*insert.skipped, *insert.last)}
         schema = self._columns.schema(insert.table) or ()
         names = [name for name in schema if name.casefold() not in skipped]
@@ -294,5 +294,5 @@ class _Binder:
         known, rest = self._columns.leading(result.entries)
         if len(known) > len(names) or not names:
             unnamed = [Column("", column.value) for column in self._columns.known(result.entries)]
-            return _Result(unnamed, result.rows)
+            return Result(unnamed, result.rows)
         return self._renamed(result, names if rest else names[: len(known)])

@@ -103,6 +103,20 @@ class Scope:
                 return self.value(Name(parts[length - 1 :], name.role))
         return field_of(self._unqualified(name), parts[1:])
 
+    def meanings(self, term: Name) -> int | None:
+        """How many columns an unqualified name may mean. None if that is not known."""
+        name = term.parts[0]
+        is_alias = term.aliases and (listed(self.aliases, name) or listed(self.outputs, name))
+        if is_alias and term.aliases >= Aliases.EXPECTED:
+            return 1
+        for scope in self._outwards():
+            entries = self._columns.expand(scope.entries)
+            if count := sum(1 for entry in entries if listed([entry], name)):
+                return count
+            if may_hold(entries, name):
+                return None
+        return 1 if is_alias or term.may_be_variable or self.source([name]) is not None else 0
+
     def _outwards(self) -> Iterator["Scope"]:
         scope: Scope | None = self
         while scope is not None:

@@ -21,6 +21,7 @@ ChangeKind = Literal[
     "columns reordered",
     "column computed differently",
     "rows changed",
+    "constraint added",
     "model removed",
     "missing column",
     "missing table",
@@ -78,6 +79,8 @@ class Judgement(Struct):
     consequences: list[Consequence] = field(default_factory=list)
     reasons: list[str] = field(default_factory=list)
     """The doubts that are of no one statement."""
+    datasets: list[Dataset] = field(default_factory=list)
+    """The datasets whose columns or values may differ afterwards."""
     watching_since_ms: int | None = None
 
     @property

@@ -64,6 +64,7 @@ class Node(Struct):
     name: str
     database: str | None = None
     schema: str | None = None
+    original_file_path: str = ""
     alias: str | None = None
     identifier: str | None = None
     relation_name: str | None = None

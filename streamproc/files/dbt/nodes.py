@@ -95,6 +95,7 @@ class Project:
             time=max(time, self._earliest),
             status=status,
             checksum=node.checksum.checksum,
+            file=node.original_file_path,
             database=node.database,
             table=node.table if is_built else (),
             is_view=node.config.materialized == "view",

@@ -6,6 +6,7 @@ from os.path import dirname
 
 import msgspec
 
+from streamproc.config.settings import Sql
 from streamproc.files.classifier import FileItem
 from streamproc.files.dbt.artifacts import Catalog, Manifest, RunResults
 from streamproc.files.dbt.nodes import Project
@@ -88,6 +89,12 @@ class DbtReader:
                 f"nodes, such as {nodes[0][:200]}; a query log has their SQL"
             )
             yield Notice(paths[b"manifest"], message, unreadable=False)
+
+
+def manifest_nodes(content: bytes, sql: Sql) -> tuple[DbtNode, ...]:
+    """The nodes of a manifest by itself. Raises `ValueError` if it is none."""
+    manifest = msgspec.json.decode(decode_text(content), type=Manifest)
+    return tuple(Project(manifest, None, None, sql).nodes())
 
 
 def _records(path: str, nodes: Iterator[DbtNode]) -> Iterator[Record]:

@@ -28,7 +28,7 @@ def table_actions(node: exp.Expr) -> Iterator[Action]:
             yield Clear(table, trees.partition_of(clause))
     elif isinstance(node, exp.Alter):
         for action in node.args["actions"]:
-            yield from _alter(node.this, action)
+            yield from alter_actions(node.this, action)
     elif isinstance(node, exp.Copy):
         yield from _copy(node)
     elif isinstance(node, exp.LoadData):
@@ -87,7 +87,7 @@ def _create(node: exp.Create) -> Iterator[Action]:
         yield from (Write(table, select_all(path_table(path))) for path in paths)
 
 
-def _alter(table: exp.Table, action: exp.Expr) -> Iterator[Action]:
+def alter_actions(table: exp.Table, action: exp.Expr) -> Iterator[Action]:
     if isinstance(action, exp.AlterRename | exp.SwapTable):
         yield Rename(table, action.this, swaps=isinstance(action, exp.SwapTable))
     elif isinstance(action, exp.Query):

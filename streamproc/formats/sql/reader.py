@@ -71,7 +71,13 @@ class SqlReader:
 
     def __call__(self, value: bytes) -> Parsed:
         record = _decode(value)
-        session = self._session(record)
+        given = Sql(
+            dialect=record.dialect,
+            namespace=record.namespace,
+            database=record.database,
+            schema=record.schema,
+        )
+        session = session_of(self._context, given, record.target)
         time_us = time_us_of(record.time)
         script = self._scripts.read(record.sql, session)
         engine = record.engine or (
@@ -104,21 +110,23 @@ class SqlReader:
             reports += (replace(base, time_us=time_us - 1, withdraws=("lineage",)),)
         return Parsed(reports, _why_no_lineage(script))
 
-    def _session(self, record: _Record) -> Session:
-        defaults = self._context.sql
-        dialect = dialect_named(record.dialect or defaults.dialect)
-        if defaults.dialect and find_dialect(defaults.dialect) is not dialect:
-            defaults = Sql()  # those are of another server
-        namespace = record.namespace or defaults.namespace or unnamed_server(dialect.name)
-        if namespace == unnamed_server("hive"):
-            namespace = self._context.hive_namespace
-        return Session(
-            dialect,
-            namespace,
-            record.database or defaults.database or "",
-            record.schema or defaults.schema or "",
-            record.target or None,
-        )
+
+def session_of(context: Context, given: Sql, target: str | None = None) -> Session:
+    """Where SQL runs. What is not given is as in the configuration."""
+    defaults = context.sql
+    dialect = dialect_named(given.dialect or defaults.dialect)
+    if defaults.dialect and find_dialect(defaults.dialect) is not dialect:
+        defaults = Sql()  # those are of another server
+    namespace = given.namespace or defaults.namespace or unnamed_server(dialect.name)
+    if namespace == unnamed_server("hive"):
+        namespace = context.hive_namespace
+    return Session(
+        dialect,
+        namespace,
+        given.database or defaults.database or "",
+        given.schema or defaults.schema or "",
+        target or None,
+    )
 
 
 def time_us_of(time: str | float | None) -> int | None:

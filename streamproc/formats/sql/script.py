@@ -1,12 +1,17 @@
 """What is given with a script, and what is found in it. None of this needs sqlglot."""
 
+from typing import Literal
+
 from msgspec import Struct
 
 from streamproc.formats.sql.dialects import Dialect
 from streamproc.model.datasets import Dataset
 from streamproc.model.plans import Statement
 from streamproc.model.reports import Partition
-from streamproc.model.schemas import Schema
+from streamproc.model.schemas import Column, Schema
+
+FORMULA = "\0"
+"""Begins a name that is no column's, but a digest of the operators and literals around it."""
 
 
 class Session(Struct, frozen=True):
@@ -57,3 +62,27 @@ class Script(Struct, frozen=True):
     @property
     def statements(self) -> tuple[Statement, ...]:
         return tuple(dict.fromkeys(each for step in self.steps for each in step.statements))
+
+
+Verb = Literal[
+    "query", "declare", "alter", "retype", "constrain", "rename", "swap", "drop", "clear", "unread"
+]
+
+
+class Edit(Struct, frozen=True):
+    """One thing that one statement does. Its plan has digests of literals: never store it."""
+
+    verb: Verb
+    table: Dataset | None = None
+    statement: Statement | None = None
+    columns: tuple[Column, ...] = ()
+    """Those that it declares."""
+    column: str = ""
+    """The one that it retypes or alters. Empty if it adds one."""
+    new_column: str = ""
+    new_table: Dataset | None = None
+    is_view: bool = False
+    if_absent: bool = False
+    keeps_rows: bool = False
+    """It sets columns of the rows that are there, as UPDATE does."""
+    problem: str = ""

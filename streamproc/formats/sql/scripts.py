@@ -102,7 +102,7 @@ class ScriptReader:
             try:
                 yield
             except Exception as error:
-                problems.setdefault(number, _problem(error, pieces[number]))
+                problems.setdefault(number, problem_of(error, pieces[number]))
 
         located: list[Located] = []
         characters = 0
@@ -183,7 +183,7 @@ def _numbered_tables(pieces: Sequence[Piece]) -> list[str]:
     return list(dict.fromkeys(names))[:_MAX_NUMBERED_TABLES]
 
 
-def _problem(error: Exception, piece: Piece) -> Problem:
+def problem_of(error: Exception, piece: Piece) -> Problem:
     line = piece.line + 1
     if isinstance(error, BadRecord):
         below = error.line if isinstance(error, Unreadable) else 0

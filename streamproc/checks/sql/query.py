@@ -1,0 +1,131 @@
+"""Judges a change to SQL. Whatever is not understood is a reason against "safe"."""
+
+from collections.abc import Iterator
+from typing import get_args
+
+from streamproc.checks.drop import blind_spots, lag_of, unavailable_reason
+from streamproc.checks.recent_view import RecentView
+from streamproc.checks.sql.change import Change, Consequence, Judgement, Outcome
+from streamproc.checks.sql.consumers import Consumer
+from streamproc.checks.sql.dbt_project import DbtProject
+from streamproc.checks.sql.edits import Editor, is_job_of
+from streamproc.checks.sql.effects import consequence
+from streamproc.checks.sql.rehearsal import Rehearsal
+from streamproc.checks.sql.scripts import changed_scripts, of_node
+from streamproc.checks.sql.tables import ANY_COLUMN, LAYOUT, ROWS, WRITES
+from streamproc.checks.unlinked_sql import relationship_test_reasons
+from streamproc.config.settings import Config
+from streamproc.formats.format import Context
+from streamproc.model.lanes import GRAPH_LANE
+from streamproc.model.records import BadRecord
+from streamproc.queries.base import Answers, Query
+from streamproc.queries.graph.trace import Node
+from streamproc.state.lost_rows import lost_rows
+from streamproc.state.store import KeyValueStore
+
+
+class ChangeQuery(Query[Judgement | None], frozen=True):
+    """Judges a change. As in `CheckQuery`, every lane is asked, and only the graph's answers."""
+
+    change: Change
+    since_ms: int | None = None
+
+    def wants(self, lane: str) -> bool:
+        return True
+
+    def answer(self, lane: str, store: KeyValueStore, config: Config) -> Judgement | None:
+        return judge(store, config, self.change, self.since_ms) if lane == GRAPH_LANE else None
+
+    def judgement(self, answers: Answers[Judgement | None]) -> Judgement:
+        """Return the graph's judgement, with a reason added if any lane could not be asked."""
+        judgement = answers.by_lane.get(GRAPH_LANE) or Judgement()
+        judgement.reasons += filter(None, [unavailable_reason(answers)])
+        return judgement
+
+
+def judge(
+    store: KeyValueStore, config: Config, change: Change, since_ms: int | None = None
+) -> Judgement:
+    """Work out what a change does to the jobs and readers that have run since a time."""
+    graph = RecentView(store, since_ms)
+    observed = graph.observed_span()
+    judgement = Judgement(watching_since_ms=observed.first_ms if observed else None)
+    if loss := lost_rows(graph.state()):
+        judgement.reasons.append(loss.reason)
+        if loss.has_holes:
+            return judgement
+    context = Context(config.hive.namespace, config.limits, config.sql)
+    ids = {node.unique_id for node in change.nodes}
+    try:
+        scripts = list(changed_scripts(context, change))
+        removed = [of_node(context, node) for node in change.old_nodes if node.unique_id not in ids]
+    except BadRecord as error:
+        judgement.reasons.append(str(error))
+        return judgement
+    project = DbtProject(scripts, removed)
+    files = [each for each in scripts if not (each.node or each.runs_once)]
+
+    def is_replaced(stored: Consumer) -> bool:
+        return project.replaces(stored.job) or any(is_job_of(file, stored) for file in files)
+
+    limit = config.limits.traversal_nodes
+    rehearsal = Rehearsal(graph, since_ms, limit + 10 * len(scripts), is_replaced)
+    editor = Editor(graph, rehearsal, scripts)
+    for node, key, cause in project.changes(rehearsal, bool(change.old_nodes)):
+        editor.change(node, key, cause)
+    editor.apply()
+    found = [*editor.found, *(each for some in rehearsal.found.values() for each in some)]
+    found += _unseen_uses(rehearsal, since_ms, has_tests=bool(change.nodes))
+    judgement.consequences = _worst_first(found)
+    judgement.datasets = sorted(
+        node for node, each in rehearsal.after.by_node.items() if each.causes()
+    )
+    if rehearsal.is_truncated:
+        judgement.reasons.append(f"the answer is truncated at limits.traversal_nodes ({limit:,})")
+    if lag := lag_of(graph):
+        judgement.reasons.append(f"the graph is {lag}, so its edges may lag behind the events")
+    return judgement
+
+
+def _unseen_uses(
+    rehearsal: Rehearsal, since_ms: int | None, *, has_tests: bool
+) -> Iterator[Consequence]:
+    """The ways in which something could use what differs, without the graph showing it."""
+    graph = rehearsal.graph
+    for node, table in list(rehearsal.after.by_node.items()):
+        if not (table.causes() and graph.has(node)):
+            continue
+        causes = {key: cause for each in table.changed.values() for key, cause in each.items()}
+        causes = {ROWS: table.gone} if table.gone else causes | table.lost
+        old = rehearsal.before[node]
+        for key, cause in causes.items():
+            column = None if key in (ROWS, ANY_COLUMN) else key
+            if (
+                key in (LAYOUT, WRITES)
+                or cause.kind == "column added"
+                or (column and old.lacks(column))
+            ):
+                continue
+            reasons = list(blind_spots(graph, Node(node, column), since_ms))
+            if column and not has_tests:
+                models = [
+                    each.job.name
+                    for each in rehearsal.stored.writers(node)
+                    if each.job.engine == "dbt"
+                ]
+                reasons += relationship_test_reasons(graph, node, column, models, since_ms)
+            yield from (consequence("unknown", cause, f"{node.name}: {each}") for each in reasons)
+
+
+def _worst_first(found: list[Consequence]) -> list[Consequence]:
+    """A job that will fail has nothing else said of it."""
+    failing = {(each.job, each.dataset) for each in found if each.outcome == "will fail"}
+    kept = (
+        e
+        for e in found
+        if e.outcome == "will fail" or not e.job or (e.job, e.dataset) not in failing
+    )
+    order = get_args(Outcome)
+    return sorted(
+        set(kept), key=lambda e: (order.index(e.outcome), e.file, e.line, len(e.path), repr(e))
+    )

@@ -1,0 +1,169 @@
+"""The verdict on each kind of change to a small warehouse."""
+
+import pytest
+
+from streamproc.checks.sql.change import Change, ChangedFile
+from streamproc.checks.sql.query import judge
+from streamproc.config.settings import Sql
+from tests.support.driver import Pipeline
+
+STAGED = "create view staged as select id, upper(name) as name, amount - fee as net, note from raw"
+WAREHOUSE = [
+    "create table raw (id int, name text, amount int, fee int, kind text, note text, spare int)",
+    "create table people (id int, city text, zip text)",
+    "create table log (id int, what text)",
+    "create table a (x int, y int)",
+    "create table b (x int, y int)",
+    "create table copy (x int, y int)",
+    "create table c (x int, y int)",
+    STAGED,
+    "create table totals as select name, sum(net) as net from staged group by 1",
+    "create table near as select city from raw join people on raw.id = people.id where kind = 'a'",
+    "insert into log select id, city from people",
+    "create view all_a as select * from a",
+    "create view both_ as select * from all_a union all select x, y from b",
+    "insert into copy select * from c",
+    "select net from totals",
+]
+FAILS, DIFFERS = "will fail", "values will change"
+
+
+def warehouse(dialect="duckdb"):
+    pipeline = Pipeline()
+    place = {"dialect": dialect, "namespace": f"{dialect}://db", "database": "d", "schema": "s"}
+    for second, text in enumerate(WAREHOUSE):
+        pipeline.send({"sql": text, "time": 1_740_000_000 + second, **place})
+    assert not pipeline.dead_letters
+
+    def judged(*files):
+        change = Change(tuple(ChangedFile(*each) for each in files), Sql(**place))
+        return judge(pipeline.graph.store, pipeline.config, change)
+
+    return judged
+
+
+@pytest.fixture(scope="module")
+def judged():
+    return warehouse()
+
+
+def said(judgement):
+    """Each outcome, with the table that it is of."""
+    assert not judgement.reasons
+    return {
+        (each.outcome, each.dataset and each.dataset.name.removeprefix("d.s."))
+        for each in judgement.consequences
+    }
+
+
+@pytest.mark.parametrize(
+    ("sql", "expected"),
+    [
+        ("alter table raw drop column spare", set()),
+        ("alter table raw rename column spare to other", set()),
+        ("alter table raw add column other int", set()),
+        ("alter table raw alter column spare type bigint", set()),
+        (
+            "alter table raw add column n int; update raw set n = spare; alter table raw drop spare",
+            set(),
+        ),
+        (
+            "create index i on raw (id); comment on table raw is 'x'; grant select on raw to u",
+            set(),
+        ),
+        ("alter table raw rename to r; alter table r rename to raw", set()),
+        ("create table fresh (n int); insert into fresh select id from raw", set()),
+        ("drop table near", set()),
+        ("alter table raw drop column kind", {(FAILS, "near")}),
+        ("alter table people rename column id to n", {(FAILS, "near"), (FAILS, "log")}),
+        ("alter table raw add column city text", {(FAILS, "near")}),
+        ("alter table log add column n int", {(FAILS, "log")}),
+        ("alter table c add column z int", {(FAILS, "copy")}),
+        ("alter table a add column z int", {(FAILS, "both_")}),
+        ("alter table b drop column y", {(FAILS, "both_")}),
+        ("drop view staged", {(FAILS, "totals")}),
+        ("alter table c rename to e", {(FAILS, "copy")}),
+        ("create table n as select nope from raw", {(FAILS, "n")}),
+        ("create table n as select nope from raw, people", {(FAILS, "n")}),
+        ("create table n as with w as (select id from raw) select w.fee from w", {(FAILS, "n")}),
+        ("insert into near (nope) select id from raw", {(FAILS, "near")}),
+        ("truncate table c", {(DIFFERS, "copy")}),
+        ("delete from c where x = 1", {(DIFFERS, "copy")}),
+        ("update raw set kind = 'b'", {(DIFFERS, "near")}),
+        (
+            "alter table raw alter column fee type double",
+            {(DIFFERS, "staged"), (DIFFERS, "totals")},
+        ),
+        ("alter table log alter column what set not null", {("unknown", "log")}),
+        ("alter table log_ drop column what", {("unknown", None)}),
+        ("call tidy()", {("unknown", None)}),
+        ("do $$ begin execute 'drop table raw'; end $$", {("unknown", None)}),
+        ("execute immediate 'drop table raw'", {("unknown", None)}),
+        ("drop schema s cascade", {("unknown", None)}),
+        ("create or replace macro upper(x) as x", {("unknown", None)}),
+    ],
+)
+def test_a_migration(judged, sql, expected):
+    assert said(judged(("V2__change.sql", sql, ""))) == expected
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        ("", "", set()),
+        ("select id, upper(name)", "SELECT -- why\n raw.id,\n UPPER( name )", set()),
+        ("from raw", "from (select * from raw) r", set()),
+        (", note", "", set()),
+        (", note", ", note, fee * 2 as twice", set()),
+        (", note", ", lower(note) as note", set()),
+        ("as net", "as gross", {(FAILS, "totals")}),
+        ("amount - fee", "amount + fee", {(DIFFERS, "totals")}),
+        ("amount - fee", "fee - amount", {(DIFFERS, "totals")}),
+        ("from raw", "from raw where kind = 'a'", {(DIFFERS, "totals")}),
+        ("from raw", "from raw limit 5", {(DIFFERS, "totals")}),
+    ],
+)
+def test_a_view_that_is_defined_again(judged, old, new, expected):
+    assert said(judged(("staged.sql", STAGED.replace(old, new), STAGED))) == expected
+
+
+def test_without_the_old_text_a_literal_or_an_operator_is_not_ruled_out(judged):
+    assert said(judged(("staged.sql", STAGED.replace(" - ", " + ")))) == {("unknown", "totals")}
+    assert (DIFFERS, "totals") in said(judged(("staged.sql", STAGED.replace("fee", "spare"))))
+    assert said(judged(("all_a.sql", "create view all_a as select x, y from a"))) == set()
+
+
+def test_a_new_order_matters_only_to_what_goes_by_position(judged):
+    def reordered(name):
+        old = f"create table {name} (x int, y int)"
+        return said(judged(("t.sql", f"create table {name} (y int, x int)", old)))
+
+    assert reordered("b") == set()
+    assert reordered("c") == {(DIFFERS, "copy")}
+    assert reordered("a") == {(DIFFERS, "both_")}
+
+
+def test_a_rename_that_mends_all_its_readers_is_safe_in_any_order(judged):
+    rename = ("V2__rename.sql", "\nalter table raw rename column fee to cost", "")
+    mended = ("staged.sql", STAGED.replace("fee", "cost"), STAGED)
+    assert said(judged(rename, mended)) == said(judged(mended, rename)) == set()
+    assert said(judged(mended)) == {(FAILS, "staged")}
+    (found,) = judged(rename).consequences
+    assert (found.file, found.line, found.kind) == ("V2__rename.sql", 2, "column renamed")
+    assert [each.name for each in found.path] == ["d.s.raw", "d.s.staged"]
+    assert (found.changed_column, found.last_run_ms) == ("fee", 1_740_000_007_000)
+
+
+def test_migrations_run_by_version(judged):
+    use, add = "update raw set n = 1", "alter table raw add column n int"
+    assert judged(("V10__a.sql", use, ""), ("V9__b.sql", add, "")).verdict == "safe"
+    assert judged(("V9__a.sql", use, ""), ("V10__b.sql", add, "")).verdict == "breaks"
+
+
+def test_postgresql_keeps_what_a_view_depends_on():
+    judged = warehouse("postgres")
+    again = "drop view all_a cascade; create view all_a as select * from a"
+    assert said(judged(("V2__a.sql", again, ""))) == {(FAILS, "both_")}
+    assert said(judged(("V2__a.sql", "alter table log add column n int", ""))) == set()
+    narrower = STAGED.replace(", note", "").replace("create", "create or replace")
+    assert (FAILS, "staged") in said(judged(("V2__a.sql", narrower, "")))
