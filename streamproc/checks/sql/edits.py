@@ -1,6 +1,7 @@
 """Applies each statement of a change to the rehearsal."""
 
 from collections import defaultdict
+from collections.abc import Container
 
 from msgspec.structs import replace
 
@@ -43,6 +44,7 @@ class Editor:
             if _makes(e) and not e.new_table
         }
         self._blocking: dict[Dataset, list[Consequence]] = defaultdict(list)
+        self._made_so_far: set[Dataset] = set()
         self._running: list[Consumer] = []
 
     def apply(self) -> None:
@@ -76,16 +78,18 @@ class Editor:
             kind, self._script.path, self._line, column or None, (node,) if node else (), doubt
         )
 
-    def _need_known(self, node: Dataset) -> None:
-        is_declared = self._script.node is not None and node in map(
-            self._node, self._script.parents
-        )
-        if not (node in self._made or is_declared or self._graph.has(node)):
-            self.found.append(
-                consequence(
-                    "unknown", self._cause("missing table", node), _UNKNOWN_TABLE.format(node)
-                )
-            )
+    def _need_known(self, node: Dataset, made: Container[Dataset] = ()) -> None:
+        """Under a wrong namespace, every table would look new and unused."""
+        if not (node in made or self._graph.has(node)):
+            cause = self._cause("missing table", node)
+            self.found.append(consequence("unknown", cause, _UNKNOWN_TABLE.format(node)))
+
+    def _may_be_old(self, edit: Edit, node: Dataset) -> bool:
+        """Whether a table that is made may have been there before, whatever the state says."""
+        script = self._script
+        if script.old_edits is None:
+            return edit.verb == "declare" and not script.runs_once
+        return node in self._old_definitions and not self._is_old
 
     def _apply(self, edit: Edit) -> None:
         if edit.verb == "unread":
@@ -98,25 +102,15 @@ class Editor:
             self._query(edit, None)
             return
         node = self._node(edit.table)
-        if not _makes(edit) or edit.new_table:
-            self._need_known(node)
-        elif not self._graph.has(node):
-            # A wrong namespace must not make every table look new.
-            has_sources = edit.statement is not None and bool(edit.statement.sources)
-            was_made = node in self._old_definitions and not self._is_old and not has_sources
-            if was_made or (
-                self._script.old_edits is None
-                and not has_sources
-                and not self._script.runs_once
-                and not self._script.node
-            ):
-                self.found.append(
-                    consequence(
-                        "unknown", self._cause("missing table", node), _UNKNOWN_TABLE.format(node)
-                    )
-                )
-        elif edit.if_absent and self._script.runs_once and not self._tables[node].gone:
+        is_there = node in self._made_so_far or self._graph.has(node)
+        if edit.if_absent and self._script.runs_once and is_there and not self._tables[node].gone:
             return
+        if edit.new_table or not _makes(edit):
+            self._need_known(node, self._made if edit.statement else self._made_so_far)
+        elif self._may_be_old(edit, node):
+            self._need_known(node)
+        if _makes(edit):
+            self._made_so_far.add(self._node(edit.new_table or edit.table))
         if edit.verb == "query":
             self._query(edit, node)
             return
@@ -155,8 +149,9 @@ class Editor:
             keeps_rows=edit.keeps_rows,
         )
         self._find_old(consumer, edit)
+        parents = set(map(self._node, script.parents))
         for node in sources if consumer.is_edited else ():
-            self._need_known(node)
+            self._need_known(node, self._made if node not in parents else parents)
         if script.runs_once:
             rehearsal.settle()
         was = self._tables[target] if target else None
@@ -202,14 +197,11 @@ class Editor:
         if old and old.statement:
             consumer.old = RunStatement(old.statement)
         elif script.old_edits is None and target is None:
+            # A query with no old text counts as unchanged, unless it could not have run.
+            assert consumer.sql is not None
             consumer.is_edited = False
-            consumer.old = (
-                None
-                if any(
-                    evaluate(s, self._rehearsal.before).faults for s in filter(None, [consumer.sql])
-                )
-                else consumer.sql
-            )
+            if not evaluate(consumer.sql, self._rehearsal.before).faults:
+                consumer.old = consumer.sql
         elif (
             latest
             and latest.sql

@@ -1,7 +1,5 @@
 """What the changed tables do to one consumer, and what that does to the table that it writes."""
 
-from collections.abc import Iterable
-
 from msgspec import Struct, field
 from msgspec.structs import replace
 
@@ -72,6 +70,8 @@ class Comparison:
         self._before = before
         self._after = after
         self._effect = Effect()
+        self._unedited: set[str] = set()
+        """The columns, and `ROWS`, that an edited statement computes as it did."""
         written = [consumer.target] if consumer.target and not consumer.defines else []
         self._tables = [after[node] for node in (*consumer.sources, *written)]
 
@@ -107,7 +107,7 @@ class Comparison:
         consumer, changed = self._consumer, self._effect.changed
         if consumer.target:
             changed[key] = surest([changed.get(key), cause.reaching(consumer.target)]) or cause
-        if not consumer.is_edited and (cause.file, cause.line) != consumer.place:
+        if (cause.file, cause.line) != consumer.place:
             reason = reason or ("its values will differ" if key else "its rows may differ")
             self._report("values will change", cause, reason, "" if key == ANY_COLUMN else key)
 
@@ -178,6 +178,11 @@ class Comparison:
             self._first_seen(new)
             return
         plain = new if consumer.has_old_text else evaluate(sql, self._after, formulas=False)
+        if consumer.is_edited:
+            alone = evaluate(sql, self._before, formulas=consumer.has_old_text).values
+            self._unedited = {
+                k for k, v in was.values.items() if k in alone and alone[k].digest == v.digest
+            }
         self._compare(was, plain)
         if consumer.defines and consumer.place and consumer.has_old_text:
             effect.old_names = was.names
@@ -220,7 +225,7 @@ class Comparison:
                     effect.changed[key] = cause.reaching(consumer.target or cause.path[-1])
                 continue
             elif earlier is None or earlier.digest != value.digest:
-                if cause := self._blame(filter(None, [value, earlier]), kind, key):
+                if cause := self._blame([value, earlier or value], kind, key):
                     for each in (
                         new.values.keys() - {ROWS} if consumer.keeps_rows and not key else [key]
                     ):
@@ -239,12 +244,13 @@ class Comparison:
         if consumer.defines and (consumer.place or was.names != new.names):
             self._lay_out(was.names, new.names, was)
 
-    def _blame(self, values: Iterable[Computed], kind: ChangeKind, key: str) -> Cause | None:
+    def _blame(self, values: list[Computed], kind: ChangeKind, key: str) -> Cause | None:
         used = [(self._after[node], column) for value in values for node, column in value.uses]
         cause = surest(table.change_of(column) or table.lost.get(column) for table, column in used)
-        if self._consumer.is_edited:
+        cause = cause or self._layout_cause()
+        if self._consumer.is_edited and not (cause and key in self._unedited and values):
             return self._own(kind, key)
-        return cause or self._layout_cause()
+        return cause
 
     def _lay_out(
         self,

@@ -90,8 +90,7 @@ class _Evaluator(Binder):
             if source.namespace and column:
                 self._need(source, column)
         if statement.target and statement.effect == "defines":
-            if len({outermost(name) for name in names if name}) < sum(map(bool, names)):
-                self._faults.append(Fault("layout", "it has two columns of one name"))
+            self._need_distinct(names)
         elif statement.target:
             self._check_write(statement.target, names)
         values = {ROWS: self._computed(result.rows)}
@@ -117,6 +116,7 @@ class _Evaluator(Binder):
             last = self._statement.plan[last.relation]
         if isinstance(last, plans.Renamed):
             self._need_width(self._results[last.relation].entries, len(last.names))
+            self._need_distinct(last.names)
         if self._statement.effect == "changes" or isinstance(last, plans.Renamed):
             for name in filter(None, names):
                 self._need(target, name)
@@ -128,6 +128,10 @@ class _Evaluator(Binder):
             self._faults.append(Fault("table", f"{node.name} no longer exists", node))
         elif column and table.lacks(column) and (key in table.lost or not _BUILT_IN.fullmatch(key)):
             self._faults.append(Fault("column", f'{node.name} has no column "{column}"', node, key))
+
+    def _need_distinct(self, names: Sequence[str]) -> None:
+        if len({name.casefold() for name in names if name}) < sum(map(bool, names)):
+            self._faults.append(Fault("layout", "it has two columns of one name"))
 
     def _need_width(self, entries: Sequence[Entry], width: int, *, or_less: bool = False) -> None:
         known, rest = self._columns.leading(entries)
@@ -156,7 +160,7 @@ class _Evaluator(Binder):
     def _in_order(self, values: Sequence[Value], kind: Dataset = _ORDERS) -> Value:
         """A value is a set, so `a - b` and `b - a` would be the same without this."""
         digest = digest_of(list(map(self._digest, values))).hex()
-        return frozenset({Origin(kind, digest, Role.COMPUTED)})
+        return frozenset({Origin(kind, digest, Role.INDIRECT)})
 
     def _relation(self, relation: plans.Relation, outer: Scope | None) -> Result:
         entries, rows = super()._relation(relation, outer)

@@ -80,6 +80,9 @@ def judge(
     judgement.datasets = sorted(
         node for node, each in rehearsal.after.by_node.items() if each.causes()
     )
+    models = [rehearsal.after.node(each.target) for each in scripts if each.target]
+    if models and not any(map(graph.has, models)):
+        judgement.reasons.append(f"no event has named any model's table, such as {models[0]}")
     if rehearsal.is_truncated:
         judgement.reasons.append(f"the answer is truncated at limits.traversal_nodes ({limit:,})")
     if lag := lag_of(graph):

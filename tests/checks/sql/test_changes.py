@@ -28,17 +28,19 @@ WAREHOUSE = [
 FAILS, DIFFERS = "will fail", "values will change"
 
 
-def warehouse(dialect="duckdb"):
+def warehouse(dialect="duckdb", more=(), events=()):
     pipeline = Pipeline()
     place = {"dialect": dialect, "namespace": f"{dialect}://db", "database": "d", "schema": "s"}
-    for second, text in enumerate(WAREHOUSE):
+    for second, text in enumerate([*WAREHOUSE, *more]):
         pipeline.send({"sql": text, "time": 1_740_000_000 + second, **place})
+    pipeline.send(*events)
     assert not pipeline.dead_letters
 
     def judged(*files):
         change = Change(tuple(ChangedFile(*each) for each in files), Sql(**place))
         return judge(pipeline.graph.store, pipeline.config, change)
 
+    judged.store = pipeline.graph.store
     return judged
 
 
@@ -64,7 +66,7 @@ def said(judgement):
         ("alter table raw add column other int", set()),
         ("alter table raw alter column spare type bigint", set()),
         (
-            "alter table raw add column n int; update raw set n = spare; alter table raw drop spare",
+            "alter table raw add n int; update raw set n = spare; alter table raw drop spare",
             set(),
         ),
         (
@@ -96,6 +98,7 @@ def said(judgement):
         ),
         ("alter table log alter column what set not null", {("unknown", "log")}),
         ("alter table log_ drop column what", {("unknown", None)}),
+        ("drop table d.z.raw; create table d.z.raw (id int)", {("unknown", None)}),
         ("call tidy()", {("unknown", None)}),
         ("do $$ begin execute 'drop table raw'; end $$", {("unknown", None)}),
         ("execute immediate 'drop table raw'", {("unknown", None)}),
@@ -167,3 +170,74 @@ def test_postgresql_keeps_what_a_view_depends_on():
     assert said(judged(("V2__a.sql", "alter table log add column n int", ""))) == set()
     narrower = STAGED.replace(", note", "").replace("create", "create or replace")
     assert (FAILS, "staged") in said(judged(("V2__a.sql", narrower, "")))
+
+
+@pytest.mark.parametrize(
+    ("query", "old", "new"),
+    [
+        ("select l.x as v from a l join a r on l.y = r.x", "l.x as", "r.x as"),
+        ("select a.x as v from a left join b on a.y = b.y", "a left join b", "b left join a"),
+        ("select a.x as v from a join b on a.y = b.y", "a.y = b.y", "a.y < b.y"),
+        ("select x as v from a union all select x from b", "union all", "union"),
+        ("select x as v from a except select x from b", "except", "intersect"),
+        ("select x as v from a", "select", "select distinct"),
+        ("select count(*) as v from a", "from a", "from b"),
+        ("select 1 as v from a", "1", "2"),
+        ("select 'a' as v from a", "'a'", "'A'"),
+        ("select x::int as v from a", "::int", "::text"),
+        ("select x as v from a where y in (1, 2)", "2", "3"),
+        ("select x as v from a where y in (select y from b)", " in ", " not in "),
+        ("select x as v from a where exists (select 1 from b where b.y = a.y)", "b.y", "b.x"),
+        ("select x as v from a order by y limit 3", "by y", "by y desc"),
+        ("select x as v, y from a order by 1 limit 3", "by 1", "by 2"),
+        ("select rank() over (order by x) as v from a", "by x", "by x desc"),
+        ("select sum(x) over w as v from a window w as (order by y)", "order", "partition"),
+        ("select v from (values (1), (2)) t(v)", "(2)", "(1)"),
+        ("select v from a, unnest([1, 2]) t(v)", "2", "3"),
+        ("select * replace (x + 1 as x), x as w from a", "1", "2"),
+        ("with w as (select x + 1 as v from a) select * from w", "1", "2"),
+        ("select (select max(x) from b) as v from a", "max", "min"),
+        ("select x as v from a using sample 10", "10", "20"),
+        ("select {'f': x}.f as v from a", ": x", ": x + 1"),
+    ],
+)
+def test_every_way_to_compute_otherwise_is_seen(query, old, new):
+    before, after = (f"create view v as {each}" for each in (query, query.replace(old, new)))
+    judged = warehouse(more=[before, "create table user_ as select * from v"])
+    assert said(judged(("v.sql", before.replace(" from ", "\nFROM "), before))) == set()
+    assert (DIFFERS, "user_") in said(judged(("v.sql", after, before)))
+    assert judged(("v.sql", after)).verdict != "safe"
+
+
+def test_a_job_whose_sql_is_not_known_is_judged_by_its_links():
+    def event(name, **facets):
+        return {
+            "eventType": "COMPLETE",
+            "eventTime": "2025-03-01T00:00:00Z",
+            "run": {"runId": name},
+            "job": {"namespace": "n", "name": name},
+            "inputs": [{"namespace": "duckdb://db", "name": "d.s.people"}],
+            "outputs": [{"namespace": "duckdb://db", "name": name, "facets": facets}],
+        }
+
+    source = {"namespace": "duckdb://db", "name": "d.s.people", "field": "zip"}
+    links = {"fields": {"code": {"inputFields": [source]}}}
+    judged = warehouse(events=[event("linked", columnLineage=links), event("opaque")])
+    dropped = said(judged(("V2__a.sql", "alter table people drop column zip", "")))
+    assert dropped >= {(FAILS, "linked"), ("unknown", "opaque")}
+    assert (DIFFERS, "linked") in said(judged(("V2__a.sql", "update people set zip = ''", "")))
+
+
+def test_what_is_read_does_not_grow_with_the_graph(monkeypatch):
+    def rows_read(judged):
+        rows, scan = [], judged.store.scan
+        monkeypatch.setattr(
+            judged.store, "scan", lambda *a, **k: (rows.append(r) or r for r in scan(*a, **k))
+        )
+        assert (
+            judged(("V2__a.sql", "truncate raw; alter table a add z int", "")).verdict == "breaks"
+        )
+        return len(rows)
+
+    others = [f"create table o{n + 1} as select id from o{n}" for n in range(50)]
+    assert rows_read(warehouse(more=others)) == rows_read(warehouse()) > 0

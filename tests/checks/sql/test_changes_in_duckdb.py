@@ -100,10 +100,11 @@ class Warehouse:
         column = rng.choice(self.columns[table])
         if rng.random() < 0.5:
             taken = rng.choice(self.columns[rng.choice(self.tables)][1:])
+            taken = "z" if taken in self.columns[table] else taken
             migrations = [
                 f"alter table {table} drop column {column}",
                 f"alter table {table} add column fresh int",
-                f"alter table {table} add column {'z' if taken in self.columns[table] else taken} int",
+                f"alter table {table} add column {taken} int",
                 f"alter table {table} rename column {column} to renamed",
                 rng.choice([f"alter table {table} rename to moved", f"drop table {table}"]),
             ]
