@@ -11,7 +11,7 @@ from typing import NoReturn
 
 import click
 
-from benchmarks import embedded, goals, growth, latency, levelling, lineage, restore, view
+from benchmarks import change, embedded, goals, growth, latency, levelling, lineage, restore, view
 from benchmarks.bench import Bench, Figures
 from benchmarks.cluster import open_cluster
 from streamproc.kafka.clients import silence_aiokafka
@@ -29,6 +29,7 @@ SUITES = {
     "workers": lineage.measure_workers,
     "levelling": levelling.measure,
     "goals": goals.measure,
+    "change": change.measure,
 }
 PEERS = ("floor", "faust", "quix", "kafka_streams")
 _STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -54,6 +55,7 @@ AT_MOST = {
     "growth_peak_mb": 1000,
     "growth_worker_peak_mb": 1000,
     "impact_query_ms": 100,
+    "check_change_s": 3,
 }
 
 

@@ -5,6 +5,7 @@ apart: for the backlog before it reads the graph, and for the dead letters after
 """
 
 from streamproc.checks.findings import Finding
+from streamproc.checks.sql.change import Judgement
 from streamproc.model.datasets import Dataset
 from streamproc.queries.datasets.unused import UnusedPage
 from streamproc.queries.ingest.naming_dead_letters import NamingDeadLetters
@@ -26,11 +27,19 @@ def add_to_findings(findings: list[Finding], backlog: list[str], naming: NamingD
             continue
         finding.reasons[:0] = [why for why in backlog + naming.unread if why not in finding.reasons]
         if finding.dataset and (count := counts[finding.dataset]):
-            letters = "1 dead letter names" if count == 1 else f"{count:,} dead letters name"
-            finding.reasons.append(
-                f"{letters} {finding.dataset.name}; see `streamproc dead-letters`, "
-                "and replay or purge them"
-            )
+            finding.reasons.append(_named_by_letters(finding.dataset, count))
+
+
+def add_to_judgement(judgement: Judgement, backlog: list[str], naming: NamingDeadLetters) -> None:
+    """`naming` is of its datasets. Doubts are added even to a break, which may be accepted."""
+    pairs = zip(judgement.datasets, naming.counts, strict=True)
+    letters = [_named_by_letters(dataset, count) for dataset, count in pairs if count]
+    judgement.reasons = list(dict.fromkeys(backlog + naming.unread + judgement.reasons + letters))
+
+
+def _named_by_letters(dataset: Dataset, count: int) -> str:
+    letters = "1 dead letter names" if count == 1 else f"{count:,} dead letters name"
+    return f"{letters} {dataset.name}; see `streamproc dead-letters`, and replay or purge them"
 
 
 def add_to_unused(page: UnusedPage, backlog: list[str], naming: NamingDeadLetters) -> None:

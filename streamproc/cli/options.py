@@ -74,16 +74,17 @@ _SQL_OPTIONS = {
 }
 
 
-def sql_options(command: Callable[..., None]) -> Callable[..., None]:
+def sql_options(command: Callable[..., None], without: str = "") -> Callable[..., None]:
     """Add an option for each key of `[sql]`, and pass on a `config` that has their values."""
+    options = {key: text for key, text in _SQL_OPTIONS.items() if key != without}
 
     @wraps(command)
     def with_sql(*arguments: Any, config: Config, **rest: Any) -> None:
-        given = {key: value for key in _SQL_OPTIONS if (value := rest.pop(key))}
+        given = {key: value for key in options if (value := rest.pop(key))}
         command(*arguments, config=replace(config, sql=replace(config.sql, **given)), **rest)
 
     decorated: Callable[..., None] = with_sql
-    for key, text in reversed(_SQL_OPTIONS.items()):
+    for key, text in reversed(options.items()):
         decorated = click.option(f"--{key}", type=NAME, metavar="NAME", help=text)(decorated)
     return decorated
 

@@ -98,7 +98,10 @@ def basis(findings: list[Finding], since_ms: int | None) -> str:
     """Say which runs the findings rest on, so that a reader can judge a "safe"."""
     if not findings:
         return "There is nothing to check."
-    watched_ms = watching_since_ms(findings)
+    return runs_seen(watching_since_ms(findings), since_ms)
+
+
+def runs_seen(watched_ms: int | None, since_ms: int | None) -> str:
     if watched_ms is None:
         return "No runs are known."
     text = f"Judged by the runs and queries seen since {format_time(watched_ms)}."
@@ -132,10 +135,10 @@ def markdown(findings: list[Finding], since_ms: int | None) -> str:
 
 
 def _section(finding: Finding) -> Iterator[str]:
-    yield f"**{finding.verdict.capitalize()}** {_code(finding.title)}: {headline(finding)}."
+    yield f"**{finding.verdict.capitalize()}** {code_span(finding.title)}: {headline(finding)}."
     if notes := [*finding.reasons, *writer_lines(finding)]:
         yield ""
-        yield from (f"- {_code(note)}" for note in notes)
+        yield from (f"- {code_span(note)}" for note in notes)
     dependants = [(each.dataset.name, *dependant_cells(each)) for each in finding.dependants]
     yield from _table("Dataset | Affected | Jobs | Last run", dependants)
     reads = [(each.dataset.name, *reader_cells(each)) for each in finding.readers]
@@ -147,13 +150,13 @@ def _table(heading: str, rows: list[tuple[str, str, str, str]]) -> Iterator[str]
         return
     yield from ("", f"| {heading} |", "|---|---|---|---|")
     for *names, time in rows[:_MAX_ROWS]:
-        cells = [_code(name).replace("|", "\\|") for name in names]
+        cells = [code_span(name).replace("|", "\\|") for name in names]
         yield f"| {' | '.join(cells)} | {time} |"
     if len(rows) > _MAX_ROWS:
         yield f"| and {len(rows) - _MAX_ROWS:,} more | | | |"
 
 
-def _code(name: str) -> str:
+def code_span(name: str) -> str:
     """Make a code span, in which nothing is markup, a link or a mention."""
     text = escape_unprintable(name[:_MAX_NAME_CHARACTERS])
     if len(name) > _MAX_NAME_CHARACTERS:

@@ -30,6 +30,7 @@ def route_describing(routes: Sequence[Route]) -> Route:
 
 def _document(routes: Sequence[Route]) -> dict[str, Any]:
     types = [each for route in routes for each in route.response_types]
+    types += [route.request_type for route in routes if route.request_type]
     references, components = schema_components(types, ref_template="#/components/schemas/{name}")
     schemas = dict(zip(types, references, strict=True))
     paths: dict[str, dict[str, Any]] = {}
@@ -67,5 +68,8 @@ def _operation(route: Route, schemas: Mapping[type, Any]) -> dict[str, Any]:
         schema = choices[0] if len(choices) == 1 else {"anyOf": choices}
         content = {"application/json": {"schema": schema}, **responses["200"].get("content", {})}
         responses["200"] = {**responses["200"], "content": content}
+    if route.request_type:
+        content = {"application/json": {"schema": schemas[route.request_type]}}
+        declared = {**declared, "requestBody": {"required": True, "content": content}}
     scopes = {"open": [], "read": ["read", "admin"]}.get(route.scope, [route.scope])
     return {**declared, "responses": responses, "security": [{scope: []} for scope in scopes]}

@@ -25,6 +25,8 @@ class Route(NamedTuple):
     """Its OpenAPI operation object. None for a route that is no part of the public API."""
     response_types: tuple[type, ...] = ()
     """The structs that a 200 response may hold, from which its schema is generated."""
+    request_type: type | None = None
+    """The struct of its JSON body."""
 
 
 def route(
@@ -33,12 +35,13 @@ def route(
     scope: Scope,
     operation: Mapping[str, Any] | None = None,
     response_type: type | None = None,
+    request_type: type | None = None,
 ) -> Callable[[RouteHandler], Route]:
     """Serve `async def f(context, request)`, which stands in a module of `web.api`."""
 
     def declare(handler: RouteHandler) -> Route:
         response_types = (response_type,) if response_type else ()
-        return Route(method, path, scope, handler, operation, response_types)
+        return Route(method, path, scope, handler, operation, response_types, request_type)
 
     return declare
 

@@ -29,13 +29,15 @@ log = logging.getLogger(__name__)
 
 Handler = Callable[[Request], Awaitable[StreamResponse]]
 
+_MAX_QUERY_BYTES = 32 * 2**20
+"""A query may hold two manifests of a dbt project."""
 _HEADERS_BY_STATUS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 
 
 async def _ask(context: AppContext, request: Request) -> StreamResponse:
     """Run a query for a command or another worker. The format may change with any release."""
     try:
-        query = decode_query(await request.read())
+        query = decode_query(await request.clone(client_max_size=_MAX_QUERY_BYTES).read())
     except (DecodeError, RecursionError, UnicodeDecodeError, RequestPayloadError) as error:
         raise ApiError(400, f"this release does not know that question: {error}") from None
     ask = context.ask_here if "here" in request.query else context.ask

@@ -1,20 +1,24 @@
-"""`streamproc check`: what would break if a table or a column were dropped."""
+"""`streamproc check`: what would break if a table or a column were dropped, or SQL changed."""
 
 from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
 from typing import BinaryIO
 
 import click
 import msgspec
 from click import style
+from msgspec.structs import replace
 
 from streamproc.checks.drop import MAX_CHECK_TARGETS, CheckQuery
 from streamproc.checks.findings import CheckTarget, Finding, check_response, worst_verdict
 from streamproc.checks.unprocessed import add_to_findings, datasets_in_doubt
 from streamproc.cli.client import QueryClient, client_options
+from streamproc.cli.commands import check_change
 from streamproc.cli.commands.check_targets import read_targets
-from streamproc.cli.options import NAME, TIME, json_option
+from streamproc.cli.options import NAME, TIME, json_option, sql_options
 from streamproc.cli.output.exits import FAILED, UNKNOWN, CommandError
-from streamproc.cli.output.text import dataset_label, faint, printable
+from streamproc.cli.output.text import dataset_label, faint, printable, verdict_label
 from streamproc.cli.unprocessed import backlog_of, dead_letters_naming
 from streamproc.config.settings import Config
 from streamproc.model.datasets import Dataset
@@ -29,14 +33,15 @@ from streamproc.render.findings import (
 from streamproc.state.store import StateError
 
 _EXIT_CODES = {"safe": 0, "breaks": FAILED, "unknown": UNKNOWN}
-_COLOURS = {"safe": "green", "breaks": "red", "unknown": "yellow"}
 _MAX_ROWS_SHOWN = 50
 
 
 @click.command()
-@click.argument("dataset", type=NAME, required=False)
+@click.argument("names", nargs=-1, type=NAME, metavar="[DATASET | --changed FILE...]")
 @click.option(
-    "--namespace", type=NAME, help="The dataset's namespace, where its name is ambiguous."
+    "--namespace",
+    type=NAME,
+    help="The dataset's namespace, where its name is ambiguous, or the server of changed SQL.",
 )
 @click.option(
     "--column",
@@ -53,32 +58,92 @@ _MAX_ROWS_SHOWN = 50
     help="Check each row of dataset,column[,namespace], or with DATASET a column a line. "
     "- is standard input.",
 )
-@click.option("--since", type=TIME, help="Count only runs and reads since then, such as 30d.")
+@click.option(
+    "--changed",
+    is_flag=True,
+    help="Judge these files or folders of SQL, or a dbt manifest. - is standard input.",
+)
+@click.option(
+    "--since",
+    "sinces",
+    multiple=True,
+    metavar="TIME|REF",
+    help="Count only runs and reads since a time, such as 30d. Or judge the SQL that changed "
+    "since a Git ref, such as origin/main. Repeat it to give both.",
+)
+@click.option(
+    "--old-manifest",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="dbt's manifest from before the change.",
+)
+@click.option(
+    "--accepted",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="The accepted breaks of a change, by default accepted-breaks.toml.",
+)
+@click.option(
+    "--annotations",
+    type=click.Choice(["github", "gitlab"]),
+    help="Print a change's consequences as workflow commands, or as a Code Quality report.",
+)
 @click.option("--markdown", "as_markdown", is_flag=True, help="Print a pull-request comment.")
 @json_option
 @client_options
+@partial(sql_options, without="namespace")
 def check(
-    dataset: str | None,
+    names: tuple[str, ...],
     namespace: str | None,
     columns: tuple[str, ...],
     from_file: BinaryIO | None,
-    since: int | None,
+    changed: bool,
+    sinces: tuple[str, ...],
+    old_manifest: Path | None,
+    accepted: Path | None,
+    annotations: str | None,
     as_json: bool,
     as_markdown: bool,
     client: QueryClient,
     config: Config,
 ) -> None:
-    """Say what would break if a table or a column were dropped.
+    """Say what would break if a table or a column were dropped, or SQL changed.
 
     The exit code is 0 if that is safe, 1 if something breaks, and 3 if it cannot be known.
     Safe means that nothing reads it. The jobs that write it are listed, and must change first.
     """
     if as_json and as_markdown:
         raise click.UsageError("Give --json or --markdown, not both.")
+    if annotations and (as_json or as_markdown):
+        raise click.UsageError("Give --annotations without --json or --markdown.")
+    if changed or not (names or columns or from_file):
+        if columns or from_file:
+            raise click.UsageError("Give --changed without --column or --from-file.")
+        ref, since = check_change.split_since(sinces)
+        if not names and ref is None:
+            raise click.UsageError(
+                "Give a DATASET or --from-file, or else --changed FILE... or --since GIT_REF."
+            )
+        config = replace(
+            config, sql=replace(config.sql, namespace=namespace or config.sql.namespace)
+        )
+        entries = check_change.read_accepted(accepted)
+        files = check_change.read_change(config, names, ref, old_manifest)
+        review = check_change.judge_files(client, files, entries, since)
+        output = annotations or ("json" if as_json else "markdown" if as_markdown else "text")
+        click.echo(check_change.formatted(review, output, since))
+        raise click.exceptions.Exit(_EXIT_CODES[review.judgement.verdict])
+
+    if len(names) > 1:
+        raise click.UsageError("Give one DATASET, or --changed before files of SQL.")
+    if annotations or accepted or old_manifest:
+        raise click.UsageError("--annotations, --accepted and --old-manifest need --changed.")
+    dataset = names[0] if names else None
+    context = click.get_current_context()
+    option = next(each for each in context.command.params if each.name == "sinces")
+    since = TIME.convert(sinces[-1], option, context) if sinces else None
     if columns and not dataset:
         raise click.UsageError("Give a DATASET.")
-    if not dataset and not from_file:
-        raise click.UsageError("Give a DATASET or --from-file.")
     targets = _targets(dataset, namespace, columns, from_file)
     if len(targets) > MAX_CHECK_TARGETS:
         raise click.UsageError(f"One check takes at most {MAX_CHECK_TARGETS:,} tables and columns.")
@@ -130,7 +195,7 @@ def _ask(
 
 def _text(findings: list[Finding], since_ms: int | None) -> Iterator[str]:
     for finding in findings:
-        verdict = style(finding.verdict.upper(), fg=_COLOURS[finding.verdict], bold=True)
+        verdict = verdict_label(finding.verdict)
         yield f"{verdict}  {style(printable(finding.title), bold=True)}: {headline(finding)}"
         dependants = [(each.dataset, dependant_cells(each)) for each in finding.dependants]
         yield from _rows("  ", dependants)

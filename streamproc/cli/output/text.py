@@ -20,6 +20,11 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
+def verdict_label(verdict: str) -> str:
+    colour = {"safe": "green", "breaks": "red", "unknown": "yellow"}[verdict]
+    return style(verdict.upper(), fg=colour, bold=True)
+
+
 def say(message: str) -> None:
     """Print a message to stderr, since stdout is for the result."""
     echo(printable(message), err=True)

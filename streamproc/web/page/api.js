@@ -15,9 +15,17 @@ export class ApiError extends Error {
 export async function get(path, parameters = {}, signal = undefined) {
   const given = Object.entries(parameters).filter(([, value]) => value != null && value !== "");
   const url = `api/v1/${path}?${new URLSearchParams(given)}`;
+  return answerOf(url, { signal });
+}
+
+export function post(path, body) {
+  return answerOf(`api/v1/${path}`, { method: "POST", body: JSON.stringify(body) });
+}
+
+async function answerOf(url, options) {
   for (;;) {
     const token = sessionStorage.getItem(TOKEN);
-    const [status, body] = await request(url, token, signal);
+    const [status, body] = await request(url, token, options);
     if (status === 200) return body;
     if (status !== 401) throw new ApiError(status, body);
     if (token === sessionStorage.getItem(TOKEN) && !(await askForToken(token !== null))) {
@@ -26,15 +34,15 @@ export async function get(path, parameters = {}, signal = undefined) {
   }
 }
 
-async function request(url, token, signal) {
+async function request(url, token, options) {
   const headers = token ? { Authorization: `Bearer ${token}` } : {};
   let status = 0;
   try {
-    const response = await fetch(url, { headers, signal });
+    const response = await fetch(url, { headers, ...options });
     status = response.status;
     return [status, await response.json()];
   } catch (error) {
-    if (signal?.aborted) throw error;
+    if (options.signal?.aborted) throw error;
     const cause = status ? `answered ${status}, and not in JSON` : "does not answer";
     throw new ApiError(status, { error: `streamproc at ${location.host} ${cause}` });
   }

@@ -2,6 +2,7 @@
 // a node. It may also have `live`, to be drawn again and again, and `shown(node)`.
 
 import { ApiError } from "./api.js";
+import * as change from "./change.js";
 import { copy, empty, h } from "./dom.js";
 import * as fleet from "./fleet.js";
 import * as goals from "./goals.js";
@@ -13,6 +14,7 @@ import * as watermarks from "./watermarks.js";
 
 const VIEWS = new Map([
   ["lineage", ["Lineage", lineage]],
+  ["change", ["Check SQL", change]],
   ["goals", ["Goals", goals]],
   ["watermarks", ["Watermarks", watermarks]],
   ["fleet", ["Fleet", fleet]],

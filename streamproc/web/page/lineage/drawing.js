@@ -8,7 +8,7 @@ import { EVERY_ROW, ROWS_SHOWN } from "./scene.js";
 
 const MOST_COUNTED = 99;
 
-export function drawScene(scene) {
+export function drawScene(scene, cardOf = drawCard) {
   const { width, height } = arrange(scene);
   const { place } = scene;
   const edges = [...scene.edges.values()];
@@ -17,8 +17,8 @@ export function drawScene(scene) {
   const arrow = svg("marker", { id: "arrow", refX: 8, refY: 4, orient: "auto", ...size }, head);
   const curves = edges.map((edge) => drawCurves(place, edge));
   const items = [
-    ...[...scene.cards.values()].map((card) => [card.box, drawCard(place, card)]),
-    ...edges.filter((edge) => !edge.folded).map((edge) => [edge.pill, drawPill(place, edge)]),
+    ...[...scene.cards.values()].map((card) => [card.box, cardOf(place, card)]),
+    ...edges.filter((edge) => !(edge.folded || edge.plain)).map((edge) => [edge.pill, drawPill(place, edge)]),
   ];
   items.sort(([one], [other]) => one.x - other.x || one.y - other.y); // the order of tabbing
   return h(
@@ -43,7 +43,7 @@ function drawCurves(place, edge) {
   const lines = edge.curves.map(({ path, indirect }) =>
     svg("path.line", { d: path, class: indirect && "indirect", "marker-end": "url(#arrow)" }),
   );
-  if (edge.folded || edge.inferred) return svg("g", { class: kinds }, lines);
+  if (edge.folded || edge.inferred || edge.plain) return svg("g", { class: kinds }, lines);
   const onclick = () => location.assign(edgeLink(edge.source, edge.target));
   return svg("g", { class: kinds, onclick }, lines, svg("path.grip", { d: edge.curves[0].path }));
 }
@@ -68,11 +68,15 @@ function drawPill(place, edge) {
   return h("a.pill", { ...attributes, style }, tags);
 }
 
-function drawCard(place, card) {
-  const { key, dataset, direction, box } = card;
+export function frameOf(box) {
   const frame = { left: box.x - box.width / 2, top: box.y - box.height / 2 };
   Object.assign(frame, { width: box.width, height: box.height });
-  const style = Object.fromEntries(Object.entries(frame).map(([name, px]) => [name, `${px}px`]));
+  return Object.fromEntries(Object.entries(frame).map(([name, px]) => [name, `${px}px`]));
+}
+
+function drawCard(place, card) {
+  const { key, dataset, direction, box } = card;
+  const style = frameOf(box);
   if (card.folds) {
     const href = selectLink(place, card.of, { list: direction });
     return h(
