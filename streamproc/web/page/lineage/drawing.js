@@ -18,7 +18,9 @@ export function drawScene(scene, cardOf = drawCard) {
   const curves = edges.map((edge) => drawCurves(place, edge));
   const items = [
     ...[...scene.cards.values()].map((card) => [card.box, cardOf(place, card)]),
-    ...edges.filter((edge) => !(edge.folded || edge.plain)).map((edge) => [edge.pill, drawPill(place, edge)]),
+    ...edges
+      .filter((edge) => !(edge.folded || edge.plain))
+      .map((edge) => [edge.pill, drawPill(place, edge)]),
   ];
   items.sort(([one], [other]) => one.x - other.x || one.y - other.y); // the order of tabbing
   return h(
