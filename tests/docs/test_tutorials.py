@@ -6,6 +6,7 @@ to show its exit code with `echo $?`.
 """
 
 import doctest
+import json
 import os
 import re
 import shlex
@@ -18,9 +19,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 import pytest
+import yaml
 
 from tests.support.broker import free_port, free_ports, require_java_and_maven
 from tests.support.paths import CHECKOUT
+from tests.support.serving import serving
 
 PATIENCE_SECONDS = 120
 """Only a guard against hangs, on a machine that may be very busy."""
@@ -153,6 +156,30 @@ def test_your_first_graph(shell):
 
 def test_files_of_sql(shell):
     shell.follow("sql-files.md")
+
+
+def test_the_gate_and_its_jobs_for_ci(shell, tmp_path):
+    shell.follow("pull-requests.md")
+    page = (CHECKOUT / "docs/pull-requests.md").read_text("utf-8")
+    github, gitlab = map(yaml.safe_load, re.findall(r"(?ms)^```yaml\n(.*?)^```$", page))
+    shell.run(f'cp -r "$STREAMPROC_STATE" {tmp_path}/state; unset STREAMPROC_STATE')
+    shell.run("git update-ref refs/remotes/origin/main HEAD")
+    with serving(tmp_path, '[sql]\ndialect = "hive"') as server:
+        shell.run(
+            f"export STREAMPROC_URL={server.url} GIT_CONFIG_GLOBAL={tmp_path}/gitconfig "
+            f"GITHUB_BASE_REF=main GITHUB_STEP_SUMMARY={tmp_path}/summary "
+            "CI_MERGE_REQUEST_DIFF_BASE_SHA=$(git rev-parse HEAD)"
+        )
+        script = github["jobs"]["lineage"]["steps"][-1]["run"]
+        exit_code, output = shell.run(f"sh -ec {shlex.quote(script)}")
+        assert exit_code == 1 and "::error file=V2__drop_total.sql,line=1," in output
+        assert "something breaks" in (tmp_path / "summary").read_text()
+
+        job = gitlab["lineage"]
+        exit_code, output = shell.run("sh -ec " + shlex.quote("\n".join(job["script"])))
+        assert exit_code == 1 and output.startswith("BREAKS")
+        report = json.loads(shell.run(f"cat {job['artifacts']['reports']['codequality']}")[1])
+        assert {each["location"]["path"] for each in report} == {"V2__drop_total.sql"}
 
 
 def test_live_events_fill_a_catalog(shell, curl):

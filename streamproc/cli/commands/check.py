@@ -124,9 +124,8 @@ def check(
             raise click.UsageError(
                 "Give a DATASET or --from-file, or else --changed FILE... or --since GIT_REF."
             )
-        config = replace(
-            config, sql=replace(config.sql, namespace=namespace or config.sql.namespace)
-        )
+        if namespace:
+            config = replace(config, sql=replace(config.sql, namespace=namespace))
         entries = check_change.read_accepted(accepted)
         files = check_change.read_change(config, names, ref, old_manifest)
         review = check_change.judge_files(client, files, entries, since)

@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 from markdown_it import MarkdownIt
 
+from streamproc.cli.commands.check_change import read_change
+from streamproc.config.settings import Config
 from tests.support.broker import free_port
 from tests.support.commands import streamproc
 from tests.support.paths import CHECKOUT
@@ -119,9 +121,6 @@ def test_a_ref_finds_what_changed_since_the_merge_base(monkeypatch):
 
 
 def test_the_judge_is_given_the_old_text():
-    from streamproc.cli.commands.check_change import read_change
-    from streamproc.config.settings import Config
-
     git("mv", "sql/paid.sql", "sql/moved.sql")
     commit(orders=TABLES + HARMLESS, added=HARMLESS)
     files = read_change(Config(), [], "main", None).change.files
@@ -186,14 +185,8 @@ def test_an_entry_accepts_only_its_own_break():
     assert answer("--changed", "a.sql")["consequences"] == [other]
 
     accepted.write_text(entry_for(one) + entry_for(other) + entry_for(one | {"file": "old.sql"}))
-    for output in (
-        [],
-        ["--json"],
-        ["--markdown"],
-        ["--annotations=github"],
-        ["--annotations=gitlab"],
-    ):
-        done = check("--changed", "a.sql", *output)
+    for output in "", "--json", "--markdown", "--annotations=github", "--annotations=gitlab":
+        done = check("--changed", "a.sql", *output.split())
         assert done.exit_code == 0
         assert done.stdout.count("The view goes next week.") >= 2 and "old.sql" in done.stdout
 
