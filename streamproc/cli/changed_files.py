@@ -52,6 +52,8 @@ class ChangedFiles:
         for manifest in self._manifests:
             with self._reading(self._name(manifest)):
                 nodes = manifest_nodes(manifest.read_bytes(), self.change.sql)
+                if not nodes:
+                    raise ValueError("it is no manifest of dbt, or has no nodes")
                 self.change = replace(self.change, nodes=self.change.nodes + nodes)
                 self.names.append(self._name(manifest))
         if old_manifest:
