@@ -32,7 +32,7 @@ def add_to_findings(findings: list[Finding], backlog: list[str], naming: NamingD
 
 def add_to_judgement(judgement: Judgement, backlog: list[str], naming: NamingDeadLetters) -> None:
     """`naming` is of what it changes. These are added even to a break, which may be accepted."""
-    pairs = zip(judgement.changed, naming.counts, strict=True)
+    pairs = zip(judgement.datasets, naming.counts, strict=True)
     letters = [_named_by_letters(dataset, count) for dataset, count in pairs if count]
     judgement.reasons = list(dict.fromkeys(backlog + naming.unread + judgement.reasons + letters))
 

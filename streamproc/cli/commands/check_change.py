@@ -94,7 +94,7 @@ def _ask(client: QueryClient, change: Change, since_ms: int | None) -> Judgement
         judgement = query.judgement(client.ask(query))
     except (CommandError, StateError) as error:
         return Judgement(reasons=[str(error)])
-    add_to_judgement(judgement, backlog, dead_letters_naming(client, judgement.changed))
+    add_to_judgement(judgement, backlog, dead_letters_naming(client, judgement.datasets))
     return judgement
 
 

@@ -116,7 +116,7 @@ async def post_check_change(context: AppContext, request: Request) -> StreamResp
     backlog = await backlog_of(context)
     query = ChangeQuery(Change(files, sql), since_ms)
     judgement = query.judgement(await context.ask(query))
-    add_to_judgement(judgement, backlog, await dead_letters_naming(context, judgement.changed))
+    add_to_judgement(judgement, backlog, await dead_letters_naming(context, judgement.datasets))
     result = await asyncio.to_thread(review, judgement, [each.path for each in files], given.accept)
     response = await asyncio.to_thread(change_response, result, since_ms)
     if given.markdown:
