@@ -164,7 +164,8 @@ def test_the_gate_and_its_jobs_for_ci(shell, tmp_path):
     github, gitlab = map(yaml.safe_load, re.findall(r"(?ms)^```yaml\n(.*?)^```$", page))
     shell.run(f'cp -r "$STREAMPROC_STATE" {tmp_path}/state; unset STREAMPROC_STATE')
     shell.run("git update-ref refs/remotes/origin/main HEAD")
-    with serving(tmp_path, '[sql]\ndialect = "hive"') as server:
+    settings = '[sql]\ndialect = "hive"\nnamespace = "hive://metastore:9083"'
+    with serving(tmp_path, settings) as server:
         shell.run(
             f"export STREAMPROC_URL={server.url} GIT_CONFIG_GLOBAL={tmp_path}/gitconfig "
             f"GITHUB_BASE_REF=main GITHUB_STEP_SUMMARY={tmp_path}/summary "
@@ -180,6 +181,16 @@ def test_the_gate_and_its_jobs_for_ci(shell, tmp_path):
         assert exit_code == 1 and output.startswith("BREAKS")
         report = json.loads(shell.run(f"cat {job['artifacts']['reports']['codequality']}")[1])
         assert {each["location"]["path"] for each in report} == {"V2__drop_total.sql"}
+
+
+def test_the_readme_shows_the_gate_as_it_is(shell, tmp_path):
+    (block,) = re.findall(
+        r"(?ms)^```console\n.*?^```$", (CHECKOUT / "README.md").read_text("utf-8")
+    )
+    demo, check = steps_of(block)
+    assert shell.run(f"cd {tmp_path} && {demo.command}")[0] == 0
+    check.exit_code = 1
+    assert check.matches(*shell.run(check.command))
 
 
 def test_live_events_fill_a_catalog(shell, curl):

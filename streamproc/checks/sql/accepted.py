@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Annotated
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from streamproc.checks.sql.change import ChangeKind, Consequence, Judgement
 from streamproc.model.datasets import Dataset
@@ -41,6 +42,7 @@ class Review(Struct):
 
 def review(judgement: Judgement, files: list[str], entries: Sequence[Acceptance] = ()) -> Review:
     """Take out one break for each entry. What is unknown cannot be accepted."""
+    judgement.consequences = _each_break_once(judgement.consequences)
     result = Review(judgement, files, [], [])
     for entry in entries:
         left = judgement.consequences
@@ -53,6 +55,14 @@ def review(judgement: Judgement, files: list[str], entries: Sequence[Acceptance]
         result.accepted += [(each, entry.reason) for each in same]
         judgement.consequences = [each for each in left if each not in same]
     return result
+
+
+def _each_break_once(consequences: list[Consequence]) -> list[Consequence]:
+    """A job may fail for several reasons, of which the first is kept."""
+    first: dict[Consequence, Consequence] = {}
+    for each in consequences:
+        first.setdefault(each if each.outcome == "unknown" else replace(each, reason=""), each)
+    return list(first.values())
 
 
 def _parties(each: Consequence) -> tuple[object, ...]:
