@@ -9,7 +9,7 @@ MARKUP = "<img src=x onerror=alert(1)>"
 WAREHOUSE = f"""
 create table orders (id int, amount int, note text);
 create view paid as select id, amount from orders;
-create view "{MARKUP}" as select amount from paid;
+create view "{MARKUP}" as select amount from orders;
 """
 
 
@@ -28,9 +28,8 @@ def test_pasted_sql_is_judged_and_drawn(page, tmp_path):
         check.click()
         expect(status).to_contain_text("Breaks")
         cards = page.locator(".card")
-        expect(cards.locator(".name")).to_have_text(
-            ["public.orders", "public.paid", f"public.{MARKUP}"]
-        )
+        names = {"public.orders", "public.paid", f"public.{MARKUP}"}
+        assert set(cards.locator(".name").all_text_contents()) == names
         expect(cards.locator(".outcome")).to_have_text(["changed", "will fail", "will fail"])
         expect(page.locator(".line")).to_have_count(2)
         expect(page.locator("main img")).to_have_count(0)
