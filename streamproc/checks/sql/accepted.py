@@ -70,4 +70,4 @@ def _parties(each: Consequence) -> tuple[object, ...]:
 
 
 def full_name(dataset: Dataset | None, column: str | None) -> str:
-    return ".".join(filter(None, [dataset and dataset.name, column]))
+    return ".".join(filter(None, [dataset.name if dataset else None, column]))
