@@ -72,7 +72,7 @@ def test_every_option_has_help_and_a_shared_one_has_the_same_everywhere():
             helps.setdefault(option.opts[0], set()).add(option.help)
     differing = {name for name, texts in helps.items() if len(texts) > 1}
     # Their effects differ too.
-    assert differing == {"--column", "--kafka", "--namespace", "--offline", "--source"}
+    assert differing == {"--column", "--kafka", "--namespace", "--offline", "--since", "--source"}
 
 
 def test_commands_that_need_no_broker_import_no_kafka_client():
