@@ -57,11 +57,29 @@ class Editor:
                 if not (self._is_old and (script.runs_once or edit.verb in ("clear", "constrain"))):
                     self._apply(edit)
             self._line = 1
-            for edit in () if script.runs_once else self._unmatched:
-                if edit.table and (node := self._node(edit.table)) not in self._made:
-                    self.change(node, ROWS, self._cause("rows changed", node))
+            if not script.runs_once and not (script.node and script.old_edits is None):
+                self._note_removed_statements()
         self._rehearsal.settle()
         self.found += (each for blocked in self._blocking.values() for each in blocked)
+
+    def _note_removed_statements(self) -> None:
+        """A table that a file no longer writes goes stale."""
+        script = self._script
+        targets = {self._node(edit.table) for edit in self._unmatched if edit.table}
+        if script.old_edits is None:
+            if not script.edits:
+                reason = "it has no statement now, and its old text is not known"
+                self.found.append(
+                    consequence("unknown", self._cause("not understood", None), reason)
+                )
+            sources = {
+                self._node(n) for _, e in script.edits if e.statement for n in e.statement.sources
+            }
+            users = (each for node in sources for each in self._rehearsal.stored.users(node))
+            targets = {each.target for each in users if each.target and is_job_of(script, each)}
+            targets -= {self._node(edit.table) for _, edit in script.edits if edit.table}
+        for node in sorted(targets - self._made):
+            self.change(node, ROWS, self._cause("rows changed", node))
 
     def change(self, node: Dataset, key: str, cause: Cause) -> None:
         self._tables[node].changed.setdefault(None, {})[key] = cause
@@ -355,6 +373,8 @@ class Editor:
             )
         if self._script.runs_once or (was.gone and not old):
             self.change(node, ROWS, self._cause("rows changed", node))
+        if edit.rules - (old.rules if old else frozenset()):
+            self.change(node, WRITES, self._cause("constraint added", node))
         stored = (c for schema in schemas_of(self._graph.state(), node) for c in schema.columns)
         declared = list(old.columns if old and old.columns else stored)
         for column in edit.columns:

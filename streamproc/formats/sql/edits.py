@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from msgspec.structs import replace
 from sqlglot import exp
 
 from streamproc.formats.format import Context
@@ -29,6 +30,7 @@ _CHANGES_NO_RESULT = re.compile(
     re.IGNORECASE,
 )
 """Others with no lineage, such as DROP SCHEMA, REVOKE or a function's new body, can break a job."""
+_RULE = re.compile(r"\b(?:not null|unique|primary key|check|references|default|generated)\b")
 _UNIQUE_INDEX = re.compile(r"create unique index .*?\bon (?:only )?([^\s(]+)", re.IGNORECASE)
 
 
@@ -99,7 +101,17 @@ class _EditTracer(Tracer):
         for action in actions or parsed_actions(piece, dialect, Work(piece))[0]:
             is_select = isinstance(action, Write) and not action.target
             defines = target if is_last and is_select and isinstance(target, Dataset) else None
-            yield from self._taken(action, defines)
+            if (
+                isinstance(action, Write)
+                and is_select
+                and not defines
+                and _only_calls(action.query)
+            ):
+                raise Unreadable(
+                    "unsupported SQL", "the function that it calls may change any table"
+                )
+            for edit in self._taken(action, defines):
+                yield replace(edit, rules=_rules(piece)) if edit.verb == "declare" else edit
         if is_last:
             self.read_leftovers()
             yield from self._traced(None)
@@ -179,3 +191,16 @@ def _needs_value(column: exp.Expr) -> bool:
     rule = column.find(exp.NotNullColumnConstraint, exp.PrimaryKeyColumnConstraint)
     is_required = rule is not None and not rule.args.get("allow_null")
     return is_required and not column.find(exp.DefaultColumnConstraint)
+
+
+def _only_calls(query: exp.Expr) -> bool:
+    """As `SELECT tidy()` does."""
+    return bool(query.find(exp.Anonymous)) and not query.find(exp.Table)
+
+
+def _rules(piece: Piece) -> frozenset[str]:
+    """The parts of a CREATE TABLE that limit or fill in what is written."""
+    parts = piece.text.lower().partition("(")[2].split(",")
+    return frozenset(
+        re.sub(r"[\s)]", "", each) for each in parts if _RULE.search(" ".join(each.split()))
+    )

@@ -57,6 +57,7 @@ _REWRITES = [
         (r"\A(alter|drop) (?:materialized view|(?:dynamic|external|foreign) table)\b", r"\1 table"),
         (rf"\A(alter \w+ (?:if exists )?{NAME}) set schema ({NAME})", r'\1 rename to \2."*"'),
         (rf"\A(alter table {NAME} drop) (?={NAME}(?: cascade)?\s*\Z)", r"\1 column "),
+        (rf"\A(alter table {NAME} rename) (?={NAME} to {NAME}\s*\Z)", r"\1 column "),
         (r"\Aunload\s*(\(\s*(?:select|with)\b.*\))\s*to\s*('[^']*').*", r"copy \1 to \2"),
         (r"(?<=\s)with (?:no )?data\s*\Z", ""),
         (r"\A\\copy\b", "copy"),

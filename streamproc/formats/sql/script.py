@@ -77,6 +77,8 @@ class Edit(Struct, frozen=True):
     statement: Statement | None = None
     columns: tuple[Column, ...] = ()
     """Those that it declares."""
+    rules: frozenset[str] = frozenset()
+    """The text of the constraints and defaults that it declares."""
     column: str = ""
     """The one that it retypes or alters. Empty if it adds one."""
     new_column: str = ""

@@ -99,6 +99,8 @@ def said(judgement):
         ("alter table log alter column what set not null", {("unknown", "log")}),
         ("alter table log_ drop column what", {("unknown", None)}),
         ("drop table d.z.raw; create table d.z.raw (id int)", {("unknown", None)}),
+        ("select tidy()", {("unknown", None)}),
+        ("alter table raw rename spare to other", set()),
         ("call tidy()", {("unknown", None)}),
         ("do $$ begin execute 'drop table raw'; end $$", {("unknown", None)}),
         ("execute immediate 'drop table raw'", {("unknown", None)}),
@@ -241,3 +243,12 @@ def test_what_is_read_does_not_grow_with_the_graph(monkeypatch):
 
     others = [f"create table o{n + 1} as select id from o{n}" for n in range(50)]
     assert rows_read(warehouse(more=others)) == rows_read(warehouse()) > 0
+
+
+def test_what_a_file_no_longer_does_or_newly_requires(judged):
+    assert said(judged(("staged.sql", "", STAGED))) == {(DIFFERS, "totals")}
+    assert said(judged(("staged.sql", ""))) == {("unknown", None)}
+    log = "create table log (id int, what text)"
+    assert said(judged(("log.sql", log.replace("text", "text not null"), log))) == {
+        ("unknown", "log")
+    }
