@@ -75,6 +75,7 @@ def evaluate(each: RunStatement, tables: Tables, *, formulas: bool = True) -> Ev
 class _Evaluator(Binder):
     def __init__(self, each: RunStatement, tables: Tables, formulas: bool) -> None:
         self._ref = each.ref
+        self._nodes: dict[Dataset, Dataset] = {}
         super().__init__(each.statement, lambda name: tables[self._node(name)].names)
         self._tables = tables
         self._formulas = formulas
@@ -107,7 +108,9 @@ class _Evaluator(Binder):
         )
 
     def _node(self, name: Dataset) -> Dataset:
-        return self._tables.node(self._ref(name))
+        if name not in self._nodes:
+            self._nodes[name] = self._tables.node(self._ref(name))
+        return self._nodes[name]
 
     def _check_write(self, target: Dataset, names: Sequence[str]) -> None:
         self._need(target)

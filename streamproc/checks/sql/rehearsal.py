@@ -90,3 +90,5 @@ class Rehearsal:
         if new != old or was_stale:
             self.after.by_node[consumer.target] = new
             self.touch(consumer.target)
+            if consumer.target not in consumer.sources:
+                self._waiting.pop(consumer, None)

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from streamproc.checks.recent_view import RecentView
 from streamproc.checks.sql.change import ChangeKind
 from streamproc.model.datasets import WHOLE_TABLE, Dataset, Ref, outermost
+from streamproc.naming.servers import is_unnamed, may_be
 from streamproc.stages.graph.resolver import Resolver
 
 ROWS = WHOLE_TABLE
@@ -82,10 +83,21 @@ class Tables:
         self._graph = graph
         self._stored = stored
         self._resolver: Resolver = stored._resolver if stored else Resolver(graph.state())
+        self._on_server: dict[Dataset, Dataset] = stored._on_server if stored else {}
         self.by_node: dict[Dataset, Table] = {}
 
     def node(self, name: Dataset | Ref) -> Dataset:
-        return self._resolver.node(name if isinstance(name, Ref) else Ref(name))
+        """A table on an unnamed server is the only one of its name on a server of that kind."""
+        node = self._resolver.node(name if isinstance(name, Ref) else Ref(name))
+        if not is_unnamed(node.namespace):
+            return node
+        if node not in self._on_server:
+            named = self._graph.datasets_named(node.name)
+            same = [
+                each for each in named if each == node or may_be(node.namespace, each.namespace)
+            ]
+            self._on_server[node] = same[0] if len(same) == 1 else node
+        return self._on_server[node]
 
     def __getitem__(self, node: Dataset) -> Table:
         if node not in self.by_node:

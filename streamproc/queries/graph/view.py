@@ -32,7 +32,7 @@ from streamproc.state.tables import State
 Unsettled = Literal["re-resolving", "rebuilding"]
 """Why the edges may not match the claims just now."""
 
-_TARGETS_CACHED = 64
+_TARGETS_CACHED = 256
 
 
 class GraphView:

@@ -36,8 +36,8 @@ def warehouse(dialect="duckdb", more=(), events=()):
     pipeline.send(*events)
     assert not pipeline.dead_letters
 
-    def judged(*files):
-        change = Change(tuple(ChangedFile(*each) for each in files), Sql(**place))
+    def judged(*files, **elsewhere):
+        change = Change(tuple(ChangedFile(*each) for each in files), Sql(**place | elsewhere))
         return judge(pipeline.graph.store, pipeline.config, change)
 
     judged.store = pipeline.graph.store
@@ -252,3 +252,9 @@ def test_what_a_file_no_longer_does_or_newly_requires(judged):
     assert said(judged(("log.sql", log.replace("text", "text not null"), log))) == {
         ("unknown", "log")
     }
+
+
+def test_with_no_namespace_the_only_server_with_the_table_is_meant(judged):
+    drop = ("V2__a.sql", "alter table raw drop column kind", "")
+    assert said(judged(drop, namespace=None)) == {(FAILS, "near")}
+    assert judged(drop, namespace="duckdb://other").verdict == "unknown"
