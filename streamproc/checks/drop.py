@@ -158,9 +158,9 @@ def blind_spots(graph: RecentView, root: Node, since_ms: int | None) -> Iterator
         yield from _column_blind_spots(graph, dataset, root.column)
     if split := split_reason(graph, dataset):
         yield split
-    if graph.is_view(dataset) and _may_be_read_as_its_tables(KnownView(graph.store), dataset):
+    if graph.is_view(dataset) and _may_be_read_as_its_tables(graph.whole, dataset):
         yield "it is a view, and engines report the use of a view as that of its tables"
-    yield from _uses_without_an_edge(KnownView(graph.store), root, since_ms)
+    yield from _uses_without_an_edge(graph.whole, root, since_ms)
     if reason := why_not_watched(graph, since_ms):
         yield reason
     if Corrections(graph.rules()).ignores(dataset):
@@ -231,7 +231,7 @@ def _uses_without_an_edge(graph: KnownView, root: Node, since_ms: int | None) ->
         yield f"{len(latest) - _MAX_NAMED:,} more jobs may use it without an edge"
 
 
-def _is_read(graph: KnownView, path: Dataset, since_ms: int | None) -> bool:
+def _is_read(graph: RecentView, path: Dataset, since_ms: int | None) -> bool:
     node = graph.node_of(path)
-    uses = other_uses(KnownView(graph.store), node, None, since_ms)
+    uses = other_uses(graph.whole, node, None, since_ms)
     return bool(graph.reads(node)) or any(graph.edges_out_of(node)) or any(uses)

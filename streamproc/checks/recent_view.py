@@ -20,6 +20,8 @@ class RecentView(KnownView):
     def __init__(self, graph_lane: KeyValueStore, since_ms: int | None) -> None:
         super().__init__(graph_lane)
         self._since_ms = since_ms
+        self.whole = KnownView(graph_lane)
+        """The same graph with every job."""
         self.left_out: set[Job] = set()
         """The idle jobs that have been passed over so far."""
 
