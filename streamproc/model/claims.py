@@ -38,7 +38,7 @@ class Target(Struct, frozen=True, array_like=True):
     A note has a slot of its own, so that it never replaces the same job's lineage.
     """
     part: str = ""
-    """A digest of `RunInfo.part`, so that each notebook of one job name has a slot."""
+    """A digest of `RunInfo.part`, so that each notebook or pipeline of one job name has a slot."""
 
 
 def in_part(target: Target, part: str) -> Target:

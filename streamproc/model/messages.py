@@ -114,11 +114,13 @@ class RunInfo(Struct, frozen=True, array_like=True):
     """See `Report.parent`."""
     mode: WriteMode = ""
     """How the run wrote the claim's target."""
+    pipeline: str = ""
+    """See `Report.pipeline`."""
 
     @property
     def part(self) -> str:
         """A run replaces only those of its claimant's that have the same."""
-        return self.run_context.part if self.run_context else ""
+        return (self.run_context.part if self.run_context else "") or self.pipeline
 
 
 class Claimed(Struct, frozen=True, array_like=True, tag=11):

@@ -236,6 +236,8 @@ class Report(Struct, frozen=True, array_like=True):
     """The id of the run that its own is a part of."""
     modes: tuple[tuple[Dataset, WriteMode], ...] = ()
     """The outputs that it does not only add to."""
+    pipeline: str = ""
+    """Tells apart the pipelines that have its job's name, where its event can."""
 
 
 _DIGESTED_FIELDS = 12

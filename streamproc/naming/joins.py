@@ -2,7 +2,7 @@
 
 An unnamed server joins the only server of its kind. If there are several, each of its databases
 joins the only one that has it. A name that leaves out its database gets the only one that fits.
-An address with no scheme joins the only server at that address.
+An address with no scheme joins the only server at that address, and a URL the only Trino there.
 """
 
 import re
@@ -17,6 +17,7 @@ from streamproc.naming.servers import (
     GLUE,
     is_bare_address,
     is_unnamed,
+    is_web_address,
     kind_of,
     may_be,
     unnamed_server,
@@ -82,8 +83,12 @@ def find_joins(servers: Servers, hive_namespace: str, aliased: Callable[[str], s
     for address in filter(is_bare_address, servers):
         if aliased(address) == address and (server := _server_at(address, servers)):
             joins[address] = {_ALL: Join(server)}
+    for url in filter(is_web_address, servers):
+        engines = [each for each in servers if kind_of(each) in ("trino", "presto")]
+        if aliased(url) == url and (server := _server_at(url.partition("://")[2], engines)):
+            joins[url] = {_scope(qualifier): Join(server) for qualifier in servers[url]}
     for namespace in servers.keys() - unnamed if unnamed else ():
-        server = joins[namespace][_ALL].namespace if namespace in joins else namespace
+        server = min(joins[namespace].values()).namespace if namespace in joins else namespace
         places.setdefault(aliased(server), set()).update(servers[namespace])
     for namespace in unnamed:
         if aliased(namespace) != namespace:

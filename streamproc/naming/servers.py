@@ -50,6 +50,7 @@ _METADATA_TABLE = re.compile(
 
 _HOST_AND_PORT = r"[\w.-]+:\d{1,5}"
 _BARE_ADDRESS = re.compile(rf"{_HOST_AND_PORT}(?:,{_HOST_AND_PORT})*|[\w-]+(?:\.[\w-]+)+")
+_WEB_ADDRESS = re.compile(r"https?://[\w.-]+(?::\d{1,5})?")
 _GLUE_TABLE = re.compile(r"(?:table/(?=[^.]*\Z)|(?!.*/)(?:[^.]+\.)?)([^./]+)[./]([^./]+)")
 
 
@@ -87,6 +88,11 @@ def may_be(unnamed: str, namespace: str) -> bool:
 def is_bare_address(namespace: str) -> bool:
     """Whether it is a host with no scheme, such as `trino:8080`."""
     return _BARE_ADDRESS.fullmatch(namespace) is not None
+
+
+def is_web_address(namespace: str) -> bool:
+    """Whether it is a URL with no path, as which Trino's listener may name its server."""
+    return _WEB_ADDRESS.fullmatch(namespace) is not None
 
 
 def in_metastore(table: Dataset) -> bool:

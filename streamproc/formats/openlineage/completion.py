@@ -12,6 +12,7 @@ from streamproc.formats.openlineage.events import EventJob, EventRun, LineageEve
 from streamproc.formats.openlineage.queries import dbt_query_facts, hook_query_facts
 from streamproc.formats.openlineage.sql_facet import Completed, SqlFacet, SqlFacetReader, sql_of
 from streamproc.formats.openlineage.unlisted_tables import with_unlisted_tables
+from streamproc.formats.openlineage.write_modes import with_lasting_job
 from streamproc.formats.reruns import RerunCache
 from streamproc.formats.sql.dbt_snapshots import snapshot_query
 from streamproc.model.reports import Facts, Report
@@ -63,7 +64,7 @@ class Completion:
             if not dbt and not role:  # a later event may list them
                 facts = with_unlisted_tables(self._sql, found.facts, sql, report.job_namespace)
                 found = replace(found, facts=facts)
-        report = replace(report, facts=found.facts)
+        report = with_lasting_job(replace(report, facts=found.facts))  # its SQL may name a drop
         if report.phase in ("running", "failed"):
             return (report,)
         datasets = [*(event.inputs or ()), *(event.outputs or ())]

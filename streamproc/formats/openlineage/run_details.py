@@ -2,13 +2,16 @@
 
 import re
 from datetime import UTC, datetime
+from functools import lru_cache
 
 from msgspec import Raw, field
 
 from streamproc.formats.building import keyword
 from streamproc.formats.format import Context
 from streamproc.formats.openlineage.decoding import Facet, Shape, lenient
+from streamproc.model.digests import digest_of
 from streamproc.model.reports import Mount, RunContext, ScheduleWindow
+from streamproc.naming.jobs import job_identity
 
 _ENGINE_IN_PRODUCER = re.compile(
     r"/integration/(\w+)|\b(airflow|dagster|dbt|flink|hive|spark|trino)\b", re.IGNORECASE
@@ -16,6 +19,7 @@ _ENGINE_IN_PRODUCER = re.compile(
 _EARLY_SPARK = re.compile(rb"/tree/(?:0\.\d+|1\.(?:\d|1[0-6]))\.[^/]*/integration/spark")
 _SHORT_NAME = re.compile(r"(?:apache )?(\w[\w .-]{0,39})")
 _JOB_CLUSTER = re.compile(r"job-(\d+)-run-\d+(?:-(.+))?")
+_SEPARATORS = re.compile(r"[\W_]+")
 _MAX_CONTEXT_LENGTH = 1_000
 _MAX_ID_LENGTH = 200
 
@@ -83,11 +87,26 @@ class _Parent(Facet):
     run: _ParentRun
 
 
+class _ParentJob(Shape):
+    namespace: str
+    name: str
+
+
+class _Root(Shape):
+    job: _ParentJob
+
+
+class _ParentJobs(Facet):
+    job: _ParentJob
+    root: _Root | None = None
+
+
 class _HiveSession(Facet):
     session_id: str
 
 
 _decode_parent = lenient(_Parent)
+_decode_parent_jobs = lenient(_ParentJobs)
 _decode_session = lenient(_HiveSession)
 _decode_job_type = lenient(JobType)
 _decode_engine = lenient(_Engine)
@@ -163,6 +182,26 @@ def parent_of(facet: Raw, hive_session: Raw) -> str:
         return parent.run.run_id[:_MAX_ID_LENGTH]
     session = _decode_session(hive_session)
     return session.session_id[:_MAX_ID_LENGTH] if session and not session.deleted else ""
+
+
+def pipeline_of(facet: Raw, engine: str, job_name: str) -> str:
+    """A digest of the job that started a Spark application, such as a DAG, or else empty.
+
+    A `parent` facet has it as its root, or in early releases as its job. If nothing started the
+    application, both are the application itself, whose name begins that of each of its jobs.
+    """
+    parent = _decode_parent_jobs(facet) if engine == "spark" else None
+    if not parent or parent.deleted:
+        return ""
+    job = parent.root.job if parent.root else parent.job
+    return _pipeline(job.namespace, job.name, job_name if job == parent.job else "")
+
+
+@lru_cache(maxsize=4_096)
+def _pipeline(namespace: str, name: str, child: str) -> str:
+    if _SEPARATORS.sub("", child.lower()).startswith(_SEPARATORS.sub("", name.lower())):
+        return ""
+    return digest_of(job_identity(namespace, name)).hex()
 
 
 def schedule_window_of(facet: Raw) -> ScheduleWindow | None:

@@ -1,6 +1,6 @@
 """The tables that only an event's `sql` facet tells of, because it lists no dataset.
 
-Trino lists none for a rename or a view, and Airflow none if it cannot ask the database about them.
+Trino lists none for a rename, a drop or a view, and Airflow none if it cannot ask the database.
 """
 
 import re
@@ -10,10 +10,10 @@ from msgspec.structs import replace
 from streamproc.formats.openlineage.sql_facet import TEMPLATE, SqlFacet, SqlFacetReader, code_of
 from streamproc.formats.sql.dialects import dialect_named, find_dialect
 from streamproc.formats.sql.script import Session
-from streamproc.model.reports import Facts
+from streamproc.model.reports import Facts, Lifecycle, Mention
 from streamproc.naming.canonical import normalize_namespace
 from streamproc.naming.joins import qualifier_of
-from streamproc.naming.servers import is_bare_address, kind_of, unnamed_server
+from streamproc.naming.servers import is_bare_address, is_web_address, kind_of, unnamed_server
 
 _RENAME = re.compile(r"rename table |alter (?:\w+ )?(?:table|view) .*\brename to\b", re.IGNORECASE)
 _HAVE_TEMPORARY_NAMES = ("dbt", "flink", "spark")
@@ -23,7 +23,7 @@ _HAVE_TEMPORARY_NAMES = ("dbt", "flink", "spark")
 def with_unlisted_tables(
     reader: SqlFacetReader, facts: Facts, sql: SqlFacet, job_namespace: str
 ) -> Facts:
-    """Add the statements of a run's last event, if it has no datasets."""
+    """Add the statements and drops of a run's last event, if it has no datasets."""
     if facts.mentions or facts.declared is not None:
         return facts
     only_renames = facts.engine in _HAVE_TEMPORARY_NAMES
@@ -36,16 +36,20 @@ def with_unlisted_tables(
     if TEMPLATE.search(code) or (only_renames and not all(map(_RENAME.match, code.split("; ")))):
         return facts
     session = Session(dialect, unnamed_server(dialect.name), keeps_stand_ins=True)
-    statements = reader.scripts.read(sql.query, session).statements
+    script = reader.scripts.read(sql.query, session)
     # Trino's jobs are in its server's namespace by default. Only an unnamed server's names are
     # completed with what the session knew.
-    is_server = find_dialect(kind) is dialect or (
-        facts.engine == "trino" and is_bare_address(job_namespace) and ":" in job_namespace
+    is_address = ":" in job_namespace and (
+        is_bare_address(job_namespace) or is_web_address(job_namespace)
     )
-    tables = (t for each in statements for t in (*each.sources, each.target) if t)
+    is_server = find_dialect(kind) is dialect or (facts.engine == "trino" and is_address)
+    tables = [t for each in script.statements for t in (*each.sources, each.target) if t]
+    tables += script.dropped
     is_full = all(len(qualifier_of(table.name)) == 2 for table in tables)
     # Hive's are in that of HiveServer2, and its tables in that of the metastore.
     if is_server and facts.engine != "hive" and (is_full or not dialect.has_catalogs):
         session = replace(session, namespace=normalize_namespace(job_namespace))
-        statements = reader.scripts.read(sql.query, session).statements
-    return replace(facts, statements=statements)
+        script = reader.scripts.read(sql.query, session)
+    dropped = sorted(script.dropped)
+    drops = tuple(Mention(each, written=True, lifecycle=Lifecycle("DROP")) for each in dropped)
+    return replace(facts, mentions=drops, statements=script.statements)

@@ -9,7 +9,8 @@ from streamproc.formats.openlineage.decoding import ABSENT
 from streamproc.formats.openlineage.sql_facet import code_of, sql_of
 from streamproc.formats.sql.dialects import dialect_named
 from streamproc.model.digests import digest_of
-from streamproc.model.reports import ENGINES_WITH_PLANS, Mention, Report, WriteMode
+from streamproc.model.drops import part_of_drop
+from streamproc.model.reports import ENGINES_WITH_PLANS, Lifecycle, Mention, Report, WriteMode
 
 _CREATE = re.compile(r"\s*create (or replace )?(?:materialized )?(?:table|view) (?!if not exists)")
 _WORTH_READING = re.compile(rb"create|overwrite", re.IGNORECASE)
@@ -18,6 +19,9 @@ _TRINO_QUERY_ID = re.compile(r"\d{8}_\d{6}_\d{5,}_[a-z0-9]{5}")
 _OVERWRITE_PARTITIONS = ("spark", "hive", "flink")
 """These engines say OVERWRITE of a table also when they overwrite only some of its partitions."""
 
+_NAMED_BY_TABLE = (("trino", "replaces"), ("hive", "creates"))
+"""Their job is named by the table. Only the sources tell apart the pipelines that stage in it."""
+
 
 def with_write_modes(report: Report, sql: Raw) -> Report:
     outputs = [each for each in report.facts.mentions if each.written and not each.read]
@@ -25,7 +29,12 @@ def with_write_modes(report: Report, sql: Raw) -> Report:
     modes = tuple(
         (each.dataset, mode) for each in outputs if (mode := stated or _mode_of(report, each))
     )
-    return replace(report, modes=modes) if modes else report
+    if not modes:
+        return report
+    if (report.facts.engine, stated) in _NAMED_BY_TABLE:
+        sources = [each.dataset for each in report.facts.mentions if each.read]
+        report = replace(report, pipeline=digest_of(sources).hex() if sources else "")
+    return replace(report, modes=modes)
 
 
 def _stated_mode(report: Report, facet: Raw) -> WriteMode:
@@ -38,7 +47,7 @@ def _stated_mode(report: Report, facet: Raw) -> WriteMode:
     if not (found := _CREATE.match(code)):
         # Hive's events have no lifecycle facet.
         return "overwrites" if engine == "hive" and "insert overwrite " in code else ""
-    # Trino reports no drops, so a table that it creates again is all that tells of one.
+    # Trino may report no drops, so a table that it creates again is all that tells of one.
     return "replaces" if found[1] or engine == "trino" else "creates"
 
 
@@ -66,6 +75,8 @@ def with_lasting_job(report: Report) -> Report:
         return report
     (output,) = outputs
     name = output.dataset.name
+    if output.lifecycle == Lifecycle("DROP"):
+        return replace(report, job_name=f"{name}#drop", part=part_of_drop(report.time_us))
     if (output.dataset, "replaces") not in report.modes or report.partitions:
         sources = [each.dataset for each in report.facts.mentions if each.read]
         name += "#" + digest_of((sources, output.column_lineage)).hex()[:8]

@@ -17,6 +17,8 @@ from streamproc.formats.sql.dialects import dialect_named, find_dialect
 from streamproc.formats.sql.script import Script, Session, Step
 from streamproc.model.dataset_facts import Used
 from streamproc.model.datasets import Dataset, Job, Ref
+from streamproc.model.digests import digest_of
+from streamproc.model.drops import part_of_drop
 from streamproc.model.records import BadRecord
 from streamproc.model.reports import Facts, Lifecycle, Mention, Parsed, Report
 from streamproc.model.times import day_of, is_plausible
@@ -180,6 +182,7 @@ def reports_of(base: Report, script: Script, reader: str, whole_job: bool) -> It
     yield replace(
         base,
         job_name=job.name,
+        part=part_of_drop(base.time_us) if mentions and not base.job_name else base.part,
         facts=Facts(job.engine, tuple(mentions), statements=statements),
         schemas=script.schemas,
         removed=tuple(each for each in script.cleared if each.dataset in only_cleared),
@@ -202,13 +205,18 @@ def _write(
     part = "" if replaces or whole_job else short_digest(statements)
     removed = tuple(each for each in script.cleared if each.dataset == target)
     overwrites = removed or any(step.overwrites for step in steps)
+    # Only the sources tell apart the pipelines that stage in one table.
+    is_view = any(step.is_view for step in steps)
+    creates = not is_view and all(each.effect == "defines" for each in statements)
+    sources = sorted({source for each in statements for source in each.sources})
     return replace(
         base,
+        pipeline=digest_of(sources).hex() if creates and replaces and not base.job_name else "",
         job_name=base.job_name or (f"{target.name}#{part}" if part else target.name),
         part=part if base.job_name else "",
         facts=Facts(base.facts.engine, statements=statements),
         partitions=tuple(sorted({each for step in steps for each in step.partitions})),
-        defines_view=any(step.is_view for step in steps),
+        defines_view=is_view,
         overwritten=(target,) if overwrites and not any(each.values for each in removed) else (),
         removed=tuple(each for each in removed if each.values),
     )

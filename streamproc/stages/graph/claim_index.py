@@ -16,6 +16,7 @@ from msgspec.structs import replace
 
 from streamproc.model.claims import Claim, ClaimedInput
 from streamproc.model.datasets import Dataset, Job
+from streamproc.model.drops import is_soon_after
 from streamproc.model.messages import Claimed, RunInfo, Touched, Withdrawn
 from streamproc.model.reports import Input, TablePattern
 from streamproc.naming.servers import column_fold
@@ -74,6 +75,13 @@ SLOTS_BY_PATH = Table("uses", bytes, on_rebuild="clear")
 _DEFAULT_HIVE_JOB = text_key("job", DEFAULT_HIVE)
 
 
+def _follows(drop: RunInfo, write: RunInfo) -> bool:
+    """Whether it is later in the same parent run or, if neither has one, soon after."""
+    if drop.parent != write.parent or drop.rank <= write.rank:
+        return False
+    return bool(write.parent) or is_soon_after(drop.time_us, write.time_us)
+
+
 def stored_claims(state: State) -> Iterator[Claim]:
     return (claim for _, claim in state[CLAIMS].scan())
 
@@ -103,11 +111,22 @@ class ClaimReader:
             indexed = self.indexed_at(slot)
             part = indexed.run_info.part
             by_claimant[self._same_claimants(indexed.claimant)[0], part][slot] = indexed
+        newest = {
+            key: max((each.run_info for each in slots.values()), key=lambda run: run.rank)
+            for key, slots in by_claimant.items()
+        }
+        unnamed = {own: run.rank for (own, part), run in newest.items() if not part}
+        # A run that names no pipeline, as none does in formats 1 and 2, may be of any.
+        for (own, part), run in list(newest.items()):
+            if part == run.pipeline and run.rank > newest.get((own, ""), run).rank:
+                newest[own, ""] = run
         counting = None
-        for slots in by_claimant.values():
-            top = max((each.run_info for each in slots.values()), key=lambda run: run.rank)
+        for key, slots in by_claimant.items():
+            top = newest[key]
             for slot, indexed in slots.items():
                 if indexed.definition:
+                    if indexed.run_info.pipeline and unnamed.get(key[0], b"") > top.rank:
+                        continue
                     counting = counting or digests_that_count(self._state, node)
                     if not agrees(indexed.definition, counting) and not self._is_staged(indexed):
                         continue
@@ -116,11 +135,10 @@ class ClaimReader:
                     yield indexed, self.claim_in(slot)
 
     def _is_staged(self, write: IndexedClaim) -> bool:
-        """Whether the parent run that wrote the table went on to drop it."""
-        run = write.run_info
-        notes = self._state[_NOTE_SLOTS].scan(dataset_key(write.node)) if run.parent else ()
+        """Whether the pipeline that wrote the table went on to drop it."""
+        notes = self._state[_NOTE_SLOTS].scan(dataset_key(write.node))
         return any(
-            note.dropped and note.run_info.parent == run.parent and note.run_info.rank > run.rank
+            note.dropped and _follows(note.run_info, write.run_info)
             for note in (self.indexed_at(slot) for _, slot in notes)
         )
 
@@ -235,7 +253,7 @@ class ClaimIndex(ClaimReader):
             self.dirty[indexed.node].update(self._same_claimants(indexed.claimant))
         elif indexed.dropped:  # see `_is_staged`
             for each in definitions_of(self._state, indexed.node):
-                if (definer := self._indexed.get(each.slot)) and definer.run_info.parent:
+                if definer := self._indexed.get(each.slot):
                     self.mark_dirty(definer)
 
     def claim(self, message: Claimed) -> None:

@@ -4,6 +4,7 @@ Kafka clusters and addresses with no scheme are listed too, since one may join t
 They only add up, so the order of events cannot matter. `naming.joins` decides from them.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
@@ -20,6 +21,7 @@ from streamproc.naming.servers import (
     in_usual_spelling,
     is_bare_address,
     is_unnamed,
+    is_web_address,
     kind_of,
 )
 from streamproc.naming.staging import is_staging
@@ -31,6 +33,8 @@ from streamproc.state.tables import State, Table
 
 _SERVERS = Table("servers", Servers, large=True, on_rebuild="clear")
 """One row: the servers, with the unnamed ones that are in use."""
+
+_TRINO_TABLE = re.compile(r"[^./]+\.[^./]+\.[^./]+")
 
 
 def known_servers(state: State) -> Servers:
@@ -75,6 +79,8 @@ def _group(namespace: str) -> str:
     """The servers that share a limit. Empty for a namespace that is not listed."""
     if is_bare_address(namespace):
         return "address"
+    if is_web_address(namespace):
+        return "web"
     return kind_of(namespace) or ("kafka" if namespace.startswith("kafka://") else "")
 
 
@@ -84,6 +90,7 @@ def _servers_in(refs: Iterable[Ref]) -> defaultdict[str, set[tuple[str, ...]]]:
         for ref in refs
         for each in (ref.dataset, *ref.tables)
         if (group := _group(each.namespace))
+        if group != "web" or _TRINO_TABLE.fullmatch(each.name)
     }
     servers = defaultdict(set)
     for namespace, qualifier in named:

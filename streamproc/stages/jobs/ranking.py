@@ -45,6 +45,7 @@ def run_info_of(message: Admitted) -> RunInfo:
         started_us=report.started_us,
         facet=report.facet,
         parent="" if report.phase == "whole" else report.parent,
+        pipeline=report.pipeline,
     )
 
 

@@ -379,5 +379,6 @@ def _later(old: RunInfo | None, new: RunInfo) -> RunInfo:
         later,
         run_context=max(contexts, default=None),
         parent=max(old.parent, new.parent),
+        pipeline=max(old.pipeline, new.pipeline),
         started_us=None if started_us == later.time_us else started_us,
     )

@@ -134,6 +134,7 @@ class SavedRun(Struct, frozen=True, array_like=True, tag=2):
             run_context=latest.run_context if latest else None,
             schedule_window=run.schedule_window,
             parent=latest.parent if latest else "",
+            pipeline=latest.pipeline if latest else "",
             modes=tuple(run.modes),
             overwritten=tuple(c.dataset for c in clearings if c.overwrites and c.partition is None),
             removed=tuple(

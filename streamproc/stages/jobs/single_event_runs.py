@@ -1,5 +1,6 @@
 """Events that are a run by themselves, such as a Hive record: their claims are final at once."""
 
+from streamproc.model.claims import in_part
 from streamproc.model.messages import RunInfo
 from streamproc.model.records import BadRecord, DeadLetter
 from streamproc.model.reports import Report
@@ -33,7 +34,9 @@ class SingleEventRuns:
             self.dead_letters.append(refusal([event], report, error))
         for target, claim in claims.items():
             target_run_info = with_partitions(run_info, target, report.partitions)
-            self._slots.add_final(claimant, target, target_run_info, claim)
+            self._slots.add_final(
+                claimant, in_part(target, report.pipeline), target_run_info, claim
+            )
 
         self._usage.add_run(
             facts_key, lambda: facts, claims, run_info, lists_columns=report.lists_columns

@@ -58,6 +58,8 @@ def reads(source, output="out/b"):
         (("bigquery", "p.d.t$__NULL__"), ("bigquery", "p.d.t"), "p.d.t"),
         (("sql.example.com:8443", "c.s.T"), (TRINO, "c.s.t"), "c.s.t"),
         (("sql.example.com", "c.s.t"), (TRINO, "c.s.t"), "c.s.t"),
+        (("https://sql.example.com:8443", "c.s.t"), (TRINO, "c.s.t"), "c.s.t"),
+        (("http://sql.example.com", "c.s.t"), (TRINO, "c.s.t"), "c.s.t"),
         (("postgres://db", "d.s.t"), ("db:5432", "d.s.t"), "d.s.t"),
         (("b:9092,a:9092", "clicks"), ("kafka://a", "clicks"), "clicks"),
     ],
@@ -85,6 +87,9 @@ def count_nodes(events):
         (("bigquery", "p.d.T"), ("bigquery", "p.d.t")),
         (("bigquery", "p.d.t_20260301"), ("bigquery", "p.d.t")),
         (("sql.example.com:8080", "c.s.t"), (TRINO, "c.s.t")),
+        (("https://sql.example.com:443", "c.s.t"), (TRINO, "c.s.t")),
+        (("https://sql.example.com:8443", "v1/info"), (TRINO, "v1/info")),
+        (("https://db", "d.s.t"), ("postgres://db", "d.s.t")),
         (("warehouse", "c.s.t"), ("trino://warehouse", "c.s.t")),
     ],
 )
@@ -172,6 +177,7 @@ def trino_query(query, namespace, state="COMPLETE"):
         ("/* dbt */ ALTER TABLE IF EXISTS c.s.t__dbt_tmp\nRENAME TO t", TRINO),
         ('alter view "c"."s"."t__dbt_tmp" rename to "c"."s"."t"', "sql.example.com:8443"),
         ("alter materialized view c.s.t__dbt_tmp rename to c.s.t", "analytics"),
+        ("alter table c.s.t__dbt_tmp rename to t", "https://sql.example.com:8443"),
         ("alter table s.t__dbt_tmp rename to s.t", TRINO),
     ],
 )

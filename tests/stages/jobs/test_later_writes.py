@@ -15,7 +15,7 @@ from tests.support.events import METASTORE, START_S, dataset, run_event
 
 
 def write(source, at, *, to="t", change=None, job="etl", engine="spark", sql=None, **run):
-    """`run` may have a `parent`, a `session`, a `notebook`, a `job_id` and a `state`."""
+    """`run` may have a `parent`, a `dag`, a `session`, a `notebook`, a `job_id` and a `state`."""
     event = run_event(
         [f"db.{source}"] if source else [],
         [dataset(f"db.{to}", lifecycle=change)],
@@ -30,6 +30,13 @@ def write(source, at, *, to="t", change=None, job="etl", engine="spark", sql=Non
     facets = event["run"]["facets"] = {}
     if "parent" in run:
         facets["parent"] = {"run": {"runId": run["parent"]}, "job": {"namespace": "a", "name": "b"}}
+    if "dag" in run:
+        root = {"run": {"runId": f"dag{at}"}, "job": {"namespace": "a", "name": run["dag"]}}
+        facets["parent"] = {**root, "root": root}
+        if run.get("has_root", True):
+            facets["parent"]["job"] = {"namespace": "a", "name": job}
+        else:
+            del facets["parent"]["root"]
     if "session" in run:
         facets["hive_session"] = {"sessionId": run["session"]}
     if "notebook" in run or "job_id" in run:
@@ -42,8 +49,17 @@ def write(source, at, *, to="t", change=None, job="etl", engine="spark", sql=Non
 
 
 def trino(source, at, sql):
-    job = f"20260302_020100_{at:05}_k3x9a"
-    return write(source, at, job=job, engine="trino", sql=f"{sql} SELECT * FROM db.{source}")
+    job = f"20260302_020100_{abs(at):05}_k3x9a"
+    event = write(source, at, job=job, engine="trino", sql=f"{sql} SELECT * FROM db.{source}")
+    for each in (*event["inputs"], *event["outputs"]):
+        each["namespace"] = "trino://sql:8080"
+    return event
+
+
+def trino_drop(at):
+    event = trino(None, at, "")
+    event["job"]["facets"]["sql"] = {"query": "DROP TABLE db.t"}
+    return event | {"outputs": []}
 
 
 def sources(pipeline):
@@ -153,6 +169,46 @@ HISTORIES = {
             write("b", 2, notebook=checkout("b"), job_id="2"),
         ],
     ),
+    "DAGs start applications of one name": (
+        "bc",
+        [write(s, at, dag=dag) for at, (s, dag) in enumerate(["ax", "by", "cx"])],
+    ),
+    "tasks are the parents, with no root": (
+        "bc",
+        [write(s, at, dag=d, has_root=False) for at, (s, d) in enumerate(["ax", "by", "cx"])],
+    ),
+    "a DAG's run follows one that names no DAG": ("b", [write("a", 1), write("b", 2, dag="x")]),
+    "an application is its own root": (
+        "b",
+        [write("a", 1, job="my_app.t", dag="MyApp", has_root=False), write("b", 2, job="my_app.t")],
+    ),
+    "DAGs trigger one Airflow task": (
+        "b",
+        [write(s, at, engine="airflow", dag=s) for at, s in enumerate("ab")],
+    ),
+    "Hive creates a table twice, and reports no drop": (
+        "ab",
+        [
+            write(s, at, engine="hive", session=s, sql=f"CREATE TABLE db.t AS SELECT x FROM db.{s}")
+            for at, s in enumerate("ab")
+        ],
+    ),
+    "Trino stages and drops": (
+        "ab",
+        [
+            trino("a", 1, "CREATE TABLE db.t AS"),
+            trino_drop(2),
+            trino("b", 3, "CREATE TABLE db.t AS"),
+        ],
+    ),
+    "Trino drops yesterday's table to create it again": (
+        "b",
+        [
+            trino("a", -86_400, "CREATE TABLE db.t AS"),
+            trino_drop(2),
+            trino("b", 3, "CREATE TABLE db.t AS"),
+        ],
+    ),
     "Trino replaces": (
         "bc",
         [
@@ -244,6 +300,34 @@ def test_a_daily_replacement_and_append_with_new_query_ids_change_and_store_noth
         changes += pipeline.send(trino("b", 2 * day + 1, "INSERT INTO db.t"))
         assert len(changes) == (0 if day else 2)
     assert pipeline.jobs[0].store.tables()["slot"] == 2
+
+
+def sql_record(at, query):
+    return {"sql": query, "dialect": "hive", "namespace": METASTORE, "time": START_S + at}
+
+
+@pytest.mark.parametrize("as_sql", [False, True])
+def test_pipelines_that_stage_in_one_table_each_day_keep_their_edges_and_stop_growing(as_sql):
+    pipeline, slots = Pipeline(), []
+    for day in range(38):
+        changes = []
+        for hour, source in ((0, "a"), (1, "b"), (13, "c")):
+            at = (day - 40) * 86_400 + hour * 3600
+            create = trino(source, at, "CREATE TABLE db.t AS")
+            for number, event in enumerate((create, trino_drop(at + 1))):
+                query = event["job"]["facets"]["sql"]["query"]
+                changes += pipeline.send(sql_record(at + number, query) if as_sql else event)
+        assert (sources(pipeline), len(changes)) == ("abc", 0 if day else 3)
+        slots.append(pipeline.jobs[0].store.tables()["slot"])
+    assert slots[-1] == slots[-2]
+
+
+@pytest.mark.parametrize("second", ["CREATE TABLE db.t AS", "INSERT OVERWRITE TABLE db.t"])
+def test_a_table_that_sql_replaces_and_does_not_drop_loses_its_source(second):
+    pipeline = Pipeline()
+    pipeline.send(sql_record(1, "CREATE TABLE db.t AS SELECT x FROM db.a"))
+    pipeline.send(sql_record(2, f"{second} SELECT x FROM db.b"))
+    assert sources(pipeline) == "b"
 
 
 def test_a_slots_key_gives_back_its_target():
