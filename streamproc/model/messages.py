@@ -116,6 +116,8 @@ class RunInfo(Struct, frozen=True, array_like=True):
     """How the run wrote the claim's target."""
     pipeline: str = ""
     """See `Report.pipeline`."""
+    replacing_since_us: int | None = None
+    """If it replaced the target, the time of its slot's first run that did."""
 
     @property
     def part(self) -> str:

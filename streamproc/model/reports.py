@@ -30,6 +30,9 @@ WriteMode = Literal["", "creates", "defines", "overwrites", "replaces"]
 SQL that gives the table's whole definition, from a producer that says nothing else.
 """
 
+FROM_TEXT: Final = "text"
+"""As `Report.pipeline`: only its text gave its lineage. A newer report ends it, not the reverse."""
+
 DELETED: Final = ""
 """As `Facts.declared`: the event withdraws the lineage that earlier ones stated."""
 

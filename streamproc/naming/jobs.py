@@ -12,7 +12,9 @@ _CLUSTER = re.compile(rf"(?:\A|[-_.#/ ])({_CLUSTER_ID})")
 _RANDOM_WORD = re.compile(r"[a-z]\d|\d[a-z]")
 _DATA_FACTORY = re.compile(r"(?<![a-z0-9])adf_", re.IGNORECASE)
 _RUN_ID = re.compile(rf"[-_]{_GUID}", re.IGNORECASE)
-_STAGING_ID = re.compile(rf"(?<=spark[-_]bigquery)[-_][\w-]{{0,80}}?{_GUID}")
+_STAGING_ID = re.compile(
+    rf"(?:(?<=spark[-_]bigquery)[-_][\w-]{{0,80}}?|(?:(?<=[._]tmp)|(?<=[._]temp))_){_GUID}"
+)
 _COMMAND = re.compile(r"(?:\.build(?:\.run|\.snapshot)?|\.snapshot)\Z")
 _QUERY_NUMBER = re.compile(r"(?<=\.query)\.\d+\Z")
 _VERSION = re.compile(r"v\d+")

@@ -10,6 +10,7 @@ from streamproc.model.reports import Facts, Mount, Symlink
 from streamproc.naming.addresses import segments
 from streamproc.naming.canonical import normalize
 from streamproc.naming.paths import is_path
+from streamproc.naming.staging import may_be_staging
 from streamproc.naming.stores import PATH_SCHEMES, scheme_of
 
 
@@ -41,6 +42,10 @@ def _point(mount: Mount) -> tuple[str, ...]:
 def lasting_symlinks(facts: Facts, mounts: tuple[Mount, ...] | None) -> Iterator[Symlink]:
     """The symlinks that apply to other runs too. Spark gets the path of a DROP or RENAME wrong."""
     for mention in facts.mentions:
+        if mention.read:
+            read = mounted(mention.dataset, mounts) if mounts else mention.dataset
+            if may_be_staging(read):  # a symlink to itself says that it is a dataset after all
+                yield Symlink(read, read, weak=True)
         if not mention.lifecycle or mention.lifecycle.change not in ("DROP", "RENAME"):
             for symlink in mention.symlinks or ():
                 yield replace(symlink, path=mounted(symlink.path, mounts)) if mounts else symlink

@@ -21,7 +21,15 @@ from streamproc.formats.sql.script import Script, Session
 from streamproc.model.dataset_facts import Used, UseKind
 from streamproc.model.datasets import Dataset, Job, Ref
 from streamproc.model.partitions import DYNAMIC
-from streamproc.model.reports import ANY_NAMESPACE, EMPTY_WRITE, Facts, Parsed, Partition, Report
+from streamproc.model.reports import (
+    ANY_NAMESPACE,
+    EMPTY_WRITE,
+    FROM_TEXT,
+    Facts,
+    Parsed,
+    Partition,
+    Report,
+)
 from streamproc.model.times import day_of, is_plausible
 
 if TYPE_CHECKING:
@@ -186,7 +194,7 @@ class HiveReader:
         base = replace(report, job_name="", lists_columns=False, started_us=record.start_us)
         # The text may name a view for its tables, so it must not replace what Hive has reported.
         return tuple(
-            each if "#" in each.job_name else replace(each, job_name=f"{each.job_name}#text")
+            each if "#" in each.job_name else replace(each, pipeline=FROM_TEXT)
             for each in reports_of(base, Script(tuple(steps)), report.job_name, whole_job=False)
         )
 

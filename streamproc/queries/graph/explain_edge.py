@@ -10,7 +10,7 @@ from streamproc.model.claims import LinkOrigin
 from streamproc.model.datasets import Dataset, Job
 from streamproc.model.edges import Edge
 from streamproc.model.times import format_time
-from streamproc.naming.staging import is_staging
+from streamproc.naming.staging import is_staging, may_be_staging
 from streamproc.queries.endpoint import (
     NO_GRAPH,
     Deployment,
@@ -145,7 +145,8 @@ def _why_absent(
 def _suppressed_claim(graph: GraphView, source: Dataset, target: Dataset) -> tuple[Job, str] | None:
     """Return a job that claims the edge, with the setting that keeps the edge out."""
     rules = graph.rules()
-    if not (rules.ignore or rules.suppress or is_staging(source) or is_staging(target)):
+    has_folder = is_staging(source) or is_staging(target) or may_be_staging(target)
+    if not (rules.ignore or rules.suppress or has_folder):
         return None
     claims = ClaimReader(graph.state())
     resolver = claims.resolver

@@ -7,13 +7,20 @@ from msgspec import Struct, field
 from streamproc.model.claims import Claim
 from streamproc.model.datasets import Dataset, Ref
 from streamproc.model.digests import digest_of
-from streamproc.stages.graph.claim_index import CLAIMS, INDEXED_CLAIMS, ClaimIndex, IndexedClaim
+from streamproc.stages.graph.claim_index import (
+    CLAIMS,
+    INDEXED_CLAIMS,
+    ClaimIndex,
+    IndexedClaim,
+    is_lone_insert,
+)
 from streamproc.stages.graph.definitions import (
     DEFINITIONS,
     Definition,
     agrees,
     definitions_of,
     digests_that_count,
+    emptied_at,
 )
 from streamproc.stages.graph.removal_reasons import RemovalReason, save_removal_reason
 from streamproc.stages.graph.schemas import Columns, Schemas
@@ -67,6 +74,7 @@ class Binder:
         self._state = state
         self._claims = claims
         self._counted: dict[Dataset, set[bytes]] = {}
+        self._emptied: dict[Dataset, int] = {}
 
     def bind(self, changed: set[Dataset], budget: int) -> None:
         """Bind the batch's own claims, and up to `budget` that depend on changed schemas."""
@@ -87,6 +95,7 @@ class Binder:
             self._update(slot, is_new=is_new)
         for node, before in self._counted.items():
             self._apply_newest_definition(node, before)
+            self._end_inserts(node, self._emptied[node])
 
     def _update(self, slot: bytes, *, is_new: bool) -> None:
         old = self._state[_BINDINGS].get(slot) or _Binding()
@@ -103,7 +112,10 @@ class Binder:
         new = None if is_new else self._if_unchanged(old, time_us)
         new = new or self._bind(slot, indexed)
         if indexed.definition:
-            new.definition = Definition(indexed.node, time_us or 0, slot, indexed.definition)
+            since_us = indexed.run_info.replacing_since_us
+            new.definition = Definition(
+                indexed.node, time_us or 0, slot, indexed.definition, since_us
+            )
         if new != old:
             self._index(slot, old, new)
             self._state[_BINDINGS].put(slot, new)
@@ -176,10 +188,32 @@ class Binder:
         for each in (old.definition, new.definition):
             if each and each.node not in self._counted:
                 self._counted[each.node] = digests_that_count(state, each.node)
+                self._emptied[each.node] = emptied_at(state, each.node)
         if old.definition:
             state[DEFINITIONS].delete(old.definition.key)
         if new.definition:
             state[DEFINITIONS].put(new.definition.key, new.definition)
+
+    def _end_inserts(self, node: Dataset, before_us: int) -> None:
+        """Have the edges follow the inserts that `emptied_at` has moved past, either way."""
+        now_us = emptied_at(self._state, node)
+        if now_us == before_us or not self._claims.has_several_claims(node):
+            return
+        newest = next(definitions_of(self._state, node), None)
+        for slot, indexed in self._claims.slots_on(node):
+            time_us = indexed.run_info.time_us or 0
+            if indexed.is_note or (time_us < before_us) == (time_us < now_us):
+                continue
+            if is_lone_insert(indexed, claim := self._claims.claim_in(slot)):
+                self._claims.mark_dirty(indexed)
+                if newest and time_us < now_us:
+                    sources = {each.source for each in self._claims.inputs(claim)}
+                    save_removal_reason(self._state, node, sources, self._redefined_by(newest))
+
+    def _redefined_by(self, definition: Definition) -> RemovalReason:
+        run = self._claims.indexed_at(definition.slot).run_info
+        job = self._claims.claim_in(definition.slot).job
+        return RemovalReason("redefined", job, run.run_id, run.time_us)
 
     def _apply_newest_definition(self, node: Dataset, before: set[bytes]) -> None:
         """Have the edges follow the definitions that have begun or ceased to count."""
@@ -191,8 +225,7 @@ class Binder:
             if reason is None or agrees(each.digest, before) != agrees(each.digest, now):
                 indexed = self._claims.indexed_at(each.slot)
                 claim = self._claims.claim_in(each.slot)
-                run = indexed.run_info
-                reason = reason or RemovalReason("redefined", claim.job, run.run_id, run.time_us)
+                reason = reason or self._redefined_by(each)
                 self._claims.mark_dirty(indexed)
                 if not agrees(each.digest, now):
                     sources = {source.source for source in self._claims.inputs(claim)}

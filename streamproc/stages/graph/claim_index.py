@@ -18,9 +18,14 @@ from streamproc.model.claims import Claim, ClaimedInput
 from streamproc.model.datasets import Dataset, Job
 from streamproc.model.drops import is_soon_after
 from streamproc.model.messages import Claimed, RunInfo, Touched, Withdrawn
-from streamproc.model.reports import Input, TablePattern
+from streamproc.model.reports import FROM_TEXT, Input, TablePattern
 from streamproc.naming.servers import column_fold
-from streamproc.stages.graph.definitions import agrees, definitions_of, digests_that_count
+from streamproc.stages.graph.definitions import (
+    agrees,
+    definitions_of,
+    digests_that_count,
+    emptied_at,
+)
 from streamproc.stages.graph.removal_reasons import RemovalCause, RemovalReason, save_removal_reason
 from streamproc.stages.graph.resolver import Resolver
 from streamproc.stages.remembered_settings import DEFAULT_HIVE
@@ -82,6 +87,13 @@ def _follows(drop: RunInfo, write: RunInfo) -> bool:
     return bool(write.parent) or is_soon_after(drop.time_us, write.time_us)
 
 
+def is_lone_insert(indexed: IndexedClaim, claim: Claim) -> bool:
+    """Whether it is a Trino statement's, whose job is made up, so that no later run can end it."""
+    is_timed = indexed.run_info.time_us is not None
+    is_made_up = claim.job.engine == "trino" and "#" in claim.job.name
+    return is_made_up and is_timed and not indexed.definition
+
+
 def stored_claims(state: State) -> Iterator[Claim]:
     return (claim for _, claim in state[CLAIMS].scan())
 
@@ -118,21 +130,28 @@ class ClaimReader:
         unnamed = {own: run.rank for (own, part), run in newest.items() if not part}
         # A run that names no pipeline, as none does in formats 1 and 2, may be of any.
         for (own, part), run in list(newest.items()):
-            if part == run.pipeline and run.rank > newest.get((own, ""), run).rank:
+            if part == run.pipeline != FROM_TEXT and run.rank > newest.get((own, ""), run).rank:
                 newest[own, ""] = run
         counting = None
         for key, slots in by_claimant.items():
             top = newest[key]
             for slot, indexed in slots.items():
+                run = indexed.run_info
+                yields = run.pipeline == FROM_TEXT or (run.pipeline and indexed.definition)
+                if yields and unnamed.get(key[0], b"") > top.rank:
+                    continue
                 if indexed.definition:
-                    if indexed.run_info.pipeline and unnamed.get(key[0], b"") > top.rank:
-                        continue
                     counting = counting or digests_that_count(self._state, node)
                     if not agrees(indexed.definition, counting) and not self._is_staged(indexed):
                         continue
-                run = indexed.run_info
                 if run.rank == top.rank or (run.parent and run.parent == top.parent):
-                    yield indexed, self.claim_in(slot)
+                    claim = self.claim_in(slot)
+                    if not (is_lone_insert(indexed, claim) and self._is_emptied(indexed)):
+                        yield indexed, claim
+
+    def _is_emptied(self, insert: IndexedClaim) -> bool:
+        is_older = (insert.run_info.time_us or 0) < emptied_at(self._state, insert.node)
+        return is_older and not self._is_staged(insert)
 
     def _is_staged(self, write: IndexedClaim) -> bool:
         """Whether the pipeline that wrote the table went on to drop it."""
@@ -251,10 +270,9 @@ class ClaimIndex(ClaimReader):
     def mark_dirty(self, indexed: IndexedClaim) -> None:
         if not indexed.is_note:
             self.dirty[indexed.node].update(self._same_claimants(indexed.claimant))
-        elif indexed.dropped:  # see `_is_staged`
-            for each in definitions_of(self._state, indexed.node):
-                if definer := self._indexed.get(each.slot):
-                    self.mark_dirty(definer)
+        elif indexed.dropped and any(definitions_of(self._state, indexed.node)):  # `_is_staged`
+            for _, slot in self._state[_LINEAGE_SLOTS].scan(dataset_key(indexed.node)):
+                self.mark_dirty(self.indexed_at(slot))
 
     def claim(self, message: Claimed) -> None:
         """Put a claim in its slot, in place of any that was there."""
@@ -279,6 +297,9 @@ class ClaimIndex(ClaimReader):
         slot = slot_key(message.claimant, message.target)
         indexed = self.indexed_at(slot)
         replaced = indexed.replaces
+        times = (indexed.run_info.time_us or 0, message.run_info.time_us or 0)
+        may_be_lone = not indexed.definition and b"#" in message.claimant
+        crosses = may_be_lone and min(times) < emptied_at(self._state, indexed.node)
         indexed.run_info = message.run_info
         indexed.last_seen_ms = self._now_ms
         self._indexed.put(slot, indexed)
@@ -287,10 +308,10 @@ class ClaimIndex(ClaimReader):
         elif indexed.is_bound:
             self.to_bind.setdefault(slot, False)
         # The rank can change an edge only if the claimant has another slot on this node, or
-        # by way of `_is_staged`.
+        # by way of `_is_staged` or `_is_emptied`.
         own_slots = self._lineage_slots(indexed.node, message.claimant)
         may_be_staged = indexed.definition and self._has_notes(indexed.node)
-        if indexed.dropped or may_be_staged or len(list(islice(own_slots, 2))) > 1:
+        if indexed.dropped or may_be_staged or crosses or len(list(islice(own_slots, 2))) > 1:
             self.mark_dirty(indexed)
 
     def withdraw(self, message: Withdrawn) -> None:

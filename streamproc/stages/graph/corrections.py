@@ -8,7 +8,7 @@ from streamproc.naming.joins import Joins, joined, metastore_in
 from streamproc.naming.mounts import mounted
 from streamproc.naming.paths import is_path, table_in_warehouse
 from streamproc.naming.servers import in_usual_spelling
-from streamproc.naming.staging import is_staging
+from streamproc.naming.staging import is_staging, may_be_staging
 
 
 class Corrections:
@@ -70,11 +70,13 @@ class Corrections:
     @staticmethod
     def why_ignored(*names: Dataset) -> str:
         """What keeps out a dataset that `ignores` is true of, under one of these names."""
-        return "the rule for staging folders" if any(map(is_staging, names)) else "naming.ignore"
+        is_folder = any(is_staging(each) or may_be_staging(each) for each in names)
+        return "the rule for staging folders" if is_folder else "naming.ignore"
 
-    def ignores(self, dataset: Dataset) -> bool:
+    def ignores(self, dataset: Dataset, *, is_read: bool = False) -> bool:
         """Whether `naming.ignore` lists it, or it is a staging folder."""
-        return is_staging(dataset) or any(_matches(each, dataset) for each in self.rules.ignore)
+        is_folder = is_staging(dataset) or (not is_read and may_be_staging(dataset))
+        return is_folder or any(_matches(each, dataset) for each in self.rules.ignore)
 
     def disregards(self, path: Dataset, table: Dataset) -> bool:
         """Whether `naming.disregard_symlinks` rules out a symlink from this path to this table."""

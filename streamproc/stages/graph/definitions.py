@@ -18,11 +18,15 @@ class Definition(Struct, frozen=True, array_like=True):
     slot: bytes
     digest: bytes
     """One of its sources, and then one of its links if its SQL gives them, however it is worded."""
+    replacing_since_us: int | None = None
+    """As in `RunInfo`."""
 
     @property
     def key(self) -> bytes:
         return dataset_key(self.node) + number_key(self.time_us) + self.slot
 
+
+_RAREST_INSERT_US = 35 * 86_400_000_000
 
 DEFINITIONS = Table("definition", Definition, on_rebuild="clear")
 """By `Definition.key`, so that a node's newest is its last."""
@@ -31,6 +35,22 @@ DEFINITIONS = Table("definition", Definition, on_rebuild="clear")
 def definitions_of(state: State, node: Dataset) -> Iterator[Definition]:
     """The newest first."""
     return (each for _, each in state[DEFINITIONS].scan(dataset_key(node), reverse=True))
+
+
+def emptied_at(state: State, node: Dataset) -> int:
+    """The time before which an insert's rows are gone for good, or else 0.
+
+    An insert that follows each replacement must keep its edge between the two. So one has ended
+    only if it has not run since the first replacement, or for 35 days before the newest.
+    """
+    newest_us = first_us = 0
+    for each in definitions_of(state, node):
+        if each.replacing_since_us:
+            newest_us = newest_us or each.time_us
+            first_us = min(first_us or newest_us, each.replacing_since_us)
+            if first_us <= newest_us - _RAREST_INSERT_US:
+                return newest_us - _RAREST_INSERT_US
+    return first_us
 
 
 def agrees(digest: bytes, counting: set[bytes]) -> bool:

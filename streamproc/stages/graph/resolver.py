@@ -12,6 +12,7 @@ from streamproc.model.reports import Symlink
 from streamproc.naming.joins import Joins, joined
 from streamproc.naming.paths import is_path
 from streamproc.naming.servers import in_metastore, in_query_engine, in_usual_spelling
+from streamproc.naming.staging import may_be_staging
 from streamproc.stages.graph.corrections import Corrections
 from streamproc.stages.remembered_settings import DEFAULT_HIVE
 from streamproc.state.keys import dataset_key
@@ -109,7 +110,8 @@ class Resolver:
         node = rules.rewritten(name)
         if node != name:
             steps.append(f"naming.rewrites makes it {node}")
-        ignored = rules.ignores(name) or rules.ignores(node)
+        is_read = may_be_staging(name) and bool(self._symlinks(name))
+        ignored = rules.ignores(name, is_read=is_read) or rules.ignores(node, is_read=is_read)
         if ignored:
             steps.append(f"{rules.why_ignored(name)} keeps it out of the graph")
         return Resolution(node, tuple(steps), ignored)
@@ -167,6 +169,8 @@ class Resolver:
             if in_warehouse and not self.corrections.disregards(path, in_warehouse):
                 return in_warehouse, f"naming.warehouses makes it the table {in_warehouse}"
             tables = [link.table for link in symlinks if link.weak]
+        if tables == [path]:
+            return None, None
         if len(tables) == 1:
             return tables[0], f"a symlink makes it the table {tables[0]}"
         if len(tables) >= _MANY_TABLES:
@@ -208,7 +212,9 @@ def index_symlink(state: State, corrections: Corrections, symlink: Symlink) -> l
     """Add a symlink to `SYMLINKS_AT`. Returns the paths that may now resolve differently."""
     path = corrections.located(symlink.path)
     located = Symlink(path, corrections.aliased(symlink.table), symlink.weak)
-    if path == located.table or not _add_to_row(state, corrections, located):
+    if (path == located.table and not may_be_staging(path)) or not _add_to_row(
+        state, corrections, located
+    ):
         return []
     if in_query_engine(located.table):
         state[_PATHS_OF].put(dataset_key(located.table) + dataset_key(path), path)

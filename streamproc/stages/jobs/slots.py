@@ -59,6 +59,8 @@ class Slot(Struct, array_like=True):
     """Those of `final`'s run, so that a rebuild can tell whether it has read them all again."""
     earlier: list[CandidateClaim] = field(default_factory=list)
     """The final candidates below `final` that are among its `recent_writes`, the best first."""
+    replacing_since_us: int | None = None
+    """The time of the first final candidate that replaced the target."""
 
     @property
     def finals(self) -> list[CandidateClaim]:
@@ -247,6 +249,9 @@ class Slots:
             writes = self._counting_writes(key, slot, live) if live else []
             if live and len(writes) > 1:
                 live = as_one(live, writes)
+            if live and live.run_info.mode == "replaces":
+                since_us = self._replacing_since(key, slot)
+                live = replace(live, run_info=replace(live.run_info, replacing_since_us=since_us))
             if message := self._message(slot, live, writes, expired=key in expired):
                 messages.append(message)
             slot.sent = live
@@ -269,6 +274,11 @@ class Slots:
         if until_ms is not None:
             _UNFINISHED.add(self._state, until_ms, key, key)
         return writes
+
+    def _replacing_since(self, key: bytes, slot: Slot) -> int | None:
+        runs = (each.run_info for _, each in self._candidates.scan(key))
+        first = next((run.time_us for run in runs if run.mode == "replaces"), None)
+        return min(filter(None, (first, slot.replacing_since_us)), default=None)
 
     def _load_withdrawn(
         self, marker: Slot, changed: dict[bytes, Slot], *, has_expired: bool
@@ -356,6 +366,8 @@ class Slots:
         """Add a final candidate, and release the claims of those that can no longer count."""
         if _outranks(candidate, slot.final):
             slot.final_events = events
+        if candidate.run_info.mode == "replaces" and (time_us := candidate.run_info.time_us):
+            slot.replacing_since_us = min(time_us, slot.replacing_since_us or time_us)
         finals = slot.finals
         if any(each.run_info.rank == candidate.run_info.rank for each in finals):
             _CLAIMS.release(self._state, slot.claimant + candidate.digest)

@@ -147,6 +147,16 @@ def test_a_staging_folder_is_no_dataset_but_its_lineage_reaches_the_table_that_l
     assert pairs(writes("tmp/spark-bigquery-1")) == {("in/a", "tmp/spark-bigquery-1")}
 
 
+def test_a_temporary_folder_with_a_uuid_is_a_dataset_only_once_a_run_reads_it():
+    uuid = "0b1c2d3e-0000-4000-8000-000000000001"
+    folder = f"redshift_temp/{uuid}"
+    assert pairs(writes(folder)) == set()
+    handed_on = pairs(writes(folder), reads(folder), reads(folder, "out/c"))
+    assert handed_on == {("in/a", folder), (folder, "out/b"), (folder, "out/c")}
+    for other in (f"templates/{uuid}", f"tmp/run-{uuid}"):
+        assert pairs(writes(other)) == {("in/a", other)}
+
+
 def test_a_staging_folder_is_not_listed_as_unused(tmp_path):
     events = FIXTURES / "faults/18-bigquery-connector-temp-folder/events.jsonl"
     streamproc("run", str(events), "--state", str(tmp_path))

@@ -11,7 +11,7 @@ from streamproc.queries.graph.traversal import traverse
 from streamproc.queries.graph.view import GraphView
 from streamproc.state.keys import slot_key, target_in, text_key
 from tests.support.driver import DAY_MS, HOUR_MS, Pipeline, shuffled_pipeline
-from tests.support.events import METASTORE, START_S, dataset, run_event
+from tests.support.events import METASTORE, START_S, dataset, hive_record, run_event
 
 
 def write(source, at, *, to="t", change=None, job="etl", engine="spark", sql=None, **run):
@@ -60,6 +60,15 @@ def trino_drop(at):
     event = trino(None, at, "")
     event["job"]["facets"]["sql"] = {"query": "DROP TABLE db.t"}
     return event | {"outputs": []}
+
+
+def replaces(source, at):
+    return trino(source, at, "CREATE OR REPLACE TABLE db.t AS")
+
+
+def hive_overwrite(source, at, *, is_empty=False):
+    links = [] if is_empty else [(f"db.{source}.x", "db.t.x")]
+    return hive_record(f"INSERT OVERWRITE TABLE db.t SELECT x FROM db.{source}", links, at=at)
 
 
 def sources(pipeline):
@@ -216,6 +225,44 @@ HISTORIES = {
             trino("b", 2, "/* x */ create or replace table db.t as"),
             trino("c", 3, "INSERT INTO db.t"),
         ],
+    ),
+    "Trino replaces what it inserted": ("b", [trino("a", 1, "INSERT INTO db.t"), replaces("b", 2)]),
+    "an insert runs again after the replacement": (
+        "ab",
+        [
+            trino("a", 1, "INSERT INTO db.t"),
+            replaces("b", 2),
+            trino("a", 3, "INSERT INTO db.t"),
+            replaces("b", 4),
+        ],
+    ),
+    "an insert has stopped for over 35 days": (
+        "b",
+        [
+            replaces("b", -40 * 86_400),
+            trino("a", -36 * 86_400, "INSERT INTO db.t"),
+            replaces("b", 1),
+        ],
+    ),
+    "a monthly insert": (
+        "ab",
+        [
+            replaces("b", -40 * 86_400),
+            trino("a", -31 * 86_400, "INSERT INTO db.t"),
+            replaces("b", 1),
+        ],
+    ),
+    "Trino inserts into a staging table": (
+        "ab",
+        [trino("a", 1, "INSERT INTO db.t"), trino_drop(2), replaces("b", 3)],
+    ),
+    "Hive reports an overwrite after an empty one": (
+        "b",
+        [hive_overwrite("a", 1, is_empty=True), hive_overwrite("b", 2)],
+    ),
+    "an empty Hive write may name a view": (
+        "ab",
+        [hive_overwrite("a", 1), hive_overwrite("b", 2, is_empty=True)],
     ),
     "Trino inserts": ("ab", [trino("a", 1, "INSERT INTO db.t"), trino("b", 2, "INSERT INTO db.t")]),
     "Trino may create nothing": (
