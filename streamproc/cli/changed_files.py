@@ -14,6 +14,7 @@ from streamproc.cli.git import Base, GitError, merge_base
 from streamproc.config.settings import Config
 from streamproc.files.dbt.reader import manifest_nodes
 from streamproc.files.dbt_folders import NO_MANIFEST, is_project, is_target
+from streamproc.files.sql_files import UNDO_FILE
 from streamproc.model.text import decode_file
 
 _SQL_NAME = re.compile(
@@ -46,6 +47,8 @@ class ChangedFiles:
             if argument == "-":
                 with self._reading(_STDIN):
                     text = self._text(sys.stdin.buffer.read(self._limit + 1))
+                    if not text.strip():
+                        raise ValueError("it is empty")
                     self._add(ChangedFile(_STDIN, text))
             else:
                 paths += self._expand(Path(os.path.realpath(argument)))
@@ -61,7 +64,11 @@ class ChangedFiles:
                 file = old_manifest / "manifest.json" if old_manifest.is_dir() else old_manifest
                 nodes = manifest_nodes(file.read_bytes(), self.change.sql)
                 self.change = replace(self.change, old_nodes=nodes)
-        for path in dict.fromkeys(paths):
+        undoing = [path for path in paths if UNDO_FILE.search(f"/{self._name(path)}")]
+        if len(undoing) == len(paths) and not self.names:
+            for path in undoing:
+                self._note(self._name(path), "it undoes a migration, so it is not judged")
+        for path in dict.fromkeys(each for each in paths if each not in undoing):
             with self._reading(self._name(path)):
                 if project := _project_of(path):
                     self._require_manifest(path, project)

@@ -100,6 +100,10 @@ def test_what_was_not_judged_is_never_safe():
         Path(name).write_bytes(content)
     for name in ["missing.sql", "empty", *contents]:
         assert places(answer("--changed", "a.sql", name)) == {("unknown", name, 1)}
+    Path("1_x.down.sql").write_text(BREAKING)
+    assert answer("--changed", "1_x.down.sql")["verdict"] == "unknown"
+    assert answer("--changed", "a.sql", "1_x.down.sql")["files"] == ["a.sql"]
+    assert check("--changed", "-", input="").exit_code == 3
     nowhere = f"http://127.0.0.1:{free_port()}"
     assert streamproc("check", "--changed", "a.sql", "--url", nowhere).exit_code == 3
 
