@@ -1,6 +1,7 @@
 """Datasets, jobs and the column links between datasets."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Literal
 
 from msgspec import Struct
@@ -75,6 +76,7 @@ def column_contains(outer: str, inner: str) -> bool:
     return f"{_comparable(inner)}.".startswith(f"{_comparable(outer)}.")
 
 
+@lru_cache(maxsize=4_096)
 def outermost(column: str) -> str:
     """The top-level column of a nested field, in lower case and without quotes."""
     return _comparable(column).partition(".")[0]

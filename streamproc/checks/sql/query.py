@@ -85,6 +85,8 @@ def judge(
         judgement.reasons.append(f"no event has named any model's table, such as {models[0]}")
     if rehearsal.is_truncated:
         judgement.reasons.append(f"the answer is truncated at limits.traversal_nodes ({limit:,})")
+    if rehearsal.has_many_breaks:
+        judgement.reasons.append("a statement breaks so much that only the nearest is listed")
     if lag := lag_of(graph):
         judgement.reasons.append(f"the graph is {lag}, so its edges may lag behind the events")
     return judgement
@@ -107,6 +109,7 @@ def _unseen_uses(
                 key in (LAYOUT, WRITES)
                 or cause.kind == "column added"
                 or (column and old.lacks(column))
+                or (rehearsal.has_many_breaks and len(cause.path) > 1)
             ):
                 continue
             reasons = list(blind_spots(graph, Node(node, column), since_ms))

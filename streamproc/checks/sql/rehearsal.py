@@ -12,6 +12,9 @@ from streamproc.checks.sql.effects import Comparison
 from streamproc.checks.sql.tables import Tables
 from streamproc.model.datasets import Dataset
 
+_MAX_BREAKS = 100
+"""A statement that breaks this many consumers is followed no further. More would tell nothing."""
+
 
 class Rehearsal:
     """The tables and consumers part way through a change. Only what the change reaches is read."""
@@ -30,6 +33,7 @@ class Rehearsal:
         self.found: dict[Consumer, list[Consequence]] = {}
         self.comparisons_left = limit
         self.is_truncated = False
+        self.has_many_breaks = False
         self._is_replaced = is_replaced
         self._added: dict[Dataset, list[Consumer]] = defaultdict(list)
         self._ended: set[Consumer] = set()
@@ -63,12 +67,17 @@ class Rehearsal:
         self._waiting.update(dict.fromkeys(self.users(node)))
 
     def settle(self) -> None:
+        broken: set[Consumer] = set()
         while self._waiting and self.comparisons_left:
             consumer = next(iter(self._waiting))
             del self._waiting[consumer]
-            if consumer not in self._ended:
+            if len(broken) >= _MAX_BREAKS and not consumer.place:
+                self.has_many_breaks = True
+            elif consumer not in self._ended:
                 self.comparisons_left -= 1
                 self._compare(consumer)
+                if any(each.outcome != "unknown" for each in self.found[consumer]):
+                    broken.add(consumer)
         self.is_truncated |= bool(self._waiting)
 
     def _compare(self, consumer: Consumer) -> None:

@@ -258,3 +258,13 @@ def test_with_no_namespace_the_only_server_with_the_table_is_meant(judged):
     drop = ("V2__a.sql", "alter table raw drop column kind", "")
     assert said(judged(drop, namespace=None)) == {(FAILS, "near")}
     assert judged(drop, namespace="duckdb://other").verdict == "unknown"
+
+
+def test_a_statement_with_many_breaks_is_cut_short_and_says_so(judged, monkeypatch):
+    change = ("m.sql", "alter table raw alter column amount type text")
+    whole = judged(change)
+    monkeypatch.setattr("streamproc.checks.sql.rehearsal._MAX_BREAKS", 1)
+    cut = judged(change)
+    assert cut.verdict == "breaks"
+    assert set(cut.consequences) < set(whole.consequences)
+    assert cut.reasons == ["a statement breaks so much that only the nearest is listed"]
