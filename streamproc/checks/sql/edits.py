@@ -46,6 +46,8 @@ class Editor:
         self._blocking: dict[Dataset, list[Consequence]] = defaultdict(list)
         self._made_so_far: set[Dataset] = set()
         self._running: list[Consumer] = []
+        self._retyped: Dataset | None = None
+        """The table of the last edit, if that changed a column's type."""
 
     def apply(self) -> None:
         for script in self._scripts:
@@ -110,6 +112,7 @@ class Editor:
         return node in self._old_definitions and not self._is_old
 
     def _apply(self, edit: Edit) -> None:
+        retyped, self._retyped = self._retyped, edit.table if edit.verb == "retype" else None
         if edit.verb == "unread":
             if not (self._is_old and self._script.node):
                 self.found.append(
@@ -135,7 +138,9 @@ class Editor:
         for each in self._running:
             if node in (*each.sources, each.target):
                 self._rehearsal.finish(each)
-        self._rehearsal.settle()
+        # Hive's CHANGE COLUMN retypes and renames. Nothing runs on the table between the two.
+        if not (edit.verb == "alter" and retyped == edit.table):
+            self._rehearsal.settle()
         match edit.verb:
             case "declare":
                 self._declare(edit, node)
