@@ -328,6 +328,8 @@ class Editor:
                 reason = f'the last schema that is known has no column "{old}"'
                 self.found.append(consequence("unknown", cause, reason))
             return
+        if old == new:  # CHANGE COLUMN, for its type alone
+            return
         if old and not new:
             self._block(node, cause, key)
         if table.names is not None:

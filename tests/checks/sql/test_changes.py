@@ -268,3 +268,8 @@ def test_a_statement_with_many_breaks_is_cut_short_and_says_so(judged, monkeypat
     assert cut.verdict == "breaks"
     assert set(cut.consequences) < set(whole.consequences)
     assert cut.reasons == ["a statement breaks so much that only the nearest is listed"]
+
+
+def test_a_column_that_keeps_its_name_is_only_retyped():
+    judgement = warehouse("mysql")(("m.sql", "alter table raw change column fee fee text"))
+    assert {each.kind for each in judgement.consequences} == {"column retyped"}
