@@ -10,7 +10,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from streamproc.checks.sql.change import Change, ChangedFile, Consequence
-from streamproc.cli.git import Base, GitError, merge_base
+from streamproc.cli.git import Base, GitError, branch_base
 from streamproc.config.settings import Config
 from streamproc.files.dbt.reader import manifest_nodes
 from streamproc.files.dbt_folders import NO_MANIFEST, is_project, is_target
@@ -36,9 +36,11 @@ class ChangedFiles:
         self._changes = base.changes() if base else None
         self._base = base
         self._manifests: list[Path] = []
+        self._old_paths = self._changes or {}
         if not base:
             with suppress(GitError):
-                self._base = merge_base("HEAD")
+                self._base = branch_base()
+                self._old_paths = self._base.changes()
 
     def read(self, arguments: Sequence[str], old_manifest: Path | None) -> None:
         """Read what is named or, if nothing is, all that differs from the base."""
@@ -130,13 +132,13 @@ class ChangedFiles:
             raise ValueError("it is newer than manifest.json; run `dbt compile` again")
 
     def _changed_file(self, path: Path) -> ChangedFile:
-        old = self._base and self._base.content((self._changes or {}).get(path, path))
+        old = self._base and self._base.content(self._old_paths.get(path, path))
         if old is not None and not os.path.lexists(path):
             return ChangedFile(self._name(path), "", self._text(old))
         with path.open("rb") as file:
             text = self._text(file.read(self._limit + 1))
         old_text = None if old is None else self._text(old)
-        if path in (self._changes or ()):
+        if path in self._old_paths:
             old_text = old_text or ""
         elif old_text == text:
             old_text = None  # it was named as changed, so the change is already committed

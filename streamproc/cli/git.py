@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -52,6 +53,14 @@ def merge_base(ref: str) -> Base:
         return Base(root, _git(root, "merge-base", commit, "HEAD").decode().strip())
     except GitError:
         raise GitError("it has no merge base with HEAD; fetch the whole history") from None
+
+
+def branch_base() -> Base:
+    """Where the branch left the main one or, if that is not known, its last commit."""
+    for ref in ("origin/HEAD", "origin/main", "origin/master", "main", "master"):
+        with suppress(GitError):
+            return merge_base(ref)
+    return merge_base("HEAD")
 
 
 def _fields(output: bytes) -> list[str]:

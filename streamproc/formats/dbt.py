@@ -40,7 +40,11 @@ class DbtNode(Struct, frozen=True, omit_defaults=True, rename={"unique_id": "dbt
     time: str | None = None
     status: Status = "ran"
     checksum: str = ""
-    """Of the node's file."""
+    """Of the node's file, its `settings`, and the macros and ephemeral models that it uses."""
+    settings: str = ""
+    """A digest of those that decide which rows it keeps, such as `unique_key`."""
+    uses_variables: bool = False
+    """Its SQL may differ though its checksum does not."""
     file: str = ""
     """Its path in the project."""
     database: str | None = None

@@ -145,6 +145,10 @@ class Select(_Node, frozen=True, tag="S"):
     """What filters, groups or sorts its rows."""
 
 
+class Limited(Select, frozen=True, tag="L"):
+    """A SELECT that leaves out rows by no column, as with LIMIT, a sample or `WHERE false`."""
+
+
 class Combined(_Node, frozen=True, tag="C"):
     """A set operation."""
 
@@ -188,7 +192,7 @@ class Inserted(_Node, frozen=True, tag="I"):
     """Those that come last wherever its schema has them, as dynamic partitions do."""
 
 
-Relation = Table | Select | Combined | Recursive | Renamed | With | Inserted
+Relation = Table | Select | Limited | Combined | Recursive | Renamed | With | Inserted
 
 
 class Statement(_Node, frozen=True):

@@ -38,19 +38,21 @@ class DbtProject:
                     each.job.name != script.job.name for each in rehearsal.users(parent)
                 ):
                     rehearsal.add(Consumer(script.job, target, (parent,), may_use_any=True))
-            if target and script.node and not script.edits:
+            node, old = script.node, script.old_node
+            if target and node and old and node.settings != old.settings:
+                doubt = f"the settings by which {script.job.name} keeps its rows have changed"
+                yield target, ANY_COLUMN, _not_understood(script, target, doubt)
+            elif target and node and (not script.edits or (node.settings and not old)):
                 checksums = {each.run_id for each in rehearsal.stored.writers(target)}
                 if script.old_node:
                     checksums = {script.old_node.checksum[:12]}
                 elif claim := rehearsal.graph.latest_claim(target):
                     checksums.add(claim.run_info.run_id)
-                if script.node.checksum[:12] not in checksums:
+                if node.checksum[:12] not in checksums:
                     doubt = f"{script.job.name} has no compiled SQL, and its file may have changed"
-                    yield (
-                        target,
-                        ANY_COLUMN,
-                        Cause("not understood", script.path, 1, None, (target,), doubt),
-                    )
+                    if script.edits:
+                        doubt = f"the settings of {script.job.name} may have changed"
+                    yield target, ANY_COLUMN, _not_understood(script, target, doubt)
         built = {node_of(each.target) for each in self._scripts if each.target}
         gone = {node_of(each.target): each.path for each in self._removed if each.target}
         if not has_old_manifest:
@@ -61,6 +63,10 @@ class DbtProject:
         for node, path in gone.items():
             if node not in built:  # dbt leaves the table, which goes stale
                 yield node, ROWS, Cause("model removed", path, 1, None, (node,))
+
+
+def _not_understood(script: ChangedScript, target: Dataset, doubt: str) -> Cause:
+    return Cause("not understood", script.path, 1, None, (target,), doubt)
 
 
 def _package(job: Job) -> str:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Container
+from functools import cached_property
 
 from msgspec.structs import replace
 
@@ -17,6 +18,7 @@ from streamproc.checks.unlinked_sql import BINDS_VIEWS_EARLY, selects_all
 from streamproc.formats.sql.script import Edit
 from streamproc.model.datasets import Dataset, outermost
 from streamproc.model.schemas import RunStatement
+from streamproc.naming.servers import is_unnamed
 from streamproc.stages.graph.schemas import schemas_of
 
 _UNKNOWN_TABLE = "no event has named {}; check the namespace, the database and the schema"
@@ -69,7 +71,7 @@ class Editor:
         script = self._script
         targets = {self._node(edit.table) for edit in self._unmatched if edit.table}
         if script.old_edits is None:
-            if not script.edits:
+            if script.is_empty:
                 reason = "it has no statement now, and its old text is not known"
                 self.found.append(
                     consequence("unknown", self._cause("not understood", None), reason)
@@ -108,8 +110,19 @@ class Editor:
         """Whether a table that is made may have been there before, whatever the state says."""
         script = self._script
         if script.old_edits is None:
-            return edit.verb == "declare" and not script.runs_once
+            return edit.verb == "declare" and not script.runs_once and self._may_be_misplaced(node)
         return node in self._old_definitions and not self._is_old
+
+    def _may_be_misplaced(self, node: Dataset) -> bool:
+        """Whether its namespace is unheard of, or any table has its name in another place."""
+        namespaces, names = self._known_names
+        is_placed = is_unnamed(node.namespace) or node.namespace in namespaces
+        return not (names and is_placed) or _own_name(node) in names
+
+    @cached_property
+    def _known_names(self) -> tuple[set[str], set[str]]:
+        datasets = list(self._graph.datasets_starting(""))
+        return {each.namespace for each in datasets}, set(map(_own_name, datasets))
 
     def _apply(self, edit: Edit) -> None:
         retyped, self._retyped = self._retyped, edit.table if edit.verb == "retype" else None
@@ -237,6 +250,7 @@ class Editor:
             if (
                 _digests(plans[0]) == _digests(plans[1])
                 and script.node
+                and not script.node.uses_variables
                 and script.node.checksum[:12] == latest.run_id != ""
             ):
                 consumer.old, consumer.has_old_text, consumer.is_edited = consumer.sql, True, False
@@ -398,6 +412,10 @@ class Editor:
 def _makes(edit: Edit) -> bool:
     defines = edit.statement is not None and edit.statement.effect == "defines"
     return defines or edit.verb in ("declare", "rename")
+
+
+def _own_name(node: Dataset) -> str:
+    return node.name.rpartition(".")[2].casefold()
 
 
 def _digests(evaluation: Evaluation) -> list[tuple[str, bytes]]:

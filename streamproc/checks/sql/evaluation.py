@@ -187,6 +187,8 @@ class _Evaluator(Binder):
                     Column(each.name, each.value | next(orders, NOTHING))
                     for each in self._columns.leading(entries)[0]
                 ]
+        if isinstance(relation, plans.Limited):
+            rows |= {Origin(_ORDERS, "limited", Role.INDIRECT)}
         if len(parts) > 1:
             rows |= self._in_order([self._results[part].rows for part in parts])
         return Result(entries, rows)

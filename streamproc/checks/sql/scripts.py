@@ -26,6 +26,8 @@ class ChangedScript(Struct):
     old_edits: Edits | None
     """None where the old text is not known."""
     runs_once: bool = False
+    is_empty: bool = False
+    """It has no statement, not even one that changes no result."""
     node: DbtNode | None = None
     old_node: DbtNode | None = None
     target: Dataset | None = None
@@ -55,6 +57,7 @@ def changed_scripts(context: Context, change: Change) -> Iterator[ChangedScript]
 
 def _of_file(context: Context, change: Change, file: ChangedFile) -> ChangedScript:
     from streamproc.formats.sql.edits import edits_of  # sqlglot is slow to import
+    from streamproc.formats.sql.splitting import split
 
     session = session_of(context, change.sql)
 
@@ -70,6 +73,7 @@ def _of_file(context: Context, change: Change, file: ChangedFile) -> ChangedScri
         read(file.text),
         None if file.old_text is None else read(file.old_text),
         runs_once=sql_files.is_migration(file.path),
+        is_empty=not any(split(file.text, session.dialect)),
     )
 
 

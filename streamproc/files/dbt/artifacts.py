@@ -29,12 +29,34 @@ class NodeConfig(Struct):
     post_hook: list[Hook] | None = field(default=None, name="post-hook")
     snapshot_meta_column_names: dict[str, str | None] | None = None
     hard_deletes: Any = None
+    invalidate_hard_deletes: Any = None
+    unique_key: Any = None
+    incremental_strategy: Any = None
+    incremental_predicates: Any = None
+    merge_update_columns: Any = None
+    merge_exclude_columns: Any = None
+    on_schema_change: Any = None
+    event_time: Any = None
+    lookback: Any = None
+    strategy: Any = None
+    updated_at: Any = None
+    check_cols: Any = None
+    column_types: Any = None
+    """This is of a seed. Those since `hard_deletes` are of incremental models and snapshots."""
 
 
 class DependsOn(Struct):
-    """The ids of the nodes that a node refers to."""
+    """The ids of the nodes and macros that a node refers to."""
 
     nodes: list[str] = []
+    macros: list[str] = []
+
+
+class Macro(Struct):
+    """A macro's template."""
+
+    macro_sql: str = ""
+    depends_on: DependsOn = field(default_factory=DependsOn)
 
 
 class Checksum(Struct):
@@ -70,6 +92,7 @@ class Node(Struct):
     relation_name: str | None = None
     defer_relation: Deferred | None = None
     language: str | None = "sql"
+    raw_code: str | None = None
     compiled_code: str | None = None
     compiled_sql: str | None = None
     """The name of `compiled_code` before dbt 1.3."""
@@ -97,6 +120,7 @@ class Manifest(Struct):
     sources: dict[str, Node] = {}
     exposures: dict[str, Node] = {}
     semantic_models: dict[str, Node] = {}
+    macros: dict[str, Macro] = {}
 
 
 class Timing(Struct):

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from streamproc.config.settings import Sql
 from streamproc.files.dbt.artifacts import Catalog, Manifest, Node, Result, RunResults
 from streamproc.formats.dbt import DbtNode, Status
+from streamproc.model.digests import digest_of
 
 _BUILT = ("model", "seed", "snapshot")
 _ONE_COLUMN_TESTS = ("unique", "not_null", "accepted_values", "relationships")
@@ -17,6 +18,13 @@ _SNAPSHOT_COLUMNS = ("dbt_scd_id", "dbt_updated_at", "dbt_valid_from", "dbt_vali
 _RELATION = re.compile(
     r"""\{\{\s*(?:this|(?:ref|source)\((?:\s*['"][\w-]+['"]\s*,)?\s*['"](\w+)['"]\s*\))\s*\}\}"""
 )
+_KEEPING_ROWS = (
+    *("materialized", "unique_key", "incremental_strategy", "incremental_predicates"),
+    *("merge_update_columns", "merge_exclude_columns", "on_schema_change", "event_time"),
+    *("lookback", "strategy", "updated_at", "check_cols", "hard_deletes"),
+    "invalidate_hard_deletes",
+)
+_VARIABLE = re.compile(r"\b(?:env_)?var\s*\(")
 _JINJA = re.compile(r"\{[{%#]")
 _CONDITION = re.compile(r"\{%-?\s*(?:if|endif)\b[^%]*%\}|\{#[^#]*#\}")
 _USES_ROWS = re.compile(r"(?<!grant )(?<!revoke )\b(?:select|insert|update|delete|merge)\b", re.I)
@@ -31,6 +39,7 @@ class Project:
         self._metadata = manifest.metadata
         self._nodes = manifest.nodes | manifest.sources
         self._nodes |= manifest.exposures | manifest.semantic_models
+        self._macros = manifest.macros
         self._results = {each.unique_id: each for each in results.results} if results else {}
         self._results_metadata = results.metadata if results else manifest.metadata
         self._blank = DbtNode("", manifest.metadata.adapter_type or sql.dialect, sql.namespace)
@@ -89,12 +98,19 @@ class Project:
             status = "declared"
             self.uncompiled_models += node.language != "python"
         parents = [each for each in self._parents(node) if not _is_deferred(each, sql)]
+        included, settings = self._included(node) if is_built else [], _settings(node)
+        checksum = node.checksum.checksum
+        if checksum and (included or settings):
+            checksum = digest_of([checksum, included, settings]).hex()
+        templates = [node.raw_code or "", *included] if is_built else []
         return replace(
             self._blank,
             unique_id=unique_id,
             time=max(time, self._earliest),
             status=status,
-            checksum=node.checksum.checksum,
+            checksum=checksum,
+            settings=settings,
+            uses_variables=any(map(_VARIABLE.search, templates)),
             file=node.original_file_path,
             database=node.database,
             table=node.table if is_built else (),
@@ -102,6 +118,21 @@ class Project:
             sql=sql,
             depends_on=tuple(parent.table for parent in parents),
         )
+
+    def _included(self, node: Node) -> list[str]:
+        """The templates of the ephemeral models and macros in its SQL, but for dbt's own."""
+        found: dict[str, str] = {}
+        pending = [node.depends_on]
+        for uses in pending:
+            for name in {*uses.nodes, *uses.macros} - found.keys():
+                parent, macro = self._nodes.get(name), self._macros.get(name)
+                if parent and parent.is_ephemeral:
+                    found[name] = parent.raw_code or parent.checksum.checksum
+                    pending.append(parent.depends_on)
+                elif macro and not name.startswith("macro.dbt."):
+                    found[name] = macro.macro_sql
+                    pending.append(macro.depends_on)
+        return sorted(found.values())
 
     def _last_run(self, node: Node, result: Result | None) -> tuple[str | None, Status, str]:
         """A node's code, how it fared, and when."""
@@ -175,6 +206,14 @@ class Project:
         named = (f for text in unread if _USES_ROWS.search(text) for f in _RELATION.finditer(text))
         if tables := sorted({each.table for found in named for each in nodes_named(found)}):
             yield replace(blank, unique_id=f"{unique_id}#unread-hooks", depends_on=tuple(tables))
+
+
+def _settings(node: Node) -> str:
+    """A digest of the settings that change what its table holds, though not its SQL."""
+    config = node.config
+    if config.materialized in ("incremental", "snapshot"):
+        return digest_of([getattr(config, name) for name in _KEEPING_ROWS]).hex()
+    return digest_of(config.column_types).hex() if config.column_types else ""
 
 
 def _folded(parts: tuple[str, ...]) -> list[str]:

@@ -26,11 +26,15 @@ _CHANGES_NO_RESULT = re.compile(
     r"(?:analy[sz]e|begin|checkpoint|comment|declare|describe|end|explain|go|grant|lock|optimize"
     r"|print|refresh|reindex|set|show|use|vacuum|drop index"
     r"|create (?:index|schema|database|sequence|extension|role|user|type|statistics))\b"
-    r"|alter [\w ]+ \S+ owner to \S+\Z",
+    r"|alter [\w ]+ \S+ owner to \S+\Z"
+    r"|alter index (?:if exists )?\S+ rename to \S+\Z",
     re.IGNORECASE,
 )
 """Others with no lineage, such as DROP SCHEMA, REVOKE or a function's new body, can break a job."""
 _RULE = re.compile(r"\b(?:not null|unique|primary key|check|references|default|generated)\b")
+_SETS_STORAGE = re.compile(
+    r"alter table \S+ set ?\((?: ?(?:fillfactor|autovacuum_\w+) ?=[^,()]+,?)+\)\Z", re.IGNORECASE
+)
 _UNIQUE_INDEX = re.compile(r"create unique index .*?\bon (?:only )?([^\s(]+)", re.IGNORECASE)
 
 
@@ -83,6 +87,8 @@ class _EditTracer(Tracer):
         if piece.in_routine:
             raise Unreadable("unsupported SQL", "it is not known who calls the routine")
         if _CHANGES_NO_RESULT.match(piece.skeleton) and plain_actions(piece, dialect) == []:
+            return
+        if _SETS_STORAGE.match(piece.skeleton):
             return
         if piece.skeleton.lower().startswith("alter table"):
             for tree in parse(piece, dialect, Work(piece)):

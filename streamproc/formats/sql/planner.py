@@ -13,6 +13,7 @@ from streamproc.model.datasets import Dataset
 from streamproc.model.plans import (
     Aliases,
     Combined,
+    Limited,
     Output,
     Outputs,
     Position,
@@ -143,6 +144,8 @@ class Planner(PlanBuilder):
 
     def _sorted(self, relation: int, node: exp.Expr, ctes: _Ctes) -> int:
         conditions = tuple(self._conditions(node, self._reader(ctes)))
+        if _is_limited(node):
+            return self.add(Limited(_STAR, (Source(relation),), conditions))
         return self.add(Select(_STAR, (Source(relation),), conditions)) if conditions else relation
 
     def _reader(self, ctes: _Ctes, windows: Sequence[exp.Expr] = ()) -> Expressions:
@@ -170,7 +173,8 @@ class Planner(PlanBuilder):
         if any(v and k not in (*_FILTERS, *_SORTS, *_OTHER_CLAUSES) for k, v in node.args.items()):
             conditions += (Unclear(),)
         outputs = tuple(self._outputs(node, reader))
-        relation = self.add(Select(outputs, tuple(sources), conditions))
+        kind = Limited if _is_limited(node) else Select
+        relation = self.add(kind(outputs, tuple(sources), conditions))
         if excluded := node.args.get("exclude"):
             star = Star(excluded=tuple(map(self.spelling.name, excluded)))
             return self.add(Select((star,), (Source(relation),)))
@@ -298,6 +302,15 @@ _KEY_LISTS = (
     exp.Tuple,
     exp.Paren,
 )
+
+
+def _is_limited(node: exp.Expr) -> bool:
+    where, source = node.args.get("where"), node.args.get("from_")
+    return bool(
+        any(node.args.get(key) for key in ("limit", "offset", "sample"))
+        or (source and source.this.args.get("sample"))
+        or (where and not where.find(exp.Column))
+    )
 
 
 def _branches(node: exp.SetOperation) -> list[exp.Expr]:

@@ -273,3 +273,43 @@ def test_a_statement_with_many_breaks_is_cut_short_and_says_so(judged, monkeypat
 def test_a_column_that_keeps_its_name_is_only_retyped():
     judgement = warehouse("mysql")(("m.sql", "alter table raw change column fee fee text"))
     assert {each.kind for each in judgement.consequences} == {"column retyped"}
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "select x from a limit 3",
+        "select x from a offset 3",
+        "select x from a where 1 = 0",
+        "select x from a using sample 10",
+        "select x from a tablesample (10 percent)",
+        "(select x from a) limit 3",
+        "select x from (select x from a limit 3) t",
+        "select distinct x from a",
+        "select x::text as x from a",
+        "select -x as x from a",
+    ],
+)
+def test_without_the_old_text_a_query_that_becomes_plain_is_seen(query):
+    judged = warehouse(more=[f"create view v as {query}", "create table user_ as select * from v"])
+    assert (DIFFERS, "user_") in said(judged(("v.sql", "create view v as select x from a")))
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "create index i on raw (id)",
+        "comment on table raw is 'x'",
+        "create table fresh (n int primary key)",
+        "alter index i rename to j",
+        "alter table raw set (fillfactor = 70)",
+    ],
+)
+def test_without_the_old_text_everyday_changes_are_safe(sql):
+    assert warehouse("postgres")(("x.sql", sql)).verdict == "safe"
+
+
+def test_a_table_in_the_wrong_place_is_not_taken_for_a_new_one(judged):
+    assert judged(("x.sql", "create table raw (id int)"), schema="z").verdict == "unknown"
+    assert judged(("x.sql", "create table n (id int)"), namespace="duckdb://x").verdict == "unknown"
+    assert judged(("x.sql", "-- create view staged as select 1")).verdict == "unknown"

@@ -119,3 +119,36 @@ def test_a_manifest_of_which_the_state_knows_nothing_is_unknown(with_old):
     nodes, pipeline = manifest_nodes(MANIFEST, PLACE), Pipeline()
     change = Change(nodes=nodes, old_nodes=nodes if with_old else ())
     assert judge(pipeline.graph.store, pipeline.config, change).verdict == "unknown"
+
+
+def configured(macro="1", code=None, **config):
+    """The shop's nodes, where `stg_orders` is incremental and its SQL comes from a macro."""
+    manifest = json.loads(MANIFEST)
+    node = manifest["nodes"]["model.shop.stg_orders"]
+    node["config"] |= {"materialized": "incremental", "unique_key": "order_id", **config}
+    node["depends_on"]["macros"] = ["macro.shop.outer"]
+    node["compiled_code"] += f" where order_id > {code or macro}"
+    manifest["macros"] = {
+        "macro.shop.outer": {"macro_sql": "", "depends_on": {"macros": ["macro.shop.inner"]}},
+        "macro.shop.inner": {"macro_sql": macro},
+    }
+    return json.dumps(manifest).encode()
+
+
+@pytest.mark.parametrize("with_old", [True, False])
+@pytest.mark.parametrize(
+    ("old", "new", "is_safe"),
+    [
+        ({}, {"tags": ["daily"]}, True),
+        ({}, {"macro": "2"}, False),
+        ({}, {"unique_key": "customer_id"}, False),
+        ({}, {"materialized": "table"}, False),
+        ({"macro": "var('n')", "code": "1"}, {"macro": "var('n')", "code": "2"}, False),
+    ],
+)
+def test_what_changes_a_model_from_outside_its_file(with_old, old, new, is_safe):
+    before, after = (manifest_nodes(configured(**each), PLACE) for each in (old, new))
+    pipeline = new_pipeline()
+    pipeline.send(*(json.loads(msgspec.json.encode(node)) for node in before))
+    change = Change(nodes=after, old_nodes=before if with_old else ())
+    assert (judge(pipeline.graph.store, pipeline.config, change).verdict == "safe") == is_safe

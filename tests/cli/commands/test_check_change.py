@@ -242,3 +242,13 @@ def test_a_server_answers_as_its_state_does(tmp_path):
         for wrong in b"\xff", "{", '{"files": []}', json.dumps(body | {"since": "main"}):
             assert post(wrong)[0] == 400
         assert post(b" " * (4 * 2**20 + 1))[0] == 413
+
+
+def test_a_named_file_is_compared_with_the_main_branch():
+    Path("reader.sql").write_text("create view big as select amount from paid;")
+    learn("reader.sql")
+    commit(paid=PAID.replace("select", "-- why\nSELECT"))
+    assert answer("--changed", "sql/paid.sql")["verdict"] == "safe"
+    commit(paid=PAID.replace("amount", "amount * 2 as amount"))
+    Path("sql/paid.sql").write_text(PAID.replace("amount", "amount*2 AS amount"))
+    assert answer("--changed", "sql/paid.sql")["verdict"] == "breaks"
