@@ -121,7 +121,7 @@ class Editor:
 
     @cached_property
     def _known_names(self) -> tuple[set[str], set[str]]:
-        datasets = list(self._graph.datasets_starting(""))
+        datasets = list(self._graph.datasets())
         return {each.namespace for each in datasets}, set(map(_own_name, datasets))
 
     def _apply(self, edit: Edit) -> None:

@@ -1,6 +1,7 @@
 """The tables as a change leaves them, laid over the stored ones in memory."""
 
 from collections.abc import Iterable
+from functools import cached_property
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -17,6 +18,8 @@ LAYOUT = "*"
 ANY_COLUMN = "?"
 WRITES = "!"
 """What may be written to it."""
+
+_HAS_DATABASES = ("postgres", "redshift", "snowflake", "duckdb", "mssql", "trino")
 
 
 class Cause(Struct, frozen=True):
@@ -87,17 +90,31 @@ class Tables:
         self.by_node: dict[Dataset, Table] = {}
 
     def node(self, name: Dataset | Ref) -> Dataset:
-        """A table on an unnamed server is the only one of its name on a server of that kind."""
+        """With no server or database named, it is the only table that it could be."""
         node = self._resolver.node(name if isinstance(name, Ref) else Ref(name))
-        if not is_unnamed(node.namespace):
+        lacks_database = node.name.count(".") == 1 and node.namespace.startswith(_HAS_DATABASES)
+        if not (lacks_database or is_unnamed(node.namespace)):
             return node
         if node not in self._on_server:
-            named = self._graph.datasets_named(node.name)
+            named = list(self._graph.datasets_named(node.name))
+            if lacks_database and not named:
+                named = (self._stored or self)._without_database.get(node.name.casefold(), [])
             same = [
-                each for each in named if each == node or may_be(node.namespace, each.namespace)
+                each
+                for each in named
+                if each == node
+                or may_be(node.namespace, each.namespace)
+                or (each.namespace == node.namespace and each.name.count(".") == 2)
             ]
             self._on_server[node] = same[0] if len(same) == 1 else node
         return self._on_server[node]
+
+    @cached_property
+    def _without_database(self) -> dict[str, list[Dataset]]:
+        found: dict[str, list[Dataset]] = {}
+        for each in self._graph.datasets():
+            found.setdefault(each.name.partition(".")[2].casefold(), []).append(each)
+        return found
 
     def __getitem__(self, node: Dataset) -> Table:
         if node not in self.by_node:

@@ -313,3 +313,15 @@ def test_a_table_in_the_wrong_place_is_not_taken_for_a_new_one(judged):
     assert judged(("x.sql", "create table raw (id int)"), schema="z").verdict == "unknown"
     assert judged(("x.sql", "create table n (id int)"), namespace="duckdb://x").verdict == "unknown"
     assert judged(("x.sql", "-- create view staged as select 1")).verdict == "unknown"
+
+
+def test_with_no_database_the_only_one_with_the_table_is_meant():
+    judged = warehouse("postgres", more=["create table e.s.log (id int)"])
+
+    def migrated(sql):
+        return said(judged(("V2__a.sql", sql, ""), database=None, schema=None))
+
+    assert migrated("alter table s.raw drop column kind") == {(FAILS, "near")}
+    assert migrated("alter table s.raw drop column spare") == set()
+    assert (DIFFERS, "both_") in migrated("create or replace view s.all_a as select * from d.s.c")
+    assert migrated("alter table s.log drop column id") == {("unknown", None)}
