@@ -60,9 +60,9 @@ class DbtProject:
             for each in (user for node in sorted(tables) for user in rehearsal.stored.users(node)):
                 if each.target and self.replaces(each.job) and not each.job.name.endswith("#hooks"):
                     gone[each.target] = each.job.name
-        for node, path in gone.items():
-            if node not in built:  # dbt leaves the table, which goes stale
-                yield node, ROWS, Cause("model removed", path, 1, None, (node,))
+        for table, path in gone.items():
+            if table not in built:  # dbt leaves the table, which goes stale
+                yield table, ROWS, Cause("model removed", path, 1, None, (table,))
 
 
 def _not_understood(script: ChangedScript, target: Dataset, doubt: str) -> Cause:
