@@ -14,7 +14,7 @@ from streamproc.cli.git import Base, GitError, branch_base
 from streamproc.config.settings import Config
 from streamproc.files.dbt.reader import manifest_nodes
 from streamproc.files.dbt_folders import NO_MANIFEST, is_project, is_target
-from streamproc.files.sql_files import UNDO_FILE
+from streamproc.files.sql_files import UNDO_FILE, is_migration
 from streamproc.model.text import decode_file
 
 _SQL_NAME = re.compile(
@@ -22,6 +22,7 @@ _SQL_NAME = re.compile(
     re.IGNORECASE,
 )
 _OTHER_DBT_SOURCES = (".yml", ".yaml", ".py", ".csv")
+_VIEW = re.compile(r"\bview\s+(?:if\s+not\s+exists\s+)?(?:[^\s.]+\.)*[\"`[]?(\w+)", re.IGNORECASE)
 _STDIN = "<stdin>"
 
 
@@ -76,6 +77,22 @@ class ChangedFiles:
                     self._require_manifest(path, project)
                 else:
                     self._add(self._changed_file(path))
+        with suppress(OSError, ValueError):  # without them, the views are only less well known
+            earlier = tuple(self._earlier_migrations(paths))
+            self.change = replace(self.change, files=self.change.files + earlier)
+
+    def _earlier_migrations(self, paths: list[Path]) -> Iterator[ChangedFile]:
+        """The unchanged ones, which have the old text of the views that new ones replace."""
+        views = {v for f in self.change.files if is_migration(f.path) for v in _views(f.text)}
+        folders = {path.parent for path in paths if views and is_migration(self._name(path))}
+        others = {path for folder in folders for path in folder.iterdir()} - {*paths}
+        for path in sorted(others - self._old_paths.keys()):
+            if _SQL_NAME.search(path.name) and not UNDO_FILE.search(path.as_posix()):
+                name, text = self._name(path), self._text(path.read_bytes())
+                if views & _views(text):
+                    if not is_migration(name):
+                        raise ValueError("it is not known which of them ran last")
+                    yield ChangedFile(name, text, text)
 
     def placed(self, each: Consequence) -> Consequence:
         """Name a model's file as the repository does, since dbt names it from its project."""
@@ -173,6 +190,10 @@ class ChangedFiles:
 
     def _note(self, name: str, reason: str) -> None:
         self.unread.append(Consequence("unknown", "not understood", name, 1, reason))
+
+
+def _views(text: str) -> set[str]:
+    return {name.casefold() for name in _VIEW.findall(text)}
 
 
 def _project_of(path: Path) -> Path | None:

@@ -34,7 +34,14 @@ class Editor:
         self._graph = graph
         self._rehearsal = rehearsal
         self._tables = rehearsal.after
-        self._scripts = scripts
+        have_run = [s for s in scripts if s.runs_once and s.edits == s.old_edits]
+        self._scripts = scripts = [s for s in scripts if not any(s is each for each in have_run)]
+        self._migrated_views = {
+            self._node(e.table): RunStatement(e.statement)
+            for s in have_run
+            for _, e in s.edits
+            if e.is_view and e.statement and not e.if_absent
+        }
         self._made = {
             self._node(e.new_table or e.table) for s in scripts for _, e in s.edits if _makes(e)
         }
@@ -254,6 +261,9 @@ class Editor:
                 and script.node.checksum[:12] == latest.run_id != ""
             ):
                 consumer.old, consumer.has_old_text, consumer.is_edited = consumer.sql, True, False
+            made = self._migrated_views.get(target) if target else None
+            if made and _digests(evaluate(made, before, formulas=False)) == _digests(plans[0]):
+                consumer.old, consumer.has_old_text = made, True
         # A job that the state knows under another name, as from a query log, may be this statement.
         if consumer.old and consumer.is_edited and not consumer.defines:
             before = self._rehearsal.before

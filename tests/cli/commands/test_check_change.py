@@ -252,3 +252,22 @@ def test_a_named_file_is_compared_with_the_main_branch():
     commit(paid=PAID.replace("amount", "amount * 2 as amount"))
     Path("sql/paid.sql").write_text(PAID.replace("amount", "amount*2 AS amount"))
     assert answer("--changed", "sql/paid.sql")["verdict"] == "breaks"
+
+
+def test_a_migration_that_replaces_a_view_is_compared_with_the_one_that_made_it():
+    view = "create or replace view half as select amount / 2 as h from orders where id > 0;"
+    reader = "create table report as select h from half;"
+    commit(V1__half=view.replace("/ 2", "/ 3"), V2__half=view, V3__report=reader)
+    learn("sql")
+
+    def verdict(old, new):
+        Path("sql/V10__half.sql").write_text(view.replace(old, new))
+        found = answer("--since", "HEAD")
+        assert found["files"] == ["sql/V10__half.sql"]
+        return found["verdict"]
+
+    assert verdict(" from", ", note from") == "safe"
+    assert verdict("/ 2", "/ 3") == "breaks"
+    Path("sql/V10__half.sql").unlink()
+    commit(R__half=view.replace("/ 2", "/ 4"))
+    assert verdict(" from", ", note from") == "unknown"
