@@ -10,6 +10,7 @@ from benchmarks.cluster import PARTITIONS, Message, new_name
 from benchmarks.view import check_output, forwarding
 from benchmarks.view_workload import Tally, position
 from streamproc.envelopes.headers import Upstream
+from streamproc.fleet.changelog.restore import CHANGELOG_ID_KEY
 from streamproc.model.records import Origin
 from streamproc.stages.ingest.watermarks import set_watermark
 from streamproc.state.memory import memory_state
@@ -61,6 +62,8 @@ async def _start(bench: Bench, contender: str, rows: int) -> tuple[float, float,
 def _changelog(contender: str, rows: int) -> Iterator[Message]:
     """Rows of about 100 bytes, with keys in no order. Faust's are JSON."""
     rng = random.Random(1)
+    if contender == OURS:  # a changelog with no id has lost its beginning
+        yield from (Message(n, CHANGELOG_ID_KEY, rng.randbytes(16)) for n in range(PARTITIONS))
     for number in range(rows):
         key, value = rng.randbytes(12).hex(), rng.randbytes(36).hex()
         yield Message(number % PARTITIONS, f'"{key}"'.encode(), f'"{value}"'.encode())

@@ -76,11 +76,9 @@ async def test_kerberos_settings_are_passed_to_aiokafka(load, monkeypatch):
     passed = {}
 
     class Unopened:
-        def __init__(self, host, port, **options):
+        @staticmethod
+        async def open(host, port, options):
             passed.update(options)
-
-        async def connect(self):
-            pass
 
     monkeypatch.setattr(connection, "Connection", Unopened)
     monkeypatch.setattr(connection, "find_spec", lambda name: None)
