@@ -165,6 +165,8 @@ async def test_a_cluster_that_has_lost_its_quorum_has_no_controller(broker, tmp_
                     while True:  # a controller takes some seconds to find that it is alone
                         await admin.require_controller("absent")
                         await asyncio.sleep(0.2)
+        # A new client, since the old one's connection still waits for the controller.
+        async with open_admin(Kafka(brokers=f"127.0.0.1:{cluster.port}")) as admin:
             assert await admin.broker_count() == 2  # which is why metadata proves nothing
     finally:
         for pid_file in cluster.folder.glob("*/node-*/pid"):  # alone, a node takes long to stop
