@@ -2,7 +2,7 @@
 
 import asyncio
 import signal
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable
 from concurrent.futures import Future
 from contextlib import asynccontextmanager, suppress
 from threading import Thread
@@ -59,6 +59,22 @@ async def firm_timeout(seconds: float) -> AsyncIterator[None]:
         timer.cancel()
         for _ in range(ours):
             task.uncancel()
+
+
+@asynccontextmanager
+async def interrupted_by(wait: Callable[[], Awaitable[None]]) -> AsyncIterator[None]:
+    """End the block with a `TimeoutError` as soon as `wait` returns."""
+
+    async def interrupt() -> None:
+        await wait()
+        deadline.reschedule(0)
+
+    task = asyncio.create_task(interrupt())
+    try:
+        async with asyncio.timeout(None) as deadline:
+            yield
+    finally:
+        task.cancel()
 
 
 async def until_signal(work: Coroutine[Any, Any, None]) -> int | None:

@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 from functools import partial
 from time import monotonic
 
+from streamproc.aio import interrupted_by
 from streamproc.fleet.changelog.commit import acquire
 from streamproc.fleet.changelog.loss import require_whole
 from streamproc.fleet.changelog.restore import Changelog, run_standby
@@ -91,18 +92,11 @@ class LaneSupervisor:
         def progress() -> float:
             return status.moved_at if status.phase == "running" else monotonic()
 
-        async def interrupt_when_stuck() -> None:
-            await until_unchanged(progress, seconds)
-            deadline.reschedule(0)
-
-        watchdog = asyncio.create_task(interrupt_when_stuck())
         try:
-            async with asyncio.timeout(None) as deadline:
+            async with interrupted_by(partial(until_unchanged, progress, seconds)):
                 yield
         except TimeoutError:
             raise KafkaTimeout(f"no progress within {seconds:g} s") from None
-        finally:
-            watchdog.cancel()
 
     async def _run_as_owner(self) -> None:
         worker, config = self._worker, self._worker.config

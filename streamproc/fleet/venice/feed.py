@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from time import monotonic
 
+from streamproc.aio import interrupted_by
 from streamproc.config.kafka import Kafka
 from streamproc.fleet.lane.loop import LaneLoop
 from streamproc.fleet.venice.version_watcher import VersionWatcher
@@ -184,16 +185,12 @@ class _VersionReader:
         aiokafka would wait for a deleted topic to come back, even inside a transaction.
         """
 
-        async def expire_on_deletion() -> None:
+        async def until_deleted() -> None:
             while self._topic in self._watcher.swap_state.partitions:
                 await asyncio.sleep(_DELETION_POLL_SECONDS)
-            deadline.reschedule(0)
 
-        task = asyncio.create_task(expire_on_deletion())
         try:
-            async with asyncio.timeout(None) as deadline:
+            async with interrupted_by(until_deleted):
                 yield
         except TimeoutError:
             raise KafkaFailure(f'the topic "{self._topic}" was deleted') from None
-        finally:
-            task.cancel()
