@@ -1,7 +1,8 @@
 """How a command runs its queries: on a state directory, or on the server at --url."""
 
+import asyncio
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property, wraps
 from pathlib import Path
@@ -21,6 +22,7 @@ from streamproc.model.text import decode_file
 from streamproc.naming.credentials import address_without_credentials
 from streamproc.operations.lanes.reader import open_reader
 from streamproc.queries.base import BEING_SCRUBBED, Answers, Query, ask_lanes
+from streamproc.queries.endpoint import ApiError, Deployment, Endpoint, Parameters
 from streamproc.queries.graph.view import GraphView, Unsettled
 from streamproc.stages.graph.scrub import has_old_names
 from streamproc.state.rocks import Database
@@ -67,6 +69,21 @@ class QueryClient:
         if self.url:
             return self._ask_server(query)
         return self._ask_database(query, self._database)
+
+    def call(self, endpoint: Endpoint, parameters: Parameters) -> Any:
+        """Return the response that an endpoint gives over HTTP, or end the command."""
+        return self.run(lambda deployment: endpoint.function(deployment, parameters))
+
+    def run(self, question: Callable[[Deployment], Awaitable[A]]) -> A:
+        """Run an async function of a `Deployment`. An `ApiError` ends the command."""
+
+        async def answer() -> A:
+            return await question(_ClientDeployment(self, self._config))
+
+        try:
+            return asyncio.run(answer())
+        except ApiError as error:
+            raise HttpStatusError(error.status, str(error)) from error
 
     def ask_afresh(self, query: Query[A]) -> Answers[A]:
         """Run a query on the state as it is now. This may be called on any thread."""
@@ -149,6 +166,17 @@ class QueryClient:
             raise CommandError(
                 f"no streamproc worker or server answers at {shown}: {cause}"
             ) from None
+
+
+class _ClientDeployment:
+    """A client as the `Deployment` of an endpoint. With --url, `config` is not the server's."""
+
+    def __init__(self, client: QueryClient, config: Config) -> None:
+        self._client = client
+        self.config = config
+
+    async def ask(self, query: Query[A]) -> Answers[A]:
+        return self._client.ask(query)
 
 
 def _read_token(file: BinaryIO | None) -> str:

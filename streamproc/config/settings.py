@@ -41,8 +41,8 @@ class Limits(Section, frozen=True):
     """How long unfinished chunks are kept."""
     run_memory: Duration = Duration("7d")
     """How long a run is remembered after its last event arrives."""
-    history: Duration = Duration("90d")
-    """How long edge changes are kept."""
+    history: Duration = Duration("400d")
+    """How long edge changes are kept, and how far a job's runs go back from its newest."""
     reads: Duration = Duration("400d")
     """How long a dataset's readers and column names outlast the last run that named it."""
     writes: Duration = Duration("400d")

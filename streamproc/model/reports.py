@@ -10,6 +10,7 @@ from msgspec.structs import astuple
 from streamproc.model.dataset_facts import AnyDatasetFact
 from streamproc.model.datasets import Dataset, Link
 from streamproc.model.digests import digest_of
+from streamproc.model.outcomes import Outcome
 from streamproc.model.partitions import PartitionValues
 from streamproc.model.plans import Statement
 from streamproc.model.schemas import Schema
@@ -241,6 +242,7 @@ class Report(Struct, frozen=True, array_like=True):
     """The outputs that it does not only add to."""
     pipeline: str = ""
     """Tells apart the pipelines that have its job's name, where its event can."""
+    outcome: Outcome | None = None
 
 
 _DIGESTED_FIELDS = 12

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from streamproc.model.claims import Claim, Target, in_part
 from streamproc.model.datasets import Dataset
 from streamproc.model.messages import Admitted, RunInfo
+from streamproc.model.outcomes import Outcome, RunStatus, merge_outcomes
 from streamproc.model.records import BadRecord, Origin
 from streamproc.model.reports import (
     Facts,
@@ -27,7 +28,14 @@ from streamproc.naming.mounts import lasting_symlinks
 from streamproc.stages.jobs.cleared_partitions import cleared_by, no_longer_cleared
 from streamproc.stages.jobs.inference import ClaimCache, Claims, merge_facts
 from streamproc.stages.jobs.parent_runs import CandidateClaim
+from streamproc.stages.jobs.past_runs import (
+    Failure,
+    distinct_targets,
+    intended_targets,
+    with_failure,
+)
 from streamproc.stages.jobs.ranking import NO_TIME, is_ahead
+from streamproc.stages.jobs.run_history import PastRun, RunHistory, RunTarget
 from streamproc.stages.jobs.run_queries import with_queries_joined
 from streamproc.stages.jobs.run_writes import RunWrites
 from streamproc.stages.jobs.slots import EventTimes, Slots
@@ -70,12 +78,23 @@ class Run(Struct, array_like=True):
     """Some event did not say how far the run had come, so none may ever say that it completed."""
     has_queries: bool = False
     modes: list[tuple[Dataset, WriteMode]] = field(default_factory=list)
+    outcome: Outcome | None = None
+    failure: Failure | None = None
+    """Formats 1 and 2 stored only `failed`."""
+    history_rank: bytes = b""
+    """Where its row of `run_history` is, if it has one."""
 
     @property
     def counts(self) -> bool:
         """Whether the run makes claims."""
         # Spark sends FAIL and then COMPLETE for a write that failed.
         return self.streaming or ((self.completed or self.has_unstated_phase) and not self.failed)
+
+    @property
+    def status(self) -> RunStatus:
+        if self.failed:
+            return "aborted" if self.outcome and self.outcome.status == "aborted" else "failed"
+        return "succeeded" if self.completed or self.has_unstated_phase else "running"
 
     @property
     def oldest_first(self) -> tuple[bytes, ...]:
@@ -102,12 +121,60 @@ def stored_facts(state: State, run: Run, digest: bytes) -> Facts:
     return _FACTS.get(state, run.claimant + digest)
 
 
+def unended_runs(state: State, job: bytes) -> Iterator[PastRun]:
+    """A job's runs that have only started. They enter its history when they are forgotten."""
+    for key, run in state[RUNS].scan(job):
+        if run.status == "running" and (row := _history_row(state, key, run, {})):
+            yield row[1]
+
+
+def _history_row(
+    state: State, key: bytes, run: Run, claims: Claims
+) -> tuple[bytes, PastRun] | None:
+    """A run's rank and row in its job's history. None if it has no time or no id."""
+    latest, failure = run.latest, run.failure
+    last = failure if failure and (not latest or failure.rank > latest.rank) else latest
+    run_id = latest.run_id if latest else text_parts(key)[-1]
+    if last is None or last.time_us is None or not run_id:
+        return None
+    engine, targets = "", []
+    for (target, candidate), claim in zip(run.candidates, claims.values(), strict=False):
+        engine, mode = claim.job.engine, candidate.run_info.mode
+        targets.append(RunTarget(target, claim.target, candidate.digest, claim.dropped, mode))
+    status = run.status
+    if status != "succeeded":
+        events = (stored_facts(state, run, digest) for digest in run.oldest_first)
+        facts = with_queries_joined(merge_facts(events))
+        targets += intended_targets(run.job_namespace, run.job_name, facts)
+        targets = list(distinct_targets([*targets, *(failure.targets if failure else ())]))
+        engine = facts.engine or (failure.engine if failure else "")
+    started_us = latest and (latest.started_us or latest.time_us)
+    return last.rank, PastRun(
+        run_id,
+        status,
+        last.time_us,
+        started_us if started_us and (started_us < last.time_us or status == "running") else None,
+        engine,
+        tuple(targets),
+        run.outcome,
+        max(latest.parent if latest else "", failure.parent if failure else ""),
+        inherits_targets=run.failed and not targets,
+    )
+
+
 class Runs:
     """Collects one batch's events into their runs. `flush` then updates the runs' slots."""
 
     def __init__(
-        self, state: State, slots: Slots, cache: ClaimCache, usage: UsageCollector, now_ms: int
+        self,
+        state: State,
+        slots: Slots,
+        cache: ClaimCache,
+        usage: UsageCollector,
+        history: RunHistory,
+        now_ms: int,
     ) -> None:
+        self._history = history
         self._state = state
         self._slots = slots
         self._cache = cache
@@ -123,7 +190,7 @@ class Runs:
         """By key: each changed run that is over a limit."""
 
     def add(self, message: Admitted, run_info: RunInfo) -> None:
-        """Add an event to its run. Of a failure, only what it may have overwritten is kept."""
+        """Add an event to its run. A failure adds nothing to its facts."""
         report = message.report
         run = self._load(message)
         run.arrived_ms = self._now_ms
@@ -135,8 +202,11 @@ class Runs:
             key = message.claimant + text_key(report.run_id)
             named = {*run.partitions, *report.partitions}
             run.partitions = run.writes.keep_partitions(self._state, key, named)
+        if report.outcome:
+            run.outcome = merge_outcomes(run.outcome, report.outcome)
         if report.phase == "failed":
             run.failed = True
+            run.failure = with_failure(run.failure, report, run_info)
             return
         if report.phase == "complete":
             run.completed = True
@@ -162,6 +232,8 @@ class Runs:
         for key, run in self._changed.items():
             claims = self._update_candidates(key, run)
             self._update_writes(key, run, claims)
+            if run.counts or run.failed:
+                self._update_history(key, run, claims)
             self._runs.put(key, run)
             if run.has_queries and run.latest and (run.completed or run.failed):
                 self.joined.append(self._as_one_event(run, run.latest))
@@ -182,6 +254,8 @@ class Runs:
             if time_ms > arrived_until_ms:
                 BY_ARRIVAL.add(self._state, time_ms, key, key)
                 continue
+            if not (run.counts or run.failed):
+                self._update_history(key, run, {})
             for target, candidate in run.candidates:
                 self._slots.finalize(run.claimant, target, candidate, run.events)
             for digest in run.events:
@@ -318,6 +392,11 @@ class Runs:
         for target, candidate in before.items():
             self._slots.retract(run.claimant, target, candidate)
         return claims
+
+    def _update_history(self, key: bytes, run: Run, claims: Claims) -> None:
+        if row := _history_row(self._state, key, run, claims):
+            self._history.put(run.claimant, *row, claims, run.history_rank)
+            run.history_rank = row[0]
 
     def _update_writes(self, key: bytes, run: Run, claims: Claims) -> None:
         """Only a run that completed has written partitions, even if it is a streaming one."""

@@ -13,9 +13,10 @@ from msgspec.structs import replace
 from streamproc.model.claims import Claim, Target
 from streamproc.model.messages import Admitted, RunInfo
 from streamproc.model.records import FILE_PARTITION, Origin
-from streamproc.model.reports import Facts, Partition, Report, RunPhase, Symlink
+from streamproc.model.reports import Facts, Mention, Partition, Report, RunPhase, Symlink
 from streamproc.naming.local_names import is_local
 from streamproc.stages import fingerprints
+from streamproc.stages.jobs.past_runs import Failure
 from streamproc.stages.jobs.ranking import NO_TIME, stated_in
 from streamproc.stages.jobs.runs import Run, stored_facts
 from streamproc.stages.jobs.slots import EventTimes
@@ -29,6 +30,13 @@ _NOWHERE = Origin("", FILE_PARTITION, 0)
 
 def _time_of(events: EventTimes, digest: bytes) -> int | None:
     return None if events[digest] == NO_TIME else events[digest]
+
+
+def _facts_of(failure: Failure | None) -> Facts:
+    if failure is None:
+        return Facts()
+    written = (Mention(each.target.dataset, written=True) for each in failure.targets)
+    return Facts(failure.engine, tuple(written))
 
 
 def _event_need(run_id: str, claimant: bytes, events: EventTimes, digest: bytes) -> Need:
@@ -114,7 +122,8 @@ class SavedRun(Struct, frozen=True, array_like=True, tag=2):
             if not is_skipped(self._need_of(digest)):
                 yield self._event(phase, _time_of(run.events, digest), facts_of(digest))
         if run.failed and stands("failed"):
-            yield self._event("failed", run.latest.time_us if run.latest else None, Facts())
+            last = run.failure or run.latest
+            yield self._event("failed", last.time_us if last else None, _facts_of(run.failure))
 
     def _need_of(self, digest: bytes) -> Need:
         return _event_need(self.run_id, self.run.claimant, self.run.events, digest)
@@ -136,6 +145,7 @@ class SavedRun(Struct, frozen=True, array_like=True, tag=2):
             parent=latest.parent if latest else "",
             pipeline=latest.pipeline if latest else "",
             modes=tuple(run.modes),
+            outcome=run.outcome,
             overwritten=tuple(c.dataset for c in clearings if c.overwrites and c.partition is None),
             removed=tuple(
                 Partition(c.dataset, c.partition)

@@ -1,11 +1,13 @@
 """Events that are a run by themselves, such as a Hive record: their claims are final at once."""
 
 from streamproc.model.claims import in_part
-from streamproc.model.messages import RunInfo
+from streamproc.model.messages import Admitted, RunInfo
 from streamproc.model.records import BadRecord, DeadLetter
 from streamproc.model.reports import Report
 from streamproc.stages.jobs.cleared_partitions import cleared_by, clearings_in
 from streamproc.stages.jobs.inference import ClaimCache, Claims
+from streamproc.stages.jobs.past_runs import add_single_event
+from streamproc.stages.jobs.run_history import RunHistory
 from streamproc.stages.jobs.run_limits import refusal
 from streamproc.stages.jobs.slots import Slots
 from streamproc.stages.jobs.usage import UsageCollector
@@ -14,9 +16,12 @@ from streamproc.stages.parsed_events import ParsedEvent
 
 
 class SingleEventRuns:
-    """Puts the claims of such events in their slots. No run is stored, as none can fail later."""
+    """Puts the claims of such events in their slots. None can fail later, so none is remembered."""
 
-    def __init__(self, slots: Slots, cache: ClaimCache, usage: UsageCollector) -> None:
+    def __init__(
+        self, slots: Slots, cache: ClaimCache, usage: UsageCollector, history: RunHistory
+    ) -> None:
+        self._history = history
         self._slots = slots
         self._cache = cache
         self._usage = usage
@@ -38,6 +43,8 @@ class SingleEventRuns:
                 claimant, in_part(target, report.pipeline), target_run_info, claim
             )
 
+        if isinstance(event, Admitted):  # an upsert is a state, and no run
+            add_single_event(self._history, claimant, report, run_info, claims)
         self._usage.add_run(
             facts_key, lambda: facts, claims, run_info, lists_columns=report.lists_columns
         )

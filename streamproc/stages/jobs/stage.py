@@ -22,8 +22,10 @@ from streamproc.stages.jobs.inference import ClaimCache
 from streamproc.stages.jobs.markers import marker_of
 from streamproc.stages.jobs.observed_days import observed_in
 from streamproc.stages.jobs.pass_through import dataset_facts_in, symlinks_in
+from streamproc.stages.jobs.past_runs import add_single_event
 from streamproc.stages.jobs.ranked_records import forget_deletes, records_in_order
 from streamproc.stages.jobs.rebuild import continue_rebuild
+from streamproc.stages.jobs.run_history import RunHistory
 from streamproc.stages.jobs.run_limits import refusal
 from streamproc.stages.jobs.runs import RUNS, Runs
 from streamproc.stages.jobs.saved import events_of_run
@@ -146,8 +148,9 @@ class _Batch:
         self._now_ms = now_ms
         self.expiry = Expiry(config, state, now_ms)
         self.slots = Slots(state, self.expiry, now_ms)
-        self.runs = Runs(state, self.slots, cache, usage, now_ms)
-        self._single_event_runs = SingleEventRuns(self.slots, cache, usage)
+        self.history = RunHistory(state, config.limits.history.ms, now_ms)
+        self.runs = Runs(state, self.slots, cache, usage, self.history, now_ms)
+        self._single_event_runs = SingleEventRuns(self.slots, cache, usage, self.history)
         self._upserts = Upserts(state, self.slots, self._single_event_runs, now_ms)
         self._times = TimesAhead(state, self.slots, now_ms)
 
@@ -167,6 +170,7 @@ class _Batch:
         longer_ms = self._limits.reads.ms - self._limits.run_memory.ms
         left = [
             not keeps_runs and self.runs.forget(until_ms, limit, longer_ms),
+            self.history.forget(limit),
             self._upserts.forget(until_ms, limit),
             forget_deletes(self._state, until_ms, limit),
             self.slots.check_expiry(limit),
@@ -195,7 +199,10 @@ class _Batch:
                     self.slots.add_final(message.claimant, target, run_info, marker)
             else:
                 self.runs.add(message, run_info)
+                if not message.report.run_id:  # nothing ties it to another event
+                    add_single_event(self.history, message.claimant, message.report, run_info, {})
         self.runs.flush()
+        self.history.flush()
         self._upserts.apply(replaced)
         reports = [message.report for message in admitted] + self.runs.joined
         return reports + [report for upsert in replaced for report in upsert.reports]

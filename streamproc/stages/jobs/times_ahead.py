@@ -74,7 +74,7 @@ class TimesAhead:
     def _run_info(self, message: Admitted) -> RunInfo:
         run_info = run_info_of(message)
         report = message.report
-        if run_info.time_us is None or report.phase == "failed":
+        if run_info.time_us is None:
             return run_info
         key = _run_key(message)
         newest_us = self._newest.get(message.claimant)
@@ -86,7 +86,7 @@ class TimesAhead:
             run_info = replace(ranked_after(run_info, after_us, first_arrival_ms), time_us=time_us)
         elif is_ahead(run_info.time_us, arrival_ms):
             run_info = self.place(key, run_info, newest_us or NO_TIME, arrival_ms)
-        counts = report.streaming or report.phase != "running"
+        counts = report.streaming or report.phase not in ("running", "failed")
         if counts and newest_us is not None and key_number(run_info.rank) > newest_us:
             self._newest.put(message.claimant, key_number(run_info.rank))
         return run_info
