@@ -107,8 +107,12 @@ def test_expiry_withdraws_exactly_what_left_its_window(seed):
     pipeline.advance(pipeline.config.limits.reads.ms + DAY_MS)
     one_row = {"job-rules", "scrub", "settings"}
     in_jobs = {name for lane in pipeline.jobs for name in lane.store.tables()}
+    # A run that never ended has only now entered its job's history.
+    history = {"run-history", "run-history-job", "run-history-idle", "agenda-head"}
+    assert in_jobs <= one_row | history | {"expiring-source"}
+    pipeline.advance(pipeline.config.limits.history.ms + DAY_MS)
+    in_jobs = {name for lane in pipeline.jobs for name in lane.store.tables()}
     assert in_jobs <= one_row | {"expiring-source"}
-    pipeline.advance(pipeline.config.limits.reads.ms)
     names = {"symlink", "symlinks-at", "paths-of", "servers"}
     left = one_row | names | {"removed", "change-span", "observed-day", "graph-size"}
     assert set(pipeline.graph.store.tables()) <= left
