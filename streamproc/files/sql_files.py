@@ -82,7 +82,7 @@ class SqlFileReader:
         fields: dict[str, object] = {"sql": sql or "\n", "time": time.isoformat(), "line": 1}
         if not _STREAM.match(name):
             fields |= {"job": _job_name(name), "job_namespace": JOB_NAMESPACE, "whole_job": True}
-        record = sql_record(name, 1, self._reading.sql, **fields)
+        record = sql_record(name, 1, self._reading.sql, declared=True, **fields)
         return replace(record, timestamp=int(self._now.timestamp() * 1000))
 
 

@@ -2,18 +2,26 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from streamproc.formats.building import why_no_lineage
+from streamproc.formats.error_text import safe_error
 from streamproc.formats.format import Context, Format
 from streamproc.formats.sql.dialects import dialect_named, find_dialect
 from streamproc.formats.sql.reader import reports_of, time_us_of
 from streamproc.formats.sql.script import Script, Session
 from streamproc.model.datasets import Dataset
+from streamproc.model.outcomes import (
+    DECLARED,
+    MAX_LABEL_LENGTH,
+    Assertion,
+    Outcome,
+    worst_assertions,
+)
 from streamproc.model.reports import Facts, Mention, Parsed, Report
 from streamproc.model.schemas import Column, Schema
 from streamproc.naming.jobs import DBT_NAMESPACE, dbt_job_name
@@ -29,6 +37,21 @@ Status = Literal["ran", "failed", "declared"]
 
 TableName = tuple[str, ...]
 """A database, where there is one, a schema and a table, with no quotes."""
+
+
+class DbtResult(Struct, frozen=True, omit_defaults=True):
+    """What became of a node in a command that builds or tests."""
+
+    status: str
+    """As dbt has it."""
+    invocation: str = ""
+    started: str | None = None
+    ended: str | None = None
+    error: str = ""
+    rows: Annotated[int, Meta(ge=0, le=2**63 - 1)] | None = None
+    test: str = ""
+    tested: tuple[TableName, ...] = ()
+    column: str = ""
 
 
 class DbtNode(Struct, frozen=True, omit_defaults=True, rename={"unique_id": "dbt_unique_id"}):
@@ -54,6 +77,7 @@ class DbtNode(Struct, frozen=True, omit_defaults=True, rename={"unique_id": "dbt
     depends_on: tuple[TableName, ...] = ()
     columns: tuple[tuple[str, str], ...] = ()
     """Each with its type."""
+    result: DbtResult | None = None
 
 
 class KnownTables(Struct, frozen=True):
@@ -105,7 +129,7 @@ class _NodeReader:
         session, known = session_of_node(self._context, node)
         tables = dict(known.tables)
         target = tables.get(node.table)
-        base = self._base(node)
+        base = replace(self._base(node), outcome=_outcome(node.result, tables, target))
         if target and node.columns:
             schema = Schema(target, tuple(Column(*column) for column in node.columns))
             return Parsed((replace(base, schemas=(schema,)),))
@@ -145,6 +169,40 @@ class _NodeReader:
             facts=Facts(_ENGINE),
             defines_view=node.is_view,
         )
+
+
+_RUN_STATUSES: dict[str, Literal["", "failed", "skipped"]] = {
+    **dict.fromkeys(("success", "pass", "warn"), ""),
+    **dict.fromkeys(("error", "runtime error", "fail", "partial success"), "failed"),
+    "skipped": "skipped",
+}
+
+
+def _outcome(
+    result: DbtResult | None, tables: dict[TableName, Dataset], target: Dataset | None
+) -> Outcome:
+    if result is None or (status := _RUN_STATUSES.get(result.status)) is None:
+        return DECLARED
+    assertions = (
+        Assertion(
+            "failed" if status else "warned" if result.status == "warn" else "passed",
+            tables[name],
+            result.test[:MAX_LABEL_LENGTH],
+            safe_error(result.column.strip('"`')),  # it may be an expression
+        )
+        for name in result.tested
+        if name in tables and status != "skipped"
+    )
+    return Outcome(
+        row_counts=((target, result.rows),) if target and result.rows is not None else (),
+        error=safe_error(result.error),
+        assertions=worst_assertions(assertions),
+        status=status,
+        invocation=result.invocation[:MAX_LABEL_LENGTH],
+        intended=(target,) if target and status else (),
+        started_us=time_us_of(result.started),
+        ended_us=time_us_of(result.ended),
+    )
 
 
 def _reports(

@@ -13,7 +13,12 @@ RunStatus = Literal["succeeded", "failed", "aborted", "skipped", "running", "dec
 "declared" is no run at all: the lineage was stated, as by a job event or by compiled code.
 """
 
+STATUS_ORDER = ("", "declared", "running", "skipped", "succeeded", "aborted", "failed")
+"""Where two records of one run differ, the later of these wins."""
+
 MAX_ASSERTIONS = 200
+MAX_LABEL_LENGTH = 300
+"""Of an assertion's name or column, and of an invocation's id."""
 
 
 class Assertion(Struct, frozen=True, order=True, array_like=True, gc=False):
@@ -38,7 +43,7 @@ class Outcome(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False
     invocation: str = ""
     """The id of a dbt command, whose events and artifacts tell of the same runs."""
     intended: tuple[Dataset, ...] = ()
-    """What it was to write, where its facts do not say."""
+    """What it was to write, in place of what its facts say."""
     started_us: int | None = None
     ended_us: int | None = None
     """These two are for a record whose report has other times, or none."""
@@ -57,7 +62,7 @@ def merge_outcomes(one: Outcome | None, other: Outcome | None) -> Outcome | None
         row_counts=tuple(dict(sorted(one.row_counts + other.row_counts)).items()),
         error=max(one.error, other.error, key=lambda error: (len(error), error)),
         assertions=worst_assertions(one.assertions + other.assertions),
-        status=max(one.status, other.status),  # so "failed" wins over "aborted"
+        status=max(one.status, other.status, key=STATUS_ORDER.index),
         invocation=max(one.invocation, other.invocation),
         intended=tuple(sorted({*one.intended, *other.intended})),
         started_us=min(filter(None, (one.started_us, other.started_us)), default=None),

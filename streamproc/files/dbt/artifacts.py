@@ -101,6 +101,7 @@ class Node(Struct):
     depends_on: DependsOn = field(default_factory=DependsOn)
     test_metadata: GenericTest | None = None
     attached_node: str | None = None
+    column_name: str | None = None
 
     @property
     def table(self) -> tuple[str, ...]:
@@ -126,6 +127,7 @@ class Manifest(Struct):
 class Timing(Struct):
     """One step of a node's run."""
 
+    started_at: str | None = None
     completed_at: str | None = None
 
 
@@ -135,6 +137,8 @@ class Result(Struct):
     unique_id: str
     status: str
     timing: list[Timing] = []
+    message: Any = None
+    adapter_response: dict[str, Any] | None = None
     compiled_code: str | None = None
 
 
@@ -143,6 +147,12 @@ class RunResults(Struct):
 
     metadata: Metadata
     results: list[Result]
+    args: dict[str, Any] | None = None
+
+    @property
+    def only_compiled(self) -> bool:
+        """Such a command gives each node the status `success`, and builds none."""
+        return (self.args or {}).get("which") in ("compile", "generate", "show")
 
 
 class CatalogColumn(Struct):

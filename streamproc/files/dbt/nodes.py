@@ -7,13 +7,15 @@ from msgspec.structs import replace
 
 from streamproc.config.settings import Sql
 from streamproc.files.dbt.artifacts import Catalog, Manifest, Node, Result, RunResults
-from streamproc.formats.dbt import DbtNode, Status
+from streamproc.formats.dbt import DbtNode, DbtResult, Status
+from streamproc.formats.error_text import safe_error
 from streamproc.model.digests import digest_of
 
 _BUILT = ("model", "seed", "snapshot")
 _ONE_COLUMN_TESTS = ("unique", "not_null", "accepted_values", "relationships")
 _FAILED = ("error", "runtime error")
 """A test whose status is `fail` has run, and found rows."""
+_WITH_ERROR = (*_FAILED, "fail", "partial success")
 _SNAPSHOT_COLUMNS = ("dbt_scd_id", "dbt_updated_at", "dbt_valid_from", "dbt_valid_to")
 _RELATION = re.compile(
     r"""\{\{\s*(?:this|(?:ref|source)\((?:\s*['"][\w-]+['"]\s*,)?\s*['"](\w+)['"]\s*\))\s*\}\}"""
@@ -41,6 +43,7 @@ class Project:
         self._nodes |= manifest.exposures | manifest.semantic_models
         self._macros = manifest.macros
         self._results = {each.unique_id: each for each in results.results} if results else {}
+        self._has_run = results is not None and not results.only_compiled
         self._results_metadata = results.metadata if results else manifest.metadata
         self._blank = DbtNode("", manifest.metadata.adapter_type or sql.dialect, sql.namespace)
         # `docs generate` makes its catalog last, and that is the one for the code it compiled.
@@ -117,6 +120,32 @@ class Project:
             is_view=node.config.materialized == "view",
             sql=sql,
             depends_on=tuple(parent.table for parent in parents),
+            result=self._result(node, self._results.get(unique_id)),
+        )
+
+    def _result(self, node: Node, result: Result | None) -> DbtResult | None:
+        if result is None or not self._has_run:
+            return None
+        metadata = self._results_metadata
+        rows = (result.adapter_response or {}).get("rows_affected")
+        is_counted = isinstance(rows, int) and 0 <= rows < 2**63
+        tested = []
+        if node.resource_type == "test":
+            attached = self._nodes.get(node.attached_node or "")
+            tested = [attached] if attached and not attached.is_ephemeral else self._parents(node)
+        return DbtResult(
+            status=result.status,
+            invocation=metadata.invocation_id or "",
+            started=min((t.started_at for t in result.timing if t.started_at), default=None),
+            ended=max(
+                (t.completed_at for t in result.timing if t.completed_at),
+                default=metadata.generated_at,
+            ),
+            error=safe_error(str(result.message or "")) if result.status in _WITH_ERROR else "",
+            rows=rows if is_counted and node.config.materialized != "view" else None,
+            test=node.name if tested else "",
+            tested=tuple(each.table for each in tested),
+            column=node.column_name or "",
         )
 
     def _included(self, node: Node) -> list[str]:

@@ -14,6 +14,7 @@ from streamproc.files.items import Idle, Notice, Unreadable
 from streamproc.files.query_logs.queries import Query
 from streamproc.files.query_logs.rows import BadRow, csv_rows, first_keys, json_rows, split_csv
 from streamproc.files.query_logs.times import AmbiguousDate, TimeReader
+from streamproc.formats.error_text import safe_error
 
 _MAX_TITLE_LINES = 10
 _MAX_HEADER_BYTES = 16_384
@@ -55,6 +56,9 @@ class System(NamedTuple):
             known &= {"job_id", "creation_time", "user_email", "query_id", "created"}
         return self.text in columns and not known.isdisjoint(columns)
 
+
+_MESSAGE = "error_message error_result_message failureinfo_failuremessage"
+_ROWS_WRITTEN = "rows_inserted written_rows"
 
 _EXPORTS = (
     System(
@@ -244,7 +248,7 @@ def _query(
         system.dialect == "snowflake" and len(text) == _SNOWFLAKE_CHARACTERS
     ):
         raise ValueError(f"the query's text was cut off at {len(text):,} characters")
-    start, end = value(system.time), value(system.end)
+    start, end, rows = value(system.time), value(system.end), value(_ROWS_WRITTEN)
     return Query(
         path,
         line,
@@ -260,6 +264,8 @@ def _query(
         target=_destination(row),
         failed=failed,
         parent=value(system.parent),
+        error=safe_error(value(_MESSAGE) or value(system.error) or status) if failed else "",
+        rows=int(rows) if rows.isdecimal() and len(rows) < 19 else None,
     )
 
 

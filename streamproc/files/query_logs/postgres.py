@@ -9,6 +9,7 @@ from streamproc.files.file_readers import TextFile
 from streamproc.files.items import Idle
 from streamproc.files.query_logs.queries import Query
 from streamproc.files.query_logs.rows import BadRow, csv_rows, first_keys, json_rows
+from streamproc.formats.error_text import safe_error
 
 _CSV_ROW = re.compile(
     rb"^(?:\xef\xbb\xbf)?\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\.\d{3} [^\s,]+,.{0,400}?,"
@@ -26,6 +27,7 @@ _CSV_COLUMNS = (
 # `parse`, `bind` and `execute fetch from` are further steps of a statement that `execute` logs.
 _STATEMENT = re.compile(r"(?:duration: [\d.]+ ms  )?(?:statement|execute (?!fetch from ).*?): ")
 _PREPARED = re.compile(r"prepare: .*?\bprepare\s.*?\bas\b", re.IGNORECASE | re.DOTALL)
+_RAISED = "P0001"
 _SYNTAX_ERROR = "42601"
 _EPOCH = datetime(1970, 1, 1)
 
@@ -73,6 +75,11 @@ def _query(entry: dict[str, Any], path: str, line: int) -> Query | None:
         ("disconnection: ", "unexpected EOF on client connection")
     )
     if query.failed:
+        # The message of a RAISE is a program's own, which may have any value in it.
+        is_raised = entry.get("state_code") == _RAISED
+        query.error = (
+            not is_raised and safe_error(message)
+        ) or f"{severity} {entry.get('state_code') or ''}".strip()
         if entry.get("state_code") != _SYNTAX_ERROR:
             query.text = str(entry.get("statement") or "")
     elif severity == "LOG" and (prefix := _STATEMENT.match(message)):

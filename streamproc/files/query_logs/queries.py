@@ -32,6 +32,10 @@ class Query(Struct, array_like=True, gc=False):
     transaction: str = ""
     """PostgreSQL's virtual transaction id: a slot, and a number that is 0 outside transactions."""
     ends_session: bool = False
+    error: str = ""
+    """Why it or its transaction failed. Empty if its client only rolled it back."""
+    rows: int | None = None
+    """How many it wrote."""
 
 
 class Script(NamedTuple):

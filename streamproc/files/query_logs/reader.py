@@ -117,6 +117,7 @@ class QueryLogReader:
             texts.append(text)
             line += text.count("\n") + 1
         texts += missing_drops(script.queries)
+        error = next((query.error for query in script.queries if query.error), "")
         return sql_record(
             last.path,
             lines[0][1] if script.node else last.line,
@@ -131,6 +132,11 @@ class QueryLogReader:
             user=last.user,
             time=last.time_ms,
             failed=script.failed or None,
+            error=error,
+            rolled_back=(script.failed and not error) or None,
+            started=last.end_ms and first.time_ms,
+            ended=last.end_ms,
+            rows=last.rows,
             whole_job=script.is_whole or None,
             target=last.target,
             lines=lines,

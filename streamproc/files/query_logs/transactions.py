@@ -99,7 +99,7 @@ class _Connection:
     def add(self, entry: Query) -> Iterator[Query]:
         last = self._last
         if last and entry.failed and _is_error_of(entry, last):
-            last.failed = True
+            last.failed, last.error = True, entry.error
             return
         self._last = entry
         if last:
@@ -176,6 +176,7 @@ def _is_error_of(error: Query, entry: Query) -> bool:
 
 def _undo(statements: list[Query]) -> None:
     """Reads stand: most clients end a transaction that only read by rolling it back."""
+    error = next((each.error for each in statements if each.error), "")
     for statement in statements:
         if outline(statement.text, "postgres").action is not Action.READ:
-            statement.failed = True
+            statement.failed, statement.error = True, statement.error or error

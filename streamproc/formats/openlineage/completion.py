@@ -96,6 +96,7 @@ class Completion:
                 run_id=parent.run.run_id,
                 parent="",
                 phase="running",
+                outcome=None,  # the node's own events tell how it went
                 facts=self._completed.get(fields).facts,
             )
         name = hook_job_name(report.job_name)

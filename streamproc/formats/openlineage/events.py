@@ -133,6 +133,9 @@ class RunFacets(Shape):
     nominal_time: Raw = ABSENT
     parent: Raw = ABSENT
     hive_session: Raw = field(default=ABSENT, name="hive_session")
+    error_message: Raw = ABSENT
+    spark_exception: Raw = field(default=ABSENT, name="spark.exception")
+    dbt_run: Raw = field(default=ABSENT, name="dbt_run")
 
 
 class EventRun(Shape):

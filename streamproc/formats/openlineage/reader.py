@@ -17,10 +17,12 @@ from streamproc.formats.openlineage.events import (
     StaticDataset,
 )
 from streamproc.formats.openlineage.facts import JobFields, job_facts, static_dataset_facts
+from streamproc.formats.openlineage.outcome import outcome_of
 from streamproc.formats.openlineage.sql_statement import with_statement
 from streamproc.formats.openlineage.unknown_fields import decode_event
 from streamproc.formats.openlineage.write_modes import with_lasting_job, with_write_modes
 from streamproc.formats.reruns import RerunCache
+from streamproc.model.outcomes import DECLARED
 from streamproc.model.reports import EdgeFacet, Facts, Lifecycle, Parsed, Report, RunPhase
 from streamproc.naming.jobs import job_identity
 
@@ -79,12 +81,13 @@ class OpenLineageReader:
         namespace, name = job_identity(
             context.address(job.namespace, "the job's namespace"), context.job_name(job.name)
         )
+        phase = _phase(event, job_type)
         report = Report(
             job_namespace=namespace,
             job_name=name,
             run_id=event.run.run_id if event.run else "",
             time_us=_time_us(event.event_time),
-            phase=_phase(event, job_type),
+            phase=phase,
             facts=self._facts.get(fields),
             streaming=job_type.streaming,
             schedule_window=run_details.schedule_window_of(run_facets.nominal_time),
@@ -93,6 +96,9 @@ class OpenLineageReader:
             pipeline=run_details.pipeline_of(run_facets.parent, fields.engine, job.name),
             # A job event's facet is all that the job declares. Those of a run's events add up.
             withdraws=("lineage",) if lineage and not event.run else (),
+            outcome=outcome_of(
+                context, event, run_facets, fields.outputs, value, has_failed=phase == "failed"
+            ),
         )
         report = with_dataset_details(report, [*inputs, *outputs])
         report = with_lasting_job(with_write_modes(report, job_facets.sql))
@@ -116,6 +122,7 @@ class OpenLineageReader:
             facts=facts,
             facet=_facet_with_lineage(facts),
             withdraws=_emptied_facets(facts),
+            outcome=DECLARED,
         )
         return with_dataset_details(report, [subject])
 

@@ -1,5 +1,6 @@
 """The SQL record, and the reports that it gives."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
@@ -12,6 +13,7 @@ from msgspec.structs import replace
 
 from streamproc.config.settings import Sql
 from streamproc.formats.building import short_digest
+from streamproc.formats.error_text import safe_error
 from streamproc.formats.format import Context, invalid
 from streamproc.formats.sql.dialects import dialect_named, find_dialect
 from streamproc.formats.sql.script import Script, Session, Step
@@ -19,6 +21,7 @@ from streamproc.model.dataset_facts import Used
 from streamproc.model.datasets import Dataset, Job, Ref
 from streamproc.model.digests import digest_of
 from streamproc.model.drops import part_of_drop
+from streamproc.model.outcomes import DECLARED, NO_OUTCOME, Outcome
 from streamproc.model.records import BadRecord
 from streamproc.model.reports import Facts, Lifecycle, Mention, Parsed, Report
 from streamproc.model.times import day_of, is_plausible
@@ -28,9 +31,11 @@ if TYPE_CHECKING:
     from streamproc.formats.sql.scripts import ScriptReader
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_DBT_SUFFIX = re.compile(r"__dbt_(?:tmp|backup)\w*\Z", re.IGNORECASE)
 _LAST_SECOND = 1e11
 """A larger number is in milliseconds."""
 
+_Time = str | Annotated[float, Meta(ge=0, le=1e14)]
 _Line = Annotated[int, Meta(ge=0, le=2**53)]
 
 
@@ -42,10 +47,18 @@ class _Record(Struct):
     schema: str | None = None
     job: str | None = None
     user: str | None = None
-    time: str | Annotated[float, Meta(ge=0, le=1e14)] | None = None
+    time: _Time | None = None
     job_namespace: str | None = None
     engine: str | None = None
     failed: bool = False
+    error: str | None = None
+    rolled_back: bool = False
+    """With `failed`: its client undid it, with no error."""
+    declared: bool = False
+    """It is code, and no run of it."""
+    started: _Time | None = None
+    ended: _Time | None = None
+    rows: Annotated[int, Meta(ge=0, le=2**63 - 1)] | None = None
     target: str | None = None
     line: _Line | None = None
     lines: list[tuple[_Line, _Line]] = []
@@ -94,13 +107,14 @@ class SqlReader:
             time_us=time_us,
             phase="whole",
             facts=Facts(engine),
+            outcome=_outcome(record, script),
         )
         reader = self._context.job_name(record.user or "") or "select"
         if record.failed:
             # What did not run may well not be SQL.
             facts = Facts(engine, statements=script.statements)
             report = replace(base, job_name=base.job_name or reader, phase="failed", facts=facts)
-            return Parsed((report,) if script.statements else (), "failed")
+            return Parsed((report,) if script.statements or record.job else (), "failed")
         reports = tuple(reports_of(base, script, reader, record.whole_job))
         if script.problems:
             fault = script.problems[0].cause, _message(record, script)
@@ -111,6 +125,28 @@ class SqlReader:
             # Just before the record's own claims, so that it withdraws only the older ones.
             reports += (replace(base, time_us=time_us - 1, withdraws=("lineage",)),)
         return Parsed(reports, _why_no_lineage(script))
+
+
+def _outcome(record: _Record, script: Script) -> Outcome | None:
+    if record.declared or record.rolled_back:
+        return DECLARED
+    targets = sorted({each.target for each in script.statements if each.target})
+    is_counted = record.rows is not None and len(targets) == 1
+    outcome = Outcome(
+        row_counts=((targets[0], record.rows or 0),) if is_counted else (),
+        started_us=time_us_of(record.started, "started"),
+        ended_us=time_us_of(record.ended, "ended"),
+    )
+    if not record.failed:
+        return None if outcome == NO_OUTCOME else outcome
+    # dbt builds a model under another name, and failed before it could rename that.
+    intended = {Dataset(each.namespace, _DBT_SUFFIX.sub("", each.name)) for each in targets}
+    return replace(
+        outcome,
+        error=safe_error(record.error or ""),
+        status="failed" if record.job else "",
+        intended=tuple(sorted(intended)) if record.engine == "dbt" else (),
+    )
 
 
 def session_of(context: Context, given: Sql, target: str | None = None) -> Session:
@@ -131,12 +167,12 @@ def session_of(context: Context, given: Sql, target: str | None = None) -> Sessi
     )
 
 
-def time_us_of(time: str | float | None) -> int | None:
+def time_us_of(time: str | float | None, key: str = "time") -> int | None:
     if isinstance(time, str):
         try:
             given = datetime.fromisoformat(time)
         except ValueError:
-            raise invalid("Expected a time in ISO 8601, or epoch seconds", "$.time") from None
+            raise invalid("Expected a time in ISO 8601, or epoch seconds", f"$.{key}") from None
         return (given.replace(tzinfo=given.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1)
     return None if time is None else round(time * (1_000_000 if time < _LAST_SECOND else 1_000))
 

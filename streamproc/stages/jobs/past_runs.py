@@ -1,14 +1,14 @@
 """Makes the rows of `run_history` from what a run's events said."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sized
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from streamproc.model.claims import Target, in_part
-from streamproc.model.datasets import Dataset, Job
+from streamproc.model.datasets import Job, Ref
 from streamproc.model.messages import RunInfo
-from streamproc.model.outcomes import NO_OUTCOME, RunStatus
+from streamproc.model.outcomes import NO_OUTCOME, Outcome, RunStatus
 from streamproc.model.reports import Facts, Report
 from streamproc.model.times import is_plausible
 from streamproc.stages.jobs.inference import Claims, RunNames
@@ -39,15 +39,18 @@ def with_failure(old: Failure | None, report: Report, run_info: RunInfo) -> Fail
     )
 
 
-def intended_targets(
-    job_namespace: str, job_name: str, facts: Facts, others: Iterable[Dataset] = ()
-) -> Iterator[RunTarget]:
+def intended_targets(job_namespace: str, job_name: str, facts: Facts) -> Iterator[RunTarget]:
     """What a run with these facts writes if it succeeds."""
     datasets = {each.dataset for each in facts.mentions if each.written}
     datasets.update(each.target for each in facts.declared or ())
     datasets.update(each.target for each in facts.statements if each.target)
     names = RunNames(Job(job_namespace, job_name, facts.engine), facts)
-    return (RunTarget(Target(each), names.ref(each)) for each in sorted(datasets.union(others)))
+    return (RunTarget(Target(each), names.ref(each)) for each in sorted(datasets))
+
+
+def inherits_targets(status: str, targets: Sized, outcome: Outcome | None) -> bool:
+    """Whether a run failed, and named nothing that it was to write or that it tested."""
+    return status in ("failed", "aborted") and not targets and not (outcome and outcome.assertions)
 
 
 def distinct_targets(targets: Iterable[RunTarget]) -> tuple[RunTarget, ...]:
@@ -64,23 +67,29 @@ def add_single_event(
     """Store a single-event run, unless it neither writes nor tests anything."""
     outcome = report.outcome or NO_OUTCOME
     time_us, rank = run_info.time_us, run_info.rank
-    if outcome.ended_us and is_plausible(outcome.ended_us // 1000):
-        time_us = outcome.ended_us
-        rank = number_key(time_us) + text_key(report.run_id)
-    status: RunStatus = outcome.status or ("running" if run_info.ongoing else "succeeded")
-    if report.phase == "failed" or status in ("failed", "skipped"):
-        status = outcome.status or "failed"
-        job = (report.job_namespace, report.job_name)
-        targets = tuple(intended_targets(*job, report.facts, outcome.intended))
+    ended_us = outcome.ended_us
+    if ended_us and is_plausible(ended_us // 1000) and time_us in (None, report.time_us):
+        time_us = ended_us
+        rank = number_key(time_us) + text_key(report.run_id) + report.facts.digest
+    elif report.phase == "failed":
+        rank += report.facts.digest
+    status: RunStatus = "running" if run_info.ongoing else "succeeded"
+    status = outcome.status or ("failed" if report.phase == "failed" else status)
+    if outcome.intended:
+        targets = tuple(RunTarget(Target(each), Ref(each)) for each in outcome.intended)
+    elif status == "failed":
+        targets = tuple(intended_targets(report.job_namespace, report.job_name, report.facts))
     else:
         targets = tuple(
             RunTarget(in_part(target, report.pipeline), claim.target, claim.digest, claim.dropped)
             for target, claim in claims.items()
         )
-    if time_us is None or not (targets or outcome.assertions or report.withdraws):
+    # Any other failure may be that of a query, whose job is only its user.
+    inherits = inherits_targets(outcome.status, targets, outcome)
+    if time_us is None or not (targets or outcome.assertions or inherits):
         return
     run = PastRun(
-        report.run_id,
+        outcome.invocation or report.run_id,
         status,
         time_us,
         outcome.started_us or run_info.started_us,
@@ -89,5 +98,6 @@ def add_single_event(
         report.outcome,
         report.parent,
         "events" if report.streaming and report.run_id else "single",
+        inherits,
     )
     history.put(claimant, rank, run, claims)

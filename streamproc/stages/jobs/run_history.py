@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from streamproc.model.claims import Target
 from streamproc.model.datasets import Ref
-from streamproc.model.outcomes import Outcome, RunStatus, merge_outcomes
+from streamproc.model.outcomes import STATUS_ORDER, Outcome, RunStatus, merge_outcomes
 from streamproc.model.reports import WriteMode
 from streamproc.stages.jobs.inference import Claims
 from streamproc.stages.jobs.slots import SLOTS
@@ -29,10 +29,6 @@ _DAY_MS = 86_400_000
 
 _RANK_START = number_key(0)[:1]
 """The first byte of every rank here. No text begins with it, so neither does a job's part."""
-
-_BY_EVIDENCE: tuple[RunStatus, ...] = (
-    *("declared", "running", "skipped", "succeeded", "aborted", "failed"),
-)
 
 
 class RunTarget(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
@@ -136,7 +132,7 @@ def claimants_with_history(state: State, job: bytes) -> Iterator[bytes]:
 
 def _merged(one: PastRun, other: PastRun) -> PastRun:
     """Two rows of one run. If they are as good, the targets are those of the first."""
-    best = max(one, other, key=lambda run: (_BY_EVIDENCE.index(run.status), run.kind == "events"))
+    best = max(one, other, key=lambda run: (STATUS_ORDER.index(run.status), run.kind == "events"))
     return replace(
         best,
         started_us=min(filter(None, (one.started_us, other.started_us)), default=None),
@@ -166,9 +162,6 @@ class RunHistory:
             # A row that is there already is from before the run was forgotten, or a rebuild.
             known = self._rows.get(claimant + rank)
             self._set(claimant, rank, _merged(run, known) if known else run, claims)
-
-    def remove(self, claimant: bytes, rank: bytes) -> None:
-        self._set(claimant, rank, None, {})
 
     def flush(self) -> None:
         """Give failures the targets that they inherit, and delete some old rows."""

@@ -31,6 +31,7 @@ from streamproc.stages.jobs.parent_runs import CandidateClaim
 from streamproc.stages.jobs.past_runs import (
     Failure,
     distinct_targets,
+    inherits_targets,
     intended_targets,
     with_failure,
 )
@@ -93,7 +94,8 @@ class Run(Struct, array_like=True):
     @property
     def status(self) -> RunStatus:
         if self.failed:
-            return "aborted" if self.outcome and self.outcome.status == "aborted" else "failed"
+            stated = self.outcome.status if self.outcome else ""
+            return stated or "failed"
         return "succeeded" if self.completed or self.has_unstated_phase else "running"
 
     @property
@@ -158,7 +160,7 @@ def _history_row(
         tuple(targets),
         run.outcome,
         max(latest.parent if latest else "", failure.parent if failure else ""),
-        inherits_targets=run.failed and not targets,
+        inherits_targets=inherits_targets(status, targets, run.outcome),
     )
 
 
@@ -202,11 +204,12 @@ class Runs:
             key = message.claimant + text_key(report.run_id)
             named = {*run.partitions, *report.partitions}
             run.partitions = run.writes.keep_partitions(self._state, key, named)
-        if report.outcome:
+        if report.outcome and report.run_id:
             run.outcome = merge_outcomes(run.outcome, report.outcome)
         if report.phase == "failed":
             run.failed = True
-            run.failure = with_failure(run.failure, report, run_info)
+            if report.run_id:
+                run.failure = with_failure(run.failure, report, run_info)
             return
         if report.phase == "complete":
             run.completed = True
