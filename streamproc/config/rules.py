@@ -169,6 +169,19 @@ class JobRules(Section, frozen=True):
         _drop_credentials(self, "replace_whole")
 
 
+class DatasetRule(Section, frozen=True):
+    """One `[[datasets]]` entry: owners and tags for the datasets that match. It is not stored."""
+
+    match: Pattern
+    owners: tuple[Text, ...] = ()
+    tags: tuple[Text, ...] = ()
+    column_tags: dict[Text, tuple[Text, ...]] = field(default_factory=dict)
+    """For each glob, the tags of the columns that match it, in any case."""
+
+    def __post_init__(self) -> None:
+        _drop_credentials(self, "match")
+
+
 MAX_REWRITTEN_LENGTH = 16 * 1024
 """Names become keys, so a rewrite that would make a longer one is not applied."""
 

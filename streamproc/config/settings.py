@@ -7,7 +7,7 @@ from msgspec import Meta, field
 
 from streamproc.config.goals import Goals
 from streamproc.config.kafka import Kafka
-from streamproc.config.rules import JobRules, Naming
+from streamproc.config.rules import DatasetRule, JobRules, Naming
 from streamproc.config.section import Positive, Section, TopicName
 from streamproc.config.sinks import Sink
 from streamproc.config.web import Web
@@ -201,6 +201,7 @@ class Config(Section, frozen=True):
     venice: Venice = Venice()
     naming: Naming = field(default_factory=Naming)
     jobs: JobRules = JobRules()
+    datasets: tuple[DatasetRule, ...] = ()
     limits: Limits = Limits()
     sources: tuple[Source, ...] = ()
     sinks: tuple[Sink, ...] = ()

@@ -15,6 +15,7 @@ from streamproc.formats.sql.dialects import dialect_named, find_dialect
 from streamproc.formats.sql.reader import reports_of, time_us_of
 from streamproc.formats.sql.script import Script, Session
 from streamproc.model.datasets import Dataset
+from streamproc.model.descriptions import Description, Role, encode_descriptions
 from streamproc.model.outcomes import (
     DECLARED,
     MAX_LABEL_LENGTH,
@@ -78,6 +79,11 @@ class DbtNode(Struct, frozen=True, omit_defaults=True, rename={"unique_id": "dbt
     columns: tuple[tuple[str, str], ...] = ()
     """Each with its type."""
     result: DbtResult | None = None
+    description: Description | None = None
+    described_at: str | None = None
+    """The time of the manifest."""
+    is_source: bool = False
+    """It only describes `table`."""
 
 
 class KnownTables(Struct, frozen=True):
@@ -130,6 +136,15 @@ class _NodeReader:
         tables = dict(known.tables)
         target = tables.get(node.table)
         base = replace(self._base(node), outcome=_outcome(node.result, tables, target))
+        if node.description:
+            role: Role = "declares" if node.is_source else "writes"
+            base = replace(
+                base,
+                descriptions=encode_descriptions([(target, role, node.description)]),
+                described_us=time_us_of(node.described_at),
+            )
+        if node.is_source:
+            return Parsed((base,))
         if target and node.columns:
             schema = Schema(target, tuple(Column(*column) for column in node.columns))
             return Parsed((replace(base, schemas=(schema,)),))

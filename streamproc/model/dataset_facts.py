@@ -14,6 +14,7 @@ from typing import Literal
 from msgspec import Struct
 
 from streamproc.model.datasets import Job, Ref
+from streamproc.model.descriptions import Description, Role
 from streamproc.model.partitions import PartitionValues
 from streamproc.model.schemas import Column, ColumnChange, RunStatement
 
@@ -122,4 +123,15 @@ class SchemaSeen(DatasetFact, frozen=True, tag=60):
     """0 for an event with no time."""
 
 
-AnyDatasetFact = Used | ColumnsSeen | Read | Wrote | Cleared | SchemaSeen
+class Described(DatasetFact, frozen=True, tag=85):
+    """A job's events described a dataset so, at these times."""
+
+    job: Job
+    part: str
+    """As in `Report`."""
+    role: Role
+    description: Description
+    times_us: tuple[int, ...] = ()
+
+
+AnyDatasetFact = Described | Used | ColumnsSeen | Read | Wrote | Cleared | SchemaSeen

@@ -243,6 +243,10 @@ class Report(Struct, frozen=True, array_like=True):
     pipeline: str = ""
     """Tells apart the pipelines that have its job's name, where its event can."""
     outcome: Outcome | None = None
+    descriptions: bytes = b""
+    """Owners, tags and the like, from `encode_descriptions`. They count even if the run fails."""
+    described_us: int | None = None
+    """When `descriptions` were true, if not at `time_us`."""
 
 
 _DIGESTED_FIELDS = 12

@@ -25,6 +25,9 @@ class NodeConfig(Struct):
     enabled: Any = True
     materialized: Any = None
     where: Any = None
+    meta: Any = None
+    tags: Any = None
+    group: Any = None
     pre_hook: list[Hook] | None = field(default=None, name="pre-hook")
     post_hook: list[Hook] | None = field(default=None, name="post-hook")
     snapshot_meta_column_names: dict[str, str | None] | None = None
@@ -79,7 +82,23 @@ class Deferred(Struct):
     relation_name: str | None = None
 
 
-class Node(Struct):
+class Documented(Struct, kw_only=True):
+    """What a project's YAML says of a node or a column. Later releases have some in `config`."""
+
+    description: str | None = None
+    meta: Any = None
+    tags: Any = None
+    config: NodeConfig = field(default_factory=NodeConfig)
+
+
+class Group(Struct):
+    """Some models with one owner."""
+
+    name: str
+    owner: Any = None
+
+
+class Node(Documented):
     """A model, seed, snapshot, test, hook of the project, source, exposure or semantic model."""
 
     resource_type: str
@@ -97,7 +116,10 @@ class Node(Struct):
     compiled_sql: str | None = None
     """The name of `compiled_code` before dbt 1.3."""
     checksum: Checksum = field(default_factory=Checksum)
-    config: NodeConfig = field(default_factory=NodeConfig)
+    columns: dict[str, Documented] | None = None
+    source_meta: Any = None
+    owner: Any = None
+    """Of an exposure."""
     depends_on: DependsOn = field(default_factory=DependsOn)
     test_metadata: GenericTest | None = None
     attached_node: str | None = None
@@ -122,6 +144,7 @@ class Manifest(Struct):
     exposures: dict[str, Node] = {}
     semantic_models: dict[str, Node] = {}
     macros: dict[str, Macro] = {}
+    groups: dict[str, Group] = {}
 
 
 class Timing(Struct):

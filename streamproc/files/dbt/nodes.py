@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from streamproc.config.settings import Sql
 from streamproc.files.dbt.artifacts import Catalog, Manifest, Node, Result, RunResults
+from streamproc.files.dbt.descriptions import description_of
 from streamproc.formats.dbt import DbtNode, DbtResult, Status
 from streamproc.formats.error_text import safe_error
 from streamproc.model.digests import digest_of
@@ -41,6 +42,7 @@ class Project:
         self._metadata = manifest.metadata
         self._nodes = manifest.nodes | manifest.sources
         self._nodes |= manifest.exposures | manifest.semantic_models
+        self._group_owners = {group.name: group.owner for group in manifest.groups.values()}
         self._macros = manifest.macros
         self._results = {each.unique_id: each for each in results.results} if results else {}
         self._has_run = results is not None and not results.only_compiled
@@ -77,6 +79,19 @@ class Project:
                 columns=tuple((column.name, column.type or "") for column in columns),
             )
 
+    def sources(self) -> Iterator[DbtNode]:
+        """What the project says of the tables that it only reads."""
+        for unique_id, node in self._nodes.items():
+            if node.resource_type == "source" and node.config.enabled:
+                record = replace(self._blank, unique_id=unique_id, table=node.table, is_source=True)
+                yield self._described(record, node)
+
+    def _described(self, record: DbtNode, node: Node) -> DbtNode:
+        if node.resource_type not in ("source", "exposure", *_BUILT):
+            return record
+        description = description_of(node, self._group_owners)
+        return replace(record, description=description, described_at=self._metadata.generated_at)
+
     def nodes(self) -> Iterator[DbtNode]:
         for unique_id, node in self._nodes.items():
             if node.resource_type == "source" or node.is_ephemeral or not node.config.enabled:
@@ -84,7 +99,7 @@ class Project:
             record = self._record(unique_id, node)
             if node.resource_type in ("analysis", "operation") and not record.sql:
                 continue
-            yield record
+            yield self._described(record, node)
             if record.status == "ran":
                 blank = replace(self._blank, time=record.time, database=node.database)
                 yield from self._hooks(unique_id, node, blank)

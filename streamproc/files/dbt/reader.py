@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import chain
 from os.path import dirname
 
 import msgspec
@@ -76,7 +77,7 @@ class DbtReader:
         project = Project(manifest, results, catalog, self._reading.sql)
         if catalog:
             yield from _records(paths[b"catalog"], project.tables(catalog))
-        yield from _records(paths[b"manifest"], project.nodes())
+        yield from _records(paths[b"manifest"], chain(project.nodes(), project.sources()))
         if count := project.uncompiled_models:
             message = (
                 f"no compiled SQL for {count:,} of its models, so this gives only their tables; "

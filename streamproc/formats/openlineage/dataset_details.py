@@ -25,6 +25,9 @@ class DescriptiveFacets(Shape):
     """The facets that any dataset of an event may have, left undecoded."""
 
     schema: Raw = ABSENT
+    ownership: Raw = ABSENT
+    documentation: Raw = ABSENT
+    tags: Raw = ABSENT
 
 
 class EventDataset(Shape):
@@ -76,7 +79,7 @@ class _OutputFacets(Shape):
 
 
 _decode_schema = lenient(_Schema)
-_decode_typed_schema = lenient(_TypedSchema)
+decode_typed_schema = lenient(_TypedSchema)
 _decode_output_facets = lenient(_OutputFacets)
 
 
@@ -121,7 +124,7 @@ def whole_schemas(
     mentioned = {each.dataset for each in facts.mentions}
     schemas = {}
     for each in datasets:
-        schema = _decode_typed_schema(each.facets.schema) if each.facets else None
+        schema = decode_typed_schema(each.facets.schema) if each.facets else None
         if not schema or schema.deleted:
             continue
         if is_dbt and not any(one.type and one.description is None for one in schema.fields):

@@ -119,6 +119,8 @@ class JobFacets(Shape):
     lineage: JobLineageFacet | None = None
     job_type: Raw = ABSENT
     sql: Raw = ABSENT
+    ownership: Raw = ABSENT
+    tags: Raw = ABSENT
 
 
 class EventJob(Shape):
@@ -132,6 +134,7 @@ class RunFacets(Shape):
     environment: Raw = field(default=ABSENT, name="environment-properties")
     nominal_time: Raw = ABSENT
     parent: Raw = ABSENT
+    tags: Raw = ABSENT
     hive_session: Raw = field(default=ABSENT, name="hive_session")
     error_message: Raw = ABSENT
     spark_exception: Raw = field(default=ABSENT, name="spark.exception")

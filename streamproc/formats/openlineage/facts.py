@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from streamproc.formats.building import keyword
@@ -41,6 +41,9 @@ class JobFields(Struct, array_like=True):
     lineage: tuple[JobLineageFacet, tuple[str, str]] | None
     """With the event's own job, which the facet may name."""
     selected_only: bool = False
+    ownership: Raw | None = None
+    tags: Raw | None = None
+    """These two are the job's facets. They are for its descriptions, which are cached with it."""
 
 
 def job_facts(context: Context, fields: JobFields) -> Facts:

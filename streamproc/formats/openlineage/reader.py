@@ -9,6 +9,7 @@ from streamproc.formats.openlineage import run_details
 from streamproc.formats.openlineage.completion import Completion
 from streamproc.formats.openlineage.dataset_details import with_dataset_details
 from streamproc.formats.openlineage.decoding import ABSENT
+from streamproc.formats.openlineage.descriptions import description_of, subjects_of
 from streamproc.formats.openlineage.events import (
     EventJob,
     JobFacets,
@@ -22,6 +23,7 @@ from streamproc.formats.openlineage.sql_statement import with_statement
 from streamproc.formats.openlineage.unknown_fields import decode_event
 from streamproc.formats.openlineage.write_modes import with_lasting_job, with_write_modes
 from streamproc.formats.reruns import RerunCache
+from streamproc.model.descriptions import encode_descriptions
 from streamproc.model.outcomes import DECLARED
 from streamproc.model.reports import EdgeFacet, Facts, Lifecycle, Parsed, Report, RunPhase
 from streamproc.naming.jobs import job_identity
@@ -44,7 +46,7 @@ class OpenLineageReader:
 
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._facts = RerunCache(partial(job_facts, context))
+        self._facts = RerunCache(partial(_facts_and_descriptions, context))
         self._completion = Completion(context)
 
     def __call__(self, value: bytes) -> Parsed:
@@ -69,26 +71,31 @@ class OpenLineageReader:
         inputs = event.inputs or []
         outputs = event.outputs or []
         lineage = job_facets.lineage
+        engine = run_details.engine_of(job_type, run_facets.processing_engine, event.producer)
         fields = JobFields(
-            engine=run_details.engine_of(job_type, run_facets.processing_engine, event.producer),
+            engine=engine,
             inputs=[(context.dataset(one.namespace, one.name), one.facets) for one in inputs],
             outputs=[(context.dataset(one.namespace, one.name), one.facets) for one in outputs],
             mounts=run_details.mounts_of(context, run_facets.environment),
             lineage=(lineage, (job.namespace, job.name)) if lineage else None,
             selected_only=run_details.is_early_spark(event.producer),
+            ownership=None if job_facets.ownership is ABSENT else job_facets.ownership,
+            tags=run_facets.tags if engine == "dbt" else job_facets.tags,  # a model's are its run's
         )
         context.check_name(job.name, "the job's name")
         namespace, name = job_identity(
             context.address(job.namespace, "the job's namespace"), context.job_name(job.name)
         )
         phase = _phase(event, job_type)
+        facts, descriptions = self._facts.get(fields)
         report = Report(
             job_namespace=namespace,
             job_name=name,
             run_id=event.run.run_id if event.run else "",
             time_us=_time_us(event.event_time),
             phase=phase,
-            facts=self._facts.get(fields),
+            facts=facts,
+            descriptions=descriptions,
             streaming=job_type.streaming,
             schedule_window=run_details.schedule_window_of(run_facets.nominal_time),
             run_context=run_details.run_context_of(run_facets.environment),
@@ -123,8 +130,15 @@ class OpenLineageReader:
             facet=_facet_with_lineage(facts),
             withdraws=_emptied_facets(facts),
             outcome=DECLARED,
+            descriptions=encode_descriptions(
+                [(dataset, "declares", description_of(subject.facets, "declares", ""))]
+            ),
         )
         return with_dataset_details(report, [subject])
+
+
+def _facts_and_descriptions(context: Context, fields: JobFields) -> tuple[Facts, bytes]:
+    return job_facts(context, fields), encode_descriptions(subjects_of(fields))
 
 
 def _facet_with_lineage(facts: Facts) -> EdgeFacet:

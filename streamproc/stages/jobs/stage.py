@@ -17,6 +17,7 @@ from streamproc.model.messages import (
 from streamproc.model.records import DeadLetter
 from streamproc.model.reports import Report, Symlink
 from streamproc.stages.contract import Output
+from streamproc.stages.jobs.descriptions import descriptions_in, release_old
 from streamproc.stages.jobs.expiry import Expiry
 from streamproc.stages.jobs.inference import ClaimCache
 from streamproc.stages.jobs.markers import marker_of
@@ -108,6 +109,10 @@ class JobsStage:
         output.dead_letters += work.dead_letters()
         output.messages += work.flush(reports, restored.symlinks, self._replaces_whole)
         output.messages += self._schemas.schemas_in(reports)
+        held_until_ms = now_ms - self._config.limits.names_ms // 2
+        released, more = release_old(state, held_until_ms, _FORGOTTEN_PER_BATCH + len(batch))
+        output.messages += [*released, *descriptions_in(batch, state, now_ms)]
+        output.more |= more
         if scrub.is_under_way:
             output.messages = scrubbed_output(output.messages)
         if scrub.has_ended:

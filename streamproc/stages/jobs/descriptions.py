@@ -1,0 +1,179 @@
+"""Passes descriptions on to the graph, and holds back those that a job only repeats.
+
+A repeat cannot be dropped: after A, A and a late B between them, the second A is the latest. So its
+time is kept, and is sent as soon as the job says anything else.
+"""
+
+from array import array
+from collections.abc import Iterable, Iterator
+
+from msgspec import DecodeError, Struct
+from msgspec.structs import astuple, replace
+
+from streamproc.model.dataset_facts import Described
+from streamproc.model.datasets import Dataset, Job
+from streamproc.model.descriptions import NOT_DESCRIBED, Description, Role, decode_descriptions
+from streamproc.model.digests import digest_of
+from streamproc.model.messages import Admitted, JobsMessage, Replaced
+from streamproc.model.reports import Report
+from streamproc.stages.jobs.inference import RunNames
+from streamproc.state.keys import text_key
+from streamproc.state.tables import State, Table
+from streamproc.state.timers import TimerQueue
+
+_MAX_FORMS = 4
+_MAX_HELD_BYTES = 8 * 100
+_JOB_KEY = text_key("job")
+
+
+class _Held(Struct, array_like=True, gc=False):
+    """The forms of event that a job may repeat, such as its START and its COMPLETE."""
+
+    sent_us: int = -1
+    """The latest time that the graph has been told."""
+    times: dict[bytes, bytes] = {}
+    """By each form's digest: the packed times of its repeats, which the graph has not been told."""
+
+
+_HELD = Table("described-again", _Held, on_rebuild="clear", partition_by="claimant")
+"""By claimant."""
+
+_FORMS = Table(
+    "described-as",
+    dict[bytes, list[Described]],
+    large=True,
+    on_rebuild="clear",
+    partition_by="claimant",
+)
+"""By claimant: the facts of each of those forms. A repeat does not read them."""
+
+_BY_AGE = TimerQueue("described-by-age", bytes, on_rebuild="clear", partition_by="claimant")
+
+
+def descriptions_in(batch: Iterable[JobsMessage], state: State, now_ms: int) -> Iterator[Described]:
+    rows = state[_HELD]
+    for message in batch:
+        if isinstance(message, Replaced):
+            for report in message.reports:
+                yield from _at(_facts(report), [_time_us(report)])
+        if not (isinstance(message, Admitted) and message.report.descriptions):
+            continue
+        report, claimant = message.report, message.claimant
+        time_us = _time_us(report)
+        if not claimant.startswith(_JOB_KEY):  # the job's other events may be in another lane
+            yield from _at(_facts(report), [time_us])
+            continue
+        form = digest_of((report.facts.digest, report.descriptions, _has_written(report)))
+        held = rows.get(claimant)
+        if held is None:
+            held = _Held()
+            _BY_AGE.add(state, now_ms, claimant, claimant)
+        times = held.times.get(form)
+        if times is not None and time_us >= held.sent_us and len(times) < _MAX_HELD_BYTES:
+            held.times[form] = times + array("q", [time_us]).tobytes()
+        else:
+            yield from _change(state, claimant, held, form, report)
+        rows.put(claimant, held)
+
+
+def release_old(state: State, until_ms: int, limit: int) -> tuple[list[Described], bool]:
+    """Send what has been held since then, and forget it. True if more may be due."""
+    due = _BY_AGE.take(state, until_ms, limit)
+    released: list[Described] = []
+    for claimant in due:
+        released += _release(
+            state[_HELD].get(claimant) or _Held(), state[_FORMS].get(claimant) or {}
+        )
+        state[_HELD].delete(claimant)
+        state[_FORMS].delete(claimant)
+    return released, len(due) == limit
+
+
+def _change(
+    state: State, claimant: bytes, held: _Held, form: bytes, report: Report
+) -> list[Described]:
+    forms = state[_FORMS].get(claimant) or {}
+    facts, time_us = _facts(report), _time_us(report)
+    sent = [*_release(held, forms), *_at(facts, [time_us])]
+    kept = [(digest, other) for digest, other in forms.items() if _agree(facts, other)]
+    if time_us > held.sent_us:
+        held.sent_us = time_us
+        kept.append((form, facts))
+    forms = dict(kept[-_MAX_FORMS:])
+    held.times = dict.fromkeys(forms, b"")
+    state[_FORMS].put(claimant, forms)
+    return sent
+
+
+def _release(held: _Held, forms: dict[bytes, list[Described]]) -> list[Described]:
+    released: list[Described] = []
+    for form, packed in held.times.items():
+        if times := sorted(set(array("q", packed))):
+            held.sent_us = max(held.sent_us, times[-1])
+            released += _at(forms.get(form, []), times)
+    return released
+
+
+def _at(facts: list[Described], times_us: list[int]) -> list[Described]:
+    return [replace(fact, times_us=tuple(times_us)) for fact in facts]
+
+
+def _agree(facts: list[Described], others: list[Described]) -> bool:
+    """Whether neither replaces a part that the other says, under whatever name."""
+    said: dict[tuple[object, ...], set[object]] = {}
+    for fact in (*facts, *others):
+        for part, value in enumerate(astuple(fact.description)):
+            if value is not None:
+                said.setdefault((fact.dataset.dataset, fact.role, part), set()).add(value)
+    return facts == others or all(len(values) == 1 for values in said.values())
+
+
+def _time_us(report: Report) -> int:
+    return max(report.described_us or report.time_us or 0, 0)
+
+
+def _has_written(report: Report) -> bool:
+    return report.phase != "failed" and (report.phase != "running" or report.streaming)
+
+
+def _facts(report: Report) -> list[Described]:
+    try:
+        subjects = decode_descriptions(report.descriptions)
+    except DecodeError:  # there are none, or a plug-in gave other bytes
+        return []
+    said = dict.fromkeys(_datasets(report), NOT_DESCRIBED)
+    for dataset, role, description in subjects:
+        if dataset is None:
+            said = {key: _with_job(each, description, key[1]) for key, each in said.items()}
+        elif role == "declares" or (dataset, role) in said:  # else it turned out to be no table
+            if description.columns and not _has_written(report):
+                description = replace(description, columns=None, some_columns=description.columns)
+            said[dataset, role] = description
+    job = Job(report.job_namespace, report.job_name, report.facts.engine)
+    names = RunNames(job, report.facts)
+    return [
+        Described(names.ref(dataset), job, report.part, role, description)
+        for (dataset, role), description in said.items()
+        if description != NOT_DESCRIBED
+    ]
+
+
+def _with_job(own: Description, job: Description, role: Role) -> Description:
+    tags = None if role == "reads" else job.job_tags
+    return replace(own, job_owners=job.job_owners, job_tags=tags)
+
+
+def _datasets(report: Report) -> Iterator[tuple[Dataset, Role]]:
+    facts = report.facts
+    for mention in facts.mentions:
+        if mention.read:
+            yield mention.dataset, "reads"
+        if mention.written:
+            yield mention.dataset, "writes"
+    for statement in facts.statements:
+        yield from ((source, "reads") for source in statement.sources)
+        if statement.target:
+            yield statement.target, "writes"
+    for lineage in facts.declared or ():
+        if not isinstance(lineage, str):
+            yield lineage.target, "writes"
