@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from streamproc.model.dataset_facts import SchemaKind, SchemaSeen
 from streamproc.model.datasets import Dataset, Ref
 from streamproc.model.digests import digest_of
-from streamproc.model.schemas import ColumnChange, RunStatement
+from streamproc.model.schemas import Column, ColumnChange, RunStatement
 from streamproc.stages.graph.dataset_facts import FactHandler
 from streamproc.stages.graph.raw_names import name_keys_of
 from streamproc.stages.graph.resolver import Resolver
@@ -138,6 +138,22 @@ def schemas_of(state: State, node: Dataset) -> Iterator[SchemaSeen]:
     """Every schema that is kept of a node, in no order."""
     for key in name_keys_of(state, node):
         yield from (schema for _, schema in state[_SCHEMAS].scan(key))
+
+
+def schemas_over_time(
+    state: State, node: Dataset
+) -> Iterator[tuple[int, tuple[Column, ...], bool]]:
+    """Each sighting's time and columns, where they can be told, and whether it may be stale."""
+    for period, key in _history(state, node):
+        schema = state[_SCHEMAS].get(key + period.digest)
+        assert schema is not None, "a schema is kept while it has a period"
+        is_stale = schema.kind == "stale"
+        time_us = period.first_us + (_LATEST if is_stale else 0)
+        columns = schema.columns or tuple(
+            map(Column, Schemas(state).at(time_us or 1)(Ref(node)) or ())
+        )
+        if columns:
+            yield time_us, columns, is_stale
 
 
 class Schemas:
