@@ -59,12 +59,11 @@ def description_of(facets: DescriptiveFacets | None, role: Role, engine: str) ->
     if facets is None:
         return Description()
     documentation = _decode_documentation(facets.documentation)
-    said = Description(
-        owners=_owners(facets.ownership),
-        text=documentation
-        and clean_text("" if documentation.deleted else documentation.description),
-        tags=_tags(facets.tags),
-    )
+    said = Description(owners=_owners(facets.ownership), tags=_tags(facets.tags))
+    if documentation:
+        said = replace(
+            said, text="" if documentation.deleted else clean_text(documentation.description)
+        )
     schema = decode_typed_schema(facets.schema)
     if engine == "dbt" and (schema or documentation or role == "writes"):
         said = replace(said, owners=said.owners or (), text=said.text or "")
