@@ -43,7 +43,7 @@ class SchemaChange(NamedTuple):
 
 
 def columns_of(state: State, node: Dataset) -> tuple[Columns, bool]:
-    """Its columns now, and whether a schema gave them. If not, they are all that were ever named."""
+    """Its columns now, and whether a schema gave them. If not, they are all ever named."""
     rows = descriptions_of(state, node)
     partial = (column for row in rows for column in row.description.some_columns or ())
     types = {column.name.casefold(): column.type for column in partial if column.type}

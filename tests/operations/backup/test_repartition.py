@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from streamproc.config.settings import Config
 from streamproc.model.datasets import Dataset
+from streamproc.model.descriptions import Description, encode_descriptions
 from streamproc.model.messages import Ranked, Replaced
 from streamproc.model.records import Record
 from streamproc.model.reports import Facts, Mention, Partition, Report
@@ -53,6 +54,8 @@ def test_rows_land_where_that_many_lanes_would_have_put_them(before, after):
     ahead = replace(messages[0].report, run_id="ahead", time_us=(NOW_MS + 3_600_000) * 1000)
     messages.append(replace(messages[0], report=ahead))
     table = ahead.facts.mentions[0].dataset
+    owned = encode_descriptions([(table, "declares", Description(owners=("sales",)))])
+    messages[0] = replace(messages[0], report=replace(messages[0].report, descriptions=owned))
     partitions = tuple(Partition(table, (("id", str(n)),)) for n in range(1_010))
     many = replace(messages[0].report, run_id="many", phase="running", partitions=partitions)
     messages.append(replace(messages[0], report=many))
