@@ -25,6 +25,7 @@ from streamproc.queries.graph.trace import Node
 from streamproc.queries.graph.traversal import LinkRules, traverse
 from streamproc.queries.graph.view import KnownView
 from streamproc.stages.graph.corrections import Corrections
+from streamproc.stages.graph.labels import job_owners_of, owners_of
 from streamproc.stages.graph.stage import has_work_left
 from streamproc.stages.graph.usage import ReadRecord
 from streamproc.state.lost_rows import lost_rows
@@ -116,6 +117,10 @@ def check(
                 graph, root.dataset, root.column, finding.writers, since_ms
             )
     join_same_jobs(finding)
+    for dependant in finding.dependants:
+        dependant.owners = owners_of(graph.state(), config, dependant.dataset)
+    for read in finding.readers:
+        read.owners = job_owners_of(graph.state(), read.reader, read.dataset)
     if lag := lag_of(graph):
         finding.reasons.append(f"the graph is {lag}, so its edges may lag behind the events")
     return finding

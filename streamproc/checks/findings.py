@@ -38,6 +38,7 @@ class Dependant(Struct):
     """The jobs that write it from those, each with the time of its last run."""
     labels: list[str] = field(default_factory=list)
     """As `Trace.labels` gives them."""
+    owners: list[str] = field(default_factory=list)
 
 
 class DependentRead(Struct):
@@ -48,6 +49,8 @@ class DependentRead(Struct):
     columns: list[str]
     last_ms: int
     certain: bool
+    owners: list[str] = field(default_factory=list)
+    """The reader's."""
 
 
 class Writer(Struct):
@@ -119,9 +122,10 @@ class DependantJson(DatasetJson, omit_defaults=True):
     jobs: list[DependantJobJson]
     dropped: bool = False
     pattern: bool = False
+    owners: list[str] = field(default_factory=list)
 
 
-class DependentReadJson(Struct):
+class DependentReadJson(Struct, omit_defaults=True):
     """A job or a user that reads what is checked, or a dependant of it."""
 
     reader: JobJson
@@ -129,6 +133,7 @@ class DependentReadJson(Struct):
     columns: list[str]
     last_read: str | None
     certain: bool
+    owners: list[str] = field(default_factory=list)
 
 
 class WriterJson(DependantJobJson):
@@ -218,6 +223,7 @@ def _dependant_json(dependant: Dependant) -> DependantJson:
         ],
         dropped="dropped" in dependant.labels,
         pattern="pattern" in dependant.labels,
+        owners=dependant.owners,
     )
 
 
@@ -228,4 +234,5 @@ def _read_json(read: DependentRead) -> DependentReadJson:
         columns=read.columns,
         last_read=format_time(read.last_ms),
         certain=read.certain,
+        owners=read.owners,
     )

@@ -1,4 +1,4 @@
-"""What input that has not reached the graph means for `check` and `unused`.
+"""What input that has not reached the graph means for `check`, `unused` and `tagged`.
 
 The graph lane cannot see a backlog or a dead letter, so a command or an endpoint asks for them
 apart: for the backlog before it reads the graph, and for the dead letters after.
@@ -7,6 +7,7 @@ apart: for the backlog before it reads the graph, and for the dead letters after
 from streamproc.checks.findings import Finding
 from streamproc.checks.sql.change import Judgement
 from streamproc.model.datasets import Dataset
+from streamproc.queries.datasets.tagged import TaggedResponse
 from streamproc.queries.datasets.unused import UnusedPage
 from streamproc.queries.ingest.naming_dead_letters import NamingDeadLetters
 
@@ -35,6 +36,18 @@ def add_to_judgement(judgement: Judgement, backlog: list[str], naming: NamingDea
     pairs = zip(judgement.datasets, naming.counts, strict=True)
     letters = [_named_by_letters(dataset, count) for dataset, count in pairs if count]
     judgement.reasons = list(dict.fromkeys(backlog + naming.unread + judgement.reasons + letters))
+
+
+def datasets_tagged(response: TaggedResponse) -> list[Dataset]:
+    return sorted({Dataset(each.dataset.namespace, each.dataset.name) for each in response.columns})
+
+
+def add_to_tagged(response: TaggedResponse, backlog: list[str], naming: NamingDeadLetters) -> None:
+    """`naming` is of the `datasets_tagged`."""
+    pairs = zip(datasets_tagged(response), naming.counts, strict=True)
+    response.reasons += [*backlog, *naming.unread]
+    response.reasons += [_named_by_letters(dataset, count) for dataset, count in pairs if count]
+    response.complete &= not response.reasons
 
 
 def _named_by_letters(dataset: Dataset, count: int) -> str:

@@ -19,7 +19,17 @@ from streamproc.cli.output.exits import FAILED, SIGNALLED, WRONG_USAGE, CommandE
 
 _SECTIONS = {
     "Build the graph": ["demo", "run", "serve"],
-    "Ask about it": ["upstream", "downstream", "check", "edges", "unused", "diff", "goals"],
+    "Ask about it": [
+        "upstream",
+        "downstream",
+        "check",
+        "describe",
+        "tagged",
+        "edges",
+        "unused",
+        "diff",
+        "goals",
+    ],
     "Find what is wrong": ["status", "explain", "resolve", "dead-letters"],
     "Run on Kafka": ["topics", "worker", "send"],
     "Operate": ["validate", "sinks", "rewind", "state"],

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from streamproc.checks.findings import (
     WORST_FIRST,
@@ -73,7 +73,7 @@ def dependant_cells(dependant: Dependant) -> tuple[str, str, str]:
     last_run_ms = max((ms for ms in dependant.jobs.values() if ms is not None), default=None)
     return (
         _with_notes(_listed(affected) or "the table", notes),
-        _listed(job_names(sorted(dependant.jobs))),
+        with_owners(_listed(job_names(sorted(dependant.jobs))), dependant.owners),
         format_time(last_run_ms) or "no time given",
     )
 
@@ -81,7 +81,11 @@ def dependant_cells(dependant: Dependant) -> tuple[str, str, str]:
 def reader_cells(read: DependentRead) -> tuple[str, str, str]:
     """Return what is read, by whom, and when it last was."""
     what = _with_notes(_listed(read.columns) or "the table", [] if read.certain else ["maybe"])
-    return what, job_name(read.reader), format_time(read.last_ms) or ""
+    return what, with_owners(job_name(read.reader), read.owners), format_time(read.last_ms) or ""
+
+
+def with_owners(jobs: str, owners: Sequence[str]) -> str:
+    return f"{jobs} (owned by {_listed(owners)})".lstrip() if owners else jobs
 
 
 def writer_lines(finding: Finding) -> Iterator[str]:

@@ -9,7 +9,7 @@ from msgspec import json
 from streamproc.checks.sql.accepted import Review, full_name
 from streamproc.checks.sql.change import Consequence
 from streamproc.model.times import format_time
-from streamproc.render.findings import MAX_COMMENT_CHARACTERS, code_span, runs_seen
+from streamproc.render.findings import MAX_COMMENT_CHARACTERS, code_span, runs_seen, with_owners
 from streamproc.render.labels import escape_unprintable, job_name
 
 _TITLES = {"safe": "safe to merge", "breaks": "something breaks", "unknown": "not known to be safe"}
@@ -47,7 +47,8 @@ def effect_cells(each: Consequence) -> tuple[str, str, str]:
     affected = full_name(each.dataset, each.column)
     if between := each.path[1:-1]:
         affected += f" (via {', '.join(step.name for step in between)})"
-    return affected, job_name(each.job) if each.job else "", format_time(each.last_run_ms) or ""
+    job = with_owners(job_name(each.job) if each.job else "", each.owners)
+    return affected, job, format_time(each.last_run_ms) or ""
 
 
 def unmatched_notes(review: Review) -> Iterator[str]:
@@ -116,7 +117,8 @@ def _annotations(review: Review) -> Iterator[tuple[str, str, int, str, str]]:
         affected, job, last_run = effect_cells(each)
         parts = [cause(each), affected and f"affects {affected}", job and f"job {job}"]
         message = "; ".join(filter(None, [*parts, last_run and f"last run {last_run}", why]))
-        yield label, each.file, each.line, escape_unprintable(message), repr([each.file, *parts])
+        identity = [each.file, *parts[:2], f"job {job_name(each.job)}" if each.job else ""]
+        yield label, each.file, each.line, escape_unprintable(message), repr(identity)
     for reason in review.judgement.reasons:
         yield "unknown", "", 1, escape_unprintable(reason), repr(reason)
     for note in unmatched_notes(review):

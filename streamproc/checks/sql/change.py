@@ -71,6 +71,8 @@ class Consequence(Struct, frozen=True):
     path: tuple[Dataset, ...] = ()
     """From `changed` to `dataset`."""
     last_run_ms: int | None = None
+    owners: tuple[str, ...] = ()
+    """Those of what the job writes or, if it writes nothing, the job's."""
 
 
 class Judgement(Struct):

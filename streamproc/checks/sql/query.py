@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import get_args
 
+from msgspec.structs import replace
+
 from streamproc.checks.drop import blind_spots, lag_of, unavailable_reason
 from streamproc.checks.recent_view import RecentView
 from streamproc.checks.sql.change import Change, Consequence, Judgement, Outcome
@@ -20,6 +22,7 @@ from streamproc.model.lanes import GRAPH_LANE
 from streamproc.model.records import BadRecord
 from streamproc.queries.base import Answers, Query
 from streamproc.queries.graph.trace import Node
+from streamproc.stages.graph.labels import job_owners_of, owners_of
 from streamproc.state.lost_rows import lost_rows
 from streamproc.state.store import KeyValueStore
 
@@ -76,7 +79,7 @@ def judge(
     editor.apply()
     found = [*editor.found, *(each for some in rehearsal.found.values() for each in some)]
     found += _unseen_uses(rehearsal, since_ms, has_tests=bool(change.nodes))
-    judgement.consequences = _worst_first(found)
+    judgement.consequences = [_with_owners(graph, config, each) for each in _worst_first(found)]
     judgement.datasets = sorted(
         node for node, each in rehearsal.after.by_node.items() if each.causes()
     )
@@ -90,6 +93,14 @@ def judge(
     if lag := lag_of(graph):
         judgement.reasons.append(f"the graph is {lag}, so its edges may lag behind the events")
     return judgement
+
+
+def _with_owners(graph: RecentView, config: Config, each: Consequence) -> Consequence:
+    if each.dataset is None:
+        return each
+    if each.job and any(read.reader == each.job for read in graph.reads(each.dataset)):
+        return replace(each, owners=tuple(job_owners_of(graph.state(), each.job, each.dataset)))
+    return replace(each, owners=tuple(owners_of(graph.state(), config, each.dataset)))
 
 
 def _unseen_uses(

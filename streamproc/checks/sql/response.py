@@ -24,6 +24,7 @@ class ConsequenceJson(Struct):
     column: str | None
     path: list[DatasetJson]
     last_run: str | None
+    owners: list[str] | UnsetType = UNSET
     accepted_because: str | UnsetType = UNSET
 
 
@@ -69,5 +70,6 @@ def _consequence_json(each: Consequence, because: str | UnsetType = UNSET) -> Co
         column=each.column,
         path=[DatasetJson.of(step) for step in each.path],
         last_run=format_time(each.last_run_ms),
+        owners=list(each.owners) or UNSET,
         accepted_because=because,
     )

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from streamproc.config.settings import Config
+from streamproc.model.datasets import Dataset
 from streamproc.model.lanes import stage_of
 from streamproc.model.outcomes import NO_OUTCOME, RunStatus
 from streamproc.model.times import format_time
@@ -93,6 +94,8 @@ class RunsQuery(Query[list[JobRuns]], frozen=True):
 
     jobs: tuple[tuple[str, str], ...]
     limit: int = 20
+    writing: frozenset[Dataset] = frozenset()
+    """If any are given, runs that have only other targets are left out."""
 
     def wants(self, lane: str) -> bool:
         return stage_of(lane) == "jobs"
@@ -106,9 +109,13 @@ class RunsQuery(Query[list[JobRuns]], frozen=True):
                 for claimant in claimants_with_history(state, job)
                 for _, run in history_of(state, claimant, config.limits.history.ms)
             )
-            if runs := runs_of(chain(stored, unended_runs(state, job))):
+            if runs := runs_of(filter(self._wants, chain(stored, unended_runs(state, job)))):
                 found.append(JobRuns(namespace, name, runs[: self.limit], len(runs)))
         return found
+
+    def _wants(self, run: PastRun) -> bool:
+        names = {each.ref.dataset for each in run.targets}
+        return not (self.writing and names and self.writing.isdisjoint(names))
 
 
 class RunsParameters(Parameters, kw_only=True):

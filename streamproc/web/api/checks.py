@@ -1,4 +1,4 @@
-"""The endpoints behind `check` and `unused`, which also need the backlog and the dead letters."""
+"""The endpoints behind `check`, `unused` and `tagged`, which need the backlog and dead letters."""
 
 import asyncio
 from typing import Annotated
@@ -16,10 +16,13 @@ from streamproc.checks.sql.response import ChangeResponse, change_response
 from streamproc.checks.unprocessed import (
     add_to_findings,
     add_to_judgement,
+    add_to_tagged,
     add_to_unused,
     datasets_in_doubt,
+    datasets_tagged,
 )
 from streamproc.config.settings import Sql
+from streamproc.queries.datasets.tagged import TaggedResponse, ask_tagged
 from streamproc.queries.datasets.unused import UnusedQuery, UnusedReport, unused_report
 from streamproc.queries.endpoint import (
     NO_GRAPH,
@@ -122,6 +125,18 @@ async def post_check_change(context: AppContext, request: Request) -> StreamResp
     if given.markdown:
         response.markdown = render.markdown(result, since_ms)
     return json_response(response)
+
+
+class TaggedParameters(Parameters, kw_only=True):
+    tag: Name
+
+
+@endpoint("tagged", "Every column that has a tag, or derives from one that has", NO_GRAPH)
+async def get_tagged(context: AppContext, parameters: TaggedParameters) -> TaggedResponse:
+    backlog = await backlog_of(context)
+    response = await ask_tagged(context, parameters.tag)
+    add_to_tagged(response, backlog, await dead_letters_naming(context, datasets_tagged(response)))
+    return response
 
 
 class UnusedParameters(Paged, kw_only=True):
