@@ -25,6 +25,7 @@ _SECTIONS = {
         "check",
         "describe",
         "tagged",
+        "health",
         "edges",
         "unused",
         "diff",

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, field
 
 from streamproc.config.goals import Goals
+from streamproc.config.health import Health
 from streamproc.config.kafka import Kafka
 from streamproc.config.rules import DatasetRule, JobRules, Naming
 from streamproc.config.section import Positive, Section, TopicName
@@ -206,6 +207,7 @@ class Config(Section, frozen=True):
     sources: tuple[Source, ...] = ()
     sinks: tuple[Sink, ...] = ()
     goals: Goals = Goals()
+    health: Health = Health()
 
     def __post_init__(self) -> None:
         sources = self.all_sources

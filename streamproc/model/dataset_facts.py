@@ -13,7 +13,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from streamproc.model.datasets import Job, Ref
+from streamproc.model.datasets import Dataset, Job, Ref
 from streamproc.model.descriptions import Description, Role
 from streamproc.model.partitions import PartitionValues
 from streamproc.model.schemas import Column, ColumnChange, RunStatement
@@ -134,4 +134,12 @@ class Described(DatasetFact, frozen=True, tag=85):
     times_us: tuple[int, ...] = ()
 
 
-AnyDatasetFact = Described | Used | ColumnsSeen | Read | Wrote | Cleared | SchemaSeen
+class Attempted(DatasetFact, frozen=True, tag=75):
+    """A job tested a dataset, or failed to write it, so its runs bear on the dataset's health."""
+
+    claimant: bytes
+    named: Dataset
+    """The dataset as the job's history has it."""
+
+
+AnyDatasetFact = Attempted | Described | Used | ColumnsSeen | Read | Wrote | Cleared | SchemaSeen

@@ -8,13 +8,15 @@ from streamproc.queries.responses import DatasetJson, JobJson, PartialResponse
 
 Status = Literal["ok", "failed", "late", "stale", "unknown"]
 
+CauseKind = Literal["failed", "late", "test", "warning"]
+
 TROUBLE: tuple[Status, ...] = ("failed", "late", "stale")
 
 
 class Cause(Struct):
     """A failed run, a missed run, a failed test, or a warning, which changes no status."""
 
-    kind: Literal["failed", "late", "test", "warning"]
+    kind: CauseKind
     dataset: DatasetJson
     job: JobJson
     run: str | None

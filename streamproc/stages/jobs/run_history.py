@@ -125,9 +125,13 @@ def runs_of(rows: Iterable[PastRun]) -> list[PastRun]:
     return sorted(runs.values(), key=lambda run: (run.time_us, run.run_id), reverse=True)
 
 
-def claimants_with_history(state: State, job: bytes) -> Iterator[bytes]:
+def claimants_with_history(state: State, job: bytes, start: bytes = b"") -> Iterator[bytes]:
     """A job's own claimant, and those of its parts."""
-    return state.keys(_JOBS, job)
+    return state.keys(_JOBS, job, start)
+
+
+def has_history(state: State, claimant: bytes) -> bool:
+    return state[_JOBS].get(claimant) is not None
 
 
 def _merged(one: PastRun, other: PastRun) -> PastRun:
@@ -151,6 +155,7 @@ class RunHistory:
         self._jobs = state[_JOBS]
         self._changed: dict[bytes, ChangedRun] = {}
         self.changed: list[ChangedRun] = []
+        self.forgotten: list[bytes] = []
 
     def put(
         self, claimant: bytes, rank: bytes, run: PastRun, claims: Claims, old_rank: bytes = b""
@@ -202,6 +207,7 @@ class RunHistory:
                 self._rows.delete(key)
                 limit -= 1
             self._jobs.delete(claimant)
+            self.forgotten.append(claimant)
         return limit <= 0
 
     def _set(self, claimant: bytes, rank: bytes, run: PastRun | None, claims: Claims) -> None:

@@ -36,6 +36,7 @@ from streamproc.stages.jobs.single_event_runs import SingleEventRuns
 from streamproc.stages.jobs.skipped import undo_writes
 from streamproc.stages.jobs.slots import Slots
 from streamproc.stages.jobs.times_ahead import TimesAhead
+from streamproc.stages.jobs.trouble_index import TroubleIndex
 from streamproc.stages.jobs.upserts import Upserts
 from streamproc.stages.jobs.usage import UsageCollector
 from streamproc.stages.remembered_settings import RememberedSettings
@@ -77,6 +78,7 @@ class JobsStage:
         self._cache = ClaimCache(config.limits)
         self._usage = UsageCollector(config.limits.names_ms)
         self._schemas = SchemaCollector()
+        self._troubles = TroubleIndex(config)
 
     def process(
         self, batch: Sequence[JobsMessage], state: State, now_ms: int
@@ -113,6 +115,8 @@ class JobsStage:
         released, more = release_old(state, held_until_ms, _FORGOTTEN_PER_BATCH + len(batch))
         output.messages += [*released, *descriptions_in(batch, state, now_ms)]
         output.more |= more
+        output.messages += self._troubles.add(state, work.history, now_ms)
+        output.more |= self._troubles.review(state, now_ms)
         if scrub.is_under_way:
             output.messages = scrubbed_output(output.messages)
         if scrub.has_ended:

@@ -1,0 +1,194 @@
+"""Whether a dataset is sound, and why not."""
+
+from collections import defaultdict
+from functools import cache
+from typing import Annotated
+
+from msgspec import Meta
+
+from streamproc.model.datasets import Dataset, Ref
+from streamproc.model.lanes import GRAPH_LANE
+from streamproc.model.times import format_time, wall_clock_ms
+from streamproc.queries.datasets.health_queries import (
+    CauseOwnersQuery,
+    HealthNameQuery,
+    JobStatusQuery,
+    WalkQuery,
+    WritersQuery,
+)
+from streamproc.queries.datasets.health_responses import (
+    Cause,
+    DatasetStatus,
+    HealthResponse,
+    Status,
+    StatusesResponse,
+)
+from streamproc.queries.datasets.health_rules import (
+    Condition,
+    Problem,
+    condition_of,
+    is_root,
+    is_skipped,
+    reached_from,
+)
+from streamproc.queries.endpoint import (
+    NO_GRAPH,
+    ApiError,
+    Deployment,
+    Name,
+    Parameters,
+    TimeText,
+    ask_graph,
+    endpoint,
+    time_parameter,
+)
+from streamproc.queries.graph.lookup import NO_MATCH, found_or_api_error
+from streamproc.queries.graph.trace import Direction
+from streamproc.queries.responses import DatasetJson, coverage
+
+MAX_CAUSES = 100
+_PRESENT_MS = 60_000
+_TOO_LARGE = "more datasets are connected than `limits.traversal_nodes`"
+
+
+class Survey:
+    """Reads a part of the graph and the runs on it, as of one time."""
+
+    def __init__(self, deployment: Deployment, now_ms: int | None) -> None:
+        self._deployment = deployment
+        self.now_ms = wall_clock_ms() if now_ms is None else now_ms
+        self.is_past = self.now_ms < wall_clock_ms() - _PRESENT_MS
+        self.conditions: dict[Dataset, Condition] = {}
+        self.sources: dict[Dataset, list[Dataset]] = {}
+        self.unavailable: dict[str, str] = {}
+        self._gap = ""
+        self.upstream_of = cache(lambda dataset: reached_from([dataset], self.sources))
+
+    async def walk(self, starts: list[Dataset], way: Direction) -> dict[Dataset, list[Dataset]]:
+        query = WalkQuery(starts, way, self.now_ms if self.is_past else None)
+        walk = await ask_graph(self._deployment, query)
+        neighbours, self._gap = dict(walk.neighbours), walk.gap
+        if walk.gap or not reached_from(starts, neighbours).keys() <= neighbours.keys():
+            self.unavailable[GRAPH_LANE] = walk.gap or _TOO_LARGE
+        return neighbours
+
+    async def read_conditions(self, datasets: list[Dataset], refs: list[Ref]) -> None:
+        nodes = await ask_graph(self._deployment, WritersQuery(datasets, refs))
+        names: dict[bytes, set[Dataset]] = defaultdict(set)
+        for node in nodes:
+            for writer in node.writers:
+                names[writer.claimant].add(writer.named)
+        answers = await self._deployment.ask(JobStatusQuery(dict(names), self.now_ms))
+        self.unavailable |= answers.unavailable
+        found = {key: dict(own) for lane in answers.by_lane.values() for key, own in lane.items()}
+        for node in nodes:
+            if answers.unavailable and any(each.claimant not in found for each in node.writers):
+                doubt = f"its runs may be in {min(answers.unavailable)}, which is unavailable"
+                self.conditions[node.dataset] = Condition(doubt=doubt, may_hide_trouble=True)
+                continue
+            statuses = ((w, found.get(w.claimant, {}).get(w.named)) for w in node.writers)
+            jobs = [(writer, status) for writer, status in statuses if status]
+            self.conditions[node.dataset] = condition_of(node, jobs, self.now_ms)
+
+    async def read_upstream(self, datasets: list[Dataset]) -> None:
+        self.sources = await self.walk(datasets, "upstream")
+        await self.read_conditions([*datasets, *self.sources], [])
+
+    async def add_owners(self, causes: list[Cause]) -> None:
+        query = CauseOwnersQuery([Dataset(c.dataset.namespace, c.dataset.name) for c in causes])
+        for cause, owners in zip(causes, await ask_graph(self._deployment, query), strict=True):
+            cause.owner = ", ".join(owners) or None
+
+    def is_root(self, problem: Problem) -> bool:
+        return problem.kind != "warning" and is_root(problem, self.conditions, self.upstream_of)
+
+    def status_of(self, dataset: Dataset) -> tuple[Status, str]:
+        """The status, and the reason for it."""
+        own = self.conditions[dataset]
+        above = [each for each in self.upstream_of(dataset) if each != dataset]
+        read = [(each, self.conditions[each]) for each in above if each in self.conditions]
+        upstream = [problem for _, condition in read for problem in condition.problems]
+        if problems := [each for each in own.problems if not is_skipped(each, upstream)]:
+            worst = min(problems, key=lambda each: (each.kind == "late", each.order))
+            return "late" if worst.kind == "late" else "failed", _in_words(worst)
+        if upstream:
+            first = min(upstream, key=lambda each: each.order)
+            return "stale", f"upstream, on {first.dataset.name}, {_in_words(first)}"
+        if own.doubt:
+            return "unknown", own.doubt
+        for each, condition in read:
+            if condition.may_hide_trouble:
+                return "unknown", f"upstream, {each.name} is unknown: {condition.doubt}"
+        if self._gap or any(each not in self.sources for each in (dataset, *above)):
+            return "unknown", self._gap or _TOO_LARGE
+        return "ok", "its last run succeeded, and nothing upstream is failed or late"
+
+    def causes_of(self, dataset: Dataset) -> list[Cause]:
+        """Roots first and warnings last, and otherwise the farthest first."""
+        towards = self.upstream_of(dataset)
+        causes = []
+        for each in towards.keys() & self.conditions.keys():
+            condition = self.conditions[each]
+            for problem in condition.problems + condition.warnings:
+                path = [each]
+                while path[-1] != dataset:
+                    path.append(towards[path[-1]])
+                root = self.is_root(problem)
+                order = (not root, problem.kind == "warning", -len(path), problem.order)
+                causes.append((order, problem.as_cause(path, root=root)))
+        return [cause for _, cause in sorted(causes, key=lambda each: each[0])]
+
+
+def _in_words(problem: Problem) -> str:
+    if problem.kind == "test":
+        return f"the test {problem.error}"
+    verb = "was due" if problem.kind == "late" else "failed"
+    return f"{problem.job.name} {verb} at {format_time(problem.time_ms)}"
+
+
+async def health_of(deployment: Deployment, dataset: Dataset, now_ms: int | None) -> HealthResponse:
+    survey = Survey(deployment, now_ms)
+    await survey.read_upstream([dataset])
+    own, causes = survey.conditions[dataset], survey.causes_of(dataset)
+    await survey.add_owners(causes[:MAX_CAUSES])
+    return HealthResponse(
+        DatasetJson.of(dataset),
+        format_time(survey.now_ms),
+        *survey.status_of(dataset),
+        last_written=format_time(own.written_ms or None),
+        rhythm=own.rhythm.text if own.rhythm else None,
+        next_due=format_time(own.rhythm.due_ms) if own.rhythm else None,
+        causes=causes[:MAX_CAUSES],
+        total_causes=len(causes),
+        **coverage(survey.unavailable),
+    )
+
+
+class HealthParameters(Parameters, kw_only=True):
+    dataset: Name
+    namespace: Name | None = None
+    now: TimeText = ""
+
+
+@endpoint("health", "Whether a dataset is sound, and why not", NO_MATCH | NO_GRAPH)
+async def get_health(deployment: Deployment, parameters: HealthParameters) -> HealthResponse:
+    now_ms = time_parameter("now", parameters.now)
+    lookup = await ask_graph(deployment, HealthNameQuery(parameters.dataset, parameters.namespace))
+    return await health_of(deployment, found_or_api_error(lookup), now_ms)
+
+
+class StatusesParameters(Parameters, kw_only=True):
+    dataset: Annotated[list[Name], Meta(min_length=1, max_length=200)]
+    namespace: Annotated[list[Name], Meta(description="One for each dataset, in the same order.")]
+    now: TimeText = ""
+
+
+@endpoint("statuses", "The health of several datasets, by their exact names", NO_GRAPH)
+async def get_statuses(deployment: Deployment, parameters: StatusesParameters) -> StatusesResponse:
+    if len(parameters.namespace) != len(parameters.dataset):
+        raise ApiError(400, "namespace: give one for each dataset")
+    datasets = list(map(Dataset, parameters.namespace, parameters.dataset))
+    survey = Survey(deployment, time_parameter("now", parameters.now))
+    await survey.read_upstream(list(dict.fromkeys(datasets)))
+    statuses = [DatasetStatus(DatasetJson.of(each), *survey.status_of(each)) for each in datasets]
+    return StatusesResponse(format_time(survey.now_ms), statuses, **coverage(survey.unavailable))

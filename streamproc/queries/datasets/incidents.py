@@ -1,0 +1,82 @@
+"""The open incidents: each root cause, with all that it affects."""
+
+from collections import defaultdict
+from typing import Annotated
+
+from msgspec import Meta
+
+from streamproc.model.times import format_time
+from streamproc.queries.base import MAX_PER_PAGE
+from streamproc.queries.datasets.health import MAX_CAUSES, Survey
+from streamproc.queries.datasets.health_queries import MAX_TROUBLED, TroubledQuery
+from streamproc.queries.datasets.health_responses import Incident, IncidentsResponse
+from streamproc.queries.datasets.health_rules import Neighbours, Problem, reached_from
+from streamproc.queries.endpoint import (
+    NO_GRAPH,
+    Deployment,
+    Parameters,
+    TimeText,
+    endpoint,
+    time_parameter,
+)
+from streamproc.queries.responses import DatasetJson, coverage
+
+MAX_AFFECTED = 100
+
+
+async def open_incidents(deployment: Deployment, now_ms: int | None) -> IncidentsResponse:
+    """All of them. For the present, it reads only the jobs in trouble and what is below them."""
+    survey = Survey(deployment, now_ms)
+    answers = await deployment.ask(TroubledQuery(survey.now_ms, survey.is_past))
+    survey.unavailable |= answers.unavailable
+    for lane, refs in answers.by_lane.items():
+        if len(refs) > MAX_TROUBLED:
+            survey.unavailable[lane] = f"only {MAX_TROUBLED:,} of its datasets in trouble were read"
+    await survey.read_conditions([], [ref for refs in answers.by_lane.values() for ref in refs])
+    troubled = [dataset for dataset, own in survey.conditions.items() if own.problems]
+
+    # Every path between two datasets in trouble is below the first, so no walk upstream is needed.
+    targets = await survey.walk(troubled, "downstream")
+    for source, ends in targets.items():
+        for end in ends:
+            survey.sources.setdefault(end, []).append(source)
+    roots: dict[str, list[Problem]] = defaultdict(list)
+    for dataset in troubled:
+        for problem in filter(survey.is_root, survey.conditions[dataset].problems):
+            roots[problem.incident].append(problem)
+
+    incidents = [_incident(problems, targets) for problems in roots.values()]
+    incidents.sort(key=lambda each: (-each.reach, each.since_ms, each.id))
+    await survey.add_owners([cause for each in incidents for cause in each.causes])
+    now = format_time(survey.now_ms)
+    return IncidentsResponse(now, incidents, len(incidents), **coverage(survey.unavailable))
+
+
+def _incident(problems: list[Problem], targets: Neighbours) -> Incident:
+    problems.sort(key=lambda each: (each.kind == "late", each.order))
+    affected = list(reached_from([each.dataset for each in problems], targets))
+    return Incident(
+        problems[0].incident,
+        "late" if problems[0].kind == "late" else "failed",
+        DatasetJson.of(problems[0].dataset),
+        [each.as_cause([each.dataset], root=True) for each in problems[:MAX_CAUSES]],
+        reach=len(affected),
+        affected=[DatasetJson.of(each) for each in affected[:MAX_AFFECTED]],
+        truncated=len(affected) > MAX_AFFECTED or len(problems) > MAX_CAUSES,
+        since_ms=min(each.noticed_ms for each in problems),
+    )
+
+
+class IncidentsParameters(Parameters, kw_only=True):
+    now: TimeText = ""
+    limit: Annotated[int, Meta(ge=1, le=MAX_PER_PAGE)] = 100
+
+
+@endpoint("incidents", "The open incidents by root cause, the widest first", NO_GRAPH)
+async def get_incidents(
+    deployment: Deployment, parameters: IncidentsParameters
+) -> IncidentsResponse:
+    response = await open_incidents(deployment, time_parameter("now", parameters.now))
+    response.incidents = response.incidents[: parameters.limit]
+    response.complete &= response.total <= parameters.limit
+    return response
