@@ -91,7 +91,9 @@ def _usual_gap(times: Sequence[int]) -> int:
 def _steady_interval(times: Sequence[int]) -> int | None:
     gaps = [b - a for a, b in pairwise(times)]
     usual = median_high(gaps)
-    near = sum(gap for gap in gaps if abs(gap - usual) <= usual / 5)
+    # A few gaps are often alike by chance, so they must be closer.
+    within = usual / 5 if len(gaps) >= 8 else min(usual / 16, _JITTER_MS)
+    near = sum(gap for gap in gaps if abs(gap - usual) <= within)
     longer = sum(gap > 1.25 * usual for gap in gaps)
     return usual if near >= 0.75 * sum(gaps) and longer <= len(gaps) / 10 else None
 

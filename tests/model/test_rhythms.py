@@ -78,10 +78,9 @@ def test_a_job_that_keeps_its_schedule_is_never_late_and_one_that_stops_soon_is(
     times, soon = SCHEDULES[name]
     assert false_alarms(times) == []
     for count in range(len(times) - 7, len(times)):
-        missed = times[count]
-        if "business" in name and times[count - 9 * 5 + 1] - times[count - 9 * 5] > HOUR:
-            # The day's last run is not missed, as the clocks may have changed. The next one is.
-            missed += times[count - 9 * 5 + 1] - times[count - 9 * 5]
+        # A change of the clocks may explain a day's last two hours, so Monday morning must tell.
+        is_closing = "business" in name and count >= len(times) - 2
+        missed = times[-9] + 3 * DAY if is_closing else times[count]
         assert learn_rhythm(times[:count]).late_ms <= missed + soon
 
 
