@@ -44,7 +44,8 @@ def learn_rhythm(times: Sequence[int]) -> Rhythm | None:
     if len(times) < _MIN_RUNS:
         return None
     newest = times[-_MIN_RUNS:]
-    if (interval := _steady_interval(newest)) and interval > 2 * _usual_gap(times):
+    interval = _steady_interval(newest)
+    if interval and interval > 2 * _usual_gap(times) and _recurring(times[: 1 - _MIN_RUNS]):
         times = newest  # it has been given a slower schedule
     last = times[-1]
     if last - times[0] < _MIN_SPAN_MS:
