@@ -82,7 +82,9 @@ def dry_run(
         for message in claimed:
             group.result.claims += graph.try_claim(message)
         if group.messages and not group.result.claims:
-            group.result.reason = _why_no_claim(group, claimed, Expiry(config, graph.state, now_ms))
+            group.result.reason = _why_no_claim(
+                group, claimed, Expiry(config.expiry_ms, graph.state, now_ms)
+            )
     return [group.result for group in groups]
 
 

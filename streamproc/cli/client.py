@@ -19,6 +19,7 @@ from streamproc.cli.output.text import warn
 from streamproc.config.settings import Config
 from streamproc.model.lanes import GRAPH_LANE
 from streamproc.model.text import decode_file
+from streamproc.model.times import format_time
 from streamproc.naming.credentials import address_without_credentials
 from streamproc.operations.lanes.reader import open_reader
 from streamproc.queries.base import BEING_SCRUBBED, Answers, Query, ask_lanes
@@ -240,6 +241,14 @@ def _was_typed(option: str) -> bool:
 def warn_if_unsettled(unsettled: Unsettled | None) -> None:
     if unsettled:
         warn(_REBUILDING if unsettled == "rebuilding" else RE_RESOLVING)
+
+
+def warn_if_history_is_lost(lost_until_ms: int | None) -> None:
+    if lost_until_ms is not None:
+        warn(
+            f"the answer may be incomplete: history up to {format_time(lost_until_ms)} is past "
+            "limits.history, or from before an upgrade."
+        )
 
 
 def _graph_is_elsewhere(database: Database) -> bool:

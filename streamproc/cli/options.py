@@ -50,6 +50,13 @@ TIME = _Time()
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
+at_option = click.option(
+    "--at",
+    "at_ms",
+    type=TIME,
+    help="Answer from the events up to this time, such as 2026-03-01T12:00 or 7d.",
+)
+
 yes_option = click.option("--yes", is_flag=True, help="Go ahead, and make the changes.")
 
 

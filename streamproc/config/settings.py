@@ -272,6 +272,16 @@ class Config(Section, frozen=True):
         return Source(topic=f"{self.name}-intake", name=INTAKE)
 
     @property
+    def expiry_ms(self) -> dict[str, int | None]:
+        """By source id, and under "" for any other source: how long its claims last."""
+        # A records source claims only its own route, and does so once, so that never expires.
+        windows = {
+            source.id: None if source.records_topic else source.expire_after or self.expire_after
+            for source in self.sources
+        } | {"": self.expire_after}
+        return {source: None if each is None else each.ms for source, each in windows.items()}
+
+    @property
     def forwards_records(self) -> bool:
         return any(source.payload == "records" for source in self.sources)
 

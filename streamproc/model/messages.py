@@ -140,6 +140,19 @@ class Touched(Struct, frozen=True, array_like=True, tag=12):
     claimant: bytes
     target: Target
     run_info: RunInfo
+    sightings: bytes = b""
+    """As in `Sighted`, which a rerun then does not need."""
+
+
+class Sighted(Struct, frozen=True, array_like=True, tag=80):
+    """Runs have made or taken back claims on this slot, whether or not its winner has changed."""
+
+    claimant: bytes
+    target: Target
+    sightings: bytes
+    """A list of `Sighting`, encoded, so that the graph can set it aside unread."""
+    claims: tuple[Claim, ...]
+    """Those of their claims that the graph may lack."""
 
 
 class Withdrawn(Struct, frozen=True, array_like=True, tag=13):
@@ -182,6 +195,7 @@ class UsedAgain(Struct, frozen=True, array_like=True, tag=40):
 GraphMessage = (
     Claimed
     | Touched
+    | Sighted
     | Withdrawn
     | Scrubbed
     | Linked

@@ -21,6 +21,7 @@ S = TypeVar("S")
 Text = Annotated[str, Meta(max_length=4096)]
 Name = Annotated[Text, Meta(min_length=1)]
 TimeText = Annotated[Text, Meta(description="A duration ago, such as 30d, or a time in ISO 8601.")]
+AtText = Annotated[Text, Meta(description="Answer as of this event time, or this long ago.")]
 
 NO_GRAPH = {503: "The graph's worker does not answer, or is restoring it."}
 """The `errors` of an endpoint that calls `ask_graph`."""

@@ -9,16 +9,22 @@ from base64 import urlsafe_b64encode
 from collections.abc import Mapping
 from typing import Annotated, TypedDict
 
-from msgspec import Meta, Struct, msgpack
+from msgspec import UNSET, Meta, Struct, UnsetType, msgpack
 
 from streamproc.model.datasets import Dataset, Job, Link, LinkKind
 from streamproc.model.edges import Edge
+from streamproc.model.times import format_time
 
 Complete = Annotated[
     bool, Meta(description="False if this is one page of several, or a part could not be read.")
 ]
 Unavailable = Annotated[dict[str, str], Meta(description="What could not be read, and why.")]
 NextCursor = Annotated[str | None, Meta(description="The `cursor` of the following page.")]
+At = Annotated[str | UnsetType, Meta(description="The event time that was asked for, if one was.")]
+LostUntil = Annotated[
+    str | UnsetType | None,
+    Meta(description="With `at`: if set, history up to then is not kept, so edges may be missing."),
+]
 
 
 class DatasetJson(Struct, gc=False):
@@ -102,6 +108,18 @@ class CoverageFields(TypedDict):
 
 class PagingFields(CoverageFields):
     next: str | None
+
+
+class PastFields(TypedDict):
+    at: At
+    lost_until: LostUntil
+
+
+def past_fields(at_ms: int | None, lost_until_ms: int | None) -> PastFields:
+    """Return the fields that an answer has only if it is about a past time."""
+    if at_ms is None:
+        return {"at": UNSET, "lost_until": UNSET}
+    return {"at": format_time(at_ms) or UNSET, "lost_until": format_time(lost_until_ms)}
 
 
 def coverage(unavailable: Mapping[str, str]) -> CoverageFields:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from aiohttp.web import Request, Response
 
 from streamproc.aio import in_daemon_thread
+from streamproc.model.times import format_time
 from streamproc.render.formats import MEDIA_TYPES, ExportFormat
 
 _LINES_PER_CHUNK = 2_000
@@ -17,6 +18,7 @@ DOWNLOAD_HEADERS: dict[str, Any] = {
     "Link": {"description": 'Where there is a following page: rel="next".', **_TEXT},
     "Streamproc-Truncated": {"description": "In an export: true if it reached a limit.", **_TEXT},
     "Streamproc-Unsettled": {"description": "In an export: as `unsettled`.", **_TEXT},
+    "Streamproc-Lost-Until": {"description": "In an export: as `lost_until`.", **_TEXT},
 }
 
 
@@ -28,6 +30,7 @@ class Download(NamedTuple):
     unsettled: str | None
     truncated: bool = False
     next_cursor: str | None = None
+    lost_until_ms: int | None = None
 
 
 def link_to_next(request: Request, cursor: str) -> str:
@@ -46,6 +49,8 @@ def download_response(request: Request, download: Download) -> Response:
         response.headers["Streamproc-Truncated"] = "true"
     if download.unsettled:
         response.headers["Streamproc-Unsettled"] = download.unsettled
+    if lost_until := format_time(download.lost_until_ms):
+        response.headers["Streamproc-Lost-Until"] = lost_until
     return response
 
 

@@ -135,11 +135,11 @@ def test_an_edge_that_is_gone_says_how_and_when(folder, set_clock, status, setti
 
 @pytest.fixture
 def changing(folder, set_clock):
-    """Every job ran long before its event arrived."""
+    """The events arrive long after their times, and the newest first."""
     for days, events in {
-        30: [copy("db.a", "db.b", "x", days=303), copy("db.a", "db.c", "x", days=303)],
-        20: [copy("db.a", "db.b", "y", days=302), copy("db.tmp", "db.c", "x", days=302)],
-        10: [copy("db.a", "db.c", "x", days=301)],
+        3: [copy("db.a", "db.c", "x", days=10)],
+        2: [copy("db.a", "db.b", "y", days=20, job="b"), copy("db.tmp", "db.c", "x", days=20)],
+        1: [copy("db.a", "db.b", "x", days=30, job="b"), copy("db.a", "db.c", "x", days=30)],
     }.items():
         set_clock(days)
         folder.run(*events)
@@ -176,7 +176,7 @@ SWAPPED = ("update db.a db.b", "y", "x")
         (["310d", "300d"], []),
     ],
 )
-def test_diff_gives_the_net_change_by_the_time_of_processing(changing, span, expected):
+def test_diff_gives_the_net_change_by_event_time(changing, span, expected):
     assert changes(changing.json("diff", *span)) == expected
 
 
@@ -189,7 +189,20 @@ def test_diff_in_words(changing):
 
 def test_diff_says_when_its_start_is_no_longer_kept(changing):
     changing.configure('[limits]\nhistory = "15d"')
-    changing.run()
-    lost = changing.json("diff", "25d", exit_code=3)
-    assert (lost["complete"], seconds(lost["lost_until"])) == (False, days_ago(20))
+    changing.run(copy("db.old", "db.c", "x", days=40), copy("db.a", "db.c", "x", days=1))
+    lost = changing.json("diff", "35d", exit_code=3)
+    assert (lost["complete"], seconds(lost["lost_until"])) == (False, days_ago(20) - 1)
     assert len(changing.json("diff", "14d")["changes"]) == 2
+    assert changing.json("upstream", "db.c", "--at=35d", exit_code=3)["lost_until"]
+    done = changing("edges", "--at=35d")
+    assert done.exit_code == 3 and "may be incomplete" in done.stderr
+
+
+def test_traces_and_exports_at_a_past_time(changing):
+    def sources(at):
+        return [node["name"] for node in changing.json("upstream", "db.c", "--at", at)["nodes"]]
+
+    assert [*map(sources, ("35d", "25d", iso(20), "5d"))] == [[], ["db.a"], ["db.tmp"], ["db.a"]]
+    assert "db.c" in changing("downstream", "db.tmp", "--at=15d", "--format=mermaid").stdout
+    assert "db.tmp" in changing("edges", "--at=15d", "--format=csv").stdout
+    assert "db.tmp" not in changing("edges", "--at=25d", "--format=csv").stdout

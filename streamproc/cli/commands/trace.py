@@ -6,9 +6,14 @@ from typing import Any
 import click
 import msgspec
 
-from streamproc.cli.client import QueryClient, client_options, warn_if_unsettled
+from streamproc.cli.client import (
+    QueryClient,
+    client_options,
+    warn_if_history_is_lost,
+    warn_if_unsettled,
+)
 from streamproc.cli.not_found import found_or_fail
-from streamproc.cli.options import json_option
+from streamproc.cli.options import at_option, json_option
 from streamproc.cli.output.exits import UNKNOWN
 from streamproc.cli.output.formats import OutputFormat, chosen_format, format_option, print_export
 from streamproc.cli.output.text import warn
@@ -24,6 +29,7 @@ from streamproc.queries.graph.paths import PathListing, paths_of
 from streamproc.queries.graph.trace import Direction, Trace
 from streamproc.queries.graph.trace_json import trace_json
 from streamproc.queries.graph.trace_query import OptionConflict, TraceQuery
+from streamproc.queries.responses import PastFields, past_fields
 from streamproc.render.formats import DIAGRAMS, export_paths, export_trace
 
 _CONFLICT_MESSAGES: dict[OptionConflict, str] = {
@@ -51,6 +57,7 @@ def _trace_options(command: Callable[..., None]) -> Callable[..., None]:
             "--stop-at-masking", is_flag=True, help="With --column: stop where it is masked."
         ),
         click.option("--paths", "lists_paths", is_flag=True, help="List every path, not a tree."),
+        at_option,
         format_option,
         json_option,
         client_options,
@@ -91,6 +98,7 @@ def _trace(
     direct: bool,
     stop_at_masking: bool,
     lists_paths: bool,
+    at_ms: int | None,
     form: OutputFormat | None,
     as_json: bool,
     client: QueryClient,
@@ -105,6 +113,7 @@ def _trace(
         depth=depth,
         stop_at_masking=stop_at_masking,
         direct_only=direct,
+        at_ms=at_ms,
     )
     conflicts = query.conflicts(lists_paths=lists_paths, is_diagram=form in DIAGRAMS)
     for conflict, message in _CONFLICT_MESSAGES.items():
@@ -113,10 +122,11 @@ def _trace(
     _check_names(query)
     lookup = client.ask_graph(query)
     warn_if_unsettled(lookup.unsettled)
+    warn_if_history_is_lost(lookup.lost_until_ms)
     trace = found_or_fail(lookup, client, has_namespace_option=True)
     paths = paths_of(trace, stop_at_masking, depth) if lists_paths else None
-    _print(form, trace, paths)
-    if trace.truncated or (paths and paths.truncated):
+    _print(form, trace, paths, past_fields(at_ms, lookup.lost_until_ms))
+    if lookup.lost_until_ms is not None or trace.truncated or (paths and paths.truncated):
         raise click.exceptions.Exit(UNKNOWN)
 
 
@@ -129,13 +139,13 @@ def _check_names(query: TraceQuery) -> None:
         raise click.UsageError("DATASET, --namespace and --column must be UTF-8.") from None
 
 
-def _print(form: OutputFormat, trace: Trace, paths: PathListing | None) -> None:
+def _print(form: OutputFormat, trace: Trace, paths: PathListing | None, past: PastFields) -> None:
     if form == "text":
         body = path_lines(paths) if paths else [*tree_lines(trace), ""]
         click.echo("\n".join([*body, *summary_lines(trace)]))
         return
     if form == "json":
-        click.echo(msgspec.json.encode(trace_json(trace, paths)))
+        click.echo(msgspec.json.encode(msgspec.structs.replace(trace_json(trace, paths), **past)))
     else:
         print_export(export_paths(paths) if paths else export_trace(form, trace))
     if trace.truncated:

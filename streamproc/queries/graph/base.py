@@ -5,6 +5,7 @@ from typing import ClassVar, TypeVar
 from streamproc.config.settings import Config
 from streamproc.model.lanes import GRAPH_LANE
 from streamproc.queries.base import Query
+from streamproc.queries.graph.as_of import PastView
 from streamproc.queries.graph.view import GraphView
 from streamproc.state.store import KeyValueStore
 
@@ -26,3 +27,14 @@ class GraphQuery(Query[A], frozen=True):
     def read(self, graph: GraphView, config: Config) -> A:
         """Answer from the committed graph."""
         raise NotImplementedError
+
+
+class TimedGraphQuery(GraphQuery[A], frozen=True, kw_only=True):
+    """One that may be asked of the graph at a past event time."""
+
+    at_ms: int | None = None
+
+    def answer(self, lane: str, store: KeyValueStore, config: Config) -> A:
+        if self.at_ms is None:
+            return super().answer(lane, store, config)
+        return self.read(PastView(store, self.at_ms), config)

@@ -1,30 +1,38 @@
-"""The net change of the graph between two times: the query, its JSON and its endpoint.
-
-The times are processing times, by the clock of the graph's worker when it made each change.
-"""
+"""The net change of the graph between two event times: the query, its JSON and its endpoint."""
 
 from bisect import bisect_left
 from collections.abc import Iterator
+from functools import partial
+from itertools import chain, islice, pairwise, takewhile
 from typing import Annotated, Literal
 
+from cachetools import LRUCache
 from msgspec import Meta, Struct, field
-from sortedcontainers import SortedDict
 
 from streamproc.config.settings import Config
 from streamproc.model.datasets import Dataset, Link
 from streamproc.model.edges import Op
-from streamproc.model.times import format_time
+from streamproc.model.times import format_time, wall_clock_ms
 from streamproc.queries.endpoint import (
     NO_GRAPH,
     ApiError,
     Deployment,
     Paged,
+    Text,
     TimeText,
     ask_graph,
     endpoint,
     time_parameter,
 )
+from streamproc.queries.graph.as_of import PastView
 from streamproc.queries.graph.base import GraphQuery
+from streamproc.queries.graph.lookup import (
+    NO_MATCH,
+    Lookup,
+    NotFound,
+    find_node,
+    found_or_api_error,
+)
 from streamproc.queries.graph.view import GraphView
 from streamproc.queries.responses import (
     Complete,
@@ -34,47 +42,32 @@ from streamproc.queries.responses import (
     Unavailable,
     encode_cursor,
 )
-from streamproc.stages.graph import history
-from streamproc.state.keys import dataset_key, number_key
+from streamproc.stages.graph.sighted_names import slots_naming
+from streamproc.stages.graph.sightings import past_of, sightings_until
+from streamproc.state.keys import dataset_key
+from streamproc.state.store import KeyValueStore
+from streamproc.state.tables import State
 
 _EDGES_PER_PAGE = 10_000
 _MAX_LINKS_PER_PAGE = 200_000
+_MAX_TARGETS_PER_PAGE = 1_000
+_MAX_CHANGES_TRIED = 50
+_VIEWS_CACHED = 64
+
+_Links = frozenset[Link] | None
+"""An edge's links, or None if there is no edge."""
 
 
 class NetChange(Struct):
-    """The sum of one edge's changes over a span of time."""
+    """How one edge differs between two times."""
 
+    op: Op
     source: Dataset
     target: Dataset
-    existed: bool
-    """Whether the edge was there before the span."""
-    exists: bool = True
-    time_ms: int = 0
-    """Of its last change."""
-    added: set[Link] = field(default_factory=set)
-    removed: set[Link] = field(default_factory=set)
-
-    @property
-    def op(self) -> Op | None:
-        """None if the changes cancel out."""
-        if self.existed != self.exists:
-            return "add" if self.exists else "remove"
-        return "update" if self.added or self.removed else None
-
-    @property
-    def link_count(self) -> int:
-        return len(self.added) + len(self.removed)
-
-    def apply(self, delta: history.EdgeDelta, time_ms: int) -> None:
-        """Add a later change. An addition and a removal of the same link cancel out."""
-        self.exists = delta.op != "remove"
-        self.time_ms = time_ms
-        added = set(delta.links_added)
-        removed = set(delta.links_removed)
-        net_added = (self.added - removed) | (added - self.removed)
-        net_removed = (self.removed - added) | (removed - self.added)
-        self.added = net_added
-        self.removed = net_removed
+    time_ms: int
+    """When it became what it is at the later time."""
+    added: frozenset[Link]
+    removed: frozenset[Link]
 
 
 class DiffPage(Struct):
@@ -82,76 +75,117 @@ class DiffPage(Struct):
     next: bytes | None
     """Where the following page starts, or None if this is the last."""
     lost_until_ms: int | None
-    """Set if changes of the span were dropped, because they outlived `limits.history`."""
+    """Set if the span begins before history does. Only the later changes are then listed."""
 
 
-class DiffQuery(GraphQuery[DiffPage], frozen=True):
-    """Lists a page of net changes, from one time up to, but not including, the other.
-
-    The history is in time order and a page is in edge order, so each page reads the whole span.
-    """
+class DiffQuery(GraphQuery[Lookup[DiffPage]], frozen=True):
+    """Lists a page of net changes, from one time up to, but not including, the other."""
 
     from_ms: int
     to_ms: int | None
     start: bytes = b""
     limit: int = _EDGES_PER_PAGE
+    dataset: str = ""
+    """If given, only the edges into and out of it."""
+    namespace: str | None = None
 
-    def read(self, graph: GraphView, config: Config) -> DiffPage:
-        changes, next_start = self._net_changes(graph)
-        lost_until_ms = _lost_until_ms(graph)
-        if lost_until_ms is not None and lost_until_ms < self.from_ms:
-            lost_until_ms = None
-        return DiffPage([change for change in changes if change.op], next_start, lost_until_ms)
+    def read(self, graph: GraphView, config: Config) -> Lookup[DiffPage]:
+        after_ms = wall_clock_ms() if self.to_ms is None else self.to_ms - 1
+        before_ms = self.from_ms - 1
+        lost_ms = past_of(graph.state(), max(self.from_ms, wall_clock_ms())).lost_until_ms
+        page = DiffPage([], None, None)
+        if lost_ms is not None and lost_ms >= before_ms:
+            page.lost_until_ms, before_ms = lost_ms, lost_ms + 1
+        span = _Span(graph.store, before_ms, max(before_ms, after_ms))
+        targets, node = span.after.targets_from(self.start), None
+        if self.dataset:
+            found = find_node(span.after, self.dataset, self.namespace)
+            if isinstance(found, NotFound):
+                return Lookup(not_found=found, unsettled=graph.unsettled())
+            node = found.dataset
+            near = sorted({node, *span.after.targets_of(node)}, key=dataset_key)
+            targets = (each for each in near if dataset_key(each) + b"\xff" > self.start)
+        page.next = self._fill(page.changes, span, targets, node)
+        return Lookup(found=page, unsettled=graph.unsettled())
 
-    def _net_changes(self, graph: GraphView) -> tuple[list[NetChange], bytes | None]:
-        """Sum the changes of the lowest keys that fit a page, and return where the next starts."""
-        page: SortedDict[bytes, NetChange] = SortedDict()
-        next_start = None
+    def _fill(
+        self, page: list[NetChange], span: "_Span", targets: Iterator[Dataset], node: Dataset | None
+    ) -> bytes | None:
+        """Returns where the next page starts."""
         links = 0
-        for entry in _history_between(graph, self.from_ms, self.to_ms):
-            for delta in entry.edges:
-                key = dataset_key(entry.target) + dataset_key(delta.source)
-                # An evicted edge must not come back, as its earlier changes are forgotten.
-                if key < self.start or (next_start is not None and key >= next_start):
+        for visited, target in enumerate(targets):
+            if visited == _MAX_TARGETS_PER_PAGE:
+                return dataset_key(target)
+            for source in span.changed_sources(target):
+                key = dataset_key(target) + dataset_key(source)
+                if key < self.start or node not in (None, source, target):
                     continue
-                if key not in page:
-                    page[key] = NetChange(delta.source, entry.target, existed=delta.op != "add")
-                change = page[key]
-                links -= change.link_count
-                change.apply(delta, entry.time_ms)
-                links += change.link_count
-                while len(page) > 1 and (len(page) > self.limit or links > _MAX_LINKS_PER_PAGE):
-                    next_start, evicted = page.popitem()
-                    links -= evicted.link_count
-        return list(page.values()), next_start
+                if len(page) >= self.limit or links > _MAX_LINKS_PER_PAGE:
+                    return key
+                page.append(change := span.change(source, target))
+                links += len(change.added) + len(change.removed)
+        return None
 
 
-def _time_of_entry(graph: GraphView, number: int) -> int:
-    entry = graph.state()[history.CHANGES].get(number_key(number))
-    assert entry is not None, "the history has no gaps"
-    return entry.time_ms
+class _Span:
+    """The graph at two times, and at any between them."""
+
+    def __init__(self, store: KeyValueStore, before_ms: int, after_ms: int) -> None:
+        self._store = store
+        self._before_ms = before_ms
+        self._after_ms = after_ms
+        self._before = PastView(store, before_ms)
+        self.after = PastView(store, after_ms)
+        self._between: LRUCache[int, PastView] = LRUCache(_VIEWS_CACHED)
+
+    def changed_sources(self, target: Dataset) -> list[Dataset]:
+        views = (self._before, self.after)
+        sources = {edge.source for view in views for edge in view.edges_into(target)}
+        changed = (s for s in sources if len({_links(view, s, target) for view in views}) > 1)
+        return sorted(changed, key=dataset_key)
+
+    def change(self, source: Dataset, target: Dataset) -> NetChange:
+        old, new = (_links(view, source, target) for view in (self._before, self.after))
+        op: Op = "add" if old is None else "remove" if new is None else "update"
+        time_ms = self._time_of_change(source, target)
+        old, new = old or frozenset(), new or frozenset()
+        return NetChange(op, source, target, time_ms, new - old, old - new)
+
+    def _time_of_change(self, source: Dataset, target: Dataset) -> int:
+        """Go back over the changes of claims. Between two of those, search for any other cause."""
+        is_final = partial(self._is_final, source, target)
+        differs_ms, final_ms = self._before_ms, self._after_ms
+        for time_ms in self._claim_changes(target):
+            if not is_final(time_ms):
+                differs_ms = time_ms
+                break
+            if not is_final(time_ms - 1):
+                return time_ms
+            final_ms = time_ms - 1
+        return bisect_left(range(final_ms), True, max(0, differs_ms + 1), key=is_final)
+
+    def _is_final(self, source: Dataset, target: Dataset, time_ms: int) -> bool:
+        if time_ms not in self._between:
+            self._between[time_ms] = PastView(self._store, time_ms)
+        return _links(self._between[time_ms], source, target) == _links(self.after, source, target)
+
+    def _claim_changes(self, target: Dataset) -> list[int]:
+        """The latest times in the span at which a slot of the target got another claim."""
+        state = State(self._store)
+        times: set[int] = set()
+        for slot in slots_naming(state, target, "t"):
+            sightings = sightings_until(state, slot, self._after_ms * 1000 + 999)
+            made = ((each.at_us // 1000, each.digest) for each in sightings)
+            pairs = pairwise(chain(made, [(0, b"")]))
+            in_span = takewhile(lambda pair: pair[0][0] > self._before_ms, pairs)
+            changes = (time_ms for (time_ms, new), (_, old) in in_span if new != old)
+            times.update(islice(changes, _MAX_CHANGES_TRIED))
+        return sorted(times, reverse=True)[:_MAX_CHANGES_TRIED]
 
 
-def _history_between(
-    graph: GraphView, from_ms: int, to_ms: int | None
-) -> Iterator[history.TargetChange]:
-    span = history.span(graph.state())
-    first = bisect_left(
-        range(span.end), from_ms, span.first, key=lambda n: _time_of_entry(graph, n)
-    )
-    for _, entry in graph.state()[history.CHANGES].scan(start=number_key(first)):
-        if to_ms is not None and entry.time_ms >= to_ms:
-            return
-        yield entry
-
-
-def _lost_until_ms(graph: GraphView) -> int | None:
-    """Return the time up to which history has been dropped, or None if none has."""
-    span = history.span(graph.state())
-    if span.lost_ms is not None or not span.first:
-        return span.lost_ms
-    # Format 1 did not record what it dropped, which was older than all that it kept.
-    return _time_of_entry(graph, span.first) - 1 if span.first < span.end else None
+def _links(graph: GraphView, source: Dataset, target: Dataset) -> _Links:
+    edge = graph.edge(source, target)
+    return frozenset(edge.columns) if edge else None
 
 
 class NetChangeJson(Struct):
@@ -181,7 +215,7 @@ class DiffReport(Struct):
 
     from_: str | None = field(name="from")
     to: str | None
-    clock: Literal["processing"]
+    clock: Literal["event"]
     lost_until: str | None
     complete: bool
     changes: list[NetChangeJson]
@@ -190,6 +224,8 @@ class DiffReport(Struct):
 class DiffParameters(Paged, kw_only=True):
     from_: Annotated[TimeText, Meta(min_length=1)] = field(name="from")
     to: TimeText = ""
+    dataset: Annotated[Text, Meta(description="Only the edges into and out of this one.")] = ""
+    namespace: Text = ""
 
 
 class DiffResponse(Struct):
@@ -201,18 +237,27 @@ class DiffResponse(Struct):
     unavailable: Unavailable
     from_: str | None = field(name="from")
     to: str | None
-    clock: Literal["processing"]
+    clock: Literal["event"]
     lost_until: str | None
 
 
-@endpoint("diff", "The edges and column links added or removed between two times", NO_GRAPH)
+@endpoint(
+    "diff", "The edges and column links added or removed between two times", NO_MATCH | NO_GRAPH
+)
 async def get_diff(deployment: Deployment, parameters: DiffParameters) -> DiffResponse:
     from_ms = time_parameter("from", parameters.from_) or 0
     to_ms = time_parameter("to", parameters.to)
     if to_ms is not None and to_ms < from_ms:
         raise ApiError(400, "from: it must not be later than `to`")
-    query = DiffQuery(from_ms, to_ms, parameters.start(bytes, b""), parameters.limit)
-    page = await ask_graph(deployment, query)
+    query = DiffQuery(
+        from_ms,
+        to_ms,
+        parameters.start(bytes, b""),
+        parameters.limit,
+        parameters.dataset,
+        parameters.namespace or None,
+    )
+    page = found_or_api_error(await ask_graph(deployment, query))
     return DiffResponse(
         changes=[NetChangeJson.of(change) for change in page.changes],
         next=encode_cursor(page.next),
@@ -220,6 +265,6 @@ async def get_diff(deployment: Deployment, parameters: DiffParameters) -> DiffRe
         unavailable={},
         from_=format_time(from_ms),
         to=format_time(to_ms),
-        clock="processing",
+        clock="event",
         lost_until=format_time(page.lost_until_ms),
     )

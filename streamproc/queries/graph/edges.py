@@ -3,14 +3,13 @@
 from msgspec import Struct
 
 from streamproc.config.settings import Config
-from streamproc.model.edges import Edge
-from streamproc.queries.graph.base import GraphQuery
+from streamproc.model.edges import MAX_JOBS_IN_CHANGE, Edge
+from streamproc.queries.graph.base import TimedGraphQuery
 from streamproc.queries.graph.view import GraphView, Unsettled
-from streamproc.stages.graph.shares import with_all_jobs
-from streamproc.stages.graph.tables import EDGES
 
 _MAX_EDGES_PER_PAGE = 1_000
 _MAX_LINKS_PER_PAGE = 100_000
+_MAX_STEPS_PER_PAGE = 5_000
 
 
 class EdgePage(Struct):
@@ -18,24 +17,26 @@ class EdgePage(Struct):
     next: bytes | None
     """Where the following page starts, or None if this is the last."""
     unsettled: Unsettled | None
+    lost_until_ms: int | None = None
+    """As in `GraphView`."""
 
 
-class EdgesQuery(GraphQuery[EdgePage], frozen=True):
+class EdgesQuery(TimedGraphQuery[EdgePage], frozen=True):
     """Lists a page of edges, by target and then source. Wide edges make a page end early."""
 
     start: bytes = b""
     limit: int = _MAX_EDGES_PER_PAGE
 
     def read(self, graph: GraphView, config: Config) -> EdgePage:
-        page = EdgePage([], None, graph.unsettled())
+        page = EdgePage([], None, graph.unsettled(), graph.lost_until_ms)
         limit = min(self.limit, _MAX_EDGES_PER_PAGE)
         links = 0
-        state = graph.state()
-        for key, stored in state[EDGES].scan(start=self.start):
-            if len(page.edges) >= limit or links >= _MAX_LINKS_PER_PAGE:
+        for steps, (key, edge) in enumerate(graph.edges_from(self.start)):
+            is_full = len(page.edges) >= limit or links >= _MAX_LINKS_PER_PAGE
+            if (edge and is_full) or steps >= _MAX_STEPS_PER_PAGE:
                 page.next = key
                 break
-            edge = with_all_jobs(state, stored)
-            page.edges.append(edge)
-            links += len(edge.columns) + stored.more_jobs
+            if edge:
+                page.edges.append(edge)
+                links += len(edge.columns) + max(0, len(edge.jobs) - MAX_JOBS_IN_CHANGE)
         return page

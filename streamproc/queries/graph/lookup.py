@@ -48,6 +48,8 @@ class Lookup(Struct, Generic[T], kw_only=True):
     found: T | None = None
     not_found: NotFound | None = None
     unsettled: Unsettled | None
+    lost_until_ms: int | None = None
+    """As in `GraphView`."""
 
 
 def find_node(

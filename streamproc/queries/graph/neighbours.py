@@ -3,13 +3,23 @@
 from itertools import islice
 from typing import Annotated
 
-from msgspec import Meta
+from msgspec import UNSET, Meta
+from msgspec.structs import replace
 
 from streamproc.config.settings import Config
 from streamproc.model.datasets import Dataset
 from streamproc.model.times import format_time
-from streamproc.queries.endpoint import NO_GRAPH, Deployment, Parameters, Text, ask_graph, endpoint
-from streamproc.queries.graph.base import GraphQuery
+from streamproc.queries.endpoint import (
+    NO_GRAPH,
+    AtText,
+    Deployment,
+    Parameters,
+    Text,
+    ask_graph,
+    endpoint,
+    time_parameter,
+)
+from streamproc.queries.graph.base import TimedGraphQuery
 from streamproc.queries.graph.lookup import (
     NO_MATCH,
     Lookup,
@@ -21,7 +31,7 @@ from streamproc.queries.graph.patterns import PatternIndex
 from streamproc.queries.graph.trace import Hop, Node, Trace
 from streamproc.queries.graph.traversal import traverse
 from streamproc.queries.graph.view import GraphView, KnownView, Unsettled
-from streamproc.queries.responses import DatasetJson, JobJson
+from streamproc.queries.responses import At, DatasetJson, JobJson, LostUntil, past_fields
 
 _MAX_COUNTED = 100
 _MAX_JOBS = 10
@@ -53,9 +63,11 @@ class NeighboursResponse(DatasetJson, kw_only=True, omit_defaults=True):
     downstream_count: int
     truncated: bool
     unsettled: Unsettled | None
+    at: At = UNSET
+    lost_until: LostUntil = UNSET
 
 
-class NeighboursQuery(GraphQuery[Lookup[NeighboursResponse]], frozen=True):
+class NeighboursQuery(TimedGraphQuery[Lookup[NeighboursResponse]], frozen=True):
     """Describes the dataset that a user named, and its neighbours."""
 
     view_type = KnownView
@@ -68,6 +80,7 @@ class NeighboursQuery(GraphQuery[Lookup[NeighboursResponse]], frozen=True):
         if isinstance(root, NotFound):
             return Lookup(not_found=root, unsettled=graph.unsettled())
         found = _describe(graph, root, config.limits.traversal_nodes)
+        found = replace(found, **past_fields(self.at_ms, graph.lost_until_ms))
         return Lookup(found=found, unsettled=found.unsettled)
 
 
@@ -126,9 +139,11 @@ def _count_neighbours(
 class DatasetParameters(Parameters, kw_only=True):
     dataset: Annotated[Text, Meta(min_length=1, description="A name, in any spelling.")]
     namespace: Text = ""
+    at: AtText = ""
 
 
 @endpoint("dataset", "A dataset's columns and neighbours", NO_MATCH | NO_GRAPH)
 async def get_dataset(deployment: Deployment, parameters: DatasetParameters) -> NeighboursResponse:
-    query = NeighboursQuery(parameters.dataset, parameters.namespace or None)
+    at_ms = time_parameter("at", parameters.at)
+    query = NeighboursQuery(parameters.dataset, parameters.namespace or None, at_ms=at_ms)
     return found_or_api_error(await ask_graph(deployment, query))

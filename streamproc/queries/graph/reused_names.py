@@ -25,7 +25,7 @@ class ReusedName:
     def __init__(self, graph: GraphView, node: Dataset) -> None:
         self._written: dict[Dataset, set[int | None]] = defaultdict(set)
         self._read: dict[Dataset, set[int | None]] = defaultdict(set)
-        reader = ClaimReader(graph.state())
+        reader = ClaimReader(graph.state_of(node))
         if not reader.has_several_claims(node):
             return
         claims = list(islice(reader.writes_and_drops(node), _MAX_READ + 1))
@@ -40,7 +40,7 @@ class ReusedName:
             return
         self._created = {self._table_at(time) for time in creations}
         self._dropped = {self._table_at(time - 1) for time in drops}
-        for source, shares in edge_jobs_into(graph.state(), node).items():
+        for source, shares in edge_jobs_into(graph.state_of(node), node).items():
             self._written[source] = {self._table_of(each.run_info) for each in shares}
         for edge in edges:
             if edge.target != node and not graph.is_view(edge.target):  # a view reads them all

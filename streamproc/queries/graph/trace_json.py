@@ -7,7 +7,7 @@ from msgspec import UNSET, Struct, UnsetType
 from streamproc.model.datasets import Dataset, merge_links
 from streamproc.queries.graph.paths import PathEnding, PathListing, TracePath
 from streamproc.queries.graph.trace import Direction, Hop, Node, Trace
-from streamproc.queries.responses import DatasetJson, JobJson, LinkJson
+from streamproc.queries.responses import At, DatasetJson, JobJson, LinkJson, LostUntil
 
 
 class NodeJson(DatasetJson, omit_defaults=True):
@@ -87,6 +87,8 @@ class TraceJson(Struct):
     column_lineage_ends: list[ColumnLineageEndJson] | UnsetType = UNSET
     paths: list[PathJson] | UnsetType = UNSET
     root_columns: tuple[str, ...] | UnsetType = UNSET
+    at: At = UNSET
+    lost_until: LostUntil = UNSET
 
 
 def trace_json(trace: Trace, paths: PathListing | None = None) -> TraceJson:

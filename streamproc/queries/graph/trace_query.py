@@ -3,7 +3,7 @@
 from typing import Literal
 
 from streamproc.config.settings import Config
-from streamproc.queries.graph.base import GraphQuery
+from streamproc.queries.graph.base import TimedGraphQuery
 from streamproc.queries.graph.lookup import Lookup, NotFound, find_node
 from streamproc.queries.graph.masking import not_surely_masked
 from streamproc.queries.graph.trace import Direction, Node, Trace
@@ -13,7 +13,7 @@ from streamproc.queries.graph.view import GraphView, KnownView
 OptionConflict = Literal["link rules need a column", "a diagram cannot list paths"]
 
 
-class TraceQuery(GraphQuery[Lookup[Trace]], frozen=True):
+class TraceQuery(TimedGraphQuery[Lookup[Trace]], frozen=True):
     """Traces a dataset or some of its columns, as the user named them."""
 
     direction: Direction
@@ -38,7 +38,9 @@ class TraceQuery(GraphQuery[Lookup[Trace]], frozen=True):
         for column in self.columns or [None]:
             root = self._find_root(graph, column)
             if isinstance(root, NotFound):
-                return Lookup(not_found=root, unsettled=graph.unsettled())
+                return Lookup(
+                    not_found=root, unsettled=graph.unsettled(), lost_until_ms=graph.lost_until_ms
+                )
             roots.append(root)
         rules = LinkRules(stop_at_masking=self.stop_at_masking, direct_only=self.direct_only)
         max_nodes = config.limits.traversal_nodes
@@ -46,7 +48,7 @@ class TraceQuery(GraphQuery[Lookup[Trace]], frozen=True):
         trace.masking_unknown = not_surely_masked(
             graph, trace, max_nodes, direct_only=self.direct_only
         )
-        return Lookup(found=trace, unsettled=graph.unsettled())
+        return Lookup(found=trace, unsettled=graph.unsettled(), lost_until_ms=graph.lost_until_ms)
 
     def _find_root(self, graph: GraphView, column: str | None) -> Node | NotFound:
         root = find_node(graph, self.dataset, self.namespace, column)

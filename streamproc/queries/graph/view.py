@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from heapq import merge
 from itertools import groupby, islice
-from typing import Literal
+from typing import Any, ClassVar, Literal
 
 from cachetools import LRUCache
 
@@ -27,7 +27,7 @@ from streamproc.stages.graph.shares import with_all_jobs
 from streamproc.stages.graph.tables import DOWNSTREAM, EDGES, NODES
 from streamproc.state.keys import after_prefix, dataset_key, text_key, text_parts
 from streamproc.state.store import KeyValueStore
-from streamproc.state.tables import State
+from streamproc.state.tables import State, Table
 
 Unsettled = Literal["re-resolving", "rebuilding"]
 """Why the edges may not match the claims just now."""
@@ -38,6 +38,12 @@ _TARGETS_CACHED = 256
 class GraphView:
     """The graph lane's tables, as queries read them. Its datasets are the ends of the edges."""
 
+    lost_until_ms: int | None = None
+    """Set in a view of the past that may lack edges, because history up to then is not kept."""
+
+    _namespace_tables: ClassVar[tuple[Table[Any], Table[Any]]] = (EDGES, DOWNSTREAM)
+    """Their keys begin with each target, and with each source."""
+
     def __init__(self, graph_lane: KeyValueStore) -> None:
         self.store = graph_lane
         self._edge_jobs: LRUCache[Dataset, dict[Dataset, list[EdgeJob]]] = LRUCache(_TARGETS_CACHED)
@@ -46,11 +52,20 @@ class GraphView:
         """Return the lane's tables for one read. A `State` that is kept caches each row it gave."""
         return State(self.store)
 
+    def state_of(self, node: Dataset) -> State:
+        """The same, for reading the claims on one node."""
+        return self.state()
+
     # Edges
 
     def edges(self) -> Iterator[Edge]:
         """Every edge, sorted by target and then source."""
-        return (with_all_jobs(self.state(), edge) for _, edge in self.state()[EDGES].scan())
+        return (edge for _, edge in self.edges_from(b"") if edge)
+
+    def edges_from(self, start: bytes) -> Iterator[tuple[bytes, Edge | None]]:
+        """The same from a key on, each after its key. None is work that found no edge."""
+        rows = self.state()[EDGES].scan(start=start)
+        return ((key, with_all_jobs(self.state(), edge)) for key, edge in rows)
 
     def edges_into(self, target: Dataset) -> Iterator[Edge]:
         state = self.state()
@@ -78,13 +93,13 @@ class GraphView:
     def edge_jobs(self, edge: Edge) -> list[EdgeJob]:
         """Each job's share of an edge. There may be none while the edges lag behind the claims."""
         if edge.target not in self._edge_jobs:
-            self._edge_jobs[edge.target] = edge_jobs_into(self.state(), edge.target)
+            self._edge_jobs[edge.target] = edge_jobs_into(self.state_of(edge.target), edge.target)
         return self._edge_jobs[edge.target].get(edge.source, [])
 
     def links_tell_all(self, edge: Edge) -> bool:
         """Whether the edge's columns say what is used, so that `edge_jobs` need not be read."""
         is_shared = bool(edge.columns) and len(edge.jobs) > 1
-        return not (is_shared or has_qualified_claims(self.state(), edge.target))
+        return not (is_shared or has_qualified_claims(self.state_of(edge.target), edge.target))
 
     # Datasets and their columns
 
@@ -99,7 +114,7 @@ class GraphView:
 
     def datasets_starting(self, prefix: str) -> Iterator[Dataset]:
         """The datasets whose name starts so, in any namespace and any case."""
-        rows = self.state()[NODES].scan(_prefix_key(prefix.casefold()))
+        rows = self.state()[NODES].scan(prefix_key(prefix.casefold()))
         return (dataset for _, dataset in rows)
 
     def has(self, dataset: Dataset) -> bool:
@@ -117,12 +132,11 @@ class GraphView:
 
     def namespaces(self, prefix: str = "") -> Iterator[str]:
         """The namespaces that start so, sorted. Each costs two seeks, however large it is."""
-        of_targets = self._namespaces_in(EDGES.prefix, prefix)
-        of_sources = self._namespaces_in(DOWNSTREAM.prefix, prefix)
-        return (namespace for namespace, _ in groupby(merge(of_targets, of_sources)))
+        listed = (self._namespaces_in(table.prefix, prefix) for table in self._namespace_tables)
+        return (namespace for namespace, _ in groupby(merge(*listed)))
 
     def _namespaces_in(self, table_prefix: bytes, prefix: str) -> Iterator[str]:
-        start = table_prefix + _prefix_key(prefix)
+        start = table_prefix + prefix_key(prefix)
         stop = after_prefix(start)
         while row := next(self.store.scan(start, stop), None):
             namespace = text_parts(row[0].removeprefix(table_prefix))[0]
@@ -134,20 +148,20 @@ class GraphView:
 
         Each stem costs one seek, however many names share it.
         """
-        prefix = EDGES.prefix + text_key(namespace)
+        prefix = self._namespace_tables[0].prefix + text_key(namespace)
         start, stop = prefix, after_prefix(prefix)
         while row := next(self.store.scan(start, stop), None):
             name = text_parts(row[0].removeprefix(prefix))[0]
             stem, *rest = re.split("(?<=[./])", name, maxsplit=1)
             yield stem
-            start = after_prefix(prefix + (_prefix_key(stem) if rest else text_key(stem)))
+            start = after_prefix(prefix + (prefix_key(stem) if rest else text_key(stem)))
 
     def is_dropped(self, node: Dataset) -> bool:
-        return is_dropped(self.state(), node)
+        return is_dropped(self.state_of(node), node)
 
     def patterns_of(self, node: Dataset) -> list[tuple[Job, TablePattern, tuple[Dataset, ...]]]:
         """If the node is a table pattern such as `ods.*`, the jobs that write it, by which rule."""
-        return patterns_of(self.state(), node)
+        return patterns_of(self.state_of(node), node)
 
     # Names
 
@@ -169,7 +183,7 @@ class GraphView:
 
     def linked_paths(self, folder: Dataset) -> Iterator[Dataset]:
         """The paths under a folder that have a symlink."""
-        prefix = text_key(folder.namespace) + _prefix_key(folder.name.rstrip("/"))
+        prefix = text_key(folder.namespace) + prefix_key(folder.name.rstrip("/"))
         return (Dataset(*text_parts(key)) for key, _ in self.state()[SYMLINKS_AT].scan(prefix))
 
     def ambiguous_paths(self) -> Iterator[tuple[Dataset, tuple[Dataset, ...]]]:
@@ -184,7 +198,7 @@ class GraphView:
 
     def latest_claim(self, dataset: Dataset) -> IndexedClaim | None:
         """The dataset's latest write or drop, by event time."""
-        return ClaimReader(self.state()).latest_claim(dataset)
+        return ClaimReader(self.state_of(dataset)).latest_claim(dataset)
 
     def is_view(self, dataset: Dataset) -> bool:
         """Whether the dataset is a SQL view."""
@@ -227,6 +241,6 @@ class KnownView(GraphView):
         return super().columns(dataset) | usage.columns_named(self.state(), dataset)
 
 
-def _prefix_key(text: str) -> bytes:
+def prefix_key(text: str) -> bytes:
     """Return a text's key without its terminator, which is a prefix of longer texts' keys."""
     return text_key(text)[:-1]

@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from streamproc.model.claims import Claim, ClaimedInput
@@ -50,6 +50,8 @@ class IndexedClaim(Struct, array_like=True):
     has_sql: bool = False
     definition: bytes = b""
     """If it defines the target, `Definition.digest`."""
+    sightings: list[bytes] = field(default_factory=list)
+    """Those of the latest reruns, encoded, until there are enough for a row in `sightings`."""
 
     @property
     def replaces(self) -> bool:
@@ -76,6 +78,8 @@ _NOTE_SLOTS = Table("noted", bytes, on_rebuild="clear")
 SLOTS_BY_PATH = Table("uses", bytes, on_rebuild="clear")
 """By `dataset_key(path)` and slot key: the key of each slot that a new symlink there may move."""
 
+
+_GATHERED_BYTES = 1_200
 
 _DEFAULT_HIVE_JOB = text_key("job", DEFAULT_HIVE)
 
@@ -266,6 +270,17 @@ class ClaimIndex(ClaimReader):
         """The nodes whose edges may have changed, each with the claimants that are the cause."""
         self.to_bind: dict[bytes, bool] = {}
         """The changed slots that have or had SQL, each with whether more than its run changed."""
+        self.sightings: dict[bytes, list[bytes]] = defaultdict(list)
+        """By slot: the encoded sightings that are now to be stored, in their order of arrival."""
+
+    def take_sightings(self, slot: bytes) -> list[bytes]:
+        """Move those that a slot has gathered to its list in `sightings`, and return that."""
+        taken = self.sightings[slot]
+        if (indexed := self._indexed.get(slot)) and indexed.sightings:
+            taken += indexed.sightings
+            indexed.sightings = []
+            self._indexed.put(slot, indexed)
+        return taken
 
     def mark_dirty(self, indexed: IndexedClaim) -> None:
         if not indexed.is_note:
@@ -303,6 +318,10 @@ class ClaimIndex(ClaimReader):
         indexed.run_info = message.run_info
         indexed.last_seen_ms = self._now_ms
         self._indexed.put(slot, indexed)
+        if message.sightings:
+            indexed.sightings.append(message.sightings)
+            if slot in self.sightings or sum(map(len, indexed.sightings)) > _GATHERED_BYTES:
+                self.take_sightings(slot)
         if indexed.replaces != replaced:
             self.to_bind[slot] = True
         elif indexed.is_bound:
@@ -341,6 +360,7 @@ class ClaimIndex(ClaimReader):
         self, slot: bytes, cause: RemovalCause, replacement: Claimed | None = None
     ) -> IndexedClaim | None:
         """Empty a slot, save why its inputs are gone, and return what it contained."""
+        self.take_sightings(slot)
         indexed = self._indexed.get(slot)
         if indexed is None:
             return None

@@ -48,6 +48,22 @@ A rebuild keeps it, to find the targets that have lost every claim, and the jobs
 """
 
 
+def merged_edges(
+    target: Dataset, shares: Mapping[bytes, Share], sources: Iterable[Dataset] = ()
+) -> list[Edge]:
+    """The union of a target's shares, with no versions. Each of `sources` gets an edge anyway."""
+    links: dict[Dataset, list[Link]] = defaultdict(list)
+    jobs: dict[Dataset, set[Job]] = defaultdict(set)
+    for share in shares.values():
+        for job, each in share:
+            links[each.source] += each.links
+            jobs[each.source].add(job)
+    return [
+        Edge(source, target, 0, merge_links(links[source]), tuple(sorted(jobs[source])))
+        for source in sorted({*sources, *links})
+    ]
+
+
 class EdgeWriter:
     """Writes edges, with their indexes and their history, during one batch."""
 
@@ -61,16 +77,8 @@ class EdgeWriter:
     def replace(self, target: Dataset, shares: Mapping[bytes, Share]) -> list[EdgeChange]:
         """Make a target's edges the union of all its shares, and return what changed."""
         inputs = [each for share in shares.values() for each in share]
-        links: dict[Dataset, list[Link]] = defaultdict(list)
-        jobs: dict[Dataset, set[Job]] = defaultdict(set)
-        for job, each in inputs:
-            links[each.source] += each.links
-            jobs[each.source].add(job)
         stored = {edge.source: edge for _, edge in self._edges.scan(dataset_key(target))}
-        edges = [
-            Edge(source, target, 0, merge_links(links[source]), tuple(sorted(jobs[source])))
-            for source in sorted(stored.keys() | links.keys())
-        ]
+        edges = merged_edges(target, shares, stored)
         changed_jobs = self._update_target_jobs(target, inputs)
         if are_many(shares):
             edges = [edge.cut() for edge in edges]

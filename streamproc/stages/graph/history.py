@@ -1,6 +1,6 @@
 """What changed in the graph, in order of arrival, for as long as `limits.history`.
 
-Sinks read it to find the targets to deliver, and `diff` to compare two moments.
+Sinks read it to find the targets to deliver, and the page to list the latest.
 """
 
 from msgspec import Struct

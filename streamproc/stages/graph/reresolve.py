@@ -24,6 +24,8 @@ from streamproc.stages.graph.resolver import (
     unindex_symlinks,
 )
 from streamproc.stages.graph.shares import SHARES, split_share_key
+from streamproc.stages.graph.sighted_names import SIGHTED_NAMES
+from streamproc.stages.graph.sightings import SIGHTED_SLOTS, SightingWriter
 from streamproc.state.keys import text_parts
 from streamproc.state.tables import State, Table
 
@@ -64,7 +66,15 @@ def is_re_resolving(state: State) -> bool:
     return state[_CURSOR].get(b"") is not None
 
 
-def continue_pass(state: State, claims: ClaimIndex, names: RawNames, budget: int) -> None:
+def continue_pass(
+    state: State,
+    claims: ClaimIndex,
+    names: RawNames,
+    sightings: SightingWriter,
+    budget: int,
+    *,
+    rebuilding: bool,
+) -> None:
     """Visit up to `budget` rows, if a pass is under way.
 
     Claims and symlinks may go on arriving meanwhile, because each visit is harmless to do twice.
@@ -84,6 +94,11 @@ def continue_pass(state: State, claims: ClaimIndex, names: RawNames, budget: int
         (TARGET_JOBS, lambda key, _: claims.dirty.setdefault(Dataset(*text_parts(key)), set())),
         (RAW_NAMES, lambda key, _: names.resolve_again(key)),
         (SHARES, lambda key, _: _mark_share_dirty(claims, key)),
+        (SIGHTED_NAMES, lambda key, _: sightings.names.resolve_again(key)),
+        (
+            SIGHTED_SLOTS,
+            lambda key, slot: None if rebuilding else sightings.drop_unclaimed(key, slot),
+        ),
     ]
     while cursor.step < len(steps):
         table, visit = steps[cursor.step]

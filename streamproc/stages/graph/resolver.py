@@ -49,6 +49,9 @@ _PATHS_OF = Table("paths-of", Dataset, on_rebuild="clear")
 A row that old rules left is harmless: its path is only resolved once more.
 """
 
+RESOLVER_TABLES = (RULES, JOINS, SYMLINKS_AT, _MORE_SYMLINKS_AT)
+"""All that a `Resolver` reads."""
+
 _MANY_TABLES = 8
 """A path with this many tables stays a path, whatever was renamed."""
 

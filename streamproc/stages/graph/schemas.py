@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import get_args
 
-from msgspec import Struct
+from msgspec import Struct, msgpack
 from msgspec.structs import replace
 
 from streamproc.model.dataset_facts import SchemaKind, SchemaSeen
@@ -50,6 +50,16 @@ _PERIODS = Table("schema-periods", list[_Period], on_rebuild="merge")
 
 _SCHEMAS = Table("schema", SchemaSeen, large=True, on_rebuild="merge")
 """By name key and digest: each schema that has a period, without its times."""
+
+SCHEMA_TABLES = (_PERIODS, _SCHEMAS)
+
+
+def schema_row_until(key: bytes, value: bytes, until_us: int) -> bytes:
+    """Any stored row, less the sightings of schemas that are later than a time."""
+    if not key.startswith(_PERIODS.prefix):
+        return value
+    periods = _PERIODS.decode(value)
+    return msgpack.encode([each for each in periods if each.first_us % _LATEST <= until_us])
 
 
 class SchemasHandler(FactHandler[SchemaSeen]):

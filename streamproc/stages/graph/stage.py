@@ -15,6 +15,7 @@ from streamproc.model.messages import (
     Linked,
     Observed,
     Scrubbed,
+    Sighted,
     Touched,
     UsedAgain,
     Withdrawn,
@@ -37,6 +38,8 @@ from streamproc.stages.graph.resolver import Resolver, add_symlink
 from streamproc.stages.graph.scrub import SCRUBBED_TABLES, GraphScrub, publishable
 from streamproc.stages.graph.servers import note_servers
 from streamproc.stages.graph.shares import Share, is_crowded
+from streamproc.stages.graph.sighted_names import SightedNames
+from streamproc.stages.graph.sightings import SightingWriter
 from streamproc.stages.graph.size import continue_count
 from streamproc.stages.remembered_settings import RememberedSettings
 from streamproc.state.keys import dataset_key
@@ -51,6 +54,7 @@ _WORK_PER_TARGET = 10
 _WORK_PER_EDGE = 10  # for each input that is read, and each edge that changes
 _SHARES_AT_ONCE = 200
 _DELETES_PER_BATCH = 1_000
+_ENDED_SLOTS_PER_BATCH = 100
 
 _MOVED_PATHS = TimerQueue("moved-path", tuple[Dataset, bytes], on_rebuild="clear")
 """By path: one with a new symlink, and the row from which its claims are still to be moved."""
@@ -76,6 +80,7 @@ class GraphStage:
     """
 
     def __init__(self, config: Config) -> None:
+        self._config = config
         self._limits = config.limits
         self._corrections = Corrections(config.naming)
         self._with_joins = self._corrections
@@ -93,6 +98,7 @@ class GraphStage:
         resolver = Resolver(state, corrections)
         claims = ClaimIndex(state, resolver, now_ms)
         names = RawNames(state, resolver, now_ms)
+        sightings = SightingWriter(state, claims, self._config, now_ms)
         facts = [handler(state, names, self._limits, now_ms) for handler in handler_types()]
 
         # 1. Notice whether the naming rules differ from those that the state was resolved with.
@@ -103,8 +109,9 @@ class GraphStage:
         handlers: dict[type, Callable[[Any], None]] = {
             Claimed: claims.claim,
             Touched: claims.touch,
+            Sighted: sightings.add,
             Withdrawn: claims.withdraw,
-            Linked: partial(self._add_symlink, state, corrections, names),
+            Linked: partial(self._add_symlink, state, corrections, names, sightings.names),
             Observed: partial(add_observed, state, self._limits, now_ms),
             UsedAgain: partial(add_reruns, state, day_of(now_ms)),
             Scrubbed: lambda _: scrub.start_pass(state),
@@ -113,6 +120,8 @@ class GraphStage:
         }
         for message in batch:
             handlers[type(message)](message)
+        sightings.note_settings(has_input=bool(batch))
+        sightings.flush()
         old_rows = None
         if scrub.is_scrubbing(state):
             old_rows = GraphScrub(state, resolver, names, lambda fact: handlers[type(fact)](fact))
@@ -120,7 +129,10 @@ class GraphStage:
 
         # 3. Move the claims that new rules or symlinks give other nodes. The rules go first,
         # because they rewrite the index by which a symlink finds its claims. Then bind SQL.
-        reresolve.continue_pass(state, claims, names, MOVES_PER_BATCH)
+        rebuilding = rebuild.is_rebuilding(state)
+        reresolve.continue_pass(
+            state, claims, names, sightings, MOVES_PER_BATCH, rebuilding=rebuilding
+        )
         if not reresolve.is_re_resolving(state):
             _move_claims(state, claims)
         Binder(state, claims).bind(names.changed, BINDINGS_PER_BATCH + len(batch))
@@ -128,7 +140,6 @@ class GraphStage:
         # 4. Compute the edges of dirty targets. This waits while claims are still moving, or an
         # edge would change twice, and during a rebuild, or it would go and then come back.
         moving = reresolve.is_re_resolving(state) or _MOVED_PATHS.is_due(state, _ANY_TIME)
-        rebuilding = rebuild.is_rebuilding(state)
         paused = moving or rebuilding
         dirty = deque(claims.dirty.items())
         if not paused:
@@ -149,6 +160,7 @@ class GraphStage:
         # 5. Delete what has outlived its retention. The limit on facts grows with the batch, so
         # that deleting keeps up with any load.
         history_left = history.trim(state, now_ms - self._limits.history.ms, _DELETES_PER_BATCH)
+        history_left |= sightings.expire(_ENDED_SLOTS_PER_BATCH + len(batch))
         facts_left = self._expire_facts(names, facts, _DELETES_PER_BATCH + len(batch))
 
         counting = continue_count(state)
@@ -165,11 +177,17 @@ class GraphStage:
         return self._with_joins
 
     def _add_symlink(
-        self, state: State, corrections: Corrections, names: RawNames, message: Linked
+        self,
+        state: State,
+        corrections: Corrections,
+        names: RawNames,
+        sighted: SightedNames,
+        message: Linked,
     ) -> None:
         for path in add_symlink(state, corrections, message.symlink):
             _MOVED_PATHS.add(state, 0, dataset_key(path), (path, b""))
             names.resolve_again_at(path)
+            sighted.resolve_again_at(path)
 
     def _expire_facts(self, names: RawNames, facts: list[FactHandler[Any]], limit: int) -> bool:
         """True if more may be due."""
@@ -241,11 +259,11 @@ def _update_edges(
             break
         for target, claimants in taken or [dirty.popleft()]:
             if is_crowded(state, target):
-                shares = _shares(claims, target, claimants)
+                shares = shares_in(claims, target, claimants)
                 shares |= {each: [] for each in claimants - shares.keys()}
                 changed = writer.update(target, shares)
             else:
-                shares = _shares(claims, target)
+                shares = shares_in(claims, target)
                 changed = writer.replace(target, shares)
             inputs = [each for share in shares.values() for _, each in share]
             work += _WORK_PER_TARGET + _WORK_PER_EDGE * (len(shares) + len(inputs) + len(changed))
@@ -254,7 +272,7 @@ def _update_edges(
     return changes
 
 
-def _shares(
+def shares_in(
     claims: ClaimReader, target: Dataset, claimants: Iterable[bytes] = (b"",)
 ) -> dict[bytes, Share]:
     """The shares that these claimants have in a target. By default, those of all."""

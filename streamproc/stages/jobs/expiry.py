@@ -2,7 +2,6 @@
 
 from functools import lru_cache
 
-from streamproc.config.settings import Config
 from streamproc.state.keys import text_key
 from streamproc.state.tables import State, Table
 from streamproc.state.timers import TimerQueue
@@ -28,19 +27,16 @@ class Expiry:
     Slots have timers even while expiry is off, so that turning it on reaches the old ones.
     """
 
-    def __init__(self, config: Config, state: State, now_ms: int) -> None:
+    def __init__(self, windows_ms: dict[str, int | None], state: State, now_ms: int) -> None:
+        """`windows_ms` is `Config.expiry_ms`."""
         self._state = state
         self._now_ms = now_ms
-        self._default = config.expire_after
-        # A records source claims only its own route, and does so once, so that never expires.
-        self._windows = {
-            source.id: None if source.records_topic else source.expire_after or self._default
-            for source in config.sources
-        }
+        self._windows_ms = windows_ms
+        self._default_ms = windows_ms.get("")
 
     def has_expired(self, source: str, time_ms: int) -> bool:
-        window = self._windows.get(source, self._default)
-        return window is not None and time_ms <= self._now_ms - window.ms
+        window_ms = self._windows_ms.get(source, self._default_ms)
+        return window_ms is not None and time_ms <= self._now_ms - window_ms
 
     def set_timer(
         self, slot_key: bytes, old: ExpiryTimer | None, new: ExpiryTimer | None
@@ -70,7 +66,7 @@ class Expiry:
         """Remove the timers that are due, and return the keys of their slots."""
         due: list[bytes] = []
         for _, source in self._state[_SOURCES].scan():
-            if window := self._windows.get(source, self._default):
-                until_ms = self._now_ms - window.ms
+            if (window_ms := self._windows_ms.get(source, self._default_ms)) is not None:
+                until_ms = self._now_ms - window_ms
                 due += _timers_of(source).take(self._state, until_ms, limit - len(due))
         return due

@@ -391,7 +391,13 @@ class Runs:
                     continue
                 if candidate.has_key_of(before.get(target)):  # the old one must leave its row first
                     self._slots.retract(run.claimant, target, before.pop(target))
-                self._slots.add_provisional(run.claimant, target, candidate, claim)
+                self._slots.add_provisional(
+                    run.claimant,
+                    target,
+                    candidate,
+                    claim,
+                    from_start=run.streaming or run.has_unstated_phase,
+                )
         for target, candidate in before.items():
             self._slots.retract(run.claimant, target, candidate)
         return claims

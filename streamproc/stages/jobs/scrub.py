@@ -22,6 +22,7 @@ from streamproc.model.messages import (
     Replaced,
     RunInfo,
     Scrubbed,
+    Sighted,
 )
 from streamproc.model.reports import Facts, Report, RunPhase
 from streamproc.naming.jobs import holds_dbt_failures, stored_job_name
@@ -115,9 +116,15 @@ def scrubbed_input(message: M) -> M:
 def scrubbed_output(messages: Sequence[GraphMessage]) -> list[GraphMessage]:
     """For a batch during the pass, in which a run that still has old names may have changed."""
     clean = [scrubbed(each) if isinstance(each, DatasetFact) else each for each in messages]
+    clean = [_without_old_names(each) if isinstance(each, Sighted) else each for each in clean]
     if not all(is_scrubbed(each.claim) for each in messages if isinstance(each, Claimed)):
         clean.append(Scrubbed())  # the graph's pass may have ended
     return clean
+
+
+def _without_old_names(sighted: Sighted) -> Sighted:
+    """The graph stores no sighting whose claim it lacks."""
+    return replace(sighted, claims=tuple(filter(is_scrubbed, sighted.claims)))
 
 
 def _report(stored: Report) -> Report:

@@ -11,15 +11,17 @@ one is kept, and those that may count with it: see `parent_runs`.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from functools import partial
 from heapq import merge
 from itertools import chain
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from streamproc.config.rules import JobRules, matches
 from streamproc.model.claims import Claim, Target
-from streamproc.model.messages import Claimed, GraphMessage, RunInfo, Touched, Withdrawn
+from streamproc.model.messages import Claimed, GraphMessage, RunInfo, Sighted, Touched, Withdrawn
 from streamproc.stages.jobs.expiry import Expiry, ExpiryTimer
 from streamproc.stages.jobs.markers import is_marker, markers_over
 from streamproc.stages.jobs.parent_runs import (
@@ -30,7 +32,8 @@ from streamproc.stages.jobs.parent_runs import (
     recent_writes,
 )
 from streamproc.stages.jobs.ranking import NO_TIME, is_ahead, ranked_after
-from streamproc.state.keys import key_number, slot_key
+from streamproc.stages.jobs.sightings import Sightings
+from streamproc.state.keys import key_number, slot_key, text_parts
 from streamproc.state.refcounted import RefCounted
 from streamproc.state.store import KeyValueStore
 from streamproc.state.tables import State, Table
@@ -61,10 +64,15 @@ class Slot(Struct, array_like=True):
     """The final candidates below `final` that are among its `recent_writes`, the best first."""
     replacing_since_us: int | None = None
     """The time of the first final candidate that replaced the target."""
+    sighted: list[bytes] = field(default_factory=list)
+    """The digests of the claims that `sent` stands for. The graph keeps those with sightings."""
 
     @property
     def finals(self) -> list[CandidateClaim]:
         return [self.final, *self.earlier] if self.final else []
+
+    def has_final(self, run_info: RunInfo) -> bool:
+        return any(each.run_info.rank == run_info.rank for each in self.finals)
 
     @property
     def winner(self) -> CandidateClaim | None:
@@ -103,6 +111,14 @@ def final_claims(store: KeyValueStore) -> Iterator[tuple[Slot, RunInfo, Claim]]:
             yield own, final.run_info, claim
 
 
+def replaces_whole(rules: JobRules, claimant: bytes) -> bool:
+    """Whether `jobs.replace_whole` applies: the newest run then replaces all other targets."""
+    if not rules.replace_whole:
+        return False
+    kind, namespace, name, *_ = text_parts(claimant)
+    return kind == "job" and any(matches(each, namespace, name) for each in rules.replace_whole)
+
+
 def _outranks(one: CandidateClaim | None, other: CandidateClaim | None) -> bool:
     return one is not None and (other is None or one.run_info.rank > other.run_info.rank)
 
@@ -123,6 +139,7 @@ class Slots:
         self._now_ms = now_ms
         self._slots = state[SLOTS]
         self._candidates = state[_CANDIDATES]
+        self._sightings = Sightings(now_ms)
         self._changed: dict[bytes, Slot] = {}
         self._markers: dict[bytes, Slot] = {}
         """The changed slots that are markers."""
@@ -136,7 +153,9 @@ class Slots:
         events: EventTimes | None = None,
     ) -> None:
         """Add the claim of a single-event run, or of a forgotten one with these `events`."""
-        _, slot = self._load(claimant, target)
+        key, slot = self._load(claimant, target)
+        if not slot.has_final(run_info):
+            self._sightings.add(key, run_info, claim)
         if run_info.time_us is None:
             slot.untimed_ms = self._now_ms
         _CLAIMS.retain(self._state, claimant + claim.digest, claim)
@@ -146,21 +165,37 @@ class Slots:
         return _CLAIMS.get(self._state, claimant + candidate.digest)
 
     def remove_final(self, claimant: bytes, target: Target) -> None:
-        _, slot = self._load(claimant, target)
+        key, slot = self._load(claimant, target)
+        for each in slot.finals:
+            self._sightings.retract(key, each)
         self._remove_final(slot)
 
-    def remove_all_final(self, claimant: bytes) -> None:
+    def revisit(self, _key: bytes, slot: Slot) -> bool:
+        """A step of the pass over formats 1 and 2: have `flush` send the slot's first sightings."""
+        self._load(slot.claimant, slot.target)
+        return False  # there is nothing to erase
+
+    def remove_all_final(self, claimant: bytes, upsert: RunInfo) -> None:
         """Remove the final candidate of every slot that a claimant had before this batch."""
         for _, stored in list(self._slots.scan(claimant)):
-            _, slot = self._load(claimant, stored.target)
+            key, slot = self._load(claimant, stored.target)
+            self._sightings.end(key, upsert)
             self._remove_final(slot)
 
     def add_provisional(
-        self, claimant: bytes, target: Target, candidate: CandidateClaim, claim: Claim
+        self,
+        claimant: bytes,
+        target: Target,
+        candidate: CandidateClaim,
+        claim: Claim,
+        *,
+        from_start: bool,
     ) -> None:
         """Add the claim of a remembered run. The run must later retract or finalize it."""
         _CLAIMS.retain(self._state, claimant + claim.digest, claim)
-        self._candidates.put(slot_key(claimant, target) + candidate.key, candidate)
+        key = slot_key(claimant, target)
+        self._candidates.put(key + candidate.key, candidate)
+        self._sightings.add(key, candidate.run_info, claim, from_start=from_start)
         self.reconsider(claimant, target, candidate)
 
     def reconsider(self, claimant: bytes, target: Target, candidate: CandidateClaim) -> None:
@@ -176,6 +211,8 @@ class Slots:
         key, slot = self._load(claimant, target)
         self._candidates.delete(key + candidate.key)
         _CLAIMS.release(self._state, claimant + candidate.digest)
+        if not slot.has_final(candidate.run_info):
+            self._sightings.retract(key, candidate)
         if candidate.has_key_of(slot.provisional):
             best_first = (each for _, each in self._candidates.scan(key, reverse=True))
             slot.provisional = next(best_first, None)
@@ -209,11 +246,8 @@ class Slots:
             self._load(stored.claimant, stored.target)
         return limit in (len(due), len(finished))
 
-    def flush(self, replaces_whole: Callable[[bytes], bool]) -> list[GraphMessage]:
-        """Store the slots that changed, and return a message for each whose winner changed.
-
-        `replaces_whole` says of a claimant whether only its newest run may have lineage.
-        """
+    def flush(self, rules: JobRules) -> list[GraphMessage]:
+        """Store the slots that changed, and return a message for each whose winner changed."""
         by_claimant: dict[bytes, dict[bytes, Slot]] = defaultdict(dict)
         expired: set[bytes] = set()
         for key, slot in self._changed.items():
@@ -234,10 +268,10 @@ class Slots:
             self._changed[key].provisional = None
 
         superseded: set[bytes] = set()
-        for claimant in filter(replaces_whole, by_claimant):
+        for claimant in filter(partial(replaces_whole, rules), by_claimant):
             superseded |= self._supersede(dict(self._slots.scan(claimant)) | by_claimant[claimant])
 
-        messages = []
+        messages: list[GraphMessage] = []
         for key, slot in self._changed.items():
             live = None if key in superseded else slot.winner
             if live and not live.run_info.run_id:
@@ -252,8 +286,8 @@ class Slots:
             if live and live.run_info.mode == "replaces":
                 since_us = self._replacing_since(key, slot)
                 live = replace(live, run_info=replace(live.run_info, replacing_since_us=since_us))
-            if message := self._message(slot, live, writes, expired=key in expired):
-                messages.append(message)
+            message = self._message(slot, live, writes, expired=key in expired)
+            messages += self._with_sightings(key, slot, writes, message)
             slot.sent = live
             slot.timer = self._expiry.set_timer(key, slot.timer, slot.wanted_timer)
             if slot.winner:
@@ -261,6 +295,17 @@ class Slots:
             else:
                 self._slots.delete(key)
         return messages
+
+    def _with_sightings(
+        self, key: bytes, slot: Slot, writes: list[CandidateClaim], message: GraphMessage | None
+    ) -> list[GraphMessage]:
+        claim_of = partial(self.claim_of, slot.claimant)
+        sightings, claims = self._sightings.take(key, slot.sighted, writes, claim_of)
+        slot.sighted = [each.digest for each in writes]
+        if isinstance(message, Touched) and not claims:
+            return [Touched(slot.claimant, slot.target, message.run_info, sightings)]
+        sighted = Sighted(slot.claimant, slot.target, sightings, claims) if sightings else None
+        return [each for each in (message, sighted) if each]
 
     def _counting_writes(
         self, key: bytes, slot: Slot, winner: CandidateClaim
@@ -368,11 +413,12 @@ class Slots:
             slot.final_events = events
         if candidate.run_info.mode == "replaces" and (time_us := candidate.run_info.time_us):
             slot.replacing_since_us = min(time_us, slot.replacing_since_us or time_us)
-        finals = slot.finals
-        if any(each.run_info.rank == candidate.run_info.rank for each in finals):
+        if slot.has_final(candidate.run_info):
             _CLAIMS.release(self._state, slot.claimant + candidate.digest)
             return
-        finals = sorted([*finals, candidate], key=lambda each: each.run_info.rank, reverse=True)
+        finals = sorted(
+            [*slot.finals, candidate], key=lambda each: each.run_info.rank, reverse=True
+        )
         kept = finals[:1] if slot.target.is_note else recent_writes(finals)
         ranks = {each.run_info.rank for each in kept}
         for each in finals:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from streamproc.config.rules import JobRules, matches
+from streamproc.config.rules import JobRules
 from streamproc.config.settings import Config
 from streamproc.model.messages import (
     Admitted,
@@ -34,14 +34,13 @@ from streamproc.stages.jobs.schemas import SchemaCollector
 from streamproc.stages.jobs.scrub import JobsScrub, scrubbed_input, scrubbed_output
 from streamproc.stages.jobs.single_event_runs import SingleEventRuns
 from streamproc.stages.jobs.skipped import undo_writes
-from streamproc.stages.jobs.slots import Slots
+from streamproc.stages.jobs.slots import SLOTS, Slots
 from streamproc.stages.jobs.times_ahead import TimesAhead
 from streamproc.stages.jobs.trouble_index import TroubleIndex
 from streamproc.stages.jobs.upserts import Upserts
 from streamproc.stages.jobs.usage import UsageCollector
 from streamproc.stages.remembered_settings import RememberedSettings
 from streamproc.stages.scrub import storing_again
-from streamproc.state.keys import text_parts
 from streamproc.state.tables import State, Table
 
 _FORGOTTEN_PER_BATCH = 1_000
@@ -109,7 +108,7 @@ class JobsStage:
         # 4. Put the claims of each changed run in their slots, and tell the graph.
         reports = work.add([*batch, *restored.events])
         output.dead_letters += work.dead_letters()
-        output.messages += work.flush(reports, restored.symlinks, self._replaces_whole)
+        output.messages += work.flush(reports, restored.symlinks, self._config.jobs)
         output.messages += self._schemas.schemas_in(reports)
         held_until_ms = now_ms - self._config.limits.names_ms // 2
         released, more = release_old(state, held_until_ms, _FORGOTTEN_PER_BATCH + len(batch))
@@ -136,14 +135,6 @@ class JobsStage:
                 own.append(each)
         return own
 
-    def _replaces_whole(self, claimant: bytes) -> bool:
-        """Whether `jobs.replace_whole` applies: the newest run then replaces all other targets."""
-        patterns = self._config.jobs.replace_whole
-        if not patterns:
-            return False
-        kind, namespace, name, *_ = text_parts(claimant)
-        return kind == "job" and any(matches(pattern, namespace, name) for pattern in patterns)
-
 
 class _Batch:
     """The steps of one batch, over the parts that collect its changes."""
@@ -155,7 +146,7 @@ class _Batch:
         self._state = state
         self._usage = usage
         self._now_ms = now_ms
-        self.expiry = Expiry(config, state, now_ms)
+        self.expiry = Expiry(config.expiry_ms, state, now_ms)
         self.slots = Slots(state, self.expiry, now_ms)
         self.history = RunHistory(state, config.limits.history.ms, now_ms)
         self.runs = Runs(state, self.slots, cache, usage, self.history, now_ms)
@@ -166,7 +157,8 @@ class _Batch:
     def continue_pass(self, scrub: JobsScrub) -> list[Admitted | Moved]:
         """Times are corrected last, when every run that is left has clean names."""
         correct_times = (RUNS, self.runs.time_corrector(self._times))
-        return scrub.continue_pass(storing_again(self._state, JOB_RULES), correct_times)
+        sight = (SLOTS, self.slots.revisit)
+        return scrub.continue_pass(storing_again(self._state, JOB_RULES), correct_times, sight)
 
     def add_moved(self, batch: Sequence[JobsMessage]) -> None:
         for moved in batch:
@@ -223,13 +215,13 @@ class _Batch:
         yield from self._single_event_runs.dead_letters
 
     def flush(
-        self, reports: list[Report], restored: set[Symlink], replaces_whole: Callable[[bytes], bool]
+        self, reports: list[Report], restored: set[Symlink], rules: JobRules
     ) -> list[GraphMessage]:
         """Symlinks go first, so that a claim resolves to its table at once."""
         self._usage.input_uses.add_events(reports)
         return [
             *map(Linked, sorted(symlinks_in(reports) | self.runs.symlinks | restored)),
-            *self.slots.flush(replaces_whole),
+            *self.slots.flush(rules),
             *self._usage.flush(),
             *self._usage.input_uses.flush(self._state),
             *dataset_facts_in(reports),

@@ -59,7 +59,11 @@ class Upserts:
 
     def _replace(self, message: Replaced) -> None:
         claimant = message.claimant
-        self._slots.remove_all_final(claimant)
+        time_us = max(filter(None, map(plausible_time_us, message.reports)), default=None)
+        if is_ahead(time_us, self._now_ms):
+            time_us = None
+        upsert = RunInfo(message.rank, "", time_us, message.origin, message.source)
+        self._slots.remove_all_final(claimant, upsert)
         has_claims = False
         for report in filter(_counts_alone, message.reports):
             time_us = plausible_time_us(report)

@@ -12,11 +12,13 @@ from streamproc.queries.base import MAX_PER_PAGE
 from streamproc.queries.endpoint import (
     NO_GRAPH,
     ApiError,
+    AtText,
     Deployment,
     Paged,
     Text,
     ask_graph,
     endpoint,
+    time_parameter,
 )
 from streamproc.queries.graph.edges import EdgePage, EdgesQuery
 from streamproc.queries.graph.lookup import NO_MATCH, found_or_api_error
@@ -26,13 +28,16 @@ from streamproc.queries.graph.trace_json import TraceJson, trace_json
 from streamproc.queries.graph.trace_query import OptionConflict, TraceQuery
 from streamproc.queries.graph.view import Unsettled
 from streamproc.queries.responses import (
+    At,
     Complete,
     EdgeJson,
+    LostUntil,
     NextCursor,
     PagedResponse,
     Unavailable,
     encode_cursor,
     paging,
+    past_fields,
 )
 from streamproc.render.formats import (
     DIAGRAMS,
@@ -52,6 +57,7 @@ _CONFLICT_MESSAGES: dict[OptionConflict, str] = {
 
 class ExportParameters(Paged, kw_only=True):
     format: Literal["json", ExportFormat] = "json"
+    at: AtText = ""
 
 
 class EdgesParameters(ExportParameters, kw_only=True):
@@ -66,34 +72,47 @@ class EdgesResponse(PagedResponse):
 
     edges: list[EdgeJson]
     unsettled: Unsettled | None
+    at: At = UNSET
+    lost_until: LostUntil = UNSET
 
 
 @endpoint("edges", "Every edge, by target and source", NO_GRAPH)
 async def get_edges(
     deployment: Deployment, parameters: EdgesParameters
 ) -> EdgesResponse | Download:
+    at_ms = time_parameter("at", parameters.at)
     if parameters.format != "json" and not (parameters.limit or parameters.cursor):
-        first = await ask_graph(deployment, EdgesQuery())
-        every_edge = _edges_from(first, deployment, asyncio.get_running_loop())
+        first = await ask_graph(deployment, EdgesQuery(at_ms=at_ms))
+        every_edge = _edges_from(first, at_ms, deployment, asyncio.get_running_loop())
         lines = export_edges(parameters.format, every_edge)
-        return Download(parameters.format, lines, first.unsettled)
-    query = EdgesQuery(parameters.start(bytes, b""), parameters.limit or Paged().limit)
+        return Download(
+            parameters.format, lines, first.unsettled, lost_until_ms=first.lost_until_ms
+        )
+    query = EdgesQuery(parameters.start(bytes, b""), parameters.limit or Paged().limit, at_ms=at_ms)
     page = await ask_graph(deployment, query)
     if parameters.format != "json":
         cursor = encode_cursor(page.next)
         lines = export_edges(parameters.format, page.edges, more=bool(cursor or parameters.cursor))
-        return Download(parameters.format, lines, page.unsettled, next_cursor=cursor)
+        return Download(
+            parameters.format,
+            lines,
+            page.unsettled,
+            next_cursor=cursor,
+            lost_until_ms=page.lost_until_ms,
+        )
     edges = await asyncio.to_thread(lambda: [EdgeJson.of(edge) for edge in page.edges])
-    return EdgesResponse(edges, page.unsettled, **paging(page.next))
+    past = past_fields(at_ms, page.lost_until_ms)
+    response = EdgesResponse(edges, page.unsettled, **past, **paging(page.next))
+    return replace(response, complete=page.lost_until_ms is None)
 
 
 def _edges_from(
-    page: EdgePage, deployment: Deployment, loop: asyncio.AbstractEventLoop
+    page: EdgePage, at_ms: int | None, deployment: Deployment, loop: asyncio.AbstractEventLoop
 ) -> Iterator[Edge]:
     """The edges of this page and of all that follow. Read it on a thread other than the loop's."""
     yield from page.edges
     while page.next is not None:
-        following = ask_graph(deployment, EdgesQuery(page.next))
+        following = ask_graph(deployment, EdgesQuery(page.next, at_ms=at_ms))
         page = asyncio.run_coroutine_threadsafe(following, loop).result()
         yield from page.edges
 
@@ -137,7 +156,14 @@ async def _trace(
     """A first page always walks the graph. Later pages come from that walk while it is cached."""
     start = max(0, parameters.start(int, 0))
     query = _checked_query(direction, parameters)
-    key = (query, parameters.paths, parameters.format, parameters.limit)
+    # A duration ago is another time with each page.
+    key = (
+        replace(query, at_ms=None),
+        parameters.at,
+        parameters.paths,
+        parameters.format,
+        parameters.limit,
+    )
     if not parameters.cursor:
         context.traces.pop(key, None)
     cached: TraceResponse | None = context.traces.get(key)
@@ -161,6 +187,7 @@ def _checked_query(direction: Direction, parameters: TraceParameters) -> TraceQu
         depth=parameters.depth or None,
         stop_at_masking=parameters.stop_at_masking,
         direct_only=parameters.direct,
+        at_ms=time_parameter("at", parameters.at),
     )
     is_diagram = parameters.format in DIAGRAMS
     conflicts = query.conflicts(lists_paths=parameters.paths, is_diagram=is_diagram)
@@ -183,10 +210,18 @@ async def _whole_trace(
     truncated = trace.truncated or bool(paths and paths.truncated)
     if parameters.format != "json":
         lines = export_paths(paths) if paths else export_trace(parameters.format, trace)
-        return Download(parameters.format, lines, lookup.unsettled, truncated=truncated)
+        return Download(
+            parameters.format,
+            lines,
+            lookup.unsettled,
+            truncated=truncated,
+            lost_until_ms=lookup.lost_until_ms,
+        )
     fields = asdict(await asyncio.to_thread(trace_json, trace, paths))
+    fields |= past_fields(query.at_ms, lookup.lost_until_ms)
+    complete = not truncated and lookup.lost_until_ms is None
     return TraceResponse(
-        **fields, unsettled=lookup.unsettled, complete=not truncated, next=None, unavailable={}
+        **fields, unsettled=lookup.unsettled, complete=complete, next=None, unavailable={}
     )
 
 

@@ -5,6 +5,10 @@ import sys
 
 import pytest
 
+from streamproc.model.lanes import GRAPH_LANE
+from streamproc.stages.graph import history
+from streamproc.state.rocks import Database
+from streamproc.state.tables import State
 from tests.support.catalogs.datahub_server import Gms
 from tests.support.catalogs.marquez_server import Marquez
 from tests.support.catalogs.rig import Rig, makes, makes_nothing, sink_toml, wait_for
@@ -39,7 +43,8 @@ def test_a_sink_that_outlived_the_history_gets_what_it_missed_and_no_more(rig):
     rig.run(*fan(3))
     rig.run(makes_nothing("db.t0"), makes("db.new", "db.a"), options=["--no-sinks"])
     rig.run(options=["--no-sinks"])
-    assert not rig.json("diff", "1h", exit_code=3)["changes"]
+    with Database(rig.state, read_only=True) as database:
+        assert not any(State(database.lane(GRAPH_LANE))[history.CHANGES].scan())
     rig.run()
     rig.assert_equal()
     assert rig.status()["writes"] == 3 + 2

@@ -75,7 +75,7 @@ def test_a_fact_follows_its_events_mounts_and_a_late_symlink():
 def test_a_fact_is_forgotten_with_its_name():
     pipeline = pipeline_after(admitted(report_about(PATH)))
     pipeline.advance(pipeline.config.limits.names_ms + DAY_MS)
-    assert set(pipeline.graph.store.tables()) == {"observed-untimed-day", "scrub"}
+    assert set(pipeline.graph.store.tables()) == {"observed-untimed-day", "past", "scrub"}
 
 
 def test_facts_change_no_stored_digest():

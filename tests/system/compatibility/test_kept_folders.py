@@ -119,6 +119,11 @@ def test_the_answers_are_those_that_were_kept(old, kept):
             # Before format 3, no use was kept but those of each job's newest run.
             then["exit_code"] = 3
             then["answer"][0]["watched_throughout"] = False
+        if then["question"][0] == "diff" and then["answer"][0]["clock"] == "processing":
+            # Only the times of arrival were kept, which say nothing of the events' own.
+            then["exit_code"] = 3
+            then["answer"][0] |= {"clock": "event", "complete": False, "changes": []}
+            del then["answer"][0]["lost_until"]
         assert known_part(ask(then["question"], kept.made_ms), then) == then
 
 

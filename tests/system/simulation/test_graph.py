@@ -115,7 +115,7 @@ def test_expiry_withdraws_exactly_what_left_its_window(seed):
     in_jobs = {name for lane in pipeline.jobs for name in lane.store.tables()}
     assert in_jobs <= one_row | {"expiring-source"}
     names = {"symlink", "symlinks-at", "paths-of", "servers"}
-    left = one_row | names | {"removed", "change-span", "observed-day", "graph-size"}
+    left = one_row | names | {"removed", "change-span", "observed-day", "graph-size", "past"}
     assert set(pipeline.graph.store.tables()) <= left
 
 

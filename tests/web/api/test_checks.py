@@ -85,6 +85,26 @@ def test_a_server_answers_as_the_folder_does(server, warehouse, arguments, view)
     assert_same_answer(server.port, warehouse, arguments, view)
 
 
+def test_a_server_answers_for_a_past_time(server):
+    def count(view, name, at, **more):
+        status, answer = get(server.port, view, {"at": at, **more})
+        assert (status, answer["lost_until"]) == (200, None) and answer["at"]
+        return len(answer[name])
+
+    orders = {"dataset": "shop.orders"}
+    for view, name, more in [
+        ("edges", "edges", {}),
+        ("downstream", "edges", orders),
+        ("dataset", "downstream", orders),
+    ]:
+        today = len(get(server.port, view, more)[1][name])
+        assert count(view, name, "2006-01-01", **more) == 0
+        assert count(view, name, "0s", **more) == today > 0
+    near = get(server.port, "diff", {"from": "2006-01-01", **orders})[1]["changes"]
+    assert len(near) == today and {each["source"]["name"] for each in near} == {"shop.orders"}
+    assert get(server.port, "edges", {"at": "soon"})[0] == 400
+
+
 def test_a_server_writes_the_same_comment(server, warehouse):
     _, answer = get(server.port, "check", {"dataset": "shop.orders", "markdown": "true"})
     assert f"{answer['markdown']}\n" == warehouse("check", "shop.orders", "--markdown").stdout
@@ -93,7 +113,7 @@ def test_a_server_writes_the_same_comment(server, warehouse):
 @pytest.mark.parametrize(
     ("view", "parameters", "name", "count"),
     [
-        ("diff", {"from": "1d"}, "changes", 5),
+        ("diff", {"from": "2006-01-01"}, "changes", 5),
         ("unused", {"since": "60h"}, "datasets", 3),
     ],
 )

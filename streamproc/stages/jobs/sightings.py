@@ -1,0 +1,66 @@
+"""Tells the graph of every run's claims, even late ones, so that it can answer for a past time."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+
+from msgspec.structs import replace
+
+from streamproc.model.claims import Claim
+from streamproc.model.messages import RunInfo
+from streamproc.model.sightings import Sighting, encode_sightings
+from streamproc.stages.jobs.parent_runs import CandidateClaim
+from streamproc.state.keys import text_key
+
+_JOB = text_key("job")
+
+
+def is_job(claimant: bytes) -> bool:
+    """Any other claimant makes upserts."""
+    return claimant.startswith(_JOB)
+
+
+class Sightings:
+    """Collects one batch's sightings, by slot key."""
+
+    def __init__(self, now_ms: int) -> None:
+        self._now_us = now_ms * 1000
+        self._of_slot: dict[bytes, list[Sighting]] = defaultdict(list)
+        self._claims: dict[bytes, dict[bytes, Claim]] = defaultdict(dict)
+
+    def add(self, key: bytes, run: RunInfo, claim: Claim, *, from_start: bool = False) -> None:
+        """With `from_start`, the run counted from its first event, as a streaming one does."""
+        if run.partitions:
+            run = replace(run, partitions=())
+        # An upsert with no time is dated by its arrival, as a delete must be.
+        at_us = run.time_us or (0 if is_job(key) else self._now_us)
+        self._of_slot[key].append(Sighting(at_us, run, claim.digest))
+        if from_start and run.started_us:
+            self._of_slot[key].append(Sighting(run.started_us, run, claim.digest))
+        self._claims[key][claim.digest] = claim
+
+    def retract(self, key: bytes, candidate: CandidateClaim) -> None:
+        run = replace(candidate.run_info, partitions=())
+        for at_us in {run.time_us or 0, run.started_us or run.time_us or 0}:
+            self._of_slot[key].append(Sighting(at_us, run, candidate.digest, retracted=True))
+
+    def end(self, key: bytes, upsert: RunInfo) -> None:
+        self._of_slot[key].append(Sighting(upsert.time_us or self._now_us, upsert, b""))
+
+    def take(
+        self,
+        key: bytes,
+        known: Sequence[bytes],
+        writes: Sequence[CandidateClaim],
+        claim_of: Callable[[CandidateClaim], Claim],
+    ) -> tuple[bytes, tuple[Claim, ...]]:
+        """A slot's encoded sightings, and those of their claims whose digests are not `known`.
+
+        The `writes` that now count are among them if the graph may lack them, as after an upgrade.
+        """
+        claims = self._claims[key]
+        for each in writes:
+            if each.digest not in known and each.digest not in claims:
+                self.add(key, each.run_info, claim_of(each))
+        sightings = self._of_slot.get(key)
+        new = tuple(claim for digest, claim in claims.items() if digest not in known)
+        return encode_sightings(sightings) if sightings else b"", new
