@@ -30,7 +30,7 @@ def drain(
 ) -> int:
     """Apply the command, send all that is due, and print each status. Returns the exit code."""
     graph_writer = EmbeddedGraphWriter(database)
-    runners = [SinkRunner(sink, config.name, graph_writer, clock) for sink in sinks]
+    runners = [SinkRunner(sink, config, graph_writer, clock) for sink in sinks]
 
     async def deliver(runner: SinkRunner) -> None:
         if command:

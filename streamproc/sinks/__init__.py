@@ -10,6 +10,7 @@ The names exported here are those that docs/adding-a-catalog.md shows.
 from streamproc.config.sinks import HttpSinkSettings, SinkSettings
 from streamproc.sinks.catalog import (
     Catalog,
+    DatasetDetails,
     Drift,
     Item,
     JobLineage,
@@ -21,6 +22,7 @@ from streamproc.sinks.errors import Denied, Faulted, Forbidden, Refused, SinkErr
 
 __all__ = [
     "Catalog",
+    "DatasetDetails",
     "Denied",
     "Drift",
     "Faulted",

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from streamproc.config.sinks import Sink, SinkSettings
 from streamproc.model.datasets import Dataset, Job
 from streamproc.model.reports import Input, RunContext
+from streamproc.model.schemas import Column
 
 S = TypeVar("S", bound=SinkSettings)
 
@@ -50,6 +51,19 @@ class TargetLineage(Struct, frozen=True):
                 if inputs := tuple(each for each in job.inputs if is_kept(each.source)):
                     jobs.append(replace(job, inputs=inputs))
         return TargetLineage(self.target, tuple(jobs), self.columns)
+
+
+class DatasetDetails(Struct, frozen=True):
+    """What is known of a dataset beside its lineage. Tags are as stated, and never inherited."""
+
+    dataset: Dataset
+    owners: tuple[str, ...] = ()
+    tags: tuple[str, ...] = ()
+    columns: tuple[Column, ...] = ()
+    """Its current schema, or nothing if that is unknown."""
+    column_tags: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    footprints: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """By key, those of its items that may be in the catalog. They tell ours from another's."""
 
 
 class Item(Struct, frozen=True):
@@ -116,6 +130,8 @@ class Catalog(ABC, Generic[S]):
     """Whether `render` tells jobs apart. If not, it may get all the inputs under one job."""
     wants_namesakes: ClassVar[bool] = False
     """Whether a dataset's name in the catalog depends on its namesakes. See `among`."""
+    wants_details = False
+    """Whether the catalog takes owners, tags or schemas. See `render_details`."""
     batch_items = 100
     batch_bytes = 4 * 1024 * 1024
     """With `batch_items`, the limit on one call of `write`. A larger item comes alone."""
@@ -146,6 +162,10 @@ class Catalog(ABC, Generic[S]):
     @abstractmethod
     async def compare(self, write: Write) -> Drift:
         """Read the item back. What belongs to other writers is never extra."""
+
+    async def render_details(self, details: DatasetDetails) -> Rendering:
+        """As `render`, for a dataset of the graph that has any. The items have no `sources`."""
+        return Rendering(())
 
     def among(self, namesakes: Namesakes) -> Self:
         """This catalog, with `name_of`, `knows` and `render` keeping these namesakes apart."""

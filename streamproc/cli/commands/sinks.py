@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import click
 import msgspec
+from msgspec.structs import replace
 
 from streamproc.cli.client import QueryClient, client_options
 from streamproc.cli.options import Group, json_option, yes_option
@@ -19,6 +20,7 @@ from streamproc.cli.sink_delivery import drain
 from streamproc.config.settings import Config
 from streamproc.config.sinks import Sink
 from streamproc.queries.status.sinks import (
+    DetailsStatesQuery,
     OrphansQuery,
     SinkJson,
     SinksQuery,
@@ -173,12 +175,20 @@ def _configured(name: str | None, config: Config) -> list[Sink]:
 
 def _target_states(client: QueryClient, sink: Sink, catalog: Catalog[Any]) -> Iterator[TargetState]:
     client.require_scrubbed()  # the keys of old items spell out their names
+    query = TargetStatesQuery(
+        sink.name, catalog.wants_columns, b"", catalog.wants_jobs, catalog.wants_namesakes
+    )
+    yield from _pages(client, query)
+    if catalog.wants_details:
+        yield from _pages(client, DetailsStatesQuery(sink.name))
+
+
+def _pages(
+    client: QueryClient, query: TargetStatesQuery | DetailsStatesQuery
+) -> Iterator[TargetState]:
     start: bytes | None = b""
     while start is not None:
-        query = TargetStatesQuery(
-            sink.name, catalog.wants_columns, start, catalog.wants_jobs, catalog.wants_namesakes
-        )
-        page = client.ask_graph(query)
+        page = client.ask_graph(replace(query, start=start))
         if not page.is_settled:
             raise CommandError(
                 "the graph is being rebuilt or is catching up; ask again later", UNKNOWN

@@ -11,6 +11,7 @@ from streamproc.model.times import format_time
 from streamproc.queries.endpoint import NO_GRAPH, Deployment, Parameters, ask_graph, endpoint
 from streamproc.queries.graph.base import GraphQuery
 from streamproc.queries.responses import DatasetJson
+from streamproc.sinks.delivery.details import details_target
 from streamproc.sinks.delivery.lifecycle import SinkPhase
 from streamproc.sinks.delivery.state import SinkState
 from streamproc.sinks.delivery.status import SinkStatus, sink_statuses
@@ -22,6 +23,7 @@ from streamproc.sinks.delivery.target import (
 )
 from streamproc.stages.graph.edges import TARGET_JOBS
 from streamproc.stages.graph.sink_tables import SENT
+from streamproc.stages.graph.tables import NODES
 from streamproc.state.keys import text_parts
 from streamproc.state.store import KeyValueStore
 from streamproc.state.tables import State
@@ -132,12 +134,34 @@ class TargetStatesQuery(GraphQuery[TargetStatePage], frozen=True):
                 break
             target = Dataset(*text_parts(key))
             found = target_state_of(
-                sink, target, with_columns=self.with_columns, with_jobs=self.with_jobs
+                sink, target, config, with_columns=self.with_columns, with_jobs=self.with_jobs
             )
             if self.with_namesakes:
-                found.namesakes = sink.namesakes.of_each(found.lineage.datasets())
+                found.namesakes = sink.namesakes.of_each(found.datasets())
             page.targets.append(found)
             links += found.size
+        return page
+
+
+class DetailsStatesQuery(GraphQuery[TargetStatePage], frozen=True):
+    """Asks for a page of the details for which the sink has sent no items."""
+
+    sink: str
+    start: bytes = b""
+
+    def answer(self, lane: str, store: KeyValueStore, config: Config) -> TargetStatePage:
+        state = State(store)
+        sink = SinkState(state, self.sink)
+        page = TargetStatePage(targets=[], next=None, is_settled=is_settled(state))
+        for count, (key, node) in enumerate(state[NODES].scan(start=self.start)):
+            if count >= _TARGETS_PER_PAGE:
+                page.next = key
+                break
+            target = details_target(node)
+            found = target_state_of(sink, target, config, with_columns=False, with_jobs=False)
+            if found.details and not found.sent:
+                found.namesakes = sink.namesakes.of_each([node])
+                page.targets.append(found)
         return page
 
 

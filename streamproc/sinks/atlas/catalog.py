@@ -8,17 +8,26 @@ from typing import ClassVar, TypeVar
 
 from aiohttp import ClientSession
 from cachetools import LRUCache
+from more_itertools import partition
 
 from streamproc.config.oauth import basic_authorization
 from streamproc.model.datasets import Dataset, Job
 from streamproc.model.digests import digest_of
 from streamproc.sinks.atlas import databricks, types
 from streamproc.sinks.atlas.api import AtlasApi, Json, entity, identity, live, with_guids
+from streamproc.sinks.atlas.details import (
+    compare_details,
+    is_details,
+    rendering_of,
+    wanted_parts,
+    write_details,
+)
 from streamproc.sinks.atlas.mappings import Asset, assets_of, built_in
 from streamproc.sinks.atlas.processes import DatasetEntity, lineage_lines, process_items
 from streamproc.sinks.atlas.settings import AtlasLikeSettings, AtlasSettings
 from streamproc.sinks.catalog import (
     Catalog,
+    DatasetDetails,
     Drift,
     Item,
     JobLineage,
@@ -45,12 +54,15 @@ _UNSCANNED = "The catalog has no asset of this name. After a scan, its lineage m
 class AtlasLike(Catalog[S]):
     """Writes each job's lineage of a target as a process entity, through Atlas's API.
 
-    It never changes an asset that a scan or a hook made. A dataset that the catalog lacks gets a
-    placeholder, which is deleted once no process uses it. A subclass says how to find an asset.
+    To an asset that a scan or a hook made, it adds only labels and a missing owner. A dataset that
+    the catalog lacks gets a placeholder, which is deleted once no process uses it. A subclass says
+    how to find an asset.
     """
 
     rules: ClassVar[str]
     """The name of the TOML file, beside this module, that has the built-in mappings."""
+    takes_owner: ClassVar[bool] = False
+    wants_details = True
     batch_items = 25  # with their placeholders, well under the 200 entities that are known to pass
     batch_bytes = 1024 * 1024
 
@@ -104,10 +116,31 @@ class AtlasLike(Catalog[S]):
             items += process_items(key, job_lineage, lineage.target, entities, related)
         return Rendering(items, provisional)
 
+    async def render_details(self, details: DatasetDetails) -> Rendering:
+        wanted = wanted_parts(details, with_owner=self.takes_owner)
+        assets = self._assets(details.dataset, self.settings.workspace_host)
+        if not wanted or assets[0].staging:
+            return Rendering(())
+        found = await self._look_up(assets) or _placeholder_for(details.dataset, assets[0])
+        # A file's folder stands in for it in lineage, but has other owners and tags.
+        stored = (
+            await self.api.get(*found.identity) if found.is_final or found.placeholder else None
+        )
+        if stored is None:
+            return Rendering((), provisional=True)
+        return rendering_of(details, wanted, stored, is_final=found.is_final)
+
     def key_prefix(self, job: Job, target: Dataset) -> str:
         return self.prefix + item_name(job, target)
 
     async def write(self, writes: Sequence[Write]) -> None:
+        others, described = map(list, partition(is_details, writes))
+        if others:
+            await self._write_lineage(others)
+        for write in described:
+            await write_details(self.api, write)
+
+    async def _write_lineage(self, writes: Sequence[Write]) -> None:
         if not self._has_types:
             await types.ensure_lineage_types(self.api)
             self._has_types = True
@@ -123,6 +156,8 @@ class AtlasLike(Catalog[S]):
             await self._delete_if_unused(name)
 
     async def compare(self, write: Write) -> Drift:
+        if is_details(write):
+            return await compare_details(self.api, write)
         wanted: set[str] = set()
         actual: set[str] = set()
         if write.body:
@@ -229,6 +264,7 @@ class Atlas(AtlasLike[AtlasSettings]):
 
     settings_type = AtlasSettings
     rules = "atlas"
+    takes_owner = True
 
     def __init__(self, settings: AtlasSettings, deployment: str) -> None:
         async def sign(session: ClientSession, was_refused: bool) -> str:

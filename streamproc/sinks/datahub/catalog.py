@@ -8,15 +8,33 @@ from pathlib import Path
 from typing import Self
 
 from cachetools import TTLCache
+from more_itertools import partition
 from msgspec.structs import replace
 
 from streamproc.model.datasets import Dataset, Job
-from streamproc.sinks.catalog import Catalog, Drift, Namesakes, Rendering, TargetLineage, Write
+from streamproc.sinks.catalog import (
+    Catalog,
+    DatasetDetails,
+    Drift,
+    Namesakes,
+    Rendering,
+    TargetLineage,
+    Write,
+)
 from streamproc.sinks.datahub import file, jobs, patches
+from streamproc.sinks.datahub.details import (
+    ASPECTS,
+    changed_aspects,
+    details_item,
+    drift_of,
+    is_details,
+    tags_in,
+)
 from streamproc.sinks.datahub.gms import Gms
 from streamproc.sinks.datahub.proposals import Proposal, proposal, status
 from streamproc.sinks.datahub.settings import DataHubSettings
 from streamproc.sinks.datahub.urns import Urns, flow_urn, key_of
+from streamproc.sinks.errors import Refused, Unavailable
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +50,7 @@ class DataHub(Catalog[DataHubSettings]):
 
     def __init__(self, settings: DataHubSettings, deployment: str) -> None:
         super().__init__(settings, deployment)
-        self.can_read = not settings.file
+        self.can_read = self.wants_details = not settings.file
         self._gms = Gms(settings)
         self._urns = Urns(settings)
         self._flow = flow_urn(deployment)
@@ -83,10 +101,43 @@ class DataHub(Catalog[DataHubSettings]):
             items = [replace(item, fingerprint=(item.body, "datasetKey")) for item in items]
         return Rendering(items, provisional=bool(unknown))
 
+    async def render_details(self, details: DatasetDetails) -> Rendering:
+        if self.settings.hold_unknown and not await self.knows(details.dataset):
+            return Rendering((), provisional=True)
+        return Rendering([details_item(details, self._urns, self.deployment)])
+
     def key_prefix(self, job: Job, target: Dataset) -> str | None:
         return jobs.job_urn(self._flow, job, target) if self.wants_jobs else None
 
     async def write(self, writes: Sequence[Write]) -> None:
+        others, described = map(list, partition(is_details, writes))
+        if others:
+            await self._write_lineage(others)
+        for write in described if self.can_read else ():
+            await self._write_details(write)
+
+    async def _write_details(self, write: Write) -> None:
+        urn = patches.dataset_of(write.key)
+        stored = await self._gms.aspects(urn, ASPECTS)
+        changed = changed_aspects(write, {name: each.value for name, each in stored.items()})
+        proposals = [
+            proposal(urn, name, value)
+            | {"headers": {"If-Version-Match": stored[name].version if name in stored else "-1"}}
+            for name, value in changed.items()
+        ]
+        if changed.keys() & {"globalTags", "editableSchemaMetadata"}:
+            proposals += [
+                proposal(tag, "tagKey", {"name": tag.removeprefix("urn:li:tag:")})
+                for tag in tags_in(write)
+            ]
+        try:
+            await self._gms.propose(proposals, operations=1)
+        except Refused:
+            if await self._gms.aspects(urn, ASPECTS) != stored:
+                raise Unavailable(f"another writer changed {urn} meanwhile") from None
+            raise
+
+    async def _write_lineage(self, writes: Sequence[Write]) -> None:
         proposals: list[Proposal] = []
         needs_flow = not self._has_written_flow and any(
             _is_job(write) and write.body for write in writes
@@ -108,6 +159,9 @@ class DataHub(Catalog[DataHubSettings]):
             self._has_written_flow = True
 
     async def compare(self, write: Write) -> Drift:
+        if is_details(write):
+            stored = await self._gms.aspects(patches.dataset_of(write.key), ASPECTS)
+            return drift_of(write, {name: each.value for name, each in stored.items()})
         drift = await (self._compare_job(write) if _is_job(write) else self._compare_patch(write))
         if drift.missing:
             return drift

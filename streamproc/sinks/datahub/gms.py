@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import AsyncIterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from more_itertools import chunked
@@ -17,6 +17,12 @@ log = logging.getLogger(__name__)
 PAGE_SIZE = 500
 MAX_LISTED = 10_000  # its index pages no further
 _MAX_PROPOSALS = 200  # in one request, as in its own client
+
+
+class VersionedAspect(NamedTuple):
+    value: dict[str, Any]
+    version: str
+    """What the header If-Version-Match of a proposal is compared with."""
 
 
 class Gms:
@@ -49,6 +55,21 @@ class Gms:
                 return None
             case (_, {"aspect": dict(by_class)}) if by_class:
                 return dict(next(iter(by_class.values())))
+        raise self._not_gms()
+
+    async def aspects(self, urn: str, names: Sequence[str]) -> dict[str, VersionedAspect]:
+        """Those of these aspects that the entity has."""
+        path = f"/entitiesV2/{quote(urn, safe='')}?aspects=List({','.join(names)})"
+        match await self._http.request("GET", path, allow=[404]):
+            case (404, _):
+                return {}
+            case (_, {"aspects": dict(found)}):
+                return {
+                    name: VersionedAspect(
+                        each["value"], each.get("systemMetadata", {}).get("version") or "1"
+                    )
+                    for name, each in found.items()
+                }
         raise self._not_gms()
 
     async def is_removed(self, urn: str) -> bool:

@@ -91,6 +91,14 @@ def key_of(urn: str) -> dict[str, str]:
     return dict(zip(("platform", "name", "origin"), parts, strict=True))
 
 
+def entity_urn(kind: str, name: str) -> str:
+    """The URN of a tag, a user or a group. A name that is too long is shortened."""
+    urn = f"urn:li:{kind}:{name.strip().translate(_ESCAPES)}"
+    if _encoded_bytes(urn) <= _MAX_URN_BYTES:
+        return urn
+    return f"urn:li:{kind}:{name.strip()[:30].translate(_ESCAPES)}{_suffix(name)}"
+
+
 def flow_urn(deployment: str) -> str:
     """The URN of the one data flow that contains a deployment's jobs."""
     if len(deployment) > _FLOW_CHARACTERS:

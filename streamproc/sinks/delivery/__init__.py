@@ -7,6 +7,7 @@ Start at `loop`, which repeats two steps for each sink:
    (`plan`), sends them (`sender`), and decides how each target fared (`verdict`).
 
 `lifecycle` has a sink's states and their transitions, and `deletion_limit` stops a mass removal.
+`details` makes a target of a dataset's owners, tags and schema.
 `namesakes` finds the datasets that a catalog might take for one.
 A sink's rows are declared in `stages.graph.sink_tables`, changed through `state`, and summarized
 by `status`.

@@ -13,7 +13,12 @@ from streamproc.sinks.catalog import open_catalog
 from streamproc.sinks.clock import SYSTEM_CLOCK, Clock
 from streamproc.sinks.delivery import lifecycle
 from streamproc.sinks.delivery.lifecycle import SinkCommand
-from streamproc.sinks.delivery.queue import MAX_QUEUED_PER_COMMIT, fill_queue, queue_orphans
+from streamproc.sinks.delivery.queue import (
+    MAX_QUEUED_PER_COMMIT,
+    fill_queue,
+    queue_marked,
+    queue_orphans,
+)
 from streamproc.sinks.delivery.round import Rounds
 from streamproc.sinks.delivery.state import SinkState
 from streamproc.sinks.delivery.target import is_settled
@@ -45,14 +50,15 @@ class SinkRunner:
     """
 
     def __init__(
-        self, sink: Sink, deployment: str, graph_writer: LaneWriter, clock: Clock = SYSTEM_CLOCK
+        self, sink: Sink, config: Config, graph_writer: LaneWriter, clock: Clock = SYSTEM_CLOCK
     ) -> None:
         self.name = sink.name
         self._settings = sink.settings
-        self._catalog = open_catalog(sink, deployment)
+        self._config = config
+        self._catalog = open_catalog(sink, config.name)
         self._graph_writer = graph_writer
         self._clock = clock
-        self._rounds = Rounds(sink.name, self._catalog, graph_writer, clock)
+        self._rounds = Rounds(sink.name, self._catalog, config, graph_writer, clock)
         self._needs_probe = True
         self._failures_in_a_row = 0
         self._has_logged_braked = False
@@ -153,12 +159,22 @@ class SinkRunner:
 
         def fill(sink: SinkState) -> bool:
             return fill_queue(
-                sink, self._catalog, now_ms=self._clock.now_ms(), history_end=history_end
+                sink,
+                self._catalog,
+                self._config,
+                now_ms=self._clock.now_ms(),
+                history_end=history_end,
             )
 
         # Changes to a view are discarded, so this is a dry run that spares an idle sink a commit.
         while fill(self._view()):
             await self._commit(fill)
+
+        # Marks have no end to fix, so they are taken only until there is something to send.
+        while self._view().has_marks():
+            await self._commit(lambda sink: queue_marked(sink, self._catalog, self._config))
+            if self._view().progress.pending:
+                break
 
     async def _search_for_orphans(self) -> None:
         orphans: list[str] = []
@@ -236,7 +252,7 @@ class SinkManager:
 async def run_sinks(config: Config, graph_writer: LaneWriter, sink_manager: SinkManager) -> None:
     """Run every configured sink until cancelled, and list them in the manager meanwhile."""
     sink_manager.runners = {
-        sink.name: SinkRunner(sink, config.name, graph_writer) for sink in config.sinks
+        sink.name: SinkRunner(sink, config, graph_writer) for sink in config.sinks
     }
     sink_manager.graph_writer = graph_writer
     try:

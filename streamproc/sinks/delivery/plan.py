@@ -3,6 +3,7 @@
 from typing import Any
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from streamproc.model.datasets import Dataset
 from streamproc.model.digests import digest_of
@@ -38,10 +39,13 @@ class TargetPlan(Struct):
 async def plan_target(catalog: Catalog[Any], state: TargetState) -> TargetPlan:
     """Render a target's lineage, and compare the items with those sent. It changes nothing."""
     lineage = state.lineage.among(catalog.settings.takes)
-    rendering = (
-        await catalog.among(state.namesakes).render(lineage) if lineage.jobs else Rendering(())
-    )
     sent = {key: item for key, item in state.sent.items() if key not in state.reassigned}
+    rendering = Rendering(())
+    if lineage.jobs:
+        rendering = await catalog.among(state.namesakes).render(lineage)
+    elif state.details and catalog.wants_details and catalog.settings.takes(lineage.target):
+        details = replace(state.details, footprints={key: sent[key].footprint for key in sent})
+        rendering = await catalog.among(state.namesakes).render_details(details)
     old_sources = {source for item in sent.values() for source in item.sources}
     new_sources = {source for item in rendering.items for source in item.sources}
     new_sources |= state.sources_of_others

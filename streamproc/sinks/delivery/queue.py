@@ -4,15 +4,18 @@ from collections.abc import Iterable
 from itertools import islice
 from typing import Any
 
+from streamproc.config.settings import Config
 from streamproc.config.sinks import SinkSettings
 from streamproc.model.datasets import Dataset
 from streamproc.sinks.catalog import Catalog
 from streamproc.sinks.delivery.deletion_limit import DeletionLimit
+from streamproc.sinks.delivery.details import details_of, details_target, rules_digest
 from streamproc.sinks.delivery.lifecycle import Mode, apply_command, mode_of
 from streamproc.sinks.delivery.state import SinkState
 from streamproc.stages.graph import history, sink_tables
 from streamproc.stages.graph.edges import TARGET_JOBS
 from streamproc.stages.graph.sink_tables import PendingTarget, SentItem, Sweep, SweptTable
+from streamproc.stages.graph.tables import NODES
 from streamproc.state.keys import number_key, text_parts
 from streamproc.state.tables import Table
 
@@ -20,13 +23,16 @@ MAX_QUEUED_PER_COMMIT = 2_000
 
 _SWEPT_TABLES: dict[SweptTable, Table[Any]] = {
     "graph": TARGET_JOBS,
+    "nodes": NODES,
     "sent": sink_tables.SENT,
     "held": sink_tables.HELD,
 }
 _ORPHAN_NAMESPACE = "(catalog)"
 
 
-def fill_queue(sink: SinkState, catalog: Catalog[Any], *, now_ms: int, history_end: int) -> bool:
+def fill_queue(
+    sink: SinkState, catalog: Catalog[Any], config: Config, *, now_ms: int, history_end: int
+) -> bool:
     """Do one commit's worth of the first chore that is due. Returns False if none was.
 
     Changes from `history_end` onwards are left for a later call.
@@ -35,8 +41,9 @@ def fill_queue(sink: SinkState, catalog: Catalog[Any], *, now_ms: int, history_e
     return (
         _recover_position(sink, now_ms)
         or _adopt_settings(sink, settings, catalog.deployment)
-        or _continue_sweep(sink, now_ms)
-        or _queue_changes(sink, catalog, history_end)
+        or _adopt_details(sink, catalog, config)
+        or _continue_sweep(sink, config, now_ms)
+        or _queue_changes(sink, catalog, config, history_end)
         or _queue_revisits(sink, now_ms)
         or _start_scheduled_repair(sink, settings, now_ms)
         or limit.review(settings.max_removals, now_ms)
@@ -90,16 +97,31 @@ def _adopt_settings(sink: SinkState, settings: SinkSettings, deployment: str) ->
     return True
 
 
-def _continue_sweep(sink: SinkState, now_ms: int) -> bool:
+def _adopt_details(sink: SinkState, catalog: Catalog[Any], config: Config) -> bool:
+    """After an upgrade or a change of owners' patterns, details are checked, and no lineage."""
+    digest = rules_digest(config) if catalog.wants_details else b""
+    if digest == sink.progress.details_digest:
+        return False
+    sink.progress.details_digest = digest
+    if digest:
+        sink.start_details_sweep()
+    return True
+
+
+def _continue_sweep(sink: SinkState, config: Config, now_ms: int) -> bool:
     sweep = sink.progress.sweep
     if sweep is None:
         return False
     table_name, *later_tables = sweep.tables
-    prefix = b"" if table_name == "graph" else sink.prefix
+    prefix = b"" if table_name in ("graph", "nodes") else sink.prefix
     remaining = sink.lane.keys(_SWEPT_TABLES[table_name], prefix, sweep.start)
     keys = list(islice(remaining, MAX_QUEUED_PER_COMMIT + 1))
     for key in keys[:MAX_QUEUED_PER_COMMIT]:
-        if table_name != "held":
+        if table_name == "nodes":
+            node = Dataset(*text_parts(key)[1:])
+            if details_of(sink.lane, node, config) or sink.has_items(details_target(node)):
+                sink.enqueue(PendingTarget(details_target(node), verify=sweep.verify, retry=True))
+        elif table_name != "held":
             target = Dataset(*text_parts(key[len(prefix) :]))
             sink.enqueue(PendingTarget(target, verify=sweep.verify, retry=True))
         elif released := sink.lane[sink_tables.HELD].get(key):
@@ -112,12 +134,15 @@ def _continue_sweep(sink: SinkState, now_ms: int) -> bool:
     return True
 
 
-def _queue_changes(sink: SinkState, catalog: Catalog[Any], history_end: int) -> bool:
+def _queue_changes(
+    sink: SinkState, catalog: Catalog[Any], config: Config, history_end: int
+) -> bool:
     progress = sink.progress
     if progress.cursor is None or progress.cursor >= history_end:
         return False
     changes = sink.lane[history.CHANGES].scan(start=number_key(progress.cursor))
     came_or_went: set[Dataset] = set()
+    ends: set[Dataset] = set()
     for _, change in islice(changes, MAX_QUEUED_PER_COMMIT):
         progress.cursor += 1
         if progress.withdrawn:
@@ -126,8 +151,29 @@ def _queue_changes(sink: SinkState, catalog: Catalog[Any], history_end: int) -> 
             sink.enqueue(PendingTarget(change.target, jobs=change.jobs))
         if catalog.wants_namesakes:
             came_or_went |= sink.namesakes.came_or_went(change)
+        if catalog.wants_details:
+            ends |= {change.target, *(edge.source for edge in change.edges)}
     _queue_renamed(sink, catalog, came_or_went)
+    _queue_details(sink, catalog, config, sorted(ends))
     return True
+
+
+def queue_marked(sink: SinkState, catalog: Catalog[Any], config: Config) -> None:
+    """Queue one commit's worth of the details that the graph stage marked."""
+    rows = sink.lane[sink_tables.DETAILS_MARKED]
+    marked = list(islice(rows.scan(sink.prefix), MAX_QUEUED_PER_COMMIT))
+    for key, _ in marked:
+        rows.delete(key)
+    _queue_details(sink, catalog, config, (node for _, node in marked))
+
+
+def _queue_details(
+    sink: SinkState, catalog: Catalog[Any], config: Config, nodes: Iterable[Dataset]
+) -> None:
+    for node in filter(catalog.settings.takes, nodes):
+        target = details_target(node)
+        if not sink.has_seen(target, details_of(sink.lane, node, config)):
+            sink.enqueue(PendingTarget(target))
 
 
 def _queue_renamed(sink: SinkState, catalog: Catalog[Any], came_or_went: set[Dataset]) -> None:
@@ -141,6 +187,8 @@ def _queue_renamed(sink: SinkState, catalog: Catalog[Any], came_or_went: set[Dat
             targets = []
             if catalog.among({other: [node]}).name_of(other) != catalog.name_of(other):
                 targets = list(islice(sink.namesakes.targets_with(other), room))
+                if sink.has_items(details_target(other)):
+                    targets.append(details_target(other))
             room -= len(targets) or 1
             if room <= 0:
                 sink.start_full_sweep()

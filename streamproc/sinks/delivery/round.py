@@ -13,12 +13,14 @@ from typing import Any, NamedTuple
 from msgspec import json
 from msgspec.structs import replace
 
+from streamproc.config.settings import Config
 from streamproc.model.datasets import Dataset
 from streamproc.model.records import SINK_HEADER, DeadLetter, Record
 from streamproc.naming.stored_names import scrubbed
 from streamproc.sinks.catalog import Catalog
 from streamproc.sinks.clock import Clock
 from streamproc.sinks.delivery.deletion_limit import DeletionLimit
+from streamproc.sinks.delivery.details import described_by, details_target
 from streamproc.sinks.delivery.plan import PlannedWrite, TargetPlan, plan_target
 from streamproc.sinks.delivery.sender import BatchSender, SendResult
 from streamproc.sinks.delivery.state import SinkState
@@ -47,10 +49,16 @@ class Rounds:
     """Works through one sink's queue, a round at a time."""
 
     def __init__(
-        self, sink_name: str, catalog: Catalog[Any], graph_writer: LaneWriter, clock: Clock
+        self,
+        sink_name: str,
+        catalog: Catalog[Any],
+        config: Config,
+        graph_writer: LaneWriter,
+        clock: Clock,
     ) -> None:
         self._sink_name = sink_name
         self._catalog = catalog
+        self._config = config
         self._graph_writer = graph_writer
         self._clock = clock
         self._judge = Judge()
@@ -84,7 +92,7 @@ class Rounds:
         taken = []
         links = 0
         for entry in islice(sink.pending(self._last_key), _MAX_TARGETS):
-            state = state_to_deliver(sink, entry, self._catalog)
+            state = state_to_deliver(sink, entry, self._catalog, self._config)
             taken.append((entry, state))
             self._last_key = sink.key(entry.target)
             links += state.size
@@ -168,6 +176,9 @@ class Rounds:
             for attempt, _, _ in judged:
                 if any(planned.write.stale for planned in attempt.writes):
                     self._verify_namesakes(sink, attempt.entry.target)
+        if self._catalog.wants_details:
+            for attempt, _, _ in judged:
+                self._queue_waiting_details(sink, attempt, result)
         if result.stored:
             sink.progress.writes += len(result.stored)
             sink.progress.delivered_ms = now_ms
@@ -175,6 +186,15 @@ class Rounds:
             sink.progress.error = dead_letters[-1].message
             sink.progress.error_ms = now_ms
         sink.save()
+
+    def _queue_waiting_details(
+        self, sink: SinkState, attempt: TargetAttempt, result: SendResult
+    ) -> None:
+        """Lineage can bring its datasets into the catalog, where their details were waiting."""
+        if any(planned.write.key in result.stored for planned in attempt.writes):
+            for target in map(details_target, attempt.state.lineage.datasets()):
+                if sink.has_revisit(target):
+                    sink.enqueue(PendingTarget(target))
 
     def _verify_namesakes(self, sink: SinkState, target: Dataset) -> None:
         """A catalog may give two targets one name, so one may have removed a part of the other."""
@@ -191,6 +211,8 @@ class Rounds:
         """
         target = attempt.entry.target
         sink.dequeue(target)
+        if described_by(target):
+            sink.set_seen(target, attempt.state.details)
         DeletionLimit(sink).set_held(attempt.entry, attempt.held_edges, now_ms)
 
         if failures:
@@ -236,5 +258,7 @@ class Rounds:
             value=json.encode(write.body if write else None),
             headers=((SINK_HEADER, self._sink_name.encode()),),
         )
-        message = f"the lineage of {scrubbed(target)}: {failure.error}"
+        dataset = described_by(target)
+        what = "details" if dataset else "lineage"
+        message = f"the {what} of {scrubbed(dataset or target)}: {failure.error}"
         return DeadLetter(record, REFUSED_BY_CATALOG, message)

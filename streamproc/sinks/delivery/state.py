@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from streamproc.model.datasets import Dataset
 from streamproc.model.digests import digest_of
 from streamproc.naming.stored_names import is_scrubbed
+from streamproc.sinks.catalog import DatasetDetails
 from streamproc.sinks.delivery.namesakes import NamesakeFinder
 from streamproc.stages.graph import sink_tables
 from streamproc.stages.graph.sink_tables import (
@@ -89,7 +90,14 @@ class SinkState:
         """
         current = self.progress.sweep or Sweep([])
         release: list[SweptTable] = ["held"] if "held" in current.tables else []
-        self.progress.sweep = Sweep([*release, "graph", "sent"], verify or current.verify)
+        nodes: list[SweptTable] = ["nodes"] if self.progress.details_digest else []
+        self.progress.sweep = Sweep([*release, "graph", "sent", *nodes], verify or current.verify)
+
+    def start_details_sweep(self) -> None:
+        """Have every node's details queued, ahead of a sweep that is under way."""
+        current = self.progress.sweep or Sweep([])
+        others: list[SweptTable] = [table for table in current.tables if table != "nodes"]
+        self.progress.sweep = Sweep(["nodes", *others], current.verify)
 
     def start_release_sweep(self) -> None:
         """Have every held target queued, ahead of a sweep that is under way."""
@@ -157,6 +165,20 @@ class SinkState:
     def target_of(self, item_key: str) -> Dataset | None:
         """The target that an item was sent for, or None if the sink does not remember it."""
         return self.lane[sink_tables.ITEM_TARGETS].get(self.prefix + digest_of(item_key))
+
+    def has_marks(self) -> bool:
+        return any(self.lane.keys(sink_tables.DETAILS_MARKED, self.prefix))
+
+    def has_seen(self, target: Dataset, details: DatasetDetails | None) -> bool:
+        """Whether the target's last round had these details."""
+        seen = self.lane[sink_tables.DETAILS_SEEN].get(self.key(target))
+        return seen == (digest_of(details) if details else None)
+
+    def set_seen(self, target: Dataset, details: DatasetDetails | None) -> None:
+        if details:
+            self.lane[sink_tables.DETAILS_SEEN].put(self.key(target), digest_of(details))
+        else:
+            self.lane[sink_tables.DETAILS_SEEN].delete(self.key(target))
 
     def refusal(self, target: Dataset) -> RefusedTarget | None:
         return self.lane[sink_tables.REFUSED].get(self.key(target))

@@ -22,7 +22,10 @@ class SinkStatus(Struct):
     type: str
     phase: SinkPhase
     backlog: int
-    """The queued targets, plus the changes of the graph that the sink has not yet read."""
+    """The queued targets, plus the changes of the graph that the sink has not yet read.
+
+    All its marked details count as one change.
+    """
     progress: SinkProgress
     refusals: list[RefusedTarget]
     """The first few refused targets. `progress.refused` counts them all."""
@@ -48,7 +51,7 @@ def sink_statuses(lane: State, config: Config) -> list[SinkStatus]:
 def _status(lane: State, name: str, sink_type: str) -> SinkStatus:
     sink = SinkState(lane, name)
     unread_changes = max(0, history.span(lane).end - (sink.progress.cursor or 0))
-    backlog = sink.progress.pending + unread_changes
+    backlog = sink.progress.pending + unread_changes + sink.has_marks()
     refusals = islice(lane[sink_tables.REFUSED].scan(sink.prefix), _MAX_LISTED_REFUSALS)
     return SinkStatus(
         name=name,

@@ -7,12 +7,14 @@ from typing import Any
 
 from msgspec import Struct, field
 
+from streamproc.config.settings import Config
 from streamproc.model.claims import Claim
 from streamproc.model.datasets import WHOLE_TABLE, Dataset, Job, Link, merge_links
 from streamproc.model.reports import Input
 from streamproc.naming.paths import is_path
-from streamproc.sinks.catalog import Catalog, JobLineage, Namesakes, TargetLineage
+from streamproc.sinks.catalog import Catalog, DatasetDetails, JobLineage, Namesakes, TargetLineage
 from streamproc.sinks.delivery.deletion_limit import DeletionLimit
+from streamproc.sinks.delivery.details import described_by, details_of
 from streamproc.sinks.delivery.state import SinkState
 from streamproc.stages.graph.claim_index import ClaimReader, IndexedClaim
 from streamproc.stages.graph.rebuild import is_rebuilding
@@ -45,12 +47,18 @@ class TargetState(Struct):
     """Of a part: the sources that its jobs have lost, and whose edges other jobs still make."""
     namesakes: Namesakes = field(default_factory=dict)
     """Of the lineage's datasets. Only with `Catalog.wants_namesakes`."""
+    details: DatasetDetails | None = None
+    """Of a target that stands for a dataset's details. Its lineage is then empty."""
+
+    def datasets(self) -> list[Dataset]:
+        return [self.details.dataset] if self.details else self.lineage.datasets()
 
     @property
     def size(self) -> int:
         """A measure of its memory: the count of its inputs, links, namesakes, items and parts."""
         links = sum(1 + len(each.links) for job in self.lineage.jobs for each in job.inputs)
         links += sum(map(len, self.namesakes.values()))
+        links += len(self.details.columns) if self.details else 0
         return links + sum(1 + len(item.footprint) for item in self.sent.values())
 
 
@@ -59,7 +67,9 @@ def is_settled(lane: State) -> bool:
     return not (is_rebuilding(lane) or is_re_resolving(lane) or has_work_left(lane))
 
 
-def state_to_deliver(sink: SinkState, entry: PendingTarget, catalog: Catalog[Any]) -> TargetState:
+def state_to_deliver(
+    sink: SinkState, entry: PendingTarget, catalog: Catalog[Any], config: Config
+) -> TargetState:
     """Read a queued target: where it has many jobs, only those that have changed."""
     target, reader = entry.target, ClaimReader(sink.lane)
     if (
@@ -73,18 +83,23 @@ def state_to_deliver(sink: SinkState, entry: PendingTarget, catalog: Catalog[Any
         state = _part_of(sink, entry, catalog, reader)
     else:
         state = target_state_of(
-            sink, target, with_columns=catalog.wants_columns, with_jobs=catalog.wants_jobs
+            sink, target, config, with_columns=catalog.wants_columns, with_jobs=catalog.wants_jobs
         )
     if catalog.wants_namesakes:
-        state.namesakes = sink.namesakes.of_each(state.lineage.datasets())
+        state.namesakes = sink.namesakes.of_each(state.datasets())
     return state
 
 
 def target_state_of(
-    sink: SinkState, target: Dataset, *, with_columns: bool, with_jobs: bool
+    sink: SinkState, target: Dataset, config: Config, *, with_columns: bool, with_jobs: bool
 ) -> TargetState:
     """Read a target. For a withdrawn sink it has no lineage, so that its items are removed."""
     lane, sent = sink.lane, sink.sent(target)
+    if dataset := described_by(target):
+        details = None if sink.progress.withdrawn else details_of(lane, dataset, config)
+        reassigned = _reassigned(sink, target, sent)
+        lineage = TargetLineage(dataset, ())
+        return TargetState(lineage, sent, sink.refusal(target), reassigned, details=details)
     if sink.progress.withdrawn:
         jobs: tuple[JobLineage, ...] = ()
     elif with_jobs or not is_crowded(lane, target):

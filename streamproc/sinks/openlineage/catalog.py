@@ -12,9 +12,16 @@ from streamproc.config.sinks import HttpSinkSettings
 from streamproc.model.datasets import Dataset, Job
 from streamproc.model.digests import digest_of
 from streamproc.model.edges import dataset_as_json
-from streamproc.sinks.catalog import Catalog, Drift, Rendering, TargetLineage, Write
+from streamproc.sinks.catalog import Catalog, DatasetDetails, Drift, Rendering, TargetLineage, Write
 from streamproc.sinks.errors import Denied, Forbidden, Refused
 from streamproc.sinks.http import Http
+from streamproc.sinks.openlineage.details import (
+    dataset_in,
+    details_event,
+    details_item,
+    drift_of,
+    is_details,
+)
 from streamproc.sinks.openlineage.events import Json, event_of, item_key, item_of, job_of
 from streamproc.sinks.openlineage.marquez import dataset_of, for_marquez, marquez_name
 from streamproc.sinks.openlineage.warehouses import with_tables_marked
@@ -50,6 +57,7 @@ class OpenLineage(Catalog[OpenLineageSettings]):
 
     settings_type = OpenLineageSettings
     wants_columns = True
+    wants_details = True
     batch_items = 1
 
     def __init__(self, settings: OpenLineageSettings, deployment: str) -> None:
@@ -83,6 +91,14 @@ class OpenLineage(Catalog[OpenLineageSettings]):
             [item_of(self._namespace, job_lineage, lineage) for job_lineage in lineage.jobs]
         )
 
+    async def render_details(self, details: DatasetDetails) -> Rendering:
+        """Only for Marquez: in a backend that cannot be read, ours might replace another's."""
+        item = details_item(details)
+        if item is None or not await self._is_marquez():
+            return Rendering(())
+        is_known = await self.knows(details.dataset)  # an event would bring a deleted one back
+        return Rendering([item] if is_known else [], provisional=not is_known)
+
     def key_prefix(self, job: Job, target: Dataset) -> str:
         return item_key(self._namespace, job, target)
 
@@ -90,6 +106,11 @@ class OpenLineage(Catalog[OpenLineageSettings]):
         """A removed job is emptied. Deleting hides it, and some releases never show it again."""
         is_marquez = await self._is_marquez()
         for write in writes:
+            if is_details(write):
+                stored = await self._read_dataset(dataset_in(write)) if is_marquez else None
+                if stored and (described := details_event(write, stored, self.deployment)):
+                    await self._http.request("POST", self._endpoint, described)
+                continue
             event = event_of(write)
             if not is_marquez:
                 event = with_tables_marked(event)
@@ -100,6 +121,9 @@ class OpenLineage(Catalog[OpenLineageSettings]):
             await self._http.request("POST", self._endpoint, event)
 
     async def compare(self, write: Write) -> Drift:
+        if is_details(write):
+            stored = await self._read_dataset(dataset_in(write))
+            return drift_of(write, stored, self.deployment) if stored else Drift()
         actual = _edges(await self._read("jobs", *job_of(write.key)))
         wanted = _edges(write.body)
         if wanted - actual:

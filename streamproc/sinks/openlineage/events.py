@@ -76,10 +76,9 @@ def event_of(write: Write) -> Json:
     """The complete event for a write."""
     namespace, name = job_of(write.key)
     body = write.body or _retraction(write)
-    time = _EPOCH + timedelta(milliseconds=write.time_ms)
     return {
         "eventType": "COMPLETE",
-        "eventTime": time.isoformat(timespec="milliseconds"),
+        "eventTime": _event_time(write.time_ms),
         "producer": _PRODUCER,
         "schemaURL": f"{_SPEC}/2-0-2/OpenLineage.json#/$defs/RunEvent",
         # A backend unites the datasets of one run, so each change is a new one.
@@ -87,6 +86,20 @@ def event_of(write: Write) -> Json:
         **body,
         "job": {"namespace": namespace, "name": name, **body["job"]},
     }
+
+
+def dataset_event_of(dataset: Dataset, facets: Json, time_ms: int) -> Json:
+    """An event that describes a dataset, with no run."""
+    return {
+        "eventTime": _event_time(time_ms),
+        "producer": _PRODUCER,
+        "schemaURL": f"{_SPEC}/2-0-2/OpenLineage.json#/$defs/DatasetEvent",
+        "dataset": dataset_as_json(dataset) | {"facets": facets},
+    }
+
+
+def _event_time(time_ms: int) -> str:
+    return (_EPOCH + timedelta(milliseconds=time_ms)).isoformat(timespec="milliseconds")
 
 
 def _retraction(write: Write) -> Json:

@@ -60,6 +60,17 @@ def for_marquez(event: Json, stored: Mapping[Dataset, Json]) -> Json:
     }
 
 
+def restated_facets(stored: Json) -> Json:
+    """The facets of a dataset event that leaves the dataset as it is."""
+    facets = _repeated_facets(stored, is_output=True)
+    if fields := _Columns(stored).fields([], is_output=True):
+        facets["schema"] = facet("1-2-0", "SchemaDatasetFacet", fields=fields)
+    # With no run, Marquez makes no links from it.
+    if links := (stored.get("facets") or {}).get("columnLineage"):
+        facets["columnLineage"] = links
+    return facets
+
+
 class _Columns:
     """One dataset's columns in Marquez, and those that an event's links add."""
 

@@ -61,6 +61,8 @@ class RawNames:
         self._names = state[RAW_NAMES]
         self.changed: set[Dataset] = set()
         """The nodes whose schemas may have changed, as when they have gained or lost a name."""
+        self.described: set[Dataset] = set()
+        """The other nodes whose owners, tags or column types may have changed."""
 
     def add(self, ref: Ref) -> tuple[bytes, RawName]:
         """Record that a name is in use, and return its key and its row."""

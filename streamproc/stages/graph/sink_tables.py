@@ -3,16 +3,18 @@
 A rebuild keeps them all, because they describe the catalog and not the graph.
 """
 
+from collections.abc import Collection
 from typing import Literal
 
 from msgspec import Struct, field
 
 from streamproc.model.datasets import Dataset, Job
 from streamproc.model.digests import digest_of
-from streamproc.state.tables import Table
+from streamproc.state.keys import dataset_key
+from streamproc.state.tables import State, Table
 
 ErrorState = Literal["retrying", "paused"]
-SweptTable = Literal["graph", "sent", "held"]
+SweptTable = Literal["graph", "sent", "held", "nodes"]
 
 
 class PendingTarget(Struct, frozen=True, array_like=True):
@@ -115,6 +117,8 @@ class SinkProgress(Struct, array_like=True):
     """The catalog that it last ran with."""
     left_behind: dict[str, int] = field(default_factory=dict)
     """The number of items in each earlier catalog, until they are withdrawn or confirmed."""
+    details_digest: bytes = b""
+    """Of the settings that owners and tags depend on. Empty if the catalog takes no details."""
 
 
 PROGRESS = Table("sink", SinkProgress, on_rebuild="keep")
@@ -135,3 +139,18 @@ REVISITS = Table("sink-revisit", Dataset, on_rebuild="keep")
 """The targets to queue again, keyed by sink, time and target."""
 ITEM_TARGETS = Table("sink-item", Dataset, on_rebuild="keep")
 """The target of each sent item, keyed by sink and the digest of the item's key."""
+
+DETAILS_MARKED = Table("sink-details-marked", Dataset, on_rebuild="keep")
+"""By sink and node: one whose owners, tags or schema may have changed since the sink looked."""
+DETAILS_SEEN = Table("sink-details-seen", bytes, on_rebuild="keep")
+"""By sink and target: the digest of the details that its last round had."""
+
+
+def mark_details(state: State, nodes: Collection[Dataset]) -> None:
+    """Have the sinks look at these nodes' details. Their queues are theirs alone to change."""
+    if not nodes:
+        return
+    for prefix, progress in list(state[PROGRESS].scan()):
+        if progress.details_digest and not progress.withdrawn:
+            for node in nodes:
+                state[DETAILS_MARKED].put(prefix + dataset_key(node), node)

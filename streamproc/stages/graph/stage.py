@@ -40,6 +40,7 @@ from streamproc.stages.graph.servers import note_servers
 from streamproc.stages.graph.shares import Share, is_crowded
 from streamproc.stages.graph.sighted_names import SightedNames
 from streamproc.stages.graph.sightings import SightingWriter
+from streamproc.stages.graph.sink_tables import mark_details
 from streamproc.stages.graph.size import continue_count
 from streamproc.stages.remembered_settings import RememberedSettings
 from streamproc.state.keys import dataset_key
@@ -163,6 +164,7 @@ class GraphStage:
         history_left |= sightings.expire(_ENDED_SLOTS_PER_BATCH + len(batch))
         facts_left = self._expire_facts(names, facts, _DELETES_PER_BATCH + len(batch))
 
+        mark_details(state, names.changed | names.described)
         counting = continue_count(state)
         output.more = scrubbing or moving or edges_left or history_left or facts_left or counting
         return output

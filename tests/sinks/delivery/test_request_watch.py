@@ -43,7 +43,7 @@ async def test_a_catalog_that_accepts_connections_and_never_answers_shows_as_ret
         config, pipeline = load_config(rig.config), Pipeline()
         pipeline.send(makes("db.b", "db.a"))
         graph = pipeline.graph
-        runner = SinkRunner(config.sinks[0], config.name, Writer(graph))
+        runner = SinkRunner(config.sinks[0], config, Writer(graph))
         task = asyncio.create_task(runner.run())
         async with asyncio.timeout(PATIENCE_SECONDS):
             while (status := sink_statuses(graph.state, config)[0]).phase != "retrying":

@@ -4,6 +4,7 @@ Each request's body must also survive a trip through the models of the makers' o
 """
 
 import json
+import re
 import uuid
 from base64 import b64encode
 from copy import deepcopy
@@ -57,7 +58,10 @@ class AtlasServer(StandIn):
         super().__init__()
         self.entities = {}
         self.types = {
-            "Asset": {"attributes": {"qualifiedName", "name", "description"}, "kinds": {"Asset"}},
+            "Asset": {
+                "attributes": {"qualifiedName", "name", "description", "owner"},
+                "kinds": {"Asset"},
+            },
         }
         self.relationships = {}
         self.define("DataSet", "Asset")
@@ -111,11 +115,35 @@ class AtlasServer(StandIn):
                 if method == "DELETE":
                     found["status"] = "DELETED"
                 return 200, {"entity": self._shown(found)}
+            case method, ["entity", "guid", guid, *rest] if guid in self.entities:
+                return self._by_guid(method, self.entities[guid], rest, request)
             case "GET", ["search", "basic"] if self.sink_type == "atlas":
                 require(request.query["typeName"] in self.types, 400, "no such type")
                 found = self.live(request.query["typeName"])[int(request.query["offset"]) :]
                 headers = [{"attributes": each["attributes"]} for each in found]
                 return 200, {"entities": headers[: int(request.query["limit"])]} if found else {}
+        raise Reject(404)
+
+    def _by_guid(self, method, entity, rest, request):
+        """EntityREST, and the label methods of EntityGraphMapper."""
+        match method, rest:
+            case "GET", []:
+                return 200, {"entity": self._shown(entity)}
+            case "PUT", []:
+                name = request.query["name"]
+                require(name in self.types[entity["typeName"]]["attributes"], 400, "no attribute")
+                require(isinstance(request.json, str), 400, "null updates are not possible")
+                entity["attributes"][name] = request.json
+                return 200, {}
+            case "PUT" | "POST" | "DELETE", ["labels"]:
+                given = set(request.json)
+                is_valid = all(re.fullmatch(r"[a-zA-Z0-9_-]{0,50}", each) for each in given)
+                require(is_valid, 400, "invalid label")
+                had = entity["labels"]
+                entity["labels"] = {"PUT": had | given, "POST": given, "DELETE": had - given}[
+                    method
+                ]
+                return 204, None
         raise Reject(404)
 
     def _create_types(self, body):
@@ -170,6 +198,7 @@ class AtlasServer(StandIn):
             "status": "ACTIVE",
             "attributes": {},
             "related": {},
+            "labels": set(),
         }
         entity = same[0] if same else self.entities.setdefault(new["guid"], new)
         entity["attributes"] |= {
@@ -237,6 +266,7 @@ class AtlasServer(StandIn):
             "guid": entity["guid"],
             "status": entity["status"],
             "attributes": attributes,
+            "labels": sorted(entity["labels"]),
             "relationshipAttributes": related,
         }
 

@@ -1,8 +1,8 @@
-"""DataHub's GMS, as far as lineage goes.
+"""DataHub's GMS, as far as lineage, owners, tags and schemas go.
 
 Batches follow its `AspectsBatchImpl`, `PatchItemImpl` and `CreateIfNotExistsValidator`, keys its
 `DefaultAspectsUtil`, patches its `UpstreamLineageTemplate` and `FineGrainedLineageTemplateHelper`,
-and what a reader sees its `ValidationUtils`.
+and what a reader sees its `ValidationUtils`. Versions follow its `ConditionalWriteValidator`.
 """
 
 import json
@@ -18,6 +18,7 @@ _ENV = "PROD|DEV|TEST|QA|UAT|EI|PRE|STG|NON_PROD|CORP|RVW|PRD|TST|SIT|SBX|SANDBO
 _DATASET = rf"urn:li:dataset:\(urn:li:dataPlatform:{_PART},{_PART},(?:{_ENV})\)"
 _FLOW = rf"urn:li:dataFlow:\({_PART},{_PART},{_PART}\)"
 _URNS = {"dataset": _DATASET, "dataFlow": _FLOW, "dataJob": rf"urn:li:dataJob:\({_FLOW},{_PART}\)"}
+_TAG = rf"urn:li:tag:{_PART}"
 _FIELD = re.compile(rf"urn:li:schemaField:\(({_DATASET}),({_PART})\)")
 _REQUIRED = {
     ("dataFlow", "dataFlowInfo"): {"name"},
@@ -25,6 +26,13 @@ _REQUIRED = {
     ("dataJob", "dataJobInputOutput"): {"inputDatasets", "outputDatasets"},
     ("dataset", "upstreamLineage"): {"upstreams"},
     ("dataset", "datasetKey"): {"platform", "name", "origin"},
+    ("dataset", "ownership"): {"owners"},
+    ("dataset", "globalTags"): {"tags"},
+    ("dataset", "editableSchemaMetadata"): {"editableSchemaFieldInfo"},
+    ("dataset", "schemaMetadata"): {
+        *("schemaName", "platform", "version", "hash", "platformSchema", "fields")
+    },
+    ("tag", "tagKey"): {"name"},
     **{(kind, "status"): {"removed"} for kind in _URNS},
 }
 _OURS = "urn:li:dataJob:(urn:li:dataFlow:(streamproc,"
@@ -36,7 +44,7 @@ def encoded_bytes(urn):
 
 
 def _check_urn(urn, kind):
-    is_valid = re.fullmatch(_URNS[kind], urn) and encoded_bytes(urn) <= 512
+    is_valid = re.fullmatch(_URNS.get(kind, _TAG), urn) and encoded_bytes(urn) <= 512
     require(is_valid, 422, f"invalid urn: {urn}")
 
 
@@ -101,6 +109,12 @@ class Gms(StandIn):
     def __init__(self):
         super().__init__()
         self.aspects = {}
+        self.versions = {}
+
+    def edit(self, urn, name, value):
+        """As a person or a crawler would."""
+        self.aspects[urn, name] = value
+        self.versions[urn, name] = self.versions.get((urn, name), 0) + 1
 
     def is_signed(self, request):
         return request.path == "/config" or super().is_signed(request)
@@ -117,9 +131,29 @@ class Gms(StandIn):
                 return 200, {"version": 0, "aspect": {"com.linkedin.metadata.key.DatasetKey": {}}}
             require((urn, name) in self.aspects, 404, "no such aspect")
             return 200, {"version": 0, "aspect": {f"com.linkedin.{name}": self.aspects[urn, name]}}
+        if request.path.startswith("/entitiesV2/"):
+            return 200, self._entity(unquote(request.path.split("/")[2]), request.query["aspects"])
         if request.path == "/openapi/relationships/v1/":
             return 200, self._related(request.query)
         raise Reject(404)
+
+    def _entity(self, urn, listed):
+        """It answers for an entity that it does not have too."""
+        require(names := re.fullmatch(r"List\((.+)\)", listed), 400, "not a list")
+        aspects = {
+            name: {
+                "name": name,
+                "version": 0,
+                "value": self.aspects[urn, name],
+                "systemMetadata": {"version": self._version((urn, name))},
+            }
+            for name in names[1].split(",")
+            if (urn, name) in self.aspects
+        }
+        return {"urn": urn, "entityName": urn.split(":")[2], "aspects": aspects}
+
+    def _version(self, key):
+        return str(self.versions.get(key, 1)) if key in self.aspects else "-1"
 
     def _related(self, query):
         start, count = int(query.get("start", 0)), int(query.get("count", 200))
@@ -145,10 +179,14 @@ class Gms(StandIn):
             is_dropped = proposal["changeType"] == "CREATE" and key in latest
             is_conditional = proposal.get("headers") == {"If-None-Match": "*"}
             require(is_conditional or not is_dropped, 422, "it exists")
+            expected = proposal.get("headers", {}).get("If-Version-Match")
+            require(expected in (None, self._version(key)), 422, f"Expected version {expected}")
             self.apply(proposal, latest)
             if not is_dropped:
                 staged[key] = latest[key]
-        self.aspects = staged
+        for key, value in staged.items():
+            if value != self.aspects.get(key):
+                self.edit(*key, value)
         return 200, {"value": "success"}
 
     def apply(self, proposal, aspects):

@@ -1,4 +1,4 @@
-"""Marquez, as far as run events go. The comments name the parts of its source that they follow."""
+"""Marquez, as far as events go. The comments name the parts of its source that they follow."""
 
 import re
 import uuid
@@ -120,7 +120,15 @@ class Marquez(StandIn):
                 return 200, {"runs": runs[offset:][:limit]}
         raise Reject(404)
 
+    def _take_dataset(self, event):
+        """OpenLineageDao.updateMarquezModel: an output with no run, so no column is linked."""
+        require({"eventTime", "dataset", "producer"} <= event.keys(), 422, "not an event")
+        self._upsert_dataset(event["dataset"], is_new_version=True)
+        return 201, None
+
     def take(self, event):
+        if event.get("schemaURL", "").endswith("/DatasetEvent"):
+            return self._take_dataset(event)
         require({"eventTime", "run", "job", "producer"} <= event.keys(), 422, "not an event")
         require(event["schemaURL"].endswith("/RunEvent"), 400, "only a run has column lineage")
         require(datetime.fromisoformat(event["eventTime"]).tzinfo, 400, "no zone")
