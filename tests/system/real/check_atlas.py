@@ -7,6 +7,7 @@ from urllib.parse import urlencode
 from urllib.request import Request, urlopen
 
 from tests.sinks.atlas.test_purview import on_databricks
+from tests.sinks.test_details import described
 from tests.support.catalogs.rig import Rig, makes, makes_nothing, wait_for
 from tests.support.paths import CAPTURED
 
@@ -38,7 +39,7 @@ BASE_TYPES = {
             [],
             _attribute("qualifiedName", isOptional=False, isUnique=True, isIndexable=True),
         ),
-        _entity("Asset", ["Referenceable"], _attribute("name"), _attribute("description")),
+        _entity("Asset", ["Referenceable"], *map(_attribute, ("name", "description", "owner"))),
         _entity("DataSet", ["Asset"]),
         _entity(
             "Process",
@@ -156,6 +157,18 @@ def test_a_real_atlas_ends_equal_to_the_graph(tmp_path):
     assert not atlas.get("streamproc_placeholder", "db.a@primary")
     rig.assert_equal()
 
+    def details():
+        found = atlas.get("hive_table", "db.b@primary")
+        return set(found.get("labels") or ()), found["attributes"]["owner"] or None
+
+    table["attributes"]["qualifiedName"] = "db.b@primary"
+    atlas.call("entity/bulk", {"entities": [table | {"labels": ["gold"]}]})
+    rig.command("sinks", "repair")
+    rig.run(described(["ann"], ["gold", "class:pii"]))
+    assert details() == ({"gold", "class_pii"}, "ann")
+    rig.run(described(["bob"], ["new"]))
+    assert details() == ({"gold", "new"}, "bob")
+
     rig.run(*on_databricks(0, "load", "job-70-run-1-ingest"))
     task = atlas.get(
         "databricks_notebook_task", "databricks://adb-12.3.azuredatabricks.net/jobs/70/tasks/ingest"
@@ -164,4 +177,5 @@ def test_a_real_atlas_ends_equal_to_the_graph(tmp_path):
     rig.command("sinks", "diff")
     rig.command("sinks", "withdraw", "--yes")
     assert atlas.edges() == set()
+    assert details() == ({"gold"}, None)
     assert atlas.get("hive_table", "db.a@primary")
