@@ -58,6 +58,11 @@ def tags_in(catalog, name):
     }
 
 
+def lineage_writes(catalog):
+    signs = ("dataJobInputOutput", "columnMapping", "RunEvent")
+    return [write for write in catalog.writes if any(sign in write.text for sign in signs)]
+
+
 def owners_in(gms):
     return [(each["owner"], each["type"]) for each in gms.aspects[B, "ownership"]["owners"]]
 
@@ -83,6 +88,7 @@ def test_a_change_of_tags_alone_is_sent_and_a_rerun_makes_no_request(rig):
     catalog = rig.stand_in
     rig.run(described(["ann"], ["gold"], x="int"))
     assert tags_in(catalog, "db.b") == {"gold"}
+    assert lineage_writes(catalog)
     catalog.requests.clear()
     rig.run(described(["ann"], ["gold"], x="int"))
     assert catalog.requests == []
@@ -92,7 +98,7 @@ def test_a_change_of_tags_alone_is_sent_and_a_rerun_makes_no_request(rig):
     rig.command("sinks", "diff", exit_code=1)
     rig.run()
     assert tags_in(catalog, "db.b") == {"pii"}
-    assert not any("db.a" in request.text for request in catalog.writes)
+    assert lineage_writes(catalog) == []
     rig.assert_equal()
     rig.command("sinks", "diff")
     rig.command("sinks", "withdraw", "--yes")
@@ -107,7 +113,7 @@ def test_a_pattern_reaches_a_source_for_as_long_as_it_has_an_edge(rig):
     catalog.requests.clear()
     rig.command("run")
     assert tags_in(catalog, "db.a") == {"raw"}
-    assert not any("db.b" in request.text for request in catalog.writes)
+    assert lineage_writes(catalog) == []
     rig.run(makes_nothing("db.b"))
     assert tags_in(catalog, "db.a") == set()
     rig.run(makes("db.b", "db.a"))

@@ -126,8 +126,9 @@ def _with_column_tags(aspect: Json, tags: dict[str, list[str]], writer: str) -> 
     """They go where people's edits do, which DataHub shows with any writer's schema."""
     stored = aspect.get("editableSchemaFieldInfo", [])
     paths = {column["fieldPath"] for column in stored}
+    new: list[Json] = [{"fieldPath": path} for path in tags if path not in paths]
     columns = []
-    for column in (*stored, *({"fieldPath": path} for path in tags if path not in paths)):
+    for column in (*stored, *new):
         before = column.get("globalTags", {})
         after = _with_tags(before, tags.get(column["fieldPath"], []), writer)
         columns.append(column if after == before else column | {"globalTags": after})

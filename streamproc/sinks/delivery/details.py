@@ -29,16 +29,21 @@ def described_by(target: Dataset) -> Dataset | None:
     return Dataset(namespace, target.name) if namespace != target.namespace else None
 
 
+def has_edge(lane: State, dataset: Dataset) -> bool:
+    return lane[NODES].get(node_key(dataset)) is not None
+
+
 def details_of(lane: State, dataset: Dataset, config: Config) -> DatasetDetails | None:
     """None if nothing is known, or if the dataset has no edge."""
-    if lane[NODES].get(node_key(dataset)) is None:
+    if not has_edge(lane, dataset):
         return None
     tags = map_reduce(tags_of(lane, config, dataset), lambda t: t.column, lambda t: t.name, tuple)
+    columns, is_schema = columns_of(lane, dataset)
     details = DatasetDetails(
         dataset,
         owners=tuple(owners_of(lane, config, dataset)),
         tags=tags.pop("", ()),
-        columns=tuple(columns_of(lane, dataset)),
+        columns=columns if is_schema else (),
         column_tags=dict(tags),
     )
     return None if details == DatasetDetails(dataset) else details

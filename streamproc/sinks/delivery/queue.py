@@ -7,9 +7,10 @@ from typing import Any
 from streamproc.config.settings import Config
 from streamproc.config.sinks import SinkSettings
 from streamproc.model.datasets import Dataset
+from streamproc.model.digests import digest_of
 from streamproc.sinks.catalog import Catalog
 from streamproc.sinks.delivery.deletion_limit import DeletionLimit
-from streamproc.sinks.delivery.details import details_of, details_target, rules_digest
+from streamproc.sinks.delivery.details import details_of, details_target, has_edge, rules_digest
 from streamproc.sinks.delivery.lifecycle import Mode, apply_command, mode_of
 from streamproc.sinks.delivery.state import SinkState
 from streamproc.stages.graph import history, sink_tables
@@ -119,8 +120,9 @@ def _continue_sweep(sink: SinkState, config: Config, now_ms: int) -> bool:
     for key in keys[:MAX_QUEUED_PER_COMMIT]:
         if table_name == "nodes":
             node = Dataset(*text_parts(key)[1:])
-            if details_of(sink.lane, node, config) or sink.has_items(details_target(node)):
-                sink.enqueue(PendingTarget(details_target(node), verify=sweep.verify, retry=True))
+            target = details_target(node)
+            if sink.has_items(target) or sink.seen(target) or details_of(sink.lane, node, config):
+                sink.enqueue(PendingTarget(target, verify=sweep.verify, retry=True))
         elif table_name != "held":
             target = Dataset(*text_parts(key[len(prefix) :]))
             sink.enqueue(PendingTarget(target, verify=sweep.verify, retry=True))
@@ -154,6 +156,8 @@ def _queue_changes(
         if catalog.wants_details:
             ends |= {change.target, *(edge.source for edge in change.edges)}
     _queue_renamed(sink, catalog, came_or_went)
+    # An edge matters to the details of its ends only if it is their first or their last.
+    ends = {end for end in ends if has_edge(sink.lane, end) != bool(sink.seen(details_target(end)))}
     _queue_details(sink, catalog, config, sorted(ends))
     return True
 
@@ -171,8 +175,8 @@ def _queue_details(
     sink: SinkState, catalog: Catalog[Any], config: Config, nodes: Iterable[Dataset]
 ) -> None:
     for node in filter(catalog.settings.takes, nodes):
-        target = details_target(node)
-        if not sink.has_seen(target, details_of(sink.lane, node, config)):
+        target, details = details_target(node), details_of(sink.lane, node, config)
+        if sink.seen(target) != (digest_of(details) if details else None):
             sink.enqueue(PendingTarget(target))
 
 

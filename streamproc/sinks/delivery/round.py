@@ -211,8 +211,9 @@ class Rounds:
         """
         target = attempt.entry.target
         sink.dequeue(target)
-        if described_by(target):
-            sink.set_seen(target, attempt.state.details)
+        if dataset := described_by(target):
+            is_taken = self._catalog.settings.takes(dataset)
+            sink.set_seen(target, attempt.state.details if is_taken else None)
         DeletionLimit(sink).set_held(attempt.entry, attempt.held_edges, now_ms)
 
         if failures:

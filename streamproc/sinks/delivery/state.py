@@ -169,10 +169,9 @@ class SinkState:
     def has_marks(self) -> bool:
         return any(self.lane.keys(sink_tables.DETAILS_MARKED, self.prefix))
 
-    def has_seen(self, target: Dataset, details: DatasetDetails | None) -> bool:
-        """Whether the target's last round had these details."""
-        seen = self.lane[sink_tables.DETAILS_SEEN].get(self.key(target))
-        return seen == (digest_of(details) if details else None)
+    def seen(self, target: Dataset) -> bytes | None:
+        """The digest of the details that the target's last round had, if it had any."""
+        return self.lane[sink_tables.DETAILS_SEEN].get(self.key(target))
 
     def set_seen(self, target: Dataset, details: DatasetDetails | None) -> None:
         if details:

@@ -75,6 +75,7 @@ class DescriptionsHandler(FactHandler[Described]):
         had_tags = row.has_tags
         _merge(row, fact)
         self.state[_DESCRIPTIONS].put(key, row)
+        self.names.described.add(name.node)
         if row.has_tags and not had_tags:
             self.state[_TAGGED].put(key, name_key)
         elif had_tags and not row.has_tags:

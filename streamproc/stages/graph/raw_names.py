@@ -159,6 +159,7 @@ class RawNames:
 
     def _unindex(self, key: bytes, name: RawName) -> None:
         self._names.delete(key)
+        self.described.add(name.node)
         self._state[KNOWN].delete(node_key(name.node) + key)
         if name.path:
             self._state[_NAMES_BY_PATH].delete(dataset_key(name.path) + key)

@@ -86,6 +86,7 @@ class ColumnsHandler(FactHandler[ColumnsSeen]):
         room = MAX_COLUMNS - len(known)
         if new := sorted(set(fact.columns).difference(known))[:room]:
             self.state[COLUMNS].put(key, sorted(known + new))
+            self.names.described.add(name.node)  # a pattern may tag the new ones
 
     def forget(self, name_key: bytes) -> None:
         self.state[COLUMNS].delete(name_key)
