@@ -9,6 +9,7 @@ from more_itertools import map_reduce
 from streamproc.config.settings import Config
 from streamproc.model.datasets import Dataset
 from streamproc.model.digests import digest_of
+from streamproc.naming.stored_names import is_scrubbed
 from streamproc.sinks.catalog import DatasetDetails
 from streamproc.stages.graph.columns import columns_of
 from streamproc.stages.graph.labels import owners_of, tags_of
@@ -29,13 +30,9 @@ def described_by(target: Dataset) -> Dataset | None:
     return Dataset(namespace, target.name) if namespace != target.namespace else None
 
 
-def has_edge(lane: State, dataset: Dataset) -> bool:
-    return lane[NODES].get(node_key(dataset)) is not None
-
-
 def details_of(lane: State, dataset: Dataset, config: Config) -> DatasetDetails | None:
-    """None if nothing is known, or if the dataset has no edge."""
-    if not has_edge(lane, dataset):
+    """None if nothing is known, or if the dataset has no edge, or an old name with credentials."""
+    if lane[NODES].get(node_key(dataset)) is None or not is_scrubbed(dataset):
         return None
     tags = map_reduce(tags_of(lane, config, dataset), lambda t: t.column, lambda t: t.name, tuple)
     columns, is_schema = columns_of(lane, dataset)

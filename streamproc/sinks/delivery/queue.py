@@ -10,7 +10,7 @@ from streamproc.model.datasets import Dataset
 from streamproc.model.digests import digest_of
 from streamproc.sinks.catalog import Catalog
 from streamproc.sinks.delivery.deletion_limit import DeletionLimit
-from streamproc.sinks.delivery.details import details_of, details_target, has_edge, rules_digest
+from streamproc.sinks.delivery.details import details_of, details_target, rules_digest
 from streamproc.sinks.delivery.lifecycle import Mode, apply_command, mode_of
 from streamproc.sinks.delivery.state import SinkState
 from streamproc.stages.graph import history, sink_tables
@@ -144,21 +144,18 @@ def _queue_changes(
         return False
     changes = sink.lane[history.CHANGES].scan(start=number_key(progress.cursor))
     came_or_went: set[Dataset] = set()
-    ends: set[Dataset] = set()
     for _, change in islice(changes, MAX_QUEUED_PER_COMMIT):
         progress.cursor += 1
         if progress.withdrawn:
             continue
         if catalog.settings.takes(change.target):
             sink.enqueue(PendingTarget(change.target, jobs=change.jobs))
-        if catalog.wants_namesakes:
+        if catalog.wants_namesakes or catalog.wants_details:
             came_or_went |= sink.namesakes.came_or_went(change)
-        if catalog.wants_details:
-            ends |= {change.target, *(edge.source for edge in change.edges)}
-    _queue_renamed(sink, catalog, came_or_went)
-    # An edge matters to the details of its ends only if it is their first or their last.
-    ends = {end for end in ends if has_edge(sink.lane, end) != bool(sink.seen(details_target(end)))}
-    _queue_details(sink, catalog, config, sorted(ends))
+    if catalog.wants_namesakes:
+        _queue_renamed(sink, catalog, came_or_went)
+    if catalog.wants_details:
+        _queue_details(sink, catalog, config, sorted(came_or_went))
     return True
 
 

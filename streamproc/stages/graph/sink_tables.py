@@ -10,6 +10,7 @@ from msgspec import Struct, field
 
 from streamproc.model.datasets import Dataset, Job
 from streamproc.model.digests import digest_of
+from streamproc.naming.stored_names import is_scrubbed
 from streamproc.state.keys import dataset_key
 from streamproc.state.tables import State, Table
 
@@ -152,5 +153,5 @@ def mark_details(state: State, nodes: Collection[Dataset]) -> None:
         return
     for prefix, progress in list(state[PROGRESS].scan()):
         if progress.details_digest and not progress.withdrawn:
-            for node in nodes:
+            for node in filter(is_scrubbed, nodes):
                 state[DETAILS_MARKED].put(prefix + dataset_key(node), node)
