@@ -1,5 +1,8 @@
 """How a catalog can fail. The delivery loop responds differently to each kind."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class SinkError(Exception):
     """A failure of a catalog. Its message is stored and shown, so it must contain no secret."""
@@ -27,3 +30,12 @@ class Faulted(SinkError):
 
 class Forbidden(SinkError):
     """A 403: the sink lacks the right to write either anything, or some item of this request."""
+
+
+@contextmanager
+def forbidden_as_refused() -> Iterator[None]:
+    """For writes of details. Credentials that may write only lineage must not pause the sink."""
+    try:
+        yield
+    except Forbidden as error:
+        raise Refused(f"{error}. Allow the edit, and then run `sinks repair`") from None

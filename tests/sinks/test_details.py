@@ -249,3 +249,14 @@ def test_marquez_keeps_another_producers_facets_and_a_deleted_dataset_deleted(tm
         stored.hidden = True
         rig.run(described(["ann"], ["pii"]))
         assert stored.hidden
+
+
+def test_credentials_that_may_not_edit_details_still_deliver_lineage(rig):
+    rig.run(makes("db.b", "db.a:x"))
+    rig.stand_in.poison = {"gold": 403}
+    rig.run(described(tags=["gold"]), exit_code=3)
+    rig.run(makes("db.c", "db.a"), exit_code=3)
+    rig.assert_equal()
+    rig.stand_in.poison = {}
+    rig.command("sinks", "repair")
+    assert tags_in(rig.stand_in, "db.b") == {"gold"}

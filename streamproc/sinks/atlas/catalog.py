@@ -35,7 +35,7 @@ from streamproc.sinks.catalog import (
     TargetLineage,
     Write,
 )
-from streamproc.sinks.errors import Faulted
+from streamproc.sinks.errors import Faulted, forbidden_as_refused
 from streamproc.sinks.http import Http
 from streamproc.sinks.item_names import item_name
 from streamproc.sinks.lookups import LookupCache
@@ -138,7 +138,8 @@ class AtlasLike(Catalog[S]):
         if others:
             await self._write_lineage(others)
         for write in described:
-            await write_details(self.api, write)
+            with forbidden_as_refused():
+                await write_details(self.api, write)
 
     async def _write_lineage(self, writes: Sequence[Write]) -> None:
         if not self._has_types:

@@ -34,7 +34,7 @@ from streamproc.sinks.datahub.gms import Gms
 from streamproc.sinks.datahub.proposals import Proposal, proposal, status
 from streamproc.sinks.datahub.settings import DataHubSettings
 from streamproc.sinks.datahub.urns import Urns, flow_urn, key_of
-from streamproc.sinks.errors import Refused, Unavailable
+from streamproc.sinks.errors import Refused, Unavailable, forbidden_as_refused
 
 log = logging.getLogger(__name__)
 
@@ -114,7 +114,8 @@ class DataHub(Catalog[DataHubSettings]):
         if others:
             await self._write_lineage(others)
         for write in described if self.can_read else ():
-            await self._write_details(write)
+            with forbidden_as_refused():
+                await self._write_details(write)
 
     async def _write_details(self, write: Write) -> None:
         urn = patches.dataset_of(write.key)

@@ -13,7 +13,7 @@ from streamproc.model.datasets import Dataset, Job
 from streamproc.model.digests import digest_of
 from streamproc.model.edges import dataset_as_json
 from streamproc.sinks.catalog import Catalog, DatasetDetails, Drift, Rendering, TargetLineage, Write
-from streamproc.sinks.errors import Denied, Forbidden, Refused
+from streamproc.sinks.errors import Denied, Forbidden, Refused, forbidden_as_refused
 from streamproc.sinks.http import Http
 from streamproc.sinks.openlineage.details import (
     dataset_in,
@@ -109,7 +109,8 @@ class OpenLineage(Catalog[OpenLineageSettings]):
             if is_details(write):
                 stored = await self._read_dataset(dataset_in(write)) if is_marquez else None
                 if stored and (described := details_event(write, stored, self.deployment)):
-                    await self._http.request("POST", self._endpoint, described)
+                    with forbidden_as_refused():
+                        await self._http.request("POST", self._endpoint, described)
                 continue
             event = event_of(write)
             if not is_marquez:
