@@ -105,6 +105,23 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "The sink {{ $labels.sink }} holds a mass removal. See `streamproc sinks plan`."
+      - alert: StreamprocWebhookFails
+        expr: max by (rule) (streamproc_alerts_failing * streamproc_alerts_queued) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "The alert rule {{ $labels.rule }} cannot send. `streamproc status` says why."
+      - alert: StreamprocAlertsDropped
+        expr: sum by (rule) (increase(streamproc_alerts_total{outcome="dropped"}[15m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "The alert rule {{ $labels.rule }} has dropped alerts. The log says why."
+      - alert: StreamprocAlertsDelayed
+        expr: time() - max(streamproc_alerts_scanned_timestamp_seconds) > 900
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "Alerts on datasets are delayed. `streamproc status` says why."
       - alert: StreamprocChunksPileUp
         expr: sum by (source) (streamproc_buffered_chunks) > 100
         for: 30m

@@ -33,7 +33,7 @@ _SECTIONS = {
     ],
     "Find what is wrong": ["status", "explain", "resolve", "dead-letters"],
     "Run on Kafka": ["topics", "worker", "send"],
-    "Operate": ["validate", "sinks", "rewind", "state"],
+    "Operate": ["validate", "sinks", "alerts", "rewind", "state"],
 }
 """The layout of --help. A command that is not named here comes last in the default section."""
 

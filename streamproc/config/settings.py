@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
+from streamproc.config.alerts import Alerts
 from streamproc.config.goals import Goals
 from streamproc.config.health import Health
 from streamproc.config.kafka import Kafka
@@ -208,6 +209,7 @@ class Config(Section, frozen=True):
     sinks: tuple[Sink, ...] = ()
     goals: Goals = Goals()
     health: Health = Health()
+    alerts: Alerts = Alerts()
 
     def __post_init__(self) -> None:
         sources = self.all_sources

@@ -16,7 +16,7 @@ from streamproc.fleet.group.config_mismatch import (
     events_blocked_reason,
     graph_blocked_reason,
 )
-from streamproc.fleet.lane.graph_writer import GraphFeedWithSinks
+from streamproc.fleet.lane.graph_writer import GraphFeedWithTasks
 from streamproc.fleet.lane.spec import Feed, LaneSpec
 from streamproc.fleet.lane.steps import graph_step, ingest_step, jobs_step
 from streamproc.fleet.lane.topic_feed import TopicFeed
@@ -24,11 +24,13 @@ from streamproc.fleet.topics import Topics
 from streamproc.fleet.venice.feed import VeniceFeed
 from streamproc.fleet.venice.version_watcher import VersionWatcher
 from streamproc.model.lanes import GRAPH_LANE, ingest_lane, jobs_lane
-from streamproc.sinks.delivery.loop import SinkManager
+from streamproc.state.writer import LaneTask
 
 
 def build_topology(
-    worker: WorkerContext, version_watchers: Mapping[str, VersionWatcher], sink_manager: SinkManager
+    worker: WorkerContext,
+    version_watchers: Mapping[str, VersionWatcher],
+    graph_tasks: Sequence[LaneTask],
 ) -> list[LaneSpec]:
     """The lanes of the fleet, upstream first. Each Venice source has a watcher, by its id."""
     config, topics = worker.config, worker.topics
@@ -63,7 +65,7 @@ def build_topology(
     graph = LaneSpec(
         stage="graph",
         lane_name=lambda _: GRAPH_LANE,
-        feed=GraphFeedWithSinks(worker, graph_input, sink_manager),
+        feed=GraphFeedWithTasks(worker, graph_input, graph_tasks),
         new_step=graph_step,
         changelog_topic=topics.graph_changelog,
     )

@@ -13,7 +13,7 @@ from streamproc.embedded.graph_writer import EmbeddedGraphWriter
 from streamproc.model.lanes import GRAPH_LANE
 from streamproc.model.records import FILE_PARTITION, HTTP_TOPIC, Record
 from streamproc.queries.status.workers import LaneReport, lane_reports
-from streamproc.sinks.delivery.loop import run_sinks
+from streamproc.server.graph_tasks import graph_tasks
 from streamproc.state.rocks import Database
 from streamproc.web.context import AppContext
 from streamproc.web.routes import APPLICATION_OPTIONS, handlers
@@ -58,7 +58,7 @@ async def serve_http(
     port: int,
     on_listening: Callable[[], None] = lambda: None,
 ) -> None:
-    """Serve the routes, commit the events that they accept, and run the sinks, until cancelled."""
+    """Serve the routes, commit the events that they accept, and run the graph's tasks."""
     event_numbers = count(1)
 
     async def store(events: list[bytes]) -> None:
@@ -86,8 +86,9 @@ async def serve_http(
             raise OSError(message) from None
         log.info("Serving the state in %s, on http://%s:%d.", database.folder, bind, port)
         on_listening()
-        sinks = run_sinks(config, EmbeddedGraphWriter(database), context.sink_manager)
-        await all_of([context.intake.deliver(store), sinks])
+        writer = EmbeddedGraphWriter(database)
+        tasks = [task(writer) for task in graph_tasks(context)]
+        await all_of([context.intake.deliver(store), *tasks])
     finally:
         await runner.cleanup()
         context.close()

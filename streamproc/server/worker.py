@@ -33,6 +33,7 @@ from streamproc.kafka.errors import KafkaFailure
 from streamproc.model.lanes import GRAPH_LANE, ingest_lane
 from streamproc.queries.status.workers import Departure, LaneReport, Membership, lane_reports
 from streamproc.runtime.gc_tuning import collect_on_a_timer
+from streamproc.server.graph_tasks import graph_tasks
 from streamproc.state.repair import set_aside
 from streamproc.state.rocks import Database
 from streamproc.state.store import StateDamaged
@@ -96,7 +97,7 @@ async def _run(worker: WorkerContext, port: int) -> None:
     group_watchdog = GroupWatchdog(worker)
     app = build_app(
         worker,
-        build_topology(worker, watchers, context.sink_manager),
+        build_topology(worker, watchers, graph_tasks(context)),
         port=port,
         on_heartbeat=group_watchdog.record_heartbeat,
         fail=fatal_errors.put_nowait,

@@ -50,6 +50,8 @@ class Http:
     Each failure is raised as the `SinkError` that tells the delivery loop what to do about it.
     """
 
+    attempts = ATTEMPTS
+
     def __init__(
         self,
         settings: HttpSinkSettings,
@@ -80,7 +82,7 @@ class Http:
         operations: int = 1,
         allow: Collection[int] = (),
     ) -> Reply:
-        """Send a request, up to `ATTEMPTS` times. Redirects are not followed.
+        """Send a request, up to `attempts` times. Redirects are not followed.
 
         `path` is appended to the sink's `url`, and must already be quoted. The request counts as
         `operations` against the sink's `rate`. A status in `allow` is returned, not raised.
@@ -92,7 +94,7 @@ class Http:
         half = self._settings.backoff.ms / 1000 / 2
         retrying = AsyncRetrying(
             retry=retry_if_exception(_is_worth_retrying),
-            stop=stop_after_attempt(ATTEMPTS),
+            stop=stop_after_attempt(self.attempts),
             wait=wait_exponential(multiplier=half) + wait_random_exponential(multiplier=half),
             sleep=self._clock.sleep,
             reraise=True,
@@ -158,7 +160,7 @@ class Http:
         message = f"{request} answered {status}"
         if excerpt := _excerpt(body, authorization):
             message += f": {excerpt}"
-        wait = _retry_after_seconds(response.headers.get("Retry-After", ""), self._clock.now_ms())
+        wait = retry_after_seconds(response.headers.get("Retry-After", ""), self._clock.now_ms())
         self._next_request_at = max(self._next_request_at, self._clock.monotonic() + wait)
         raise _error_for(status, message, wait)
 
@@ -214,7 +216,7 @@ def _error_for(status: int, message: str, retry_after_seconds: float) -> SinkErr
     return Refused(message)
 
 
-def _retry_after_seconds(header: str, now_ms: int) -> float:
+def retry_after_seconds(header: str, now_ms: int) -> float:
     """Parse a Retry-After, which is a number of seconds or a date. Anything else gives 0."""
     seconds = 0.0
     with suppress(ValueError, OverflowError):

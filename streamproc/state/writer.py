@@ -1,7 +1,7 @@
 """How code outside the stages, such as a sink, writes to the graph lane in either runtime."""
 
-from collections.abc import Callable, Sequence
-from typing import Protocol, TypeVar
+from collections.abc import Callable, Coroutine, Sequence
+from typing import Any, Protocol, TypeVar
 
 from streamproc.model.records import DeadLetter
 from streamproc.state.tables import State
@@ -19,3 +19,7 @@ class LaneWriter(Protocol):
     async def commit(self, work: Callable[[State], T], letters: Sequence[DeadLetter] = ()) -> T:
         """Run the work between two batches of the graph, and make its changes durable."""
         ...
+
+
+LaneTask = Callable[[LaneWriter], Coroutine[Any, Any, None]]
+"""Work that runs beside a lane, and is cancelled when this process no longer owns the lane."""

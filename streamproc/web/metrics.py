@@ -12,6 +12,7 @@ from prometheus_client.registry import Collector
 
 from streamproc.model.lanes import GRAPH_LANE, stage_of
 from streamproc.model.records import OUTCOMES
+from streamproc.queries.status.alerts import AlertsQuery, AlertsStatus
 from streamproc.queries.status.sinks import SinksQuery
 from streamproc.queries.status.sources import SourcesQuery, SourceStatus, join_sources
 from streamproc.queries.status.workers import WorkerReport, Workers
@@ -33,6 +34,7 @@ async def render_metrics(context: AppContext, fleet: Workers) -> bytes:
             RECORDS.labels(source.id, outcome)
     sources = join_sources((await context.ask_here(SourcesQuery())).by_lane.values())
     sinks = (await context.ask_here(SinksQuery())).by_lane.get(GRAPH_LANE, [])
+    alerts = (await context.ask_here(AlertsQuery())).by_lane.get(GRAPH_LANE)
     report = context.report()
     families = [
         _intake_responses(context.intake.answers),
@@ -41,6 +43,7 @@ async def render_metrics(context: AppContext, fleet: Workers) -> bytes:
         *(_fleet_metrics(report, fleet) if report.membership else ()),
         *_source_metrics(sources),
         *_sink_metrics(sinks),
+        *_alert_metrics(alerts if context.config.alerts.rules else None),
     ]
     snapshot = CollectorRegistry()
     snapshot.register(_Snapshot(families))
@@ -181,6 +184,35 @@ def _sink_metrics(sinks: list[SinkStatus]) -> Iterator[Metric]:
     for sink in sinks:
         writes.add_metric([sink.name], sink.progress.writes)
     yield writes
+
+
+def _alert_metrics(alerts: AlertsStatus | None) -> Iterator[Metric]:
+    rules = alerts.rules if alerts else []
+    yield _gauge(
+        "alerts_scanned_timestamp_seconds",
+        "All input from before this time was scanned for alerts.",
+        [],
+        {(): alerts.caught_up_ms / 1000} if alerts else {},
+    )
+    yield _gauge(
+        "alerts_queued",
+        "Alerts that the webhook has yet to accept.",
+        ["rule"],
+        {(rule.name,): rule.queued for rule in rules},
+    )
+    yield _gauge(
+        "alerts_failing",
+        "1 if the last request to the webhook failed.",
+        ["rule"],
+        {(rule.name,): rule.error is not None for rule in rules},
+    )
+    outcomes = CounterMetricFamily(
+        "streamproc_alerts", "Alerts that left the outbox.", labels=["rule", "outcome"]
+    )
+    for rule in rules:
+        outcomes.add_metric([rule.name, "sent"], rule.sent)
+        outcomes.add_metric([rule.name, "dropped"], rule.dropped)
+    yield outcomes
 
 
 def _gauge(

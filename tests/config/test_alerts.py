@@ -37,6 +37,7 @@ ANSWERS = 'streamproc_intake_answers_total{status="%d"}'
 RECORDS = 'streamproc_records_total{source="s",outcome="%s"}'
 COMMITS = 'streamproc_commit_seconds_bucket{stage="graph",le="%s"}'
 RETRYING, PAUSED = 'streamproc_sink_retrying{sink="s"}', 'streamproc_sink_paused{sink="s"}'
+FAILING, QUEUED = 'streamproc_alerts_failing{rule="r"}', 'streamproc_alerts_queued{rule="r"}'
 HEARD = 'streamproc_last_heard_timestamp_seconds{source="s"}'
 
 CASES = [
@@ -77,6 +78,9 @@ CASES = [
     Case("SinkFails", 16, {RETRYING: "1x16", PAUSED: "0x16"}, {RETRYING: "0x9 1x6"}),
     Case("SinkFails", 16, {RETRYING: "0x16", PAUSED: "1x16"}, {PAUSED: "0x16"}),
     single("SinkBraked", 1, "streamproc_sink_held_removals", "0 500", "500 0"),
+    Case("WebhookFails", 6, {FAILING: "1x6", QUEUED: "2x6"}, {FAILING: "1x3 0x2"}),
+    single("AlertsDropped", 2, 'streamproc_alerts_total{outcome="dropped"}', "0 0 1", "4x2"),
+    single("AlertsDelayed", 21, "streamproc_alerts_scanned_timestamp_seconds", "0x21", "0+60x21"),
     single("ChunksPileUp", 31, "streamproc_buffered_chunks", "101x31", "100x31"),
     single("SourceSilent", 1, HEARD, f"{-26 * 3600}x1", f"{-25 * 3600}x1"),
 ]

@@ -3,7 +3,6 @@ from streamproc.fleet.context import WorkerContext
 from streamproc.fleet.group.members import GroupMetadata, Member
 from streamproc.fleet.topics import Topics
 from streamproc.fleet.topology import build_topology, changelogs
-from streamproc.sinks.delivery.loop import SinkManager
 from streamproc.state.rocks import Database
 
 
@@ -18,7 +17,7 @@ def test_each_changelog_partition_is_a_lane_even_one_that_another_worker_added(t
             topics=topics,
             group=GroupMetadata(Member("", {})),
         )
-        specs = build_topology(worker, {}, SinkManager())
+        specs = build_topology(worker, {}, [])
     assert [spec.stage for spec in specs] == ["ingest", "ingest", "jobs", "graph"]
 
     topics.partitions = {spec.changelog_topic: 1 for spec in specs}

@@ -19,7 +19,8 @@ from streamproc.cli.output.text import counted, dataset_label, printable
 from streamproc.cli.output.watermark_alarms import alarm_lines, rewind_command
 from streamproc.cli.output.workers import worker_lines
 from streamproc.config.settings import Config
-from streamproc.model.times import wall_clock_ms
+from streamproc.model.times import format_time, wall_clock_ms
+from streamproc.queries.status.alerts import AlertsStatus
 from streamproc.queries.status.graph import AmbiguousPath
 from streamproc.queries.status.hints import disregard_lines
 from streamproc.queries.status.response import StatusResponse
@@ -68,6 +69,7 @@ def _status_text(found: DeploymentStatus, rewind: str) -> str:
         _graph_lines(found),
         *(_source_lines(source, rewind) for source in found.sources),
         *(sink_lines(sink) for sink in found.graph.sinks),
+        _alert_lines(found.graph.alerts) if found.graph.alerts else (),
         _silence_lines(found),
         _dead_letter_lines(found),
         _ambiguous_path_lines(found.graph.ambiguous_paths),
@@ -111,6 +113,17 @@ def _source_lines(source: SourceStatus, rewind: str) -> Iterator[str]:
     if source.unfinished_chunks:
         yield f"{counted(source.unfinished_chunks, 'chunked record')} still waiting for slices"
     yield from alarm_lines(source, rewind)
+
+
+def _alert_lines(alerts: AlertsStatus) -> Iterator[str]:
+    for rule in alerts.rules:
+        counts = f"{rule.sent:,} sent, {rule.queued:,} queued, {rule.dropped:,} dropped"
+        yield style(f"Alert rule {rule.name}: ", bold=True) + counts
+        if rule.error:
+            yield style(printable(f"  It cannot send: {rule.error}"), fg="yellow")
+    if alerts.waiting_for:
+        since = format_time(alerts.caught_up_ms)
+        yield style(printable(f"Alerts are delayed since {since}: {alerts.waiting_for}"), "yellow")
 
 
 def _silence_lines(found: DeploymentStatus) -> Iterator[str]:

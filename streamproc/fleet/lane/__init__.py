@@ -5,5 +5,5 @@
 3. `loop` fetches, processes and commits one batch at a time.
 4. `steps` calls the stage, and `collector` turns its output into Kafka messages.
 
-`graph_writer` runs the sinks beside the graph lane.
+`graph_writer` runs the sinks and the alerts beside the graph lane.
 """

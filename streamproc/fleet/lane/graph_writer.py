@@ -1,4 +1,4 @@
-"""Runs the sinks beside the graph lane. Their progress is committed through its changelog."""
+"""Runs tasks, such as the sinks, beside the graph lane. They commit through its changelog."""
 
 from collections.abc import Callable, Sequence
 from typing import TypeVar
@@ -10,32 +10,32 @@ from streamproc.fleet.lane.loop import LaneLoop
 from streamproc.fleet.lane.spec import Feed
 from streamproc.fleet.topics import Topics
 from streamproc.model.records import DeadLetter
-from streamproc.sinks.delivery.loop import SinkManager, run_sinks
 from streamproc.state.tables import State
+from streamproc.state.writer import LaneTask
 
 T = TypeVar("T")
 
 
-class GraphFeedWithSinks:
-    """The graph lane's feed, together with the sinks, which run only while this worker owns it."""
+class GraphFeedWithTasks:
+    """The graph lane's feed, together with the tasks that run only while this worker owns it."""
 
-    def __init__(self, worker: WorkerContext, feed: Feed, sink_manager: SinkManager) -> None:
+    def __init__(self, worker: WorkerContext, feed: Feed, tasks: Sequence[LaneTask]) -> None:
         self._worker = worker
         self._feed = feed
-        self._sink_manager = sink_manager
+        self._tasks = tasks
 
     async def run(self, loop: LaneLoop) -> None:
-        await all_of([self._feed.run(loop), self._run_sinks(loop)])
+        await all_of([self._feed.run(loop), self._run_tasks(loop)])
 
-    async def _run_sinks(self, loop: LaneLoop) -> None:
+    async def _run_tasks(self, loop: LaneLoop) -> None:
         # After the first batch, the lane is known not to be blocked, and has an input position.
         await loop.has_committed.wait()
         writer = _FleetGraphWriter(loop, self._worker.topics)
-        await run_sinks(self._worker.config, writer, self._sink_manager)
+        await all_of(task(writer) for task in self._tasks)
 
 
 class _FleetGraphWriter:
-    """The `LaneWriter` through which the sinks read and change the graph lane's state."""
+    """The `LaneWriter` through which the tasks read and change the graph lane's state."""
 
     def __init__(self, loop: LaneLoop, topics: Topics) -> None:
         self._loop = loop

@@ -20,6 +20,7 @@ from streamproc.operations.lanes.folder import NO_POSITION, Lanes, RowChange
 from streamproc.operations.lanes.open import open_lanes
 from streamproc.operations.tables import declared_tables
 from streamproc.stages import scrub
+from streamproc.stages.graph import alert_tables
 from streamproc.stages.graph.rebuild import await_barriers
 from streamproc.stages.graph.resolver import RULES
 from streamproc.stages.jobs.scrub import is_unscrubbed
@@ -108,6 +109,7 @@ async def _apply(config: Config, plan: ImportPlan, backup: Lanes, lanes: Lanes) 
         await replace(lane, _REPARTITIONED + lane, ends.get(lane))
 
     kept, not_imported = _graph_tables_left_alone(plan.edges, guards)
+    kept, not_imported = kept - alert_tables.NOT_IMPORTED, not_imported | alert_tables.NOT_IMPORTED
     old = (row for row in lanes.rows(GRAPH_LANE) if table_of(row[0]) not in kept)
     new = (row for row in backup.rows(GRAPH_LANE) if table_of(row[0]) not in not_imported)
     await lanes.commit(GRAPH_LANE, _difference(old, new), ends.get(GRAPH_LANE))

@@ -5,6 +5,7 @@ from msgspec import Struct, field
 from streamproc.config.settings import Config
 from streamproc.model.datasets import Dataset
 from streamproc.queries.graph.view import GraphView
+from streamproc.queries.status.alerts import AlertsStatus, alerts_status
 from streamproc.queries.status.hints import unnamed_server_hints
 from streamproc.queries.status.similar_namespaces import SimilarNamespace, find_similar_namespaces
 from streamproc.queries.status.truncated import Truncated, truncate
@@ -56,6 +57,7 @@ class GraphStatus(Struct):
     """Both are None unless names were checked."""
     sinks: list[SinkStatus] = field(default_factory=list)
     server_hints: list[str] = []
+    alerts: AlertsStatus | None = None
 
 
 def graph_status(store: KeyValueStore, config: Config, *, check_names: bool) -> GraphStatus:
@@ -68,6 +70,7 @@ def graph_status(store: KeyValueStore, config: Config, *, check_names: bool) -> 
         rebuild_held=is_rebuilding(State(store)),
         sinks=sink_statuses(State(store), config),
         server_hints=unnamed_server_hints(graph),
+        alerts=alerts_status(State(store)),
     )
     if check_names:
         status.ambiguous_paths = truncate(

@@ -4,6 +4,7 @@ from msgspec import Struct, field
 
 from streamproc.queries.ingest.responses import UpstreamJson, with_every_outcome
 from streamproc.queries.responses import Complete, DatasetJson, Unavailable
+from streamproc.queries.status.alerts import AlertsStatus
 from streamproc.queries.status.graph import AmbiguousPath, GraphSize
 from streamproc.queries.status.hints import disregard_lines
 from streamproc.queries.status.similar_namespaces import SimilarNamespace
@@ -156,6 +157,7 @@ class StatusResponse(Struct):
     rebuild_held: bool
     sources: list[SourceStatusJson]
     sinks: list[SinkJson]
+    alerts: AlertsStatus | None
     silent_producer_count: int
     silent_producers: list[ProducerJson]
     dead_letters: dict[str, int] | None
@@ -188,6 +190,7 @@ class StatusResponse(Struct):
                 SourceStatusJson.of(source, status.now_ms, rewind) for source in status.sources
             ],
             sinks=[SinkJson.of(sink) for sink in graph.sinks],
+            alerts=graph.alerts,
             silent_producer_count=silent.count,
             silent_producers=[ProducerJson.of(row, status.now_ms) for row in silent.first],
             dead_letters=status.dead_letters,

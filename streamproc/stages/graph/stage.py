@@ -26,6 +26,7 @@ from streamproc.naming.joins import Servers, find_joins
 from streamproc.stages import scrub
 from streamproc.stages.contract import Output
 from streamproc.stages.graph import history, rebuild, reresolve
+from streamproc.stages.graph.alert_tables import note_changed_schemas
 from streamproc.stages.graph.binding import Binder, is_binding
 from streamproc.stages.graph.claim_index import ClaimIndex, ClaimReader
 from streamproc.stages.graph.corrections import Corrections
@@ -87,6 +88,7 @@ class GraphStage:
         self._with_joins = self._corrections
         self._joins_from: tuple[Servers, str] | None = None
         self._settings = RememberedSettings(config)
+        self._alerts_on_schemas = bool(config.alerts.rules_for("column_removed"))
 
     def process(
         self, batch: Sequence[GraphMessage], state: State, now_ms: int
@@ -136,6 +138,8 @@ class GraphStage:
         )
         if not reresolve.is_re_resolving(state):
             _move_claims(state, claims)
+        if self._alerts_on_schemas:
+            note_changed_schemas(state, names.changed, now_ms)
         Binder(state, claims).bind(names.changed, BINDINGS_PER_BATCH + len(batch))
 
         # 4. Compute the edges of dirty targets. This waits while claims are still moving, or an

@@ -21,7 +21,6 @@ from streamproc.fleet.group.members import GroupMetadata, LaneLocation, Member
 from streamproc.fleet.topics import Topics
 from streamproc.fleet.topology import build_topology
 from streamproc.kafka.admin import open_admin
-from streamproc.sinks.delivery.loop import SinkManager
 from streamproc.stages.graph.stage import GraphStage
 from streamproc.state.rocks import Database
 from streamproc.state.tables import State
@@ -46,7 +45,7 @@ async def worker_in_process(fleet):
         worker = WorkerContext(
             config=config, config_changed_ms=0, database=database, topics=topics, group=group
         )
-        specs = build_topology(worker, {}, SinkManager())
+        specs = build_topology(worker, {}, [])
         app = build_app(
             worker, specs, port=free_port(), on_heartbeat=lambda: None, fail=errors.append
         )
