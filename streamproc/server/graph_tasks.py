@@ -12,5 +12,5 @@ from streamproc.web.context import AppContext
 def graph_tasks(context: AppContext) -> list[LaneTask]:
     return [
         partial(run_sinks, context.config, sink_manager=context.sink_manager),
-        partial(run_alerts, context.config, context.ask_here, partial(backlog_of, context)),
+        partial(run_alerts, context, partial(backlog_of, context)),
     ]

@@ -40,14 +40,31 @@ class QueuedAlert(Struct, frozen=True, array_like=True):
 class ScanProgress(Struct, array_like=True):
     """How far the search for new alerts has come."""
 
+    scanned_ms: int
     caught_up_ms: int
     """All input from before this time has been scanned."""
     next_change: int
     """The first sequence number in `history` that is still to be scanned."""
     waiting_for: str | None = None
     """Why the last scan was not of all input."""
-    outage_ms: tuple[int, int] = (0, 0)
-    """The start and end of the last long gap between two scans."""
+    outages: list[tuple[int, int]] = []
+    """The start and end of the last few times when nothing scanned, so events may be missing."""
+
+
+class OpenIncident(Struct, array_like=True):
+    """What alerts know of one job's incident."""
+
+    id: str
+    """The id of its alert."""
+    datasets: list[Dataset]
+    time_ms: int
+    """The event time of its last failure, or when it became late."""
+    seen_ms: int
+    due_ms: int
+    """When its alert is sent."""
+    is_test: bool = False
+    told: list[str] | None = None
+    """The rules that it was sent to, or that want only its recovery. None until it is due."""
 
 
 RULE_PROGRESS = Table("alert-rule", RuleProgress, on_rebuild="keep")
@@ -63,7 +80,7 @@ NOT_IMPORTED = {RULE_PROGRESS.name, OUTBOX.name, SCAN_PROGRESS.name}
 """After an import every rule starts anew: a backup does not know what was sent since."""
 
 OPEN_INCIDENTS = Table("alert-incident", OpenIncident, large=True, on_rebuild="keep")
-"""By the id of its alert: an incident that was news when it was first seen, until it ends."""
+"""By `text_key` of the root job: an incident that was news when it was first seen, until it ends."""
 
 REPORTED = Table("alert-reported", int, on_rebuild="keep")
 """By a digest: a change of columns that an alert has covered, and until when that counts."""

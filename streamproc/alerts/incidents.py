@@ -1,0 +1,226 @@
+"""Alerts on failed and late datasets, and on their recovery: one of each for an incident.
+
+`health` works out the incidents, and this compares them with those of the last scan.
+"""
+
+from msgspec import Struct
+
+from streamproc.alerts.routing import choosing, one_per_webhook
+from streamproc.alerts.scan import Scan, datasets_in
+from streamproc.config.alerts import AlertRule
+from streamproc.model.datasets import Dataset
+from streamproc.model.times import parse_time
+from streamproc.queries.datasets.health import HealthParameters, get_health
+from streamproc.queries.datasets.health_responses import HealthResponse, Incident
+from streamproc.queries.datasets.incidents import open_incidents
+from streamproc.queries.endpoint import ApiError, Deployment
+from streamproc.queries.graph.trace import Node, Trace
+from streamproc.stages.graph.alert_tables import OPEN_INCIDENTS, OpenIncident
+from streamproc.state.keys import text_key
+from streamproc.state.tables import State
+
+_RERUN_MS = 3_600_000
+"""How long a job that failed because of another has for its rerun, once that has recovered."""
+
+_OUTAGE_SHARE = 0.1
+"""An outage may have lost a run's event if it lasted this share of the run's time to spare."""
+
+
+class Health(Struct):
+    """What `health` says at the time of a scan. Both mappings are by the key of the root job."""
+
+    incidents: dict[bytes, Incident]
+    datasets: dict[bytes, HealthResponse | None]
+    """For each incident that is no longer listed, or is newly late. None if it has no dataset."""
+    unavailable: dict[str, str]
+
+
+async def ask_health(
+    deployment: Deployment, known: dict[bytes, OpenIncident], news_since_ms: int, now_ms: int
+) -> Health:
+    listed = await open_incidents(deployment, now_ms)
+    health = Health({}, {}, dict(listed.unavailable))
+    for each in reversed(listed.incidents):
+        health.incidents[text_key(each.causes[0].job.namespace, each.causes[0].job.name)] = each
+    wanted = {key: row.datasets[0] for key, row in known.items() if key not in health.incidents}
+    for key, each in health.incidents.items():
+        if each.status == "late" and key not in known and each.since_ms >= news_since_ms:
+            wanted[key] = _datasets_of(each)[0]
+    for key, dataset in wanted.items():
+        parameters = HealthParameters(dataset=dataset.name, namespace=dataset.namespace)
+        try:
+            health.datasets[key] = answer = await get_health.function(deployment, parameters)
+            health.unavailable |= answer.unavailable
+        except ApiError as error:
+            if error.status >= 500:
+                raise
+            health.datasets[key] = None
+    return health
+
+
+def scan_incidents(scan: Scan, health: Health, *, is_caught_up: bool) -> None:
+    """Until all input is read, nothing is late and nothing has recovered."""
+    rows = dict(scan.graph.state()[OPEN_INCIDENTS].scan())
+    unlisted = {key: row for key, row in rows.items() if key not in health.incidents}
+    below_unlisted = {
+        dataset
+        for row in unlisted.values()
+        if row.told and health.incidents.keys() - rows.keys()
+        for dataset in datasets_in(_trace(scan, row))
+    }
+    for key, incident in health.incidents.items():
+        time_ms = _time_of(incident)
+        is_news = time_ms >= scan.news_since_ms
+        row = rows.get(key)
+        if not (row or is_news) or (incident.status == "late" and not is_caught_up):
+            continue
+        if row is None:
+            row = _new_row(scan, incident, health.datasets.get(key), below_unlisted)
+        elif time_ms > row.time_ms and incident.status == "failed":
+            row.time_ms = time_ms
+            row.due_ms = min(row.due_ms, scan.now_ms + scan.config.alerts.group_wait.ms)
+        row.datasets = _datasets_of(incident)
+        if row.due_ms <= scan.now_ms and (row.told is None or is_news):
+            _announce(scan, incident, row, unlisted)
+        if row != scan.graph.state()[OPEN_INCIDENTS].get(key):
+            _save(scan, key, row)
+    for key, row in unlisted.items() if is_caught_up else ():
+        _end(scan, key, row, health.datasets[key])
+
+
+def _new_row(
+    scan: Scan, incident: Incident, health: HealthResponse | None, below_unlisted: set[Dataset]
+) -> OpenIncident:
+    datasets, time_ms = _datasets_of(incident), _time_of(incident)
+    was_hidden = time_ms < scan.progress.caught_up_ms
+    wait_ms = scan.config.alerts.group_wait.ms
+    if incident.status == "late" and (was_hidden or _may_be_lost(scan, incident)):
+        # It was not seen to miss its run, so it has to miss another.
+        written_ms = _ms(health.last_written if health else None)
+        wait_ms += time_ms - written_ms if written_ms else _RERUN_MS
+    elif was_hidden and datasets[0] in below_unlisted:
+        wait_ms += _RERUN_MS
+    return OpenIncident(
+        id=scan.id_of("incident", incident.id, incident.since_ms),
+        datasets=datasets,
+        time_ms=time_ms,
+        seen_ms=scan.now_ms,
+        due_ms=scan.now_ms + wait_ms,
+        is_test=incident.causes[0].kind == "test",
+    )
+
+
+def _may_be_lost(scan: Scan, late: Incident) -> bool:
+    """Whether the run may have come during an outage, when HTTP took no events."""
+    spare_ms = late.since_ms - _ms(late.causes[0].time)
+    first_ms = late.since_ms - 2 * spare_ms
+    overlaps = (
+        min(end, late.since_ms) - max(start, first_ms) for start, end in scan.progress.outages
+    )
+    return any(overlap > spare_ms * _OUTAGE_SHARE for overlap in overlaps)
+
+
+def _announce(
+    scan: Scan, incident: Incident, row: OpenIncident, unlisted: dict[bytes, OpenIncident]
+) -> None:
+    """Send the alert to the rules that lack it. Its reach may have grown since the first did."""
+    is_first, row.told = row.told is None, row.told or []
+    rules = [
+        rule
+        for rule in scan.rules(row.time_ms, row.seen_ms)
+        if rule.name not in row.told
+        and (incident.status in rule.kinds or not {"failed", "late"} & {*rule.kinds})
+    ]
+    if not rules:
+        return
+    trace = _trace(scan, row)
+    if is_first:
+        _adopt_explained(scan, incident, row, trace, unlisted)
+    told = [rule for rule in _told(scan, row) if incident.status in rule.kinds]
+    chosen = choosing(scan, (rule for rule in rules if rule.name not in row.told), trace)
+    row.told += [rule.name for rule in chosen]
+    if new := one_per_webhook((rule for rule in chosen if incident.status in rule.kinds), told):
+        name, job = row.datasets[0].name, incident.causes[0].job.name
+        summaries = {
+            "late": f"{name} is late: the job {job} was due at {incident.causes[0].time}.",
+            "test": f"{name} has failed a test, in the job {job}.",
+        }
+        alert = scan.alert(
+            trace,
+            row.time_ms,
+            id=row.id,
+            kind=incident.status,
+            summary=summaries.get(incident.causes[0].kind, f"{name} has failed, in the job {job}."),
+            causes=incident.causes,
+        )
+        scan.send(alert, new)
+
+
+def _adopt_explained(
+    scan: Scan,
+    incident: Incident,
+    row: OpenIncident,
+    trace: Trace,
+    unlisted: dict[bytes, OpenIncident],
+) -> None:
+    """Take over the alerts that were sent on its effects, before it was known as their cause."""
+    reach = set(datasets_in(trace)) - set(row.datasets)
+    began_ms = min(incident.since_ms, _ms(incident.causes[0].time))
+    for key, other in list(unlisted.items()):
+        if other.told and other.datasets[0] in reach and began_ms <= other.time_ms:
+            row.id, row.told = other.id, sorted({*(row.told or ()), *other.told})
+            del unlisted[key]
+            _save(scan, key, None)
+
+
+def _end(scan: Scan, key: bytes, row: OpenIncident, health: HealthResponse | None) -> None:
+    """An incident also leaves the list when another explains it, or its table is dropped."""
+    if not (row.told and health):
+        return _save(scan, key, None)
+    is_mended = row.is_test or _ms(health.last_written) >= row.time_ms - 999
+    if health.status == "ok" or (health.status in ("stale", "unknown") and is_mended):
+        alert = scan.alert(
+            _trace(scan, row),
+            scan.now_ms,
+            id=scan.id_of("recovered", row.id),
+            kind="recovered",
+            summary=f"{row.datasets[0].name} has recovered.",
+            recovers=row.id,
+        )
+        rules = (rule for rule in _told(scan, row) if "recovered" in rule.kinds)
+        scan.send(alert, one_per_webhook(rules))
+        _save(scan, key, None)
+    elif health.status == "unknown":
+        _save(scan, key, None)
+
+
+def _told(scan: Scan, row: OpenIncident) -> list[AlertRule]:
+    return [rule for rule in scan.config.alerts.rules if rule.name in (row.told or ())]
+
+
+def _save(scan: Scan, key: bytes, row: OpenIncident | None) -> None:
+    def store(state: State) -> None:
+        if row:
+            state[OPEN_INCIDENTS].put(key, row)
+        else:
+            state[OPEN_INCIDENTS].delete(key)
+
+    scan.changes.append(store)
+
+
+def _trace(scan: Scan, row: OpenIncident) -> Trace:
+    return scan.downstream([Node(dataset) for dataset in row.datasets])
+
+
+def _datasets_of(incident: Incident) -> list[Dataset]:
+    named = (incident.dataset, *(cause.dataset for cause in incident.causes))
+    return list(dict.fromkeys(Dataset(each.namespace, each.name) for each in named))
+
+
+def _time_of(incident: Incident) -> int:
+    """When it became late, or last failed. An old incident is news when it fails again."""
+    return max(incident.since_ms, *(_ms(cause.time) for cause in incident.causes))
+
+
+def _ms(time: str | None) -> int:
+    return parse_time(time, now_ms=0) if time else 0
