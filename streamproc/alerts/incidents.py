@@ -10,10 +10,10 @@ from streamproc.alerts.scan import Scan, datasets_in
 from streamproc.config.alerts import AlertRule
 from streamproc.model.datasets import Dataset
 from streamproc.model.times import parse_time
-from streamproc.queries.datasets.health import HealthParameters, get_health
+from streamproc.queries.datasets.health import health_of
 from streamproc.queries.datasets.health_responses import HealthResponse, Incident
 from streamproc.queries.datasets.incidents import open_incidents
-from streamproc.queries.endpoint import ApiError, Deployment
+from streamproc.queries.endpoint import Deployment
 from streamproc.queries.graph.trace import Node, Trace
 from streamproc.stages.graph.alert_tables import OPEN_INCIDENTS, OpenIncident
 from streamproc.state.keys import text_key
@@ -30,8 +30,8 @@ class Health(Struct):
     """What `health` says at the time of a scan. Both mappings are by the key of the root job."""
 
     incidents: dict[bytes, Incident]
-    datasets: dict[bytes, HealthResponse | None]
-    """For each incident that is no longer listed, or is newly late. None if it has no dataset."""
+    datasets: dict[bytes, HealthResponse]
+    """For each incident that is no longer listed, or is newly late."""
     unavailable: dict[str, str]
 
 
@@ -47,14 +47,8 @@ async def ask_health(
         if each.status == "late" and key not in known and each.since_ms >= news_since_ms:
             wanted[key] = _datasets_of(each)[0]
     for key, dataset in wanted.items():
-        parameters = HealthParameters(dataset=dataset.name, namespace=dataset.namespace)
-        try:
-            health.datasets[key] = answer = await get_health.function(deployment, parameters)
-            health.unavailable |= answer.unavailable
-        except ApiError as error:
-            if error.status >= 500:
-                raise
-            health.datasets[key] = None
+        health.datasets[key] = await health_of(deployment, dataset, now_ms)
+        health.unavailable |= health.datasets[key].unavailable
     return health
 
 
@@ -173,9 +167,9 @@ def _adopt_explained(
             _save(scan, key, None)
 
 
-def _end(scan: Scan, key: bytes, row: OpenIncident, health: HealthResponse | None) -> None:
+def _end(scan: Scan, key: bytes, row: OpenIncident, health: HealthResponse) -> None:
     """An incident also leaves the list when another explains it, or its table is dropped."""
-    if not (row.told and health):
+    if not row.told:
         return _save(scan, key, None)
     is_mended = row.is_test or _ms(health.last_written) >= row.time_ms - 999
     if health.status == "ok" or (health.status in ("stale", "unknown") and is_mended):

@@ -12,7 +12,7 @@ from streamproc.config.settings import Config
 from streamproc.model.datasets import Dataset
 from streamproc.model.digests import digest_of
 from streamproc.model.times import format_time
-from streamproc.queries.datasets.labels import owners_of
+from streamproc.stages.graph.labels import owners_of
 from streamproc.queries.graph.trace import Node, Trace
 from streamproc.queries.graph.traversal import LinkRules, traverse
 from streamproc.queries.graph.view import GraphView

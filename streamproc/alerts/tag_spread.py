@@ -1,0 +1,119 @@
+"""Alerts on a new direct link that takes a tagged column's values to a dataset that had none."""
+
+from collections import defaultdict
+from functools import cache, partial
+from itertools import islice
+from typing import NamedTuple
+
+from streamproc.alerts.routing import choosing, one_per_webhook
+from streamproc.alerts.scan import MAX_PER_SCAN, Scan
+from streamproc.model.datasets import Dataset, Link, columns_overlap
+from streamproc.queries.graph.trace import Node
+from streamproc.queries.graph.traversal import LinkRules, traverse
+from streamproc.stages.graph import history
+from streamproc.stages.graph.labels import tags_of
+from streamproc.state.keys import number_key
+
+_DIRECT = LinkRules(direct_only=True)
+
+
+class _Arrival(NamedTuple):
+    """The tags that have come to one dataset, each with the columns that it came to."""
+
+    time_ms: int
+    seen_ms: int
+    target: Dataset
+    columns: dict[str, set[str]]
+
+
+def scan_tag_spread(scan: Scan) -> None:
+    arrivals = list(filter(None, (_arrival(scan, *each) for each in _new_links(scan).items())))
+    traces = [scan.downstream(_nodes(each), _DIRECT) for each in arrivals]
+    # Of a chain of new datasets, the first reaches the most, and its alert covers the others.
+    for arrival, trace in sorted(zip(arrivals, traces, strict=True), key=lambda e: -len(e[1].depths)):
+        target = arrival.target
+        tags = sorted(tag for tag in arrival.columns if not scan.was_reported("tag", tag, target))
+        if not tags:
+            continue
+        for tag in tags:
+            roots = [Node(target, name) for name in sorted(arrival.columns[tag])]
+            reach = scan.downstream(roots, _DIRECT).depths
+            for dataset in {node.dataset for node in reach if node.column}:
+                scan.mark_reported("tag", tag, dataset, for_ms=scan.config.limits.history.ms)
+        alert = scan.alert(
+            trace,
+            arrival.time_ms,
+            id=scan.id_of("tag_spread", target, tags),
+            kind="tag_spread",
+            summary=f"Data tagged {', '.join(tags[:10])} has reached {target.name}.",
+            columns=sorted({name for tag in tags for name in arrival.columns[tag]}),
+            tags=tags,
+        )
+        rules = scan.rules(arrival.time_ms, arrival.seen_ms)
+        wanting = (rule for rule in rules if "tag_spread" in rule.kinds)
+        scan.send(alert, one_per_webhook(choosing(scan, wanting, trace, spread=tags)))
+
+
+def _nodes(arrival: _Arrival) -> list[Node]:
+    names = {name for columns in arrival.columns.values() for name in columns}
+    return [Node(arrival.target, name) for name in sorted(names)]
+
+
+def _new_links(scan: Scan) -> dict[Dataset, dict[tuple[Dataset, Link], int]]:
+    """By target, each source and link that the unread changes add, with when that was seen."""
+    state, progress = scan.graph.state(), scan.progress
+    kept = history.span(state)
+    start = max(progress.next_change, kept.first)
+    rows = state[history.CHANGES].scan(start=number_key(start))
+    added: dict[Dataset, dict[tuple[Dataset, Link], int]] = defaultdict(dict)
+    if not scan.config.alerts.rules_for("tag_spread"):
+        progress.next_change = kept.end
+        return added
+    changes = [change for _, change in islice(rows, MAX_PER_SCAN)]
+    if changes and changes[0].time_ms <= scan.settled_ms:
+        progress.next_change = start + len(changes)
+        scan.has_more |= len(changes) == MAX_PER_SCAN
+        for change in changes:
+            for delta in change.edges:
+                for link in delta.links_added:
+                    added[change.target][delta.source, link] = change.time_ms
+    return added
+
+
+def _arrival(scan: Scan, target: Dataset, new: dict[tuple[Dataset, Link], int]) -> _Arrival | None:
+    claim = scan.graph.latest_claim(target)
+    if claim is None or (claim.run_info.time_us or 0) // 1000 < scan.news_since_ms:
+        return None
+    tags_at = cache(partial(_tags_at, scan))
+    columns: dict[str, set[str]] = defaultdict(set)
+    old: list[Node] = []
+    time_ms = 0
+    for edge in scan.graph.edges_into(target):
+        for link in edge.columns:
+            source = Node(edge.source, link.source)
+            if link.kind != "direct" or edge.source == target:
+                continue
+            if (edge.source, link) not in new:
+                old.append(source)
+            elif tags := tags_at(source):
+                shares = (each for each in scan.graph.edge_jobs(edge) if link in each.links)
+                ran_ms = max((each.last_run_ms or 0 for each in shares), default=0)
+                for tag in tags if ran_ms >= scan.news_since_ms else ():
+                    columns[tag].add(link.target)
+                    time_ms = max(time_ms, ran_ms)
+    had = {tag for source in old if columns for tag in tags_at(source)}
+    fresh = {tag: names for tag, names in columns.items() if tag not in had}
+    return _Arrival(time_ms, max(new.values()), target, fresh) if fresh else None
+
+
+def _tags_at(scan: Scan, column: Node) -> set[str]:
+    """The tags of a column, and of all that it derives from."""
+    limit = scan.config.limits.traversal_nodes
+    trace = traverse(scan.graph, column, "upstream", limit, rules=_DIRECT)
+    state = scan.graph.state()
+    return {
+        tag.name
+        for node in trace.depths
+        for tag in (tags_of(state, scan.config, node.dataset) if node.column else ())
+        if tag.column and node.column and columns_overlap(tag.column, node.column)
+    }
