@@ -9,6 +9,7 @@ from streamproc.alerts.routing import choosing, one_per_webhook
 from streamproc.alerts.scan import Scan, datasets_in
 from streamproc.config.alerts import AlertRule
 from streamproc.model.datasets import Dataset
+from streamproc.model.digests import digest_of
 from streamproc.model.times import parse_time
 from streamproc.queries.datasets.health import health_of
 from streamproc.queries.datasets.health_responses import HealthResponse, Incident
@@ -16,7 +17,6 @@ from streamproc.queries.datasets.incidents import open_incidents
 from streamproc.queries.endpoint import Deployment
 from streamproc.queries.graph.trace import Node, Trace
 from streamproc.stages.graph.alert_tables import OPEN_INCIDENTS, OpenIncident
-from streamproc.state.keys import text_key
 from streamproc.state.tables import State
 
 _RERUN_MS = 3_600_000
@@ -27,7 +27,7 @@ _OUTAGE_SHARE = 0.1
 
 
 class Health(Struct):
-    """What `health` says at the time of a scan. Both mappings are by the key of the root job."""
+    """What `health` says at the time of a scan. Both mappings are by the key of an incident's row."""
 
     incidents: dict[bytes, Incident]
     datasets: dict[bytes, HealthResponse]
@@ -39,9 +39,7 @@ async def ask_health(
     deployment: Deployment, known: dict[bytes, OpenIncident], news_since_ms: int, now_ms: int
 ) -> Health:
     listed = await open_incidents(deployment, now_ms)
-    health = Health({}, {}, dict(listed.unavailable))
-    for each in reversed(listed.incidents):
-        health.incidents[text_key(each.causes[0].job.namespace, each.causes[0].job.name)] = each
+    health = Health(_by_row(listed.incidents, known), {}, dict(listed.unavailable))
     wanted = {key: row.datasets[0] for key, row in known.items() if key not in health.incidents}
     for key, each in health.incidents.items():
         if each.status == "late" and key not in known and each.since_ms >= news_since_ms:
@@ -50,6 +48,27 @@ async def ask_health(
         health.datasets[key] = await health_of(deployment, dataset, now_ms)
         health.unavailable |= health.datasets[key].unavailable
     return health
+
+
+def _by_row(incidents: list[Incident], known: dict[bytes, OpenIncident]) -> dict[bytes, Incident]:
+    """Incidents that share a dataset or a run are one. Their ids can change with a late event."""
+    keys = {mark: key for key, row in known.items() for mark in row.marks}
+    joined: dict[bytes, Incident] = {}
+    for each in incidents:
+        marks = _marks_of(each)
+        key = next((keys[mark] for mark in marks if mark in keys), digest_of((each.id, marks[0])))
+        for mark in marks:
+            keys.setdefault(mark, key)
+        if joined.setdefault(key, each) is not each:
+            joined[key].causes += each.causes
+    return joined
+
+
+def _marks_of(incident: Incident) -> list[bytes]:
+    causes = incident.causes
+    marks = [digest_of((each.dataset, each.kind == "test")) for each in causes]
+    marks += (digest_of((each.job, each.run)) for each in causes if each.run)
+    return list(dict.fromkeys(marks))
 
 
 def scan_incidents(scan: Scan, health: Health, *, is_caught_up: bool) -> None:
@@ -73,7 +92,7 @@ def scan_incidents(scan: Scan, health: Health, *, is_caught_up: bool) -> None:
         elif time_ms > row.time_ms and incident.status == "failed":
             row.time_ms = time_ms
             row.due_ms = min(row.due_ms, scan.now_ms + scan.config.alerts.group_wait.ms)
-        row.datasets = _datasets_of(incident)
+        row.datasets, row.marks = _datasets_of(incident), _marks_of(incident)
         if row.due_ms <= scan.now_ms and (row.told is None or is_news):
             _announce(scan, incident, row, unlisted)
         if row != scan.graph.state()[OPEN_INCIDENTS].get(key):
@@ -95,7 +114,7 @@ def _new_row(
     elif was_hidden and datasets[0] in below_unlisted:
         wait_ms += _RERUN_MS
     return OpenIncident(
-        id=scan.id_of("incident", incident.id, incident.since_ms),
+        id=scan.id_of("incident", incident.id, datasets[0], incident.since_ms),
         datasets=datasets,
         time_ms=time_ms,
         seen_ms=scan.now_ms,

@@ -11,7 +11,7 @@ from streamproc.model.datasets import Dataset, Link, columns_overlap
 from streamproc.queries.graph.trace import Node
 from streamproc.queries.graph.traversal import LinkRules, traverse
 from streamproc.stages.graph import history
-from streamproc.stages.graph.labels import tags_of
+from streamproc.stages.graph.labels import is_tag, tags_of
 from streamproc.state.keys import number_key
 
 _DIRECT = LinkRules(direct_only=True)
@@ -107,13 +107,15 @@ def _arrival(scan: Scan, target: Dataset, new: dict[tuple[Dataset, Link], int]) 
 
 
 def _tags_at(scan: Scan, column: Node) -> set[str]:
-    """The tags of a column, and of all that it derives from."""
+    """The tags of a column and its sources. A whole dataset's counts only if a rule names it."""
+    named = [tag for rule in scan.config.alerts.rules_for("tag_spread") for tag in rule.tags]
     limit = scan.config.limits.traversal_nodes
     trace = traverse(scan.graph, column, "upstream", limit, rules=_DIRECT)
     state = scan.graph.state()
-    return {
-        tag.name
-        for node in trace.depths
-        for tag in (tags_of(state, scan.config, node.dataset) if node.column else ())
-        if tag.column and node.column and columns_overlap(tag.column, node.column)
-    }
+    found = set()
+    for node in trace.depths:
+        for tag in tags_of(state, scan.config, node.dataset) if node.column else ():
+            is_named = not tag.column and any(is_tag(each, tag.name) for each in named)
+            if is_named or (tag.column and columns_overlap(tag.column, node.column or "")):
+                found.add(tag.name)
+    return found

@@ -52,7 +52,7 @@ class ScanProgress(Struct, array_like=True):
 
 
 class OpenIncident(Struct, array_like=True):
-    """What alerts know of one job's incident."""
+    """What alerts know of one incident."""
 
     id: str
     """The id of its alert."""
@@ -63,6 +63,8 @@ class OpenIncident(Struct, array_like=True):
     due_ms: int
     """When its alert is sent."""
     is_test: bool = False
+    marks: list[bytes] = []
+    """Digests of its datasets and runs, by which the next scan knows it."""
     told: list[str] | None = None
     """The rules that it was sent to, or that want only its recovery. None until it is due."""
 
@@ -80,7 +82,7 @@ NOT_IMPORTED = {RULE_PROGRESS.name, OUTBOX.name, SCAN_PROGRESS.name}
 """After an import every rule starts anew: a backup does not know what was sent since."""
 
 OPEN_INCIDENTS = Table("alert-incident", OpenIncident, large=True, on_rebuild="keep")
-"""By `text_key` of the root job: an incident that was news when it was first seen, until it ends."""
+"""By a digest: an incident that was news when it was first seen, until it ends."""
 
 REPORTED = Table("alert-reported", int, on_rebuild="keep")
 """By a digest: a change of columns that an alert has covered, and until when that counts."""
