@@ -139,7 +139,7 @@ class GraphStage:
         if not reresolve.is_re_resolving(state):
             _move_claims(state, claims)
         if self._alerts_on_schemas:
-            note_changed_schemas(state, names.changed, now_ms)
+            note_changed_schemas(state, names.changed | names.described, now_ms)
         Binder(state, claims).bind(names.changed, BINDINGS_PER_BATCH + len(batch))
 
         # 4. Compute the edges of dirty targets. This waits while claims are still moving, or an
