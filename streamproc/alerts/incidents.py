@@ -3,6 +3,8 @@
 `health` works out the incidents, and this compares them with those of the last scan.
 """
 
+from functools import cache, partial
+
 from msgspec import Struct
 
 from streamproc.alerts.routing import choosing, one_per_webhook
@@ -27,7 +29,7 @@ _OUTAGE_SHARE = 0.1
 
 
 class Health(Struct):
-    """What `health` says at the time of a scan. Both mappings are by the key of an incident's row."""
+    """What `health` says at the time of a scan. The keys are those of `OPEN_INCIDENTS`."""
 
     incidents: dict[bytes, Incident]
     datasets: dict[bytes, HealthResponse]
@@ -75,12 +77,7 @@ def scan_incidents(scan: Scan, health: Health, *, is_caught_up: bool) -> None:
     """Until all input is read, nothing is late and nothing has recovered."""
     rows = dict(scan.graph.state()[OPEN_INCIDENTS].scan())
     unlisted = {key: row for key, row in rows.items() if key not in health.incidents}
-    below_unlisted = {
-        dataset
-        for row in unlisted.values()
-        if row.told and health.incidents.keys() - rows.keys()
-        for dataset in datasets_in(_trace(scan, row))
-    }
+    below_unlisted = cache(partial(_reach_of_told, scan, list(unlisted.values())))
     for key, incident in health.incidents.items():
         time_ms = _time_of(incident)
         is_news = time_ms >= scan.news_since_ms
@@ -88,7 +85,7 @@ def scan_incidents(scan: Scan, health: Health, *, is_caught_up: bool) -> None:
         if not (row or is_news) or (incident.status == "late" and not is_caught_up):
             continue
         if row is None:
-            row = _new_row(scan, incident, health.datasets.get(key), below_unlisted)
+            row = _new_row(scan, incident, health.datasets.get(key), below_unlisted())
         elif time_ms > row.time_ms and incident.status == "failed":
             row.time_ms = time_ms
             row.due_ms = min(row.due_ms, scan.now_ms + scan.config.alerts.group_wait.ms)
@@ -99,6 +96,13 @@ def scan_incidents(scan: Scan, health: Health, *, is_caught_up: bool) -> None:
             _save(scan, key, row)
     for key, row in unlisted.items() if is_caught_up else ():
         _end(scan, key, row, health.datasets[key])
+
+
+def _reach_of_told(scan: Scan, rows: list[OpenIncident]) -> set[Dataset]:
+    """What alerts have covered. An incident that is made to wait longer was covered by one."""
+    wait_ms = scan.config.alerts.group_wait.ms
+    told = (row for row in rows if row.told or row.due_ms - row.seen_ms > wait_ms)
+    return {dataset for row in told for dataset in datasets_in(_trace(scan, row))}
 
 
 def _new_row(
@@ -189,7 +193,8 @@ def _adopt_explained(
 def _end(scan: Scan, key: bytes, row: OpenIncident, health: HealthResponse) -> None:
     """An incident also leaves the list when another explains it, or its table is dropped."""
     if not row.told:
-        return _save(scan, key, None)
+        _save(scan, key, None)
+        return
     is_mended = row.is_test or _ms(health.last_written) >= row.time_ms - 999
     if health.status == "ok" or (health.status in ("stale", "unknown") and is_mended):
         alert = scan.alert(

@@ -7,8 +7,8 @@ from streamproc.config.alerts import AlertRule
 from streamproc.config.rules import matches
 from streamproc.config.security import Secret
 from streamproc.model.datasets import Dataset
-from streamproc.stages.graph.labels import is_tag, owners_of, tags_of
 from streamproc.queries.graph.trace import Trace
+from streamproc.stages.graph.labels import is_tag, owners_of, tags_of
 
 
 def choosing(

@@ -12,7 +12,6 @@ from streamproc.config.settings import Config
 from streamproc.model.datasets import Dataset
 from streamproc.model.digests import digest_of
 from streamproc.model.times import format_time
-from streamproc.stages.graph.labels import owners_of
 from streamproc.queries.graph.trace import Node, Trace
 from streamproc.queries.graph.traversal import LinkRules, traverse
 from streamproc.queries.graph.view import GraphView
@@ -23,6 +22,7 @@ from streamproc.stages.graph.alert_tables import (
     QueuedAlert,
     ScanProgress,
 )
+from streamproc.stages.graph.labels import owners_of
 from streamproc.state.tables import State
 
 MAX_PER_SCAN = 1_000
@@ -76,7 +76,7 @@ class Scan:
             reach_count=len(reach),
             **fields,
         )
-        longest = max(map(len, (reach, alert.causes, alert.columns)))
+        longest = max(len(reach), len(alert.causes), len(alert.columns))
         alert.truncated |= trace.truncated or longest > MAX_LISTED
         alert.causes, alert.columns = alert.causes[:MAX_LISTED], alert.columns[:MAX_LISTED]
         return alert

@@ -17,6 +17,15 @@ from streamproc.state.keys import number_key
 _DIRECT = LinkRules(direct_only=True)
 
 
+class _Links(NamedTuple):
+    """The links into one dataset that have changed, each with its source."""
+
+    added: dict[tuple[Dataset, Link], int]
+    """With when that was seen."""
+    removed: set[tuple[Dataset, Link]]
+    """Of those that it had before."""
+
+
 class _Arrival(NamedTuple):
     """The tags that have come to one dataset, each with the columns that it came to."""
 
@@ -27,10 +36,12 @@ class _Arrival(NamedTuple):
 
 
 def scan_tag_spread(scan: Scan) -> None:
-    arrivals = list(filter(None, (_arrival(scan, *each) for each in _new_links(scan).items())))
+    arrivals = list(filter(None, (_arrival(scan, *each) for each in _changed_links(scan).items())))
     traces = [scan.downstream(_nodes(each), _DIRECT) for each in arrivals]
     # Of a chain of new datasets, the first reaches the most, and its alert covers the others.
-    for arrival, trace in sorted(zip(arrivals, traces, strict=True), key=lambda e: -len(e[1].depths)):
+    for arrival, trace in sorted(
+        zip(arrivals, traces, strict=True), key=lambda e: -len(e[1].depths)
+    ):
         target = arrival.target
         tags = sorted(tag for tag in arrival.columns if not scan.was_reported("tag", tag, target))
         if not tags:
@@ -59,34 +70,37 @@ def _nodes(arrival: _Arrival) -> list[Node]:
     return [Node(arrival.target, name) for name in sorted(names)]
 
 
-def _new_links(scan: Scan) -> dict[Dataset, dict[tuple[Dataset, Link], int]]:
-    """By target, each source and link that the unread changes add, with when that was seen."""
+def _changed_links(scan: Scan) -> dict[Dataset, _Links]:
+    """By target, what the changes since the last scan did to its links."""
     state, progress = scan.graph.state(), scan.progress
     kept = history.span(state)
     start = max(progress.next_change, kept.first)
-    rows = state[history.CHANGES].scan(start=number_key(start))
-    added: dict[Dataset, dict[tuple[Dataset, Link], int]] = defaultdict(dict)
     if not scan.config.alerts.rules_for("tag_spread"):
         progress.next_change = kept.end
-        return added
+        return {}
+    rows = state[history.CHANGES].scan(start=number_key(start))
     changes = [change for _, change in islice(rows, MAX_PER_SCAN)]
-    if changes and changes[0].time_ms <= scan.settled_ms:
-        progress.next_change = start + len(changes)
-        scan.has_more |= len(changes) == MAX_PER_SCAN
-        for change in changes:
-            for delta in change.edges:
-                for link in delta.links_added:
-                    added[change.target][delta.source, link] = change.time_ms
-    return added
+    if not changes or changes[0].time_ms > scan.settled_ms:
+        return {}
+    progress.next_change = start + len(changes)
+    scan.has_more |= len(changes) == MAX_PER_SCAN
+    by_target: dict[Dataset, _Links] = defaultdict(lambda: _Links({}, set()))
+    for change in changes:
+        added, removed = by_target[change.target]
+        for delta in change.edges:
+            removed |= {(delta.source, link) for link in delta.links_removed} - added.keys()
+            added |= {(delta.source, link): change.time_ms for link in delta.links_added}
+    return by_target
 
 
-def _arrival(scan: Scan, target: Dataset, new: dict[tuple[Dataset, Link], int]) -> _Arrival | None:
+def _arrival(scan: Scan, target: Dataset, changed: _Links) -> _Arrival | None:
+    new = changed.added
     claim = scan.graph.latest_claim(target)
     if claim is None or (claim.run_info.time_us or 0) // 1000 < scan.news_since_ms:
         return None
     tags_at = cache(partial(_tags_at, scan))
     columns: dict[str, set[str]] = defaultdict(set)
-    old: list[Node] = []
+    old = [Node(each, link.source) for each, link in changed.removed if link.kind == "direct"]
     time_ms = 0
     for edge in scan.graph.edges_into(target):
         for link in edge.columns:
@@ -101,7 +115,9 @@ def _arrival(scan: Scan, target: Dataset, new: dict[tuple[Dataset, Link], int]) 
                 for tag in tags if ran_ms >= scan.news_since_ms else ():
                     columns[tag].add(link.target)
                     time_ms = max(time_ms, ran_ms)
-    had = {tag for source in old if columns for tag in tags_at(source)}
+    if not columns:
+        return None
+    had = {tag for source in old for tag in tags_at(source)}
     fresh = {tag: names for tag, names in columns.items() if tag not in had}
     return _Arrival(time_ms, max(new.values()), target, fresh) if fresh else None
 

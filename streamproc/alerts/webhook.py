@@ -39,7 +39,7 @@ async def post(rule: AlertRule, alert: Alert) -> None:
     if not is_http_url(text):
         raise Denied("url must be an http:// or https:// URL")
     try:
-        url = URL(text)
+        url = URL(text, encoded=True)  # a signature may cover its exact spelling
         settings = HttpSinkSettings(
             type="webhook",
             url=str(url.with_path("")),

@@ -1,5 +1,6 @@
 """The `[alerts]` table and its `[[alerts.rules]]`."""
 
+import re
 from typing import Annotated, Literal, get_args
 from urllib.parse import urlsplit
 
@@ -59,6 +60,8 @@ class Alerts(Section, frozen=True):
 
 
 def is_http_url(text: str) -> bool:
+    if not re.fullmatch(r"[!-~]+", text):  # it is sent as it is written
+        return False
     try:
         parts = urlsplit(text)
         return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0

@@ -1,4 +1,4 @@
-"""The real stages in memory with the alerts' scanner beside them, on a clock that the test moves."""
+"""The real stages in memory with the alerts' scanner beside them, on a clock that tests move."""
 
 import time
 

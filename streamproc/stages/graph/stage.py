@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from streamproc.config.settings import Config
+from streamproc.model.dataset_facts import Described
 from streamproc.model.datasets import Dataset, Job
 from streamproc.model.edges import EdgeChange
 from streamproc.model.messages import (
@@ -139,7 +140,8 @@ class GraphStage:
         if not reresolve.is_re_resolving(state):
             _move_claims(state, claims)
         if self._alerts_on_schemas:
-            note_changed_schemas(state, names.changed | names.described, now_ms)
+            described = {resolver.node(m.dataset) for m in batch if isinstance(m, Described)}
+            note_changed_schemas(state, names.changed | described, now_ms)
         Binder(state, claims).bind(names.changed, BINDINGS_PER_BATCH + len(batch))
 
         # 4. Compute the edges of dirty targets. This waits while claims are still moving, or an
