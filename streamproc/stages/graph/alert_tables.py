@@ -78,11 +78,11 @@ OUTBOX = Table("alert-outbox", QueuedAlert, large=True, on_rebuild="keep")
 SCAN_PROGRESS = Table("alert-scan", ScanProgress, on_rebuild="keep")
 """One row, once there has been a rule."""
 
-NOT_IMPORTED = {RULE_PROGRESS.name, OUTBOX.name, SCAN_PROGRESS.name}
-"""After an import every rule starts anew: a backup does not know what was sent since."""
-
 OPEN_INCIDENTS = Table("alert-incident", OpenIncident, large=True, on_rebuild="keep")
 """By a digest: an incident that was news when it was first seen, until it ends."""
+
+NOT_IMPORTED = {RULE_PROGRESS.name, OUTBOX.name, SCAN_PROGRESS.name, OPEN_INCIDENTS.name}
+"""After an import every rule starts anew: a backup does not know what was sent since."""
 
 REPORTED = Table("alert-reported", int, on_rebuild="keep")
 """By a digest: a change of columns that an alert has covered, and until when that counts."""
