@@ -91,7 +91,12 @@ def _section(title: str, rows: Iterable[Sequence[str]]) -> Iterator[str]:
 
 
 def _job(job: DatasetJobJson) -> Sequence[str]:
-    return f"{job.engine} {job.name}".strip(), job.last_run or "", ", ".join(job.owners)
+    return (
+        f"{job.engine} {job.name}".strip(),
+        job.namespace,
+        job.last_run or "",
+        ", ".join(job.owners),
+    )
 
 
 def _run(run: RunJson) -> Sequence[str]:

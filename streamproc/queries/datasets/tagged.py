@@ -5,6 +5,7 @@ from itertools import chain, islice
 
 from msgspec import Struct
 
+from streamproc.config.rules import matches
 from streamproc.config.settings import Config
 from streamproc.model.datasets import Dataset
 from streamproc.model.lanes import GRAPH_LANE
@@ -101,6 +102,10 @@ def tagged_columns(graph: KnownView, config: Config, tag: str) -> TaggedResponse
     ]
     truncated = len(roots) > limit or of_columns.truncated or of_all.truncated
     reasons = list(_reasons(graph, tag, has_roots=bool(roots), cut_at=limit if truncated else 0))
+    if unseen := sum(
+        1 for node in _with_column_rules(graph, config, tag) if not graph.columns(node)
+    ):
+        reasons.append(f"column_tags applies to {unseen:,} datasets with no schema or named column")
     beyond = [
         DatasetJson.of(each) for each in sorted({*of_columns.beyond_gaps, *of_all.beyond_gaps})
     ]
@@ -123,6 +128,17 @@ def _roots(graph: KnownView, config: Config, tag: str) -> Iterator[tuple[Node, b
             columns = {each.name for each in columns_of(state, node)[0]}
             columns.update(link.source for e in graph.edges_out_of(node) for link in e.columns)
             yield from ((Node(node, column), False) for column in sorted(columns) or [""])
+
+
+def _with_column_rules(graph: KnownView, config: Config, tag: str) -> Iterator[Dataset]:
+    rules = [
+        rule
+        for rule in config.datasets
+        if any(is_tag(tag, name) for name in chain(*rule.column_tags.values()))
+    ]
+    for node in graph.datasets() if rules else ():
+        if any(matches(rule.match, node.namespace, node.name) for rule in rules):
+            yield node
 
 
 def _may_be_tagged(config: Config, node: Dataset, tag: str) -> bool:

@@ -5,18 +5,21 @@ it says changed can be compared with another job's.
 """
 
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import groupby, permutations
 
 from msgspec import Struct, msgpack
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
 from streamproc.model.dataset_facts import Described
 from streamproc.model.datasets import Dataset, Job
 from streamproc.model.descriptions import NOT_DESCRIBED, Description, Role
 from streamproc.model.digests import digest_of
 from streamproc.model.schemas import Column
+from streamproc.naming.jobs import DBT_NAMESPACE
+from streamproc.stages.graph.claim_index import ClaimReader
 from streamproc.stages.graph.dataset_facts import FactHandler
 from streamproc.stages.graph.raw_names import RAW_NAMES, name_keys_of
+from streamproc.state.keys import text_key
 from streamproc.state.tables import State, Table
 
 MAX_JOBS = 200
@@ -136,7 +139,30 @@ def _thinned(sightings: list[tuple[int, bytes]]) -> list[tuple[int, bytes]]:
 def descriptions_of(state: State, node: Dataset) -> list[JobDescription]:
     """Each job's description of a node, under any of its names, in the order of the jobs."""
     rows = (row for key in name_keys_of(state, node) for _, row in state[_DESCRIPTIONS].scan(key))
-    return sorted(rows, key=lambda row: (row.job, row.role))
+    in_order = sorted(rows, key=lambda row: (row.job, row.role))
+    models = [n for n, r in enumerate(in_order) if (r.job.engine, r.role) == ("dbt", "writes")]
+    for manifest, events in permutations(models, 2):
+        one, other = in_order[manifest], in_order[events]
+        if (
+            one.job.name == other.job.name
+            and one.job.namespace == DBT_NAMESPACE != other.job.namespace
+        ):
+            is_newer = max(one.times_us) >= _last_write_us(state, node, other.job)
+            older = events if is_newer else manifest
+            in_order[older] = _without_model_parts(in_order[older])
+    return in_order
+
+
+def _last_write_us(state: State, node: Dataset, job: Job) -> int:
+    claimant = text_key("job", job.namespace, job.name)
+    writes = ClaimReader(state).writes_and_drops(node)
+    return max((w.run_info.time_us or 0 for w in writes if w.claimant == claimant), default=0)
+
+
+def _without_model_parts(row: JobDescription) -> JobDescription:
+    """dbt's events and its manifest put one model in two namespaces. The later one counts."""
+    rest = replace(row.description, owners=None, text=None, column_texts=None, job_tags=None)
+    return replace(row, description=rest)
 
 
 def tagged_nodes(state: State) -> Iterator[Dataset]:

@@ -26,7 +26,11 @@ def owners_of(state: State, config: Config, node: Dataset) -> list[str]:
 def job_owners_of(state: State, job: Job, node: Dataset) -> list[str]:
     """The owners of a job that reads or writes the node."""
     rows = descriptions_of(state, node)
-    own = (row for row in rows if (row.job.namespace, row.job.name) == (job.namespace, job.name))
+    named = (row for row in rows if row.job.name == job.name)
+    # dbt's events and its manifest put one job in two namespaces.
+    own = (
+        r for r in named if r.job.namespace == job.namespace or r.job.engine == job.engine == "dbt"
+    )
     return sorted({name for row in own for name in row.description.job_owners or ()})
 
 

@@ -60,7 +60,9 @@ def descriptions_in(batch: Iterable[JobsMessage], state: State, now_ms: int) -> 
             continue
         report, claimant = message.report, message.claimant
         time_us = _time_us(report)
-        if not claimant.startswith(_JOB_KEY):  # the job's other events may be in another lane
+        # A manifest's time is compared with other jobs'. Other claimants share their job with
+        # other lanes.
+        if report.described_us or not claimant.startswith(_JOB_KEY):
             yield from _at(_facts(report), [time_us])
             continue
         form = digest_of((report.facts.digest, report.descriptions, _has_written(report)))
