@@ -17,18 +17,18 @@ from tests.support.serving import serving
 PAGE = (CHECKOUT / "docs" / "extending.md").read_text("utf-8")
 BLOCKS = re.findall(r"(?s)```python\n(.*?)```", PAGE)
 
-DESCRIBE_TWICE = """
+STORE_TWICE = """
 from streamproc.config.settings import Config
-from streamproc.model.dataset_facts import Described
+from streamproc.model.dataset_facts import StoredAs
 from streamproc.model.datasets import Dataset, Ref
-from streamproc.stages.graph.descriptions import description_of
+from streamproc.stages.graph.storage import format_of
 from streamproc.stages.graph.stage import GraphStage
 from streamproc.state.memory import memory_state
 
 table, state = Dataset("hive://metastore:9083", "db.a"), memory_state()
-facts = [Described(Ref(table), "newer", 2), Described(Ref(table), "older", 1)]
+facts = [StoredAs(Ref(table), "newer", 2), StoredAs(Ref(table), "older", 1)]
 GraphStage(Config()).process(facts, state, 0)
-print(description_of(state, table))
+print(format_of(state, table))
 """
 
 
@@ -39,10 +39,10 @@ def clone(tmp_path, monkeypatch):
     for block in BLOCKS:
         if path := re.match(r"# (streamproc/\S+)\n", block):
             (tmp_path / path[1]).write_text(block)
-    (fact,) = (block for block in BLOCKS if block.startswith("class Described"))
+    (fact,) = (block for block in BLOCKS if block.startswith("class StoredAs"))
     facts = tmp_path / "streamproc" / "model" / "dataset_facts.py"
     union = "AnyDatasetFact = "
-    facts.write_text(facts.read_text().replace(union, f"{fact}\n{union}Described | "))
+    facts.write_text(facts.read_text().replace(union, f"{fact}\n{union}StoredAs | "))
     stage = tmp_path / "streamproc" / "stages" / "jobs" / "stage.py"
     call = "runs.flush(); store_failures(self._state, admitted, self._now_ms)"
     imported = "\nfrom streamproc.stages.jobs.failures import store_failures\n"
@@ -70,7 +70,7 @@ def test_the_query_is_a_command_and_an_endpoint(clone):
 
 
 def test_the_graph_stage_finds_the_fact_handler(clone):
-    assert python("-c", DESCRIBE_TWICE) == "newer\n"
+    assert python("-c", STORE_TWICE) == "newer\n"
 
 
 def test_the_table_is_written_by_its_stage_and_listed(clone):

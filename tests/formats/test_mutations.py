@@ -39,7 +39,10 @@ def with_secrets():
         columnLineage={"fields": {"x": {"inputFields": [source]}}, "dataset": [source]},
         symlinks={"identifiers": [{"namespace": f"hive://a:{SECRET}@m", "name": "d.t"}]},
         lifecycleStateChange={"lifecycleStateChange": "RENAME", "previousIdentifier": named},
-        schema={"fields": [{"name": "x", "description": SECRET, "fields": [{"name": "y"}]}]},
+        schema={"fields": [{"name": "x", "description": f"From {URL}", "fields": [{"name": "y"}]}]},
+        documentation={"description": f"Loaded from {URL} each day"},
+        ownership={"owners": [{"name": URL}]},
+        tags={"tags": [{"key": "origin", "value": URL}]},
         dataSource={"uri": URL},
         lineage=lineage,
     ) | {"outputFacets": {"subset": {"outputCondition": {"locations": [f"/d=1?sig={SECRET}"]}}}}

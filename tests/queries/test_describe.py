@@ -183,6 +183,14 @@ def test_the_command_gives_the_configuration_changes_and_no_secret(folder):
     assert "retyped id from int to bigint" in folder("describe", "t").stdout
 
 
+def test_a_job_that_has_only_failed_has_its_run_shown(folder):
+    folder.run(writes(1), writes(2, "new", state="FAIL"))
+    assert [run["status"] for run in folder.json("describe", "t")["runs"]] == [
+        "failed",
+        "succeeded",
+    ]
+
+
 @pytest.fixture(scope="module")
 def shop(tmp_path_factory):
     folder = Folder(tmp_path_factory.mktemp("shop"))
@@ -208,7 +216,9 @@ def test_the_shop_is_described(shop):
         "customer_name",
     ]
     assert shop.json("describe", "shop.finance.web_sales")["owners"] == ["ingest-team"]
-    runs = shop.json("describe", "shop.analytics.fct_orders")["runs"]
+    orders = shop.json("describe", "shop.analytics.fct_orders")
+    runs = orders["runs"]
+    assert orders["health"]["status"] == "failed"
     assert runs[0]["status"] == "failed"
     assert all(run["duration_seconds"] for run in runs)
     assert runs[-1]["outputs"][0]["rows"] == 1

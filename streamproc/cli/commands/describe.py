@@ -7,7 +7,7 @@ import msgspec
 
 from streamproc.cli.client import QueryClient, client_options, warn_if_unsettled
 from streamproc.cli.not_found import found_or_fail
-from streamproc.cli.options import json_option
+from streamproc.cli.options import TIME, json_option
 from streamproc.cli.output.exits import UNKNOWN
 from streamproc.cli.output.text import counted, dataset_label, printable, say
 from streamproc.config.settings import Config
@@ -17,7 +17,7 @@ from streamproc.queries.datasets.describe import (
     DescribeQuery,
     DescribeResponse,
     SchemaChangeJson,
-    with_runs,
+    with_run_history,
 )
 from streamproc.queries.datasets.runs import RunJson
 
@@ -26,12 +26,14 @@ from streamproc.queries.datasets.runs import RunJson
 @click.argument("dataset")
 @click.option("--namespace", help="The dataset's namespace, if several have its name.")
 @click.option("--runs", type=click.IntRange(1, 100), default=10, help="How many runs to show.")
+@click.option("--now", type=TIME, help="Judge its health as of this time.")
 @json_option
 @client_options
 def describe(
     dataset: str,
     namespace: str | None,
     runs: int,
+    now: int | None,
     as_json: bool,
     client: QueryClient,
     config: Config,
@@ -43,7 +45,7 @@ def describe(
     lookup = client.ask_graph(DescribeQuery(dataset, namespace))
     warn_if_unsettled(lookup.unsettled)
     details = found_or_fail(lookup, client, has_namespace_option=True)
-    response = client.run(lambda deployment: with_runs(deployment, details, runs))
+    response = client.run(lambda deployment: with_run_history(deployment, details, runs, now))
     click.echo(msgspec.json.encode(response) if as_json else "\n".join(_text(response)))
     for lane, why in response.unavailable.items():
         say(printable(f"warning: the lane {lane} is unavailable: {why}"))
@@ -55,6 +57,8 @@ def _text(found: DescribeResponse) -> Iterator[str]:
     label = dataset_label(Dataset(found.dataset.namespace, found.dataset.name))
     yield f"{label} (dropped)" if found.dropped else label
     yield from map(printable, (found.description or "").splitlines())
+    if found.health:
+        yield printable(f"Health: {found.health.status}, {found.health.reason}")
     yield printable(f"Owners: {', '.join(found.owners) or 'none known'}")
     if found.tags:
         yield printable(f"Tags: {', '.join(found.tags)}")

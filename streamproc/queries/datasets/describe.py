@@ -10,8 +10,19 @@ from streamproc.config.settings import Config
 from streamproc.model.datasets import Dataset, Job
 from streamproc.model.schemas import Column
 from streamproc.model.times import format_time
+from streamproc.queries.datasets.health import health_of
+from streamproc.queries.datasets.health_responses import HealthResponse
 from streamproc.queries.datasets.runs import RunJson, RunsQuery
-from streamproc.queries.endpoint import NO_GRAPH, Deployment, Name, Parameters, ask_graph, endpoint
+from streamproc.queries.endpoint import (
+    NO_GRAPH,
+    Deployment,
+    Name,
+    Parameters,
+    TimeText,
+    ask_graph,
+    endpoint,
+    time_parameter,
+)
 from streamproc.queries.graph.base import GraphQuery
 from streamproc.queries.graph.lookup import (
     NO_MATCH,
@@ -96,6 +107,7 @@ class DescribeResponse(PartialResponse):
     runs: list[RunJson]
     schema_history: list[SchemaChangeJson]
     truncated: list[str]
+    health: HealthResponse | None = None
 
 
 class DatasetDetails(Struct):
@@ -215,23 +227,29 @@ class DescribeParameters(Parameters, kw_only=True):
     dataset: Name
     namespace: Name | None = None
     runs: Annotated[int, Meta(ge=1, le=_MAX_RUNS, description="How many recent runs.")] = 20
+    now: TimeText = ""
 
 
 @endpoint("describe", "A dataset's owners, tags, columns, jobs and history", NO_MATCH | NO_GRAPH)
 async def get_description(
     deployment: Deployment, parameters: DescribeParameters
 ) -> DescribeResponse:
+    now_ms = time_parameter("now", parameters.now)
     query = DescribeQuery(parameters.dataset, parameters.namespace)
     details = found_or_api_error(await ask_graph(deployment, query))
-    return await with_runs(deployment, details, parameters.runs)
+    return await with_run_history(deployment, details, parameters.runs, now_ms)
 
 
-async def with_runs(
-    deployment: Deployment, details: DatasetDetails, limit: int
+async def with_run_history(
+    deployment: Deployment, details: DatasetDetails, limit: int, now_ms: int | None
 ) -> DescribeResponse:
-    """Add its writers' runs, but for those that wrote only other datasets."""
+    """Add its health, and its writers' runs but for those that wrote only other datasets."""
     response, names = details.response, set(details.names)
-    jobs = tuple((job.namespace, job.name) for job in response.writers)
+    node = Dataset(response.dataset.namespace, response.dataset.name)
+    response.health = health = await health_of(deployment, node, now_ms)
+    # A job that has only ever failed has made no claim, and so is not among the writers.
+    failing = (c.job for c in health.causes if c.kind == "failed" and c.dataset == response.dataset)
+    jobs = tuple(dict.fromkeys((job.namespace, job.name) for job in (*response.writers, *failing)))
     answers = await deployment.ask(RunsQuery(jobs, limit + 1, frozenset(names)))
     found = list(chain.from_iterable(answers.by_lane.values()))
     runs = [
@@ -247,8 +265,8 @@ async def with_runs(
         run.outputs = [o for o in outputs if Dataset(o.dataset.namespace, o.dataset.name) in names]
     if len(runs) > limit:
         response.truncated.append("runs")
-    response.unavailable = dict(sorted(answers.unavailable.items()))
-    response.complete &= not answers.unavailable
+    response.unavailable = dict(sorted((answers.unavailable | health.unavailable).items()))
+    response.complete &= not response.unavailable
     return response
 
 
