@@ -1,13 +1,18 @@
 """Cleans the owners, tags and texts that producers give, which people type freely."""
 
+import re
 from collections.abc import Iterable
 
 from streamproc.model.descriptions import Tag
 from streamproc.naming.credentials import has_secret, without_credentials
+from streamproc.naming.parameters import SECRET_KEY
 
 _MAX_LABEL = 200
 _MAX_TEXT = 4_000
 _MAX_OWNERS = 50
+_AFTER_SECRET_KEY = re.compile(
+    rf"""(\b{SECRET_KEY}["']?[ ]*:)[ ]*\S+""", re.IGNORECASE | re.VERBOSE
+)
 _NOBODY = ("", "airflow", "***")
 """Airflow's default owner, and what it becomes where "airflow" is also a password to hide."""
 
@@ -15,6 +20,7 @@ _NOBODY = ("", "airflow", "***")
 def clean_text(text: str | None) -> str:
     lines = (text or "")[: 2 * _MAX_TEXT].strip().splitlines()
     kept = "\n".join(without_credentials(line) if has_secret(line) else line for line in lines)
+    kept = _AFTER_SECRET_KEY.sub(r"\1 ?", kept)
     return kept if len(kept) <= _MAX_TEXT else f"{kept[:_MAX_TEXT]}…"
 
 

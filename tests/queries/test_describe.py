@@ -158,7 +158,9 @@ def test_the_last_writers_schema_is_current_though_it_only_repeated_it():
 
 def test_the_command_gives_the_configuration_changes_and_no_secret(folder):
     folder.configure('[[datasets]]\nmatch = "t"\nowners = ["ops"]\ncolumn_tags = {"E*" = ["pii"]}')
-    text = {"description": "From postgres://bob:hunter2@db/x\nWho pays? Use password=hunter2 here"}
+    text = {
+        "description": "From postgres://bob:hunter2@db/x\nUse password=hunter2\nPassword: hunter2"
+    }
     tags = {"tags": [{"key": "password", "value": "hunter2"}, {"key": "gold", "value": "false"}]}
     folder.run(
         writes(1, schema=schema(id="int", email="text", old="int")),

@@ -50,8 +50,13 @@ def test_it_follows_values_through_masks_cycles_and_case_but_not_filters(folder)
         copies("b", "Mail d.x", job="back"),
     )
     assert masking == {
-        **{"a.email": "none", "b.Mail": "some", "b.hash": "all"},
-        **{"c.both": "some", "c.h": "all", "d.x": "some", "d.h": "all"},
+        "a.email": "none",
+        "b.Mail": "some",
+        "b.hash": "all",
+        "c.both": "some",
+        "c.h": "all",
+        "d.x": "some",
+        "d.h": "all",
     }
 
 
