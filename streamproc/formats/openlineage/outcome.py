@@ -93,7 +93,8 @@ def outcome_of(
         if stated and stated.output_statistics:
             counts.append((outputs[place][0], stated.output_statistics.row_count))
     # The facets of datasets are the key of the rerun cache, so this one is decoded apart.
-    tests = list(_assertions(context, value)) if b'"dataQualityAssertions"' in value else ()
+    has_tests = b"Q" in value and b"dataQualityAssertions" in value  # one byte is quick to find
+    tests = list(_assertions(context, value)) if has_tests else ()
     if not (tests or has_failed or facets.dbt_run is not ABSENT):
         return Outcome(tuple(dict(sorted(counts)).items())) if counts else None
 

@@ -68,7 +68,10 @@ class SkippingEnvelope:
         forwarded_before = len(output.forwarded)
         with suppress(BadRecord):
             outcome = self._envelope.take(record)
-            if outcome is not PROCESSED_OUTCOME:
+            # An event with no lineage of its own may still fail or complete its run.
+            added = output.messages[messages_before:]
+            tells_of_run = not self._forwards and any(isinstance(m, Admitted) for m in added)
+            if outcome is not PROCESSED_OUTCOME and not tells_of_run:
                 return outcome
         # A forwarding source's only messages are its own edges, which are no record's lineage.
         if not self._forwards:

@@ -14,8 +14,8 @@ from msgspec.structs import replace
 
 from streamproc.model.claims import Target
 from streamproc.model.datasets import Ref
-from streamproc.model.outcomes import STATUS_ORDER, Outcome, RunStatus, merge_outcomes
-from streamproc.model.reports import WriteMode
+from streamproc.model.outcomes import NO_OUTCOME, STATUS_ORDER, Outcome, RunStatus, merge_outcomes
+from streamproc.model.reports import Report, WriteMode
 from streamproc.stages.jobs.inference import Claims
 from streamproc.stages.jobs.slots import SLOTS
 from streamproc.state.keys import key_number, number_key
@@ -134,12 +134,19 @@ def has_history(state: State, claimant: bytes) -> bool:
     return state[_JOBS].get(claimant) is not None
 
 
+def _evidence(run: PastRun) -> tuple[int, bool, bool]:
+    names_targets = bool(run.targets) and not run.inherits_targets
+    return STATUS_ORDER.index(run.status), run.kind == "events", names_targets
+
+
 def _merged(one: PastRun, other: PastRun) -> PastRun:
     """Two rows of one run. If they are as good, the targets are those of the first."""
-    best = max(one, other, key=lambda run: (STATUS_ORDER.index(run.status), run.kind == "events"))
+    best = max(one, other, key=_evidence)
+    started_us = min(filter(None, (one.started_us, other.started_us)), default=None)
+    has_start = best.status == "running" or started_us != best.time_us
     return replace(
         best,
-        started_us=min(filter(None, (one.started_us, other.started_us)), default=None),
+        started_us=started_us if has_start or best.kind == "single" else None,
         outcome=merge_outcomes(one.outcome, other.outcome),
     )
 
@@ -161,12 +168,22 @@ class RunHistory:
         self, claimant: bytes, rank: bytes, run: PastRun, claims: Claims, old_rank: bytes = b""
     ) -> None:
         """Store a run, in place of its row at `old_rank`."""
-        if old_rank:
+        if old_rank and old_rank != rank:
             self._set(claimant, old_rank, None, {})
         if rank.startswith(_RANK_START):
-            # A row that is there already is from before the run was forgotten, or a rebuild.
+            # A row from before the run was forgotten, or before a rebuild, may know more.
             known = self._rows.get(claimant + rank)
             self._set(claimant, rank, _merged(run, known) if known else run, claims)
+
+    def remove(self, claimant: bytes, report: Report) -> None:
+        """Remove the run of an event that an operator has skipped. A rebuild would keep it."""
+        is_single = report.phase == "whole" or not report.run_id
+        outcome = report.outcome or NO_OUTCOME
+        run_id = (is_single and outcome.invocation) or report.run_id
+        for key, run in list(self._rows.scan(claimant + _RANK_START)):
+            is_then = run.time_us in (report.time_us, outcome.ended_us)
+            if run.run_id == run_id and (is_then or not is_single):
+                self._set(claimant, key[len(claimant) :], None, {})
 
     def flush(self) -> None:
         """Give failures the targets that they inherit, and delete some old rows."""

@@ -230,6 +230,13 @@ class Runs:
         if len(run.events) > MAX_DISTINCT_EVENTS:
             self._merge_oldest(run)
 
+    def skip(self, message: Admitted) -> None:
+        """Make a run's history again from only those of its events that were not skipped."""
+        self._history.remove(message.claimant, message.report)
+        key = message.claimant + text_key(message.report.run_id)
+        if run := self._changed.get(key) or self._runs.get(key):
+            self._changed[key] = run
+
     def flush(self) -> None:
         """Store the runs that changed, and bring their slots and their writes up to date."""
         for key, run in self._changed.items():

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from streamproc.model.claims import Claim, Target
 from streamproc.model.messages import Admitted, RunInfo
+from streamproc.model.outcomes import Outcome
 from streamproc.model.records import FILE_PARTITION, Origin
 from streamproc.model.reports import Facts, Mention, Partition, Report, RunPhase, Symlink
 from streamproc.naming.local_names import is_local
@@ -118,17 +119,22 @@ class SavedRun(Struct, frozen=True, array_like=True, tag=2):
         phase: RunPhase = "unstated" if run.has_unstated_phase else "running"
         if run.completed and stands("complete"):
             phase = "complete"
+        # The outcome of a run whose failure is skipped would still have its error.
+        outcome = None if run.failed else run.outcome
         for digest in run.oldest_first:
             if not is_skipped(self._need_of(digest)):
-                yield self._event(phase, _time_of(run.events, digest), facts_of(digest))
+                yield self._event(phase, _time_of(run.events, digest), facts_of(digest), outcome)
         if run.failed and stands("failed"):
             last = run.failure or run.latest
-            yield self._event("failed", last.time_us if last else None, _facts_of(run.failure))
+            time_us = last.time_us if last else None
+            yield self._event("failed", time_us, _facts_of(run.failure), run.outcome)
 
     def _need_of(self, digest: bytes) -> Need:
         return _event_need(self.run_id, self.run.claimant, self.run.events, digest)
 
-    def _event(self, phase: RunPhase, time_us: int | None, facts: Facts) -> Admitted:
+    def _event(
+        self, phase: RunPhase, time_us: int | None, facts: Facts, outcome: Outcome | None
+    ) -> Admitted:
         run, latest = self.run, self.run.latest
         clearings = run.writes.clearings
         report = Report(
@@ -145,7 +151,7 @@ class SavedRun(Struct, frozen=True, array_like=True, tag=2):
             parent=latest.parent if latest else "",
             pipeline=latest.pipeline if latest else "",
             modes=tuple(run.modes),
-            outcome=run.outcome,
+            outcome=outcome,
             overwritten=tuple(c.dataset for c in clearings if c.overwrites and c.partition is None),
             removed=tuple(
                 Partition(c.dataset, c.partition)

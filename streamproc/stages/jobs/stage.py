@@ -191,6 +191,7 @@ class _Batch:
                 replaced.append(each)
             elif isinstance(each, Skipped) and isinstance(each.message, Admitted):
                 undo_writes(each.message, self._usage, self._limits)
+                self.runs.skip(each.message)
 
         for message, run_info in zip(admitted, self._times.run_infos(admitted), strict=True):
             if message.report.phase == "whole":

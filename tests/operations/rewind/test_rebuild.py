@@ -18,6 +18,7 @@ from streamproc.operations.rewind.request import RewindRequest
 from streamproc.queries.graph.view import KnownView
 from streamproc.stages.graph.partition_writes import partition_keys_of
 from streamproc.stages.ingest.skips import Skip, add_skip
+from streamproc.stages.jobs.run_history import RUN_HISTORY, runs_of
 from streamproc.stages.jobs.runs import remembered_runs
 from streamproc.state.folder import open_database
 from streamproc.state.tables import State, table_of
@@ -221,6 +222,40 @@ def test_skipped_events_go_and_lost_ones_stay(folder, days):
         ("remove", "bad", "v"),
         ("remove", "wrong", "t"),
     ]
+
+
+def history(folder):
+    rows = State(folder.database.lane(EMBEDDED_JOBS_LANE))[RUN_HISTORY].scan()
+    return [run for _, run in rows]
+
+
+@either_age
+@pytest.mark.parametrize("left", [slice(0), slice(2, 3), slice(3, 4), slice(4)])
+def test_run_history_is_the_same_whichever_events_are_lost(folder, days, left):
+    events = [
+        run_event("COMPLETE", 1, ["a"], ["t"]),
+        run_event("START", 2, run="r2"),
+        run_event("FAIL", 3, [], ["u"], run="r2", errorMessage={"message": "no space"}),
+        run_event("COMPLETE", 4, run="r2"),
+    ]
+    folder.run(*events)
+    before = runs_of(history(folder))
+    assert [run.status for run in before] == ["failed", "succeeded"]
+    folder.wait(days)
+    folder.rebuild()
+    folder.run(*events[left])
+    assert runs_of(history(folder)) == before
+
+
+@either_age
+def test_a_skipped_failure_leaves_the_history(folder, days):
+    events = [run_event("FAIL", 1), run_event("COMPLETE", 2, ["a"], ["t"])]
+    folder.run(*events)
+    folder.wait(days)
+    folder.skip(0, 1)
+    folder.rebuild()
+    folder.run(*events)
+    assert [run.status for run in history(folder)] == ["succeeded"]
 
 
 def test_only_a_run_that_withholds_a_claim_outlasts_run_memory(folder):

@@ -119,9 +119,10 @@ def test_a_start_that_never_ends_is_running_until_its_end_comes():
 def test_a_complete_that_is_repeated_after_its_run_is_forgotten_clears_no_failure():
     complete = run_event(["db.a"], ["db.t"], at=6)
     pipeline = after(run_event(state="FAIL", at=5), complete)
-    pipeline.advance(8 * DAY_MS)
-    pipeline.send(complete)
-    assert summary(pipeline) == [("r1", "failed", ["db.t"])]
+    pipeline.advance(pipeline.config.limits.reads.ms)
+    for _ in range(2):
+        pipeline.send(complete)
+        assert summary(pipeline) == [("r1", "failed", ["db.t"])]
 
 
 def test_a_failure_with_a_time_ahead_does_not_outrank_a_later_success():
