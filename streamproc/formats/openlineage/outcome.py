@@ -103,7 +103,8 @@ def outcome_of(
     # dbt lists a test that it skipped as one that failed, but with no count of rows.
     skips = dbt_run is not None and not error
     results = [result for result, was_counted in tests if was_counted or not skips]
-    was_skipped = has_failed and bool(tests) and not results
+    has_fault = any(each.result == "failed" for each in results)
+    was_skipped = has_failed and len(results) < len(tests) and not has_fault
     is_aborted = keyword(event.event_type) == "ABORT"
     return Outcome(
         row_counts=tuple(dict(sorted(counts)).items()),

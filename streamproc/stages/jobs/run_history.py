@@ -172,8 +172,13 @@ class RunHistory:
             self._set(claimant, old_rank, None, {})
         if rank.startswith(_RANK_START):
             # A row from before the run was forgotten, or before a rebuild, may know more.
-            known = self._rows.get(claimant + rank)
-            self._set(claimant, rank, _merged(run, known) if known else run, claims)
+            key = claimant + rank
+            known = self._rows.get(key)
+            if known is None and key not in self._changed:  # nearly every run
+                self._rows.put(key, run)
+                self._changed[key] = ChangedRun(claimant, rank, None, run, claims)
+            else:
+                self._set(claimant, rank, _merged(run, known) if known else run, claims)
 
     def remove(self, claimant: bytes, report: Report) -> None:
         """Remove the run of an event that an operator has skipped. A rebuild would keep it."""

@@ -185,6 +185,8 @@ def test_the_shops_failed_build_has_a_failed_model_and_tests_that_were_only_skip
     skipped, passed = runs(pipeline, "shop.fct_orders.test", "dbt-shop")
     assert (skipped.status, skipped.assertions, skipped.outputs) == ("skipped", [], [])
     assert {each.result for each in passed.assertions} == {"passed"}
+    partly, _ = runs(pipeline, "shop.stg_customers.test", "dbt-shop")
+    assert (partly.status, {each.result for each in partly.assertions}) == ("skipped", {"passed"})
 
 
 @pytest.mark.parametrize(("severity", "result"), [("error", "failed"), ("WARN", "warned")])
