@@ -61,11 +61,17 @@ def learn_rhythm(times: Sequence[int]) -> Rhythm | None:
         grace = max(_grace(interval), min(interval // 4, DAY_MS))
     else:
         return None
-    late = due + grace
-    if last - times[0] < _WEEK_MS and not any(map(_is_weekend, times)):
-        while _is_weekend(late - grace):
-            late += DAY_MS
-    return Rhythm(text, due, due + grace, late)
+    return Rhythm(text, due, due + grace, _after_first_weekend(due, times) + grace)
+
+
+def _after_first_weekend(due: int, times: Sequence[int]) -> int:
+    """In its first week, a job may be one of weekdays, in America, Europe or Asia."""
+    latest = due
+    for offset in (-8 * _HOUR_MS, 0, 9 * _HOUR_MS) if times[-1] - times[0] < _WEEK_MS else ():
+        if not any(_is_weekend(time + offset) for time in times):
+            days = next(n for n in range(3) if not _is_weekend(due + offset + n * DAY_MS))
+            latest = max(latest, due + days * DAY_MS)
+    return latest
 
 
 def _grace(wait_ms: int) -> int:
@@ -92,9 +98,10 @@ def _usual_gap(times: Sequence[int]) -> int:
 def _steady_interval(times: Sequence[int]) -> int | None:
     gaps = [b - a for a, b in pairwise(times)]
     usual = median_high(gaps)
-    # A few gaps are often alike by chance, so they must be closer.
-    within = usual / 5 if len(gaps) >= 8 else min(usual / 16, _JITTER_MS)
-    near = sum(gap for gap in gaps if abs(gap - usual) <= within)
+    if len(gaps) < 8:  # so few are often alike by chance
+        within = min(usual / 16, _JITTER_MS)
+        return usual if all(abs(gap - usual) <= within for gap in gaps) else None
+    near = sum(gap for gap in gaps if abs(gap - usual) <= usual / 5)
     longer = sum(gap > 1.25 * usual for gap in gaps)
     return usual if near >= 0.75 * sum(gaps) and longer <= len(gaps) / 10 else None
 
@@ -168,16 +175,18 @@ def _monthly(times: Sequence[int]) -> Rhythm | None:
     if len({day_of(time) % 7 for time in chain}) == 1:  # as on the first Monday
         due = chain[0] + 5 * _WEEK_MS
     else:
-        due = max(_months_later(time, count) for count, time in enumerate(chain, 1))
+        dates = [datetime.fromtimestamp(time / 1000, UTC) for time in chain]
+        keeps_day = len({date.day for date in dates}) == 1
+        due = max(_months_later(date, n, keeps_day=keeps_day) for n, date in enumerate(dates, 1))
     if due <= times[-1]:
         return None
     return Rhythm("monthly", due, due + 3 * DAY_MS, due + 3 * DAY_MS)
 
 
-def _months_later(ms: int, count: int) -> int:
-    """The last day of a month stays the last."""
-    time = datetime.fromtimestamp(ms / 1000, UTC)
+def _months_later(time: datetime, count: int, *, keeps_day: bool) -> int:
+    """Unless it `keeps_day`, the last day of a month stays the last."""
     year, month = divmod(time.year * 12 + time.month - 1 + count, 12)
     days = monthrange(year, month + 1)[1]
-    day = days if time.day == monthrange(time.year, time.month)[1] else min(time.day, days)
+    is_last = time.day == monthrange(time.year, time.month)[1]
+    day = days if is_last and not keeps_day else min(time.day, days)
     return round(time.replace(year, month + 1, day).timestamp() * 1000)

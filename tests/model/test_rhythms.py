@@ -50,6 +50,9 @@ SCHEDULES = {
     "daily after a backfill": (with_backfill(at([6]), 0, 20 * MINUTE), 5 * HOUR),
     "twice daily": (at([6, 14], days=45), 5 * HOUR),
     "weekdays": (jittered(at([7], when=weekday), 10 * MINUTE), 5 * HOUR),
+    "weekdays in Tokyo": (at([8], 21, "Asia/Tokyo", when=weekday), 5 * HOUR),
+    "weekday nights": (at([22], 21, when=weekday), 5 * HOUR),
+    "the 28th": (at([3], 430, "UTC", when=lambda day: day.day == 28), 3 * DAY),
     "three days a week": (at([7], when=lambda day: day.weekday() in (0, 2, 4)), 5 * HOUR),
     "weekly": (at([7], days=120, when=lambda day: day.weekday() == 6), 5 * HOUR),
     "hourly": (jittered(at(range(24), days=10), 5 * MINUTE), 2 * HOUR),
@@ -113,6 +116,13 @@ def test_an_outage_does_not_teach_it_to_wait():
     times = at([6], days=35, zone="UTC")
     del times[-8:-5]
     assert learn_rhythm(times).late_ms == times[-1] + DAY + 3 * HOUR
+
+
+def test_two_missed_weekdays_are_no_slower_schedule():
+    times = at([6], days=30, zone="UTC", when=weekday)
+    del times[-5:-3]
+    assert learn_rhythm(times[:-1]).due_ms == times[-1]
+    assert learn_rhythm(times[:-2]).due_ms == times[-2]
 
 
 def test_a_slower_schedule_is_learnt_in_three_runs():

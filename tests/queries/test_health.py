@@ -129,6 +129,19 @@ def test_a_dropped_table_is_not_late():
     assert roots(deployment, ms(20, 5)) == []
 
 
+def test_a_past_time_has_the_edges_and_writers_of_that_time():
+    deployment = loaded(
+        [
+            run("early", ["db.raw"], "db.x", 1, state="FAIL"),
+            run("join", ["db.x"], "db.b", 5),
+            run("load", ["db.raw"], "db.a", 5),
+            *chain(0),
+        ]
+    )
+    assert statuses(deployment, ms(2, 5), "bc") == ["ok", "ok"]
+    assert statuses(deployment, ms(5, 5), "bc") == ["stale", "stale"]
+
+
 def test_a_cycle_has_one_root():
     events = daily("one", ["db.b", "db.a"], "db.a", range(21))
     deployment = loaded(events + daily("two", ["db.a"], "db.b", range(21), 1))

@@ -47,6 +47,7 @@ from streamproc.queries.graph.trace import Direction
 from streamproc.queries.responses import DatasetJson, coverage
 
 MAX_CAUSES = 100
+_KINDS = ("failed", "test", "late")
 _PRESENT_MS = 60_000
 _TOO_LARGE = "more datasets are connected than `limits.traversal_nodes`"
 
@@ -57,7 +58,7 @@ class Survey:
     def __init__(self, deployment: Deployment, now_ms: int | None) -> None:
         self._deployment = deployment
         self.now_ms = wall_clock_ms() if now_ms is None else now_ms
-        self.is_past = self.now_ms < wall_clock_ms() - _PRESENT_MS
+        self.past_ms = self.now_ms if self.now_ms < wall_clock_ms() - _PRESENT_MS else None
         self.conditions: dict[Dataset, Condition] = {}
         self.sources: dict[Dataset, list[Dataset]] = {}
         self.unavailable: dict[str, str] = {}
@@ -65,15 +66,14 @@ class Survey:
         self.upstream_of = cache(lambda dataset: reached_from([dataset], self.sources))
 
     async def walk(self, starts: list[Dataset], way: Direction) -> dict[Dataset, list[Dataset]]:
-        query = WalkQuery(starts, way, self.now_ms if self.is_past else None)
-        walk = await ask_graph(self._deployment, query)
+        walk = await ask_graph(self._deployment, WalkQuery(starts, way, self.past_ms))
         neighbours, self._gap = dict(walk.neighbours), walk.gap
         if walk.gap or not reached_from(starts, neighbours).keys() <= neighbours.keys():
             self.unavailable[GRAPH_LANE] = walk.gap or _TOO_LARGE
         return neighbours
 
     async def read_conditions(self, datasets: list[Dataset], refs: list[Ref]) -> None:
-        nodes = await ask_graph(self._deployment, WritersQuery(datasets, refs))
+        nodes = await ask_graph(self._deployment, WritersQuery(datasets, refs, self.past_ms))
         names: dict[bytes, set[Dataset]] = defaultdict(set)
         for node in nodes:
             for writer in node.writers:
@@ -109,10 +109,10 @@ class Survey:
         read = [(each, self.conditions[each]) for each in above if each in self.conditions]
         upstream = [problem for _, condition in read for problem in condition.problems]
         if problems := [each for each in own.problems if not is_skipped(each, upstream)]:
-            worst = min(problems, key=lambda each: (each.kind == "late", each.order))
+            worst = min(problems, key=lambda each: (_KINDS.index(each.kind), each.order))
             return "late" if worst.kind == "late" else "failed", _in_words(worst)
         if upstream:
-            first = min(upstream, key=lambda each: each.order)
+            first = min(upstream, key=lambda each: (each.kind == "test", each.order))
             return "stale", f"upstream, on {first.dataset.name}, {_in_words(first)}"
         if own.doubt:
             return "unknown", own.doubt
@@ -124,7 +124,7 @@ class Survey:
         return "ok", "its last run succeeded, and nothing upstream is failed or late"
 
     def causes_of(self, dataset: Dataset) -> list[Cause]:
-        """Roots first and warnings last, and otherwise the farthest first."""
+        """Roots first. Then runs come before tests and warnings, and the farthest first."""
         towards = self.upstream_of(dataset)
         causes = []
         for each in towards.keys() & self.conditions.keys():
@@ -134,7 +134,8 @@ class Survey:
                 while path[-1] != dataset:
                     path.append(towards[path[-1]])
                 root = self.is_root(problem)
-                order = (not root, problem.kind == "warning", -len(path), problem.order)
+                kind = (problem.kind == "warning", problem.kind == "test")
+                order = (not root, kind, -len(path), problem.order)
                 causes.append((order, problem.as_cause(path, root=root)))
         return [cause for _, cause in sorted(causes, key=lambda each: each[0])]
 

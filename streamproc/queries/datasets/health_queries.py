@@ -9,7 +9,9 @@ from msgspec import Struct, field
 from streamproc.config.settings import Config
 from streamproc.model.datasets import Dataset, Ref
 from streamproc.model.lanes import is_jobs
+from streamproc.model.times import format_time
 from streamproc.queries.base import Query
+from streamproc.queries.graph.as_of import PastView
 from streamproc.queries.graph.base import GraphQuery
 from streamproc.queries.graph.lookup import Lookup, NotFound, find_node
 from streamproc.queries.graph.trace import Direction, Node
@@ -69,6 +71,10 @@ class HealthNameQuery(GraphQuery[Lookup[Dataset]], frozen=True):
         return Lookup(found=node.dataset, unsettled=graph.unsettled())
 
 
+def _as_of(graph: GraphView, past_ms: int | None) -> GraphView:
+    return graph if past_ms is None else PastView(graph.store, past_ms)
+
+
 class WalkQuery(GraphQuery[Walk], frozen=True):
     starts: list[Dataset]
     direction: Direction
@@ -78,6 +84,9 @@ class WalkQuery(GraphQuery[Walk], frozen=True):
         walk = Walk()
         if unsettled := graph.unsettled():
             walk.gap = f"the graph is {unsettled}"
+        graph = _as_of(graph, self.past_ms)
+        if graph.lost_until_ms is not None:
+            walk.gap = f"the graph up to {format_time(graph.lost_until_ms)} is not kept"
         reader, limit = HopReader(graph, self.direction), config.limits.traversal_nodes
         queue, seen = deque(self.starts), set(self.starts)
         while queue and len(walk.neighbours) < limit:
@@ -95,20 +104,25 @@ class WritersQuery(GraphQuery[list[Writers]], frozen=True):
 
     datasets: list[Dataset]
     refs: list[Ref]
+    past_ms: int | None
 
     def read(self, graph: GraphView, config: Config) -> list[Writers]:
         resolved = map(Resolver(graph.state()).resolve, self.refs)
         nodes = {*self.datasets, *(each.node for each in resolved if not each.ignored)}
-        return [_writers(graph, node) for node in sorted(nodes)]
+        then = _as_of(graph, self.past_ms)
+        if then.lost_until_ms is not None:
+            then = graph  # today's writers may still show trouble, and the walk says what is lost
+        return [_writers(then, node) for node in sorted(nodes)]
 
 
 def _writers(graph: GraphView, node: Dataset) -> Writers:
-    state = graph.state()
     times: dict[tuple[bytes, Dataset], int | None] = {}
-    for slot, indexed in islice(ClaimReader(state).slots_on(node), 2 * MAX_WRITERS + 1):
+    for slot, indexed in islice(
+        ClaimReader(graph.state_of(node)).slots_on(node), 2 * MAX_WRITERS + 1
+    ):
         key = (indexed.claimant, target_in(slot, indexed.claimant).dataset)
         times[key] = max(times.get(key) or 0, (indexed.run_info.time_us or 0) // 1000)
-    for key in islice(attempts_on(state, node), MAX_WRITERS + 1):
+    for key in islice(attempts_on(graph.state(), node), MAX_WRITERS + 1):
         times.setdefault(key, None)
     writers = [Writer(*key, time_ms) for key, time_ms in times.items()]
     return Writers(node, writers[:MAX_WRITERS], len(writers) > MAX_WRITERS, graph.is_view(node))

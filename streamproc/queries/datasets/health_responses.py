@@ -20,7 +20,7 @@ class Cause(Struct):
     dataset: DatasetJson
     job: JobJson
     run: str | None
-    """The run's id. If it is late, that of the last run."""
+    """The run's id. If it is late, that of the last good run."""
     time: str | None
     """When the run ended, or when the missed run was due."""
     error: str | None

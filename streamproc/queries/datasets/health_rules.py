@@ -211,11 +211,15 @@ def _explains(upstream: Problem, problem: Problem) -> bool:
     """Trouble that a job has lived with explains nothing, or it would hide a new incident."""
     if problem.kind == "late":
         return upstream.kind != "late" or problem.written_ms <= upstream.began_ms
+    if (upstream.kind, problem.kind) == ("test", "failed"):
+        return False  # a failed test keeps a job from starting, and does not make it fail
     return 0 <= problem.began_ms - upstream.began_ms <= RECENT_MS
 
 
 def is_skipped(problem: Problem, upstream: Sequence[Problem]) -> bool:
-    """dbt sends no event for a model that it skips, so the model only seems late."""
+    """dbt sends no event for what it skips, so a model seems late, or keeps an old test result."""
+    if problem.kind == "test":
+        return any(other.kind != "test" and other.time_ms > problem.time_ms for other in upstream)
     return (problem.kind, problem.job.engine) == ("late", "dbt") and any(
         other.kind != "late" and other.job.engine == "dbt" and other.time_ms > problem.written_ms
         for other in upstream

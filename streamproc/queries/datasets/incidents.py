@@ -27,7 +27,7 @@ MAX_AFFECTED = 100
 async def open_incidents(deployment: Deployment, now_ms: int | None) -> IncidentsResponse:
     """All of them. For the present, it reads only the jobs in trouble and what is below them."""
     survey = Survey(deployment, now_ms)
-    answers = await deployment.ask(TroubledQuery(survey.now_ms, survey.is_past))
+    answers = await deployment.ask(TroubledQuery(survey.now_ms, survey.past_ms is not None))
     survey.unavailable |= answers.unavailable
     for lane, refs in answers.by_lane.items():
         if len(refs) > MAX_TROUBLED:
