@@ -106,6 +106,8 @@ def outcome_of(
     has_fault = any(each.result == "failed" for each in results)
     was_skipped = has_failed and len(results) < len(tests) and not has_fault
     is_aborted = keyword(event.event_type) == "ABORT"
+    if is_aborted and skips:  # how its structured logs tell of a model or a test that it skipped
+        results, was_skipped, is_aborted = [], True, False
     return Outcome(
         row_counts=tuple(dict(sorted(counts)).items()),
         error=safe_error(error.message) if error and has_failed else "",
