@@ -22,13 +22,13 @@ _BY_ARRIVAL = TimerQueue("attempt-by-arrival", bytes, on_rebuild="merge")
 
 
 class AttemptsHandler(FactHandler[Attempted]):
-    """Keeps each job for as long as its runs are kept."""
+    """Keeps each job for as long as a name is kept."""
 
     fact_type = Attempted
 
     def store(self, fact: Attempted) -> None:
         time_ms = self.now_ms + DAY_MS
-        name_key = self.names.keep_until(fact.dataset, time_ms + self.limits.history.ms)
+        name_key, _ = self.names.add(fact.dataset)
         key = name_key + fact.claimant + dataset_key(fact.named)
         stored = self.state[_ATTEMPTS].get(key)
         if stored is None:
@@ -37,7 +37,7 @@ class AttemptsHandler(FactHandler[Attempted]):
             self.state[_ATTEMPTS].put(key, (time_ms, fact.claimant, fact.named))
 
     def expire(self, limit: int) -> bool:
-        until_ms = self.now_ms - self.limits.history.ms
+        until_ms = self.now_ms - self.limits.names_ms
         return expire_rows(self.state, _ATTEMPTS, _BY_ARRIVAL, itemgetter(0), until_ms, limit)
 
 

@@ -16,6 +16,7 @@ from streamproc.operations.lanes.folder import Lanes
 from streamproc.operations.tables import jobs_partitioning
 from streamproc.stages.ingest.stage import IngestStage
 from streamproc.stages.jobs.stage import JobsStage
+from streamproc.stages.jobs.trouble_index import TroubleIndex
 from streamproc.state.folder import open_database
 from streamproc.state.keys import text_key
 from streamproc.state.store import StateError
@@ -38,6 +39,10 @@ def lanes_after(messages, count):
             state = State(database.lane(str(lane)))
             own = [message for message in messages if crc32(message.claimant) % count == lane]
             JobsStage(config).process(own, state, NOW_MS)
+            database.write({str(lane): state.changes()})
+            state = State(database.lane(str(lane)))
+            for claimant in {message.claimant for message in own}:
+                TroubleIndex(config)._review(state, claimant)  # as it would some minutes later
             database.write({str(lane): state.changes()})
         return {lane: dict(Lanes(database).rows(str(lane))) for lane in range(count)}
 
@@ -64,6 +69,8 @@ def test_rows_land_where_that_many_lanes_would_have_put_them(before, after):
         facts, time_us = Facts(mentions=mentions), (NOW_MS + n) * 1000
         write = Report("n", "regions", str(n), time_us, "complete", facts, parent=parent)
         messages.append(replace(message, claimant=text_key("job", "n", "regions"), report=write))
+    failed = replace(messages[1].report, run_id="failed", phase="failed")
+    messages.append(replace(messages[1], report=failed))
     origin = messages[0].origin
     messages += [Replaced(text_key("key", "s", str(n)), b"1", (), origin, "s") for n in range(9)]
     delete = Record("out", 0, 0, None, b"k", None)
