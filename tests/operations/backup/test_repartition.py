@@ -69,8 +69,8 @@ def test_rows_land_where_that_many_lanes_would_have_put_them(before, after):
         facts, time_us = Facts(mentions=mentions), (NOW_MS + n) * 1000
         write = Report("n", "regions", str(n), time_us, "complete", facts, parent=parent)
         messages.append(replace(message, claimant=text_key("job", "n", "regions"), report=write))
-    failed = replace(messages[1].report, run_id="failed", phase="failed")
-    messages.append(replace(messages[1], report=failed))
+    failed = replace(write, job_name="failing", time_us=NOW_MS * 1000, phase="failed")
+    messages.append(replace(messages[1], claimant=text_key("job", "n", "failing"), report=failed))
     origin = messages[0].origin
     messages += [Replaced(text_key("key", "s", str(n)), b"1", (), origin, "s") for n in range(9)]
     delete = Record("out", 0, 0, None, b"k", None)
