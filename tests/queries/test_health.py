@@ -167,6 +167,7 @@ def test_what_was_not_read_is_unknown():
     down = loaded(chain(), down=[f"jobs/{n}" for n in range(5)])
     assert statuses(down, ms(20, 5)) == ["unknown"] * 3
     assert not down.incidents(ms(20, 5)).complete
+    assert not loaded([]).incidents(ms(20, 5)).complete
     declared = run_event(["db.raw"], ["db.a"], job="load", run=None, at=FIRST_S - START_S)
     assert statuses(loaded([declared, *chain(0)]), ms(20, 5)) == ["unknown"] * 3
 

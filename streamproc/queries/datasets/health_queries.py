@@ -156,7 +156,7 @@ class JobStatusQuery(Query[dict[bytes, list[tuple[Dataset, JobStatus]]]], frozen
         }
 
 
-class TroubledQuery(Query[list[Ref]], frozen=True):
+class TroubledQuery(Query[list[Ref] | None], frozen=True):
     """The datasets on which some job is failed or late, up to one more than `MAX_TROUBLED`."""
 
     now_ms: int
@@ -166,7 +166,10 @@ class TroubledQuery(Query[list[Ref]], frozen=True):
     def wants(self, lane: str) -> bool:
         return is_jobs(lane)
 
-    def answer(self, lane: str, store: KeyValueStore, config: Config) -> list[Ref]:
+    def answer(self, lane: str, store: KeyValueStore, config: Config) -> list[Ref] | None:
+        """None if the lane knows of no run."""
+        if not any(claimants_with_history(State(store), b"")):
+            return None
         return list(islice(self._refs(store, config), MAX_TROUBLED + 1))
 
     def _refs(self, store: KeyValueStore, config: Config) -> Iterator[Ref]:

@@ -29,10 +29,13 @@ async def open_incidents(deployment: Deployment, now_ms: int | None) -> Incident
     survey = Survey(deployment, now_ms)
     answers = await deployment.ask(TroubledQuery(survey.now_ms, survey.past_ms is not None))
     survey.unavailable |= answers.unavailable
-    for lane, refs in answers.by_lane.items():
+    found = {lane: refs for lane, refs in answers.by_lane.items() if refs is not None}
+    if not (found or answers.unavailable):
+        survey.unavailable["runs"] = "no run is known yet"
+    for lane, refs in found.items():
         if len(refs) > MAX_TROUBLED:
             survey.unavailable[lane] = f"only {MAX_TROUBLED:,} of its datasets in trouble were read"
-    await survey.read_conditions([], [ref for refs in answers.by_lane.values() for ref in refs])
+    await survey.read_conditions([], [ref for refs in found.values() for ref in refs])
     troubled = [dataset for dataset, own in survey.conditions.items() if own.problems]
 
     # Every path between two datasets in trouble is below the first, so no walk upstream is needed.
