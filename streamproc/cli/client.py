@@ -247,7 +247,7 @@ def warn_if_history_is_lost(lost_until_ms: int | None) -> None:
     if lost_until_ms is not None:
         warn(
             f"the answer may be incomplete: history up to {format_time(lost_until_ms)} is past "
-            "limits.history, or from before an upgrade."
+            "limits.history, or from before an upgrade or a repair."
         )
 
 

@@ -13,7 +13,14 @@ from streamproc.fleet.serde import BatchDeserializer
 from streamproc.fleet.topics import Topics
 from streamproc.kafka.writer import OutputBatch
 from streamproc.model.lanes import jobs_partition, partition_of
-from streamproc.model.messages import Claimed, GraphMessage, JobsMessage, Touched, Withdrawn
+from streamproc.model.messages import (
+    Claimed,
+    GraphMessage,
+    JobsMessage,
+    Sighted,
+    Touched,
+    Withdrawn,
+)
 from streamproc.model.records import DeadLetter, Incoming
 from streamproc.runtime.batch_stats import BatchStats
 from streamproc.stages.contract import Output
@@ -112,7 +119,8 @@ def graph_step(config: Config, topics: Topics, lane: str, *, skips_claims: bool 
         require_same_jobs_lanes(state, topics.jobs, topics.partitions[topics.jobs])
         messages, rejected = _unpack(deserializer, batch, state)
         if skips_claims:
-            messages = [m for m in messages if not isinstance(m, Claimed | Touched | Withdrawn)]
+            of_claims = (Claimed, Touched, Withdrawn, Sighted)
+            messages = [m for m in messages if not isinstance(m, of_claims)]
         output = stage.process(messages, state, now_ms)
         collector = RecordCollector(topics, lane)
         collector.send_edge_changes(output.messages)

@@ -22,6 +22,7 @@ from streamproc.stages.graph.claim_index import INDEXED_CLAIMS, ClaimIndex
 from streamproc.stages.graph.sighted_names import SightedNames, uses_in
 from streamproc.stages.graph.tables import EDGES
 from streamproc.state.keys import number_key, slot_key
+from streamproc.state.lost_rows import lost_rows
 from streamproc.state.tables import State, Table
 from streamproc.state.timers import TimerQueue
 
@@ -78,6 +79,12 @@ _PAST = Table("past", Past, large=True, on_rebuild="keep")
 
 
 def past_of(state: State, now_ms: int) -> Past:
+    """For a query. While a repair's loss has not been made good, no time is known to be whole."""
+    past = _stored_past(state, now_ms)
+    return replace(past, lost_until_ms=now_ms) if lost_rows(state) else past
+
+
+def _stored_past(state: State, now_ms: int) -> Past:
     """A graph that an earlier release made has no sightings until it is upgraded."""
     past = state[_PAST].get(b"")
     if scrub.is_scrubbing(state) or (past is None and any(state.keys(EDGES))):
@@ -151,7 +158,8 @@ class SightingWriter:
     def note_settings(self, *, has_input: bool) -> None:
         """Call it before the batch makes an edge."""
         stored, config = self._state[_PAST].get(b""), self._config
-        past = Past(past_of(self._state, self._now_ms).lost_until_ms, config.jobs, config.expiry_ms)
+        lost_until_ms = _stored_past(self._state, self._now_ms).lost_until_ms
+        past = Past(lost_until_ms, config.jobs, config.expiry_ms)
         if past != stored and (stored or has_input or past.lost_until_ms):
             self._state[_PAST].put(b"", past)
 

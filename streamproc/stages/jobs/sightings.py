@@ -1,7 +1,7 @@
 """Tells the graph of every run's claims, even late ones, so that it can answer for a past time."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
@@ -46,21 +46,12 @@ class Sightings:
     def end(self, key: bytes, upsert: RunInfo) -> None:
         self._of_slot[key].append(Sighting(upsert.time_us or self._now_us, upsert, b""))
 
-    def take(
-        self,
-        key: bytes,
-        known: Sequence[bytes],
-        writes: Sequence[CandidateClaim],
-        claim_of: Callable[[CandidateClaim], Claim],
-    ) -> tuple[bytes, tuple[Claim, ...]]:
-        """A slot's encoded sightings, and those of their claims whose digests are not `known`.
+    def has(self, key: bytes, digest: bytes) -> bool:
+        return digest in self._claims[key]
 
-        The `writes` that now count are among them if the graph may lack them, as after an upgrade.
-        """
-        claims = self._claims[key]
-        for each in writes:
-            if each.digest not in known and each.digest not in claims:
-                self.add(key, each.run_info, claim_of(each))
-        sightings = self._of_slot.get(key)
-        new = tuple(claim for digest, claim in claims.items() if digest not in known)
-        return encode_sightings(sightings) if sightings else b"", new
+    def take(self, key: bytes, known: Sequence[bytes]) -> tuple[bytes, tuple[Claim, ...]]:
+        """A slot's encoded sightings, and those of their claims whose digests are not `known`."""
+        if (sightings := self._of_slot.get(key)) is None:
+            return b"", ()
+        new = [claim for digest, claim in self._claims[key].items() if digest not in known]
+        return encode_sightings(sightings), tuple(new)

@@ -299,9 +299,12 @@ class Slots:
     def _with_sightings(
         self, key: bytes, slot: Slot, writes: list[CandidateClaim], message: GraphMessage | None
     ) -> list[GraphMessage]:
-        claim_of = partial(self.claim_of, slot.claimant)
-        sightings, claims = self._sightings.take(key, slot.sighted, writes, claim_of)
-        slot.sighted = [each.digest for each in writes]
+        known, slot.sighted = slot.sighted, [each.digest for each in writes]
+        if slot.sighted != known:  # the graph may lack what now counts, as after an upgrade
+            for each in writes:
+                if each.digest not in known and not self._sightings.has(key, each.digest):
+                    self._sightings.add(key, each.run_info, self.claim_of(slot.claimant, each))
+        sightings, claims = self._sightings.take(key, known)
         if isinstance(message, Touched) and not claims:
             return [Touched(slot.claimant, slot.target, message.run_info, sightings)]
         sighted = Sighted(slot.claimant, slot.target, sightings, claims) if sightings else None

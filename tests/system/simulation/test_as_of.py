@@ -24,7 +24,9 @@ from streamproc.queries.graph.traversal import traverse
 from streamproc.queries.graph.view import GraphView
 from streamproc.stages.contract import Output
 from streamproc.stages.graph import claim_index, rebuild, sightings
+from streamproc.stages.jobs.slots import SLOTS
 from streamproc.state.keys import text_key
+from streamproc.state.lost_rows import LOST_ROWS, LostRows
 from streamproc.state.tables import table_of
 from tests.stages.graph.test_binding import send, table
 from tests.support.driver import DAY_MS, HOUR_MS, NOW_MS, Pipeline, shuffled_pipeline
@@ -224,6 +226,34 @@ def test_a_time_before_what_is_kept_is_unknown():
     assert page.lost_until_ms
     assert [(each.op, each.source.name) for each in page.changes] == [("remove", "d"), ("add", "e")]
     assert pipeline.graph.store.tables()["sighted-claim"] == 2
+
+
+def test_the_past_is_unknown_while_a_repair_has_lost_rows():
+    pipeline = Pipeline()
+    send(pipeline, copies(1, "a"))
+    for note, expected in [(LostRows(NOW_MS, has_holes=True), "unknown"), (None, "a")]:
+        state = pipeline.graph.state
+        state[LOST_ROWS].put(b"", note)
+        pipeline.graph.store.commit(state.changes())
+        pipeline.drain()
+        assert sources_at(pipeline, 2) == expected
+
+
+def test_an_upgraded_state_knows_the_past_only_from_the_upgrade():
+    pipeline = Pipeline()
+    send(pipeline, copies(1, "a"), copies(2, "b", phase="whole"))
+    added_in_format_3 = ("sight", "past", "scrub")
+    for lane in (*pipeline.jobs, pipeline.graph):
+        keys = [key for key in lane.store.rows if table_of(key).startswith(added_in_format_3)]
+        lane.store.commit(dict.fromkeys(keys))
+    state = pipeline.jobs[0].state
+    for key, slot in list(state[SLOTS].scan()):
+        state[SLOTS].put(key, replace(slot, sighted=[]))
+    pipeline.jobs[0].store.commit(state.changes())
+    assert sources_at(pipeline, 20) == "unknown"
+    pipeline.now_ms = ms_at(10)
+    pipeline.drain()
+    assert [sources_at(pipeline, hour) for hour in (5, 20)] == ["unknown", "b"]
 
 
 @pytest.mark.parametrize(("period", "early"), [(30, "a"), (1, "unknown")])

@@ -11,8 +11,8 @@ from tests.support.events import START_S, dataset, hive_record, run_event
 
 CONFIG = Config(
     expire_after=Duration("30d"),
-    # Uses and overwrites are kept this long, which by default is over a year.
-    limits=Limits(reads=Duration("90d"), writes=Duration("90d")),
+    # Uses, overwrites and history are kept this long, which by default is over a year.
+    limits=Limits(reads=Duration("90d"), writes=Duration("90d"), history=Duration("90d")),
     naming=Naming(rewrites=(Rewrite(match=r"tmp_\d{8}", to="tmp_{date}"),)),
 )
 MAY_GROW = (b"symlink\0", b"symlinks-at\0", b"removed\0")
