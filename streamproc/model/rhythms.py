@@ -176,17 +176,21 @@ def _monthly(times: Sequence[int]) -> Rhythm | None:
         due = chain[0] + 5 * _WEEK_MS
     else:
         dates = [datetime.fromtimestamp(time / 1000, UTC) for time in chain]
-        keeps_day = len({date.day for date in dates}) == 1
-        due = max(_months_later(date, n, keeps_day=keeps_day) for n, date in enumerate(dates, 1))
+        due = max(
+            _months_later(date, count)
+            for count, date in enumerate(dates, 1)
+            # A run as February ends may be that of any day from the 28th on.
+            if not (2, 28) <= (date.month, date.day) <= (3, 1)
+        )
     if due <= times[-1]:
         return None
     return Rhythm("monthly", due, due + 3 * DAY_MS, due + 3 * DAY_MS)
 
 
-def _months_later(time: datetime, count: int, *, keeps_day: bool) -> int:
-    """Unless it `keeps_day`, the last day of a month stays the last."""
+def _months_later(time: datetime, count: int) -> int:
+    """The last day of a month stays the last."""
     year, month = divmod(time.year * 12 + time.month - 1 + count, 12)
     days = monthrange(year, month + 1)[1]
     is_last = time.day == monthrange(time.year, time.month)[1]
-    day = days if is_last and not keeps_day else min(time.day, days)
+    day = days if is_last else min(time.day, days)
     return round(time.replace(year, month + 1, day).timestamp() * 1000)

@@ -53,6 +53,7 @@ SCHEDULES = {
     "weekdays in Tokyo": (at([8], 21, "Asia/Tokyo", when=weekday), 5 * HOUR),
     "weekday nights": (at([22], 21, when=weekday), 5 * HOUR),
     "the 28th": (at([3], 430, "UTC", when=lambda day: day.day == 28), 3 * DAY),
+    "the 28th at night": (at([22], 430, when=lambda day: day.day == 28), 3 * DAY + HOUR),
     "three days a week": (at([7], when=lambda day: day.weekday() in (0, 2, 4)), 5 * HOUR),
     "weekly": (at([7], days=120, when=lambda day: day.weekday() == 6), 5 * HOUR),
     "hourly": (jittered(at(range(24), days=10), 5 * MINUTE), 2 * HOUR),

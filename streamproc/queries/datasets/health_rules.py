@@ -218,9 +218,9 @@ def _explains(upstream: Problem, problem: Problem) -> bool:
 
 def is_skipped(problem: Problem, upstream: Sequence[Problem]) -> bool:
     """dbt sends no event for what it skips, so a model seems late, or keeps an old test result."""
+    if problem.job.engine != "dbt" or problem.kind == "failed":
+        return False
+    failures = [each for each in upstream if each.kind != "late" and each.job.engine == "dbt"]
     if problem.kind == "test":
-        return any(other.kind != "test" and other.time_ms > problem.time_ms for other in upstream)
-    return (problem.kind, problem.job.engine) == ("late", "dbt") and any(
-        other.kind != "late" and other.job.engine == "dbt" and other.time_ms > problem.written_ms
-        for other in upstream
-    )
+        return any(each.kind == "failed" and each.time_ms > problem.time_ms for each in failures)
+    return any(each.time_ms > problem.written_ms for each in failures)
