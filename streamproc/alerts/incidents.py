@@ -42,6 +42,7 @@ async def ask_health(
 ) -> Health:
     listed = await open_incidents(deployment, now_ms)
     health = Health(_by_row(listed.incidents, known), {}, dict(listed.unavailable))
+    health.unavailable.pop("runs", None)  # that none has come yet is no reason to hold alerts
     wanted = {key: row.datasets[0] for key, row in known.items() if key not in health.incidents}
     for key, each in health.incidents.items():
         if each.status == "late" and key not in known and each.since_ms >= news_since_ms:
