@@ -1,8 +1,8 @@
 // What the sections of the Watermarks and Fleet views are made of.
 
+import { missingParts } from "../coverage.js";
 import { duration, h, notice, number } from "../dom.js";
 
-const NAMED_LANES = 6;
 const SHORT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 
 /** A box for an answer of `latest`. `draw` is called only with a value. */
@@ -15,16 +15,7 @@ export function contents({ value, error, ageSeconds, isStale }, draw) {
   if (!value) return hint("Waiting for an answer…");
   const stale =
     isStale && notice("warn", `This is ${duration(ageSeconds)} old. Waiting for a newer answer.`);
-  return [stale, gaps(value.unavailable ?? {}), draw(value)];
-}
-
-/** One worker that is away takes many lanes with it, so they are grouped by cause. */
-function gaps(unavailable) {
-  const byCause = Map.groupBy(Object.keys(unavailable), (name) => unavailable[name]);
-  return [...byCause].map(([cause, names]) => {
-    const more = names.length > NAMED_LANES ? ` and ${names.length - NAMED_LANES} more` : "";
-    return notice("warn", `Missing ${names.slice(0, NAMED_LANES).join(", ")}${more}: ${cause}.`);
-  });
+  return [stale, missingParts(value.unavailable), draw(value)];
 }
 
 export function hint(...text) {

@@ -1,0 +1,87 @@
+// Draws what the server says of an answer: that it is whole, cut or unavailable. Lists, counts and
+// statuses go through here, so that "not loaded" is never shown as "none" or as "ok".
+
+import { ApiError } from "./api.js";
+import { h, notice, number } from "./dom.js";
+
+const NAMED_PARTS = 6;
+
+/** The response, or `{failure}` with the reason, so that one answer cannot take down a view. */
+export async function answerOrFailure(question) {
+  try {
+    return await question;
+  } catch (error) {
+    if (!(error instanceof ApiError)) throw error;
+    return { failure: error.message };
+  }
+}
+
+/** `draw` is called only if there is a response, and comes after what that leaves out. */
+export function drawAnswer(subject, answer, draw = () => null) {
+  if (answer.failure) return notice("bad", `${subject} could not be loaded: ${answer.failure}.`);
+  const unsettled =
+    answer.unsettled &&
+    notice("warn", `The graph is ${answer.unsettled}, so this may be out of date.`);
+  return [unsettled, missingParts(answer.unavailable), draw(answer)];
+}
+
+/** One worker that is away takes many lanes with it, so they are grouped by cause. */
+export function missingParts(unavailable = {}) {
+  const byCause = Map.groupBy(Object.keys(unavailable), (name) => unavailable[name]);
+  return [...byCause].map(([cause, names]) => {
+    const more = names.length > NAMED_PARTS ? ` and ${names.length - NAMED_PARTS} more` : "";
+    return notice("warn", `Missing ${names.slice(0, NAMED_PARTS).join(", ")}${more}: ${cause}.`);
+  });
+}
+
+/**
+ * One list of a response, with its `state`. `told` is what the response says of that list: its
+ * `total`, whether it is `truncated`, and the parts that were `unavailable` for it.
+ */
+export function listed(items, told = {}) {
+  const { total, truncated, next, unavailable = {} } = told;
+  if (!items || Object.keys(unavailable).length)
+    return { items: items ?? [], state: "unavailable" };
+  if (total > items.length) return { items, state: "cut", total };
+  return { items, state: truncated || next ? "cut" : "whole" };
+}
+
+/** Exact only where the server knows it. */
+export function countOf({ items, state, total }) {
+  if (state === "whole" || total) return number(total ?? items.length);
+  return items.length ? `at least ${number(items.length)}` : "unknown";
+}
+
+/** `noun` is a plural. `draw` is called with the items, if there are any. */
+export function drawList(list, noun, draw, none = `No ${noun}.`) {
+  const { items, state, total } = list;
+  if (state === "whole") return items.length ? draw(items) : h("p.muted", {}, none);
+  const remarks = {
+    cut: total
+      ? `Showing ${number(items.length)} of ${number(total)} ${noun}.`
+      : `There are more ${noun} than are shown.`,
+    unavailable: items.length ? `Some ${noun} may be missing.` : `The ${noun} are not known.`,
+  };
+  return [items.length > 0 && draw(items), h("p.left-out", {}, remarks[state])];
+}
+
+const STATUSES = {
+  ok: ["good", "✓"],
+  failed: ["bad", "✕"],
+  late: ["orange", "◷"],
+  stale: ["warn", "▲"],
+  unknown: ["grey", "?"],
+};
+
+/** A sign and a word as well as a colour. A status that the server did not give is "not loaded". */
+export function statusTag(status, word = status) {
+  const [hue, sign, text] = Object.hasOwn(STATUSES, status)
+    ? [...STATUSES[status], word]
+    : ["grey absent", "…", "not loaded"];
+  return h(
+    "span.tag.status",
+    { class: hue },
+    h("span", { "aria-hidden": "true" }, `${sign} `),
+    text,
+  );
+}
