@@ -11,10 +11,11 @@ export class ApiError extends Error {
   }
 }
 
-/** `get("edges", {limit: 10})`. Parameters that are null or empty are left out. */
+/** `get("edges", {limit: 10})`. A value may be a list. One that is null or empty is left out. */
 export async function get(path, parameters = {}, signal = undefined) {
   const given = Object.entries(parameters).filter(([, value]) => value != null && value !== "");
-  const url = `api/v1/${path}?${new URLSearchParams(given)}`;
+  const pairs = given.flatMap(([name, values]) => [values].flat().map((value) => [name, value]));
+  const url = `api/v1/${path}?${new URLSearchParams(pairs)}`;
   return answerOf(url, { signal });
 }
 

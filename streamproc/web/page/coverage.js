@@ -2,14 +2,17 @@
 // statuses go through here, so that "not loaded" is never shown as "none" or as "ok".
 
 import { ApiError } from "./api.js";
-import { h, notice, number } from "./dom.js";
+import { h, notice, number, utc } from "./dom.js";
 
 const NAMED_PARTS = 6;
+const PATIENCE_SECONDS = 15;
 
 /** The response, or `{failure}` with the reason, so that one answer cannot take down a view. */
 export async function answerOrFailure(question) {
+  const failure = `no answer came in ${PATIENCE_SECONDS} s`;
+  const overdue = new Promise((done) => setTimeout(done, PATIENCE_SECONDS * 1000, { failure }));
   try {
-    return await question;
+    return await Promise.race([question, overdue]);
   } catch (error) {
     if (!(error instanceof ApiError)) throw error;
     return { failure: error.message };
@@ -22,7 +25,10 @@ export function drawAnswer(subject, answer, draw = () => null) {
   const unsettled =
     answer.unsettled &&
     notice("warn", `The graph is ${answer.unsettled}, so this may be out of date.`);
-  return [unsettled, missingParts(answer.unavailable), draw(answer)];
+  const lost =
+    answer.lost_until &&
+    notice("warn", `History up to ${utc(answer.lost_until)} is not kept, so edges may be missing.`);
+  return [unsettled, lost, missingParts(answer.unavailable), draw(answer)];
 }
 
 /** One worker that is away takes many lanes with it, so they are grouped by cause. */
@@ -55,7 +61,7 @@ export function countOf({ items, state, total }) {
 /** `noun` is a plural. `draw` is called with the items, if there are any. */
 export function drawList(list, noun, draw, none = `No ${noun}.`) {
   const { items, state, total } = list;
-  if (state === "whole") return items.length ? draw(items) : h("p.muted", {}, none);
+  if (state === "whole") return items.length ? draw(items) : none && h("p.muted", {}, none);
   const remarks = {
     cut: total
       ? `Showing ${number(items.length)} of ${number(total)} ${noun}.`

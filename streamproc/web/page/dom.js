@@ -56,6 +56,20 @@ export function ago(time) {
   return h("time", { datetime: time, title: time }, `${duration(seconds)} ago`);
 }
 
+export function utc(time) {
+  return `${new Date(time).toISOString().slice(0, 16).replace("T", " ")} UTC`;
+}
+
+/** A list of names and values. Those without a value are left out. */
+export function definitions(facts) {
+  const given = Object.entries(facts).filter(([, value]) => value);
+  return h(
+    "dl",
+    {},
+    given.map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]),
+  );
+}
+
 /** An empty state: what is missing, and what to do next. */
 export function empty(title, ...advice) {
   return h("div.empty", {}, h("h2", {}, title), advice);

@@ -41,6 +41,11 @@ const MARKS = {
   pattern: "A rule for the tables that a job writes, and not a table.",
   inferred: "A pattern's rule allows this table. No event says so.",
 };
+const CHANGES = {
+  add: ["teal", "+ added"],
+  remove: ["pink", "− removed"],
+  update: ["blue", "columns changed"],
+};
 
 export function storeBadge({ namespace }) {
   const scheme = namespace.split(":")[0];
@@ -50,6 +55,11 @@ export function storeBadge({ namespace }) {
 
 export function engineBadge(engine) {
   return h("span.tag", { class: ENGINES.get(engine) ?? "grey" }, engine || "job");
+}
+
+export function changeTag(op) {
+  const [hue, text] = CHANGES[op];
+  return h("span.tag", { class: hue }, text);
 }
 
 export function marksOf(dataset) {

@@ -6,6 +6,7 @@ import * as change from "./change.js";
 import { copy, empty, h } from "./dom.js";
 import * as fleet from "./fleet.js";
 import * as goals from "./goals.js";
+import * as incidents from "./incidents.js";
 import * as lineage from "./lineage/view.js";
 import { current, link } from "./route.js";
 import { startSearch } from "./search.js";
@@ -14,6 +15,7 @@ import * as watermarks from "./watermarks.js";
 
 const VIEWS = new Map([
   ["lineage", ["Lineage", lineage]],
+  ["incidents", ["Incidents", incidents]],
   ["change", ["Check SQL", change]],
   ["goals", ["Goals", goals]],
   ["watermarks", ["Watermarks", watermarks]],

@@ -1,36 +1,56 @@
-// The side panel for a dataset: its columns, neighbours and readers, and what depends on it.
+// The side panel for a dataset: its health, description, columns and neighbours, and what depends on it.
 
+import { answerOrFailure } from "../coverage.js";
 import { ago, h, notice, number } from "../dom.js";
-import { datasetLabel, engineBadge, lineageLink, markTags, storeBadge } from "../labels.js";
+import {
+  changeTag,
+  datasetLabel,
+  engineBadge,
+  lineageLink,
+  markTags,
+  storeBadge,
+} from "../labels.js";
 import { linkWith } from "../route.js";
-import { about } from "./answers.js";
+import { aboutIn, ask } from "./answers.js";
+import { aboutTab, summaryOf, tagsOf } from "./description_panel.js";
+import { healthBox } from "./health_panel.js";
 import { impactOf } from "./impact_panel.js";
 import { filtered } from "./lists.js";
-import { columnLink, edgeLink, keyOf, pinLink, selectLink } from "./place.js";
+import { asked, columnLink, edgeLink, keyOf, pinLink, selectLink } from "./place.js";
 
 const TITLES = {
   columns: "Columns",
   upstream: "Upstream",
   downstream: "Downstream",
   impact: "Impact",
+  about: "About",
 };
 
 const NATURALLY = new Intl.Collator("en", { numeric: true }).compare;
 
 export async function datasetPanel(place, scene) {
   const key = place.selected;
-  const dataset = await about(key);
+  const dataset = await aboutIn(place, key);
   if (!dataset) return notice("warn", "This dataset is no longer in the graph.");
+  const [health, description] = await Promise.all([
+    answerOrFailure(ask("dataset-health", { ...asked(key), now: place.at })),
+    answerOrFailure(ask("describe", asked(key))),
+  ]);
   const column = key === place.traced ? place.column : null;
   const list = Object.hasOwn(TITLES, place.list) ? place.list : column ? "impact" : "columns";
-  const listed = { ...dataset, ...scene.cards.get(key)?.traced };
+  const listed = {
+    ...dataset,
+    columns: columnsOf(dataset, description),
+    ...scene.cards.get(key)?.traced,
+  };
   const tabs = Object.entries(TITLES).map(([name, title]) => {
     const count = listed[name] && h("span.muted", {}, ` ${number(listed[name].length)}`);
     const attributes = { "aria-current": name === list && "true", "data-key": `tab ${name}` };
     return h("a", { ...attributes, href: linkWith({ list: name }) }, title, count);
   });
   const bodies = {
-    columns: () => columns(place, dataset),
+    columns: () => columns(place, listed, description),
+    about: () => aboutTab(description),
     impact: () => impactOf(key, column),
     upstream: () => neighbours(place, scene, listed, list),
     downstream: () => neighbours(place, scene, listed, list),
@@ -50,13 +70,24 @@ export async function datasetPanel(place, scene) {
       dataset.last_read && h("span", {}, "Queried ", ago(dataset.last_read)),
       key !== place.root && h("a", { href: lineageLink(dataset) }, "Start from here"),
     ),
+    // What depends on a traced column needs the room.
+    !column && healthBox(health),
+    (!column || list === "about") && summaryOf(description),
     h("div.tabs", {}, tabs),
     dataset.truncated && notice("warn", "It has more neighbours than limits.traversal_nodes."),
     await bodies[list](),
   ];
 }
 
-function columns(place, dataset) {
+/** Those of its schema, and any others that lineage names. */
+function columnsOf(dataset, { columns = [], has_schema }) {
+  const described = new Set(columns.map(({ name }) => name.toLowerCase()));
+  const others = dataset.columns.filter((name) => !described.has(name.toLowerCase()));
+  const all = [...columns, ...others.map((name) => ({ name, tags: [], isOutside: has_schema }))];
+  return has_schema ? all : all.sort((one, other) => NATURALLY(one.name, other.name));
+}
+
+function columns(place, dataset, { has_schema }) {
   if (!dataset.columns.length) {
     return h(
       "p.muted",
@@ -65,18 +96,22 @@ function columns(place, dataset) {
     );
   }
   const key = keyOf(dataset);
-  const row = (column) => {
+  const row = ({ name: column, type, tags, description, isOutside }) => {
     const isTraced = key === place.traced && column === place.column;
     const attributes = { "aria-selected": isTraced && "true", "data-key": `column ${column}` };
     return h(
       "a.row",
       { ...attributes, href: columnLink(place, key, column) },
-      h("code", {}, column),
+      h("span.names", {}, h("code", {}, column), description && h("span.below", {}, description)),
+      tagsOf(tags),
+      h("span.muted.type", {}, isOutside ? "not in its schema" : type),
     );
   };
+  const textOf = ({ name, tags }) => [name, ...tags].join(" ");
   return [
     h("p.muted", {}, "Choose a column to trace it, and to see what would break without it."),
-    filtered(`columns ${key}`, "columns", dataset.columns.toSorted(NATURALLY), String, row),
+    filtered(`columns ${key}`, "columns", dataset.columns, textOf, row),
+    has_schema === false && h("p.muted", {}, "No schema is known, so it may have more columns."),
   ];
 }
 
@@ -95,6 +130,7 @@ function neighbours(place, scene, dataset, direction) {
         "a.row",
         { href, "data-key": `row ${key}` },
         datasetLabel(each),
+        each.change && changeTag(each.change),
         !isDrawn && h("span.muted", {}, "Show"),
       ),
       !each.inferred_edge &&

@@ -1,7 +1,8 @@
 // A scene as elements. Cards are links over an SVG of curves, so the keyboard reaches them.
 
+import { statusTag } from "../coverage.js";
 import { counted, h, number, svg } from "../dom.js";
-import { datasetLabel, engineBadge, marksOf } from "../labels.js";
+import { changeTag, datasetLabel, engineBadge, marksOf } from "../labels.js";
 import { arrange } from "./layout.js";
 import { columnLink, datasetOf, edgeLink, selectLink, toggleLink } from "./place.js";
 import { EVERY_ROW, ROWS_SHOWN } from "./scene.js";
@@ -39,6 +40,7 @@ function drawCurves(place, edge) {
   const lost = edge.links && !edge.links.length;
   const kinds = [
     edge.backwards && "backwards",
+    edge.change,
     isChosen(place, edge) && "chosen",
     (edge.inferred || edge.folded || lost) && "faint",
   ];
@@ -52,7 +54,8 @@ function drawCurves(place, edge) {
 
 function drawPill(place, edge) {
   const style = { left: `${edge.pill.x}px`, top: `${edge.pill.y}px` };
-  if (edge.inferred) return h("span.pill", { style }, h("span.tag.grey", {}, "inferred"));
+  const change = edge.change && changeTag(edge.change);
+  if (edge.inferred) return h("span.pill", { style }, h("span.tag.grey", {}, "inferred"), change);
   const engines = [...new Set(edge.jobs.map((job) => job.engine))];
   const masked = edge.links?.length > 0 && edge.links.every((link) => link.masking);
   const [source, target] = [edge.source, edge.target].map((key) => datasetOf(key).name);
@@ -60,13 +63,14 @@ function drawPill(place, edge) {
     href: edgeLink(edge.source, edge.target),
     title: edge.jobs.map((job) => job.name).join("\n"),
     "aria-label": `Why ${source} feeds ${target}`,
+    "aria-description": change?.textContent,
     "aria-current": isChosen(place, edge) && "true",
     "data-key": `edge ${edge.source}${edge.target}`,
   };
   const masking = edge.maskingUnknown
     ? h("span.tag.grey", {}, "masking unknown")
     : h("span.tag.good", {}, "masked");
-  const tags = [engines.slice(0, 2).map(engineBadge), masked && masking];
+  const tags = [engines.slice(0, 2).map(engineBadge), masked && masking, change];
   return h("a.pill", { ...attributes, style }, tags);
 }
 
@@ -102,6 +106,7 @@ function drawCard(place, card) {
       { href: selectLink(place, key, { direction: opens }), "data-key": key },
       datasetLabel(dataset),
     ),
+    h("span.health", { title: card.health?.reason }, statusTag(card.health?.status)),
     drawColumns(place, card),
     Object.entries(card.sides).map(([way, side]) => drawSide(place, card, way, side)),
   );

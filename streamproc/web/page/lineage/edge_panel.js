@@ -1,6 +1,6 @@
 // The side panel for an edge: what `streamproc explain SOURCE TARGET` says.
 
-import { ago, counted, h, notice } from "../dom.js";
+import { ago, counted, definitions, h, notice } from "../dom.js";
 import { datasetLabel, engineBadge } from "../labels.js";
 import { linkWith } from "../route.js";
 import { ask } from "./answers.js";
@@ -66,11 +66,7 @@ function jobBox(place, job) {
     "div.item",
     {},
     h("h3", {}, engineBadge(job.engine), " ", job.name, " ", h("span.muted", {}, job.namespace)),
-    h(
-      "dl",
-      {},
-      Object.entries(facts).map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]),
-    ),
+    definitions(facts),
     job.sql === "unresolved" &&
       notice("warn", "Its SQL is not fully resolved, so it may use more columns."),
     job.columns.length

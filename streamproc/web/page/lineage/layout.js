@@ -7,6 +7,7 @@ const [NARROWEST, WIDEST, PER_LETTER, BESIDE_NAME] = [204, 300, 7.2, 84];
 const HEAD = 48;
 const ROW = 24;
 const PILL = { width: 52, height: 18, labelpos: "c" };
+const CHANGED_PILL = { width: 84, height: 36 };
 const LOOP = 26;
 const BUTTON = 13;
 const LEAN = 12;
@@ -33,7 +34,7 @@ function place(scene, widthOf) {
   const graph = new Graph();
   graph.setGraph({
     rankdir: "LR",
-    nodesep: 16,
+    nodesep: 20,
     edgesep: 12,
     ranksep: 40,
     marginx: 28,
@@ -47,7 +48,7 @@ function place(scene, widthOf) {
   }
   // It stacks neighbours in the reverse of the order that it is given them.
   for (const edge of [...scene.edges.values()].reverse()) {
-    edge.pill = { ...PILL };
+    edge.pill = { ...PILL, ...(edge.change && CHANGED_PILL) };
     if (edge.source === edge.target) continue;
     graph.setEdge(ids.get(edge.source), ids.get(edge.target), edge.pill);
   }

@@ -29,7 +29,15 @@ export function readPlace(params, root) {
     column: params.get("column"),
     traced: keys("of")[0] ?? root,
     list: params.get("list"),
+    since: timeOf(params.get("since")),
+    at: timeOf(params.get("at")),
   };
+}
+
+/** A time without a zone is in UTC, as it is for the commands. One that was cut short is null. */
+function timeOf(text) {
+  if (!/^\d{4}-\d\d-\d\d/.test(text)) return null;
+  return new Date(/T[\d:.]+$/.test(text) ? `${text}Z` : text).toJSON();
 }
 
 /** A link may have been cut short on its way. */

@@ -1,7 +1,7 @@
 // Which datasets and edges are drawn. However large the graph, few are: the rest of a dataset's
 // neighbours fold into one card.
 
-import { about, ask } from "./answers.js";
+import { aboutIn, ask } from "./answers.js";
 import { asked, isOpen, keyOf } from "./place.js";
 
 export const DIRECTIONS = ["upstream", "downstream"];
@@ -40,6 +40,7 @@ class Scene {
     const isWanted = (each) => this.cards.has(keyOf(each)) || this.place.pinned.has(keyOf(each));
     const others = neighbours.filter((each) => !isWanted(each));
     others.sort((one, other) => Boolean(one.dropped) - Boolean(other.dropped));
+    others.sort((one, other) => Boolean(other.change) - Boolean(one.change));
     const fitting = others.length <= NEIGHBOURS_SHOWN + 1 ? others.length : NEIGHBOURS_SHOWN;
     const room = Math.max(0, Math.min(fitting, this.room - this.cards.size));
     if (others.length > room) {
@@ -65,11 +66,15 @@ export async function tableScene(place, root) {
   let level = [scene.add(root)];
   while (level.length) {
     const opened = level.filter(({ key }) => DIRECTIONS.some((way) => isOpen(place, key, way)));
-    const answers = await Promise.all(opened.map(({ key }) => about(key)));
+    const answers = await Promise.all(opened.map(({ key }) => aboutIn(place, key)));
     level = [];
     for (const [at, { key }] of opened.entries()) {
       for (const way of DIRECTIONS.filter((each) => answers[at] && isOpen(place, key, each))) {
-        const details = ({ jobs, inferred_edge }) => ({ jobs, inferred: inferred_edge });
+        const details = ({ jobs, inferred_edge, change }) => ({
+          jobs,
+          inferred: inferred_edge,
+          change,
+        });
         for (const card of scene.unfold(key, way, answers[at][way], details)) {
           if (!seen.has(card.key)) level.push(card);
           seen.add(card.key);
@@ -88,14 +93,15 @@ function markSides(scene) {
     for (const way of dataset ? DIRECTIONS : []) {
       const drawn = edges.filter((edge) => edge[way === "upstream" ? "target" : "source"] === key);
       const count = dataset[`${way}_count`];
-      if (count && isOpen(scene.place, key, way)) sides[way] = { open: true };
+      if ((count || drawn.some((edge) => edge.change)) && isOpen(scene.place, key, way))
+        sides[way] = { open: true };
       else if (count > drawn.length) sides[way] = { hidden: count - drawn.length };
     }
   }
 }
 
 export async function columnScene(place) {
-  const question = { ...asked(place.traced), column: place.column, limit: 1000 };
+  const question = { ...asked(place.traced), column: place.column, at: place.at, limit: 1000 };
   const traces = await Promise.all(DIRECTIONS.map((way) => ask(way, question)));
   const scene = new Scene(place, 0);
   scene.add(traces[0].root);
@@ -108,6 +114,7 @@ export async function columnScene(place) {
       "This trace is too large to show whole. The downstream command gives more.",
     );
   }
+  if (place.since) scene.warnings.push("Changes are marked between tables, and not in a trace.");
   return scene;
 }
 

@@ -1,8 +1,9 @@
 // The Lineage view: a graph around one dataset, and a side panel.
 
 import { ApiError } from "../api.js";
+import { drawAnswer } from "../coverage.js";
 import { h, notice } from "../dom.js";
-import { ask } from "./answers.js";
+import { aboutIn, ask } from "./answers.js";
 import { aim, canvasOf, rememberCards } from "./camera.js";
 import { datasetPanel } from "./dataset_panel.js";
 import { drawScene } from "./drawing.js";
@@ -10,6 +11,8 @@ import { edgePanel } from "./edge_panel.js";
 import { columnLink, datasetOf, keyOf, readPlace } from "./place.js";
 import { columnScene, tableScene } from "./scene.js";
 import { missView, startView } from "./start.js";
+import { addHealth } from "./statuses.js";
+import { timeControl } from "./time_control.js";
 
 let aimCamera = null;
 
@@ -24,12 +27,15 @@ export async function render(params, signal) {
     throw error;
   }
   const place = readPlace(params, keyOf(root));
+  root = (await aboutIn(place, place.root)) ?? root;
   const scene = await sceneOf(place, root);
-  const panel = await panelOf(place, scene);
+  const [panel, times, healthGaps] = await Promise.all([
+    panelOf(place, scene),
+    timeControl(place),
+    addHealth(scene),
+  ]);
   signal.throwIfAborted();
   document.title = `${root.name} · streamproc`;
-  if (root.unsettled)
-    scene.warnings.push(`The graph is ${root.unsettled}, so edges may be out of date.`);
 
   const [canvas, controls] = canvasOf(drawScene(scene));
   const subject = place.column ? `${place.traced}${place.column}` : place.root;
@@ -39,6 +45,8 @@ export async function render(params, signal) {
     "div.banners",
     {},
     traceBanner(place),
+    drawAnswer("The graph", root),
+    healthGaps,
     scene.warnings.map((w) => notice("warn", w)),
   );
   const shows = `panel ${JSON.stringify([place.edge ?? place.selected, place.list, place.column])}`;
@@ -48,7 +56,8 @@ export async function render(params, signal) {
     { type: "button", onclick: () => aside.focus() },
     "Skip to details",
   );
-  return h("div.lineage", {}, h("div.graph", {}, skip, banners, canvas, controls), aside);
+  const graph = h("div.graph", {}, skip, banners, canvas, controls);
+  return h("div.lineage", {}, h("div.timed", {}, graph, times), aside);
 }
 
 export function shown(node) {
@@ -72,7 +81,10 @@ async function sceneOf(place, root) {
 
 async function panelOf(place, scene) {
   try {
-    return await (place.edge ? edgePanel(place) : datasetPanel(place, scene));
+    const panel = await (place.edge ? edgePanel(place) : datasetPanel(place, scene));
+    const past = place.edge ? "" : "Health and neighbours are of the chosen time. ";
+    const present = `${past}${place.edge ? "This is the edge as it is" : "The rest is as it is"} now.`;
+    return [place.at && notice("warn", present), panel];
   } catch (error) {
     if (!(error instanceof ApiError) || error.status === 0) throw error;
     return notice("bad", `The details are unavailable: ${error.message}.`);

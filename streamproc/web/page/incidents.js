@@ -1,0 +1,57 @@
+// The Incidents view: each root cause, and the datasets that it affects.
+
+import { get } from "./api.js";
+import { causeBox, datasetLink } from "./causes.js";
+import { drawAnswer, drawList, listed } from "./coverage.js";
+import { counted, h, utc } from "./dom.js";
+import { keyOf } from "./lineage/place.js";
+import { link } from "./route.js";
+
+export const live = true;
+
+const AFFECTED_SHOWN = 12;
+
+export async function render(_, signal) {
+  const answer = await get("incidents", {}, signal);
+  const incidents = listed(answer.incidents, answer);
+  const none = "No failed or late dataset is known.";
+  return h(
+    "div.sheet.incidents",
+    {},
+    h(
+      "div",
+      {},
+      h("h1", {}, "Incidents"),
+      h("div.muted", {}, `By root cause, the widest first, as of ${utc(answer.now)}.`),
+    ),
+    drawAnswer("Incidents", answer, () =>
+      drawList(incidents, "incidents", (all) => all.map(incidentBox), none),
+    ),
+  );
+}
+
+function incidentBox({ id, dataset, causes, reach, affected, truncated }) {
+  const own = keyOf(dataset);
+  const nearest = affected.slice(0, AFFECTED_SHOWN);
+  const opened = nearest.map(keyOf).filter((key) => key !== own);
+  const href = link("lineage", { ns: dataset.namespace, name: dataset.name, down: opened });
+  const names = (all) => h("p.names-in-line", {}, all.map(datasetLink));
+  // `truncated` is also set when only `affected` is cut.
+  const mayLackCauses = truncated && affected.length >= reach;
+  return h(
+    "section.box.incident",
+    { "aria-label": dataset.name },
+    h(
+      "div",
+      {},
+      drawList(listed(causes, { truncated: mayLackCauses }), "causes", (all) => all.map(causeBox)),
+    ),
+    h(
+      "div",
+      {},
+      h("h2", {}, `Affects ${counted(reach, "dataset")}`),
+      drawList(listed(nearest, { total: reach }), "datasets", names),
+      h("a.button", { href, "data-key": id }, "Show in the graph"),
+    ),
+  );
+}
