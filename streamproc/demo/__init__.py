@@ -1,6 +1,7 @@
 """The bundled examples: a small shop's lineage, in each engine's own format.
 
-`examples` has the events and `tracks` the goals. `cli.commands.demo` runs and narrates them.
+`examples` has the events, `tracks` the goals and `incident` a job that failed last night.
+`cli.commands.demo` runs and narrates them.
 """
 
 import json

@@ -6,9 +6,10 @@ import sys
 import webbrowser
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
 from pathlib import Path
 from threading import Thread
-from typing import Any
+from typing import TypeVar
 from urllib.parse import urlencode
 
 import click
@@ -19,6 +20,7 @@ from streamproc.cli.commands.serve import serve_state
 from streamproc.cli.options import port_option, state_option
 from streamproc.cli.output.exits import WRONG_USAGE, CommandError
 from streamproc.cli.output.goals import status_lines
+from streamproc.cli.output.health import health_lines
 from streamproc.cli.output.summary import changes_line, totals_lines
 from streamproc.cli.output.text import command_line, counted, faint
 from streamproc.cli.output.tree import tree_lines
@@ -35,6 +37,7 @@ from streamproc.demo import (
     click_writes,
     view_topic,
 )
+from streamproc.demo.incident import CUSTOMERS, customer_syncs
 from streamproc.embedded.results import Result
 from streamproc.embedded.runtime import Runtime
 from streamproc.envelopes.headers import read_chunk_header, read_position
@@ -47,11 +50,14 @@ from streamproc.model.edges import EdgeChange
 from streamproc.model.lanes import GRAPH_LANE
 from streamproc.model.records import BUFFERED, PROCESSED, REPLAY, Record
 from streamproc.queries.base import Answers, Query, ask_lanes
+from streamproc.queries.datasets.health import health_of
 from streamproc.queries.graph.trace import Direction, Node
 from streamproc.queries.graph.traversal import traverse
 from streamproc.queries.graph.view import GraphView
 from streamproc.state.folder import open_database
 from streamproc.state.rocks import Database
+
+A = TypeVar("A")
 
 _OP_COLOURS = {"add": "green", "update": "yellow", "remove": "red"}
 _OUTCOME_WORDS = {
@@ -88,6 +94,8 @@ def demo(state: Path | None, serve: bool, port: int) -> None:
 
 class _Walkthrough:
     """Processes the examples step by step on an empty database, and describes what happens."""
+
+    config = CONFIG
 
     def __init__(self, database: Database) -> None:
         self.graph = GraphView(database.lane(GRAPH_LANE))
@@ -128,13 +136,18 @@ class _Walkthrough:
         self._process(list(click_writes()))
         yield from status_lines(asyncio.run(self._readiness("day_complete", "dt=20250303")), "  ")
 
-    async def _readiness(self, goal: str, witness: str) -> GoalStatus:
-        async def ask(query: Query[Any]) -> Answers[Any]:
-            return ask_lanes(query, [GRAPH_LANE], self._database, CONFIG)
+        yield from _heading("8. Last night a job failed. Is the revenue table sound?")
+        self._process(list(customer_syncs(datetime.now(UTC))))
+        health = asyncio.run(health_of(self, SHOWN_TABLE, None))
+        yield from (line and f"  {line}" for line in health_lines(health))
 
+    async def ask(self, query: Query[A]) -> Answers[A]:
+        return ask_lanes(query, self._database.lane_names(), self._database, self.config)
+
+    async def _readiness(self, goal: str, witness: str) -> GoalStatus:
         track = load_track(TRACKS / "clicks.toml")
         roots = GoalPartitions(track, track.goal(goal)).parse(witness)
-        return goal_status(track, await EvidenceCollector(track, ask, None).assess(roots))
+        return goal_status(track, await EvidenceCollector(track, self.ask, None).assess(roots))
 
     def _read(self, path: Path) -> Iterator[str]:
         items = read_paths([str(path)], CONFIG.limits)
@@ -218,6 +231,9 @@ def _suggestions(state: Path | None) -> Iterator[str]:
     if state:
         yield "The graph is kept. Try:"
         commands = [
+            ("health", "--state", state),
+            ("describe", CUSTOMERS.name, "--state", state),
+            ("tagged", "pii", "--state", state),
             ("upstream", TRACED_COLUMN.dataset.name, "--state", state),
             ("downstream", "sales.orders", "--column", "amount", "--state", state),
             ("edges", "--state", state),
@@ -226,6 +242,6 @@ def _suggestions(state: Path | None) -> Iterator[str]:
         yield "Next, keep this graph to explore it, or read your own logs and events:"
         commands = [("demo", "--state", "demo-state"), ("run", "PATH", "--state", "state")]
     yield from (f"  {command_line(*command)}" for command in commands)
-    yield "Or see it in a browser:"
+    yield "Or see it, and the incident, in a browser:"
     state_arguments = ("--state", state) if state else ()
     yield f"  {command_line('demo', '--serve', *state_arguments)}"

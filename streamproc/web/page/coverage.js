@@ -22,13 +22,16 @@ export async function answerOrFailure(question) {
 /** `draw` is called only if there is a response, and comes after what that leaves out. */
 export function drawAnswer(subject, answer, draw = () => null) {
   if (answer.failure) return notice("bad", `${subject} could not be loaded: ${answer.failure}.`);
-  const unsettled =
-    answer.unsettled &&
-    notice("warn", `The graph is ${answer.unsettled}, so this may be out of date.`);
-  const lost =
-    answer.lost_until &&
-    notice("warn", `History up to ${utc(answer.lost_until)} is not kept, so edges may be missing.`);
-  return [unsettled, lost, missingParts(answer.unavailable), draw(answer)];
+  const { unsettled, lost_until, unavailable, complete, next, total } = answer;
+  const gaps = [
+    unsettled && notice("warn", `The graph is ${unsettled}, so edges may be out of date.`),
+    lost_until &&
+      notice("warn", `History up to ${utc(lost_until)} is not kept, so edges may be missing.`),
+    ...missingParts(unavailable),
+  ].filter(Boolean);
+  // A list that has a next page or a total says for itself that it is cut.
+  const isUnexplained = complete === false && !(gaps.length || next || total);
+  return [gaps, isUnexplained && notice("warn", `${subject} may be incomplete.`), draw(answer)];
 }
 
 /** One worker that is away takes many lanes with it, so they are grouped by cause. */

@@ -8,13 +8,21 @@ from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from itertools import combinations
 from threading import Thread
-from urllib.parse import urlencode
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.commands import streamproc
 from tests.support.events import METASTORE, dataset, run_event
+from tests.support.lineage_page import (
+    card,
+    expect_cards,
+    graph,
+    heading,
+    link,
+    panel,
+    serving_events,
+    visit,
+)
 from tests.support.serving import serving
 
 SCRIPT, COLUMN, JOB = (f"<script>alert({n})</script><img src=x onerror=alert({n})>" for n in "123")
@@ -66,53 +74,11 @@ def giants():
     yield copy("wide.source", "wide.table", **{f"c{n:04}": f"s{n:04}" for n in range(2000)})
 
 
-@contextmanager
-def serving_events(folder, events, config=""):
-    file = folder / "events.jsonl"
-    file.write_text("".join(json.dumps(event) + "\n" for event in events))
-    result = streamproc("run", str(file), "--state", str(folder / "state"))
-    assert result.exit_code == 0, result.stderr
-    with serving(folder, config) as server:
-        yield server
-
-
 @pytest.fixture(scope="module")
 def server(chromium, tmp_path_factory):
     events = [*shop(), *oddities(), *masks(), *giants()]
     with serving_events(tmp_path_factory.mktemp("lineage"), events) as server:
         yield server
-
-
-def visit(page, server, name, namespace=METASTORE):
-    page.goto(f"{server.url}/#/lineage?{urlencode({'ns': namespace, 'name': name})}")
-    expect(heading(panel(page), name)).to_be_visible()
-
-
-def graph(page):
-    return page.get_by_role("group", name="Lineage graph")
-
-
-def panel(page):
-    return page.get_by_role("complementary", name="Details")
-
-
-def link(within, name):
-    return within.get_by_role("link", name=name)
-
-
-def heading(within, name):
-    return within.get_by_role("heading", name=name, exact=True)
-
-
-def card(page, name):
-    return graph(page).locator(".card").filter(has=page.get_by_text(name, exact=True))
-
-
-def expect_cards(page, names):
-    drawn = graph(page).locator(".card .name")
-    expect(drawn).to_have_count(len(names))
-    for name in names:
-        expect(drawn.get_by_text(name, exact=True)).to_have_count(1)
 
 
 def expect_readable(page):

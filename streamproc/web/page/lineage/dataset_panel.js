@@ -33,7 +33,7 @@ export async function datasetPanel(place, scene) {
   const dataset = await aboutIn(place, key);
   if (!dataset) return notice("warn", "This dataset is no longer in the graph.");
   const [health, description] = await Promise.all([
-    answerOrFailure(ask("dataset-health", { ...asked(key), now: place.at })),
+    answerOrFailure(ask("health", { ...asked(key), now: place.at })),
     answerOrFailure(ask("describe", asked(key))),
   ]);
   const column = key === place.traced ? place.column : null;

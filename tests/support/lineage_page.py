@@ -1,0 +1,53 @@
+"""Serves events to the page, and finds the parts of its Lineage view."""
+
+import json
+from contextlib import contextmanager
+from urllib.parse import urlencode
+
+from playwright.sync_api import expect
+
+from tests.support.commands import streamproc
+from tests.support.events import METASTORE
+from tests.support.serving import serving
+
+
+@contextmanager
+def serving_events(folder, events, config=""):
+    file = folder / "events.jsonl"
+    file.write_text("".join(json.dumps(event) + "\n" for event in events))
+    result = streamproc("run", str(file), "--state", str(folder / "state"))
+    assert result.exit_code == 0, result.stderr
+    with serving(folder, config) as server:
+        yield server
+
+
+def visit(page, server, name, namespace=METASTORE):
+    page.goto(f"{server.url}/#/lineage?{urlencode({'ns': namespace, 'name': name})}")
+    expect(heading(panel(page), name)).to_be_visible()
+
+
+def graph(page):
+    return page.get_by_role("group", name="Lineage graph")
+
+
+def panel(page):
+    return page.get_by_role("complementary", name="Details")
+
+
+def link(within, name):
+    return within.get_by_role("link", name=name)
+
+
+def heading(within, name):
+    return within.get_by_role("heading", name=name, exact=True)
+
+
+def card(page, name):
+    return graph(page).locator(".card").filter(has=page.get_by_text(name, exact=True))
+
+
+def expect_cards(page, names):
+    drawn = graph(page).locator(".card .name")
+    expect(drawn).to_have_count(len(names))
+    for name in names:
+        expect(drawn.get_by_text(name, exact=True)).to_have_count(1)
