@@ -12,7 +12,7 @@ CUSTOMERS = Dataset("hive://metastore:9083", "crm.customers")
 
 _NIGHTS = 14
 _NIGHTS_WITH_EMAIL = 5
-_ERROR = "java.net.ConnectException: Connection refused: crm-api:8443"
+_ERROR = "java.net.ConnectException: Connection refused by crm-api"
 
 
 def customer_syncs(now: datetime) -> Iterator[Record]:

@@ -16,11 +16,11 @@ import click
 from click import style
 from click.core import ParameterSource
 
+from streamproc.cli.commands.health import health_lines
 from streamproc.cli.commands.serve import serve_state
 from streamproc.cli.options import port_option, state_option
 from streamproc.cli.output.exits import WRONG_USAGE, CommandError
 from streamproc.cli.output.goals import status_lines
-from streamproc.cli.output.health import health_lines
 from streamproc.cli.output.summary import changes_line, totals_lines
 from streamproc.cli.output.text import command_line, counted, faint
 from streamproc.cli.output.tree import tree_lines

@@ -64,7 +64,7 @@ def health(
         if backlog and response.status == "ok":
             response.status, response.reason = "unknown", backlog
         has_trouble, is_known = response.status in TROUBLE, response.status == "ok"
-        lines = _health_lines(response)
+        lines = health_lines(response)
     else:
         has_trouble, is_known = bool(response.incidents), response.complete
         lines = _incident_lines(response)
@@ -80,7 +80,7 @@ def _heading(status: Status, dataset: DatasetJson) -> str:
     return f"{label} {dataset_label(Dataset(dataset.namespace, dataset.name))}"
 
 
-def _health_lines(response: HealthResponse) -> list[str]:
+def health_lines(response: HealthResponse) -> list[str]:
     lines = [_heading(response.status, response.dataset), f"  {printable(response.reason)}"]
     if response.last_written:
         rhythm = f"; {response.rhythm}, next due {response.next_due}" if response.rhythm else ""

@@ -1,7 +1,7 @@
 // Why a dataset is in trouble, as the dataset's panel and the Incidents view show it.
 
-import { statusTag } from "./coverage.js";
-import { ago, definitions, h } from "./dom.js";
+import { drawList, statusTag } from "./coverage.js";
+import { ago, counted, definitions, h } from "./dom.js";
 import { engineBadge, lineageLink } from "./labels.js";
 
 const KINDS = {
@@ -11,7 +11,22 @@ const KINDS = {
   warning: () => h("span.tag.warn", {}, "warning"),
 };
 
-export function causeBox({ kind, dataset, job, run, time, error, owner, path, root }) {
+/** The first is shown, and the rest on a click. `key` keeps them open through a redraw. */
+export function causeList(key, list) {
+  const draw = ([first, ...rest]) => {
+    const summary = h("summary", {}, counted(rest.length, "more cause"));
+    const others = h(
+      "details.more-causes",
+      { "data-key": `causes ${key}` },
+      summary,
+      rest.map(causeBox),
+    );
+    return [causeBox(first), rest.length > 0 && others];
+  };
+  return drawList(list, "causes", draw, null);
+}
+
+function causeBox({ kind, dataset, job, run, time, error, owner, path, root }) {
   const steps = path.map((step, at) => [at > 0 && " → ", datasetLink(step)]);
   const facts = {
     Job: [engineBadge(job.engine), " ", job.name, kind === "late" ? ", due " : ", ", ago(time)],

@@ -1,9 +1,9 @@
 // The Incidents view: each root cause, and the datasets that it affects.
 
-import { get } from "./api.js";
-import { causeBox, datasetLink } from "./causes.js";
+import { causeList, datasetLink } from "./causes.js";
 import { drawAnswer, drawList, listed } from "./coverage.js";
 import { counted, h, utc } from "./dom.js";
+import { ask } from "./lineage/answers.js";
 import { keyOf } from "./lineage/place.js";
 import { link } from "./route.js";
 
@@ -11,8 +11,8 @@ export const live = true;
 
 const AFFECTED_SHOWN = 12;
 
-export async function render(_, signal) {
-  const answer = await get("incidents", {}, signal);
+export async function render() {
+  const answer = await ask("incidents", {});
   const incidents = listed(answer.incidents, answer);
   const none = "No failed or late dataset is known.";
   return h(
@@ -41,11 +41,7 @@ function incidentBox({ id, dataset, causes, reach, affected, truncated }) {
   return h(
     "section.box.incident",
     { "aria-label": dataset.name },
-    h(
-      "div",
-      {},
-      drawList(listed(causes, { truncated: mayLackCauses }), "causes", (all) => all.map(causeBox)),
-    ),
+    h("div", {}, causeList(id, listed(causes, { truncated: mayLackCauses }))),
     h(
       "div",
       {},

@@ -80,16 +80,18 @@ function isReading() {
   return !selection.isCollapsed && main.contains(selection.anchorNode);
 }
 
-/** Within one view, focus and scrolling carry over between elements with the same `data-key`. */
+/** Within one view, focus, scrolling and unfolding carry over to the same `data-key`. */
 function replace(node, isSameView) {
   const keyed = () => [...main.querySelectorAll("[data-key]")];
   const hadFocus = main.contains(document.activeElement);
   const focused = document.activeElement?.dataset.key;
   const scrolls = new Map(keyed().map((e) => [e.dataset.key, [e.scrollLeft, e.scrollTop]]));
+  const unfolded = new Set(keyed().flatMap((each) => (each.open ? each.dataset.key : [])));
   const top = isSameView ? main.scrollTop : 0;
   main.replaceChildren(node);
   main.scrollTop = top;
   for (const element of isSameView ? keyed() : []) {
+    if (unfolded.has(element.dataset.key)) element.open = true;
     const [x, y] = scrolls.get(element.dataset.key) ?? [];
     if (x || y) element.scrollTo(x, y);
   }

@@ -117,6 +117,9 @@ def test_incidents_come_widest_first_and_lead_to_the_graph(page, server):
     link(widest, "Show in the graph").click()
     expect(status(page, "crm.customers")).to_contain_text("failed")
     expect(status(page, "mart.board")).to_contain_text("stale")
+    page.go_back()
+    link(region(page, "lone.table"), "Show in the graph").click()
+    expect(status(page, "lone.table")).to_contain_text("failed")
 
 
 @pytest.mark.parametrize(
@@ -130,9 +133,7 @@ def test_no_incidents_is_said_only_of_a_whole_answer(page, server, answer, text)
     def without_incidents(request):
         request.fulfill(json=request.fetch().json() | {"incidents": [], "total": 0} | answer)
 
-    page.route(route("incidents"), without_incidents, times=1)
-    page.clock.install()
-    page.clock.pause_at(NOW + timedelta(days=1))  # so that it does not refresh
+    page.route(route("incidents"), without_incidents)
     page.goto(f"{server.url}/#/incidents")
     expect(page.locator("main")).to_contain_text(text)
     expect(page.get_by_text("The incidents are not known")).to_have_count(1 if answer else 0)

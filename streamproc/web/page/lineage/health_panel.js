@@ -1,8 +1,8 @@
 // What `streamproc health` says of a dataset.
 
-import { causeBox } from "../causes.js";
-import { drawAnswer, drawList, listed, statusTag } from "../coverage.js";
-import { counted, h, utc } from "../dom.js";
+import { causeList } from "../causes.js";
+import { drawAnswer, listed, statusTag } from "../coverage.js";
+import { h, utc } from "../dom.js";
 
 export function healthBox(answer) {
   return h(
@@ -13,15 +13,10 @@ export function healthBox(answer) {
   );
 }
 
-function details({ causes, total_causes, unavailable, rhythm, next_due }) {
+function details({ dataset, causes, total_causes, unavailable, rhythm, next_due }) {
   const list = listed(causes, { total: total_causes, unavailable });
-  const draw = ([first, ...rest]) => [
-    causeBox(first),
-    rest.length > 0 &&
-      h("details", {}, h("summary", {}, counted(rest.length, "more cause")), rest.map(causeBox)),
-  ];
   return [
     rhythm && h("p.muted", {}, `Rhythm: ${rhythm}.`, next_due && ` Due ${utc(next_due)}.`),
-    drawList(list, "causes", draw, null),
+    causeList(dataset.name, list),
   ];
 }

@@ -3,7 +3,7 @@
 import { Graph, layout } from "../vendor/dagre.js";
 import { EVERY_ROW, ROWS_SHOWN } from "./scene.js";
 
-const [NARROWEST, WIDEST, PER_LETTER, BESIDE_NAME] = [204, 300, 7.2, 84];
+const [NARROWEST, WIDEST, PER_LETTER, BESIDE_NAME] = [204, 300, 7.8, 84];
 const HEAD = 48;
 const ROW = 24;
 const PILL = { width: 52, height: 18, labelpos: "c" };
