@@ -79,6 +79,6 @@ export function datasetLabel(dataset) {
   ];
 }
 
-export function lineageLink({ namespace, name }, column = null) {
-  return link("lineage", { ns: namespace, name, column });
+export function lineageLink({ namespace, name }, column = null, { since, at } = {}) {
+  return link("lineage", { ns: namespace, name, column, since, at });
 }

@@ -139,6 +139,14 @@ def test_no_incidents_is_said_only_of_a_whole_answer(page, server, answer, text)
     expect(page.get_by_text("The incidents are not known")).to_have_count(1 if answer else 0)
 
 
+def test_a_dataset_that_has_lost_every_edge_opens_in_the_past(page, server):
+    place = f"{server.url}/#/lineage?name=past.old"
+    page.goto(f"{place}&at=2025-03-02")
+    expect_cards(page, ["past.old", "past.table"])
+    page.goto(f"{place}&since=2025-03-02")
+    expect(link(graph(page), "Why past.old feeds")).to_contain_text("removed")
+
+
 def test_the_time_control_draws_the_past_and_marks_changes_in_a_link(new_page, server):
     page, theirs = new_page(timezone_id="Asia/Tokyo"), new_page(timezone_id="America/Denver")
     visit(page, server, "past.table")

@@ -32,8 +32,9 @@ export async function about(key, at = null) {
  * that it has lost since, and each that came or went has its `change`.
  */
 export async function aboutIn({ since, at }, key) {
-  const [dataset, before] = await Promise.all([about(key, at), since && about(key, since)]);
-  if (!(dataset && before)) return dataset;
+  const [after, before] = await Promise.all([about(key, at), since && about(key, since)]);
+  if (!before) return after;
+  const dataset = after ?? { ...before, upstream: [], downstream: [], lost_until: null };
   const truncated = dataset.truncated || before.truncated;
   const compared = (way) => {
     const [had, has] = [before, dataset].map((each) => new Set(each[way].map(keyOf)));

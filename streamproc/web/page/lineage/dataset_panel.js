@@ -31,7 +31,8 @@ const NATURALLY = new Intl.Collator("en", { numeric: true }).compare;
 export async function datasetPanel(place, scene) {
   const key = place.selected;
   const dataset = await aboutIn(place, key);
-  if (!dataset) return notice("warn", "This dataset is no longer in the graph.");
+  const absence = place.at ? "was not in the graph then" : "is no longer in the graph";
+  if (!dataset) return notice("warn", `This dataset ${absence}.`);
   const [health, description] = await Promise.all([
     answerOrFailure(ask("health", { ...asked(key), now: place.at })),
     answerOrFailure(ask("describe", asked(key))),
@@ -44,7 +45,8 @@ export async function datasetPanel(place, scene) {
     ...scene.cards.get(key)?.traced,
   };
   const tabs = Object.entries(TITLES).map(([name, title]) => {
-    const count = listed[name] && h("span.muted", {}, ` ${number(listed[name].length)}`);
+    const present = listed[name]?.filter((each) => each.change !== "remove");
+    const count = present && h("span.muted", {}, ` ${number(present.length)}`);
     const attributes = { "aria-current": name === list && "true", "data-key": `tab ${name}` };
     return h("a", { ...attributes, href: linkWith({ list: name }) }, title, count);
   });
@@ -68,7 +70,7 @@ export async function datasetPanel(place, scene) {
       markTags(dataset),
       dataset.last_written && h("span", {}, "Written ", ago(dataset.last_written)),
       dataset.last_read && h("span", {}, "Queried ", ago(dataset.last_read)),
-      key !== place.root && h("a", { href: lineageLink(dataset) }, "Start from here"),
+      key !== place.root && h("a", { href: lineageLink(dataset, null, place) }, "Start from here"),
     ),
     // What depends on a traced column needs the room.
     !column && healthBox(health),

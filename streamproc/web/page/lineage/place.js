@@ -35,7 +35,7 @@ export function readPlace(params, root) {
 }
 
 /** A time without a zone is in UTC, as it is for the commands. One that was cut short is null. */
-function timeOf(text) {
+export function timeOf(text) {
   if (!/^\d{4}-\d\d-\d\d/.test(text)) return null;
   return new Date(/T[\d:.]+$/.test(text) ? `${text}Z` : text).toJSON();
 }

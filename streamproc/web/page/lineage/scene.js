@@ -93,9 +93,12 @@ function markSides(scene) {
     for (const way of dataset ? DIRECTIONS : []) {
       const drawn = edges.filter((edge) => edge[way === "upstream" ? "target" : "source"] === key);
       const count = dataset[`${way}_count`];
+      // The counts of a neighbour that was lost are from the earlier time.
+      const uncounted = dataset.change === "remove" ? "add" : "remove";
+      const hidden = count - drawn.filter((edge) => edge.change !== uncounted).length;
       if ((count || drawn.some((edge) => edge.change)) && isOpen(scene.place, key, way))
         sides[way] = { open: true };
-      else if (count > drawn.length) sides[way] = { hidden: count - drawn.length };
+      else if (hidden > 0) sides[way] = { hidden };
     }
   }
 }

@@ -1,9 +1,9 @@
 // Chooses the time at which the graph is drawn, and an earlier one to compare it with.
 
 import { answerOrFailure, countOf, drawAnswer, drawList, listed } from "../coverage.js";
-import { ago, h, utc } from "../dom.js";
-import { changeTag } from "../labels.js";
-import { link, linkWith } from "../route.js";
+import { h, utc } from "../dom.js";
+import { changeTag, lineageLink } from "../labels.js";
+import { linkWith } from "../route.js";
 import { ask } from "./answers.js";
 
 export async function timeControl(place) {
@@ -42,10 +42,10 @@ async function allChanges({ since, at }) {
   const row = ({ op, source, target, time }) =>
     h(
       "a.row",
-      { href: link("lineage", { ns: target.namespace, name: target.name, since, at }) },
+      { href: lineageLink(target, null, { since, at }) },
       changeTag(op),
       h("span.names", {}, `${source.name} → ${target.name}`),
-      h("span.muted", {}, ago(time)),
+      h("span.muted", {}, time && utc(time)),
     );
   const span = `From ${utc(since)} to ${at ? utc(at) : "now"}, in the whole graph.`;
   return h(

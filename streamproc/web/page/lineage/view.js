@@ -8,7 +8,7 @@ import { aim, canvasOf, rememberCards } from "./camera.js";
 import { datasetPanel } from "./dataset_panel.js";
 import { drawScene } from "./drawing.js";
 import { edgePanel } from "./edge_panel.js";
-import { columnLink, datasetOf, keyOf, readPlace } from "./place.js";
+import { columnLink, datasetOf, keyOf, readPlace, timeOf } from "./place.js";
 import { columnScene, tableScene } from "./scene.js";
 import { missView, startView } from "./start.js";
 import { addHealth } from "./statuses.js";
@@ -21,7 +21,9 @@ export async function render(params, signal) {
   if (!params.get("name")) return startView(signal);
   let root;
   try {
-    root = await ask("dataset", { namespace: params.get("ns"), dataset: params.get("name") });
+    // The past also knows the datasets that have left the graph since.
+    const at = timeOf(params.get("at")) ?? timeOf(params.get("since"));
+    root = await ask("dataset", { namespace: params.get("ns"), dataset: params.get("name"), at });
   } catch (error) {
     if (error.status === 404 || error.status === 409) return missView(error);
     throw error;
