@@ -62,6 +62,10 @@ export function changeTag(op) {
   return h("span.tag", { class: hue }, text);
 }
 
+export function ownedBy(owners = []) {
+  return owners.length > 0 && h("span", {}, `owned by ${owners.join(", ")}`);
+}
+
 export function marksOf(dataset) {
   return Object.keys(MARKS).filter((mark) => dataset[mark]);
 }

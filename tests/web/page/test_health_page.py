@@ -42,7 +42,8 @@ def events():
 
 @pytest.fixture(scope="module")
 def server(chromium, tmp_path_factory):
-    with serving_events(tmp_path_factory.mktemp("health"), events()) as server:
+    owners = '[[datasets]]\nmatch = "mart.board"\nowners = ["team:bi"]\n'
+    with serving_events(tmp_path_factory.mktemp("health"), events(), owners) as server:
         yield server
 
 
@@ -89,6 +90,12 @@ def test_the_panel_describes_a_dataset(page, server):
     expect(region(page, "Recent runs")).to_contain_text("Recent runs 14")
 
 
+def test_impact_names_the_owners_of_what_breaks(page, server):
+    visit(page, server, "mart.revenue")
+    link(panel(page), "Impact").click()
+    expect(panel(page).locator(".item", has_text="make_mart.board")).to_contain_text("team:bi")
+
+
 def test_runs_that_were_cut_are_not_counted_as_all(page, server):
     visit(page, server, "shop.orders")
     expect(panel(page)).to_contain_text("There are more runs than are shown")
@@ -98,7 +105,7 @@ def test_runs_that_were_cut_are_not_counted_as_all(page, server):
 
 def test_what_was_not_loaded_is_neither_ok_nor_none(page, complaints, server):
     complaints.expect("ERR_FAILED")
-    page.route(route("(statuses|health|describe)"), lambda request: request.abort())
+    page.route(route("(statuses|describe)"), lambda request: request.abort())
     visit(page, server, "shop.orders")
     expect(graph(page).locator(".status")).to_have_text(["… not loaded"] * 2)
     expect(page.locator(".banners")).to_contain_text("Health could not be loaded")

@@ -33,10 +33,7 @@ export async function datasetPanel(place, scene) {
   const dataset = await aboutIn(place, key);
   const absence = place.at ? "was not in the graph then" : "is no longer in the graph";
   if (!dataset) return notice("warn", `This dataset ${absence}.`);
-  const [health, description] = await Promise.all([
-    answerOrFailure(ask("health", { ...asked(key), now: place.at })),
-    answerOrFailure(ask("describe", asked(key))),
-  ]);
+  const description = await answerOrFailure(ask("describe", { ...asked(key), now: place.at }));
   const column = key === place.traced ? place.column : null;
   const list = Object.hasOwn(TITLES, place.list) ? place.list : column ? "impact" : "columns";
   const listed = {
@@ -73,7 +70,7 @@ export async function datasetPanel(place, scene) {
       key !== place.root && h("a", { href: lineageLink(dataset, null, place) }, "Start from here"),
     ),
     // What depends on a traced column needs the room.
-    !column && healthBox(health),
+    !column && healthBox(description.health ?? description),
     (!column || list === "about") && summaryOf(description),
     h("div.tabs", {}, tabs),
     dataset.truncated && notice("warn", "It has more neighbours than limits.traversal_nodes."),

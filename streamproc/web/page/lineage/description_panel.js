@@ -2,7 +2,7 @@
 
 import { countOf, drawAnswer, drawList, listed } from "../coverage.js";
 import { ago, counted, definitions, duration, h, utc } from "../dom.js";
-import { engineBadge } from "../labels.js";
+import { engineBadge, ownedBy } from "../labels.js";
 import { filtered } from "./lists.js";
 
 const OUTCOMES = {
@@ -100,11 +100,10 @@ function runRow(run) {
 }
 
 function jobRow({ engine, name, last_run, owners }) {
-  const owned = owners.length > 0 && h("span", {}, `owned by ${owners.join(", ")}`);
   return h(
     "div.item",
     {},
-    h("p.facts", {}, engineBadge(engine), h("b.job", {}, name), ago(last_run), owned),
+    h("p.facts", {}, engineBadge(engine), h("b.job", {}, name), ago(last_run), ownedBy(owners)),
   );
 }
 

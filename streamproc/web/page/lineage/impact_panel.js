@@ -1,7 +1,7 @@
 // What `streamproc check` says of a table or a column.
 
 import { ago, command, counted, h, notice, number, shellQuoted } from "../dom.js";
-import { datasetLabel, engineBadge, lineageLink } from "../labels.js";
+import { datasetLabel, engineBadge, lineageLink, ownedBy } from "../labels.js";
 import { ask } from "./answers.js";
 import { filtered } from "./lists.js";
 import { asked } from "./place.js";
@@ -68,6 +68,7 @@ function dependant(each) {
         "span.job",
       ),
       ago(job.last_run),
+      ownedBy(each.owners),
     ),
   );
 }
@@ -75,7 +76,11 @@ function dependant(each) {
 function reader(each) {
   const who = [engineBadge(each.reader.engine), h("b", {}, each.reader.name)];
   const what = [h("span.job", {}, `read ${each.dataset.name}`), some(each.columns)];
-  return h("div.item", {}, h("p.facts", {}, who, what, ago(each.last_read), maybe(each)));
+  return h(
+    "div.item",
+    {},
+    h("p.facts", {}, who, what, ago(each.last_read), ownedBy(each.owners), maybe(each)),
+  );
 }
 
 function writer(each) {
