@@ -1,18 +1,23 @@
 """Any worker answers for the whole fleet."""
 
 import json
+import random
 import signal
 from base64 import b64decode
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 
 from msgspec import msgpack
 
 from streamproc.queries.ingest.listings import WatermarksQuery
 from streamproc.web.rpc import decode_answers
+from tests.support.answers import Folder
 from tests.support.events import run_event
-from tests.support.serving import request
+from tests.support.serving import request, serving
+from tests.system.simulation import health_world
 
 PARTITIONS = 6
+PLATFORM_SEED = 21
 VIEWS = ("watermarks", "edges", "datasets?q=db", "upstream?dataset=db.b", "dead-letters")
 
 
@@ -24,6 +29,38 @@ def get(worker, path):
     answer = json.loads(body)
     assert status in (200, 404) or (status == 503 and not answer["complete"]), answer
     return answer
+
+
+def on_call_questions(platform):
+    for days in (0, 5, 10):
+        time = f"{datetime.fromtimestamp(platform.start + days * 86_400, UTC):%Y-%m-%dT%H:%M:%SZ}"
+        yield f"incidents?now={time}"
+        yield f"edges?at={time}"
+        yield f"downstream?dataset=db.raw&at={time}"
+        yield from (f"health?dataset=db.t{n}&now={time}" for n in range(7))
+    yield from (f"describe?dataset=db.t{n}&now={time}" for n in range(7))
+
+
+async def require_embedded_answers(fleet, topic, earlier):
+    """A platform's history is shuffled over the partitions. `earlier` was sent before it."""
+    rng = random.Random(PLATFORM_SEED)
+    platform = health_world.generate(rng)
+    events = [event for _, event in health_world.events(platform)]
+    (folder := fleet.folder / "embedded").mkdir()
+    Folder(folder).run(earlier, *events)
+    with serving(folder) as server:
+        expected = {path: get(server, path) for path in on_call_questions(platform)}
+    assert not [answer for answer in expected.values() if "error" in answer]
+    assert {answer.get("status") for answer in expected.values()} >= {"failed", "late", "stale"}
+    assert len({len(answer["edges"]) for path, answer in expected.items() if "edges?" in path}) > 1
+
+    rng.shuffle(events)
+    values = [json.dumps(event).encode() for event in events]
+    await fleet.produce(
+        topic, [{"value": v, "partition": rng.randrange(PARTITIONS)} for v in values]
+    )
+    for worker in fleet.workers:
+        await fleet.wait_for(lambda w=worker: all(get(w, p) == a for p, a in expected.items()))
 
 
 async def test_three_workers_agree_and_say_what_a_paused_one_leaves_out(fleet):
@@ -72,5 +109,6 @@ async def test_three_workers_agree_and_say_what_a_paused_one_leaves_out(fleet):
         assert not answer["complete"] and len(answer["watermarks"]) < PARTITIONS
         assert any(f":{paused.port} does not" in why for why in answer["unavailable"].values())
     await fleet.wait_for(lambda: get(paused, "watermarks") == watermarks)
+    await require_embedded_answers(fleet, view, earlier=json.loads(event))
     for worker in workers:
         worker.stop()

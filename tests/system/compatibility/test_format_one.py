@@ -4,6 +4,8 @@
 db.a.x feeds db.b.y, db.b feeds db.c by table, and a run with no output reads db.c.
 """
 
+from datetime import UTC, datetime
+
 import pytest
 
 from tests.support.paths import FIXTURES
@@ -59,3 +61,18 @@ def test_an_old_edge_is_explained(old):
     (job,) = answer["jobs"]
     assert (answer["status"], job["name"], len(job["columns"])) == ("present", "copy", 1)
     assert answer["first_seen"] and job["last_run"]["time"]
+
+
+def test_health_is_unknown_until_runs_arrive(old):
+    def status(name, exit_code):
+        return old.json("health", name, "--now", now, exit_code=exit_code)["status"]
+
+    now = datetime.fromtimestamp(NOW_S, UTC).isoformat()
+    for _ in ("as it was", "after a run with no events"):
+        assert [status(name, 3) for name in ("db.a", "db.b", "db.c")] == ["unknown"] * 3
+        assert old.json("describe", "db.b")["runs"] == []
+        old.run()
+    old.run(spark("copy", ["db.a"], ["db.b"], time_s=NOW_S - 60))
+    assert (status("db.b", 0), status("db.c", 3)) == ("ok", "unknown")
+    old.run(spark("copy", ["db.a"], ["db.b"], time_s=NOW_S - 30) | {"eventType": "FAIL"})
+    assert (status("db.b", 1), status("db.c", 1)) == ("failed", "stale")

@@ -15,7 +15,7 @@ from streamproc.embedded import Runtime, open_database
 from streamproc.state.store import FORMAT_VERSION
 from tests.support.commands import streamproc
 from tests.support.paths import FIXTURES
-from tests.system.compatibility.kept import CONFIG, HERE, ask, clock_at, keep_everything
+from tests.system.compatibility.kept import CONFIG, HERE, Kept, ask, clock_at, keep_everything
 from tests.system.compatibility.rows import NEEDED, read_every_row
 
 STATE = Path("state")
@@ -125,6 +125,15 @@ def test_the_answers_are_those_that_were_kept(old, kept):
             then["answer"][0] |= {"clock": "event", "complete": False, "changes": []}
             del then["answer"][0]["lost_until"]
         assert known_part(ask(then["question"], kept.made_ms), then) == then
+
+
+@pytest.mark.parametrize("kept", [Kept(FIXTURES / "format-2")], ids=["format-2"], indirect=True)
+def test_health_is_unknown_in_state_from_before_runs_were_kept(old):
+    for target in {tuple(edge["target"].values()) for edge in old.ask("edges")}:
+        asked = ask(["health", target[1], "--namespace", target[0], "--json"], old.now_ms)
+        (answer,) = asked["answer"]
+        assert (asked["exit_code"], answer["status"], answer["causes"]) == (3, "unknown", [])
+    assert old.ask("health", "--json")[0]["incidents"] == []
 
 
 def test_replays_are_dropped(waiting):
