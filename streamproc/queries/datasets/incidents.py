@@ -1,10 +1,13 @@
 """The open incidents: each root cause, with all that it affects."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import Annotated
 
 from msgspec import Meta
+from msgspec.structs import replace
 
+from streamproc.model.datasets import Job
 from streamproc.model.times import format_time
 from streamproc.queries.base import MAX_PER_PAGE
 from streamproc.queries.datasets.health import MAX_CAUSES, Survey
@@ -43,16 +46,28 @@ async def open_incidents(deployment: Deployment, now_ms: int | None) -> Incident
     for source, ends in targets.items():
         for end in ends:
             survey.sources.setdefault(end, []).append(source)
-    roots: dict[str, list[Problem]] = defaultdict(list)
-    for dataset in troubled:
-        for problem in filter(survey.is_root, survey.conditions[dataset].problems):
-            roots[problem.incident].append(problem)
-
-    incidents = [_incident(problems, targets) for problems in roots.values()]
+    problems = (each for dataset in troubled for each in survey.conditions[dataset].problems)
+    roots = filter(survey.is_root, problems)
+    incidents = [_incident(group, targets) for group in _by_incident(roots)]
     incidents.sort(key=lambda each: (-each.reach, each.since_ms, each.id))
     await survey.add_owners([cause for each in incidents for cause in each.causes])
     now = format_time(survey.now_ms)
     return IncidentsResponse(now, incidents, len(incidents), **coverage(survey.unavailable))
+
+
+def _by_incident(roots: Iterable[Problem]) -> Iterable[list[Problem]]:
+    """One failed run is one incident, though other jobs may have written some of its datasets.
+
+    It takes the id of the dataset that has gone longest unwritten, which they do not change.
+    """
+    groups: dict[str, list[Problem]] = defaultdict(list)
+    of_run: dict[tuple[Job, str, int], str] = {}
+    for problem in sorted(roots, key=lambda each: (each.written_ms, each.incident)):
+        incident = problem.incident
+        if problem.kind == "failed":
+            incident = of_run.setdefault((problem.job, problem.run_id, problem.time_ms), incident)
+        groups[incident].append(replace(problem, incident=incident))
+    return groups.values()
 
 
 def _incident(problems: list[Problem], targets: Neighbours) -> Incident:
