@@ -44,7 +44,9 @@ class Transaction:
         self._states: dict[str, State] = {}
 
     def state(self, lane: str) -> State:
-        return self._states.setdefault(lane, State(self._database.lane(lane)))
+        if lane not in self._states:
+            self._states[lane] = State(self._database.cached_lane(lane))
+        return self._states[lane]
 
     def process(self, lane: str, stage: Stage[In, Out], batch: Sequence[In]) -> list[Out]:
         """Run a stage on a batch, and return its messages for the next stage."""

@@ -26,6 +26,7 @@ from streamproc.state.private import make_private_folder
 from streamproc.state.rocks_errors import failure_message, is_damage
 from streamproc.state.rocks_options import rocksdb_options
 from streamproc.state.rocks_reads import RocksLaneStore, Snapshot, raise_if_failed
+from streamproc.state.row_cache import RowCache
 from streamproc.state.store import (
     CHECKPOINT_KEY,
     FORMAT_VERSION,
@@ -61,6 +62,8 @@ class Database:
         self._read_only = read_only
         self._damage: str | None = None
         self._last_write: LastWriteFile | None = None
+        self._caches: dict[str, RowCache] = {}
+        self._cached_bytes = memory_mb * 1024 * 1024 // 8
         # A writer begins as a reader, since opening to write changes files even when it fails.
         reader = self._open_checked(memory_mb)
         if read_only:
@@ -85,6 +88,12 @@ class Database:
 
     def lane(self, name: str) -> RocksLaneStore:
         return RocksLaneStore(self._db, name, self._read_error)
+
+    def cached_lane(self, name: str) -> RowCache:
+        """A lane that is quicker to read again. It is only for the holder of the write lock."""
+        if name not in self._caches:
+            self._caches[name] = RowCache(self.lane(name))
+        return self._caches[name]
 
     def snapshot(self) -> Snapshot:
         snapshot = Snapshot(self._db, self._read_error)
@@ -117,7 +126,16 @@ class Database:
                     batch.delete(prefix + key)
                 else:
                     batch.put(prefix + key, value)
-        self._write(batch, sync=sync)
+        try:
+            self._write(batch, sync=sync)
+            for lane in changes.keys() & self._caches.keys():
+                self._caches[lane].update(changes[lane])
+        except BaseException:  # the write may or may not have happened
+            self._clear_caches()
+            raise
+        # Full caches start afresh, so that a hit has no order of use to record.
+        if sum(cache.size for cache in list(self._caches.values())) > self._cached_bytes:
+            self._clear_caches()
         with suppress(OSError):  # the write has happened, whether or not it can be noted
             self._last_write = self._last_write or LastWriteFile(self._path)
             self._last_write.note(self._db.latest_sequence_number())
@@ -126,6 +144,7 @@ class Database:
         """Delete every row of a lane."""
         batch = WriteBatch(raw_mode=True)
         batch.delete_range(text_key(lane), after_prefix(text_key(lane)))
+        self._clear_caches()
         self._write(batch, sync=False)
 
     def close(self) -> None:
@@ -193,6 +212,10 @@ class Database:
             if str(error).startswith(("IO error: While lock", "IO error: lock")):
                 raise StateInUse(f"{self.folder} is in use by another streamproc process") from None
             raise self._error("open", error) from None
+
+    def _clear_caches(self) -> None:
+        for cache in list(self._caches.values()):
+            cache.clear()
 
     def _read_error(self, error: Exception) -> StateError:
         return self._error("read", error)

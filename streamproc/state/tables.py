@@ -146,14 +146,14 @@ class Rows(Generic[V]):
 
     def encode_changes(self, changes: dict[bytes, bytes | None]) -> None:
         """Add this table's changed rows to `changes`, and delete the parts of their old values."""
-        table = self._table
+        table, stored_parts = self._table, self._stored_parts
         for key in self._changed:
-            if table.large and key not in self._stored_parts:
+            if table.large and key not in stored_parts:
                 stored = self._store.get(table.prefix + key)
-                self._stored_parts[key] = None if stored is None else _part_count(stored)
-            old_parts = self._stored_parts.get(key, 0)
-            for index in range(old_parts or 0):
-                changes[self._part_key(key, index)] = None
+                stored_parts[key] = None if stored is None else _part_count(stored)
+            if old_parts := stored_parts.get(key, 0):
+                for index in range(old_parts):
+                    changes[self._part_key(key, index)] = None
             value = self._values[key]
             if value is None:
                 if old_parts is not None:  # a row that came and went in one batch leaves no trace
@@ -212,9 +212,10 @@ class State:
         self._rows: dict[str, Rows[Any]] = {}
 
     def __getitem__(self, table: Table[V]) -> Rows[V]:
-        if table.name not in self._rows:
-            self._rows[table.name] = Rows(table, self.store)
-        return self._rows[table.name]
+        rows = self._rows.get(table.name)
+        if rows is None:
+            rows = self._rows[table.name] = Rows(table, self.store)
+        return rows
 
     def keys(self, table: Table[V], prefix: bytes = b"", start: bytes = b"") -> Iterator[bytes]:
         """The keys of the committed rows, as `Rows.scan` takes its range. No value is decoded."""

@@ -9,8 +9,11 @@ from streamproc.config.settings import Config, Duration, Limits
 from streamproc.model.datasets import Dataset, Job
 from streamproc.stages.graph.input_uses import last_day_of, uses_of
 from streamproc.stages.jobs import input_uses
+from streamproc.state.tables import table_of
 from tests.support.driver import DAY_MS, Pipeline
 from tests.support.events import METASTORE, START_S, dataset, run_event
+
+HISTORY_TABLES = ("run-history", "run-history-job", "trouble-changed")
 
 
 def run(now_ms, inputs, *, job="etl", end="COMPLETE", lifecycle=None):
@@ -39,15 +42,23 @@ def cost_of_a_rerun(step_ms, width, lifecycle=None):
     messages = jobs.process(admitted, pipeline.now_ms).messages
     assert pipeline.graph.process(messages, pipeline.now_ms).messages == []
     sent = Counter(type(message).__name__ for message in messages)
-    return sent, len(jobs.changed), len(pipeline.graph.changed)
+    written = Counter(map(table_of, jobs.changed))
+    of_history = {name: written.pop(name) for name in HISTORY_TABLES if name in written}
+    return sent, written.total(), of_history, len(pipeline.graph.changed)
 
 
 @pytest.mark.parametrize("width", [1, 50])
 def test_a_rerun_costs_the_same_however_many_inputs_it_has(width):
     always = {"Touched": 1, "Observed": 1}
-    assert cost_of_a_rerun(60_000, width) == (always, 7, 2)
-    assert cost_of_a_rerun(60_000, width, "OVERWRITE") == (always | {"Cleared": 1}, 7, 3)
-    assert cost_of_a_rerun(DAY_MS, width) == (always | {"UsedAgain": 3}, 10, 6)
+    its_run = {"run-history": 1}
+    assert cost_of_a_rerun(1_000, width) == (always, 7, its_run, 2)
+    assert cost_of_a_rerun(1_000, width, "OVERWRITE") == (always | {"Cleared": 1}, 7, its_run, 3)
+    # A job's first run in five minutes asks for a review of its health.
+    reviewed = its_run | {"trouble-changed": 1}
+    assert cost_of_a_rerun(60_000, width) == (always, 7, reviewed, 2)
+    # Its first in a day puts off the end of its history. The empty queue of reviews gets a head.
+    daily = its_run | {"trouble-changed": 2, "run-history-job": 1}
+    assert cost_of_a_rerun(DAY_MS, width) == (always | {"UsedAgain": 3}, 10, daily, 6)
 
 
 def stored_uses(seed):

@@ -52,6 +52,8 @@ class IndexedClaim(Struct, array_like=True):
     """If it defines the target, `Definition.digest`."""
     sightings: list[bytes] = field(default_factory=list)
     """Those of the latest reruns, encoded, until there are enough for a row in `sightings`."""
+    is_alone: bool = False
+    """Its claimant is known to have no other slot with lineage into the node."""
 
     @property
     def replaces(self) -> bool:
@@ -328,9 +330,11 @@ class ClaimIndex(ClaimReader):
             self.to_bind.setdefault(slot, False)
         # The rank can change an edge only if the claimant has another slot on this node, or
         # by way of `_is_staged` or `_is_emptied`.
-        own_slots = self._lineage_slots(indexed.node, message.claimant)
+        if not (indexed.is_alone or indexed.is_note):
+            indexed.is_alone = not any(self._rivals(slot, indexed))
         may_be_staged = indexed.definition and self._has_notes(indexed.node)
-        if indexed.dropped or may_be_staged or crosses or len(list(islice(own_slots, 2))) > 1:
+        has_rival = not (indexed.is_alone or indexed.is_note)
+        if indexed.dropped or may_be_staged or crosses or has_rival:
             self.mark_dirty(indexed)
 
     def withdraw(self, message: Withdrawn) -> None:
@@ -381,7 +385,21 @@ class ClaimIndex(ClaimReader):
         self._slots_by_node(indexed).put(dataset_key(indexed.node) + slot, slot)
         for path in self._open_paths(claim):
             self._slots_by_path.put(dataset_key(path) + slot, slot)
+        if not indexed.is_note:
+            # Of several rivals, none is marked as alone. So only the first can need a change.
+            rival_slot = next(self._rivals(slot, indexed), None)
+            indexed.is_alone = rival_slot is None
+            if rival_slot and (rival := self.indexed_at(rival_slot)).is_alone:
+                rival.is_alone = False
+                self._indexed.put(rival_slot, rival)
         self._changed(slot, indexed)
+
+    def _rivals(self, slot: bytes, indexed: IndexedClaim) -> Iterator[bytes]:
+        """The claimant's other slots with lineage into the node. Its parts' share their prefix."""
+        claimants = self._same_claimants(indexed.claimant)
+        for _, other in self._lineage_slots(indexed.node, indexed.claimant):
+            if other != slot and self.indexed_at(other).claimant in claimants:
+                yield other
 
     def _unindex(self, slot: bytes, indexed: IndexedClaim) -> None:
         self._indexed.delete(slot)

@@ -33,6 +33,7 @@ class Expiry:
         self._now_ms = now_ms
         self._windows_ms = windows_ms
         self._default_ms = windows_ms.get("")
+        self.is_on = any(each is not None for each in windows_ms.values())
 
     def has_expired(self, source: str, time_ms: int) -> bool:
         window_ms = self._windows_ms.get(source, self._default_ms)

@@ -2,9 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
 
-from cachetools import LRUCache
 from msgspec.structs import replace
 
 from streamproc.config.settings import Limits
@@ -17,6 +15,7 @@ from streamproc.naming.local_names import scoped
 from streamproc.naming.mounts import mounted
 from streamproc.stages.jobs.column_sources import with_true_sources
 from streamproc.stages.jobs.connectors import copies
+from streamproc.stages.jobs.recent import Recent
 from streamproc.stages.jobs.run_limits import RunSize
 from streamproc.stages.sql_claims import bound_claim, weight_of
 
@@ -177,10 +176,8 @@ class ClaimCache:
 
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
-        self._known: LRUCache[FactsKey, Claims] = LRUCache(_CACHED_LINKS, _weight)
-        self._targets: LRUCache[frozenset[bytes], set[Dataset]] = LRUCache(
-            _CACHED_LINKS, lambda targets: 10 + len(targets)
-        )
+        self._known: Recent[FactsKey, Claims] = Recent(_CACHED_LINKS)
+        self._targets: Recent[frozenset[bytes], set[Dataset]] = Recent(_CACHED_LINKS)
 
     def possible_targets(
         self, digests: frozenset[bytes], load_events: Callable[[], Sequence[Facts]]
@@ -189,8 +186,7 @@ class ClaimCache:
         targets = self._targets.get(digests)
         if targets is None:
             targets = possible_targets(load_events())
-            with suppress(ValueError):  # too large for the cache
-                self._targets[digests] = targets
+            self._targets.put(digests, targets, 10 + len(targets))
         return targets
 
     def claims(self, key: FactsKey, load_facts: Callable[[], Facts]) -> Claims:
@@ -199,8 +195,7 @@ class ClaimCache:
         if claims is None:
             job_namespace, job_name, _ = key
             claims = claims_of(job_namespace, job_name, load_facts(), self._limits)
-            if _weight(claims) <= _CACHED_LINKS:
-                self._known[key] = claims
+            self._known.put(key, claims, _weight(claims))
         return claims
 
 

@@ -67,8 +67,7 @@ class InputUses:
         """Add a run that makes claims, whether or not they win their slots."""
         if claims:
             kind: UseKind = "streaming" if run_info.ongoing else "completed"
-            runs = _Runs(_claimed_inputs, claims, run_info.run_id, {self._day(run_info.time_us)})
-            self._add(facts_key, kind, runs)
+            self._add(facts_key, kind, _claimed_inputs, claims, run_info.run_id, run_info.time_us)
 
     def add_events(self, reports: Iterable[Report]) -> None:
         """Add what each event says by itself, since its run may never make claims."""
@@ -77,8 +76,7 @@ class InputUses:
             if report.phase != "whole" and (facts.mentions or facts.declared or facts.statements):
                 facts_key = (report.job_namespace, report.job_name, (facts.digest,))
                 kind: UseKind = "failed" if report.phase == "failed" else "started"
-                runs = _Runs(_mentioned_inputs, facts, "", {self._day(plausible_time_us(report))})
-                self._add(facts_key, kind, runs)
+                self._add(facts_key, kind, _mentioned_inputs, facts, "", plausible_time_us(report))
 
     def flush(self, state: State) -> Iterator[Used | UsedAgain]:
         rows = state[_SENT]
@@ -110,14 +108,23 @@ class InputUses:
                 state[_SENT].delete(key)
         return len(due) == limit
 
-    def _add(self, facts_key: FactsKey, kind: UseKind, runs: _Runs) -> None:
-        known = self._runs.setdefault((facts_key, kind), runs)
-        known.days |= runs.days
-        if known.run_id != runs.run_id:
-            known.run_id = ""
-
-    def _day(self, time_us: int | None) -> int:
-        return day_of(self._now_ms if time_us is None else min(time_us // 1000, self._now_ms))
+    def _add(
+        self,
+        facts_key: FactsKey,
+        kind: UseKind,
+        inputs_of: Callable[[FactsKey, Any], _Inputs],
+        source: Claims | Facts,
+        run_id: str,
+        time_us: int | None,
+    ) -> None:
+        day = day_of(self._now_ms if time_us is None else min(time_us // 1000, self._now_ms))
+        known = self._runs.get((facts_key, kind))
+        if known is None:
+            self._runs[facts_key, kind] = _Runs(inputs_of, source, run_id, {day})
+        else:
+            known.days.add(day)
+            if known.run_id != run_id:
+                known.run_id = ""
 
 
 @lru_cache(maxsize=16_384)

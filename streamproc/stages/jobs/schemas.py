@@ -2,9 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 
-from cachetools import LRUCache
 from msgspec.structs import replace
 
 from streamproc.model.dataset_facts import SchemaSeen
@@ -13,6 +11,7 @@ from streamproc.model.reports import Report
 from streamproc.model.schemas import Column
 from streamproc.stages.jobs.inference import RunNames
 from streamproc.stages.jobs.ranking import plausible_time_us
+from streamproc.stages.jobs.recent import Recent
 from streamproc.stages.sql_claims import bind_statement, weight_of
 
 _CACHED_COLUMNS = 100_000
@@ -22,9 +21,7 @@ class SchemaCollector:
     """Passes on the time of every schema, even a rerun's: a different one may arrive late."""
 
     def __init__(self) -> None:
-        self._defined: LRUCache[tuple[str, str, bytes], list[SchemaSeen]] = LRUCache(
-            _CACHED_COLUMNS, _weight
-        )
+        self._defined: Recent[tuple[str, str, bytes], list[SchemaSeen]] = Recent(_CACHED_COLUMNS)
 
     def schemas_in(self, reports: Iterable[Report]) -> list[SchemaSeen]:
         times: dict[SchemaSeen, set[int]] = defaultdict(set)
@@ -41,8 +38,7 @@ class SchemaCollector:
         defined = self._defined.get(key)
         if defined is None:
             defined = list(_defined(report))
-            with suppress(ValueError):  # too large for the cache
-                self._defined[key] = defined
+            self._defined.put(key, defined, _weight(defined))
         return defined
 
 

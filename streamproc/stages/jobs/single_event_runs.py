@@ -4,7 +4,7 @@ from streamproc.model.claims import in_part
 from streamproc.model.messages import Admitted, RunInfo
 from streamproc.model.records import BadRecord, DeadLetter
 from streamproc.model.reports import Report
-from streamproc.stages.jobs.cleared_partitions import cleared_by, clearings_in
+from streamproc.stages.jobs.cleared_partitions import cleared_by
 from streamproc.stages.jobs.inference import ClaimCache, Claims
 from streamproc.stages.jobs.past_runs import add_single_event
 from streamproc.stages.jobs.run_history import RunHistory
@@ -56,7 +56,7 @@ class SingleEventRuns:
 
     def _add_writes(self, key: bytes, report: Report, run_info: RunInfo, claims: Claims) -> None:
         times = (run_info.time_us, run_info.started_us)
-        clearings = clearings_in(report)
+        clearings = self._usage.clearings_in(report)
         if written := written_by(claims, report.partitions, report.schedule_window, clearings):
             self._usage.add_writes(written, key, *times)
         if clearings:

@@ -74,8 +74,17 @@ class Slot(Struct, array_like=True):
     def has_final(self, run_info: RunInfo) -> bool:
         return any(each.run_info.rank == run_info.rank for each in self.finals)
 
+    def is_renewed_by(self, candidate: CandidateClaim) -> bool:
+        """Whether it makes the same claim as the only final one, and just takes its place."""
+        final, run_info = self.final, candidate.run_info
+        if final is None or self.earlier or run_info.parent or run_info.mode == "replaces":
+            return False
+        return final.digest == candidate.digest and run_info.rank > final.run_info.rank
+
     @property
     def winner(self) -> CandidateClaim | None:
+        if self.provisional is None:
+            return self.final
         return self.provisional if _outranks(self.provisional, self.final) else self.final
 
     @property
@@ -154,12 +163,17 @@ class Slots:
     ) -> None:
         """Add the claim of a single-event run, or of a forgotten one with these `events`."""
         key, slot = self._load(claimant, target)
-        if not slot.has_final(run_info):
+        candidate = CandidateClaim(run_info, claim.digest)
+        is_rerun = slot.is_renewed_by(candidate)
+        if is_rerun or not slot.has_final(run_info):
             self._sightings.add(key, run_info, claim)
         if run_info.time_us is None:
             slot.untimed_ms = self._now_ms
-        _CLAIMS.retain(self._state, claimant + claim.digest, claim)
-        self._keep_best_final(slot, CandidateClaim(run_info, claim.digest), events or {})
+        if is_rerun:  # it takes over the reference to the claim
+            slot.final, slot.final_events = candidate, events or {}
+        else:
+            _CLAIMS.retain(self._state, claimant + claim.digest, claim)
+            self._keep_best_final(slot, candidate, events or {})
 
     def claim_of(self, claimant: bytes, candidate: CandidateClaim) -> Claim:
         return _CLAIMS.get(self._state, claimant + candidate.digest)
@@ -193,18 +207,15 @@ class Slots:
     ) -> None:
         """Add the claim of a remembered run. The run must later retract or finalize it."""
         _CLAIMS.retain(self._state, claimant + claim.digest, claim)
-        key = slot_key(claimant, target)
+        key, slot = self._load(claimant, target)
         self._candidates.put(key + candidate.key, candidate)
         self._sightings.add(key, candidate.run_info, claim, from_start=from_start)
-        self.reconsider(claimant, target, candidate)
+        self._compete(slot, candidate)
 
     def reconsider(self, claimant: bytes, target: Target, candidate: CandidateClaim) -> None:
         """Let a stored provisional candidate compete. Expiry may have set it aside."""
         _, slot = self._load(claimant, target)
-        if candidate.run_info.time_us is None:
-            slot.untimed_ms = self._now_ms
-        if not _outranks(slot.provisional, candidate):
-            slot.provisional = candidate
+        self._compete(slot, candidate)
 
     def retract(self, claimant: bytes, target: Target, candidate: CandidateClaim) -> None:
         """Remove a provisional candidate. If it was the best, the next best takes its place."""
@@ -252,7 +263,7 @@ class Slots:
         expired: set[bytes] = set()
         for key, slot in self._changed.items():
             by_claimant[slot.claimant][key] = slot
-            timer = slot.wanted_timer
+            timer = slot.wanted_timer if self._expiry.is_on else None
             if timer and self._expiry.has_expired(*timer):
                 expired.add(key)
         for key, marker in self._markers.items():
@@ -404,6 +415,12 @@ class Slots:
                 run_info = ranked_after(slot.final.run_info, NO_TIME, self._now_ms)
                 slot.final = CandidateClaim(run_info, slot.final.digest)
         return key, slot
+
+    def _compete(self, slot: Slot, candidate: CandidateClaim) -> None:
+        if candidate.run_info.time_us is None:
+            slot.untimed_ms = self._now_ms
+        if not _outranks(slot.provisional, candidate):
+            slot.provisional = candidate
 
     def _remove_final(self, slot: Slot) -> None:
         for each in slot.finals:

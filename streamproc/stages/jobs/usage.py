@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 
-from cachetools import LRUCache
 from more_itertools import sliced
 from msgspec import Struct
 from msgspec.structs import replace
@@ -12,10 +11,11 @@ from streamproc.model.dataset_facts import AnyDatasetFact, Cleared, ColumnsSeen,
 from streamproc.model.datasets import WHOLE_TABLE, Dataset, Job, Ref
 from streamproc.model.digests import digest_of
 from streamproc.model.messages import RunInfo
-from streamproc.model.reports import Facts
-from streamproc.stages.jobs.cleared_partitions import ClearedPartitions
+from streamproc.model.reports import Facts, Report
+from streamproc.stages.jobs.cleared_partitions import ClearedPartitions, Clearing, clearings_in
 from streamproc.stages.jobs.inference import Claims, FactsKey, RunNames
 from streamproc.stages.jobs.input_uses import InputUses
+from streamproc.stages.jobs.recent import Recent
 from streamproc.stages.jobs.written_partitions import Written
 from streamproc.stages.sql_claims import columns_used, weight_of
 
@@ -44,7 +44,8 @@ class UsageCollector:
     def __init__(self, retention_ms: int) -> None:
         self._retention_ms = retention_ms
         self._period_ms = max(retention_ms // _REFRESHES, 1)
-        self._cache: LRUCache[FactsKey, _CachedRun] = LRUCache(_CACHE_SIZE, _weight)
+        self._cache: Recent[FactsKey, _CachedRun] = Recent(_CACHE_SIZE)
+        self._clearings: Recent[object, list[Clearing]] = Recent(_CACHE_SIZE)
         self._columns: dict[Ref, set[str]] = defaultdict(set)
         self._reads: dict[Read, Read] = {}
         self._views: set[Ref] = set()
@@ -83,8 +84,7 @@ class UsageCollector:
             for read in queries:
                 self._columns[read.dataset].update(read.columns or ())
             cached = _CachedRun(queries + _reads_without_lineage(job, names, facts, claims), period)
-            if _weight(cached) <= _CACHE_SIZE:
-                self._cache[facts_key] = cached
+            self._cache.put(facts_key, cached, _weight(cached))
 
         time_ms = self._now_ms if run_info.time_us is None else run_info.time_us // 1000
         for untimed in cached.reads:
@@ -94,6 +94,17 @@ class UsageCollector:
                 later = read if read.time_ms > other.time_ms else other
                 read = replace(later, run_id="")
             self._reads[key] = read
+
+    def clearings_in(self, report: Report) -> list[Clearing]:
+        """Those of an event. The list is shared with its reruns, and must not be changed."""
+        if report.removed or not report.overwritten:  # partitions differ from run to run
+            return clearings_in(report)
+        key = (report.job_namespace, report.job_name, report.facts.digest, report.overwritten)
+        clearings = self._clearings.get(key)
+        if clearings is None:
+            clearings = clearings_in(report)
+            self._clearings.put(key, clearings, 5 * len(clearings))
+        return clearings
 
     def add_views(self, claims: Claims) -> None:
         """Mark the targets of these claims as views."""
@@ -125,7 +136,8 @@ class UsageCollector:
         undone: bool = False,
     ) -> None:
         for ref, by, partitions in cleared:
-            for some in sliced(partitions, _PARTITIONS_PER_FACT):
+            for start in range(0, len(partitions), _PARTITIONS_PER_FACT):
+                some = partitions[start : start + _PARTITIONS_PER_FACT]
                 fact = Cleared(ref, some, by, digest_of(run_key), time_us, started_us, undone)
                 self._writes.append(fact)
 

@@ -1,7 +1,7 @@
 """Which partitions of its targets a run wrote."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
@@ -19,8 +19,10 @@ Written = list[tuple[Ref, tuple[PartitionValues, ...]]]
 _MAX_PARTITION_TEXT = 32 * 1024  # a slot has three of `RunInfo`, and must fit in one row
 
 
-def with_partitions(run_info: RunInfo, target: Target, written: Iterable[Partition]) -> RunInfo:
+def with_partitions(run_info: RunInfo, target: Target, written: Sequence[Partition]) -> RunInfo:
     """Add the target's partitions. If there is no room for all, those that sort last are kept."""
+    if not written:
+        return run_info
     own = (partition.values for partition in written if partition.dataset == target.dataset)
     kept = []
     room = _MAX_PARTITION_TEXT
