@@ -3,7 +3,7 @@
 `health` works out the incidents, and this compares them with those of the last scan.
 """
 
-from functools import cache, partial
+from collections.abc import Collection
 
 from msgspec import Struct
 
@@ -13,16 +13,16 @@ from streamproc.config.alerts import AlertRule
 from streamproc.model.datasets import Dataset
 from streamproc.model.digests import digest_of
 from streamproc.model.times import parse_time
-from streamproc.queries.datasets.health import health_of
+from streamproc.queries.datasets.health import Survey, health_of
 from streamproc.queries.datasets.health_responses import HealthResponse, Incident
-from streamproc.queries.datasets.incidents import open_incidents
+from streamproc.queries.datasets.incidents import Effect, effects_in, read_incidents
 from streamproc.queries.endpoint import Deployment
 from streamproc.queries.graph.trace import Node, Trace
 from streamproc.stages.graph.alert_tables import OPEN_INCIDENTS, OpenIncident
 from streamproc.state.tables import State
 
 _RERUN_MS = 3_600_000
-"""How long a job that failed because of another has for its rerun, once that has recovered."""
+"""How long a job has to run once its cause has recovered, or after an outage."""
 
 _OUTAGE_SHARE = 0.1
 """An outage may have lost a run's event if it lasted this share of the run's time to spare."""
@@ -32,23 +32,26 @@ class Health(Struct):
     """What `health` says at the time of a scan. The keys are those of `OPEN_INCIDENTS`."""
 
     incidents: dict[bytes, Incident]
+    """With the effects, each after what explains it."""
+    effects: dict[bytes, Effect]
     datasets: dict[bytes, HealthResponse]
-    """For each incident that is no longer listed, or is newly late."""
+    """For each incident that is no longer listed."""
     unavailable: dict[str, str]
 
 
 async def ask_health(
-    deployment: Deployment, known: dict[bytes, OpenIncident], news_since_ms: int, now_ms: int
+    deployment: Deployment, known: dict[bytes, OpenIncident], now_ms: int
 ) -> Health:
-    listed = await open_incidents(deployment, now_ms)
-    health = Health(_by_row(listed.incidents, known), {}, dict(listed.unavailable))
+    survey = Survey(deployment, now_ms)
+    listed = await read_incidents(deployment, survey)
+    roots = {each.id for each in listed.incidents}
+    effects = {e.incident.id: e for e in await effects_in(survey) if e.incident.id not in roots}
+    incidents = _by_row([*listed.incidents, *(each.incident for each in effects.values())], known)
+    by_row = {key: effects[each.id] for key, each in incidents.items() if each.id in effects}
+    health = Health(incidents, by_row, {}, dict(listed.unavailable))
     health.unavailable.pop("runs", None)  # that none has come yet is no reason to hold alerts
-    wanted = {key: row.datasets[0] for key, row in known.items() if key not in health.incidents}
-    for key, each in health.incidents.items():
-        if each.status == "late" and key not in known and each.since_ms >= news_since_ms:
-            wanted[key] = _datasets_of(each)[0]
-    for key, dataset in wanted.items():
-        health.datasets[key] = await health_of(deployment, dataset, now_ms)
+    for key in known.keys() - incidents.keys():
+        health.datasets[key] = await health_of(deployment, known[key].datasets[0], now_ms)
         health.unavailable |= health.datasets[key].unavailable
     return health
 
@@ -78,46 +81,54 @@ def scan_incidents(scan: Scan, health: Health, *, is_caught_up: bool) -> None:
     """Until all input is read, nothing is late and nothing has recovered."""
     rows = dict(scan.graph.state()[OPEN_INCIDENTS].scan())
     unlisted = {key: row for key, row in rows.items() if key not in health.incidents}
-    below_unlisted = cache(partial(_reach_of_told, scan, list(unlisted.values())))
+    adoptable = unlisted | {key: rows[key] for key in health.effects if key in rows}
+    keys = {cause.incident: key for key, each in health.incidents.items() for cause in each.causes}
     for key, incident in health.incidents.items():
         time_ms = _time_of(incident)
         is_news = time_ms >= scan.news_since_ms
         row = rows.get(key)
         if not (row or is_news) or (incident.status == "late" and not is_caught_up):
             continue
-        if row is None:
-            row = _new_row(scan, incident, health.datasets.get(key), below_unlisted())
-        elif time_ms > row.time_ms and incident.status == "failed":
+        effect = health.effects.get(key)
+        row = rows[key] = row or _new_row(scan, incident)
+        if row.is_effect and row.covered and not effect:
+            row.due_ms = scan.now_ms + scan.config.alerts.group_wait.ms + _RERUN_MS
+        if time_ms > row.time_ms and incident.status == "failed":
             row.time_ms = time_ms
             row.due_ms = min(row.due_ms, scan.now_ms + scan.config.alerts.group_wait.ms)
         row.datasets, row.marks = _datasets_of(incident), _marks_of(incident)
-        if row.due_ms <= scan.now_ms and (row.told is None or is_news):
-            _announce(scan, incident, row, unlisted)
-        if row != scan.graph.state()[OPEN_INCIDENTS].get(key):
+        row.is_effect = effect is not None
+        above_keys = {keys.get(each.incident) for each in effect.explained_by} if effect else set()
+        above = [rows[each] for each in above_keys if each in rows and each != key]
+        row.covered = sorted(
+            set(row.covered).union(*([*(r.told or ()), *r.covered] for r in above))
+        )
+        if row.due_ms > scan.now_ms or any(_goes_first(scan, each, incident) for each in above):
+            continue
+        has_outlasted = bool(row.covered) and not effect
+        if has_outlasted:
+            row.covered = []
+        if row.told is None or is_news or has_outlasted:
+            _announce(scan, incident, effect, row, adoptable)
+    for key, row in rows.items():
+        if key in unlisted and is_caught_up:
+            _end(scan, key, row, health.datasets[key])
+        elif row != scan.graph.state()[OPEN_INCIDENTS].get(key):
             _save(scan, key, row)
-    for key, row in unlisted.items() if is_caught_up else ():
-        _end(scan, key, row, health.datasets[key])
 
 
-def _reach_of_told(scan: Scan, rows: list[OpenIncident]) -> set[Dataset]:
-    """What alerts have covered. An incident that is made to wait longer was covered by one."""
-    wait_ms = scan.config.alerts.group_wait.ms
-    told = (row for row in rows if row.told or row.due_ms - row.seen_ms > wait_ms)
-    return {dataset for row in told for dataset in datasets_in(_trace(scan, row))}
+def _goes_first(scan: Scan, cause: OpenIncident, effect: Incident) -> bool:
+    """Whether to wait for the cause's alert. A failure waits for none that is held back."""
+    is_soon = cause.due_ms <= scan.now_ms + scan.config.alerts.group_wait.ms
+    return cause.told is None and (is_soon or effect.status == "late")
 
 
-def _new_row(
-    scan: Scan, incident: Incident, health: HealthResponse | None, below_unlisted: set[Dataset]
-) -> OpenIncident:
+def _new_row(scan: Scan, incident: Incident) -> OpenIncident:
     datasets, time_ms = _datasets_of(incident), _time_of(incident)
-    was_hidden = time_ms < scan.progress.caught_up_ms
     wait_ms = scan.config.alerts.group_wait.ms
+    was_hidden = time_ms < scan.progress.caught_up_ms
     if incident.status == "late" and (was_hidden or _may_be_lost(scan, incident)):
-        # It was not seen to miss its run, so it has to miss another.
-        written_ms = _ms(health.last_written if health else None)
-        wait_ms += time_ms - written_ms if written_ms else _RERUN_MS
-    elif was_hidden and datasets[0] in below_unlisted:
-        wait_ms += _RERUN_MS
+        wait_ms += _RERUN_MS  # it was not seen to miss its run, and the next may come soon
     return OpenIncident(
         id=scan.id_of("incident", incident.id, datasets[0], incident.since_ms),
         datasets=datasets,
@@ -139,39 +150,54 @@ def _may_be_lost(scan: Scan, late: Incident) -> bool:
 
 
 def _announce(
-    scan: Scan, incident: Incident, row: OpenIncident, unlisted: dict[bytes, OpenIncident]
+    scan: Scan,
+    incident: Incident,
+    effect: Effect | None,
+    row: OpenIncident,
+    adoptable: dict[bytes, OpenIncident],
 ) -> None:
     """Send the alert to the rules that lack it. Its reach may have grown since the first did."""
     is_first, row.told = row.told is None, row.told or []
     rules = [
         rule
         for rule in scan.rules(row.time_ms, row.seen_ms)
-        if rule.name not in row.told
+        if rule.name not in (*row.told, *row.covered)
         and (incident.status in rule.kinds or not {"failed", "late"} & {*rule.kinds})
     ]
     if not rules:
         return
     trace = _trace(scan, row)
     if is_first:
-        _adopt_explained(scan, incident, row, trace, unlisted)
-    told = [rule for rule in _told(scan, row) if incident.status in rule.kinds]
+        _adopt_explained(scan, incident, row, trace, adoptable)
+    told = [rule for rule in _named(scan, row.told) if incident.status in rule.kinds]
+    told += [rule for rule in _named(scan, row.covered) if {"failed", "late"} & {*rule.kinds}]
     chosen = choosing(scan, (rule for rule in rules if rule.name not in row.told), trace)
     row.told += [rule.name for rule in chosen]
     if new := one_per_webhook((rule for rule in chosen if incident.status in rule.kinds), told):
-        name, job = row.datasets[0].name, incident.causes[0].job.name
-        summaries = {
-            "late": f"{name} is late: the job {job} was due at {incident.causes[0].time}.",
-            "test": f"{name} has failed a test, in the job {job}.",
-        }
         alert = scan.alert(
             trace,
             row.time_ms,
             id=row.id,
             kind=incident.status,
-            summary=summaries.get(incident.causes[0].kind, f"{name} has failed, in the job {job}."),
+            summary=_summary(scan, incident, effect),
             causes=incident.causes,
         )
         scan.send(alert, new)
+
+
+def _summary(scan: Scan, incident: Incident, effect: Effect | None) -> str:
+    name, cause = incident.dataset.name, incident.causes[0]
+    summary = {
+        "late": f"{name} is late: the job {cause.job.name} was due at {cause.time}.",
+        "test": f"{name} has failed a test, in the job {cause.job.name}.",
+    }.get(cause.kind, f"{name} has failed, in the job {cause.job.name}.")
+    if effect:
+        first = min(effect.explained_by, key=lambda each: each.order)
+        verb = "is late" if first.kind == "late" else "has failed"
+        summary += f" Upstream, {first.dataset.name} {verb}."
+    if cause.kind == "late" and _may_be_lost(scan, incident):
+        summary += " Its event may have been lost while streamproc was down."
+    return summary
 
 
 def _adopt_explained(
@@ -179,20 +205,19 @@ def _adopt_explained(
     incident: Incident,
     row: OpenIncident,
     trace: Trace,
-    unlisted: dict[bytes, OpenIncident],
+    adoptable: dict[bytes, OpenIncident],
 ) -> None:
     """Take over the alerts that were sent on its effects, before it was known as their cause."""
     reach = set(datasets_in(trace)) - set(row.datasets)
     began_ms = min(incident.since_ms, _ms(incident.causes[0].time))
-    for key, other in list(unlisted.items()):
+    for other in adoptable.values():
         if other.told and other.datasets[0] in reach and began_ms <= other.time_ms:
             row.id, row.told = other.id, sorted({*(row.told or ()), *other.told})
-            del unlisted[key]
-            _save(scan, key, None)
+            other.id, other.covered, other.told = scan.id_of("effect", other.id), other.told, []
 
 
 def _end(scan: Scan, key: bytes, row: OpenIncident, health: HealthResponse) -> None:
-    """An incident also leaves the list when another explains it, or its table is dropped."""
+    """An incident also leaves the list when dbt skips its model, or its table is dropped."""
     if not row.told:
         _save(scan, key, None)
         return
@@ -206,15 +231,15 @@ def _end(scan: Scan, key: bytes, row: OpenIncident, health: HealthResponse) -> N
             summary=f"{row.datasets[0].name} has recovered.",
             recovers=row.id,
         )
-        rules = (rule for rule in _told(scan, row) if "recovered" in rule.kinds)
+        rules = (rule for rule in _named(scan, row.told) if "recovered" in rule.kinds)
         scan.send(alert, one_per_webhook(rules))
         _save(scan, key, None)
     elif health.status == "unknown":
         _save(scan, key, None)
 
 
-def _told(scan: Scan, row: OpenIncident) -> list[AlertRule]:
-    return [rule for rule in scan.config.alerts.rules if rule.name in (row.told or ())]
+def _named(scan: Scan, names: Collection[str]) -> list[AlertRule]:
+    return [rule for rule in scan.config.alerts.rules if rule.name in names]
 
 
 def _save(scan: Scan, key: bytes, row: OpenIncident | None) -> None:

@@ -8,7 +8,7 @@ from streamproc.alerts.delivery import Delivery
 from streamproc.alerts.incidents import Health, ask_health, scan_incidents
 from streamproc.alerts.outbox import MAX_AGE_MS, Outbox
 from streamproc.alerts.removed_columns import scan_removed_columns
-from streamproc.alerts.scan import MAX_PER_SCAN, Scan, news_since
+from streamproc.alerts.scan import MAX_PER_SCAN, Scan
 from streamproc.alerts.tag_spread import scan_tag_spread
 from streamproc.config.settings import Config
 from streamproc.kafka.errors import KafkaFailure
@@ -126,8 +126,7 @@ class Scanner:
             backlog.append("the graph has edges still to compute")
         progress = _progress(state, now_ms)
         known = dict(state[OPEN_INCIDENTS].scan())
-        since_ms = news_since(self._config, progress, now_ms)
-        health = await ask_health(self._deployment, known, since_ms, now_ms)
+        health = await ask_health(self._deployment, known, now_ms)
         backlog += [f"{part}: {why}" for part, why in health.unavailable.items()]
         if backlog and now_ms - progress.caught_up_ms < MAX_HOLD_MS:
             return backlog[0], None

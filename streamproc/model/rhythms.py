@@ -23,6 +23,8 @@ _MAX_GRACE_MS = 3 * _HOUR_MS
 _JITTER_MS = 2 * _HOUR_MS  # with room for a change to or from daylight saving time
 _MIN_RUNS = 4
 _MIN_SPAN_MS = 20 * _HOUR_MS  # anything shorter may be a backfill, or one working day
+_MANY_RUNS = 900  # about all that a job keeps, so their span cannot grow
+_WORKING_DAY_MS = 12 * _HOUR_MS
 _CYCLES = 6
 _SAMPLES_PER_DAY = 8
 
@@ -49,6 +51,8 @@ def learn_rhythm(times: Sequence[int]) -> Rhythm | None:
         times = newest  # it has been given a slower schedule
     last = times[-1]
     if last - times[0] < _MIN_SPAN_MS:
+        if len(times) >= _MANY_RUNS:
+            return _frequent(times)
         interval = _steady_interval(times)
         if interval is None or interval < 60_000:
             return None
@@ -62,6 +66,15 @@ def learn_rhythm(times: Sequence[int]) -> Rhythm | None:
     else:
         return None
     return Rhythm(text, due, due + grace, _after_first_weekend(due, times) + grace)
+
+
+def _frequent(times: Sequence[int]) -> Rhythm:
+    """If the runs span less than a working day, the job may only have stopped for the night."""
+    last, wait = times[-1], max(b - a for a, b in pairwise(times))
+    due, grace = last + wait, _grace(wait)
+    latest = due if last - times[0] >= _WORKING_DAY_MS else last + DAY_MS
+    late = _after_first_weekend(latest, times) + grace
+    return Rhythm(_every(_usual_gap(times)), due, due + grace, late)
 
 
 def _after_first_weekend(due: int, times: Sequence[int]) -> int:
@@ -86,7 +99,9 @@ def _every(gap_ms: int) -> str:
     for unit, size in (("d", DAY_MS), ("h", _HOUR_MS)):
         if gap_ms >= 0.85 * size:
             return f"about every {round(gap_ms / size)}{unit}"
-    return f"about every {max(round(gap_ms / 60_000), 1)}m"
+    if gap_ms < 45_000:
+        return f"about every {max(round(gap_ms / 1000), 1)}s"
+    return f"about every {round(gap_ms / 60_000)}m"
 
 
 def _usual_gap(times: Sequence[int]) -> int:

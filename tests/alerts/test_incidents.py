@@ -75,14 +75,50 @@ async def test_a_cause_that_arrives_after_the_alert_joins_it(started):
     assert [each["recovers"] for each in await world.sent()] == [alert["id"]]
 
 
-async def test_an_effect_that_outlasts_its_cause_gets_its_own_alert(started):
+@pytest.mark.parametrize("repair_takes", [60, HOUR])
+async def test_an_effect_that_outlasts_its_cause_gets_its_own_alert(started, repair_takes):
     world = await started()
-    run(world, "load", "FAIL", ago=5)
-    run(world, "clean", "FAIL")
-    await world.sent()
+    run(world, "load", "FAIL", ago=9)
+    run(world, "clean", "FAIL", ago=5)
+    run(world, "report", "FAIL")
+    assert brief(await world.sent(after=repair_takes)) == [("failed", "db.a")]
     run(world, "load")
     assert brief(await world.sent(after=HOUR)) == [("recovered", "db.a")]
     assert brief(await world.sent(after=180)) == [("failed", "db.b")]
+
+
+async def test_a_job_that_stays_late_after_its_cause_gets_its_own_alert(started):
+    world = await started(HOURLY % "clean")
+    run(world, "load", "FAIL")
+    assert brief(await world.sent(after=2 * HOUR)) == [("failed", "db.a")]
+    run(world, "load")
+    assert brief(await world.sent(after=HOUR)) == [("recovered", "db.a")]
+    assert brief(await world.sent(after=180)) == [("late", "db.b")]
+
+
+async def test_a_new_failure_below_one_that_was_history_is_sent(started):
+    world = await started()
+    world.run("source", ["db.far"], ["db.raw"], "FAIL", ago=HOUR)
+    assert await world.sent() == []
+    run(world, "clean", "FAIL", ago=5)
+    run(world, "report", "FAIL")
+    (alert,) = await world.sent()
+    assert (brief([alert]), reach(alert)) == ([("failed", "db.b")], ["db.c"])
+    assert "db.raw" in alert["summary"]
+    run(world, "clean")
+    run(world, "report")
+    assert [each["recovers"] for each in await world.sent()] == [alert["id"]]
+
+
+async def test_a_failure_below_a_late_job_goes_to_the_rules_that_want_only_failures(started):
+    world = await started(rule("pager", more='kinds = ["failed"]') + HOURLY % "load")
+    assert brief(await world.sent(after=HOUR + 720)) == [("late", "db.a")]
+    run(world, "clean", "FAIL")
+    assert brief(await world.sent("pager")) == [("failed", "db.b")]
+    assert await world.sent() == []
+    run(world, "load")
+    assert brief(await world.sent(after=HOUR + 180)) == [("recovered", "db.a"), ("failed", "db.b")]
+    assert await world.sent("pager", after=0) == []
 
 
 async def test_rules_choose_by_kind_and_by_anything_that_is_reached(started):
@@ -179,6 +215,17 @@ async def test_after_an_outage_a_job_must_miss_another_run(started, down_until):
     await world.start()
     assert await world.sent(after=HOUR) == []
     assert brief(await world.sent(after=HOUR // 2)) == [("late", "db.a")]
+
+
+async def test_after_an_outage_a_daily_job_has_only_an_hour(started):
+    world = await started(HOURLY.replace("1h", "1d") % "load")
+    world.sleep_through(23 * HOUR)
+    await world.start()
+    world.sleep_through(2 * HOUR)
+    await world.start()
+    (alert,) = await world.sent(after=HOUR + 120)
+    assert brief([alert]) == [("late", "db.a")]
+    assert "may have been lost" in alert["summary"]
 
 
 async def test_nothing_is_judged_during_a_rebuild(started):

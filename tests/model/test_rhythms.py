@@ -9,6 +9,7 @@ import pytest
 
 from streamproc.config.health import RhythmRule
 from streamproc.model.rhythms import learn_rhythm
+from streamproc.stages.jobs.run_history import MAX_RUNS
 
 MINUTE, HOUR, DAY = 60_000, 3_600_000, 86_400_000
 
@@ -136,3 +137,16 @@ def test_a_cron_rule_follows_its_time_zone_when_the_clocks_change():
     for last, following in pairwise(at([6], when=weekday)):
         assert rule.after(last + 20 * MINUTE).due_ms == following
     assert datetime.fromtimestamp(following / 1000, UTC).hour == 10
+
+
+@pytest.mark.parametrize("jitter", [0, 25_000])
+def test_a_job_of_every_minute_is_late_though_its_kept_runs_span_no_day(jitter):
+    times = jittered(at([n / 60 for n in range(MAX_RUNS)], days=1), jitter)
+    assert times[-1] + 15 * MINUTE < learn_rhythm(times).late_ms < times[-1] + 20 * MINUTE
+
+
+def test_a_faster_job_is_soon_unknown_and_late_after_a_day():
+    times = at([n / 360 for n in range(MAX_RUNS)], days=1)
+    rhythm = learn_rhythm(times)
+    assert rhythm.ok_until_ms < times[-1] + 20 * MINUTE
+    assert times[-1] + DAY < rhythm.late_ms < times[-1] + DAY + HOUR

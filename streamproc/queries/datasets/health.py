@@ -1,6 +1,7 @@
 """Whether a dataset is sound, and why not."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from functools import cache
 from typing import Annotated
 
@@ -27,7 +28,7 @@ from streamproc.queries.datasets.health_rules import (
     Condition,
     Problem,
     condition_of,
-    is_root,
+    explanations_of,
     is_skipped,
     reached_from,
 )
@@ -99,8 +100,11 @@ class Survey:
         for cause, owners in zip(causes, await ask_graph(self._deployment, query), strict=True):
             cause.owner = ", ".join(owners) or None
 
+    def explanations_of(self, problem: Problem) -> Iterator[Problem]:
+        return explanations_of(problem, self.conditions, self.upstream_of)
+
     def is_root(self, problem: Problem) -> bool:
-        return problem.kind != "warning" and is_root(problem, self.conditions, self.upstream_of)
+        return problem.kind != "warning" and not any(self.explanations_of(problem))
 
     def status_of(self, dataset: Dataset) -> tuple[Status, str]:
         """The status, and the reason for it."""

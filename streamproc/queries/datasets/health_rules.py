@@ -192,18 +192,19 @@ def reached_from(starts: Sequence[Dataset], neighbours: Neighbours) -> dict[Data
     return before
 
 
-def is_root(
+def explanations_of(
     problem: Problem,
     conditions: Mapping[Dataset, Condition],
     upstream_of: Callable[[Dataset], Mapping[Dataset, Dataset]],
-) -> bool:
-    """Whether nothing upstream explains it. In a cycle, only an earlier problem can."""
-    return not any(
-        _explains(other, problem)
-        and (other.order < problem.order or problem.dataset not in upstream_of(dataset))
+) -> Iterator[Problem]:
+    """The problems upstream that explain it. In a cycle, only an earlier one can."""
+    return (
+        other
         for dataset in upstream_of(problem.dataset)
         if dataset != problem.dataset and dataset in conditions
         for other in conditions[dataset].problems
+        if _explains(other, problem)
+        and (other.order < problem.order or problem.dataset not in upstream_of(dataset))
     )
 
 

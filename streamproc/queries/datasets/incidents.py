@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Annotated
 
-from msgspec import Meta
+from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from streamproc.model.datasets import Job
@@ -13,7 +13,7 @@ from streamproc.queries.base import MAX_PER_PAGE
 from streamproc.queries.datasets.health import MAX_CAUSES, Survey
 from streamproc.queries.datasets.health_queries import MAX_TROUBLED, TroubledQuery
 from streamproc.queries.datasets.health_responses import Incident, IncidentsResponse
-from streamproc.queries.datasets.health_rules import Neighbours, Problem, reached_from
+from streamproc.queries.datasets.health_rules import Neighbours, Problem, is_skipped, reached_from
 from streamproc.queries.endpoint import (
     NO_GRAPH,
     Deployment,
@@ -27,9 +27,20 @@ from streamproc.queries.responses import DatasetJson, coverage
 MAX_AFFECTED = 100
 
 
+class Effect(Struct):
+    """A job's trouble that other trouble explains, as the incident that it would be alone."""
+
+    incident: Incident
+    explained_by: list[Problem]
+    """The nearest first."""
+
+
 async def open_incidents(deployment: Deployment, now_ms: int | None) -> IncidentsResponse:
+    return await read_incidents(deployment, Survey(deployment, now_ms))
+
+
+async def read_incidents(deployment: Deployment, survey: Survey) -> IncidentsResponse:
     """All of them. For the present, it reads only the jobs in trouble and what is below them."""
-    survey = Survey(deployment, now_ms)
     answers = await deployment.ask(TroubledQuery(survey.now_ms, survey.past_ms is not None))
     survey.unavailable |= answers.unavailable
     found = {lane: refs for lane, refs in answers.by_lane.items() if refs is not None}
@@ -68,6 +79,24 @@ def _by_incident(roots: Iterable[Problem]) -> Iterable[list[Problem]]:
             incident = of_run.setdefault((problem.job, problem.run_id, problem.time_ms), incident)
         groups[incident].append(replace(problem, incident=incident))
     return groups.values()
+
+
+async def effects_in(survey: Survey) -> list[Effect]:
+    """After `read_incidents`: the other problems, each after those that explain it."""
+    problems: dict[str, list[Problem]] = defaultdict(list)
+    above: dict[str, list[Problem]] = defaultdict(list)
+    for dataset in sorted(survey.conditions, key=lambda each: len(survey.upstream_of(each))):
+        for problem in survey.conditions[dataset].problems:
+            others = list(survey.explanations_of(problem))
+            if others and not is_skipped(problem, others):
+                problems[problem.incident].append(problem)
+                above[problem.incident] += others
+    effects = [Effect(_incident(own, {}), above[key]) for key, own in problems.items()]
+    causes = [cause for each in effects for cause in each.incident.causes]
+    for cause in causes:
+        cause.root = False
+    await survey.add_owners(causes)
+    return effects
 
 
 def _incident(problems: list[Problem], targets: Neighbours) -> Incident:
