@@ -65,6 +65,12 @@ class DatasetDetails(Struct, frozen=True):
     footprints: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """By key, those of its items that may be in the catalog. They tell ours from another's."""
 
+    def labels(self) -> tuple[str, ...]:
+        """Its owners and tags as a footprint, by which the deletion limit sees one go."""
+        tags = {"": self.tags, **self.column_tags}
+        named = (f"tag {tag} {column}" for column, own in tags.items() for tag in own)
+        return (*(f"owner {owner}" for owner in self.owners), *named)
+
 
 class Item(Struct, frozen=True):
     """One object that a sink keeps in the catalog, and always writes whole."""

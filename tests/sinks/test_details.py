@@ -123,6 +123,18 @@ def test_a_pattern_reaches_a_source_for_as_long_as_it_has_an_edge(rig):
     assert tags_in(catalog, "db.a") == set()
 
 
+def test_the_deletion_limit_holds_the_removal_of_tags_but_no_addition(rig):
+    rig.configure(before=rule("db.*", tags=["gold"]), max_removals=1)
+    rig.run(makes("db.b", "db.a"))
+    rig.configure(before=rule("db.*", tags=["gold", "pii"]), max_removals=1)
+    rig.command("run")
+    rig.configure(before=rule("db.*", tags=["gold"]), max_removals=1)
+    rig.command("run", exit_code=1)
+    assert (rig.status()["state"], tags_in(rig.stand_in, "db.b")) == ("braked", {"gold", "pii"})
+    rig.command("sinks", "confirm")
+    assert tags_in(rig.stand_in, "db.a") == tags_in(rig.stand_in, "db.b") == {"gold"}
+
+
 def test_awkward_tags_arrive(rig):
     rig.run(described(["a (b), é"], ["a (b), c/é", "表" * 70, "表" * 71]))
     assert len(tags_in(rig.stand_in, "db.b")) == 3

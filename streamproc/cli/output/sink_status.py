@@ -47,7 +47,8 @@ def sink_lines(sink: SinkStatus, *, past_errors: bool = True) -> Iterator[str]:
             else "it is over max_removals"
         )
         yield (
-            f"  The removal of {counted(progress.held_edges, 'edge')} is held, as {why}. "
+            f"  The removal of {counted(progress.held_edges, 'edge')} or details is held, "
+            f"as {why}. "
             f"`sinks plan` lists them, and `sinks confirm {sink.name}` lets them go."
         )
     if progress.withdrawn:

@@ -23,7 +23,7 @@ def preview_lines(sink: Sink, preview: DeliveryPreview) -> Iterator[str]:
     if preview.removed_edges:
         is_over = preview.removed_edges > sink.settings.max_removals
         remark = ", which is over max_removals" if is_over else ""
-        yield f"That takes away {counted(preview.removed_edges, 'edge')}{remark}."
+        yield f"That takes away {counted(preview.removed_edges, 'edge')} or details{remark}."
     datasets = counted(preview.datasets, "dataset")
     if preview.known_datasets is None:
         yield f"The catalog cannot say which of our {datasets} it knows."

@@ -48,7 +48,8 @@ def details_item(details: DatasetDetails, urns: Urns, deployment: str) -> Item:
         "columns": list({dataset.column(c.name): c.type for c in details.columns}.items()),
     }
     writer = digest_of((deployment, details.dataset)).hex()[:12]
-    return Item(dataset.urn + _KEY_MARK + writer, body, sources=())
+    footprint = details.labels() + (("schema",) if details.columns else ())
+    return Item(dataset.urn + _KEY_MARK + writer, body, sources=(), footprint=footprint)
 
 
 def is_details(write: Write) -> bool:

@@ -19,6 +19,8 @@ class DeletionLimit:
     empty, `review` sees the total. It either releases the targets, which are then queued with
     permission to remove their edges, or sets the sink *braked* until `confirm`.
 
+    A dataset that loses an owner, a tag or its schema counts as one edge.
+
     A held target that no longer loses edges is dropped, and the last one ends the braked state.
     """
 

@@ -1,7 +1,7 @@
 """A dataset's owners, tags and schema, as a target of their own.
 
 They are queued, refused and revisited apart from the dataset's lineage. So a source has them too,
-and a change in them neither reads the lineage nor waits for the deletion limit.
+and a change in them does not read the lineage.
 """
 
 from more_itertools import map_reduce

@@ -202,7 +202,7 @@ class SinkRunner:
         progress = self._view().progress
         if progress.braked and not self._has_logged_braked:
             log.warning(
-                "Sink %s holds back the removal of %d edges until it is confirmed. See "
+                "Sink %s holds back the removal of %d edges or details until it is confirmed. See "
                 "`streamproc sinks plan`, then `streamproc sinks confirm %s`.",
                 self.name,
                 progress.held_edges,

@@ -32,6 +32,7 @@ class TargetPlan(Struct):
     unchanged: list[PlannedWrite] = field(default_factory=list)
     """Writes of the items that the catalog should already have. Only a repair needs them."""
     removed_edges: int = 0
+    """A dataset that loses an owner, a tag or its schema counts as one."""
     provisional: bool = False
     """As `Rendering.provisional`."""
 
@@ -64,6 +65,10 @@ async def plan_target(catalog: Catalog[Any], state: TargetState) -> TargetPlan:
         else:
             plan.changed.append(planned)
     plan.changed += [_removal(key, old) for key, old in sent.items()]
+    # An item that gives way to another has only moved, as to the entity that a crawler has made.
+    lasting = (each.write for each in plan.changed if each.delivered or not rendering.items)
+    if state.is_details and any(write.stale for write in lasting):
+        plan.removed_edges = 1
     return plan
 
 

@@ -49,6 +49,8 @@ class TargetState(Struct):
     """Of the lineage's datasets. Only with `Catalog.wants_namesakes`."""
     details: DatasetDetails | None = None
     """Of a target that stands for a dataset's details. Its lineage is then empty."""
+    is_details: bool = False
+    """It is such a target, even if the dataset has no details left."""
 
     def datasets(self) -> list[Dataset]:
         return [self.details.dataset] if self.details else self.lineage.datasets()
@@ -99,7 +101,9 @@ def target_state_of(
         details = None if sink.progress.withdrawn else details_of(lane, dataset, config)
         reassigned = _reassigned(sink, target, sent)
         lineage = TargetLineage(dataset, ())
-        return TargetState(lineage, sent, sink.refusal(target), reassigned, details=details)
+        return TargetState(
+            lineage, sent, sink.refusal(target), reassigned, details=details, is_details=True
+        )
     if sink.progress.withdrawn:
         jobs: tuple[JobLineage, ...] = ()
     elif with_jobs or not is_crowded(lane, target):

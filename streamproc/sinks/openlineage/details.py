@@ -23,7 +23,7 @@ def details_item(details: DatasetDetails) -> Item | None:
     tags += [_tag(t) | {"field": c} for c, each in details.column_tags.items() for t in each]
     body = {"ownership": [{"name": owner} for owner in details.owners], "tags": tags}
     key = _KEY_START + json.dumps([details.dataset.namespace, details.dataset.name])
-    return Item(key, body, sources=()) if any(body.values()) else None
+    return Item(key, body, sources=(), footprint=details.labels()) if any(body.values()) else None
 
 
 def is_details(write: Write) -> bool:
