@@ -1,4 +1,4 @@
-"""What input that has not reached the graph means for `check`, `unused` and `tagged`.
+"""What input that has not reached the graph means for `check`, `unused`, `tagged` and `health`.
 
 The graph lane cannot see a backlog or a dead letter, so a command or an endpoint asks for them
 apart: for the backlog before it reads the graph, and for the dead letters after.
@@ -7,6 +7,12 @@ apart: for the backlog before it reads the graph, and for the dead letters after
 from streamproc.checks.findings import Finding
 from streamproc.checks.sql.change import Judgement
 from streamproc.model.datasets import Dataset
+from streamproc.queries.datasets.describe import DescribeResponse
+from streamproc.queries.datasets.health_responses import (
+    HealthResponse,
+    IncidentsResponse,
+    StatusesResponse,
+)
 from streamproc.queries.datasets.tagged import TaggedResponse
 from streamproc.queries.datasets.unused import UnusedPage
 from streamproc.queries.ingest.naming_dead_letters import NamingDeadLetters
@@ -48,6 +54,27 @@ def add_to_tagged(response: TaggedResponse, backlog: list[str], naming: NamingDe
     response.reasons += [*backlog, *naming.unread]
     response.reasons += [_named_by_letters(dataset, count) for dataset, count in pairs if count]
     response.complete &= not response.reasons
+
+
+def add_to_health(
+    response: HealthResponse | StatusesResponse | IncidentsResponse, backlog: list[str]
+) -> None:
+    """Nothing is ok, since a failure may be in the backlog."""
+    if not backlog:
+        return
+    why = "; ".join(backlog)
+    response.complete, response.unavailable["input"] = False, why
+    if not isinstance(response, IncidentsResponse):
+        for each in response.statuses if isinstance(response, StatusesResponse) else [response]:
+            if each.status == "ok":
+                each.status, each.reason = "unknown", why
+
+
+def add_to_description(response: DescribeResponse, backlog: list[str]) -> None:
+    if backlog and response.health:
+        add_to_health(response.health, backlog)
+        response.complete = False
+        response.unavailable |= response.health.unavailable
 
 
 def _named_by_letters(dataset: Dataset, count: int) -> str:

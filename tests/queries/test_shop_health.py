@@ -88,3 +88,15 @@ def test_a_task_that_fails_below_a_failed_test_is_its_own_root(tmp_path):
     shop.load("01", "03", "05", "08")
     answer = shop.ask("shop.finance.daily_sales")
     assert (answer["status"], answer["causes"][0]["job"]["name"]) == ("stale", "shop_load.publish")
+
+
+def test_a_model_is_described_once_though_its_events_and_a_query_log_tell_of_it(tmp_path):
+    state = ("--state", str(tmp_path / "state"))
+    files = [*SHOP.glob("events/0[1256]-*"), *SHOP.glob("querylog/*"), SHOP / "dbt-artifacts"]
+    assert streamproc("run", *map(str, files), *state).exit_code == 0
+    found = json.loads(streamproc("describe", "shop.analytics.fct_orders", "--json", *state).stdout)
+    assert [each["name"] for each in found["writers"]] == ["shop.fct_orders"]
+    assert [each["name"] for each in found["readers"]].count("shop.revenue_by_category") == 1
+    assert [each["status"] for each in found["runs"]] == ["failed"] + ["succeeded"] * 4
+    assert "method" in found["runs"][0]["error"]
+    assert found["runs"][0]["duration_seconds"]

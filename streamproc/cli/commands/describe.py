@@ -5,11 +5,13 @@ from collections.abc import Iterable, Iterator, Sequence
 import click
 import msgspec
 
+from streamproc.checks.unprocessed import add_to_description
 from streamproc.cli.client import QueryClient, client_options, warn_if_unsettled
 from streamproc.cli.not_found import found_or_fail
 from streamproc.cli.options import TIME, json_option
 from streamproc.cli.output.exits import UNKNOWN
 from streamproc.cli.output.text import counted, dataset_label, printable, say
+from streamproc.cli.unprocessed import backlog_of
 from streamproc.config.settings import Config
 from streamproc.model.datasets import Dataset
 from streamproc.queries.datasets.describe import (
@@ -40,15 +42,17 @@ def describe(
 ) -> None:
     """Show a dataset's owners, tags, columns, jobs and history.
 
-    The exit code is 3 if a lane could not be asked.
+    The exit code is 3 if a lane could not be asked, or input has not reached the graph.
     """
+    backlog = backlog_of(client)
     lookup = client.ask_graph(DescribeQuery(dataset, namespace))
     warn_if_unsettled(lookup.unsettled)
     details = found_or_fail(lookup, client, has_namespace_option=True)
     response = client.run(lambda deployment: with_run_history(deployment, details, runs, now))
+    add_to_description(response, backlog)
     click.echo(msgspec.json.encode(response) if as_json else "\n".join(_text(response)))
-    for lane, why in response.unavailable.items():
-        say(printable(f"warning: the lane {lane} is unavailable: {why}"))
+    for part, why in response.unavailable.items():
+        say(printable(f"warning: the answer is incomplete: {part}: {why}"))
     if response.unavailable:
         raise click.exceptions.Exit(UNKNOWN)
 

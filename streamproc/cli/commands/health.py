@@ -3,6 +3,7 @@
 import click
 import msgspec
 
+from streamproc.checks.unprocessed import add_to_health
 from streamproc.cli.client import QueryClient, client_options
 from streamproc.cli.not_found import found_or_fail
 from streamproc.cli.options import NAME, TIME, json_option
@@ -47,7 +48,7 @@ def health(
     """
     response: HealthResponse | IncidentsResponse
     try:
-        backlog = "; ".join(backlog_of(client))
+        backlog = backlog_of(client)
         if dataset:
             lookup = client.ask_graph(HealthNameQuery(dataset, namespace))
             node = found_or_fail(lookup, client, has_namespace_option=True)
@@ -58,11 +59,8 @@ def health(
         if error.exit_code != WRONG_USAGE:
             error.exit_code = UNKNOWN  # 1 would say that the dataset is in trouble
         raise
-    if backlog:
-        response.complete, response.unavailable["input"] = False, backlog
+    add_to_health(response, backlog)
     if isinstance(response, HealthResponse):
-        if backlog and response.status == "ok":
-            response.status, response.reason = "unknown", backlog
         has_trouble, is_known = response.status in TROUBLE, response.status == "ok"
         lines = health_lines(response)
     else:

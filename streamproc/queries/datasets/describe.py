@@ -1,35 +1,28 @@
 """All that is known of one dataset: owners, tags, columns, jobs, runs and schema history."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import chain, islice
-from typing import Annotated
 
-from msgspec import Meta, Struct
+from msgspec import Struct
+from msgspec.structs import replace
 
 from streamproc.config.settings import Config
 from streamproc.model.datasets import Dataset, Job
 from streamproc.model.schemas import Column
 from streamproc.model.times import format_time
+from streamproc.naming.jobs import DBT_NAMESPACE
 from streamproc.queries.datasets.health import health_of
 from streamproc.queries.datasets.health_responses import HealthResponse
 from streamproc.queries.datasets.runs import RunJson, RunsQuery
 from streamproc.queries.endpoint import (
-    NO_GRAPH,
     Deployment,
-    Name,
-    Parameters,
-    TimeText,
-    ask_graph,
-    endpoint,
-    time_parameter,
 )
 from streamproc.queries.graph.base import GraphQuery
 from streamproc.queries.graph.lookup import (
-    NO_MATCH,
     Lookup,
     NotFound,
     find_node,
-    found_or_api_error,
 )
 from streamproc.queries.graph.view import GraphView, KnownView
 from streamproc.queries.responses import DatasetJson, JobJson, PartialResponse
@@ -38,13 +31,16 @@ from streamproc.stages.graph.columns import SchemaChange, columns_of, schema_his
 from streamproc.stages.graph.descriptions import descriptions_of
 from streamproc.stages.graph.labels import first_hand, job_owners_of, owners_of, tags_of
 from streamproc.stages.graph.raw_names import RAW_NAMES, name_keys_of
-from streamproc.stages.jobs.run_history import PastRun, runs_of
+from streamproc.stages.jobs.run_history import PastRun, merge_runs, runs_of
 from streamproc.state.tables import State
 
 _MAX_JOBS = 100
 _MAX_EDGES = 1_000
 _MAX_CHANGES = 50
-_MAX_RUNS = 100
+_SAME_RUN_US = 1_000_000
+"""How far the clock of a database may be ahead of that of dbt."""
+
+_JobRun = tuple[PastRun, tuple[str, str]]
 
 
 class TypedColumnJson(Struct):
@@ -223,23 +219,6 @@ def _change_json(change: SchemaChange) -> SchemaChangeJson:
     )
 
 
-class DescribeParameters(Parameters, kw_only=True):
-    dataset: Name
-    namespace: Name | None = None
-    runs: Annotated[int, Meta(ge=1, le=_MAX_RUNS, description="How many recent runs.")] = 20
-    now: TimeText = ""
-
-
-@endpoint("describe", "A dataset's owners, tags, columns, jobs and history", NO_MATCH | NO_GRAPH)
-async def get_description(
-    deployment: Deployment, parameters: DescribeParameters
-) -> DescribeResponse:
-    now_ms = time_parameter("now", parameters.now)
-    query = DescribeQuery(parameters.dataset, parameters.namespace)
-    details = found_or_api_error(await ask_graph(deployment, query))
-    return await with_run_history(deployment, details, parameters.runs, now_ms)
-
-
 async def with_run_history(
     deployment: Deployment, details: DatasetDetails, limit: int, now_ms: int | None
 ) -> DescribeResponse:
@@ -250,6 +229,7 @@ async def with_run_history(
     # A job that has only ever failed has made no claim, and so is not among the writers.
     failing = (c.job for c in health.causes if c.kind == "failed" and c.dataset == response.dataset)
     jobs = tuple(dict.fromkeys((job.namespace, job.name) for job in (*response.writers, *failing)))
+    response.writers, response.readers = _each_once(response.writers), _each_once(response.readers)
     answers = await deployment.ask(RunsQuery(jobs, limit + 1, frozenset(names)))
     found = list(chain.from_iterable(answers.by_lane.values()))
     runs = [
@@ -257,25 +237,59 @@ async def with_run_history(
         for job in jobs
         for run in runs_of(r for f in found if (f.namespace, f.name) == job for r in f.runs)
     ]
-    runs = list({_run_key(run, job): (run, job) for run, job in sorted(runs, key=_detail)}.values())
+    runs = _merge_dbt_runs(runs)
     runs.sort(key=lambda each: (-each[0].time_us, each[1], each[0].run_id))
     response.runs = [RunJson.of(*job, run) for run, job in runs[:limit]]
     for run in response.runs:
         outputs = run.outputs
         run.outputs = [o for o in outputs if Dataset(o.dataset.namespace, o.dataset.name) in names]
-    if len(runs) > limit:
+    if len(runs) > limit or any(each.total > len(each.runs) for each in found):
         response.truncated.append("runs")
     response.unavailable = dict(sorted((answers.unavailable | health.unavailable).items()))
     response.complete &= not response.unavailable
     return response
 
 
-def _run_key(run: PastRun, job: tuple[str, str]) -> tuple[object, ...]:
-    """dbt's events and its artifacts tell of one run, under two namespaces."""
-    invocation = run.outcome and run.outcome.invocation
-    return (job[1], invocation) if invocation else (job, run.run_id, run.time_us)
+def _each_once(jobs: list[DatasetJobJson]) -> list[DatasetJobJson]:
+    """dbt's artifacts and a query log tell of the same jobs as its events, in another namespace."""
+    of_events = {
+        j.name: j for j in reversed(jobs) if j.engine == "dbt" and j.namespace != DBT_NAMESPACE
+    }
+    kept = []
+    for job in jobs:
+        if job.namespace == DBT_NAMESPACE and (same := of_events.get(job.name)):
+            same.last_run = max(same.last_run or "", job.last_run or "") or None
+            same.owners = same.owners or job.owners
+        else:
+            kept.append(job)
+    return sorted(kept, key=lambda job: job.last_run or "", reverse=True)
 
 
-def _detail(each: tuple[PastRun, tuple[str, str]]) -> tuple[bool, bool]:
-    outcome = each[0].outcome
-    return bool(outcome and outcome.error), bool(outcome and outcome.row_counts)
+def _merge_dbt_runs(runs: list[_JobRun]) -> list[_JobRun]:
+    """Each run of a dbt model once, with what its events, its artifacts and a query log say."""
+    kept: list[_JobRun] = []
+    by_name: dict[str, list[int]] = defaultdict(list)
+    for run, job in sorted(
+        runs, key=lambda each: (each[1][0] == DBT_NAMESPACE, not _invocation(each[0]))
+    ):
+        same = (n for n in by_name[job[1]] if _is_same_run(kept[n][0], run))
+        if job[0] == DBT_NAMESPACE and (index := next(same, None)) is not None:
+            first, first_job = kept[index]
+            kept[index] = replace(merge_runs(first, run), run_id=first.run_id), first_job
+            continue
+        if run.engine == "dbt":
+            by_name[job[1]].append(len(kept))
+        kept.append((run, job))
+    return kept
+
+
+def _is_same_run(run: PastRun, other: PastRun) -> bool:
+    if _invocation(run) and _invocation(other):
+        return _invocation(run) == _invocation(other)
+    if run.started_us is None:
+        return False
+    return run.started_us <= other.time_us <= run.time_us + _SAME_RUN_US
+
+
+def _invocation(run: PastRun) -> str:
+    return run.outcome.invocation if run.outcome else ""

@@ -3,26 +3,20 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
-from typing import Annotated
-
-from msgspec import Meta
 
 from streamproc.model.datasets import Dataset, Ref
 from streamproc.model.lanes import GRAPH_LANE
 from streamproc.model.times import format_time, wall_clock_ms
 from streamproc.queries.datasets.health_queries import (
     CauseOwnersQuery,
-    HealthNameQuery,
     JobStatusQuery,
     WalkQuery,
     WritersQuery,
 )
 from streamproc.queries.datasets.health_responses import (
     Cause,
-    DatasetStatus,
     HealthResponse,
     Status,
-    StatusesResponse,
 )
 from streamproc.queries.datasets.health_rules import (
     Condition,
@@ -33,17 +27,9 @@ from streamproc.queries.datasets.health_rules import (
     reached_from,
 )
 from streamproc.queries.endpoint import (
-    NO_GRAPH,
-    ApiError,
     Deployment,
-    Name,
-    Parameters,
-    TimeText,
     ask_graph,
-    endpoint,
-    time_parameter,
 )
-from streamproc.queries.graph.lookup import NO_MATCH, found_or_api_error
 from streamproc.queries.graph.trace import Direction
 from streamproc.queries.responses import DatasetJson, coverage
 
@@ -167,33 +153,3 @@ async def health_of(deployment: Deployment, dataset: Dataset, now_ms: int | None
         total_causes=len(causes),
         **coverage(survey.unavailable),
     )
-
-
-class HealthParameters(Parameters, kw_only=True):
-    dataset: Name
-    namespace: Name | None = None
-    now: TimeText = ""
-
-
-@endpoint("health", "Whether a dataset is sound, and why not", NO_MATCH | NO_GRAPH)
-async def get_health(deployment: Deployment, parameters: HealthParameters) -> HealthResponse:
-    now_ms = time_parameter("now", parameters.now)
-    lookup = await ask_graph(deployment, HealthNameQuery(parameters.dataset, parameters.namespace))
-    return await health_of(deployment, found_or_api_error(lookup), now_ms)
-
-
-class StatusesParameters(Parameters, kw_only=True):
-    dataset: Annotated[list[Name], Meta(min_length=1, max_length=200)]
-    namespace: Annotated[list[Name], Meta(description="One for each dataset, in the same order.")]
-    now: TimeText = ""
-
-
-@endpoint("statuses", "The health of several datasets, by their exact names", NO_GRAPH)
-async def get_statuses(deployment: Deployment, parameters: StatusesParameters) -> StatusesResponse:
-    if len(parameters.namespace) != len(parameters.dataset):
-        raise ApiError(400, "namespace: give one for each dataset")
-    datasets = list(map(Dataset, parameters.namespace, parameters.dataset))
-    survey = Survey(deployment, time_parameter("now", parameters.now))
-    await survey.read_upstream(list(dict.fromkeys(datasets)))
-    statuses = [DatasetStatus(DatasetJson.of(each), *survey.status_of(each)) for each in datasets]
-    return StatusesResponse(format_time(survey.now_ms), statuses, **coverage(survey.unavailable))

@@ -2,25 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Annotated
 
-from msgspec import Meta, Struct
+from msgspec import Struct
 from msgspec.structs import replace
 
 from streamproc.model.datasets import Job
 from streamproc.model.times import format_time
-from streamproc.queries.base import MAX_PER_PAGE
 from streamproc.queries.datasets.health import MAX_CAUSES, Survey
 from streamproc.queries.datasets.health_queries import MAX_TROUBLED, TroubledQuery
 from streamproc.queries.datasets.health_responses import Incident, IncidentsResponse
 from streamproc.queries.datasets.health_rules import Neighbours, Problem, is_skipped, reached_from
 from streamproc.queries.endpoint import (
-    NO_GRAPH,
     Deployment,
-    Parameters,
-    TimeText,
-    endpoint,
-    time_parameter,
 )
 from streamproc.queries.responses import DatasetJson, coverage
 
@@ -112,18 +105,3 @@ def _incident(problems: list[Problem], targets: Neighbours) -> Incident:
         truncated=len(affected) > MAX_AFFECTED or len(problems) > MAX_CAUSES,
         since_ms=min(each.noticed_ms for each in problems),
     )
-
-
-class IncidentsParameters(Parameters, kw_only=True):
-    now: TimeText = ""
-    limit: Annotated[int, Meta(ge=1, le=MAX_PER_PAGE)] = 100
-
-
-@endpoint("incidents", "The open incidents by root cause, the widest first", NO_GRAPH)
-async def get_incidents(
-    deployment: Deployment, parameters: IncidentsParameters
-) -> IncidentsResponse:
-    response = await open_incidents(deployment, time_parameter("now", parameters.now))
-    response.incidents = response.incidents[: parameters.limit]
-    response.complete &= response.total <= parameters.limit
-    return response

@@ -121,7 +121,7 @@ def runs_of(rows: Iterable[PastRun]) -> list[PastRun]:
         if run.status != "declared":
             own_id = run.run_id if run.kind == "events" else (run.run_id, run.time_us)
             key = (run.outcome and run.outcome.invocation) or own_id
-            runs[key] = _merged(runs[key], run) if key in runs else run
+            runs[key] = merge_runs(runs[key], run) if key in runs else run
     return sorted(runs.values(), key=lambda run: (run.time_us, run.run_id), reverse=True)
 
 
@@ -139,7 +139,7 @@ def _evidence(run: PastRun) -> tuple[int, bool, bool]:
     return STATUS_ORDER.index(run.status), run.kind == "events", names_targets
 
 
-def _merged(one: PastRun, other: PastRun) -> PastRun:
+def merge_runs(one: PastRun, other: PastRun) -> PastRun:
     """Two rows of one run. If they are as good, the targets are those of the first."""
     best = max(one, other, key=_evidence)
     started_us = min(filter(None, (one.started_us, other.started_us)), default=None)
@@ -178,7 +178,7 @@ class RunHistory:
                 self._rows.put(key, run)
                 self._changed[key] = ChangedRun(claimant, rank, None, run, claims)
             else:
-                self._set(claimant, rank, _merged(run, known) if known else run, claims)
+                self._set(claimant, rank, merge_runs(run, known) if known else run, claims)
 
     def remove(self, claimant: bytes, report: Report) -> None:
         """Remove the run of an event that an operator has skipped. A rebuild would keep it."""
