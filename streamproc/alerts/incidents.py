@@ -3,7 +3,7 @@
 `health` works out the incidents, and this compares them with those of the last scan.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 from msgspec import Struct
 
@@ -18,6 +18,7 @@ from streamproc.queries.datasets.health_responses import HealthResponse, Inciden
 from streamproc.queries.datasets.incidents import Effect, effects_in, read_incidents
 from streamproc.queries.endpoint import Deployment
 from streamproc.queries.graph.trace import Node, Trace
+from streamproc.queries.responses import DatasetJson, JobJson
 from streamproc.stages.graph.alert_tables import OPEN_INCIDENTS, OpenIncident
 from streamproc.state.tables import State
 
@@ -77,12 +78,18 @@ def _marks_of(incident: Incident) -> list[bytes]:
     return list(dict.fromkeys(marks))
 
 
+def _marks_above(effect: Effect | None) -> Iterator[bytes]:
+    for each in effect.explained_by if effect else ():
+        yield digest_of((DatasetJson.of(each.dataset), each.kind == "test"))
+        yield digest_of((JobJson.of(each.job), each.run_id))
+
+
 def scan_incidents(scan: Scan, health: Health, *, is_caught_up: bool) -> None:
     """Until all input is read, nothing is late and nothing has recovered."""
     rows = dict(scan.graph.state()[OPEN_INCIDENTS].scan())
     unlisted = {key: row for key, row in rows.items() if key not in health.incidents}
     adoptable = unlisted | {key: rows[key] for key in health.effects if key in rows}
-    keys = {cause.incident: key for key, each in health.incidents.items() for cause in each.causes}
+    keys = {mark: key for key, each in health.incidents.items() for mark in _marks_of(each)}
     for key, incident in health.incidents.items():
         time_ms = _time_of(incident)
         is_news = time_ms >= scan.news_since_ms
@@ -98,7 +105,7 @@ def scan_incidents(scan: Scan, health: Health, *, is_caught_up: bool) -> None:
             row.due_ms = min(row.due_ms, scan.now_ms + scan.config.alerts.group_wait.ms)
         row.datasets, row.marks = _datasets_of(incident), _marks_of(incident)
         row.is_effect = effect is not None
-        above_keys = {keys.get(each.incident) for each in effect.explained_by} if effect else set()
+        above_keys = {keys.get(mark) for mark in _marks_above(effect)}
         above = [rows[each] for each in above_keys if each in rows and each != key]
         row.covered = sorted(
             set(row.covered).union(*([*(r.told or ()), *r.covered] for r in above))

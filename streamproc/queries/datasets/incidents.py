@@ -25,7 +25,6 @@ class Effect(Struct):
 
     incident: Incident
     explained_by: list[Problem]
-    """The nearest first."""
 
 
 async def open_incidents(deployment: Deployment, now_ms: int | None) -> IncidentsResponse:
