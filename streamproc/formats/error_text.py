@@ -42,6 +42,8 @@ _BEFORE_VALUES = re.compile(
       | \b (?:row\ contains|value\ is(?=\ \()|processing\ row) | \[USER_RAISED_EXCEPTION\]
       | \b (?:cast|convert|parse|invalid|bad) \s [\w ]{{0,30}}?
         \b (?:date|time|timestamp|u?int\d*|integer|bigint|double|decimal|number|bool|uuid) :
+      | \b (?:original\ line|record\ parsing): | secret_access_key (?=\s)
+      | (?<!\S) (?-i: -[pu] | --user\b )
       | (?=\{{) ) .*""",
     _FLAGS,
 )
@@ -56,8 +58,10 @@ _QUOTED_NAME = re.compile(
 _OPENING_QUOTE = re.compile(r"""(?<!\w)[ENXB]?'|["`‘“«]|\$\w*\$""")  # noqa: RUF001
 _TO_CLOSING_QUOTE = re.compile(r""".*(?:['"`’”»]|\$\w*\$)(?!\w)""")  # noqa: RUF001
 _ADDRESS = re.compile(r"\S*(?:://|jdbc:)\S*")
+_WEB_PATH = re.compile(r"(\bhttps?://[^\s/]*)/[^\s'\"`]*", re.IGNORECASE)
+"""The path of a web address may be a secret, as that of a webhook is."""
 _UNQUOTED_VALUE = re.compile(
-    r"""(?<!\S) (?!\S*://) \S+@\S+
+    r"""(?<!\S) (?!\S*://) \S+@\S+ | \b (?-i: eyJ [\w-]+ \. [\w.-]+ )
       | (?<![\w+]) (?=[a-z+_-]*\d) (?-i: (?=[\w+-]*[A-Z]) [\w+-]{20,} | [a-z\d]{20,} ) =*
       | (?P<code> \b (?:line|position|pos|column|code|error|errno|sqlstate|status|port|got|stage)
           :?\ \[? \d{1,6} (?::\d+)? \b | \A\d{4,6}\ \(\w{5}\) | \S*://\S* )
@@ -74,6 +78,7 @@ def safe_error(message: str) -> str:
     text = _ECHOED_LINE.sub("", message[:_READ_LENGTH])
     text = " ".join("".join(c if c.isprintable() else " " for c in text).split())
     text = _ADDRESS.sub(lambda found: without_credentials(found[0]), text)
+    text = _WEB_PATH.sub(r"\1", text)
     text = _NOT_WORDING.sub("", text)
     text = _KEY_VALUES.sub(f")=({_HIDDEN})", text)
     text = _BEFORE_VALUES.sub(rf"\1 {_HIDDEN}", text)

@@ -59,6 +59,23 @@ REDUCED = [
         "KeyError: ?",
     ),
     ("Got 3 results, configured to fail if != 0", "Got 3 results, configured to fail if != ?"),
+    (
+        "Not Found for url: https://hooks.example/T0/secret",
+        "Not Found for url: https://hooks.example",
+    ),
+    ("no file s3://bucket/orders/part", "no file s3://bucket/orders/part"),
+    ("failed: curl -u admin:hunter2 x", "failed: curl -u ?"),
+    ("failed: mysql -phunter2", "failed: mysql -p ?"),
+    (
+        "failed: aws configure set aws_secret_access_key a/b",
+        "failed: aws configure set aws_secret_access_key ?",
+    ),
+    ("eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiJhZGEifQ.c2ln expired", "? expired"),
+    ("CSV Error on Line: 3\nOriginal Line: 3,Ada,London", "CSV Error on Line: 3 Original Line: ?"),
+    (
+        "Malformed records are detected in record parsing: [1,Ada]",
+        "Malformed records are detected in record parsing: ?",
+    ),
     ("red \x1b[31m\ud800", "red [31m"),
 ]
 
