@@ -28,7 +28,7 @@ def omits_row_columns(job: Job, links: Iterable[Link], *, selected_only: bool) -
     return selected_only or (may_omit and all(link.kind == "direct" for link in links))
 
 
-class Target(Struct, frozen=True, array_like=True):
+class Target(Struct, frozen=True, array_like=True, gc=False):
     """What a claim is about, as its run named it. With a claimant, it identifies a slot."""
 
     dataset: Dataset

@@ -1,5 +1,7 @@
 """Keys that sort like the tuples that they are made of, so that a prefix is a range."""
 
+from functools import lru_cache
+
 from streamproc.model.claims import Target
 from streamproc.model.datasets import Dataset
 
@@ -28,6 +30,7 @@ def text_parts(key: bytes) -> list[str]:
     ]
 
 
+@lru_cache(maxsize=16_384)
 def dataset_key(dataset: Dataset) -> bytes:
     return text_key(dataset.namespace, dataset.name)
 

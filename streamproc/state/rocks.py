@@ -121,8 +121,8 @@ class Database:
         batch = WriteBatch(raw_mode=True)
         for lane, rows in changes.items():
             prefix = text_key(lane)
-            for key, value in rows.items():
-                if value is None:
+            for key in sorted(rows):  # RocksDB inserts faster next to its last insert
+                if (value := rows[key]) is None:
                     batch.delete(prefix + key)
                 else:
                     batch.put(prefix + key, value)

@@ -10,6 +10,8 @@ from streamproc.naming.paths import is_path, table_in_warehouse
 from streamproc.naming.servers import in_usual_spelling
 from streamproc.naming.staging import is_staging, may_be_staging
 
+_CACHED_NAMES = 8_192
+
 
 class Corrections:
     """Applies the `[naming]` section, one rule at a time. `Resolver` decides their order."""
@@ -21,6 +23,7 @@ class Corrections:
         self._aliases = {normalize_namespace(old): new for old, new in rules.aliases.items()}
         self.joins = joins or {}
         self.hive_metastore = metastore_in(self.joins)
+        self._aliased: dict[Dataset, Dataset] = {}
         warehouses = [(self.aliased(locate(root)), to) for root, to in rules.warehouses.items()]
         # The longest root comes first, so that a warehouse inside another wins.
         self._warehouses = sorted(warehouses, key=lambda item: -len(item[0].name))
@@ -30,7 +33,13 @@ class Corrections:
 
     def aliased(self, dataset: Dataset) -> Dataset:
         """The name under the server that it joins and after aliases, in its usual spelling."""
-        return in_usual_spelling(self._last_alias(joined(dataset, self.joins)))
+        name = self._aliased.get(dataset)
+        if name is None:
+            if len(self._aliased) == _CACHED_NAMES:
+                self._aliased.clear()
+            name = in_usual_spelling(self._last_alias(joined(dataset, self.joins)))
+            self._aliased[dataset] = name
+        return name
 
     def aliased_namespace(self, namespace: str) -> str:
         return self.aliased(Dataset(namespace, "db.table")).namespace

@@ -5,6 +5,7 @@ that never completes must not make its datasets known, and a statement may name 
 """
 
 from collections.abc import Iterator
+from itertools import chain
 
 from msgspec import Struct
 
@@ -57,7 +58,7 @@ class ClearingsHandler(FactHandler[Cleared]):
         rows = self.state[_CLEARINGS]
         for dataset in fact.dataset.tables or (fact.dataset.dataset,):
             for partition in fact.partitions:
-                row = dataset_key(dataset) + text_key(*(t for pair in partition for t in pair))
+                row = dataset_key(dataset) + text_key(*chain.from_iterable(partition))
                 stored = rows.get(row)
                 if stored is None:
                     _BY_ARRIVAL.add(self.state, self.now_ms, row, row)

@@ -7,6 +7,7 @@ counts. They gather in `IndexedClaim`, which a rerun writes anyway, and move her
 from collections.abc import Callable, Iterable, Iterator
 from heapq import merge
 from itertools import dropwhile, groupby, islice, takewhile
+from operator import attrgetter
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -33,6 +34,8 @@ _PER_ROW = 64
 _SPARE_CLAIMS = 16
 _LATEST = 2**62
 _INVERTED = bytes(reversed(range(256)))
+
+_order: Callable[[Sighting], tuple[int, bytes]] = attrgetter("at_us", "run_info.rank")
 
 
 class SightedSlot(Struct, array_like=True):
@@ -115,10 +118,6 @@ def first_replacement(state: State, slot: bytes, until_us: int) -> Sighting | No
     oldest_first = (each for _, row in rows for each in reversed(row))
     early = takewhile(lambda each: each.at_us <= until_us, oldest_first)
     return next((each for each in early if each.run_info.mode == "replaces"), None)
-
-
-def _order(sighting: Sighting) -> tuple[int, bytes]:
-    return sighting.at_us, sighting.run_info.rank
 
 
 def _row_key(sighting: Sighting) -> bytes:
@@ -254,7 +253,8 @@ class SightingWriter:
 
     def _insert(self, key: bytes, slot: SightedSlot, changes: list[Sighting]) -> None:
         """Rewrite the rows that the changes fall among. In order of time, there are none."""
-        oldest, newest = min(changes, key=_order), max(changes, key=_order)
+        in_order = sorted(changes, key=_order)
+        oldest, newest = in_order[0], in_order[-1]
         rows = []
         if oldest.at_us <= slot.newest_us and slot.sightings:
             older = self._rows.scan(key, start=key + _row_key(newest))

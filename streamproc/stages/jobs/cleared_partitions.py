@@ -58,13 +58,17 @@ def merged_clearings(old: Iterable[Clearing], new: Iterable[Clearing]) -> list[C
 
 def cleared_by(
     clearings: Sequence[Clearing],
-    partitions: Iterable[Partition],
+    partitions: Sequence[Partition],
     schedule_window: ScheduleWindow | None,
     *,
     completed: bool = True,
     failed: bool = False,
 ) -> ClearedPartitions:
     """An overwrite that names no partition gets the run's schedule window as one."""
+    if len(clearings) == 1 and completed and not (failed or partitions or schedule_window):
+        (only,) = clearings
+        if only.overwrites and only.partition is None:  # the usual overwrite of a whole table
+            return [(only.ref, "overwrite", ((),))]
     named: dict[Dataset, list[PartitionValues]] = defaultdict(list)
     for partition in partitions:
         named[partition.dataset].append(partition.values)

@@ -25,7 +25,7 @@ UNFINISHED_MS = 6 * 3_600_000
 """For this long after a write, its parent run may still be going to make the others."""
 
 
-class CandidateClaim(Struct, frozen=True, array_like=True):
+class CandidateClaim(Struct, frozen=True, array_like=True, gc=False):
     """One run's claim on a slot."""
 
     run_info: RunInfo

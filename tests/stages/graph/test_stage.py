@@ -1,3 +1,4 @@
+from streamproc.config.settings import Config, Duration, Limits
 from streamproc.model.datasets import Dataset, Link
 from streamproc.stages.graph import history
 from streamproc.stages.graph.tables import DOWNSTREAM, NODES
@@ -48,7 +49,7 @@ def test_history_keeps_each_change_until_its_retention_ends():
         output = dataset("db.t", columns={"x": [("db.a", column)]})
         return run_event(["db.a"], [output], run=column, at=at)
 
-    pipeline = Pipeline()
+    pipeline = Pipeline(Config(limits=Limits(history=Duration("90d"))))
     pipeline.send(copies("old", 0))
     pipeline.advance(50 * DAY_MS)
     pipeline.send(copies("new", 1))
