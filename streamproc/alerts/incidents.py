@@ -98,23 +98,20 @@ def scan_incidents(scan: Scan, health: Health, *, is_caught_up: bool) -> None:
             continue
         effect = health.effects.get(key)
         row = rows[key] = row or _new_row(scan, incident)
-        if row.is_effect and row.covered and not effect:
+        above_keys = {keys.get(mark) for mark in _marks_above(effect)}
+        above = [rows[each] for each in above_keys if each in rows and each != key]
+        covered = {name for each in above for name in (*(each.told or ()), *each.covered)}
+        has_outlasted = not covered.issuperset(row.covered)
+        if has_outlasted and not row.has_outlasted:
             row.due_ms = scan.now_ms + scan.config.alerts.group_wait.ms + _RERUN_MS
+        row.has_outlasted, row.covered = has_outlasted, sorted(covered.union(row.covered))
         if time_ms > row.time_ms and incident.status == "failed":
             row.time_ms = time_ms
             row.due_ms = min(row.due_ms, scan.now_ms + scan.config.alerts.group_wait.ms)
         row.datasets, row.marks = _datasets_of(incident), _marks_of(incident)
-        row.is_effect = effect is not None
-        above_keys = {keys.get(mark) for mark in _marks_above(effect)}
-        above = [rows[each] for each in above_keys if each in rows and each != key]
-        row.covered = sorted(
-            set(row.covered).union(*([*(r.told or ()), *r.covered] for r in above))
-        )
         if row.due_ms > scan.now_ms or any(_goes_first(scan, each, incident) for each in above):
             continue
-        has_outlasted = bool(row.covered) and not effect
-        if has_outlasted:
-            row.covered = []
+        row.has_outlasted, row.covered = False, sorted(covered)
         if row.told is None or is_news or has_outlasted:
             _announce(scan, incident, effect, row, adoptable)
     for key, row in rows.items():

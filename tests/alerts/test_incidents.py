@@ -110,6 +110,18 @@ async def test_a_new_failure_below_one_that_was_history_is_sent(started):
     assert [each["recovers"] for each in await world.sent()] == [alert["id"]]
 
 
+async def test_an_effect_is_sent_once_only_a_cause_that_was_history_is_left(started):
+    world = await started()
+    world.run("source", ["db.far"], ["db.side"], "FAIL", ago=HOUR)
+    world.run("join", ["db.a", "db.side"], ["db.j"], ago=100)
+    run(world, "load", "FAIL", ago=5)
+    world.run("join", ["db.a", "db.side"], ["db.j"], "FAIL")
+    assert brief(await world.sent(after=HOUR)) == [("failed", "db.a")]
+    run(world, "load")
+    assert brief(await world.sent(after=HOUR)) == [("recovered", "db.a")]
+    assert brief(await world.sent(after=180)) == [("failed", "db.j")]
+
+
 async def test_a_failure_below_a_late_job_goes_to_the_rules_that_want_only_failures(started):
     world = await started(rule("pager", more='kinds = ["failed"]') + HOURLY % "load")
     assert brief(await world.sent(after=HOUR + 720)) == [("late", "db.a")]

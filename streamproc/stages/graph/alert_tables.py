@@ -67,10 +67,10 @@ class OpenIncident(Struct, array_like=True):
     """Digests of its datasets and runs, by which the next scan knows it."""
     told: list[str] | None = None
     """The rules that it was sent to, or that want only its recovery. None until it is due."""
-    is_effect: bool = False
-    """Other trouble explains it."""
     covered: list[str] = []
-    """The rules that were told of that trouble. They are told of this only if it lasts longer."""
+    """The rules that were told of trouble that explains it, and so are not told of it."""
+    has_outlasted: bool = False
+    """That trouble has ended for some of them, which are told at `due_ms`."""
 
 
 RULE_PROGRESS = Table("alert-rule", RuleProgress, on_rebuild="keep")
