@@ -91,6 +91,39 @@ def test_an_incident_keeps_its_id_from_late_to_failed_and_the_next_has_another()
     assert roots(deployment, ms(21, 9)) == [("late", "db.a", 3)]
 
 
+def test_a_failure_after_another_writers_success_dates_from_itself():
+    events = [
+        *chain(21, 21, 0),
+        run("load", ["db.raw"], "db.a", 21, state="FAIL"),
+        run("mend", ["db.raw"], "db.a", 21, 0.5),
+        run("clean", ["db.a"], "db.b", 21, 1, "FAIL"),
+        run("load", ["db.raw"], "db.a", 21, 2, "FAIL"),
+    ]
+    incidents = loaded(events).incidents(ms(21, 3)).incidents
+    found = [(each.dataset.name, each.since_ms) for each in incidents]
+    assert found == [("db.a", ms(21, 2)), ("db.b", ms(21, 1))]
+
+
+def test_jobs_that_fail_in_turn_keep_one_id_and_one_start():
+    turns = [("load", "FAIL"), ("mend", "COMPLETE"), ("mend", "FAIL"), ("load", "FAIL")]
+    later = [run(job, ["db.raw"], "db.a", 21, n, state) for n, (job, state) in enumerate(turns)]
+    deployment = loaded(chain(21, 0, 0) + later)
+    (first,), (second,) = (deployment.incidents(ms(21, hour)).incidents for hour in (2.5, 3.5))
+    assert [each.causes[0].job.name for each in (first, second)] == ["mend", "load"]
+    assert (second.id, second.since_ms) == (first.id, ms(21, 2))
+
+
+@pytest.mark.parametrize("second_writer", ["load", "mend"])
+def test_each_dataset_of_a_failed_run_names_the_listed_incident(second_writer):
+    failure = run("load", ["db.raw"], "db.a", 20, 2, "FAIL")
+    failure["outputs"].append(dataset("db.b"))
+    writes = [run("load", ["db.raw"], "db.a", 20), run(second_writer, ["db.raw"], "db.b", 20, 1)]
+    deployment = loaded([*writes, failure])
+    (incident,) = deployment.incidents(ms(20, 3)).incidents
+    named = [deployment.health(name, ms(20, 3)).causes[0].incident for name in ("db.a", "db.b")]
+    assert named == [incident.id] * 2
+
+
 def test_old_trouble_upstream_does_not_hide_a_new_failure():
     events = [*chain(10, 21, 22), run("clean", ["db.a"], "db.b", 21, 1, "FAIL")]
     assert roots(loaded(events), ms(21, 3)) == [("late", "db.a", 3), ("failed", "db.b", 2)]

@@ -25,7 +25,7 @@ class Cause(Struct):
     """When the run ended, or when the missed run was due."""
     error: str | None
     incident: str
-    """The id of its incident. It is the same until the dataset recovers."""
+    """The id of its incident, which is listed if it is a root. Failures do not change it."""
     owner: str | None = None
     """The dataset's owners, with commas between."""
     path: list[DatasetJson] = field(default_factory=list)
@@ -70,7 +70,7 @@ class Incident(Struct):
     status: Literal["failed", "late"]
     dataset: DatasetJson
     causes: list[Cause]
-    """One job's, for each dataset on which it is the root."""
+    """For each dataset on which its job's trouble is the root. Another may have failed since."""
     reach: int
     """How many datasets it affects, with its own."""
     affected: list[DatasetJson]

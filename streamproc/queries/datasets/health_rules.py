@@ -110,7 +110,7 @@ def _identity(job: Job) -> tuple[str, str]:
 
 
 def _incident_id(*parts: object) -> str:
-    """Made of the last time that all was well, which further failures do not change."""
+    """Made of the last time that its job or test did well, which failures do not change."""
     return digest_of(parts)[:8].hex()
 
 
@@ -118,17 +118,22 @@ def _failure(
     dataset: Dataset, jobs: list[tuple[Writer, JobStatus]], written_ms: int, dropped_ms: int
 ) -> Problem | None:
     failed = [(status.failure, status.job, writer) for writer, status in jobs if status.failure]
-    failed = [each for each in failed if each[0].time_ms >= max(written_ms, dropped_ms)]
+    sound_ms = max(written_ms, dropped_ms)
+    failed = [each for each in failed if each[0].time_ms >= sound_ms]
     if not failed:
         return None
-    failure, job, writer = max(failed, key=lambda each: (each[0].time_ms, each[0].run_id, each[1]))
-    began_ms = max(failure.since_ms, written_ms)
+    failure, job, _ = max(failed, key=lambda each: (each[0].time_ms, each[0].run_id, each[1]))
+    # Where several jobs fail in turn, the incident stays that of the first.
+    began_ms, (first, first_job, writer) = min(
+        ((next(ms for ms in each[0].times_ms if ms >= sound_ms), each) for each in failed),
+        key=lambda each: (each[0], each[1][1]),
+    )
+    own = _identity(first_job)
+    twins = [s.written_ms for _, s in jobs if s.job != first_job and _identity(s.job) == own]
     # The claim outlasts the row of its run.
     claimed_ms = writer.claimed_ms if (writer.claimed_ms or 0) < began_ms else 0
-    good_ms = written_ms or claimed_ms or failure.job_succeeded_ms
-    # Where several jobs fail in turn, the incident stays that of the first.
-    first = min(failed, key=lambda each: (each[0].since_ms, each[1]))[1]
-    incident = _incident_id(_identity(first), good_ms)
+    good_ms = max([first.good_ms, *twins]) or claimed_ms or first.job_succeeded_ms
+    incident = _incident_id(own, good_ms)
     run = (failure.run_id, failure.time_ms, failure.error)
     return Problem("failed", dataset, job, *run, began_ms, began_ms, written_ms, incident)
 

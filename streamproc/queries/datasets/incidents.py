@@ -4,9 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from msgspec import Struct
-from msgspec.structs import replace
 
-from streamproc.model.datasets import Job
 from streamproc.model.times import format_time
 from streamproc.queries.datasets.health import MAX_CAUSES, Survey
 from streamproc.queries.datasets.health_queries import MAX_TROUBLED, TroubledQuery
@@ -59,17 +57,9 @@ async def read_incidents(deployment: Deployment, survey: Survey) -> IncidentsRes
 
 
 def _by_incident(roots: Iterable[Problem]) -> Iterable[list[Problem]]:
-    """One failed run is one incident, though other jobs may have written some of its datasets.
-
-    It takes the id of the dataset that has gone longest unwritten, which they do not change.
-    """
     groups: dict[str, list[Problem]] = defaultdict(list)
-    of_run: dict[tuple[Job, str, int], str] = {}
-    for problem in sorted(roots, key=lambda each: (each.written_ms, each.incident)):
-        incident = problem.incident
-        if problem.kind == "failed":
-            incident = of_run.setdefault((problem.job, problem.run_id, problem.time_ms), incident)
-        groups[incident].append(replace(problem, incident=incident))
+    for problem in roots:
+        groups[problem.incident].append(problem)
     return groups.values()
 
 

@@ -34,9 +34,12 @@ class Failure(Struct, array_like=True):
     run_id: str
     time_ms: int
     error: str
-    since_ms: int
+    times_ms: list[int]
+    """Of them all, the oldest first."""
     job_succeeded_ms: int
     """When the job last succeeded before them, on any dataset."""
+    good_ms: int = 0
+    """The job's oldest last write among the datasets that failed together, so they share it."""
 
 
 class JobStatus(Struct, array_like=True):
@@ -106,6 +109,7 @@ class _Reader:
         self._job = Job(namespace, name, "")
         self._only = only
         self._succeeded_ms = 0
+        self._good_ms: dict[Dataset, int] = {}
         self._tests: dict[tuple[Dataset, str, str], TestResult] = {}
         self.statuses: dict[Dataset, JobStatus] = {}
         self.times: dict[Dataset, set[int]] = defaultdict(set)
@@ -116,6 +120,8 @@ class _Reader:
         started_ms = (run.started_us or run.time_us) // 1000
         if run.engine and run.engine != self._job.engine:
             self._job = Job(self._job.namespace, self._job.name, run.engine)
+        if time_ms <= until_ms:
+            self._note_good(run, started_ms, time_ms)
         for each in run.targets:
             dataset = each.target.dataset
             status = self._status(dataset, each.ref)
@@ -128,7 +134,7 @@ class _Reader:
             if time_ms > until_ms:
                 continue
             if run.has_failed:
-                self._fail(status, run, time_ms)
+                self._fail(status, run, time_ms, self._good_ms[dataset])
             elif run.status == "succeeded" and each.dropped:
                 status.dropped_ms, status.failure = time_ms, None
             elif run.status == "succeeded":
@@ -140,6 +146,17 @@ class _Reader:
                 self._succeeded_ms = time_ms
             for assertion in (run.outcome or NO_OUTCOME).assertions:
                 self._test(assertion, run.run_id, time_ms)
+
+    def _note_good(self, run: PastRun, started_ms: int, time_ms: int) -> None:
+        """For every dataset, so that the answer does not depend on which are asked about."""
+        good = self._good_ms
+        for each in run.targets:
+            if run.status == "succeeded" or each.digest:
+                good[each.target.dataset] = time_ms if run.status == "succeeded" else started_ms
+        if run.has_failed:
+            datasets = [each.target.dataset for each in run.targets]
+            oldest_ms = min(filter(None, map(good.get, datasets)), default=0)
+            good.update(dict.fromkeys(datasets, oldest_ms))
 
     def _status(self, dataset: Dataset, ref: Ref) -> JobStatus | None:
         status = self.statuses.get(dataset)
@@ -156,9 +173,11 @@ class _Reader:
         status.written_ms, status.run_id = time_ms, run.run_id
         status.is_streaming, status.failure = is_streaming, None
 
-    def _fail(self, status: JobStatus, run: PastRun, time_ms: int) -> None:
+    def _fail(self, status: JobStatus, run: PastRun, time_ms: int, good_ms: int) -> None:
         error = (run.outcome or NO_OUTCOME).error or ("aborted" if run.status == "aborted" else "")
-        failure = status.failure or Failure("", 0, "", time_ms, self._succeeded_ms)
+        failure = status.failure or Failure("", 0, "", [], self._succeeded_ms)
+        failure.times_ms.append(time_ms)
+        failure.good_ms = good_ms
         failure.run_id, failure.time_ms, failure.error = run.run_id, time_ms, error
         status.failure, status.is_streaming = failure, False
 

@@ -138,6 +138,18 @@ class Health:
                 answers.add(False)
         return answers
 
+    def incident_job(self, cause):
+        """Of jobs that fail in turn on a table, the incident is the first one's."""
+        if cause.kind != "failed":
+            return cause.job
+        return self._failing(cause.table)[0][0].name
+
+    def _failing(self, table):
+        """The writes since the last good one."""
+        writes = self._writes(table)
+        good = max(place for place, (_, run) in enumerate(writes) if not run.failed)
+        return writes[good + 1 :]
+
     def _explains(self, above, below):
         """Whether it certainly does, and whether it may."""
         if (above.kind, below.kind) == ("test", "failed"):

@@ -14,7 +14,7 @@ from tests.system.compatibility.kept import clock_at
 from tests.system.simulation.health_model import DAY, Cause, Health, Undecided
 from tests.system.simulation.health_world import PASSWORD, WATCHED, alone, events, generate
 
-SEEDS = range(9, 23)
+SEEDS = [*range(9, 23), 52, 53]
 LONE_JOBS = {"hourly": 2, "daily": 8, "weekdays": 20, "monthly": 40}
 
 
@@ -93,17 +93,17 @@ def require_health(model, table, answer):
 
 def require_incidents(model, healths, answer):
     """The roots in `healths` have been checked against the model."""
-    place, roots = iso(model.now), {}
+    place, roots, jobs = iso(model.now), {}, set()
     for each in healths.values():
         for cause in each["causes"]:
             if cause["root"] and cause["kind"] != "warning":
-                roots.setdefault(cause["job"]["name"], set()).add(as_cause(cause))
+                roots.setdefault(cause["incident"], set()).add(as_cause(cause))
+                jobs.add((model.incident_job(as_cause(cause)), cause["incident"]))
+    assert len(jobs) == len(dict(jobs)) == len(roots), place  # one id for a job, one job for an id
     incidents = answer["incidents"]
-    listed = {
-        each["causes"][0]["job"]["name"]: {*map(as_cause, each["causes"])} for each in incidents
-    }
+    listed = {each["id"]: {*map(as_cause, each["causes"])} for each in incidents}
     assert listed == roots, place
-    assert answer["total"] == len(roots) == len({each["id"] for each in incidents}), place
+    assert answer["total"] == len(roots) == len(incidents), place
     reaches = [len(model.reach({cause.table for cause in causes})) for causes in listed.values()]
     assert [each["reach"] for each in incidents] == reaches == sorted(reaches)[::-1], place
 
