@@ -65,3 +65,11 @@ def test_idle_lanes_write_nothing():
     pipeline.send(run_event([dataset("data/a", symlink="db.a")], ["db.b"]))
     pipeline.advance(1000)
     assert [lane.changed for lane in pipeline.lanes] == [{}, {}, {}]
+
+
+def test_a_rerun_under_one_name_of_a_table_replaces_the_run_under_its_other_name():
+    by_table, by_path = ("db.a", "db.t"), ("db.b", dataset("data/t", symlink="db.t"))
+    pipeline = Pipeline()
+    for at, (source, target) in enumerate([by_table, by_table, by_path, by_table, by_path]):
+        pipeline.send(run_event([source], [target], run=f"r{at}", at=at))
+        assert pipeline.pairs() == {(source, "db.t")}
