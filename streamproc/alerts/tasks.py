@@ -1,7 +1,6 @@
 """The loops that run beside the graph lane: one that scans for alerts, and one for each webhook."""
 
 import logging
-from collections.abc import Awaitable, Callable
 
 from streamproc.aio import all_of
 from streamproc.alerts.delivery import Delivery
@@ -37,9 +36,6 @@ from streamproc.state.writer import LaneWriter
 
 log = logging.getLogger(__name__)
 
-Backlog = Callable[[], Awaitable[list[str]]]
-"""Waits a moment for the input that is there now to reach the graph, and says what has not."""
-
 MAX_HOLD_MS = 300_000
 """How long failures wait for a backlog, which may have their cause or their recovery."""
 
@@ -48,10 +44,10 @@ _OUTAGE_MS = 120_000
 _OUTAGES_KEPT = 20
 
 
-async def run_alerts(deployment: Deployment, backlog: Backlog, writer: LaneWriter) -> None:
+async def run_alerts(deployment: Deployment, writer: LaneWriter) -> None:
     """Find and deliver alerts until cancelled."""
     rules = deployment.config.alerts.rules
-    scanner = Scanner(deployment, backlog, writer)
+    scanner = Scanner(deployment, writer)
     await scanner.start()
     if rules:
         await all_of([scanner.run(), *(Delivery(rule, writer).run() for rule in rules)])
@@ -63,13 +59,11 @@ class Scanner:
     def __init__(
         self,
         deployment: Deployment,
-        backlog: Backlog,
         writer: LaneWriter,
         clock: Clock = SYSTEM_CLOCK,
     ) -> None:
         self._deployment = deployment
         self._config = deployment.config
-        self._backlog = backlog
         self._writer = writer
         self._clock = clock
 
@@ -118,7 +112,7 @@ class Scanner:
 
     async def _scan(self, now_ms: int) -> tuple[str | None, Scan | None]:
         """What keeps the scan from being of all input, if anything, and the scan, if any."""
-        backlog = await self._backlog()
+        backlog = await self._deployment.await_backlog()
         state = self._writer.view()
         if is_rebuilding(state) or is_re_resolving(state) or may_have_old_names(state):
             return "the graph is being rebuilt, or its names resolved again", None

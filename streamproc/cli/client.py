@@ -17,22 +17,28 @@ from streamproc.cli.options import config_option, state_option
 from streamproc.cli.output.exits import CommandError
 from streamproc.cli.output.text import warn
 from streamproc.config.settings import Config
-from streamproc.model.lanes import GRAPH_LANE
+from streamproc.model.datasets import Dataset
+from streamproc.model.lanes import DEAD_LETTER_LANE, GRAPH_LANE
 from streamproc.model.text import decode_file
 from streamproc.model.times import format_time
 from streamproc.naming.credentials import address_without_credentials
 from streamproc.operations.lanes.reader import open_reader
 from streamproc.queries.base import BEING_SCRUBBED, Answers, Query, ask_lanes
 from streamproc.queries.endpoint import ApiError, Deployment, Endpoint, Parameters
+from streamproc.queries.graph.raw_names import RawNamesQuery
 from streamproc.queries.graph.view import GraphView, Unsettled
+from streamproc.queries.ingest.dead_letters import IsReplicaQuery
+from streamproc.queries.ingest.naming_dead_letters import NamingDeadLettersQuery
+from streamproc.queries.unprocessed import BACKLOG_PATH, NAMING_PATH, NamingDeadLetters
 from streamproc.stages.graph.scrub import has_old_names
 from streamproc.state.rocks import Database
-from streamproc.state.store import KeyValueStore
+from streamproc.state.store import KeyValueStore, StateError
 from streamproc.state.tables import State
 
 A = TypeVar("A")
 
 _TIMEOUT_SECONDS = 60
+_DATASETS_PER_REQUEST = 1_000
 
 RE_RESOLVING = (
     "The graph is being re-resolved under changed rules, so some edges still follow the old ones. "
@@ -83,7 +89,11 @@ class QueryClient:
 
         try:
             return asyncio.run(answer())
+        except _Unanswered as error:
+            raise error.cause from None
         except ApiError as error:
+            if error.status == 503 and self.state and _graph_is_elsewhere(self._database):
+                raise _no_graph_in(self.state) from None
             raise HttpStatusError(error.status, str(error)) from error
 
     def ask_afresh(self, query: Query[A]) -> Answers[A]:
@@ -106,7 +116,7 @@ class QueryClient:
             return answers.by_lane[GRAPH_LANE]
         if why := answers.unavailable.get(GRAPH_LANE):
             raise CommandError(f"the graph is unavailable: {why}")
-        raise CommandError(f"{self.state} is the folder of a worker that does not hold the graph")
+        raise _no_graph_in(self.state)
 
     def require_scrubbed(self) -> None:
         """End the command if queries would be answered from a scrubbed copy of the directory."""
@@ -169,6 +179,14 @@ class QueryClient:
             ) from None
 
 
+class _Unanswered(ApiError):
+    """A client's failure, as an endpoint can catch it. `QueryClient.run` raises the cause again."""
+
+    def __init__(self, cause: Exception) -> None:
+        super().__init__(503, str(cause))
+        self.cause = cause
+
+
 class _ClientDeployment:
     """A client as the `Deployment` of an endpoint. With --url, `config` is not the server's."""
 
@@ -177,7 +195,41 @@ class _ClientDeployment:
         self.config = config
 
     async def ask(self, query: Query[A]) -> Answers[A]:
-        return self._client.ask(query)
+        try:
+            return self._client.ask(query)
+        except (CommandError, StateError) as error:
+            raise _Unanswered(error) from None
+
+    async def await_backlog(self) -> list[str]:
+        try:
+            if self._client.url:
+                return msgspec.json.decode(self._client.post(BACKLOG_PATH), type=list[str])
+            if any(self._client.ask(IsReplicaQuery()).by_lane.values()):
+                return ["a worker's folder shows no backlog or dead letters; ask with --url"]
+        except (CommandError, StateError, msgspec.DecodeError) as error:
+            return [str(error)]
+        return []
+
+    async def dead_letters_naming(self, datasets: list[Dataset]) -> NamingDeadLetters:
+        none = [0] * len(datasets)
+        if not datasets:
+            return NamingDeadLetters(none)
+        try:
+            if self._client.url:
+                return self._naming_at_server(datasets)
+            query = NamingDeadLettersQuery(self._client.ask_graph(RawNamesQuery(datasets)))
+            return NamingDeadLetters(self._client.ask(query).by_lane.get(DEAD_LETTER_LANE, none))
+        except (CommandError, StateError, msgspec.DecodeError) as error:
+            return NamingDeadLetters(none, [str(error)])
+
+    def _naming_at_server(self, datasets: list[Dataset]) -> NamingDeadLetters:
+        whole = NamingDeadLetters([])
+        for start in range(0, len(datasets), _DATASETS_PER_REQUEST):
+            body = msgspec.json.encode(datasets[start : start + _DATASETS_PER_REQUEST])
+            part = msgspec.json.decode(self._client.post(NAMING_PATH, body), type=NamingDeadLetters)
+            whole.counts += part.counts
+            whole.unread = whole.unread or part.unread
+        return whole
 
 
 def _read_token(file: BinaryIO | None) -> str:
@@ -251,6 +303,10 @@ def warn_if_history_is_lost(lost_until_ms: int | None) -> None:
         )
 
 
+def _no_graph_in(state: Path | None) -> CommandError:
+    return CommandError(f"{state} is the folder of a worker that does not hold the graph")
+
+
 def _graph_is_elsewhere(database: Database) -> bool:
     """Whether this is the state directory of a fleet worker that has no copy of the graph."""
     return GRAPH_LANE not in database.lane_names() and database.is_replica()
@@ -261,7 +317,7 @@ def open_graph_lane(state: Path, config: Config) -> Iterator[KeyValueStore]:
     """Open a state directory's graph lane read-only, for work that is not a query."""
     with open_reader(state, config) as database:
         if _graph_is_elsewhere(database):
-            raise CommandError(f"{state} is the folder of a worker that does not hold the graph")
+            raise _no_graph_in(state)
         lane = database.lane(GRAPH_LANE)
         if has_old_names(State(lane)):
             raise CommandError(f"the graph is unavailable: {BEING_SCRUBBED}")

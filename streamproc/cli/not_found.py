@@ -1,17 +1,29 @@
 """The error for a name that matches no dataset or several, with suggestions of what to type."""
 
 from collections.abc import Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from streamproc.cli.client import QueryClient
+from streamproc.cli.client import HttpStatusError, QueryClient, warn_if_unsettled
 from streamproc.cli.output.exits import WRONG_USAGE, CommandError
 from streamproc.cli.output.text import command_line, printable, quoted
-from streamproc.queries.graph.lookup import Lookup, NotFound, Suggestion
+from streamproc.queries.endpoint import Endpoint, Parameters
+from streamproc.queries.graph.lookup import Lookup, NoMatch, NotFound, Suggestion
 from streamproc.queries.graph.search import full_name
 
 T = TypeVar("T")
 
 _MAX_SUGGESTIONS = 20
+
+
+def call_or_suggest(client: QueryClient, endpoint: Endpoint, parameters: Parameters) -> Any:
+    """`client.call`, for a command that takes a dataset and --namespace."""
+    try:
+        return client.call(endpoint, parameters)
+    except HttpStatusError as error:
+        if not isinstance(miss := error.__cause__, NoMatch):
+            raise
+        warn_if_unsettled(miss.lookup.unsettled)
+        return found_or_fail(miss.lookup, client, has_namespace_option=True)
 
 
 def found_or_fail(lookup: Lookup[T], client: QueryClient, *, has_namespace_option: bool) -> T:

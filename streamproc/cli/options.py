@@ -43,9 +43,20 @@ class _Time(click.ParamType):
             self.fail(str(error), param, ctx)
 
 
+class _TimeText(click.ParamType):
+    """A time or a duration ago, checked and left as text for an endpoint."""
+
+    name = "time"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        TIME.convert(value, param, ctx)
+        return str(value)
+
+
 NAME = _Name()
 
 TIME = _Time()
+TIME_TEXT = _TimeText()
 
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")

@@ -10,10 +10,12 @@ from typing import Annotated, Any, Literal, NamedTuple, Protocol, TypeVar
 from msgspec import DecodeError, Meta, Struct, msgpack
 
 from streamproc.config.settings import Config
+from streamproc.model.datasets import Dataset
 from streamproc.model.lanes import GRAPH_LANE
 from streamproc.model.times import parse_time, wall_clock_ms
 from streamproc.queries.base import MAX_PER_PAGE, Answers, Query
 from streamproc.queries.responses import coverage
+from streamproc.queries.unprocessed import NamingDeadLetters
 
 A = TypeVar("A")
 S = TypeVar("S")
@@ -27,12 +29,24 @@ NO_GRAPH = {503: "The graph's worker does not answer, or is restoring it."}
 """The `errors` of an endpoint that calls `ask_graph`."""
 
 
-class Deployment(Protocol):
-    """What an endpoint can reach: every lane of a server or a fleet, wherever it runs."""
+class Lanes(Protocol):
+    """Every lane of a state directory, a server or a fleet, wherever it runs."""
 
     config: Config
 
     async def ask(self, query: Query[A]) -> Answers[A]: ...
+
+
+class Deployment(Lanes, Protocol):
+    """What an endpoint can reach: the lanes, and the input that has not reached the graph."""
+
+    async def await_backlog(self) -> list[str]:
+        """Wait a moment for the input that is there now. Say what is left, or may be."""
+        ...
+
+    async def dead_letters_naming(self, datasets: list[Dataset]) -> NamingDeadLetters:
+        """This costs a pass over the dead letters, unless `datasets` is empty."""
+        ...
 
 
 class ApiError(Exception):
@@ -68,13 +82,14 @@ EndpointFunction = Callable[[Any, Any], Awaitable[object]]
 
 
 class Endpoint(NamedTuple):
-    """A GET route under /api/v1, as the `endpoint` decorator declares it."""
+    """A route under /api/v1, as the `endpoint` decorator declares it."""
 
     path: str
     summary: str
     function: EndpointFunction
     errors: Mapping[int, str]
     scope: Literal["read", "admin"]
+    max_body_mib: int
 
 
 def endpoint(
@@ -82,21 +97,23 @@ def endpoint(
     summary: str,
     errors: Mapping[int, str] | None = None,
     scope: Literal["read", "admin"] = "read",
+    max_body_mib: int = 0,
 ) -> Callable[[EndpointFunction], Endpoint]:
     """Serve `async def f(deployment, parameters) -> Response` as GET /api/v1/`path`.
 
     The annotation of the second argument is a `Parameters` class, which checks the request. That
     of the result is a response struct, or a union of them. The OpenAPI document describes both,
     and `errors`, which says what each error status means. `scope` is the token that is needed.
+    With `max_body_mib` it is a POST, whose parameters are its JSON body.
     """
 
     def declare(function: EndpointFunction) -> Endpoint:
-        return Endpoint(path, summary, function, errors or {}, scope)
+        return Endpoint(path, summary, function, errors or {}, scope, max_body_mib)
 
     return declare
 
 
-async def ask_graph(deployment: Deployment, query: Query[A]) -> A:
+async def ask_graph(deployment: Lanes, query: Query[A]) -> A:
     """Return the graph lane's answer, or end the request with 503 if it gives none."""
     answers = await deployment.ask(query)
     if GRAPH_LANE not in answers.by_lane:

@@ -6,7 +6,7 @@ from streamproc.model.datasets import Dataset, Job, Link
 from streamproc.model.edges import Edge
 from streamproc.queries.graph.paths import PathListing
 from streamproc.queries.graph.trace import Hop, Node, Trace
-from streamproc.render.labels import job_names, node_name
+from streamproc.queries.labels import job_names, node_name
 
 Row = Sequence[object]
 

@@ -7,7 +7,7 @@ from streamproc.model.datasets import Job
 from streamproc.model.digests import digest_of
 from streamproc.model.edges import Edge
 from streamproc.queries.graph.trace import Node, Trace
-from streamproc.render.labels import EVERY_COLUMN, abridged, escape_unprintable, job_names
+from streamproc.queries.labels import EVERY_COLUMN, abridged, escape_unprintable, job_names
 
 _MAX_BOXES_REMEMBERED = 10_000
 _MAX_JOBS_NAMED = 3

@@ -5,12 +5,11 @@ from functools import partial
 from streamproc.alerts.tasks import run_alerts
 from streamproc.sinks.delivery.loop import run_sinks
 from streamproc.state.writer import LaneTask
-from streamproc.web.api.unprocessed import backlog_of
 from streamproc.web.context import AppContext
 
 
 def graph_tasks(context: AppContext) -> list[LaneTask]:
     return [
         partial(run_sinks, context.config, sink_manager=context.sink_manager),
-        partial(run_alerts, context, partial(backlog_of, context)),
+        partial(run_alerts, context),
     ]

@@ -4,22 +4,37 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Hashable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractAsyncContextManager
 from functools import partial
 from typing import Any, Protocol, TypeVar
 
 from aiohttp import ClientError, ClientSession, ClientTimeout
 from cachetools import TTLCache
-from msgspec import DecodeError
+from msgspec import DecodeError, json
 
 from streamproc import native
 from streamproc.config.settings import Config
 from streamproc.formats.parser import Parser
+from streamproc.kafka.ends import partition_ends
+from streamproc.model.datasets import Dataset
 from streamproc.queries.base import Answers, Query, ask_lanes
-from streamproc.queries.status.workers import LaneReport, Membership, WorkerReport
+from streamproc.queries.endpoint import ApiError, ask_graph
+from streamproc.queries.graph.raw_names import RawNamesQuery
+from streamproc.queries.status.workers import (
+    WORKERS_PATH,
+    LaneReport,
+    Membership,
+    WorkerReport,
+    Workers,
+    join_reports,
+)
+from streamproc.queries.unprocessed import NamingDeadLetters
 from streamproc.runtime.intake_queue import IntakeQueue
 from streamproc.runtime.waits import process_waits
 from streamproc.sinks.delivery.loop import SinkManager
 from streamproc.state.rocks import Database
+from streamproc.web.backlog import await_backlog
+from streamproc.web.dead_letter_store import ServerStore, open_store
 from streamproc.web.rpc import ASK_PATH, MSGPACK, decode_answers, encode_query
 from streamproc.web.tokens import Tokens
 
@@ -31,6 +46,7 @@ FORWARDED_HEADER = "Streamproc-Passed-On"
 _QUERY_THREADS = 2
 _MAX_CACHED_TRACES = 4
 _TRACE_CACHE_SECONDS = 10
+_REPORT_SECONDS = 5  # a frozen peer must not make a scrape, which has 10 s by default, time out
 _PEER_TIMEOUT = ClientTimeout(total=10, connect=3)
 
 
@@ -132,6 +148,48 @@ class AppContext:
             answers.by_lane |= part.by_lane
             answers.unavailable |= part.unavailable
         return answers
+
+    async def await_backlog(self) -> list[str]:
+        return await await_backlog(self.collect_workers, partial(partition_ends, self.config.kafka))
+
+    def dead_letters(self) -> AbstractAsyncContextManager[ServerStore]:
+        return open_store(self, has_peers=bool(self.lanes.elsewhere()))
+
+    async def dead_letters_naming(self, datasets: list[Dataset]) -> NamingDeadLetters:
+        if not datasets:
+            return NamingDeadLetters([])
+        try:
+            names = await ask_graph(self, RawNamesQuery(datasets))
+            async with self.dead_letters() as store:
+                counts = await store.count_naming(names)
+        except ApiError as error:
+            return NamingDeadLetters([0] * len(datasets), [str(error)])
+        unread = [
+            f"not every dead letter in {part} was searched: {why}"
+            for part, why in store.unavailable.items()
+        ]
+        return NamingDeadLetters(counts, unread)
+
+    async def collect_workers(self) -> Workers:
+        """Join this process's report with those of all other workers, which are asked at once."""
+        reports = [self.report()]
+        unreachable: dict[str, str] = {}
+        expected = self.lanes.expected()
+
+        async def fetch_report(url: str) -> None:
+            try:
+                async with asyncio.timeout(_REPORT_SECONDS):
+                    reply = await self.get_from_peer(url, f"{WORKERS_PATH}?here")
+                reports.append(json.decode(reply, type=WorkerReport))
+            except TimeoutError:
+                unreachable[url] = f"it has not answered within {_REPORT_SECONDS} s"
+            except PeerError as error:
+                unreachable[url] = str(error)
+            except DecodeError:
+                unreachable[url] = "it is of another release"
+
+        await asyncio.gather(*(fetch_report(url) for url in self.lanes.peers()))
+        return join_reports(reports, unreachable, expected)
 
     async def get_from_peer(self, url: str, path: str, query: bytes | None = None) -> bytes:
         """Read from another worker: GET a path, or POST an encoded query to it."""

@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any, TypeVar, get_args, get_type_hints
 
 import msgspec
-from aiohttp.web import Request, StreamResponse
+from aiohttp.web import HTTPRequestEntityTooLarge, Request, RequestPayloadError, StreamResponse
 from msgspec import inspect
 
 from streamproc.queries.endpoint import ApiError, Endpoint, Paged, Parameters
@@ -28,7 +28,10 @@ def route_of(endpoint: Endpoint) -> Route:
     result_types = get_args(result_type) or (result_type,)
 
     async def handler(context: AppContext, request: Request) -> StreamResponse:
-        parameters = read_parameters(request, parameters_type)
+        if endpoint.max_body_mib:
+            parameters = await _read_body(request, parameters_type, endpoint.max_body_mib)
+        else:
+            parameters = read_parameters(request, parameters_type)
         result = await endpoint.function(context, parameters)
         if isinstance(result, Download):
             return download_response(request, result)
@@ -40,14 +43,28 @@ def route_of(endpoint: Endpoint) -> Route:
     if Download in result_types:
         success |= {"content": DOWNLOAD_CONTENT, "headers": DOWNLOAD_HEADERS}
     errors = {str(status): {"description": text} for status, text in endpoint.errors.items()}
-    operation = {
-        "operationId": "get" + "".join(map(str.title, re.findall("[a-z]+", endpoint.path))),
+    name = "".join(map(str.title, re.findall("[a-z]+", endpoint.path)))
+    operation: dict[str, Any] = {
+        "operationId": name[0].lower() + name[1:] if endpoint.max_body_mib else f"get{name}",
         "summary": endpoint.summary,
-        "parameters": openapi_parameters(parameters_type, endpoint.path),
         "responses": {"200": success, **errors},
     }
+    path = f"/api/v1/{endpoint.path}"
     json_types = tuple(each for each in result_types if each is not Download)
-    return Route("GET", f"/api/v1/{endpoint.path}", endpoint.scope, handler, operation, json_types)
+    if endpoint.max_body_mib:
+        return Route("POST", path, endpoint.scope, handler, operation, json_types, parameters_type)
+    operation["parameters"] = openapi_parameters(parameters_type, endpoint.path)
+    return Route("GET", path, endpoint.scope, handler, operation, json_types)
+
+
+async def _read_body(request: Request, struct_type: type[P], max_mib: int) -> P:
+    try:
+        body = await request.clone(client_max_size=max_mib * 2**20).read()
+        return msgspec.json.decode(body, type=struct_type)
+    except HTTPRequestEntityTooLarge:
+        raise ApiError(413, f"the body is over {max_mib} MiB") from None
+    except (msgspec.DecodeError, RecursionError, UnicodeDecodeError, RequestPayloadError) as error:
+        raise ApiError(400, f"body: {error}") from None
 
 
 def _page_response(request: Request, parameters: Paged, page: Any) -> StreamResponse:

@@ -1,4 +1,4 @@
-"""What a route is made of. Only a route that is more than a JSON GET is declared this way."""
+"""What a route is made of. Only a route that cannot be an `endpoint` is declared this way."""
 
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, Literal, NamedTuple

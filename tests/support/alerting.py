@@ -48,6 +48,9 @@ class Alerting(Clock):
         wanted = filter(query.wants, lanes)
         return Answers({n: query.answer(n, lanes[n].store, self.config) for n in wanted})
 
+    async def await_backlog(self):
+        return list(self.backlog)
+
     def view(self):
         return self.pipeline.graph.state
 
@@ -59,15 +62,11 @@ class Alerting(Clock):
 
     async def start(self, toml=None):
         """Start, or start again, perhaps with another configuration."""
-
-        async def backlog():
-            return list(self.backlog)
-
         if toml is not None:
             self._file.write_text(toml)
             self.config = load_config(self._file)
             self.pipeline.reconfigure(self.config)
-        self._scanner = Scanner(self, backlog, self, self)
+        self._scanner = Scanner(self, self, self)
         await self._scanner.start()
         if self.config.alerts.rules:
             await self._scanner.step()

@@ -10,19 +10,10 @@ import msgspec
 from click import style
 from msgspec.structs import replace
 
-from streamproc.checks.drop import MAX_CHECK_TARGETS, CheckQuery
+from streamproc.checks.drop import MAX_CHECK_TARGETS
+from streamproc.checks.endpoint import check_targets
 from streamproc.checks.findings import CheckTarget, Finding, check_response, worst_verdict
-from streamproc.checks.unprocessed import add_to_findings, datasets_in_doubt
-from streamproc.cli.client import QueryClient, client_options
-from streamproc.cli.commands import check_change
-from streamproc.cli.commands.check_targets import read_targets
-from streamproc.cli.options import NAME, TIME, json_option, sql_options
-from streamproc.cli.output.exits import FAILED, UNKNOWN, CommandError
-from streamproc.cli.output.text import dataset_label, faint, printable, verdict_label
-from streamproc.cli.unprocessed import backlog_of, dead_letters_naming
-from streamproc.config.settings import Config
-from streamproc.model.datasets import Dataset
-from streamproc.render.findings import (
+from streamproc.checks.wording import (
     basis,
     dependant_cells,
     headline,
@@ -30,7 +21,14 @@ from streamproc.render.findings import (
     reader_cells,
     writer_lines,
 )
-from streamproc.state.store import StateError
+from streamproc.cli.client import QueryClient, client_options
+from streamproc.cli.commands import check_change
+from streamproc.cli.commands.check_targets import read_targets
+from streamproc.cli.options import NAME, TIME, json_option, sql_options
+from streamproc.cli.output.exits import FAILED, UNKNOWN
+from streamproc.cli.output.text import dataset_label, faint, printable, verdict_label
+from streamproc.config.settings import Config
+from streamproc.model.datasets import Dataset
 
 _EXIT_CODES = {"safe": 0, "breaks": FAILED, "unknown": UNKNOWN}
 _MAX_ROWS_SHOWN = 50
@@ -147,9 +145,7 @@ def check(
     if len(targets) > MAX_CHECK_TARGETS:
         raise click.UsageError(f"One check takes at most {MAX_CHECK_TARGETS:,} tables and columns.")
 
-    backlog = backlog_of(client)
-    findings = list(_ask(client, targets, since))
-    add_to_findings(findings, backlog, dead_letters_naming(client, datasets_in_doubt(findings)))
+    findings = client.run(lambda deployment: check_targets(deployment, targets, since))
     if as_json:
         click.echo(msgspec.json.encode(check_response(findings, since)))
     elif as_markdown:
@@ -171,25 +167,6 @@ def _targets(
     if file:
         targets += read_targets(file, dataset, namespace)
     return list(dict.fromkeys(targets))
-
-
-def _ask(
-    client: QueryClient, targets: list[CheckTarget], since_ms: int | None
-) -> Iterator[Finding]:
-    """Check each target. Once a query fails, it and the rest are "unknown" for that reason.
-
-    The failure is not raised, since its exit code 1 would tell a gate that something breaks.
-    """
-    failure = None
-    for target in targets:
-        query = CheckQuery(target, since_ms)
-        if failure is None:
-            try:
-                yield query.finding(client.ask(query))
-                continue
-            except (CommandError, StateError) as error:
-                failure = str(error)
-        yield Finding(target, reasons=[failure])
 
 
 def _text(findings: list[Finding], since_ms: int | None) -> Iterator[str]:

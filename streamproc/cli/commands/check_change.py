@@ -12,23 +12,20 @@ import click
 import msgspec
 from click import style
 
+from streamproc.checks.sql import wording
 from streamproc.checks.sql.accepted import Acceptance, Review, review
-from streamproc.checks.sql.change import Change, Judgement
-from streamproc.checks.sql.query import ChangeQuery
+from streamproc.checks.sql.change import Judgement
+from streamproc.checks.sql.endpoint import judge_change
 from streamproc.checks.sql.response import change_response
-from streamproc.checks.unprocessed import add_to_judgement
+from streamproc.checks.wording import runs_seen
 from streamproc.cli.changed_files import ChangedFiles
 from streamproc.cli.client import QueryClient
 from streamproc.cli.git import GitError, merge_base
 from streamproc.cli.output.exits import WRONG_USAGE, CommandError
 from streamproc.cli.output.text import faint, printable, verdict_label
-from streamproc.cli.unprocessed import backlog_of, dead_letters_naming
 from streamproc.config.settings import Config
 from streamproc.model.text import decode_file
 from streamproc.model.times import parse_time, wall_clock_ms
-from streamproc.render import judgement as render
-from streamproc.render.findings import runs_seen
-from streamproc.state.store import StateError
 
 _ACCEPTED_FILE = Path("accepted-breaks.toml")
 _COMMIT_ID = re.compile(r"[0-9a-f]{7,}")
@@ -81,21 +78,11 @@ def read_accepted(path: Path | None) -> list[Acceptance]:
 def judge_files(
     client: QueryClient, files: ChangedFiles, accepted: list[Acceptance], since_ms: int | None
 ) -> Review:
-    judgement = _ask(client, files.change, since_ms) if files.names else Judgement()
+    judgement = Judgement()
+    if files.names:
+        judgement = client.run(lambda deployment: judge_change(deployment, files.change, since_ms))
     judgement.consequences = [*map(files.placed, judgement.consequences), *files.unread]
     return review(judgement, files.names, accepted)
-
-
-def _ask(client: QueryClient, change: Change, since_ms: int | None) -> Judgement:
-    """A failure is "unknown", since its exit code 1 would say that something breaks."""
-    backlog = backlog_of(client)
-    query = ChangeQuery(change, since_ms)
-    try:
-        judgement = query.judgement(client.ask(query))
-    except (CommandError, StateError) as error:
-        return Judgement(reasons=[str(error)])
-    add_to_judgement(judgement, backlog, dead_letters_naming(client, judgement.datasets))
-    return judgement
 
 
 def formatted(result: Review, output: str, since_ms: int | None) -> str | bytes:
@@ -103,32 +90,32 @@ def formatted(result: Review, output: str, since_ms: int | None) -> str | bytes:
         case "json":
             return msgspec.json.encode(change_response(result, since_ms))
         case "markdown":
-            return render.markdown(result, since_ms)
+            return wording.markdown(result, since_ms)
         case "github":
-            return "\n".join(render.github_annotations(result))
+            return "\n".join(wording.github_annotations(result))
         case "gitlab":
-            return render.gitlab_report(result)
+            return wording.gitlab_report(result)
     return "\n".join(_text(result, since_ms))
 
 
 def _text(result: Review, since_ms: int | None) -> Iterator[str]:
     judgement = result.judgement
-    yield f"{verdict_label(judgement.verdict)}  {render.summary(result)}"
+    yield f"{verdict_label(judgement.verdict)}  {wording.summary(result)}"
     rows = [
-        ((each.file, each.line, render.cause(each), label == "accepted"), label, each, why)
-        for label, each, why in render.labelled(result)
+        ((each.file, each.line, wording.cause(each), label == "accepted"), label, each, why)
+        for label, each, why in wording.labelled(result)
     ]
     rows.sort(key=lambda row: row[0])
     for (file, line, cause, _), group in groupby(rows, key=lambda row: row[0]):
         yield f"in {printable(file)}:{line}  {style(printable(cause), bold=True)}"
         of_cause = list(group)
         for _, label, each, why in of_cause[:_MAX_ROWS_SHOWN]:
-            affected, job, last_run = map(printable, render.effect_cells(each))
+            affected, job, last_run = map(printable, wording.effect_cells(each))
             cells = [affected, job and style(job, fg="cyan"), last_run and faint(last_run)]
             yield "  ".join(["", label, *filter(None, cells), printable(why)])
         if len(of_cause) > _MAX_ROWS_SHOWN:
             yield f"  and {len(of_cause) - _MAX_ROWS_SHOWN:,} more; --json lists them all"
     yield from (f"{style('?', fg='yellow')} {printable(why)}" for why in judgement.reasons)
-    yield from (f"note: {printable(note)}" for note in render.unmatched_notes(result))
+    yield from (f"note: {printable(note)}" for note in wording.unmatched_notes(result))
     if judgement.watching_since_ms is not None:
         yield from ("", runs_seen(judgement.watching_since_ms, since_ms))

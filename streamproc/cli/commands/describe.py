@@ -5,22 +5,19 @@ from collections.abc import Iterable, Iterator, Sequence
 import click
 import msgspec
 
-from streamproc.checks.unprocessed import add_to_description
 from streamproc.cli.client import QueryClient, client_options, warn_if_unsettled
-from streamproc.cli.not_found import found_or_fail
-from streamproc.cli.options import TIME, json_option
+from streamproc.cli.not_found import call_or_suggest
+from streamproc.cli.options import TIME_TEXT, json_option
 from streamproc.cli.output.exits import UNKNOWN
 from streamproc.cli.output.text import counted, dataset_label, printable, say
-from streamproc.cli.unprocessed import backlog_of
 from streamproc.config.settings import Config
 from streamproc.model.datasets import Dataset
 from streamproc.queries.datasets.describe import (
     DatasetJobJson,
-    DescribeQuery,
     DescribeResponse,
     SchemaChangeJson,
-    with_run_history,
 )
+from streamproc.queries.datasets.health_endpoints import DescribeParameters, get_description
 from streamproc.queries.datasets.runs import RunJson
 
 
@@ -28,14 +25,14 @@ from streamproc.queries.datasets.runs import RunJson
 @click.argument("dataset")
 @click.option("--namespace", help="The dataset's namespace, if several have its name.")
 @click.option("--runs", type=click.IntRange(1, 100), default=10, help="How many runs to show.")
-@click.option("--now", type=TIME, help="Judge its health as of this time.")
+@click.option("--now", type=TIME_TEXT, help="Judge its health as of this time.")
 @json_option
 @client_options
 def describe(
     dataset: str,
     namespace: str | None,
     runs: int,
-    now: int | None,
+    now: str | None,
     as_json: bool,
     client: QueryClient,
     config: Config,
@@ -44,12 +41,9 @@ def describe(
 
     The exit code is 3 if a lane could not be asked, or input has not reached the graph.
     """
-    backlog = backlog_of(client)
-    lookup = client.ask_graph(DescribeQuery(dataset, namespace))
-    warn_if_unsettled(lookup.unsettled)
-    details = found_or_fail(lookup, client, has_namespace_option=True)
-    response = client.run(lambda deployment: with_run_history(deployment, details, runs, now))
-    add_to_description(response, backlog)
+    parameters = DescribeParameters(dataset=dataset, namespace=namespace, runs=runs, now=now or "")
+    response: DescribeResponse = call_or_suggest(client, get_description, parameters)
+    warn_if_unsettled(response.unsettled or None)
     click.echo(msgspec.json.encode(response) if as_json else "\n".join(_text(response)))
     for part, why in response.unavailable.items():
         say(printable(f"warning: the answer is incomplete: {part}: {why}"))

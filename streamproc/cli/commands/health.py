@@ -1,19 +1,23 @@
 """`streamproc health`: whether a dataset is sound, or else the open incidents."""
 
+import sys
+
 import click
 import msgspec
 
-from streamproc.checks.unprocessed import add_to_health
 from streamproc.cli.client import QueryClient, client_options
-from streamproc.cli.not_found import found_or_fail
-from streamproc.cli.options import NAME, TIME, json_option
+from streamproc.cli.not_found import call_or_suggest
+from streamproc.cli.options import NAME, TIME_TEXT, json_option
 from streamproc.cli.output.exits import FAILED, UNKNOWN, WRONG_USAGE, CommandError
 from streamproc.cli.output.text import counted, dataset_label, faint, printable, say
-from streamproc.cli.unprocessed import backlog_of
 from streamproc.config.settings import Config
 from streamproc.model.datasets import Dataset
-from streamproc.queries.datasets.health import health_of
-from streamproc.queries.datasets.health_queries import HealthNameQuery
+from streamproc.queries.datasets.health_endpoints import (
+    HealthParameters,
+    IncidentsParameters,
+    get_health,
+    get_incidents,
+)
 from streamproc.queries.datasets.health_responses import (
     TROUBLE,
     Cause,
@@ -21,7 +25,6 @@ from streamproc.queries.datasets.health_responses import (
     IncidentsResponse,
     Status,
 )
-from streamproc.queries.datasets.incidents import open_incidents
 from streamproc.queries.responses import DatasetJson
 
 _COLOURS = {"ok": "green", "failed": "red"}
@@ -31,13 +34,13 @@ _MAX_NAMED = 5
 @click.command()
 @click.argument("dataset", type=NAME, required=False)
 @click.option("--namespace", type=NAME, help="The dataset's namespace, if its name is ambiguous.")
-@click.option("--now", type=TIME, help="Answer as of this time. Later runs do not count.")
+@click.option("--now", type=TIME_TEXT, help="Answer as of this time. Later runs do not count.")
 @json_option
 @client_options
 def health(
     dataset: str | None,
     namespace: str | None,
-    now: int | None,
+    now: str | None,
     as_json: bool,
     client: QueryClient,
     config: Config,
@@ -48,18 +51,16 @@ def health(
     """
     response: HealthResponse | IncidentsResponse
     try:
-        backlog = backlog_of(client)
         if dataset:
-            lookup = client.ask_graph(HealthNameQuery(dataset, namespace))
-            node = found_or_fail(lookup, client, has_namespace_option=True)
-            response = client.run(lambda deployment: health_of(deployment, node, now))
+            parameters = HealthParameters(dataset=dataset, namespace=namespace, now=now or "")
+            response = call_or_suggest(client, get_health, parameters)
         else:
-            response = client.run(lambda deployment: open_incidents(deployment, now))
+            every = IncidentsParameters(now=now or "", limit=sys.maxsize)
+            response = client.call(get_incidents, every)
     except CommandError as error:
         if error.exit_code != WRONG_USAGE:
             error.exit_code = UNKNOWN  # 1 would say that the dataset is in trouble
         raise
-    add_to_health(response, backlog)
     if isinstance(response, HealthResponse):
         has_trouble, is_known = response.status in TROUBLE, response.status == "ok"
         lines = health_lines(response)

@@ -5,17 +5,17 @@ from collections.abc import Iterator
 import click
 import msgspec
 
-from streamproc.checks.unprocessed import add_to_tagged, datasets_tagged
 from streamproc.cli.client import QueryClient, client_options
 from streamproc.cli.options import json_option
 from streamproc.cli.output.exits import UNKNOWN
 from streamproc.cli.output.text import counted, faint, printable
-from streamproc.cli.unprocessed import backlog_of, dead_letters_naming
 from streamproc.config.settings import Config
 from streamproc.queries.datasets.tagged import (
     ColumnNameJson,
+    TaggedParameters,
     TaggedResponse,
-    ask_tagged,
+    datasets_tagged,
+    get_tagged,
 )
 
 _MASKING = {"none": "", "some": " (masked on some paths only)", "all": " (masked)"}
@@ -30,9 +30,7 @@ def tagged(tag: str, as_json: bool, client: QueryClient, config: Config) -> None
 
     The exit code is 3 if there may be more, as where a job gives no column lineage.
     """
-    backlog = backlog_of(client)
-    response = client.run(lambda deployment: ask_tagged(deployment, tag))
-    add_to_tagged(response, backlog, dead_letters_naming(client, datasets_tagged(response)))
+    response: TaggedResponse = client.call(get_tagged, TaggedParameters(tag=tag))
     click.echo(msgspec.json.encode(response) if as_json else "\n".join(_text(response)))
     if not response.complete:
         raise click.exceptions.Exit(UNKNOWN)

@@ -3,15 +3,13 @@
 import click
 import msgspec
 
-from streamproc.checks.unprocessed import add_to_unused
 from streamproc.cli.client import QueryClient, client_options, warn_if_unsettled
 from streamproc.cli.options import TIME, json_option
 from streamproc.cli.output.exits import UNKNOWN
 from streamproc.cli.output.text import counted, dataset_label, faint, printable, say
-from streamproc.cli.unprocessed import backlog_of, dead_letters_naming
 from streamproc.config.settings import Config
 from streamproc.model.times import format_time
-from streamproc.queries.datasets.unused import UnusedDataset, UnusedQuery, unused_report
+from streamproc.queries.datasets.unused import UnusedDataset, UnusedQuery, ask_unused, unused_report
 
 
 @click.command()
@@ -23,15 +21,8 @@ def unused(since: int | None, as_json: bool, client: QueryClient, config: Config
 
     The exit code is 3 if reads were not watched throughout --since, or input waits to be processed.
     """
-    backlog = backlog_of(client)
-    page = client.ask_graph(UnusedQuery(since))
+    page = client.run(lambda deployment: ask_unused(deployment, UnusedQuery(since), whole=True))
     warn_if_unsettled(page.unsettled)
-    while page.next is not None:
-        following = client.ask_graph(UnusedQuery(since, page.next))
-        page.datasets += following.datasets
-        page.next = following.next
-    naming = dead_letters_naming(client, [each.dataset for each in page.datasets])
-    add_to_unused(page, backlog, naming)
     report = unused_report(page, since)
     if as_json:
         click.echo(msgspec.json.encode(report))

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import chain, islice
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import replace
 
 from streamproc.config.settings import Config
@@ -12,7 +12,6 @@ from streamproc.model.datasets import Dataset, Job
 from streamproc.model.schemas import Column
 from streamproc.model.times import format_time
 from streamproc.naming.jobs import DBT_NAMESPACE
-from streamproc.queries.datasets.health import health_of
 from streamproc.queries.datasets.health_responses import HealthResponse
 from streamproc.queries.datasets.runs import RunJson, RunsQuery
 from streamproc.queries.endpoint import (
@@ -24,7 +23,7 @@ from streamproc.queries.graph.lookup import (
     NotFound,
     find_node,
 )
-from streamproc.queries.graph.view import GraphView, KnownView
+from streamproc.queries.graph.view import GraphView, KnownView, Unsettled
 from streamproc.queries.responses import DatasetJson, JobJson, PartialResponse
 from streamproc.stages.graph.claim_index import ClaimReader
 from streamproc.stages.graph.columns import SchemaChange, columns_of, schema_history
@@ -104,6 +103,7 @@ class DescribeResponse(PartialResponse):
     schema_history: list[SchemaChangeJson]
     truncated: list[str]
     health: HealthResponse | None = None
+    unsettled: Unsettled | UnsetType = UNSET
 
 
 class DatasetDetails(Struct):
@@ -220,12 +220,11 @@ def _change_json(change: SchemaChange) -> SchemaChangeJson:
 
 
 async def with_run_history(
-    deployment: Deployment, details: DatasetDetails, limit: int, now_ms: int | None
+    deployment: Deployment, details: DatasetDetails, limit: int, health: HealthResponse
 ) -> DescribeResponse:
     """Add its health, and its writers' runs but for those that wrote only other datasets."""
     response, names = details.response, set(details.names)
-    node = Dataset(response.dataset.namespace, response.dataset.name)
-    response.health = health = await health_of(deployment, node, now_ms)
+    response.health = health
     # A job that has only ever failed has made no claim, and so is not among the writers.
     failing = (c.job for c in health.causes if c.kind == "failed" and c.dataset == response.dataset)
     jobs = tuple(dict.fromkeys((job.namespace, job.name) for job in (*response.writers, *failing)))

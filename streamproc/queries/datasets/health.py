@@ -27,7 +27,7 @@ from streamproc.queries.datasets.health_rules import (
     reached_from,
 )
 from streamproc.queries.endpoint import (
-    Deployment,
+    Lanes,
     ask_graph,
 )
 from streamproc.queries.graph.trace import Direction
@@ -42,7 +42,7 @@ _TOO_LARGE = "more datasets are connected than `limits.traversal_nodes`"
 class Survey:
     """Reads a part of the graph and the runs on it, as of one time."""
 
-    def __init__(self, deployment: Deployment, now_ms: int | None) -> None:
+    def __init__(self, deployment: Lanes, now_ms: int | None) -> None:
         self._deployment = deployment
         self.now_ms = wall_clock_ms() if now_ms is None else now_ms
         self.past_ms = self.now_ms if self.now_ms < wall_clock_ms() - _PRESENT_MS else None
@@ -137,8 +137,12 @@ def _in_words(problem: Problem) -> str:
     return f"{problem.job.name} {verb} at {format_time(problem.time_ms)}"
 
 
-async def health_of(deployment: Deployment, dataset: Dataset, now_ms: int | None) -> HealthResponse:
-    survey = Survey(deployment, now_ms)
+async def health_of(deployment: Lanes, dataset: Dataset, now_ms: int | None) -> HealthResponse:
+    """By the input that has been processed."""
+    return await read_health(Survey(deployment, now_ms), dataset)
+
+
+async def read_health(survey: Survey, dataset: Dataset) -> HealthResponse:
     await survey.read_upstream([dataset])
     own, causes = survey.conditions[dataset], survey.causes_of(dataset)
     await survey.add_owners(causes[:MAX_CAUSES])

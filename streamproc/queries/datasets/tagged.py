@@ -10,7 +10,7 @@ from streamproc.config.settings import Config
 from streamproc.model.datasets import Dataset
 from streamproc.model.lanes import GRAPH_LANE
 from streamproc.queries.base import Query
-from streamproc.queries.endpoint import ApiError, Deployment
+from streamproc.queries.endpoint import NO_GRAPH, ApiError, Deployment, Name, Parameters, endpoint
 from streamproc.queries.graph.derived import (
     Derived,
     GapReason,
@@ -190,13 +190,25 @@ class TaggedQuery(Query[TaggedResponse | None], frozen=True):
         return response
 
 
-async def ask_tagged(deployment: Deployment, tag: str) -> TaggedResponse:
-    """The caller adds what `checks.unprocessed` says of the input that the graph lacks."""
-    answers = await deployment.ask(TaggedQuery(tag))
+def datasets_tagged(response: TaggedResponse) -> list[Dataset]:
+    return sorted({Dataset(each.dataset.namespace, each.dataset.name) for each in response.columns})
+
+
+class TaggedParameters(Parameters, kw_only=True):
+    tag: Name
+
+
+@endpoint("tagged", "Every column that has a tag, or derives from one that has", NO_GRAPH)
+async def get_tagged(deployment: Deployment, parameters: TaggedParameters) -> TaggedResponse:
+    backlog = await deployment.await_backlog()
+    answers = await deployment.ask(TaggedQuery(parameters.tag))
     response = answers.by_lane.get(GRAPH_LANE)
     if response is None:
         reason = answers.unavailable.get(GRAPH_LANE, "no worker has it just now")
         raise ApiError(503, f"the graph is unavailable: {reason}")
     response.unavailable = dict(sorted(answers.unavailable.items()))
-    response.complete &= not answers.unavailable
+    datasets = datasets_tagged(response)
+    naming = await deployment.dead_letters_naming(datasets)
+    response.reasons += [*backlog, *naming.unread, *naming.reasons(datasets).values()]
+    response.complete &= not (answers.unavailable or response.reasons)
     return response

@@ -1,15 +1,25 @@
-"""The tables that are written and that nothing reads: the query and its JSON."""
+"""The tables that are written and that nothing reads: the query, its JSON and its endpoint."""
 
 from msgspec import Struct, field
+from msgspec.structs import asdict, replace
 
 from streamproc.config.settings import Config
 from streamproc.model.datasets import Dataset
 from streamproc.model.times import format_time
+from streamproc.queries.endpoint import (
+    NO_GRAPH,
+    Deployment,
+    Paged,
+    TimeText,
+    ask_graph,
+    endpoint,
+    time_parameter,
+)
 from streamproc.queries.graph.base import GraphQuery
 from streamproc.queries.graph.other_uses import other_uses, why_not_watched
 from streamproc.queries.graph.split_tables import split_reason
 from streamproc.queries.graph.view import GraphView, KnownView, Unsettled
-from streamproc.queries.responses import DatasetJson
+from streamproc.queries.responses import Complete, DatasetJson, NextCursor, Unavailable, paging
 from streamproc.stages.graph.corrections import Corrections
 from streamproc.stages.graph.observed_span import ObservedSpan
 from streamproc.stages.graph.tables import node_key
@@ -132,3 +142,40 @@ def unused_report(page: UnusedPage, since_ms: int | None) -> UnusedReport:
             for each in page.datasets
         ],
     )
+
+
+async def ask_unused(deployment: Deployment, query: UnusedQuery, *, whole: bool) -> UnusedPage:
+    """A page, or with `whole` all from it on. A dataset that a dead letter names is left out."""
+    backlog = await deployment.await_backlog()
+    page = await ask_graph(deployment, query)
+    while whole and page.next is not None:
+        following = await ask_graph(deployment, replace(query, start=page.next))
+        page.datasets += following.datasets
+        page.next = following.next
+    naming = await deployment.dead_letters_naming([each.dataset for each in page.datasets])
+    pairs = zip(page.datasets, naming.counts, strict=True)
+    page.datasets = [dataset for dataset, count in pairs if not count]
+    page.reasons += [*backlog, *naming.unread]
+    return page
+
+
+class UnusedParameters(Paged, kw_only=True):
+    since: TimeText = ""
+
+
+class UnusedResponse(UnusedReport):
+    """One page of the unused datasets."""
+
+    unsettled: Unsettled | None
+    next: NextCursor
+    complete: Complete
+    unavailable: Unavailable
+
+
+@endpoint("unused", "The datasets that are written and not read", NO_GRAPH)
+async def get_unused(deployment: Deployment, parameters: UnusedParameters) -> UnusedResponse:
+    since_ms = time_parameter("since", parameters.since)
+    query = UnusedQuery(since_ms, parameters.start(bytes, b""), parameters.limit)
+    page = await ask_unused(deployment, query, whole=False)
+    report = unused_report(page, since_ms)
+    return UnusedResponse(**asdict(report), unsettled=page.unsettled, **paging(page.next))

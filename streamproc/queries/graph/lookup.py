@@ -1,7 +1,7 @@
 """The answer of a query that starts from a name, which may match no dataset or several."""
 
 from itertools import islice
-from typing import Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 from msgspec import Struct, field
 
@@ -52,6 +52,14 @@ class Lookup(Struct, Generic[T], kw_only=True):
     """As in `GraphView`."""
 
 
+class NoMatch(ApiError):
+    """It keeps the lookup, from which a command words its own suggestions."""
+
+    def __init__(self, lookup: Lookup[Any], status: int, message: str, **details: object) -> None:
+        super().__init__(status, message, **details)
+        self.lookup = lookup
+
+
 def find_node(
     graph: GraphView, text: str, namespace: str | None, column: str | None = None
 ) -> Node | NotFound:
@@ -81,7 +89,7 @@ def found_or_api_error(lookup: Lookup[T]) -> T:
     assert miss is not None
     datasets = [DatasetJson.of(each.dataset) for each in miss.datasets]
     if miss.kind == "ambiguous":
-        raise ApiError(409, f"{miss.message}; give a namespace", choices=datasets)
+        raise NoMatch(lookup, 409, f"{miss.message}; give a namespace", choices=datasets)
     if miss.kind == "column":
-        raise ApiError(404, miss.message, near=miss.near_columns, columns=miss.known_columns)
-    raise ApiError(404, miss.message, near=datasets)
+        raise NoMatch(lookup, 404, miss.message, near=miss.near_columns, columns=miss.known_columns)
+    raise NoMatch(lookup, 404, miss.message, near=datasets)

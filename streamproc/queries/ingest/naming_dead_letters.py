@@ -4,8 +4,6 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 
-from msgspec import Struct, field
-
 from streamproc.config.settings import Config
 from streamproc.model.lanes import DEAD_LETTER_LANE
 from streamproc.model.records import SINK_HEADER, DeadLetter
@@ -18,14 +16,6 @@ _WORD = re.compile(r"\w+")
 _ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|[nrt])")
 _SQL_RECORD = re.compile(r'"sql"\s*:\s*"')
 _LEFT_OUT = str.maketrans("", "", "\0`\\")  # half of UTF-16, SQL's quotes, and JSON's escapes
-
-
-class NamingDeadLetters(Struct):
-    """For each of some datasets, how many dead letters name it."""
-
-    counts: list[int]
-    unread: list[str] = field(default_factory=list)
-    """Why some dead letters could not be read, which may name any dataset."""
 
 
 class NamingDeadLettersQuery(Query[list[int]], frozen=True):

@@ -7,17 +7,14 @@ import asyncio
 from typing import Any
 
 from aiohttp.web import Request, Response, StreamResponse
-from msgspec import DecodeError, json
 
 from streamproc.model.times import wall_clock_ms
 from streamproc.queries.status.response import StatusResponse
 from streamproc.queries.status.summary import StatusQuery, join_status
-from streamproc.queries.status.workers import WORKERS_PATH, WorkerReport, Workers, join_reports
-from streamproc.web.context import AppContext, PeerError
+from streamproc.queries.status.workers import WORKERS_PATH, Workers
+from streamproc.web.context import AppContext
 from streamproc.web.metrics import CONTENT_TYPE, render_metrics
 from streamproc.web.route import json_response, route
-
-_REPORT_SECONDS = 5  # a frozen peer must not make a scrape, which has 10 s by default, time out
 
 
 def _operation(name: str, summary: str, *, if_200: str, if_503: str = "") -> dict[str, Any]:
@@ -56,19 +53,19 @@ async def get_workers(context: AppContext, request: Request) -> StreamResponse:
     """With `?here`, which only other workers send, it gives just this process's report."""
     if "here" in request.query:
         return json_response(context.report())
-    return json_response(await collect_workers(context))
+    return json_response(await context.collect_workers())
 
 
 @route("GET", "/api/v1/status", "read", _STATUS, response_type=StatusResponse)
 async def get_status(context: AppContext, request: Request) -> StreamResponse:
     query = StatusQuery(check_names="names" in request.query)
-    answers, workers = await asyncio.gather(context.ask(query), collect_workers(context))
+    answers, workers = await asyncio.gather(context.ask(query), context.collect_workers())
     return json_response(StatusResponse.of(join_status(answers, workers, wall_clock_ms())))
 
 
 @route("GET", "/metrics", "read", _METRICS)
 async def get_metrics(context: AppContext, request: Request) -> StreamResponse:
-    body = await render_metrics(context, await collect_workers(context))
+    body = await render_metrics(context, await context.collect_workers())
     return Response(body=body, headers={"Content-Type": CONTENT_TYPE})
 
 
@@ -84,25 +81,3 @@ async def get_readiness(context: AppContext, request: Request) -> StreamResponse
     if context.intake.ready:
         return json_response({"status": "ok"})
     return json_response({"status": "not ready"}, 503)
-
-
-async def collect_workers(context: AppContext) -> Workers:
-    """Join this process's report with those of all other workers, which are asked at once."""
-    reports = [context.report()]
-    unreachable: dict[str, str] = {}
-    expected = context.lanes.expected()
-
-    async def fetch_report(url: str) -> None:
-        try:
-            async with asyncio.timeout(_REPORT_SECONDS):
-                reply = await context.get_from_peer(url, f"{WORKERS_PATH}?here")
-            reports.append(json.decode(reply, type=WorkerReport))
-        except TimeoutError:
-            unreachable[url] = f"it has not answered within {_REPORT_SECONDS} s"
-        except PeerError as error:
-            unreachable[url] = str(error)
-        except DecodeError:
-            unreachable[url] = "it is of another release"
-
-    await asyncio.gather(*(fetch_report(url) for url in context.lanes.peers()))
-    return join_reports(reports, unreachable, expected)

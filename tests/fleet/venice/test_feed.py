@@ -10,8 +10,8 @@ from aiokafka.admin import RecordsToDelete
 from aiokafka.partitioner import DefaultPartitioner
 from aiokafka.protocol.metadata import MetadataRequest_v4
 
-from streamproc.checks.unprocessed import BACKLOG_PATH
 from streamproc.kafka.aiokafka_internals import never_create_topics
+from streamproc.queries.unprocessed import BACKLOG_PATH
 from tests.support.broker import free_port
 from tests.support.deployment import Deployment
 from tests.support.serving import request

@@ -13,7 +13,7 @@ from streamproc.checks.findings import (
     worst_verdict,
 )
 from streamproc.model.times import format_time
-from streamproc.render.labels import abridged, escape_unprintable, job_name, job_names
+from streamproc.queries.labels import abridged, escape_unprintable, job_name, job_names
 
 MAX_COMMENT_CHARACTERS = 60_000
 """GitHub refuses a comment of over 65,536."""

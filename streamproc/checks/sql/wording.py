@@ -8,9 +8,9 @@ from msgspec import json
 
 from streamproc.checks.sql.accepted import Review, full_name
 from streamproc.checks.sql.change import Consequence
+from streamproc.checks.wording import MAX_COMMENT_CHARACTERS, code_span, runs_seen, with_owners
 from streamproc.model.times import format_time
-from streamproc.render.findings import MAX_COMMENT_CHARACTERS, code_span, runs_seen, with_owners
-from streamproc.render.labels import escape_unprintable, job_name
+from streamproc.queries.labels import escape_unprintable, job_name
 
 _TITLES = {"safe": "safe to merge", "breaks": "something breaks", "unknown": "not known to be safe"}
 _GITHUB_LEVELS = {"unknown": "warning", "accepted": "notice"}
