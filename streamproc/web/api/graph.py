@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Iterator
 from typing import Annotated, Literal
 
-from msgspec import UNSET, Meta, UnsetType, field
+from msgspec import UNSET, Meta, UnsetType
 from msgspec.structs import asdict, replace
 
 from streamproc.model.edges import Edge
@@ -15,26 +15,27 @@ from streamproc.queries.endpoint import (
     AtText,
     Deployment,
     Paged,
-    Text,
     ask_graph,
     endpoint,
     time_parameter,
 )
 from streamproc.queries.graph.edges import EdgePage, EdgesQuery
-from streamproc.queries.graph.lookup import NO_MATCH, found_or_api_error
-from streamproc.queries.graph.paths import paths_of
+from streamproc.queries.graph.lookup import NO_MATCH
 from streamproc.queries.graph.trace import Direction
-from streamproc.queries.graph.trace_json import TraceJson, trace_json
-from streamproc.queries.graph.trace_query import OptionConflict, TraceQuery
+from streamproc.queries.graph.trace_query import TraceQuery
+from streamproc.queries.graph.trace_response import (
+    TraceOptions,
+    TraceResponse,
+    ask_trace,
+    checked_query,
+    read_trace,
+)
 from streamproc.queries.graph.view import Unsettled
 from streamproc.queries.responses import (
     At,
-    Complete,
     EdgeJson,
     LostUntil,
-    NextCursor,
     PagedResponse,
-    Unavailable,
     encode_cursor,
     paging,
     past_fields,
@@ -49,18 +50,10 @@ from streamproc.render.formats import (
 from streamproc.web.context import AppContext
 from streamproc.web.downloads import Download
 
-_CONFLICT_MESSAGES: dict[OptionConflict, str] = {
-    "link rules need a column": "column: direct and stop_at_masking need it",
-    "a diagram cannot list paths": "paths: it is for json and csv; a diagram shows them all",
-}
 
-
-class ExportParameters(Paged, kw_only=True):
+class EdgesParameters(Paged, kw_only=True):
     format: Literal["json", ExportFormat] = "json"
     at: AtText = ""
-
-
-class EdgesParameters(ExportParameters, kw_only=True):
     limit: Annotated[
         Annotated[int, Meta(ge=1, le=MAX_PER_PAGE)] | UnsetType,
         Meta(description="By default 100 for JSON, and the whole graph for an export."),
@@ -117,23 +110,8 @@ def _edges_from(
         yield from page.edges
 
 
-class TraceParameters(ExportParameters, kw_only=True):
-    dataset: Annotated[Text, Meta(min_length=1, description="A name, in any spelling.")]
-    namespace: Text = ""
-    column: Annotated[list[Text], Meta(max_length=1000)] = field(default_factory=list)
-    depth: Annotated[int, Meta(ge=1, lt=2**31)] | UnsetType = UNSET
-    direct: Annotated[bool, Meta(description="With `column`: no filters or joins.")] = False
-    stop_at_masking: Annotated[bool, Meta(description="With `column`: stop where masked.")] = False
-    paths: Annotated[bool, Meta(description="List every path, in JSON or CSV.")] = False
-
-
-class TraceResponse(TraceJson, kw_only=True):
-    """One page of a trace, which has the same range of each of its lists."""
-
-    unsettled: Unsettled | None
-    complete: Complete
-    next: NextCursor
-    unavailable: Unavailable
+class TraceParameters(TraceOptions, kw_only=True):
+    format: Literal["json", ExportFormat] = "json"
 
 
 @endpoint("upstream", "Where a table or a column comes from", NO_MATCH | NO_GRAPH)
@@ -155,21 +133,17 @@ async def _trace(
 ) -> TraceResponse | Download:
     """A first page always walks the graph. Later pages come from that walk while it is cached."""
     start = max(0, parameters.start(int, 0))
-    query = _checked_query(direction, parameters)
+    query = checked_query(direction, parameters, is_diagram=parameters.format in DIAGRAMS)
+    if parameters.format != "json":
+        if parameters.cursor:
+            raise ApiError(400, "cursor: the export of a trace comes whole")
+        return await _export(context, query, parameters.format, with_paths=parameters.paths)
     # A duration ago is another time with each page.
-    key = (
-        replace(query, at_ms=None),
-        parameters.at,
-        parameters.paths,
-        parameters.format,
-        parameters.limit,
-    )
+    key = (replace(query, at_ms=None), parameters.at, parameters.paths, parameters.limit)
     if not parameters.cursor:
         context.traces.pop(key, None)
     cached: TraceResponse | None = context.traces.get(key)
-    whole = cached or await _whole_trace(context, query, parameters)
-    if isinstance(whole, Download):
-        return whole
+    whole = cached or await ask_trace(context, query, with_paths=parameters.paths)
     page = _page_of(whole, start, start + parameters.limit)
     if page.next and not cached:
         context.traces[key] = whole
@@ -178,51 +152,13 @@ async def _trace(
     return page
 
 
-def _checked_query(direction: Direction, parameters: TraceParameters) -> TraceQuery:
-    query = TraceQuery(
-        direction,
-        parameters.dataset,
-        namespace=parameters.namespace or None,
-        columns=tuple(filter(None, parameters.column)),
-        depth=parameters.depth or None,
-        stop_at_masking=parameters.stop_at_masking,
-        direct_only=parameters.direct,
-        at_ms=time_parameter("at", parameters.at),
-    )
-    is_diagram = parameters.format in DIAGRAMS
-    conflicts = query.conflicts(lists_paths=parameters.paths, is_diagram=is_diagram)
-    for conflict, message in _CONFLICT_MESSAGES.items():
-        if conflict in conflicts:
-            raise ApiError(400, message)
-    if parameters.cursor and parameters.format != "json":
-        raise ApiError(400, "cursor: the export of a trace comes whole")
-    return query
-
-
-async def _whole_trace(
-    deployment: Deployment, query: TraceQuery, parameters: TraceParameters
-) -> TraceResponse | Download:
-    lookup = await ask_graph(deployment, query)
-    trace = found_or_api_error(lookup)
-    paths = None
-    if parameters.paths:
-        paths = await asyncio.to_thread(paths_of, trace, query.stop_at_masking, query.depth)
+async def _export(
+    deployment: Deployment, query: TraceQuery, form: ExportFormat, *, with_paths: bool
+) -> Download:
+    lookup, trace, paths = await read_trace(deployment, query, with_paths=with_paths)
+    lines = export_paths(paths) if paths else export_trace(form, trace)
     truncated = trace.truncated or bool(paths and paths.truncated)
-    if parameters.format != "json":
-        lines = export_paths(paths) if paths else export_trace(parameters.format, trace)
-        return Download(
-            parameters.format,
-            lines,
-            lookup.unsettled,
-            truncated=truncated,
-            lost_until_ms=lookup.lost_until_ms,
-        )
-    fields = asdict(await asyncio.to_thread(trace_json, trace, paths))
-    fields |= past_fields(query.at_ms, lookup.lost_until_ms)
-    complete = not truncated and lookup.lost_until_ms is None
-    return TraceResponse(
-        **fields, unsettled=lookup.unsettled, complete=complete, next=None, unavailable={}
-    )
+    return Download(form, lines, lookup.unsettled, truncated, lost_until_ms=lookup.lost_until_ms)
 
 
 def _page_of(whole: TraceResponse, start: int, stop: int) -> TraceResponse:
