@@ -6,8 +6,8 @@ model's own structs cannot serve, because they are stored, and encode as arrays.
 """
 
 from base64 import urlsafe_b64encode
-from collections.abc import Mapping
-from typing import Annotated, TypedDict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Annotated, Protocol, TypedDict
 
 from msgspec import UNSET, Meta, Struct, UnsetType, msgpack
 
@@ -25,6 +25,14 @@ LostUntil = Annotated[
     str | UnsetType | None,
     Meta(description="With `at`: if set, history up to then is not kept, so edges may be missing."),
 ]
+
+
+class Tabular(Protocol):
+    """A response with this method is also given as CSV, by its route and by `print_answer`."""
+
+    def csv_rows(self) -> Iterator[Sequence[object]]:
+        """The header, and then the rows."""
+        ...
 
 
 class DatasetJson(Struct, gc=False):

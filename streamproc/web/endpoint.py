@@ -9,6 +9,7 @@ from aiohttp.web import HTTPRequestEntityTooLarge, Request, RequestPayloadError,
 from msgspec import inspect
 
 from streamproc.queries.endpoint import ApiError, Endpoint, Paged, Parameters
+from streamproc.render.csv_text import csv_lines
 from streamproc.web.context import AppContext
 from streamproc.web.downloads import (
     DOWNLOAD_CONTENT,
@@ -21,18 +22,30 @@ from streamproc.web.route import Route, json_response
 
 P = TypeVar("P", bound=Parameters)
 
+_FORMATS = ["json", "csv"]
+_FORMAT_PARAMETER = {
+    "name": "format",
+    "in": "query",
+    "required": False,
+    "schema": {"enum": _FORMATS, "default": "json"},
+}
+
 
 def route_of(endpoint: Endpoint) -> Route:
     """Make an endpoint's route, from its declaration and its function's annotations."""
     _, parameters_type, result_type = get_type_hints(endpoint.function).values()
     result_types = get_args(result_type) or (result_type,)
+    is_tabular = hasattr(result_type, "csv_rows") and not endpoint.max_body_mib
 
     async def handler(context: AppContext, request: Request) -> StreamResponse:
         if endpoint.max_body_mib:
             parameters = await _read_body(request, parameters_type, endpoint.max_body_mib)
         else:
-            parameters = read_parameters(request, parameters_type)
+            parameters = read_parameters(request, parameters_type, "format" if is_tabular else "")
+        as_csv = is_tabular and _wants_csv(request)
         result = await endpoint.function(context, parameters)
+        if as_csv:
+            result = _as_csv(result)
         if isinstance(result, Download):
             return download_response(request, result)
         if isinstance(parameters, Paged):
@@ -42,6 +55,9 @@ def route_of(endpoint: Endpoint) -> Route:
     success: dict[str, Any] = {"description": endpoint.summary}
     if Download in result_types:
         success |= {"content": DOWNLOAD_CONTENT, "headers": DOWNLOAD_HEADERS}
+    elif is_tabular:
+        success |= {"content": {"text/csv": DOWNLOAD_CONTENT["text/csv"]}}
+        success |= {"headers": DOWNLOAD_HEADERS}
     errors = {str(status): {"description": text} for status, text in endpoint.errors.items()}
     name = "".join(map(str.title, re.findall("[a-z]+", endpoint.path)))
     operation: dict[str, Any] = {
@@ -54,7 +70,26 @@ def route_of(endpoint: Endpoint) -> Route:
     if endpoint.max_body_mib:
         return Route("POST", path, endpoint.scope, handler, operation, json_types, parameters_type)
     operation["parameters"] = openapi_parameters(parameters_type, endpoint.path)
+    if is_tabular:
+        operation["parameters"].append(_FORMAT_PARAMETER)
     return Route("GET", path, endpoint.scope, handler, operation, json_types)
+
+
+def _wants_csv(request: Request) -> bool:
+    form, *more = request.query.getall("format", ["json"])
+    if more or form not in _FORMATS:
+        raise ApiError(400, "format: give json or csv, once")
+    return form == "csv"
+
+
+def _as_csv(response: Any) -> Download:
+    return Download(
+        "csv",
+        csv_lines(response.csv_rows()),
+        getattr(response, "unsettled", None) or None,
+        truncated=not getattr(response, "complete", True),
+        next_cursor=getattr(response, "next", None),
+    )
 
 
 async def _read_body(request: Request, struct_type: type[P], max_mib: int) -> P:
@@ -77,11 +112,13 @@ def _page_response(request: Request, parameters: Paged, page: Any) -> StreamResp
     return response
 
 
-def read_parameters(request: Request, struct_type: type[P]) -> P:
+def read_parameters(request: Request, struct_type: type[P], without: str = "") -> P:
     """Check a request's path and query parameters against a struct, or end it with 400."""
     given: dict[str, Any] = dict(request.match_info)
     repeatable = _repeatable(struct_type)
     for name, value in request.query.items():
+        if without and name == without:
+            continue
         if name in repeatable:
             given.setdefault(name, []).append(value)
         elif name in given:
