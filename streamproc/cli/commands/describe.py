@@ -25,7 +25,9 @@ from streamproc.queries.datasets.runs import RunJson
 @click.argument("dataset")
 @click.option("--namespace", help="The dataset's namespace, if several have its name.")
 @click.option("--runs", type=click.IntRange(1, 100), default=10, help="How many runs to show.")
-@click.option("--now", type=TIME_TEXT, help="Judge its health as of this time.")
+@click.option(
+    "--now", type=TIME_TEXT, help="Judge health as of this time. Later runs do not count."
+)
 @json_option
 @client_options
 def describe(

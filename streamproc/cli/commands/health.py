@@ -34,7 +34,9 @@ _MAX_NAMED = 5
 @click.command()
 @click.argument("dataset", type=NAME, required=False)
 @click.option("--namespace", type=NAME, help="The dataset's namespace, if its name is ambiguous.")
-@click.option("--now", type=TIME_TEXT, help="Answer as of this time. Later runs do not count.")
+@click.option(
+    "--now", type=TIME_TEXT, help="Judge health as of this time. Later runs do not count."
+)
 @json_option
 @client_options
 def health(

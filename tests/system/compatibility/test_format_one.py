@@ -4,8 +4,6 @@
 db.a.x feeds db.b.y, db.b feeds db.c by table, and a run with no output reads db.c.
 """
 
-from datetime import UTC, datetime
-
 import pytest
 
 from tests.support.paths import FIXTURES
@@ -65,9 +63,8 @@ def test_an_old_edge_is_explained(old):
 
 def test_health_is_unknown_until_runs_arrive(old):
     def status(name, exit_code):
-        return old.json("health", name, "--now", now, exit_code=exit_code)["status"]
+        return old.json("health", name, exit_code=exit_code)["status"]
 
-    now = datetime.fromtimestamp(NOW_S, UTC).isoformat()
     for _ in ("as it was", "after a run with no events"):
         assert [status(name, 3) for name in ("db.a", "db.b", "db.c")] == ["unknown"] * 3
         assert old.json("describe", "db.b")["runs"] == []
