@@ -26,7 +26,8 @@ def scan_removed_columns(scan: Scan) -> None:
     removals = []
     for key, row in due:
         node, _, seen_ms = row
-        removals += [(time_ms, node, names, seen_ms) for time_ms, names in _removals(scan, node)]
+        if scan.graph.scope.has_dataset(node):
+            removals += [(ms, node, names, seen_ms) for ms, names in _removals(scan, node)]
         scan.changes.append(partial(_take, key=key, row=row))
     for removal in sorted(removals):  # a cause is earlier than its effects
         _report(scan, *removal)

@@ -95,7 +95,7 @@ def _changed_links(scan: Scan) -> dict[Dataset, _Links]:
 
 def _arrival(scan: Scan, target: Dataset, changed: _Links) -> _Arrival | None:
     new = changed.added
-    claim = scan.graph.latest_claim(target)
+    claim = scan.graph.latest_claim(target) if scan.graph.shows(target) else None
     if claim is None or (claim.run_info.time_us or 0) // 1000 < scan.news_since_ms:
         return None
     tags_at = cache(partial(_tags_at, scan))

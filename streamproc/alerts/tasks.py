@@ -11,7 +11,7 @@ from streamproc.alerts.scan import MAX_PER_SCAN, Scan
 from streamproc.alerts.tag_spread import scan_tag_spread
 from streamproc.config.settings import Config
 from streamproc.kafka.errors import KafkaFailure
-from streamproc.queries.endpoint import ApiError, Deployment, ask_graph
+from streamproc.queries.endpoint import ApiError, Deployment, InScope, ask_graph
 from streamproc.queries.graph.base import GraphQuery
 from streamproc.queries.graph.view import GraphView
 from streamproc.sinks.clock import SYSTEM_CLOCK, Clock
@@ -120,12 +120,13 @@ class Scanner:
             backlog.append("the graph has edges still to compute")
         progress = _progress(state, now_ms)
         known = dict(state[OPEN_INCIDENTS].scan())
-        health = await ask_health(self._deployment, known, now_ms)
+        in_default_scope = InScope(self._deployment, "")
+        health = await ask_health(in_default_scope, known, now_ms)
         backlog += [f"{part}: {why}" for part, why in health.unavailable.items()]
         if backlog and now_ms - progress.caught_up_ms < MAX_HOLD_MS:
             return backlog[0], None
         query = _ScanQuery(progress, health, now_ms, is_caught_up=not backlog)
-        return next(iter(backlog), None), await ask_graph(self._deployment, query)
+        return next(iter(backlog), None), await ask_graph(in_default_scope, query)
 
     def _finish(
         self, state: State, scan: Scan | None, waiting_for: str | None, now_ms: int

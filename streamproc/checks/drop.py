@@ -24,6 +24,7 @@ from streamproc.queries.graph.split_tables import split_reason
 from streamproc.queries.graph.trace import Node
 from streamproc.queries.graph.traversal import LinkRules, traverse
 from streamproc.queries.graph.view import KnownView
+from streamproc.queries.scope import ScopedStore
 from streamproc.stages.graph.corrections import Corrections
 from streamproc.stages.graph.labels import job_owners_of, owners_of
 from streamproc.stages.graph.stage import has_work_left
@@ -60,13 +61,26 @@ class CheckQuery(Query[Finding | None], frozen=True):
         return True
 
     def answer(self, lane: str, store: KeyValueStore, config: Config) -> Finding | None:
-        return check(store, config, self.target, self.since_ms) if lane == GRAPH_LANE else None
+        if lane != GRAPH_LANE:
+            return None
+        finding = check(store, config, self.target, self.since_ms)
+        if isinstance(store, ScopedStore) and (dataset := finding.dataset):
+            target = CheckTarget(dataset.name, finding.column, dataset.namespace)
+            whole = check(store.whole, config, target, self.since_ms)
+            finding.outside_scope = len(_users(whole) - _users(finding))
+            store.scope.left_out.more |= whole.truncated
+        return finding
 
     def finding(self, answers: Answers[Finding | None]) -> Finding:
         """Return the graph's finding, with a reason added if any lane could not be asked."""
         finding = answers.by_lane.get(GRAPH_LANE) or Finding(self.target)
         finding.reasons += filter(None, [unavailable_reason(answers)])
         return finding
+
+
+def _users(finding: Finding) -> set[object]:
+    datasets = (each.dataset for each in finding.dependants)
+    return {*datasets, *((each.reader, each.dataset) for each in finding.readers)}
 
 
 def unavailable_reason(answers: Answers[Any]) -> str | None:
@@ -103,7 +117,7 @@ def check(
     limit = config.limits.traversal_nodes
     trace = traverse(graph, root, "downstream", limit, rules=LinkRules(by_table=True))
     impact = Impact(graph, trace, since_ms)
-    finding.dependants = impact.dependants()
+    finding.dependants = [d for d in impact.dependants() if graph.scope.has_dataset(d.dataset)]
     finding.readers, too_many = impact.readers(limit)
     finding.left_out = len(graph.left_out | impact.left_out)
     finding.truncated = trace.truncated or too_many

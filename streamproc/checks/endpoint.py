@@ -15,6 +15,7 @@ from streamproc.queries.endpoint import (
     Parameters,
     Text,
     TimeText,
+    UnknownScope,
     endpoint,
     time_parameter,
 )
@@ -33,6 +34,8 @@ async def check_targets(
         for target in targets:
             query = CheckQuery(target, since_ms)
             findings.append(query.finding(await deployment.ask(query)))
+    except UnknownScope:
+        raise
     except ApiError as error:
         findings += [Finding(each, reasons=[str(error)]) for each in targets[len(findings) :]]
     in_doubt = [each for each in findings if each.verdict != "breaks"]

@@ -7,7 +7,7 @@ from msgspec import UNSET, Struct, UnsetType, field
 
 from streamproc.model.datasets import Dataset, Job
 from streamproc.model.times import format_time
-from streamproc.queries.responses import DatasetJson, JobJson
+from streamproc.queries.responses import DatasetJson, JobJson, ScopedResponse
 
 Verdict = Literal["safe", "breaks", "unknown"]
 
@@ -79,6 +79,8 @@ class Finding(Struct):
     watching_since_ms: int | None = None
     writers: list[Writer] = field(default_factory=list)
     more_writers: int = 0
+    outside_scope: int | None = None
+    """How many datasets and readers outside the scope depend on it. None with no scope."""
 
     @property
     def verdict(self) -> Verdict:
@@ -162,9 +164,10 @@ class FindingJson(Struct):
     truncated: bool
     writers: list[WriterJson]
     more_writers: int
+    outside_scope: int | UnsetType = UNSET
 
 
-class CheckResponse(Struct):
+class CheckResponse(ScopedResponse):
     """A finding for each table or column, and the worst of their verdicts."""
 
     verdict: Verdict
@@ -199,6 +202,7 @@ def _finding_json(finding: Finding) -> FindingJson:
         truncated=finding.truncated,
         writers=[_writer_json(writer) for writer in finding.writers],
         more_writers=finding.more_writers,
+        outside_scope=UNSET if finding.outside_scope is None else finding.outside_scope,
     )
 
 

@@ -29,14 +29,20 @@ def headline(finding: Finding) -> str:
     clauses = [_count_clause(finding, certain=True), _count_clause(finding, certain=False)]
     text = "; ".join(filter(None, clauses))
     if finding.verdict == "safe":
-        text = "nothing reads it"
+        text = "nothing in the scope reads it" if finding.outside_scope else "nothing reads it"
         if count := len(finding.writers) + finding.more_writers:
             writers = "writer" if count == 1 else f"{count:,} writers"
             text += f"; change its {writers} first"
     text = text or "it cannot be judged"
     if finding.left_out:
         text += f"; {finding.left_out:,} left out as not run lately"
+    if finding.outside_scope:
+        text += f"; {outside_scope(finding.outside_scope)}"
     return text
+
+
+def outside_scope(count: int) -> str:
+    return f"{count:,} {'dependant is' if count == 1 else 'dependants are'} outside the scope"
 
 
 def _count_clause(finding: Finding, *, certain: bool) -> str | None:

@@ -13,9 +13,9 @@ import click
 import msgspec
 from click.core import ParameterSource
 
-from streamproc.cli.options import config_option, state_option
+from streamproc.cli.options import NAME, config_option, state_option
 from streamproc.cli.output.exits import CommandError
-from streamproc.cli.output.text import warn
+from streamproc.cli.output.text import counted, say, warn
 from streamproc.config.settings import Config
 from streamproc.model.datasets import Dataset
 from streamproc.model.lanes import DEAD_LETTER_LANE, GRAPH_LANE
@@ -24,13 +24,15 @@ from streamproc.model.times import format_time
 from streamproc.naming.credentials import address_without_credentials
 from streamproc.operations.lanes.reader import open_reader
 from streamproc.queries.base import BEING_SCRUBBED, Answers, Query, ask_lanes
-from streamproc.queries.endpoint import ApiError, Deployment, Endpoint, Parameters
+from streamproc.queries.endpoint import ApiError, Deployment, Endpoint, Parameters, with_scope
 from streamproc.queries.graph.raw_names import RawNamesQuery
 from streamproc.queries.graph.view import GraphView, Unsettled
 from streamproc.queries.ingest.dead_letters import IsReplicaQuery
 from streamproc.queries.ingest.naming_dead_letters import NamingDeadLettersQuery
+from streamproc.queries.scope import LeftOut, joined
 from streamproc.queries.unprocessed import BACKLOG_PATH, NAMING_PATH, NamingDeadLetters
 from streamproc.stages.graph.scrub import has_old_names
+from streamproc.stages.remembered_settings import stored_scopes
 from streamproc.state.rocks import Database
 from streamproc.state.store import KeyValueStore, StateError
 from streamproc.state.tables import State
@@ -43,6 +45,10 @@ _DATASETS_PER_REQUEST = 1_000
 RE_RESOLVING = (
     "The graph is being re-resolved under changed rules, so some edges still follow the old ones. "
     "If nothing is running on this state, `run` with its --state and --config finishes that."
+)
+_SCOPES_NOT_STORED = (
+    "The state does not have these scopes yet, so a command with no --config would answer "
+    "otherwise. `run` with this --state and --config stores them."
 )
 _REBUILDING = "A rebuild has not caught up yet, so these are the edges as they were before it."
 
@@ -65,17 +71,47 @@ class QueryClient:
         self.state = state
         self.url = url and url.rstrip("/")
         self._config = config
+        self.scope: str | None = None
+        """The text of --scope, which is empty for the default. None if the command has no scope."""
+        self.left_out: LeftOut | None = None
 
     @property
     def arguments(self) -> list[object]:
         """The options that point a suggested next command at the same place."""
-        return ["--url", self.url] if self.url else ["--state", self.state]
+        place: list[object] = ["--url", self.url] if self.url else ["--state", self.state]
+        return [*place, "--scope", self.scope] if self.scope else place
 
     def ask(self, query: Query[A]) -> Answers[A]:
         """Run a query. All calls see a state directory as it was at the first."""
-        if self.url:
-            return self._ask_server(query)
-        return self._ask_database(query, self._database)
+        query = msgspec.structs.replace(query, scope=query.scope or self.scope)
+        answers = self._ask_server(query) if self.url else self._ask_database(query, self._database)
+        if answers.scope_error:
+            raise click.BadParameter(answers.scope_error, param_hint="--scope")
+        self.left_out = joined(self.left_out, answers.left_out)
+        return answers
+
+    def json(self, response: object) -> bytes:
+        """Encode a response, with what the scope has left out of the answers so far."""
+        return msgspec.json.encode(with_scope(response, self.left_out))
+
+    def report_scope(self) -> None:
+        """Say on stderr which scope applied, and what it left out."""
+        if not (left := self.left_out):
+            return
+        counts = {"dataset": len(left.datasets), "job": len(left.jobs)}
+        what = " and ".join(counted(count, noun) for noun, count in counts.items() if count)
+        if what:
+            least = "at least " if left.more else ""
+            say(f"The scope {left.scope} left out {least}{what}. For everything, give --scope all.")
+        else:
+            say(f"The scope {left.scope} left nothing out.")
+        scopes = self._config.scopes
+        if (
+            self.state
+            and scopes
+            and scopes != stored_scopes(State(self._database.lane(GRAPH_LANE)))
+        ):
+            warn(_SCOPES_NOT_STORED)
 
     def call(self, endpoint: Endpoint, parameters: Parameters) -> Any:
         """Return the response that an endpoint gives over HTTP, or end the command."""
@@ -243,6 +279,29 @@ def _read_token(file: BinaryIO | None) -> str:
 
 
 def client_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add `deployment_options` and --scope, for a question about lineage."""
+
+    @deployment_options
+    @click.option(
+        "--scope",
+        type=NAME,
+        metavar="SCOPE",
+        envvar="STREAMPROC_SCOPE",
+        show_envvar=True,
+        help="A name from [scopes], all, or patterns of datasets, such as '!*.dbt_dev.*'.",
+    )
+    @wraps(command)
+    def with_scope_option(client: QueryClient, scope: str | None, **rest: Any) -> None:
+        client.scope = scope or ""
+        try:
+            command(client=client, **rest)
+        finally:
+            client.report_scope()
+
+    return with_scope_option
+
+
+def deployment_options(command: Callable[..., None]) -> Callable[..., None]:
     """Add --state, --url, --token-file and --config, and pass the command `client` and `config`.
 
     If there is both a state and a URL, the one on the command line wins over the one in a variable.

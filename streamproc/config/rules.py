@@ -28,14 +28,14 @@ class Glob(Section, frozen=True):
     name: Text = "*"
 
     def __post_init__(self) -> None:
-        _drop_credentials(self, "namespace", "name")
+        drop_credentials(self, "namespace", "name")
 
 
 Pattern = Text | Glob
 """As text, it is matched against the name, or the namespace and name joined by a slash."""
 
 
-def _drop_credentials(rule: Section, *fields: str) -> None:
+def drop_credentials(rule: Section, *fields: str) -> None:
     """From these fields, each of which is a pattern, several, or None."""
 
     def clean(value: object, is_address: bool) -> object:
@@ -71,7 +71,7 @@ class Rewrite(Section, frozen=True):
     """The namespace that a matching name moves to, if another."""
 
     def __post_init__(self) -> None:
-        _drop_credentials(self, "namespace", "to_namespace")
+        drop_credentials(self, "namespace", "to_namespace")
         try:
             re.sub(self.match, self.to, "")
         except (re.error, IndexError) as error:
@@ -91,7 +91,7 @@ class Disregarded(Section, frozen=True):
     table: Pattern = "*"
 
     def __post_init__(self) -> None:
-        _drop_credentials(self, "path", "table")
+        drop_credentials(self, "path", "table")
         if self.path == self.table == "*":
             raise ValueError("needs a path or a table")
 
@@ -106,7 +106,7 @@ class Suppressed(Section, frozen=True):
     target_column: Text | None = None
 
     def __post_init__(self) -> None:
-        _drop_credentials(self, "source", "target")
+        drop_credentials(self, "source", "target")
 
 
 class Naming(Section, frozen=True):
@@ -126,10 +126,15 @@ class Naming(Section, frozen=True):
     """Symlinks that must not join a path to a table."""
     suppress: tuple[Suppressed, ...] = ()
     """Edges or column links to remove."""
+    ignore_jobs: tuple[Pattern, ...] = ()
+    """Jobs and readers whose edges, reads and failures are all removed."""
+
+    def ignores_job(self, namespace: str, name: str) -> bool:
+        return any(matches(each, namespace, name) for each in self.ignore_jobs)
 
     def __post_init__(self) -> None:
         """Refuse the rules that could never apply."""
-        _drop_credentials(self, "ignore")
+        drop_credentials(self, "ignore", "ignore_jobs")
         for name in ("mounts", "aliases", "warehouses"):
             clean = {
                 address_without_credentials(key): address_without_credentials(value)
@@ -166,7 +171,7 @@ class JobRules(Section, frozen=True):
     """Jobs whose newest run replaces all their lineage, and not only that of its own targets."""
 
     def __post_init__(self) -> None:
-        _drop_credentials(self, "replace_whole")
+        drop_credentials(self, "replace_whole")
 
 
 class DatasetRule(Section, frozen=True):
@@ -179,7 +184,7 @@ class DatasetRule(Section, frozen=True):
     """For each glob, the tags of the columns that match it, in any case."""
 
     def __post_init__(self) -> None:
-        _drop_credentials(self, "match")
+        drop_credentials(self, "match")
 
 
 MAX_REWRITTEN_LENGTH = 16 * 1024

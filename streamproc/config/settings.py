@@ -10,6 +10,7 @@ from streamproc.config.goals import Goals
 from streamproc.config.health import Health
 from streamproc.config.kafka import Kafka
 from streamproc.config.rules import DatasetRule, JobRules, Naming
+from streamproc.config.scopes import Scope, check_scopes
 from streamproc.config.section import Positive, Section, TopicName
 from streamproc.config.sinks import Sink
 from streamproc.config.web import Web
@@ -204,6 +205,7 @@ class Config(Section, frozen=True):
     naming: Naming = field(default_factory=Naming)
     jobs: JobRules = JobRules()
     datasets: tuple[DatasetRule, ...] = ()
+    scopes: dict[str, Scope] = field(default_factory=dict)
     limits: Limits = Limits()
     sources: tuple[Source, ...] = ()
     sinks: tuple[Sink, ...] = ()
@@ -222,6 +224,7 @@ class Config(Section, frozen=True):
         names = [sink.name for sink in self.sinks]
         if repeated := [name for name in names if names.count(name) > 1]:
             raise ValueError(f'sinks: two have the name "{repeated[0]}"; give each a name')
+        check_scopes(self.scopes)
         self._check_store_topics()
         self._check_outputs()
         self._check_cycles()

@@ -5,9 +5,11 @@ from typing import Any, ClassVar, Generic, TypeVar, get_args, get_origin
 
 from msgspec import Struct, field
 
+from streamproc.config.scopes import choose_scope
 from streamproc.config.settings import Config
-from streamproc.model.lanes import GRAPH_LANE
+from streamproc.model.lanes import GRAPH_LANE, is_jobs
 from streamproc.naming.stored_names import shows_credentials
+from streamproc.queries.scope import LeftOut, ScopedStore, ScopeFilter, joined, known_scopes
 from streamproc.stages.graph.scrub import may_have_old_names
 from streamproc.state.rocks import Database
 from streamproc.state.rocks_reads import Snapshot
@@ -24,7 +26,7 @@ BEING_SCRUBBED = (
 )
 
 
-class Query(Struct, Generic[A], frozen=True, tag=True):
+class Query(Struct, Generic[A], frozen=True, tag=True, kw_only=True):
     """A read of some lanes' committed state, like an interactive query in Kafka Streams.
 
     A subclass has its arguments as fields, and names the type of one lane's answer as the type
@@ -34,6 +36,11 @@ class Query(Struct, Generic[A], frozen=True, tag=True):
 
     local_only: ClassVar[bool] = False
     """Set this to keep the query off /api/v1/ask, where the read token may run any other."""
+    follows_scope: ClassVar[bool] = True
+    """Clear this in a query about the deployment itself, such as what a sink has delivered."""
+
+    scope: str | None = None
+    """As `choose_scope` reads it, or None for everything. `InScope` and the client set it."""
 
     def wants(self, lane: str) -> bool:
         """Whether this lane is to be asked."""
@@ -50,6 +57,16 @@ class Answers(Struct, Generic[A]):
     by_lane: dict[str, A] = field(default_factory=dict)
     unavailable: dict[str, str] = field(default_factory=dict)
     """The lanes that could not be asked, and why. While there is one, the rest is incomplete."""
+    left_out: LeftOut | None = None
+    """Set if a scope applied."""
+    scope_error: str = ""
+    """Why the query's scope could not be used. No lane has answered then."""
+
+    def add(self, other: "Answers[A]") -> None:
+        self.by_lane |= other.by_lane
+        self.unavailable |= other.unavailable
+        self.left_out = joined(self.left_out, other.left_out)
+        self.scope_error = self.scope_error or other.scope_error
 
 
 def answers_type(query_type: Any) -> Any:
@@ -65,11 +82,29 @@ def ask_lanes(
 ) -> Answers[A]:
     """Run a query on those of a database's lanes that it wants."""
     answers: Answers[A] = Answers()
-    for lane in filter(query.wants, lanes):
-        store = database.lane(lane)
+    wanted = list(filter(query.wants, lanes))
+    try:
+        scope = _scope_for(query, wanted, database, config)
+    except ValueError as error:
+        return Answers(scope_error=str(error))
+    answers.left_out = scope.left_out if scope else None
+    for lane in wanted:
+        store: KeyValueStore = database.lane(lane)
+        if scope:
+            store = ScopedStore(store, scope)
         answer = query.answer(lane, store, config)
         if lane == GRAPH_LANE and may_have_old_names(State(store)) and shows_credentials(answer):
             answers.unavailable[lane] = BEING_SCRUBBED
         else:
             answers.by_lane[lane] = answer
     return answers
+
+
+def _scope_for(
+    query: Query[A], lanes: list[str], database: Database | Snapshot, config: Config
+) -> ScopeFilter | None:
+    has_lineage = any(lane == GRAPH_LANE or is_jobs(lane) for lane in lanes)
+    if query.scope is None or not (query.follows_scope and has_lineage):
+        return None
+    chosen = choose_scope(known_scopes(config, database.lane(GRAPH_LANE)), query.scope)
+    return ScopeFilter(*chosen) if chosen else None

@@ -5,9 +5,11 @@
 
 from base64 import b64decode
 from collections.abc import Awaitable, Callable, Mapping
-from typing import Annotated, Any, Literal, NamedTuple, Protocol, TypeVar
+from functools import wraps
+from typing import Annotated, Any, Literal, NamedTuple, Protocol, TypeVar, cast
 
 from msgspec import DecodeError, Meta, Struct, msgpack
+from msgspec.structs import replace
 
 from streamproc.config.settings import Config
 from streamproc.model.datasets import Dataset
@@ -15,6 +17,7 @@ from streamproc.model.lanes import GRAPH_LANE
 from streamproc.model.times import parse_time, wall_clock_ms
 from streamproc.queries.base import MAX_PER_PAGE, Answers, Query
 from streamproc.queries.responses import coverage
+from streamproc.queries.scope import LeftOut, joined
 from streamproc.queries.unprocessed import NamingDeadLetters
 
 A = TypeVar("A")
@@ -24,6 +27,13 @@ Text = Annotated[str, Meta(max_length=4096)]
 Name = Annotated[Text, Meta(min_length=1)]
 TimeText = Annotated[Text, Meta(description="A duration ago, such as 30d, or a time in ISO 8601.")]
 AtText = Annotated[Text, Meta(description="Answer as of this event time, or this long ago.")]
+ScopeText = Annotated[
+    Text,
+    Meta(
+        description="A scope's name, `all` for everything, or patterns of datasets, with commas "
+        "between and `!` before those to exclude. By default, the configuration's default scope."
+    ),
+]
 
 NO_GRAPH = {503: "The graph's worker does not answer, or is restoring it."}
 """The `errors` of an endpoint that calls `ask_graph`."""
@@ -58,8 +68,49 @@ class ApiError(Exception):
         self.details = details
 
 
+class UnknownScope(ApiError):
+    """A request names a scope that the deployment does not have."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(400, f"scope: {reason}")
+
+
+class InScope:
+    """A deployment whose queries all have one scope. It sums up what they left out."""
+
+    def __init__(self, deployment: Any, scope: str) -> None:
+        self._deployment = deployment
+        self._scope = scope
+        self.left_out: LeftOut | None = None
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._deployment, name)
+
+    async def ask(self, query: Query[A]) -> Answers[A]:
+        scoped = replace(query, scope=query.scope or self._scope)
+        answers: Answers[A] = await self._deployment.ask(scoped)
+        if answers.scope_error:
+            raise UnknownScope(answers.scope_error)
+        self.left_out = joined(self.left_out, answers.left_out)
+        return answers
+
+
+def with_scope(response: A, left_out: LeftOut | None) -> A:
+    """Return a response, or an export, that says what its scope left out."""
+    result: Any = response
+    if left_out is None or not hasattr(result, "scope"):
+        return response
+    if isinstance(result, Struct):
+        result = replace(result, scope=left_out.as_json())
+    else:  # an export's lines may not have been read yet
+        result = result._replace(scope=replace(left_out.as_json(), more=True))
+    return cast(A, result)
+
+
 class Parameters(Struct, forbid_unknown_fields=True, kw_only=True):
     """The base of an endpoint's path and query parameters. A list field may be repeated."""
+
+    scope: ScopeText = ""
 
 
 class Paged(Parameters, kw_only=True):
@@ -108,7 +159,12 @@ def endpoint(
     """
 
     def declare(function: EndpointFunction) -> Endpoint:
-        return Endpoint(path, summary, function, errors or {}, scope, max_body_mib)
+        @wraps(function)
+        async def in_scope(deployment: Deployment, parameters: Parameters) -> object:
+            scoped = InScope(deployment, parameters.scope)
+            return with_scope(await function(scoped, parameters), scoped.left_out)
+
+        return Endpoint(path, summary, in_scope, errors or {}, scope, max_body_mib)
 
     return declare
 

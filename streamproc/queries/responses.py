@@ -91,17 +91,36 @@ class EdgeJson(Struct):
         )
 
 
-# msgspec puts keyword-only fields last, so the fields of these two follow those of a subclass.
+class ScopeJson(Struct):
+    """The scope of an answer, and how many datasets and jobs the answer met and left out for it.
+
+    With `more`, the counts may be too low. The scope `all` leaves nothing out, and has no such key.
+    """
+
+    name: str
+    datasets_left_out: int
+    jobs_left_out: int
+    examples: list[DatasetJson]
+    more: bool
 
 
-class PartialResponse(Struct, kw_only=True):
+# msgspec puts keyword-only fields last, so the fields of these bases follow those of a subclass.
+
+
+class ScopedResponse(Struct, kw_only=True):
+    """The base of a response to a question. `endpoint` fills in `scope`."""
+
+    scope: ScopeJson | UnsetType = UNSET
+
+
+class PartialResponse(ScopedResponse, kw_only=True):
     """The base of a response that ends by saying what it leaves out. Fill it with `coverage`."""
 
     complete: Complete
     unavailable: Unavailable
 
 
-class PagedResponse(Struct, kw_only=True):
+class PagedResponse(ScopedResponse, kw_only=True):
     """The base of a response that is one page of a list. Fill it with `paging`."""
 
     next: NextCursor

@@ -4,6 +4,7 @@ from msgspec import Struct, to_builtins
 from msgspec.structs import replace
 
 from streamproc.config.rules import JobRules
+from streamproc.config.scopes import Scope
 from streamproc.config.settings import Config, Hive, Limits, Venice
 from streamproc.model.digests import digest_of
 from streamproc.naming.credentials import address_without_credentials
@@ -26,6 +27,8 @@ class _Settings(Struct, frozen=True, array_like=True):
     """The `_rule_digests` of the last batch."""
     left: list[tuple[str, bytes | None, int]] = []
     """The last few rules that were replaced: their section, their digest, and when."""
+    scopes: dict[str, Scope] = {}
+    """So that a question about a state directory has them with no configuration."""
 
 
 _SETTINGS = Table("settings", _Settings, on_rebuild="keep", partition_by="copy")
@@ -52,10 +55,16 @@ class RememberedSettings:
             if stored.rules.get(section) != self._rules.get(section)
         ]
         namespace = address_without_credentials(config.hive.namespace)
-        settings = _Settings(namespace, self._needed, self._rules, left[-_LEFT_KEPT:])
+        settings = _Settings(
+            namespace, self._needed, self._rules, left[-_LEFT_KEPT:], config.scopes
+        )
         if settings != stored:
             state[_SETTINGS].put(b"", settings)
         return config
+
+
+def stored_scopes(state: State) -> dict[str, Scope]:
+    return (state[_SETTINGS].get(b"") or _Settings()).scopes
 
 
 def missing_settings(state: State, config: Config) -> list[str]:
@@ -89,6 +98,7 @@ def _needed_settings(config: Config) -> tuple[str, ...]:
     defaults = Limits()
     is_set = {
         "[jobs] rules": config.jobs != JobRules(),
+        "[scopes]": bool(config.scopes),
         "venice.namespace": config.venice != Venice(),
         "a source's hive.namespace": any(source.hive for source in config.sources),
         "expire_after": any([config.expire_after, *(each.expire_after for each in config.sources)]),

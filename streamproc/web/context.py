@@ -145,8 +145,7 @@ class AppContext:
         answers = await self.ask_here(query)
         asked = (self._ask_peer(owner, query, lanes) for owner, lanes in by_owner.items())
         for part in await asyncio.gather(*asked):
-            answers.by_lane |= part.by_lane
-            answers.unavailable |= part.unavailable
+            answers.add(part)
         return answers
 
     async def await_backlog(self) -> list[str]:
@@ -224,17 +223,20 @@ class AppContext:
 
     async def _ask_peer(self, url: str | None, query: Query[A], lanes: list[str]) -> Answers[A]:
         """Ask one worker about its lanes. Any that it does not answer for is unavailable."""
-        answered: dict[str, A] = {}
+        answers: Answers[A] = Answers()
         reason = "it is being taken over or restored, or waits for Kafka"
         try:
             if url:
                 reply = await self.get_from_peer(url, f"{ASK_PATH}?here", encode_query(query))
-                answered = decode_answers(query, reply).by_lane
+                answers = decode_answers(query, reply)
         except PeerError as error:
             reason = str(error)
         except DecodeError:
             reason = f"its worker at {url} is of another release"
+        answered = answers.by_lane
         return Answers(
             {lane: answered[lane] for lane in lanes if lane in answered},
             {lane: reason for lane in lanes if lane not in answered},
+            answers.left_out,
+            answers.scope_error,
         )

@@ -1,13 +1,16 @@
 """An export as an HTTP response. Its headers say what a JSON response's fields would."""
 
+import json
 from collections.abc import AsyncIterator, Iterable
 from itertools import islice
 from typing import Any, NamedTuple
 
 from aiohttp.web import Request, Response
+from msgspec import to_builtins
 
 from streamproc.aio import in_daemon_thread
 from streamproc.model.times import format_time
+from streamproc.queries.responses import ScopeJson
 from streamproc.render.formats import MEDIA_TYPES, ExportFormat
 
 _LINES_PER_CHUNK = 2_000
@@ -18,6 +21,7 @@ DOWNLOAD_HEADERS: dict[str, Any] = {
     "Link": {"description": 'Where there is a following page: rel="next".', **_TEXT},
     "Streamproc-Truncated": {"description": "In an export: true if it reached a limit.", **_TEXT},
     "Streamproc-Unsettled": {"description": "In an export: as `unsettled`.", **_TEXT},
+    "Streamproc-Scope": {"description": "In an export: the JSON of `scope`.", **_TEXT},
     "Streamproc-Lost-Until": {"description": "In an export: as `lost_until`.", **_TEXT},
 }
 
@@ -31,6 +35,7 @@ class Download(NamedTuple):
     truncated: bool = False
     next_cursor: str | None = None
     lost_until_ms: int | None = None
+    scope: ScopeJson | None = None
 
 
 def link_to_next(request: Request, cursor: str) -> str:
@@ -49,6 +54,8 @@ def download_response(request: Request, download: Download) -> Response:
         response.headers["Streamproc-Truncated"] = "true"
     if download.unsettled:
         response.headers["Streamproc-Unsettled"] = download.unsettled
+    if download.scope:
+        response.headers["Streamproc-Scope"] = json.dumps(to_builtins(download.scope))
     if lost_until := format_time(download.lost_until_ms):
         response.headers["Streamproc-Lost-Until"] = lost_until
     return response

@@ -40,6 +40,7 @@ def route_of(endpoint: Endpoint) -> Route:
     async def handler(context: AppContext, request: Request) -> StreamResponse:
         if endpoint.max_body_mib:
             parameters = await _read_body(request, parameters_type, endpoint.max_body_mib)
+            parameters.scope = parameters.scope or request.query.get("scope", "")
         else:
             parameters = read_parameters(request, parameters_type, "format" if is_tabular else "")
         as_csv = is_tabular and _wants_csv(request)

@@ -84,6 +84,8 @@ class Judgement(Struct):
     datasets: list[Dataset] = field(default_factory=list)
     """The datasets whose columns or values may differ afterwards."""
     watching_since_ms: int | None = None
+    outside_scope: int | None = None
+    """How many jobs and readers outside the scope it affects. None with no scope."""
 
     @property
     def verdict(self) -> Verdict:

@@ -17,6 +17,7 @@ from streamproc.queries.endpoint import (
     Name,
     Parameters,
     TimeText,
+    UnknownScope,
     endpoint,
     time_parameter,
 )
@@ -34,6 +35,8 @@ async def judge_change(deployment: Deployment, change: Change, since_ms: int | N
     query = ChangeQuery(change, since_ms)
     try:
         judgement = query.judgement(await deployment.ask(query))
+    except UnknownScope:
+        raise
     except ApiError as error:
         return Judgement(reasons=[str(error)])
     # These are added even to a break, which may be accepted.

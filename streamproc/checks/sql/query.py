@@ -18,10 +18,12 @@ from streamproc.checks.sql.tables import ANY_COLUMN, LAYOUT, ROWS, WRITES
 from streamproc.checks.unlinked_sql import relationship_test_reasons
 from streamproc.config.settings import Config
 from streamproc.formats.format import Context
+from streamproc.model.datasets import Dataset
 from streamproc.model.lanes import GRAPH_LANE
 from streamproc.model.records import BadRecord
 from streamproc.queries.base import Answers, Query
 from streamproc.queries.graph.trace import Node
+from streamproc.queries.scope import ScopedStore, ScopeFilter, scope_of, without_scope
 from streamproc.stages.graph.labels import job_owners_of, owners_of
 from streamproc.state.lost_rows import lost_rows
 from streamproc.state.store import KeyValueStore
@@ -46,11 +48,31 @@ class ChangeQuery(Query[Judgement | None], frozen=True):
         return judgement
 
 
+class _NamesInScope(RecentView):
+    """The whole graph, in which a name that lacks its server is looked up within a scope.
+
+    A change is followed through everything, so that what it breaks outside can be counted.
+    """
+
+    def __init__(self, graph_lane: KeyValueStore, since_ms: int | None, scope: ScopeFilter) -> None:
+        super().__init__(graph_lane, since_ms)
+        self._names = scope
+
+    def datasets(self, start: bytes = b"") -> Iterator[Dataset]:
+        return filter(self._names.has_dataset, super().datasets(start))
+
+    def datasets_named(self, name: str) -> Iterator[Dataset]:
+        return filter(self._names.has_dataset, super().datasets_named(name))
+
+    def has(self, dataset: Dataset) -> bool:
+        return self.whole.has(dataset)
+
+
 def judge(
     store: KeyValueStore, config: Config, change: Change, since_ms: int | None = None
 ) -> Judgement:
     """Work out what a change does to the jobs and readers that have run since a time."""
-    graph = RecentView(store, since_ms)
+    graph = _NamesInScope(without_scope(store), since_ms, scope_of(store))
     observed = graph.observed_span()
     judgement = Judgement(watching_since_ms=observed.first_ms if observed else None)
     if loss := lost_rows(graph.state()):
@@ -83,6 +105,8 @@ def judge(
     judgement.datasets = sorted(
         node for node, each in rehearsal.after.by_node.items() if each.causes()
     )
+    if isinstance(store, ScopedStore):
+        _keep_to_scope(judgement, store.scope)
     models = [rehearsal.after.node(each.target) for each in scripts if each.target]
     if models and not any(map(graph.has, models)):
         judgement.reasons.append(f"no event has named any model's table, such as {models[0]}")
@@ -93,6 +117,19 @@ def judge(
     if lag := lag_of(graph):
         judgement.reasons.append(f"the graph is {lag}, so its edges may lag behind the events")
     return judgement
+
+
+def _keep_to_scope(judgement: Judgement, scope: ScopeFilter) -> None:
+    inside, outside = [], set()
+    for each in judgement.consequences:
+        # What a change to another environment's table breaks is what its author asks about.
+        is_asked = each.changed is not None and not scope.has_dataset(each.changed)
+        has_dataset = each.dataset is None or scope.has_dataset(each.dataset)
+        if is_asked or (has_dataset and (each.job is None or scope.has_job(each.job))):
+            inside.append(each)
+        else:
+            outside.add((each.job, each.dataset))
+    judgement.consequences, judgement.outside_scope = inside, len(outside)
 
 
 def _with_owners(graph: RecentView, config: Config, each: Consequence) -> Consequence:

@@ -6,7 +6,7 @@ from streamproc.checks.findings import Verdict
 from streamproc.checks.sql.accepted import Acceptance, Review
 from streamproc.checks.sql.change import ChangeKind, Consequence, Outcome
 from streamproc.model.times import format_time
-from streamproc.queries.responses import DatasetJson, JobJson
+from streamproc.queries.responses import DatasetJson, JobJson, ScopedResponse
 
 
 class ConsequenceJson(Struct):
@@ -28,7 +28,7 @@ class ConsequenceJson(Struct):
     accepted_because: str | UnsetType = UNSET
 
 
-class ChangeResponse(Struct):
+class ChangeResponse(ScopedResponse):
     """What changed SQL would break. `reasons` has the doubts that are of no one statement."""
 
     verdict: Verdict
@@ -40,6 +40,7 @@ class ChangeResponse(Struct):
     since: str | None
     watching_since: str | None
     markdown: str | UnsetType = UNSET
+    outside_scope: int | UnsetType = UNSET
 
 
 def change_response(review: Review, since_ms: int | None) -> ChangeResponse:
@@ -53,6 +54,7 @@ def change_response(review: Review, since_ms: int | None) -> ChangeResponse:
         unmatched_acceptances=review.unmatched,
         since=format_time(since_ms),
         watching_since=format_time(judgement.watching_since_ms),
+        outside_scope=UNSET if judgement.outside_scope is None else judgement.outside_scope,
     )
 
 

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import BinaryIO
 
 import click
-import msgspec
 from click import style
 from msgspec.structs import replace
 
@@ -128,7 +127,7 @@ def check(
         files = check_change.read_change(config, names, ref, old_manifest)
         review = check_change.judge_files(client, files, entries, since)
         output = annotations or ("json" if as_json else "markdown" if as_markdown else "text")
-        click.echo(check_change.formatted(review, output, since))
+        click.echo(check_change.formatted(client, review, output, since))
         raise click.exceptions.Exit(_EXIT_CODES[review.judgement.verdict])
 
     if len(names) > 1:
@@ -147,7 +146,7 @@ def check(
 
     findings = client.run(lambda deployment: check_targets(deployment, targets, since))
     if as_json:
-        click.echo(msgspec.json.encode(check_response(findings, since)))
+        click.echo(client.json(check_response(findings, since)))
     elif as_markdown:
         click.echo(markdown(findings, since))
     else:

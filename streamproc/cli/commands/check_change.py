@@ -85,10 +85,12 @@ def judge_files(
     return review(judgement, files.names, accepted)
 
 
-def formatted(result: Review, output: str, since_ms: int | None) -> str | bytes:
+def formatted(
+    client: QueryClient, result: Review, output: str, since_ms: int | None
+) -> str | bytes:
     match output:
         case "json":
-            return msgspec.json.encode(change_response(result, since_ms))
+            return client.json(change_response(result, since_ms))
         case "markdown":
             return wording.markdown(result, since_ms)
         case "github":

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from streamproc.cli.client import QueryClient, client_options
+from streamproc.cli.client import QueryClient, deployment_options
 from streamproc.cli.dead_letter_stores import (
     with_store_to_purge,
     with_store_to_read,
@@ -97,7 +97,7 @@ def dead_letters() -> None:
 @dead_letters.command("list")
 @_filter_options
 @json_option
-@client_options
+@deployment_options
 def list_dead_letters(
     client: QueryClient, config: Config, cause: str | None, source: str | None, as_json: bool
 ) -> None:
@@ -122,7 +122,7 @@ def list_dead_letters(
 @dead_letters.command()
 @click.argument("dead_letter_id", metavar="ID")
 @json_option
-@client_options
+@deployment_options
 def show(dead_letter_id: str, client: QueryClient, config: Config, as_json: bool) -> None:
     """Print a dead letter's key, headers and value.
 

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterator
 
 import click
-import msgspec
 from click import style
 
 from streamproc.cli.client import QueryClient, client_options, warn_if_history_is_lost
@@ -56,7 +55,7 @@ def diff(start: int, stop: int | None, as_json: bool, client: QueryClient, confi
             complete=page.lost_until_ms is None,
             changes=listed,
         )
-        click.echo(msgspec.json.encode(report))
+        click.echo(client.json(report))
     else:
         click.echo(
             f"Edges: {counts['add']:,} added, {counts['remove']:,} removed, {counts['update']:,} "

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 import click
-import msgspec
 
 from streamproc.cli.client import QueryClient, warn_if_unsettled
 from streamproc.cli.not_found import found_or_fail
@@ -42,7 +41,7 @@ def explain_edge(query: ExplainEdgeQuery, client: QueryClient, as_json: bool) ->
     warn_if_unsettled(lookup.unsettled)
     explanation = found_or_fail(lookup, client, has_namespace_option=False)
     if as_json:
-        click.echo(msgspec.json.encode(explanation_json(explanation)))
+        click.echo(client.json(explanation_json(explanation)))
     else:
         click.echo("\n".join(_lines(explanation)))
     if explanation.status != "present":

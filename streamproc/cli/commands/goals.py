@@ -13,7 +13,7 @@ import click
 import msgspec
 from msgspec.structs import asdict
 
-from streamproc.cli.client import HttpStatusError, QueryClient, client_options
+from streamproc.cli.client import HttpStatusError, QueryClient, deployment_options
 from streamproc.cli.goal_selection import GoalSelection, track_file
 from streamproc.cli.options import Group, json_option
 from streamproc.cli.output.exits import FAILED, SIGNALLED, UNKNOWN, WRONG_USAGE, CommandError
@@ -48,7 +48,7 @@ def _witness_arguments(command: Callable[..., None]) -> Callable[..., None]:
     @click.argument("goal")
     @click.argument("witness", default="")
     @_track_option
-    @client_options
+    @deployment_options
     @wraps(command)
     def with_errors(**arguments: Any) -> None:
         try:
@@ -74,7 +74,7 @@ def goals() -> None:
 
 @goals.command("list")
 @_track_option
-@client_options
+@deployment_options
 def list_goals(track: str | None, client: QueryClient, config: Config) -> None:
     """Check the tracks, and list their goals."""
     file = track_file(track)

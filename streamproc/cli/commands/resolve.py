@@ -5,7 +5,12 @@ from collections.abc import Iterator
 import click
 import msgspec
 
-from streamproc.cli.client import QueryClient, client_options, open_graph_lane, warn_if_unsettled
+from streamproc.cli.client import (
+    QueryClient,
+    deployment_options,
+    open_graph_lane,
+    warn_if_unsettled,
+)
 from streamproc.cli.options import config_path, json_option
 from streamproc.cli.output.text import dataset_label, printable
 from streamproc.config.settings import Config
@@ -23,7 +28,7 @@ from streamproc.sinks.catalog import open_catalog
 @click.argument("namespace")
 @click.argument("name")
 @json_option
-@client_options
+@deployment_options
 def resolve(namespace: str, name: str, as_json: bool, config: Config, client: QueryClient) -> None:
     """Show which dataset a name stands for, and by which rules.
 

@@ -9,7 +9,7 @@ import click
 import msgspec
 from msgspec.structs import replace
 
-from streamproc.cli.client import QueryClient, client_options
+from streamproc.cli.client import QueryClient, deployment_options
 from streamproc.cli.options import Group, json_option, yes_option
 from streamproc.cli.output import sink_survey
 from streamproc.cli.output.exits import FAILED, UNKNOWN, WRONG_USAGE, CommandError
@@ -50,7 +50,7 @@ def sinks() -> None:
 @sinks.command()
 @_name_argument
 @json_option
-@client_options
+@deployment_options
 def status(name: str | None, as_json: bool, client: QueryClient, config: Config) -> None:
     """Show each sink's backlog and last error."""
     statuses = client.ask_graph(SinksQuery())
@@ -65,7 +65,7 @@ def status(name: str | None, as_json: bool, client: QueryClient, config: Config)
 @sinks.command()
 @_name_argument
 @json_option
-@client_options
+@deployment_options
 def plan(name: str | None, as_json: bool, client: QueryClient, config: Config) -> None:
     """Show what would be sent, and how many names the catalog knows.
 
@@ -93,7 +93,7 @@ def plan(name: str | None, as_json: bool, client: QueryClient, config: Config) -
 @sinks.command()
 @_name_argument
 @json_option
-@client_options
+@deployment_options
 def diff(name: str | None, as_json: bool, client: QueryClient, config: Config) -> None:
     """Read the catalog back, and list what is missing there or extra.
 
@@ -119,7 +119,7 @@ def diff(name: str | None, as_json: bool, client: QueryClient, config: Config) -
 
 @sinks.command()
 @_name_argument
-@client_options
+@deployment_options
 def repair(name: str | None, client: QueryClient, config: Config) -> None:
     """Mend what differs in the catalog, and send again what it refused."""
     _apply_command("repair", name, client, config)
@@ -127,7 +127,7 @@ def repair(name: str | None, client: QueryClient, config: Config) -> None:
 
 @sinks.command()
 @_name_argument
-@client_options
+@deployment_options
 def confirm(name: str | None, client: QueryClient, config: Config) -> None:
     """Send the removals that the deletion limit holds, and let items in earlier catalogs stay."""
     _apply_command("confirm", name, client, config)
@@ -136,7 +136,7 @@ def confirm(name: str | None, client: QueryClient, config: Config) -> None:
 @sinks.command()
 @_name_argument
 @yes_option
-@client_options
+@deployment_options
 def withdraw(name: str | None, yes: bool, client: QueryClient, config: Config) -> None:
     """Remove all that streamproc wrote to the catalog, and stop sending.
 
@@ -153,7 +153,7 @@ def withdraw(name: str | None, yes: bool, client: QueryClient, config: Config) -
 
 @sinks.command()
 @_name_argument
-@client_options
+@deployment_options
 def resume(name: str | None, client: QueryClient, config: Config) -> None:
     """Send the whole graph again, after a withdrawal."""
     _apply_command("resume", name, client, config)

@@ -10,7 +10,7 @@ import msgspec
 from click import style
 from humanize import naturaldelta
 
-from streamproc.cli.client import RE_RESOLVING, QueryClient, client_options
+from streamproc.cli.client import RE_RESOLVING, QueryClient, deployment_options
 from streamproc.cli.options import json_option
 from streamproc.cli.output.exits import UNKNOWN, CommandError
 from streamproc.cli.output.sink_status import sink_lines
@@ -34,7 +34,7 @@ from streamproc.stages.ingest.last_seen import LastSeen
 
 @click.command()
 @json_option
-@client_options
+@deployment_options
 def status(client: QueryClient, config: Config, as_json: bool) -> None:
     """Show what a state holds, and which names need a correction.
 

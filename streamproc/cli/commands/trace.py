@@ -125,7 +125,7 @@ def _trace(
     warn_if_history_is_lost(lookup.lost_until_ms)
     trace = found_or_fail(lookup, client, has_namespace_option=True)
     paths = paths_of(trace, stop_at_masking, depth) if lists_paths else None
-    _print(form, trace, paths, past_fields(at_ms, lookup.lost_until_ms))
+    _print(client, form, trace, paths, past_fields(at_ms, lookup.lost_until_ms))
     if lookup.lost_until_ms is not None or trace.truncated or (paths and paths.truncated):
         raise click.exceptions.Exit(UNKNOWN)
 
@@ -139,13 +139,19 @@ def _check_names(query: TraceQuery) -> None:
         raise click.UsageError("DATASET, --namespace and --column must be UTF-8.") from None
 
 
-def _print(form: OutputFormat, trace: Trace, paths: PathListing | None, past: PastFields) -> None:
+def _print(
+    client: QueryClient,
+    form: OutputFormat,
+    trace: Trace,
+    paths: PathListing | None,
+    past: PastFields,
+) -> None:
     if form == "text":
         body = path_lines(paths) if paths else [*tree_lines(trace), ""]
         click.echo("\n".join([*body, *summary_lines(trace)]))
         return
     if form == "json":
-        click.echo(msgspec.json.encode(msgspec.structs.replace(trace_json(trace, paths), **past)))
+        click.echo(client.json(msgspec.structs.replace(trace_json(trace, paths), **past)))
     else:
         print_export(export_paths(paths) if paths else export_trace(form, trace))
     if trace.truncated:

@@ -1,7 +1,6 @@
 """`streamproc unused`: the datasets that are written and never read."""
 
 import click
-import msgspec
 
 from streamproc.cli.client import QueryClient, client_options, warn_if_unsettled
 from streamproc.cli.options import TIME, json_option
@@ -25,7 +24,7 @@ def unused(since: int | None, as_json: bool, client: QueryClient, config: Config
     warn_if_unsettled(page.unsettled)
     report = unused_report(page, since)
     if as_json:
-        click.echo(msgspec.json.encode(report))
+        click.echo(client.json(report))
     else:
         window = "ever" if since is None else f"since {report.since}"
         for each in page.datasets:

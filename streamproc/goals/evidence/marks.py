@@ -37,6 +37,8 @@ def set_mark(
 class GoalMarksQuery(GraphQuery[TrackMarks], frozen=True):
     """Every mark of one track."""
 
+    follows_scope = False
+
     track: str
 
     def read(self, graph: GraphView, config: Config) -> TrackMarks:

@@ -15,6 +15,8 @@ class UpstreamGoalsQuery(GraphQuery[dict[str, list[str] | None]], frozen=True):
     A goal gets None if `limits.traversal_nodes` ended its search.
     """
 
+    follows_scope = False
+
     view_type = KnownView
 
     datasets: dict[str, tuple[str, str | None]]

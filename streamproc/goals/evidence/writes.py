@@ -49,6 +49,8 @@ class CompletedWrites(Struct):
 class CompletedWritesQuery(GraphQuery[CompletedWrites], frozen=True):
     """The completed writes of some partitions of a dataset."""
 
+    follows_scope = False
+
     view_type = KnownView
 
     dataset: str

@@ -7,7 +7,7 @@ from itertools import islice
 from msgspec import Struct, field
 
 from streamproc.config.settings import Config
-from streamproc.model.datasets import Dataset, Ref
+from streamproc.model.datasets import Dataset, Job, Ref
 from streamproc.model.lanes import is_jobs
 from streamproc.model.times import format_time
 from streamproc.queries.base import Query
@@ -24,7 +24,7 @@ from streamproc.stages.graph.run_status import attempts_on
 from streamproc.stages.jobs.job_status import JobStatus, job_statuses
 from streamproc.stages.jobs.run_history import claimants_with_history, has_history
 from streamproc.stages.jobs.trouble_index import jobs_to_check
-from streamproc.state.keys import target_in
+from streamproc.state.keys import target_in, text_parts
 from streamproc.state.store import KeyValueStore
 from streamproc.state.tables import State
 
@@ -108,7 +108,8 @@ class WritersQuery(GraphQuery[list[Writers]], frozen=True):
 
     def read(self, graph: GraphView, config: Config) -> list[Writers]:
         resolved = map(Resolver(graph.state()).resolve, self.refs)
-        nodes = {*self.datasets, *(each.node for each in resolved if not each.ignored)}
+        named = (each.node for each in resolved if not each.ignored)
+        nodes = {*self.datasets, *filter(graph.shows, named)}
         then = _as_of(graph, self.past_ms)
         if then.lost_until_ms is not None:
             then = graph  # today's writers may still show trouble, and the walk says what is lost
@@ -124,8 +125,13 @@ def _writers(graph: GraphView, node: Dataset) -> Writers:
         times[key] = max(times.get(key) or 0, (indexed.run_info.time_us or 0) // 1000)
     for key in islice(attempts_on(graph.state(), node), MAX_WRITERS + 1):
         times.setdefault(key, None)
-    writers = [Writer(*key, time_ms) for key, time_ms in times.items()]
+    writers = [Writer(*key, time_ms) for key, time_ms in times.items() if _counts(graph, key[0])]
     return Writers(node, writers[:MAX_WRITERS], len(writers) > MAX_WRITERS, graph.is_view(node))
+
+
+def _counts(graph: GraphView, claimant: bytes) -> bool:
+    kind, namespace, name = [*text_parts(claimant), "", ""][:3]
+    return kind != "job" or graph.counts_job(Job(namespace, name, ""))
 
 
 class CauseOwnersQuery(GraphQuery[list[list[str]]], frozen=True):

@@ -38,7 +38,7 @@ class DatasetsQuery(GraphQuery[DatasetPage], frozen=True):
         words = self.text.casefold().split()
         for searched, (key, dataset) in enumerate(graph.state()[NODES].scan(start=self.start)):
             names = f"{full_name(dataset)} {dataset.name}".casefold()
-            matches = all(word in names for word in words)
+            matches = all(word in names for word in words) and graph.scope.has_dataset(dataset)
             if searched >= _MAX_SEARCHED_PER_PAGE or (matches and len(page.datasets) >= self.limit):
                 page.next = key
                 break

@@ -1,18 +1,20 @@
 """A job's recent runs."""
 
+from functools import partial
 from itertools import chain
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
 from streamproc.config.settings import Config
-from streamproc.model.datasets import Dataset
+from streamproc.model.datasets import Dataset, Job
 from streamproc.model.lanes import stage_of
 from streamproc.model.outcomes import NO_OUTCOME, RunStatus
 from streamproc.model.times import format_time
 from streamproc.queries.base import Query
 from streamproc.queries.endpoint import Deployment, Name, Parameters, endpoint
 from streamproc.queries.responses import DatasetJson, JobJson, PartialResponse, coverage
+from streamproc.queries.scope import ScopeFilter, scope_of
 from streamproc.stages.jobs.run_history import (
     MAX_RUNS,
     PastRun,
@@ -102,20 +104,27 @@ class RunsQuery(Query[list[JobRuns]], frozen=True):
 
     def answer(self, lane: str, store: KeyValueStore, config: Config) -> list[JobRuns]:
         found = []
+        scope = scope_of(store)
+        wants = partial(self._wants, scope)
         for namespace, name in self.jobs:
+            if not scope.has_job(Job(namespace, name, "")):
+                continue
             state, job = State(store), text_key("job", namespace, name)
             stored = (
                 run
                 for claimant in claimants_with_history(state, job)
                 for _, run in history_of(state, claimant, config.limits.history.ms)
             )
-            if runs := runs_of(filter(self._wants, chain(stored, unended_runs(state, job)))):
+            if runs := runs_of(filter(wants, chain(stored, unended_runs(state, job)))):
                 found.append(JobRuns(namespace, name, runs[: self.limit], len(runs)))
         return found
 
-    def _wants(self, run: PastRun) -> bool:
+    def _wants(self, scope: ScopeFilter, run: PastRun) -> bool:
         names = {each.ref.dataset for each in run.targets}
-        return not (self.writing and names and self.writing.isdisjoint(names))
+        if self.writing or not names:
+            return not (names and self.writing.isdisjoint(names))
+        tables = (table for each in run.targets for table in each.ref.tables)
+        return any(map(scope.has_dataset, chain(sorted(names), tables)))
 
 
 class RunsParameters(Parameters, kw_only=True):

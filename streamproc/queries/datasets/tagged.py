@@ -117,7 +117,7 @@ def tagged_columns(graph: KnownView, config: Config, tag: str) -> TaggedResponse
 
 def _roots(graph: KnownView, config: Config, tag: str) -> Iterator[tuple[Node, bool]]:
     """Each column with whether it has the tag itself. Otherwise its dataset has."""
-    nodes = set(tagged_nodes(graph.state()))
+    nodes = set(filter(graph.scope.has_dataset, tagged_nodes(graph.state())))
     if any(rule.tags or rule.column_tags for rule in config.datasets):
         nodes.update(node for node in graph.datasets() if _may_be_tagged(config, node, tag))
     for node in sorted(nodes):

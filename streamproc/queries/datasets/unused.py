@@ -19,7 +19,14 @@ from streamproc.queries.graph.base import GraphQuery
 from streamproc.queries.graph.other_uses import other_uses, why_not_watched
 from streamproc.queries.graph.split_tables import split_reason
 from streamproc.queries.graph.view import GraphView, KnownView, Unsettled
-from streamproc.queries.responses import Complete, DatasetJson, NextCursor, Unavailable, paging
+from streamproc.queries.responses import (
+    Complete,
+    DatasetJson,
+    NextCursor,
+    ScopedResponse,
+    Unavailable,
+    paging,
+)
 from streamproc.stages.graph.corrections import Corrections
 from streamproc.stages.graph.observed_span import ObservedSpan
 from streamproc.stages.graph.tables import node_key
@@ -113,7 +120,7 @@ class UnusedDatasetJson(DatasetJson):
     last_read: str | None
 
 
-class UnusedReport(Struct):
+class UnusedReport(ScopedResponse):
     """The unused datasets, and whether reads were watched fully enough to be sure."""
 
     since: str | None

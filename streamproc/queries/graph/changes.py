@@ -13,7 +13,8 @@ from streamproc.queries.base import MAX_PER_PAGE
 from streamproc.queries.endpoint import NO_GRAPH, Deployment, Parameters, ask_graph, endpoint
 from streamproc.queries.graph.base import GraphQuery
 from streamproc.queries.graph.view import GraphView
-from streamproc.queries.responses import DatasetJson, JobJson
+from streamproc.queries.responses import DatasetJson, JobJson, ScopedResponse
+from streamproc.queries.scope import ScopeFilter
 from streamproc.stages.graph import history
 from streamproc.state.keys import number_key
 from streamproc.state.tables import State
@@ -44,16 +45,20 @@ class LatestChangesQuery(GraphQuery[list[LatestChangeJson]], frozen=True):
 
     def read(self, graph: GraphView, config: Config) -> list[LatestChangeJson]:
         limit = max(0, min(self.limit, MAX_PER_PAGE))
-        return list(islice(_newest_first(graph.state()), limit))
+        return list(islice(_newest_first(graph.state(), graph.scope), limit))
 
 
-def _newest_first(state: State) -> Iterator[LatestChangeJson]:
+def _newest_first(state: State, scope: ScopeFilter) -> Iterator[LatestChangeJson]:
     span = history.span(state)
     oldest = max(span.first, span.end - _MAX_ENTRIES_SEARCHED)
     for number in reversed(range(oldest, span.end)):
         entry = state[history.CHANGES].get(number_key(number))
         assert entry is not None, "the history has no gaps"
+        if entry.jobs and not any(map(scope.has_job, entry.jobs)):
+            continue
         for edge in entry.edges:
+            if not (scope.has_dataset(edge.source) & scope.has_dataset(entry.target)):
+                continue
             yield LatestChangeJson(
                 time=format_time(entry.time_ms),
                 op=edge.op,
@@ -66,7 +71,7 @@ def _newest_first(state: State) -> Iterator[LatestChangeJson]:
             )
 
 
-class LatestChangesResponse(Struct):
+class LatestChangesResponse(ScopedResponse):
     """The latest edge changes, newest first."""
 
     changes: list[LatestChangeJson]

@@ -39,6 +39,7 @@ from streamproc.queries.responses import (
     DatasetJson,
     LinkJson,
     NextCursor,
+    ScopedResponse,
     Unavailable,
     encode_cursor,
 )
@@ -210,7 +211,7 @@ class NetChangeJson(Struct):
         )
 
 
-class DiffReport(Struct):
+class DiffReport(ScopedResponse):
     """What `diff --json` prints: every page, after the span that they cover."""
 
     from_: str | None = field(name="from")
@@ -228,7 +229,7 @@ class DiffParameters(Paged, kw_only=True):
     namespace: Text = ""
 
 
-class DiffResponse(Struct):
+class DiffResponse(ScopedResponse):
     """One page of net changes. It is not complete if the history up to `lost_until` is gone."""
 
     changes: list[NetChangeJson]

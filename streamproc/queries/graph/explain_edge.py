@@ -30,7 +30,7 @@ from streamproc.queries.graph.lookup import (
     found_or_api_error,
 )
 from streamproc.queries.graph.view import GraphView, KnownView, Unsettled
-from streamproc.queries.responses import DatasetJson, JobJson, LinkJson
+from streamproc.queries.responses import DatasetJson, JobJson, LinkJson, ScopedResponse
 from streamproc.stages.graph.claim_index import ClaimReader
 from streamproc.stages.graph.edges import REMOVED, Removal
 from streamproc.stages.graph.removal_reasons import RemovalReason
@@ -146,7 +146,7 @@ def _suppressed_claim(graph: GraphView, source: Dataset, target: Dataset) -> tup
     """Return a job that claims the edge, with the setting that keeps the edge out."""
     rules = graph.rules()
     has_folder = is_staging(source) or is_staging(target) or may_be_staging(target)
-    if not (rules.ignore or rules.suppress or has_folder):
+    if not (rules.ignore or rules.ignore_jobs or rules.suppress or has_folder):
         return None
     claims = ClaimReader(graph.state())
     resolver = claims.resolver
@@ -155,6 +155,8 @@ def _suppressed_claim(graph: GraphView, source: Dataset, target: Dataset) -> tup
             resolved = resolver.resolve(claimed.source)
             if resolved.node != source:
                 continue
+            if rules.ignores_job(claim.job.namespace, claim.job.name):
+                return claim.job, "naming.ignore_jobs"
             if resolved.ignored or resolver.resolve(claim.target).ignored:
                 return claim.job, resolver.corrections.why_ignored(source, target)
             if resolver.corrections.unsuppressed(source, target, ()) is None:
@@ -210,7 +212,7 @@ class EdgeJobJson(JobJson):
     sql: Literal["resolved", "unresolved"] | UnsetType = UNSET
 
 
-class EdgeExplanationJson(Struct):
+class EdgeExplanationJson(ScopedResponse):
     """Why an edge exists, or what became of it."""
 
     source: DatasetJson

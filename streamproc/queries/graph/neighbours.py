@@ -3,7 +3,7 @@
 from itertools import islice
 from typing import Annotated
 
-from msgspec import UNSET, Meta
+from msgspec import UNSET, Meta, UnsetType
 from msgspec.structs import replace
 
 from streamproc.config.settings import Config
@@ -31,7 +31,7 @@ from streamproc.queries.graph.patterns import PatternIndex
 from streamproc.queries.graph.trace import Hop, Node, Trace
 from streamproc.queries.graph.traversal import traverse
 from streamproc.queries.graph.view import GraphView, KnownView, Unsettled
-from streamproc.queries.responses import At, DatasetJson, JobJson, LostUntil, past_fields
+from streamproc.queries.responses import At, DatasetJson, JobJson, LostUntil, ScopeJson, past_fields
 
 _MAX_COUNTED = 100
 _MAX_JOBS = 10
@@ -65,6 +65,7 @@ class NeighboursResponse(DatasetJson, kw_only=True, omit_defaults=True):
     unsettled: Unsettled | None
     at: At = UNSET
     lost_until: LostUntil = UNSET
+    scope: ScopeJson | UnsetType = UNSET
 
 
 class NeighboursQuery(TimedGraphQuery[Lookup[NeighboursResponse]], frozen=True):

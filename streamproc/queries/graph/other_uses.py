@@ -23,12 +23,14 @@ def other_uses(
     """Give each use that still counts, and may be of the column. `graph` must have every edge."""
     by_job: dict[_JobName, list[Used]] = defaultdict(list)
     for use in uses_of(graph.state(), dataset):
-        by_job[_name(use.job)].append(use)
+        if graph.counts_job(use.job):
+            by_job[_name(use.job)].append(use)
     if not by_job:
         return
     shares: dict[_JobName, list[EdgeJob]] = defaultdict(list)
-    for edge in graph.edges_out_of(dataset):
-        for share in graph.edge_jobs(edge):
+    # An edge accounts for a use even if it leads out of the scope.
+    for edge in graph.unscoped.edges_out_of(dataset):
+        for share in graph.unscoped.edge_jobs(edge):
             shares[_name(share.job)].append(share)
     reads = {_name(read.reader): read for read in graph.reads(dataset)}
 

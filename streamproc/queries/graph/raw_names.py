@@ -13,6 +13,8 @@ class RawNamesQuery(GraphQuery[list[list[str]]], frozen=True):
     Dead letters are searched only for these, or the read token could probe them for any secret.
     """
 
+    follows_scope = False
+
     datasets: list[Dataset]
 
     def read(self, graph: GraphView, config: Config) -> list[list[str]]:

@@ -37,6 +37,8 @@ class ResolvedName(Struct):
 class ResolveQuery(GraphQuery[tuple[ResolvedName, Unsettled | None]], frozen=True):
     """Resolves a raw name by the graph's own symlinks and stored rules."""
 
+    follows_scope = False
+
     namespace: str
     name: str
 

@@ -32,6 +32,14 @@ class UnknownDataset(LookupError):
         self.near = near
 
 
+class OutsideScope(UnknownDataset):
+    """Only datasets outside the scope match."""
+
+    def __init__(self, text: str, scope: str) -> None:
+        super().__init__(text, [])
+        self.args = (f'"{text}" is outside the scope {scope}',)
+
+
 class AmbiguousDataset(LookupError):
     """Several datasets match equally well."""
 
@@ -59,6 +67,8 @@ def find_dataset(graph: GraphView, text: str, namespace: str | None = None) -> D
             raise AmbiguousDataset(without_credentials(text), sorted(found))
         if found:
             return found.pop()
+    if graph.unscoped is not graph and any(_matches(graph.unscoped, text, namespace)):
+        raise OutsideScope(without_credentials(text), graph.scope.name)
     text = without_credentials(text)
     near = _nearest(text, graph.datasets(), _full_names if "://" in text else _short_names)
     rules, dataset = Corrections(graph.rules()), Dataset(namespace or "", text)

@@ -7,7 +7,14 @@ from msgspec import UNSET, Struct, UnsetType
 from streamproc.model.datasets import Dataset, merge_links
 from streamproc.queries.graph.paths import PathEnding, PathListing, TracePath
 from streamproc.queries.graph.trace import Direction, Hop, Node, Trace
-from streamproc.queries.responses import At, DatasetJson, JobJson, LinkJson, LostUntil
+from streamproc.queries.responses import (
+    At,
+    DatasetJson,
+    JobJson,
+    LinkJson,
+    LostUntil,
+    ScopedResponse,
+)
 
 
 class NodeJson(DatasetJson, omit_defaults=True):
@@ -72,7 +79,7 @@ class PathJson(Struct):
     root_column: str | UnsetType = UNSET
 
 
-class TraceJson(Struct):
+class TraceJson(ScopedResponse):
     """Everything upstream or downstream of a dataset or a column.
 
     Where several columns were traced, `root_columns` has them all, and `root` the first.

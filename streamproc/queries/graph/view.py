@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import cache, cached_property
 from heapq import merge
 from itertools import groupby, islice
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self, cast
 
 from cachetools import LRUCache
 
@@ -14,6 +15,8 @@ from streamproc.model.edges import Edge
 from streamproc.model.reports import TablePattern
 from streamproc.naming.dbt_tests import TESTED_NODES
 from streamproc.queries.graph.edge_jobs import EdgeJob, edge_jobs_into
+from streamproc.queries.graph.scoped import ScopedView
+from streamproc.queries.scope import ScopedStore, scope_of
 from streamproc.stages.graph import usage
 from streamproc.stages.graph.binding import has_qualified_claims
 from streamproc.stages.graph.claim_index import ClaimReader, IndexedClaim, is_dropped, patterns_of
@@ -44,9 +47,22 @@ class GraphView:
     _namespace_tables: ClassVar[tuple[Table[Any], Table[Any]]] = (EDGES, DOWNSTREAM)
     """Their keys begin with each target, and with each source."""
 
+    def __new__(cls, graph_lane: KeyValueStore, *arguments: Any, **named: Any) -> Self:
+        """On a store with a scope, every kind of view keeps to it, so that no query can forget."""
+        if not isinstance(graph_lane, ScopedStore):
+            return super().__new__(cls)
+        view: ScopedView = object.__new__(_scoped_type(cls))
+        view.use_unscoped(cls(graph_lane.whole, *arguments, **named))
+        return cast(Self, view)
+
     def __init__(self, graph_lane: KeyValueStore) -> None:
         self.store = graph_lane
+        self.scope = scope_of(graph_lane)
         self._edge_jobs: LRUCache[Dataset, dict[Dataset, list[EdgeJob]]] = LRUCache(_TARGETS_CACHED)
+
+    @property
+    def unscoped(self) -> "GraphView":
+        return self
 
     def state(self) -> State:
         """Return the lane's tables for one read. A `State` that is kept caches each row it gave."""
@@ -120,6 +136,10 @@ class GraphView:
     def has(self, dataset: Dataset) -> bool:
         return dataset in self.datasets_named(dataset.name)
 
+    def shows(self, dataset: Dataset) -> bool:
+        """Whether it is in the scope, or on a path that leaves the scope and comes back."""
+        return True
+
     def columns(self, dataset: Dataset) -> set[str]:
         """The dataset's columns that some link names."""
         named = {link.target for edge in self.edges_into(dataset) for link in edge.columns}
@@ -169,6 +189,14 @@ class GraphView:
         """The naming rules that the graph was last resolved with."""
         return stored_rules(self.state())
 
+    def counts_job(self, job: Job) -> bool:
+        """Whether a job or a reader is in the scope, and `naming.ignore_jobs` does not list it."""
+        return not self._rules.ignores_job(job.namespace, job.name) and self.scope.has_job(job)
+
+    @cached_property
+    def _rules(self) -> Naming:
+        return self.rules()
+
     def node_of(self, name: Dataset) -> Dataset:
         """Resolve a canonical name to its node, by the symlinks and the naming rules."""
         return Resolver(self.state()).node(Ref(name))
@@ -194,7 +222,8 @@ class GraphView:
 
     def reads(self, dataset: Dataset) -> list[usage.ReadRecord]:
         """Each reader's reads of a dataset that made no edge, as by a SELECT. The latest first."""
-        return usage.reads_of(self.state(), dataset)
+        reads = usage.reads_of(self.state(), dataset)
+        return [each for each in reads if self.counts_job(each.reader)]
 
     def latest_claim(self, dataset: Dataset) -> IndexedClaim | None:
         """The dataset's latest write or drop, by event time."""
@@ -239,6 +268,11 @@ class KnownView(GraphView):
 
     def columns(self, dataset: Dataset) -> set[str]:
         return super().columns(dataset) | usage.columns_named(self.state(), dataset)
+
+
+@cache
+def _scoped_type(view_type: type) -> type[ScopedView]:
+    return type(f"Scoped{view_type.__name__}", (ScopedView, view_type), {})
 
 
 def prefix_key(text: str) -> bytes:

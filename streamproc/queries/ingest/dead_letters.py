@@ -171,6 +171,8 @@ class RawDeadLetterQuery(Query[RawDeadLetter | None], frozen=True):
 class IsReplicaQuery(Query[bool], frozen=True):
     """Whether a lane is a copy of a changelog, and so writes its dead letters to the topic."""
 
+    follows_scope = False
+
     local_only = True
 
     def wants(self, lane: str) -> bool:

@@ -41,5 +41,7 @@ def alerts_status(state: State) -> AlertsStatus | None:
 class AlertsQuery(GraphQuery[AlertsStatus | None], frozen=True):
     """The status of the alert rules alone."""
 
+    follows_scope = False
+
     def read(self, graph: GraphView, config: Config) -> AlertsStatus | None:
         return alerts_status(graph.state())

@@ -34,6 +34,8 @@ _TARGETS_PER_PAGE = 500
 class SinksQuery(GraphQuery[list[SinkStatus]], frozen=True):
     """Asks for the status of every sink."""
 
+    follows_scope = False
+
     def answer(self, lane: str, store: KeyValueStore, config: Config) -> list[SinkStatus]:
         return sink_statuses(State(store), config)
 
@@ -112,6 +114,8 @@ class TargetStatePage(Struct):
 class TargetStatesQuery(GraphQuery[TargetStatePage], frozen=True):
     """Asks for a page of the targets that have lineage, or that the sink has sent items for."""
 
+    follows_scope = False
+
     sink: str
     with_columns: bool
     start: bytes = b""
@@ -146,6 +150,8 @@ class TargetStatesQuery(GraphQuery[TargetStatePage], frozen=True):
 class DetailsStatesQuery(GraphQuery[TargetStatePage], frozen=True):
     """Asks for a page of the details for which the sink has sent no items."""
 
+    follows_scope = False
+
     sink: str
     start: bytes = b""
 
@@ -167,6 +173,8 @@ class DetailsStatesQuery(GraphQuery[TargetStatePage], frozen=True):
 
 class OrphansQuery(GraphQuery[list[str]], frozen=True):
     """Asks which of these item keys the sink does not remember sending."""
+
+    follows_scope = False
 
     sink: str
     items: list[str]

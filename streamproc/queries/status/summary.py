@@ -33,6 +33,8 @@ class LaneSummary(Struct):
 class StatusQuery(Query[LaneSummary], frozen=True):
     """Every lane's part of the status."""
 
+    follows_scope = False
+
     check_names: bool = True
     """Whether to look for names that need a correction, which costs more as the graph grows."""
 

@@ -216,7 +216,8 @@ class ClaimReader:
     def resolved_inputs(self, claim: Claim) -> Iterator[tuple[ClaimedInput, Input]]:
         """Each of `inputs`, after the input as the run named it."""
         target = self.resolver.resolve(claim.target)
-        if target.ignored:
+        rules = self.resolver.corrections.rules
+        if target.ignored or rules.ignores_job(claim.job.namespace, claim.job.name):
             return
         for claimed in claim.inputs:
             source = self.resolver.resolve(claimed.source)

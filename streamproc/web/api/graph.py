@@ -18,6 +18,7 @@ from streamproc.queries.endpoint import (
     ask_graph,
     endpoint,
     time_parameter,
+    with_scope,
 )
 from streamproc.queries.graph.edges import EdgePage, EdgesQuery
 from streamproc.queries.graph.lookup import NO_MATCH
@@ -139,14 +140,20 @@ async def _trace(
             raise ApiError(400, "cursor: the export of a trace comes whole")
         return await _export(context, query, parameters.format, with_paths=parameters.paths)
     # A duration ago is another time with each page.
-    key = (replace(query, at_ms=None), parameters.at, parameters.paths, parameters.limit)
+    key = (
+        replace(query, at_ms=None),
+        parameters.scope,
+        parameters.at,
+        parameters.paths,
+        parameters.limit,
+    )
     if not parameters.cursor:
         context.traces.pop(key, None)
     cached: TraceResponse | None = context.traces.get(key)
     whole = cached or await ask_trace(context, query, with_paths=parameters.paths)
     page = _page_of(whole, start, start + parameters.limit)
     if page.next and not cached:
-        context.traces[key] = whole
+        context.traces[key] = with_scope(whole, getattr(context, "left_out", None))
         # The cache frees an expired trace only when it is next used, which may be never.
         asyncio.get_running_loop().call_later(context.traces.ttl, context.traces.expire)
     return page

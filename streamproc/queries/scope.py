@@ -1,0 +1,96 @@
+"""How a scope reaches a query: with the lane's store, as a filter that notes what it refuses."""
+
+from collections.abc import Mapping
+
+from msgspec import Struct, field
+
+from streamproc.config.scopes import Scope
+from streamproc.config.settings import Config
+from streamproc.model.datasets import Dataset, Job
+from streamproc.queries.responses import DatasetJson, ScopeJson
+from streamproc.stages.remembered_settings import stored_scopes
+from streamproc.state.store import KeyValueStore
+from streamproc.state.tables import State
+
+_MAX_COUNTED = 2_000
+_MAX_EXAMPLES = 3
+
+
+class LeftOut(Struct):
+    """What a scope refused while one or more queries were answered."""
+
+    scope: str
+    datasets: set[Dataset] = field(default_factory=set)
+    jobs: set[tuple[str, str]] = field(default_factory=set)
+    more: bool = False
+
+    def add(self, other: "LeftOut") -> "LeftOut":
+        datasets, jobs = self.datasets | other.datasets, self.jobs | other.jobs
+        return LeftOut(
+            self.scope,
+            set(sorted(datasets)[:_MAX_COUNTED]),
+            set(sorted(jobs)[:_MAX_COUNTED]),
+            self.more or other.more or max(len(datasets), len(jobs)) > _MAX_COUNTED,
+        )
+
+    def as_json(self) -> ScopeJson:
+        examples = [DatasetJson.of(each) for each in sorted(self.datasets)[:_MAX_EXAMPLES]]
+        return ScopeJson(self.scope, len(self.datasets), len(self.jobs), examples, self.more)
+
+
+def joined(one: LeftOut | None, other: LeftOut | None) -> LeftOut | None:
+    return one.add(other) if one and other else one or other
+
+
+class ScopeFilter:
+    """Says whether a scope has a dataset or a job, and notes each that it has not."""
+
+    def __init__(self, name: str, rules: Scope) -> None:
+        self.name = name
+        self.rules = rules
+        self.left_out = LeftOut(name)
+
+    def has_dataset(self, dataset: Dataset) -> bool:
+        if self.rules.has_dataset(dataset.namespace, dataset.name):
+            return True
+        if len(self.left_out.datasets) < _MAX_COUNTED:
+            self.left_out.datasets.add(dataset)
+        else:
+            self.left_out.more = True
+        return False
+
+    def has_job(self, job: Job) -> bool:
+        if self.rules.has_job(job.namespace, job.name):
+            return True
+        if len(self.left_out.jobs) < _MAX_COUNTED:
+            self.left_out.jobs.add((job.namespace, job.name))
+        else:
+            self.left_out.more = True
+        return False
+
+
+_NO_SCOPE = ScopeFilter("", Scope())
+
+
+class ScopedStore:
+    """A lane's store with the scope of the query that reads it. It gives every row."""
+
+    def __init__(self, whole: KeyValueStore, scope: ScopeFilter) -> None:
+        self.whole = whole
+        self.scope = scope
+        self.get = whole.get
+        self.scan = whole.scan
+
+
+def scope_of(store: KeyValueStore) -> ScopeFilter:
+    """The filter for a query that scans a table itself. With no scope, it refuses nothing."""
+    return store.scope if isinstance(store, ScopedStore) else _NO_SCOPE
+
+
+def without_scope(store: KeyValueStore) -> KeyValueStore:
+    return store.whole if isinstance(store, ScopedStore) else store
+
+
+def known_scopes(config: Config, graph_lane: KeyValueStore) -> Mapping[str, Scope]:
+    """Those of the configuration, or else those with which the state was last written."""
+    return config.scopes or stored_scopes(State(graph_lane))
