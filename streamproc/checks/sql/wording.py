@@ -8,7 +8,13 @@ from msgspec import json
 
 from streamproc.checks.sql.accepted import Review, full_name
 from streamproc.checks.sql.change import Consequence
-from streamproc.checks.wording import MAX_COMMENT_CHARACTERS, code_span, runs_seen, with_owners
+from streamproc.checks.wording import (
+    MAX_COMMENT_CHARACTERS,
+    code_span,
+    outside_scope,
+    runs_seen,
+    with_owners,
+)
 from streamproc.model.times import format_time
 from streamproc.queries.labels import escape_unprintable, job_name
 
@@ -28,6 +34,8 @@ def summary(review: Review) -> str:
         return "no SQL has changed"
     files = "1 file" if len(review.files) == 1 else f"{len(review.files):,} files"
     outcomes = ", ".join(f"{label}: {count:,}" for label, count in counts.items())
+    if count := review.judgement.outside_scope:
+        return f"{files}; {outcomes or 'nothing in the scope breaks'}; {outside_scope(count)}"
     return f"{files}; {outcomes or 'nothing breaks'}"
 
 
