@@ -90,6 +90,7 @@ def _as_csv(response: Any) -> Download:
         getattr(response, "unsettled", None) or None,
         truncated=not getattr(response, "complete", True),
         next_cursor=getattr(response, "next", None),
+        scope=getattr(response, "scope", None) or None,
     )
 
 

@@ -37,7 +37,7 @@ class OutsideScope(UnknownDataset):
 
     def __init__(self, text: str, scope: str) -> None:
         super().__init__(text, [])
-        self.args = (f'"{text}" is outside the scope {scope}',)
+        self.args = (f'no dataset "{text}" is in the scope {scope}',)
 
 
 class AmbiguousDataset(LookupError):
