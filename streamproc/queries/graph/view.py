@@ -51,7 +51,7 @@ class GraphView:
         """On a store with a scope, every kind of view keeps to it, so that no query can forget."""
         if not isinstance(graph_lane, ScopedStore):
             return super().__new__(cls)
-        view: ScopedView = object.__new__(_scoped_type(cls))
+        view: ScopedView = object.__new__(_scoped_type(cast(type, cls)))
         view.use_unscoped(cls(graph_lane.whole, *arguments, **named))
         return cast(Self, view)
 
