@@ -26,6 +26,8 @@ _SECTIONS = {
         "describe",
         "tagged",
         "health",
+        "jobs",
+        "job",
         "edges",
         "unused",
         "diff",

@@ -7,8 +7,9 @@ from streamproc.cli.client import HttpStatusError, QueryClient, warn_if_unsettle
 from streamproc.cli.output.exits import WRONG_USAGE, CommandError
 from streamproc.cli.output.text import command_line, printable, quoted
 from streamproc.queries.endpoint import Endpoint, Parameters
-from streamproc.queries.graph.lookup import Lookup, NoMatch, NotFound, Suggestion
+from streamproc.queries.graph.lookup import Lookup, NoMatch, Suggestion
 from streamproc.queries.graph.search import full_name
+from streamproc.queries.jobs.finding import NoJob
 
 T = TypeVar("T")
 
@@ -26,6 +27,22 @@ def call_or_suggest(client: QueryClient, endpoint: Endpoint, parameters: Paramet
         return found_or_fail(miss.lookup, client, has_namespace_option=True)
 
 
+def call_for_job(client: QueryClient, endpoint: Endpoint, parameters: Parameters) -> Any:
+    """`client.call`, for a command that takes a job and --namespace."""
+    try:
+        return client.call(endpoint, parameters)
+    except HttpStatusError as error:
+        if not isinstance(miss := error.__cause__, NoJob):
+            raise
+    names = [f"{quoted(job.name)} --namespace {quoted(job.namespace)}" for job in miss.jobs]
+    if miss.status == 409:
+        raise CommandError(_message(str(miss), "Choose one:", names), WRONG_USAGE)
+    if names:
+        raise CommandError(_message(str(miss), "Did you mean:", names))
+    list_jobs = command_line("jobs", *client.arguments)
+    raise CommandError(_message(str(miss), "To list them:", [list_jobs]))
+
+
 def found_or_fail(lookup: Lookup[T], client: QueryClient, *, has_namespace_option: bool) -> T:
     """Return what was found, or end the command with suggestions that suit its options."""
     if lookup.found is not None:
@@ -34,13 +51,13 @@ def found_or_fail(lookup: Lookup[T], client: QueryClient, *, has_namespace_optio
     assert miss is not None
     datasets = [_as_arguments(each, has_namespace_option) for each in miss.datasets]
     if miss.kind == "ambiguous":
-        raise CommandError(_message(miss, "Choose one:", datasets), WRONG_USAGE)
+        raise CommandError(_message(miss.message, "Choose one:", datasets), WRONG_USAGE)
     if near := datasets or miss.near_columns:
-        raise CommandError(_message(miss, "Did you mean:", near))
+        raise CommandError(_message(miss.message, "Did you mean:", near))
     if miss.kind == "column":
-        raise CommandError(_message(miss, "These are named:", miss.known_columns))
+        raise CommandError(_message(miss.message, "These are named:", miss.known_columns))
     list_edges = command_line("edges", *client.arguments)
-    raise CommandError(_message(miss, "To see what is:", [list_edges]))
+    raise CommandError(_message(miss.message, "To see what is:", [list_edges]))
 
 
 def _as_arguments(suggestion: Suggestion, has_namespace_option: bool) -> str:
@@ -52,8 +69,8 @@ def _as_arguments(suggestion: Suggestion, has_namespace_option: bool) -> str:
     return quoted(full_name(dataset))
 
 
-def _message(miss: NotFound, heading: str, suggestions: Sequence[str]) -> str:
+def _message(problem: str, heading: str, suggestions: Sequence[str]) -> str:
     shown = [printable(each) for each in suggestions[:_MAX_SUGGESTIONS]]
     if len(suggestions) > len(shown):
         shown.append(f"and {len(suggestions) - len(shown):,} more")
-    return "\n  ".join([f"{printable(miss.message)}. {heading}", *shown])
+    return "\n  ".join([f"{printable(problem)}. {heading}", *shown])

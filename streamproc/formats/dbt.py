@@ -84,6 +84,8 @@ class DbtNode(Struct, frozen=True, omit_defaults=True, rename={"unique_id": "dbt
     """The time of the manifest."""
     is_source: bool = False
     """It only describes `table`."""
+    project: str = ""
+    """The name of the project, of which the node's own package may be a dependency."""
 
 
 class KnownTables(Struct, frozen=True):
@@ -174,6 +176,8 @@ class _NodeReader:
             # above the declarations of older manifests.
             time_us //= 1000
         failed = node.status == "failed"
+        kind, package, *_ = *node.unique_id.split("."), ""
+        project = "" if kind == "exposure" else node.project or package  # dbt runs no exposure
         return Report(
             job_namespace=DBT_NAMESPACE,
             job_name=self._context.job_name(dbt_job_name(node.unique_id)),
@@ -183,6 +187,7 @@ class _NodeReader:
             phase="failed" if failed else "whole",
             facts=Facts(_ENGINE),
             defines_view=node.is_view,
+            started_by=((DBT_NAMESPACE, self._context.job_name(project)),) if project else (),
         )
 
 

@@ -177,6 +177,9 @@ class Partition(Struct, frozen=True, order=True, array_like=True):
     values: PartitionValues
 
 
+JobName = tuple[str, str]
+"""A job's namespace and name."""
+
 ScheduleWindow = tuple[int, int | None]
 """The start and end of the scheduled period that a run is for, in epoch seconds."""
 
@@ -247,6 +250,8 @@ class Report(Struct, frozen=True, array_like=True):
     """Owners, tags and the like, from `encode_descriptions`. They count even if the run fails."""
     described_us: int | None = None
     """When `descriptions` were true, if not at `time_us`."""
+    started_by: tuple[JobName, ...] = ()
+    """Its job's parent, and then the root of the pipeline if that is another job."""
 
 
 _DIGESTED_FIELDS = 12

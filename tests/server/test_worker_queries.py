@@ -39,6 +39,8 @@ def on_call_questions(platform):
         yield f"downstream?dataset=db.raw&at={time}"
         yield from (f"health?dataset=db.t{n}&now={time}" for n in range(7))
     yield from (f"describe?dataset=db.t{n}&now={time}" for n in range(7))
+    yield "jobs"
+    yield from (f"job?name={job.name}" for job in platform.jobs[:2])
 
 
 async def require_embedded_answers(fleet, topic, earlier):

@@ -11,6 +11,7 @@ class Metadata(Struct):
     generated_at: str
     invocation_id: str | None = None
     adapter_type: str | None = None
+    project_name: str | None = None
 
 
 class Hook(Struct):

@@ -47,7 +47,8 @@ class Project:
         self._results = {each.unique_id: each for each in results.results} if results else {}
         self._has_run = results is not None and not results.only_compiled
         self._results_metadata = results.metadata if results else manifest.metadata
-        self._blank = DbtNode("", manifest.metadata.adapter_type or sql.dialect, sql.namespace)
+        adapter, project = self._metadata.adapter_type, self._metadata.project_name
+        self._blank = DbtNode("", adapter or sql.dialect, sql.namespace, project=project or "")
         # `docs generate` makes its catalog last, and that is the one for the code it compiled.
         is_own = catalog and catalog.metadata.invocation_id == self._results_metadata.invocation_id
         self._earliest = catalog.metadata.generated_at if catalog and is_own else ""

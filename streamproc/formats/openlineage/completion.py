@@ -95,6 +95,7 @@ class Completion:
                 job_name=job_identity(report.job_namespace, name)[1],
                 run_id=parent.run.run_id,
                 parent="",
+                started_by=(),
                 phase="running",
                 outcome=None,  # the node's own events tell how it went
                 facts=self._completed.get(fields).facts,

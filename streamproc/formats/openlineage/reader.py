@@ -100,6 +100,7 @@ class OpenLineageReader:
             schedule_window=run_details.schedule_window_of(run_facets.nominal_time),
             run_context=run_details.run_context_of(run_facets.environment),
             parent=run_details.parent_of(run_facets.parent, run_facets.hive_session),
+            started_by=run_details.started_by(context, run_facets.parent, (namespace, name)),
             pipeline=run_details.pipeline_of(run_facets.parent, fields.engine, job.name),
             # A job event's facet is all that the job declares. Those of a run's events add up.
             withdraws=("lineage",) if lineage and not event.run else (),

@@ -1,6 +1,7 @@
 """The facets that only describe a job or a run. A malformed one counts as absent."""
 
 import re
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
 
@@ -8,9 +9,10 @@ from msgspec import Raw, field
 
 from streamproc.formats.building import keyword
 from streamproc.formats.format import Context
-from streamproc.formats.openlineage.decoding import Facet, Shape, lenient
+from streamproc.formats.openlineage.decoding import ABSENT, Facet, Shape, lenient
 from streamproc.model.digests import digest_of
-from streamproc.model.reports import Mount, RunContext, ScheduleWindow
+from streamproc.model.records import BadRecord
+from streamproc.model.reports import JobName, Mount, RunContext, ScheduleWindow
 from streamproc.naming.jobs import job_identity
 
 _ENGINE_IN_PRODUCER = re.compile(
@@ -182,6 +184,22 @@ def parent_of(facet: Raw, hive_session: Raw) -> str:
         return parent.run.run_id[:_MAX_ID_LENGTH]
     session = _decode_session(hive_session)
     return session.session_id[:_MAX_ID_LENGTH] if session and not session.deleted else ""
+
+
+def started_by(context: Context, facet: Raw, job: JobName) -> tuple[JobName, ...]:
+    """The parent and the root in a `parent` facet, named as their own events would be."""
+    parent = None if facet is ABSENT else _decode_parent_jobs(facet)
+    if not parent or parent.deleted:
+        return ()
+    names = []
+    for each in (parent.job, parent.root.job) if parent.root else (parent.job,):
+        with suppress(BadRecord):  # its own events are refused, and its child's need not be
+            context.check_name(each.name, "the parent's name")
+            namespace = context.address(each.namespace, "the parent's namespace")
+            name = job_identity(namespace, context.job_name(each.name))
+            if each.name and name != job and name not in names:
+                names.append(name)
+    return tuple(names)
 
 
 def pipeline_of(facet: Raw, engine: str, job_name: str) -> str:

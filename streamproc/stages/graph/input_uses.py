@@ -168,6 +168,11 @@ def _job_key(job: Job) -> bytes:
     return text_key(job.namespace, job.name)
 
 
+def stored_uses(state: State) -> Iterator[Used]:
+    """Every use of every dataset, without the days of its groups."""
+    return (row.use for _, row in state[_USES].scan())
+
+
 def uses_of(state: State, node: Dataset) -> Iterator[Used]:
     """Every use of a node, under any of its raw names."""
     for name_key in name_keys_of(state, node):

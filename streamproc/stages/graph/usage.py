@@ -3,6 +3,8 @@
 Both only add up: a newer query does not replace an older one. They go with their raw name.
 """
 
+from collections.abc import Iterator
+
 from msgspec import Struct, field
 from msgspec.structs import replace
 
@@ -12,8 +14,10 @@ from streamproc.model.schemas import RunStatement
 from streamproc.stages.graph.dataset_facts import FactHandler
 from streamproc.stages.graph.raw_names import RAW_NAMES, RawName, name_keys_of
 from streamproc.stages.graph.schemas import columns_used_at, schemas_of
-from streamproc.state.keys import text_key
+from streamproc.state.keys import text_key, text_parts
 from streamproc.state.tables import State, Table
+
+_NAME_KEY_BYTES = 16
 
 MAX_READERS = 200
 MAX_COLUMNS = 20_000
@@ -178,6 +182,14 @@ def columns_named(state: State, node: Dataset) -> set[str]:
 def is_view(state: State, node: Dataset) -> bool:
     names = (state[RAW_NAMES].get(key) for key in name_keys_of(state, node))
     return any(name and name.is_view for name in names)
+
+
+def readers_by_key(state: State) -> Iterator[tuple[bytes, Job]]:
+    """The name key and the reader of every record that names one. No row is decoded."""
+    for key in state.keys(READS):
+        reader = Job(*text_parts(key[_NAME_KEY_BYTES:]))
+        if reader != OTHER_READERS:
+            yield key[:_NAME_KEY_BYTES], reader
 
 
 def reads_of(state: State, node: Dataset) -> list[ReadRecord]:

@@ -11,7 +11,7 @@ from msgspec import DecodeError, Struct
 from msgspec.structs import astuple, replace
 
 from streamproc.model.dataset_facts import Described
-from streamproc.model.datasets import Dataset, Job
+from streamproc.model.datasets import Dataset, Job, Ref
 from streamproc.model.descriptions import NOT_DESCRIBED, Description, Role, decode_descriptions
 from streamproc.model.digests import digest_of
 from streamproc.model.messages import Admitted, JobsMessage, Replaced
@@ -20,6 +20,9 @@ from streamproc.stages.jobs.inference import RunNames
 from streamproc.state.keys import text_key
 from streamproc.state.tables import State, Table
 from streamproc.state.timers import TimerQueue
+
+JOB_ITSELF = Ref(Dataset("", ""))
+"""The dataset of a fact that gives a job's owners. It goes to `directory`, and not to the graph."""
 
 _MAX_FORMS = 4
 _MAX_HELD_BYTES = 8 * 100
@@ -153,11 +156,18 @@ def _facts(report: Report) -> list[Described]:
             said[dataset, role] = description
     job = Job(report.job_namespace, report.job_name, report.facts.engine)
     names = RunNames(job, report.facts)
-    return [
+    facts = [
         Described(names.ref(dataset), job, report.part, role, description)
         for (dataset, role), description in said.items()
         if description != NOT_DESCRIBED
     ]
+    stated = [each.job_owners for _, _, each in subjects]
+    if job.engine == "dbt":  # a model and its table have one owner
+        stated += [each.owners for _, role, each in subjects if role == "writes"]
+    if lists := [each for each in stated if each is not None]:
+        owners = Description(job_owners=tuple(sorted({name for each in lists for name in each})))
+        facts.append(Described(JOB_ITSELF, job, report.part, "writes", owners))
+    return facts
 
 
 def _with_job(own: Description, job: Description, role: Role) -> Description:

@@ -18,6 +18,7 @@ from streamproc.model.records import DeadLetter
 from streamproc.model.reports import Report, Symlink
 from streamproc.stages.contract import Output
 from streamproc.stages.jobs.descriptions import descriptions_in, release_old
+from streamproc.stages.jobs.directory import Directory
 from streamproc.stages.jobs.expiry import Expiry
 from streamproc.stages.jobs.inference import ClaimCache
 from streamproc.stages.jobs.markers import marker_of
@@ -93,6 +94,8 @@ class JobsStage:
 
         # 1. In state of format 1 or 2, take out what has credentials, and add it to the batch.
         scrub = JobsScrub(state, work.slots, work.runs, has_input=bool(batch))
+        # What is taken out or restored does not say what started its job, so it makes no entry.
+        work.directory.add(map(scrubbed_input, batch) if scrub.is_under_way else batch)
         if scrub.is_under_way:
             taken = work.continue_pass(scrub) if self._scrubs else []
             batch = self._own([*taken, *map(scrubbed_input, batch)], output)
@@ -112,7 +115,8 @@ class JobsStage:
         output.messages += self._schemas.schemas_in(reports)
         held_until_ms = now_ms - self._config.limits.names_ms // 2
         released, more = release_old(state, held_until_ms, _FORGOTTEN_PER_BATCH + len(batch))
-        output.messages += [*released, *descriptions_in(batch, state, now_ms)]
+        described = [*released, *descriptions_in(batch, state, now_ms)]
+        output.messages += work.directory.take_owners(described)
         output.more |= more
         output.messages += self._troubles.add(state, work.history, now_ms)
         output.more |= self._troubles.review(state, now_ms)
@@ -149,6 +153,7 @@ class _Batch:
         self.expiry = Expiry(config.expiry_ms, state, now_ms)
         self.slots = Slots(state, self.expiry, now_ms)
         self.history = RunHistory(state, config.limits.history.ms, now_ms)
+        self.directory = Directory(state, config.limits.history.ms, now_ms)
         self.runs = Runs(state, self.slots, cache, usage, self.history, now_ms)
         self._single_event_runs = SingleEventRuns(self.slots, cache, usage, self.history)
         self._upserts = Upserts(state, self.slots, self._single_event_runs, now_ms)
@@ -172,6 +177,7 @@ class _Batch:
         left = [
             not keeps_runs and self.runs.forget(until_ms, limit, longer_ms),
             self.history.forget(limit),
+            self.directory.forget(limit),
             self._upserts.forget(until_ms, limit),
             forget_deletes(self._state, until_ms, limit),
             self.slots.check_expiry(limit),

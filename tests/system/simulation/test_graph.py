@@ -109,7 +109,7 @@ def test_expiry_withdraws_exactly_what_left_its_window(seed):
     in_jobs = {name for lane in pipeline.jobs for name in lane.store.tables()}
     # A run that never ended has only now entered its job's history.
     history = {"run-history", "run-history-job", "run-history-idle", "agenda-head"}
-    history.add("trouble-changed")
+    history |= {"trouble-changed", "job-entry", "job-entry-by-arrival"}
     assert in_jobs <= one_row | history | {"expiring-source"}
     pipeline.advance(pipeline.config.limits.history.ms + DAY_MS)
     in_jobs = {name for lane in pipeline.jobs for name in lane.store.tables()}

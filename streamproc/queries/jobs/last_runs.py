@@ -1,0 +1,50 @@
+"""The newest run of each of some jobs."""
+
+from itertools import islice
+
+from streamproc.config.settings import Config
+from streamproc.model.lanes import stage_of
+from streamproc.model.reports import JobName
+from streamproc.queries.base import Query
+from streamproc.queries.endpoint import Lanes
+from streamproc.queries.jobs.listing import KnownJob
+from streamproc.stages.jobs.run_history import PastRun, claimants_with_history, history_of, runs_of
+from streamproc.stages.jobs.runs import unended_runs
+from streamproc.state.keys import text_key
+from streamproc.state.store import KeyValueStore
+from streamproc.state.tables import State
+
+_ROWS = 3
+"""One run may have several rows: see `runs_of`."""
+
+
+class LastRunsQuery(Query[list[tuple[JobName, PastRun]]], frozen=True):
+    """Unlike `RunsQuery`, it reads only the end of each history."""
+
+    jobs: tuple[JobName, ...]
+
+    def wants(self, lane: str) -> bool:
+        return stage_of(lane) == "jobs"
+
+    def answer(
+        self, lane: str, store: KeyValueStore, config: Config
+    ) -> list[tuple[JobName, PastRun]]:
+        found = []
+        for name in self.jobs:
+            state, job = State(store), text_key("job", *name)
+            rows = list(unended_runs(state, job))
+            for claimant in claimants_with_history(state, job):
+                history = history_of(state, claimant, config.limits.history.ms)
+                rows += islice((run for _, run in history if run.status != "declared"), _ROWS)
+            found += [(name, run) for run in runs_of(rows)[:1]]
+        return found
+
+
+async def read_last_runs(
+    lanes: Lanes, jobs: list[KnownJob], unavailable: dict[str, str]
+) -> list[PastRun | None]:
+    """One for each job. The lanes that could not be asked are added to `unavailable`."""
+    answers = await lanes.ask(LastRunsQuery(tuple(name for job in jobs for name in job.names)))
+    unavailable |= answers.unavailable
+    runs = dict(pair for each in answers.by_lane.values() for pair in each)
+    return [next(iter(runs_of(filter(None, map(runs.get, job.names)))), None) for job in jobs]

@@ -1,0 +1,163 @@
+"""Lists jobs by name, from the jobs lanes' entries and from the graph's claims and reads."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from difflib import SequenceMatcher
+from typing import Literal
+
+from msgspec import Struct, field
+from sortedcontainers import SortedDict
+
+from streamproc.config.settings import Config
+from streamproc.model.datasets import Job
+from streamproc.model.lanes import GRAPH_LANE, stage_of
+from streamproc.model.reports import JobName
+from streamproc.naming.jobs import DBT_NAMESPACE
+from streamproc.queries.base import Query
+from streamproc.queries.endpoint import Lanes
+from streamproc.stages.graph.claim_index import CLAIMS, ClaimReader
+from streamproc.stages.graph.usage import readers_by_key
+from streamproc.stages.jobs.directory import DIRECTORY, JobEntry, declares_only
+from streamproc.stages.remembered_settings import DEFAULT_HIVE
+from streamproc.state.keys import text_key
+from streamproc.state.store import KeyValueStore
+from streamproc.state.tables import State
+
+_SEPARATORS = "./:"
+_NEAR_ENOUGH = 0.75
+
+
+class Mentions(Struct):
+    """What one lane knows of the jobs that have one name."""
+
+    entries: list[JobEntry] = field(default_factory=list)
+    in_graph: set[Job] = field(default_factory=set)
+    as_parent: set[str] = field(default_factory=set)
+    """The namespaces in which a child names it."""
+    roots: set[tuple[str, JobName]] = field(default_factory=set)
+    """Those namespaces, each with the root that such a child names."""
+
+
+class NamedJobs(Struct):
+    """One lane's part of a page."""
+
+    by_name: dict[str, Mentions]
+    hive_metastore: str = ""
+
+
+class JobsQuery(Query[NamedJobs], frozen=True):
+    """The jobs of the first `limit` names from `start` on that match `text`, or are in `names`."""
+
+    limit: int
+    text: str = ""
+    match: Literal["part", "suffix", "near"] = "part"
+    start: str = ""
+    names: frozenset[str] | None = None
+
+    def wants(self, lane: str) -> bool:
+        return lane == GRAPH_LANE or stage_of(lane) == "jobs"
+
+    def answer(self, lane: str, store: KeyValueStore, config: Config) -> NamedJobs:
+        found: SortedDict[str, Mentions] = SortedDict()
+
+        def of(name: str) -> Mentions:
+            """One that is not wanted is filled in vain."""
+            is_past = len(found) >= self.limit and name > found.peekitem()[0]
+            if name not in found and not is_past and name >= self.start and self._matches(name):
+                found[name] = Mentions()
+                if len(found) > self.limit:
+                    found.popitem()
+            return found.get(name) or Mentions()
+
+        state = State(store)
+        if lane == GRAPH_LANE:
+            for job in _jobs_in_graph(state):
+                of(job.name).in_graph.add(job)
+            metastore = ClaimReader(state).resolver.corrections.hive_metastore
+            return NamedJobs(dict(found), metastore or "")
+        for _, entry in state[DIRECTORY].scan():
+            of(entry.job.name).entries.append(entry)
+            for namespace, name in entry.started_by:
+                of(name).as_parent.add(namespace)
+            if len(entry.started_by) > 1:
+                (namespace, name), root = entry.started_by
+                of(name).roots.add((namespace, root))
+        return NamedJobs(dict(found))
+
+    def _matches(self, name: str) -> bool:
+        if self.names is not None:
+            return name in self.names
+        text, name = self.text.casefold(), name.casefold()
+        if self.match == "suffix":
+            return name.endswith(text) and name[-len(text) - 1 : -len(text)] in _SEPARATORS
+        if self.match == "near" and text not in name:
+            pairs = (SequenceMatcher(None, text, each) for each in {name, name.rpartition(".")[2]})
+            return any(p.quick_ratio() >= _NEAR_ENOUGH <= p.ratio() for p in pairs)
+        return text in name
+
+
+def claimed_jobs(state: State, outside_jobs: bool = False) -> Iterator[tuple[bytes, Job]]:
+    """Each claim's slot and job, or with `outside_jobs`, of those whose claimant is no job."""
+    prefix, last = text_key("job"), b"\xff"
+    for slot in state.keys(CLAIMS):
+        # One claim of each job is enough, and a `State` keeps all that it has read.
+        is_skipped = slot.startswith(prefix if outside_jobs else last)
+        if not is_skipped and (claim := State(state.store)[CLAIMS].get(slot)):
+            last = text_key("job", claim.job.namespace, claim.job.name)
+            yield slot, claim.job
+
+
+def _jobs_in_graph(state: State) -> Iterator[Job]:
+    """It adds those that have no entry: Venice's, and those that formats 1 and 2 stored."""
+    yield from (job for _, job in claimed_jobs(state) if not declares_only(job.engine, job.name))
+    yield from (job for _, job in readers_by_key(state))
+
+
+class KnownJob(Struct):
+    """A job, with all that the lanes know of it."""
+
+    job: Job
+    names: list[JobName]
+    """Those that it is stored under. A dbt node has one for events, and one for artifacts."""
+    parents: list[JobName] | None
+    owners: tuple[str, ...]
+
+
+async def read_jobs(lanes: Lanes, query: JobsQuery) -> tuple[list[KnownJob], dict[str, str]]:
+    """The jobs by name and namespace, and the lanes that could not be asked."""
+    answers = await lanes.ask(query)
+    parts = answers.by_lane.values()
+    metastore = max((part.hive_metastore for part in parts), default="")
+    jobs: list[KnownJob] = []
+    for name in sorted({name for part in parts for name in part.by_name})[: query.limit]:
+        said = [part.by_name[name] for part in parts if name in part.by_name]
+        jobs += _known_jobs(name, said, metastore)
+    return jobs, answers.unavailable
+
+
+def _known_jobs(name: str, said: list[Mentions], metastore: str) -> Iterator[KnownJob]:
+    entries = [entry for each in said for entry in each.entries]
+    stored = {entry.job for entry in entries}.union(*(each.in_graph for each in said))
+    as_parent = {namespace for each in said for namespace in each.as_parent}
+
+    shown_as = {DEFAULT_HIVE: metastore} if metastore else {}
+    of_dbt = {job.namespace for job in stored if job.engine == "dbt"}
+    if DBT_NAMESPACE in of_dbt and len(of_dbt) == 2:  # with more, it could be any of them
+        (shown_as[DBT_NAMESPACE],) = of_dbt - {DBT_NAMESPACE}
+    groups: dict[str, set[str]] = defaultdict(set)
+    for namespace in {job.namespace for job in stored} | as_parent:
+        groups[shown_as.get(namespace, namespace)].add(namespace)
+
+    for namespace, same in sorted(groups.items()):
+        own = [entry for entry in entries if entry.job.namespace in same]
+        engine = max((job.engine for job in stored if job.namespace in same), default="")
+        parents = {entry.started_by[0] for entry in own if entry.started_by}
+        # A parent that sent no event has only its children's word for what started it.
+        parents = parents or {root for each in said for at, root in each.roots if at in same}
+        _, owners = max((entry.owners for entry in own if entry.owners), default=(0, ()))
+        yield KnownJob(
+            Job(namespace, name, engine),
+            [(each, name) for each in sorted(same | {namespace})],
+            sorted(parents) if own or same & as_parent else None,
+            owners,
+        )
