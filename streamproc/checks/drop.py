@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, filterfalse, islice
 from typing import Any
 
 from streamproc.checks.findings import CheckTarget, Finding
@@ -18,7 +18,7 @@ from streamproc.model.lanes import GRAPH_LANE
 from streamproc.model.times import DAY_MS, format_time
 from streamproc.queries.base import Answers, Query
 from streamproc.queries.graph.edge_jobs import EdgeJob
-from streamproc.queries.graph.lookup import NotFound, find_node
+from streamproc.queries.graph.lookup import NotFound, Suggestion, find_node
 from streamproc.queries.graph.other_uses import other_uses, why_not_watched
 from streamproc.queries.graph.split_tables import split_reason
 from streamproc.queries.graph.trace import Node
@@ -147,14 +147,29 @@ def lag_of(graph: KnownView) -> str | None:
 
 
 def _find_root(graph: KnownView, target: CheckTarget) -> Node | NotFound:
-    """Find the target. `sales.orders.amount` is a column, unless a dataset has that name."""
-    found = find_node(graph, target.dataset, target.namespace, target.column)
-    if _is_unknown_dataset(found) and not target.column:
-        for split in filter(None, (each.fullmatch(target.dataset) for each in _TABLE_AND_COLUMN)):
-            as_column = find_node(graph, split[1], target.namespace, split[2])
-            if not _is_unknown_dataset(as_column):
-                return as_column
-    return found
+    """Find the target. `sales.orders.amount` is a column, unless a dataset has that name.
+
+    A suffix counts only if neither reading is exact, and only if just one of them finds something.
+    """
+    text, namespace = target.dataset, target.namespace
+    splits = () if target.column else (each.fullmatch(text) for each in _TABLE_AND_COLUMN)
+    readings = [(text, target.column), *((split[1], split[2]) for split in splits if split)]
+    for name, column in readings:
+        exact = find_node(graph, name, namespace, column, by_suffix=False)
+        if not _is_unknown_dataset(exact):
+            return exact
+    found = [find_node(graph, name, namespace, column) for name, column in readings]
+    matched = [each for each in found if isinstance(each, Node) or each.kind == "ambiguous"]
+    if len(matched) > 1:
+        choices = [
+            choice
+            for each in matched
+            for choice in (
+                [Suggestion(each.dataset, False)] if isinstance(each, Node) else each.datasets
+            )
+        ]
+        return NotFound("ambiguous", f'"{text}" may be a table or a column', choices)
+    return next(chain(matched, filterfalse(_is_unknown_dataset, found), found))
 
 
 def _is_unknown_dataset(found: Node | NotFound) -> bool:
@@ -162,6 +177,9 @@ def _is_unknown_dataset(found: Node | NotFound) -> bool:
 
 
 def _why_not_found(miss: NotFound) -> str:
+    if miss.kind == "ambiguous" and miss.remedy != "a namespace":
+        names = ", ".join(choice.dataset.name for choice in miss.datasets[:_MAX_NAMED])
+        return f"{miss.message}; give {miss.remedy}, such as {names}"
     if miss.kind == "ambiguous":
         namespaces = ", ".join(choice.dataset.namespace for choice in miss.datasets[:_MAX_NAMED])
         return f"{miss.message}; give its namespace, such as {namespaces}"

@@ -20,11 +20,12 @@ from streamproc.cli.output.exits import FAILED, SIGNALLED, WRONG_USAGE, CommandE
 _SECTIONS = {
     "Build the graph": ["demo", "run", "serve"],
     "Ask about it": [
+        "search",
         "upstream",
         "downstream",
         "check",
         "describe",
-        "tagged",
+        "audit",
         "health",
         "jobs",
         "job",

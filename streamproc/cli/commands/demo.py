@@ -233,7 +233,7 @@ def _suggestions(state: Path | None) -> Iterator[str]:
         commands = [
             ("health", "--state", state),
             ("describe", CUSTOMERS.name, "--state", state),
-            ("tagged", "pii", "--state", state),
+            ("audit", "--tag", "pii", "--state", state),
             ("upstream", TRACED_COLUMN.dataset.name, "--state", state),
             ("downstream", "sales.orders", "--column", "amount", "--state", state),
             ("edges", "--state", state),

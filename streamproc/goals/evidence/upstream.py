@@ -27,7 +27,7 @@ class UpstreamGoalsQuery(GraphQuery[dict[str, list[str] | None]], frozen=True):
     def read(self, graph: GraphView, config: Config) -> dict[str, list[str] | None]:
         datasets: dict[str, Dataset] = {}
         for goal, (name, namespace) in self.datasets.items():
-            found = find_node(graph, name, namespace)
+            found = find_node(graph, name, namespace, by_suffix=False)
             if not isinstance(found, NotFound):
                 datasets[goal] = found.dataset
         of_goals = set(datasets.values())

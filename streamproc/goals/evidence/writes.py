@@ -61,7 +61,7 @@ class CompletedWritesQuery(GraphQuery[CompletedWrites], frozen=True):
     scheduled_between: tuple[str, str] | None
 
     def read(self, graph: GraphView, config: Config) -> CompletedWrites:
-        found = find_node(graph, self.dataset, self.namespace)
+        found = find_node(graph, self.dataset, self.namespace, by_suffix=False)
         if isinstance(found, NotFound):
             return CompletedWrites(not_found=found)
         state = graph.state()

@@ -54,7 +54,7 @@ class TypedColumnJson(Struct):
 
 
 class DescribedColumnJson(TypedColumnJson):
-    """A column with its own tags. `tagged` follows them downstream."""
+    """A column with its own tags. `audit` follows them downstream."""
 
     description: str | None
     tags: list[str]

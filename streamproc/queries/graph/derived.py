@@ -7,6 +7,7 @@ from typing import Literal
 from msgspec import Struct, field
 
 from streamproc.model.datasets import WHOLE_TABLE, Dataset, Job
+from streamproc.queries.graph.edge_jobs import EdgeJob
 from streamproc.queries.graph.trace import Hop, Node
 from streamproc.queries.graph.traversal import MAX_HOPS_PER_NODE, HopReader
 from streamproc.queries.graph.view import GraphView
@@ -52,8 +53,13 @@ class Derivation(Struct):
     truncated: bool = False
 
 
-def derived_columns(graph: GraphView, roots: Iterable[Node], max_nodes: int) -> Derivation:
-    """Follow direct links from any columns. A root with no column is every column of its table."""
+def derived_columns(
+    graph: GraphView, roots: Iterable[tuple[Node, bool]], max_nodes: int
+) -> Derivation:
+    """Follow direct links from any columns, each given with whether it is masked already.
+
+    A root with no column is every column of its table.
+    """
     walk = _Walk(graph, max_nodes)
     walk.follow(roots)
     gaps = sorted(walk.gaps)
@@ -69,6 +75,14 @@ def column_key(node: Node) -> tuple[Dataset, str]:
     return node.dataset, (node.column or WHOLE_TABLE).casefold()
 
 
+def why_unlinked(shares: list[EdgeJob]) -> GapReason | None:
+    """Say why an edge with these shares may carry more than its links say, if it may."""
+    if any(share.unresolved for share in shares):
+        return "unresolved SQL"
+    is_known = shares and not any(share.may_use_any_column for share in shares)
+    return None if is_known else "no column lineage"
+
+
 class _Walk:
     """Breadth first. A column is passed at most twice: masked, and in the clear."""
 
@@ -82,11 +96,11 @@ class _Walk:
         self.gaps: set[Gap] = set()
         self.truncated = False
 
-    def follow(self, roots: Iterable[Node]) -> None:
+    def follow(self, roots: Iterable[tuple[Node, bool]]) -> None:
         level: dict[Node, set[bool]] = defaultdict(set)
-        for root in roots:
+        for root, is_masked in roots:
             node = Node(root.dataset, root.column or WHOLE_TABLE)
-            self._arrive(Derived(node, node, None, 0, "none"), level)
+            self._arrive(Derived(node, node, None, 0, "all" if is_masked else "none"), level)
         while level:
             current, level = level, defaultdict(set)
             self._add_unexplained({node.dataset for node in current})
@@ -125,7 +139,7 @@ class _Walk:
                 self.truncated = True
                 return
             known = self.found[column_key(step.node)] = step
-        elif known.masking in (step.masking, "some") or known.via is None:
+        elif known.masking in (step.masking, "some"):
             return
         else:
             known.masking = "some"
@@ -148,11 +162,7 @@ class _Walk:
         edge = self._graph.edge(source, target)
         if edge is None or self._reader.patterns.at(target):
             return "table pattern"
-        shares = self._graph.edge_jobs(edge)
-        if any(share.unresolved for share in shares):
-            return "unresolved SQL"
-        is_known = shares and not any(share.may_use_any_column for share in shares)
-        return None if is_known else "no column lineage"
+        return why_unlinked(self._graph.edge_jobs(edge))
 
     def _add_unexplained(self, sources: set[Dataset]) -> None:
         """A column that a job writes with no source may be a constant, or come from any column."""

@@ -41,6 +41,12 @@ class NotFound(Struct):
     near_columns: list[str] = field(default_factory=list)
     known_columns: list[str] = field(default_factory=list)
 
+    @property
+    def remedy(self) -> str:
+        """What tells the choices of an ambiguous name apart."""
+        is_one_name = len({each.dataset.name.casefold() for each in self.datasets}) == 1
+        return "a namespace" if is_one_name else "more of its name"
+
 
 class Lookup(Struct, Generic[T], kw_only=True):
     """What a query found, or else why it found nothing. Exactly one of the two is set."""
@@ -61,14 +67,23 @@ class NoMatch(ApiError):
 
 
 def find_node(
-    graph: GraphView, text: str, namespace: str | None, column: str | None = None
+    graph: GraphView,
+    text: str,
+    namespace: str | None,
+    column: str | None = None,
+    *,
+    by_suffix: bool = True,
 ) -> Node | NotFound:
-    """Find the dataset, or the column of it, that a user named."""
+    """Find the dataset, or the column of it, that a user named.
+
+    Pass `by_suffix=False` for a name from a file, whose meaning nobody is there to confirm.
+    """
     try:
-        dataset = find_dataset(graph, text, namespace)
+        dataset = find_dataset(graph, text, namespace, by_suffix=by_suffix)
         return Node(dataset, column and find_column(graph, dataset, column))
     except AmbiguousDataset as error:
-        choices = [Suggestion(each, needs_namespace=True) for each in error.choices]
+        is_one_name = len({each.name.casefold() for each in error.choices}) == 1
+        choices = [Suggestion(d, is_one_name or _shares_name(graph, d)) for d in error.choices]
         return NotFound("ambiguous", str(error), choices)
     except UnknownDataset as error:
         near = [Suggestion(each, needs_namespace=_shares_name(graph, each)) for each in error.near]
@@ -78,7 +93,7 @@ def find_node(
 
 
 def _shares_name(graph: GraphView, dataset: Dataset) -> bool:
-    return len(list(islice(graph.datasets_named(dataset.name), 2))) > 1
+    return len(list(islice(graph.known().datasets_named(dataset.name), 2))) > 1
 
 
 def found_or_api_error(lookup: Lookup[T]) -> T:
@@ -89,7 +104,7 @@ def found_or_api_error(lookup: Lookup[T]) -> T:
     assert miss is not None
     datasets = [DatasetJson.of(each.dataset) for each in miss.datasets]
     if miss.kind == "ambiguous":
-        raise NoMatch(lookup, 409, f"{miss.message}; give a namespace", choices=datasets)
+        raise NoMatch(lookup, 409, f"{miss.message}; give {miss.remedy}", choices=datasets)
     if miss.kind == "column":
         raise NoMatch(lookup, 404, miss.message, near=miss.near_columns, columns=miss.known_columns)
     raise NoMatch(lookup, 404, miss.message, near=datasets)

@@ -3,21 +3,25 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 from difflib import SequenceMatcher
-from heapq import nlargest
+from heapq import merge, nlargest
 from itertools import islice
 from operator import itemgetter
 from typing import TypeVar
+
+from more_itertools import unique_justseen
 
 from streamproc.model.datasets import Dataset, columns_overlap
 from streamproc.naming.canonical import normalize
 from streamproc.naming.credentials import without_credentials
 from streamproc.queries.graph.view import GraphView
 from streamproc.stages.graph.corrections import Corrections
+from streamproc.stages.graph.tables import node_key
 
 T = TypeVar("T")
 
 _MAX_NEAR_MATCHES = 5
 _MIN_SIMILARITY = 0.7
+_MAX_CHOICES = 1_000
 _MAX_SPLITS = 32
 _MAX_NAMESPACES = 1_000
 _SEPARATOR = re.compile("://|[/: ]")
@@ -44,7 +48,8 @@ class AmbiguousDataset(LookupError):
     """Several datasets match equally well."""
 
     def __init__(self, text: str, choices: list[Dataset]) -> None:
-        super().__init__(f'"{text}" names {len(choices):,} datasets')
+        more = " or more" if len(choices) == _MAX_CHOICES else ""
+        super().__init__(f'"{text}" names {len(choices):,}{more} datasets')
         self.choices = choices
 
 
@@ -57,24 +62,66 @@ class UnknownColumn(LookupError):
         self.known = known
 
 
-def find_dataset(graph: GraphView, text: str, namespace: str | None = None) -> Dataset:
+def find_dataset(
+    graph: GraphView, text: str, namespace: str | None = None, *, by_suffix: bool = True
+) -> Dataset:
     """Find a dataset by its name, or by a namespace and a name in one, such as "s3://bucket/path".
 
-    Any raw name that resolves to a dataset finds it. A match in another case comes after those.
+    Any raw name that resolves to a dataset finds it. A match in another case comes after those,
+    and last of all a name that ends so, after a dot or a slash.
     """
-    for found in _matches(graph, text, namespace):
+    rules, dataset = Corrections(graph.rules()), Dataset(namespace or "", text)
+    ignored_by = rules.why_ignored(dataset) if rules.ignores(dataset) else ""
+    known = graph.known()
+    whole = known.unscoped
+
+    def listed(datasets: Iterable[Dataset]) -> Iterator[Dataset]:
+        return (each for each in datasets if graph.has(each) or not rules.ignores(each))
+
+    def readings() -> Iterator[set[Dataset]]:
+        is_exact = False
+        both = zip(_matches(graph, text, namespace), _matches(known, text, namespace), strict=True)
+        for linked, named in both:
+            yield linked or set(listed(named))
+            is_exact |= bool(named)  # an ignored table's name does not mean another table
+        if whole is not known and not is_exact and any(_matches(whole, text, namespace)):
+            raise OutsideScope(without_credentials(text), graph.scope.name)
+        if by_suffix and not (is_exact or ignored_by):
+            yield set(islice(listed(_ending_with(graph, text, namespace)), _MAX_CHOICES))
+
+    for found in readings():
         if len(found) > 1:
             raise AmbiguousDataset(without_credentials(text), sorted(found))
         if found:
             return found.pop()
-    if graph.unscoped is not graph and any(_matches(graph.unscoped, text, namespace)):
+    if by_suffix and whole is not known and any(_ending_with(whole, text, namespace)):
         raise OutsideScope(without_credentials(text), graph.scope.name)
     text = without_credentials(text)
-    near = _nearest(text, graph.datasets(), _full_names if "://" in text else _short_names)
-    rules, dataset = Corrections(graph.rules()), Dataset(namespace or "", text)
-    ignored_by = rules.why_ignored(dataset) if rules.ignores(dataset) else ""
+    near = _nearest(text, _all_datasets(graph), _full_names if "://" in text else _short_names)
+    near = list(listed(near))
     typed = f"{without_credentials(namespace)} {text}" if namespace else text
     raise UnknownDataset(typed, near, ignored_by)
+
+
+def datasets_called(graph: GraphView, text: str) -> set[Dataset]:
+    """Those whose name, or raw name, is exactly the text."""
+    return next(filter(None, islice(_matches(graph, text, None), 2)), set())
+
+
+def _all_datasets(graph: GraphView) -> Iterator[Dataset]:
+    """A view of the past may have names that are no longer known."""
+    views = dict.fromkeys([graph, graph.known()])
+    return unique_justseen(merge(*(view.datasets() for view in views), key=node_key))
+
+
+def _ending_with(graph: GraphView, text: str, namespace: str | None) -> Iterator[Dataset]:
+    suffix = text.casefold().rstrip("/")
+    endings = (suffix,) if suffix.startswith("/") else (f".{suffix}", f"/{suffix}")
+    namespaces = {namespace, normalize(namespace, text).namespace} if namespace else None
+    for dataset in _all_datasets(graph) if suffix else ():
+        is_there = namespaces is None or dataset.namespace in namespaces
+        if is_there and dataset.name.casefold().endswith(endings):
+            yield dataset
 
 
 def _matches(graph: GraphView, text: str, namespace: str | None) -> Iterator[set[Dataset]]:

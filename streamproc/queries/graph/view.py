@@ -74,6 +74,10 @@ class GraphView:
         """The same, for reading the claims on one node."""
         return self.state()
 
+    def known(self) -> "GraphView":
+        """The view in which to look for a name that no edge has."""
+        return KnownView(self.store)
+
     # Edges
 
     def edges(self) -> Iterator[Edge]:
@@ -216,6 +220,9 @@ class GraphView:
         prefix = text_key(folder.namespace) + prefix_key(folder.name.rstrip("/"))
         return (Dataset(*text_parts(key)) for key, _ in self.state()[SYMLINKS_AT].scan(prefix))
 
+    def all_linked_paths(self) -> Iterator[Dataset]:
+        return (Dataset(*text_parts(key)) for key, _ in self.state()[SYMLINKS_AT].scan())
+
     def ambiguous_paths(self) -> Iterator[tuple[Dataset, tuple[Dataset, ...]]]:
         """The paths at which several tables are stored, each with those tables."""
         return Resolver(self.state()).ambiguous_paths()
@@ -255,11 +262,18 @@ class GraphView:
 class KnownView(GraphView):
     """A view of every dataset and column that a run has named, even one that is on no edge."""
 
+    def known(self) -> GraphView:
+        return self
+
     def datasets(self, start: bytes = b"") -> Iterator[Dataset]:
         return self._datasets(b"", start)
 
     def datasets_named(self, name: str) -> Iterator[Dataset]:
         return self._datasets(text_key(name.casefold()), b"")
+
+    def datasets_by_prefix(self, prefix: str, start: bytes) -> Iterator[Dataset]:
+        """Unlike `datasets_starting`, which finds a pattern's tables, it has those on no edge."""
+        return self._datasets(prefix_key(prefix.casefold()), start)
 
     def _datasets(self, prefix: bytes, start: bytes) -> Iterator[Dataset]:
         state = self.state()

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from streamproc.model.datasets import Dataset
+from streamproc.model.datasets import Dataset, Ref, outermost
 from streamproc.model.schemas import Column
 from streamproc.stages.graph.claim_index import ClaimReader
 from streamproc.stages.graph.descriptions import Columns, JobDescription, descriptions_of
-from streamproc.stages.graph.schemas import schemas_over_time
+from streamproc.stages.graph.schemas import Schemas, schemas_of, schemas_over_time
 from streamproc.stages.graph.usage import columns_named
 from streamproc.state.tables import State
 
@@ -53,6 +53,24 @@ def columns_of(state: State, node: Dataset) -> tuple[Columns, bool]:
         Column(each.name, each.type or types.get(each.name.casefold(), "")) for each in columns
     )
     return tuple(typed), bool(history)
+
+
+def current_columns(state: State, node: Dataset) -> tuple[set[str], bool]:
+    """The names in `columns_of`, with the fields of its structs that any run has named."""
+    columns, has_schema = columns_of(state, node)
+    names = {each.name.casefold(): each.name for each in reversed(columns)}
+    for name in sorted(columns_named(state, node)):
+        if "." in name and outermost(name) in names:
+            names.setdefault(name.casefold(), name)
+    return set(names.values()) - {"", "*"}, has_schema
+
+
+def possible_columns(state: State, node: Dataset) -> set[str]:
+    """A quicker `current_columns`, which also has those that the table has lost."""
+    named = columns_named(state, node)
+    if any(schema.statement for schema in schemas_of(state, node)):
+        named.update(Schemas(state).at(None)(Ref(node)) or ())
+    return named - {"", "*"}
 
 
 def schema_history(state: State, node: Dataset) -> list[SchemaChange]:

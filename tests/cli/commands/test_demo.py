@@ -45,10 +45,10 @@ def test_the_kept_graph_joins_the_engines_and_answers_the_suggested_commands():
     suggested = [shlex.split(line) for line in first.stdout.splitlines()[-8:-2]]
     results = [streamproc(*words[words.index("streamproc") + 1 :]) for words in suggested]
     assert [result.exit_code for result in results] == [1, 0, 0, 0, 0, 0]
-    incidents, description, tagged, *_ = (result.stdout for result in results)
+    incidents, description, audit, *_ = (result.stdout for result in results)
     assert incidents.startswith("FAILED crm.customers") and "6 datasets" in incidents
     assert "Owners: team:crm" in description and "48,070 rows" in description
-    assert "mart.vips.id" in tagged
+    assert "mart.vips.id" in audit
 
 
 @pytest.mark.parametrize("today", ["2027-01-01T00:00:10", "2028-02-29T01:00", "2040-06-03T23:59"])

@@ -67,7 +67,7 @@ def test_an_ambiguous_name_lists_the_choices(graph, text, choices):
     ("text", "namespace", "near"),
     [
         ("mart.revnue", None, [table("mart.revenue")]),
-        ("revenue", None, [table("mart.revenue")]),
+        ("evenue", None, [table("mart.revenue")]),
         ("odrers", None, [EAST, WEST]),
         ("sales.orders", "hive://north:9083", [EAST, WEST]),
         ("s3://lake/raw/clikcs", None, [BUCKET]),
