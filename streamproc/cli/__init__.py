@@ -34,7 +34,7 @@ _SECTIONS = {
         "diff",
         "goals",
     ],
-    "Find what is wrong": ["status", "explain", "resolve", "dead-letters"],
+    "Find what is wrong": ["status", "explain", "resolve", "dead-letters", "refused"],
     "Run on Kafka": ["topics", "worker", "send"],
     "Operate": ["validate", "sinks", "alerts", "rewind", "state"],
 }

@@ -1,28 +1,26 @@
 """How a command runs its queries: on a state directory, or on the server at --url."""
 
 import asyncio
-import os
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cached_property, wraps
 from pathlib import Path
-from typing import Any, BinaryIO, TypeVar
-from urllib.parse import urlsplit
+from typing import Any, TypeVar
 
 import click
 import msgspec
 from click.core import ParameterSource
 
+from streamproc.cli.credentials import check_url, credential_options
 from streamproc.cli.options import NAME, config_option, state_option
 from streamproc.cli.output.exits import CommandError
 from streamproc.cli.output.text import counted, say, warn
 from streamproc.config.settings import Config
 from streamproc.model.datasets import Dataset
 from streamproc.model.lanes import DEAD_LETTER_LANE, GRAPH_LANE
-from streamproc.model.text import decode_file
 from streamproc.model.times import format_time
-from streamproc.naming.credentials import address_without_credentials
 from streamproc.operations.lanes.reader import open_reader
+from streamproc.operations.remote import Credentials, Server, ServerError
 from streamproc.queries.base import BEING_SCRUBBED, Answers, Query, ask_lanes
 from streamproc.queries.endpoint import ApiError, Deployment, Endpoint, Parameters, with_scope
 from streamproc.queries.graph.raw_names import RawNamesQuery
@@ -39,7 +37,6 @@ from streamproc.state.tables import State
 
 A = TypeVar("A")
 
-_TIMEOUT_SECONDS = 60
 _DATASETS_PER_REQUEST = 1_000
 
 RE_RESOLVING = (
@@ -65,9 +62,13 @@ class QueryClient:
     """Runs queries for a command, which need not know whether it has --state or --url."""
 
     def __init__(
-        self, state: Path | None, url: str | None, config: Config, token: str = ""
+        self,
+        state: Path | None,
+        url: str | None,
+        config: Config,
+        credentials: Credentials | None = None,
     ) -> None:
-        self._token = token
+        self._server = Server(url or "", credentials or Credentials())
         self.state = state
         self.url = url and url.rstrip("/")
         self._config = config
@@ -185,34 +186,12 @@ class QueryClient:
             raise CommandError("what answers at --url is not streamproc of this release") from None
 
     def _request(self, path: str, body: bytes | None, headers: dict[str, str]) -> bytes:
-        from http.client import HTTPException, InvalidURL  # these are slow to import
-        from urllib.error import HTTPError
-        from urllib.request import Request, urlopen
-
-        shown = address_without_credentials(self.url or "")
         try:
-            request = Request(f"{self.url}{path}", body, headers)
-            if self._token:
-                request.add_unredirected_header("Authorization", f"Bearer {self._token}")
-            with urlopen(request, timeout=_TIMEOUT_SECONDS) as response:
-                return bytes(response.read())
-        except HTTPError as error:
-            with error:
-                detail = error.read(300).decode(errors="replace")
-            message = f"{shown} answered {error.code}: {detail}"
-            if error.code == 401:
-                message += " Give it in STREAMPROC_TOKEN, or with --token-file."
-            raise HttpStatusError(error.code, message) from None
-        except (InvalidURL, ValueError):  # their text quotes the URL, and so any password
-            raise CommandError(
-                f"no streamproc worker or server answers at {shown}: --url must be like "
-                "http://host:6066, with no user or password"
-            ) from None
-        except (OSError, HTTPException) as error:
-            cause = getattr(error, "reason", error)
-            raise CommandError(
-                f"no streamproc worker or server answers at {shown}: {cause}"
-            ) from None
+            return self._server.request(path, body, headers)
+        except ServerError as error:
+            if error.status is None:
+                raise CommandError(str(error)) from None
+            raise HttpStatusError(error.status, str(error)) from None
 
 
 class _Unanswered(ApiError):
@@ -268,16 +247,6 @@ class _ClientDeployment:
         return whole
 
 
-def _read_token(file: BinaryIO | None) -> str:
-    """Read the file, or else the variable. No option takes the token, as `ps` would show it."""
-    with suppress(UnicodeDecodeError):
-        text = decode_file(file.read()) if file else os.environ.get("STREAMPROC_TOKEN", "")
-        token = text.strip()
-        if token.isascii() and token.isprintable():
-            return token
-    raise click.UsageError("The token must be one line of ASCII.")
-
-
 def client_options(command: Callable[..., None]) -> Callable[..., None]:
     """Add `deployment_options` and --scope, for a question about lineage."""
 
@@ -302,7 +271,7 @@ def client_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def deployment_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Add --state, --url, --token-file and --config, and pass the command `client` and `config`.
+    """Add --state, --url, its credentials and --config, and pass on `client` and `config`.
 
     If there is both a state and a URL, the one on the command line wins over the one in a variable.
     """
@@ -315,18 +284,13 @@ def deployment_options(command: Callable[..., None]) -> Callable[..., None]:
         show_envvar=True,
         help="A running `serve`, or any worker of a fleet.",
     )
-    @click.option(
-        "--token-file",
-        type=click.File("rb"),
-        metavar="FILE",
-        help="The token for --url, unless it is in STREAMPROC_TOKEN.",
-    )
+    @credential_options
     @config_option
     @wraps(command)
     def with_client(
         state: Path | None,
         url: str | None,
-        token_file: BinaryIO | None,
+        credentials: Credentials,
         config: Config,
         **rest: Any,
     ) -> None:
@@ -337,9 +301,8 @@ def deployment_options(command: Callable[..., None]) -> Callable[..., None]:
                 url = None
             else:
                 state = None
-        if url and urlsplit(url).scheme not in ("http", "https"):
-            raise click.BadParameter("it must begin with http:// or https://", param_hint="--url")
-        client = QueryClient(state, url, config, _read_token(token_file))
+        check_url(url)
+        client = QueryClient(state, url, config, credentials)
         command(client=client, config=config, **rest)
 
     return with_client

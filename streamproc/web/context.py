@@ -6,10 +6,12 @@ from collections.abc import Hashable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager
 from functools import partial
-from typing import Any, Protocol, TypeVar
+from itertools import chain
+from typing import Any, Protocol, TypeVar, cast
 
 from aiohttp import ClientError, ClientSession, ClientTimeout
 from cachetools import TTLCache
+from more_itertools import unique_everseen
 from msgspec import DecodeError, json
 
 from streamproc import native
@@ -20,6 +22,7 @@ from streamproc.model.datasets import Dataset
 from streamproc.queries.base import Answers, Query, ask_lanes
 from streamproc.queries.endpoint import ApiError, ask_graph
 from streamproc.queries.graph.raw_names import RawNamesQuery
+from streamproc.queries.status.refused import RefusedQuery
 from streamproc.queries.status.workers import (
     WORKERS_PATH,
     LaneReport,
@@ -35,6 +38,7 @@ from streamproc.sinks.delivery.loop import SinkManager
 from streamproc.state.rocks import Database
 from streamproc.web.backlog import await_backlog
 from streamproc.web.dead_letter_store import ServerStore, open_store
+from streamproc.web.request_log import RequestLog
 from streamproc.web.rpc import ASK_PATH, MSGPACK, decode_answers, encode_query
 from streamproc.web.tokens import Tokens
 
@@ -47,6 +51,7 @@ _QUERY_THREADS = 2
 _MAX_CACHED_TRACES = 4
 _TRACE_CACHE_SECONDS = 10
 _REPORT_SECONDS = 5  # a frozen peer must not make a scrape, which has 10 s by default, time out
+_PEER_TOKEN_SECONDS = 60
 _PEER_TIMEOUT = ClientTimeout(total=10, connect=3)
 
 
@@ -96,6 +101,7 @@ class AppContext:
         self.config = config
         self.lanes = lanes
         self.tokens = Tokens(config.web)
+        self.requests = RequestLog()
         self.intake = IntakeQueue()
         self.sink_manager = SinkManager()
         self.folder = database.folder
@@ -105,6 +111,7 @@ class AppContext:
         self.traces: TTLCache[Hashable, Any] = TTLCache(_MAX_CACHED_TRACES, _TRACE_CACHE_SECONDS)
         """The traces that are being paged, so that each page does not cost a whole walk."""
         self._database = database
+        self._taken_by_peer: TTLCache[tuple[str, str], str] = TTLCache(1_000, _PEER_TOKEN_SECONDS)
         # Off the event loop, so that a heavy query delays no batch.
         self._threads = ThreadPoolExecutor(_QUERY_THREADS, thread_name_prefix="queries")
 
@@ -133,6 +140,8 @@ class AppContext:
 
         The snapshot is taken at once, while those lanes are known to be current.
         """
+        if isinstance(query, RefusedQuery):
+            return Answers({self.lanes.url: cast(A, self.requests.refusals(self.lanes.url))})
         work = partial(ask_lanes, query, self.lanes.here(), self._database.snapshot(), self.config)
         return await asyncio.wrap_future(self._threads.submit(work))
 
@@ -142,6 +151,8 @@ class AppContext:
         for lane, owner in self.lanes.elsewhere().items():
             if query.wants(lane):
                 by_owner[owner].append(lane)
+        if isinstance(query, RefusedQuery):
+            by_owner = {url: [url] for url in self.lanes.peers()}
         answers = await self.ask_here(query)
         asked = (self._ask_peer(owner, query, lanes) for owner, lanes in by_owner.items())
         for part in await asyncio.gather(*asked):
@@ -192,16 +203,32 @@ class AppContext:
 
     async def get_from_peer(self, url: str, path: str, query: bytes | None = None) -> bytes:
         """Read from another worker: GET a path, or POST an encoded query to it."""
-        token = self.tokens.of("read") or self.tokens.of("admin")
-        return await self._call_peer("POST" if query else "GET", url, path, token, query)
+        return await self._call_peer(url, path, "read", query)
 
     async def post_to_peer(self, url: str, path: str) -> None:
         """POST to an admin route of another worker."""
-        await self._call_peer("POST", url, path, self.tokens.of("admin"), None)
+        await self._call_peer(url, path, "admin", None)
 
-    async def _call_peer(
-        self, method: str, url: str, path: str, token: str | None, query: bytes | None
-    ) -> bytes:
+    async def _call_peer(self, url: str, path: str, role: str, query: bytes | None) -> bytes:
+        """Try each token, as two workers' differ during a rotation. One that worked goes first."""
+        method = "POST" if query or role == "admin" else "GET"
+        taken = self._taken_by_peer.get((url, role))
+        tokens = chain([taken] if taken else [], self.tokens.for_peers(role, "admin"))
+        for token in unique_everseen(chain(tokens, [""])):
+            status, body = await self._request_peer(method, url, path, token, query)
+            if status != 401:
+                self._taken_by_peer.setdefault((url, role), token)
+                break
+            self._taken_by_peer.pop((url, role), None)
+        if query and status == 400:  # it could not decode the query
+            raise PeerError(f"its worker at {url} is of another release")
+        if status != 200:
+            raise PeerError(f"its worker at {url} answered {status}")
+        return body
+
+    async def _request_peer(
+        self, method: str, url: str, path: str, token: str, query: bytes | None
+    ) -> tuple[int, bytes]:
         headers = {FORWARDED_HEADER: "1"}
         if query:
             headers["Content-Type"] = MSGPACK
@@ -212,11 +239,7 @@ class AppContext:
                 ClientSession(timeout=_PEER_TIMEOUT, headers=headers) as session,
                 session.request(method, url + path, data=query, allow_redirects=False) as reply,
             ):
-                if query and reply.status == 400:  # it could not decode the query
-                    raise PeerError(f"its worker at {url} is of another release")
-                if reply.status != 200:
-                    raise PeerError(f"its worker at {url} answered {reply.status}")
-                return await reply.read()
+                return reply.status, await reply.read()
         except (ClientError, TimeoutError) as error:
             cause = type(error).__name__
             raise PeerError(f"its worker at {url} does not answer ({cause})") from None

@@ -1,17 +1,32 @@
 """What a route is made of. Only a route that cannot be an `endpoint` is declared this way."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from aiohttp.web import Request, Response, StreamResponse
 from msgspec import json
 
+from streamproc.queries.endpoint import ApiError
 from streamproc.web.context import AppContext
 
 Scope = Literal["page", "open", "intake", "read", "admin"]
 """Which token a route asks for. Only the page's files may be reached from another site."""
 
 RouteHandler = Callable[[AppContext, Request], Awaitable[StreamResponse]]
+
+
+class Refused(ApiError):
+    """An error that is listed among the refused requests. `cause` quotes nothing of the request."""
+
+    def __init__(self, status: int, cause: str, message: str) -> None:
+        super().__init__(status, message)
+        self.cause = cause
+
+
+class PartlyRefused(Response):
+    """The response to a batch, with the causes of the events in it that were refused."""
+
+    causes: Sequence[str] = ()
 
 
 class Route(NamedTuple):

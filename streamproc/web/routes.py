@@ -18,11 +18,12 @@ from msgspec import DecodeError, msgpack
 from streamproc.queries.endpoint import ApiError, Endpoint
 from streamproc.web import openapi, page_files
 from streamproc.web.api import unprocessed
-from streamproc.web.auth import Guard
+from streamproc.web.auth import Guard, offered_tokens
 from streamproc.web.context import AppContext
 from streamproc.web.discovery import declarations
 from streamproc.web.endpoint import route_of
-from streamproc.web.route import Route, json_response
+from streamproc.web.request_log import Sender
+from streamproc.web.route import PartlyRefused, Refused, Route, json_response
 from streamproc.web.rpc import ASK_PATH, MSGPACK, decode_query
 
 log = logging.getLogger(__name__)
@@ -32,6 +33,7 @@ Handler = Callable[[Request], Awaitable[StreamResponse]]
 _MAX_QUERY_BYTES = 32 * 2**20
 """A query may hold two manifests of a dbt project."""
 _HEADERS_BY_STATUS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+_INTAKE_CAUSES = {400: "unparsable", 408: "too slow", 413: "too large", 503: "busy"}
 
 
 async def _ask(context: AppContext, request: Request) -> StreamResponse:
@@ -97,16 +99,28 @@ def handlers(context: AppContext) -> Iterator[tuple[str, str, Handler]]:
 async def _answer(
     context: AppContext, guard: Guard, route: Route, request: Request
 ) -> StreamResponse:
+    holder = guard.holder(request, route.scope)
+    offered = offered_tokens(request, route.scope)
+    sender = Sender.of(request, f"{route.method} {route.path}", holder and holder.name, offered)
+    causes: list[str] = []
     try:
         guard.check(request, route.scope)
+        context.requests.asked(sender, always=route.scope == "admin")
         response = await route.handler(context, request)
     except ApiError as error:
         response = json_response({"error": str(error), **error.details}, error.status)
+        causes = [error.cause] if isinstance(error, Refused) else []
     except HTTPException as error:
         response = json_response({"error": error.reason}, error.status)
     except Exception:
         log.exception("%s %s failed.", route.method, route.path)
         response = json_response({"error": "this is a fault of the server; see its log"}, 500)
+    if isinstance(response, PartlyRefused):
+        causes = list(response.causes)
+    if not causes and (route.scope == "intake" or response.status == 413):
+        causes = [_INTAKE_CAUSES[response.status]] if response.status in _INTAKE_CAUSES else []
+    for cause in causes:
+        context.requests.refused(sender, response.status, cause)
     if route.scope == "intake":
         context.intake.answers[response.status] += 1
     response.headers["X-Content-Type-Options"] = "nosniff"

@@ -1,47 +1,105 @@
-"""`streamproc send`, which puts events and record dumps on Kafka topics."""
+"""`streamproc send`, which posts events to a server, or puts them and record dumps on topics."""
 
 import asyncio
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AsyncExitStack
+from functools import partial
+from time import monotonic
 from typing import TYPE_CHECKING
 
 import click
 
 from streamproc.aio import in_daemon_thread
+from streamproc.cli.credentials import check_url, credential_options
 from streamproc.cli.options import config_option, sql_options
 from streamproc.cli.output.exits import SOME_REJECTED, CommandError
-from streamproc.cli.output.text import counted, say
+from streamproc.cli.output.progress import ProgressBar
+from streamproc.cli.output.text import counted, printable, say
 from streamproc.config.settings import Config
 from streamproc.files.classifier import FileItem
 from streamproc.files.items import Idle, Notice
+from streamproc.files.paths import total_bytes
 from streamproc.files.reading import read_paths
 from streamproc.model.records import BadRecord, DeadLetter, Record
+from streamproc.operations.remote import Credentials, Server, ServerError
+from streamproc.operations.upload import Uploader
 
 if TYPE_CHECKING:
     from streamproc.operations.send import Sender
+
+_PROGRESS_LINE_SECONDS = 5
 
 
 @click.command()
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True)
 @click.option("--topic", metavar="TOPIC", help="Send everything to this topic.")
 @click.option("--create", is_flag=True, help="Create the topics that are missing.")
+@click.option("--url", metavar="URL", help="Post to this `serve` or worker.")
+@credential_options
 @config_option
 @sql_options
 @click.pass_context
 def send(
-    context: click.Context, paths: tuple[str, ...], config: Config, topic: str | None, create: bool
+    context: click.Context,
+    paths: tuple[str, ...],
+    config: Config,
+    topic: str | None,
+    create: bool,
+    url: str | None,
+    credentials: Credentials,
 ) -> None:
-    """Put events or record dumps on a Kafka topic.
+    """Send events to a running server, or events and record dumps to Kafka.
 
-    PATH is a file, a folder or - for standard input. Without --topic, events go to the intake
-    topic, and each dumped record to the topic and partition that it names. A topic that
-    --create makes has kafka.partitions partitions.
+    PATH is a file, a folder or - for standard input, as for `run`. With --url, events go to that
+    server's intake. Otherwise they go to --topic or the intake topic, and each dumped record to
+    the topic and partition that it names. A topic that --create makes has kafka.partitions
+    partitions. The exit code is 3 if any input was rejected.
     """
-    items = read_paths(paths, config.limits, sql=config.sql)
-    rejected = asyncio.run(_send(items, config, topic, create=create))
+    check_url(url)
+    if url and (topic or create):
+        raise click.UsageError("--topic and --create are for Kafka, and do not go with --url.")
+    if url:
+        rejected = _upload(paths, config, Server(url, credentials))
+    else:
+        items = read_paths(paths, config.limits, sql=config.sql)
+        rejected = asyncio.run(_send(items, config, topic, create=create))
     if rejected:
         say(f"Rejected {counted(rejected, 'input')}.")
         context.exit(SOME_REJECTED)
+
+
+def _upload(paths: Sequence[str], config: Config, server: Server) -> int:
+    """Post every record, and return the number of inputs that were rejected."""
+    rejected = 0
+    next_line = monotonic() + _PROGRESS_LINE_SECONDS
+    with ProgressBar(total_bytes(paths)) as progress:
+
+        def tell(message: str, *, rejects: bool = False) -> None:
+            nonlocal rejected
+            rejected += rejects
+            progress.say(printable(message))
+
+        uploader = Uploader(server, partial(tell, rejects=True), tell)
+        try:
+            for item in read_paths(paths, config.limits, progress.advance, config.sql):
+                if isinstance(item, Record):
+                    uploader.send(item)
+                elif isinstance(item, DeadLetter):
+                    tell(item.error, rejects=True)
+                elif isinstance(item, Notice):
+                    tell(f"{item.path}: {item.message}", rejects=item.unreadable)
+                else:
+                    uploader.flush()
+                progress.draw(uploader.sent)
+                if not progress.is_wanted and monotonic() >= next_line:
+                    next_line = monotonic() + _PROGRESS_LINE_SECONDS
+                    tell(f"Sent {counted(uploader.sent, 'record')} so far.")
+            uploader.flush()
+        except ServerError as error:
+            raise CommandError(f"{error}\nSending the same files again is harmless.") from None
+        finally:
+            tell(f"Sent {counted(uploader.sent, 'record')} to {server.shown}.")
+    return rejected
 
 
 async def _send(

@@ -40,7 +40,8 @@ def worker(config: Config, state: Path, port: int, advertised_url: str | None) -
     if advertised_url is not None:
         config = _with_advertised_url(config, advertised_url)
     web = config.web
-    if not (web.is_local or web.read_token or web.admin_token or web.allow_unauthenticated):
+    can_read = web.tokens_of("read") or web.tokens_of("admin")
+    if not (web.is_local or can_read or web.allow_unauthenticated):
         raise CommandError("web.read_token is needed: workers send it to each other", WRONG_USAGE)
 
     start_logging(config)

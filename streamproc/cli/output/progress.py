@@ -25,7 +25,7 @@ class ProgressBar:
     def __init__(self, total_bytes: int | None) -> None:
         self._total_bytes = total_bytes
         self._show_at = time.monotonic() + _SHOW_AFTER_SECONDS
-        self._wanted = bool(total_bytes) and sys.stderr.isatty()
+        self.is_wanted = bool(total_bytes) and sys.stderr.isatty()
         self._bytes_read = 0
         self._bar: Progress | None = None
 
@@ -33,7 +33,7 @@ class ProgressBar:
         self._bytes_read += byte_count
 
     def draw(self, records: int) -> None:
-        if not self._wanted or time.monotonic() < self._show_at:
+        if not self.is_wanted or time.monotonic() < self._show_at:
             return
         if self._bar is None:
             self._bar = self._make_bar()

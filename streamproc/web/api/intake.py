@@ -5,8 +5,11 @@ is not stored as a dead letter. A SQL script with some bad statements is both re
 """
 
 import asyncio
+import re
+from codecs import BOM_UTF8
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
+from itertools import islice
 from typing import Any
 
 import msgspec
@@ -23,7 +26,7 @@ from streamproc.queries.endpoint import ApiError
 from streamproc.runtime.intake_queue import IntakeUnavailable
 from streamproc.stages.ingest.payloads import refuse_future
 from streamproc.web.context import AppContext
-from streamproc.web.route import json_response, route
+from streamproc.web.route import PartlyRefused, Refused, json_response, route
 
 _MAX_BATCH_EVENTS = 10_000
 
@@ -38,6 +41,10 @@ _STORE_TIMEOUT_SECONDS = 4  # producers give up after 5
 _BYTES_PER_EXTRA_SECOND = 2 * MIB  # both timeouts grow with the size
 
 _COMPRESSIONS = {"gzip": GZIP, "x-gzip": GZIP, "deflate": DEFLATE, "zstd": ZSTD}
+
+_JSON_LINES_TYPES = ("application/x-ndjson", "application/jsonl")
+_FIRST_LINE_IS_OBJECT = re.compile(rb"\s*+\{[^\n]*\}[ \t\r]*+(?:\n|\Z)")
+_LINE = re.compile(rb"\S[^\n]*")
 
 _split_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
@@ -64,6 +71,7 @@ _EVENT = {
 }
 _POST_EVENT = _operation("postEvent", "Take one lineage event", _EVENT)
 _POST_BATCH = _operation("postEventBatch", "Take many events", {"type": "array", "items": _EVENT})
+_POST_BATCH["requestBody"]["content"]["application/x-ndjson"] = {"schema": _EVENT}
 
 
 @route("POST", "/api/v1/lineage", "intake", _POST_EVENT)
@@ -71,21 +79,18 @@ async def post_event(context: AppContext, request: Request) -> StreamResponse:
     async with _read_body(context, request) as body:
         errors = await _validate_and_store(context, [body])
     if errors:
-        raise ApiError(400, errors[0])
+        raise Refused(400, _cause_of(errors[0]), errors[0])
     return json_response({"status": "success"})
 
 
 @route("POST", "/api/v1/lineage/batch", "intake", _POST_BATCH)
 async def post_batch(context: AppContext, request: Request) -> StreamResponse:
     async with _read_body(context, request) as body:
-        try:
-            events = _split_array(decode_text(body))
-        except (msgspec.DecodeError, RecursionError, UnicodeDecodeError) as error:
-            raise ApiError(400, f"a batch is a JSON array of events: {error}") from None
+        events, lines = _split_batch(body, request.content_type)
         if len(events) > _MAX_BATCH_EVENTS:
             raise ApiError(413, f"a batch has at most {_MAX_BATCH_EVENTS:,} events")
-        errors = await _validate_and_store(context, [bytes(event) for event in events])
-    return json_response(
+        errors = await _validate_and_store(context, events)
+    summary = msgspec.json.encode(
         {
             "status": "partial_success" if errors else "success",
             "summary": {
@@ -97,10 +102,36 @@ async def post_batch(context: AppContext, request: Request) -> StreamResponse:
             },
             "failed_events": [
                 {"index": index, "reason": reason, "retriable": False}
+                | ({"line": lines[index]} if lines else {})
                 for index, reason in errors.items()
             ],
         }
     )
+    response = PartlyRefused(body=summary, content_type="application/json")
+    response.causes = sorted(set(map(_cause_of, errors.values())))
+    return response
+
+
+def _cause_of(error: str) -> str:
+    return error.partition(":")[0]
+
+
+def _split_batch(body: bytes, content_type: str) -> tuple[list[bytes], list[int]]:
+    """The events of a JSON array or of JSON Lines, and for the latter the line of each."""
+    body = body.removeprefix(BOM_UTF8)
+    if content_type in _JSON_LINES_TYPES or _FIRST_LINE_IS_OBJECT.match(body):
+        events, lines = [], []
+        line, position = 1, 0
+        for found in islice(_LINE.finditer(body), _MAX_BATCH_EVENTS + 1):
+            line += body.count(b"\n", position, found.start())
+            position = found.end()
+            events.append(found[0].rstrip())
+            lines.append(line)
+        return events, lines
+    try:
+        return [bytes(event) for event in _split_array(decode_text(body))], []
+    except (msgspec.DecodeError, RecursionError, UnicodeDecodeError) as error:
+        raise ApiError(400, f"a batch is a JSON array of events, or JSON Lines: {error}") from None
 
 
 @asynccontextmanager

@@ -50,7 +50,7 @@ def test_any_format_is_in_the_graph_once_it_is_answered(server):
         (ONE, b"not gzip at all", {"Content_Encoding": "gzip"}, 400, ""),
         (ONE, bytes(100_001), {}, 413, "limits.event_bytes (100,000)"),
         (ONE, gzip.compress(bytes(10**7)), {"Content_Encoding": "gzip"}, 413, "limits.event_bytes"),
-        (BATCH, event_into("db.x"), {}, 400, "a JSON array"),
+        (BATCH, b'{\n"events": []\n}', {}, 400, "a JSON array"),
     ],
     ids=["field", "empty", "bad gzip", "large", "large when unpacked", "no array"],
 )
@@ -134,3 +134,17 @@ def test_a_wrong_path_or_method_is_reported_in_json_and_head_is_allowed(server):
         status, _, answer = server.request("GET", path)
         assert status == expected and "openapi.json" in json.loads(answer)["error"]
     assert server.request("HEAD", "/healthz")[0] == 200
+
+
+@pytest.mark.parametrize("headers", [{}, {"Content_Encoding": "gzip"}])
+def test_json_lines_get_a_result_for_each_line(server, headers):
+    lines = [event_into("db.first"), b"", b"{broken", b" \r", b"[]", event_into("db.last") + b"\r"]
+    body = b"\n".join(lines)
+    status, _, reply = server.request(
+        "POST", BATCH, gzip.compress(body) if headers else body, **headers
+    )
+    answer = json.loads(reply)
+    assert (status, answer["summary"]["successful"]) == (200, 2)
+    assert [(each["index"], each["line"]) for each in answer["failed_events"]] == [(1, 3), (2, 5)]
+    edges = server.request("GET", "/api/v1/edges?limit=1000")[2]
+    assert b"db.first" in edges and b"db.last" in edges
