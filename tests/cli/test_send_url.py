@@ -127,10 +127,11 @@ def test_a_proxys_credentials_go_with_our_token_and_nowhere_else(tmp_path):
     tokens = 'web = { intake_token = "secret-i", read_token = "secret-r" }'
     with serving(tmp_path, tokens) as server, webhook() as elsewhere:
         passed = f"proxy_pass {server.url}/;"
+        echoed = "$http_x_gate $http_streamproc_token $http_authorization"
         locations = f"""
             location /basic/ {{ auth_basic x; auth_basic_user_file {tmp_path}/users; {passed} }}
             location /gate/ {{ if ($http_x_gate != secret-g) {{ return 403; }} {passed} }}
-            location /echo/ {{ return 400 "$http_x_gate $http_streamproc_token $http_authorization"; }}
+            location /echo/ {{ return 400 "{echoed}"; }}
             location /moved/ {{ return 307 {elsewhere.url}; }}
             location /login/ {{ return 302 {elsewhere.url}; }}
         """

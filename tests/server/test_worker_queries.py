@@ -99,6 +99,10 @@ async def test_three_workers_agree_and_say_what_a_paused_one_leaves_out(fleet):
         lambda: fleet.streamproc("edges", "--url", f"http://127.0.0.1:{workers[0].port}").stdout
     )
     assert json.loads(printed)["target"]["name"] == "db.b"
+    for worker in workers:
+        assert request(worker.port, "POST", "/api/v1/lineage", b"{")[0] == 400
+    refused = get(workers[0], "refused")
+    assert refused["complete"] and len({row["worker"] for row in refused["requests"]}) == 3
 
     *others, paused = workers
     paused.process.send_signal(signal.SIGSTOP)

@@ -34,7 +34,7 @@ _PROGRESS_LINE_SECONDS = 5
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True)
 @click.option("--topic", metavar="TOPIC", help="Send everything to this topic.")
 @click.option("--create", is_flag=True, help="Create the topics that are missing.")
-@click.option("--url", metavar="URL", help="Post to this `serve` or worker.")
+@click.option("--url", metavar="URL", help="A running `serve`, or any worker of a fleet.")
 @credential_options
 @config_option
 @sql_options
