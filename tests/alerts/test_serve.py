@@ -37,3 +37,19 @@ def test_a_refusing_webhook_shows_and_an_import_forgets_its_alerts(tmp_path):
         assert "Alert rule" in streamproc("status", "--state", str(state)).stdout
         streamproc("state", *arguments, str(tmp_path / "backup"), "--state", str(state))
     assert "Alert rule" not in streamproc("status", "--state", str(state)).stdout
+
+
+def test_history_that_is_sent_to_a_server_raises_no_alert(tmp_path):
+    old = run_at(time.time() - 3_600, "old", ["db.raw"], ["db.old"], "FAIL")
+    events = write_lines(tmp_path / "events", json.dumps(old).encode())
+    config = '[alerts]\ngroup_wait = "0s"\n'
+    with webhook() as hook, serving(tmp_path, config + rule("all", hook.url)) as server:
+        for count, job in enumerate(("before", "after"), 1):
+            server.request("POST", ONE, failure(job, f"db.{job}"))
+            deadline = time.monotonic() + PATIENCE_SECONDS
+            while len(hook.bodies) < count:
+                assert time.monotonic() < deadline, server.log
+                time.sleep(0.05)
+            assert streamproc("send", str(events), "--url", server.url).exit_code == 0
+        assert "db.old" in streamproc("health", "--url", server.url).stdout
+    assert brief(hook.bodies) == [("failed", "db.before"), ("failed", "db.after")]
