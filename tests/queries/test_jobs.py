@@ -9,7 +9,7 @@ import pytest
 
 from streamproc.config.settings import Config
 from streamproc.model.lanes import GRAPH_LANE, jobs_lane
-from streamproc.queries.base import Answers
+from streamproc.queries.base import ask_lanes
 from streamproc.queries.endpoint import ApiError
 from streamproc.queries.jobs import datasets, family
 from streamproc.queries.jobs.endpoints import JobParameters, JobsParameters, get_job, get_jobs
@@ -131,20 +131,17 @@ class InMemory:
     """A pipeline's lanes as a `Deployment`, of which some may be `down`."""
 
     def __init__(self, pipeline, down=()):
-        self.config, self._down = Config(), down
+        self.config, self._down = Config(), set(down)
         self._lanes = {jobs_lane(n): lane for n, lane in enumerate(pipeline.jobs)}
         self._lanes[GRAPH_LANE] = pipeline.graph
 
+    def lane(self, name):
+        return self._lanes[name].store
+
     async def ask(self, query):
-        up = {name: lane for name, lane in self._lanes.items() if name not in self._down}
-        return Answers(
-            {
-                n: query.answer(n, lane.store, self.config)
-                for n, lane in up.items()
-                if query.wants(n)
-            },
-            dict.fromkeys(filter(query.wants, self._down), "it is down"),
-        )
+        answers = ask_lanes(query, self._lanes.keys() - self._down, self, self.config)
+        answers.unavailable |= dict.fromkeys(filter(query.wants, self._down), "it is down")
+        return answers
 
     async def await_backlog(self):
         return []
@@ -270,3 +267,21 @@ def test_a_former_parent_is_forgotten_and_an_idle_job_keeps_its_own():
     pipeline.advance(200 * DAY_MS)
     found = InMemory(pipeline).job("old")
     assert (names(found.children), found.complete) == (["idle"], True)
+
+
+def test_a_scope_chooses_between_two_environments_of_one_dag():
+    def environment(name):
+        events = task("dag", run=name), task("dag.load", "dag", [f"{name}.a"], [f"{name}.b"])
+        return json.loads(json.dumps(events).replace('"jobs"', f'"{name}"'))
+
+    others = [task(f"a{n}", None, ["staging.a"], [f"staging.t{n}"]) for n in range(5)]
+    lanes = deployed(*environment("prod"), *environment("staging"), *others)
+    with pytest.raises(ApiError, match="several"):
+        lanes.job("dag")
+    for name in ("dag", "load"):
+        found = lanes.job(name, scope="prod.*")
+        assert (found.job.namespace, names(found.writes)) == ("prod", ["prod.b"])
+        assert found.scope.jobs_left_out == 1
+    first = lanes.jobs(limit=1, scope="prod.*")
+    assert (names(first.jobs), bool(first.next)) == (["dag"], True)
+    assert [each.namespace for each in lanes.jobs(text="load", scope="prod.*").jobs] == ["prod"]

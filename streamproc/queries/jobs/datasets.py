@@ -55,7 +55,8 @@ class JobDatasetsQuery(GraphQuery[JobDatasets], frozen=True):
             resolved = resolver.resolve(named) if isinstance(named, Ref) else None
             node = resolved.node if resolved else named
             assert isinstance(node, Dataset)
-            if not (resolved and resolved.ignored) and node.namespace != TESTED_NODES:
+            is_ignored = (resolved and resolved.ignored) or node.namespace == TESTED_NODES
+            if not is_ignored and graph.scope.has_dataset(node):
                 found[relation][node].add(job)
 
         written = sorted(found["writes"])

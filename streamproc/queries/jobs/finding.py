@@ -4,7 +4,7 @@ from difflib import get_close_matches
 
 from streamproc.queries.base import MAX_PER_PAGE
 from streamproc.queries.endpoint import ApiError, Lanes
-from streamproc.queries.jobs.family import PARENTS_UNKNOWN, ChildrenQuery
+from streamproc.queries.jobs.family import PARENTS_UNKNOWN, ChildrenQuery, read_family
 from streamproc.queries.jobs.listing import JobsQuery, KnownJob, read_jobs
 from streamproc.queries.responses import JobJson, coverage
 
@@ -38,6 +38,8 @@ async def find_job(lanes: Lanes, name: str, namespace: str | None = None) -> Kno
         whole = [each for each in within(jobs) if each.job.name.casefold() == name.casefold()]
         # A lane that is missing may have the very name, or another with that suffix.
         found = [] if unavailable else whole or within(jobs)
+    if 1 < len(found) <= _MAX_NEAR:
+        found = [each for each in found if await _works_in_scope(lanes, each)] or found
     if len(found) == 1:
         return found[0]
     if found:
@@ -54,3 +56,10 @@ async def find_job(lanes: Lanes, name: str, namespace: str | None = None) -> Kno
     if any(each.lacks_entries for each in children.by_lane.values()):
         message += f" ({PARENTS_UNKNOWN})"
     raise NoJob(404, message, near[:_MAX_NEAR])
+
+
+async def _works_in_scope(lanes: Lanes, job: KnownJob) -> bool:
+    """A DAG has no datasets of its own, so only its tasks' tell production's from staging's."""
+    if job.has_scoped_datasets:
+        return True
+    return any(each.has_scoped_datasets for each in (await read_family(lanes, job)).descendants)

@@ -6,6 +6,7 @@ from difflib import SequenceMatcher
 from typing import Literal
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 from sortedcontainers import SortedDict
 
 from streamproc.config.settings import Config
@@ -13,8 +14,9 @@ from streamproc.model.datasets import Job
 from streamproc.model.lanes import GRAPH_LANE, stage_of
 from streamproc.model.reports import JobName
 from streamproc.naming.jobs import DBT_NAMESPACE
-from streamproc.queries.base import Query
+from streamproc.queries.base import MAX_PER_PAGE, Query
 from streamproc.queries.endpoint import Lanes
+from streamproc.queries.jobs.in_scope import JobsInScope, JobsInScopeQuery
 from streamproc.stages.graph.claim_index import CLAIMS, ClaimReader
 from streamproc.stages.graph.usage import readers_by_key
 from streamproc.stages.jobs.directory import DIRECTORY, JobEntry, declares_only
@@ -36,6 +38,11 @@ class Mentions(Struct):
     """The namespaces in which a child names it."""
     roots: set[tuple[str, JobName]] = field(default_factory=set)
     """Those namespaces, each with the root that such a child names."""
+
+    @property
+    def namespaces(self) -> set[str]:
+        jobs = self.in_graph.union(entry.job for entry in self.entries)
+        return self.as_parent.union(job.namespace for job in jobs)
 
 
 class NamedJobs(Struct):
@@ -121,23 +128,38 @@ class KnownJob(Struct):
     """Those that it is stored under. A dbt node has one for events, and one for artifacts."""
     parents: list[JobName] | None
     owners: tuple[str, ...]
+    has_scoped_datasets: bool
+    """See `JobsInScope.with_datasets`."""
 
 
 async def read_jobs(lanes: Lanes, query: JobsQuery) -> tuple[list[KnownJob], dict[str, str]]:
-    """The jobs by name and namespace, and the lanes that could not be asked."""
-    answers = await lanes.ask(query)
-    parts = answers.by_lane.values()
-    metastore = max((part.hive_metastore for part in parts), default="")
-    jobs: list[KnownJob] = []
-    for name in sorted({name for part in parts for name in part.by_name})[: query.limit]:
-        said = [part.by_name[name] for part in parts if name in part.by_name]
-        jobs += _known_jobs(name, said, metastore)
-    return jobs, answers.unavailable
+    """The scope's jobs by name and namespace, and the lanes that could not be asked."""
+    by_name: list[list[KnownJob]] = []
+    unavailable: dict[str, str] = {}
+    page = query
+    while True:
+        answers = await lanes.ask(page)
+        parts = answers.by_lane.values()
+        metastore = max((part.hive_metastore for part in parts), default="")
+        names = sorted({name for part in parts for name in part.by_name})[: page.limit]
+        said = {n: [part.by_name[n] for part in parts if n in part.by_name] for n in names}
+        jobs = frozenset((at, n) for n in names for each in said[n] for at in each.namespaces)
+        scoped = await lanes.ask(JobsInScopeQuery(jobs))
+        scope = scoped.by_lane.get(GRAPH_LANE) or JobsInScope(set(), set())
+        unavailable |= answers.unavailable | scoped.unavailable
+        by_name += filter(None, (list(_known_jobs(n, said[n], metastore, scope)) for n in names))
+        if len(by_name) >= query.limit or len(names) < page.limit or query.names is not None:
+            return [job for same in by_name[: query.limit] for job in same], unavailable
+        page = replace(query, start=names[-1] + "\0", limit=MAX_PER_PAGE)
 
 
-def _known_jobs(name: str, said: list[Mentions], metastore: str) -> Iterator[KnownJob]:
+def _known_jobs(
+    name: str, said: list[Mentions], metastore: str, scope: JobsInScope
+) -> Iterator[KnownJob]:
+    shown = {at for each in said for at in each.namespaces if (at, name) not in scope.outside}
     entries = [entry for each in said for entry in each.entries]
     stored = {entry.job for entry in entries}.union(*(each.in_graph for each in said))
+    stored = {job for job in stored if job.namespace in shown}
     as_parent = {namespace for each in said for namespace in each.as_parent}
 
     shown_as = {DEFAULT_HIVE: metastore} if metastore else {}
@@ -145,7 +167,7 @@ def _known_jobs(name: str, said: list[Mentions], metastore: str) -> Iterator[Kno
     if DBT_NAMESPACE in of_dbt and len(of_dbt) == 2:  # with more, it could be any of them
         (shown_as[DBT_NAMESPACE],) = of_dbt - {DBT_NAMESPACE}
     groups: dict[str, set[str]] = defaultdict(set)
-    for namespace in {job.namespace for job in stored} | as_parent:
+    for namespace in shown:
         groups[shown_as.get(namespace, namespace)].add(namespace)
 
     for namespace, same in sorted(groups.items()):
@@ -160,4 +182,5 @@ def _known_jobs(name: str, said: list[Mentions], metastore: str) -> Iterator[Kno
             [(each, name) for each in sorted(same | {namespace})],
             sorted(parents) if own or same & as_parent else None,
             owners,
+            any((each, name) in scope.with_datasets for each in same),
         )
