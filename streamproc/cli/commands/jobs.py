@@ -59,7 +59,7 @@ def list_jobs(
         whole.next, whole.complete = more.next, not whole.unavailable
     print_answer(whole, form, [*_table(whole.jobs), f"{counted(len(whole.jobs), 'job')}."])
     _warn(whole.unavailable)
-    if any(each.parents is None and each.engine != "venice" for each in whole.jobs):
+    if any(each.parents is None for each in whole.jobs):
         say(f"warning: {PARENTS_UNKNOWN}")
 
 

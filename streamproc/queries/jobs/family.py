@@ -11,9 +11,7 @@ from streamproc.model.reports import JobName
 from streamproc.queries.base import Query
 from streamproc.queries.endpoint import Lanes
 from streamproc.queries.jobs.listing import JobsQuery, KnownJob, read_jobs
-from streamproc.stages.jobs.directory import DIRECTORY, JobEntry, declares_only
-from streamproc.stages.jobs.slots import SLOTS
-from streamproc.state.keys import text_key, text_parts
+from streamproc.stages.jobs.directory import DIRECTORY, JobEntry, lacks_entries
 from streamproc.state.store import KeyValueStore
 from streamproc.state.tables import State
 
@@ -46,19 +44,8 @@ class ChildrenQuery(Query[Children], frozen=True):
     def answer(self, lane: str, store: KeyValueStore, config: Config) -> Children:
         state = State(store)
         entries = (e for _, e in state[DIRECTORY].scan() if self.parents.intersection(e.started_by))
-        lacks_entries = self.checks_entries and _lacks_entries(state)
-        return Children(list(islice(entries, self.limit)), lacks_entries)
-
-
-def _lacks_entries(state: State) -> bool:
-    last = b"\xff"
-    for slot in state.keys(SLOTS, text_key("job")):
-        if not slot.startswith(last):
-            _, namespace, name, *_ = text_parts(slot)
-            last = text_key("job", namespace, name)
-            if not (declares_only("", name) or any(state.keys(DIRECTORY, last))):
-                return True
-    return False
+        is_old = self.checks_entries and lacks_entries(state)
+        return Children(list(islice(entries, self.limit)), is_old)
 
 
 class Family(Struct):

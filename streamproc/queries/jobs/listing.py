@@ -19,7 +19,7 @@ from streamproc.queries.endpoint import Lanes
 from streamproc.queries.jobs.in_scope import JobsInScope, JobsInScopeQuery
 from streamproc.stages.graph.claim_index import CLAIMS, ClaimReader
 from streamproc.stages.graph.usage import readers_by_key
-from streamproc.stages.jobs.directory import DIRECTORY, JobEntry, declares_only
+from streamproc.stages.jobs.directory import DIRECTORY, JobEntry, declares_only, lacks_entries
 from streamproc.stages.remembered_settings import DEFAULT_HIVE
 from streamproc.state.keys import text_key
 from streamproc.state.store import KeyValueStore
@@ -50,6 +50,7 @@ class NamedJobs(Struct):
 
     by_name: dict[str, Mentions]
     hive_metastore: str = ""
+    lacks_entries: bool = False
 
 
 class JobsQuery(Query[NamedJobs], frozen=True):
@@ -89,7 +90,7 @@ class JobsQuery(Query[NamedJobs], frozen=True):
             if len(entry.started_by) > 1:
                 (namespace, name), root = entry.started_by
                 of(name).roots.add((namespace, root))
-        return NamedJobs(dict(found))
+        return NamedJobs(dict(found), lacks_entries=lacks_entries(state))
 
     def _matches(self, name: str) -> bool:
         if self.names is not None:
@@ -115,7 +116,7 @@ def claimed_jobs(state: State, outside_jobs: bool = False) -> Iterator[tuple[byt
 
 
 def _jobs_in_graph(state: State) -> Iterator[Job]:
-    """It adds those that have no entry: Venice's, and those that formats 1 and 2 stored."""
+    """It adds those that have no entry: users, Venice's, and those that formats 1 and 2 stored."""
     yield from (job for _, job in claimed_jobs(state) if not declares_only(job.engine, job.name))
     yield from (job for _, job in readers_by_key(state))
 
@@ -147,14 +148,16 @@ async def read_jobs(lanes: Lanes, query: JobsQuery) -> tuple[list[KnownJob], dic
         scoped = await lanes.ask(JobsInScopeQuery(jobs))
         scope = scoped.by_lane.get(GRAPH_LANE) or JobsInScope(set(), set())
         unavailable |= answers.unavailable | scoped.unavailable
-        by_name += filter(None, (list(_known_jobs(n, said[n], metastore, scope)) for n in names))
+        is_old = any(part.lacks_entries for part in parts)
+        known = (list(_known_jobs(n, said[n], metastore, scope, is_old=is_old)) for n in names)
+        by_name += filter(None, known)
         if len(by_name) >= query.limit or len(names) < page.limit or query.names is not None:
             return [job for same in by_name[: query.limit] for job in same], unavailable
         page = replace(query, start=names[-1] + "\0", limit=MAX_PER_PAGE)
 
 
 def _known_jobs(
-    name: str, said: list[Mentions], metastore: str, scope: JobsInScope
+    name: str, said: list[Mentions], metastore: str, scope: JobsInScope, *, is_old: bool
 ) -> Iterator[KnownJob]:
     shown = {at for each in said for at in each.namespaces if (at, name) not in scope.outside}
     entries = [entry for each in said for entry in each.entries]
@@ -180,7 +183,7 @@ def _known_jobs(
         yield KnownJob(
             Job(namespace, name, engine),
             [(each, name) for each in sorted(same | {namespace})],
-            sorted(parents) if own or same & as_parent else None,
+            sorted(parents) if own or same & as_parent or not is_old else None,
             owners,
             any((each, name) in scope.with_datasets for each in same),
         )

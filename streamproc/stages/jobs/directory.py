@@ -1,4 +1,4 @@
-"""Every job that has sent an event, with the jobs that started it, and its owners.
+"""Every job that does more than query, with the jobs that started it, and its owners.
 
 Entries only add up, so a job that two pipelines start is a child of both. A rerun reads its entry,
 and writes it only a few times within `limits.history`.
@@ -13,12 +13,13 @@ from streamproc.model.dataset_facts import Described
 from streamproc.model.datasets import Job
 from streamproc.model.digests import digest_of
 from streamproc.model.messages import Admitted, JobsMessage
-from streamproc.model.reports import JobName
+from streamproc.model.outcomes import DECLARED
+from streamproc.model.reports import JobName, Report
 from streamproc.model.times import DAY_MS
 from streamproc.stages.jobs.descriptions import JOB_ITSELF
 from streamproc.stages.jobs.run_history import has_history
 from streamproc.stages.jobs.slots import SLOTS
-from streamproc.state.keys import text_key
+from streamproc.state.keys import text_key, text_parts
 from streamproc.state.tables import State, Table
 from streamproc.state.timers import TimerQueue
 
@@ -49,6 +50,27 @@ def declares_only(engine: str, name: str) -> bool:
     return name.endswith("#declared") or (engine == "dbt" and name.startswith("source."))
 
 
+def lacks_entries(state: State) -> bool:
+    """Whether some job has lineage and no entry, as in state of formats 1 and 2."""
+    last = b"\xff"
+    for slot in state.keys(SLOTS, text_key("job")):
+        if not slot.startswith(last):
+            _, namespace, name, *_ = text_parts(slot)
+            last = text_key("job", namespace, name)
+            if not (declares_only("", name) or any(state.keys(DIRECTORY, last))):
+                return True
+    return False
+
+
+def _is_query(report: Report) -> bool:
+    """Its job is only a user, who is known from the reads. The graph bounds how many it names."""
+    facts = report.facts
+    if (report.run_id and report.phase != "whole") or report.outcome == DECLARED or facts.declared:
+        return False
+    writes = any(each.written or each.lifecycle for each in facts.mentions)
+    return not (writes or any(each.target for each in facts.statements))
+
+
 class Directory:
     """Keeps the entries during one batch."""
 
@@ -64,6 +86,7 @@ class Directory:
             each.report
             for each in batch
             if isinstance(each, Admitted) and each.claimant.startswith(_JOB_KEY)
+            if each.report.started_by or not _is_query(each.report)
         )
         distinct = {(r.job_namespace, r.job_name, r.facts.engine, r.started_by) for r in reports}
         for namespace, name, engine, started_by in distinct:
