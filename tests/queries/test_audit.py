@@ -1,10 +1,11 @@
 """An audit follows direct links, and says wherever it may have missed a column."""
 
 import csv
+import json
 
 import pytest
 
-from tests.support.events import raw_dataset, run_event
+from tests.support.events import hive_record, raw_dataset, run_event
 
 EMAIL = ("--column", "*EMAIL*")
 PII = '[[datasets]]\nmatch = "a"\ncolumn_tags = { email = ["pii"] }\n'
@@ -210,3 +211,45 @@ def test_a_query_reads_only_the_columns_that_it_names(folder):
     rows = of_sql(folder, "create table a (email text, email2 text); select email from a")
     assert [each["certain"] for each in rows["a.email"]["readers"]] == [True]
     assert rows["a.email2"]["readers"] == []
+
+
+@pytest.mark.parametrize(
+    ("query", "hashed"),
+    [
+        ("create table db.b as select md5(email) x, concat(sha1(email), email) y from db.a", "x"),
+        ("insert into db.b (y, x) select sha2(email, 256), email from db.a", "y"),
+        ("insert into db.b select md5(email), upper(sha1(email)) from db.a", "xy"),
+        # The names in a select list are not those of the columns that it fills.
+        ("insert into db.b select md5(email) x, email y from db.a", ""),
+        # A view may have the same column in the clear.
+        ("create table db.b as select concat(md5(a.email), v.e) x, v.e y from db.a a, v", ""),
+    ],
+)
+def test_a_hash_in_the_sql_counts_where_an_engine_declares_no_masking(folder, query, hashed):
+    event = copies("b", "x a.email", "y a.email")
+    event = json.loads(json.dumps(event).replace('"a"', '"db.a"').replace('"b"', '"db.b"'))
+    event["job"]["facets"]["sql"] = {"query": query}
+    masking, _ = ask(folder, event, by=EMAIL, exit_code=3)
+    assert [masking[f"db.b.{name}"] for name in "xy"] == [
+        "all" if name in hashed else "none" for name in "xy"
+    ]
+
+
+def test_a_hash_in_hives_expression_counts_and_does_not_rename_the_job(folder):
+    expressions = {
+        "md5(db.a.email)": "all",
+        "upper(sha2(concat(trim(db.a.email), ')'), 256))": "all",
+        "concat(md5(db.a.email), db.a.email)": "none",
+        "concat(md5(db.a.email), _col1)": "none",
+        "concat('md5(', db.a.email, ')')": "none",
+        "my.md5(db.a.email)": "none",
+    }
+    links = [("db.a.email", f"db.b.c{n}") for n in range(len(expressions))]
+    record = hive_record("insert into db.b select md5(email) from db.a", links)
+    (before,) = folder.run(record)
+    for edge, expression in zip(record["edges"], expressions, strict=True):
+        edge["expression"] = expression
+    (after,) = folder.run(record | {"timestamp": record["timestamp"] + 60})
+    assert after["jobs"] == before["jobs"]
+    masking, _ = ask(folder, by=EMAIL, exit_code=3)
+    assert [masking[target] for _, target in links] == list(expressions.values())

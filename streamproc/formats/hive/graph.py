@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Annotated, NamedTuple
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from streamproc.formats.building import keyword, short_digest, sorted_inputs
 from streamproc.formats.format import Context, invalid
@@ -44,6 +45,8 @@ class HiveGraph(Struct):
     is_query: bool
     edges: list[HiveEdge]
     vertices: list[HiveVertex]
+    hashing: tuple[int, ...] = ()
+    """The indexes of the edges whose expression hashes all their sources."""
 
 
 class WrittenTable(Struct, frozen=True, array_like=True):
@@ -81,14 +84,16 @@ def read_graph(context: Context, graph: HiveGraph) -> tuple[tuple[WrittenTable, 
         "`$.edges`",
         sum(_name_length(flow) for flow in flows),
     )
+    hashing = set(graph.hashing)
     links: dict[Dataset, dict[Dataset, list[Link]]] = defaultdict(lambda: defaultdict(list))
-    for flow in flows:
+    for at, flow in enumerate(flows):
+        masks = at in hashing and flow.kind == "direct"
         for target in flow.targets:
             into = links[target.table]
             for source in flow.sources:
                 between = into[source.table]  # the source is an input even with no link
                 if source.name != WHOLE_TABLE:
-                    between.append(Link(source.name, target.name, flow.kind))
+                    between.append(Link(source.name, target.name, flow.kind, masks))
     written = (
         _written(graph.engine, table, sorted_inputs(links[table])) for table in sorted(links)
     )
@@ -156,4 +161,6 @@ def _written(engine: str, table: Dataset, inputs: tuple[Input, ...]) -> WrittenT
     # Hive leaves temporary tables out, so no sources means unknown, and must erase nothing.
     declared = (Lineage(table, inputs),) if inputs else None
     facts = Facts(engine, (Mention(table, written=True),), declared)
-    return WrittenTable(table, facts, short_digest(inputs))
+    # The digest names the job, which stays the same whether or not a hash is recognized.
+    unmasked = {e.source: [replace(link, masking=False) for link in e.links] for e in inputs}
+    return WrittenTable(table, facts, short_digest(sorted_inputs(unmasked)))

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from streamproc.formats.format import Context, invalid
 from streamproc.formats.hive.graph import HiveEdge, HiveGraph, HiveVertex, WrittenTable, read_graph
+from streamproc.formats.hive.hashes import hashes_all
 from streamproc.formats.hive.named_columns import Columns, unreported_columns
 from streamproc.formats.hive.statement import HiveStatement, read_statement
 from streamproc.formats.reruns import RerunCache
@@ -117,6 +118,14 @@ def _without_statistics(record: _Record, statement: HiveStatement, value: bytes)
     return edges
 
 
+def _hashing_edges(statement: HiveStatement, value: bytes) -> tuple[int, ...]:
+    text = statement.skeleton
+    if not ("md5" in text or "sha" in text or "hash" in text or "crc32" in text):
+        return ()
+    edges = enumerate(_decode_expressions(value).edges)
+    return tuple(at for at, edge in edges if hashes_all(str(edge.expression)))
+
+
 def _only_qualified(parts: tuple[str, ...], usual: Dataset) -> Dataset:
     return usual if len(parts) > 1 else Dataset(ANY_NAMESPACE, parts[0])
 
@@ -150,7 +159,10 @@ class HiveReader:
         is_query = statement.is_query or record.operation_type == "SELECT"
         engine = "impala" if record.is_impala else "hive"
         edges = _without_statistics(record, statement, value)
-        written, read = self._graphs.get(HiveGraph(engine, is_query, edges, record.vertices))
+        hashing = () if is_query else _hashing_edges(statement, value)
+        written, read = self._graphs.get(
+            HiveGraph(engine, is_query, edges, record.vertices, hashing)
+        )
 
         if written:
             first, *others = (self._write(record, statement, table) for table in written)

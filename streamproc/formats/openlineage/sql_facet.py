@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from streamproc.formats.format import Context
 from streamproc.formats.openlineage.decoding import Facet, lenient
 from streamproc.formats.sql.dialects import Dialect, dialect_named, find_dialect
-from streamproc.formats.sql.row_columns import row_columns
+from streamproc.formats.sql.row_columns import row_columns, with_hashes
 from streamproc.formats.sql.script import Script, Session
 from streamproc.formats.sql.splitting import split
 from streamproc.model.datasets import Dataset
@@ -180,6 +180,14 @@ class SqlFacetReader:
         dialect = find_dialect(sql.dialect or "") or dialect_named(facts.engine)
         script = self.scripts.read(sql.query, Session(dialect, ANY_NAMESPACE), _as_typed)
         columns = {each.dataset: each.schema for each in facts.mentions if each.schema}
+        if hashed := with_hashes(script, linked, tables, columns):
+            mentions = (
+                replace(each, column_lineage=hashed[each.dataset])
+                if each.column_lineage and each.dataset in hashed
+                else each
+                for each in facts.mentions
+            )
+            facts = replace(facts, mentions=tuple(mentions))
         added = row_columns(script, linked, tables, columns)
         return replace(facts, statements=added, from_plan=True) if added else facts
 

@@ -39,7 +39,7 @@ class Hop(Struct, frozen=True):
 
     @property
     def masked(self) -> bool:
-        """Whether the producer declared masking on every link."""
+        """Whether every link masks."""
         return bool(self.links) and all(link.masking for link in self.links)
 
     @property
