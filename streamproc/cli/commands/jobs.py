@@ -30,7 +30,8 @@ class _ListingGroup(Group):
 def jobs() -> None:
     """List and search the jobs.
 
-    `jobs [TEXT]` is short for `jobs list [TEXT]`, whose --help has the options.
+    `jobs [TEXT]` is short for `jobs list [TEXT]`, which takes --namespace, --json, --format csv,
+    and --state or --url.
     """
 
 
