@@ -72,7 +72,7 @@ def list_jobs(
     type=click.IntRange(1, MAX_DESCENDANTS),
     default=1_000,
     show_default=True,
-    help="The most that each list shows.",
+    help="Show at most this many.",
 )
 @answer_options
 @client_options

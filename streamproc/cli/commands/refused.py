@@ -14,7 +14,13 @@ from streamproc.queries.status.refused import RefusedParameters, RefusedResponse
 
 
 @click.command()
-@click.option("--limit", type=click.IntRange(1, MAX_PER_PAGE), default=100, help="The most rows.")
+@click.option(
+    "--limit",
+    type=click.IntRange(1, MAX_PER_PAGE),
+    default=100,
+    show_default=True,
+    help="Show at most this many.",
+)
 @answer_options
 @deployment_options
 def refused(limit: int, form: OutputFormat, client: QueryClient, config: Config) -> None:

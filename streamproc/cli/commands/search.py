@@ -19,7 +19,11 @@ from streamproc.queries.datasets.search import Kind, SearchParameters, SearchRes
     "--kind", "kinds", multiple=True, type=click.Choice(get_args(Kind)), help="Find only these."
 )
 @click.option(
-    "--limit", type=click.IntRange(1, 1_000), default=20, help="Show this many, by default 20."
+    "--limit",
+    type=click.IntRange(1, 1_000),
+    default=20,
+    show_default=True,
+    help="Show at most this many.",
 )
 @answer_options
 @client_options
