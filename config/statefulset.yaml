@@ -1,5 +1,6 @@
 # Untested: no container was run, and this file was never applied to a cluster.
 # Set the image and KAFKA_BROKERS. docs/runbook.md has the steps.
+# These are the workers of a fleet. For one process with no Kafka, use statefulset-serve.yaml.
 #
 # The probes and the other workers reach a pod by its own address, so add this to fleet.toml:
 #

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 _RECANCEL_SECONDS = 1
+_HANGUP_POLL_SECONDS = 0.1
 
 
 async def all_of(coroutines: Iterable[Coroutine[Any, Any, None]]) -> None:
@@ -92,6 +93,23 @@ async def until_signal(work: Coroutine[Any, Any, None]) -> int | None:
     with suppress(asyncio.CancelledError):
         await task
     return received[0] if received else None
+
+
+class Hangups:
+    """Catches SIGHUP from now on. An event loop's handler would miss the start and the shutdown."""
+
+    def __init__(self) -> None:
+        self._has_come = False
+        signal.signal(signal.SIGHUP, self._on_signal)
+
+    def _on_signal(self, *_: object) -> None:
+        self._has_come = True
+
+    async def wait(self) -> None:
+        """Return once one has come since the last call returned."""
+        while not self._has_come:
+            await asyncio.sleep(_HANGUP_POLL_SECONDS)
+        self._has_come = False
 
 
 async def in_daemon_thread(call: Callable[[], T]) -> T:

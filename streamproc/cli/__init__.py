@@ -9,6 +9,7 @@ import signal
 import sys
 from collections import Counter
 from difflib import get_close_matches
+from importlib import import_module
 from io import TextIOWrapper
 from typing import Any
 
@@ -51,6 +52,11 @@ def _help_sections() -> dict[str, list[str]]:
 
 class _MainGroup(click.Group):
     """Loads a subcommand when it is needed, and reports the errors that a user can fix."""
+
+    def main(self, *arguments: Any, **keywords: Any) -> Any:
+        if os.environ.get("_STREAMPROC_COMPLETE"):
+            import_module("streamproc.cli.completion")  # it replaces click's scripts
+        return super().main(*arguments, **keywords)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return [name for names in _help_sections().values() for name in names]

@@ -9,10 +9,9 @@ from typing import Any, TypeVar
 
 import click
 import msgspec
-from click.core import ParameterSource
 
 from streamproc.cli.credentials import check_url, credential_options
-from streamproc.cli.options import NAME, config_option, state_option
+from streamproc.cli.options import NAME, config_option, state_option, was_typed
 from streamproc.cli.output.exits import CommandError
 from streamproc.cli.output.text import counted, say, warn
 from streamproc.config.settings import Config
@@ -295,9 +294,9 @@ def deployment_options(command: Callable[..., None]) -> Callable[..., None]:
         **rest: Any,
     ) -> None:
         if state and url:
-            if _was_typed("state") == _was_typed("url"):
+            if was_typed("state") == was_typed("url"):
                 raise click.UsageError("Give --state or --url, not both.")
-            if _was_typed("state"):
+            if was_typed("state"):
                 url = None
             else:
                 state = None
@@ -306,10 +305,6 @@ def deployment_options(command: Callable[..., None]) -> Callable[..., None]:
         command(client=client, config=config, **rest)
 
     return with_client
-
-
-def _was_typed(option: str) -> bool:
-    return click.get_current_context().get_parameter_source(option) is ParameterSource.COMMANDLINE
 
 
 def warn_if_unsettled(unsettled: Unsettled | None) -> None:

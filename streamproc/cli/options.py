@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import click
+from click.core import ParameterSource
 from msgspec.structs import replace
 
 from streamproc.config.loading import load_config
@@ -107,6 +108,10 @@ def sql_options(command: Callable[..., None], without: str = "") -> Callable[...
     return decorated
 
 
+def was_typed(option: str) -> bool:
+    return click.get_current_context().get_parameter_source(option) is ParameterSource.COMMANDLINE
+
+
 def config_path() -> Path | None:
     """The file that the running command's configuration came from."""
     return click.get_current_context().meta.get(_CONFIG_PATH)
@@ -124,8 +129,17 @@ def port_option(command: F) -> F:
         metavar="PORT",
         default=6066,
         show_default=True,
-        help="The port of the web server. It listens on web.bind, by default loopback.",
+        help="The port of the web server.",
     )(command)
+
+
+bind_option = click.option(
+    "--bind",
+    type=NAME,
+    metavar="ADDRESS",
+    help="The address to listen on. It overrides web.bind. Any but loopback needs a token in "
+    "[web].  [default: 127.0.0.1]",
+)
 
 
 def state_option(required: bool) -> Callable[[F], F]:

@@ -27,7 +27,12 @@ class EmbeddedGraphWriter:
         return State(self._database.snapshot().lane(GRAPH_LANE))
 
     async def commit(self, work: Callable[[State], T], letters: Sequence[DeadLetter] = ()) -> T:
-        return await asyncio.to_thread(self._commit, work, letters)
+        commit = asyncio.get_running_loop().run_in_executor(None, self._commit, work, letters)
+        try:
+            return await asyncio.shield(commit)
+        except asyncio.CancelledError:
+            await asyncio.wait([commit])  # or a task that replaces this one might repeat its work
+            raise
 
     def _commit(self, work: Callable[[State], T], letters: Sequence[DeadLetter]) -> T:
         database = self._database

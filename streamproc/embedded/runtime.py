@@ -187,6 +187,12 @@ class Runtime:
         self._next_sweep_ms = 0
         self._commit(_Input(files_ended=of_files))
 
+    def reconfigure(self, config: Config) -> None:
+        """Go on under other rules, as a restart would. The sources must be the same."""
+        self._config = config
+        self._start_stages()
+        self.process()
+
     @property
     def has_more(self) -> bool:
         """Whether the last commit left work over, for a further call of `process`."""

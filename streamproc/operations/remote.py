@@ -3,8 +3,9 @@
 import os
 import re
 from base64 import b64encode
-from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import IO, TYPE_CHECKING
 
 from streamproc.naming.credentials import address_without_credentials
 
@@ -15,6 +16,7 @@ TOKEN_HEADER = "Streamproc-Token"
 """Has the token where `Authorization` is for a proxy."""
 
 _TIMEOUT_SECONDS = 60
+_PART_BYTES = 2**20
 _MAX_ERROR_BYTES = 2**20
 _DETAIL_CHARACTERS = 300
 _HEADER_LINE = re.compile(r"([\w!#$%&'*+.^`|~-]+):[ \t]*([ -~]+)", re.ASCII)
@@ -88,6 +90,24 @@ class Server:
         self, path: str, body: bytes | None = None, headers: Mapping[str, str] | None = None
     ) -> bytes:
         """GET a path, or POST a body to it. Return the response's body, or raise `ServerError`."""
+        with self._open(path, body, headers) as response:
+            return bytes(response.read())
+
+    def download(self, path: str) -> Iterator[bytes]:
+        """GET a body that may be large, in parts. The caller must check that it is whole."""
+        from http.client import HTTPException
+
+        with self._open(path, None, None) as response:
+            try:
+                while part := response.read(_PART_BYTES):
+                    yield part
+            except (OSError, HTTPException):
+                raise ServerError(f"the answer of {self.shown} was cut off; see its log") from None
+
+    @contextmanager
+    def _open(
+        self, path: str, body: bytes | None, headers: Mapping[str, str] | None
+    ) -> Iterator[IO[bytes]]:
         from http.client import HTTPException, InvalidURL  # these are slow to import
         from urllib.error import HTTPError
         from urllib.request import HTTPRedirectHandler, Request, build_opener
@@ -102,7 +122,7 @@ class Server:
             request = Request(f"{self.url}{path}", body, all_headers)
             try:
                 with build_opener(NoRedirects).open(request, timeout=_TIMEOUT_SECONDS) as response:
-                    return bytes(response.read())
+                    yield response
             except HTTPError as error:
                 with error:
                     raise self._refusal(error) from None

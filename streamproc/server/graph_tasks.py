@@ -4,12 +4,14 @@ from functools import partial
 
 from streamproc.alerts.tasks import run_alerts
 from streamproc.sinks.delivery.loop import run_sinks
-from streamproc.state.writer import LaneTask
+from streamproc.state.writer import LaneTask, LaneWriter
 from streamproc.web.context import AppContext
 
 
 def graph_tasks(context: AppContext) -> list[LaneTask]:
-    return [
-        partial(run_sinks, context.config, sink_manager=context.sink_manager),
-        partial(run_alerts, context),
-    ]
+    return [partial(run_current_sinks, context), partial(run_alerts, context)]
+
+
+async def run_current_sinks(context: AppContext, writer: LaneWriter) -> None:
+    """A worker may get the graph lane after a reload, so the configuration is read only now."""
+    await run_sinks(context.config, writer, context.sink_manager)

@@ -1,19 +1,23 @@
 """The server of `streamproc serve`: the web app on plain aiohttp, over the embedded runtime."""
 
+import asyncio
 import logging
 from collections.abc import Callable, Mapping
 from itertools import count
 
 from aiohttp.web import Application, AppRunner, TCPSite
 
-from streamproc.aio import all_of
+from streamproc.aio import all_of, on_failure
+from streamproc.alerts.tasks import run_alerts
+from streamproc.config.changes import changed_keys
 from streamproc.config.settings import Config
 from streamproc.embedded.async_runtime import AsyncRuntime
 from streamproc.embedded.graph_writer import EmbeddedGraphWriter
 from streamproc.model.lanes import GRAPH_LANE
 from streamproc.model.records import FILE_PARTITION, HTTP_TOPIC, Record
 from streamproc.queries.status.workers import LaneReport, lane_reports
-from streamproc.server.graph_tasks import graph_tasks
+from streamproc.server.graph_tasks import run_current_sinks
+from streamproc.server.reload import SERVE_TABLES, Reloader
 from streamproc.state.rocks import Database
 from streamproc.web.context import AppContext
 from streamproc.web.routes import APPLICATION_OPTIONS, handlers
@@ -51,12 +55,42 @@ class _LocalLaneDirectory:
         return self._runtime.is_stuck()
 
 
+class _Alerts:
+    """The task of the alerts, which a reload stops and starts again with other rules."""
+
+    def __init__(self, context: AppContext, writer: EmbeddedGraphWriter) -> None:
+        self._context = context
+        self._writer = writer
+        self._task: asyncio.Task[None] | None = None
+        self._errors: asyncio.Queue[BaseException] = asyncio.Queue()
+
+    def start(self) -> None:
+        if self._task is None:
+            self._task = asyncio.create_task(run_alerts(self._context, self._writer))
+            on_failure(self._task, self._errors.put_nowait)
+
+    async def stop(self) -> None:
+        if self._task:
+            self._task.cancel()
+            await asyncio.wait([self._task])
+            self._task = None
+
+    async def run(self) -> None:
+        """Start it, and raise its error if it ever fails."""
+        self.start()
+        try:
+            raise await self._errors.get()
+        finally:
+            await self.stop()
+
+
 async def serve_http(
     config: Config,
     database: Database,
     runtime: AsyncRuntime,
     port: int,
     on_listening: Callable[[], None] = lambda: None,
+    reloader: Reloader | None = None,
 ) -> None:
     """Serve the routes, commit the events that they accept, and run the graph's tasks."""
     event_numbers = count(1)
@@ -87,8 +121,17 @@ async def serve_http(
         log.info("Serving the state in %s, on http://%s:%d.", database.folder, bind, port)
         on_listening()
         writer = EmbeddedGraphWriter(database)
-        tasks = [task(writer) for task in graph_tasks(context)]
-        await all_of([context.intake.deliver(store), *tasks])
+        alerts = _Alerts(context, writer)
+
+        async def prepare(new: Config) -> None:
+            if changed_keys(context.config.alerts, new.alerts):
+                await alerts.stop()
+            await runtime.call(lambda run: run.reconfigure(new))
+
+        tasks = [context.intake.deliver(store), run_current_sinks(context, writer), alerts.run()]
+        if reloader:
+            tasks.append(reloader.run(context, SERVE_TABLES, prepare, alerts.start))
+        await all_of(tasks)
     finally:
         await runner.cleanup()
         context.close()

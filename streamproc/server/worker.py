@@ -34,6 +34,7 @@ from streamproc.model.lanes import GRAPH_LANE, ingest_lane
 from streamproc.queries.status.workers import Departure, LaneReport, Membership, lane_reports
 from streamproc.runtime.gc_tuning import collect_on_a_timer
 from streamproc.server.graph_tasks import graph_tasks
+from streamproc.server.reload import WORKER_TABLES, Reloader
 from streamproc.state.repair import set_aside
 from streamproc.state.rocks import Database
 from streamproc.state.store import StateDamaged
@@ -45,11 +46,13 @@ log = logging.getLogger(__name__)
 _POLL_SECONDS = 2  # between two tries to reach the broker, or two checks of the source topics
 
 
-def run_worker(config: Config, state: Path, port: int, *, config_changed_ms: int | None) -> None:
+def run_worker(
+    config: Config, state: Path, port: int, reloader: Reloader, *, config_changed_ms: int | None
+) -> None:
     """Run until SIGTERM or SIGINT. Raise any error that acquiring a lane again cannot fix."""
     _raise_open_file_limit()
     try:
-        _run_on_state(config, state, port, config_changed_ms)
+        _run_on_state(config, state, port, reloader, config_changed_ms)
     except StateDamaged as damage:
         # Only once in a process, so that a failing disk is not filled with copies.
         log.error(
@@ -61,10 +64,12 @@ def run_worker(config: Config, state: Path, port: int, *, config_changed_ms: int
         )
     else:
         return
-    _run_on_state(config, state, port, config_changed_ms)
+    _run_on_state(config, state, port, reloader, config_changed_ms)
 
 
-def _run_on_state(config: Config, state: Path, port: int, config_changed_ms: int | None) -> None:
+def _run_on_state(
+    config: Config, state: Path, port: int, reloader: Reloader, config_changed_ms: int | None
+) -> None:
     url = (config.worker.advertised_url or f"http://{LOOPBACK}:{port}").rstrip("/")
     with Database(state, memory_mb=config.worker.memory_mb) as database:
         refuse_embedded_state(database)
@@ -75,11 +80,11 @@ def _run_on_state(config: Config, state: Path, port: int, config_changed_ms: int
             topics=Topics(config),
             group=GroupMetadata(Member(url, rule_digests(config))),
         )
-        asyncio.run(until_signal(_run(worker, port)))
+        asyncio.run(until_signal(_run(worker, port, reloader)))
         log.info("Stopped.")
 
 
-async def _run(worker: WorkerContext, port: int) -> None:
+async def _run(worker: WorkerContext, port: int, reloader: Reloader) -> None:
     config, topics = worker.config, worker.topics
     silence_aiokafka()
     never_create_topics()
@@ -108,6 +113,7 @@ async def _run(worker: WorkerContext, port: int) -> None:
     coroutines = [
         _run_app(app, config, port),
         group_watchdog.run(),
+        reloader.run(context, WORKER_TABLES),
         collect_on_a_timer(),
         _watch_for_damage(worker.database),
         watch_changelogs(config, topics),

@@ -27,6 +27,7 @@ from streamproc.queries.status.workers import (
     WORKERS_PATH,
     LaneReport,
     Membership,
+    Reload,
     WorkerReport,
     Workers,
     join_reports,
@@ -102,6 +103,7 @@ class AppContext:
         self.lanes = lanes
         self.tokens = Tokens(config.web)
         self.requests = RequestLog()
+        self.last_reload: Reload | None = None
         self.intake = IntakeQueue()
         self.sink_manager = SinkManager()
         self.folder = database.folder
@@ -110,7 +112,9 @@ class AppContext:
         self.checker = ThreadPoolExecutor(1, thread_name_prefix="intake")
         self.traces: TTLCache[Hashable, Any] = TTLCache(_MAX_CACHED_TRACES, _TRACE_CACHE_SECONDS)
         """The traces that are being paged, so that each page does not cost a whole walk."""
-        self._database = database
+        self.database = database
+        self.exporting = asyncio.Lock()
+        """Exports take turns, since each keeps a thread and a snapshot."""
         self._taken_by_peer: TTLCache[tuple[str, str], str] = TTLCache(1_000, _PEER_TOKEN_SECONDS)
         # Off the event loop, so that a heavy query delays no batch.
         self._threads = ThreadPoolExecutor(_QUERY_THREADS, thread_name_prefix="queries")
@@ -119,6 +123,13 @@ class AppContext:
         """Stop the threads. Call this before the database is closed."""
         self.checker.shutdown(cancel_futures=True)
         self._threads.shutdown(cancel_futures=True)
+
+    def reconfigure(self, config: Config) -> None:
+        """Use it for every request from now on, and for what the sinks send."""
+        self.config = config
+        self.traces.clear()
+        for runner in self.sink_manager.runners.values():
+            runner.reconfigure(config)
 
     def report(self) -> WorkerReport:
         """Report on this process and its lanes."""
@@ -133,6 +144,7 @@ class AppContext:
             lanes,
             forwarding,
             self.lanes.membership(),
+            self.last_reload,
         )
 
     async def ask_here(self, query: Query[A]) -> Answers[A]:
@@ -142,7 +154,7 @@ class AppContext:
         """
         if isinstance(query, RefusedQuery):
             return Answers({self.lanes.url: cast(A, self.requests.refusals(self.lanes.url))})
-        work = partial(ask_lanes, query, self.lanes.here(), self._database.snapshot(), self.config)
+        work = partial(ask_lanes, query, self.lanes.here(), self.database.snapshot(), self.config)
         return await asyncio.wrap_future(self._threads.submit(work))
 
     async def ask(self, query: Query[A]) -> Answers[A]:

@@ -91,14 +91,12 @@ def handlers(context: AppContext) -> Iterator[tuple[str, str, Handler]]:
     """Yield each route's method, path and guarded handler, for a server to register."""
     # aiohttp logs a malformed request with its first line, which may hold the intake token.
     logging.getLogger("aiohttp.server").disabled = True
-    guard = Guard(context.config, context.tokens)
     for route in ALL_ROUTES:
-        yield route.method, route.path, partial(_answer, context, guard, route)
+        yield route.method, route.path, partial(_answer, context, route)
 
 
-async def _answer(
-    context: AppContext, guard: Guard, route: Route, request: Request
-) -> StreamResponse:
+async def _answer(context: AppContext, route: Route, request: Request) -> StreamResponse:
+    guard = Guard(context.config, context.tokens)  # anew, since a reload may have changed them
     holder = guard.holder(request, route.scope)
     offered = offered_tokens(request, route.scope)
     sender = Sender.of(request, f"{route.method} {route.path}", holder and holder.name, offered)

@@ -104,6 +104,20 @@ async def test_three_workers_agree_and_say_what_a_paused_one_leaves_out(fleet):
     refused = get(workers[0], "refused")
     assert refused["complete"] and len({row["worker"] for row in refused["requests"]}) == 3
 
+    url = f"http://127.0.0.1:{workers[0].port}"
+    export = fleet.streamproc("state", "export", fleet.folder / "backup", "--url", url)
+    assert export.returncode == 1 and "Stop every worker" in export.stderr
+
+    fleet.add_settings(
+        '[naming]\nignore = ["db.b"]\n[[datasets]]\nmatch = "db.b"\nowners = ["us"]\n'
+    )
+    for worker in workers:
+        worker.process.send_signal(signal.SIGHUP)
+    await fleet.wait_for(lambda: all("Reloaded " in worker.log for worker in workers))
+    reloads = [each["reload"] for each in get(workers[0], "workers")["workers"]]
+    assert [each["needs_restart"] for each in reloads] == [["naming.ignore"]] * 3
+    assert '"us"' in json.dumps(get(workers[0], "describe?dataset=db.b"))
+
     *others, paused = workers
     paused.process.send_signal(signal.SIGSTOP)
     try:

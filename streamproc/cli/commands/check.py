@@ -23,6 +23,7 @@ from streamproc.checks.wording import (
 from streamproc.cli.client import QueryClient, client_options
 from streamproc.cli.commands import check_change
 from streamproc.cli.commands.check_targets import read_targets
+from streamproc.cli.completion import complete_dataset
 from streamproc.cli.options import NAME, TIME, json_option, sql_options
 from streamproc.cli.output.exits import FAILED, UNKNOWN
 from streamproc.cli.output.text import dataset_label, faint, printable, verdict_label
@@ -34,7 +35,13 @@ _MAX_ROWS_SHOWN = 50
 
 
 @click.command()
-@click.argument("names", nargs=-1, type=NAME, metavar="[DATASET | --changed FILE...]")
+@click.argument(
+    "names",
+    nargs=-1,
+    type=NAME,
+    metavar="[DATASET | --changed FILE...]",
+    shell_complete=complete_dataset,
+)
 @click.option(
     "--namespace",
     type=NAME,

@@ -6,6 +6,7 @@ import click
 import msgspec
 
 from streamproc.cli.client import QueryClient, client_options, warn_if_unsettled
+from streamproc.cli.completion import complete_dataset
 from streamproc.cli.not_found import call_or_suggest
 from streamproc.cli.options import TIME_TEXT, json_option
 from streamproc.cli.output.exits import UNKNOWN
@@ -22,7 +23,7 @@ from streamproc.queries.datasets.runs import RunJson
 
 
 @click.command()
-@click.argument("dataset")
+@click.argument("dataset", shell_complete=complete_dataset)
 @click.option("--namespace", help="The dataset's namespace, if several have its name.")
 @click.option("--runs", type=click.IntRange(1, 100), default=10, help="How many runs to show.")
 @click.option(

@@ -9,6 +9,7 @@ from streamproc.cli.client import QueryClient, client_options
 from streamproc.cli.commands.explain_edge import explain_edge
 from streamproc.cli.commands.explain_events import explain_file
 from streamproc.cli.commands.explain_record import explain_record
+from streamproc.cli.completion import complete_dataset
 from streamproc.cli.options import NAME, json_option, sql_options
 from streamproc.config.settings import Config
 from streamproc.queries.graph.explain_edge import ExplainEdgeQuery
@@ -18,8 +19,10 @@ _RECORD = re.compile(r"([A-Za-z0-9._-]{1,249}):([0-9]{1,9}):([0-9]{1,18})")
 
 
 @click.command()
-@click.argument("what", metavar="SOURCE TARGET | TOPIC:PARTITION:OFFSET | FILE")
-@click.argument("target", metavar="", type=NAME, required=False)
+@click.argument(
+    "what", metavar="SOURCE TARGET | TOPIC:PARTITION:OFFSET | FILE", shell_complete=complete_dataset
+)
+@click.argument("target", metavar="", type=NAME, required=False, shell_complete=complete_dataset)
 @click.option("--process", is_flag=True, help="Have a dropped record processed anyway.")
 @click.option(
     "--out-of-order", is_flag=True, help="Forward it even after a newer value of its key."

@@ -6,6 +6,7 @@ import click
 import msgspec
 
 from streamproc.cli.client import QueryClient, client_options
+from streamproc.cli.completion import complete_dataset
 from streamproc.cli.not_found import call_or_suggest
 from streamproc.cli.options import NAME, TIME_TEXT, json_option
 from streamproc.cli.output.exits import FAILED, UNKNOWN, WRONG_USAGE, CommandError
@@ -32,7 +33,7 @@ _MAX_NAMED = 5
 
 
 @click.command()
-@click.argument("dataset", type=NAME, required=False)
+@click.argument("dataset", type=NAME, required=False, shell_complete=complete_dataset)
 @click.option("--namespace", type=NAME, help="The dataset's namespace, if its name is ambiguous.")
 @click.option(
     "--now", type=TIME_TEXT, help="Judge health as of this time. Later runs do not count."

@@ -7,14 +7,23 @@ from pathlib import Path
 
 import click
 
-from streamproc.cli.options import Group, config_option, state_option, yes_option
+from streamproc.cli.credentials import check_url, credential_options
+from streamproc.cli.options import (
+    Group,
+    config_option,
+    config_path,
+    state_option,
+    was_typed,
+    yes_option,
+)
 from streamproc.cli.output.exits import UNKNOWN, CommandError
 from streamproc.cli.output.text import counted, printable
 from streamproc.config.settings import Config
 from streamproc.model.lanes import DEAD_LETTER_LANE
-from streamproc.operations.backup.export import export_state
+from streamproc.operations.backup.export import EXPORT_PATH, export_state, save_export
 from streamproc.operations.backup.import_ import import_state
 from streamproc.operations.backup.import_plan import EdgePolicy, ImportPlan
+from streamproc.operations.remote import Credentials, Server, ServerError
 from streamproc.operations.rewind.request import RewindRefused
 from streamproc.state.offsets import LanePosition
 from streamproc.state.repair import repair
@@ -32,21 +41,42 @@ _EDGE_STEPS = {
 def state() -> None:
     """Back up or restore every table, or repair a folder or a fleet.
 
-    Export and import work on the folder of --state, or else on the fleet of --config.
+    Export and import work on the folder of --state, or else on the fleet of --config. Export
+    also takes the --url of a running `serve`.
     """
 
 
 @state.command()
 @click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
 @state_option(required=False)
+@click.option(
+    "--url",
+    metavar="URL",
+    envvar="STREAMPROC_URL",
+    show_envvar=True,
+    help="A running `serve`, or any worker of a fleet.",
+)
+@credential_options
 @config_option
-def export(file: Path, config: Config, state: Path | None) -> None:
+def export(
+    file: Path, config: Config, state: Path | None, url: str | None, credentials: Credentials
+) -> None:
     """Write all tables and positions to FILE.
 
-    A fleet's workers must be stopped. FILE may hold secrets: dead letters and unfinished chunks
-    are in it as they arrived.
+    --url needs the admin token, and its variable applies only with no --state or --config. A
+    fleet refuses it: stop its workers, and give --config. FILE may hold secrets: dead letters and
+    unfinished chunks are in it as they arrived.
     """
-    done = asyncio.run(export_state(config, state, file))
+    if was_typed("url") and was_typed("state"):
+        raise click.UsageError("Give --state or --url, not both.")
+    if url is not None and (was_typed("url") or not (state or config_path())):
+        check_url(url)
+        try:
+            done = save_export(Server(url, credentials).download(EXPORT_PATH), file)
+        except ServerError as error:
+            raise CommandError(f"{error}\nNothing was written.") from None
+    else:
+        done = asyncio.run(export_state(config, state, file))
     _print(f"Exported {counted(done.rows, 'row')} of {counted(done.lanes, 'lane')} to {file}.")
     if done.waiting:
         _print(f"That includes {counted(done.waiting, 'message')} that waited between stages.")

@@ -12,6 +12,7 @@ from streamproc.cli.client import (
     warn_if_history_is_lost,
     warn_if_unsettled,
 )
+from streamproc.cli.completion import complete_dataset
 from streamproc.cli.not_found import found_or_fail
 from streamproc.cli.options import at_option, json_option
 from streamproc.cli.output.exits import UNKNOWN
@@ -40,7 +41,7 @@ _CONFLICT_MESSAGES: dict[OptionConflict, str] = {
 
 def _trace_options(command: Callable[..., None]) -> Callable[..., None]:
     decorators: list[Callable[[Any], Any]] = [
-        click.argument("dataset"),
+        click.argument("dataset", shell_complete=complete_dataset),
         click.option("--namespace", help="The dataset's namespace, where its name is ambiguous."),
         click.option(
             "--column",

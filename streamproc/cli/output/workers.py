@@ -6,7 +6,7 @@ from click import style
 
 from streamproc.cli.output.text import counted, printable
 from streamproc.model.times import format_time
-from streamproc.queries.status.workers import LaneReport, WorkerReport, Workers
+from streamproc.queries.status.workers import LaneReport, Reload, WorkerReport, Workers
 
 _MIN_LAG_SHOWN_SECONDS = 5
 _MAX_LANES_NAMED = 6
@@ -27,11 +27,25 @@ def worker_lines(fleet: Workers) -> Iterator[str]:
         yield _worker_line(worker)
         if worker.forwarding:
             yield printable(f"  {worker.forwarding}")
+        if worker.reload:
+            yield from _reload_lines(worker.reload)
         yield from (printable(f"  {wait}") for wait in worker.waits)
         for lane in worker.lanes:
             if problem := _problem(lane):
                 lag = "standby" if lane.lag_seconds is None else f"lag {_lag(lane.lag_seconds)}"
                 yield printable(f"  {lane.lane} ({lag}) {problem}")
+
+
+def _reload_lines(reload: Reload) -> Iterator[str]:
+    at = format_time(reload.time_ms)
+    if reload.error:
+        failed = f"  The reload at {at} failed, so the old rules stay: {reload.error}"
+        yield style(printable(failed), fg="red")
+    else:
+        yield f"  Reloaded its configuration at {at}"
+    if reload.needs_restart:
+        keys = ", ".join(reload.needs_restart)
+        yield style(printable(f"  These changes need a restart: {keys}"), fg="yellow")
 
 
 def _named(lanes: list[str]) -> str:

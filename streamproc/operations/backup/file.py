@@ -7,7 +7,7 @@ the header, batches of rows, and a nil that ends the file.
 import gzip
 import os
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import NamedTemporaryFile
@@ -35,6 +35,8 @@ class BackupHeader(Struct, frozen=True):
     time_ms: int
     lanes: dict[str, LanePosition | None]
     """Each lane's input offset. Jobs and graph lanes have none, as no input waits for them."""
+    old_items: int = 0
+    """How many items of sinks are left out, because their names have credentials."""
 
 
 class _RowBatch(Struct, frozen=True, array_like=True):
@@ -91,6 +93,11 @@ def write_backup(
 
 def load_backup(path: Path, database: Database) -> BackupHeader:
     """Copy all rows into a temporary database. Trust none of them until this has returned."""
+    return read_backup(path, lambda lane, rows: database.write({lane: dict(rows)}))
+
+
+def read_backup(path: Path, take: Callable[[str, list[tuple[bytes, bytes]]], None]) -> BackupHeader:
+    """Pass on each batch of rows with its lane. Raises `StateError` unless the file is whole."""
     damaged = f"{path} is truncated or damaged, and nothing was changed"
     foreign = f"{path} was not written by `streamproc state export`"
     signed = False
@@ -108,7 +115,7 @@ def load_backup(path: Path, database: Database) -> BackupHeader:
             header = msgpack.decode(_read_frame(stream), type=BackupHeader)
             decoder = msgpack.Decoder(_RowBatch | None)
             while batch := decoder.decode(_read_frame(stream)):
-                database.write({batch.lane: dict(batch.rows)})
+                take(batch.lane, batch.rows)
             if stream.read(1):  # reading to the end is what checks gzip's checksum
                 raise StateError(damaged)
     except gzip.BadGzipFile:

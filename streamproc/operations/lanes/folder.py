@@ -88,3 +88,20 @@ class Lanes:
         if position:
             rows |= {POSITION_KEY: None} if position == NO_POSITION else position_row(position)
         self._database.write({name: rows}, sync=True)
+
+
+class SnapshotLanes(Lanes):
+    """Reads the lanes as they were at one moment, while other threads go on committing."""
+
+    def __init__(self, database: Database) -> None:
+        super().__init__(database)
+        with database.write_lock:  # so that no lane begins between the two
+            self._names = database.lane_names()
+            self._snapshot = database.snapshot()
+
+    @property
+    def names(self) -> list[str]:
+        return self._names
+
+    def store(self, name: str) -> KeyValueStore:
+        return self._snapshot.lane(name)

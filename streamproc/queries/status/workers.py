@@ -49,6 +49,18 @@ class Membership(Struct):
     """Those that it has seen leave within the last hour."""
 
 
+class Reload(Struct, frozen=True):
+    """How a process's last SIGHUP ended."""
+
+    time_ms: int
+    changed: list[str] = []
+    """The keys of the configuration whose new values now apply."""
+    needs_restart: list[str] = []
+    """The keys whose values in the file do not apply until a restart."""
+    error: str | None = None
+    """Why the file was refused, in which case the old rules still apply."""
+
+
 class WorkerReport(Struct):
     """One process and its lanes. `ready` says whether it can store events sent over HTTP."""
 
@@ -62,6 +74,8 @@ class WorkerReport(Struct):
     """Whether it uses the kernel, and why not. None if it has no source that forwards records."""
     membership: Membership | None = None
     """None for `serve`, which has no group."""
+    reload: Reload | None = None
+    """None if it has had no SIGHUP."""
 
     @property
     def is_out_of_group(self) -> bool:

@@ -63,6 +63,10 @@ class SinkRunner:
         self._failures_in_a_row = 0
         self._has_logged_braked = False
 
+    def reconfigure(self, config: Config) -> None:
+        """Take new `[[datasets]]` rules. The next step notices them, and starts a sweep."""
+        self._config = self._rounds.config = config
+
     async def run(self) -> None:
         """Deliver until cancelled."""
         try:

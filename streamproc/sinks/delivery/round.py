@@ -58,7 +58,7 @@ class Rounds:
     ) -> None:
         self._sink_name = sink_name
         self._catalog = catalog
-        self._config = config
+        self.config = config
         self._graph_writer = graph_writer
         self._clock = clock
         self._judge = Judge()
@@ -92,7 +92,7 @@ class Rounds:
         taken = []
         links = 0
         for entry in islice(sink.pending(self._last_key), _MAX_TARGETS):
-            state = state_to_deliver(sink, entry, self._catalog, self._config)
+            state = state_to_deliver(sink, entry, self._catalog, self.config)
             taken.append((entry, state))
             self._last_key = sink.key(entry.target)
             links += state.size
