@@ -59,6 +59,10 @@ class CheckParameters(Parameters, kw_only=True):
 
 @endpoint("check", "What would break if a table or its columns were dropped")
 async def get_check(deployment: Deployment, parameters: CheckParameters) -> CheckResponse:
+    """Ask it before a drop or a rename.
+
+    `verdict` is safe, breaks or unknown, and unknown is not safe.
+    """
     since_ms = time_parameter("since", parameters.since)
     columns: list[str | None] = list(dict.fromkeys(parameters.column))
     namespace = parameters.namespace or None

@@ -33,6 +33,7 @@ _SECTIONS = {
         "edges",
         "unused",
         "diff",
+        "mcp",
         "goals",
     ],
     "Find what is wrong": ["status", "explain", "resolve", "dead-letters", "refused"],

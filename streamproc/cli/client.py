@@ -18,7 +18,7 @@ from streamproc.config.settings import Config
 from streamproc.model.datasets import Dataset
 from streamproc.model.lanes import DEAD_LETTER_LANE, GRAPH_LANE
 from streamproc.model.times import format_time
-from streamproc.operations.lanes.reader import open_reader
+from streamproc.operations.lanes.reader import lanes_to_ask, open_reader
 from streamproc.operations.remote import Credentials, Server, ServerError
 from streamproc.queries.base import BEING_SCRUBBED, Answers, Query, ask_lanes
 from streamproc.queries.endpoint import ApiError, Deployment, Endpoint, Parameters, with_scope
@@ -67,7 +67,7 @@ class QueryClient:
         config: Config,
         credentials: Credentials | None = None,
     ) -> None:
-        self._server = Server(url or "", credentials or Credentials())
+        self.server = Server(url or "", credentials or Credentials())
         self.state = state
         self.url = url and url.rstrip("/")
         self._config = config
@@ -140,10 +140,7 @@ class QueryClient:
             return self._ask_database(query, database)
 
     def _ask_database(self, query: Query[A], database: Database) -> Answers[A]:
-        lanes = set(database.lane_names())
-        if not _graph_is_elsewhere(database):
-            lanes.add(GRAPH_LANE)  # even with no rows yet: an empty graph is an answer
-        return ask_lanes(query, sorted(lanes), database, self._config)
+        return ask_lanes(query, lanes_to_ask(database), database, self._config)
 
     def ask_graph(self, query: Query[A]) -> A:
         """Return the graph lane's answer, or end the command if it gives none."""
@@ -186,7 +183,7 @@ class QueryClient:
 
     def _request(self, path: str, body: bytes | None, headers: dict[str, str]) -> bytes:
         try:
-            return self._server.request(path, body, headers)
+            return self.server.request(path, body, headers)
         except ServerError as error:
             if error.status is None:
                 raise CommandError(str(error)) from None

@@ -174,6 +174,9 @@ class AppContext:
     async def await_backlog(self) -> list[str]:
         return await await_backlog(self.collect_workers, partial(partition_ends, self.config.kafka))
 
+    def in_fleet(self) -> bool:
+        return bool(self.lanes.expected())
+
     def dead_letters(self) -> AbstractAsyncContextManager[ServerStore]:
         return open_store(self, has_peers=bool(self.lanes.elsewhere()))
 

@@ -22,6 +22,9 @@ from streamproc.web.route import Route, json_response
 
 P = TypeVar("P", bound=Parameters)
 
+JOINS_PAGES_HEADER = "Streamproc-Joins-Pages"
+"""With it, a page is `complete` if it lacks nothing but the other pages."""
+
 _FORMATS = ["json", "csv"]
 _FORMAT_PARAMETER = {
     "name": "format",
@@ -105,10 +108,11 @@ async def _read_body(request: Request, struct_type: type[P], max_mib: int) -> P:
 
 
 def _page_response(request: Request, parameters: Paged, page: Any) -> StreamResponse:
-    """One page of several is not `complete`, even the last."""
-    if page.next or parameters.cursor:
+    """One page of several is not `complete`, even the last, except to a client that joins them."""
+    if (page.next or parameters.cursor) and JOINS_PAGES_HEADER not in request.headers:
         page = msgspec.structs.replace(page, complete=False)
     response = json_response(page)
+    response.headers["Vary"] = JOINS_PAGES_HEADER
     if page.next:
         response.headers["Link"] = link_to_next(request, page.next)
     return response

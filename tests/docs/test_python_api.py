@@ -41,7 +41,7 @@ def test_every_released_name_is_still_listed():
 
 def test_every_listed_name_can_be_imported():
     for module, names in LISTED.items():
-        assert names <= vars(import_module(module)).keys(), module
+        assert all(hasattr(import_module(module), name) for name in names), module
 
 
 def test_no_module_exports_a_name_that_is_not_listed():

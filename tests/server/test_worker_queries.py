@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 
 from msgspec import msgpack
 
+from streamproc import connect
 from streamproc.queries.ingest.listings import WatermarksQuery
 from streamproc.web.rpc import decode_answers
 from tests.support.answers import Folder
@@ -99,6 +100,10 @@ async def test_three_workers_agree_and_say_what_a_paused_one_leaves_out(fleet):
         lambda: fleet.streamproc("edges", "--url", f"http://127.0.0.1:{workers[0].port}").stdout
     )
     assert json.loads(printed)["target"]["name"] == "db.b"
+    client = connect(f"http://127.0.0.1:{workers[0].port}")
+    marks = client.watermarks()
+    assert marks.complete and len(marks.watermarks) == PARTITIONS
+    assert len(client.status().workers) == 3 and client.lanes().runtime == "fleet"
     for worker in workers:
         assert request(worker.port, "POST", "/api/v1/lineage", b"{")[0] == 400
     refused = get(workers[0], "refused")

@@ -76,6 +76,7 @@ class ChangeRequest(Parameters, kw_only=True):
     max_body_mib=_MAX_MIB,
 )
 async def post_check_change(deployment: Deployment, given: ChangeRequest) -> ChangeResponse:
+    """Give each file's new `text` and, if there is one, its `old_text`."""
     since_ms = time_parameter("since", given.since)
     files = tuple(ChangedFile(each.path, each.text, each.old_text) for each in given.files)
     sql = Sql(given.dialect, given.namespace, given.database, given.schema)

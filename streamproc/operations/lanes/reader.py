@@ -38,6 +38,11 @@ def open_reader(folder: Path, config: Config) -> Iterator[Database]:
             yield copy
 
 
+def lanes_to_ask(database: Database) -> list[str]:
+    """An empty graph is an answer too, except in the folder of a worker, which may not hold it."""
+    return sorted({*database.lane_names(), *([] if database.is_replica() else [GRAPH_LANE])})
+
+
 @contextmanager
 def temporary_copy(lanes: Lanes) -> Iterator[Database]:
     with open_database() as copy:

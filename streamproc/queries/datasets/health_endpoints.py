@@ -41,6 +41,10 @@ class HealthParameters(Parameters, kw_only=True):
 
 @endpoint("health", "Whether a dataset is sound, and why not", NO_MATCH | NO_GRAPH)
 async def get_health(deployment: Deployment, parameters: HealthParameters) -> HealthResponse:
+    """Use it when a table is late, empty or wrong.
+
+    `causes` has the failed runs and tests upstream.
+    """
     now_ms = time_parameter("now", parameters.now)
     backlog = await deployment.await_backlog()
     lookup = await ask_graph(deployment, HealthNameQuery(parameters.dataset, parameters.namespace))
@@ -79,6 +83,7 @@ class IncidentsParameters(Parameters, kw_only=True):
 async def get_incidents(
     deployment: Deployment, parameters: IncidentsParameters
 ) -> IncidentsResponse:
+    """Use it to learn what is broken now, across all datasets."""
     now_ms = time_parameter("now", parameters.now)
     backlog = await deployment.await_backlog()
     response = await open_incidents(deployment, now_ms)
@@ -96,6 +101,7 @@ class DescribeParameters(HealthParameters, kw_only=True):
 async def get_description(
     deployment: Deployment, parameters: DescribeParameters
 ) -> DescribeResponse:
+    """It also has its description, its health and the changes of its schema."""
     now_ms = time_parameter("now", parameters.now)
     backlog = await deployment.await_backlog()
     query = DescribeQuery(parameters.dataset, parameters.namespace)

@@ -142,6 +142,7 @@ class RunsResponse(PartialResponse):
 
 @endpoint("runs", "A job's recent runs")
 async def get_runs(deployment: Deployment, parameters: RunsParameters) -> RunsResponse:
+    """Each has its status, times and error. `namespace` and `job` must be exact."""
     job = (parameters.namespace, parameters.job)
     answers = await deployment.ask(RunsQuery((job,), parameters.limit))
     found = list(chain.from_iterable(answers.by_lane.values()))

@@ -181,6 +181,7 @@ class UnusedResponse(UnusedReport):
 
 @endpoint("unused", "The datasets that are written and not read", NO_GRAPH)
 async def get_unused(deployment: Deployment, parameters: UnusedParameters) -> UnusedResponse:
+    """Use it to find tables to drop. `reasons` says why the list may be wrong."""
     since_ms = time_parameter("since", parameters.since)
     query = UnusedQuery(since_ms, parameters.start(bytes, b""), parameters.limit)
     page = await ask_unused(deployment, query, whole=False)

@@ -246,6 +246,7 @@ class DiffResponse(ScopedResponse):
     "diff", "The edges and column links added or removed between two times", NO_MATCH | NO_GRAPH
 )
 async def get_diff(deployment: Deployment, parameters: DiffParameters) -> DiffResponse:
+    """Use it to learn what changed in the lineage, of one dataset or of all."""
     from_ms = time_parameter("from", parameters.from_) or 0
     to_ms = time_parameter("to", parameters.to)
     if to_ms is not None and to_ms < from_ms:

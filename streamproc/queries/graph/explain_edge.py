@@ -278,6 +278,7 @@ class EdgeResponse(EdgeExplanationJson):
 
 @endpoint("edge", "Why an edge exists, or what became of it", NO_MATCH | NO_GRAPH)
 async def get_edge(deployment: Deployment, parameters: EdgeParameters) -> EdgeResponse:
+    """It gives the jobs and runs that made `target` from `source`."""
     query = ExplainEdgeQuery(
         parameters.source,
         parameters.target,

@@ -145,6 +145,7 @@ class DatasetParameters(Parameters, kw_only=True):
 
 @endpoint("dataset", "A dataset's columns and neighbours", NO_MATCH | NO_GRAPH)
 async def get_dataset(deployment: Deployment, parameters: DatasetParameters) -> NeighboursResponse:
+    """It goes one step each way. `upstream` and `downstream` go further."""
     at_ms = time_parameter("at", parameters.at)
     query = NeighboursQuery(parameters.dataset, parameters.namespace or None, at_ms=at_ms)
     return found_or_api_error(await ask_graph(deployment, query))

@@ -220,6 +220,7 @@ class _RecordParameters(Parameters, kw_only=True):
 
 @endpoint("records/{topic}/{partition}/{offset}", "What became of a record")
 async def get_record(deployment: Deployment, parameters: _RecordParameters) -> RecordResponse:
+    """For operators: whether one Kafka record was admitted, dropped or rejected."""
     query = RecordQuery(parameters.topic, parameters.partition, parameters.offset)
     found = RecordJson.of(RecordExplanation.of(query, await deployment.ask(query)))
     return RecordResponse(found.record, found.status, found.readings, **coverage(found.unavailable))

@@ -73,6 +73,7 @@ class WatermarksResponse(PagedResponse):
 
 @endpoint("watermarks", "A watermark for each view partition and upstream partition")
 async def get_watermarks(deployment: Deployment, parameters: Paged) -> WatermarksResponse:
+    """For operators: how far replayed Kafka records are dropped. It is not about data freshness."""
     rows, page = await read_page(deployment, WatermarksQuery, parameters)
     return WatermarksResponse([WatermarkJson.of(lane, row) for lane, row in rows], **page)
 
@@ -147,5 +148,6 @@ class ChunksResponse(PagedResponse):
 
 @endpoint("chunks", "The records that still wait for pieces")
 async def get_chunks(deployment: Deployment, parameters: Paged) -> ChunksResponse:
+    """For operators: large Kafka records of which only some pieces have arrived."""
     rows, page = await read_page(deployment, ChunksQuery, parameters)
     return ChunksResponse([UnfinishedJson.of(lane, row) for lane, row in rows], **page)

@@ -74,6 +74,7 @@ class _GridParameters(Parameters, kw_only=True):
 async def get_watermark_grid(
     deployment: Deployment, parameters: _GridParameters
 ) -> WatermarkGridResponse:
+    """For operators: the Kafka offsets up to which replays are dropped."""
     answers = await deployment.ask(SourceWatermarksQuery(parameters.source))
     return await asyncio.to_thread(_grid, answers)
 

@@ -99,6 +99,7 @@ class SinksResponse(Struct):
 
 @endpoint("sinks", "Each sink's backlog and last error", NO_GRAPH)
 async def get_sinks(deployment: Deployment, parameters: Parameters) -> SinksResponse:
+    """A sink sends the lineage to a catalog, such as DataHub."""
     statuses = await ask_graph(deployment, SinksQuery())
     return SinksResponse([SinkJson.of(status) for status in statuses])
 

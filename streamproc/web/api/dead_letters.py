@@ -13,7 +13,7 @@ from streamproc.queries.ingest.dead_letters import (
     RawDeadLetterResponse,
 )
 from streamproc.queries.responses import coverage, paging
-from streamproc.web.context import AppContext
+from streamproc.web.state_holder import StateHolder
 
 _NO_TOPIC = {503: "The dead-letter topic could not be read."}
 
@@ -28,7 +28,10 @@ class _IdParameters(Parameters, kw_only=True):
 
 
 @endpoint("dead-letters", "The rejected records, without their bytes", _NO_TOPIC)
-async def get_dead_letters(context: AppContext, parameters: _ListParameters) -> DeadLettersResponse:
+async def get_dead_letters(
+    context: StateHolder, parameters: _ListParameters
+) -> DeadLettersResponse:
+    """Use it when lineage is missing: these events could not be read."""
     query = DeadLettersQuery(
         cause=parameters.cause or None,
         source=parameters.source or None,
@@ -46,7 +49,7 @@ async def get_dead_letters(context: AppContext, parameters: _ListParameters) -> 
     {404: "It was replayed or purged, or has expired.", **_NO_TOPIC},
     scope="admin",
 )
-async def get_dead_letter(context: AppContext, parameters: _IdParameters) -> RawDeadLetterResponse:
+async def get_dead_letter(context: StateHolder, parameters: _IdParameters) -> RawDeadLetterResponse:
     async with context.dead_letters() as store:
         try:
             raw = await store.get(parameters.id)

@@ -24,6 +24,7 @@ from streamproc.web.context import AppContext
 from streamproc.web.endpoint import openapi_parameters, read_parameters
 from streamproc.web.graph_lane import graph_writer_or_forward
 from streamproc.web.route import json_response, route
+from streamproc.web.state_holder import StateHolder
 
 _UNREADABLE = {503: "A track or its evidence cannot be read."}
 _ERRORS = {400: "No such track, goal or witness.", **_UNREADABLE}
@@ -83,7 +84,8 @@ class CalendarResponse(Struct):
 
 
 @endpoint("goals", "The goals of the latest tracks", _UNREADABLE)
-async def get_goals(context: AppContext, parameters: Parameters) -> GoalsResponse:
+async def get_goals(context: StateHolder, parameters: Parameters) -> GoalsResponse:
+    """A goal is a dataset whose partitions are waited for or built."""
     async with _tracks(context) as tracks:
         goals = [
             GoalJson(
@@ -101,7 +103,8 @@ async def get_goals(context: AppContext, parameters: Parameters) -> GoalsRespons
 
 
 @endpoint("goal-status", "Whether a witness is ready, and what blocks it", _ERRORS)
-async def get_goal_status(context: AppContext, parameters: _WitnessParameters) -> GoalStatus:
+async def get_goal_status(context: StateHolder, parameters: _WitnessParameters) -> GoalStatus:
+    """A witness is one partition of a goal, such as `day=2026-01-31`."""
     async with _tracks(context) as tracks:
         track = choose_track(tracks, parameters.track, parameters.goal)
         partitions = GoalPartitions(track, track.goal(parameters.goal))
@@ -110,7 +113,8 @@ async def get_goal_status(context: AppContext, parameters: _WitnessParameters) -
 
 
 @endpoint("goal-calendar", "A goal's recent witnesses, in rows", _ERRORS)
-async def get_calendar(context: AppContext, parameters: _CalendarParameters) -> CalendarResponse:
+async def get_calendar(context: StateHolder, parameters: _CalendarParameters) -> CalendarResponse:
+    """It shows which of the goal's partitions are ready, day by day."""
     async with _tracks(context) as tracks:
         track = choose_track(tracks, parameters.track, parameters.goal)
         partitions = GoalPartitions(track, track.goal(parameters.goal))
@@ -158,7 +162,7 @@ async def post_goal_mark(context: AppContext, request: Request) -> StreamRespons
 
 
 @asynccontextmanager
-async def _tracks(context: AppContext) -> AsyncIterator[list[Track]]:
+async def _tracks(context: StateHolder) -> AsyncIterator[list[Track]]:
     """The configured tracks. Errors about them, raised in the block, become HTTP errors.
 
     They are read for each request, so a new version needs no restart.
@@ -171,6 +175,6 @@ async def _tracks(context: AppContext) -> AsyncIterator[list[Track]]:
         raise ApiError(503, str(error)) from None
 
 
-async def _assess(context: AppContext, track: Track, roots: list[GoalNode]) -> list[Readiness]:
+async def _assess(context: StateHolder, track: Track, roots: list[GoalNode]) -> list[Readiness]:
     executions = ExecutionStore(context.config.goals.runs_folder(context.folder), track)
     return await EvidenceCollector(track, context.ask, executions).assess(roots)

@@ -48,8 +48,8 @@ from streamproc.render.formats import (
     export_paths,
     export_trace,
 )
-from streamproc.web.context import AppContext
 from streamproc.web.downloads import Download
+from streamproc.web.state_holder import StateHolder
 
 
 class EdgesParameters(Paged, kw_only=True):
@@ -74,6 +74,7 @@ class EdgesResponse(PagedResponse):
 async def get_edges(
     deployment: Deployment, parameters: EdgesParameters
 ) -> EdgesResponse | Download:
+    """This is the whole graph. For one dataset, ask `upstream` or `downstream`."""
     at_ms = time_parameter("at", parameters.at)
     if parameters.format != "json" and not (parameters.limit or parameters.cursor):
         first = await ask_graph(deployment, EdgesQuery(at_ms=at_ms))
@@ -117,20 +118,22 @@ class TraceParameters(TraceOptions, kw_only=True):
 
 @endpoint("upstream", "Where a table or a column comes from", NO_MATCH | NO_GRAPH)
 async def get_upstream(
-    context: AppContext, parameters: TraceParameters
+    context: StateHolder, parameters: TraceParameters
 ) -> TraceResponse | Download:
+    """It follows the edges back to the sources. Give `column` for column lineage."""
     return await _trace("upstream", context, parameters)
 
 
 @endpoint("downstream", "What a table or a column feeds", NO_MATCH | NO_GRAPH)
 async def get_downstream(
-    context: AppContext, parameters: TraceParameters
+    context: StateHolder, parameters: TraceParameters
 ) -> TraceResponse | Download:
+    """It follows the edges to all that derives from it. Give `column` for column lineage."""
     return await _trace("downstream", context, parameters)
 
 
 async def _trace(
-    direction: Direction, context: AppContext, parameters: TraceParameters
+    direction: Direction, context: StateHolder, parameters: TraceParameters
 ) -> TraceResponse | Download:
     """A first page always walks the graph. Later pages come from that walk while it is cached."""
     start = max(0, parameters.start(int, 0))

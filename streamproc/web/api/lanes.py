@@ -9,7 +9,7 @@ from streamproc.queries.endpoint import Parameters, endpoint
 from streamproc.queries.ingest.lanes import LanesQuery
 from streamproc.queries.ingest.responses import with_every_outcome
 from streamproc.queries.responses import PartialResponse, coverage
-from streamproc.web.context import AppContext
+from streamproc.web.state_holder import StateHolder
 
 
 class IngestLaneJson(Struct):
@@ -31,7 +31,8 @@ class LanesResponse(PartialResponse):
 
 
 @endpoint("lanes", "What each partition of each source has counted")
-async def get_lanes(context: AppContext, parameters: Parameters) -> LanesResponse:
+async def get_lanes(context: StateHolder, parameters: Parameters) -> LanesResponse:
+    """For operators: the input records of each Kafka partition, by outcome."""
     answers = await context.ask(LanesQuery())
     lanes = [
         IngestLaneJson(
@@ -45,7 +46,7 @@ async def get_lanes(context: AppContext, parameters: Parameters) -> LanesRespons
         for lane, counts in answers.by_lane.items()
     ]
     return LanesResponse(
-        runtime="fleet" if context.lanes.expected() else "embedded",
+        runtime="fleet" if context.in_fleet() else "embedded",
         lanes=sorted(lanes, key=lambda lane: (lane.source, lane.partition)),
         **coverage(answers.unavailable),
     )
