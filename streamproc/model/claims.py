@@ -28,6 +28,10 @@ def omits_row_columns(job: Job, links: Iterable[Link], *, selected_only: bool) -
     return selected_only or (may_omit and all(link.kind == "direct" for link in links))
 
 
+IN_ENVIRONMENT = "\x1fin "
+"""In `Target.part`, it comes before the environment that a claim's inputs are in, if another."""
+
+
 class Target(Struct, frozen=True, array_like=True, gc=False):
     """What a claim is about, as its run named it. With a claimant, it identifies a slot."""
 

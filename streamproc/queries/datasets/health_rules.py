@@ -93,6 +93,10 @@ def condition_of(node: Writers, jobs: list[tuple[Writer, JobStatus]], now_ms: in
 
     if node.is_cut:
         condition.doubt, condition.may_hide_trouble = "it has too many writers to read", True
+    elif unplaced := next((s for s in statuses if s.may_have_failed_ms > written_ms), None):
+        when = format_time(unplaced.may_have_failed_ms)
+        condition.doubt = f"{unplaced.job.name} failed at {when}, here or in another environment"
+        condition.may_hide_trouble = True
     elif not written_ms and any(each.claimed_ms is not None for each in node.writers):
         condition.doubt, condition.may_hide_trouble = "no run of its writers is known", True
     elif not written_ms:

@@ -5,6 +5,7 @@ from msgspec import Struct, field
 from streamproc.config.settings import Config
 from streamproc.model.datasets import Dataset
 from streamproc.queries.graph.view import GraphView
+from streamproc.queries.scope import known_scopes
 from streamproc.queries.status.alerts import AlertsStatus, alerts_status
 from streamproc.queries.status.hints import unnamed_server_hints
 from streamproc.queries.status.similar_namespaces import SimilarNamespace, find_similar_namespaces
@@ -76,5 +77,7 @@ def graph_status(store: KeyValueStore, config: Config, *, check_names: bool) -> 
         status.ambiguous_paths = truncate(
             AmbiguousPath(path, truncate(tables)) for path, tables in graph.ambiguous_paths()
         )
-        status.similar_namespaces = truncate(find_similar_namespaces(graph))
+        status.similar_namespaces = truncate(
+            find_similar_namespaces(graph, known_scopes(config, store))
+        )
     return status

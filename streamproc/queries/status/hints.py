@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from glob import escape
 
 from streamproc.model.datasets import Dataset
+from streamproc.naming.environments import environment_of
 from streamproc.naming.servers import GLUE, is_unnamed, may_be
 from streamproc.queries.graph.view import GraphView
 from streamproc.stages.graph.resolver import stored_corrections
@@ -33,6 +34,7 @@ def unnamed_server_hints(graph: GraphView) -> list[str]:
             continue
         fitting = {rules.aliased_namespace(each) for each in servers if may_be(unnamed, each)}
         others = sorted(each for each in fitting if not (is_unnamed(each) or each.startswith(GLUE)))
+        others.sort(key=lambda each: bool(environment_of(each)))  # the example is production
         named = " and ".join(others[:_MAX_SERVERS_NAMED])
         if others and unnamed == DEFAULT_HIVE:
             hints.append(

@@ -2,13 +2,15 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import combinations, groupby, islice
 from typing import NamedTuple, Self
 
 from msgspec import Struct, field
 
+from streamproc.config.scopes import Scope
 from streamproc.model.datasets import Dataset
+from streamproc.naming.environments import environment_of
 from streamproc.naming.paths import in_filesystem
 from streamproc.queries.graph.view import GraphView
 from streamproc.queries.status.hints import alias_line
@@ -96,16 +98,22 @@ class _Evidence(NamedTuple):
     """Whether, together with a shared dataset name, it is more than a guess."""
 
 
-def find_similar_namespaces(graph: GraphView) -> list[SimilarNamespace]:
-    """At most one suggestion for each namespace, the most likely first."""
+def find_similar_namespaces(
+    graph: GraphView, scopes: Mapping[str, Scope]
+) -> list[SimilarNamespace]:
+    """At most one suggestion for each namespace, the most likely first. None joins environments."""
     parsed = filter(None, map(_Address.parse, graph.namespaces()))
     addresses = sorted(islice(parsed, _MAX_NAMESPACES), key=lambda address: address.rank)
     sizes, shared = _count_names(graph, addresses)
+    environments = _environments(graph, addresses, scopes)
     suggestions: list[SimilarNamespace] = []
     for index, address in enumerate(addresses):
         candidates = []
         for better in addresses[:index]:
-            if better.kind != address.kind:
+            if (
+                better.kind != address.kind
+                or environments[better.namespace] != environments[address.namespace]
+            ):
                 continue
             shared_names = shared.get((better, address), SharedNames())
             if candidate := _compare(address, better, shared_names, sizes):
@@ -113,6 +121,22 @@ def find_similar_namespaces(graph: GraphView) -> list[SimilarNamespace]:
         if candidates:
             suggestions.append(_best(candidates, suggestions))
     return sorted(suggestions, key=_most_likely_first)
+
+
+def _environments(
+    graph: GraphView, addresses: list[_Address], scopes: Mapping[str, Scope]
+) -> dict[str, tuple[str, set[str]]]:
+    """By namespace: the environment that its name suggests, and the scopes of its datasets."""
+    found: dict[str, tuple[str, set[str]]] = {
+        each.namespace: (environment_of(each.namespace), set()) for each in addresses
+    }
+    for dataset in graph.datasets() if scopes else ():
+        if dataset.namespace in found:
+            holding = (
+                n for n, s in scopes.items() if s.has_dataset(dataset.namespace, dataset.name)
+            )
+            found[dataset.namespace][1].update(holding)
+    return found
 
 
 def _count_names(

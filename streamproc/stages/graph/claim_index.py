@@ -14,7 +14,7 @@ from itertools import chain, islice
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from streamproc.model.claims import Claim, ClaimedInput
+from streamproc.model.claims import IN_ENVIRONMENT, Claim, ClaimedInput
 from streamproc.model.datasets import Dataset, Job
 from streamproc.model.drops import is_soon_after
 from streamproc.model.messages import Claimed, RunInfo, Touched, Withdrawn
@@ -83,6 +83,7 @@ SLOTS_BY_PATH = Table("uses", bytes, on_rebuild="clear")
 
 _GATHERED_BYTES = 1_200
 
+_IN_ENVIRONMENT = IN_ENVIRONMENT.encode()
 _DEFAULT_HIVE_JOB = text_key("job", DEFAULT_HIVE)
 
 
@@ -128,7 +129,9 @@ class ClaimReader:
         for _, slot in self._lineage_slots(node, claimant):
             indexed = self.indexed_at(slot)
             part = indexed.run_info.part
-            by_claimant[self._same_claimants(indexed.claimant)[0], part][slot] = indexed
+            environment = slot.partition(_IN_ENVIRONMENT)[2]
+            own = self._same_claimants(indexed.claimant)[0] + environment
+            by_claimant[own, part][slot] = indexed
         newest = {
             key: max((each.run_info for each in slots.values()), key=lambda run: run.rank)
             for key, slots in by_claimant.items()

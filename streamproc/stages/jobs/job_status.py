@@ -4,13 +4,16 @@ from collections import defaultdict
 from collections.abc import Container
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from streamproc.config.rules import rewritten
 from streamproc.config.settings import Config
+from streamproc.model.claims import Target
 from streamproc.model.datasets import Dataset, Job, Ref
 from streamproc.model.outcomes import NO_OUTCOME, Assertion
 from streamproc.model.rhythms import Rhythm, learn_rhythm
-from streamproc.stages.jobs.run_history import MAX_RUNS, PastRun, history_of, runs_of
+from streamproc.stages.jobs.environments import Counterparts
+from streamproc.stages.jobs.run_history import MAX_RUNS, PastRun, RunTarget, history_of, runs_of
 from streamproc.state.keys import text_parts
 from streamproc.state.tables import State
 
@@ -58,6 +61,8 @@ class JobStatus(Struct, array_like=True):
     tests: list[TestResult] = field(default_factory=list)
     is_lost: bool = False
     """The runs that would tell are no longer kept."""
+    may_have_failed_ms: int = 0
+    """Since its last write, a run failed that may have been of this or of another environment."""
 
     @property
     def trouble_ms(self) -> int | None:
@@ -109,6 +114,7 @@ class _Reader:
         self._job = Job(namespace, name, "")
         self._only = only
         self._succeeded_ms = 0
+        self._counterparts = Counterparts()
         self._good_ms: dict[Dataset, int] = {}
         self._tests: dict[tuple[Dataset, str, str], TestResult] = {}
         self.statuses: dict[Dataset, JobStatus] = {}
@@ -120,6 +126,8 @@ class _Reader:
         started_ms = (run.started_us or run.time_us) // 1000
         if run.engine and run.engine != self._job.engine:
             self._job = Job(self._job.namespace, self._job.name, run.engine)
+        if run.inherits_targets and time_ms <= until_ms:
+            run = self._in_its_environment(run, time_ms)
         if time_ms <= until_ms:
             self._note_good(run, started_ms, time_ms)
         for each in run.targets:
@@ -147,10 +155,26 @@ class _Reader:
             for assertion in (run.outcome or NO_OUTCOME).assertions:
                 self._test(assertion, run.run_id, time_ms)
 
+    def _in_its_environment(self, run: PastRun, time_ms: int) -> PastRun:
+        """What its job last wrote may be another environment's. If unclear, it is a doubt."""
+        targets = []
+        for each in run.targets:
+            meant = self._counterparts.meant_by(each.target.dataset, run.heir_reads, time_ms)
+            if meant == [each.target.dataset]:
+                targets.append(each)
+            elif len(meant) == 1:
+                targets.append(RunTarget(Target(meant[0]), Ref(meant[0])))
+            else:
+                for status in filter(None, map(self.statuses.get, meant)):
+                    status.may_have_failed_ms = time_ms
+        return replace(run, targets=tuple(targets))
+
     def _note_good(self, run: PastRun, started_ms: int, time_ms: int) -> None:
         """For every dataset, so that the answer does not depend on which are asked about."""
         good = self._good_ms
         for each in run.targets:
+            if run.status == "succeeded" and not each.dropped:
+                self._counterparts.add(each.target.dataset, time_ms)
             if run.status == "succeeded" or each.digest:
                 good[each.target.dataset] = time_ms if run.status == "succeeded" else started_ms
         if run.has_failed:
@@ -172,6 +196,7 @@ class _Reader:
         status.first_ms = status.first_ms or time_ms
         status.written_ms, status.run_id = time_ms, run.run_id
         status.is_streaming, status.failure = is_streaming, None
+        status.may_have_failed_ms = 0
 
     def _fail(self, status: JobStatus, run: PastRun, time_ms: int, good_ms: int) -> None:
         error = (run.outcome or NO_OUTCOME).error or ("aborted" if run.status == "aborted" else "")

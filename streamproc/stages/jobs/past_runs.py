@@ -11,6 +11,7 @@ from streamproc.model.messages import RunInfo
 from streamproc.model.outcomes import NO_OUTCOME, Outcome, RunStatus
 from streamproc.model.reports import Facts, Report
 from streamproc.model.times import is_plausible
+from streamproc.stages.jobs.environments import in_environment, some_reads
 from streamproc.stages.jobs.inference import Claims, RunNames
 from streamproc.stages.jobs.run_history import PastRun, RunHistory, RunTarget
 from streamproc.state.keys import number_key, text_key
@@ -81,7 +82,12 @@ def add_single_event(
         targets = tuple(intended_targets(report.job_namespace, report.job_name, report.facts))
     else:
         targets = tuple(
-            RunTarget(in_part(target, report.pipeline), claim.target, claim.digest, claim.dropped)
+            RunTarget(
+                in_environment(in_part(target, report.pipeline), claim),
+                claim.target,
+                claim.digest,
+                claim.dropped,
+            )
             for target, claim in claims.items()
         )
     # Any other failure may be that of a query, whose job is only its user.
@@ -99,5 +105,6 @@ def add_single_event(
         report.parent,
         "events" if report.streaming and report.run_id else "single",
         inherits,
+        heir_reads=some_reads(report.facts) if inherits else (),
     )
     history.put(claimant, rank, run, claims)

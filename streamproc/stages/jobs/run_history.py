@@ -13,7 +13,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from streamproc.model.claims import Target
-from streamproc.model.datasets import Ref
+from streamproc.model.datasets import Dataset, Ref
 from streamproc.model.outcomes import NO_OUTCOME, STATUS_ORDER, Outcome, RunStatus, merge_outcomes
 from streamproc.model.reports import Report, WriteMode
 from streamproc.stages.jobs.inference import Claims
@@ -60,6 +60,8 @@ class PastRun(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False
     """Single-event runs may share an id, or lack one."""
     inherits_targets: bool = False
     """It failed and named no target, so `targets` are what its job last wrote before it."""
+    heir_reads: tuple[Dataset, ...] = ()
+    """With `inherits_targets`, some of its inputs, which may tell in which environment it ran."""
 
     @property
     def has_failed(self) -> bool:

@@ -26,6 +26,7 @@ from streamproc.model.reports import (
 )
 from streamproc.naming.mounts import lasting_symlinks
 from streamproc.stages.jobs.cleared_partitions import cleared_by, no_longer_cleared
+from streamproc.stages.jobs.environments import in_environment, some_reads
 from streamproc.stages.jobs.inference import ClaimCache, Claims, merge_facts
 from streamproc.stages.jobs.parent_runs import CandidateClaim
 from streamproc.stages.jobs.past_runs import (
@@ -144,11 +145,13 @@ def _history_row(
         engine, mode = claim.job.engine, candidate.run_info.mode
         targets.append(RunTarget(target, claim.target, candidate.digest, claim.dropped, mode))
     status = run.status
+    reads: tuple[Dataset, ...] = ()
     if status != "succeeded":
         events = (stored_facts(state, run, digest) for digest in run.oldest_first)
         facts = with_queries_joined(merge_facts(events))
         targets += intended_targets(run.job_namespace, run.job_name, facts)
         targets = list(distinct_targets([*targets, *(failure.targets if failure else ())]))
+        reads = some_reads(facts) if inherits_targets(status, targets, run.outcome) else ()
         engine = facts.engine or (failure.engine if failure else "")
     started_us = latest and (latest.started_us or latest.time_us)
     return last.rank, PastRun(
@@ -161,6 +164,7 @@ def _history_row(
         run.outcome,
         max(latest.parent if latest else "", failure.parent if failure else ""),
         inherits_targets=inherits_targets(status, targets, run.outcome),
+        heir_reads=reads,
     )
 
 
@@ -386,7 +390,7 @@ class Runs:
             self._usage.add_run(facts_key, load_facts, claims, run.latest)
             modes, part = dict(run.modes), run.latest.part
             for named, claim in claims.items():
-                target = in_part(named, part)
+                target = in_environment(in_part(named, part), claim)
                 run_info = with_partitions(run.latest, target, run.partitions)
                 mode = modes.get(target.dataset) or ("defines" if _defines(claim) else "")
                 if mode and _keeps_nothing(run, target, claim, mode):

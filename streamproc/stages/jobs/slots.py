@@ -22,6 +22,7 @@ from msgspec.structs import replace
 from streamproc.config.rules import JobRules, matches
 from streamproc.model.claims import Claim, Target
 from streamproc.model.messages import Claimed, GraphMessage, RunInfo, Sighted, Touched, Withdrawn
+from streamproc.stages.jobs.environments import environment_of_slot
 from streamproc.stages.jobs.expiry import Expiry, ExpiryTimer
 from streamproc.stages.jobs.markers import is_marker, markers_over
 from streamproc.stages.jobs.parent_runs import (
@@ -280,7 +281,11 @@ class Slots:
 
         superseded: set[bytes] = set()
         for claimant in filter(partial(replaces_whole, rules), by_claimant):
-            superseded |= self._supersede(dict(self._slots.scan(claimant)) | by_claimant[claimant])
+            by_environment: dict[str, dict[bytes, Slot]] = defaultdict(dict)
+            for key, slot in (dict(self._slots.scan(claimant)) | by_claimant[claimant]).items():
+                by_environment[environment_of_slot(slot.target)][key] = slot
+            for own_slots in by_environment.values():
+                superseded |= self._supersede(own_slots)
 
         messages: list[GraphMessage] = []
         for key, slot in self._changed.items():
