@@ -111,7 +111,7 @@ def check(
         return finding
     finding.dataset = root.dataset
     finding.column = root.column
-    finding.writers, finding.more_writers = writers_of(known.state(), root, since_ms)
+    finding.writers, finding.more_writers = writers_of(known, root, since_ms)
 
     graph = RecentView(store, since_ms)
     limit = config.limits.traversal_nodes

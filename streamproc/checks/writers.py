@@ -7,15 +7,15 @@ from streamproc.checks.findings import Writer
 from streamproc.model.claims import Claim
 from streamproc.model.datasets import columns_overlap
 from streamproc.queries.graph.trace import Node
+from streamproc.queries.graph.view import GraphView
 from streamproc.stages.graph.claim_index import ClaimReader
-from streamproc.state.tables import State
 
 _MAX_LISTED = 20
 
 
-def writers_of(state: State, root: Node, since_ms: int | None) -> tuple[list[Writer], int]:
+def writers_of(graph: GraphView, root: Node, since_ms: int | None) -> tuple[list[Writer], int]:
     """The latest writers since that time and since the table's last drop, and how many more."""
-    claims = ClaimReader(state)
+    claims = ClaimReader(graph.state())
     slots = sorted(
         claims.slots_on(root.dataset), key=lambda row: (-(row[1].run_info.time_us or 0), row[0])
     )
@@ -29,8 +29,10 @@ def writers_of(state: State, root: Node, since_ms: int | None) -> tuple[list[Wri
     writers = []
     for slot, time_ms in list(latest.values())[:_MAX_LISTED]:
         claim = claims.claim_in(slot)
+        if not graph.counts_job(claim.job):
+            continue
         writers.append(Writer(claim.job, time_ms, not root.column or _names(claim, root.column)))
-    return writers, len(latest) - len(writers)
+    return writers, max(0, len(latest) - _MAX_LISTED)
 
 
 def _names(claim: Claim, column: str) -> bool:

@@ -5,11 +5,16 @@ from typing import Any, ClassVar, Generic, TypeVar, get_args, get_origin
 
 from msgspec import Struct, field
 
-from streamproc.config.scopes import choose_scope
 from streamproc.config.settings import Config
 from streamproc.model.lanes import GRAPH_LANE, is_jobs
 from streamproc.naming.stored_names import shows_credentials
-from streamproc.queries.scope import LeftOut, ScopedStore, ScopeFilter, joined, known_scopes
+from streamproc.queries.scope import (
+    LeftOut,
+    ScopedStore,
+    ScopeFilter,
+    filter_for,
+    joined,
+)
 from streamproc.stages.graph.scrub import may_have_old_names
 from streamproc.state.rocks import Database
 from streamproc.state.rocks_reads import Snapshot
@@ -106,5 +111,4 @@ def _scope_for(
     has_lineage = any(lane == GRAPH_LANE or is_jobs(lane) for lane in lanes)
     if query.scope is None or not (query.follows_scope and has_lineage):
         return None
-    chosen = choose_scope(known_scopes(config, database.lane(GRAPH_LANE)), query.scope)
-    return ScopeFilter(*chosen) if chosen else None
+    return filter_for(query.scope, config, database.lane(GRAPH_LANE))

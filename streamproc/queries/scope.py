@@ -4,10 +4,15 @@ from collections.abc import Mapping
 
 from msgspec import Struct, field
 
-from streamproc.config.scopes import Scope
+from streamproc.config.rules import Naming
+from streamproc.config.scopes import Scope, choose_scope
 from streamproc.config.settings import Config
 from streamproc.model.datasets import Dataset, Job
+from streamproc.naming.servers import is_unnamed
 from streamproc.queries.responses import DatasetJson, ScopeJson
+from streamproc.stages.graph.corrections import Corrections
+from streamproc.stages.graph.resolver import stored_rules
+from streamproc.stages.jobs.run_history import PastRun
 from streamproc.stages.remembered_settings import stored_scopes
 from streamproc.state.store import KeyValueStore
 from streamproc.state.tables import State
@@ -45,7 +50,8 @@ def joined(one: LeftOut | None, other: LeftOut | None) -> LeftOut | None:
 class ScopeFilter:
     """Says whether a scope has a dataset or a job, and notes each that it has not."""
 
-    def __init__(self, name: str, rules: Scope) -> None:
+    def __init__(self, name: str, rules: Scope, naming: Naming) -> None:
+        self._corrections = Corrections(naming)
         self.name = name
         self.rules = rules
         self.left_out = LeftOut(name)
@@ -68,8 +74,19 @@ class ScopeFilter:
             self.left_out.more = True
         return False
 
+    def has_run(self, run: PastRun) -> bool:
+        """By what it wrote or tested. One that names nothing, as a DAG's, is in every scope."""
+        if not (self.rules.datasets or self.rules.exclude_datasets):
+            return True
+        names = [n for each in run.targets for n in (each.ref.dataset, *each.ref.tables)]
+        if run.inherits_targets:
+            names = list(run.heir_reads)
+        names += [each.dataset for each in run.outcome.assertions] if run.outcome else ()
+        nodes = [self._corrections.rewritten(self._corrections.located(n)) for n in names]
+        return not nodes or any(is_unnamed(n.namespace) or self.has_dataset(n) for n in nodes)
 
-_NO_SCOPE = ScopeFilter("", Scope())
+
+_NO_SCOPE = ScopeFilter("", Scope(), Naming())
 
 
 class ScopedStore:
@@ -94,3 +111,12 @@ def without_scope(store: KeyValueStore) -> KeyValueStore:
 def known_scopes(config: Config, graph_lane: KeyValueStore) -> Mapping[str, Scope]:
     """Those of the configuration, or else those with which the state was last written."""
     return config.scopes or stored_scopes(State(graph_lane))
+
+
+def filter_for(text: str, config: Config, graph_lane: KeyValueStore) -> ScopeFilter | None:
+    """The filter of a query's `scope`, or None for everything. It may raise `ValueError`."""
+    chosen = choose_scope(known_scopes(config, graph_lane), text)
+    if chosen is None:
+        return None
+    naming = stored_rules(State(graph_lane)) if config.naming == Naming() else config.naming
+    return ScopeFilter(*chosen, naming)

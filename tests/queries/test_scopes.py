@@ -101,7 +101,18 @@ COMMANDS = [
     ("upstream", "/exports/daily_sales.csv"),
 ]
 COMMANDS_ABOUT_THE_DEPLOYMENT = {
-    *("dead-letters", "goals", "mcp", "resolve", "rewind", "send", "sinks", "state", "status")
+    *(
+        "dead-letters",
+        "goals",
+        "mcp",
+        "refused",
+        "resolve",
+        "rewind",
+        "send",
+        "sinks",
+        "state",
+        "status",
+    )
 }
 
 
@@ -115,6 +126,20 @@ def test_every_question_is_tried_here():
 
     asking = {name for name, source in find_commands().items() if takes_url(source.load())}
     assert asking - COMMANDS_ABOUT_THE_DEPLOYMENT == {each[0] for each in COMMANDS}
+
+
+def of_staging(question, answer):
+    """A run that names no dataset, such as a DAG's, is in every scope."""
+    found = OF_STAGING.findall(json.dumps(answer))
+    return [each for each in found if each != STAGING_RUN or question not in ("job", "jobs")]
+
+
+def test_the_last_run_of_a_job_is_that_of_the_scope(server):
+    def last_runs(scope):
+        jobs = ask(server, "jobs", scope=scope, text="shop.dim_customers")[1]["jobs"]
+        return [each["last_run"]["run"].startswith(STAGING_RUN) for each in jobs]
+
+    assert (last_runs("prod"), last_runs("staging")) == ([False, False], [True, True])
 
 
 def ask(server, path, **more):
@@ -131,7 +156,7 @@ def test_a_route_keeps_to_the_scope(server, path):
     status, answer = ask(server, path)
     assert status == 200, answer
     assert answer.pop("scope")["name"] == "prod"
-    assert OF_STAGING.findall(json.dumps(answer)) == []
+    assert of_staging(path, answer) == []
     _, everything = ask(server, path, scope="all")
     assert "scope" not in everything and everything != answer
     status, refusal = ask(server, path, scope="nope")
@@ -145,7 +170,7 @@ def test_a_command_keeps_to_the_scope_with_no_configuration(shop, server, argume
     assert "The scope prod left" in result.stderr
     answers = json_lines(result.stdout)
     assert answers and (arguments[0] == "edges" or answers[0].pop("scope")["name"] == "prod")
-    assert OF_STAGING.findall(json.dumps(answers)) == []
+    assert of_staging(arguments[0], answers) == []
     remote = streamproc(*arguments, "--url", server.url)
     assert (remote.stderr, remote.exit_code) == (result.stderr, result.exit_code)
     wrong = streamproc(*arguments, "--url", server.url, env={"STREAMPROC_SCOPE": "nope"})
@@ -198,7 +223,8 @@ class TestSmallGraphs:
         assert result.exit_code == 0 and "2 dependants are outside the scope" in result.stdout
         write_lines("drop.sql", b"drop table db.p.a")
         changed = answer("check", "--changed", "drop.sql", "--dialect=postgres", "--scope=!*.dev.*")
-        assert (changed["consequences"], changed["outside_scope"]) == ([], 1)
+        assert [each["job"]["name"] for each in changed["consequences"]] == ["a"]
+        assert changed["outside_scope"] == 1
 
     def test_a_path_that_leaves_and_comes_back_breaks(self):
         load(run("b", "p.a", "dev.b dev.x"), run("c", "dev.b", "dev.c"), run("d", "dev.c", "p.d"))

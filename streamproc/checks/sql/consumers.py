@@ -53,7 +53,9 @@ class StoredConsumers:
 
     def writers(self, node: Dataset) -> list[Consumer]:
         if node not in self._writers:
-            self._writers[node] = list(self._read_writers(node))
+            self._writers[node] = [
+                w for w in self._read_writers(node) if self._graph.counts_job(w.job)
+            ]
         return self._writers[node]
 
     def users(self, node: Dataset) -> list[Consumer]:
@@ -62,7 +64,8 @@ class StoredConsumers:
             edges = self._graph.edges_out_of(node)
             jobs = (each for edge in edges for each in self.writers(edge.target))
             reading = (each for each in jobs if node in each.sources)
-            self._users[node] = [*reading, *self.writers(node), *self._readers(node)]
+            readers = (each for each in self._readers(node) if self._graph.counts_job(each.job))
+            self._users[node] = [*reading, *self.writers(node), *readers]
         return self._users[node]
 
     def _read_writers(self, node: Dataset) -> Iterator[Consumer]:

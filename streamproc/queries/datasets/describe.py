@@ -147,7 +147,7 @@ def _describe(graph: GraphView, config: Config, node: Dataset) -> DescribeRespon
         if "." in tag.column or (tag.column and not has_schema):
             listed.setdefault(tag.column.casefold(), Column(tag.column))
     writers, readers = (
-        _jobs(state, node, _writes(state, node)),
+        _jobs(state, node, (row for row in _writes(state, node) if graph.counts_job(row[0]))),
         _jobs(state, node, _reads(graph, node)),
     )
     history = schema_history(state, node)[::-1]

@@ -121,10 +121,9 @@ class RunsQuery(Query[list[JobRuns]], frozen=True):
 
     def _wants(self, scope: ScopeFilter, run: PastRun) -> bool:
         names = {each.ref.dataset for each in run.targets}
-        if self.writing or not names:
-            return not (names and self.writing.isdisjoint(names))
-        tables = (table for each in run.targets for table in each.ref.tables)
-        return any(map(scope.has_dataset, chain(sorted(names), tables)))
+        if self.writing and names:
+            return not self.writing.isdisjoint(names)
+        return scope.has_run(run)
 
 
 class RunsParameters(Parameters, kw_only=True):

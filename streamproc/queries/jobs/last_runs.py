@@ -8,6 +8,7 @@ from streamproc.model.reports import JobName
 from streamproc.queries.base import Query
 from streamproc.queries.endpoint import Lanes
 from streamproc.queries.jobs.listing import KnownJob
+from streamproc.queries.scope import scope_of
 from streamproc.stages.jobs.run_history import PastRun, claimants_with_history, history_of, runs_of
 from streamproc.stages.jobs.runs import unended_runs
 from streamproc.state.keys import text_key
@@ -30,12 +31,15 @@ class LastRunsQuery(Query[list[tuple[JobName, PastRun]]], frozen=True):
         self, lane: str, store: KeyValueStore, config: Config
     ) -> list[tuple[JobName, PastRun]]:
         found = []
+        has_run = scope_of(store).has_run
         for name in self.jobs:
             state, job = State(store), text_key("job", *name)
-            rows = list(unended_runs(state, job))
+            rows = list(filter(has_run, unended_runs(state, job)))
             for claimant in claimants_with_history(state, job):
                 history = history_of(state, claimant, config.limits.history.ms)
-                rows += islice((run for _, run in history if run.status != "declared"), _ROWS)
+                rows += islice(
+                    filter(has_run, (run for _, run in history if run.status != "declared")), _ROWS
+                )
             found += [(name, run) for run in runs_of(rows)[:1]]
         return found
 
