@@ -250,3 +250,12 @@ async def test_nothing_is_judged_during_a_rebuild(started):
     world.pipeline.advance(1000)
     assert await world.sent() == []
     assert alerts_status(world.view()).waiting_for is None
+
+
+async def test_only_the_default_scope_sends_alerts(started):
+    world = await started('[scopes.prod]\ndefault = true\nexclude_datasets = ["db.x", "db.c"]\n')
+    run(world, "other", "FAIL")
+    run(world, "clean", "FAIL")
+    (alert,) = await world.sent()
+    assert brief([alert]) == [("failed", "db.b")]
+    assert alert["reach_count"] == 0

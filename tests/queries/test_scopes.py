@@ -136,7 +136,7 @@ def of_staging(question, answer):
 
 def test_the_last_run_of_a_job_is_that_of_the_scope(server):
     def last_runs(scope):
-        jobs = ask(server, "jobs", scope=scope, text="shop.dim_customers")[1]["jobs"]
+        jobs = ask(server, "jobs", scope=scope, text="shop.fct_orders")[1]["jobs"]
         return [each["last_run"]["run"].startswith(STAGING_RUN) for each in jobs]
 
     assert (last_runs("prod"), last_runs("staging")) == ([False, False], [True, True])

@@ -1,6 +1,7 @@
 """The real stages in memory with the alerts' scanner beside them, on a clock that tests move."""
 
 import time
+from types import SimpleNamespace
 
 from msgspec import json
 
@@ -8,7 +9,7 @@ from streamproc.alerts.outbox import Outbox
 from streamproc.alerts.tasks import Scanner
 from streamproc.config.loading import load_config
 from streamproc.model.lanes import GRAPH_LANE, jobs_lane
-from streamproc.queries.base import Answers
+from streamproc.queries.base import ask_lanes
 from streamproc.sinks.clock import Clock
 from tests.support.driver import Pipeline
 from tests.support.events import START_S, run_event
@@ -45,8 +46,8 @@ class Alerting(Clock):
     async def ask(self, query):
         lanes = {jobs_lane(n): lane for n, lane in enumerate(self.pipeline.jobs)}
         lanes[GRAPH_LANE] = self.pipeline.graph
-        wanted = filter(query.wants, lanes)
-        return Answers({n: query.answer(n, lanes[n].store, self.config) for n in wanted})
+        database = SimpleNamespace(lane=lambda name: lanes[name].store)
+        return ask_lanes(query, lanes, database, self.config)
 
     async def await_backlog(self):
         return list(self.backlog)
