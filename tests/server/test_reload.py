@@ -13,6 +13,8 @@ from streamproc.config.changes import changed_keys, with_bind, with_tables_of
 from streamproc.config.loading import ConfigError, load_config
 from streamproc.config.settings import Config
 from tests.support.alerting import brief, rule, run_at
+from tests.support.catalogs.marquez_server import Marquez
+from tests.support.catalogs.rig import sink_toml
 from tests.support.commands import streamproc
 from tests.support.deployment import PATIENCE_SECONDS
 from tests.support.paths import CHECKOUT
@@ -140,3 +142,12 @@ def test_a_reload_cannot_remove_the_tokens_of_a_server_beyond_loopback(tmp_path)
 def test_a_file_that_is_read_twice_has_no_changes():
     path = CHECKOUT / "config" / "streamproc.toml"
     assert changed_keys(load_config(path), load_config(path)) == []
+
+
+def test_a_running_sink_sends_the_new_owners(tmp_path):
+    with Marquez() as catalog, serving(tmp_path, sink_toml(catalog)) as server:
+        server.request("POST", ONE, event_into("db.b"))
+        wait_for(catalog.edges, server)
+        reload(server, "datasets = [{ match = 'db.b', owners = ['us'] }]\n" + sink_toml(catalog))
+        wait_for(lambda: any('"us"' in each.text for each in catalog.requests), server)
+        assert "restart" not in server.log
