@@ -20,6 +20,7 @@ from streamproc.queries.base import Answers, Query
 from streamproc.queries.graph.edge_jobs import EdgeJob
 from streamproc.queries.graph.lookup import NotFound, Suggestion, find_node
 from streamproc.queries.graph.other_uses import other_uses, why_not_watched
+from streamproc.queries.graph.own_tests import TableTests
 from streamproc.queries.graph.split_tables import split_reason
 from streamproc.queries.graph.trace import Node
 from streamproc.queries.graph.traversal import LinkRules, traverse
@@ -119,6 +120,8 @@ def check(
     impact = Impact(graph, trace, since_ms)
     finding.dependants = [d for d in impact.dependants() if graph.scope.has_dataset(d.dataset)]
     finding.readers, too_many = impact.readers(limit)
+    finding.tests = impact.tests
+    finding.dropped = sorted(graph.dropped)[:limit]
     finding.left_out = len(graph.left_out | impact.left_out)
     finding.truncated = trace.truncated or too_many
     finding.reasons += impact.doubts()
@@ -197,7 +200,7 @@ def blind_spots(graph: RecentView, root: Node, since_ms: int | None) -> Iterator
         yield split
     if graph.is_view(dataset) and _may_be_read_as_its_tables(graph.whole, dataset):
         yield "it is a view, and engines report the use of a view as that of its tables"
-    yield from _uses_without_an_edge(graph.whole, root, since_ms)
+    yield from _uses_without_an_edge(graph, root, since_ms)
     if reason := why_not_watched(graph, since_ms):
         yield reason
     if Corrections(graph.rules()).ignores(dataset):
@@ -249,9 +252,11 @@ def _column_blind_spots(graph: RecentView, dataset: Dataset, column: str) -> Ite
                 return
 
 
-def _uses_without_an_edge(graph: KnownView, root: Node, since_ms: int | None) -> Iterator[str]:
+def _uses_without_an_edge(graph: RecentView, root: Node, since_ms: int | None) -> Iterator[str]:
     """Name the jobs that used the root last, each once."""
-    uses = other_uses(graph, root.dataset, root.column, since_ms)
+    tests = TableTests(graph.whole, root.dataset)
+    counting = other_uses(graph.whole, root.dataset, root.column, since_ms, graph.dead_ends)
+    uses = (use for use in counting if not tests.is_own(use.job))
     # Of one day's uses, the claims of a run say more than its single events.
     in_order = sorted(uses, key=lambda use: (-use.days[-1], list(_USE_PHRASES).index(use.kind)))
     latest: dict[str, Used] = {}

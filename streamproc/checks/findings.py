@@ -81,6 +81,10 @@ class Finding(Struct):
     more_writers: int = 0
     outside_scope: int | None = None
     """How many datasets and readers outside the scope depend on it. None with no scope."""
+    tests: list[DependentRead] = field(default_factory=list)
+    """The table's own tests. They go with it, so they do not change the verdict."""
+    dropped: list[Dataset] = field(default_factory=list)
+    """The dropped tables that were passed over, as nothing live lies beyond them."""
 
     @property
     def verdict(self) -> Verdict:
@@ -164,6 +168,8 @@ class FindingJson(Struct):
     truncated: bool
     writers: list[WriterJson]
     more_writers: int
+    tests: list[DependentReadJson]
+    dropped: list[DatasetJson]
     outside_scope: int | UnsetType = UNSET
 
 
@@ -202,6 +208,8 @@ def _finding_json(finding: Finding) -> FindingJson:
         truncated=finding.truncated,
         writers=[_writer_json(writer) for writer in finding.writers],
         more_writers=finding.more_writers,
+        tests=[_read_json(test) for test in finding.tests],
+        dropped=[DatasetJson.of(dataset) for dataset in finding.dropped],
         outside_scope=UNSET if finding.outside_scope is None else finding.outside_scope,
     )
 

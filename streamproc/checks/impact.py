@@ -10,7 +10,8 @@ from streamproc.checks.recent_view import RecentView
 from streamproc.checks.same_jobs import later
 from streamproc.model.datasets import WHOLE_TABLE, Dataset, Job, columns_overlap
 from streamproc.model.edges import Edge
-from streamproc.model.times import format_time
+from streamproc.model.times import DAY_MS, format_time
+from streamproc.queries.graph.own_tests import TableTests
 from streamproc.queries.graph.trace import Hop, Node, Trace
 from streamproc.stages.graph.usage import MAX_STATEMENTS, ReadRecord
 
@@ -42,6 +43,9 @@ class Impact:
         self._doubts: dict[str, None] = {}  # an ordered set
         self.left_out: set[Job] = set()
         """The readers that `readers` passed over, as they have not read lately."""
+        self.tests: list[DependentRead] = []
+        """The root's own tests, which `readers` also passed over."""
+        self._tests = TableTests(graph.whole, trace.root.dataset)
         self._runs = {hop: self._runs_of(hop) for hop in trace.hops}
         self._certain_hops = self._find_certain_hops()
         self._certain_nodes = {trace.root, *(hop.end for hop in self._certain_hops)}
@@ -83,7 +87,19 @@ class Impact:
             for read in self._reads_of(dataset, nodes)
         )
         found = list(islice(reads, limit + 1))
+        found += self._tests_of_other_tables({each.reader for each in found})
         return sorted(found[:limit], key=lambda each: not each.certain), len(found) > limit
+
+    def _tests_of_other_tables(self, listed: set[Job]) -> Iterator[DependentRead]:
+        """Those that dbt's events list only under the other table, and so give no read of this."""
+        root = self._trace.root
+        uses = () if root.column else self._tests.of_other_tables(self._since_ms)
+        for use, certain in sorted(uses, key=lambda each: (-each[0].days[-1], each[0].job)):
+            if use.job not in listed:
+                listed.add(use.job)
+                if not certain:
+                    self._add_doubt(f"dbt {use.job.name} has a relationships test of that name")
+                yield DependentRead(use.job, root.dataset, [], use.days[-1] * DAY_MS, certain)
 
     def _reads_of(self, dataset: Dataset, nodes: list[Node]) -> Iterator[DependentRead]:
         root = self._trace.root
@@ -100,16 +116,20 @@ class Impact:
                 self._add_doubt(f"{reader} streams from {dataset.name}, and may still run")
                 recent = [use._replace(certain=False) for use in uses]
             certain = any(use.certain for use in recent)
-            if not certain and root.column and dataset == root.dataset:
-                how = _UNRESOLVED_READ if read.from_sql else "and names no columns"
-                self._add_doubt(f"{reader} reads {dataset.name} {how}")
-            yield DependentRead(
+            found = DependentRead(
                 read.reader,
                 dataset,
                 columns=sorted({use.column for use in recent if use.column}),
                 last_ms=max(use.time_ms for use in recent),
                 certain=certain,
             )
+            if dataset == root.dataset and self._tests.is_own(read.reader):
+                self.tests.append(found)
+                continue
+            if not certain and root.column and dataset == root.dataset:
+                how = _UNRESOLVED_READ if read.from_sql else "and names no columns"
+                self._add_doubt(f"{reader} reads {dataset.name} {how}")
+            yield found
 
     def _uses(self, read: ReadRecord, node: Node) -> Iterator[_Use]:
         certain = node in self._certain_nodes

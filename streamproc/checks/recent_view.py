@@ -6,15 +6,18 @@ from msgspec.structs import replace
 
 from streamproc.model.datasets import Dataset, Job, merge_links
 from streamproc.model.edges import Edge
+from streamproc.queries.graph.dead_ends import DeadEnds
 from streamproc.queries.graph.edge_jobs import EdgeJob
+from streamproc.queries.graph.other_uses import current_reads
 from streamproc.queries.graph.view import KnownView
+from streamproc.stages.graph.usage import ReadRecord
 from streamproc.state.store import KeyValueStore
 
 
 class RecentView(KnownView):
     """A view whose downstream edges have only the jobs that ran since a time, or may be running.
 
-    An edge with no such job is left out.
+    An edge with no such job is left out. So is one to a dropped dead end, and a replaced read.
     """
 
     def __init__(self, graph_lane: KeyValueStore, since_ms: int | None) -> None:
@@ -24,9 +27,18 @@ class RecentView(KnownView):
         """The same graph with every job."""
         self.left_out: set[Job] = set()
         """The idle jobs that have been passed over so far."""
+        self.dead_ends = DeadEnds(self.whole, since_ms)
+        self.dropped: set[Dataset] = set()
+        """The dead ends that have been passed over so far."""
+
+    def reads(self, dataset: Dataset) -> list[ReadRecord]:
+        return current_reads(self.whole, dataset, self._since_ms)
 
     def edges_out_of(self, source: Dataset) -> Iterator[Edge]:
         for edge in super().edges_out_of(source):
+            if edge.target in self.dead_ends:
+                self.dropped.add(edge.target)
+                continue
             idle = self._idle_jobs(edge)
             if not idle:
                 yield edge

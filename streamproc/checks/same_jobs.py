@@ -25,14 +25,19 @@ def join_same_jobs(finding: Finding) -> None:
         writers.setdefault(job, replace(writer, job=job)).certain |= writer.certain
     finding.writers = list(writers.values())
 
+    finding.readers = _joined(finding.readers)
+    finding.tests = _joined(finding.tests)
+
+
+def _joined(readers: list[DependentRead]) -> list[DependentRead]:
     reads: dict[tuple[Job, Dataset], DependentRead] = {}
-    named = _named(each.reader for each in finding.readers)
-    for read in finding.readers:  # the certain are first
+    named = _named(each.reader for each in readers)
+    for read in readers:  # the certain are first
         job = named.get(read.reader, read.reader)
         kept = reads.setdefault((job, read.dataset), replace(read, reader=job))
         kept.columns = sorted({*kept.columns, *read.columns})
         kept.last_ms = max(kept.last_ms, read.last_ms)
-    finding.readers = list(reads.values())
+    return list(reads.values())
 
 
 def later(one: int | None, other: int | None) -> int | None:

@@ -30,6 +30,7 @@ def headline(finding: Finding) -> str:
     text = "; ".join(filter(None, clauses))
     if finding.verdict == "safe":
         text = "nothing in the scope reads it" if finding.outside_scope else "nothing reads it"
+        text += " but its own tests" if finding.tests else ""
         if count := len(finding.writers) + finding.more_writers:
             writers = "writer" if count == 1 else f"{count:,} writers"
             text += f"; change its {writers} first"
@@ -94,8 +95,14 @@ def with_owners(jobs: str, owners: Sequence[str]) -> str:
     return f"{jobs} (owned by {_listed(owners)})".lstrip() if owners else jobs
 
 
-def writer_lines(finding: Finding) -> Iterator[str]:
-    """Name each job that writes it, with its last run."""
+def uncounted_lines(finding: Finding) -> Iterator[str]:
+    """Name what does not change the verdict: own tests, dropped dead ends and writers."""
+    for test in finding.tests[:_MAX_ROWS]:
+        yield f"tested by {job_name(test.reader)}  {format_time(test.last_ms)}"
+    if len(finding.tests) > _MAX_ROWS:
+        yield f"and by {len(finding.tests) - _MAX_ROWS:,} more tests"
+    if finding.dropped:
+        yield f"dropped, so not counted: {_listed(each.name for each in finding.dropped)}"
     for writer in finding.writers:
         verb = "written" if writer.certain else "maybe written"
         last_run = format_time(writer.last_run_ms) or "no time given"
@@ -146,7 +153,7 @@ def markdown(findings: list[Finding], since_ms: int | None) -> str:
 
 def _section(finding: Finding) -> Iterator[str]:
     yield f"**{finding.verdict.capitalize()}** {code_span(finding.title)}: {headline(finding)}."
-    if notes := [*finding.reasons, *writer_lines(finding)]:
+    if notes := [*finding.reasons, *uncounted_lines(finding)]:
         yield ""
         yield from (f"- {code_span(note)}" for note in notes)
     dependants = [(each.dataset.name, *dependant_cells(each)) for each in finding.dependants]

@@ -24,7 +24,9 @@ def writers_of(graph: GraphView, root: Node, since_ms: int | None) -> tuple[list
     latest: dict[bytes, tuple[bytes, int | None]] = {}
     for slot, indexed in slots:
         run = indexed.run_info
-        if not indexed.dropped and (run.time_us is None or run.time_us >= from_us or run.ongoing):
+        if indexed.dropped or claims.retirement_over(indexed):
+            continue
+        if run.time_us is None or run.time_us >= from_us or run.ongoing:
             latest.setdefault(indexed.claimant, (slot, run.time_us and run.time_us // 1000))
     writers = []
     for slot, time_ms in list(latest.values())[:_MAX_LISTED]:

@@ -4,12 +4,19 @@ import logging
 from collections.abc import Iterator, Set
 from functools import cache
 
-from streamproc.formats import dbt, flink, hive, openlineage, sql
+from streamproc.formats import dbt, flink, hive, openlineage, retirement, sql
 from streamproc.formats.format import Format
 
 ENTRY_POINT_GROUP = "streamproc.formats"
 
-BUILT_IN = (openlineage.FORMAT, hive.FORMAT, flink.FORMAT, dbt.FORMAT, sql.FORMAT)
+BUILT_IN = (
+    openlineage.FORMAT,
+    hive.FORMAT,
+    flink.FORMAT,
+    dbt.FORMAT,
+    sql.FORMAT,
+    retirement.FORMAT,
+)
 
 log = logging.getLogger(__name__)
 

@@ -96,7 +96,7 @@ class Used(DatasetFact, frozen=True, tag=18):
     days: tuple[int, ...]
     """In order, as `day_of` gives them. Empty for an event with no time."""
     feeds_itself: bool = False
-    """The run wrote nothing from it but the dataset itself."""
+    """The run wrote nothing from it but the dataset itself, or the use is by its own test."""
     run_id: str = ""
     """Empty where this covers several runs."""
     group: bytes = b""
@@ -140,6 +140,7 @@ class Attempted(DatasetFact, frozen=True, tag=75):
     claimant: bytes
     named: Dataset
     """The dataset as the job's history has it."""
+    is_test: bool = False
 
 
 AnyDatasetFact = Attempted | Described | Used | ColumnsSeen | Read | Wrote | Cleared | SchemaSeen

@@ -192,6 +192,19 @@ class UsedAgain(Struct, frozen=True, array_like=True, tag=40):
     """Empty where this covers several runs."""
 
 
+class Retired(Struct, frozen=True, order=True, array_like=True, tag=94):
+    """An operator ended a job, with all its parts, at this time."""
+
+    claimant: bytes
+    time_us: int
+    reason: str
+    has_run_since: bool = False
+
+    def ends(self, time_us: int | None) -> bool:
+        """Whether it ends a run of that time. One with no time may be later."""
+        return time_us is not None and time_us <= self.time_us
+
+
 GraphMessage = (
     Claimed
     | Touched
@@ -201,6 +214,7 @@ GraphMessage = (
     | Linked
     | Observed
     | UsedAgain
+    | Retired
     | AnyDatasetFact
     | Barrier
 )

@@ -252,6 +252,8 @@ class Report(Struct, frozen=True, array_like=True):
     """When `descriptions` were true, if not at `time_us`."""
     started_by: tuple[JobName, ...] = ()
     """Its job's parent, and then the root of the pipeline if that is another job."""
+    retires: str = ""
+    """If set, it tells of no run: an operator ended the job at its time, for this reason."""
 
 
 _DIGESTED_FIELDS = 12

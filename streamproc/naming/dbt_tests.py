@@ -21,9 +21,10 @@ def tested_node(name: str) -> Dataset:
     return Dataset(TESTED_NODES, f"tested_node_{as_in_test_name(name)}")
 
 
-def relationship_ends(test: str, column: str) -> Iterator[tuple[str, str]]:
-    """Each model or source table that it may name, with the column. `column` is the referring one.
+def relationship_ends(test: str, column: str) -> Iterator[tuple[str, str, bool]]:
+    """Each model or source table that it may name, its column, and whether it is the test's own.
 
+    `column` is the referring one.
     A name is as in `relationships_orders_customer__id__ref_customers_`.
     """
     column = as_in_test_name(column)
@@ -31,7 +32,8 @@ def relationship_ends(test: str, column: str) -> Iterator[tuple[str, str]]:
     if found := re.fullmatch(pattern, test[:_MAX_NAME].lower()):
         ends = (found[1], found[2], column), (found[4], found[5], found[3].strip("_"))
         for is_source, name, used in ends:
+            is_own = (is_source, name) == ends[0][:2]
             # A source's own name comes before its table's, and either may have several words.
             words = name.strip("_").split("_")
             starts = range(1, len(words))[:_MAX_SOURCE_WORDS] if is_source else range(1)
-            yield from (("_".join(words[start:]), used) for start in starts)
+            yield from (("_".join(words[start:]), used, is_own) for start in starts)

@@ -17,6 +17,7 @@ _STAGING_ID = re.compile(
 )
 _COMMAND = re.compile(r"(?:\.build(?:\.run|\.snapshot)?|\.snapshot)\Z")
 _QUERY_NUMBER = re.compile(r"(?<=\.query)\.\d+\Z")
+_SHELL = re.compile(r"(?:databricks|py_?spark|spark)[-_ ]?shell\b", re.IGNORECASE)
 _VERSION = re.compile(r"v\d+")
 _UNIQUE_ID = re.compile(r"(?:model|seed|snapshot)\.[^.]+\.[^.]+(?:\.v\d+)?")
 
@@ -53,6 +54,11 @@ def stored_job_name(engine: str, name: str) -> str:
     if engine == "dbt" and not name.endswith("#declared"):
         return dbt_job_name_of_event(name)
     return hook_job_name(name) if engine == "airflow" else name
+
+
+def is_interactive(name: str) -> bool:
+    """Whether it is named after a shell, whose runs are whatever people have typed."""
+    return _SHELL.match(name) is not None
 
 
 def holds_dbt_failures(table: str) -> bool:

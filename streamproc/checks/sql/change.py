@@ -86,6 +86,8 @@ class Judgement(Struct):
     watching_since_ms: int | None = None
     outside_scope: int | None = None
     """How many jobs and readers outside the scope it affects. None with no scope."""
+    tests: list[Consequence] = field(default_factory=list)
+    """Those for the own tests of what a statement drops. They do not change the verdict."""
 
     @property
     def verdict(self) -> Verdict:

@@ -8,9 +8,10 @@ from streamproc.checks.recent_view import RecentView
 from streamproc.checks.sql.tables import ROWS
 from streamproc.model.datasets import Dataset, Job, Link
 from streamproc.model.schemas import RunStatement
+from streamproc.queries.graph.other_uses import without_replaced
 from streamproc.stages.graph.claim_index import ClaimReader
 from streamproc.stages.graph.raw_names import name_keys_of
-from streamproc.stages.graph.usage import READS
+from streamproc.stages.graph.usage import READS, unretired
 
 
 class Consumer(Struct, eq=False):
@@ -69,7 +70,7 @@ class StoredConsumers:
         return self._users[node]
 
     def _read_writers(self, node: Dataset) -> Iterator[Consumer]:
-        if self._graph.is_dropped(node):
+        if node in self._graph.dead_ends:
             return
         is_view, resolve = self._graph.is_view(node), self._claims.resolver.node
         for indexed, claim in self._claims.live(node):
@@ -101,7 +102,8 @@ class StoredConsumers:
     def _readers(self, node: Dataset) -> Iterator[Consumer]:
         state, resolve = self._graph.state(), self._claims.resolver.node
         for key in name_keys_of(state, node):
-            for _, read in state[READS].scan(key):
+            stored = filter(None, (unretired(state, each) for _, each in state[READS].scan(key)))
+            for read in without_replaced(self._graph, node, list(stored), self._since_ms or None):
                 since_ms = 0 if read.ongoing else self._since_ms
                 if read.last_ms < since_ms:
                     continue

@@ -14,7 +14,7 @@ from streamproc.checks.sql.edits import Editor, is_job_of
 from streamproc.checks.sql.effects import consequence
 from streamproc.checks.sql.rehearsal import Rehearsal
 from streamproc.checks.sql.scripts import changed_scripts, of_node
-from streamproc.checks.sql.tables import ANY_COLUMN, LAYOUT, ROWS, WRITES
+from streamproc.checks.sql.tables import ANY_COLUMN, LAYOUT, ROWS, WRITES, Cause
 from streamproc.checks.unlinked_sql import relationship_test_reasons
 from streamproc.config.settings import Config
 from streamproc.formats.format import Context
@@ -22,6 +22,7 @@ from streamproc.model.datasets import Dataset
 from streamproc.model.lanes import GRAPH_LANE
 from streamproc.model.records import BadRecord
 from streamproc.queries.base import Answers, Query
+from streamproc.queries.graph.own_tests import TableTests
 from streamproc.queries.graph.trace import Node
 from streamproc.queries.scope import ScopedStore, ScopeFilter, scope_of, without_scope
 from streamproc.stages.graph.labels import job_owners_of, owners_of
@@ -101,7 +102,11 @@ def judge(
     editor.apply()
     found = [*editor.found, *(each for some in rehearsal.found.values() for each in some)]
     found += _unseen_uses(rehearsal, since_ms, has_tests=bool(change.nodes))
-    judgement.consequences = [_with_owners(graph, config, each) for each in _worst_first(found)]
+    for each in _worst_first(found):
+        # A dbt project still has the tests that its manifest lists, and its build would fail.
+        is_apart = not change.nodes and _is_of_own_test(graph, each)
+        listed = judgement.tests if is_apart else judgement.consequences
+        listed.append(_with_owners(graph, config, each))
     judgement.datasets = sorted(
         node for node, each in rehearsal.after.by_node.items() if each.causes()
     )
@@ -130,6 +135,13 @@ def _keep_to_scope(judgement: Judgement, scope: ScopeFilter) -> None:
         else:
             outside.add((each.job, each.dataset))
     judgement.consequences, judgement.outside_scope = inside, len(outside)
+
+
+def _is_of_own_test(graph: RecentView, each: Consequence) -> bool:
+    is_drop = each.kind in ("table dropped", "column dropped") and each.dataset == each.changed
+    if not (is_drop and each.job and each.dataset):
+        return False
+    return TableTests(graph.whole, each.dataset).is_own(each.job)
 
 
 def _with_owners(graph: RecentView, config: Config, each: Consequence) -> Consequence:
@@ -168,7 +180,21 @@ def _unseen_uses(
                     if each.job.engine == "dbt"
                 ]
                 reasons += relationship_test_reasons(graph, node, column, models, since_ms)
+            if table.gone and not has_tests:
+                yield from _tests_of_other_tables(graph, node, table.gone, since_ms)
             yield from (consequence("unknown", cause, f"{node.name}: {each}") for each in reasons)
+
+
+def _tests_of_other_tables(
+    graph: RecentView, node: Dataset, cause: Cause, since_ms: int | None
+) -> Iterator[Consequence]:
+    """Those that dbt's events list only under the other table."""
+    readers = {read.reader for read in graph.reads(node)}
+    for use, certain in TableTests(graph.whole, node).of_other_tables(since_ms):
+        if use.job not in readers:
+            reason = f"its relationships test refers to {node.name}"
+            test = Consumer(use.job, None, (node,))
+            yield consequence("will fail" if certain else "unknown", cause, reason, test)
 
 
 def _worst_first(found: list[Consequence]) -> list[Consequence]:

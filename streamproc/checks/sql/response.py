@@ -39,6 +39,7 @@ class ChangeResponse(ScopedResponse):
     unmatched_acceptances: list[Acceptance]
     since: str | None
     watching_since: str | None
+    tests: list[ConsequenceJson]
     markdown: str | UnsetType = UNSET
     outside_scope: int | UnsetType = UNSET
 
@@ -54,6 +55,7 @@ def change_response(review: Review, since_ms: int | None) -> ChangeResponse:
         unmatched_acceptances=review.unmatched,
         since=format_time(since_ms),
         watching_since=format_time(judgement.watching_since_ms),
+        tests=[_consequence_json(each) for each in judgement.tests],
         outside_scope=UNSET if judgement.outside_scope is None else judgement.outside_scope,
     )
 

@@ -19,7 +19,7 @@ from streamproc.model.times import format_time
 from streamproc.queries.labels import escape_unprintable, job_name
 
 _TITLES = {"safe": "safe to merge", "breaks": "something breaks", "unknown": "not known to be safe"}
-_GITHUB_LEVELS = {"unknown": "warning", "accepted": "notice"}
+_GITHUB_LEVELS = {"unknown": "warning", "accepted": "notice", "own test": "notice"}
 _GITHUB_MESSAGE = str.maketrans({"%": "%25"})
 _GITHUB_PROPERTY = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A", ":": "%3A", ",": "%2C"})
 _GITLAB_SEVERITIES = {"will fail": "critical", "values will change": "major", "unknown": "minor"}
@@ -42,6 +42,7 @@ def summary(review: Review) -> str:
 def labelled(review: Review) -> Iterator[tuple[str, Consequence, str]]:
     """Yield each consequence between its outcome and its reason, and the accepted ones last."""
     yield from ((each.outcome, each, each.reason) for each in review.judgement.consequences)
+    yield from (("own test", each, each.reason) for each in review.judgement.tests)
     yield from (("accepted", each, why) for each, why in review.accepted)
 
 

@@ -18,7 +18,7 @@ from streamproc.checks.wording import (
     headline,
     markdown,
     reader_cells,
-    writer_lines,
+    uncounted_lines,
 )
 from streamproc.cli.client import QueryClient, client_options
 from streamproc.cli.commands import check_change
@@ -183,7 +183,7 @@ def _text(findings: list[Finding], since_ms: int | None) -> Iterator[str]:
         yield from _rows("  ", dependants)
         reads = [(each.dataset, reader_cells(each)) for each in finding.readers]
         yield from _rows("  read of ", reads)
-        yield from (f"  {printable(line)}" for line in writer_lines(finding))
+        yield from (f"  {printable(line)}" for line in uncounted_lines(finding))
         for reason in finding.reasons:
             yield f"  {style('?', fg='yellow')} {printable(reason)}"
         yield ""

@@ -142,13 +142,16 @@ class DbtEvent:
         job = Job(report.job_namespace, report.job_name, "dbt")
         time_ms = (report.time_us or 0) // 1000
         days = (day_of(time_ms),) if is_plausible(time_ms) else ()
-        return tuple(
-            Used(Ref(tested_node(name)), job, "query", (column,), days)
-            for _, facets in self._datasets
-            if self._has_all_tests and facets.data_quality_assertions
-            for test in facets.data_quality_assertions.assertions
-            for name, column in relationship_ends(test.name or "", test.column or "")
-        )
+        uses = []
+        for dataset, facets in self._datasets if self._has_all_tests else ():
+            for test in (facets.data_quality_assertions or _Assertions()).assertions:
+                ends = list(relationship_ends(test.name or "", test.column or ""))
+                for name, column, is_own in ends:
+                    uses.append(Used(Ref(tested_node(name)), job, "query", (column,), days, is_own))
+                if test.assertion == "relationships" and not ends:  # it may be another table's
+                    node = tested_node(dataset.name.rpartition(".")[2])
+                    uses.append(Used(Ref(node), job, "query", (), days))
+        return tuple(uses)
 
     def _tested_columns(self) -> Iterator[tuple[Dataset, set[str] | None]]:
         for dataset, facets in self._datasets:

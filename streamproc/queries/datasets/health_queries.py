@@ -20,6 +20,7 @@ from streamproc.queries.graph.view import GraphView, KnownView
 from streamproc.stages.graph.claim_index import ClaimReader
 from streamproc.stages.graph.labels import owners_of
 from streamproc.stages.graph.resolver import Resolver
+from streamproc.stages.graph.retirements import last_retirement
 from streamproc.stages.graph.run_status import attempts_on
 from streamproc.stages.jobs.job_status import JobStatus, job_statuses
 from streamproc.stages.jobs.run_history import claimants_with_history, has_history
@@ -39,6 +40,8 @@ class Writer(Struct, array_like=True):
     named: Dataset
     claimed_ms: int | None
     """The time of its claim, or 0 if that has none. None if it has no claim."""
+    retired_ms: int = 0
+    """When the job was last retired, if it was."""
 
 
 class Writers(Struct, array_like=True):
@@ -113,10 +116,10 @@ class WritersQuery(GraphQuery[list[Writers]], frozen=True):
         then = _as_of(graph, self.past_ms)
         if then.lost_until_ms is not None:
             then = graph  # today's writers may still show trouble, and the walk says what is lost
-        return [_writers(then, node) for node in sorted(nodes)]
+        return [_writers(then, node, self.past_ms) for node in sorted(nodes)]
 
 
-def _writers(graph: GraphView, node: Dataset) -> Writers:
+def _writers(graph: GraphView, node: Dataset, past_ms: int | None) -> Writers:
     times: dict[tuple[bytes, Dataset], int | None] = {}
     for slot, indexed in islice(
         ClaimReader(graph.state_of(node)).slots_on(node), 2 * MAX_WRITERS + 1
@@ -125,7 +128,12 @@ def _writers(graph: GraphView, node: Dataset) -> Writers:
         times[key] = max(times.get(key) or 0, (indexed.run_info.time_us or 0) // 1000)
     for key in islice(attempts_on(graph.state(), node), MAX_WRITERS + 1):
         times.setdefault(key, None)
-    writers = [Writer(*key, time_ms) for key, time_ms in times.items() if _counts(graph, key[0])]
+    writers, state = [], graph.state()
+    for (claimant, named), time_ms in times.items():
+        if not _counts(graph, claimant):
+            continue
+        retired = last_retirement(state, claimant, past_ms and past_ms * 1000 + 999)
+        writers.append(Writer(claimant, named, time_ms, retired.time_us // 1000 if retired else 0))
     return Writers(node, writers[:MAX_WRITERS], len(writers) > MAX_WRITERS, graph.is_view(node))
 
 

@@ -73,6 +73,9 @@ def condition_of(node: Writers, jobs: list[tuple[Writer, JobStatus]], now_ms: in
         return Condition(doubt="its runs of that time are no longer kept", may_hide_trouble=True)
     written_ms = max((each.written_ms for each in statuses), default=0)
     dropped_ms = max((each.dropped_ms for each in statuses), default=0)
+    retired = [writer for writer, status in jobs if _is_retired(writer, status)]
+    jobs = [(writer, status) for writer, status in jobs if writer not in retired]
+    statuses = [status for _, status in jobs]
     failure = _failure(node.dataset, jobs, written_ms, dropped_ms)
     if dropped_ms > written_ms and not failure:
         return Condition(doubt=f"it was dropped at {format_time(dropped_ms)}")
@@ -97,6 +100,8 @@ def condition_of(node: Writers, jobs: list[tuple[Writer, JobStatus]], now_ms: in
         when = format_time(unplaced.may_have_failed_ms)
         condition.doubt = f"{unplaced.job.name} failed at {when}, here or in another environment"
         condition.may_hide_trouble = True
+    elif not current and (ended := [w.retired_ms for w in retired if w.claimed_ms is not None]):
+        condition.doubt = f"the job that wrote it was retired at {format_time(max(ended))}"
     elif not written_ms and any(each.claimed_ms is not None for each in node.writers):
         condition.doubt, condition.may_hide_trouble = "no run of its writers is known", True
     elif not written_ms:
@@ -106,6 +111,13 @@ def condition_of(node: Writers, jobs: list[tuple[Writer, JobStatus]], now_ms: in
     elif not (rhythms or node.is_view) and now_ms - written_ms > RECENT_MS:
         condition.doubt = f"it has no rhythm, and was last written at {format_time(written_ms)}"
     return condition
+
+
+def _is_retired(writer: Writer, status: JobStatus) -> bool:
+    """Whether the job has not written or tested the dataset, or tried to, since it was retired."""
+    times = [each.time_ms for each in (status.failure, *status.tests) if each]
+    last_ms = max(status.written_ms, status.may_have_failed_ms, *times)
+    return bool(writer.retired_ms) and last_ms <= writer.retired_ms
 
 
 def _identity(job: Job) -> tuple[str, str]:

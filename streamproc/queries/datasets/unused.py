@@ -16,7 +16,9 @@ from streamproc.queries.endpoint import (
     time_parameter,
 )
 from streamproc.queries.graph.base import GraphQuery
-from streamproc.queries.graph.other_uses import other_uses, why_not_watched
+from streamproc.queries.graph.dead_ends import DeadEnds
+from streamproc.queries.graph.other_uses import current_reads, other_uses, why_not_watched
+from streamproc.queries.graph.own_tests import TableTests
 from streamproc.queries.graph.split_tables import split_reason
 from streamproc.queries.graph.view import GraphView, KnownView, Unsettled
 from streamproc.queries.responses import (
@@ -92,18 +94,23 @@ class UnusedQuery(GraphQuery[UnusedPage], frozen=True):
         write = graph.latest_claim(dataset)
         if write is None or write.dropped or graph.patterns_of(dataset) or graph.is_view(dataset):
             return None
-        reads = graph.reads(dataset)
-        if any(read.is_since(self.since_ms) for read in reads):
+        tests, dead_ends = TableTests(graph, dataset), DeadEnds(graph, self.since_ms)
+        reads = current_reads(graph, dataset, self.since_ms)
+        if any(read.is_since(self.since_ms) and not tests.is_own(read.reader) for read in reads):
             return None
-        read_times = [read.last_ms for read in reads]
+        read_times = [r.last_ms for r in graph.reads(dataset) if not tests.is_own(r.reader)]
         for edge in graph.edges_out_of(dataset):
             if edge.target == dataset:
                 continue  # a job that only merges a table into itself is no reason to keep it
             jobs = graph.edge_jobs(edge)
-            if not jobs or any(job.is_active_since(self.since_ms) for job in jobs):
+            is_active = not jobs or any(job.is_active_since(self.since_ms) for job in jobs)
+            if is_active and edge.target not in dead_ends:
                 return None
             read_times += [job.last_run_ms or 0 for job in jobs]
-        if not all(use.feeds_itself for use in other_uses(graph, dataset, None, self.since_ms)):
+        uses = other_uses(graph, dataset, None, self.since_ms, dead_ends)
+        if not all(use.feeds_itself or tests.is_own(use.job) for use in uses):
+            return None
+        if any(tests.of_other_tables(self.since_ms)):
             return None
         written_us = write.run_info.time_us
         return UnusedDataset(

@@ -112,4 +112,5 @@ class PastView(GraphView):
         return (node for node, _ in groupby(node for _, node in rows))
 
     def reads(self, dataset: Dataset) -> list[usage.ReadRecord]:
-        return [each for each in super().reads(dataset) if each.last_ms <= self._at_ms]
+        reads = usage.reads_of(self.state(), dataset, self._at_ms * 1000 + 999)
+        return [each for each in reads if each.last_ms <= self._at_ms]

@@ -130,6 +130,8 @@ def _why_absent(
     if suppressed := _suppressed_claim(graph, source, target):
         job, setting = suppressed
         return "suppressed", f"{job.name} reports it, and {setting} leaves it out"
+    if retired := _retired_claim(graph, source, target):
+        return _why_removed(retired)
     if removal and removal.removal_reason:
         return _why_removed(removal.removal_reason)
     if removal:
@@ -164,8 +166,25 @@ def _suppressed_claim(graph: GraphView, source: Dataset, target: Dataset) -> tup
     return None
 
 
+def _retired_claim(graph: GraphView, source: Dataset, target: Dataset) -> RemovalReason | None:
+    """There was no edge to remove if the retirement arrived before the run."""
+    claims = ClaimReader(graph.state())
+    found = []
+    for slot, indexed in claims.slots_on(target):
+        if retired := claims.retirement_over(indexed):
+            claim = claims.claim_in(slot)
+            if any(each.source == source for each in claims.inputs(claim)):
+                found.append(
+                    RemovalReason("retired", claim.job, "", retired.time_us, retired.reason)
+                )
+    return max(found, key=lambda each: each.time_us or 0, default=None)
+
+
 def _why_removed(reason: RemovalReason) -> tuple[EdgeStatus, str]:
     job = reason.job.name
+    if reason.cause == "retired":
+        time = format_time((reason.time_us or 0) // 1000)
+        return "removed", f'{job} was retired at {time}, with the reason "{reason.note}"'
     run = f"run {reason.run_id}" if reason.run_id else "run"
     if reason.time_us is not None:
         run += f" of {format_time(reason.time_us // 1000)}"

@@ -1,16 +1,19 @@
 """The uses of a dataset that no live edge or read accounts for. `check` and `unused` share them."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
+from functools import partial
 from itertools import pairwise
 
 from streamproc.model.dataset_facts import DAYS_KEPT, Used
 from streamproc.model.datasets import Dataset, Job, columns_overlap
 from streamproc.model.times import DAY_MS, day_of, format_time
+from streamproc.naming.jobs import is_interactive
 from streamproc.queries.graph.edge_jobs import EdgeJob
 from streamproc.queries.graph.view import GraphView
 from streamproc.stages.graph.input_uses import last_day_of, uses_of
 from streamproc.stages.graph.observed_span import MONTH_DAYS, has_runs_without_uses, span_of_uses
+from streamproc.stages.graph.retirements import retirement_of
 from streamproc.stages.graph.usage import ReadRecord
 
 _JobName = tuple[str, str]
@@ -18,23 +21,30 @@ _JobName = tuple[str, str]
 
 
 def other_uses(
-    graph: GraphView, dataset: Dataset, column: str | None, since_ms: int | None
+    graph: GraphView,
+    dataset: Dataset,
+    column: str | None,
+    since_ms: int | None,
+    dead_ends: Container[Dataset] = (),
 ) -> Iterator[Used]:
-    """Give each use that still counts, and may be of the column. `graph` must have every edge."""
-    by_job: dict[_JobName, list[Used]] = defaultdict(list)
-    for use in uses_of(graph.state(), dataset):
-        if graph.counts_job(use.job):
-            by_job[_name(use.job)].append(use)
+    """Give each use that still counts, and may be of the column. `graph` must have every edge.
+
+    An edge to one of `dead_ends` accounts for nothing if its job has run on since the drop.
+    """
+    by_job = _uses_by_job(graph, dataset)
     if not by_job:
         return
     shares: dict[_JobName, list[EdgeJob]] = defaultdict(list)
     # An edge accounts for a use even if it leads out of the scope.
     for edge in graph.unscoped.edges_out_of(dataset):
         for share in graph.unscoped.edge_jobs(edge):
-            shares[_name(share.job)].append(share)
+            if not (edge.target in dead_ends and _has_outlived(graph, share.job, edge.target)):
+                shares[_name(share.job)].append(share)
     reads = {_name(read.reader): read for read in graph.reads(dataset)}
 
     for job, uses in by_job.items():
+        if job not in reads and _is_retired(graph, uses[0].job):
+            continue
         counting = [use for use in uses if _counts(graph, use, uses, since_ms)]
         for use in counting:
             if column and not _may_use(use, column, counting):
@@ -42,6 +52,55 @@ def other_uses(
             has_edge = any(_edge_accounts_for(share, use, column) for share in shares[job])
             if not (has_edge or _read_accounts_for(reads.get(job), use, column)):
                 yield use
+
+
+def current_reads(graph: GraphView, dataset: Dataset, since_ms: int | None) -> list[ReadRecord]:
+    """The reads of a dataset, less those that `without_replaced` leaves out."""
+    return without_replaced(graph, dataset, graph.reads(dataset), since_ms)
+
+
+def without_replaced(
+    graph: GraphView, dataset: Dataset, reads: list[ReadRecord], since_ms: int | None
+) -> list[ReadRecord]:
+    """Leave out what a job read in runs whose uses no longer count.
+
+    A read that no use stands for, such as a person's query, stays. With a time, that alone decides.
+    """
+    if since_ms is not None or not reads:
+        return reads
+    by_job = _uses_by_job(graph, dataset)
+    left = (
+        read if read.ongoing else read.without(partial(_is_over, graph, by_job[_name(read.reader)]))
+        for read in reads
+    )
+    return list(filter(None, left))
+
+
+def _is_over(graph: GraphView, of_job: list[Used], column: str | None, read_ms: int) -> bool:
+    uses = [use for use in of_job if column is None or _may_use(use, column, of_job)]
+    is_covered = any(use.days[-1] >= day_of(read_ms) for use in uses)
+    return is_covered and not any(_counts(graph, use, of_job, None) for use in uses)
+
+
+def _uses_by_job(graph: GraphView, dataset: Dataset) -> dict[_JobName, list[Used]]:
+    by_job: dict[_JobName, list[Used]] = defaultdict(list)
+    for use in uses_of(graph.state(), dataset):
+        if graph.counts_job(use.job):
+            by_job[_name(use.job)].append(use)
+    return by_job
+
+
+def _is_retired(graph: GraphView, job: Job) -> bool:
+    """Once it runs again, all its uses are back, so that a rare one is still protected."""
+    retired = retirement_of(graph.state(), job)
+    last_day = last_day_of(graph.state(), job) or 0
+    return retired is not None and last_day <= day_of(retired.time_us // 1000)
+
+
+def _has_outlived(graph: GraphView, job: Job, dropped: Dataset) -> bool:
+    drop = graph.latest_claim(dropped)
+    dropped_us = (drop.run_info.time_us or 0) if drop else 0
+    return (last_day_of(graph.state(), job) or 0) > day_of(dropped_us // 1000)
 
 
 def why_not_watched(graph: GraphView, since_ms: int | None) -> str | None:
@@ -78,7 +137,7 @@ def _counts(graph: GraphView, use: Used, of_job: list[Used], since_ms: int | Non
         ended = any(each.kind == "completed" and each.days[-1] > last_day for each in of_job)
         if use.kind != "streaming" or ended:
             return False
-    if use.kind == "query":
+    if use.kind == "query" or is_interactive(use.job.name):
         return True  # a person's other queries do not replace this one
     longest_pause = max((later - earlier for earlier, later in pairwise(use.days)), default=0)
     days_without = (last_day_of(graph.state(), use.job) or last_day) - last_day

@@ -13,6 +13,7 @@ from streamproc.stages.graph.binding import Binder
 from streamproc.stages.graph.claim_index import ClaimIndex
 from streamproc.stages.graph.raw_names import KNOWN
 from streamproc.stages.graph.resolver import RESOLVER_TABLES, Resolver, stored_corrections
+from streamproc.stages.graph.retirements import add_retirement, last_retirement
 from streamproc.stages.graph.schemas import SCHEMA_TABLES, schema_row_until
 from streamproc.stages.graph.sighted_names import slots_naming
 from streamproc.stages.graph.sightings import (
@@ -73,6 +74,8 @@ class Replay:
             message = self.claimed(key)
             if message and claims.resolver.node(message.claim.target) == node:
                 claims.claim(message)
+                if retired := last_retirement(State(self._store), message.claimant, self._until_us):
+                    add_retirement(state, retired)
         Binder(state, claims).bind(set(), budget=0)
         return state
 

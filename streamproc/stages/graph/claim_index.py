@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from streamproc.model.claims import IN_ENVIRONMENT, Claim, ClaimedInput
 from streamproc.model.datasets import Dataset, Job
 from streamproc.model.drops import is_soon_after
-from streamproc.model.messages import Claimed, RunInfo, Touched, Withdrawn
+from streamproc.model.messages import Claimed, Retired, RunInfo, Touched, Withdrawn
 from streamproc.model.reports import FROM_TEXT, Input, TablePattern
 from streamproc.naming.servers import column_fold
 from streamproc.stages.graph.definitions import (
@@ -28,6 +28,7 @@ from streamproc.stages.graph.definitions import (
 )
 from streamproc.stages.graph.removal_reasons import RemovalCause, RemovalReason, save_removal_reason
 from streamproc.stages.graph.resolver import Resolver
+from streamproc.stages.graph.retirements import add_retirement, job_key, last_retirement
 from streamproc.stages.remembered_settings import DEFAULT_HIVE
 from streamproc.state.keys import dataset_key, slot_key, text_key
 from streamproc.state.tables import Rows, State, Table
@@ -123,7 +124,7 @@ class ClaimReader:
         of one run or one parent run all count. With a `claimant`, only its claims are read.
 
         A definition of the node does not count once any job has made a newer one that differs,
-        unless it was of a staging table.
+        unless it was of a staging table. Nor does a claim from before its job was retired.
         """
         by_claimant: dict[tuple[bytes, str], dict[bytes, IndexedClaim]] = defaultdict(dict)
         for _, slot in self._lineage_slots(node, claimant):
@@ -145,24 +146,34 @@ class ClaimReader:
         for key, slots in by_claimant.items():
             top = newest[key]
             for slot, indexed in slots.items():
+                if self.retirement_over(indexed):
+                    continue
                 run = indexed.run_info
                 yields = run.pipeline == FROM_TEXT or (run.pipeline and indexed.definition)
                 if yields and unnamed.get(key[0], b"") > top.rank:
                     continue
                 if indexed.definition:
                     counting = counting or digests_that_count(self._state, node)
-                    if not agrees(indexed.definition, counting) and not self._is_staged(indexed):
+                    if not agrees(indexed.definition, counting) and not self.is_staged(indexed):
                         continue
                 if run.rank == top.rank or (run.parent and run.parent == top.parent):
                     claim = self.claim_in(slot)
                     if not (is_lone_insert(indexed, claim) and self._is_emptied(indexed)):
                         yield indexed, claim
 
+    def retirement_over(self, indexed: IndexedClaim) -> Retired | None:
+        """The retirement that has ended a claim, if one has."""
+        retired = last_retirement(self._state, indexed.claimant)
+        return retired if retired and retired.ends(indexed.run_info.time_us) else None
+
+    def has_claims_of(self, job: Job) -> bool:
+        return any(islice(self._indexed.scan(job_key(job)), 1))
+
     def _is_emptied(self, insert: IndexedClaim) -> bool:
         is_older = (insert.run_info.time_us or 0) < emptied_at(self._state, insert.node)
-        return is_older and not self._is_staged(insert)
+        return is_older and not self.is_staged(insert)
 
-    def _is_staged(self, write: IndexedClaim) -> bool:
+    def is_staged(self, write: IndexedClaim) -> bool:
         """Whether the pipeline that wrote the table went on to drop it."""
         notes = self._state[_NOTE_SLOTS].scan(dataset_key(write.node))
         return any(
@@ -291,7 +302,7 @@ class ClaimIndex(ClaimReader):
     def mark_dirty(self, indexed: IndexedClaim) -> None:
         if not indexed.is_note:
             self.dirty[indexed.node].update(self._same_claimants(indexed.claimant))
-        elif indexed.dropped and any(definitions_of(self._state, indexed.node)):  # `_is_staged`
+        elif indexed.dropped and any(definitions_of(self._state, indexed.node)):  # `is_staged`
             for _, slot in self._state[_LINEAGE_SLOTS].scan(dataset_key(indexed.node)):
                 self.mark_dirty(self.indexed_at(slot))
 
@@ -321,6 +332,10 @@ class ClaimIndex(ClaimReader):
         times = (indexed.run_info.time_us or 0, message.run_info.time_us or 0)
         may_be_lone = not indexed.definition and b"#" in message.claimant
         crosses = may_be_lone and min(times) < emptied_at(self._state, indexed.node)
+        if retired := last_retirement(self._state, indexed.claimant):
+            crosses |= retired.ends(indexed.run_info.time_us) != retired.ends(
+                message.run_info.time_us
+            )
         indexed.run_info = message.run_info
         indexed.last_seen_ms = self._now_ms
         self._indexed.put(slot, indexed)
@@ -333,7 +348,7 @@ class ClaimIndex(ClaimReader):
         elif indexed.is_bound:
             self.to_bind.setdefault(slot, False)
         # The rank can change an edge only if the claimant has another slot on this node, or
-        # by way of `_is_staged` or `_is_emptied`.
+        # by way of `is_staged` or `_is_emptied`.
         if not (indexed.is_alone or indexed.is_note):
             indexed.is_alone = not any(self._rivals(slot, indexed))
         may_be_staged = indexed.definition and self._has_notes(indexed.node)
@@ -344,6 +359,17 @@ class ClaimIndex(ClaimReader):
     def withdraw(self, message: Withdrawn) -> None:
         cause: RemovalCause = "expired" if message.expired else "withdrawn"
         self._remove(slot_key(message.claimant, message.target), cause)
+
+    def retire(self, message: Retired) -> None:
+        """The job's claims stay, so that a rerun needs only to touch them."""
+        add_retirement(self._state, message)
+        for slot, indexed in list(self._indexed.scan(message.claimant)):
+            if not indexed.is_note and (retired := self.retirement_over(indexed)):
+                claim = self.claim_in(slot)
+                gone = {self.resolver.node(each.source) for each in claim.inputs}
+                reason = RemovalReason("retired", claim.job, "", retired.time_us, retired.reason)
+                save_removal_reason(self._state, indexed.node, gone, reason)
+                self.mark_dirty(indexed)
 
     def resolve_again(self, slot: bytes) -> None:
         """Index a claim under the node that its target resolves to with today's rules."""

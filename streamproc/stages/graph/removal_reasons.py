@@ -11,7 +11,7 @@ from streamproc.model.datasets import Dataset, Job
 from streamproc.state.keys import dataset_key
 from streamproc.state.tables import State, Table
 
-RemovalCause = Literal["replaced", "withdrawn", "expired", "redefined"]
+RemovalCause = Literal["replaced", "withdrawn", "expired", "redefined", "retired"]
 
 _RECENT = 20
 
@@ -24,7 +24,9 @@ class RemovalReason(Struct, frozen=True, array_like=True):
     run_id: str
     """The run that replaced the claim, or else the last run that made it."""
     time_us: int | None
-    """That run's event time."""
+    """That run's event time, or else the retirement's."""
+    note: str = ""
+    """The reason that was given for a retirement."""
 
 
 _PENDING = Table(

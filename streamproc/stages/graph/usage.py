@@ -3,7 +3,7 @@
 Both only add up: a newer query does not replace an older one. They go with their raw name.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -13,6 +13,7 @@ from streamproc.model.datasets import Dataset, Job, Ref
 from streamproc.model.schemas import RunStatement
 from streamproc.stages.graph.dataset_facts import FactHandler
 from streamproc.stages.graph.raw_names import RAW_NAMES, RawName, name_keys_of
+from streamproc.stages.graph.retirements import retirement_of
 from streamproc.stages.graph.schemas import columns_used_at, schemas_of
 from streamproc.state.keys import text_key, text_parts
 from streamproc.state.tables import State, Table
@@ -48,6 +49,20 @@ class ReadRecord(Struct, array_like=True):
     def is_since(self, since_ms: int | None) -> bool:
         """Whether it has read since then. A streaming job may read long after its last event."""
         return since_ms is None or self.last_ms >= since_ms or self.ongoing
+
+    def without(self, has_ended: Callable[[str | None, int], bool]) -> "ReadRecord | None":
+        """What is left of it, given whether the read of a column, or of any, at a time is over."""
+        if has_ended(None, self.last_ms):
+            return None
+        unlisted_ms = self.unlisted_ms
+        return replace(
+            self,
+            columns={name: ms for name, ms in self.columns.items() if not has_ended(name, ms)},
+            unlisted_ms=None
+            if unlisted_ms is None or has_ended(None, unlisted_ms)
+            else unlisted_ms,
+            statements=[(each, ms) for each, ms in self.statements if not has_ended(None, ms)],
+        )
 
     def add(self, other: "ReadRecord") -> None:
         """Merge other reads into these."""
@@ -192,8 +207,14 @@ def readers_by_key(state: State) -> Iterator[tuple[bytes, Job]]:
             yield key[:_NAME_KEY_BYTES], reader
 
 
-def reads_of(state: State, node: Dataset) -> list[ReadRecord]:
-    """One record for each reader of a node, the latest first."""
+def unretired(state: State, read: ReadRecord, until_us: int | None = None) -> ReadRecord | None:
+    """Without what was read before its reader was retired."""
+    retired = retirement_of(state, read.reader, until_us)
+    return read.without(lambda _, time_ms: retired.ends(time_ms * 1000)) if retired else read
+
+
+def reads_of(state: State, node: Dataset, until_us: int | None = None) -> list[ReadRecord]:
+    """One record for each reader of a node, the latest first. Later retirements do not count."""
     merged: dict[Job, ReadRecord] = {}
     for key in name_keys_of(state, node):
         name = state[RAW_NAMES].get(key)
@@ -202,4 +223,5 @@ def reads_of(state: State, node: Dataset) -> list[ReadRecord]:
             if record.reader not in merged:
                 merged[record.reader] = _empty_record(record)
             merged[record.reader].add(record)
-    return sorted(merged.values(), key=lambda record: (-record.last_ms, record.reader))
+    left = filter(None, (unretired(state, each, until_us) for each in merged.values()))
+    return sorted(left, key=lambda record: (-record.last_ms, record.reader))

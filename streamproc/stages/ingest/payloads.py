@@ -14,6 +14,7 @@ from streamproc.model.reports import Parsed, Report
 from streamproc.model.times import is_plausible
 from streamproc.stages.contract import Output
 from streamproc.stages.ingest.outcomes import PROCESSED_OUTCOME, Outcome, Reason
+from streamproc.stages.jobs.ranking import is_ahead
 
 _SURELY_SMALL_KEY_BYTES = 64 * 1024
 
@@ -64,7 +65,8 @@ class Payloads:
             until_ms = self._now_ms - self._expire_after.ms
             if all(_ended_by(report, until_ms) for report in parsed.reports):
                 parsed = replace(parsed, no_lineage="older than expire_after")
-        if self._job_rewrites:
+        # A retirement names its job as the rules have left it.
+        if self._job_rewrites and not any(report.retires for report in parsed.reports):
             return replace(parsed, reports=tuple(map(self._with_job_rewritten, parsed.reports)))
         return parsed
 
@@ -98,6 +100,8 @@ def refuse_future(parsed: Parsed, limits: Limits, now_ms: int) -> None:
     """Reject an event from further in the future than a time zone can explain."""
     ahead = limits.time_ahead
     for report in parsed.reports:
+        if report.retires and is_ahead(report.time_us, now_ms):
+            raise BadRecord("time in the future", "the retirement would end runs that are to come")
         if report.time_us is not None and report.time_us > (now_ms + ahead.ms) * 1000:
             raise BadRecord(
                 "time in the future",

@@ -27,6 +27,7 @@ from streamproc.stages.jobs.pass_through import dataset_facts_in, symlinks_in
 from streamproc.stages.jobs.past_runs import add_single_event
 from streamproc.stages.jobs.ranked_records import forget_deletes, records_in_order
 from streamproc.stages.jobs.rebuild import continue_rebuild
+from streamproc.stages.jobs.retirements import retirement_messages, split_retirements
 from streamproc.stages.jobs.run_history import RunHistory
 from streamproc.stages.jobs.run_limits import refusal
 from streamproc.stages.jobs.runs import RUNS, Runs
@@ -84,6 +85,7 @@ class JobsStage:
         self, batch: Sequence[JobsMessage], state: State, now_ms: int
     ) -> Output[GraphMessage]:
         output: Output[GraphMessage] = Output()
+        batch, retiring = split_retirements(batch)
         self._settings.apply(state, now_ms)
         if stored_job_rules(state) != self._config.jobs:
             state[JOB_RULES].put(b"", self._config.jobs)
@@ -111,6 +113,7 @@ class JobsStage:
         # 4. Put the claims of each changed run in their slots, and tell the graph.
         reports = work.add([*batch, *restored.events])
         output.dead_letters += work.dead_letters()
+        output.messages += retirement_messages(state, retiring, batch, work.history)
         output.messages += work.flush(reports, restored.symlinks, self._config.jobs)
         output.messages += self._schemas.schemas_in(reports)
         held_until_ms = now_ms - self._config.limits.names_ms // 2

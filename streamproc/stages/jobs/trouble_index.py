@@ -128,4 +128,4 @@ class TroubleIndex:
         for each in run.outcome.assertions if run.outcome else ():
             if each.result != "passed" or self._testers.get((claimant, each.dataset)) != day:
                 self._testers[claimant, each.dataset] = day
-                yield Attempted(Ref(each.dataset), claimant, each.dataset)
+                yield Attempted(Ref(each.dataset), claimant, each.dataset, is_test=True)

@@ -212,6 +212,8 @@ def _validate(context: AppContext, events: Sequence[bytes]) -> tuple[list[bytes]
     for index, event in enumerate(events):
         try:
             parsed = context.parser.parse(event)
+            if any(report.retires for report in parsed.reports):
+                raise BadRecord("not allowed", "a retirement needs POST /api/v1/jobs/retire")
             refuse_future(parsed, context.config.limits, wall_clock_ms())
             valid.append(event)
             if parsed.unread:

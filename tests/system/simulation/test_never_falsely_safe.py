@@ -16,7 +16,7 @@ from tests.system.simulation.dependants_model import (
     random_history,
 )
 
-SEEDS = range(60)
+SEEDS = range(100)
 
 
 @pytest.fixture(scope="module")
@@ -87,6 +87,17 @@ def test_it_says_safe_where_the_model_does_and_the_histories_give_every_verdict(
     assert pairs["unknown", "unknown"] > len(answers) / 20
 
 
+@pytest.mark.parametrize("ending", ["drops", "retired"])
+def test_the_histories_have_tables_that_only_an_ending_makes_safe(answers, ending):
+    made_safe = [
+        (seed, name)
+        for (seed, name, column, since_day), _, _, found in answers
+        if found.verdict == "safe" and column is None
+        if list(replace(random_history(seed), **{ending: {}}).uses(name, column, since_day))
+    ]
+    assert len(made_safe) > 5
+
+
 def without_reads(history):
     return replace(history, reads=[])
 
@@ -123,6 +134,20 @@ def without_filters(history):
     return replace(history, writes=writes)
 
 
+def with_staging_tables_gone(history):
+    staging = {write.target: 0 for write in history.writes if write.is_staging}
+    writes = [replace(write, is_staging=False) for write in history.writes]
+    return replace(history, writes=writes, drops=history.drops | staging)
+
+
+def with_jobs_retired_for_good(history):
+    return replace(history, retired=dict.fromkeys(history.retired, 0))
+
+
+def with_every_reading_job_a_test(history):
+    return replace(history, reads=[replace(r, is_test=r.columns is None) for r in history.reads])
+
+
 @pytest.mark.parametrize(
     "shortcut",
     [
@@ -133,7 +158,10 @@ def without_filters(history):
         without_unfinished_runs,
         without_ignored_targets,
         without_replaced_runs,
+        with_staging_tables_gone,
+        with_jobs_retired_for_good,
+        with_every_reading_job_a_test,
     ],
 )
 def test_the_comparison_catches_a_check_that_overlooks_something(config, shortcut):
-    assert any(falsely_safe(compare(seed, config, shortcut)) for seed in SEEDS)
+    assert any(falsely_safe(compare(seed, config, shortcut)) for seed in reversed(SEEDS))
