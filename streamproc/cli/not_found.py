@@ -1,12 +1,12 @@
 """The error for a name that matches no dataset or several, with suggestions of what to type."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, TypeVar
 
 from streamproc.cli.client import HttpStatusError, QueryClient, warn_if_unsettled
 from streamproc.cli.output.exits import WRONG_USAGE, CommandError
 from streamproc.cli.output.text import command_line, printable, quoted
-from streamproc.queries.endpoint import Endpoint, Parameters
+from streamproc.queries.endpoint import Deployment, Endpoint, Parameters
 from streamproc.queries.graph.lookup import Lookup, NoMatch, Suggestion
 from streamproc.queries.graph.search import full_name
 from streamproc.queries.jobs.finding import NoJob
@@ -29,8 +29,13 @@ def call_or_suggest(client: QueryClient, endpoint: Endpoint, parameters: Paramet
 
 def call_for_job(client: QueryClient, endpoint: Endpoint, parameters: Parameters) -> Any:
     """`client.call`, for a command that takes a job and --namespace."""
+    return run_for_job(client, lambda deployment: endpoint.function(deployment, parameters))
+
+
+def run_for_job(client: QueryClient, question: Callable[[Deployment], Awaitable[T]]) -> T:
+    """The same for `client.run`."""
     try:
-        return client.call(endpoint, parameters)
+        return client.run(question)
     except HttpStatusError as error:
         if not isinstance(miss := error.__cause__, NoJob):
             raise

@@ -135,5 +135,11 @@ async def test_three_workers_agree_and_say_what_a_paused_one_leaves_out(fleet):
         assert any(f":{paused.port} does not" in why for why in answer["unavailable"].values())
     await fleet.wait_for(lambda: get(paused, "watermarks") == watermarks)
     await require_embedded_answers(fleet, view, earlier=json.loads(event))
+    url = f"http://127.0.0.1:{workers[0].port}"
+    done = fleet.streamproc("jobs", "retire", "etl", "--reason", "replaced", "--yes", "--url", url)
+    assert done.returncode == 0, done.stderr
+    await fleet.wait_for(
+        lambda: "replaced" in (get(workers[1], "edge?source=db.a&target=db.b").get("reason") or "")
+    )
     for worker in workers:
         worker.stop()

@@ -9,6 +9,7 @@ from streamproc.cli.not_found import call_for_job
 from streamproc.cli.options import NAME, Group
 from streamproc.cli.output.formats import OutputFormat, answer_options, print_answer
 from streamproc.cli.output.text import counted, faint, printable, say
+from streamproc.cli.retirement import retire
 from streamproc.config.settings import Config
 from streamproc.queries.base import MAX_PER_PAGE
 from streamproc.queries.jobs.endpoints import JobParameters, JobsParameters, get_job, get_jobs
@@ -28,11 +29,14 @@ class _ListingGroup(Group):
 
 @click.group(cls=_ListingGroup, subcommand_metavar="[TEXT] | COMMAND [ARGS]...")
 def jobs() -> None:
-    """List and search the jobs.
+    """List and search the jobs, or retire one.
 
     `jobs [TEXT]` is short for `jobs list [TEXT]`, which takes --namespace, --json, --format csv,
     and --state or --url.
     """
+
+
+jobs.add_command(retire)
 
 
 @jobs.command("list")
@@ -100,6 +104,8 @@ def _warn(unavailable: dict[str, str]) -> None:
 
 
 def _last_run(job: JobSummary) -> str:
+    if job.retired:
+        return f"retired {job.retired.time}"
     return f"{job.last_run.status} {job.last_run.time}" if job.last_run else "-"
 
 
@@ -117,7 +123,8 @@ def _job_lines(found: JobResponse) -> Iterator[str]:
     facts = {
         "parents": "not known" if job.parents is None else ", ".join(p.name for p in job.parents),
         "owners": ", ".join(job.owners),
-        "last run": job.last_run and _last_run(job),
+        "last run": job.last_run and f"{job.last_run.status} {job.last_run.time}",
+        "retired": job.retired and f"{job.retired.time}: {job.retired.reason}",
         "error": job.last_run and " ".join((job.last_run.error or "").split()),
     }
     yield from (f"  {faint(key.ljust(8))} {printable(text)}" for key, text in facts.items() if text)

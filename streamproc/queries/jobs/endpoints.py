@@ -34,6 +34,7 @@ from streamproc.queries.jobs.responses import (
     ReachedJson,
     TouchedJson,
 )
+from streamproc.queries.jobs.retirement import add_retirements
 from streamproc.queries.responses import JobJson, coverage, paging
 from streamproc.stages.jobs.run_history import MAX_RUNS, PastRun, runs_of
 
@@ -70,7 +71,9 @@ async def get_jobs(deployment: Deployment, parameters: JobsParameters) -> JobsRe
         start = (found[-1].job.name + "\0", "")
     runs = await read_last_runs(deployment, jobs[:limit], unavailable)
     next_start = _order(jobs[limit]) if len(jobs) > limit else None
-    return JobsResponse(list(map(_summary, jobs, runs)), **paging(next_start, unavailable))
+    summaries = list(map(_summary, jobs, runs))
+    await add_retirements(deployment, summaries)
+    return JobsResponse(summaries, **paging(next_start, unavailable))
 
 
 class JobParameters(Parameters, kw_only=True):
@@ -101,6 +104,7 @@ async def get_job(deployment: Deployment, parameters: JobParameters) -> JobRespo
     own_runs = runs_of(run for lane in histories.by_lane.values() for j in lane for run in j.runs)
 
     summaries = {m.job: _summary(m, run) for m, run in zip(members, runs, strict=True)}
+    await add_retirements(deployment, list(summaries.values()))
     readers = _once_each(found.readers)
     lists = {
         "reads": len(found.reads),

@@ -25,6 +25,13 @@ class LastRunJson(Struct):
     error: str | None
 
 
+class RetirementJson(Struct):
+    """When and why a job was retired."""
+
+    time: str | None
+    reason: str
+
+
 class JobSummary(Struct):
     """A job. `parents` is null where they are not known, as in an earlier release's state."""
 
@@ -34,6 +41,7 @@ class JobSummary(Struct):
     parents: list[JobNameJson] | None
     owners: list[str]
     last_run: LastRunJson | None
+    retired: RetirementJson | None = None
 
 
 class JobsResponse(PagedResponse):

@@ -139,6 +139,14 @@ def test_small_removals_add_up_and_the_sink_continues_when_the_edges_return(rig)
     rig.assert_equal()
 
 
+def test_a_retired_jobs_edges_leave_the_catalog(rig):
+    rig.run(makes("db.b", "db.a", job="old"), makes("db.c", "db.a", job="new"))
+    writes = len(rig.stand_in.writes)
+    rig.command("jobs", "retire", "old", "--reason", "replaced", "--yes")
+    assert len(rig.stand_in.writes) > writes
+    rig.assert_equal()
+
+
 def test_a_rebuild_and_an_import_tell_the_catalog_nothing(rig):
     events = fan(3)
     rig.run(*events)
