@@ -157,6 +157,12 @@ def test_a_reader_that_has_moved_counts_as_long_as_any_use(after, job, days, exp
     assert verdict(after(*reads, run(job, ["db.new"], [], -1))) == expected
 
 
+def test_a_readers_runs_on_another_server_replace_nothing(after):
+    staging = table("db.old", namespace="hive://staging:9083")
+    pipeline = after(run("report", ["db.old"], [], -50), run("report", [staging], [], -1))
+    assert finding(pipeline, f"{METASTORE}/db.old").verdict == "breaks"
+
+
 def test_a_persons_other_queries_replace_nothing(after):
     queries = select("ann", "db.old.a", time_s=at(-80)), select("ann", "db.new.a", time_s=at(-1))
     assert verdict(after(*queries)) == "breaks"

@@ -69,6 +69,10 @@ def without_replaced(
     if since_ms is not None or not reads:
         return reads
     by_job = _uses_by_job(graph, dataset)
+    # A job's runs in another environment, which has a table of this name too, replace nothing.
+    for twin in graph.unscoped.known().datasets_named(dataset.name):
+        for job in _uses_by_job(graph.unscoped, twin) if twin != dataset else ():
+            by_job.pop(job, None)
     left = (
         read if read.ongoing else read.without(partial(_is_over, graph, by_job[_name(read.reader)]))
         for read in reads

@@ -97,9 +97,9 @@ class History:
         for write in self.writes:
             for source, links in write.sources.items():
                 is_input = self._name(source) == name and not self._is_retired(write.job)
-                if is_input and _may_use(links, column):
-                    if self._still_counts(write, source, since_day):
-                        yield write
+                may_use = is_input and _may_use(links, column)
+                if may_use and self._still_counts(write, source, since_day):
+                    yield write
 
     def _ended_with_its_target(self, write, name, column, since_day):
         """Its job's last edge is to a dead end, says as much, and the job has not run since."""
