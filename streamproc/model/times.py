@@ -9,6 +9,7 @@ _EARLIEST_PLAUSIBLE_MS = 1_104_537_600_000  # the start of 2005
 _LAST_SECOND = 253_402_300_799  # the end of 9999
 
 DAY_MS = 86_400_000
+MAX_CLOCK_SKEW_MS = 300_000
 
 
 def day_of(ms: int) -> int:

@@ -11,10 +11,9 @@ from streamproc.formats.parser import Parser
 from streamproc.model.messages import JobsMessage
 from streamproc.model.records import NO_LINEAGE, BadRecord, Headers, Incoming, Record
 from streamproc.model.reports import Parsed, Report
-from streamproc.model.times import is_plausible
+from streamproc.model.times import MAX_CLOCK_SKEW_MS, is_plausible
 from streamproc.stages.contract import Output
 from streamproc.stages.ingest.outcomes import PROCESSED_OUTCOME, Outcome, Reason
-from streamproc.stages.jobs.ranking import is_ahead
 
 _SURELY_SMALL_KEY_BYTES = 64 * 1024
 
@@ -100,7 +99,7 @@ def refuse_future(parsed: Parsed, limits: Limits, now_ms: int) -> None:
     """Reject an event from further in the future than a time zone can explain."""
     ahead = limits.time_ahead
     for report in parsed.reports:
-        if report.retires and is_ahead(report.time_us, now_ms):
+        if report.retires and (report.time_us or 0) > (now_ms + MAX_CLOCK_SKEW_MS) * 1000:
             raise BadRecord("time in the future", "the retirement would end runs that are to come")
         if report.time_us is not None and report.time_us > (now_ms + ahead.ms) * 1000:
             raise BadRecord(

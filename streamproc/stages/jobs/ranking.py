@@ -12,13 +12,11 @@ from msgspec.structs import replace
 
 from streamproc.model.messages import Admitted, RunInfo
 from streamproc.model.reports import Report
-from streamproc.model.times import is_plausible
+from streamproc.model.times import MAX_CLOCK_SKEW_MS, is_plausible
 from streamproc.state.keys import key_number, number_key, text_key
 
 NO_TIME = -(2**63)
 """The time of an event that has none, which ranks it below all others."""
-
-MAX_CLOCK_SKEW_MS = 300_000
 
 MAX_ZONE_ERROR_US = 2 * 86_400_000_000
 """No mistaken time zone moves a time further than this."""
