@@ -253,3 +253,11 @@ def test_a_hash_in_hives_expression_counts_and_does_not_rename_the_job(folder):
     assert after["jobs"] == before["jobs"]
     masking, _ = ask(folder, by=EMAIL, exit_code=3)
     assert [masking[target] for _, target in links] == list(expressions.values())
+
+
+def test_a_hashed_field_does_not_make_a_copy_of_its_whole_struct_hashed(folder):
+    events = (
+        copies("b", "user.email_hash a.email masked"),
+        copies("c", "email b.user", "rest b.user"),
+    )
+    assert ask(folder, *events, by=EMAIL, exit_code=3)[0]["c.email"] == "some"

@@ -1,9 +1,13 @@
 """Finding a dataset, a column or a job by part of its name."""
 
+import json
+
 import pytest
 
+from streamproc.queries.datasets import search
 from tests.queries.test_audit import copies, run_sql, unlinked
 from tests.support.events import raw_dataset, run_event
+from tests.support.serving import request, serving
 
 
 def table(name, *columns, **facets):
@@ -24,7 +28,16 @@ def test_all_matches_are_ranked_and_a_cut_is_said(folder):
     assert [each["name"] for each in answer["matches"]] == ["wh.core.orders", reports[0]["name"]]
     assert (answer["totals"]["dataset"], answer["totals"]["column"]) == (487, 0)
     assert (answer["cut"], answer["complete"]) == (["dataset"], False)
-    assert "up to 487 datasets" in folder("search", "orders", "--format", "csv").stderr
+    assert "about 487 datasets" in folder("search", "orders", "--format", "csv").stderr
+
+
+def test_the_best_job_is_found_behind_many_that_sort_before_it(folder, monkeypatch):
+    monkeypatch.setattr(search, "_MAX_JOBS", 3)
+    names = ["a_café_1", "a_café_2", "a_café_3", "a_café_4", "dag.café"]
+    folder.run(*(run_event([raw_dataset("t")], [], job=name, run=name) for name in names))
+    answer = folder.json("search", "cafe", "--limit", "1")
+    assert [(each["kind"], each["name"]) for each in answer["matches"]] == [("job", "dag.café")]
+    assert answer["cut"] == ["job"]
 
 
 def test_columns_fields_paths_and_accents_are_found_and_nothing_is_invented(folder):
@@ -56,7 +69,9 @@ def test_a_dropped_table_is_marked_and_a_lost_column_is_gone(folder):
     )
     (file := folder.path / "later.sql").write_text("drop table gone")
     folder("run", file)
-    assert [each["dropped"] for each in folder.json("search", "gone")["matches"]] == [True]
+    assert [
+        each["dropped"] for each in folder.json("search", "gone", "--kind", "dataset")["matches"]
+    ] == [True]
     assert len(found(folder, "wide.kept")) == 1
     old, new = table("t", "x1", "x2"), table("t", "x1")
     folder.run(old | {"eventTime": "2020-01-01T00:00:00Z"}, new)
@@ -69,6 +84,13 @@ def test_a_table_with_no_edges_is_a_dataset(folder, command):
     done = folder(command, "seed")
     assert "db.seed" in done.stdout and "no dataset" not in done.output
     assert done.exit_code == 0 or command == "health"
+
+
+def test_the_list_of_datasets_has_those_with_no_edges_and_takes_a_prefix(folder):
+    run_sql(folder, "create table db.seed (id int); create table other.seed (id int)")
+    with serving(folder.path) as server:
+        _, _, body = request(server.port, "GET", "/api/v1/datasets?prefix=DB.s")
+    assert [each["name"] for each in json.loads(body)["datasets"]] == ["db.seed"]
 
 
 def test_a_suffix_starts_at_a_dot_or_a_slash_and_an_exact_name_wins(folder):

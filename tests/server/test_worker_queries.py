@@ -40,6 +40,7 @@ def on_call_questions(platform):
         yield f"downstream?dataset=db.raw&at={time}"
         yield from (f"health?dataset=db.t{n}&now={time}" for n in range(7))
     yield from (f"describe?dataset=db.t{n}&now={time}" for n in range(7))
+    yield from ("search?q=t1", "audit?column=*", "upstream?dataset=t1")
     yield "jobs"
     yield from (f"job?name={job.name}" for job in platform.jobs[:2])
 

@@ -44,7 +44,7 @@ def search(
     print_answer(found, form, _text(found))
     if found.cut:
         totals = ", ".join(counted(found.totals[kind], kind) for kind in found.cut)
-        click.echo(f"More match: up to {totals}. Type more, or raise --limit.", err=True)
+        click.echo(f"More match: about {totals}. Type more, or raise --limit.", err=True)
     for lane, why in found.unavailable.items():
         click.echo(printable(f"Warning: the lane {lane} is unavailable: {why}"), err=True)
     if found.unavailable:

@@ -22,7 +22,8 @@ from streamproc.queries.endpoint import (
 from streamproc.queries.graph.base import GraphQuery
 from streamproc.queries.graph.search import datasets_called, full_name
 from streamproc.queries.graph.view import GraphView, KnownView, Unsettled
-from streamproc.queries.ranking import EXACT, Typed
+from streamproc.queries.jobs.listing import JobsQuery, read_jobs
+from streamproc.queries.ranking import EXACT, HAS_WORDS, Typed
 from streamproc.queries.responses import PartialResponse
 from streamproc.stages.graph.columns import current_columns, possible_columns
 from streamproc.stages.graph.corrections import Corrections
@@ -30,6 +31,8 @@ from streamproc.stages.graph.corrections import Corrections
 Kind = Literal["dataset", "column", "job"]
 _KINDS: tuple[Kind, ...] = get_args(Kind)
 
+_MAX_JOBS = 1_001
+"""More than the greatest `limit`, so that a list that is cut is seen to be."""
 _SPARE = 200
 """How many more than were asked for are looked at closely, as some are dropped or gone."""
 
@@ -47,7 +50,7 @@ class MatchJson(Struct):
 
 
 class SearchResponse(PartialResponse):
-    """The best matches first. `cut` has the kinds with more, of which there are up to `totals`."""
+    """The best matches first. `cut` has the kinds with more, whose `totals` are then estimates."""
 
     matches: list[MatchJson]
     totals: dict[Kind, int]
@@ -138,6 +141,23 @@ class SearchQuery(GraphQuery[Ranked], frozen=True):
                     yield _candidate(rank, "dataset", table)._replace(path=full_name(path))
 
 
+async def _matching_jobs(
+    deployment: Deployment, text: str, unavailable: dict[str, str]
+) -> set[_Candidate]:
+    """The lanes give the first by name. So while there are too many, ask for better ones."""
+    typed, found = Typed(text), set()
+    for worst_rank in range(HAS_WORDS, EXACT - 1, -1):
+        query = JobsQuery(_MAX_JOBS, text, worst_rank=worst_rank)
+        known, missing = await read_jobs(deployment, query)
+        unavailable |= missing
+        for job in (each.job for each in known):
+            if (rank := typed.rank(job.name, job.name)) is not None:
+                found.add(_candidate(rank, "job", Dataset(job.namespace, job.name)))
+        if len(known) < _MAX_JOBS:
+            break
+    return found
+
+
 class SearchParameters(Parameters, kw_only=True):
     q: Annotated[Name, Meta(description="Part of a name, such as orders or orders.amount.")]
     kind: Annotated[list[Kind], Meta(description="Only these. By default, all.")] = field(
@@ -156,6 +176,10 @@ async def get_search(deployment: Deployment, parameters: SearchParameters) -> Se
     found = await ask_graph(deployment, SearchQuery(text, kinds, limit))
     totals = {kind: found.totals.get(kind, 0) for kind in kinds}
     unavailable: dict[str, str] = {}
+    if "job" in kinds:
+        jobs = await _matching_jobs(deployment, text, unavailable)
+        totals["job"] = len(jobs)
+        found.best += jobs
     matches = [
         MatchJson(
             kind=_KINDS[each.kind],

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from streamproc.model.datasets import WHOLE_TABLE, Dataset, columns_overlap
+from streamproc.model.datasets import WHOLE_TABLE, Dataset, column_contains, columns_overlap
 from streamproc.queries.graph.derived import (
     Derivation,
     Derived,
@@ -105,7 +105,7 @@ def _entries(
         yield node, False
     for source, masks in made.links.items():
         columns = held.get(source.dataset, ())
-        if not any(columns_overlap(source.column or WHOLE_TABLE, each) for each in columns):
+        if not any(column_contains(each, source.column or WHOLE_TABLE) for each in columns):
             yield node, masks
 
 

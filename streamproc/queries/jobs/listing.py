@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from difflib import SequenceMatcher
+from functools import lru_cache
 from typing import Literal
 
 from msgspec import Struct, field
@@ -17,6 +18,7 @@ from streamproc.naming.jobs import DBT_NAMESPACE
 from streamproc.queries.base import MAX_PER_PAGE, Query
 from streamproc.queries.endpoint import Lanes
 from streamproc.queries.jobs.in_scope import JobsInScope, JobsInScopeQuery
+from streamproc.queries.ranking import Typed
 from streamproc.stages.graph.claim_index import CLAIMS, ClaimReader
 from streamproc.stages.graph.usage import readers_by_key
 from streamproc.stages.jobs.directory import DIRECTORY, JobEntry, declares_only, lacks_entries
@@ -27,6 +29,8 @@ from streamproc.state.tables import State
 
 _SEPARATORS = "./:"
 _NEAR_ENOUGH = 0.75
+
+_typed = lru_cache(maxsize=1)(Typed)
 
 
 class Mentions(Struct):
@@ -61,6 +65,8 @@ class JobsQuery(Query[NamedJobs], frozen=True):
     match: Literal["part", "suffix", "near"] = "part"
     start: str = ""
     names: frozenset[str] | None = None
+    worst_rank: int | None = None
+    """If set, it decides in place of `match`. See `queries.ranking`."""
 
     def wants(self, lane: str) -> bool:
         return lane == GRAPH_LANE or stage_of(lane) == "jobs"
@@ -95,6 +101,9 @@ class JobsQuery(Query[NamedJobs], frozen=True):
     def _matches(self, name: str) -> bool:
         if self.names is not None:
             return name in self.names
+        if self.worst_rank is not None:
+            rank = _typed(self.text).rank(name, name)
+            return rank is not None and rank <= self.worst_rank
         text, name = self.text.casefold(), name.casefold()
         if self.match == "suffix":
             return name.endswith(text) and name[-len(text) - 1 : -len(text)] in _SEPARATORS
