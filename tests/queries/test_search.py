@@ -1,10 +1,12 @@
 """Finding a dataset, a column or a job by part of its name."""
 
+import gzip
 import json
+from pathlib import Path
 
 import pytest
 
-from streamproc.queries.datasets import search
+from streamproc.queries import search
 from tests.queries.test_audit import copies, run_sql, unlinked
 from tests.support.events import raw_dataset, run_event
 from tests.support.serving import request, serving
@@ -84,6 +86,26 @@ def test_a_table_with_no_edges_is_a_dataset(folder, command):
     done = folder(command, "seed")
     assert "db.seed" in done.stdout and "no dataset" not in done.output
     assert done.exit_code == 0 or command == "health"
+
+
+def test_a_dbt_source_that_nothing_reads_is_found_by_its_documented_column(folder):
+    packed = Path(__file__).parents[1] / "fixtures/shop/dbt-artifacts/manifest.json.gz"
+    manifest = json.loads(gzip.decompress(packed.read_bytes()))
+    manifest["sources"]["source.shop.crm.leads"] = {
+        "unique_id": "source.shop.crm.leads",
+        "resource_type": "source",
+        "database": "shop",
+        "schema": "crm",
+        "name": "leads",
+        "identifier": "leads",
+        "relation_name": "shop.crm.leads",
+        "columns": {"phone": {"name": "phone"}},
+    }
+    (file := folder.path / "manifest.json").write_text(json.dumps(manifest))
+    assert folder("run", file, "--namespace", "postgres://warehouse:5432").exit_code == 0
+    assert found(folder, "phone") == ["shop.crm.leads.phone"]
+    (row,) = folder.json("audit", "--column", "phone", exit_code=3)["columns"]
+    assert row["dataset"]["name"] == "shop.crm.leads"
 
 
 def test_the_list_of_datasets_has_those_with_no_edges_and_takes_a_prefix(folder):

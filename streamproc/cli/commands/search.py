@@ -10,7 +10,7 @@ from streamproc.cli.output.exits import UNKNOWN
 from streamproc.cli.output.formats import OutputFormat, answer_options, print_answer
 from streamproc.cli.output.text import counted, faint, printable
 from streamproc.config.settings import Config
-from streamproc.queries.datasets.search import Kind, SearchParameters, SearchResponse, get_search
+from streamproc.queries.search import Kind, SearchParameters, SearchResponse, get_search
 
 
 @click.command()

@@ -5,12 +5,13 @@ from collections.abc import Iterator, Mapping
 from streamproc.files.dbt.artifacts import Documented, Node
 from streamproc.formats.descriptions import clean_owners, clean_tags, clean_text
 from streamproc.model.descriptions import Description
+from streamproc.model.schemas import Column
 
 
 def description_of(node: Node, group_owners: Mapping[str, object]) -> Description:
     """In the same parts as dbt's events, which then leave alone what only a manifest has.
 
-    That is its columns' tags, and the owner of its group or of an exposure.
+    That is its columns' names and tags, and the owner of its group or of an exposure.
     """
     columns = node.columns or {}
     meta = _as_dict(node.source_meta) | _meta(node)
@@ -20,6 +21,7 @@ def description_of(node: Node, group_owners: Mapping[str, object]) -> Descriptio
         text=clean_text(node.description),
         tags=clean_tags(t for name, c in columns.items() for t in _tags(c, _meta(c), name)),
         column_texts=tuple(each for each in texts if each[1]),
+        some_columns=tuple(map(Column, columns)) or None,
         job_owners=_owners(node.owner or group_owners.get(str(node.config.group))),
         job_tags=clean_tags(_tags(node, meta, "")),
     )

@@ -62,15 +62,28 @@ def current_columns(state: State, node: Dataset) -> tuple[set[str], bool]:
     for name in sorted(columns_named(state, node)):
         if "." in name and outermost(name) in names:
             names.setdefault(name.casefold(), name)
+    for name in () if has_schema else _documented(state, node):
+        names.setdefault(name.casefold(), name)
     return set(names.values()) - {"", "*"}, has_schema
 
 
 def possible_columns(state: State, node: Dataset) -> set[str]:
     """A quicker `current_columns`, which also has those that the table has lost."""
     named = columns_named(state, node)
-    if any(schema.statement for schema in schemas_of(state, node)):
+    schemas = list(schemas_of(state, node))
+    if not schemas:
+        named.update(_documented(state, node))
+    elif any(schema.statement for schema in schemas):
         named.update(Schemas(state).at(None)(Ref(node)) or ())
     return named - {"", "*"}
+
+
+def _documented(state: State, node: Dataset) -> Iterator[str]:
+    """The columns that only a description may name, as dbt's of a source does."""
+    for said in (row.description for row in descriptions_of(state, node)):
+        yield from (each.name for each in (*(said.columns or ()), *(said.some_columns or ())))
+        yield from (name for name, _ in said.column_texts or ())
+        yield from (tag.column for tag in said.tags or ())
 
 
 def schema_history(state: State, node: Dataset) -> list[SchemaChange]:
