@@ -12,7 +12,6 @@ import streamproc.queries.datasets.describe
 import streamproc.queries.datasets.health_responses
 import streamproc.queries.datasets.listing
 import streamproc.queries.datasets.runs
-import streamproc.queries.datasets.search
 import streamproc.queries.datasets.unused
 import streamproc.queries.graph.changes
 import streamproc.queries.graph.diff
@@ -24,6 +23,7 @@ import streamproc.queries.ingest.explain_record
 import streamproc.queries.ingest.listings
 import streamproc.queries.ingest.watermark_grid
 import streamproc.queries.jobs.responses
+import streamproc.queries.search
 import streamproc.queries.status.refused
 import streamproc.queries.status.response
 import streamproc.queries.status.scopes
@@ -352,7 +352,7 @@ class Methods:
             scope.
         """
 
-    def search(self, /, q: str, *, kind: Union[list[Literal['dataset', 'column', 'job']], Literal['dataset', 'column', 'job'], None] = None, scope: str = '', limit: int = 20) -> streamproc.queries.datasets.search.SearchResponse:
+    def search(self, /, q: str, *, kind: Union[list[Literal['dataset', 'column', 'job']], Literal['dataset', 'column', 'job'], None] = None, scope: str = '', limit: int = 20) -> streamproc.queries.search.SearchResponse:
         """Find datasets, columns and jobs by part of a name.
 
         Start here when a name is not known exactly. Case and accents are ignored.
