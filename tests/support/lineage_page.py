@@ -1,12 +1,17 @@
 """Serves events to the page, and finds the parts of its Lineage view."""
 
 import json
+import os
+import subprocess
+import sys
 from contextlib import contextmanager
+from pathlib import Path
 from urllib.parse import urlencode
 
 from playwright.sync_api import expect
 
 from tests.support.commands import streamproc
+from tests.support.deployment import PATIENCE_SECONDS
 from tests.support.events import METASTORE
 from tests.support.serving import serving
 
@@ -19,6 +24,28 @@ def serving_events(folder, events, config=""):
     assert result.exit_code == 0, result.stderr
     with serving(folder, config) as server:
         yield server
+
+
+def pasted(line, status=0, **variables):
+    """What a shell prints for a line of the page."""
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    done = subprocess.run(
+        ["sh", "-c", line],
+        env={**os.environ, "PATH": path, **variables},
+        capture_output=True,
+        text=True,
+        timeout=PATIENCE_SECONDS,
+    )
+    assert done.returncode == status, done.stderr
+    return done.stdout
+
+
+def printed_command(within):
+    return within.locator(".command code").first.inner_text()
+
+
+def region(within, name):
+    return within.get_by_role("region", name=name, exact=True)
 
 
 def visit(page, server, name, namespace=METASTORE):

@@ -1,5 +1,7 @@
 // The JSON views, and the token that they may need.
 
+import { chosenScope } from "./route.js";
+
 const TOKEN = "streamproc-token";
 
 export class ApiError extends Error {
@@ -11,22 +13,40 @@ export class ApiError extends Error {
   }
 }
 
-/** `get("edges", {limit: 10})`. A value may be a list. One that is null or empty is left out. */
-export async function get(path, parameters = {}, signal = undefined) {
-  const given = Object.entries(parameters).filter(([, value]) => value != null && value !== "");
-  const pairs = given.flatMap(([name, values]) => [values].flat().map((value) => [name, value]));
-  const url = `api/v1/${path}?${new URLSearchParams(pairs)}`;
-  return answerOf(url, { signal });
+/** `get("edges", {limit: 10})`, in the link's scope. */
+export function get(path, parameters = {}, signal = undefined) {
+  return answerOf(urlOf(path, parameters), { signal });
+}
+
+export function getUnscoped(path) {
+  return answerOf(`api/v1/${path}`, {});
 }
 
 export function post(path, body) {
-  return answerOf(`api/v1/${path}`, { method: "POST", body: JSON.stringify(body) });
+  return answerOf(urlOf(path), { method: "POST", body: JSON.stringify(body) });
 }
 
-async function answerOf(url, options) {
+/** An export, as a blob. A plain link would not send the token. */
+export function download(path, parameters) {
+  return answerOf(urlOf(path, parameters), {}, (response) => response.blob());
+}
+
+/** A value may be a list. One that is null or empty is left out. */
+export function urlOf(path, parameters = {}) {
+  const all = Object.entries({ ...parameters, scope: chosenScope() });
+  const given = all.filter(([, value]) => value != null && value !== "");
+  const pairs = given.flatMap(([name, values]) => [values].flat().map((value) => [name, value]));
+  return `api/v1/${path}?${new URLSearchParams(pairs)}`;
+}
+
+export function hasToken() {
+  return sessionStorage.getItem(TOKEN) !== null;
+}
+
+async function answerOf(url, options, read = (response) => response.json()) {
   for (;;) {
     const token = sessionStorage.getItem(TOKEN);
-    const [status, body] = await request(url, token, options);
+    const [status, body] = await request(url, token, options, read);
     if (status === 200) return body;
     if (status !== 401) throw new ApiError(status, body);
     if (token === sessionStorage.getItem(TOKEN) && !(await askForToken(token !== null))) {
@@ -35,16 +55,18 @@ async function answerOf(url, options) {
   }
 }
 
-async function request(url, token, options) {
-  const headers = token ? { Authorization: `Bearer ${token}` } : {};
+async function request(url, token, options, read) {
+  // Authorization is left to a proxy's basic auth.
+  const headers = token ? { "Streamproc-Token": token } : {};
   let status = 0;
   try {
     const response = await fetch(url, { headers, ...options });
     status = response.status;
-    return [status, await response.json()];
+    return [status, await (response.ok ? read(response) : response.json())];
   } catch (error) {
     if (options.signal?.aborted) throw error;
-    const cause = status ? `answered ${status}, and not in JSON` : "does not answer";
+    const fault = error instanceof SyntaxError ? "not in JSON" : "broke off";
+    const cause = status ? `answered ${status}, and ${fault}` : "does not answer";
     throw new ApiError(status, { error: `streamproc at ${location.host} ${cause}` });
   }
 }

@@ -2,7 +2,7 @@
 
 import { drawList, statusTag } from "./coverage.js";
 import { ago, counted, definitions, h } from "./dom.js";
-import { engineBadge, lineageLink } from "./labels.js";
+import { engineBadge, jobLink, lineageLink } from "./labels.js";
 
 const KINDS = {
   failed: () => statusTag("failed"),
@@ -29,7 +29,7 @@ export function causeList(key, list) {
 function causeBox({ kind, dataset, job, run, time, error, owner, path, root }) {
   const steps = path.map((step, at) => [at > 0 && " → ", datasetLink(step)]);
   const facts = {
-    Job: [engineBadge(job.engine), " ", job.name, kind === "late" ? ", due " : ", ", ago(time)],
+    Job: [engineBadge(job.engine), " ", jobLink(job), kind === "late" ? ", due " : ", ", ago(time)],
     [kind === "late" ? "Last run" : "Run"]: run && h("code", {}, run),
     Owner: owner ?? h("span.muted", {}, "none is known"),
     Path: path.length > 1 && steps,

@@ -1,13 +1,15 @@
 // The Check SQL view: a box for changed SQL, and what it would break, as a list and on the graph.
 
 import { ApiError, post } from "./api.js";
+import { breaksOutside, outsideScope } from "./coverage.js";
 import { ago, counted, empty, h, notice } from "./dom.js";
-import { datasetLabel, engineBadge, lineageLink } from "./labels.js";
+import { datasetLabel, engineBadge, jobLink, lineageLink } from "./labels.js";
 import { aim, canvasOf } from "./lineage/camera.js";
 import { drawScene, frameOf } from "./lineage/drawing.js";
 import { filtered } from "./lineage/lists.js";
 import { keyOf } from "./lineage/place.js";
 import { ROWS_SHOWN } from "./lineage/scene.js";
+import { chosenScope } from "./route.js";
 
 const MOST_CARDS = 60;
 const SETTINGS = ["dialect", "namespace", "database", "schema"];
@@ -20,9 +22,13 @@ const VERDICTS = {
 
 // SQL may hold secrets, so it stays out of the URL. The view is kept while others are shown.
 let view = null;
+let judgedScope = null;
 
 export function render() {
   view ??= build();
+  // A verdict is of one scope, as it is of one text.
+  if (judgedScope !== chosenScope()) view.querySelector("form").oninput();
+  judgedScope = chosenScope();
   return view;
 }
 
@@ -77,12 +83,17 @@ function build() {
   return h("div.lineage.change", {}, graph, h("aside", { "aria-label": "Change" }, form, result));
 }
 
-function listOf({ verdict, reasons, consequences, watching_since }) {
+function listOf({ verdict, reasons, consequences, tests, watching_since, scope, outside_scope }) {
   const textOf = (each) => `${each.dataset?.name} ${each.job?.name} ${each.reason}`;
   return [
     notice(...VERDICTS[verdict]),
+    breaksOutside(outside_scope) || outsideScope(scope),
     reasons.map((reason) => notice("warn", reason)),
     consequences.length > 0 && filtered("consequences", "consequences", consequences, textOf, row),
+    tests.length > 0 && [
+      h("h3", {}, "Own tests, to change with it"),
+      filtered("tests", "tests", tests, textOf, row),
+    ],
     watching_since && h("p.muted", {}, `By the runs seen since ${watching_since}.`),
   ];
 }
@@ -99,7 +110,7 @@ function row({ outcome, change, line, reason, dataset, column, job, last_run }) 
       dataset && h("a", { href: lineageLink(dataset, column) }, h("bdi", {}, name)),
     ),
     h("p.facts", {}, `Line ${line}, ${change}: ${reason}`),
-    job && h("p.facts", {}, engineBadge(job.engine), h("span.job", {}, job.name), ago(last_run)),
+    job && h("p.facts", {}, engineBadge(job.engine), jobLink(job), ago(last_run)),
   );
 }
 

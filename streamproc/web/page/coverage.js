@@ -2,7 +2,8 @@
 // statuses go through here, so that "not loaded" is never shown as "none" or as "ok".
 
 import { ApiError } from "./api.js";
-import { h, notice, number, utc } from "./dom.js";
+import { counted, h, notice, number, utc } from "./dom.js";
+import { linkWith } from "./route.js";
 
 const NAMED_PARTS = 6;
 const PATIENCE_SECONDS = 15;
@@ -31,7 +32,27 @@ export function drawAnswer(subject, answer, draw = () => null) {
   ].filter(Boolean);
   // A list that has a next page or a total says for itself that it is cut.
   const isUnexplained = complete === false && !(gaps.length || next || total);
-  return [gaps, isUnexplained && notice("warn", `${subject} may be incomplete.`), draw(answer)];
+  const doubt = isUnexplained && notice("warn", `${subject} may be incomplete.`);
+  return [gaps, doubt, outsideScope(answer.scope), draw(answer)];
+}
+
+/** What a response's `scope` left out of it, if anything. */
+export function outsideScope(scope) {
+  if (!(scope?.datasets_left_out || scope?.jobs_left_out)) return null;
+  const counts = Object.entries({ dataset: scope.datasets_left_out, job: scope.jobs_left_out })
+    .filter(([, count]) => count)
+    .map(([noun, count]) => counted(count, noun));
+  const text = `Scope ${scope.name} left out ${scope.more ? "at least " : ""}${counts.join(" and ")}.`;
+  const examples = scope.examples.map(({ namespace, name }) => `${namespace} ${name}`);
+  const all = h("a", { href: linkWith({ scope: "all" }) }, "Show all");
+  return h("p.notice.blue.outside", { title: examples.join("\n") }, text, " ", all);
+}
+
+/** A verdict is of its scope alone, so "safe" must not hide what depends on it outside. */
+export function breaksOutside(count) {
+  return (
+    count > 0 && notice("warn", `Not counted: ${counted(count, "dependant")} outside the scope.`)
+  );
 }
 
 /** One worker that is away takes many lanes with it, so they are grouped by cause. */

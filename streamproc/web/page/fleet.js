@@ -5,6 +5,7 @@ import { changesSection } from "./operations/changes.js";
 import { deadLettersSection } from "./operations/dead_letters.js";
 import { lanesSection } from "./operations/lanes.js";
 import { latest } from "./operations/polling.js";
+import { refusedSection } from "./operations/refused.js";
 import { sinksSection } from "./operations/sinks.js";
 import { sourcesSection } from "./operations/sources.js";
 import { lagTiles, workersSection } from "./operations/workers.js";
@@ -21,6 +22,7 @@ const SECTIONS = [
   async () => sourcesSection(await latest("lanes")),
   async () => sinksSection(await latest("sinks")),
   deadLettersSection,
+  refusedSection,
   changesSection,
 ];
 

@@ -74,13 +74,22 @@ export function markTags(dataset) {
   return marksOf(dataset).map((mark) => h("span.tag.mark", { title: MARKS[mark] }, mark));
 }
 
-export function datasetLabel(dataset) {
+export function datasetLabel(dataset, badge = storeBadge(dataset)) {
   const below = h("span.below", {}, markTags(dataset), h("bdi", {}, dataset.namespace));
   const title = `${dataset.namespace} ${dataset.name}`;
-  return [
-    storeBadge(dataset),
-    h("span.names", { title }, h("span.name", {}, h("bdi", {}, dataset.name)), below),
-  ];
+  return [badge, h("span.names", { title }, h("span.name", {}, h("bdi", {}, dataset.name)), below)];
+}
+
+export function jobLabel(job) {
+  return datasetLabel(job, h("span.store.grey", {}, "Job"));
+}
+
+export function jobHref({ namespace, name }) {
+  return link("jobs", { ns: namespace, name });
+}
+
+export function jobLink(job) {
+  return h("a.job", { href: jobHref(job), title: `${job.namespace} ${job.name}` }, job.name);
 }
 
 export function lineageLink({ namespace, name }, column = null, { since, at } = {}) {

@@ -2,20 +2,27 @@
 // a node. It may also have `live`, to be drawn again and again, and `shown(node)`.
 
 import { ApiError } from "./api.js";
+import * as audit from "./audit.js";
 import * as change from "./change.js";
 import { copy, empty, h } from "./dom.js";
 import * as fleet from "./fleet.js";
 import * as goals from "./goals.js";
 import * as incidents from "./incidents.js";
+import * as jobs from "./jobs.js";
 import * as lineage from "./lineage/view.js";
-import { current, link } from "./route.js";
+import { current, link, rescoped } from "./route.js";
+import { drawScopes } from "./scope.js";
 import { startSearch } from "./search.js";
 import { startTheme } from "./theme.js";
+import * as unused from "./unused.js";
 import * as watermarks from "./watermarks.js";
 
 const VIEWS = new Map([
   ["lineage", ["Lineage", lineage]],
+  ["jobs", ["Jobs", jobs]],
   ["incidents", ["Incidents", incidents]],
+  ["audit", ["Audit", audit]],
+  ["unused", ["Unused", unused]],
   ["change", ["Check SQL", change]],
   ["goals", ["Goals", goals]],
   ["watermarks", ["Watermarks", watermarks]],
@@ -65,11 +72,14 @@ function refresh() {
 }
 
 function begin(view) {
-  lastLinks.set(view, location.hash);
+  lastLinks.set(view, current());
+  drawScopes(document.getElementById("scope"));
+  document.querySelector(".brand").href = link("lineage");
   document.title = `${VIEWS.get(view)[0]} · streamproc`;
   main.setAttribute("aria-busy", "true");
   for (const tab of document.querySelectorAll("nav a")) {
-    tab.href = lastLinks.get(tab.dataset.view) || link(tab.dataset.view);
+    const last = lastLinks.get(tab.dataset.view);
+    tab.href = last ? rescoped(last) : link(tab.dataset.view);
     tab.ariaCurrent = tab.dataset.view === view ? "page" : null;
   }
 }

@@ -5,9 +5,19 @@ export function current() {
   return { view: view || "lineage", params: new URLSearchParams(query) };
 }
 
-/** A value may be a list. One that is null or empty is left out. */
+/** Null stands for the server's default. */
+export function chosenScope() {
+  return current().params.get("scope");
+}
+
+/** A value may be a list. One that is null or empty is left out. The scope stays as it is. */
 export function link(view, values = {}) {
-  return hashOf(view, new URLSearchParams(), values);
+  return hashOf(view, new URLSearchParams(), { ...values, scope: chosenScope() });
+}
+
+/** An earlier link, in the scope that is chosen now. */
+export function rescoped({ view, params }) {
+  return hashOf(view, params, { scope: chosenScope() });
 }
 
 /** The present view, with some of its parameters replaced. */

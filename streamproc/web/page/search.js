@@ -1,11 +1,11 @@
 // The search box in the header.
 
 import { get } from "./api.js";
+import { drawAnswer, drawList, listed } from "./coverage.js";
 import { h } from "./dom.js";
-import { datasetLabel, lineageLink } from "./labels.js";
+import { datasetLabel, jobHref, jobLabel, lineageLink } from "./labels.js";
 
 const SHOWN = 12;
-const ASKED = 200;
 
 export function startSearch(input, list) {
   let searching = new AbortController();
@@ -39,7 +39,7 @@ export function startSearch(input, list) {
     const { signal } = searching;
     const text = input.value.trim();
     try {
-      open(text ? rows(text, await datasetsOrColumns(text, signal)) : []);
+      open(text ? rows(text, await get("search", { q: text, limit: SHOWN }, signal)) : []);
     } catch (error) {
       if (!signal.aborted) open([h("p", {}, `Search is unavailable: ${error.message}.`)]);
     }
@@ -49,7 +49,11 @@ export function startSearch(input, list) {
     found = search();
   };
   input.onblur = close;
+  addEventListener("hashchange", () => {
+    if (!list.hidden) found = search(); // the scope may be another
+  });
   input.onkeydown = async (event) => {
+    if (event.isComposing) return;
     const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
     if (step) {
       event.preventDefault();
@@ -62,55 +66,34 @@ export function startSearch(input, list) {
   };
   list.onmousedown = (event) => event.preventDefault(); // or the list would close before the click
   list.onclick = (event) => {
-    if (!event.target.closest("a")) return;
+    if (!event.target.closest("[role=option]")) return;
     input.value = "";
     document.querySelector("main").focus();
   };
   addEventListener("keydown", (event) => {
-    if (event.key === "/" && !event.target.matches("input")) {
+    if (event.key === "/" && !event.target.matches("input, textarea")) {
       event.preventDefault();
       input.focus();
     }
   });
 }
 
-/** Where no dataset matches `shop.orders.amount`, its last part is taken for a column. */
-async function datasetsOrColumns(text, signal) {
-  const found = await matches(text, signal);
-  const [, table, column] = text.match(/^(.+\..+)\.([^.]+)$/) ?? [];
-  if (found.length || !column) return found;
-  return (await matches(table, signal)).map((dataset) => ({ ...dataset, column }));
+function rows(text, answer) {
+  const total = Object.values(answer.totals).reduce((sum, count) => sum + count, 0);
+  const list = listed(answer.matches, { ...answer, total, truncated: answer.cut.length > 0 });
+  const none = `No dataset, column or job matches "${text}".`;
+  const draw = () => drawList(list, "matches", (all) => all.map(option), none);
+  return [drawAnswer("The search", { ...answer, total }, draw)].flat(Infinity).filter(Boolean);
 }
 
-/** The server lists by name. Those that the text fits best come first here. */
-async function matches(q, signal) {
-  const ask = (path, more) => get(path, { q, ...more }, signal);
-  let page = await ask("datasets", { limit: ASKED });
-  const found = page.datasets;
-  while (page.next && found.length < SHOWN) {
-    page = await ask("datasets", { limit: ASKED, cursor: page.next });
-    found.push(...page.datasets);
-  }
-  const typed = q.toLowerCase();
-  const rank = ({ name }) => {
-    const folded = name.toLowerCase();
-    return [folded === typed, folded.endsWith(typed), folded.includes(typed), true].indexOf(true);
-  };
-  return found.sort((one, other) => rank(one) - rank(other));
-}
-
-function rows(text, found) {
-  if (!found.length) return [h("p", {}, `No dataset with lineage matches "${text}".`)];
-  const option = (dataset, at) => {
-    const attributes = { id: `match-${at}`, role: "option", tabindex: -1 };
-    return h(
-      "a.row",
-      { ...attributes, href: lineageLink(dataset, dataset.column) },
-      datasetLabel(dataset),
-      dataset.column && h("code", {}, dataset.column),
-    );
-  };
-  const more =
-    found.length > SHOWN ? [h("p", {}, "There are more. Add a word to narrow them.")] : [];
-  return [...found.slice(0, SHOWN).map(option), ...more];
+function option(match, at) {
+  const { kind, column, path } = match;
+  const href = kind === "job" ? jobHref(match) : lineageLink(match, column);
+  return h(
+    "a.row",
+    { id: `match-${at}`, role: "option", tabindex: -1, href },
+    kind === "job" ? jobLabel(match) : datasetLabel(match),
+    column && h("code", {}, column),
+    path && h("span.muted.remark", { title: path }, "by its path"),
+  );
 }

@@ -8,7 +8,8 @@ export function startTheme(button) {
   const other = () => (theme() === "dark" ? "light" : "dark");
   const apply = () => {
     document.documentElement.dataset.theme = theme();
-    button.textContent = other() === "dark" ? "Dark theme" : "Light theme";
+    button.textContent = other() === "dark" ? "Dark" : "Light";
+    button.ariaLabel = `${button.textContent} theme`;
   };
   button.onclick = () => {
     localStorage.setItem(CHOICE, other());

@@ -9,7 +9,16 @@ from playwright.sync_api import expect
 
 from streamproc.demo.incident import customer_syncs
 from tests.support.events import METASTORE
-from tests.support.lineage_page import card, expect_cards, graph, link, panel, serving_events, visit
+from tests.support.lineage_page import (
+    card,
+    expect_cards,
+    graph,
+    link,
+    panel,
+    region,
+    serving_events,
+    visit,
+)
 
 NOW = datetime.now(UTC)
 LONG_NAMES = [f"wide.{'é' * 150}{number}" for number in range(9)]
@@ -49,10 +58,6 @@ def server(chromium, tmp_path_factory):
 
 def status(page, name):
     return card(page, name).locator(".status")
-
-
-def region(within, name):
-    return within.get_by_role("region", name=name, exact=True)
 
 
 def route(name):

@@ -1,6 +1,5 @@
 """The Lineage view and the page around it, in a real browser against `streamproc serve`."""
 
-import json
 import re
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -20,6 +19,8 @@ from tests.support.lineage_page import (
     heading,
     link,
     panel,
+    pasted,
+    printed_command,
     serving_events,
     visit,
 )
@@ -223,9 +224,9 @@ def test_names_like_a_script_tag_stay_text(page, server):
 
     page.goto(server.url)
     expect_text(page.locator("main"), SCRIPT)
-    page.get_by_role("combobox").fill("<script>")
-    expect_text(page.get_by_role("option"), SCRIPT)
-    page.get_by_role("option").click()
+    page.get_by_role("combobox", name="Search").fill("<script>")
+    expect_text(page.get_by_role("option").first, SCRIPT)
+    page.get_by_role("option").first.click()
     expect_text(graph(page), SCRIPT)
     expect_text(panel(page), COLUMN)
     link(panel(page), COLUMN).click()
@@ -292,8 +293,9 @@ def test_the_keyboard_alone_searches_expands_explains_and_traces(page, server):
     expect(heading(page, "Choose a dataset")).to_be_visible()
     page.keyboard.press("/")
     page.keyboard.insert_text("shop.")
-    expect(page.get_by_role("option", selected=True)).to_contain_text("shop.board")
-    page.keyboard.press("ArrowDown")
+    expect(page.get_by_role("option", selected=True)).to_contain_text("shop.raw")
+    for _ in ("shop.board", "shop.stock", "shop.orders"):
+        page.keyboard.press("ArrowDown")
     page.keyboard.press("Enter")
     expect_cards(page, AROUND_ORDERS)
 
@@ -328,14 +330,14 @@ def test_it_asks_for_the_token_until_it_is_right(page, complaints, tmp_path):
         expect_cards(page, AROUND_ORDERS)
 
 
-def test_an_empty_state_says_where_to_send_events(page, tmp_path):
-    with serving(tmp_path) as server:
+@pytest.mark.parametrize("token", ["", "open-sesame"])
+def test_an_empty_state_gives_an_event_to_send(page, tmp_path, token):
+    with serving(tmp_path, token and f'[web]\nintake_token = "{token}"') as server:
         page.goto(server.url)
         expect(heading(page, "There is no lineage yet")).to_be_visible()
-        path = page.get_by_text("curl ").inner_text().rpartition(server.url)[2]
-        assert server.request("POST", path, json.dumps(next(shop())))[0] < 300
+        pasted(printed_command(page), STREAMPROC_TOKEN=token)
         page.reload()
-        expect(link(page, "shop.orders")).to_be_visible()
+        expect(link(page, "revenue")).to_be_visible()
 
 
 @pytest.mark.parametrize("step", ["Expand downstream of shop.revenue", "Fleet"])
@@ -346,7 +348,7 @@ def test_a_server_that_has_gone_is_named(page, complaints, tmp_path, step):
     gone = f"127.0.0.1:{server.port} does not answer"
     link(page, step).click()
     expect(page.get_by_text(gone)).to_be_visible()
-    page.get_by_role("combobox").fill("shop")
+    page.get_by_role("combobox", name="Search").fill("shop")
     expect(page.get_by_role("listbox")).to_contain_text(gone)
 
 

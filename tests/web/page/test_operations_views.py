@@ -2,17 +2,15 @@
 
 import asyncio
 import math
-import os
 import re
 import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 from msgspec import to_builtins
 from playwright.sync_api import expect
 
+from streamproc.cli.output.exits import SOME_REJECTED
 from streamproc.model.dumps import dump_record
 from streamproc.model.records import Record
 from streamproc.queries.status.workers import (
@@ -23,8 +21,9 @@ from streamproc.queries.status.workers import (
     lane_reports,
 )
 from streamproc.runtime.lane_status import LaneStatus
-from tests.support.deployment import PATIENCE_SECONDS, Deployment, command
+from tests.support.deployment import Deployment, command
 from tests.support.fleet_events import edge_event, position
+from tests.support.lineage_page import pasted, printed_command
 from tests.support.serving import request, serving
 from tests.support.view_log import ViewLog
 
@@ -78,20 +77,6 @@ def part(page, name):
     return page.get_by_role("region", name=name, exact=True)
 
 
-def plan_of(line, **variables):
-    """What a shell prints for a line of the page."""
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    done = subprocess.run(
-        ["sh", "-c", line],
-        env={**os.environ, "PATH": path, **variables},
-        capture_output=True,
-        text=True,
-        timeout=PATIENCE_SECONDS,
-    )
-    assert done.returncode == 0, done.stderr
-    return done.stdout
-
-
 def wait(coroutine):
     """Playwright has this thread's event loop."""
     with ThreadPoolExecutor(1) as thread:
@@ -121,7 +106,7 @@ def test_the_command_of_a_clicked_cell_resets_that_mark_alone(server, page):
     page.close()
     server.process.terminate()
     server.process.wait()
-    plan = plan_of(f"{line} --yes", STREAMPROC_STATE=str(server.state))
+    plan = pasted(f"{line} --yes", STREAMPROC_STATE=str(server.state))
     (reset,) = [each for each in plan.splitlines() if "is reset" in each]
     assert "ingest/view/0" in reset and AWKWARD in reset and "at 1500" in reset
 
@@ -143,7 +128,7 @@ def test_a_long_run_of_drops_shows_in_the_metrics_and_with_its_rewind(tmp_path, 
         page.close()
     assert 'streamproc_watermark_alarms{source="rows_v1"} 1' in metrics
     assert 'streamproc_dropped_in_doubt{source="rows_v1"} 150' in metrics
-    plan = plan_of(line, STREAMPROC_STATE=str(server.state))
+    plan = pasted(line, STREAMPROC_STATE=str(server.state))
     assert "brings back the 150 records" in plan and "Done" in plan
 
 
@@ -155,6 +140,18 @@ def test_the_fleet_view_of_one_process_is_live_and_leads_to_lineage(server, page
     server.request("POST", "/api/v1/lineage", edge_event("b"), Content_Type="application/json")
     part(page, "Recent changes").get_by_role("link", name="mart.b").click()
     expect(page).to_have_url(re.compile(r"#/lineage\?ns=hive.*&name=mart\.b$"))
+
+
+def test_dead_letters_are_replayed_by_the_printed_command(server, page):
+    page.goto(f"{server.url}/#/fleet?cause=invalid+JSON")
+    line = printed_command(part(page, "Dead letters: invalid JSON"))
+    page.close()
+    server.process.terminate()
+    server.process.wait()
+    settings = {"STREAMPROC_CONFIG": str(server.state.with_name("run.toml"))}
+    # It is still not JSON, so it is rejected again.
+    printed = pasted(f"{line} 2>&1", SOME_REJECTED, STREAMPROC_STATE=str(server.state), **settings)
+    assert "invalid JSON" in printed
 
 
 def test_an_unavailable_part_leaves_the_others(server, page, complaints):
@@ -230,7 +227,7 @@ def test_a_worker_serves_the_page_for_its_whole_fleet(fleet, page, complaints):
     page.goto(f"{page.url.partition('#')[0]}#/watermarks?partition=0&rt=3&cluster=0&epoch=0")
     line = page.locator(".command code").inner_text()
     # As in a worker's own shell, which has that variable.
-    plan = plan_of(line, STREAMPROC_CONFIG=str(fleet.config), STREAMPROC_STATE=str(first.state))
+    plan = pasted(line, STREAMPROC_CONFIG=str(fleet.config), STREAMPROC_STATE=str(first.state))
     assert "Plan for the fleet" in plan and plan.count("is reset") == 1 and "at 1500" in plan
     page.close()
 

@@ -1,6 +1,6 @@
 // Answers are kept for a moment, so that a click redraws the graph without asking it all again.
 
-import { get } from "../api.js";
+import { get, urlOf } from "../api.js";
 import { asked, keyOf } from "./place.js";
 
 const FRESH_MS = 15000;
@@ -8,7 +8,7 @@ const kept = new Map();
 
 export function ask(path, parameters) {
   for (const [key, { at }] of kept) if (Date.now() - at > FRESH_MS) kept.delete(key);
-  const key = JSON.stringify([path, parameters]);
+  const key = urlOf(path, parameters);
   if (!kept.has(key)) {
     const answer = get(path, parameters);
     answer.catch(() => kept.delete(key));

@@ -71,7 +71,9 @@ export async function datasetPanel(place, scene) {
     ),
     // What depends on a traced column needs the room.
     !column && healthBox(description.health ?? description),
-    (!column || list === "about") && summaryOf(description),
+    // The graph's banner says what the scope leaves out around the root.
+    (!column || list === "about") &&
+      summaryOf(key === place.root ? { ...description, scope: null } : description),
     h("div.tabs", {}, tabs),
     dataset.truncated && notice("warn", "It has more neighbours than limits.traversal_nodes."),
     await bodies[list](),

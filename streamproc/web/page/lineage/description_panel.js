@@ -2,7 +2,7 @@
 
 import { countOf, drawAnswer, drawList, listed } from "../coverage.js";
 import { ago, counted, definitions, duration, h, utc } from "../dom.js";
-import { engineBadge, ownedBy } from "../labels.js";
+import { engineBadge, jobLink, ownedBy } from "../labels.js";
 import { filtered } from "./lists.js";
 
 const OUTCOMES = {
@@ -78,8 +78,11 @@ function measuresOf({ duration_seconds, outputs }) {
   ].filter(Boolean);
 }
 
-function runRow(run) {
-  const [hue] = OUTCOMES[run.status];
+export function runTag({ run, status }) {
+  return h("span.tag", { class: OUTCOMES[status][0], title: `Run ${run}` }, status);
+}
+
+export function runRow(run) {
   const unmet = run.assertions.filter((each) => each.result !== "passed");
   return h(
     "div.item",
@@ -87,8 +90,8 @@ function runRow(run) {
     h(
       "p.facts",
       {},
-      h("span.tag", { class: hue }, run.status),
-      h("span.job", { title: `Run ${run.run}` }, run.job.name),
+      runTag(run),
+      jobLink(run.job),
       ago(run.time),
       measuresOf(run).map((text) => h("span", {}, text)),
     ),
@@ -99,11 +102,11 @@ function runRow(run) {
   );
 }
 
-function jobRow({ engine, name, last_run, owners }) {
+function jobRow(job) {
   return h(
     "div.item",
     {},
-    h("p.facts", {}, engineBadge(engine), h("b.job", {}, name), ago(last_run), ownedBy(owners)),
+    h("p.facts", {}, engineBadge(job.engine), jobLink(job), ago(job.last_run), ownedBy(job.owners)),
   );
 }
 

@@ -1,7 +1,7 @@
 // The side panel for an edge: what `streamproc explain SOURCE TARGET` says.
 
 import { ago, counted, definitions, h, notice } from "../dom.js";
-import { datasetLabel, engineBadge } from "../labels.js";
+import { datasetLabel, engineBadge, jobLink } from "../labels.js";
 import { linkWith } from "../route.js";
 import { ask } from "./answers.js";
 import { filtered } from "./lists.js";
@@ -65,7 +65,15 @@ function jobBox(place, job) {
   return h(
     "div.item",
     {},
-    h("h3", {}, engineBadge(job.engine), " ", job.name, " ", h("span.muted", {}, job.namespace)),
+    h(
+      "h3",
+      {},
+      engineBadge(job.engine),
+      " ",
+      jobLink(job),
+      " ",
+      h("span.muted", {}, job.namespace),
+    ),
     definitions(facts),
     job.sql === "unresolved" &&
       notice("warn", "Its SQL is not fully resolved, so it may use more columns."),

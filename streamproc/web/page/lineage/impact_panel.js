@@ -1,11 +1,14 @@
 // What `streamproc check` says of a table or a column.
 
-import { ago, command, counted, h, notice, number, shellQuoted } from "../dom.js";
-import { datasetLabel, engineBadge, lineageLink, ownedBy } from "../labels.js";
+import { serverCommand } from "../commands.js";
+import { breaksOutside, drawList, listed } from "../coverage.js";
+import { ago, counted, h, notice, number } from "../dom.js";
+import { datasetLabel, engineBadge, jobLink, lineageLink, ownedBy } from "../labels.js";
 import { ask } from "./answers.js";
 import { filtered } from "./lists.js";
 import { asked } from "./place.js";
 
+const NAMED = 3;
 const VERDICTS = {
   safe: ["good", "Safe: nothing is known to read it."],
   breaks: ["bad", "Breaks: these depend on it."],
@@ -16,38 +19,46 @@ export async function impactOf(key, column) {
   const { dataset, namespace } = asked(key);
   const answer = await ask("check", { dataset, namespace, column });
   const [finding] = answer.findings;
-  const words = ["streamproc", "check", dataset, "--namespace", namespace];
-  words.push(...(column ? ["--column", column] : []), "--url", new URL(".", location).href);
+  const section = (noun, title, rowOf, told) => {
+    const list = listed(finding[noun], told);
+    const draw = (all) => filtered(`${noun} ${key} ${column}`, noun, all, textOf, rowOf);
+    return (
+      list.items.length > 0 &&
+      h("section", { "aria-label": title }, title && h("h3", {}, title), drawList(list, noun, draw))
+    );
+  };
   return [
     h("h3", {}, "Without ", column ? h("code", {}, column) : "this dataset"),
     notice(...VERDICTS[finding.verdict]),
     finding.dependants.length + finding.readers.length > 0 && h("p.muted", {}, size(finding)),
     finding.reasons.map((reason) => notice("warn", reason)),
-    section(`dependants ${key}`, "dependants", finding.dependants, (each) => each.name, dependant),
-    finding.readers.length > 0 && h("h3", {}, "Readers"),
-    section(
-      `readers ${key}`,
-      "readers",
-      finding.readers,
-      (each) => `${each.reader.name} ${each.dataset.name}`,
-      reader,
-    ),
-    finding.writers.length > 0 && h("h3", {}, "Writers to change first"),
-    finding.writers.map(writer),
-    finding.more_writers > 0 && h("p.muted", {}, `and ${number(finding.more_writers)} more`),
+    breaksOutside(finding.outside_scope),
+    section("dependants", null, dependant, { truncated: finding.truncated }),
+    section("readers", "Readers", reader, { truncated: finding.truncated }),
+    section("tests", "Its own tests, which go with it", reader),
+    section("dropped", "Dropped, and not counted", droppedRow),
+    section("writers", "Writers to change first", writer, {
+      total: finding.writers.length + finding.more_writers,
+    }),
     answer.watching_since && h("p.muted", {}, `By the runs seen since ${answer.watching_since}.`),
-    command(words.map(shellQuoted).join(" ")),
+    serverCommand("check", { namespace, column }, dataset),
   ];
 }
 
-function size({ dependants, readers }) {
-  const direct = dependants.filter((each) => each.depth === 1).length;
+function size({ dependants, readers, truncated }) {
+  const sure = dependants.filter((each) => each.certain).length;
+  const possible =
+    sure < dependants.length ? ` and ${number(dependants.length - sure)} more maybe` : "";
   const people = new Set(readers.map((each) => JSON.stringify(each.reader))).size;
-  return `${counted(dependants.length, "dataset")} (${number(direct)} directly), ${counted(people, "reader")}`;
+  return `${truncated ? "At least " : ""}${counted(sure, "dataset")}${possible}, ${counted(people, "reader")}`;
 }
 
-function section(key, noun, items, textOf, rowOf) {
-  return items.length > 0 && filtered(key, noun, items, textOf, rowOf);
+function textOf({ name, reader, dataset }) {
+  return name ?? `${reader.name} ${dataset.name}`;
+}
+
+function droppedRow(each) {
+  return h("a.row", { href: lineageLink(each) }, datasetLabel({ ...each, dropped: true }));
 }
 
 function dependant(each) {
@@ -63,18 +74,21 @@ function dependant(each) {
       some(what),
       each.depth > 1 && h("span", {}, `${each.depth} steps away`),
       engineBadge(job.engine),
-      some(
-        each.jobs.map(({ name }) => name),
-        "span.job",
+      each.jobs.slice(0, NAMED).map(jobLink),
+      each.jobs.length > NAMED && h("span", {}, `and ${each.jobs.length - NAMED} more`),
+      ago(
+        each.jobs
+          .map(({ last_run }) => last_run ?? "")
+          .sort()
+          .at(-1),
       ),
-      ago(job.last_run),
       ownedBy(each.owners),
     ),
   );
 }
 
 function reader(each) {
-  const who = [engineBadge(each.reader.engine), h("b", {}, each.reader.name)];
+  const who = [engineBadge(each.reader.engine), jobLink(each.reader)];
   const what = [h("span.job", {}, `read ${each.dataset.name}`), some(each.columns)];
   return h(
     "div.item",
@@ -84,7 +98,7 @@ function reader(each) {
 }
 
 function writer(each) {
-  const who = [engineBadge(each.engine), h("b", {}, each.name)];
+  const who = [engineBadge(each.engine), jobLink(each)];
   return h("div.item", {}, h("p.facts", {}, who, ago(each.last_run), maybe(each)));
 }
 
@@ -92,10 +106,10 @@ function maybe({ certain }) {
   return !certain && h("span.tag.warn", {}, "maybe");
 }
 
-function some(names, tag = "code") {
-  const more = names.length > 3 ? ` and ${names.length - 3} more` : "";
+function some(names) {
+  const more = names.length > NAMED ? ` and ${names.length - NAMED} more` : "";
   return (
     names.length > 0 &&
-    h(tag, { title: names.slice(0, 20).join("\n") }, names.slice(0, 3).join(", ") + more)
+    h("code", { title: names.slice(0, 20).join("\n") }, names.slice(0, NAMED).join(", ") + more)
   );
 }

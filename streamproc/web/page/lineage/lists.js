@@ -24,8 +24,9 @@ export function filtered(key, noun, items, textOf, rowOf) {
   };
   const oninput = ({ target }) => show(typed.set(key, target.value).get(key));
   const label = `Filter ${noun}`;
-  const value = typed.get(key) ?? "";
+  const hasBox = items.length > FILTER_FROM;
+  const value = (hasBox && typed.get(key)) || "";
   const box = { type: "search", placeholder: label, "aria-label": label, value, oninput };
   show(value);
-  return [items.length > FILTER_FROM && h("input.filter", { ...box, "data-key": key }), list];
+  return [hasBox && h("input.filter", { ...box, "data-key": key }), list];
 }

@@ -1,26 +1,10 @@
 // One cell of the heat map, and the commands that reset its mark or recover its records.
 
+import { RUNTIMES } from "../commands.js";
 import { command, counted, h, notice, number, shellQuoted } from "../dom.js";
 import { linkWith } from "../route.js";
 import { cellName, NO_CELL, originOf } from "./grid.js";
 import { hint } from "./parts.js";
-
-// The operator's paths are not the server's to know. `:?` stops the shell where one is not set.
-const RUNTIMES = {
-  embedded: {
-    start: `streamproc rewind --state "\${STREAMPROC_STATE:?}"`,
-    setUp:
-      "Set STREAMPROC_STATE to the folder of streamproc serve, and STREAMPROC_CONFIG to its " +
-      "configuration if it has one.",
-    stop: "stop the server",
-  },
-  fleet: {
-    // With that variable, it would work on one worker's folder and not on the fleet.
-    start: `env -u STREAMPROC_STATE streamproc rewind --config "\${STREAMPROC_CONFIG:?}"`,
-    setUp: "Set STREAMPROC_CONFIG to the fleet's configuration.",
-    stop: "stop every worker",
-  },
-};
 
 export function cellDetail(grid, cell, runtime) {
   const [row, upstream] = [grid.rows[cell.y], grid.upstreams[cell.x]];
@@ -61,7 +45,9 @@ function recovery(source, { partition }, { dropped }, { start, setUp, stop }) {
       `Dropped ${counted(dropped, "record")} in a row, and no replay explains it. If the upstream `,
       "has restarted its offsets, this brings them back:",
     ),
-    command(`${start} --source ${shellQuoted(source)} --partition ${partition} --recover --yes`),
+    command(
+      `${start("rewind")} --source ${shellQuoted(source)} --partition ${partition} --recover --yes`,
+    ),
     hint(`${setUp} First ${stop}. Without --yes, this only prints a plan.`),
   ];
 }
@@ -97,7 +83,7 @@ function rewind(source, { partition }, upstream, { start, setUp, stop }) {
     "div",
     {},
     h("h3", {}, "Reset this mark, so that its next record passes"),
-    command([start, ...words].join(" ")),
+    command([start("rewind"), ...words].join(" ")),
     hint(`${setUp} This prints a plan; to carry it out, ${stop} and add --yes.`),
   );
 }

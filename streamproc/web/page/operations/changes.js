@@ -1,7 +1,7 @@
 // The latest edge changes.
 
 import { ago, h, number } from "../dom.js";
-import { datasetLabel, engineBadge, lineageLink } from "../labels.js";
+import { datasetLabel, engineBadge, jobLink, lineageLink } from "../labels.js";
 import { hint, section, table, tag } from "./parts.js";
 import { latest } from "./polling.js";
 
@@ -38,6 +38,6 @@ function row({
     dataset(source, "from"),
     dataset(target, "to"),
     [added && `+${number(added)}`, removed && `−${number(removed)}`].filter(Boolean).join(" "),
-    jobs.map((job) => h("div.job", { title: job.name }, engineBadge(job.engine), " ", job.name)),
+    jobs.map((job) => h("div.job", {}, engineBadge(job.engine), " ", jobLink(job))),
   ];
 }

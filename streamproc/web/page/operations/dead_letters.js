@@ -1,16 +1,20 @@
 // The rejected records, by cause.
 
-import { ago, counted, duration, h, number } from "../dom.js";
+import { RUNTIMES } from "../commands.js";
+import { drawList, listed } from "../coverage.js";
+import { ago, command, duration, h, number, shellQuoted } from "../dom.js";
 import { linkWith } from "../route.js";
 import { hint, section, table } from "./parts.js";
 import { latest } from "./polling.js";
 
 const EVERY_SECONDS = 30; // a fleet reads its dead-letter topic for each request
 const LISTED = 50;
+const HEADINGS = ["Id", "Rejected", "Record", "Why"];
 
 export async function deadLettersSection({ params }) {
   const cause = params.get("cause");
-  const [all, chosen] = await Promise.all([
+  const [lanes, all, chosen] = await Promise.all([
+    latest("lanes"),
     latest("dead-letters", { limit: 1 }, EVERY_SECONDS),
     cause && latest("dead-letters", { cause, limit: LISTED }, EVERY_SECONDS),
   ]);
@@ -21,7 +25,10 @@ export async function deadLettersSection({ params }) {
         : hint(complete ? "No record has been rejected." : "None among those that were read."),
       hint(`Read ${duration(all.ageSeconds)} ago, and every ${EVERY_SECONDS} s.`),
     ]),
-    chosen && section(`Dead letters: ${cause}`, chosen, letterList),
+    chosen &&
+      section(`Dead letters: ${cause}`, chosen, (page) =>
+        letterList(page, cause, lanes.value?.runtime),
+      ),
   ];
 }
 
@@ -39,7 +46,7 @@ function byCause(causes, chosen) {
   return h("div.causes", {}, table("causes", ["Cause", "#Records", ""], rows));
 }
 
-function letterList({ letters, next }) {
+function letterList({ letters, next }, cause, runtime) {
   if (!letters.length) return hint("None has this cause now.");
   const rows = letters.map((letter) => [
     h("code.whole", {}, letter.id),
@@ -50,14 +57,18 @@ function letterList({ letters, next }) {
       !letter.replayable && h("div.muted", {}, `Not replayable: ${letter.why_not_replayable}`),
     ],
   ]);
+  const list = listed(rows, { next });
   return [
-    table("dead letters", ["Id", "Rejected", "Record", "Why"], rows),
-    hint(
-      next &&
-        `These are the first ${counted(letters.length, "record")}; streamproc dead-letters lists them all. `,
-      "Mend the cause, then run ",
-      h("code", {}, "streamproc dead-letters replay ID"),
-      ".",
-    ),
+    drawList(list, "dead letters", (all) => table("dead letters", HEADINGS, all)),
+    runtime && letters.some((letter) => letter.replayable) && replay(cause, runtime),
+  ];
+}
+
+function replay(cause, runtime) {
+  const { start, setUp, stop } = RUNTIMES[runtime];
+  return [
+    hint("Once the cause is mended, this processes them again:"),
+    command(`${start("dead-letters replay")} --cause ${shellQuoted(cause)} --yes`),
+    hint(setUp, runtime === "embedded" && ` First ${stop}.`),
   ];
 }

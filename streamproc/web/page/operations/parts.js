@@ -1,6 +1,6 @@
 // What the sections of the Watermarks and Fleet views are made of.
 
-import { missingParts } from "../coverage.js";
+import { missingParts, outsideScope } from "../coverage.js";
 import { duration, h, notice, number } from "../dom.js";
 
 const SHORT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
@@ -15,7 +15,7 @@ export function contents({ value, error, ageSeconds, isStale }, draw) {
   if (!value) return hint("Waiting for an answer…");
   const stale =
     isStale && notice("warn", `This is ${duration(ageSeconds)} old. Waiting for a newer answer.`);
-  return [stale, missingParts(value.unavailable), draw(value)];
+  return [stale, missingParts(value.unavailable), outsideScope(value.scope), draw(value)];
 }
 
 export function hint(...text) {

@@ -1,6 +1,6 @@
 // Each part of a live view is asked for at its own pace, so a slow or failing one holds up no other.
 
-import { ApiError, get } from "../api.js";
+import { ApiError, get, urlOf } from "../api.js";
 
 const FIRST_WAIT_MS = 2500;
 const LATER_WAIT_MS = 300;
@@ -13,7 +13,7 @@ export async function latest(path, parameters = {}, seconds = 2) {
   for (const [key, part] of parts) {
     if (!part.asking && Date.now() - part.at > FORGET_MS) parts.delete(key);
   }
-  const key = JSON.stringify([path, parameters]);
+  const key = urlOf(path, parameters);
   const part = parts.get(key) ?? { at: 0 };
   parts.set(key, part);
   if (!part.asking && Date.now() - part.at > seconds * 1000)

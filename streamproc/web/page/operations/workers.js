@@ -109,7 +109,7 @@ function workerState(worker) {
   return ready ? tag("good", "ready") : tag("warn", "not ready");
 }
 
-function holdings({ lanes, waits, stalled }, runtime) {
+function holdings({ lanes, waits, stalled, reload }, runtime) {
   const held = (role, title) => {
     const names = lanes.filter((lane) => lane.role === role).map((lane) => lane.lane);
     return [h("dt", {}, title), h("dd", {}, names.length ? grouped(names) : "none")];
@@ -118,6 +118,9 @@ function holdings({ lanes, waits, stalled }, runtime) {
     stalled &&
       notice("bad", "It has work and makes no progress. Look at its log, then restart it."),
     waits.map((wait) => notice("warn", `Waiting: ${wait}`)),
+    reload?.error && notice("bad", `A reload failed, so the old rules stay: ${reload.error}`),
+    reload?.needs_restart.length > 0 &&
+      notice("warn", `These changes need a restart: ${reload.needs_restart.join(", ")}.`),
     runtime === "embedded"
       ? hint(
           "This one process runs every stage. To spread the work, run streamproc worker on Kafka.",
