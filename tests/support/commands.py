@@ -1,8 +1,11 @@
 """Ways to call the command line."""
 
+import asyncio
 import json
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from click.testing import CliRunner
@@ -13,9 +16,18 @@ NO_SETTINGS = {"STREAMPROC_CONFIG": None, "STREAMPROC_STATE": None, "STREAMPROC_
 
 
 def streamproc(*arguments, env=None, **options):
-    return CliRunner().invoke(
-        main, arguments, env=NO_SETTINGS | (env or {}), catch_exceptions=False, **options
+    env = NO_SETTINGS | (env or {})
+    invoke = partial(
+        CliRunner().invoke, main, arguments, env=env, catch_exceptions=False, **options
     )
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:  # a command starts its own event loop, which it cannot do in an async test's thread
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(invoke).result()
+    return invoke()
 
 
 def spawn(*arguments, **streams):

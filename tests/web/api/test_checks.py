@@ -174,6 +174,11 @@ async def test_a_fleet_answers_alike_and_is_unsure_while_a_worker_is_paused(flee
     _, edge = get(asked.port, "edge", {"source": "shop.orders", "target": "mart.promo"})
     assert edge["jobs"][0]["event"] == f"{topic}:3:0"
 
+    for worker in workers:
+        _, listed = get(worker.port, "datasets", {"scope": "!mart.*"})
+        assert "mart.promo" not in json.dumps(listed["datasets"])
+        assert listed["datasets"] and listed["scope"]["datasets_left_out"]
+
     def fax():
         return by_url(asked.port, "check", "shop.orders", "--column=fax")
 
