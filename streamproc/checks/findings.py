@@ -1,6 +1,6 @@
 """The answer to "what breaks if I drop this", and its JSON."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal
 
 from msgspec import UNSET, Struct, UnsetType, field
@@ -172,6 +172,47 @@ class FindingJson(Struct):
     dropped: list[DatasetJson]
     outside_scope: int | UnsetType = UNSET
 
+    def csv_cells(self) -> Iterator[dict[str, object]]:
+        """What was checked, each thing that was found, and each doubt."""
+
+        def row(
+            kind: str, of: DatasetJson | CheckedDatasetJson, **more: object
+        ) -> dict[str, object]:
+            return {"kind": kind, "namespace": of.namespace, "name": of.name, **more}
+
+        yield row("checked", self.dataset, columns=self.column)
+        for each in self.dependants:
+            yield row(
+                "dependant",
+                each,
+                columns="; ".join(["(every row)"] * each.whole + each.columns),
+                jobs="; ".join(job.name for job in each.jobs),
+                owners="; ".join(each.owners),
+                certain=each.certain,
+            )
+        for kind, reads in (("reader", self.readers), ("test", self.tests)):
+            for read in reads:
+                yield row(
+                    kind,
+                    read.dataset,
+                    columns="; ".join(read.columns),
+                    jobs=read.reader.name,
+                    owners="; ".join(read.owners),
+                    certain=read.certain,
+                )
+        for writer in self.writers:
+            yield row("writer", self.dataset, jobs=writer.name, certain=writer.certain)
+        yield from (row("dropped", dataset) for dataset in self.dropped)
+        for reason in self.reasons:
+            yield {"kind": "incomplete", "reason": reason}
+        for count, what in (
+            (self.more_writers, "more writers"),
+            (self.left_out, "jobs and readers that have not run lately"),
+            (self.outside_scope, "dependants outside the scope"),
+        ):
+            if count:
+                yield {"kind": "left out", "reason": f"{what}: {count}"}
+
 
 class CheckResponse(ScopedResponse):
     """A finding for each table or column, and the worst of their verdicts."""
@@ -181,6 +222,14 @@ class CheckResponse(ScopedResponse):
     watching_since: str | None
     findings: list[FindingJson]
     markdown: str | UnsetType = UNSET
+
+    def csv_rows(self) -> Iterator[Sequence[object]]:
+        headings = "kind", "namespace", "name", "columns", "jobs", "owners", "certain", "reason"
+        yield "checked", "verdict", *headings
+        for finding in self.findings:
+            title = ".".join(filter(None, (finding.dataset.name, finding.column)))
+            for cells in finding.csv_cells():
+                yield title, finding.verdict, *map(cells.get, headings)
 
 
 def check_response(findings: list[Finding], since_ms: int | None) -> CheckResponse:

@@ -110,6 +110,7 @@ class Server:
     ) -> Iterator[IO[bytes]]:
         from http.client import HTTPException, InvalidURL  # these are slow to import
         from urllib.error import HTTPError
+        from urllib.parse import urlsplit
         from urllib.request import HTTPRedirectHandler, Request, build_opener
 
         class NoRedirects(HTTPRedirectHandler):
@@ -119,6 +120,8 @@ class Server:
         all_headers = {"User-Agent": "streamproc", **(headers or {}), **self._credentials.headers}
         nothing_at = f"no streamproc worker or server answers at {self.shown}"
         try:
+            if "@" in urlsplit(self.url).netloc:  # urllib would send it to DNS, as part of the host
+                raise InvalidURL
             request = Request(f"{self.url}{path}", body, all_headers)
             try:
                 with build_opener(NoRedirects).open(request, timeout=_TIMEOUT_SECONDS) as response:

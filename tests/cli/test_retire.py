@@ -1,5 +1,6 @@
 """`jobs retire` on a state directory and on a server."""
 
+import csv
 import json
 import os
 import pty
@@ -111,3 +112,39 @@ def test_only_the_admin_token_retires_on_a_server(folder):
         assert command("read", "check", "db.old").exit_code == 1
         assert command("admin", *retire).exit_code == 0
         assert command("read", "check", "db.old").exit_code == 0
+
+
+def test_the_csv_of_jobs_says_which_are_retired(folder):
+    folder.run(*DAG)
+    folder("jobs", "retire", "other", "--reason", "replaced", "--yes")
+    rows = csv.DictReader(folder("jobs", "--format", "csv").stdout.splitlines())
+    assert [row["name"] for row in rows if row["retired"]] == ["other"]
+
+
+def test_a_job_whose_answer_is_cut_exits_with_3(folder):
+    folder.run(*DAG)
+    assert [folder("job", "dag", "--limit", limit).exit_code for limit in "12"] == [3, 0]
+
+
+def test_the_csv_of_check_and_unused_has_the_verdict_and_every_doubt(folder):
+    folder.run(*DAG)
+
+    def rows(*arguments, exit_code):
+        done = folder(*arguments, "--format", "csv")
+        assert done.exit_code == exit_code
+        return list(csv.DictReader(done.stdout.splitlines()))
+
+    def checked(name, exit_code):
+        found = rows("check", name, exit_code=exit_code)
+        return [(row["verdict"], row["kind"], row["name"], row["jobs"]) for row in found]
+
+    assert checked("db.a", 1) == [
+        ("breaks", "checked", "db.a", ""),
+        ("breaks", "dependant", "db.b", "other"),
+    ]
+    assert checked("db.b", 0)[1] == ("safe", "writer", "db.b", "other")
+    assert checked("db.none", 3)[1][:2] == ("unknown", "incomplete")
+    assert [row["name"] for row in rows("unused", exit_code=0)] == ["db.b", "db.copy", "db.inner"]
+    last = rows("unused", "--since", "90d", exit_code=3)[-1]
+    assert last["kind"] == "incomplete"
+    assert last["reason"]

@@ -2,6 +2,7 @@
 
 import csv
 import json
+from datetime import UTC, datetime
 
 import pytest
 
@@ -261,3 +262,31 @@ def test_a_hashed_field_does_not_make_a_copy_of_its_whole_struct_hashed(folder):
         copies("c", "email b.user", "rest b.user"),
     )
     assert ask(folder, *events, by=EMAIL, exit_code=3)[0]["c.email"] == "some"
+
+
+def test_a_datasets_tag_finds_the_clear_sources_and_their_copies_of_the_same_name(folder):
+    events = (
+        copies("p", "email raw.email", "total raw.amount", "token raw.key masked"),
+        copies("sibling", "mail raw.email", "sum raw.amount"),
+    )
+    masking, _ = ask(folder, *events, settings='[[datasets]]\nmatch = "p"\ntags = ["pii"]\n')
+    assert masking.keys() == {
+        *("p.email", "p.total", "p.token", "raw.email", "raw.amount", "sibling.mail")
+    }
+
+
+def test_what_a_retired_job_wrote_may_hold_the_data_until_it_is_dropped(folder):
+    events = copies("b", "x a.email"), copies("c", "y b.x"), copies("kept", "x a.email")
+    ask(folder, *events, copies("q", "x p.id"))
+    for job in "bq":
+        assert folder("jobs", "retire", job, "--reason", "replaced", "--yes").exit_code == 0
+    _, found = ask(folder, exit_code=3)
+    assert gaps(found) == [("b", "retired job", [])]
+    assert [each["name"] for each in found["beyond_gaps"]] == ["b", "c"]
+
+    def drop(table):
+        dropped = raw_dataset(table, lifecycleStateChange={"lifecycleStateChange": "DROP"})
+        return run_event([], [dropped], job="drop") | {"eventTime": datetime.now(UTC).isoformat()}
+
+    assert ask(folder, drop("b"), exit_code=3)[1]["beyond_gaps"] == found["beyond_gaps"]
+    assert ask(folder, drop("c"))[0].keys() == {"a.email", "kept.x"}

@@ -121,7 +121,9 @@ def test_released_state_says_that_parents_are_not_known(tmp_path):
     loaded(tmp_path, "/dev/null")
     listed = ask(state, "jobs")["jobs"]
     assert {each["parents"] for each in listed} == {None}
-    found = ask(state, "job", "shop.stg_orders")
+    done = streamproc("job", "shop.stg_orders", "--json", *state)
+    found = json.loads(done.stdout)
+    assert done.exit_code == 3
     assert ends(found["writes"]) == {"stg_orders"}
     assert (found["complete"], list(found["unavailable"])) == (False, ["parents"])
     assert "an earlier release" in streamproc("job", "dbt-run-shop", *state).stderr

@@ -24,8 +24,9 @@ from streamproc.cli.client import QueryClient, client_options
 from streamproc.cli.commands import check_change
 from streamproc.cli.commands.check_targets import read_targets
 from streamproc.cli.completion import complete_dataset
-from streamproc.cli.options import NAME, TIME, json_option, sql_options
+from streamproc.cli.options import NAME, TIME, sql_options
 from streamproc.cli.output.exits import FAILED, UNKNOWN
+from streamproc.cli.output.formats import OutputFormat, answer_options, print_answer
 from streamproc.cli.output.text import dataset_label, faint, printable, verdict_label
 from streamproc.config.settings import Config
 from streamproc.model.datasets import Dataset
@@ -93,7 +94,7 @@ _MAX_ROWS_SHOWN = 50
     help="Print a change's consequences as workflow commands, or as a Code Quality report.",
 )
 @click.option("--markdown", "as_markdown", is_flag=True, help="Print a pull-request comment.")
-@json_option
+@answer_options
 @client_options
 @partial(sql_options, without="namespace")
 def check(
@@ -106,7 +107,7 @@ def check(
     old_manifest: Path | None,
     accepted: Path | None,
     annotations: str | None,
-    as_json: bool,
+    form: OutputFormat,
     as_markdown: bool,
     client: QueryClient,
     config: Config,
@@ -116,6 +117,9 @@ def check(
     The exit code is 0 if that is safe, 1 if something breaks, and 3 if it cannot be known.
     Safe means that nothing reads it. The jobs that write it are listed, and must change first.
     """
+    as_json = form == "json"
+    if form == "csv" and (as_markdown or changed or not (names or from_file)):
+        raise click.UsageError("--format csv needs a DATASET or --from-file, and no --markdown.")
     if as_json and as_markdown:
         raise click.UsageError("Give --json or --markdown, not both.")
     if annotations and (as_json or as_markdown):
@@ -154,6 +158,8 @@ def check(
     findings = client.run(lambda deployment: check_targets(deployment, targets, since))
     if as_json:
         click.echo(client.json(check_response(findings, since)))
+    elif form == "csv":
+        print_answer(check_response(findings, since), form, ())
     elif as_markdown:
         click.echo(markdown(findings, since))
     else:

@@ -7,6 +7,7 @@ import click
 from streamproc.cli.client import QueryClient, client_options
 from streamproc.cli.not_found import call_for_job
 from streamproc.cli.options import NAME, Group
+from streamproc.cli.output.exits import UNKNOWN
 from streamproc.cli.output.formats import OutputFormat, answer_options, print_answer
 from streamproc.cli.output.text import counted, faint, printable, say
 from streamproc.cli.retirement import retire
@@ -63,9 +64,9 @@ def list_jobs(
         whole.unavailable |= more.unavailable
         whole.next, whole.complete = more.next, not whole.unavailable
     print_answer(whole, form, [*_table(whole.jobs), f"{counted(len(whole.jobs), 'job')}."])
-    _warn(whole.unavailable)
     if any(each.parents is None for each in whole.jobs):
         say(f"warning: {PARENTS_UNKNOWN}")
+    _exit_if_incomplete(whole.unavailable)
 
 
 @click.command()
@@ -90,17 +91,20 @@ def job(
 ) -> None:
     """Show what a job reads and writes, its children, and what lies downstream.
 
-    A parent, such as a DAG or a dbt invocation, sums up its tasks at any depth.
+    A parent, such as a DAG or a dbt invocation, sums up its tasks at any depth. The exit code
+    is 3 if the answer is incomplete.
     """
     parameters = JobParameters(name=name, namespace=namespace, limit=limit)
     response: JobResponse = call_for_job(client, get_job, parameters)
     print_answer(response, form, _job_lines(response))
-    _warn(response.unavailable)
+    _exit_if_incomplete(response.unavailable)
 
 
-def _warn(unavailable: dict[str, str]) -> None:
+def _exit_if_incomplete(unavailable: dict[str, str]) -> None:
     for part, why in unavailable.items():
         say(f"warning: the answer is incomplete: {part}: {why}")
+    if unavailable:
+        raise click.exceptions.Exit(UNKNOWN)
 
 
 def _last_run(job: JobSummary) -> str:

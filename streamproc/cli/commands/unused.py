@@ -3,8 +3,9 @@
 import click
 
 from streamproc.cli.client import QueryClient, client_options, warn_if_unsettled
-from streamproc.cli.options import TIME, json_option
+from streamproc.cli.options import TIME
 from streamproc.cli.output.exits import UNKNOWN
+from streamproc.cli.output.formats import OutputFormat, answer_options, print_answer
 from streamproc.cli.output.text import counted, dataset_label, faint, printable, say
 from streamproc.config.settings import Config
 from streamproc.model.times import format_time
@@ -13,9 +14,9 @@ from streamproc.queries.datasets.unused import UnusedDataset, UnusedQuery, ask_u
 
 @click.command()
 @click.option("--since", type=TIME, help="Count only runs and reads since then, such as 30d.")
-@json_option
+@answer_options
 @client_options
-def unused(since: int | None, as_json: bool, client: QueryClient, config: Config) -> None:
+def unused(since: int | None, form: OutputFormat, client: QueryClient, config: Config) -> None:
     """List the datasets that are written and never read.
 
     The exit code is 3 if reads were not watched throughout --since, or input waits to be processed.
@@ -23,8 +24,10 @@ def unused(since: int | None, as_json: bool, client: QueryClient, config: Config
     page = client.run(lambda deployment: ask_unused(deployment, UnusedQuery(since), whole=True))
     warn_if_unsettled(page.unsettled)
     report = unused_report(page, since)
-    if as_json:
+    if form == "json":
         click.echo(client.json(report))
+    elif form == "csv":
+        print_answer(report, form, ())
     else:
         window = "ever" if since is None else f"since {report.since}"
         for each in page.datasets:

@@ -1,5 +1,7 @@
 """The tables that are written and that nothing reads: the query, its JSON and its endpoint."""
 
+from collections.abc import Iterator, Sequence
+
 from msgspec import Struct, field
 from msgspec.structs import asdict, replace
 
@@ -136,6 +138,12 @@ class UnusedReport(ScopedResponse):
     watched_throughout: bool
     datasets: list[UnusedDatasetJson]
     reasons: list[str]
+
+    def csv_rows(self) -> Iterator[Sequence[object]]:
+        yield "kind", "namespace", "name", "last_written", "last_read", "reason"
+        for each in self.datasets:
+            yield "unused", each.namespace, each.name, each.last_written, each.last_read, None
+        yield from (("incomplete", None, None, None, None, reason) for reason in self.reasons)
 
 
 def unused_report(page: UnusedPage, since_ms: int | None) -> UnusedReport:

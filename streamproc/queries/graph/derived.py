@@ -11,12 +11,13 @@ from streamproc.queries.graph.edge_jobs import EdgeJob
 from streamproc.queries.graph.trace import Hop, Node
 from streamproc.queries.graph.traversal import MAX_HOPS_PER_NODE, HopReader
 from streamproc.queries.graph.view import GraphView
+from streamproc.stages.graph.claim_index import ClaimReader
 
 Masking = Literal["none", "some", "all"]
 """Which of the paths to a column have a masking link. It is "some" if a path may be unknown."""
 
 GapReason = Literal[
-    "no column lineage", "unresolved SQL", "table pattern", "columns with no source"
+    "no column lineage", "unresolved SQL", "table pattern", "columns with no source", "retired job"
 ]
 
 
@@ -62,6 +63,7 @@ def derived_columns(
     """
     walk = _Walk(graph, max_nodes)
     walk.follow(roots)
+    walk.add_retired()
     gaps = sorted(walk.gaps)
     beyond = walk.downstream_of({gap.target for gap in gaps})
     for each in walk.found.values():
@@ -113,6 +115,28 @@ class _Walk:
                         masking: Masking = "all" if was_masked or masks else "none"
                         step = Derived(end, start.root, start.node, start.depth + 1, masking)
                         self._arrive(step, level)
+
+    def add_retired(self) -> None:
+        """A retirement ends a job's edges, but what the job has copied stays where it is."""
+        graph, claims = self._graph, ClaimReader(self._graph.state())
+        retired: dict[Dataset, list[Gap]] = defaultdict(list)
+        for indexed, claim in claims.retired_claims():
+            for each in claims.inputs(claim):
+                if not self._may_hop():
+                    return
+                if each.source != indexed.node:
+                    gap = Gap(each.source, indexed.node, "retired job", (claim.job,))
+                    retired[each.source].append(gap)
+        waiting = {dataset for dataset, _ in self.found} & retired.keys()
+        while waiting:
+            for gap in retired.pop(waiting.pop()):
+                if not (graph.counts_job(gap.jobs[0]) and graph.shows(gap.target)):
+                    continue
+                beyond = self.downstream_of({gap.target})
+                further = beyond & retired.keys()
+                waiting |= further
+                if further or not all(map(graph.is_dropped, beyond)):
+                    self.gaps.add(gap)
 
     def downstream_of(self, datasets: set[Dataset]) -> set[Dataset]:
         reached, level = set(datasets), sorted(datasets)

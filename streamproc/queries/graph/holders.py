@@ -42,13 +42,14 @@ class _Inputs(NamedTuple):
 
 
 def holders_of(graph: GraphView, given: list[Node], also: list[Node], max_nodes: int) -> Holders:
-    """Follow `given` both ways, and `also` only downstream.
+    """Follow `given` and `also` both ways.
 
     A source is followed downstream too if it is a plain copy. One that is split or combined, as a
-    JSON document is, is only listed, since its other uses are likely of other data.
+    JSON document is, is only listed, since its other uses are likely of other data. `also` has
+    whole tables, most of whose columns are harmless, so there a copy must keep its name too.
     """
     inputs = _InputReader(graph)
-    copies, others = _upstream(inputs, given, max_nodes)
+    copies, others = _upstream(inputs, given, also, max_nodes)
     starts = list({column_key(each): each for each in (*given, *copies, *also)}.values())
     is_cut = len(starts) + len(others) > max_nodes
     starts = starts[:max_nodes]
@@ -70,29 +71,32 @@ def holders_of(graph: GraphView, given: list[Node], also: list[Node], max_nodes:
     del found.columns[max_nodes:]
     found.truncated |= is_cut or reach.truncated or len(reached) + len(listed) > max_nodes
     followed = {(gap.source, gap.target) for gap in found.gaps}
-    gaps = {gap for node in (*given, *copies) for gap in inputs.of(node).gaps}
+    gaps = {gap for node in starts for gap in inputs.of(node).gaps}
     found.gaps += sorted(gap for gap in gaps if (gap.source, gap.target) not in followed)
     nodes = (each.node for each in found.columns)
     sources = {column_key(node): sorted(inputs.of(node).links, key=column_key) for node in nodes}
     return Holders(found, set(map(column_key, (*copies, *others))), sources)
 
 
-def _upstream(inputs: "_InputReader", given: list[Node], limit: int) -> tuple[list[Node], ...]:
+def _upstream(
+    inputs: "_InputReader", given: list[Node], also: list[Node], limit: int
+) -> tuple[list[Node], ...]:
     """The copies, and then the other clear sources."""
     copies: dict[tuple[Dataset, str], Node] = {}
     others: dict[tuple[Dataset, str], Node] = {}
     starts = set(map(column_key, given))
-    waiting = [(each, True) for each in given]
+    # The last is taken first, so a source of both kinds is followed as one of `given`.
+    waiting = [(each, True, False) for each in also] + [(each, True, True) for each in given]
     while waiting and len(copies) + len(others) <= limit:
-        node, is_copy = waiting.pop()
+        node, is_copy, may_rename = waiting.pop()
         made = inputs.of(node)
         for source in (each for each, masks in made.links.items() if not masks):
             key = column_key(source)
-            is_whole = len(made.links) == 1 or key[1] == column_key(node)[1]
+            is_whole = (may_rename and len(made.links) == 1) or key[1] == column_key(node)[1]
             found = copies if is_copy and is_whole and source in made.copied else others
             if not (key in starts or key in copies or key in found):
                 found[key] = source
-                waiting.append((source, found is copies))
+                waiting.append((source, found is copies, may_rename))
     rest = sorted(others.keys() - copies.keys())
     return [copies[key] for key in sorted(copies)], [others[key] for key in rest]
 

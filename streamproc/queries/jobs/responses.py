@@ -50,11 +50,13 @@ class JobsResponse(PagedResponse):
     jobs: list[JobSummary]
 
     def csv_rows(self) -> Iterator[Sequence[object]]:
-        yield "namespace", "name", "engine", "parents", "owners", "last_run", "status"
+        yield "namespace", "name", "engine", "parents", "owners", "last_run", "status", "retired"
         for job in self.jobs:
             names = ["(unknown)"] if job.parents is None else [each.name for each in job.parents]
             run = (job.last_run.time, job.last_run.status) if job.last_run else (None, None)
-            yield job.namespace, job.name, job.engine, "; ".join(names), "; ".join(job.owners), *run
+            lists = "; ".join(names), "; ".join(job.owners)
+            retired = job.retired.time if job.retired else None
+            yield job.namespace, job.name, job.engine, *lists, *run, retired
 
 
 class TouchedJson(Struct):

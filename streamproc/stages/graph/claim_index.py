@@ -28,7 +28,12 @@ from streamproc.stages.graph.definitions import (
 )
 from streamproc.stages.graph.removal_reasons import RemovalCause, RemovalReason, save_removal_reason
 from streamproc.stages.graph.resolver import Resolver
-from streamproc.stages.graph.retirements import add_retirement, job_key, last_retirement
+from streamproc.stages.graph.retirements import (
+    RETIREMENTS,
+    add_retirement,
+    job_key,
+    last_retirement,
+)
 from streamproc.stages.remembered_settings import DEFAULT_HIVE
 from streamproc.state.keys import dataset_key, slot_key, text_key
 from streamproc.state.tables import Rows, State, Table
@@ -165,6 +170,13 @@ class ClaimReader:
         """The retirement that has ended a claim, if one has."""
         retired = last_retirement(self._state, indexed.claimant)
         return retired if retired and retired.ends(indexed.run_info.time_us) else None
+
+    def retired_claims(self) -> Iterator[tuple[IndexedClaim, Claim]]:
+        """Every claim with lineage that a retirement has ended."""
+        for job, _ in self._state[RETIREMENTS].scan():
+            for slot, indexed in self._indexed.scan(job):
+                if not indexed.is_note and self.retirement_over(indexed):
+                    yield indexed, self.claim_in(slot)
 
     def has_claims_of(self, job: Job) -> bool:
         return any(islice(self._indexed.scan(job_key(job)), 1))
