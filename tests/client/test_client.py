@@ -1,5 +1,6 @@
 """`streamproc.connect`, on a state directory and on a server."""
 
+import asyncio
 import inspect
 import json
 import subprocess
@@ -141,14 +142,18 @@ def test_a_scope_is_set_once_or_for_one_question(shop):
         assert inside.scope.datasets_left_out
 
 
-async def test_a_folder_shows_new_commits_inside_a_running_loop(tmp_path):
+def test_a_folder_shows_new_commits_inside_a_running_loop(tmp_path):
     feed(tmp_path / "state", run_event(["db.a"], ["db.b"]))
     client = connect(tmp_path / "state")
-    assert len(client.downstream("db.a").edges) == 1
+
+    async def edges():
+        return len(client.downstream("db.a").edges)
+
+    assert asyncio.run(edges()) == 1
     other = run_event(["db.a"], ["db.c"], job="other", run="other")
     other["outputs"].append({"namespace": "hive://other:9083", "name": "db.b"})
     feed(tmp_path / "state", other)
-    assert len(client.downstream("db.a").edges) == 3
+    assert asyncio.run(edges()) == 3
     with pytest.raises(Ambiguous, match="namespace hive://other:9083"):
         client.upstream("db.b")
 
