@@ -20,7 +20,7 @@ from streamproc.queries.base import Answers, Query
 from streamproc.queries.graph.edge_jobs import EdgeJob
 from streamproc.queries.graph.lookup import NotFound, Suggestion, find_node
 from streamproc.queries.graph.other_uses import other_uses, why_not_watched
-from streamproc.queries.graph.own_tests import TableTests
+from streamproc.queries.graph.own_tests import TableTests, UnreadTests
 from streamproc.queries.graph.split_tables import split_reason
 from streamproc.queries.graph.trace import Node
 from streamproc.queries.graph.traversal import LinkRules, traverse
@@ -201,6 +201,8 @@ def blind_spots(graph: RecentView, root: Node, since_ms: int | None) -> Iterator
     if graph.is_view(dataset) and _may_be_read_as_its_tables(graph.whole, dataset):
         yield "it is a view, and engines report the use of a view as that of its tables"
     yield from _uses_without_an_edge(graph, root, since_ms)
+    if reason := UnreadTests(graph.whole, since_ms).reason(dataset):
+        yield reason
     if reason := why_not_watched(graph, since_ms):
         yield reason
     if Corrections(graph.rules()).ignores(dataset):

@@ -9,6 +9,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from streamproc.formats.building import why_no_lineage
+from streamproc.formats.dbt_tests import several_tables_uses
 from streamproc.formats.error_text import safe_error
 from streamproc.formats.format import Context, Format
 from streamproc.formats.sql.dialects import dialect_named, find_dialect
@@ -154,9 +155,11 @@ class _NodeReader:
         script = Script()
         if node.sql:
             script = self._scripts.read(node.sql, session, known)
-        reports = tuple(
-            _reports(base, node, script, target, [tables[n] for n in node.depends_on if n])
-        )
+        parents = [tables[name] for name in node.depends_on if name]
+        if node.unique_id.startswith("test."):
+            read = set(parents).union(*(each.sources for each in script.statements))
+            base = replace(base, dataset_facts=several_tables_uses(base, read))
+        reports = tuple(_reports(base, node, script, target, parents))
         if node.status == "failed":
             return Parsed(reports, "failed")  # what did not run may well not be SQL
         if script.problems:

@@ -1,4 +1,4 @@
-"""The two ends of a dbt `relationships` test, from its name. Its event lists only one table."""
+"""Where the uses of a dbt test are kept that its event, which lists one table, does not show."""
 
 import re
 from collections.abc import Iterator
@@ -7,6 +7,12 @@ from streamproc.model.datasets import Dataset
 
 TESTED_NODES = "dbt://tested"
 """A namespace of their own, so that they bear on no server's names."""
+
+UNREAD_TESTS = Dataset(TESTED_NODES, "unread_tests")
+"""Holds a use for each test whose SQL is not known.
+
+Its `columns` are a pattern for the test's name, and the namespace and name of the listed table.
+"""
 
 _MAX_NAME = 1_000
 _MAX_SOURCE_WORDS = 8
@@ -19,6 +25,11 @@ def as_in_test_name(text: str) -> str:
 def tested_node(name: str) -> Dataset:
     """Holds the uses of whichever table a model or source of this name has. It is no table."""
     return Dataset(TESTED_NODES, f"tested_node_{as_in_test_name(name)}")
+
+
+def several_tables_node(job_name: str) -> Dataset:
+    """Holds a use by the job of this name, if one of its tests reads more than one table."""
+    return Dataset(TESTED_NODES, f"several_tables_{as_in_test_name(job_name)}")
 
 
 def relationship_ends(test: str, column: str) -> Iterator[tuple[str, str, bool]]:

@@ -23,7 +23,7 @@ from streamproc.queries.graph.base import GraphQuery
 from streamproc.queries.graph.search import datasets_called, full_name
 from streamproc.queries.graph.view import GraphView, KnownView, Unsettled
 from streamproc.queries.jobs.listing import JobsQuery, read_jobs
-from streamproc.queries.ranking import EXACT, HAS_WORDS, Typed
+from streamproc.queries.ranking import CONTAINS, EXACT, HAS_WORDS, LAST_PART_STARTS, Typed
 from streamproc.queries.responses import PartialResponse
 from streamproc.stages.graph.columns import current_columns, possible_columns
 from streamproc.stages.graph.corrections import Corrections
@@ -68,6 +68,7 @@ class _Candidate(NamedTuple):
     rank: int
     dropped: bool
     kind: int
+    rank_in_kind: int
     length: int
     name: str
     namespace: str
@@ -77,8 +78,10 @@ class _Candidate(NamedTuple):
 
 def _candidate(rank: int, kind: Kind, dataset: Dataset, column: str = "") -> _Candidate:
     length = len(dataset.name) + len(column)
+    # A column that only starts with the text comes after every table that has it.
+    overall = CONTAINS if column and rank == LAST_PART_STARTS else rank
     return _Candidate(
-        rank, False, _KINDS.index(kind), length, dataset.name, dataset.namespace, column
+        overall, False, _KINDS.index(kind), rank, length, dataset.name, dataset.namespace, column
     )
 
 

@@ -12,6 +12,7 @@ from streamproc.queries.datasets.unused import UnusedQuery
 from streamproc.queries.graph.as_of import PastView
 from streamproc.queries.graph.explain_edge import ExplainEdgeQuery
 from streamproc.queries.graph.view import KnownView
+from streamproc.queries.jobs.retirement import RetirementsQuery
 from tests.support.answers import finding, settings
 from tests.support.driver import DAY_MS, NOW_MS, Pipeline
 from tests.support.events import METASTORE
@@ -113,6 +114,59 @@ def test_a_relationships_test_with_a_name_of_its_own_may_be_of_another_table(aft
     assert verdict(after(*MODELS, tests), "db.customers") == "breaks"
 
 
+BOTH = "select 1 from db.orders o join db.customers c on o.id = c.id"
+
+
+def custom_test(job="db.shop.orders.test", **more):
+    result = {"assertion": "shop.agrees", "name": "unique_totals", "success": True, **more}
+    facets = {"inputFacets": {"dataQualityAssertions": {"assertions": [result]}}}
+    return dbt(job, "TEST", [table("db.orders") | facets], [])
+
+
+def logged_test(sql):
+    test = custom_test("test.shop.unique_totals")
+    query = dbt("test.shop.unique_totals.sql.1", "SQL", [], [])
+    query["job"]["facets"]["sql"] = {"query": sql}
+    parent = {"job": {"namespace": "jobs", "name": test["job"]["name"]}, "run": dict(test["run"])}
+    query["run"] = {"runId": "query", "facets": {"parent": parent}}
+    return [query, test]
+
+
+def manifest_test(*tables):
+    node = {"dbt_unique_id": "test.shop.unique_totals", "namespace": METASTORE, "adapter": "hive"}
+    time = datetime.fromtimestamp(at(-2), UTC).isoformat()
+    return node | {"time": time, "depends_on": [["db", each] for each in tables]}
+
+
+@pytest.mark.parametrize(
+    ("events", "expected"),
+    [
+        pytest.param([custom_test(content=BOTH)], "breaks", id="SQL of both"),
+        pytest.param([custom_test(content="select 1 from db.orders")], "safe", id="SQL of one"),
+        pytest.param([custom_test()], "unknown", id="no SQL"),
+        pytest.param([custom_test(content="{{ agrees() }}")], "unknown", id="not compiled"),
+        pytest.param([custom_test(assertion="dbt_utils.accepted_range")], "safe", id="well known"),
+        pytest.param([custom_test("test.shop.unique_totals")], "unknown", id="no query logged"),
+        pytest.param(logged_test(BOTH), "breaks", id="query of both"),
+        pytest.param(logged_test("select 1 from db.orders"), "safe", id="query of one"),
+        pytest.param([manifest_test("orders", "customers")], "breaks", id="manifest of both"),
+        pytest.param([custom_test(), manifest_test("orders")], "safe", id="manifest of one"),
+    ],
+)
+def test_a_custom_test_is_a_tables_own_only_if_it_reads_nothing_else(after, events, expected):
+    pipeline = after(*MODELS, *events)
+    assert [verdict(pipeline, name) for name in ("db.customers", "db.orders")] == [expected] * 2
+
+
+def test_a_test_with_no_sql_leaves_other_servers_alone_and_ends_when_retired(after):
+    far = run("load", [], [table("db.far", namespace="hive://other:9083")], -2)
+    pipeline = after(*MODELS, far, custom_test())
+    assert finding(pipeline, "db.far").verdict == "safe"
+    assert verdict(pipeline, "db.customers") == "unknown"
+    pipeline.send(retirement("shop.orders.test", -1))
+    assert verdict(pipeline, "db.customers") == "safe"
+
+
 COPY = run("copy", ["db.old"], ["db.copy"], -10)
 
 
@@ -161,6 +215,42 @@ def test_a_readers_runs_on_another_server_replace_nothing(after):
     staging = table("db.old", namespace="hive://staging:9083")
     pipeline = after(run("report", ["db.old"], [], -50), run("report", [staging], [], -1))
     assert finding(pipeline, f"{METASTORE}/db.old").verdict == "breaks"
+
+
+@pytest.mark.parametrize("outputs", [[], ["db.copy"]])
+@pytest.mark.parametrize(
+    "elsewhere",
+    [
+        table("db.trial", namespace="hive://staging:9083"),
+        table("db.trial", namespace="hive://blue:9083"),
+        table("dbt_dev.old"),
+    ],
+)
+def test_only_runs_in_its_own_environment_replace_a_use(after, elsewhere, outputs):
+    trials = [run("report", [elsewhere], outputs, day) for day in (-40, -30, -20, -1)]
+    pipeline = after(run("report", ["db.old"], outputs, -50), *trials)
+    assert verdict(pipeline) != "safe"
+    pipeline.send(*(run("report", ["db.new"], outputs, day) for day in (-45, -44)))
+    assert verdict(pipeline) != "safe"
+    pipeline.send(run("report", ["db.new"], outputs, -2))
+    assert verdict(pipeline) == "safe"
+
+
+def test_a_later_read_ends_a_users_retirement_and_brings_back_no_older_read(after):
+    pipeline = after(select("ann", "db.old.a", time_s=at(-9)))
+    (user,) = (each.reader for each in finding(pipeline, "db.old").readers)
+    job = {"namespace": user.namespace, "name": user.name}
+    pipeline.send(retirement("", -5) | {"retiredJob": job})
+
+    def is_retired():
+        query = RetirementsQuery([(user.namespace, user.name)])
+        return query.read(KnownView(pipeline.graph.store), pipeline.config) != [None]
+
+    pipeline.send(select("ann", "db.new.a", time_s=at(-6)))
+    assert is_retired()
+    pipeline.send(select("ann", "db.new.a", time_s=at(-4)))
+    assert not is_retired()
+    assert finding(pipeline, "db.old").readers == []
 
 
 def test_a_persons_other_queries_replace_nothing(after):

@@ -226,6 +226,24 @@ class TestSmallGraphs:
         assert [each["job"]["name"] for each in changed["consequences"]] == ["a"]
         assert changed["outside_scope"] == 1
 
+    @pytest.mark.parametrize("run_prefix", ["00000000", "ffffffff"])
+    def test_a_copy_of_a_dbt_invocation_on_another_host_hides_no_run(self, run_prefix):
+        own = shop_events("02*").splitlines()
+        own = "\n".join(each for each in own if "shop.fct_orders.build" in each)
+        copy = re.sub(r'("runId": ?")\w{8}', rf"\g<1>{run_prefix}", own).replace(PROD, STAGING)
+        load(*json_lines(own), *json_lines(copy))
+        for host in (PROD, STAGING):
+            options = ("--state", "state", "--scope", host, "--now", "2026-12-27T13:00:00Z")
+            assert streamproc("health", ORDERS, *options).stdout.startswith("OK")
+        runs = answer("job", "shop.fct_orders.test")["runs"]
+        assert len(runs) == 2
+
+    def test_a_job_namespace_keeps_apart_hosts_whose_names_do_not(self):
+        blue = run_event([raw_dataset("db.b", "postgres://blue:5432")], [table("out")], at=9)
+        blue["job"] |= {"namespace": "blue", "name": "export"}
+        load(run("export", "a", "out"), blue)
+        assert edges() == {"db.a db.out", "db.b db.out"}
+
     def test_a_path_that_leaves_and_comes_back_breaks(self):
         load(run("b", "p.a", "dev.b dev.x"), run("c", "dev.b", "dev.c"), run("d", "dev.c", "p.d"))
         (finding,) = answer("check", "db.p.a", "--scope", "db.p.*")["findings"]

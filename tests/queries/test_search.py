@@ -33,6 +33,12 @@ def test_all_matches_are_ranked_and_a_cut_is_said(folder):
     assert "about 487 datasets" in folder("search", "orders", "--format", "csv").stderr
 
 
+def test_a_table_with_the_word_comes_before_columns_that_only_contain_it(folder):
+    folder.run(table("dim_customers", "id"), table("t", "a_customer", "customer_key", "customer"))
+    expected = ["t.customer", "dim_customers", "t.customer_key", "t.a_customer"]
+    assert found(folder, "customer") == expected
+
+
 def test_the_best_job_is_found_behind_many_that_sort_before_it(folder, monkeypatch):
     monkeypatch.setattr(search, "_MAX_JOBS", 3)
     names = ["a_café_1", "a_café_2", "a_café_3", "a_café_4", "dag.café"]

@@ -4,6 +4,7 @@ from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from streamproc.formats.building import keyword
+from streamproc.formats.dbt_tests import several_tables_uses
 from streamproc.formats.format import Context
 from streamproc.formats.openlineage.dataset_details import whole_schemas
 from streamproc.formats.openlineage.dbt import DbtEvent
@@ -51,9 +52,9 @@ class Completion:
         if sql and (query := self._query_report(report, event, sql, job_type)):
             return (query,)
         if report.facts.engine == "dbt" and job_type not in ("JOB", "SQL"):
-            dbt = DbtEvent(self._context, value, report.job_name, job_type)
+            dbt = DbtEvent(self._context, self._sql, value, report.job_name, job_type)
             report = replace(report, job_name=dbt.job_name, facts=dbt.facts(report.facts))
-            added = (*dbt.views(), *dbt.relationship_uses(report))
+            added = (*dbt.views(), *dbt.relationship_uses(report), *dbt.custom_test_uses(report))
             report = replace(report, dataset_facts=(*report.dataset_facts, *added))
             if sql and job_type == "SNAPSHOT":
                 sql = replace(sql, query=snapshot_query(sql.query))
@@ -90,7 +91,7 @@ class Completion:
             kind = parent.job.name.partition(".")[0]
             fields = _Fields(report.facts, sql, kind if kind in ("snapshot", "test") else "model")
             name = dbt_job_name(self._context.job_name(parent.job.name))
-            return replace(
+            report = replace(
                 report,
                 job_name=job_identity(report.job_namespace, name)[1],
                 run_id=parent.run.run_id,
@@ -100,6 +101,11 @@ class Completion:
                 outcome=None,  # the node's own events tell how it went
                 facts=self._completed.get(fields).facts,
             )
+            if kind != "test":
+                return report
+            read = {table for each in report.facts.queries for table in each.sources}
+            added = several_tables_uses(report, read)
+            return replace(report, dataset_facts=(*report.dataset_facts, *added))
         name = hook_job_name(report.job_name)
         if name == report.job_name or report.phase == "failed":
             return None

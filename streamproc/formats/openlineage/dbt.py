@@ -2,21 +2,35 @@
 
 import re
 from collections.abc import Iterator
+from functools import cached_property
 
 from msgspec import Raw, Struct, field
 from msgspec.structs import replace
 
+from streamproc.formats.dbt_tests import days_of, several_tables_uses
 from streamproc.formats.format import Context
 from streamproc.formats.openlineage.decoding import Shape, lenient
+from streamproc.formats.openlineage.sql_facet import SqlFacetReader
 from streamproc.model.dataset_facts import ColumnsSeen, Used
 from streamproc.model.datasets import Dataset, Job, Ref
+from streamproc.model.outcomes import MAX_LABEL_LENGTH
 from streamproc.model.plan_editing import using_columns
 from streamproc.model.reports import Facts, Mention, Report
-from streamproc.model.times import day_of, is_plausible
-from streamproc.naming.dbt_tests import relationship_ends, tested_node
+from streamproc.naming.dbt_tests import (
+    UNREAD_TESTS,
+    as_in_test_name,
+    relationship_ends,
+    tested_node,
+)
 from streamproc.naming.jobs import dbt_job_name, dbt_job_name_of_event
 
 _ONE_COLUMN_TESTS = ("unique", "not_null", "accepted_values")
+_ONE_TABLE_TESTS = re.compile(
+    r"(?:dbt_utils\.)?(?:accepted_range|at_least_one|not_accepted_values|not_constant|recency"
+    r"|not_empty_string|not_null_proportion|sequential_values|unique_combination_of_columns)"
+    r"|(?:dbt_expectations\.)?expect_column_\w+"
+)
+"""Of the common packages. They take no second table."""
 _PLAIN_COLUMN = re.compile(r"\w+")
 _REFERENCED_COLUMN = re.compile(r"__(\w+?)__(?:ref|source)_")
 
@@ -41,6 +55,8 @@ class _Assertion(Shape):
     assertion: str = ""
     name: str | None = None
     column: str | None = None
+    content: str | None = None
+    """Its SQL, from newer releases. It is still a template if dbt skipped the test."""
 
 
 class _Assertions(Shape):
@@ -84,8 +100,11 @@ _decode = lenient(_Event)
 class DbtEvent:
     """One event of a dbt node. Only these are decoded a second time, for dbt's own facets."""
 
-    def __init__(self, context: Context, value: bytes, job_name: str, job_type: str) -> None:
+    def __init__(
+        self, context: Context, sql: SqlFacetReader, value: bytes, job_name: str, job_type: str
+    ) -> None:
         self._context = context
+        self._sql = sql
         event = _decode(Raw(value)) or _Event()
         self._datasets = [
             (context.dataset(each.namespace, each.name), facets)
@@ -120,6 +139,8 @@ class DbtEvent:
             if each.dataset not in ephemeral and (each.read or not self._is_test)
         )
         tested = dict(self._tested_columns()) if self._has_all_tests else {}
+        for _, _, tables in self._custom_tests:
+            tested |= dict.fromkeys(tables)
         statements = (using_columns(None, tested),) if tested else ()
         return replace(facts, mentions=mentions, statements=statements)
 
@@ -140,8 +161,7 @@ class DbtEvent:
     def relationship_uses(self, report: Report) -> tuple[Used, ...]:
         """Of both ends of each `relationships` test, since the event lists only one's table."""
         job = Job(report.job_namespace, report.job_name, "dbt")
-        time_ms = (report.time_us or 0) // 1000
-        days = (day_of(time_ms),) if is_plausible(time_ms) else ()
+        days = days_of(report)
         uses = []
         for dataset, facets in self._datasets if self._has_all_tests else ():
             for test in (facets.data_quality_assertions or _Assertions()).assertions:
@@ -153,12 +173,39 @@ class DbtEvent:
                     uses.append(Used(Ref(node), job, "query", (), days))
         return tuple(uses)
 
+    def custom_test_uses(self, report: Report) -> Iterator[Used]:
+        """Of the tests that read a second table, or may."""
+        job = Job(report.job_namespace, report.job_name, "dbt")
+        for dataset, test, tables in self._custom_tests:
+            if tables:
+                yield from several_tables_uses(report, {dataset, *tables})
+                continue
+            name = as_in_test_name(test.name or test.assertion)[:MAX_LABEL_LENGTH]
+            about = (name if test.name else f"*{name}*", dataset.namespace, dataset.name)
+            yield Used(Ref(UNREAD_TESTS), job, "statement", about, days_of(report))
+
+    @cached_property
+    def _custom_tests(self) -> list[tuple[Dataset, _Assertion, set[Dataset]]]:
+        """Those whose kind does not tell their tables, each with those of its SQL, if known."""
+        return [
+            (dataset, test, self._sql.tables_read(test.content, dataset) if test.content else set())
+            for dataset, facets in (self._datasets if self._is_test else ())
+            for test in (facets.data_quality_assertions or _Assertions()).assertions
+            if not _has_known_tables(test)
+        ]
+
     def _tested_columns(self) -> Iterator[tuple[Dataset, set[str] | None]]:
         for dataset, facets in self._datasets:
             if facets.data_quality_assertions:
                 tests = facets.data_quality_assertions.assertions
                 columns = {_tested_column(test, dataset) for test in tests}
                 yield dataset, None if "" in columns else columns
+
+
+def _has_known_tables(test: _Assertion) -> bool:
+    if test.assertion == "relationships":
+        return any(relationship_ends(test.name or "", test.column or ""))
+    return test.assertion in _ONE_COLUMN_TESTS or bool(_ONE_TABLE_TESTS.fullmatch(test.assertion))
 
 
 def _tested_column(test: _Assertion, table: Dataset) -> str:

@@ -124,6 +124,17 @@ class SqlFacetReader:
         names = (re.sub('["`]', "", name) for name in _AFTER_FROM.findall(code))
         return [self._context.table(namespace, name) for name in names]
 
+    def tables_read(self, query: str, tested: Dataset) -> set[Dataset]:
+        """By a dbt test of a table. Empty unless its SQL is read whole."""
+        dialect = dialect_of(SqlFacet(query=query), tested.namespace)
+        if TEMPLATE.search(code_of(query, dialect)):
+            return set()
+        session = Session(dialect, tested.namespace, ".".join(dotted_parts(tested.name)[:-2]))
+        script = self.scripts.read(query, session, _EventTables((tested,), ()))
+        tables = {table for each in script.statements for table in each.sources}
+        is_unsure = script.problems or any(each.namespace == ANY_NAMESPACE for each in tables)
+        return set() if is_unsure else tables
+
     def _read(self, facts: Facts, sql: SqlFacet, server: str, code: str) -> Script:
         own = [each for each in facts.mentions if each.dataset.namespace == server]
         outputs = [each for each in own if each.written]

@@ -20,7 +20,7 @@ from streamproc.queries.endpoint import (
 from streamproc.queries.graph.base import GraphQuery
 from streamproc.queries.graph.dead_ends import DeadEnds
 from streamproc.queries.graph.other_uses import current_reads, other_uses, why_not_watched
-from streamproc.queries.graph.own_tests import TableTests
+from streamproc.queries.graph.own_tests import TableTests, UnreadTests
 from streamproc.queries.graph.split_tables import split_reason
 from streamproc.queries.graph.view import GraphView, KnownView, Unsettled
 from streamproc.queries.responses import (
@@ -37,6 +37,7 @@ from streamproc.stages.graph.tables import node_key
 from streamproc.state.lost_rows import lost_rows
 
 _MAX_SEARCHED_PER_PAGE = 5_000
+_UNREAD_TESTS = "tables that a dbt test of unknown SQL may read are left out; load dbt's manifest"
 _SPLIT = (
     "tables that may also be in use under another namespace are left out, since some sources "
     "name no server or database; set hive.namespace or naming.aliases, as `check` says of each"
@@ -79,6 +80,7 @@ class UnusedQuery(GraphQuery[UnusedPage], frozen=True):
         if reason := why_not_watched(graph, self.since_ms):
             page.reasons.append(reason)
         rules = Corrections(graph.rules())
+        unread_tests = UnreadTests(graph, self.since_ms)
         for searched, dataset in enumerate(graph.datasets(self.start)):
             if searched >= _MAX_SEARCHED_PER_PAGE or len(page.datasets) >= self.limit:
                 page.next = node_key(dataset)
@@ -86,10 +88,13 @@ class UnusedQuery(GraphQuery[UnusedPage], frozen=True):
             if rules.ignores(dataset):
                 continue
             if unused := self._if_unused(graph, dataset):
-                if not split_reason(graph, dataset):
+                doubt = _SPLIT if split_reason(graph, dataset) else None
+                if unread_tests.reason(dataset):
+                    doubt = doubt or _UNREAD_TESTS
+                if not doubt:
                     page.datasets.append(unused)
-                elif _SPLIT not in page.reasons:
-                    page.reasons.append(_SPLIT)
+                elif doubt not in page.reasons:
+                    page.reasons.append(doubt)
         return page
 
     def _if_unused(self, graph: GraphView, dataset: Dataset) -> UnusedDataset | None:

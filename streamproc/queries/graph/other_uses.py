@@ -11,7 +11,7 @@ from streamproc.model.times import DAY_MS, day_of, format_time
 from streamproc.naming.jobs import is_interactive
 from streamproc.queries.graph.edge_jobs import EdgeJob
 from streamproc.queries.graph.view import GraphView
-from streamproc.stages.graph.input_uses import last_day_of, uses_of
+from streamproc.stages.graph.input_uses import last_day_beside, last_day_of, uses_of
 from streamproc.stages.graph.observed_span import MONTH_DAYS, has_runs_without_uses, span_of_uses
 from streamproc.stages.graph.retirements import retirement_of
 from streamproc.stages.graph.usage import ReadRecord
@@ -144,7 +144,7 @@ def _counts(graph: GraphView, use: Used, of_job: list[Used], since_ms: int | Non
     if use.kind == "query" or is_interactive(use.job.name):
         return True  # a person's other queries do not replace this one
     longest_pause = max((later - earlier for earlier, later in pairwise(use.days)), default=0)
-    days_without = (last_day_of(graph.state(), use.job) or last_day) - last_day
+    days_without = last_day_beside(graph.state(), use) - last_day
     return days_without <= max(MONTH_DAYS, 2 * longest_pause)
 
 

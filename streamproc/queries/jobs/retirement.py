@@ -17,21 +17,28 @@ from streamproc.queries.jobs.listing import KnownJob
 from streamproc.queries.jobs.responses import JobSummary, RetirementJson
 from streamproc.stages.graph.claim_index import INDEXED_CLAIMS, ClaimReader
 from streamproc.stages.graph.retirements import retirement_of
+from streamproc.stages.graph.usage import last_reads_ms
 from streamproc.state.keys import text_key
 
 _Pair = tuple[Dataset, Dataset]
 
 
 class RetirementsQuery(GraphQuery[list[RetirementJson | None]], frozen=True):
-    """The retirement of each job, unless it has none or has run since."""
+    """The retirement of each job, unless it has none or has run or read since."""
 
     jobs: list[JobName]
 
     def read(self, graph: GraphView, config: Config) -> list[RetirementJson | None]:
-        found = (retirement_of(graph.state(), Job(*job, "")) for job in self.jobs)
-        return [
-            RetirementJson(format_time(r.time_us // 1000), r.reason) if r else None for r in found
-        ]
+        state = graph.state()
+        retired = {job: r for job in self.jobs if (r := retirement_of(state, Job(*job, "")))}
+        # A user or an exposure has no runs, only reads.
+        read_ms = last_reads_ms(state, retired) if retired else {}
+        found = {
+            job: RetirementJson(format_time(each.time_us // 1000), each.reason)
+            for job, each in retired.items()
+            if each.ends(read_ms.get(job, 0) * 1000)
+        }
+        return [found.get(job) for job in self.jobs]
 
 
 async def add_retirements(deployment: Deployment, jobs: list[JobSummary]) -> None:

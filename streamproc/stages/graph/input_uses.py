@@ -6,7 +6,7 @@ own together with those of its groups.
 
 from collections.abc import Iterator
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from streamproc.model.dataset_facts import DAYS_KEPT, Used
@@ -14,6 +14,7 @@ from streamproc.model.datasets import Dataset, Job
 from streamproc.model.digests import digest_of
 from streamproc.model.messages import UsedAgain
 from streamproc.model.times import DAY_MS, day_of
+from streamproc.naming.environments import table_environment
 from streamproc.stages.graph.dataset_facts import FactHandler
 from streamproc.stages.graph.raw_names import name_keys_of
 from streamproc.stages.graph.schemas import Schemas, columns_used_at
@@ -21,6 +22,11 @@ from streamproc.stages.sql_claims import columns_used
 from streamproc.state.keys import text_key
 from streamproc.state.tables import State, Table
 from streamproc.state.timers import TimerQueue, expire_rows
+
+_MAX_PLACES = 32
+
+_Place = tuple[str, str]
+"""Where an input is: its namespace, and the environment that its name suggests."""
 
 
 class _UseRow(Struct, array_like=True):
@@ -31,6 +37,8 @@ class _UseRow(Struct, array_like=True):
 class _JobRow(Struct, array_like=True):
     last_day: int
     arrived_day: int
+    places: list[tuple[int, _Place]] = field(default_factory=list)
+    """The last day in each of its latest places, in order."""
 
 
 class _GroupRow(Struct, array_like=True):
@@ -38,6 +46,7 @@ class _GroupRow(Struct, array_like=True):
     days: tuple[int, ...]
     run_id: str
     arrived_day: int
+    places: tuple[_Place, ...] = ()
 
 
 _USES = Table("input-use", _UseRow, large=True, on_rebuild="merge")
@@ -78,15 +87,16 @@ class UsesHandler(FactHandler[Used]):
         if row != known:
             self.state[_USES].put(key, row)
 
-        job_key = _job_key(fact.job)
-        _add_day_of_job(self.state, job_key, days[-1], today)
+        job_key, place = _job_key(fact.job), _place_of(fact.dataset.dataset)
+        _add_day_of_job(self.state, job_key, days[-1], today, (place,))
         if fact.group:
             self.state[_GROUPS_OF_USE].put(key + fact.group, fact.group)
             group = self.state[_GROUPS].get(fact.group)
             if group is None:
                 group = _GroupRow(job_key, days, fact.run_id, today)
                 _GROUPS_BY_AGE.add(self.state, today, fact.group, fact.group)
-            self.state[_GROUPS].put(fact.group, replace(group, arrived_day=today))
+            places = tuple(sorted({*group.places, place})[:_MAX_PLACES])
+            self.state[_GROUPS].put(fact.group, replace(group, arrived_day=today, places=places))
 
     def expire(self, limit: int) -> bool:
         until_day = day_of(self.now_ms - self.limits.reads.ms) - 1
@@ -140,17 +150,27 @@ def add_reruns(state: State, today: int, message: UsedAgain) -> None:
         group.run_id = ""
     group.arrived_day = today
     groups.put(message.group, group)
-    _add_day_of_job(state, group.job_key, days[-1], today)
+    _add_day_of_job(state, group.job_key, days[-1], today, group.places)
 
 
-def _add_day_of_job(state: State, job_key: bytes, day: int, today: int) -> None:
+def _add_day_of_job(
+    state: State, job_key: bytes, day: int, today: int, places: tuple[_Place, ...]
+) -> None:
     jobs = state[_JOBS]
     job = jobs.get(job_key)
     if job is None:
         _BY_AGE.add(state, today, job_key, (True, job_key))
-        jobs.put(job_key, _JobRow(day, today))
-    elif day > job.last_day or today != job.arrived_day:
-        jobs.put(job_key, _JobRow(max(day, job.last_day), today))
+    last_days = {place: last for last, place in job.places} if job else {}
+    for place in places:
+        last_days[place] = max(day, last_days.get(place, day))
+    latest = sorted(zip(last_days.values(), last_days, strict=True))[-_MAX_PLACES:]
+    row = _JobRow(max(day, job.last_day) if job else day, today, latest)
+    if row != job:
+        jobs.put(job_key, row)
+
+
+def _place_of(dataset: Dataset) -> _Place:
+    return dataset.namespace, table_environment(dataset)
 
 
 def _with_runs(use: Used, others: Used | _GroupRow) -> Used:
@@ -200,3 +220,22 @@ def last_day_of(state: State, job: Job) -> int | None:
     """The last day on which a job used any input."""
     row = state[_JOBS].get(_job_key(job))
     return row.last_day if row else None
+
+
+def last_day_beside(state: State, use: Used) -> int:
+    """The last day on which a use's job used any input in the use's environment.
+
+    Where the job has also used another server of the kind, or another environment, only the runs
+    on the use's own server are known to be of its environment.
+    """
+    row = state[_JOBS].get(_job_key(use.job))
+    if row is None:
+        return use.days[-1]
+    own = namespace, environment = _place_of(use.dataset.dataset)
+    kind = namespace.partition(":")[0]
+    if any(
+        other_environment != environment or (other != namespace and other.partition(":")[0] == kind)
+        for _, (other, other_environment) in row.places
+    ):
+        return next((day for day, place in row.places if place == own), use.days[-1])
+    return row.last_day

@@ -3,7 +3,7 @@
 Both only add up: a newer query does not replace an older one. They go with their raw name.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -205,6 +205,16 @@ def readers_by_key(state: State) -> Iterator[tuple[bytes, Job]]:
         reader = Job(*text_parts(key[_NAME_KEY_BYTES:]))
         if reader != OTHER_READERS:
             yield key[:_NAME_KEY_BYTES], reader
+
+
+def last_reads_ms(state: State, readers: Container[tuple[str, str]]) -> dict[tuple[str, str], int]:
+    """When each of some readers, by namespace and name, last read anything. It scans every key."""
+    times: dict[tuple[str, str], int] = {}
+    for name_key, reader in readers_by_key(state):
+        name = reader.namespace, reader.name
+        if name in readers and (read := state[READS].get(_read_key(name_key, reader))):
+            times[name] = max(read.last_ms, times.get(name, 0))
+    return times
 
 
 def unretired(state: State, read: ReadRecord, until_us: int | None = None) -> ReadRecord | None:

@@ -5,7 +5,7 @@ deleted only now and then, so read them with `history_of` or `runs_of`, which st
 """
 
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import Literal
 from zlib import crc32
 
@@ -16,6 +16,7 @@ from streamproc.model.claims import Target
 from streamproc.model.datasets import Dataset, Ref
 from streamproc.model.outcomes import NO_OUTCOME, STATUS_ORDER, Outcome, RunStatus, merge_outcomes
 from streamproc.model.reports import Report, WriteMode
+from streamproc.naming.environments import name_in_any_environment
 from streamproc.stages.jobs.inference import Claims
 from streamproc.stages.jobs.slots import SLOTS
 from streamproc.state.keys import key_number, number_key
@@ -118,13 +119,40 @@ def runs_of(rows: Iterable[PastRun]) -> list[PastRun]:
     A run has several rows if both dbt's events and its artifacts tell of it, or if one of its
     events came after it was forgotten.
     """
-    runs: dict[object, PastRun] = {}
+    by_key: dict[object, list[PastRun]] = {}
     for run in rows:
         if run.status != "declared":
             own_id = run.run_id if run.kind == "events" else (run.run_id, run.time_us)
             key = (run.outcome and run.outcome.invocation) or own_id
-            runs[key] = merge_runs(runs[key], run) if key in runs else run
-    return sorted(runs.values(), key=lambda run: (run.time_us, run.run_id), reverse=True)
+            if key in by_key:
+                _join(by_key[key], run)
+            else:
+                by_key[key] = [run]
+    runs = chain.from_iterable(by_key.values())
+    return sorted(runs, key=lambda run: (run.time_us, run.run_id), reverse=True)
+
+
+def _join(runs: list[PastRun], row: PastRun) -> None:
+    """Add a row to the runs with its id. In another environment, it is a run of its own."""
+    own = _datasets_of(row)
+    names = set(map(name_in_any_environment, own))
+
+    def may_be_same(run: PastRun) -> bool:
+        # Artifacts may name the server otherwise than events do.
+        others = map(name_in_any_environment, _datasets_of(run))
+        return run.kind != row.kind or names.isdisjoint(others)
+
+    sharing = (n for n, run in enumerate(runs) if own & _datasets_of(run))
+    index = next(chain(sharing, (n for n, run in enumerate(runs) if may_be_same(run))), None)
+    if index is None:
+        runs.append(row)
+    else:
+        runs[index] = merge_runs(runs[index], row)
+
+
+def _datasets_of(run: PastRun) -> set[Dataset]:
+    written = () if run.inherits_targets else (each.target.dataset for each in run.targets)
+    return {*written, *(each.dataset for each in (run.outcome or NO_OUTCOME).assertions)}
 
 
 def claimants_with_history(state: State, job: bytes, start: bytes = b"") -> Iterator[bytes]:
