@@ -140,7 +140,8 @@ def test_a_parsed_project_gives_tables_and_leaves_columns_in_doubt(target, folde
     assert "no compiled SQL for 9 of its models" in target.run().stderr
     assert table_edges(folder) == EDGES and not all_links(folder)
     assert column_verdict(folder, "shop.analytics.stg_products.product_name") == "unknown"
-    assert column_verdict(folder, "shop.analytics.stg_orders.status") == "breaks"  # by its test
+    (status,) = folder.check("shop.analytics.stg_orders.status")["findings"]
+    assert (status["verdict"], len(status["tests"])) == ("unknown", 1)  # its own test goes with it
 
     target.rewrite_export(None)
     target.run(day=28)
