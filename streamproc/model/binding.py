@@ -78,10 +78,11 @@ class Binder:
         for name, value in [*outputs, Column(WHOLE_TABLE, result.rows)]:
             for dataset, column, role, _ in value:
                 linked.add((dataset, column))
-                if name and role != Role.INDIRECT:
+                if name and role < Role.INDIRECT:
                     links[dataset].append(Link(column, name, "direct", role == Role.MASKED))
                 else:
-                    links[dataset].append(Link(column, name, "indirect"))
+                    is_count = bool(name) and role == Role.COUNTED
+                    links[dataset].append(Link(column, name, "indirect", is_count))
         # A struct that is passed on only so that a field can be picked is not itself used.
         linked |= {
             (dataset, column[:at])

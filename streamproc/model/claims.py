@@ -22,10 +22,11 @@ _REPORT_ROW_COLUMNS = ("spark", "hive", "impala")
 def omits_row_columns(job: Job, links: Iterable[Link], *, selected_only: bool) -> bool:
     """Whether an event's links may leave out the columns that filter, join, group or sort.
 
-    Most producers list only the selected columns. One indirect link shows that this one does more.
+    Most producers list only the selected columns. One indirect link shows that this one does more,
+    unless it is a count, which may have come from the SQL.
     """
     may_omit = job.engine not in _REPORT_ROW_COLUMNS
-    return selected_only or (may_omit and all(link.kind == "direct" for link in links))
+    return selected_only or (may_omit and all(n.kind == "direct" or n.is_count for n in links))
 
 
 IN_ENVIRONMENT = "\x1fin "

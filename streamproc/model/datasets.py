@@ -51,6 +51,11 @@ class Link(Struct, frozen=True, order=True, array_like=True, gc=False):
     masking: bool = False
     """The value is hidden on the way, as by a hash."""
 
+    @property
+    def is_count(self) -> bool:
+        """The target hides the source's values and holds none of them."""
+        return self.kind == "indirect" and self.masking and self.target != WHOLE_TABLE
+
 
 def merge_links(links: Iterable[Link]) -> tuple[Link, ...]:
     """Sort links, one per pair of columns and kind.

@@ -22,6 +22,8 @@ class Role(IntEnum):
     COMPUTED = 1
     MASKED = 2
     INDIRECT = 3
+    COUNTED = 4
+    """It decides the result, which holds none of it."""
 
 
 class Aliases(IntEnum):

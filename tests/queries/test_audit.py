@@ -236,6 +236,21 @@ def test_a_hash_in_the_sql_counts_where_an_engine_declares_no_masking(folder, qu
     ]
 
 
+@pytest.mark.parametrize("count", ["count(email)", "count(distinct md5(email))"])
+@pytest.mark.parametrize("is_reported", [False, True])
+def test_a_count_does_not_hold_the_data(folder, count, is_reported):
+    query = f"create table db.b as select md5(email) x, {count} y from db.a group by 1"
+    if is_reported:
+        event = copies("b", "x a.email", "y a.email")
+        event = json.loads(json.dumps(event).replace('"a"', '"db.a"').replace('"b"', '"db.b"'))
+        event["job"]["facets"]["sql"] = {"query": query}
+        folder.run(event)
+    else:
+        run_sql(folder, query)
+    rows = folder.json("audit", *EMAIL, exit_code=3)["columns"]
+    assert {each["column"]: each["hashed"] for each in rows} == {"email": False, "x": True}
+
+
 def test_a_hash_in_hives_expression_counts_and_does_not_rename_the_job(folder):
     expressions = {
         "md5(db.a.email)": "all",

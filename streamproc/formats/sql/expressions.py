@@ -34,8 +34,6 @@ _MASKING_NODES = (
     exp.SHA2Digest,
     exp.FarmFingerprint,
     exp.StandardHash,
-    exp.Count,
-    exp.ApproxDistinct,
 )
 _MASKING_NAMES = words(
     """
@@ -226,7 +224,7 @@ class Expressions:
                     yield field, place.at_least(Role.COMPUTED)
             return
         if not isinstance(node, exp.Alias | exp.Paren):
-            place = place.at_least(Role.MASKED if _masks(node) else Role.COMPUTED)
+            place = place.at_least(_role_under(node))
         if place.aliases > Aliases.AFTER_COLUMNS and isinstance(node, exp.AggFunc):
             place = place._replace(aliases=Aliases.AFTER_COLUMNS)
         if isinstance(node, exp.Comprehension):
@@ -257,10 +255,11 @@ def _is_typed_name(node: exp.Expr) -> bool:
     return isinstance(node, exp.Identifier) and "start" in node.meta
 
 
-def _masks(node: exp.Expr) -> bool:
-    if isinstance(node, exp.Anonymous):
-        return node.name.lower() in _MASKING_NAMES
-    return isinstance(node, _MASKING_NODES)
+def _role_under(node: exp.Expr) -> Role:
+    if isinstance(node, exp.Count | exp.CountIf | exp.ApproxDistinct):
+        return Role.COUNTED
+    has_hash_name = isinstance(node, exp.Anonymous) and node.name.lower() in _MASKING_NAMES
+    return Role.MASKED if has_hash_name or isinstance(node, _MASKING_NODES) else Role.COMPUTED
 
 
 def _only_arranges(child: exp.Expr, parent: exp.Expr) -> bool:

@@ -55,6 +55,7 @@ def with_hashes(
 ) -> dict[Dataset, tuple[Input, ...]]:
     """The reported inputs of a lone statement's target, masking where its text shows only hashes.
 
+    A link that it shows only as a count becomes indirect.
     The text must name the same tables as the engine, or a view may pass a value in the clear.
     """
     found = list(_bound(script, reported, tables, columns))
@@ -71,10 +72,13 @@ def with_hashes(
         same = [
             each
             for each in in_text.get(source, ())
-            if each.kind == link.kind == "direct"
+            if link.kind == "direct"
+            and (each.kind == "direct" or each.is_count)
             and columns_overlap(each.source, link.source)
             and (by_position or columns_overlap(each.target, link.target))
         ]
+        if same and all(each.is_count for each in same):
+            return replace(link, kind="indirect", masking=True)
         return replace(link, masking=True) if same and all(each.masking for each in same) else link
 
     masked = (replace(e, links=merge_links(shown(e.source, n) for n in e.links)) for e in inputs)
