@@ -58,14 +58,15 @@ def learn_rhythm(times: Sequence[int]) -> Rhythm | None:
             return None
         return Rhythm(_every(interval), last + interval, last + interval + _grace(interval), None)
     if recurring := _recurring(times):
-        due = _due_by_earlier_cycles(recurring, times)
-        text, grace = _every(_usual_gap(recurring)), _grace(due - last)
+        due, latest = _due_by_earlier_cycles(recurring, times)
+        text, grace = _every(_usual_gap(recurring)), _grace(latest - last)
     elif interval := _steady_interval(times[-50:]):
-        due, text = last + interval, _every(interval)
+        due = latest = last + interval
+        text = _every(interval)
         grace = max(_grace(interval), min(interval // 4, DAY_MS))
     else:
         return None
-    return Rhythm(text, due, due + grace, _after_first_weekend(due, times) + grace)
+    return Rhythm(text, due, latest + grace, _after_first_weekend(latest, times) + grace)
 
 
 def _frequent(times: Sequence[int]) -> Rhythm:
@@ -149,7 +150,8 @@ def _recurring(times: Sequence[int]) -> list[int] | None:
     return None
 
 
-def _due_by_earlier_cycles(recurring: list[int], times: Sequence[int]) -> int:
+def _due_by_earlier_cycles(recurring: list[int], times: Sequence[int]) -> tuple[int, int]:
+    """The earlier and the later time, which differ if the cycles are split evenly between two."""
     last, usual = times[-1], _usual_gap(recurring)
     # An earlier cycle's run that is this near is the same one as the last, and not the next.
     same = usual // 2 if last - times[-2] > 0.6 * usual else min(usual // 2, _JITTER_MS)
@@ -165,10 +167,14 @@ def _due_by_earlier_cycles(recurring: list[int], times: Sequence[int]) -> int:
                 index = end
             dues.append(recurring[index] + shift)
     if not dues:
-        return last + usual
+        return last + usual, last + usual
     # The median leaves out holidays and outages. Those near it differ only by jitter.
-    middle = median_high(dues)
-    return max(due for due in dues if due <= middle + min(usual // 4, 2 * _JITTER_MS))
+    jitter = min(usual // 4, 2 * _JITTER_MS)
+    earlier, later = (
+        max(due for due in dues if due <= middle + jitter)
+        for middle in (median_low(dues), median_high(dues))
+    )
+    return earlier, later
 
 
 def _monthly(times: Sequence[int]) -> Rhythm | None:
@@ -189,6 +195,9 @@ def _monthly(times: Sequence[int]) -> Rhythm | None:
         return None
     if len({day_of(time) % 7 for time in chain}) == 1:  # as on the first Monday
         due = chain[0] + 5 * _WEEK_MS
+    elif max(early := [_next_month(time) - time for time in chain]) - min(early) < DAY_MS // 2:
+        # As on a month's last day, in a zone where that begins on the day before.
+        due = _next_month(_next_month(chain[0])) - min(early)
     else:
         dates = [datetime.fromtimestamp(time / 1000, UTC) for time in chain]
         due = max(
@@ -200,6 +209,12 @@ def _monthly(times: Sequence[int]) -> Rhythm | None:
     if due <= times[-1]:
         return None
     return Rhythm("monthly", due, due + 3 * DAY_MS, due + 3 * DAY_MS)
+
+
+def _next_month(ms: int) -> int:
+    """When it begins."""
+    date = datetime.fromtimestamp(ms / 1000, UTC)
+    return (day_of(ms) - date.day + 1 + monthrange(date.year, date.month)[1]) * DAY_MS
 
 
 def _months_later(time: datetime, count: int) -> int:

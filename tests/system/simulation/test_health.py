@@ -130,7 +130,7 @@ def require_true_answers(seed):
             assert everything(live, model) == answers
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", [*SEEDS, 234, 362])
 def test_statuses_causes_and_incidents_are_the_models_in_any_order(seed):
     require_true_answers(seed)
 
@@ -207,7 +207,7 @@ def test_the_simulation_catches_a_wrong_rule(name, mistake, seed, monkeypatch):
 @pytest.mark.parametrize(
     ("kind", "name", "mistake"),
     [
-        ("weekdays", "_due_by_earlier_cycles", lambda _, times: times[-1] + DAY_MS),
+        ("weekdays", "_due_by_earlier_cycles", lambda _, times: (times[-1] + DAY_MS,) * 2),
         ("weekdays", "_is_weekend", lambda _: False),
         ("monthly", "_monthly", lambda _: None),
         ("daily", "_grace", lambda _: 0),
