@@ -101,6 +101,7 @@ class Hangups:
     def __init__(self) -> None:
         self._has_come = False
         signal.signal(signal.SIGHUP, self._on_signal)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGHUP])  # the command line held it
 
     def _on_signal(self, *_: object) -> None:
         self._has_come = True

@@ -57,6 +57,9 @@ class _MainGroup(click.Group):
     def main(self, *arguments: Any, **keywords: Any) -> Any:
         if os.environ.get("_STREAMPROC_COMPLETE"):
             import_module("streamproc.cli.completion")  # it replaces click's scripts
+        if sys.argv[1:2] in (["serve"], ["worker"]):
+            # It waits for `Hangups`, which comes after the imports and the configuration.
+            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGHUP])
         return super().main(*arguments, **keywords)
 
     def list_commands(self, ctx: click.Context) -> list[str]:

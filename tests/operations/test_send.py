@@ -123,8 +123,10 @@ def test_a_missing_topic_is_named(fleet):
     assert send(fleet, [EVENT], "--topic", missing, "--create").returncode == 0
 
 
-def test_a_missing_broker_is_named(tmp_path):
+def test_a_missing_broker_is_named(tmp_path, monkeypatch):
+    monkeypatch.setenv("STREAMPROC_URL", f"http://127.0.0.1:{free_port()}")
     fleet = Deployment(f"127.0.0.1:{free_port()}", tmp_path)
     done = send(fleet, [EVENT])
     assert done.returncode == 1
     assert done.stderr.startswith(f"Error: cannot reach Kafka at {fleet.address}")
+    assert 'add --url "$STREAMPROC_URL"' in done.stderr

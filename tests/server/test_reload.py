@@ -1,7 +1,10 @@
 """SIGHUP and --bind, on a real `serve`."""
 
 import json
+import os
 import signal
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
@@ -151,3 +154,17 @@ def test_a_running_sink_sends_the_new_owners(tmp_path):
         reload(server, "datasets = [{ match = 'db.b', owners = ['us'] }]\n" + sink_toml(catalog))
         wait_for(lambda: any('"us"' in each.text for each in catalog.requests), server)
         assert "restart" not in server.log
+
+
+@pytest.mark.parametrize("command", ["serve", "worker"])
+def test_a_hangup_while_the_configuration_is_first_read_kills_nothing(tmp_path, command):
+    os.mkfifo(config := tmp_path / "config.toml")
+    arguments = [command, "--config", config, "--state", tmp_path / "state"]
+    with subprocess.Popen(
+        [sys.executable, "-m", "streamproc", *arguments], stderr=subprocess.PIPE, text=True
+    ) as process:
+        with config.open("wb", buffering=0) as file:  # it opens once the process reads
+            file.write(b"no_such_key = 1")
+            process.send_signal(signal.SIGHUP)
+        _, errors = process.communicate(timeout=PATIENCE_SECONDS)
+    assert process.returncode == 2 and "no_such_key" in errors

@@ -1,6 +1,7 @@
 """`streamproc send`, which posts events to a server, or puts them and record dumps on topics."""
 
 import asyncio
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AsyncExitStack
 from functools import partial
@@ -51,9 +52,9 @@ def send(
     """Send events to a running server, or events and record dumps to Kafka.
 
     PATH is a file, a folder or - for standard input, as for `run`. With --url, events go to that
-    server's intake. Otherwise they go to --topic or the intake topic, and each dumped record to
-    the topic and partition that it names. A topic that --create makes has kafka.partitions
-    partitions. The exit code is 3 if any input was rejected.
+    server's intake. Otherwise, even with STREAMPROC_URL set, they go to --topic or the intake
+    topic, and each dumped record to the topic and partition that it names. A topic that --create
+    makes has kafka.partitions partitions. The exit code is 3 if any input was rejected.
     """
     check_url(url)
     if url and (topic or create):
@@ -120,9 +121,11 @@ async def _send(
         except TopicError as error:
             raise CommandError(str(error)) from None
         except KafkaFailure as failure:
-            raise CommandError(
-                f"cannot reach Kafka at {brokers}; start it, or set kafka.brokers ({failure})"
-            ) from None
+            message = f"cannot reach Kafka at {brokers}; start it, or set kafka.brokers ({failure})"
+            # With no option, `send` means Kafka, even where the variable is set for questions.
+            if os.environ.get("STREAMPROC_URL"):
+                message += '\nTo send to the server instead, add --url "$STREAMPROC_URL".'
+            raise CommandError(message) from None
         sender = Sender(config, topic, admin, writer, create=create)
         try:
             if topic:
