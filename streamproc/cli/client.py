@@ -229,7 +229,7 @@ class _ClientDeployment:
             if self._client.url:
                 return self._naming_at_server(datasets)
             query = NamingDeadLettersQuery(self._client.ask_graph(RawNamesQuery(datasets)))
-            return NamingDeadLetters(self._client.ask(query).by_lane.get(DEAD_LETTER_LANE, none))
+            return self._client.ask(query).by_lane.get(DEAD_LETTER_LANE, NamingDeadLetters(none))
         except (CommandError, StateError, msgspec.DecodeError) as error:
             return NamingDeadLetters(none, [str(error)])
 
@@ -240,6 +240,7 @@ class _ClientDeployment:
             part = msgspec.json.decode(self._client.post(NAMING_PATH, body), type=NamingDeadLetters)
             whole.counts += part.counts
             whole.unread = whole.unread or part.unread
+            whole.searched = max(whole.searched, part.searched)
         return whole
 
 

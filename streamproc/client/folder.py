@@ -116,4 +116,4 @@ class _OpenFolder:
             query = NamingDeadLettersQuery(await ask_graph(self, RawNamesQuery(datasets)))
         except ApiError as error:
             return NamingDeadLetters(none, [str(error)])
-        return NamingDeadLetters((await self.ask(query)).by_lane.get(DEAD_LETTER_LANE, none))
+        return (await self.ask(query)).by_lane.get(DEAD_LETTER_LANE, NamingDeadLetters(none))

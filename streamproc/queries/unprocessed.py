@@ -18,6 +18,8 @@ class NamingDeadLetters(Struct):
     counts: list[int]
     unread: list[str] = field(default_factory=list)
     """Why some dead letters could not be read, which may name any dataset."""
+    searched: int = 0
+    """How many dead letters were searched."""
 
     def reasons(self, datasets: list[Dataset]) -> dict[Dataset, str]:
         """Given the datasets that were asked about, a reason for doubt for each that is named."""

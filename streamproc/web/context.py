@@ -186,14 +186,14 @@ class AppContext:
         try:
             names = await ask_graph(self, RawNamesQuery(datasets))
             async with self.dead_letters() as store:
-                counts = await store.count_naming(names)
+                naming = await store.count_naming(names)
         except ApiError as error:
             return NamingDeadLetters([0] * len(datasets), [str(error)])
-        unread = [
+        naming.unread = [
             f"not every dead letter in {part} was searched: {why}"
             for part, why in store.unavailable.items()
         ]
-        return NamingDeadLetters(counts, unread)
+        return naming
 
     async def collect_workers(self) -> Workers:
         """Join this process's report with those of all other workers, which are asked at once."""

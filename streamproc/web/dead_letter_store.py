@@ -20,6 +20,7 @@ from streamproc.queries.ingest.dead_letters import (
 )
 from streamproc.queries.ingest.naming_dead_letters import NamingDeadLettersQuery
 from streamproc.queries.responses import coverage
+from streamproc.queries.unprocessed import NamingDeadLetters
 
 if TYPE_CHECKING:
     from streamproc.operations.dead_letters.topic import RecentTopicStore
@@ -55,9 +56,9 @@ class _LaneStore:
         # The lane does not exist until a record has been rejected.
         return answers.by_lane.get(DEAD_LETTER_LANE) or query.page_of(())
 
-    async def count_naming(self, names: list[list[str]]) -> list[int]:
+    async def count_naming(self, names: list[list[str]]) -> NamingDeadLetters:
         answers = await self._context.ask_here(NamingDeadLettersQuery(names))
-        return answers.by_lane.get(DEAD_LETTER_LANE, [0] * len(names))
+        return answers.by_lane.get(DEAD_LETTER_LANE, NamingDeadLetters([0] * len(names)))
 
     async def get(self, dead_letter_id: str) -> RawDeadLetter:
         answers = await self._context.ask_here(RawDeadLetterQuery(dead_letter_id))

@@ -30,6 +30,7 @@ from streamproc.queries.ingest.dead_letters import (
     RawDeadLetter,
 )
 from streamproc.queries.ingest.naming_dead_letters import NameCounter
+from streamproc.queries.unprocessed import NamingDeadLetters
 from streamproc.relay import Joiner, Message, sliced
 from streamproc.runtime.dead_letters import origin_key
 from streamproc.stages.ingest.redrive import Redrive
@@ -93,12 +94,12 @@ class TopicStore:
         ]
         return query.page_of(sorted(rows, key=itemgetter(0)))
 
-    async def count_naming(self, names: list[list[str]]) -> list[int]:
+    async def count_naming(self, names: list[list[str]]) -> NamingDeadLetters:
         """For each list of names, count the dead letters that have one of them."""
         counter = NameCounter(names)
         async for raw in self._read_raw(list(self._copies)):
             counter.add(raw.dead_letter)
-        return counter.counts
+        return counter.result()
 
     async def get(self, dead_letter_id: str) -> RawDeadLetter:
         if dead_letter_id not in self._copies:

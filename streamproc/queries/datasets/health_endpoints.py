@@ -18,6 +18,7 @@ from streamproc.queries.datasets.health_responses import (
     StatusesResponse,
 )
 from streamproc.queries.datasets.incidents import open_incidents
+from streamproc.queries.datasets.listing import DatasetsQuery
 from streamproc.queries.endpoint import (
     NO_GRAPH,
     ApiError,
@@ -31,6 +32,10 @@ from streamproc.queries.endpoint import (
 )
 from streamproc.queries.graph.lookup import NO_MATCH, found_or_api_error
 from streamproc.queries.responses import DatasetJson, PartialResponse, coverage
+
+_SEARCHED_DATASETS = (100, 10_000)
+"""For incidents. The second search is made only if the first has met a dead letter."""
+_MAX_REASONS = 5
 
 
 class HealthParameters(Parameters, kw_only=True):
@@ -89,8 +94,24 @@ async def get_incidents(
     response = await open_incidents(deployment, now_ms)
     response.incidents = response.incidents[: parameters.limit]
     response.complete &= response.total <= parameters.limit
-    _mark_incomplete(response, backlog)
+    _mark_incomplete(response, backlog or await _rejected_runs(deployment))
     return response
+
+
+async def _rejected_runs(deployment: Deployment) -> list[str]:
+    """Why a dead letter may hold a failure of some known dataset."""
+    start = b""
+    for limit in _SEARCHED_DATASETS:
+        page = await ask_graph(deployment, DatasetsQuery("", start, limit))
+        naming = await deployment.dead_letters_naming(page.datasets)
+        reasons = [*naming.unread, *naming.reasons(page.datasets).values()]
+        if reasons or page.next is None or (page.datasets and not naming.searched):
+            return reasons[:_MAX_REASONS]
+        start = page.next
+    return [
+        "there are dead letters, and their text was not searched for more than "
+        f"{sum(_SEARCHED_DATASETS):,} datasets; see `streamproc dead-letters`"
+    ]
 
 
 class DescribeParameters(HealthParameters, kw_only=True):

@@ -30,6 +30,11 @@ def assert_commands_doubt(ask):
     done = {name: ask("health", name, "--json") for name in EXPECTED}
     assert_doubted({name: json.loads(each.stdout) for name, each in done.items()})
     assert [each.exit_code for each in done.values()] == [0, 3, 3]
+    incidents = ask("health", "--json")
+    assert (incidents.exit_code, json.loads(incidents.stdout)["unavailable"]) == (
+        3,
+        {"input": NAMED},
+    )
     assert_doubted({n: json.loads(ask("describe", n, "--json").stdout)["health"] for n in EXPECTED})
 
 
@@ -59,6 +64,23 @@ def test_a_rejected_failure_makes_its_table_and_those_below_unknown(tmp_path):
 
     assert folder("dead-letters", "purge").exit_code == 0
     assert folder.json("health", "db.c")["status"] == "ok"
+    assert folder.json("health")["complete"]
+
+
+@pytest.mark.parametrize(
+    ("letter", "most", "doubt"),
+    [(None, 1, ""), ("db.x", 9, ""), ("db.c", 9, "names db.c"), ("db.c", 1, "was not searched")],
+)
+def test_incidents_search_for_a_bounded_number_of_names(tmp_path, monkeypatch, letter, most, doubt):
+    monkeypatch.setattr(health, "_SEARCHED_DATASETS", (1, most))
+    folder = Folder(tmp_path)
+    folder.run(run_at(int(time.time()) - 60, "load", ["db.a", "db.b"], ["db.c"]))
+    if letter:
+        failure = run_at(0, "load", [], [letter], "FAIL") | {"eventTime": "yesterday"}
+        (tmp_path / "bad.jsonl").write_text(json.dumps(failure))
+        folder("run", tmp_path / "bad.jsonl")
+    found = folder.json("health", exit_code=3 if doubt else 0)
+    assert doubt in found["unavailable"].get("input", "")
 
 
 class Unprocessed(PipelineDeployment):
@@ -95,7 +117,8 @@ async def test_only_ok_is_doubted_and_costs_a_search(state, backlog, unread, sta
     several = await health.get_statuses.function(deployment, names)
     name = health.DescribeParameters(dataset="db.a")
     described = await health.get_description.function(deployment, name)
-    incidents = await health.get_incidents.function(deployment, health.IncidentsParameters())
     assert {one.status, several.statuses[0].status, described.health.status} == {status}
     assert {each.complete for each in (one, several, described)} == {status != "unknown"}
-    assert (incidents.complete, deployment.searched) == (not backlog, searched)
+    assert deployment.searched == searched
+    incidents = await health.get_incidents.function(deployment, health.IncidentsParameters())
+    assert incidents.complete == (not backlog and not unread)
