@@ -102,8 +102,9 @@ def with_scope(response: A, left_out: LeftOut | None) -> A:
         return response
     if isinstance(result, Struct):
         result = replace(result, scope=left_out.as_json())
-    else:  # an export's lines may not have been read yet
-        result = result._replace(scope=replace(left_out.as_json(), more=True))
+    else:
+        more = left_out.more or result.reads_on
+        result = result._replace(scope=replace(left_out.as_json(), more=more))
     return cast(A, result)
 
 

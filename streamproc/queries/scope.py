@@ -76,14 +76,26 @@ class ScopeFilter:
 
     def has_run(self, run: PastRun) -> bool:
         """By what it wrote or tested. One that names nothing, as a DAG's, is in every scope."""
-        if not (self.rules.datasets or self.rules.exclude_datasets):
+        return self.place_of(run) is not False
+
+    @property
+    def limits_datasets(self) -> bool:
+        return bool(self.rules.datasets or self.rules.exclude_datasets)
+
+    def place_of(self, run: PastRun) -> bool | None:
+        """Whether a run is in the scope, or None if it names nothing that would tell."""
+        if not self.limits_datasets:
             return True
         names = [n for each in run.targets for n in (each.ref.dataset, *each.ref.tables)]
         if run.inherits_targets:
             names = list(run.heir_reads)
         names += [each.dataset for each in run.outcome.assertions] if run.outcome else ()
+        return self.has_any(names) if names else None
+
+    def has_any(self, names: list[Dataset]) -> bool:
+        """Of datasets as a run named them."""
         nodes = [self._corrections.rewritten(self._corrections.located(n)) for n in names]
-        return not nodes or any(is_unnamed(n.namespace) or self.has_dataset(n) for n in nodes)
+        return any(is_unnamed(n.namespace) or self.has_dataset(n) for n in nodes)
 
 
 _NO_SCOPE = ScopeFilter("", Scope(), Naming())

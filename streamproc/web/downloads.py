@@ -36,6 +36,8 @@ class Download(NamedTuple):
     next_cursor: str | None = None
     lost_until_ms: int | None = None
     scope: ScopeJson | None = None
+    reads_on: bool = False
+    """`lines` makes further queries, so the scope may leave out more than the header says."""
 
 
 def link_to_next(request: Request, cursor: str) -> str:

@@ -68,6 +68,27 @@ def test_a_dag_sums_up_its_tasks_and_an_invocation_its_models_and_tests(shop):
     assert {"weekly_revenue_dashboard", "check_daily_sales"} <= ends(dbt["readers"])
 
 
+def test_a_drop_is_no_write(shop):
+    found = ask(shop, "job", "drop_tmp")
+    assert (ends(found["writes"]), ends(found["drops"])) == (set(), {"tmp_20261224"})
+    assert "Drops (1)" in streamproc("job", "shop_load", *shop).stdout
+    assert "\ndrops," in streamproc("job", "shop_load", "--format", "csv", *shop).stdout
+
+
+def test_a_retired_task_leaves_the_sum_of_its_dag(tmp_path):
+    def load(*events):
+        (tmp_path / "events.jsonl").write_text("\n".join(map(json.dumps, events)))
+        return loaded(tmp_path, tmp_path / "events.jsonl")
+
+    def touched(job):
+        found = ask(state, "job", job)
+        return ends(found["reads"] + found["writes"])
+
+    state = load(task("old", "dag", ["db.a"], ["db.b"]), task("new", "dag", ["db.c"], ["db.d"]))
+    assert streamproc("jobs", "retire", "old", "--reason", "moved", "--yes", *state).exit_code == 0
+    assert (touched("dag"), touched("old")) == ({"c", "d"}, {"a", "b"})
+
+
 def test_the_command_line_finds_a_job_or_suggests_one(shop):
     assert ask(shop, "job", "ROLLUP")["job"]["name"] == "shop_load.rollup"
     assert ends(ask(shop, "jobs", "ROLL")["jobs"]) == {"rollup"}
@@ -283,7 +304,7 @@ def test_a_scope_chooses_between_two_environments_of_one_dag():
     for name in ("dag", "load"):
         found = lanes.job(name, scope="prod.*")
         assert (found.job.namespace, names(found.writes)) == ("prod", ["prod.b"])
-        assert found.scope.jobs_left_out == 1
+        assert found.scope.jobs_left_out == (2 if name == "dag" else 1)  # with staging's DAG
     first = lanes.jobs(limit=1, scope="prod.*")
     assert (names(first.jobs), bool(first.next)) == (["dag"], True)
     assert [each.namespace for each in lanes.jobs(text="load", scope="prod.*").jobs] == ["prod"]

@@ -180,6 +180,7 @@ def test_a_command_keeps_to_the_scope_with_no_configuration(shop, server, argume
 def test_an_export_says_what_it_left_out(server):
     _, headers, body = server.request("GET", "/api/v1/edges?format=csv&scope=staging")
     assert json.loads(headers["Streamproc-Scope"])["datasets_left_out"] > 10
+    assert not json.loads(headers["Streamproc-Scope"])["more"]
     assert b"staging-db" in body and b"warehouse" not in body
 
 
@@ -260,6 +261,34 @@ class TestSmallGraphs:
         assert [each["name"] for each in answer("describe", "db.p.b")["writers"]] == ["etl"]
         (finding,) = answer("check", "db.p.b")["findings"]
         assert [each["name"] for each in finding["writers"]] == ["etl"]
+
+    def test_a_job_with_no_lineage_is_where_its_runs_or_its_tasks_are(self):
+        def under(parent, event):
+            job = {"namespace": event["job"]["namespace"], "name": parent}
+            event["run"]["facets"] = {"parent": {"run": {"runId": parent}, "job": job}}
+            return event
+
+        load(
+            run("test", "staging:p.a", state="FAIL"),
+            run("first", "p.a", "staging:p.c", state="FAIL"),
+            run("trial"),
+            under("trial", run("group")),
+            under("group", run("copy", "staging:p.a", "staging:p.b")),
+            run("both"),
+            under("both", run("here", "p.a", "p.b")),
+            under("both", run("there", "staging:p.a", "staging:p.d")),
+            run("idle"),
+            config=SCOPES,
+        )
+        found = answer("jobs")
+        unplaced = {each["name"]: each["last_run"]["in_any_scope"] for each in found["jobs"]}
+        assert unplaced.keys() == {"both", "here", "idle"}
+        assert unplaced == {"both": True, "here": False, "idle": True}
+        assert found["scope"]["jobs_left_out"] == 6
+        staging = {each["name"] for each in answer("jobs", "--scope", "staging")["jobs"]}
+        assert staging == {"test", "first", "trial", "group", "copy", "both", "there", "idle"}
+        assert "(in any scope)" in streamproc("job", "both", "--state", "state").stdout
+        assert not answer("job", "both", "--scope", "all")["job"]["last_run"]["in_any_scope"]
 
     def test_a_run_with_no_configuration_cannot_drop_the_scopes(self):
         load(run("etl", "p.a", "p.b"), config=SCOPES)

@@ -15,7 +15,13 @@ from streamproc.config.settings import Config
 from streamproc.queries.base import MAX_PER_PAGE
 from streamproc.queries.jobs.endpoints import JobParameters, JobsParameters, get_job, get_jobs
 from streamproc.queries.jobs.family import MAX_DESCENDANTS, PARENTS_UNKNOWN
-from streamproc.queries.jobs.responses import JobResponse, JobsResponse, JobSummary, TouchedJson
+from streamproc.queries.jobs.responses import (
+    JobResponse,
+    JobsResponse,
+    JobSummary,
+    LastRunJson,
+    TouchedJson,
+)
 
 _MAX_JOBS_NAMED = 3
 
@@ -110,7 +116,11 @@ def _exit_if_incomplete(unavailable: dict[str, str]) -> None:
 def _last_run(job: JobSummary) -> str:
     if job.retired:
         return f"retired {job.retired.time}"
-    return f"{job.last_run.status} {job.last_run.time}" if job.last_run else "-"
+    return _run_text(job.last_run) if job.last_run else "-"
+
+
+def _run_text(run: LastRunJson) -> str:
+    return f"{run.status} {run.time}{' (in any scope)' * run.in_any_scope}"
 
 
 def _table(jobs: list[JobSummary]) -> Iterator[str]:
@@ -127,7 +137,7 @@ def _job_lines(found: JobResponse) -> Iterator[str]:
     facts = {
         "parents": "not known" if job.parents is None else ", ".join(p.name for p in job.parents),
         "owners": ", ".join(job.owners),
-        "last run": job.last_run and f"{job.last_run.status} {job.last_run.time}",
+        "last run": job.last_run and _run_text(job.last_run),
         "retired": job.retired and f"{job.retired.time}: {job.retired.reason}",
         "error": job.last_run and " ".join((job.last_run.error or "").split()),
     }
@@ -140,6 +150,7 @@ def _job_lines(found: JobResponse) -> Iterator[str]:
     sections = (
         ("Reads", totals.reads, [_touched(each, job) for each in found.reads]),
         ("Writes", totals.writes, [_touched(each, job) for each in found.writes]),
+        ("Drops", totals.drops, [_touched(each, job) for each in found.drops]),
         ("Children", totals.children, list(_table(found.children))[1:]),
         ("Downstream", totals.downstream, reached),
         ("Other readers", totals.readers, readers),

@@ -20,12 +20,13 @@ from streamproc.stages.graph.claim_index import INDEXED_CLAIMS, ClaimReader
 from streamproc.stages.graph.input_uses import stored_uses
 from streamproc.stages.graph.raw_names import RAW_NAMES
 from streamproc.stages.graph.usage import OTHER_READERS, readers_by_key
+from streamproc.stages.jobs.run_history import RunTarget
 from streamproc.state.keys import text_key
 
 MAX_DOWNSTREAM = 20_000
 _MAX_JOBS_NAMED = 20
 
-_Touch = tuple[Literal["reads", "writes"], Ref | Dataset, str]
+_Touch = tuple[Literal["reads", "writes", "drops"], Ref | Dataset, str]
 """A name that is still to be resolved or a node, and the name of the job."""
 
 
@@ -34,6 +35,7 @@ class JobDatasets(Struct):
 
     reads: list[TouchedJson]
     writes: list[TouchedJson]
+    drops: list[TouchedJson]
     downstream: list[ReachedJson]
     readers: list[Job]
     truncated: bool
@@ -45,7 +47,7 @@ class JobDatasetsQuery(GraphQuery[JobDatasets], frozen=True):
     """Of these jobs together."""
 
     jobs: frozenset[JobName]
-    unfinished: tuple[tuple[JobName, tuple[Ref, ...]], ...] = ()
+    unfinished: tuple[tuple[JobName, tuple[RunTarget, ...]], ...] = ()
     """Those whose last run made no claims, as when it failed, with what it was to write."""
 
     def read(self, graph: GraphView, config: Config) -> JobDatasets:
@@ -59,13 +61,14 @@ class JobDatasetsQuery(GraphQuery[JobDatasets], frozen=True):
             if not is_ignored and graph.scope.has_dataset(node):
                 found[relation][node].add(job)
 
-        written = sorted(found["writes"])
+        written = sorted({*found["writes"], *found["drops"]})
         downstream, truncated = _downstream(graph, written)
         reached = [*written, *(Dataset(each.namespace, each.name) for each in downstream)]
         readers = {read.reader for dataset in reached for read in graph.reads(dataset)}
         return JobDatasets(
             _touched(graph, found["reads"]),
             _touched(graph, found["writes"]),
+            _touched(graph, found["drops"]),
             downstream,
             sorted(job for job in readers if (job.namespace, job.name) not in self.jobs),
             truncated,
@@ -90,8 +93,9 @@ class JobDatasetsQuery(GraphQuery[JobDatasets], frozen=True):
                     yield "reads", raw.ref, job.name
 
         # A job that has never completed is known only by what its runs set out to do.
-        if unfinished := {job: refs for job, refs in self.unfinished if job not in claiming}:
-            yield from (("writes", ref, job[1]) for job, refs in unfinished.items() for ref in refs)
+        if unfinished := {job: ends for job, ends in self.unfinished if job not in claiming}:
+            for (_, name), ends in unfinished.items():
+                yield from (("drops" if e.dropped else "writes", e.ref, name) for e in ends)
             for use in stored_uses(graph.state()):
                 if (use.job.namespace, use.job.name) in unfinished:
                     yield "reads", use.dataset, use.job.name
@@ -105,9 +109,11 @@ def _claimed(claims: ClaimReader, slots: list[bytes], job: str) -> Iterator[_Tou
     by_node = defaultdict(list)
     for slot in slots:
         indexed = claims.indexed_at(slot)
+        if (retired := claims.retirement_over(indexed)) and retired.has_run_since:
+            continue  # the job is back, and no longer does this
         by_node[indexed.node, indexed.claimant].append(claims.claim_in(slot))
     for (node, claimant), own in by_node.items():
-        yield from (("writes", claim.target, job) for claim in own)
+        yield from (("drops" if claim.dropped else "writes", claim.target, job) for claim in own)
         # Where another job's newer definition has ended its edges, it still reads as it did.
         for claim in [claim for _, claim in claims.live(node, claimant)] or own:
             yield from (("reads", each.source, job) for each in claims.inputs(claim))

@@ -22,7 +22,7 @@ from streamproc.queries.endpoint import (
 from streamproc.queries.jobs.datasets import MAX_DOWNSTREAM, JobDatasets, JobDatasetsQuery
 from streamproc.queries.jobs.family import MAX_DESCENDANTS, read_family
 from streamproc.queries.jobs.finding import NO_JOB, find_job
-from streamproc.queries.jobs.last_runs import read_last_runs
+from streamproc.queries.jobs.last_runs import LastRun, read_last_runs
 from streamproc.queries.jobs.listing import JobsQuery, KnownJob, read_jobs
 from streamproc.queries.jobs.responses import (
     JobNameJson,
@@ -36,7 +36,7 @@ from streamproc.queries.jobs.responses import (
 )
 from streamproc.queries.jobs.retirement import add_retirements
 from streamproc.queries.responses import JobJson, coverage, paging
-from streamproc.stages.jobs.run_history import MAX_RUNS, PastRun, runs_of
+from streamproc.stages.jobs.run_history import MAX_RUNS, runs_of
 
 _RECENT_RUNS = 20
 
@@ -90,25 +90,28 @@ async def get_job(deployment: Deployment, parameters: JobParameters) -> JobRespo
     family = await read_family(deployment, top)
     members, unavailable = [top, *family.descendants], family.unavailable
     runs = await read_last_runs(deployment, members, unavailable)
+    summaries = {m.job: _summary(m, run) for m, run in zip(members, runs, strict=True)}
+    await add_retirements(deployment, list(summaries.values()))
+    # A job that is retired itself shows what it did, with all its tasks.
+    counted = [m for m in members if summaries[top.job].retired or not summaries[m.job].retired]
+    names = frozenset(name for member in counted for name in member.names)
     unfinished = tuple(
-        (name, tuple(target.ref for target in run.targets))
-        for member, run in zip(members, runs, strict=True)
+        (name, last.run.targets)
+        for member, last in zip(members, runs, strict=True)
         for name in member.names
-        if run and run.status != "succeeded"
+        if last and last.run.status != "succeeded" and name in names
     )
-    names = frozenset(name for member in members for name in member.names)
     found = await ask_graph(deployment, JobDatasetsQuery(names, unfinished))
     unavailable |= await _doubts(deployment, found, backlog)
     histories = await deployment.ask(RunsQuery(tuple(top.names), MAX_RUNS))
     unavailable |= histories.unavailable
     own_runs = runs_of(run for lane in histories.by_lane.values() for j in lane for run in j.runs)
 
-    summaries = {m.job: _summary(m, run) for m, run in zip(members, runs, strict=True)}
-    await add_retirements(deployment, list(summaries.values()))
     readers = _once_each(found.readers)
     lists = {
         "reads": len(found.reads),
         "writes": len(found.writes),
+        "drops": len(found.drops),
         "children": len(family.children),
         "downstream": len(found.downstream),
         "readers": len(readers),
@@ -121,6 +124,7 @@ async def get_job(deployment: Deployment, parameters: JobParameters) -> JobRespo
         summaries[top.job],
         found.reads[:limit],
         found.writes[:limit],
+        found.drops[:limit],
         [summaries[each.job] for each in family.children[:limit]],
         found.downstream[:limit],
         [JobJson.of(each) for each in readers[:limit]],
@@ -132,6 +136,7 @@ async def get_job(deployment: Deployment, parameters: JobParameters) -> JobRespo
 
 async def _doubts(deployment: Deployment, found: JobDatasets, backlog: list[str]) -> dict[str, str]:
     listed: list[TouchedJson | ReachedJson] = [*found.reads, *found.writes, *found.downstream]
+    listed += found.drops
     datasets = [] if backlog else sorted({Dataset(each.namespace, each.name) for each in listed})
     naming = await deployment.dead_letters_naming(datasets)
     doubts = {
@@ -153,10 +158,11 @@ def _order(known: KnownJob) -> tuple[str, str]:
     return known.job.name, known.job.namespace
 
 
-def _summary(known: KnownJob, run: PastRun | None) -> JobSummary:
+def _summary(known: KnownJob, last: LastRun | None) -> JobSummary:
     job, last_run = known.job, None
-    if run:
+    if last:
+        run, time = last.run, format_time(last.run.time_us // 1000)
         error = (run.outcome or NO_OUTCOME).error or None
-        last_run = LastRunJson(run.run_id, run.status, format_time(run.time_us // 1000), error)
+        last_run = LastRunJson(run.run_id, run.status, time, error, last.in_any_scope)
     parents = None if known.parents is None else [JobNameJson(*each) for each in known.parents]
     return JobSummary(job.namespace, job.name, job.engine, parents, list(known.owners), last_run)

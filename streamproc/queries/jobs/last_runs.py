@@ -1,6 +1,7 @@
 """The newest run of each of some jobs."""
 
 from itertools import islice
+from typing import NamedTuple
 
 from streamproc.config.settings import Config
 from streamproc.model.lanes import stage_of
@@ -19,7 +20,14 @@ _ROWS = 3
 """One run may have several rows: see `runs_of`."""
 
 
-class LastRunsQuery(Query[list[tuple[JobName, PastRun]]], frozen=True):
+class LastRun(NamedTuple):
+    """A run, and whether it is in the scope only because it names no dataset."""
+
+    run: PastRun
+    in_any_scope: bool
+
+
+class LastRunsQuery(Query[list[tuple[JobName, LastRun]]], frozen=True):
     """Unlike `RunsQuery`, it reads only the end of each history."""
 
     jobs: tuple[JobName, ...]
@@ -29,7 +37,7 @@ class LastRunsQuery(Query[list[tuple[JobName, PastRun]]], frozen=True):
 
     def answer(
         self, lane: str, store: KeyValueStore, config: Config
-    ) -> list[tuple[JobName, PastRun]]:
+    ) -> list[tuple[JobName, LastRun]]:
         found = []
         has_run = scope_of(store).has_run
         for name in self.jobs:
@@ -40,15 +48,22 @@ class LastRunsQuery(Query[list[tuple[JobName, PastRun]]], frozen=True):
                 rows += islice(
                     filter(has_run, (run for _, run in history if run.status != "declared")), _ROWS
                 )
-            found += [(name, run) for run in runs_of(rows)[:1]]
+            for run in runs_of(rows)[:1]:
+                found.append((name, LastRun(run, scope_of(store).place_of(run) is None)))
         return found
 
 
 async def read_last_runs(
     lanes: Lanes, jobs: list[KnownJob], unavailable: dict[str, str]
-) -> list[PastRun | None]:
+) -> list[LastRun | None]:
     """One for each job. The lanes that could not be asked are added to `unavailable`."""
     answers = await lanes.ask(LastRunsQuery(tuple(name for job in jobs for name in job.names)))
     unavailable |= answers.unavailable
     runs = dict(pair for each in answers.by_lane.values() for pair in each)
-    return [next(iter(runs_of(filter(None, map(runs.get, job.names)))), None) for job in jobs]
+    return [_newest([runs[name] for name in job.names if name in runs]) for job in jobs]
+
+
+def _newest(found: list[LastRun]) -> LastRun | None:
+    for run in runs_of(each.run for each in found):
+        return LastRun(run, all(e.in_any_scope for e in found if e.run.run_id == run.run_id))
+    return None

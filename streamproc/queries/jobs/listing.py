@@ -17,7 +17,7 @@ from streamproc.model.reports import JobName
 from streamproc.naming.jobs import DBT_NAMESPACE
 from streamproc.queries.base import MAX_PER_PAGE, Query
 from streamproc.queries.endpoint import Lanes
-from streamproc.queries.jobs.in_scope import JobsInScope, JobsInScopeQuery
+from streamproc.queries.jobs.in_scope import JobsInScope, jobs_in_scope
 from streamproc.queries.ranking import Typed
 from streamproc.stages.graph.claim_index import CLAIMS, ClaimReader
 from streamproc.stages.graph.usage import readers_by_key
@@ -154,9 +154,8 @@ async def read_jobs(lanes: Lanes, query: JobsQuery) -> tuple[list[KnownJob], dic
         names = sorted({name for part in parts for name in part.by_name})[: page.limit]
         said = {n: [part.by_name[n] for part in parts if n in part.by_name] for n in names}
         jobs = frozenset((at, n) for n in names for each in said[n] for at in each.namespaces)
-        scoped = await lanes.ask(JobsInScopeQuery(jobs))
-        scope = scoped.by_lane.get(GRAPH_LANE) or JobsInScope(set(), set())
-        unavailable |= answers.unavailable | scoped.unavailable
+        unavailable |= answers.unavailable
+        scope = await jobs_in_scope(lanes, jobs, unavailable)
         is_old = any(part.lacks_entries for part in parts)
         known = (list(_known_jobs(n, said[n], metastore, scope, is_old=is_old)) for n in names)
         by_name += filter(None, known)

@@ -23,6 +23,8 @@ class LastRunJson(Struct):
     status: RunStatus
     time: str | None
     error: str | None
+    in_any_scope: bool = False
+    """It names no dataset, so it may be of an environment that the scope leaves out."""
 
 
 class RetirementJson(Struct):
@@ -83,6 +85,7 @@ class JobTotals(Struct):
 
     reads: int
     writes: int
+    drops: int
     children: int
     descendants: int
     downstream: int
@@ -101,6 +104,7 @@ class JobResponse(PartialResponse):
     job: JobSummary
     reads: list[TouchedJson]
     writes: list[TouchedJson]
+    drops: list[TouchedJson]
     children: list[JobSummary]
     downstream: list[ReachedJson]
     readers: list[JobJson]
@@ -109,7 +113,8 @@ class JobResponse(PartialResponse):
 
     def csv_rows(self) -> Iterator[Sequence[object]]:
         yield "relation", "namespace", "name", "jobs", "depth", "complete"
-        for relation, touched in (("reads", self.reads), ("writes", self.writes)):
+        relations = {"reads": self.reads, "writes": self.writes, "drops": self.drops}
+        for relation, touched in relations.items():
             for each in touched:
                 more = each.total_jobs - len(each.jobs)
                 jobs = "; ".join(each.jobs + [f"and {more} more"] * bool(more))

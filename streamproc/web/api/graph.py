@@ -81,7 +81,11 @@ async def get_edges(
         every_edge = _edges_from(first, at_ms, deployment, asyncio.get_running_loop())
         lines = export_edges(parameters.format, every_edge)
         return Download(
-            parameters.format, lines, first.unsettled, lost_until_ms=first.lost_until_ms
+            parameters.format,
+            lines,
+            first.unsettled,
+            lost_until_ms=first.lost_until_ms,
+            reads_on=first.next is not None,
         )
     query = EdgesQuery(parameters.start(bytes, b""), parameters.limit or Paged().limit, at_ms=at_ms)
     page = await ask_graph(deployment, query)

@@ -69,7 +69,8 @@ function parentsOf({ parents }) {
 }
 
 function lastRunOf({ last_run: run }) {
-  return run ? [runTag(run), " ", ago(run.time)] : h("span.muted", {}, "none is known");
+  if (!run) return h("span.muted", {}, "none is known");
+  return [runTag(run), " ", ago(run.time), run.in_any_scope ? " (in any scope)" : ""];
 }
 
 function oneJob(answer) {
@@ -99,6 +100,7 @@ function oneJob(answer) {
       {},
       section("reads", "Reads", "inputs", touched),
       section("writes", "Writes", "outputs", touched),
+      totals.drops > 0 && section("drops", "Drops", "drops", touched),
       section("downstream", "Downstream", "datasets", (each) =>
         datasetRow(each, counted(each.depth, "step")),
       ),
