@@ -14,7 +14,10 @@ from tests.support.paths import SHOP
 
 EXPECTED = json.loads((SHOP / "expected.json").read_text())["dbt"]
 EDGES = {" > ".join(edge) for edge in EXPECTED["table_edges"]}
-LINKS = {tuple(link.values()) for link in EXPECTED["column_links"]} | {
+LINKS = {
+    tuple((link if link["kind"] == "direct" else link | {"target_column": None}).values())
+    for link in EXPECTED["column_links"]
+} | {
     # The artifacts are of a second build, in which the incremental model has one more filter.
     ("shop.analytics.stg_orders", "ordered_at", "shop.analytics.fct_orders", None, "indirect")
 }
