@@ -49,7 +49,7 @@ class Target(Struct, frozen=True, array_like=True, gc=False):
 def in_part(target: Target, part: str) -> Target:
     if not part or target.is_note:
         return target
-    return Target(target.dataset, part=digest_of(part).hex())
+    return Target(target.dataset, part=digest_of(part).hex() + target.part)
 
 
 class ClaimedInput(Struct, frozen=True, order=True, array_like=True):

@@ -115,8 +115,8 @@ def test_tests_and_exposures_are_readers(files):
     tested = finding(
         pipeline, "shop.analytics.fct_orders", "customer_id" if "alt" in files else "order_id"
     )
-    assert tested.verdict == "breaks"
-    assert "test" in str(tested)
+    assert tested.verdict == "safe"  # a table's own tests go with it
+    assert "test" in str(tested.tests)
     shown = finding(pipeline, "shop.analytics.revenue_by_category", "revenue")
     assert shown.verdict != "safe"
     assert "exposure.shop.weekly_revenue_dashboard" in str(shown)

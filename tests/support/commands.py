@@ -24,9 +24,12 @@ def streamproc(*arguments, env=None, **options):
         asyncio.get_running_loop()
     except RuntimeError:
         pass
-    else:  # a command starts its own event loop, which it cannot do in an async test's thread
-        with ThreadPoolExecutor(1) as thread:
-            return thread.submit(invoke).result()
+    else:
+        # A question starts its own event loop, which it cannot do in an async test's thread.
+        # These two stay, because they set signal handlers.
+        if arguments[:1] not in (("run",), ("demo",)):
+            with ThreadPoolExecutor(1) as thread:
+                return thread.submit(invoke).result()
     return invoke()
 
 

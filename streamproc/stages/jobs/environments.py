@@ -26,7 +26,7 @@ def in_environment(target: Target, claim: Claim) -> Target:
     environment = foreign_environment(target.dataset, (i.source.dataset for i in claim.inputs))
     if not environment or target.is_note:
         return target
-    return replace(target, part=f"{target.part}{IN_ENVIRONMENT}{environment}")
+    return replace(target, part=IN_ENVIRONMENT + environment)
 
 
 def environment_of_slot(target: Target) -> str:

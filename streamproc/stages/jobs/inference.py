@@ -15,6 +15,7 @@ from streamproc.naming.local_names import scoped
 from streamproc.naming.mounts import mounted
 from streamproc.stages.jobs.column_sources import with_true_sources
 from streamproc.stages.jobs.connectors import copies
+from streamproc.stages.jobs.environments import in_environment
 from streamproc.stages.jobs.recent import Recent
 from streamproc.stages.jobs.run_limits import RunSize
 from streamproc.stages.sql_claims import bound_claim, weight_of
@@ -135,7 +136,9 @@ def claims_of(job_namespace: str, job_name: str, facts: Facts, limits: Limits) -
         dropped = _change(mention) == "DROP"
         if (dropped or mention.written) and Target(dataset) not in claims:
             claims[Target(dataset, is_note=True)] = Claim(job, names.ref(dataset), dropped=dropped)
-    return claims
+    if facts.is_explicit:  # it states all the job's lineage, so it replaces that of any environment
+        return claims
+    return {in_environment(target, claim): claim for target, claim in claims.items()}
 
 
 def _statements_by_target(facts: Facts) -> dict[Dataset, list[Statement]]:

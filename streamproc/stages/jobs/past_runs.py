@@ -11,7 +11,7 @@ from streamproc.model.messages import RunInfo
 from streamproc.model.outcomes import NO_OUTCOME, Outcome, RunStatus
 from streamproc.model.reports import Facts, Report
 from streamproc.model.times import is_plausible
-from streamproc.stages.jobs.environments import in_environment, some_reads
+from streamproc.stages.jobs.environments import some_reads
 from streamproc.stages.jobs.inference import Claims, RunNames
 from streamproc.stages.jobs.run_history import PastRun, RunHistory, RunTarget
 from streamproc.state.keys import number_key, text_key
@@ -83,7 +83,7 @@ def add_single_event(
     else:
         targets = tuple(
             RunTarget(
-                in_environment(in_part(target, report.pipeline), claim),
+                in_part(target, report.pipeline),
                 claim.target,
                 claim.digest,
                 claim.dropped,

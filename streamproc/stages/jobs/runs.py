@@ -26,7 +26,7 @@ from streamproc.model.reports import (
 )
 from streamproc.naming.mounts import lasting_symlinks
 from streamproc.stages.jobs.cleared_partitions import cleared_by, no_longer_cleared
-from streamproc.stages.jobs.environments import in_environment, some_reads
+from streamproc.stages.jobs.environments import some_reads
 from streamproc.stages.jobs.inference import ClaimCache, Claims, merge_facts
 from streamproc.stages.jobs.parent_runs import CandidateClaim
 from streamproc.stages.jobs.past_runs import (
@@ -390,7 +390,7 @@ class Runs:
             self._usage.add_run(facts_key, load_facts, claims, run.latest)
             modes, part = dict(run.modes), run.latest.part
             for named, claim in claims.items():
-                target = in_environment(in_part(named, part), claim)
+                target = in_part(named, part)
                 run_info = with_partitions(run.latest, target, run.partitions)
                 mode = modes.get(target.dataset) or ("defines" if _defines(claim) else "")
                 if mode and _keeps_nothing(run, target, claim, mode):

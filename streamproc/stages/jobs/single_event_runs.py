@@ -5,7 +5,6 @@ from streamproc.model.messages import Admitted, RunInfo
 from streamproc.model.records import BadRecord, DeadLetter
 from streamproc.model.reports import Report
 from streamproc.stages.jobs.cleared_partitions import cleared_by
-from streamproc.stages.jobs.environments import in_environment
 from streamproc.stages.jobs.inference import ClaimCache, Claims
 from streamproc.stages.jobs.past_runs import add_single_event
 from streamproc.stages.jobs.run_history import RunHistory
@@ -42,7 +41,7 @@ class SingleEventRuns:
             target_run_info = with_partitions(run_info, target, report.partitions)
             self._slots.add_final(
                 claimant,
-                in_environment(in_part(target, report.pipeline), claim),
+                in_part(target, report.pipeline),
                 target_run_info,
                 claim,
             )
