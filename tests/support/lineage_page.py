@@ -16,12 +16,16 @@ from tests.support.events import METASTORE
 from tests.support.serving import serving
 
 
-@contextmanager
-def serving_events(folder, events, config=""):
+def load_events(folder, events):
     file = folder / "events.jsonl"
     file.write_text("".join(json.dumps(event) + "\n" for event in events))
     result = streamproc("run", str(file), "--state", str(folder / "state"))
     assert result.exit_code == 0, result.stderr
+
+
+@contextmanager
+def serving_events(folder, events, config=""):
+    load_events(folder, events)
     with serving(folder, config) as server:
         yield server
 

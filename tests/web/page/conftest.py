@@ -1,5 +1,6 @@
 """Headless Chromium, and pages that fail their test on anything a browser complains about."""
 
+import fcntl
 import os
 import re
 import shutil
@@ -7,6 +8,10 @@ from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
+
+from tests.support import large_graph
+from tests.support.lineage_page import load_events
+from tests.support.serving import serving
 
 PATIENCE_MS = 30_000
 _QUIET = [
@@ -40,6 +45,30 @@ def browser(chromium):
         browser = playwright.chromium.launch(executable_path=chromium, args=_QUIET)
         yield browser
         browser.close()
+
+
+@pytest.fixture(scope="session")
+def large_state(chromium, tmp_path_factory):
+    """The state of `large_graph`, built by the first test process that needs it. Serve a copy."""
+    own = tmp_path_factory.getbasetemp()
+    shared = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+    built = shared / "large-graph"
+    with (shared / "large-graph.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not built.exists():
+            folder = tmp_path_factory.mktemp("building")
+            load_events(folder, large_graph.events())
+            folder.rename(built)
+    return built / "state"
+
+
+@pytest.fixture(scope="module")
+def large_server(large_state, tmp_path_factory):
+    """It serves the module's own copy, so a module may send it more events."""
+    folder = tmp_path_factory.mktemp("large")
+    shutil.copytree(large_state, folder / "state")
+    with serving(folder) as server:
+        yield server
 
 
 class Complaints:
