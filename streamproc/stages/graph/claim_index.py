@@ -157,6 +157,8 @@ class ClaimReader:
                 yields = run.pipeline == FROM_TEXT or (run.pipeline and indexed.definition)
                 if yields and unnamed.get(key[0], b"") > top.rank:
                     continue
+                if _IN_ENVIRONMENT in slot and self._is_retracted(indexed):
+                    continue
                 if indexed.definition:
                     counting = counting or digests_that_count(self._state, node)
                     if not agrees(indexed.definition, counting) and not self.is_staged(indexed):
@@ -165,6 +167,14 @@ class ClaimReader:
                     claim = self.claim_in(slot)
                     if not (is_lone_insert(indexed, claim) and self._is_emptied(indexed)):
                         yield indexed, claim
+
+    def _is_retracted(self, indexed: IndexedClaim) -> bool:
+        """Whether its job has since stated that it has no inputs, which is of no environment."""
+        return any(
+            self.indexed_at(slot).run_info.rank > indexed.run_info.rank
+            and not self.claim_in(slot).inputs
+            for _, slot in self._lineage_slots(indexed.node, indexed.claimant)
+        )
 
     def retirement_over(self, indexed: IndexedClaim) -> Retired | None:
         """The retirement that has ended a claim, if one has."""

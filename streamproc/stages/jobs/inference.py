@@ -136,8 +136,6 @@ def claims_of(job_namespace: str, job_name: str, facts: Facts, limits: Limits) -
         dropped = _change(mention) == "DROP"
         if (dropped or mention.written) and Target(dataset) not in claims:
             claims[Target(dataset, is_note=True)] = Claim(job, names.ref(dataset), dropped=dropped)
-    if facts.is_explicit:  # it states all the job's lineage, so it replaces that of any environment
-        return claims
     return {in_environment(target, claim): claim for target, claim in claims.items()}
 
 

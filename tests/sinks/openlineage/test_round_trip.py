@@ -127,6 +127,15 @@ def test_real_events_arrive_through_a_removal_and_a_return(rig, request, source)
     assert second_graph(rig, rng) == own_graph(rig)
 
 
+def test_a_removal_reaches_an_edge_whose_source_is_on_a_test_server(rig):
+    source = {"namespace": "hive://test-hadoop:9083", "name": "db.a"}
+    rig.run(run_event([source], ["db.b"]))
+    rig.command("sinks", "withdraw", "--yes")
+    assert second_graph(rig, random.Random(0)) == []
+    rig.command("sinks", "resume")
+    assert second_graph(rig, random.Random(0)) == own_graph(rig) != []
+
+
 @pytest.mark.parametrize("root", ["s3://lake/wh", "hdfs://nn/wh", "file:/wh", "hdfs://nn"])
 def test_a_table_that_a_symlink_put_in_a_filesystem_stays_a_table(rig, root):
     table = {"namespace": root, "name": "orders"}
