@@ -48,6 +48,32 @@ export function outsideScope(scope) {
   return h("p.notice.blue.outside", { title: examples.join("\n") }, text, " ", all);
 }
 
+/** What the responses behind one picture leave out together, for `drawAnswer`. */
+export function together(answers) {
+  const first = (name) => answers.find((answer) => answer[name])?.[name];
+  const scopes = answers.flatMap((answer) => answer.scope ?? []);
+  const scope = scopes.length ? joinedScopes(scopes) : null;
+  return { unsettled: first("unsettled"), lost_until: first("lost_until"), scope };
+}
+
+/** Two responses may have left out the same thing, so their counts cannot be added. */
+function joinedScopes(scopes) {
+  const named = scopes.flatMap((scope) => scope.examples);
+  const examples = [...new Map(named.map((each) => [JSON.stringify(each), each])).values()];
+  const [datasets, jobs] = ["datasets_left_out", "jobs_left_out"].map((name) =>
+    scopes.map((scope) => scope[name]).filter(Boolean),
+  );
+  const areAllNamed = scopes.every((scope) => scope.datasets_left_out === scope.examples.length);
+  const mayBeMore = (datasets.length > 1 && !areAllNamed) || jobs.length > 1;
+  return {
+    name: scopes[0].name,
+    datasets_left_out: Math.max(examples.length, ...datasets),
+    jobs_left_out: Math.max(0, ...jobs),
+    examples,
+    more: mayBeMore || scopes.some((scope) => scope.more),
+  };
+}
+
 /** A verdict is of its scope alone, so "safe" must not hide what depends on it outside. */
 export function breaksOutside(count) {
   return (
@@ -66,11 +92,12 @@ export function missingParts(unavailable = {}) {
 
 /**
  * One list of a response, with its `state`. `told` is what the response says of that list: its
- * `total`, whether it is `truncated`, and the parts that were `unavailable` for it.
+ * `total`, whether it is `truncated`, the parts that were `unavailable` for it, and whether it
+ * is `doubtful`: taken from something incomplete, so that it may or may not be whole.
  */
 export function listed(items, told = {}) {
-  const { total, truncated, next, unavailable = {} } = told;
-  if (!items || Object.keys(unavailable).length)
+  const { total, truncated, next, doubtful, unavailable = {} } = told;
+  if (!items || doubtful || Object.keys(unavailable).length)
     return { items: items ?? [], state: "unavailable" };
   if (total > items.length) return { items, state: "cut", total };
   return { items, state: truncated || next ? "cut" : "whole" };
@@ -78,8 +105,18 @@ export function listed(items, told = {}) {
 
 /** Exact only where the server knows it. */
 export function countOf({ items, state, total }) {
-  if (state === "whole" || total) return number(total ?? items.length);
-  return items.length ? `at least ${number(items.length)}` : "unknown";
+  return amountOf(total ?? items.length, state === "whole" || total > 0);
+}
+
+export function amountOf(count, isExact) {
+  if (isExact) return number(count);
+  return count > 0 ? `at least ${number(count)}` : "unknown";
+}
+
+/** An amount where there is no room for words. `sign` goes before an exact one. */
+export function briefly(amount, sign = "") {
+  const text = amount.replace(/^\d/, `${sign}$&`).replace("at least ", "≥").replace("unknown", "?");
+  return h("span", { title: amount }, text);
 }
 
 /** `noun` is a plural. `draw` is called with the items, if there are any. */

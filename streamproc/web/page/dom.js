@@ -49,11 +49,15 @@ export function duration(seconds) {
   return `${number(Math.floor(seconds / size))} ${unit}`;
 }
 
+const CLOCK_SKEW_SECONDS = 60;
+
 /** An ISO time as its age, with the time itself on hover. */
 export function ago(time) {
   if (!time) return "no time given";
-  const seconds = Math.max(0, (Date.now() - Date.parse(time)) / 1000);
-  return h("time", { datetime: time, title: time }, `${duration(seconds)} ago`);
+  const seconds = (Date.now() - Date.parse(time)) / 1000;
+  const isAhead = seconds < -CLOCK_SKEW_SECONDS;
+  const text = isAhead ? `${duration(-seconds)} from now` : `${duration(Math.max(0, seconds))} ago`;
+  return h("time", { datetime: time, title: time }, text);
 }
 
 export function utc(time) {

@@ -254,7 +254,7 @@ def test_500_neighbours_fold_and_any_of_them_can_be_shown(page, server):
 def test_2000_columns_are_filtered_and_any_of_them_can_be_traced(page, server):
     visit(page, server, "wide.table")
     expect_readable(page)
-    expect(link(panel(page), "Columns 2,000")).to_be_visible()
+    expect(link(panel(page), "Columns ≥2,000")).to_be_visible()
     assert panel(page).get_by_role("link").count() < 100
     panel(page).get_by_label("Filter columns").fill("1999")
     link(panel(page), "c1999").click()

@@ -4,6 +4,8 @@ import { get, urlOf } from "../api.js";
 import { asked, keyOf } from "./place.js";
 
 const FRESH_MS = 15000;
+const PER_PAGE = 1000;
+const MOST_PAGES = 20;
 const kept = new Map();
 
 export function ask(path, parameters) {
@@ -15,6 +17,18 @@ export function ask(path, parameters) {
     kept.set(key, { answer, at: Date.now() });
   }
   return kept.get(key).answer;
+}
+
+/** A trace with its pages joined. It is `truncated` if the server cut it, or pages remain. */
+export async function wholeTrace(direction, question) {
+  const pages = [];
+  do {
+    pages.push(await ask(direction, { ...question, limit: PER_PAGE, cursor: pages.at(-1)?.next }));
+  } while (pages.at(-1).next && pages.length < MOST_PAGES);
+  const joined = (name) => [name, pages.flatMap((page) => page[name])];
+  const lists = Object.fromEntries(["nodes", "edges", "column_lineage_ends"].map(joined));
+  const { truncated, next } = pages.at(-1);
+  return { ...pages[0], ...lists, truncated: truncated || Boolean(next) };
 }
 
 /** Null for a dataset that has left the graph since its link was made. */
@@ -34,13 +48,13 @@ export async function about(key, at = null) {
 export async function aboutIn({ since, at }, key) {
   const [after, before] = await Promise.all([about(key, at), since && about(key, since)]);
   if (!before) return after;
-  const dataset = after ?? { ...before, upstream: [], downstream: [], lost_until: null };
-  const truncated = dataset.truncated || before.truncated;
+  const dataset = after ?? { ...before, upstream: [], downstream: [], cut: [], lost_until: null };
   const compared = (way) => {
     const [had, has] = [before, dataset].map((each) => new Set(each[way].map(keyOf)));
     // An edge that an answer leaves out may still have been there.
-    const isNew = (each) => !(had.has(keyOf(each)) || before.truncated || before.lost_until);
-    const isGone = (each) => !(has.has(keyOf(each)) || dataset.truncated || dataset.lost_until);
+    const isWhole = ({ cut, lost_until }) => !(cut.includes(way) || lost_until);
+    const isNew = (each) => !had.has(keyOf(each)) && isWhole(before);
+    const isGone = (each) => !has.has(keyOf(each)) && isWhole(dataset);
     return [
       ...before[way].filter(isGone).map((each) => ({ ...each, change: "remove" })),
       ...dataset[way].map((each) => (isNew(each) ? { ...each, change: "add" } : each)),
@@ -48,5 +62,5 @@ export async function aboutIn({ since, at }, key) {
   };
   const [upstream, downstream] = [compared("upstream"), compared("downstream")];
   const counts = { upstream_count: upstream.length, downstream_count: downstream.length };
-  return { ...dataset, upstream, downstream, ...counts, truncated, lost_until: before.lost_until };
+  return { ...dataset, upstream, downstream, ...counts, before };
 }

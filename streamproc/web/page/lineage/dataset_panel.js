@@ -1,7 +1,7 @@
 // The side panel for a dataset: its health, description, columns and neighbours, and what depends on it.
 
-import { answerOrFailure } from "../coverage.js";
-import { ago, h, notice, number } from "../dom.js";
+import { answerOrFailure, briefly, countOf, drawList, listed } from "../coverage.js";
+import { ago, h, notice } from "../dom.js";
 import {
   changeTag,
   datasetLabel,
@@ -16,7 +16,8 @@ import { aboutTab, summaryOf, tagsOf } from "./description_panel.js";
 import { healthBox } from "./health_panel.js";
 import { impactOf } from "./impact_panel.js";
 import { filtered } from "./lists.js";
-import { asked, columnLink, edgeLink, keyOf, pinLink, selectLink } from "./place.js";
+import { asked, columnLink, datasetOf, edgeLink, keyOf, pinLink, selectLink } from "./place.js";
+import { DIRECTIONS, neighboursOf } from "./scene.js";
 
 const TITLES = {
   columns: "Columns",
@@ -36,23 +37,28 @@ export async function datasetPanel(place, scene) {
   const description = await answerOrFailure(ask("describe", { ...asked(key), now: place.at }));
   const column = key === place.traced ? place.column : null;
   const list = Object.hasOwn(TITLES, place.list) ? place.list : column ? "impact" : "columns";
-  const listed = {
-    ...dataset,
-    columns: columnsOf(dataset, description),
-    ...scene.cards.get(key)?.traced,
+  const traced = scene.cards.get(key)?.traced ?? {};
+  const lists = {
+    columns: listed(columnsOf(dataset, description), { doubtful: !description.has_schema }),
+    upstream: neighboursOf(dataset, "upstream"),
+    downstream: neighboursOf(dataset, "downstream"),
+    ...traced,
   };
   const tabs = Object.entries(TITLES).map(([name, title]) => {
-    const present = listed[name]?.filter((each) => each.change !== "remove");
-    const count = present && h("span.muted", {}, ` ${number(present.length)}`);
+    const count = lists[name] && h("span.muted", {}, " ", briefly(countPresent(lists[name])));
     const attributes = { "aria-current": name === list && "true", "data-key": `tab ${name}` };
     return h("a", { ...attributes, href: linkWith({ list: name }) }, title, count);
   });
+  const side = () => [
+    place.column && sideHeading(place, dataset, list, list in traced),
+    neighbours(place, scene, key, lists[list], list),
+  ];
   const bodies = {
-    columns: () => columns(place, listed, description),
+    columns: () => columns(place, key, lists.columns, description),
     about: () => aboutTab(description),
     impact: () => impactOf(key, column),
-    upstream: () => neighbours(place, scene, listed, list),
-    downstream: () => neighbours(place, scene, listed, list),
+    upstream: side,
+    downstream: side,
   };
   return [
     h(
@@ -74,9 +80,36 @@ export async function datasetPanel(place, scene) {
     // The graph's banner says what the scope leaves out around the root.
     (!column || list === "about") &&
       summaryOf(key === place.root ? { ...description, scope: null } : description),
+    tracedTabs(place, traced),
     h("div.tabs", {}, tabs),
-    dataset.truncated && notice("warn", "It has more neighbours than limits.traversal_nodes."),
+    lists[list]?.state === "cut" && notice("warn", "The list is cut at limits.traversal_nodes."),
     await bodies[list](),
+  ];
+}
+
+function countPresent(list) {
+  return countOf({ ...list, items: list.items.filter((each) => each.change !== "remove") });
+}
+
+function tracedName(place) {
+  return h("code", {}, `${datasetOf(place.traced).name}.${place.column}`);
+}
+
+/** The tabs stand under the table's name, so a count that is of the column has to say so. */
+function tracedTabs(place, traced) {
+  const titles = DIRECTIONS.filter((way) => way in traced).map((way) => TITLES[way]);
+  const subject = `${titles.join(" and ")} ${titles.length > 1 ? "follow" : "follows"} only `;
+  return titles.length > 0 && h("p.muted", {}, subject, tracedName(place), ".");
+}
+
+function sideHeading(place, dataset, direction, isTraced) {
+  if (!isTraced) return h("h3", {}, `${TITLES[direction]} of the whole table`);
+  const href = linkWith({ column: null, of: null, past: null, list: direction });
+  const count = countPresent(neighboursOf(dataset, direction));
+  const isOwn = keyOf(dataset) === place.traced;
+  return [
+    h("h3", {}, TITLES[direction], isOwn ? " of " : ", from ", h("code", {}, place.column)),
+    h("p", {}, h("a", { href }, `The whole table's: ${count}`)),
   ];
 }
 
@@ -88,15 +121,7 @@ function columnsOf(dataset, { columns = [], has_schema }) {
   return has_schema ? all : all.sort((one, other) => NATURALLY(one.name, other.name));
 }
 
-function columns(place, dataset, { has_schema }) {
-  if (!dataset.columns.length) {
-    return h(
-      "p.muted",
-      {},
-      "No event names its columns. Its engines report table-level lineage only.",
-    );
-  }
-  const key = keyOf(dataset);
+function columns(place, key, list, { has_schema }) {
   const row = ({ name: column, type, tags, description, isOutside }) => {
     const isTraced = key === place.traced && column === place.column;
     const attributes = { "aria-selected": isTraced && "true", "data-key": `column ${column}` };
@@ -109,21 +134,21 @@ function columns(place, dataset, { has_schema }) {
     );
   };
   const textOf = ({ name, tags }) => [name, ...tags].join(" ");
-  return [
+  const draw = (all) => [
     h("p.muted", {}, "Choose a column to trace it, and to see what would break without it."),
-    filtered(`columns ${key}`, "columns", dataset.columns, textOf, row),
-    has_schema === false && h("p.muted", {}, "No schema is known, so it may have more columns."),
+    filtered(`columns ${key}`, "columns", all, textOf, row),
   ];
+  const cause = list.items.length ? "No schema is known." : "No event names them.";
+  return [drawList(list, "columns", draw), has_schema === false && h("p.muted", {}, cause)];
 }
 
-function neighbours(place, scene, dataset, direction) {
-  const own = keyOf(dataset);
+function neighbours(place, scene, own, list, direction) {
   const row = (each) => {
     const key = keyOf(each);
     const isDrawn = scene.cards.has(key);
     const href = isDrawn ? selectLink(place, key) : pinLink(place, key, direction);
     const why = direction === "upstream" ? edgeLink(key, own) : edgeLink(own, key);
-    const badge = engineBadge(each.jobs?.[0]?.engine ?? "why");
+    const badge = each.engines.map(engineBadge);
     return h(
       "div.pair",
       {},
@@ -139,5 +164,7 @@ function neighbours(place, scene, dataset, direction) {
     );
   };
   const textOf = ({ namespace, name }) => `${namespace} ${name}`;
-  return filtered(`${direction} ${own}`, "datasets", dataset[direction], textOf, row);
+  const draw = (all) =>
+    filtered(`${direction} ${own} ${place.column}`, "datasets", all, textOf, row);
+  return drawList(list, "datasets", draw);
 }

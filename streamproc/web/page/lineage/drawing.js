@@ -1,13 +1,13 @@
 // A scene as elements. Cards are links over an SVG of curves, so the keyboard reaches them.
 
-import { statusTag } from "../coverage.js";
-import { counted, h, number, svg } from "../dom.js";
+import { amountOf, briefly, statusTag } from "../coverage.js";
+import { h, number, svg } from "../dom.js";
 import { changeTag, datasetLabel, engineBadge, marksOf } from "../labels.js";
 import { arrange } from "./layout.js";
-import { columnLink, datasetOf, edgeLink, selectLink, toggleLink } from "./place.js";
+import { columnLink, continueLink, datasetOf, edgeLink, selectLink, toggleLink } from "./place.js";
 import { EVERY_ROW, ROWS_SHOWN } from "./scene.js";
 
-const MOST_COUNTED = 99;
+const ENGINES_SHOWN = 3;
 
 export function drawScene(scene, cardOf = drawCard) {
   const { width, height } = arrange(scene);
@@ -56,12 +56,13 @@ function drawPill(place, edge) {
   const style = { left: `${edge.pill.x}px`, top: `${edge.pill.y}px` };
   const change = edge.change && changeTag(edge.change);
   if (edge.inferred) return h("span.pill", { style }, h("span.tag.grey", {}, "inferred"), change);
-  const engines = [...new Set(edge.jobs.map((job) => job.engine))];
+  const { engines, jobs, jobCount = jobs.length } = edge;
+  const unnamed = jobCount > jobs.length ? [`and ${number(jobCount - jobs.length)} more`] : [];
   const masked = edge.links?.length > 0 && edge.links.every((link) => link.masking);
   const [source, target] = [edge.source, edge.target].map((key) => datasetOf(key).name);
   const attributes = {
     href: edgeLink(edge.source, edge.target),
-    title: edge.jobs.map((job) => job.name).join("\n"),
+    title: [...jobs.map((job) => job.name), ...unnamed].join("\n"),
     "aria-label": `Why ${source} feeds ${target}`,
     "aria-description": change?.textContent,
     "aria-current": isChosen(place, edge) && "true",
@@ -70,7 +71,10 @@ function drawPill(place, edge) {
   const masking = edge.maskingUnknown
     ? h("span.tag.grey", {}, "masking unknown")
     : h("span.tag.good", {}, "masked");
-  const tags = [engines.slice(0, 2).map(engineBadge), masked && masking, change];
+  const shown = engines.length > ENGINES_SHOWN ? engines.slice(0, ENGINES_SHOWN - 1) : engines;
+  const rest = engines.slice(shown.length);
+  const more = rest.length > 0 && h("span.tag.grey", { title: rest.join(", ") }, `+${rest.length}`);
+  const tags = [shown.map(engineBadge), more, masked && masking, change];
   return h("a.pill", { ...attributes, style }, tags);
 }
 
@@ -83,14 +87,7 @@ export function frameOf(box) {
 function drawCard(place, card) {
   const { key, dataset, direction, box } = card;
   const style = frameOf(box);
-  if (card.folds) {
-    const href = selectLink(place, card.of, { list: direction });
-    return h(
-      "a.card.folded",
-      { href, style, "data-key": key },
-      `${number(card.folds)} more ${direction}`,
-    );
-  }
+  if (card.folds) return drawFold(place, card, style);
   const isCentre = key === (place.column ? place.traced : place.root);
   const isSelected = key === place.selected && !place.edge;
   const opens = card.sides[direction] && direction;
@@ -112,7 +109,18 @@ function drawCard(place, card) {
   );
 }
 
-function drawColumns(place, { key, columns, lineageEnds }) {
+/** It lists the neighbours that it folds, or draws a trace on where that ran out of room. */
+function drawFold(place, { key, of, direction, folds, beyond = 0, isExact, lacksRoom }, style) {
+  const continues = place.column && lacksRoom;
+  const href = continues ? continueLink(place, of) : selectLink(place, of, { list: direction });
+  const count = folds.length + (continues ? beyond : 0);
+  const further = !continues && beyond > 0 && `, and ${amountOf(beyond, isExact)} beyond`;
+  const text = `${count ? `${amountOf(count, isExact)} ` : ""}more ${direction}`;
+  return h("a.card.folded", { href, style, "data-key": key }, text, further);
+}
+
+function drawColumns(place, { key, columns, isExact = true, lineageEnds }) {
+  if (lineageEnds === "unknown") return h("span.column.ends", {}, "columns not loaded");
   if (lineageEnds) return h("span.column.ends", {}, "column lineage ends here");
   const shown = columns.length > ROWS_SHOWN + 1 ? columns.slice(0, ROWS_SHOWN) : columns;
   const rows = shown.map((column) => {
@@ -121,15 +129,15 @@ function drawColumns(place, { key, columns, lineageEnds }) {
     return h("a.column", { href, title: column, "data-key": `${key} ${column}` }, column);
   });
   const more = columns.length - shown.length;
-  return [rows, more > 0 && h("span.column.muted", {}, counted(more, "more column"))];
+  return [rows, more > 0 && h("span.column.muted", {}, `${amountOf(more, isExact)} more columns`)];
 }
 
-function drawSide(place, { key, dataset }, direction, { open, hidden }) {
+function drawSide(place, { key, dataset }, direction, { open, hidden, isExact }) {
   const attributes = {
     class: direction,
     href: toggleLink(place, key, direction),
     "aria-label": `${open ? "Collapse" : "Expand"} ${direction} of ${dataset.name}`,
     "data-key": `${direction} of ${key}`,
   };
-  return h("a.side", attributes, open ? "−" : hidden > MOST_COUNTED ? "99+" : `+${hidden}`);
+  return h("a.side", attributes, open ? "−" : briefly(amountOf(hidden, isExact), "+"));
 }

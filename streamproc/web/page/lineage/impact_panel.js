@@ -1,8 +1,8 @@
 // What `streamproc check` says of a table or a column.
 
 import { serverCommand } from "../commands.js";
-import { breaksOutside, drawList, listed } from "../coverage.js";
-import { ago, counted, h, notice, number } from "../dom.js";
+import { amountOf, breaksOutside, drawList, listed } from "../coverage.js";
+import { ago, h, notice } from "../dom.js";
 import { datasetLabel, engineBadge, jobLink, lineageLink, ownedBy } from "../labels.js";
 import { ask } from "./answers.js";
 import { filtered } from "./lists.js";
@@ -33,8 +33,8 @@ export async function impactOf(key, column) {
     finding.dependants.length + finding.readers.length > 0 && h("p.muted", {}, size(finding)),
     finding.reasons.map((reason) => notice("warn", reason)),
     breaksOutside(finding.outside_scope),
-    section("dependants", null, dependant, { truncated: finding.truncated }),
-    section("readers", "Readers", reader, { truncated: finding.truncated }),
+    section("dependants", null, dependant, { doubtful: finding.truncated }),
+    section("readers", "Readers", reader, { doubtful: finding.truncated }),
     section("tests", "Its own tests, which go with it", reader),
     section("dropped", "Dropped, and not counted", droppedRow),
     section("writers", "Writers to change first", writer, {
@@ -46,11 +46,16 @@ export async function impactOf(key, column) {
 }
 
 function size({ dependants, readers, truncated }) {
-  const sure = dependants.filter((each) => each.certain).length;
-  const possible =
-    sure < dependants.length ? ` and ${number(dependants.length - sure)} more maybe` : "";
-  const people = new Set(readers.map((each) => JSON.stringify(each.reader))).size;
-  return `${truncated ? "At least " : ""}${counted(sure, "dataset")}${possible}, ${counted(people, "reader")}`;
+  const part = (noun, all, keyOf) => {
+    const count = (items) => new Set(items.map(keyOf)).size;
+    const sure = count(all.filter((each) => each.certain));
+    const possible = count(all) - sure;
+    const known = `${amountOf(sure, !truncated)} ${noun}${sure === 1 ? "" : "s"}`;
+    if (!sure && truncated) return possible && `maybe ${amountOf(possible, false)} ${noun}s`;
+    return possible ? `${known} and ${amountOf(possible, !truncated)} more maybe` : known;
+  };
+  const people = part("reader", readers, (each) => JSON.stringify(each.reader));
+  return [part("dataset", dependants, (each) => each), people].filter(Boolean).join(", ");
 }
 
 function textOf({ name, reader, dataset }) {
@@ -62,7 +67,10 @@ function droppedRow(each) {
 }
 
 function dependant(each) {
-  const [job] = each.jobs;
+  const lastRun = (job) => Date.parse(job.last_run) || 0;
+  const jobs = each.jobs.toSorted((one, other) => lastRun(other) - lastRun(one));
+  const rest = jobs.slice(NAMED);
+  const engines = [...new Set(rest.map((job) => job.engine))];
   const what = [...(each.whole ? ["every row"] : []), ...each.columns];
   return h(
     "div.item",
@@ -73,17 +81,12 @@ function dependant(each) {
       {},
       some(what),
       each.depth > 1 && h("span", {}, `${each.depth} steps away`),
-      engineBadge(job.engine),
-      each.jobs.slice(0, NAMED).map(jobLink),
-      each.jobs.length > NAMED && h("span", {}, `and ${each.jobs.length - NAMED} more`),
-      ago(
-        each.jobs
-          .map(({ last_run }) => last_run ?? "")
-          .sort()
-          .at(-1),
-      ),
       ownedBy(each.owners),
     ),
+    jobs
+      .slice(0, NAMED)
+      .map((job) => h("p.facts", {}, engineBadge(job.engine), jobLink(job), ago(job.last_run))),
+    rest.length > 0 && h("p.facts", {}, engines.map(engineBadge), `and ${rest.length} more`),
   );
 }
 

@@ -24,6 +24,7 @@ export function readPlace(params, root) {
     root,
     toggled: { upstream: new Set(keys("up")), downstream: new Set(keys("down")) },
     pinned: new Set(keys("pin")),
+    continued: new Set(keys("past")),
     selected: keys("on")[0] ?? root,
     edge: target ? { source, target } : null,
     column: params.get("column"),
@@ -76,13 +77,19 @@ export function pinLink(place, key, direction) {
   return linkWith({ pin, [PARAMETERS[direction]]: opened });
 }
 
+/** Draws a trace on from a dataset at which it ran out of room. */
+export function continueLink(place, key) {
+  return linkWith({ past: [...place.continued, key] });
+}
+
 export function edgeLink(source, target) {
   return linkWith({ edge: [source, target] });
 }
 
 export function columnLink(place, key, column) {
   const dataset = key === place.root ? null : key;
-  return linkWith({ column, of: column ? dataset : null, on: dataset, edge: null, list: null });
+  const cleared = { edge: null, list: null, past: null };
+  return linkWith({ column, of: column ? dataset : null, on: dataset, ...cleared });
 }
 
 function flipped(keys, key) {

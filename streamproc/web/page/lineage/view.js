@@ -1,7 +1,7 @@
 // The Lineage view: a graph around one dataset, and a side panel.
 
 import { ApiError } from "../api.js";
-import { drawAnswer } from "../coverage.js";
+import { drawAnswer, together } from "../coverage.js";
 import { h, notice } from "../dom.js";
 import { aboutIn, ask } from "./answers.js";
 import { aim, canvasOf, rememberCards } from "./camera.js";
@@ -47,7 +47,7 @@ export async function render(params, signal) {
     "div.banners",
     {},
     traceBanner(place),
-    drawAnswer("The graph", root),
+    drawAnswer("The graph", together(scene.answers)),
     healthGaps,
     scene.warnings.map((w) => notice("warn", w)),
   );
