@@ -38,7 +38,7 @@ class GoalSelection:
             self.track = choose_track([load_track(file)], None, goal)
             tracks_directory = file.parent
         else:
-            self.track = choose_track(load_tracks(config.goals.tracks), track, goal)
+            self.track = choose_track(load_tracks(config.goals.tracks, track), track, goal)
             tracks_directory = Path(config.goals.tracks or "")
         self.roots = GoalPartitions(self.track, self.track.goal(goal)).parse(witness)
         runs = config.goals.runs_folder(client.state or tracks_directory)

@@ -19,20 +19,43 @@ def load_track(path: Path) -> Track:
     return read_toml(path, Track, expand=False)
 
 
-def load_tracks(directory: str | None) -> list[Track]:
-    """Every track under a directory, the highest version first. Raises ConfigError."""
+def read_tracks(directory: str | None) -> tuple[list[Track], dict[Path, str]]:
+    """The good tracks under a directory, the highest version first, and each other file's fault.
+
+    Raises ConfigError if there is no such directory.
+    """
     if not directory:
-        return []
+        return [], {}
     if not Path(directory).is_dir():
         raise ConfigError(f"goals.tracks: {directory} is not a folder")
     loaded: dict[tuple[tuple[int, ...], str], tuple[Path, Track]] = {}
+    faults: dict[Path, str] = {}
+    repeated = set()
     for path in sorted(Path(directory).rglob("[!.]*.toml")):
-        track = load_track(path)
+        try:
+            track = load_track(path)
+        except ConfigError as error:
+            faults[path] = str(error).removeprefix(f"{path}: ")
+            continue
         key = (_version_numbers(track), track.id)
-        if key in loaded:
-            raise ConfigError(f"{path}: {loaded[key][0]} is also {track.name} {track.version}")
-        loaded[key] = (path, track)
-    return [loaded[key][1] for key in sorted(loaded, reverse=True)]
+        first, _ = loaded.setdefault(key, (path, track))
+        if first != path:
+            faults[path] = f"{first} is also {track.name} {track.version}"
+            repeated.add(key)
+    return [loaded[key][1] for key in sorted(loaded.keys() - repeated, reverse=True)], faults
+
+
+def load_tracks(directory: str | None, wanted: str | None = None) -> list[Track]:
+    """Every track under a directory, the highest version first. Raises ConfigError.
+
+    A faulty file may be the latest version of any track, so it is passed over only if `wanted`
+    is a good track with its version.
+    """
+    tracks, faults = read_tracks(directory)
+    if faults and wanted not in [f"{track.id}@{track.version}" for track in tracks]:
+        path, fault = next(iter(faults.items()))
+        raise ConfigError(f"{path}: {fault}")
+    return tracks
 
 
 def latest_versions(tracks: list[Track]) -> list[Track]:

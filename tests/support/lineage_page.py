@@ -30,16 +30,24 @@ def serving_events(folder, events, config=""):
         yield server
 
 
-def pasted(line, status=0, **variables):
-    """What a shell prints for a line of the page."""
+def shell_variables(**variables):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    done = subprocess.run(
-        ["sh", "-c", line],
-        env={**os.environ, "PATH": path, **variables},
-        capture_output=True,
-        text=True,
-        timeout=PATIENCE_SECONDS,
-    )
+    return {**os.environ, "PATH": path, **variables}
+
+
+def pasted(line, status=0, typed="", **variables):
+    """What a shell prints for a line of the page. `typed` answers the question that it asks."""
+    keyboard, terminal = os.openpty()
+    with open(keyboard, "w") as keys, open(terminal) as stdin:
+        print(typed, file=keys, flush=True)
+        done = subprocess.run(
+            ["sh", "-c", line],
+            env=shell_variables(**variables),
+            stdin=stdin,
+            capture_output=True,
+            text=True,
+            timeout=PATIENCE_SECONDS,
+        )
     assert done.returncode == status, done.stderr
     return done.stdout
 

@@ -2,8 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated
 
 from aiohttp.web import Request, StreamResponse
@@ -18,7 +18,7 @@ from streamproc.goals.executions import ExecutionStore
 from streamproc.goals.partitions import GoalNode, GoalPartitions, WitnessError, witness_text
 from streamproc.goals.readiness import Readiness, ReadyState
 from streamproc.goals.responses import GoalStatus, goal_status
-from streamproc.goals.tracks import Track, choose_track, latest_versions, load_tracks
+from streamproc.goals.tracks import Track, choose_track, latest_versions, load_tracks, read_tracks
 from streamproc.queries.endpoint import NO_GRAPH, ApiError, Parameters, Text, endpoint
 from streamproc.web.context import AppContext
 from streamproc.web.endpoint import openapi_parameters, read_parameters
@@ -58,7 +58,11 @@ class GoalJson(Struct):
 
 
 class GoalsResponse(Struct):
+    """`unavailable` has the fault of each track file that could not be read."""
+
     goals: list[GoalJson]
+    complete: bool
+    unavailable: dict[str, str]
 
 
 class CalendarCellJson(Struct):
@@ -86,27 +90,28 @@ class CalendarResponse(Struct):
 @endpoint("goals", "The goals of the latest tracks", _UNREADABLE)
 async def get_goals(context: StateHolder, parameters: Parameters) -> GoalsResponse:
     """A goal is a dataset whose partitions are waited for or built."""
-    async with _tracks(context) as tracks:
-        goals = [
-            GoalJson(
-                track=track.id,
-                version=track.version,
-                goal=goal.name,
-                dataset=goal.dataset,
-                zone=goal.zone or track.zone,
-                choices=GoalPartitions(track, goal).choices,
-            )
-            for track in latest_versions(tracks)
-            for goal in track.goals
-        ]
-    return GoalsResponse(goals)
+    with _as_api_errors():
+        tracks, faults = await asyncio.to_thread(read_tracks, context.config.goals.tracks)
+    goals = [
+        GoalJson(
+            track=track.id,
+            version=track.version,
+            goal=goal.name,
+            dataset=goal.dataset,
+            zone=goal.zone or track.zone,
+            choices=GoalPartitions(track, goal).choices,
+        )
+        for track in latest_versions(tracks)
+        for goal in track.goals
+    ]
+    return GoalsResponse(goals, not faults, {str(path): fault for path, fault in faults.items()})
 
 
 @endpoint("goal-status", "Whether a witness is ready, and what blocks it", _ERRORS)
 async def get_goal_status(context: StateHolder, parameters: _WitnessParameters) -> GoalStatus:
     """A witness is one partition of a goal, such as `day=2026-01-31`."""
-    async with _tracks(context) as tracks:
-        track = choose_track(tracks, parameters.track, parameters.goal)
+    with _as_api_errors():
+        track = await _chosen_track(context, parameters)
         partitions = GoalPartitions(track, track.goal(parameters.goal))
         roots = await asyncio.to_thread(partitions.parse, parameters.witness)
         return goal_status(track, await _assess(context, track, roots), parameters.witness)
@@ -115,8 +120,8 @@ async def get_goal_status(context: StateHolder, parameters: _WitnessParameters) 
 @endpoint("goal-calendar", "A goal's recent witnesses, in rows", _ERRORS)
 async def get_calendar(context: StateHolder, parameters: _CalendarParameters) -> CalendarResponse:
     """It shows which of the goal's partitions are ready, day by day."""
-    async with _tracks(context) as tracks:
-        track = choose_track(tracks, parameters.track, parameters.goal)
+    with _as_api_errors():
+        track = await _chosen_track(context, parameters)
         partitions = GoalPartitions(track, track.goal(parameters.goal))
         grid = grid_of(partitions, parameters.witness, parameters.until)
         roots = [node for nodes in grid.rows.values() for node in nodes]
@@ -161,14 +166,16 @@ async def post_goal_mark(context: AppContext, request: Request) -> StreamRespons
     return json_response({"mark": given.mark})
 
 
-@asynccontextmanager
-async def _tracks(context: StateHolder) -> AsyncIterator[list[Track]]:
-    """The configured tracks. Errors about them, raised in the block, become HTTP errors.
+async def _chosen_track(context: StateHolder, parameters: _WitnessParameters) -> Track:
+    """Tracks are read for each request, so a new version needs no restart."""
+    tracks = await asyncio.to_thread(load_tracks, context.config.goals.tracks, parameters.track)
+    return choose_track(tracks, parameters.track, parameters.goal)
 
-    They are read for each request, so a new version needs no restart.
-    """
+
+@contextmanager
+def _as_api_errors() -> Iterator[None]:
     try:
-        yield await asyncio.to_thread(load_tracks, context.config.goals.tracks)
+        yield
     except (LookupError, WitnessError) as error:
         raise ApiError(400, str(error)) from None
     except (ConfigError, EvidenceError) as error:

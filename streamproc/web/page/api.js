@@ -1,5 +1,6 @@
 // The JSON views, and the token that they may need.
 
+import { parseExactly } from "./integers.js";
 import { chosenScope } from "./route.js";
 
 const TOKEN = "streamproc-token";
@@ -43,7 +44,7 @@ export function hasToken() {
   return sessionStorage.getItem(TOKEN) !== null;
 }
 
-async function answerOf(url, options, read = (response) => response.json()) {
+async function answerOf(url, options, read = readJson) {
   for (;;) {
     const token = sessionStorage.getItem(TOKEN);
     const [status, body] = await request(url, token, options, read);
@@ -55,6 +56,10 @@ async function answerOf(url, options, read = (response) => response.json()) {
   }
 }
 
+async function readJson(response) {
+  return parseExactly(await response.text());
+}
+
 async function request(url, token, options, read) {
   // Authorization is left to a proxy's basic auth.
   const headers = token ? { "Streamproc-Token": token } : {};
@@ -62,7 +67,7 @@ async function request(url, token, options, read) {
   try {
     const response = await fetch(url, { headers, ...options });
     status = response.status;
-    return [status, await (response.ok ? read(response) : response.json())];
+    return [status, await (response.ok ? read(response) : readJson(response))];
   } catch (error) {
     if (options.signal?.aborted) throw error;
     const fault = error instanceof SyntaxError ? "not in JSON" : "broke off";

@@ -22,15 +22,76 @@ export const RUNTIMES = {
   },
 };
 
+const OPENED = new Date().toISOString();
+
 /** A command that asks this server, in the chosen scope. An option without a value is left out. */
-export function serverCommand(verb, options, name = null) {
-  const all = { scope: chosenScope(), ...options, url: new URL(".", location).href };
-  const given = Object.entries(all).filter(([, value]) => value);
-  const words = given.flatMap(([option, value]) => [`--${option}`, value]);
-  if (name?.startsWith("-")) words.push("--", name);
-  else if (name) words.unshift(name);
+export function serverCommand(verb, options, ...names) {
   return [
-    command(`streamproc ${verb} ${words.map(shellQuoted).join(" ")}`),
-    hasToken() && h("p.muted", {}, "It takes your token from STREAMPROC_TOKEN."),
+    commandWithUrl(verb, { scope: chosenScope(), ...options }, names.filter(Boolean)),
+    hasToken() && hint("Set STREAMPROC_TOKEN to your token first."),
   ];
+}
+
+/** A command that changes something on this server, for which the page's token may not do. */
+export function adminCommand(verb, options, name) {
+  return [
+    commandWithUrl(verb, options, [name]),
+    hint("If the server has a read or admin token, set STREAMPROC_TOKEN to web.admin_token first."),
+  ];
+}
+
+/** Sends a whole event. Its time is fixed, so that a refresh leaves the text as it is. */
+export function exampleEventCommand() {
+  const event = {
+    eventType: "COMPLETE",
+    eventTime: OPENED,
+    producer: "curl",
+    run: { runId: "0190a0a0-0000-7000-8000-000000000001" },
+    job: { namespace: "example", name: "sum_orders" },
+    inputs: [{ namespace: "example", name: "orders" }],
+    outputs: [{ namespace: "example", name: "revenue" }],
+  };
+  const intake = shellQuoted(new URL("api/v1/lineage", location).href);
+  const token = `-H "Authorization: Bearer \${STREAMPROC_TOKEN:-}"`;
+  return [
+    command(`curl ${token} --data-binary ${shellQuoted(JSON.stringify(event))} ${intake}`),
+    hint("If intake needs a token, set STREAMPROC_TOKEN to it first."),
+  ];
+}
+
+/** With that variable, the demo would write to the folder of this server. */
+export function demoCommand() {
+  const port = location.port === "6067" ? 6068 : 6067;
+  return command(`env -u STREAMPROC_STATE streamproc demo --serve --port ${port}`);
+}
+
+/** A fleet takes the letters while it runs, but `serve` holds the folder that they are in. */
+export function replaySteps(cause, runtime) {
+  const { start, setUp } = RUNTIMES[runtime];
+  const replay = command(`${start("dead-letters replay")} --cause ${shellQuoted(cause)} --yes`);
+  const steps =
+    runtime === "embedded"
+      ? [setUp, "Stop the server, which holds that folder.", replay, "Start the server again."]
+      : [setUp, replay];
+  return [
+    hint("Once the cause is mended, to process those that can be replayed:"),
+    h(
+      "ol",
+      {},
+      steps.map((step) => h("li", {}, step)),
+    ),
+  ];
+}
+
+function commandWithUrl(verb, options, names) {
+  const all = { ...options, url: new URL(".", location).href };
+  const given = Object.entries(all).filter(([, value]) => value);
+  const flags = given.flatMap(([option, value]) => [`--${option}`, value]);
+  const looksLikeOption = names.some((name) => name.startsWith("-"));
+  const words = looksLikeOption ? [...flags, "--", ...names] : [...names, ...flags];
+  return command(`streamproc ${verb} ${words.map(shellQuoted).join(" ")}`);
+}
+
+function hint(text) {
+  return h("p.muted", {}, text);
 }

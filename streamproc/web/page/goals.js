@@ -1,7 +1,9 @@
 // The Goals view: a calendar for one goal, and the chain that blocks the chosen witness.
 
-import { get } from "./api.js";
-import { ago, command, empty, h, notice, number, shellQuoted } from "./dom.js";
+import { serverCommand } from "./commands.js";
+import { ago, empty, h, notice, number } from "./dom.js";
+import { contents } from "./operations/parts.js";
+import { latest } from "./operations/polling.js";
 import { link, linkWith } from "./route.js";
 
 export const live = true;
@@ -13,22 +15,16 @@ const LOOKS = {
   open: ["grey", "…"],
 };
 
+let revealed = null;
+
 export async function render(params, signal) {
-  const { goals } = await get("goals", {}, signal);
-  if (!goals.length) {
-    return empty(
-      "There are no goals",
-      h(
-        "p",
-        {},
-        "Put tracks in a folder, and name it as tracks under [goals] in the configuration.",
-      ),
-    );
-  }
-  const chosen =
-    goals.find((each) => each.track === params.get("track") && each.goal === params.get("goal")) ??
-    goals[0];
-  const { track, goal } = chosen;
+  const listing = await latest("goals");
+  signal.throwIfAborted();
+  const goals = listing.value?.goals ?? [];
+  const chosen = goals.find((each) =>
+    ["track", "goal"].every((key) => !params.has(key) || params.get(key) === each[key]),
+  );
+  const boxes = chosen ? await goalBoxes(chosen, goals, params) : noGoal(listing.value, params);
   const tabs = goals.map((each) => {
     const href = link("goals", { track: each.track, goal: each.goal });
     return h(
@@ -37,47 +33,75 @@ export async function render(params, signal) {
       `${each.track} / ${each.goal}`,
     );
   });
-  const choices = Object.entries(chosen.choices).map(([name, values]) => [
-    name,
-    params.get(`is.${name}`) ?? values[0],
-  ]);
-  const fixed = choices.map((pair) => pair.join("=")).join(",");
+  return h(
+    "div.sheet.goals",
+    {},
+    h("div.bar", {}, h("h1", {}, "Goals"), tabs),
+    contents(listing, () => boxes),
+  );
+}
+
+/** Keeps a newly chosen window clear of its chain. A refresh leaves the scrolling alone. */
+export function shown(node) {
+  const cell = node.querySelector(".window[aria-current]");
+  if (revealed !== location.hash) cell?.scrollIntoView({ block: "nearest", inline: "nearest" });
+  revealed = cell && location.hash;
+}
+
+function noGoal(answer, params) {
+  const named = ["track", "goal"].flatMap((key) => params.get(key) ?? []).join(" / ");
+  if (named) return notice("warn", `No track that could be read has the goal ${named}.`);
+  const advice =
+    "Put tracks in a folder, and name it as tracks under [goals] in the configuration.";
+  return answer?.complete && empty("There are no goals", h("p", {}, advice));
+}
+
+async function goalBoxes(chosen, goals, params) {
+  const { track, goal, version } = chosen;
   const witness = params.get("witness");
-  const ask = (path, more, draw) => get(path, { track, goal, ...more }, signal).then(draw, refused);
+  const choices = choicesOf(chosen, params);
+  // A default changes with the tracks, so a link that is copied must name what is shown.
+  const named = Object.fromEntries(choices.map(([name, value]) => [`is.${name}`, value]));
+  const whole = linkWith({ track, goal, ...named });
+  if (whole !== location.hash) history.replaceState(null, "", whole);
+
+  const ask = async (path, more, draw) => {
+    const part = await latest(path, { track: `${track}@${version}`, goal, ...more });
+    if (part.error?.status === 400) return notice("bad", `${part.error.message}.`);
+    return contents(part, draw);
+  };
+  const fixed = choices.map((pair) => pair.join("=")).join(",");
+  const ofTrack = goals.filter((each) => each.track === track);
   const [calendar, chain] = await Promise.all([
     choices.every(([, value]) => value)
       ? ask("goal-calendar", { witness: fixed, until: params.get("until") }, (found) =>
           grid(found, params),
         )
       : notice("warn", "Give each variable a value."),
-    witness !== null && ask("goal-status", { witness }, detail),
+    witness !== null && ask("goal-status", { witness }, (found) => detail(found, ofTrack)),
   ]);
-  const about = [chosen.dataset, `version ${chosen.version}`, chosen.zone]
-    .filter(Boolean)
-    .join(" · ");
-  return h(
-    "div.sheet.goals",
-    {},
-    h("div.bar", {}, h("h1", {}, "Goals"), tabs),
+  const about = [chosen.dataset, `version ${version}`, chosen.zone].filter(Boolean).join(" · ");
+  const choosers = choices.map((pair) => chooser(chosen, ...pair));
+  return [
     h(
       "section.box",
       {},
-      h(
-        "div.bar",
-        {},
-        h("h2", {}, goal),
-        h("span.muted", {}, about),
-        choices.map((pair) => chooser(chosen, ...pair)),
-      ),
+      h("div.bar", {}, h("h2", {}, goal), h("span.muted", {}, about), choosers),
       calendar,
     ),
-    chain && h("section.box", { "aria-label": "Blocking chain" }, chain),
-  );
+    chain &&
+      h("section.box.blocking", { "aria-label": "Blocking chain", "data-key": "chain" }, chain),
+  ];
 }
 
-function refused(error) {
-  if (![400, 503].includes(error.status)) throw error;
-  return notice("bad", `${error.message}.`);
+/** Each variable that is not a time, with its value. The calendar is that of the witness. */
+function choicesOf({ choices }, params) {
+  const pairs = (params.get("witness") ?? "").matchAll(/([^,=]+)=([^,]*)/g);
+  const given = new Map([...pairs].map(([, name, value]) => [name.trim(), value.trim()]));
+  return Object.entries(choices).map(([name, values]) => [
+    name,
+    given.get(name) ?? params.get(`is.${name}`) ?? values[0],
+  ]);
 }
 
 function chooser({ choices }, name, value) {
@@ -123,29 +147,28 @@ function grid({ rows, earlier }, params) {
   ];
 }
 
-function detail(answer) {
-  const words = [
-    "streamproc",
-    "goals",
-    "status",
-    answer.goal,
-    answer.witness,
-    "--track",
-    answer.track,
-  ];
+/** `goals` are those of the answer's track. */
+function detail(answer, goals) {
+  const options = { track: `${answer.track}@${answer.version}`, scope: null };
   return [
-    h("ul.chain", {}, step(answer, answer.track)),
-    command([...words, "--url", new URL(".", location).href].map(shellQuoted).join(" ")),
+    h("ul.chain", {}, step(answer, goals)),
+    serverCommand("goals status", options, answer.goal, answer.witness.trim()),
   ];
 }
 
-function step(each, track) {
+/** As YYYY-MM-DD, which is how Swedish writes it. */
+function dayIn(timeZone, time) {
+  return new Date(time).toLocaleDateString("sv", { timeZone });
+}
+
+function step(each, goals) {
+  const { track, zone } = goals.find(({ goal }) => goal === each.goal);
   const more = each.blocked_by_count - each.blocked_by.length;
   const href = link("goals", {
     track,
     goal: each.goal,
     witness: each.witness || " ",
-    until: each.window?.[0].slice(0, 10),
+    until: each.window && dayIn(zone, each.window[0]),
   });
   const written = each.written && h("span.muted", {}, "written ", ago(each.written));
   return h(
@@ -162,7 +185,7 @@ function step(each, track) {
     h(
       "ul",
       {},
-      each.blocked_by.map((below) => step(below, track)),
+      each.blocked_by.map((below) => step(below, goals)),
       more > 0 && h("li.muted", {}, `and ${number(more)} more`),
     ),
   );

@@ -1,6 +1,6 @@
 // The Jobs view: every job, or what one of them reads, writes and feeds.
 
-import { serverCommand } from "./commands.js";
+import { adminCommand } from "./commands.js";
 import { countOf, drawAnswer, drawList, listed } from "./coverage.js";
 import { ago, counted, definitions, empty, h, notice } from "./dom.js";
 import { datasetLabel, engineBadge, jobLink, lineageLink } from "./labels.js";
@@ -166,7 +166,7 @@ function retirement({ namespace, name }) {
       {},
       "If it has stopped for good, this ends it in every scope. It asks first, and a later run brings it back.",
     ),
-    serverCommand("jobs retire", { namespace, reason: "no longer runs", scope: null }, name),
+    adminCommand("jobs retire", { namespace, reason: "no longer runs" }, name),
   );
 }
 

@@ -1,8 +1,8 @@
 // The rejected records, by cause.
 
-import { RUNTIMES } from "../commands.js";
+import { replaySteps } from "../commands.js";
 import { drawList, listed } from "../coverage.js";
-import { ago, command, duration, h, number, shellQuoted } from "../dom.js";
+import { ago, duration, h, number } from "../dom.js";
 import { linkWith } from "../route.js";
 import { hint, section, table } from "./parts.js";
 import { latest } from "./polling.js";
@@ -60,15 +60,6 @@ function letterList({ letters, next }, cause, runtime) {
   const list = listed(rows, { next });
   return [
     drawList(list, "dead letters", (all) => table("dead letters", HEADINGS, all)),
-    runtime && letters.some((letter) => letter.replayable) && replay(cause, runtime),
-  ];
-}
-
-function replay(cause, runtime) {
-  const { start, setUp, stop } = RUNTIMES[runtime];
-  return [
-    hint("Once the cause is mended, this processes them again:"),
-    command(`${start("dead-letters replay")} --cause ${shellQuoted(cause)} --yes`),
-    hint(setUp, runtime === "embedded" && ` First ${stop}.`),
+    runtime && letters.some((letter) => letter.replayable) && replaySteps(cause, runtime),
   ];
 }

@@ -1,5 +1,6 @@
 // A source's marks as rows and columns, what can be shown of them, and which one is selected.
 
+import { difference } from "../integers.js";
 import { linkWith } from "../route.js";
 
 export const METRICS = new Map([
@@ -30,11 +31,11 @@ export function gridOf(source, answer, lanes) {
       row.marks[x] = { x, y, offset, replays, open, kept, setBy, dropped };
       row.marks[x].alarm = kept > 0 || dropped > 0;
       marks.push(row.marks[x]);
-      highest[x] = Math.max(highest[x], offset);
+      if (difference(offset, highest[x]) > 0) highest[x] = offset;
     }
     return row;
   });
-  for (const mark of marks) mark.behind = highest[mark.x] - mark.offset;
+  for (const mark of marks) mark.behind = difference(highest[mark.x], mark.offset);
   return { source, upstreams, rows, marks };
 }
 

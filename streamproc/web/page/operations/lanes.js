@@ -1,6 +1,7 @@
 // Every lane with its owner and standbys, those in trouble first.
 
 import { counted, h, number } from "../dom.js";
+import { difference } from "../integers.js";
 import { linkWith } from "../route.js";
 import { count, hint, section, table, tag } from "./parts.js";
 import { byName, isHeldUp, lag, laneReports, SLOW_SECONDS, withoutGaps } from "./workers.js";
@@ -54,7 +55,7 @@ function laneRow({ name, owner, standbys, lacksStandby }) {
     host(owner),
     laneState(owner),
     seconds >= SLOW_SECONDS ? tag("warn", lag(seconds)) : lag(seconds),
-    position === null || end === null ? "" : count(Math.max(0, end - position)),
+    position === null || end === null ? "" : count(Math.max(0, difference(end, position))),
     position === null ? "" : number(position),
     shadows,
   ];

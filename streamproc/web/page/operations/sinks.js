@@ -1,6 +1,7 @@
 // How far each catalog is behind the graph.
 
-import { ago, command, counted, h, notice, shellQuoted } from "../dom.js";
+import { adminCommand } from "../commands.js";
+import { ago, counted, h, notice } from "../dom.js";
 import { count, hint, section, table, tag } from "./parts.js";
 
 const TONES = { "up to date": "good", paused: "bad", retrying: "warn", braked: "warn" };
@@ -37,12 +38,11 @@ function leftBehind({ name, left_behind }) {
 }
 
 function brake({ name, held_removals }) {
-  const words = ["streamproc", "sinks", "confirm", name, "--url", new URL(".", location).href];
   return [
     notice(
       "warn",
       `${name} holds back the removal of ${counted(held_removals, "edge")}. If that is meant:`,
     ),
-    command(words.map(shellQuoted).join(" ")),
+    adminCommand("sinks confirm", {}, name),
   ];
 }

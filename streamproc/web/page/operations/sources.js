@@ -1,6 +1,7 @@
 // What became of each source's records.
 
-import { command, counted, h } from "../dom.js";
+import { exampleEventCommand } from "../commands.js";
+import { counted, h } from "../dom.js";
 import { link } from "../route.js";
 import { count, hint, section, sum, table, tag } from "./parts.js";
 
@@ -29,6 +30,6 @@ function nothingRead() {
     hint(
       "Nothing has been read yet. Point an OpenLineage producer at this server, or post an event:",
     ),
-    command(`curl ${new URL("api/v1/lineage", location.href)} --json @event.json`),
+    exampleEventCommand(),
   ];
 }
