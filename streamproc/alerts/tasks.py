@@ -90,7 +90,7 @@ class Scanner:
             waiting_for = str(error)
         except Exception as bug:  # it must not stop the graph
             log.error("The scan for alerts failed.", exc_info=bug)
-            waiting_for = f"the scan failed with {type(bug).__name__}; see the log"
+            waiting_for = "the scan failed; see the log"
         await self._writer.commit(lambda state: self._finish(state, scan, waiting_for, now_ms))
         return bool(scan and scan.has_more)
 

@@ -8,6 +8,7 @@ from typing import Any, get_args, get_type_hints
 import msgspec
 
 from streamproc.client.errors import BadQuestion
+from streamproc.model.errors import problem_and_path
 from streamproc.queries.endpoint import Endpoint, Paged, Parameters
 from streamproc.web.context import AppContext
 from streamproc.web.discovery import declarations
@@ -81,8 +82,8 @@ class Question:
             plain = msgspec.json.decode(msgspec.json.encode(values))
             parameters: Parameters = msgspec.convert(plain, self.parameters_type)
         except (msgspec.ValidationError, TypeError, UnicodeError) as error:
-            problem, _, key = str(error).partition(" - at `$.")
-            raise BadQuestion(f"{key.rstrip('`') or self.name}: {problem}") from None
+            problem, path = problem_and_path(error)
+            raise BadQuestion(f"{path.removeprefix('$.') or self.name}: {problem}") from None
         return parameters
 
 

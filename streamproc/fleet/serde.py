@@ -20,6 +20,7 @@ from streamproc.envelopes.headers import (
     split_into_chunks,
 )
 from streamproc.kafka.aiokafka_batches import OutgoingMessage
+from streamproc.model.errors import decoding_fault
 from streamproc.model.records import BadRecord, DeadLetter, Incoming, Record
 from streamproc.stages import scrub
 from streamproc.state.keys import number_key, text_key
@@ -94,7 +95,9 @@ class BatchDeserializer(Generic[M]):
                 if array is not None:
                     messages += self._decode(array)[start:end]
             except (BadRecord, DecodeError) as error:
-                foreign.append(DeadLetter(Record.of(record), "not an internal message", str(error)))
+                foreign.append(
+                    DeadLetter(Record.of(record), "not an internal message", decoding_fault(error))
+                )
         return messages, foreign
 
 

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from streamproc.config.settings import Limits, Sql
 from streamproc.model.datasets import Dataset
+from streamproc.model.errors import at_path
 from streamproc.model.records import BadRecord
 from streamproc.model.reports import Parsed
 from streamproc.naming.canonical import normalize, normalize_table
@@ -100,5 +101,5 @@ class Format(Struct, frozen=True, kw_only=True):
 
 
 def invalid(problem: str, path: str) -> BadRecord:
-    """A fault in one field, worded as msgspec words those that it finds."""
-    return BadRecord("invalid event", f"{problem} - at `{path}`")
+    """A fault in one field, worded as `decoding_fault` words the others."""
+    return BadRecord("invalid event", at_path(problem, path))

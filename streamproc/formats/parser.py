@@ -1,6 +1,5 @@
 """Finds an event's format, and turns every way that reading it can fail into a BadRecord."""
 
-import re
 from collections.abc import Set
 
 import msgspec
@@ -11,14 +10,12 @@ from streamproc.config.settings import Limits, Sql
 from streamproc.formats.format import Context, EventReader, Format
 from streamproc.formats.json_text import open_object
 from streamproc.formats.registry import BUILT_IN, all_formats
-from streamproc.model.errors import type_and_place
+from streamproc.model.errors import decoding_fault, type_and_place
 from streamproc.model.records import BadRecord
 from streamproc.model.reports import Parsed, Partition, Report
 from streamproc.naming.credentials import partition_without_credentials
 
 _INT64 = range(-(2**63), 2**63)
-# msgspec quotes the value in these errors, and a value may be a secret.
-_QUOTED_VALUE = re.compile(r"\A(Invalid (?:enum )?value) .*?( - at `\$[^`]*`)?\Z", re.DOTALL)
 
 
 class Parser:
@@ -34,14 +31,14 @@ class Parser:
             strict, keys = open_object(value, self._context.limits.json_depth)
             parsed = self._read(strict, keys)
         except msgspec.ValidationError as error:
-            raise BadRecord("invalid event", _QUOTED_VALUE.sub(r"\1\2", str(error))) from None
+            raise BadRecord("invalid event", decoding_fault(error)) from None
         except msgspec.DecodeError as error:
             cause = "invalid UTF-8" if "UTF-8" in str(error) else "invalid JSON"
-            raise BadRecord(cause, str(error)) from None
+            raise BadRecord(cause, decoding_fault(error)) from None
         except UnicodeDecodeError as error:
             raise BadRecord("invalid UTF-8", f"the event is not UTF-8: {error.reason}") from None
         except RecursionError:
-            raise BadRecord("nested too deeply", "over Python's recursion limit") from None
+            raise BadRecord("nested too deeply", "it has too many levels to be read") from None
         for report in parsed.reports:
             self._check(report)
         if any(report.partitions for report in parsed.reports):
@@ -91,6 +88,6 @@ def _type_checked(format: Format, parsed: Parsed) -> Parsed:
     try:
         return msgpack.decode(msgpack.encode(parsed), type=Parsed)
     except msgspec.ValidationError as error:
-        problem = _QUOTED_VALUE.sub(r"\1\2", str(error))
+        problem = decoding_fault(error)
         message = f"the {format.name} format returned an invalid result: {problem}"
         raise BadRecord("parser failed", message) from None

@@ -18,6 +18,7 @@ from streamproc.kafka.connection import connector
 from streamproc.kafka.errors import KafkaFailure, LoginFailure, TopicError
 from streamproc.kafka.shell_commands import create_command, grant_command
 from streamproc.kafka.topic_specs import Acl, TopicSpec
+from streamproc.model.errors import name_in_words
 
 _OPERATION_BITS = {"Read": 3, "Write": 4, "DescribeConfigs": 10}
 """The bit of each operation in a topic's authorized operations."""
@@ -139,7 +140,7 @@ class Admin:
                 error = errors.for_code(reply.error_code)
                 denied = error is errors.TransactionalIdAuthorizationFailed
                 if reply.error_code and not (error.retriable or denied):
-                    return str(reply.error_message or error.__name__).rstrip(".")
+                    return str(reply.error_message or name_in_words(error)).rstrip(".")
                 await requests.try_joining_transaction(self._client, transactional_id, "none")
             except errors.IncompatibleBrokerVersion:
                 return "it does not offer their requests"

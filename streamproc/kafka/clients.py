@@ -17,6 +17,7 @@ from streamproc.kafka.aiokafka_fetches import WholeBatches, as_own_records
 from streamproc.kafka.aiokafka_internals import AdminClient, abandon
 from streamproc.kafka.connection import connector
 from streamproc.kafka.errors import KafkaFailure, KafkaTimeout
+from streamproc.model.errors import name_in_words
 
 REQUEST_SECONDS = 30
 TIMEOUT_REFUSED = (
@@ -51,12 +52,20 @@ async def kafka_call(seconds: float = REQUEST_SECONDS) -> AsyncIterator[None]:
         raise KafkaFailure(TIMEOUT_REFUSED) from error
     except _DENIALS as error:
         raise KafkaFailure(
-            f"{error}; `streamproc validate --kafka` prints the command that grants the right"
+            f"{_in_words(error)}; `streamproc validate --kafka` prints the command that grants "
+            "the right"
         ) from error
     except (KafkaError, IllegalOperation, AssertionError) as error:  # a fenced producer raises all
         if "Unable to bootstrap" in str(error):  # the rest of its text is Python's
             raise KafkaFailure("no broker in kafka.brokers can be reached") from error
-        raise KafkaFailure(str(error) or type(error).__name__) from error
+        raise KafkaFailure(_in_words(error)) from error
+
+
+def _in_words(error: Exception) -> str:
+    """aiokafka's own text begins with the name of the class."""
+    kind = name_in_words(type(error)).removeprefix("kafka ")
+    details = (_in_words(each) if isinstance(each, Exception) else each for each in error.args)
+    return ": ".join(str(each) for each in (kind, *details) if each)
 
 
 def _cancellations() -> int:

@@ -3,6 +3,7 @@
 import msgspec
 from msgspec import UNSET, Struct, UnsetType
 
+from streamproc.model.errors import decoding_fault
 from streamproc.model.records import (
     DEAD_LETTER_HEADER,
     BadRecord,
@@ -78,7 +79,7 @@ def _load(text: bytes) -> _Line:
     try:
         line = _decode(text)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise BadRecord("invalid record dump", str(error)) from None
+        raise BadRecord("invalid record dump", decoding_fault(error)) from None
     for name in ("partition", "offset", "timestamp"):
         if (getattr(line, name) or 0) not in _INT64:
             raise BadRecord("invalid record dump", f"`$.{name}` does not fit in 64 bits")

@@ -17,6 +17,7 @@ from msgspec import Struct
 from streamproc.config.settings import MIB, Source
 from streamproc.envelopes.venice.avro import check_schema
 from streamproc.envelopes.venice.partitioner import DEFAULT_PARTITIONER
+from streamproc.model.errors import decoding_fault, system_fault
 from streamproc.naming.credentials import address_without_credentials
 from streamproc.stages.ingest.venice.store_info import (
     MissingAnswer,
@@ -170,8 +171,11 @@ def _get(source: Source, resource: str, reply_type: type[Reply], subpath: str = 
         raise failure from None
     except InvalidURL:  # its text quotes the URL's password
         raise _router_error(source, resource, "router_url is not valid, or has a login") from None
-    except (OSError, HTTPException, ValueError, msgspec.DecodeError) as error:
-        raise _router_error(source, resource, str(getattr(error, "reason", error))) from None
+    except msgspec.DecodeError as error:
+        raise _router_error(source, resource, decoding_fault(error)) from None
+    except (OSError, HTTPException, ValueError) as error:
+        cause = system_fault(getattr(error, "reason", error))
+        raise _router_error(source, resource, cause) from None
 
 
 def _router_error(source: Source, resource: str, cause: str) -> RouterError:

@@ -48,7 +48,7 @@ class Reloader:
                 context.tokens.reload(config.web)  # the last step that can refuse the file
             except Exception as error:  # not even a bug in a plug-in's settings may end the server
                 is_known = isinstance(error, ConfigError)
-                why = str(error) if is_known else f"{type(error).__name__}; see the log"
+                why = str(error) if is_known else "it failed unexpectedly; see the log"
                 log.error(
                     "The reload failed, so the old rules stay: %s", why, exc_info=not is_known
                 )

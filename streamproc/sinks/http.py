@@ -26,6 +26,7 @@ from tenacity import (
 from yarl import URL
 
 from streamproc.config.sinks import HttpSinkSettings
+from streamproc.model.errors import connection_fault, system_fault
 from streamproc.sinks.clock import SYSTEM_CLOCK, Clock
 from streamproc.sinks.errors import Denied, Faulted, Forbidden, Refused, SinkError, Unavailable
 from streamproc.sinks.request_watch import watched
@@ -137,10 +138,12 @@ class Http:
             ) from None
         except ClientSSLError as error:
             raise Denied(
-                f"TLS with {url.origin()} failed; check url and ca_file ({error.os_error})"
+                f"TLS with {url.origin()} failed; check url and ca_file "
+                f"({system_fault(error.os_error)})"
             ) from None
-        except ClientError as error:  # its text may quote the proxy's password
-            raise Unavailable(f"{url.origin()} does not answer ({type(error).__name__})") from None
+        except ClientError as error:
+            cause = connection_fault(error)
+            raise Unavailable(f"{url.origin()} does not answer ({cause})") from None
 
     async def _read(
         self, response: ClientResponse, allow: Collection[int], authorization: str | None

@@ -9,6 +9,7 @@ from aiohttp import ClientError, ClientSession, ClientSSLError
 from streamproc.config.oauth import ClientCredentialsGrant, is_temporary_failure
 from streamproc.config.security import Secret, UnreadableSecret
 from streamproc.config.sinks import HttpSinkSettings
+from streamproc.model.errors import connection_fault
 from streamproc.sinks.clock import Clock
 from streamproc.sinks.errors import Denied, Unavailable
 
@@ -67,4 +68,4 @@ class BearerSigner:
         except ClientSSLError:
             raise Denied("TLS with token_url failed; check it and ca_file") from None
         except (ClientError, TimeoutError) as error:
-            raise Unavailable(f"token_url does not answer ({type(error).__name__})") from None
+            raise Unavailable(f"token_url does not answer ({connection_fault(error)})") from None

@@ -19,6 +19,7 @@ from streamproc.config.settings import Config
 from streamproc.formats.parser import Parser
 from streamproc.kafka.ends import partition_ends
 from streamproc.model.datasets import Dataset
+from streamproc.model.errors import connection_fault
 from streamproc.queries.base import Answers, Query, ask_lanes
 from streamproc.queries.endpoint import ApiError, ask_graph
 from streamproc.queries.graph.raw_names import RawNamesQuery
@@ -256,7 +257,7 @@ class AppContext:
             ):
                 return reply.status, await reply.read()
         except (ClientError, TimeoutError) as error:
-            cause = type(error).__name__
+            cause = connection_fault(error)
             raise PeerError(f"its worker at {url} does not answer ({cause})") from None
 
     async def _ask_peer(self, url: str | None, query: Query[A], lanes: list[str]) -> Answers[A]:

@@ -8,6 +8,7 @@ import msgspec
 from aiohttp.web import HTTPRequestEntityTooLarge, Request, RequestPayloadError, StreamResponse
 from msgspec import inspect
 
+from streamproc.model.errors import decoding_fault, problem_and_path
 from streamproc.queries.endpoint import ApiError, Endpoint, Paged, Parameters
 from streamproc.render.csv_text import csv_lines
 from streamproc.web.context import AppContext
@@ -103,8 +104,10 @@ async def _read_body(request: Request, struct_type: type[P], max_mib: int) -> P:
         return msgspec.json.decode(body, type=struct_type)
     except HTTPRequestEntityTooLarge:
         raise ApiError(413, f"the body is over {max_mib} MiB") from None
-    except (msgspec.DecodeError, RecursionError, UnicodeDecodeError, RequestPayloadError) as error:
-        raise ApiError(400, f"body: {error}") from None
+    except (msgspec.DecodeError, RecursionError, UnicodeDecodeError) as error:
+        raise ApiError(400, f"body: {decoding_fault(error)}") from None
+    except RequestPayloadError:
+        raise ApiError(400, "the body is cut off, or not encoded as its headers say") from None
 
 
 def _page_response(request: Request, parameters: Paged, page: Any) -> StreamResponse:
@@ -134,8 +137,17 @@ def read_parameters(request: Request, struct_type: type[P], without: str = "") -
     try:
         return msgspec.convert(given, struct_type, strict=False)
     except msgspec.ValidationError as error:
-        problem, _, name = str(error).partition(" - at `$.")
-        raise ApiError(400, f"{name.rstrip('`') or 'parameters'}: {problem}") from None
+        raise ApiError(400, _parameter_fault(error, struct_type)) from None
+
+
+def _parameter_fault(error: msgspec.ValidationError, struct_type: type[Parameters]) -> str:
+    problem, path = problem_and_path(error)
+    name = path.removeprefix("$.")
+    schemas = {each["name"]: each["schema"] for each in openapi_parameters(struct_type, "")}
+    if choices := schemas.get(name, {}).get("enum"):
+        problem = f"Expected {' or '.join(map(str, choices))}"
+    # Every parameter is given as text.
+    return f"{name or 'parameters'}: {problem.removesuffix(', got text')}"
 
 
 @cache

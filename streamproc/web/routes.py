@@ -15,6 +15,7 @@ from aiohttp.web import (
 )
 from msgspec import DecodeError, msgpack
 
+from streamproc.model.errors import decoding_fault
 from streamproc.queries.endpoint import ApiError, Endpoint
 from streamproc.web import openapi, page_files
 from streamproc.web.api import unprocessed
@@ -41,7 +42,8 @@ async def _ask(context: AppContext, request: Request) -> StreamResponse:
     try:
         query = decode_query(await request.clone(client_max_size=_MAX_QUERY_BYTES).read())
     except (DecodeError, RecursionError, UnicodeDecodeError, RequestPayloadError) as error:
-        raise ApiError(400, f"this release does not know that question: {error}") from None
+        message = f"this release does not know that question: {decoding_fault(error)}"
+        raise ApiError(400, message) from None
     ask = context.ask_here if "here" in request.query else context.ask
     answers = await ask(query)
     return Response(body=msgpack.encode(answers), content_type=MSGPACK)

@@ -89,6 +89,6 @@ async def test_nothing_is_stored_after_a_refused_message(fleet):
     small = await fleet.create(fleet.topic("small"), 1, {"max.message.bytes": "50000"})
     messages = [Message(small, 0, None, value) for value in (None, bytes(100_000), b"later")]
     async with AIOKafkaProducer(bootstrap_servers=fleet.address) as producer:
-        with pytest.raises(NotStored, match="MessageSizeTooLarge"):
+        with pytest.raises(NotStored, match="message size too large"):
             await send(producer, messages)
     assert [record.value for record in await fleet.read(small)] == [None]

@@ -94,9 +94,7 @@ def test_databricks_events_bring_their_mounts(corpus):
 
 def test_events_with_no_run_or_job_are_refused(corpus):
     for event in events(corpus, "purview/events/trimmed.jsonl"):
-        assert re.match(
-            "invalid event: Object missing required field `(job|runId)`", rejection(event)
-        )
+        assert re.match("invalid event: The field `(job|runId)` is missing", rejection(event))
 
 
 def named(items):

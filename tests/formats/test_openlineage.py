@@ -250,10 +250,10 @@ def test_a_malformed_facet_that_edges_do_not_need_is_passed_over(junk):
 @pytest.mark.parametrize(
     ("event", "ending"),
     [
-        (raw_run_event(eventTime="noon"), "ISO 8601 time - at `$.eventTime`"),
-        (raw_run_event(job=None), "`job` - at `$`"),
-        (raw_run_event(run={}), "`runId` - at `$.run`"),
-        (raw_run_event([{"name": "s"}]), "`namespace` - at `$.inputs[0]`"),
+        (raw_run_event(eventTime="noon"), "ISO 8601 time, at `$.eventTime`"),
+        (raw_run_event(job=None), "`job` is missing, at `$`"),
+        (raw_run_event(run={}), "`runId` is missing, at `$.run`"),
+        (raw_run_event([{"name": "s"}]), "`namespace` is missing, at `$.inputs[0]`"),
         (
             raw_run_event([], [raw_dataset("t", columnLineage={"fields": 1})]),
             "`$.outputs[0].facets.columnLineage.fields`",

@@ -50,7 +50,7 @@ def test_an_installed_format_is_used(install):
     ("expression", "error"),
     [
         ("int(value)", r"raised ValueError at copy_format\.py:\d+"),
-        ("None", "returned an invalid result: Expected `object`, got `(None|null)`"),
+        ("None", "returned an invalid result: Expected an object, got null"),
         ("Parsed((1,))", r"returned an invalid result: .* at `\$\.reports\[0\]`"),
     ],
 )
@@ -62,7 +62,7 @@ def test_a_faulty_plug_in_gives_a_bad_record(install, expression, error):
 def test_a_value_that_msgspec_quotes_is_left_out_of_the_error(install):
     decode = "msgspec.json.decode(value, type=dict[str, Literal['nightly']])"
     install(f"from typing import Literal\n{with_reader(decode)}")
-    assert rejection(EVENT) == "invalid event: Invalid enum value - at `$[...]`"
+    assert rejection(EVENT) == "invalid event: The value is not one of those allowed, at `$[...]`"
 
 
 @pytest.mark.parametrize("fault", ["import not_installed", "FORMAT = 1"])

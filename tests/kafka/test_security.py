@@ -350,7 +350,7 @@ async def test_a_fleet_runs_on_just_what_was_printed(fleet, secured):
 
     await fleet.wait_for(offsets_are_published)
     worker.stop()
-    assert "Authoriz" not in worker.log
+    assert "authoriz" not in worker.log.lower()
 
 
 async def test_a_venice_store_is_followed_on_just_what_was_printed(fleet, secured):

@@ -56,7 +56,7 @@ class OpenLineageReader:
         elif event.dataset and not event.run:
             reports = (self._dataset_report(event, event.dataset),)
         else:
-            raise invalid("Object missing required field `job`", "$")
+            raise invalid("The field `job` is missing", "$")
         report = reports[0]
         if report.withdraws:
             return Parsed(reports)

@@ -37,7 +37,7 @@ def decode_event(value: bytes) -> LineageEvent:
         event = _decode(value)
     for key, raw in _decode_fields(value).items():
         if key not in _SPECIFIED_KEYS and (meant := _meant_field(event, key, raw)):
-            raise invalid(f"Object has an unknown field that seems to be meant as {meant}", "$")
+            raise invalid(f"It has an unknown field that seems to be meant as {meant}", "$")
     return event
 
 

@@ -11,6 +11,7 @@ from streamproc.goals.evidence.state_reader import EvidenceError
 from streamproc.goals.executions import Execution, ExecutionStore
 from streamproc.goals.partitions import GoalNode, GoalPartitions, witness_text
 from streamproc.goals.readiness import Observation
+from streamproc.model.errors import system_fault
 from streamproc.naming.credentials import without_credentials
 
 log = logging.getLogger(__name__)
@@ -35,7 +36,7 @@ class PathEvidence:
         try:
             return await asyncio.to_thread(self._observe_paths, partitions, nodes)
         except Exception as error:  # each store's library has errors of its own
-            message = f"cannot look at {self._evidence.path}: {error}"
+            message = f"cannot look at {self._evidence.path}: {system_fault(error)}"
             raise EvidenceError(without_credentials(message)) from None
 
     def record(self, partitions: GoalPartitions, node: GoalNode, execution: Execution) -> None:

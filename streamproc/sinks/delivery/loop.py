@@ -129,7 +129,7 @@ class SinkRunner:
             result = _StepResult(had_work=True, error=error)
         except Exception as bug:  # a bug in a catalog's code must not stop the graph
             log.error("Sink %s failed.", self.name, exc_info=bug)
-            message = f"its code failed with {type(bug).__name__}; see the log"
+            message = "its code failed; see the log"
             result = _StepResult(had_work=True, error=Denied(message))
         if result.error is None:
             self._failures_in_a_row = 0

@@ -19,6 +19,7 @@ from aiohttp.web import Request, RequestPayloadError, StreamResponse
 from streamproc.config.settings import MIB
 from streamproc.files.compression import DEFLATE, GZIP, ZSTD, Decompressor
 from streamproc.files.items import Unreadable
+from streamproc.model.errors import decoding_fault
 from streamproc.model.records import BadRecord
 from streamproc.model.text import decode_text
 from streamproc.model.times import wall_clock_ms
@@ -131,7 +132,8 @@ def _split_batch(body: bytes, content_type: str) -> tuple[list[bytes], list[int]
     try:
         return [bytes(event) for event in _split_array(decode_text(body))], []
     except (msgspec.DecodeError, RecursionError, UnicodeDecodeError) as error:
-        raise ApiError(400, f"a batch is a JSON array of events, or JSON Lines: {error}") from None
+        message = f"a batch is a JSON array of events, or JSON Lines: {decoding_fault(error)}"
+        raise ApiError(400, message) from None
 
 
 @asynccontextmanager

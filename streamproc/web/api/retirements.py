@@ -5,6 +5,7 @@ import asyncio
 import msgspec
 from aiohttp.web import Request, StreamResponse
 
+from streamproc.model.errors import decoding_fault
 from streamproc.model.records import BadRecord
 from streamproc.model.times import wall_clock_ms
 from streamproc.operations.retire import RETIRE_PATH, RetireRequest, RetireResponse
@@ -35,7 +36,7 @@ async def post_retirements(context: AppContext, request: Request) -> StreamRespo
         checked = context.checker.submit(lambda: list(map(context.parser.parse, events)))
         await asyncio.wrap_future(checked)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError, BadRecord) as error:
-        raise ApiError(400, str(error)) from None
+        raise ApiError(400, decoding_fault(error)) from None
     try:
         async with asyncio.timeout(_STORE_TIMEOUT_SECONDS):
             await context.intake.put(events)

@@ -4,6 +4,7 @@ from aiohttp.web import Request, StreamResponse
 from msgspec import DecodeError, json
 
 from streamproc.model.datasets import Dataset
+from streamproc.model.errors import decoding_fault
 from streamproc.queries.endpoint import ApiError
 from streamproc.queries.unprocessed import BACKLOG_PATH, NAMING_PATH
 from streamproc.web.context import AppContext
@@ -18,7 +19,7 @@ async def _post_naming(context: AppContext, request: Request) -> StreamResponse:
     try:
         datasets = json.decode(await request.read(), type=list[Dataset])
     except (DecodeError, UnicodeDecodeError) as error:
-        raise ApiError(400, f"expected a list of datasets: {error}") from None
+        raise ApiError(400, f"expected a list of datasets: {decoding_fault(error)}") from None
     return json_response(await context.dead_letters_naming(datasets))
 
 

@@ -61,7 +61,7 @@ async def test_nothing_is_committed_when_the_broker_refuses_a_part(fleet, own):
     out = await fleet.create(fleet.topic("out"))
     small = await fleet.create(fleet.topic("small"), 1, {"max.message.bytes": "1000"})
     async with own("a") as owner:
-        with pytest.raises(KafkaFailure, match="MessageSizeTooLarge"):
+        with pytest.raises(KafkaFailure, match="message size too large"):
             messages = output(out, b"lost") | output(small, b"x" * 2000)
             await owner.commit({b"k": b"1"}, messages, LanePosition("in", 1))
     async with own("a") as owner:

@@ -275,7 +275,7 @@ class Files(Catalog):
 
 
 def test_another_package_can_add_a_catalog_and_its_faults_stop_only_its_sink(
-    rig, tmp_path, monkeypatch
+    rig, tmp_path, monkeypatch, caplog
 ):
     (tmp_path / "file_sink.py").write_text(PLUG_IN)
     (info := tmp_path / "file_sink-1.dist-info").mkdir()
@@ -283,7 +283,8 @@ def test_another_package_can_add_a_catalog_and_its_faults_stop_only_its_sink(
     (info / "entry_points.txt").write_text("[streamproc.sinks]\nfiles = file_sink:Files\n")
     monkeypatch.syspath_prepend(tmp_path)
     rig.configure(after=f'[[sinks]]\ntype = "files"\nfolder = "{tmp_path / "out"}"\n')
-    assert "FileNotFoundError" in rig.run(*fan(1), exit_code=1).stderr
+    assert "its code failed; see the log" in rig.run(*fan(1), exit_code=1).stderr
+    assert "FileNotFoundError" in caplog.text
     rig.assert_equal()
     (tmp_path / "out").mkdir()
     rig.run()

@@ -126,7 +126,7 @@ async def test_a_failed_store_fails_every_request_that_waits():
 
 def test_a_missing_key_is_named(server):
     status, _, answer = server.request("POST", ONE, b'{"eventType": "COMPLETE", "run": {}}')
-    assert status == 400 and b"missing required field" in answer
+    assert status == 400 and b"is missing" in answer
 
 
 def test_a_wrong_path_or_method_is_reported_in_json_and_head_is_allowed(server):
