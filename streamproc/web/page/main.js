@@ -13,6 +13,7 @@ import * as lineage from "./lineage/view.js";
 import { current, link, rescoped } from "./route.js";
 import { drawScopes } from "./scope.js";
 import { startSearch } from "./search.js";
+import { startShortening } from "./shortening.js";
 import { startTheme } from "./theme.js";
 import * as unused from "./unused.js";
 import * as watermarks from "./watermarks.js";
@@ -124,6 +125,7 @@ const tabs = [...VIEWS].map(([view, [title]]) => h("a", { "data-view": view }, t
 document.querySelector("nav").append(...tabs);
 document.getElementById("share").onclick = (event) => copy(location.href, event.currentTarget);
 addEventListener("hashchange", () => draw());
+startShortening();
 startTheme(document.getElementById("theme"));
 startSearch(document.getElementById("search"), document.getElementById("matches"));
 draw();

@@ -98,7 +98,7 @@ def test_search_leads_to_a_graph_that_runs_left_to_right(page, server):
     search.fill("nothing-like-it")
     expect(page.get_by_role("listbox")).to_contain_text("No dataset")
     search.fill("ORDERS")
-    page.get_by_role("option", name="shop.orders").click()
+    page.get_by_role("option", name="shop.orders").first.click()
     expect_cards(page, AROUND_ORDERS)
     lefts = [card(page, name).bounding_box()["x"] for name in AROUND_ORDERS[:3]]
     assert lefts[0] < lefts[1] < lefts[2]

@@ -2,9 +2,11 @@
 
 import { h } from "../dom.js";
 
-const [LEAST, READABLE, MOST] = [0.25, 0.8, 1.5];
+const [LEAST, LEGIBLE, READABLE, MOST] = [0.25, 0.55, 0.8, 1.5];
+const MARGIN = 28;
 let zoom = 1;
 let last = null;
+let lastMain = null;
 
 export function canvasOf(scene) {
   const canvas = h(
@@ -32,7 +34,7 @@ export function canvasOf(scene) {
     {},
     button("+", "Zoom in", () => zoomTo(canvas, zoom * 1.2)),
     button("−", "Zoom out", () => zoomTo(canvas, zoom / 1.2)),
-    button("Fit", "Fit the graph", () => fit(canvas, LEAST)),
+    button("Fit", "Fit the graph", () => fit(canvas, cardsOf(canvas))),
   );
   scene.style.zoom = zoom;
   return [canvas, controls];
@@ -44,55 +46,87 @@ export function rememberCards() {
   return new Map(cards.map((card) => [card.dataset.card, card.getBoundingClientRect()]));
 }
 
-/** A new subject is fitted. Within one, the card that was clicked stays where it was. */
+/**
+ * A trace is shown whole, and so is any other new subject that stays legible. Within a subject, the
+ * card that was clicked stays where it was, unless the cards that it adds need the room. A card
+ * that is newly selected is brought into view, large enough to read.
+ */
 export function aim(canvas, subject, before) {
-  const cards = [...canvas.querySelectorAll("[data-card]")];
-  const held =
-    document.activeElement.closest("[data-card]") ?? canvas.querySelector(".selected, .centre");
-  const old = before.get(held?.dataset.card);
+  const cards = cardsOf(canvas);
+  const main = canvas.querySelector(".selected") ?? canvas.querySelector(".centre");
+  const held = document.activeElement.closest("[data-card]") ?? main;
+  const old = before.get(held.dataset.card);
   const added = cards.filter((card) => !before.has(card.dataset.card));
-  const grewAndFits = added.length && wholeZoom(canvas) >= READABLE;
-  if (subject !== last || !old || grewAndFits) fit(canvas, READABLE);
+  const whole = zoomFor(canvas, cards);
+  if (subject !== last || !old) {
+    if (whole >= LEGIBLE || canvas.querySelector(".traced")) fit(canvas, cards);
+    else fit(canvas, [main], READABLE);
+  } else if (added.length && whole >= READABLE) fit(canvas, cards);
   else {
     const now = held.getBoundingClientRect();
     canvas.scrollBy(now.x - old.x, now.y - old.y);
-    for (const card of added.length ? [...added, held] : []) {
-      card.scrollIntoView({ block: "nearest", inline: "nearest" });
+    const both = [...added, held];
+    if (added.length) reveal(canvas, zoomFor(canvas, both) < LEGIBLE ? added : both);
+    else if (main.dataset.card !== lastMain && main.matches(".selected")) {
+      if (zoom < LEGIBLE) fit(canvas, [main], READABLE);
+      else reveal(canvas, [main]);
     }
   }
+  lastMain = main.dataset.card;
   last = subject;
 }
 
-function wholeZoom(canvas) {
-  const { style } = canvas.querySelector(".scene");
-  const [width, height] = [style.width, style.height].map(Number.parseFloat);
-  return Math.min(1, canvas.clientWidth / width, canvas.clientHeight / height);
+function cardsOf(canvas) {
+  return [...canvas.querySelectorAll(".card")];
 }
 
-/** Where it cannot all be seen, the centre card is, with as little empty canvas as may be. */
-function fit(canvas, least) {
-  zoomTo(canvas, Math.max(wholeZoom(canvas), least));
-  const [scene, centre] = [".scene", ".centre"].map((s) =>
-    canvas.querySelector(s).getBoundingClientRect(),
+function boxAround(cards) {
+  const boxes = cards.map((card) => card.getBoundingClientRect());
+  const [x, y] = ["x", "y"].map((side) => Math.min(...boxes.map((box) => box[side])));
+  const [right, bottom] = ["right", "bottom"].map((side) =>
+    Math.max(...boxes.map((box) => box[side])),
   );
-  const frame = canvas.getBoundingClientRect();
-  const shift = (start, size, room) => {
-    const spare = scene[size] - room;
-    const wanted = centre[start] + centre[size] / 2 - room / 2 - scene[start];
-    return (
-      scene[start] - frame[start] + (spare < 0 ? spare / 2 : Math.min(spare, Math.max(0, wanted)))
-    );
-  };
+  return new DOMRect(x, y, right - x, bottom - y);
+}
+
+/** The part of the canvas that the banners and the zoom buttons leave free. */
+function frameOf(canvas) {
+  const { x, y, height } = canvas.getBoundingClientRect();
+  const [banners, buttons] = [".banners", ".zoom"].map((s) =>
+    canvas.parentNode.querySelector(s).getBoundingClientRect(),
+  );
+  const top = Math.min(banners.bottom, y + height / 2) + MARGIN;
+  return new DOMRect(x + MARGIN, top, canvas.clientWidth - 2 * MARGIN, buttons.top - 4 - top);
+}
+
+function zoomFor(canvas, cards) {
+  const [box, frame] = [boxAround(cards), frameOf(canvas)];
+  return zoom * Math.min(frame.width / box.width, frame.height / box.height);
+}
+
+function fit(canvas, cards, most = 1) {
+  zoomTo(canvas, Math.min(most, zoomFor(canvas, cards)));
+  const [box, frame] = [boxAround(cards), frameOf(canvas)];
   canvas.scrollBy(
-    shift("x", "width", canvas.clientWidth),
-    shift("y", "height", canvas.clientHeight),
+    box.x - frame.x + (box.width - frame.width) / 2,
+    box.y - frame.y + (box.height - frame.height) / 2,
   );
+}
+
+/** Zooms out and moves no more than it takes to show the cards. */
+function reveal(canvas, cards) {
+  zoomTo(canvas, Math.min(zoom, zoomFor(canvas, cards)));
+  const [box, frame] = [boxAround(cards), frameOf(canvas)];
+  const beyond = (start, end) =>
+    Math.min(0, box[start] - frame[start]) + Math.max(0, box[end] - frame[end]);
+  canvas.scrollBy(beyond("left", "right"), beyond("top", "bottom"));
 }
 
 /** The stage has half a canvas of margin all round, so the scroll position is the scene's middle. */
 function zoomTo(canvas, wanted) {
   const [left, top, old] = [canvas.scrollLeft, canvas.scrollTop, zoom];
-  zoom = Math.min(MOST, Math.max(LEAST, wanted));
+  const least = Math.min(LEAST, zoomFor(canvas, cardsOf(canvas)));
+  zoom = Math.min(MOST, Math.max(least, wanted));
   canvas.querySelector(".scene").style.zoom = zoom;
   canvas.scrollTo((left * zoom) / old, (top * zoom) / old);
 }

@@ -143,10 +143,12 @@ function columns(place, key, list, { has_schema }) {
 }
 
 function neighbours(place, scene, own, list, direction) {
+  const card = scene.cards.get(own);
+  const hasPlace = place.column ? card?.traced?.[direction] : card;
   const row = (each) => {
     const key = keyOf(each);
     const isDrawn = scene.cards.has(key);
-    const href = isDrawn ? selectLink(place, key) : pinLink(place, key, direction);
+    const href = isDrawn ? selectLink(place, key) : pinLink(place, key, direction, hasPlace);
     const why = direction === "upstream" ? edgeLink(key, own) : edgeLink(own, key);
     const badge = each.engines.map(engineBadge);
     return h(

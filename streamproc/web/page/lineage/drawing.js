@@ -23,7 +23,8 @@ export function drawScene(scene, cardOf = drawCard) {
       .filter((edge) => !(edge.folded || edge.plain))
       .map((edge) => [edge.pill, drawPill(place, edge)]),
   ];
-  items.sort(([one], [other]) => one.x - other.x || one.y - other.y); // the order of tabbing
+  // The order of tabbing.
+  items.sort(([one], [other]) => one.line - other.line || one.x - other.x || one.y - other.y);
   return h(
     "div.scene",
     { class: place.column && "traced", style: { width: `${width}px`, height: `${height}px` } },
@@ -116,7 +117,7 @@ function drawFold(place, { key, of, direction, folds, beyond = 0, isExact, lacks
   const count = folds.length + (continues ? beyond : 0);
   const further = !continues && beyond > 0 && `, and ${amountOf(beyond, isExact)} beyond`;
   const text = `${count ? `${amountOf(count, isExact)} ` : ""}more ${direction}`;
-  return h("a.card.folded", { href, style, "data-key": key }, text, further);
+  return h("a.card.folded", { href, style, "data-key": key, "data-card": key }, text, further);
 }
 
 function drawColumns(place, { key, columns, isExact = true, lineageEnds }) {

@@ -1,8 +1,8 @@
 // The side panel for an edge: what `streamproc explain SOURCE TARGET` says.
 
+import { drawAnswer } from "../coverage.js";
 import { ago, counted, definitions, h, notice } from "../dom.js";
 import { datasetLabel, engineBadge, jobLink } from "../labels.js";
-import { linkWith } from "../route.js";
 import { ask } from "./answers.js";
 import { filtered } from "./lists.js";
 import { columnLink, datasetOf, keyOf, selectLink } from "./place.js";
@@ -24,6 +24,7 @@ export async function edgePanel(place) {
     return [
       h("h2", {}, "This edge does not exist"),
       ends,
+      drawAnswer("The edge", story),
       notice("warn", `${story.status}: ${story.reason}.`, when),
     ];
   }
@@ -32,9 +33,9 @@ export async function edgePanel(place) {
     ...(story.last_seen ? [h("span", {}, "Last event received ", ago(story.last_seen))] : []),
   ];
   return [
-    h("a.close", { href: linkWith({ edge: null }), "aria-keyshortcuts": "Escape" }, "Close"),
     h("h2", {}, "Why this edge exists"),
     ends,
+    drawAnswer("The edge", story),
     h("p.facts", {}, h("span", {}, counted(story.job_count, "job")), seen),
     filtered(
       `jobs ${keyOf(source)}${keyOf(target)}`,

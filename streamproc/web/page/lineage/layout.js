@@ -1,9 +1,11 @@
 // Where cards stand, left to right, and the curves between them.
 
+import { widthOfName } from "../shortening.js";
 import { Graph, layout } from "../vendor/dagre.js";
 import { EVERY_ROW, ROWS_SHOWN } from "./scene.js";
+import { wrap } from "./wrapping.js";
 
-const [NARROWEST, WIDEST, PER_LETTER, BESIDE_NAME] = [204, 300, 7.8, 84];
+const [NARROWEST, WIDEST, BESIDE_NAME] = [204, 320, 86];
 const HEAD = 48;
 const ROW = 24;
 const PILL = { width: 52, height: 18, labelpos: "c" };
@@ -18,7 +20,8 @@ export function arrange(scene) {
   place(scene, () => NARROWEST); // this tells which cards share a column, and so a width
   const columns = Map.groupBy(cards, (card) => card.box.x);
   const widths = new Map(cards.map((card) => [card, widthFor(columns.get(card.box.x))]));
-  const size = place(scene, (card) => widths.get(card));
+  const placed = place(scene, (card) => widths.get(card));
+  const size = scene.place?.column ? wrap(scene, placed) : placed;
   for (const edge of scene.edges.values()) {
     route(edge, scene.cards.get(edge.source), scene.cards.get(edge.target));
   }
@@ -26,8 +29,8 @@ export function arrange(scene) {
 }
 
 function widthFor(cards) {
-  const longest = Math.max(...cards.map((card) => card.dataset?.name.length ?? 0));
-  return Math.round(Math.min(WIDEST, Math.max(NARROWEST, BESIDE_NAME + PER_LETTER * longest)));
+  const longest = Math.max(...cards.map((card) => widthOfName(card.dataset?.name ?? "")));
+  return Math.round(Math.min(WIDEST, Math.max(NARROWEST, BESIDE_NAME + longest)));
 }
 
 function place(scene, widthOf) {
@@ -62,7 +65,7 @@ function rowCount(card) {
 
 function route(edge, source, target) {
   if (source === target) return loop(edge, source.box);
-  const side = source.box.x < target.box.x ? 1 : -1; // an edge of a cycle runs backwards
+  const side = edge.turn || source.box.x < target.box.x ? 1 : -1; // an edge of a cycle runs backwards
   const points = edge.pill.points.slice(1, -1);
   // Through one point, nobody could tell which column leads to which.
   const between = edge.links && points.length === 1 ? [] : points;
@@ -77,19 +80,28 @@ function route(edge, source, target) {
     // A label stands level with the card that the trace came to, so that those of a fan stay apart.
     if (!between.length && !curves.size) edge.pill.y = (isUpstream ? start : end).y;
     const indirect = link?.kind === "indirect";
-    const path = through([start, ...between, end]);
+    const path = edge.turn
+      ? toNextLine(start, end, edge.turn, source.box)
+      : through([start, ...between, end]);
     // A direct link is drawn over an indirect one between the same columns.
     if (!curves.has(path) || !indirect) curves.set(path, { path, indirect });
   }
   edge.curves = [...curves.values()];
+  if (edge.turn) Object.assign(edge.pill, { x: source.box.x, y: edge.turn });
 }
 
-function loop(edge, { x, y, width, height }) {
+/** Right, down to the height `turn`, back and down again. Each column keeps a lane of its own. */
+function toNextLine(start, end, turn, source) {
+  const lane = (source.y - start.y) / 8;
+  return `M${start.x},${start.y} h${LOOP + lane} V${turn + lane} H${end.x - LOOP + lane} V${end.y} H${end.x}`;
+}
+
+function loop(edge, { x, y, width, height, line }) {
   const top = y - height / 2;
   const right = x + width / 2 - 20;
   const path = `M${right},${top} c0,${-LOOP} -70,${-LOOP} -70,0`;
   edge.curves = [{ path }];
-  edge.pill = { x: right - 35, y: top - 14 };
+  edge.pill = { x: right - 35, y: top - 14, line };
 }
 
 function anchor({ box, columns }, side, column) {

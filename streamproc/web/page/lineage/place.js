@@ -1,6 +1,6 @@
 // The Lineage view's part of the URL. A dataset is known by its key, the JSON of both its names.
 
-import { linkWith } from "../route.js";
+import { link, linkWith } from "../route.js";
 
 export function keyOf({ namespace, name }) {
   return JSON.stringify([namespace, name]);
@@ -69,9 +69,17 @@ export function selectLink(place, key, { direction, list } = {}) {
   return linkWith({ ...opened, on: key === place.root ? null : key, edge: null, list });
 }
 
-/** Brings a neighbour of the selected dataset into the graph. */
-export function pinLink(place, key, direction) {
-  const pin = flipped(place.pinned, key);
+/**
+ * Brings a neighbour of the selected dataset into the graph. Where this graph has no place for it,
+ * as in a trace that does not reach it, the graph starts anew from the selected dataset.
+ */
+export function pinLink(place, key, direction, hasPlace) {
+  if (!hasPlace) {
+    const { namespace, name } = datasetOf(place.selected);
+    const { since, at } = place;
+    return link("lineage", { ns: namespace, name, pin: key, list: direction, since, at });
+  }
+  const pin = [...new Set(place.pinned).add(key)];
   if (place.column || isOpen(place, place.selected, direction)) return linkWith({ pin });
   const opened = flipped(place.toggled[direction], place.selected);
   return linkWith({ pin, [PARAMETERS[direction]]: opened });

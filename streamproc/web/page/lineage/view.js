@@ -3,6 +3,7 @@
 import { ApiError } from "../api.js";
 import { drawAnswer, together } from "../coverage.js";
 import { h, notice } from "../dom.js";
+import { linkWith } from "../route.js";
 import { aboutIn, ask } from "./answers.js";
 import { aim, canvasOf, rememberCards } from "./camera.js";
 import { datasetPanel } from "./dataset_panel.js";
@@ -52,7 +53,13 @@ export async function render(params, signal) {
     scene.warnings.map((w) => notice("warn", w)),
   );
   const shows = `panel ${JSON.stringify([place.edge ?? place.selected, place.list, place.column])}`;
-  const aside = h("aside", { "aria-label": "Details", "data-key": shows, tabindex: -1 }, panel);
+  const close = { href: linkWith({ edge: null }), "aria-keyshortcuts": "Escape" };
+  const aside = h(
+    "aside",
+    { "aria-label": "Details", "data-key": shows, tabindex: -1 },
+    place.edge && h("a.close", close, "Close"),
+    panel,
+  );
   const skip = h(
     "button.skip",
     { type: "button", onclick: () => aside.focus() },
@@ -62,12 +69,15 @@ export async function render(params, signal) {
   return h("div.lineage", {}, h("div.timed", {}, graph, times), aside);
 }
 
-export function shown(node) {
+export function shown() {
   aimCamera?.();
-  node.onkeydown = ({ key }) => {
-    if (key === "Escape") node.querySelector("aside .close")?.click();
-  };
 }
+
+// On the window, as a click on a curve or a pasted link leaves the focus outside the view.
+addEventListener("keydown", ({ key, target }) => {
+  const isTaken = target.closest("dialog") || target.value; // there it closes or clears
+  if (key === "Escape" && !isTaken) document.querySelector(".lineage .close")?.click();
+});
 
 async function sceneOf(place, root) {
   try {
