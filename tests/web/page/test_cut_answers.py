@@ -104,7 +104,10 @@ def test_column_lineage_ends_where_the_server_says_so(page, server):
 
 def test_a_consumer_of_a_hub_counts_the_other_consumers(page, large_server):
     visit(page, large_server, CONSUMERS[0])
-    expect(link(page, f"Expand downstream of {HUB}")).to_have_text("+499")
+    button = link(page, f"Expand downstream of {HUB}")
+    expect(button).to_have_text("+499")
+    count, label = button.bounding_box(), link(graph(page), f"Why {HUB} feeds").bounding_box()
+    assert count["x"] + count["width"] <= label["x"]
 
 
 @pytest.mark.parametrize(("start", "way"), [(CHAIN[-1], "upstream"), (CHAIN[0], "downstream")])

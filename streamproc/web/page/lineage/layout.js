@@ -10,6 +10,7 @@ const HEAD = 48;
 const ROW = 24;
 const PILL = { width: 52, height: 18, labelpos: "c" };
 const CHANGED_PILL = { width: 84, height: 36 };
+const ROOM_FOR_COUNTS = 72;
 const LOOP = 26;
 const BUTTON = 13;
 const LEAN = 12;
@@ -52,6 +53,7 @@ function place(scene, widthOf) {
   // It stacks neighbours in the reverse of the order that it is given them.
   for (const edge of [...scene.edges.values()].reverse()) {
     edge.pill = { ...PILL, ...(edge.change && CHANGED_PILL) };
+    if (meetsLongCount(scene, edge)) edge.pill.width += ROOM_FOR_COUNTS;
     if (edge.source === edge.target) continue;
     graph.setEdge(ids.get(edge.source), ids.get(edge.target), edge.pill);
   }
@@ -61,6 +63,12 @@ function place(scene, widthOf) {
 
 function rowCount(card) {
   return card.lineageEnds ? 1 : Math.min(card.columns?.length ?? 0, ROWS_SHOWN + 1);
+}
+
+/** A button such as "+499" reaches into the gap, where the edge's label would cover it. */
+function meetsLongCount({ cards }, { source, target }) {
+  const sides = [cards.get(source).sides?.downstream, cards.get(target).sides?.upstream];
+  return sides.some((side) => side?.hidden > 9);
 }
 
 function route(edge, source, target) {
