@@ -1,4 +1,7 @@
-"""Headless Chromium, and pages that fail their test on anything a browser complains about."""
+"""Headless browsers, and pages that fail their test on anything a browser complains about.
+
+Every test runs in Chromium, and one that is marked `also_firefox` runs in Firefox as well.
+"""
 
 import fcntl
 import os
@@ -22,29 +25,75 @@ _QUIET = [
     "--disable-sync",
     "--no-first-run",
 ]
+# Playwright's own profile turns off more: updates, Safe Browsing and the connectivity check.
+_QUIET_FIREFOX = {
+    "app.normandy.enabled": False,
+    "app.update.auto": False,
+    "browser.region.network.url": "",
+    "datareporting.policy.dataSubmissionEnabled": False,
+    "dom.push.connection.enabled": False,
+    "extensions.systemAddon.update.enabled": False,
+    "network.captive-portal-service.enabled": False,
+    "network.dns.disabled": True,  # for whatever has no switch of its own
+    "network.trr.mode": 5,  # no DNS over HTTPS
+    "services.settings.server": "data:,#remote-settings-dummy/v1",
+    "toolkit.telemetry.enabled": False,
+    "toolkit.telemetry.unified": False,
+}
 _REPORT_VIOLATIONS = """
 addEventListener("securitypolicyviolation", (event) =>
   console.error(`CSP violation: ${event.violatedDirective} blocked ${event.blockedURI}`));
 """
 
 
-@pytest.fixture(scope="session")
-def chromium():
-    path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser"))), None)
+def pytest_generate_tests(metafunc):
+    if metafunc.definition.get_closest_marker("also_firefox"):
+        metafunc.parametrize("browser_name", ["chromium", "firefox"])
+
+
+def _installed(*names):
+    path = next(filter(None, map(shutil.which, names)), None)
     if not path:
         give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        give_up("the page's tests need chromium on PATH")
+        give_up(f"the page's tests need {names[0]} on PATH")
     return path
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    return _installed("chromium", "chromium-browser")
 
 
 # Not for the session: Playwright keeps an event loop running, which breaks later asyncio tests.
 @pytest.fixture(scope="module")
-def browser(chromium):
+def playwright():
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=_QUIET)
+        yield playwright
+
+
+@pytest.fixture(scope="module")
+def browser(chromium, playwright):
+    with playwright.chromium.launch(executable_path=chromium, args=_QUIET) as browser:
         yield browser
-        browser.close()
+
+
+@pytest.fixture(scope="module")
+def firefox(playwright):
+    """The system's own Firefox, which this channel drives over WebDriver BiDi."""
+    with playwright.firefox.launch(
+        channel="moz-firefox",
+        executable_path=_installed("firefox-esr", "firefox"),
+        firefox_user_prefs=_QUIET_FIREFOX,
+        # Without it, a release build ignores `services.settings.server`.
+        env={**os.environ, "MOZ_REMOTE_SETTINGS_DEVTOOLS": "1"},
+    ) as browser:
+        yield browser
+
+
+@pytest.fixture
+def browser_name():
+    return "chromium"
 
 
 @pytest.fixture(scope="session")
@@ -107,8 +156,9 @@ def complaints():
 
 
 @pytest.fixture
-def new_page(browser, complaints):
+def new_page(request, browser_name, complaints):
     """Opens pages that share no storage. Its options are those of Playwright's `new_context`."""
+    browser = request.getfixturevalue("firefox" if browser_name == "firefox" else "browser")
     contexts = []
 
     def open_page(**options):

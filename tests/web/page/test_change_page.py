@@ -1,5 +1,6 @@
 """The Check SQL view, in a real browser against `streamproc serve`."""
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.commands import streamproc
@@ -13,6 +14,7 @@ create view "{MARKUP}" as select amount from orders;
 """
 
 
+@pytest.mark.also_firefox
 def test_pasted_sql_is_judged_and_drawn(page, tmp_path):
     (tmp_path / "shop.sql").write_text(WAREHOUSE)
     state = str(tmp_path / "state")

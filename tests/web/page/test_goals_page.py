@@ -46,6 +46,7 @@ def chosen_window(page):
     return page.locator(".window[aria-current]")
 
 
+@pytest.mark.also_firefox
 def test_a_click_on_the_calendar_shows_the_blocking_chain(page, tmp_path):
     with serving(tmp_path, f'[goals]\ntracks = "{TRACKS}"') as server:
         for record in click_writes():

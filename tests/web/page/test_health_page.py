@@ -64,6 +64,7 @@ def route(name):
     return re.compile(rf"/api/v1/{name}\?")
 
 
+@pytest.mark.also_firefox
 def test_cards_show_their_health_and_the_panel_its_root_cause(page, server):
     visit(page, server, "mart.revenue")
     shown = {"crm.customers": "✕ failed", "shop.orders": "✓ ok", "mart.board": "▲ stale"}
@@ -119,6 +120,7 @@ def test_what_was_not_loaded_is_neither_ok_nor_none(page, complaints, server):
     expect(region(page, "Writers")).to_have_text("Writers unknownThe writers are not known.")
 
 
+@pytest.mark.also_firefox
 def test_incidents_come_widest_first_and_lead_to_the_graph(page, server):
     page.goto(server.url)
     link(page, "Incidents").click()
@@ -159,6 +161,7 @@ def test_a_dataset_that_has_lost_every_edge_opens_in_the_past(page, server):
     expect(link(graph(page), "Why past.old feeds")).to_contain_text("removed")
 
 
+@pytest.mark.also_firefox
 def test_the_time_control_draws_the_past_and_marks_changes_in_a_link(new_page, server):
     page, theirs = new_page(timezone_id="Asia/Tokyo"), new_page(timezone_id="America/Denver")
     visit(page, server, "past.table")

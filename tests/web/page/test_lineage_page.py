@@ -91,6 +91,7 @@ def expect_readable(page):
         assert any(a[at] + a[size] <= b[at] or b[at] + b[size] <= a[at] for at, size in axes)
 
 
+@pytest.mark.also_firefox
 def test_search_leads_to_a_graph_that_runs_left_to_right(page, server):
     page.goto(server.url)
     expect(heading(page, "Choose a dataset")).to_be_visible()
@@ -105,6 +106,7 @@ def test_search_leads_to_a_graph_that_runs_left_to_right(page, server):
     expect(page.get_by_role("listbox")).to_be_hidden()
 
 
+@pytest.mark.also_firefox
 def test_a_dataset_expands_and_collapses_and_back_undoes_it(page, server):
     visit(page, server, "shop.orders")
     link(page, "Expand downstream of shop.revenue").click()
@@ -122,6 +124,7 @@ def test_a_click_on_a_card_expands_it_and_shows_its_details(page, server):
     expect(heading(panel(page), "shop.revenue")).to_be_visible()
 
 
+@pytest.mark.also_firefox
 def test_a_column_is_traced_both_ways_and_only_where_it_goes(page, server):
     visit(page, server, "shop.orders")
     link(panel(page), "amount").click()
@@ -141,6 +144,7 @@ def test_the_panel_says_why_an_edge_exists(page, server):
         expect(panel(page)).to_contain_text(fact)
 
 
+@pytest.mark.also_firefox
 def test_the_panel_says_what_breaks_without_a_column(page, server):
     visit(page, server, "shop.orders")
     link(panel(page), "amount").click()
@@ -199,6 +203,22 @@ def test_a_shared_link_shows_the_same_view(new_page, server, tmp_path, arrival, 
             expect(theirs).to_have_url(shared)
     expect(heading(theirs, title)).to_be_visible()
     assert theirs.locator("main").inner_text() == mine.locator("main").inner_text()
+
+
+@pytest.mark.also_firefox
+def test_a_copied_link_is_pasted_and_opens_the_same_trace(new_page, server):
+    """By the keyboard, because Firefox has no permission that lets a test read the clipboard."""
+    mine = new_page()
+    visit(mine, server, "shop.orders")
+    link(panel(mine), "amount").click()
+    expect(heading(mine, "Without amount")).to_be_visible()
+    mine.get_by_role("button", name="Copy link").click()
+    expect(mine.get_by_role("button", name="Copied")).to_be_visible()
+    box = mine.get_by_role("combobox", name="Search")
+    box.press("ControlOrMeta+v")
+    expect(box).to_have_value(mine.url)
+    (theirs := new_page()).goto(box.input_value())
+    expect(card(theirs, "shop.board").locator(".column")).to_have_text(["figure"])
 
 
 def test_a_link_that_was_cut_short_still_shows_the_dataset(page, server):
@@ -309,6 +329,7 @@ def test_the_keyboard_alone_searches_expands_explains_and_traces(page, server):
     expect(heading(page, "Without total")).to_be_visible()
 
 
+@pytest.mark.also_firefox
 def test_it_asks_for_the_token_until_it_is_right(page, complaints, tmp_path):
     complaints.expect(401)
     with serving_events(tmp_path, shop(), '[web]\nread_token = "open-sesame"\n') as server:

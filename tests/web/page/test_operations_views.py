@@ -83,6 +83,7 @@ def wait(coroutine):
         return thread.submit(asyncio.run, coroutine).result()
 
 
+@pytest.mark.also_firefox
 def test_arrow_keys_choose_a_cell_and_its_link_can_be_shared(server, page, new_page):
     page.goto(f"{server.url}/#/watermarks")
     expect(part(page, "Unfinished chunks")).to_contain_text("1 of 3")
@@ -132,6 +133,7 @@ def test_a_long_run_of_drops_shows_in_the_metrics_and_with_its_rewind(tmp_path, 
     assert "brings back the 150 records" in plan and "Done" in plan
 
 
+@pytest.mark.also_firefox
 def test_the_fleet_view_of_one_process_is_live_and_leads_to_lineage(server, page):
     page.goto(f"{server.url}/#/fleet")
     expect(part(page, "Process")).to_contain_text("runs every stage")

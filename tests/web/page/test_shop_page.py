@@ -73,6 +73,7 @@ def tab(page, name):
     return page.get_by_role("navigation").get_by_role("link", name=name)
 
 
+@pytest.mark.also_firefox
 def test_a_dag_is_found_and_sums_up_its_tasks(page, server):
     page.goto(f"{server.url}/#/jobs")
     expect(link(page, "shop.fct_orders").first).to_be_visible()
