@@ -88,6 +88,8 @@ class Judgement(Struct):
     """How many jobs and readers outside the scope it affects. None with no scope."""
     tests: list[Consequence] = field(default_factory=list)
     """Those for the own tests of what a statement drops. They do not change the verdict."""
+    truncated: bool = False
+    """Whether a limit ended the search for consequences."""
 
     @property
     def verdict(self) -> Verdict:

@@ -115,6 +115,7 @@ def judge(
     models = [rehearsal.after.node(each.target) for each in scripts if each.target]
     if models and not any(map(graph.has, models)):
         judgement.reasons.append(f"no event has named any model's table, such as {models[0]}")
+    judgement.truncated = rehearsal.is_truncated or rehearsal.has_many_breaks
     if rehearsal.is_truncated:
         judgement.reasons.append(f"the answer is truncated at limits.traversal_nodes ({limit:,})")
     if rehearsal.has_many_breaks:

@@ -40,6 +40,7 @@ class ChangeResponse(ScopedResponse):
     since: str | None
     watching_since: str | None
     tests: list[ConsequenceJson]
+    truncated: bool
     markdown: str | UnsetType = UNSET
     outside_scope: int | UnsetType = UNSET
 
@@ -56,6 +57,7 @@ def change_response(review: Review, since_ms: int | None) -> ChangeResponse:
         since=format_time(since_ms),
         watching_since=format_time(judgement.watching_since_ms),
         tests=[_consequence_json(each) for each in judgement.tests],
+        truncated=judgement.truncated,
         outside_scope=UNSET if judgement.outside_scope is None else judgement.outside_scope,
     )
 

@@ -1,7 +1,7 @@
 // The Check SQL view: a box for changed SQL, and what it would break, as a list and on the graph.
 
 import { ApiError, post } from "./api.js";
-import { breaksOutside, outsideScope } from "./coverage.js";
+import { breaksOutside, countOf, drawList, listed, outsideScope } from "./coverage.js";
 import { ago, counted, empty, h, notice } from "./dom.js";
 import { datasetLabel, engineBadge, jobLink, lineageLink } from "./labels.js";
 import { aim, canvasOf } from "./lineage/camera.js";
@@ -83,17 +83,25 @@ function build() {
   return h("div.lineage.change", {}, graph, h("aside", { "aria-label": "Change" }, form, result));
 }
 
-function listOf({ verdict, reasons, consequences, tests, watching_since, scope, outside_scope }) {
+function listOf(answer) {
+  const { verdict, reasons, consequences, tests, truncated, watching_since } = answer;
   const textOf = (each) => `${each.dataset?.name} ${each.job?.name} ${each.reason}`;
+  const section = (title, noun, items) => {
+    // Any doubt, such as a lane that did not answer, may hide one more.
+    const list = listed(items, { truncated, unavailable: truncated ? {} : reasons });
+    return h(
+      "section",
+      { "aria-label": title },
+      h("h3", {}, title, " ", h("span.muted", {}, countOf(list))),
+      drawList(list, noun, (all) => filtered(noun, noun, all, textOf, row)),
+    );
+  };
   return [
     notice(...VERDICTS[verdict]),
-    breaksOutside(outside_scope) || outsideScope(scope),
+    breaksOutside(answer.outside_scope) || outsideScope(answer.scope),
     reasons.map((reason) => notice("warn", reason)),
-    consequences.length > 0 && filtered("consequences", "consequences", consequences, textOf, row),
-    tests.length > 0 && [
-      h("h3", {}, "Own tests, to change with it"),
-      filtered("tests", "tests", tests, textOf, row),
-    ],
+    verdict !== "safe" && section("Consequences", "consequences", consequences),
+    tests.length > 0 && section("Own tests, to change with it", "tests", tests),
     watching_since && h("p.muted", {}, `By the runs seen since ${watching_since}.`),
   ];
 }
@@ -114,7 +122,7 @@ function row({ outcome, change, line, reason, dataset, column, job, last_run }) 
   );
 }
 
-function drawingOf({ consequences }) {
+function drawingOf({ consequences, reasons }) {
   const scene = { place: {}, cards: new Map(), edges: new Map() };
   const cardOf = (dataset, column) => {
     const key = keyOf(dataset);
@@ -144,18 +152,19 @@ function drawingOf({ consequences }) {
   (cards.find((card) => card.isChanged) ?? cards[0]).isCentre = true;
   const cut =
     leftOut > 0 && notice("warn", `Not drawn, but listed: ${counted(leftOut, "consequence")}.`);
-  return [h("div.banners", {}, cut), ...canvasOf(drawScene(scene, drawCard))];
+  const doubt = reasons.length > 0 && notice("warn", "More may be affected than is drawn.");
+  return [h("div.banners", {}, cut, doubt), ...canvasOf(drawScene(scene, drawCard))];
 }
 
 function drawCard(_, { key, dataset, columns, box, outcome, isChanged, isCentre }) {
-  const listed = columns.length > ROWS_SHOWN + 1 ? columns.slice(0, ROWS_SHOWN) : columns;
-  const more = columns.length - listed.length;
+  const rows = columns.length > ROWS_SHOWN + 1 ? columns.slice(0, ROWS_SHOWN) : columns;
+  const more = columns.length - rows.length;
   const tone = isChanged ? "blue" : TONES[outcome];
   return h(
     "div.card",
     { style: frameOf(box), class: [isCentre && "centre", tone], "data-card": key },
     h("a.row", { href: lineageLink(dataset) }, datasetLabel(dataset)),
-    listed.map((column) => h("a.column", { href: lineageLink(dataset, column) }, column)),
+    rows.map((column) => h("a.column", { href: lineageLink(dataset, column) }, column)),
     more > 0 && h("span.column.muted", {}, counted(more, "more column")),
     tone && h("span.tag.outcome", { class: tone }, isChanged ? "changed" : outcome),
   );

@@ -5,14 +5,19 @@ import { drawAnswer, drawList, listed } from "./coverage.js";
 import { counted, h, utc } from "./dom.js";
 import { ask } from "./lineage/answers.js";
 import { keyOf } from "./lineage/place.js";
+import { moreLink, pagesOf } from "./listing.js";
 import { link } from "./route.js";
 
 export const live = true;
 
 const AFFECTED_SHOWN = 12;
+const PER_PAGE = 100;
+const MOST_INCIDENTS = 1000;
 
-export async function render() {
-  const answer = await ask("incidents", {});
+export async function render(params) {
+  const limit = Math.min(PER_PAGE * pagesOf(params), MOST_INCIDENTS);
+  const answer = await ask("incidents", { limit });
+  const box = (incident) => incidentBox(incident, answer.unavailable.graph);
   const incidents = listed(answer.incidents, answer);
   const none = "No failed or late dataset is known.";
   return h(
@@ -25,12 +30,14 @@ export async function render() {
       h("div.muted", {}, `By root cause, the widest first, as of ${utc(answer.now)}.`),
     ),
     drawAnswer("Incidents", answer, () =>
-      drawList(incidents, "incidents", (all) => all.map(incidentBox), none),
+      drawList(incidents, "incidents", (all) => all.map(box), none),
     ),
+    moreLink({ next: answer.total > limit && limit < MOST_INCIDENTS }, params),
   );
 }
 
-function incidentBox({ id, dataset, causes, reach, affected, truncated }) {
+/** `graph` is why the walk downstream is not whole, if it is not. */
+function incidentBox({ id, dataset, causes, reach, affected, truncated }, graph) {
   const own = keyOf(dataset);
   const nearest = affected.slice(0, AFFECTED_SHOWN);
   const opened = nearest.map(keyOf).filter((key) => key !== own);
@@ -45,8 +52,8 @@ function incidentBox({ id, dataset, causes, reach, affected, truncated }) {
     h(
       "div",
       {},
-      h("h2", {}, `Affects ${counted(reach, "dataset")}`),
-      drawList(listed(nearest, { total: reach }), "datasets", names),
+      h("h2", {}, `Affects ${graph ? "at least " : ""}${counted(reach, "dataset")}`),
+      drawList(listed(nearest, { total: reach, unavailable: graph && { graph } }), "datasets", names),
       h("a.button", { href, "data-key": id }, "Show in the graph"),
     ),
   );

@@ -44,6 +44,6 @@ export function moreLink({ next }, params) {
   return next && h("a.button", { href, "data-key": "more" }, "Show more");
 }
 
-function pagesOf(params) {
+export function pagesOf(params) {
   return Number.parseInt(params.get("pages"), 10) || 1;
 }

@@ -181,6 +181,24 @@ def test_a_verdict_says_what_depends_on_it_outside_the_scope(page, server):
     expect(panel(page)).to_contain_text(re.compile(r"Not counted: \d+ dependants? outside"))
 
 
+def test_check_sql_lists_own_tests_apart_and_says_what_is_outside_the_scope(page, server):
+    def judge(scope, table):
+        page.goto(f"{server.url}/#/change?{urlencode({'scope': scope})}")
+        page.get_by_label("dialect").fill("postgres")
+        page.get_by_label("namespace").fill(WAREHOUSE)
+        page.get_by_label("Changed SQL").fill(f"drop table {table}")
+        page.get_by_role("button", name="Check", exact=True).click()
+
+    judge("all", "shop.analytics.fct_orders")
+    expect(region(page, "Own tests, to change with it")).to_contain_text("shop.fct_orders.test")
+    expect(region(page, "Consequences")).to_contain_text("revenue_by_category")
+    expect(region(page, "Consequences")).not_to_contain_text("shop.fct_orders.test")
+    expect(page.get_by_text("Not counted")).to_have_count(0)
+
+    judge("*.web_sales", "shop.finance.web_sales")
+    expect(page.get_by_role("status")).to_contain_text(re.compile(r"Not counted: \d+ dependant"))
+
+
 def test_the_unused_list_equals_its_command(page, server):
     page.goto(f"{server.url}/#/unused")
     expect(names(page).first).to_be_visible()
