@@ -88,7 +88,7 @@ function listOf(answer) {
   const textOf = (each) => `${each.dataset?.name} ${each.job?.name} ${each.reason}`;
   const section = (title, noun, items) => {
     // Any doubt, such as a lane that did not answer, may hide one more.
-    const list = listed(items, { truncated, unavailable: truncated ? {} : reasons });
+    const list = listed(items, { truncated, doubtful: !truncated && reasons.length > 0 });
     return h(
       "section",
       { "aria-label": title },

@@ -17,7 +17,7 @@ const MOST_INCIDENTS = 1000;
 export async function render(params) {
   const limit = Math.min(PER_PAGE * pagesOf(params), MOST_INCIDENTS);
   const answer = await ask("incidents", { limit });
-  const box = (incident) => incidentBox(incident, answer.unavailable.graph);
+  const box = (incident) => incidentBox(incident, "graph" in answer.unavailable);
   const incidents = listed(answer.incidents, answer);
   const none = "No failed or late dataset is known.";
   return h(
@@ -36,8 +36,8 @@ export async function render(params) {
   );
 }
 
-/** `graph` is why the walk downstream is not whole, if it is not. */
-function incidentBox({ id, dataset, causes, reach, affected, truncated }, graph) {
+/** It is `doubtful` if the walk downstream was not whole. */
+function incidentBox({ id, dataset, causes, reach, affected, truncated }, doubtful) {
   const own = keyOf(dataset);
   const nearest = affected.slice(0, AFFECTED_SHOWN);
   const opened = nearest.map(keyOf).filter((key) => key !== own);
@@ -52,8 +52,8 @@ function incidentBox({ id, dataset, causes, reach, affected, truncated }, graph)
     h(
       "div",
       {},
-      h("h2", {}, `Affects ${graph ? "at least " : ""}${counted(reach, "dataset")}`),
-      drawList(listed(nearest, { total: reach, unavailable: graph && { graph } }), "datasets", names),
+      h("h2", {}, `Affects ${doubtful ? "at least " : ""}${counted(reach, "dataset")}`),
+      drawList(listed(nearest, { total: reach, doubtful }), "datasets", names),
       h("a.button", { href, "data-key": id }, "Show in the graph"),
     ),
   );
