@@ -160,3 +160,17 @@ def test_a_cut_list_of_unused_tables_says_so_and_goes_on(page, server):
     link(page, "Show more").click()
     expect(link(page, "spoke.t")).to_have_count(SPOKES)
     expect(page.locator(".left-out")).to_have_count(0)
+
+
+def test_a_view_without_an_answer_says_so_and_lists_nothing(page, complaints, server):
+    complaints.expect("ERR_FAILED")
+    views = ("jobs", "unused", "audit?column=email", "incidents")
+    asked = re.compile(r"/api/v1/(jobs|unused|audit|incidents|check-change)")
+    page.route(asked, lambda route: route.abort())
+    for view in views:
+        page.goto(f"{server.url}/#/{view}")
+        name = view.partition("?")[0]
+        failed = re.compile(rf"{name}( datasets)? (could not be loaded|is unavailable)", re.I)
+        expect(page.locator("main")).to_contain_text(failed)
+        expect(page.locator("main")).not_to_contain_text(re.compile(r"No \w"))
+    expect(judge(page, server, "drop table big.hub")).to_contain_text("does not answer")
