@@ -132,7 +132,7 @@ class Methods:
             scope.
         """
 
-    def dead_letters(self, /, *, cause: str = '', source: str = '', scope: str = '', limit: int | None = None, cursor: str | None = None) -> streamproc.queries.ingest.dead_letters.DeadLettersResponse:
+    def dead_letters(self, /, *, cause: str = '', source: str = '', order: Literal['origin', 'newest'] = 'origin', scope: str = '', limit: int | None = None, cursor: str | None = None) -> streamproc.queries.ingest.dead_letters.DeadLettersResponse:
         """The rejected records, without their bytes.
 
         Use it when lineage is missing: these events could not be read.

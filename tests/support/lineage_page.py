@@ -1,9 +1,11 @@
 """Serves events to the page, and finds the parts of its Lineage view."""
 
+import asyncio
 import json
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import urlencode
@@ -50,6 +52,12 @@ def pasted(line, status=0, typed="", **variables):
         )
     assert done.returncode == status, done.stderr
     return done.stdout
+
+
+def wait(coroutine):
+    """Playwright has this thread's event loop."""
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(asyncio.run, coroutine).result()
 
 
 def printed_command(within):

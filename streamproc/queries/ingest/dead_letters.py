@@ -6,6 +6,9 @@ and a raw record, which may contain secrets, needs the admin token.
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from heapq import nsmallest
+from itertools import islice
+from operator import itemgetter
 from typing import Annotated, NamedTuple, Self
 
 from msgspec import Meta, Raw, Struct, field
@@ -18,6 +21,7 @@ from streamproc.model.times import format_time
 from streamproc.queries.base import Query
 from streamproc.queries.responses import PagedResponse
 from streamproc.runtime.dead_letters import dead_letter_key, scan_dead_letters
+from streamproc.state.keys import number_key
 from streamproc.state.store import CHECKPOINT_KEY, KeyValueStore
 from streamproc.state.tables import State
 
@@ -129,29 +133,36 @@ class DeadLettersQuery(Query[DeadLetterPage], frozen=True):
     source: str | None
     start: bytes
     limit: int
+    newest_first: bool = False
+    """Otherwise they are in the order of their origins, and a later page needs no full scan."""
 
     def wants(self, lane: str) -> bool:
         return lane == DEAD_LETTER_LANE
 
     def answer(self, lane: str, store: KeyValueStore, config: Config) -> DeadLetterPage:
-        rows = stored_dead_letters(store, self.start)
+        rows = stored_dead_letters(store, b"" if self.newest_first else self.start)
         return self.page_of((key, raw.summary) for key, raw in rows)
 
     def page_of(self, rows: Iterable[tuple[bytes, DeadLetterSummary]]) -> DeadLetterPage:
         """Take the page from summaries that come in the order of their keys."""
-        page = DeadLetterPage(summaries=[], next=None, causes=None if self.start else Counter())
-        for key, summary in rows:
-            if key < self.start or not summary.matches(self.cause, self.source):
-                continue
-            if len(page.summaries) < self.limit:
-                page.summaries.append(summary)
-            elif page.next is None:
-                page.next = key
-            if page.causes is not None:
-                page.causes[summary.cause] += 1
-            elif page.next:
-                break
-        return page
+        causes: Counter[str] = Counter()
+
+        def matching() -> Iterator[tuple[bytes, DeadLetterSummary]]:
+            for key, summary in rows:
+                place = number_key(-(summary.time_ms or 0)) + key if self.newest_first else key
+                if place >= self.start and summary.matches(self.cause, self.source):
+                    causes[summary.cause] += 1
+                    yield place, summary
+
+        if self.start and not self.newest_first:
+            first = list(islice(matching(), self.limit + 1))
+        else:
+            first = nsmallest(self.limit + 1, matching(), key=itemgetter(0))
+        return DeadLetterPage(
+            summaries=[summary for _, summary in first[: self.limit]],
+            next=first[self.limit][0] if len(first) > self.limit else None,
+            causes=None if self.start else causes,
+        )
 
 
 class RawDeadLetterQuery(Query[RawDeadLetter | None], frozen=True):

@@ -3,22 +3,27 @@
 from collections.abc import Iterator
 from heapq import nsmallest
 from operator import itemgetter
+from typing import Annotated
 
-from msgspec import Struct, field
+from more_itertools import countable
+from msgspec import Meta, Struct, field
 
+from streamproc.config.settings import Config
 from streamproc.model.digests import digest_of
-from streamproc.model.lanes import partition_of, source_id_of
+from streamproc.model.lanes import is_ingest, partition_of, source_id_of
 from streamproc.model.records import Origin
 from streamproc.model.times import wall_clock_ms
-from streamproc.queries.base import MAX_PER_PAGE
+from streamproc.queries.base import MAX_PER_PAGE, Query
 from streamproc.queries.endpoint import Deployment, Paged, endpoint
 from streamproc.queries.ingest.responses import UpstreamJson
 from streamproc.queries.listing import ListingQuery, read_page
-from streamproc.queries.responses import PagedResponse
+from streamproc.queries.responses import PagedResponse, paging
 from streamproc.runtime.dead_letters import origin_key
 from streamproc.stages.ingest.chunks import UNKNOWN_COUNT, unfinished
 from streamproc.stages.ingest.stored_watermark import StoredWatermark
 from streamproc.stages.ingest.watermarks import WATERMARKS
+from streamproc.state.keys import number_key
+from streamproc.state.store import KeyValueStore
 from streamproc.state.tables import State
 
 
@@ -89,21 +94,37 @@ class UnfinishedSummary(Struct):
     size: int
 
 
-class ChunksQuery(ListingQuery[UnfinishedSummary], frozen=True):
-    """A page of the unfinished records.
+class OldestUnfinished(Struct):
+    """The first of a lane's unfinished records, each after its key, and how many it has in all."""
+
+    rows: list[tuple[bytes, UnfinishedSummary]]
+    total: int
+
+
+class ChunksQuery(Query[OldestUnfinished], frozen=True):
+    """Each lane's unfinished records from the key `start` on, the oldest first.
 
     Their stored keys may contain a record's key, which a cursor must not reveal. So they are
-    keyed and ordered here by where they were read.
+    keyed here by when and where they were read. One beyond the limit starts the next page.
     """
 
-    stage = "ingest"
+    start: bytes = b""
+    limit: int = MAX_PER_PAGE
 
-    def rows(self, state: State, start: bytes) -> Iterator[tuple[bytes, UnfinishedSummary]]:
-        keyed = (
-            (origin_key(each.origin) + digest_of(each.first), each) for each in unfinished(state)
-        )
-        from_start = ((key, each) for key, each in keyed if key >= start)
-        for key, each in nsmallest(MAX_PER_PAGE + 1, from_start, key=itemgetter(0)):
+    def wants(self, lane: str) -> bool:
+        return is_ingest(lane)
+
+    def answer(self, lane: str, store: KeyValueStore, config: Config) -> OldestUnfinished:
+        rows = countable(self._rows(lane, State(store)))
+        from_start = (row for row in rows if row[0] >= self.start)
+        limit = max(0, min(self.limit, MAX_PER_PAGE))
+        oldest = nsmallest(limit + 1, from_start, key=itemgetter(0))
+        return OldestUnfinished(oldest, rows.items_seen)
+
+    @staticmethod
+    def _rows(lane: str, state: State) -> Iterator[tuple[bytes, UnfinishedSummary]]:
+        for each in unfinished(state):
+            place = origin_key(each.origin) + digest_of((lane, each.first))
             summary = UnfinishedSummary(
                 origin=each.origin,
                 arrived_ms=each.arrived_ms,
@@ -111,7 +132,7 @@ class ChunksQuery(ListingQuery[UnfinishedSummary], frozen=True):
                 chunks_expected=None if each.count == UNKNOWN_COUNT else each.count,
                 size=each.size,
             )
-            yield key, summary
+            yield number_key(each.arrived_ms) + place, summary
 
 
 class UnfinishedJson(Struct):
@@ -141,13 +162,21 @@ class UnfinishedJson(Struct):
 
 
 class ChunksResponse(PagedResponse):
-    """One page of the records that still wait for chunks."""
+    """One page of the records that still wait for chunks, the oldest first."""
 
     chunks: list[UnfinishedJson]
+    total: Annotated[int, Meta(description="Of all pages, in the lanes that could be read.")]
 
 
 @endpoint("chunks", "The records that still wait for pieces")
 async def get_chunks(deployment: Deployment, parameters: Paged) -> ChunksResponse:
     """For operators: large Kafka records of which only some pieces have arrived."""
-    rows, page = await read_page(deployment, ChunksQuery, parameters)
-    return ChunksResponse([UnfinishedJson.of(lane, row) for lane, row in rows], **page)
+    limit = parameters.limit
+    answers = await deployment.ask(ChunksQuery(parameters.start(bytes, b""), limit))
+    keyed = ((key, lane, row) for lane, own in answers.by_lane.items() for key, row in own.rows)
+    rows = nsmallest(limit + 1, keyed, key=itemgetter(0))
+    return ChunksResponse(
+        [UnfinishedJson.of(lane, row) for _, lane, row in rows[:limit]],
+        sum(own.total for own in answers.by_lane.values()),
+        **paging(rows[limit][0] if len(rows) > limit else None, answers.unavailable),
+    )

@@ -89,13 +89,18 @@ class Workers(Struct):
     unavailable: dict[str, str]
     """Each worker that did not answer, and each lane that no answer covers, with the reason."""
     lag_seconds: dict[str, float | None]
-    """By stage, the lag of its slowest lane. None if one of its lanes is unavailable."""
+    """By stage, the lag of its slowest lane. None if that is not known.
+
+    So it is if a lane is unavailable, or if none is behind while `kafka_is_away`.
+    """
     workers: list[WorkerReport]
     left: list[Departure] = []
     """The workers that left within the last hour, the latest first."""
     lanes_without_owner: list[str] = []
     lanes_without_standby: list[str] = []
     """Empty if no worker wants standbys. One that is still catching up counts as a standby."""
+    kafka_is_away: bool = False
+    """Whether each worker of a fleet is out of its group, or cannot write to the intake topic."""
 
 
 def lane_reports(lanes: Mapping[str, LaneStatus]) -> list[LaneReport]:
@@ -140,6 +145,10 @@ def join_reports(
     for lane in owned:
         stage = stage_of(lane.lane)
         lags[stage] = max(lags[stage] or 0.0, lane.lag_seconds or 0.0)
+    # An idle lane takes longer to notice an outage than the intake or the group's heartbeat.
+    kafka_is_away = not any(worker.ready or not worker.membership for worker in members)
+    if kafka_is_away:
+        lags = {stage: seconds or None for stage, seconds in lags.items()}
     unavailable = dict(unreachable)
     for name in missing:
         lags[stage_of(name)] = None
@@ -152,6 +161,7 @@ def join_reports(
         left=_departures(workers, back={worker.url for worker in members}),
         lanes_without_owner=missing,
         lanes_without_standby=sorted(names - with_standby) if wants_standbys else [],
+        kafka_is_away=kafka_is_away,
     )
 
 

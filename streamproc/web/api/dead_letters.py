@@ -1,6 +1,6 @@
 """The dead-letter endpoints."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, Raw
 
@@ -21,6 +21,7 @@ _NO_TOPIC = {503: "The dead-letter topic could not be read."}
 class _ListParameters(Paged, kw_only=True):
     cause: Text = ""
     source: Text = ""
+    order: Literal["origin", "newest"] = "origin"
 
 
 class _IdParameters(Parameters, kw_only=True):
@@ -37,6 +38,7 @@ async def get_dead_letters(
         source=parameters.source or None,
         start=parameters.start(bytes, b""),
         limit=parameters.limit,
+        newest_first=parameters.order == "newest",
     )
     async with context.dead_letters() as store:
         page = await store.page(query)

@@ -60,6 +60,10 @@ export function ago(time) {
   return h("time", { datetime: time, title: time }, text);
 }
 
+export function clockTime(time) {
+  return new Date(time).toLocaleTimeString("en-GB");
+}
+
 export function utc(time) {
   return `${new Date(time).toISOString().slice(0, 16).replace("T", " ")} UTC`;
 }

@@ -4,12 +4,13 @@
 import { ApiError } from "./api.js";
 import * as audit from "./audit.js";
 import * as change from "./change.js";
-import { copy, empty, h } from "./dom.js";
+import { clockTime, copy, empty, h } from "./dom.js";
 import * as fleet from "./fleet.js";
 import * as goals from "./goals.js";
 import * as incidents from "./incidents.js";
 import * as jobs from "./jobs.js";
 import * as lineage from "./lineage/view.js";
+import { SILENT_MS, silence } from "./operations/polling.js";
 import { current, link, rescoped } from "./route.js";
 import { drawScopes } from "./scope.js";
 import { startSearch } from "./search.js";
@@ -33,10 +34,12 @@ const REFRESH_MS = 3000;
 
 const main = document.querySelector("main");
 const problem = document.getElementById("problem");
+const held = document.getElementById("held");
 const lastLinks = new Map();
 let drawing = new AbortController();
 let timer;
 let shownView = null;
+let shownAt;
 
 async function draw(isRefresh = false) {
   drawing.abort();
@@ -50,11 +53,17 @@ async function draw(isRefresh = false) {
   try {
     const module = VIEWS.get(view)[1];
     again = module.live;
+    if (again && shownView === view)
+      timer = setTimeout(() => report(silence(), view, true, false), SILENT_MS);
     const node = await module.render(params, signal);
     if (signal.aborted) return;
-    if (!(isRefresh && isReading())) {
+    held.hidden = !(isRefresh && isReading());
+    if (held.hidden) {
+      shownAt = Date.now();
       replace(node, shownView === view);
       module.shown?.(node);
+    } else {
+      held.textContent = `This is from ${clockTime(shownAt)}, and stays while text is selected.`;
     }
     shownView = view;
     problem.hidden = true;
@@ -63,6 +72,7 @@ async function draw(isRefresh = false) {
     again = error instanceof ApiError && (error.status === 0 || error.status >= 500);
     report(error, view, again && shownView === view, again);
   }
+  clearTimeout(timer);
   main.removeAttribute("aria-busy");
   if (again) timer = setTimeout(refresh, REFRESH_MS);
 }
@@ -114,6 +124,7 @@ function replace(node, isSameView) {
 function report(error, view, keepsView, willRetry) {
   if (!(error instanceof ApiError)) console.error(error);
   const message = `${error.message}.${willRetry ? " Trying again." : ""}`;
+  held.hidden = true;
   problem.hidden = !keepsView;
   if (keepsView) return problem.replaceChildren(`${message} What you see may be out of date.`);
   shownView = null;

@@ -1,11 +1,22 @@
 // The Watermarks view: for one source, view partitions against upstream RT partitions.
 
+import { amountOf } from "./coverage.js";
 import { counted, h, notice, number } from "./dom.js";
 import { cellDetail } from "./operations/cell_detail.js";
 import { chunksSection } from "./operations/chunks.js";
 import { cellLink, gridOf, METRICS, selectedIn } from "./operations/grid.js";
 import { heatMap } from "./operations/heat_map.js";
-import { contents, count, hint, section, sum, table, tag, tile } from "./operations/parts.js";
+import {
+  contents,
+  count,
+  hint,
+  missingLanes,
+  section,
+  sum,
+  table,
+  tag,
+  tile,
+} from "./operations/parts.js";
 import { latest } from "./operations/polling.js";
 import { link, linkWith } from "./route.js";
 
@@ -15,14 +26,22 @@ const LINKED_ALARMS = 12;
 let revealed = null;
 
 export async function render(params) {
-  const [lanes, chunks] = await Promise.all([latest("lanes"), latest("chunks", { limit: 200 }, 5)]);
+  const [lanes, chunks] = await Promise.all([latest("lanes"), chunksSection(params)]);
   const sources = Map.groupBy(lanes.value?.lanes ?? [], (lane) => lane.source);
+  const missing = Map.groupBy(missingLanes(lanes.value?.unavailable), (lane) => lane.source);
+  for (const name of missing.keys()) sources.set(name, sources.get(name) ?? []);
   const source = params.get("source") ?? mostTelling(sources);
   const parts = sources.has(source)
-    ? await sourceParts(source, sources.get(source), lanes.value.runtime, params)
+    ? await sourceParts(
+        source,
+        sources.get(source),
+        !missing.has(source),
+        lanes.value.runtime,
+        params,
+      )
     : [section("Heat map", lanes, ({ complete }) => complete && noSource(source))];
   const header = h("header", {}, h("h1", {}, "Watermarks"), sourceTabs(sources, source, params));
-  return h("div.sheet.operations", {}, header, parts, chunksSection(chunks));
+  return h("div.sheet.operations", {}, header, parts, chunks);
 }
 
 /** Brings a newly selected cell into sight. A refresh leaves the scrolling alone. */
@@ -68,7 +87,7 @@ function noSource(source) {
   );
 }
 
-async function sourceParts(source, lanes, runtime, params) {
+async function sourceParts(source, lanes, isWhole, runtime, params) {
   const isLarge = sum(lanes, (lane) => lane.marks) > 2000;
   const part = await latest("watermark-grid", { source }, isLarge ? 10 : 2);
   const grid = part.value && gridOf(source, part.value, lanes);
@@ -79,9 +98,6 @@ async function sourceParts(source, lanes, runtime, params) {
   );
   const draw = () => [
     alarmLinks(grid),
-    params.has("rt") &&
-      !selected &&
-      notice("warn", "The cell in this link is gone. Its mark may have been reset."),
     heatMap(grid, METRICS.get(metric), selected),
     !selected &&
       hint("Click a cell, or use the arrow keys, for its detail and its rewind command."),
@@ -92,25 +108,40 @@ async function sourceParts(source, lanes, runtime, params) {
     "section.box.part",
     { "aria-label": "Heat map" },
     h("header", {}, h("h2", {}, source), choice),
-    contents(part, () => (grid.marks.length ? draw() : noMarks(lanes))),
+    contents(part, ({ complete, unavailable }) => [
+      params.has("rt") && !selected && noCell(params.get("partition"), unavailable),
+      grid.marks.length ? draw() : complete && noMarks(lanes),
+    ]),
   );
-  return [tiles(lanes), h("div.stack", {}, map, selected && cellDetail(grid, selected, runtime))];
+  return [
+    tiles(lanes, isWhole),
+    h("div.stack", {}, map, selected && cellDetail(grid, selected, runtime)),
+  ];
 }
 
-function tiles(lanes) {
-  const [alarms, unfiltered] = [
-    sum(lanes, (lane) => lane.alarms),
-    sum(lanes, (lane) => lane.unfiltered),
-  ];
-  const marks = sum(lanes, (lane) => lane.marks);
+function noCell(partition, unavailable) {
+  return missingLanes(unavailable).some((lane) => lane.partition === partition)
+    ? notice("warn", `The cell in this link is unavailable: partition ${partition} was not read.`)
+    : notice("warn", "The cell in this link is gone. Its mark may have been reset.");
+}
+
+function tiles(lanes, isWhole) {
+  const [marks, unfiltered, alarms] = ["marks", "unfiltered", "alarms"].map((name) =>
+    sum(lanes, (lane) => lane[name]),
+  );
+  const total = (label, value, tone) =>
+    tile(label, amountOf(value, isWhole), tone || (!isWhole && "warn"));
   return h(
     "div.tiles",
     {},
-    tile("View partitions", number(lanes.length)),
-    tile("Marks", number(marks)),
-    tile("Replays dropped", number(sum(lanes, (lane) => lane.outcomes.replay))),
-    tile("Unfiltered: no position", number(unfiltered), marks > 0 && unfiltered > 0 && "warn"),
-    tile("Alarms", number(alarms), alarms > 0 && "bad"),
+    total("View partitions", lanes.length),
+    total("Marks", marks),
+    total(
+      "Replays dropped",
+      sum(lanes, (lane) => lane.outcomes.replay),
+    ),
+    total("Unfiltered: no position", unfiltered, marks > 0 && unfiltered > 0 && "warn"),
+    total("Alarms", alarms, alarms > 0 && "bad"),
   );
 }
 

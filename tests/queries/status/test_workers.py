@@ -1,5 +1,7 @@
 """What the workers' reports say together: who has left, and which lanes lack whom."""
 
+from msgspec.structs import replace
+
 from streamproc.cli.output.workers import worker_lines
 from streamproc.fleet.group.members import GroupMetadata, Member
 from streamproc.queries.status.workers import (
@@ -31,6 +33,14 @@ def test_a_worker_that_is_out_of_its_group_runs_no_lane():
 def test_in_an_outage_each_lane_keeps_its_owner():
     fleet = join(report("a", "standby", in_group=False), report("b", "owner", in_group=False))
     assert fleet.lanes_without_owner == fleet.lanes_without_standby == []
+
+
+def test_in_an_outage_no_lag_is_zero():
+    assert join(report("a", "owner")).lag_seconds["graph"] == 0
+    assert set(join(report("a", "owner", in_group=False)).lag_seconds.values()) == {None}
+    cannot_write = replace(report("a", "owner"), ready=False)
+    assert join(cannot_write).lag_seconds["graph"] is None
+    assert join(replace(cannot_write, membership=None)).lag_seconds["graph"] == 0
 
 
 def test_a_standby_is_missed_only_where_one_is_wanted():

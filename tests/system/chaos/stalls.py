@@ -15,8 +15,8 @@ def shows_trouble(workers, true_wait):
     The sign must be about a lane. A worker that does not answer, or an intake that waits, does not
     say that lanes have stopped.
     """
-    lags = workers["lag_seconds"].values()
-    if None in lags or sum(lags) >= true_wait / 2:  # a stage has no lag if a lane has no worker
+    lags = filter(None, workers["lag_seconds"].values())
+    if workers["lanes_without_owner"] or sum(lags) >= true_wait / 2:
         return True
     return any(
         worker["stalled"]

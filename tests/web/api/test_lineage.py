@@ -37,6 +37,7 @@ def get(server, path, expect=200, token="reader"):
         ("watermarks?", "watermarks", 6),
         ("chunks?", "chunks", 4),
         ("dead-letters?", "letters", 4),
+        ("dead-letters?order=newest&", "letters", 4),
     ],
 )
 def test_small_pages_add_up_to_the_whole_list(server, path, name, count):

@@ -1,10 +1,8 @@
 """The Watermarks and Fleet views in a browser, on `streamproc serve` and on a fleet."""
 
-import asyncio
 import math
 import re
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from msgspec import to_builtins
@@ -23,7 +21,7 @@ from streamproc.queries.status.workers import (
 from streamproc.runtime.lane_status import LaneStatus
 from tests.support.deployment import Deployment, command
 from tests.support.fleet_events import edge_event, position
-from tests.support.lineage_page import pasted, printed_command
+from tests.support.lineage_page import pasted, printed_command, wait
 from tests.support.serving import request, serving
 from tests.support.view_log import ViewLog
 
@@ -75,12 +73,6 @@ def fleet(broker, tmp_path):
 
 def part(page, name):
     return page.get_by_role("region", name=name, exact=True)
-
-
-def wait(coroutine):
-    """Playwright has this thread's event loop."""
-    with ThreadPoolExecutor(1) as thread:
-        return thread.submit(asyncio.run, coroutine).result()
 
 
 @pytest.mark.also_firefox

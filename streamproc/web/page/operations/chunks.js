@@ -1,29 +1,39 @@
 // The records that still wait for pieces.
 
+import { drawList, listed } from "../coverage.js";
 import { duration, h, number } from "../dom.js";
-import { hint, section, table } from "./parts.js";
+import { hint, pager, section, table } from "./parts.js";
+import { latest } from "./polling.js";
 
-export function chunksSection(part) {
-  return section("Unfinished chunks", part, ({ chunks, next, complete }) => {
-    if (!chunks.length)
-      return hint(`No record is waiting for pieces${complete ? "" : " in the other lanes"}.`);
-    const rows = chunks
-      .toSorted((one, other) => one.arrived_ms - other.arrived_ms)
-      .map((chunk) => [
-        duration(chunk.age_seconds),
-        chunk.source,
-        chunk.partition,
-        h("code", {}, chunk.record),
-        `${number(chunk.pieces)} of ${chunk.of === null ? "?" : number(chunk.of)}`,
-        number(chunk.bytes),
-      ]);
-    return [
-      hint(
-        "Oldest first. One that is still unfinished after limits.chunk_age becomes a dead letter.",
-        next &&
-          ` There are more than these ${number(chunks.length)}, maybe older; /api/v1/chunks lists them all.`,
-      ),
-      table("chunks", ["Age", "Source", "#Partition", "First piece", "#Pieces", "#Bytes"], rows),
-    ];
-  });
+const LISTED = 200;
+const HEADINGS = ["Age", "Source", "#Partition", "First piece", "#Pieces", "#Bytes"];
+
+export async function chunksSection(params) {
+  const part = await latest("chunks", { limit: LISTED, cursor: params.get("chunks") }, 5);
+  const draw = (chunks) => [
+    hint(
+      "Oldest first. One that is still unfinished after limits.chunk_age becomes a dead letter.",
+    ),
+    table("chunks", HEADINGS, chunks.map(row)),
+  ];
+  return section("Unfinished chunks", part, (answer) => [
+    drawList(
+      listed(answer.chunks, answer),
+      "unfinished records",
+      draw,
+      "No record is waiting for pieces.",
+    ),
+    pager("chunks", params, answer.next, ["Newer", "Back to the oldest"]),
+  ]);
+}
+
+function row(chunk) {
+  return [
+    duration(chunk.age_seconds),
+    chunk.source,
+    chunk.partition,
+    h("code", {}, chunk.record),
+    `${number(chunk.pieces)} of ${chunk.of === null ? "?" : number(chunk.of)}`,
+    number(chunk.bytes),
+  ];
 }

@@ -4,39 +4,50 @@ import { replaySteps } from "../commands.js";
 import { drawList, listed } from "../coverage.js";
 import { ago, duration, h, number } from "../dom.js";
 import { linkWith } from "../route.js";
-import { hint, section, table } from "./parts.js";
+import { hint, pager, section, sum, table } from "./parts.js";
 import { latest } from "./polling.js";
 
 const EVERY_SECONDS = 30; // a fleet reads its dead-letter topic for each request
 const LISTED = 50;
 const HEADINGS = ["Id", "Rejected", "Record", "Why"];
 
-export async function deadLettersSection({ params }) {
+/** `lanes` is the answer that counts the rejected records. A new count has the letters read anew. */
+export async function deadLettersSection(lanes, params) {
   const cause = params.get("cause");
-  const [lanes, all, chosen] = await Promise.all([
-    latest("lanes"),
-    latest("dead-letters", { limit: 1 }, EVERY_SECONDS),
-    cause && latest("dead-letters", { cause, limit: LISTED }, EVERY_SECONDS),
+  const rejected = sum(lanes.value?.lanes ?? [], (lane) => lane.outcomes["dead letter"]);
+  const read = (parameters) => latest("dead-letters", parameters, EVERY_SECONDS, rejected);
+  const [all, chosen] = await Promise.all([
+    read({ limit: 1 }),
+    cause && read({ cause, order: "newest", limit: LISTED, cursor: params.get("letters") }),
   ]);
+  const none =
+    lanes.value?.complete && !rejected
+      ? "No record has been rejected."
+      : "There is none now. A dead letter stays until it is replayed or purged, or expires.";
+  const outdated = "The count of rejected records has changed since, so they are read again.";
   return [
-    section("Dead letters", all, ({ causes, complete }) => [
-      Object.keys(causes).length
-        ? byCause(causes, cause)
-        : hint(complete ? "No record has been rejected." : "None among those that were read."),
-      hint(`Read ${duration(all.ageSeconds)} ago, and every ${EVERY_SECONDS} s.`),
+    section("Dead letters", all, ({ causes, unavailable }) => [
+      drawList(
+        listed(Object.entries(causes), { unavailable }),
+        "dead letters",
+        (counts) => byCause(counts, cause),
+        !all.isOutdated && none,
+      ),
+      hint(`Read ${duration(all.ageSeconds)} ago. `, all.isOutdated && outdated),
     ]),
     chosen &&
-      section(`Dead letters: ${cause}`, chosen, (page) =>
-        letterList(page, cause, lanes.value?.runtime),
-      ),
+      section(`Dead letters: ${cause}`, chosen, (page) => {
+        const total = (page.causes ?? all.value?.causes)?.[cause];
+        return letterList({ ...page, total }, params, lanes.value?.runtime);
+      }),
   ];
 }
 
-function byCause(causes, chosen) {
-  const sorted = Object.entries(causes).sort((one, other) => other[1] - one[1]);
+function byCause(counts, chosen) {
+  const sorted = counts.toSorted((one, other) => other[1] - one[1]);
   const rows = sorted.map(([cause, total]) => {
     const isChosen = cause === chosen;
-    const href = linkWith({ cause: isChosen ? null : cause });
+    const href = linkWith({ cause: isChosen ? null : cause, letters: null });
     return [
       h("a", { href, "data-key": `cause ${cause}`, "aria-expanded": String(isChosen) }, cause),
       number(total),
@@ -46,8 +57,9 @@ function byCause(causes, chosen) {
   return h("div.causes", {}, table("causes", ["Cause", "#Records", ""], rows));
 }
 
-function letterList({ letters, next }, cause, runtime) {
-  if (!letters.length) return hint("None has this cause now.");
+function letterList(page, params, runtime) {
+  const { letters } = page;
+  const cause = params.get("cause");
   const rows = letters.map((letter) => [
     h("code.whole", {}, letter.id),
     ago(letter.time),
@@ -57,9 +69,10 @@ function letterList({ letters, next }, cause, runtime) {
       !letter.replayable && h("div.muted", {}, `Not replayable: ${letter.why_not_replayable}`),
     ],
   ]);
-  const list = listed(rows, { next });
+  const draw = (all) => table("dead letters", HEADINGS, all);
   return [
-    drawList(list, "dead letters", (all) => table("dead letters", HEADINGS, all)),
+    drawList(listed(rows, page), "dead letters", draw, "None has this cause now."),
+    pager("letters", params, page.next, ["Older", "Back to the newest"]),
     runtime && letters.some((letter) => letter.replayable) && replaySteps(cause, runtime),
   ];
 }

@@ -1,5 +1,6 @@
 // Every lane with its owner and standbys, those in trouble first.
 
+import { amountOf } from "../coverage.js";
 import { counted, h, number } from "../dom.js";
 import { difference } from "../integers.js";
 import { linkWith } from "../route.js";
@@ -9,7 +10,7 @@ import { byName, isHeldUp, lag, laneReports, SLOW_SECONDS, withoutGaps } from ".
 const HEALTHY_LANES_SHOWN = 12;
 
 export function lanesSection(part, { params }) {
-  const reports = laneReports(part.value?.workers ?? []);
+  const reports = part.value ? laneReports(part.value) : [];
   const byLane = Map.groupBy(reports, (report) => report.lane);
   for (const name of part.value?.lanes_without_owner ?? []) {
     if (!byLane.has(name)) byLane.set(name, []);
@@ -55,10 +56,16 @@ function laneRow({ name, owner, standbys, lacksStandby }) {
     host(owner),
     laneState(owner),
     seconds >= SLOW_SECONDS ? tag("warn", lag(seconds)) : lag(seconds),
-    position === null || end === null ? "" : count(Math.max(0, difference(end, position))),
+    position === null || end === null ? "" : offsetsBehind(owner),
     position === null ? "" : number(position),
     shadows,
   ];
+}
+
+/** A lane that is held up may not see where its input ends. */
+function offsetsBehind(owner) {
+  const behind = Math.max(0, difference(owner.end, owner.position));
+  return isHeldUp(owner) ? amountOf(behind, false) : count(behind);
 }
 
 function laneState({

@@ -2,6 +2,7 @@
 
 import { missingParts, outsideScope } from "../coverage.js";
 import { duration, h, notice, number } from "../dom.js";
+import { linkWith } from "../route.js";
 
 const SHORT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 
@@ -16,6 +17,20 @@ export function contents({ value, error, ageSeconds, isStale }, draw) {
   const stale =
     isStale && notice("warn", `This is ${duration(ageSeconds)} old. Waiting for a newer answer.`);
   return [stale, missingParts(value.unavailable), outsideScope(value.scope), draw(value)];
+}
+
+/** Links to a list's following page and to its first. The link's `parameter` holds the cursor. */
+export function pager(parameter, params, next, [onward, back]) {
+  const to = (cursor, text) =>
+    h("a.button", { href: linkWith({ [parameter]: cursor }), "data-key": text }, text);
+  const links = [params.has(parameter) && to(null, back), next && to(next, onward)];
+  return links.some(Boolean) && h("p.pager", {}, links);
+}
+
+/** The source and partition of each ingest lane that a response names as unavailable. */
+export function missingLanes(unavailable = {}) {
+  const names = Object.keys(unavailable).map((name) => name.match(/^ingest\/(.*)\/(\d+)$/s));
+  return names.filter(Boolean).map(([, source, partition]) => ({ source, partition }));
 }
 
 export function hint(...text) {

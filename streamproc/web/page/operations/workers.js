@@ -8,31 +8,50 @@ export const SLOW_SECONDS = 60;
 export function lagTiles({ value }) {
   if (!value) return null;
   const { workers, unavailable, lag_seconds: lags } = value;
-  const all = workers.length + silentWorkers(unavailable).length;
-  const owned = laneReports(workers).filter((lane) => lane.role === "owner");
+  const silent = silentWorkers(unavailable).length;
+  const all = workers.length + silent + departed(value).length;
+  const owned = laneReports(value).filter((lane) => lane.role === "owner");
   const ownerless = value.lanes_without_owner.length;
   const expected = owned.length + ownerless;
   const running = owned.filter((lane) => !lane.stalled && !isHeldUp(lane)).length;
   const tone = ownerless ? "bad" : running < expected && "warn";
-  const stages = Object.entries(lags).map(([stage, seconds]) =>
-    seconds === null
-      ? tile(`Lag of ${stage}`, "unknown", "bad")
-      : tile(`Lag of ${stage}`, lag(seconds), seconds >= SLOW_SECONDS && "warn"),
-  );
+  const stages = Object.entries(lags).map(([stage, seconds]) => {
+    const waits = owned.some((lane) => lane.lane.split("/")[0] === stage && isHeldUp(lane));
+    const isSlow = seconds >= SLOW_SECONDS || waits;
+    return tile(`Lag of ${stage}`, lag(seconds), seconds === null ? "bad" : isSlow && "warn");
+  });
   return h(
     "div.tiles",
     {},
-    tile("Workers answering", `${workers.length} of ${all}`, workers.length < all && "bad"),
+    tile(
+      "Workers answering",
+      `${workers.length} of ${all}`,
+      silent ? "bad" : workers.length < all && "warn",
+    ),
     expected > 0 && tile("Lanes running", `${running} of ${expected}`, tone),
     stages,
   );
 }
 
 /** A group that goes on without a worker gives its lanes to others, whatever that one reports. */
-export function laneReports(workers) {
+export function laneReports({ workers, kafka_is_away }) {
   const members = workers.filter((worker) => !isOutOfGroup(worker));
-  return (members.length ? members : workers).flatMap(({ url, lanes }) =>
+  const reports = (members.length ? members : workers).flatMap(({ url, lanes }) =>
     lanes.map((lane) => ({ ...lane, url })),
+  );
+  return kafka_is_away ? reports.map(cutOff) : reports;
+}
+
+/** An idle lane takes longer than its worker to notice that Kafka is away. */
+function cutOff(lane) {
+  const waiting_for = lane.waiting_for ?? "Kafka to answer";
+  return { ...lane, waiting_for, lag_seconds: lane.lag_seconds || null };
+}
+
+/** Those that left the group, and have no card for another reason. */
+function departed({ left, unavailable, workers }) {
+  return left.filter(
+    ({ url }) => !(url in unavailable || workers.some((each) => each.url === url)),
   );
 }
 
@@ -49,7 +68,7 @@ export function workersSection(part, { runtime }) {
     runtime === "embedded" ? "Process" : "Workers",
     withoutGaps(part),
     ({ workers }) => {
-      const { unavailable, left, lanes_without_standby: bare } = part.value;
+      const { unavailable, lanes_without_standby: bare } = part.value;
       const silent = silentWorkers(unavailable).map((url) => {
         const advice = hint("Look at its log. Its lanes move once the group drops it.");
         return [
@@ -63,17 +82,11 @@ export function workersSection(part, { runtime }) {
         workerState(worker),
         holdings(worker, runtime),
       ]);
-      const gone = left
-        .filter(({ url }) => !(url in unavailable) && !workers.some((each) => each.url === url))
-        .map(({ url, left_ms: ms }) => [
-          url,
-          tag("warn", "left"),
-          hint(
-            "It left the group ",
-            ago(new Date(ms).toISOString()),
-            ", and is shown for an hour.",
-          ),
-        ]);
+      const gone = departed(part.value).map(({ url, left_ms: ms }) => [
+        url,
+        tag("warn", "left"),
+        hint("It left the group ", ago(new Date(ms).toISOString()), ", and is shown for an hour."),
+      ]);
       const cards = [...heard, ...silent, ...gone].sort(([one], [other]) => byName(one, other));
       const noStandby = `No standby for ${counted(bare.length, "lane")}: a takeover must restore first.`;
       return [bare.length > 0 && notice("warn", noStandby), h("div.workers", {}, cards.map(card))];
@@ -138,6 +151,7 @@ function grouped(names) {
 }
 
 export function lag(seconds) {
+  if (seconds === null) return "unknown";
   return seconds > 0 && seconds < 10 ? `${seconds.toFixed(1)} s` : duration(seconds);
 }
 
