@@ -96,7 +96,6 @@ def test_a_build_gives_every_edge_and_link(built):
         ("landing.stations.phone", "breaks"),  # EXCLUDE fails without it
         ("main.plans.plan", "breaks"),  # a join in an ephemeral model
         ("main.plans.note", "safe"),
-        ("main.stg_stations.docks", "breaks"),  # a singular test
         ("main.stg_stations.colour", "safe"),
         ("main.station_history.dbt_valid_to", "breaks"),
         ("main_marts.fct_rides.began", "breaks"),  # a hook
@@ -107,6 +106,12 @@ def test_a_build_gives_every_edge_and_link(built):
 )
 def test_check_after_a_build(built, column, verdict):
     assert column_verdict(built[1], f"city.{column}") == verdict
+
+
+def test_a_singular_test_of_one_table_is_listed_as_its_own(built):
+    (finding,) = built[1].check("city.main.stg_stations", "--column", "docks")["findings"]
+    assert finding["verdict"] == "safe"
+    assert "no_negative_docks" in str(finding["tests"])
 
 
 def test_a_partial_run_changes_only_the_models_that_it_built(built, tmp_path):

@@ -71,6 +71,8 @@ def test_rows_land_where_that_many_lanes_would_have_put_them(before, after):
         messages.append(replace(message, claimant=text_key("job", "n", "regions"), report=write))
     failed = replace(write, job_name="failing", time_us=NOW_MS * 1000, phase="failed")
     messages.append(replace(messages[1], claimant=text_key("job", "n", "failing"), report=failed))
+    retiring = replace(write, job_name="old", phase="whole", facts=Facts(), retires="unused")
+    messages.append(replace(messages[1], claimant=text_key("job", "n", "old"), report=retiring))
     origin = messages[0].origin
     messages += [Replaced(text_key("key", "s", str(n)), b"1", (), origin, "s") for n in range(9)]
     delete = Record("out", 0, 0, None, b"k", None)

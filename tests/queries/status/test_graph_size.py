@@ -4,6 +4,7 @@ import random
 from unittest.mock import Mock
 
 import pytest
+from aiohttp.test_utils import make_mocked_request
 
 from streamproc.config.loading import load_config
 from streamproc.config.settings import Config
@@ -18,6 +19,7 @@ from streamproc.stages.graph import size
 from streamproc.state.tables import State
 from streamproc.web.api.monitoring import get_metrics, get_status
 from streamproc.web.context import AppContext
+from streamproc.web.endpoint import route_of
 from tests.support.catalogs.rig import makes, makes_nothing
 from tests.support.driver import Pipeline
 from tests.support.runtime_events import event, load
@@ -37,7 +39,7 @@ class CountingStore:
             yield row
 
 
-@pytest.mark.parametrize("route", [get_status, get_metrics], ids=["status", "metrics"])
+@pytest.mark.parametrize("route", [route_of(get_status), get_metrics], ids=["status", "metrics"])
 async def test_the_rows_read_do_not_grow_with_the_graph(route, tmp_path, monkeypatch):
     (tmp_path / "c.toml").write_text('[[sinks]]\ntype = "datahub"\nurl = "http://127.0.0.1:1"')
     config, reads, counts = load_config(tmp_path / "c.toml"), [], []
@@ -56,7 +58,7 @@ async def test_the_rows_read_do_not_grow_with_the_graph(route, tmp_path, monkeyp
             runtime = Mock(lanes={}, is_stuck=lambda: False)
             context = AppContext(config, database, _LocalLaneDirectory(database, runtime, "url"))
             reads.clear()
-            await route.handler(context, Mock(query={}))
+            await route.handler(context, make_mocked_request("GET", "/"))
             context.close()
             counts.append(len(reads))
     assert 0 < counts[0] == counts[1]
