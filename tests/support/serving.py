@@ -25,7 +25,7 @@ def request(port, method, path, body=None, **headers):
 
 
 class Server:
-    def __init__(self, folder, config_text):
+    def __init__(self, folder, config_text, *more):
         self.state, self.config, self.port = folder / "state", folder / "serve.toml", free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self._log = folder / f"serve.{self.port}.log"
@@ -33,7 +33,7 @@ class Server:
         options = ("--state", self.state, "--config", self.config, "--port", self.port)
         with self._log.open("wb") as log:
             self.process = subprocess.Popen(
-                command("serve", *options), stdout=subprocess.DEVNULL, stderr=log
+                command("serve", *options, *more), stdout=subprocess.DEVNULL, stderr=log
             )
 
     @property
@@ -45,8 +45,8 @@ class Server:
 
 
 @contextmanager
-def serving(folder, config_text=""):
-    server, deadline = Server(folder, config_text), time.monotonic() + PATIENCE_SECONDS
+def serving(folder, config_text="", *options):
+    server, deadline = Server(folder, config_text, *options), time.monotonic() + PATIENCE_SECONDS
     with server.process:
         try:
             while "Serving the state" not in server.log:

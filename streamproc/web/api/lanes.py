@@ -27,6 +27,7 @@ class LanesResponse(PartialResponse):
     """The ingest lanes, by source and partition."""
 
     runtime: Literal["embedded", "fleet"]
+    forwards_records: bool
     lanes: list[IngestLaneJson]
 
 
@@ -47,6 +48,7 @@ async def get_lanes(context: StateHolder, parameters: Parameters) -> LanesRespon
     ]
     return LanesResponse(
         runtime="fleet" if context.in_fleet() else "embedded",
+        forwards_records=any(source.records_topic for source in context.config.sources),
         lanes=sorted(lanes, key=lambda lane: (lane.source, lane.partition)),
         **coverage(answers.unavailable),
     )

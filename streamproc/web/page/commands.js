@@ -66,12 +66,20 @@ export function demoCommand() {
 }
 
 /** A fleet takes the letters while it runs, but `serve` holds the folder that they are in. */
-export function replaySteps(cause, runtime) {
+export function replaySteps(cause, { runtime, forwards_records }) {
   const { start, setUp } = RUNTIMES[runtime];
-  const replay = command(`${start("dead-letters replay")} --cause ${shellQuoted(cause)} --yes`);
+  const hasDump = runtime === "embedded" && forwards_records;
+  const options = `--cause ${shellQuoted(cause)}${hasDump ? ` --records-out "\${RECORDS_OUT:?}"` : ""}`;
+  const replay = command(`${start("dead-letters replay")} ${options} --yes`);
+  const dump = hasDump && " Set RECORDS_OUT to its --records-out file, which the replay adds to.";
   const steps =
     runtime === "embedded"
-      ? [setUp, "Stop the server, which holds that folder.", replay, "Start the server again."]
+      ? [
+          [setUp, dump],
+          "Stop the server, which holds that folder.",
+          replay,
+          "Start the server again.",
+        ]
       : [setUp, replay];
   return [
     hint("Once the cause is mended, to process those that can be replayed:"),

@@ -41,7 +41,8 @@ function incidentBox({ id, dataset, causes, reach, affected, truncated }, doubtf
   const own = keyOf(dataset);
   const nearest = affected.slice(0, AFFECTED_SHOWN);
   const opened = nearest.map(keyOf).filter((key) => key !== own);
-  const href = link("lineage", { ns: dataset.namespace, name: dataset.name, down: opened });
+  const { namespace: ns, name } = dataset;
+  const href = link("lineage", { ns, name, down: opened, whole: 1 });
   const names = (all) => h("p.names-in-line", {}, all.map(datasetLink));
   // `truncated` is also set when only `affected` is cut.
   const mayLackCauses = truncated && affected.length >= reach;

@@ -2,6 +2,7 @@
 
 import json
 from datetime import UTC, datetime
+from itertools import pairwise
 from urllib.parse import urlencode
 
 import pytest
@@ -60,6 +61,8 @@ def events():
     yield from (run_of("SPARK", f"d_{n}", -1, "runs.often") for n in range(10))
     yield run_of("DBT", "e_dbt", -2, "runs.often")
     yield run_of("AIRFLOW", "f_airflow", -3, "runs.often")
+    jobs = [f"crowd_{n:04}" for n in range(1010)]
+    yield from (run_event(["crowd.source"], ["crowd.target"], job=job, run=job) for job in jobs)
     steps = ["open.a", "open.b", "open.c", "open.d", "secret.e"]
     yield from map(copied, steps, steps[1:], ["id"] * 4)
     typed = dataset("typed.table")
@@ -198,3 +201,19 @@ def test_the_scope_notice_covers_all_that_is_drawn(page, server):
     open_at(page, server, "open.a", scope="public", column="id")
     expect(page.locator(".tracing")).to_be_visible()
     expect(notice).to_contain_text("Scope public left out 1 dataset")
+
+
+def test_an_edge_says_that_its_filter_has_only_some_of_its_jobs(page, server):
+    open_at(page, server, "crowd.source")
+    link(graph(page), "Why crowd.source feeds").click()
+    panel(page).get_by_label("Filter jobs").fill("crowd_0000")
+    expect(panel(page)).to_contain_text("No jobs match")
+    expect(panel(page).locator(".left-out")).to_have_text("Showing 1,000 of 1,010 jobs.")
+
+
+def test_tabs_with_large_counts_stand_apart_on_one_line(page, large_server):
+    visit(page, large_server, HUB)
+    expect(tab(page, "Downstream")).to_have_text("Downstream 500")
+    boxes = [each.bounding_box() for each in panel(page).locator(".tabs a").all()]
+    assert len({box["y"] for box in boxes}) == 1
+    assert min(right["x"] - left["x"] - left["width"] for left, right in pairwise(boxes)) >= 8

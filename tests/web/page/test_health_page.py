@@ -161,6 +161,21 @@ def test_a_dataset_that_has_lost_every_edge_opens_in_the_past(page, server):
     expect(link(graph(page), "Why past.old feeds")).to_contain_text("removed")
 
 
+@pytest.mark.parametrize(
+    ("times", "drawn", "warning"),
+    [
+        ("since=2025-03-04&at=2025-03-02", "past.old", "Changes are not marked"),
+        ("since=yesterday", "past.new", 'Changes are not marked: "yesterday" is not a time'),
+        ("at=2025-13-02", "past.new", 'as it is now: "2025-13-02" is not a time'),
+    ],
+)
+def test_a_link_with_unusable_times_says_so_and_marks_nothing(page, server, times, drawn, warning):
+    page.goto(f"{server.url}/#/lineage?name=past.table&{times}")
+    expect(page.locator(".banners")).to_contain_text(warning)
+    expect_cards(page, ["past.kept", drawn, "past.table"])
+    expect(graph(page)).not_to_contain_text(re.compile("added|removed"))
+
+
 @pytest.mark.also_firefox
 def test_the_time_control_draws_the_past_and_marks_changes_in_a_link(new_page, server):
     page, theirs = new_page(timezone_id="Asia/Tokyo"), new_page(timezone_id="America/Denver")

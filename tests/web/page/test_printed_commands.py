@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import socket
 import subprocess
 
 import pytest
@@ -145,10 +146,11 @@ def test_the_demo_starts_beside_the_server_and_leaves_its_folder(page, tmp_path)
         assert not json.loads(server.request("GET", "/api/v1/datasets")[2])["datasets"]
 
 
-def load(folder, records, config, exit_code=0):
+def load(folder, records, config, *options, exit_code=0):
     (dump := folder / "dump.jsonl").write_bytes(b"\n".join(map(dump_record, records)))
     (file := folder / "run.toml").write_text(config)
-    done = streamproc("run", str(dump), "--state", str(folder / "state"), "--config", str(file))
+    state = str(folder / "state")
+    done = streamproc("run", str(dump), "--state", state, "--config", str(file), *options)
     assert done.exit_code == exit_code, done.stderr
 
 
@@ -167,6 +169,24 @@ def test_the_steps_of_a_replay_bring_a_letter_into_the_graph(page, visit, tmp_pa
         line, variables = printed_command(letters), as_told(letters, server, tokens)
         page.close()
     assert "mart.a" in pasted(line, **variables)
+
+
+def test_a_replayed_record_is_added_to_the_servers_dump(page, tmp_path):
+    source = f'{VIEW}payload = "records"\nrecords_topic = "out"\n'
+    records = [Record("view", 0, n, 1, b"%d" % n, b"v" * (n * 200), position(0, n)) for n in (0, 1)]
+    out = ("--records-out", str(dump := tmp_path / "out.jsonl"))
+    load(tmp_path, records, f"{source}[limits]\nevent_bytes = 100\n", *out, exit_code=3)
+    # A source needs a broker's address, and the page needs no answer from it.
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        kafka = f'[kafka]\nbrokers = "127.0.0.1:{silent.getsockname()[1]}"\n'
+        with serving(tmp_path, kafka + source, *out) as server:
+            page.goto(f"{server.url}/#/fleet?cause=too+large")
+            letters = region(page, "Dead letters: too large")
+            line, variables = printed_command(letters), as_told(letters, server, {})
+            expect(letters).to_contain_text("Set RECORDS_OUT to")
+            page.close()
+    pasted(line, RECORDS_OUT=str(dump), **variables)
+    assert [json.loads(each)["topic"] for each in dump.read_text().splitlines()] == ["out"] * 2
 
 
 def test_offsets_above_2_to_the_53_are_exact(page, visit, tmp_path, tokens):

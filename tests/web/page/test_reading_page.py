@@ -1,6 +1,7 @@
 """Finding a dataset among 5,000, and reading what was asked for at 1280 by 800."""
 
 import re
+from itertools import pairwise
 from urllib.parse import urlencode
 
 import pytest
@@ -22,6 +23,7 @@ from tests.support.lineage_page import card, graph, heading, link, panel, servin
 
 SHORT = ["mmm.www_mom_wow", "dw.dim_customer_home", "shop.raw"]
 TALL = [f"tall.branch_{n}" for n in range(8)]
+FAILED_CHAIN = [f"failed.step_{n:02}" for n in range(12)]
 LOOKALIKES = [
     f"{region}.finance_reporting.daily_revenue_by_{what}_and_channel"
     for region in ("emea", "apac")
@@ -57,6 +59,8 @@ def events():
     yield run_event([raw], ["shop.gone"], job="fill", run="fill")
     yield run_event([], [dataset("shop.gone", lifecycle="DROP")], job="drop", run="drop", at=60)
     yield run_event([raw], [dataset("/lake/zone7/t1", symlink="shop.stored")], job="store")
+    yield from (written(target, [source]) for source, target in pairwise(FAILED_CHAIN))
+    yield run_event([], FAILED_CHAIN[:1], job="fails", run="fails") | {"eventType": "FAIL"}
     yield written("names.short", SHORT)
     yield written("names.long", LOOKALIKES)
     for branch in TALL:
@@ -294,6 +298,14 @@ def test_fit_shows_every_card(page, server):
     fitted = zoom(page)
     page.get_by_role("button", name="Zoom out").click()
     assert zoom(page) < fitted * 1.05
+
+
+def test_an_incident_is_shown_whole_and_legible(page, server):
+    page.goto(f"{server.url}/#/incidents")
+    link(page, "Show in the graph").click()
+    expect(graph(page).locator(".card")).to_have_count(len(FAILED_CHAIN))
+    expect_on_screen(graph(page).locator(".card"))
+    assert zoom(page) >= 0.55
 
 
 def show(page, name):

@@ -47,11 +47,11 @@ export function rememberCards() {
 }
 
 /**
- * A trace is shown whole, and so is any other new subject that stays legible. Within a subject, the
+ * A new subject is shown whole if it `mustFit`, or if it stays legible. Within a subject, the
  * card that was clicked stays where it was, unless the cards that it adds need the room. A card
  * that is newly selected is brought into view, large enough to read.
  */
-export function aim(canvas, subject, before) {
+export function aim(canvas, subject, before, mustFit) {
   const cards = cardsOf(canvas);
   const main = canvas.querySelector(".selected") ?? canvas.querySelector(".centre");
   const held = document.activeElement.closest("[data-card]") ?? main;
@@ -59,7 +59,7 @@ export function aim(canvas, subject, before) {
   const added = cards.filter((card) => !before.has(card.dataset.card));
   const whole = zoomFor(canvas, cards);
   if (subject !== last || !old) {
-    if (whole >= LEGIBLE || canvas.querySelector(".traced")) fit(canvas, cards);
+    if (whole >= LEGIBLE || mustFit) fit(canvas, cards);
     else fit(canvas, [main], READABLE);
   } else if (added.length && whole >= READABLE) fit(canvas, cards);
   else {

@@ -1,6 +1,6 @@
 // The side panel for an edge: what `streamproc explain SOURCE TARGET` says.
 
-import { drawAnswer } from "../coverage.js";
+import { drawAnswer, drawList, listed } from "../coverage.js";
 import { ago, counted, definitions, h, notice } from "../dom.js";
 import { datasetLabel, engineBadge, jobLink } from "../labels.js";
 import { ask } from "./answers.js";
@@ -32,18 +32,20 @@ export async function edgePanel(place) {
     h("span", {}, "First reported ", ago(story.first_seen)),
     ...(story.last_seen ? [h("span", {}, "Last event received ", ago(story.last_seen))] : []),
   ];
+  const draw = (jobs) =>
+    filtered(
+      `jobs ${keyOf(source)}${keyOf(target)}`,
+      "jobs",
+      jobs,
+      (job) => job.name,
+      (job) => jobBox(place, job),
+    );
   return [
     h("h2", {}, "Why this edge exists"),
     ends,
     drawAnswer("The edge", story),
     h("p.facts", {}, h("span", {}, counted(story.job_count, "job")), seen),
-    filtered(
-      `jobs ${keyOf(source)}${keyOf(target)}`,
-      "jobs",
-      story.jobs,
-      (job) => job.name,
-      (job) => jobBox(place, job),
-    ),
+    drawList(listed(story.jobs, { total: story.job_count }), "jobs", draw),
   ];
 }
 

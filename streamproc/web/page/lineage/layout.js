@@ -2,6 +2,7 @@
 
 import { widthOfName } from "../shortening.js";
 import { Graph, layout } from "../vendor/dagre.js";
+import { isShownWhole } from "./place.js";
 import { EVERY_ROW, ROWS_SHOWN } from "./scene.js";
 import { wrap } from "./wrapping.js";
 
@@ -22,7 +23,7 @@ export function arrange(scene) {
   const columns = Map.groupBy(cards, (card) => card.box.x);
   const widths = new Map(cards.map((card) => [card, widthFor(columns.get(card.box.x))]));
   const placed = place(scene, (card) => widths.get(card));
-  const size = scene.place?.column ? wrap(scene, placed) : placed;
+  const size = scene.place && isShownWhole(scene.place) ? wrap(scene, placed) : placed;
   for (const edge of scene.edges.values()) {
     route(edge, scene.cards.get(edge.source), scene.cards.get(edge.target));
   }

@@ -17,7 +17,7 @@ export function asked(key) {
   return { namespace, dataset: name };
 }
 
-export function readPlace(params, root) {
+export function readPlace(params, root, { since, at }) {
   const keys = (name) => params.getAll(name).filter(isKey);
   const [source, target] = keys("edge");
   return {
@@ -30,13 +30,30 @@ export function readPlace(params, root) {
     column: params.get("column"),
     traced: keys("of")[0] ?? root,
     list: params.get("list"),
-    since: timeOf(params.get("since")),
-    at: timeOf(params.get("at")),
+    since,
+    at,
+    whole: params.has("whole"),
   };
 }
 
+/** The link's `since` and `at`, and a warning for each that cannot be used. */
+export function readTimes(params) {
+  const warnings = [];
+  const read = (name, outcome) => {
+    const text = params.get(name);
+    if (text && !timeOf(text)) warnings.push(`${outcome}: "${text}" is not a time.`);
+    return timeOf(text);
+  };
+  const at = read("at", "The graph is drawn as it is now");
+  const since = read("since", "Changes are not marked");
+  // Compared backwards, every added edge would be marked as removed.
+  const isBackwards = since && at && since > at;
+  if (isBackwards) warnings.push("Changes are not marked: they start after the time of the graph.");
+  return { since: isBackwards ? null : since, at, warnings };
+}
+
 /** A time without a zone is in UTC, as it is for the commands. One that was cut short is null. */
-export function timeOf(text) {
+function timeOf(text) {
   if (!/^\d{4}-\d\d-\d\d/.test(text)) return null;
   return new Date(/T[\d:.]+$/.test(text) ? `${text}Z` : text).toJSON();
 }
@@ -49,6 +66,11 @@ function isKey(text) {
   } catch {
     return false;
   }
+}
+
+/** A trace or an incident is of interest to its very ends, so all of it goes on screen. */
+export function isShownWhole(place) {
+  return Boolean(place.column) || place.whole;
 }
 
 /** The root begins open, and every other dataset closed. */

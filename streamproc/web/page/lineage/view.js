@@ -9,7 +9,7 @@ import { aim, canvasOf, rememberCards } from "./camera.js";
 import { datasetPanel } from "./dataset_panel.js";
 import { drawScene } from "./drawing.js";
 import { edgePanel } from "./edge_panel.js";
-import { columnLink, datasetOf, keyOf, readPlace, timeOf } from "./place.js";
+import { columnLink, datasetOf, isShownWhole, keyOf, readPlace, readTimes } from "./place.js";
 import { columnScene, tableScene } from "./scene.js";
 import { missView, startView } from "./start.js";
 import { addHealth } from "./statuses.js";
@@ -20,16 +20,17 @@ let aimCamera = null;
 export async function render(params, signal) {
   aimCamera = null;
   if (!params.get("name")) return startView(signal);
+  const chosen = readTimes(params);
   let root;
   try {
     // The past also knows the datasets that have left the graph since.
-    const at = timeOf(params.get("at")) ?? timeOf(params.get("since"));
+    const at = chosen.at ?? chosen.since;
     root = await ask("dataset", { namespace: params.get("ns"), dataset: params.get("name"), at });
   } catch (error) {
     if (error.status === 404 || error.status === 409) return missView(error);
     throw error;
   }
-  const place = readPlace(params, keyOf(root));
+  const place = readPlace(params, keyOf(root), chosen);
   root = (await aboutIn(place, place.root)) ?? root;
   const scene = await sceneOf(place, root);
   const [panel, times, healthGaps] = await Promise.all([
@@ -43,14 +44,14 @@ export async function render(params, signal) {
   const [canvas, controls] = canvasOf(drawScene(scene));
   const subject = place.column ? `${place.traced}${place.column}` : place.root;
   const before = rememberCards();
-  aimCamera = () => aim(canvas, subject, before);
+  aimCamera = () => aim(canvas, subject, before, isShownWhole(place));
   const banners = h(
     "div.banners",
     {},
     traceBanner(place),
     drawAnswer("The graph", together(scene.answers)),
     healthGaps,
-    scene.warnings.map((w) => notice("warn", w)),
+    [...chosen.warnings, ...scene.warnings].map((w) => notice("warn", w)),
   );
   const shows = `panel ${JSON.stringify([place.edge ?? place.selected, place.list, place.column])}`;
   const close = { href: linkWith({ edge: null }), "aria-keyshortcuts": "Escape" };

@@ -1,4 +1,4 @@
-// A long trace continues on further lines, as text does, so that both its ends can be read at once.
+// A long chain continues on further lines, as text does, so that both its ends can be read at once.
 
 const WIDEST_UNWRAPPED = 1400;
 const SHAPE = 4 / 3; // of the canvas

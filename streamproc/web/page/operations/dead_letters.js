@@ -38,7 +38,7 @@ export async function deadLettersSection(lanes, params) {
     chosen &&
       section(`Dead letters: ${cause}`, chosen, (page) => {
         const total = (page.causes ?? all.value?.causes)?.[cause];
-        return letterList({ ...page, total }, params, lanes.value?.runtime);
+        return letterList({ ...page, total }, params, lanes.value);
       }),
   ];
 }
@@ -57,7 +57,7 @@ function byCause(counts, chosen) {
   return h("div.causes", {}, table("causes", ["Cause", "#Records", ""], rows));
 }
 
-function letterList(page, params, runtime) {
+function letterList(page, params, deployment) {
   const { letters } = page;
   const cause = params.get("cause");
   const rows = letters.map((letter) => [
@@ -73,6 +73,6 @@ function letterList(page, params, runtime) {
   return [
     drawList(listed(rows, page), "dead letters", draw, "None has this cause now."),
     pager("letters", params, page.next, ["Older", "Back to the newest"]),
-    runtime && letters.some((letter) => letter.replayable) && replaySteps(cause, runtime),
+    deployment && letters.some((letter) => letter.replayable) && replaySteps(cause, deployment),
   ];
 }
