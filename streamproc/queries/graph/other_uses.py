@@ -122,7 +122,7 @@ def why_not_watched(graph: GraphView, since_ms: int | None) -> str | None:
             )
     elif span.last_ms < since_ms:
         last = format_time(span.last_ms)
-        return f"no run of any job has been seen since {last}, so all look idle"
+        return f"no run has been seen since {last}, except on stray days, so all look idle"
     elif span.first_ms > since_ms:
         return f"runs have been watched only since {first}, which is less than --since covers"
     return None

@@ -53,8 +53,8 @@ async function draw(isRefresh = false) {
   try {
     const module = VIEWS.get(view)[1];
     again = module.live;
-    if (again && shownView === view)
-      timer = setTimeout(() => report(silence(), view, true, false), SILENT_MS);
+    // Until the answer comes, what is on screen is older, or answers another question.
+    if (shownView) timer = setTimeout(() => report(silence(), view, true, false), SILENT_MS);
     const node = await module.render(params, signal);
     if (signal.aborted) return;
     held.hidden = !(isRefresh && isReading());

@@ -217,3 +217,12 @@ def test_tabs_with_large_counts_stand_apart_on_one_line(page, large_server):
     boxes = [each.bounding_box() for each in panel(page).locator(".tabs a").all()]
     assert len({box["y"] for box in boxes}) == 1
     assert min(right["x"] - left["x"] - left["width"] for left, right in pairwise(boxes)) >= 8
+
+
+def test_unused_does_not_deny_the_runs_of_a_stray_day(page, tmp_path):
+    old = [run_event(["db.a"], ["db.b"], run=str(day), at=-day * DAY) for day in (200, 201)]
+    with serving_events(tmp_path, [*old, run_event(["db.a"], ["db.c"], job="late")]) as server:
+        since = datetime.fromtimestamp(START_S - DAY, UTC).date()
+        page.goto(f"{server.url}/#/unused?since={since}")
+        expect(page.locator(".notice")).to_contain_text("except on stray days")
+        page.close()

@@ -2,6 +2,7 @@
 
 import json
 import re
+import signal
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -199,3 +200,19 @@ def test_the_time_control_draws_the_past_and_marks_changes_in_a_link(new_page, s
         expect(status(each, "past.table")).to_have_text("✓ ok")
     link(page.get_by_role("form", name="Time"), "Now").click()
     expect_cards(page, ["past.kept", "past.new", "past.table"])
+
+
+@pytest.mark.parametrize("asked", ["lineage?name=mart.board", "jobs"])
+def test_a_click_that_a_paused_server_does_not_answer_leaves_a_notice(page, server, asked):
+    page.clock.install()
+    visit(page, server, "lone.table")
+    notice = page.get_by_role("alert").filter(has_text="may be out of date")
+    server.process.send_signal(signal.SIGSTOP)
+    try:
+        page.goto(f"{server.url}/#/{asked}")
+        expect(page.locator("main[aria-busy]")).to_be_attached()
+        page.clock.run_for(9000)
+        expect(notice).to_contain_text("has not answered")
+    finally:
+        server.process.send_signal(signal.SIGCONT)
+    expect(notice).to_be_hidden()
