@@ -1,6 +1,7 @@
 """`streamproc serve` on loopback, and plain HTTP to it or to a worker."""
 
 import json
+import socket
 import subprocess
 import time
 from contextlib import contextmanager
@@ -46,7 +47,15 @@ class Server:
 
 @contextmanager
 def serving(folder, config_text="", *options):
-    server, deadline = Server(folder, config_text, *options), time.monotonic() + PATIENCE_SECONDS
+    """Sources with no broker get a silent one, so that no test reaches the default address."""
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        if "[[sources]]" in config_text and "brokers" not in config_text:
+            config_text += f'\n[kafka]\nbrokers = "127.0.0.1:{silent.getsockname()[1]}"\n'
+        yield from _running(Server(folder, config_text, *options))
+
+
+def _running(server):
+    deadline = time.monotonic() + PATIENCE_SECONDS
     with server.process:
         try:
             while "Serving the state" not in server.log:

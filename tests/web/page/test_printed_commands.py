@@ -3,7 +3,6 @@
 import json
 import os
 import signal
-import socket
 import subprocess
 
 import pytest
@@ -176,15 +175,12 @@ def test_a_replayed_record_is_added_to_the_servers_dump(page, tmp_path):
     records = [Record("view", 0, n, 1, b"%d" % n, b"v" * (n * 200), position(0, n)) for n in (0, 1)]
     out = ("--records-out", str(dump := tmp_path / "out.jsonl"))
     load(tmp_path, records, f"{source}[limits]\nevent_bytes = 100\n", *out, exit_code=3)
-    # A source needs a broker's address, and the page needs no answer from it.
-    with socket.create_server(("127.0.0.1", 0)) as silent:
-        kafka = f'[kafka]\nbrokers = "127.0.0.1:{silent.getsockname()[1]}"\n'
-        with serving(tmp_path, kafka + source, *out) as server:
-            page.goto(f"{server.url}/#/fleet?cause=too+large")
-            letters = region(page, "Dead letters: too large")
-            line, variables = printed_command(letters), as_told(letters, server, {})
-            expect(letters).to_contain_text("Set RECORDS_OUT to")
-            page.close()
+    with serving(tmp_path, source, *out) as server:
+        page.goto(f"{server.url}/#/fleet?cause=too+large")
+        letters = region(page, "Dead letters: too large")
+        line, variables = printed_command(letters), as_told(letters, server, {})
+        expect(letters).to_contain_text("Set RECORDS_OUT to")
+        page.close()
     pasted(line, RECORDS_OUT=str(dump), **variables)
     assert [json.loads(each)["topic"] for each in dump.read_text().splitlines()] == ["out"] * 2
 
