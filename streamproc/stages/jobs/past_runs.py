@@ -107,4 +107,4 @@ def add_single_event(
         inherits,
         heir_reads=some_reads(report.facts) if inherits else (),
     )
-    history.put(claimant, rank, run, claims)
+    history.put(claimant, rank, run)

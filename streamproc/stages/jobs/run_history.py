@@ -17,7 +17,6 @@ from streamproc.model.datasets import Dataset, Ref
 from streamproc.model.outcomes import NO_OUTCOME, STATUS_ORDER, Outcome, RunStatus, merge_outcomes
 from streamproc.model.reports import Report, WriteMode
 from streamproc.naming.environments import name_in_any_environment
-from streamproc.stages.jobs.inference import Claims
 from streamproc.stages.jobs.slots import SLOTS
 from streamproc.state.keys import key_number, number_key
 from streamproc.state.tables import State, Table
@@ -77,8 +76,6 @@ class ChangedRun(Struct, gc=False):
     before: PastRun | None
     after: PastRun | None
     """None if a later event has moved the run to another rank."""
-    claims: Claims
-    """Those with the digests in `after`, by `Target` with no part."""
 
 
 class _Job(Struct, frozen=True, array_like=True, gc=False):
@@ -194,21 +191,19 @@ class RunHistory:
         self.changed: list[ChangedRun] = []
         self.forgotten: list[bytes] = []
 
-    def put(
-        self, claimant: bytes, rank: bytes, run: PastRun, claims: Claims, old_rank: bytes = b""
-    ) -> None:
+    def put(self, claimant: bytes, rank: bytes, run: PastRun, old_rank: bytes = b"") -> None:
         """Store a run, in place of its row at `old_rank`."""
         if old_rank and old_rank != rank:
-            self._set(claimant, old_rank, None, {})
+            self._set(claimant, old_rank, None)
         if rank.startswith(_RANK_START):
             # A row from before the run was forgotten, or before a rebuild, may know more.
             key = claimant + rank
             known = self._rows.get(key)
             if known is None and key not in self._changed:  # nearly every run
                 self._rows.put(key, run)
-                self._changed[key] = ChangedRun(claimant, rank, None, run, claims)
+                self._changed[key] = ChangedRun(claimant, rank, None, run)
             else:
-                self._set(claimant, rank, merge_runs(run, known) if known else run, claims)
+                self._set(claimant, rank, merge_runs(run, known) if known else run)
 
     def remove(self, claimant: bytes, report: Report) -> None:
         """Remove the run of an event that an operator has skipped. A rebuild would keep it."""
@@ -218,7 +213,7 @@ class RunHistory:
         for key, run in list(self._rows.scan(claimant + _RANK_START)):
             is_then = run.time_us in (report.time_us, outcome.ended_us)
             if run.run_id == run_id and (is_then or not is_single):
-                self._set(claimant, key[len(claimant) :], None, {})
+                self._set(claimant, key[len(claimant) :], None)
 
     def flush(self) -> None:
         """Give failures the targets that they inherit, and delete some old rows."""
@@ -262,12 +257,12 @@ class RunHistory:
             self.forgotten.append(claimant)
         return limit <= 0
 
-    def _set(self, claimant: bytes, rank: bytes, run: PastRun | None, claims: Claims) -> None:
+    def _set(self, claimant: bytes, rank: bytes, run: PastRun | None) -> None:
         key = claimant + rank
         stored = self._rows.get(key)
         earlier = self._changed.get(key)
         before = earlier.before if earlier else stored
-        self._changed[key] = ChangedRun(claimant, rank, before, run, claims)
+        self._changed[key] = ChangedRun(claimant, rank, before, run)
         if run is None:
             self._rows.delete(key)
         elif run != stored:
@@ -278,7 +273,7 @@ class RunHistory:
         written = self._written_before(claimant, rows[0][0][len(claimant) :]) if rows else ()
         for key, run in rows:
             if run.inherits_targets and run.targets != written:
-                self._set(claimant, key[len(claimant) :], replace(run, targets=written), {})
+                self._set(claimant, key[len(claimant) :], replace(run, targets=written))
             elif own := [each for each in run.targets if each.digest and not each.dropped]:
                 written = tuple(RunTarget(each.target, each.ref) for each in own)
 

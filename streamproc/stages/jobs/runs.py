@@ -415,7 +415,7 @@ class Runs:
 
     def _update_history(self, key: bytes, run: Run, claims: Claims) -> None:
         if row := _history_row(self._state, key, run, claims):
-            self._history.put(run.claimant, *row, claims, run.history_rank)
+            self._history.put(run.claimant, *row, run.history_rank)
             run.history_rank = row[0]
 
     def _update_writes(self, key: bytes, run: Run, claims: Claims) -> None:

@@ -73,10 +73,6 @@ async def get_metrics(context: AppContext, request: Request) -> StreamResponse:
 
 @route("GET", "/healthz", "open", _HEALTH)
 async def get_health(context: AppContext, request: Request) -> StreamResponse:
-    """Use it when a table is late, empty or wrong.
-
-    `causes` has the failed runs and tests upstream.
-    """
     if context.report().stalled:
         return json_response({"status": "stalled"}, 503)
     return json_response({"status": "ok"})
