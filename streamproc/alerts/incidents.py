@@ -262,7 +262,7 @@ def _trace(scan: Scan, row: OpenIncident) -> Trace:
 
 def _datasets_of(incident: Incident) -> list[Dataset]:
     named = (incident.dataset, *(cause.dataset for cause in incident.causes))
-    return list(dict.fromkeys(Dataset(each.namespace, each.name) for each in named))
+    return list(dict.fromkeys(each.as_dataset() for each in named))
 
 
 def _time_of(incident: Incident) -> int:

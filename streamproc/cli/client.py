@@ -11,7 +11,7 @@ import click
 import msgspec
 
 from streamproc.cli.credentials import check_url, credential_options
-from streamproc.cli.options import NAME, config_option, state_option, was_typed
+from streamproc.cli.options import NAME, config_option, state_option, url_option, was_typed
 from streamproc.cli.output.exits import CommandError
 from streamproc.cli.output.text import counted, say, warn
 from streamproc.config.settings import Config
@@ -274,13 +274,7 @@ def deployment_options(command: Callable[..., None]) -> Callable[..., None]:
     """
 
     @state_option(required=False)
-    @click.option(
-        "--url",
-        metavar="URL",
-        envvar="STREAMPROC_URL",
-        show_envvar=True,
-        help="A running `serve`, or any worker of a fleet.",
-    )
+    @url_option
     @credential_options
     @config_option
     @wraps(command)

@@ -69,6 +69,13 @@ at_option = click.option(
     help="Answer from the events up to this time, such as 2026-03-01T12:00 or 7d.",
 )
 
+url_option = click.option(
+    "--url",
+    metavar="URL",
+    envvar="STREAMPROC_URL",
+    show_envvar=True,
+    help="A running `serve`, or any worker of a fleet.",
+)
 yes_option = click.option("--yes", is_flag=True, help="Go ahead, and make the changes.")
 
 

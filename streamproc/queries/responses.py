@@ -45,6 +45,9 @@ class DatasetJson(Struct, gc=False):
     def of(dataset: Dataset) -> "DatasetJson":
         return DatasetJson(dataset.namespace, dataset.name)
 
+    def as_dataset(self) -> Dataset:
+        return Dataset(self.namespace, self.name)
+
 
 class JobJson(Struct, gc=False):
     """A job, and the engine that runs it."""

@@ -9,10 +9,9 @@ from streamproc.cli.client import QueryClient, client_options, warn_if_unsettled
 from streamproc.cli.completion import complete_dataset
 from streamproc.cli.not_found import call_or_suggest
 from streamproc.cli.options import TIME_TEXT, json_option
-from streamproc.cli.output.exits import UNKNOWN
-from streamproc.cli.output.text import counted, dataset_label, printable, say
+from streamproc.cli.output.exits import exit_if_incomplete
+from streamproc.cli.output.text import counted, dataset_label, printable
 from streamproc.config.settings import Config
-from streamproc.model.datasets import Dataset
 from streamproc.queries.datasets.describe import (
     DatasetJobJson,
     DescribeResponse,
@@ -48,14 +47,11 @@ def describe(
     response: DescribeResponse = call_or_suggest(client, get_description, parameters)
     warn_if_unsettled(response.unsettled or None)
     click.echo(msgspec.json.encode(response) if as_json else "\n".join(_text(response)))
-    for part, why in response.unavailable.items():
-        say(printable(f"warning: the answer is incomplete: {part}: {why}"))
-    if response.unavailable:
-        raise click.exceptions.Exit(UNKNOWN)
+    exit_if_incomplete(response.unavailable)
 
 
 def _text(found: DescribeResponse) -> Iterator[str]:
-    label = dataset_label(Dataset(found.dataset.namespace, found.dataset.name))
+    label = dataset_label(found.dataset.as_dataset())
     yield f"{label} (dropped)" if found.dropped else label
     yield from map(printable, (found.description or "").splitlines())
     if found.health:

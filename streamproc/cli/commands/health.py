@@ -9,10 +9,15 @@ from streamproc.cli.client import QueryClient, client_options
 from streamproc.cli.completion import complete_dataset
 from streamproc.cli.not_found import call_or_suggest
 from streamproc.cli.options import NAME, TIME_TEXT, json_option
-from streamproc.cli.output.exits import FAILED, UNKNOWN, WRONG_USAGE, CommandError
-from streamproc.cli.output.text import counted, dataset_label, faint, printable, say
+from streamproc.cli.output.exits import (
+    FAILED,
+    UNKNOWN,
+    WRONG_USAGE,
+    CommandError,
+    warn_if_incomplete,
+)
+from streamproc.cli.output.text import counted, dataset_label, faint, printable
 from streamproc.config.settings import Config
-from streamproc.model.datasets import Dataset
 from streamproc.queries.datasets.health_endpoints import (
     HealthParameters,
     IncidentsParameters,
@@ -71,15 +76,14 @@ def health(
         has_trouble, is_known = bool(response.incidents), response.complete
         lines = _incident_lines(response)
     click.echo(msgspec.json.encode(response) if as_json else "\n".join(lines))
-    for part, why in response.unavailable.items():
-        say(f"warning: the answer is incomplete: {part}: {why}")
+    warn_if_incomplete(response.unavailable)
     if has_trouble or not is_known:
         raise click.exceptions.Exit(FAILED if has_trouble else UNKNOWN)
 
 
 def _heading(status: Status, dataset: DatasetJson) -> str:
     label = click.style(status.upper(), fg=_COLOURS.get(status, "yellow"), bold=True)
-    return f"{label} {dataset_label(Dataset(dataset.namespace, dataset.name))}"
+    return f"{label} {dataset_label(dataset.as_dataset())}"
 
 
 def health_lines(response: HealthResponse) -> list[str]:

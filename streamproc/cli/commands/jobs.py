@@ -7,7 +7,7 @@ import click
 from streamproc.cli.client import QueryClient, client_options
 from streamproc.cli.not_found import call_for_job
 from streamproc.cli.options import NAME, Group
-from streamproc.cli.output.exits import UNKNOWN
+from streamproc.cli.output.exits import exit_if_incomplete
 from streamproc.cli.output.formats import OutputFormat, answer_options, print_answer
 from streamproc.cli.output.text import counted, faint, printable, say
 from streamproc.cli.retirement import retire
@@ -72,7 +72,7 @@ def list_jobs(
     print_answer(whole, form, [*_table(whole.jobs), f"{counted(len(whole.jobs), 'job')}."])
     if any(each.parents is None for each in whole.jobs):
         say(f"warning: {PARENTS_UNKNOWN}")
-    _exit_if_incomplete(whole.unavailable)
+    exit_if_incomplete(whole.unavailable)
 
 
 @click.command()
@@ -103,14 +103,7 @@ def job(
     parameters = JobParameters(name=name, namespace=namespace, limit=limit)
     response: JobResponse = call_for_job(client, get_job, parameters)
     print_answer(response, form, _job_lines(response))
-    _exit_if_incomplete(response.unavailable)
-
-
-def _exit_if_incomplete(unavailable: dict[str, str]) -> None:
-    for part, why in unavailable.items():
-        say(f"warning: the answer is incomplete: {part}: {why}")
-    if unavailable:
-        raise click.exceptions.Exit(UNKNOWN)
+    exit_if_incomplete(response.unavailable)
 
 
 def _last_run(job: JobSummary) -> str:

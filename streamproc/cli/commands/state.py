@@ -13,6 +13,7 @@ from streamproc.cli.options import (
     config_option,
     config_path,
     state_option,
+    url_option,
     was_typed,
     yes_option,
 )
@@ -49,13 +50,7 @@ def state() -> None:
 @state.command()
 @click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
 @state_option(required=False)
-@click.option(
-    "--url",
-    metavar="URL",
-    envvar="STREAMPROC_URL",
-    show_envvar=True,
-    help="A running `serve`, or any worker of a fleet.",
-)
+@url_option
 @credential_options
 @config_option
 def export(

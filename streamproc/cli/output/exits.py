@@ -1,8 +1,10 @@
 """Exit codes, which other people's scripts depend on."""
 
+from collections.abc import Mapping
+
 import click
 
-from streamproc.cli.output.text import printable
+from streamproc.cli.output.text import printable, say
 
 FAILED = 1
 """The command failed, or its answer is no."""
@@ -21,3 +23,14 @@ class CommandError(click.ClickException):
     def __init__(self, message: str, exit_code: int = FAILED) -> None:
         super().__init__("\n".join(map(printable, message.split("\n"))))
         self.exit_code = exit_code
+
+
+def warn_if_incomplete(unavailable: Mapping[str, str]) -> None:
+    for part, why in unavailable.items():
+        say(f"warning: the answer is incomplete: {part}: {why}")
+
+
+def exit_if_incomplete(unavailable: Mapping[str, str]) -> None:
+    warn_if_incomplete(unavailable)
+    if unavailable:
+        raise click.exceptions.Exit(UNKNOWN)

@@ -197,7 +197,7 @@ def _gap_json(gap: Gap) -> GapJson:
 
 
 def datasets_audited(response: AuditResponse) -> list[Dataset]:
-    return sorted({Dataset(each.dataset.namespace, each.dataset.name) for each in response.columns})
+    return sorted({each.dataset.as_dataset() for each in response.columns})
 
 
 class AuditParameters(Parameters, kw_only=True):

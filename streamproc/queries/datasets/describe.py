@@ -241,7 +241,7 @@ async def with_run_history(
     response.runs = [RunJson.of(*job, run) for run, job in runs[:limit]]
     for run in response.runs:
         outputs = run.outputs
-        run.outputs = [o for o in outputs if Dataset(o.dataset.namespace, o.dataset.name) in names]
+        run.outputs = [o for o in outputs if o.dataset.as_dataset() in names]
     if len(runs) > limit or any(each.total > len(each.runs) for each in found):
         response.truncated.append("runs")
     response.unavailable = dict(sorted((answers.unavailable | health.unavailable).items()))

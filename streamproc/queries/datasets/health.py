@@ -82,7 +82,7 @@ class Survey:
         await self.read_conditions([*datasets, *self.sources], [])
 
     async def add_owners(self, causes: list[Cause]) -> None:
-        query = CauseOwnersQuery([Dataset(c.dataset.namespace, c.dataset.name) for c in causes])
+        query = CauseOwnersQuery([c.dataset.as_dataset() for c in causes])
         for cause, owners in zip(causes, await ask_graph(self._deployment, query), strict=True):
             cause.owner = ", ".join(owners) or None
 

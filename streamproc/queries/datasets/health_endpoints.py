@@ -128,7 +128,7 @@ async def get_description(
     query = DescribeQuery(parameters.dataset, parameters.namespace)
     lookup = await ask_graph(deployment, query)
     details = found_or_api_error(lookup)
-    health = await _health(deployment, _node(details.response.dataset), now_ms, backlog)
+    health = await _health(deployment, details.response.dataset.as_dataset(), now_ms, backlog)
     response = await with_run_history(deployment, details, parameters.runs, health)
     response.unsettled = lookup.unsettled or UNSET
     return response
@@ -152,7 +152,9 @@ async def _doubt_ok(
 ) -> None:
     """Make ok unknown where a failure may be in the backlog or in a dead letter."""
     ok = [
-        (each, survey.upstream_of(_node(each.dataset))) for each in statuses if each.status == "ok"
+        (each, survey.upstream_of(each.dataset.as_dataset()))
+        for each in statuses
+        if each.status == "ok"
     ]
     searched = [] if backlog else sorted({dataset for _, upstream in ok for dataset in upstream})
     naming = await deployment.dead_letters_naming(searched)
@@ -169,7 +171,3 @@ async def _doubt_ok(
 def _mark_incomplete(response: PartialResponse, reasons: list[str]) -> None:
     if reasons:
         response.complete, response.unavailable["input"] = False, "; ".join(reasons)
-
-
-def _node(dataset: DatasetJson) -> Dataset:
-    return Dataset(dataset.namespace, dataset.name)

@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 
 from streamproc.config.settings import Config
 from streamproc.model.datasets import Dataset, Job
-from streamproc.model.lanes import stage_of
+from streamproc.model.lanes import is_jobs
 from streamproc.model.outcomes import NO_OUTCOME, RunStatus
 from streamproc.model.times import format_time
 from streamproc.queries.base import Query
@@ -100,7 +100,7 @@ class RunsQuery(Query[list[JobRuns]], frozen=True):
     """If any are given, runs that have only other targets are left out."""
 
     def wants(self, lane: str) -> bool:
-        return stage_of(lane) == "jobs"
+        return is_jobs(lane)
 
     def answer(self, lane: str, store: KeyValueStore, config: Config) -> list[JobRuns]:
         found = []

@@ -6,7 +6,7 @@ from itertools import islice
 from msgspec import Struct, field
 
 from streamproc.config.settings import Config
-from streamproc.model.lanes import stage_of
+from streamproc.model.lanes import is_jobs
 from streamproc.model.reports import JobName
 from streamproc.queries.base import Query
 from streamproc.queries.endpoint import Lanes
@@ -39,7 +39,7 @@ class ChildrenQuery(Query[Children], frozen=True):
     checks_entries: bool = False
 
     def wants(self, lane: str) -> bool:
-        return stage_of(lane) == "jobs"
+        return is_jobs(lane)
 
     def answer(self, lane: str, store: KeyValueStore, config: Config) -> Children:
         state = State(store)

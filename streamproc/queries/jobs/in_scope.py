@@ -7,7 +7,7 @@ from msgspec import Struct, field
 
 from streamproc.config.settings import Config
 from streamproc.model.datasets import Job
-from streamproc.model.lanes import GRAPH_LANE, stage_of
+from streamproc.model.lanes import GRAPH_LANE, is_jobs
 from streamproc.model.reports import JobName
 from streamproc.queries.base import Query
 from streamproc.queries.endpoint import Lanes
@@ -85,7 +85,7 @@ class SignsQuery(Query[Signs], frozen=True):
     jobs: frozenset[JobName]
 
     def wants(self, lane: str) -> bool:
-        return stage_of(lane) == "jobs"
+        return is_jobs(lane)
 
     def answer(self, lane: str, store: KeyValueStore, config: Config) -> Signs:
         places = set()

@@ -4,7 +4,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from streamproc.config.settings import Config
-from streamproc.model.lanes import stage_of
+from streamproc.model.lanes import is_jobs
 from streamproc.model.reports import JobName
 from streamproc.queries.base import Query
 from streamproc.queries.endpoint import Lanes
@@ -33,7 +33,7 @@ class LastRunsQuery(Query[list[tuple[JobName, LastRun]]], frozen=True):
     jobs: tuple[JobName, ...]
 
     def wants(self, lane: str) -> bool:
-        return stage_of(lane) == "jobs"
+        return is_jobs(lane)
 
     def answer(
         self, lane: str, store: KeyValueStore, config: Config

@@ -12,7 +12,7 @@ from sortedcontainers import SortedDict
 
 from streamproc.config.settings import Config
 from streamproc.model.datasets import Job
-from streamproc.model.lanes import GRAPH_LANE, stage_of
+from streamproc.model.lanes import GRAPH_LANE, is_jobs
 from streamproc.model.reports import JobName
 from streamproc.naming.jobs import DBT_NAMESPACE
 from streamproc.queries.base import MAX_PER_PAGE, Query
@@ -69,7 +69,7 @@ class JobsQuery(Query[NamedJobs], frozen=True):
     """If set, it decides in place of `match`. See `queries.ranking`."""
 
     def wants(self, lane: str) -> bool:
-        return lane == GRAPH_LANE or stage_of(lane) == "jobs"
+        return lane == GRAPH_LANE or is_jobs(lane)
 
     def answer(self, lane: str, store: KeyValueStore, config: Config) -> NamedJobs:
         found: SortedDict[str, Mentions] = SortedDict()

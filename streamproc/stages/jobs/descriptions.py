@@ -17,7 +17,7 @@ from streamproc.model.digests import digest_of
 from streamproc.model.messages import Admitted, JobsMessage, Replaced
 from streamproc.model.reports import Report
 from streamproc.stages.jobs.inference import RunNames
-from streamproc.state.keys import text_key
+from streamproc.stages.jobs.sightings import is_job
 from streamproc.state.tables import State, Table
 from streamproc.state.timers import TimerQueue
 
@@ -26,7 +26,6 @@ JOB_ITSELF = Ref(Dataset("", ""))
 
 _MAX_FORMS = 4
 _MAX_HELD_BYTES = 8 * 100
-_JOB_KEY = text_key("job")
 
 
 class _Held(Struct, array_like=True, gc=False):
@@ -65,7 +64,7 @@ def descriptions_in(batch: Iterable[JobsMessage], state: State, now_ms: int) -> 
         time_us = _time_us(report)
         # A manifest's time is compared with other jobs'. Other claimants share their job with
         # other lanes.
-        if report.described_us or not claimant.startswith(_JOB_KEY):
+        if report.described_us or not is_job(claimant):
             yield from _at(_facts(report), [time_us])
             continue
         form = digest_of((report.facts.digest, report.descriptions, _has_written(report)))

@@ -18,13 +18,13 @@ from streamproc.model.reports import JobName, Report
 from streamproc.model.times import DAY_MS
 from streamproc.stages.jobs.descriptions import JOB_ITSELF
 from streamproc.stages.jobs.run_history import has_history
+from streamproc.stages.jobs.sightings import is_job
 from streamproc.stages.jobs.slots import SLOTS
 from streamproc.state.keys import text_key, text_parts
 from streamproc.state.tables import State, Table
 from streamproc.state.timers import TimerQueue
 
 _RENEWALS = 4
-_JOB_KEY = text_key("job")
 _OWNERS = b"owners"
 
 
@@ -85,7 +85,7 @@ class Directory:
         reports = (
             each.report
             for each in batch
-            if isinstance(each, Admitted) and each.claimant.startswith(_JOB_KEY)
+            if isinstance(each, Admitted) and is_job(each.claimant)
             if each.report.started_by or not _is_query(each.report)
         )
         distinct = {(r.job_namespace, r.job_name, r.facts.engine, r.started_by) for r in reports}

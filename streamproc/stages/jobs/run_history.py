@@ -16,6 +16,7 @@ from streamproc.model.claims import Target
 from streamproc.model.datasets import Dataset, Ref
 from streamproc.model.outcomes import NO_OUTCOME, STATUS_ORDER, Outcome, RunStatus, merge_outcomes
 from streamproc.model.reports import Report, WriteMode
+from streamproc.model.times import DAY_MS
 from streamproc.naming.environments import name_in_any_environment
 from streamproc.stages.jobs.slots import SLOTS
 from streamproc.state.keys import key_number, number_key
@@ -25,7 +26,6 @@ from streamproc.state.timers import TimerQueue
 MAX_RUNS = 1_000
 
 _TRIM_EVERY = 256
-_DAY_MS = 86_400_000
 
 _RANK_START = number_key(0)[:1]
 """The first byte of every rank here. No text begins with it, so neither does a job's part."""
@@ -225,7 +225,7 @@ class RunHistory:
             if job is None:
                 job = _Job(self._now_ms)
                 _BY_ARRIVAL.add(self._state, self._now_ms, claimant, claimant)
-            elif job.arrived_ms < self._now_ms - _DAY_MS or crc32(key) % _TRIM_EVERY == 0:
+            elif job.arrived_ms < self._now_ms - DAY_MS or crc32(key) % _TRIM_EVERY == 0:
                 job = replace(job, arrived_ms=self._now_ms)
                 to_trim.add(claimant)
             if change.after and change.after.inherits_targets and change.rank > job.last_heir:
@@ -242,7 +242,7 @@ class RunHistory:
 
     def forget(self, limit: int) -> bool:
         """Forget the jobs of which no run has arrived for `limits.history`. True for more."""
-        until_ms = self._now_ms - self._history_ms - _DAY_MS
+        until_ms = self._now_ms - self._history_ms - DAY_MS
         while limit > 0 and (due := _BY_ARRIVAL.take(self._state, until_ms, 1)):
             (claimant,) = due
             job = self._jobs.get(claimant)
