@@ -9,7 +9,7 @@ from streamproc.model.datasets import Dataset, Job, columns_overlap
 from streamproc.model.schemas import RunStatement
 from streamproc.naming.dbt_tests import as_in_test_name, tested_node
 from streamproc.queries.graph.other_uses import other_uses
-from streamproc.stages.graph.claim_index import ClaimReader
+from streamproc.stages.graph.claim_reader import ClaimReader
 from streamproc.stages.graph.schemas import Schemas
 from streamproc.stages.sql_claims import columns_used
 

@@ -8,7 +8,7 @@ from streamproc.model.claims import Claim
 from streamproc.model.datasets import columns_overlap
 from streamproc.queries.graph.trace import Node
 from streamproc.queries.graph.view import GraphView
-from streamproc.stages.graph.claim_index import ClaimReader
+from streamproc.stages.graph.claim_reader import ClaimReader
 
 _MAX_LISTED = 20
 

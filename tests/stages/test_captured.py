@@ -10,7 +10,7 @@ from streamproc.config.settings import Config, Hive, Limits
 from streamproc.files import read_paths
 from streamproc.model.datasets import Dataset
 from streamproc.model.records import Record
-from streamproc.stages.graph.claim_index import is_dropped
+from streamproc.stages.graph.claim_reader import is_dropped
 from tests.support.driver import shuffled_pipeline
 from tests.support.events import METASTORE
 from tests.support.paths import CAPTURED

@@ -8,7 +8,7 @@ from streamproc.config.rules import JobRules, Rewrite
 from streamproc.config.settings import Config, Source
 from streamproc.model.datasets import Dataset
 from streamproc.model.times import Duration
-from streamproc.stages.graph.claim_index import ClaimReader, is_dropped
+from streamproc.stages.graph.claim_reader import ClaimReader, is_dropped
 from tests.support.driver import DAY_MS, Pipeline
 from tests.support.events import METASTORE, START_S, dataset, hive_record, run_event
 

@@ -9,7 +9,7 @@ from streamproc.checks.sql.tables import ROWS
 from streamproc.model.datasets import Dataset, Job, Link
 from streamproc.model.schemas import RunStatement
 from streamproc.queries.graph.other_uses import without_replaced
-from streamproc.stages.graph.claim_index import ClaimReader
+from streamproc.stages.graph.claim_reader import ClaimReader
 from streamproc.stages.graph.raw_names import name_keys_of
 from streamproc.stages.graph.usage import READS, unretired
 

@@ -16,7 +16,7 @@ from streamproc.model.times import format_time
 from streamproc.queries.graph.base import GraphQuery
 from streamproc.queries.graph.lookup import NotFound, find_node
 from streamproc.queries.graph.view import GraphView, KnownView
-from streamproc.stages.graph.claim_index import ClaimReader
+from streamproc.stages.graph.claim_reader import ClaimReader
 from streamproc.stages.graph.partition_clearings import ClearingRun, clearings_of
 from streamproc.stages.graph.partition_writes import WriteTimes, partition_keys_of, writes_between
 

@@ -8,7 +8,7 @@ from streamproc.config.settings import Config
 from streamproc.model.lanes import source_id_of
 from streamproc.model.records import FILE_PARTITION
 from streamproc.operations.rewind.inputs import LaneInput
-from streamproc.stages.graph.claim_index import INDEXED_CLAIMS
+from streamproc.stages.graph.claim_reader import INDEXED_CLAIMS
 from streamproc.state.tables import State
 
 

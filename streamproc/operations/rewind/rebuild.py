@@ -25,7 +25,7 @@ from streamproc.operations.rewind.request import RewindRefused, RewindRequest
 from streamproc.operations.rewind.resets import plan_resets
 from streamproc.operations.tables import is_kept_by_rebuild
 from streamproc.stages.graph import rebuild
-from streamproc.stages.graph.claim_index import INDEXED_CLAIMS
+from streamproc.stages.graph.claim_reader import INDEXED_CLAIMS
 from streamproc.stages.graph.resolver import SYMLINKS
 from streamproc.stages.ingest.barriers import (
     due_barriers,

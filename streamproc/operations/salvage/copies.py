@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from streamproc.fleet.changelog.restore import CHANGELOG_ID_KEY, Changelog, stored_checkpoint
 from streamproc.model.lanes import GRAPH_LANE, jobs_partition, partition_of
 from streamproc.operations.lanes.folder import Lanes
-from streamproc.stages.graph.claim_index import CLAIMS, INDEXED_CLAIMS
+from streamproc.stages.graph.claim_reader import CLAIMS, INDEXED_CLAIMS
 from streamproc.stages.jobs.rebuild import save_claims
 from streamproc.stages.jobs.saved import SavedClaim
 from streamproc.stages.sql_claims import bound_claim

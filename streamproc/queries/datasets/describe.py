@@ -25,7 +25,7 @@ from streamproc.queries.graph.lookup import (
 )
 from streamproc.queries.graph.view import GraphView, KnownView, Unsettled
 from streamproc.queries.responses import DatasetJson, JobJson, PartialResponse
-from streamproc.stages.graph.claim_index import ClaimReader
+from streamproc.stages.graph.claim_reader import ClaimReader
 from streamproc.stages.graph.columns import SchemaChange, columns_of, schema_history
 from streamproc.stages.graph.descriptions import descriptions_of
 from streamproc.stages.graph.labels import first_hand, job_owners_of, owners_of, tags_of

@@ -17,7 +17,7 @@ from streamproc.queries.graph.lookup import Lookup, NotFound, find_node
 from streamproc.queries.graph.trace import Direction, Node
 from streamproc.queries.graph.traversal import HopReader
 from streamproc.queries.graph.view import GraphView, KnownView
-from streamproc.stages.graph.claim_index import ClaimReader
+from streamproc.stages.graph.claim_reader import ClaimReader
 from streamproc.stages.graph.labels import owners_of
 from streamproc.stages.graph.resolver import Resolver
 from streamproc.stages.graph.retirements import last_retirement

@@ -12,7 +12,7 @@ from streamproc.model.times import wall_clock_ms
 from streamproc.queries.graph.replay import Replay
 from streamproc.queries.graph.view import GraphView, prefix_key
 from streamproc.stages.graph import usage
-from streamproc.stages.graph.claim_index import ClaimReader
+from streamproc.stages.graph.claim_reader import ClaimReader
 from streamproc.stages.graph.edges import merged_edges
 from streamproc.stages.graph.resolver import Resolver
 from streamproc.stages.graph.sighted_names import BY_NAME, BY_NODE, slots_naming

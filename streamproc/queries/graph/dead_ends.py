@@ -6,7 +6,7 @@ from streamproc.queries.graph.own_tests import TableTests
 from streamproc.queries.graph.trace import Node
 from streamproc.queries.graph.traversal import HopReader
 from streamproc.queries.graph.view import GraphView
-from streamproc.stages.graph.claim_index import ClaimReader
+from streamproc.stages.graph.claim_reader import ClaimReader
 from streamproc.stages.graph.sightings import sightings_until
 
 _MAX_BEYOND = 200

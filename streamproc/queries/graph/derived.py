@@ -11,7 +11,7 @@ from streamproc.queries.graph.edge_jobs import EdgeJob
 from streamproc.queries.graph.trace import Hop, Node
 from streamproc.queries.graph.traversal import MAX_HOPS_PER_NODE, HopReader
 from streamproc.queries.graph.view import GraphView
-from streamproc.stages.graph.claim_index import ClaimReader
+from streamproc.stages.graph.claim_reader import ClaimReader
 
 Masking = Literal["none", "some", "all"]
 """Which of the paths to a column have a masking link. It is "some" if a path may be unknown."""

@@ -7,7 +7,7 @@ from msgspec import Struct
 from streamproc.model.claims import Claim, ClaimedInput, LinkOrigin
 from streamproc.model.datasets import Dataset, Job, Link, merge_links
 from streamproc.model.messages import RunInfo
-from streamproc.stages.graph.claim_index import ClaimReader
+from streamproc.stages.graph.claim_reader import ClaimReader
 from streamproc.state.tables import State
 
 

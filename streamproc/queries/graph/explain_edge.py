@@ -31,7 +31,7 @@ from streamproc.queries.graph.lookup import (
 )
 from streamproc.queries.graph.view import GraphView, KnownView, Unsettled
 from streamproc.queries.responses import DatasetJson, JobJson, LinkJson, ScopedResponse
-from streamproc.stages.graph.claim_index import ClaimReader
+from streamproc.stages.graph.claim_reader import ClaimReader
 from streamproc.stages.graph.edges import REMOVED, Removal
 from streamproc.stages.graph.removal_reasons import RemovalReason
 from streamproc.stages.graph.shares import is_crowded, last_jobs

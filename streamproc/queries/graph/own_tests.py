@@ -17,7 +17,7 @@ from streamproc.naming.dbt_tests import (
 from streamproc.naming.jobs import DBT_NAMESPACE
 from streamproc.queries.graph.other_uses import other_uses
 from streamproc.queries.graph.view import GraphView
-from streamproc.stages.graph.claim_index import ClaimReader
+from streamproc.stages.graph.claim_reader import ClaimReader
 from streamproc.stages.graph.input_uses import uses_of
 from streamproc.stages.graph.run_status import testers_of
 

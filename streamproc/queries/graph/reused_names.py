@@ -13,7 +13,7 @@ from streamproc.model.datasets import Dataset
 from streamproc.model.messages import RunInfo
 from streamproc.queries.graph.edge_jobs import edge_jobs_into
 from streamproc.queries.graph.view import GraphView
-from streamproc.stages.graph.claim_index import ClaimReader
+from streamproc.stages.graph.claim_reader import ClaimReader
 
 _MAX_READ = 200
 """With more claims or readers than this, a name counts as one table."""

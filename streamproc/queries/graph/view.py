@@ -19,7 +19,7 @@ from streamproc.queries.graph.edge_jobs import EdgeJob, edge_jobs_into
 from streamproc.queries.scope import ScopedStore, scope_of
 from streamproc.stages.graph import usage
 from streamproc.stages.graph.binding import has_qualified_claims
-from streamproc.stages.graph.claim_index import ClaimReader, IndexedClaim, is_dropped, patterns_of
+from streamproc.stages.graph.claim_reader import ClaimReader, IndexedClaim, is_dropped, patterns_of
 from streamproc.stages.graph.observed_span import ObservedSpan, observed_span_of
 from streamproc.stages.graph.raw_names import KNOWN
 from streamproc.stages.graph.rebuild import is_rebuilding

@@ -16,7 +16,7 @@ from streamproc.queries.graph.traversal import traverse
 from streamproc.queries.graph.view import GraphView, Unsettled
 from streamproc.queries.jobs.listing import claimed_jobs
 from streamproc.queries.jobs.responses import ReachedJson, TouchedJson
-from streamproc.stages.graph.claim_index import INDEXED_CLAIMS, ClaimReader
+from streamproc.stages.graph.claim_reader import INDEXED_CLAIMS, ClaimReader
 from streamproc.stages.graph.input_uses import stored_uses
 from streamproc.stages.graph.raw_names import RAW_NAMES
 from streamproc.stages.graph.usage import OTHER_READERS, readers_by_key

@@ -14,7 +14,7 @@ from streamproc.queries.endpoint import Lanes
 from streamproc.queries.graph.base import GraphQuery
 from streamproc.queries.graph.view import GraphView
 from streamproc.queries.scope import scope_of
-from streamproc.stages.graph.claim_index import INDEXED_CLAIMS
+from streamproc.stages.graph.claim_reader import INDEXED_CLAIMS
 from streamproc.stages.graph.input_uses import stored_uses
 from streamproc.stages.graph.raw_names import RAW_NAMES
 from streamproc.stages.graph.usage import readers_by_key

@@ -19,7 +19,7 @@ from streamproc.queries.base import MAX_PER_PAGE, Query
 from streamproc.queries.endpoint import Lanes
 from streamproc.queries.jobs.in_scope import JobsInScope, jobs_in_scope
 from streamproc.queries.ranking import Typed
-from streamproc.stages.graph.claim_index import CLAIMS, ClaimReader
+from streamproc.stages.graph.claim_reader import CLAIMS, ClaimReader
 from streamproc.stages.graph.usage import readers_by_key
 from streamproc.stages.jobs.directory import DIRECTORY, JobEntry, declares_only, lacks_entries
 from streamproc.stages.remembered_settings import DEFAULT_HIVE

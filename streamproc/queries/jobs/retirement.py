@@ -15,7 +15,7 @@ from streamproc.queries.jobs.family import read_family
 from streamproc.queries.jobs.finding import find_job
 from streamproc.queries.jobs.listing import KnownJob
 from streamproc.queries.jobs.responses import JobSummary, RetirementJson
-from streamproc.stages.graph.claim_index import INDEXED_CLAIMS, ClaimReader
+from streamproc.stages.graph.claim_reader import INDEXED_CLAIMS, ClaimReader
 from streamproc.stages.graph.retirements import retirement_of
 from streamproc.stages.graph.usage import last_reads_ms
 from streamproc.state.keys import text_key

@@ -16,7 +16,7 @@ from streamproc.sinks.catalog import Catalog, DatasetDetails, JobLineage, Namesa
 from streamproc.sinks.delivery.deletion_limit import DeletionLimit
 from streamproc.sinks.delivery.details import described_by, details_of
 from streamproc.sinks.delivery.state import SinkState
-from streamproc.stages.graph.claim_index import ClaimReader, IndexedClaim
+from streamproc.stages.graph.claim_reader import ClaimReader, IndexedClaim
 from streamproc.stages.graph.rebuild import is_rebuilding
 from streamproc.stages.graph.reresolve import is_re_resolving
 from streamproc.stages.graph.shares import is_crowded

@@ -7,10 +7,10 @@ from msgspec import Struct, field
 from streamproc.model.claims import Claim
 from streamproc.model.datasets import Dataset, Ref
 from streamproc.model.digests import digest_of
-from streamproc.stages.graph.claim_index import (
+from streamproc.stages.graph.claim_index import ClaimIndex
+from streamproc.stages.graph.claim_reader import (
     CLAIMS,
     INDEXED_CLAIMS,
-    ClaimIndex,
     IndexedClaim,
     is_lone_insert,
 )

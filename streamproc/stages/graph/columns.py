@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from streamproc.model.datasets import Dataset, Ref, outermost
 from streamproc.model.schemas import Column
-from streamproc.stages.graph.claim_index import ClaimReader
+from streamproc.stages.graph.claim_reader import ClaimReader
 from streamproc.stages.graph.descriptions import Columns, JobDescription, descriptions_of
 from streamproc.stages.graph.schemas import Schemas, schemas_of, schemas_over_time
 from streamproc.stages.graph.usage import columns_named

@@ -16,7 +16,7 @@ from streamproc.model.descriptions import NOT_DESCRIBED, Description, Role
 from streamproc.model.digests import digest_of
 from streamproc.model.schemas import Column
 from streamproc.naming.jobs import DBT_NAMESPACE
-from streamproc.stages.graph.claim_index import ClaimReader
+from streamproc.stages.graph.claim_reader import ClaimReader
 from streamproc.stages.graph.dataset_facts import FactHandler
 from streamproc.stages.graph.raw_names import RAW_NAMES, name_keys_of
 from streamproc.state.keys import text_key

@@ -10,7 +10,8 @@ from typing import Any
 from msgspec import Struct
 
 from streamproc.model.datasets import Dataset
-from streamproc.stages.graph.claim_index import INDEXED_CLAIMS, SLOTS_BY_PATH, ClaimIndex
+from streamproc.stages.graph.claim_index import ClaimIndex
+from streamproc.stages.graph.claim_reader import INDEXED_CLAIMS, SLOTS_BY_PATH
 from streamproc.stages.graph.corrections import Corrections
 from streamproc.stages.graph.edges import TARGET_JOBS
 from streamproc.stages.graph.raw_names import RAW_NAMES, RawNames

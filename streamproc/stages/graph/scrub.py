@@ -25,7 +25,7 @@ from streamproc.naming.stored_names import (
 )
 from streamproc.stages import scrub
 from streamproc.stages.graph import history, partition_writes, reresolve, sink_tables, usage
-from streamproc.stages.graph.claim_index import CLAIMS, INDEXED_CLAIMS
+from streamproc.stages.graph.claim_reader import CLAIMS, INDEXED_CLAIMS
 from streamproc.stages.graph.edges import REMOVED, TARGET_JOBS, Removal
 from streamproc.stages.graph.raw_names import RAW_NAMES, RawName, RawNames
 from streamproc.stages.graph.resolver import RULES, SYMLINKS, Resolver, add_symlink

@@ -25,7 +25,7 @@ from streamproc.naming.servers import (
     kind_of,
 )
 from streamproc.naming.staging import is_staging
-from streamproc.stages.graph.claim_index import stored_claims
+from streamproc.stages.graph.claim_reader import stored_claims
 from streamproc.stages.graph.raw_names import RAW_NAMES
 from streamproc.stages.graph.reresolve import start_pass
 from streamproc.stages.graph.resolver import SYMLINKS

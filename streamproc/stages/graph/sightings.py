@@ -19,7 +19,8 @@ from streamproc.model.datasets import Ref
 from streamproc.model.messages import Sighted
 from streamproc.model.sightings import Sighting, decode_sightings
 from streamproc.stages import scrub
-from streamproc.stages.graph.claim_index import INDEXED_CLAIMS, ClaimIndex
+from streamproc.stages.graph.claim_index import ClaimIndex
+from streamproc.stages.graph.claim_reader import INDEXED_CLAIMS
 from streamproc.stages.graph.sighted_names import SightedNames, uses_in
 from streamproc.stages.graph.tables import EDGES
 from streamproc.state.keys import number_key, slot_key

@@ -30,7 +30,8 @@ from streamproc.stages.contract import Output
 from streamproc.stages.graph import history, rebuild, reresolve
 from streamproc.stages.graph.alert_tables import note_changed_schemas
 from streamproc.stages.graph.binding import Binder, is_binding
-from streamproc.stages.graph.claim_index import ClaimIndex, ClaimReader
+from streamproc.stages.graph.claim_index import ClaimIndex
+from streamproc.stages.graph.claim_reader import ClaimReader
 from streamproc.stages.graph.corrections import Corrections
 from streamproc.stages.graph.dataset_facts import FactHandler, handler_types
 from streamproc.stages.graph.edges import EdgeWriter

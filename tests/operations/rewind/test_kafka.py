@@ -19,7 +19,7 @@ from streamproc.model.messages import Linked
 from streamproc.model.records import Record
 from streamproc.model.reports import Symlink
 from streamproc.operations.lanes.open import open_lanes
-from streamproc.stages.graph.claim_index import INDEXED_CLAIMS
+from streamproc.stages.graph.claim_reader import INDEXED_CLAIMS
 from streamproc.stages.graph.resolver import SYMLINKS
 from streamproc.stages.ingest.stage import IngestStage
 from streamproc.state.folder import open_database

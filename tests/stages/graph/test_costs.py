@@ -11,7 +11,7 @@ from streamproc.model.times import Duration
 from streamproc.queries.graph import explain_edge
 from streamproc.queries.graph.view import GraphView
 from streamproc.stages.graph import edges, shares
-from streamproc.stages.graph.claim_index import ClaimReader
+from streamproc.stages.graph.claim_reader import ClaimReader
 from tests.support.driver import DAY_MS, MemoryStore, Pipeline
 from tests.support.events import LAKE, dataset, run_event
 

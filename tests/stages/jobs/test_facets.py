@@ -7,7 +7,7 @@ import pytest
 from streamproc.config.settings import Config, Source
 from streamproc.model.datasets import Dataset
 from streamproc.model.times import Duration
-from streamproc.stages.graph.claim_index import is_dropped
+from streamproc.stages.graph.claim_reader import is_dropped
 from streamproc.stages.jobs.slots import SLOTS
 from tests.support.driver import DAY_MS, Pipeline
 from tests.support.events import METASTORE, dataset, run_event
