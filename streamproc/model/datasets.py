@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import lru_cache
+from operator import attrgetter
 from typing import Literal
 
 from msgspec import Struct
@@ -57,12 +58,17 @@ class Link(Struct, frozen=True, order=True, array_like=True, gc=False):
         return self.kind == "indirect" and self.masking and self.target != WHOLE_TABLE
 
 
+_is_masking = attrgetter("masking")
+
+
 def merge_links(links: Iterable[Link]) -> tuple[Link, ...]:
     """Sort links, one per pair of columns and kind.
 
     A link stays masking only if every copy is: one clear path is enough to leak a value.
     """
     distinct = sorted(set(links))
+    if not any(map(_is_masking, distinct)):
+        return tuple(distinct)
     # A clear link sorts just before its masking copy.
     return tuple(
         link

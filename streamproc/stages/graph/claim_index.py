@@ -1,7 +1,7 @@
 """Changes the claims that `claim_reader` describes, and keeps their indexes."""
 
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from functools import cached_property
 from itertools import islice
 
 from streamproc.model.claims import Claim
@@ -21,8 +21,8 @@ from streamproc.stages.graph.definitions import (
 from streamproc.stages.graph.removal_reasons import RemovalCause, RemovalReason, save_removal_reason
 from streamproc.stages.graph.resolver import Resolver
 from streamproc.stages.graph.retirements import (
+    RETIREMENTS,
     add_retirement,
-    last_retirement,
 )
 from streamproc.state.keys import dataset_key, slot_key
 from streamproc.state.tables import Rows, State
@@ -83,10 +83,11 @@ class ClaimIndex(ClaimReader):
         slot = slot_key(message.claimant, message.target)
         indexed = self.indexed_at(slot)
         replaced = indexed.replaces
-        times = (indexed.run_info.time_us or 0, message.run_info.time_us or 0)
-        may_be_lone = not indexed.definition and b"#" in message.claimant
-        crosses = may_be_lone and min(times) < emptied_at(self._state, indexed.node)
-        if retired := last_retirement(self._state, indexed.claimant):
+        crosses = False
+        if not indexed.definition and b"#" in message.claimant:  # as in `is_lone_insert`
+            earlier_us = min(indexed.run_info.time_us or 0, message.run_info.time_us or 0)
+            crosses = earlier_us < emptied_at(self._state, indexed.node)
+        if retired := self._last_retirement(indexed.claimant):
             crosses |= retired.ends(indexed.run_info.time_us) != retired.ends(
                 message.run_info.time_us
             )
@@ -99,12 +100,10 @@ class ClaimIndex(ClaimReader):
                 self.take_sightings(slot)
         if indexed.replaces != replaced:
             self.to_bind[slot] = True
-        elif indexed.is_bound:
+        elif replaced or indexed.has_sql:
             self.to_bind.setdefault(slot, False)
         # The rank can change an edge only if the claimant has another slot on this node, or
         # by way of `is_staged` or `_is_emptied`.
-        if not (indexed.is_alone or indexed.is_note):
-            indexed.is_alone = not any(self._rivals(slot, indexed))
         may_be_staged = indexed.definition and self._has_notes(indexed.node)
         has_rival = not (indexed.is_alone or indexed.is_note)
         if indexed.dropped or may_be_staged or crosses or has_rival:
@@ -117,6 +116,7 @@ class ClaimIndex(ClaimReader):
     def retire(self, message: Retired) -> None:
         """The job's claims stay, so that a rerun needs only to touch them."""
         add_retirement(self._state, message)
+        self._has_retirements = True
         for slot, indexed in list(self._indexed.scan(message.claimant)):
             if not indexed.is_note and (retired := self.retirement_over(indexed)):
                 claim = self.claim_in(slot)
@@ -132,6 +132,10 @@ class ClaimIndex(ClaimReader):
         self._unindex(slot, indexed)
         indexed.node = self.resolver.node(claim.target)
         self._index(slot, indexed, claim)
+
+    def names_path(self, path: Dataset) -> bool:
+        """Whether a new symlink at a path may move some claim."""
+        return any(self._slots_by_path.scan(dataset_key(path)))
 
     def resolve_again_at(self, path: Dataset, start: bytes, limit: int) -> tuple[int, bytes | None]:
         """Resolve again up to `limit` claims that name a path.
@@ -169,21 +173,25 @@ class ClaimIndex(ClaimReader):
         self._slots_by_node(indexed).put(dataset_key(indexed.node) + slot, slot)
         for path in self._open_paths(claim):
             self._slots_by_path.put(dataset_key(path) + slot, slot)
-        if not indexed.is_note:
-            # Of several rivals, none is marked as alone. So only the first can need a change.
-            rival_slot = next(self._rivals(slot, indexed), None)
-            indexed.is_alone = rival_slot is None
-            if rival_slot and (rival := self.indexed_at(rival_slot)).is_alone:
-                rival.is_alone = False
-                self._indexed.put(rival_slot, rival)
         self._changed(slot, indexed)
 
-    def _rivals(self, slot: bytes, indexed: IndexedClaim) -> Iterator[bytes]:
-        """The claimant's other slots with lineage into the node. Its parts' share their prefix."""
-        claimants = self._same_claimants(indexed.claimant)
-        for _, other in self._lineage_slots(indexed.node, indexed.claimant):
-            if other != slot and self.indexed_at(other).claimant in claimants:
-                yield other
+    def _indexed_into(self, node: Dataset, claimant: bytes) -> dict[bytes, IndexedClaim]:
+        """Also sets `is_alone`. A new slot makes its node dirty, so none is overlooked."""
+        slots = super()._indexed_into(node, claimant)
+        owners = [self._same_claimants(each.claimant) for each in slots.values()]
+        counts = Counter(owners) if len(slots) > 1 else None
+        for (slot, indexed), owner in zip(slots.items(), owners, strict=True):
+            if indexed.is_alone != (counts is None or counts[owner] == 1):
+                indexed.is_alone = not indexed.is_alone
+                self._indexed.put(slot, indexed)
+        return slots
+
+    @cached_property
+    def _has_retirements(self) -> bool:
+        return any(self._state[RETIREMENTS].scan())
+
+    def _last_retirement(self, claimant: bytes) -> Retired | None:
+        return super()._last_retirement(claimant) if self._has_retirements else None
 
     def _unindex(self, slot: bytes, indexed: IndexedClaim) -> None:
         self._indexed.delete(slot)
@@ -200,4 +208,4 @@ class ClaimIndex(ClaimReader):
 
     def _open_paths(self, claim: Claim) -> set[Dataset]:
         refs = (claim.target, *(each.source for each in claim.inputs))
-        return {path for ref in refs if (path := self.resolver.open_path(ref))}
+        return {path for ref in refs if (path := self.resolver.resolve(ref).open_path)}

@@ -15,7 +15,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from streamproc.model.claims import IN_ENVIRONMENT, Claim, ClaimedInput
-from streamproc.model.datasets import Dataset, Job
+from streamproc.model.datasets import Dataset, Job, Link
 from streamproc.model.drops import is_soon_after
 from streamproc.model.messages import Retired, RunInfo
 from streamproc.model.reports import FROM_TEXT, Input, TablePattern
@@ -56,7 +56,7 @@ class IndexedClaim(Struct, array_like=True):
     sightings: list[bytes] = field(default_factory=list)
     """Those of the latest reruns, encoded, until there are enough for a row in `sightings`."""
     is_alone: bool = False
-    """Its claimant is known to have no other slot with lineage into the node."""
+    """When the node's edges were last computed, its claimant had no other lineage into it."""
 
     @property
     def replaces(self) -> bool:
@@ -115,6 +115,8 @@ class ClaimReader:
         self.resolver = resolver or Resolver(state)
         self._indexed = state[INDEXED_CLAIMS]
         self._claims = state[CLAIMS]
+        metastore = self.resolver.corrections.hive_metastore
+        self._hive_prefixes = [text_key("job", metastore), _DEFAULT_HIVE_JOB] if metastore else []
 
     def live(self, node: Dataset, claimant: bytes = b"") -> Iterator[tuple[IndexedClaim, Claim]]:
         """The claims that make a node's edges: for each claimant, those of the highest rank.
@@ -126,9 +128,28 @@ class ClaimReader:
         A definition of the node does not count once any job has made a newer one that differs,
         unless it was of a staging table. Nor does a claim from before its job was retired.
         """
+        slots = self._indexed_into(node, claimant)
+        counting = None
+        for slot, indexed in slots.items() if len(slots) == 1 else self._newest(slots):
+            if self.retirement_over(indexed):
+                continue
+            if _IN_ENVIRONMENT in slot and self._is_retracted(indexed):
+                continue
+            if indexed.definition:
+                counting = counting or digests_that_count(self._state, node)
+                if not agrees(indexed.definition, counting) and not self.is_staged(indexed):
+                    continue
+            claim = self.claim_in(slot)
+            if not (is_lone_insert(indexed, claim) and self._is_emptied(indexed)):
+                yield indexed, claim
+
+    def _indexed_into(self, node: Dataset, claimant: bytes) -> dict[bytes, IndexedClaim]:
+        return {slot: self.indexed_at(slot) for _, slot in self._lineage_slots(node, claimant)}
+
+    def _newest(self, on_node: dict[bytes, IndexedClaim]) -> Iterator[tuple[bytes, IndexedClaim]]:
+        """The slots that no other of the same claimant outranks."""
         by_claimant: dict[tuple[bytes, str], dict[bytes, IndexedClaim]] = defaultdict(dict)
-        for _, slot in self._lineage_slots(node, claimant):
-            indexed = self.indexed_at(slot)
+        for slot, indexed in on_node.items():
             part = indexed.run_info.part
             environment = slot.partition(_IN_ENVIRONMENT)[2]
             own = self._same_claimants(indexed.claimant)[0] + environment
@@ -142,26 +163,15 @@ class ClaimReader:
         for (own, part), run in list(newest.items()):
             if part == run.pipeline != FROM_TEXT and run.rank > newest.get((own, ""), run).rank:
                 newest[own, ""] = run
-        counting = None
         for key, slots in by_claimant.items():
             top = newest[key]
             for slot, indexed in slots.items():
-                if self.retirement_over(indexed):
-                    continue
                 run = indexed.run_info
                 yields = run.pipeline == FROM_TEXT or (run.pipeline and indexed.definition)
                 if yields and unnamed.get(key[0], b"") > top.rank:
                     continue
-                if _IN_ENVIRONMENT in slot and self._is_retracted(indexed):
-                    continue
-                if indexed.definition:
-                    counting = counting or digests_that_count(self._state, node)
-                    if not agrees(indexed.definition, counting) and not self.is_staged(indexed):
-                        continue
                 if run.rank == top.rank or (run.parent and run.parent == top.parent):
-                    claim = self.claim_in(slot)
-                    if not (is_lone_insert(indexed, claim) and self._is_emptied(indexed)):
-                        yield indexed, claim
+                    yield slot, indexed
 
     def _is_retracted(self, indexed: IndexedClaim) -> bool:
         """Whether its job has since stated that it has no inputs, which is of no environment."""
@@ -173,8 +183,11 @@ class ClaimReader:
 
     def retirement_over(self, indexed: IndexedClaim) -> Retired | None:
         """The retirement that has ended a claim, if one has."""
-        retired = last_retirement(self._state, indexed.claimant)
+        retired = self._last_retirement(indexed.claimant)
         return retired if retired and retired.ends(indexed.run_info.time_us) else None
+
+    def _last_retirement(self, claimant: bytes) -> Retired | None:
+        return last_retirement(self._state, claimant)
 
     def retired_claims(self) -> Iterator[tuple[IndexedClaim, Claim]]:
         """Every claim with lineage that a retirement has ended."""
@@ -224,11 +237,10 @@ class ClaimReader:
 
     def _same_claimants(self, claimant: bytes) -> tuple[bytes, ...]:
         """A Hive job is one, whether its records were given a metastore or joined it later."""
-        if metastore := self.resolver.corrections.hive_metastore:
-            prefixes = (text_key("job", metastore), _DEFAULT_HIVE_JOB)
-            for prefix in prefixes:
-                if claimant.startswith(prefix):
-                    return tuple(each + claimant.removeprefix(prefix) for each in prefixes)
+        for prefix in self._hive_prefixes:
+            if claimant.startswith(prefix):
+                metastore, default = self._hive_prefixes
+                return metastore + claimant[len(prefix) :], default + claimant[len(prefix) :]
         return (claimant,)
 
     def _in_metastore(self, claim: Claim) -> Claim:
@@ -250,13 +262,16 @@ class ClaimReader:
         rules = self.resolver.corrections.rules
         if target.ignored or rules.ignores_job(claim.job.namespace, claim.job.name):
             return
+        fold_target = column_fold(target.node.namespace) or str
         for claimed in claim.inputs:
             source = self.resolver.resolve(claimed.source)
-            links = claimed.links
-            if fold := column_fold(source.node.namespace):
-                links = tuple(replace(link, source=fold(link.source)) for link in links)
-            if fold := column_fold(target.node.namespace):
-                links = tuple(replace(link, target=fold(link.target)) for link in links)
+            fold = column_fold(source.node.namespace) or str
+            links = tuple(
+                [
+                    Link(fold(n.source), fold_target(n.target), n.kind, n.masking)
+                    for n in claimed.links
+                ]
+            )
             kept = self.resolver.corrections.unsuppressed(source.node, target.node, links)
             if kept is not None and not source.ignored:
                 yield claimed, Input(source.node, kept)

@@ -71,6 +71,8 @@ class Corrections:
         return None
 
     def rewritten(self, dataset: Dataset) -> Dataset:
+        if not self.rules.rewrites:
+            return dataset
         namespace, name = rewritten(self.rules.rewrites, dataset.namespace, dataset.name)
         if namespace != dataset.namespace:
             return self.aliased(normalize(namespace, name))
@@ -84,14 +86,16 @@ class Corrections:
 
     def ignores(self, dataset: Dataset, *, is_read: bool = False) -> bool:
         """Whether `naming.ignore` lists it, or it is a staging folder."""
-        is_folder = is_staging(dataset) or (not is_read and may_be_staging(dataset))
-        return is_folder or any(_matches(each, dataset) for each in self.rules.ignore)
+        if is_staging(dataset) or (not is_read and may_be_staging(dataset)):
+            return True
+        patterns = self.rules.ignore
+        return bool(patterns) and any(_matches(each, dataset) for each in patterns)
 
     def disregards(self, path: Dataset, table: Dataset) -> bool:
         """Whether `naming.disregard_symlinks` rules out a symlink from this path to this table."""
-        return any(
-            _matches(rule.path, path) and _matches(rule.table, table)
-            for rule in self.rules.disregard_symlinks
+        rules = self.rules.disregard_symlinks
+        return bool(rules) and any(
+            _matches(rule.path, path) and _matches(rule.table, table) for rule in rules
         )
 
     def unsuppressed(

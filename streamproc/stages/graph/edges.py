@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from itertools import chain
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -73,13 +74,14 @@ class EdgeWriter:
         self._edges = state[EDGES]
         self._downstream = state[DOWNSTREAM]
         self._removed = state[REMOVED]
+        self._added = state[ADDED]
+        self._degrees = state[DEGREES]
 
     def replace(self, target: Dataset, shares: Mapping[bytes, Share]) -> list[EdgeChange]:
         """Make a target's edges the union of all its shares, and return what changed."""
-        inputs = [each for share in shares.values() for each in share]
-        stored = {edge.source: edge for _, edge in self._edges.scan(dataset_key(target))}
+        stored = {edge.source: edge for edge in self._edges_into(target)}
         edges = merged_edges(target, shares, stored)
-        changed_jobs = self._update_target_jobs(target, inputs)
+        changed_jobs = self._update_target_jobs(target, shares)
         if are_many(shares):
             edges = [edge.cut() for edge in edges]
             replace_shares(self._state, target, shares)
@@ -115,6 +117,13 @@ class EdgeWriter:
         deltas = (_delta(op, old, edge),)
         history.append(self._state, history.TargetChange(self._now_ms, edge.target, deltas, ()))
         return True
+
+    def _edges_into(self, target: Dataset) -> list[Edge]:
+        key = dataset_key(target)
+        # Either row would do, but a repair may have lost one.
+        if self._state[TARGET_JOBS].get(key) is None and self._degrees.get(key) is None:
+            return []
+        return [edge for _, edge in self._edges.scan(key)]
 
     def _write(
         self, target: Dataset, pairs: list[tuple[Edge | None, Edge]], changed_jobs: tuple[Job, ...]
@@ -159,40 +168,39 @@ class EdgeWriter:
             self._edges.delete(target + source)
             self._downstream.delete(source + target)
             self._removed.put(target + source, Removal(edge.version, self._now_ms, reason))
-            self._state[ADDED].delete(target + source)
+            self._added.delete(target + source)
             self._change_degrees(edge, -1)
             return
         self._edges.put(target + source, edge)
         if op == "add":
             self._downstream.put(source + target, edge.target)
-            self._state[ADDED].put(target + source, self._now_ms)
+            self._added.put(target + source, self._now_ms)
             self._change_degrees(edge, 1)
 
     def _change_degrees(self, edge: Edge, change: int) -> None:
         """Count an edge at both its ends. A node is in `NODES` while its count is above zero."""
-        nodes = self._state[NODES]
-        degrees = self._state[DEGREES]
         for node in (edge.source, edge.target):
             key = dataset_key(node)
-            before = degrees.get(key) or 0
+            before = self._degrees.get(key) or 0
             if not before:
-                nodes.put(node_key(node), node)
-                size.count_node(self._state, node_key(node), 1)
+                self._state[NODES].put(by_name := node_key(node), node)
+                size.count_node(self._state, by_name, 1)
             if before + change:
-                degrees.put(key, before + change)
+                self._degrees.put(key, before + change)
             else:
-                degrees.delete(key)
-                nodes.delete(node_key(node))
-                size.count_node(self._state, node_key(node), -1)
+                self._degrees.delete(key)
+                self._state[NODES].delete(by_name := node_key(node))
+                size.count_node(self._state, by_name, -1)
 
     def _update_target_jobs(
-        self, target: Dataset, inputs: Iterable[tuple[Job, Input]]
+        self, target: Dataset, shares: Mapping[bytes, Share]
     ) -> tuple[Job, ...]:
         """Returns the jobs whose own inputs have changed."""
-        by_job: dict[Job, set[Input]] = defaultdict(set)
-        for job, each in inputs:
-            by_job[job].add(each)
-        digests = {(job, digest_of(sorted(own))) for job, own in by_job.items()}
+        by_job: dict[Job, list[Input]] = defaultdict(list)
+        inputs = chain.from_iterable(shares.values())
+        for job, each in sorted(set(inputs)) if len(shares) > 1 else inputs:
+            by_job[job].append(each)
+        digests = {(job, digest_of(own)) for job, own in by_job.items()}
         rows = self._state[TARGET_JOBS]
         key = dataset_key(target)
         differing = digests.symmetric_difference(rows.get(key) or ())
@@ -210,7 +218,9 @@ def _op(old: Edge | None, new: Edge) -> Op:
 
 
 def _delta(op: Op, old: Edge | None, new: Edge) -> history.EdgeDelta:
-    before = set(old.columns if old else ())
+    if old is None:
+        return history.EdgeDelta(new.source, op, new.version, new.columns, ())
+    before = set(old.columns)
     added = tuple(link for link in new.columns if link not in before)
     removed = tuple(sorted(before.difference(new.columns)))
     return history.EdgeDelta(new.source, op, new.version, added, removed)

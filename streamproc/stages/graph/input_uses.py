@@ -5,6 +5,7 @@ own together with those of its groups.
 """
 
 from collections.abc import Iterator
+from functools import cached_property, lru_cache
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -16,6 +17,7 @@ from streamproc.model.messages import UsedAgain
 from streamproc.model.times import DAY_MS, day_of
 from streamproc.naming.environments import table_environment
 from streamproc.stages.graph.dataset_facts import FactHandler
+from streamproc.stages.graph.key_timers import KEYS, KeyTimers
 from streamproc.stages.graph.raw_names import name_keys_of
 from streamproc.stages.graph.schemas import Schemas, columns_used_at
 from streamproc.stages.sql_claims import columns_used
@@ -64,8 +66,10 @@ _GROUPS_OF_USE = Table("input-use-in-group", bytes, on_rebuild="merge")
 _GROUPS_BY_AGE = TimerQueue("input-use-group-by-age", bytes, on_rebuild="merge")
 """Each group, at a day no later than its `arrived_day`."""
 
-_BY_AGE = TimerQueue("input-use-by-age", tuple[bool, bytes], on_rebuild="merge")
-"""Whether a row is a job's, and its key, at a day no later than its `arrived_day`."""
+_BY_AGE = TimerQueue("input-use-by-age", KEYS, on_rebuild="merge")
+"""The key of each use and job, after one of these two bytes, no later than its `arrived_day`."""
+
+_OF_USE, _OF_JOB = b"u", b"j"
 
 
 class UsesHandler(FactHandler[Used]):
@@ -73,22 +77,28 @@ class UsesHandler(FactHandler[Used]):
 
     fact_type = Used
 
+    @cached_property
+    def _by_age(self) -> KeyTimers:
+        return KeyTimers(self.state, _BY_AGE)
+
     def store(self, fact: Used) -> None:
         today = day_of(self.now_ms)
         name_key = self.names.keep_until(fact.dataset, self._kept_until_ms(today))
-        days = tuple(sorted({min(day, today) for day in fact.days})) or (today,)
+        days = fact.days
+        if len(days) != 1 or days[0] > today:
+            days = tuple(sorted({min(day, today) for day in days})) or (today,)
         same = (fact.job, fact.kind, fact.columns, fact.feeds_itself)
         key = name_key + digest_of((*same, fact.statement) if fact.statement else same)
         row = _UseRow(replace(fact, days=days, group=b""), today)
         if known := self.state[_USES].get(key):
             row.use = _with_runs(row.use, known.use)
         else:
-            _BY_AGE.add(self.state, today, key, (False, key))
+            self._by_age.add(today, _OF_USE + key)
         if row != known:
             self.state[_USES].put(key, row)
 
         job_key, place = _job_key(fact.job), _place_of(fact.dataset.dataset)
-        _add_day_of_job(self.state, job_key, days[-1], today, (place,))
+        self._add_day_of_job(job_key, days[-1], today, (place,))
         if fact.group:
             self.state[_GROUPS_OF_USE].put(key + fact.group, fact.group)
             group = self.state[_GROUPS].get(fact.group)
@@ -98,20 +108,36 @@ class UsesHandler(FactHandler[Used]):
             places = tuple(sorted({*group.places, place})[:_MAX_PLACES])
             self.state[_GROUPS].put(fact.group, replace(group, arrived_day=today, places=places))
 
+    def add_reruns(self, message: UsedAgain) -> None:
+        groups = self.state[_GROUPS]
+        group = groups.get(message.group)
+        if group is None:  # its runs have no input
+            return
+        today, days = day_of(self.now_ms), message.days
+        if days[-1] > today:
+            days = tuple(min(day, today) for day in days)
+        group.days = _latest_days(group.days, days)
+        if group.run_id != message.run_id:
+            group.run_id = ""
+        group.arrived_day = today
+        groups.put(message.group, group)
+        self._add_day_of_job(group.job_key, days[-1], today, group.places)
+
     def expire(self, limit: int) -> bool:
         until_day = day_of(self.now_ms - self.limits.reads.ms) - 1
-        due = _BY_AGE.take(self.state, until_day, limit)
-        for is_job, key in due:
+        due = self._by_age.take(until_day, limit)
+        for timer in due:
+            is_job, key = timer.startswith(_OF_JOB), timer[1:]
             if not is_job:
                 self._take_days_of_groups(key, until_day)
             rows = self.state[_JOBS] if is_job else self.state[_USES]
             row = rows.get(key)
             if row and row.arrived_day > until_day:
-                _BY_AGE.add(self.state, row.arrived_day, key, (is_job, key))
+                self._by_age.add(row.arrived_day, timer)
             else:
                 rows.delete(key)
         # A group goes only after its uses have taken its days. None of them is due later than it.
-        return len(due) == limit or expire_rows(
+        return len(due) >= limit or expire_rows(
             self.state, _GROUPS, _GROUPS_BY_AGE, lambda row: row.arrived_day, until_day, limit
         )
 
@@ -133,42 +159,30 @@ class UsesHandler(FactHandler[Used]):
     def _kept_until_ms(self, arrived_day: int) -> int:
         return (arrived_day + 1) * DAY_MS + self.limits.reads.ms
 
+    def _add_day_of_job(
+        self, job_key: bytes, day: int, today: int, places: tuple[_Place, ...]
+    ) -> None:
+        jobs = self.state[_JOBS]
+        job = jobs.get(job_key)
+        if job is None:
+            self._by_age.add(today, _OF_JOB + job_key)
+            jobs.put(job_key, _JobRow(day, today, [(day, place) for place in places]))
+            return
+        if job.arrived_day == today and len(places) == 1 and (day, places[0]) in job.places:
+            return
+        last_days = {place: last for last, place in job.places}
+        for place in places:
+            last_days[place] = max(day, last_days.get(place, day))
+        latest = sorted(zip(last_days.values(), last_days, strict=True))[-_MAX_PLACES:]
+        row = _JobRow(max(day, job.last_day), today, latest)
+        if row != job:
+            jobs.put(job_key, row)
+
 
 FACT_HANDLERS = (UsesHandler,)
 
 
-def add_reruns(state: State, today: int, message: UsedAgain) -> None:
-    groups = state[_GROUPS]
-    group = groups.get(message.group)
-    if group is None:  # its runs have no input
-        return
-    days = message.days
-    if days[-1] > today:
-        days = tuple(min(day, today) for day in days)
-    group.days = _latest_days(group.days, days)
-    if group.run_id != message.run_id:
-        group.run_id = ""
-    group.arrived_day = today
-    groups.put(message.group, group)
-    _add_day_of_job(state, group.job_key, days[-1], today, group.places)
-
-
-def _add_day_of_job(
-    state: State, job_key: bytes, day: int, today: int, places: tuple[_Place, ...]
-) -> None:
-    jobs = state[_JOBS]
-    job = jobs.get(job_key)
-    if job is None:
-        _BY_AGE.add(state, today, job_key, (True, job_key))
-    last_days = {place: last for last, place in job.places} if job else {}
-    for place in places:
-        last_days[place] = max(day, last_days.get(place, day))
-    latest = sorted(zip(last_days.values(), last_days, strict=True))[-_MAX_PLACES:]
-    row = _JobRow(max(day, job.last_day) if job else day, today, latest)
-    if row != job:
-        jobs.put(job_key, row)
-
-
+@lru_cache(maxsize=16_384)
 def _place_of(dataset: Dataset) -> _Place:
     return dataset.namespace, table_environment(dataset)
 
@@ -184,6 +198,7 @@ def _latest_days(some: tuple[int, ...], others: tuple[int, ...]) -> tuple[int, .
     return tuple(sorted({*some, *others})[-DAYS_KEPT:])
 
 
+@lru_cache(maxsize=64)  # a job's uses come together
 def _job_key(job: Job) -> bytes:
     return text_key(job.namespace, job.name)
 

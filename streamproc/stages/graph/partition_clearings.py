@@ -5,6 +5,7 @@ that never completes must not make its datasets known, and a statement may name 
 """
 
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import chain
 
 from msgspec import Struct
@@ -58,14 +59,14 @@ class ClearingsHandler(FactHandler[Cleared]):
         rows = self.state[_CLEARINGS]
         for dataset in fact.dataset.tables or (fact.dataset.dataset,):
             for partition in fact.partitions:
-                row = dataset_key(dataset) + text_key(*chain.from_iterable(partition))
+                row = dataset_key(dataset) + _partition_key(partition)
                 stored = rows.get(row)
                 if stored is None:
                     _BY_ARRIVAL.add(self.state, self.now_ms, row, row)
                 runs = [each for each in stored.runs if each.run != fact.run] if stored else []
                 if not fact.undone:
-                    runs.append(clearing)
-                rows.put(row, _Clearings(partition, _latest(runs), self.now_ms))
+                    _add(runs, clearing)
+                rows.put(row, _Clearings(partition, runs, self.now_ms))
 
     def expire(self, limit: int) -> bool:
         until_ms = self.now_ms - self.limits.writes.ms
@@ -77,15 +78,21 @@ class ClearingsHandler(FactHandler[Cleared]):
 FACT_HANDLERS = (ClearingsHandler,)
 
 
-def _latest(runs: list[ClearingRun]) -> list[ClearingRun]:
-    """The latest few of each kind, the latest first."""
-    kept = []
-    counts: dict[ClearedBy, int] = {}
-    for each in sorted(runs, reverse=True):
-        count = counts[each.by] = counts.get(each.by, 0) + 1
-        if count <= (_UNFINISHED_KEPT if each.by == "unfinished run" else _ENDED_KEPT):
-            kept.append(each)
-    return kept
+@lru_cache(maxsize=1_024)
+def _partition_key(partition: PartitionValues) -> bytes:
+    return text_key(*chain.from_iterable(partition))
+
+
+def _add(runs: list[ClearingRun], new: ClearingRun) -> None:
+    """Keep the latest few of each kind, the latest first."""
+    runs.insert(0, new)
+    if len(runs) > 1 and new.time_us <= runs[1].time_us:
+        runs.sort(reverse=True)
+    kept = _UNFINISHED_KEPT if new.by == "unfinished run" else _ENDED_KEPT
+    if len(runs) > kept:
+        of_kind = [index for index, each in enumerate(runs) if each.by == new.by]
+        if len(of_kind) > kept:
+            del runs[of_kind[-1]]
 
 
 def clearings_of(state: State, node: Dataset) -> Iterator[tuple[PartitionValues, ClearingRun]]:

@@ -5,6 +5,7 @@ changed rule moves one row here, and every fact follows it.
 """
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 from msgspec import Struct
 
@@ -12,6 +13,7 @@ from streamproc.config.settings import Limits
 from streamproc.model.datasets import Dataset, Ref
 from streamproc.model.digests import digest_of
 from streamproc.stages.graph.edges import DEGREES
+from streamproc.stages.graph.key_timers import KEYS, KeyTimers
 from streamproc.stages.graph.resolver import Resolver
 from streamproc.stages.graph.tables import node_key
 from streamproc.state.keys import dataset_key
@@ -47,8 +49,13 @@ KNOWN = Table("known", tuple[Dataset, bytes], on_rebuild="merge")
 _NAMES_BY_PATH = Table("spelling-at", bytes, on_rebuild="merge")
 """By `dataset_key(path)` and name key: the key of each name that a new symlink there may move."""
 
-_NAMES_BY_AGE = TimerQueue("spelling-by-age", bytes, on_rebuild="merge")
+_NAMES_BY_AGE = TimerQueue("spelling-by-age", KEYS, on_rebuild="merge")
 """Each name's key, at the time from which its age is counted. `forget` moves it on when due."""
+
+
+@lru_cache(maxsize=16_384)
+def name_key_of(ref: Ref) -> bytes:
+    return digest_of(ref)
 
 
 class RawNames:
@@ -59,6 +66,7 @@ class RawNames:
         self._resolver = resolver
         self._now_ms = now_ms
         self._names = state[RAW_NAMES]
+        self._by_age = KeyTimers(state, _NAMES_BY_AGE)
         self.changed: set[Dataset] = set()
         """The nodes whose schemas may have changed, as when they have gained or lost a name."""
         self.described: set[Dataset] = set()
@@ -66,14 +74,13 @@ class RawNames:
 
     def add(self, ref: Ref) -> tuple[bytes, RawName]:
         """Record that a name is in use, and return its key and its row."""
-        key = digest_of(ref)
+        key = name_key_of(ref)
         name = self._names.get(key)
         if name is None:
-            node = self._resolver.node(ref)
-            path = self._resolver.open_path(ref)
-            name = RawName(ref, node, path, self._now_ms)
+            resolved = self._resolver.resolve(ref)
+            name = RawName(ref, resolved.node, resolved.open_path, self._now_ms)
             self._index(key, name)
-            _NAMES_BY_AGE.add(self._state, self._now_ms, key, key)
+            self._by_age.add(self._now_ms, key)
         elif self._now_ms - name.last_seen_ms >= _RESOLUTION_MS:
             name.last_seen_ms = self._now_ms
             self._names.put(key, name)
@@ -89,7 +96,7 @@ class RawNames:
 
     def keep_longer(self, ref: Ref, until_ms: int) -> None:
         """Keep a name at least until then, if it is still kept, though no fact has named it."""
-        key = digest_of(ref)
+        key = name_key_of(ref)
         name = self._names.get(key)
         if name and name.kept_until_ms < until_ms:
             name.kept_until_ms = until_ms + _RESOLUTION_MS
@@ -109,7 +116,7 @@ class RawNames:
         before, name.node = name.node, self._resolver.node(name.ref)
         if name.node != before:
             self.changed |= {before, name.node}
-        name.path = self._resolver.open_path(name.ref)
+        name.path = self._resolver.resolve(name.ref).open_path
         self._index(key, name)
 
     def resolve_again_at(self, path: Dataset) -> None:
@@ -122,7 +129,7 @@ class RawNames:
         Returns their keys, and whether more may be due.
         """
         until_ms = self._now_ms - limits.names_ms
-        due = _NAMES_BY_AGE.take(self._state, until_ms, limit)
+        due = self._by_age.take(until_ms, limit)
         forgotten = []
         for key in due:
             name = self._names.get(key)
@@ -130,11 +137,11 @@ class RawNames:
                 continue
             age_from_ms = self._age_from_ms(name, limits)
             if age_from_ms > until_ms:
-                _NAMES_BY_AGE.add(self._state, age_from_ms, key, key)
+                self._by_age.add(age_from_ms, key)
             else:
                 self._unindex(key, name)
                 forgotten.append(key)
-        return forgotten, len(due) == limit
+        return forgotten, len(due) >= limit
 
     def _age_from_ms(self, name: RawName, limits: Limits) -> int:
         """The time `limits.names_ms` before the name may be forgotten."""

@@ -50,12 +50,19 @@ def adopt(state: State, corrections: Corrections) -> bool:
             state[JOINS].put(b"", joins)
         else:
             state[JOINS].delete(b"")
-        start_pass(state)
+        _start_unless_empty(state)
     if rules == stored_rules(state):
         return False
     state[RULES].put(b"", rules)
-    start_pass(state)
+    _start_unless_empty(state)
     return any(state[INDEXED_CLAIMS].scan())
+
+
+def _start_unless_empty(state: State) -> None:
+    """A lane's first batch is resolved with the new corrections anyway."""
+    tables: list[Table[Any]] = [INDEXED_CLAIMS, SYMLINKS, TARGET_JOBS, RAW_NAMES, SIGHTED_SLOTS]
+    if is_re_resolving(state) or any(any(state[table].scan()) for table in tables):
+        start_pass(state)
 
 
 def start_pass(state: State) -> None:
@@ -83,13 +90,12 @@ def continue_pass(
     cursor = state[_CURSOR].get(b"")
     if cursor is None:
         return
-    corrections = claims.resolver.corrections
     steps: list[tuple[Table[Any], Callable[[bytes, Any], object]]] = [
         # These two indexes have keys that the old rules made.
         (SLOTS_BY_PATH, lambda key, _: state[SLOTS_BY_PATH].delete(key)),
-        (SYMLINKS_AT, lambda key, _: unindex_symlinks(state, key)),
+        (SYMLINKS_AT, lambda key, _: unindex_symlinks(state, claims.resolver, key)),
         # Symlinks come before the claims and names that are resolved through them.
-        (SYMLINKS, lambda _, symlink: index_symlink(state, corrections, symlink)),
+        (SYMLINKS, lambda _, symlink: index_symlink(state, claims.resolver, symlink)),
         (INDEXED_CLAIMS, lambda slot, _: claims.resolve_again(slot)),
         # After a rebuild, a target may have edges and no claim.
         (TARGET_JOBS, lambda key, _: claims.dirty.setdefault(Dataset(*text_parts(key)), set())),

@@ -55,15 +55,19 @@ RESOLVER_TABLES = (RULES, JOINS, SYMLINKS_AT, _MORE_SYMLINKS_AT)
 _MANY_TABLES = 8
 """A path with this many tables stays a path, whatever was renamed."""
 
+_CACHED_NAMES = 16_384
+
 
 class Resolution(Struct, frozen=True):
-    """The node that a name means, and how it got there."""
+    """The node that a name means."""
 
     node: Dataset
-    steps: tuple[str, ...]
-    """A phrase for each rule or symlink that applied."""
     ignored: bool
     """The node is kept out of the graph, by `naming.ignore` or as a staging folder."""
+    open_path: Dataset | None
+    """The path whose symlinks decide the node, if a later one could change that."""
+    steps: tuple[str, ...] = ()
+    """From `Resolver.explain`: a phrase for each rule or symlink that applied."""
 
 
 def stored_rules(state: State) -> Naming:
@@ -77,63 +81,73 @@ def stored_corrections(state: State, rules: Naming | None = None) -> Corrections
 
 
 class Resolver:
-    """Resolves names to nodes. It changes nothing."""
+    """Resolves names to nodes, and remembers its answers. It changes no row."""
 
     def __init__(self, state: State, corrections: Corrections | None = None) -> None:
         """With no `corrections`, it uses the rules that the state stores."""
         self.corrections = corrections or stored_corrections(state)
         self._symlinks_at = state[SYMLINKS_AT]
         self._more_symlinks_at = state[_MORE_SYMLINKS_AT]
+        self._resolved: dict[Ref, Resolution] = {}
 
     def node(self, ref: Ref) -> Dataset:
         return self.resolve(ref).node
 
     def explain(self, dataset: Dataset) -> Resolution:
         """Resolve a name that comes from no run, such as one that a user typed."""
-        return self.resolve(Ref(dataset))
+        return self._resolve(Ref(dataset), explains=True)
 
     def resolve(self, ref: Ref) -> Resolution:
+        resolved = self._resolved.get(ref)
+        if resolved is None:
+            if len(self._resolved) == _CACHED_NAMES:
+                self.forget()
+            resolved = self._resolved[ref] = self._resolve(ref)
+        return resolved
+
+    def forget(self) -> None:
+        """Call it when a symlink has been indexed or unindexed."""
+        self._resolved.clear()
+
+    def _resolve(self, ref: Ref, *, explains: bool = False) -> Resolution:
         """Apply mounts, aliases, symlinks and rewrites, in that order.
 
         Rewrites come last, so that each dated path still finds its own dated table.
         """
         rules = self.corrections
-        steps = []
         mounted = rules.mounted(ref.dataset)
-        if mounted != ref.dataset:
-            steps.append(f"naming.mounts makes it {mounted}")
-        name = rules.aliased(mounted)
-        if name != mounted:
-            steps.append(f"{self._why_renamed(mounted, name)} makes it {name}")
-        if is_path(name) or ref.tables or in_query_engine(name):
-            table, why = self._table(ref, name)
-            if why:
-                steps.append(why)
-            name = table or name
+        name = aliased = rules.aliased(mounted)
+        why_table = open_path = None
+        may_be_linked = is_path(aliased) or in_query_engine(aliased)
+        if may_be_linked or ref.tables:
+            own = self._own_tables(ref, aliased)
+            table, why_table = self._table(ref, aliased, own)
+            name = table or aliased
+            if may_be_linked and len(own) != 1:
+                open_path = aliased
+            elif may_be_linked and in_query_engine(own[0]):
+                open_path = own[0]
         node = rules.rewritten(name)
-        if node != name:
-            steps.append(f"naming.rewrites makes it {node}")
         is_read = may_be_staging(name) and bool(self._symlinks(name))
-        ignored = rules.ignores(name, is_read=is_read) or rules.ignores(node, is_read=is_read)
-        if ignored:
-            steps.append(f"{rules.why_ignored(name)} keeps it out of the graph")
-        return Resolution(node, tuple(steps), ignored)
+        ignored = rules.ignores(name, is_read=is_read) or (
+            node != name and rules.ignores(node, is_read=is_read)
+        )
+        if not explains:
+            return Resolution(node, ignored, open_path)
+        steps = (
+            mounted != ref.dataset and f"naming.mounts makes it {mounted}",
+            aliased != mounted and f"{self._why_renamed(mounted, aliased)} makes it {aliased}",
+            why_table,
+            node != name and f"naming.rewrites makes it {node}",
+            ignored and f"{rules.why_ignored(name)} keeps it out of the graph",
+        )
+        return Resolution(node, ignored, open_path, tuple(each for each in steps if each))
 
     def _why_renamed(self, given: Dataset, name: Dataset) -> str:
         if joined(given, self.corrections.joins) != given:
             is_hive = given.namespace == DEFAULT_HIVE
             return "the metastore of Hive's records" if is_hive else "the only server that fits"
         return "its usual spelling" if name == in_usual_spelling(given) else "naming.aliases"
-
-    def open_path(self, ref: Ref) -> Dataset | None:
-        """The path whose symlinks decide this name's node, if a later one could change that."""
-        path = self.corrections.located(ref.dataset)
-        if not (is_path(path) or in_query_engine(path)):
-            return None
-        own = self._own_tables(ref, path)
-        if len(own) != 1:
-            return path
-        return own[0] if in_query_engine(own[0]) else None
 
     def tables_at(self, path: Dataset) -> tuple[Dataset, ...]:
         """The tables that symlinks put at a path. Weak ones count only where there is no other."""
@@ -153,13 +167,15 @@ class Resolver:
                 if len(tables) > 1:
                     yield path, tables
 
-    def _table(self, ref: Ref, path: Dataset) -> tuple[Dataset | None, str | None]:
+    def _table(
+        self, ref: Ref, path: Dataset, own: list[Dataset]
+    ) -> tuple[Dataset | None, str | None]:
         """The one table at a path, if there is one, and a phrase that explains the result.
 
         The run's own symlink comes first, then other runs' strong symlinks, then
         `naming.warehouses`, then weak symlinks.
         """
-        own = self._shared_names(self._own_tables(ref, path))
+        own = self._shared_names(own)
         if len(own) == 1:
             return own[0], f"its run says that it is the table {own[0]}"
         renamed_to = {self.corrections.aliased(table) for table in ref.renamed_to}
@@ -201,24 +217,26 @@ class Resolver:
         return [link for link in links if not self.corrections.disregards(link.path, link.table)]
 
 
-def add_symlink(state: State, corrections: Corrections, symlink: Symlink) -> list[Dataset]:
+def add_symlink(state: State, resolver: Resolver, symlink: Symlink) -> list[Dataset]:
     """Store a symlink. If it is new, returns the paths whose names must be resolved again."""
     symlinks = state[SYMLINKS]
     key = _symlink_key(symlink)
     if symlinks.get(key):
         return []
     symlinks.put(key, symlink)
-    return index_symlink(state, corrections, symlink)
+    return index_symlink(state, resolver, symlink)
 
 
-def index_symlink(state: State, corrections: Corrections, symlink: Symlink) -> list[Dataset]:
+def index_symlink(state: State, resolver: Resolver, symlink: Symlink) -> list[Dataset]:
     """Add a symlink to `SYMLINKS_AT`. Returns the paths that may now resolve differently."""
+    corrections = resolver.corrections
     path = corrections.located(symlink.path)
     located = Symlink(path, corrections.aliased(symlink.table), symlink.weak)
     if (path == located.table and not may_be_staging(path)) or not _add_to_row(
         state, corrections, located
     ):
         return []
+    resolver.forget()
     if in_query_engine(located.table):
         state[_PATHS_OF].put(dataset_key(located.table) + dataset_key(path), path)
     moved = [path]
@@ -247,6 +265,9 @@ def _add_to_row(state: State, corrections: Corrections, located: Symlink) -> boo
     known = state[SYMLINKS_AT].get(key) or ()
     if located in known:
         return False
+    if len(known) < _MANY_TABLES:
+        state[SYMLINKS_AT].put(key, tuple(sorted((*known, located))))
+        return True
     listed = []
     counts: Counter[tuple[bool, bool]] = Counter()
     for link in (*known, located):
@@ -262,8 +283,9 @@ def _add_to_row(state: State, corrections: Corrections, located: Symlink) -> boo
     return True
 
 
-def unindex_symlinks(state: State, path_key: bytes) -> None:
+def unindex_symlinks(state: State, resolver: Resolver, path_key: bytes) -> None:
     """Undo `index_symlink` for all the symlinks at a path."""
+    resolver.forget()
     state[SYMLINKS_AT].delete(path_key)
     for key, _ in list(state[_MORE_SYMLINKS_AT].scan(path_key)):
         state[_MORE_SYMLINKS_AT].delete(key)

@@ -102,7 +102,7 @@ class GraphScrub:
         if is_scrubbed(symlink):
             return False
         self._state[SYMLINKS].delete(key)
-        add_symlink(self._state, self._resolver.corrections, scrubbed(symlink))
+        add_symlink(self._state, self._resolver, scrubbed(symlink))
         reresolve.start_pass(self._state)
         return True
 

@@ -13,7 +13,7 @@ from itertools import chain, groupby, islice
 from streamproc.model.claims import Claim
 from streamproc.model.dataset_facts import DatasetFact
 from streamproc.model.datasets import Ref
-from streamproc.model.messages import Claimed, GraphMessage, Linked, Touched, UsedAgain
+from streamproc.model.messages import Claimed, GraphMessage, Linked
 from streamproc.naming.credentials import address_without_credentials
 from streamproc.naming.joins import MAX_QUALIFIERS, MAX_SERVERS, Servers, qualifier_of
 from streamproc.naming.servers import (
@@ -44,7 +44,7 @@ def known_servers(state: State) -> Servers:
 def note_servers(state: State, batch: Sequence[GraphMessage], *, upgrading: bool) -> Servers:
     """Add a batch's servers, and return all. `upgrading` marks the first batch of an old state."""
     stored = known_servers(state)
-    refs: Iterable[Ref] = list(_refs_of_messages(batch))
+    refs = _refs_of_messages(batch)
     found = _servers_in(refs)
     if not stored and (found or upgrading):
         # Once, for a state of an earlier format or a rebuilt one.
@@ -100,16 +100,16 @@ def _servers_in(refs: Iterable[Ref]) -> defaultdict[str, set[tuple[str, ...]]]:
     return servers
 
 
-def _refs_of_messages(batch: Sequence[GraphMessage]) -> Iterator[Ref]:
+def _refs_of_messages(batch: Sequence[GraphMessage]) -> set[Ref]:
+    refs = set()
     for message in batch:
-        if type(message) in (Touched, UsedAgain):  # nearly all, and they name nothing new
-            continue
-        if isinstance(message, Claimed):
-            yield from _refs_of_claim(message.claim)
-        elif isinstance(message, Linked):
-            yield Ref(message.symlink.table)
-        elif isinstance(message, DatasetFact):
-            yield message.dataset
+        if isinstance(message, DatasetFact):
+            refs.add(message.dataset)
+        elif type(message) is Claimed:
+            refs.update(_refs_of_claim(message.claim))
+        elif type(message) is Linked:
+            refs.add(Ref(message.symlink.table))
+    return refs
 
 
 def _refs_of_claim(claim: Claim) -> Iterable[Ref]:

@@ -54,6 +54,8 @@ def is_crowded(state: State, target: Dataset) -> bool:
 
 def are_many(shares: Mapping[bytes, Share]) -> bool:
     """Whether these shares make their target crowded."""
+    if len(shares) == 1 and sum(map(len, shares.values())) <= MAX_JOBS_IN_CHANGE:
+        return False
     if len({job for share in shares.values() for job, _ in share}) > MAX_JOBS_IN_CHANGE:
         return True
     return len(shares) > 1 and sum(map(len, shares.values())) > _CROWDED_INPUTS

@@ -3,6 +3,7 @@
 The rows are under the name that the run gave, so a symlink or a naming rule moves only that name.
 """
 
+from binascii import hexlify
 from collections.abc import Iterator
 from typing import Literal
 
@@ -10,10 +11,10 @@ from msgspec import Struct
 
 from streamproc.model.claims import Claim
 from streamproc.model.datasets import Dataset, Ref
-from streamproc.model.digests import digest_of
+from streamproc.stages.graph.raw_names import name_key_of
 from streamproc.stages.graph.resolver import Resolver
 from streamproc.stages.graph.tables import node_key
-from streamproc.state.keys import dataset_key, text_key
+from streamproc.state.keys import dataset_key
 from streamproc.state.tables import State, Table
 
 Role = Literal["t", "s"]
@@ -56,8 +57,8 @@ def uses_in(claim: Claim) -> dict[bytes, Ref]:
     if sql := claim.sql:
         sources.update(each.source for each in sql.reported)
         sources.update(each.ref(name) for each in sql.statements for name in each.statement.sources)
-    roles = [(claim.target, b"t"), *((source, b"s") for source in sources)]
-    return {text_key(digest_of(ref).hex()) + role: ref for ref, role in roles}
+    roles = [(claim.target, b"\0t"), *((source, b"\0s") for source in sources)]
+    return {hexlify(name_key_of(ref)) + role: ref for ref, role in roles}
 
 
 class SightedNames:
@@ -85,7 +86,8 @@ class SightedNames:
             self.resolve_again(key)
 
     def _index(self, key: bytes, ref: Ref) -> None:
-        name = _Name(ref, self._resolver.node(ref), self._resolver.open_path(ref))
+        resolved = self._resolver.resolve(ref)
+        name = _Name(ref, resolved.node, resolved.open_path)
         self._state[SIGHTED_NAMES].put(key, name)
         self._state[BY_NODE].put(dataset_key(name.node) + key, (name.node, key))
         self._state[BY_NAME].put(node_key(name.node) + key, name.node)

@@ -37,6 +37,7 @@ _LATEST = 2**62
 _INVERTED = bytes(reversed(range(256)))
 
 _order: Callable[[Sighting], tuple[int, bytes]] = attrgetter("at_us", "run_info.rank")
+_is_retracted: Callable[[Sighting], bool] = attrgetter("retracted")
 
 
 class SightedSlot(Struct, array_like=True):
@@ -187,9 +188,10 @@ class SightingWriter:
             if (slot := self._slots.get(key)) is None:
                 continue
             changes = _decoded(encoded)
-            digests = {each.digest for each in changes}
-            lacking = {each for each in digests if each and not self._has_claim(key, each)}
-            if changes := [each for each in changes if each.digest not in lacking]:
+            for digest in {each.digest for each in changes}:
+                if digest and self._state[_CLAIMS].get(key + digest) is None:
+                    changes = [each for each in changes if each.digest != digest]
+            if changes:
                 self._insert(key, slot, changes)
             horizon_us = slot.newest_us - history_us
             # With some slack, since trimming reads all of the slot's rows.
@@ -228,9 +230,6 @@ class SightingWriter:
                 self._delete(key, slot)
         return len(due) == limit
 
-    def _has_claim(self, key: bytes, digest: bytes) -> bool:
-        return self._state[_CLAIMS].get(key + digest) is not None
-
     def _has_lineage(self, claimant: bytes) -> bool:
         return any(not each.target.is_note for _, each in self._slots.scan(claimant))
 
@@ -260,8 +259,11 @@ class SightingWriter:
         if oldest.at_us <= slot.newest_us and slot.sightings:
             older = self._rows.scan(key, start=key + _row_key(newest))
             rows = list(takewhile(lambda row: _order(row[1][0]) >= _order(oldest), older))
-        stored = (each for _, row in rows for each in row)
-        self._replace_rows(key, slot, rows, list(_applied(stored, changes)))
+        if rows or any(map(_is_retracted, changes)):
+            merged = list(_applied((each for _, row in rows for each in row), changes))
+        else:
+            merged = [*dict(zip(map(_order, in_order), in_order, strict=True)).values()][::-1]
+        self._replace_rows(key, slot, rows, merged)
         slot.whole_from_us = min(slot.whole_from_us, oldest.at_us or _LATEST)
         slot.newest_us = max(slot.newest_us, newest.at_us)
 

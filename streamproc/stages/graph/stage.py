@@ -3,11 +3,12 @@
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from itertools import groupby
 from typing import Any
 
 from streamproc.config.settings import Config
 from streamproc.model.dataset_facts import Described
-from streamproc.model.datasets import Dataset, Job
+from streamproc.model.datasets import Dataset
 from streamproc.model.edges import EdgeChange
 from streamproc.model.messages import (
     Barrier,
@@ -22,8 +23,6 @@ from streamproc.model.messages import (
     UsedAgain,
     Withdrawn,
 )
-from streamproc.model.reports import Input
-from streamproc.model.times import day_of
 from streamproc.naming.joins import Servers, find_joins
 from streamproc.stages import scrub
 from streamproc.stages.contract import Output
@@ -35,7 +34,7 @@ from streamproc.stages.graph.claim_reader import ClaimReader
 from streamproc.stages.graph.corrections import Corrections
 from streamproc.stages.graph.dataset_facts import FactHandler, handler_types
 from streamproc.stages.graph.edges import EdgeWriter
-from streamproc.stages.graph.input_uses import add_reruns
+from streamproc.stages.graph.input_uses import UsesHandler
 from streamproc.stages.graph.observed_span import add_observed
 from streamproc.stages.graph.raw_names import RawNames
 from streamproc.stages.graph.resolver import Resolver, add_symlink
@@ -118,9 +117,9 @@ class GraphStage:
             Sighted: sightings.add,
             Withdrawn: claims.withdraw,
             Retired: claims.retire,
-            Linked: partial(self._add_symlink, state, corrections, names, sightings.names),
+            Linked: partial(_add_symlink, state, claims, names, sightings.names),
             Observed: partial(add_observed, state, self._limits, now_ms),
-            UsedAgain: partial(add_reruns, state, day_of(now_ms)),
+            UsedAgain: next(each.add_reruns for each in facts if isinstance(each, UsesHandler)),
             Scrubbed: lambda _: scrub.start_pass(state),
             Barrier: partial(rebuild.count_barrier, state),
             **{handler.fact_type: handler.store for handler in facts},
@@ -187,19 +186,6 @@ class GraphStage:
             self._with_joins, self._joins_from = Corrections(self._corrections.rules, joins), known
         return self._with_joins
 
-    def _add_symlink(
-        self,
-        state: State,
-        corrections: Corrections,
-        names: RawNames,
-        sighted: SightedNames,
-        message: Linked,
-    ) -> None:
-        for path in add_symlink(state, corrections, message.symlink):
-            _MOVED_PATHS.add(state, 0, dataset_key(path), (path, b""))
-            names.resolve_again_at(path)
-            sighted.resolve_again_at(path)
-
     def _expire_facts(self, names: RawNames, facts: list[FactHandler[Any]], limit: int) -> bool:
         """True if more may be due."""
         # Names go last, since a fact that turns out to be younger keeps its name for longer.
@@ -240,6 +226,17 @@ def _take_queued(state: State) -> list[_Dirty]:
     return list(taken.items())
 
 
+def _add_symlink(
+    state: State, claims: ClaimIndex, names: RawNames, sighted: SightedNames, message: Linked
+) -> None:
+    for path in add_symlink(state, claims.resolver, message.symlink):
+        # A claim that a pass has yet to index again will be resolved with the symlink.
+        if claims.names_path(path):
+            _MOVED_PATHS.add(state, 0, dataset_key(path), (path, b""))
+        names.resolve_again_at(path)
+        sighted.resolve_again_at(path)
+
+
 def _move_claims(state: State, claims: ClaimIndex) -> None:
     """Resolve again the claims that name a path with a new symlink, as many as fit in a batch."""
     budget = MOVES_PER_BATCH
@@ -264,8 +261,10 @@ def _update_edges(
     writer = EdgeWriter(state, now_ms)
     changes: list[EdgeChange] = []
     work = 0
+    taken = None
     while work < WORK_PER_BATCH:
-        taken = _take_queued(state)
+        if taken != []:  # nothing is queued meanwhile
+            taken = _take_queued(state)
         if not taken and not dirty:
             break
         for target, claimants in taken or [dirty.popleft()]:
@@ -287,8 +286,12 @@ def shares_in(
     claims: ClaimReader, target: Dataset, claimants: Iterable[bytes] = (b"",)
 ) -> dict[bytes, Share]:
     """The shares that these claimants have in a target. By default, those of all."""
-    inputs: dict[bytes, set[tuple[Job, Input]]] = defaultdict(set)
+    inputs: dict[bytes, Share] = defaultdict(list)
     for claimant in claimants:
         for indexed, claim in claims.live(target, claimant):
-            inputs[indexed.claimant].update((claim.job, each) for each in claims.inputs(claim))
-    return {claimant: sorted(own) for claimant, own in inputs.items() if own}
+            inputs[indexed.claimant] += [(claim.job, each) for each in claims.inputs(claim)]
+    return {
+        claimant: [each for each, _ in groupby(sorted(own))]
+        for claimant, own in inputs.items()
+        if own
+    }
