@@ -95,6 +95,18 @@ class Claim(Struct, frozen=True, array_like=True, dict=True):
         return omits_row_columns(self.job, links, selected_only=self.selected_only)
 
     @cached_property
+    def is_defined(self) -> bool:
+        """Whether its SQL gives the target's whole definition."""
+        statements = self.sql.statements if self.sql else ()
+        return any(each.statement.effect == "defines" for each in statements)
+
+    @cached_property
+    def reads_target(self) -> bool:
+        names = {self.target.dataset, *self.target.tables}
+        sources = (each.source for each in self.inputs)
+        return not all(names.isdisjoint((each.dataset, *each.tables)) for each in sources)
+
+    @cached_property
     def digest(self) -> bytes:
         # With no SQL, it is the digest that formats 1 and 2 stored.
         return digest_of(self if self.selected_only else astuple(self)[: 7 if self.sql else 6])

@@ -90,7 +90,7 @@ JobsMessage = Ranked | Admitted | Replaced | Barrier | Moved | Reread | Skipped
 """What ingest sends to the jobs stage."""
 
 
-class RunInfo(Struct, frozen=True, array_like=True, gc=False):
+class RunInfo(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     """Which run a claim comes from."""
 
     rank: bytes

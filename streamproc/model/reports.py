@@ -158,6 +158,12 @@ class Facts(Struct, frozen=True, array_like=True, dict=True):
         return isinstance(self.declared, tuple)
 
     @cached_property
+    def changes_data(self) -> bool:
+        """Whether it names a dataset that is written, made or dropped."""
+        writes = any(each.written or each.lifecycle for each in self.mentions)
+        return writes or any(each.target for each in self.statements)
+
+    @cached_property
     def digest(self) -> bytes:
         return digest_of(self.digested)
 

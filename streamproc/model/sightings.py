@@ -5,7 +5,7 @@ from msgspec import Struct, msgpack
 from streamproc.model.messages import RunInfo
 
 
-class Sighting(Struct, frozen=True, array_like=True, gc=False):
+class Sighting(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     """That a run made a claim, whether or not it ever was the slot's newest."""
 
     at_us: int

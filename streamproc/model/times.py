@@ -5,7 +5,7 @@ import time
 from contextlib import suppress
 from datetime import UTC, datetime
 
-_EARLIEST_PLAUSIBLE_MS = 1_104_537_600_000  # the start of 2005
+EARLIEST_PLAUSIBLE_US = 1_104_537_600_000_000  # the start of 2005
 _LAST_SECOND = 253_402_300_799  # the end of 9999
 
 DAY_MS = 86_400_000
@@ -23,7 +23,7 @@ def wall_clock_ms() -> int:
 
 def is_plausible(ms: int) -> bool:
     """Whether an event can have this time. An earlier one is a placeholder, or in another unit."""
-    return ms >= _EARLIEST_PLAUSIBLE_MS
+    return ms * 1000 >= EARLIEST_PLAUSIBLE_US
 
 
 def format_time(ms: int | None) -> str | None:

@@ -1,7 +1,6 @@
 """Reading one lane's rows from RocksDB: the latest, or those of one moment."""
 
 from collections.abc import Callable, Iterator
-from typing import cast
 
 from rocksdict import (
     Rdict,
@@ -29,9 +28,10 @@ class RocksLaneStore:
 
     def get(self, key: bytes) -> bytes | None:
         try:
-            return cast(bytes | None, self._db.get(self.prefix + key))
+            value: bytes | None = self._db.get(self.prefix + key)
         except Exception as error:
             raise self._to_error(error) from None
+        return value
 
     def scan(
         self, start: bytes, stop: bytes, reverse: bool = False

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from copy import copy
 from heapq import merge
 from operator import itemgetter
-from typing import Any, ClassVar, Generic, Literal, TypeVar, cast
+from typing import Any, ClassVar, Generic, Literal, TypeVar
 
 from msgspec import msgpack
 from sortedcontainers import SortedList
@@ -22,6 +22,8 @@ TIMER_HEADS = "agenda-head"
 
 _PARTS = text_key("part")
 _IN_PARTS = b"\xc1"  # MessagePack never uses this byte. The number of parts follows.
+
+_UNREAD = -1
 
 _encode = msgpack.Encoder().encode
 
@@ -98,7 +100,7 @@ class Rows(Generic[V]):
         self._table = table
         self._store = store
         self._values: dict[bytes, V | None] = {}  # all that was read or changed; None if absent
-        self._changed: set[bytes] = set()
+        self._changed: dict[bytes, V | None] = {}
         self._stored_parts: dict[bytes, int | None] = {}  # of rows that were read; None if absent
         self._changed_in_order: SortedList[bytes] | None = None  # made by the first scan
 
@@ -117,14 +119,13 @@ class Rows(Generic[V]):
         self._values[key] = value
         return value
 
-    def put(self, key: bytes, value: V) -> None:
+    def put(self, key: bytes, value: V | None) -> None:
         if self._changed_in_order is not None and key not in self._changed:
             self._changed_in_order.add(self._table.prefix + key)
-        self._changed.add(key)
-        self._values[key] = value
+        self._changed[key] = self._values[key] = value
 
     def delete(self, key: bytes) -> None:
-        self.put(key, cast(V, None))
+        self.put(key, None)
 
     def scan(
         self, prefix: bytes = b"", *, start: bytes = b"", reverse: bool = False
@@ -146,18 +147,18 @@ class Rows(Generic[V]):
 
     def encode_changes(self, changes: dict[bytes, bytes | None]) -> None:
         """Add this table's changed rows to `changes`, and delete the parts of their old values."""
-        table, stored_parts = self._table, self._stored_parts
-        for key in self._changed:
-            if table.large and key not in stored_parts:
-                stored = self._store.get(table.prefix + key)
-                stored_parts[key] = None if stored is None else _part_count(stored)
-            if old_parts := stored_parts.get(key, 0):
+        table, stored_parts, prefix = self._table, self._stored_parts, self._table.prefix
+        for key, value in self._changed.items():
+            old_parts = stored_parts.get(key, _UNREAD)
+            if old_parts == _UNREAD and table.large:
+                stored = self._store.get(prefix + key)
+                old_parts = None if stored is None else _part_count(stored)
+            if old_parts and old_parts > 0:
                 for index in range(old_parts):
                     changes[self._part_key(key, index)] = None
-            value = self._values[key]
             if value is None:
                 if old_parts is not None:  # a row that came and went in one batch leaves no trace
-                    changes[table.prefix + key] = None
+                    changes[prefix + key] = None
                 continue
             encoded = _encode(value)
             if len(encoded) > PART_BYTES:
@@ -166,7 +167,7 @@ class Rows(Generic[V]):
                 for index, start in enumerate(starts):
                     changes[self._part_key(key, index)] = encoded[start : start + PART_BYTES]
                 encoded = _IN_PARTS + b"%d" % len(starts)
-            changes[table.prefix + key] = encoded
+            changes[prefix + key] = encoded
 
     def _unchanged(self, rows: Iterable[tuple[bytes, bytes]]) -> Iterator[tuple[bytes, V]]:
         prefix_length = len(self._table.prefix)

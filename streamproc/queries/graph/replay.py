@@ -100,7 +100,7 @@ class Replay:
         for key, slot in sighted:
             for each in self._candidates(state, key):
                 if claim := sighted_claim(state, key, each.digest):
-                    slots.add_final(slot.claimant, slot.target, each.run_info, claim)
+                    slots.add_final(slot.claimant, slot.target, [each.run_info], claim)
         messages = slots.flush(self._past.jobs)
         return {slot_key(m.claimant, m.target): m for m in messages if isinstance(m, Claimed)}
 

@@ -14,9 +14,10 @@ from streamproc.model.dataset_facts import Described
 from streamproc.model.datasets import Dataset, Job, Ref
 from streamproc.model.descriptions import NOT_DESCRIBED, Description, Role, decode_descriptions
 from streamproc.model.digests import digest_of
-from streamproc.model.messages import Admitted, JobsMessage, Replaced
+from streamproc.model.messages import Replaced
 from streamproc.model.reports import Report
 from streamproc.stages.jobs.inference import RunNames
+from streamproc.stages.jobs.repeats import Repeats
 from streamproc.stages.jobs.sightings import is_job
 from streamproc.state.tables import State, Table
 from streamproc.state.timers import TimerQueue
@@ -52,20 +53,22 @@ _FORMS = Table(
 _BY_AGE = TimerQueue("described-by-age", bytes, on_rebuild="clear", partition_by="claimant")
 
 
-def descriptions_in(batch: Iterable[JobsMessage], state: State, now_ms: int) -> Iterator[Described]:
+def descriptions_in(
+    groups: Iterable[Repeats], upserts: Iterable[Replaced], state: State, now_ms: int
+) -> Iterator[Described]:
+    for upsert in upserts:
+        for report in upsert.reports:
+            yield from _at(_facts(report), [_time_us(report)])
     rows = state[_HELD]
-    for message in batch:
-        if isinstance(message, Replaced):
-            for report in message.reports:
-                yield from _at(_facts(report), [_time_us(report)])
-        if not (isinstance(message, Admitted) and message.report.descriptions):
+    for repeats in groups:
+        report, claimant = repeats.first, repeats.claimant
+        if not report.descriptions:
             continue
-        report, claimant = message.report, message.claimant
-        time_us = _time_us(report)
+        times_us = sorted(set(map(_time_us, repeats.reports)))
         # A manifest's time is compared with other jobs'. Other claimants share their job with
         # other lanes.
         if report.described_us or not is_job(claimant):
-            yield from _at(_facts(report), [time_us])
+            yield from _at(_facts(report), times_us)
             continue
         form = digest_of((report.facts.digest, report.descriptions, _has_written(report)))
         held = rows.get(claimant)
@@ -73,10 +76,10 @@ def descriptions_in(batch: Iterable[JobsMessage], state: State, now_ms: int) -> 
             held = _Held()
             _BY_AGE.add(state, now_ms, claimant, claimant)
         times = held.times.get(form)
-        if times is not None and time_us >= held.sent_us and len(times) < _MAX_HELD_BYTES:
-            held.times[form] = times + array("q", [time_us]).tobytes()
+        if times is not None and times_us[0] >= held.sent_us and len(times) < _MAX_HELD_BYTES:
+            held.times[form] = times + array("q", times_us).tobytes()
         else:
-            yield from _change(state, claimant, held, form, report)
+            yield from _change(state, claimant, held, form, report, times_us)
         rows.put(claimant, held)
 
 
@@ -94,14 +97,14 @@ def release_old(state: State, until_ms: int, limit: int) -> tuple[list[Described
 
 
 def _change(
-    state: State, claimant: bytes, held: _Held, form: bytes, report: Report
+    state: State, claimant: bytes, held: _Held, form: bytes, report: Report, times_us: list[int]
 ) -> list[Described]:
     forms = state[_FORMS].get(claimant) or {}
-    facts, time_us = _facts(report), _time_us(report)
-    sent = [*_release(held, forms), *_at(facts, [time_us])]
+    facts = _facts(report)
+    sent = [*_release(held, forms), *_at(facts, times_us)]
     kept = [(digest, other) for digest, other in forms.items() if _agree(facts, other)]
-    if time_us > held.sent_us:
-        held.sent_us = time_us
+    if times_us[-1] > held.sent_us:
+        held.sent_us = times_us[-1]
         kept.append((form, facts))
     forms = dict(kept[-_MAX_FORMS:])
     held.times = dict.fromkeys(forms, b"")

@@ -65,10 +65,9 @@ def lacks_entries(state: State) -> bool:
 def _is_query(report: Report) -> bool:
     """Its job is only a user, who is known from the reads. The graph bounds how many it names."""
     facts = report.facts
-    if (report.run_id and report.phase != "whole") or report.outcome == DECLARED or facts.declared:
+    if facts.changes_data or facts.declared:
         return False
-    writes = any(each.written or each.lifecycle for each in facts.mentions)
-    return not (writes or any(each.target for each in facts.statements))
+    return not ((report.run_id and report.phase != "whole") or report.outcome == DECLARED)
 
 
 class Directory:
@@ -82,14 +81,15 @@ class Directory:
         self._now_ms = now_ms
 
     def add(self, batch: Iterable[JobsMessage]) -> None:
-        reports = (
-            each.report
+        distinct = {
+            (each.claimant, r.job_namespace, r.job_name, r.facts.engine, r.started_by)
             for each in batch
-            if isinstance(each, Admitted) and is_job(each.claimant)
-            if each.report.started_by or not _is_query(each.report)
-        )
-        distinct = {(r.job_namespace, r.job_name, r.facts.engine, r.started_by) for r in reports}
-        for namespace, name, engine, started_by in distinct:
+            if isinstance(each, Admitted)
+            if (r := each.report).started_by or not _is_query(r)
+        }
+        for claimant, namespace, name, engine, started_by in distinct:
+            if not is_job(claimant):
+                continue
             key = text_key("job", namespace, name) + digest_of((engine, started_by))
             known = self._rows.get(key)
             is_fresh = known and known.arrived_ms > self._now_ms - self._period_ms

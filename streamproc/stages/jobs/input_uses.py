@@ -9,8 +9,10 @@ that the graph still has every group that a message names.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
+from itertools import groupby
+from operator import attrgetter
 from typing import Any
 
 from msgspec import Struct
@@ -22,7 +24,7 @@ from streamproc.model.digests import digest_of
 from streamproc.model.messages import RunInfo, UsedAgain
 from streamproc.model.reports import Facts, Report
 from streamproc.model.schemas import RunStatement
-from streamproc.model.times import day_of
+from streamproc.model.times import DAY_MS, day_of
 from streamproc.stages.jobs.column_sources import with_true_sources
 from streamproc.stages.jobs.inference import Claims, FactsKey, RunNames, gives_rows
 from streamproc.stages.jobs.ranking import plausible_time_us
@@ -63,20 +65,26 @@ class InputUses:
         self._period = number_key(start_ms) + number_key(self._period_end_ms)
         self._runs: dict[tuple[FactsKey, UseKind], _Runs] = {}
 
-    def add_run(self, facts_key: FactsKey, claims: Claims, run_info: RunInfo) -> None:
-        """Add a run that makes claims, whether or not they win their slots."""
-        if claims:
-            kind: UseKind = "streaming" if run_info.ongoing else "completed"
-            self._add(facts_key, kind, _claimed_inputs, claims, run_info.run_id, run_info.time_us)
+    def add_runs(self, facts_key: FactsKey, claims: Claims, run_infos: Sequence[RunInfo]) -> None:
+        """Add runs that make claims, whether or not they win their slots."""
+        if not claims:
+            return
+        for ongoing, some in groupby(run_infos, attrgetter("ongoing")):
+            kind: UseKind = "streaming" if ongoing else "completed"
+            runs = self._runs_of(facts_key, kind, _claimed_inputs, claims)
+            for each in some:
+                runs.run_id = each.run_id if not runs.days or runs.run_id == each.run_id else ""
+                runs.days.add(self._day_of(each.time_us))
 
-    def add_events(self, reports: Iterable[Report]) -> None:
-        """Add what each event says by itself, since its run may never make claims."""
-        for report in reports:
-            facts = report.facts
-            if report.phase != "whole" and (facts.mentions or facts.declared or facts.statements):
-                facts_key = (report.job_namespace, report.job_name, (facts.digest,))
-                kind: UseKind = "failed" if report.phase == "failed" else "started"
-                self._add(facts_key, kind, _mentioned_inputs, facts, "", plausible_time_us(report))
+    def add_events(self, reports: Sequence[Report]) -> None:
+        """Add what `Repeats.reports` say by themselves, since their runs may never make claims."""
+        first = reports[0]
+        facts = first.facts
+        if first.phase != "whole" and (facts.mentions or facts.declared or facts.statements):
+            facts_key = (first.job_namespace, first.job_name, (facts.digest,))
+            kind: UseKind = "failed" if first.phase == "failed" else "started"
+            runs = self._runs_of(facts_key, kind, _mentioned_inputs, facts)
+            runs.days.update([self._day_of(plausible_time_us(each)) for each in reports])
 
     def flush(self, state: State) -> Iterator[Used | UsedAgain]:
         rows = state[_SENT]
@@ -108,23 +116,19 @@ class InputUses:
                 state[_SENT].delete(key)
         return len(due) == limit
 
-    def _add(
+    def _runs_of(
         self,
         facts_key: FactsKey,
         kind: UseKind,
         inputs_of: Callable[[FactsKey, Any], _Inputs],
         source: Claims | Facts,
-        run_id: str,
-        time_us: int | None,
-    ) -> None:
-        day = day_of(self._now_ms if time_us is None else min(time_us // 1000, self._now_ms))
-        known = self._runs.get((facts_key, kind))
-        if known is None:
-            self._runs[facts_key, kind] = _Runs(inputs_of, source, run_id, {day})
-        else:
-            known.days.add(day)
-            if known.run_id != run_id:
-                known.run_id = ""
+    ) -> _Runs:
+        return self._runs.setdefault((facts_key, kind), _Runs(inputs_of, source, "", set()))
+
+    def _day_of(self, time_us: int | None) -> int:
+        if time_us is None or time_us > self._now_ms * 1000:
+            return day_of(self._now_ms)
+        return time_us // 1000 // DAY_MS
 
 
 @lru_cache(maxsize=16_384)

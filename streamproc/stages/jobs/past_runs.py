@@ -13,6 +13,7 @@ from streamproc.model.reports import Facts, Report
 from streamproc.model.times import is_plausible
 from streamproc.stages.jobs.environments import some_reads
 from streamproc.stages.jobs.inference import Claims, RunNames
+from streamproc.stages.jobs.repeats import Repeats
 from streamproc.stages.jobs.run_history import PastRun, RunHistory, RunTarget
 from streamproc.state.keys import number_key, text_key
 
@@ -62,10 +63,21 @@ def distinct_targets(targets: Iterable[RunTarget]) -> tuple[RunTarget, ...]:
     return tuple({each.target.dataset: each for each in in_order}.values())
 
 
-def add_single_event(
-    history: RunHistory, claimant: bytes, report: Report, run_info: RunInfo, claims: Claims
-) -> None:
-    """Store a single-event run, unless it neither writes nor tests anything."""
+def add_single_events(history: RunHistory, repeats: Repeats, claims: Claims) -> None:
+    """Store each single-event run, unless it neither writes nor tests anything."""
+    claimant, pipeline = repeats.claimant, repeats.first.pipeline
+    written = tuple(
+        RunTarget(in_part(target, pipeline), claim.target, claim.digest, claim.dropped)
+        for target, claim in claims.items()
+    )
+    for report, run_info in zip(repeats.reports, repeats.run_infos, strict=True):
+        if row := _single_event_row(report, run_info, written):
+            history.put(claimant, *row)
+
+
+def _single_event_row(
+    report: Report, run_info: RunInfo, written: tuple[RunTarget, ...]
+) -> tuple[bytes, PastRun] | None:
     outcome = report.outcome or NO_OUTCOME
     time_us, rank = run_info.time_us, run_info.rank
     ended_us = outcome.ended_us
@@ -81,20 +93,12 @@ def add_single_event(
     elif status == "failed":
         targets = tuple(intended_targets(report.job_namespace, report.job_name, report.facts))
     else:
-        targets = tuple(
-            RunTarget(
-                in_part(target, report.pipeline),
-                claim.target,
-                claim.digest,
-                claim.dropped,
-            )
-            for target, claim in claims.items()
-        )
+        targets = written
     # Any other failure may be that of a query, whose job is only its user.
     inherits = inherits_targets(outcome.status, targets, outcome)
     if time_us is None or not (targets or outcome.assertions or inherits):
-        return
-    run = PastRun(
+        return None
+    return rank, PastRun(
         outcome.invocation or report.run_id,
         status,
         time_us,
@@ -105,6 +109,5 @@ def add_single_event(
         report.parent,
         "events" if report.streaming and report.run_id else "single",
         inherits,
-        heir_reads=some_reads(report.facts) if inherits else (),
+        some_reads(report.facts) if inherits else (),
     )
-    history.put(claimant, rank, run)

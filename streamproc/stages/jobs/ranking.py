@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from streamproc.model.messages import Admitted, RunInfo
 from streamproc.model.reports import Report
-from streamproc.model.times import MAX_CLOCK_SKEW_MS, is_plausible
+from streamproc.model.times import EARLIEST_PLAUSIBLE_US, MAX_CLOCK_SKEW_MS
 from streamproc.state.keys import key_number, number_key, text_key
 
 NO_TIME = -(2**63)
@@ -27,29 +27,31 @@ _AFTER_ANY_RUN_ID = b"\xff"  # UTF-8 never has this byte
 def run_info_of(message: Admitted) -> RunInfo:
     """The event's run, ranked as if this were its latest event."""
     report = message.report
-    rank = number_key(NO_TIME if report.time_us is None else report.time_us)
-    rank += text_key(report.run_id)
-    if report.phase == "whole":
+    time_us, is_single = report.time_us, report.phase == "whole"
+    rank = number_key(NO_TIME if time_us is None else time_us) + text_key(report.run_id)
+    if is_single:
         # Single-event runs may share both time and id, or lack them.
         rank += report.facts.digest
-    return RunInfo(
+    return RunInfo(  # by position, which for every event is twice as quick
         rank,
         report.run_id,
-        plausible_time_us(report),
+        time_us if time_us is not None and time_us >= EARLIEST_PLAUSIBLE_US else None,
         message.origin,
         message.source,
-        ongoing=is_ongoing(report),
-        run_context=report.run_context,
-        started_us=report.started_us,
-        facet=report.facet,
-        parent="" if report.phase == "whole" else report.parent,
-        pipeline=report.pipeline,
+        (),
+        report.streaming and is_ongoing(report),
+        report.run_context,
+        report.started_us,
+        report.facet,
+        "" if is_single else report.parent,
+        "",
+        report.pipeline,
     )
 
 
 def plausible_time_us(report: Report) -> int | None:
     time_us = report.time_us
-    return time_us if time_us is not None and is_plausible(time_us // 1000) else None
+    return time_us if time_us is not None and time_us >= EARLIEST_PLAUSIBLE_US else None
 
 
 def is_ahead(time_us: int | None, arrival_ms: int) -> bool:

@@ -208,7 +208,7 @@ def _restore(state: State, saved: Saved, slots: Slots, restored: Restored) -> No
     elif not (
         is_skipped(saved.needs()[0]) or is_replaced(state, saved.claimant, saved.run_info.rank)
     ):
-        slots.add_final(saved.claimant, saved.target, saved.run_info, saved.claim, saved.events)
+        slots.add_final(saved.claimant, saved.target, [saved.run_info], saved.claim, saved.events)
 
 
 def _saved_facts(state: State, digest: bytes) -> Facts:

@@ -4,6 +4,7 @@ A job keeps its newest `MAX_RUNS` rows, as far back as `limits.history` before i
 deleted only now and then, so read them with `history_of` or `runs_of`, which stop at those limits.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import Literal
@@ -187,7 +188,8 @@ class RunHistory:
         self._now_ms = now_ms
         self._rows = state[RUN_HISTORY]
         self._jobs = state[_JOBS]
-        self._changed: dict[bytes, ChangedRun] = {}
+        self._changed: dict[bytes, dict[bytes, ChangedRun]] = defaultdict(dict)
+        """By claimant and rank."""
         self.changed: list[ChangedRun] = []
         self.forgotten: list[bytes] = []
 
@@ -199,9 +201,9 @@ class RunHistory:
             # A row from before the run was forgotten, or before a rebuild, may know more.
             key = claimant + rank
             known = self._rows.get(key)
-            if known is None and key not in self._changed:  # nearly every run
+            if known is None and rank not in (changed := self._changed[claimant]):  # nearly all
                 self._rows.put(key, run)
-                self._changed[key] = ChangedRun(claimant, rank, None, run)
+                changed[rank] = ChangedRun(claimant, rank, None, run)
             else:
                 self._set(claimant, rank, merge_runs(run, known) if known else run)
 
@@ -217,28 +219,25 @@ class RunHistory:
 
     def flush(self) -> None:
         """Give failures the targets that they inherit, and delete some old rows."""
-        to_trim: set[bytes] = set()
-        to_inherit: set[bytes] = set()
-        for key, change in self._changed.items():
-            claimant = change.claimant
+        for claimant, changed in self._changed.items():
             job = stored = self._jobs.get(claimant)
+            trims, seed = False, crc32(claimant)
             if job is None:
                 job = _Job(self._now_ms)
                 _BY_ARRIVAL.add(self._state, self._now_ms, claimant, claimant)
-            elif job.arrived_ms < self._now_ms - DAY_MS or crc32(key) % _TRIM_EVERY == 0:
+            for rank, change in changed.items():
+                trims |= crc32(rank, seed) % _TRIM_EVERY == 0
+                if change.after and change.after.inherits_targets and rank > job.last_heir:
+                    job = replace(job, last_heir=rank)
+            if trims := stored is not None and (trims or job.arrived_ms < self._now_ms - DAY_MS):
                 job = replace(job, arrived_ms=self._now_ms)
-                to_trim.add(claimant)
-            if change.after and change.after.inherits_targets and change.rank > job.last_heir:
-                job = replace(job, last_heir=change.rank)
-            if change.rank <= job.last_heir:
-                to_inherit.add(claimant)
             if job is not stored:
                 self._jobs.put(claimant, job)
-        for claimant in sorted(to_inherit):
-            self._inherit_targets(claimant)
-        self.changed = [each for each in self._changed.values() if each.before != each.after]
-        for claimant in to_trim:
-            self._trim(claimant)
+            if job.last_heir and min(changed) <= job.last_heir:
+                self._inherit_targets(claimant)
+            self.changed += [each for each in changed.values() if each.before != each.after]
+            if trims:
+                self._trim(claimant)
 
     def forget(self, limit: int) -> bool:
         """Forget the jobs of which no run has arrived for `limits.history`. True for more."""
@@ -260,9 +259,9 @@ class RunHistory:
     def _set(self, claimant: bytes, rank: bytes, run: PastRun | None) -> None:
         key = claimant + rank
         stored = self._rows.get(key)
-        earlier = self._changed.get(key)
+        earlier = self._changed[claimant].get(rank)
         before = earlier.before if earlier else stored
-        self._changed[key] = ChangedRun(claimant, rank, before, run)
+        self._changed[claimant][rank] = ChangedRun(claimant, rank, before, run)
         if run is None:
             self._rows.delete(key)
         elif run != stored:

@@ -3,11 +3,10 @@
 from msgspec import Struct, field
 
 from streamproc.model.digests import digest_of
-from streamproc.model.reports import Partition, Report
+from streamproc.model.reports import Partition
 from streamproc.stages.jobs.cleared_partitions import (
     ClearedPartitions,
     Clearing,
-    clearings_in,
     merged_clearings,
 )
 from streamproc.state.tables import State, Table
@@ -32,10 +31,9 @@ class RunWrites(Struct, array_like=True):
     more_partitions: int = 0
     """The number of its rows in `_MORE_PARTITIONS`."""
 
-    def add(self, report: Report, time_us: int | None) -> None:
+    def add(self, clearings: list[Clearing], time_us: int | None) -> None:
         if time_us is not None and (self.last_us is None or time_us > self.last_us):
             self.last_us = time_us
-        clearings = clearings_in(report)
         if clearings and clearings != self.clearings:
             self.clearings = merged_clearings(self.clearings, clearings)
 

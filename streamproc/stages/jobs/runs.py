@@ -25,9 +25,9 @@ from streamproc.model.reports import (
     WriteMode,
 )
 from streamproc.naming.mounts import lasting_symlinks
-from streamproc.stages.jobs.cleared_partitions import cleared_by, no_longer_cleared
+from streamproc.stages.jobs.cleared_partitions import Clearing, cleared_by, no_longer_cleared
 from streamproc.stages.jobs.environments import some_reads
-from streamproc.stages.jobs.inference import ClaimCache, Claims, merge_facts
+from streamproc.stages.jobs.inference import ClaimCache, Claims, FactsKey, merge_facts
 from streamproc.stages.jobs.parent_runs import CandidateClaim
 from streamproc.stages.jobs.past_runs import (
     Failure,
@@ -37,6 +37,7 @@ from streamproc.stages.jobs.past_runs import (
     with_failure,
 )
 from streamproc.stages.jobs.ranking import NO_TIME, is_ahead
+from streamproc.stages.jobs.repeats import Repeats
 from streamproc.stages.jobs.run_history import PastRun, RunHistory, RunTarget
 from streamproc.stages.jobs.run_queries import with_queries_joined
 from streamproc.stages.jobs.run_writes import RunWrites
@@ -102,6 +103,8 @@ class Run(Struct, array_like=True):
     @property
     def oldest_first(self) -> tuple[bytes, ...]:
         """The digests of its events, by event time."""
+        if len(self.events) == 1:
+            return tuple(self.events)
         return tuple(sorted(self.events, key=lambda digest: (self.events[digest], digest)))
 
 
@@ -146,12 +149,14 @@ def _history_row(
         targets.append(RunTarget(target, claim.target, candidate.digest, claim.dropped, mode))
     status = run.status
     reads: tuple[Dataset, ...] = ()
+    inherits = False
     if status != "succeeded":
         events = (stored_facts(state, run, digest) for digest in run.oldest_first)
         facts = with_queries_joined(merge_facts(events))
         targets += intended_targets(run.job_namespace, run.job_name, facts)
         targets = list(distinct_targets([*targets, *(failure.targets if failure else ())]))
-        reads = some_reads(facts) if inherits_targets(status, targets, run.outcome) else ()
+        inherits = inherits_targets(status, targets, run.outcome)
+        reads = some_reads(facts) if inherits else ()
         engine = facts.engine or (failure.engine if failure else "")
     started_us = latest and (latest.started_us or latest.time_us)
     return last.rank, PastRun(
@@ -162,10 +167,20 @@ def _history_row(
         engine,
         tuple(targets),
         run.outcome,
-        max(latest.parent if latest else "", failure.parent if failure else ""),
-        inherits_targets=inherits_targets(status, targets, run.outcome),
-        heir_reads=reads,
+        max(latest.parent, failure.parent) if latest and failure else last.parent,
+        "events",
+        inherits,
+        reads,
     )
+
+
+class _CountingRuns(Struct):
+    """One batch's runs that count, of one job and with equal facts."""
+
+    load_facts: Callable[[], Facts]
+    claims: Claims = {}
+    refusal: BadRecord | None = None
+    run_infos: list[RunInfo] = []
 
 
 class Runs:
@@ -188,6 +203,7 @@ class Runs:
         self._now_ms = now_ms
         self._runs = state[RUNS]
         self._changed: dict[bytes, Run] = {}
+        self._counting: dict[FactsKey, _CountingRuns] = {}
         self.symlinks: set[Symlink] = set()
         """Those that come of one event's symlinks under another event's mounts."""
         self.joined: list[Report] = []
@@ -195,17 +211,26 @@ class Runs:
         self.refused: dict[bytes, tuple[Run, BadRecord]] = {}
         """By key: each changed run that is over a limit."""
 
-    def add(self, message: Admitted, run_info: RunInfo) -> None:
-        """Add an event to its run. A failure adds nothing to its facts."""
-        report = message.report
-        run = self._load(message)
+    def add(self, repeats: Repeats) -> None:
+        """Add each event to its run."""
+        removed, clearings = None, []
+        for report, run_info in zip(repeats.reports, repeats.run_infos, strict=True):
+            if report.removed != removed:
+                removed, clearings = report.removed, self._usage.clearings_in(report)
+            self._add(repeats.claimant, report, run_info, clearings)
+
+    def _add(
+        self, claimant: bytes, report: Report, run_info: RunInfo, clearings: list[Clearing]
+    ) -> None:
+        """A failure adds nothing to its run's facts."""
+        key = claimant + text_key(report.run_id)
+        run = self._changed.get(key) or self._load(key, claimant, report)
         run.arrived_ms = self._now_ms
         if report.streaming:
             run.streaming = True
-        run.writes.add(report, run_info.time_us)
+        run.writes.add(clearings, run_info.time_us)
         run.schedule_window = run.schedule_window or report.schedule_window
         if report.partitions:
-            key = message.claimant + text_key(report.run_id)
             named = {*run.partitions, *report.partitions}
             run.partitions = run.writes.keep_partitions(self._state, key, named)
         if report.outcome and report.run_id:
@@ -219,17 +244,18 @@ class Runs:
             run.completed = True
         if report.phase == "unstated":
             run.has_unstated_phase = True
-        run.latest = _later(run.latest, run_info)
+        run.latest = _later(run.latest, run_info) if run.latest else run_info
         if report.modes:
             run.modes = sorted({*run.modes, *report.modes})
 
-        is_new = report.facts.digest not in run.events
-        self._add_facts(run, report.facts, NO_TIME if report.time_us is None else report.time_us)
+        time_us = NO_TIME if report.time_us is None else report.time_us
+        if not self._add_facts(run, report.facts, time_us):
+            return
         if report.facts.mounts:
             run.has_mounts = True
         if report.facts.queries:
             run.has_queries = True
-        if is_new and run.has_mounts and len(run.events) > 1:
+        if run.has_mounts and len(run.events) > 1:
             self._link_mounted_paths(run)
         if len(run.events) > MAX_DISTINCT_EVENTS:
             self._merge_oldest(run)
@@ -245,12 +271,15 @@ class Runs:
         """Store the runs that changed, and bring their slots and their writes up to date."""
         for key, run in self._changed.items():
             claims = self._update_candidates(key, run)
-            self._update_writes(key, run, claims)
+            if run.partitions or run.schedule_window or run.writes.clearings or run.wrote:
+                self._update_writes(key, run, claims)
             if run.counts or run.failed:
                 self._update_history(key, run, claims)
             self._runs.put(key, run)
             if run.has_queries and run.latest and (run.completed or run.failed):
                 self.joined.append(self._as_one_event(run, run.latest))
+        for facts_key, alike in self._counting.items():
+            self._usage.add_runs(facts_key, alike.load_facts, alike.claims, alike.run_infos)
 
     def forget(self, arrived_until_ms: int, limit: int, longer_ms: int) -> bool:
         """Forget the runs that have had no event since then. True if more may be due.
@@ -330,21 +359,23 @@ class Runs:
             _FACTS.release(self._state, run.claimant + digest)
         self._runs.delete(key)
 
-    def _load(self, message: Admitted) -> Run:
+    def _load(self, key: bytes, claimant: bytes, report: Report) -> Run:
         """The event's run, which `flush` will store. It is created if need be."""
-        report = message.report
-        key = message.claimant + text_key(report.run_id)
-        run = self._changed.get(key) or self._runs.get(key)
+        run = self._runs.get(key)
         if run is None:
-            run = Run(message.claimant, report.job_namespace, report.job_name, self._now_ms)
+            run = Run(claimant, report.job_namespace, report.job_name, self._now_ms)
             BY_ARRIVAL.add(self._state, self._now_ms, key, key)
         self._changed[key] = run
         return run
 
-    def _add_facts(self, run: Run, facts: Facts, time_us: int) -> None:
-        if facts.digest not in run.events:
+    def _add_facts(self, run: Run, facts: Facts, time_us: int) -> bool:
+        """Returns whether they are new to the run."""
+        known_us = run.events.get(facts.digest)
+        if known_us is None:
             _FACTS.retain(self._state, run.claimant + facts.digest, facts)
-        run.events[facts.digest] = max(time_us, run.events.get(facts.digest, time_us))
+        if known_us is None or time_us > known_us:
+            run.events[facts.digest] = time_us
+        return known_us is None
 
     def _merged(self, run: Run, digests: tuple[bytes, ...]) -> Facts:
         return merge_facts(_FACTS.get(self._state, run.claimant + digest) for digest in digests)
@@ -374,33 +405,42 @@ class Runs:
             for facts in events:
                 self.symlinks.update(lasting_symlinks(facts, mounts))
 
+    def _claims_of(self, key: bytes, run: Run, latest: RunInfo) -> Claims:
+        digests = run.oldest_first
+        facts_key = (run.job_namespace, run.job_name, digests)
+        alike = self._counting.get(facts_key)
+        if alike is None:
+            alike = self._counting[facts_key] = _CountingRuns(partial(self._joined, run, digests))
+            try:
+                alike.claims = self._cache.claims(facts_key, alike.load_facts)
+            except BadRecord as error:
+                alike.refusal = error
+        if alike.refusal:
+            self.refused[key] = (run, alike.refusal)
+        alike.run_infos.append(latest)
+        return alike.claims
+
     def _update_candidates(self, key: bytes, run: Run) -> Claims:
         """Make the run's candidates match its events, and return its claims."""
         before = dict(run.candidates)
         run.candidates = []
         claims: Claims = {}
-        if run.counts and run.latest:
-            digests = run.oldest_first
-            facts_key = (run.job_namespace, run.job_name, digests)
-            load_facts = partial(self._joined, run, digests)
-            try:
-                claims = self._cache.claims(facts_key, load_facts)
-            except BadRecord as error:
-                self.refused[key] = (run, error)
-            self._usage.add_run(facts_key, load_facts, claims, run.latest)
-            modes, part = dict(run.modes), run.latest.part
+        if run.counts and (latest := run.latest):
+            claims = self._claims_of(key, run, latest)
+            modes, part = dict(run.modes), latest.part
             for named, claim in claims.items():
                 target = in_part(named, part)
-                run_info = with_partitions(run.latest, target, run.partitions)
-                mode = modes.get(target.dataset) or ("defines" if _defines(claim) else "")
+                run_info = with_partitions(latest, target, run.partitions)
+                mode = modes.get(target.dataset) or ("defines" if claim.is_defined else "")
                 if mode and _keeps_nothing(run, target, claim, mode):
                     run_info = replace(run_info, mode=mode)
                 candidate = CandidateClaim(run_info, claim.digest)
                 run.candidates.append((target, candidate))
-                if candidate == before.get(target):
+                if before and candidate == before.get(target):
                     self._slots.reconsider(run.claimant, target, before.pop(target))
                     continue
-                if candidate.has_key_of(before.get(target)):  # the old one must leave its row first
+                if before and candidate.has_key_of(before.get(target)):
+                    # The old one must leave its row first.
                     self._slots.retract(run.claimant, target, before.pop(target))
                 self._slots.add_provisional(
                     run.claimant,
@@ -453,31 +493,25 @@ class Runs:
             writes.cleared = cleared
 
 
-def _defines(claim: Claim) -> bool:
-    statements = claim.sql.statements if claim.sql else ()
-    return any(each.statement.effect == "defines" for each in statements)
-
-
 def _keeps_nothing(run: Run, target: Target, claim: Claim, mode: WriteMode) -> bool:
     """An overwrite keeps the partitions that it does not name, and what it reads of its target."""
     if mode != "creates" and any(each.dataset == target.dataset for each in run.partitions):
         return False
-    names = {claim.target.dataset, *claim.target.tables}
-    return all(names.isdisjoint((i.source.dataset, *i.source.tables)) for i in claim.inputs)
+    return not claim.reads_target
 
 
-def _later(old: RunInfo | None, new: RunInfo) -> RunInfo:
+def _later(old: RunInfo, new: RunInfo) -> RunInfo:
     """The one of higher rank, with the earlier start, and the context and parent of either."""
-    if old is None:
-        return new
     later = new if new.rank > old.rank else old
-    contexts = [context for context in (old.run_context, new.run_context) if context]
-    times = [time for each in (old, new) if (time := each.started_us or each.time_us)]
-    started_us = min(times, default=None)
+    started_us, other_us = old.started_us or old.time_us, new.started_us or new.time_us
+    if not started_us or (other_us and other_us < started_us):
+        started_us = other_us or None
+    later = replace(later, started_us=None if started_us == later.time_us else started_us)
+    if (old.run_context, old.parent, old.pipeline) == (new.run_context, new.parent, new.pipeline):
+        return later
     return replace(
         later,
-        run_context=max(contexts, default=None),
+        run_context=max(filter(None, (old.run_context, new.run_context)), default=None),
         parent=max(old.parent, new.parent),
         pipeline=max(old.pipeline, new.pipeline),
-        started_us=None if started_us == later.time_us else started_us,
     )

@@ -1,7 +1,7 @@
 """The schemas that events state, and those of the tables that their statements define."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -23,12 +23,15 @@ class SchemaCollector:
     def __init__(self) -> None:
         self._defined: Recent[tuple[str, str, bytes], list[SchemaSeen]] = Recent(_CACHED_COLUMNS)
 
-    def schemas_in(self, reports: Iterable[Report]) -> list[SchemaSeen]:
+    def schemas_in(self, groups: Iterable[Sequence[Report]]) -> list[SchemaSeen]:
+        """Each group is as `Repeats.reports`."""
         times: dict[SchemaSeen, set[int]] = defaultdict(set)
-        for report in reports:
-            if (report.schemas or report.facts.statements) and report.phase != "failed":
-                for fact in (*_stated(report), *self._definitions(report)):
-                    times[fact].add(plausible_time_us(report) or 0)
+        for reports in groups:
+            first = reports[0]
+            if (first.schemas or first.facts.statements) and first.phase != "failed":
+                times_us = [plausible_time_us(report) or 0 for report in reports]
+                for fact in (*_stated(first), *self._definitions(first)):
+                    times[fact].update(times_us)
         return [replace(fact, times_us=tuple(sorted(own))) for fact, own in times.items()]
 
     def _definitions(self, report: Report) -> list[SchemaSeen]:

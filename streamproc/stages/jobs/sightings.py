@@ -1,7 +1,7 @@
 """Tells the graph of every run's claims, even late ones, so that it can answer for a past time."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
@@ -27,16 +27,19 @@ class Sightings:
         self._of_slot: dict[bytes, list[Sighting]] = defaultdict(list)
         self._claims: dict[bytes, dict[bytes, Claim]] = defaultdict(dict)
 
-    def add(self, key: bytes, run: RunInfo, claim: Claim, *, from_start: bool = False) -> None:
-        """With `from_start`, the run counted from its first event, as a streaming one does."""
-        if run.partitions:
-            run = replace(run, partitions=())
-        # An upsert with no time is dated by its arrival, as a delete must be.
-        at_us = run.time_us or (0 if is_job(key) else self._now_us)
-        self._of_slot[key].append(Sighting(at_us, run, claim.digest))
-        if from_start and run.started_us:
-            self._of_slot[key].append(Sighting(run.started_us, run, claim.digest))
-        self._claims[key][claim.digest] = claim
+    def add(
+        self, key: bytes, runs: Iterable[RunInfo], claim: Claim, *, from_start: bool = False
+    ) -> None:
+        """With `from_start`, each run counted from its first event, as a streaming one does."""
+        sightings, digest = self._of_slot[key], claim.digest
+        for each in runs:
+            run = replace(each, partitions=()) if each.partitions else each
+            # An upsert with no time is dated by its arrival, as a delete must be.
+            at_us = run.time_us or (0 if is_job(key) else self._now_us)
+            sightings.append(Sighting(at_us, run, digest))
+            if from_start and run.started_us:
+                sightings.append(Sighting(run.started_us, run, digest))
+        self._claims[key][digest] = claim
 
     def retract(self, key: bytes, candidate: CandidateClaim) -> None:
         run = replace(candidate.run_info, partitions=())

@@ -11,7 +11,7 @@ one is kept, and those that may count with it: see `parent_runs`.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from heapq import merge
 from itertools import chain
@@ -158,23 +158,28 @@ class Slots:
         self,
         claimant: bytes,
         target: Target,
-        run_info: RunInfo,
+        runs: Iterable[RunInfo],
         claim: Claim,
         events: EventTimes | None = None,
     ) -> None:
-        """Add the claim of a single-event run, or of a forgotten one with these `events`."""
+        """Add the claim of single-event runs, or of a forgotten one with these `events`."""
         key, slot = self._load(claimant, target)
-        candidate = CandidateClaim(run_info, claim.digest)
-        is_rerun = slot.is_renewed_by(candidate)
-        if is_rerun or not slot.has_final(run_info):
-            self._sightings.add(key, run_info, claim)
-        if run_info.time_us is None:
-            slot.untimed_ms = self._now_ms
-        if is_rerun:  # it takes over the reference to the claim
-            slot.final, slot.final_events = candidate, events or {}
-        else:
-            _CLAIMS.retain(self._state, claimant + claim.digest, claim)
-            self._keep_best_final(slot, candidate, events or {})
+        digest, events = claim.digest, events or {}
+        sighted = []
+        for run_info in runs:
+            candidate = CandidateClaim(run_info, digest)
+            if run_info.time_us is None:
+                slot.untimed_ms = self._now_ms
+            if slot.is_renewed_by(candidate):  # it takes over the reference to the claim
+                sighted.append(run_info)
+                slot.final, slot.final_events = candidate, events
+                continue
+            if not slot.has_final(run_info):
+                sighted.append(run_info)
+            _CLAIMS.retain(self._state, claimant + digest, claim)
+            self._keep_best_final(slot, candidate, events)
+        if sighted:
+            self._sightings.add(key, sighted, claim)
 
     def claim_of(self, claimant: bytes, candidate: CandidateClaim) -> Claim:
         return _CLAIMS.get(self._state, claimant + candidate.digest)
@@ -210,7 +215,7 @@ class Slots:
         _CLAIMS.retain(self._state, claimant + claim.digest, claim)
         key, slot = self._load(claimant, target)
         self._candidates.put(key + candidate.key, candidate)
-        self._sightings.add(key, candidate.run_info, claim, from_start=from_start)
+        self._sightings.add(key, [candidate.run_info], claim, from_start=from_start)
         self._compete(slot, candidate)
 
     def reconsider(self, claimant: bytes, target: Target, candidate: CandidateClaim) -> None:
@@ -319,7 +324,7 @@ class Slots:
         if slot.sighted != known:  # the graph may lack what now counts, as after an upgrade
             for each in writes:
                 if each.digest not in known and not self._sightings.has(key, each.digest):
-                    self._sightings.add(key, each.run_info, self.claim_of(slot.claimant, each))
+                    self._sightings.add(key, [each.run_info], self.claim_of(slot.claimant, each))
         sightings, claims = self._sightings.take(key, known)
         if isinstance(message, Touched) and not claims:
             return [Touched(slot.claimant, slot.target, message.run_info, sightings)]

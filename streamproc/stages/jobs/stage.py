@@ -1,6 +1,7 @@
 """The jobs stage: gather each run, and send the claims of each job's newest run on each target."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 
 from streamproc.config.rules import JobRules
 from streamproc.config.settings import Config
@@ -24,9 +25,10 @@ from streamproc.stages.jobs.inference import ClaimCache
 from streamproc.stages.jobs.markers import marker_of
 from streamproc.stages.jobs.observed_days import observed_in
 from streamproc.stages.jobs.pass_through import dataset_facts_in, symlinks_in
-from streamproc.stages.jobs.past_runs import add_single_event
+from streamproc.stages.jobs.past_runs import add_single_events
 from streamproc.stages.jobs.ranked_records import forget_deletes, records_in_order
 from streamproc.stages.jobs.rebuild import continue_rebuild
+from streamproc.stages.jobs.repeats import Repeats, repeats_in
 from streamproc.stages.jobs.retirements import retirement_messages, split_retirements
 from streamproc.stages.jobs.run_history import RunHistory
 from streamproc.stages.jobs.run_limits import refusal
@@ -111,14 +113,14 @@ class JobsStage:
         output.more = more or scrub.is_under_way or restored.more
 
         # 4. Put the claims of each changed run in their slots, and tell the graph.
-        reports = work.add([*batch, *restored.events])
+        work.add([*batch, *restored.events])
         output.dead_letters += work.dead_letters()
         output.messages += retirement_messages(state, retiring, batch, work.history)
-        output.messages += work.flush(reports, restored.symlinks, self._config.jobs)
-        output.messages += self._schemas.schemas_in(reports)
+        output.messages += work.flush(restored.symlinks, self._config.jobs)
+        output.messages += self._schemas.schemas_in(work.reports)
         held_until_ms = now_ms - self._config.limits.names_ms // 2
         released, more = release_old(state, held_until_ms, _FORGOTTEN_PER_BATCH + len(batch))
-        described = [*released, *descriptions_in(batch, state, now_ms)]
+        described = [*released, *descriptions_in(work.repeats, work.replaced, state, now_ms)]
         output.messages += work.directory.take_owners(described)
         output.more |= more
         output.messages += self._troubles.add(state, work.history, now_ms)
@@ -161,6 +163,10 @@ class _Batch:
         self._single_event_runs = SingleEventRuns(self.slots, cache, usage, self.history)
         self._upserts = Upserts(state, self.slots, self._single_event_runs, now_ms)
         self._times = TimesAhead(state, self.slots, now_ms)
+        self.repeats: list[Repeats] = []
+        self.replaced: list[Replaced] = []
+        self.reports: list[list[Report]] = []
+        """All of the batch's, in groups as those of `Repeats`."""
 
     def continue_pass(self, scrub: JobsScrub) -> list[Admitted | Moved]:
         """Times are corrected last, when every run that is left has clean names."""
@@ -171,7 +177,7 @@ class _Batch:
     def add_moved(self, batch: Sequence[JobsMessage]) -> None:
         for moved in batch:
             if isinstance(moved, Moved):
-                self.slots.add_final(moved.claimant, moved.target, moved.run_info, moved.claim)
+                self.slots.add_final(moved.claimant, moved.target, [moved.run_info], moved.claim)
 
     def forget(self, limit: int, *, keeps_runs: bool) -> bool:
         """Forget old runs and ranks, and find the slots that may have expired. True for more."""
@@ -189,34 +195,39 @@ class _Batch:
         ]
         return any(left)
 
-    def add(self, batch: Sequence[JobsMessage]) -> list[Report]:
-        """Add each event to its run, and then apply the upserts. Returns the reports of both."""
+    def add(self, batch: Sequence[JobsMessage]) -> None:
+        """Add each event to its run, and then apply the upserts."""
         admitted: list[Admitted] = []
-        replaced: list[Replaced] = []
         for each in batch:
             if isinstance(each, Admitted):
                 admitted.append(each)
             elif isinstance(each, Replaced):
-                replaced.append(each)
+                self.replaced.append(each)
             elif isinstance(each, Skipped) and isinstance(each.message, Admitted):
                 undo_writes(each.message, self._usage, self._limits)
                 self.runs.skip(each.message)
 
-        for message, run_info in zip(admitted, self._times.run_infos(admitted), strict=True):
-            if message.report.phase == "whole":
-                self._single_event_runs.add(message, message.report, run_info)
-                for facet in message.report.withdraws:
-                    target, marker = marker_of(message.report, facet)
-                    self.slots.add_final(message.claimant, target, run_info, marker)
-            else:
-                self.runs.add(message, run_info)
-                if not message.report.run_id:  # nothing ties it to another event
-                    add_single_event(self.history, message.claimant, message.report, run_info, {})
+        self.repeats = repeats_in(admitted, self._times.run_infos(admitted))
+        for repeats in self.repeats:
+            self._add_repeats(repeats)
         self.runs.flush()
         self.history.flush()
-        self._upserts.apply(replaced)
-        reports = [message.report for message in admitted] + self.runs.joined
-        return reports + [report for upsert in replaced for report in upsert.reports]
+        self._upserts.apply(self.replaced)
+        self.reports = [repeats.reports for repeats in self.repeats]
+        self.reports += ([report] for report in self.runs.joined)
+        self.reports += ([report] for upsert in self.replaced for report in upsert.reports)
+
+    def _add_repeats(self, repeats: Repeats) -> None:
+        claimant, first = repeats.claimant, repeats.first
+        if first.phase == "whole":
+            self._single_event_runs.add(repeats)
+            for facet in first.withdraws:
+                target, marker = marker_of(first, facet)
+                self.slots.add_final(claimant, target, repeats.run_infos, marker)
+            return
+        self.runs.add(repeats)
+        if not first.run_id:  # nothing ties such an event to another
+            add_single_events(self.history, repeats, {})
 
     def dead_letters(self) -> Iterator[DeadLetter]:
         for key, (run, error) in self.runs.refused.items():
@@ -224,16 +235,16 @@ class _Batch:
             yield refusal(events, events[-1].report, error)
         yield from self._single_event_runs.dead_letters
 
-    def flush(
-        self, reports: list[Report], restored: set[Symlink], rules: JobRules
-    ) -> list[GraphMessage]:
+    def flush(self, restored: set[Symlink], rules: JobRules) -> list[GraphMessage]:
         """Symlinks go first, so that a claim resolves to its table at once."""
-        self._usage.input_uses.add_events(reports)
+        for reports in self.reports:
+            self._usage.input_uses.add_events(reports)
+        firsts = [reports[0] for reports in self.reports]
         return [
-            *map(Linked, sorted(symlinks_in(reports) | self.runs.symlinks | restored)),
+            *map(Linked, sorted(symlinks_in(firsts) | self.runs.symlinks | restored)),
             *self.slots.flush(rules),
             *self._usage.flush(),
             *self._usage.input_uses.flush(self._state),
-            *dataset_facts_in(reports),
-            *observed_in(reports, self._now_ms),
+            *dataset_facts_in(firsts),
+            *observed_in(chain.from_iterable(self.reports), self._now_ms),
         ]

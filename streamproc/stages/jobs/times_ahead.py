@@ -46,7 +46,10 @@ class TimesAhead:
 
     def run_infos(self, messages: Sequence[Admitted]) -> list[RunInfo]:
         """The run of each event, ranked as if that were its latest."""
+        now_us = self._now_ms * 1000
         for message in messages:
+            if message.sent_ms is None and (message.report.time_us or 0) <= now_us:
+                continue
             ahead = is_ahead(message.report.time_us, self._arrival_ms(message))
             if ahead and self._newest.get(message.claimant) is None:
                 self._newest.put(message.claimant, self._slots.newest_us(message.claimant))

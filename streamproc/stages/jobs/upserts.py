@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from streamproc.model.messages import Replaced, RunInfo
 from streamproc.model.reports import Report
 from streamproc.stages.jobs.ranking import is_ahead, is_ongoing, plausible_time_us
+from streamproc.stages.jobs.repeats import Repeats
 from streamproc.stages.jobs.single_event_runs import SingleEventRuns
 from streamproc.stages.jobs.slots import Slots
 from streamproc.state.tables import State, Table
@@ -76,7 +77,7 @@ class Upserts:
                 ongoing=is_ongoing(report),
                 run_context=report.run_context,
             )
-            if self._single_event_runs.add(message, report, run_info):
+            if self._single_event_runs.add(Repeats.of(message, report, run_info)):
                 has_claims = True
         if not has_claims:
             _TOMBSTONES.add(self._state, self._now_ms, claimant, (claimant, message.rank))

@@ -1,7 +1,7 @@
 """The dataset facts that are inferred from a run: columns named, reads, and partitions written."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from more_itertools import sliced
 from msgspec import Struct
@@ -61,17 +61,17 @@ class UsageCollector:
         self._now_ms = now_ms
         self.input_uses = InputUses(now_ms, self._retention_ms)
 
-    def add_run(
+    def add_runs(
         self,
         facts_key: FactsKey,
         load_facts: Callable[[], Facts],
         claims: Claims,
-        run_info: RunInfo,
+        run_infos: Sequence[RunInfo],
         *,
         lists_columns: bool = False,
     ) -> None:
-        """Add the columns and the reads of a run that counts. See `Report.lists_columns`."""
-        self.input_uses.add_run(facts_key, claims, run_info)
+        """Add the columns and the reads of runs that count. See `Report.lists_columns`."""
+        self.input_uses.add_runs(facts_key, claims, run_infos)
         period = self._now_ms // self._period_ms
         cached = self._cache.get(facts_key)
         if cached is None or cached.period != period:
@@ -86,10 +86,13 @@ class UsageCollector:
             cached = _CachedRun(queries + _reads_without_lineage(job, names, facts, claims), period)
             self._cache.put(facts_key, cached, _weight(cached))
 
-        time_ms = self._now_ms if run_info.time_us is None else run_info.time_us // 1000
+        if not cached.reads:
+            return
+        last = max(run_infos, key=self._time_ms)
+        time_ms, run_id = self._time_ms(last), last.run_id if len(run_infos) == 1 else ""
         for untimed in cached.reads:
             key = untimed if lists_columns or untimed.from_sql else replace(untimed, columns=None)
-            read = replace(key, time_ms=time_ms, run_id=run_info.run_id, ongoing=run_info.ongoing)
+            read = replace(key, time_ms=time_ms, run_id=run_id, ongoing=last.ongoing)
             if other := self._reads.get(key):
                 later = read if read.time_ms > other.time_ms else other
                 read = replace(later, run_id="")
@@ -147,6 +150,9 @@ class UsageCollector:
             yield ColumnsSeen(ref, named, is_view=ref in self._views)
         yield from self._reads.values()
         yield from self._writes
+
+    def _time_ms(self, run_info: RunInfo) -> int:
+        return self._now_ms if run_info.time_us is None else run_info.time_us // 1000
 
     def _add_columns(self, names: RunNames, facts: Facts, claims: Claims) -> None:
         for mention in facts.mentions:
