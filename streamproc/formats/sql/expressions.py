@@ -82,7 +82,7 @@ class Place(NamedTuple):
     within: tuple[str, ...] = ()
 
     def at_least(self, role: Role) -> "Place":
-        return self._replace(role=max(self.role, role))
+        return self if role <= self.role else Place(role, *self[1:])
 
 
 class Spelling:
@@ -91,6 +91,7 @@ class Spelling:
     def __init__(self, dialect: Dialect, variables: frozenset[str]) -> None:
         self.variables = variables
         self._dialect = dialect
+        self._names: dict[tuple[str, bool], str] = {}  # of one script
         self.family = family = type(dialect).__name__.lower()
         self.has_row_names = family in _ROW_DIALECTS
         self.lateral = Aliases.NEVER if family in _NO_LATERAL_ALIASES else Aliases.AFTER_COLUMNS
@@ -103,8 +104,11 @@ class Spelling:
         """An identifier as the engine keeps it."""
         identifier = node if isinstance(node, exp.Identifier) else node.args.get("this")
         quoted = not isinstance(identifier, exp.Identifier) or bool(identifier.quoted)
-        copy = exp.Identifier(this=node.name, quoted=quoted)
-        return self._dialect.normalize_identifier(copy).name
+        key = node.name, quoted
+        if key not in self._names:
+            copy = exp.Identifier(this=key[0], quoted=quoted)
+            self._names[key] = self._dialect.normalize_identifier(copy).name
+        return self._names[key]
 
     def alias(self, node: exp.Expr) -> tuple[str, ...]:
         alias = node.args.get("alias")
@@ -189,6 +193,8 @@ class Expressions:
 
     def _leaf(self, node: exp.Expr, place: Place) -> Terms | None:
         spelling, role = self.spelling, place.role
+        if type(node) is exp.Literal:
+            return ()
         if isinstance(node, exp.Exists) and isinstance(node.this, exp.Query):
             return (Subquery(self.plan_query(node.this), None),)
         if isinstance(node, exp.Query | exp.Values):

@@ -11,6 +11,7 @@ from streamproc.model.plans import (
     Combined,
     Effect,
     Inserted,
+    Name,
     Relation,
     Renamed,
     Statement,
@@ -21,6 +22,7 @@ from streamproc.model.plans import (
 _Part = TypeVar("_Part")
 
 _INDEX_FIELDS = frozenset({"relation", "relations", "definitions", "anchor", "step"})
+_WITHOUT_INDEXES = (Name, str, bool, Table)
 
 
 class PlanBuilder:
@@ -67,7 +69,9 @@ class PlanBuilder:
                 needed.add(index)
                 _renumbered(self._relations[index], need)
         numbers = {old: new for new, old in enumerate(sorted(needed))}
-        plan = [_renumbered(self._relations[old], numbers.__getitem__) for old in numbers]
+        plan = [self._relations[old] for old in numbers]
+        if max(needed) >= len(needed):  # else each keeps its index, as in a script of one statement
+            plan = [_renumbered(each, numbers.__getitem__) for each in plan]
         if temporary := sorted(needed & self._temporary):
             plan.append(With(tuple(numbers[old] for old in temporary), numbers[relation]))
         sources = {part.dataset for part in plan if isinstance(part, Table)}
@@ -76,6 +80,8 @@ class PlanBuilder:
 
 def _renumbered(part: _Part, number: Callable[[int], int], is_index: bool = False) -> _Part:
     """A part of a plan with each index of a relation changed."""
+    if isinstance(part, _WITHOUT_INDEXES):
+        return part
     changed: object = part
     if isinstance(part, tuple):
         changed = tuple(_renumbered(item, number, is_index) for item in part)
