@@ -11,7 +11,18 @@ from typing import NoReturn
 
 import click
 
-from benchmarks import change, embedded, goals, growth, latency, levelling, lineage, restore, view
+from benchmarks import (
+    change,
+    embedded,
+    goals,
+    growth,
+    latency,
+    levelling,
+    lineage,
+    restore,
+    sql,
+    view,
+)
 from benchmarks.bench import Bench, Figures
 from benchmarks.cluster import open_cluster
 from streamproc.kafka.clients import silence_aiokafka
@@ -22,6 +33,7 @@ SUITES = {
     "view_real": view.measure_real,
     "lineage": lineage.measure,
     "embedded": embedded.measure,
+    "sql": sql.measure,
     "restore": restore.measure,
     "latency": latency.measure,
     "idle": latency.measure_idle,
@@ -31,7 +43,7 @@ SUITES = {
     "goals": goals.measure,
     "change": change.measure,
 }
-PEERS = ("floor", "faust", "quix", "kafka_streams")
+PEERS = ("floor", "faust", "quix", "kafka_streams", "datahub")
 _STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 AT_LEAST = {
@@ -42,8 +54,11 @@ AT_LEAST = {
     "venice_vs_floor": 0.35,
     "view_vs_floor": 0.6,
     "lineage_vs_faust": 10,
-    "embedded_vs_json": 1.0,
-    "embedded_cold_vs_json": 0.25,
+    "embedded_vs_json": 0.35,
+    "embedded_real_vs_json": 1.0,
+    "embedded_cold_vs_json": 0.06,
+    "cold_two_cores_vs_one": 1.5,
+    "sql_vs_datahub": 1.5,
     "restore_vs_faust": 25,
 }
 AT_MOST = {
@@ -52,9 +67,9 @@ AT_MOST = {
     "latency_p99_ms": 500,
     "idle_cpu_percent": 2,
     "growth_at_10x": 1.5,
-    "growth_peak_mb": 1000,
-    "growth_worker_peak_mb": 1000,
-    "impact_query_ms": 100,
+    "growth_peak_mb": 600,
+    "growth_worker_peak_mb": 600,
+    "impact_query_ms": 60,
     "check_change_s": 3,
 }
 

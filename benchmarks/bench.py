@@ -17,7 +17,7 @@ from benchmarks.processes import STREAMPROC, Command, Process, running
 from tests.support.broker import free_port
 
 OURS = "streamproc"
-_PEERS = Path(__file__).parent / "peers"
+PEER_PROGRAMS = Path(__file__).parent / "peers"
 # For each partition. None of our lanes fetches more in these workloads, while all are behind.
 _FETCH_BYTES = 3 * 2**20
 
@@ -123,17 +123,21 @@ class Bench:
         self, program: str, name: str, source: str, *java_options: str
     ) -> AbstractContextManager[Process]:
         """Run a program of `peers` for the length of the block, installing it if need be."""
-        installed = _PEERS.parent.parent / ".peers" / program
-        if program in ("quix", "kafka_streams"):
-            subprocess.run([_PEERS / "install", program], check=True)
         if program == "kafka_streams":
             java_options += (f"-Dfetch.bytes={_FETCH_BYTES}",)
-            command: Command = ["java", *java_options, "-cp", f"{installed}:{installed}/*", "View"]
+            folder = installed(program)
+            command: Command = ["java", *java_options, "-cp", f"{folder}:{folder}/*", "View"]
         else:
-            python = installed / "bin" / "python" if program == "quix" else sys.executable
-            command = [python, _PEERS / f"with_{program}.py"]
+            python = installed(program) / "bin" / "python" if program == "quix" else sys.executable
+            command = [python, PEER_PROGRAMS / f"with_{program}.py"]
         arguments = [self.cluster.brokers, name, source, f"{name}-out"]
         return running([*command, *arguments], self.folder / name)
+
+
+def installed(peer: str) -> Path:
+    """The folder of a peer that has an environment of its own, installed if need be."""
+    subprocess.run([PEER_PROGRAMS / "install", peer], check=True)
+    return PEER_PROGRAMS.parent.parent / ".peers" / peer
 
 
 async def until_running(workers: Sequence[Worker], owners: int, standbys: int = 0) -> None:
