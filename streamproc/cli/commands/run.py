@@ -1,4 +1,4 @@
-"""`streamproc run`: process files, and optionally topics, to their end in one process."""
+"""`streamproc run`: process files, and optionally topics, to their end."""
 
 import logging
 from collections.abc import Sequence
@@ -17,6 +17,7 @@ from streamproc.cli.output.sink_status import not_configured_line
 from streamproc.cli.process import StopSignals, start_logging
 from streamproc.cli.run_report import next_query_line, nothing_kept_line, report_lines
 from streamproc.config.settings import Config
+from streamproc.embedded.parser_pool import ParserPool
 from streamproc.embedded.runtime import Runtime
 from streamproc.files.paths import total_bytes
 from streamproc.files.reading import read_paths
@@ -63,12 +64,13 @@ def run(
             _sinks_in_background(config, database, paths) if uses_sinks else nullcontext(),
             StopSignals() as stop,
             ProgressBar(None if kafka else size) as progress,
+            ParserPool(config, progress.advance_and_draw) as pool,
         ):
             writer = ResultWriter(progress, *dumps, keeps_state=bool(state))
             runtime = Runtime(database, config, writer, reads_files=bool(paths))
-            items = read_paths(paths, config.limits, progress.advance, config.sql)
+            items = read_paths(paths, config.limits, pool.advance, config.sql)
             with collecting_seldom():
-                runtime.run(stop.until_stopped(writer.without_notices(items)))
+                runtime.run(pool.parse_ahead(stop.until_stopped(writer.without_notices(items))))
             if kafka and not stop.signal:
                 stop.signal = _read_kafka(config, runtime)
             if not stop.signal:

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from rich.progress import Progress
 
 _SHOW_AFTER_SECONDS = 0.5
+_REDRAW_SECONDS = 0.5
 
 
 class ProgressBar:
@@ -26,14 +27,22 @@ class ProgressBar:
         self._total_bytes = total_bytes
         self._show_at = time.monotonic() + _SHOW_AFTER_SECONDS
         self.is_wanted = bool(total_bytes) and sys.stderr.isatty()
-        self._bytes_read = 0
+        self._bytes_read = self._records = 0
+        self._drawn_at = 0.0
         self._bar: Progress | None = None
 
     def advance(self, byte_count: int) -> None:
         self._bytes_read += byte_count
 
+    def advance_and_draw(self, byte_count: int) -> None:
+        """For input that takes so long to parse that the bar would stand still between batches."""
+        self.advance(byte_count)
+        if time.monotonic() >= self._drawn_at + _REDRAW_SECONDS:
+            self.draw(self._records)
+
     def draw(self, records: int) -> None:
-        if not self.is_wanted or time.monotonic() < self._show_at:
+        self._records, self._drawn_at = records, time.monotonic()
+        if not self.is_wanted or self._drawn_at < self._show_at:
             return
         if self._bar is None:
             self._bar = self._make_bar()

@@ -5,7 +5,7 @@ from functools import lru_cache
 from msgspec.structs import replace
 
 from streamproc.config.rules import matches, rewritten
-from streamproc.config.settings import Config, Limits, Source
+from streamproc.config.settings import Config, Limits, Source, Sql
 from streamproc.envelopes.headers import room_for_value
 from streamproc.formats.parser import Parser
 from streamproc.model.messages import JobsMessage
@@ -18,7 +18,17 @@ from streamproc.stages.ingest.outcomes import PROCESSED_OUTCOME, Outcome, Reason
 _SURELY_SMALL_KEY_BYTES = 64 * 1024
 
 # Each parser has a cache of reruns, which is too large to keep once for every lane.
-_shared_parser = lru_cache(maxsize=32)(Parser)
+shared_parser = lru_cache(maxsize=32)(Parser)
+
+
+def parser_settings(config: Config, source: Source) -> tuple[str, Limits, Sql]:
+    return (source.hive or config.hive).namespace, config.limits, config.sql
+
+
+class ParsedRecord(Record, frozen=True, kw_only=True):
+    """An event from a file, with what the intake's parser has already made of it."""
+
+    parsed: Parsed
 
 
 class Payloads:
@@ -34,8 +44,7 @@ class Payloads:
         self._replace_whole = config.jobs.replace_whole
         self._now_ms = now_ms
         self._expire_after = source.expire_after or config.expire_after
-        hive = source.hive or config.hive
-        self._parser = _shared_parser(hive.namespace, config.limits, config.sql)
+        self._parser = shared_parser(*parser_settings(config, source))
 
     def check_size(self, value: bytes | None) -> None:
         if value and len(value) > self._limits.event_bytes:
@@ -56,9 +65,9 @@ class Payloads:
         )
         return PROCESSED_OUTCOME
 
-    def parse(self, value: bytes) -> Parsed:
+    def parse(self, value: bytes, ahead: Parsed | None = None) -> Parsed:
         """Parse a lineage event, check its time, and apply the rewrites of job names."""
-        parsed = self._parser.parse(value)
+        parsed = ahead or self._parser.parse(value)
         refuse_future(parsed, self._limits, self._now_ms)
         if self._expire_after and parsed.reports and not parsed.no_lineage:
             until_ms = self._now_ms - self._expire_after.ms

@@ -34,7 +34,7 @@ from streamproc.stages.ingest.chunks import (
     whole_record,
 )
 from streamproc.stages.ingest.outcomes import PROCESSED_OUTCOME, Outcome, buffered
-from streamproc.stages.ingest.payloads import Payloads
+from streamproc.stages.ingest.payloads import ParsedRecord, Payloads
 from streamproc.stages.ingest.redrive import REDRIVE_HEADER
 from streamproc.stages.ingest.restarts import READ_BEFORE, Recovery
 from streamproc.stages.ingest.watermarks import Watermarks, position_key, upstream_key
@@ -147,7 +147,9 @@ class PlainEnvelope:
 
         if record.value is None:
             return payloads.outcome(Parsed((), no_lineage="tombstone"))
-        parsed = payloads.parse(record.value)
+        parsed = payloads.parse(
+            record.value, record.parsed if type(record) is ParsedRecord else None
+        )
         for report in parsed.reports:
             claimant = text_key("job", report.job_namespace, report.job_name)
             if report.part and not payloads.replaces_whole(report):
