@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import count
 
 import msgspec
 
 from streamproc.files.items import Idle, Notice
 from streamproc.files.objects import ObjectKind
-from streamproc.files.scanner import Fragment, JsonObject
+from streamproc.files.scanner import EventLines, Fragment, JsonObject
 from streamproc.files.wrappers import LogLine, Part
 from streamproc.model.dumps import load_record
 from streamproc.model.records import FILE_PARTITION, BadRecord, DeadLetter, Record
@@ -80,6 +81,12 @@ class Classifier:
             elif isinstance(part, Fragment):
                 prefixed = part.before_event and _is_prefix(part)
                 yield from self._fragment(part)
+            elif isinstance(part, EventLines):
+                if self._undecided:
+                    yield from self._decide()
+                self._after_log_line = prefixed and len(part.texts) == 1
+                yield from map(self._record, count(part.line), part.texts)
+                prefixed = False
             else:
                 # Logs mention Kafka records too, but a dump has no prefix.
                 if part.kind is ObjectKind.OTHER or (part.kind is ObjectKind.DUMP and prefixed):
@@ -165,11 +172,9 @@ class Classifier:
         return self._record(fragment.line, bytes(text).strip())
 
     def _record(self, line: int, text: bytes) -> Record | DeadLetter:
-        return (
-            self._file_record(line, text)
-            if len(text) <= self._event_bytes
-            else self._too_large(line)
-        )
+        if len(text) > self._event_bytes:
+            return self._too_large(line)
+        return Record(self._path, FILE_PARTITION, line, None, None, text)
 
     def _too_large(self, line: int) -> DeadLetter:
         message = f"the event is over limits.event_bytes ({self._event_bytes:,})"

@@ -25,7 +25,9 @@ class FileProgress:
     def count_record(self, value: bytes | None) -> None:
         """Raises `Unreadable` if a packed file goes on with entries too short to be events."""
         self.records += 1
-        is_short = self.is_packed and value is not None and len(value) < _MIN_LINE_BYTES
+        if not self.is_packed:
+            return
+        is_short = value is not None and len(value) < _MIN_LINE_BYTES
         self._short_entries = self._short_entries + 1 if is_short else 0
         if self._short_entries > _MAX_SHORT_ENTRIES:
             raise Unreadable(

@@ -7,6 +7,7 @@ from operator import itemgetter
 
 import msgspec
 from msgspec import Raw
+from msgspec.structs import astuple
 
 _DUMP_KEYS = ("topic", "partition", "offset", "value")
 _MESSAGE_KEYS = ("message", "msg")
@@ -30,6 +31,10 @@ class ObjectKind(Enum):
     """Valid so far, but the data ends before the object does."""
 
 
+class _Never:
+    """The type of a field that must be absent: no JSON decodes as it."""
+
+
 class ObjectProbe:
     """Measures and classifies JSON objects without building them.
 
@@ -46,6 +51,14 @@ class ObjectProbe:
         self._record_keys = itemgetter(*map(every.index, own))
         shape = msgspec.defstruct("Keys", [(name, Raw, None) for name in names], rename=names)
         self._decode = msgspec.json.Decoder(shape).decode
+        fields: list[tuple[str, type, None]] = [
+            (name, _Never if key in _MESSAGE_KEYS else Raw, None)
+            for name, key in names.items()
+            if key in keys or key in _MESSAGE_KEYS
+        ]
+        only_markers = msgspec.defstruct("Markers", fields, rename=names, gc=False)
+        self._decode_markers = msgspec.json.Decoder(only_markers).decode
+        self._no_markers = only_markers()
         self._marker_count = len(set(keys))
         self._marker = re.compile(rb"(?:%b)\s*:" % b"|".join(map(re.escape, markers)))
 
@@ -56,7 +69,7 @@ class ObjectProbe:
     def kind_of(self, text: bytes | bytearray | memoryview) -> ObjectKind:
         """Classify text that should be exactly one object."""
         try:
-            values = msgspec.structs.astuple(self._decode(text))
+            values = astuple(self._decode(text))
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
             return ObjectKind.BROKEN
         if any(self._message_keys(values)) and not any(self._record_keys(values)):
@@ -65,6 +78,13 @@ class ObjectProbe:
             return ObjectKind.EVENT
         # A dump that lacks one key is still a dump, so that its error can name that key.
         return ObjectKind.DUMP if self._dump_keys(values).count(None) <= 1 else ObjectKind.OTHER
+
+    def is_event(self, text: bytes) -> bool:
+        """A quicker test than `kind_of`. It is false for an event with a key of a log's line."""
+        try:
+            return self._decode_markers(text) != self._no_markers
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            return False
 
     def measure(self, data: bytearray, start: int = 0) -> tuple[ObjectKind, int]:
         """The kind of the object that opens at `start`, and its size if it is whole."""

@@ -119,7 +119,7 @@ class _Reader:
         classifier = Classifier(file.name, self._event_bytes)
         text = as_printed(file.blocks, self._event_bytes, classifier.note_log_line)
         buffer = ReadBuffer(text)
-        parts = Scanner(buffer, self._probe, self._event_bytes).scan(classifier.in_log)
+        parts = Scanner(buffer, self._probe, self._event_bytes).scan_in_bulk(classifier.in_log)
         try:
             for item in classifier.classify(self._unwrapper.unwrap(parts)):
                 if isinstance(item, Record):

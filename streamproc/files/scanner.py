@@ -29,6 +29,7 @@ _MEMBER_AFTER = re.compile(rb"\s*[,}]")
 # A line cut off after a colon, and a next line that begins as it did, and so is not its value.
 _CUT_AND_REPEATED = re.compile(rb'(\{ *"[^"\n]{1,64}")[^\n]*+(?<=:)\n\1')
 _RECORD_KINDS = (ObjectKind.EVENT, ObjectKind.DUMP)
+_OPEN_BRACE = ord("{")
 _CONTEXT_BYTES = 256
 _DUMP_OVERHEAD_BYTES = 4096
 _MAX_BROKEN_LEVELS = 64
@@ -41,6 +42,13 @@ class JsonObject(Struct, gc=False):
     kind: ObjectKind
     line: int
     text: bytes
+
+
+class EventLines(Struct, gc=False):
+    """Lines in a row that are each one event, and the number of the first."""
+
+    line: int
+    texts: list[bytes]
 
 
 class Fragment(Struct):
@@ -78,6 +86,17 @@ class Scanner:
 
     def scan(self, in_log: Callable[[], bool]) -> Iterator[JsonObject | Fragment | Idle]:
         """Yield the file's parts in order. While `in_log()`, lines of plain text are left out."""
+        for part in self.scan_in_bulk(in_log):
+            if isinstance(part, EventLines):
+                for line, text in enumerate(part.texts, part.line):
+                    yield JsonObject(ObjectKind.EVENT, line, text)
+            else:
+                yield part
+
+    def scan_in_bulk(
+        self, in_log: Callable[[], bool]
+    ) -> Iterator[JsonObject | EventLines | Fragment | Idle]:
+        """The same, with the events of a JSON Lines file many at a time."""
         buffer = self._buffer
         while True:
             if in_log():
@@ -96,24 +115,32 @@ class Scanner:
                     continue
             yield (yield from self._scan_fragment())
 
-    def _scan_object_lines(self) -> Generator[JsonObject, None, bool]:
+    def _scan_object_lines(self) -> Generator[JsonObject | EventLines, None, bool]:
         """The fast path, for as long as each line is one object. Says whether any was."""
         buffer = self._buffer
         data = buffer.data
-        kind_of = self._probe.kind_of
+        is_event = self._probe.is_event
         start = 0
-        line = buffer.line
-        while (end := data.find(b"\n", start)) > start and data[start] == ord("{"):
-            text = bytes(data[start:end]).rstrip()
-            kind = kind_of(text)
-            if kind is ObjectKind.BROKEN:
-                break
-            yield JsonObject(kind, line, text)
-            start = end + 1
-            line += 1
+        events = EventLines(buffer.line, [])
+        with memoryview(data) as view:
+            while (end := data.find(b"\n", start)) > start and data[start] == _OPEN_BRACE:
+                text = view[start:end].tobytes().rstrip()
+                if is_event(text):
+                    events.texts.append(text)
+                elif (kind := self._probe.kind_of(text)) is ObjectKind.BROKEN:
+                    break
+                else:
+                    line = events.line + len(events.texts)
+                    if events.texts:
+                        yield events
+                    yield JsonObject(kind, line, text)
+                    events = EventLines(line + 1, [])
+                start = end + 1
+        if events.texts:
+            yield events
         if start:
             del data[:start]
-            buffer.line = line
+            buffer.line = events.line + len(events.texts)
             self._lead = b""
         return start > 0
 

@@ -9,7 +9,7 @@ from msgspec import Raw
 from streamproc.files.buffer import ReadBuffer
 from streamproc.files.items import Idle
 from streamproc.files.objects import ObjectKind, ObjectProbe
-from streamproc.files.scanner import Fragment, JsonObject, Scanner
+from streamproc.files.scanner import EventLines, Fragment, JsonObject, Scanner
 from streamproc.formats import sql
 from streamproc.formats.json_text import open_object
 from streamproc.formats.registry import event_markers, is_claimed
@@ -34,7 +34,7 @@ class LogLine:
     """Says that the parts that follow came from a line of a log in JSON."""
 
 
-Part = JsonObject | Fragment | LogLine
+Part = JsonObject | EventLines | Fragment | LogLine
 
 
 class Unwrapper:
@@ -45,7 +45,7 @@ class Unwrapper:
         self._event_bytes = event_bytes
         self._markers = [marker.strip(b'"') for marker in event_markers()]
 
-    def unwrap(self, parts: Iterable[JsonObject | Fragment | Idle]) -> Iterator[Part | Idle]:
+    def unwrap(self, parts: Iterable[Part | Idle]) -> Iterator[Part | Idle]:
         for part in parts:
             if isinstance(part, JsonObject) and part.kind is ObjectKind.OTHER:
                 if _is_sql_record(part.text):

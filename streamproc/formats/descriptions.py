@@ -18,7 +18,9 @@ _NOBODY = ("", "airflow", "***")
 
 
 def clean_text(text: str | None) -> str:
-    lines = (text or "")[: 2 * _MAX_TEXT].strip().splitlines()
+    if not text:
+        return ""
+    lines = text[: 2 * _MAX_TEXT].strip().splitlines()
     kept = "\n".join(without_credentials(line) if has_secret(line) else line for line in lines)
     kept = _AFTER_SECRET_KEY.sub(r"\1 ?", kept)
     return kept if len(kept) <= _MAX_TEXT else f"{kept[:_MAX_TEXT]}…"

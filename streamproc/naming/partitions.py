@@ -81,6 +81,8 @@ def split_partition(
 
 def _date_at_end(path: list[str]) -> tuple[int, str] | None:
     """The number of folders that make a date, and that date. It is never the whole path."""
+    if not path[-1][:1].isdigit():
+        return None
     for count, pattern in _DATES:
         if len(path) > count and (found := pattern.fullmatch("/".join(path[-count:]))):
             day = found.groupdict().get("day")

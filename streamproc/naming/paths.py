@@ -56,9 +56,11 @@ def normalize_in_files(
         name = ""
     elif address.path:
         applied.append("A folder moves from the namespace to the name.")
-    whole = _out_of_dbfs(address._replace(path=address.path + segments(name)), applied)
+    store, host, folder, parameters = address
+    given = segments(name)
+    whole = _out_of_dbfs(Address(store, host, folder + given, parameters), applied)
     path, partition = split_partition(whole.path, applied)
-    if name and not address.path and name != _joined(address, segments(name)):
+    if name and not address.path and name != _joined(address, given):
         applied.append("Slashes are as the store's convention has them.")
     return Dataset(whole.namespace(), _joined(whole, path)), partition
 

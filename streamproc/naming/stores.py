@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Literal
 
 from msgspec import Struct
@@ -157,6 +158,7 @@ def split_scheme(namespace: str) -> tuple[Store | None, str, str]:
     return _BY_SCHEME.get(found[1].lower()), found[0].removesuffix(":"), namespace[found.end() :]
 
 
+@lru_cache(maxsize=1024)  # many names share few namespaces
 def store_of(namespace: str) -> Store | None:
     return split_scheme(namespace)[0]
 

@@ -12,6 +12,7 @@ _PART = re.compile(
     r"""(?: \[(?:[^\]]|\]\])+\] | "(?:[^"]|"")+" | `(?:[^`]|``)+` | [^."`\[]* ) (?=\.|\Z)""",
     re.VERBOSE,
 )
+_PLAIN = re.compile(r"\w+(?:\.\w+)+", re.ASCII)
 _NEEDS_QUOTES = re.compile(r'[."`\[]')
 
 
@@ -22,6 +23,9 @@ class _Part(NamedTuple):
 
 def table_name(store: Tables, address: Address, name: str, applied: list[str]) -> str:
     """A table's canonical name: with the levels that are known, in the store's case and quotes."""
+    is_plain = name.count(".") + 1 == store.levels and _PLAIN.fullmatch(name)
+    if is_plain and (not store.fold or store.fold(name) == name):
+        return name
     given = _split(name)
     if not given or not given[-1].text:
         return _folded(store, _Part(name, quoted=not given), applied)

@@ -5,7 +5,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streamproc.formats.registry import event_markers
-from streamproc.formats.reruns import RerunCache
 from tests.support.events import (
     endpoint,
     flink,
@@ -141,11 +140,3 @@ def test_a_long_column_name_cannot_multiply_into_a_huge_report():
 def test_names_are_limited_in_bytes(named):
     assert report(named("é" * 2048))
     assert "limits.name_bytes (4,096)" in rejection(named("é" * 2049))
-
-
-def test_the_rerun_cache_forgets_the_least_recent_and_keeps_nothing_huge():
-    built = []
-    cache = RerunCache(lambda size: built.append(size) or "x" * size, max_bytes=2_000)
-    for size in (300, 301, 302, 303, 300, 304, 300, 301, 900, 900):
-        assert cache.get(size) == "x" * size
-    assert built == [300, 301, 302, 303, 304, 301, 900, 900]

@@ -1,10 +1,11 @@
 """The records of Hive's LineageLogger, and Impala's variant of them.
 
 Start at `reader`. `graph` reads a record's vertices and edges, and `statement` its SQL text.
+`reruns` stands before the reader, and knows a record that it has seen.
 """
 
 from streamproc.formats.format import Format
-from streamproc.formats.hive.reader import HiveReader
+from streamproc.formats.hive.reruns import HiveReruns
 
 _KEYS = frozenset({"queryText", "edges", "vertices"})
 
@@ -13,5 +14,5 @@ FORMAT = Format(
     markers=("queryText", "vertices"),
     # Two of the three, so that the error of a record that lacks one can name it.
     claims=lambda keys: len(_KEYS.intersection(keys)) >= 2,
-    reader=HiveReader,
+    reader=HiveReruns,
 )

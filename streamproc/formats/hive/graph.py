@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
 from msgspec import Meta, Struct
 from msgspec.structs import replace
@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from streamproc.formats.building import keyword, short_digest, sorted_inputs
 from streamproc.formats.format import Context, invalid
 from streamproc.model.datasets import WHOLE_TABLE, Dataset, Link, LinkKind
-from streamproc.model.reports import Facts, Input, Lineage, Mention
+from streamproc.model.reports import Facts, Lineage, Mention
 
 _Id = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
 
@@ -58,109 +58,118 @@ class WrittenTable(Struct, frozen=True, array_like=True):
     """Of its sources and links."""
 
 
-class _Column(NamedTuple):
-    table: Dataset
-    name: str
-    """WHOLE_TABLE where no one column is meant, as in count(*)."""
+_Column = tuple[int, str]
+"""The index of its table, and its name: WHOLE_TABLE where none is meant, as in count(*)."""
 
-
-class _Flow(NamedTuple):
-    """An edge between real columns: every source is linked to every target."""
-
-    sources: set[_Column]
-    targets: set[_Column]
-    kind: LinkKind
+_Flow = tuple[set[_Column], set[_Column], LinkKind]
+"""An edge between real columns: every source is linked to every target."""
 
 
 def read_graph(context: Context, graph: HiveGraph) -> tuple[tuple[WrittenTable, ...], Facts]:
     """The tables that were written or, where there are none, the facts of what was read."""
-    columns = {vertex.id: _column(context, vertex) for vertex in graph.vertices}
-    flows = [_flow(edge, f"$.edges[{at}]", columns) for at, edge in enumerate(graph.edges)]
-    if graph.is_query or not any(flow.targets for flow in flows):
-        return (), Facts(graph.engine, _reads(flows))
+    tables, columns = _columns(context, graph.vertices)
+    flows = [_flow(edge, at, columns) for at, edge in enumerate(graph.edges)]
+    if graph.is_query or not any(targets for _, targets, _ in flows):
+        return (), Facts(graph.engine, _reads(flows, tables))
 
-    context.check_links(
-        sum(len(flow.sources) * len(flow.targets) for flow in flows),
-        "`$.edges`",
-        sum(_name_length(flow) for flow in flows),
-    )
+    _check_size(context, flows)
     hashing = set(graph.hashing)
-    links: dict[Dataset, dict[Dataset, list[Link]]] = defaultdict(lambda: defaultdict(list))
-    for at, flow in enumerate(flows):
-        masks = at in hashing and flow.kind == "direct"
-        for target in flow.targets:
-            into = links[target.table]
-            for source in flow.sources:
-                between = into[source.table]  # the source is an input even with no link
-                if source.name != WHOLE_TABLE:
-                    between.append(Link(source.name, target.name, flow.kind, masks))
-    written = (
-        _written(graph.engine, table, sorted_inputs(links[table])) for table in sorted(links)
-    )
+    links: dict[int, dict[int, list[Link]]] = defaultdict(lambda: defaultdict(list))
+    for at, (sources, targets, kind) in enumerate(flows):
+        masks = at in hashing and kind == "direct"
+        for target_table, target in targets:
+            into = links[target_table]
+            for source_table, source in sources:
+                between = into[source_table]  # the source is an input even with no link
+                if source != WHOLE_TABLE:
+                    between.append(Link(source, target, kind, masks))
+    written = [
+        _written(graph, tables[at], {tables[source]: links[at][source] for source in links[at]})
+        for at in sorted(links, key=tables.__getitem__)
+    ]
     return tuple(written), Facts(graph.engine)
 
 
-def _column(context: Context, vertex: HiveVertex) -> _Column | None:
-    """None for a vertex that is only a label in a result."""
-    kind = keyword(vertex.vertex_type)
-    if kind not in ("COLUMN", "TABLE"):
+def _columns(
+    context: Context, vertices: list[HiveVertex]
+) -> tuple[list[Dataset], dict[int, _Column | None]]:
+    """The tables, and each vertex's column by its id. A label in a result has none."""
+    indexes: dict[Dataset, int] = {}
+    by_name: dict[str, int] = {}
+    columns: dict[int, _Column | None] = {}
+    for vertex in vertices:
+        table, name = _table_and_column(vertex)
+        if table == _DUMMY_TABLE:
+            columns[vertex.id] = None
+            continue
+        if table not in by_name:
+            dataset = context.dataset(context.hive_namespace, table)
+            by_name[table] = indexes.setdefault(dataset, len(indexes))
+        columns[vertex.id] = by_name[table], name
+    return list(indexes), columns
+
+
+def _table_and_column(vertex: HiveVertex) -> tuple[str, str]:
+    kind = vertex.vertex_type
+    if kind != "COLUMN" and (kind := keyword(kind)) not in ("COLUMN", "TABLE"):
         raise invalid("Expected COLUMN or TABLE", "$.vertices[...].vertexType")
     name = vertex.vertex_id.strip().lower()
     if vertex.metadata and vertex.metadata.table_name:
         table = vertex.metadata.table_name.lower()
-        name = name.removeprefix(f"{table}.")
-    elif kind == "TABLE":
-        table = name
-        name = WHOLE_TABLE
-    elif qualified := _QUALIFIED_COLUMN.fullmatch(name):
-        table, name = qualified.groups()
-    else:
-        return None
-    if table == _DUMMY_TABLE:
-        return None
-    return _Column(context.dataset(context.hive_namespace, table), name)
+        return table, name.removeprefix(f"{table}.")
+    if kind == "TABLE":
+        return name, WHOLE_TABLE
+    qualified = _QUALIFIED_COLUMN.fullmatch(name)
+    return (qualified[1], qualified[2]) if qualified else (_DUMMY_TABLE, name)
 
 
-def _flow(edge: HiveEdge, path: str, columns: Mapping[int, _Column | None]) -> _Flow:
-    def look_up(ids: list[int], side: str) -> set[_Column]:
-        try:
-            found = [columns[vertex_id] for vertex_id in ids]
-        except KeyError:
-            raise invalid("Expected the id of a vertex", f"{path}.{side}") from None
-        return {column for column in found if column}
-
-    kind = _KINDS.get(keyword(edge.edge_type))
+def _flow(edge: HiveEdge, at: int, columns: Mapping[int, _Column | None]) -> _Flow:
+    kind = _KINDS.get(edge.edge_type) or _KINDS.get(keyword(edge.edge_type))
     if not kind:
-        raise invalid("Expected PROJECTION or PREDICATE", f"{path}.edgeType")
-    targets = look_up(edge.targets, "targets")
+        raise invalid("Expected PROJECTION or PREDICATE", f"$.edges[{at}].edgeType")
+    side = "targets"
+    try:
+        targets = {column for each in edge.targets if (column := columns[each])}
+        side = "sources"
+        sources = {column for each in edge.sources if (column := columns[each])}
+    except KeyError:
+        raise invalid("Expected the id of a vertex", f"$.edges[{at}].{side}") from None
     if kind == "indirect":
         # A predicate points at every column of its select, which says no more than this.
-        targets = {_Column(target.table, WHOLE_TABLE) for target in targets}
-    return _Flow(look_up(edge.sources, "sources"), targets, kind)
+        targets = {(table, WHOLE_TABLE) for table, _ in targets}
+    return sources, targets, kind
 
 
-def _name_length(flow: _Flow) -> int:
-    """The length of the column names in all the links that a flow would make."""
-    sources = sum(len(column.name) for column in flow.sources)
-    targets = sum(len(column.name) for column in flow.targets)
-    return sources * len(flow.targets) + targets * len(flow.sources)
+def _check_size(context: Context, flows: list[_Flow]) -> None:
+    """Count the links that the flows would make, and the length of their column names."""
+    count = length = 0
+    for sources, targets, _ in flows:
+        count += len(sources) * len(targets)
+        for _, name in sources:
+            length += len(name) * len(targets)
+        for _, name in targets:
+            length += len(name) * len(sources)
+    context.check_links(count, "`$.edges`", length)
 
 
-def _reads(flows: list[_Flow]) -> tuple[Mention, ...]:
+def _reads(flows: list[_Flow], tables: list[Dataset]) -> tuple[Mention, ...]:
     used: dict[Dataset, set[str]] = defaultdict(set)
-    for flow in flows:
-        for source in flow.sources:
-            used[source.table].add(source.name)
+    for sources, _, _ in flows:
+        for at, name in sources:
+            used[tables[at]].add(name)
     return tuple(
         Mention(table, read=True, columns_read=tuple(sorted(used[table] - {WHOLE_TABLE})))
         for table in sorted(used)
     )
 
 
-def _written(engine: str, table: Dataset, inputs: tuple[Input, ...]) -> WrittenTable:
+def _written(graph: HiveGraph, table: Dataset, links: dict[Dataset, list[Link]]) -> WrittenTable:
+    inputs = sorted_inputs(links)
     # Hive leaves temporary tables out, so no sources means unknown, and must erase nothing.
     declared = (Lineage(table, inputs),) if inputs else None
-    facts = Facts(engine, (Mention(table, written=True),), declared)
+    facts = Facts(graph.engine, (Mention(table, written=True),), declared)
     # The digest names the job, which stays the same whether or not a hash is recognized.
-    unmasked = {e.source: [replace(link, masking=False) for link in e.links] for e in inputs}
-    return WrittenTable(table, facts, short_digest(sorted_inputs(unmasked)))
+    if graph.hashing:
+        unmasked = {e.source: [replace(link, masking=False) for link in e.links] for e in inputs}
+        inputs = sorted_inputs(unmasked)
+    return WrittenTable(table, facts, short_digest(inputs))

@@ -13,7 +13,8 @@ from itertools import pairwise
 _TOKEN = re.compile(r"'\d+'|(?:[\w?]+\.)*(?:[\w?]+|\*)|[(),]")
 _NUMBER = re.compile(r"'\d+'|\d+(?:\.\d*)?(?:e\d*)?(?:[lsydf]|bd)?|0x[0-9a-f]+")
 _DOT = re.compile(r" ?\. ?")
-_OMITS_COLUMNS = re.compile(r"\b(?:by|having|distinct|union|intersect|except|minus)\b")
+_OMITTING = ("by", "having", "distinct", "union", "intersect", "except", "minus")
+_OMITS_COLUMNS = re.compile(rf"\b(?:{'|'.join(_OMITTING)})\b")
 _COMMON_TABLE = re.compile(r"(?:\bwith|,) ?(\w+) as ?\(")
 _TABLE = re.compile(r"\w+(?:\.\w+)?")
 
@@ -21,6 +22,8 @@ _ENDS_TABLES = frozenset(
     {"select", "where", "group", "order", "sort", "cluster", "distribute", "having", "limit"}
     | {"union", "intersect", "except", "minus", "lateral", "insert", "window", "when", "values"}
 )
+_ONE_TABLE = re.compile(r"(\w+(?:\.\w+)?)(?: \w+)?(?: where [^,]*)?\Z")
+_MAY_HIDE_USES = ("from", "join", "using", *_OMITTING)
 _FUNCTIONS_WITH_FROM = frozenset({"extract", "trim", "substring", "substr", "overlay"})
 _BEFORE_ALL_COLUMNS = frozenset({"select", "distinct", "all", ","})
 
@@ -35,7 +38,11 @@ def unreported_columns(
     skeleton: str, database: str | None, reported: Collection[str]
 ) -> dict[str, Columns]:
     """By `database.table`, what the text may use. `reported` has the record's source tables."""
-    text = _DOT.sub(".", skeleton.replace("`", ""))
+    text = skeleton.replace("`", "")
+    if " ." in text or ". " in text:
+        text = _DOT.sub(".", text)
+    if _reads_only(text, database, reported):
+        return {}
     tokens = _TOKEN.findall(text)
     common_tables = set(_COMMON_TABLE.findall(text))
     tables_by_alias: dict[str, set[str]] = defaultdict(set)
@@ -79,6 +86,16 @@ def unreported_columns(
         # The skeleton has `?` for a quoted name with unusual characters.
         found[table] = None if uses_all or "?" in names else tuple(sorted(names - {"*"}))
     return found
+
+
+def _reads_only(text: str, database: str | None, reported: Collection[str]) -> bool:
+    """A quick test for the commonest statement: a plain select from one reported table."""
+    before, _, after = text.partition(" from ")
+    found = _ONE_TABLE.match(after)
+    if not found or _qualified(found[1], database, reported) not in reported:
+        return False
+    rest = f"{before} {after}"
+    return not any(word in rest for word in _MAY_HIDE_USES)
 
 
 def _tables(tokens: list[str]) -> Iterator[tuple[str, str]]:

@@ -12,8 +12,8 @@ from msgspec.structs import replace
 from streamproc.formats.format import Context, invalid
 from streamproc.formats.hive.graph import HiveEdge, HiveGraph, HiveVertex, WrittenTable, read_graph
 from streamproc.formats.hive.hashes import hashes_all
-from streamproc.formats.hive.named_columns import Columns, unreported_columns
-from streamproc.formats.hive.statement import HiveStatement, read_statement
+from streamproc.formats.hive.named_columns import unreported_columns
+from streamproc.formats.hive.statement import Clause, HiveStatement, read_statement
 from streamproc.formats.reruns import RerunCache
 from streamproc.formats.sql.dialects import dialect_named
 from streamproc.formats.sql.reader import reports_of
@@ -42,11 +42,9 @@ _STATISTICS = re.compile(r"\b(?:compute_stats|(?:ndv_)?compute_bit_vector\w*)(?=
 _AGGREGATE = re.compile(r"\b(?:min|max|avg|count)\(")
 
 
-class _Record(Struct, rename="camel"):
-    """The fields that are read from a lineage record of Hive or Impala."""
+class RecordHead(Struct, rename="camel", gc=False):
+    """What is read from a lineage record of Hive or Impala, beside its graph."""
 
-    edges: list[HiveEdge]
-    vertices: list[HiveVertex]
     query_text: str | None = None
     user: str | None = None
     timestamp: int | None = None
@@ -63,11 +61,10 @@ class _Record(Struct, rename="camel"):
     def is_impala(self) -> bool:
         return self.engine is None and (self.query_id is not None or self.end_time is not None)
 
-    @property
-    def start_us(self) -> int | None:
+    def start_before(self, end_us: int | None) -> int | None:
         """When the statement began, if that was before its end."""
         start_us = (self.timestamp or 0) * 1_000_000
-        return start_us if 0 < start_us < (self.end_us or 0) else None
+        return start_us if 0 < start_us < (end_us or 0) else None
 
     @property
     def end_us(self) -> int | None:
@@ -83,6 +80,11 @@ class _Record(Struct, rename="camel"):
         if time_us.bit_length() > 63:
             raise invalid("Expected epoch seconds that fit in 64 bits as microseconds", path)
         return time_us
+
+
+class _Record(RecordHead, kw_only=True):
+    edges: list[HiveEdge]
+    vertices: list[HiveVertex]
 
 
 class _Expression(Struct):
@@ -130,11 +132,10 @@ def _only_qualified(parts: tuple[str, ...], usual: Dataset) -> Dataset:
     return usual if len(parts) > 1 else Dataset(ANY_NAMESPACE, parts[0])
 
 
-def _unreported(
-    context: Context, fields: tuple[str, str | None, list[str]]
-) -> tuple[tuple[Dataset, Columns], ...]:
-    found = unreported_columns(*fields)
-    return tuple((context.dataset(context.hive_namespace, name), found[name]) for name in found)
+def partitions_in(clauses: list[Clause], table: Dataset) -> tuple[Partition, ...]:
+    partitions = {clause.partition for clause in clauses if clause.partition}
+    partitions |= {((DYNAMIC, ""), *c.partition) for c in clauses if c.is_dynamic}
+    return tuple(Partition(table, values) for values in sorted(partitions))
 
 
 class HiveReader:
@@ -143,7 +144,6 @@ class HiveReader:
     def __init__(self, context: Context) -> None:
         self._namespace = context.address(context.hive_namespace, "hive.namespace")
         self._graphs = RerunCache(partial(read_graph, context))
-        self._unreported = RerunCache(partial(_unreported, context))
         self._context = context
         self._completed: LRUCache[tuple[str, str | None, bytes], Facts] = LRUCache(_CACHED_WRITES)
 
@@ -154,6 +154,10 @@ class HiveReader:
         return ScriptReader(self._context)
 
     def __call__(self, value: bytes) -> Parsed:
+        return self.read(value)[0]
+
+    def read(self, value: bytes) -> tuple[Parsed, bool]:
+        """Also says whether the lineage was sought in the statement's text, strings and all."""
         record = _decode(value)
         statement = read_statement(record.query_text or "")
         is_query = statement.is_query or record.operation_type == "SELECT"
@@ -172,9 +176,9 @@ class HiveReader:
                 for lineage in table.facts.declared or ()
                 for each in lineage.inputs
             ]
-            return Parsed((self._with_uses(first, record, statement, sources), *others))
+            return Parsed((self._with_uses(first, record, statement, sources), *others)), False
         if record.operation_type == "CREATETABLE":
-            return Parsed((), "no datasets")
+            return Parsed((), "no datasets"), False
         report = Report(
             job_namespace=self._namespace,
             job_name=record.user or "select",
@@ -187,11 +191,11 @@ class HiveReader:
         if not is_query and (statement.is_write or not record.edges):
             report = replace(report, facts=Facts(engine))
             if statement.is_write and (from_text := self._writes_in_text(report, record)):
-                return Parsed(from_text)
+                return Parsed(from_text), True
             empty = self._with_uses(report, record, statement, [])
-            return Parsed((empty,) if empty.dataset_facts else (), EMPTY_WRITE)
+            return Parsed((empty,) if empty.dataset_facts else (), EMPTY_WRITE), statement.is_write
         sources = [mention.dataset.name for mention in read.mentions]
-        return Parsed((self._with_uses(report, record, statement, sources),), "select")
+        return Parsed((self._with_uses(report, record, statement, sources),), "select"), False
 
     def _writes_in_text(self, report: Report, record: _Record) -> tuple[Report, ...]:
         """For a write that came with no lineage. Empty unless its text is read in full."""
@@ -203,7 +207,8 @@ class HiveReader:
         if script.problems or any(table.namespace == ANY_NAMESPACE for table in tables):
             return ()
         steps = (s for s in script.steps if any(e.target and e.sources for e in s.statements))
-        base = replace(report, job_name="", lists_columns=False, started_us=record.start_us)
+        started_us = record.start_before(report.time_us)
+        base = replace(report, job_name="", lists_columns=False, started_us=started_us)
         # The text may name a view for its tables, so it must not replace what Hive has reported.
         return tuple(
             each if "#" in each.job_name else replace(each, pipeline=FROM_TEXT)
@@ -214,7 +219,7 @@ class HiveReader:
         self, report: Report, record: _Record, statement: HiveStatement, sources: list[str]
     ) -> Report:
         """Add what the statement's text may use beyond the sources that its record reports."""
-        unreported = self._unreported.get((statement.skeleton, record.database, sources))
+        unreported = unreported_columns(statement.skeleton, record.database, sources)
         if not unreported:
             return report
         job = Job(report.job_namespace, report.job_name, report.facts.engine)
@@ -222,9 +227,11 @@ class HiveReader:
         time_ms = (report.time_us or 0) // 1000
         days = (day_of(time_ms),) if is_plausible(time_ms) else ()
         targets = [mention.dataset for mention in report.facts.mentions if mention.written]
+        context = self._context
+        tables = [context.dataset(context.hive_namespace, name) for name in unreported]
         uses = tuple(
             Used(Ref(table), job, kind, columns, days, feeds_itself=targets == [table])
-            for table, columns in unreported
+            for table, columns in zip(tables, unreported.values(), strict=True)
         )
         return replace(report, dataset_facts=report.dataset_facts + uses)
 
@@ -255,8 +262,6 @@ class HiveReader:
         # With no time, nothing can say which of two replacements is the newer.
         replaces = time_us is not None and clauses and all(clause.replaces for clause in clauses)
         name = table.dataset.name if replaces else f"{table.dataset.name}#{table.digest}"
-        partitions = {clause.partition for clause in clauses if clause.partition}
-        partitions |= {((DYNAMIC, ""), *c.partition) for c in clauses if c.is_dynamic}
         return Report(
             job_namespace=self._namespace,
             job_name=name,
@@ -264,9 +269,9 @@ class HiveReader:
             time_us=time_us,
             phase="whole",
             facts=self._with_row_columns(record, statement, table.facts),
-            partitions=tuple(Partition(table.dataset, values) for values in sorted(partitions)),
+            partitions=partitions_in(clauses, table.dataset),
             defines_view=any(clause.is_view for clause in clauses),
-            started_us=record.start_us,
+            started_us=record.start_before(time_us),
             overwritten=(table.dataset,)
             if any(c.replaces and not c.is_view for c in clauses)
             else (),

@@ -3,12 +3,13 @@
 Start at `reader`. `events` declares the fields that are decoded. `facts` and `links` build the
 lineage, and `run_details` and `dataset_details` read the facets that only describe.
 `completion` then applies the `sql` facet, and what is particular to dbt and Airflow.
+`reruns` stands before the reader, and gives it only the fields that `repeated` declares.
 """
 
 from collections.abc import Set
 
 from streamproc.formats.format import Format
-from streamproc.formats.openlineage.reader import OpenLineageReader
+from streamproc.formats.openlineage.reruns import OpenLineageReruns
 
 _BODY_KEYS = ("job", "run", "dataset", "inputs", "outputs")
 _HEADER_KEYS = {"eventTime", "eventType", "producer", "schemaURL"}
@@ -27,5 +28,5 @@ FORMAT = Format(
     name="OpenLineage",
     markers=("eventTime", "schemaURL"),
     claims=_is_event,
-    reader=OpenLineageReader,
+    reader=OpenLineageReruns,
 )

@@ -1,7 +1,7 @@
 """The facets that only describe a dataset. A malformed one counts as absent.
 
-To read another, give it a field in `DescriptiveFacets`, and add what it says to the report in
-`with_dataset_details`.
+To read another, give it a field in `DescriptiveFacets` and in `repeated`, and add what it says to
+the report in `with_dataset_details`.
 """
 
 import re
@@ -75,11 +75,12 @@ class _Subset(Facet):
 
 
 class _OutputFacets(Shape):
-    subset: _Subset | None = None
+    subset: Raw = ABSENT
 
 
 _decode_schema = lenient(_Schema)
 decode_typed_schema = lenient(_TypedSchema)
+_decode_subset = lenient(_Subset)
 _decode_output_facets = lenient(_OutputFacets)
 
 
@@ -88,7 +89,9 @@ def with_dataset_details(report: Report, datasets: Sequence[EventDataset]) -> Re
     partitions: set[Partition] = set()
     for dataset in datasets:
         if isinstance(dataset, WrittenDataset):
-            partitions.update(_partitions(dataset))
+            facets = _decode_output_facets(dataset.output_facets)
+            subset = facets.subset if facets else ABSENT
+            partitions.update(partitions_of(dataset.namespace, dataset.name, subset))
     if partitions:
         report = replace(report, partitions=tuple(sorted(partitions)))
     return report
@@ -99,10 +102,13 @@ def columns_of(context: Context, facet: Raw) -> tuple[str, ...] | None:
     schema = _decode_schema(facet)
     if not schema:
         return None
+    fields = () if schema.deleted else schema.fields or ()
+    if not any(each.fields for each in fields) and len(facet) <= context.limits.event_bytes:
+        return tuple(sorted({each.name for each in fields}))
     columns = set()
     # A long name is repeated in each field under it, so a small facet can expand to a huge list.
     room = context.limits.event_bytes
-    for column in _dotted("", None if schema.deleted else schema.fields):
+    for column in _dotted("", fields):
         room -= len(column)
         if room < 0:
             return None
@@ -135,27 +141,27 @@ def whole_schemas(
     return tuple(schemas.values())
 
 
-def _dotted(prefix: str, fields: list[_Field] | None) -> Iterator[str]:
-    for column in fields or ():
+def _dotted(prefix: str, fields: Sequence[_Field]) -> Iterator[str]:
+    for column in fields:
         yield prefix + column.name
         if column.fields:
             yield from _dotted(f"{prefix}{column.name}.", column.fields)
 
 
-def _partitions(output: WrittenDataset) -> list[Partition]:
+def partitions_of(namespace: str, name: str, subset: Raw) -> list[Partition]:
     """The folders at the end of its path, and within those what its `subset` facet lists."""
-    dataset, _, in_path = normalization_of(output.namespace, output.name)
-    listed = _subset_partitions(output.output_facets)
+    dataset, _, in_path = normalization_of(namespace, name)
+    listed = _subset_partitions(subset)
     if not listed:
         return [Partition(dataset, in_path)] if in_path else []
     return [Partition(dataset, tuple(sorted(dict(in_path + values).items()))) for values in listed]
 
 
-def _subset_partitions(output_facets: Raw) -> list[PartitionValues]:
-    facets = _decode_output_facets(output_facets)
-    if not facets or not facets.subset or facets.subset.deleted:
+def _subset_partitions(facet: Raw) -> list[PartitionValues]:
+    subset = _decode_subset(facet)
+    if not subset or subset.deleted:
         return []
-    condition = facets.subset.output_condition
+    condition = subset.output_condition
     listed = [
         {key: _as_text(value) for key, value in partition.dimensions.items() if value is not None}
         for partition in condition.partitions or ()

@@ -69,9 +69,11 @@ def description_of(facets: DescriptiveFacets | None, role: Role, engine: str) ->
         said = replace(said, owners=said.owners or (), text=said.text or "")
     if not schema or schema.deleted:
         return said
-    columns = tuple(Column(each.name, each.type or "") for each in schema.fields)
-    texts = ((each.name, clean_text(each.description)) for each in schema.fields)
-    said = replace(said, column_texts=tuple(each for each in texts if each[1]))
+    columns = tuple([Column(each.name, each.type or "") for each in schema.fields])
+    texts = [
+        (each.name, clean_text(each.description)) for each in schema.fields if each.description
+    ]
+    said = replace(said, column_texts=tuple([each for each in texts if each[1]]))
     # A reader may list only what it selects, and dbt only what is documented.
     if role == "reads" or engine == "dbt":
         return replace(said, some_columns=columns)

@@ -1,7 +1,8 @@
 """The fields of an event that are read. All others are skipped without being decoded.
 
 A facet that edges depend on is typed, so a fault in it rejects the event. One that only
-describes stays Raw, and counts as absent where it is malformed.
+describes stays Raw, and counts as absent where it is malformed. Declare a new one in `repeated`
+too.
 """
 
 from typing import Annotated

@@ -38,10 +38,12 @@ class LinkBuilder:
         for column, inputs, _ in columns:
             self._count_links(len(inputs), column, "the `columnLineage` facets")
         links: _Links = defaultdict(list)
+        by_name: dict[tuple[str, str], list[Link]] = {}
         for column, inputs, old_type in columns:
             for item in inputs:
-                source = self._context.dataset(item.namespace, item.name)
-                links[source] += _links(item, column, old_type)
+                if (name := (item.namespace, item.name)) not in by_name:
+                    by_name[name] = links[self._context.dataset(*name)]
+                by_name[name] += _links(item, column, old_type)
         return sorted_inputs(links)
 
     def declared(
@@ -125,6 +127,6 @@ def _links(
         Transformation(old_type, masking=keyword(old_type) == "MASKED")
     ]
     return {
-        Link(item.field, column, kinds.get(keyword(step.type), usual), masking=bool(step.masking))
+        Link(item.field, column, kinds.get(keyword(step.type), usual), bool(step.masking))
         for step in steps
     }

@@ -92,7 +92,7 @@ class OpenLineageReader:
             job_namespace=namespace,
             job_name=name,
             run_id=event.run.run_id if event.run else "",
-            time_us=_time_us(event.event_time),
+            time_us=time_us_of(event.event_time),
             phase=phase,
             facts=facts,
             descriptions=descriptions,
@@ -125,7 +125,7 @@ class OpenLineageReader:
             job_namespace=dataset.namespace,
             job_name=f"{dataset.name}#declared",
             run_id="",
-            time_us=_time_us(event.event_time),
+            time_us=time_us_of(event.event_time),
             phase="whole",
             facts=facts,
             facet=_facet_with_lineage(facts),
@@ -171,7 +171,7 @@ def _phase(event: LineageEvent, job_type: run_details.JobType) -> RunPhase:
     return phase
 
 
-def _time_us(text: str) -> int:
+def time_us_of(text: str) -> int:
     try:
         time = datetime.fromisoformat(text.strip().upper())
     except ValueError:

@@ -23,7 +23,7 @@ _SHORT_NAME = re.compile(r"(?:apache )?(\w[\w .-]{0,39})")
 _JOB_CLUSTER = re.compile(r"job-(\d+)-run-\d+(?:-(.+))?")
 _SEPARATORS = re.compile(r"[\W_]+")
 _MAX_CONTEXT_LENGTH = 1_000
-_MAX_ID_LENGTH = 200
+MAX_ID_LENGTH = 200
 
 
 class _EmissionPattern(Shape):
@@ -181,9 +181,9 @@ def run_context_of(facet: Raw) -> RunContext | None:
 def parent_of(facet: Raw, hive_session: Raw) -> str:
     """The run id in a `parent` facet, or else the id of a Hive session, or else empty."""
     if (parent := _decode_parent(facet)) and not parent.deleted:
-        return parent.run.run_id[:_MAX_ID_LENGTH]
+        return parent.run.run_id[:MAX_ID_LENGTH]
     session = _decode_session(hive_session)
-    return session.session_id[:_MAX_ID_LENGTH] if session and not session.deleted else ""
+    return session.session_id[:MAX_ID_LENGTH] if session and not session.deleted else ""
 
 
 def started_by(context: Context, facet: Raw, job: JobName) -> tuple[JobName, ...]:

@@ -10,7 +10,7 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from streamproc.formats.hive.statement import read_removals, read_statement
-from streamproc.formats.openlineage.decoding import ABSENT, Facet, lenient
+from streamproc.formats.openlineage.decoding import Facet, lenient
 from streamproc.model.datasets import Dataset
 from streamproc.model.reports import ANY_NAMESPACE, Mention, Partition, Report
 from streamproc.naming.credentials import partition_without_credentials
@@ -26,12 +26,14 @@ class _Sql(Facet):
 _decode = lenient(_Sql)
 
 
+def may_name_partitions(facet: Raw) -> bool:
+    text = bytes(facet).lower()
+    return (b"partition" in text or b"truncate" in text) and bool(_WORTH_READING.search(text))
+
+
 def with_statement(report: Report, facet: Raw) -> Report:
     """Add the partitions that the event's statement writes, overwrites or removes."""
-    if facet is ABSENT:
-        return report
-    text = bytes(facet).lower()
-    if not (b"partition" in text or b"truncate" in text) or not _WORTH_READING.search(text):
+    if not may_name_partitions(facet):
         return report
     sql = _decode(facet)
     if not sql or sql.deleted:

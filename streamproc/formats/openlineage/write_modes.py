@@ -14,7 +14,7 @@ from streamproc.model.reports import ENGINES_WITH_PLANS, Lifecycle, Mention, Rep
 
 _CREATE = re.compile(r"\s*create (or replace )?(?:materialized )?(?:table|view) (?!if not exists)")
 _WORTH_READING = re.compile(rb"create|overwrite", re.IGNORECASE)
-_TRINO_QUERY_ID = re.compile(r"\d{8}_\d{6}_\d{5,}_[a-z0-9]{5}")
+TRINO_QUERY_ID = re.compile(r"\d{8}_\d{6}_\d{5,}_[a-z0-9]{5}")
 
 _OVERWRITE_PARTITIONS = ("spark", "hive", "flink")
 """These engines say OVERWRITE of a table also when they overwrite only some of its partitions."""
@@ -68,7 +68,7 @@ def with_lasting_job(report: Report) -> Report:
     Statements that replace the table share one job, so that the newest wins. Any other gets a job
     for its own sources, so that different ones add up, and a rerun changes nothing.
     """
-    if not _TRINO_QUERY_ID.fullmatch(report.job_name):
+    if not TRINO_QUERY_ID.fullmatch(report.job_name):
         return report
     outputs = [each for each in report.facts.mentions if each.written]
     if len(outputs) != 1:
