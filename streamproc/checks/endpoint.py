@@ -1,6 +1,5 @@
 """`check` of a whole deployment, with the input that has not reached the graph."""
 
-import asyncio
 from typing import Annotated
 
 from msgspec import Meta, field
@@ -19,6 +18,7 @@ from streamproc.queries.endpoint import (
     endpoint,
     time_parameter,
 )
+from streamproc.queries.off_loop import off_loop
 
 
 async def check_targets(
@@ -68,7 +68,7 @@ async def get_check(deployment: Deployment, parameters: CheckParameters) -> Chec
     namespace = parameters.namespace or None
     targets = [CheckTarget(parameters.dataset, column, namespace) for column in columns or [None]]
     findings = await check_targets(deployment, targets, since_ms)
-    response = await asyncio.to_thread(check_response, findings, since_ms)
+    response = await off_loop(check_response, findings, since_ms)
     if parameters.markdown:
         response.markdown = markdown(findings, since_ms)
     return response

@@ -8,6 +8,7 @@ from time import monotonic
 from typing import Self, TypeVar
 
 from streamproc.embedded.runtime import Runtime
+from streamproc.runtime.intake_first import taking_in
 from streamproc.runtime.lane_status import STALL_SECONDS, LaneStatus
 from streamproc.runtime.venice_retry import wait_for_answer
 from streamproc.runtime.waits import Wait
@@ -52,7 +53,8 @@ class AsyncRuntime:
         """
         while True:
             try:
-                return await asyncio.wrap_future(self._thread.submit(self._timed, work))
+                with taking_in():
+                    return await asyncio.wrap_future(self._thread.submit(self._timed, work))
             except MissingAnswer as missing:
                 await _wait_for_router(missing, status)
 

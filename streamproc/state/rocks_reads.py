@@ -70,6 +70,8 @@ class Snapshot:
     def __init__(self, db: Rdict, to_error: _ToError) -> None:
         self.rows = db.iter()
         self.to_error = to_error
+        self.before_read: Callable[[], None] = lambda: None
+        """Called for each seek and each row, so that a long reader can be paused or stopped."""
 
     def lane(self, name: str) -> KeyValueStore:
         return _SnapshotLane(self, text_key(name))
@@ -83,12 +85,20 @@ class _SnapshotLane:
         self._prefix = prefix
 
     def get(self, key: bytes) -> bytes | None:
-        return next((value for _, value in self.scan(key, key + b"\0")), None)
+        self._snapshot.before_read()
+        rows, wanted = self._snapshot.rows, self._prefix + key
+        rows.seek(wanted)
+        if rows.valid():
+            value: bytes | None = rows.value() if rows.key() == wanted else None
+            return value
+        raise_if_failed(rows, self._snapshot.to_error)
+        return None
 
     def scan(
         self, start: bytes, stop: bytes, reverse: bool = False
     ) -> Iterator[tuple[bytes, bytes]]:
-        rows = self._snapshot.rows
+        rows, before_read = self._snapshot.rows, self._snapshot.before_read
+        before_read()
         low = self._prefix + start
         high = self._prefix + stop
         seek = rows.seek_for_prev if reverse else rows.seek
@@ -98,6 +108,7 @@ class _SnapshotLane:
             step()
         while rows.valid() and low <= (key := rows.key()) < high:
             yield key[len(self._prefix) :], rows.value()
+            before_read()
             if not rows.valid() or rows.key() != key:  # another read has moved it meanwhile
                 seek(key)
             if rows.valid():

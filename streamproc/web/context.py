@@ -20,7 +20,7 @@ from streamproc.formats.parser import Parser
 from streamproc.kafka.ends import partition_ends
 from streamproc.model.datasets import Dataset
 from streamproc.model.errors import connection_fault
-from streamproc.queries.base import Answers, Query, ask_lanes
+from streamproc.queries.base import Answers, Query
 from streamproc.queries.endpoint import ApiError, ask_graph
 from streamproc.queries.graph.raw_names import RawNamesQuery
 from streamproc.queries.status.refused import RefusedQuery
@@ -40,6 +40,7 @@ from streamproc.sinks.delivery.loop import SinkManager
 from streamproc.state.rocks import Database
 from streamproc.web.backlog import await_backlog
 from streamproc.web.dead_letter_store import ServerStore, open_store
+from streamproc.web.query_threads import NOT_RUNNING, QueryThreads
 from streamproc.web.request_log import RequestLog
 from streamproc.web.rpc import ASK_PATH, MSGPACK, decode_answers, encode_query
 from streamproc.web.tokens import Tokens
@@ -49,7 +50,6 @@ A = TypeVar("A")
 FORWARDED_HEADER = "Streamproc-Passed-On"
 """Set on a request from another worker, so that two cannot send one back and forth."""
 
-_QUERY_THREADS = 2
 _MAX_CACHED_TRACES = 4
 _TRACE_CACHE_SECONDS = 10
 _REPORT_SECONDS = 5  # a frozen peer must not make a scrape, which has 10 s by default, time out
@@ -117,13 +117,12 @@ class AppContext:
         self.exporting = asyncio.Lock()
         """Exports take turns, since each keeps a thread and a snapshot."""
         self._taken_by_peer: TTLCache[tuple[str, str], str] = TTLCache(1_000, _PEER_TOKEN_SECONDS)
-        # Off the event loop, so that a heavy query delays no batch.
-        self._threads = ThreadPoolExecutor(_QUERY_THREADS, thread_name_prefix="queries")
+        self._queries = QueryThreads(database, lambda: self.lanes.here())
 
     def close(self) -> None:
         """Stop the threads. Call this before the database is closed."""
         self.checker.shutdown(cancel_futures=True)
-        self._threads.shutdown(cancel_futures=True)
+        self._queries.close()
 
     def reconfigure(self, config: Config) -> None:
         """Use it for every request from now on, and for what the sinks send."""
@@ -149,14 +148,10 @@ class AppContext:
         )
 
     async def ask_here(self, query: Query[A]) -> Answers[A]:
-        """Run a query on the lanes of this process alone.
-
-        The snapshot is taken at once, while those lanes are known to be current.
-        """
+        """Run a query on the lanes of this process alone."""
         if isinstance(query, RefusedQuery):
             return Answers({self.lanes.url: cast(A, self.requests.refusals(self.lanes.url))})
-        work = partial(ask_lanes, query, self.lanes.here(), self.database.snapshot(), self.config)
-        return await asyncio.wrap_future(self._threads.submit(work))
+        return await self._queries.ask(query, self.config)
 
     async def ask(self, query: Query[A]) -> Answers[A]:
         """Run a query on every lane that it wants, asking other workers for theirs."""
@@ -263,7 +258,7 @@ class AppContext:
     async def _ask_peer(self, url: str | None, query: Query[A], lanes: list[str]) -> Answers[A]:
         """Ask one worker about its lanes. Any that it does not answer for is unavailable."""
         answers: Answers[A] = Answers()
-        reason = "it is being taken over or restored, or waits for Kafka"
+        reason = NOT_RUNNING
         try:
             if url:
                 reply = await self.get_from_peer(url, f"{ASK_PATH}?here", encode_query(query))

@@ -12,6 +12,7 @@ from streamproc.aio import in_daemon_thread
 from streamproc.model.times import format_time
 from streamproc.queries.responses import ScopeJson
 from streamproc.render.formats import MEDIA_TYPES, ExportFormat
+from streamproc.runtime.intake_first import answering
 
 _LINES_PER_CHUNK = 2_000
 
@@ -65,6 +66,11 @@ def download_response(request: Request, download: Download) -> Response:
 
 async def _chunks(lines: Iterable[str]) -> AsyncIterator[bytes]:
     ended = (f"{line}\n" for line in lines)
+
+    @answering()
+    def next_chunk() -> str:
+        return "".join(islice(ended, _LINES_PER_CHUNK))
+
     # Not a pool's thread: the lines may wait for a query, which needs one of those.
-    while chunk := await in_daemon_thread(lambda: "".join(islice(ended, _LINES_PER_CHUNK))):
+    while chunk := await in_daemon_thread(next_chunk):
         yield chunk.encode()

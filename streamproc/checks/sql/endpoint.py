@@ -1,6 +1,5 @@
 """`check --changed` of a whole deployment, with the input that has not reached the graph."""
 
-import asyncio
 from typing import Annotated
 
 from msgspec import Meta, Struct, field
@@ -21,6 +20,7 @@ from streamproc.queries.endpoint import (
     endpoint,
     time_parameter,
 )
+from streamproc.queries.off_loop import off_loop
 
 _MAX_MIB = 4
 _ERRORS = {
@@ -81,8 +81,8 @@ async def post_check_change(deployment: Deployment, given: ChangeRequest) -> Cha
     files = tuple(ChangedFile(each.path, each.text, each.old_text) for each in given.files)
     sql = Sql(given.dialect, given.namespace, given.database, given.schema)
     judgement = await judge_change(deployment, Change(files, sql), since_ms)
-    result = await asyncio.to_thread(review, judgement, [each.path for each in files], given.accept)
-    response = await asyncio.to_thread(change_response, result, since_ms)
+    result = await off_loop(review, judgement, [each.path for each in files], given.accept)
+    response = await off_loop(change_response, result, since_ms)
     if given.markdown:
         response.markdown = wording.markdown(result, since_ms)
     return response

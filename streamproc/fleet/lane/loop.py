@@ -21,6 +21,7 @@ from streamproc.model.records import Incoming
 from streamproc.model.times import wall_clock_ms
 from streamproc.runtime import metrics
 from streamproc.runtime.crash_marker import CrashMarker, InProgress
+from streamproc.runtime.intake_first import taking_in
 from streamproc.runtime.poison import Bisection, Crash, Part, StageFailure, as_stage_failure
 from streamproc.runtime.venice_retry import wait_for_answer
 from streamproc.runtime.waits import Wait
@@ -255,7 +256,7 @@ class LaneLoop:
         self, batch: StepInput, state: State, messages: InProgress | None
     ) -> StepResult:
         def marked_step(batch: StepInput, state: State, now_ms: int) -> StepResult:
-            with self._marker.marking(messages):
+            with taking_in(), self._marker.marking(messages):
                 return self._step(batch, state, now_ms)
 
         with as_stage_failure():
@@ -266,7 +267,7 @@ class LaneLoop:
     ) -> None:
         state = self.view()
         result = await self._process(batch, state, messages)
-        with as_stage_failure(), self._marker.marking(messages):
+        with taking_in(), as_stage_failure(), self._marker.marking(messages):
             changes = state.changes()
         if messages and messages.first != messages.last:
             self._require_room(changes, result.output)

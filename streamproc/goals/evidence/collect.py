@@ -1,6 +1,5 @@
 """Collecting every kind of evidence for a track's witnesses, and judging them by it."""
 
-import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -18,6 +17,7 @@ from streamproc.goals.partitions import GoalNode, GoalPartitions, witness_text
 from streamproc.goals.readiness import GoalGraph, Observation, Readiness
 from streamproc.goals.tracks import Track
 from streamproc.naming.stored_names import scrubbed_witness
+from streamproc.queries.off_loop import off_loop
 
 
 class EvidenceKind(Protocol):
@@ -59,9 +59,9 @@ class EvidenceCollector:
         """The readiness of the roots and of all that they need, each after its needs."""
         now = int(time.time())
         # Hundreds of thousands of witnesses would hold up a server's event loop.
-        expanded = await asyncio.to_thread(graph.expand, roots)
+        expanded = await off_loop(graph.expand, roots)
         observations = await self.observe(graph, expanded)
-        return await asyncio.to_thread(graph.assess, expanded, observations, now)
+        return await off_loop(graph.assess, expanded, observations, now)
 
     async def observe(
         self, graph: GoalGraph, nodes: Iterable[GoalNode]
@@ -88,7 +88,7 @@ class EvidenceCollector:
                 if of_goal and (mark := of_goal.get(scrubbed_witness(witness_text(node.witness)))):
                     observations[node] = with_mark(observations.get(node), mark, partitions.goal)
             if graph.needs[name] and self._executions:
-                runs = await asyncio.to_thread(self._executions.last_successes, name, own_nodes)
+                runs = await off_loop(self._executions.last_successes, name, own_nodes)
                 for node in runs.keys() & observations.keys():
                     observations[node] = _as_built_by(runs[node], observations[node])
         return observations

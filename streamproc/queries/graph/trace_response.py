@@ -1,6 +1,5 @@
 """A whole trace as JSON. `web.api.graph` adds its pages and exports."""
 
-import asyncio
 from typing import Annotated
 
 from msgspec import UNSET, Meta, UnsetType, field
@@ -21,6 +20,7 @@ from streamproc.queries.graph.trace import Direction, Trace
 from streamproc.queries.graph.trace_json import TraceJson, trace_json
 from streamproc.queries.graph.trace_query import OptionConflict, TraceQuery
 from streamproc.queries.graph.view import Unsettled
+from streamproc.queries.off_loop import off_loop
 from streamproc.queries.responses import (
     Complete,
     NextCursor,
@@ -81,7 +81,7 @@ async def read_trace(
     trace = found_or_api_error(lookup)
     paths = None
     if with_paths:
-        paths = await asyncio.to_thread(paths_of, trace, query.stop_at_masking, query.depth)
+        paths = await off_loop(paths_of, trace, query.stop_at_masking, query.depth)
     return lookup, trace, paths
 
 
@@ -89,7 +89,7 @@ async def ask_trace(
     deployment: Deployment, query: TraceQuery, *, with_paths: bool
 ) -> TraceResponse:
     lookup, trace, paths = await read_trace(deployment, query, with_paths=with_paths)
-    fields = asdict(await asyncio.to_thread(trace_json, trace, paths))
+    fields = asdict(await off_loop(trace_json, trace, paths))
     fields |= past_fields(query.at_ms, lookup.lost_until_ms)
     complete = not fields["truncated"] and lookup.lost_until_ms is None
     return TraceResponse(

@@ -1,6 +1,5 @@
 """All watermarks of one source: a row for each of its partitions, a column for each upstream."""
 
-import asyncio
 from itertools import islice
 from typing import Annotated, NamedTuple
 
@@ -11,6 +10,7 @@ from streamproc.model.lanes import is_ingest, partition_of, source_id_of
 from streamproc.queries.base import Answers, Query
 from streamproc.queries.endpoint import Deployment, Parameters, Text, endpoint
 from streamproc.queries.ingest.responses import UpstreamJson
+from streamproc.queries.off_loop import off_loop
 from streamproc.queries.responses import PartialResponse, coverage
 from streamproc.stages.ingest.stored_watermark import StoredWatermark
 from streamproc.stages.ingest.watermarks import WATERMARKS
@@ -76,7 +76,7 @@ async def get_watermark_grid(
 ) -> WatermarkGridResponse:
     """For operators: the Kafka offsets up to which replays are dropped."""
     answers = await deployment.ask(SourceWatermarksQuery(parameters.source))
-    return await asyncio.to_thread(_grid, answers)
+    return await off_loop(_grid, answers)
 
 
 def _grid(answers: Answers[list[StoredWatermark]]) -> WatermarkGridResponse:

@@ -8,6 +8,7 @@ from aiohttp.web import Request, StreamResponse
 
 from streamproc.operations.backup.export import EXPORT_PATH, export_snapshot
 from streamproc.queries.endpoint import ApiError
+from streamproc.runtime.intake_first import answering
 from streamproc.state.store import StateError
 from streamproc.web.context import AppContext
 from streamproc.web.route import route
@@ -44,7 +45,10 @@ async def get_backup(context: AppContext, request: Request) -> StreamResponse:
     try:
         async with context.exporting:
             await asyncio.to_thread(
-                export_snapshot, context.config, context.database, cast(IO[bytes], body)
+                answering()(export_snapshot),
+                context.config,
+                context.database,
+                cast(IO[bytes], body),
             )
     except Exception as error:
         if body.response.prepared:

@@ -1,6 +1,5 @@
 """The goals of the server's own tracks. Nothing here can define a satisfier or start one."""
 
-import asyncio
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,6 +19,7 @@ from streamproc.goals.readiness import Readiness, ReadyState
 from streamproc.goals.responses import GoalStatus, goal_status
 from streamproc.goals.tracks import Track, choose_track, latest_versions, load_tracks, read_tracks
 from streamproc.queries.endpoint import NO_GRAPH, ApiError, Parameters, Text, endpoint
+from streamproc.queries.off_loop import off_loop
 from streamproc.web.context import AppContext
 from streamproc.web.endpoint import openapi_parameters, read_parameters
 from streamproc.web.graph_lane import graph_writer_or_forward
@@ -91,7 +91,7 @@ class CalendarResponse(Struct):
 async def get_goals(context: StateHolder, parameters: Parameters) -> GoalsResponse:
     """A goal is a dataset whose partitions are waited for or built."""
     with _as_api_errors():
-        tracks, faults = await asyncio.to_thread(read_tracks, context.config.goals.tracks)
+        tracks, faults = await off_loop(read_tracks, context.config.goals.tracks)
     goals = [
         GoalJson(
             track=track.id,
@@ -113,7 +113,7 @@ async def get_goal_status(context: StateHolder, parameters: _WitnessParameters) 
     with _as_api_errors():
         track = await _chosen_track(context, parameters)
         partitions = GoalPartitions(track, track.goal(parameters.goal))
-        roots = await asyncio.to_thread(partitions.parse, parameters.witness)
+        roots = await off_loop(partitions.parse, parameters.witness)
         return goal_status(track, await _assess(context, track, roots), parameters.witness)
 
 
@@ -168,7 +168,7 @@ async def post_goal_mark(context: AppContext, request: Request) -> StreamRespons
 
 async def _chosen_track(context: StateHolder, parameters: _WitnessParameters) -> Track:
     """Tracks are read for each request, so a new version needs no restart."""
-    tracks = await asyncio.to_thread(load_tracks, context.config.goals.tracks, parameters.track)
+    tracks = await off_loop(load_tracks, context.config.goals.tracks, parameters.track)
     return choose_track(tracks, parameters.track, parameters.goal)
 
 

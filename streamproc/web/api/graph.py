@@ -32,6 +32,7 @@ from streamproc.queries.graph.trace_response import (
     read_trace,
 )
 from streamproc.queries.graph.view import Unsettled
+from streamproc.queries.off_loop import off_loop
 from streamproc.queries.responses import (
     At,
     EdgeJson,
@@ -99,7 +100,7 @@ async def get_edges(
             next_cursor=cursor,
             lost_until_ms=page.lost_until_ms,
         )
-    edges = await asyncio.to_thread(lambda: [EdgeJson.of(edge) for edge in page.edges])
+    edges = await off_loop(lambda: [EdgeJson.of(edge) for edge in page.edges])
     past = past_fields(at_ms, page.lost_until_ms)
     response = EdgesResponse(edges, page.unsettled, **past, **paging(page.next))
     return replace(response, complete=page.lost_until_ms is None)

@@ -24,6 +24,7 @@ from streamproc.model.records import BadRecord
 from streamproc.model.text import decode_text
 from streamproc.model.times import wall_clock_ms
 from streamproc.queries.endpoint import ApiError
+from streamproc.runtime.intake_first import taking_in
 from streamproc.runtime.intake_queue import IntakeUnavailable
 from streamproc.stages.ingest.payloads import refuse_future
 from streamproc.web.context import AppContext
@@ -196,8 +197,9 @@ async def _validate_and_store(context: AppContext, events: Sequence[bytes]) -> d
     timeout_seconds = _STORE_TIMEOUT_SECONDS + sum(map(len, events)) / _BYTES_PER_EXTRA_SECOND
     try:
         async with asyncio.timeout(timeout_seconds):
-            checked = context.checker.submit(_validate, context, events)
-            valid, errors = await asyncio.wrap_future(checked)
+            with taking_in():
+                checked = context.checker.submit(_validate, context, events)
+                valid, errors = await asyncio.wrap_future(checked)
             if valid:
                 await context.intake.put(valid)
     except TimeoutError:

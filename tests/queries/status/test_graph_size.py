@@ -48,7 +48,7 @@ async def test_the_rows_read_do_not_grow_with_the_graph(route, tmp_path, monkeyp
         counting = Mock(lane=lambda lane: CountingStore(snapshot.lane(lane), reads))
         return base.ask_lanes(query, lanes, counting, config)
 
-    monkeypatch.setattr("streamproc.web.context.ask_lanes", ask_lanes)
+    monkeypatch.setattr("streamproc.web.query_threads.ask_lanes", ask_lanes)
     for edges in (5, 200):
         with open_database() as database:
             paths = [Dataset("s3://lake", f"t{n}") for n in range(edges)]
