@@ -71,7 +71,7 @@ class _Matches:
         self.unmatched |= {("tag", each) for each in query.tags}
         limit = config.limits.traversal_nodes
         rules = Corrections(graph.rules())
-        tagged = set(tagged_nodes(graph.state())) if query.tags else set()
+        tagged = _tagged(graph, limit) if query.tags else set()
         for dataset in graph.datasets():
             if len(self.found) > limit:
                 self.unmatched.clear()
@@ -80,7 +80,7 @@ class _Matches:
             globs = [
                 glob for r in own for glob, names in r.column_tags.items() if self._wants(names)
             ]
-            is_tagged = dataset in tagged or any(self._wants(rule.tags) for rule in own)
+            is_tagged = tagged is None or dataset in tagged or any(self._wants(r.tags) for r in own)
             if (query.patterns or globs or is_tagged) and not rules.ignores(dataset):
                 self._add(dataset, [*query.patterns, *globs])
 
@@ -111,6 +111,16 @@ class _Matches:
                 }
                 for column in sorted((columns | used) - {""}) or [""]:
                     self.found.setdefault(Node(dataset, column), "dataset tag")
+
+
+def _tagged(graph: KnownView, limit: int) -> set[Dataset] | None:
+    """The datasets that events have tagged. None if they are too many to hold, so any may be."""
+    tagged = set()
+    for node in tagged_nodes(graph.state()):
+        tagged.add(node)
+        if len(tagged) > limit:
+            return None
+    return tagged
 
 
 def _is_named(column: str, pattern: str) -> bool:
