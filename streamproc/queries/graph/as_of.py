@@ -1,6 +1,6 @@
 """The graph at a past event time, as a view that works out only the nodes that it is asked for."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from heapq import merge
 from itertools import groupby, islice
 
@@ -80,6 +80,9 @@ class PastView(GraphView):
 
     def edge(self, source: Dataset, target: Dataset) -> Edge | None:
         return self._edges_by_source(target).get(source)
+
+    def dropped_among(self, nodes: Iterable[Dataset]) -> set[Dataset]:
+        return set(filter(self.is_dropped, nodes))
 
     def degrees(self, dataset: Dataset, limit: int) -> tuple[int, int]:
         targets = list(islice(self.edges_out_of(dataset), limit))

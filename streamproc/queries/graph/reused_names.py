@@ -13,7 +13,8 @@ from streamproc.model.datasets import Dataset
 from streamproc.model.messages import RunInfo
 from streamproc.queries.graph.edge_jobs import edge_jobs_into
 from streamproc.queries.graph.view import GraphView
-from streamproc.stages.graph.claim_reader import ClaimReader
+from streamproc.stages.graph.claim_reader import LINEAGE_SLOTS, ClaimReader
+from streamproc.state.keys import dataset_key
 
 _MAX_READ = 200
 """With more claims or readers than this, a name counts as one table."""
@@ -25,10 +26,10 @@ class ReusedName:
     def __init__(self, graph: GraphView, node: Dataset) -> None:
         self._written: dict[Dataset, set[int | None]] = defaultdict(set)
         self._read: dict[Dataset, set[int | None]] = defaultdict(set)
-        reader = ClaimReader(graph.state_of(node))
-        if not reader.has_several_claims(node):
+        state = graph.state_of(node)
+        if len(list(islice(state[LINEAGE_SLOTS].scan(dataset_key(node)), 2))) < 2:
             return
-        claims = list(islice(reader.writes_and_drops(node), _MAX_READ + 1))
+        claims = list(islice(ClaimReader(state).writes_and_drops(node), _MAX_READ + 1))
         timed = [(each, time) for each in claims if (time := each.run_info.time_us) is not None]
         drops = {time + 1 for each, time in timed if each.dropped}
         creations = {time for each, time in timed if each.run_info.mode in ("creates", "replaces")}
@@ -46,6 +47,10 @@ class ReusedName:
             if edge.target != node and not graph.is_view(edge.target):  # a view reads them all
                 for each in graph.edge_jobs(edge):
                     self._read[edge.target].add(self._table_of(each.run_info, is_read=True))
+
+    @property
+    def may_separate(self) -> bool:
+        return bool(self._read)
 
     def separates(self, source: Dataset, target: Dataset) -> bool:
         """Whether the source's data was gone, or not yet there, when the target's job read."""

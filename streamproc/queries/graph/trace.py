@@ -12,7 +12,7 @@ from streamproc.model.datasets import Dataset, Job, Link
 Direction = Literal["upstream", "downstream"]
 
 
-class Node(Struct, frozen=True):
+class Node(Struct, frozen=True, gc=False):
     """A place in a trace: a dataset, or one of its columns."""
 
     dataset: Dataset
@@ -22,7 +22,7 @@ class Node(Struct, frozen=True):
     """At a pattern, the jobs that the path came by. It may go on only with those."""
 
 
-class Hop(Struct, frozen=True):
+class Hop(Struct, frozen=True, gc=False):
     """One step between two nodes, away from the root, whichever way the data flows."""
 
     start: Node

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from msgspec import UNSET, Struct, UnsetType
 
-from streamproc.model.datasets import Dataset, merge_links
+from streamproc.model.datasets import Dataset, Job, merge_links
 from streamproc.queries.graph.paths import PathEnding, PathListing, TracePath
 from streamproc.queries.graph.trace import Direction, Hop, Node, Trace
 from streamproc.queries.responses import (
@@ -157,12 +157,18 @@ def _edges(trace: Trace) -> list[TraceEdgeJson]:
         hops_by_edge[source.dataset, target.dataset].append(hop)
     edges = []
     for (source_dataset, target_dataset), hops in hops_by_edge.items():
+        jobs: set[Job] = set()
+        inferred, masking_unknown = True, False
+        for hop in hops:
+            jobs.update(hop.jobs)
+            inferred &= hop.inferred
+            masking_unknown |= hop.end in trace.masking_unknown
         edge = TraceEdgeJson(
             source=DatasetJson.of(source_dataset),
             target=DatasetJson.of(target_dataset),
-            jobs=[JobJson.of(job) for job in sorted({job for hop in hops for job in hop.jobs})],
-            inferred=all(hop.inferred for hop in hops),
-            masking_unknown=any(hop.end in trace.masking_unknown for hop in hops),
+            jobs=list(map(JobJson.of, sorted(jobs))),
+            inferred=inferred,
+            masking_unknown=masking_unknown,
         )
         if trace.is_by_column:
             links = merge_links(link for hop in hops for link in hop.links)

@@ -65,7 +65,7 @@ def traverse(
     passes = _Passes(graph, direction, roots)
     trace = _walk(reader, passes, Trace(direction, root, roots), max_nodes, depth, rules)
     datasets = {node.dataset for node in trace.depths}
-    trace.dropped = set(filter(graph.is_dropped, datasets))
+    trace.dropped = graph.dropped_among(datasets)
     trace.patterns = set(filter(reader.patterns.at, datasets))
     return trace
 
@@ -146,7 +146,7 @@ class _Passes:
         if dataset not in self._names:
             self._names[dataset] = ReusedName(self._graph, dataset)
         name = self._names[dataset]
-        return not all(
+        return not name.may_separate or not all(
             name.separates(far, near) if self._is_upstream else name.separates(near, far)
             for near in self._came_from[hop.start]
         )

@@ -1,13 +1,14 @@
 """Read-only views of the committed graph, which read it a row at a time."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, cached_property
 from heapq import merge
 from itertools import groupby, islice
 from typing import Any, ClassVar, Literal, Self, cast
 
 from cachetools import LRUCache
+from more_itertools import chunked
 from msgspec.structs import replace
 
 from streamproc.config.rules import Naming
@@ -19,7 +20,13 @@ from streamproc.queries.graph.edge_jobs import EdgeJob, edge_jobs_into
 from streamproc.queries.scope import ScopedStore, scope_of
 from streamproc.stages.graph import usage
 from streamproc.stages.graph.binding import has_qualified_claims
-from streamproc.stages.graph.claim_reader import ClaimReader, IndexedClaim, is_dropped, patterns_of
+from streamproc.stages.graph.claim_reader import (
+    NOTE_SLOTS,
+    ClaimReader,
+    IndexedClaim,
+    is_dropped,
+    patterns_of,
+)
 from streamproc.stages.graph.observed_span import ObservedSpan, observed_span_of
 from streamproc.stages.graph.raw_names import KNOWN
 from streamproc.stages.graph.rebuild import is_rebuilding
@@ -36,6 +43,7 @@ Unsettled = Literal["re-resolving", "rebuilding"]
 """Why the edges may not match the claims just now."""
 
 _TARGETS_CACHED = 256
+_ROWS_READ_AHEAD = 64  # a scan of a snapshot must seek again after any other read
 _MAX_SEARCHED = 10_000
 _MAX_REMEMBERED = 50_000
 
@@ -94,9 +102,11 @@ class GraphView:
         return (with_all_jobs(state, edge) for _, edge in state[EDGES].scan(dataset_key(target)))
 
     def edges_out_of(self, source: Dataset) -> Iterator[Edge]:
-        for _, target in self.state()[DOWNSTREAM].scan(dataset_key(source)):
-            if edge := self.edge(source, target):
-                yield edge
+        rows = self.state()[DOWNSTREAM].scan(dataset_key(source))
+        for chunk in chunked(rows, _ROWS_READ_AHEAD):
+            for _, target in chunk:
+                if edge := self.edge(source, target):
+                    yield edge
 
     def edge(self, source: Dataset, target: Dataset) -> Edge | None:
         state = self.state()
@@ -184,6 +194,16 @@ class GraphView:
 
     def is_dropped(self, node: Dataset) -> bool:
         return is_dropped(self.state_of(node), node)
+
+    def dropped_among(self, nodes: Iterable[Dataset]) -> set[Dataset]:
+        """Those that are dropped. One seek passes all up to the next node that has a note."""
+        state, dropped, noted = self.state(), set(), b""
+        for key, node in sorted((dataset_key(node), node) for node in nodes):
+            if noted < key and not (noted := next(state.keys(NOTE_SLOTS, start=key), b"")):
+                break
+            if noted.startswith(key) and self.is_dropped(node):
+                dropped.add(node)
+        return dropped
 
     def patterns_of(self, node: Dataset) -> list[tuple[Job, TablePattern, tuple[Dataset, ...]]]:
         """If the node is a table pattern such as `ods.*`, the jobs that write it, by which rule."""
