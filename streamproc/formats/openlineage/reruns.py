@@ -34,6 +34,8 @@ from streamproc.model.times import format_time
 from streamproc.naming.canonical import normalization_of
 
 _SOME_TIME = format_time(SOME_TIME_S * 1000) or ""
+_MAY_CHANGE = re.compile(r"/(?:\w+=|\d{4}|part-)")
+"""In a path: a partition's folder, a date or a part file."""
 _CLUSTER_RUN = re.compile(r"\A(job-\d+-run-)\d+")
 
 
@@ -55,7 +57,7 @@ class OpenLineageReruns(RerunReader):
         ids, nominal_time = _take_from_run(event)
         sql = self._take_dates(event)
         for each in event.inputs or ():
-            if "/" in each.name:
+            if _MAY_CHANGE.search(each.name):
                 self._take_folders(each)
         counts, partitions = self._take_from_outputs(event.outputs or (), sql)
 
@@ -119,7 +121,7 @@ class OpenLineageReruns(RerunReader):
                     counts.append(statistics.row_count)
                     statistics.row_count = len(counts) - 1
                 has_partitions = has_partitions or facets.subset is not ABSENT
-            if "/" in output.name:
+            if _MAY_CHANGE.search(output.name):
                 self._context.dataset(output.namespace, output.name)  # refuses a long name
                 if normalization_of(output.namespace, output.name).partition:
                     has_partitions = True
