@@ -66,7 +66,7 @@ def merge_links(links: Iterable[Link]) -> tuple[Link, ...]:
 
     A link stays masking only if every copy is: one clear path is enough to leak a value.
     """
-    distinct = sorted(set(links))
+    distinct = list(dict.fromkeys(sorted(links)))  # they are usually in order already
     if not any(map(_is_masking, distinct)):
         return tuple(distinct)
     # A clear link sorts just before its masking copy.

@@ -36,7 +36,7 @@ Servers = dict[str, list[Qualifier]]
 """By namespace."""
 
 _HIVE = unnamed_server("hive")
-_PART = re.compile(r'(?:"[^"]*"|`[^`]*`|\[[^\[\]]*\]|[^.])+')
+_PART = re.compile(r'(?:"[^"]*"|`[^`]*`|\[[^\[\]]*\]|[^."`\[]+|[^.])+')
 _MAX_PARTS = 3
 _MAX_PART_LENGTH = 260
 _ALL = ""
@@ -58,7 +58,7 @@ Joins = dict[str, dict[str, Join]]
 def qualifier_of(name: str) -> Qualifier:
     """Its parts keep their quotes. They are cut off at a size that no database allows."""
     parts = _PART.findall(name)[:-1]
-    return tuple(part[:_MAX_PART_LENGTH] for part in parts[:_MAX_PARTS])
+    return tuple([part[:_MAX_PART_LENGTH] for part in parts[:_MAX_PARTS]])
 
 
 def joined(dataset: Dataset, joins: Joins) -> Dataset:

@@ -124,6 +124,12 @@ class Rows(Generic[V]):
             self._changed_in_order.add(self._table.prefix + key)
         self._changed[key] = self._values[key] = value
 
+    def insert(self, key: bytes, value: V) -> None:
+        """Put a row that is known to be absent. In a `large` table, that saves a read."""
+        if key not in self._values:
+            self._stored_parts[key] = None
+        self.put(key, value)
+
     def delete(self, key: bytes) -> None:
         self.put(key, None)
 

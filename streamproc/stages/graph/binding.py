@@ -1,5 +1,6 @@
 """Keeps each claim that has SQL bound with the schemas of its run's time."""
 
+from collections.abc import Iterable
 from itertools import islice
 
 from msgspec import Struct, field
@@ -55,6 +56,7 @@ _CHANGED = TimerQueue("changed-schema", tuple[Dataset, bytes], on_rebuild="clear
 """By node: one whose schemas have changed, and the row of its next dependant to bind."""
 
 _ANY_TIME = 2**62
+_FEW_DEFINITIONS = 8
 
 
 def is_binding(state: State) -> bool:
@@ -75,6 +77,8 @@ class Binder:
         self._claims = claims
         self._counted: dict[Dataset, set[bytes]] = {}
         self._emptied: dict[Dataset, int] = {}
+        self._few_definitions: dict[Dataset, dict[bytes, Definition]] = {}
+        """By node and key: all that a node has, if they were few, so that one scan is enough."""
 
     def bind(self, changed: set[Dataset], budget: int) -> None:
         """Bind the batch's own claims, and up to `budget` that depend on changed schemas."""
@@ -187,16 +191,26 @@ class Binder:
                 state[_QUALIFIED].put(dataset_key(new.qualified) + slot, True)
         for each in (old.definition, new.definition):
             if each and each.node not in self._counted:
-                self._counted[each.node] = digests_that_count(state, each.node)
-                self._emptied[each.node] = emptied_at(state, each.node)
-        if old.definition:
-            state[DEFINITIONS].delete(old.definition.key)
-        if new.definition:
-            state[DEFINITIONS].put(new.definition.key, new.definition)
+                first = list(islice(definitions_of(state, each.node), _FEW_DEFINITIONS + 1))
+                if len(first) <= _FEW_DEFINITIONS:
+                    self._few_definitions[each.node] = {one.key: one for one in first}
+                self._counted[each.node] = digests_that_count(self._definitions_of(each.node))
+                self._emptied[each.node] = emptied_at(self._definitions_of(each.node))
+        if gone := old.definition:
+            state[DEFINITIONS].delete(key := gone.key)
+            self._few_definitions.get(gone.node, {}).pop(key, None)
+        if added := new.definition:
+            state[DEFINITIONS].put(key := added.key, added)
+            self._few_definitions.get(added.node, {})[key] = added
+
+    def _definitions_of(self, node: Dataset) -> Iterable[Definition]:
+        if (few := self._few_definitions.get(node)) is None:
+            return definitions_of(self._state, node)
+        return [few[key] for key in sorted(few, reverse=True)]
 
     def _end_inserts(self, node: Dataset, before_us: int) -> None:
         """Have the edges follow the inserts that `emptied_at` has moved past, either way."""
-        now_us = emptied_at(self._state, node)
+        now_us = emptied_at(self._definitions_of(node))
         if now_us == before_us or not self._claims.has_several_claims(node):
             return
         newest = next(definitions_of(self._state, node), None)
@@ -217,11 +231,11 @@ class Binder:
 
     def _apply_newest_definition(self, node: Dataset, before: set[bytes]) -> None:
         """Have the edges follow the definitions that have begun or ceased to count."""
-        now = digests_that_count(self._state, node)
+        now = digests_that_count(self._definitions_of(node))
         if now == before:
             return
         reason = None
-        for each in list(definitions_of(self._state, node)):
+        for each in list(self._definitions_of(node)):
             if reason is None or agrees(each.digest, before) != agrees(each.digest, now):
                 indexed = self._claims.indexed_at(each.slot)
                 claim = self._claims.claim_in(each.slot)

@@ -75,7 +75,7 @@ class ClaimIndex(ClaimReader):
             last_seen_ms=self._now_ms,
             has_sql=claim.sql is not None,
         )
-        self._claims.put(slot, claim)
+        self._claims.insert(slot, claim)
         self._index(slot, indexed, claim)
 
     def touch(self, message: Touched) -> None:
@@ -86,7 +86,7 @@ class ClaimIndex(ClaimReader):
         crosses = False
         if not indexed.definition and b"#" in message.claimant:  # as in `is_lone_insert`
             earlier_us = min(indexed.run_info.time_us or 0, message.run_info.time_us or 0)
-            crosses = earlier_us < emptied_at(self._state, indexed.node)
+            crosses = earlier_us < emptied_at(definitions_of(self._state, indexed.node))
         if retired := self._last_retirement(indexed.claimant):
             crosses |= retired.ends(indexed.run_info.time_us) != retired.ends(
                 message.run_info.time_us

@@ -22,6 +22,7 @@ from streamproc.model.reports import FROM_TEXT, Input, TablePattern
 from streamproc.naming.servers import column_fold
 from streamproc.stages.graph.definitions import (
     agrees,
+    definitions_of,
     digests_that_count,
     emptied_at,
 )
@@ -136,7 +137,7 @@ class ClaimReader:
             if _IN_ENVIRONMENT in slot and self._is_retracted(indexed):
                 continue
             if indexed.definition:
-                counting = counting or digests_that_count(self._state, node)
+                counting = counting or digests_that_count(definitions_of(self._state, node))
                 if not agrees(indexed.definition, counting) and not self.is_staged(indexed):
                     continue
             claim = self.claim_in(slot)
@@ -200,7 +201,9 @@ class ClaimReader:
         return any(islice(self._indexed.scan(job_key(job)), 1))
 
     def _is_emptied(self, insert: IndexedClaim) -> bool:
-        is_older = (insert.run_info.time_us or 0) < emptied_at(self._state, insert.node)
+        is_older = (insert.run_info.time_us or 0) < emptied_at(
+            definitions_of(self._state, insert.node)
+        )
         return is_older and not self.is_staged(insert)
 
     def is_staged(self, write: IndexedClaim) -> bool:

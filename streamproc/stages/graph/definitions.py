@@ -1,6 +1,6 @@
 """Which definition of a table counts. A table has one, whichever jobs have reported it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import takewhile
 
 from msgspec import Struct
@@ -37,14 +37,14 @@ def definitions_of(state: State, node: Dataset) -> Iterator[Definition]:
     return (each for _, each in state[DEFINITIONS].scan(dataset_key(node), reverse=True))
 
 
-def emptied_at(state: State, node: Dataset) -> int:
+def emptied_at(newest_first: Iterable[Definition]) -> int:
     """The time before which an insert's rows are gone for good, or else 0.
 
     An insert that follows each replacement must keep its edge between the two. So one has ended
     only if it has not run since the first replacement, or for 35 days before the newest.
     """
     newest_us = first_us = 0
-    for each in definitions_of(state, node):
+    for each in newest_first:
         if each.replacing_since_us:
             newest_us = newest_us or each.time_us
             first_us = min(first_us or newest_us, each.replacing_since_us)
@@ -58,9 +58,9 @@ def agrees(digest: bytes, counting: set[bytes]) -> bool:
     return any(digest.startswith(each) or each.startswith(digest) for each in counting)
 
 
-def digests_that_count(state: State, node: Dataset) -> set[bytes]:
+def digests_that_count(newest_first: Iterable[Definition]) -> set[bytes]:
     """That of the newest definition, and those of any others of the same time."""
-    definitions = definitions_of(state, node)
+    definitions = iter(newest_first)
     if (newest := next(definitions, None)) is None:
         return set()
     tied = takewhile(lambda each: each.time_us == newest.time_us, definitions)

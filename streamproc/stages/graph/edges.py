@@ -171,8 +171,10 @@ class EdgeWriter:
             self._added.delete(target + source)
             self._change_degrees(edge, -1)
             return
-        self._edges.put(target + source, edge)
-        if op == "add":
+        if op == "update":
+            self._edges.put(target + source, edge)
+        else:
+            self._edges.insert(target + source, edge)
             self._downstream.put(source + target, edge.target)
             self._added.put(target + source, self._now_ms)
             self._change_degrees(edge, 1)

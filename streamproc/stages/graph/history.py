@@ -66,7 +66,7 @@ def append(state: State, change: TargetChange) -> None:
     kept = span(state)
     # Queries find a time by binary search, and the lane's next worker may have a slower clock.
     kept.last_ms = max(kept.last_ms, change.time_ms)
-    state[CHANGES].put(number_key(kept.end), replace(change, time_ms=kept.last_ms))
+    state[CHANGES].insert(number_key(kept.end), replace(change, time_ms=kept.last_ms))
     kept.end += 1
     state[_RANGE].put(b"", kept)
 

@@ -25,7 +25,7 @@ _UNFINISHED_KEPT = 32
 _ENDED_KEPT = 4
 
 
-class ClearingRun(Struct, frozen=True, order=True, array_like=True):
+class ClearingRun(Struct, frozen=True, order=True, array_like=True, gc=False):
     """One run that cleared a partition. Its times are event times in microseconds."""
 
     time_us: int
@@ -34,7 +34,7 @@ class ClearingRun(Struct, frozen=True, order=True, array_like=True):
     run: bytes = b""
 
 
-class _Clearings(Struct, array_like=True):
+class _Clearings(Struct, array_like=True, gc=False):
     partition: PartitionValues
     runs: list[ClearingRun]
     """The latest first."""

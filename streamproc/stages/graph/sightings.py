@@ -279,7 +279,7 @@ class SightingWriter:
             slot.sightings -= len(row)
         for start in range(0, len(sightings), _PER_ROW):
             row = sightings[start : start + _PER_ROW]
-            self._rows.put(key + _row_key(row[-1]), row)
+            self._rows.insert(key + _row_key(row[-1]), row)
         slot.sightings += len(sightings)
 
     def _trim(self, key: bytes, slot: SightedSlot, horizon_us: int) -> None:

@@ -1,6 +1,7 @@
 """What one event costs must not grow with what came before. Cost is bytes read and written."""
 
 import random
+from collections import Counter
 
 import pytest
 
@@ -12,6 +13,7 @@ from streamproc.queries.graph import explain_edge
 from streamproc.queries.graph.view import GraphView
 from streamproc.stages.graph import edges, shares
 from streamproc.stages.graph.claim_reader import ClaimReader
+from streamproc.state.tables import table_of
 from tests.support.driver import DAY_MS, MemoryStore, Pipeline
 from tests.support.events import LAKE, dataset, run_event
 
@@ -59,6 +61,20 @@ def cost_of_one_more(monkeypatch, history, count):
 def test_the_cost_of_an_event_is_flat(monkeypatch, history):
     small, large = (cost_of_one_more(monkeypatch, HISTORIES[history], n) for n in (120, 600))
     assert large < 1.2 * small
+
+
+def test_a_new_job_takes_one_scan(monkeypatch):
+    pipeline = Pipeline()
+    pipeline.send(writes(0))
+    scanned, scan = Counter(), MemoryStore.scan
+
+    def counted(store, start, *rest):
+        scanned[table_of(start)] += store is pipeline.graph.store
+        return scan(store, start, *rest)
+
+    monkeypatch.setattr(MemoryStore, "scan", counted)
+    pipeline.send(*(writes(n, target=f"db.t{n}") for n in range(1, 51)))
+    assert {table: count for table, count in scanned.items() if count > 10} == {"into": 50}
 
 
 @pytest.mark.parametrize("seed", range(3))
