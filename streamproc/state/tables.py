@@ -24,6 +24,7 @@ _PARTS = text_key("part")
 _IN_PARTS = b"\xc1"  # MessagePack never uses this byte. The number of parts follows.
 
 _UNREAD = -1
+_READS_PER_SCAN = 16  # about as many as cost the same
 
 _encode = msgpack.Encoder().encode
 
@@ -48,7 +49,7 @@ class Table(Generic[V]):
     """Declares a table: its stored name, the type of its values, and how operations treat it.
 
     Declare it at the top level of the module that writes it. Values are never None. Set `large`
-    unless the type bounds a value's size: it costs a read before each write. Only the tables of
+    unless the type bounds a value's size: it may cost a read before a write. Only the tables of
     the jobs stage need `partition_by`.
     """
 
@@ -154,9 +155,10 @@ class Rows(Generic[V]):
     def encode_changes(self, changes: dict[bytes, bytes | None]) -> None:
         """Add this table's changed rows to `changes`, and delete the parts of their old values."""
         table, stored_parts, prefix = self._table, self._stored_parts, self._table.prefix
+        may_have_parts = table.large and (len(self._changed) < _READS_PER_SCAN or self._has_parts())
         for key, value in self._changed.items():
             old_parts = stored_parts.get(key, _UNREAD)
-            if old_parts == _UNREAD and table.large:
+            if old_parts == _UNREAD and (may_have_parts or (value is None and table.large)):
                 stored = self._store.get(prefix + key)
                 old_parts = None if stored is None else _part_count(stored)
             if old_parts and old_parts > 0:
@@ -174,6 +176,10 @@ class Rows(Generic[V]):
                     changes[self._part_key(key, index)] = encoded[start : start + PART_BYTES]
                 encoded = _IN_PARTS + b"%d" % len(starts)
             changes[prefix + key] = encoded
+
+    def _has_parts(self) -> bool:
+        prefix = _PARTS + self._table.prefix
+        return any(self._store.scan(prefix, after_prefix(prefix)))
 
     def _unchanged(self, rows: Iterable[tuple[bytes, bytes]]) -> Iterator[tuple[bytes, V]]:
         prefix_length = len(self._table.prefix)

@@ -9,9 +9,10 @@ from streamproc.config.settings import Config, Duration, Limits
 from streamproc.model.datasets import Dataset, Job
 from streamproc.stages.graph.input_uses import last_day_of, uses_of
 from streamproc.stages.jobs import input_uses
+from streamproc.stages.jobs.stage import JobsStage
 from streamproc.state.tables import table_of
 from tests.support.driver import DAY_MS, Pipeline
-from tests.support.events import METASTORE, START_S, dataset, run_event
+from tests.support.events import METASTORE, START_S, dataset, hive_record, run_event
 
 HISTORY_TABLES = ("run-history", "run-history-job", "trouble-changed")
 
@@ -89,3 +90,29 @@ def test_groups_give_the_uses_that_sending_every_input_gives(seed, monkeypatch):
     assert any(len(use.days) > 5 for uses, _ in with_groups for use in uses[0])
     monkeypatch.setattr(input_uses, "_DAYS_OF_A_GROUP", 1_000)
     assert with_groups == list(stored_uses(seed))
+
+
+def test_a_hive_rerun_sends_no_use_or_column_again_even_after_a_restart():
+    def sent_for_a_run():
+        at = pipeline.now_ms // 1000 - START_S
+        query = "insert into db.out select x from db.src where y > 0"
+        pipeline.enqueue(hive_record(query, [("db.src.x", "db.out.x")], at=at))
+        (ingest,), (jobs,) = pipeline.ingest.values(), pipeline.jobs
+        admitted = ingest.process(pipeline.queues.pop(ingest), pipeline.now_ms).messages
+        jobs.stage = JobsStage(pipeline.config)
+        messages = jobs.process(admitted, pipeline.now_ms).messages
+        pipeline.graph.process(messages, pipeline.now_ms)
+        return {type(message).__name__ for message in messages} - {"Touched", "Observed"}
+
+    pipeline = Pipeline()
+    assert sent_for_a_run() >= {"Used", "ColumnsSeen"}
+    pipeline.advance(1_000)
+    assert sent_for_a_run() == set()
+    pipeline.advance(DAY_MS)
+    assert sent_for_a_run() == {"Used"}
+    pipeline.advance(DAY_MS)
+    assert sent_for_a_run() == {"UsedAgain"}
+    uses = uses_of(pipeline.graph.state, Dataset(pipeline.config.hive.namespace, "db.src"))
+    assert [len(use.days) for use in uses if use.kind == "statement"] == [3]
+    pipeline.advance(pipeline.config.limits.names_ms // 4)
+    assert "ColumnsSeen" in sent_for_a_run()

@@ -10,23 +10,24 @@ that the graph still has every group that a message names.
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import groupby
 from operator import attrgetter
-from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from streamproc.model.claims import omits_row_columns
 from streamproc.model.dataset_facts import DAYS_KEPT, Used, UseKind
 from streamproc.model.datasets import WHOLE_TABLE, Job, Ref
 from streamproc.model.digests import digest_of
 from streamproc.model.messages import RunInfo, UsedAgain
-from streamproc.model.reports import Facts, Report
+from streamproc.model.reports import Report
 from streamproc.model.schemas import RunStatement
 from streamproc.model.times import DAY_MS, day_of
 from streamproc.stages.jobs.column_sources import with_true_sources
 from streamproc.stages.jobs.inference import Claims, FactsKey, RunNames, gives_rows
+from streamproc.stages.jobs.pass_through import as_in_claims
 from streamproc.stages.jobs.ranking import plausible_time_us
 from streamproc.stages.sql_claims import columns_used
 from streamproc.state.keys import number_key, text_key
@@ -35,35 +36,52 @@ from streamproc.state.timers import TimerQueue
 
 _DAYS_OF_A_GROUP = 2  # what ran on only one day may never repeat, and gets no rows for that
 
-_SENT = Table("uses-sent", list[int], on_rebuild="clear", partition_by="claimant")
-"""By job, group and period: the latest days that were sent, so that a rerun that day sends none."""
+_REFRESHES = 4
+"""How often within their retention a job's columns are sent again, so that they are kept."""
+
+
+class _Sent(Struct, array_like=True, gc=False):
+    days: list[int]
+    """The latest that were sent, so that a rerun on such a day sends nothing."""
+    refresh: int
+    """The `InputUses.refresh` of the group's latest run."""
+
+
+_SENT = Table("uses-sent", _Sent, on_rebuild="clear", partition_by="claimant")
+"""By job, group and period."""
 
 _SENT_BY_AGE = TimerQueue("uses-sent-by-age", bytes, on_rebuild="clear", partition_by="claimant")
 """The key of each of those rows, at the time when it was made, or at the end of its period."""
 
-_Inputs = Iterable[tuple[Job, Ref, tuple[str, ...] | None, bool, RunStatement | None]]
-"""Each input with its job, and its `columns`, `feeds_itself` and `statement` as in `Used`."""
 
-
-class _Runs(Struct):
+class _Group(Struct):
     """One batch's runs of one group."""
 
-    inputs_of: Callable[[FactsKey, Any], _Inputs]
-    source: Claims | Facts
-    run_id: str
-    days: set[int]
+    uses: Callable[[], Iterable[Used]]
+    """As yet with no days."""
+    run_id: str = ""
+    days: set[int] = set()
 
 
 class InputUses:
     """Collects the uses of one batch. Inputs are worked out only where they must be sent."""
 
-    def __init__(self, now_ms: int, period_ms: int) -> None:
+    def __init__(self, state: State, now_ms: int, period_ms: int) -> None:
         """`period_ms` must be no longer than `limits.reads`, for which the graph keeps a group."""
+        self._state = state
+        self._rows = state[_SENT]
         self._now_ms = now_ms
         start_ms = now_ms - now_ms % max(period_ms, 1)
         self._period_end_ms = start_ms + period_ms
         self._period = number_key(start_ms) + number_key(self._period_end_ms)
-        self._runs: dict[tuple[FactsKey, UseKind], _Runs] = {}
+        self._groups: dict[tuple[bytes, bytes], _Group] = {}
+        self.refresh = now_ms // max(period_ms // _REFRESHES, 1)
+        """A number that changes whenever a job's columns are to be sent again."""
+
+    def has_completed_since_refresh(self, facts_key: FactsKey) -> bool:
+        """Whether an earlier batch has had such a run, with claims."""
+        sent = self._rows.get(b"".join((*_keys_of(facts_key, "completed"), self._period)))
+        return sent is not None and sent.refresh == self.refresh
 
     def add_runs(self, facts_key: FactsKey, claims: Claims, run_infos: Sequence[RunInfo]) -> None:
         """Add runs that make claims, whether or not they win their slots."""
@@ -71,10 +89,11 @@ class InputUses:
             return
         for ongoing, some in groupby(run_infos, attrgetter("ongoing")):
             kind: UseKind = "streaming" if ongoing else "completed"
-            runs = self._runs_of(facts_key, kind, _claimed_inputs, claims)
+            new = _Group(partial(_claimed_uses, kind, claims))
+            group = self._groups.setdefault(_keys_of(facts_key, kind), new)
             for each in some:
-                runs.run_id = each.run_id if not runs.days or runs.run_id == each.run_id else ""
-                runs.days.add(self._day_of(each.time_us))
+                group.run_id = each.run_id if not group.days or group.run_id == each.run_id else ""
+                group.days.add(self._day_of(each.time_us))
 
     def add_events(self, reports: Sequence[Report]) -> None:
         """Add what `Repeats.reports` say by themselves, since their runs may never make claims."""
@@ -83,47 +102,58 @@ class InputUses:
         if first.phase != "whole" and (facts.mentions or facts.declared or facts.statements):
             facts_key = (first.job_namespace, first.job_name, (facts.digest,))
             kind: UseKind = "failed" if first.phase == "failed" else "started"
-            runs = self._runs_of(facts_key, kind, _mentioned_inputs, facts)
-            runs.days.update([self._day_of(plausible_time_us(each)) for each in reports])
+            new = _Group(partial(_mentioned_uses, kind, first))
+            group = self._groups.setdefault(_keys_of(facts_key, kind), new)
+            group.days.update([self._day_of(plausible_time_us(each)) for each in reports])
+        if first.dataset_facts:
+            self._add_stated(first)
 
-    def flush(self, state: State) -> Iterator[Used | UsedAgain]:
-        rows = state[_SENT]
-        for (facts_key, kind), runs in self._runs.items():
-            claimant, group = _keys_of(facts_key, kind)
-            key = claimant + group + self._period
-            sent = rows.get(key) or []
-            if not (new := runs.days.difference(sent)):
+    def flush(self) -> Iterator[Used | UsedAgain]:
+        for (claimant, digest), group in self._groups.items():
+            key = claimant + digest + self._period
+            sent = self._rows.get(key)
+            if sent is None:
+                _SENT_BY_AGE.add(self._state, self._now_ms, key, key)
+            elif sent.refresh == self.refresh and group.days.issubset(sent.days):
                 continue
-            if not sent:
-                _SENT_BY_AGE.add(state, self._now_ms, key, key)
-            days = tuple(sorted(new)[-DAYS_KEPT:])
-            rows.put(key, sorted([*sent, *days])[-DAYS_KEPT:])
-            if len(sent) >= _DAYS_OF_A_GROUP:
-                yield UsedAgain(group, days, runs.run_id)
+            known = sent.days if sent else []
+            days = tuple(sorted(group.days.difference(known))[-DAYS_KEPT:])
+            self._rows.put(key, _Sent(sorted([*known, *days])[-DAYS_KEPT:], self.refresh))
+            if not days:
                 continue
-            if len(sent) + len(days) < _DAYS_OF_A_GROUP:
-                group = b""
-            for job, source, columns, feeds_itself, sql in runs.inputs_of(facts_key, runs.source):
-                yield Used(source, job, kind, columns, days, feeds_itself, runs.run_id, group, sql)
+            if len(known) >= _DAYS_OF_A_GROUP:
+                yield UsedAgain(digest, days, group.run_id)
+                continue
+            name = digest if len(known) + len(days) >= _DAYS_OF_A_GROUP else b""
+            for use in group.uses():
+                yield replace(use, days=days, run_id=group.run_id, group=name)
 
-    def forget(self, state: State, until_ms: int, limit: int) -> bool:
+    def forget(self, until_ms: int, limit: int) -> bool:
         """Forget what was first sent by then, unless it has repeated. True if more may be due."""
-        due = _SENT_BY_AGE.take(state, until_ms, limit)
+        due = _SENT_BY_AGE.take(self._state, until_ms, limit)
         for key in due:
-            if key.endswith(self._period) and len(state[_SENT].get(key) or ()) >= _DAYS_OF_A_GROUP:
-                _SENT_BY_AGE.add(state, self._period_end_ms, key, key)
+            sent = self._rows.get(key) if key.endswith(self._period) else None
+            if sent and len(sent.days) >= _DAYS_OF_A_GROUP:
+                _SENT_BY_AGE.add(self._state, self._period_end_ms, key, key)
             else:
-                state[_SENT].delete(key)
+                self._rows.delete(key)
         return len(due) == limit
 
-    def _runs_of(
-        self,
-        facts_key: FactsKey,
-        kind: UseKind,
-        inputs_of: Callable[[FactsKey, Any], _Inputs],
-        source: Claims | Facts,
-    ) -> _Runs:
-        return self._runs.setdefault((facts_key, kind), _Runs(inputs_of, source, "", set()))
+    def _add_stated(self, report: Report) -> None:
+        """The uses that a format has found itself, as in the text of a Hive statement."""
+        by_days: dict[tuple[Job, tuple[int, ...], str], list[Used]] = defaultdict(list)
+        for fact in report.dataset_facts:
+            if isinstance(fact, Used):
+                by_days[fact.job, fact.days, fact.run_id].append(fact)
+        today = day_of(self._now_ms)
+        for (job, days, run_id), uses in by_days.items():
+            said = [(u.dataset, u.kind, u.columns, u.feeds_itself, u.statement) for u in uses]
+            digest = digest_of((job, report.facts.digest, said))
+            claimant = text_key("job", report.job_namespace, report.job_name)
+            new = _Group(partial(as_in_claims, report, uses), run_id)
+            group = self._groups.setdefault((claimant, digest), new)
+            group.run_id = run_id if group.run_id == run_id else ""
+            group.days.update([min(day, today) for day in days] or [today])
 
     def _day_of(self, time_us: int | None) -> int:
         if time_us is None or time_us > self._now_ms * 1000:
@@ -161,19 +191,20 @@ class _Columns:
             if source != target:
                 self._feeds_another.add(source)
 
-    def inputs(self, job: Job) -> _Inputs:
+    def uses(self, job: Job, kind: UseKind) -> Iterator[Used]:
         for source, columns in self._named.items():
             feeds_itself = source not in self._feeds_another
             named = columns - {WHOLE_TABLE, "*"}
             if named or not columns:  # SQL may be known to use no column
-                yield job, source, tuple(sorted(named)), feeds_itself, None
+                yield Used(source, job, kind, tuple(sorted(named)), (), feeds_itself)
             if named != columns:
-                yield job, source, None, feeds_itself, None
+                yield Used(source, job, kind, None, (), feeds_itself)
         for source, each in self._open:
-            yield job, source, None, source not in self._feeds_another, each
+            feeds_itself = source not in self._feeds_another
+            yield Used(source, job, kind, None, (), feeds_itself, statement=each)
 
 
-def _claimed_inputs(_: FactsKey, claims: Claims) -> _Inputs:
+def _claimed_uses(kind: UseKind, claims: Claims) -> Iterator[Used]:
     used = _Columns()
     for claim in claims.values():
         reported = claim.inputs
@@ -186,14 +217,13 @@ def _claimed_inputs(_: FactsKey, claims: Claims) -> _Inputs:
             columns = [] if may_use_any else [link.source for link in each.links]
             # A column that the lineage leaves out may come from its namesake in any input.
             used.add(each.source, columns and [*columns, *claim.unexplained], claim.target)
-    return used.inputs(next(iter(claims.values())).job)
+    return used.uses(next(iter(claims.values())).job, kind)
 
 
-def _mentioned_inputs(facts_key: FactsKey, facts: Facts) -> _Inputs:
+def _mentioned_uses(kind: UseKind, report: Report) -> Iterator[Used]:
     """Unlike claims, this never pairs every input with every output, and needs no output."""
-    job_namespace, job_name, _ = facts_key
-    facts = with_true_sources(facts)
-    job = Job(job_namespace, job_name, facts.engine)
+    facts = with_true_sources(report.facts)
+    job = Job(report.job_namespace, report.job_name, facts.engine)
     names = RunNames(job, facts)
     outputs = [mention for mention in facts.mentions if mention.written]
     lineages = [(each.target, each.inputs) for each in facts.declared or ()]
@@ -219,4 +249,4 @@ def _mentioned_inputs(facts_key: FactsKey, facts: Facts) -> _Inputs:
         is_explained = all_attributed and attributed & names.all_names(mention.dataset)
         if mention.read and not (is_explained or from_sql & names.all_names(mention.dataset)):
             used.add(names.ref(mention.dataset), (), only_target)
-    return used.inputs(job)
+    return used.uses(job, kind)

@@ -91,7 +91,7 @@ class JobsStage:
         self._settings.apply(state, now_ms)
         if stored_job_rules(state) != self._config.jobs:
             state[JOB_RULES].put(b"", self._config.jobs)
-        self._usage.begin_batch(now_ms)
+        self._usage.begin_batch(state, now_ms)
         work = _Batch(self._config, state, self._cache, self._usage, now_ms)
         ranked = (each for each in batch if isinstance(each, Ranked))
         output.forwarded = records_in_order(state, ranked, now_ms)
@@ -191,7 +191,7 @@ class _Batch:
             forget_deletes(self._state, until_ms, limit),
             self.slots.check_expiry(limit),
             self._times.forget(until_ms, limit),
-            self._usage.input_uses.forget(self._state, until_ms, limit),
+            self._usage.input_uses.forget(until_ms, limit),
         ]
         return any(left)
 
@@ -244,7 +244,7 @@ class _Batch:
             *map(Linked, sorted(symlinks_in(firsts) | self.runs.symlinks | restored)),
             *self.slots.flush(rules),
             *self._usage.flush(),
-            *self._usage.input_uses.flush(self._state),
+            *self._usage.input_uses.flush(),
             *dataset_facts_in(firsts),
             *observed_in(chain.from_iterable(self.reports), self._now_ms),
         ]

@@ -18,11 +18,10 @@ from streamproc.stages.jobs.input_uses import InputUses
 from streamproc.stages.jobs.recent import Recent
 from streamproc.stages.jobs.written_partitions import Written
 from streamproc.stages.sql_claims import columns_used, weight_of
+from streamproc.state.tables import State
 
 _CACHE_SIZE = 50_000  # in runs, reads and columns read
 _PARTITIONS_PER_FACT = 1_000
-_REFRESHES = 4
-"""How often within their retention a job's columns are sent again, so that they are kept."""
 
 _Reads = tuple[Read, ...]
 """A run's reads, as yet with no time."""
@@ -30,20 +29,20 @@ _Reads = tuple[Read, ...]
 
 class _CachedRun(Struct, frozen=True):
     reads: _Reads
-    period: int
-    """The refresh period in which its columns were last sent."""
+    refresh: int
+    """The `InputUses.refresh` in which its columns were last sent."""
 
 
 class UsageCollector:
     """Collects the facts that one batch's runs imply, and merges those about one dataset.
 
-    It remembers across batches which columns it has sent, but only in memory. That is enough,
-    because sending them again does no harm.
+    A run's columns are sent only now and then. Sending them again would do no harm.
     """
+
+    input_uses: InputUses
 
     def __init__(self, retention_ms: int) -> None:
         self._retention_ms = retention_ms
-        self._period_ms = max(retention_ms // _REFRESHES, 1)
         self._cache: Recent[FactsKey, _CachedRun] = Recent(_CACHE_SIZE)
         self._clearings: Recent[object, list[Clearing]] = Recent(_CACHE_SIZE)
         self._columns: dict[Ref, set[str]] = defaultdict(set)
@@ -51,15 +50,14 @@ class UsageCollector:
         self._views: set[Ref] = set()
         self._writes: list[Wrote | Cleared] = []
         self._now_ms = 0
-        self.input_uses = InputUses(self._now_ms, retention_ms)
 
-    def begin_batch(self, now_ms: int) -> None:
+    def begin_batch(self, state: State, now_ms: int) -> None:
         self._columns.clear()
         self._reads.clear()
         self._views.clear()
         self._writes.clear()
         self._now_ms = now_ms
-        self.input_uses = InputUses(now_ms, self._retention_ms)
+        self.input_uses = InputUses(state, now_ms, self._retention_ms)
 
     def add_runs(
         self,
@@ -72,18 +70,21 @@ class UsageCollector:
     ) -> None:
         """Add the columns and the reads of runs that count. See `Report.lists_columns`."""
         self.input_uses.add_runs(facts_key, claims, run_infos)
-        period = self._now_ms // self._period_ms
+        refresh = self.input_uses.refresh
         cached = self._cache.get(facts_key)
-        if cached is None or cached.period != period:
+        if cached is None or cached.refresh != refresh:
             job_namespace, job_name, _ = facts_key
             facts = load_facts()
             job = Job(job_namespace, job_name, facts.engine)
             names = RunNames(job, facts)
-            self._add_columns(names, facts, claims)
             queries = tuple(_queries(job, names, facts))
-            for read in queries:
-                self._columns[read.dataset].update(read.columns or ())
-            cached = _CachedRun(queries + _reads_without_lineage(job, names, facts, claims), period)
+            if not self.input_uses.has_completed_since_refresh(facts_key):
+                self._add_columns(names, facts, claims)
+                for read in queries:
+                    self._columns[read.dataset].update(read.columns or ())
+            cached = _CachedRun(
+                queries + _reads_without_lineage(job, names, facts, claims), refresh
+            )
             self._cache.put(facts_key, cached, _weight(cached))
 
         if not cached.reads:
