@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from streamproc.config.kafka import Kafka
 from streamproc.config.settings import Config, Source
-from streamproc.embedded.batches import Item, batches
+from streamproc.embedded.batches import Item, Reruns, batches
 from streamproc.embedded.file_times import with_file_times
 from streamproc.embedded.results import Result, Totals
 from streamproc.embedded.transaction import Positions, Transaction
@@ -62,6 +62,7 @@ class _Input(NamedTuple):
     """By ingest lane."""
     positions: Positions = _NO_POSITIONS
     files_ended: bool = False
+    reruns: Reruns | None = None
     redriven_keys: Sequence[bytes] = ()
     """The keys of the stored dead letters that the batch is made of."""
     error: str | None = None
@@ -134,8 +135,9 @@ class Runtime:
 
     def run(self, items: Iterable[Item | Idle]) -> None:
         """Process a stream to its end."""
-        for batch in batches(items):
-            self.process(batch)
+        reruns = Reruns()
+        for batch in batches(items, reruns=reruns):
+            self._commit(_Input(batch, reruns=reruns))
         self._signal_caught_up()
 
     def process(
@@ -284,6 +286,8 @@ class Runtime:
 
     def _run_stages(self, transaction: Transaction, given: _Input) -> list[GraphMessage]:
         to_jobs = self._ingest(transaction, given)
+        if given.reruns:
+            given.reruns.count(len(given.batch), to_jobs)
         to_graph = transaction.process(EMBEDDED_JOBS_LANE, self._jobs, to_jobs)
         transaction.result.changes = transaction.process(GRAPH_LANE, self._graph, to_graph)
         return to_graph

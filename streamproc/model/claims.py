@@ -52,7 +52,7 @@ def in_part(target: Target, part: str) -> Target:
     return Target(target.dataset, part=digest_of(part).hex() + target.part)
 
 
-class ClaimedInput(Struct, frozen=True, order=True, array_like=True):
+class ClaimedInput(Struct, frozen=True, order=True, array_like=True, gc=False):
     """One source of a claim's target, as the run named it, with its column links."""
 
     source: Ref

@@ -19,7 +19,7 @@ from streamproc.model.partitions import PartitionValues
 from streamproc.model.schemas import Column, ColumnChange, RunStatement
 
 
-class DatasetFact(Struct, frozen=True, array_like=True):
+class DatasetFact(Struct, frozen=True, array_like=True, gc=False):
     """The base of every kind of fact."""
 
     dataset: Ref

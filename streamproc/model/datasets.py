@@ -24,7 +24,7 @@ class Dataset(Struct, frozen=True, order=True, array_like=True, gc=False):
         return f"{self.namespace} {self.name}"
 
 
-class Ref(Struct, frozen=True, order=True, array_like=True):
+class Ref(Struct, frozen=True, order=True, array_like=True, gc=False):
     """A dataset as a run named it. The graph stage decides which node that is."""
 
     dataset: Dataset

@@ -14,7 +14,7 @@ from streamproc.model.records import Origin, Record
 from streamproc.model.reports import EdgeFacet, Report, RunContext, Symlink, WriteMode
 
 
-class Admitted(Struct, frozen=True, array_like=True, tag=1):
+class Admitted(Struct, frozen=True, array_like=True, tag=1, gc=False):
     """A report that passed ingest."""
 
     claimant: bytes
@@ -125,7 +125,7 @@ class RunInfo(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False
         return (self.run_context.part if self.run_context else "") or self.pipeline
 
 
-class Claimed(Struct, frozen=True, array_like=True, tag=11):
+class Claimed(Struct, frozen=True, array_like=True, tag=11, gc=False):
     """The slot of this claimant and target has a new claim."""
 
     claimant: bytes
@@ -134,7 +134,7 @@ class Claimed(Struct, frozen=True, array_like=True, tag=11):
     claim: Claim
 
 
-class Touched(Struct, frozen=True, array_like=True, tag=12):
+class Touched(Struct, frozen=True, array_like=True, tag=12, gc=False):
     """The slot's claim is the same, but its run has changed. A rerun sends this."""
 
     claimant: bytes
@@ -144,7 +144,7 @@ class Touched(Struct, frozen=True, array_like=True, tag=12):
     """As in `Sighted`, which a rerun then does not need."""
 
 
-class Sighted(Struct, frozen=True, array_like=True, tag=80):
+class Sighted(Struct, frozen=True, array_like=True, tag=80, gc=False):
     """Runs have made or taken back claims on this slot, whether or not its winner has changed."""
 
     claimant: bytes
@@ -164,7 +164,7 @@ class Withdrawn(Struct, frozen=True, array_like=True, tag=13):
     """The cause is `expire_after`."""
 
 
-class Linked(Struct, frozen=True, array_like=True, tag=14):
+class Linked(Struct, frozen=True, array_like=True, tag=14, gc=False):
     """An event said that a path is the storage of a table."""
 
     symlink: Symlink
@@ -183,7 +183,7 @@ class Observed(Struct, frozen=True, array_like=True, tag=19):
     """They had no time, so these are the times of their arrival."""
 
 
-class UsedAgain(Struct, frozen=True, array_like=True, tag=40):
+class UsedAgain(Struct, frozen=True, array_like=True, tag=40, gc=False):
     """Reruns on these days made every use that was sent with this `Used.group`."""
 
     group: bytes

@@ -50,21 +50,21 @@ EMPTY_WRITE = "empty write"
 """Why an event has no lineage: it wrote something, and its engine could not say from what."""
 
 
-class Input(Struct, frozen=True, order=True, array_like=True):
+class Input(Struct, frozen=True, order=True, array_like=True, gc=False):
     """One source of a target, with its column links."""
 
     source: Dataset
     links: tuple[Link, ...] = ()
 
 
-class Lineage(Struct, frozen=True, order=True, array_like=True):
+class Lineage(Struct, frozen=True, order=True, array_like=True, gc=False):
     """Every source of one target. With no inputs, it states that the target has none."""
 
     target: Dataset
     inputs: tuple[Input, ...]
 
 
-class Symlink(Struct, frozen=True, order=True, array_like=True):
+class Symlink(Struct, frozen=True, order=True, array_like=True, gc=False):
     """Says that a path is the storage of a table, so that both names are one node."""
 
     path: Dataset
@@ -110,7 +110,7 @@ class TablePattern(Struct, frozen=True, array_like=True):
     renamed: tuple[tuple[str, str], ...] = ()
 
 
-class Mention(Struct, frozen=True, array_like=True):
+class Mention(Struct, frozen=True, array_like=True, gc=False):
     """What an event says about one dataset.
 
     In the facets, None means "not said", so another event of the run may say it. An empty
@@ -176,7 +176,7 @@ class Facts(Struct, frozen=True, array_like=True, dict=True):
         return fields[:7] if self.statements or self.queries else fields[:4]
 
 
-class Partition(Struct, frozen=True, order=True, array_like=True):
+class Partition(Struct, frozen=True, order=True, array_like=True, gc=False):
     """One partition that an event says was written."""
 
     dataset: Dataset
@@ -209,7 +209,7 @@ class RunContext(Struct, frozen=True, order=True, array_like=True):
         return f"{self.job_id}/{self.task}" if self.job_id else ""
 
 
-class Report(Struct, frozen=True, array_like=True):
+class Report(Struct, frozen=True, array_like=True, gc=False):
     """What one event says about one run of one job."""
 
     job_namespace: str
@@ -271,7 +271,7 @@ def digest_of_reports(reports: tuple[Report, ...]) -> bytes:
     return digest_of([[f.digested if isinstance(f, Facts) else f for f in own] for own in fields])
 
 
-class Parsed(Struct, frozen=True):
+class Parsed(Struct, frozen=True, gc=False):
     """All that one event gave. A Hive multi-insert gives a report per target."""
 
     reports: tuple[Report, ...]

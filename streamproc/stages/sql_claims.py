@@ -4,8 +4,10 @@ The jobs stage binds with no schemas, and the graph stage again with those that 
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache
+from operator import itemgetter
+from threading import Lock
 
+from cachetools import LRUCache, cached
 from msgspec import msgpack
 from msgspec.structs import replace
 
@@ -17,23 +19,27 @@ from streamproc.model.schemas import RunStatement
 
 SchemaOf = Callable[[Ref], Sequence[str] | None]
 
+_CACHED_BYTES = 6 * 2**20
+"""As encoded. It is room for a batch's statements, which several steps of two stages bind."""
+
 
 def no_schema(_: object) -> None:
     return None
 
 
 def bind_statement(each: RunStatement, schema_of: SchemaOf = no_schema) -> Bound:
-    by_text, wanted = _by_text(each.statement)
+    by_text, wanted, _ = _by_text(each.statement)
     if all(schema_of(each.ref(dataset)) is None for dataset in wanted):
         return by_text
     return bind(each.statement, lambda dataset: schema_of(each.ref(dataset)))
 
 
-@lru_cache(maxsize=128)
-def _by_text(statement: Statement) -> tuple[Bound, list[Dataset]]:
-    """The binding with no schemas, which several steps need, and the schemas that it lacked."""
+@cached(LRUCache(_CACHED_BYTES, itemgetter(2)), lock=Lock())
+def _by_text(statement: Statement) -> tuple[Bound, list[Dataset], int]:
+    """The binding with no schemas, the schemas that it lacked, and the size of it all."""
     wanted: list[Dataset] = []
-    return bind(statement, wanted.append), wanted
+    bound = bind(statement, wanted.append)
+    return bound, wanted, len(msgpack.encode((statement, bound)))
 
 
 def weight_of(each: RunStatement | None) -> int:

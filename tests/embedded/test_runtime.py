@@ -132,6 +132,16 @@ def test_work_left_over_is_finished_before_process_returns(database):
     assert runtime.totals.changes == {"add": 5_000}
 
 
+def test_batches_grow_among_reruns_and_shrink_for_new_lineage_whatever_the_state(database):
+    events = [*[event("a", "b")] * 14_000, *(event("a", f"t{n}") for n in range(2_100))]
+    for new_edges in (2_101, 0):
+        runtime, results = start(database)
+        runtime.run(from_file(*events))
+        sizes = [size for result in results if (size := result.outcomes.total())]
+        assert sizes == [2_000, 12_000, 1_050, 1_050]
+        assert runtime.totals.changes["add"] == new_edges
+
+
 def test_a_batch_ends_at_either_bound_and_when_the_input_pauses():
     small, large = from_file(b"x", b"x" * 100)
     items = [small, small, small, small, large, small, Idle(), small]

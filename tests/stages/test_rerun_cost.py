@@ -95,7 +95,7 @@ def test_groups_give_the_uses_that_sending_every_input_gives(seed, monkeypatch):
 def test_a_hive_rerun_sends_no_use_or_column_again_even_after_a_restart():
     def sent_for_a_run():
         at = pipeline.now_ms // 1000 - START_S
-        query = "insert into db.out select x from db.src where y > 0"
+        query = "insert into db.out select x from db.src group by x, region"
         pipeline.enqueue(hive_record(query, [("db.src.x", "db.out.x")], at=at))
         (ingest,), (jobs,) = pipeline.ingest.values(), pipeline.jobs
         admitted = ingest.process(pipeline.queues.pop(ingest), pipeline.now_ms).messages

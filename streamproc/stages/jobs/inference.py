@@ -29,7 +29,7 @@ FactsKey = tuple[str, str, tuple[bytes, ...]]
 _Feed = tuple[list[ClaimedInput], list[Dataset]]
 """Inputs, and the targets that each have all of them."""
 
-_CACHED_LINKS = 100_000
+_CACHED_LINKS = 400_000
 
 
 def merge_facts(oldest_first: Iterable[Facts]) -> Facts:
@@ -178,7 +178,7 @@ class ClaimCache:
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
         self._known: Recent[FactsKey, Claims] = Recent(_CACHED_LINKS)
-        self._targets: Recent[frozenset[bytes], set[Dataset]] = Recent(_CACHED_LINKS)
+        self._targets: Recent[frozenset[bytes], set[Dataset]] = Recent(_CACHED_LINKS // 4)
 
     def possible_targets(
         self, digests: frozenset[bytes], load_events: Callable[[], Sequence[Facts]]

@@ -25,7 +25,7 @@ _OWN_FIELDS = (
 _shared_fields = attrgetter(*(set(Report.__struct_fields__) - {*_OWN_FIELDS, "facts"}))
 
 
-class Repeats(Struct):
+class Repeats(Struct, gc=False):
     """Events of one claimant that say the same of different runs, in their order of arrival."""
 
     claimant: bytes

@@ -20,7 +20,7 @@ _MORE_PARTITIONS = Table(
 """By run key and digest: the partitions that do not fit in a run's row, which each event writes."""
 
 
-class RunWrites(Struct, array_like=True):
+class RunWrites(Struct, array_like=True, gc=False):
     """What all of a run's events, failures included, say about the data that it changes."""
 
     clearings: list[Clearing] = field(default_factory=list)

@@ -55,7 +55,7 @@ MAX_DISTINCT_EVENTS = 256
 """Past this, a run's older events are merged into one, so that an endless run stays cheap."""
 
 
-class Run(Struct, array_like=True):
+class Run(Struct, array_like=True, gc=False):
     """What the events of one run have said so far."""
 
     claimant: bytes

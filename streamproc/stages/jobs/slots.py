@@ -44,7 +44,7 @@ EventTimes = dict[bytes, int]
 """The digest of each distinct event's facts in a run, with the latest event time that had them."""
 
 
-class Slot(Struct, array_like=True):
+class Slot(Struct, array_like=True, gc=False):
     """The best candidates of one claimant on one target, and what the graph was told of them."""
 
     claimant: bytes
