@@ -142,7 +142,7 @@ def _exit_code(error: Exception) -> int | None:
 @click.group(cls=_MainGroup, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="streamproc", prog_name="streamproc")
 def main() -> None:
-    """Merge Hive, Spark and Flink lineage into one graph, and forward only its changes.
+    """Merge the lineage of engines, dbt and SQL into one graph, and forward only its changes.
 
     New here? Try `streamproc demo`. Options follow the command, and COMMAND --help lists them.
     """
