@@ -102,11 +102,14 @@ class GraphView:
         return (with_all_jobs(state, edge) for _, edge in state[EDGES].scan(dataset_key(target)))
 
     def edges_out_of(self, source: Dataset) -> Iterator[Edge]:
-        rows = self.state()[DOWNSTREAM].scan(dataset_key(source))
+        source_key = dataset_key(source)
+        rows = self.state()[DOWNSTREAM].scan(source_key)
         for chunk in chunked(rows, _ROWS_READ_AHEAD):
+            state = self.state()
+            edges = state[EDGES]
             for _, target in chunk:
-                if edge := self.edge(source, target):
-                    yield edge
+                if stored := edges.get(dataset_key(target) + source_key):
+                    yield with_all_jobs(state, stored)
 
     def edge(self, source: Dataset, target: Dataset) -> Edge | None:
         state = self.state()
