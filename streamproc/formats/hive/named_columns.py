@@ -22,6 +22,7 @@ _ENDS_TABLES = frozenset(
     {"select", "where", "group", "order", "sort", "cluster", "distribute", "having", "limit"}
     | {"union", "intersect", "except", "minus", "lateral", "insert", "window", "when", "values"}
 )
+_PLACES_TABLES = _ENDS_TABLES | {"(", ")", ",", "from", "join", "using", "with"}
 _ONE_TABLE = re.compile(r"(\w+(?:\.\w+)?)(?: \w+)?(?: where [^,]*)?\Z")
 _MAY_HIDE_USES = ("from", "join", "using", *_OMITTING)
 _FUNCTIONS_WITH_FROM = frozenset({"extract", "trim", "substring", "substr", "overlay"})
@@ -63,7 +64,7 @@ def unreported_columns(
     trusts_aliases = tokens.count("select") < 2
     of_any: set[str] = set()
     of_table: dict[str, set[str]] = defaultdict(set)
-    for before, token in pairwise(["", *tokens]):
+    for before, token in set(pairwise(["", *tokens])):
         is_product = token == "*" and before not in _BEFORE_ALL_COLUMNS
         if token in "()," or before == "as" or is_product or _NUMBER.fullmatch(token):
             continue
@@ -79,12 +80,17 @@ def unreported_columns(
     compares_rows = bool({"distinct", "union", "intersect", "except", "minus"} & of_any)
     compares_rows = compares_rows and tokens.count("select") > 1
     is_too_large = len(tables) * len(of_any) > _MAX_NAMES
+    in_any = tuple(sorted(of_any - {"*"}))
     found: dict[str, Columns] = {}
     for table in sorted(tables):
-        names = {"?"} if is_too_large else of_any | of_table[table]
+        own = of_table.get(table)
+        names = {"?"} if is_too_large else of_any | own if own else of_any
         uses_all = "*" in names and (compares_rows or table not in reported)
         # The skeleton has `?` for a quoted name with unusual characters.
-        found[table] = None if uses_all or "?" in names else tuple(sorted(names - {"*"}))
+        if uses_all or "?" in names:
+            found[table] = None
+        else:
+            found[table] = tuple(sorted(names - {"*"})) if own else in_any
     return found
 
 
@@ -105,6 +111,8 @@ def _tables(tokens: list[str]) -> Iterator[tuple[str, str]]:
     expects_table = False
     padded = ["", *tokens, "", ""]
     for at, token in enumerate(tokens, 1):
+        if not expects_table and token not in _PLACES_TABLES:
+            continue
         before = padded[at - 1]
         expected, expects_table = expects_table, False
         if token == "(":
