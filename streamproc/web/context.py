@@ -118,11 +118,13 @@ class AppContext:
         """Exports take turns, since each keeps a thread and a snapshot."""
         self._taken_by_peer: TTLCache[tuple[str, str], str] = TTLCache(1_000, _PEER_TOKEN_SECONDS)
         self._queries = QueryThreads(database, lambda: self.lanes.here())
+        self._scrapes = QueryThreads(database, lambda: self.lanes.here(), 1)
 
     def close(self) -> None:
         """Stop the threads. Call this before the database is closed."""
         self.checker.shutdown(cancel_futures=True)
         self._queries.close()
+        self._scrapes.close()
 
     def reconfigure(self, config: Config) -> None:
         """Use it for every request from now on, and for what the sinks send."""
@@ -152,6 +154,10 @@ class AppContext:
         if isinstance(query, RefusedQuery):
             return Answers({self.lanes.url: cast(A, self.requests.refusals(self.lanes.url))})
         return await self._queries.ask(query, self.config)
+
+    async def ask_for_metrics(self, query: Query[A]) -> Answers[A]:
+        """The same on a thread of its own, so that slow questions make no scrape time out."""
+        return await self._scrapes.ask(query, self.config)
 
     async def ask(self, query: Query[A]) -> Answers[A]:
         """Run a query on every lane that it wants, asking other workers for theirs."""

@@ -32,9 +32,9 @@ async def render_metrics(context: AppContext, fleet: Workers) -> bytes:
     for source in context.config.all_sources:
         for outcome in OUTCOMES:
             RECORDS.labels(source.id, outcome)
-    sources = join_sources((await context.ask_here(SourcesQuery())).by_lane.values())
-    sinks = (await context.ask_here(SinksQuery())).by_lane.get(GRAPH_LANE, [])
-    alerts = (await context.ask_here(AlertsQuery())).by_lane.get(GRAPH_LANE)
+    sources = join_sources((await context.ask_for_metrics(SourcesQuery())).by_lane.values())
+    sinks = (await context.ask_for_metrics(SinksQuery())).by_lane.get(GRAPH_LANE, [])
+    alerts = (await context.ask_for_metrics(AlertsQuery())).by_lane.get(GRAPH_LANE)
     report = context.report()
     families = [
         _intake_responses(context.intake.answers),

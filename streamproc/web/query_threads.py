@@ -15,18 +15,18 @@ A = TypeVar("A")
 NOT_RUNNING = "it is being taken over or restored, or waits for Kafka"
 """Why a lane cannot be asked."""
 
-_THREADS = 2
-
 
 class QueryThreads:
     """Runs a few queries at once, each on a snapshot. The others wait their turn."""
 
-    def __init__(self, database: Database, lanes_here: Callable[[], list[str]]) -> None:
+    def __init__(
+        self, database: Database, lanes_here: Callable[[], list[str]], count: int = 2
+    ) -> None:
         self._database = database
         self._lanes_here = lanes_here
-        self._threads = ThreadPoolExecutor(_THREADS, thread_name_prefix="queries")
+        self._threads = ThreadPoolExecutor(count, thread_name_prefix="queries")
         # A query waits before it takes its snapshot, which keeps full write buffers in memory.
-        self._free = asyncio.Semaphore(_THREADS)
+        self._free = asyncio.Semaphore(count)
 
     def close(self) -> None:
         self._threads.shutdown(cancel_futures=True)

@@ -229,6 +229,14 @@ def test_a_rerun_that_nests_too_deeply_where_nothing_is_read_is_refused():
     assert outcome(parser, encode(deep))[0] == "nested too deeply"
 
 
+@pytest.mark.parametrize("first", [b'"eventType":3', b'"inputs":[{"namespace":"a","name":"b"}]'])
+def test_of_a_key_given_twice_the_last_counts_whatever_the_cache_has(first):
+    once = encode(with_sql(STATEMENTS[0]))
+    twice = b"{" + first + b"," + once[1:]
+    parser, expected = Parser(HIVE, Limits()), InFull(HIVE, Limits()).parse(once)
+    assert [parser.parse(each) for each in (twice, once, twice)] == [expected] * 3
+
+
 def test_the_cache_keeps_no_secret():
     parser = Parser(HIVE, Limits())
     partitioned = hive_graph(f"insert into db.t partition (d='{URL}') select 1", "db.s.a -> db.t.a")

@@ -118,7 +118,8 @@ async def test_serve_commits_an_event_while_questions_fill_their_threads(databas
             await until(lambda: len(questions.began) == 2)
 
             assert (await call("POST", ONE, event_into("db.b")))[0] == 200
-            assert (await call("GET", "/readyz"))[0] == 200
+            for path in "/readyz", "/healthz", "/metrics":
+                assert (await call("GET", path))[0] == 200
             await asyncio.wait_for(asyncio.to_thread(int), PATIENCE_SECONDS)
             assert len(changes) == 1 and not any(each.done() for each in asked)
         finally:
