@@ -29,6 +29,9 @@ class _Settings(Struct, frozen=True, array_like=True):
     """The last few rules that were replaced: their section, their digest, and when."""
     scopes: dict[str, Scope] = {}
     """So that a question about a state directory has them with no configuration."""
+    names_ms: int = Limits().names_ms
+    names_changed_ms: int = 0
+    """When the lane last got another `Limits.names_ms`."""
 
 
 _SETTINGS = Table("settings", _Settings, on_rebuild="keep", partition_by="copy")
@@ -55,8 +58,15 @@ class RememberedSettings:
             if stored.rules.get(section) != self._rules.get(section)
         ]
         namespace = address_without_credentials(config.hive.namespace)
+        names_ms = config.limits.names_ms
         settings = _Settings(
-            namespace, self._needed, self._rules, left[-_LEFT_KEPT:], config.scopes
+            namespace,
+            self._needed,
+            self._rules,
+            left[-_LEFT_KEPT:],
+            config.scopes,
+            names_ms,
+            stored.names_changed_ms if names_ms == stored.names_ms else now_ms,
         )
         if settings != stored:
             state[_SETTINGS].put(b"", settings)
@@ -65,6 +75,11 @@ class RememberedSettings:
 
 def stored_scopes(state: State) -> dict[str, Scope]:
     return (state[_SETTINGS].get(b"") or _Settings()).scopes
+
+
+def retention_changed_ms(state: State) -> int:
+    """When `limits.reads` last changed how long the graph keeps a name, or else 0."""
+    return (state[_SETTINGS].get(b"") or _Settings()).names_changed_ms
 
 
 def missing_settings(state: State, config: Config) -> list[str]:

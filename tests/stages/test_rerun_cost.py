@@ -116,3 +116,27 @@ def test_a_hive_rerun_sends_no_use_or_column_again_even_after_a_restart():
     assert [len(use.days) for use in uses if use.kind == "statement"] == [3]
     pipeline.advance(pipeline.config.limits.names_ms // 4)
     assert "ColumnsSeen" in sent_for_a_run()
+
+
+def test_what_expired_under_a_shorter_limit_is_sent_again_under_the_old_one():
+    def uses_after_a_run():
+        at = pipeline.now_ms // 1000 - START_S
+        pipeline.send(hive_record(query, [("db.src.x", "db.out.x")], at=at))
+        return kinds()
+
+    def kinds():
+        source = Dataset(pipeline.config.hive.namespace, "db.src")
+        return {use.kind for use in uses_of(pipeline.graph.state, source)}
+
+    query = "insert into db.out select x from db.src group by x, region"
+    pipeline = Pipeline()
+    period_ms = pipeline.config.limits.names_ms
+    pipeline.advance(period_ms - pipeline.now_ms % period_ms)
+    for _ in range(3):
+        assert uses_after_a_run() == {"completed", "statement"}
+        pipeline.advance(DAY_MS)
+    pipeline.reconfigure(Config(limits=Limits(reads=Duration("1d"))))
+    pipeline.advance(3 * DAY_MS)
+    assert kinds() == set()
+    pipeline.reconfigure(Config())
+    assert uses_after_a_run() == {"completed", "statement"}

@@ -29,6 +29,7 @@ from streamproc.stages.jobs.column_sources import with_true_sources
 from streamproc.stages.jobs.inference import Claims, FactsKey, RunNames, gives_rows
 from streamproc.stages.jobs.pass_through import as_in_claims
 from streamproc.stages.jobs.ranking import plausible_time_us
+from streamproc.stages.remembered_settings import retention_changed_ms
 from streamproc.stages.sql_claims import columns_used
 from streamproc.state.keys import number_key, text_key
 from streamproc.state.tables import State, Table
@@ -73,6 +74,8 @@ class InputUses:
         self._now_ms = now_ms
         start_ms = now_ms - now_ms % max(period_ms, 1)
         self._period_end_ms = start_ms + period_ms
+        # Under a shorter limit, the graph may have dropped what was sent before it.
+        start_ms = max(start_ms, retention_changed_ms(state))
         self._period = number_key(start_ms) + number_key(self._period_end_ms)
         self._groups: dict[tuple[bytes, bytes], _Group] = {}
         self.refresh = now_ms // max(period_ms // _REFRESHES, 1)
