@@ -34,7 +34,7 @@ class _Settings(Struct, frozen=True, array_like=True):
     """When the lane last got another `Limits.names_ms`."""
 
 
-_SETTINGS = Table("settings", _Settings, on_rebuild="keep", partition_by="copy")
+SETTINGS = Table("settings", _Settings, on_rebuild="keep", partition_by="copy")
 """One row in each lane of any stage, unless all these settings have had their defaults."""
 
 
@@ -49,7 +49,7 @@ class RememberedSettings:
     def apply(self, state: State, now_ms: int) -> Config:
         """Returns the configuration for this batch."""
         config = self._config
-        stored = state[_SETTINGS].get(b"") or _Settings()
+        stored = state[SETTINGS].get(b"") or _Settings()
         if config.hive.namespace == DEFAULT_HIVE != stored.hive_namespace:
             config = replace(config, hive=Hive(stored.hive_namespace))
         left = stored.left + [
@@ -69,28 +69,28 @@ class RememberedSettings:
             stored.names_changed_ms if names_ms == stored.names_ms else now_ms,
         )
         if settings != stored:
-            state[_SETTINGS].put(b"", settings)
+            state[SETTINGS].put(b"", settings)
         return config
 
 
 def stored_scopes(state: State) -> dict[str, Scope]:
-    return (state[_SETTINGS].get(b"") or _Settings()).scopes
+    return (state[SETTINGS].get(b"") or _Settings()).scopes
 
 
 def retention_changed_ms(state: State) -> int:
     """When `limits.reads` last changed how long the graph keeps a name, or else 0."""
-    return (state[_SETTINGS].get(b"") or _Settings()).names_changed_ms
+    return (state[SETTINGS].get(b"") or _Settings()).names_changed_ms
 
 
 def missing_settings(state: State, config: Config) -> list[str]:
     """The names of the settings that a lane depends on, and that a configuration lacks."""
-    stored = state[_SETTINGS].get(b"") or _Settings()
+    stored = state[SETTINGS].get(b"") or _Settings()
     return [name for name in stored.needed if name not in _needed_settings(config)]
 
 
 def replaced_at_ms(state: State, config: Config, section: str) -> int | None:
     """When a lane went from a section's rules to others. None if it has them, or never had."""
-    stored = state[_SETTINGS].get(b"") or _Settings()
+    stored = state[SETTINGS].get(b"") or _Settings()
     if not stored.left:
         return None
     digest = _rule_digests(config).get(section)

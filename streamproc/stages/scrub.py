@@ -35,42 +35,42 @@ class Progress(Struct, frozen=True, array_like=True):
     """The graph's pass has met a claim with credentials, which only its jobs lane can replace."""
 
 
-_PROGRESS = Table("scrub", Progress, on_rebuild="keep", partition_by="copy")
+PROGRESS = Table("scrub", Progress, on_rebuild="keep", partition_by="copy")
 """One row in a jobs lane or the graph lane. A rebuild keeps it with the history."""
 
 
 def progress_of(state: State, tables: Sequence[Table[Any]], *, has_input: bool) -> Progress:
     """Call it before a batch stores anything. A lane with no row in `tables` is new."""
-    progress = state[_PROGRESS].get(b"")
+    progress = state[PROGRESS].get(b"")
     if progress is None:
         is_old = any(next(state.keys(table), None) is not None for table in tables)
         progress = Progress(is_old, step=0 if is_old else None)
         if is_old or has_input:
-            state[_PROGRESS].put(b"", progress)
+            state[PROGRESS].put(b"", progress)
     return progress
 
 
 def start_pass(state: State) -> None:
     """Start from the first step, also if a pass is under way."""
-    state[_PROGRESS].put(b"", Progress(is_old=True))
+    state[PROGRESS].put(b"", Progress(is_old=True))
 
 
 def is_old(state: State) -> bool:
     """Whether a batch has found rows or messages of format 1 or 2 in the lane."""
-    progress = state[_PROGRESS].get(b"")
+    progress = state[PROGRESS].get(b"")
     return progress is not None and progress.is_old
 
 
 def is_scrubbing(state: State) -> bool:
-    progress = state[_PROGRESS].get(b"")
+    progress = state[PROGRESS].get(b"")
     return progress is not None and progress.step is not None
 
 
 def await_jobs(state: State) -> None:
     """Call it during a pass. It holds until the next one starts."""
-    progress = state[_PROGRESS].get(b"")
+    progress = state[PROGRESS].get(b"")
     assert progress is not None
-    state[_PROGRESS].put(b"", replace(progress, awaits_jobs=True))
+    state[PROGRESS].put(b"", replace(progress, awaits_jobs=True))
 
 
 def storing_again(state: State, table: Table[Any]) -> Step:
@@ -85,7 +85,7 @@ def storing_again(state: State, table: Table[Any]) -> Step:
 
 def continue_pass(state: State, steps: Sequence[Step], *, until: int | None = None) -> bool:
     """Visit a batch's worth of rows, stopping before the step `until`. True if the pass ends."""
-    progress = state[_PROGRESS].get(b"")
+    progress = state[PROGRESS].get(b"")
     if progress is None or progress.step is None:
         return False
     step, start, budget = progress.step, progress.start, ROWS_PER_BATCH
@@ -100,6 +100,6 @@ def continue_pass(state: State, steps: Sequence[Step], *, until: int | None = No
             break
         step, start, budget = step + 1, b"", budget - len(rows)
     has_ended = step == len(steps)
-    progress = state[_PROGRESS].get(b"") or progress  # a visit may have changed it
-    state[_PROGRESS].put(b"", replace(progress, step=None if has_ended else step, start=start))
+    progress = state[PROGRESS].get(b"") or progress  # a visit may have changed it
+    state[PROGRESS].put(b"", replace(progress, step=None if has_ended else step, start=start))
     return has_ended

@@ -22,8 +22,11 @@ from streamproc.operations.tables import declared_tables
 from streamproc.stages import scrub
 from streamproc.stages.graph import alert_tables
 from streamproc.stages.graph.rebuild import await_barriers
-from streamproc.stages.graph.resolver import RULES
+from streamproc.stages.graph.resolver import JOINS, RULES
+from streamproc.stages.graph.retirements import RETIREMENTS
+from streamproc.stages.graph.sightings import PAST
 from streamproc.stages.jobs.scrub import is_unscrubbed
+from streamproc.stages.remembered_settings import SETTINGS
 from streamproc.state.folder import open_database
 from streamproc.state.offsets import LanePosition
 from streamproc.state.rocks import Database
@@ -33,6 +36,11 @@ from streamproc.state.tables import State, table_of
 _REPARTITIONED = "repartitioned/"  # before the name of a new jobs lane, in the temporary database
 _ROWS_PER_WRITE = 1_000
 _HOLD_ID = "import"
+
+# A rebuild keeps these tables too, though they do not say what was published.
+_COME_WITH_CLAIMS = {RETIREMENTS.name, PAST.name}
+_COME_WITH_A_NEW_GRAPH = {RULES.name, JOINS.name, SETTINGS.name, scrub.PROGRESS.name}
+"""The rules and settings block a worker that was started without them."""
 
 
 async def import_state(
@@ -127,12 +135,12 @@ def _graph_tables_left_alone(
 ) -> tuple[set[str], set[str]]:
     """Name the graph's tables that keep their rows, and those whose rows are not imported."""
     published = {table.name for table in declared_tables() if table.on_rebuild == "keep"}
+    published -= _COME_WITH_CLAIMS
     kept = {table_of(key) for key in guards}
     if edges is EdgePolicy.KEEP:
         kept |= published
     if edges is EdgePolicy.REPUBLISH:
-        # The rules come with a new graph: they block a worker that was started without them.
-        return kept, kept | (published - {RULES.name})
+        return kept, kept | (published - _COME_WITH_A_NEW_GRAPH)
     return kept, kept
 
 

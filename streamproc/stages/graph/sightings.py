@@ -79,7 +79,7 @@ _CLAIMS = Table("sighted-claim", Claim, large=True, on_rebuild="merge")
 _ENDED = TimerQueue("sighted-slot-ended", bytes, on_rebuild="merge")
 """The key of each slot that has no current claim, at its `ended_ms`."""
 
-_PAST = Table("past", Past, large=True, on_rebuild="keep")
+PAST = Table("past", Past, large=True, on_rebuild="keep")
 """One row. A rebuild keeps it, because it cannot tell whether it has read what was lost."""
 
 
@@ -91,7 +91,7 @@ def past_of(state: State, now_ms: int) -> Past:
 
 def _stored_past(state: State, now_ms: int) -> Past:
     """A graph that an earlier release made has no sightings until it is upgraded."""
-    past = state[_PAST].get(b"")
+    past = state[PAST].get(b"")
     if scrub.is_scrubbing(state) or (past is None and any(state.keys(EDGES))):
         return replace(past or Past(), lost_until_ms=now_ms)
     return past or Past()
@@ -158,11 +158,11 @@ class SightingWriter:
 
     def note_settings(self, *, has_input: bool) -> None:
         """Call it before the batch makes an edge."""
-        stored, config = self._state[_PAST].get(b""), self._config
+        stored, config = self._state[PAST].get(b""), self._config
         lost_until_ms = _stored_past(self._state, self._now_ms).lost_until_ms
         past = Past(lost_until_ms, config.jobs, config.expiry_ms)
         if past != stored and (stored or has_input or past.lost_until_ms):
-            self._state[_PAST].put(b"", past)
+            self._state[PAST].put(b"", past)
 
     def add(self, message: Sighted) -> None:
         key = slot_key(message.claimant, message.target)
@@ -320,9 +320,9 @@ class SightingWriter:
         slot.uses = sorted(uses)
 
     def _lose_until(self, time_ms: int) -> None:
-        past = self._state[_PAST].get(b"") or Past()
+        past = self._state[PAST].get(b"") or Past()
         if time_ms > (past.lost_until_ms or 0):
-            self._state[_PAST].put(b"", replace(past, lost_until_ms=time_ms))
+            self._state[PAST].put(b"", replace(past, lost_until_ms=time_ms))
 
 
 def _by_parent_run(sightings: list[Sighting]) -> list[list[Sighting]]:

@@ -57,6 +57,18 @@ def test_an_empty_folder_becomes_a_copy_and_goes_on_alike():
     assert Path("backup").stat().st_mode & 0o077 == 0
 
 
+def test_a_retirement_comes_with_the_backup():
+    job = json_lines(streamproc("jobs", "--json", "--state", "a").stdout)
+    name = (job[0].get("jobs") or job)[0]["name"]
+    run("b", *EVENTS[:30])
+    streamproc("jobs", "retire", name, "--reason", "moved", "--yes", "--state", "a")
+    run("a")
+    streamproc("state", "export", "backup", "--state", "a")
+    restore("b", "--yes")
+    assert "remove" in {change["op"] for change in run("b")}
+    assert "moved" in streamproc("job", name, "--state", "b").stdout
+
+
 def test_undoing_publishes_only_the_difference(exported):
     later = run("a", edge_event("later"))
     before = tables("a")

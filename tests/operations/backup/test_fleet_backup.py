@@ -9,7 +9,10 @@ from streamproc.fleet.lane.steps import ingest_step, jobs_step
 from streamproc.fleet.topics import Topics
 from streamproc.kafka.admin import open_admin
 from streamproc.kafka.reader import open_reader
+from streamproc.model.lanes import GRAPH_LANE
 from streamproc.operations.lanes.fleet import open_fleet
+from streamproc.stages.graph.scrub import may_have_old_names
+from streamproc.stages.graph.sightings import past_of
 from streamproc.state.tables import State
 from tests.support.commands import json_lines, streamproc, write_lines
 from tests.support.deployment import Deployment, fold
@@ -73,6 +76,10 @@ async def test_a_folder_moves_to_a_fleet_which_is_undone_and_grown(fleet):
     assert "whole graph" in await state(fleet, "import", "moved")
     assert not await fleet.partitions(fleet.edges)
     await state(fleet, "import", "moved", "--yes")
+    async with open_fleet(load_config(fleet.config), exclusive=False) as lanes:
+        graph = State(lanes.store(GRAPH_LANE))
+        assert not may_have_old_names(graph), "it was taken for state of an earlier format"
+        assert past_of(graph, 0).lost_until_ms is None
 
     worker = fleet.start_worker()
     await fleet.wait_for_graph(fold(run(*first)))
