@@ -74,7 +74,11 @@ class GraphScrub:
         self._store = store
         self.erased: list[Edge] = []
         """The removed edges that are forgotten, because their names had credentials."""
-        self._steps: list[scrub.Step] = [
+
+    @property
+    def _steps(self) -> list[scrub.Step]:
+        """They are not kept, since that cycle would keep the whole batch in memory."""
+        return [
             (SYMLINKS, self._move_symlink),
             (usage.COLUMNS, self._move_columns),
             (usage.READS, self._move_reads),
@@ -82,7 +86,7 @@ class GraphScrub:
             (RAW_NAMES, self._remove_name),
             (REMOVED, self._scrub_removal),
             (history.CHANGES, self._scrub_change),
-            scrub.storing_again(state, RULES),
+            scrub.storing_again(self._state, RULES),
             (GOAL_MARKS, self._move_mark),
             (sink_tables.PROGRESS, self._scrub_error),
             (sink_tables.REFUSED, self._scrub_refusal),

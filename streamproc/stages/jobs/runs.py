@@ -280,6 +280,7 @@ class Runs:
                 self.joined.append(self._as_one_event(run, run.latest))
         for facts_key, alike in self._counting.items():
             self._usage.add_runs(facts_key, alike.load_facts, alike.claims, alike.run_infos)
+        self._counting.clear()  # it refers to `self`, and the cycle would keep the batch in memory
 
     def forget(self, arrived_until_ms: int, limit: int, longer_ms: int) -> bool:
         """Forget the runs that have had no event since then. True if more may be due.
