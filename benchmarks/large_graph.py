@@ -10,6 +10,8 @@ from benchmarks.lineage_workload import COLUMNS, START_S, Job, hive
 SOURCES = 10
 _LAYERS = 5
 _BLOCK = 2_000  # of the tables of a layer, which read only the same block of the layer before
+_EVENTS_A_SECOND = 4
+"""So that all is of one day. A job's second day costs more, and only the larger graph would pay."""
 
 
 class LargeGraph:
@@ -18,7 +20,7 @@ class LargeGraph:
     def __init__(self) -> None:
         self.tables = 0
         self._rng = random.Random(1)
-        self._time_s = START_S
+        self._events = 0
 
     def grow(self, tables: int) -> Iterator[bytes]:
         """An event for each new table, until the graph has this many."""
@@ -38,9 +40,9 @@ class LargeGraph:
         place, layer = divmod(number, _LAYERS)
         block = range(place - place % _BLOCK, place - place % _BLOCK + _BLOCK)
         sources = [table_name(layer, n) for n in random.Random(number).sample(block, SOURCES)]
-        self._time_s += 1
+        self._events += 1
         job = Job("", sources, table_name(layer + 1, place), COLUMNS[:10])
-        return encode(hive(self._rng, job, self._time_s)[0])
+        return encode(hive(self._rng, job, START_S + self._events // _EVENTS_A_SECOND)[0])
 
 
 def table_name(layer: int, place: int) -> str:

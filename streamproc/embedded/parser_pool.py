@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 QUICK_SECONDS = 0.0004
 """An event that parses in less, plus `QUICK_SECONDS_PER_BYTE`, is not worth sending."""
-QUICK_SECONDS_PER_BYTE = 20e-9
+QUICK_SECONDS_PER_BYTE = 60e-9
 START_AFTER_SECONDS = 1.0
 """Of parsing beyond what is quick. Starting the processes costs about as much."""
 _LONGEST_COUNTED_SECONDS = 0.25  # one event alone, which may load sqlglot, starts nothing
