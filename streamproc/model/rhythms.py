@@ -6,9 +6,10 @@ weeks, which covers weekends and nights wherever it runs.
 
 from bisect import bisect_left, bisect_right
 from calendar import monthrange
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
-from itertools import groupby, pairwise
+from itertools import pairwise
+from operator import sub
 from statistics import fmean, median_high, median_low
 
 from msgspec import Struct
@@ -107,8 +108,16 @@ def _every(gap_ms: int) -> str:
 
 def _usual_gap(times: Sequence[int]) -> int:
     """Each day has one vote, so that a backfill has little weight."""
-    days = groupby(pairwise(times), key=lambda pair: day_of(pair[0]))
-    return median_low([median_low([b - a for a, b in pairs]) for _, pairs in days])
+    gaps: list[int] = list(map(sub, times[1:], times))
+    return median_low([median_low(gaps[day]) for day in _days(times, 0, len(gaps))])
+
+
+def _days(times: Sequence[int], start: int, stop: int) -> Iterator[slice]:
+    """A slice for each day, of the times from `start` to `stop`."""
+    while start < stop:
+        end = bisect_left(times, (day_of(times[start]) + 1) * DAY_MS, start, stop)
+        yield slice(start, end)
+        start = end
 
 
 def _steady_interval(times: Sequence[int]) -> int | None:
@@ -140,13 +149,18 @@ def _recurring(times: Sequence[int]) -> list[int] | None:
     for within, share, least in ((loose, 0.7, 3), (loose // 16, 0.3, 6)):
         for cycle in (DAY_MS, _WEEK_MS):
             days = []
-            for _, group in groupby(times[bisect_left(times, times[0] + cycle - within) :], day_of):
-                runs = list(group)
+            for day in _days(times, bisect_left(times, times[0] + cycle - within), len(times)):
+                runs = times[day]
                 sample = runs[:: len(runs) // _SAMPLES_PER_DAY + 1]
                 days.append([has_run(time - cycle, within) for time in sample])
             if sum(map(sum, days)) >= least and fmean(map(fmean, days)) >= share:
-                shifts = (-cycle, cycle, -_WEEK_MS, _WEEK_MS)
-                return [t for t in times if any(has_run(t + shift, within) for shift in shifts)]
+                others = (cycle, -_WEEK_MS, _WEEK_MS)
+                return [
+                    time
+                    for time in times
+                    if has_run(time - cycle, within)
+                    or any(has_run(time + shift, within) for shift in others)
+                ]
     return None
 
 

@@ -1,7 +1,7 @@
 """What a job's history says of each dataset that it writes or tests, as of a time."""
 
 from collections import defaultdict
-from collections.abc import Container
+from collections.abc import Container, Iterable
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -84,17 +84,39 @@ def job_statuses(
 ) -> dict[Dataset, JobStatus]:
     """By each dataset as the job names it. Runs after `until_ms` do not count."""
     rows = [run for _, run in history_of(state, claimant, config.limits.history.ms)]
+    statuses, times = read_runs(claimant, rows, until_ms, only)
+    for dataset, status in statuses.items():
+        add_rhythm(status, sorted(times[dataset]), config)
+    if len(rows) == MAX_RUNS and rows[0].time_us // 1000 > until_ms:
+        for status in statuses.values():
+            status.is_lost = not (status.rhythm or status.failure or status.is_streaming)
+    return statuses
+
+
+def read_runs(
+    claimant: bytes,
+    rows: Iterable[PastRun],
+    until_ms: int = END_OF_TIME_MS,
+    only: Container[Dataset] | None = None,
+) -> tuple[dict[Dataset, JobStatus], dict[Dataset, set[int]]]:
+    """The statuses with no rhythms yet, and when each dataset's batch runs ended, well or not."""
     namespace, name = [*text_parts(claimant), "", ""][1:3]
     reader = _Reader(namespace, name, only)
     for run in reversed(runs_of(rows)):
         reader.add(run, until_ms)
-    for dataset, status in reader.statuses.items():
-        if status.written_ms > status.dropped_ms and not status.is_streaming:
-            status.rhythm = _rhythm(status, sorted(reader.times[dataset]), config)
-    if len(rows) == MAX_RUNS and rows[0].time_us // 1000 > until_ms:
-        for status in reader.statuses.values():
-            status.is_lost = not (status.rhythm or status.failure or status.is_streaming)
-    return reader.statuses
+    return reader.statuses, reader.times
+
+
+def note_write(status: JobStatus, run: PastRun, time_ms: int, *, is_streaming: bool) -> None:
+    status.first_ms = status.first_ms or time_ms
+    status.written_ms, status.run_id = time_ms, run.run_id
+    status.is_streaming, status.failure = is_streaming, None
+    status.may_have_failed_ms = 0
+
+
+def add_rhythm(status: JobStatus, times: list[int], config: Config) -> None:
+    if status.written_ms > status.dropped_ms and not status.is_streaming:
+        status.rhythm = _rhythm(status, times, config)
 
 
 def _rhythm(status: JobStatus, times: list[int], config: Config) -> Rhythm | None:
@@ -119,7 +141,6 @@ class _Reader:
         self._tests: dict[tuple[Dataset, str, str], TestResult] = {}
         self.statuses: dict[Dataset, JobStatus] = {}
         self.times: dict[Dataset, set[int]] = defaultdict(set)
-        """When each dataset's batch runs ended, well or not."""
 
     def add(self, run: PastRun, until_ms: int) -> None:
         time_ms = run.time_us // 1000
@@ -138,7 +159,7 @@ class _Reader:
             # Only a streaming run has claims without having succeeded.
             if each.digest and run.status != "succeeded" and started_ms <= until_ms:
                 is_live = run.status == "running" and time_ms <= until_ms
-                self._write(status, run, time_ms if is_live else started_ms, is_streaming=True)
+                note_write(status, run, time_ms if is_live else started_ms, is_streaming=True)
             if time_ms > until_ms:
                 continue
             if run.has_failed:
@@ -146,7 +167,7 @@ class _Reader:
             elif run.status == "succeeded" and each.dropped:
                 status.dropped_ms, status.failure = time_ms, None
             elif run.status == "succeeded":
-                self._write(status, run, time_ms, is_streaming=False)
+                note_write(status, run, time_ms, is_streaming=False)
             if run.status != "running" and not each.dropped:
                 self.times[dataset].add(time_ms)
         if time_ms <= until_ms:
@@ -191,12 +212,6 @@ class _Reader:
             if ref.tables:
                 status.ref = ref
         return status
-
-    def _write(self, status: JobStatus, run: PastRun, time_ms: int, *, is_streaming: bool) -> None:
-        status.first_ms = status.first_ms or time_ms
-        status.written_ms, status.run_id = time_ms, run.run_id
-        status.is_streaming, status.failure = is_streaming, None
-        status.may_have_failed_ms = 0
 
     def _fail(self, status: JobStatus, run: PastRun, time_ms: int, good_ms: int) -> None:
         error = (run.outcome or NO_OUTCOME).error or ("aborted" if run.status == "aborted" else "")

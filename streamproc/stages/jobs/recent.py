@@ -24,11 +24,14 @@ class Recent(Generic[K, V]):
 
     def put(self, key: K, value: V, weight: int) -> None:
         """A value that alone is too heavy is not kept."""
-        if replaced := self._entries.pop(key, None):
-            self._weight -= replaced[1]
+        self.remove(key)
         if weight <= self._max_weight:
             self._entries[key] = (value, weight)
             self._weight += weight
         while self._weight > self._max_weight:
             _, (_, freed) = self._entries.popitem(last=False)
             self._weight -= freed
+
+    def remove(self, key: K) -> None:
+        if removed := self._entries.pop(key, None):
+            self._weight -= removed[1]

@@ -120,14 +120,19 @@ def runs_of(rows: Iterable[PastRun]) -> list[PastRun]:
     by_key: dict[object, list[PastRun]] = {}
     for run in rows:
         if run.status != "declared":
-            own_id = run.run_id if run.kind == "events" else (run.run_id, run.time_us)
-            key = (run.outcome and run.outcome.invocation) or own_id
+            key = run_key(run)
             if key in by_key:
                 _join(by_key[key], run)
             else:
                 by_key[key] = [run]
     runs = chain.from_iterable(by_key.values())
     return sorted(runs, key=lambda run: (run.time_us, run.run_id), reverse=True)
+
+
+def run_key(run: PastRun) -> object:
+    """Equal for the rows that may be of one run."""
+    own_id = run.run_id if run.kind == "events" else (run.run_id, run.time_us)
+    return (run.outcome and run.outcome.invocation) or own_id
 
 
 def _join(runs: list[PastRun], row: PastRun) -> None:

@@ -15,7 +15,7 @@ from streamproc.model.datasets import Dataset, Ref
 from streamproc.model.digests import digest_of
 from streamproc.model.rhythms import MIN_GRACE_MS
 from streamproc.model.times import day_of
-from streamproc.stages.jobs.job_status import job_statuses
+from streamproc.stages.jobs.reviewed_jobs import ReviewedJobs
 from streamproc.stages.jobs.run_history import ChangedRun, RunHistory, claimants_with_history
 from streamproc.state.keys import key_number, number_key
 from streamproc.state.tables import State, Table
@@ -65,7 +65,7 @@ class TroubleIndex:
     """Keeps the index, and tells the graph of the jobs that no claim leads to."""
 
     def __init__(self, config: Config) -> None:
-        self._config = config
+        self._reviewed = ReviewedJobs(config)
         self._rules = _rules_digest(config)
         self._grace_ms = min([MIN_GRACE_MS, *(rule.grace.ms for rule in config.health.rhythms)])
         self._testers: LRUCache[tuple[bytes, Dataset], int] = LRUCache(_TESTERS_CACHED)
@@ -75,6 +75,7 @@ class TroubleIndex:
         earliest: dict[bytes, int] = {}
         facts: list[Attempted] = []
         for change in history.changed:
+            self._reviewed.note(change)
             run = change.after
             trouble_ms = 0
             if run and (run.has_failed or (run.outcome and run.outcome.assertions)):
@@ -90,6 +91,7 @@ class TroubleIndex:
             if noted is None or trouble_ms < noted[1]:
                 _CHANGED.add(state, review_ms, claimant, (claimant, trouble_ms))
         for claimant in history.forgotten:
+            self._reviewed.forget(claimant)
             self._review(state, claimant)
         return list(dict.fromkeys(facts))
 
@@ -109,8 +111,7 @@ class TroubleIndex:
         return start is not None or _CHANGED.is_due(state, now_ms)
 
     def _review(self, state: State, claimant: bytes) -> None:
-        statuses = job_statuses(state, claimant, self._config).values()
-        new = min(filter(None, (each.trouble_ms for each in statuses)), default=None)
+        new = self._reviewed.trouble_ms(state, claimant)
         old = state[_TIMES].get(claimant)
         if old is not None and old != new:
             _BY_TIME.remove(state, old, claimant)
