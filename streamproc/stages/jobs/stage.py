@@ -244,7 +244,6 @@ class _Batch:
             *map(Linked, sorted(symlinks_in(firsts) | self.runs.symlinks | restored)),
             *self.slots.flush(rules),
             *self._usage.flush(),
-            *self._usage.input_uses.flush(),
             *dataset_facts_in(firsts),
             *observed_in(chain.from_iterable(self.reports), self._now_ms),
         ]

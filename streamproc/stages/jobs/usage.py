@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from streamproc.model.dataset_facts import AnyDatasetFact, Cleared, ColumnsSeen, Read, Wrote
 from streamproc.model.datasets import WHOLE_TABLE, Dataset, Job, Ref
 from streamproc.model.digests import digest_of
-from streamproc.model.messages import RunInfo
+from streamproc.model.messages import RunInfo, UsedAgain
 from streamproc.model.reports import Facts, Report
 from streamproc.stages.jobs.cleared_partitions import ClearedPartitions, Clearing, clearings_in
 from streamproc.stages.jobs.inference import Claims, FactsKey, RunNames
@@ -145,12 +145,14 @@ class UsageCollector:
                 fact = Cleared(ref, some, by, digest_of(run_key), time_us, started_us, undone)
                 self._writes.append(fact)
 
-    def flush(self) -> Iterator[AnyDatasetFact]:
+    def flush(self) -> Iterator[AnyDatasetFact | UsedAgain]:
         for ref, columns in self._columns.items():
             named = tuple(sorted(columns - {WHOLE_TABLE}))
             yield ColumnsSeen(ref, named, is_view=ref in self._views)
         yield from self._reads.values()
         yield from self._writes
+        yield from self.input_uses.flush()
+        del self.input_uses  # it would keep the batch's rows in memory during the next
 
     def _time_ms(self, run_info: RunInfo) -> int:
         return self._now_ms if run_info.time_us is None else run_info.time_us // 1000
