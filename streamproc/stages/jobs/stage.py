@@ -67,7 +67,8 @@ class JobsStage:
     is not safe to drop a run earlier because its lineage has been seen: if a job reads A, then B,
     then A again, the third run is what brings A back. Even a run that repeats the current claim
     raises its rank, above a different run that may still arrive late. So a rerun is made cheap, and
-    is not dropped: its claims come from a cache, and the graph gets only a small `Touched`.
+    is not dropped: its claims come from a cache, it shares its work with the batch's other reruns,
+    and the graph gets only a small `Touched`.
     """
 
     def __init__(
