@@ -34,7 +34,7 @@ class RecentView(KnownView):
     def reads(self, dataset: Dataset) -> list[ReadRecord]:
         return current_reads(self.whole, dataset, self._since_ms)
 
-    def edges_out_of(self, source: Dataset) -> Iterator[Edge]:
+    def edges_out_of(self, source: Dataset, *, needs_links: bool = True) -> Iterator[Edge]:
         for edge in super().edges_out_of(source):
             if edge.target in self.dead_ends:
                 self.dropped.add(edge.target)

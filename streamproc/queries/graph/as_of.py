@@ -64,7 +64,7 @@ class PastView(GraphView):
     def edges_into(self, target: Dataset) -> Iterator[Edge]:
         return iter(self._edges_by_source(target).values())
 
-    def edges_out_of(self, source: Dataset) -> Iterator[Edge]:
+    def edges_out_of(self, source: Dataset, *, needs_links: bool = True) -> Iterator[Edge]:
         targets = sorted(set(self.targets_of(source)), key=dataset_key)
         return filter(None, (self.edge(source, target) for target in targets))
 

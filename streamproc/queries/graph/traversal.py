@@ -181,7 +181,7 @@ class HopReader:
             yield from (Hop(node, Node(pattern, jobs=jobs), jobs, inferred=True) for node in nodes)
 
     def _hops_downstream(self, source: Dataset, nodes: list[Node]) -> Iterator[Hop]:
-        for edge in self._graph.edges_out_of(source):
+        for edge in self._graph.edges_out_of(source, needs_links=_has_column(nodes)):
             if self.patterns.at(edge.target):
                 end = Node(edge.target, jobs=edge.jobs)
                 yield from (Hop(node, end, edge.jobs) for node in nodes)
@@ -199,12 +199,15 @@ class HopReader:
 
     def _job_links(self, edge: Edge, nodes: list[Node]) -> list[_JobLinks]:
         """Say which job made which link. Claims are read only if the edge alone cannot tell."""
-        by_column = any(node.column is not None for node in nodes)
-        if by_column and not self._graph.links_tell_all(edge):
+        if _has_column(nodes) and not self._graph.links_tell_all(edge):
             shares = self._graph.edge_jobs(edge)
             if shares:
                 return [_JobLinks((s.job,), s.links, s.may_use_any_column) for s in shares]
         return [_JobLinks(edge.jobs, edge.columns, not edge.columns)]
+
+
+def _has_column(nodes: list[Node]) -> bool:
+    return any(node.column is not None for node in nodes)
 
 
 def _jobs_continuing(node: Node, jobs: tuple[Job, ...]) -> tuple[Job, ...]:

@@ -101,14 +101,17 @@ class GraphView:
         state = self.state()
         return (with_all_jobs(state, edge) for _, edge in state[EDGES].scan(dataset_key(target)))
 
-    def edges_out_of(self, source: Dataset) -> Iterator[Edge]:
+    def edges_out_of(self, source: Dataset, *, needs_links: bool = True) -> Iterator[Edge]:
+        """It is quicker without `needs_links`, but an edge may then lack its links and version."""
         source_key = dataset_key(source)
         rows = self.state()[DOWNSTREAM].scan(source_key)
         for chunk in chunked(rows, _ROWS_READ_AHEAD):
             state = self.state()
             edges = state[EDGES]
-            for _, target in chunk:
-                if stored := edges.get(dataset_key(target) + source_key):
+            for key, end in chunk:
+                if end.only_job and not needs_links:
+                    yield Edge(source, end.target, 0, (), (end.only_job,))
+                elif stored := edges.get(key[len(source_key) :] + source_key):
                     yield with_all_jobs(state, stored)
 
     def edge(self, source: Dataset, target: Dataset) -> Edge | None:
@@ -348,8 +351,8 @@ class ScopedView(GraphView):
     def edges_into(self, target: Dataset) -> Iterator[Edge]:
         return filter(None, map(self._kept, super().edges_into(target)))
 
-    def edges_out_of(self, source: Dataset) -> Iterator[Edge]:
-        return filter(None, map(self._kept, super().edges_out_of(source)))
+    def edges_out_of(self, source: Dataset, *, needs_links: bool = True) -> Iterator[Edge]:
+        return filter(None, map(self._kept, super().edges_out_of(source, needs_links=needs_links)))
 
     def edge(self, source: Dataset, target: Dataset) -> Edge | None:
         return self._kept(super().edge(source, target))

@@ -73,7 +73,7 @@ class NamesakeFinder:
     def targets_with(self, node: Dataset) -> Iterator[Dataset]:
         """The targets whose lineage may name the node."""
         yield node
-        yield from (target for _, target in self._lane[DOWNSTREAM].scan(dataset_key(node)))
+        yield from (end.target for _, end in self._lane[DOWNSTREAM].scan(dataset_key(node)))
 
     def _has_edge_before(self, node: Dataset, time_ms: int) -> bool:
         """Only a few edges are read, so it may miss one."""

@@ -14,7 +14,7 @@ from streamproc.model.reports import Input
 from streamproc.stages.graph import history, size
 from streamproc.stages.graph.removal_reasons import RemovalReason, take_removal_reasons
 from streamproc.stages.graph.shares import Share, are_many, is_crowded, replace_shares
-from streamproc.stages.graph.tables import ADDED, DOWNSTREAM, EDGES, NODES, node_key
+from streamproc.stages.graph.tables import ADDED, DOWNSTREAM, EDGES, NODES, EdgeEnd, node_key
 from streamproc.state.keys import dataset_key
 from streamproc.state.tables import State, Table
 
@@ -171,11 +171,13 @@ class EdgeWriter:
             self._added.delete(target + source)
             self._change_degrees(edge, -1)
             return
+        end = EdgeEnd.of(edge)
+        if old is None or end != EdgeEnd.of(old):
+            self._downstream.put(source + target, end)
         if op == "update":
             self._edges.put(target + source, edge)
         else:
             self._edges.insert(target + source, edge)
-            self._downstream.put(source + target, edge.target)
             self._added.put(target + source, self._now_ms)
             self._change_degrees(edge, 1)
 

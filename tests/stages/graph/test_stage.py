@@ -1,5 +1,10 @@
+import random
+
+import pytest
+
 from streamproc.config.settings import Config, Duration, Limits
 from streamproc.model.datasets import Dataset, Link
+from streamproc.queries.graph.view import GraphView
 from streamproc.stages.graph import history
 from streamproc.stages.graph.tables import DOWNSTREAM, NODES
 from tests.support.driver import DAY_MS, Pipeline, fold
@@ -41,7 +46,26 @@ def test_the_indexes_list_only_live_edges():
     pipeline.send(run_event(["db.c"], ["db.t"], run="r2", at=1))
     state = pipeline.graph.state
     assert [node.name for _, node in state[NODES].scan()] == ["db.b", "db.c", "db.t", "db.u"]
-    assert [target.name for _, target in state[DOWNSTREAM].scan()] == ["db.u", "db.t"]
+    assert [end.name for _, end in state[DOWNSTREAM].scan()] == ["db.u", "db.t"]
+
+
+@pytest.mark.parametrize("idle_jobs", [0, 120], ids=["few jobs", "a crowded target"])
+def test_edges_read_without_their_links_follow_each_change_of_jobs(idle_jobs):
+    rng, pipeline = random.Random(1), Pipeline()
+    pipeline.send(*(run_event(["db.c"], ["db.t"], job=f"idle{n}") for n in range(idle_jobs)))
+    sources = {}
+    for at in range(60):
+        job, source = rng.choice(["x", "y", "z"]), rng.choice(["db.a", "db.b"])
+        sources[job] = source
+        pipeline.send(run_event([source], ["db.t"], job=job, run=f"r{at}", at=at))
+        graph = GraphView(pipeline.graph.state.store)
+        found = {
+            job.name: node.name
+            for node in graph.datasets()
+            for edge in graph.edges_out_of(node, needs_links=False)
+            for job in edge.jobs
+        }
+        assert found == sources | {f"idle{n}": "db.c" for n in range(idle_jobs)}
 
 
 def test_history_keeps_each_change_until_its_retention_ends():
