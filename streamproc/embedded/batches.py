@@ -9,13 +9,14 @@ from streamproc.model.records import FILE_PARTITION, DeadLetter, Record
 from streamproc.stages.contract import BatchTooLarge
 
 BATCH_RECORDS = 2_000
-BATCH_BYTES = 16 * MIB
+BATCH_BYTES = 8 * MIB
+"""While it is processed, new lineage takes about twelve times its size in memory."""
 
 Item = Record | DeadLetter
 """A dead letter here is input that the file reader has already rejected."""
 
 _RECORDS_FACTOR = 6
-_BYTES_FACTOR = 2
+_BYTES_FACTOR = 4
 _RERUN_SHARE = 0.8
 _MAX_SEEN = 100_000
 

@@ -20,6 +20,7 @@ from rocksdict import (
 )
 
 from streamproc.state.erasure import ERASURE
+from streamproc.state.free_memory import release_free_memory
 from streamproc.state.integrity import DamagedFile, LastWriteFile, check_files, holds_database
 from streamproc.state.keys import after_prefix, text_key, text_parts
 from streamproc.state.private import make_private_folder
@@ -41,6 +42,7 @@ _FORMAT_KEY = b"\0format"  # sorts before every lane
 DATABASE_FOLDER = "rocksdb"
 _OWN_NAMES = (DATABASE_FOLDER, "goal-runs")  # how the entries of a state directory begin
 _OPEN_ATTEMPTS = 200
+_WRITTEN_BYTES_PER_RELEASE = 16 * 2**20
 
 Changes = Mapping[bytes, bytes | None]
 """Changed rows of one lane, by key. None deletes the row."""
@@ -64,6 +66,7 @@ class Database:
         self._last_write: LastWriteFile | None = None
         self._caches: dict[str, RowCache] = {}
         self._cached_bytes = memory_mb * 1024 * 1024 // 8
+        self._written_bytes = 0
         # A writer begins as a reader, since opening to write changes files even when it fails.
         reader = self._open_checked(memory_mb)
         if read_only:
@@ -126,6 +129,7 @@ class Database:
                     batch.delete(prefix + key)
                 else:
                     batch.put(prefix + key, value)
+        self._count_written(batch.size_in_bytes())
         try:
             self._write(batch, sync=sync)
             for lane in changes.keys() & self._caches.keys():
@@ -212,6 +216,12 @@ class Database:
             if str(error).startswith(("IO error: While lock", "IO error: lock")):
                 raise StateInUse(f"{self.folder} is in use by another streamproc process") from None
             raise self._error("open", error) from None
+
+    def _count_written(self, size: int) -> None:
+        self._written_bytes += size
+        if self._written_bytes > _WRITTEN_BYTES_PER_RELEASE:
+            self._written_bytes = 0
+            release_free_memory()
 
     def _clear_caches(self) -> None:
         for cache in list(self._caches.values()):
