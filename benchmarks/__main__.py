@@ -92,7 +92,7 @@ def _stop(*_: object) -> NoReturn:
 
 @click.command(
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
-    epilog=f"Suites: {', '.join(SUITES)}. With none named, all run, which takes over an hour.",
+    epilog=f"Suites: {', '.join(SUITES)}. With none named, all run, which takes hours.",
 )
 @click.argument("suites", nargs=-1, type=click.Choice([*SUITES]), metavar="[SUITE]...")
 @click.option("--scale", type=click.FloatRange(0.001), default=1, help="Of each workload's size.")
