@@ -6,12 +6,21 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Itera
 from concurrent.futures import Future
 from contextlib import asynccontextmanager, suppress
 from threading import Thread
+from time import monotonic
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 
 _RECANCEL_SECONDS = 1
-_HANGUP_POLL_SECONDS = 0.1
+_HANGUP_POLL_SECONDS = 0.5
+
+
+def aligned(seconds: float) -> float:
+    """The delay until the clock is next at a multiple of `seconds`, so at most that long.
+
+    Repeated timers then fire together. Waking up costs an idle process more than its timers' work.
+    """
+    return seconds - monotonic() % seconds
 
 
 async def all_of(coroutines: Iterable[Coroutine[Any, Any, None]]) -> None:
@@ -109,7 +118,7 @@ class Hangups:
     async def wait(self) -> None:
         """Return once one has come since the last call returned."""
         while not self._has_come:
-            await asyncio.sleep(_HANGUP_POLL_SECONDS)
+            await asyncio.sleep(aligned(_HANGUP_POLL_SECONDS))
         self._has_come = False
 
 

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NoReturn
 
+from streamproc.aio import aligned
 from streamproc.fleet.context import WorkerContext
 from streamproc.kafka.admin import open_admin
 from streamproc.kafka.errors import KafkaFailure
@@ -45,7 +46,7 @@ async def until_unchanged(progress: Callable[[], object], seconds: float) -> Non
     """
     last, unchanged_seconds = progress(), 0.0
     while unchanged_seconds < seconds:
-        await asyncio.sleep(_CHECK_SECONDS)
+        await asyncio.sleep(aligned(_CHECK_SECONDS))
         now = progress()
         unchanged_seconds = unchanged_seconds + _CHECK_SECONDS if now == last else 0
         last = now

@@ -22,6 +22,7 @@ from aiokafka.protocol.produce import ProduceRequest
 from aiokafka.protocol.types import String
 from aiokafka.util import wait_for
 
+from streamproc.aio import aligned
 from streamproc.kafka.silent_brokers import silence_of
 
 SESSION_SHARE = 0.8
@@ -132,7 +133,7 @@ class Connection(AIOKafkaConnection):  # type: ignore[misc]
 
     def _schedule_check(self, progress: object, silent_seconds: float, began_at: float) -> None:
         self._check = self._loop.call_later(
-            _CHECK_SECONDS, self._check_silence, progress, silent_seconds, began_at
+            aligned(_CHECK_SECONDS), self._check_silence, progress, silent_seconds, began_at
         )
 
     def _check_silence(self, last_progress: object, silent_seconds: float, began_at: float) -> None:

@@ -9,7 +9,7 @@ from functools import partial
 from time import monotonic
 from typing import TypeVar
 
-from streamproc.aio import in_daemon_thread
+from streamproc.aio import aligned, in_daemon_thread
 from streamproc.fleet.changelog.commit import ChangelogWriter
 from streamproc.fleet.lane.parts import BatchCutter
 from streamproc.fleet.lane.steps import Step, StepInput, StepResult
@@ -140,7 +140,8 @@ class LaneLoop:
         await self._commit_records(records, reader.here())
         if not records:  # counted from here, or slow ticks would leave no time to read
             is_slow = may_tick_slowly and monotonic() - self._committed_at > SLOW_TICK_SECONDS
-            self._next_tick_at = monotonic() + (SLOW_TICK_SECONDS if is_slow else _TICK_SECONDS)
+            pause = aligned(SLOW_TICK_SECONDS) if is_slow else _TICK_SECONDS
+            self._next_tick_at = monotonic() + pause
         self._status.record_commit(
             reader.topic, reader.position, reader.end, records, is_end_current=reader.was_answered
         )
