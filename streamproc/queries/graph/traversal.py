@@ -131,22 +131,29 @@ class _Passes:
 
     def arrive(self, node: Node, came_from: Dataset) -> None:
         self._came_from[node].add(came_from)
-        self.released += self._held.pop(node, ())
+        if self._held:
+            self.released += self._held.pop(node, ())
 
     def open_among(self, hops: Iterable[Hop]) -> Iterator[Hop]:
         released, self.released = self.released, []
+        start, is_all_open = None, False
         for hop in chain(released, hops):
-            if hop.start in self._roots or self._is_open(hop):
+            if hop.start is not start:  # the hops from one node mostly come together
+                start = hop.start
+                is_all_open = start in self._roots or not self._name(start.dataset).may_separate
+            if is_all_open or self._is_open(hop):
                 yield hop
             else:
                 self._held[hop.start].append(hop)
 
-    def _is_open(self, hop: Hop) -> bool:
-        dataset, far = hop.start.dataset, hop.end.dataset
+    def _name(self, dataset: Dataset) -> ReusedName:
         if dataset not in self._names:
             self._names[dataset] = ReusedName(self._graph, dataset)
-        name = self._names[dataset]
-        return not name.may_separate or not all(
+        return self._names[dataset]
+
+    def _is_open(self, hop: Hop) -> bool:
+        name, far = self._name(hop.start.dataset), hop.end.dataset
+        return not all(
             name.separates(far, near) if self._is_upstream else name.separates(near, far)
             for near in self._came_from[hop.start]
         )
@@ -181,10 +188,13 @@ class HopReader:
             yield from (Hop(node, Node(pattern, jobs=jobs), jobs, inferred=True) for node in nodes)
 
     def _hops_downstream(self, source: Dataset, nodes: list[Node]) -> Iterator[Hop]:
-        for edge in self._graph.edges_out_of(source, needs_links=_has_column(nodes)):
-            if self.patterns.at(edge.target):
-                end = Node(edge.target, jobs=edge.jobs)
-                yield from (Hop(node, end, edge.jobs) for node in nodes)
+        by_column = _has_column(nodes)
+        for edge in self._graph.edges_out_of(source, needs_links=by_column):
+            is_pattern = self.patterns.at(edge.target) is not None
+            if is_pattern or not by_column:
+                end = Node(edge.target, None, edge.jobs if is_pattern else ())
+                for node in nodes:
+                    yield Hop(node, end, edge.jobs)
             else:
                 yield from _hops_over(
                     self._job_links(edge, nodes), nodes, edge.target, "downstream"
